@@ -1,0 +1,75 @@
+# make            the library, the command and the examples
+# make demo       a real program under the library, then a program killed and recovered
+# make test       the test suite
+# make soak       the crash tests at full length
+# make bench      the benchmarks
+# make lint       formatting, static analysis and the layer check
+
+BUILD := build
+OPT ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror
+PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE $(OPT) $(WARNINGS) -Iinclude -MMD -MP $(CFLAGS)
+PROJECT_CXXFLAGS := -std=c++20 $(OPT) $(WARNINGS) -Iinclude -Isrc -MMD -MP $(CXXFLAGS)
+
+LIBRARY := $(BUILD)/lib/libnvthreads.so
+COMMAND := $(BUILD)/bin/nvthreads
+# The layers that know nothing of threads. The command and the unit tests link them too.
+CORE := $(BUILD)/lib/libnvcore.a
+LINK_LIBRARY := -L$(BUILD)/lib -lnvthreads -Wl,-rpath,$(abspath $(BUILD)/lib) -pthread
+
+objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $(foreach dir,$(1),$(dir)/*.cpp $(dir)/*.S)))
+CORE_OBJECTS := $(call objects_in,src/os src/config src/store)
+RUNTIME_OBJECTS := $(call objects_in,src/process src/process/* src/commit src/heap src/api preload)
+COMMAND_OBJECTS := $(call objects_in,src/tool)
+EXAMPLES := $(patsubst examples/%.c,$(BUILD)/examples/%,$(wildcard examples/*.c))
+
+.PHONY: all demo lint format clean
+.DELETE_ON_ERROR:
+all: $(LIBRARY) $(COMMAND) $(EXAMPLES)
+
+# The runtime needs no C++ library. It keeps unwind tables, because cancellation passes through it, and leaves
+# out the stack protector and CET, because it changes stacks and thread pointers under running frames.
+$(CORE_OBJECTS) $(RUNTIME_OBJECTS): PROJECT_CXXFLAGS += -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
+    -fno-threadsafe-statics -fasynchronous-unwind-tables -fno-stack-protector -fcf-protection=none -fno-plt \
+    -U_FORTIFY_SOURCE
+# A system call preserves the vector registers, and the gate's fast path does not save them.
+$(BUILD)/obj/src/process/gate/fast_path.cpp.o: PROJECT_CXXFLAGS += -mgeneral-regs-only -O2
+
+$(BUILD)/obj/%.cpp.o: %.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(PROJECT_CXXFLAGS) -c $< -o $@
+
+$(BUILD)/obj/%.S.o: %.S
+	@mkdir -p $(@D)
+	$(CC) -Isrc -MMD -MP -c $< -o $@
+
+$(CORE): $(CORE_OBJECTS)
+	@mkdir -p $(@D)
+	rm -f $@ && $(AR) rcs $@ $^
+
+$(LIBRARY): $(RUNTIME_OBJECTS) $(CORE) preload/exports.map src/process/per_thread.ld
+	$(CC) -shared -o $@ $(RUNTIME_OBJECTS) $(CORE) -Wl,-soname,libnvthreads.so,-z,now,-z,defs,-z,nodelete \
+	    -Wl,--version-script=preload/exports.map,-T,src/process/per_thread.ld $(LDFLAGS)
+
+$(COMMAND): $(COMMAND_OBJECTS) $(CORE)
+	@mkdir -p $(@D)
+	$(CXX) -o $@ $^ $(LDFLAGS)
+
+$(BUILD)/examples/%: examples/%.c | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $< -o $@ $(LINK_LIBRARY)
+
+demo: all
+	scripts/demo
+
+lint:
+	scripts/lint
+
+format:
+	scripts/lint --fix
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/rules.mk bench/rules.mk
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,87 @@
+/* NVthreads: memory that survives a crash, for programs written with pthreads.
+ *
+ * What is promised
+ *   - After a crash of the program or the machine, persistent memory is as if every thread had stopped at a
+ *     point where it held no lock, and none had seen the persistent writes of a region that was lost.
+ *   - Whatever a thread wrote or saw before its nvsync() returned 0 survives a power failure.
+ *   - Objects come back at the same address, so plain pointers between them survive.
+ *
+ * What is not
+ *   - Pointers from persistent memory to anything else (globals, stacks, code, virtual tables, volatile
+ *     malloc blocks) dangle in the next run.
+ *   - With private pages, threads hand persistent data to each other through locks, condition variables,
+ *     barriers, semaphores, once, create, join or system calls. Bare atomics and flags hand over nothing.
+ *   - A lock, semaphore or once that lies in persistent memory comes back as it was initialised.
+ *   - A forked child has a volatile copy. There nvmalloc, nvrealloc and nvsync fail with EPERM.
+ *   - None of these functions may be called from a signal handler.
+ *
+ * A region runs from the lock that a thread takes while it holds none, to the unlock that leaves it holding
+ * none. Writes outside any region commit together at the thread's next release: an unlock, wait, post,
+ * barrier, create, exit, nvsync(), or a system call that can wake another thread, such as write().
+ *
+ * The first call that needs the store opens it. If it cannot, the program ends with a message and status 1.
+ */
+#ifndef NVTHREADS_H
+#define NVTHREADS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The longest name, in bytes, without its terminator. */
+#define NVTHREADS_NAME_MAX 4095
+
+/* Define this to give the program its own defaults, as in "pages=private sync=unlock". The environment
+ * overrides them. */
+extern const char* nvthreads_options;
+
+/* Opens the store in the directory `store`, or the one that the settings name if that is NULL. Returns 0, or
+ * -1 with errno: EBUSY (in use), EACCES or EROFS (unwritable), ENOTDIR or EINVAL (not a store), ENOTSUP (a
+ * newer format), EIO (damaged), EALREADY (another store is open). It prints nothing; see nverror(). */
+int nvopen(const char* store);
+
+/* One line on why the last nvopen() failed, with the path and the cause. */
+const char* nverror(void);
+
+/* Returns `size` zeroed bytes of persistent memory, aligned to 16. If `name` exists with that size, returns
+ * the existing object; with another size, NULL and EEXIST. `name` may be NULL. Other errors: ENOMEM,
+ * ENAMETOOLONG, and EINVAL for an empty name. The allocation is part of the caller's region. */
+void* nvmalloc(size_t size, const char* name);
+
+/* Resizes an object, which may move and keeps its name. New bytes are zero. On failure it returns NULL and
+ * leaves the object alone. nvrealloc(NULL, n) is nvmalloc(n, NULL). */
+void* nvrealloc(void* object, size_t size);
+
+/* Frees an object and its name, as part of the caller's region. nvfree(NULL) does nothing. */
+void nvfree(void* object);
+
+/* Returns the object of that name, at the same address in every run, or NULL and ENOENT. */
+void* nvlookup(const char* name);
+
+/* nvlookup(), and a copy of the first `size` bytes into `dest` unless that is NULL. If the object has fewer
+ * bytes than that, copies nothing and returns NULL and EINVAL. */
+void* nvrecover(void* dest, size_t size, const char* name);
+
+/* Whether the last run on this store ended without a clean exit. */
+bool nvcrashed(void);
+
+/* Returns 0 once all that this thread wrote or saw is durable. Otherwise -1 and errno: EDEADLK inside a
+ * region; EBUSY if, after a second, it still depends on an open one; EIO or ENOSPC, from then on. */
+int nvsync(void);
+
+/* A region without a lock. These nest, with each other and with locks. */
+void nvbegin(void);
+void nvend(void);
+
+/* Declares that a lock (a logger's, say) guards no persistent data, so that it makes no region, commit or
+ * dependence. This lasts until the lock is destroyed. */
+void nvignore(const void* lock);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

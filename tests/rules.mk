@@ -1,0 +1,49 @@
+# The test binary, and the programs that it starts. Included by the Makefile.
+
+TEST_BINARY := $(BUILD)/tests/nvtests
+TEST_SOURCES := $(wildcard tests/*_test.cpp tests/unit/*_test.cpp tests/support/*.cpp)
+TEST_OBJECTS := $(TEST_SOURCES:%=$(BUILD)/obj/%.o)
+
+programs_in = $(addprefix $(BUILD)/,$(basename $(wildcard $(1)/*.c $(1)/*.cpp)))
+CONFORMANCE_PROGRAMS := $(call programs_in,tests/conformance)
+CONFORMANCE_PLUGINS := $(addsuffix .so,$(call programs_in,tests/conformance/plugins))
+PERSISTENT_PROGRAMS := $(call programs_in,tests/persistent)
+
+.PHONY: test soak test-programs conformance-programs
+conformance-programs: $(CONFORMANCE_PROGRAMS) $(CONFORMANCE_PLUGINS)
+test-programs: all $(TEST_BINARY) conformance-programs $(PERSISTENT_PROGRAMS)
+
+test: test-programs
+	@scripts/run-tests $(TEST_BINARY)
+
+soak: test-programs
+	@NVTEST_SOAK=1 scripts/run-tests $(TEST_BINARY)
+
+# Test code mostly waits for other programs, so optimising it would only slow the build down.
+$(TEST_OBJECTS): PROJECT_CXXFLAGS += -Og -g1 -Itests
+$(BUILD)/obj/tests/support/paths.cpp.o: PROJECT_CXXFLAGS += -DNVTEST_SOURCE_DIR='"$(CURDIR)"'
+
+$(TEST_BINARY): $(TEST_OBJECTS) $(CORE)
+	@mkdir -p $(@D)
+	$(CXX) -o $@ $^ -lgmock -lgtest -lseccomp -pthread $(LDFLAGS)
+
+# The conformance programs know nothing of the library.
+$(BUILD)/tests/conformance/%: tests/conformance/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $< -o $@ -pthread $(CASE_FLAGS)
+
+$(BUILD)/tests/conformance/%: tests/conformance/%.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(PROJECT_CXXFLAGS) $< -o $@ -pthread $(CASE_FLAGS)
+
+$(BUILD)/tests/conformance/plugins/%.so: tests/conformance/plugins/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) -shared -fPIC $< -o $@ -pthread -Wl,-soname,$(@F)
+
+$(BUILD)/tests/persistent/%: tests/persistent/%.c | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $< -o $@ $(LINK_LIBRARY)
+
+$(BUILD)/tests/persistent/%: tests/persistent/%.cpp | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CXX) $(PROJECT_CXXFLAGS) $< -o $@ $(LINK_LIBRARY)

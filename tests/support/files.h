@@ -1,0 +1,31 @@
+// Whole files, and a directory that lasts as long as a test.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace nvtest {
+
+// Both throw on failure.
+std::string read_file(const std::filesystem::path& path);
+void write_file(const std::filesystem::path& path, std::string_view content);
+
+// Removes a tree, even one in which a test has made directories read-only.
+void remove_tree(const std::filesystem::path& root);
+
+class TempDir {
+ public:
+  TempDir();
+  TempDir(const TempDir&) = delete;
+  TempDir& operator=(const TempDir&) = delete;
+  ~TempDir() { remove_tree(path_); }
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path operator/(const std::filesystem::path& name) const { return path_ / name; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace nvtest

@@ -1,0 +1,65 @@
+// The config layer: the one table of settings, and the counters.
+//
+// Environment variables, the flags of `nvthreads run`, nvthreads_options, the help and the manual's table all
+// come from kOptions. Nothing here allocates.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "os/clock.h"
+#include "os/cpu.h"
+#include "os/range.h"
+#include "os/text.h"
+
+namespace nv::config {
+
+enum class Persist : uint8_t { kNamed, kHeap, kNone };
+enum class Pages : uint8_t { kAuto, kPrivate, kShared };
+enum class Sync : uint8_t { kBackground, kUnlock };
+
+constexpr size_t kUnlimited = SIZE_MAX / 8;
+
+// An empty optional or path means that the runtime chooses.
+struct Settings {
+  os::Text store;
+  std::optional<Persist> persist;
+  Pages pages = Pages::kAuto;
+  Sync sync = Sync::kBackground;
+  std::optional<Duration> interval;
+  size_t log_size = 64 * kMiB;
+  Duration wait = 2s;
+  bool fresh = false;
+  os::Text stats;
+  bool patch = true;
+  std::optional<os::Simd> simd;
+};
+
+struct Option {
+  std::string_view name;  // As a flag spells it. The variable is NVTHREADS_ and this, in capitals with '_'.
+  std::string_view values;
+  std::string_view default_value;
+  std::string_view help;
+  bool (*parse)(std::string_view value, Settings& settings);
+
+  os::Text variable() const;
+  bool is_switch() const { return values == "0, 1"; }
+};
+
+std::span<const Option> options();
+
+// Ignores letter case, and the difference between '-' and '_'.
+const Option* find_option(std::string_view name);
+
+// Each returns false and a one-line reason for bad input. `source` is what the user wrote to name the option.
+bool apply(const Option& option, std::string_view source, std::string_view value, Settings& settings,
+           os::Text& reason);
+bool apply_program_options(std::string_view text, Settings& settings, os::Text& reason);
+bool apply_environment(const char* const* environment, Settings& settings, os::Text& reason);
+
+// Set by the owner of a store for the programs that it starts, to its pid and the store setting that it had.
+constexpr std::string_view kOwnerVariable = "NVTHREADS_OWNER";
+
+}  // namespace nv::config

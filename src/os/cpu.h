@@ -1,0 +1,19 @@
+// What this CPU and kernel let a program use.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace nv::os {
+
+enum class Simd : uint8_t { kSse2, kAvx2, kAvx512 };
+
+Simd widest_simd();
+std::string_view name_of(Simd simd);
+
+// Whether xsave may be used. Without it, fxsave saves all the state there is.
+bool has_xsave();
+
+inline uint64_t cycles() { return __builtin_ia32_rdtsc(); }
+
+}  // namespace nv::os

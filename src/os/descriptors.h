@@ -1,0 +1,51 @@
+// The descriptors that the runtime keeps in the program's table.
+//
+// They sit at high numbers, out of the program's way. The program may still dup2 over any number, so they are
+// reached through slots, and move when they must.
+#pragma once
+
+#include <atomic>
+
+namespace nv::os {
+
+struct DescriptorSlot {
+  std::atomic<bool> taken{false};
+  std::atomic<int> number{-1};
+  std::atomic<int> users{0};
+};
+
+// Keeps the descriptor from moving while a system call uses its number.
+class PinnedDescriptor {
+ public:
+  explicit PinnedDescriptor(DescriptorSlot& slot) : slot_(slot) {
+    ++slot_.users;
+    number_ = slot_.number.load();
+  }
+  ~PinnedDescriptor() { --slot_.users; }
+  PinnedDescriptor(const PinnedDescriptor&) = delete;
+  PinnedDescriptor& operator=(const PinnedDescriptor&) = delete;
+
+  int number() const { return number_; }
+
+ private:
+  DescriptorSlot& slot_;
+  int number_;
+};
+
+// Keeps a duplicate of `number`, closed on exec. Returns 0 or an error.
+long keep_descriptor(int number, DescriptorSlot*& slot);
+void drop_descriptor(DescriptorSlot& slot);
+
+// No kept descriptor has a smaller number.
+extern std::atomic<int> lowest_kept_descriptor;
+
+// The smallest kept descriptor that is at least `number`, or -1.
+int next_kept_descriptor(int number);
+
+// Moves the kept descriptor of that number, if any, and leaves a duplicate for the caller to overwrite.
+long vacate_descriptor(int number);
+
+// For a forked child. Every File is then invalid, and must be forgotten rather than closed.
+void close_kept_descriptors();
+
+}  // namespace nv::os

@@ -1,0 +1,32 @@
+#include "os/futex.h"
+
+#include <linux/futex.h>
+
+namespace nv::os {
+
+void futex_wait(const FutexWord& word, uint32_t expected, Duration timeout) {
+  const timespec limit = to_timespec(timeout);
+  sys(SYS_futex, &word, FUTEX_WAIT, expected, timeout == kForever ? nullptr : &limit);
+}
+
+void futex_wake(const FutexWord& word, int count) { sys(SYS_futex, &word, FUTEX_WAKE, count); }
+
+bool Lock::lock_contended(Duration timeout) {
+  // About as long as a sleep and a wake would take.
+  constexpr int kSpins = 400;
+  for (int spin = 0; spin < kSpins; ++spin) {
+    if (state_.load(std::memory_order_relaxed) == kFree && try_lock()) return true;
+    __builtin_ia32_pause();
+  }
+  for (bool waited = false; state_.exchange(kAwaited, std::memory_order_acquire) != kFree; waited = true) {
+    if (waited && timeout != kForever) return false;
+    futex_wait(state_, kAwaited, timeout);
+  }
+  return true;
+}
+
+void sleep_for_ever() {
+  for (;;) sys(SYS_pause);
+}
+
+}  // namespace nv::os

@@ -1,0 +1,56 @@
+#include "os/memory.h"
+
+#include <emmintrin.h>
+#include <sys/mman.h>
+
+#include <atomic>
+
+#include "os/syscall.h"
+#include "os/text.h"
+
+namespace nv::os {
+namespace {
+
+constinit std::atomic<size_t> cursor{0};
+
+// Walks round the zone, so that a thread's arrays tend to share page tables.
+Address reserve(size_t size, int protection) {
+  for (;;) {
+    const Address address = kPrivateZone.begin + cursor.fetch_add(size + kPageSize) % kPrivateZone.size();
+    if (address + size > kPrivateZone.end && size < kPrivateZone.size()) continue;
+    const long result = sys(SYS_mmap, address, size, protection,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+    if (!failed(result)) return address;
+    if (result != -EEXIST) fatal("cannot map ", size, " bytes (see ulimit -v and overcommit): ", Errno{result});
+  }
+}
+
+}  // namespace
+
+void* map_private(size_t size) {
+  size = align_up(size, kPageSize);
+  const Address address = reserve(size, PROT_READ | PROT_WRITE);
+  sys(SYS_madvise, address, size, MADV_DONTFORK);
+  return at(address);
+}
+
+void* grow_private(void* memory, size_t size, size_t new_size) {
+  const Address address = reserve(new_size, PROT_NONE);
+  const long result = sys(SYS_mremap, memory, size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, address);
+  if (failed(result)) fatal("cannot map ", new_size, " bytes (see ulimit -v and overcommit): ", Errno{result});
+  return at(address);
+}
+
+void unmap_private(void* memory, size_t size) { sys(SYS_munmap, memory, size); }
+
+bool is_zero(const void* memory, size_t size) {
+  const auto* words = static_cast<const __m128i*>(memory);
+  for (const __m128i* end = words + size / sizeof *words; words != end; words += 4) {
+    const __m128i any = (_mm_loadu_si128(words) | _mm_loadu_si128(words + 1)) |
+                        (_mm_loadu_si128(words + 2) | _mm_loadu_si128(words + 3));
+    if (_mm_movemask_epi8(_mm_cmpeq_epi8(any, _mm_setzero_si128())) != 0xffff) return false;
+  }
+  return true;
+}
+
+}  // namespace nv::os

@@ -1,0 +1,58 @@
+// The os layer: raw system calls, futexes, CPU features and printing without the heap.
+//
+// Nothing here touches errno, thread-local storage, stdio or malloc, so all of it may be called from the gate,
+// from a signal handler and from the runtime's own threads. A failure is a negated errno value.
+#pragma once
+
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <type_traits>
+
+namespace nv::os {
+
+constexpr bool failed(long result) { return static_cast<unsigned long>(result) > -4096UL; }
+
+template <class T>
+[[gnu::always_inline]] inline long to_word(T value) {
+  if constexpr (std::is_null_pointer_v<T>) {
+    return 0;
+  } else if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<long>(value);
+  } else {
+    return static_cast<long>(value);
+  }
+}
+
+[[gnu::always_inline]] inline long sys_words(long number, long a = 0, long b = 0, long c = 0, long d = 0,
+                                             long e = 0, long f = 0) {
+  register long r10 asm("r10") = d;
+  register long r8 asm("r8") = e;
+  register long r9 asm("r9") = f;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+}
+
+// Goes straight to the kernel: this library's code is exempt from the gate.
+template <class... Arguments>
+[[gnu::always_inline]] inline long sys(long number, Arguments... arguments) {
+  return sys_words(number, to_word(arguments)...);
+}
+
+template <class... Arguments>
+inline long sys_retrying(long number, Arguments... arguments) {
+  for (;;) {
+    const long result = sys(number, arguments...);
+    if (result != -EINTR) return result;
+  }
+}
+
+[[noreturn]] inline void exit_process(int status) {
+  for (;;) sys(SYS_exit_group, status);
+}
+
+}  // namespace nv::os

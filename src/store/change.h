@@ -1,0 +1,72 @@
+// Encoding, walking and applying the changes in a record.
+#pragma once
+
+#include <bit>
+
+#include "store/format.h"
+
+namespace nv::store {
+
+constexpr size_t kWordsPerLine = kLineSize / sizeof(uint64_t);
+
+// For each line of a page, a bit for each byte.
+using ByteMasks = std::array<uint64_t, kLinesPerPage>;
+
+// Widens each of the low eight bits to a byte.
+inline uint64_t widen_bits(uint64_t bits) {
+  const uint64_t spread = ((bits & 0xff) * 0x0101010101010101) & 0x8040201008040201;
+  return (((spread + 0x7f7f7f7f7f7f7f7f) & 0x8080808080808080) >> 7) * 0xff;
+}
+
+template <class Visit>
+inline void for_each_bit(uint64_t bits, Visit visit) {
+  for (; bits != 0; bits &= bits - 1) visit(static_cast<size_t>(std::countr_zero(bits)));
+}
+
+// Calls visit(index of the word in its line, mask of its bytes) for each word that `byte_mask` touches.
+template <class Visit>
+inline void for_each_word(uint64_t byte_mask, Visit visit) {
+  while (byte_mask != 0) {
+    const int shift = std::countr_zero(byte_mask) & ~7;
+    visit(static_cast<size_t>(shift / 8), widen_bits(byte_mask >> shift));
+    byte_mask &= ~(uint64_t{0xff} << shift);
+  }
+}
+
+// Calls visit(index of the word in the page, value, mask of its bytes) for each word of a write.
+template <class Visit>
+inline void for_each_word(const Change& write, Visit visit) {
+  const auto* input = reinterpret_cast<const uint64_t*>(&write + 1);
+  for_each_bit(write.lines, [&](size_t line) {
+    const uint64_t byte_mask = *input++;
+    for_each_word(byte_mask, [&](size_t word, uint64_t mask) { visit(line * kWordsPerLine + word, *input++, mask); });
+  });
+}
+
+template <class Visit>
+inline void for_each_change(std::span<const std::byte> changes, Visit visit) {
+  for (size_t offset = 0; offset < changes.size();) {
+    const auto& change = *reinterpret_cast<const Change*>(&changes[offset]);
+    offset += change.size;
+    visit(change);
+  }
+}
+
+// Writes the masked bytes of the given lines to `output`, which has room for kMaxChangeSize.
+const Change& encode_write(std::byte* output, PageIndex index, const Page& page, uint64_t lines,
+                           const ByteMasks& masks);
+
+// The one routine that applies a write: to the working copy, to a twin, and to the image. Other bytes of a
+// changed word are stored again with the value that they had, so writers must take turns.
+void apply_write(const Change& write, Page& page);
+
+// Adds the bytes of a write to `masks`.
+void mark_written(const Change& write, ByteMasks& masks);
+
+// Takes the masked bytes out of a write, which keeps its size.
+void remove_bytes(Change& write, const ByteMasks& masks);
+
+// Whether the functions above can walk these bytes without leaving them or the persistent range.
+bool well_formed(std::span<const std::byte> changes);
+
+}  // namespace nv::store

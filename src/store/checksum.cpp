@@ -1,0 +1,23 @@
+#include "store/checksum.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace nv::store {
+
+uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+uint64_t page_checksum(const Page& page) {
+  return os::is_zero(&page, sizeof page) ? 0 : checksum(std::as_bytes(std::span(page))) | 1;
+}
+
+uint64_t record_checksum(const Record& header, std::span<const RegionId> regions, uint64_t changes_checksum,
+                         uint64_t generation) {
+  uint64_t seed = changes_checksum + generation;
+  if (!regions.empty()) seed = checksum(std::as_bytes(regions), seed);
+  return XXH3_64bits_withSeed(&header.position, sizeof header - sizeof header.checksum, seed);
+}
+
+}  // namespace nv::store

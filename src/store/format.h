@@ -1,0 +1,151 @@
+// The store's layout on the medium, as docs/store.md specifies it. All numbers are little-endian.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "os/memory.h"
+#include "os/range.h"
+
+namespace nv::store {
+
+constexpr uint32_t kFormatVersion = 1;
+constexpr std::array<char, 8> kMagic = {'N', 'V', 'T', 'H', 'R', 'E', 'A', 'D'};
+
+// Persistent memory is one range of addresses, the same in every run.
+constexpr Address kBase = os::kPersistentZone.begin;
+constexpr size_t kSpaceSize = kGiB + kTiB;
+
+// A page's distance from kBase.
+using PageIndex = uint32_t;
+using Page = std::array<uint64_t, kPageSize / sizeof(uint64_t)>;
+
+constexpr PageIndex page_of(Address address) { return static_cast<PageIndex>((address - kBase) / kPageSize); }
+constexpr Address address_of_page(PageIndex page) { return kBase + page * kPageSize; }
+
+// Each area fills from its start and has a file of its own, so that no file begins with a vast hole.
+struct Area {
+  const char* file;
+  const char* sums_file;
+  ByteRange range;
+};
+
+constexpr Area kAreas[] = {
+    {"spans", "spans.sums", {kBase, kBase + 128 * kMiB}},
+    {"names", "names.sums", {kBase + 128 * kMiB, kBase + kGiB}},
+    {"heap", "heap.sums", {kBase + kGiB, kBase + kSpaceSize}},
+};
+constexpr size_t kAreaCount = std::size(kAreas);
+constexpr size_t kSpanArea = 0;
+constexpr size_t kNameArea = 1;
+constexpr size_t kHeapArea = 2;
+
+constexpr size_t area_of(Address address) {
+  size_t area = 0;
+  while (area + 1 < kAreaCount && address >= kAreas[area].range.end) ++area;
+  return area;
+}
+
+using AreaSizes = std::array<uint64_t, kAreaCount>;
+
+// The log is a stream of segments. Any slot of the log file may hold any segment.
+constexpr size_t kSegmentSize = kMiB;
+// Once a block has been synced, nothing is appended to it: a torn rewrite could damage what it holds.
+constexpr size_t kLogBlockSize = 4 * kKiB;
+
+// A position in that stream.
+struct Lsn {
+  uint64_t bytes = 0;
+
+  constexpr uint64_t segment() const { return bytes / kSegmentSize; }
+  constexpr size_t offset() const { return bytes % kSegmentSize; }
+  constexpr Lsn operator+(size_t size) const { return {bytes + size}; }
+  constexpr size_t operator-(Lsn earlier) const { return bytes - earlier.bytes; }
+  constexpr auto operator<=>(const Lsn&) const = default;
+};
+
+// Names a region that published changes while it was open. Never 0.
+using RegionId = uint64_t;
+
+enum class RecordKind : uint16_t {
+  kChanges = 1,     // Counts once every region that it lists has ended, and counts.
+  kRegionEnd = 2,   // The same, except that it ends the first region that it lists.
+  kBlockEnd = 3,    // The next record starts the next block.
+  kSegmentEnd = 4,  // The next record starts the next segment.
+};
+
+// Followed by the regions, and then by Changes.
+struct Record {
+  uint64_t checksum;
+  Lsn position;
+  Lsn durable;  // All before this was durable when the record was written: a gap there is damage.
+  uint32_t changes_size;
+  uint16_t region_count;
+  RecordKind kind;
+
+  size_t size() const { return sizeof(Record) + region_count * sizeof(RegionId) + changes_size; }
+  std::span<const RegionId> regions() const { return {reinterpret_cast<const RegionId*>(this + 1), region_count}; }
+  std::span<const std::byte> changes() const {
+    return {reinterpret_cast<const std::byte*>(regions().data() + region_count), changes_size};
+  }
+  Lsn next() const {
+    const size_t unit = kind == RecordKind::kSegmentEnd ? kSegmentSize
+                        : kind == RecordKind::kBlockEnd ? kLogBlockSize
+                                                        : 1;
+    return {align_up(position.bytes + size(), unit)};
+  }
+};
+static_assert(sizeof(Record) == 32);
+
+constexpr size_t kLineSize = 64;
+constexpr size_t kLinesPerPage = kPageSize / kLineSize;
+// Discards cover whole multiples of this.
+constexpr PageIndex kDiscardPages = 16;
+
+enum class ChangeKind : uint16_t { kWrite = 1, kDiscard = 2 };
+
+// A write is followed, for each line that it touches, by a mask with a bit for each changed byte, and then by
+// each 8-byte word of the line that has a changed byte.
+struct Change {
+  PageIndex page;
+  uint16_t size;  // With this header and any padding.
+  ChangeKind kind;
+  uint64_t lines;  // A write: a bit for each line. A discard: the number of pages that become zero.
+};
+static_assert(sizeof(Change) == 16);
+
+constexpr size_t kMaxChangeSize = sizeof(Change) + kLinesPerPage * (sizeof(uint64_t) + kLineSize);
+
+enum class Phase : uint32_t {
+  kIdle,
+  kTruncating,  // The image may be torn. Truncating the log up to `durable` again mends it.
+  kFinishing,   // The same, but the log ends at `durable`, and what is still open there is lost.
+};
+
+struct Superblock {
+  std::array<char, 8> magic;
+  uint32_t version;
+  Phase phase;
+  uint64_t sequence;
+  uint64_t base;
+  uint64_t generation;  // Salts the log's checksums. Starts at random, and grows with each recovery.
+  Lsn head;
+  Lsn durable;
+  // Records from before `head` that still wait for a region to end.
+  uint64_t held_file;
+  uint64_t held_size;
+  uint64_t held_checksum;
+  AreaSizes area_sizes;
+  uint32_t running;     // A program has the store open, or died with it open.
+  uint32_t disposable;  // Its last program starts afresh after a clean exit.
+  uint64_t checksum;
+};
+static_assert(sizeof(Superblock) == 120);
+
+constexpr const char* kSuperblockFile = "superblock";
+constexpr const char* kNewSuperblockFile = "superblock.new";
+constexpr const char* kLogFile = "log";
+constexpr const char* kHeldFiles[] = {"held.0", "held.1"};
+
+}  // namespace nv::store

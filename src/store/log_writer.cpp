@@ -1,0 +1,166 @@
+#include "store/log_writer.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "store/checksum.h"
+
+namespace nv::store {
+namespace {
+
+// Above this, one write costs less than the faults that a mapping takes after each sync.
+constexpr size_t kLargestMappedWrite = 8 * kKiB;
+
+Payload no_changes() { return {{}, checksum({})}; }
+
+}  // namespace
+
+void LogWriter::start(const os::File& file, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem) {
+  file_ = &file;
+  generation_ = generation;
+  mapping_ = mapping;
+  pmem_ = pmem;
+}
+
+long LogWriter::map() const {
+  constexpr int kProtection = PROT_READ | PROT_WRITE;
+  long result = -EOPNOTSUPP;
+  // MAP_SYNC makes the file's own metadata durable before a store to it can succeed.
+  if (on_pmem() && is_dax(*file_)) {
+    result = file_->map(mapping_.begin, mapping_.size(), kProtection, MAP_SHARED_VALIDATE | MAP_SYNC | MAP_FIXED, 0);
+  } else {
+    result = file_->map(mapping_.begin, mapping_.size(), kProtection, MAP_SHARED | MAP_FIXED, 0);
+  }
+  if (os::failed(result)) return result;
+  os::sys(SYS_madvise, mapping_.begin, mapping_.size(), MADV_DONTDUMP);
+  return 0;
+}
+
+void LogWriter::lock() {
+  lock_.lock();
+  if (!stopped_.load(std::memory_order_relaxed)) return;
+  lock_.unlock();
+  os::sleep_for_ever();
+}
+
+// Once the log is stopped, a holder of the lock may be killed.
+bool LogWriter::lock_unless_stopped() {
+  while (!stopped_) {
+    if (lock_.try_lock_for(1ms)) return true;
+  }
+  return false;
+}
+
+void LogWriter::stop() {
+  lock();
+  stopped_ = true;
+  unlock();
+}
+
+void LogWriter::fail(long error) {
+  long none = 0;
+  error_.compare_exchange_strong(none, error == -ENOSPC || error == -EDQUOT ? -ENOSPC : -EIO);
+  synced_.notify();
+}
+
+bool LogWriter::grow_to(size_t slots) {
+  size_t count = slot_count_;
+  if (slots <= count) return true;
+  if (slots * kSegmentSize > mapping_.size()) return false;
+  if (os::failed(file_->allocate({count * kSegmentSize, slots * kSegmentSize}))) return false;
+  while (count < slots && !slot_count_.compare_exchange_weak(count, slots)) {
+  }
+  return true;
+}
+
+void LogWriter::reserve(size_t size) {
+  // Without fallocate, growing means writing zeros, which must not race with an append.
+  if (size <= slot_count_ * kSegmentSize || !lock_unless_stopped()) return;
+  grow_to(std::min(align_up(size, kSegmentSize), mapping_.size()) / kSegmentSize);
+  unlock();
+}
+
+// The lowest free slot is the likeliest to be in the page cache.
+bool LogWriter::enter_segment() {
+  const uint64_t oldest = head().segment();
+  size_t slot = 0;
+  while (slot < slot_count_ && tenants_[slot] > oldest) ++slot;
+  if (!grow_to(slot + 1)) {
+    fail(-ENOSPC);
+    return false;
+  }
+  tenants_[slot] = static_cast<uint32_t>(tail().segment() + 1);
+  slot_ = slot;
+  return true;
+}
+
+void LogWriter::release_before(Lsn head) { head_ = head; }
+
+void LogWriter::write_bytes(std::span<const std::byte> bytes, size_t offset, bool mapped) {
+  if (bytes.empty()) return;
+  if (on_pmem()) {
+    pmem_->copy_nodrain(at(mapping_.begin + offset), bytes.data(), bytes.size());
+  } else if (mapped) {
+    std::memcpy(at(mapping_.begin + offset), bytes.data(), bytes.size());
+  } else if (const long result = file_->write_at(bytes.data(), bytes.size(), offset); os::failed(result)) {
+    fail(result);
+  }
+}
+
+size_t LogWriter::write_record(RecordKind kind, std::span<const RegionId> regions, Payload payload) {
+  Record header{0, tail(), durable(), static_cast<uint32_t>(payload.changes.size()),
+                static_cast<uint16_t>(regions.size()), kind};
+  header.checksum = record_checksum(header, regions, payload.checksum, generation_);
+  const size_t offset = slot_ * kSegmentSize + header.position.offset();
+  // The thread that syncs in the background has no mapping, and writes nothing but these ends.
+  const bool is_end = kind == RecordKind::kBlockEnd || kind == RecordKind::kSegmentEnd;
+  const bool mapped = !(is_end && syncing_) && header.size() <= kLargestMappedWrite;
+  write_bytes(std::as_bytes(std::span(&header, 1)), offset, mapped);
+  write_bytes(std::as_bytes(regions), offset + sizeof header, mapped);
+  write_bytes(payload.changes, offset + sizeof header + regions.size_bytes(), mapped);
+  if (on_pmem()) {
+    pmem_->drain();
+    durable_.store(header.next(), std::memory_order_release);
+  }
+  tail_.store(header.next(), std::memory_order_release);
+  return header.size();
+}
+
+size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Payload payload) {
+  if (error() != 0) return 0;
+  // Every record leaves room for one that ends its segment.
+  const size_t room = 2 * sizeof(Record) + regions.size_bytes() + payload.changes.size();
+  if (tail().offset() + room > kSegmentSize) write_record(RecordKind::kSegmentEnd, {}, no_changes());
+  if (tail().offset() == 0 && !enter_segment()) return 0;
+  return write_record(kind, regions, payload);
+}
+
+void LogWriter::sync_as_leader() {
+  if (!lock_unless_stopped()) return;
+  if (tail().bytes % kLogBlockSize != 0) write_record(RecordKind::kBlockEnd, {}, no_changes());
+  const Lsn end = tail();
+  unlock();
+  // A failed sync may drop the dirty pages and let the next one succeed, so a failure is final.
+  if (const long result = file_->sync(); os::failed(result)) fail(result);
+  if (error() == 0) durable_ = end;
+  ++syncs_;
+}
+
+long LogWriter::sync(Lsn end) {
+  for (;;) {
+    const uint32_t ticket = synced_.ticket();
+    if (error() != 0) return error();
+    if (durable() >= end) return 0;
+    if (stopped_) return -ECANCELED;
+    if (syncing_.exchange(true)) {
+      synced_.wait(ticket, 20ms);
+      continue;
+    }
+    sync_as_leader();
+    syncing_ = false;
+    synced_.notify();
+  }
+}
+
+}  // namespace nv::store

@@ -1,0 +1,89 @@
+// Appending to the redo log, and making it durable.
+//
+// One LogWriter serves every thread, from memory that they share. A record is in the kernel's hands when
+// append() returns, so it survives a kill; it survives a power failure once sync() has covered it.
+#pragma once
+
+#include "os/file.h"
+#include "os/futex.h"
+#include "store/format.h"
+#include "store/pmem.h"
+
+namespace nv::store {
+
+// Changes, and the checksum that their writer took before its turn came.
+struct Payload {
+  std::span<const std::byte> changes;
+  uint64_t checksum = 0;
+};
+
+class LogWriter {
+ public:
+  static constexpr size_t kMaxSize = 256 * kGiB;
+  static constexpr size_t kMaxChangesSize = 256 * kKiB;
+
+  // The file must be empty. Each process that appends must map it at `mapping`, for `capacity` bytes.
+  void start(const os::File& file, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem);
+  long map() const;
+
+  // Whoever holds the lock has the log's tail. After stop(), lock() never returns.
+  void lock();
+  void unlock() { lock_.unlock(); }
+  void stop();
+
+  // Needs the lock. Returns the bytes written, or 0 if the log has failed.
+  size_t append(RecordKind kind, std::span<const RegionId> regions, Payload payload);
+
+  // Returns 0 once all before `end` is durable. Callers that overlap share one sync.
+  long sync(Lsn end);
+  // Takes disk blocks ahead of need, so that appending makes no system call.
+  void reserve(size_t size);
+  // Lets the segments before `head` be used again.
+  void release_before(Lsn head);
+  // From now on nothing is appended or acknowledged.
+  void fail(long error);
+
+  Lsn head() const { return head_.load(); }
+  Lsn tail() const { return tail_.load(std::memory_order_acquire); }
+  Lsn durable() const { return durable_.load(); }
+  size_t size() const {
+    const Lsn first = head();
+    return tail() - first;
+  }
+  long error() const { return error_.load(std::memory_order_relaxed); }
+  bool on_pmem() const { return pmem_.has_value(); }
+  uint64_t syncs() const { return syncs_.load(); }
+
+ private:
+  static constexpr size_t kMaxSlots = kMaxSize / kSegmentSize;
+
+  bool lock_unless_stopped();
+  bool grow_to(size_t slots);
+  bool enter_segment();
+  size_t write_record(RecordKind kind, std::span<const RegionId> regions, Payload payload);
+  void write_bytes(std::span<const std::byte> bytes, size_t offset, bool mapped);
+  void sync_as_leader();
+
+  alignas(kLineSize) os::Lock lock_;
+  std::atomic<bool> stopped_{false};
+  std::atomic<Lsn> tail_{};
+  size_t slot_ = 0;  // Holds the tail's segment, unless the tail is at a segment's start.
+
+  alignas(kLineSize) const os::File* file_ = nullptr;
+  uint64_t generation_ = 0;
+  ByteRange mapping_;
+  std::optional<Pmem> pmem_;
+  std::atomic<long> error_{0};
+  std::atomic<Lsn> head_{};
+
+  alignas(kLineSize) std::atomic<Lsn> durable_{};
+  std::atomic<bool> syncing_{false};
+  os::Event synced_;
+  std::atomic<uint64_t> syncs_{0};
+
+  std::atomic<size_t> slot_count_{0};
+  // For each slot of the file, one more than the number of the last segment that it held.
+  std::array<uint32_t, kMaxSlots> tenants_{};
+};
+
+}  // namespace nv::store

@@ -1,0 +1,25 @@
+// Persistent memory as a medium for the log, through libpmem.
+#pragma once
+
+#include <optional>
+
+#include "os/file.h"
+#include "os/memory.h"
+
+namespace nv::store {
+
+struct Pmem {
+  void* (*copy_nodrain)(void* to, const void* from, size_t size);
+  void (*drain)();
+};
+
+// Whether stores to a mapping of the file become durable by flushing: it is on DAX, or PMEM_IS_PMEM_FORCE=1
+// says to act as if it were.
+bool is_dax(const os::File& file);
+bool wants_pmem(const os::File& file);
+
+// Loads libpmem, which takes milliseconds and so waits until it is needed. Unlike the rest of this layer, it
+// calls into the C library, and so must run on one of the program's threads.
+std::optional<Pmem> load_pmem();
+
+}  // namespace nv::store

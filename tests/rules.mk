@@ -40,6 +40,12 @@ $(BUILD)/tests/conformance/plugins/%.so: tests/conformance/plugins/%.c
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) -shared -fPIC $< -o $@ -pthread -Wl,-soname,$(@F)
 
+LIBRARY_CASES := $(filter $(BUILD)/tests/conformance/library_%,$(CONFORMANCE_PROGRAMS))
+$(LIBRARY_CASES): $(CONFORMANCE_PLUGINS)
+$(LIBRARY_CASES): CASE_FLAGS += -Wl,-rpath,'$$ORIGIN/plugins'
+$(BUILD)/tests/conformance/library_constructor: CASE_FLAGS += $(@D)/plugins/early_threads.so
+$(BUILD)/tests/conformance/atomics_openmp: CASE_FLAGS += -fopenmp
+
 $(BUILD)/tests/persistent/%: tests/persistent/%.c | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $< -o $@ $(LINK_LIBRARY)

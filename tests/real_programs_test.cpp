@@ -1,0 +1,235 @@
+// Unmodified programs from the distribution do real work under the library, with the same results as without.
+#include <gtest/gtest.h>
+
+#include <csignal>
+
+#include "support/command.h"
+#include "support/json.h"
+#include "support/paths.h"
+#include "support/process_tree.h"
+
+namespace nvtest {
+namespace {
+
+constexpr size_t kInputSize = 40'000'000;
+constexpr Duration kDeadline = std::chrono::seconds(120);
+
+Command shell(const TempDir& dir, const std::string& script) { return {dir, {"sh", "-ec", script}}; }
+
+// Text and binaries from the system, gathered once.
+std::string real_input() {
+  static const TempDir dir;
+  const std::filesystem::path path = dir / "input.tar";
+  if (!exists(path)) {
+    const std::string half = std::to_string(kInputSize / 2);
+    const std::string whole = std::to_string(kInputSize);
+    shell(dir, "umask 022; { tar c /usr/include | head -c " + half + "; tar c /usr/lib; } | head -c " +
+                   whole + " >input.tar")
+        .run();
+  }
+  EXPECT_EQ(file_size(path), kInputSize);
+  return path;
+}
+
+// Returns the standard output of a command that must succeed without a word on stderr.
+std::string output_of(Result result) {
+  std::string output = std::exchange(result.out, {});
+  EXPECT_TRUE(result.ok() && result.err.empty()) << result;
+  return output;
+}
+
+std::string output_of(const Command& command) { return output_of(command.run(kDeadline)); }
+
+// The outputs are too long to print.
+testing::AssertionResult are_identical(const std::string& actual, const std::string& native) {
+  if (native.empty()) return testing::AssertionFailure() << "the native run wrote nothing";
+  if (actual == native) return testing::AssertionSuccess();
+  const auto offset = std::ranges::mismatch(actual, native).in1 - actual.begin();
+  return testing::AssertionFailure() << actual.size() << " bytes against " << native.size()
+                                     << " natively, differing from offset " << offset;
+}
+
+struct Tool {
+  std::vector<std::string> arguments;
+  size_t workers;  // The threads that it runs at once beside the first, at least.
+};
+
+Tool pigz() { return {{"pigz", "-p2", "-1", "-c"}, 2}; }
+
+std::vector<Tool> tools() {
+  return {
+      pigz(),
+      {{"lbzip2", "-n2", "-1", "-c"}, 2},
+      {{"xz", "-T2", "-0", "--block-size=2MiB", "-c"}, 2},
+      {{"zstd", "-T2", "-3", "-c"}, 2},
+      {{"sort", "--parallel=2", "--buffer-size=200M"}, 1},
+  };
+}
+
+std::ostream& operator<<(std::ostream& stream, const Tool& tool) { return stream << tool.arguments[0]; }
+
+Command command_for(const TempDir& dir, const Tool& tool) {
+  return Command(dir, tool.arguments).arg(real_input());
+}
+
+// `command` is the tool's, with any settings that select `pages`.
+void check_tool(const TempDir& dir, const Tool& tool, Command command, const std::string& pages) {
+  Process process = command.preload().env("NVTHREADS_STATS", dir / "stats.json").start();
+  size_t most_children = 0;
+  eventually([&] {
+    most_children = std::max(most_children, children_of(process.pid()).size());
+    return most_children >= tool.workers || !process.running();
+  });
+  EXPECT_GE(most_children, tool.workers) << "its threads should be child processes";
+
+  const std::string output = output_of(process.wait(kDeadline));
+  EXPECT_EQ(process.left_behind(), std::vector<pid_t>());
+  EXPECT_TRUE(are_identical(output, output_of(command_for(dir, tool))));
+
+  const std::string stats = read_file(dir / "stats.json");
+  EXPECT_EQ(json_string(stats, "pages"), pages);
+  EXPECT_GE(json_integer(stats, "threads"), tool.workers);
+  EXPECT_GT(json_integer(stats, "log_bytes"), 0);
+}
+
+class RealTool : public testing::TestWithParam<Tool> {};
+
+TEST_P(RealTool, MatchesNativeWithPrivatePages) {
+  const TempDir dir;
+  check_tool(dir, GetParam(), command_for(dir, GetParam()).env("NVTHREADS_PAGES", "private"), "private");
+}
+
+TEST_P(RealTool, MatchesNativeWithDefaultSettings) {
+  const TempDir dir;
+  check_tool(dir, GetParam(), command_for(dir, GetParam()), "shared");
+}
+
+INSTANTIATE_TEST_SUITE_P(, RealTool, testing::ValuesIn(tools()), testing::PrintToStringParamName());
+
+TEST(RealPrograms, PrivatePagesWorkForAnOrdinaryUser) {
+  const TempDir dir;
+  check_tool(dir, pigz(), command_for(dir, pigz()).env("NVTHREADS_PAGES", "private").as_ordinary_user(),
+             "private");
+}
+
+TEST(RealPrograms, JemallocIsPreloadedBesideTheLibrary) {
+  const TempDir dir;
+  const std::string native = output_of(command_for(dir, pigz()));
+  for (const std::string& preloads :
+       {library_path() + ":libjemalloc.so.2", "libjemalloc.so.2:" + library_path()}) {
+    SCOPED_TRACE(preloads);
+    EXPECT_TRUE(are_identical(output_of(command_for(dir, pigz()).env("LD_PRELOAD", preloads)), native));
+  }
+}
+
+TEST(RealPrograms, GitPacksAndSearchesARepository) {
+  const TempDir dir;
+  output_of(shell(dir, R"(
+    git -c init.defaultBranch=main init -q repository && cd repository
+    git config user.name Test && git config user.email test@example.invalid && git config pack.threads 2
+    cp -r /usr/include/linux . && git add . && git commit -qm first
+    sed -i 's/struct/STRUCT/' linux/*.h && git commit -qam second)"));
+  const auto git = [&](const std::string& arguments) {
+    return shell(dir, "exec git -C repository " + arguments);
+  };
+  const std::string search = "grep --threads=2 -n ioctl HEAD HEAD~";
+  const std::string matches = output_of(git(search));
+  const std::string history = output_of(git("log -p"));
+
+  output_of(git("gc -q").preload());
+  EXPECT_EQ(output_of(git("count-objects")), "0 objects, 0 kilobytes\n");
+  EXPECT_EQ(output_of(git("fsck --strict")), "");
+  EXPECT_TRUE(are_identical(output_of(git("log -p")), history));
+  EXPECT_TRUE(are_identical(output_of(git(search).preload()), matches));
+}
+
+TEST(RealPrograms, MakeRunsGccInParallel) {
+  const TempDir dir;
+  write_file(dir / "Makefile", "CFLAGS = -O2\nmain: main.o square.o cube.o\n");
+  write_file(dir / "square.c", "int square(int x) { return x * x; }\n");
+  write_file(dir / "cube.c", "int square(int);\nint cube(int x) { return x * square(x); }\n");
+  write_file(dir / "main.c",
+             "#include <stdio.h>\nint cube(int);\nint main(void) { printf(\"%d\", cube(3)); }\n");
+  Command make(dir, {"make", "-j2", "--silent", "--always-make", "CC=gcc"});
+  output_of(make);
+  const std::string native = read_file(dir / "main");
+  std::filesystem::remove(dir / "main");
+
+  output_of(make.preload());
+  EXPECT_TRUE(are_identical(read_file(dir / "main"), native));
+  EXPECT_EQ(output_of(Command(dir, {dir / "main"})), "27");
+}
+
+TEST(RealPrograms, PythonUsesThreadsAndSubprocesses) {
+  const TempDir dir;
+  Command python(dir, {"python3", "-c", R"(
+import concurrent.futures, hashlib, multiprocessing, subprocess, sys, zlib
+
+def digest(index):
+    with open(sys.argv[1], "rb") as file:
+        file.seek(index << 20)
+        packed = zlib.compress(file.read(1 << 20), 1)
+    by_child = subprocess.run(["sha256sum"], input=packed, stdout=subprocess.PIPE, check=True).stdout
+    assert by_child.startswith(hashlib.sha256(packed).hexdigest().encode())
+    return by_child
+
+with concurrent.futures.ThreadPoolExecutor(4) as threads:
+    print(list(threads.map(digest, range(12))))
+with multiprocessing.get_context("fork").Pool(2) as processes:
+    print(processes.map(digest, range(4)))
+)",
+                       real_input()});
+  const std::string native = output_of(python);
+  EXPECT_EQ(output_of(python.preload()), native);
+}
+
+// Four connections each store and read back values of many sizes, and add to one counter, which it prints.
+constexpr const char* kMemcachedClient = R"(
+import concurrent.futures, socket, sys
+
+def connect():
+    stream = socket.create_connection(("127.0.0.1", int(sys.argv[1]))).makefile("rwb")
+    def ask(request, lines=1):
+        stream.write(request + b"\r\n")
+        stream.flush()
+        return [stream.readline().strip() for _ in range(lines)]
+    return ask
+
+def load(client):
+    ask = connect()
+    items = {b"%d-%d" % (client, i): b"%d," % i * (1 + i) for i in range(500)}
+    for key, value in items.items():
+        assert ask(b"set %s 0 0 %d\r\n%s" % (key, len(value), value)) == [b"STORED"]
+        assert ask(b"incr counter 1")[0].isdigit()
+    for key, value in items.items():
+        assert ask(b"get " + key, 3)[1] == value
+
+ask = connect()
+assert ask(b"set counter 0 0 1\r\n0") == [b"STORED"]
+with concurrent.futures.ThreadPoolExecutor(4) as clients:
+    list(clients.map(load, range(4)))
+print(int(ask(b"get counter", 3)[1]))
+)";
+
+TEST(RealPrograms, MemcachedServesConcurrentClients) {
+  const TempDir dir;
+  // With port -1 it lets the kernel choose, and names the port in a file. Only root heeds the user option.
+  Process server = Command(dir, {"memcached", "--listen=127.0.0.1", "--port=-1", "--udp-port=0",
+                                 "--threads=2", "--user=root"})
+                       .env("MEMCACHED_PORT_FILENAME", dir / "port")
+                       .preload()
+                       .start();
+  eventually([&] { return exists(dir / "port") || !server.running(); });
+  ASSERT_TRUE(exists(dir / "port")) << server.wait(Duration(0));
+  const std::string announcement = read_file(dir / "port");
+  const int port = std::stoi(announcement.substr(announcement.find(':') + 1));
+
+  EXPECT_EQ(output_of(Command(dir, {"python3", "-c", kMemcachedClient, std::to_string(port)})), "2000\n");
+  ASSERT_TRUE(server.signal(SIGTERM));
+  const Result result = server.wait();
+  EXPECT_TRUE(result.ok() && result.err.empty()) << result;
+  EXPECT_EQ(server.left_behind(), std::vector<pid_t>());
+}
+
+}  // namespace
+}  // namespace nvtest

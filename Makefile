@@ -47,8 +47,9 @@ $(CORE): $(CORE_OBJECTS)
 	@mkdir -p $(@D)
 	rm -f $@ && $(AR) rcs $@ $^
 
-$(LIBRARY): $(RUNTIME_OBJECTS) $(CORE) preload/exports.map src/process/per_thread.ld
-	$(CC) -shared -o $@ $(RUNTIME_OBJECTS) $(CORE) -Wl,-soname,libnvthreads.so,-z,now,-z,defs,-z,nodelete \
+$(LIBRARY): $(RUNTIME_OBJECTS) $(CORE) preload/exports.map preload/interposed.ld src/process/per_thread.ld
+	$(CC) -shared -o $@ $(RUNTIME_OBJECTS) $(CORE) preload/interposed.ld \
+	    -Wl,-soname,libnvthreads.so,-z,now,-z,defs,-z,nodelete \
 	    -Wl,--version-script=preload/exports.map,-T,src/process/per_thread.ld $(LDFLAGS)
 
 $(COMMAND): $(COMMAND_OBJECTS) $(CORE)

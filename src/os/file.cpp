@@ -56,6 +56,14 @@ long File::read_padded(void* buffer, size_t size, size_t offset) const {
   return 0;
 }
 
+long File::read_sparse(void* buffer, ByteRange range) const {
+  for (ByteRange data{0, range.begin}; !(data = next_data({data.end, range.end})).empty();) {
+    const long result = read_at(static_cast<char*>(buffer) + (data.begin - range.begin), data.size(), data.begin);
+    if (failed(result)) return result;
+  }
+  return 0;
+}
+
 long File::write_at(const void* buffer, size_t size, size_t offset) const {
   for (size_t done = 0; done < size;) {
     const long count = call(SYS_pwrite64, static_cast<const char*>(buffer) + done, size - done, offset + done);

@@ -46,6 +46,8 @@ class File {
   long read_at(void* buffer, size_t size, size_t offset) const;
   // As read_at, with zeros for what lies past the end. Returns 0.
   long read_padded(void* buffer, size_t size, size_t offset) const;
+  // Reads the range into zeroed memory, which it leaves untouched where the file has holes. Returns 0.
+  long read_sparse(void* buffer, ByteRange range) const;
   long write_at(const void* buffer, size_t size, size_t offset) const;
   long sync() const { return call(SYS_fdatasync); }
   long size() const;

@@ -35,6 +35,7 @@ class Array {
   T& operator[](size_t index) const { return items_[index]; }
   T& back() const { return items_[size_ - 1]; }
   size_t size() const { return size_; }
+  size_t capacity_in_bytes() const { return bytes_; }
   bool empty() const { return size_ == 0; }
 
   void reserve(size_t count) {

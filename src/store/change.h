@@ -12,10 +12,15 @@ constexpr size_t kWordsPerLine = kLineSize / sizeof(uint64_t);
 // For each line of a page, a bit for each byte.
 using ByteMasks = std::array<uint64_t, kLinesPerPage>;
 
+// Sets each byte that is not zero to 0xff.
+inline uint64_t nonzero_bytes(uint64_t word) {
+  constexpr uint64_t kLowBits = 0x7f7f7f7f7f7f7f7f;
+  return (((((word & kLowBits) + kLowBits) | word) & ~kLowBits) >> 7) * 0xff;
+}
+
 // Widens each of the low eight bits to a byte.
 inline uint64_t widen_bits(uint64_t bits) {
-  const uint64_t spread = ((bits & 0xff) * 0x0101010101010101) & 0x8040201008040201;
-  return (((spread + 0x7f7f7f7f7f7f7f7f) & 0x8080808080808080) >> 7) * 0xff;
+  return nonzero_bytes(((bits & 0xff) * 0x0101010101010101) & 0x8040201008040201);
 }
 
 template <class Visit>

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "store/checksum.h"
@@ -95,6 +96,13 @@ bool Directory::lock(Duration wait, Error& error) const {
     if (os::now() >= deadline) return error.set(EBUSY, "the store ", path_, " is in use by another program");
     os::sleep_for(1ms);
   }
+}
+
+bool Directory::is_at(const char* path) const {
+  struct stat ours {};
+  struct stat theirs {};
+  return directory_.call(SYS_fstat, &ours) == 0 && os::sys(SYS_stat, path, &theirs) == 0 &&
+         ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
 bool Directory::has_writer() const {

@@ -27,6 +27,7 @@ class Directory {
 
   const os::Text& path() const { return path_; }
   const Superblock& superblock() const { return superblock_; }
+  bool is_at(const char* path) const;
   bool has_writer() const;
 
   bool read_superblock(Error& error);

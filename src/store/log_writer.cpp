@@ -12,7 +12,7 @@ namespace {
 // Above this, one write costs less than the faults that a mapping takes after each sync.
 constexpr size_t kLargestMappedWrite = 8 * kKiB;
 
-Payload no_changes() { return {{}, checksum({})}; }
+Payload no_changes(bool writer_has_mapping) { return {{}, checksum({}), writer_has_mapping}; }
 
 }  // namespace
 
@@ -113,9 +113,7 @@ size_t LogWriter::write_record(RecordKind kind, std::span<const RegionId> region
                 static_cast<uint16_t>(regions.size()), kind};
   header.checksum = record_checksum(header, regions, payload.checksum, generation_);
   const size_t offset = slot_ * kSegmentSize + header.position.offset();
-  // The thread that syncs in the background has no mapping, and writes nothing but these ends.
-  const bool is_end = kind == RecordKind::kBlockEnd || kind == RecordKind::kSegmentEnd;
-  const bool mapped = !(is_end && syncing_) && header.size() <= kLargestMappedWrite;
+  const bool mapped = payload.writer_has_mapping && header.size() <= kLargestMappedWrite;
   write_bytes(std::as_bytes(std::span(&header, 1)), offset, mapped);
   write_bytes(std::as_bytes(regions), offset + sizeof header, mapped);
   write_bytes(payload.changes, offset + sizeof header + regions.size_bytes(), mapped);
@@ -131,14 +129,14 @@ size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Pay
   if (error() != 0) return 0;
   // Every record leaves room for one that ends its segment.
   const size_t room = 2 * sizeof(Record) + regions.size_bytes() + payload.changes.size();
-  if (tail().offset() + room > kSegmentSize) write_record(RecordKind::kSegmentEnd, {}, no_changes());
+  if (tail().offset() + room > kSegmentSize) write_record(RecordKind::kSegmentEnd, {}, no_changes(payload.writer_has_mapping));
   if (tail().offset() == 0 && !enter_segment()) return 0;
   return write_record(kind, regions, payload);
 }
 
 void LogWriter::sync_as_leader() {
   if (!lock_unless_stopped()) return;
-  if (tail().bytes % kLogBlockSize != 0) write_record(RecordKind::kBlockEnd, {}, no_changes());
+  if (tail().bytes % kLogBlockSize != 0) write_record(RecordKind::kBlockEnd, {}, no_changes(false));
   const Lsn end = tail();
   unlock();
   // A failed sync may drop the dirty pages and let the next one succeed, so a failure is final.
@@ -153,6 +151,8 @@ long LogWriter::sync(Lsn end) {
     if (error() != 0) return error();
     if (durable() >= end) return 0;
     if (stopped_) return -ECANCELED;
+    // On persistent memory an append is durable a moment after it shows.
+    if (on_pmem()) continue;
     if (syncing_.exchange(true)) {
       synced_.wait(ticket, 20ms);
       continue;

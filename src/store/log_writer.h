@@ -15,6 +15,7 @@ namespace nv::store {
 struct Payload {
   std::span<const std::byte> changes;
   uint64_t checksum = 0;
+  bool writer_has_mapping = true;
 };
 
 class LogWriter {

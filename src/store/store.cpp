@@ -23,6 +23,11 @@ bool Store::open(const char* path, const OpenOptions& options, Error& error) {
   return false;
 }
 
+bool Store::discard(Error& error) {
+  crashed_ = false;
+  return directory_.discard(error) && image_.trim(error);
+}
+
 void Store::close() {
   log_file_.close();
   image_.close();

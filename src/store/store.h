@@ -29,6 +29,9 @@ class Store {
   // Whether the program before this one died with the store open.
   bool crashed() const { return crashed_; }
 
+  // Empties a store that is open and not started.
+  bool discard(Error& error);
+
   // Readies log() for appending. From here on, a store that is not closed has crashed.
   bool start(ByteRange log_mapping, Error& error);
   bool set_running(bool running, Error& error);

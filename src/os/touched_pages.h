@@ -1,0 +1,31 @@
+// Which pages of private anonymous memory were ever touched, so that the others are not faulted in to be read.
+#pragma once
+
+#include <fcntl.h>
+
+#include "os/file.h"
+
+namespace nv::os {
+
+class TouchedPages {
+ public:
+  // Says yes when it cannot tell.
+  bool contains(Address page) {
+    if (!loaded_.contains(page)) {
+      if (loaded_.empty()) pagemap_.open("/proc/self/pagemap", O_RDONLY);
+      loaded_ = ByteRange::sized(page, std::size(entries_) * kPageSize);
+      std::ranges::fill(entries_, kPresentOrSwapped);
+      pagemap_.read_at(entries_, sizeof entries_, page / kPageSize * sizeof entries_[0]);
+    }
+    return (entries_[(page - loaded_.begin) / kPageSize] & kPresentOrSwapped) != 0;
+  }
+
+ private:
+  static constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+
+  File pagemap_;
+  ByteRange loaded_;
+  uint64_t entries_[1024] = {};
+};
+
+}  // namespace nv::os

@@ -1,0 +1,82 @@
+// The handlers that the gate's table names, by the file that defines them. Each returns the call's result.
+#pragma once
+
+#include "process/gate/call.h"
+#include "process/per_thread.h"
+
+namespace nv::process {
+
+inline long not_implemented(Call& /*call*/) { return -ENOSYS; }
+
+// calls/kernel_access.cpp
+long on_futex(Call& call);
+long on_ioctl(Call& call);
+long on_opaque_call(Call& call);
+long on_asynchronous_io(Call& call);
+long on_io_setup(Call& call);
+
+// calls/descriptors.cpp
+long on_close(Call& call);
+long on_close_range(Call& call);
+long on_dup_onto(Call& call);
+long on_open(Call& call);
+
+// calls/identity.cpp
+long on_get_pid(Call& call);
+long on_set_credentials(Call& call);
+long on_set_thread_credentials(Call& call);
+long on_set_limit(Call& call);
+long on_set_group(Call& call);
+long on_prctl(Call& call);
+long on_seccomp(Call& call);
+
+// calls/cpu_time.cpp
+long on_read_clock(Call& call);
+long on_getrusage(Call& call);
+long on_times(Call& call);
+
+// memory/map_calls.cpp, memory/change_calls.cpp
+long on_mmap(Call& call);
+long on_munmap(Call& call);
+long on_brk(Call& call);
+long on_shmat(Call& call);
+long on_shmdt(Call& call);
+long on_mprotect(Call& call);
+long on_mremap(Call& call);
+long on_madvise(Call& call);
+
+// signals/mask_calls.cpp
+long on_sigaction(Call& call);
+long on_sigprocmask(Call& call);
+long on_sigpending(Call& call);
+long on_sigsuspend(Call& call);
+long on_sigtimedwait(Call& call);
+long on_wait_with_mask(Call& call);
+
+// signals/frames.cpp
+long on_sigaltstack(Call& call);
+long on_sigreturn(Call& call);
+
+// signals/send_calls.cpp
+long on_kill(Call& call);
+long on_thread_kill(Call& call);
+
+// signals/signalfd.cpp
+long on_signalfd(Call& call);
+long on_read(Call& call);
+
+// signals/timers.cpp
+long on_timer_call(Call& call);
+long on_timer_create(Call& call);
+long on_mq_notify(Call& call);
+
+// life/
+long on_clone(Call& call);
+long on_exec(Call& call);
+long on_exit_thread(Call& call);
+long on_exit_program(Call& call);
+long on_wait(Call& call);
+long on_set_tid_address(Call& call);
+long on_rseq(Call& call);
+
+}  // namespace nv::process

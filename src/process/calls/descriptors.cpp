@@ -1,0 +1,65 @@
+// Keeping the runtime's descriptors out of the program's reach, and making /proc/self describe the program.
+#include "os/descriptors.h"
+
+#include <fcntl.h>
+
+#include "os/text.h"
+#include "process/calls/calls.h"
+#include "process/life/supervisor.h"
+#include "process/signals/signalfd.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+bool is_ours(int descriptor) { return descriptor >= 0 && os::next_kept_descriptor(descriptor) == descriptor; }
+
+}  // namespace
+
+long on_close(Call& call) {
+  if (is_ours(call.integer(0))) return -EBADF;
+  forget_signalfds(call[0], call[0]);
+  return pass(call);
+}
+
+long on_close_range(Call& call) {
+  constexpr long kUnshare = 2;
+  const auto last = static_cast<unsigned>(call[1]);
+  auto first = static_cast<unsigned>(call[0]);
+  if ((call[2] & ~kUnshare) != 0 || first > last) return call_directly(call);
+  forget_signalfds(first, last);
+  for (long flags = call[2];; flags = 0) {
+    const int kept = first > INT_MAX ? -1 : os::next_kept_descriptor(static_cast<int>(first));
+    const bool reaches_ours = kept >= 0 && static_cast<unsigned>(kept) <= last;
+    if (!reaches_ours) return os::sys(SYS_close_range, first, last, flags);
+    const long result = first < static_cast<unsigned>(kept) ? os::sys(SYS_close_range, first, kept - 1, flags) : 0;
+    first = kept + 1;
+    if (result != 0 || first > last) return result;
+  }
+}
+
+long on_dup_onto(Call& call) {
+  if (is_ours(call.integer(0))) return -EBADF;
+  if (call.integer(0) == call.integer(1) || os::sys(SYS_fcntl, call[0], F_GETFD) < 0) return call_directly(call);
+  if (const long result = os::vacate_descriptor(call.integer(1)); result != 0) return result;
+  forget_signalfds(call[1], call[1]);
+  return call_directly(call);
+}
+
+// A thread's entry under /proc/self/task lies under its own pid.
+long on_open(Call& call) {
+  constexpr std::string_view kTasks = "/proc/self/task/";
+  long& path_argument = call[call.number == SYS_open ? 0 : 1];
+  char path[64];
+  if (read_user_string(path, sizeof path, path_argument) < 0 || !std::string_view(path).starts_with(kTasks)) {
+    return pass(call);
+  }
+  std::string_view rest = path + kTasks.size();
+  const auto thread = static_cast<pid_t>(os::take_number(rest));
+  if (find_live_thread(thread) == nullptr) return pass(call);
+  const os::Text real = os::Text::of("/proc/", thread, "/task/", thread, rest);
+  path_argument = os::to_word(real.c_str());
+  return pass(call);
+}
+
+}  // namespace nv::process

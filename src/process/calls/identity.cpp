@@ -1,0 +1,107 @@
+// What threads have in common as one process: its pid, credentials, limits and group.
+#include <linux/prctl.h>
+#include <linux/seccomp.h>
+#include <sys/resource.h>
+
+#include "os/text.h"
+#include "process/calls/calls.h"
+#include "process/life/exec.h"
+#include "process/life/supervisor.h"
+#include "process/life/thread.h"
+#include "process/signals/real.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+// The C library changes credentials under a lock, so one copy is enough.
+constinit gid_t groups[NGROUPS_MAX];
+
+template <class Visit>
+void for_each_other_process(Visit visit) {
+  for (const Thread& thread : all_threads()) {
+    const pid_t pid = thread.pid;
+    if (&thread != self.thread && pid > 0 && (thread.live() || thread.index() == kMainThread)) visit(pid);
+  }
+}
+
+}  // namespace
+
+long on_get_pid(Call& call) {
+  if (call.number == SYS_getpid) return family.root;
+  return self.index == kMainThread ? call_directly(call) : family.parent.load();
+}
+
+long on_set_thread_credentials(Call& call) {
+  const long result = pass(call);
+  tie_to_first_process();
+  return result;
+}
+
+// The C library has every thread make this call, but knows nothing of the runtime's threads.
+long on_set_credentials(Call& call) {
+  const long result = call_directly(call);
+  tie_to_first_process();
+  const bool speaks_for_first_process = self.index == kMainThread || !thread_table[kMainThread].live();
+  if (result != 0 || !speaks_for_first_process) return result;
+  if (call.number == SYS_setgroups && nv_copy(groups, at(call[1]), call[0] * sizeof(gid_t))) {
+    call[1] = os::to_word(&groups[0]);
+  }
+  repeat_on_runtime_threads(call);
+  return 0;
+}
+
+long on_set_limit(Call& call) {
+  if (call.number == SYS_setrlimit) call = make_call(SYS_prlimit64, 0, call[0], call[1], nullptr);
+  const pid_t pid = call.integer(0);
+  if (pid != 0 && pid != family.root && find_live_thread(pid) == nullptr) return pass(call);
+  rlimit wanted{};
+  rlimit old{};
+  if (call[2] != 0 && !read_user(wanted, call[2])) return -EFAULT;
+  const long result = os::sys(SYS_prlimit64, 0, call[1], call[2] != 0 ? &wanted : nullptr, &old);
+  if (result != 0) return result;
+  if (call[2] != 0) for_each_other_process([&](pid_t other) { os::sys(SYS_prlimit64, other, call[1], &wanted, 0); });
+  return write_optional(call[3], old);
+}
+
+// Only a parent can move another process, and no process can join another's new session.
+long on_set_group(Call& call) {
+  return on_supervisor([call] {
+    const long result = call_directly(call);
+    if (call.number != SYS_setpgid || result != 0 || (call.integer(0) != 0 && call.integer(0) != family.root)) {
+      return result;
+    }
+    for (const Thread& thread : all_threads().subspan(1)) {
+      if (const pid_t pid = thread.pid; pid > 0) os::sys(SYS_setpgid, pid, os::sys(SYS_getpgid, 0));
+    }
+    return result;
+  });
+}
+
+long on_prctl(Call& call) {
+  switch (call.integer(0)) {
+    case PR_SET_PDEATHSIG:
+      if (static_cast<unsigned long>(call[1]) > kSignalCount) return -EINVAL;
+      family.parent_death_signal = call.integer(1);
+      return 0;
+    case PR_GET_PDEATHSIG: return write_user(call[1], family.parent_death_signal.load()) ? 0 : -EFAULT;
+    case PR_SET_CHILD_SUBREAPER: return on_supervisor([call] { return call_directly(call); });
+    case PR_SET_SYSCALL_USER_DISPATCH:
+      os::warn("the program cannot use Syscall User Dispatch, which the runtime needs for itself");
+      return -EINVAL;
+    case PR_SET_SECCOMP: note_seccomp_filter(); return on_opaque_call(call);
+    default: return pass(call);
+  }
+}
+
+long on_seccomp(Call& call) {
+  if (call[0] > SECCOMP_SET_MODE_FILTER || call[2] == 0) return pass(call);
+  if ((call[1] & SECCOMP_FILTER_FLAG_TSYNC) != 0) {
+    os::warn("a seccomp filter for all threads at once (TSYNC) is not supported once threads run");
+    return -EINVAL;
+  }
+  note_seccomp_filter();
+  return on_opaque_call(call);
+}
+
+}  // namespace nv::process

@@ -1,0 +1,78 @@
+// The calls through which the kernel reaches memory in ways that the gate's table cannot describe.
+#include <linux/futex.h>
+#include <sys/ioctl.h>
+
+#include "os/memory.h"
+#include "os/text.h"
+#include "process/calls/calls.h"
+#include "process/hooks.h"
+#include "process/memory/address_space.h"
+#include "process/signals/real.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+// A futex is known by its page, so the page must be the final one before anybody waits on it.
+void open_futex(long word) {
+  if (zone_in_use && os::kPersistentZone.contains(word)) {
+    hooks->futex_used(word);
+  } else {
+    allow_deferred_writes(ByteRange::sized(word, sizeof(uint32_t)));
+  }
+}
+
+}  // namespace
+
+long on_futex(Call& call) {
+  call[1] &= ~FUTEX_PRIVATE_FLAG;
+  const long operation = call[1] & FUTEX_CMD_MASK;
+  const auto among = [&](std::initializer_list<long> list) { return std::ranges::count(list, operation) != 0; };
+  timespec timeout{};
+  if (call[3] != 0 && among({FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_WAIT_REQUEUE_PI})) {
+    if (!read_user(timeout, call[3])) return -EFAULT;
+    call[3] = os::to_word(&timeout);
+  }
+  const bool has_second =
+      among({FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP, FUTEX_WAIT_REQUEUE_PI, FUTEX_CMP_REQUEUE_PI});
+  // A world stop can protect the word again while the call is on its way.
+  for (int attempt = 0;; ++attempt) {
+    open_futex(call[0]);
+    if (has_second) open_futex(call[4]);
+    const long result = pass(call);
+    if (result != -EFAULT || !zone_in_use || attempt == 8) {
+      // glibc takes any interruption of this one for a bug, since the kernel always restarts it.
+      const bool always_restarts = among({FUTEX_LOCK_PI, FUTEX_LOCK_PI2});
+      return always_restarts && was_interrupted(result) ? kRestartAlways : result;
+    }
+  }
+}
+
+long on_opaque_call(Call& call) {
+  if (zone_in_use) hooks->open_everything();
+  return pass(call);
+}
+
+long on_ioctl(Call& call) {
+  const auto request = static_cast<uint32_t>(call[1]);
+  if (_IOC_TYPE(request) == 'T') {
+    mirror_job_control();
+    return pass(call);
+  }
+  if (zone_in_use && os::kPersistentZone.contains(call[2])) {
+    hooks->open_buffer(ByteRange::sized(call[2], _IOC_SIZE(request) + 1), Access::kWrite);
+  }
+  return on_opaque_call(call);
+}
+
+long on_asynchronous_io(Call& call) {
+  if (zone_in_use) hooks->give_up_protection({}, "asynchronous I/O");
+  return pass(call);
+}
+
+long on_io_setup(Call& /*call*/) {
+  os::warn("io_setup is not supported once threads run: its context would belong to one thread");
+  return -ENOSYS;
+}
+
+}  // namespace nv::process

@@ -1,0 +1,78 @@
+// Opening a system call's buffers: the kernel answers EFAULT where the program would take a fault that we mend.
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <climits>
+
+#include "os/memory.h"
+#include "process/gate/table.h"
+#include "process/hooks.h"
+#include "process/memory/address_space.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+void open(long pointer, size_t size, Access access) {
+  if (pointer == 0 || size == 0) return;
+  // The kernel moves no more than this in one call.
+  const ByteRange range = ByteRange::sized(pointer, std::min<size_t>(size, INT_MAX));
+  if (os::kPersistentZone.contains(range.begin)) {
+    hooks->open_buffer(range, access);
+  } else if (access == Access::kWrite) {
+    allow_deferred_writes(range);
+  }
+}
+
+void open_vector(long pointer, size_t count, Access access) {
+  for (size_t i = 0; i < std::min<size_t>(count, IOV_MAX); ++i) {
+    iovec part{};
+    // Reading the array here also opens it.
+    if (!read_user(part, pointer + static_cast<long>(i * sizeof part))) return;
+    open(os::to_word(part.iov_base), part.iov_len, access);
+  }
+}
+
+void open_messages(long pointer, size_t count, bool is_array, Access access) {
+  for (size_t i = 0; i < std::min<size_t>(count, IOV_MAX); ++i, pointer += sizeof(mmsghdr)) {
+    msghdr message{};
+    if (!read_user(message, pointer)) return;
+    open(pointer, is_array ? sizeof(mmsghdr) : sizeof message, is_array ? Access::kWrite : access);
+    open(os::to_word(message.msg_name), message.msg_namelen, access);
+    open(os::to_word(message.msg_control), message.msg_controllen, access);
+    open_vector(os::to_word(message.msg_iov), message.msg_iovlen, access);
+  }
+}
+
+void open_buffer(const Call& call, const Buffer& buffer) {
+  const long pointer = call[buffer.pointer];
+  const bool counted = buffer.count != kNoArgument;
+  const size_t count = counted ? std::min<size_t>(call[buffer.count], UINT_MAX) : 1;
+  switch (buffer.shape) {
+    case Shape::kNone: return;
+    case Shape::kIn: return open(pointer, count * buffer.unit, Access::kRead);
+    case Shape::kOut: return open(pointer, count * buffer.unit, Access::kWrite);
+    case Shape::kVectorIn: return open_vector(pointer, count, Access::kRead);
+    case Shape::kVectorOut: return open_vector(pointer, count, Access::kWrite);
+    case Shape::kMessagesIn: return open_messages(pointer, count, counted, Access::kRead);
+    case Shape::kMessagesOut: return open_messages(pointer, count, counted, Access::kWrite);
+    case Shape::kOutSizedAt:
+      if (socklen_t size = 0; call[buffer.count] != 0 && read_user(size, call[buffer.count])) {
+        open(call[buffer.count], sizeof size, Access::kWrite);
+        open(pointer, size, Access::kWrite);
+      }
+      return;
+  }
+}
+
+}  // namespace
+
+void open_buffers(const Call& call, const Spec& spec) {
+  if (!zone_in_use && !has_deferred_writes) return;
+  hooks->begin_buffers();
+  for (const Buffer& buffer : spec.buffers) open_buffer(call, buffer);
+  if ((spec.traits & kDescribed) != 0) return;
+  for (const long argument : call.arguments) open(argument, kPageSize, Access::kWrite);
+}
+
+}  // namespace nv::process

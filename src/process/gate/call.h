@@ -1,0 +1,57 @@
+// A system call on its way through the gate.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+
+#include "os/clock.h"
+#include "os/range.h"
+
+namespace nv::process {
+
+// Results that never reach the program. They have the kernel's own values and meanings.
+constexpr long kRestartIfAsked = -512;  // Becomes EINTR unless the handler has SA_RESTART.
+constexpr long kRestartAlways = -513;   // The call had not begun.
+constexpr long kContextReplaced = -520;
+
+constexpr bool was_interrupted(long result) {
+  return result == -EINTR || result == kRestartIfAsked || result == kRestartAlways;
+}
+
+// A handler may rewrite it. The program's registers are kept elsewhere.
+struct Call {
+  long number = 0;
+  std::array<long, 6> arguments{};
+  ucontext_t* context = nullptr;  // Null if it came from a patched site.
+  bool internal = false;          // The C library made it for its own purposes.
+  Address site = 0;
+  Address stack = 0;
+
+  long& operator[](size_t index) { return arguments[index]; }
+  long operator[](size_t index) const { return arguments[index]; }
+  int integer(size_t index) const { return static_cast<int>(arguments[index]); }
+};
+
+template <class... Arguments>
+Call make_call(long number, Arguments... arguments) {
+  return {number, {os::to_word(arguments)...}, nullptr, true};
+}
+
+// Makes a call that cannot block and whose buffers are the runtime's own.
+inline long call_directly(const Call& call) {
+  return os::sys(call.number, call[0], call[1], call[2], call[3], call[4], call[5]);
+}
+
+// Makes the call as the program would: opens its buffers, lets the program's signals interrupt it, and hides
+// every other interruption.
+long pass(Call& call);
+
+// One attempt at a call that sleeps, with no buffer opened and no retry.
+long sleep_in(const Call& call);
+
+bool is_internal_site(Address site);
+// Whether the call is munmap, and the C library's allocator or thread stacks asked for it.
+bool is_internal_munmap(const Call& call);
+
+}  // namespace nv::process

@@ -1,0 +1,101 @@
+// The calls that need nothing but to be made. This file is compiled without vector registers, and calls no
+// function that is not, so that the gate need not save them.
+#include <linux/futex.h>
+
+#include "os/descriptors.h"
+#include "os/memory.h"
+#include "process/gate/entry.h"
+#include "process/gate/table.h"
+#include "process/life/supervisor.h"
+#include "process/memory/address_space.h"
+#include "process/safepoint.h"
+#include "process/signals/signalfd.h"
+
+namespace nv::process {
+
+NV_PER_THREAD GateFrame nv_gate_frame{};
+
+namespace {
+
+bool in_zone(long argument) { return os::kPersistentZone.contains(argument); }
+
+bool covers(const ByteRange& range, Address begin, size_t size) {
+  return range.contains(begin) && size <= range.end - begin;
+}
+
+bool buffers_are_open(const Spec& spec, const long* arguments) {
+  const bool deferring = has_deferred_writes.load(std::memory_order_relaxed);
+  if ((spec.traits & kIndirect) != 0 && (deferring || zone_in_use.load(std::memory_order_relaxed))) return false;
+  if ((spec.traits & kDescribed) == 0) {
+    return !deferring && std::none_of(arguments, arguments + 6, in_zone);
+  }
+  for (const Buffer& buffer : spec.buffers) {
+    if (buffer.shape == Shape::kNone) break;
+    const long pointer = arguments[buffer.pointer];
+    if (buffer.shape == Shape::kOutSizedAt && (in_zone(pointer) || in_zone(arguments[buffer.count]))) return false;
+    if (buffer.shape != Shape::kIn && deferring) return false;
+    if (!in_zone(pointer)) continue;
+    const size_t size = buffer.unit * (buffer.count == kNoArgument ? 1 : static_cast<size_t>(arguments[buffer.count]));
+    if (!covers(buffer.shape == Shape::kIn ? self.readable : self.writable, pointer, size)) return false;
+  }
+  return true;
+}
+
+bool is_plain_futex(const long* arguments) {
+  const long operation = arguments[1] & FUTEX_CMD_MASK;
+  const bool untimed = operation == FUTEX_WAKE || (operation == FUTEX_WAIT && arguments[3] == 0);
+  const bool absolute = operation == FUTEX_WAIT_BITSET && !in_zone(arguments[3]);
+  return (untimed || absolute) && !in_zone(arguments[0]) && !has_deferred_writes.load(std::memory_order_relaxed);
+}
+
+bool handler_would_pass(long number, const long* arguments) {
+  const bool no_signalfd = signalfd_count.load(std::memory_order_relaxed) == 0;
+  switch (number) {
+    case SYS_futex: return is_plain_futex(arguments);
+    case SYS_read: return no_signalfd;
+    case SYS_close:
+      return no_signalfd && static_cast<int>(arguments[0]) < os::lowest_kept_descriptor.load(std::memory_order_relaxed);
+    default: return false;
+  }
+}
+
+bool has_relative_timeout(const Spec& spec, const GateFrame& frame) {
+  if ((spec.traits & kMilliseconds) != 0) return static_cast<int>(frame.arguments[spec.timeout]) > 0;
+  return (spec.traits & kTimespec) != 0 && frame.number != SYS_futex;
+}
+
+long without_blocking(const GateFrame& frame) {
+  if (frame.number == SYS_getpid) return family.root.load(std::memory_order_relaxed);
+  if (frame.number == SYS_getppid && self.index != kMainThread) return family.parent.load(std::memory_order_relaxed);
+  return os::sys(frame.number, frame.arguments[0]);
+}
+
+}  // namespace
+
+[[gnu::flatten]] Rest nv_gate_fast() {
+  GateFrame& frame = nv_gate_frame;
+  const Spec& spec = spec_of(frame.number);
+  if ((spec.traits & kNeverBlocks) != 0) {
+    frame.result = without_blocking(frame);
+    return Rest::kNothing;
+  }
+  if ((spec.traits & kNeedsContext) != 0) return Rest::kTrap;
+  if (spec.handler != nullptr && !handler_would_pass(frame.number, frame.arguments)) return Rest::kEverything;
+
+  const bool is_futex = frame.number == SYS_futex;
+  const int synchronises = is_futex && frame.stub->internal ? 0 : spec.traits & (kWakes | kWaits);
+  if ((synchronises & self.interest) != 0 || self.busy != 0 || has_relative_timeout(spec, frame) ||
+      !buffers_are_open(spec, frame.arguments) || world_changes.load() != self.changes_seen ||
+      !try_enter_blocked()) {
+    return Rest::kEverything;
+  }
+  const long operation = frame.arguments[1];
+  if (is_futex) frame.arguments[1] &= ~FUTEX_PRIVATE_FLAG;
+  frame.result = nv_interruptible(frame.number, frame.arguments);
+  frame.arguments[1] = operation;
+  const bool behind = leave_blocked();
+  const bool must_acquire = (synchronises & kWaits) != 0 && acquires_wanted.load() != 0;
+  return behind || must_acquire || self.attention ? Rest::kFinish : Rest::kNothing;
+}
+
+}  // namespace nv::process

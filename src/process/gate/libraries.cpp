@@ -1,0 +1,52 @@
+// Telling the C library's own doings from the program's.
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <link.h>
+#include <sys/auxv.h>
+
+#include "process/gate/gate.h"
+#include "process/process.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+constinit ByteRange c_library;
+constinit ByteRange loader;
+constinit ByteRange syscall_function;
+constinit ByteRange munmap_function;
+
+int note_code(dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
+  for (const Elf64_Phdr& header : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+    if (header.p_type != PT_LOAD || (header.p_flags & PF_X) == 0) continue;
+    const ByteRange code = ByteRange::sized(object->dlpi_addr + header.p_vaddr, header.p_memsz);
+    if (code.contains(address_of(&gnu_get_libc_version))) c_library = code;
+    if (object->dlpi_addr == _r_debug.r_ldbase) loader = code;
+  }
+  return 0;
+}
+
+// Both functions are a few instructions around their one system call.
+ByteRange small_function(const char* name) {
+  return ByteRange::sized(address_of(dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5")), 48);
+}
+
+}  // namespace
+
+void locate_libraries() {
+  dl_iterate_phdr(note_code, nullptr);
+  syscall_function = small_function("syscall");
+  munmap_function = small_function("munmap");
+}
+
+bool in_c_library(Address address) { return c_library.contains(address) || loader.contains(address); }
+
+bool is_internal_site(Address site) { return in_c_library(site) && !syscall_function.contains(site); }
+
+bool is_internal_munmap(const Call& call) {
+  Address caller = 0;
+  return munmap_function.contains(call.site) && read_user(caller, static_cast<long>(call.stack)) &&
+         c_library.contains(caller);
+}
+
+}  // namespace nv::process

@@ -1,0 +1,99 @@
+// Making a call for the program, so that only the program's own signals seem to interrupt it.
+#include <linux/futex.h>
+
+#include "process/gate/entry.h"
+#include "process/gate/gate.h"
+#include "process/gate/table.h"
+#include "process/safepoint.h"
+#include "process/signals/delivery.h"
+#include "process/signals/real.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+// Keeps a relative timeout true across retries.
+class Countdown {
+ public:
+  Countdown(Call& call, const Spec& spec) : call_(call), spec_(spec) {
+    if ((spec.traits & kMilliseconds) != 0 && call.integer(spec.timeout) > 0) {
+      deadline_ = os::now() + std::chrono::milliseconds(call.integer(spec.timeout));
+    } else if ((spec.traits & kTimespec) != 0 && is_relative(call) && call[spec.timeout] != 0 &&
+               read_user(left_, call[spec.timeout])) {
+      deadline_ = os::now() + os::to_duration(left_);
+    }
+  }
+
+  void shorten() {
+    if (deadline_ == 0ns) return;
+    const Duration left = std::max<Duration>(deadline_ - os::now(), 0ns);
+    left_ = os::to_timespec(left);
+    call_[spec_.timeout] = (spec_.traits & kTimespec) != 0 ? os::to_word(&left_)
+                                                           : std::chrono::ceil<std::chrono::milliseconds>(left).count();
+  }
+
+ private:
+  static bool is_relative(const Call& call) {
+    if (call.number == SYS_futex) return (call[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
+    return call.number != SYS_clock_nanosleep || (call[1] & TIMER_ABSTIME) == 0;
+  }
+
+  Call& call_;
+  const Spec& spec_;
+  Duration deadline_{};
+  timespec left_{};
+};
+
+long attempt(const Call& call, const Spec& spec) {
+  open_buffers(call, spec);
+  return sleep_in(call);
+}
+
+bool was_cut_short(const Call& call, const Spec& spec, long result) {
+  return (spec.traits & kWritesAll) != 0 && result > 0 && result < call[2];
+}
+
+long settle(Call& call, long result, Countdown& countdown) {
+  const Spec& spec = spec_of(call.number);
+  long written = 0;
+  // Only a handler of ours sets `attention`, so an EINTR without it is the kernel's own, as after SIGSTOP.
+  while (self.busy == 0 && self.attention && (was_interrupted(result) || was_cut_short(call, spec, result)) &&
+         !claim_signal()) {
+    if (result > 0) {
+      written += result;
+      call[1] += result;
+      call[2] -= result;
+    }
+    countdown.shorten();
+    result = attempt(call, spec);
+  }
+  return written == 0 ? result : written + std::max(result, 0L);
+}
+
+}  // namespace
+
+long sleep_in(const Call& call) {
+  // The runtime itself called the C library. It may hold locks, so this is no safepoint.
+  if (self.busy != 0) {
+    return os::sys_retrying(call.number, call[0], call[1], call[2], call[3], call[4], call[5]);
+  }
+  const Unmasked unmasked;
+  while (!try_enter_blocked()) os::sys(SYS_sched_yield);
+  const long result = nv_interruptible(call.number, call.arguments.data());
+  if (leave_blocked()) catch_up();
+  return result;
+}
+
+long pass(Call& call) {
+  const Spec& spec = spec_of(call.number);
+  Countdown countdown(call, spec);
+  return settle(call, attempt(call, spec), countdown);
+}
+
+long finish_passing(Call& call, long result) {
+  if (call.number == SYS_futex) call[1] &= ~FUTEX_PRIVATE_FLAG;
+  Countdown countdown(call, spec_of(call.number));
+  return settle(call, result, countdown);
+}
+
+}  // namespace nv::process

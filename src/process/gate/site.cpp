@@ -1,0 +1,58 @@
+#include "process/gate/site.h"
+
+#include <cstring>
+
+namespace nv::process {
+namespace {
+
+constexpr uint8_t kLoadEax = 0xb8;
+constexpr uint8_t kCompareEax = 0x3d;
+constexpr uint8_t kRexW = 0x48;
+
+int32_t immediate_at(const uint8_t* bytes) {
+  int32_t value = 0;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
+// The length of a ModRM byte with its SIB byte and displacement.
+size_t operand_size(const uint8_t* modrm) {
+  const int mode = modrm[0] >> 6;
+  const int base = modrm[0] & 7;
+  if (mode == 3) return 1;
+  const bool has_sib = base == 4;
+  const bool absolute = mode == 0 && (has_sib ? (modrm[1] & 7) == 5 : base == 5);
+  return 1 + (has_sib ? 1 : 0) + (mode == 1 ? 1 : mode == 2 || absolute ? 4 : 0);
+}
+
+// Code cannot be decoded backwards, so this rules out each way in which 0xb8 and a small 32-bit number can be the
+// end of a longer instruction. A load or store through them is not one: it would have faulted, since their base
+// register, rax, held the call's number.
+bool starts_instruction(const uint8_t* load) {
+  const uint8_t before = load[-1];
+  const bool is_prefix = (before & 0xf0) == 0x40 || before == 0x66;
+  const bool is_lea = before == 0x8d || load[-2] == 0x8d;
+  const bool is_movabs = (load[-5] & 0xf8) == kRexW && (load[-4] & 0xf8) == kLoadEax;
+  if (is_prefix || is_lea || is_movabs) return false;
+  for (size_t distance = 1; distance <= 6; ++distance) {
+    const uint8_t* opcode = load - distance;
+    const bool takes_immediate = *opcode == 0xc7 || *opcode == 0x81 || *opcode == 0x69 || *opcode == 0xf7;
+    if (takes_immediate && operand_size(opcode + 1) == distance) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<SiteShape> recognise_site(const uint8_t* site, long number) {
+  const uint8_t* after = site + kSyscallSize;
+  if (after[0] == kRexW && after[1] == kCompareEax) return SiteShape{Form::kCompare64, immediate_at(after + 2), 6};
+  if (after[0] == kCompareEax) return SiteShape{Form::kCompare32, immediate_at(after + 1), 5};
+  const uint8_t* load = site - kJumpSize;
+  if (load[0] == kLoadEax && immediate_at(load + 1) == number && starts_instruction(load)) {
+    return SiteShape{Form::kLoad, 0, 0};
+  }
+  return std::nullopt;
+}
+
+}  // namespace nv::process

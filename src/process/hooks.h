@@ -1,0 +1,63 @@
+// How the layers above learn what the program does. The defaults do nothing.
+#pragma once
+
+#include "os/range.h"
+#include "process/threads.h"
+
+namespace nv::process {
+
+enum class Access : uint8_t { kRead, kWrite };
+
+// Unless it says otherwise, a hook runs on the thread that it concerns, on a runtime stack, with the program's
+// signals deferred.
+class Hooks {
+ public:
+  // Memory in this range is left as it is when the runtime wakes.
+  virtual ByteRange owned_range() { return {}; }
+
+  // In the creator, and then first thing in the child.
+  virtual void thread_spawning(ThreadIndex /*child*/) {}
+  virtual void thread_started() {}
+  virtual void thread_exiting() {}
+
+  // Around system calls that can wake another thread, or wait for one; see Interest.
+  virtual void release() {}
+  virtual void acquire() {}
+
+  // For addresses in os::kPersistentZone. Returns whether the access can now be tried again.
+  virtual bool fault(Address /*address*/, Access /*access*/) { return false; }
+  // The kernel is about to use these buffers, and would answer EFAULT where the program would fault.
+  virtual void begin_buffers() {}
+  virtual void open_buffer(ByteRange /*range*/, Access /*access*/) {}
+  // The kernel may follow pointers that the gate cannot see, during this call.
+  virtual void open_everything() {}
+  // The kernel or the program will do `what` to the memory at any time from now on. An empty range is all of it.
+  virtual void give_up_protection(ByteRange /*range*/, const char* /*what*/) {}
+  // The kernel is about to wait on or wake a word of that memory.
+  virtual void futex_used(Address /*word*/) {}
+
+  // See follow_credentials().
+  virtual void wake_background_thread() {}
+
+  // After each WorldStop, before the thread runs any of the program's code.
+  virtual void resumed() {}
+
+  // Before the world stops, while it is stopped, and then on both sides.
+  virtual void before_fork() {}
+  virtual void copy_for_fork() {}
+  virtual void after_fork(bool /*in_child*/) {}
+
+  virtual void before_exec() {}
+  virtual void exec_failed() {}
+
+  // In the thread that exits, while the others still run; then on the supervisor, once they are gone.
+  virtual void program_exiting() {}
+  virtual void program_exited() {}
+
+ protected:
+  ~Hooks() = default;
+};
+
+NV_EXTERN Hooks* hooks;
+
+}  // namespace nv::process

@@ -1,0 +1,53 @@
+#include "process/life/backtrace.h"
+
+#include <dlfcn.h>
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+
+#include "os/range.h"
+#include "os/text.h"
+
+namespace nv::process {
+namespace {
+
+constexpr int kMaxFrames = 48;
+
+template <class Function>
+bool load(void* library, const char* name, Function*& function) {
+  function = reinterpret_cast<Function*>(dlsym(library, name));
+  return function != nullptr;
+}
+
+}  // namespace
+
+void print_backtrace(const ucontext_t& context) {
+  void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+  decltype(&unw_init_local2) start = nullptr;
+  decltype(&unw_step) step = nullptr;
+  decltype(&unw_get_reg) read_register = nullptr;
+  decltype(&unw_get_proc_name) function_name = nullptr;
+  if (library == nullptr || !load(library, "_ULx86_64_init_local2", start) || !load(library, "_ULx86_64_step", step) ||
+      !load(library, "_ULx86_64_get_reg", read_register) || !load(library, "_ULx86_64_get_proc_name", function_name)) {
+    return;
+  }
+  unw_context_t registers{};
+  registers.uc_mcontext = context.uc_mcontext;
+  unw_cursor_t cursor;
+  if (start(&cursor, &registers, UNW_INIT_SIGNAL_FRAME) != 0) return;
+  for (int frame = 0; frame < kMaxFrames; ++frame) {
+    unw_word_t address = 0;
+    read_register(&cursor, UNW_REG_IP, &address);
+    os::Text line = os::Text::of("  #", frame, " ", os::Hex{address});
+    char name[256];
+    if (unw_word_t offset = 0; function_name(&cursor, name, sizeof name, &offset) == 0) {
+      line.add(" ", &name[0], "+", os::Hex{offset});
+    }
+    if (Dl_info object{}; dladdr(at(address), &object) != 0) {
+      line.add(" (", object.dli_fname, "+", os::Hex{address - address_of(object.dli_fbase)}, ")");
+    }
+    os::print_line(line);
+    if (step(&cursor) <= 0) break;
+  }
+}
+
+}  // namespace nv::process

@@ -1,0 +1,196 @@
+#include "process/life/children.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "process/calls/calls.h"
+#include "process/calls/cpu_time.h"
+#include "process/life/death.h"
+#include "process/life/supervisor.h"
+#include "process/signals/queues.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+constexpr pid_t kReserved = -1;
+
+constinit std::atomic<pid_t> adopted[4096];
+constinit std::atomic<size_t> adopted_used{0};
+// Changes whenever a child of the program's may have something to report.
+constinit os::FutexWord child_events{0};
+
+struct Report {
+  long result;
+  siginfo_t info;
+  rusage usage;
+
+  bool is_news() const { return result == 0 && info.si_pid != 0; }
+  bool is_death() const { return is_news() && info.si_code <= CLD_DUMPED; }
+};
+
+Report poll_child(int type, long id, int options) {
+  Report report{};
+  report.result = os::sys(SYS_waitid, type, id, &report.info, options | WNOHANG, &report.usage);
+  return report;
+}
+
+std::span<std::atomic<pid_t>> adoptions() { return {adopted, adopted_used.load()}; }
+
+Thread* find_worker(pid_t pid) {
+  for (Thread& thread : all_threads().subspan(1)) {
+    if (thread.pid == pid) return &thread;
+  }
+  return nullptr;
+}
+
+bool reap(Thread& worker) {
+  if (!worker.registered) return false;
+  const Report report = poll_child(P_PID, worker.pid, WEXITED | __WALL);
+  if (!report.is_news()) return true;
+  account_for_reaped_thread(report.usage);
+  if (worker.life != Life::kExited) {
+    ask_for_end(report.info.si_code == CLD_EXITED ? Ending{Ending::kAbandon, report.info.si_status}
+                                                  : Ending{Ending::kSignal, report.info.si_status});
+  }
+  worker.pid = 0;
+  worker.registered = false;
+  worker.interrupted = false;
+  worker.life = Life::kFree;
+  return true;
+}
+
+Report poll_programs_children(int type, long id, int options) {
+  if (type == P_PID && find_worker(static_cast<pid_t>(id)) != nullptr) return {-ECHILD, {}, {}};
+  const bool one_child = type == P_PID || type == P_PIDFD;
+  Report report = poll_child(type, id, options | (one_child ? static_cast<int>(__WALL) : 0));
+  const long group = type == P_PGID && id == 0 ? os::sys(SYS_getpgid, 0) : id;
+  for (const std::atomic<pid_t>& child : adoptions()) {
+    if (one_child || report.is_news() || (report.result != 0 && report.result != -ECHILD)) break;
+    if (child <= 0 || (type == P_PGID && os::sys(SYS_getpgid, child.load()) != group)) continue;
+    if (const Report own = poll_child(P_PID, child, options | __WALL); own.result == 0) report = own;
+  }
+  return report;
+}
+
+Report collect_child(int type, long id, int options, bool route_signals) {
+  const Report report = poll_programs_children(type, id, options);
+  // As with the kernel, the child's SIGCHLD is pending by the time that the wait returns. Its signal is known
+  // for what it is only while the child is on the list.
+  if (route_signals) route_pending_signals();
+  if (report.is_death() && (options & WNOWAIT) == 0) {
+    for (std::atomic<pid_t>& child : adoptions()) {
+      if (child == report.info.si_pid) child = 0;
+    }
+  }
+  return report;
+}
+
+int wait_status(const siginfo_t& info) {
+  switch (info.si_code) {
+    case CLD_EXITED: return W_EXITCODE(info.si_status, 0);
+    case CLD_KILLED: return info.si_status;
+    case CLD_DUMPED: return info.si_status | WCOREFLAG;
+    case CLD_CONTINUED: return __W_CONTINUED;
+    default: return W_STOPCODE(info.si_status);
+  }
+}
+
+Report await_child(int type, long id, int options) {
+  options &= ~static_cast<int>(__WALL | __WCLONE | __WNOTHREAD);
+  for (;;) {
+    const uint32_t events = child_events;
+    const Report report = on_supervisor([=] { return collect_child(type, id, options, true); });
+    if (report.result != 0 || report.is_news() || (options & WNOHANG) != 0) return report;
+    Call sleep = make_call(SYS_futex, &child_events, 0, events);
+    // A child's news comes before an interruption by its own SIGCHLD.
+    if (const long result = pass(sleep); was_interrupted(result) && child_events == events) return {result, {}, {}};
+  }
+}
+
+}  // namespace
+
+std::atomic<pid_t>* reserve_adoption() {
+  for (size_t index = 0; index < std::size(adopted); ++index) {
+    if (pid_t expected = 0; !adopted[index].compare_exchange_strong(expected, kReserved)) continue;
+    size_t used = adopted_used;
+    while (used <= index && !adopted_used.compare_exchange_weak(used, index + 1)) {
+    }
+    return &adopted[index];
+  }
+  return nullptr;
+}
+
+void forget_children() {
+  for (std::atomic<pid_t>& child : adoptions()) child = 0;
+}
+
+bool reap_workers() {
+  for (;;) {
+    const Report dead = poll_child(P_ALL, 0, WEXITED | WNOWAIT | static_cast<int>(__WCLONE));
+    if (!dead.is_news()) return true;
+    Thread* worker = find_worker(dead.info.si_pid);
+    if (worker != nullptr && reap(*worker)) continue;
+    // This child is not ours to reap yet, and it hides those behind it.
+    bool settled = true;
+    for (Thread& thread : all_threads().subspan(1)) {
+      if (thread.life != Life::kFree) settled &= reap(thread);
+    }
+    return settled;
+  }
+}
+
+void signal_workers(int signal) {
+  for (const Thread& thread : all_threads().subspan(1)) {
+    if (const pid_t pid = thread.pid; pid > 0) os::sys(SYS_kill, pid, signal);
+  }
+}
+
+void end_workers() {
+  // A worker may start another just before it is killed.
+  for (bool found = true; std::exchange(found, false);) {
+    signal_workers(SIGKILL);
+    for (Thread& thread : all_threads().subspan(1)) {
+      const pid_t pid = thread.pid.exchange(0);
+      if (pid <= 0) continue;
+      os::sys(SYS_kill, pid, SIGKILL);
+      os::sys_retrying(SYS_wait4, pid, nullptr, __WALL, nullptr);
+      thread.life = Life::kFree;
+      found = true;
+    }
+  }
+}
+
+void route_child_signal(const siginfo_t& info) {
+  // A worker's own signal comes from its exit, and may be read after it has been reaped.
+  const bool is_adopted = std::ranges::any_of(adoptions(), [&](auto& child) { return child == info.si_pid; });
+  if (info.si_signo == SIGCHLD ? find_worker(info.si_pid) != nullptr : !is_adopted) return;
+  const Action action = peek_action(SIGCHLD);
+  if (action.handler == kIgnore || (action.flags & SA_NOCLDWAIT) != 0) {
+    while (collect_child(P_ALL, 0, WEXITED, false).is_news()) {
+    }
+  }
+  ++child_events;
+  os::futex_wake(child_events);
+  siginfo_t signal = info;
+  signal.si_signo = SIGCHLD;
+  const bool unwanted = info.si_code > CLD_DUMPED && (action.flags & SA_NOCLDSTOP) != 0;
+  if (action.handler != kIgnore && !unwanted) post_signal(signal, nullptr, Caller::kBackgroundThread);
+}
+
+long on_wait(Call& call) {
+  if (call.number == SYS_waitid) {
+    const Report report = await_child(call.integer(0), call.integer(1), call.integer(3));
+    if (report.result != 0) return report.result;
+    return write_optional(call[2], report.info) | write_optional(call[4], report.usage);
+  }
+  const pid_t pid = call.integer(0);
+  if ((call.integer(2) & (WEXITED | WNOWAIT)) != 0) return -EINVAL;
+  const int type = pid > 0 ? P_PID : pid == -1 ? P_ALL : P_PGID;
+  const Report report = await_child(type, std::abs(long{pid}), call.integer(2) | WEXITED);
+  if (!report.is_news()) return report.result;
+  const long result = write_optional(call[1], wait_status(report.info)) | write_optional(call[3], report.usage);
+  return result != 0 ? result : report.info.si_pid;
+}
+
+}  // namespace nv::process

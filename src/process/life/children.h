@@ -1,0 +1,28 @@
+// The first process's children: the workers, which the program must not see, and the program's own.
+//
+// Workers end with kSupervisorSignal and not SIGCHLD, which hides them from an ordinary wait. What a worker forks
+// becomes a child of the first process too, so that any thread can wait for it. Until it calls exec, such an
+// adopted child has the worker's exit signal, and must be waited for by name.
+#pragma once
+
+#include <csignal>
+
+#include "process/threads.h"
+
+namespace nv::process {
+
+// A cell for the kernel to write an adopted child's pid to, or null if there are too many.
+std::atomic<pid_t>* reserve_adoption();
+void forget_children();
+
+// The rest run on the supervisor.
+
+// Frees the slots of threads that exited. Any other death asks for the end of the program. Returns false if some
+// must be looked at again shortly.
+bool reap_workers();
+void signal_workers(int signal);
+// Kills and reaps them all.
+void end_workers();
+void route_child_signal(const siginfo_t& info);
+
+}  // namespace nv::process

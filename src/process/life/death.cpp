@@ -1,0 +1,119 @@
+#include "process/life/death.h"
+
+#include <sys/resource.h>
+
+#include "os/text.h"
+#include "process/calls/calls.h"
+#include "process/hooks.h"
+#include "process/life/backtrace.h"
+#include "process/life/children.h"
+#include "process/life/supervisor.h"
+#include "process/memory/sharing.h"
+#include "process/signals/real.h"
+
+namespace nv::process {
+namespace {
+
+constexpr SignalSet kCrashes = (kFaults & ~bit(SIGTRAP)) | bit(SIGABRT);
+
+constinit std::atomic<Ending> ending{};
+constinit std::atomic<bool> main_stopped{false};
+constinit std::atomic<bool> crash_reported{false};
+
+[[noreturn]] void raise_fatally(int signal) {
+  set_real_action(signal, {});
+  os::sys(SYS_tkill, os::sys(SYS_gettid), signal);
+  set_real_mask(~bit(signal));
+  // The first process of a PID namespace is immune to its own signals.
+  os::exit_process(128 + signal);
+}
+
+// The backtrace needs the C library, whose locks the crash may have left held. The timer ends a hang in there with
+// the same signal.
+void report_crash(int signal, const ucontext_t& context) {
+  if (crash_reported.exchange(true)) {
+    os::sleep_for(3s);
+    return;
+  }
+  os::warn("thread ", self.thread->pid.load(), " crashed with SIG", sigabbrev_np(signal), " at ",
+           os::Hex{static_cast<uint64_t>(context.uc_mcontext.gregs[REG_RIP])});
+  if (self.busy != 0) return;
+  sigevent event{};
+  event.sigev_signo = signal == SIGSEGV || signal == SIGSYS ? SIGABRT : signal;
+  set_real_action(event.sigev_signo, {});
+  int timer = 0;
+  const itimerspec limit{{}, os::to_timespec(3s)};
+  if (os::sys(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) != 0) return;
+  os::sys(SYS_timer_settime, timer, 0, &limit, nullptr);
+  set_real_mask(kAsynchronous & ~bit(event.sigev_signo));
+  self.busy = 1;
+  print_backtrace(context);
+}
+
+}  // namespace
+
+void ask_for_end(Ending wanted) {
+  Ending none{};
+  ending.compare_exchange_strong(none, wanted);
+}
+
+void end_program_if_asked() {
+  const Ending asked = ending;
+  if (asked.kind == Ending::kNone) return;
+  end_workers();
+  if (asked.kind == Ending::kSignal) {
+    // The thread that died has left the core that matters.
+    const rlimit no_core{};
+    os::sys(SYS_setrlimit, RLIMIT_CORE, &no_core);
+    raise_fatally(asked.value);
+  }
+  if (asked.kind == Ending::kExit) {
+    Thread& main = thread_table[kMainThread];
+    main.interrupted = false;
+    interrupt(main);
+    // One that is in a handler of ours stops when that returns, and until then does nothing of the program's.
+    for (int round = 0; round < 20 && !main_stopped; ++round) os::sleep_for(100us);
+    hooks->program_exited();
+  }
+  os::exit_process(asked.value);
+}
+
+void stop_if_program_ends() {
+  if (ending.load().kind == Ending::kNone) return;
+  if (self.index == kMainThread) main_stopped = true;
+  self.thread->activity = Activity::kBlocked;
+  os::sleep_for_ever();
+}
+
+void end_program(Ending wanted) {
+  set_real_mask(kAsynchronous);
+  ask_for_end(wanted);
+  if (self.index == kMainThread) main_stopped = true;
+  self.thread->activity = Activity::kBlocked;
+  wake_supervisor();
+  os::sleep_for_ever();
+}
+
+long on_exit_program(Call& call) {
+  // Two threads may call exit at once.
+  static constinit std::atomic<pid_t> exiting{0};
+  if (exiting.exchange(family.root) == family.root) {
+    const Blocked blocked;
+    os::sleep_for_ever();
+  }
+  hooks->program_exiting();
+  end_program({Ending::kExit, call.integer(0)});
+}
+
+void die_by(int signal, const ucontext_t* context) {
+  if (context != nullptr && (bit(signal) & kCrashes) != 0) report_crash(signal, *context);
+  exclude_holes_from_core();
+  raise_fatally(signal);
+}
+
+void reset_ending() {
+  ending = Ending{};
+  main_stopped = crash_reported = false;
+}
+
+}  // namespace nv::process

@@ -1,0 +1,29 @@
+// The end of the whole program.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cstdint>
+
+namespace nv::process {
+
+struct Ending {
+  enum Kind : int { kNone, kExit, kAbandon, kSignal } kind;  // Only kExit is a clean one.
+  int value;                                                 // The status or the signal.
+};
+
+// The first request wins.
+void ask_for_end(Ending ending);
+// On the supervisor: if there is a request, ends every thread and then the first process.
+void end_program_if_asked();
+// In the handler of a poke: the main thread cannot be killed apart from the supervisor, so it stops here.
+void stop_if_program_ends();
+
+[[noreturn]] void end_program(Ending ending);
+
+// The calling thread dies by the signal, and the program with it. A crash prints a backtrace of `context`.
+[[noreturn]] void die_by(int signal, const ucontext_t* context);
+
+void reset_ending();
+
+}  // namespace nv::process

@@ -1,0 +1,135 @@
+// The supervisor makes the call. If it succeeds, the kernel ends the main thread, and with it every worker. If it
+// fails, nothing has been disturbed.
+#include "process/life/exec.h"
+
+#include <fcntl.h>
+#include <linux/prctl.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <climits>
+
+#include "os/text.h"
+#include "process/calls/calls.h"
+#include "process/hooks.h"
+#include "process/life/children.h"
+#include "process/life/supervisor.h"
+#include "process/signals/queues.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+// The caller's memory may be out of the supervisor's sight, so everything is copied here.
+struct Request {
+  char path[PATH_MAX];
+  char* pointers[1 << 18];
+  char strings[6 * kMiB];  // The most that the kernel accepts.
+  size_t pointers_used;
+  size_t strings_used;
+};
+
+// What a new program inherits from the thread that starts it.
+struct Inheritance {
+  SignalSet mask;
+  bool no_new_privileges;
+  long priority;
+  cpu_set_t affinity;
+};
+
+constinit os::Lock request_lock;
+constinit Request request;
+NV_PER_THREAD bool filtered = false;
+
+// Returns the index of the first pointer, or an error.
+long copy_vector(long vector) {
+  const size_t first = request.pointers_used;
+  for (long string = 1; string != 0; vector += sizeof string) {
+    string = 0;
+    if (vector != 0 && !read_user(string, vector)) return -EFAULT;
+    if (request.pointers_used == std::size(request.pointers)) return -E2BIG;
+    char* copy = request.strings + request.strings_used;
+    request.pointers[request.pointers_used++] = string == 0 ? nullptr : copy;
+    if (string == 0) break;
+    const long length = read_user_string(copy, sizeof request.strings - request.strings_used, string);
+    if (length < 0) return length;
+    request.strings_used += length + 1;
+  }
+  return static_cast<long>(first);
+}
+
+long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
+  if (inherited.no_new_privileges) os::sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  os::sys(SYS_sched_setaffinity, 0, sizeof inherited.affinity, &inherited.affinity);
+  os::sys(SYS_setpriority, PRIO_PROCESS, 0, 20 - inherited.priority);
+  os::sys(SYS_prctl, PR_SET_PDEATHSIG, family.parent_death_signal.load());
+  // Until the call returns no thread runs, so the only signals of ours to come are from those that have exited.
+  while (std::ranges::any_of(all_threads().subspan(1), [](auto& each) { return each.life == Life::kExited; })) {
+    reap_workers();
+    os::sleep_for(100us);
+  }
+  route_pending_signals();
+  // Our handler cannot run on this thread, so what the new program will not block is ignored or fatal meanwhile.
+  std::array<Action, kSignalCount + 1> ours{};
+  for (int signal = 1; signal <= kSignalCount; ++signal) {
+    const Action wanted{is_set_to_ignore(signal) ? kIgnore : kDefault, 0, 0, 0};
+    os::sys(SYS_rt_sigaction, signal, &wanted, &ours[signal], sizeof wanted.mask);
+  }
+  const SignalSet mask = set_real_mask(inherited.mask);
+  const long result = call_directly(call);
+  set_real_mask(mask);
+  for (int signal = 1; signal <= kSignalCount; ++signal) set_real_action(signal, ours[signal]);
+  watch_parent();
+  return result;
+}
+
+long copy_and_exec(const Call& call) {
+  request.pointers_used = request.strings_used = 0;
+  const long length = read_user_string(request.path, sizeof request.path, call[1]);
+  if (length < 0) return length == -E2BIG ? -ENAMETOOLONG : length;
+  const long arguments = copy_vector(call[2]);
+  const long environment = arguments < 0 ? arguments : copy_vector(call[3]);
+  if (environment < 0) return environment;
+  // A search along PATH fails many times, and should not disturb the store each time.
+  if (length != 0 && os::sys(SYS_faccessat, call[0], &request.path[0], F_OK) == -ENOENT) return -ENOENT;
+
+  Inheritance inherited{self.thread->mask, os::sys(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1,
+                        os::sys(SYS_getpriority, PRIO_PROCESS, 0), {}};
+  os::sys(SYS_sched_getaffinity, 0, sizeof inherited.affinity, &inherited.affinity);
+  const Call copy = make_call(SYS_execveat, call[0], &request.path[0], &request.pointers[arguments],
+                              &request.pointers[environment], call[4]);
+  hooks->before_exec();
+  long result = 0;
+  {
+    const WorldStop stop(Caller::kProgramThread);
+    result = on_supervisor([copy, inherited] { return exec_on_supervisor(copy, inherited); });
+  }
+  hooks->exec_failed();
+  return result;
+}
+
+}  // namespace
+
+long on_exec(Call& call) {
+  if (filtered) {
+    os::warn("exec is refused: the new program would escape the seccomp filter that this thread installed");
+    return -EPERM;
+  }
+  if (call.number == SYS_execve) call.arguments = {AT_FDCWD, call[0], call[1], call[2], 0};
+  {
+    const Blocked blocked;
+    request_lock.lock();
+  }
+  const long result = copy_and_exec(call);
+  request_lock.unlock();
+  return result;
+}
+
+void note_seccomp_filter() { filtered = true; }
+
+void reset_exec() {
+  request_lock.reset();
+  filtered = false;
+}
+
+}  // namespace nv::process

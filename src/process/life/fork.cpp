@@ -1,0 +1,143 @@
+// fork and vfork. A forked child gets a private copy of memory, and is an ordinary process with the runtime asleep.
+#include <sched.h>
+
+#include "os/descriptors.h"
+#include "os/text.h"
+#include "process/calls/calls.h"
+#include "process/calls/cpu_time.h"
+#include "process/gate/entry.h"
+#include "process/gate/gate.h"
+#include "process/hooks.h"
+#include "process/life/children.h"
+#include "process/life/death.h"
+#include "process/life/exec.h"
+#include "process/life/supervisor.h"
+#include "process/life/thread.h"
+#include "process/memory/change.h"
+#include "process/memory/sharing.h"
+#include "process/signals/delivery.h"
+#include "process/signals/frames.h"
+#include "process/signals/signalfd.h"
+#include "process/signals/timers.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+constexpr long kIdFlags = CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
+
+// Makes a worker's child the first process's, and notes its pid before it can run.
+class Adoption {
+ public:
+  Adoption() : cell_(self.index == kMainThread ? nullptr : reserve_adoption()) {}
+
+  bool possible() const { return self.index == kMainThread || cell_ != nullptr; }
+  long flags(long asked) const {
+    return (asked & ~kIdFlags) | (cell_ != nullptr ? CLONE_PARENT | CLONE_PARENT_SETTID : 0);
+  }
+  void* cell() const { return cell_; }
+  long finish(const Call& call, long pid) const {
+    if (pid < 0 && cell_ != nullptr) *cell_ = 0;
+    if (pid > 0 && (call[0] & CLONE_PARENT_SETTID) != 0) write_optional(call[2], static_cast<pid_t>(pid));
+    return pid;
+  }
+
+ private:
+  std::atomic<pid_t>* cell_;
+};
+
+// The child leaves by sigreturn, which sets all of this at once.
+void set_childs_context(ucontext_t& context, const Call& call, SignalSet mask) {
+  *reinterpret_cast<SignalSet*>(&context.uc_sigmask) = mask;
+  context.uc_stack = alternate_stack();
+  if (call[1] != 0) context.uc_mcontext.gregs[REG_RSP] = call[1];
+}
+
+void fall_asleep(const Call& call) {
+  set_childs_context(*call.context, call, self.thread->mask);
+  undo_patches();
+  make_signalfds_real();
+  os::close_kept_descriptors();
+  hooks->after_fork(true);
+  ForkCopy::restore_protections();
+  hand_back_actions(false);
+  // The kernel will not change the alternate stack of a thread that is on it.
+  call_on_stack(self.gate_stack, [&] { os::sys(SYS_sigaltstack, &call.context->uc_stack, nullptr); });
+
+  awake = false;
+  os::set_abandon_hook(nullptr);
+  reset_threads();
+  self.thread = &thread_table[self.index = kMainThread];
+  self.interest = 0;
+  self.readable = self.writable = {};
+  acquires_wanted = 0;
+  reset_address_space();
+  reset_safepoints();
+  reset_signal_queues();
+  reset_delivery();
+  reset_supervisor();
+  reset_ending();
+  reset_exec();
+  reset_cpu_time();
+  forget_children();
+  forget_timers();
+
+  if ((call[0] & CLONE_CHILD_SETTID) != 0) *at<pid_t>(call[3]) = static_cast<pid_t>(os::sys(SYS_getpid));
+  if ((call[0] & CLONE_CHILD_CLEARTID) != 0) os::sys(SYS_set_tid_address, call[3]);
+}
+
+long fork_program(const Call& call) {
+  const Adoption adoption;
+  if (!adoption.possible()) return -EAGAIN;
+  hooks->before_fork();
+  const WorldStop stop(Caller::kProgramThread);
+  hooks->copy_for_fork();
+  const WithoutRseq without_rseq;
+  ForkCopy copy;
+  long pid = copy.make();
+  if (pid == 0) pid = os::sys(SYS_clone, adoption.flags(call[0]), 0, adoption.cell(), 0, call[4]);
+  if (pid == 0) {
+    copy.install();
+    fall_asleep(call);
+  } else {
+    hooks->after_fork(false);
+  }
+  copy.discard();
+  return pid == 0 ? 0 : adoption.finish(call, pid);
+}
+
+// The child borrows this thread's process, patched sites included, until it calls exec or exits.
+long borrow_process(const Call& call) {
+  const Adoption adoption;
+  if (!adoption.possible()) return -EAGAIN;
+  hooks->begin_buffers();
+  ucontext_t context{};
+  std::memcpy(&context, call.context, offsetof(ucontext_t, uc_sigmask));
+  set_childs_context(context, call, self.thread->mask);
+  context.uc_stack = {nullptr, SS_DISABLE, 0};
+  context.uc_mcontext.gregs[REG_RAX] = 0;
+  const auto child = [](void* resumed) {
+    hand_back_actions(true);
+    nv_resume(static_cast<ucontext_t*>(resumed));
+  };
+  const Blocked blocked;
+  self.bypass = true;
+  const long pid = nv_clone(adoption.flags(call[0]), self.gate_stack, adoption.cell(), child, &context);
+  self.bypass = false;
+  return adoption.finish(call, pid);
+}
+
+}  // namespace
+
+long on_clone(Call& call) {
+  if (call.number != SYS_clone) call.arguments = {SIGCHLD | (call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0)};
+  if ((call[0] & CLONE_THREAD) != 0) return spawn_thread(call);
+  const bool shares_memory = (call[0] & CLONE_VM) != 0;
+  if ((call[0] & (CLONE_PIDFD | CLONE_FILES | CLONE_SIGHAND)) != 0 || (shares_memory && (call[0] & CLONE_VFORK) == 0)) {
+    os::warn("clone with the flags ", os::Hex{static_cast<uint64_t>(call[0])}, " is not supported once threads run");
+    return -EINVAL;
+  }
+  return shares_memory ? borrow_process(call) : fork_program(call);
+}
+
+}  // namespace nv::process

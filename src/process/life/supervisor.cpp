@@ -1,0 +1,222 @@
+#include "process/life/supervisor.h"
+
+#include <linux/prctl.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "os/memory.h"
+#include "os/text.h"
+#include "process/gate/entry.h"
+#include "process/life/children.h"
+#include "process/life/death.h"
+#include "process/process.h"
+#include "process/signals/queues.h"
+#include "process/signals/timers.h"
+
+namespace nv::process {
+
+constinit Family family;
+
+namespace {
+
+// A signal to the group reaches the first process within microseconds of a worker.
+constexpr Duration kGroupSignalSpread = 100ms;
+
+struct Mailbox {
+  os::Lock lock;
+  os::FutexWord waiting;
+  void (*job)(void*);
+  alignas(16) std::byte data[512];
+};
+
+// A signal that a worker received from outside. It counts unless the first process got one from the same sender.
+struct StraySignal {
+  std::atomic<pid_t> sender_plus_one;
+  pid_t direct_sender_plus_one;
+  Duration due;
+};
+
+constinit std::atomic<pid_t> supervisor_id{0};
+constinit Mailbox mailbox{};
+constinit StraySignal strays[kSignalCount + 1] = {};
+
+constinit bool has_background_thread = false;
+constinit Call credentials_call;
+constinit os::FutexWord credentials_waiting{0};
+
+void serve_mailbox() {
+  if (mailbox.waiting == 0) return;
+  mailbox.job(mailbox.data);
+  mailbox.waiting = 0;
+  os::futex_wake(mailbox.waiting);
+}
+
+bool route_one_signal(Duration timeout) {
+  const SignalSet all = ~SignalSet{0};
+  const timespec limit = os::to_timespec(timeout);
+  siginfo_t info{};
+  if (os::sys(SYS_rt_sigtimedwait, &all, &info, &limit, sizeof all) <= 0) return false;
+  route_signal(info);
+  return true;
+}
+
+// Returns how long it is until the next is due.
+Duration route_strays() {
+  Duration next = os::kForever;
+  for (int signal = 1; signal <= kSignalCount; ++signal) {
+    StraySignal& stray = strays[signal];
+    if (stray.sender_plus_one == 0) continue;
+    if (stray.due == 0ns) stray.due = os::now() + kGroupSignalSpread;
+    if (os::now() < stray.due) {
+      next = kGroupSignalSpread;
+      continue;
+    }
+    route_pending_signals();
+    stray.due = 0ns;
+    siginfo_t info{};
+    info.si_signo = signal;
+    info.si_pid = stray.sender_plus_one.exchange(0) - 1;
+    if (info.si_pid + 1 != stray.direct_sender_plus_one) post_signal(info, nullptr, Caller::kBackgroundThread);
+  }
+  return next;
+}
+
+void check_parent() {
+  const auto parent = static_cast<pid_t>(os::sys(SYS_getppid));
+  if (family.parent.exchange(parent) == parent || family.parent_death_signal == 0) return;
+  os::sys(SYS_kill, family.root.load(), family.parent_death_signal.load());
+}
+
+[[noreturn]] void supervise() {
+  watch_parent();
+  for (;;) {
+    const bool reaped_all = reap_workers();
+    end_program_if_asked();
+    serve_mailbox();
+    const Duration timeout = route_strays();
+    route_one_signal(reaped_all ? timeout : 1ms);
+  }
+}
+
+// The new thread starts with every signal blocked, and keeps them so.
+pid_t start_thread(void (*run)()) {
+  constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
+  const Address stack = address_of(os::map_private(kRuntimeStackSize));
+  os::sys(SYS_mprotect, stack, kPageSize, PROT_NONE);
+  const SignalSet mask = set_real_mask(~SignalSet{0});
+  const auto entry = [](void* function) {
+    os::sys(SYS_prctl, PR_SET_NAME, "nvthreads");
+    reinterpret_cast<void (*)()>(function)();
+    for (;;) os::sys(SYS_exit, 0);
+  };
+  const long id = nv_clone(kFlags, stack + kRuntimeStackSize, nullptr, entry, reinterpret_cast<void*>(run));
+  set_real_mask(mask);
+  if (os::failed(id)) os::fatal("cannot start a thread of the runtime (see ulimit -u): ", os::Errno{id});
+  return static_cast<pid_t>(id);
+}
+
+}  // namespace
+
+void watch_parent() {
+  os::sys(SYS_prctl, PR_SET_PDEATHSIG, kSupervisorSignal);
+  check_parent();
+}
+
+void route_signal(const siginfo_t& info) {
+  if (info.si_signo == kSupervisorSignal && info.si_code == SI_TKILL) return;
+  // The kernel announces the death of our parent as if that had sent the signal.
+  if (info.si_signo == kSupervisorSignal && info.si_code == SI_USER && info.si_pid == family.parent &&
+      os::sys(SYS_getppid) != family.parent) {
+    return check_parent();
+  }
+  if ((info.si_signo == SIGCHLD || info.si_signo == kSupervisorSignal) && info.si_code > 0) {
+    return route_child_signal(info);
+  }
+  if (info.si_code <= 0) strays[info.si_signo].direct_sender_plus_one = info.si_pid + 1;
+  post_signal(info, timer_target(info), Caller::kBackgroundThread);
+}
+
+void route_pending_signals() {
+  while (route_one_signal(0ns)) {
+  }
+}
+
+void report_signal_to_worker(const siginfo_t& info) {
+  strays[info.si_signo].sender_plus_one = info.si_pid + 1;
+  wake_supervisor();
+}
+
+void lock_as_supervisor(os::Lock& lock) {
+  while (!lock.try_lock_for(10ms)) {
+    reap_workers();
+    end_program_if_asked();
+  }
+}
+
+void wake_supervisor() {
+  while (os::sys(SYS_tgkill, family.root.load(), supervisor_id.load(), kSupervisorSignal) == -EAGAIN) os::sleep_for(1ms);
+}
+
+void run_on_supervisor(void (*job)(void*), void* data, size_t size) {
+  if (size > sizeof mailbox.data) os::fatal("a request of ", size, " bytes does not fit the supervisor's mailbox");
+  const os::Locked locked(mailbox.lock);
+  mailbox.job = job;
+  std::memcpy(mailbox.data, data, size);
+  mailbox.waiting = 1;
+  wake_supervisor();
+  while (mailbox.waiting != 0) os::futex_wait(mailbox.waiting, 1);
+  std::memcpy(data, mailbox.data, size);
+}
+
+void repeat_on_runtime_threads(const Call& call) {
+  on_supervisor([call] { return call_directly(call), watch_parent(), 0; });
+  if (!has_background_thread) return;
+  const Blocked blocked;
+  credentials_call = call;
+  credentials_waiting = 1;
+  hooks->wake_background_thread();
+  while (credentials_waiting != 0) os::futex_wait(credentials_waiting, 1);
+}
+
+void follow_credentials() {
+  if (credentials_waiting == 0) return;
+  call_directly(credentials_call);
+  credentials_waiting = 0;
+  os::futex_wake(credentials_waiting);
+}
+
+void stop_program(int signal) {
+  on_supervisor([signal] {
+    signal_workers(SIGSTOP);
+    // The real signal, so that the shell sees the right one, and an orphaned job goes on.
+    Action ours{};
+    const Action stop{};
+    os::sys(SYS_rt_sigaction, signal, &stop, &ours, sizeof ours.mask);
+    os::sys(SYS_tgkill, family.root.load(), supervisor_id.load(), signal);
+    set_real_mask(set_real_mask(~bit(signal)));
+    set_real_action(signal, ours);
+    signal_workers(SIGCONT);
+    return 0;
+  });
+}
+
+void start_supervisor() {
+  family.parent = static_cast<pid_t>(os::sys(SYS_getppid));
+  supervisor_id = start_thread(supervise);
+}
+
+void start_background_thread(void (*run)()) {
+  on_supervisor([run] { return start_thread(run); });
+  has_background_thread = true;
+}
+
+void reset_supervisor() {
+  mailbox.lock.reset();
+  mailbox.waiting = 0;
+  family.parent_death_signal = 0;
+  has_background_thread = false;
+  credentials_waiting = 0;
+  for (StraySignal& stray : strays) stray.sender_plus_one = 0;
+}
+
+}  // namespace nv::process

@@ -1,0 +1,57 @@
+// The supervisor: a real thread in the first process. It takes the signals sent to the program's pid, reaps the
+// threads' processes, makes the calls that only the first process can make, and ends the program.
+//
+// Any thread can be killed at any moment, and the supervisor must then end the rest, so it never waits for a
+// thread without also watching for that.
+#pragma once
+
+#include <csignal>
+#include <cstring>
+
+#include "os/futex.h"
+#include "process/gate/call.h"
+#include "process/safepoint.h"
+
+namespace nv::process {
+
+struct Family {
+  std::atomic<pid_t> root;    // The pid that the program sees.
+  std::atomic<pid_t> parent;  // The first process's.
+  std::atomic<int> parent_death_signal;
+};
+NV_EXTERN Family family;
+
+void start_supervisor();
+void wake_supervisor();
+void reset_supervisor();
+
+// Runs a job that does not block. Its captures are copied, and any pointer among them is meaningless there.
+void run_on_supervisor(void (*job)(void*), void* data, size_t size);
+template <class Job>
+auto on_supervisor(Job job) {
+  struct Request {
+    Job job;
+    decltype(job()) result;
+  } request{job, {}};
+  run_on_supervisor([](void* data) { static_cast<Request*>(data)->result = static_cast<Request*>(data)->job(); },
+                    &request, sizeof request);
+  return request.result;
+}
+
+// Has the supervisor and the background thread make a call that changes credentials.
+void repeat_on_runtime_threads(const Call& call);
+
+// Stops every thread, and returns once the program has been continued.
+void stop_program(int signal);
+
+// From a handler: someone sent a signal to a worker's pid, or to the whole group.
+void report_signal_to_worker(const siginfo_t& info);
+
+// On the supervisor only.
+void route_signal(const siginfo_t& info);
+void route_pending_signals();
+void lock_as_supervisor(os::Lock& lock);
+// After credentials change, which clears it.
+void watch_parent();
+
+}  // namespace nv::process

@@ -1,0 +1,175 @@
+#include "process/life/thread.h"
+
+#include <linux/futex.h>
+#include <linux/prctl.h>
+#include <sched.h>
+#include <sys/rseq.h>
+
+#include "os/memory.h"
+#include "os/text.h"
+#include "process/calls/calls.h"
+
+#include "process/gate/gate.h"
+#include "process/hooks.h"
+#include "process/life/death.h"
+#include "process/life/supervisor.h"
+#include "process/memory/address_space.h"
+#include "process/memory/change.h"
+#include "process/signals/delivery.h"
+#include "process/signals/frames.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+struct Rseq {
+  long area;
+  long size;
+  long signature;
+};
+
+constinit std::atomic<uint32_t> live_threads{0};
+NV_PER_THREAD Rseq registered_rseq{};
+// The kernel clears this word only for a thread that shares its memory, so we do it.
+NV_PER_THREAD long tid_address = 0;
+
+long change_rseq(int flags) {
+  const auto [area, size, signature] = registered_rseq;
+  return area == 0 ? 0 : os::sys(SYS_rseq, area, size, flags, signature);
+}
+
+void mark_owner_dead(long word_address) {
+  uint32_t value = 0;
+  if (!read_user(value, word_address)) return;
+  const std::atomic_ref word(*at<uint32_t>(word_address));
+  while ((value & FUTEX_TID_MASK) == static_cast<uint32_t>(self.thread->pid)) {
+    if (!word.compare_exchange_weak(value, (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED)) continue;
+    // The kernel itself hands a priority-inheriting lock on when this process ends, and refuses this wake.
+    if ((value & FUTEX_WAITERS) != 0) os::sys(SYS_futex, word_address, FUTEX_WAKE, 1);
+    return;
+  }
+}
+
+// The kernel would walk the list too late: once the tid word is clear, the stack that holds it may be reused.
+void release_robust_mutexes() {
+  long head_address = 0;
+  size_t size = 0;
+  robust_list_head head{};
+  os::sys(SYS_get_robust_list, 0, &head_address, &size);
+  if (head_address == 0 || !read_user(head, head_address)) return;
+  os::sys(SYS_set_robust_list, nullptr, sizeof head);
+  long entry = os::to_word(head.list.next) & ~1L;
+  for (int count = 0; entry != head_address && count < ROBUST_LIST_LIMIT; ++count) {
+    long next = 0;
+    if (!read_user(next, entry)) return;
+    mark_owner_dead(entry + head.futex_offset);
+    entry = next & ~1L;
+  }
+}
+
+void become_thread(Thread& slot, const Call& call) {
+  self.thread = &slot;
+  self.index = slot.index();
+  self.interest = 0;
+  self.readable = self.writable = {};
+  registered_rseq = {};
+  tid_address = (call[0] & CLONE_CHILD_CLEARTID) != 0 ? call[3] : 0;
+  slot.pid = static_cast<pid_t>(os::sys(SYS_getpid));
+  tie_to_first_process();
+  if (const long result = open_gate(); result != 0) os::fatal("cannot start a thread's gate: ", os::Errno{result});
+  reset_delivery();
+  disable_alternate_stack();
+  count(config::Counter::kThreads);
+  hooks->thread_started();
+  leave_blocked();
+  catch_up();
+  if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], slot.pid.load());
+  // Signals may have been queued for it, or for the process, before it had a pid.
+  self.attention = true;
+  call.context->uc_mcontext.gregs[REG_RSP] = call[1];
+}
+
+}  // namespace
+
+WithoutRseq::WithoutRseq() { change_rseq(RSEQ_FLAG_UNREGISTER); }
+WithoutRseq::~WithoutRseq() { change_rseq(0); }
+
+void tie_to_first_process() {
+  if (self.index == kMainThread) return;
+  os::sys(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+  if (os::sys(SYS_getppid) != family.root) os::exit_process(1);
+}
+
+void adopt_main_thread() {
+  Thread& main = *self.thread;
+  family.root = main.pid = static_cast<pid_t>(os::sys(SYS_getpid));
+  main.life = Life::kLive;
+  live_threads = 1;
+  const long thread_pointer = os::to_word(__builtin_thread_pointer());
+  if (os::sys(SYS_prctl, PR_GET_TID_ADDRESS, &tid_address) != 0) {
+    // Where glibc has kept the id on x86-64 since 2.10.
+    constexpr long kTidOffset = 0x2d0;
+    tid_address = *at<pid_t>(thread_pointer + kTidOffset) == main.pid ? thread_pointer + kTidOffset : 0;
+  }
+  // Registering an area again fails with EBUSY if the size is the one that it has.
+  registered_rseq = {};
+  for (long size = 32; __rseq_size != 0 && size <= 256 && registered_rseq.area == 0; size += 32) {
+    const Rseq guess{thread_pointer + __rseq_offset, size, RSEQ_SIG};
+    if (os::sys(SYS_rseq, guess.area, size, 0, guess.signature) == -EBUSY) registered_rseq = guess;
+  }
+}
+
+long spawn_thread(Call& call) {
+  constexpr long kKept = CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_IO;
+  if (call[1] == 0) return -EINVAL;
+  Thread* slot = claim_thread();
+  if (slot == nullptr) return -EAGAIN;
+  slot->mappings_seen = own_mappings_seen();
+  slot->mask = self.thread->mask.load();
+  hooks->thread_spawning(slot->index());
+  ++live_threads;
+
+  // Every worker is a child of the main thread, which lives as long as the first process.
+  const long flags = (call[0] & kKept) | CLONE_CHILD_SETTID | (self.index == kMainThread ? kSupervisorSignal : CLONE_PARENT);
+  long pid = 0;
+  {
+    const WithoutRseq without_rseq;
+    pid = os::sys(SYS_clone, flags, 0, call[2], &slot->pid, call[4]);
+    if (pid == 0) become_thread(*slot, call);
+  }
+  if (pid > 0) {
+    slot->pid = static_cast<pid_t>(pid);
+    slot->registered = true;
+  } else if (pid < 0) {
+    --live_threads;
+    slot->life = Life::kFree;
+  }
+  return pid;
+}
+
+long on_exit_thread(Call& call) {
+  set_real_mask(kAsynchronous);
+  if (--live_threads == 0) return on_exit_program(call);
+  hooks->thread_exiting();
+  release_robust_mutexes();
+  change_rseq(RSEQ_FLAG_UNREGISTER);
+  abandon_signals();
+  if (tid_address != 0 && write_user(tid_address, pid_t{0})) os::sys(SYS_futex, tid_address, FUTEX_WAKE, 1);
+  progress.notify();
+  if (self.index != kMainThread) os::exit_process(0);
+  self.thread->activity = Activity::kBlocked;
+  os::sleep_for_ever();
+}
+
+long on_set_tid_address(Call& call) {
+  tid_address = call[0];
+  return self.thread->pid;
+}
+
+long on_rseq(Call& call) {
+  const long result = call_directly(call);
+  if (result == 0) registered_rseq = (call[2] & RSEQ_FLAG_UNREGISTER) != 0 ? Rseq{} : Rseq{call[0], call[1], call[3]};
+  return result;
+}
+
+}  // namespace nv::process

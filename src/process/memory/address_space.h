@@ -1,0 +1,40 @@
+// Keeping the threads' address spaces alike.
+//
+// Additions travel lazily: a thread applies them when it faults or enters the gate. A removal of access has
+// reached every running thread before its call returns, and a sleeping thread applies it before it runs again.
+#pragma once
+
+#include <atomic>
+
+#include "os/range.h"
+#include "process/per_thread.h"
+
+namespace nv::process {
+
+// Whether a layer above has memory in os::kPersistentZone that the kernel cannot simply use.
+NV_EXTERN std::atomic<bool> zone_in_use;
+// Whether some writable private file mapping is still read-only, to spare copying it.
+NV_EXTERN std::atomic<bool> has_deferred_writes;
+
+// Applies the changes that other threads have made. Returns whether there were any.
+bool catch_up_mappings();
+
+// Makes such mappings really writable in the range. Returns whether there were any.
+bool allow_deferred_writes(ByteRange range);
+
+// For a layer above that has mapped its memory anew: repeats what the program did to it with mprotect.
+void repeat_protections();
+
+// Zeroed, sparse memory that all threads share and a forked child copies, whether or not the runtime is awake.
+// `address` is 0, or a place that must be free. Returns the address or an error.
+long map_shared(Address address, size_t size);
+// Gives the pages of such memory back, so that they read as zeros.
+void discard_shared(ByteRange range);
+
+// For patching: whether the range is executable, read-only, and each thread's own copy of a file.
+bool is_private_code(ByteRange range);
+// Shared memory that is executable and that only write_code() changes. Returns 0 if there is none to be had.
+Address map_code_near(Address near, size_t size);
+bool write_code(Address address, const void* bytes, size_t size);
+
+}  // namespace nv::process

@@ -1,0 +1,62 @@
+// Changing the address space, for the files of this folder.
+#pragma once
+
+#include "os/file.h"
+#include "process/memory/mapping_table.h"
+#include "process/per_thread.h"
+
+namespace nv::process {
+
+// The backing of all private writable memory, at offsets equal to addresses. It has holes wherever no entry of
+// the table uses it.
+NV_EXTERN os::Immortal<os::File> memfd;
+NV_EXTERN MappingTable mappings;
+
+// Whether a removal must reach the other threads before the call returns.
+enum class Removal : uint8_t {
+  kStrict,
+  // The C library is freeing memory, which no correct program touches again. It is enough that threads unmap it
+  // before the addresses come to hold something else.
+  kLazy,
+};
+
+// Holds the table's lock, with the calling thread up to date. Its end waits for the threads that must follow.
+// The caller makes each change in its own process first, so the kernel does the checking.
+class AddressSpaceChange {
+ public:
+  AddressSpaceChange();
+  ~AddressSpaceChange();
+  AddressSpaceChange(const AddressSpaceChange&) = delete;
+  AddressSpaceChange& operator=(const AddressSpaceChange&) = delete;
+
+  // Records that the range now holds `mapping`, and frees what the memfd held there unless `keep_contents`.
+  void record(Mapping mapping, Removal removal = Removal::kStrict, bool keep_contents = false);
+  void record_protection(Mapping& entry, int protection, bool copy_on_write);
+  // Whatever the calling thread maps next may be used at once by threads that still have something else there.
+  void await_lazy_removals();
+  // Waits until every thread, asleep or not, has applied this change.
+  void await_everyone() { everyone_ = true; }
+
+ private:
+  uint64_t stamp(ByteRange range);
+
+  uint64_t awaited_ = 0;
+  bool everyone_ = false;
+};
+
+// Maps the entry in the calling process. Returns the address or an error.
+long apply_mapping(const Mapping& mapping);
+
+// The oldest change that some thread has yet to apply, less one.
+uint64_t seen_by_everyone();
+uint64_t own_mappings_seen();
+
+// Copies what a mapping of the calling process holds into the memfd, leaving out pages of zeros.
+long copy_into_memfd(ByteRange range, Address to, bool anonymous);
+
+// Moves copy-on-write file pages into the memfd, where writes to them reach every thread.
+bool move_into_memfd(ByteRange range);
+
+void reset_address_space();
+
+}  // namespace nv::process

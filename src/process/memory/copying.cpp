@@ -1,0 +1,98 @@
+// Moving private memory into the memfd.
+#include "os/memory.h"
+#include "os/text.h"
+#include "os/touched_pages.h"
+#include "process/memory/address_space.h"
+#include "process/memory/change.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+
+constinit std::atomic<bool> has_deferred_writes{false};
+
+namespace {
+
+// Large enough that a program that writes all of a file mapping stops the other threads rarely.
+constexpr size_t kDeferredChunk = 2 * kMiB;
+
+// Pages of a file mapping that lie past the file's end cannot be read.
+bool holds_data(Address page) {
+  char first = 0;
+  return read_user(first, static_cast<long>(page)) && !os::is_zero(at(page), kPageSize);
+}
+
+// The first step leaves the pages read-only, so that nobody writes before all have let go of the file's pages.
+bool copy_deferred(ByteRange range) {
+  AddressSpaceChange change;
+  bool found = false;
+  for (Address next = range.begin; next < range.end && mappings.has_room();) {
+    const std::span<Mapping> rest = mappings.overlapping({next, range.end});
+    const auto entry = std::ranges::find_if(rest, &Mapping::defers_writes);
+    if (entry == rest.end()) break;
+    found = true;
+    Mapping moved = *entry;
+    moved.range = moved.range & range;
+    next = moved.range.end;
+    if (moved.backing == Backing::kMemfd) {
+      change.await_lazy_removals();
+      continue;
+    }
+    moved.backing = Backing::kMemfd;
+    moved.from_file = true;
+    moved.source = 0;
+    moved.offset = moved.range.begin;
+    memfd->zero(moved.range);
+    os::sys(SYS_mprotect, moved.range.begin, moved.range.size(), moved.real_protection() | PROT_READ);
+    long result = copy_into_memfd(moved.range, moved.range.begin, false);
+    if (!os::failed(result)) result = apply_mapping(moved);
+    if (os::failed(result)) os::fatal("cannot copy a private file mapping: ", os::Errno{result});
+    change.record(moved, Removal::kStrict, true);
+  }
+  return found;
+}
+
+}  // namespace
+
+long copy_into_memfd(ByteRange range, Address to, bool anonymous) {
+  os::TouchedPages touched;
+  for (Address begin = range.begin; begin < range.end; begin += kPageSize) {
+    Address end = begin;
+    while (end < range.end && (!anonymous || touched.contains(end)) && holds_data(end)) end += kPageSize;
+    const long result = memfd->write_at(at(begin), end - begin, to + (begin - range.begin));
+    if (os::failed(result)) return result;
+    begin = end;
+  }
+  return 0;
+}
+
+bool move_into_memfd(ByteRange range) {
+  if (!copy_deferred(range)) return false;
+  AddressSpaceChange change;
+  if (!mappings.has_room()) return false;
+  for (Mapping& entry : mappings.isolate(range)) {
+    if (entry.backing != Backing::kMemfd || !entry.copy_on_write) continue;
+    os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.protection);
+    change.record_protection(entry, entry.protection, false);
+  }
+  mappings.tidy(range);
+  has_deferred_writes = std::ranges::any_of(mappings.all(), &Mapping::defers_writes);
+  return true;
+}
+
+bool allow_deferred_writes(ByteRange range) {
+  if (!has_deferred_writes) return false;
+  ByteRange wanted;
+  {
+    const AddressSpaceChange change;
+    for (const Mapping& entry : mappings.overlapping(range)) {
+      if (!entry.defers_writes()) continue;
+      const ByteRange chunks =
+          entry.range & ByteRange{align_down(range.begin, kDeferredChunk), align_up(range.end, kDeferredChunk)};
+      wanted = {wanted.empty() ? chunks.begin : wanted.begin, chunks.end};
+    }
+  }
+  if (!wanted.empty()) move_into_memfd(wanted);
+  return !wanted.empty();
+}
+
+}  // namespace nv::process

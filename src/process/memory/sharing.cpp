@@ -1,0 +1,211 @@
+#include "process/memory/sharing.h"
+
+#include <linux/prctl.h>
+#include <sys/resource.h>
+
+#include "os/line_reader.h"
+#include "os/text.h"
+#include "process/hooks.h"
+#include "process/memory/address_space.h"
+#include "process/memory/map_calls.h"
+
+extern "C" [[gnu::visibility("hidden")]] const char nv_per_thread_begin[], nv_per_thread_end[];
+
+namespace nv::process {
+namespace {
+
+constexpr size_t kAddressSpaceSize = size_t{1} << 47;
+constexpr size_t kLargestMainStack = kGiB;
+constexpr size_t kStackGuard = kMiB;
+
+struct Found {
+  Mapping mapping;
+  bool anonymous;
+  bool touched;
+  bool is_stack;
+};
+
+// A line of smaps that starts a mapping: "begin-end rwxp offset device inode path".
+Found parse_mapping(std::string_view line) {
+  Found found{};
+  found.mapping.range.begin = os::take_number(line, 16);
+  os::take_until(line, '-');
+  found.mapping.range.end = os::take_number(line, 16);
+  os::take_until(line, ' ');
+  const std::string_view access = os::take_until(line, ' ');
+  os::take_until(line, ' ');
+  os::take_until(line, ' ');
+  const bool has_inode = os::take_number(line) != 0;
+  const bool is_private = access[3] == 'p';
+  const bool kernels_own = !has_inode && line.find("[v") != std::string_view::npos;
+  found.mapping.protection = (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0) |
+                             (access[2] == 'x' ? PROT_EXEC : 0);
+  found.anonymous = is_private && !has_inode && !kernels_own;
+  found.is_stack = line.ends_with("[stack]");
+  const bool moves = found.anonymous || (is_private && access[1] == 'w');
+  found.mapping.backing = moves ? Backing::kMemfd : Backing::kInherited;
+  found.mapping.from_file = moves && has_inode;
+  found.mapping.copy_on_write = is_private && !moves;
+  return found;
+}
+
+void find_mappings(os::Array<Found>& found) {
+  os::LineReader reader("/proc/self/smaps");
+  if (!reader.is_open()) os::fatal("cannot start threads without /proc: /proc/self/smaps is unreadable");
+  while (const std::optional<std::string_view> line = reader.next()) {
+    const size_t space = line->find(' ');
+    if (space == 0 || space == std::string_view::npos) continue;
+    if ((*line)[space - 1] != ':') {
+      found.push_back(parse_mapping(*line));
+    } else if (line->starts_with("Anonymous:") || line->starts_with("Swap:")) {
+      found.back().touched |= !line->ends_with(" 0 kB");
+    } else if (line->starts_with("VmFlags:")) {
+      found.back().mapping.wipe_on_fork = line->find(" wf") != std::string_view::npos;
+      found.back().mapping.drop_on_fork = line->find(" dc") != std::string_view::npos;
+    }
+  }
+}
+
+// A stack in the memfd cannot grow, so it gets at once all that it may have.
+Address stack_bottom(ByteRange stack, Address previous_end) {
+  rlimit limit{};
+  os::sys(SYS_getrlimit, RLIMIT_STACK, &limit);
+  const Address lowest = stack.end - align_down(std::min<size_t>(limit.rlim_cur, kLargestMainStack), kPageSize);
+  return std::min(stack.begin, std::max(lowest, previous_end + kStackGuard));
+}
+
+void share(const Found& found, ByteRange range, Address begin) {
+  if (range.empty()) return;
+  Mapping mapping = found.mapping;
+  mapping.range = {begin, range.end};
+  mapping.offset = begin;
+  // A large file mapping is copied when it is written, unless it has been written already.
+  if (mapping.from_file && !found.touched && range.size() > kMiB) {
+    mapping.backing = Backing::kInherited;
+    mapping.copy_on_write = has_deferred_writes = true;
+    mapping.from_file = false;
+    apply_mapping(mapping);
+  }
+  // The table is itself among what moves, so it must not change between the copy and the mmap.
+  mappings.put(mapping);
+  if (mapping.backing != Backing::kMemfd) return;
+  long result = 0;
+  if (found.touched || !found.anonymous) {
+    if ((mapping.protection & PROT_READ) == 0) os::sys(SYS_mprotect, range.begin, range.size(), PROT_READ);
+    result = copy_into_memfd(range, range.begin, found.anonymous);
+  }
+  if (!os::failed(result)) result = apply_mapping(mapping);
+  if (os::failed(result)) os::fatal("cannot share memory with threads (see ulimit -v): ", os::Errno{result});
+}
+
+// The kernel reads /proc/PID/cmdline and environ from anonymous memory only, so it is pointed at a copy.
+void keep_command_line_visible() {
+  const os::ProcessStatus status(0);
+  const ByteRange strings{status[48], status[51]};
+  if (strings.empty() || status[49] != status[50]) return;
+  auto* copy = static_cast<char*>(os::map_private(strings.size()));
+  os::sys(SYS_madvise, copy, strings.size(), MADV_DOFORK);
+  std::memcpy(copy, at(strings.begin), strings.size());
+  const Address split = address_of(copy) + (status[49] - strings.begin);
+  const prctl_mm_map map{status[26], status[27], status[45], status[46], status[47],
+                         static_cast<Address>(os::sys(SYS_brk, 0)), status[28], address_of(copy), split, split,
+                         address_of(copy) + strings.size(), nullptr, 0, UINT32_MAX};
+  if (os::sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map, 0) != 0) os::unmap_private(copy, strings.size());
+}
+
+}  // namespace
+
+void share_memory() {
+  rlimit file_size{};
+  os::sys(SYS_getrlimit, RLIMIT_FSIZE, &file_size);
+  if (file_size.rlim_cur < kAddressSpaceSize) {
+    os::fatal("cannot start threads under a file size limit (ulimit -f): their memory is one sparse file");
+  }
+  if (const long result = memfd->create_in_memory("nvthreads", kAddressSpaceSize); os::failed(result)) {
+    os::fatal("cannot create the threads' memory (memfd_create): ", os::Errno{result});
+  }
+  keep_command_line_visible();
+  note_program_break();
+  os::ScopedArray<Found> all;
+  find_mappings(all);
+
+  const ByteRange per_thread{address_of(nv_per_thread_begin), address_of(nv_per_thread_end)};
+  Address previous_end = 0;
+  for (const Found& found : all) {
+    const ByteRange range = found.mapping.range;
+    if (os::kPrivateZone.contains(range.begin) || hooks->owned_range().contains(range.begin) ||
+        range.end > kAddressSpaceSize) {
+      continue;
+    }
+    if (range.overlaps(per_thread)) {
+      share(found, {range.begin, per_thread.begin}, range.begin);
+      share(found, {per_thread.end, range.end}, per_thread.end);
+    } else {
+      share(found, range, found.is_stack ? stack_bottom(range, previous_end) : range.begin);
+    }
+    previous_end = range.end;
+  }
+}
+
+long ForkCopy::make() {
+  const AddressSpaceChange change;
+  pieces_.reserve(mappings.all().size());
+  os::sys(SYS_madvise, pieces_.begin(), pieces_.capacity_in_bytes(), MADV_DOFORK);
+  for (const Mapping& entry : mappings.all()) {
+    if (entry.is_mapped() && entry.drop_on_fork) pieces_.push_back({entry.range, nullptr, PROT_NONE});
+    if (entry.backing != Backing::kMemfd || entry.drop_on_fork) continue;
+    auto* copy = static_cast<std::byte*>(os::map_private(entry.range.size()));
+    pieces_.push_back({entry.range, copy, entry.protection});
+    os::sys(SYS_madvise, copy, entry.range.size(), MADV_DOFORK);
+    if (entry.wipe_on_fork) {
+      os::sys(SYS_madvise, copy, entry.range.size(), MADV_WIPEONFORK);
+    } else if (const long result = memfd->read_sparse(copy, entry.range); os::failed(result)) {
+      return result;
+    }
+  }
+  return 0;
+}
+
+void ForkCopy::install() const {
+  for (const auto& [range, copy, protection] : pieces_) {
+    const long result = copy == nullptr ? os::sys(SYS_munmap, range.begin, range.size())
+                                        : os::sys(SYS_mremap, copy, range.size(), range.size(),
+                                                  MREMAP_MAYMOVE | MREMAP_FIXED, range.begin);
+    if (os::failed(result)) {
+      os::warn("a forked child cannot take its copy of memory: ", os::Errno{result});
+      os::exit_process(1);
+    }
+    if (copy != nullptr && protection != (PROT_READ | PROT_WRITE)) {
+      os::sys(SYS_mprotect, range.begin, range.size(), protection);
+    }
+  }
+}
+
+void ForkCopy::restore_protections() {
+  for (const Mapping& entry : mappings.all()) {
+    if (entry.defers_writes() || (entry.is_mapped() && os::kPersistentZone.contains(entry.range.begin))) {
+      os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.protection);
+    }
+  }
+}
+
+void ForkCopy::discard() {
+  for (const Piece& piece : pieces_) {
+    if (piece.copy != nullptr) os::unmap_private(piece.copy, piece.range.size());
+  }
+  pieces_.release();
+}
+
+void exclude_holes_from_core() {
+  for (const Mapping& entry : mappings.all()) {
+    if (entry.backing != Backing::kMemfd) continue;
+    for (Address next = entry.range.begin; next < entry.range.end;) {
+      ByteRange data = memfd->next_data({next, entry.range.end});
+      if (data.empty()) data = {entry.range.end, entry.range.end};
+      if (data.begin - next >= 64 * kKiB) os::sys(SYS_madvise, next, data.begin - next, MADV_DONTDUMP);
+      next = data.end;
+    }
+  }
+}
+
+}  // namespace nv::process

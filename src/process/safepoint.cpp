@@ -1,0 +1,111 @@
+#include "process/safepoint.h"
+
+#include "process/hooks.h"
+#include "process/memory/address_space.h"
+#include "process/signals/real.h"
+
+namespace nv::process {
+
+constinit std::atomic<uint64_t> world_changes{0};
+constinit os::Event progress;
+
+namespace {
+
+constinit os::Lock stop_lock;
+// Odd while the world is stopped.
+constinit os::FutexWord stops{0};
+NV_PER_THREAD uint32_t stops_seen = 0;
+NV_PER_THREAD bool stopping = false;
+
+void send_poke(const Thread& thread) {
+  const pid_t pid = thread.pid;
+  if (pid <= 0) return;
+  // A real-time signal is refused while the user's queue is full.
+  while (os::sys(SYS_tgkill, pid, pid, kPokeSignal) == -EAGAIN) os::sleep_for(1ms);
+}
+
+void enter_blocked() {
+  self.thread->activity = Activity::kBlocked;
+  progress.notify();
+}
+
+}  // namespace
+
+bool poke(Thread& thread) {
+  Activity found = Activity::kRunning;
+  if (thread.activity.compare_exchange_strong(found, Activity::kPoked)) send_poke(thread);
+  return found != Activity::kBlocked;
+}
+
+void interrupt(Thread& thread) {
+  if (!thread.interrupted.exchange(true)) send_poke(thread);
+}
+
+void note_poke() {
+  self.thread->interrupted = false;
+  Activity expected = Activity::kPoked;
+  self.thread->activity.compare_exchange_strong(expected, Activity::kRunning);
+}
+
+void catch_up() {
+  for (uint64_t changes = 0; (changes = world_changes.load()) != self.changes_seen;) {
+    const uint32_t stop = stops.load();
+    if (stop % 2 != 0 && !stopping) {
+      enter_blocked();
+      os::futex_wait(stops, stop);
+      leave_blocked();
+      continue;
+    }
+    // The hook comes first, because it may reset protections that the program has since changed.
+    if (std::exchange(stops_seen, stop) != stop) hooks->resumed();
+    catch_up_mappings();
+    self.changes_seen = changes;
+  }
+}
+
+Blocked::Blocked() { enter_blocked(); }
+
+Blocked::~Blocked() {
+  if (leave_blocked()) catch_up();
+}
+
+WorldStop::WorldStop(Caller caller, Duration timeout) : caller_(caller) {
+  const Thread* own = caller == Caller::kProgramThread ? self.thread : nullptr;
+  if (own != nullptr) {
+    const Blocked blocked;
+    stop_lock.lock();
+  } else {
+    stop_lock.lock();
+  }
+  if (own != nullptr) stopping = true;
+  ++stops;
+  ++world_changes;
+  const auto all_stopped = [&] {
+    // A thread that is changing a mapping waits for this one, whose pokes may be blocked.
+    if (own != nullptr) catch_up_mappings();
+    bool stopped = true;
+    for (Thread& thread : all_threads()) {
+      if (&thread != own && thread.live() && thread.activity != Activity::kBlocked) stopped &= !poke(thread);
+    }
+    return stopped;
+  };
+  // A thread that goes to sleep on the fast path does not say so, hence the short waits.
+  const Duration deadline = os::now() + timeout;
+  while (!(complete_ = progress.wait_until(all_stopped, 200us)) && os::now() < deadline) {
+  }
+}
+
+WorldStop::~WorldStop() {
+  ++stops;
+  ++world_changes;
+  os::futex_wake(stops);
+  stop_lock.unlock();
+  if (caller_ == Caller::kProgramThread && std::exchange(stopping, false) && awake) catch_up();
+}
+
+void reset_safepoints() {
+  std::construct_at(&progress);
+  self.changes_seen = world_changes;
+}
+
+}  // namespace nv::process

@@ -1,0 +1,97 @@
+// What the calling thread knows of itself, and the guard around its entries into the runtime.
+#pragma once
+
+#include <csignal>
+
+#include "os/range.h"
+#include "process/threads.h"
+
+namespace nv::process {
+
+// Which hooks the gate must call for this thread. With none, a system call stays on the fast path.
+enum Interest : uint8_t { kReleases = 1, kAcquires = 2 };
+
+struct Self {
+  // The first three are at the offsets that gate/entry.S knows.
+  volatile bool attention = false;  // Something waits for the next safepoint: a signal, a stop, an exit.
+  volatile bool in_gate = false;
+  bool bypass = false;  // This is a vfork child, borrowing its parent's memory.
+  uint8_t interest = 0;
+  volatile int busy = 0;  // The depth of RuntimeScopes.
+
+  Thread* thread = &thread_table[kMainThread];
+  ThreadIndex index = kMainThread;
+  uint64_t changes_seen = 0;
+
+  // Parts of the persistent zone that the kernel can use without a call to Hooks::open_buffer.
+  ByteRange readable;
+  ByteRange writable;
+
+  Address gate_stack = 0;
+  Address work_stack = 0;
+  ByteRange signal_stack;
+};
+
+NV_EXTERN Self self asm("nv_self");
+NV_EXTERN bool awake;
+// While it is nonzero, every thread has an interest in acquires.
+NV_EXTERN std::atomic<uint32_t> acquires_wanted;
+
+[[gnu::always_inline]] inline void count(config::Counter counter, uint64_t amount = 1) {
+  self.thread->counters.add(counter, amount);
+}
+
+extern "C" {
+// Traps, so that what is waiting happens with a context for the program's handlers to see.
+[[gnu::visibility("hidden")]] void nv_attend();
+[[gnu::visibility("hidden")]] void nv_call_on_stack(void (*function)(void*), void* argument, Address top);
+}
+
+// Inside one, the program's signals and world stops wait. They are attended to when the outermost ends.
+// Do not wait in one for anything that another thread's program code must do.
+class RuntimeScope {
+ public:
+  RuntimeScope() {
+    self.busy = self.busy + 1;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  ~RuntimeScope() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    self.busy = self.busy - 1;
+    if (self.attention && self.busy == 0 && !self.in_gate) [[unlikely]] {
+      nv_attend();
+    }
+  }
+  RuntimeScope(const RuntimeScope&) = delete;
+  RuntimeScope& operator=(const RuntimeScope&) = delete;
+};
+
+// For a handler of the runtime's, which itself attends to what is waiting when it is done.
+class InGate {
+ public:
+  InGate() : was_(self.in_gate) { self.in_gate = true; }
+  ~InGate() { self.in_gate = was_; }
+  InGate(const InGate&) = delete;
+  InGate& operator=(const InGate&) = delete;
+
+ private:
+  bool was_;
+};
+
+template <class Work>
+void call_on_stack(Address top, Work work) {
+  nv_call_on_stack([](void* argument) { (*static_cast<Work*>(argument))(); }, &work, top);
+}
+
+constexpr size_t kRuntimeStackSize = 256 * kKiB;
+
+// Does the work in a RuntimeScope, off the program's stack, which may be small or lie in persistent memory.
+template <class Work>
+void in_runtime(Work work) {
+  const RuntimeScope scope;
+  const Address here = address_of(__builtin_frame_address(0));
+  if (self.work_stack == 0 || self.in_gate || self.work_stack - here < kRuntimeStackSize) return work();
+  call_on_stack(self.work_stack, work);
+}
+
+}  // namespace nv::process

@@ -1,0 +1,116 @@
+#include "process/signals/delivery.h"
+
+#include <bit>
+
+#include "process/hooks.h"
+#include "process/life/death.h"
+#include "process/life/supervisor.h"
+#include "process/signals/frames.h"
+#include "process/signals/queues.h"
+
+namespace nv::process {
+namespace {
+
+struct Received {
+  siginfo_t info;
+  Target target;
+};
+
+// A ring that handlers fill and the thread empties, all in one process.
+NV_PER_THREAD Received inbox[32] = {};
+NV_PER_THREAD std::atomic<uint32_t> received{0};
+NV_PER_THREAD uint32_t queued = 0;
+
+NV_PER_THREAD std::optional<Taken> claimed;
+NV_PER_THREAD std::optional<SignalSet> mask_to_restore;
+
+void empty_inbox() {
+  for (; queued != received; ++queued) {
+    Received& entry = inbox[queued % std::size(inbox)];
+    if (entry.info.si_code == SI_USER && entry.info.si_pid == self.thread->pid) entry.info.si_pid = family.root;
+    if (entry.target == Target::kProcess) {
+      on_supervisor([info = entry.info] { return route_signal(info), 0; });
+    } else {
+      post_signal(entry.info, self.thread, Caller::kProgramThread);
+    }
+  }
+}
+
+// The context is the one that the thread would have had, had the kernel killed it.
+NV_PER_THREAD const ucontext_t* program_context = nullptr;
+
+void enter(const Taken& taken, ucontext_t& context) {
+  const SignalSet mask = self.thread->mask;
+  if (!push_signal_frame(taken, mask_to_restore.value_or(mask), context)) die_by(SIGSEGV, &context);
+  mask_to_restore.reset();
+  set_mask(mask | taken.action.mask | ((taken.action.flags & SA_NODEFER) != 0 ? 0 : bit(taken.info.si_signo)));
+}
+
+}  // namespace
+
+void receive(const siginfo_t& info, Target target) {
+  if (received - queued < std::size(inbox)) inbox[received++ % std::size(inbox)] = {info, target};
+}
+
+bool claim_signal() {
+  while (!claimed) {
+    self.attention = false;
+    empty_inbox();
+    const std::optional<Taken> taken = take_signal(~self.thread->mask, true);
+    if (!taken) return false;
+    const int signal = taken->info.si_signo;
+    if (has_no_effect(signal, taken->action)) continue;
+    if (taken->action.handler != kDefault) {
+      claimed = taken;
+    } else if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
+      stop_program(signal);
+    } else {
+      die_by(signal, program_context);
+    }
+  }
+  self.attention = true;
+  return true;
+}
+
+bool claimed_signal_restarts() { return !claimed || (claimed->action.flags & SA_RESTART) != 0; }
+
+void attend(ucontext_t& context) {
+  const InGate in_gate;
+  program_context = &context;
+  catch_up();
+  while (claim_signal()) {
+    // The handler may read what the sender wrote.
+    if ((self.interest & kAcquires) != 0 || acquires_wanted != 0) hooks->acquire();
+    enter(*std::exchange(claimed, std::nullopt), context);
+  }
+  program_context = nullptr;
+}
+
+void deliver_fault(const siginfo_t& info, ucontext_t& context) {
+  const InGate in_gate;
+  Action action = exchange_action(info.si_signo, nullptr);
+  if (action.handler <= kIgnore || (self.thread->mask & bit(info.si_signo)) != 0) die_by(info.si_signo, &context);
+  enter({info, action}, context);
+  if ((action.flags & SA_RESETHAND) != 0) {
+    action.handler = kDefault;
+    exchange_action(info.si_signo, &action);
+  }
+}
+
+void begin_temporary_mask(SignalSet mask) {
+  mask_to_restore = self.thread->mask;
+  set_mask(mask);
+}
+
+void end_temporary_mask() {
+  if (!claimed) set_mask(*std::exchange(mask_to_restore, std::nullopt));
+}
+
+void reset_delivery() {
+  queued = received;
+  claimed.reset();
+  mask_to_restore.reset();
+  self.attention = false;
+}
+
+}  // namespace nv::process

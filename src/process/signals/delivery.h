@@ -1,0 +1,30 @@
+// Bringing pending signals to the calling thread's handlers, on its way out of the runtime.
+#pragma once
+
+#include <ucontext.h>
+
+#include "process/signals/real.h"
+
+namespace nv::process {
+
+enum class Target : uint8_t { kThread, kProcess };
+
+// Keeps a real signal until the thread can queue it. A handler may call this wherever it interrupts.
+void receive(const siginfo_t& info, Target target);
+
+// Carries out the default action of each pending signal, up to the first that has a handler. Returns whether there
+// is one, which attend() will then run. It decides whether an interrupted call fails or goes on.
+bool claim_signal();
+bool claimed_signal_restarts();
+
+// With the context of the program's own code: catches up, and enters the handlers that are due.
+void attend(ucontext_t& context);
+void deliver_fault(const siginfo_t& info, ucontext_t& context);
+
+// For sigsuspend and its kin: the mask holds until the call returns, or else until the handler that ends it does.
+void begin_temporary_mask(SignalSet mask);
+void end_temporary_mask();
+
+void reset_delivery();
+
+}  // namespace nv::process

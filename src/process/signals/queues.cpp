@@ -1,0 +1,178 @@
+#include "process/signals/queues.h"
+
+#include <bit>
+
+#include "process/life/supervisor.h"
+#include "process/signals/signalfd.h"
+
+namespace nv::process {
+namespace {
+
+constexpr int kFirstRealTime = 32;
+constexpr SignalSet kIgnoredByDefault = bit(SIGCHLD) | bit(SIGCONT) | bit(SIGURG) | bit(SIGWINCH);
+constexpr SignalSet kStops = bit(SIGTSTP) | bit(SIGTTIN) | bit(SIGTTOU);
+
+// Numbered from 1, so that 0 can end a list.
+struct Node {
+  siginfo_t info;
+  uint32_t next;
+};
+
+constinit os::Lock signal_lock;
+constinit Action actions[kSignalCount + 1];
+constinit SignalQueue process_queue;
+constinit Node nodes[1 << 16];
+constinit uint32_t nodes_used = 0;
+constinit uint32_t free_nodes = 0;
+
+bool push(SignalQueue& queue, const siginfo_t& info) {
+  uint32_t* link = &queue.first;
+  for (; *link != 0; link = &nodes[*link].next) {
+    siginfo_t& queued = nodes[*link].info;
+    if (queued.si_signo != info.si_signo) continue;
+    if (info.si_code == SI_TIMER && queued.si_code == SI_TIMER && queued.si_timerid == info.si_timerid) {
+      queued.si_overrun += 1 + info.si_overrun;
+      return true;
+    }
+    if (info.si_signo < kFirstRealTime) return true;
+  }
+  if (free_nodes == 0 && nodes_used + 1 == std::size(nodes)) return false;
+  *link = free_nodes != 0 ? std::exchange(free_nodes, nodes[free_nodes].next) : ++nodes_used;
+  nodes[*link] = {info, 0};
+  queue.set |= bit(info.si_signo);
+  return true;
+}
+
+siginfo_t pop(SignalQueue& queue, int signal) {
+  uint32_t* link = &queue.first;
+  while (nodes[*link].info.si_signo != signal) link = &nodes[*link].next;
+  const uint32_t taken = std::exchange(*link, nodes[*link].next);
+  uint32_t another = *link;
+  while (another != 0 && nodes[another].info.si_signo != signal) another = nodes[another].next;
+  if (another == 0) queue.set &= ~bit(signal);
+  nodes[taken].next = std::exchange(free_nodes, taken);
+  return nodes[taken].info;
+}
+
+int first_of(SignalSet set) { return std::countr_zero((set & kFaults) != 0 ? set & kFaults : set) + 1; }
+
+void discard(SignalQueue& queue, SignalSet signals) {
+  while ((queue.set & signals) != 0) pop(queue, first_of(queue.set & signals));
+}
+
+void discard_everywhere(SignalSet signals) {
+  discard(process_queue, signals);
+  for (Thread& thread : all_threads()) discard(thread.pending, signals);
+}
+
+bool accepts(const Thread& thread, int signal) {
+  return thread.live() && thread.pid > 0 && ((~thread.mask | thread.awaited) & bit(signal)) != 0;
+}
+
+void alert(Thread& thread, Caller caller) {
+  if (caller == Caller::kProgramThread && &thread == self.thread) {
+    self.attention = true;
+  } else {
+    interrupt(thread);
+  }
+}
+
+// As the kernel does, this prefers the main thread.
+void find_taker(int signal, Caller caller) {
+  const std::span<Thread> threads = all_threads();
+  const auto taker = std::ranges::find_if(threads, [&](const Thread& thread) { return accepts(thread, signal); });
+  if (taker != threads.end()) alert(*taker, caller);
+}
+
+}  // namespace
+
+SignalLock::SignalLock(Caller caller) {
+  if (caller == Caller::kProgramThread) {
+    signal_lock.lock();
+  } else {
+    lock_as_supervisor(signal_lock);
+  }
+}
+
+SignalLock::~SignalLock() {
+  update_signalfds();
+  signal_lock.unlock();
+}
+
+bool has_no_effect(int signal, const Action& action) {
+  return action.handler == kIgnore || (action.handler == kDefault && (bit(signal) & kIgnoredByDefault) != 0);
+}
+
+Action peek_action(int signal) { return actions[signal]; }
+
+Action exchange_action(int signal, const Action* action) {
+  const SignalLock locked;
+  if (action == nullptr) return actions[signal];
+  if (has_no_effect(signal, *action)) discard_everywhere(bit(signal));
+  return std::exchange(actions[signal], *action);
+}
+
+long post_signal(const siginfo_t& info, Thread* target, Caller caller) {
+  const int signal = info.si_signo;
+  const SignalLock locked(caller);
+  if (target != nullptr && !target->live()) return -ESRCH;
+  if (signal == SIGCONT) discard_everywhere(kStops);
+  if ((bit(signal) & kStops) != 0) discard_everywhere(bit(SIGCONT));
+  const Thread& judge = target != nullptr ? *target : thread_table[kMainThread];
+  if (has_no_effect(signal, actions[signal]) && (judge.mask & bit(signal)) == 0) return 0;
+  if (!push(target != nullptr ? target->pending : process_queue, info)) return -EAGAIN;
+  if (target == nullptr) {
+    find_taker(signal, caller);
+  } else if (accepts(*target, signal)) {
+    alert(*target, caller);
+  }
+  return 0;
+}
+
+SignalSet pending_signals() { return self.thread->pending.set | process_queue.set; }
+
+SignalSet pending_anywhere() {
+  SignalSet pending = process_queue.set;
+  for (const Thread& thread : all_threads()) pending |= thread.pending.set;
+  return pending;
+}
+
+std::optional<Taken> take_signal(SignalSet wanted, bool runs_handler) {
+  if ((pending_signals() & wanted) == 0) return std::nullopt;
+  const SignalLock locked;
+  for (SignalQueue* queue : {&self.thread->pending, &process_queue}) {
+    if ((queue->set & wanted) == 0) continue;
+    const int signal = first_of(queue->set & wanted);
+    const Taken taken{pop(*queue, signal), actions[signal]};
+    if (runs_handler && taken.action.handler > kIgnore && (taken.action.flags & SA_RESETHAND) != 0) {
+      actions[signal].handler = kDefault;
+    }
+    return taken;
+  }
+  return std::nullopt;
+}
+
+// The mask is stored before the queues are read, and a sender queues before it reads masks: one sees the other.
+void set_mask(SignalSet mask) {
+  mask &= ~kUnblockable;
+  self.thread->mask = mask;
+  if ((pending_signals() & ~mask) != 0) self.attention = true;
+  for (SignalSet left = process_queue.set & mask; left != 0; left &= left - 1) {
+    find_taker(std::countr_zero(left) + 1, Caller::kProgramThread);
+  }
+}
+
+void abandon_signals() {
+  set_mask(~SignalSet{0});
+  const SignalLock locked;
+  self.thread->life = Life::kExited;
+  discard(self.thread->pending, ~SignalSet{0});
+}
+
+void reset_signal_queues() {
+  signal_lock.reset();
+  process_queue.set = 0;
+  process_queue.first = nodes_used = free_nodes = 0;
+}
+
+}  // namespace nv::process

@@ -1,0 +1,153 @@
+#include "process/signals/real.h"
+
+#include "os/memory.h"
+#include "os/text.h"
+#include "process/gate/entry.h"
+#include "process/gate/gate.h"
+#include "process/hooks.h"
+#include "process/life/death.h"
+#include "process/life/supervisor.h"
+#include "process/memory/address_space.h"
+#include "process/memory/change.h"
+#include "process/names.h"
+#include "process/safepoint.h"
+#include "process/signals/delivery.h"
+#include "process/signals/frames.h"
+#include "process/signals/queues.h"
+
+namespace nv::process {
+namespace {
+
+constexpr uint64_t kHasRestorer = 0x04000000;
+constexpr int kUserDispatch = 2;
+constexpr greg_t kWriteFault = 2;
+constexpr SignalSet kTerminalAccess = bit(SIGTTIN) | bit(SIGTTOU);
+// The kernel sends these to the thread whose system call caused them.
+constexpr SignalSet kCausedByCalls = bit(SIGPIPE) | bit(SIGXFSZ);
+
+NV_PER_THREAD bool masked = false;
+NV_PER_THREAD SignalSet terminal_mask = 0;
+
+bool mend_fault(const siginfo_t& info, const ucontext_t& context) {
+  const Address address = address_of(info.si_addr);
+  const Access access = (context.uc_mcontext.gregs[REG_ERR] & kWriteFault) != 0 ? Access::kWrite : Access::kRead;
+  const InGate in_gate;
+  const uint64_t seen = own_mappings_seen();
+  if (os::kPersistentZone.contains(address) && hooks->fault(address, access)) return true;
+  if (!catch_up_mappings() && access == Access::kWrite) allow_deferred_writes({address, address + 1});
+  return own_mappings_seen() != seen;
+}
+
+void on_fault(const siginfo_t& info, ucontext_t& context) {
+  greg_t& address = context.uc_mcontext.gregs[REG_RIP];
+  if (info.si_signo == SIGSEGV && (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
+    return;
+  }
+  if (address == os::to_word(&nv_copy_access[0])) {
+    address = os::to_word(&nv_copy_failed[0]);
+  } else if (self.bypass) {
+    set_real_action(info.si_signo, {});
+  } else if (self.in_gate || self.busy != 0) {
+    die_by(info.si_signo, &context);
+  } else {
+    deliver_fault(info, context);
+  }
+}
+
+// A signal for the process group reaches every thread's process, and only the first one's copy counts.
+void on_sent_signal(const siginfo_t& info) {
+  const bool from_own_call = (bit(info.si_signo) & kCausedByCalls) != 0 && info.si_pid == self.thread->pid;
+  const bool for_this_thread = from_own_call || info.si_code == SI_TKILL || info.si_code == SI_TIMER ||
+                               (info.si_code > 0 && info.si_code != SI_KERNEL && self.index != kMainThread);
+  if (for_this_thread || self.index == kMainThread || info.si_signo == SIGXCPU) {
+    receive(info, for_this_thread ? Target::kThread : Target::kProcess);
+  } else if (info.si_code != SI_KERNEL) {
+    report_signal_to_worker(info);
+  }
+}
+
+void on_signal(int signal, siginfo_t* info, void* raw_context) {
+  auto& context = *static_cast<ucontext_t*>(raw_context);
+  const bool was_masked = std::exchange(masked, true);
+  Place place = self.in_gate || self.busy != 0 ? Place::kRuntime : Place::kProgram;
+  if (signal == SIGSYS && info->si_code == kUserDispatch) {
+    serve_trap(context);
+  } else if ((bit(signal) & kFaults) != 0 && info->si_code > 0) {
+    on_fault(*info, context);
+  } else if (!self.bypass) {
+    self.attention = true;
+    if (signal == kPokeSignal && info->si_code == SI_TKILL) {
+      note_poke();
+      stop_if_program_ends();
+      catch_up_mappings();
+      take_requested_name();
+    } else {
+      on_sent_signal(*info);
+    }
+    // A fault signal that someone sent can interrupt this very handler.
+    place = was_masked ? Place::kRuntime : locate_interruption(context);
+  }
+  if (awake && !self.bypass && place == Place::kProgram && !was_masked) {
+    if (self.attention) attend(context);
+    *reinterpret_cast<SignalSet*>(&context.uc_sigmask) = resting_mask();
+  }
+  masked = was_masked;
+}
+
+}  // namespace
+
+SignalSet set_real_mask(SignalSet mask) {
+  SignalSet old = 0;
+  os::sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof mask);
+  return old;
+}
+
+void set_real_action(int signal, const Action& action) {
+  os::sys(SYS_rt_sigaction, signal, &action, nullptr, sizeof action.mask);
+}
+
+SignalSet resting_mask() {
+  constexpr SignalSet kMainThreadMask = kAsynchronous & ~(bit(kPokeSignal) | kCausedByCalls | kTerminalAccess);
+  return terminal_mask | (self.index == kMainThread ? kMainThreadMask : 0);
+}
+
+void mirror_job_control() {
+  SignalSet wanted = self.thread->mask & kTerminalAccess;
+  for (const int signal : {SIGTTIN, SIGTTOU}) wanted |= is_set_to_ignore(signal) ? bit(signal) : 0;
+  if (std::exchange(terminal_mask, wanted) != wanted && !masked) set_real_mask(resting_mask());
+}
+
+void use_signal_stack() {
+  const stack_t stack{at(self.signal_stack.begin), 0, self.signal_stack.size()};
+  if (const long result = os::sys(SYS_sigaltstack, &stack, nullptr); os::failed(result)) {
+    os::fatal("cannot start threads from a handler on an alternate stack: ", os::Errno{result});
+  }
+}
+
+void take_over_signals() {
+  adopt_alternate_stack();
+  use_signal_stack();
+  const Action ours{address_of(&on_signal), SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | kHasRestorer,
+                    address_of(nv_restorer), kAsynchronous};
+  for (int signal = 1; signal <= kSignalCount; ++signal) {
+    Action theirs{};
+    if (os::sys(SYS_rt_sigaction, signal, &ours, &theirs, sizeof ours.mask) == 0) exchange_action(signal, &theirs);
+  }
+}
+
+void hand_back_actions(bool keep_faults) {
+  for (int signal = 1; signal <= kSignalCount; ++signal) {
+    if (!keep_faults || signal != SIGSEGV || is_set_to_ignore(signal)) set_real_action(signal, peek_action(signal));
+  }
+}
+
+Unmasked::Unmasked() : was_masked_(std::exchange(masked, false)) {
+  if (was_masked_) set_real_mask(resting_mask());
+}
+
+Unmasked::~Unmasked() {
+  if (was_masked_) set_real_mask(kAsynchronous);
+  masked = was_masked_;
+}
+
+}  // namespace nv::process

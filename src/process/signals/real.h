@@ -1,0 +1,61 @@
+// The real signals beneath the program's virtual ones.
+//
+// Every process of the program has one handler for every signal, on a stack of the runtime's. The supervisor takes
+// what is sent to the program's pid, so the main thread blocks that.
+#pragma once
+
+#include <csignal>
+
+#include "os/range.h"
+#include "process/threads.h"
+
+namespace nv::process {
+
+constexpr int kSignalCount = 64;
+// The program can use both as well: the runtime's own are told apart by their si_code.
+constexpr int kPokeSignal = 64;
+constexpr int kSupervisorSignal = 63;
+
+constexpr SignalSet bit(int signal) { return SignalSet{1} << (signal - 1); }
+constexpr SignalSet kUnblockable = bit(SIGKILL) | bit(SIGSTOP);
+constexpr SignalSet kFaults = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGSYS);
+constexpr SignalSet kAsynchronous = ~(kFaults | kUnblockable);
+
+// The kernel's struct sigaction.
+struct Action {
+  Address handler;
+  uint64_t flags;
+  Address restorer;
+  SignalSet mask;
+};
+constexpr Address kDefault = 0;
+constexpr Address kIgnore = 1;
+
+// Returns the old mask.
+SignalSet set_real_mask(SignalSet mask);
+void set_real_action(int signal, const Action& action);
+// The real mask that the calling thread should have outside the runtime's handlers.
+SignalSet resting_mask();
+// The kernel looks at the real mask to decide whether a background job may use its terminal.
+void mirror_job_control();
+
+// When the runtime wakes: makes the program's actions, mask and alternate stack virtual.
+void take_over_signals();
+// In a new thread.
+void use_signal_stack();
+// In a child: makes the program's actions real again. A vfork child keeps our handler for faults.
+void hand_back_actions(bool keep_faults);
+
+// A trap's handler runs with signals blocked. This lets them in while it sleeps on the program's behalf.
+class Unmasked {
+ public:
+  Unmasked();
+  ~Unmasked();
+  Unmasked(const Unmasked&) = delete;
+  Unmasked& operator=(const Unmasked&) = delete;
+
+ private:
+  bool was_masked_;
+};
+
+}  // namespace nv::process

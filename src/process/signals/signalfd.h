@@ -1,0 +1,20 @@
+// signalfd, as an eventfd that is readable while one of its signals is pending. A real one would see only the real
+// signals of the process that reads it.
+#pragma once
+
+#include <atomic>
+
+#include "process/per_thread.h"
+
+namespace nv::process {
+
+NV_EXTERN std::atomic<int> signalfd_count;
+
+// With the signal lock held, after any change to what is pending.
+void update_signalfds();
+// The program is closing or overwriting descriptors in this range.
+void forget_signalfds(unsigned first, unsigned last);
+// In a forked child: puts real ones in their place.
+void make_signalfds_real();
+
+}  // namespace nv::process

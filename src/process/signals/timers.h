@@ -1,0 +1,14 @@
+// Timers and queue notifications. They belong to the first process, so the supervisor makes the calls.
+#pragma once
+
+#include <csignal>
+
+#include "process/threads.h"
+
+namespace nv::process {
+
+// On the supervisor: the thread that a timer's signal is meant for, or null if it is for the process.
+Thread* timer_target(const siginfo_t& info);
+void forget_timers();
+
+}  // namespace nv::process

@@ -1,0 +1,65 @@
+// The table of the program's threads, which they all share.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <span>
+
+#include "config/counters.h"
+#include "process/per_thread.h"
+
+namespace nv::process {
+
+using ThreadIndex = uint32_t;
+using SignalSet = uint64_t;
+
+constexpr ThreadIndex kMaxThreads = 16384;
+constexpr ThreadIndex kMainThread = 0;
+
+enum class Life : uint32_t {
+  kFree,
+  kLive,
+  kExited,  // Of its own will. The supervisor frees the slot once it has reaped the process.
+};
+
+enum class Activity : uint32_t {
+  kRunning,
+  kPoked,    // A poke is on its way, and the thread waits for it rather than let it interrupt a system call.
+  kBlocked,  // It will catch up before it touches the program's memory again, so it needs no poke.
+};
+
+// A list of queued signals, guarded by the signal lock. The set may be read without it.
+struct SignalQueue {
+  std::atomic<SignalSet> set;
+  uint32_t first = 0;
+};
+
+struct alignas(64) Thread {
+  std::atomic<Activity> activity;
+  std::atomic<Life> life;
+  std::atomic<pid_t> pid;
+  std::atomic<bool> registered;  // Its creator has finished with the slot.
+  std::atomic<bool> interrupted;
+  std::atomic<uint64_t> mappings_seen;
+  std::atomic<SignalSet> mask;
+  std::atomic<SignalSet> awaited;  // What it is in sigwait for.
+  SignalQueue pending;
+  alignas(64) config::Counters counters;
+
+  bool live() const { return life.load() == Life::kLive; }
+  ThreadIndex index() const;
+};
+
+NV_EXTERN Thread thread_table[kMaxThreads];
+
+inline ThreadIndex Thread::index() const { return static_cast<ThreadIndex>(this - thread_table); }
+
+// Every slot that has been used, free ones included.
+std::span<Thread> all_threads();
+Thread* find_live_thread(pid_t pid);
+// A live slot that counts as blocked, or null if there are too many.
+Thread* claim_thread();
+void reset_threads();
+
+}  // namespace nv::process

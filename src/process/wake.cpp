@@ -1,0 +1,80 @@
+#include <sys/mman.h>
+
+#include "os/line_reader.h"
+#include "os/memory.h"
+#include "os/text.h"
+#include "process/gate/gate.h"
+#include "process/gate/stub.h"
+#include "process/life/children.h"
+#include "process/life/supervisor.h"
+#include "process/life/thread.h"
+#include "process/memory/sharing.h"
+#include "process/process.h"
+#include "process/signals/queues.h"
+
+namespace nv::process {
+
+constinit bool awake = false;
+constinit Hooks* hooks = nullptr;
+
+namespace {
+
+// Each has a guard page beneath it. The page above the gate's holds its saved vector registers.
+void map_stacks() {
+  if (self.gate_stack != 0) return;
+  constexpr size_t kSize = 3 * kRuntimeStackSize + kPageSize;
+  const Address memory = address_of(os::map_private(kSize));
+  os::sys(SYS_madvise, memory, kSize, MADV_DOFORK);
+  for (size_t stack = 0; stack < 3; ++stack) {
+    os::sys(SYS_mprotect, memory + stack * kRuntimeStackSize, kPageSize, PROT_NONE);
+  }
+  self.signal_stack = {memory + kPageSize, memory + kRuntimeStackSize};
+  self.work_stack = memory + 2 * kRuntimeStackSize;
+  self.gate_stack = memory + 3 * kRuntimeStackSize;
+}
+
+// Any thread or process of the program may call this, the supervisor included.
+void abandon() {
+  if (os::sys(SYS_getpid) != family.root) return;
+  signal_workers(SIGKILL);
+}
+
+void refuse_what_cannot_work() {
+  if (os::ProcessStatus(0)[os::ProcessStatus::kThreads] > 1) {
+    os::fatal("this program started threads without pthreads (as Go programs do), which is not supported");
+  }
+  if (const long result = open_gate(); result != 0) {
+    os::fatal("Syscall User Dispatch is needed, which takes Linux 5.11 or later: ", os::Errno{result});
+  }
+}
+
+}  // namespace
+
+void configure(Hooks& observer, bool patch_sites) {
+  hooks = &observer;
+  enable_patching(patch_sites);
+  locate_libraries();
+}
+
+pid_t program_pid() { return awake ? family.root.load() : static_cast<pid_t>(os::sys(SYS_getpid)); }
+
+void wake() {
+  if (awake) return;
+  const SignalSet mask = set_real_mask(~SignalSet{0});
+  map_stacks();
+  in_runtime([mask] {
+    refuse_what_cannot_work();
+    adopt_main_thread();
+    self.thread->mask = mask;
+    take_over_signals();
+    set_real_mask(kAsynchronous);
+    share_memory();
+    start_supervisor();
+    os::set_abandon_hook(abandon);
+    awake = true;
+    mirror_job_control();
+    set_real_mask(resting_mask());
+  });
+}
+
+}  // namespace nv::process

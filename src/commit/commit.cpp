@@ -1,0 +1,145 @@
+// Attaching a store, and the operations that differ with the page policy.
+#include <sys/mman.h>
+
+#include "commit/group_commit.h"
+#include "commit/keeper.h"
+#include "commit/private_pages.h"
+#include "commit/regions.h"
+#include "commit/shadows.h"
+#include "commit/shared_pages.h"
+#include "commit/working_copy.h"
+#include "os/touched_pages.h"
+
+namespace nv::commit {
+
+constinit Policy policy = Policy::kNone;
+constinit Options options{};
+constinit Client* client = nullptr;
+constinit os::Immortal<store::Store> the_store;
+
+namespace {
+
+constinit bool store_was_used = false;
+
+os::Simd chosen_simd() { return options.settings->simd.value_or(os::widest_simd()); }
+
+// What the program wrote while the addresses held ordinary memory.
+class EarlierContents {
+ public:
+  EarlierContents() {
+    for (size_t area = 0; area < store::kAreaCount; ++area) {
+      const ByteRange used = ranges_[area] = used_part(area);
+      if (used.empty()) continue;
+      copies_[area] = address_of(os::map_private(used.size()));
+      move_mappings(used, copies_[area]);
+    }
+  }
+  ~EarlierContents() {
+    for (size_t area = 0; area < store::kAreaCount; ++area) {
+      if (copies_[area] != 0) os::unmap_private(at(copies_[area]), ranges_[area].size());
+    }
+  }
+  EarlierContents(const EarlierContents&) = delete;
+  EarlierContents& operator=(const EarlierContents&) = delete;
+
+  void adopt() const {
+    os::TouchedPages touched;
+    for (size_t area = 0; area < store::kAreaCount; ++area) {
+      for (size_t offset = 0; offset < ranges_[area].size(); offset += kPageSize) {
+        const Page& page = *at<Page>(copies_[area] + offset);
+        if (!touched.contains(address_of(&page)) || os::is_zero(&page, kPageSize)) continue;
+        const PageIndex index = store::page_of(ranges_[area].begin + offset);
+        policy == Policy::kPrivate ? adopt_private(index, page) : adopt_shared(index, page);
+      }
+    }
+    pass_dependence(kNoKey);
+  }
+
+ private:
+  // Before Linux 6.17, mremap moves one mapping at a time, and the program may have split them.
+  static void move_mappings(ByteRange range, Address to) {
+    if (!os::failed(os::sys(SYS_mremap, range.begin, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED, to))) {
+      os::sys(SYS_mprotect, to, range.size(), PROT_READ);
+      return;
+    }
+    if (range.size() == kPageSize) os::fatal("the program has unmapped part of its heap, which is not supported");
+    const size_t half = align_up(range.size() / 2, kPageSize);
+    move_mappings({range.begin, range.begin + half}, to);
+    move_mappings({range.begin + half, range.end}, to + half);
+  }
+
+  std::array<ByteRange, store::kAreaCount> ranges_{};
+  std::array<Address, store::kAreaCount> copies_{};
+};
+
+}  // namespace
+
+bool open_store(const char* path, bool temporary, Duration wait, store::Error& error) {
+  // A forked child finds its parent's, whose descriptors it has closed.
+  if (std::exchange(store_was_used, true)) std::construct_at(&*the_store);
+  options.temporary = temporary;
+  return the_store->open(path, {store::Access::kCreate, wait, options.settings->fresh, options.disposable}, error);
+}
+
+const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
+
+bool store_crashed() { return policy != Policy::kNone && the_store->crashed(); }
+
+void abandon_store() { the_store->close(); }
+
+bool discard_store(store::Error& error) { return the_store->discard(error); }
+
+bool attach_store(store::Error& error) {
+  if (!the_store->start(log_mapping(), error)) return false;
+  const EarlierContents earlier;
+  if (!create_working_copy(error)) return false;
+  // With shared pages and no names, nobody will ever see the locks again.
+  if ((options.policy == Policy::kPrivate || options.has_names) && !start_shadows()) {
+    return error.set(ENOMEM, "cannot reserve memory for locks (see ulimit -v)");
+  }
+  start_private_pages(chosen_simd());
+  policy = options.policy;
+  process::zone_in_use = true;
+  map_view();
+  earlier.adopt();
+  if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) {
+    // Every thread must come to take the slow path at its unlocks.
+    const process::WorldStop stop(process::Caller::kProgramThread);
+  }
+  start_keeper();
+  return true;
+}
+
+Policy planned_policy() { return options.policy; }
+
+bool is_open_store(const char* path) { return the_store->directory().is_at(path); }
+
+std::string_view policy_name() {
+  return options.policy == Policy::kNone ? "none" : options.policy == Policy::kPrivate ? "private" : "shared";
+}
+
+std::string_view medium_name() { return policy == Policy::kNone ? "none" : redo_log().on_pmem() ? "pmem" : "file"; }
+
+std::string_view simd_name() { return os::name_of(chosen_simd()); }
+
+void sum_counters(config::Counters& total) {
+  process::sum_counters(total);
+  if (policy != Policy::kNone) add_keepers_counters(total);
+}
+
+void discard(ByteRange range) {
+  if (policy == Policy::kNone) return process::discard_shared(range);
+  ensure_view();
+  if (policy == Policy::kShared) return discard_shared(range);
+  drop_from_image(range);
+  discard_private(range);
+}
+
+long sync_thread() {
+  apply_credits();
+  if (in_region()) return -EDEADLK;
+  if (policy == Policy::kNone) return 0;
+  return policy == Policy::kShared ? commit_and_wait() : sync_private();
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,103 @@
+// The commit layer: regions, the dependence between them, and the two page policies.
+//
+// Invariants:
+//   - Replaying the log over the image reproduces the working copy: with private pages after every release, with
+//     shared pages as of the last group commit.
+//   - A record lists every open region whose writes its thread may have seen.
+//
+// Until a store is attached, and in a forked child, persistent addresses hold ordinary memory.
+//
+// This header and regions.h are for the program's side of the gate. The functions here need a RuntimeScope unless
+// they say otherwise.
+#pragma once
+
+#include "config/counters.h"
+#include "config/settings.h"
+#include "process/per_thread.h"
+#include "store/error.h"
+#include "store/format.h"
+
+namespace nv::commit {
+
+enum class Policy : uint8_t { kNone, kPrivate, kShared };
+
+struct Options {
+  const config::Settings* settings;
+  Policy policy;
+  bool has_names;   // The program uses the API, so a later run may read what this one leaves.
+  bool disposable;  // See store::OpenOptions.
+  bool temporary;   // The store is removed at a clean exit. open_store() sets this.
+};
+
+// The layer above.
+class Client {
+ public:
+  virtual void thread_started() {}
+  // Is called until it returns false. Between calls the thread's writes are released.
+  virtual bool thread_exiting() { return false; }
+  // After notify_when_settled().
+  virtual void settled() {}
+  virtual void forked() {}
+  virtual void program_exited() {}
+
+ protected:
+  ~Client() = default;
+};
+
+// Call once, before anything else but the functions of regions.h. Needs no scope.
+void configure(Client& client, const Options& options);
+
+// Opens and recovers the store, which the program does not yet see. The runtime must be awake.
+bool open_store(const char* path, bool temporary, Duration wait, store::Error& error);
+const store::AreaSizes& stored_sizes();
+bool store_crashed();
+bool discard_store(store::Error& error);
+// Both end what open_store() began. Attaching keeps what the persistent addresses hold, so one of them must be empty.
+void abandon_store();
+bool attach_store(store::Error& error);
+
+// kNone until a store is attached.
+NV_EXTERN Policy policy;
+Policy planned_policy();
+bool is_open_store(const char* path);
+std::string_view policy_name();
+std::string_view medium_name();
+std::string_view simd_name();
+void sum_counters(config::Counters& total);
+
+// All the addresses that the areas can come to use.
+NV_EXTERN ByteRange space;
+// Readies an area up to `end`. Returns false if it cannot grow that far. Callers take turns.
+bool extend(Address end);
+// Zeroes whole multiples of 64 KiB and frees their memory and disk. Their frees must have settled.
+void discard(ByteRange range);
+
+// The range is about to be used in a way that page faults cannot serve. Refuses by name what it cannot allow.
+void allow_raw_use(ByteRange range, const char* use);
+// The client may map volatile memory of its own here, for as far as a terabyte.
+constexpr Address kClientZone = store::kBase + 7 * kTiB;
+
+// Objects that carry dependence are known by their addresses. Keys with the top bit set are the client's.
+using Key = uint64_t;
+
+// Lets other threads see this one's writes without ending anything. They commit with its next release outside a
+// region, and whoever acquires the key until then depends on that.
+void publish_early(Key key);
+// Makes the thread see all that has been published, and depend on what the key carries.
+void acquire(Key key);
+void refresh();
+bool carries_dependence(Key key);
+// Makes the key carry what the thread depends on.
+void pass_dependence(Key key);
+
+// A thread has settled when all that it wrote is certain to be recovered if anything later is.
+inline bool settles_at_once() { return policy != Policy::kPrivate; }
+void notify_when_settled();
+bool depends_on_open_region();
+// For a program without names, which cannot tell: releases now, unless the thread is in a region.
+void settle_if_unobservable();
+
+// nvsync(): 0 or a negated errno value. Needs no scope.
+long sync_thread();
+
+}  // namespace nv::commit

@@ -1,0 +1,81 @@
+// Which threads and objects depend on which open regions.
+//
+// A region appears here from when it first publishes until it ends. When it ends, whatever depended on it comes to
+// depend on what it depended on. So a set only ever names open regions, dependence is transitive, the last region
+// of a cycle to end frees them all, and nothing is tracked while no open region has published.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "os/memory.h"
+#include "store/format.h"
+
+namespace nv::commit {
+
+// Callers take turns, except that may_carry() may be called at any time.
+class Dependence {
+ public:
+  using Key = uint64_t;
+  // The index of the thread whose region it is: a thread has one at a time.
+  using Slot = uint32_t;
+
+  // `holder` is the thread's own key. Its region starts to exist at the log's position `now`.
+  void open(Slot slot, Key holder, store::Lsn now);
+  // Returns the position of the oldest record that must now wait for other regions, if there are any.
+  std::optional<store::Lsn> end(Slot slot, Key holder);
+
+  // Adds all that `from` depends on to `to`.
+  void pass(Key from, Key to);
+  void forget(Key key);
+
+  // Without the caller's turn, this may say yes for a key that carries nothing.
+  bool may_carry(Key key) const { return buckets_[bucket_of(key)].load(std::memory_order_acquire) != 0; }
+  bool carries(Key key) const;
+  // Appends the regions that the key depends on, starting with that of `own` if it is among them.
+  void list(Key key, Slot own, os::Array<store::RegionId>& regions) const;
+
+  // Marks what the key depends on as awaited. The mark passes on when a region ends, as dependence does.
+  void hasten(Key key);
+  void stop_hastening();
+
+  uint32_t open_regions() const { return open_regions_; }
+  uint32_t hastened_regions() const { return hastened_regions_; }
+  void reset();
+
+ private:
+  static constexpr size_t kSlots = 16384;
+  static constexpr int kBucketBits = 16;
+
+  // Numbered from 1, so that 0 can end a list.
+  struct Edge {
+    Key key;  // 0 once forgotten.
+    Slot region;
+    uint32_t next_in_bucket;
+    uint32_t next_in_region;
+  };
+  struct Region {
+    store::RegionId id;
+    store::Lsn oldest;
+    uint32_t first_edge;
+    bool hastened;
+  };
+
+  static size_t bucket_of(Key key) { return (key * 0x9e3779b97f4a7c15) >> (64 - kBucketBits); }
+  template <class Visit>
+  void for_each_region(Key key, Visit visit) const;
+  void add(Key key, Slot region);
+  void unlink(uint32_t edge);
+  void set_hastened(Region& region, bool hastened);
+
+  store::RegionId last_id_ = 0;
+  uint32_t open_regions_ = 0;
+  uint32_t hastened_regions_ = 0;
+  uint32_t edges_used_ = 0;
+  uint32_t free_edges_ = 0;
+  std::array<std::atomic<uint32_t>, size_t{1} << kBucketBits> buckets_{};
+  std::array<Region, kSlots> regions_{};
+  std::array<Edge, size_t{1} << 22> edges_{};
+};
+
+}  // namespace nv::commit

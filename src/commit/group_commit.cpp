@@ -1,0 +1,170 @@
+#include "commit/group_commit.h"
+
+#include "commit/keeper.h"
+#include "commit/regions.h"
+#include "commit/shared_pages.h"
+#include "commit/working_copy.h"
+#include "store/change.h"
+#include "store/checksum.h"
+
+namespace nv::commit {
+namespace {
+
+constexpr Duration kShortestGather = 2ms;
+constexpr Duration kLongestGather = 128ms;
+constexpr Duration kSyncPatience = 1s;
+constexpr Duration kStallToReport = 30s;
+constexpr size_t kRecordSize = 192 * kKiB;
+static_assert(kRecordSize + store::kMaxChangeSize <= store::LogWriter::kMaxChangesSize);
+
+// Requests are numbered. A snapshot serves those that were made before it.
+constinit std::atomic<uint64_t> requested{0};
+constinit std::atomic<uint64_t> snapshotted{0};
+constinit std::atomic<uint64_t> served{0};
+constinit std::atomic<uint64_t> refused{0};
+constinit std::atomic<uint32_t> waiters{0};
+constinit os::Event news;
+
+// The keeper's own.
+struct Committer {
+  Duration gather = kShortestGather;
+  Duration stalled_since{};
+  bool stall_reported = false;
+  store::RegionId region = 0;
+  bool region_open = false;
+  os::Array<Address> frozen;
+  os::Array<Page> pages;
+  os::Array<std::byte> changes;
+};
+constinit Committer committer;
+
+void flush(store::RecordKind kind, config::Counters& counters) {
+  const std::span<const std::byte> changes(committer.changes.begin(), committer.changes.size());
+  if (changes.empty() && !committer.region_open) return;
+  if (!committer.region_open) ++committer.region;
+  committer.region_open = kind == store::RecordKind::kChanges;
+  const store::Payload payload{changes, store::checksum(changes), false};
+  const os::Locked locked(redo_log());
+  counters.add(Counter::kLogBytes, redo_log().append(kind, {&committer.region, 1}, payload));
+  committer.changes.clear();
+}
+
+void add_page(PageIndex index, const Page& page, config::Counters& counters) {
+  if (committer.changes.size() >= kRecordSize) flush(store::RecordKind::kChanges, counters);
+  store::ByteMasks every_byte;
+  every_byte.fill(~uint64_t{0});
+  const size_t size = store::encode_write(committer.changes.end(), index, page, ~uint64_t{0}, every_byte).size;
+  committer.changes.resize(committer.changes.size() + size);
+}
+
+void add_discard(PageIndex first, config::Counters& counters) {
+  if (committer.changes.size() >= kRecordSize) flush(store::RecordKind::kChanges, counters);
+  const store::Change change{first, sizeof change, store::ChangeKind::kDiscard, store::kDiscardPages};
+  std::memcpy(committer.changes.end(), &change, sizeof change);
+  committer.changes.resize(committer.changes.size() + sizeof change);
+}
+
+// A page has changed if its checksum has. Keeping the old contents to compare with would double the memory.
+void log_stripe(Address stripe, config::Counters& counters) {
+  const std::span<Page, kStripePages> pages(committer.pages.begin(), kStripePages);
+  read_frozen(stripe, pages);
+  const PageIndex first = store::page_of(stripe);
+  const size_t offset = kFingerprintsOffset + first * sizeof(uint64_t);
+  std::array<uint64_t, kStripePages> old{};
+  std::array<uint64_t, kStripePages> now{};
+  working_file->read_padded(&old, sizeof old, offset);
+  std::ranges::transform(pages, now.begin(), store::page_checksum);
+  if (old == now) return;
+  if (const long result = working_file->write_at(&now, sizeof now, offset); result != 0) redo_log().fail(result);
+  for (size_t group = 0; group < kStripePages; group += store::kDiscardPages) {
+    const auto is_empty = [&](const auto& sums) { return os::is_zero(&sums[group], store::kDiscardPages * sizeof sums[0]); };
+    if (is_empty(now) && !is_empty(old)) add_discard(first + group, counters);
+    for (size_t page = group; page < group + store::kDiscardPages && !is_empty(now); ++page) {
+      if (now[page] != old[page]) add_page(first + page, pages[page], counters);
+    }
+  }
+}
+
+void log_snapshot(config::Counters& counters) {
+  committer.pages.resize(kStripePages);
+  committer.changes.reserve(kRecordSize + store::kMaxChangeSize);
+  for (const Address stripe : committer.frozen) log_stripe(stripe, counters);
+  committer.frozen.clear();
+  flush(store::RecordKind::kRegionEnd, counters);
+}
+
+// Threads outside regions keep running meanwhile, since one inside may be waiting for them. If it is waiting for
+// one that is held back, this times out and lets go.
+bool take_snapshot(uint64_t request, config::Counters& counters) {
+  set_holding_back(true);
+  bool taken = false;
+  const Duration deadline = os::now() + committer.gather;
+  for (Duration pause = 10us; !taken && os::now() < deadline; pause = std::min<Duration>(2 * pause, 1ms)) {
+    if (thread_in_region() != nullptr) {
+      os::sleep_for(pause);
+      continue;
+    }
+    const process::WorldStop stop(process::Caller::kBackgroundThread, kLongestGather);
+    if (!stop.complete() || thread_in_region() != nullptr) continue;
+    freeze_stripes(committer.frozen);
+    snapshotted = request;
+    if (!is_protecting()) log_snapshot(counters);
+    taken = true;
+  }
+  set_holding_back(false);
+  return taken;
+}
+
+void note_stall() {
+  committer.gather = std::min(2 * committer.gather, kLongestGather);
+  if (committer.stalled_since == 0ns) committer.stalled_since = os::now();
+  const process::Thread* thread = thread_in_region();
+  if (thread == nullptr || os::now() - committer.stalled_since < kStallToReport) return;
+  if (std::exchange(committer.stall_reported, true)) return;
+  os::warn("nothing has been committed for ", kStallToReport / 1s, " seconds, because thread ", thread->pid.load(),
+           " has held a lock all that time. A crash now would lose those seconds' work");
+}
+
+}  // namespace
+
+bool group_commit_wanted() { return waiters != 0 && requested > served; }
+
+bool try_group_commit(config::Counters& counters) {
+  const uint64_t request = requested;
+  if (any_stripe_dirty() && redo_log().error() == 0) {
+    if (!take_snapshot(request, counters)) {
+      note_stall();
+      refused = request;
+      news.notify();
+      return false;
+    }
+    log_snapshot(counters);
+    counters.add(Counter::kCommits);
+    redo_log().sync(redo_log().tail());
+  }
+  committer.gather = std::max(committer.gather / 2, kShortestGather);
+  committer.stalled_since = 0ns;
+  served = request;
+  news.notify();
+  return true;
+}
+
+long commit_and_wait() {
+  ++waiters;
+  const uint64_t request = ++requested;
+  wake_keeper();
+  // Only regions make it give up. A slow disk does not.
+  const auto is_served = [&] { return served >= request; };
+  while (!wait_at_safepoint(news, is_served, kSyncPatience) && (refused < request || snapshotted >= request)) {
+  }
+  --waiters;
+  return redo_log().error() != 0 ? redo_log().error() : is_served() ? 0 : -EBUSY;
+}
+
+void reset_group_commits() {
+  committer = {};
+  waiters = 0;
+  std::construct_at(&news);
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,230 @@
+// What this layer does as the program faults, starts threads, forks and exits.
+#include <sys/mman.h>
+
+#include "commit/direct_ranges.h"
+#include "commit/group_commit.h"
+#include "commit/keeper.h"
+#include "commit/open_pages.h"
+#include "commit/private_pages.h"
+#include "commit/regions.h"
+#include "commit/shadows.h"
+#include "commit/shared_pages.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+namespace {
+
+NV_PER_THREAD std::array<std::byte*, store::kAreaCount> fork_copies{};
+constinit bool final_commit_failed = false;
+
+Then then() {
+  apply_credits();
+  return in_region() ? Then::kStaysOpen : Then::kEnds;
+}
+
+bool has_releases() { return policy == Policy::kPrivate && (self.interest & process::kReleases) != 0; }
+
+void watch_unlocks() {
+  if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) self.interest = process::kReleases;
+}
+
+void set_running(bool running) {
+  const os::Locked locked(maintenance_lock);
+  if (store::Error error; !the_store->set_running(running, error)) os::warn(error.message);
+}
+
+// Returns whether all that the thread wrote will be recovered.
+bool commit_last_writes() {
+  if (policy == Policy::kPrivate) release(kNoKey, then());
+  // Nobody will read a temporary store, but the statistics should count what logging the heap takes.
+  const bool wanted = !options.temporary || !options.settings->stats.empty();
+  if (policy != Policy::kShared || !wanted || (!in_region() && commit_and_wait() != -EBUSY)) return true;
+  if (!options.temporary) os::warn("a thread still holds a lock, so what came after the last commit is lost");
+  return false;
+}
+
+void install_fork_copies() {
+  unmap_working_copy();
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
+    const ByteRange used = used_part(area);
+    if (used.empty()) continue;
+    os::sys(SYS_mremap, fork_copies[area], used.size(), used.size(), MREMAP_MAYMOVE | MREMAP_FIXED, used.begin);
+  }
+}
+
+class Hooks final : public process::Hooks {
+  // The heap of a program that has been running without threads is about to be attached to a store.
+  ByteRange owned_range() override { return options.policy == Policy::kNone ? ByteRange{} : space; }
+
+  void thread_spawning(process::ThreadIndex child) override {
+    if (has_releases()) commit::release(key_of_thread(child), then());
+  }
+
+  void thread_started() override {
+    start_holding_locks();
+    if (policy == Policy::kPrivate) reset_private_thread();
+    watch_unlocks();
+    client->thread_started();
+  }
+
+  // A joiner acquires the thread's handle, which is its thread pointer.
+  void thread_exiting() override {
+    drop_held_locks();
+    do {
+      if (has_releases()) commit::release(address_of(__builtin_thread_pointer()), Then::kEnds);
+    } while (client->thread_exiting());
+    if (policy != Policy::kPrivate) return;
+    forget_dependence(key_of_thread(self.index));
+    finish_release();
+  }
+
+  void release() override {
+    if (policy != Policy::kPrivate) return;
+    commit::release(kSystemKey, then());
+    if (!in_region()) finish_release();
+  }
+
+  void acquire() override { commit::acquire(kSystemKey); }
+
+  bool fault(Address address, Access access) override {
+    if (policy == Policy::kNone || !space.contains(address)) return false;
+    process::count(Counter::kFaults);
+    const bool had_view = has_view;
+    ensure_view();
+    if (policy == Policy::kPrivate) return private_fault(address, access) || !had_view;
+    if (access == Access::kRead || !is_protecting()) return make_readable({address, address + 1}) || !had_view;
+    open_stripes({address, address + 1});
+    return true;
+  }
+
+  void begin_buffers() override {
+    if (policy == Policy::kPrivate) begin_private_buffers();
+    if (policy == Policy::kShared) begin_shared_buffers();
+  }
+
+  void open_buffer(ByteRange range, Access access) override {
+    if (policy == Policy::kNone || !space.contains(range.begin)) return;
+    range = (range & used_part(store::area_of(range.begin))).whole_pages();
+    if (range.empty()) return;
+    ensure_view();
+    make_readable(range);
+    policy == Policy::kPrivate ? open_private_buffer(range, access) : open_shared_buffer(range, access);
+  }
+
+  void open_everything() override {
+    if (policy == Policy::kNone) return;
+    ensure_view();
+    if (policy == Policy::kShared) open_all_stripes();
+  }
+
+  void give_up_protection(ByteRange range, const char* use) override { allow_raw_use(range, use); }
+
+  void futex_used(Address word) override {
+    if (policy == Policy::kPrivate && !is_direct({word, word + 1})) {
+      os::fatal("a futex in persistent memory (at ", os::Hex{word}, ") needs NVTHREADS_PAGES=shared");
+    }
+    open_buffer({word, word + sizeof(uint32_t)}, Access::kWrite);
+  }
+
+  void wake_background_thread() override { wake_keeper(); }
+
+  void resumed() override {
+    if (policy == Policy::kPrivate) map_direct_ranges(false);
+    if (policy == Policy::kShared) resume_shared();
+    watch_unlocks();
+  }
+
+  void before_fork() override {
+    if (policy == Policy::kNone) return;
+    ensure_view();
+    make_readable(space);
+  }
+
+  void copy_for_fork() override {
+    for (size_t area = 0; area < store::kAreaCount && policy != Policy::kNone; ++area) {
+      const ByteRange used = used_part(area);
+      if (used.empty()) continue;
+      fork_copies[area] = static_cast<std::byte*>(os::map_private(used.size()));
+      os::sys(SYS_madvise, fork_copies[area], used.size(), MADV_DOFORK);
+      const long result = working_file->read_sparse(fork_copies[area], ByteRange::sized(offset_of(used.begin), used.size()));
+      if (os::failed(result)) os::fatal("cannot copy persistent memory for fork: ", os::Errno{result});
+      if (policy == Policy::kPrivate) overlay_own_changes(used, fork_copies[area]);
+    }
+  }
+
+  void after_fork(bool in_child) override {
+    if (in_child) return become_volatile();
+    for (size_t area = 0; area < store::kAreaCount; ++area) {
+      if (std::byte* copy = std::exchange(fork_copies[area], nullptr)) os::unmap_private(copy, used_part(area).size());
+    }
+  }
+
+  static void become_volatile() {
+    if (policy != Policy::kNone) install_fork_copies();
+    fork_copies = {};
+    fold_shadows();
+    move_held_locks_to_main();
+    policy = Policy::kNone;
+    // The child of a program with names never gets a store. Any other may get its own.
+    if (options.has_names) options.policy = Policy::kNone;
+    reset_private_pages();
+    reset_shared_pages();
+    reset_group_commits();
+    client->forked();
+  }
+
+  // A store that is left by exec is closed cleanly, and the next to open it applies its log.
+  void before_exec() override {
+    if (policy == Policy::kNone) return;
+    if (options.temporary) return the_store->directory().remove();
+    if (commit_last_writes() && redo_log().sync(redo_log().tail()) == 0) set_running(false);
+  }
+
+  void exec_failed() override {
+    if (policy != Policy::kNone && !options.temporary) set_running(true);
+  }
+
+  void program_exiting() override {
+    drop_held_locks();
+    if (policy == Policy::kNone) return;
+    final_commit_failed = !commit_last_writes();
+    redo_log().stop();
+  }
+
+  void program_exited() override {
+    if (policy != Policy::kNone) close_store();
+    client->program_exited();
+  }
+
+  static void close_store() {
+    if (options.temporary) return the_store->directory().remove();
+    report_log_failure();
+    if (redo_log().error() != 0 || final_commit_failed) return;
+    maintenance_lock.lock();
+    if (store::Error error; !the_store->finish(error)) os::warn(error.message);
+  }
+};
+
+constinit Hooks hooks;
+
+}  // namespace
+
+void allow_raw_use(ByteRange range, const char* use) {
+  if (policy == Policy::kShared) {
+    ensure_view();
+    stop_protecting();
+  } else if (policy == Policy::kPrivate && !range.empty()) {
+    make_direct(range, use);
+  } else if (policy == Policy::kPrivate && !options.has_names) {
+    os::fatal(use, " with a persistent heap needs NVTHREADS_PAGES=shared");
+  }
+}
+
+void configure(Client& observer, const Options& planned) {
+  client = &observer;
+  options = planned;
+  size_space();
+  process::configure(hooks, planned.settings->patch);
+}
+
+}  // namespace nv::commit

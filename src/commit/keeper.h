@@ -1,0 +1,23 @@
+// The keeper: a background thread that syncs and truncates the log, and takes the group commits.
+#pragma once
+
+#include "config/counters.h"
+#include "os/futex.h"
+#include "process/per_thread.h"
+
+namespace nv::commit {
+
+// Held by whoever writes the superblock or the image.
+NV_EXTERN os::Lock maintenance_lock;
+
+void start_keeper();
+void wake_keeper();
+void add_keepers_counters(config::Counters& total);
+
+// For a thread outside any region: waits while the log is far over its limit and truncating it can help.
+void wait_for_log_space();
+
+// Prints the log's error, if it has one, once.
+void report_log_failure();
+
+}  // namespace nv::commit

@@ -1,0 +1,70 @@
+// The pages that a thread has made writable in its private view, each with its twin.
+#pragma once
+
+#include "commit/state.h"
+
+namespace nv::commit {
+
+struct OpenPage {
+  PageIndex page;
+  uint32_t version;  // Of the working copy's page, as last seen whole.
+  uint32_t twin;     // 0 while the twin is all zeros.
+  uint32_t idleness;
+};
+
+class OpenPages {
+ public:
+  // A page closes when its idleness reaches this, which stands for the cost of opening it again.
+  static constexpr uint32_t kPatience = 1024;
+
+  std::span<OpenPage> all() const { return {pages_.begin(), pages_.size()}; }
+  bool is_open(PageIndex page) const { return bits_ != nullptr && (bits_[page / 64] >> (page % 64) & 1) != 0; }
+  // Whether opening scattered pages is close to exhausting vm.max_map_count.
+  bool is_fragmented(int times = 1) const { return runs_ > times * kMaxRuns; }
+
+  // Opens the page, and those that follow if the thread is writing in sequence.
+  void open_for_fault(PageIndex page);
+  void open(PageIndex first, PageIndex end);
+  // Opens up to the nearest open page, so that no mapping splits. Returns false if that is too far.
+  bool open_without_splitting(PageIndex page);
+  // The range is writable for good, and has no twins.
+  void exempt(ByteRange range);
+
+  const Page& twin(const OpenPage& open) const { return twins_[open.twin]; }
+  Page& own_twin(OpenPage& open);
+
+  // What to add to the idleness of each unchanged page, for a round of comparisons that took this long.
+  uint32_t idleness_for(uint64_t cycles) const;
+  // Both drop the thread's copies, so all changes must have been published.
+  void close_idle();
+  void close_all();
+
+  // In a new thread or a forked child, which has none of the memory.
+  void forget() { *this = {}; }
+
+ private:
+  static constexpr ptrdiff_t kMaxRuns = 8192;
+  static constexpr PageIndex kLongestRun = 128;
+
+  struct Stream {
+    PageIndex next;
+    PageIndex run;
+  };
+
+  void open_run(PageIndex first, PageIndex end);
+  void set_open(PageIndex page, bool open);
+  void close(std::span<OpenPage> closing);
+
+  os::Array<OpenPage> pages_;
+  os::Array<Page> twins_;
+  os::Array<uint32_t> free_twins_;
+  uint64_t* bits_ = nullptr;
+  ptrdiff_t runs_ = 0;
+  std::array<Stream, 8> streams_{};
+  size_t oldest_stream_ = 0;
+  uint64_t cycles_per_open_ = 0;
+};
+
+NV_EXTERN OpenPages open_pages;
+
+}  // namespace nv::commit

@@ -1,0 +1,261 @@
+#include "commit/private_pages.h"
+
+#include "commit/diff.h"
+#include "commit/direct_ranges.h"
+#include "commit/keeper.h"
+#include "commit/publisher.h"
+#include "commit/regions.h"
+#include "commit/working_copy.h"
+#include "store/checksum.h"
+
+namespace nv::commit {
+namespace {
+
+using store::page_of;
+
+// With no more pages open than this, comparing is too cheap to be worth timing, or closing soon.
+constexpr size_t kFewPages = 16;
+constexpr Duration kSyncPatience = 1s;
+
+alignas(kPageSize) constexpr Page kZeroPage{};
+constinit Differ diff = nullptr;
+NV_PER_THREAD bool wants_settled = false;
+NV_PER_THREAD uint32_t idleness_step = 2;
+
+Key own_key() { return key_of_thread(self.index); }
+
+void update_interest() {
+  const bool any_open = !open_pages.all().empty();
+  self.interest = (any_open || publisher.is_entangled() || wants_settled ? process::kReleases : 0) |
+                  (any_open ? process::kAcquires : 0);
+}
+
+// Returns whether some page is due to close.
+bool collect_changes() {
+  const std::span<OpenPage> pages = open_pages.all();
+  const bool few = pages.size() <= kFewPages;
+  const uint32_t step = few ? 1 : idleness_step;
+  const uint64_t start = few ? 0 : os::cycles();
+  size_t changed = 0;
+  bool due = false;
+  store::ByteMasks masks;
+  for (OpenPage& open : pages) {
+    const Page& page = view_page(open.page);
+    const uint64_t lines = diff(page, open_pages.twin(open), masks);
+    open.idleness = lines == 0 ? open.idleness + step : 0;
+    due |= open.idleness >= OpenPages::kPatience;
+    if (lines == 0) continue;
+    publisher.add(open.page, page, lines, masks, &open);
+    ++changed;
+  }
+  // Only a round that was mostly comparing tells what comparing costs.
+  if (!few && changed <= pages.size() / 16) idleness_step = open_pages.idleness_for(os::cycles() - start);
+  return due;
+}
+
+// Brings in the bytes that others changed, except where this thread has changed them too.
+void refresh_page(OpenPage& open) {
+  const Page& working = working_page(open.page);
+  store::ByteMasks masks;
+  const uint64_t lines = diff(working, open_pages.twin(open), masks);
+  if (lines == 0) return;
+  Page& page = view_page(open.page);
+  Page& twin = open_pages.own_twin(open);
+  store::for_each_bit(lines, [&](size_t line) {
+    store::for_each_word(masks[line], [&](size_t word, uint64_t /*mask*/) {
+      word += line * store::kWordsPerLine;
+      const uint64_t theirs = *static_cast<const volatile uint64_t*>(&working[word]);
+      const uint64_t ours = store::nonzero_bytes(page[word] ^ twin[word]);
+      page[word] = (page[word] & ours) | (theirs & ~ours);
+      twin[word] = (twin[word] & ours) | (theirs & ~ours);
+    });
+  });
+  open.idleness = std::min(open.idleness + 1, OpenPages::kPatience);
+}
+
+long sync_log() {
+  const process::RuntimeScope scope;
+  return redo_log().sync(redo_log().tail());
+}
+
+}  // namespace
+
+bool depends_on_open_region() {
+  if (!dependence.may_carry(own_key())) return false;
+  const process::RuntimeScope scope;
+  const Turn turn;
+  return dependence.carries(own_key());
+}
+
+void start_private_pages(os::Simd simd) { diff = differ_for(simd); }
+
+void release(Key key, Then then) {
+  ensure_view();
+  const bool due = collect_changes();
+  publisher.flush(key, then);
+  if (due) open_pages.close_idle();
+  if (wants_settled && then == Then::kEnds && !publisher.is_entangled()) {
+    wants_settled = false;
+    client->settled();
+  }
+  update_interest();
+}
+
+void finish_release() {
+  if (!publisher.take_logged()) return;
+  if (options.settings->sync == config::Sync::kUnlock && !publisher.is_entangled()) sync_log();
+  wait_for_log_space();
+}
+
+void spill() {
+  collect_changes();
+  publisher.flush(kNoKey, Then::kStaysOpen);
+  open_pages.close_all();
+  update_interest();
+}
+
+void refresh() {
+  if (policy != Policy::kPrivate) return;
+  const uint64_t latest = merges.load(std::memory_order_acquire);
+  if (std::exchange(publisher.merges_seen, latest) == latest) return;
+  for (OpenPage& open : open_pages.all()) {
+    const uint32_t version = version_of(open.page).load(std::memory_order_acquire);
+    if (std::exchange(open.version, version) != version) refresh_page(open);
+  }
+}
+
+void acquire(Key key) {
+  if (policy != Policy::kPrivate) return;
+  if (process::acquires_wanted.load(std::memory_order_acquire) != 0 && dependence.may_carry(key)) {
+    const Turn turn;
+    dependence.pass(key, own_key());
+    publisher.note_dependence();
+    update_interest();
+  }
+  refresh();
+}
+
+void publish_early(Key key) {
+  // A thread that starts later gets everything from its creator.
+  if (policy == Policy::kPrivate && process::all_threads().size() > 1) release(key, Then::kStaysOpen);
+}
+
+bool carries_dependence(Key key) {
+  if (policy != Policy::kPrivate || !dependence.may_carry(key)) return false;
+  const Turn turn;
+  return dependence.carries(key);
+}
+
+void pass_dependence(Key key) {
+  if (policy == Policy::kPrivate) publisher.flush(key, Then::kStaysOpen);
+}
+
+void forget_dependence(Key key) {
+  if (!dependence.may_carry(key)) return;
+  const Turn turn;
+  dependence.forget(key);
+}
+
+void stop_hastening() {
+  const Turn turn;
+  dependence.stop_hastening();
+}
+
+void notify_when_settled() {
+  wants_settled = true;
+  self.interest |= process::kReleases;
+}
+
+void settle_if_unobservable() {
+  if (policy == Policy::kPrivate && !options.has_names && !in_region()) release(kNoKey, Then::kEnds);
+}
+
+bool private_fault(Address address, Access access) {
+  const PageIndex page = page_of(address);
+  const bool was_hidden = make_readable({address, address + 1});
+  if (access == Access::kRead || open_pages.is_open(page)) return was_hidden;
+  if (open_pages.is_fragmented()) {
+    if (open_pages.open_without_splitting(page)) return true;
+    spill();
+  }
+  open_pages.open_for_fault(page);
+  return true;
+}
+
+// No page may close between the opening of a call's first buffer and the call.
+void begin_private_buffers() {
+  if (open_pages.is_fragmented(2)) spill();
+}
+
+void open_private_buffer(ByteRange range, Access access) {
+  if (access == Access::kRead) return;
+  open_pages.open(page_of(range.begin), page_of(range.end));
+  self.writable = range;
+}
+
+void discard_private(ByteRange range) {
+  const store::Change change{page_of(range.begin), sizeof change, store::ChangeKind::kDiscard, range.size() / kPageSize};
+  const auto bytes = std::as_bytes(std::span(&change, 1));
+  const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
+  const Turn turn;
+  process::count(Counter::kLogBytes, redo_log().append(store::RecordKind::kChanges, {}, {bytes, store::checksum(bytes)}));
+  for (ByteRange data{0, offsets.begin}; !(data = working_file->next_data({data.end, offsets.end})).empty();) {
+    working_file->zero(data);
+    for (size_t page = data.begin / kPageSize; page < data.end / kPageSize; ++page) ++version_of(page);
+  }
+  ++merges;
+}
+
+long sync_private() {
+  process::in_runtime([] { release(kNoKey, Then::kEnds); });
+  publisher.take_logged();
+  // New regions are held back in short spells, so that a chain can end but one long region stalls nobody for long.
+  constexpr int kSpells = 4;
+  for (int spell = 0; depends_on_open_region(); ++spell) {
+    if (spell == kSpells) return -EBUSY;
+    process::in_runtime([] {
+      const Turn turn;
+      dependence.hasten(own_key());
+    });
+    regions_ended.wait_until([] { return !depends_on_open_region(); }, kSyncPatience / kSpells);
+  }
+  const long result = sync_log();
+  wait_for_log_space();
+  return result;
+}
+
+void adopt_private(PageIndex index, const Page& page) {
+  store::ByteMasks masks;
+  if (const uint64_t lines = diff(page, kZeroPage, masks); lines != 0) publisher.add(index, page, lines, masks, nullptr);
+  self.interest |= process::kReleases;
+}
+
+void overlay_own_changes(ByteRange range, std::byte* copy) {
+  alignas(store::Change) std::byte change[store::kMaxChangeSize];
+  store::ByteMasks masks;
+  for (const OpenPage& open : open_pages.all()) {
+    const Address address = store::address_of_page(open.page);
+    if (!range.contains(address)) continue;
+    const uint64_t lines = diff(view_page(open.page), open_pages.twin(open), masks);
+    store::apply_write(store::encode_write(change, open.page, view_page(open.page), lines, masks),
+                       *reinterpret_cast<Page*>(copy + (address - range.begin)));
+  }
+}
+
+void reset_private_thread() {
+  open_pages.forget();
+  publisher = {};
+  wants_settled = has_view = false;
+  if (!dependence.may_carry(own_key())) return;
+  publisher.note_dependence();
+  update_interest();
+}
+
+void reset_private_pages() {
+  dependence.reset();
+  std::construct_at(&regions_ended);
+  forget_direct_ranges();
+  reset_private_thread();
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,46 @@
+// The private page policy: the NVthreads protocol of release and acquire.
+#pragma once
+
+#include "commit/state.h"
+
+namespace nv::commit {
+
+constexpr Key kNoKey = 0;
+// System calls can pass anything between any threads, so they share one object.
+constexpr Key kSystemKey = 1;
+constexpr Key key_of_thread(process::ThreadIndex thread) { return 2 + Key{thread}; }
+
+enum class Then : uint8_t {
+  kStaysOpen,  // What is published counts only if a later release ends the region.
+  kEnds,
+};
+
+void start_private_pages(os::Simd simd);
+
+// Logs and merges the thread's changes, and makes the key carry what the thread depends on.
+void release(Key key, Then then);
+// After a release that ended a region: waits as SYNC and the log's size require. Needs no scope.
+void finish_release();
+// Publishes all changes without ending anything, and closes every page.
+void spill();
+
+bool private_fault(Address address, Access access);
+void begin_private_buffers();
+void open_private_buffer(ByteRange range, Access access);
+void discard_private(ByteRange range);
+long sync_private();
+
+// Logs and merges a page that was written before the store was attached.
+void adopt_private(PageIndex index, const Page& page);
+// Applies the thread's unpublished changes to a copy of the working copy's range.
+void overlay_own_changes(ByteRange range, std::byte* copy);
+
+void forget_dependence(Key key);
+// Gives up on hastening a chain of regions that has not come to an end.
+void stop_hastening();
+
+// In a new thread, and in a forked child.
+void reset_private_thread();
+void reset_private_pages();
+
+}  // namespace nv::commit

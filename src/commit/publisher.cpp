@@ -1,0 +1,120 @@
+#include "commit/publisher.h"
+
+#include "commit/regions.h"
+#include "commit/working_copy.h"
+#include "store/change.h"
+#include "store/checksum.h"
+
+namespace nv::commit {
+
+constinit Dependence dependence;
+alignas(64) constinit std::atomic<uint64_t> merges{0};
+constinit os::Event regions_ended;
+NV_PER_THREAD Publisher publisher;
+
+namespace {
+
+// A large release goes in pieces, between which other threads get their turns.
+constexpr size_t kRecordSize = 96 * kKiB;
+static_assert(kRecordSize + store::kMaxChangeSize <= store::LogWriter::kMaxChangesSize);
+
+constinit std::atomic<bool> race_reported{false};
+
+// A byte that this thread changed, and that no longer holds what this thread last saw there.
+void check_for_races(const store::Change& change, const Page& twin) {
+  const Page& working = working_page(change.page);
+  store::for_each_word(change, [&](size_t word, uint64_t /*value*/, uint64_t mask) {
+    if (((working[word] ^ twin[word]) & mask) == 0) return;
+    process::count(Counter::kRaces);
+    if (race_reported.load(std::memory_order_relaxed) || race_reported.exchange(true)) return;
+    os::warn("data race: two threads wrote the persistent word at ",
+             os::Hex{store::address_of_page(change.page) + word * sizeof(uint64_t)},
+             " with no lock between them. A program that relies on atomics needs NVTHREADS_PAGES=shared");
+  });
+}
+
+}  // namespace
+
+// These words are read at every lock, so they are written only when they change.
+Turn::~Turn() {
+  const uint32_t any_open = dependence.open_regions() != 0 ? 1 : 0;
+  if (process::acquires_wanted.load(std::memory_order_relaxed) != any_open) {
+    process::acquires_wanted.store(any_open, std::memory_order_release);
+  }
+  const bool hasten = dependence.hastened_regions() != 0;
+  if (holding_back.load(std::memory_order_relaxed) != hasten) set_holding_back(hasten);
+  redo_log().unlock();
+}
+
+void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks, OpenPage* open) {
+  if (changes_.size() >= kRecordSize) flush(kNoKey, Then::kStaysOpen);
+  changes_.reserve(kRecordSize + store::kMaxChangeSize);
+  changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, page, lines, masks).size);
+  owners_.push_back(open);
+  // Takes the page faults of the merge now, while no other thread has to wait for them.
+  static_cast<void>(*static_cast<volatile uint64_t*>(working_page(index).data()));
+}
+
+void Publisher::merge(const store::Change& change, OpenPage* open) {
+  const uint32_t version = version_of(change.page).load(std::memory_order_relaxed);
+  if (open != nullptr && open->version == version) {
+    ++open->version;
+  } else if (open != nullptr) {
+    check_for_races(change, open_pages.twin(*open));
+  }
+  store::apply_write(change, working_page(change.page));
+  version_of(change.page).store(version + 1, std::memory_order_release);
+}
+
+void Publisher::append(Then then, store::Payload payload) {
+  const Key own = key_of_thread(self.index);
+  store::LogWriter& log = redo_log();
+  if (then == Then::kStaysOpen && !std::exchange(region_open_, true)) dependence.open(self.index, own, log.tail());
+  regions_.clear();
+  if (is_entangled()) dependence.list(own, self.index, regions_);
+  const bool ends = then == Then::kEnds && std::exchange(region_open_, false);
+  const size_t size = log.append(ends ? store::RecordKind::kRegionEnd : store::RecordKind::kChanges,
+                                 {regions_.begin(), regions_.size()}, payload);
+  process::count(Counter::kLogBytes, size);
+  process::count(Counter::kCommits);
+  logged_ = true;
+  if (!ends) return;
+  // Overlapping regions can hand the oldest record on for ever, and it would then never count.
+  const std::optional<store::Lsn> waiting_since = dependence.end(self.index, own);
+  if (waiting_since && log.tail() - *waiting_since > std::min(options.settings->log_size / 8, kMiB)) {
+    dependence.hasten(own);
+  }
+}
+
+void Publisher::flush(Key key, Then then) {
+  const Key own = key_of_thread(self.index);
+  const bool ends = then == Then::kEnds && region_open_;
+  if (changes_.empty() && !ends && (key == kNoKey || !dependence.may_carry(own))) {
+    may_depend_ = may_depend_ && dependence.may_carry(own);
+    return;
+  }
+  const std::span<const std::byte> changes(changes_.begin(), changes_.size());
+  const uint64_t checksum = store::checksum(changes);
+  {
+    const Turn turn;
+    if (!changes.empty() || ends) append(then, {changes, checksum});
+    OpenPage** owner = owners_.begin();
+    store::for_each_change(changes, [&](const store::Change& change) { merge(change, *owner++); });
+    if (!changes.empty()) {
+      const uint64_t before = merges.load(std::memory_order_relaxed);
+      merges.store(before + 1, std::memory_order_release);
+      if (merges_seen == before) ++merges_seen;
+    }
+    may_depend_ = dependence.open_regions() != 0 && dependence.carries(own);
+    if (may_depend_ && key != kNoKey) dependence.pass(own, key);
+  }
+  if (ends) regions_ended.notify();
+  OpenPage** owner = owners_.begin();
+  store::for_each_change(changes, [&](const store::Change& change) {
+    if (OpenPage* open = *owner++) store::apply_write(change, open_pages.own_twin(*open));
+  });
+  changes_.clear();
+  owners_.clear();
+}
+
+}  // namespace nv::commit

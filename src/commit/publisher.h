@@ -1,0 +1,59 @@
+// Turning one thread's changes into records: building, numbering, logging and merging them.
+//
+// The log's lock orders everything. A record is built and summed without it, and is numbered, appended and merged
+// with it, so the working copy always equals the log's replay.
+#pragma once
+
+#include "commit/dependence.h"
+#include "commit/open_pages.h"
+#include "commit/private_pages.h"
+#include "store/change.h"
+
+namespace nv::commit {
+
+// Guarded by the log's lock.
+NV_EXTERN Dependence dependence;
+// Counts the changes to the working copy, so that an acquire can tell when there were none.
+NV_EXTERN std::atomic<uint64_t> merges;
+
+// Holds the log's lock, and at its end tells the other threads what `dependence` has become.
+class Turn {
+ public:
+  Turn() { redo_log().lock(); }
+  ~Turn();
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+};
+
+// Announces that a region has ended.
+NV_EXTERN os::Event regions_ended;
+
+class Publisher {
+ public:
+  // `open` is the page whose twin follows the change, or null. It must stay in place until the next flush.
+  void add(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks, OpenPage* open);
+  void flush(Key key, Then then);
+
+  // Whether the thread's next release has something to do even with no page open.
+  bool is_entangled() const { return region_open_ || may_depend_; }
+  void note_dependence() { may_depend_ = true; }
+  // Whether the thread has logged anything since this was last called.
+  bool take_logged() { return std::exchange(logged_, false); }
+
+  uint64_t merges_seen = 0;
+
+ private:
+  void merge(const store::Change& change, OpenPage* open);
+  void append(Then then, store::Payload payload);
+
+  os::Array<std::byte> changes_;
+  os::Array<OpenPage*> owners_;
+  os::Array<store::RegionId> regions_;
+  bool region_open_ = false;
+  bool may_depend_ = false;
+  bool logged_ = false;
+};
+
+NV_EXTERN Publisher publisher;
+
+}  // namespace nv::commit

@@ -1,0 +1,176 @@
+#include "commit/regions.h"
+
+#include "commit/group_commit.h"
+#include "commit/ignored_locks.h"
+#include "commit/private_pages.h"
+
+namespace nv::commit {
+namespace {
+
+constexpr Duration kLongestHoldForChain = 20ms;
+constexpr Duration kLongestHoldForCommit = 1s;
+constexpr char kExplicitRegion = 0;
+
+constinit HeldLocks held_locks[process::kMaxThreads] = {};
+constinit os::Lock credit_lock;
+constinit os::Event let_go;
+
+std::span<std::atomic<const void*>> listed(HeldLocks& locks) {
+  return {locks.locks, std::min<size_t>(locks.depth, HeldLocks::kListed)};
+}
+
+bool remove_own(const void* lock) {
+  const std::span locks = listed(*held);
+  const bool overflowed = held->depth > HeldLocks::kListed;
+  const auto find = [&](const void* wanted) { return std::find(locks.rbegin(), locks.rend(), wanted); };
+  auto found = find(lock);
+  if (found == locks.rend()) found = find(nullptr);
+  if (found == locks.rend() && !overflowed) return false;
+  if (found != locks.rend()) found->store(overflowed ? nullptr : locks.back().load(), std::memory_order_release);
+  held->depth.store(held->depth - 1, std::memory_order_release);
+  if (!in_region()) process::count(Counter::kRegions);
+  return true;
+}
+
+// The owner fills a gap from the top before it lowers the top, so a search downwards cannot miss a lock.
+void credit_locker(const void* lock) {
+  const os::Locked locked(credit_lock);
+  for (const process::Thread& thread : process::all_threads()) {
+    HeldLocks& other = held_locks[thread.index()];
+    const std::span locks = listed(other);
+    const std::span credits(other.credits, other.credit_count);
+    if (&other == held || std::count(locks.rbegin(), locks.rend(), lock) <= std::ranges::count(credits, lock)) continue;
+    if (credits.size() == HeldLocks::kMaxCredits) os::fatal("too many locks of one thread were unlocked by others");
+    other.credits[credits.size()] = lock;
+    ++other.credit_count;
+    return;
+  }
+}
+
+void release_object(const void* object) {
+  if (policy == Policy::kPrivate && (self.interest & process::kReleases) != 0) {
+    release(address_of(object), in_region() ? Then::kStaysOpen : Then::kEnds);
+  }
+}
+
+}  // namespace
+
+NV_PER_THREAD HeldLocks* held = &held_locks[process::kMainThread];
+constinit std::atomic<bool> holding_back{false};
+
+void apply_credits() {
+  if (held->credit_count == 0) return;
+  const process::RuntimeScope scope;
+  const os::Locked locked(credit_lock);
+  for (const void* lock : std::span(held->credits, held->credit_count)) remove_own(lock);
+  held->credit_count = 0;
+}
+
+void slow::wait_to_begin() {
+  if (in_region() || self.busy != 0) return;
+  const bool is_private = policy == Policy::kPrivate;
+  const auto free_to_begin = [] { return !holding_back; };
+  if (!let_go.wait_until(free_to_begin, is_private ? kLongestHoldForChain : kLongestHoldForCommit) && is_private) {
+    process::in_runtime(stop_hastening);
+  }
+}
+
+void slow::locked(const void* lock) {
+  if (is_ignored(lock)) return;
+  if (held->credit_count != 0) {
+    apply_credits();
+    if (!in_region()) releasing(nullptr);
+  }
+  const uint32_t depth = held->depth;
+  if (depth < HeldLocks::kListed) held->locks[depth].store(lock, std::memory_order_relaxed);
+  held->depth.store(depth + 1, std::memory_order_release);
+  acquired(lock);
+}
+
+bool slow::unlocking(const void* lock, bool transferable) {
+  // A lock that was held when it came to be ignored must still leave the list.
+  const bool ignored = is_ignored(lock);
+  if (ignored && std::ranges::count_if(listed(*held), [&](auto& each) { return each == lock; }) == 0) return false;
+  bool was_held = false;
+  process::in_runtime([&] {
+    apply_credits();
+    was_held = remove_own(lock);
+    if (!was_held && transferable) credit_locker(lock);
+    if (self.busy == 1) release_object(lock);
+  });
+  return was_held;
+}
+
+void unlocked() {
+  if (in_region() || self.busy != 0) return;
+  if (policy == Policy::kPrivate) finish_release();
+  if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) commit_and_wait();
+}
+
+// A group commit cannot be awaited here: other threads may be in regions, waiting for the mutex.
+void waiting() {
+  if (policy == Policy::kPrivate) unlocked();
+}
+
+// The runtime's own use of the C library, as when it loads libpmem, is no business of the program's regions.
+void slow::release(const void* object) {
+  if (self.busy != 0) return;
+  process::in_runtime([&] {
+    apply_credits();
+    release_object(object);
+  });
+  if (policy == Policy::kPrivate) unlocked();
+}
+
+void slow::acquire(const void* object) {
+  if (self.busy == 0) process::in_runtime([&] { commit::acquire(address_of(object)); });
+}
+
+void begin_region() {
+  locking();
+  const uint32_t depth = held->depth;
+  if (depth < HeldLocks::kListed) held->locks[depth].store(&kExplicitRegion, std::memory_order_relaxed);
+  held->depth.store(depth + 1, std::memory_order_release);
+}
+
+bool end_region() {
+  apply_credits();
+  if (!remove_own(&kExplicitRegion)) return false;
+  if (in_region()) return true;
+  releasing(nullptr);
+  if (policy == Policy::kShared) unlocked();
+  return true;
+}
+
+void set_holding_back(bool hold) {
+  holding_back = hold;
+  if (!hold) let_go.notify();
+}
+
+const process::Thread* thread_in_region() {
+  for (const process::Thread& thread : process::all_threads()) {
+    const HeldLocks& locks = held_locks[thread.index()];
+    if (thread.live() && locks.depth > locks.credit_count) return &thread;
+  }
+  return nullptr;
+}
+
+void drop_held_locks() {
+  const os::Locked locked(credit_lock);
+  if (in_region()) process::count(Counter::kRegions);
+  held->depth = held->credit_count = 0;
+}
+
+void start_holding_locks() {
+  held = &held_locks[self.index];
+  held->depth = held->credit_count = 0;
+}
+
+void move_held_locks_to_main() {
+  std::memmove(static_cast<void*>(held_locks), held, sizeof *held);
+  held = held_locks;
+  holding_back = false;
+  std::construct_at(&let_go);
+}
+
+}  // namespace nv::commit

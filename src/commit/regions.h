@@ -1,0 +1,111 @@
+// Inferring regions from the program's locks. These are called around the C library's own functions, with no scope.
+//
+// With no page open and no dependence to track, they only keep the list of the locks that the thread holds.
+#pragma once
+
+#include "commit/commit.h"
+#include "process/self.h"
+
+namespace nv::commit {
+
+// Shared, so that a thread that unlocks for another can find it, and a group commit can see who is in a region.
+struct alignas(64) HeldLocks {
+  static constexpr size_t kListed = 48;
+  static constexpr size_t kMaxCredits = 14;
+
+  std::atomic<uint32_t> depth;
+  std::atomic<uint32_t> credit_count;
+  // Null stands for a lock that was taken while the list was full.
+  std::atomic<const void*> locks[kListed];
+  const void* credits[kMaxCredits];  // Locks that other threads have unlocked for this one.
+};
+
+NV_EXTERN HeldLocks* held;  // For each thread.
+NV_EXTERN std::atomic<bool> any_lock_ignored;
+// While it is set, a thread waits a bounded time before it starts a region.
+NV_EXTERN std::atomic<bool> holding_back;
+
+namespace slow {
+void wait_to_begin();
+void locked(const void* lock);
+bool unlocking(const void* lock, bool transferable);
+void release(const void* object);
+void acquire(const void* object);
+}  // namespace slow
+
+inline bool in_region() { return held->depth.load(std::memory_order_relaxed) != 0; }
+
+inline bool must_acquire() {
+  return ((process::self.interest & process::kAcquires) | process::acquires_wanted.load(std::memory_order_relaxed)) != 0;
+}
+
+inline bool is_unusual(const HeldLocks& own) {
+  return (own.credit_count.load(std::memory_order_relaxed) |
+          static_cast<uint32_t>(any_lock_ignored.load(std::memory_order_relaxed))) != 0;
+}
+
+// Before a call that may block for the lock.
+inline void locking() {
+  if (holding_back.load(std::memory_order_relaxed)) [[unlikely]] {
+    slow::wait_to_begin();
+  }
+}
+
+inline void locked(const void* lock) {
+  HeldLocks& own = *held;
+  const uint32_t depth = own.depth.load(std::memory_order_relaxed);
+  if (is_unusual(own) || depth >= HeldLocks::kListed) [[unlikely]] {
+    return slow::locked(lock);
+  }
+  own.locks[depth].store(lock, std::memory_order_relaxed);
+  own.depth.store(depth + 1, std::memory_order_release);
+  if (must_acquire()) slow::acquire(lock);
+}
+
+// Whether the unlock needs nothing else. If it does, call unlocking() and unlocked().
+inline bool unlocks_plainly(const void* lock) {
+  HeldLocks& own = *held;
+  const uint32_t top = own.depth.load(std::memory_order_relaxed) - 1;
+  if (top >= HeldLocks::kListed || own.locks[top].load(std::memory_order_relaxed) != lock ||
+      own.credit_count.load(std::memory_order_relaxed) != 0 || (process::self.interest & process::kReleases) != 0) {
+    return false;
+  }
+  own.depth.store(top, std::memory_order_release);
+  if (top == 0) process::count(config::Counter::kRegions);
+  return true;
+}
+
+// Before the unlock. `transferable` says that it will succeed even if another thread holds the lock. Returns whether
+// this thread held it.
+inline bool unlocking(const void* lock, bool transferable) { return slow::unlocking(lock, transferable); }
+// After it, when other threads no longer wait for this one.
+void unlocked();
+// Instead of that, before a condition wait, which unlocks by itself.
+void waiting();
+// Makes the thread's next unlock take the slow path.
+inline void watch_next_unlock() { process::self.interest |= process::kReleases; }
+
+// For the objects that synchronise without making a region.
+inline void releasing(const void* object) {
+  if ((process::self.interest & process::kReleases) != 0) slow::release(object);
+}
+inline void acquired(const void* object) {
+  if (must_acquire()) slow::acquire(object);
+}
+
+void begin_region();
+// Returns false if none was begun.
+bool end_region();
+
+// The rest is for this folder.
+// Takes into account what others have unlocked for this thread.
+void apply_credits();
+void set_holding_back(bool hold);
+// The first thread that is in a region, or null.
+const process::Thread* thread_in_region();
+void drop_held_locks();
+void start_holding_locks();
+// In a forked child, whose one thread becomes the main one.
+void move_held_locks_to_main();
+
+}  // namespace nv::commit

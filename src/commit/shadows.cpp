@@ -1,0 +1,112 @@
+#include "commit/shadows.h"
+
+#include "commit/ignored_locks.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+
+constinit ByteRange shadowed;
+
+namespace {
+
+// No synchronisation object is smaller or less aligned.
+constexpr size_t kGranule = 4;
+
+struct Shadow {
+  alignas(8) std::byte state[56];
+  Address object;  // Or the next free shadow.
+  uint32_t size;   // 0 while it is free.
+  int type;
+};
+
+constinit os::Lock pool_lock;
+// Number 0 is not used.
+constinit std::span<Shadow> pool;
+constinit std::atomic<uint32_t> pool_used{0};
+constinit uint32_t free_shadows = 0;
+
+std::atomic<uint32_t>& number_of(Address object) {
+  return at<std::atomic<uint32_t>>(kMapped + kShadowIndexOffset)[offset_of(object) / kGranule];
+}
+
+std::atomic<bool>& has_shadows(Address address) {
+  return at<std::atomic<bool>>(kMapped + kShadowFlagsOffset)[store::page_of(address)];
+}
+
+Shadow* current_shadow(Address object, uint32_t size, int type) {
+  const uint32_t number = number_of(object).load(std::memory_order_acquire);
+  return number != 0 && pool[number].size == size && pool[number].type == type ? &pool[number] : nullptr;
+}
+
+void drop(Address object) {
+  const uint32_t number = number_of(object).exchange(0);
+  if (number == 0) return;
+  pool[number].size = 0;
+  pool[number].object = std::exchange(free_shadows, number);
+}
+
+Shadow* make_shadow(Address object, uint32_t size, int type) {
+  Shadow fresh{{}, object, size, type};
+  std::memcpy(fresh.state, at(object), size);
+  const os::Locked locked(pool_lock);
+  if (Shadow* made = current_shadow(object, size, type)) return made;
+  drop(object);
+  if (free_shadows == 0 && pool_used + 1 == pool.size()) {
+    os::fatal("more than ", pool.size(), " locks in persistent memory are in use");
+  }
+  const uint32_t number = free_shadows != 0 ? std::exchange(free_shadows, pool[free_shadows].object) : ++pool_used;
+  pool[number] = fresh;
+  has_shadows(object) = true;
+  number_of(object).store(number, std::memory_order_release);
+  return &pool[number];
+}
+
+}  // namespace
+
+bool start_shadows() {
+  const size_t count = std::min<size_t>(space.size() / 512, size_t{1} << 28);
+  const long memory = process::map_shared(0, count * sizeof(Shadow));
+  if (os::failed(memory)) return false;
+  pool = {at<Shadow>(memory), count};
+  shadowed = space;
+  return true;
+}
+
+void* find_shadow(const void* object, uint32_t size, int type) {
+  Shadow* shadow = has_view ? current_shadow(address_of(object), size, type) : nullptr;
+  if (shadow == nullptr) {
+    process::in_runtime([&] {
+      ensure_view();
+      shadow = make_shadow(address_of(object), size, type);
+    });
+  }
+  return shadow->state;
+}
+
+void drop_shadows(ByteRange range) {
+  if (range.size() > 1) stop_ignoring(range);
+  if (pool_used.load(std::memory_order_relaxed) == 0) return;
+  ensure_view();
+  for (Address page = align_down(range.begin, kPageSize); page < range.end; page += kPageSize) {
+    if (!has_shadows(page).load(std::memory_order_relaxed)) continue;
+    const ByteRange part = range & ByteRange::sized(page, kPageSize);
+    for (Address object = part.begin; object < part.end; object += kGranule) {
+      if (number_of(object).load(std::memory_order_relaxed) == 0) continue;
+      const os::Locked locked(pool_lock);
+      drop(object);
+    }
+  }
+}
+
+void fold_shadows() {
+  if (pool.empty()) return;
+  for (const Shadow& shadow : pool.subspan(1, pool_used)) {
+    if (shadow.size != 0) std::memcpy(at(shadow.object), shadow.state, shadow.size);
+  }
+  os::sys(SYS_munmap, pool.data(), pool.size_bytes());
+  pool = {};
+  shadowed = {};
+  pool_used = free_shadows = 0;
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,188 @@
+#include "commit/shared_pages.h"
+
+#include <sys/mman.h>
+
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+namespace {
+
+constexpr uint8_t kDirty = 1;   // Since the last snapshot.
+constexpr uint8_t kFrozen = 2;  // The commit needs what it held at the snapshot.
+constexpr uint8_t kSaved = 4;   // That is at kSavedPagesOffset.
+// Each stripe opened apart from its neighbours is a mapping, and vm.max_map_count is about 65,000.
+constexpr size_t kMostOpenings = 8192;
+
+constinit std::atomic<uint8_t> stripes[store::kSpaceSize / kStripeSize];
+constinit os::Lock stripe_locks[64];
+constinit std::atomic<uint32_t> snapshots{0};
+constinit std::atomic<bool> unprotected{false};
+
+struct View {
+  uint32_t snapshot = 0;
+  bool unprotected = false;
+  size_t openings = 0;
+  // Some of the stripes that are open, so that a system call on one of them needs no mprotect.
+  std::array<Address, 128> recent{};
+  // What the kernel may still be writing while the thread sleeps through a snapshot.
+  std::array<ByteRange, 8> buffers{};
+  size_t buffer_count = 0;
+};
+NV_PER_THREAD View view;
+
+size_t number_of(Address address) { return offset_of(address) / kStripeSize; }
+os::Lock& lock_of(Address stripe) { return stripe_locks[number_of(stripe) % std::size(stripe_locks)]; }
+ByteRange whole_stripes(ByteRange range) { return {align_down(range.begin, kStripeSize), align_up(range.end, kStripeSize)}; }
+
+void check(long result) {
+  if (os::failed(result)) os::fatal("cannot copy persistent memory: ", os::Errno{result});
+}
+
+void save(Address stripe) {
+  const ByteRange offsets = ByteRange::sized(offset_of(stripe), kStripeSize);
+  for (ByteRange data{0, offsets.begin}; !(data = working_file->next_data({data.end, offsets.end})).empty();) {
+    check(working_file->write_at(at(kMapped + data.begin), data.size(), kSavedPagesOffset + data.begin));
+  }
+}
+
+void mark_dirty(ByteRange range) {
+  range = whole_stripes(range);
+  for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) {
+    std::atomic<uint8_t>& state = stripes[number_of(stripe)];
+    if (state == kDirty) continue;
+    const os::Locked locked(lock_of(stripe));
+    const bool must_save = (state & (kFrozen | kSaved)) == kFrozen;
+    if (must_save) save(stripe);
+    state |= kDirty | (must_save ? kSaved : 0);
+  }
+}
+
+void open_range(ByteRange range) {
+  make_readable(range);
+  mark_dirty(range);
+  protect(range, PROT_READ | PROT_WRITE);
+  ++view.openings;
+}
+
+void remember_buffer(ByteRange range) {
+  if (view.buffer_count < view.buffers.size()) {
+    view.buffers[view.buffer_count++] = range;
+  } else {
+    ByteRange& last = view.buffers.back();
+    last = {std::min(last.begin, range.begin), std::max(last.end, range.end)};
+  }
+}
+
+}  // namespace
+
+void open_stripes(ByteRange range) {
+  if (view.unprotected) return;
+  range = whole_stripes(range);
+  const auto recent = [](Address stripe) -> Address& { return view.recent[number_of(stripe) % view.recent.size()]; };
+  while (!range.empty() && recent(range.begin) == range.begin) range.begin += kStripeSize;
+  if (range.empty()) return;
+  if (view.openings == kMostOpenings) {
+    for (size_t area = 0; area < store::kAreaCount; ++area) open_range(used_part(area));
+  }
+  open_range(range);
+  for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) recent(stripe) = stripe;
+}
+
+void begin_shared_buffers() {
+  view.buffer_count = 0;
+  self.writable = view.unprotected ? space : ByteRange{};
+}
+
+void open_shared_buffer(ByteRange range, Access access) {
+  if (access == Access::kRead || view.unprotected) return;
+  open_stripes(range);
+  remember_buffer(range);
+  self.writable = range;
+}
+
+void open_all_stripes() {
+  for (size_t area = 0; area < store::kAreaCount; ++area) open_stripes(used_part(area));
+}
+
+void discard_shared(ByteRange range) {
+  // Loading is what gives the pages the fingerprints from which a commit learns that they have changed.
+  make_readable(range);
+  const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
+  for (ByteRange data{0, offsets.begin}; !(data = working_file->next_data({data.end, offsets.end})).empty();) {
+    mark_dirty(ByteRange::sized(store::kBase + data.begin, data.size()));
+    working_file->zero(data);
+  }
+}
+
+void adopt_shared(PageIndex index, const Page& page) {
+  mark_dirty(ByteRange::sized(store::address_of_page(index), kPageSize));
+  check(working_file->write_at(&page, kPageSize, index * kPageSize));
+}
+
+void resume_shared() {
+  if (view.unprotected) return;
+  if (unprotected) {
+    ensure_view();
+    make_readable(space);
+    protect(space, PROT_READ | PROT_WRITE);
+    view.unprotected = true;
+    return;
+  }
+  if (std::exchange(view.snapshot, snapshots) == snapshots || view.openings == 0) return;
+  protect_view();
+  for (const ByteRange& buffer : std::span(view.buffers).first(view.buffer_count)) mark_dirty(buffer);
+  view = {view.snapshot};
+  self.writable = {};
+}
+
+void stop_protecting() {
+  if (unprotected) return;
+  const process::WorldStop stop(process::Caller::kProgramThread);
+  // A commit that is under way must have its snapshot before writes stop being noticed.
+  for (size_t area = 0; area < store::kAreaCount; ++area) open_stripes(used_part(area));
+  unprotected = true;
+}
+
+bool is_protecting() { return !unprotected; }
+
+bool any_stripe_dirty() {
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
+    const ByteRange used = used_part(area);
+    for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) {
+      if (unprotected || (stripes[number_of(stripe)] & kDirty) != 0) return true;
+    }
+  }
+  return false;
+}
+
+void freeze_stripes(os::Array<Address>& frozen) {
+  ++snapshots;
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
+    const ByteRange used = used_part(area);
+    for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) {
+      if (!unprotected && stripes[number_of(stripe)] == 0) continue;
+      stripes[number_of(stripe)] = kFrozen;
+      frozen.push_back(stripe);
+    }
+  }
+}
+
+void read_frozen(Address stripe, std::span<Page, kStripePages> pages) {
+  const os::Locked locked(lock_of(stripe));
+  const bool saved = (stripes[number_of(stripe)].fetch_and(kDirty) & kSaved) != 0;
+  const size_t offset = offset_of(stripe) + (saved ? kSavedPagesOffset : kPagesOffset);
+  check(working_file->read_padded(pages.data(), kStripeSize, offset));
+  if (saved) working_file->zero(ByteRange::sized(offset, kStripeSize));
+}
+
+void reset_shared_pages() {
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
+    const ByteRange used = used_part(area);
+    for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) stripes[number_of(stripe)] = 0;
+  }
+  for (os::Lock& lock : stripe_locks) lock.reset();
+  unprotected = false;
+  view = {snapshots};
+}
+
+}  // namespace nv::commit

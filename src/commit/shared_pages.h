@@ -1,0 +1,38 @@
+// The shared page policy: threads write the working copy itself, and a group commit snapshots it.
+//
+// Each thread's view is write-protected a stripe at a time. The first write to a stripe after a snapshot marks it
+// dirty, and saves its contents first if the commit has yet to read them. So the world stops only for as long as it
+// takes to relabel the dirty stripes.
+#pragma once
+
+#include "commit/state.h"
+
+namespace nv::commit {
+
+constexpr size_t kStripeSize = 256 * kKiB;
+constexpr size_t kStripePages = kStripeSize / kPageSize;
+
+void open_stripes(ByteRange range);
+void begin_shared_buffers();
+void open_shared_buffer(ByteRange range, Access access);
+void open_all_stripes();
+void discard_shared(ByteRange range);
+// Writes pages that were filled before the store was attached.
+void adopt_shared(PageIndex index, const Page& page);
+// After a world stop.
+void resume_shared();
+
+// From now on views are left writable, and a snapshot is read whole while the world is stopped.
+void stop_protecting();
+bool is_protecting();
+
+// The rest is for the thread that commits.
+bool any_stripe_dirty();
+// While the world is stopped.
+void freeze_stripes(os::Array<Address>& frozen);
+// Reads a frozen stripe as it was, which thaws it.
+void read_frozen(Address stripe, std::span<Page, kStripePages> pages);
+
+void reset_shared_pages();
+
+}  // namespace nv::commit

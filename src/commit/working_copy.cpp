@@ -1,0 +1,221 @@
+#include "commit/working_copy.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <bit>
+#include <bitset>
+
+#include "commit/direct_ranges.h"
+
+namespace nv::commit {
+
+constinit os::Immortal<os::File> working_file;
+constinit ByteRange space;
+NV_PER_THREAD bool has_view = false;
+
+namespace {
+
+using store::kAreas;
+using store::kBase;
+
+constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+constexpr size_t kSmallestChunk = 256 * kKiB;
+// Chunks grow with the image, so that touching them at random cannot exhaust vm.max_map_count.
+constexpr size_t kMaxHeapChunks = 8192;
+constexpr size_t kMaxChunks = kMaxHeapChunks + kGiB / kSmallestChunk;
+constexpr size_t kGrowthStep = 4 * kMiB;
+
+constinit std::array<std::atomic<Address>, store::kAreaCount> used_ends{};
+constinit std::array<ByteRange, store::kAreaCount> stored{};
+constinit size_t chunk_size = kSmallestChunk;
+constinit os::Lock load_lock;
+constinit std::array<std::atomic<bool>, kMaxChunks> loaded{};
+
+NV_PER_THREAD bool has_shared_parts = false;
+NV_PER_THREAD std::bitset<kMaxChunks> readable_chunks{};
+
+void check_mapping(long result) {
+  if (os::failed(result)) os::fatal("cannot map persistent memory (see ulimit -v): ", os::Errno{result});
+}
+
+void map_part(size_t offset, size_t size) {
+  size = align_up(size, kPageSize);
+  check_mapping(working_file->map(kMapped + offset, size, kReadWrite, MAP_SHARED | MAP_FIXED_NOREPLACE, offset));
+  os::sys(SYS_madvise, kMapped + offset, size, MADV_DONTDUMP);
+}
+
+// A mapping that has never been writable and written does not merge again after mprotect splits it.
+void prime_private_view() {
+  if (os::sys(SYS_mprotect, space.begin, space.size(), kReadWrite) != 0) return;
+  const Address spare = kAreas[store::kNameArea].range.end - kPageSize;
+  *at<volatile char>(spare) = 0;
+  os::sys(SYS_madvise, spare, kPageSize, MADV_DONTNEED);
+}
+
+void load_piece(Address begin, std::span<Page> pages) {
+  store::Error error;
+  const PageIndex first = store::page_of(begin);
+  if (!the_store->image().read_verified(first, pages, error)) os::fatal(error.message);
+  long result = 0;
+  for (size_t page = 0, end = 0; page < pages.size() && result == 0; page = end + 1) {
+    for (end = page; end < pages.size() && !os::is_zero(&pages[end], kPageSize);) ++end;
+    result = working_file->write_at(pages.data() + page, (end - page) * kPageSize, (first + page) * kPageSize);
+  }
+  if (result == 0 && policy == Policy::kShared) {
+    std::array<uint64_t, kSmallestChunk / kPageSize> sums{};
+    if (!the_store->image().read_sums(first, sums, error)) os::fatal(error.message);
+    result = working_file->write_at(&sums, sizeof sums, kFingerprintsOffset + first * sizeof(uint64_t));
+  }
+  if (result != 0) os::fatal("cannot load persistent memory: ", os::Errno{result});
+}
+
+void load(size_t chunk) {
+  if (loaded[chunk]) return;
+  const os::Locked locked(load_lock);
+  if (loaded[chunk]) return;
+  const os::ScopedArray<Page> pages(kSmallestChunk / kPageSize);
+  for (size_t offset = 0; offset < chunk_size; offset += kSmallestChunk) {
+    load_piece(kBase + chunk * chunk_size + offset, {pages.begin(), pages.size()});
+  }
+  loaded[chunk] = true;
+}
+
+ByteRange range_of_chunk(size_t chunk) { return ByteRange::sized(kBase + chunk * chunk_size, chunk_size); }
+
+template <class Visit>
+void for_each_stored_chunk(ByteRange range, Visit visit) {
+  for (const ByteRange& part : stored) {
+    const ByteRange common = part & range;
+    if (common.empty()) continue;
+    for (size_t chunk = offset_of(common.begin) / chunk_size; range_of_chunk(chunk).begin < common.end; ++chunk) {
+      visit(chunk);
+    }
+  }
+}
+
+}  // namespace
+
+void size_space() {
+  rlimit limit{};
+  os::sys(SYS_getrlimit, RLIMIT_AS, &limit);
+  // The view, the working copy and the shadow index each take this much, and the program needs its share.
+  const size_t share = align_down(limit.rlim_cur / 6, 64 * kMiB);
+  space = ByteRange::sized(kBase, std::clamp(share, kGiB + 64 * kMiB, store::kSpaceSize));
+}
+
+ByteRange log_mapping() {
+  return ByteRange::sized(kLogMapping, std::min(space.size() / 4, store::LogWriter::kMaxSize));
+}
+
+bool create_working_copy(store::Error& error) {
+  const store::AreaSizes& sizes = stored_sizes();
+  if (kAreas[store::kHeapArea].range.begin + sizes[store::kHeapArea] > space.end) {
+    return error.set(ENOMEM, "the store ", the_store->directory().path(), " is too large for ulimit -v");
+  }
+  if (const long result = working_file->create_in_memory("nvthreads-working-copy", 8 * kTiB); os::failed(result)) {
+    return error.set(result, "cannot create the working copy (memfd_create): ", os::Errno{result});
+  }
+  chunk_size = std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / kMaxHeapChunks + 1));
+  chunk_size = std::min(chunk_size, 128 * kMiB);
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
+    stored[area] = ByteRange::sized(kAreas[area].range.begin, align_up(sizes[area], chunk_size)) & space;
+    used_ends[area] = std::max(used_ends[area].load(), stored[area].end);
+  }
+  return true;
+}
+
+ByteRange used_part(size_t area) {
+  const Address begin = kAreas[area].range.begin;
+  return {begin, std::max(begin, used_ends[area].load())};
+}
+
+bool extend(Address end) {
+  const size_t area = store::area_of(end - 1);
+  const Address old_end = used_part(area).end;
+  if (end <= old_end) return true;
+  if (end > space.end) return false;
+  end = align_up(end, area == store::kHeapArea ? kGrowthStep : kSmallestChunk);
+  if (policy == Policy::kNone && os::failed(process::map_shared(old_end, end - old_end))) return false;
+  used_ends[area] = end;
+  return true;
+}
+
+void protect(ByteRange range, int protection) {
+  const long result = os::sys(SYS_mprotect, range.begin, range.size(), protection);
+  if (os::failed(result)) os::fatal("cannot protect persistent memory (see vm.max_map_count): ", os::Errno{result});
+}
+
+void protect_view() {
+  Address done = space.begin;
+  for_each_stored_chunk(space, [&](size_t chunk) {
+    if (readable_chunks[chunk] || range_of_chunk(chunk).begin < done) return;
+    const Address part_end = stored[store::area_of(range_of_chunk(chunk).begin)].end;
+    ByteRange hidden = range_of_chunk(chunk);
+    while (hidden.end < part_end && !readable_chunks[++chunk]) hidden.end += chunk_size;
+    protect({done, hidden.begin}, PROT_READ);
+    protect(hidden, PROT_NONE);
+    done = hidden.end;
+  });
+  protect({done, space.end}, PROT_READ);
+}
+
+void map_view() {
+  if (!std::exchange(has_shared_parts, true)) {
+    map_part(kPagesOffset, space.size());
+    map_part(kShadowIndexOffset, space.size());
+    map_part(kVersionsOffset, space.size() / kPageSize * sizeof(uint32_t));
+    map_part(kShadowFlagsOffset, space.size() / kPageSize);
+    check_mapping(redo_log().map());
+  }
+  const bool is_private = policy == Policy::kPrivate;
+  const int flags = (is_private ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED) | MAP_FIXED_NOREPLACE;
+  check_mapping(working_file->map(space.begin, space.size(), PROT_NONE, flags, kPagesOffset));
+  os::sys(SYS_madvise, space.begin, space.size(), MADV_DONTDUMP);
+  if (is_private) {
+    // A new thread maps its own, which is cheaper than copying this one's page tables and then dropping them.
+    os::sys(SYS_madvise, space.begin, space.size(), MADV_DONTFORK);
+    prime_private_view();
+  }
+  readable_chunks.reset();
+  protect_view();
+  self.readable = {std::max(stored[store::kHeapArea].end, kAreas[store::kHeapArea].range.begin), space.end};
+  has_view = true;
+  if (is_private) map_direct_ranges(true);
+}
+
+bool make_readable(ByteRange range) {
+  bool changed = false;
+  for_each_stored_chunk(range, [&](size_t chunk) {
+    if (readable_chunks[chunk]) return;
+    load(chunk);
+    protect(range_of_chunk(chunk), PROT_READ);
+    readable_chunks[chunk] = changed = true;
+  });
+  return changed;
+}
+
+Address readable_until(Address address, Address limit) {
+  for_each_stored_chunk({address, limit}, [&](size_t chunk) {
+    if (!readable_chunks[chunk]) limit = std::min(limit, std::max(address, range_of_chunk(chunk).begin));
+  });
+  return limit;
+}
+
+void drop_from_image(ByteRange range) {
+  for_each_stored_chunk(range, [&](size_t chunk) {
+    if ((range & range_of_chunk(chunk)).size() != chunk_size) return load(chunk);
+    const os::Locked locked(load_lock);
+    loaded[chunk] = true;
+  });
+}
+
+void unmap_working_copy() {
+  os::sys(SYS_munmap, space.begin, kClientZone - space.begin);
+  working_file->forget();
+  has_view = has_shared_parts = false;
+  for_each_stored_chunk(space, [](size_t chunk) { loaded[chunk] = false; });
+  stored = {};
+}
+
+}  // namespace nv::commit

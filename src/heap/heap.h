@@ -1,0 +1,55 @@
+// The heap layer: the persistent allocator, and names.
+//
+// What is allocated is recorded in persistent memory (layout.h). Free lists are volatile, and are rebuilt on demand.
+//
+// Invariant: a freed block passes to another thread only once its free has settled. Until then the thread that freed
+// it may reuse it, since whatever recovers the reuse recovers the free.
+//
+// Everything here is for the program's side of the gate, and needs a RuntimeScope.
+#pragma once
+
+#include "heap/layout.h"
+
+namespace nv::heap {
+
+// The layer's part in commit::Client.
+void thread_started();
+bool thread_exiting();
+void settled();
+void forked();
+
+// Reads the books of a store that has just been attached.
+void recover(const store::AreaSizes& sizes);
+// How much freed memory is kept for reuse before it goes back to the system and the disk.
+void set_retention(size_t bytes);
+
+struct Request {
+  size_t size;
+  size_t alignment = 16;
+  bool zeroed = false;
+  BlockState state = BlockState::kAnonymous;
+};
+
+// Returns null if there is no room.
+void* allocate(const Request& request);
+
+struct Block {
+  size_t size;  // All of which may be used.
+  BlockState state;
+};
+
+// These end the program if the pointer is not a live block's.
+Block describe(const void* block);
+// Frees the block's name too.
+void deallocate(void* block);
+
+void set_state(void* block, BlockState state);
+// Allocates, and copies what fits of the old block, which stays allocated.
+void* move_block(void* block, size_t old_size, const Request& request);
+
+// Whether allocating `size` would give a block as large as this one.
+bool is_same_fit(size_t block_size, size_t size);
+
+inline bool owns(const void* pointer) { return kHeapRange.contains(address_of(pointer)); }
+
+}  // namespace nv::heap

@@ -1,0 +1,84 @@
+// How the allocator keeps its books in persistent memory, as docs/store.md specifies it.
+//
+// Every block has a byte or word of its own, which only the thread that allocates or frees it writes. So the books
+// change inside the region that does so, through the same diffs as the data, and regions never share a byte: a lost
+// one leaks nothing and frees nothing. The command reads stores with this header alone.
+#pragma once
+
+#include <array>
+#include <bit>
+
+#include "store/format.h"
+
+namespace nv::heap {
+
+constexpr size_t kSpanSize = 64 * kKiB;
+constexpr ByteRange kHeapRange = store::kAreas[store::kHeapArea].range;
+
+using SpanIndex = uint32_t;
+constexpr Address address_of_span(SpanIndex span) { return kHeapRange.begin + span * kSpanSize; }
+constexpr SpanIndex span_of(Address address) { return static_cast<SpanIndex>((address - kHeapRange.begin) / kSpanSize); }
+
+enum class BlockState : uint8_t { kFree, kAnonymous, kNamed, kNameText };
+
+enum class SpanKind : uint8_t { kFree, kSlab, kLarge };
+
+// One for each span, in the `spans` area. Those of a large block's later spans are zero.
+struct SpanRecord {
+  SpanKind kind;
+  uint8_t size_class;  // Of a slab.
+  BlockState state;    // Of a large block.
+  uint8_t unused;
+  uint32_t length;  // Of a large block, in spans.
+};
+static_assert(sizeof(SpanRecord) == 8);
+
+constexpr Address address_of_record(SpanIndex span) {
+  return store::kAreas[store::kSpanArea].range.begin + span * sizeof(SpanRecord);
+}
+
+// A slab is one span. It starts with a BlockState for each block, and ends with the blocks, so that each is aligned
+// to the largest power of two that divides its size.
+struct SizeClass {
+  uint32_t size;
+  uint32_t count;
+  uint32_t first;       // The offset of block 0.
+  uint32_t reciprocal;  // Of the size, in units of 2^-32, rounded up.
+
+  constexpr uint32_t index_at(size_t offset) const { return ((offset - first) * reciprocal) >> 32; }
+};
+
+// Steps of 16 bytes up to 128, and then four to each doubling.
+constexpr size_t kClassCount = 36;
+constexpr size_t kLargestSmall = 16 * kKiB;
+constexpr size_t kMostBlocks = 4096;
+
+constexpr size_t class_of(size_t size) {
+  if (size <= 128) return size == 0 ? 0 : (size - 1) / 16;
+  const size_t power = std::bit_width(size - 1) - 1;
+  return 8 + 4 * (power - 7) + (((size - 1) >> (power - 2)) & 3);
+}
+
+constexpr std::array<SizeClass, kClassCount> kClasses = [] {
+  std::array<SizeClass, kClassCount> classes{};
+  for (uint32_t size = 16; size <= kLargestSmall; size += 16) {
+    const uint32_t count = kSpanSize / (size + 1);
+    classes[class_of(size)] = {size, count, static_cast<uint32_t>(kSpanSize - count * size), UINT32_MAX / size + 1};
+  }
+  return classes;
+}();
+
+// One for each name, in the `names` area.
+struct NameRecord {
+  static constexpr size_t kInline = 46;
+
+  Address object;  // 0 if the record is free.
+  uint64_t size;
+  uint16_t length;
+  char text[kInline];  // The name, or if that is longer, the address of a block that holds it.
+};
+static_assert(sizeof(NameRecord) == 64);
+
+constexpr ByteRange kNameRange = store::kAreas[store::kNameArea].range;
+
+}  // namespace nv::heap

@@ -1,0 +1,30 @@
+// An array that all threads share and that grows in place.
+#pragma once
+
+#include "commit/commit.h"
+#include "os/syscall.h"
+#include "process/memory/address_space.h"
+
+namespace nv::heap {
+
+// Each table has a number of its own, which gives it an eighth of the client's zone.
+template <class T, size_t kNumber>
+class VolatileTable {
+ public:
+  T& operator[](size_t index) const { return at<T>(kAddress)[index]; }
+
+  // Callers take turns. New items are zero.
+  bool reserve(size_t count) {
+    if (count * sizeof(T) <= size_) return true;
+    const size_t size = align_up(std::max(count * sizeof(T), size_ + size_ / 2), 256 * kKiB);
+    if (os::failed(process::map_shared(kAddress + size_, size - size_))) return false;
+    size_ = size;
+    return true;
+  }
+
+ private:
+  static constexpr Address kAddress = commit::kClientZone + kNumber * (kTiB / 8);
+  size_t size_ = 0;
+};
+
+}  // namespace nv::heap

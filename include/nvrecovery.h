@@ -20,9 +20,9 @@ bool isCrashed(void);
 void nvcheckpoint(void);
 
 /* The library looks for this symbol to learn that the program expects to start afresh. */
-extern const int nvthreads_starts_afresh;
+extern __attribute__((weak, visibility("default"))) const int nvthreads_starts_afresh;
 /* NOLINTNEXTLINE(misc-definitions-in-headers): weak, so every file may define it */
-__attribute__((weak, visibility("default"))) const int nvthreads_starts_afresh = 1;
+const int nvthreads_starts_afresh = 1;
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,103 @@
+// The malloc family, and the streams that could be given a buffer from it.
+//
+// What the C library allocates for itself stays volatile: it hands that between threads under locks of its own.
+#include <cstdio>
+
+#include "api/runtime.h"
+#include "commit/commit.h"
+#include "heap/heap.h"
+#include "heap/names.h"
+#include "next.h"
+#include "process/process.h"
+
+using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
+using preload::next;
+
+#define CALLER address_of(__builtin_return_address(0))
+
+namespace {
+
+// The runtime's own calls into other libraries get volatile memory too.
+bool persists(Address caller) { return api::heap_persists && process::self.busy == 0 && !process::in_c_library(caller); }
+
+void* allocate(const heap::Request& request) {
+  const process::RuntimeScope scope;
+  void* block = heap::allocate(request);
+  if (block == nullptr) errno = ENOMEM;
+  return block;
+}
+
+void* allocate_aligned(size_t alignment, size_t size) {
+  if (alignment > SIZE_MAX / 2 + 1) return errno = EINVAL, nullptr;
+  return allocate({size, std::bit_ceil(std::max<size_t>(alignment, 16))});
+}
+
+void* allocate_array(size_t count, size_t size) {
+  size_t total = 0;
+  return __builtin_mul_overflow(count, size, &total) ? (errno = ENOMEM, nullptr) : allocate({total, 16, true});
+}
+
+int allocate_into(void** result, size_t alignment, size_t size) {
+  if (alignment < sizeof(void*) || !std::has_single_bit(alignment)) return EINVAL;
+  void* block = allocate_aligned(alignment, size);
+  if (block != nullptr) *result = block;
+  return block != nullptr ? 0 : ENOMEM;
+}
+
+// Freeing a large block can release, which must not happen on a stack that lies in the heap.
+void deallocate(void* block) {
+  if (address_of(block) % heap::kSpanSize == 0) return process::in_runtime([&] { heap::deallocate(block); });
+  const process::RuntimeScope scope;
+  heap::deallocate(block);
+}
+
+void* reallocate(void* block, size_t size) {
+  if (size == 0) return deallocate(block), nullptr;
+  void* moved = block;
+  process::in_runtime([&] {
+    const auto [old_size, state] = heap::describe(block);
+    if (size > old_size || size < old_size / 2) {
+      // Room to grow costs only addresses, and keeps growth in small steps from copying each time.
+      const size_t room = size > old_size && size > heap::kLargestSmall && size < kTiB / 4 ? size / 2 : 0;
+      moved = heap::move_block(block, std::min(old_size, size), {size + room, 16, false, state});
+    }
+    if (moved != nullptr && state == heap::BlockState::kNamed) return heap::replace_named(block, moved, size);
+    if (moved != nullptr && moved != block) heap::deallocate(block);
+  });
+  if (moved == nullptr) errno = ENOMEM;
+  return moved;
+}
+
+size_t usable_size(void* block) {
+  const process::RuntimeScope scope;
+  return heap::describe(block).size;
+}
+
+// A stream is shared under the C library's own lock, so with private pages it gets a buffer of its own instead.
+int set_buffer(FILE* stream, char* buffer, int mode, size_t size) {
+  const bool may_be_private = commit::planned_policy() == commit::Policy::kPrivate;
+  return next<"setvbuf">(stream, may_be_private && heap::owns(buffer) ? nullptr : buffer, mode, size);
+}
+
+}  // namespace
+
+// clang-format off
+NV_INTERPOSE void* nv_malloc(size_t n) { return persists(CALLER) ? allocate({n}) : next<"malloc", void*>(n); }
+NV_INTERPOSE void* nv_calloc(size_t count, size_t n) { return persists(CALLER) ? allocate_array(count, n) : next<"calloc", void*>(count, n); }
+NV_INTERPOSE void* nv_memalign(size_t a, size_t n) { return persists(CALLER) ? allocate_aligned(a, n) : next<"memalign", void*>(a, n); }
+NV_INTERPOSE void* nv_aligned_alloc(size_t a, size_t n) { return persists(CALLER) ? allocate_aligned(a, n) : next<"aligned_alloc", void*>(a, n); }
+NV_INTERPOSE void* nv_valloc(size_t n) { return persists(CALLER) ? allocate_aligned(kPageSize, n) : next<"valloc", void*>(n); }
+NV_INTERPOSE void* nv_pvalloc(size_t n) { return persists(CALLER) ? allocate_aligned(kPageSize, n) : next<"pvalloc", void*>(n); }
+NV_INTERPOSE int nv_posix_memalign(void** p, size_t a, size_t n) { return persists(CALLER) ? allocate_into(p, a, n) : next<"posix_memalign">(p, a, n); }
+NV_INTERPOSE void nv_free(void* p) { heap::owns(p) ? deallocate(p) : next<"free", void>(p); }
+NV_INTERPOSE size_t nv_malloc_usable_size(void* p) { return heap::owns(p) ? usable_size(p) : next<"malloc_usable_size", size_t>(p); }
+
+NV_INTERPOSE int nv_setvbuf(FILE* s, char* b, int mode, size_t n) { return set_buffer(s, b, mode, n); }
+NV_INTERPOSE void nv_setbuffer(FILE* s, char* b, size_t n) { set_buffer(s, b, b != nullptr ? _IOFBF : _IONBF, n); }
+NV_INTERPOSE void nv_setbuf(FILE* s, char* b) { set_buffer(s, b, b != nullptr ? _IOFBF : _IONBF, BUFSIZ); }
+// clang-format on
+
+NV_INTERPOSE void* nv_realloc(void* block, size_t size) {
+  if (heap::owns(block)) return reallocate(block, size);
+  return block == nullptr && persists(CALLER) ? allocate({size}) : next<"realloc", void*>(block, size);
+}

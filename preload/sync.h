@@ -1,0 +1,114 @@
+// The shapes of the interposed synchronisation calls. Each takes the call to make on the object or its shadow.
+#pragma once
+
+#include <pthread.h>
+#include <threads.h>
+
+#include "api/runtime.h"
+#include "commit/ignored_locks.h"
+#include "commit/regions.h"
+#include "commit/shadows.h"
+#include "next.h"
+
+// Unlike pthread_cleanup_push, these need neither exceptions nor setjmp.
+extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer*, void (*)(void*), void*);  // NOLINT: glibc's
+extern "C" void _pthread_cleanup_pop(_pthread_cleanup_buffer*, int);                      // NOLINT
+
+namespace nv::preload {
+
+inline int type_of(const volatile void* /*object*/) { return 0; }
+inline int type_of(const pthread_mutex_t* mutex) { return mutex->__data.__kind; }
+inline int type_of(const mtx_t* mutex) { return type_of(reinterpret_cast<const pthread_mutex_t*>(mutex)); }
+inline int type_of(const pthread_rwlock_t* lock) { return static_cast<int>(lock->__data.__flags); }
+
+inline const void* identity(const volatile void* object) { return const_cast<const void*>(object); }
+
+template <class T>
+[[gnu::always_inline]] inline T* shadow(T* object) {
+  if (!commit::shadowed.contains(address_of(object))) [[likely]] {
+    return object;
+  }
+  return static_cast<T*>(commit::find_shadow(identity(object), sizeof(T), type_of(object)));
+}
+
+inline void forget_shadow(const volatile void* object) {
+  if (!commit::shadowed.contains(address_of(object))) return;
+  process::in_runtime([&] { commit::drop_shadows(ByteRange::sized(address_of(object), 1)); });
+}
+
+// The object itself keeps its initial state, from which its shadow is made.
+template <Name kName, Name kVersion = "", class T, class... Arguments>
+int initialise(T* object, Arguments... arguments) {
+  forget_shadow(object);
+  return next<kName, int, kVersion>(object, arguments...);
+}
+
+template <Name kName, Name kVersion = "", class T>
+int destroy(T* object) {
+  const int result = next<kName, int, kVersion>(shadow(object));
+  if (result != 0) return result;
+  forget_shadow(object);
+  commit::stop_ignoring(ByteRange::sized(address_of(object), 1));
+  return 0;
+}
+
+template <Name kName, class T, class... Arguments>
+[[gnu::always_inline]] inline int try_lock(T* lock, Arguments... arguments) {
+  const int result = next<kName>(shadow(lock), arguments...);
+  if (result == 0 || result == EOWNERDEAD) [[likely]] {
+    commit::locked(identity(lock));
+  }
+  return result;
+}
+
+template <Name kName, class T, class... Arguments>
+[[gnu::always_inline]] inline int lock(T* lock, Arguments... arguments) {
+  commit::locking();
+  return try_lock<kName>(lock, arguments...);
+}
+
+// Recursive, error-checking, robust and priority mutexes refuse an unlock by another thread.
+inline bool is_transferable(int mutex_type) {
+  constexpr int kChecksOwner = 0x70;
+  const int kind = mutex_type & 3;
+  return (mutex_type & kChecksOwner) == 0 && kind != PTHREAD_MUTEX_RECURSIVE && kind != PTHREAD_MUTEX_ERRORCHECK;
+}
+
+template <Name kName, class T>
+[[gnu::noinline]] int unlock_and_release(T* lock) {
+  if (api::unlock_wakes && !process::self.busy) api::need_threads();
+  const bool held = commit::unlocking(identity(lock), std::is_same_v<T, pthread_rwlock_t> || is_transferable(type_of(lock)));
+  const int result = next<kName>(shadow(lock));
+  if (held) commit::unlocked();
+  return result;
+}
+
+template <Name kName, class T>
+[[gnu::always_inline]] inline int unlock(T* lock) {
+  if (!commit::unlocks_plainly(identity(lock))) [[unlikely]] {
+    return unlock_and_release<kName>(lock);
+  }
+  return next<kName>(shadow(lock));
+}
+
+// The mutex is held again on return, and also when the thread is cancelled.
+template <Name kName, Name kVersion = "", class Condition, class Mutex, class... Arguments>
+int wait(Condition* condition, Mutex* mutex, Arguments... arguments) {
+  if (!commit::unlocking(mutex, false)) return next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
+  commit::waiting();
+  _pthread_cleanup_buffer cleanup{};
+  _pthread_cleanup_push(&cleanup, [](void* held) { commit::locked(held); }, mutex);
+  const int result = next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
+  _pthread_cleanup_pop(&cleanup, result != ENOTRECOVERABLE ? 1 : 0);
+  return result;
+}
+
+// For a call that returns 0 when it has waited successfully.
+template <Name kName, class T, class... Arguments>
+int acquire(T* object, Arguments... arguments) {
+  const int result = next<kName>(shadow(object), arguments...);
+  if (result == 0) commit::acquired(object);
+  return result;
+}
+
+}  // namespace nv::preload

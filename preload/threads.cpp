@@ -1,0 +1,102 @@
+// The calls that start threads, which must wake the runtime first, and those that join or name them.
+#include <aio.h>
+#include <mqueue.h>
+#include <netdb.h>
+
+#include <csignal>
+
+#include "process/names.h"
+#include "sync.h"
+
+using namespace nv;           // NOLINT(google-build-using-namespace): this file's own names are all global
+using namespace nv::preload;  // NOLINT(google-build-using-namespace)
+using Time = const timespec*;
+
+namespace {
+
+void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
+  if (!commit::space.contains(address_of(memory))) return;
+  process::in_runtime([&] { commit::allow_raw_use(ByteRange::sized(address_of(memory), size), use); });
+}
+
+template <Name kName, Name kVersion = "", class... Arguments>
+int with_threads(Arguments... arguments) {
+  api::need_threads();
+  return next<kName, int, kVersion>(arguments...);
+}
+
+int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
+  api::need_threads();
+  void* stack = nullptr;
+  size_t size = 0;
+  if (attributes != nullptr && pthread_attr_getstack(attributes, &stack, &size) == 0) {
+    allow_raw_use(stack, size, "a thread's stack");
+  }
+  return next<"pthread_create">(thread, attributes, function, argument);
+}
+
+template <Name kName, class... Arguments>
+int join(pthread_t thread, Arguments... arguments) {
+  const int result = next<kName>(thread, arguments...);
+  if (result == 0) commit::acquired(at(thread));
+  return result;
+}
+
+// A thread of the C library's fills the buffer and the request, and hands them back through locks that we cannot see.
+void prepare_request(aiocb* request) {
+  api::need_threads();
+  if (request == nullptr || commit::policy != commit::Policy::kPrivate) return;
+  allow_raw_use(request, sizeof *request, "an asynchronous request");
+  allow_raw_use(request->aio_buf, request->aio_nbytes, "an asynchronous buffer");
+}
+
+template <Name kName, Name kVersion>
+int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
+  for (int i = 0; i < count; ++i) prepare_request(list[i]);
+  return with_threads<kName, kVersion>(mode, list, count, event);
+}
+
+template <Name kName, Name kVersion = "", class... Arguments>
+int notify(const sigevent* event, Arguments... arguments) {
+  if (event != nullptr && event->sigev_notify == SIGEV_THREAD) api::need_threads();
+  return next<kName, int, kVersion>(arguments...);
+}
+
+// The kernel lets a thread be named only from within its own process.
+int set_name(pthread_t thread, const char* name) {
+  clockid_t clock = 0;
+  if (!process::awake || thread == pthread_self() || strlen(name) >= process::kNameSize ||
+      pthread_getcpuclockid(thread, &clock) != 0) {
+    return next<"pthread_setname_np">(thread, name);
+  }
+  return process::name_thread(~(clock >> 3), name) ? 0 : ENOENT;
+}
+
+}  // namespace
+
+// clang-format off
+NV_INTERPOSE int nv_pthread_create(pthread_t* t, const pthread_attr_t* a, void* (*f)(void*), void* x) { return create(t, a, f, x); }
+NV_INTERPOSE int nv_thrd_create(thrd_t* t, thrd_start_t f, void* x) { return with_threads<"thrd_create">(t, f, x); }
+
+NV_INTERPOSE int nv_pthread_join(pthread_t t, void** r) { return join<"pthread_join">(t, r); }
+NV_INTERPOSE int nv_pthread_tryjoin_np(pthread_t t, void** r) { return join<"pthread_tryjoin_np">(t, r); }
+NV_INTERPOSE int nv_pthread_timedjoin_np(pthread_t t, void** r, Time l) { return join<"pthread_timedjoin_np">(t, r, l); }
+NV_INTERPOSE int nv_pthread_clockjoin_np(pthread_t t, void** r, clockid_t k, Time l) { return join<"pthread_clockjoin_np">(t, r, k, l); }
+NV_INTERPOSE int nv_thrd_join(thrd_t t, int* r) { return join<"thrd_join">(t, r); }
+
+NV_INTERPOSE int nv_pthread_setname_np(pthread_t t, const char* name) { return set_name(t, name); }
+
+// The C library starts threads of its own for these.
+NV_INTERPOSE int nv_aio_read(aiocb* r) { return prepare_request(r), next<"aio_read">(r); }
+NV_INTERPOSE int nv_aio_write(aiocb* r) { return prepare_request(r), next<"aio_write">(r); }
+NV_INTERPOSE int nv_aio_fsync(int how, aiocb* r) { return prepare_request(r), next<"aio_fsync">(how, r); }
+NV_INTERPOSE int nv_lio_listio(int m, aiocb* const l[], int n, sigevent* e) { return submit_list<"lio_listio", "GLIBC_2.4">(m, l, n, e); }
+NV_INTERPOSE int nv_old_lio_listio(int m, aiocb* const l[], int n, sigevent* e) { return submit_list<"lio_listio", "GLIBC_2.2.5">(m, l, n, e); }
+NV_INTERPOSE int nv_getaddrinfo_a(int m, gaicb* l[], int n, sigevent* e) { return with_threads<"getaddrinfo_a">(m, l, n, e); }
+NV_INTERPOSE int nv_timer_create(clockid_t k, sigevent* e, timer_t* t) { return notify<"timer_create", "GLIBC_2.3.3">(e, k, e, t); }
+NV_INTERPOSE int nv_old_timer_create(clockid_t k, sigevent* e, int* t) { return notify<"timer_create", "GLIBC_2.2.5">(e, k, e, t); }
+NV_INTERPOSE int nv_mq_notify(mqd_t q, const sigevent* e) { return notify<"mq_notify">(e, q, e); }
+
+// A real one that was made before the first thread would not see the program's signals afterwards.
+NV_INTERPOSE int nv_signalfd(int fd, const sigset_t* mask, int flags) { return with_threads<"signalfd">(fd, mask, flags); }
+// clang-format on

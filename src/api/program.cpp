@@ -1,0 +1,108 @@
+#include "api/program.h"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <link.h>
+
+#include <span>
+#include <string_view>
+
+#include "os/range.h"
+#include "os/text.h"
+
+namespace nv::api {
+namespace {
+
+constexpr std::string_view kStoreFunctions[] = {"nvopen",    "nvmalloc",  "nvrealloc", "nvlookup",
+                                                "nvrecover", "nvcrashed", "isCrashed"};
+
+class DynamicSection {
+ public:
+  explicit DynamicSection(const link_map& object) : object_(object) {}
+
+  bool needs(std::string_view library) const {
+    for (const Elf64_Dyn* entry = object_.l_ld; entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == DT_NEEDED && string(entry->d_un.d_val).find(library) != std::string_view::npos) return true;
+    }
+    return false;
+  }
+
+  // Whatever an object calls in another has a relocation.
+  bool imports_any(std::span<const std::string_view> names) const {
+    const auto* symbols = at<const Elf64_Sym>(address(DT_SYMTAB));
+    for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
+      const std::span all(at<const Elf64_Rela>(address(table)), value(size) / sizeof(Elf64_Rela));
+      for (const Elf64_Rela& relocation : all.subspan(table == DT_RELA ? value(DT_RELACOUNT) : 0)) {
+        const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
+        if (symbol.st_shndx == SHN_UNDEF && std::ranges::count(names, string(symbol.st_name)) != 0) return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  uint64_t value(int tag) const {
+    const Elf64_Dyn* entry = object_.l_ld;
+    while (entry->d_tag != DT_NULL && entry->d_tag != tag) ++entry;
+    return entry->d_un.d_val;
+  }
+  // The loader relocates these in place, unless the section is read-only.
+  Address address(int tag) const { return value(tag) + (value(tag) < object_.l_addr ? object_.l_addr : 0); }
+  std::string_view string(size_t offset) const { return at<const char>(address(DT_STRTAB)) + offset; }
+
+  const link_map& object_;
+};
+
+bool in_same_object(const void* a, const void* b) {
+  dl_find_object first{};
+  dl_find_object second{};
+  return _dl_find_object(const_cast<void*>(a), &first) == 0 && _dl_find_object(const_cast<void*>(b), &second) == 0 &&
+         first.dlfo_link_map == second.dlfo_link_map;
+}
+
+// A program that is not position-independent and takes a function's address has a stand-in for it, which dlsym finds.
+bool is_defined_by_program(const char* name) {
+  const void* found = dlsym(RTLD_DEFAULT, name);
+  if (in_same_object(found, reinterpret_cast<const void*>(&examine_program))) return false;
+  Dl_info info{};
+  Elf64_Sym* symbol = nullptr;
+  return dladdr1(found, &info, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT) == 0 || symbol == nullptr ||
+         symbol->st_shndx != SHN_UNDEF;
+}
+
+}  // namespace
+
+extern "C" {
+[[gnu::weak]] void __asan_init();  // NOLINT(bugprone-reserved-identifier): theirs
+[[gnu::weak]] void __tsan_init();  // NOLINT(bugprone-reserved-identifier)
+[[gnu::weak]] void __msan_init();  // NOLINT(bugprone-reserved-identifier)
+[[gnu::weak]] void __lsan_init();  // NOLINT(bugprone-reserved-identifier)
+}
+
+Program examine_program() {
+  if (&__asan_init != nullptr || &__tsan_init != nullptr || &__msan_init != nullptr || &__lsan_init != nullptr) {
+    os::fatal("this program has a sanitizer runtime, which is not supported: build it without -fsanitize");
+  }
+  Program program{};
+  bool ours_seen = false;
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    const std::string_view name = object->l_name;
+    ours_seen |= object->l_ld == _DYNAMIC;
+    if (!ours_seen && name.ends_with("/libc.so.6")) {
+      os::fatal("the library was loaded after the C library, so it sees no locks: link the program itself with "
+                "-lnvthreads, or use LD_PRELOAD");
+    }
+    for (const std::string_view runtime : {"/libgomp", "/libomp", "/libiomp"}) {
+      program.uses_openmp |= name.find(runtime) != std::string_view::npos;
+    }
+    const DynamicSection dynamic(*object);
+    if (object->l_ld != nullptr && (object == _r_debug.r_map || dynamic.needs("libnvthreads"))) {
+      program.uses_api |= dynamic.imports_any(kStoreFunctions);
+    }
+  }
+  program.has_other_allocator = is_defined_by_program("malloc") ||
+                                !in_same_object(dlsym(RTLD_NEXT, "malloc"), reinterpret_cast<void*>(&gnu_get_libc_version));
+  return program;
+}
+
+}  // namespace nv::api

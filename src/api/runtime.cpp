@@ -1,0 +1,181 @@
+#include "api/runtime.h"
+
+#include <unistd.h>
+
+#include "api/program.h"
+#include "api/statistics.h"
+#include "api/store_choice.h"
+#include "commit/regions.h"
+#include "heap/heap.h"
+#include "os/futex.h"
+#include "process/process.h"
+
+extern "C" [[gnu::weak]] const char* nvthreads_options;
+extern "C" [[gnu::weak]] const int nvthreads_starts_afresh;
+
+namespace nv::api {
+
+constinit bool heap_persists = false;
+constinit bool unlock_wakes = false;
+
+namespace {
+
+using commit::Policy;
+using config::Persist;
+
+constinit config::Settings settings;
+constinit bool started = false;
+constinit bool uses_api = false;
+constinit bool detached = false;
+constinit bool crashed = false;
+constinit os::Lock open_lock;
+constinit std::atomic<bool> store_is_ready{false};
+
+class Client final : public commit::Client {
+  void thread_started() override { heap::thread_started(); }
+  bool thread_exiting() override { return heap::thread_exiting(); }
+  void settled() override { heap::settled(); }
+  void program_exited() override { write_statistics(); }
+  void forked() override {
+    heap::forked();
+    open_lock.reset();
+    unlock_wakes = false;
+    if (!store_is_ready) return;
+    if (uses_api) return void(detached = true);
+    store_is_ready = false;
+    disown(settings);
+  }
+};
+constinit Client client;
+
+void read_settings() {
+  os::Text reason;
+  const char* own = &nvthreads_options != nullptr ? nvthreads_options : nullptr;
+  config::Settings defaults;
+  if (own != nullptr && !config::apply_program_options(own, defaults, reason)) os::fatal(reason);
+  settings = defaults;
+  if (!config::apply_environment(environ, settings, reason)) os::fatal(reason);
+  drop_inherited(settings, defaults);
+}
+
+Persist choose_what_persists(const Program& program) {
+  if (settings.persist == Persist::kHeap && program.has_other_allocator) {
+    os::fatal("NVTHREADS_PERSIST=heap cannot work, because the program uses another malloc than the C library's");
+  }
+  if (settings.persist) return *settings.persist;
+  return program.uses_api ? Persist::kNamed : program.has_other_allocator ? Persist::kNone : Persist::kHeap;
+}
+
+// Nothing tells whether a program that knows nothing of us synchronises through its heap with atomics.
+Policy choose_policy(const Program& program) {
+  if (settings.persist == Persist::kNone) return Policy::kNone;
+  if (settings.pages != config::Pages::kAuto) {
+    return settings.pages == config::Pages::kPrivate ? Policy::kPrivate : Policy::kShared;
+  }
+  return settings.persist == Persist::kNamed && !program.uses_openmp ? Policy::kPrivate : Policy::kShared;
+}
+
+// The heap is in use already, so it can only go into an empty store. One that holds nothing but an earlier heap can
+// be emptied, since nothing can reach that.
+bool open_for_heap(store::Error& error) {
+  os::Text path = settings.store;
+  const bool temporary = path.empty() || is_held_by_ancestor(path);
+  if (temporary && !make_temporary_store(path, error)) return false;
+  if (!commit::open_store(path.c_str(), temporary, settings.wait, error)) return false;
+  if (commit::stored_sizes()[store::kNameArea] != 0) {
+    return error.set(EEXIST, "the store ", path, " holds another program's named objects; give this one a store of its own");
+  }
+  return (temporary || commit::discard_store(error)) && commit::attach_store(error);
+}
+
+bool open_for_names(const char* asked, store::Error& error) {
+  const os::Text path = asked != nullptr ? os::Text::of(asked) : settings.store;
+  if (!commit::open_store(path.c_str(), false, settings.wait, error)) return false;
+  const store::AreaSizes sizes = commit::stored_sizes();
+  if (!commit::attach_store(error)) return false;
+  crashed = commit::store_crashed();
+  heap::recover(sizes);
+  return true;
+}
+
+bool open_once(const char* path, store::Error& error) {
+  {
+    const process::Blocked blocked;
+    open_lock.lock();
+  }
+  const bool was_ready = store_is_ready;
+  const bool opened = was_ready || (uses_api ? open_for_names(path, error) : open_for_heap(error));
+  if (!opened) commit::abandon_store();
+  if (opened && !was_ready) mark_as_owner();
+  store_is_ready = opened;
+  open_lock.unlock();
+  return opened;
+}
+
+[[gnu::constructor]] void construct() { start(); }
+
+[[gnu::destructor]] void destruct() {
+  if (!process::awake) write_statistics();
+}
+
+}  // namespace
+
+void start() {
+  if (std::exchange(started, true)) return;
+  const int saved_errno = errno;
+  read_settings();
+  const Program program = examine_program();
+  settings.persist = choose_what_persists(program);
+  uses_api = program.uses_api || settings.persist == Persist::kNamed;
+  unlock_wakes = !uses_api && settings.persist == Persist::kHeap && !settings.store.empty();
+  if (unlock_wakes) commit::watch_next_unlock();
+  complete_paths(settings, uses_api);
+  plan_statistics(settings);
+  commit::configure(client, {&settings, choose_policy(program), uses_api, &nvthreads_starts_afresh != nullptr, false});
+  heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
+  // What malloc returns must lie beside what the store holds.
+  if (uses_api && settings.persist == Persist::kHeap) need_store();
+  heap_persists = settings.persist == Persist::kHeap;
+  errno = saved_errno;
+}
+
+bool open_store(const char* path, store::Error& error) {
+  start();
+  if (settings.persist == Persist::kNone || detached) return true;
+  if (store_is_ready) {
+    return path == nullptr || commit::is_open_store(path) || error.set(EALREADY, "another store than ", path, " is open");
+  }
+  const int saved_errno = errno;
+  bool opened = false;
+  // No handler may run between the two, while the heap is in neither place.
+  const process::RuntimeScope scope;
+  process::wake();
+  process::in_runtime([&] { opened = open_once(path, error); });
+  errno = saved_errno;
+  return opened;
+}
+
+void need_store() {
+  if (store_is_ready && uses_api) return;
+  start();
+  if (!uses_api && settings.persist != Persist::kNone) {
+    os::fatal("this program reaches the API in a way that cannot be seen at its start: set NVTHREADS_PERSIST=named");
+  }
+  if (store::Error error; !open_store(nullptr, error)) os::fatal(error.message);
+}
+
+void need_threads() {
+  if (process::awake) return;
+  start();
+  if (std::exchange(unlock_wakes, false)) process::self.interest = 0;
+  if (heap_persists && !uses_api) {
+    if (store::Error error; !open_store(nullptr, error)) os::fatal(error.message);
+  }
+  process::wake();
+}
+
+bool is_detached() { return detached; }
+
+bool store_had_crashed() { return crashed; }
+
+}  // namespace nv::api

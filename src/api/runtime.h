@@ -1,0 +1,31 @@
+// Starting the runtime, and bringing it to life when the program first needs it. For the entry points only.
+#pragma once
+
+#include <atomic>
+
+#include "config/settings.h"
+#include "process/per_thread.h"
+#include "store/error.h"
+
+namespace nv::api {
+
+// Reads the settings and looks the program over, once. The constructor calls it, unless another got here first.
+void start();
+
+// Before anything that makes a thread, or otherwise needs the gate.
+void need_threads();
+
+// Opens the store, unless that is done or nothing persists. `path` may be null.
+bool open_store(const char* path, store::Error& error);
+// The same for the API's other calls, which end the program on failure.
+void need_store();
+
+// Whether malloc returns persistent memory to the program.
+NV_EXTERN bool heap_persists;
+// Whether an unlock is the first use of persistence: a heap was given a store, and no thread has started yet.
+NV_EXTERN bool unlock_wakes;
+// Whether this is a forked child of the store's owner.
+bool is_detached();
+bool store_had_crashed();
+
+}  // namespace nv::api

@@ -1,0 +1,109 @@
+#include "api/store_choice.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "os/line_reader.h"
+#include "process/process.h"
+#include "store/directory.h"
+
+namespace nv::api {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+void make_absolute(os::Text& path) {
+  char directory[PATH_MAX];
+  if (path.empty() || path.view().starts_with('/') || os::sys(SYS_getcwd, &directory[0], sizeof directory) <= 0) return;
+  path = os::Text::of(&directory[0], "/", path);
+}
+
+bool make_store_in(const os::Text& parent, os::Text& path) {
+  path = os::Text::of(parent, "/", program_invocation_short_name, ".", process::program_pid(), ".",
+                      os::read_clock(CLOCK_REALTIME).count(), ".nvstore");
+  return parent.view().starts_with('/') && store::make_directories(parent.view()) == 0 &&
+         os::sys(SYS_mkdir, path.c_str(), 0700) == 0;
+}
+
+}  // namespace
+
+void complete_paths(config::Settings& settings, bool has_names) {
+  if (has_names && settings.store.empty()) settings.store.add(program_invocation_short_name, ".nvstore");
+  make_absolute(settings.store);
+  make_absolute(settings.stats);
+}
+
+bool make_temporary_store(os::Text& path, store::Error& error) {
+  const std::string_view state = variable("XDG_STATE_HOME");
+  const os::Text home = state.empty() ? os::Text::of(variable("HOME"), "/.local/state/nvthreads")
+                                      : os::Text::of(state, "/nvthreads");
+  return (home.view().rfind("/.local", 0) != 0 && make_store_in(home, path)) ||
+         make_store_in(os::Text::of(variable("TMPDIR")), path) || make_store_in(os::Text::of("/tmp"), path) ||
+         error.set(EACCES, "cannot create a store in ", home, " or /tmp: set NVTHREADS_STORE");
+}
+
+// Other threads may be reading the environment, so it is replaced whole and the old array is kept.
+void mark_as_owner() {
+  size_t count = 0;
+  bool matters = false;
+  for (; environ != nullptr && environ[count] != nullptr; ++count) {
+    for (const char* name : {"NVTHREADS_STORE=", "NVTHREADS_STATS=", "NVTHREADS_FRESH="}) {
+      matters |= std::string_view(environ[count]).starts_with(name);
+    }
+  }
+  if (!matters) return;
+  const long memory = process::map_shared(0, sizeof(os::Text) + (count + 2) * sizeof(char*));
+  if (os::failed(memory)) return;
+  os::Text& mark = *std::construct_at(at<os::Text>(memory));
+  mark.add(config::kOwnerVariable, "=", process::program_pid(), ":", variable("NVTHREADS_STORE"));
+  char** copy = at<char*>(memory + sizeof mark);
+  const auto is_mark = [](std::string_view entry) { return entry.starts_with(config::kOwnerVariable); };
+  *std::remove_copy_if(environ, environ + count, copy, is_mark) = const_cast<char*>(mark.c_str());
+  environ = copy;
+}
+
+void drop_inherited(config::Settings& settings, const config::Settings& defaults) {
+  std::string_view mark = variable(config::kOwnerVariable.data());
+  if (mark.empty()) return;
+  const bool is_same_process = os::take_number(mark) == static_cast<uint64_t>(process::program_pid());
+  os::take_until(mark, ':');
+  // A child that was given a store of its own was meant to have the rest too.
+  if (mark != variable("NVTHREADS_STORE")) return;
+  settings.fresh = defaults.fresh;
+  if (is_same_process) return;
+  settings.store = defaults.store;
+  settings.stats = defaults.stats;
+}
+
+void disown(config::Settings& settings) {
+  settings.store.clear();
+  settings.stats.clear();
+}
+
+bool is_held_by_ancestor(const os::Text& path) {
+  struct stat directory {};
+  if (os::sys(SYS_stat, path.c_str(), &directory) != 0) return false;
+  const os::Text inode = os::Text::of(":", directory.st_ino, " ");
+  // A line is like "1: FLOCK  ADVISORY  WRITE pid major:minor:inode 0 EOF".
+  constexpr std::string_view kWrite = " WRITE ";
+  os::LineReader locks("/proc/locks");
+  while (std::optional<std::string_view> line = locks.next()) {
+    const size_t start = line->find(kWrite);
+    if (start == std::string_view::npos || line->find(inode.view()) == std::string_view::npos) continue;
+    line->remove_prefix(start + kWrite.size());
+    const uint64_t holder = os::take_number(*line);
+    for (auto pid = static_cast<uint64_t>(os::sys(SYS_getppid)); pid != 0;
+         pid = os::ProcessStatus(static_cast<long>(pid))[os::ProcessStatus::kParent]) {
+      if (pid == holder) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace nv::api

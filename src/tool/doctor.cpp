@@ -1,0 +1,114 @@
+// nvthreads doctor: tries what the library needs and what it can take advantage of.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <gnu/libc-version.h>
+#include <linux/prctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <iomanip>
+#include <iostream>
+#include <vector>
+
+#include "os/cpu.h"
+#include "store/format.h"
+#include "store/pmem.h"
+#include "tool/report.h"
+#include "tool/tool.h"
+
+namespace nv::tool {
+namespace {
+
+struct Finding {
+  std::string key;
+  std::string label;
+  bool present;
+  bool required;
+  std::string without;  // What its absence means.
+};
+
+// With the whole address space exempt, turning it on changes nothing.
+bool has_dispatch() {
+  if (os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, LONG_MAX, nullptr) != 0) return false;
+  return os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) == 0;
+}
+
+bool has_sparse_memfd() {
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur == RLIM_INFINITY && os::File().create_in_memory("doctor", size_t{1} << 47) == 0;
+}
+
+// Tries something on a scratch page.
+template <class Attempt>
+bool works_on_a_page(void* address, Attempt attempt) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (address != nullptr ? MAP_FIXED_NOREPLACE : 0);
+  void* page = mmap(address, kPageSize, PROT_READ | PROT_WRITE, flags, -1, 0);
+  const bool worked = page != MAP_FAILED && attempt(page) == 0;
+  if (page != MAP_FAILED) munmap(page, kPageSize);
+  return worked;
+}
+
+bool is_on_dax(const char* directory) {
+  os::File file;
+  return file.open(directory, O_TMPFILE | O_RDWR, 0600) == 0 && store::is_dax(file);
+}
+
+bool has_address_space() {
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  return limit.rlim_cur >= 4 * kGiB && works_on_a_page(at(store::kBase), [](void*) { return 0; });
+}
+
+std::vector<Finding> examine() {
+  const auto make_writable_code = [](void* page) { return mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC); };
+  const auto populate = [](void* page) { return madvise(page, kPageSize, MADV_POPULATE_WRITE); };
+  return {
+      {"library", "the library", access(library_path().c_str(), R_OK) == 0, true, "it is not in ../lib from this command"},
+      {"syscall_user_dispatch", "Syscall User Dispatch", has_dispatch(), true, "it takes Linux 5.11 or later"},
+      {"memfd", "a sparse memfd", has_sparse_memfd(), true, "see ulimit -f"},
+      {"proc", "/proc", std::ifstream("/proc/self/smaps").good(), true, "mount it"},
+      {"address_space", "address space", has_address_space(), true, "ulimit -v must allow 4 GiB"},
+      {"site_patching", "site patching", works_on_a_page(nullptr, make_writable_code), false, "every system call traps"},
+      {"bulk_faults", "runs of pages per call", works_on_a_page(nullptr, populate), false, "each page takes its own fault"},
+      {"libpmem", "libpmem", store::load_pmem().has_value(), false, "a store on DAX is synced as a file"},
+      {"dax", "DAX in this directory", is_on_dax("."), false, "a store here is synced in groups"},
+      {"libunwind", "libunwind", dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL) != nullptr, false,
+       "a crash prints no backtrace"},
+  };
+}
+
+}  // namespace
+
+int doctor(Arguments arguments) {
+  ReportOptions options;
+  if (!parse_report_options("doctor", arguments, false, options)) return kWrongUsage;
+  if (options.help) return print_help();
+  utsname system{};
+  uname(&system);
+  const std::pair<std::string, std::string_view> facts[] = {
+      {"kernel", system.release}, {"glibc", gnu_get_libc_version()}, {"simd", os::name_of(os::widest_simd())}};
+  const std::vector<Finding> findings = examine();
+  const bool usable = std::ranges::all_of(findings, [](const Finding& each) { return each.present || !each.required; });
+
+  if (options.json) {
+    std::cout << '{' << std::boolalpha;
+    for (const auto& [key, value] : facts) std::cout << json_string(key) << ": " << json_string(value) << ", ";
+    for (const Finding& each : findings) std::cout << json_string(each.key) << ": " << each.present << ", ";
+    std::cout << "\"usable\": " << usable << "}\n";
+  } else {
+    std::cout << std::left;
+    for (const auto& [key, value] : facts) std::cout << std::setw(26) << key << value << '\n';
+    for (const Finding& each : findings) {
+      std::cout << std::setw(26) << each.label
+                << (each.present ? "yes" : (each.required ? "MISSING: " : "no: ") + each.without) << '\n';
+    }
+    std::cout << (usable ? "\nNVthreads works on this machine.\n" : "\nNVthreads cannot work on this machine.\n");
+  }
+  return usable ? kFine : kFailed;
+}
+
+}  // namespace nv::tool

@@ -23,7 +23,10 @@ soak: test-programs
 $(TEST_OBJECTS): PROJECT_CXXFLAGS += -Og -g1 -Itests
 $(BUILD)/obj/tests/support/paths.cpp.o: PROJECT_CXXFLAGS += -DNVTEST_SOURCE_DIR='"$(CURDIR)"'
 
-$(TEST_BINARY): $(TEST_OBJECTS) $(CORE)
+# The parts of the runtime that are pure computation, for the unit tests.
+PURE_OBJECTS := $(patsubst %,$(BUILD)/obj/src/%.cpp.o,commit/diff commit/dependence process/gate/site)
+
+$(TEST_BINARY): $(TEST_OBJECTS) $(PURE_OBJECTS) $(CORE)
 	@mkdir -p $(@D)
 	$(CXX) -o $@ $^ -lgmock -lgtest -lseccomp -pthread $(LDFLAGS)
 

@@ -102,6 +102,10 @@ bool attach_store(store::Error& error) {
   process::zone_in_use = true;
   map_view();
   earlier.adopt();
+  for (ByteRange range{0, space.begin}; !(range = process::next_protected(range.end)).empty();) {
+    allow_raw_use(range, "mprotect");
+  }
+  process::repeat_protections();
   if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) {
     // Every thread must come to take the slow path at its unlocks.
     const process::WorldStop stop(process::Caller::kProgramThread);

@@ -2,6 +2,7 @@
 
 #include "process/hooks.h"
 #include "process/memory/address_space.h"
+#include "process/signals/cpu_timers.h"
 #include "process/signals/real.h"
 
 namespace nv::process {
@@ -59,6 +60,7 @@ void catch_up() {
     // The hook comes first, because it may reset protections that the program has since changed.
     if (std::exchange(stops_seen, stop) != stop) hooks->resumed();
     catch_up_mappings();
+    follow_cpu_timers(false);
     self.changes_seen = changes;
   }
 }

@@ -10,6 +10,7 @@
 #include "process/life/thread.h"
 #include "process/memory/sharing.h"
 #include "process/process.h"
+#include "process/signals/cpu_timers.h"
 #include "process/signals/queues.h"
 
 namespace nv::process {
@@ -67,6 +68,7 @@ void wake() {
     adopt_main_thread();
     self.thread->mask = mask;
     take_over_signals();
+    adopt_cpu_timers();
     set_real_mask(kAsynchronous);
     share_memory();
     start_supervisor();

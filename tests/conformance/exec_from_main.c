@@ -13,7 +13,7 @@
 int main(int argc, char** argv) {
   if (argc > 1) {
     CHECK_EQ(exit_code_of((pid_t)strtol(argv[1], NULL, 10)), 9);
-    CHECK_FAILS(waitpid(-1, NULL, __WALL), ECHILD);
+    CHECK_FAILS(waitpid(-1, NULL, 0), ECHILD);
     expect_exit(6);
     CHECK_NEVER_RETURNS(execl("/bin/sh", "sh", "-c", "exit 6", NULL));
   }

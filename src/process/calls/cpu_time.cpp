@@ -49,12 +49,6 @@ Duration add_up(clockid_t kind) {
   return kind == kPrecise ? last_total = std::max(last_total, total) : total;
 }
 
-bool is_process_clock(clockid_t clock) {
-  if (clock >= 0 || (clock & kKindMask) == kDescriptor) return clock == CLOCK_PROCESS_CPUTIME_ID;
-  const pid_t pid = ~(clock >> kIdShift);
-  return (clock & kPerThread) == 0 && (pid == 0 || pid == family.root);
-}
-
 // Another thread's clock is its process's, except that the first process also has the runtime's threads.
 clockid_t other_threads_clock(clockid_t clock) {
   const bool is_thread_clock = clock < 0 && (clock & kKindMask) != kDescriptor && (clock & kPerThread) != 0;
@@ -82,6 +76,12 @@ rusage usage_of(int who) {
 }
 
 }  // namespace
+
+bool is_process_clock(clockid_t clock) {
+  if (clock >= 0 || (clock & kKindMask) == kDescriptor) return clock == CLOCK_PROCESS_CPUTIME_ID;
+  const pid_t pid = ~(clock >> kIdShift);
+  return (clock & kPerThread) == 0 && (pid == 0 || pid == family.root);
+}
 
 clockid_t clock_for_timer(clockid_t clock) {
   if (clock == CLOCK_THREAD_CPUTIME_ID) clock = process_clock(0, kPrecise) | kPerThread;

@@ -7,6 +7,8 @@
 
 namespace nv::process {
 
+// Whether the clock counts the time of the whole program.
+bool is_process_clock(clockid_t clock);
 // The clock that the supervisor must name to time what the calling thread means by `clock`.
 clockid_t clock_for_timer(clockid_t clock);
 

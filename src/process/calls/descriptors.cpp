@@ -6,6 +6,7 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/life/supervisor.h"
+#include "process/memory/command_line.h"
 #include "process/signals/signalfd.h"
 #include "process/user_memory.h"
 
@@ -51,9 +52,9 @@ long on_open(Call& call) {
   constexpr std::string_view kTasks = "/proc/self/task/";
   long& path_argument = call[call.number == SYS_open ? 0 : 1];
   char path[64];
-  if (read_user_string(path, sizeof path, path_argument) < 0 || !std::string_view(path).starts_with(kTasks)) {
-    return pass(call);
-  }
+  if (read_user_string(path, sizeof path, path_argument) < 0) return pass(call);
+  if (std::string_view(path).ends_with("/cmdline")) refresh_command_line();
+  if (!std::string_view(path).starts_with(kTasks)) return pass(call);
   std::string_view rest = path + kTasks.size();
   const auto thread = static_cast<pid_t>(os::take_number(rest));
   if (find_live_thread(thread) == nullptr) return pass(call);

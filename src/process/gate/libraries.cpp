@@ -14,7 +14,7 @@ namespace {
 constinit ByteRange c_library;
 constinit ByteRange loader;
 constinit ByteRange syscall_function;
-constinit ByteRange munmap_function;
+constinit std::array<ByteRange, 3> mapping_functions;
 
 int note_code(dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
   for (const Elf64_Phdr& header : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
@@ -26,7 +26,7 @@ int note_code(dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
   return 0;
 }
 
-// Both functions are a few instructions around their one system call.
+// Each is a few instructions around one system call, with its return address on top of the stack.
 ByteRange small_function(const char* name) {
   return ByteRange::sized(address_of(dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5")), 48);
 }
@@ -36,16 +36,16 @@ ByteRange small_function(const char* name) {
 void locate_libraries() {
   dl_iterate_phdr(note_code, nullptr);
   syscall_function = small_function("syscall");
-  munmap_function = small_function("munmap");
+  mapping_functions = {small_function("mmap"), small_function("munmap"), small_function("mprotect")};
 }
 
 bool in_c_library(Address address) { return c_library.contains(address) || loader.contains(address); }
 
 bool is_internal_site(Address site) { return in_c_library(site) && !syscall_function.contains(site); }
 
-bool is_internal_munmap(const Call& call) {
+bool is_called_by_c_library(const Call& call) {
   Address caller = 0;
-  return munmap_function.contains(call.site) && read_user(caller, static_cast<long>(call.stack)) &&
+  return std::ranges::any_of(mapping_functions, [&](ByteRange code) { return code.contains(call.site); }) && read_user(caller, static_cast<long>(call.stack)) &&
          c_library.contains(caller);
 }
 

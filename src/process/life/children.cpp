@@ -16,6 +16,7 @@ namespace {
 constexpr pid_t kReserved = -1;
 
 constinit std::atomic<pid_t> adopted[4096];
+constinit pid_t announced[std::size(adopted)];
 constinit std::atomic<size_t> adopted_used{0};
 // Changes whenever a child of the program's may have something to report.
 constinit os::FutexWord child_events{0};
@@ -73,17 +74,22 @@ Report poll_programs_children(int type, long id, int options) {
   return report;
 }
 
-Report collect_child(int type, long id, int options, bool route_signals) {
+Report collect_child(int type, long id, int options) {
   const Report report = poll_programs_children(type, id, options);
-  // As with the kernel, the child's SIGCHLD is pending by the time that the wait returns. Its signal is known
-  // for what it is only while the child is on the list.
-  if (route_signals) route_pending_signals();
-  if (report.is_death() && (options & WNOWAIT) == 0) {
-    for (std::atomic<pid_t>& child : adoptions()) {
-      if (child == report.info.si_pid) child = 0;
-    }
+  if (!report.is_death() || (options & WNOWAIT) != 0) return report;
+  for (size_t index = 0; index < adopted_used; ++index) {
+    if (adopted[index] == report.info.si_pid) adopted[index] = announced[index] = 0;
   }
   return report;
+}
+
+// As with the kernel, a child's SIGCHLD is pending by the time that a wait returns the child.
+Report announce_and_collect(int type, long id, int options) {
+  const Report found = poll_programs_children(type, id, options | WNOWAIT);
+  if (!found.is_news()) return found;
+  announce_adopted_deaths();
+  route_pending_signals();
+  return collect_child(type, id, options);
 }
 
 int wait_status(const siginfo_t& info) {
@@ -100,7 +106,7 @@ Report await_child(int type, long id, int options) {
   options &= ~static_cast<int>(__WALL | __WCLONE | __WNOTHREAD);
   for (;;) {
     const uint32_t events = child_events;
-    const Report report = on_supervisor([=] { return collect_child(type, id, options, true); });
+    const Report report = on_supervisor([=] { return announce_and_collect(type, id, options); });
     if (report.result != 0 || report.is_news() || (options & WNOHANG) != 0) return report;
     Call sleep = make_call(SYS_futex, &child_events, 0, events);
     // A child's news comes before an interruption by its own SIGCHLD.
@@ -161,13 +167,22 @@ void end_workers() {
   }
 }
 
-void route_child_signal(const siginfo_t& info) {
-  // A worker's own signal comes from its exit, and may be read after it has been reaped.
-  const bool is_adopted = std::ranges::any_of(adoptions(), [&](auto& child) { return child == info.si_pid; });
-  if (info.si_signo == SIGCHLD ? find_worker(info.si_pid) != nullptr : !is_adopted) return;
+void announce_adopted_deaths() {
+  for (size_t index = 0; index < adopted_used; ++index) {
+    const pid_t child = adopted[index];
+    if (child <= 0 || announced[index] == child) continue;
+    const Report report = poll_child(P_PID, child, WEXITED | WNOWAIT | static_cast<int>(__WCLONE));
+    if (!report.is_news()) continue;
+    announced[index] = child;
+    announce_child(report.info);
+  }
+}
+
+void announce_child(const siginfo_t& info) {
+  if (find_worker(info.si_pid) != nullptr) return;
   const Action action = peek_action(SIGCHLD);
   if (action.handler == kIgnore || (action.flags & SA_NOCLDWAIT) != 0) {
-    while (collect_child(P_ALL, 0, WEXITED, false).is_news()) {
+    while (collect_child(P_ALL, 0, WEXITED).is_news()) {
     }
   }
   ++child_events;

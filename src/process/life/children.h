@@ -1,6 +1,6 @@
 // The first process's children: the workers, which the program must not see, and the program's own.
 //
-// Workers end with kSupervisorSignal and not SIGCHLD, which hides them from an ordinary wait. What a worker forks
+// Workers end with kWorkerExitSignal and not SIGCHLD, which hides them from an ordinary wait. What a worker forks
 // becomes a child of the first process too, so that any thread can wait for it. Until it calls exec, such an
 // adopted child has the worker's exit signal, and must be waited for by name.
 #pragma once
@@ -23,6 +23,8 @@ bool reap_workers();
 void signal_workers(int signal);
 // Kills and reaps them all.
 void end_workers();
-void route_child_signal(const siginfo_t& info);
+// Both wake those who wait for children, and send the program its SIGCHLD.
+void announce_child(const siginfo_t& info);
+void announce_adopted_deaths();
 
 }  // namespace nv::process

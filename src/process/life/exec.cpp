@@ -63,11 +63,7 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   os::sys(SYS_sched_setaffinity, 0, sizeof inherited.affinity, &inherited.affinity);
   os::sys(SYS_setpriority, PRIO_PROCESS, 0, 20 - inherited.priority);
   os::sys(SYS_prctl, PR_SET_PDEATHSIG, family.parent_death_signal.load());
-  // Until the call returns no thread runs, so the only signals of ours to come are from those that have exited.
-  while (std::ranges::any_of(all_threads().subspan(1), [](auto& each) { return each.life == Life::kExited; })) {
-    reap_workers();
-    os::sleep_for(100us);
-  }
+  reap_workers();
   route_pending_signals();
   // Our handler cannot run on this thread, so what the new program will not block is ignored or fatal meanwhile.
   std::array<Action, kSignalCount + 1> ours{};

@@ -14,6 +14,7 @@
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"
+#include "process/memory/command_line.h"
 #include "process/memory/sharing.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
@@ -55,6 +56,7 @@ void set_childs_context(ucontext_t& context, const Call& call, SignalSet mask) {
 
 void fall_asleep(const Call& call) {
   set_childs_context(*call.context, call, self.thread->mask);
+  unlock_copied_table();
   undo_patches();
   make_signalfds_real();
   os::close_kept_descriptors();
@@ -64,6 +66,7 @@ void fall_asleep(const Call& call) {
   // The kernel will not change the alternate stack of a thread that is on it.
   call_on_stack(self.gate_stack, [&] { os::sys(SYS_sigaltstack, &call.context->uc_stack, nullptr); });
 
+  restore_command_line();
   awake = false;
   os::set_abandon_hook(nullptr);
   reset_threads();

@@ -10,6 +10,8 @@
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/process.h"
+#include "process/memory/command_line.h"
+#include "process/signals/cpu_timers.h"
 #include "process/signals/queues.h"
 #include "process/signals/timers.h"
 
@@ -37,6 +39,7 @@ struct StraySignal {
 };
 
 constinit std::atomic<pid_t> supervisor_id{0};
+constinit pid_t previous_parent = 0;
 constinit Mailbox mailbox{};
 constinit StraySignal strays[kSignalCount + 1] = {};
 
@@ -83,18 +86,22 @@ Duration route_strays() {
 
 void check_parent() {
   const auto parent = static_cast<pid_t>(os::sys(SYS_getppid));
-  if (family.parent.exchange(parent) == parent || family.parent_death_signal == 0) return;
-  os::sys(SYS_kill, family.root.load(), family.parent_death_signal.load());
+  if (family.parent == parent) return;
+  previous_parent = family.parent.exchange(parent);
+  if (family.parent_death_signal != 0) os::sys(SYS_kill, family.root.load(), family.parent_death_signal.load());
 }
 
 [[noreturn]] void supervise() {
   watch_parent();
   for (;;) {
-    const bool reaped_all = reap_workers();
-    end_program_if_asked();
     serve_mailbox();
     const Duration timeout = route_strays();
-    route_one_signal(reaped_all ? timeout : 1ms);
+    // These come after whatever may take signals, so that no wake-up is lost before the sleep.
+    const bool reaped_all = reap_workers();
+    end_program_if_asked();
+    check_parent();
+    refresh_command_line();
+    if (mailbox.waiting == 0) route_one_signal(reaped_all ? std::min<Duration>(timeout, 2s) : 1ms);
   }
 }
 
@@ -117,20 +124,23 @@ pid_t start_thread(void (*run)()) {
 
 }  // namespace
 
-void watch_parent() {
-  os::sys(SYS_prctl, PR_SET_PDEATHSIG, kSupervisorSignal);
-  check_parent();
-}
+void watch_parent() { os::sys(SYS_prctl, PR_SET_PDEATHSIG, kWorkerExitSignal); }
 
 void route_signal(const siginfo_t& info) {
   if (info.si_signo == kSupervisorSignal && info.si_code == SI_TKILL) return;
-  // The kernel announces the death of our parent as if that had sent the signal.
-  if (info.si_signo == kSupervisorSignal && info.si_code == SI_USER && info.si_pid == family.parent &&
-      os::sys(SYS_getppid) != family.parent) {
-    return check_parent();
+  // The kernel announces the death of each of our parent's threads as if that had sent the signal.
+  if (info.si_signo == kWorkerExitSignal && info.si_code == SI_USER &&
+      (info.si_pid == family.parent || info.si_pid == previous_parent)) {
+    return announce_adopted_deaths();
   }
-  if ((info.si_signo == SIGCHLD || info.si_signo == kSupervisorSignal) && info.si_code > 0) {
-    return route_child_signal(info);
+  const bool about_child = info.si_code >= CLD_EXITED && info.si_code <= CLD_CONTINUED;
+  // It does not queue, so any one of them may stand for several deaths.
+  if (info.si_signo == kWorkerExitSignal) announce_adopted_deaths();
+  if (about_child && info.si_signo == SIGCHLD) return announce_child(info);
+  if (about_child && info.si_signo == kWorkerExitSignal) return;
+  if (info.si_code == SI_KERNEL && (info.si_signo == SIGPROF || info.si_signo == SIGVTALRM) &&
+      !claim_cpu_timer_signal(info.si_signo)) {
+    return;
   }
   if (info.si_code <= 0) strays[info.si_signo].direct_sender_plus_one = info.si_pid + 1;
   post_signal(info, timer_target(info), Caller::kBackgroundThread);

@@ -15,6 +15,7 @@
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
+#include "process/signals/cpu_timers.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/user_memory.h"
@@ -79,10 +80,12 @@ void become_thread(Thread& slot, const Call& call) {
   if (const long result = open_gate(); result != 0) os::fatal("cannot start a thread's gate: ", os::Errno{result});
   reset_delivery();
   disable_alternate_stack();
+  follow_cpu_timers(true);
   count(config::Counter::kThreads);
   hooks->thread_started();
   leave_blocked();
   catch_up();
+  guard_own_stack(call[1]);
   if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], slot.pid.load());
   // Signals may have been queued for it, or for the process, before it had a pid.
   self.attention = true;
@@ -130,7 +133,7 @@ long spawn_thread(Call& call) {
   ++live_threads;
 
   // Every worker is a child of the main thread, which lives as long as the first process.
-  const long flags = (call[0] & kKept) | CLONE_CHILD_SETTID | (self.index == kMainThread ? kSupervisorSignal : CLONE_PARENT);
+  const long flags = (call[0] & kKept) | CLONE_CHILD_SETTID | (self.index == kMainThread ? kWorkerExitSignal : CLONE_PARENT);
   long pid = 0;
   {
     const WithoutRseq without_rseq;

@@ -24,6 +24,8 @@ bool allow_deferred_writes(ByteRange range);
 
 // For a layer above that has mapped its memory anew: repeats what the program did to it with mprotect.
 void repeat_protections();
+// The first part of that layer's memory, from `from`, to which the program did so before the runtime woke.
+ByteRange next_protected(Address from);
 
 // Zeroed, sparse memory that all threads share and a forked child copies, whether or not the runtime is awake.
 // `address` is 0, or a place that must be free. Returns the address or an error.

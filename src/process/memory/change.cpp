@@ -27,16 +27,55 @@ constinit std::atomic<uint64_t> reached_everyone{0};
 NV_PER_THREAD uint64_t seen = 0;
 NV_PER_THREAD volatile bool holding_lock = false;
 
-void apply_if_new(const Mapping& entry) {
-  long result = 0;
-  if (entry.mapped_at > seen) {
-    result = apply_mapping(entry);
-  } else if (entry.protected_at > seen && entry.is_mapped()) {
-    result = os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection());
+// Applies entries in ascending order, with one mmap for each stretch of the memfd.
+class Follower {
+ public:
+  Follower() = default;
+  ~Follower() { flush(); }
+  Follower(const Follower&) = delete;
+  Follower& operator=(const Follower&) = delete;
+
+  void follow(const Mapping& entry) {
+    if (entry.range.end <= done_) return;
+    done_ = entry.range.end;
+    if (entry.mapped_at <= seen) {
+      if (entry.protected_at <= seen || !entry.is_mapped()) return;
+      return check(entry, os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection()));
+    }
+    if (entry.backing == Backing::kMemfd && waiting_.backing == Backing::kMemfd &&
+        entry.range.begin == waiting_.range.end && entry.real_protection() == waiting_.real_protection()) {
+      waiting_.range.end = entry.range.end;
+    } else {
+      flush();
+      waiting_ = entry;
+    }
   }
-  if (os::failed(result)) {
+
+ private:
+  void flush() const {
+    if (!waiting_.range.empty()) check(waiting_, apply_mapping(waiting_));
+  }
+  static void check(const Mapping& entry, long result) {
+    if (!os::failed(result)) return;
     os::fatal("cannot repeat another thread's mapping at ", os::Hex{entry.range.begin},
               " (see vm.max_map_count and ulimit -v): ", os::Errno{result});
+  }
+
+  Mapping waiting_;
+  Address done_ = 0;
+};
+
+void follow_changes_until(uint64_t target) {
+  std::array<ByteRange, recent.size()> changed{ByteRange{0, UINTPTR_MAX}};
+  std::span ranges(changed.data(), 1);
+  if (target - seen <= recent.size()) {
+    ranges = {changed.data(), target - seen};
+    for (size_t i = 0; i < ranges.size(); ++i) ranges[i] = recent[(target - i) % recent.size()];
+    std::ranges::sort(ranges, {}, &ByteRange::begin);
+  }
+  Follower follower;
+  for (const ByteRange& range : ranges) {
+    for (const Mapping& entry : mappings.overlapping(range)) follower.follow(entry);
   }
 }
 
@@ -50,21 +89,7 @@ void lock_and_catch_up() {
   table_lock.lock();
   const uint64_t target = latest;
   if (target == seen) return;
-  if (target - seen > recent.size()) {
-    std::ranges::for_each(mappings.all(), apply_if_new);
-  } else {
-    std::array<ByteRange, recent.size()> changed;
-    const std::span ranges(changed.data(), target - seen);
-    for (size_t i = 0; i < ranges.size(); ++i) ranges[i] = recent[(target - i) % recent.size()];
-    std::ranges::sort(ranges, {}, &ByteRange::begin);
-    Address done = 0;
-    for (const ByteRange& range : ranges) {
-      for (const Mapping& entry : mappings.overlapping(range)) {
-        if (entry.range.end > done) apply_if_new(entry);
-        done = std::max(done, entry.range.end);
-      }
-    }
-  }
+  follow_changes_until(target);
   publish_seen(target);
   progress.notify();
 }
@@ -130,6 +155,16 @@ bool catch_up_mappings() {
   return changed;
 }
 
+void guard_own_stack(Address pointer) {
+  const AddressSpaceChange change;
+  const std::span<Mapping> below = mappings.overlapping({0, pointer});
+  for (auto entry = below.rbegin(); entry != below.rend() && entry->mapped_at == below.back().mapped_at; ++entry) {
+    if (!entry->is_stack || entry->protection != PROT_NONE) continue;
+    os::sys(SYS_mprotect, entry->range.begin, entry->range.size(), PROT_NONE);
+    return;
+  }
+}
+
 uint64_t own_mappings_seen() { return seen; }
 
 uint64_t seen_by_everyone() {
@@ -169,7 +204,7 @@ void AddressSpaceChange::record(Mapping mapping, Removal removal, bool keep_cont
     used_memfd |= in_memfd;
     const bool looks_the_same = in_memfd && mapping.backing == Backing::kMemfd &&
                                 (old.real_protection() & ~mapping.real_protection()) == 0;
-    if (!old.is_mapped() || old.protection == PROT_NONE || looks_the_same) continue;
+    if (!old.is_mapped() || old.real_protection() == PROT_NONE || looks_the_same) continue;
     last_removal = mapping.mapped_at;
     if (removal == Removal::kStrict || !in_memfd) awaited_ = last_strict_removal = mapping.mapped_at;
   }
@@ -179,19 +214,19 @@ void AddressSpaceChange::record(Mapping mapping, Removal removal, bool keep_cont
   mappings.put(mapping);
 }
 
-void AddressSpaceChange::record_protection(Mapping& entry, int protection, bool copy_on_write) {
+void AddressSpaceChange::record_protection(Mapping& entry, const Mapping& wanted) {
   const int before = entry.real_protection();
-  entry.protection = static_cast<uint8_t>(protection);
-  entry.copy_on_write = copy_on_write;
+  entry = wanted;
   entry.protected_at = stamp(entry.range);
   if (entry.defers_writes()) has_deferred_writes = true;
   if ((before & ~entry.real_protection()) != 0) awaited_ = last_removal = last_strict_removal = entry.protected_at;
 }
 
+void unlock_copied_table() { table_lock.reset(); }
+
 void reset_address_space() {
   memfd->forget();
   mappings.clear();
-  table_lock.reset();
   latest = reached_everyone = seen = last_removal = last_strict_removal = 0;
   has_deferred_writes = zone_in_use = false;
   forget_held_files();

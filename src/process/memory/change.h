@@ -31,7 +31,8 @@ class AddressSpaceChange {
 
   // Records that the range now holds `mapping`, and frees what the memfd held there unless `keep_contents`.
   void record(Mapping mapping, Removal removal = Removal::kStrict, bool keep_contents = false);
-  void record_protection(Mapping& entry, int protection, bool copy_on_write);
+  // `wanted` is the entry with other protection.
+  void record_protection(Mapping& entry, const Mapping& wanted);
   // Whatever the calling thread maps next may be used at once by threads that still have something else there.
   void await_lazy_removals();
   // Waits until every thread, asleep or not, has applied this change.
@@ -47,6 +48,9 @@ class AddressSpaceChange {
 // Maps the entry in the calling process. Returns the address or an error.
 long apply_mapping(const Mapping& mapping);
 
+// In a new thread: makes the guard of the stack that holds this pointer real.
+void guard_own_stack(Address pointer);
+
 // The oldest change that some thread has yet to apply, less one.
 uint64_t seen_by_everyone();
 uint64_t own_mappings_seen();
@@ -57,6 +61,8 @@ long copy_into_memfd(ByteRange range, Address to, bool anonymous);
 // Moves copy-on-write file pages into the memfd, where writes to them reach every thread.
 bool move_into_memfd(ByteRange range);
 
+// In a forked child, whose copy of the table was made with the lock held.
+void unlock_copied_table();
 void reset_address_space();
 
 }  // namespace nv::process

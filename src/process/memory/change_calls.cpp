@@ -61,6 +61,25 @@ long remap_file(AddressSpaceChange& change, Mapping mapping, const Call& call) {
   return address;
 }
 
+// Dropping the pages of a private file mapping brings the file's contents back.
+long reload(const Mapping& entry) {
+  const os::File& file = held_file(entry.source);
+  if (!file.is_open()) {
+    os::warn("madvise cannot restore the file mapping at ", os::Hex{entry.range.begin},
+             ", whose descriptor is gone; it fails with EINVAL");
+    return -EINVAL;
+  }
+  const os::ScopedArray<std::byte> buffer(std::min(entry.range.size(), kMiB));
+  for (size_t done = 0; done < entry.range.size(); done += buffer.size()) {
+    const size_t size = std::min(buffer.size(), entry.range.size() - done);
+    if (file.read_padded(buffer.begin(), size, entry.offset + done) != 0 ||
+        memfd->write_at(buffer.begin(), size, entry.range.begin + done) != 0) {
+      return -EIO;
+    }
+  }
+  return 0;
+}
+
 long advise_entry(Mapping& entry, int advice) {
   switch (advice) {
     case MADV_DONTFORK:
@@ -71,7 +90,7 @@ long advise_entry(Mapping& entry, int advice) {
       entry.wipe_on_fork = advice == MADV_WIPEONFORK;
       return 0;
     default:
-      if (entry.backing == Backing::kMemfd) return entry.from_file ? 0 : memfd->zero(entry.range);
+      if (entry.backing == Backing::kMemfd) return entry.from_file ? reload(entry) : memfd->zero(entry.range);
       // Dropping a private copy of code would drop its patches.
       return entry.copy_on_write ? 0 : os::sys(SYS_madvise, entry.range.begin, entry.range.size(), advice);
   }
@@ -84,6 +103,13 @@ void repeat_protections() {
   for (const Mapping& entry : mappings.overlapping(os::kPersistentZone)) {
     if (entry.backing == Backing::kInherited) apply_mapping(entry);
   }
+}
+
+ByteRange next_protected(Address from) {
+  const AddressSpaceChange change;
+  const std::span<Mapping> rest = mappings.overlapping({from, os::kPersistentZone.end});
+  const auto found = std::ranges::find(rest, Backing::kInherited, &Mapping::backing);
+  return found == rest.end() ? ByteRange{} : found->range;
 }
 
 long on_mprotect(Call& call) {
@@ -102,9 +128,10 @@ long on_mprotect(Call& call) {
     for (Mapping& entry : mappings.isolate(range)) {
       Mapping wanted = entry;
       wanted.protection = static_cast<uint8_t>(protection);
+      wanted.is_stack = entry.is_stack && is_called_by_c_library(call);
       result = os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), wanted.real_protection());
       if (os::failed(result)) break;
-      if (entry.protection != protection) change.record_protection(entry, protection, entry.copy_on_write);
+      if (entry.protection != protection || entry.is_stack != wanted.is_stack) change.record_protection(entry, wanted);
     }
     mappings.tidy(range);
   }

@@ -39,8 +39,7 @@ bool copy_deferred(ByteRange range) {
     }
     moved.backing = Backing::kMemfd;
     moved.from_file = true;
-    moved.source = 0;
-    moved.offset = moved.range.begin;
+    moved.offset += moved.range.begin - entry->range.begin;
     memfd->zero(moved.range);
     os::sys(SYS_mprotect, moved.range.begin, moved.range.size(), moved.real_protection() | PROT_READ);
     long result = copy_into_memfd(moved.range, moved.range.begin, false);
@@ -71,8 +70,10 @@ bool move_into_memfd(ByteRange range) {
   if (!mappings.has_room()) return false;
   for (Mapping& entry : mappings.isolate(range)) {
     if (entry.backing != Backing::kMemfd || !entry.copy_on_write) continue;
+    Mapping writable = entry;
+    writable.copy_on_write = false;
     os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.protection);
-    change.record_protection(entry, entry.protection, false);
+    change.record_protection(entry, writable);
   }
   mappings.tidy(range);
   has_deferred_writes = std::ranges::any_of(mappings.all(), &Mapping::defers_writes);

@@ -60,9 +60,9 @@ void release_held_files(bool all) {
   const uint64_t settled = all ? seen_by_everyone() : 0;
   std::bitset<kMaxHeld> needed;
   for (Mapping& mapping : mappings.all()) {
-    if (mapping.backing != Backing::kFile) continue;
-    if (mapping.mapped_at <= settled) {
-      mapping.backing = Backing::kInherited;
+    if (mapping.backing != Backing::kFile && !mapping.from_file) continue;
+    if (all && mapping.mapped_at <= settled) {
+      if (!mapping.from_file) mapping.backing = Backing::kInherited;
       mapping.source = 0;
     }
     needed[mapping.source] = true;

@@ -87,14 +87,14 @@ long map_anonymous(AddressSpaceChange& change, Address address, size_t size, int
     if (os::failed(place)) return place;
     address = place;
   }
-  const Mapping mapping = memfd_mapping({address, address + align_up(size, kPageSize)}, protection);
+  Mapping mapping = memfd_mapping({address, address + align_up(size, kPageSize)}, protection);
+  mapping.is_stack = (flags & MAP_STACK) != 0;
   if (const long result = apply_mapping(mapping); os::failed(result)) {
     if ((flags & MAP_FIXED) == 0) os::sys(SYS_munmap, address, size);
     return result;
   }
-  // A thread that has yet to unmap old memory here sees this memory through it. That is right for memory that all
-  // may write, and a stack's guard matters only to its own thread.
-  if (protection != kReadWrite && (flags & MAP_STACK) == 0) change.await_lazy_removals();
+  // A thread that has yet to unmap old memory here sees this memory through it, which is right if all may write it.
+  if (mapping.real_protection() != kReadWrite) change.await_lazy_removals();
   change.record(mapping);
   return static_cast<long>(address);
 }
@@ -104,7 +104,7 @@ long unmap(AddressSpaceChange& change, ByteRange range, Removal removal) {
   if (const long result = os::sys(SYS_munmap, range.begin, range.size()); os::failed(result)) return result;
   range = range.whole_pages();
   const bool had_file = std::ranges::any_of(mappings.overlapping(range),
-                                            [](const Mapping& each) { return each.backing == Backing::kFile; });
+                                            [](const Mapping& each) { return each.backing == Backing::kFile || each.from_file; });
   change.record({range}, removal);
   if (had_file) release_held_files(false);
   return 0;
@@ -122,8 +122,9 @@ long on_mmap(Call& call) {
   if ((flags & MAP_ANONYMOUS) != 0) {
     if ((flags & MAP_HUGETLB) != 0) return -ENOMEM;
     if (type != MAP_PRIVATE) return map_shared_anonymous(call);
+    const bool is_stack = (flags & MAP_STACK) != 0 && call.integer(2) == PROT_NONE && is_called_by_c_library(call);
     AddressSpaceChange change;
-    return map_anonymous(change, call[0], call[1], call.integer(2), flags);
+    return map_anonymous(change, call[0], call[1], call.integer(2), is_stack ? flags : flags & ~MAP_STACK);
   }
   const long address = map_file_making_room(call);
   if (!os::failed(address) && type == MAP_PRIVATE && (call[2] & PROT_WRITE) != 0 &&
@@ -136,7 +137,7 @@ long on_mmap(Call& call) {
 long on_munmap(Call& call) {
   const ByteRange range = ByteRange::sized(call[0], call[1]);
   refuse_in_runtime_zones(range, "munmap");
-  const Removal removal = is_internal_munmap(call) ? Removal::kLazy : Removal::kStrict;
+  const Removal removal = is_called_by_c_library(call) ? Removal::kLazy : Removal::kStrict;
   AddressSpaceChange change;
   return unmap(change, range, removal);
 }
@@ -169,7 +170,8 @@ long on_shmat(Call& call) {
   Mapping mapping{ByteRange::sized(address, segment.shm_segsz).whole_pages(), Backing::kSysV,
                   static_cast<uint8_t>((call[2] & SHM_RDONLY) != 0 ? PROT_READ : kReadWrite)};
   mapping.source = call.integer(0);
-  change.await_lazy_removals();
+  // A segment that is marked for removal goes with the last process that has it attached.
+  change.await_everyone();
   change.record(mapping);
   return address;
 }

@@ -9,7 +9,7 @@ namespace {
 bool can_join(const Mapping& low, const Mapping& high) {
   if (low.range.end != high.range.begin || low.backing != high.backing) return false;
   const auto traits = [](const Mapping& each) {
-    return std::tie(each.protection, each.copy_on_write, each.from_file, each.wipe_on_fork, each.drop_on_fork,
+    return std::tie(each.protection, each.copy_on_write, each.from_file, each.is_stack, each.wipe_on_fork, each.drop_on_fork,
                     each.source, each.mapped_at);
   };
   return !low.is_mapped() || (traits(low) == traits(high) && low.offset + low.range.size() == high.offset);

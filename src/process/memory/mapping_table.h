@@ -27,7 +27,10 @@ struct Mapping {
   uint8_t protection = PROT_NONE;
   // Copy-on-write from a file. It stays read-only, whatever `protection` says, until it moves into the memfd.
   bool copy_on_write = false;
-  bool from_file = false;  // It has moved, so dropping its pages would not bring the file's back.
+  bool from_file = false;  // It has moved, and `source` and `offset` still say from where, if that is known.
+  // Of a thread's stack that the C library made. Its guard is real only for its own thread, so that all the other
+  // stacks merge into one mapping, and neither a clone nor catching up costs time for each of them.
+  bool is_stack = false;
   bool wipe_on_fork = false;
   bool drop_on_fork = false;
   int source = 0;
@@ -35,7 +38,10 @@ struct Mapping {
   uint64_t mapped_at = 0;
   uint64_t protected_at = 0;
 
-  int real_protection() const { return copy_on_write ? protection & ~PROT_WRITE : protection; }
+  int real_protection() const {
+    if (is_stack && protection == PROT_NONE) return PROT_READ | PROT_WRITE;
+    return copy_on_write ? protection & ~PROT_WRITE : protection;
+  }
   bool defers_writes() const { return copy_on_write && (protection & PROT_WRITE) != 0; }
   bool is_mapped() const { return backing != Backing::kNone; }
 };

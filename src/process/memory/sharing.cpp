@@ -1,12 +1,12 @@
 #include "process/memory/sharing.h"
 
-#include <linux/prctl.h>
 #include <sys/resource.h>
 
 #include "os/line_reader.h"
 #include "os/text.h"
 #include "process/hooks.h"
 #include "process/memory/address_space.h"
+#include "process/memory/command_line.h"
 #include "process/memory/map_calls.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_per_thread_begin[], nv_per_thread_end[];
@@ -98,21 +98,6 @@ void share(const Found& found, ByteRange range, Address begin) {
   if (os::failed(result)) os::fatal("cannot share memory with threads (see ulimit -v): ", os::Errno{result});
 }
 
-// The kernel reads /proc/PID/cmdline and environ from anonymous memory only, so it is pointed at a copy.
-void keep_command_line_visible() {
-  const os::ProcessStatus status(0);
-  const ByteRange strings{status[48], status[51]};
-  if (strings.empty() || status[49] != status[50]) return;
-  auto* copy = static_cast<char*>(os::map_private(strings.size()));
-  os::sys(SYS_madvise, copy, strings.size(), MADV_DOFORK);
-  std::memcpy(copy, at(strings.begin), strings.size());
-  const Address split = address_of(copy) + (status[49] - strings.begin);
-  const prctl_mm_map map{status[26], status[27], status[45], status[46], status[47],
-                         static_cast<Address>(os::sys(SYS_brk, 0)), status[28], address_of(copy), split, split,
-                         address_of(copy) + strings.size(), nullptr, 0, UINT32_MAX};
-  if (os::sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map, 0) != 0) os::unmap_private(copy, strings.size());
-}
-
 }  // namespace
 
 void share_memory() {
@@ -133,8 +118,10 @@ void share_memory() {
   Address previous_end = 0;
   for (const Found& found : all) {
     const ByteRange range = found.mapping.range;
-    if (os::kPrivateZone.contains(range.begin) || hooks->owned_range().contains(range.begin) ||
-        range.end > kAddressSpaceSize) {
+    if (os::kPrivateZone.contains(range.begin) || range.end > kAddressSpaceSize) continue;
+    if (hooks->owned_range().contains(range.begin)) {
+      const uint8_t protection = found.mapping.protection;
+      if (protection != (PROT_READ | PROT_WRITE)) mappings.put({range, Backing::kInherited, protection});
       continue;
     }
     if (range.overlaps(per_thread)) {

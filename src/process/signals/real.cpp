@@ -11,6 +11,7 @@
 #include "process/memory/change.h"
 #include "process/names.h"
 #include "process/safepoint.h"
+#include "process/signals/cpu_timers.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/queues.h"
@@ -56,6 +57,11 @@ void on_fault(const siginfo_t& info, ucontext_t& context) {
 
 // A signal for the process group reaches every thread's process, and only the first one's copy counts.
 void on_sent_signal(const siginfo_t& info) {
+  if (info.si_code == SI_KERNEL && (info.si_signo == SIGPROF || info.si_signo == SIGVTALRM)) {
+    const bool blocked = (self.thread->mask & bit(info.si_signo)) != 0;
+    if (blocked || claim_cpu_timer_signal(info.si_signo)) receive(info, blocked ? Target::kProcess : Target::kThread);
+    return;
+  }
   const bool from_own_call = (bit(info.si_signo) & kCausedByCalls) != 0 && info.si_pid == self.thread->pid;
   const bool for_this_thread = from_own_call || info.si_code == SI_TKILL || info.si_code == SI_TIMER ||
                                (info.si_code > 0 && info.si_code != SI_KERNEL && self.index != kMainThread);

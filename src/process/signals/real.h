@@ -12,9 +12,11 @@
 namespace nv::process {
 
 constexpr int kSignalCount = 64;
-// The program can use both as well: the runtime's own are told apart by their si_code.
+// The program can use these as well: the runtime's own are told apart by their si_code.
 constexpr int kPokeSignal = 64;
 constexpr int kSupervisorSignal = 63;
+// Ignored by default, since workers that die in an exec send it to the new program.
+constexpr int kWorkerExitSignal = SIGURG;
 
 constexpr SignalSet bit(int signal) { return SignalSet{1} << (signal - 1); }
 constexpr SignalSet kUnblockable = bit(SIGKILL) | bit(SIGSTOP);

@@ -1,8 +1,12 @@
 #include "process/signals/timers.h"
 
+#include <bit>
+
+#include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/cpu_time.h"
 #include "process/life/supervisor.h"
+#include "process/signals/cpu_timers.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -47,11 +51,18 @@ long on_timer_call(Call& call) {
     if (deleted != nullptr) deleted->thread = 0;
     return done;
   });
+  if (call.number == SYS_setitimer && outcome.result == 0 && call.integer(0) != ITIMER_REAL) {
+    share_cpu_timer(call.integer(0), std::bit_cast<itimerval>(wanted));
+  }
   if (output == 0 || os::failed(outcome.result)) return outcome.result;
   return only_reads && call[output] == 0 ? -EFAULT : write_optional(call[output], outcome.old);
 }
 
 long on_timer_create(Call& call) {
+  if (is_process_clock(call.integer(0))) {
+    os::warn("a POSIX timer on the process's CPU time is not supported once threads run; setitimer is");
+    return -ENOTSUP;
+  }
   sigevent event{};
   const bool has_event = call[1] != 0;
   if (has_event && !read_user(event, call[1])) return -EFAULT;

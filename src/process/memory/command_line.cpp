@@ -1,0 +1,49 @@
+#include "process/memory/command_line.h"
+
+#include <linux/prctl.h>
+#include <sys/mman.h>
+
+#include "os/line_reader.h"
+#include "os/memory.h"
+
+namespace nv::process {
+namespace {
+
+constinit prctl_mm_map layout{};
+constinit std::byte* copy = nullptr;
+
+size_t size() { return layout.env_end - layout.arg_start; }
+
+bool point_kernel_at(Address strings) {
+  prctl_mm_map moved = layout;
+  for (auto* field : {&moved.arg_start, &moved.arg_end, &moved.env_start, &moved.env_end}) {
+    *field += strings - layout.arg_start;
+  }
+  return os::sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &moved, sizeof moved, 0) == 0;
+}
+
+}  // namespace
+
+void keep_command_line_visible() {
+  const os::ProcessStatus status(0);
+  const auto program_break = static_cast<Address>(os::sys(SYS_brk, 0));
+  layout = {status[26], status[27], status[45], status[46], status[47], program_break, status[28],
+            status[48], status[49], status[50], status[51], nullptr,    0,             UINT32_MAX};
+  if (layout.arg_start >= layout.arg_end || layout.arg_end != layout.env_start) return;
+  copy = static_cast<std::byte*>(os::map_private(size()));
+  os::sys(SYS_madvise, copy, size(), MADV_DOFORK);
+  std::memcpy(copy, at(layout.arg_start), size());
+  if (!point_kernel_at(address_of(copy))) os::unmap_private(std::exchange(copy, nullptr), size());
+}
+
+void refresh_command_line() {
+  if (copy != nullptr && std::memcmp(copy, at(layout.arg_start), size()) != 0) {
+    std::memcpy(copy, at(layout.arg_start), size());
+  }
+}
+
+void restore_command_line() {
+  if (copy != nullptr && point_kernel_at(layout.arg_start)) os::unmap_private(std::exchange(copy, nullptr), size());
+}
+
+}  // namespace nv::process

@@ -1,0 +1,66 @@
+// What the library exports: the API, and each interposed function in every version that the C library has.
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <gtest/gtest.h>
+
+#include <set>
+#include <sstream>
+
+#include "support/command.h"
+#include "support/paths.h"
+
+namespace nvtest {
+namespace {
+
+// For each name, the versions with their @ or @@.
+using Exports = std::map<std::string, std::set<std::string>>;
+
+Exports exports_of(const std::string& library) {
+  const TempDir dir;
+  const Result result = Command(dir, {"nm", "-D", "--defined-only", library}).run();
+  EXPECT_TRUE(result.ok()) << result;
+  Exports exports;
+  std::istringstream lines(result.out);
+  for (std::string address, kind, symbol; lines >> address >> kind >> symbol;) {
+    const size_t at = std::min(symbol.find('@'), symbol.size());
+    if (kind != "A") exports[symbol.substr(0, at)].insert(symbol.substr(at));
+  }
+  return exports;
+}
+
+Exports c_library_exports() {
+  Dl_info info{};
+  dladdr(dlsym(RTLD_NEXT, "gnu_get_libc_version"), &info);
+  return exports_of(info.dli_fname);
+}
+
+TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
+  Exports theirs = c_library_exports();
+  std::set<std::string> own;
+  for (const auto& [name, versions] : exports_of(library_path())) {
+    if (theirs.contains(name)) {
+      EXPECT_EQ(versions, theirs[name]) << name;
+    } else {
+      own.insert(name);
+    }
+  }
+  const std::set<std::string> api = {"isCrashed", "nvbegin",  "nvcheckpoint", "nvcrashed", "nvend",     "nverror",   "nvfree",
+                                     "nvignore",  "nvlookup", "nvmalloc",     "nvopen",    "nvrealloc", "nvrecover", "nvsync"};
+  EXPECT_EQ(own, api);
+}
+
+// One that was missed would work on a persistent object and not on its shadow.
+TEST(Exports, IncludeEveryCallOnASynchronisationObject) {
+  const Exports ours = exports_of(library_path());
+  const std::set<std::string> named_semaphores = {"sem_open", "sem_close", "sem_unlink"};
+  for (const auto& [name, versions] : c_library_exports()) {
+    const std::string plain = name.substr(name.starts_with("__") ? 2 : 0);
+    for (const char* family : {"pthread_mutex_", "pthread_rwlock_", "pthread_spin_", "pthread_cond_", "pthread_barrier_",
+                               "pthread_once", "sem_", "mtx_", "cnd_", "call_once"}) {
+      EXPECT_TRUE(!plain.starts_with(family) || named_semaphores.contains(name) || ours.contains(name)) << name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace nvtest

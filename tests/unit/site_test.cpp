@@ -1,0 +1,39 @@
+// Which system-call sites may be patched.
+#include "process/gate/site.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+namespace nv::process {
+namespace {
+
+using Bytes = std::vector<uint8_t>;
+
+std::optional<Form> form_of(const Bytes& before, const Bytes& after, long number = 1) {
+  Bytes code(kSiteContext, 0x90);
+  for (const Bytes& part : {before, Bytes{0x0f, 0x05}, after, Bytes(kSiteContext, 0xc3)}) {
+    code.insert(code.end(), part.begin(), part.end());
+  }
+  const std::optional<SiteShape> shape = recognise_site(&code[kSiteContext + before.size()], number);
+  return shape ? std::optional(shape->form) : std::nullopt;
+}
+
+TEST(Sites, TheUsualShapesAreRecognised) {
+  EXPECT_EQ(form_of({}, {0x48, 0x3d, 0x00, 0xf0, 0xff, 0xff}), Form::kCompare64);
+  EXPECT_EQ(form_of({}, {0x3d, 0x00, 0xf0, 0xff, 0xff}), Form::kCompare32);
+  EXPECT_EQ(form_of({0xb8, 1, 0, 0, 0}, {}), Form::kLoad);
+  EXPECT_EQ(form_of({0xbe, 0x81, 0, 0, 0, 0xb8, 202, 0, 0, 0}, {}, 202), Form::kLoad);
+}
+
+TEST(Sites, TheEndOfALongerInstructionIsNotTakenForALoad) {
+  EXPECT_FALSE(form_of({0x41, 0xb8, 1, 0, 0, 0}, {})) << "mov $1,%r8d";
+  EXPECT_FALSE(form_of({0xc7, 0x45, 0xb8, 1, 0, 0, 0}, {})) << "movl $1,-0x48(%rbp)";
+  EXPECT_FALSE(form_of({0xc7, 0x44, 0x24, 0xb8, 1, 0, 0, 0}, {})) << "movl $1,-0x48(%rsp)";
+  EXPECT_FALSE(form_of({0x48, 0x8d, 0xb8, 1, 0, 0, 0}, {})) << "lea 1(%rax),%rdi";
+  EXPECT_FALSE(form_of({0x48, 0xbf, 0, 0, 0, 0xb8, 1, 0, 0, 0}, {})) << "movabs $0x1b8000000,%rdi";
+  EXPECT_FALSE(form_of({0xb8, 2, 0, 0, 0}, {})) << "another call's number, so control came from elsewhere";
+}
+
+}  // namespace
+}  // namespace nv::process

@@ -51,11 +51,9 @@ constinit Client client;
 void read_settings() {
   os::Text reason;
   const char* own = &nvthreads_options != nullptr ? nvthreads_options : nullptr;
-  config::Settings defaults;
-  if (own != nullptr && !config::apply_program_options(own, defaults, reason)) os::fatal(reason);
-  settings = defaults;
+  if (own != nullptr && !config::apply_program_options(own, settings, reason)) os::fatal(reason);
   if (!config::apply_environment(environ, settings, reason)) os::fatal(reason);
-  drop_inherited(settings, defaults);
+  reclaim_store(settings);
 }
 
 Persist choose_what_persists(const Program& program) {
@@ -106,7 +104,7 @@ bool open_once(const char* path, store::Error& error) {
   const bool was_ready = store_is_ready;
   const bool opened = was_ready || (uses_api ? open_for_names(path, error) : open_for_heap(error));
   if (!opened) commit::abandon_store();
-  if (opened && !was_ready) mark_as_owner();
+  if (opened && !was_ready) mark_as_owner(settings.store);
   store_is_ready = opened;
   open_lock.unlock();
   return opened;

@@ -49,36 +49,33 @@ bool make_temporary_store(os::Text& path, store::Error& error) {
 }
 
 // Other threads may be reading the environment, so it is replaced whole and the old array is kept.
-void mark_as_owner() {
+void mark_as_owner(const os::Text& store) {
+  const auto is_for_owner = [](std::string_view entry) {
+    const std::string_view name = os::take_until(entry, '=');
+    return name == "NVTHREADS_STORE" || name == "NVTHREADS_STATS" || name == "NVTHREADS_FRESH";
+  };
   size_t count = 0;
-  bool matters = false;
-  for (; environ != nullptr && environ[count] != nullptr; ++count) {
-    for (const char* name : {"NVTHREADS_STORE=", "NVTHREADS_STATS=", "NVTHREADS_FRESH="}) {
-      matters |= std::string_view(environ[count]).starts_with(name);
-    }
-  }
-  if (!matters) return;
+  while (environ != nullptr && environ[count] != nullptr) ++count;
+  if (std::none_of(environ, environ + count, is_for_owner)) return;
   const long memory = process::map_shared(0, sizeof(os::Text) + (count + 2) * sizeof(char*));
-  if (os::failed(memory)) return;
-  os::Text& mark = *std::construct_at(at<os::Text>(memory));
-  mark.add(config::kOwnerVariable, "=", process::program_pid(), ":", variable("NVTHREADS_STORE"));
-  char** copy = at<char*>(memory + sizeof mark);
-  const auto is_mark = [](std::string_view entry) { return entry.starts_with(config::kOwnerVariable); };
-  *std::remove_copy_if(environ, environ + count, copy, is_mark) = const_cast<char*>(mark.c_str());
+  if (os::failed(memory)) os::fatal("cannot copy the environment: ", os::Errno{memory});
+  char** copy = at<char*>(memory + sizeof(os::Text));
+  char** end = std::remove_copy_if(environ, environ + count, copy, [&](std::string_view entry) {
+    return is_for_owner(entry) || entry.starts_with(config::kOwnerVariable);
+  });
+  if (!variable("NVTHREADS_STORE").empty()) {
+    os::Text& mark = *std::construct_at(at<os::Text>(memory));
+    *end = const_cast<char*>(mark.add(config::kOwnerVariable, "=", process::program_pid(), ":", store).c_str());
+  }
   environ = copy;
 }
 
-void drop_inherited(config::Settings& settings, const config::Settings& defaults) {
+void reclaim_store(config::Settings& settings) {
   std::string_view mark = variable(config::kOwnerVariable.data());
-  if (mark.empty()) return;
-  const bool is_same_process = os::take_number(mark) == static_cast<uint64_t>(process::program_pid());
+  if (mark.empty() || !variable("NVTHREADS_STORE").empty()) return;
+  if (os::take_number(mark) != static_cast<uint64_t>(process::program_pid())) return;
   os::take_until(mark, ':');
-  // A child that was given a store of its own was meant to have the rest too.
-  if (mark != variable("NVTHREADS_STORE")) return;
-  settings.fresh = defaults.fresh;
-  if (is_same_process) return;
-  settings.store = defaults.store;
-  settings.stats = defaults.stats;
+  settings.store = os::Text::of(mark);
 }
 
 void disown(config::Settings& settings) {

@@ -12,13 +12,13 @@ void complete_paths(config::Settings& settings, bool has_names);
 // Makes an empty directory under $XDG_STATE_HOME/nvthreads, or under the temporary directory if that is unwritable.
 bool make_temporary_store(os::Text& path, store::Error& error);
 
-// Notes in the environment that this process has used its store settings.
-void mark_as_owner();
-// Undoes the settings that the environment meant for such an owner.
-void drop_inherited(config::Settings& settings, const config::Settings& defaults);
-// The same in its forked child.
+// Takes the settings that were meant for the store's owner out of the environment, and leaves a note of the store.
+void mark_as_owner(const os::Text& store);
+// Reads that note in a program that the owner has become by exec.
+void reclaim_store(config::Settings& settings);
+// Forgets those settings in the owner's forked child.
 void disown(config::Settings& settings);
-// For a child that was given a copy of the environment from before the note.
+// For a child that was given a copy of the environment from before that.
 bool is_held_by_ancestor(const os::Text& path);
 
 }  // namespace nv::api

@@ -43,6 +43,14 @@ bool commit_last_writes() {
   return false;
 }
 
+// Ends the thread's region, and gives back what it has freed. A joiner acquires its handle, the thread pointer.
+void wind_up() {
+  drop_held_locks();
+  do {
+    if (has_releases()) release(address_of(__builtin_thread_pointer()), Then::kEnds);
+  } while (client->thread_exiting());
+}
+
 void install_fork_copies() {
   unmap_working_copy();
   for (size_t area = 0; area < store::kAreaCount; ++area) {
@@ -67,12 +75,8 @@ class Hooks final : public process::Hooks {
     client->thread_started();
   }
 
-  // A joiner acquires the thread's handle, which is its thread pointer.
   void thread_exiting() override {
-    drop_held_locks();
-    do {
-      if (has_releases()) commit::release(address_of(__builtin_thread_pointer()), Then::kEnds);
-    } while (client->thread_exiting());
+    wind_up();
     if (policy != Policy::kPrivate) return;
     forget_dependence(key_of_thread(self.index));
     finish_release();
@@ -185,8 +189,9 @@ class Hooks final : public process::Hooks {
   }
 
   void program_exiting() override {
-    drop_held_locks();
     if (policy == Policy::kNone) return;
+    // A temporary store is about to be removed, so its free space does not matter.
+    options.temporary ? drop_held_locks() : wind_up();
     final_commit_failed = !commit_last_writes();
     redo_log().stop();
   }

@@ -1,5 +1,6 @@
 #include "process/safepoint.h"
 
+#include "process/calls/seccomp.h"
 #include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/signals/cpu_timers.h"
@@ -61,6 +62,7 @@ void catch_up() {
     if (std::exchange(stops_seen, stop) != stop) hooks->resumed();
     catch_up_mappings();
     follow_cpu_timers(false);
+    follow_filters();
     self.changes_seen = changes;
   }
 }

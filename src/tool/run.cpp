@@ -37,8 +37,6 @@ int apply_flag(Arguments& arguments) {
   config::Settings checked;
   if (os::Text reason; !config::apply(*option, flag, value, checked, reason)) return complain(kWrongUsage, reason.view());
   setenv(option->variable().c_str(), std::string(value).c_str(), 1);
-  // A flag is meant for this program, even if it repeats what a program that started us was given.
-  if (option->name == "store") unsetenv(std::string(config::kOwnerVariable).c_str());
   return kFine;
 }
 

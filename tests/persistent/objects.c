@@ -45,7 +45,7 @@ static void many_gigabytes(void) {
     sync_and_crash();
   }
   for (size_t at = 0; at < size; at += stride) CHECK(has_pattern(huge + at, 16, at / stride));
-  CHECK(huge[size - 1] == 1 && is_zero(huge + 5 * GIB, PAGE));
+  CHECK(huge[size - 1] == 1 && is_zero(huge + 5 * GIB + PAGE, PAGE));
 }
 
 static void existing_name(void) {

@@ -28,6 +28,8 @@ long on_set_thread_credentials(Call& call);
 long on_set_limit(Call& call);
 long on_set_group(Call& call);
 long on_prctl(Call& call);
+
+// calls/seccomp.cpp
 long on_seccomp(Call& call);
 
 // calls/cpu_time.cpp

@@ -1,11 +1,9 @@
 // What threads have in common as one process: its pid, credentials, limits and group.
 #include <linux/prctl.h>
-#include <linux/seccomp.h>
 #include <sys/resource.h>
 
 #include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/life/exec.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/signals/real.h"
@@ -89,19 +87,9 @@ long on_prctl(Call& call) {
     case PR_SET_SYSCALL_USER_DISPATCH:
       os::warn("the program cannot use Syscall User Dispatch, which the runtime needs for itself");
       return -EINVAL;
-    case PR_SET_SECCOMP: note_seccomp_filter(); return on_opaque_call(call);
+    case PR_SET_SECCOMP: return on_seccomp(call);
     default: return pass(call);
   }
-}
-
-long on_seccomp(Call& call) {
-  if (call[0] > SECCOMP_SET_MODE_FILTER || call[2] == 0) return pass(call);
-  if ((call[1] & SECCOMP_FILTER_FLAG_TSYNC) != 0) {
-    os::warn("a seccomp filter for all threads at once (TSYNC) is not supported once threads run");
-    return -EINVAL;
-  }
-  note_seccomp_filter();
-  return on_opaque_call(call);
 }
 
 }  // namespace nv::process

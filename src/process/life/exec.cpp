@@ -11,6 +11,7 @@
 
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/calls/seccomp.h"
 #include "process/hooks.h"
 #include "process/life/children.h"
 #include "process/life/supervisor.h"
@@ -39,7 +40,6 @@ struct Inheritance {
 
 constinit os::Lock request_lock;
 constinit Request request;
-NV_PER_THREAD bool filtered = false;
 
 // Returns the index of the first pointer, or an error.
 long copy_vector(long vector) {
@@ -107,7 +107,7 @@ long copy_and_exec(const Call& call) {
 }  // namespace
 
 long on_exec(Call& call) {
-  if (filtered) {
+  if (has_own_filter()) {
     os::warn("exec is refused: the new program would escape the seccomp filter that this thread installed");
     return -EPERM;
   }
@@ -121,11 +121,6 @@ long on_exec(Call& call) {
   return result;
 }
 
-void note_seccomp_filter() { filtered = true; }
-
-void reset_exec() {
-  request_lock.reset();
-  filtered = false;
-}
+void reset_exec() { request_lock.reset(); }
 
 }  // namespace nv::process

@@ -3,8 +3,6 @@
 
 namespace nv::process {
 
-// The calling thread has confined itself with a seccomp filter that the supervisor lacks.
-void note_seccomp_filter();
 void reset_exec();
 
 }  // namespace nv::process

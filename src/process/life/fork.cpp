@@ -5,6 +5,7 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/cpu_time.h"
+#include "process/calls/seccomp.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
 #include "process/hooks.h"
@@ -84,6 +85,7 @@ void fall_asleep(const Call& call) {
   reset_cpu_time();
   forget_children();
   forget_timers();
+  forget_filters();
 
   if ((call[0] & CLONE_CHILD_SETTID) != 0) *at<pid_t>(call[3]) = static_cast<pid_t>(os::sys(SYS_getpid));
   if ((call[0] & CLONE_CHILD_CLEARTID) != 0) os::sys(SYS_set_tid_address, call[3]);

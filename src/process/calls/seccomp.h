@@ -1,0 +1,13 @@
+// seccomp filters. The kernel applies one to all the threads of one process at most, so each thread's process
+// installs for itself those that are meant for the whole program.
+#pragma once
+
+namespace nv::process {
+
+// Installs the filters that the calling thread lacks.
+void follow_filters();
+// Whether the calling thread has a filter that the supervisor lacks.
+bool has_own_filter();
+void forget_filters();
+
+}  // namespace nv::process

@@ -30,7 +30,7 @@ struct Benchmark {
 constexpr Benchmark kBenchmarks[] = {
     {"lock and unlock, no page open", "lock", 4000000, 1.5},
     {"locked update, 8 hot pages", "update", 200000, std::nullopt},
-    {"getppid", "getppid", 100000, 1.2},
+    {"getuid", "getuid", 100000, 1.2},
     {"read 64 bytes of /dev/zero", "read", 100000, 1.2},
     {"write 64 bytes to /dev/null", "write", 100000, 1.2},
     {"create and join a thread", "thread", 200, std::nullopt},

@@ -45,8 +45,8 @@ static void update_hot_pages(long count) {
   }
 }
 
-static void call_getppid(long count) {
-  for (long i = 0; i < count; i++) require(getppid() >= 0, "getppid");
+static void call_getuid(long count) {
+  for (long i = 0; i < count; i++) require(getuid() != (uid_t)-1, "getuid");
 }
 
 static void read_zeroes(long count) {
@@ -74,7 +74,7 @@ static const struct operation {
   const char* name;
   void (*repeat)(long count);
 } operations[] = {
-    {"lock", lock_and_unlock}, {"update", update_hot_pages}, {"getppid", call_getppid},
+    {"lock", lock_and_unlock}, {"update", update_hot_pages}, {"getuid", call_getuid},
     {"read", read_zeroes},     {"write", write_to_null},     {"thread", create_and_join},
 };
 

@@ -26,6 +26,12 @@ void note_poke();
   Activity expected = Activity::kRunning;
   return self.thread->activity.compare_exchange_strong(expected, Activity::kBlocked);
 }
+// Spares a locked instruction, but once in a long while lets a poke interrupt the call.
+[[gnu::always_inline]] inline bool try_enter_blocked_loosely() {
+  if (self.thread->activity.load(std::memory_order_relaxed) != Activity::kRunning) return false;
+  self.thread->activity.store(Activity::kBlocked, std::memory_order_release);
+  return true;
+}
 [[gnu::always_inline]] inline bool leave_blocked() {
   // Sequentially consistent, against a thread that makes a change and then sees this one as blocked.
   self.thread->activity.exchange(Activity::kRunning);

@@ -71,8 +71,8 @@ using RegionId = uint64_t;
 enum class RecordKind : uint16_t {
   kChanges = 1,     // Counts once every region that it lists has ended, and counts.
   kRegionEnd = 2,   // The same, except that it ends the first region that it lists.
-  kBlockEnd = 3,    // The next record starts the next block.
-  kSegmentEnd = 4,  // The next record starts the next segment.
+  // Starts a block or a segment after unused bytes. In place of a region, it has the position where those began.
+  kResume = 3,
 };
 
 // Followed by the regions, and then by Changes.
@@ -89,12 +89,7 @@ struct Record {
   std::span<const std::byte> changes() const {
     return {reinterpret_cast<const std::byte*>(regions().data() + region_count), changes_size};
   }
-  Lsn next() const {
-    const size_t unit = kind == RecordKind::kSegmentEnd ? kSegmentSize
-                        : kind == RecordKind::kBlockEnd ? kLogBlockSize
-                                                        : 1;
-    return {align_up(position.bytes + size(), unit)};
-  }
+  Lsn next() const { return position + size(); }
 };
 static_assert(sizeof(Record) == 32);
 

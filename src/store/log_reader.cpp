@@ -10,8 +10,8 @@ namespace {
 
 // Whether a record's parts fit in `room` and can be walked.
 bool fits(const Record& record, size_t room) {
-  return room >= sizeof record && record.kind >= RecordKind::kChanges && record.kind <= RecordKind::kSegmentEnd &&
-         record.size() <= room && (record.kind != RecordKind::kRegionEnd || record.region_count != 0);
+  return room >= sizeof record && record.kind >= RecordKind::kChanges && record.kind <= RecordKind::kResume &&
+         record.size() <= room && (record.kind == RecordKind::kChanges || record.region_count != 0);
 }
 
 }  // namespace
@@ -74,12 +74,21 @@ const Record* LogReader::record_at(Lsn position) const {
   return record != nullptr && record->position == position ? record : nullptr;
 }
 
+const Record* LogReader::record_following(Lsn end) const {
+  if (const Record* record = record_at(end)) return record;
+  for (const size_t unit : {kLogBlockSize, kSegmentSize}) {
+    const Record* record = record_at({align_up(end.bytes, unit)});
+    if (record != nullptr && record->kind == RecordKind::kResume && record->regions()[0] == end.bytes) return record;
+  }
+  return nullptr;
+}
+
 Lsn LogReader::walk(Lsn limit, Records& records) const {
   Lsn position = directory_.superblock().head;
   while (position < limit) {
-    const Record* record = record_at(position);
+    const Record* record = record_following(position);
     if (record == nullptr) break;
-    if (record->kind <= RecordKind::kRegionEnd) records.push_back(record);
+    if (record->kind != RecordKind::kResume) records.push_back(record);
     position = record->next();
   }
   return position;

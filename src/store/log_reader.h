@@ -31,6 +31,7 @@ class LogReader {
 
   const Record* valid_record(size_t offset) const;
   const Record* record_at(Lsn position) const;
+  const Record* record_following(Lsn end) const;
   void find_segments();
   bool read_held(Records& records, Error& error);
   Lsn walk(Lsn limit, Records& records) const;

@@ -12,8 +12,6 @@ namespace {
 // Above this, one write costs less than the faults that a mapping takes after each sync.
 constexpr size_t kLargestMappedWrite = 8 * kKiB;
 
-Payload no_changes(bool writer_has_mapping) { return {{}, checksum({}), writer_has_mapping}; }
-
 }  // namespace
 
 void LogWriter::start(const os::File& file, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem) {
@@ -44,10 +42,12 @@ void LogWriter::lock() {
   os::sleep_for_ever();
 }
 
-// Once the log is stopped, a holder of the lock may be killed.
-bool LogWriter::lock_unless_stopped() {
-  while (!stopped_) {
-    if (lock_.try_lock_for(1ms)) return true;
+// Never sleeps on the lock, so that its holder need make no system call to wake anybody. Once the log is stopped, a
+// holder may be killed.
+bool LogWriter::lock_politely() {
+  for (int attempt = 1; !stopped_; ++attempt) {
+    if (lock_.try_lock()) return true;
+    attempt % 256 == 0 ? os::sleep_for(20us) : __builtin_ia32_pause();
   }
   return false;
 }
@@ -64,33 +64,35 @@ void LogWriter::fail(long error) {
   synced_.notify();
 }
 
-bool LogWriter::grow_to(size_t slots) {
+void LogWriter::note_slots(size_t slots) {
   size_t count = slot_count_;
-  if (slots <= count) return true;
-  if (slots * kSegmentSize > mapping_.size()) return false;
-  if (os::failed(file_->allocate({count * kSegmentSize, slots * kSegmentSize}))) return false;
   while (count < slots && !slot_count_.compare_exchange_weak(count, slots)) {
   }
-  return true;
 }
 
+// Unlike File::allocate, this never falls back on writing zeros, which would race with an append.
 void LogWriter::reserve(size_t size) {
-  // Without fallocate, growing means writing zeros, which must not race with an append.
-  if (size <= slot_count_ * kSegmentSize || !lock_unless_stopped()) return;
-  grow_to(std::min(align_up(size, kSegmentSize), mapping_.size()) / kSegmentSize);
-  unlock();
+  size = std::min(align_up(size, kSegmentSize), align_down(mapping_.size(), kSegmentSize));
+  const size_t have = slot_count_ * kSegmentSize;
+  if (size <= have || stopped_ || reserving_failed_) return;
+  reserving_failed_ = file_->call(SYS_fallocate, 0, have, size - have) != 0;
+  if (!reserving_failed_) note_slots(size / kSegmentSize);
 }
 
 // The lowest free slot is the likeliest to be in the page cache.
-bool LogWriter::enter_segment() {
+bool LogWriter::enter_segment(uint64_t segment) {
   const uint64_t oldest = head().segment();
   size_t slot = 0;
   while (slot < slot_count_ && tenants_[slot] > oldest) ++slot;
-  if (!grow_to(slot + 1)) {
-    fail(-ENOSPC);
-    return false;
+  if (slot >= slot_count_) {
+    const ByteRange bytes = ByteRange::sized(slot * kSegmentSize, kSegmentSize);
+    if (const long result = bytes.end > mapping_.size() ? -ENOSPC : file_->allocate(bytes); os::failed(result)) {
+      fail(result);
+      return false;
+    }
+    note_slots(slot + 1);
   }
-  tenants_[slot] = static_cast<uint32_t>(tail().segment() + 1);
+  tenants_[slot] = static_cast<uint32_t>(segment + 1);
   slot_ = slot;
   return true;
 }
@@ -108,8 +110,9 @@ void LogWriter::write_bytes(std::span<const std::byte> bytes, size_t offset, boo
   }
 }
 
-size_t LogWriter::write_record(RecordKind kind, std::span<const RegionId> regions, Payload payload) {
-  Record header{0, tail(), durable(), static_cast<uint32_t>(payload.changes.size()),
+size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload) {
+  if (error() != 0 || (position.offset() == 0 && !enter_segment(position.segment()))) return 0;
+  Record header{0, position, durable(), static_cast<uint32_t>(payload.changes.size()),
                 static_cast<uint16_t>(regions.size()), kind};
   header.checksum = record_checksum(header, regions, payload.checksum, generation_);
   const size_t offset = slot_ * kSegmentSize + header.position.offset();
@@ -126,17 +129,19 @@ size_t LogWriter::write_record(RecordKind kind, std::span<const RegionId> region
 }
 
 size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Payload payload) {
-  if (error() != 0) return 0;
-  // Every record leaves room for one that ends its segment.
-  const size_t room = 2 * sizeof(Record) + regions.size_bytes() + payload.changes.size();
-  if (tail().offset() + room > kSegmentSize) write_record(RecordKind::kSegmentEnd, {}, no_changes(payload.writer_has_mapping));
-  if (tail().offset() == 0 && !enter_segment()) return 0;
-  return write_record(kind, regions, payload);
+  const Lsn end = tail();
+  const size_t size = sizeof(Record) + regions.size_bytes() + payload.changes.size();
+  Lsn start{align_up(end.bytes, std::exchange(sealed_, false) ? kLogBlockSize : 1)};
+  if (start.offset() + (start != end ? sizeof(Record) + sizeof end : 0) + size > kSegmentSize) {
+    start.bytes = align_up(start.bytes, kSegmentSize);
+  }
+  if (start != end) write_record(start, RecordKind::kResume, {&end.bytes, 1}, {{}, checksum({}), payload.writer_has_mapping});
+  return write_record(tail(), kind, regions, payload);
 }
 
 void LogWriter::sync_as_leader() {
-  if (!lock_unless_stopped()) return;
-  if (tail().bytes % kLogBlockSize != 0) write_record(RecordKind::kBlockEnd, {}, no_changes(false));
+  if (!lock_politely()) return;
+  sealed_ = true;
   const Lsn end = tail();
   unlock();
   // A failed sync may drop the dirty pages and let the next one succeed, so a failure is final.

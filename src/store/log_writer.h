@@ -58,15 +58,16 @@ class LogWriter {
  private:
   static constexpr size_t kMaxSlots = kMaxSize / kSegmentSize;
 
-  bool lock_unless_stopped();
-  bool grow_to(size_t slots);
-  bool enter_segment();
-  size_t write_record(RecordKind kind, std::span<const RegionId> regions, Payload payload);
+  bool lock_politely();
+  void note_slots(size_t slots);
+  bool enter_segment(uint64_t segment);
+  size_t write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload);
   void write_bytes(std::span<const std::byte> bytes, size_t offset, bool mapped);
   void sync_as_leader();
 
   alignas(kLineSize) os::Lock lock_;
   std::atomic<bool> stopped_{false};
+  bool sealed_ = false;  // The tail's block has been synced, so the next record starts another.
   std::atomic<Lsn> tail_{};
   size_t slot_ = 0;  // Holds the tail's segment, unless the tail is at a segment's start.
 
@@ -83,6 +84,7 @@ class LogWriter {
   std::atomic<uint64_t> syncs_{0};
 
   std::atomic<size_t> slot_count_{0};
+  bool reserving_failed_ = false;
   // For each slot of the file, one more than the number of the last segment that it held.
   std::array<uint32_t, kMaxSlots> tenants_{};
 };

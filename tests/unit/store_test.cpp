@@ -102,6 +102,7 @@ TEST_F(StoreTest, RecoversOnlyWhatEndedRegionsWrote) {
 TEST_F(StoreTest, ATornTailIsNormal) {
   write(0, 1);
   sync();
+  write(0, 1);
   const Lsn torn = store_->log().tail();
   write(0, 2);
   write(1, 3);

@@ -86,7 +86,7 @@ long without_blocking(const GateFrame& frame) {
   const int synchronises = is_futex && frame.stub->internal ? 0 : spec.traits & (kWakes | kWaits);
   if ((synchronises & self.interest) != 0 || self.busy != 0 || has_relative_timeout(spec, frame) ||
       !buffers_are_open(spec, frame.arguments) || world_changes.load() != self.changes_seen ||
-      !try_enter_blocked()) {
+      !((spec.traits & kRetriesWhole) != 0 ? try_enter_blocked_loosely() : try_enter_blocked())) {
     return Rest::kEverything;
   }
   const long operation = frame.arguments[1];

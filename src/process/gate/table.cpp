@@ -61,6 +61,9 @@ constexpr void add_transfers(TableBuilder& t) {
   t.describe({SYS_msgsnd}, kWakes, in(1, 2, 2));
   t.describe({SYS_mq_timedreceive}, kWaits, out(1, 2));
   t.describe({SYS_mq_timedsend}, kWakes, in(1, 2));
+  t.mark({SYS_read, SYS_write, SYS_pread64, SYS_pwrite64, SYS_sendto, SYS_futex, SYS_lseek, SYS_fstat, SYS_newfstatat,
+          SYS_sched_yield, SYS_poll, SYS_epoll_wait},
+         kRetriesWhole);
   t.mark({SYS_connect, SYS_shutdown, SYS_sendfile, SYS_splice, SYS_tee, SYS_semop, SYS_semtimedop, SYS_flock},
          kWakes | kWaits);
 }

@@ -39,6 +39,7 @@ enum Trait : uint16_t {
   kMilliseconds = 1 << 7,  // `timeout` is the argument that holds a relative time, which a retry must shorten.
   kTimespec = 1 << 8,
   kWritesAll = 1 << 9,  // If it blocks, only a signal makes it write less than it was given.
+  kRetriesWhole = 1 << 10,  // Making it again hides an interruption completely.
 };
 
 struct Spec {

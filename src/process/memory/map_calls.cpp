@@ -214,12 +214,13 @@ bool is_private_code(ByteRange range) {
 
 Address map_code_near(Address near, size_t size) {
   AddressSpaceChange change;
-  // Well below the code, where neither the heap nor the stack will want to grow.
-  for (size_t distance = kGiB; distance >= kMiB; distance /= 2) {
-    if (near < distance + kMiB) continue;
-    const long address = map_anonymous(change, align_down(near - distance, kPageSize), size, PROT_READ | PROT_EXEC,
-                                       MAP_FIXED_NOREPLACE);
-    if (!os::failed(address)) return address;
+  // Below the code is best, since the heap grows above a program's.
+  for (const long direction : {-1, 1}) {
+    for (size_t distance = kGiB; distance >= kMiB; distance /= 2) {
+      const long address = map_anonymous(change, align_down(near + direction * distance, kPageSize), size,
+                                         PROT_READ | PROT_EXEC, MAP_FIXED_NOREPLACE);
+      if (!os::failed(address)) return address;
+    }
   }
   return 0;
 }

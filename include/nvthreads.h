@@ -77,7 +77,7 @@ void nvbegin(void);
 void nvend(void);
 
 /* Declares that a lock (a logger's, say) guards no persistent data, so that it makes no region, commit or
- * dependence. This lasts until the lock is destroyed. */
+ * dependence. This lasts until the lock is destroyed or freed. */
 void nvignore(const void* lock);
 
 #ifdef __cplusplus

@@ -4,7 +4,8 @@
 #include <cstdio>
 
 #include "api/runtime.h"
-#include "commit/commit.h"
+#include "commit/ignored_locks.h"
+#include "commit/regions.h"
 #include "heap/heap.h"
 #include "heap/names.h"
 #include "next.h"
@@ -51,6 +52,14 @@ void deallocate(void* block) {
   heap::deallocate(block);
 }
 
+// A std::mutex is freed without any call to destroy it, and the next lock at its address must not be ignored.
+void deallocate_volatile(void* block) {
+  if (commit::any_lock_ignored.load(std::memory_order_relaxed)) {
+    commit::stop_ignoring(ByteRange::sized(address_of(block), next<"malloc_usable_size", size_t>(block)));
+  }
+  next<"free", void>(block);
+}
+
 void* reallocate(void* block, size_t size) {
   if (size == 0) return deallocate(block), nullptr;
   void* moved = block;
@@ -89,7 +98,7 @@ NV_INTERPOSE void* nv_aligned_alloc(size_t a, size_t n) { return persists(CALLER
 NV_INTERPOSE void* nv_valloc(size_t n) { return persists(CALLER) ? allocate_aligned(kPageSize, n) : next<"valloc", void*>(n); }
 NV_INTERPOSE void* nv_pvalloc(size_t n) { return persists(CALLER) ? allocate_aligned(kPageSize, n) : next<"pvalloc", void*>(n); }
 NV_INTERPOSE int nv_posix_memalign(void** p, size_t a, size_t n) { return persists(CALLER) ? allocate_into(p, a, n) : next<"posix_memalign">(p, a, n); }
-NV_INTERPOSE void nv_free(void* p) { heap::owns(p) ? deallocate(p) : next<"free", void>(p); }
+NV_INTERPOSE void nv_free(void* p) { heap::owns(p) ? deallocate(p) : deallocate_volatile(p); }
 NV_INTERPOSE size_t nv_malloc_usable_size(void* p) { return heap::owns(p) ? usable_size(p) : next<"malloc_usable_size", size_t>(p); }
 
 NV_INTERPOSE int nv_setvbuf(FILE* s, char* b, int mode, size_t n) { return set_buffer(s, b, mode, n); }

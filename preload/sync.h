@@ -39,6 +39,7 @@ inline void forget_shadow(const volatile void* object) {
 // The object itself keeps its initial state, from which its shadow is made.
 template <Name kName, Name kVersion = "", class T, class... Arguments>
 int initialise(T* object, Arguments... arguments) {
+  if (commit::in_region()) commit::forget_held(identity(object));
   forget_shadow(object);
   return next<kName, int, kVersion>(object, arguments...);
 }

@@ -39,10 +39,13 @@ NV_PER_THREAD OnceCall once_call{};
 
 // The release must come before the C library marks the work as done.
 int run_once(pthread_once_t* once, void (*function)()) {
+  pthread_once_t* state = shadow(once);
+  if (state != once) commit::reset_once_if_unmarked(once, state);
   const OnceCall outer = std::exchange(once_call, {once, function});
-  const int result = next<"pthread_once">(shadow(once), +[] {
+  const int result = next<"pthread_once">(state, +[] {
     const OnceCall call = once_call;
     call.function();
+    if (shadow(call.once) != call.once) commit::mark_once(call.once);
     commit::releasing(call.once);
   });
   once_call = outer;

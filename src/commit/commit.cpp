@@ -90,13 +90,18 @@ void abandon_store() { the_store->close(); }
 bool discard_store(store::Error& error) { return the_store->discard(error); }
 
 bool attach_store(store::Error& error) {
-  if (!the_store->start(log_mapping(), error)) return false;
-  const EarlierContents earlier;
-  if (!create_working_copy(error)) return false;
   // With shared pages and no names, nobody will ever see the locks again.
-  if ((options.policy == Policy::kPrivate || options.has_names) && !start_shadows()) {
-    return error.set(ENOMEM, "cannot reserve memory for locks (see ulimit -v)");
+  const bool needs_shadows = options.policy == Policy::kPrivate || options.has_names;
+  // The keeper appends group commits, and reaches libpmem only through the main thread's mappings.
+  const bool may_use_pmem = options.policy == Policy::kPrivate || process::all_threads()[process::kMainThread].live();
+  if (!create_working_copy(error) || (needs_shadows && !reserve_shadows(error)) ||
+      !the_store->start(log_mapping(), may_use_pmem, error)) {
+    return false;
   }
+  if (redo_log().on_pmem()) process::spread_mappings();
+  const EarlierContents earlier;
+  lay_out_working_copy();
+  if (needs_shadows) shadowed = space;
   start_private_pages(chosen_simd());
   policy = options.policy;
   process::zone_in_use = true;

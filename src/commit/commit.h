@@ -80,8 +80,8 @@ constexpr Address kClientZone = store::kBase + 7 * kTiB;
 // Objects that carry dependence are known by their addresses. Keys with the top bit set are the client's.
 using Key = uint64_t;
 
-// Lets other threads see this one's writes without ending anything. They commit with its next release outside a
-// region, and whoever acquires the key until then depends on that.
+// Lets other threads see this one's writes without ending anything. Inside a region, whoever acquires the key
+// depends on the region. Outside, they commit with the thread's next release, or when another acquires the key.
 void publish_early(Key key);
 // Makes the thread see all that has been published, and depend on what the key carries.
 void acquire(Key key);

@@ -37,7 +37,7 @@ void Dependence::set_hastened(Region& region, bool hastened) {
 }
 
 void Dependence::open(Slot slot, Key holder, store::Lsn now) {
-  regions_[slot] = {++last_id_, now, 0, false};
+  regions_[slot] = {++last_id_, now, 0, false, false};
   ++open_regions_;
   add(holder, slot);
 }
@@ -80,6 +80,12 @@ bool Dependence::carries(Key key) const {
   return any;
 }
 
+std::optional<Dependence::Slot> Dependence::find_loose(Key key) const {
+  std::optional<Slot> found;
+  for_each_region(key, [&](Slot region) { found = regions_[region].loose ? region : found; });
+  return found;
+}
+
 void Dependence::list(Key key, Slot own, os::Array<store::RegionId>& regions) const {
   const size_t first = regions.size();
   for_each_region(key, [&](Slot region) {
@@ -99,6 +105,7 @@ void Dependence::stop_hastening() {
 void Dependence::reset() {
   for (Edge& edge : std::span(edges_).subspan(1, edges_used_)) {
     if (edge.key != 0) buckets_[bucket_of(edge.key)] = 0;
+    regions_[edge.region].first_edge = 0;
   }
   open_regions_ = hastened_regions_ = edges_used_ = free_edges_ = 0;
 }

@@ -25,6 +25,11 @@ class Dependence {
   // Returns the position of the oldest record that must now wait for other regions, if there are any.
   std::optional<store::Lsn> end(Slot slot, Key holder);
 
+  bool is_open(Slot slot) const { return regions_[slot].first_edge != 0; }
+  // A loose region has published only what its thread wrote outside any lock, so anybody may end it.
+  void set_loose(Slot slot, bool loose) { regions_[slot].loose = loose; }
+  std::optional<Slot> find_loose(Key key) const;
+
   // Adds all that `from` depends on to `to`.
   void pass(Key from, Key to);
   void forget(Key key);
@@ -59,6 +64,7 @@ class Dependence {
     store::Lsn oldest;
     uint32_t first_edge;
     bool hastened;
+    bool loose;
   };
 
   static size_t bucket_of(Key key) { return (key * 0x9e3779b97f4a7c15) >> (64 - kBucketBits); }

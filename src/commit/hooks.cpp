@@ -130,6 +130,10 @@ class Hooks final : public process::Hooks {
     open_buffer({word, word + sizeof(uint32_t)}, Access::kWrite);
   }
 
+  void before_sleep() override {
+    if (held->credit_count != 0 && then() == Then::kEnds && has_releases()) commit::release(kNoKey, Then::kEnds);
+  }
+
   void wake_background_thread() override { wake_keeper(); }
 
   void resumed() override {

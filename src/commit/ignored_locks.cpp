@@ -16,7 +16,6 @@ constexpr Address kRemoved = 1;
 // Open addressing, so that readers need no lock.
 constinit std::atomic<Address> table[(1 << kBits) + kLongestProbe];
 constinit os::Lock writer_lock;
-constinit std::atomic<size_t> persistent_count{0};
 
 std::span<std::atomic<Address>> probe(Address lock) {
   return {table + ((lock * 0x9e3779b97f4a7c15) >> (64 - kBits)), kLongestProbe};
@@ -40,19 +39,24 @@ bool ignore_lock(const void* lock) {
     if (entry > kRemoved) continue;
     entry = address_of(lock);
     any_lock_ignored = true;
-    if (space.contains(address_of(lock))) ++persistent_count;
     return true;
   }
   return false;
 }
 
 void stop_ignoring(ByteRange range) {
-  if (!any_lock_ignored || (range.size() > 1 && persistent_count == 0)) return;
-  for (std::atomic<Address>& entry : range.size() == 1 ? probe(range.begin) : std::span(table)) {
-    Address lock = entry.load(std::memory_order_relaxed);
-    if (range.contains(lock) && entry.compare_exchange_strong(lock, kRemoved) && space.contains(lock)) {
-      --persistent_count;
+  if (!any_lock_ignored.load(std::memory_order_relaxed)) return;
+  constexpr size_t kAlignment = 4;
+  const auto remove_from = [&](std::span<std::atomic<Address>> entries) {
+    for (std::atomic<Address>& entry : entries) {
+      if (Address lock = entry.load(std::memory_order_relaxed); range.contains(lock)) {
+        entry.compare_exchange_strong(lock, kRemoved);
+      }
     }
+  };
+  if (range.size() > std::size(table)) return remove_from(table);
+  for (Address lock = range.begin; lock < range.end; lock += kAlignment) {
+    if (is_ignored(at(lock))) remove_from(probe(lock));
   }
 }
 

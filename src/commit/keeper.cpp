@@ -64,6 +64,7 @@ Duration make_durable(Duration shortest) {
 [[noreturn]] void keep() {
   store::LogWriter& log = redo_log();
   const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
+  if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0) log.fail(result);
   Duration due = os::now() + options.settings->interval.value_or(shortest);
   Duration tick = kBusyTick;
   for (store::Lsn seen;;) {

@@ -127,9 +127,8 @@ void refresh() {
 void acquire(Key key) {
   if (policy != Policy::kPrivate) return;
   if (process::acquires_wanted.load(std::memory_order_acquire) != 0 && dependence.may_carry(key)) {
-    const Turn turn;
-    dependence.pass(key, own_key());
-    publisher.note_dependence();
+    ensure_view();
+    publisher.depend_on(key);
     update_interest();
   }
   refresh();
@@ -137,7 +136,8 @@ void acquire(Key key) {
 
 void publish_early(Key key) {
   // A thread that starts later gets everything from its creator.
-  if (policy == Policy::kPrivate && process::all_threads().size() > 1) release(key, Then::kStaysOpen);
+  if (policy != Policy::kPrivate || process::all_threads().size() == 1) return;
+  release(key, in_region() ? Then::kStaysOpen : Then::kEndsIfSeen);
 }
 
 bool carries_dependence(Key key) {

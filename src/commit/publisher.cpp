@@ -66,13 +66,11 @@ void Publisher::merge(const store::Change& change, OpenPage* open) {
   version_of(change.page).store(version + 1, std::memory_order_release);
 }
 
-void Publisher::append(Then then, store::Payload payload) {
-  const Key own = key_of_thread(self.index);
+void Publisher::append(process::ThreadIndex thread, bool ends, store::Payload payload) {
+  const Key holder = key_of_thread(thread);
   store::LogWriter& log = redo_log();
-  if (then == Then::kStaysOpen && !std::exchange(region_open_, true)) dependence.open(self.index, own, log.tail());
   regions_.clear();
-  if (is_entangled()) dependence.list(own, self.index, regions_);
-  const bool ends = then == Then::kEnds && std::exchange(region_open_, false);
+  if (dependence.open_regions() != 0) dependence.list(holder, thread, regions_);
   const size_t size = log.append(ends ? store::RecordKind::kRegionEnd : store::RecordKind::kChanges,
                                  {regions_.begin(), regions_.size()}, payload);
   process::count(Counter::kLogBytes, size);
@@ -80,10 +78,22 @@ void Publisher::append(Then then, store::Payload payload) {
   logged_ = true;
   if (!ends) return;
   // Overlapping regions can hand the oldest record on for ever, and it would then never count.
-  const std::optional<store::Lsn> waiting_since = dependence.end(self.index, own);
+  const std::optional<store::Lsn> waiting_since = dependence.end(thread, holder);
   if (waiting_since && log.tail() - *waiting_since > std::min(options.settings->log_size / 8, kMiB)) {
-    dependence.hasten(own);
+    dependence.hasten(holder);
   }
+}
+
+// A thread that named an object outside any lock may not release for a long time, and nobody should wait for that.
+void Publisher::depend_on(Key key) {
+  const Key own = key_of_thread(self.index);
+  const Turn turn;
+  while (const std::optional<Dependence::Slot> loose = dependence.find_loose(key)) {
+    if (*loose == self.index) break;
+    append(*loose, true, {{}, store::checksum({})});
+  }
+  dependence.pass(key, own);
+  may_depend_ = true;
 }
 
 void Publisher::flush(Key key, Then then) {
@@ -97,7 +107,11 @@ void Publisher::flush(Key key, Then then) {
   const uint64_t checksum = store::checksum(changes);
   {
     const Turn turn;
-    if (!changes.empty() || ends) append(then, {changes, checksum});
+    const bool was_open = dependence.is_open(self.index);
+    if (!changes.empty() && then != Then::kEnds && !was_open) dependence.open(self.index, own, redo_log().tail());
+    if (!changes.empty() || (ends && was_open)) append(self.index, ends && was_open, {changes, checksum});
+    region_open_ = dependence.is_open(self.index);
+    if (region_open_) dependence.set_loose(self.index, then == Then::kEndsIfSeen);
     OpenPage** owner = owners_.begin();
     store::for_each_change(changes, [&](const store::Change& change) { merge(change, *owner++); });
     if (!changes.empty()) {

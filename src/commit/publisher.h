@@ -36,6 +36,7 @@ class Publisher {
 
   // Whether the thread's next release has something to do even with no page open.
   bool is_entangled() const { return region_open_ || may_depend_; }
+  void depend_on(Key key);
   void note_dependence() { may_depend_ = true; }
   // Whether the thread has logged anything since this was last called.
   bool take_logged() { return std::exchange(logged_, false); }
@@ -44,12 +45,12 @@ class Publisher {
 
  private:
   void merge(const store::Change& change, OpenPage* open);
-  void append(Then then, store::Payload payload);
+  void append(process::ThreadIndex thread, bool ends, store::Payload payload);
 
   os::Array<std::byte> changes_;
   os::Array<OpenPage*> owners_;
   os::Array<store::RegionId> regions_;
-  bool region_open_ = false;
+  bool region_open_ = false;  // Unless another thread has ended it.
   bool may_depend_ = false;
   bool logged_ = false;
 };

@@ -19,6 +19,10 @@ std::span<std::atomic<const void*>> listed(HeldLocks& locks) {
   return {locks.locks, std::min<size_t>(locks.depth, HeldLocks::kListed)};
 }
 
+bool is_listed(const void* lock) {
+  return std::ranges::any_of(listed(*held), [&](const auto& each) { return each == lock; });
+}
+
 bool remove_own(const void* lock) {
   const std::span locks = listed(*held);
   const bool overflowed = held->depth > HeldLocks::kListed;
@@ -35,14 +39,14 @@ bool remove_own(const void* lock) {
 // The owner fills a gap from the top before it lowers the top, so a search downwards cannot miss a lock.
 void credit_locker(const void* lock) {
   const os::Locked locked(credit_lock);
-  for (const process::Thread& thread : process::all_threads()) {
+  for (process::Thread& thread : process::all_threads()) {
     HeldLocks& other = held_locks[thread.index()];
     const std::span locks = listed(other);
     const std::span credits(other.credits, other.credit_count);
     if (&other == held || std::count(locks.rbegin(), locks.rend(), lock) <= std::ranges::count(credits, lock)) continue;
-    if (credits.size() == HeldLocks::kMaxCredits) os::fatal("too many locks of one thread were unlocked by others");
     other.credits[credits.size()] = lock;
-    ++other.credit_count;
+    // Only the locker can end its region, and it may be asleep.
+    if (++other.credit_count >= other.depth && policy == Policy::kPrivate) process::interrupt(thread);
     return;
   }
 }
@@ -89,8 +93,7 @@ void slow::locked(const void* lock) {
 
 bool slow::unlocking(const void* lock, bool transferable) {
   // A lock that was held when it came to be ignored must still leave the list.
-  const bool ignored = is_ignored(lock);
-  if (ignored && std::ranges::count_if(listed(*held), [&](auto& each) { return each == lock; }) == 0) return false;
+  if (is_ignored(lock) && !is_listed(lock)) return false;
   bool was_held = false;
   process::in_runtime([&] {
     apply_credits();
@@ -124,6 +127,10 @@ void slow::release(const void* object) {
 
 void slow::acquire(const void* object) {
   if (self.busy == 0) process::in_runtime([&] { commit::acquire(address_of(object)); });
+}
+
+void forget_held(const void* lock) {
+  while (is_listed(lock)) remove_own(lock);
 }
 
 void begin_region() {

@@ -11,13 +11,12 @@ namespace nv::commit {
 // Shared, so that a thread that unlocks for another can find it, and a group commit can see who is in a region.
 struct alignas(64) HeldLocks {
   static constexpr size_t kListed = 48;
-  static constexpr size_t kMaxCredits = 14;
 
   std::atomic<uint32_t> depth;
   std::atomic<uint32_t> credit_count;
   // Null stands for a lock that was taken while the list was full.
   std::atomic<const void*> locks[kListed];
-  const void* credits[kMaxCredits];  // Locks that other threads have unlocked for this one.
+  const void* credits[kListed];  // Locks that other threads have unlocked for this one.
 };
 
 NV_EXTERN HeldLocks* held;  // For each thread.
@@ -92,6 +91,9 @@ inline void releasing(const void* object) {
 inline void acquired(const void* object) {
   if (must_acquire()) slow::acquire(object);
 }
+
+// The lock is being initialised again, as fork handlers do instead of unlocking.
+void forget_held(const void* lock);
 
 void begin_region();
 // Returns false if none was begun.

@@ -11,6 +11,9 @@ namespace {
 
 // No synchronisation object is smaller or less aligned.
 constexpr size_t kGranule = 4;
+// glibc keeps a once's state in its low two bits.
+constexpr int kOnceDone = 2;
+constexpr int kOnceMark = 4;
 
 struct Shadow {
   alignas(8) std::byte state[56];
@@ -63,12 +66,12 @@ Shadow* make_shadow(Address object, uint32_t size, int type) {
 
 }  // namespace
 
-bool start_shadows() {
+bool reserve_shadows(store::Error& error) {
+  if (!pool.empty()) return true;
   const size_t count = std::min<size_t>(space.size() / 512, size_t{1} << 28);
   const long memory = process::map_shared(0, count * sizeof(Shadow));
-  if (os::failed(memory)) return false;
+  if (os::failed(memory)) return error.set(memory, "cannot reserve memory for locks (see ulimit -v)");
   pool = {at<Shadow>(memory), count};
-  shadowed = space;
   return true;
 }
 
@@ -81,6 +84,19 @@ void* find_shadow(const void* object, uint32_t size, int type) {
     });
   }
   return shadow->state;
+}
+
+void mark_once(int* once) { *once = kOnceMark; }
+
+void reset_once_if_unmarked(const int* once, int* shadow) {
+  const std::atomic_ref state(*shadow);
+  if ((state.load() & kOnceDone) == 0 || *once != 0) return;
+  process::in_runtime([&] {
+    const os::Locked locked(pool_lock);
+    const bool done = (state.load() & kOnceDone) != 0;
+    refresh();
+    if (done && *once == 0) state = 0;
+  });
 }
 
 void drop_shadows(ByteRange range) {

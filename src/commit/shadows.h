@@ -6,6 +6,7 @@
 
 #include "os/range.h"
 #include "process/per_thread.h"
+#include "store/error.h"
 
 namespace nv::commit {
 
@@ -16,10 +17,15 @@ NV_EXTERN ByteRange shadowed;
 // initialiser can put a new object in an old one's place without any call.
 void* find_shadow(const void* object, uint32_t size, int type);
 
+// A once that has run is marked in its persistent bytes too, in a way that means nothing to the C library or to a later
+// run. So a finished shadow whose object lacks the mark belongs to an object that has been assigned afresh.
+void mark_once(int* once);
+void reset_once_if_unmarked(const int* once, int* shadow);
+
 // The objects in the range were initialised, destroyed or freed.
 void drop_shadows(ByteRange range);
 
-bool start_shadows();
+bool reserve_shadows(store::Error& error);
 // In a forked child, where the objects are used in place: copies the shadows' state into them.
 void fold_shadows();
 

@@ -27,6 +27,7 @@ struct View {
   // What the kernel may still be writing while the thread sleeps through a snapshot.
   std::array<ByteRange, 8> buffers{};
   size_t buffer_count = 0;
+  bool buffers_unknown = false;
 };
 NV_PER_THREAD View view;
 
@@ -101,6 +102,7 @@ void open_shared_buffer(ByteRange range, Access access) {
 }
 
 void open_all_stripes() {
+  view.buffers_unknown = true;
   for (size_t area = 0; area < store::kAreaCount; ++area) open_stripes(used_part(area));
 }
 
@@ -130,7 +132,15 @@ void resume_shared() {
   }
   if (std::exchange(view.snapshot, snapshots) == snapshots || view.openings == 0) return;
   protect_view();
-  for (const ByteRange& buffer : std::span(view.buffers).first(view.buffer_count)) mark_dirty(buffer);
+  if (view.buffers_unknown) remember_buffer(space);
+  for (const ByteRange& buffer : std::span(view.buffers).first(view.buffer_count)) {
+    for (size_t area = 0; area < store::kAreaCount; ++area) {
+      const ByteRange part = buffer & used_part(area);
+      if (part.empty()) continue;
+      make_readable(part);
+      mark_dirty(part);
+    }
+  }
   view = {view.snapshot};
   self.writable = {};
 }
@@ -139,7 +149,7 @@ void stop_protecting() {
   if (unprotected) return;
   const process::WorldStop stop(process::Caller::kProgramThread);
   // A commit that is under way must have its snapshot before writes stop being noticed.
-  for (size_t area = 0; area < store::kAreaCount; ++area) open_stripes(used_part(area));
+  open_all_stripes();
   unprotected = true;
 }
 

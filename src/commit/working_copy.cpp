@@ -116,13 +116,17 @@ bool create_working_copy(store::Error& error) {
   if (const long result = working_file->create_in_memory("nvthreads-working-copy", 8 * kTiB); os::failed(result)) {
     return error.set(result, "cannot create the working copy (memfd_create): ", os::Errno{result});
   }
+  return true;
+}
+
+void lay_out_working_copy() {
+  const store::AreaSizes& sizes = stored_sizes();
   chunk_size = std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / kMaxHeapChunks + 1));
   chunk_size = std::min(chunk_size, 128 * kMiB);
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     stored[area] = ByteRange::sized(kAreas[area].range.begin, align_up(sizes[area], chunk_size)) & space;
     used_ends[area] = std::max(used_ends[area].load(), stored[area].end);
   }
-  return true;
 }
 
 ByteRange used_part(size_t area) {

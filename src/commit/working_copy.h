@@ -32,6 +32,8 @@ inline std::atomic<uint32_t>& version_of(PageIndex page) {
 void size_space();
 ByteRange log_mapping();
 bool create_working_copy(store::Error& error);
+// Once nothing more can fail: notes what there is to load from the image.
+void lay_out_working_copy();
 
 // The part of an area that is in use.
 ByteRange used_part(size_t area);

@@ -36,6 +36,9 @@ class Hooks {
   // The kernel is about to wait on or wake a word of that memory.
   virtual void futex_used(Address /*word*/) {}
 
+  // Before the first system call that may sleep after the thread was interrupted, or the retry of one that was.
+  virtual void before_sleep() {}
+
   // See follow_credentials().
   virtual void wake_background_thread() {}
 

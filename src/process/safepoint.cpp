@@ -44,6 +44,7 @@ void interrupt(Thread& thread) {
 }
 
 void note_poke() {
+  self.was_poked = true;
   self.thread->interrupted = false;
   Activity expected = Activity::kPoked;
   self.thread->activity.compare_exchange_strong(expected, Activity::kRunning);

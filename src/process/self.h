@@ -30,6 +30,7 @@ struct Self {
   Address gate_stack = 0;
   Address work_stack = 0;
   ByteRange signal_stack;
+  volatile bool was_poked = false;  // Since the last Hooks::before_sleep.
 };
 
 NV_EXTERN Self self asm("nv_self");

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include "os/line_reader.h"
@@ -55,6 +56,7 @@ void configure(Hooks& observer, bool patch_sites) {
   hooks = &observer;
   enable_patching(patch_sites);
   locate_libraries();
+  c_library_threads = static_cast<const std::atomic<unsigned>*>(dlsym(RTLD_NEXT, "__nptl_nthreads"));
 }
 
 pid_t program_pid() { return awake ? family.root.load() : static_cast<pid_t>(os::sys(SYS_getpid)); }

@@ -24,17 +24,16 @@ bool for_each_run(std::span<const uint64_t> numbers, size_t pages_each, Visit vi
 // one pass settles everything, cycles included.
 Replay::Replay(const Records& records)
     : records_(records), counts_(records.size()), first_pending_(records.size()) {
-  os::HashMap<bool> ended;
   for (size_t i = records.size(); i-- > 0;) {
     const Record& record = *records[i];
     const bool ends = record.kind == RecordKind::kRegionEnd;
     counts_[i] = std::ranges::all_of(record.regions().subspan(ends ? 1 : 0),
-                                     [&](RegionId region) { return ended.find(region) != nullptr; });
+                                     [&](RegionId region) { return ended_.find(region) != nullptr; });
     if (!counts_[i]) {
       first_pending_ = i;
       pending_size_ += record.size();
     } else if (ends) {
-      ended[record.regions()[0]] = true;
+      ended_[record.regions()[0]] = true;
     }
   }
 }
@@ -60,6 +59,14 @@ void Replay::select(size_t count) {
   }
 }
 
+// Their ends are about to leave the log. A region that is still open takes each one's place, so that sizes hold.
+void Replay::forget_ended_regions(const Record& copy) const {
+  const auto has_ended = [&](RegionId region) { return ended_.find(region) != nullptr; };
+  const std::span<const RegionId> listed = copy.regions().subspan(copy.kind == RecordKind::kRegionEnd ? 1 : 0);
+  const RegionId open = *std::ranges::find_if_not(listed, has_ended);
+  std::ranges::replace_if(std::span(const_cast<RegionId*>(listed.data()), listed.size()), has_ended, open);
+}
+
 void Replay::select_and_hold(os::Array<std::byte>& held) {
   os::HashMap<ByteMasks> overwritten;
   for (size_t i = first_pending_; i < records_.size(); ++i) {
@@ -79,6 +86,7 @@ void Replay::select_and_hold(os::Array<std::byte>& held) {
     }
     cursor -= record.size();
     std::memcpy(cursor, &record, record.size());
+    forget_ended_regions(*reinterpret_cast<const Record*>(cursor));
     for_each_change(reinterpret_cast<const Record*>(cursor)->changes(), [&](const Change& change) {
       if (change.kind != ChangeKind::kWrite) return;
       auto& copy = const_cast<Change&>(change);

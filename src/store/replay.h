@@ -39,10 +39,12 @@ class Replay {
   };
 
   void add(const Record& record);
+  void forget_ended_regions(const Record& copy) const;
   bool apply_discards(Image& image, Error& error) const;
   bool apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, Image& image, Error& error) const;
 
   const Records& records_;
+  os::HashMap<bool> ended_;
   os::ScopedArray<bool> counts_;
   size_t first_pending_;
   size_t pending_size_ = 0;

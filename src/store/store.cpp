@@ -93,6 +93,8 @@ bool Store::drop_log(Error& error) const {
 
 bool Store::recover(Error& error) {
   const Superblock& current = directory_.superblock();
+  // After a kill, the superblock that permits changing the image may be in the page cache only.
+  if (current.phase != Phase::kIdle && !enter_phase(current.phase, current.durable, error)) return false;
   if (current.phase == Phase::kTruncating && !complete_truncation(error)) return false;
   if (current.phase == Phase::kIdle && current.running == 0 && log_file_.size() == 0) return true;
 
@@ -129,10 +131,10 @@ bool Store::set_running(bool running, Error& error) {
   return directory_.write_superblock(next, error);
 }
 
-bool Store::start(ByteRange log_mapping, Error& error) {
+bool Store::start(ByteRange log_mapping, bool may_use_pmem, Error& error) {
   if (!directory_.sync(error) || !set_running(true, error)) return false;
   std::optional<Pmem> pmem;
-  if (wants_pmem(log_file_)) {
+  if (may_use_pmem && wants_pmem(log_file_)) {
     pmem = load_pmem();
     if (!pmem) os::warn("cannot load libpmem.so.1, so ", directory_.path(), " is synced as an ordinary file");
   }

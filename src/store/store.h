@@ -33,7 +33,7 @@ class Store {
   bool discard(Error& error);
 
   // Readies log() for appending. From here on, a store that is not closed has crashed.
-  bool start(ByteRange log_mapping, Error& error);
+  bool start(ByteRange log_mapping, bool may_use_pmem, Error& error);
   bool set_running(bool running, Error& error);
 
   // Moves what the durable part of the log has settled into the image.

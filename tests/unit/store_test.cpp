@@ -28,7 +28,7 @@ class StoreTest : public testing::Test {
     store_.reset();
     store_ = std::make_unique<Store>();
     return store_->open(path("").c_str(), {}, error_) &&
-           store_->start(ByteRange::sized(0, LogWriter::kMaxSize), error_);
+           store_->start(ByteRange::sized(0, LogWriter::kMaxSize), false, error_);
   }
 
   void append(RecordKind kind, std::vector<RegionId> regions, std::span<const std::byte> changes) {
@@ -158,6 +158,20 @@ TEST_F(StoreTest, AHeldRecordDoesNotUndoLaterWrites) {
   end({7});
   ASSERT_TRUE(open()) << message();
   EXPECT_EQ(in_image(0), 2U);
+  EXPECT_EQ(in_image(1), 1U);
+}
+
+TEST_F(StoreTest, AHeldRecordOutlivesTheEndOfOneRegionThatItLists) {
+  write(0, 1, {1, 2});
+  write(1, 1, {3});
+  end({3, 1, 2});
+  end({1});
+  fill_log(2, 64 * kKiB);
+  truncate();
+  EXPECT_EQ(store_->log().size(), 0U);
+  end({2});
+  ASSERT_TRUE(open()) << message();
+  EXPECT_EQ(in_image(0), 1U);
   EXPECT_EQ(in_image(1), 1U);
 }
 

@@ -84,7 +84,7 @@ long without_blocking(const GateFrame& frame) {
 
   const bool is_futex = frame.number == SYS_futex;
   const int synchronises = is_futex && frame.stub->internal ? 0 : spec.traits & (kWakes | kWaits);
-  if ((synchronises & self.interest) != 0 || self.busy != 0 || has_relative_timeout(spec, frame) ||
+  if ((synchronises & self.interest) != 0 || self.busy != 0 || self.was_poked || has_relative_timeout(spec, frame) ||
       !buffers_are_open(spec, frame.arguments) || world_changes.load() != self.changes_seen ||
       !((spec.traits & kRetriesWhole) != 0 ? try_enter_blocked_loosely() : try_enter_blocked())) {
     return Rest::kEverything;

@@ -4,6 +4,7 @@
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
 #include "process/gate/table.h"
+#include "process/hooks.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"
 #include "process/signals/real.h"
@@ -45,6 +46,10 @@ class Countdown {
 };
 
 long attempt(const Call& call, const Spec& spec) {
+  if (self.was_poked && self.busy == 0) {
+    self.was_poked = false;
+    hooks->before_sleep();
+  }
   open_buffers(call, spec);
   return sleep_in(call);
 }

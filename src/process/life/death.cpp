@@ -8,6 +8,7 @@
 #include "process/life/backtrace.h"
 #include "process/life/children.h"
 #include "process/life/supervisor.h"
+#include "process/life/thread.h"
 #include "process/memory/sharing.h"
 #include "process/signals/real.h"
 
@@ -101,6 +102,7 @@ long on_exit_program(Call& call) {
     const Blocked blocked;
     os::sleep_for_ever();
   }
+  await_finished_threads();
   hooks->program_exiting();
   end_program({Ending::kExit, call.integer(0)});
 }

@@ -21,6 +21,9 @@
 #include "process/user_memory.h"
 
 namespace nv::process {
+
+constinit const std::atomic<unsigned>* c_library_threads = nullptr;
+
 namespace {
 
 struct Rseq {
@@ -101,6 +104,15 @@ void tie_to_first_process() {
   if (self.index == kMainThread) return;
   os::sys(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   if (os::sys(SYS_getppid) != family.root) os::exit_process(1);
+}
+
+void await_finished_threads() {
+  if (c_library_threads == nullptr) return;
+  const auto have_gone = [] {
+    return std::ranges::count_if(all_threads(), &Thread::live) <= std::max<ptrdiff_t>(*c_library_threads, 1);
+  };
+  const Blocked blocked;
+  progress.wait_until(have_gone, 60s);
 }
 
 void adopt_main_thread() {

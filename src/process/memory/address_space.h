@@ -19,6 +19,9 @@ NV_EXTERN std::atomic<bool> has_deferred_writes;
 // Applies the changes that other threads have made. Returns whether there were any.
 bool catch_up_mappings();
 
+// Returns once every live thread, asleep or not, has applied them all.
+void spread_mappings();
+
 // Makes such mappings really writable in the range. Returns whether there were any.
 bool allow_deferred_writes(ByteRange range);
 

@@ -155,6 +155,8 @@ bool catch_up_mappings() {
   return changed;
 }
 
+void spread_mappings() { AddressSpaceChange().await_everyone(); }
+
 void guard_own_stack(Address pointer) {
   const AddressSpaceChange change;
   const std::span<Mapping> below = mappings.overlapping({0, pointer});

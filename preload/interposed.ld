@@ -166,7 +166,6 @@
 "timer_create@GLIBC_2.2.5" = nv_old_timer_create;
 "mq_notify@@GLIBC_2.34" = nv_mq_notify;
 "mq_notify@GLIBC_2.3.4" = nv_mq_notify;
-"signalfd@@GLIBC_2.7" = nv_signalfd;
 "malloc@@GLIBC_2.2.5" = nv_malloc;
 "calloc@@GLIBC_2.2.5" = nv_calloc;
 "memalign@@GLIBC_2.2.5" = nv_memalign;

@@ -58,7 +58,7 @@ int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
 
 template <Name kName, Name kVersion = "", class... Arguments>
 int notify(const sigevent* event, Arguments... arguments) {
-  if (event != nullptr && event->sigev_notify == SIGEV_THREAD) api::need_threads();
+  if (event != nullptr && (event->sigev_notify == SIGEV_THREAD || event->sigev_notify == SIGEV_THREAD_ID)) api::need_threads();
   return next<kName, int, kVersion>(arguments...);
 }
 
@@ -96,7 +96,4 @@ NV_INTERPOSE int nv_getaddrinfo_a(int m, gaicb* l[], int n, sigevent* e) { retur
 NV_INTERPOSE int nv_timer_create(clockid_t k, sigevent* e, timer_t* t) { return notify<"timer_create", "GLIBC_2.3.3">(e, k, e, t); }
 NV_INTERPOSE int nv_old_timer_create(clockid_t k, sigevent* e, int* t) { return notify<"timer_create", "GLIBC_2.2.5">(e, k, e, t); }
 NV_INTERPOSE int nv_mq_notify(mqd_t q, const sigevent* e) { return notify<"mq_notify">(e, q, e); }
-
-// A real one that was made before the first thread would not see the program's signals afterwards.
-NV_INTERPOSE int nv_signalfd(int fd, const sigset_t* mask, int flags) { return with_threads<"signalfd">(fd, mask, flags); }
 // clang-format on

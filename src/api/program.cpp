@@ -72,17 +72,7 @@ bool is_defined_by_program(const char* name) {
 
 }  // namespace
 
-extern "C" {
-[[gnu::weak]] void __asan_init();  // NOLINT(bugprone-reserved-identifier): theirs
-[[gnu::weak]] void __tsan_init();  // NOLINT(bugprone-reserved-identifier)
-[[gnu::weak]] void __msan_init();  // NOLINT(bugprone-reserved-identifier)
-[[gnu::weak]] void __lsan_init();  // NOLINT(bugprone-reserved-identifier)
-}
-
 Program examine_program() {
-  if (&__asan_init != nullptr || &__tsan_init != nullptr || &__msan_init != nullptr || &__lsan_init != nullptr) {
-    os::fatal("this program has a sanitizer runtime, which is not supported: build it without -fsanitize");
-  }
   Program program{};
   bool ours_seen = false;
   for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {

@@ -1,6 +1,8 @@
 // An open file of the runtime's. Every operation returns 0, a count or a negated errno value.
 #pragma once
 
+#include <dirent.h>
+
 #include <utility>
 
 #include "os/descriptors.h"
@@ -58,6 +60,20 @@ class File {
   long zero(ByteRange range) const;
   // The first part of the range that is not a hole, or an empty range.
   ByteRange next_data(ByteRange range) const;
+  // Of a directory that has just been opened. Returns 0 if it was read to its end.
+  template <class Visit>
+  long for_each_entry(Visit visit) const {
+    alignas(dirent64) char buffer[1024];
+    for (;;) {
+      const long size = call(SYS_getdents64, &buffer[0], sizeof buffer);
+      if (size <= 0) return size;
+      for (long offset = 0; offset < size;) {
+        const auto* entry = reinterpret_cast<const dirent64*>(buffer + offset);
+        visit(&entry->d_name[0]);
+        offset += entry->d_reclen;
+      }
+    }
+  }
   // Returns the address.
   long map(Address address, size_t size, int protection, int flags, size_t offset) const;
 

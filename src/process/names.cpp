@@ -25,9 +25,9 @@ bool name_thread(pid_t id, const char* name) {
   if (thread == nullptr) return false;
   std::memcpy(requested_name, copy, kNameSize);
   asked = thread;
-  interrupt(*thread);
-  while (!progress.wait_until([&] { return asked == nullptr || thread->pid != id || !thread->live(); }, 1ms)) {
-  }
+  do {
+    interrupt(*thread);
+  } while (!progress.wait_until([&] { return asked == nullptr || thread->pid != id || !thread->live(); }, 1ms));
   asked = nullptr;
   return true;
 }

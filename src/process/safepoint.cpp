@@ -19,11 +19,13 @@ constinit os::FutexWord stops{0};
 NV_PER_THREAD uint32_t stops_seen = 0;
 NV_PER_THREAD bool stopping = false;
 
-void send_poke(const Thread& thread) {
+// Fails for a moment while the threads change their user one by one. The thread then looks by itself when it does.
+bool send_poke(const Thread& thread) {
   const pid_t pid = thread.pid;
-  if (pid <= 0) return;
+  long result = -ESRCH;
   // A real-time signal is refused while the user's queue is full.
-  while (os::sys(SYS_tgkill, pid, pid, kPokeSignal) == -EAGAIN) os::sleep_for(1ms);
+  while (pid > 0 && (result = os::sys(SYS_tgkill, pid, pid, kPokeSignal)) == -EAGAIN) os::sleep_for(1ms);
+  return result == 0;
 }
 
 void enter_blocked() {
@@ -35,12 +37,15 @@ void enter_blocked() {
 
 bool poke(Thread& thread) {
   Activity found = Activity::kRunning;
-  if (thread.activity.compare_exchange_strong(found, Activity::kPoked)) send_poke(thread);
+  if (thread.activity.compare_exchange_strong(found, Activity::kPoked) && !send_poke(thread)) {
+    Activity poked = Activity::kPoked;
+    thread.activity.compare_exchange_strong(poked, Activity::kRunning);
+  }
   return found != Activity::kBlocked;
 }
 
 void interrupt(Thread& thread) {
-  if (!thread.interrupted.exchange(true)) send_poke(thread);
+  if (!thread.interrupted.exchange(true) && !send_poke(thread)) thread.interrupted = false;
 }
 
 void note_poke() {

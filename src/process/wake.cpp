@@ -13,6 +13,7 @@
 #include "process/process.h"
 #include "process/signals/cpu_timers.h"
 #include "process/signals/queues.h"
+#include "process/signals/signalfd.h"
 
 namespace nv::process {
 
@@ -73,6 +74,7 @@ void wake() {
     adopt_cpu_timers();
     set_real_mask(kAsynchronous);
     share_memory();
+    adopt_signalfds();
     start_supervisor();
     os::set_abandon_hook(abandon);
     awake = true;

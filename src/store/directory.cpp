@@ -1,6 +1,5 @@
 #include "store/directory.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -112,17 +111,11 @@ bool Directory::has_writer() const {
 }
 
 bool Directory::is_empty() const {
-  alignas(dirent64) char buffer[1024];
-  for (;;) {
-    const long size = directory_.call(SYS_getdents64, &buffer[0], sizeof buffer);
-    if (size <= 0) return size == 0;
-    for (long offset = 0; offset < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(buffer + offset);
-      const std::string_view name = entry->d_name;
-      if (name != "." && name != ".." && name != "lost+found" && name != kNewSuperblockFile) return false;
-      offset += entry->d_reclen;
-    }
-  }
+  bool empty = true;
+  const auto check_entry = [&](std::string_view name) {
+    empty &= name == "." || name == ".." || name == "lost+found" || name == kNewSuperblockFile;
+  };
+  return directory_.for_each_entry(check_entry) == 0 && empty;
 }
 
 // The superblock comes first and whole, so that a crash leaves an empty directory or a store.

@@ -10,6 +10,7 @@ inline long not_implemented(Call& /*call*/) { return -ENOSYS; }
 
 // calls/kernel_access.cpp
 long on_futex(Call& call);
+long on_membarrier(Call& call);
 long on_ioctl(Call& call);
 long on_opaque_call(Call& call);
 long on_asynchronous_io(Call& call);
@@ -18,6 +19,7 @@ long on_io_setup(Call& call);
 // calls/descriptors.cpp
 long on_close(Call& call);
 long on_close_range(Call& call);
+long on_dup(Call& call);
 long on_dup_onto(Call& call);
 long on_open(Call& call);
 

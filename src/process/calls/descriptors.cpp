@@ -44,7 +44,15 @@ long on_dup_onto(Call& call) {
   if (call.integer(0) == call.integer(1) || os::sys(SYS_fcntl, call[0], F_GETFD) < 0) return call_directly(call);
   if (const long result = os::vacate_descriptor(call.integer(1)); result != 0) return result;
   forget_signalfds(call[1], call[1]);
-  return call_directly(call);
+  return on_dup(call);
+}
+
+long on_dup(Call& call) {
+  const bool duplicates = call.number != SYS_fcntl || call.integer(1) == F_DUPFD || call.integer(1) == F_DUPFD_CLOEXEC;
+  if (!duplicates) return pass(call);
+  const long copy = call_directly(call);
+  if (copy >= 0) note_duplicate(call.integer(0), static_cast<int>(copy));
+  return copy;
 }
 
 // A thread's entry under /proc/self/task lies under its own pid.

@@ -40,6 +40,8 @@ long on_set_thread_credentials(Call& call) {
 long on_set_credentials(Call& call) {
   const long result = call_directly(call);
   tie_to_first_process();
+  // A thread that changed its user first could not interrupt this one.
+  self.attention = true;
   const bool speaks_for_first_process = self.index == kMainThread || !thread_table[kMainThread].live();
   if (result != 0 || !speaks_for_first_process) return result;
   if (call.number == SYS_setgroups && nv_copy(groups, at(call[1]), call[0] * sizeof(gid_t))) {
@@ -56,6 +58,10 @@ long on_set_limit(Call& call) {
   rlimit wanted{};
   rlimit old{};
   if (call[2] != 0 && !read_user(wanted, call[2])) return -EFAULT;
+  if (call[2] != 0 && call.integer(1) == RLIMIT_FSIZE && wanted.rlim_cur != RLIM_INFINITY) {
+    os::warn("a file size limit cannot be set once threads run: their memory is one sparse file");
+    return -EPERM;
+  }
   const long result = os::sys(SYS_prlimit64, 0, call[1], call[2] != 0 ? &wanted : nullptr, &old);
   if (result != 0) return result;
   if (call[2] != 0) for_each_other_process([&](pid_t other) { os::sys(SYS_prlimit64, other, call[1], &wanted, 0); });

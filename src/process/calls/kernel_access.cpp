@@ -1,5 +1,6 @@
 // The calls through which the kernel reaches memory in ways that the gate's table cannot describe.
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sys/ioctl.h>
 
 #include "os/memory.h"
@@ -7,6 +8,7 @@
 #include "process/calls/calls.h"
 #include "process/hooks.h"
 #include "process/memory/address_space.h"
+#include "process/safepoint.h"
 #include "process/signals/real.h"
 #include "process/user_memory.h"
 
@@ -46,6 +48,15 @@ long on_futex(Call& call) {
       return always_restarts && was_interrupted(result) ? kRestartAlways : result;
     }
   }
+}
+
+// The kernel's private barriers reach only the threads of one process. Stopping passes every thread through it.
+long on_membarrier(Call& call) {
+  constexpr long kPrivate = MEMBARRIER_CMD_PRIVATE_EXPEDITED | MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE |
+                            MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ;
+  if ((call[0] & kPrivate) == 0) return pass(call);
+  const WorldStop stop(Caller::kProgramThread);
+  return 0;
 }
 
 long on_opaque_call(Call& call) {

@@ -68,7 +68,7 @@ void open_buffer(const Call& call, const Buffer& buffer) {
 }  // namespace
 
 void open_buffers(const Call& call, const Spec& spec) {
-  if (!zone_in_use && !has_deferred_writes) return;
+  if (!zone_in_use && !has_deferred_writes) return void(catch_up_mappings());
   hooks->begin_buffers();
   for (const Buffer& buffer : spec.buffers) open_buffer(call, buffer);
   if ((spec.traits & kDescribed) != 0) return;

@@ -52,6 +52,8 @@ bool handler_would_pass(long number, const long* arguments) {
   const bool no_signalfd = signalfd_count.load(std::memory_order_relaxed) == 0;
   switch (number) {
     case SYS_futex: return is_plain_futex(arguments);
+    case SYS_dup:
+    case SYS_fcntl:
     case SYS_read: return no_signalfd;
     case SYS_close:
       return no_signalfd && static_cast<int>(arguments[0]) < os::lowest_kept_descriptor.load(std::memory_order_relaxed);

@@ -3,6 +3,7 @@
 
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
+#include "process/gate/remainder.h"
 #include "process/gate/table.h"
 #include "process/hooks.h"
 #include "process/safepoint.h"
@@ -54,25 +55,20 @@ long attempt(const Call& call, const Spec& spec) {
   return sleep_in(call);
 }
 
-bool was_cut_short(const Call& call, const Spec& spec, long result) {
-  return (spec.traits & kWritesAll) != 0 && result > 0 && result < call[2];
-}
-
 long settle(Call& call, long result, Countdown& countdown) {
   const Spec& spec = spec_of(call.number);
-  long written = 0;
+  Remainder remainder(call);
   // Only a handler of ours sets `attention`, so an EINTR without it is the kernel's own, as after SIGSTOP.
-  while (self.busy == 0 && self.attention && (was_interrupted(result) || was_cut_short(call, spec, result)) &&
+  while (self.busy == 0 && self.attention && (was_interrupted(result) || remainder.is_left_by(result)) &&
          !claim_signal()) {
-    if (result > 0) {
-      written += result;
-      call[1] += result;
-      call[2] -= result;
-    }
+    const long interruption = result;
+    if (result > 0) remainder.advance(result);
     countdown.shorten();
     result = attempt(call, spec);
+    // For the program, the call began with the first attempt.
+    if (result == kRestartAlways && interruption < 0) result = interruption;
   }
-  return written == 0 ? result : written + std::max(result, 0L);
+  return remainder.total(result);
 }
 
 }  // namespace

@@ -80,7 +80,6 @@ Address area_near(Address site) {
 
 // Finds the stub that another thread made for the site, or makes it.
 const Stub* place(Stub stub, long number) {
-  const os::Locked locked(stub_lock);
   const Address area = area_near(stub.site());
   if (area == 0) return nullptr;
   catch_up_mappings();
@@ -123,7 +122,10 @@ const Stub* patch(Address site, long number) {
   Stub wanted{{}, address_of(nv_gate_entry), site + kSyscallSize + shape->size_after, shape->operand, shape->form,
               is_internal_site(site), {}};
   std::memcpy(wanted.replaced, at(wanted.jump()), kJumpSize);
+  // The holder may be waiting for this thread to follow a change of mappings.
+  while (!stub_lock.try_lock_for(200us)) catch_up_mappings();
   const Stub* stub = place(wanted, number);
+  stub_lock.unlock();
   if (stub == nullptr) return nullptr;
 
   uint8_t jump[kJumpSize];

@@ -46,10 +46,10 @@ constexpr void add_transfers(TableBuilder& t) {
   t.describe({SYS_recvfrom}, kReads, out(1, 2), sized_at(4));
   t.describe({SYS_recvmsg}, kReads, {Shape::kMessagesOut, 1});
   t.describe({SYS_recvmmsg}, kReads, {Shape::kMessagesOut, 1, 2}, out_fixed(4, 16));
-  t.describe({SYS_write}, kWrites | kWritesAll, in(1, 2));
+  t.describe({SYS_write}, kWrites, in(1, 2));
   t.describe({SYS_pwrite64}, kWrites, in(1, 2));
   t.describe({SYS_writev, SYS_pwritev, SYS_pwritev2}, kWrites, kVectorIn);
-  t.describe({SYS_sendto}, kWrites | kWritesAll, in(1, 2), in(4, 5));
+  t.describe({SYS_sendto}, kWrites, in(1, 2), in(4, 5));
   t.describe({SYS_sendmsg}, kWrites, {Shape::kMessagesIn, 1});
   t.describe({SYS_sendmmsg}, kWrites, {Shape::kMessagesIn, 1, 2});
   t.describe({SYS_vmsplice}, kWrites | kWaits, kVectorOut);
@@ -100,7 +100,7 @@ constexpr void add_waits(TableBuilder& t) {
   t.timed({SYS_nanosleep}, kTimespec, 0);
   t.timed({SYS_clock_nanosleep}, kTimespec, 2);
   t.timed({SYS_epoll_pwait2, SYS_semtimedop, SYS_futex}, kTimespec, 3);
-  t.handle({SYS_futex}, on_futex, kDescribed | kFastHandler | kWakes | kWaits);
+  t.handle({SYS_futex}, on_futex, kDescribed | kWakes | kWaits);
   t.handle({SYS_futex_waitv, SYS_clone3}, not_implemented);
 }
 
@@ -114,6 +114,7 @@ constexpr void add_memory(TableBuilder& t) {
   t.handle({SYS_shmat}, on_shmat);
   t.handle({SYS_shmdt}, on_shmdt);
   t.handle({SYS_pkey_alloc, SYS_userfaultfd, SYS_remap_file_pages}, not_implemented);
+  t.handle({SYS_membarrier}, on_membarrier);
   t.handle({SYS_ioctl}, on_ioctl);
   t.handle({SYS_bpf, SYS_keyctl, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_semctl, SYS_mincore,
             SYS_move_pages, SYS_quotactl},
@@ -135,7 +136,7 @@ constexpr void add_signals(TableBuilder& t) {
   t.handle({SYS_kill, SYS_rt_sigqueueinfo}, on_kill, kWakes);
   t.handle({SYS_tkill, SYS_tgkill, SYS_rt_tgsigqueueinfo}, on_thread_kill, kWakes);
   t.handle({SYS_signalfd, SYS_signalfd4}, on_signalfd);
-  t.handle({SYS_read}, on_read, kFastHandler);
+  t.handle({SYS_read}, on_read);
   t.handle({SYS_alarm, SYS_setitimer, SYS_getitimer, SYS_timer_settime, SYS_timer_gettime, SYS_timer_getoverrun,
             SYS_timer_delete},
            on_timer_call, kWakes);
@@ -154,9 +155,10 @@ constexpr void add_life_cycle(TableBuilder& t) {
 }
 
 constexpr void add_process_state(TableBuilder& t) {
-  t.handle({SYS_getpid, SYS_getppid}, on_get_pid, kFastHandler);
-  t.handle({SYS_close}, on_close, kFastHandler | kWakes);
+  t.handle({SYS_getpid, SYS_getppid}, on_get_pid);
+  t.handle({SYS_close}, on_close, kWakes);
   t.handle({SYS_close_range}, on_close_range, kWakes);
+  t.handle({SYS_dup, SYS_fcntl}, on_dup);
   t.handle({SYS_dup2, SYS_dup3}, on_dup_onto);
   t.handle({SYS_open, SYS_openat}, on_open);
   t.handle({SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid, SYS_setresgid, SYS_setgroups},

@@ -34,12 +34,10 @@ enum Trait : uint16_t {
   kDescribed = 1 << 2,
   kIndirect = 1 << 3,      // It has buffers that no argument points at.
   kNeedsContext = 1 << 4,  // Its handler needs every register, so it always traps.
-  kFastHandler = 1 << 5,   // The fast path knows when the handler would just pass it on.
-  kNeverBlocks = 1 << 6,
-  kMilliseconds = 1 << 7,  // `timeout` is the argument that holds a relative time, which a retry must shorten.
-  kTimespec = 1 << 8,
-  kWritesAll = 1 << 9,  // If it blocks, only a signal makes it write less than it was given.
-  kRetriesWhole = 1 << 10,  // Making it again hides an interruption completely.
+  kNeverBlocks = 1 << 5,
+  kMilliseconds = 1 << 6,  // `timeout` is the argument that holds a relative time, which a retry must shorten.
+  kTimespec = 1 << 7,
+  kRetriesWhole = 1 << 8,  // Making it again hides an interruption completely.
 };
 
 struct Spec {

@@ -178,8 +178,14 @@ void announce_adopted_deaths() {
   }
 }
 
+void recheck_children() {
+  const Report report = poll_programs_children(P_ALL, 0, WEXITED | WSTOPPED | WCONTINUED | WNOWAIT);
+  if (report.is_news()) announce_child(report.info);
+}
+
 void announce_child(const siginfo_t& info) {
-  if (find_worker(info.si_pid) != nullptr) return;
+  // Workers that stop and continue send SIGCHLD too, and it does not queue.
+  if (find_worker(info.si_pid) != nullptr) return recheck_children();
   const Action action = peek_action(SIGCHLD);
   if (action.handler == kIgnore || (action.flags & SA_NOCLDWAIT) != 0) {
     while (collect_child(P_ALL, 0, WEXITED).is_news()) {

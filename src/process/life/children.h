@@ -26,5 +26,7 @@ void end_workers();
 // Both wake those who wait for children, and send the program its SIGCHLD.
 void announce_child(const siginfo_t& info);
 void announce_adopted_deaths();
+// After a SIGCHLD may have been lost.
+void recheck_children();
 
 }  // namespace nv::process

@@ -19,7 +19,10 @@ constexpr SignalSet kCrashes = (kFaults & ~bit(SIGTRAP)) | bit(SIGABRT);
 
 constinit std::atomic<Ending> ending{};
 constinit std::atomic<bool> main_stopped{false};
-constinit std::atomic<bool> crash_reported{false};
+// The signal by which some thread has begun to die. Its backtrace and core take time, and it must not lose a race.
+constinit std::atomic<int> fatal_signal{0};
+
+NV_PER_THREAD bool dying = false;
 
 [[noreturn]] void raise_fatally(int signal) {
   set_real_action(signal, {});
@@ -29,13 +32,8 @@ constinit std::atomic<bool> crash_reported{false};
   os::exit_process(128 + signal);
 }
 
-// The backtrace needs the C library, whose locks the crash may have left held. The timer ends a hang in there with
-// the same signal.
+// The backtrace needs the C library, whose locks the crash may have left held. The timer ends a hang in there.
 void report_crash(int signal, const ucontext_t& context) {
-  if (crash_reported.exchange(true)) {
-    os::sleep_for(3s);
-    return;
-  }
   os::warn("thread ", self.thread->pid.load(), " crashed with SIG", sigabbrev_np(signal), " at ",
            os::Hex{static_cast<uint64_t>(context.uc_mcontext.gregs[REG_RIP])});
   if (self.busy != 0) return;
@@ -66,7 +64,7 @@ void end_program_if_asked() {
     // The thread that died has left the core that matters.
     const rlimit no_core{};
     os::sys(SYS_setrlimit, RLIMIT_CORE, &no_core);
-    raise_fatally(asked.value);
+    raise_fatally(fatal_signal != 0 ? fatal_signal.load() : asked.value);
   }
   if (asked.kind == Ending::kExit) {
     Thread& main = thread_table[kMainThread];
@@ -95,7 +93,14 @@ void end_program(Ending wanted) {
   os::sleep_for_ever();
 }
 
+void yield_to_death() {
+  if (fatal_signal == 0) return;
+  const Blocked blocked;
+  os::sleep_for_ever();
+}
+
 long on_exit_program(Call& call) {
+  yield_to_death();
   // Two threads may call exit at once.
   static constinit std::atomic<pid_t> exiting{0};
   if (exiting.exchange(family.root) == family.root) {
@@ -108,14 +113,19 @@ long on_exit_program(Call& call) {
 }
 
 void die_by(int signal, const ucontext_t* context) {
-  if (context != nullptr && (bit(signal) & kCrashes) != 0) report_crash(signal, *context);
+  int none = 0;
+  if (!fatal_signal.compare_exchange_strong(none, signal) && !dying) yield_to_death();
+  if (!std::exchange(dying, true) && context != nullptr && (bit(signal) & kCrashes) != 0) report_crash(signal, *context);
   exclude_holes_from_core();
-  raise_fatally(signal);
+  // The parent learns of the first process's death, and then expects the program's descriptors to be closed.
+  if (self.index == kMainThread) on_supervisor([] { return end_workers(), 0; });
+  raise_fatally(fatal_signal);
 }
 
 void reset_ending() {
   ending = Ending{};
-  main_stopped = crash_reported = false;
+  main_stopped = false;
+  fatal_signal = 0;
 }
 
 }  // namespace nv::process

@@ -24,6 +24,9 @@ void stop_if_program_ends();
 // The calling thread dies by the signal, and the program with it. A crash prints a backtrace of `context`.
 [[noreturn]] void die_by(int signal, const ucontext_t* context);
 
+// Does not return if another thread is dying.
+void yield_to_death();
+
 void reset_ending();
 
 }  // namespace nv::process

@@ -14,6 +14,7 @@
 #include "process/calls/seccomp.h"
 #include "process/hooks.h"
 #include "process/life/children.h"
+#include "process/life/death.h"
 #include "process/life/supervisor.h"
 #include "process/signals/queues.h"
 #include "process/user_memory.h"
@@ -33,6 +34,7 @@ struct Request {
 // What a new program inherits from the thread that starts it.
 struct Inheritance {
   SignalSet mask;
+  SignalSet pending;
   bool no_new_privileges;
   long priority;
   cpu_set_t affinity;
@@ -64,18 +66,26 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   os::sys(SYS_setpriority, PRIO_PROCESS, 0, 20 - inherited.priority);
   os::sys(SYS_prctl, PR_SET_PDEATHSIG, family.parent_death_signal.load());
   reap_workers();
+  await_wake_up();
   route_pending_signals();
   // Our handler cannot run on this thread, so what the new program will not block is ignored or fatal meanwhile.
   std::array<Action, kSignalCount + 1> ours{};
   for (int signal = 1; signal <= kSignalCount; ++signal) {
     const Action wanted{is_set_to_ignore(signal) ? kIgnore : kDefault, 0, 0, 0};
-    os::sys(SYS_rt_sigaction, signal, &wanted, &ours[signal], sizeof wanted.mask);
+    // A poke may still be on its way to the main thread.
+    os::sys(SYS_rt_sigaction, signal, signal == kPokeSignal ? nullptr : &wanted, &ours[signal], sizeof wanted.mask);
+    if ((inherited.pending & bit(signal)) != 0) os::sys(SYS_tkill, os::sys(SYS_gettid), signal);
   }
   const SignalSet mask = set_real_mask(inherited.mask);
   const long result = call_directly(call);
   set_real_mask(mask);
   for (int signal = 1; signal <= kSignalCount; ++signal) set_real_action(signal, ours[signal]);
+  // They are still in the program's own queues.
+  const timespec no_wait{};
+  while (os::sys(SYS_rt_sigtimedwait, &inherited.pending, nullptr, &no_wait, sizeof inherited.pending) > 0) {
+  }
   watch_parent();
+  recheck_children();
   return result;
 }
 
@@ -89,7 +99,7 @@ long copy_and_exec(const Call& call) {
   // A search along PATH fails many times, and should not disturb the store each time.
   if (length != 0 && os::sys(SYS_faccessat, call[0], &request.path[0], F_OK) == -ENOENT) return -ENOENT;
 
-  Inheritance inherited{self.thread->mask, os::sys(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1,
+  Inheritance inherited{self.thread->mask, pending_signals() & self.thread->mask, os::sys(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1,
                         os::sys(SYS_getpriority, PRIO_PROCESS, 0), {}};
   os::sys(SYS_sched_getaffinity, 0, sizeof inherited.affinity, &inherited.affinity);
   const Call copy = make_call(SYS_execveat, call[0], &request.path[0], &request.pointers[arguments],
@@ -107,6 +117,7 @@ long copy_and_exec(const Call& call) {
 }  // namespace
 
 long on_exec(Call& call) {
+  yield_to_death();
   if (has_own_filter()) {
     os::warn("exec is refused: the new program would escape the seccomp filter that this thread installed");
     return -EPERM;

@@ -123,6 +123,8 @@ long borrow_process(const Call& call) {
   context.uc_mcontext.gregs[REG_RAX] = 0;
   const auto child = [](void* resumed) {
     hand_back_actions(true);
+    // A fault's frame must not land on the parent's.
+    os::sys(SYS_sigaltstack, &static_cast<ucontext_t*>(resumed)->uc_stack, nullptr);
     nv_resume(static_cast<ucontext_t*>(resumed));
   };
   const Blocked blocked;

@@ -23,19 +23,38 @@ namespace {
 
 // A signal to the group reaches the first process within microseconds of a worker.
 constexpr Duration kGroupSignalSpread = 100ms;
+// A worker that is starved of time reports its copy late.
+constexpr Duration kLatestCopy = 30s;
 
 struct Mailbox {
   os::Lock lock;
   os::FutexWord waiting;
+  std::atomic<bool> announced;
   void (*job)(void*);
   alignas(16) std::byte data[512];
 };
 
-// A signal that a worker received from outside. It counts unless the first process got one from the same sender.
+// A signal that a worker received from outside. It counts unless the first process has lately had one from the same
+// sender, which makes it a copy of a signal to the group.
 struct StraySignal {
+  struct Direct {
+    pid_t sender;
+    Duration time;
+  };
+
   std::atomic<pid_t> sender_plus_one;
-  pid_t direct_sender_plus_one;
   Duration due;
+  std::array<Direct, 8> direct;
+
+  void note_direct(pid_t sender) {
+    auto* entry = std::ranges::find(direct, sender, &Direct::sender);
+    *(entry != direct.end() ? entry : std::ranges::min_element(direct, {}, &Direct::time)) = {sender, os::now()};
+  }
+  bool is_copy(pid_t sender) const {
+    return std::ranges::any_of(direct, [&](const Direct& each) {
+      return each.sender == sender && each.time != 0ns && os::now() - each.time < kLatestCopy;
+    });
+  }
 };
 
 constinit std::atomic<pid_t> supervisor_id{0};
@@ -79,7 +98,7 @@ Duration route_strays() {
     siginfo_t info{};
     info.si_signo = signal;
     info.si_pid = stray.sender_plus_one.exchange(0) - 1;
-    if (info.si_pid + 1 != stray.direct_sender_plus_one) post_signal(info, nullptr, Caller::kBackgroundThread);
+    if (!stray.is_copy(info.si_pid)) post_signal(info, nullptr, Caller::kBackgroundThread);
   }
   return next;
 }
@@ -142,8 +161,12 @@ void route_signal(const siginfo_t& info) {
       !claim_cpu_timer_signal(info.si_signo)) {
     return;
   }
-  if (info.si_code <= 0) strays[info.si_signo].direct_sender_plus_one = info.si_pid + 1;
+  if (info.si_code <= 0) strays[info.si_signo].note_direct(info.si_pid);
   post_signal(info, timer_target(info), Caller::kBackgroundThread);
+}
+
+void await_wake_up() {
+  for (int round = 0; round < 1000 && !mailbox.announced; ++round) os::sleep_for(1ms);
 }
 
 void route_pending_signals() {
@@ -172,8 +195,10 @@ void run_on_supervisor(void (*job)(void*), void* data, size_t size) {
   const os::Locked locked(mailbox.lock);
   mailbox.job = job;
   std::memcpy(mailbox.data, data, size);
+  mailbox.announced = false;
   mailbox.waiting = 1;
   wake_supervisor();
+  mailbox.announced = true;
   while (mailbox.waiting != 0) os::futex_wait(mailbox.waiting, 1);
   std::memcpy(data, mailbox.data, size);
 }

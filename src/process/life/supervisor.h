@@ -48,6 +48,8 @@ void stop_program(int signal);
 void report_signal_to_worker(const siginfo_t& info);
 
 // On the supervisor only.
+// Returns once the signal that announces the current job has been sent.
+void await_wake_up();
 void route_signal(const siginfo_t& info);
 void route_pending_signals();
 void lock_as_supervisor(os::Lock& lock);

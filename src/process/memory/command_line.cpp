@@ -16,6 +16,7 @@ size_t size() { return layout.env_end - layout.arg_start; }
 
 bool point_kernel_at(Address strings) {
   prctl_mm_map moved = layout;
+  moved.brk = os::sys(SYS_brk, 0);
   for (auto* field : {&moved.arg_start, &moved.arg_end, &moved.env_start, &moved.env_end}) {
     *field += strings - layout.arg_start;
   }
@@ -26,8 +27,7 @@ bool point_kernel_at(Address strings) {
 
 void keep_command_line_visible() {
   const os::ProcessStatus status(0);
-  const auto program_break = static_cast<Address>(os::sys(SYS_brk, 0));
-  layout = {status[26], status[27], status[45], status[46], status[47], program_break, status[28],
+  layout = {status[26], status[27], status[45], status[46], status[47], 0, status[28],
             status[48], status[49], status[50], status[51], nullptr,    0,             UINT32_MAX};
   if (layout.arg_start >= layout.arg_end || layout.arg_end != layout.env_start) return;
   copy = static_cast<std::byte*>(os::map_private(size()));

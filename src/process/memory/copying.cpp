@@ -81,7 +81,8 @@ bool move_into_memfd(ByteRange range) {
 }
 
 bool allow_deferred_writes(ByteRange range) {
-  if (!has_deferred_writes) return false;
+  // Another thread may just have moved the last of them.
+  if (!has_deferred_writes) return catch_up_mappings();
   ByteRange wanted;
   {
     const AddressSpaceChange change;

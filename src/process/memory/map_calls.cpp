@@ -144,6 +144,8 @@ long on_munmap(Call& call) {
 
 void note_program_break() { program_break.begin = program_break.end = os::sys(SYS_brk, 0); }
 
+ByteRange grown_break() { return program_break; }
+
 // The kernel's own break stays where it was, so the heap may not shrink below that.
 long on_brk(Call& call) {
   AddressSpaceChange change;

@@ -14,5 +14,7 @@ void refuse_in_runtime_zones(ByteRange range, const char* call);
 
 // The end of the heap, when the runtime wakes.
 void note_program_break();
+// How far the heap has grown since.
+ByteRange grown_break();
 
 }  // namespace nv::process

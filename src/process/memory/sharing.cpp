@@ -136,6 +136,7 @@ void share_memory() {
 
 long ForkCopy::make() {
   const AddressSpaceChange change;
+  grown_break_ = grown_break();
   pieces_.reserve(mappings.all().size());
   os::sys(SYS_madvise, pieces_.begin(), pieces_.capacity_in_bytes(), MADV_DOFORK);
   for (const Mapping& entry : mappings.all()) {
@@ -154,6 +155,10 @@ long ForkCopy::make() {
 }
 
 void ForkCopy::install() const {
+  // The kernel answers brk again from now on, and moves its break only over unmapped addresses.
+  const ByteRange grown{align_up(grown_break_.begin, kPageSize), align_up(grown_break_.end, kPageSize)};
+  if (!grown.empty()) os::sys(SYS_munmap, grown.begin, grown.size());
+  os::sys(SYS_brk, grown_break_.end);
   for (const auto& [range, copy, protection] : pieces_) {
     const long result = copy == nullptr ? os::sys(SYS_munmap, range.begin, range.size())
                                         : os::sys(SYS_mremap, copy, range.size(), range.size(),

@@ -28,6 +28,7 @@ class ForkCopy {
   };
 
   os::Array<Piece> pieces_;
+  ByteRange grown_break_;
 };
 
 // Keeps a core dump from reading, and so allocating, the memfd's holes.

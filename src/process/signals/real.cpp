@@ -114,7 +114,9 @@ void set_real_action(int signal, const Action& action) {
 
 SignalSet resting_mask() {
   constexpr SignalSet kMainThreadMask = kAsynchronous & ~(bit(kPokeSignal) | kCausedByCalls | kTerminalAccess);
-  return terminal_mask | (self.index == kMainThread ? kMainThreadMask : 0);
+  // These reach a worker only as copies of what the whole group gets.
+  constexpr SignalSet kWorkerMask = bit(SIGWINCH) | bit(SIGTSTP) | bit(SIGCONT) | bit(SIGCHLD);
+  return terminal_mask | (self.index == kMainThread ? kMainThreadMask : kWorkerMask);
 }
 
 void mirror_job_control() {
@@ -138,6 +140,12 @@ void take_over_signals() {
   for (int signal = 1; signal <= kSignalCount; ++signal) {
     Action theirs{};
     if (os::sys(SYS_rt_sigaction, signal, &ours, &theirs, sizeof ours.mask) == 0) exchange_action(signal, &theirs);
+  }
+  // The supervisor can take only what is pending for the process, and not for this thread.
+  const timespec no_wait{};
+  for (siginfo_t info{}; os::sys(SYS_rt_sigtimedwait, &kAsynchronous, &info, &no_wait, sizeof kAsynchronous) > 0;) {
+    const bool for_thread = info.si_code == SI_TKILL || (bit(info.si_signo) & kCausedByCalls) != 0;
+    post_signal(info, for_thread ? self.thread : nullptr, Caller::kProgramThread);
   }
 }
 

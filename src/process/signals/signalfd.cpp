@@ -4,7 +4,9 @@
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 
+#include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/calls/replacing.h"
 #include "process/signals/mask_calls.h"
 #include "process/signals/queues.h"
 #include "process/user_memory.h"
@@ -55,6 +57,26 @@ signalfd_siginfo describe(const siginfo_t& info) {
   return record;
 }
 
+// With the signal lock held. Returns the entry's descriptor, or an error.
+long add(SignalSet mask, int flags, int in_place_of) {
+  Emulated* entry = std::ranges::find_if(emulated, [](auto& each) { return !each.used; });
+  const long created = entry == std::end(emulated) ? -EMFILE : os::sys(SYS_eventfd2, 0, flags);
+  if (os::failed(created)) return created;
+  if (in_place_of >= 0) replace_descriptor(in_place_of, static_cast<int>(created), true);
+  entry->descriptor = in_place_of >= 0 ? in_place_of : static_cast<int>(created);
+  entry->mask = mask & ~kUnblockable;
+  entry->readable = false;
+  entry->used = true;
+  ++signalfd_count;
+  return entry->descriptor;
+}
+
+void emulate(int descriptor, SignalSet mask) {
+  const SignalLock locked;
+  const long result = add(mask, 0, descriptor);
+  if (os::failed(result)) os::fatal("cannot take over a signalfd: ", os::Errno{result});
+}
+
 }  // namespace
 
 void update_signalfds() {
@@ -74,16 +96,8 @@ long on_signalfd(Call& call) {
   if (call[2] != sizeof mask || (flags & ~(SFD_CLOEXEC | SFD_NONBLOCK)) != 0) return -EINVAL;
   if (!read_user(mask, call[1])) return -EFAULT;
   const SignalLock locked;
+  if (call.integer(0) == -1) return add(mask, flags, -1);
   Emulated* entry = find(call.integer(0));
-  if (call.integer(0) == -1) {
-    entry = std::ranges::find_if(emulated, [](auto& each) { return !each.used; });
-    const long descriptor = entry == std::end(emulated) ? -EMFILE : os::sys(SYS_eventfd2, 0, flags);
-    if (os::failed(descriptor)) return descriptor;
-    entry->descriptor = static_cast<int>(descriptor);
-    entry->readable = false;
-    entry->used = true;
-    ++signalfd_count;
-  }
   if (entry == nullptr) return -EINVAL;
   entry->mask = mask & ~kUnblockable;
   return entry->descriptor;
@@ -113,14 +127,24 @@ void forget_signalfds(unsigned first, unsigned last) {
   }
 }
 
+// Each descriptor gets an eventfd of its own, which behaves the same as long as they have the same mask.
+void note_duplicate(int original, int copy) {
+  if (const Emulated* source = signalfd_count == 0 ? nullptr : find(original)) emulate(copy, source->mask);
+}
+
+void adopt_signalfds() {
+  for_each_descriptor_of("anon_inode:[signalfd]", [](int descriptor) {
+    SignalSet mask = 0;
+    for_each_fact(descriptor, "sigmask:", [&](std::string_view text) { mask = take_field(text, 16); });
+    emulate(descriptor, mask);
+  });
+}
+
+// The child's epoll sets are still the parent's too, and so are left alone.
 void make_signalfds_real() {
   for (Emulated& each : emulated) {
     if (!each.used.exchange(false)) continue;
-    const long flags = os::sys(SYS_fcntl, each.descriptor, F_GETFL) & O_NONBLOCK;
-    const bool close_on_exec = (os::sys(SYS_fcntl, each.descriptor, F_GETFD) & FD_CLOEXEC) != 0;
-    const long real = os::sys(SYS_signalfd4, -1, &each.mask, sizeof each.mask, flags);
-    os::sys(SYS_dup3, real, each.descriptor, close_on_exec ? O_CLOEXEC : 0);
-    os::sys(SYS_close, real);
+    replace_descriptor(each.descriptor, static_cast<int>(os::sys(SYS_signalfd4, -1, &each.mask, sizeof each.mask, 0)), false);
   }
   signalfd_count = 0;
 }

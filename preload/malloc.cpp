@@ -1,6 +1,7 @@
 // The malloc family, and the streams that could be given a buffer from it.
 //
-// What the C library allocates for itself stays volatile: it hands that between threads under locks of its own.
+// What the C library allocates for itself stays volatile: it hands that between threads under locks of its
+// own.
 #include <cstdio>
 
 #include "api/runtime.h"
@@ -19,7 +20,9 @@ using preload::next;
 namespace {
 
 // The runtime's own calls into other libraries get volatile memory too.
-bool persists(Address caller) { return api::heap_persists && process::self.busy == 0 && !process::in_c_library(caller); }
+bool persists(Address caller) {
+  return api::heap_persists && process::self.busy == 0 && !process::in_c_library(caller);
+}
 
 void* allocate(const heap::Request& request) {
   const process::RuntimeScope scope;
@@ -35,7 +38,8 @@ void* allocate_aligned(size_t alignment, size_t size) {
 
 void* allocate_array(size_t count, size_t size) {
   size_t total = 0;
-  return __builtin_mul_overflow(count, size, &total) ? (errno = ENOMEM, nullptr) : allocate({total, 16, true});
+  return __builtin_mul_overflow(count, size, &total) ? (errno = ENOMEM, nullptr)
+                                                     : allocate({total, 16, true});
 }
 
 int allocate_into(void** result, size_t alignment, size_t size) {
@@ -82,7 +86,8 @@ size_t usable_size(void* block) {
   return heap::describe(block).size;
 }
 
-// A stream is shared under the C library's own lock, so with private pages it gets a buffer of its own instead.
+// A stream is shared under the C library's own lock, so with private pages it gets a buffer of its own
+// instead.
 int set_buffer(FILE* stream, char* buffer, int mode, size_t size) {
   const bool may_be_private = commit::planned_policy() == commit::Policy::kPrivate;
   return next<"setvbuf">(stream, may_be_private && heap::owns(buffer) ? nullptr : buffer, mode, size);

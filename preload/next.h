@@ -12,7 +12,9 @@ namespace nv::preload {
 
 template <size_t kSize>
 struct Name {
-  constexpr Name(const char (&name)[kSize]) { std::copy_n(name, kSize, text); }  // NOLINT(google-explicit-constructor)
+  constexpr Name(const char (&name)[kSize]) {
+    std::copy_n(name, kSize, text);
+  }  // NOLINT(google-explicit-constructor)
   char text[kSize]{};
 };
 
@@ -22,7 +24,8 @@ struct Name {
   return found;
 }
 
-// Calls the definition that ours hides. It is looked up at the first call, which may come before any constructor.
+// Calls the definition that ours hides. It is looked up at the first call, which may come before any
+// constructor.
 template <Name kName, class Result = int, Name kVersion = "", class... Arguments>
 [[gnu::always_inline]] inline Result next(Arguments... arguments) {
   static constinit std::atomic<void*> function{nullptr};
@@ -35,6 +38,6 @@ template <Name kName, class Result = int, Name kVersion = "", class... Arguments
 
 }  // namespace nv::preload
 
-// Defines nv_NAME, which interposed.ld exports under the C library's names. The real names cannot be used here: the
-// headers declare many of them noexcept, and cancellation unwinds through them.
+// Defines nv_NAME, which interposed.ld exports under the C library's names. The real names cannot be used
+// here: the headers declare many of them noexcept, and cancellation unwinds through them.
 #define NV_INTERPOSE extern "C" [[gnu::visibility("default")]]

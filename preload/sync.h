@@ -1,4 +1,5 @@
-// The shapes of the interposed synchronisation calls. Each takes the call to make on the object or its shadow.
+// The shapes of the interposed synchronisation calls. Each takes the call to make on the object or its
+// shadow.
 #pragma once
 
 #include <pthread.h>
@@ -72,13 +73,15 @@ template <Name kName, class T, class... Arguments>
 inline bool is_transferable(int mutex_type) {
   constexpr int kChecksOwner = 0x70;
   const int kind = mutex_type & 3;
-  return (mutex_type & kChecksOwner) == 0 && kind != PTHREAD_MUTEX_RECURSIVE && kind != PTHREAD_MUTEX_ERRORCHECK;
+  return (mutex_type & kChecksOwner) == 0 && kind != PTHREAD_MUTEX_RECURSIVE &&
+         kind != PTHREAD_MUTEX_ERRORCHECK;
 }
 
 template <Name kName, class T>
 [[gnu::noinline]] int unlock_and_release(T* lock) {
   if (api::unlock_wakes && !process::self.busy) api::need_threads();
-  const bool held = commit::unlocking(identity(lock), std::is_same_v<T, pthread_rwlock_t> || is_transferable(type_of(lock)));
+  const bool held = commit::unlocking(identity(lock),
+                                      std::is_same_v<T, pthread_rwlock_t> || is_transferable(type_of(lock)));
   const int result = next<kName>(shadow(lock));
   if (held) commit::unlocked();
   return result;
@@ -95,10 +98,12 @@ template <Name kName, class T>
 // The mutex is held again on return, and also when the thread is cancelled.
 template <Name kName, Name kVersion = "", class Condition, class Mutex, class... Arguments>
 int wait(Condition* condition, Mutex* mutex, Arguments... arguments) {
-  if (!commit::unlocking(mutex, false)) return next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
+  if (!commit::unlocking(mutex, false))
+    return next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
   commit::waiting();
   _pthread_cleanup_buffer cleanup{};
-  _pthread_cleanup_push(&cleanup, [](void* held) { commit::locked(held); }, mutex);
+  _pthread_cleanup_push(
+      &cleanup, [](void* held) { commit::locked(held); }, mutex);
   const int result = next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
   _pthread_cleanup_pop(&cleanup, result != ENOTRECOVERABLE ? 1 : 0);
   return result;

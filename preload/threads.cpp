@@ -42,7 +42,8 @@ int join(pthread_t thread, Arguments... arguments) {
   return result;
 }
 
-// A thread of the C library's fills the buffer and the request, and hands them back through locks that we cannot see.
+// A thread of the C library's fills the buffer and the request, and hands them back through locks that we
+// cannot see.
 void prepare_request(aiocb* request) {
   api::need_threads();
   if (request == nullptr || commit::policy != commit::Policy::kPrivate) return;
@@ -58,7 +59,8 @@ int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
 
 template <Name kName, Name kVersion = "", class... Arguments>
 int notify(const sigevent* event, Arguments... arguments) {
-  if (event != nullptr && (event->sigev_notify == SIGEV_THREAD || event->sigev_notify == SIGEV_THREAD_ID)) api::need_threads();
+  if (event != nullptr && (event->sigev_notify == SIGEV_THREAD || event->sigev_notify == SIGEV_THREAD_ID))
+    api::need_threads();
   return next<kName, int, kVersion>(arguments...);
 }
 

@@ -1,4 +1,5 @@
-// Condition variables, barriers, semaphores and once: the calls that release and acquire without making a region.
+// Condition variables, barriers, semaphores and once: the calls that release and acquire without making a
+// region.
 #include <semaphore.h>
 
 #include "sync.h"
@@ -42,12 +43,13 @@ int run_once(pthread_once_t* once, void (*function)()) {
   pthread_once_t* state = shadow(once);
   if (state != once) commit::reset_once_if_unmarked(once, state);
   const OnceCall outer = std::exchange(once_call, {once, function});
-  const int result = next<"pthread_once">(state, +[] {
-    const OnceCall call = once_call;
-    call.function();
-    if (shadow(call.once) != call.once) commit::mark_once(call.once);
-    commit::releasing(call.once);
-  });
+  const int result = next<"pthread_once">(
+      state, +[] {
+        const OnceCall call = once_call;
+        call.function();
+        if (shadow(call.once) != call.once) commit::mark_once(call.once);
+        commit::releasing(call.once);
+      });
   once_call = outer;
   commit::acquired(once);
   return result;

@@ -44,8 +44,9 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
       own.insert(name);
     }
   }
-  const std::set<std::string> api = {"isCrashed", "nvbegin",  "nvcheckpoint", "nvcrashed", "nvend",     "nverror",   "nvfree",
-                                     "nvignore",  "nvlookup", "nvmalloc",     "nvopen",    "nvrealloc", "nvrecover", "nvsync"};
+  const std::set<std::string> api = {"isCrashed", "nvbegin",   "nvcheckpoint", "nvcrashed", "nvend",
+                                     "nverror",   "nvfree",    "nvignore",     "nvlookup",  "nvmalloc",
+                                     "nvopen",    "nvrealloc", "nvrecover",    "nvsync"};
   EXPECT_EQ(own, api);
 }
 
@@ -55,9 +56,10 @@ TEST(Exports, IncludeEveryCallOnASynchronisationObject) {
   const std::set<std::string> named_semaphores = {"sem_open", "sem_close", "sem_unlink"};
   for (const auto& [name, versions] : c_library_exports()) {
     const std::string plain = name.substr(name.starts_with("__") ? 2 : 0);
-    for (const char* family : {"pthread_mutex_", "pthread_rwlock_", "pthread_spin_", "pthread_cond_", "pthread_barrier_",
-                               "pthread_once", "sem_", "mtx_", "cnd_", "call_once"}) {
-      EXPECT_TRUE(!plain.starts_with(family) || named_semaphores.contains(name) || ours.contains(name)) << name;
+    for (const char* family : {"pthread_mutex_", "pthread_rwlock_", "pthread_spin_", "pthread_cond_",
+                               "pthread_barrier_", "pthread_once", "sem_", "mtx_", "cnd_", "call_once"}) {
+      EXPECT_TRUE(!plain.starts_with(family) || named_semaphores.contains(name) || ours.contains(name))
+          << name;
     }
   }
 }

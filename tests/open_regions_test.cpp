@@ -4,7 +4,8 @@
 namespace nvtest {
 namespace {
 
-class OpenRegions : public StoreFixture, public testing::WithParamInterface<std::tuple<const char*, const char*>> {};
+class OpenRegions : public StoreFixture,
+                    public testing::WithParamInterface<std::tuple<const char*, const char*>> {};
 
 TEST_P(OpenRegions, EndInTimeToBeRecovered) {
   const auto [name, pages] = GetParam();
@@ -15,14 +16,15 @@ TEST_P(OpenRegions, EndInTimeToBeRecovered) {
 
 INSTANTIATE_TEST_SUITE_P(, OpenRegions,
                          testing::Combine(testing::Values("main_exits_first", "name_from_a_busy_thread",
-                                                          "unlocked_while_the_locker_sleeps", "initialised_while_held",
-                                                          "ignored_lock_is_freed"),
+                                                          "unlocked_while_the_locker_sleeps",
+                                                          "initialised_while_held", "ignored_lock_is_freed"),
                                           testing::Values("private", "shared")));
 
 class Opening : public StoreFixture {};
 
 TEST_F(Opening, AWorkerCanOpenPersistentMemoryForGroupCommits) {
-  expect_recovery(program({"lifetime", "opened_by_a_worker"}).env({{"NVTHREADS_PAGES", "shared"}, {"PMEM_IS_PMEM_FORCE", "1"}}));
+  expect_recovery(program({"lifetime", "opened_by_a_worker"})
+                      .env({{"NVTHREADS_PAGES", "shared"}, {"PMEM_IS_PMEM_FORCE", "1"}}));
 }
 
 }  // namespace

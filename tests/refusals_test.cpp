@@ -1,4 +1,5 @@
-// What the library cannot support gets a message that names it. These tests build small programs of their own.
+// What the library cannot support gets a message that names it. These tests build small programs of their
+// own.
 #include "persistent/fixture.h"
 
 namespace nvtest {
@@ -41,19 +42,23 @@ TEST_F(Refusals, AStaticProgram) {
 }
 
 TEST_F(Refusals, AGoProgram) {
-  const std::string program = build(R"(static const char marker[] __attribute__((used, section(".go.buildinfo"))) = "";)");
+  const std::string program =
+      build(R"(static const char marker[] __attribute__((used, section(".go.buildinfo"))) = "";)");
   EXPECT_TRUE(was_refused(tool({"run", "--", program}).run(), {"Go program"}));
 }
 
 TEST_F(Refusals, ASetuidProgram) {
   struct stat status {};
-  if (stat("/usr/bin/passwd", &status) != 0 || (status.st_mode & S_ISUID) == 0) GTEST_SKIP() << "passwd is not setuid";
-  EXPECT_TRUE(was_refused(tool({"run", "--", "/usr/bin/passwd", "--help"}).as_ordinary_user().run(), {"setuid"}));
+  if (stat("/usr/bin/passwd", &status) != 0 || (status.st_mode & S_ISUID) == 0)
+    GTEST_SKIP() << "passwd is not setuid";
+  EXPECT_TRUE(
+      was_refused(tool({"run", "--", "/usr/bin/passwd", "--help"}).as_ordinary_user().run(), {"setuid"}));
 }
 
 TEST_F(Refusals, ASanitizerRuntime) {
   for (const char* flag : {"-fsanitize=address", "-fsanitize=thread"}) {
-    EXPECT_TRUE(was_refused(tool({"run", "--", build("start_threads();", {flag})}).run(), {"sanitizer"})) << flag;
+    EXPECT_TRUE(was_refused(tool({"run", "--", build("start_threads();", {flag})}).run(), {"sanitizer"}))
+        << flag;
   }
 }
 
@@ -82,7 +87,8 @@ TEST_F(Refusals, AFutexInAPrivateHeap) {
 }
 
 TEST_F(Refusals, UnmappingTheHeap) {
-  EXPECT_TRUE(was_refused(preloaded("start_threads(); munmap(valloc(4096), 4096);"), {"munmap", "persistent memory"}));
+  EXPECT_TRUE(was_refused(preloaded("start_threads(); munmap(valloc(4096), 4096);"),
+                          {"munmap", "persistent memory"}));
 }
 
 TEST_F(Refusals, ADoubleFree) {
@@ -93,16 +99,17 @@ class Debugging : public Refusals {};
 
 // Main exits while the backtrace is being printed, and must not turn the crash into a success.
 TEST_F(Debugging, ACrashPrintsABacktraceAndKeepsItsStatus) {
-  const Result result = preloaded("pthread_t t; pthread_create(&t, 0, crashing_worker, 0); while (lseek(2, 0, SEEK_END) <= 0) continue;");
+  const Result result = preloaded(
+      "pthread_t t; pthread_create(&t, 0, crashing_worker, 0); while (lseek(2, 0, SEEK_END) <= 0) continue;");
   EXPECT_EQ(result.signal, SIGSEGV) << result;
   EXPECT_THAT(result.err, testing::ContainsRegex("crashed with SIGSEGV.*#0 0x[0-9a-f]+ crashing_worker"));
 }
 
 TEST_F(Debugging, GdbStopsAtABreakpointInAThread) {
-  const Result result = Command(dir_, {"gdb", "-nx", "-batch", "-x", source_dir() / "scripts/nvthreads.gdb", "-ex",
-                                       "set exec-wrapper " + command_path() + " run --", "-ex", "break main", "-ex", "run",
-                                       "-ex", "thread-break nothing", "-ex", "continue", "-ex", "backtrace",
-                                       build("start_threads();")})
+  const Result result = Command(dir_, {"gdb", "-nx", "-batch", "-x", source_dir() / "scripts/nvthreads.gdb",
+                                       "-ex", "set exec-wrapper " + command_path() + " run --", "-ex",
+                                       "break main", "-ex", "run", "-ex", "thread-break nothing", "-ex",
+                                       "continue", "-ex", "backtrace", build("start_threads();")})
                             .run();
   EXPECT_THAT(result.out, testing::ContainsRegex("#0 +nothing \\(unused=0x0\\)")) << result;
 }

@@ -57,7 +57,8 @@ void* resize(void* object, size_t size) {
 }  // namespace
 
 int nvopen(const char* store) {
-  if (store != nullptr && store[0] == '\0') return last_error.set(EINVAL, "the store's path is empty"), fail(EINVAL, -1);
+  if (store != nullptr && store[0] == '\0')
+    return last_error.set(EINVAL, "the store's path is empty"), fail(EINVAL, -1);
   return api::open_store(store, last_error) ? 0 : fail(last_error.code, -1);
 }
 
@@ -67,7 +68,8 @@ void* nvmalloc(size_t size, const char* name) {
   if (const int error = name == nullptr ? 0 : check_name(name); error != 0) return fail(error);
   if (api::is_detached()) return fail(EPERM);
   const heap::Named named = with_store([&] {
-    return name != nullptr ? heap::find_or_create(name, size) : heap::Named{heap::allocate({size, 16, true}), size};
+    return name != nullptr ? heap::find_or_create(name, size)
+                           : heap::Named{heap::allocate({size, 16, true}), size};
   });
   if (named.object == nullptr) return fail(ENOMEM);
   return named.size == size ? named.object : fail(EEXIST);

@@ -22,7 +22,8 @@ class DynamicSection {
 
   bool needs(std::string_view library) const {
     for (const Elf64_Dyn* entry = object_.l_ld; entry->d_tag != DT_NULL; ++entry) {
-      if (entry->d_tag == DT_NEEDED && string(entry->d_un.d_val).find(library) != std::string_view::npos) return true;
+      if (entry->d_tag == DT_NEEDED && string(entry->d_un.d_val).find(library) != std::string_view::npos)
+        return true;
     }
     return false;
   }
@@ -34,7 +35,8 @@ class DynamicSection {
       const std::span all(at<const Elf64_Rela>(address(table)), value(size) / sizeof(Elf64_Rela));
       for (const Elf64_Rela& relocation : all.subspan(table == DT_RELA ? value(DT_RELACOUNT) : 0)) {
         const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
-        if (symbol.st_shndx == SHN_UNDEF && std::ranges::count(names, string(symbol.st_name)) != 0) return true;
+        if (symbol.st_shndx == SHN_UNDEF && std::ranges::count(names, string(symbol.st_name)) != 0)
+          return true;
       }
     }
     return false;
@@ -56,11 +58,12 @@ class DynamicSection {
 bool in_same_object(const void* a, const void* b) {
   dl_find_object first{};
   dl_find_object second{};
-  return _dl_find_object(const_cast<void*>(a), &first) == 0 && _dl_find_object(const_cast<void*>(b), &second) == 0 &&
-         first.dlfo_link_map == second.dlfo_link_map;
+  return _dl_find_object(const_cast<void*>(a), &first) == 0 &&
+         _dl_find_object(const_cast<void*>(b), &second) == 0 && first.dlfo_link_map == second.dlfo_link_map;
 }
 
-// A program that is not position-independent and takes a function's address has a stand-in for it, which dlsym finds.
+// A program that is not position-independent and takes a function's address has a stand-in for it, which
+// dlsym finds.
 bool is_defined_by_program(const char* name) {
   const void* found = dlsym(RTLD_DEFAULT, name);
   if (in_same_object(found, reinterpret_cast<const void*>(&examine_program))) return false;
@@ -79,8 +82,9 @@ Program examine_program() {
     const std::string_view name = object->l_name;
     ours_seen |= object->l_ld == _DYNAMIC;
     if (!ours_seen && name.ends_with("/libc.so.6")) {
-      os::fatal("the library was loaded after the C library, so it sees no locks: link the program itself with "
-                "-lnvthreads, or use LD_PRELOAD");
+      os::fatal(
+          "the library was loaded after the C library, so it sees no locks: link the program itself with "
+          "-lnvthreads, or use LD_PRELOAD");
     }
     for (const std::string_view runtime : {"/libgomp", "/libomp", "/libiomp"}) {
       program.uses_openmp |= name.find(runtime) != std::string_view::npos;
@@ -90,8 +94,9 @@ Program examine_program() {
       program.uses_api |= dynamic.imports_any(kStoreFunctions);
     }
   }
-  program.has_other_allocator = is_defined_by_program("malloc") ||
-                                !in_same_object(dlsym(RTLD_NEXT, "malloc"), reinterpret_cast<void*>(&gnu_get_libc_version));
+  program.has_other_allocator =
+      is_defined_by_program("malloc") ||
+      !in_same_object(dlsym(RTLD_NEXT, "malloc"), reinterpret_cast<void*>(&gnu_get_libc_version));
   return program;
 }
 

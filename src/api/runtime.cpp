@@ -58,7 +58,8 @@ void read_settings() {
 
 Persist choose_what_persists(const Program& program) {
   if (settings.persist == Persist::kHeap && program.has_other_allocator) {
-    os::fatal("NVTHREADS_PERSIST=heap cannot work, because the program uses another malloc than the C library's");
+    os::fatal(
+        "NVTHREADS_PERSIST=heap cannot work, because the program uses another malloc than the C library's");
   }
   if (settings.persist) return *settings.persist;
   return program.uses_api ? Persist::kNamed : program.has_other_allocator ? Persist::kNone : Persist::kHeap;
@@ -73,15 +74,16 @@ Policy choose_policy(const Program& program) {
   return settings.persist == Persist::kNamed && !program.uses_openmp ? Policy::kPrivate : Policy::kShared;
 }
 
-// The heap is in use already, so it can only go into an empty store. One that holds nothing but an earlier heap can
-// be emptied, since nothing can reach that.
+// The heap is in use already, so it can only go into an empty store. One that holds nothing but an earlier
+// heap can be emptied, since nothing can reach that.
 bool open_for_heap(store::Error& error) {
   os::Text path = settings.store;
   const bool temporary = path.empty() || is_held_by_ancestor(path);
   if (temporary && !make_temporary_store(path, error)) return false;
   if (!commit::open_store(path.c_str(), temporary, settings.wait, error)) return false;
   if (commit::stored_sizes()[store::kNameArea] != 0) {
-    return error.set(EEXIST, "the store ", path, " holds another program's named objects; give this one a store of its own");
+    return error.set(EEXIST, "the store ", path,
+                     " holds another program's named objects; give this one a store of its own");
   }
   return (temporary || commit::discard_store(error)) && commit::attach_store(error);
 }
@@ -129,7 +131,8 @@ void start() {
   if (unlock_wakes) commit::watch_next_unlock();
   complete_paths(settings, uses_api);
   plan_statistics(settings);
-  commit::configure(client, {&settings, choose_policy(program), uses_api, &nvthreads_starts_afresh != nullptr, false});
+  commit::configure(
+      client, {&settings, choose_policy(program), uses_api, &nvthreads_starts_afresh != nullptr, false});
   heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
   // What malloc returns must lie beside what the store holds.
   if (uses_api && settings.persist == Persist::kHeap) need_store();
@@ -141,7 +144,8 @@ bool open_store(const char* path, store::Error& error) {
   start();
   if (settings.persist == Persist::kNone || detached) return true;
   if (store_is_ready) {
-    return path == nullptr || commit::is_open_store(path) || error.set(EALREADY, "another store than ", path, " is open");
+    return path == nullptr || commit::is_open_store(path) ||
+           error.set(EALREADY, "another store than ", path, " is open");
   }
   const int saved_errno = errno;
   bool opened = false;
@@ -157,7 +161,9 @@ void need_store() {
   if (store_is_ready && uses_api) return;
   start();
   if (!uses_api && settings.persist != Persist::kNone) {
-    os::fatal("this program reaches the API in a way that cannot be seen at its start: set NVTHREADS_PERSIST=named");
+    os::fatal(
+        "this program reaches the API in a way that cannot be seen at its start: set "
+        "NVTHREADS_PERSIST=named");
   }
   if (store::Error error; !open_store(nullptr, error)) os::fatal(error.message);
 }

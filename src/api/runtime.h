@@ -9,7 +9,8 @@
 
 namespace nv::api {
 
-// Reads the settings and looks the program over, once. The constructor calls it, unless another got here first.
+// Reads the settings and looks the program over, once. The constructor calls it, unless another got here
+// first.
 void start();
 
 // Before anything that makes a thread, or otherwise needs the gate.

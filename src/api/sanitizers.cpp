@@ -1,7 +1,7 @@
 // Refusing programs with a sanitizer runtime, which replaces threads, malloc and signals as we do.
 //
-// Those runtimes start before any constructor, and crash or complain first. Only relocation is earlier, so the check
-// is in the resolver of an indirect function, where nothing but raw system calls is safe.
+// Those runtimes start before any constructor, and crash or complain first. Only relocation is earlier, so
+// the check is in the resolver of an indirect function, where nothing but raw system calls is safe.
 #include <unistd.h>
 
 #include "os/syscall.h"
@@ -15,9 +15,11 @@ extern "C" {
 using Procedure = void (*)();
 
 Procedure nv_refuse_sanitizers() {
-  if (&__asan_init != nullptr || &__tsan_init != nullptr || &__msan_init != nullptr || &__lsan_init != nullptr) {
+  if (&__asan_init != nullptr || &__tsan_init != nullptr || &__msan_init != nullptr ||
+      &__lsan_init != nullptr) {
     static constexpr char kMessage[] =
-        "nvthreads: this program has a sanitizer runtime, which is not supported: build it without -fsanitize\n";
+        "nvthreads: this program has a sanitizer runtime, which is not supported: build it without "
+        "-fsanitize\n";
     nv::os::sys(SYS_write, STDERR_FILENO, &kMessage[0], sizeof kMessage - 1);
     nv::os::exit_process(1);
   }

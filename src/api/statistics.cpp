@@ -35,8 +35,8 @@ void write_statistics() {
   config::Counters total;
   total.add(config::Counter::kThreads);
   commit::sum_counters(total);
-  os::Text json = os::Text::of("{\"pages\": \"", commit::policy_name(), "\", \"medium\": \"", commit::medium_name(),
-                               "\", \"simd\": \"", commit::simd_name(), "\"");
+  os::Text json = os::Text::of("{\"pages\": \"", commit::policy_name(), "\", \"medium\": \"",
+                               commit::medium_name(), "\", \"simd\": \"", commit::simd_name(), "\"");
   total.describe(json);
   json.add("}\n");
   os::File file;

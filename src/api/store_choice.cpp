@@ -20,7 +20,9 @@ std::string_view variable(const char* name) {
 
 void make_absolute(os::Text& path) {
   char directory[PATH_MAX];
-  if (path.empty() || path.view().starts_with('/') || os::sys(SYS_getcwd, &directory[0], sizeof directory) <= 0) return;
+  if (path.empty() || path.view().starts_with('/') ||
+      os::sys(SYS_getcwd, &directory[0], sizeof directory) <= 0)
+    return;
   path = os::Text::of(&directory[0], "/", path);
 }
 
@@ -65,7 +67,8 @@ void mark_as_owner(const os::Text& store) {
   });
   if (!variable("NVTHREADS_STORE").empty()) {
     os::Text& mark = *std::construct_at(at<os::Text>(memory));
-    *end = const_cast<char*>(mark.add(config::kOwnerVariable, "=", process::program_pid(), ":", store).c_str());
+    *end =
+        const_cast<char*>(mark.add(config::kOwnerVariable, "=", process::program_pid(), ":", store).c_str());
   }
   environ = copy;
 }

@@ -6,13 +6,16 @@
 
 namespace nv::api {
 
-// Gives a program with names its default store, and makes paths absolute, since the program may change directory.
+// Gives a program with names its default store, and makes paths absolute, since the program may change
+// directory.
 void complete_paths(config::Settings& settings, bool has_names);
 
-// Makes an empty directory under $XDG_STATE_HOME/nvthreads, or under the temporary directory if that is unwritable.
+// Makes an empty directory under $XDG_STATE_HOME/nvthreads, or under the temporary directory if that is
+// unwritable.
 bool make_temporary_store(os::Text& path, store::Error& error);
 
-// Takes the settings that were meant for the store's owner out of the environment, and leaves a note of the store.
+// Takes the settings that were meant for the store's owner out of the environment, and leaves a note of the
+// store.
 void mark_as_owner(const os::Text& store);
 // Reads that note in a program that the owner has become by exec.
 void reclaim_store(config::Settings& settings);

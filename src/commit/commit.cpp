@@ -58,11 +58,13 @@ class EarlierContents {
  private:
   // Before Linux 6.17, mremap moves one mapping at a time, and the program may have split them.
   static void move_mappings(ByteRange range, Address to) {
-    if (!os::failed(os::sys(SYS_mremap, range.begin, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED, to))) {
+    if (!os::failed(os::sys(SYS_mremap, range.begin, range.size(), range.size(),
+                            MREMAP_MAYMOVE | MREMAP_FIXED, to))) {
       os::sys(SYS_mprotect, to, range.size(), PROT_READ);
       return;
     }
-    if (range.size() == kPageSize) os::fatal("the program has unmapped part of its heap, which is not supported");
+    if (range.size() == kPageSize)
+      os::fatal("the program has unmapped part of its heap, which is not supported");
     const size_t half = align_up(range.size() / 2, kPageSize);
     move_mappings({range.begin, range.begin + half}, to);
     move_mappings({range.begin + half, range.end}, to + half);
@@ -78,7 +80,8 @@ bool open_store(const char* path, bool temporary, Duration wait, store::Error& e
   // A forked child finds its parent's, whose descriptors it has closed.
   if (std::exchange(store_was_used, true)) std::construct_at(&*the_store);
   options.temporary = temporary;
-  return the_store->open(path, {store::Access::kCreate, wait, options.settings->fresh, options.disposable}, error);
+  return the_store->open(path, {store::Access::kCreate, wait, options.settings->fresh, options.disposable},
+                         error);
 }
 
 const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
@@ -93,7 +96,8 @@ bool attach_store(store::Error& error) {
   // With shared pages and no names, nobody will ever see the locks again.
   const bool needs_shadows = options.policy == Policy::kPrivate || options.has_names;
   // The keeper appends group commits, and reaches libpmem only through the main thread's mappings.
-  const bool may_use_pmem = options.policy == Policy::kPrivate || process::all_threads()[process::kMainThread].live();
+  const bool may_use_pmem =
+      options.policy == Policy::kPrivate || process::all_threads()[process::kMainThread].live();
   if (!create_working_copy(error) || (needs_shadows && !reserve_shadows(error)) ||
       !the_store->start(log_mapping(), may_use_pmem, error)) {
     return false;
@@ -127,7 +131,9 @@ std::string_view policy_name() {
   return options.policy == Policy::kNone ? "none" : options.policy == Policy::kPrivate ? "private" : "shared";
 }
 
-std::string_view medium_name() { return policy == Policy::kNone ? "none" : redo_log().on_pmem() ? "pmem" : "file"; }
+std::string_view medium_name() {
+  return policy == Policy::kNone ? "none" : redo_log().on_pmem() ? "pmem" : "file";
+}
 
 std::string_view simd_name() { return os::name_of(chosen_simd()); }
 

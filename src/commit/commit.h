@@ -1,14 +1,15 @@
 // The commit layer: regions, the dependence between them, and the two page policies.
 //
 // Invariants:
-//   - Replaying the log over the image reproduces the working copy: with private pages after every release, with
+//   - Replaying the log over the image reproduces the working copy: with private pages after every release,
+//   with
 //     shared pages as of the last group commit.
 //   - A record lists every open region whose writes its thread may have seen.
 //
 // Until a store is attached, and in a forked child, persistent addresses hold ordinary memory.
 //
-// This header and regions.h are for the program's side of the gate. The functions here need a RuntimeScope unless
-// they say otherwise.
+// This header and regions.h are for the program's side of the gate. The functions here need a RuntimeScope
+// unless they say otherwise.
 #pragma once
 
 #include "config/counters.h"
@@ -52,7 +53,8 @@ bool open_store(const char* path, bool temporary, Duration wait, store::Error& e
 const store::AreaSizes& stored_sizes();
 bool store_crashed();
 bool discard_store(store::Error& error);
-// Both end what open_store() began. Attaching keeps what the persistent addresses hold, so one of them must be empty.
+// Both end what open_store() began. Attaching keeps what the persistent addresses hold, so one of them must
+// be empty.
 void abandon_store();
 bool attach_store(store::Error& error);
 
@@ -81,7 +83,8 @@ constexpr Address kClientZone = store::kBase + 7 * kTiB;
 using Key = uint64_t;
 
 // Lets other threads see this one's writes without ending anything. Inside a region, whoever acquires the key
-// depends on the region. Outside, they commit with the thread's next release, or when another acquires the key.
+// depends on the region. Outside, they commit with the thread's next release, or when another acquires the
+// key.
 void publish_early(Key key);
 // Makes the thread see all that has been published, and depend on what the key carries.
 void acquire(Key key);

@@ -18,7 +18,8 @@ void Dependence::add(Key key, Slot region) {
   if (free_edges_ == 0 && edges_used_ + 1 == edges_.size()) {
     os::fatal("more than ", edges_.size(), " locks and threads depend on regions that stay open");
   }
-  const uint32_t edge = free_edges_ != 0 ? std::exchange(free_edges_, edges_[free_edges_].next_in_region) : ++edges_used_;
+  const uint32_t edge =
+      free_edges_ != 0 ? std::exchange(free_edges_, edges_[free_edges_].next_in_region) : ++edges_used_;
   std::atomic<uint32_t>& bucket = buckets_[bucket_of(key)];
   edges_[edge] = {key, region, bucket, std::exchange(regions_[region].first_edge, edge)};
   bucket.store(edge, std::memory_order_release);

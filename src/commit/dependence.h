@@ -1,8 +1,9 @@
 // Which threads and objects depend on which open regions.
 //
-// A region appears here from when it first publishes until it ends. When it ends, whatever depended on it comes to
-// depend on what it depended on. So a set only ever names open regions, dependence is transitive, the last region
-// of a cycle to end frees them all, and nothing is tracked while no open region has published.
+// A region appears here from when it first publishes until it ends. When it ends, whatever depended on it
+// comes to depend on what it depended on. So a set only ever names open regions, dependence is transitive,
+// the last region of a cycle to end frees them all, and nothing is tracked while no open region has
+// published.
 #pragma once
 
 #include <atomic>

@@ -10,7 +10,8 @@ using store::ByteMasks;
 using store::kLinesPerPage;
 using store::Page;
 
-[[gnu::target("avx512f,avx512bw")]] uint64_t diff_avx512(const Page& page, const Page& twin, ByteMasks& masks) {
+[[gnu::target("avx512f,avx512bw")]] uint64_t diff_avx512(const Page& page, const Page& twin,
+                                                         ByteMasks& masks) {
   constexpr size_t kGroup = 8;
   constexpr int kOrOfXor = 0xf6;
   const auto* ours = reinterpret_cast<const __m512i*>(&page);
@@ -19,7 +20,8 @@ using store::Page;
   for (size_t first = 0; first < kLinesPerPage; first += kGroup) {
     __m512i any = _mm512_setzero_si512();
 #pragma GCC unroll 8
-    for (size_t i = 0; i < kGroup; ++i) any = _mm512_ternarylogic_epi64(any, ours[first + i], theirs[first + i], kOrOfXor);
+    for (size_t i = 0; i < kGroup; ++i)
+      any = _mm512_ternarylogic_epi64(any, ours[first + i], theirs[first + i], kOrOfXor);
     if (_mm512_test_epi64_mask(any, any) == 0) continue;
     for (size_t line = first; line < first + kGroup; ++line) {
       masks[line] = _mm512_cmpneq_epi8_mask(ours[line], theirs[line]);
@@ -62,7 +64,8 @@ uint64_t diff_sse2(const Page& page, const Page& twin, ByteMasks& masks) {
     for (size_t line = first; line < first + kGroup; ++line) {
       uint64_t equal = 0;
       for (size_t part = 0; part < 4; ++part) {
-        const uint64_t bits = _mm_movemask_epi8(_mm_cmpeq_epi8(ours[4 * line + part], theirs[4 * line + part]));
+        const uint64_t bits =
+            _mm_movemask_epi8(_mm_cmpeq_epi8(ours[4 * line + part], theirs[4 * line + part]));
         equal |= bits << (16 * part);
       }
       masks[line] = ~equal;

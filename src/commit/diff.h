@@ -6,7 +6,8 @@
 
 namespace nv::commit {
 
-// Returns a bit for each line that differs, and sets the byte masks of those lines only. Both pages are aligned.
+// Returns a bit for each line that differs, and sets the byte masks of those lines only. Both pages are
+// aligned.
 using Differ = uint64_t (*)(const store::Page& page, const store::Page& twin, store::ByteMasks& masks);
 
 // The CPU must have the instructions.

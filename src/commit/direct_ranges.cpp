@@ -16,8 +16,9 @@ NV_PER_THREAD size_t mapped_count = 0;
 }  // namespace
 
 bool is_direct(ByteRange range) {
-  return std::ranges::any_of(std::span(ranges).first(range_count),
-                             [&](ByteRange known) { return known.begin <= range.begin && range.end <= known.end; });
+  return std::ranges::any_of(std::span(ranges).first(range_count), [&](ByteRange known) {
+    return known.begin <= range.begin && range.end <= known.end;
+  });
 }
 
 void make_direct(ByteRange range, const char* use) {
@@ -25,7 +26,8 @@ void make_direct(ByteRange range, const char* use) {
   range = range.whole_pages() & space;
   if (is_direct(range)) return;
   const process::WorldStop stop(process::Caller::kProgramThread);
-  if (range_count == ranges.size()) os::fatal(use, " in the heap, this often, is not supported with private pages");
+  if (range_count == ranges.size())
+    os::fatal(use, " in the heap, this often, is not supported with private pages");
   ranges[range_count] = range;
   ++range_count;
 }
@@ -36,7 +38,8 @@ void map_direct_ranges(bool new_view) {
   if (!new_view) spill();
   for (; mapped_count < range_count; ++mapped_count) {
     const ByteRange range = ranges[mapped_count];
-    working_file->map(range.begin, range.size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, offset_of(range.begin));
+    working_file->map(range.begin, range.size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                      offset_of(range.begin));
     os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTFORK);
     open_pages.exempt(range);
   }

@@ -53,7 +53,8 @@ void add_page(PageIndex index, const Page& page, config::Counters& counters) {
   if (committer.changes.size() >= kRecordSize) flush(store::RecordKind::kChanges, counters);
   store::ByteMasks every_byte;
   every_byte.fill(~uint64_t{0});
-  const size_t size = store::encode_write(committer.changes.end(), index, page, ~uint64_t{0}, every_byte).size;
+  const size_t size =
+      store::encode_write(committer.changes.end(), index, page, ~uint64_t{0}, every_byte).size;
   committer.changes.resize(committer.changes.size() + size);
 }
 
@@ -75,9 +76,12 @@ void log_stripe(Address stripe, config::Counters& counters) {
   working_file->read_padded(&old, sizeof old, offset);
   std::ranges::transform(pages, now.begin(), store::page_checksum);
   if (old == now) return;
-  if (const long result = working_file->write_at(&now, sizeof now, offset); result != 0) redo_log().fail(result);
+  if (const long result = working_file->write_at(&now, sizeof now, offset); result != 0)
+    redo_log().fail(result);
   for (size_t group = 0; group < kStripePages; group += store::kDiscardPages) {
-    const auto is_empty = [&](const auto& sums) { return os::is_zero(&sums[group], store::kDiscardPages * sizeof sums[0]); };
+    const auto is_empty = [&](const auto& sums) {
+      return os::is_zero(&sums[group], store::kDiscardPages * sizeof sums[0]);
+    };
     if (is_empty(now) && !is_empty(old)) add_discard(first + group, counters);
     for (size_t page = group; page < group + store::kDiscardPages && !is_empty(now); ++page) {
       if (now[page] != old[page]) add_page(first + page, pages[page], counters);
@@ -93,8 +97,8 @@ void log_snapshot(config::Counters& counters) {
   flush(store::RecordKind::kRegionEnd, counters);
 }
 
-// Threads outside regions keep running meanwhile, since one inside may be waiting for them. If it is waiting for
-// one that is held back, this times out and lets go.
+// Threads outside regions keep running meanwhile, since one inside may be waiting for them. If it is waiting
+// for one that is held back, this times out and lets go.
 bool take_snapshot(uint64_t request, config::Counters& counters) {
   set_holding_back(true);
   bool taken = false;
@@ -121,8 +125,8 @@ void note_stall() {
   const process::Thread* thread = thread_in_region();
   if (thread == nullptr || os::now() - committer.stalled_since < kStallToReport) return;
   if (std::exchange(committer.stall_reported, true)) return;
-  os::warn("nothing has been committed for ", kStallToReport / 1s, " seconds, because thread ", thread->pid.load(),
-           " has held a lock all that time. A crash now would lose those seconds' work");
+  os::warn("nothing has been committed for ", kStallToReport / 1s, " seconds, because thread ",
+           thread->pid.load(), " has held a lock all that time. A crash now would lose those seconds' work");
 }
 
 }  // namespace
@@ -155,7 +159,8 @@ long commit_and_wait() {
   wake_keeper();
   // Only regions make it give up. A slow disk does not.
   const auto is_served = [&] { return served >= request; };
-  while (!wait_at_safepoint(news, is_served, kSyncPatience) && (refused < request || snapshotted >= request)) {
+  while (!wait_at_safepoint(news, is_served, kSyncPatience) &&
+         (refused < request || snapshotted >= request)) {
   }
   --waiters;
   return redo_log().error() != 0 ? redo_log().error() : is_served() ? 0 : -EBUSY;

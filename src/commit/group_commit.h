@@ -6,8 +6,8 @@
 
 namespace nv::commit {
 
-// For a thread of the program, with no scope: returns 0 once a commit that began after the call is durable, -EBUSY
-// if regions kept one from being taken, or the log's error.
+// For a thread of the program, with no scope: returns 0 once a commit that began after the call is durable,
+// -EBUSY if regions kept one from being taken, or the log's error.
 long commit_and_wait();
 
 // For the keeper. Makes one attempt, and returns whether it has nothing left to commit.

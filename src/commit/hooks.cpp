@@ -25,7 +25,8 @@ Then then() {
 bool has_releases() { return policy == Policy::kPrivate && (self.interest & process::kReleases) != 0; }
 
 void watch_unlocks() {
-  if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) self.interest = process::kReleases;
+  if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock)
+    self.interest = process::kReleases;
 }
 
 void set_running(bool running) {
@@ -43,7 +44,8 @@ bool commit_last_writes() {
   return false;
 }
 
-// Ends the thread's region, and gives back what it has freed. A joiner acquires its handle, the thread pointer.
+// Ends the thread's region, and gives back what it has freed. A joiner acquires its handle, the thread
+// pointer.
 void wind_up() {
   drop_held_locks();
   do {
@@ -56,7 +58,8 @@ void install_fork_copies() {
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     if (used.empty()) continue;
-    os::sys(SYS_mremap, fork_copies[area], used.size(), used.size(), MREMAP_MAYMOVE | MREMAP_FIXED, used.begin);
+    os::sys(SYS_mremap, fork_copies[area], used.size(), used.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+            used.begin);
   }
 }
 
@@ -96,7 +99,8 @@ class Hooks final : public process::Hooks {
     const bool had_view = has_view;
     ensure_view();
     if (policy == Policy::kPrivate) return private_fault(address, access) || !had_view;
-    if (access == Access::kRead || !is_protecting()) return make_readable({address, address + 1}) || !had_view;
+    if (access == Access::kRead || !is_protecting())
+      return make_readable({address, address + 1}) || !had_view;
     open_stripes({address, address + 1});
     return true;
   }
@@ -131,7 +135,8 @@ class Hooks final : public process::Hooks {
   }
 
   void before_sleep() override {
-    if (held->credit_count != 0 && then() == Then::kEnds && has_releases()) commit::release(kNoKey, Then::kEnds);
+    if (held->credit_count != 0 && then() == Then::kEnds && has_releases())
+      commit::release(kNoKey, Then::kEnds);
   }
 
   void wake_background_thread() override { wake_keeper(); }
@@ -154,7 +159,8 @@ class Hooks final : public process::Hooks {
       if (used.empty()) continue;
       fork_copies[area] = static_cast<std::byte*>(os::map_private(used.size()));
       os::sys(SYS_madvise, fork_copies[area], used.size(), MADV_DOFORK);
-      const long result = working_file->read_sparse(fork_copies[area], ByteRange::sized(offset_of(used.begin), used.size()));
+      const long result =
+          working_file->read_sparse(fork_copies[area], ByteRange::sized(offset_of(used.begin), used.size()));
       if (os::failed(result)) os::fatal("cannot copy persistent memory for fork: ", os::Errno{result});
       if (policy == Policy::kPrivate) overlay_own_changes(used, fork_copies[area]);
     }
@@ -163,7 +169,8 @@ class Hooks final : public process::Hooks {
   void after_fork(bool in_child) override {
     if (in_child) return become_volatile();
     for (size_t area = 0; area < store::kAreaCount; ++area) {
-      if (std::byte* copy = std::exchange(fork_copies[area], nullptr)) os::unmap_private(copy, used_part(area).size());
+      if (std::byte* copy = std::exchange(fork_copies[area], nullptr))
+        os::unmap_private(copy, used_part(area).size());
     }
   }
 

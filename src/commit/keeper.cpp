@@ -58,13 +58,15 @@ Duration make_durable(Duration shortest) {
   } else {
     redo_log().sync(redo_log().tail());
   }
-  return options.settings->interval.value_or(std::clamp(kBudget * (os::now() - start), shortest, kLongestInterval));
+  return options.settings->interval.value_or(
+      std::clamp(kBudget * (os::now() - start), shortest, kLongestInterval));
 }
 
 [[noreturn]] void keep() {
   store::LogWriter& log = redo_log();
   const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
-  if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0) log.fail(result);
+  if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0)
+    log.fail(result);
   Duration due = os::now() + options.settings->interval.value_or(shortest);
   Duration tick = kBusyTick;
   for (store::Lsn seen;;) {

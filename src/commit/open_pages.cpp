@@ -21,7 +21,8 @@ void force_copy(Page& page) { asm volatile("lock orq $0, %0" : "+m"(page[0]) : :
 }  // namespace
 
 void OpenPages::set_open(PageIndex page, bool open) {
-  if (bits_ == nullptr) bits_ = static_cast<uint64_t*>(os::map_private(space.size() / kPageSize / 8 + kPageSize));
+  if (bits_ == nullptr)
+    bits_ = static_cast<uint64_t*>(os::map_private(space.size() / kPageSize / 8 + kPageSize));
   if (is_open(page) == open) return;
   const int neighbours = (page != 0 && is_open(page - 1) ? 1 : 0) + (is_open(page + 1) ? 1 : 0);
   runs_ += open ? 1 - neighbours : neighbours - 1;
@@ -40,8 +41,9 @@ Page& OpenPages::own_twin(OpenPage& open) {
   return twins_[open.twin];
 }
 
-// The order matters. The version is read before the copy, so a merge that the copy misses shows as a newer version.
-// The twin is taken from the copy, so a merge that it half caught does not look like this thread's write.
+// The order matters. The version is read before the copy, so a merge that the copy misses shows as a newer
+// version. The twin is taken from the copy, so a merge that it half caught does not look like this thread's
+// write.
 void OpenPages::open_run(PageIndex first, PageIndex end) {
   const uint64_t start = os::cycles();
   if (twins_.empty()) twins_.resize(1);
@@ -60,7 +62,8 @@ void OpenPages::open_run(PageIndex first, PageIndex end) {
     if (!os::is_zero(&page, kPageSize)) own_twin(open) = page;
   }
   const uint64_t each = (os::cycles() - start) / (end - first);
-  cycles_per_open_ = cycles_per_open_ == 0 ? each : (7 * cycles_per_open_ + std::min(each, 4 * cycles_per_open_)) / 8;
+  cycles_per_open_ =
+      cycles_per_open_ == 0 ? each : (7 * cycles_per_open_ + std::min(each, 4 * cycles_per_open_)) / 8;
   self.interest |= process::kReleases | process::kAcquires;
 }
 
@@ -115,7 +118,8 @@ void OpenPages::close(std::span<OpenPage> closing) {
     for (++end; end < closing.size() && closing[end].page == closing[end - 1].page + 1;) ++end;
     const PageIndex low = closing[first].page;
     const PageIndex high = closing[end - 1].page + 1;
-    const bool stays = is_fragmented() && closing.size() != pages_.size() && low != 0 && is_open(low - 1) && is_open(high);
+    const bool stays =
+        is_fragmented() && closing.size() != pages_.size() && low != 0 && is_open(low - 1) && is_open(high);
     for (OpenPage open : closing.subspan(first, end - first)) {
       open.idleness = 0;
       if (stays) closing[kept++] = open;
@@ -142,7 +146,8 @@ void OpenPages::close(std::span<OpenPage> closing) {
 
 void OpenPages::close_idle() {
   // Pages that will soon be due go too, so that a run closes with one pair of calls.
-  const auto idle = std::ranges::partition(all(), [](auto& open) { return open.idleness < kPatience * 3 / 4; });
+  const auto idle =
+      std::ranges::partition(all(), [](auto& open) { return open.idleness < kPatience * 3 / 4; });
   close({idle.begin(), idle.end()});
 }
 

@@ -18,7 +18,9 @@ class OpenPages {
   static constexpr uint32_t kPatience = 1024;
 
   std::span<OpenPage> all() const { return {pages_.begin(), pages_.size()}; }
-  bool is_open(PageIndex page) const { return bits_ != nullptr && (bits_[page / 64] >> (page % 64) & 1) != 0; }
+  bool is_open(PageIndex page) const {
+    return bits_ != nullptr && (bits_[page / 64] >> (page % 64) & 1) != 0;
+  }
   // Whether opening scattered pages is close to exhausting vm.max_map_count.
   bool is_fragmented(int times = 1) const { return runs_ > times * kMaxRuns; }
 

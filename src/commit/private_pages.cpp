@@ -194,12 +194,15 @@ void open_private_buffer(ByteRange range, Access access) {
 }
 
 void discard_private(ByteRange range) {
-  const store::Change change{page_of(range.begin), sizeof change, store::ChangeKind::kDiscard, range.size() / kPageSize};
+  const store::Change change{page_of(range.begin), sizeof change, store::ChangeKind::kDiscard,
+                             range.size() / kPageSize};
   const auto bytes = std::as_bytes(std::span(&change, 1));
   const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
   const Turn turn;
-  process::count(Counter::kLogBytes, redo_log().append(store::RecordKind::kChanges, {}, {bytes, store::checksum(bytes)}));
-  for (ByteRange data{0, offsets.begin}; !(data = working_file->next_data({data.end, offsets.end})).empty();) {
+  process::count(Counter::kLogBytes,
+                 redo_log().append(store::RecordKind::kChanges, {}, {bytes, store::checksum(bytes)}));
+  for (ByteRange data{0, offsets.begin};
+       !(data = working_file->next_data({data.end, offsets.end})).empty();) {
     working_file->zero(data);
     for (size_t page = data.begin / kPageSize; page < data.end / kPageSize; ++page) ++version_of(page);
   }
@@ -209,7 +212,8 @@ void discard_private(ByteRange range) {
 long sync_private() {
   process::in_runtime([] { release(kNoKey, Then::kEnds); });
   publisher.take_logged();
-  // New regions are held back in short spells, so that a chain can end but one long region stalls nobody for long.
+  // New regions are held back in short spells, so that a chain can end but one long region stalls nobody for
+  // long.
   constexpr int kSpells = 4;
   for (int spell = 0; depends_on_open_region(); ++spell) {
     if (spell == kSpells) return -EBUSY;
@@ -226,7 +230,8 @@ long sync_private() {
 
 void adopt_private(PageIndex index, const Page& page) {
   store::ByteMasks masks;
-  if (const uint64_t lines = diff(page, kZeroPage, masks); lines != 0) publisher.add(index, page, lines, masks, nullptr);
+  if (const uint64_t lines = diff(page, kZeroPage, masks); lines != 0)
+    publisher.add(index, page, lines, masks, nullptr);
   self.interest |= process::kReleases;
 }
 

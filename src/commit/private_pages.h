@@ -11,7 +11,7 @@ constexpr Key kSystemKey = 1;
 constexpr Key key_of_thread(process::ThreadIndex thread) { return 2 + Key{thread}; }
 
 enum class Then : uint8_t {
-  kStaysOpen,  // What is published counts only if a later release ends the region.
+  kStaysOpen,   // What is published counts only if a later release ends the region.
   kEndsIfSeen,  // The same, or as soon as another thread acquires it.
   kEnds,
 };

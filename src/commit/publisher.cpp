@@ -46,7 +46,8 @@ Turn::~Turn() {
   redo_log().unlock();
 }
 
-void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks, OpenPage* open) {
+void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks,
+                    OpenPage* open) {
   if (changes_.size() >= kRecordSize) flush(kNoKey, Then::kStaysOpen);
   changes_.reserve(kRecordSize + store::kMaxChangeSize);
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, page, lines, masks).size);
@@ -84,7 +85,8 @@ void Publisher::append(process::ThreadIndex thread, bool ends, store::Payload pa
   }
 }
 
-// A thread that named an object outside any lock may not release for a long time, and nobody should wait for that.
+// A thread that named an object outside any lock may not release for a long time, and nobody should wait for
+// that.
 void Publisher::depend_on(Key key) {
   const Key own = key_of_thread(self.index);
   const Turn turn;
@@ -108,7 +110,8 @@ void Publisher::flush(Key key, Then then) {
   {
     const Turn turn;
     const bool was_open = dependence.is_open(self.index);
-    if (!changes.empty() && then != Then::kEnds && !was_open) dependence.open(self.index, own, redo_log().tail());
+    if (!changes.empty() && then != Then::kEnds && !was_open)
+      dependence.open(self.index, own, redo_log().tail());
     if (!changes.empty() || (ends && was_open)) append(self.index, ends && was_open, {changes, checksum});
     region_open_ = dependence.is_open(self.index);
     if (region_open_) dependence.set_loose(self.index, then == Then::kEndsIfSeen);

@@ -1,7 +1,7 @@
 // Turning one thread's changes into records: building, numbering, logging and merging them.
 //
-// The log's lock orders everything. A record is built and summed without it, and is numbered, appended and merged
-// with it, so the working copy always equals the log's replay.
+// The log's lock orders everything. A record is built and summed without it, and is numbered, appended and
+// merged with it, so the working copy always equals the log's replay.
 #pragma once
 
 #include "commit/dependence.h"

@@ -30,7 +30,8 @@ bool remove_own(const void* lock) {
   auto found = find(lock);
   if (found == locks.rend()) found = find(nullptr);
   if (found == locks.rend() && !overflowed) return false;
-  if (found != locks.rend()) found->store(overflowed ? nullptr : locks.back().load(), std::memory_order_release);
+  if (found != locks.rend())
+    found->store(overflowed ? nullptr : locks.back().load(), std::memory_order_release);
   held->depth.store(held->depth - 1, std::memory_order_release);
   if (!in_region()) process::count(Counter::kRegions);
   return true;
@@ -43,7 +44,8 @@ void credit_locker(const void* lock) {
     HeldLocks& other = held_locks[thread.index()];
     const std::span locks = listed(other);
     const std::span credits(other.credits, other.credit_count);
-    if (&other == held || std::count(locks.rbegin(), locks.rend(), lock) <= std::ranges::count(credits, lock)) continue;
+    if (&other == held || std::count(locks.rbegin(), locks.rend(), lock) <= std::ranges::count(credits, lock))
+      continue;
     other.credits[credits.size()] = lock;
     // Only the locker can end its region, and it may be asleep.
     if (++other.credit_count >= other.depth && policy == Policy::kPrivate) process::interrupt(thread);
@@ -74,7 +76,8 @@ void slow::wait_to_begin() {
   if (in_region() || self.busy != 0) return;
   const bool is_private = policy == Policy::kPrivate;
   const auto free_to_begin = [] { return !holding_back; };
-  if (!let_go.wait_until(free_to_begin, is_private ? kLongestHoldForChain : kLongestHoldForCommit) && is_private) {
+  if (!let_go.wait_until(free_to_begin, is_private ? kLongestHoldForChain : kLongestHoldForCommit) &&
+      is_private) {
     process::in_runtime(stop_hastening);
   }
 }

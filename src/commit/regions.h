@@ -1,4 +1,5 @@
-// Inferring regions from the program's locks. These are called around the C library's own functions, with no scope.
+// Inferring regions from the program's locks. These are called around the C library's own functions, with no
+// scope.
 //
 // With no page open and no dependence to track, they only keep the list of the locks that the thread holds.
 #pragma once
@@ -8,7 +9,8 @@
 
 namespace nv::commit {
 
-// Shared, so that a thread that unlocks for another can find it, and a group commit can see who is in a region.
+// Shared, so that a thread that unlocks for another can find it, and a group commit can see who is in a
+// region.
 struct alignas(64) HeldLocks {
   static constexpr size_t kListed = 48;
 
@@ -35,7 +37,8 @@ void acquire(const void* object);
 inline bool in_region() { return held->depth.load(std::memory_order_relaxed) != 0; }
 
 inline bool must_acquire() {
-  return ((process::self.interest & process::kAcquires) | process::acquires_wanted.load(std::memory_order_relaxed)) != 0;
+  return ((process::self.interest & process::kAcquires) |
+          process::acquires_wanted.load(std::memory_order_relaxed)) != 0;
 }
 
 inline bool is_unusual(const HeldLocks& own) {
@@ -66,7 +69,8 @@ inline bool unlocks_plainly(const void* lock) {
   HeldLocks& own = *held;
   const uint32_t top = own.depth.load(std::memory_order_relaxed) - 1;
   if (top >= HeldLocks::kListed || own.locks[top].load(std::memory_order_relaxed) != lock ||
-      own.credit_count.load(std::memory_order_relaxed) != 0 || (process::self.interest & process::kReleases) != 0) {
+      own.credit_count.load(std::memory_order_relaxed) != 0 ||
+      (process::self.interest & process::kReleases) != 0) {
     return false;
   }
   own.depth.store(top, std::memory_order_release);
@@ -74,8 +78,8 @@ inline bool unlocks_plainly(const void* lock) {
   return true;
 }
 
-// Before the unlock. `transferable` says that it will succeed even if another thread holds the lock. Returns whether
-// this thread held it.
+// Before the unlock. `transferable` says that it will succeed even if another thread holds the lock. Returns
+// whether this thread held it.
 inline bool unlocking(const void* lock, bool transferable) { return slow::unlocking(lock, transferable); }
 // After it, when other threads no longer wait for this one.
 void unlocked();

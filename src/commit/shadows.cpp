@@ -57,7 +57,8 @@ Shadow* make_shadow(Address object, uint32_t size, int type) {
   if (free_shadows == 0 && pool_used + 1 == pool.size()) {
     os::fatal("more than ", pool.size(), " locks in persistent memory are in use");
   }
-  const uint32_t number = free_shadows != 0 ? std::exchange(free_shadows, pool[free_shadows].object) : ++pool_used;
+  const uint32_t number =
+      free_shadows != 0 ? std::exchange(free_shadows, pool[free_shadows].object) : ++pool_used;
   pool[number] = fresh;
   has_shadows(object) = true;
   number_of(object).store(number, std::memory_order_release);

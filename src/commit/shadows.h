@@ -1,7 +1,7 @@
 // Volatile stand-ins for the locks and other synchronisation objects that lie in persistent memory.
 //
-// The persistent bytes keep the state that the object was initialised with. A shadow starts as a copy of them, so
-// after a crash a lock comes back unlocked, with its type.
+// The persistent bytes keep the state that the object was initialised with. A shadow starts as a copy of
+// them, so after a crash a lock comes back unlocked, with its type.
 #pragma once
 
 #include "os/range.h"
@@ -13,12 +13,13 @@ namespace nv::commit {
 // Empty when objects can be used where they lie.
 NV_EXTERN ByteRange shadowed;
 
-// Needs no scope. A shadow is made again if the object's size or `type` is not what it was made for, since a static
-// initialiser can put a new object in an old one's place without any call.
+// Needs no scope. A shadow is made again if the object's size or `type` is not what it was made for, since a
+// static initialiser can put a new object in an old one's place without any call.
 void* find_shadow(const void* object, uint32_t size, int type);
 
-// A once that has run is marked in its persistent bytes too, in a way that means nothing to the C library or to a later
-// run. So a finished shadow whose object lacks the mark belongs to an object that has been assigned afresh.
+// A once that has run is marked in its persistent bytes too, in a way that means nothing to the C library or
+// to a later run. So a finished shadow whose object lacks the mark belongs to an object that has been
+// assigned afresh.
 void mark_once(int* once);
 void reset_once_if_unmarked(const int* once, int* shadow);
 

@@ -33,7 +33,9 @@ NV_PER_THREAD View view;
 
 size_t number_of(Address address) { return offset_of(address) / kStripeSize; }
 os::Lock& lock_of(Address stripe) { return stripe_locks[number_of(stripe) % std::size(stripe_locks)]; }
-ByteRange whole_stripes(ByteRange range) { return {align_down(range.begin, kStripeSize), align_up(range.end, kStripeSize)}; }
+ByteRange whole_stripes(ByteRange range) {
+  return {align_down(range.begin, kStripeSize), align_up(range.end, kStripeSize)};
+}
 
 void check(long result) {
   if (os::failed(result)) os::fatal("cannot copy persistent memory: ", os::Errno{result});
@@ -41,7 +43,8 @@ void check(long result) {
 
 void save(Address stripe) {
   const ByteRange offsets = ByteRange::sized(offset_of(stripe), kStripeSize);
-  for (ByteRange data{0, offsets.begin}; !(data = working_file->next_data({data.end, offsets.end})).empty();) {
+  for (ByteRange data{0, offsets.begin};
+       !(data = working_file->next_data({data.end, offsets.end})).empty();) {
     check(working_file->write_at(at(kMapped + data.begin), data.size(), kSavedPagesOffset + data.begin));
   }
 }
@@ -79,7 +82,9 @@ void remember_buffer(ByteRange range) {
 void open_stripes(ByteRange range) {
   if (view.unprotected) return;
   range = whole_stripes(range);
-  const auto recent = [](Address stripe) -> Address& { return view.recent[number_of(stripe) % view.recent.size()]; };
+  const auto recent = [](Address stripe) -> Address& {
+    return view.recent[number_of(stripe) % view.recent.size()];
+  };
   while (!range.empty() && recent(range.begin) == range.begin) range.begin += kStripeSize;
   if (range.empty()) return;
   if (view.openings == kMostOpenings) {
@@ -110,7 +115,8 @@ void discard_shared(ByteRange range) {
   // Loading is what gives the pages the fingerprints from which a commit learns that they have changed.
   make_readable(range);
   const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
-  for (ByteRange data{0, offsets.begin}; !(data = working_file->next_data({data.end, offsets.end})).empty();) {
+  for (ByteRange data{0, offsets.begin};
+       !(data = working_file->next_data({data.end, offsets.end})).empty();) {
     mark_dirty(ByteRange::sized(store::kBase + data.begin, data.size()));
     working_file->zero(data);
   }
@@ -188,7 +194,8 @@ void read_frozen(Address stripe, std::span<Page, kStripePages> pages) {
 void reset_shared_pages() {
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
-    for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) stripes[number_of(stripe)] = 0;
+    for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize)
+      stripes[number_of(stripe)] = 0;
   }
   for (os::Lock& lock : stripe_locks) lock.reset();
   unprotected = false;

@@ -1,8 +1,8 @@
 // The shared page policy: threads write the working copy itself, and a group commit snapshots it.
 //
-// Each thread's view is write-protected a stripe at a time. The first write to a stripe after a snapshot marks it
-// dirty, and saves its contents first if the commit has yet to read them. So the world stops only for as long as it
-// takes to relabel the dirty stripes.
+// Each thread's view is write-protected a stripe at a time. The first write to a stripe after a snapshot
+// marks it dirty, and saves its contents first if the commit has yet to read them. So the world stops only
+// for as long as it takes to relabel the dirty stripes.
 #pragma once
 
 #include "commit/state.h"

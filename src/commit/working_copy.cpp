@@ -41,7 +41,8 @@ void check_mapping(long result) {
 
 void map_part(size_t offset, size_t size) {
   size = align_up(size, kPageSize);
-  check_mapping(working_file->map(kMapped + offset, size, kReadWrite, MAP_SHARED | MAP_FIXED_NOREPLACE, offset));
+  check_mapping(
+      working_file->map(kMapped + offset, size, kReadWrite, MAP_SHARED | MAP_FIXED_NOREPLACE, offset));
   os::sys(SYS_madvise, kMapped + offset, size, MADV_DONTDUMP);
 }
 
@@ -60,7 +61,8 @@ void load_piece(Address begin, std::span<Page> pages) {
   long result = 0;
   for (size_t page = 0, end = 0; page < pages.size() && result == 0; page = end + 1) {
     for (end = page; end < pages.size() && !os::is_zero(&pages[end], kPageSize);) ++end;
-    result = working_file->write_at(pages.data() + page, (end - page) * kPageSize, (first + page) * kPageSize);
+    result =
+        working_file->write_at(pages.data() + page, (end - page) * kPageSize, (first + page) * kPageSize);
   }
   if (result == 0 && policy == Policy::kShared) {
     std::array<uint64_t, kSmallestChunk / kPageSize> sums{};
@@ -88,7 +90,8 @@ void for_each_stored_chunk(ByteRange range, Visit visit) {
   for (const ByteRange& part : stored) {
     const ByteRange common = part & range;
     if (common.empty()) continue;
-    for (size_t chunk = offset_of(common.begin) / chunk_size; range_of_chunk(chunk).begin < common.end; ++chunk) {
+    for (size_t chunk = offset_of(common.begin) / chunk_size; range_of_chunk(chunk).begin < common.end;
+         ++chunk) {
       visit(chunk);
     }
   }
@@ -113,7 +116,8 @@ bool create_working_copy(store::Error& error) {
   if (kAreas[store::kHeapArea].range.begin + sizes[store::kHeapArea] > space.end) {
     return error.set(ENOMEM, "the store ", the_store->directory().path(), " is too large for ulimit -v");
   }
-  if (const long result = working_file->create_in_memory("nvthreads-working-copy", 8 * kTiB); os::failed(result)) {
+  if (const long result = working_file->create_in_memory("nvthreads-working-copy", 8 * kTiB);
+      os::failed(result)) {
     return error.set(result, "cannot create the working copy (memfd_create): ", os::Errno{result});
   }
   return true;
@@ -147,7 +151,8 @@ bool extend(Address end) {
 
 void protect(ByteRange range, int protection) {
   const long result = os::sys(SYS_mprotect, range.begin, range.size(), protection);
-  if (os::failed(result)) os::fatal("cannot protect persistent memory (see vm.max_map_count): ", os::Errno{result});
+  if (os::failed(result))
+    os::fatal("cannot protect persistent memory (see vm.max_map_count): ", os::Errno{result});
 }
 
 void protect_view() {

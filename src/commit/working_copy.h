@@ -1,7 +1,7 @@
 // The working copy: the volatile, shared state of persistent memory, and each thread's view of it.
 //
-// It is one sparse memfd. What the image holds is loaded a chunk at a time, when some thread first touches it, and
-// a view is PROT_NONE there until its own thread does.
+// It is one sparse memfd. What the image holds is loaded a chunk at a time, when some thread first touches
+// it, and a view is PROT_NONE there until its own thread does.
 #pragma once
 
 #include "commit/state.h"

@@ -25,7 +25,8 @@ std::string_view trimmed(std::string_view text) {
 // `choices` lists the names in the order of the enumerators.
 template <class T>
 bool parse_choice(std::string_view value, std::initializer_list<std::string_view> choices, T& result) {
-  const auto* found = std::ranges::find_if(choices, [&](auto choice) { return same(trimmed(value), choice); });
+  const auto* found =
+      std::ranges::find_if(choices, [&](auto choice) { return same(trimmed(value), choice); });
   if (found == choices.end()) return false;
   result = static_cast<T>(found - choices.begin());
   return true;
@@ -88,31 +89,44 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) { return parse_path(value, to.store); }},
     {"persist", "named, heap, none", "named if the program uses the API, else heap",
      "What persists: what the API allocates, all that malloc returns too, or nothing",
-     [](Value value, Settings& to) { return parse_choice(value, {"named", "heap", "none"}, to.persist.emplace()); }},
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"named", "heap", "none"}, to.persist.emplace());
+     }},
     {"pages", "auto, private, shared", "auto",
      "The page policy. auto is private for named memory without OpenMP, and otherwise shared",
-     [](Value value, Settings& to) { return parse_choice(value, {"auto", "private", "shared"}, to.pages); }},
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"auto", "private", "shared"}, to.pages);
+     }},
     {"sync", "background, unlock", "background",
      "Whether an outermost unlock returns at once, or when its region is durable",
-     [](Value value, Settings& to) { return parse_choice(value, {"background", "unlock"}, to.sync); }},
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"background", "unlock"}, to.sync);
+     }},
     {"interval", "seconds above 0, such as 0.5", "adapts, so that syncing takes about 5% of the time",
      "The time between background syncs or group commits",
-     [](Value value, Settings& to) { return parse_seconds(value, to.interval.emplace()) && *to.interval > 0ns; }},
+     [](Value value, Settings& to) {
+       return parse_seconds(value, to.interval.emplace()) && *to.interval > 0ns;
+     }},
     {"log-size", "a size from 64K, such as 64M or 1G, or unlimited", "64M",
      "The size at which the log is truncated",
      [](Value value, Settings& to) { return parse_size(value, to.log_size); }},
     {"wait", "seconds, such as 0 or 2.5", "2", "How long to wait for a store that is in use",
      [](Value value, Settings& to) { return parse_seconds(value, to.wait); }},
     {"fresh", "0, 1", "0", "Discard what the store holds",
-     [](Value value, Settings& to) { return parse_choice(value, {"0", "1"}, to.fresh); }},
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"0", "1"}, to.fresh);
+     }},
     {"stats", "a file", "none", "A file that gets one JSON object of statistics at exit",
      [](Value value, Settings& to) { return parse_path(value, to.stats); }},
     {"patch", "0, 1", "1", "Patch hot system-call sites, so that they no longer trap",
-     [](Value value, Settings& to) { return parse_choice(value, {"0", "1"}, to.patch); }},
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"0", "1"}, to.patch);
+     }},
     {"simd", "auto, avx512, avx2, sse2", "auto", "The instructions that compare pages",
      [](Value value, Settings& to) {
        to.simd.reset();
-       return same(trimmed(value), "auto") || parse_choice(value, {"sse2", "avx2", "avx512"}, to.simd.emplace());
+       return same(trimmed(value), "auto") ||
+              parse_choice(value, {"sse2", "avx2", "avx512"}, to.simd.emplace());
      }},
 };
 
@@ -137,7 +151,8 @@ os::Text Option::variable() const {
 std::span<const Option> options() { return kOptions; }
 
 const Option* find_option(std::string_view name) {
-  const auto* found = std::ranges::find_if(kOptions, [&](const Option& each) { return same(each.name, name); });
+  const auto* found =
+      std::ranges::find_if(kOptions, [&](const Option& each) { return same(each.name, name); });
   return found == std::end(kOptions) ? nullptr : found;
 }
 
@@ -148,7 +163,8 @@ bool apply(const Option& option, std::string_view source, std::string_view value
     return false;
   }
   if (settings.simd > os::widest_simd()) {
-    reason.add(source, " cannot be \"", trimmed(value), "\": this CPU goes up to ", name_of(os::widest_simd()));
+    reason.add(source, " cannot be \"", trimmed(value), "\": this CPU goes up to ",
+               name_of(os::widest_simd()));
     return false;
   }
   return true;

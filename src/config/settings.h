@@ -59,7 +59,8 @@ bool apply(const Option& option, std::string_view source, std::string_view value
 bool apply_program_options(std::string_view text, Settings& settings, os::Text& reason);
 bool apply_environment(const char* const* environment, Settings& settings, os::Text& reason);
 
-// Not a setting: the owner of a store puts its pid and the store's path here, to find them again after an exec.
+// Not a setting: the owner of a store puts its pid and the store's path here, to find them again after an
+// exec.
 constexpr std::string_view kOwnerVariable = "NVTHREADS_OWNER";
 
 }  // namespace nv::config

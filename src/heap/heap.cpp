@@ -43,7 +43,8 @@ Block describe(const void* block, const SizeClass* shape) {
   if (shape == nullptr) {
     const SpanRecord record = record_of(span_of(address_of(block)));
     if (offset == 0 && record.kind == SpanKind::kLarge) found = {record.length * kSpanSize, record.state};
-  } else if (offset >= shape->first && shape->first + size_t{shape->index_at(offset)} * shape->size == offset) {
+  } else if (offset >= shape->first &&
+             shape->first + size_t{shape->index_at(offset)} * shape->size == offset) {
     found = {shape->size, state_of(address_of(block), *shape)};
   }
   if (found.state == BlockState::kFree) refuse_pointer(block);
@@ -86,7 +87,8 @@ void deallocate(void* block) {
 
 void set_state(void* block, BlockState state) {
   const SizeClass* shape = shape_of(block);
-  (shape != nullptr ? state_of(address_of(block), *shape) : record_of(span_of(address_of(block))).state) = state;
+  (shape != nullptr ? state_of(address_of(block), *shape) : record_of(span_of(address_of(block))).state) =
+      state;
 }
 
 void* move_block(void* block, size_t old_size, const Request& request) {
@@ -110,7 +112,8 @@ void recover(const store::AreaSizes& sizes) {
     const SpanRecord record = record_of(span);
     if (record.kind > SpanKind::kLarge || record.size_class >= kClassCount ||
         (record.kind == SpanKind::kLarge && record.length - 1 >= kHeapRange.size() / kSpanSize)) {
-      os::fatal("the store is damaged: the record of the span at ", os::Hex{address_of_span(span)}, " is invalid");
+      os::fatal("the store is damaged: the record of the span at ", os::Hex{address_of_span(span)},
+                " is invalid");
     }
     return record.kind == SpanKind::kLarge ? record.length : 1;
   };
@@ -119,7 +122,8 @@ void recover(const store::AreaSizes& sizes) {
   for (SpanIndex span = 0; span < recorded; span += length_at(span)) {
     if (record_of(span).kind != SpanKind::kFree) count = std::max(count, span + length_at(span));
   }
-  if (count != 0 && !grow_spans(count)) os::fatal("the store is too large for this address space (see ulimit -v)");
+  if (count != 0 && !grow_spans(count))
+    os::fatal("the store is too large for this address space (see ulimit -v)");
   SpanIndex free_from = 0;
   for (SpanIndex span = 0; span < std::min(count, recorded); span += length_at(span)) {
     const SpanRecord record = record_of(span);

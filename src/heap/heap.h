@@ -1,9 +1,10 @@
 // The heap layer: the persistent allocator, and names.
 //
-// What is allocated is recorded in persistent memory (layout.h). Free lists are volatile, and are rebuilt on demand.
+// What is allocated is recorded in persistent memory (layout.h). Free lists are volatile, and are rebuilt on
+// demand.
 //
-// Invariant: a freed block passes to another thread only once its free has settled. Until then the thread that freed
-// it may reuse it, since whatever recovers the reuse recovers the free.
+// Invariant: a freed block passes to another thread only once its free has settled. Until then the thread
+// that freed it may reuse it, since whatever recovers the reuse recovers the free.
 //
 // Everything here is for the program's side of the gate, and needs a RuntimeScope.
 #pragma once

@@ -1,8 +1,8 @@
 // How the allocator keeps its books in persistent memory, as docs/store.md specifies it.
 //
-// Every block has a byte or word of its own, which only the thread that allocates or frees it writes. So the books
-// change inside the region that does so, through the same diffs as the data, and regions never share a byte: a lost
-// one leaks nothing and frees nothing. The command reads stores with this header alone.
+// Every block has a byte or word of its own, which only the thread that allocates or frees it writes. So the
+// books change inside the region that does so, through the same diffs as the data, and regions never share a
+// byte: a lost one leaks nothing and frees nothing. The command reads stores with this header alone.
 #pragma once
 
 #include <array>
@@ -17,7 +17,9 @@ constexpr ByteRange kHeapRange = store::kAreas[store::kHeapArea].range;
 
 using SpanIndex = uint32_t;
 constexpr Address address_of_span(SpanIndex span) { return kHeapRange.begin + span * kSpanSize; }
-constexpr SpanIndex span_of(Address address) { return static_cast<SpanIndex>((address - kHeapRange.begin) / kSpanSize); }
+constexpr SpanIndex span_of(Address address) {
+  return static_cast<SpanIndex>((address - kHeapRange.begin) / kSpanSize);
+}
 
 enum class BlockState : uint8_t { kFree, kAnonymous, kNamed, kNameText };
 
@@ -37,8 +39,8 @@ constexpr Address address_of_record(SpanIndex span) {
   return store::kAreas[store::kSpanArea].range.begin + span * sizeof(SpanRecord);
 }
 
-// A slab is one span. It starts with a BlockState for each block, and ends with the blocks, so that each is aligned
-// to the largest power of two that divides its size.
+// A slab is one span. It starts with a BlockState for each block, and ends with the blocks, so that each is
+// aligned to the largest power of two that divides its size.
 struct SizeClass {
   uint32_t size;
   uint32_t count;
@@ -63,7 +65,8 @@ constexpr std::array<SizeClass, kClassCount> kClasses = [] {
   std::array<SizeClass, kClassCount> classes{};
   for (uint32_t size = 16; size <= kLargestSmall; size += 16) {
     const uint32_t count = kSpanSize / (size + 1);
-    classes[class_of(size)] = {size, count, static_cast<uint32_t>(kSpanSize - count * size), UINT32_MAX / size + 1};
+    classes[class_of(size)] = {size, count, static_cast<uint32_t>(kSpanSize - count * size),
+                               UINT32_MAX / size + 1};
   }
   return classes;
 }();

@@ -32,7 +32,9 @@ constinit Link free_records = 0;
 
 NameRecord& record_at(Link link) { return at<NameRecord>(kNameRange.begin)[link - 1]; }
 
-commit::Key key_of(std::string_view name) { return store::checksum(std::as_bytes(std::span(name))) >> 2 | uint64_t{1} << 63; }
+commit::Key key_of(std::string_view name) {
+  return store::checksum(std::as_bytes(std::span(name))) >> 2 | uint64_t{1} << 63;
+}
 
 size_t bucket_of(uint64_t value) { return (value * 0x9e3779b97f4a7c15) >> (64 - kBucketBits); }
 Link& name_chain(commit::Key key) { return buckets[2 * bucket_of(key)]; }
@@ -110,7 +112,8 @@ Named find_or_create(std::string_view name, size_t size) {
 
   const bool is_long = name.size() > NameRecord::kInline;
   void* object = allocate({size, 16, true, BlockState::kNamed});
-  void* text = is_long && object != nullptr ? allocate({name.size(), 16, false, BlockState::kNameText}) : nullptr;
+  void* text =
+      is_long && object != nullptr ? allocate({name.size(), 16, false, BlockState::kNameText}) : nullptr;
   const Link link = object != nullptr && is_long == (text != nullptr) ? take_record() : 0;
   if (link == 0) {
     if (object != nullptr) free_unnamed(object);

@@ -21,7 +21,8 @@ void add_free_block(ClassPool& pool, SpanIndex span, size_t index) {
 
 void read_unread(ClassPool& pool, SpanIndex span) {
   pool.unread.remove(span);
-  const std::span states(at<const BlockState>(address_of_span(span)), kClasses[span_info[span].size_class].count);
+  const std::span states(at<const BlockState>(address_of_span(span)),
+                         kClasses[span_info[span].size_class].count);
   for (size_t index = 0; index < states.size(); ++index) {
     if (states[index] == BlockState::kFree) add_free_block(pool, span, index);
   }
@@ -57,7 +58,8 @@ size_t take_blocks(size_t size_class, std::span<Address> blocks) {
   // The lowest block goes last, to be used first.
   for (size_t left = count, word = 0; left != 0; ++word) {
     for (uint64_t& bits = free_bits[span][word]; bits != 0 && left != 0; bits &= bits - 1) {
-      blocks[--left] = address_of_span(span) + shape.first + (word * 64 + std::countr_zero(bits)) * shape.size;
+      blocks[--left] =
+          address_of_span(span) + shape.first + (word * 64 + std::countr_zero(bits)) * shape.size;
     }
   }
   if ((span_info[span].free_blocks -= count) == 0) pool.partly_free.remove(span);

@@ -13,8 +13,8 @@ namespace {
 
 constexpr size_t kBinCount = 26;
 
-// Extents of one kind, by the width of their length. Only those of one kind merge, so that a small free does not
-// make a large clean extent look dirty.
+// Extents of one kind, by the width of their length. Only those of one kind merge, so that a small free does
+// not make a large clean extent look dirty.
 struct Pool {
   Use use;
   size_t spans = 0;
@@ -61,7 +61,8 @@ struct Pool {
   }
 
   Extent take_largest() {
-    const auto bin = std::find_if_not(bins.rbegin(), bins.rend(), [](const SpanList& list) { return list.empty(); });
+    const auto bin =
+        std::find_if_not(bins.rbegin(), bins.rend(), [](const SpanList& list) { return list.empty(); });
     return take(span_info[bin->front()].length);
   }
 };

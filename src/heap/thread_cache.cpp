@@ -41,7 +41,9 @@ constinit VolatileTable<Orphan, 2> orphans;
 constinit std::atomic<size_t> orphan_count{0};
 constinit uint64_t orphan_keys = 0;
 
-size_t batch_size(size_t size_class) { return std::clamp<size_t>(kClasses[size_class].count / 2, 2, kCacheSize / 2); }
+size_t batch_size(size_t size_class) {
+  return std::clamp<size_t>(kClasses[size_class].count / 2, 2, kCacheSize / 2);
+}
 
 void retire_slab(SpanIndex span) {
   commit::refresh();
@@ -101,7 +103,8 @@ void spill_bin(size_t size_class, size_t count) {
 }
 
 bool has_surplus() {
-  return !cache.extents.empty() || std::ranges::any_of(cache.bins, [](const Bin& bin) { return !bin.surplus.empty(); });
+  return !cache.extents.empty() ||
+         std::ranges::any_of(cache.bins, [](const Bin& bin) { return !bin.surplus.empty(); });
 }
 
 void orphan_surplus() {
@@ -111,7 +114,8 @@ void orphan_surplus() {
   const auto add = [&](Address address, uint32_t length) {
     if (orphans.reserve(orphan_count + 1)) orphans[orphan_count++] = {key, address, length};
   };
-  while (!cache.extents.empty()) add(cache.extents.back().bytes().begin, cache.extents.back().length), cache.extents.pop_back();
+  while (!cache.extents.empty())
+    add(cache.extents.back().bytes().begin, cache.extents.back().length), cache.extents.pop_back();
   for (Bin& bin : cache.bins) {
     while (!bin.surplus.empty()) add(bin.surplus.pop_back(), 0);
   }
@@ -135,8 +139,10 @@ Taken take_large(uint32_t length, uint32_t alignment, bool zeroed) {
   constexpr size_t kMostTries = 32;
   const bool may_reuse = alignment == 1 && !(zeroed && length > kMostUnsettledSpans);
   Extent* best = nullptr;
-  for (Extent& extent : std::span(cache.extents.begin(), cache.extents.end()).last(std::min(cache.extents.size(), kMostTries))) {
-    if (may_reuse && extent.length >= length && (best == nullptr || extent.length < best->length)) best = &extent;
+  for (Extent& extent : std::span(cache.extents.begin(), cache.extents.end())
+                            .last(std::min(cache.extents.size(), kMostTries))) {
+    if (may_reuse && extent.length >= length && (best == nullptr || extent.length < best->length))
+      best = &extent;
   }
   if (best != nullptr) {
     const Extent taken{std::exchange(best->first, best->first + length), length};
@@ -146,7 +152,8 @@ Taken take_large(uint32_t length, uint32_t alignment, bool zeroed) {
   }
   adopt_orphans();
   Taken taken = take_spans(length, alignment);
-  if (zeroed && length >= kLargestCleared && std::exchange(taken.dirty, false)) commit::discard(taken.extent.bytes());
+  if (zeroed && length >= kLargestCleared && std::exchange(taken.dirty, false))
+    commit::discard(taken.extent.bytes());
   commit::refresh();
   return taken;
 }
@@ -189,7 +196,8 @@ bool thread_exiting() {
   for (size_t size_class = 0; size_class < kClassCount; ++size_class) {
     Bin& bin = cache.bins[size_class];
     spilled |= bin.count != 0 || !bin.fresh.empty();
-    for (; !bin.fresh.empty(); bin.fresh.begin += kClasses[size_class].size) give_small(size_class, bin.fresh.begin);
+    for (; !bin.fresh.empty(); bin.fresh.begin += kClasses[size_class].size)
+      give_small(size_class, bin.fresh.begin);
     if (bin.count != 0) spill_bin(size_class, bin.count);
   }
   if (spilled || (has_surplus() && !commit::depends_on_open_region())) return true;

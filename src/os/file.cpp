@@ -58,7 +58,8 @@ long File::read_padded(void* buffer, size_t size, size_t offset) const {
 
 long File::read_sparse(void* buffer, ByteRange range) const {
   for (ByteRange data{0, range.begin}; !(data = next_data({data.end, range.end})).empty();) {
-    const long result = read_at(static_cast<char*>(buffer) + (data.begin - range.begin), data.size(), data.begin);
+    const long result =
+        read_at(static_cast<char*>(buffer) + (data.begin - range.begin), data.size(), data.begin);
     if (failed(result)) return result;
   }
   return 0;
@@ -66,7 +67,8 @@ long File::read_sparse(void* buffer, ByteRange range) const {
 
 long File::write_at(const void* buffer, size_t size, size_t offset) const {
   for (size_t done = 0; done < size;) {
-    const long count = call(SYS_pwrite64, static_cast<const char*>(buffer) + done, size - done, offset + done);
+    const long count =
+        call(SYS_pwrite64, static_cast<const char*>(buffer) + done, size - done, offset + done);
     if (failed(count)) return count;
     if (count == 0) return -EIO;
     done += count;
@@ -98,7 +100,8 @@ long File::allocate(ByteRange range) const {
 
 long File::zero(ByteRange range) const {
   if (range.empty()) return 0;
-  const long result = call(SYS_fallocate, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range.begin, range.size());
+  const long result =
+      call(SYS_fallocate, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range.begin, range.size());
   if (result != -EOPNOTSUPP) return result;
   const long end = size();
   return failed(end) ? end : write_zeros({range.begin, std::min<size_t>(range.end, end)});
@@ -116,7 +119,8 @@ ByteRange File::next_data(ByteRange range) const {
 
 long File::map(Address address, size_t size, int protection, int flags, size_t offset) const {
   long result = -EBADF;
-  with_descriptor([&](int number) { result = sys(SYS_mmap, address, size, protection, flags, number, offset); });
+  with_descriptor(
+      [&](int number) { result = sys(SYS_mmap, address, size, protection, flags, number, offset); });
   return result;
 }
 

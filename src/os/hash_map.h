@@ -43,7 +43,8 @@ class HashMap {
   Entry& slot_for(uint64_t key) const {
     const size_t mask = entries_.size() - 1;
     size_t index = (key * 0x9e3779b97f4a7c15) >> std::countl_zero(mask);
-    while (entries_[index].key_plus_one != 0 && entries_[index].key_plus_one != key + 1) index = (index + 1) & mask;
+    while (entries_[index].key_plus_one != 0 && entries_[index].key_plus_one != key + 1)
+      index = (index + 1) & mask;
     return entries_[index];
   }
 

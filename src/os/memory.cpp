@@ -21,7 +21,8 @@ Address reserve(size_t size, int protection) {
     const long result = sys(SYS_mmap, address, size, protection,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
     if (!failed(result)) return address;
-    if (result != -EEXIST) fatal("cannot map ", size, " bytes (see ulimit -v and overcommit): ", Errno{result});
+    if (result != -EEXIST)
+      fatal("cannot map ", size, " bytes (see ulimit -v and overcommit): ", Errno{result});
   }
 }
 
@@ -37,7 +38,8 @@ void* map_private(size_t size) {
 void* grow_private(void* memory, size_t size, size_t new_size) {
   const Address address = reserve(new_size, PROT_NONE);
   const long result = sys(SYS_mremap, memory, size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, address);
-  if (failed(result)) fatal("cannot map ", new_size, " bytes (see ulimit -v and overcommit): ", Errno{result});
+  if (failed(result))
+    fatal("cannot map ", new_size, " bytes (see ulimit -v and overcommit): ", Errno{result});
   return at(address);
 }
 

@@ -41,7 +41,9 @@ struct ByteRange {
   }
   constexpr size_t size() const { return end - begin; }
   constexpr bool empty() const { return begin >= end; }
-  [[gnu::always_inline]] constexpr bool contains(Address address) const { return address - begin < end - begin; }
+  [[gnu::always_inline]] constexpr bool contains(Address address) const {
+    return address - begin < end - begin;
+  }
   constexpr bool overlaps(ByteRange other) const { return !(*this & other).empty(); }
   constexpr ByteRange whole_pages() const { return {align_down(begin, kPageSize), align_up(end, kPageSize)}; }
   constexpr ByteRange operator&(ByteRange other) const {

@@ -1,7 +1,7 @@
 // The os layer: raw system calls, futexes, CPU features and printing without the heap.
 //
-// Nothing here touches errno, thread-local storage, stdio or malloc, so all of it may be called from the gate,
-// from a signal handler and from the runtime's own threads. A failure is a negated errno value.
+// Nothing here touches errno, thread-local storage, stdio or malloc, so all of it may be called from the
+// gate, from a signal handler and from the runtime's own threads. A failure is a negated errno value.
 #pragma once
 
 #include <sys/syscall.h>

@@ -1,4 +1,5 @@
-// Which pages of private anonymous memory were ever touched, so that the others are not faulted in to be read.
+// Which pages of private anonymous memory were ever touched, so that the others are not faulted in to be
+// read.
 #pragma once
 
 #include <fcntl.h>

@@ -8,8 +8,8 @@ namespace nv::process {
 
 enum class Access : uint8_t { kRead, kWrite };
 
-// Unless it says otherwise, a hook runs on the thread that it concerns, on a runtime stack, with the program's
-// signals deferred.
+// Unless it says otherwise, a hook runs on the thread that it concerns, on a runtime stack, with the
+// program's signals deferred.
 class Hooks {
  public:
   // Memory in this range is left as it is when the runtime wakes.
@@ -31,12 +31,14 @@ class Hooks {
   virtual void open_buffer(ByteRange /*range*/, Access /*access*/) {}
   // The kernel may follow pointers that the gate cannot see, during this call.
   virtual void open_everything() {}
-  // The kernel or the program will do `what` to the memory at any time from now on. An empty range is all of it.
+  // The kernel or the program will do `what` to the memory at any time from now on. An empty range is all of
+  // it.
   virtual void give_up_protection(ByteRange /*range*/, const char* /*what*/) {}
   // The kernel is about to wait on or wake a word of that memory.
   virtual void futex_used(Address /*word*/) {}
 
-  // Before the first system call that may sleep after the thread was interrupted, or the retry of one that was.
+  // Before the first system call that may sleep after the thread was interrupted, or the retry of one that
+  // was.
   virtual void before_sleep() {}
 
   // See follow_credentials().

@@ -27,7 +27,8 @@ bool name_thread(pid_t id, const char* name) {
   asked = thread;
   do {
     interrupt(*thread);
-  } while (!progress.wait_until([&] { return asked == nullptr || thread->pid != id || !thread->live(); }, 1ms));
+  } while (
+      !progress.wait_until([&] { return asked == nullptr || thread->pid != id || !thread->live(); }, 1ms));
   asked = nullptr;
   return true;
 }

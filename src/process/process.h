@@ -1,16 +1,16 @@
 // The process layer: runs glibc's threads as cloned processes. It knows nothing of persistence.
 //
-// It acts as a small kernel beneath the program. Every system call enters the gate, which runs on stacks of its
-// own, and signals reach the program's handlers only on the way out. So none of the runtime's frames lies under
-// a handler, a longjmp or a cancellation.
+// It acts as a small kernel beneath the program. Every system call enters the gate, which runs on stacks of
+// its own, and signals reach the program's handlers only on the way out. So none of the runtime's frames lies
+// under a handler, a longjmp or a cancellation.
 //
 // Invariants:
 //   - Private writable memory at address A is the memfd's bytes at offset A, in every thread's process.
 //   - Signal actions, masks and pending sets are virtual. The real ones serve the runtime.
 //   - Asleep, the layer does nothing at all, and the program is one ordinary process with one thread.
 //
-// Code in the gate, in a signal handler or on the runtime's own threads must not use the program's heap, stdio
-// or locks, nor make a system call through the C library.
+// Code in the gate, in a signal handler or on the runtime's own threads must not use the program's heap,
+// stdio or locks, nor make a system call through the C library.
 #pragma once
 
 #include "process/hooks.h"
@@ -23,8 +23,8 @@ namespace nv::process {
 // Call once, before anything else.
 void configure(Hooks& hooks, bool patch_sites);
 
-// Shares memory, and starts the gate and the supervisor, unless that is done. It refuses by name what it cannot
-// support. Call it from the program's side of the gate.
+// Shares memory, and starts the gate and the supervisor, unless that is done. It refuses by name what it
+// cannot support. Call it from the program's side of the gate.
 void wake();
 
 // Starts a thread of the runtime's own in the first process. It sees the shared globals and whatever it maps

@@ -1,7 +1,8 @@
 // Getting other threads' attention, and stopping them all.
 //
-// A safepoint is where a thread holds none of the runtime's locks: in the program's code, or asleep in a system
-// call. A thread that is asleep is never disturbed for the runtime's sake. It catches up when it wakes.
+// A safepoint is where a thread holds none of the runtime's locks: in the program's code, or asleep in a
+// system call. A thread that is asleep is never disturbed for the runtime's sake. It catches up when it
+// wakes.
 #pragma once
 
 #include "os/futex.h"

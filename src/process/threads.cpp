@@ -29,7 +29,8 @@ Thread* claim_thread() {
   for (ThreadIndex index = kMainThread + 1; index < kMaxThreads; ++index) {
     Thread& thread = thread_table[index];
     Life expected = Life::kFree;
-    if (thread.life.load() != expected || !thread.life.compare_exchange_strong(expected, Life::kLive)) continue;
+    if (thread.life.load() != expected || !thread.life.compare_exchange_strong(expected, Life::kLive))
+      continue;
     thread.activity = Activity::kBlocked;
     ThreadIndex used = slots_used;
     while (used <= index && !slots_used.compare_exchange_weak(used, index + 1)) {

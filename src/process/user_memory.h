@@ -28,7 +28,8 @@ long write_optional(long address, const T& value) {
 // Copies a string with its terminator. Returns its length, -EFAULT, or -E2BIG if it does not fit.
 inline long read_user_string(char* to, size_t room, long address) {
   for (size_t done = 0; done < room;) {
-    const size_t piece = std::min(room - done, std::min<size_t>(256, kPageSize - (address + done) % kPageSize));
+    const size_t piece =
+        std::min(room - done, std::min<size_t>(256, kPageSize - (address + done) % kPageSize));
     if (!nv_copy(to + done, at(address + done), piece)) return -EFAULT;
     for (const size_t end = done + piece; done < end; ++done) {
       if (to[done] == '\0') return static_cast<long>(done);

@@ -41,7 +41,8 @@ const Change& encode_write(std::byte* output, PageIndex index, const Page& page,
       for_each_word(masks[line], [&](size_t word, uint64_t) { *cursor++ = words[word]; });
     }
   });
-  *change = {index, static_cast<uint16_t>(address_of(cursor) - address_of(change)), ChangeKind::kWrite, lines};
+  *change = {index, static_cast<uint16_t>(address_of(cursor) - address_of(change)), ChangeKind::kWrite,
+             lines};
   return *change;
 }
 
@@ -54,7 +55,8 @@ void apply_write(const Change& write, Page& page) {
       std::memcpy(words, input, kLineSize);
       input += kWordsPerLine;
     } else {
-      for_each_word(byte_mask, [&](size_t word, uint64_t mask) { words[word] ^= (words[word] ^ *input++) & mask; });
+      for_each_word(byte_mask,
+                    [&](size_t word, uint64_t mask) { words[word] ^= (words[word] ^ *input++) & mask; });
     }
   });
 }
@@ -92,7 +94,8 @@ bool well_formed(std::span<const std::byte> changes) {
       return false;
     }
     if (change.kind == ChangeKind::kDiscard) {
-      if (change.lines > kPageCount - change.page || (change.page | change.lines) % kDiscardPages != 0) return false;
+      if (change.lines > kPageCount - change.page || (change.page | change.lines) % kDiscardPages != 0)
+        return false;
     } else if (change.kind != ChangeKind::kWrite || !well_formed_write(change)) {
       return false;
     }

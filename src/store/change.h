@@ -44,7 +44,8 @@ inline void for_each_word(const Change& write, Visit visit) {
   const auto* input = reinterpret_cast<const uint64_t*>(&write + 1);
   for_each_bit(write.lines, [&](size_t line) {
     const uint64_t byte_mask = *input++;
-    for_each_word(byte_mask, [&](size_t word, uint64_t mask) { visit(line * kWordsPerLine + word, *input++, mask); });
+    for_each_word(byte_mask,
+                  [&](size_t word, uint64_t mask) { visit(line * kWordsPerLine + word, *input++, mask); });
   });
 }
 

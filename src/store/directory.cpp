@@ -40,7 +40,8 @@ bool plausible(const Superblock& superblock) {
 long make_directories(std::string_view path) {
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
   const size_t slash = path.rfind('/');
-  const std::string_view parent = slash == std::string_view::npos ? "." : std::string_view(path.data(), slash + 1);
+  const std::string_view parent =
+      slash == std::string_view::npos ? "." : std::string_view(path.data(), slash + 1);
   long result = os::sys(SYS_mkdir, os::Text::of(path).c_str(), 0700);
   if (result == -ENOENT && slash != std::string_view::npos && slash != 0) {
     result = make_directories(parent);
@@ -59,7 +60,8 @@ bool Directory::open(const char* path, Access access, Duration wait, bool fresh,
   long result = directory_.open(path, O_RDONLY | O_DIRECTORY);
   if (result == -ENOENT && access == Access::kCreate) {
     result = make_directories(path);
-    if (os::failed(result)) return error.set(result, "cannot create the store ", path, ": ", os::Errno{result});
+    if (os::failed(result))
+      return error.set(result, "cannot create the store ", path, ": ", os::Errno{result});
     result = directory_.open(path, O_RDONLY | O_DIRECTORY);
   }
   if (result == -ENOTDIR) return error.set(result, path, " is not a store: ", os::Errno{result});
@@ -91,7 +93,8 @@ bool Directory::lock(Duration wait, Error& error) const {
   for (;;) {
     const long result = directory_.call(SYS_flock, LOCK_EX | LOCK_NB);
     if (result == 0) return true;
-    if (result != -EWOULDBLOCK) return error.set(result, "cannot lock the store ", path_, ": ", os::Errno{result});
+    if (result != -EWOULDBLOCK)
+      return error.set(result, "cannot lock the store ", path_, ": ", os::Errno{result});
     if (os::now() >= deadline) return error.set(EBUSY, "the store ", path_, " is in use by another program");
     os::sleep_for(1ms);
   }
@@ -178,7 +181,8 @@ bool Directory::open_file(const char* name, bool required, os::File& file, Error
 bool Directory::sync(Error& error) const { return check(directory_.call(SYS_fsync), "sync", ".", error); }
 
 bool Directory::check(long result, const char* action, const char* name, Error& error) const {
-  return !os::failed(result) || error.set(result, "cannot ", action, " ", path_, "/", name, ": ", os::Errno{result});
+  return !os::failed(result) ||
+         error.set(result, "cannot ", action, " ", path_, "/", name, ": ", os::Errno{result});
 }
 
 void Directory::remove() const {

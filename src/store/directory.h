@@ -34,7 +34,8 @@ class Directory {
   // Durable on return. Either copy alone is then enough.
   bool write_superblock(const Superblock& superblock, Error& error);
 
-  // A missing file is damage if it is `required`. Otherwise a writer creates it, and a reader leaves it closed.
+  // A missing file is damage if it is `required`. Otherwise a writer creates it, and a reader leaves it
+  // closed.
   bool open_file(const char* name, bool required, os::File& file, Error& error) const;
   bool sync(Error& error) const;
 

@@ -69,9 +69,10 @@ struct Lsn {
 using RegionId = uint64_t;
 
 enum class RecordKind : uint16_t {
-  kChanges = 1,     // Counts once every region that it lists has ended, and counts.
-  kRegionEnd = 2,   // The same, except that it ends the first region that it lists.
-  // Starts a block or a segment after unused bytes. In place of a region, it has the position where those began.
+  kChanges = 1,    // Counts once every region that it lists has ended, and counts.
+  kRegionEnd = 2,  // The same, except that it ends the first region that it lists.
+  // Starts a block or a segment after unused bytes. In place of a region, it has the position where those
+  // began.
   kResume = 3,
 };
 
@@ -85,7 +86,9 @@ struct Record {
   RecordKind kind;
 
   size_t size() const { return sizeof(Record) + region_count * sizeof(RegionId) + changes_size; }
-  std::span<const RegionId> regions() const { return {reinterpret_cast<const RegionId*>(this + 1), region_count}; }
+  std::span<const RegionId> regions() const {
+    return {reinterpret_cast<const RegionId*>(this + 1), region_count};
+  }
   std::span<const std::byte> changes() const {
     return {reinterpret_cast<const std::byte*>(regions().data() + region_count), changes_size};
   }

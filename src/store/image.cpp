@@ -45,8 +45,9 @@ void Image::close() {
 
 bool Image::trim(Error& error) const {
   const auto cut = [&](const char* name, const os::File& file, size_t size) {
-    return file.size() <= static_cast<long>(size) || (directory_->check(file.resize(size), "shorten", name, error) &&
-                                                      directory_->check(file.sync(), "sync", name, error));
+    return file.size() <= static_cast<long>(size) ||
+           (directory_->check(file.resize(size), "shorten", name, error) &&
+            directory_->check(file.sync(), "sync", name, error));
   };
   for (size_t area = 0; area < kAreaCount; ++area) {
     const size_t size = directory_->superblock().area_sizes[area];
@@ -60,14 +61,15 @@ bool Image::trim(Error& error) const {
 
 bool Image::read(PageIndex first, std::span<Page> pages, Error& error) const {
   const auto [area, page] = place_of(first);
-  return directory_->check(read_or_zero(pages_[area].file, std::as_writable_bytes(pages), page * kPageSize), "read",
-                           kAreas[area].file, error);
+  return directory_->check(read_or_zero(pages_[area].file, std::as_writable_bytes(pages), page * kPageSize),
+                           "read", kAreas[area].file, error);
 }
 
 bool Image::read_sums(PageIndex first, std::span<uint64_t> sums, Error& error) const {
   const auto [area, page] = place_of(first);
-  return directory_->check(read_or_zero(sums_[area].file, std::as_writable_bytes(sums), page * sizeof(uint64_t)),
-                           "read", kAreas[area].sums_file, error);
+  return directory_->check(
+      read_or_zero(sums_[area].file, std::as_writable_bytes(sums), page * sizeof(uint64_t)), "read",
+      kAreas[area].sums_file, error);
 }
 
 bool Image::read_verified(PageIndex first, std::span<Page> pages, Error& error) const {
@@ -81,30 +83,33 @@ bool Image::read_verified(PageIndex first, std::span<Page> pages, Error& error) 
 }
 
 bool Image::report_damage(PageIndex page, Error& error) const {
-  return directory_->damaged(kAreas[place_of(page).area].file, error, "the page at ", os::Hex{address_of_page(page)},
-                             " does not match its checksum");
+  return directory_->damaged(kAreas[place_of(page).area].file, error, "the page at ",
+                             os::Hex{address_of_page(page)}, " does not match its checksum");
 }
 
 bool Image::write(PageIndex first, std::span<const Page> pages, Error& error) {
   const auto [area, page] = place_of(first);
   pages_[area].dirty = true;
-  return directory_->check(pages_[area].file.write_at(pages.data(), pages.size_bytes(), page * kPageSize), "write",
-                           kAreas[area].file, error);
+  return directory_->check(pages_[area].file.write_at(pages.data(), pages.size_bytes(), page * kPageSize),
+                           "write", kAreas[area].file, error);
 }
 
 bool Image::write_sums(PageIndex first, std::span<const uint64_t> sums, Error& error) {
   const auto [area, page] = place_of(first);
   sums_[area].dirty = true;
-  return directory_->check(sums_[area].file.write_at(sums.data(), sums.size_bytes(), page * sizeof(uint64_t)), "write",
-                           kAreas[area].sums_file, error);
+  return directory_->check(sums_[area].file.write_at(sums.data(), sums.size_bytes(), page * sizeof(uint64_t)),
+                           "write", kAreas[area].sums_file, error);
 }
 
 bool Image::discard(PageIndex first, size_t count, Error& error) {
   const auto [area, page] = place_of(first);
   pages_[area].dirty = sums_[area].dirty = true;
-  const auto scaled = [page = page, count](size_t unit) { return ByteRange::sized(page * unit, count * unit); };
+  const auto scaled = [page = page, count](size_t unit) {
+    return ByteRange::sized(page * unit, count * unit);
+  };
   return directory_->check(pages_[area].file.zero(scaled(kPageSize)), "write", kAreas[area].file, error) &&
-         directory_->check(sums_[area].file.zero(scaled(sizeof(uint64_t))), "write", kAreas[area].sums_file, error);
+         directory_->check(sums_[area].file.zero(scaled(sizeof(uint64_t))), "write", kAreas[area].sums_file,
+                           error);
 }
 
 bool Image::sync_part(const char* name, Part& part, Error& error) {

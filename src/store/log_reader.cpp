@@ -43,11 +43,13 @@ const Record* LogReader::valid_record(size_t offset) const {
   if (!fits(header, room) || header.position.offset() != offset % kSegmentSize) return nullptr;
   const std::span regions(reinterpret_cast<const RegionId*>(record + 1), header.region_count);
   const auto changes = file_.subspan(offset + sizeof header + regions.size_bytes(), header.changes_size);
-  const uint64_t expected = record_checksum(header, regions, checksum(changes), directory_.superblock().generation);
+  const uint64_t expected =
+      record_checksum(header, regions, checksum(changes), directory_.superblock().generation);
   return header.checksum == expected && well_formed(changes) ? record : nullptr;
 }
 
-// Stale and unwritten slots are harmless here: every record is checked against the position that it is read for.
+// Stale and unwritten slots are harmless here: every record is checked against the position that it is read
+// for.
 void LogReader::find_segments() {
   const uint64_t oldest = directory_.superblock().head.segment();
   // Most slots were only reserved. Reading ahead would fill the page cache with their zeros.
@@ -78,7 +80,8 @@ const Record* LogReader::record_following(Lsn end) const {
   if (const Record* record = record_at(end)) return record;
   for (const size_t unit : {kLogBlockSize, kSegmentSize}) {
     const Record* record = record_at({align_up(end.bytes, unit)});
-    if (record != nullptr && record->kind == RecordKind::kResume && record->regions()[0] == end.bytes) return record;
+    if (record != nullptr && record->kind == RecordKind::kResume && record->regions()[0] == end.bytes)
+      return record;
   }
   return nullptr;
 }
@@ -134,13 +137,15 @@ bool LogReader::read_held(Records& records, Error& error) {
 bool LogReader::read_until(Lsn end, Records& records, Error& error) {
   if (!read_held(records, error)) return false;
   const Lsn reached = walk(end, records);
-  return reached >= end || directory_.damaged(kLogFile, error, "the record at ", reached.bytes, " is unreadable");
+  return reached >= end ||
+         directory_.damaged(kLogFile, error, "the record at ", reached.bytes, " is unreadable");
 }
 
 bool LogReader::read_all(Lsn& end, Records& records, Error& error) {
   if (!read_held(records, error)) return false;
   end = walk({UINT64_MAX}, records);
-  return !was_durable(end) || directory_.damaged(kLogFile, error, "the record at ", end.bytes, " is unreadable");
+  return !was_durable(end) ||
+         directory_.damaged(kLogFile, error, "the record at ", end.bytes, " is unreadable");
 }
 
 }  // namespace nv::store

@@ -14,7 +14,8 @@ constexpr size_t kLargestMappedWrite = 8 * kKiB;
 
 }  // namespace
 
-void LogWriter::start(const os::File& file, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem) {
+void LogWriter::start(const os::File& file, uint64_t generation, ByteRange mapping,
+                      std::optional<Pmem> pmem) {
   file_ = &file;
   generation_ = generation;
   mapping_ = mapping;
@@ -26,7 +27,8 @@ long LogWriter::map() const {
   long result = -EOPNOTSUPP;
   // MAP_SYNC makes the file's own metadata durable before a store to it can succeed.
   if (on_pmem() && is_dax(*file_)) {
-    result = file_->map(mapping_.begin, mapping_.size(), kProtection, MAP_SHARED_VALIDATE | MAP_SYNC | MAP_FIXED, 0);
+    result = file_->map(mapping_.begin, mapping_.size(), kProtection,
+                        MAP_SHARED_VALIDATE | MAP_SYNC | MAP_FIXED, 0);
   } else {
     result = file_->map(mapping_.begin, mapping_.size(), kProtection, MAP_SHARED | MAP_FIXED, 0);
   }
@@ -42,8 +44,8 @@ void LogWriter::lock() {
   os::sleep_for_ever();
 }
 
-// Never sleeps on the lock, so that its holder need make no system call to wake anybody. Once the log is stopped, a
-// holder may be killed.
+// Never sleeps on the lock, so that its holder need make no system call to wake anybody. Once the log is
+// stopped, a holder may be killed.
 bool LogWriter::lock_politely() {
   for (int attempt = 1; !stopped_; ++attempt) {
     if (lock_.try_lock()) return true;
@@ -86,7 +88,8 @@ bool LogWriter::enter_segment(uint64_t segment) {
   while (slot < slot_count_ && tenants_[slot] > oldest) ++slot;
   if (slot >= slot_count_) {
     const ByteRange bytes = ByteRange::sized(slot * kSegmentSize, kSegmentSize);
-    if (const long result = bytes.end > mapping_.size() ? -ENOSPC : file_->allocate(bytes); os::failed(result)) {
+    if (const long result = bytes.end > mapping_.size() ? -ENOSPC : file_->allocate(bytes);
+        os::failed(result)) {
       fail(result);
       return false;
     }
@@ -110,10 +113,15 @@ void LogWriter::write_bytes(std::span<const std::byte> bytes, size_t offset, boo
   }
 }
 
-size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload) {
+size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions,
+                               Payload payload) {
   if (error() != 0 || (position.offset() == 0 && !enter_segment(position.segment()))) return 0;
-  Record header{0, position, durable(), static_cast<uint32_t>(payload.changes.size()),
-                static_cast<uint16_t>(regions.size()), kind};
+  Record header{0,
+                position,
+                durable(),
+                static_cast<uint32_t>(payload.changes.size()),
+                static_cast<uint16_t>(regions.size()),
+                kind};
   header.checksum = record_checksum(header, regions, payload.checksum, generation_);
   const size_t offset = slot_ * kSegmentSize + header.position.offset();
   const bool mapped = payload.writer_has_mapping && header.size() <= kLargestMappedWrite;
@@ -135,7 +143,8 @@ size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Pay
   if (start.offset() + (start != end ? sizeof(Record) + sizeof end : 0) + size > kSegmentSize) {
     start.bytes = align_up(start.bytes, kSegmentSize);
   }
-  if (start != end) write_record(start, RecordKind::kResume, {&end.bytes, 1}, {{}, checksum({}), payload.writer_has_mapping});
+  if (start != end)
+    write_record(start, RecordKind::kResume, {&end.bytes, 1}, {{}, checksum({}), payload.writer_has_mapping});
   return write_record(tail(), kind, regions, payload);
 }
 

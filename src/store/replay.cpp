@@ -12,7 +12,8 @@ template <class Visit>
 bool for_each_run(std::span<const uint64_t> numbers, size_t pages_each, Visit visit) {
   const auto area = [&](size_t i) { return area_of(address_of_page(numbers[i] * pages_each)); };
   for (size_t begin = 0, end = 0; begin < numbers.size(); begin = end) {
-    for (++end; end < numbers.size() && numbers[end] == numbers[end - 1] + 1 && area(end) == area(begin);) ++end;
+    for (++end; end < numbers.size() && numbers[end] == numbers[end - 1] + 1 && area(end) == area(begin);)
+      ++end;
     if (!visit(begin, end - begin)) return false;
   }
   return true;
@@ -44,7 +45,8 @@ void Replay::add(const Record& record) {
   while (!scratch_.empty()) {
     const Change& change = *scratch_.pop_back();
     if (change.kind == ChangeKind::kDiscard) {
-      for (size_t i = 0; i < change.lines; i += kDiscardPages) discarded_[(change.page + i) / kDiscardPages] = true;
+      for (size_t i = 0; i < change.lines; i += kDiscardPages)
+        discarded_[(change.page + i) / kDiscardPages] = true;
     } else if (!discards(change.page)) {
       size_t& chain = chains_[change.page];
       links_.push_back({&change, chain});
@@ -59,10 +61,12 @@ void Replay::select(size_t count) {
   }
 }
 
-// Their ends are about to leave the log. A region that is still open takes each one's place, so that sizes hold.
+// Their ends are about to leave the log. A region that is still open takes each one's place, so that sizes
+// hold.
 void Replay::forget_ended_regions(const Record& copy) const {
   const auto has_ended = [&](RegionId region) { return ended_.find(region) != nullptr; };
-  const std::span<const RegionId> listed = copy.regions().subspan(copy.kind == RecordKind::kRegionEnd ? 1 : 0);
+  const std::span<const RegionId> listed =
+      copy.regions().subspan(copy.kind == RecordKind::kRegionEnd ? 1 : 0);
   const RegionId open = *std::ranges::find_if_not(listed, has_ended);
   std::ranges::replace_if(std::span(const_cast<RegionId*>(listed.data()), listed.size()), has_ended, open);
 }
@@ -70,7 +74,8 @@ void Replay::forget_ended_regions(const Record& copy) const {
 void Replay::select_and_hold(os::Array<std::byte>& held) {
   os::HashMap<ByteMasks> overwritten;
   for (size_t i = first_pending_; i < records_.size(); ++i) {
-    if (!counts_[i]) for_each_change(records_[i]->changes(), [&](const Change& change) { overwritten[change.page]; });
+    if (!counts_[i])
+      for_each_change(records_[i]->changes(), [&](const Change& change) { overwritten[change.page]; });
   }
   held.resize(pending_size_);
   std::byte* cursor = held.end();
@@ -120,8 +125,8 @@ bool Replay::apply_discards(Image& image, Error& error) const {
   });
 }
 
-// The new checksums are durable before any page changes. So a page is either untouched and matches its checksum,
-// or will match it once redone, however it was torn. Anything else is damage.
+// The new checksums are durable before any page changes. So a page is either untouched and matches its
+// checksum, or will match it once redone, however it was torn. Anything else is damage.
 bool Replay::apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, Image& image,
                          Error& error) const {
   os::ScopedArray<uint64_t> sums(indices.size());

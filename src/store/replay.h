@@ -10,7 +10,8 @@ namespace nv::store {
 
 class Replay {
  public:
-  // A record counts if the end of every region that it lists is among `records`, and counts. Others are pending.
+  // A record counts if the end of every region that it lists is among `records`, and counts. Others are
+  // pending.
   explicit Replay(const Records& records);
 
   size_t first_pending() const { return first_pending_; }  // The number of records if none is.
@@ -18,8 +19,8 @@ class Replay {
 
   // Call one of these once. The first selects the records that count among the first `count`.
   void select(size_t count);
-  // Selects all that count, and copies the pending ones to `held`, less the bytes that later records that count
-  // overwrite. Applying the copies afterwards then gives what applying all in order would have.
+  // Selects all that count, and copies the pending ones to `held`, less the bytes that later records that
+  // count overwrite. Applying the copies afterwards then gives what applying all in order would have.
   void select_and_hold(os::Array<std::byte>& held);
 
   // Whether the page's old contents are irrelevant.
@@ -41,7 +42,8 @@ class Replay {
   void add(const Record& record);
   void forget_ended_regions(const Record& copy) const;
   bool apply_discards(Image& image, Error& error) const;
-  bool apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, Image& image, Error& error) const;
+  bool apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, Image& image,
+                   Error& error) const;
 
   const Records& records_;
   os::HashMap<bool> ended_;

@@ -40,7 +40,8 @@ bool Snapshot::read(PageIndex index, Page& page, Error& error) const {
   const bool settled = !in_use_ && superblock.phase == Phase::kIdle;
   if (settled && address - kAreas[area].range.begin >= superblock.area_sizes[area]) {
     page.fill(0);
-  } else if (!(settled ? image_.read_verified(index, {&page, 1}, error) : image_.read(index, {&page, 1}, error))) {
+  } else if (!(settled ? image_.read_verified(index, {&page, 1}, error)
+                       : image_.read(index, {&page, 1}, error))) {
     return false;
   }
   replay_->redo(index, page);

@@ -8,7 +8,8 @@ namespace nv::store {
 bool Store::open_files(const char* path, const OpenOptions& options, Error& error) {
   if (!directory_.open(path, options.access, options.wait, options.fresh, error)) return false;
   const Superblock& superblock = directory_.superblock();
-  if (options.disposable && superblock.disposable != 0 && superblock.running == 0 && !directory_.discard(error)) {
+  if (options.disposable && superblock.disposable != 0 && superblock.running == 0 &&
+      !directory_.discard(error)) {
     return false;
   }
   crashed_ = superblock.running != 0;
@@ -48,7 +49,8 @@ bool Store::hold(std::span<const std::byte> records, Superblock& next, Error& er
   next.held_checksum = checksum(records);
   const char* name = kHeldFiles[next.held_file];
   os::File file;
-  return directory_.open_file(name, false, file, error) && directory_.check(file.resize(0), "write", name, error) &&
+  return directory_.open_file(name, false, file, error) &&
+         directory_.check(file.resize(0), "write", name, error) &&
          directory_.check(file.write_at(records.data(), records.size(), 0), "write", name, error) &&
          directory_.check(file.sync(), "sync", name, error) && directory_.sync(error);
 }

@@ -5,8 +5,9 @@
 //   - Every step can be interrupted at any point and run again.
 //   - One writer at a time holds the directory's lock.
 //
-// Apart from load_pmem(), nothing here calls the C library for anything but copying, so it may run in the gate,
-// in a fault handler and on the runtime's own threads. Callers take turns, except on log() and image() reads.
+// Apart from load_pmem(), nothing here calls the C library for anything but copying, so it may run in the
+// gate, in a fault handler and on the runtime's own threads. Callers take turns, except on log() and image()
+// reads.
 #pragma once
 
 #include "store/image.h"

@@ -50,7 +50,8 @@ void count_block(BlockState state, uint64_t size, Census& census) {
 void count_blocks(size_t span_count, Reader& books, Reader& heap, Census& census) {
   for (size_t span = 0; span < span_count; ++span) {
     const auto record = books.read<heap::SpanRecord>(heap::address_of_record(span));
-    if (record.kind == heap::SpanKind::kLarge) count_block(record.state, record.length * heap::kSpanSize, census);
+    if (record.kind == heap::SpanKind::kLarge)
+      count_block(record.state, record.length * heap::kSpanSize, census);
     if (record.kind != heap::SpanKind::kSlab || record.size_class >= heap::kClassCount) continue;
     const heap::SizeClass& shape = heap::kClasses[record.size_class];
     std::vector<BlockState> states(shape.count);

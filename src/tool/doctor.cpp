@@ -32,7 +32,8 @@ struct Finding {
 
 // With the whole address space exempt, turning it on changes nothing.
 bool has_dispatch() {
-  if (os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, LONG_MAX, nullptr) != 0) return false;
+  if (os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, LONG_MAX, nullptr) != 0)
+    return false;
   return os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) == 0;
 }
 
@@ -64,16 +65,22 @@ bool has_address_space() {
 }
 
 std::vector<Finding> examine() {
-  const auto make_writable_code = [](void* page) { return mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC); };
+  const auto make_writable_code = [](void* page) {
+    return mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC);
+  };
   const auto populate = [](void* page) { return madvise(page, kPageSize, MADV_POPULATE_WRITE); };
   return {
-      {"library", "the library", access(library_path().c_str(), R_OK) == 0, true, "it is not in ../lib from this command"},
-      {"syscall_user_dispatch", "Syscall User Dispatch", has_dispatch(), true, "it takes Linux 5.11 or later"},
+      {"library", "the library", access(library_path().c_str(), R_OK) == 0, true,
+       "it is not in ../lib from this command"},
+      {"syscall_user_dispatch", "Syscall User Dispatch", has_dispatch(), true,
+       "it takes Linux 5.11 or later"},
       {"memfd", "a sparse memfd", has_sparse_memfd(), true, "see ulimit -f"},
       {"proc", "/proc", std::ifstream("/proc/self/smaps").good(), true, "mount it"},
       {"address_space", "address space", has_address_space(), true, "ulimit -v must allow 4 GiB"},
-      {"site_patching", "site patching", works_on_a_page(nullptr, make_writable_code), false, "every system call traps"},
-      {"bulk_faults", "runs of pages per call", works_on_a_page(nullptr, populate), false, "each page takes its own fault"},
+      {"site_patching", "site patching", works_on_a_page(nullptr, make_writable_code), false,
+       "every system call traps"},
+      {"bulk_faults", "runs of pages per call", works_on_a_page(nullptr, populate), false,
+       "each page takes its own fault"},
       {"libpmem", "libpmem", store::load_pmem().has_value(), false, "a store on DAX is synced as a file"},
       {"dax", "DAX in this directory", is_on_dax("."), false, "a store here is synced in groups"},
       {"libunwind", "libunwind", dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL) != nullptr, false,
@@ -89,14 +96,17 @@ int doctor(Arguments arguments) {
   if (options.help) return print_help();
   utsname system{};
   uname(&system);
-  const std::pair<std::string, std::string_view> facts[] = {
-      {"kernel", system.release}, {"glibc", gnu_get_libc_version()}, {"simd", os::name_of(os::widest_simd())}};
+  const std::pair<std::string, std::string_view> facts[] = {{"kernel", system.release},
+                                                            {"glibc", gnu_get_libc_version()},
+                                                            {"simd", os::name_of(os::widest_simd())}};
   const std::vector<Finding> findings = examine();
-  const bool usable = std::ranges::all_of(findings, [](const Finding& each) { return each.present || !each.required; });
+  const bool usable =
+      std::ranges::all_of(findings, [](const Finding& each) { return each.present || !each.required; });
 
   if (options.json) {
     std::cout << '{' << std::boolalpha;
-    for (const auto& [key, value] : facts) std::cout << json_string(key) << ": " << json_string(value) << ", ";
+    for (const auto& [key, value] : facts)
+      std::cout << json_string(key) << ": " << json_string(value) << ", ";
     for (const Finding& each : findings) std::cout << json_string(each.key) << ": " << each.present << ", ";
     std::cout << "\"usable\": " << usable << "}\n";
   } else {
@@ -106,7 +116,8 @@ int doctor(Arguments arguments) {
       std::cout << std::setw(26) << each.label
                 << (each.present ? "yes" : (each.required ? "MISSING: " : "no: ") + each.without) << '\n';
     }
-    std::cout << (usable ? "\nNVthreads works on this machine.\n" : "\nNVthreads cannot work on this machine.\n");
+    std::cout << (usable ? "\nNVthreads works on this machine.\n"
+                         : "\nNVthreads cannot work on this machine.\n");
   }
   return usable ? kFine : kFailed;
 }

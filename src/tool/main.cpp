@@ -20,16 +20,18 @@ int print_help() {
                "\n"
                "Flags of run, each of which sets the variable beside it:\n";
   for (const config::Option& option : config::options()) {
-    std::cout << "  --" << option.name << (option.is_switch() ? "[=0|1]" : " VALUE") << ", " << option.variable().view()
-              << "\n      " << option.help << ".\n      Values: " << option.values
+    std::cout << "  --" << option.name << (option.is_switch() ? "[=0|1]" : " VALUE") << ", "
+              << option.variable().view() << "\n      " << option.help << ".\n      Values: " << option.values
               << ". Default: " << option.default_value << ".\n";
   }
   return kFine;
 }
 
-bool parse_report_options(std::string_view command, Arguments arguments, bool takes_store, ReportOptions& options) {
+bool parse_report_options(std::string_view command, Arguments arguments, bool takes_store,
+                          ReportOptions& options) {
   const auto refuse = [&](const std::string& reason) {
-    complain(kWrongUsage, reason + "; usage: nvthreads " + std::string(command) + " [--json]" + (takes_store ? " STORE" : ""));
+    complain(kWrongUsage, reason + "; usage: nvthreads " + std::string(command) + " [--json]" +
+                              (takes_store ? " STORE" : ""));
     return false;
   };
   bool flags_ended = false;
@@ -53,7 +55,8 @@ bool parse_report_options(std::string_view command, Arguments arguments, bool ta
 std::string library_path() {
   constexpr const char* kName = "libnvthreads.so";
   std::error_code error;
-  const auto beside = std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "lib" / kName;
+  const auto beside =
+      std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "lib" / kName;
   return std::filesystem::exists(beside, error) ? beside.string() : kName;
 }
 
@@ -75,8 +78,9 @@ int main(int argc, char** argv) {
   } else if (command == "help" || command == "--help" || command == "-h") {
     status = tool::print_help();
   } else {
-    return tool::complain(tool::kWrongUsage, (command.empty() ? "no command was given" : "unknown command " + command) +
-                                                 "; the commands are run, inspect, recover, doctor and help");
+    return tool::complain(tool::kWrongUsage,
+                          (command.empty() ? "no command was given" : "unknown command " + command) +
+                              "; the commands are run, inspect, recover, doctor and help");
   }
   return std::cout.flush() ? status : tool::complain(tool::kFailed, "cannot write the report");
 }

@@ -47,8 +47,9 @@ std::string human_size(uint64_t bytes) {
   if (bytes < 1024) return std::to_string(bytes) + (bytes == 1 ? " byte" : " bytes");
   const int power = (static_cast<int>(std::bit_width(bytes)) - 1) / 10;
   std::ostringstream out;
-  out << std::fixed << std::setprecision(1) << static_cast<double>(bytes) / static_cast<double>(uint64_t{1} << 10 * power)
-      << ' ' << " KMGTPE"[power] << "iB";
+  out << std::fixed << std::setprecision(1)
+      << static_cast<double>(bytes) / static_cast<double>(uint64_t{1} << 10 * power) << ' '
+      << " KMGTPE"[power] << "iB";
   return out.str();
 }
 

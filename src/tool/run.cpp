@@ -1,4 +1,5 @@
-// nvthreads run: sets the environment and becomes the program, so its status and signals are the program's own.
+// nvthreads run: sets the environment and becomes the program, so its status and signals are the program's
+// own.
 #include <unistd.h>
 
 #include <cstring>
@@ -23,19 +24,22 @@ int apply_flag(Arguments& arguments) {
   const config::Option* option = flag.starts_with("--") ? config::find_option(flag.substr(2)) : nullptr;
   if (option == nullptr) {
     std::string known;
-    for (const config::Option& each : config::options()) known += (known.empty() ? "--" : ", --") + std::string(each.name);
+    for (const config::Option& each : config::options())
+      known += (known.empty() ? "--" : ", --") + std::string(each.name);
     return complain(kWrongUsage, "unknown flag " + flag + "; the flags are " + known);
   }
   const std::string_view following = arguments.empty() ? "--" : arguments[0];
   if (!has_value && option->is_switch() && following != "0" && following != "1") {
     value = "1";
   } else if (!has_value) {
-    if (following == "--") return complain(kWrongUsage, flag + " needs a value: " + std::string(option->values));
+    if (following == "--")
+      return complain(kWrongUsage, flag + " needs a value: " + std::string(option->values));
     value = following;
     arguments = arguments.subspan(1);
   }
   config::Settings checked;
-  if (os::Text reason; !config::apply(*option, flag, value, checked, reason)) return complain(kWrongUsage, reason.view());
+  if (os::Text reason; !config::apply(*option, flag, value, checked, reason))
+    return complain(kWrongUsage, reason.view());
   setenv(option->variable().c_str(), std::string(value).c_str(), 1);
   return kFine;
 }
@@ -47,7 +51,8 @@ int preload_library() {
     const char* rest = std::getenv(variable);
     setenv(variable, (rest == nullptr || rest[0] == '\0' ? item : item + ":" + rest).c_str(), 1);
   };
-  if (library.find(':') != std::string::npos) return complain(kFailed, "cannot preload " + library + ": it has a colon");
+  if (library.find(':') != std::string::npos)
+    return complain(kFailed, "cannot preload " + library + ": it has a colon");
   if (library.find(' ') != std::string::npos) {
     prepend("LD_LIBRARY_PATH", library.substr(0, library.rfind('/')));
     library.erase(0, library.rfind('/') + 1);
@@ -68,16 +73,19 @@ int run(Arguments arguments) {
     }
     if (const int status = apply_flag(arguments); status != kFine) return status;
   }
-  if (arguments.empty()) return complain(kWrongUsage, "no program was given; usage: nvthreads run [FLAG...] -- PROGRAM");
+  if (arguments.empty())
+    return complain(kWrongUsage, "no program was given; usage: nvthreads run [FLAG...] -- PROGRAM");
 
   const std::string name = arguments[0];
   const std::optional<std::string> path = find_executable(name);
   if (!path) return complain(kNotFound, "cannot run " + name + ": it is not on PATH");
-  if (const auto obstacle = obstacle_in(*path)) return complain(kFailed, "cannot run " + name + ": " + *obstacle);
+  if (const auto obstacle = obstacle_in(*path))
+    return complain(kFailed, "cannot run " + name + ": " + *obstacle);
   if (const int status = preload_library(); status != kFine) return status;
   execvp(path->c_str(), arguments.data());
   const int error = errno;
-  return complain(error == ENOENT ? kNotFound : kCannotRun, "cannot run " + name + ": " + std::strerror(error));
+  return complain(error == ENOENT ? kNotFound : kCannotRun,
+                  "cannot run " + name + ": " + std::strerror(error));
 }
 
 }  // namespace nv::tool

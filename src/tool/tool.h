@@ -27,7 +27,8 @@ struct ReportOptions {
   std::string store;
 };
 // Returns false after complaining.
-bool parse_report_options(std::string_view command, Arguments arguments, bool takes_store, ReportOptions& options);
+bool parse_report_options(std::string_view command, Arguments arguments, bool takes_store,
+                          ReportOptions& options);
 
 // Beside this command, or else by its bare name, for the loader to find.
 std::string library_path();

@@ -21,7 +21,8 @@ static void* send_all(void* how) {
   sender = gettid();
   if ((long)how == 0) CHECK_EQ(write(ends[1], data, kSize), kSize);
   if ((long)how == 1) CHECK_EQ(writev(ends[1], parts, 3), kSize);
-  if ((long)how == 2) CHECK_EQ(sendmsg(ends[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, 0), kSize);
+  if ((long)how == 2)
+    CHECK_EQ(sendmsg(ends[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, 0), kSize);
   return NULL;
 }
 

@@ -1,4 +1,5 @@
-// A pending signal, a timer aimed at main and a signalfd in an epoll set all date from before the first thread.
+// A pending signal, a timer aimed at main and a signalfd in an epoll set all date from before the first
+// thread.
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
@@ -38,7 +39,8 @@ static void check_signalfd(void) {
 }
 
 static void check_timer(void) {
-  struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1, ._sigev_un._tid = gettid()};
+  struct sigevent event = {
+      .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1, ._sigev_un._tid = gettid()};
   timer_t timer;
   CHECK_OK(timer_create(CLOCK_MONOTONIC, &event, &timer));
   start_thread(sleep_forever, NULL);

@@ -11,7 +11,8 @@ enum { kSize = 4 << 20 };
 
 int main(void) {
   start_thread(sleep_forever, NULL);
-  volatile char* file = map_or_fail(NULL, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE, create_file(kSize, 'a'));
+  volatile char* file =
+      map_or_fail(NULL, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE, create_file(kSize, 'a'));
   pid_t child = vfork();
   if (child == 0) {
     file[0] = 'b';  // NOLINT(clang-analyzer-unix.Vfork): programs do this

@@ -92,7 +92,7 @@ static void ignored_lock_is_freed(void) {
 
 int main(int argc, char** argv) {
   static const struct test_case cases[] = {CASE(main_exits_first), CASE(name_from_a_busy_thread),
-                                           CASE(unlocked_while_the_locker_sleeps), CASE(initialised_while_held),
-                                           CASE(ignored_lock_is_freed)};
+                                           CASE(unlocked_while_the_locker_sleeps),
+                                           CASE(initialised_while_held), CASE(ignored_lock_is_freed)};
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

@@ -30,7 +30,8 @@ class Diff : public testing::TestWithParam<os::Simd> {
     store::apply_write(write, other);
     for (size_t offset = 0; offset < kPageSize; ++offset) {
       const uint8_t ours = byte_of(page_, offset);
-      ASSERT_EQ(byte_of(other, offset), ours != byte_of(twin_, offset) ? ours : static_cast<uint8_t>(~ours)) << offset;
+      ASSERT_EQ(byte_of(other, offset), ours != byte_of(twin_, offset) ? ours : static_cast<uint8_t>(~ours))
+          << offset;
     }
   }
 

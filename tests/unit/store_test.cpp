@@ -40,7 +40,8 @@ class StoreTest : public testing::Test {
   void write(PageIndex page, uint64_t value, std::vector<RegionId> regions = {},
              RecordKind kind = RecordKind::kChanges) {
     alignas(Change) std::byte buffer[kMaxChangeSize];
-    append(kind, std::move(regions), {buffer, encode_write(buffer, kFirstPage + page, {value}, 1, {0xff}).size});
+    append(kind, std::move(regions),
+           {buffer, encode_write(buffer, kFirstPage + page, {value}, 1, {0xff}).size});
   }
 
   void end(std::vector<RegionId> regions) { append(RecordKind::kRegionEnd, std::move(regions), {}); }
@@ -96,7 +97,8 @@ TEST_F(StoreTest, RecoversOnlyWhatEndedRegionsWrote) {
   end({3, 1});
   ASSERT_TRUE(open()) << message();
   EXPECT_TRUE(store_->crashed());
-  EXPECT_THAT((std::array{in_image(0), in_image(1), in_image(2), in_image(3)}), testing::ElementsAre(0, 11, 12, 0));
+  EXPECT_THAT((std::array{in_image(0), in_image(1), in_image(2), in_image(3)}),
+              testing::ElementsAre(0, 11, 12, 0));
 }
 
 TEST_F(StoreTest, ATornTailIsNormal) {
@@ -236,7 +238,8 @@ TEST_F(StoreTest, ASnapshotShowsWhatRecoveryWouldAndChangesNothing) {
   EXPECT_EQ(in_image(0), 0U);
 }
 
-// However truncations fall among regions that overlap, the result is that of applying the records that count in order.
+// However truncations fall among regions that overlap, the result is that of applying the records that count
+// in order.
 TEST_F(StoreTest, RandomLogsRecoverAsAModelDoes) {
   constexpr PageIndex kPages = 6;
   std::mt19937_64 random(1);
@@ -254,9 +257,11 @@ TEST_F(StoreTest, RandomLogsRecoverAsAModelDoes) {
       if (random() % 20 == 0) fill_log(kPages, 16 * kKiB);
       if (random() % 15 == 0) truncate();
     }
-    for (const auto& [page, value, owner] : writes) expected[page] = open_regions.contains(owner) ? expected[page] : value;
+    for (const auto& [page, value, owner] : writes)
+      expected[page] = open_regions.contains(owner) ? expected[page] : value;
     ASSERT_TRUE(open()) << message();
-    for (PageIndex page = 0; page < kPages; ++page) ASSERT_EQ(in_image(page), expected[page]) << "run " << run;
+    for (PageIndex page = 0; page < kPages; ++page)
+      ASSERT_EQ(in_image(page), expected[page]) << "run " << run;
   }
 }
 

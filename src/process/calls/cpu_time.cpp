@@ -53,7 +53,8 @@ Duration add_up(clockid_t kind) {
 clockid_t other_threads_clock(clockid_t clock) {
   const bool is_thread_clock = clock < 0 && (clock & kKindMask) != kDescriptor && (clock & kPerThread) != 0;
   const pid_t pid = ~(clock >> kIdShift);
-  return is_thread_clock && pid != self.thread->pid && find_live_thread(pid) != nullptr ? clock & ~kPerThread : clock;
+  return is_thread_clock && pid != self.thread->pid && find_live_thread(pid) != nullptr ? clock & ~kPerThread
+                                                                                        : clock;
 }
 
 rusage usage_of(int who) {
@@ -66,7 +67,8 @@ rusage usage_of(int who) {
       const Duration ticks = add_up(kUserAndSystem);
       const Duration total = add_up(kPrecise);
       const auto user = static_cast<__int128>(total.count()) * add_up(kUser).count();
-      times.user = ticks == 0ns ? total : std::min(total, Duration(static_cast<int64_t>(user / ticks.count())));
+      times.user =
+          ticks == 0ns ? total : std::min(total, Duration(static_cast<int64_t>(user / ticks.count())));
       times.system = total - times.user;
     }
     usage.ru_utime = to_timeval(times.user);
@@ -107,7 +109,8 @@ long on_read_clock(Call& call) {
     call[0] = other_threads_clock(clock);
     return pass(call);
   }
-  const Duration total = on_supervisor([kind = clock < 0 ? clock & kKindMask : kPrecise] { return add_up(kind); });
+  const Duration total =
+      on_supervisor([kind = clock < 0 ? clock & kKindMask : kPrecise] { return add_up(kind); });
   return write_user(call[1], os::to_timespec(total)) ? 0 : -EFAULT;
 }
 

@@ -33,7 +33,8 @@ long on_close_range(Call& call) {
     const int kept = first > INT_MAX ? -1 : os::next_kept_descriptor(static_cast<int>(first));
     const bool reaches_ours = kept >= 0 && static_cast<unsigned>(kept) <= last;
     if (!reaches_ours) return os::sys(SYS_close_range, first, last, flags);
-    const long result = first < static_cast<unsigned>(kept) ? os::sys(SYS_close_range, first, kept - 1, flags) : 0;
+    const long result =
+        first < static_cast<unsigned>(kept) ? os::sys(SYS_close_range, first, kept - 1, flags) : 0;
     first = kept + 1;
     if (result != 0 || first > last) return result;
   }
@@ -41,14 +42,16 @@ long on_close_range(Call& call) {
 
 long on_dup_onto(Call& call) {
   if (is_ours(call.integer(0))) return -EBADF;
-  if (call.integer(0) == call.integer(1) || os::sys(SYS_fcntl, call[0], F_GETFD) < 0) return call_directly(call);
+  if (call.integer(0) == call.integer(1) || os::sys(SYS_fcntl, call[0], F_GETFD) < 0)
+    return call_directly(call);
   if (const long result = os::vacate_descriptor(call.integer(1)); result != 0) return result;
   forget_signalfds(call[1], call[1]);
   return on_dup(call);
 }
 
 long on_dup(Call& call) {
-  const bool duplicates = call.number != SYS_fcntl || call.integer(1) == F_DUPFD || call.integer(1) == F_DUPFD_CLOEXEC;
+  const bool duplicates =
+      call.number != SYS_fcntl || call.integer(1) == F_DUPFD || call.integer(1) == F_DUPFD_CLOEXEC;
   if (!duplicates) return pass(call);
   const long copy = call_directly(call);
   if (copy >= 0) note_duplicate(call.integer(0), static_cast<int>(copy));

@@ -64,7 +64,8 @@ long on_set_limit(Call& call) {
   }
   const long result = os::sys(SYS_prlimit64, 0, call[1], call[2] != 0 ? &wanted : nullptr, &old);
   if (result != 0) return result;
-  if (call[2] != 0) for_each_other_process([&](pid_t other) { os::sys(SYS_prlimit64, other, call[1], &wanted, 0); });
+  if (call[2] != 0)
+    for_each_other_process([&](pid_t other) { os::sys(SYS_prlimit64, other, call[1], &wanted, 0); });
   return write_optional(call[3], old);
 }
 
@@ -72,7 +73,8 @@ long on_set_limit(Call& call) {
 long on_set_group(Call& call) {
   return on_supervisor([call] {
     const long result = call_directly(call);
-    if (call.number != SYS_setpgid || result != 0 || (call.integer(0) != 0 && call.integer(0) != family.root)) {
+    if (call.number != SYS_setpgid || result != 0 ||
+        (call.integer(0) != 0 && call.integer(0) != family.root)) {
       return result;
     }
     for (const Thread& thread : all_threads().subspan(1)) {

@@ -29,9 +29,12 @@ void open_futex(long word) {
 long on_futex(Call& call) {
   call[1] &= ~FUTEX_PRIVATE_FLAG;
   const long operation = call[1] & FUTEX_CMD_MASK;
-  const auto among = [&](std::initializer_list<long> list) { return std::ranges::count(list, operation) != 0; };
+  const auto among = [&](std::initializer_list<long> list) {
+    return std::ranges::count(list, operation) != 0;
+  };
   timespec timeout{};
-  if (call[3] != 0 && among({FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_WAIT_REQUEUE_PI})) {
+  if (call[3] != 0 &&
+      among({FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_WAIT_REQUEUE_PI})) {
     if (!read_user(timeout, call[3])) return -EFAULT;
     call[3] = os::to_word(&timeout);
   }
@@ -50,7 +53,8 @@ long on_futex(Call& call) {
   }
 }
 
-// The kernel's private barriers reach only the threads of one process. Stopping passes every thread through it.
+// The kernel's private barriers reach only the threads of one process. Stopping passes every thread through
+// it.
 long on_membarrier(Call& call) {
   constexpr long kPrivate = MEMBARRIER_CMD_PRIVATE_EXPEDITED | MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE |
                             MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ;

@@ -35,7 +35,8 @@ void replace_descriptor(int descriptor, int replacement, bool keep_epoll) {
   for (const Watch& watch : watches) os::sys(SYS_epoll_ctl, watch.set, EPOLL_CTL_DEL, descriptor, nullptr);
   os::sys(SYS_dup3, replacement, descriptor, close_on_exec ? O_CLOEXEC : 0);
   os::sys(SYS_close, replacement);
-  for (const Watch& watch : watches) os::sys(SYS_epoll_ctl, watch.set, EPOLL_CTL_ADD, descriptor, &watch.event);
+  for (const Watch& watch : watches)
+    os::sys(SYS_epoll_ctl, watch.set, EPOLL_CTL_ADD, descriptor, &watch.event);
 }
 
 }  // namespace nv::process

@@ -1,4 +1,5 @@
-// Opening a system call's buffers: the kernel answers EFAULT where the program would take a fault that we mend.
+// Opening a system call's buffers: the kernel answers EFAULT where the program would take a fault that we
+// mend.
 #include <sys/socket.h>
 #include <sys/uio.h>
 

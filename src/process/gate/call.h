@@ -51,8 +51,8 @@ long pass(Call& call);
 long sleep_in(const Call& call);
 
 bool is_internal_site(Address site);
-// Whether the call is from the function mmap, munmap or mprotect, and the C library itself called that, as it does for
-// its allocator and for stacks. A wrong no costs only time.
+// Whether the call is from the function mmap, munmap or mprotect, and the C library itself called that, as it
+// does for its allocator and for stacks. A wrong no costs only time.
 bool is_called_by_c_library(const Call& call);
 
 }  // namespace nv::process

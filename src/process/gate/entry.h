@@ -47,10 +47,12 @@ extern const char nv_restorer[];
 
 static_assert(offsetof(Self, attention) == NV_SELF_ATTENTION && offsetof(Self, in_gate) == NV_SELF_IN_GATE &&
               offsetof(Self, bypass) == NV_SELF_BYPASS && offsetof(Self, gate_stack) == NV_SELF_GATE_STACK);
-static_assert(offsetof(GateFrame, number) == NV_FRAME_NUMBER && offsetof(GateFrame, arguments) == NV_FRAME_ARGUMENTS &&
-              offsetof(GateFrame, result) == NV_FRAME_RESULT && offsetof(GateFrame, stack) == NV_FRAME_STACK &&
-              offsetof(GateFrame, stub) == NV_FRAME_STUB);
+static_assert(offsetof(GateFrame, number) == NV_FRAME_NUMBER &&
+              offsetof(GateFrame, arguments) == NV_FRAME_ARGUMENTS &&
+              offsetof(GateFrame, result) == NV_FRAME_RESULT &&
+              offsetof(GateFrame, stack) == NV_FRAME_STACK && offsetof(GateFrame, stub) == NV_FRAME_STUB);
 static_assert(offsetof(Stub, resume) == NV_STUB_RESUME && offsetof(Stub, operand) == NV_STUB_OPERAND &&
-              offsetof(Stub, form) == NV_STUB_FORM && static_cast<int>(Form::kCompare32) == NV_FORM_COMPARE_32);
+              offsetof(Stub, form) == NV_STUB_FORM &&
+              static_cast<int>(Form::kCompare32) == NV_FORM_COMPARE_32);
 
 }  // namespace nv::process

@@ -25,17 +25,20 @@ bool covers(const ByteRange& range, Address begin, size_t size) {
 
 bool buffers_are_open(const Spec& spec, const long* arguments) {
   const bool deferring = has_deferred_writes.load(std::memory_order_relaxed);
-  if ((spec.traits & kIndirect) != 0 && (deferring || zone_in_use.load(std::memory_order_relaxed))) return false;
+  if ((spec.traits & kIndirect) != 0 && (deferring || zone_in_use.load(std::memory_order_relaxed)))
+    return false;
   if ((spec.traits & kDescribed) == 0) {
     return !deferring && std::none_of(arguments, arguments + 6, in_zone);
   }
   for (const Buffer& buffer : spec.buffers) {
     if (buffer.shape == Shape::kNone) break;
     const long pointer = arguments[buffer.pointer];
-    if (buffer.shape == Shape::kOutSizedAt && (in_zone(pointer) || in_zone(arguments[buffer.count]))) return false;
+    if (buffer.shape == Shape::kOutSizedAt && (in_zone(pointer) || in_zone(arguments[buffer.count])))
+      return false;
     if (buffer.shape != Shape::kIn && deferring) return false;
     if (!in_zone(pointer)) continue;
-    const size_t size = buffer.unit * (buffer.count == kNoArgument ? 1 : static_cast<size_t>(arguments[buffer.count]));
+    const size_t size =
+        buffer.unit * (buffer.count == kNoArgument ? 1 : static_cast<size_t>(arguments[buffer.count]));
     if (!covers(buffer.shape == Shape::kIn ? self.readable : self.writable, pointer, size)) return false;
   }
   return true;
@@ -45,7 +48,8 @@ bool is_plain_futex(const long* arguments) {
   const long operation = arguments[1] & FUTEX_CMD_MASK;
   const bool untimed = operation == FUTEX_WAKE || (operation == FUTEX_WAIT && arguments[3] == 0);
   const bool absolute = operation == FUTEX_WAIT_BITSET && !in_zone(arguments[3]);
-  return (untimed || absolute) && !in_zone(arguments[0]) && !has_deferred_writes.load(std::memory_order_relaxed);
+  return (untimed || absolute) && !in_zone(arguments[0]) &&
+         !has_deferred_writes.load(std::memory_order_relaxed);
 }
 
 bool handler_would_pass(long number, const long* arguments) {
@@ -56,7 +60,8 @@ bool handler_would_pass(long number, const long* arguments) {
     case SYS_fcntl:
     case SYS_read: return no_signalfd;
     case SYS_close:
-      return no_signalfd && static_cast<int>(arguments[0]) < os::lowest_kept_descriptor.load(std::memory_order_relaxed);
+      return no_signalfd &&
+             static_cast<int>(arguments[0]) < os::lowest_kept_descriptor.load(std::memory_order_relaxed);
     default: return false;
   }
 }
@@ -68,7 +73,8 @@ bool has_relative_timeout(const Spec& spec, const GateFrame& frame) {
 
 long without_blocking(const GateFrame& frame) {
   if (frame.number == SYS_getpid) return family.root.load(std::memory_order_relaxed);
-  if (frame.number == SYS_getppid && self.index != kMainThread) return family.parent.load(std::memory_order_relaxed);
+  if (frame.number == SYS_getppid && self.index != kMainThread)
+    return family.parent.load(std::memory_order_relaxed);
   return os::sys(frame.number, frame.arguments[0]);
 }
 
@@ -86,8 +92,9 @@ long without_blocking(const GateFrame& frame) {
 
   const bool is_futex = frame.number == SYS_futex;
   const int synchronises = is_futex && frame.stub->internal ? 0 : spec.traits & (kWakes | kWaits);
-  if ((synchronises & self.interest) != 0 || self.busy != 0 || self.was_poked || has_relative_timeout(spec, frame) ||
-      !buffers_are_open(spec, frame.arguments) || world_changes.load() != self.changes_seen ||
+  if ((synchronises & self.interest) != 0 || self.busy != 0 || self.was_poked ||
+      has_relative_timeout(spec, frame) || !buffers_are_open(spec, frame.arguments) ||
+      world_changes.load() != self.changes_seen ||
       !((spec.traits & kRetriesWhole) != 0 ? try_enter_blocked_loosely() : try_enter_blocked())) {
     return Rest::kEverything;
   }

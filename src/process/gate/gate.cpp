@@ -51,11 +51,13 @@ void emulate_compare(const Stub& stub, ucontext_t& context) {
   const uint64_t left = static_cast<uint64_t>(registers[REG_RAX]) << shift;
   const uint64_t right = static_cast<uint64_t>(int64_t{stub.operand}) << shift;
   int64_t difference = 0;
-  const bool overflow = __builtin_sub_overflow(static_cast<int64_t>(left), static_cast<int64_t>(right), &difference);
-  constexpr greg_t kCarry = 0x1, kZero = 0x40, kSign = 0x80, kOverflow = 0x800;  // NOLINT(*-isolate-declaration)
+  const bool overflow =
+      __builtin_sub_overflow(static_cast<int64_t>(left), static_cast<int64_t>(right), &difference);
+  constexpr greg_t kCarry = 0x1, kZero = 0x40, kSign = 0x80,
+                   kOverflow = 0x800;  // NOLINT(*-isolate-declaration)
   registers[REG_EFL] &= ~(kCarry | kZero | kSign | kOverflow);
-  registers[REG_EFL] |= (left < right ? kCarry : 0) | (left == right ? kZero : 0) | (difference < 0 ? kSign : 0) |
-                        (overflow ? kOverflow : 0);
+  registers[REG_EFL] |= (left < right ? kCarry : 0) | (left == right ? kZero : 0) |
+                        (difference < 0 ? kSign : 0) | (overflow ? kOverflow : 0);
 }
 
 // Leaves the context as the kernel would before it delivers a signal: after the call, or at it again.
@@ -71,7 +73,8 @@ void complete(ucontext_t& context, Address site, const Stub* stub, long number, 
 void finish_leaving(ucontext_t& context) {
   const GateFrame& frame = nv_gate_frame;
   greg_t* registers = context.uc_mcontext.gregs;
-  for (size_t i = 0; i < std::size(kArgumentRegisters); ++i) registers[kArgumentRegisters[i]] = frame.arguments[i];
+  for (size_t i = 0; i < std::size(kArgumentRegisters); ++i)
+    registers[kArgumentRegisters[i]] = frame.arguments[i];
   registers[REG_RSP] = static_cast<greg_t>(frame.stack);
   self.in_gate = false;
   complete(context, frame.stub->site(), frame.stub, frame.number, frame.result);
@@ -93,7 +96,11 @@ void close_gate() { os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISP
 
 void serve_trap(ucontext_t& context) {
   const greg_t* registers = context.uc_mcontext.gregs;
-  Call call{registers[REG_RAX], {}, &context, false, registers[REG_RIP] - kSyscallSize,
+  Call call{registers[REG_RAX],
+            {},
+            &context,
+            false,
+            registers[REG_RIP] - kSyscallSize,
             static_cast<Address>(registers[REG_RSP])};
   for (size_t i = 0; i < std::size(kArgumentRegisters); ++i) call[i] = registers[kArgumentRegisters[i]];
   count(config::Counter::kTraps);

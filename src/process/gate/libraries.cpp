@@ -45,8 +45,8 @@ bool is_internal_site(Address site) { return in_c_library(site) && !syscall_func
 
 bool is_called_by_c_library(const Call& call) {
   Address caller = 0;
-  return std::ranges::any_of(mapping_functions, [&](ByteRange code) { return code.contains(call.site); }) && read_user(caller, static_cast<long>(call.stack)) &&
-         c_library.contains(caller);
+  return std::ranges::any_of(mapping_functions, [&](ByteRange code) { return code.contains(call.site); }) &&
+         read_user(caller, static_cast<long>(call.stack)) && c_library.contains(caller);
 }
 
 }  // namespace nv::process

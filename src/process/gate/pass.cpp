@@ -30,8 +30,9 @@ class Countdown {
     if (deadline_ == 0ns) return;
     const Duration left = std::max<Duration>(deadline_ - os::now(), 0ns);
     left_ = os::to_timespec(left);
-    call_[spec_.timeout] = (spec_.traits & kTimespec) != 0 ? os::to_word(&left_)
-                                                           : std::chrono::ceil<std::chrono::milliseconds>(left).count();
+    call_[spec_.timeout] = (spec_.traits & kTimespec) != 0
+                               ? os::to_word(&left_)
+                               : std::chrono::ceil<std::chrono::milliseconds>(left).count();
   }
 
  private:

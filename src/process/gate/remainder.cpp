@@ -22,11 +22,13 @@ bool Remainder::load_parts() {
     count = message_.msg_iovlen;
   }
   left_ = {parts_, std::min(count, std::size(parts_))};
-  if (call_.number == SYS_writev || call_.number == SYS_sendmsg) return nv_copy(parts_, at(address), left_.size_bytes());
+  if (call_.number == SYS_writev || call_.number == SYS_sendmsg)
+    return nv_copy(parts_, at(address), left_.size_bytes());
   left_ = {parts_, 1};
   parts_[0] = {at(address), count};
   return call_.number == SYS_write || call_.number == SYS_sendto ||
-         (call_.number == SYS_recvfrom && (call_[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && is_stream(call_[0]));
+         (call_.number == SYS_recvfrom && (call_[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL &&
+          is_stream(call_[0]));
 }
 
 bool Remainder::is_left_by(long result) {
@@ -38,7 +40,8 @@ bool Remainder::is_left_by(long result) {
 
 void Remainder::advance(long moved) {
   moved_ += moved;
-  for (; static_cast<size_t>(moved) >= left_[0].iov_len; left_ = left_.subspan(1)) moved -= static_cast<long>(left_[0].iov_len);
+  for (; static_cast<size_t>(moved) >= left_[0].iov_len; left_ = left_.subspan(1))
+    moved -= static_cast<long>(left_[0].iov_len);
   left_[0] = {static_cast<std::byte*>(left_[0].iov_base) + moved, left_[0].iov_len - moved};
   if (call_.number == SYS_sendmsg) {
     // The control data went with the first byte.

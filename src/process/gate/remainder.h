@@ -1,5 +1,5 @@
-// A blocking transfer moves less than it was given only if a signal interrupts it. When that signal was one that the
-// program never sees, the gate moves the rest.
+// A blocking transfer moves less than it was given only if a signal interrupts it. When that signal was one
+// that the program never sees, the gate moves the rest.
 #pragma once
 
 #include <sys/socket.h>
@@ -13,7 +13,8 @@ namespace nv::process {
 
 class Remainder {
  public:
-  explicit Remainder(Call& call) : call_(call) {}  // NOLINT(*.UninitializedObject): clearing parts_ would slow every call
+  explicit Remainder(Call& call)
+      : call_(call) {}  // NOLINT(*.UninitializedObject): clearing parts_ would slow every call
 
   // Whether the call is such a transfer, and this result leaves some of it undone.
   bool is_left_by(long result);

@@ -25,9 +25,9 @@ size_t operand_size(const uint8_t* modrm) {
   return 1 + (has_sib ? 1 : 0) + (mode == 1 ? 1 : mode == 2 || absolute ? 4 : 0);
 }
 
-// Code cannot be decoded backwards, so this rules out each way in which 0xb8 and a small 32-bit number can be the
-// end of a longer instruction. A load or store through them is not one: it would have faulted, since their base
-// register, rax, held the call's number.
+// Code cannot be decoded backwards, so this rules out each way in which 0xb8 and a small 32-bit number can be
+// the end of a longer instruction. A load or store through them is not one: it would have faulted, since
+// their base register, rax, held the call's number.
 bool starts_instruction(const uint8_t* load) {
   const uint8_t before = load[-1];
   const bool is_prefix = (before & 0xf0) == 0x40 || before == 0x66;
@@ -46,7 +46,8 @@ bool starts_instruction(const uint8_t* load) {
 
 std::optional<SiteShape> recognise_site(const uint8_t* site, long number) {
   const uint8_t* after = site + kSyscallSize;
-  if (after[0] == kRexW && after[1] == kCompareEax) return SiteShape{Form::kCompare64, immediate_at(after + 2), 6};
+  if (after[0] == kRexW && after[1] == kCompareEax)
+    return SiteShape{Form::kCompare64, immediate_at(after + 2), 6};
   if (after[0] == kCompareEax) return SiteShape{Form::kCompare32, immediate_at(after + 1), 5};
   const uint8_t* load = site - kJumpSize;
   if (load[0] == kLoadEax && immediate_at(load + 1) == number && starts_instruction(load)) {

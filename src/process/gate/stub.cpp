@@ -67,7 +67,9 @@ void assemble(Stub& stub, Address address, long number) {
   out.word(static_cast<long>(stub.resume - (address + 31)));
 }
 
-bool within_reach(Address area, Address site) { return std::max(area, site) - std::min(area, site) < kGiB + kGiB / 2; }
+bool within_reach(Address area, Address site) {
+  return std::max(area, site) - std::min(area, site) < kGiB + kGiB / 2;
+}
 
 Address area_near(Address site) {
   for (std::atomic<Address>& area : areas) {
@@ -119,8 +121,13 @@ const Stub* patch(Address site, long number) {
   }
   const std::optional<SiteShape> shape = recognise_site(at<const uint8_t>(site), number);
   if (!shape) return nullptr;
-  Stub wanted{{}, address_of(nv_gate_entry), site + kSyscallSize + shape->size_after, shape->operand, shape->form,
-              is_internal_site(site), {}};
+  Stub wanted{{},
+              address_of(nv_gate_entry),
+              site + kSyscallSize + shape->size_after,
+              shape->operand,
+              shape->form,
+              is_internal_site(site),
+              {}};
   std::memcpy(wanted.replaced, at(wanted.jump()), kJumpSize);
   // The holder may be waiting for this thread to follow a change of mappings.
   while (!stub_lock.try_lock_for(200us)) catch_up_mappings();
@@ -147,7 +154,8 @@ const Stub* note_trap(Address site, long number) {
   // Threads race on these counts, which can only make a patch come a little earlier or later.
   TrapCount& entry = trap_counts[(site * 0x9e3779b97f4a7c15) >> 54];
   if (std::atomic_ref(entry.site).exchange(site, std::memory_order_relaxed) != site) entry.traps = 0;
-  if (std::atomic_ref(entry.traps).fetch_add(1, std::memory_order_relaxed) != kTrapsBeforePatch) return nullptr;
+  if (std::atomic_ref(entry.traps).fetch_add(1, std::memory_order_relaxed) != kTrapsBeforePatch)
+    return nullptr;
   const Stub* stub = patch(site, number);
   if (stub != nullptr) entry.traps = kTrapsBeforePatch;
   return stub;

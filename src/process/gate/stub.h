@@ -1,7 +1,7 @@
 // Patching system-call sites to jump to the gate, which spares them a trap.
 //
-// Five bytes of the site become a jump to a stub. The gate returns straight to the site's own code, never to the
-// stub, so the contexts that handlers and unwinders see hold only addresses that have unwind tables.
+// Five bytes of the site become a jump to a stub. The gate returns straight to the site's own code, never to
+// the stub, so the contexts that handlers and unwinders see hold only addresses that have unwind tables.
 #pragma once
 
 #include <cstdint>
@@ -29,21 +29,24 @@ struct Stub {
   bool internal;  // The site is one of the C library's own, and not its syscall().
   uint8_t replaced[kJumpSize];
 
-  Address site() const { return resume - kSyscallSize - (form == Form::kLoad ? 0 : form == Form::kCompare64 ? 6 : 5); }
+  Address site() const {
+    return resume - kSyscallSize - (form == Form::kLoad ? 0 : form == Form::kCompare64 ? 6 : 5);
+  }
   Address jump() const { return form == Form::kLoad ? site() - kJumpSize : site(); }
 };
 static_assert(sizeof(Stub) == 64);
 
 void enable_patching(bool enabled);
 
-// Counts a trap at the syscall instruction, and patches a site that has had a few. Returns its stub if it has one.
+// Counts a trap at the syscall instruction, and patches a site that has had a few. Returns its stub if it has
+// one.
 const Stub* note_trap(Address site, long number);
 
 // The stub whose code holds this address, if any.
 const Stub* stub_containing(Address address);
 
-// The stub of a site whose cmp began at this address. The byte there is now a privileged instruction, so that a
-// branch to it faults and can be emulated, however the branch was hidden.
+// The stub of a site whose cmp began at this address. The byte there is now a privileged instruction, so that
+// a branch to it faults and can be emulated, however the branch was hidden.
 const Stub* stub_covering(Address compare);
 
 // For a forked child: restores the code and forgets the stubs.

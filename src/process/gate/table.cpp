@@ -5,12 +5,18 @@
 namespace nv::process {
 namespace {
 
-constexpr Buffer in(uint8_t pointer, uint8_t count, uint16_t unit = 1) { return {Shape::kIn, pointer, count, unit}; }
-constexpr Buffer out(uint8_t pointer, uint8_t count, uint16_t unit = 1) { return {Shape::kOut, pointer, count, unit}; }
+constexpr Buffer in(uint8_t pointer, uint8_t count, uint16_t unit = 1) {
+  return {Shape::kIn, pointer, count, unit};
+}
+constexpr Buffer out(uint8_t pointer, uint8_t count, uint16_t unit = 1) {
+  return {Shape::kOut, pointer, count, unit};
+}
 constexpr Buffer in_fixed(uint8_t pointer, uint16_t size) { return in(pointer, kNoArgument, size); }
 constexpr Buffer out_fixed(uint8_t pointer, uint16_t size) { return out(pointer, kNoArgument, size); }
 constexpr Buffer path(uint8_t pointer) { return in_fixed(pointer, kPageSize); }
-constexpr Buffer sized_at(uint8_t pointer) { return {Shape::kOutSizedAt, pointer, static_cast<uint8_t>(pointer + 1)}; }
+constexpr Buffer sized_at(uint8_t pointer) {
+  return {Shape::kOutSizedAt, pointer, static_cast<uint8_t>(pointer + 1)};
+}
 constexpr Buffer kVectorIn{Shape::kVectorIn, 1, 2};
 constexpr Buffer kVectorOut{Shape::kVectorOut, 1, 2};
 
@@ -56,13 +62,14 @@ constexpr void add_transfers(TableBuilder& t) {
   t.describe({SYS_accept, SYS_accept4}, kReads, sized_at(1));
   t.describe({SYS_getsockopt}, kDescribed, sized_at(3));
   t.describe({SYS_setsockopt}, kDescribed, in(3, 4));
-  // A message starts with a type that its size does not count. The default of a page per argument covers that.
+  // A message starts with a type that its size does not count. The default of a page per argument covers
+  // that.
   t.describe({SYS_msgrcv}, kWaits, out(1, 2, 2));
   t.describe({SYS_msgsnd}, kWakes, in(1, 2, 2));
   t.describe({SYS_mq_timedreceive}, kWaits, out(1, 2));
   t.describe({SYS_mq_timedsend}, kWakes, in(1, 2));
-  t.mark({SYS_read, SYS_write, SYS_pread64, SYS_pwrite64, SYS_sendto, SYS_futex, SYS_lseek, SYS_fstat, SYS_newfstatat,
-          SYS_sched_yield, SYS_poll, SYS_epoll_wait},
+  t.mark({SYS_read, SYS_write, SYS_pread64, SYS_pwrite64, SYS_sendto, SYS_futex, SYS_lseek, SYS_fstat,
+          SYS_newfstatat, SYS_sched_yield, SYS_poll, SYS_epoll_wait},
          kRetriesWhole);
   t.mark({SYS_connect, SYS_shutdown, SYS_sendfile, SYS_splice, SYS_tee, SYS_semop, SYS_semtimedop, SYS_flock},
          kWakes | kWaits);
@@ -76,8 +83,9 @@ constexpr void add_queries(TableBuilder& t) {
   t.describe({SYS_newfstatat}, kDescribed, path(1), out_fixed(2, 144));
   t.describe({SYS_statx}, kDescribed, path(1), out_fixed(4, 256));
   t.describe({SYS_lseek, SYS_fsync, SYS_fdatasync, SYS_ftruncate, SYS_sched_yield, SYS_close}, kDescribed);
-  t.describe({SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_umask},
-             kDescribed | kNeverBlocks);
+  t.describe(
+      {SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_umask},
+      kDescribed | kNeverBlocks);
   t.describe({SYS_getrandom, SYS_getcwd}, kDescribed, out(0, 1));
   t.describe({SYS_readlink, SYS_listxattr, SYS_llistxattr, SYS_flistxattr, SYS_syslog}, 0, out(1, 2));
   t.describe({SYS_readlinkat, SYS_getxattr, SYS_lgetxattr, SYS_fgetxattr}, 0, out(2, 3));
@@ -116,8 +124,8 @@ constexpr void add_memory(TableBuilder& t) {
   t.handle({SYS_pkey_alloc, SYS_userfaultfd, SYS_remap_file_pages}, not_implemented);
   t.handle({SYS_membarrier}, on_membarrier);
   t.handle({SYS_ioctl}, on_ioctl);
-  t.handle({SYS_bpf, SYS_keyctl, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_semctl, SYS_mincore,
-            SYS_move_pages, SYS_quotactl},
+  t.handle({SYS_bpf, SYS_keyctl, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_semctl,
+            SYS_mincore, SYS_move_pages, SYS_quotactl},
            on_opaque_call);
   t.handle({SYS_io_uring_enter, SYS_io_uring_register, SYS_io_submit}, on_asynchronous_io, kWakes | kWaits);
   t.handle({SYS_io_setup}, on_io_setup);
@@ -137,8 +145,8 @@ constexpr void add_signals(TableBuilder& t) {
   t.handle({SYS_tkill, SYS_tgkill, SYS_rt_tgsigqueueinfo}, on_thread_kill, kWakes);
   t.handle({SYS_signalfd, SYS_signalfd4}, on_signalfd);
   t.handle({SYS_read}, on_read);
-  t.handle({SYS_alarm, SYS_setitimer, SYS_getitimer, SYS_timer_settime, SYS_timer_gettime, SYS_timer_getoverrun,
-            SYS_timer_delete},
+  t.handle({SYS_alarm, SYS_setitimer, SYS_getitimer, SYS_timer_settime, SYS_timer_gettime,
+            SYS_timer_getoverrun, SYS_timer_delete},
            on_timer_call, kWakes);
   t.handle({SYS_timer_create}, on_timer_create);
   t.handle({SYS_mq_notify}, on_mq_notify);

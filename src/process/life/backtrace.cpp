@@ -26,8 +26,9 @@ void print_backtrace(const ucontext_t& context) {
   decltype(&unw_step) step = nullptr;
   decltype(&unw_get_reg) read_register = nullptr;
   decltype(&unw_get_proc_name) function_name = nullptr;
-  if (library == nullptr || !load(library, "_ULx86_64_init_local2", start) || !load(library, "_ULx86_64_step", step) ||
-      !load(library, "_ULx86_64_get_reg", read_register) || !load(library, "_ULx86_64_get_proc_name", function_name)) {
+  if (library == nullptr || !load(library, "_ULx86_64_init_local2", start) ||
+      !load(library, "_ULx86_64_step", step) || !load(library, "_ULx86_64_get_reg", read_register) ||
+      !load(library, "_ULx86_64_get_proc_name", function_name)) {
     return;
   }
   unw_context_t registers{};

@@ -110,7 +110,8 @@ Report await_child(int type, long id, int options) {
     if (report.result != 0 || report.is_news() || (options & WNOHANG) != 0) return report;
     Call sleep = make_call(SYS_futex, &child_events, 0, events);
     // A child's news comes before an interruption by its own SIGCHLD.
-    if (const long result = pass(sleep); was_interrupted(result) && child_events == events) return {result, {}, {}};
+    if (const long result = pass(sleep); was_interrupted(result) && child_events == events)
+      return {result, {}, {}};
   }
 }
 
@@ -210,7 +211,8 @@ long on_wait(Call& call) {
   const int type = pid > 0 ? P_PID : pid == -1 ? P_ALL : P_PGID;
   const Report report = await_child(type, std::abs(long{pid}), call.integer(2) | WEXITED);
   if (!report.is_news()) return report.result;
-  const long result = write_optional(call[1], wait_status(report.info)) | write_optional(call[3], report.usage);
+  const long result =
+      write_optional(call[1], wait_status(report.info)) | write_optional(call[3], report.usage);
   return result != 0 ? result : report.info.si_pid;
 }
 

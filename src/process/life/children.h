@@ -1,8 +1,8 @@
 // The first process's children: the workers, which the program must not see, and the program's own.
 //
-// Workers end with kWorkerExitSignal and not SIGCHLD, which hides them from an ordinary wait. What a worker forks
-// becomes a child of the first process too, so that any thread can wait for it. Until it calls exec, such an
-// adopted child has the worker's exit signal, and must be waited for by name.
+// Workers end with kWorkerExitSignal and not SIGCHLD, which hides them from an ordinary wait. What a worker
+// forks becomes a child of the first process too, so that any thread can wait for it. Until it calls exec,
+// such an adopted child has the worker's exit signal, and must be waited for by name.
 #pragma once
 
 #include <csignal>
@@ -17,8 +17,8 @@ void forget_children();
 
 // The rest run on the supervisor.
 
-// Frees the slots of threads that exited. Any other death asks for the end of the program. Returns false if some
-// must be looked at again shortly.
+// Frees the slots of threads that exited. Any other death asks for the end of the program. Returns false if
+// some must be looked at again shortly.
 bool reap_workers();
 void signal_workers(int signal);
 // Kills and reaps them all.

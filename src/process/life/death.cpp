@@ -19,7 +19,8 @@ constexpr SignalSet kCrashes = (kFaults & ~bit(SIGTRAP)) | bit(SIGABRT);
 
 constinit std::atomic<Ending> ending{};
 constinit std::atomic<bool> main_stopped{false};
-// The signal by which some thread has begun to die. Its backtrace and core take time, and it must not lose a race.
+// The signal by which some thread has begun to die. Its backtrace and core take time, and it must not lose a
+// race.
 constinit std::atomic<int> fatal_signal{0};
 
 NV_PER_THREAD bool dying = false;
@@ -32,7 +33,8 @@ NV_PER_THREAD bool dying = false;
   os::exit_process(128 + signal);
 }
 
-// The backtrace needs the C library, whose locks the crash may have left held. The timer ends a hang in there.
+// The backtrace needs the C library, whose locks the crash may have left held. The timer ends a hang in
+// there.
 void report_crash(int signal, const ucontext_t& context) {
   os::warn("thread ", self.thread->pid.load(), " crashed with SIG", sigabbrev_np(signal), " at ",
            os::Hex{static_cast<uint64_t>(context.uc_mcontext.gregs[REG_RIP])});
@@ -115,7 +117,8 @@ long on_exit_program(Call& call) {
 void die_by(int signal, const ucontext_t* context) {
   int none = 0;
   if (!fatal_signal.compare_exchange_strong(none, signal) && !dying) yield_to_death();
-  if (!std::exchange(dying, true) && context != nullptr && (bit(signal) & kCrashes) != 0) report_crash(signal, *context);
+  if (!std::exchange(dying, true) && context != nullptr && (bit(signal) & kCrashes) != 0)
+    report_crash(signal, *context);
   exclude_holes_from_core();
   // The parent learns of the first process's death, and then expects the program's descriptors to be closed.
   if (self.index == kMainThread) on_supervisor([] { return end_workers(), 0; });

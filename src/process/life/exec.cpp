@@ -1,5 +1,5 @@
-// The supervisor makes the call. If it succeeds, the kernel ends the main thread, and with it every worker. If it
-// fails, nothing has been disturbed.
+// The supervisor makes the call. If it succeeds, the kernel ends the main thread, and with it every worker.
+// If it fails, nothing has been disturbed.
 #include "process/life/exec.h"
 
 #include <fcntl.h>
@@ -68,12 +68,14 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   reap_workers();
   await_wake_up();
   route_pending_signals();
-  // Our handler cannot run on this thread, so what the new program will not block is ignored or fatal meanwhile.
+  // Our handler cannot run on this thread, so what the new program will not block is ignored or fatal
+  // meanwhile.
   std::array<Action, kSignalCount + 1> ours{};
   for (int signal = 1; signal <= kSignalCount; ++signal) {
     const Action wanted{is_set_to_ignore(signal) ? kIgnore : kDefault, 0, 0, 0};
     // A poke may still be on its way to the main thread.
-    os::sys(SYS_rt_sigaction, signal, signal == kPokeSignal ? nullptr : &wanted, &ours[signal], sizeof wanted.mask);
+    os::sys(SYS_rt_sigaction, signal, signal == kPokeSignal ? nullptr : &wanted, &ours[signal],
+            sizeof wanted.mask);
     if ((inherited.pending & bit(signal)) != 0) os::sys(SYS_tkill, os::sys(SYS_gettid), signal);
   }
   const SignalSet mask = set_real_mask(inherited.mask);
@@ -99,8 +101,11 @@ long copy_and_exec(const Call& call) {
   // A search along PATH fails many times, and should not disturb the store each time.
   if (length != 0 && os::sys(SYS_faccessat, call[0], &request.path[0], F_OK) == -ENOENT) return -ENOENT;
 
-  Inheritance inherited{self.thread->mask, pending_signals() & self.thread->mask, os::sys(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1,
-                        os::sys(SYS_getpriority, PRIO_PROCESS, 0), {}};
+  Inheritance inherited{self.thread->mask,
+                        pending_signals() & self.thread->mask,
+                        os::sys(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1,
+                        os::sys(SYS_getpriority, PRIO_PROCESS, 0),
+                        {}};
   os::sys(SYS_sched_getaffinity, 0, sizeof inherited.affinity, &inherited.affinity);
   const Call copy = make_call(SYS_execveat, call[0], &request.path[0], &request.pointers[arguments],
                               &request.pointers[environment], call[4]);

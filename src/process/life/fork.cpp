@@ -1,4 +1,5 @@
-// fork and vfork. A forked child gets a private copy of memory, and is an ordinary process with the runtime asleep.
+// fork and vfork. A forked child gets a private copy of memory, and is an ordinary process with the runtime
+// asleep.
 #include <sched.h>
 
 #include "os/descriptors.h"
@@ -137,11 +138,14 @@ long borrow_process(const Call& call) {
 }  // namespace
 
 long on_clone(Call& call) {
-  if (call.number != SYS_clone) call.arguments = {SIGCHLD | (call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0)};
+  if (call.number != SYS_clone)
+    call.arguments = {SIGCHLD | (call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0)};
   if ((call[0] & CLONE_THREAD) != 0) return spawn_thread(call);
   const bool shares_memory = (call[0] & CLONE_VM) != 0;
-  if ((call[0] & (CLONE_PIDFD | CLONE_FILES | CLONE_SIGHAND)) != 0 || (shares_memory && (call[0] & CLONE_VFORK) == 0)) {
-    os::warn("clone with the flags ", os::Hex{static_cast<uint64_t>(call[0])}, " is not supported once threads run");
+  if ((call[0] & (CLONE_PIDFD | CLONE_FILES | CLONE_SIGHAND)) != 0 ||
+      (shares_memory && (call[0] & CLONE_VFORK) == 0)) {
+    os::warn("clone with the flags ", os::Hex{static_cast<uint64_t>(call[0])},
+             " is not supported once threads run");
     return -EINVAL;
   }
   return shares_memory ? borrow_process(call) : fork_program(call);

@@ -9,8 +9,8 @@
 #include "process/gate/entry.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
-#include "process/process.h"
 #include "process/memory/command_line.h"
+#include "process/process.h"
 #include "process/signals/cpu_timers.h"
 #include "process/signals/queues.h"
 #include "process/signals/timers.h"
@@ -34,8 +34,8 @@ struct Mailbox {
   alignas(16) std::byte data[512];
 };
 
-// A signal that a worker received from outside. It counts unless the first process has lately had one from the same
-// sender, which makes it a copy of a signal to the group.
+// A signal that a worker received from outside. It counts unless the first process has lately had one from
+// the same sender, which makes it a copy of a signal to the group.
 struct StraySignal {
   struct Direct {
     pid_t sender;
@@ -48,7 +48,8 @@ struct StraySignal {
 
   void note_direct(pid_t sender) {
     auto* entry = std::ranges::find(direct, sender, &Direct::sender);
-    *(entry != direct.end() ? entry : std::ranges::min_element(direct, {}, &Direct::time)) = {sender, os::now()};
+    *(entry != direct.end() ? entry : std::ranges::min_element(direct, {}, &Direct::time)) = {sender,
+                                                                                              os::now()};
   }
   bool is_copy(pid_t sender) const {
     return std::ranges::any_of(direct, [&](const Direct& each) {
@@ -107,7 +108,8 @@ void check_parent() {
   const auto parent = static_cast<pid_t>(os::sys(SYS_getppid));
   if (family.parent == parent) return;
   previous_parent = family.parent.exchange(parent);
-  if (family.parent_death_signal != 0) os::sys(SYS_kill, family.root.load(), family.parent_death_signal.load());
+  if (family.parent_death_signal != 0)
+    os::sys(SYS_kill, family.root.load(), family.parent_death_signal.load());
 }
 
 [[noreturn]] void supervise() {
@@ -187,11 +189,13 @@ void lock_as_supervisor(os::Lock& lock) {
 }
 
 void wake_supervisor() {
-  while (os::sys(SYS_tgkill, family.root.load(), supervisor_id.load(), kSupervisorSignal) == -EAGAIN) os::sleep_for(1ms);
+  while (os::sys(SYS_tgkill, family.root.load(), supervisor_id.load(), kSupervisorSignal) == -EAGAIN)
+    os::sleep_for(1ms);
 }
 
 void run_on_supervisor(void (*job)(void*), void* data, size_t size) {
-  if (size > sizeof mailbox.data) os::fatal("a request of ", size, " bytes does not fit the supervisor's mailbox");
+  if (size > sizeof mailbox.data)
+    os::fatal("a request of ", size, " bytes does not fit the supervisor's mailbox");
   const os::Locked locked(mailbox.lock);
   mailbox.job = job;
   std::memcpy(mailbox.data, data, size);

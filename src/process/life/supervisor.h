@@ -1,5 +1,5 @@
-// The supervisor: a real thread in the first process. It takes the signals sent to the program's pid, reaps the
-// threads' processes, makes the calls that only the first process can make, and ends the program.
+// The supervisor: a real thread in the first process. It takes the signals sent to the program's pid, reaps
+// the threads' processes, makes the calls that only the first process can make, and ends the program.
 //
 // Any thread can be killed at any moment, and the supervisor must then end the rest, so it never waits for a
 // thread without also watching for that.
@@ -33,8 +33,9 @@ auto on_supervisor(Job job) {
     Job job;
     decltype(job()) result;
   } request{job, {}};
-  run_on_supervisor([](void* data) { static_cast<Request*>(data)->result = static_cast<Request*>(data)->job(); },
-                    &request, sizeof request);
+  run_on_supervisor(
+      [](void* data) { static_cast<Request*>(data)->result = static_cast<Request*>(data)->job(); }, &request,
+      sizeof request);
   return request.result;
 }
 

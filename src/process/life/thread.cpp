@@ -80,7 +80,8 @@ void become_thread(Thread& slot, const Call& call) {
   tid_address = (call[0] & CLONE_CHILD_CLEARTID) != 0 ? call[3] : 0;
   slot.pid = static_cast<pid_t>(os::sys(SYS_getpid));
   tie_to_first_process();
-  if (const long result = open_gate(); result != 0) os::fatal("cannot start a thread's gate: ", os::Errno{result});
+  if (const long result = open_gate(); result != 0)
+    os::fatal("cannot start a thread's gate: ", os::Errno{result});
   reset_delivery();
   disable_alternate_stack();
   follow_cpu_timers(true);
@@ -135,7 +136,8 @@ void adopt_main_thread() {
 }
 
 long spawn_thread(Call& call) {
-  constexpr long kKept = CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_IO;
+  constexpr long kKept =
+      CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_IO;
   if (call[1] == 0) return -EINVAL;
   Thread* slot = claim_thread();
   if (slot == nullptr) return -EAGAIN;
@@ -145,7 +147,8 @@ long spawn_thread(Call& call) {
   ++live_threads;
 
   // Every worker is a child of the main thread, which lives as long as the first process.
-  const long flags = (call[0] & kKept) | CLONE_CHILD_SETTID | (self.index == kMainThread ? kWorkerExitSignal : CLONE_PARENT);
+  const long flags =
+      (call[0] & kKept) | CLONE_CHILD_SETTID | (self.index == kMainThread ? kWorkerExitSignal : CLONE_PARENT);
   long pid = 0;
   {
     const WithoutRseq without_rseq;
@@ -183,7 +186,8 @@ long on_set_tid_address(Call& call) {
 
 long on_rseq(Call& call) {
   const long result = call_directly(call);
-  if (result == 0) registered_rseq = (call[2] & RSEQ_FLAG_UNREGISTER) != 0 ? Rseq{} : Rseq{call[0], call[1], call[3]};
+  if (result == 0)
+    registered_rseq = (call[2] & RSEQ_FLAG_UNREGISTER) != 0 ? Rseq{} : Rseq{call[0], call[1], call[3]};
   return result;
 }
 

@@ -16,13 +16,14 @@ NV_EXTERN const std::atomic<unsigned>* c_library_threads;
 
 // When the runtime wakes: learns what the C library has told the kernel about the main thread.
 void adopt_main_thread();
-// Before the program exits: lets the threads that the C library already counts as finished make their last calls.
+// Before the program exits: lets the threads that the C library already counts as finished make their last
+// calls.
 void await_finished_threads();
 // Makes a worker die with the first process. Changing credentials undoes it.
 void tie_to_first_process();
 
-// A clone without CLONE_VM would inherit the restartable-sequence area, and the kernel would write to it for two
-// processes. So it is unregistered while one of these exists.
+// A clone without CLONE_VM would inherit the restartable-sequence area, and the kernel would write to it for
+// two processes. So it is unregistered while one of these exists.
 class WithoutRseq {
  public:
   WithoutRseq();

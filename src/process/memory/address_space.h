@@ -1,7 +1,8 @@
 // Keeping the threads' address spaces alike.
 //
 // Additions travel lazily: a thread applies them when it faults or enters the gate. A removal of access has
-// reached every running thread before its call returns, and a sleeping thread applies it before it runs again.
+// reached every running thread before its call returns, and a sleeping thread applies it before it runs
+// again.
 #pragma once
 
 #include <atomic>
@@ -30,8 +31,8 @@ void repeat_protections();
 // The first part of that layer's memory, from `from`, to which the program did so before the runtime woke.
 ByteRange next_protected(Address from);
 
-// Zeroed, sparse memory that all threads share and a forked child copies, whether or not the runtime is awake.
-// `address` is 0, or a place that must be free. Returns the address or an error.
+// Zeroed, sparse memory that all threads share and a forked child copies, whether or not the runtime is
+// awake. `address` is 0, or a place that must be free. Returns the address or an error.
 long map_shared(Address address, size_t size);
 // Gives the pages of such memory back, so that they read as zeros.
 void discard_shared(ByteRange range);

@@ -40,7 +40,8 @@ class Follower {
     done_ = entry.range.end;
     if (entry.mapped_at <= seen) {
       if (entry.protected_at <= seen || !entry.is_mapped()) return;
-      return check(entry, os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection()));
+      return check(entry,
+                   os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection()));
     }
     if (entry.backing == Backing::kMemfd && waiting_.backing == Backing::kMemfd &&
         entry.range.begin == waiting_.range.end && entry.real_protection() == waiting_.real_protection()) {
@@ -160,7 +161,8 @@ void spread_mappings() { AddressSpaceChange().await_everyone(); }
 void guard_own_stack(Address pointer) {
   const AddressSpaceChange change;
   const std::span<Mapping> below = mappings.overlapping({0, pointer});
-  for (auto entry = below.rbegin(); entry != below.rend() && entry->mapped_at == below.back().mapped_at; ++entry) {
+  for (auto entry = below.rbegin(); entry != below.rend() && entry->mapped_at == below.back().mapped_at;
+       ++entry) {
     if (!entry->is_stack || entry->protection != PROT_NONE) continue;
     os::sys(SYS_mprotect, entry->range.begin, entry->range.size(), PROT_NONE);
     return;
@@ -221,7 +223,8 @@ void AddressSpaceChange::record_protection(Mapping& entry, const Mapping& wanted
   entry = wanted;
   entry.protected_at = stamp(entry.range);
   if (entry.defers_writes()) has_deferred_writes = true;
-  if ((before & ~entry.real_protection()) != 0) awaited_ = last_removal = last_strict_removal = entry.protected_at;
+  if ((before & ~entry.real_protection()) != 0)
+    awaited_ = last_removal = last_strict_removal = entry.protected_at;
 }
 
 void unlock_copied_table() { table_lock.reset(); }

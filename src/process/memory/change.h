@@ -7,16 +7,16 @@
 
 namespace nv::process {
 
-// The backing of all private writable memory, at offsets equal to addresses. It has holes wherever no entry of
-// the table uses it.
+// The backing of all private writable memory, at offsets equal to addresses. It has holes wherever no entry
+// of the table uses it.
 NV_EXTERN os::Immortal<os::File> memfd;
 NV_EXTERN MappingTable mappings;
 
 // Whether a removal must reach the other threads before the call returns.
 enum class Removal : uint8_t {
   kStrict,
-  // The C library is freeing memory, which no correct program touches again. It is enough that threads unmap it
-  // before the addresses come to hold something else.
+  // The C library is freeing memory, which no correct program touches again. It is enough that threads unmap
+  // it before the addresses come to hold something else.
   kLazy,
 };
 
@@ -33,7 +33,8 @@ class AddressSpaceChange {
   void record(Mapping mapping, Removal removal = Removal::kStrict, bool keep_contents = false);
   // `wanted` is the entry with other protection.
   void record_protection(Mapping& entry, const Mapping& wanted);
-  // Whatever the calling thread maps next may be used at once by threads that still have something else there.
+  // Whatever the calling thread maps next may be used at once by threads that still have something else
+  // there.
   void await_lazy_removals();
   // Waits until every thread, asleep or not, has applied this change.
   void await_everyone() { everyone_ = true; }

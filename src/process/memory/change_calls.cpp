@@ -28,7 +28,8 @@ void adopt(AddressSpaceChange& change, ByteRange range) {
   }
 }
 
-long grow_memfd(AddressSpaceChange& change, const Mapping& old, size_t new_size, Address fixed, bool may_move) {
+long grow_memfd(AddressSpaceChange& change, const Mapping& old, size_t new_size, Address fixed,
+                bool may_move) {
   if (fixed == 0) {
     const long end = map_anonymous(change, old.range.end, new_size - old.range.size(), old.protection,
                                    MAP_FIXED_NOREPLACE | MAP_NORESERVE);
@@ -38,7 +39,8 @@ long grow_memfd(AddressSpaceChange& change, const Mapping& old, size_t new_size,
   const long place = map_anonymous(change, fixed, new_size, old.protection, fixed != 0 ? MAP_FIXED : 0);
   if (os::failed(place)) return place;
   os::sys(SYS_mprotect, old.range.begin, old.range.size(), old.protection | PROT_READ);
-  for (ByteRange data = {0, old.range.begin}; !(data = memfd->next_data({data.end, old.range.end})).empty();) {
+  for (ByteRange data = {0, old.range.begin};
+       !(data = memfd->next_data({data.end, old.range.end})).empty();) {
     const long result = memfd->write_at(at(data.begin), data.size(), place + (data.begin - old.range.begin));
     if (os::failed(result)) os::fatal("cannot move a mapping: ", os::Errno{result});
   }
@@ -131,7 +133,8 @@ long on_mprotect(Call& call) {
       wanted.is_stack = entry.is_stack && is_called_by_c_library(call);
       result = os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), wanted.real_protection());
       if (os::failed(result)) break;
-      if (entry.protection != protection || entry.is_stack != wanted.is_stack) change.record_protection(entry, wanted);
+      if (entry.protection != protection || entry.is_stack != wanted.is_stack)
+        change.record_protection(entry, wanted);
     }
     mappings.tidy(range);
   }
@@ -187,8 +190,8 @@ long on_madvise(Call& call) {
     if (clears) std::memset(at(range.begin), 0, range.size());
     return 0;
   }
-  const bool concerns_fork =
-      advice == MADV_DONTFORK || advice == MADV_DOFORK || advice == MADV_WIPEONFORK || advice == MADV_KEEPONFORK;
+  const bool concerns_fork = advice == MADV_DONTFORK || advice == MADV_DOFORK || advice == MADV_WIPEONFORK ||
+                             advice == MADV_KEEPONFORK;
   if (!clears && !concerns_fork && advice != MADV_FREE) {
     if (advice == MADV_POPULATE_WRITE) allow_deferred_writes(range);
     return pass(call);
@@ -197,7 +200,8 @@ long on_madvise(Call& call) {
   if (!mappings.has_room()) return -EAGAIN;
   long result = mappings.covers(range) ? 0 : -ENOMEM;
   for (Mapping& entry : mappings.isolate(range)) {
-    if (const long outcome = entry.is_mapped() ? advise_entry(entry, advice) : 0; outcome != 0) result = outcome;
+    if (const long outcome = entry.is_mapped() ? advise_entry(entry, advice) : 0; outcome != 0)
+      result = outcome;
   }
   mappings.tidy(range);
   return result;

@@ -28,7 +28,7 @@ bool point_kernel_at(Address strings) {
 void keep_command_line_visible() {
   const os::ProcessStatus status(0);
   layout = {status[26], status[27], status[45], status[46], status[47], 0, status[28],
-            status[48], status[49], status[50], status[51], nullptr,    0,             UINT32_MAX};
+            status[48], status[49], status[50], status[51], nullptr,    0, UINT32_MAX};
   if (layout.arg_start >= layout.arg_end || layout.arg_end != layout.env_start) return;
   copy = static_cast<std::byte*>(os::map_private(size()));
   os::sys(SYS_madvise, copy, size(), MADV_DOFORK);
@@ -43,7 +43,8 @@ void refresh_command_line() {
 }
 
 void restore_command_line() {
-  if (copy != nullptr && point_kernel_at(layout.arg_start)) os::unmap_private(std::exchange(copy, nullptr), size());
+  if (copy != nullptr && point_kernel_at(layout.arg_start))
+    os::unmap_private(std::exchange(copy, nullptr), size());
 }
 
 }  // namespace nv::process

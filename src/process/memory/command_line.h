@@ -1,5 +1,5 @@
-// The kernel reads /proc/PID/cmdline and environ from anonymous memory only, and the stack that holds them moves into
-// the memfd. So the kernel is pointed at a copy, where it allows that.
+// The kernel reads /proc/PID/cmdline and environ from anonymous memory only, and the stack that holds them
+// moves into the memfd. So the kernel is pointed at a copy, where it allows that.
 #pragma once
 
 namespace nv::process {

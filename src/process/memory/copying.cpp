@@ -21,7 +21,8 @@ bool holds_data(Address page) {
   return read_user(first, static_cast<long>(page)) && !os::is_zero(at(page), kPageSize);
 }
 
-// The first step leaves the pages read-only, so that nobody writes before all have let go of the file's pages.
+// The first step leaves the pages read-only, so that nobody writes before all have let go of the file's
+// pages.
 bool copy_deferred(ByteRange range) {
   AddressSpaceChange change;
   bool found = false;
@@ -88,8 +89,8 @@ bool allow_deferred_writes(ByteRange range) {
     const AddressSpaceChange change;
     for (const Mapping& entry : mappings.overlapping(range)) {
       if (!entry.defers_writes()) continue;
-      const ByteRange chunks =
-          entry.range & ByteRange{align_down(range.begin, kDeferredChunk), align_up(range.end, kDeferredChunk)};
+      const ByteRange chunks = entry.range & ByteRange{align_down(range.begin, kDeferredChunk),
+                                                       align_up(range.end, kDeferredChunk)};
       wanted = {wanted.empty() ? chunks.begin : wanted.begin, chunks.end};
     }
   }

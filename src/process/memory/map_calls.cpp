@@ -33,7 +33,8 @@ long map_file(AddressSpaceChange& change, const Call& call) {
   if (os::failed(source)) return source;
   const bool copy_on_write = (call[3] & MAP_TYPE) == MAP_PRIVATE;
   Mapping mapping{{}, Backing::kFile, static_cast<uint8_t>(call[2] & kAnyProtection), copy_on_write};
-  const long address = os::sys(SYS_mmap, call[0], call[1], mapping.real_protection(), call[3], call[4], call[5]);
+  const long address =
+      os::sys(SYS_mmap, call[0], call[1], mapping.real_protection(), call[3], call[4], call[5]);
   if (os::failed(address)) {
     release_held_files(false);
     return address;
@@ -93,7 +94,8 @@ long map_anonymous(AddressSpaceChange& change, Address address, size_t size, int
     if ((flags & MAP_FIXED) == 0) os::sys(SYS_munmap, address, size);
     return result;
   }
-  // A thread that has yet to unmap old memory here sees this memory through it, which is right if all may write it.
+  // A thread that has yet to unmap old memory here sees this memory through it, which is right if all may
+  // write it.
   if (mapping.real_protection() != kReadWrite) change.await_lazy_removals();
   change.record(mapping);
   return static_cast<long>(address);
@@ -103,8 +105,9 @@ long unmap(AddressSpaceChange& change, ByteRange range, Removal removal) {
   if (!mappings.has_room()) return -ENOMEM;
   if (const long result = os::sys(SYS_munmap, range.begin, range.size()); os::failed(result)) return result;
   range = range.whole_pages();
-  const bool had_file = std::ranges::any_of(mappings.overlapping(range),
-                                            [](const Mapping& each) { return each.backing == Backing::kFile || each.from_file; });
+  const bool had_file = std::ranges::any_of(mappings.overlapping(range), [](const Mapping& each) {
+    return each.backing == Backing::kFile || each.from_file;
+  });
   change.record({range}, removal);
   if (had_file) release_held_files(false);
   return 0;
@@ -122,7 +125,8 @@ long on_mmap(Call& call) {
   if ((flags & MAP_ANONYMOUS) != 0) {
     if ((flags & MAP_HUGETLB) != 0) return -ENOMEM;
     if (type != MAP_PRIVATE) return map_shared_anonymous(call);
-    const bool is_stack = (flags & MAP_STACK) != 0 && call.integer(2) == PROT_NONE && is_called_by_c_library(call);
+    const bool is_stack =
+        (flags & MAP_STACK) != 0 && call.integer(2) == PROT_NONE && is_called_by_c_library(call);
     AddressSpaceChange change;
     return map_anonymous(change, call[0], call[1], call.integer(2), is_stack ? flags : flags & ~MAP_STACK);
   }
@@ -210,7 +214,8 @@ void discard_shared(ByteRange range) {
 bool is_private_code(ByteRange range) {
   const AddressSpaceChange change;
   return mappings.covers(range) && std::ranges::all_of(mappings.overlapping(range), [](const Mapping& each) {
-           return each.copy_on_write && each.backing != Backing::kMemfd && each.protection == (PROT_READ | PROT_EXEC);
+           return each.copy_on_write && each.backing != Backing::kMemfd &&
+                  each.protection == (PROT_READ | PROT_EXEC);
          });
 }
 
@@ -227,6 +232,8 @@ Address map_code_near(Address near, size_t size) {
   return 0;
 }
 
-bool write_code(Address address, const void* bytes, size_t size) { return memfd->write_at(bytes, size, address) == 0; }
+bool write_code(Address address, const void* bytes, size_t size) {
+  return memfd->write_at(bytes, size, address) == 0;
+}
 
 }  // namespace nv::process

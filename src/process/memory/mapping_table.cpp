@@ -9,8 +9,8 @@ namespace {
 bool can_join(const Mapping& low, const Mapping& high) {
   if (low.range.end != high.range.begin || low.backing != high.backing) return false;
   const auto traits = [](const Mapping& each) {
-    return std::tie(each.protection, each.copy_on_write, each.from_file, each.is_stack, each.wipe_on_fork, each.drop_on_fork,
-                    each.source, each.mapped_at);
+    return std::tie(each.protection, each.copy_on_write, each.from_file, each.is_stack, each.wipe_on_fork,
+                    each.drop_on_fork, each.source, each.mapped_at);
   };
   return !low.is_mapped() || (traits(low) == traits(high) && low.offset + low.range.size() == high.offset);
 }
@@ -19,8 +19,10 @@ bool can_join(const Mapping& low, const Mapping& high) {
 
 std::span<Mapping> MappingTable::overlapping(ByteRange range) {
   const std::span<Mapping> entries = all();
-  const auto first = std::ranges::partition_point(entries, [&](auto& each) { return each.range.end <= range.begin; });
-  return {first, std::partition_point(first, entries.end(), [&](auto& each) { return each.range.begin < range.end; })};
+  const auto first =
+      std::ranges::partition_point(entries, [&](auto& each) { return each.range.end <= range.begin; });
+  return {first, std::partition_point(first, entries.end(),
+                                      [&](auto& each) { return each.range.begin < range.end; })};
 }
 
 void MappingTable::replace(std::span<Mapping> old, size_t new_count) {

@@ -1,7 +1,7 @@
 // The program's address space as all of its threads should see it.
 //
-// Each entry is stamped with the change that last mapped it and the one that last protected it. A thread catches
-// up by applying the entries whose stamps are newer than its own, so the table needs no history.
+// Each entry is stamped with the change that last mapped it and the one that last protected it. A thread
+// catches up by applying the entries whose stamps are newer than its own, so the table needs no history.
 #pragma once
 
 #include <sys/mman.h>
@@ -28,8 +28,8 @@ struct Mapping {
   // Copy-on-write from a file. It stays read-only, whatever `protection` says, until it moves into the memfd.
   bool copy_on_write = false;
   bool from_file = false;  // It has moved, and `source` and `offset` still say from where, if that is known.
-  // Of a thread's stack that the C library made. Its guard is real only for its own thread, so that all the other
-  // stacks merge into one mapping, and neither a clone nor catching up costs time for each of them.
+  // Of a thread's stack that the C library made. Its guard is real only for its own thread, so that all the
+  // other stacks merge into one mapping, and neither a clone nor catching up costs time for each of them.
   bool is_stack = false;
   bool wipe_on_fork = false;
   bool drop_on_fork = false;

@@ -70,7 +70,8 @@ void find_mappings(os::Array<Found>& found) {
 Address stack_bottom(ByteRange stack, Address previous_end) {
   rlimit limit{};
   os::sys(SYS_getrlimit, RLIMIT_STACK, &limit);
-  const Address lowest = stack.end - align_down(std::min<size_t>(limit.rlim_cur, kLargestMainStack), kPageSize);
+  const Address lowest =
+      stack.end - align_down(std::min<size_t>(limit.rlim_cur, kLargestMainStack), kPageSize);
   return std::min(stack.begin, std::max(lowest, previous_end + kStackGuard));
 }
 

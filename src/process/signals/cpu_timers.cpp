@@ -41,14 +41,16 @@ void follow_cpu_timers(bool is_new_thread) {
   for (const int which : {ITIMER_VIRTUAL, ITIMER_PROF}) {
     if (is_new_thread) applied[which] = 0;
     const uint32_t version = timers[which].version;
-    if (std::exchange(applied[which], version) != version) os::sys(SYS_setitimer, which, &timers[which].setting, nullptr);
+    if (std::exchange(applied[which], version) != version)
+      os::sys(SYS_setitimer, which, &timers[which].setting, nullptr);
   }
 }
 
 bool claim_cpu_timer_signal(int signal) {
   CpuTimer& timer = timers[signal == SIGPROF ? ITIMER_PROF : ITIMER_VIRTUAL];
   if (timer.version == 0) return true;
-  return timerisset(&timer.setting.it_value) && (timerisset(&timer.setting.it_interval) || !timer.fired.exchange(true));
+  return timerisset(&timer.setting.it_value) &&
+         (timerisset(&timer.setting.it_interval) || !timer.fired.exchange(true));
 }
 
 }  // namespace nv::process

@@ -1,5 +1,5 @@
-// ITIMER_VIRTUAL and ITIMER_PROF. They count the CPU time of one process, so every thread's process runs its own copy,
-// and its signals go to the thread that used the time, as they would have.
+// ITIMER_VIRTUAL and ITIMER_PROF. They count the CPU time of one process, so every thread's process runs its
+// own copy, and its signals go to the thread that used the time, as they would have.
 #pragma once
 
 #include <sys/time.h>

@@ -27,7 +27,8 @@ NV_PER_THREAD std::optional<SignalSet> mask_to_restore;
 void empty_inbox() {
   for (; queued != received; ++queued) {
     Received& entry = inbox[queued % std::size(inbox)];
-    if (entry.info.si_code == SI_USER && entry.info.si_pid == self.thread->pid) entry.info.si_pid = family.root;
+    if (entry.info.si_code == SI_USER && entry.info.si_pid == self.thread->pid)
+      entry.info.si_pid = family.root;
     if (entry.target == Target::kProcess) {
       on_supervisor([info = entry.info] { return route_signal(info), 0; });
     } else {
@@ -43,7 +44,8 @@ void enter(const Taken& taken, ucontext_t& context) {
   const SignalSet mask = self.thread->mask;
   if (!push_signal_frame(taken, mask_to_restore.value_or(mask), context)) die_by(SIGSEGV, &context);
   mask_to_restore.reset();
-  set_mask(mask | taken.action.mask | ((taken.action.flags & SA_NODEFER) != 0 ? 0 : bit(taken.info.si_signo)));
+  set_mask(mask | taken.action.mask |
+           ((taken.action.flags & SA_NODEFER) != 0 ? 0 : bit(taken.info.si_signo)));
 }
 
 }  // namespace
@@ -89,7 +91,8 @@ void attend(ucontext_t& context) {
 void deliver_fault(const siginfo_t& info, ucontext_t& context) {
   const InGate in_gate;
   Action action = exchange_action(info.si_signo, nullptr);
-  if (action.handler <= kIgnore || (self.thread->mask & bit(info.si_signo)) != 0) die_by(info.si_signo, &context);
+  if (action.handler <= kIgnore || (self.thread->mask & bit(info.si_signo)) != 0)
+    die_by(info.si_signo, &context);
   enter({info, action}, context);
   if ((action.flags & SA_RESETHAND) != 0) {
     action.handler = kDefault;

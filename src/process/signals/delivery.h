@@ -12,8 +12,8 @@ enum class Target : uint8_t { kThread, kProcess };
 // Keeps a real signal until the thread can queue it. A handler may call this wherever it interrupts.
 void receive(const siginfo_t& info, Target target);
 
-// Carries out the default action of each pending signal, up to the first that has a handler. Returns whether there
-// is one, which attend() will then run. It decides whether an interrupted call fails or goes on.
+// Carries out the default action of each pending signal, up to the first that has a handler. Returns whether
+// there is one, which attend() will then run. It decides whether an interrupted call fails or goes on.
 bool claim_signal();
 bool claimed_signal_restarts();
 
@@ -21,7 +21,8 @@ bool claimed_signal_restarts();
 void attend(ucontext_t& context);
 void deliver_fault(const siginfo_t& info, ucontext_t& context);
 
-// For sigsuspend and its kin: the mask holds until the call returns, or else until the handler that ends it does.
+// For sigsuspend and its kin: the mask holds until the call returns, or else until the handler that ends it
+// does.
 void begin_temporary_mask(SignalSet mask);
 void end_temporary_mask();
 

@@ -30,7 +30,8 @@ struct Frame {
 NV_PER_THREAD stack_t alternate{nullptr, SS_DISABLE, 0};
 
 bool on_alternate_stack(Address pointer) {
-  return (alternate.ss_flags & kAutoDisarm) == 0 && pointer - address_of(alternate.ss_sp) - 1 < alternate.ss_size;
+  return (alternate.ss_flags & kAutoDisarm) == 0 &&
+         pointer - address_of(alternate.ss_sp) - 1 < alternate.ss_size;
 }
 
 stack_t describe_alternate_stack(Address pointer) {
@@ -65,15 +66,16 @@ bool push_signal_frame(const Taken& taken, SignalSet mask, ucontext_t& context) 
   Frame frame{taken.action.restorer,
               {context.uc_flags, 0, describe_alternate_stack(interrupted), context.uc_mcontext, mask},
               taken.info};
-  const bool switches = (taken.action.flags & SA_ONSTACK) != 0 && alternate.ss_size != 0 &&
-                        !on_alternate_stack(interrupted);
+  const bool switches =
+      (taken.action.flags & SA_ONSTACK) != 0 && alternate.ss_size != 0 && !on_alternate_stack(interrupted);
   const Address top = switches ? address_of(alternate.ss_sp) + alternate.ss_size : interrupted - kRedZone;
   const size_t vector_size = vector_state_size(context.uc_mcontext.fpregs);
   const Address vectors = align_down(top - vector_size, 64);
   const Address place = align_down(vectors - sizeof frame, 16) - sizeof frame.restorer;
   if ((switches || on_alternate_stack(interrupted)) && place <= address_of(alternate.ss_sp)) return false;
   if (vector_size != 0) frame.context.machine.fpregs = at<_libc_fpstate>(vectors);
-  if (!nv_copy(at(vectors), context.uc_mcontext.fpregs, vector_size) || !write_user(static_cast<long>(place), frame)) {
+  if (!nv_copy(at(vectors), context.uc_mcontext.fpregs, vector_size) ||
+      !write_user(static_cast<long>(place), frame)) {
     return false;
   }
   if ((alternate.ss_flags & kAutoDisarm) != 0) disable_alternate_stack();
@@ -93,7 +95,8 @@ bool push_signal_frame(const Taken& taken, SignalSet mask, ucontext_t& context) 
 long on_sigreturn(Call& call) {
   KernelContext saved{};
   if (!read_user(saved, static_cast<long>(call.stack))) die_by(SIGSEGV, call.context);
-  // The vector state comes back into our own frame: the next handler's frame may overwrite the one that has ended.
+  // The vector state comes back into our own frame: the next handler's frame may overwrite the one that has
+  // ended.
   _libc_fpstate* own = call.context->uc_mcontext.fpregs;
   call.context->uc_mcontext = saved.machine;
   if (saved.machine.fpregs != nullptr) {

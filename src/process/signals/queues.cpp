@@ -80,7 +80,8 @@ void alert(Thread& thread, Caller caller) {
 // As the kernel does, this prefers the main thread.
 void find_taker(int signal, Caller caller) {
   const std::span<Thread> threads = all_threads();
-  const auto taker = std::ranges::find_if(threads, [&](const Thread& thread) { return accepts(thread, signal); });
+  const auto taker =
+      std::ranges::find_if(threads, [&](const Thread& thread) { return accepts(thread, signal); });
   if (taker != threads.end()) alert(*taker, caller);
 }
 
@@ -152,7 +153,8 @@ std::optional<Taken> take_signal(SignalSet wanted, bool runs_handler) {
   return std::nullopt;
 }
 
-// The mask is stored before the queues are read, and a sender queues before it reads masks: one sees the other.
+// The mask is stored before the queues are read, and a sender queues before it reads masks: one sees the
+// other.
 void set_mask(SignalSet mask) {
   mask &= ~kUnblockable;
   self.thread->mask = mask;

@@ -31,7 +31,8 @@ NV_PER_THREAD SignalSet terminal_mask = 0;
 
 bool mend_fault(const siginfo_t& info, const ucontext_t& context) {
   const Address address = address_of(info.si_addr);
-  const Access access = (context.uc_mcontext.gregs[REG_ERR] & kWriteFault) != 0 ? Access::kWrite : Access::kRead;
+  const Access access =
+      (context.uc_mcontext.gregs[REG_ERR] & kWriteFault) != 0 ? Access::kWrite : Access::kRead;
   const InGate in_gate;
   const uint64_t seen = own_mappings_seen();
   if (os::kPersistentZone.contains(address) && hooks->fault(address, access)) return true;
@@ -41,7 +42,8 @@ bool mend_fault(const siginfo_t& info, const ucontext_t& context) {
 
 void on_fault(const siginfo_t& info, ucontext_t& context) {
   greg_t& address = context.uc_mcontext.gregs[REG_RIP];
-  if (info.si_signo == SIGSEGV && (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
+  if (info.si_signo == SIGSEGV &&
+      (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
     return;
   }
   if (address == os::to_word(&nv_copy_access[0])) {
@@ -59,7 +61,8 @@ void on_fault(const siginfo_t& info, ucontext_t& context) {
 void on_sent_signal(const siginfo_t& info) {
   if (info.si_code == SI_KERNEL && (info.si_signo == SIGPROF || info.si_signo == SIGVTALRM)) {
     const bool blocked = (self.thread->mask & bit(info.si_signo)) != 0;
-    if (blocked || claim_cpu_timer_signal(info.si_signo)) receive(info, blocked ? Target::kProcess : Target::kThread);
+    if (blocked || claim_cpu_timer_signal(info.si_signo))
+      receive(info, blocked ? Target::kProcess : Target::kThread);
     return;
   }
   const bool from_own_call = (bit(info.si_signo) & kCausedByCalls) != 0 && info.si_pid == self.thread->pid;
@@ -113,7 +116,8 @@ void set_real_action(int signal, const Action& action) {
 }
 
 SignalSet resting_mask() {
-  constexpr SignalSet kMainThreadMask = kAsynchronous & ~(bit(kPokeSignal) | kCausedByCalls | kTerminalAccess);
+  constexpr SignalSet kMainThreadMask =
+      kAsynchronous & ~(bit(kPokeSignal) | kCausedByCalls | kTerminalAccess);
   // These reach a worker only as copies of what the whole group gets.
   constexpr SignalSet kWorkerMask = bit(SIGWINCH) | bit(SIGTSTP) | bit(SIGCONT) | bit(SIGCHLD);
   return terminal_mask | (self.index == kMainThread ? kMainThreadMask : kWorkerMask);
@@ -139,11 +143,13 @@ void take_over_signals() {
                     address_of(nv_restorer), kAsynchronous};
   for (int signal = 1; signal <= kSignalCount; ++signal) {
     Action theirs{};
-    if (os::sys(SYS_rt_sigaction, signal, &ours, &theirs, sizeof ours.mask) == 0) exchange_action(signal, &theirs);
+    if (os::sys(SYS_rt_sigaction, signal, &ours, &theirs, sizeof ours.mask) == 0)
+      exchange_action(signal, &theirs);
   }
   // The supervisor can take only what is pending for the process, and not for this thread.
   const timespec no_wait{};
-  for (siginfo_t info{}; os::sys(SYS_rt_sigtimedwait, &kAsynchronous, &info, &no_wait, sizeof kAsynchronous) > 0;) {
+  for (siginfo_t info{};
+       os::sys(SYS_rt_sigtimedwait, &kAsynchronous, &info, &no_wait, sizeof kAsynchronous) > 0;) {
     const bool for_thread = info.si_code == SI_TKILL || (bit(info.si_signo) & kCausedByCalls) != 0;
     post_signal(info, for_thread ? self.thread : nullptr, Caller::kProgramThread);
   }
@@ -151,7 +157,8 @@ void take_over_signals() {
 
 void hand_back_actions(bool keep_faults) {
   for (int signal = 1; signal <= kSignalCount; ++signal) {
-    if (!keep_faults || signal != SIGSEGV || is_set_to_ignore(signal)) set_real_action(signal, peek_action(signal));
+    if (!keep_faults || signal != SIGSEGV || is_set_to_ignore(signal))
+      set_real_action(signal, peek_action(signal));
   }
 }
 

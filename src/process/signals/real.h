@@ -1,7 +1,7 @@
 // The real signals beneath the program's virtual ones.
 //
-// Every process of the program has one handler for every signal, on a stack of the runtime's. The supervisor takes
-// what is sent to the program's pid, so the main thread blocks that.
+// Every process of the program has one handler for every signal, on a stack of the runtime's. The supervisor
+// takes what is sent to the program's pid, so the main thread blocks that.
 #pragma once
 
 #include <csignal>
@@ -20,7 +20,8 @@ constexpr int kWorkerExitSignal = SIGURG;
 
 constexpr SignalSet bit(int signal) { return SignalSet{1} << (signal - 1); }
 constexpr SignalSet kUnblockable = bit(SIGKILL) | bit(SIGSTOP);
-constexpr SignalSet kFaults = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGSYS);
+constexpr SignalSet kFaults =
+    bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGSYS);
 constexpr SignalSet kAsynchronous = ~(kFaults | kUnblockable);
 
 // The kernel's struct sigaction.

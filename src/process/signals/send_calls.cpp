@@ -29,11 +29,12 @@ long send(int signal, int code, long info_address, Thread* target) {
 long on_kill(Call& call) {
   const pid_t pid = call.integer(0);
   const long info = call.number == SYS_rt_sigqueueinfo ? call[2] : 0;
-  if (pid == family.root || find_live_thread(pid) != nullptr) return send(call.integer(1), SI_USER, info, nullptr);
+  if (pid == family.root || find_live_thread(pid) != nullptr)
+    return send(call.integer(1), SI_USER, info, nullptr);
   siginfo_t copy{};
   if (info != 0 && !read_user(copy, info)) return -EFAULT;
-  // The first process sends it, so that the receiver sees the pid that it knows. If the signal is for this program
-  // too, it is pending by the time that the call returns.
+  // The first process sends it, so that the receiver sees the pid that it knows. If the signal is for this
+  // program too, it is pending by the time that the call returns.
   return on_supervisor([call, copy]() mutable {
     if (call.number == SYS_rt_sigqueueinfo) call[2] = os::to_word(&copy);
     const long result = call_directly(call);

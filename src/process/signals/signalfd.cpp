@@ -27,7 +27,8 @@ struct Emulated {
 constinit Emulated emulated[32];
 
 Emulated* find(int descriptor) {
-  auto* found = std::ranges::find_if(emulated, [&](auto& each) { return each.used && each.descriptor == descriptor; });
+  auto* found =
+      std::ranges::find_if(emulated, [&](auto& each) { return each.used && each.descriptor == descriptor; });
   return found == std::end(emulated) ? nullptr : found;
 }
 
@@ -144,7 +145,8 @@ void adopt_signalfds() {
 void make_signalfds_real() {
   for (Emulated& each : emulated) {
     if (!each.used.exchange(false)) continue;
-    replace_descriptor(each.descriptor, static_cast<int>(os::sys(SYS_signalfd4, -1, &each.mask, sizeof each.mask, 0)), false);
+    replace_descriptor(each.descriptor,
+                       static_cast<int>(os::sys(SYS_signalfd4, -1, &each.mask, sizeof each.mask, 0)), false);
   }
   signalfd_count = 0;
 }

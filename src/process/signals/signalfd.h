@@ -1,5 +1,5 @@
-// signalfd, as an eventfd that is readable while one of its signals is pending. A real one would see only the real
-// signals of the process that reads it.
+// signalfd, as an eventfd that is readable while one of its signals is pending. A real one would see only the
+// real signals of the process that reads it.
 #pragma once
 
 #include <atomic>

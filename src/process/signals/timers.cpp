@@ -21,7 +21,8 @@ struct ThreadTimer {
 constinit ThreadTimer thread_timers[1024];
 
 ThreadTimer* find_timer(int timer) {
-  auto* found = std::ranges::find_if(thread_timers, [&](auto& each) { return each.thread != 0 && each.timer == timer; });
+  auto* found = std::ranges::find_if(thread_timers,
+                                     [&](auto& each) { return each.thread != 0 && each.timer == timer; });
   return found == std::end(thread_timers) ? nullptr : found;
 }
 
@@ -69,14 +70,15 @@ long on_timer_create(Call& call) {
   const pid_t thread = has_event && event.sigev_notify == SIGEV_THREAD_ID ? event._sigev_un._tid : 0;
   if (thread != 0 && find_live_thread(thread) == nullptr) return -EINVAL;
   if (thread != 0) event.sigev_notify = SIGEV_SIGNAL;
-  const long timer = on_supervisor([clock = clock_for_timer(call.integer(0)), event, has_event, thread]() -> long {
-    ThreadTimer* entry = std::ranges::find(thread_timers, 0, &ThreadTimer::thread);
-    if (thread != 0 && entry == std::end(thread_timers)) return -EAGAIN;
-    int created = 0;
-    const long result = os::sys(SYS_timer_create, clock, has_event ? &event : nullptr, &created);
-    if (result == 0 && thread != 0) *entry = {created, thread};
-    return result == 0 ? created : result;
-  });
+  const long timer =
+      on_supervisor([clock = clock_for_timer(call.integer(0)), event, has_event, thread]() -> long {
+        ThreadTimer* entry = std::ranges::find(thread_timers, 0, &ThreadTimer::thread);
+        if (thread != 0 && entry == std::end(thread_timers)) return -EAGAIN;
+        int created = 0;
+        const long result = os::sys(SYS_timer_create, clock, has_event ? &event : nullptr, &created);
+        if (result == 0 && thread != 0) *entry = {created, thread};
+        return result == 0 ? created : result;
+      });
   return os::failed(timer) ? timer : write_user(call[2], static_cast<int>(timer)) ? 0 : -EFAULT;
 }
 

@@ -57,8 +57,10 @@ void mark_as_owner(const os::Text& store) {
     return name == "NVTHREADS_STORE" || name == "NVTHREADS_STATS" || name == "NVTHREADS_FRESH";
   };
   size_t count = 0;
-  while (environ != nullptr && environ[count] != nullptr) ++count;
-  if (std::none_of(environ, environ + count, is_for_owner)) return;
+  bool found = false;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry, ++count)
+    found |= is_for_owner(*entry);
+  if (!found) return;
   const long memory = process::map_shared(0, sizeof(os::Text) + (count + 2) * sizeof(char*));
   if (os::failed(memory)) os::fatal("cannot copy the environment: ", os::Errno{memory});
   char** copy = at<char*>(memory + sizeof(os::Text));

@@ -146,9 +146,8 @@ void OpenPages::close(std::span<OpenPage> closing) {
 
 void OpenPages::close_idle() {
   // Pages that will soon be due go too, so that a run closes with one pair of calls.
-  const auto idle =
-      std::ranges::partition(all(), [](auto& open) { return open.idleness < kPatience * 3 / 4; });
-  close({idle.begin(), idle.end()});
+  const auto stays = [](const OpenPage& open) { return open.idleness < kPatience * 3 / 4; };
+  close({std::partition(pages_.begin(), pages_.end(), stays), pages_.end()});
 }
 
 void OpenPages::close_all() { close(all()); }

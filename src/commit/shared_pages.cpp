@@ -13,7 +13,7 @@ constexpr uint8_t kSaved = 4;   // That is at kSavedPagesOffset.
 // Each stripe opened apart from its neighbours is a mapping, and vm.max_map_count is about 65,000.
 constexpr size_t kMostOpenings = 8192;
 
-constinit std::atomic<uint8_t> stripes[store::kSpaceSize / kStripeSize];
+constinit std::atomic<uint8_t> stripes[store::kSpaceSize / kStripeSize] = {};
 constinit os::Lock stripe_locks[64];
 constinit std::atomic<uint32_t> snapshots{0};
 constinit std::atomic<bool> unprotected{false};

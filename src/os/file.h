@@ -63,7 +63,7 @@ class File {
   // Of a directory that has just been opened. Returns 0 if it was read to its end.
   template <class Visit>
   long for_each_entry(Visit visit) const {
-    alignas(dirent64) char buffer[1024];
+    alignas(dirent64) char buffer[1024] = {};
     for (;;) {
       const long size = call(SYS_getdents64, &buffer[0], sizeof buffer);
       if (size <= 0) return size;

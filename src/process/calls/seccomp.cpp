@@ -20,7 +20,7 @@ struct Filter {
 };
 
 // Added to only while the world is stopped.
-constinit Filter filters[16];
+constinit Filter filters[16] = {};
 constinit std::atomic<size_t> filter_count{0};
 NV_PER_THREAD size_t installed = 0;
 NV_PER_THREAD bool own_filter = false;

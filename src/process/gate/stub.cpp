@@ -30,7 +30,7 @@ constinit bool patching = true;
 constinit os::Lock stub_lock;
 constinit std::atomic<Address> areas[16];
 // Shared, so that a new thread patches a site that is known to be hot at its first trap.
-constinit TrapCount trap_counts[1024];
+constinit TrapCount trap_counts[1024] = {};
 NV_PER_THREAD const Stub* patched[256];
 NV_PER_THREAD size_t patched_count = 0;
 

@@ -41,7 +41,7 @@ struct Inheritance {
 };
 
 constinit os::Lock request_lock;
-constinit Request request;
+constinit Request request = {};
 
 // Returns the index of the first pointer, or an error.
 long copy_vector(long vector) {

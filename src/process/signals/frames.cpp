@@ -83,8 +83,8 @@ bool push_signal_frame(const Taken& taken, SignalSet mask, ucontext_t& context) 
   registers[REG_RIP] = static_cast<greg_t>(taken.action.handler);
   registers[REG_RSP] = static_cast<greg_t>(place);
   registers[REG_RDI] = taken.info.si_signo;
-  registers[REG_RSI] = static_cast<greg_t>(place + offsetof(Frame, info));
-  registers[REG_RDX] = static_cast<greg_t>(place + offsetof(Frame, context));
+  registers[REG_RSI] = os::to_word(&at<Frame>(place)->info);
+  registers[REG_RDX] = os::to_word(&at<Frame>(place)->context);
   registers[REG_RAX] = 0;
   registers[REG_EFL] &= ~kTrapAndDirectionFlags;
   // With no saved state, the kernel gives the handler clean vector registers.

@@ -19,9 +19,9 @@ struct Node {
 };
 
 constinit os::Lock signal_lock;
-constinit Action actions[kSignalCount + 1];
+constinit Action actions[kSignalCount + 1] = {};
 constinit SignalQueue process_queue;
-constinit Node nodes[1 << 16];
+constinit Node nodes[1 << 16] = {};
 constinit uint32_t nodes_used = 0;
 constinit uint32_t free_nodes = 0;
 

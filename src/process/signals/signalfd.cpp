@@ -24,7 +24,7 @@ struct Emulated {
   bool readable;
 };
 
-constinit Emulated emulated[32];
+constinit Emulated emulated[32] = {};
 
 Emulated* find(int descriptor) {
   auto* found =

@@ -18,7 +18,7 @@ struct ThreadTimer {
   pid_t thread;  // 0 if the entry is free.
 };
 
-constinit ThreadTimer thread_timers[1024];
+constinit ThreadTimer thread_timers[1024] = {};
 
 ThreadTimer* find_timer(int timer) {
   auto* found = std::ranges::find_if(thread_timers,

@@ -13,12 +13,13 @@
 struct job {
   atomic_int worker;
   atomic_int must_finish;
+  atomic_long steps;
 };
 static struct job* job;
 
 static void* work(void* unused) {
   job->worker = gettid();
-  await_value(&job->must_finish, 1);
+  while (!job->must_finish) job->steps++;
   return unused;
 }
 
@@ -27,11 +28,19 @@ static void stop_and_resume(pid_t child, pid_t target) {
   CHECK_OK(kill(target, SIGTSTP));
   CHECK_EQ(waitpid(child, &status, WUNTRACED), child);
   CHECK(WIFSTOPPED(status));
-  while (state_of(job->worker) != 'T') sched_yield();
+  const long steps = job->steps;
+  while (state_of(job->worker) == 'R') sched_yield();
+  CHECK_EQ(job->steps, steps);
   CHECK_OK(kill(target, SIGCONT));
   CHECK_EQ(waitpid(child, &status, WCONTINUED), child);
   CHECK(WIFCONTINUED(status));
-  while (state_of(job->worker) == 'T') sched_yield();
+}
+
+// The second stop comes at once, before the job has had time to settle.
+static void stop_twice(pid_t child, pid_t target) {
+  stop_and_resume(child, target);
+  stop_and_resume(child, target);
+  for (const long steps = job->steps; job->steps == steps;) sched_yield();
 }
 
 int main(void) {
@@ -44,8 +53,7 @@ int main(void) {
   }
   while (job->worker == 0) sched_yield();
   CHECK_EQ(getpgid(child), child);
-  stop_and_resume(child, -child);
-  stop_and_resume(child, child);
+  for (int round = 0; round < 10; round++) stop_twice(child, round % 2 ? child : -child);
   job->must_finish = 1;
   CHECK_OK(exit_code_of(child));
 }

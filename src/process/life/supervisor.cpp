@@ -225,12 +225,16 @@ void follow_credentials() {
 }
 
 void stop_program(int signal) {
+  // A SIGCONT to the group reaches the workers first. If another stop follows before the supervisor has
+  // blocked the signal again, it stops the first process alone, and only this keeps the workers from running
+  // on.
+  const WorldStop stop(Caller::kProgramThread);
   on_supervisor([signal] {
     signal_workers(SIGSTOP);
     // The real signal, so that the shell sees the right one, and an orphaned job goes on.
     Action ours{};
-    const Action stop{};
-    os::sys(SYS_rt_sigaction, signal, &stop, &ours, sizeof ours.mask);
+    const Action by_default{};
+    os::sys(SYS_rt_sigaction, signal, &by_default, &ours, sizeof ours.mask);
     os::sys(SYS_tgkill, family.root.load(), supervisor_id.load(), signal);
     set_real_mask(set_real_mask(~bit(signal)));
     set_real_action(signal, ours);

@@ -2,6 +2,7 @@
 
 #include "process/calls/seccomp.h"
 #include "process/hooks.h"
+#include "process/life/death.h"
 #include "process/memory/address_space.h"
 #include "process/signals/cpu_timers.h"
 #include "process/signals/real.h"
@@ -104,6 +105,7 @@ WorldStop::WorldStop(Caller caller, Duration timeout) : caller_(caller) {
   const Duration deadline = os::now() + timeout;
   while (!(complete_ = progress.wait_until(all_stopped, 200us)) && os::now() < deadline) {
   }
+  complete_ = complete_ && !program_is_ending();
 }
 
 WorldStop::~WorldStop() {

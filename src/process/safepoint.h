@@ -62,6 +62,7 @@ class WorldStop {
   WorldStop(const WorldStop&) = delete;
   WorldStop& operator=(const WorldStop&) = delete;
 
+  // False too if some thread was killed, since that one stopped at no safepoint.
   bool complete() const { return complete_; }
 
  private:

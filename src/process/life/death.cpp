@@ -95,6 +95,8 @@ void end_program(Ending wanted) {
   os::sleep_for_ever();
 }
 
+bool program_is_ending() { return ending.load().kind != Ending::kNone || fatal_signal != 0; }
+
 void yield_to_death() {
   if (fatal_signal == 0) return;
   const Blocked blocked;

@@ -24,6 +24,8 @@ void stop_if_program_ends();
 // The calling thread dies by the signal, and the program with it. A crash prints a backtrace of `context`.
 [[noreturn]] void die_by(int signal, const ucontext_t* context);
 
+// True from before a thread that was killed stops counting as live.
+bool program_is_ending();
 // Does not return if another thread is dying.
 void yield_to_death();
 

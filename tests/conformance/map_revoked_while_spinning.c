@@ -19,9 +19,12 @@ static void recover(int signal) { siglongjmp(recovery, signal); }
 static void* spin(void* unused) {
   for (volatile int round = 0; round < 2; round++) {
     *page = 1;
-    step++;
-    while (step != 3 * round + 2) continue;
-    if (sigsetjmp(recovery, 1) == 0) CHECK_NEVER_RETURNS(*(volatile char*)page = 2);
+    // sigsetjmp makes a system call, so it comes before the spinning.
+    if (sigsetjmp(recovery, 1) == 0) {
+      step++;
+      while (step != 3 * round + 2) continue;
+      CHECK_NEVER_RETURNS(*(volatile char*)page = 2);
+    }
     step++;
     while (round == 0 && !restored) continue;
   }

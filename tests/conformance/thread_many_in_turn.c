@@ -1,7 +1,9 @@
 // Threads that are created one after another, 100,000 of them with NVTEST_SOAK=1, use bounded memory.
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/check.h"
 #include "common/heap.h"
@@ -15,6 +17,16 @@ static long resident_pages(void) {
   CHECK(file != NULL && fgets(line, sizeof line, file) != NULL);
   CHECK_OK(fclose(file));
   return strtol(strchr(line, ' '), NULL, 10);
+}
+
+// Memory in a memfd stays allocated whether or not any process has it resident.
+static long pages_in_memory_files(void) {
+  long pages = 0;
+  struct stat status;
+  for (int fd = 3; fd < 1024; fd++) {
+    if (fstat(fd, &status) == 0 && fcntl(fd, F_GET_SEALS) >= 0) pages += status.st_blocks / 8;
+  }
+  return pages;
 }
 
 static long mapping_count(void) {
@@ -37,10 +49,10 @@ int main(void) {
   long total = soak != NULL && strcmp(soak, "1") == 0 ? 100000 : 1500;
   long* count = allocate(sizeof *count);
   for (long i = 0; i < kWarmUp; i++) free(run_in_thread(worker, count));
-  long pages = resident_pages();
+  long pages = resident_pages() + pages_in_memory_files();
   long mappings = mapping_count();
   for (long i = kWarmUp; i < total; i++) free(run_in_thread(worker, count));
   CHECK_EQ(*count, total);
-  CHECK(resident_pages() - pages < kSlackPages);
+  CHECK(resident_pages() + pages_in_memory_files() - pages < kSlackPages);
   CHECK(mapping_count() - mappings < kSlackMappings);
 }

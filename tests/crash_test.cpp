@@ -17,8 +17,8 @@ namespace {
 // The workload, the page policy, the SYNC setting and the medium.
 using Configuration = std::tuple<std::string, std::string, std::string, std::string>;
 
-// Each workload has four configurations for each policy, so a soak kills each pair at work 1,000 times, and in
-// recovery besides.
+// Each workload has four configurations for each policy, so a soak kills each pair at work 1,000 times, and
+// in recovery besides.
 int kills_at_work() { return soaking() ? 250 : 6; }
 
 class SharedBoard {

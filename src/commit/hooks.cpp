@@ -1,5 +1,6 @@
 // What this layer does as the program faults, starts threads, forks and exits.
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "commit/direct_ranges.h"
 #include "commit/group_commit.h"
@@ -23,6 +24,14 @@ Then then() {
 }
 
 bool has_releases() { return policy == Policy::kPrivate && (self.interest & process::kReleases) != 0; }
+
+// Asking costs about as much as comparing a few pages.
+bool is_costly_and_wakes_nobody(int written) {
+  constexpr size_t kFewPages = 16;
+  struct stat status {};
+  return written >= 0 && open_pages.all().size() > kFewPages && os::sys(SYS_fstat, written, &status) == 0 &&
+         S_ISREG(status.st_mode);
+}
 
 void watch_unlocks() {
   if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock)
@@ -85,8 +94,9 @@ class Hooks final : public process::Hooks {
     finish_release();
   }
 
-  void release() override {
-    if (policy != Policy::kPrivate) return;
+  // A program with names can tell when its writes commit, so for that one every such call counts.
+  void release(int written) override {
+    if (policy != Policy::kPrivate || (!options.has_names && is_costly_and_wakes_nobody(written))) return;
     commit::release(kSystemKey, then());
     if (!in_region()) finish_release();
   }

@@ -75,17 +75,19 @@ void OpenPages::open(PageIndex first, PageIndex end) {
 }
 
 void OpenPages::open_for_fault(PageIndex page) {
-  Stream* stream = std::ranges::find(streams_, page, &Stream::next);
+  const auto leads_here = [&](const Stream& each) { return each.end == page || each.first == page + 1; };
+  Stream* stream = std::ranges::find_if(streams_, leads_here);
   if (stream == streams_.end()) {
-    stream = &streams_[oldest_stream_++ % streams_.size()];
-    stream->run = 1;
-  } else {
-    stream->run = std::clamp<PageIndex>(2 * stream->run, 1, kLongestRun);
+    streams_[oldest_stream_++ % streams_.size()] = {page, page + 1};
+    return open(page, page + 1);
   }
+  const size_t size = std::clamp<PageIndex>(2 * (stream->end - stream->first), 1, kLongestRun) * kPageSize;
   const Address address = address_of_page(page);
-  const Address limit = std::min(address + stream->run * kPageSize, used_part(store::area_of(address)).end);
-  stream->next = std::max(page + 1, page_of(readable_until(address, limit)));
-  open(page, stream->next);
+  const Address begin = stream->end == page ? address : address + kPageSize - size;
+  const ByteRange run = ByteRange::sized(begin, size) & used_part(store::area_of(address));
+  *stream = {std::min(page, page_of(run.begin)), std::max(page + 1, page_of(run.end))};
+  make_readable(run);
+  open(stream->first, stream->end);
 }
 
 bool OpenPages::open_without_splitting(PageIndex page) {

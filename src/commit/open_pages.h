@@ -24,7 +24,7 @@ class OpenPages {
   // Whether opening scattered pages is close to exhausting vm.max_map_count.
   bool is_fragmented(int times = 1) const { return runs_ > times * kMaxRuns; }
 
-  // Opens the page, and those that follow if the thread is writing in sequence.
+  // Opens the page, and those beyond it if the thread is writing in sequence, up or down.
   void open_for_fault(PageIndex page);
   void open(PageIndex first, PageIndex end);
   // Opens up to the nearest open page, so that no mapping splits. Returns false if that is too far.
@@ -49,8 +49,8 @@ class OpenPages {
   static constexpr PageIndex kLongestRun = 128;
 
   struct Stream {
-    PageIndex next;
-    PageIndex run;
+    PageIndex first;
+    PageIndex end;
   };
 
   void open_run(PageIndex first, PageIndex end);

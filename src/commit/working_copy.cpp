@@ -204,13 +204,6 @@ bool make_readable(ByteRange range) {
   return changed;
 }
 
-Address readable_until(Address address, Address limit) {
-  for_each_stored_chunk({address, limit}, [&](size_t chunk) {
-    if (!readable_chunks[chunk]) limit = std::min(limit, std::max(address, range_of_chunk(chunk).begin));
-  });
-  return limit;
-}
-
 void drop_from_image(ByteRange range) {
   for_each_stored_chunk(range, [&](size_t chunk) {
     if ((range & range_of_chunk(chunk)).size() != chunk_size) return load(chunk);

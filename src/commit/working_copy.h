@@ -49,8 +49,6 @@ void protect_view();
 
 // Loads the range, and makes it readable to this thread. Returns whether any of it was not.
 bool make_readable(ByteRange range);
-// How far from `address` this thread's view is readable without loading, up to `limit`.
-Address readable_until(Address address, Address limit);
 // Loads all but the chunks that lie wholly in the range, whose contents are no longer wanted.
 void drop_from_image(ByteRange range);
 

@@ -21,7 +21,8 @@ class Hooks {
   virtual void thread_exiting() {}
 
   // Around system calls that can wake another thread, or wait for one; see Interest.
-  virtual void release() {}
+  // `written` is the descriptor that the call writes to, or -1.
+  virtual void release(int /*written*/) {}
   virtual void acquire() {}
 
   // For addresses in os::kPersistentZone. Returns whether the access can now be tried again.

@@ -54,6 +54,12 @@ void apply_write(const Change& write, Page& page) {
     if (byte_mask == kWholeLine) {
       std::memcpy(words, input, kLineSize);
       input += kWordsPerLine;
+    } else if (words_in(byte_mask) == kWordsPerLine) {
+      // Dense changes get a loop with no branch to mispredict.
+#pragma GCC unroll 8
+      for (size_t word = 0; word < kWordsPerLine; ++word) {
+        words[word] ^= (words[word] ^ *input++) & widen_bits(byte_mask >> 8 * word);
+      }
     } else {
       for_each_word(byte_mask,
                     [&](size_t word, uint64_t mask) { words[word] ^= (words[word] ^ *input++) & mask; });

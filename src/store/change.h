@@ -13,15 +13,21 @@ constexpr size_t kWordsPerLine = kLineSize / sizeof(uint64_t);
 using ByteMasks = std::array<uint64_t, kLinesPerPage>;
 
 // Sets each byte that is not zero to 0xff.
-inline uint64_t nonzero_bytes(uint64_t word) {
+constexpr uint64_t nonzero_bytes(uint64_t word) {
   constexpr uint64_t kLowBits = 0x7f7f7f7f7f7f7f7f;
   return (((((word & kLowBits) + kLowBits) | word) & ~kLowBits) >> 7) * 0xff;
 }
 
-// Widens each of the low eight bits to a byte.
-inline uint64_t widen_bits(uint64_t bits) {
-  return nonzero_bytes(((bits & 0xff) * 0x0101010101010101) & 0x8040201008040201);
-}
+// For each byte, its bits widened to bytes.
+inline constexpr std::array<uint64_t, 256> kWidenedBits = [] {
+  std::array<uint64_t, 256> table{};
+  for (uint64_t bits = 0; bits < table.size(); ++bits) {
+    table[bits] = nonzero_bytes((bits * 0x0101010101010101) & 0x8040201008040201);
+  }
+  return table;
+}();
+
+inline uint64_t widen_bits(uint64_t bits) { return kWidenedBits[bits & 0xff]; }
 
 template <class Visit>
 inline void for_each_bit(uint64_t bits, Visit visit) {

@@ -34,7 +34,8 @@ long serve(Call call) {
     catch_up_mappings();
   }
   const Call original = call;
-  if (synchronises(original, kWakes)) hooks->release();
+  const bool writes = call.number == SYS_write || call.number == SYS_writev || call.number == SYS_pwrite64;
+  if (synchronises(original, kWakes)) hooks->release(writes ? call.integer(0) : -1);
   const auto handler = spec_of(call.number).handler;
   const long result = handler != nullptr ? handler(call) : pass(call);
   if (synchronises(original, kWaits)) hooks->acquire();

@@ -16,6 +16,7 @@ constinit Policy policy = Policy::kNone;
 constinit Options options{};
 constinit Client* client = nullptr;
 constinit os::Immortal<store::Store> the_store;
+NV_PER_THREAD bool Timed::running = false;
 
 namespace {
 

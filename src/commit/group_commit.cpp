@@ -44,6 +44,7 @@ void flush(store::RecordKind kind, config::Counters& counters) {
   if (!committer.region_open) ++committer.region;
   committer.region_open = kind == store::RecordKind::kChanges;
   const store::Payload payload{changes, store::checksum(changes), false};
+  emulate_latency(sizeof(store::Record) + changes.size());
   const os::Locked locked(redo_log());
   counters.add(Counter::kLogBytes, redo_log().append(kind, {&committer.region, 1}, payload));
   committer.changes.clear();
@@ -51,6 +52,7 @@ void flush(store::RecordKind kind, config::Counters& counters) {
 
 void add_page(PageIndex index, const Page& page, config::Counters& counters) {
   if (committer.changes.size() >= kRecordSize) flush(store::RecordKind::kChanges, counters);
+  counters.add(Counter::kLogPages);
   store::ByteMasks every_byte;
   every_byte.fill(~uint64_t{0});
   const size_t size =
@@ -154,6 +156,7 @@ bool try_group_commit(config::Counters& counters) {
 }
 
 long commit_and_wait() {
+  const Timed timed;
   ++waiters;
   const uint64_t request = ++requested;
   wake_keeper();

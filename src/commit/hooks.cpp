@@ -106,6 +106,7 @@ class Hooks final : public process::Hooks {
   bool fault(Address address, Access access) override {
     if (policy == Policy::kNone || !space.contains(address)) return false;
     process::count(Counter::kFaults);
+    const Timed timed;
     const bool had_view = has_view;
     ensure_view();
     if (policy == Policy::kPrivate) return private_fault(address, access) || !had_view;
@@ -124,6 +125,7 @@ class Hooks final : public process::Hooks {
     if (policy == Policy::kNone || !space.contains(range.begin)) return;
     range = (range & used_part(store::area_of(range.begin))).whole_pages();
     if (range.empty()) return;
+    const Timed timed;
     ensure_view();
     make_readable(range);
     policy == Policy::kPrivate ? open_private_buffer(range, access) : open_shared_buffer(range, access);

@@ -24,6 +24,7 @@ struct Keeper {
   // Records that wait for open regions cannot go, so after a truncation that left many the next one waits.
   std::atomic<size_t> stuck_size{0};
   std::atomic<bool> failure_reported{false};
+  std::atomic<Duration> cpu_time{};
   config::Counters counters;
 };
 constinit Keeper keeper;
@@ -81,6 +82,7 @@ Duration make_durable(Duration shortest) {
     }
     if (should_truncate()) truncate();
     keeper.truncated.notify();
+    if (!options.settings->stats.empty()) keeper.cpu_time = os::read_clock(CLOCK_THREAD_CPUTIME_ID);
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
     if (should_truncate() || group_commit_wanted()) continue;
@@ -100,12 +102,14 @@ void wake_keeper() { keeper.wanted.notify(); }
 
 void add_keepers_counters(config::Counters& total) {
   total.add(keeper.counters);
+  total.add(Counter::kKeeperNs, keeper.cpu_time.load().count());
   total.add(Counter::kSyncs, redo_log().syncs());
 }
 
 void wait_for_log_space() {
   const auto has_space = [] { return redo_log().size() < 2 * limit() || !should_truncate(); };
   if (has_space()) return;
+  const Timed timed;
   wake_keeper();
   wait_at_safepoint(keeper.truncated, has_space, os::kForever);
 }

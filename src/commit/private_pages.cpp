@@ -75,6 +75,7 @@ void refresh_page(OpenPage& open) {
 
 long sync_log() {
   const process::RuntimeScope scope;
+  const Timed timed;
   return redo_log().sync(redo_log().tail());
 }
 
@@ -90,6 +91,7 @@ bool depends_on_open_region() {
 void start_private_pages(os::Simd simd) { diff = differ_for(simd); }
 
 void release(Key key, Then then) {
+  const Timed timed;
   ensure_view();
   const bool due = collect_changes();
   publisher.flush(key, then);
@@ -118,6 +120,7 @@ void refresh() {
   if (policy != Policy::kPrivate) return;
   const uint64_t latest = merges.load(std::memory_order_acquire);
   if (std::exchange(publisher.merges_seen, latest) == latest) return;
+  const Timed timed;
   for (OpenPage& open : open_pages.all()) {
     const uint32_t version = version_of(open.page).load(std::memory_order_acquire);
     if (std::exchange(open.version, version) != version) refresh_page(open);

@@ -52,6 +52,7 @@ void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const sto
   changes_.reserve(kRecordSize + store::kMaxChangeSize);
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, page, lines, masks).size);
   owners_.push_back(open);
+  process::count(Counter::kLogPages);
   // Takes the page faults of the merge now, while no other thread has to wait for them.
   static_cast<void>(*static_cast<volatile uint64_t*>(working_page(index).data()));
 }
@@ -107,6 +108,7 @@ void Publisher::flush(Key key, Then then) {
   }
   const std::span<const std::byte> changes(changes_.begin(), changes_.size());
   const uint64_t checksum = store::checksum(changes);
+  if (!changes.empty() || ends) emulate_latency(sizeof(store::Record) + changes.size());
   {
     const Turn turn;
     const bool was_open = dependence.is_open(self.index);

@@ -19,6 +19,32 @@ NV_EXTERN os::Immortal<store::Store> the_store;
 
 inline store::LogWriter& redo_log() { return the_store->log(); }
 
+// Adds its lifetime to the thread's time in logging, if statistics were asked for. Only the outermost counts.
+class Timed {
+ public:
+  Timed() {
+    if (!options.settings->stats.empty() && !std::exchange(running, true)) start_ = os::cycles();
+  }
+  ~Timed() {
+    if (start_ == 0) return;
+    const double elapsed = static_cast<double>(os::cycles() - start_) / os::cycles_per_nanosecond();
+    process::count(Counter::kLogNs, static_cast<uint64_t>(elapsed));
+    running = false;
+  }
+  Timed(const Timed&) = delete;
+  Timed& operator=(const Timed&) = delete;
+
+ private:
+  static bool running;  // For each thread.
+  uint64_t start_ = 0;
+};
+
+// NVTHREADS_NVM_DELAY_NS, for a record of this size. The caller holds no lock: memory serves many at once.
+inline void emulate_latency(size_t size) {
+  const uint64_t each = options.settings->nvm_delay_ns;
+  if (each != 0) os::spin_for(each * ((size + kPageSize - 1) / kPageSize));
+}
+
 // Waits for something that another thread's program code may have to do first.
 template <class Condition>
 bool wait_at_safepoint(os::Event& event, Condition holds, Duration timeout) {

@@ -21,10 +21,14 @@ enum class Counter : uint8_t {
   kSyncs,
   kTraps,
   kPatchedSites,
+  kLogPages,
+  kLogNs,
+  kKeeperNs,
 };
 
-constexpr std::string_view kCounterNames[] = {"threads", "regions",     "commits", "faults", "log_bytes",
-                                              "races",   "truncations", "syncs",   "traps",  "patched_sites"};
+constexpr std::string_view kCounterNames[] = {
+    "threads", "regions", "commits",       "faults",    "log_bytes", "races",    "truncations",
+    "syncs",   "traps",   "patched_sites", "log_pages", "log_ns",    "keeper_ns"};
 
 // Has one writer at a time, so that counting needs no locked instruction.
 class Counters {

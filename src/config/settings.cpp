@@ -59,6 +59,13 @@ bool parse_seconds(std::string_view value, Duration& result) {
   return nanoseconds.has_value() && (value.empty() || same(value, "s"));
 }
 
+bool parse_count(std::string_view value, uint64_t most, uint64_t& result) {
+  value = trimmed(value);
+  if (value.find('.') != std::string_view::npos) return false;
+  result = take_decimal(value, 1).value_or(UINT64_MAX);
+  return result <= most && value.empty();
+}
+
 bool parse_size(std::string_view value, size_t& result) {
   value = trimmed(value);
   if (same(value, "unlimited")) return result = kUnlimited, true;
@@ -116,6 +123,9 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.fresh);
      }},
+    {"nvm-delay-ns", "whole nanoseconds, up to 1000000000", "0",
+     "Emulated extra latency for each 4 KiB of log, rounded up for each commit",
+     [](Value value, Settings& to) { return parse_count(value, std::nano::den, to.nvm_delay_ns); }},
     {"stats", "a file", "none", "A file that gets one JSON object of statistics at exit",
      [](Value value, Settings& to) { return parse_path(value, to.stats); }},
     {"patch", "0, 1", "1", "Patch hot system-call sites, so that they no longer trap",

@@ -32,6 +32,7 @@ struct Settings {
   size_t log_size = 64 * kMiB;
   Duration wait = 2s;
   bool fresh = false;
+  uint64_t nvm_delay_ns = 0;
   os::Text stats;
   bool patch = true;
   std::optional<os::Simd> simd;

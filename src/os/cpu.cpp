@@ -5,6 +5,11 @@
 #include <sys/platform/x86.h>
 #undef _Bool
 
+#include <atomic>
+#include <utility>
+
+#include "os/clock.h"
+
 namespace nv::os {
 
 Simd widest_simd() {
@@ -18,5 +23,33 @@ std::string_view name_of(Simd simd) {
 }
 
 bool has_xsave() { return CPU_FEATURE_PRESENT(OSXSAVE); }
+
+double cycles_per_nanosecond() {
+  static constinit std::atomic<double> rate{0};
+  // Reading the clock between two readings of the counter shows when the thread was preempted.
+  const auto read_both = [] {
+    std::pair<Duration, uint64_t> best{};
+    for (uint64_t attempt = 0, narrowest = UINT64_MAX; attempt < 5; ++attempt) {
+      const uint64_t before = cycles();
+      const Duration time = now();
+      const uint64_t width = cycles() - before;
+      if (width < narrowest) best = {time, before + (narrowest = width) / 2};
+    }
+    return best;
+  };
+  if (rate == 0) {
+    const auto [start, first] = read_both();
+    while (now() - start < 200us) __builtin_ia32_pause();
+    const auto [end, last] = read_both();
+    rate = static_cast<double>(last - first) / static_cast<double>((end - start).count());
+  }
+  return rate;
+}
+
+void spin_for(uint64_t nanoseconds) {
+  const auto length = static_cast<uint64_t>(static_cast<double>(nanoseconds) * cycles_per_nanosecond());
+  for (const uint64_t start = cycles(); cycles() - start < length;) {
+  }
+}
 
 }  // namespace nv::os

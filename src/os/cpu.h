@@ -15,5 +15,9 @@ std::string_view name_of(Simd simd);
 bool has_xsave();
 
 inline uint64_t cycles() { return __builtin_ia32_rdtsc(); }
+// The rate of that counter. The first call takes 200 microseconds to measure it.
+double cycles_per_nanosecond();
+// Keeps the CPU busy, as a slow memory would.
+void spin_for(uint64_t nanoseconds);
 
 }  // namespace nv::os

@@ -18,7 +18,7 @@ constexpr int kSupervisorSignal = 63;
 // Ignored by default, since workers that die in an exec send it to the new program.
 constexpr int kWorkerExitSignal = SIGURG;
 
-constexpr SignalSet bit(int signal) { return SignalSet{1} << (signal - 1); }
+constexpr SignalSet bit(int signal) { return SignalSet{1} << ((signal - 1) & 63); }
 constexpr SignalSet kUnblockable = bit(SIGKILL) | bit(SIGSTOP);
 constexpr SignalSet kFaults =
     bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGSYS);

@@ -2,6 +2,7 @@
 # make demo       a real program under the library, then a program killed and recovered
 # make test       the test suite
 # make soak       the crash tests at full length
+# make fuzz       the fuzzer of the store's parsers
 # make bench      the benchmarks
 # make lint       formatting, static analysis and the layer check
 
@@ -21,7 +22,7 @@ objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $(foreach dir,$(1),$(dir)/
 CORE_OBJECTS := $(call objects_in,src/os src/config src/store)
 RUNTIME_OBJECTS := $(call objects_in,src/process src/process/* src/commit src/heap src/api preload)
 COMMAND_OBJECTS := $(call objects_in,src/tool)
-EXAMPLES := $(patsubst examples/%.c,$(BUILD)/examples/%,$(wildcard examples/*.c))
+EXAMPLES := $(addprefix $(BUILD)/,$(basename $(wildcard examples/*.c examples/*.cpp)))
 
 .PHONY: all demo lint format clean
 .DELETE_ON_ERROR:
@@ -59,6 +60,10 @@ $(COMMAND): $(COMMAND_OBJECTS) $(CORE)
 $(BUILD)/examples/%: examples/%.c | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $< -o $@ $(LINK_LIBRARY)
+
+$(BUILD)/examples/%: examples/%.cpp | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CXX) $(PROJECT_CXXFLAGS) $< -o $@ $(LINK_LIBRARY)
 
 demo: all
 	scripts/demo

@@ -12,7 +12,7 @@
  *   - With private pages, threads hand persistent data to each other through locks, condition variables,
  *     barriers, semaphores, once, create, join or system calls. Bare atomics and flags hand over nothing.
  *   - A lock, semaphore or once that lies in persistent memory comes back as it was initialised.
- *   - A forked child has a volatile copy. There nvmalloc, nvrealloc and nvsync fail with EPERM.
+ *   - A forked child has a volatile copy. There allocating, naming and nvsync fail with EPERM.
  *   - None of these functions may be called from a signal handler.
  *
  * A region runs from the lock that a thread takes while it holds none, to the unlock that leaves it holding
@@ -26,6 +26,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,7 +41,8 @@ extern const char* nvthreads_options;
 
 /* Opens the store in the directory `store`, or the one that the settings name if that is NULL. Returns 0, or
  * -1 with errno: EBUSY (in use), EACCES or EROFS (unwritable), ENOTDIR or EINVAL (not a store), ENOTSUP (a
- * newer format), EIO (damaged), EALREADY (another store is open). It prints nothing; see nverror(). */
+ * newer format), EIO (damaged), ENOSPC, EADDRINUSE (its addresses are taken), EALREADY (another store is
+ * open). It prints nothing; see nverror(). */
 int nvopen(const char* store);
 
 /* One line on why the last nvopen() failed, with the path and the cause. */
@@ -65,6 +67,33 @@ void* nvlookup(const char* name);
  * bytes than that, copies nothing and returns NULL and EINVAL. */
 void* nvrecover(void* dest, size_t size, const char* name);
 
+/* A name has a layout version, which the functions above take to be 0. Raise it when the object's type
+ * changes. Asking for a name with another version than it has gives NULL and EPROTO. */
+void* nvmalloc_versioned(size_t size, const char* name, unsigned version);
+void* nvlookup_versioned(const char* name, unsigned version);
+
+struct nvobject {
+  void* address;
+  size_t size;
+  unsigned version;
+  char name[NVTHREADS_NAME_MAX + 1];
+};
+
+/* Describes the object of that name, whatever its version. Returns 0, or -1 and ENOENT. */
+int nvdescribe(const char* name, struct nvobject* object);
+
+/* Describes each named object in turn, in no particular order. Start with *cursor = 0. Returns 1, or 0 at the
+ * end. An object that is there throughout is listed once, even if it is renamed. */
+int nvlist(size_t* cursor, struct nvobject* object);
+
+/* Names an object of `size` bytes that has no name, so that others find it only once it is ready. Returns 0,
+ * or -1 with EEXIST if the name is taken, or EINVAL. */
+int nvname(void* object, size_t size, const char* name, unsigned version);
+
+/* Renames an object, which keeps its address and version. Like rename(2), it replaces an object called `to`,
+ * which it frees; neither a crash nor another thread finds that name missing. Returns 0, or -1 and ENOENT. */
+int nvrename(const char* from, const char* to);
+
 /* Whether the last run on this store ended without a clean exit. */
 bool nvcrashed(void);
 
@@ -76,9 +105,32 @@ int nvsync(void);
 void nvbegin(void);
 void nvend(void);
 
+/* Instead of nvend(): takes back what this thread has written to persistent memory, allocated, freed and
+ * named since the matching nvbegin(). Volatile memory stays as it is.
+ *
+ * Call it while still holding the locks that guard those writes. If another thread may have seen them, or
+ * with shared pages or a persistent heap, they cannot be taken back. The program then ends with a message and
+ * status 1, as if it had crashed, so the store never gets them. */
+void nvabort(void);
+
 /* Declares that a lock (a logger's, say) guards no persistent data, so that it makes no region, commit or
  * dependence. This lasts until the lock is destroyed or freed. */
 void nvignore(const void* lock);
+
+/* Times are in seconds, and good to about a tenth. */
+struct nvstats {
+  double lag;              /* How much of the latest work a power failure would lose; 0 if none. */
+  double region_age;       /* Of the oldest open region. */
+  const void* region_lock; /* The first lock that it holds, or NULL. */
+  int region_thread;       /* Its gettid(), or 0 if no region is open. */
+  int error;               /* 0, or why nothing more is committed: EIO or ENOSPC. */
+  uint64_t log_bytes;      /* What recovery would have to read. */
+  uint64_t free_bytes;     /* On the store's file system. */
+  uint64_t reserved[10];
+};
+
+/* Any thread may call this, in a region or not. Returns 0, or -1 and ENOENT if no store is open. */
+int nvstats(struct nvstats* stats);
 
 #ifdef __cplusplus
 }

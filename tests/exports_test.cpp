@@ -44,9 +44,28 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
       own.insert(name);
     }
   }
-  const std::set<std::string> api = {"isCrashed", "nvbegin",   "nvcheckpoint", "nvcrashed", "nvend",
-                                     "nverror",   "nvfree",    "nvignore",     "nvlookup",  "nvmalloc",
-                                     "nvopen",    "nvrealloc", "nvrecover",    "nvsync"};
+  const std::set<std::string> api = {"isCrashed",
+                                     "nvbegin",
+                                     "nvcheckpoint",
+                                     "nvcrashed",
+                                     "nvend",
+                                     "nverror",
+                                     "nvfree",
+                                     "nvignore",
+                                     "nvlookup",
+                                     "nvmalloc",
+                                     "nvopen",
+                                     "nvrealloc",
+                                     "nvrecover",
+                                     "nvsync",
+                                     "nvabort",
+                                     "nvdescribe",
+                                     "nvlist",
+                                     "nvlookup_versioned",
+                                     "nvmalloc_versioned",
+                                     "nvname",
+                                     "nvrename",
+                                     "nvstats"};
   EXPECT_EQ(own, api);
 }
 

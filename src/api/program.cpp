@@ -13,8 +13,10 @@
 namespace nv::api {
 namespace {
 
-constexpr std::string_view kStoreFunctions[] = {"nvopen",    "nvmalloc",  "nvrealloc", "nvlookup",
-                                                "nvrecover", "nvcrashed", "isCrashed"};
+constexpr std::string_view kStoreFunctions[] = {
+    "nvopen",    "nvmalloc",           "nvrealloc",          "nvlookup",   "nvrecover", "nvcrashed",
+    "isCrashed", "nvmalloc_versioned", "nvlookup_versioned", "nvdescribe", "nvlist",    "nvname",
+    "nvrename"};
 
 class DynamicSection {
  public:

@@ -7,6 +7,7 @@
 #include "api/store_choice.h"
 #include "commit/regions.h"
 #include "heap/heap.h"
+#include "heap/names.h"
 #include "os/futex.h"
 #include "process/process.h"
 
@@ -36,6 +37,7 @@ class Client final : public commit::Client {
   bool thread_exiting() override { return heap::thread_exiting(); }
   void settled() override { heap::settled(); }
   void program_exited() override { write_statistics(); }
+  bool describe(Address address, os::Text& text) override { return heap::describe_place(address, text); }
   void forked() override {
     heap::forked();
     open_lock.reset();
@@ -80,7 +82,7 @@ bool open_for_heap(store::Error& error) {
   os::Text path = settings.store;
   const bool temporary = path.empty() || is_held_by_ancestor(path);
   if (temporary && !make_temporary_store(path, error)) return false;
-  if (!commit::open_store(path.c_str(), temporary, settings.wait, error)) return false;
+  if (!commit::open_store(path.c_str(), temporary, error)) return false;
   if (commit::stored_sizes()[store::kNameArea] != 0) {
     return error.set(EEXIST, "the store ", path,
                      " holds another program's named objects; give this one a store of its own");
@@ -89,8 +91,9 @@ bool open_for_heap(store::Error& error) {
 }
 
 bool open_for_names(const char* asked, store::Error& error) {
-  const os::Text path = asked != nullptr ? os::Text::of(asked) : settings.store;
-  if (!commit::open_store(path.c_str(), false, settings.wait, error)) return false;
+  // A crash test must not touch the store that the program has in mind.
+  const os::Text path = asked != nullptr && !commit::is_simulated() ? os::Text::of(asked) : settings.store;
+  if (!commit::open_store(path.c_str(), false, error)) return false;
   const store::AreaSizes sizes = commit::stored_sizes();
   if (!commit::attach_store(error)) return false;
   crashed = commit::store_crashed();
@@ -144,7 +147,7 @@ bool open_store(const char* path, store::Error& error) {
   start();
   if (settings.persist == Persist::kNone || detached) return true;
   if (store_is_ready) {
-    return path == nullptr || commit::is_open_store(path) ||
+    return path == nullptr || commit::is_open_store(path) || commit::is_simulated() ||
            error.set(EALREADY, "another store than ", path, " is open");
   }
   const int saved_errno = errno;

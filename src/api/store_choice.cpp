@@ -39,6 +39,7 @@ void complete_paths(config::Settings& settings, bool has_names) {
   if (has_names && settings.store.empty()) settings.store.add(program_invocation_short_name, ".nvstore");
   make_absolute(settings.store);
   make_absolute(settings.stats);
+  make_absolute(settings.simulation);
 }
 
 bool make_temporary_store(os::Text& path, store::Error& error) {

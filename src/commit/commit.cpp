@@ -21,6 +21,7 @@ NV_PER_THREAD bool Timed::running = false;
 namespace {
 
 constinit bool store_was_used = false;
+constinit os::Immortal<store::SimulatedMedium> simulated_medium;
 
 os::Simd chosen_simd() { return options.settings->simd.value_or(os::widest_simd()); }
 
@@ -77,12 +78,24 @@ class EarlierContents {
 
 }  // namespace
 
-bool open_store(const char* path, bool temporary, Duration wait, store::Error& error) {
+bool is_simulated() {
+  const config::Settings& settings = *options.settings;
+  return !settings.simulation.empty() &&
+         settings.store.view() == os::Text::of(settings.simulation, "/", store::kSimulatedStore).view();
+}
+
+bool open_store(const char* path, bool temporary, store::Error& error) {
   // A forked child finds its parent's, whose descriptors it has closed.
   if (std::exchange(store_was_used, true)) std::construct_at(&*the_store);
   options.temporary = temporary;
-  return the_store->open(path, {store::Access::kCreate, wait, options.settings->fresh, options.disposable},
-                         error);
+  const config::Settings& settings = *options.settings;
+  store::OpenOptions wanted{store::Access::kCreate, settings.wait, settings.fresh, options.disposable};
+  if (is_simulated() && !temporary) {
+    constexpr Duration kSyncTime = 20us;
+    wanted.medium = &*simulated_medium;
+    if (!wanted.medium->open(settings.simulation.c_str(), kSyncTime, error)) return false;
+  }
+  return check_addresses(path, error) && the_store->open(path, wanted, error);
 }
 
 const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
@@ -127,6 +140,8 @@ bool attach_store(store::Error& error) {
 Policy planned_policy() { return options.policy; }
 
 bool is_open_store(const char* path) { return the_store->directory().is_at(path); }
+
+const os::Text& store_path() { return the_store->directory().path(); }
 
 std::string_view policy_name() {
   return options.policy == Policy::kNone ? "none" : options.policy == Policy::kPrivate ? "private" : "shared";

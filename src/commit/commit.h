@@ -2,8 +2,7 @@
 //
 // Invariants:
 //   - Replaying the log over the image reproduces the working copy: with private pages after every release,
-//   with
-//     shared pages as of the last group commit.
+//     and with shared pages as of the last group commit.
 //   - A record lists every open region whose writes its thread may have seen.
 //
 // Until a store is attached, and in a forked child, persistent addresses hold ordinary memory.
@@ -40,6 +39,8 @@ class Client {
   virtual void settled() {}
   virtual void forked() {}
   virtual void program_exited() {}
+  // Names the place in persistent memory, if it can. It may run on the keeper, so it must use peek().
+  virtual bool describe(Address /*address*/, os::Text& /*text*/) { return false; }
 
  protected:
   ~Client() = default;
@@ -49,7 +50,9 @@ class Client {
 void configure(Client& client, const Options& options);
 
 // Opens and recovers the store, which the program does not yet see. The runtime must be awake.
-bool open_store(const char* path, bool temporary, Duration wait, store::Error& error);
+bool open_store(const char* path, bool temporary, store::Error& error);
+// Whether the settings put the store on the simulated medium.
+bool is_simulated();
 const store::AreaSizes& stored_sizes();
 bool store_crashed();
 bool discard_store(store::Error& error);
@@ -62,6 +65,7 @@ bool attach_store(store::Error& error);
 NV_EXTERN Policy policy;
 Policy planned_policy();
 bool is_open_store(const char* path);
+const os::Text& store_path();
 std::string_view policy_name();
 std::string_view medium_name();
 std::string_view simd_name();
@@ -99,6 +103,28 @@ void notify_when_settled();
 bool depends_on_open_region();
 // For a program without names, which cannot tell: releases now, unless the thread is in a region.
 void settle_if_unobservable();
+
+// With private pages. Savepoints nest, and lie inside a region.
+void push_savepoint();
+void pop_savepoint();
+// Takes back all that the thread wrote since the last one. Returns null, or why it cannot; the region must
+// then never end.
+const char* roll_back();
+
+// Reads what has been published, without a view.
+void peek(ByteRange range, void* copy);
+
+struct Health {
+  Duration lag;
+  Duration region_age;  // Of the oldest open region, which the next two name.
+  pid_t region_thread;
+  const void* region_lock;
+  uint64_t log_size;
+  uint64_t free_space;
+  int error;
+};
+// A store must be attached.
+Health health();
 
 // nvsync(): 0 or a negated errno value. Needs no scope.
 long sync_thread();

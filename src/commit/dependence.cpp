@@ -61,6 +61,7 @@ std::optional<store::Lsn> Dependence::end(Slot slot, Key holder) {
     ended.first_edge = std::exchange(edges_[edge].next_in_region, std::exchange(free_edges_, edge));
   }
   set_hastened(ended, false);
+  waiting_bytes_[slot].store(0, std::memory_order_relaxed);
   --open_regions_;
   return waiting_since;
 }
@@ -95,6 +96,25 @@ void Dependence::list(Key key, Slot own, os::Array<store::RegionId>& regions) co
   });
 }
 
+std::optional<Dependence::Slot> Dependence::find_oldest(Key key) const {
+  std::optional<Slot> found;
+  for_each_region(
+      key, [&](Slot region) { found = found && regions_[*found].id < regions_[region].id ? found : region; });
+  return found;
+}
+
+void Dependence::note_record(Key key, Slot own, size_t size) {
+  for_each_region(key, [&](Slot region) {
+    if (region != own) waiting_bytes_[region].store(waiting_bytes(region) + size, std::memory_order_relaxed);
+  });
+}
+
+void Dependence::note_sight(Key key, Slot own) {
+  for_each_region(key, [&](Slot region) {
+    if (region != own) sights_[region].store(sights(region) + 1, std::memory_order_relaxed);
+  });
+}
+
 void Dependence::hasten(Key key) {
   for_each_region(key, [&](Slot region) { set_hastened(regions_[region], true); });
 }
@@ -107,6 +127,7 @@ void Dependence::reset() {
   for (Edge& edge : std::span(edges_).subspan(1, edges_used_)) {
     if (edge.key != 0) buckets_[bucket_of(edge.key)] = 0;
     regions_[edge.region].first_edge = 0;
+    waiting_bytes_[edge.region] = 0;
   }
   open_regions_ = hastened_regions_ = edges_used_ = free_edges_ = 0;
 }

@@ -14,7 +14,7 @@
 
 namespace nv::commit {
 
-// Callers take turns, except that may_carry() may be called at any time.
+// Callers take turns, except that may_carry(), waiting_bytes() and sights() may be called at any time.
 class Dependence {
  public:
   using Key = uint64_t;
@@ -40,6 +40,16 @@ class Dependence {
   bool carries(Key key) const;
   // Appends the regions that the key depends on, starting with that of `own` if it is among them.
   void list(Key key, Slot own, os::Array<store::RegionId>& regions) const;
+
+  // The region that published first, among those that the key depends on.
+  std::optional<Slot> find_oldest(Key key) const;
+
+  // Counts a record of the key's thread against the other threads' regions that it waits for.
+  void note_record(Key key, Slot own, size_t size);
+  uint64_t waiting_bytes(Slot slot) const { return waiting_bytes_[slot].load(std::memory_order_relaxed); }
+  // Counts, for each of those regions, that the thread has been shown what it published.
+  void note_sight(Key key, Slot own);
+  uint32_t sights(Slot slot) const { return sights_[slot].load(std::memory_order_relaxed); }
 
   // Marks what the key depends on as awaited. The mark passes on when a region ends, as dependence does.
   void hasten(Key key);
@@ -82,6 +92,8 @@ class Dependence {
   uint32_t free_edges_ = 0;
   std::array<std::atomic<uint32_t>, size_t{1} << kBucketBits> buckets_{};
   std::array<Region, kSlots> regions_{};
+  std::array<std::atomic<uint64_t>, kSlots> waiting_bytes_{};
+  std::array<std::atomic<uint32_t>, kSlots> sights_{};
   std::array<Edge, size_t{1} << 22> edges_{};
 };
 

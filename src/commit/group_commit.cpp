@@ -1,8 +1,10 @@
 #include "commit/group_commit.h"
 
+#include "commit/disk_space.h"
 #include "commit/keeper.h"
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
+#include "commit/watch.h"
 #include "commit/working_copy.h"
 #include "store/change.h"
 #include "store/checksum.h"
@@ -13,7 +15,6 @@ namespace {
 constexpr Duration kShortestGather = 2ms;
 constexpr Duration kLongestGather = 128ms;
 constexpr Duration kSyncPatience = 1s;
-constexpr Duration kStallToReport = 30s;
 constexpr size_t kRecordSize = 192 * kKiB;
 static_assert(kRecordSize + store::kMaxChangeSize <= store::LogWriter::kMaxChangesSize);
 
@@ -28,8 +29,6 @@ constinit os::Event news;
 // The keeper's own.
 struct Committer {
   Duration gather = kShortestGather;
-  Duration stalled_since{};
-  bool stall_reported = false;
   store::RegionId region = 0;
   bool region_open = false;
   os::Array<Address> frozen;
@@ -53,6 +52,7 @@ void flush(store::RecordKind kind, config::Counters& counters) {
 void add_page(PageIndex index, const Page& page, config::Counters& counters) {
   if (committer.changes.size() >= kRecordSize) flush(store::RecordKind::kChanges, counters);
   counters.add(Counter::kLogPages);
+  reserve_image(index);
   store::ByteMasks every_byte;
   every_byte.fill(~uint64_t{0});
   const size_t size =
@@ -62,6 +62,7 @@ void add_page(PageIndex index, const Page& page, config::Counters& counters) {
 
 void add_discard(PageIndex first, config::Counters& counters) {
   if (committer.changes.size() >= kRecordSize) flush(store::RecordKind::kChanges, counters);
+  unreserve_image(first, store::kDiscardPages);
   const store::Change change{first, sizeof change, store::ChangeKind::kDiscard, store::kDiscardPages};
   std::memcpy(committer.changes.end(), &change, sizeof change);
   committer.changes.resize(committer.changes.size() + sizeof change);
@@ -106,12 +107,12 @@ bool take_snapshot(uint64_t request, config::Counters& counters) {
   bool taken = false;
   const Duration deadline = os::now() + committer.gather;
   for (Duration pause = 10us; !taken && os::now() < deadline; pause = std::min<Duration>(2 * pause, 1ms)) {
-    if (thread_in_region() != nullptr) {
+    if (any_thread_in_region()) {
       os::sleep_for(pause);
       continue;
     }
     const process::WorldStop stop(process::Caller::kBackgroundThread, kLongestGather);
-    if (!stop.complete() || thread_in_region() != nullptr) continue;
+    if (!stop.complete() || any_thread_in_region()) continue;
     freeze_stripes(committer.frozen);
     snapshotted = request;
     if (!is_protecting()) log_snapshot(counters);
@@ -119,16 +120,6 @@ bool take_snapshot(uint64_t request, config::Counters& counters) {
   }
   set_holding_back(false);
   return taken;
-}
-
-void note_stall() {
-  committer.gather = std::min(2 * committer.gather, kLongestGather);
-  if (committer.stalled_since == 0ns) committer.stalled_since = os::now();
-  const process::Thread* thread = thread_in_region();
-  if (thread == nullptr || os::now() - committer.stalled_since < kStallToReport) return;
-  if (std::exchange(committer.stall_reported, true)) return;
-  os::warn("nothing has been committed for ", kStallToReport / 1s, " seconds, because thread ",
-           thread->pid.load(), " has held a lock all that time. A crash now would lose those seconds' work");
 }
 
 }  // namespace
@@ -139,17 +130,16 @@ bool try_group_commit(config::Counters& counters) {
   const uint64_t request = requested;
   if (any_stripe_dirty() && redo_log().error() == 0) {
     if (!take_snapshot(request, counters)) {
-      note_stall();
+      committer.gather = std::min(2 * committer.gather, kLongestGather);
       refused = request;
       news.notify();
       return false;
     }
     log_snapshot(counters);
     counters.add(Counter::kCommits);
-    redo_log().sync(redo_log().tail());
+    redo_log().sync();
   }
   committer.gather = std::max(committer.gather / 2, kShortestGather);
-  committer.stalled_since = 0ns;
   served = request;
   news.notify();
   return true;
@@ -166,7 +156,9 @@ long commit_and_wait() {
          (refused < request || snapshotted >= request)) {
   }
   --waiters;
-  return redo_log().error() != 0 ? redo_log().error() : is_served() ? 0 : -EBUSY;
+  if (redo_log().error() != 0 || is_served()) return redo_log().error();
+  report_giving_up(std::nullopt);
+  return -EBUSY;
 }
 
 void reset_group_commits() {

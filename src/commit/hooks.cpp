@@ -10,6 +10,7 @@
 #include "commit/regions.h"
 #include "commit/shadows.h"
 #include "commit/shared_pages.h"
+#include "commit/undo.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -57,6 +58,7 @@ bool commit_last_writes() {
 // pointer.
 void wind_up() {
   drop_held_locks();
+  undo_log.clear();
   do {
     if (has_releases()) release(address_of(__builtin_thread_pointer()), Then::kEnds);
   } while (client->thread_exiting());
@@ -77,12 +79,14 @@ class Hooks final : public process::Hooks {
   ByteRange owned_range() override { return options.policy == Policy::kNone ? ByteRange{} : space; }
 
   void thread_spawning(process::ThreadIndex child) override {
-    if (has_releases()) commit::release(key_of_thread(child), then());
+    if (!has_releases()) return;
+    commit::release(key_of_thread(child), then());
+    if (undo_log.is_recording()) undo_log.show_to_new_thread();
   }
 
   void thread_started() override {
     start_holding_locks();
-    if (policy == Policy::kPrivate) reset_private_thread();
+    if (options.policy == Policy::kPrivate) reset_private_thread();
     watch_unlocks();
     client->thread_started();
   }
@@ -114,6 +118,14 @@ class Hooks final : public process::Hooks {
       return make_readable({address, address + 1}) || !had_view;
     open_stripes({address, address + 1});
     return true;
+  }
+
+  // The append goes on into memory that leads nowhere.
+  bool bus_error(Address address) override {
+    if (policy == Policy::kNone || !log_mapping().contains(address)) return false;
+    redo_log().fail(the_store->directory().free_space() < store::kSegmentSize ? -ENOSPC : -EIO);
+    return !os::failed(os::sys(SYS_mmap, align_down(address, kPageSize), kPageSize, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
   }
 
   void begin_buffers() override {
@@ -204,7 +216,7 @@ class Hooks final : public process::Hooks {
   void before_exec() override {
     if (policy == Policy::kNone) return;
     if (options.temporary) return the_store->directory().remove();
-    if (commit_last_writes() && redo_log().sync(redo_log().tail()) == 0) set_running(false);
+    if (commit_last_writes() && redo_log().sync() == 0) set_running(false);
   }
 
   void exec_failed() override {

@@ -1,7 +1,8 @@
 #include "commit/keeper.h"
 
 #include "commit/group_commit.h"
-#include "commit/state.h"
+#include "commit/watch.h"
+#include "commit/working_copy.h"
 
 namespace nv::commit {
 
@@ -17,12 +18,15 @@ constexpr Duration kLongestInterval = 10s;
 // Threads make no system call to say that the log is filling, so the keeper looks this often while it is.
 constexpr Duration kBusyTick = 5ms;
 constexpr Duration kIdleTick = 100ms;
+constexpr size_t kLongestGrace = kGiB;
 
 struct Keeper {
   os::Event wanted;
   os::Event truncated;
   // Records that wait for open regions cannot go, so after a truncation that left many the next one waits.
   std::atomic<size_t> stuck_size{0};
+  std::atomic<bool> pinned{false};
+  std::atomic<size_t> grace{0};
   std::atomic<bool> failure_reported{false};
   std::atomic<Duration> cpu_time{};
   config::Counters counters;
@@ -31,21 +35,27 @@ constinit Keeper keeper;
 
 size_t limit() { return options.settings->log_size; }
 
+// A reader such as a backup gets time, but cannot make the log grow without bound.
 bool should_truncate() {
   const size_t stuck = process::acquires_wanted != 0 ? keeper.stuck_size.load() : 0;
-  return redo_log().error() == 0 && redo_log().size() >= std::max(limit(), stuck + stuck / 2);
+  const size_t size = redo_log().size();
+  return redo_log().error() == 0 && size >= std::max(limit(), stuck + stuck / 2) &&
+         (!keeper.pinned || size >= limit() + keeper.grace);
+}
+
+void look_for_readers() {
+  keeper.pinned = redo_log().size() >= limit() && the_store->directory().is_pinned();
+  if (keeper.pinned)
+    keeper.grace =
+        std::min({kLongestGrace, the_store->directory().free_space() / 4, log_mapping().size() / 4});
 }
 
 void truncate() {
   store::LogWriter& log = redo_log();
-  if (log.sync(log.tail()) != 0) return;
+  if (log.sync() != 0) return;
   const store::Lsn end = log.durable();
   const os::Locked locked(maintenance_lock);
-  if (store::Error error; !the_store->truncate(error)) {
-    keeper.failure_reported = true;
-    os::warn(error.message, "; nothing more will be committed");
-    log.fail(-error.code);
-  }
+  if (store::Error error; !the_store->truncate(error)) fail_store(error);
   keeper.stuck_size = end > log.head() ? end - log.head() : 0;
   keeper.counters.add(Counter::kTruncations);
 }
@@ -53,12 +63,11 @@ void truncate() {
 // Returns the time until it is due again.
 Duration make_durable(Duration shortest) {
   const Duration start = os::now();
-  if (policy == Policy::kShared) {
-    // Threads that were held back get as long to run before a waiter's next attempt.
-    if (!try_group_commit(keeper.counters)) os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
-  } else {
-    redo_log().sync(redo_log().tail());
-  }
+  begin_catching_up();
+  const bool done = policy == Policy::kShared ? try_group_commit(keeper.counters) : redo_log().sync() == 0;
+  end_catching_up(done && redo_log().error() == 0 ? std::optional(start) : std::nullopt);
+  // Threads that were held back get as long to run before a waiter's next attempt.
+  if (!done) os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
   return options.settings->interval.value_or(
       std::clamp(kBudget * (os::now() - start), shortest, kLongestInterval));
 }
@@ -76,10 +85,12 @@ Duration make_durable(Duration shortest) {
     if (log.tail().bytes > store::kSegmentSize / 4 && limit() != config::kUnlimited) {
       log.reserve(std::min(2 * limit() + 3 * store::kSegmentSize, log.size() + 256 * kMiB));
     }
+    keep_watch();
     if (os::now() >= due || group_commit_wanted()) {
       const Duration interval = make_durable(shortest);
       due = os::now() + interval;
     }
+    look_for_readers();
     if (should_truncate()) truncate();
     keeper.truncated.notify();
     if (!options.settings->stats.empty()) keeper.cpu_time = os::read_clock(CLOCK_THREAD_CPUTIME_ID);
@@ -95,6 +106,7 @@ Duration make_durable(Duration shortest) {
 void start_keeper() {
   std::construct_at(&keeper);
   maintenance_lock.reset();
+  start_watch();
   process::start_background_thread(keep);
 }
 
@@ -114,11 +126,17 @@ void wait_for_log_space() {
   wait_at_safepoint(keeper.truncated, has_space, os::kForever);
 }
 
+void fail_store(const store::Error& error) {
+  const bool is_news = !keeper.failure_reported.exchange(true);
+  redo_log().fail(-error.code);
+  if (is_news) os::warn(error.message, "; nothing more will be committed");
+}
+
 void report_log_failure() {
-  const long error = redo_log().error();
-  if (error == 0 || keeper.failure_reported.exchange(true)) return;
-  os::warn("cannot write ", the_store->directory().path(), "/", store::kLogFile, ": ", os::Errno{error},
-           "; nothing more will be committed");
+  if (redo_log().error() == 0 || keeper.failure_reported) return;
+  store::Error error;
+  the_store->directory().check(redo_log().error(), "write", store::FileId::kLog, error);
+  fail_store(error);
 }
 
 }  // namespace nv::commit

@@ -4,6 +4,7 @@
 #include "config/counters.h"
 #include "os/futex.h"
 #include "process/per_thread.h"
+#include "store/error.h"
 
 namespace nv::commit {
 
@@ -17,6 +18,8 @@ void add_keepers_counters(config::Counters& total);
 // For a thread outside any region: waits while the log is far over its limit and truncating it can help.
 void wait_for_log_space();
 
+// From now on nothing is logged or acknowledged. Prints the first such error.
+void fail_store(const store::Error& error);
 // Prints the log's error, if it has one, once.
 void report_log_failure();
 

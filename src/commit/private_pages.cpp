@@ -2,9 +2,12 @@
 
 #include "commit/diff.h"
 #include "commit/direct_ranges.h"
+#include "commit/disk_space.h"
 #include "commit/keeper.h"
 #include "commit/publisher.h"
 #include "commit/regions.h"
+#include "commit/undo.h"
+#include "commit/watch.h"
 #include "commit/working_copy.h"
 #include "store/checksum.h"
 
@@ -76,7 +79,7 @@ void refresh_page(OpenPage& open) {
 long sync_log() {
   const process::RuntimeScope scope;
   const Timed timed;
-  return redo_log().sync(redo_log().tail());
+  return redo_log().sync();
 }
 
 }  // namespace
@@ -201,6 +204,7 @@ void discard_private(ByteRange range) {
                              range.size() / kPageSize};
   const auto bytes = std::as_bytes(std::span(&change, 1));
   const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
+  unreserve_image(change.page, change.lines);
   const Turn turn;
   process::count(Counter::kLogBytes,
                  redo_log().append(store::RecordKind::kChanges, {}, {bytes, store::checksum(bytes)}));
@@ -214,16 +218,19 @@ void discard_private(ByteRange range) {
 
 long sync_private() {
   process::in_runtime([] { release(kNoKey, Then::kEnds); });
+  if (redo_log().error() != 0) return redo_log().error();
   publisher.take_logged();
   // New regions are held back in short spells, so that a chain can end but one long region stalls nobody for
   // long.
   constexpr int kSpells = 4;
   for (int spell = 0; depends_on_open_region(); ++spell) {
-    if (spell == kSpells) return -EBUSY;
-    process::in_runtime([] {
+    std::optional<Dependence::Slot> oldest;
+    process::in_runtime([&] {
       const Turn turn;
-      dependence.hasten(own_key());
+      oldest = dependence.find_oldest(own_key());
+      if (spell < kSpells) dependence.hasten(own_key());
     });
+    if (spell == kSpells && oldest) return report_giving_up(oldest), -EBUSY;
     regions_ended.wait_until([] { return !depends_on_open_region(); }, kSyncPatience / kSpells);
   }
   const long result = sync_log();
@@ -253,6 +260,7 @@ void overlay_own_changes(ByteRange range, std::byte* copy) {
 void reset_private_thread() {
   open_pages.forget();
   publisher = {};
+  undo_log = {};
   wants_settled = has_view = false;
   if (!dependence.may_carry(own_key())) return;
   publisher.note_dependence();

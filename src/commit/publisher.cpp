@@ -1,6 +1,8 @@
 #include "commit/publisher.h"
 
+#include "commit/disk_space.h"
 #include "commit/regions.h"
+#include "commit/undo.h"
 #include "commit/working_copy.h"
 #include "store/change.h"
 #include "store/checksum.h"
@@ -53,6 +55,8 @@ void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const sto
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, page, lines, masks).size);
   owners_.push_back(open);
   process::count(Counter::kLogPages);
+  reserve_image(index);
+  if (open != nullptr && undo_log.is_recording()) undo_log.add(index, open_pages.twin(*open), lines, masks);
   // Takes the page faults of the merge now, while no other thread has to wait for them.
   static_cast<void>(*static_cast<volatile uint64_t*>(working_page(index).data()));
 }
@@ -75,6 +79,7 @@ void Publisher::append(process::ThreadIndex thread, bool ends, store::Payload pa
   if (dependence.open_regions() != 0) dependence.list(holder, thread, regions_);
   const size_t size = log.append(ends ? store::RecordKind::kRegionEnd : store::RecordKind::kChanges,
                                  {regions_.begin(), regions_.size()}, payload);
+  if (!regions_.empty()) dependence.note_record(holder, thread, size);
   process::count(Counter::kLogBytes, size);
   process::count(Counter::kCommits);
   logged_ = true;
@@ -96,12 +101,14 @@ void Publisher::depend_on(Key key) {
     append(*loose, true, {{}, store::checksum({})});
   }
   dependence.pass(key, own);
+  dependence.note_sight(key, self.index);
   may_depend_ = true;
 }
 
 void Publisher::flush(Key key, Then then) {
   const Key own = key_of_thread(self.index);
   const bool ends = then == Then::kEnds && region_open_;
+  if (key != kNoKey && undo_log.is_recording()) undo_log.expose();
   if (changes_.empty() && !ends && (key == kNoKey || !dependence.may_carry(own))) {
     may_depend_ = may_depend_ && dependence.may_carry(own);
     return;

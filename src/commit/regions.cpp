@@ -157,10 +157,16 @@ void set_holding_back(bool hold) {
   if (!hold) let_go.notify();
 }
 
-const process::Thread* thread_in_region() {
-  for (const process::Thread& thread : process::all_threads()) {
-    const HeldLocks& locks = held_locks[thread.index()];
-    if (thread.live() && locks.depth > locks.credit_count) return &thread;
+bool is_in_region(const process::Thread& thread) {
+  const HeldLocks& locks = held_locks[thread.index()];
+  return thread.live() && locks.depth > locks.credit_count;
+}
+
+bool any_thread_in_region() { return std::ranges::any_of(process::all_threads(), is_in_region); }
+
+const void* first_lock_of(const process::Thread& thread) {
+  for (const void* lock : listed(held_locks[thread.index()])) {
+    if (lock != nullptr && lock != &kExplicitRegion) return lock;
   }
   return nullptr;
 }

@@ -107,8 +107,10 @@ bool end_region();
 // Takes into account what others have unlocked for this thread.
 void apply_credits();
 void set_holding_back(bool hold);
-// The first thread that is in a region, or null.
-const process::Thread* thread_in_region();
+bool is_in_region(const process::Thread& thread);
+bool any_thread_in_region();
+// Null if it holds none.
+const void* first_lock_of(const process::Thread& thread);
 void drop_held_locks();
 void start_holding_locks();
 // In a forked child, whose one thread becomes the main one.

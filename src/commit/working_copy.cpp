@@ -108,7 +108,31 @@ void size_space() {
 }
 
 ByteRange log_mapping() {
-  return ByteRange::sized(kLogMapping, std::min(space.size() / 4, store::LogWriter::kMaxSize));
+  return ByteRange::sized(kLogMapping, std::min(space.size() / 4, store::kMaxLogSize));
+}
+
+bool check_addresses(const char* path, store::Error& error) {
+  process::catch_up_mappings();
+  // The kernel looks for an overlap before it looks at ulimit -v.
+  const auto is_free = [](ByteRange range) {
+    const long result = os::sys(SYS_mmap, range.begin, range.size(), PROT_NONE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+    if (!os::failed(result)) os::sys(SYS_munmap, range.begin, range.size());
+    return result != -EEXIST;
+  };
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
+    const bool is_last = area + 1 == store::kAreaCount;
+    const Address zone_end = used_part(area).empty() ? os::kPersistentZone.end : kClientZone;
+    if (is_free({used_part(area).end, is_last ? zone_end : kAreas[area].range.end})) continue;
+    return error.set(EADDRINUSE, "cannot open the store ", path,
+                     ": the program has mapped something between ", os::Hex{os::kPersistentZone.begin},
+                     " and ", os::Hex{os::kPersistentZone.end}, ", where persistent memory must lie");
+  }
+  return true;
+}
+
+void peek(ByteRange range, void* copy) {
+  working_file->read_padded(copy, range.size(), offset_of(range.begin));
 }
 
 bool create_working_copy(store::Error& error) {

@@ -31,6 +31,8 @@ inline std::atomic<uint32_t>& version_of(PageIndex page) {
 // Fits the space to the limit on address space.
 void size_space();
 ByteRange log_mapping();
+// Fails if the program has mapped something where persistent memory must lie.
+bool check_addresses(const char* path, store::Error& error);
 bool create_working_copy(store::Error& error);
 // Once nothing more can fail: notes what there is to load from the image.
 void lay_out_working_copy();

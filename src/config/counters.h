@@ -40,6 +40,7 @@ class Counters {
   void add(const Counters& other) {
     for (size_t i = 0; i < values_.size(); ++i) add(static_cast<Counter>(i), other.values_[i]);
   }
+  uint64_t operator[](Counter counter) const { return values_[static_cast<size_t>(counter)]; }
   void clear() {
     for (auto& value : values_) value = 0;
   }

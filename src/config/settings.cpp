@@ -128,6 +128,9 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) { return parse_count(value, std::nano::den, to.nvm_delay_ns); }},
     {"stats", "a file", "none", "A file that gets one JSON object of statistics at exit",
      [](Value value, Settings& to) { return parse_path(value, to.stats); }},
+    {"simulation", "a directory", "none",
+     "Set by nvthreads crashtest: a store in this directory lies on the simulated medium",
+     [](Value value, Settings& to) { return parse_path(value, to.simulation); }},
     {"patch", "0, 1", "1", "Patch hot system-call sites, so that they no longer trap",
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.patch);

@@ -34,6 +34,7 @@ struct Settings {
   bool fresh = false;
   uint64_t nvm_delay_ns = 0;
   os::Text stats;
+  os::Text simulation;
   bool patch = true;
   std::optional<os::Simd> simd;
 };

@@ -1,6 +1,7 @@
 #include "heap/heap.h"
 
 #include "commit/shadows.h"
+#include "heap/journal.h"
 #include "heap/names.h"
 #include "heap/slabs.h"
 #include "heap/thread_cache.h"
@@ -21,6 +22,7 @@ void* allocate_large(const Request& request) {
     if (!os::is_zero(at(page), kPageSize)) std::memset(at(page), 0, kPageSize);
   }
   record_of(extent.first) = {SpanKind::kLarge, 0, request.state, 0, length};
+  journal.note({Step::kTookLarge, length, bytes.begin});
   return at(bytes.begin);
 }
 
@@ -60,6 +62,7 @@ void* allocate(const Request& request) {
   const Address block = take_small(size_class);
   if (block == 0) return nullptr;
   state_of(block, kClasses[size_class]) = request.state;
+  journal.note({Step::kTookSmall, static_cast<uint32_t>(size_class), block});
   if (request.zeroed) std::memset(at(block), 0, kClasses[size_class].size);
   return at(block);
 }
@@ -78,10 +81,13 @@ void deallocate(void* block) {
   commit::drop_shadows(ByteRange::sized(address, size));
   if (shape != nullptr) {
     state_of(address, *shape) = BlockState::kFree;
-    return give_small(shape - kClasses.data(), address);
+    const auto size_class = static_cast<uint32_t>(shape - kClasses.data());
+    if (!journal.puts_off({Step::kFreedSmall, size_class, address})) give_small(size_class, address);
+    return;
   }
   record_of(span_of(address)) = {};
-  give_large({span_of(address), static_cast<uint32_t>(size / kSpanSize)});
+  const auto length = static_cast<uint32_t>(size / kSpanSize);
+  if (!journal.puts_off({Step::kFreedLarge, length, address})) give_large({span_of(address), length});
   if (wants_early_release()) commit::settle_if_unobservable();
 }
 
@@ -106,16 +112,17 @@ void* move_block(void* block, size_t old_size, const Request& request) {
   return moved;
 }
 
+void refuse_books(const char* what, Address address) {
+  os::fatal("the store ", commit::store_path(), " is damaged: ", what, os::Hex{address},
+            " is invalid. See nvthreads check");
+}
+
 void recover(const store::AreaSizes& sizes) {
   const auto recorded = static_cast<SpanIndex>(sizes[store::kSpanArea] / sizeof(SpanRecord));
   const auto length_at = [](SpanIndex span) {
     const SpanRecord record = record_of(span);
-    if (record.kind > SpanKind::kLarge || record.size_class >= kClassCount ||
-        (record.kind == SpanKind::kLarge && record.length - 1 >= kHeapRange.size() / kSpanSize)) {
-      os::fatal("the store is damaged: the record of the span at ", os::Hex{address_of_span(span)},
-                " is invalid");
-    }
-    return record.kind == SpanKind::kLarge ? record.length : 1;
+    if (!record.is_plausible_at(span)) refuse_books("the record of the span at ", address_of_span(span));
+    return record.spans();
   };
   // Beyond both the image and the last block, all is zero.
   auto count = static_cast<SpanIndex>(spans_for(sizes[store::kHeapArea]));

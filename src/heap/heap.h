@@ -21,6 +21,7 @@ void forked();
 
 // Reads the books of a store that has just been attached.
 void recover(const store::AreaSizes& sizes);
+[[noreturn]] void refuse_books(const char* what, Address address);
 // How much freed memory is kept for reuse before it goes back to the system and the disk.
 void set_retention(size_t bytes);
 

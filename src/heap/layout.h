@@ -15,6 +15,8 @@ namespace nv::heap {
 constexpr size_t kSpanSize = 64 * kKiB;
 constexpr ByteRange kHeapRange = store::kAreas[store::kHeapArea].range;
 
+constexpr size_t kClassCount = 36;
+
 using SpanIndex = uint32_t;
 constexpr Address address_of_span(SpanIndex span) { return kHeapRange.begin + span * kSpanSize; }
 constexpr SpanIndex span_of(Address address) {
@@ -32,6 +34,15 @@ struct SpanRecord {
   BlockState state;    // Of a large block.
   uint8_t unused;
   uint32_t length;  // Of a large block, in spans.
+
+  // How many spans it stands for.
+  constexpr uint32_t spans() const { return kind == SpanKind::kLarge ? length : 1; }
+  constexpr bool is_plausible_at(SpanIndex span) const {
+    if (kind != SpanKind::kLarge)
+      return kind == SpanKind::kFree || (kind == SpanKind::kSlab && size_class < kClassCount);
+    return state != BlockState::kFree && state <= BlockState::kNameText && length != 0 &&
+           size_t{span} + length <= kHeapRange.size() / kSpanSize;
+  }
 };
 static_assert(sizeof(SpanRecord) == 8);
 
@@ -51,7 +62,6 @@ struct SizeClass {
 };
 
 // Steps of 16 bytes up to 128, and then four to each doubling.
-constexpr size_t kClassCount = 36;
 constexpr size_t kLargestSmall = 16 * kKiB;
 constexpr size_t kMostBlocks = 4096;
 
@@ -73,12 +83,27 @@ constexpr std::array<SizeClass, kClassCount> kClasses = [] {
 
 // One for each name, in the `names` area.
 struct NameRecord {
-  static constexpr size_t kInline = 46;
+  static constexpr size_t kInline = 42;
+  static constexpr size_t kLongest = 4095;
 
   Address object;  // 0 if the record is free.
   uint64_t size;
+  uint32_t version;  // Of the object's layout, as its program numbers them.
   uint16_t length;
   char text[kInline];  // The name, or if that is longer, the address of a block that holds it.
+
+  // 0 if the name is inline.
+  Address long_text() const {
+    Address address = 0;
+    if (length > kInline) std::memcpy(&address, text, sizeof address);
+    return address;
+  }
+  bool is_plausible() const {
+    return kHeapRange.contains(object) && size <= kHeapRange.end - object && length != 0 &&
+           length <= kLongest &&
+           (length <= kInline ||
+            (kHeapRange.contains(long_text()) && length <= kHeapRange.end - long_text()));
+  }
 };
 static_assert(sizeof(NameRecord) == 64);
 

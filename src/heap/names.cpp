@@ -1,96 +1,43 @@
 #include "heap/names.h"
 
 #include "heap/heap.h"
-#include "heap/volatile_table.h"
-#include "os/futex.h"
-#include "os/text.h"
-#include "store/checksum.h"
+#include "heap/journal.h"
+#include "heap/name_index.h"
 
 namespace nv::heap {
 namespace {
 
-constexpr int kBucketBits = 19;
-// The area's last page is left to the layer below.
-constexpr size_t kMaxNames = (kNameRange.size() - kPageSize) / sizeof(NameRecord);
-
-// One more than the index of a record, so that 0 can end a list.
-using Link = uint32_t;
-
-// The volatile index: each record is on one chain by its name and on one by its object.
-struct Node {
-  commit::Key key;
-  Address object;
-  Link next_by_name;  // Or the next free record.
-  Link next_by_object;
-};
-
-constinit os::Lock names_lock;
-constinit VolatileTable<Node, 3> nodes;
-constinit VolatileTable<Link, 4> buckets;
-constinit Link records_used = 0;
-constinit Link free_records = 0;
-
-NameRecord& record_at(Link link) { return at<NameRecord>(kNameRange.begin)[link - 1]; }
-
-commit::Key key_of(std::string_view name) {
-  return store::checksum(std::as_bytes(std::span(name))) >> 2 | uint64_t{1} << 63;
+Named named_at(Link link) {
+  return link == 0 ? Named{}
+                   : Named{at(record_at(link).object), record_at(link).size, record_at(link).version};
 }
 
-size_t bucket_of(uint64_t value) { return (value * 0x9e3779b97f4a7c15) >> (64 - kBucketBits); }
-Link& name_chain(commit::Key key) { return buckets[2 * bucket_of(key)]; }
-Link& object_chain(Address object) { return buckets[2 * bucket_of(object) + 1]; }
-
-char* long_text_of(const NameRecord& record) {
-  char* text = nullptr;
-  if (record.length > NameRecord::kInline) std::memcpy(&text, record.text, sizeof text);
-  return text;
-}
-
-std::string_view name_of(const NameRecord& record) {
-  const char* text = long_text_of(record);
-  return {text != nullptr ? text : record.text, record.length};
-}
-
-bool reserve(Link count) {
-  return count <= kMaxNames && buckets.reserve(size_t{2} << kBucketBits) && nodes.reserve(count + 1) &&
-         commit::extend(kNameRange.begin + count * sizeof(NameRecord));
-}
-
-void link_object(Link link, Address object) {
-  nodes[link].object = object;
-  nodes[link].next_by_object = std::exchange(object_chain(object), link);
-}
-
-void index(Link link, commit::Key key) {
-  nodes[link].key = key;
-  nodes[link].next_by_name = std::exchange(name_chain(key), link);
-  link_object(link, record_at(link).object);
-}
-
-Link unlink_object(const void* object) {
-  Link* link = &object_chain(address_of(object));
-  while (*link != 0 && nodes[*link].object != address_of(object)) link = &nodes[*link].next_by_object;
-  if (*link == 0) os::fatal("the named object at ", os::Hex{address_of(object)}, " was freed twice");
-  const Link found = std::exchange(*link, nodes[*link].next_by_object);
-  commit::acquire(nodes[found].key);
-  return found;
-}
-
-Named find(std::string_view name, commit::Key key) {
+Link find(std::string_view name) {
+  const commit::Key key = key_of(name);
   commit::acquire(key);
-  for (Link link = records_used == 0 ? 0 : name_chain(key); link != 0; link = nodes[link].next_by_name) {
-    if (nodes[link].key != key || name_of(record_at(link)) != name) continue;
-    return {at(record_at(link).object), record_at(link).size};
-  }
-  return {};
+  return name_index.find(name, key);
 }
 
-// A record whose freeing may still be lost must not come to hold another name.
-Link take_record() {
-  if (free_records != 0 && !commit::carries_dependence(nodes[free_records].key)) {
-    return std::exchange(free_records, nodes[free_records].next_by_name);
-  }
-  return reserve(records_used + 1) ? ++records_used : 0;
+Link find(const void* object) {
+  const Link link = name_index.find(object);
+  if (link == 0) os::fatal("the named object at ", os::Hex{address_of(object)}, " was freed twice");
+  commit::acquire(name_index.key_at(link));
+  return link;
+}
+
+// Returns false if there is no room for a long name.
+bool fill(NameRecord& record, std::string_view name, Named named) {
+  const bool is_long = name.size() > NameRecord::kInline;
+  void* text = is_long ? allocate({name.size(), 16, false, BlockState::kNameText}) : nullptr;
+  if (is_long && text == nullptr) return false;
+  record = {address_of(named.object), named.size, named.version, static_cast<uint16_t>(name.size()), {}};
+  if (is_long) std::memcpy(record.text, &text, sizeof text);
+  std::memcpy(is_long ? text : record.text, name.data(), name.size());
+  return true;
+}
+
+void free_text(const NameRecord& record) {
+  if (record.long_text() != 0) deallocate(at(record.long_text()));
 }
 
 void free_unnamed(void* object) {
@@ -98,68 +45,121 @@ void free_unnamed(void* object) {
   deallocate(object);
 }
 
+void rewrite(Link link, const NameRecord& record) {
+  name_index.remove(link);
+  record_at(link) = record;
+  if (record.object != 0) name_index.add(link);
+  journal.note({Step::kChangedName, link, 0});
+}
+
+bool add_name(std::string_view name, Named named) {
+  NameRecord record{};
+  if (!fill(record, name, named)) return false;
+  const Link link = name_index.take_link();
+  if (link == 0) return free_text(record), false;
+  journal.note({Step::kTookName, link, 0});
+  set_state(named.object, BlockState::kNamed);
+  rewrite(link, record);
+  commit::publish_early(name_index.key_at(link));
+  return true;
+}
+
+void free_with_name(Link link) {
+  const NameRecord old = record_at(link);
+  rewrite(link, {});
+  if (!journal.puts_off({Step::kFreedName, link, 0})) name_index.give_link(link);
+  free_text(old);
+  free_unnamed(at(old.object));
+}
+
 }  // namespace
 
 Named find_named(std::string_view name) {
-  const os::Locked locked(names_lock);
-  return find(name, key_of(name));
+  const os::Locked locked(name_index);
+  return named_at(find(name));
 }
 
-Named find_or_create(std::string_view name, size_t size) {
-  const commit::Key key = key_of(name);
-  const os::Locked locked(names_lock);
-  if (const Named found = find(name, key); found.object != nullptr) return found;
+Named find_or_create(std::string_view name, size_t size, uint32_t version) {
+  const os::Locked locked(name_index);
+  if (const Link link = find(name)) return named_at(link);
+  const Named made{allocate({size, 16, true}), size, version};
+  if (made.object == nullptr || add_name(name, made)) return made;
+  deallocate(made.object);
+  return {};
+}
 
-  const bool is_long = name.size() > NameRecord::kInline;
-  void* object = allocate({size, 16, true, BlockState::kNamed});
-  void* text =
-      is_long && object != nullptr ? allocate({name.size(), 16, false, BlockState::kNameText}) : nullptr;
-  const Link link = object != nullptr && is_long == (text != nullptr) ? take_record() : 0;
-  if (link == 0) {
-    if (object != nullptr) free_unnamed(object);
-    if (text != nullptr) deallocate(text);
-    return {};
-  }
-  NameRecord& record = record_at(link) = {address_of(object), size, static_cast<uint16_t>(name.size()), {}};
-  if (is_long) std::memcpy(record.text, &text, sizeof text);
-  std::memcpy(is_long ? text : record.text, name.data(), name.size());
-  index(link, key);
-  commit::publish_early(key);
-  return {object, size};
+Named find_or_name(std::string_view name, Named wanted) {
+  const os::Locked locked(name_index);
+  if (const Link link = find(name)) return named_at(link);
+  return add_name(name, wanted) ? wanted : Named{};
 }
 
 void replace_named(void* object, void* replacement, size_t size) {
-  const os::Locked locked(names_lock);
-  const Link link = unlink_object(object);
-  record_at(link).object = address_of(replacement);
-  record_at(link).size = size;
-  link_object(link, address_of(replacement));
+  const os::Locked locked(name_index);
+  const Link link = find(object);
+  NameRecord record = record_at(link);
+  record.object = address_of(replacement);
+  record.size = size;
+  rewrite(link, record);
   if (replacement != object) free_unnamed(object);
-  commit::publish_early(nodes[link].key);
+  commit::publish_early(name_index.key_at(link));
 }
 
 void free_named(void* object) {
-  const os::Locked locked(names_lock);
-  const Link link = unlink_object(object);
-  Link* chain = &name_chain(nodes[link].key);
-  while (*chain != link) chain = &nodes[*chain].next_by_name;
-  *chain = std::exchange(nodes[link].next_by_name, std::exchange(free_records, link));
-  if (char* text = long_text_of(record_at(link))) deallocate(text);
-  record_at(link) = {};
-  free_unnamed(object);
-  commit::publish_early(nodes[link].key);
+  const os::Locked locked(name_index);
+  const Link link = find(object);
+  free_with_name(link);
+  commit::publish_early(name_index.key_at(link));
 }
 
-void recover_names(size_t area_size) {
-  records_used = static_cast<Link>(std::min(area_size / sizeof(NameRecord), kMaxNames));
-  if (records_used != 0 && !reserve(records_used)) os::fatal("there is no memory for the store's names");
-  for (Link link = records_used; link != 0; --link) {
-    if (record_at(link).object == 0) {
-      nodes[link].next_by_name = std::exchange(free_records, link);
-    } else {
-      index(link, key_of(name_of(record_at(link))));
+int rename(std::string_view from, std::string_view to) {
+  const os::Locked locked(name_index);
+  const Link link = find(from);
+  const Link replaced = find(to);
+  if (link == 0 || link == replaced) return link == 0 ? ENOENT : 0;
+  // The names may lie in what is about to be freed.
+  const commit::Key keys[] = {key_of(from), key_of(to)};
+  const NameRecord old = record_at(link);
+  NameRecord record{};
+  if (!fill(record, to, named_at(link))) return ENOMEM;
+  if (replaced != 0) free_with_name(replaced);
+  rewrite(link, record);
+  free_text(old);
+  for (const commit::Key key : keys) commit::publish_early(key);
+  return 0;
+}
+
+Named next_named(size_t& cursor, char* name) {
+  const os::Locked locked(name_index);
+  while (cursor < name_index.size()) {
+    const auto link = static_cast<Link>(++cursor);
+    commit::acquire(name_index.key_at(link));
+    if (record_at(link).object == 0) continue;
+    const std::string_view text = name_of(record_at(link));
+    *std::ranges::copy(text, name).out = '\0';
+    return named_at(link);
+  }
+  return {};
+}
+
+bool describe_place(Address address, os::Text& text) {
+  NameRecord records[kPageSize / sizeof(NameRecord)];
+  for (size_t first = 0; first < name_index.size(); first += std::size(records)) {
+    commit::peek(ByteRange::sized(kNameRange.begin + first * sizeof *records, sizeof records), records);
+    for (const NameRecord& record : records) {
+      if (!record.is_plausible() || address - record.object >= record.size) continue;
+      char name[256] = {};
+      if (record.long_text() == 0) std::memcpy(name, record.text, record.length);
+      if (record.long_text() != 0)
+        commit::peek(ByteRange::sized(record.long_text(), std::min<size_t>(record.length, sizeof name - 1)),
+                     name);
+      text.add("byte ", address - record.object, " of \"", &name[0], "\"");
+      return true;
     }
   }
+  return false;
 }
+
+void recover_names(size_t area_size) { name_index.recover(area_size / sizeof(NameRecord)); }
 
 }  // namespace nv::heap

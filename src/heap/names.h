@@ -7,22 +7,33 @@
 #include <string_view>
 
 #include "heap/layout.h"
+#include "os/text.h"
 
 namespace nv::heap {
 
 struct Named {
   void* object = nullptr;
   size_t size = 0;
+  uint32_t version = 0;
 };
 
 Named find_named(std::string_view name);
-// Returns the object that has the name, whatever its size, or else a new zeroed one, or none if there is no
-// room.
-Named find_or_create(std::string_view name, size_t size);
+// Both return the object that has the name, whatever its size and version, or none if there is no room. If
+// the name is new, the first gives it to a new zeroed object, and the second to `wanted`, a block without
+// one.
+Named find_or_create(std::string_view name, size_t size, uint32_t version);
+Named find_or_name(std::string_view name, Named wanted);
 // Gives the name of `object` to `replacement`, which may be the same block, with a new size. Frees the old
 // one.
 void replace_named(void* object, void* replacement, size_t size);
 void free_named(void* object);
+// Frees any other object that is called `to`. Returns 0, ENOENT or ENOMEM.
+int rename(std::string_view from, std::string_view to);
+
+// Returns the next named object from the cursor, which starts at 0, or none. `name` has room for the longest.
+Named next_named(size_t& cursor, char* name);
+// The layer's part in commit::Client.
+bool describe_place(Address address, os::Text& text);
 
 void recover_names(size_t area_size);
 

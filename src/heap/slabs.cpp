@@ -31,6 +31,11 @@ void read_unread(ClassPool& pool, SpanIndex span) {
 
 }  // namespace
 
+void write_empty_slab(SpanIndex span, size_t size_class, bool dirty) {
+  if (dirty) std::memset(at(address_of_span(span)), 0, kClasses[size_class].count);
+  record_of(span) = {SpanKind::kSlab, static_cast<uint8_t>(size_class), {}, 0, 0};
+}
+
 void add_recovered_slab(SpanIndex span, size_t size_class) {
   span_info[span].use = Use::kUnreadSlab;
   span_info[span].size_class = static_cast<uint8_t>(size_class);

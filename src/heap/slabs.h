@@ -11,6 +11,9 @@ inline BlockState& state_of(Address block, const SizeClass& shape) {
   return at<BlockState>(align_down(block, kSpanSize))[shape.index_at(block % kSpanSize)];
 }
 
+// Unless the span is `dirty`, it holds zeros.
+void write_empty_slab(SpanIndex span, size_t size_class, bool dirty);
+
 // Returns how many it found.
 size_t take_blocks(size_t size_class, std::span<Address> blocks);
 // Their frees must have settled. A slab that is left empty goes to `retire`.

@@ -1,6 +1,7 @@
 #include "heap/thread_cache.h"
 
 #include "heap/heap.h"
+#include "heap/journal.h"
 #include "heap/slabs.h"
 #include "os/futex.h"
 #include "process/self.h"
@@ -52,7 +53,8 @@ void retire_slab(SpanIndex span) {
 }
 
 void adopt_orphans() {
-  if (orphan_count == 0) return;
+  // This can retire a slab, which a roll-back would bring back.
+  if (orphan_count == 0 || journal.is_recording()) return;
   const os::Locked locked(orphan_lock);
   size_t kept = 0;
   bool waits = false;
@@ -73,8 +75,8 @@ bool make_slab(size_t size_class) {
   const auto [extent, dirty] = take_large(1, 1, false);
   if (extent.length == 0) return false;
   const SizeClass& shape = kClasses[size_class];
-  if (dirty) std::memset(at(extent.bytes().begin), 0, shape.count);
-  record_of(extent.first) = {SpanKind::kSlab, static_cast<uint8_t>(size_class), {}, 0, 0};
+  write_empty_slab(extent.first, size_class, dirty);
+  journal.note({Step::kMadeSlab, static_cast<uint32_t>(size_class), extent.bytes().begin});
   span_info[extent.first].size_class = static_cast<uint8_t>(size_class);
   span_info[extent.first].use = Use::kSlab;
   cache.bins[size_class].fresh = {extent.bytes().begin + shape.first, extent.bytes().end};
@@ -182,16 +184,21 @@ void settled() {
   }
 }
 
-void thread_started() { cache = {}; }
+void thread_started() {
+  cache = {};
+  journal = {};
+}
 
 // The arrays were not inherited. The blocks in them are lost to the child, whose memory does not persist.
 void forked() {
+  journal = {};
   for (Bin& bin : cache.bins) bin.surplus = {};
   cache.extents = {};
   cache.unsettled_spans = 0;
 }
 
 bool thread_exiting() {
+  journal.clear();
   bool spilled = false;
   for (size_t size_class = 0; size_class < kClassCount; ++size_class) {
     Bin& bin = cache.bins[size_class];

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -36,6 +37,12 @@ long File::create_in_memory(const char* name, size_t size) {
 
 void File::close() {
   if (slot_ != nullptr) drop_descriptor(*std::exchange(slot_, nullptr));
+}
+
+long File::call_tap(const Tap::Call& call) const {
+  for (;;) {
+    if (const long result = tap_->call(tag_, call); result != -EINTR) return result;
+  }
 }
 
 long File::read_at(void* buffer, size_t size, size_t offset) const {
@@ -80,6 +87,13 @@ long File::size() const {
   struct stat status {};
   const long result = call(SYS_fstat, &status);
   return failed(result) ? result : status.st_size;
+}
+
+uint64_t File::free_space() const {
+  struct statfs status {};
+  // A file system without a size, such as ramfs, reports no blocks.
+  if (call(SYS_fstatfs, &status) != 0 || status.f_blocks == 0) return UINT64_MAX;
+  return status.f_bavail * status.f_bsize;
 }
 
 long File::write_zeros(ByteRange range) const {

@@ -3,6 +3,9 @@
 
 #include <dirent.h>
 
+#include <array>
+#include <cstring>
+#include <span>
 #include <utility>
 
 #include "os/descriptors.h"
@@ -11,12 +14,29 @@
 
 namespace nv::os {
 
+// Stands between files and the kernel, beneath all retrying.
+class Tap {
+ public:
+  // A system call's number and arguments, of which the first is the descriptor.
+  using Call = std::array<long, 7>;
+
+  // `tag` is what the file was tapped with.
+  virtual long call(uint8_t tag, Call call) = 0;
+  // The bytes were stored through a mapping.
+  virtual void stored(uint8_t tag, std::span<const std::byte> bytes, size_t offset) = 0;
+
+ protected:
+  ~Tap() = default;
+};
+
 class File {
  public:
   constexpr File() = default;
-  File(File&& other) noexcept : slot_(std::exchange(other.slot_, nullptr)) {}
+  File(File&& other) noexcept { *this = std::move(other); }
   File& operator=(File&& other) noexcept {
     std::swap(slot_, other.slot_);
+    std::swap(tap_, other.tap_);
+    std::swap(tag_, other.tag_);
     return *this;
   }
   ~File() { close(); }
@@ -35,7 +55,18 @@ class File {
   long call(long number, Arguments... arguments) const {
     if (slot_ == nullptr) return -EBADF;
     const PinnedDescriptor pinned(*slot_);
+    if (tap_ != nullptr) [[unlikely]] {
+      return call_tap({number, pinned.number(), to_word(arguments)...});
+    }
     return sys_retrying(number, pinned.number(), arguments...);
+  }
+
+  // `tap` may be null.
+  void set_tap(Tap* tap, uint8_t tag) { tap_ = tap, tag_ = tag; }
+  // Stores to the file, which is mapped whole at `mapping`.
+  void store_at(Address mapping, std::span<const std::byte> bytes, size_t offset) const {
+    std::memcpy(at(mapping + offset), bytes.data(), bytes.size());
+    if (tap_ != nullptr) tap_->stored(tag_, bytes, offset);
   }
 
   // For a call that takes the descriptor in another place.
@@ -53,6 +84,8 @@ class File {
   long write_at(const void* buffer, size_t size, size_t offset) const;
   long sync() const { return call(SYS_fdatasync); }
   long size() const;
+  // What an ordinary user may still take of the file system.
+  uint64_t free_space() const;
   long resize(size_t size) const { return call(SYS_ftruncate, size); }
   // Takes disk blocks for the range, so that writing it through a mapping cannot fail for want of space.
   long allocate(ByteRange range) const;
@@ -79,9 +112,12 @@ class File {
 
  private:
   long adopt(long descriptor);
+  long call_tap(const Tap::Call& call) const;
   long write_zeros(ByteRange range) const;
 
   DescriptorSlot* slot_ = nullptr;
+  Tap* tap_ = nullptr;
+  uint8_t tag_ = 0;
 };
 
 // Holds a global that must never be destroyed, since other threads use it while exit handlers run.

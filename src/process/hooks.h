@@ -27,6 +27,8 @@ class Hooks {
 
   // For addresses in os::kPersistentZone. Returns whether the access can now be tried again.
   virtual bool fault(Address /*address*/, Access /*access*/) { return false; }
+  // The same for SIGBUS, which a mapped file gives when its disk is full or fails.
+  virtual bool bus_error(Address /*address*/) { return false; }
   // The kernel is about to use these buffers, and would answer EFAULT where the program would fault.
   virtual void begin_buffers() {}
   virtual void open_buffer(ByteRange /*range*/, Access /*access*/) {}

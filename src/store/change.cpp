@@ -75,21 +75,6 @@ void mark_written(const Change& write, ByteMasks& masks) {
   });
 }
 
-void remove_bytes(Change& write, const ByteMasks& masks) {
-  Page values{};
-  ByteMasks kept{};
-  apply_write(write, values);
-  mark_written(write, kept);
-  uint64_t lines = 0;
-  for (size_t line = 0; line < kLinesPerPage; ++line) {
-    kept[line] &= ~masks[line];
-    if (kept[line] != 0) lines |= uint64_t{1} << line;
-  }
-  const uint16_t size = write.size;
-  encode_write(reinterpret_cast<std::byte*>(&write), write.page, values, lines, kept);
-  write.size = size;
-}
-
 bool well_formed(std::span<const std::byte> changes) {
   constexpr size_t kPageCount = kSpaceSize / kPageSize;
   while (!changes.empty()) {

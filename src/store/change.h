@@ -75,9 +75,6 @@ void apply_write(const Change& write, Page& page);
 // Adds the bytes of a write to `masks`.
 void mark_written(const Change& write, ByteMasks& masks);
 
-// Takes the masked bytes out of a write, which keeps its size.
-void remove_bytes(Change& write, const ByteMasks& masks);
-
 // Whether the functions above can walk these bytes without leaving them or the persistent range.
 bool well_formed(std::span<const std::byte> changes);
 

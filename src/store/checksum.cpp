@@ -20,4 +20,8 @@ uint64_t record_checksum(const Record& header, std::span<const RegionId> regions
   return XXH3_64bits_withSeed(&header.position, sizeof header - sizeof header.checksum, seed);
 }
 
+uint64_t status_checksum(const Status& status, uint64_t generation) {
+  return checksum(std::as_bytes(std::span(&status, 1)).subspan(sizeof status.checksum), generation);
+}
+
 }  // namespace nv::store

@@ -14,4 +14,6 @@ uint64_t page_checksum(const Page& page);
 uint64_t record_checksum(const Record& header, std::span<const RegionId> regions, uint64_t changes_checksum,
                          uint64_t generation);
 
+uint64_t status_checksum(const Status& status, uint64_t generation);
+
 }  // namespace nv::store

@@ -10,7 +10,23 @@
 namespace nv::store {
 namespace {
 
-constexpr size_t kCopyOffsets[] = {0, kPageSize};
+bool plausible(const Superblock& superblock) {
+  for (size_t area = 0; area < kAreaCount; ++area) {
+    const uint64_t size = superblock.area_sizes[area];
+    if (size > kAreas[area].range.size() || size % kPageSize != 0) return false;
+  }
+  return superblock.base == kBase && superblock.phase <= Phase::kFinishing && superblock.held_file <= 1 &&
+         superblock.anchor <= superblock.head && superblock.head <= superblock.durable &&
+         (superblock.head.bytes | superblock.anchor.bytes) % sizeof(uint64_t) == 0;
+}
+
+bool is_locked_against(const os::File& file, int kind) {
+  const bool held = file.call(SYS_flock, kind | LOCK_NB) == -EWOULDBLOCK;
+  file.call(SYS_flock, LOCK_UN);
+  return held;
+}
+
+}  // namespace
 
 uint64_t checksum_of(const Superblock& superblock) {
   return checksum(std::as_bytes(std::span(&superblock, 1)).first(offsetof(Superblock, checksum)));
@@ -26,37 +42,26 @@ Superblock empty_superblock() {
   return superblock;
 }
 
-bool plausible(const Superblock& superblock) {
-  for (size_t area = 0; area < kAreaCount; ++area) {
-    const uint64_t size = superblock.area_sizes[area];
-    if (size > kAreas[area].range.size() || size % kPageSize != 0) return false;
-  }
-  return superblock.base == kBase && superblock.phase <= Phase::kFinishing && superblock.held_file <= 1 &&
-         superblock.head <= superblock.durable && superblock.head.bytes % sizeof(uint64_t) == 0;
-}
-
-}  // namespace
-
 long make_directories(std::string_view path) {
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
   const size_t slash = path.rfind('/');
-  const std::string_view parent =
-      slash == std::string_view::npos ? "." : std::string_view(path.data(), slash + 1);
   long result = os::sys(SYS_mkdir, os::Text::of(path).c_str(), 0700);
   if (result == -ENOENT && slash != std::string_view::npos && slash != 0) {
+    const std::string_view parent(path.data(), slash);
     result = make_directories(parent);
+    // One that we may write but not read cannot be synced by us.
+    if (os::File holder; result == 0 && holder.open(os::Text::of(parent, "/..").c_str(), O_RDONLY) == 0)
+      result = holder.call(SYS_fsync);
     if (result == 0) result = os::sys(SYS_mkdir, os::Text::of(path).c_str(), 0700);
   }
-  if (result != 0) return result == -EEXIST ? 0 : result;
-  os::File holder;
-  // A parent that we may write but not read cannot be synced by us.
-  return holder.open(os::Text::of(parent).c_str(), O_RDONLY | O_DIRECTORY) == 0 ? holder.call(SYS_fsync) : 0;
+  return result == -EEXIST ? 0 : result;
 }
 
-bool Directory::open(const char* path, Access access, Duration wait, bool fresh, Error& error) {
-  path_.clear();
-  path_.add(path);
+bool Directory::open(const char* path, Access access, Duration wait, os::Tap* tap, Error& error) {
+  path_ = os::Text::of(path);
   access_ = access;
+  tap_ = tap;
+  directory_.set_tap(tap, static_cast<uint8_t>(FileId::kDirectory));
   long result = directory_.open(path, O_RDONLY | O_DIRECTORY);
   if (result == -ENOENT && access == Access::kCreate) {
     result = make_directories(path);
@@ -66,21 +71,8 @@ bool Directory::open(const char* path, Access access, Duration wait, bool fresh,
   }
   if (result == -ENOTDIR) return error.set(result, path, " is not a store: ", os::Errno{result});
   if (os::failed(result)) return error.set(result, "cannot open the store ", path, ": ", os::Errno{result});
-  if (access != Access::kRead && !lock(wait, error)) return false;
-
-  result = superblock_file_.open_in(directory_, kSuperblockFile, access == Access::kRead ? O_RDONLY : O_RDWR);
-  if (result == -ENOENT) {
-    if (access == Access::kCreate && is_empty()) return create_superblock(error);
-    return error.set(EINVAL, path, " is not a store: it has no superblock",
-                     access == Access::kCreate ? ", and is not empty" : "");
-  }
-  if (!check(result, "open", kSuperblockFile, error)) return false;
-  const bool readable = read_superblock(error);
-  if (!fresh || (!readable && error.code != EIO)) return readable;
-  return discard(error);
+  return access == Access::kRead || lock(wait, error);
 }
-
-bool Directory::discard(Error& error) { return write_superblock(empty_superblock(), error); }
 
 void Directory::close() {
   superblock_file_.close();
@@ -107,90 +99,133 @@ bool Directory::is_at(const char* path) const {
          ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-bool Directory::has_writer() const {
-  const bool held = directory_.call(SYS_flock, LOCK_SH | LOCK_NB) == -EWOULDBLOCK;
-  directory_.call(SYS_flock, LOCK_UN);
-  return held;
+bool Directory::has_file(FileId file) const {
+  return directory_.call(SYS_faccessat, name_of(file), F_OK) == 0;
 }
+
+bool Directory::has_writer() const { return is_locked_against(directory_, LOCK_SH); }
+
+// The writer holds the lock only for as long as it takes to look.
+void Directory::pin() const {
+  for (int attempt = 0; attempt < 100 && superblock_file_.call(SYS_flock, LOCK_SH | LOCK_NB) == -EWOULDBLOCK;
+       ++attempt)
+    os::sleep_for(1ms);
+}
+
+bool Directory::is_pinned() const { return is_locked_against(superblock_file_, LOCK_EX); }
 
 bool Directory::is_empty() const {
   bool empty = true;
   const auto check_entry = [&](std::string_view name) {
-    empty &= name == "." || name == ".." || name == "lost+found" || name == kNewSuperblockFile;
+    empty &= name == "." || name == ".." || name == "lost+found" || name == name_of(FileId::kNewSuperblock);
   };
-  return directory_.for_each_entry(check_entry) == 0 && empty;
+  return directory_.call(SYS_lseek, 0, SEEK_SET) == 0 && directory_.for_each_entry(check_entry) == 0 && empty;
 }
 
-// The superblock comes first and whole, so that a crash leaves an empty directory or a store.
-bool Directory::create_superblock(Error& error) {
-  if (!open_file(kNewSuperblockFile, false, superblock_file_, error)) return false;
-  if (!discard(error)) return false;
+bool Directory::create_superblock(const Superblock& superblock, Error& error) {
+  if (!open_file(FileId::kNewSuperblock, false, superblock_file_, error) ||
+      !write_superblock(superblock, error))
+    return false;
   long result = -EBADF;
-  directory_.with_descriptor([&](int directory) {
-    result = os::sys(SYS_renameat, directory, kNewSuperblockFile, directory, kSuperblockFile);
+  directory_.with_descriptor([&](int number) {
+    result =
+        directory_.call(SYS_renameat, name_of(FileId::kNewSuperblock), number, name_of(FileId::kSuperblock));
   });
-  return check(result, "create", kSuperblockFile, error) && sync(error);
+  superblock_file_.set_tap(tap_, static_cast<uint8_t>(FileId::kSuperblock));
+  return check(result, "create", FileId::kSuperblock, error) && sync(error);
 }
 
 bool Directory::read_superblock(Error& error) {
-  bool ours = false;
-  bool found = false;
-  for (const size_t offset : kCopyOffsets) {
-    Superblock copy{};
-    if (!check(superblock_file_.read_padded(&copy, sizeof copy, offset), "read", kSuperblockFile, error)) {
-      return false;
-    }
-    if (copy.magic != kMagic) continue;
-    ours = true;
-    if (copy.version > kFormatVersion && !found) superblock_.version = copy.version;
-    if (copy.version != kFormatVersion || copy.checksum != checksum_of(copy) || !plausible(copy)) continue;
-    // The first copy is written first, so it is never the older one.
-    if (!found) superblock_ = copy;
-    found = true;
+  constexpr FileId kFile = FileId::kSuperblock;
+  if (!superblock_file_.is_open()) {
+    const long result = open_tapped(kFile, access_ == Access::kRead ? O_RDONLY : O_RDWR, superblock_file_);
+    if (!check(result, "open", kFile, error)) return false;
   }
-  if (found) return true;
-  if (!ours) return error.set(EINVAL, path_, " is not a store: its superblock is some other file");
-  if (superblock_.version > kFormatVersion) {
-    return error.set(ENOTSUP, "the store ", path_, " has the newer format ", superblock_.version,
-                     "; this version reads format ", kFormatVersion);
+  Superblock copies[2] = {};
+  bool intact[2] = {};
+  long unread = 0;
+  for (size_t i = 0; i < 2; ++i) {
+    const long result = superblock_file_.read_padded(&copies[i], sizeof copies[i], kSuperblockOffsets[i]);
+    unread = std::min(unread, result);
+    intact[i] = result == 0 && copies[i].magic == kMagic && copies[i].version == kFormatVersion &&
+                copies[i].checksum == checksum_of(copies[i]) && plausible(copies[i]);
   }
-  return damaged(kSuperblockFile, error, "neither copy matches its checksum");
+  intact_copies_ = std::ranges::count(intact, true);
+  if (intact_copies_ != 0) {
+    const size_t newest = intact[0] && (!intact[1] || copies[0].sequence >= copies[1].sequence) ? 0 : 1;
+    superblock_ = copies[newest];
+    copies_agree_ = both_copies_intact() && copies[0].sequence == copies[1].sequence;
+    // The next write starts with the copy that may not be sound on the medium: the one that was written last.
+    const size_t doubtful = !both_copies_intact() ? 1 - newest
+                            : copies_agree_       ? (superblock_.sequence + 1) % 2
+                                                  : newest;
+    next_sequence_ = superblock_.sequence + 1 + (superblock_.sequence + 1 + doubtful) % 2;
+    return true;
+  }
+  if (!check(unread, "read", kFile, error)) return false;
+  for (const Superblock& copy : copies) {
+    if (copy.magic != kMagic || copy.version <= kFormatVersion) continue;
+    return error.set(ENOTSUP, "the store ", path_, " has the newer format ", copy.version,
+                     " in its superblock; this version reads format ", kFormatVersion);
+  }
+  if (copies[0].magic == kMagic || copies[1].magic == kMagic || has_file(FileId::kHeapSums))
+    return damaged(kFile, error, "neither copy matches its checksum");
+  return error.set(EINVAL, path_, " is not a store: its superblock is some other file");
 }
 
+// Odd sequence numbers go to the second copy first. So a write never endangers the only copy known to be
+// sound.
 bool Directory::write_superblock(const Superblock& superblock, Error& error) {
   Superblock next = superblock;
-  next.sequence = superblock_.sequence + 1;
+  next.sequence = next_sequence_;
   next.checksum = checksum_of(next);
-  for (const size_t offset : kCopyOffsets) {
-    if (!check(superblock_file_.write_at(&next, sizeof next, offset), "write", kSuperblockFile, error) ||
-        !check(superblock_file_.sync(), "sync", kSuperblockFile, error)) {
+  for (const uint64_t turn : {next.sequence, next.sequence + 1}) {
+    if (!check(superblock_file_.write_at(&next, sizeof next, kSuperblockOffsets[turn % 2]), "write",
+               FileId::kSuperblock, error) ||
+        !check(superblock_file_.sync(), "sync", FileId::kSuperblock, error)) {
+      next_sequence_ = turn % 2 == next.sequence % 2 ? next.sequence + 2 : next.sequence + 1;
       return false;
     }
   }
   superblock_ = next;
+  next_sequence_ = next.sequence + 1;
   return true;
 }
 
-bool Directory::open_file(const char* name, bool required, os::File& file, Error& error) const {
-  const int flags = access_ == Access::kRead ? O_RDONLY : O_RDWR | (required ? 0 : O_CREAT);
-  const long result = file.open_in(directory_, name, flags, 0600);
-  if (result == -ENOENT && required) return damaged(name, error, "the file is missing");
-  return (result == -ENOENT && access_ == Access::kRead) || check(result, "open", name, error);
+// Without O_NONBLOCK, a pipe in a file's place would make this wait for ever.
+long Directory::open_tapped(FileId id, int flags, os::File& file) const {
+  file.set_tap(tap_, static_cast<uint8_t>(id));
+  return file.open_in(directory_, name_of(id), flags | O_NONBLOCK, 0600);
 }
 
-bool Directory::sync(Error& error) const { return check(directory_.call(SYS_fsync), "sync", ".", error); }
+bool Directory::open_file(FileId id, bool required, os::File& file, Error& error) const {
+  const long result =
+      open_tapped(id, access_ == Access::kRead ? O_RDONLY : O_RDWR | (required ? 0 : O_CREAT), file);
+  if (result == -ENOENT && required) return damaged(id, error, "the file is missing");
+  return (result == -ENOENT && access_ == Access::kRead) || check(result, "open", id, error);
+}
 
-bool Directory::check(long result, const char* action, const char* name, Error& error) const {
+bool Directory::sync(Error& error) const {
+  return check(directory_.call(SYS_fsync), "sync", FileId::kDirectory, error);
+}
+
+bool Directory::sync_parent(Error& error) const {
+  os::File parent;
+  const long opened = open_tapped(FileId::kParent, O_RDONLY, parent);
+  const long result = opened == 0 ? parent.call(SYS_fsync) : opened;
+  // It may be closed to us, or lie on a file system that is never written, with the store mounted on it.
+  return result == -EACCES || result == -EINVAL || result == -EROFS ||
+         check(result, "sync", FileId::kParent, error);
+}
+
+bool Directory::check(long result, const char* action, FileId file, Error& error) const {
   return !os::failed(result) ||
-         error.set(result, "cannot ", action, " ", path_, "/", name, ": ", os::Errno{result});
+         error.set(result, "cannot ", action, " ", path_, "/", name_of(file), ": ", os::Errno{result});
 }
 
 void Directory::remove() const {
-  for (const Area& area : kAreas) {
-    remove_file(area.file);
-    remove_file(area.sums_file);
-  }
-  for (const char* name : {kHeldFiles[0], kHeldFiles[1], kLogFile, kSuperblockFile}) remove_file(name);
+  // The superblock goes last, so that what an interruption leaves is still known to be ours.
+  for (size_t file = kFileCount; file-- > 0;) remove_file(static_cast<FileId>(file));
   os::sys(SYS_rmdir, path_.c_str());
 }
 

@@ -1,5 +1,7 @@
-// The store's directory: its lock, its superblock, and which files are ours.
+// The store's directory: its locks, its superblock, and which files are ours.
 #pragma once
+
+#include <optional>
 
 #include "os/clock.h"
 #include "os/file.h"
@@ -9,56 +11,80 @@
 namespace nv::store {
 
 enum class Access : uint8_t {
-  kRead,    // Takes no lock and changes nothing.
+  kRead,    // Takes no writer's lock and changes nothing.
   kUpdate,  // Of a store that exists.
   kCreate,  // A missing or empty directory becomes a store.
 };
 
 class Directory {
  public:
-  // Waits up to `wait` for another writer to go. With `fresh`, discards even a damaged store.
-  bool open(const char* path, Access access, Duration wait, bool fresh, Error& error);
+  // Takes the writer's lock, waiting up to `wait` for another to go. `tap`, if any, sees all the files'
+  // calls.
+  bool open(const char* path, Access access, Duration wait, os::Tap* tap, Error& error);
   void close();
   // Deletes the files that a store has, and then the directory if that leaves it empty.
   void remove() const;
-  void remove_file(const char* name) const { directory_.call(SYS_unlinkat, name, 0); }
-  // Makes the superblock that of an empty store, which disowns what the other files hold.
-  bool discard(Error& error);
+  void remove_file(FileId file) const { directory_.call(SYS_unlinkat, name_of(file), 0); }
 
   const os::Text& path() const { return path_; }
-  const Superblock& superblock() const { return superblock_; }
   bool is_at(const char* path) const;
+  bool is_empty() const;
+  bool has_file(FileId file) const;
   bool has_writer() const;
+  uint64_t free_space() const { return directory_.free_space(); }
 
+  // A reader asks the writer to leave the image alone for a while. The writer may decline.
+  void pin() const;
+  bool is_pinned() const;
+
+  const Superblock& superblock() const { return superblock_; }
+  // Fails with ENOENT if there is none.
   bool read_superblock(Error& error);
+  // Whether, when it was read, its copies were both intact; and whether they were also the same.
+  bool both_copies_intact() const { return intact_copies_ == 2; }
+  bool copies_agree() const { return copies_agree_; }
   // Durable on return. Either copy alone is then enough.
   bool write_superblock(const Superblock& superblock, Error& error);
+  // For a directory without one. It appears whole or not at all.
+  bool create_superblock(const Superblock& superblock, Error& error);
+  // For a reader that makes do without one.
+  void assume_superblock(const Superblock& superblock) { superblock_ = superblock; }
 
   // A missing file is damage if it is `required`. Otherwise a writer creates it, and a reader leaves it
   // closed.
-  bool open_file(const char* name, bool required, os::File& file, Error& error) const;
+  bool open_file(FileId id, bool required, os::File& file, Error& error) const;
   bool sync(Error& error) const;
+  // Makes the directory's own name durable.
+  bool sync_parent(Error& error) const;
 
   // These return whether `result` is a success, and otherwise describe it.
-  bool check(long result, const char* action, const char* name, Error& error) const;
+  bool check(long result, const char* action, FileId file, Error& error) const;
   template <class... Parts>
-  bool damaged(const char* name, Error& error, const Parts&... parts) const {
-    return error.set(EIO, path_, "/", name, " is damaged: ", parts...);
+  bool damaged(FileId file, Error& error, const Parts&... parts) const {
+    return error.set(EIO, path_, "/", name_of(file), " is damaged: ", parts...);
   }
 
  private:
   bool lock(Duration wait, Error& error) const;
-  bool is_empty() const;
-  bool create_superblock(Error& error);
+  long open_tapped(FileId id, int flags, os::File& file) const;
 
   os::Text path_;
   Access access_ = Access::kRead;
+  os::Tap* tap_ = nullptr;
   os::File directory_;
   os::File superblock_file_;
   Superblock superblock_{};
+  uint64_t next_sequence_ = 0;
+  int intact_copies_ = 0;
+  bool copies_agree_ = false;
 };
 
-// Makes the directory and its parents, with mode 0700, durably. Returns 0 or an error.
+// That of an empty store, which disowns what the other files hold.
+Superblock empty_superblock();
+uint64_t checksum_of(const Superblock& superblock);
+
+// Makes the directory and its parents, with mode 0700. All but the last name are then durable. Returns 0 or
+// an error.
 long make_directories(std::string_view path);
 
 }  // namespace nv::store

@@ -24,17 +24,41 @@ using Page = std::array<uint64_t, kPageSize / sizeof(uint64_t)>;
 constexpr PageIndex page_of(Address address) { return static_cast<PageIndex>((address - kBase) / kPageSize); }
 constexpr Address address_of_page(PageIndex page) { return kBase + page * kPageSize; }
 
+enum class FileId : uint8_t {
+  kSuperblock,
+  kNewSuperblock,
+  kLog,
+  kHeld0,
+  kHeld1,
+  kStatus,
+  kSpans,
+  kSpanSums,
+  kNames,
+  kNameSums,
+  kHeap,
+  kHeapSums,
+  kDirectory,
+  kParent,
+};
+constexpr const char* kFileNames[] = {"superblock", "superblock.new", "log",        "held.0", "held.1",
+                                      "status",     "spans",          "spans.sums", "names",  "names.sums",
+                                      "heap",       "heap.sums",      ".",          ".."};
+// Those before kDirectory.
+constexpr size_t kFileCount = static_cast<size_t>(FileId::kDirectory);
+
+constexpr const char* name_of(FileId file) { return kFileNames[static_cast<size_t>(file)]; }
+
 // Each area fills from its start and has a file of its own, so that no file begins with a vast hole.
 struct Area {
-  const char* file;
-  const char* sums_file;
+  FileId file;
+  FileId sums_file;
   ByteRange range;
 };
 
 constexpr Area kAreas[] = {
-    {"spans", "spans.sums", {kBase, kBase + 128 * kMiB}},
-    {"names", "names.sums", {kBase + 128 * kMiB, kBase + kGiB}},
-    {"heap", "heap.sums", {kBase + kGiB, kBase + kSpaceSize}},
+    {FileId::kSpans, FileId::kSpanSums, {kBase, kBase + 128 * kMiB}},
+    {FileId::kNames, FileId::kNameSums, {kBase + 128 * kMiB, kBase + kGiB}},
+    {FileId::kHeap, FileId::kHeapSums, {kBase + kGiB, kBase + kSpaceSize}},
 };
 constexpr size_t kAreaCount = std::size(kAreas);
 constexpr size_t kSpanArea = 0;
@@ -51,6 +75,7 @@ using AreaSizes = std::array<uint64_t, kAreaCount>;
 
 // The log is a stream of segments. Any slot of the log file may hold any segment.
 constexpr size_t kSegmentSize = kMiB;
+constexpr size_t kMaxLogSize = 256 * kGiB;
 // Once a block has been synced, nothing is appended to it: a torn rewrite could damage what it holds.
 constexpr size_t kLogBlockSize = 4 * kKiB;
 
@@ -71,8 +96,8 @@ using RegionId = uint64_t;
 enum class RecordKind : uint16_t {
   kChanges = 1,    // Counts once every region that it lists has ended, and counts.
   kRegionEnd = 2,  // The same, except that it ends the first region that it lists.
-  // Starts a block or a segment after unused bytes. In place of a region, it has the position where those
-  // began.
+  // Follows a sync, or starts a segment, perhaps after unused bytes. In place of regions, it has the position
+  // where those began, and a size that the log's file was known to have durably.
   kResume = 3,
 };
 
@@ -130,6 +155,10 @@ struct Superblock {
   uint64_t generation;  // Salts the log's checksums. Starts at random, and grows with each recovery.
   Lsn head;
   Lsn durable;
+  // Unless this is 0, the log's file has at least as many bytes, and a record at `anchor`. So a log that was
+  // wiped cannot pass for one with nothing in it.
+  uint64_t log_size;
+  Lsn anchor;
   // Records from before `head` that still wait for a region to end.
   uint64_t held_file;
   uint64_t held_size;
@@ -139,11 +168,23 @@ struct Superblock {
   uint32_t disposable;  // Its last program starts afresh after a clean exit.
   uint64_t checksum;
 };
-static_assert(sizeof(Superblock) == 120);
+static_assert(sizeof(Superblock) == 136);
 
-constexpr const char* kSuperblockFile = "superblock";
-constexpr const char* kNewSuperblockFile = "superblock.new";
-constexpr const char* kLogFile = "log";
-constexpr const char* kHeldFiles[] = {"held.0", "held.1"};
+constexpr size_t kSuperblockOffsets[] = {0, kPageSize};
+constexpr FileId kHeldFiles[] = {FileId::kHeld0, FileId::kHeld1};
+
+// What a running program tells those who watch its store. It is never synced, and recovery ignores it. Times
+// are nanoseconds of CLOCK_REALTIME, or 0 for none.
+struct Status {
+  uint64_t checksum;      // Of the rest, salted with the generation.
+  uint64_t behind_since;  // All that was committed before this time is durable, and something later is not.
+  uint64_t region_since;  // Of the oldest open region.
+  uint64_t region_lock;
+  uint32_t region_thread;
+  int32_t error;  // An errno value.
+
+  bool operator==(const Status&) const = default;
+};
+static_assert(sizeof(Status) == 40);
 
 }  // namespace nv::store

@@ -1,5 +1,7 @@
 #include "store/image.h"
 
+#include <fcntl.h>
+
 #include "store/checksum.h"
 
 namespace nv::store {
@@ -20,20 +22,35 @@ Image::Place Image::place_of(PageIndex page) {
   return {area, page - page_of(kAreas[area].range.begin)};
 }
 
-bool Image::open_part(const char* name, size_t size, Part& part, Error& error) {
-  if (!directory_->open_file(name, size != 0, part.file, error)) return false;
-  return size == 0 || part.file.size() >= static_cast<long>(size) ||
-         directory_->damaged(name, error, "it has ", part.file.size(), " of its ", size, " bytes");
-}
-
 bool Image::open(const Directory& directory, Error& error) {
   directory_ = &directory;
   for (size_t area = 0; area < kAreaCount; ++area) {
-    const size_t size = directory.superblock().area_sizes[area];
-    if (!open_part(kAreas[area].file, size, pages_[area], error) ||
-        !open_part(kAreas[area].sums_file, sums_size(size), sums_[area], error)) {
-      return false;
+    pages_[area].id = kAreas[area].file;
+    sums_[area].id = kAreas[area].sums_file;
+    for (Part* part : {&pages_[area], &sums_[area]}) {
+      part->file.close();
+      if (directory.superblock().area_sizes[area] != 0 && !directory.has_file(part->id)) continue;
+      if (!directory.open_file(part->id, false, part->file, error)) return false;
     }
+  }
+  return true;
+}
+
+bool Image::check_size(size_t area, bool sums, Error& error) const {
+  const Part& part = (sums ? sums_ : pages_)[area];
+  const size_t area_size = directory_->superblock().area_sizes[area];
+  const size_t wanted = sums ? sums_size(area_size) : area_size;
+  if (wanted == 0) return true;
+  if (!part.file.is_open()) return directory_->damaged(part.id, error, "the file is missing");
+  const long size = part.file.size();
+  return directory_->check(size, "read", part.id, error) &&
+         (static_cast<size_t>(size) >= wanted ||
+          directory_->damaged(part.id, error, "it has ", size, " of its ", wanted, " bytes"));
+}
+
+bool Image::check_sizes(Error& error) const {
+  for (size_t area = 0; area < kAreaCount; ++area) {
+    if (!check_size(area, false, error) || !check_size(area, true, error)) return false;
   }
   return true;
 }
@@ -43,18 +60,15 @@ void Image::close() {
   for (Part& part : sums_) part.file.close();
 }
 
-bool Image::trim(Error& error) const {
-  const auto cut = [&](const char* name, const os::File& file, size_t size) {
-    return file.size() <= static_cast<long>(size) ||
-           (directory_->check(file.resize(size), "shorten", name, error) &&
-            directory_->check(file.sync(), "sync", name, error));
+bool Image::fit(const AreaSizes& sizes, bool extend, Error& error) {
+  const auto fit_part = [&](Part& part, size_t wanted) {
+    const long size = part.file.size();
+    if (size == static_cast<long>(wanted) || (size < static_cast<long>(wanted) && !extend)) return true;
+    part.dirty = true;
+    return directory_->check(part.file.resize(wanted), "resize", part.id, error);
   };
   for (size_t area = 0; area < kAreaCount; ++area) {
-    const size_t size = directory_->superblock().area_sizes[area];
-    if (!cut(kAreas[area].file, pages_[area].file, size) ||
-        !cut(kAreas[area].sums_file, sums_[area].file, sums_size(size))) {
-      return false;
-    }
+    if (!fit_part(pages_[area], sizes[area]) || !fit_part(sums_[area], sums_size(sizes[area]))) return false;
   }
   return true;
 }
@@ -84,7 +98,33 @@ bool Image::read_verified(PageIndex first, std::span<Page> pages, Error& error) 
 
 bool Image::report_damage(PageIndex page, Error& error) const {
   return directory_->damaged(kAreas[place_of(page).area].file, error, "the page at ",
-                             os::Hex{address_of_page(page)}, " does not match its checksum");
+                             os::Hex{address_of_page(page)}, " does not match its checksum in ",
+                             name_of(kAreas[place_of(page).area].sums_file));
+}
+
+Address Image::next_data(ByteRange range) const {
+  const auto [area, page] = place_of(page_of(range.begin));
+  size_t pages = range.size() / kPageSize;
+  for (const auto& [part, unit] : {std::pair{&pages_[area], kPageSize}, {&sums_[area], sizeof(uint64_t)}}) {
+    const ByteRange data = part->file.is_open()
+                               ? part->file.next_data(ByteRange::sized(page * unit, pages * unit))
+                               : ByteRange{};
+    if (!data.empty()) pages = data.begin / unit - page;
+  }
+  return range.begin + pages * kPageSize;
+}
+
+long Image::reserve(PageIndex first, size_t count) const {
+  const auto [area, page] = place_of(first);
+  for (const auto& [part, unit] : {std::pair{&pages_[area], kPageSize}, {&sums_[area], sizeof(uint64_t)}}) {
+    const long result = part->file.call(SYS_fallocate, FALLOC_FL_KEEP_SIZE, page * unit, count * unit);
+    if (os::failed(result) && result != -EOPNOTSUPP) return result;
+  }
+  return 0;
+}
+
+void Image::unreserve() const {
+  for (const Part& part : pages_) part.file.resize(part.file.size());
 }
 
 bool Image::write(PageIndex first, std::span<const Page> pages, Error& error) {
@@ -112,22 +152,20 @@ bool Image::discard(PageIndex first, size_t count, Error& error) {
                            error);
 }
 
-bool Image::sync_part(const char* name, Part& part, Error& error) {
-  return !std::exchange(part.dirty, false) || directory_->check(part.file.sync(), "sync", name, error);
+bool Image::sync_part(Part& part, Error& error) {
+  return !std::exchange(part.dirty, false) || directory_->check(part.file.sync(), "sync", part.id, error);
 }
 
 bool Image::sync_sums(Error& error) {
-  for (size_t area = 0; area < kAreaCount; ++area) {
-    if (!sync_part(kAreas[area].sums_file, sums_[area], error)) return false;
-  }
-  return true;
+  return std::ranges::all_of(sums_, [&](Part& part) { return sync_part(part, error); });
 }
 
 bool Image::sync(Error& error) {
-  for (size_t area = 0; area < kAreaCount; ++area) {
-    if (!sync_part(kAreas[area].file, pages_[area], error)) return false;
-  }
-  return sync_sums(error);
+  return std::ranges::all_of(pages_, [&](Part& part) { return sync_part(part, error); }) && sync_sums(error);
+}
+
+void Image::mark_unsynced() {
+  for (size_t area = 0; area < kAreaCount; ++area) pages_[area].dirty = sums_[area].dirty = true;
 }
 
 }  // namespace nv::store

@@ -8,10 +8,15 @@ namespace nv::store {
 // A run of pages never crosses from one area into the next.
 class Image {
  public:
+  // Missing files read as zeros. A writer creates those that the superblock does not need.
   bool open(const Directory& directory, Error& error);
+  // Whether one of the files has all the bytes that the superblock counts, and whether all have.
+  bool check_size(size_t area, bool sums, Error& error) const;
+  bool check_sizes(Error& error) const;
   void close();
-  // Cuts off what the superblock does not count, as a discarded store leaves.
-  bool trim(Error& error) const;
+  // Cuts off what lies beyond the sizes, as a discarded store leaves; with `extend`, also adds what is
+  // lacking.
+  bool fit(const AreaSizes& sizes, bool extend, Error& error);
 
   // Pages past the end read as zeros. Neither verifies.
   bool read(PageIndex first, std::span<Page> pages, Error& error) const;
@@ -19,16 +24,26 @@ class Image {
   // Fails on the first page that does not match its checksum.
   bool read_verified(PageIndex first, std::span<Page> pages, Error& error) const;
   bool report_damage(PageIndex page, Error& error) const;
+  // The first address in the range at which a page or its checksum may be other than zero, or the range's
+  // end.
+  Address next_data(ByteRange range) const;
 
+  // Takes disk blocks for the pages and their checksums, where the file system can. Returns 0 or an error.
+  long reserve(PageIndex first, size_t count) const;
+  // Gives back those that lie past the files' ends.
+  void unreserve() const;
   bool write(PageIndex first, std::span<const Page> pages, Error& error);
   bool write_sums(PageIndex first, std::span<const uint64_t> sums, Error& error);
   bool discard(PageIndex first, size_t count, Error& error);
+  // Both sync the files that this object has changed, or that were marked.
   bool sync_sums(Error& error);
   bool sync(Error& error);
+  void mark_unsynced();
 
  private:
   struct Part {
     os::File file;
+    FileId id{};
     bool dirty = false;
   };
   struct Place {
@@ -37,8 +52,7 @@ class Image {
   };
 
   static Place place_of(PageIndex page);
-  bool open_part(const char* name, size_t size, Part& part, Error& error);
-  bool sync_part(const char* name, Part& part, Error& error);
+  bool sync_part(Part& part, Error& error);
 
   const Directory* directory_ = nullptr;
   std::array<Part, kAreaCount> pages_;

@@ -10,8 +10,10 @@ namespace {
 
 // Whether a record's parts fit in `room` and can be walked.
 bool fits(const Record& record, size_t room) {
-  return room >= sizeof record && record.kind >= RecordKind::kChanges && record.kind <= RecordKind::kResume &&
-         record.size() <= room && (record.kind == RecordKind::kChanges || record.region_count != 0);
+  if (room < sizeof record || record.size() > room) return false;
+  return record.kind == RecordKind::kChanges ||
+         (record.kind == RecordKind::kRegionEnd && record.region_count != 0) ||
+         (record.kind == RecordKind::kResume && record.region_count == 2);
 }
 
 }  // namespace
@@ -21,26 +23,67 @@ LogReader::~LogReader() {
 }
 
 bool LogReader::open(const os::File& log, bool copy, Error& error) {
-  const long size = log.is_open() ? log.size() : 0;
-  if (!directory_.check(size, "read", kLogFile, error)) return false;
+  const long whole_size = log.is_open() ? log.size() : 0;
+  if (!directory_.check(whole_size, "read", FileId::kLog, error)) return false;
+  const size_t size = std::min<size_t>(whole_size, kMaxLogSize);
   if (size == 0) return true;
-  file_ = {static_cast<std::byte*>(os::map_private(size)), static_cast<size_t>(size)};
-  const long result = copy ? log.read_padded(file_.data(), size, 0)
-                           : log.map(address_of(file_.data()), size, PROT_READ, MAP_SHARED | MAP_FIXED, 0);
-  if (!directory_.check(result, "read", kLogFile, error)) return false;
+  file_ = {static_cast<std::byte*>(os::map_private(size)), size};
+  mapped_ =
+      !copy && !os::failed(log.map(address_of(file_.data()), size, PROT_READ, MAP_SHARED | MAP_FIXED, 0));
   os::sys(SYS_madvise, file_.data(), size, MADV_DONTFORK);
-  find_segments();
-  return true;
+  long unread = 0;
+  for (size_t slot = 0; slot < size; slot += kSegmentSize) unread = std::min(unread, read_slot(log, slot));
+  std::ranges::sort(segments_, {}, &Segment::number);
+  return directory_.check(unread, "read", FileId::kLog, error);
+}
+
+// Touching a mapping would answer a bad sector, or a hole on a full tmpfs, with SIGBUS. So the kernel is
+// asked to read it first, and if it cannot, or is older than 5.14, a copy takes the mapping's place.
+long LogReader::load(const os::File& log, ByteRange range) {
+  range = range.whole_pages() & ByteRange{0, align_up(file_.size(), kPageSize)};
+  std::byte* memory = &file_[range.begin];
+  if (mapped_ && os::sys(SYS_madvise, memory, range.size(), MADV_POPULATE_READ) == 0) return 0;
+  if (mapped_) {
+    const long result = os::sys(SYS_mmap, memory, range.size(), PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    if (os::failed(result)) os::fatal("cannot map the log (see vm.max_map_count): ", os::Errno{result});
+  }
+  return log.read_padded(memory, range.size(), range.begin);
+}
+
+// Stale slots are harmless here: every record is checked against the position that it is read for.
+long LogReader::read_slot(const os::File& log, size_t slot) {
+  const ByteRange whole = ByteRange::sized(slot, kSegmentSize);
+  const uint64_t oldest = directory_.superblock().anchor.segment();
+  Record first{};
+  long result = log.read_padded(&first, sizeof first, slot);
+  if (result == 0 && first.checksum == 0 && log.next_data(whole).empty()) return 0;
+  if (result == 0 && first.position.segment() < oldest && fits(first, kSegmentSize) &&
+      load(log, ByteRange::sized(slot, first.size())) == 0) {
+    const Record* record = valid_record(slot);
+    if (record != nullptr && record->position.segment() < oldest) return 0;
+  }
+  result = load(log, whole);
+  // A slot whose first record is damaged may still hold proof that it was durable. Its other records may be
+  // of an earlier tenant.
+  for (size_t offset = 0; offset < kSegmentSize; offset += sizeof(uint64_t)) {
+    const Record* record = valid_record(slot + offset);
+    if (record == nullptr || record->position.segment() < oldest) continue;
+    segments_.push_back({record->position.segment(), slot});
+    return result;
+  }
+  os::sys(SYS_madvise, &file_[slot], std::min(kSegmentSize, file_.size() - slot), MADV_DONTNEED);
+  return result;
 }
 
 const Record* LogReader::valid_record(size_t offset) const {
-  if (offset >= file_.size()) return nullptr;
+  if (offset + sizeof(Record) > file_.size()) return nullptr;
   const size_t room = std::min(file_.size() - offset, kSegmentSize - offset % kSegmentSize);
-  if (room < sizeof(Record)) return nullptr;
   const auto* record = reinterpret_cast<const Record*>(&file_[offset]);
+  if (room < sizeof(Record) || record->position.offset() != offset % kSegmentSize) return nullptr;
   // A writer may be filling this slot, so the sizes that were checked are the ones to use.
   const Record header = *record;
-  if (!fits(header, room) || header.position.offset() != offset % kSegmentSize) return nullptr;
+  if (!fits(header, room)) return nullptr;
   const std::span regions(reinterpret_cast<const RegionId*>(record + 1), header.region_count);
   const auto changes = file_.subspan(offset + sizeof header + regions.size_bytes(), header.changes_size);
   const uint64_t expected =
@@ -48,31 +91,14 @@ const Record* LogReader::valid_record(size_t offset) const {
   return header.checksum == expected && well_formed(changes) ? record : nullptr;
 }
 
-// Stale and unwritten slots are harmless here: every record is checked against the position that it is read
-// for.
-void LogReader::find_segments() {
-  const uint64_t oldest = directory_.superblock().head.segment();
-  // Most slots were only reserved. Reading ahead would fill the page cache with their zeros.
-  os::sys(SYS_madvise, file_.data(), file_.size(), MADV_RANDOM);
-  for (size_t slot = 0; slot < file_.size(); slot += kSegmentSize) {
-    // A slot whose first record is damaged may still hold proof that it was durable.
-    const bool written = file_.size() - slot >= sizeof(Record) && !os::is_zero(&file_[slot], kLineSize);
-    for (size_t offset = 0; written && offset < kSegmentSize; offset += kLogBlockSize) {
-      const Record* record = valid_record(slot + offset);
-      if (record == nullptr) continue;
-      const uint64_t number = record->position.segment();
-      if (number >= oldest) segments_.push_back({number, slot});
-      if (number >= oldest || offset == 0) break;
-    }
-  }
-  os::sys(SYS_madvise, file_.data(), file_.size(), MADV_NORMAL);
-  std::ranges::sort(segments_, {}, &Segment::number);
+const LogReader::Segment* LogReader::find_segment(uint64_t number) const {
+  const Segment* segment = std::ranges::lower_bound(segments_, number, {}, &Segment::number);
+  return segment != segments_.end() && segment->number == number ? segment : nullptr;
 }
 
 const Record* LogReader::record_at(Lsn position) const {
-  const Segment* segment = std::ranges::lower_bound(segments_, position.segment(), {}, &Segment::number);
-  if (segment == segments_.end() || segment->number != position.segment()) return nullptr;
-  const Record* record = valid_record(segment->offset + position.offset());
+  const Segment* segment = find_segment(position.segment());
+  const Record* record = segment == nullptr ? nullptr : valid_record(segment->offset + position.offset());
   return record != nullptr && record->position == position ? record : nullptr;
 }
 
@@ -86,25 +112,31 @@ const Record* LogReader::record_following(Lsn end) const {
   return nullptr;
 }
 
-Lsn LogReader::walk(Lsn limit, Records& records) const {
-  Lsn position = directory_.superblock().head;
-  while (position < limit) {
-    const Record* record = record_following(position);
-    if (record == nullptr) break;
-    if (record->kind != RecordKind::kResume) records.push_back(record);
-    position = record->next();
+void LogReader::walk(Lsn limit, Records& records) {
+  const Superblock& superblock = directory_.superblock();
+  known_durable_ = superblock.durable;
+  known_size_ = superblock.log_size;
+  for (end_ = superblock.head; end_ < limit;) {
+    const Record* record = record_following(end_);
+    if (record == nullptr || record->next() <= end_) break;
+    if (record->kind == RecordKind::kResume) {
+      known_size_ = std::max(known_size_, record->regions()[1]);
+    } else {
+      records.push_back(record);
+    }
+    known_durable_ = std::max(known_durable_, record->durable);
+    end_ = record->next();
   }
-  return position;
 }
 
-// A record starts each block that follows a sync, and each segment.
 bool LogReader::was_durable(Lsn gap) const {
-  if (gap < directory_.superblock().durable) return true;
+  if (gap < known_durable_) return true;
   for (const Segment& segment : segments_) {
     if (segment.number < gap.segment()) continue;
-    for (size_t offset = 0; offset < kSegmentSize; offset += kLogBlockSize) {
+    for (size_t offset = segment.number == gap.segment() ? gap.offset() : 0; offset < kSegmentSize;) {
       const Record* record = valid_record(segment.offset + offset);
       if (record != nullptr && record->durable > gap) return true;
+      offset += record != nullptr ? record->size() : sizeof(uint64_t);
     }
   }
   return false;
@@ -113,39 +145,63 @@ bool LogReader::was_durable(Lsn gap) const {
 bool LogReader::read_held(Records& records, Error& error) {
   const Superblock& superblock = directory_.superblock();
   if (superblock.held_size == 0) return true;
-  const char* name = kHeldFiles[superblock.held_file];
+  const FileId id = kHeldFiles[superblock.held_file];
   os::File file;
-  if (!directory_.open_file(name, true, file, error)) return false;
+  if (!directory_.open_file(id, true, file, error)) return false;
   if (static_cast<uint64_t>(std::max(file.size(), 0L)) < superblock.held_size) {
-    return directory_.damaged(name, error, "it is too short");
+    return directory_.damaged(id, error, "it is too short");
   }
   held_.resize(superblock.held_size);
-  if (!directory_.check(file.read_padded(held_.begin(), held_.size(), 0), "read", name, error)) return false;
+  if (!directory_.check(file.read_padded(held_.begin(), held_.size(), 0), "read", id, error)) return false;
   if (checksum({held_.begin(), held_.size()}) != superblock.held_checksum) {
-    return directory_.damaged(name, error, "it does not match its checksum");
+    return directory_.damaged(id, error, "it does not match its checksum");
   }
   for (size_t offset = 0; offset < held_.size(); offset += records.back()->size()) {
     const auto* record = reinterpret_cast<const Record*>(&held_[offset]);
     if (!fits(*record, held_.size() - offset) || !well_formed(record->changes())) {
-      return directory_.damaged(name, error, "a record is malformed");
+      return directory_.damaged(id, error, "a record is malformed");
     }
     records.push_back(record);
   }
   return true;
 }
 
-bool LogReader::read_until(Lsn end, Records& records, Error& error) {
-  if (!read_held(records, error)) return false;
-  const Lsn reached = walk(end, records);
-  return reached >= end ||
-         directory_.damaged(kLogFile, error, "the record at ", reached.bytes, " is unreadable");
+bool LogReader::report_gap(Error& error) const {
+  return directory_.damaged(FileId::kLog, error, "the record at ", end_.bytes, " is unreadable");
 }
 
-bool LogReader::read_all(Lsn& end, Records& records, Error& error) {
-  if (!read_held(records, error)) return false;
-  end = walk({UINT64_MAX}, records);
-  return !was_durable(end) ||
-         directory_.damaged(kLogFile, error, "the record at ", end.bytes, " is unreadable");
+bool LogReader::read_until(Lsn end, Records& records, Error& error) {
+  walk(end, records);
+  return end_ >= end || report_gap(error);
+}
+
+bool LogReader::read_all(Records& records, Error& error) {
+  walk({UINT64_MAX}, records);
+  if (file_.size() < known_size_)
+    return directory_.damaged(FileId::kLog, error, "it has ", file_.size(), " of its ", known_size_,
+                              " bytes");
+  const Superblock& superblock = directory_.superblock();
+  const bool is_wiped =
+      superblock.log_size != 0 && end_ == superblock.head && record_at(superblock.anchor) == nullptr;
+  return (!is_wiped && !was_durable(end_)) || report_gap(error);
+}
+
+bool LogReader::rewrite_tail(const os::File& log, Error& error) const {
+  // Writing a file from its own mapping copies a page onto itself, and can stall in the kernel.
+  const os::ScopedArray<std::byte> copy(kSegmentSize);
+  for (Lsn from = known_durable_, to; from < end_; from = to) {
+    to = std::min(end_, Lsn{align_up(from.bytes + 1, kSegmentSize)});
+    const Segment* segment = find_segment(from.segment());
+    if (segment == nullptr) continue;
+    const ByteRange range =
+        ByteRange::sized(segment->offset + from.offset(), to - from) & ByteRange{0, file_.size()};
+    if (range.empty()) continue;
+    std::memcpy(copy.begin(), &file_[range.begin], range.size());
+    if (!directory_.check(log.write_at(copy.begin(), range.size(), range.begin), "write", FileId::kLog,
+                          error))
+      return false;
+  }
+  return true;
 }
 
 }  // namespace nv::store

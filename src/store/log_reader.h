@@ -15,13 +15,23 @@ class LogReader {
   LogReader(const LogReader&) = delete;
   LogReader& operator=(const LogReader&) = delete;
 
-  // A copy is for readers beside a writer, which may shorten the file under a mapping.
+  // A copy is for readers beside a writer, which may shorten the file under a mapping. What cannot be read
+  // counts as zeros, and is an error.
   bool open(const os::File& log, bool copy, Error& error);
 
-  // The held records, then those from the head up to `end`, all of which must be there.
+  // These append to `records`, and the held ones come first.
+  bool read_held(Records& records, Error& error);
+  // Those from the head up to `end`, all of which must be there.
   bool read_until(Lsn end, Records& records, Error& error);
-  // The same, up to the first gap, which is returned in `end`. A gap in what was durable is damage.
-  bool read_all(Lsn& end, Records& records, Error& error);
+  // Those up to the first gap. A gap in what was durable is damage, and so is a file that has lost its end.
+  bool read_all(Records& records, Error& error);
+
+  // Where reading stopped.
+  Lsn end() const { return end_; }
+
+  // Writes again what was read and is not known to be durable. A failed sync can leave it in the page cache
+  // alone, where no later sync would look.
+  bool rewrite_tail(const os::File& log, Error& error) const;
 
  private:
   struct Segment {
@@ -29,18 +39,25 @@ class LogReader {
     size_t offset;
   };
 
+  long load(const os::File& log, ByteRange range);
+  long read_slot(const os::File& log, size_t slot);
   const Record* valid_record(size_t offset) const;
+  const Segment* find_segment(uint64_t number) const;
   const Record* record_at(Lsn position) const;
   const Record* record_following(Lsn end) const;
-  void find_segments();
-  bool read_held(Records& records, Error& error);
-  Lsn walk(Lsn limit, Records& records) const;
+  void walk(Lsn limit, Records& records);
   bool was_durable(Lsn gap) const;
+  bool report_gap(Error& error) const;
 
   const Directory& directory_;
   std::span<std::byte> file_;
+  bool mapped_ = false;
   os::ScopedArray<Segment> segments_;
   os::ScopedArray<std::byte> held_;
+  Lsn end_;
+  // The most that the records which were read know to have been durable.
+  Lsn known_durable_;
+  uint64_t known_size_ = 0;
 };
 
 }  // namespace nv::store

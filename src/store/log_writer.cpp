@@ -14,12 +14,18 @@ constexpr size_t kLargestMappedWrite = 8 * kKiB;
 
 }  // namespace
 
-void LogWriter::start(const os::File& file, uint64_t generation, ByteRange mapping,
+long LogWriter::start(const os::File& file, uint64_t generation, ByteRange mapping,
                       std::optional<Pmem> pmem) {
   file_ = &file;
   generation_ = generation;
   mapping_ = mapping;
+  resume(0, false, true);
+  if (const long result = error() != 0 ? error() : file.sync(); result != 0) return result;
+  durable_ = tail();
+  durable_size_ = kSegmentSize;
+  sealed_ = !pmem;
   pmem_ = pmem;
+  return 0;
 }
 
 long LogWriter::map() const {
@@ -77,13 +83,16 @@ void LogWriter::reserve(size_t size) {
   size = std::min(align_up(size, kSegmentSize), align_down(mapping_.size(), kSegmentSize));
   const size_t have = slot_count_ * kSegmentSize;
   if (size <= have || stopped_ || reserving_failed_) return;
+  // The image needs the disk more.
+  size = std::min(size, have + align_down(file_->free_space() / 16, kSegmentSize));
+  if (size == have) return;
   reserving_failed_ = file_->call(SYS_fallocate, 0, have, size - have) != 0;
   if (!reserving_failed_) note_slots(size / kSegmentSize);
 }
 
 // The lowest free slot is the likeliest to be in the page cache.
 bool LogWriter::enter_segment(uint64_t segment) {
-  const uint64_t oldest = head().segment();
+  const uint64_t oldest = oldest_segment_;
   size_t slot = 0;
   while (slot < slot_count_ && tenants_[slot] > oldest) ++slot;
   if (slot >= slot_count_) {
@@ -100,14 +109,17 @@ bool LogWriter::enter_segment(uint64_t segment) {
   return true;
 }
 
-void LogWriter::release_before(Lsn head) { head_ = head; }
+void LogWriter::release(const Superblock& superblock) {
+  head_ = superblock.head;
+  oldest_segment_ = superblock.anchor.segment();
+}
 
 void LogWriter::write_bytes(std::span<const std::byte> bytes, size_t offset, bool mapped) {
   if (bytes.empty()) return;
   if (on_pmem()) {
     pmem_->copy_nodrain(at(mapping_.begin + offset), bytes.data(), bytes.size());
   } else if (mapped) {
-    std::memcpy(at(mapping_.begin + offset), bytes.data(), bytes.size());
+    file_->store_at(mapping_.begin, bytes, offset);
   } else if (const long result = file_->write_at(bytes.data(), bytes.size(), offset); os::failed(result)) {
     fail(result);
   }
@@ -131,42 +143,53 @@ size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const Re
   if (on_pmem()) {
     pmem_->drain();
     durable_.store(header.next(), std::memory_order_release);
+    if (position.offset() == 0) durable_size_ = std::max(durable_size(), (slot_ + 1) * kSegmentSize);
   }
   tail_.store(header.next(), std::memory_order_release);
   return header.size();
 }
 
-size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Payload payload) {
+// Moves the tail to where there is room, and nothing has been synced.
+void LogWriter::resume(size_t room, bool mapped, bool always) {
+  const RegionId words[] = {tail().bytes, durable_size()};
   const Lsn end = tail();
-  const size_t size = sizeof(Record) + regions.size_bytes() + payload.changes.size();
   Lsn start{align_up(end.bytes, std::exchange(sealed_, false) ? kLogBlockSize : 1)};
-  if (start.offset() + (start != end ? sizeof(Record) + sizeof end : 0) + size > kSegmentSize) {
+  if (start.offset() + sizeof(Record) + sizeof words + room > kSegmentSize)
     start.bytes = align_up(start.bytes, kSegmentSize);
-  }
-  if (start != end)
-    write_record(start, RecordKind::kResume, {&end.bytes, 1}, {{}, checksum({}), payload.writer_has_mapping});
-  return write_record(tail(), kind, regions, payload);
+  if (start != end || always) write_record(start, RecordKind::kResume, words, {{}, checksum({}), mapped});
+}
+
+size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Payload payload) {
+  resume(sizeof(Record) + regions.size_bytes() + payload.changes.size(), payload.writer_has_mapping, false);
+  const size_t size = write_record(tail(), kind, regions, payload);
+  appended_.store(tail(), std::memory_order_release);
+  return size;
 }
 
 void LogWriter::sync_as_leader() {
   if (!lock_politely()) return;
   sealed_ = true;
   const Lsn end = tail();
+  const size_t size = slot_count_ * kSegmentSize;
   unlock();
   // A failed sync may drop the dirty pages and let the next one succeed, so a failure is final.
   if (const long result = file_->sync(); os::failed(result)) fail(result);
-  if (error() == 0) durable_ = end;
   ++syncs_;
+  if (error() != 0) return;
+  durable_size_ = size;
+  durable_ = end;
+  // Without a record that knows of this sync, damage to what it covered would pass for a torn tail.
+  if (!lock_politely()) return;
+  resume(0, false, true);
+  unlock();
 }
 
-long LogWriter::sync(Lsn end) {
-  for (;;) {
+long LogWriter::sync() {
+  for (const Lsn end = appended_.load();;) {
     const uint32_t ticket = synced_.ticket();
     if (error() != 0) return error();
     if (durable() >= end) return 0;
     if (stopped_) return -ECANCELED;
-    // On persistent memory an append is durable a moment after it shows.
-    if (on_pmem()) continue;
     if (syncing_.exchange(true)) {
       synced_.wait(ticket, 20ms);
       continue;

@@ -20,11 +20,11 @@ struct Payload {
 
 class LogWriter {
  public:
-  static constexpr size_t kMaxSize = 256 * kGiB;
   static constexpr size_t kMaxChangesSize = 256 * kKiB;
 
-  // The file must be empty. Each process that appends must map it at `mapping`, for `capacity` bytes.
-  void start(const os::File& file, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem);
+  // The file must be empty, and gets its first segment and record, durably. Each process that appends must
+  // map it at `mapping`, for all of that range. Returns 0 or an error.
+  long start(const os::File& file, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem);
   long map() const;
 
   // Whoever holds the lock has the log's tail. After stop(), lock() never returns.
@@ -35,18 +35,21 @@ class LogWriter {
   // Needs the lock. Returns the bytes written, or 0 if the log has failed.
   size_t append(RecordKind kind, std::span<const RegionId> regions, Payload payload);
 
-  // Returns 0 once all before `end` is durable. Callers that overlap share one sync.
-  long sync(Lsn end);
+  // Returns 0 once all that has been appended is durable. Callers that overlap share one sync.
+  long sync();
   // Takes disk blocks ahead of need, so that appending makes no system call.
   void reserve(size_t size);
-  // Lets the segments before `head` be used again.
-  void release_before(Lsn head);
+  // Lets the segments before the anchor's be used again.
+  void release(const Superblock& superblock);
   // From now on nothing is appended or acknowledged.
   void fail(long error);
 
   Lsn head() const { return head_.load(); }
   Lsn tail() const { return tail_.load(std::memory_order_acquire); }
   Lsn durable() const { return durable_.load(); }
+  bool is_durable() const { return appended_.load() <= durable(); }
+  // How many bytes the file has for certain.
+  size_t durable_size() const { return durable_size_.load(); }
   size_t size() const {
     const Lsn first = head();
     return tail() - first;
@@ -56,11 +59,12 @@ class LogWriter {
   uint64_t syncs() const { return syncs_.load(); }
 
  private:
-  static constexpr size_t kMaxSlots = kMaxSize / kSegmentSize;
+  static constexpr size_t kMaxSlots = kMaxLogSize / kSegmentSize;
 
   bool lock_politely();
   void note_slots(size_t slots);
   bool enter_segment(uint64_t segment);
+  void resume(size_t room, bool mapped, bool always);
   size_t write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload);
   void write_bytes(std::span<const std::byte> bytes, size_t offset, bool mapped);
   void sync_as_leader();
@@ -69,7 +73,8 @@ class LogWriter {
   std::atomic<bool> stopped_{false};
   bool sealed_ = false;  // The tail's block has been synced, so the next record starts another.
   std::atomic<Lsn> tail_{};
-  size_t slot_ = 0;  // Holds the tail's segment, unless the tail is at a segment's start.
+  std::atomic<Lsn> appended_{};  // The tail, less what the log itself has added.
+  size_t slot_ = 0;              // Holds the tail's segment, unless the tail is at a segment's start.
 
   alignas(kLineSize) const os::File* file_ = nullptr;
   uint64_t generation_ = 0;
@@ -77,8 +82,10 @@ class LogWriter {
   std::optional<Pmem> pmem_;
   std::atomic<long> error_{0};
   std::atomic<Lsn> head_{};
+  std::atomic<uint64_t> oldest_segment_{0};
 
   alignas(kLineSize) std::atomic<Lsn> durable_{};
+  std::atomic<size_t> durable_size_{0};
   std::atomic<bool> syncing_{false};
   os::Event synced_;
   std::atomic<uint64_t> syncs_{0};

@@ -4,29 +4,32 @@
 #include "os/hash_map.h"
 #include "store/change.h"
 #include "store/image.h"
-#include "store/log_reader.h"
+#include "store/page_groups.h"
 
 namespace nv::store {
+
+using RecordSpan = std::span<const Record* const>;
 
 class Replay {
  public:
   // A record counts if the end of every region that it lists is among `records`, and counts. Others are
   // pending.
-  explicit Replay(const Records& records);
+  explicit Replay(RecordSpan records);
 
+  RecordSpan records() const { return records_; }
+  bool counts(size_t record) const { return counts_[record]; }
+  bool has_ended(RegionId region) const { return ended_.find(region) != nullptr; }
   size_t first_pending() const { return first_pending_; }  // The number of records if none is.
-  size_t pending_size() const { return pending_size_; }
 
-  // Call one of these once. The first selects the records that count among the first `count`.
+  // Selects the records that count among the first `count`. Call it once.
   void select(size_t count);
-  // Selects all that count, and copies the pending ones to `held`, less the bytes that later records that
-  // count overwrite. Applying the copies afterwards then gives what applying all in order would have.
-  void select_and_hold(os::Array<std::byte>& held);
 
-  // Whether the page's old contents are irrelevant.
-  bool discards(PageIndex page) const { return discarded_.find(page / kDiscardPages) != nullptr; }
-  // Applies the selection to a page that holds what the image holds.
-  void redo(PageIndex index, Page& page) const;
+  bool discards(PageIndex page) const { return discarded_.contains(page); }
+  // Adds the groups that the selection writes to or discards, and those that it writes to.
+  void touched_groups(PageGroups& touched, PageGroups& written) const;
+  // Applies the selection to a page that holds what the image holds. Returns false if the page is damaged: if
+  // its stored checksum is neither its own, nor one that an interrupted apply_to() can have left.
+  bool redo(PageIndex index, Page& page, uint64_t& checksum) const;
   // Grows the sizes to cover the selection.
   void extend(AreaSizes& sizes) const;
 
@@ -40,20 +43,18 @@ class Replay {
   };
 
   void add(const Record& record);
-  void forget_ended_regions(const Record& copy) const;
   bool apply_discards(Image& image, Error& error) const;
   bool apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, Image& image,
                    Error& error) const;
 
-  const Records& records_;
+  RecordSpan records_;
   os::HashMap<bool> ended_;
   os::ScopedArray<bool> counts_;
   size_t first_pending_;
-  size_t pending_size_ = 0;
 
   os::HashMap<size_t> chains_;  // For each page, its writes in log order.
   os::ScopedArray<Link> links_;
-  os::HashMap<bool> discarded_;
+  PageGroups discarded_;
   os::ScopedArray<const Change*> scratch_;
 };
 

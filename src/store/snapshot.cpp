@@ -1,51 +1,155 @@
 #include "store/snapshot.h"
 
+#include "store/checksum.h"
+
 namespace nv::store {
 
-bool Snapshot::read_log(Error& error) {
-  records_.clear();
-  reader_.emplace(directory_);
-  os::File log;
-  Lsn end;
-  if (!directory_.read_superblock(error) || !image_.open(directory_, error) ||
-      !directory_.open_file(kLogFile, directory_.superblock().running != 0, log, error) ||
-      !reader_->open(log, in_use_, error)) {
-    return false;
-  }
-  // A copy taken beside a writer can have a gap that the log never had.
-  const bool whole = reader_->read_all(end, records_, error);
-  log_size_ = end > directory_.superblock().head ? end - directory_.superblock().head : 0;
-  return whole || (in_use_ && end.bytes != 0 && end >= directory_.superblock().durable);
+bool Snapshot::tolerate(Damage damage, const Error& error) const {
+  if (salvager_ == nullptr || error.code != EIO) return false;
+  salvager_->found(damage, error);
+  return true;
 }
 
-bool Snapshot::open(const char* path, Error& error) {
-  if (!directory_.open(path, Access::kRead, {}, false, error)) return false;
-  constexpr int kAttempts = 100;
-  for (int attempt = 1;; ++attempt) {
-    in_use_ = directory_.has_writer();
-    if (read_log(error)) break;
-    if (!in_use_ || attempt == kAttempts) return false;
+bool Snapshot::find_superblock(Error& error) {
+  // The first reading opens the file, and the second sees what the writer did before it could notice the pin.
+  bool found = directory_.read_superblock(error);
+  directory_.pin();
+  if (found || in_use_) found = directory_.read_superblock(error);
+  if (found) return true;
+  if (error.code == ENOENT && !directory_.has_file(FileId::kHeapSums))
+    return error.set(EINVAL, directory_.path(), " is not a store: it has no superblock");
+  if (error.code == ENOENT) directory_.damaged(FileId::kSuperblock, error, "the file is missing");
+  if (!tolerate(Damage::kSuperblock, error)) return false;
+  Superblock guess = empty_superblock();
+  guess.running = 1;
+  for (size_t area = 0; area < kAreaCount; ++area) {
+    os::File file;
+    if (!directory_.open_file(kAreas[area].file, false, file, error)) return false;
+    guess.area_sizes[area] =
+        std::min(align_up(std::max(file.size(), 0L), kPageSize), kAreas[area].range.size());
   }
-  replay_.emplace(records_);
-  replay_->select(records_.size());
-  area_sizes_ = directory_.superblock().area_sizes;
+  directory_.assume_superblock(guess);
+  return true;
+}
+
+bool Snapshot::read_log(Error& error) {
+  const Superblock& superblock = directory_.superblock();
+  if (superblock.log_size == 0) return true;
+  os::File log;
+  if (!directory_.open_file(FileId::kLog, true, log, error)) return tolerate(Damage::kLog, error);
+  // A copy taken beside a writer can have a gap that the log never had, but not in the same place twice.
+  for (std::optional<Lsn> gap;; gap = reader_->end()) {
+    records_.clear();
+    reader_.emplace(directory_);
+    if (!reader_->open(log, true, error) && !tolerate(Damage::kLog, error)) return false;
+    if (!reader_->read_held(records_, error)) return records_.clear(), tolerate(Damage::kHeld, error);
+    const bool whole = superblock.phase == Phase::kFinishing
+                           ? reader_->read_until(superblock.durable, records_, error)
+                           : reader_->read_all(records_, error);
+    log_size_ = reader_->end() - superblock.head + superblock.held_size;
+    if (whole || (in_use_ && gap && reader_->end() > *gap && reader_->end() >= superblock.durable))
+      return true;
+    if (!in_use_ || gap) return tolerate(Damage::kLog, error);
+  }
+}
+
+bool Snapshot::open(const char* path, Error& error, Salvager* salvager, bool locked) {
+  salvager_ = salvager;
+  if (salvager != nullptr) salvager->restart();
+  if (!directory_.open(path, Access::kRead, {}, nullptr, error)) return false;
+  in_use_ = !locked && directory_.has_writer();
+  if (!find_superblock(error) || !image_.open(directory_, error) || !read_log(error)) return false;
+  for (size_t part = 0; part < 2 * kAreaCount; ++part) {
+    if (!image_.check_size(part / 2, part % 2 != 0, error) && !tolerate(Damage::kImageFile, error))
+      return false;
+  }
+  const Superblock& superblock = directory_.superblock();
+  const RecordSpan all(records_.begin(), records_.size());
+  const auto later =
+      std::ranges::find_if(all, [&](const Record* record) { return record->position >= superblock.durable; });
+  under_way_.emplace(superblock, all.first(superblock.phase == Phase::kIdle ? 0 : later - all.begin()));
+  replay_.emplace(all);
+  replay_->select(all.size());
+  replay_->touched_groups(touched_, written_);
+  area_sizes_ = superblock.area_sizes;
   replay_->extend(area_sizes_);
   return true;
 }
 
-bool Snapshot::read(PageIndex index, Page& page, Error& error) const {
-  const Address address = address_of_page(index);
-  const size_t area = area_of(address);
-  const Superblock& superblock = directory_.superblock();
-  const bool settled = !in_use_ && superblock.phase == Phase::kIdle;
-  if (settled && address - kAreas[area].range.begin >= superblock.area_sizes[area]) {
-    page.fill(0);
-  } else if (!(settled ? image_.read_verified(index, {&page, 1}, error)
-                       : image_.read(index, {&page, 1}, error))) {
-    return false;
+// A truncation that was under way may finish, since what it writes is foreseen. No other may begin.
+bool Snapshot::is_current() const {
+  Directory directory;
+  Error error;
+  const Superblock& then = directory_.superblock();
+  if (!directory.open(directory_.path().c_str(), Access::kRead, {}, nullptr, error) ||
+      !directory.read_superblock(error))
+    return true;
+  const Superblock& now = directory.superblock();
+  if (now.generation != then.generation || now.durable != then.durable) return false;
+  return now.phase == Phase::kIdle ? then.phase != Phase::kIdle || now.head == then.head
+                                   : now.phase == then.phase && now.head == then.head;
+}
+
+std::optional<Status> Snapshot::status() const {
+  os::File file;
+  Error error;
+  Status status{};
+  if (!in_use_ || !directory_.open_file(FileId::kStatus, true, file, error)) return std::nullopt;
+  // Reading can overlap a write.
+  for (int attempt = 0; attempt < 3 && file.read_padded(&status, sizeof status, 0) == 0; ++attempt) {
+    if (status.checksum == status_checksum(status, directory_.superblock().generation)) return status;
   }
-  replay_->redo(index, page);
-  return true;
+  return std::nullopt;
+}
+
+Address Snapshot::next_data(ByteRange range) const {
+  const size_t area = area_of(range.begin);
+  const Address stored_end = kAreas[area].range.begin + directory_.superblock().area_sizes[area];
+  Address found = range.begin < stored_end ? image_.next_data({range.begin, std::min(range.end, stored_end)})
+                                           : stored_end;
+  if (found >= stored_end) found = range.end;
+  return address_of_page(written_.find(true, page_of(range.begin), page_of(found)));
+}
+
+bool Snapshot::peek_sums(PageIndex first, std::span<uint64_t> sums) const {
+  Error error;
+  const PageIndex end = first + sums.size();
+  const size_t area = area_of(address_of_page(first));
+  return touched_.find(true, first, end) == end &&
+         address_of_page(end) <= kAreas[area].range.begin + directory_.superblock().area_sizes[area] &&
+         image_.read_sums(first, sums, error);
+}
+
+bool Snapshot::read(PageIndex first, std::span<Page> pages, std::span<uint64_t> sums, std::span<bool> intact,
+                    Error& error) const {
+  const size_t area = area_of(address_of_page(first));
+  // What lies beyond these sizes is left over from a discarded store.
+  const PageIndex stored_end =
+      page_of(kAreas[area].range.begin + under_way_->next_superblock().area_sizes[area]);
+  const size_t stored = std::min<size_t>(pages.size(), stored_end - std::min(first, stored_end));
+  // Beside a truncation, the pages must be read before their checksums, which it writes first.
+  const bool readable =
+      image_.read(first, pages.first(stored), error) && image_.read_sums(first, sums.first(stored), error);
+  if (!readable && pages.size() > 1) {
+    Error later;
+    bool all = true;
+    for (size_t i = 0; i < pages.size(); ++i)
+      all &=
+          read(first + i, pages.subspan(i, 1), sums.subspan(i, 1), intact.subspan(i, 1), all ? error : later);
+    return all;
+  }
+  bool all = readable;
+  for (size_t i = 0; i < pages.size(); ++i) {
+    if (i >= stored || !readable) pages[i].fill(0), sums[i] = 0;
+    intact[i] = under_way_->replay().redo(first + i, pages[i], sums[i]) && readable;
+    if (touched_.contains(first + i)) {
+      // A page that the log discards has nothing left to lose.
+      intact[i] |= replay_->discards(first + i);
+      replay_->redo(first + i, pages[i], sums[i]);
+    }
+    if (!intact[i] && std::exchange(all, false)) image_.report_damage(first + i, error);
+  }
+  return all;
 }
 
 }  // namespace nv::store

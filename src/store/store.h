@@ -12,6 +12,7 @@
 
 #include "store/image.h"
 #include "store/log_writer.h"
+#include "store/simulated_medium.h"
 
 namespace nv::store {
 
@@ -21,6 +22,7 @@ struct OpenOptions {
   bool fresh = false;
   // Discards the store if a program with this option last left it cleanly.
   bool disposable = false;
+  SimulatedMedium* medium = nullptr;
 };
 
 class Store {
@@ -40,6 +42,9 @@ class Store {
   // Moves what the durable part of the log has settled into the image.
   bool truncate(Error& error);
 
+  // For those who watch the store. A failure does not matter.
+  void publish(Status status) const;
+
   // Moves all that counts into the image, and marks the exit as clean. Nobody may append any more.
   bool finish(Error& error);
   // Lets go of the files and the lock.
@@ -50,18 +55,23 @@ class Store {
   LogWriter& log() { return log_; }
 
  private:
+  bool find_superblock(const OpenOptions& options, Error& error);
   bool open_files(const char* path, const OpenOptions& options, Error& error);
+  bool sync_files(Error& error);
   bool recover(Error& error);
-  bool enter_phase(Phase phase, Lsn durable, Error& error);
-  bool complete_truncation(Error& error);
-  bool hold(std::span<const std::byte> records, Superblock& next, Error& error) const;
-  bool drop_log(Error& error) const;
+  bool find_end_of_log(Error& error);
+  bool enter_phase(Phase phase, Lsn durable, size_t log_size, Error& error);
+  bool complete_phase(bool may_hold, Error& error);
+  bool hold(std::span<const std::byte> records, FileId id, Error& error) const;
 
+  OpenOptions options_;
   Directory directory_;
   Image image_;
   os::File log_file_;
+  os::File status_file_;
+  uint64_t generation_ = 0;
+  bool created_ = false;
   bool crashed_ = false;
-  bool disposable_ = false;
   LogWriter log_;
 };
 

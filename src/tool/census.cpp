@@ -1,90 +1,238 @@
 #include "tool/census.h"
 
-#include <cstring>
+#include <unordered_set>
 
-#include "heap/layout.h"
+#include "tool/report.h"
 
 namespace nv::tool {
 namespace {
 
 using heap::BlockState;
+using heap::NameRecord;
+using heap::SpanIndex;
+using heap::SpanKind;
+using heap::SpanRecord;
 
-// Reads ranges of a snapshot. After a failure it gives zeros.
-class Reader {
+// Of a slab with blocks of that size, if one starts at the address.
+const heap::SizeClass* shape_with_block(Address address, size_t size) {
+  if (size > heap::kLargestSmall) return nullptr;
+  const heap::SizeClass& shape = heap::kClasses[heap::class_of(size)];
+  const size_t offset = address % heap::kSpanSize;
+  return offset >= shape.first && (offset - shape.first) % shape.size == 0 ? &shape : nullptr;
+}
+
+// Where two records disagree, it believes the one that keeps data.
+class Auditor {
  public:
-  Reader(const store::Snapshot& snapshot, store::Error& error) : snapshot_(snapshot), error_(error) {}
+  Auditor(const store::Snapshot& snapshot, Census& census)
+      : snapshot_(snapshot), reader_(snapshot), census_(census) {}
 
-  void read(Address address, void* to, size_t size) {
-    for (size_t done = 0; done < size;) {
-      const size_t offset = (address + done) % kPageSize;
-      const size_t piece = std::min(size - done, kPageSize - offset);
-      const store::PageIndex index = store::page_of(address + done);
-      if (std::exchange(index_, index) != index && ok_) ok_ = snapshot_.read(index, page_, error_);
-      if (!ok_) page_.fill(0);
-      std::memcpy(static_cast<char*>(to) + done, reinterpret_cast<const char*>(&page_) + offset, piece);
-      done += piece;
+  bool run(store::Error& error) {
+    read_names();
+    read_spans();
+    for (SpanIndex span = 0; span < spans_.size(); span += spans_[span].spans()) {
+      mend_span(span);
+      list_blocks(span);
     }
+    match_names();
+    return reader_.is_sound(error);
   }
-  template <class T>
-  T read(Address address) {
-    T value{};
-    read(address, &value, sizeof value);
-    return value;
-  }
-  bool ok() const { return ok_; }
 
  private:
-  const store::Snapshot& snapshot_;
-  store::Error& error_;
-  store::PageIndex index_ = UINT32_MAX;
-  store::Page page_{};
-  bool ok_ = true;
-};
+  struct Name {
+    Address place;
+    NameRecord record;
+  };
+  // A block that a name's record points to.
+  struct Claim {
+    Address address;
+    size_t size;
+    auto operator<=>(const Claim&) const = default;
+  };
 
-void count_block(BlockState state, uint64_t size, Census& census) {
-  if (state != BlockState::kAnonymous && state != BlockState::kNamed) return;
-  ++census.blocks;
-  census.block_bytes += size;
-}
+  void found(std::string damage, std::string remedy, Edit edit) {
+    census_.findings.push_back({std::move(damage), std::move(remedy)});
+    census_.edits.push_back(std::move(edit));
+  }
 
-void count_blocks(size_t span_count, Reader& books, Reader& heap, Census& census) {
-  for (size_t span = 0; span < span_count; ++span) {
-    const auto record = books.read<heap::SpanRecord>(heap::address_of_record(span));
-    if (record.kind == heap::SpanKind::kLarge)
-      count_block(record.state, record.length * heap::kSpanSize, census);
-    if (record.kind != heap::SpanKind::kSlab || record.size_class >= heap::kClassCount) continue;
+  template <class Record, class Visit>
+  void for_each_record(size_t area, Visit visit) {
+    for_each_data(snapshot_, used_part(snapshot_, area), [&](ByteRange range) {
+      std::vector<Record> records(range.size() / sizeof(Record));
+      reader_.read(range.begin, records.data(), range.size());
+      for (size_t i = 0; i < records.size(); ++i) visit(range.begin + i * sizeof(Record), records[i]);
+      return true;
+    });
+  }
+
+  void read_names() {
+    for_each_record<NameRecord>(store::kNameArea, [&](Address place, const NameRecord& record) {
+      if (record.object == 0) return;
+      if (!record.is_plausible())
+        return found("the name's record at " + hexadecimal(place) + " is invalid", "remove it",
+                     Edit::of(place, NameRecord{}));
+      names_.push_back({place, record});
+      claims_.push_back({record.object, record.size});
+      if (record.long_text() != 0) claims_.push_back({record.long_text(), record.length});
+    });
+    std::ranges::sort(claims_);
+  }
+
+  void read_spans() {
+    size_t count = align_up(snapshot_.area_sizes()[store::kHeapArea], heap::kSpanSize) / heap::kSpanSize;
+    if (!claims_.empty()) count = std::max<size_t>(count, heap::span_of(claims_.back().address) + 1);
+    spans_.resize(count);
+    for_each_record<SpanRecord>(store::kSpanArea, [&](Address place, const SpanRecord& record) {
+      const size_t span = (place - heap::address_of_record(0)) / sizeof record;
+      if (record.kind == SpanKind::kFree) return;
+      spans_.resize(std::max(spans_.size(), span + 1));
+      spans_[span] = record;
+    });
+  }
+
+  // How many spans there are from this one to the next that is in use, up to `most`.
+  uint32_t room_at(SpanIndex span, size_t most) const {
+    for (size_t next = span + 1; next < std::min(span + most, spans_.size()); ++next) {
+      if (spans_[next].kind != SpanKind::kFree) return next - span;
+    }
+    return most;
+  }
+
+  void mend_span(SpanIndex span) {
+    SpanRecord& record = spans_[span];
+    const Address start = heap::address_of_span(span);
+    const auto claim = std::ranges::lower_bound(claims_, start, {}, &Claim::address);
+    const bool claimed = claim != claims_.end() && heap::span_of(claim->address) == span;
+    const bool plausible = record.is_plausible_at(span);
+    const uint32_t room = plausible ? room_at(span, record.spans()) : 0;
+    if (plausible && room == record.spans() && !(claimed && record.kind == SpanKind::kFree)) return;
+    const std::string subject = "the record of the span at " + hexadecimal(start);
+    if (plausible && record.kind == SpanKind::kLarge) {
+      record.length = room;
+      return found(subject + " overlaps the next block", "shorten it",
+                   Edit::of(heap::address_of_record(span), record));
+    }
+    const heap::SizeClass* shape = claimed ? shape_with_block(claim->address, claim->size) : nullptr;
+    const bool is_whole = claimed && claim->address == start;
+    if (plausible && shape == nullptr && !is_whole) return;
+    const size_t wanted =
+        is_whole ? (claim->size + heap::kSpanSize - 1) / heap::kSpanSize : spans_.size() - span;
+    record = shape != nullptr
+                 ? SpanRecord{SpanKind::kSlab, static_cast<uint8_t>(shape - heap::kClasses.data()), {}, 0, 0}
+                 : SpanRecord{SpanKind::kLarge, 0, BlockState::kAnonymous, 0,
+                              room_at(span, std::max<size_t>(wanted, 1))};
+    found(subject + (plausible ? " is free, but a name points there" : " is invalid"),
+          "keep the span allocated", Edit::of(heap::address_of_record(span), record));
+  }
+
+  void list_blocks(SpanIndex span) {
+    const SpanRecord record = spans_[span];
+    const Address start = heap::address_of_span(span);
+    if (record.kind == SpanKind::kLarge)
+      census_.blocks.push_back({start, record.length * heap::kSpanSize, record.state});
+    if (record.kind != SpanKind::kSlab) return;
     const heap::SizeClass& shape = heap::kClasses[record.size_class];
     std::vector<BlockState> states(shape.count);
-    heap.read(heap::address_of_span(span), states.data(), states.size());
-    for (const BlockState state : states) count_block(state, shape.size, census);
-  }
-}
-
-void list_names(size_t area_size, Reader& books, Reader& heap, Census& census) {
-  for (size_t offset = 0; offset < area_size; offset += sizeof(heap::NameRecord)) {
-    const auto record = books.read<heap::NameRecord>(heap::kNameRange.begin + offset);
-    if (record.object == 0) continue;
-    std::string name(record.length, '?');
-    Address text = 0;
-    std::memcpy(&text, record.text, sizeof text);
-    if (name.size() <= heap::NameRecord::kInline) {
-      name.assign(record.text, name.size());
-    } else if (heap::kHeapRange.contains(text)) {
-      heap.read(text, name.data(), name.size());
+    reader_.read(start, states.data(), states.size());
+    auto claim = std::ranges::lower_bound(claims_, start, {}, &Claim::address);
+    for (size_t i = 0; i < states.size(); ++i) {
+      Block block{start + shape.first + i * shape.size, shape.size, states[i]};
+      while (claim != claims_.end() && claim->address < block.address) ++claim;
+      const bool claimed = claim != claims_.end() && claim->address == block.address;
+      if (block.state == BlockState::kFree && !claimed) continue;
+      if (block.state == BlockState::kFree || block.state > BlockState::kNameText)
+        set_state(
+            block, BlockState::kAnonymous,
+            block.state == BlockState::kFree ? "is free, but a name points to it" : "has an invalid state",
+            "keep it allocated");
+      census_.blocks.push_back(block);
     }
-    census.objects.push_back({name, record.size, record.object});
   }
-  std::ranges::sort(census.objects, {}, &NamedObject::name);
-}
+
+  void set_state(Block& block, BlockState state, const std::string& damage, const char* remedy) {
+    found("the block at " + hexadecimal(block.address) + " " + damage, remedy, edit_state(block, state));
+    block.state = state;
+  }
+
+  // A block that starts there, is large enough, and is not yet another name's.
+  std::optional<size_t> find_unowned(Address address, size_t size) const {
+    const Block* block = census_.block_at(address);
+    if (block == nullptr || block->address != address || block->size < size) return std::nullopt;
+    const size_t index = block - census_.blocks.data();
+    return owners_[index] == BlockState::kFree ? std::optional(index) : std::nullopt;
+  }
+
+  void match_names() {
+    owners_.resize(census_.blocks.size());
+    std::unordered_set<std::string> known(names_.size());
+    for (const auto& [place, record] : names_) {
+      const Address text = record.long_text();
+      std::string name(record.text, text == 0 ? record.length : 0);
+      name.resize(record.length);
+      if (text != 0) reader_.read(text, name.data(), name.size());
+      const auto object = find_unowned(record.object, record.size);
+      const auto holder =
+          text == 0 || text == record.object ? std::nullopt : find_unowned(text, record.length);
+      const bool fits = object && (text == 0 || holder);
+      if (!fits || !known.insert(name).second) {
+        found("the name " + json_string(name) +
+                  (fits ? " is there twice" : " has no block of its own at " + hexadecimal(record.object)),
+              "remove the name", Edit::of(place, NameRecord{}));
+        continue;
+      }
+      owners_[*object] = BlockState::kNamed;
+      if (holder) owners_[*holder] = BlockState::kNameText;
+      census_.objects.push_back({name, record.size, record.version, record.object});
+    }
+    std::ranges::sort(census_.objects, {}, &NamedObject::address);
+    for (size_t i = 0; i < owners_.size(); ++i) {
+      const BlockState right = owners_[i] == BlockState::kFree ? BlockState::kAnonymous : owners_[i];
+      if (census_.blocks[i].state == right) continue;
+      set_state(census_.blocks[i], right,
+                right == BlockState::kAnonymous ? "is marked as a name's, but is not"
+                                                : "is a name's, but is not marked so",
+                "correct the mark");
+    }
+  }
+
+  const store::Snapshot& snapshot_;
+  Reader reader_;
+  Census& census_;
+  std::vector<Name> names_;
+  std::vector<Claim> claims_;
+  std::vector<SpanRecord> spans_;
+  std::vector<BlockState> owners_;  // For each block, what a name needs it to be.
+};
 
 }  // namespace
 
+const Block* Census::block_at(Address address) const {
+  const auto after = std::ranges::upper_bound(blocks, address, {}, &Block::address);
+  return after != blocks.begin() && after[-1].range().contains(address) ? &after[-1] : nullptr;
+}
+
+std::string Census::describe(Address address) const {
+  const Block* block = block_at(address);
+  if (block == nullptr) return hexadecimal(address);
+  const auto object = std::ranges::lower_bound(objects, block->address, {}, &NamedObject::address);
+  const bool named = object != objects.end() && object->address == block->address;
+  return "byte " + std::to_string(address - block->address) + " of " +
+         (named ? json_string(object->name) : "the block at " + hexadecimal(block->address));
+}
+
 bool take_census(const store::Snapshot& snapshot, Census& census, store::Error& error) {
-  Reader books(snapshot, error);
-  Reader heap(snapshot, error);
-  count_blocks(snapshot.area_sizes()[store::kSpanArea] / sizeof(heap::SpanRecord), books, heap, census);
-  list_names(snapshot.area_sizes()[store::kNameArea], books, heap, census);
-  return books.ok() && heap.ok();
+  census = {};
+  return Auditor(snapshot, census).run(error);
+}
+
+Edit edit_state(const Block& block, BlockState state) {
+  const Address record = heap::address_of_record(heap::span_of(block.address));
+  if (block.is_large())
+    return state == BlockState::kFree ? Edit::of(record, SpanRecord{})
+                                      : Edit::of(record + offsetof(SpanRecord, state), state);
+  const heap::SizeClass& shape = heap::kClasses[heap::class_of(block.size)];
+  return Edit::of(
+      align_down(block.address, heap::kSpanSize) + shape.index_at(block.address % heap::kSpanSize), state);
 }
 
 }  // namespace nv::tool

@@ -16,8 +16,8 @@
 #include "os/cpu.h"
 #include "store/format.h"
 #include "store/pmem.h"
+#include "tool/flags.h"
 #include "tool/report.h"
-#include "tool/tool.h"
 
 namespace nv::tool {
 namespace {
@@ -91,9 +91,8 @@ std::vector<Finding> examine() {
 }  // namespace
 
 int doctor(Arguments arguments) {
-  ReportOptions options;
-  if (!parse_report_options("doctor", arguments, false, options)) return kWrongUsage;
-  if (options.help) return print_help();
+  Flags flags;
+  if (const auto status = flags.parse(arguments, {{"json"}, {}, {}})) return *status;
   utsname system{};
   uname(&system);
   const std::pair<std::string, std::string_view> facts[] = {{"kernel", system.release},
@@ -103,7 +102,7 @@ int doctor(Arguments arguments) {
   const bool usable =
       std::ranges::all_of(findings, [](const Finding& each) { return each.present || !each.required; });
 
-  if (options.json) {
+  if (flags.has("json")) {
     std::cout << '{' << std::boolalpha;
     for (const auto& [key, value] : facts)
       std::cout << json_string(key) << ": " << json_string(value) << ", ";

@@ -5,51 +5,69 @@
 #include "tool/tool.h"
 
 namespace nv::tool {
+namespace {
+
+struct Command {
+  std::string_view name;
+  int (*run)(Arguments);
+  std::string_view usage;
+  std::string_view help;
+};
+
+constexpr Command kCommands[] = {
+    {"run", run, "[SETTING...] -- PROGRAM [ARGUMENT...]", "Run a program under the library"},
+    {"inspect", inspect, "[--json] [--list | --dump NAME [--raw]] STORE",
+     "Show a store's state and objects, list all the objects, or dump one"},
+    {"recover", recover, "[--json] STORE", "Apply a crashed store's log now"},
+    {"check", check, "[--json] [--repair [--backup DIRECTORY]] STORE",
+     "Verify the log, the image and the allocator. --repair mends them, after copying the store"},
+    {"gc", collect_garbage, "[--json] [--free] STORE",
+     "Find blocks that no named object reaches, and pointers that dangle. --free frees those blocks"},
+    {"backup", backup, "[--json] STORE DESTINATION", "Make a consistent copy of a store, even one in use"},
+    {"crashtest", crashtest,
+     "--check COMMAND [--cuts N] [--seed N] [--time SECONDS] [--timeout SECONDS] [--json] [SETTING...] -- "
+     "PROGRAM [ARGUMENT...]",
+     "Record a run, then run COMMAND on what power failures at random moments would have left"},
+    {"doctor", doctor, "[--json]", "Show what this machine supports"},
+    {"help", [](Arguments) { return print_help(); }, "", "Show this"},
+};
+
+const Command* running = nullptr;
+
+int dispatch(const std::string& name, Arguments arguments) {
+  running = std::ranges::find(kCommands, name == "--help" || name == "-h" ? "help" : name, &Command::name);
+  if (running != std::end(kCommands)) return running->run(arguments);
+  std::string known;
+  for (const Command& command : kCommands) known += (known.empty() ? "" : ", ") + std::string(command.name);
+  return complain(kWrongUsage, (name.empty() ? "no command was given" : "unknown command " + name) +
+                                   "; the commands are " + known);
+}
+
+}  // namespace
 
 int complain(int status, std::string_view message) {
+  std::cout.flush();
   std::cerr << "nvthreads: " + std::string(message) + "\n";
   return status;
 }
 
+int complain_of_usage(const std::string& reason) {
+  return complain(kWrongUsage, reason + "; usage: nvthreads " + std::string(running->name) + " " +
+                                   std::string(running->usage));
+}
+
 int print_help() {
-  std::cout << "Usage:\n"
-               "  nvthreads run [FLAG...] -- PROGRAM [ARGUMENT...]   run a program under the library\n"
-               "  nvthreads inspect [--json] STORE                   show a store's state and objects\n"
-               "  nvthreads recover [--json] STORE                   apply a crashed store's log now\n"
-               "  nvthreads doctor [--json]                          show what this machine supports\n"
-               "\n"
-               "Flags of run, each of which sets the variable beside it:\n";
+  std::cout << "Usage:\n";
+  for (const Command& command : kCommands)
+    std::cout << "  nvthreads " << command.name << ' ' << command.usage << "\n      " << command.help
+              << ".\n";
+  std::cout << "\nSettings, each of which sets the variable beside it:\n";
   for (const config::Option& option : config::options()) {
     std::cout << "  --" << option.name << (option.is_switch() ? "[=0|1]" : " VALUE") << ", "
               << option.variable().view() << "\n      " << option.help << ".\n      Values: " << option.values
               << ". Default: " << option.default_value << ".\n";
   }
   return kFine;
-}
-
-bool parse_report_options(std::string_view command, Arguments arguments, bool takes_store,
-                          ReportOptions& options) {
-  const auto refuse = [&](const std::string& reason) {
-    complain(kWrongUsage, reason + "; usage: nvthreads " + std::string(command) + " [--json]" +
-                              (takes_store ? " STORE" : ""));
-    return false;
-  };
-  bool flags_ended = false;
-  for (const std::string argument : arguments) {
-    if (flags_ended || !argument.starts_with('-')) {
-      if (!takes_store || !options.store.empty()) return refuse("unexpected argument \"" + argument + "\"");
-      options.store = argument;
-    } else if (argument == "--") {
-      flags_ended = true;
-    } else if (argument == "--json") {
-      options.json = true;
-    } else if (argument == "--help" || argument == "-h") {
-      options.help = true;
-    } else {
-      return refuse("unknown flag " + argument);
-    }
-  }
-  return options.help || !takes_store || !options.store.empty() || refuse("no store was given");
 }
 
 std::string library_path() {
@@ -64,23 +82,10 @@ std::string library_path() {
 
 int main(int argc, char** argv) {
   namespace tool = nv::tool;
-  const std::string command = argc > 1 ? argv[1] : "";
-  const tool::Arguments arguments(argv + std::min(argc, 2), argv + argc);
-  int status = tool::kFine;
-  if (command == "run") {
-    status = tool::run(arguments);
-  } else if (command == "inspect") {
-    status = tool::inspect(arguments);
-  } else if (command == "recover") {
-    status = tool::recover(arguments);
-  } else if (command == "doctor") {
-    status = tool::doctor(arguments);
-  } else if (command == "help" || command == "--help" || command == "-h") {
-    status = tool::print_help();
-  } else {
-    return tool::complain(tool::kWrongUsage,
-                          (command.empty() ? "no command was given" : "unknown command " + command) +
-                              "; the commands are run, inspect, recover, doctor and help");
+  try {
+    const int status = tool::dispatch(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc});
+    return std::cout.flush() ? status : tool::complain(tool::kFailed, "cannot write the report");
+  } catch (const std::exception& exception) {
+    return tool::complain(tool::kFailed, exception.what());
   }
-  return std::cout.flush() ? status : tool::complain(tool::kFailed, "cannot write the report");
 }

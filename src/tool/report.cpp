@@ -53,6 +53,10 @@ std::string human_size(uint64_t bytes) {
   return out.str();
 }
 
+std::string counted(uint64_t count, const std::string& noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
 std::string hexadecimal(uint64_t number) {
   std::ostringstream out;
   out << "0x" << std::hex << number;

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "store/error.h"
+
 namespace nv::tool {
 
 enum Status : int { kFine = 0, kFailed = 1, kWrongUsage = 2 };
@@ -15,20 +17,21 @@ using Arguments = std::span<char*>;
 int run(Arguments arguments);
 int inspect(Arguments arguments);
 int recover(Arguments arguments);
+int check(Arguments arguments);
+int collect_garbage(Arguments arguments);
+int backup(Arguments arguments);
+int crashtest(Arguments arguments);
 int doctor(Arguments arguments);
 int print_help();
 
 // Prints one line to stderr, and returns the status.
 int complain(int status, std::string_view message);
+// The same, with the usage of the command that is running.
+int complain_of_usage(const std::string& reason);
+inline int complain(const store::Error& error) { return complain(kFailed, error.message.view()); }
 
-struct ReportOptions {
-  bool json = false;
-  bool help = false;
-  std::string store;
-};
-// Returns false after complaining.
-bool parse_report_options(std::string_view command, Arguments arguments, bool takes_store,
-                          ReportOptions& options);
+// Executes the program under the library. Returns a status, after complaining, if it cannot.
+int become_program(Arguments arguments);
 
 // Beside this command, or else by its bare name, for the loader to find.
 std::string library_path();

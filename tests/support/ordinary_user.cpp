@@ -12,7 +12,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_needed_at_run_time(const fs::path& product) {
-  return product.filename() != "obj" && product.filename() != "nvtests" && product.extension() != ".d" &&
+  return product.filename() != "obj" && product.filename() != "nvtests" && product.filename() != "lint" &&
+         product.filename() != "work" && product.filename() != "fuzz" && product.extension() != ".d" &&
          product.extension() != ".a";
 }
 

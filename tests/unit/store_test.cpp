@@ -28,7 +28,7 @@ class StoreTest : public testing::Test {
     store_.reset();
     store_ = std::make_unique<Store>();
     return store_->open(path("").c_str(), {}, error_) &&
-           store_->start(ByteRange::sized(0, LogWriter::kMaxSize), false, error_);
+           store_->start(ByteRange::sized(0, kMaxLogSize), false, error_);
   }
 
   void append(RecordKind kind, std::vector<RegionId> regions, std::span<const std::byte> changes) {
@@ -50,7 +50,7 @@ class StoreTest : public testing::Test {
     for (const Lsn start = store_->log().tail(); store_->log().tail() - start < bytes;) write(page, 1);
   }
 
-  void sync() { ASSERT_EQ(store_->log().sync(store_->log().tail()), 0); }
+  void sync() { ASSERT_EQ(store_->log().sync(), 0); }
 
   void truncate() {
     sync();
@@ -74,7 +74,9 @@ class StoreTest : public testing::Test {
   void edit_superblock(Edit edit) {
     store_.reset();
     Directory directory;
-    ASSERT_TRUE(directory.open(path("").c_str(), Access::kUpdate, {}, false, error_)) << message();
+    ASSERT_TRUE(directory.open(path("").c_str(), Access::kUpdate, {}, nullptr, error_) &&
+                directory.read_superblock(error_))
+        << message();
     Superblock superblock = directory.superblock();
     edit(superblock);
     ASSERT_TRUE(directory.write_superblock(superblock, error_)) << message();
@@ -108,21 +110,21 @@ TEST_F(StoreTest, ATornTailIsNormal) {
   const Lsn torn = store_->log().tail();
   write(0, 2);
   write(1, 3);
-  flip(kLogFile, torn.bytes + sizeof(Record) + 1);
+  flip("log", torn.bytes + sizeof(Record) + 1);
   ASSERT_TRUE(open()) << message();
   EXPECT_EQ(in_image(0), 1U);
   EXPECT_EQ(in_image(1), 0U);
 }
 
 TEST_F(StoreTest, DamageToWhatWasDurableIsAnError) {
-  for (const size_t offset : {size_t{0}, sizeof(Record) + 1}) {
+  for (const size_t offset : {size_t{0}, kLogBlockSize, kLogBlockSize + 100}) {
     write(0, 1);
     sync();
     write(0, 2);
-    flip(kLogFile, offset);
+    flip("log", offset);
     EXPECT_FALSE(open());
     EXPECT_THAT(message(), HasSubstr("log is damaged"));
-    flip(kLogFile, offset);
+    flip("log", offset);
     ASSERT_TRUE(open()) << message();
     EXPECT_EQ(in_image(0), 2U);
   }
@@ -130,11 +132,12 @@ TEST_F(StoreTest, DamageToWhatWasDurableIsAnError) {
 
 TEST_F(StoreTest, AnEarlierGenerationsRecordsStayDead) {
   write(0, 1);
-  const std::string old_log = nvtest::read_file(path(kLogFile));
+  const std::string old_log = nvtest::read_file(path("log"));
   ASSERT_TRUE(open()) << message();
   write(0, 2);
   ASSERT_TRUE(open()) << message();
-  nvtest::write_file(path(kLogFile), old_log);
+  nvtest::write_file(path("log"),
+                     nvtest::read_file(path("log")).substr(0, kLogBlockSize) + old_log.substr(kLogBlockSize));
   ASSERT_TRUE(open()) << message();
   EXPECT_EQ(in_image(0), 2U);
 }
@@ -146,7 +149,7 @@ TEST_F(StoreTest, TruncationReusesTheLogsFile) {
     truncate();
     EXPECT_EQ(in_image(1), static_cast<uint64_t>(round));
   }
-  EXPECT_LE(file_size(path(kLogFile)), 3 * kSegmentSize);
+  EXPECT_LE(file_size(path("log")), 3 * kSegmentSize);
 }
 
 TEST_F(StoreTest, AHeldRecordDoesNotUndoLaterWrites) {
@@ -155,7 +158,7 @@ TEST_F(StoreTest, AHeldRecordDoesNotUndoLaterWrites) {
   write(0, 2);
   fill_log(2, 64 * kKiB);
   truncate();
-  EXPECT_EQ(store_->log().size(), 0U);
+  EXPECT_EQ(store_->log().head(), store_->log().durable());
   EXPECT_EQ(in_image(1), 0U);
   end({7});
   ASSERT_TRUE(open()) << message();
@@ -170,11 +173,48 @@ TEST_F(StoreTest, AHeldRecordOutlivesTheEndOfOneRegionThatItLists) {
   end({1});
   fill_log(2, 64 * kKiB);
   truncate();
-  EXPECT_EQ(store_->log().size(), 0U);
+  EXPECT_EQ(store_->log().head(), store_->log().durable());
   end({2});
   ASSERT_TRUE(open()) << message();
   EXPECT_EQ(in_image(0), 1U);
   EXPECT_EQ(in_image(1), 1U);
+}
+
+TEST_F(StoreTest, WhatWaitsForOneRegionIsHeldOnceHoweverOftenItIsWritten) {
+  RegionId dependant = 100;
+  for (int round = 0; round < 5; ++round) {
+    for (int i = 0; i < 1000; ++i, ++dependant) {
+      write(0, dependant, {7});
+      write(1, dependant, {dependant, 7});
+      end({dependant, 7});
+    }
+    truncate();
+    EXPECT_LT(store_->directory().superblock().held_size, 200U);
+  }
+  EXPECT_EQ(in_image(1), 0U);
+  end({7});
+  ASSERT_TRUE(open()) << message();
+  EXPECT_EQ(in_image(0), dependant - 1);
+  EXPECT_EQ(in_image(1), dependant - 1);
+}
+
+TEST_F(StoreTest, DamageToTheLastAcknowledgedRecordIsNoTornTail) {
+  write(0, 1);
+  sync();
+  flip("log", kLogBlockSize + 100);
+  EXPECT_FALSE(open());
+  EXPECT_THAT(message(), HasSubstr("log is damaged"));
+}
+
+TEST_F(StoreTest, NorIsALogThatHasLostWholeSegments) {
+  store_->log().reserve(3 * kSegmentSize);
+  write(0, 1);
+  sync();
+  fill_log(0, kSegmentSize);
+  sync();
+  resize_file(path("log"), kSegmentSize);
+  EXPECT_FALSE(open());
+  EXPECT_THAT(message(), HasSubstr("log is damaged"));
 }
 
 TEST_F(StoreTest, ADiscardErasesOnlyEarlierWrites) {
@@ -197,6 +237,7 @@ TEST_F(StoreTest, APageThatATruncationToreIsMendedAndADamagedOneIsReported) {
   const auto interrupt = [&](Superblock& superblock) {
     superblock.phase = Phase::kTruncating;
     superblock.head = before.head;
+    superblock.anchor = before.anchor;
   };
   edit_superblock(interrupt);
   flip("heap", 100);
@@ -212,7 +253,7 @@ TEST_F(StoreTest, APageThatATruncationToreIsMendedAndADamagedOneIsReported) {
 TEST_F(StoreTest, EitherSuperblockIsEnough) {
   write(0, 1);
   for (const size_t copy : {size_t{0}, kPageSize}) {
-    flip(kSuperblockFile, copy + offsetof(Superblock, generation));
+    flip("superblock", copy + offsetof(Superblock, generation));
     ASSERT_TRUE(open()) << message();
     EXPECT_EQ(in_image(0), 1U);
   }
@@ -232,7 +273,9 @@ TEST_F(StoreTest, ASnapshotShowsWhatRecoveryWouldAndChangesNothing) {
   ASSERT_TRUE(snapshot.open(path("").c_str(), error_)) << message();
   EXPECT_TRUE(snapshot.in_use());
   Page pages[2] = {};
-  ASSERT_TRUE(snapshot.read(kFirstPage, pages[0], error_) && snapshot.read(kFirstPage + 1, pages[1], error_));
+  uint64_t sums[2] = {};
+  bool intact[2] = {};
+  ASSERT_TRUE(snapshot.read(kFirstPage, pages, sums, intact, error_)) << message();
   EXPECT_EQ(pages[0][0], 5U);
   EXPECT_EQ(pages[1][0], 0U);
   EXPECT_EQ(in_image(0), 0U);

@@ -46,6 +46,7 @@ void on_fault(const siginfo_t& info, ucontext_t& context) {
       (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
     return;
   }
+  if (info.si_signo == SIGBUS && hooks->bus_error(address_of(info.si_addr))) return;
   if (address == os::to_word(&nv_copy_access[0])) {
     address = os::to_word(&nv_copy_failed[0]);
   } else if (self.bypass) {

@@ -1,0 +1,204 @@
+// NVthreads for C++17: standard containers in persistent memory, typed roots, and regions that exceptions
+// undo.
+//
+//   struct Index {
+//     std::mutex lock;
+//     nv::map<nv::string, long> counts;
+//   };
+//   Index& index = nv::find_or_construct<Index>("index");
+//
+//   nv::region update(index.lock);
+//   ++index.counts["word"];
+//
+// What is not promised, besides the list in nvthreads.h
+//   - A store holds the standard library's own layouts. Open it with the library and ABI that wrote it.
+//   - The checks at compile time look into arrays, aggregates, containers, pairs, tuples, optionals and
+//   variants.
+//     They cannot see the members of other classes, virtual bases, or where a plain pointer points.
+#ifndef NVTHREADS_HPP
+#define NVTHREADS_HPP
+
+#include <cerrno>
+#include <deque>
+#include <exception>
+#include <limits>
+#include <list>
+#include <map>
+#include <mutex>
+#include <new>
+#include <set>
+#include <string>
+#include <system_error>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "nvthreads.h"
+#include "nvthreads_checks.hpp"
+
+namespace nv {
+
+// Allocations and frees belong to the caller's region, like its writes.
+template <class T>
+struct allocator {
+  using value_type = T;
+  using is_always_equal = std::true_type;
+  allocator() = default;
+  template <class U>
+  constexpr allocator(const allocator<U>& /*other*/) noexcept {}
+
+  T* allocate(std::size_t count) {
+    static_assert(alignof(T) <= 16, "persistent memory is aligned to 16 bytes");
+    if (count > std::numeric_limits<std::size_t>::max() / sizeof(T)) throw std::bad_array_new_length();
+    if (void* block = nvmalloc(count * sizeof(T), nullptr)) return static_cast<T*>(block);
+    throw std::bad_alloc();
+  }
+  void deallocate(T* block, std::size_t /*count*/) noexcept { nvfree(block); }
+
+  template <class U, class... Arguments>
+  void construct(U* place, Arguments&&... arguments) {
+    detail::check<U>();
+    ::new (const_cast<void*>(static_cast<const volatile void*>(place)))
+        U(std::forward<Arguments>(arguments)...);
+  }
+};
+
+template <class T, class U>
+constexpr bool operator==(const allocator<T>& /*a*/, const allocator<U>& /*b*/) noexcept {
+  return true;
+}
+template <class T, class U>
+constexpr bool operator!=(const allocator<T>& /*a*/, const allocator<U>& /*b*/) noexcept {
+  return false;
+}
+
+using string = std::basic_string<char, std::char_traits<char>, allocator<char>>;
+template <class T>
+using vector = std::vector<T, allocator<T>>;
+template <class T>
+using deque = std::deque<T, allocator<T>>;
+template <class T>
+using list = std::list<T, allocator<T>>;
+template <class Key, class Less = std::less<>>
+using set = std::set<Key, Less, allocator<Key>>;
+template <class Key, class T, class Less = std::less<>>
+using map = std::map<Key, T, Less, allocator<std::pair<const Key, T>>>;
+template <class Key, class Hash = std::hash<Key>, class Equal = std::equal_to<Key>>
+using unordered_set = std::unordered_set<Key, Hash, Equal, allocator<Key>>;
+template <class Key, class T, class Hash = std::hash<Key>, class Equal = std::equal_to<Key>>
+using unordered_map = std::unordered_map<Key, T, Hash, Equal, allocator<std::pair<const Key, T>>>;
+
+// Holds the locks, if any, for a scope that is one region. If an exception leaves the scope, it calls
+// nvabort() before it unlocks. Give it the locks: a lock_guard inside it would unlock first, and show others
+// half an update.
+template <class... Locks>
+class [[nodiscard]] region {
+ public:
+  explicit region(Locks&... locks) : locks_(locks...) { nvbegin(); }
+  ~region() { std::uncaught_exceptions() > exceptions_ ? nvabort() : nvend(); }
+  region(const region&) = delete;
+  region& operator=(const region&) = delete;
+
+ private:
+  std::scoped_lock<Locks...> locks_;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+// A type's `static constexpr unsigned layout_version`, or 0.
+template <class T, class = void>
+inline constexpr unsigned layout_version_of = 0;
+template <class T>
+inline constexpr unsigned layout_version_of<T, std::void_t<decltype(T::layout_version)>> = T::layout_version;
+
+namespace detail {
+
+// Ends its region even under an exception, for code that cleans up after itself.
+struct plain_region {
+  plain_region() { nvbegin(); }
+  ~plain_region() { nvend(); }
+  plain_region(const plain_region&) = delete;
+  plain_region& operator=(const plain_region&) = delete;
+};
+
+[[noreturn]] inline void fail(int error, const std::string& name, const std::string& reason) {
+  throw std::system_error(error, std::generic_category(), "the persistent object \"" + name + "\" " + reason);
+}
+
+}  // namespace detail
+
+// Makes an object without a name. Call it in the region that stores the pointer, or a crash can leak it.
+template <class T, class... Arguments>
+T* construct(Arguments&&... arguments) {
+  detail::check<T>();
+  const detail::plain_region whole;
+  T* place = allocator<T>().allocate(1);
+  try {
+    if constexpr (std::is_constructible_v<T, Arguments...>) {
+      return ::new (static_cast<void*>(place)) T(std::forward<Arguments>(arguments)...);
+    } else {
+      return ::new (static_cast<void*>(place)) T{std::forward<Arguments>(arguments)...};
+    }
+  } catch (...) {
+    nvfree(place);
+    throw;
+  }
+}
+
+// Destroys and frees an object, with its name if it has one.
+template <class T>
+void destroy(T* object) {
+  if (object == nullptr) return;
+  const detail::plain_region whole;
+  object->~T();
+  nvfree(object);
+}
+
+// Null if there is no such name. Throws std::system_error if it has another layout version or size than T.
+template <class T>
+T* find(const std::string& name) {
+  detail::check<T>();
+  nvobject found;
+  if (nvdescribe(name.c_str(), &found) != 0)
+    return errno == ENOENT ? nullptr : (detail::fail(errno, name, "cannot be found"), nullptr);
+  if (found.version != layout_version_of<T>)
+    detail::fail(EPROTO, name,
+                 "has layout version " + std::to_string(found.version) + ", not " +
+                     std::to_string(layout_version_of<T>));
+  if (found.size != sizeof(T))
+    detail::fail(EEXIST, name,
+                 "has " + std::to_string(found.size) + " bytes, not " + std::to_string(sizeof(T)));
+  return std::launder(static_cast<T*>(found.address));
+}
+
+// Neither a crash nor another thread sees the object half made. If threads race to make it, each may
+// construct one, and all but one of those are destroyed again.
+template <class T, class... Arguments>
+T& find_or_construct(const std::string& name, Arguments&&... arguments) {
+  if (T* found = find<T>(name)) return *found;
+  const detail::plain_region whole;
+  T* made = construct<T>(std::forward<Arguments>(arguments)...);
+  while (nvname(made, sizeof(T), name.c_str(), layout_version_of<T>) != 0) {
+    try {
+      if (errno != EEXIST) detail::fail(errno, name, "cannot be named");
+      if (T* found = find<T>(name)) return destroy(made), *found;
+    } catch (...) {
+      destroy(made);
+      throw;
+    }
+  }
+  return *made;
+}
+
+}  // namespace nv
+
+template <>
+struct std::hash<nv::string> {
+  // The same in every run and build, since a table's layout depends on it: 64-bit FNV-1a.
+  std::size_t operator()(const nv::string& text) const {
+    std::size_t hash = 0xcbf29ce484222325;
+    for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+    return hash;
+  }
+};
+
+#endif

@@ -1,0 +1,122 @@
+// The API's functions that allocate, name and find objects.
+#include "api/entry.h"
+#include "heap/heap.h"
+#include "heap/names.h"
+
+using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
+using api::fail;
+using api::with_store;
+
+namespace {
+
+static_assert(NVTHREADS_NAME_MAX == heap::NameRecord::kLongest);
+
+int check_name(const char* name) {
+  if (name == nullptr || name[0] == '\0') return EINVAL;
+  return strnlen(name, NVTHREADS_NAME_MAX + 1) > NVTHREADS_NAME_MAX ? ENAMETOOLONG : 0;
+}
+
+// Sets errno if there is none.
+heap::Named find(const char* name) {
+  if (const int error = check_name(name); error != 0) return fail<heap::Named>(error);
+  const heap::Named named = with_store([&] { return heap::find_named(name); });
+  return named.object != nullptr ? named : fail<heap::Named>(ENOENT);
+}
+
+heap::Named find(const char* name, unsigned version) {
+  const heap::Named named = find(name);
+  return named.object == nullptr || named.version == version ? named : fail<heap::Named>(EPROTO);
+}
+
+void fill_in(nvobject& description, const heap::Named& named) {
+  description.address = named.object;
+  description.size = named.size;
+  description.version = named.version;
+}
+
+// What lies beyond an object's size is always zero, so growing in place has nothing to clear.
+void* resize(void* object, size_t size) {
+  const auto [old_size, state] = heap::describe(object);
+  void* resized = object;
+  if (heap::is_same_fit(old_size, size)) {
+    std::memset(static_cast<char*>(object) + size, 0, old_size - size);
+  } else {
+    resized = heap::move_block(object, old_size, {size, 16, true, state});
+  }
+  if (resized == nullptr) return fail(ENOMEM);
+  if (state == heap::BlockState::kNamed) {
+    heap::replace_named(object, resized, size);
+  } else if (resized != object) {
+    heap::deallocate(object);
+  }
+  return resized;
+}
+
+}  // namespace
+
+void* nvmalloc_versioned(size_t size, const char* name, unsigned version) {
+  if (const int error = name == nullptr && version == 0 ? 0 : check_name(name); error != 0)
+    return fail(error);
+  if (api::is_detached()) return fail(EPERM);
+  const heap::Named named = with_store([&] {
+    return name != nullptr ? heap::find_or_create(name, size, version)
+                           : heap::Named{heap::allocate({size, 16, true}), size};
+  });
+  if (named.object == nullptr) return fail(ENOMEM);
+  return named.version != version ? fail(EPROTO) : named.size != size ? fail(EEXIST) : named.object;
+}
+
+void* nvmalloc(size_t size, const char* name) { return nvmalloc_versioned(size, name, 0); }
+
+void* nvrealloc(void* object, size_t size) {
+  if (object == nullptr) return nvmalloc(size, nullptr);
+  return api::is_detached() ? fail(EPERM) : with_store([&] { return resize(object, size); });
+}
+
+void nvfree(void* object) {
+  if (object != nullptr) process::in_runtime([&] { heap::deallocate(object); });
+}
+
+void* nvrecover(void* dest, size_t size, const char* name) {
+  const heap::Named named = find(name, 0);
+  if (named.object == nullptr || dest == nullptr) return named.object;
+  if (named.size < size) return fail(EINVAL);
+  std::memmove(dest, named.object, size);
+  return named.object;
+}
+
+void* nvlookup_versioned(const char* name, unsigned version) { return find(name, version).object; }
+
+void* nvlookup(const char* name) { return nvlookup_versioned(name, 0); }
+
+int nvdescribe(const char* name, nvobject* object) {
+  const heap::Named named = object == nullptr ? fail<heap::Named>(EINVAL) : find(name);
+  if (named.object == nullptr) return -1;
+  fill_in(*object, named);
+  std::memmove(object->name, name, std::strlen(name) + 1);
+  return 0;
+}
+
+int nvlist(size_t* cursor, nvobject* object) {
+  if (cursor == nullptr || object == nullptr) return fail(EINVAL, -1);
+  const heap::Named named = with_store([&] { return heap::next_named(*cursor, object->name); });
+  fill_in(*object, named);
+  return named.object != nullptr ? 1 : 0;
+}
+
+int nvname(void* object, size_t size, const char* name, unsigned version) {
+  if (const int error = !heap::owns(object) ? EINVAL : api::is_detached() ? EPERM : check_name(name))
+    return fail(error, -1);
+  return api::status_of(with_store([&] {
+    const heap::Block block = heap::describe(object);
+    if (block.state != heap::BlockState::kAnonymous || size > block.size) return EINVAL;
+    const void* holder = heap::find_or_name(name, {object, size, version}).object;
+    return holder == object ? 0 : holder == nullptr ? ENOMEM : EEXIST;
+  }));
+}
+
+int nvrename(const char* from, const char* to) {
+  if (const int error = api::is_detached() ? EPERM : std::max(check_name(from), check_name(to)))
+    return fail(error, -1);
+  return api::status_of(with_store([&] { return heap::rename(from, to); }));
+}

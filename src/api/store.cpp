@@ -1,0 +1,38 @@
+// The API's functions that open and watch the store.
+#include "api/entry.h"
+#include "commit/commit.h"
+
+using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
+using api::fail;
+
+namespace {
+
+constinit store::Error last_error;
+
+double in_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
+
+}  // namespace
+
+int nvopen(const char* store) {
+  if (store != nullptr && store[0] == '\0')
+    return last_error.set(EINVAL, "the store's path is empty"), fail(EINVAL, -1);
+  return api::open_store(store, last_error) ? 0 : fail(last_error.code, -1);
+}
+
+const char* nverror() { return last_error.message.c_str(); }
+
+bool nvcrashed() { return api::with_store(api::store_had_crashed); }
+
+extern "C" [[gnu::visibility("default")]] bool isCrashed() { return nvcrashed(); }
+
+int nvstats(struct nvstats* stats) {
+  if (stats == nullptr) return fail(EINVAL, -1);
+  if (commit::policy == commit::Policy::kNone) return fail(api::is_detached() ? EPERM : ENOENT, -1);
+  commit::Health health{};
+  process::in_runtime([&] { health = commit::health(); });
+  *stats = {in_seconds(health.lag), in_seconds(health.region_age),
+            health.region_lock,     health.region_thread,
+            health.error,           health.log_size,
+            health.free_space,      {}};
+  return 0;
+}

@@ -1,0 +1,116 @@
+#include "store/simulated_medium.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "store/checksum.h"
+
+namespace nv::store {
+namespace {
+
+constinit SimulatedMedium* pmem_owner = nullptr;
+
+FileId file_named(long name) {
+  const auto* found = std::find(kFileNames, kFileNames + kFileCount, std::string_view(at<const char>(name)));
+  return static_cast<FileId>(found - kFileNames);
+}
+
+bool is_sync(long number) { return number == SYS_fsync || number == SYS_fdatasync; }
+
+bool may_need_space(const os::Tap::Call& call) {
+  return call[0] == SYS_pwrite64 || call[0] == SYS_fallocate || call[0] == SYS_renameat || is_sync(call[0]) ||
+         (call[0] == SYS_openat && (call[3] & O_CREAT) != 0);
+}
+
+bool reaches_medium(const os::Tap::Call& call) {
+  return may_need_space(call) || call[0] == SYS_pread64 || call[0] == SYS_ftruncate ||
+         call[0] == SYS_unlinkat || call[0] == SYS_openat;
+}
+
+}  // namespace
+
+bool SimulatedMedium::open(const char* directory, Duration sync_time, Error& error) {
+  sync_time_ = sync_time;
+  const os::Text path = os::Text::of(directory, "/", kTraceFile);
+  long result = trace_.open(path.c_str(), O_RDWR | O_APPEND);
+  if (result == -ENOENT) return true;
+  if (result == 0) result = trace_.read_padded(&faults_, sizeof faults_, 0);
+  output_.open(os::Text::of(directory, "/", kOutputFile).c_str(), O_RDONLY);
+  return result == 0 || error.set(result, "cannot open ", path, ": ", os::Errno{result});
+}
+
+// One append is atomic, so the trace needs no lock that a killed thread could leave held.
+void SimulatedMedium::record(EventKind kind, FileId file, ByteRange range, const void* bytes) const {
+  if (!trace_.is_open()) return;
+  Event event{Event::kMark, kind,         file,
+              range.begin,  range.size(), static_cast<uint64_t>(std::max(output_.size(), 0L))};
+  uint64_t padding = 0;
+  const size_t size = kind == EventKind::kWrite ? range.size() : 0;
+  const iovec parts[] = {
+      {&event, sizeof event}, {const_cast<void*>(bytes), size}, {&padding, align_up(size, 8) - size}};
+  const long result = trace_.call(SYS_writev, &parts[0], std::size(parts));
+  if (result != static_cast<long>(event.size_in_trace()))
+    os::fatal("cannot write the simulation's trace: ", os::Errno{os::failed(result) ? result : ENOSPC});
+}
+
+void SimulatedMedium::stored(uint8_t tag, std::span<const std::byte> bytes, size_t offset) {
+  record(EventKind::kWrite, static_cast<FileId>(tag), ByteRange::sized(offset, bytes.size()), bytes.data());
+}
+
+Pmem SimulatedMedium::pmem_at(Address mapping) {
+  mapping_ = mapping;
+  pmem_owner = this;
+  const auto copy_and_flush = [](void* to, const void* from, size_t size) {
+    const ByteRange range = ByteRange::sized(address_of(to) - pmem_owner->mapping_, size);
+    pmem_owner->record(EventKind::kWrite, FileId::kLog, range, from);
+    pmem_owner->record(EventKind::kFlush, FileId::kLog, range);
+    return std::memcpy(to, from, size);
+  };
+  return {copy_and_flush, [] { pmem_owner->record(EventKind::kFence, FileId::kLog); }};
+}
+
+// Returns an error, or else 0 and perhaps a shorter call.
+long SimulatedMedium::inject_fault(Call& call) {
+  if (!reaches_medium(call)) return 0;
+  const uint64_t number = ++calls_;
+  if (faults_.first_failure != 0 && number >= faults_.first_failure &&
+      number - faults_.first_failure < faults_.failures &&
+      (faults_.error != ENOSPC || may_need_space(call))) {
+    return -faults_.error;
+  }
+  const uint64_t dice = checksum(std::as_bytes(std::span(&number, 1)), faults_.seed);
+  if (faults_.hiccup_odds == 0 || dice % faults_.hiccup_odds != 0) return 0;
+  if ((call[0] != SYS_pwrite64 && call[0] != SYS_pread64) || call[3] < 2 || dice >> 63 != 0) return -EINTR;
+  call[3] = 1 + static_cast<long>(dice >> 32) % (call[3] - 1);
+  return 0;
+}
+
+long SimulatedMedium::call(uint8_t tag, Call call) {
+  const auto file = static_cast<FileId>(tag);
+  const long fault = inject_fault(call);
+  if (!is_sync(call[0]) || fault == -EINTR) return fault != 0 ? fault : perform(file, call);
+  record(fault == 0 ? EventKind::kSync : EventKind::kFailedSync, file);
+  // What other threads write meanwhile is not covered.
+  if (sync_time_ > 0ns) os::sleep_for(sync_time_);
+  return fault;
+}
+
+long SimulatedMedium::perform(FileId file, const Call& call) {
+  const auto [number, descriptor, a, b, c, d, e] = call;
+  const bool creates =
+      number == SYS_openat && (b & O_CREAT) != 0 && os::sys(SYS_faccessat, descriptor, a, F_OK) != 0;
+  const long result = os::sys_words(number, descriptor, a, b, c, d, e);
+  if (os::failed(result)) return result;
+  if (creates) record(EventKind::kCreate, file_named(a));
+  if (number == SYS_unlinkat) record(EventKind::kRemove, file_named(a));
+  if (number == SYS_renameat) record(EventKind::kRename, file_named(c));
+  if (number == SYS_pwrite64) record(EventKind::kWrite, file, ByteRange::sized(c, result), at(a));
+  if (number == SYS_ftruncate) record(EventKind::kResize, file, ByteRange::sized(0, a));
+  if (number == SYS_fallocate && a == 0) record(EventKind::kGrow, file, ByteRange::sized(0, b + c));
+  if (number == SYS_fallocate && (a & FALLOC_FL_PUNCH_HOLE) != 0)
+    record(EventKind::kZero, file, ByteRange::sized(b, c));
+  return result;
+}
+
+}  // namespace nv::store

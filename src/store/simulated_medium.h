@@ -1,0 +1,83 @@
+// A medium that lies beneath the real store code, fails when told to, and keeps a trace of all that it is
+// asked.
+//
+// The store's files stand for the page cache, and are never synced. From the trace, tool/power_cut.h works
+// out what the medium could hold had the power failed before any one event.
+#pragma once
+
+#include <atomic>
+
+#include "os/clock.h"
+#include "store/error.h"
+#include "store/format.h"
+#include "store/pmem.h"
+
+namespace nv::store {
+
+// What a simulation's directory holds.
+constexpr const char* kSimulatedStore = "store";
+constexpr const char* kTraceFile = "trace";
+constexpr const char* kOutputFile = "output";
+
+// Starts a trace. Calls are numbered from 1 in each program that opens the store.
+struct Faults {
+  uint64_t seed = 0;
+  uint64_t first_failure = 0;  // 0 for none.
+  uint64_t failures = 0;       // How many calls fail from there on.
+  int32_t error = 0;           // EIO, or ENOSPC for the calls that can need space.
+  uint32_t hiccup_odds = 0;    // One call in this many gets EINTR, or is cut short. 0 for none.
+};
+
+enum class EventKind : uint8_t {
+  kWrite = 1,  // Followed by the bytes, padded to a multiple of 8.
+  kZero,
+  kResize,
+  kGrow,  // To at least this size.
+  kSync,
+  kFailedSync,
+  kFlush,
+  kFence,
+  kCreate,
+  kRename,  // Of kNewSuperblock.
+  kRemove,
+};
+
+struct Event {
+  static constexpr uint32_t kMark = 0x7645764e;
+
+  uint32_t mark;
+  EventKind kind;
+  FileId file;
+  uint64_t offset;
+  uint64_t size;
+  uint64_t output_size;  // What the program had written to the output file by then.
+
+  size_t size_in_trace() const { return sizeof(Event) + (kind == EventKind::kWrite ? align_up(size, 8) : 0); }
+};
+
+// One serves every thread, from memory that they share.
+class SimulatedMedium final : public os::Tap {
+ public:
+  // Without a trace file in the directory, it records nothing.
+  bool open(const char* directory, Duration sync_time, Error& error);
+
+  // For a log that is mapped at that address. One medium at a time may have it.
+  Pmem pmem_at(Address mapping);
+
+  long call(uint8_t tag, Call call) override;
+  void stored(uint8_t tag, std::span<const std::byte> bytes, size_t offset) override;
+
+ private:
+  long inject_fault(Call& call);
+  long perform(FileId file, const Call& call);
+  void record(EventKind kind, FileId file, ByteRange range = {}, const void* bytes = nullptr) const;
+
+  os::File trace_;
+  os::File output_;
+  Faults faults_;
+  Duration sync_time_{};
+  Address mapping_ = 0;
+  std::atomic<uint64_t> calls_{0};
+};
+
+}  // namespace nv::store

@@ -1,0 +1,42 @@
+// Reading a command's flags and operands.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "config/settings.h"
+#include "tool/tool.h"
+
+namespace nv::tool {
+
+struct Syntax {
+  std::vector<std::string_view> switches;
+  std::vector<std::string_view> valued;  // As in --name VALUE and --name=VALUE.
+  std::vector<std::string_view> operands;
+  // The flags may be settings too, which go into the environment, and the operands are a program's.
+  bool takes_program = false;
+};
+
+class Flags {
+ public:
+  // Returns a status if that is all there is to do: it has complained, or printed the help.
+  std::optional<int> parse(Arguments arguments, const Syntax& syntax);
+
+  bool has(const std::string& flag) const { return values_.contains(flag); }
+  const std::string& value(const std::string& flag) const { return values_.at(flag); }
+  const std::string& operand(size_t index) const { return operands_[index]; }
+  Arguments program() const { return program_; }
+
+ private:
+  std::optional<int> take_flag(Arguments& arguments, const Syntax& syntax);
+
+  std::map<std::string, std::string> values_;
+  std::vector<std::string> operands_;
+  Arguments program_;
+};
+
+// What the environment says. Returns nothing after complaining.
+std::optional<config::Settings> read_settings();
+
+}  // namespace nv::tool

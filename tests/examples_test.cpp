@@ -66,6 +66,12 @@ TEST_F(Examples, KmeansGoesOnToTheResultOfAnUndisturbedRun) {
   EXPECT_EQ(resumed.out, undisturbed.out);
 }
 
+TEST_F(Examples, WordsCountsEachLineWholeOrNotAtAll) {
+  write_file(dir_ / "text", "to be or not to be\nbe " + std::string(200, 'x') + "\n");
+  EXPECT_THAT(example("words").stdin_from("text").run().err, HasSubstr("skipped a line"));
+  EXPECT_EQ(example("words").stdin_from("text").run().out, "2 lines\n4 be\n4 to\n2 not\n2 or\n");
+}
+
 TEST_F(Examples, TheDemoShowsPigzAndARecoveredBank) {
   // A copy, because an ordinary user may not be able to read the checkout.
   std::filesystem::copy_file(source_dir() / "scripts/demo", dir_ / "demo");

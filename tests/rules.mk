@@ -1,7 +1,7 @@
 # The test binary, and the programs that it starts. Included by the Makefile.
 
 TEST_BINARY := $(BUILD)/tests/nvtests
-TEST_SOURCES := $(wildcard tests/*_test.cpp tests/unit/*_test.cpp tests/support/*.cpp)
+TEST_SOURCES := $(wildcard tests/*_test.cpp tests/unit/*_test.cpp tests/model/*.cpp tests/support/*.cpp)
 TEST_OBJECTS := $(TEST_SOURCES:%=$(BUILD)/obj/%.o)
 
 programs_in = $(addprefix $(BUILD)/,$(basename $(wildcard $(1)/*.c $(1)/*.cpp)))
@@ -23,8 +23,9 @@ soak: test-programs
 $(TEST_OBJECTS): PROJECT_CXXFLAGS += -Og -g1 -Itests
 $(BUILD)/obj/tests/support/paths.cpp.o: PROJECT_CXXFLAGS += -DNVTEST_SOURCE_DIR='"$(CURDIR)"'
 
-# The parts of the runtime that are pure computation, for the unit tests.
-PURE_OBJECTS := $(patsubst %,$(BUILD)/obj/src/%.cpp.o,commit/diff commit/dependence process/gate/site)
+# The parts of the runtime and the command that the tests call directly.
+PURE_OBJECTS := $(patsubst %,$(BUILD)/obj/src/%.cpp.o,commit/diff commit/dependence process/gate/site \
+    $(addprefix tool/,census examination power_cut reader report simulated_file trace))
 
 $(TEST_BINARY): $(TEST_OBJECTS) $(PURE_OBJECTS) $(CORE)
 	@mkdir -p $(@D)
@@ -56,3 +57,23 @@ $(BUILD)/tests/persistent/%: tests/persistent/%.c | $(LIBRARY)
 $(BUILD)/tests/persistent/%: tests/persistent/%.cpp | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CXX) $(PROJECT_CXXFLAGS) $< -o $@ $(LINK_LIBRARY)
+
+# The fuzzer needs Clang: scripts/install-packages fuzz. What it finds goes in $(FUZZ).
+FUZZ := $(BUILD)/fuzz
+FUZZ_SECONDS ?= 600
+FUZZ_CXX := clang++-14 -std=c++20 -O1 -g -Isrc -fconstexpr-steps=100000000 -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(wildcard src/store/*.cpp) \
+    $(patsubst %,src/%.cpp,$(addprefix os/,descriptors file futex memory text) $(addprefix tool/,census examination reachability reader report))
+
+$(FUZZ)/%.cpp.o: %.cpp
+	@mkdir -p $(@D)
+	$(FUZZ_CXX) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+
+$(FUZZ)/store_fuzzer: $(FUZZ_SOURCES:%=$(FUZZ)/%.o)
+	$(FUZZ_CXX) -fsanitize=fuzzer $^ -o $@
+
+.PHONY: fuzz
+fuzz: $(FUZZ)/store_fuzzer
+	mkdir -p $(FUZZ)/store $(FUZZ)/corpus && tar -xf tests/fixtures/format-1.tar.gz -C $(FUZZ)/store
+	cd $(FUZZ) && TMPDIR=/dev/shm NVFUZZ_STORE=store NVFUZZ_SEED=corpus/seed ./store_fuzzer corpus \
+	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -rss_limit_mb=2048 -len_control=0 -print_final_stats=1

@@ -1,0 +1,106 @@
+// nvthreads.hpp and nvabort().
+#include "persistent/fixture.h"
+
+namespace nvtest {
+namespace {
+
+class Cxx : public StoreFixture {
+ protected:
+  Command run_case(const char* name, const char* pages = "private") const {
+    return program({"containers", name}).env("NVTHREADS_PAGES", pages);
+  }
+
+  void expect_no_leak() const {
+    EXPECT_TRUE(ran_quietly(tool({"check", store_}).run()));
+    EXPECT_EQ(json_size(tool({"gc", "--json", store_}).run().out, "unreachable"), 0U);
+  }
+
+  void kill_again_and_again(const Command& command) const {
+    for (int round = 0; round < 5; ++round) {
+      Process process = command.start();
+      ASSERT_TRUE(process.wait_for_output("working")) << process.wait();
+      std::this_thread::sleep_for(std::chrono::milliseconds(7 * round));
+      kill_and_reap(process);
+      expect_no_leak();
+    }
+    EXPECT_GT(json_integer(inspect(), "blocks"), 100);
+    EXPECT_TRUE(ran_quietly(run_case("audit_only").run()));
+  }
+};
+
+TEST_F(Cxx, ContainersSurviveKillsAndExceptions) { kill_again_and_again(run_case("enter_and_throw")); }
+
+TEST_F(Cxx, ContainersSurviveKillsWithSharedPages) {
+  kill_again_and_again(run_case("enter", "shared").env("NVTHREADS_SYNC", "unlock"));
+}
+
+TEST_F(Cxx, RacingThreadsGetOneWholeObject) {
+  EXPECT_TRUE(ran_quietly(run_case("racing_threads_get_one_object").run()));
+  EXPECT_EQ(json_integer(inspect(), "blocks"), 100);
+}
+
+TEST_F(Cxx, MismatchesAndFailedConstructorsThrowAndLeakNothing) {
+  for (const char* pages : {"private", "shared"}) {
+    EXPECT_TRUE(ran_quietly(run_case("mismatches_and_failed_constructors_throw", pages).run()));
+    EXPECT_EQ(json_integer(inspect(), "blocks"), 2);
+  }
+}
+
+TEST_F(Cxx, AbortsNest) {
+  expect_recovery(run_case("aborts_nest"));
+  EXPECT_EQ(json_integer(inspect(), "blocks"), 2);
+}
+
+TEST_F(Cxx, AbortedMemoryIsUsedAgain) {
+  EXPECT_TRUE(ran_quietly(run_case("aborted_memory_is_used_again").run()));
+  EXPECT_EQ(json_integer(inspect(), "blocks"), 0);
+}
+
+TEST_F(Cxx, AnAbortThatCannotUndoEndsTheProgramAndCommitsNothing) {
+  EXPECT_TRUE(was_refused(run_case("seen_by_a_new_thread").run(), {"nvabort", "another thread"}));
+  EXPECT_TRUE(was_refused(run_case("seen_through_a_lock").run(), {"nvabort", "another thread"}));
+  EXPECT_TRUE(was_refused(run_case("unseen", "shared").run(), {"nvabort", "private pages"}));
+  EXPECT_TRUE(was_refused(run_case("unseen").env("NVTHREADS_PERSIST", "heap").run(), {"nvabort", "heap"}));
+  EXPECT_EQ(output_of(run_case("unseen")), "undone\n");
+}
+
+// One compilation tries them all, and each error names its type.
+TEST_F(Cxx, WhatCannotSurviveDoesNotCompile) {
+  const std::vector<std::pair<std::string, bool>> bodies = {
+      {"virtual void f() {}", false},
+      {"int n; void (*callback)(int);", false},
+      {"std::mutex lock; std::string text;", false},
+      {"struct Inner { virtual ~Inner() {} }; nv::map<int, nv::vector<Inner>> nested;", false},
+      {"struct Inner { std::vector<char> bytes; }; Inner inners[2];", false},
+      {"std::pair<int, std::shared_ptr<int>> pair;", false},
+      {"std::optional<std::function<void()>> later;", false},
+      {"std::unique_ptr<long> owner;", false},
+      {"std::mutex lock; char bytes[1000]; nv::set<nv::string> words; nv::list<int*> pointers;", true},
+      {"std::variant<int, nv::string> either; std::tuple<> none; pthread_mutex_t lock; unsigned bits : 3; "
+       "std::atomic<int> n;",
+       true},
+  };
+  std::string good = "#include <nvthreads.hpp>\n#include <atomic>\n";
+  std::string bad = good;
+  for (size_t i = 0; i < bodies.size(); ++i) {
+    const std::string name = "Case" + std::to_string(i);
+    (bodies[i].second ? good : bad) += "struct " + name + " {" + bodies[i].first + "}; void use_" + name +
+                                       "() { nv::find_or_construct<" + name + ">(\"x\"); }\n";
+  }
+  copy(source_dir() / "include", dir_ / "include");
+  const auto compile = [&](const std::string& source) {
+    write_file(dir_ / "source.cpp", source);
+    return Command(dir_, {"g++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-pedantic", "-fsyntax-only",
+                          "-Iinclude", "source.cpp"})
+        .run();
+  };
+  EXPECT_TRUE(ran_quietly(compile(good)));
+  const Result result = compile(bad);
+  EXPECT_THAT(result.err, HasSubstr("cannot persist"));
+  for (size_t i = 0; i < bodies.size(); ++i)
+    EXPECT_EQ(result.err.find("Case" + std::to_string(i)) == std::string::npos, bodies[i].second)
+        << bodies[i].first;
+}
+
+}  // namespace
+}  // namespace nvtest

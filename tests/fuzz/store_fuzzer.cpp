@@ -1,0 +1,174 @@
+// A libFuzzer target for all that parses a store: recovery, snapshots, and the audits of check and gc.
+//
+// An input is the bytes that matter of the store in NVFUZZ_STORE, laid end to end, with a header in front.
+// The header can have checksums made right again, so that mutations reach the code behind them, and can cut a
+// file short. Started with NVFUZZ_SEED naming a file, it writes the unchanged store there as a first input.
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <sstream>
+
+#include "store/checksum.h"
+#include "store/store.h"
+#include "tool/examination.h"
+#include "tool/reachability.h"
+
+namespace nv::store {
+namespace {
+
+namespace fs = std::filesystem;
+using Files = std::map<FileId, std::string>;
+
+struct Header {
+  uint8_t unsealed;  // A bit for each of: the superblock, the held file, the log and the image.
+  uint8_t cut_file;  // None if it is no file's number.
+  uint16_t cut_size;
+};
+
+struct Piece {
+  FileId file;
+  ByteRange range;
+};
+
+Files original;
+std::vector<Piece> pieces;
+fs::path scratch;
+
+template <class T>
+T& view(std::string& bytes, size_t offset = 0) {
+  return *reinterpret_cast<T*>(&bytes[offset]);
+}
+
+// The lines that are not zero, and one more after each run of them.
+void find_pieces(FileId file, size_t from, size_t most) {
+  const std::string& bytes = original[file];
+  for (size_t offset = from, taken = 0; offset < bytes.size() && taken < most; offset += kLineSize) {
+    const size_t start = offset == 0 ? 0 : offset - kLineSize;
+    if (bytes.find_first_not_of('\0', start) >= offset + kLineSize) continue;
+    pieces.push_back({file, {offset, std::min(offset + kLineSize, bytes.size())}});
+    taken += kLineSize;
+  }
+}
+
+void seal_log(std::string& log, uint64_t generation) {
+  for (const Piece& piece : pieces) {
+    for (size_t offset = piece.range.begin; piece.file == FileId::kLog && offset < piece.range.end;
+         offset += 8) {
+      auto& record = view<Record>(log, offset);
+      if (record.position.offset() == offset && record.size() <= log.size() - offset)
+        record.checksum = record_checksum(record, record.regions(), checksum(record.changes()), generation);
+    }
+  }
+}
+
+void seal(Files& files, uint8_t unsealed) {
+  auto& superblock = view<Superblock>(files[FileId::kSuperblock]);
+  const std::span held = std::as_bytes(std::span(files[FileId::kHeld1]));
+  if ((unsealed & 2) == 0)
+    superblock.held_checksum = checksum(held.first(std::min(held.size(), superblock.held_size)));
+  if ((unsealed & 4) == 0) seal_log(files[FileId::kLog], superblock.generation);
+  for (const Area& area : kAreas) {
+    for (const Piece& piece : pieces) {
+      const size_t page = piece.range.begin / kPageSize;
+      if ((unsealed & 8) == 0 && piece.file == area.file)
+        view<uint64_t>(files[area.sums_file], 8 * page) =
+            page_checksum(view<Page>(files[area.file], page * kPageSize));
+    }
+  }
+  if ((unsealed & 1) == 0)
+    view<Superblock>(files[FileId::kSuperblock], kPageSize) =
+        (superblock.checksum = checksum_of(superblock), superblock);
+}
+
+void write_store(const Files& files) {
+  remove_all(scratch);
+  create_directory(scratch);
+  for (const auto& [id, bytes] : files) {
+    std::ofstream file(scratch / name_of(id), std::ios::binary);
+    for (size_t offset = 0; offset < bytes.size(); offset += kPageSize) {
+      const std::string_view page = std::string_view(bytes).substr(offset, kPageSize);
+      if (page.size() < kPageSize || !os::is_zero(page.data(), kPageSize))
+        file.seekp(static_cast<std::streamoff>(offset)) << page;
+    }
+    file.close();
+    resize_file(scratch / name_of(id), bytes.size());
+  }
+}
+
+void require(bool holds, const char* what, const Error& error) {
+  if (holds) return;
+  std::cerr << what << ": " << error.message.view() << '\n';
+  std::abort();
+}
+
+// Returns a summary of a store that is sound.
+std::optional<std::string> examine() {
+  Error error;
+  tool::Examination examination;
+  const auto snapshot = std::make_unique<Snapshot>();
+  if (!snapshot->open(scratch.c_str(), error, &examination)) return std::nullopt;
+  examination.examine(*snapshot);
+  tool::Reachability reachability;
+  find_unreachable(*snapshot, examination.census, reachability, error);
+  if (!examination.findings.empty()) return std::nullopt;
+  std::ostringstream summary;
+  summary << examination.pages << ' ' << examination.census.blocks.size() << ' '
+          << reachability.unreachable.size();
+  for (const tool::NamedObject& object : examination.census.objects)
+    summary << object.name << object.address << object.size;
+  return summary.str();
+}
+
+void try_store() {
+  const std::optional<std::string> before = examine();
+  Error error;
+  const bool opened = std::make_unique<Store>()->open(scratch.c_str(), {Access::kUpdate}, error);
+  require(opened || error.message.view().find(scratch.c_str()) != std::string::npos,
+          "an error does not name the store", error);
+  require(opened || !before, "check passed a store that does not open", error);
+  require(!before || examine() == before, "recovery did not give what check saw", error);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  for (size_t number = 0; number < kFileCount; ++number) {
+    std::ifstream file(fs::path(std::getenv("NVFUZZ_STORE")) / kFileNames[number], std::ios::binary);
+    if (file) original[static_cast<FileId>(number)].assign(std::istreambuf_iterator<char>(file), {});
+  }
+  find_pieces(FileId::kSuperblock, 0, 192);
+  find_pieces(FileId::kLog,
+              align_down(view<Superblock>(original[FileId::kSuperblock]).anchor.bytes, kLineSize), 4 * kKiB);
+  for (const FileId file : {FileId::kHeld1, FileId::kSpans, FileId::kNames, FileId::kHeap})
+    find_pieces(file, 0, kKiB);
+  scratch = fs::temp_directory_path() / ("nvfuzz." + std::to_string(os::sys(SYS_getpid)));
+  std::atexit([] { remove_all(scratch); });
+  if (const char* path = std::getenv("NVFUZZ_SEED")) {
+    std::ofstream seed(path, std::ios::binary);
+    seed << std::string("\0\xff\0\0", sizeof(Header));
+    for (const Piece& piece : pieces)
+      seed << original[piece.file].substr(piece.range.begin, piece.range.size());
+  }
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  Header header{};
+  if (size < sizeof header) return 0;
+  std::memcpy(&header, data, sizeof header);
+  std::string_view input(reinterpret_cast<const char*>(data) + sizeof header, size - sizeof header);
+  Files files = original;
+  for (const Piece& piece : pieces)
+    input.remove_prefix(input.copy(&files[piece.file][piece.range.begin], piece.range.size()));
+  seal(files, header.unsealed);
+  if (const auto cut = files.find(static_cast<FileId>(header.cut_file)); cut != files.end())
+    header.cut_size == UINT16_MAX
+        ? void(files.erase(cut))
+        : cut->second.resize(header.cut_size * (1 + cut->second.size() / UINT16_MAX));
+  write_store(files);
+  try_store();
+  return 0;
+}
+
+}  // namespace nv::store

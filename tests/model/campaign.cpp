@@ -1,0 +1,198 @@
+#include "model/campaign.h"
+
+#include <csignal>
+#include <sstream>
+
+#include "store/store.h"
+#include "support/command.h"
+#include "support/paths.h"
+#include "tool/examination.h"
+
+namespace nvtest {
+namespace {
+
+namespace store = nv::store;
+namespace tool = nv::tool;
+
+bool recover(const std::filesystem::path& simulation, store::Error& error) {
+  store::SimulatedMedium medium;
+  store::OpenOptions options;
+  options.medium = &medium;
+  return medium.open(simulation.c_str(), {}, error) &&
+         std::make_unique<store::Store>()->open((simulation / store::kSimulatedStore).c_str(), options,
+                                                error);
+}
+
+Contents contents_of(const store::Snapshot& snapshot, const tool::Census& census) {
+  Contents contents;
+  for (const tool::Block& block : census.blocks) {
+    if (block.state != nv::heap::BlockState::kNameText) contents.blocks[block.address] = block.size;
+  }
+  for (const tool::NamedObject& object : census.objects) {
+    if (object.name != "world") {
+      contents.names[object.name] = {object.address, object.size};
+      continue;
+    }
+    contents.data = tool::Reader(snapshot).read<world>(object.address);
+    contents.blocks.erase(object.address);
+  }
+  contents.words_in = [&snapshot](uint64_t address, uint64_t size) {
+    std::vector<std::pair<uint64_t, uint64_t>> found;
+    const auto wanted = nv::ByteRange::sized(address, size);
+    for (nv::ByteRange left = wanted.whole_pages();
+         !left.empty() && (left.begin = snapshot.next_data(left)) < left.end;) {
+      const nv::ByteRange range = wanted & nv::ByteRange::sized(left.begin, 64 * nv::kKiB);
+      std::vector<uint64_t> words(range.size() / 8);
+      tool::Reader(snapshot).read(range.begin, words.data(), range.size());
+      for (size_t i = 0; i < words.size(); ++i) {
+        if (words[i] != 0) found.emplace_back((range.begin - address) / 8 + i, words[i]);
+      }
+      left.begin += 64 * nv::kKiB;
+    }
+    return found;
+  };
+  return contents;
+}
+
+}  // namespace
+
+store::Faults Campaign::choose_faults(uint64_t calls) {
+  store::Faults faults{random_()};
+  if (!setup_.with_faults) return faults;
+  faults.hiccup_odds = random_() % 2 == 0 ? 4 : 0;
+  if (random_() % 3 != 0) return faults;
+  faults.first_failure = 1 + random_() % calls;
+  faults.failures = random_() % 2 == 0 ? 1 : UINT64_MAX;
+  faults.error = random_() % 2 == 0 ? EIO : ENOSPC;
+  return faults;
+}
+
+std::vector<size_t> Campaign::choose_cuts(const tool::Trace& trace, size_t count) {
+  std::vector<size_t> cuts(count);
+  for (size_t& cut : cuts) cut = trace.choose_cut(random_());
+  std::ranges::sort(cuts);
+  return cuts;
+}
+
+void Campaign::advance(Store& store, const tool::Trace& trace, size_t& position, size_t end) const {
+  for (; position < end; ++position) {
+    if (!setup_.misses(trace[position])) store.apply(trace[position]);
+  }
+}
+
+// The tools, which apply the log as they read, must see the same before recovery as after it.
+std::string Campaign::recover_and_judge(const Store& state, const Expectation& expected) {
+  const std::filesystem::path path = dir_ / "cut" / store::kSimulatedStore;
+  state.save(path);
+  store::Error error;
+  const auto judge = [&](bool counts) -> std::string {
+    tool::Examination examination;
+    const auto snapshot = std::make_unique<store::Snapshot>();
+    if (!snapshot->open(path.c_str(), error, &examination)) return error.message.c_str();
+    examination.examine(*snapshot);
+    if (!examination.findings.empty()) return examination.findings[0].damage;
+    const store::Superblock& superblock = snapshot->directory().superblock();
+    coverage_.in_truncation += counts && superblock.phase == store::Phase::kTruncating ? 1 : 0;
+    coverage_.in_growth +=
+        counts && superblock.phase != store::Phase::kIdle && snapshot->area_sizes() != superblock.area_sizes
+            ? 1
+            : 0;
+    coverage_.with_held_records += counts && superblock.held_size != 0 ? 1 : 0;
+    return expected.model.judge(contents_of(*snapshot, examination.census), expected.trace_size,
+                                expected.exited);
+  };
+  if (exists(path / "superblock") && random_() % 4 == 0) {
+    if (const std::string wrong = judge(true); !wrong.empty()) return "before recovery, " + wrong;
+  }
+  return recover(dir_ / "cut", error) ? judge(false) : error.message.c_str();
+}
+
+std::string Campaign::interrupt_recovery(Store store, const Expectation& expected, int depth) {
+  const std::filesystem::path simulation = dir_ / "recovery";
+  const store::Faults faults = choose_faults(80);
+  tool::start_trace(simulation, faults);
+  store.save(simulation / store::kSimulatedStore);
+  if (store::Error error;
+      !recover(simulation, error) &&
+      (faults.first_failure == 0 || error.message.view().find(simulation.c_str()) == std::string::npos))
+    return error.message.c_str();
+  const tool::Trace trace(simulation);
+  for (size_t position = 0; const size_t cut : choose_cuts(trace, 3)) {
+    advance(store, trace, position, cut);
+    ++coverage_.in_recovery;
+    if (const std::string wrong = cut_power(store, expected, depth + 1); !wrong.empty())
+      return "at event " + std::to_string(cut) + " of a recovery, " + wrong;
+  }
+  return "";
+}
+
+// Half of the recoveries that are interrupted follow a kill, and so find in the cache what the medium may
+// lack.
+std::string Campaign::cut_power(const Store& store, const Expectation& expected, int depth) {
+  ++coverage_.cuts;
+  const Store after = store.after_power_cut(random_());
+  std::string wrong = recover_and_judge(after, expected);
+  if (wrong.empty() && depth < 3 && random_() % 6 == 0)
+    wrong = interrupt_recovery(random_() % 2 == 0 ? after : store, expected, depth);
+  return wrong;
+}
+
+std::string Campaign::run_program(size_t cuts) {
+  const std::filesystem::path simulation = dir_ / "run";
+  const store::Faults faults = choose_faults(random_() % 2 == 0 ? 100 : 1500);
+  tool::start_trace(simulation, faults);
+  store_.save(simulation / store::kSimulatedStore);
+  write_file(dir_ / "history", "");
+  resize_file(dir_ / "history", sizeof(history));
+  const Result result =
+      Command(dir_, {persistent_path("random_program"), dir_ / "history", simulation / store::kTraceFile,
+                     std::to_string(random_() % 1000000), std::to_string(10 + random_() % 70),
+                     random_() % 2 == 0 ? "exit" : "crash"})
+          .env({{"NVTHREADS_SIMULATION", simulation},
+                {"NVTHREADS_STORE", simulation / store::kSimulatedStore},
+                {"NVTHREADS_PAGES", setup_.pages},
+                {"NVTHREADS_SYNC", setup_.sync},
+                {"NVTHREADS_LOG_SIZE", random_() % 4 == 0 ? "2M" : "64K"},
+                {"NVTHREADS_INTERVAL", "0.004"},
+                {"PMEM_IS_PMEM_FORCE", setup_.pmem ? "1" : "0"}})
+          .run();
+  // A failure must be told, with the file. Only one that hits the opening or a read ends the program.
+  const bool failed = result.err.find(simulation) != std::string::npos;
+  if ((failed && faults.first_failure == 0) ||
+      !(result.ok() || result.signal == SIGKILL || (failed && result.exit_code == 1)))
+    return (std::ostringstream() << result).str();
+
+  const tool::Trace& trace = traces_.emplace_back(simulation);
+  const Model model(dir_ / "history");
+  const Expectation before = expected_;
+  const auto expected_at = [&](size_t position) {
+    const uint64_t size = trace.offset_of(position);
+    return model.has_opened(size)
+               ? Expectation{model, size, position == trace.size() && result.ok() && !failed}
+               : before;
+  };
+  const std::vector<size_t> positions = choose_cuts(trace, cuts);
+  // The next program follows a kill or a power failure at one of them.
+  const size_t last = positions[random_() % positions.size()];
+  Store store = store_;
+  for (size_t position = 0; const size_t cut : positions) {
+    advance(store, trace, position, cut);
+    coverage_.after_failure += failed ? 1 : 0;
+    if (const std::string wrong = cut_power(store, expected_at(cut), 0); !wrong.empty())
+      return "at event " + std::to_string(cut) + " of " + std::to_string(trace.size()) + ", " + wrong +
+             (failed ? ", after " + result.err : "");
+    if (cut == last) store_ = random_() % 2 == 0 ? store : store.after_power_cut(random_());
+  }
+  expected_ = expected_at(last);
+  return "";
+}
+
+std::string Campaign::run(int programs, size_t cuts_in_each) {
+  for (int program = 0; program < programs; ++program) {
+    if (const std::string wrong = run_program(cuts_in_each); !wrong.empty())
+      return "in program " + std::to_string(program) + ", " + wrong;
+  }
+  return "";
+}
+
+}  // namespace nvtest

@@ -1,0 +1,67 @@
+// Runs random programs one after another on a simulated medium, cuts the power in each and in its recoveries,
+// and has the model judge what the real store code makes of every cut.
+#pragma once
+
+#include <list>
+
+#include "model/model.h"
+#include "support/files.h"
+#include "tool/power_cut.h"
+#include "tool/trace.h"
+
+namespace nvtest {
+
+struct Setup {
+  std::string pages;
+  std::string sync;
+  bool pmem = false;
+  bool with_faults = true;
+  // Events for the medium to miss, as if the store had left them out.
+  std::function<bool(const nv::store::Event&)> misses = [](const nv::store::Event&) { return false; };
+};
+
+// How many cuts fell where.
+struct Coverage {
+  size_t cuts = 0;
+  size_t in_recovery = 0;
+  size_t in_truncation = 0;
+  size_t in_growth = 0;
+  size_t with_held_records = 0;
+  size_t after_failure = 0;
+};
+
+class Campaign {
+ public:
+  Campaign(Setup setup, uint64_t seed, Coverage& coverage)
+      : setup_(std::move(setup)), random_(seed), coverage_(coverage) {}
+
+  // Returns what went wrong, if anything did.
+  std::string run(int programs, size_t cuts_in_each);
+
+ private:
+  // What the store may hold.
+  struct Expectation {
+    Model model;
+    uint64_t trace_size = 0;
+    bool exited = false;
+  };
+  using Store = nv::tool::SimulatedStore;
+
+  nv::store::Faults choose_faults(uint64_t calls);
+  std::vector<size_t> choose_cuts(const nv::tool::Trace& trace, size_t count);
+  void advance(Store& store, const nv::tool::Trace& trace, size_t& position, size_t end) const;
+  std::string run_program(size_t cuts);
+  std::string cut_power(const Store& store, const Expectation& expected, int depth);
+  std::string interrupt_recovery(Store store, const Expectation& expected, int depth);
+  std::string recover_and_judge(const Store& store, const Expectation& expected);
+
+  Setup setup_;
+  nv::tool::Random random_;
+  Coverage& coverage_;
+  TempDir dir_;
+  std::list<nv::tool::Trace> traces_;
+  Store store_{dir_ / "nothing"};
+  Expectation expected_;
+};
+
+}  // namespace nvtest

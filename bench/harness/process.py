@@ -1,0 +1,114 @@
+"""Runs one program, times it, and leaves none of its processes behind."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_PR_SET_CHILD_SUBREAPER = 36
+_SHORTEST_PAUSE = 0.002
+# An observer competes with the program for the cores, so it gets a tenth of the time at most.
+_PAUSE_PER_OBSERVATION = 9
+
+
+@dataclass(frozen=True)
+class Launch:
+    arguments: Sequence[str]
+    environment: Mapping[str, str]
+    directory: Path
+    stdout: Path
+    stderr: Path
+    cpus: Sequence[int]
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    cpu_seconds: float
+    problem: str | None
+
+
+def clean_environment() -> dict[str, str]:
+    """The caller's environment, less whatever would change what is measured."""
+    unwanted = ("LD_PRELOAD", "NVTHREADS_", "PMEM_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+
+
+@contextlib.contextmanager
+def _bound_to(cpus: Sequence[int]) -> Iterator[None]:
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def _await_exit(pid: int, deadline: float, observer: Callable[[int], None] | None) -> bool:
+    """Does not reap, so that the id of the group cannot be reused before the group is killed."""
+    descriptor = os.pidfd_open(pid)
+    try:
+        while (now := time.perf_counter()) < deadline:
+            pause = deadline - now
+            if observer is not None:
+                observer(pid)
+                pause = max(_SHORTEST_PAUSE, _PAUSE_PER_OBSERVATION * (time.perf_counter() - now))
+            if select.select([descriptor], [], [], pause)[0]:
+                return True
+        return False
+    finally:
+        os.close(descriptor)
+
+
+def _end_group(leader: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader.pid, signal.SIGKILL)
+    leader.wait()
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.waitpid(-leader.pid, 0)
+
+
+def _children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _describe(status: int) -> str | None:
+    if status < 0:
+        return f"killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}" if status else None
+
+
+def run(launch: Launch, observer: Callable[[int], None] | None = None) -> Outcome:
+    """`observer` is called again and again during the run, with the id of the program's process group."""
+    # Threads that are processes may outlive the first. Adopting them counts their CPU time, and keeps their
+    # end out of the next run.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    cpu_before = _children_cpu_seconds()
+    with launch.stdout.open("wb") as stdout, launch.stderr.open("wb") as stderr, _bound_to(launch.cpus):
+        start = time.perf_counter()
+        leader = subprocess.Popen(
+            launch.arguments,
+            env=launch.environment,
+            cwd=launch.directory,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    try:
+        exited = _await_exit(leader.pid, start + launch.timeout, observer)
+        seconds = time.perf_counter() - start
+    finally:
+        _end_group(leader)
+    problem = _describe(leader.returncode) if exited else f"timed out after {launch.timeout:g} s"
+    return Outcome(seconds, _children_cpu_seconds() - cpu_before, problem)

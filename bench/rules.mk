@@ -1,12 +1,18 @@
-# The microbenchmarks. Included by the Makefile.
+# The benchmarks; see docs/benchmarking.md. Included by the Makefile.
+
+-include bench/programs.mk bench/experiments/rules.mk
 
 MICRO := $(BUILD)/bench/micro
 MICRO_OBJECTS := $(patsubst %,$(BUILD)/obj/%.o,$(wildcard bench/micro/*.cpp))
 
-.PHONY: bench bench-programs
-bench-programs: $(MICRO)/operations $(MICRO)/compare
+.PHONY: bench bench-micro
+bench: $(LIBRARY) bench-suite
+	@bench/run --build $(BUILD) $(BENCH_FLAGS)
 
-bench: $(LIBRARY) bench-programs
+# tests/bench_test.cpp runs the harness.
+test-programs: bench-suite
+
+bench-micro: $(LIBRARY) $(MICRO)/operations $(MICRO)/compare
 	@$(MICRO)/compare $(abspath $(LIBRARY)) $(abspath $(MICRO)/operations) $(REPEATS)
 
 # Not linked with the library: both sides of a comparison run the same binary.

@@ -58,7 +58,7 @@ class Topology:
             return Placement(sorted(self._allowed), reason)
         chosen = self._cpus[:threads]
         numbers = sorted(cpu.number for cpu in chosen)
-        nodes = sorted({cpu.node for cpu in chosen})
+        nodes = ",".join(map(str, sorted({cpu.node for cpu in chosen})))
         cores = sum(not cpu.is_sibling for cpu in chosen)
-        description = f"CPU {','.join(map(str, numbers))}; physical cores: {cores}; NUMA node {','.join(map(str, nodes))}"
+        description = f"CPU {','.join(map(str, numbers))}; physical cores: {cores}; NUMA node {nodes}"
         return Placement(numbers, description + ("; more threads than CPUs" if threads > len(chosen) else ""))

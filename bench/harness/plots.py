@@ -103,7 +103,7 @@ def _draw_curves(axes: Any, curves: Curves, names: Sequence[str], x: Axis, y: Ax
 
 
 def lines(path: Path, title: str, x: Axis, y: Axis, panels: Mapping[str, Curves]) -> None:
-    """A panel for each entry of `panels`, with a line for each of its curves. A lone panel may be named ""."""
+    """Draws each panel under its name, which may be empty, with a line for each of its curves."""
     columns = min(len(panels), _PANELS_IN_A_ROW)
     rows = math.ceil(len(panels) / columns)
     figure = _figure(7, 4) if len(panels) == 1 else _figure(3 * columns + 1.2, 2.6 * rows + 0.4)

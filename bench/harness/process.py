@@ -14,7 +14,7 @@ from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SHORTEST_PAUSE = 0.002
-# An observer competes with the program for the cores, so it gets a tenth of the time at most.
+# An observer competes with the program for the cores, so it gets a tenth of one at most.
 _PAUSE_PER_OBSERVATION = 9
 
 
@@ -34,6 +34,8 @@ class Outcome:
     seconds: float
     cpu_seconds: float
     problem: str | None
+    exited: bool
+    """By itself, with whatever status."""
 
 
 def clean_environment() -> dict[str, str]:
@@ -59,8 +61,9 @@ def _await_exit(pid: int, deadline: float, observer: Callable[[int], None] | Non
         while (now := time.perf_counter()) < deadline:
             pause = deadline - now
             if observer is not None:
+                spent = time.process_time()
                 observer(pid)
-                pause = max(_SHORTEST_PAUSE, _PAUSE_PER_OBSERVATION * (time.perf_counter() - now))
+                pause = max(_SHORTEST_PAUSE, _PAUSE_PER_OBSERVATION * (time.process_time() - spent))
             if select.select([descriptor], [], [], pause)[0]:
                 return True
         return False
@@ -106,9 +109,9 @@ def run(launch: Launch, observer: Callable[[int], None] | None = None) -> Outcom
             start_new_session=True,
         )
     try:
-        exited = _await_exit(leader.pid, start + launch.timeout, observer)
+        ended = _await_exit(leader.pid, start + launch.timeout, observer)
         seconds = time.perf_counter() - start
     finally:
         _end_group(leader)
-    problem = _describe(leader.returncode) if exited else f"timed out after {launch.timeout:g} s"
-    return Outcome(seconds, _children_cpu_seconds() - cpu_before, problem)
+    problem = _describe(leader.returncode) if ended else f"timed out after {launch.timeout:g} s"
+    return Outcome(seconds, _children_cpu_seconds() - cpu_before, problem, leader.returncode >= 0)

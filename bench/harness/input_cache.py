@@ -1,0 +1,52 @@
+"""Keeps generated and unpacked inputs from one run of the harness to the next."""
+
+import fcntl
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.process import clean_environment
+
+
+def version_of(path: Path) -> str:
+    status = path.stat()
+    return f"{path} {status.st_size} {status.st_mtime_ns}"
+
+
+def describe(path: Path) -> str:
+    files = path.rglob("*") if path.is_dir() else [path]
+    return f"{sum(file.stat().st_size for file in files if file.is_file()) / 2**20:,.1f} MiB"
+
+
+def output_of(arguments: Sequence[str | Path]) -> bytes:
+    """Runs a step of preparation, which must succeed."""
+    result = subprocess.run(arguments, env=clean_environment(), stdin=subprocess.DEVNULL, capture_output=True)
+    if result.returncode != 0:
+        message = result.stderr.decode(errors="replace").strip()
+        raise UsageError(f"{arguments[0]} failed with status {result.returncode}: {message}")
+    return result.stdout
+
+
+class InputCache:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def get(self, name: str, version: str, fill: Callable[[Path], object]) -> Path:
+        """A directory that `fill` has filled, now or for the same `version` earlier."""
+        directory = self._root / name
+        self._root.mkdir(parents=True, exist_ok=True)
+        with (self._root / f"{name}.version").open("a+") as stamp:
+            fcntl.flock(stamp, fcntl.LOCK_EX)
+            stamp.seek(0)
+            if stamp.read() != version or not directory.is_dir():
+                # The stamp is written last, so that an interrupted fill is done again.
+                stamp.truncate(0)
+                shutil.rmtree(directory, ignore_errors=True)
+                directory.mkdir()
+                fill(directory)
+                # Writeback of the new files would otherwise fall into the timed runs.
+                output_of(["sync", "--file-system", directory])
+                stamp.write(version)
+        return directory

@@ -1,0 +1,76 @@
+#include "support.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+void die(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fprintf(stderr, "%s: ", program_invocation_short_name);
+  vfprintf(stderr, format, arguments);
+  fputc('\n', stderr);
+  va_end(arguments);
+  exit(1);
+}
+
+void* map_volatile(size_t size) {
+  void* memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) die("cannot map %zu bytes: %m", size);
+  return memory;
+}
+
+static bool assign(const struct parameter* parameter, const char* argument) {
+  const size_t length = strlen(parameter->name);
+  if (strncmp(argument, parameter->name, length) != 0 || argument[length] != '=') return false;
+  const char* digits = argument + length + 1;
+  char* end;
+  const long value = strtol(digits, &end, 10);
+  if (end == digits || *end != '\0' || value < parameter->least || value > parameter->most) return false;
+  *parameter->value = value;
+  return true;
+}
+
+void parse_arguments(char** argv, const struct parameter* table) {
+  for (char** argument = argv + 1; *argument; argument++) {
+    const struct parameter* p = table;
+    while (p->name && !assign(p, *argument)) p++;
+    if (p->name) continue;
+    fprintf(stderr, "%s: cannot use '%s'. The arguments are:\n", program_invocation_short_name, *argument);
+    for (p = table; p->name; p++)
+      fprintf(stderr, "  %s=%ld\t%s (%ld to %ld)\n", p->name, *p->value, p->help, p->least, p->most);
+    exit(2);
+  }
+}
+
+uint64_t digest_bytes(uint64_t digest, const void* bytes, size_t size) {
+  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    memcpy(&word, (const char*)bytes + at, size - at < sizeof word ? size - at : sizeof word);
+    digest = mix(digest ^ word);
+  }
+  return digest;
+}
+
+void report(double seconds, long operations, uint64_t digest) {
+  printf("{\"seconds\": %.9f, \"operations\": %ld, \"digest\": \"%016" PRIx64 "\"}\n", seconds, operations,
+         digest);
+  fflush(stdout);
+}
+
+void report_unavailable(const char* reason) {
+  printf("{\"unavailable\": \"%s\"}\n", reason);
+  exit(0);
+}
+
+void kill_self(void) {
+  kill(getpid(), SIGKILL);
+  for (;;) pause();
+}

@@ -1,0 +1,50 @@
+#include <pthread.h>
+#include <string.h>
+#include <time.h>
+
+#include "../memory/memory.h"
+#include "support.h"
+
+static struct {
+  void (*warm_up)(long thread);
+  void (*work)(long thread);
+  pthread_barrier_t barrier;
+  double start, end;
+} team;
+
+void wait_for_team(void) { pthread_barrier_wait(&team.barrier); }
+
+/* One sync serves all threads: through the barrier, the first has seen what the others wrote. */
+static void finish_phase(long thread, double* time) {
+  wait_for_team();
+  if (thread == 0) {
+    make_durable();
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    *time = (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+  }
+  wait_for_team();
+}
+
+static void* run_phases(void* argument) {
+  const long thread = (long)argument;
+  if (team.warm_up) team.warm_up(thread);
+  finish_phase(thread, &team.start);
+  team.work(thread);
+  finish_phase(thread, &team.end);
+  return NULL;
+}
+
+double time_threads(long threads, void (*warm_up)(long thread), void (*work)(long thread)) {
+  pthread_t handles[MAX_THREADS];
+  team.warm_up = warm_up;
+  team.work = work;
+  pthread_barrier_init(&team.barrier, NULL, threads);
+  for (long t = 0; t < threads; t++) {
+    const int error = pthread_create(&handles[t], NULL, run_phases, (void*)t);
+    if (error) die("cannot start a thread: %s", strerror(error));
+  }
+  for (long t = 0; t < threads; t++) pthread_join(handles[t], NULL);
+  pthread_barrier_destroy(&team.barrier);
+  return team.end - team.start;
+}

@@ -1,0 +1,28 @@
+/* Where a program keeps its data. Each file of this folder is one answer, chosen when linking, so that all
+ * sides of a comparison run the same object code. Files are made in the current directory. Failure is fatal.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* What data holds in place of a pointer, because a libpmemobj pool moves from run to run. 0 is null. */
+typedef uintptr_t reference;
+extern uintptr_t reference_base;
+static inline void* follow(reference target) { return (void*)(reference_base + target); }
+
+/* Returns the root object: zeroed, or as recovered. `growth` bounds what allocate() will be asked for. */
+void* open_root(size_t size, size_t growth);
+
+/* An update holds the one lock, and is failure-atomic. */
+void begin_update(void);
+void end_update(void);
+
+/* Inside an update: comes before each write, except to what the same update has allocated. */
+void will_write(void* address, size_t size);
+
+/* Inside an update: zeroed memory. */
+reference allocate(size_t size);
+
+/* Returns when all that this thread wrote or saw is durable. */
+void make_durable(void);

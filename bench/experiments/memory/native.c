@@ -1,0 +1,28 @@
+/* Plain memory: the reference for every result, and the floor for every time. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "../common/support.h"
+#include "memory.h"
+
+uintptr_t reference_base;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void* open_root(size_t size, size_t growth) {
+  (void)growth;
+  return map_volatile(size);
+}
+
+void begin_update(void) { pthread_mutex_lock(&lock); }
+
+void end_update(void) { pthread_mutex_unlock(&lock); }
+
+void will_write(void* address, size_t size) { (void)address, (void)size; }
+
+reference allocate(size_t size) {
+  void* object = calloc(1, size);
+  if (!object) die("cannot allocate %zu bytes: %m", size);
+  return (reference)object;
+}
+
+void make_durable(void) {}

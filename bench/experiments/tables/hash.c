@@ -1,0 +1,46 @@
+/* A chained hash table that allocates each entry. It has a bucket for each entry, so it never grows. */
+#include "table.h"
+
+struct entry {
+  reference next;
+  uint64_t key;
+  struct value value;
+};
+
+static reference* buckets;
+static uint64_t bucket_count;
+
+void table_open(uint64_t keys, uint64_t entries) {
+  (void)keys;
+  bucket_count = entries;
+  buckets = open_root(bucket_count * sizeof *buckets, entries * sizeof(struct entry));
+}
+
+void table_add(uint64_t key, uint64_t amount) {
+  reference* bucket = &buckets[below(mix(key), bucket_count)];
+  for (reference at = *bucket; at;) {
+    struct entry* entry = follow(at);
+    if (entry->key == key) {
+      will_write(&entry->value, sizeof entry->value);
+      entry->value = added(entry->value, amount);
+      return;
+    }
+    at = entry->next;
+  }
+  const reference fresh = allocate(sizeof(struct entry));
+  *(struct entry*)follow(fresh) = (struct entry){*bucket, key, {1, amount}};
+  will_write(bucket, sizeof *bucket);
+  *bucket = fresh;
+}
+
+uint64_t table_digest(void) {
+  uint64_t digest = 0;
+  for (uint64_t b = 0; b < bucket_count; b++) {
+    for (reference at = buckets[b]; at;) {
+      const struct entry* entry = follow(at);
+      digest += entry_digest(entry->key, entry->value);
+      at = entry->next;
+    }
+  }
+  return digest;
+}

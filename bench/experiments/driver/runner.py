@@ -1,0 +1,178 @@
+"""Runs the cells, each time in an empty directory, and checks every result against a native run's."""
+
+import json
+import shlex
+import signal
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from experiments.driver.model import Arguments, Cell, Medium, Protocol, Row
+from experiments.driver.sides import NATIVE
+from harness import process
+from harness.placement import Placement, Topology
+from harness.progress import Progress
+
+_KILLED = f"killed by signal {signal.SIGKILL.value} "
+
+
+class RunError(Exception):
+    """A run that failed, or whose result is wrong."""
+
+
+class UnavailableError(Exception):
+    """A program that this build of the library cannot serve."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    # Of one operation, or under Protocol.FINISH of the whole run.
+    seconds: float
+    operations: int
+    digest: str
+
+
+@dataclass
+class Measurement:
+    cell: Cell
+    samples: list[Sample] = field(default_factory=list)
+    unavailable: str | None = None
+    failure: str | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.unavailable is None and self.failure is None
+
+    @property
+    def times(self) -> list[float]:
+        return [sample.seconds for sample in self.samples]
+
+
+Results = Sequence[tuple[Row, Sequence[Measurement]]]
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What a program printed, and how long it lived."""
+
+    seconds: float
+    operations: int
+    digest: str
+    lifetime: float
+
+
+def _words(arguments: Arguments) -> list[str]:
+    return [f"{name}={value}" for name, value in arguments.items()]
+
+
+class Runner:
+    def __init__(self, programs: Path, directories: Mapping[Medium, Path], timeout: float) -> None:
+        self.programs = programs
+        self.directories = directories
+        self._timeout = timeout
+        self._topology = Topology()
+        self._references: dict[tuple[str, ...], str] = {}
+
+    def placement(self, cell: Cell) -> Placement:
+        """Every side gets one more CPU than it has threads, for its background work or the kernel's."""
+        return self._topology.place(cell.threads + 1)
+
+    def command(self, cell: Cell) -> str:
+        """The cell's first run, for a shell in a directory on the cell's medium."""
+        fresh = {"NVTHREADS_FRESH": "1"} if cell.side.memory in ("nvthreads", "declared") else {}
+        settings = [f"{name}={value}" for name, value in {**fresh, **cell.side.environment}.items()]
+        arguments = _words({**cell.arguments, **cell.side.arguments})
+        return shlex.join([*settings, str(self.programs / cell.program), *arguments])
+
+    def measure(self, rows: Sequence[Row], repeats: int) -> Results:
+        """Each round runs every cell once. A row's cells take turns at going first."""
+        results = [(row, [Measurement(cell) for cell in row.cells]) for row in rows]
+        progress = Progress(repeats * sum(len(row.cells) for row in rows))
+        for repeat in range(repeats):
+            for row, measurements in results:
+                first = repeat % len(measurements)
+                for measurement in measurements[first:] + measurements[:first]:
+                    progress.step(f"{row.label}: {measurement.cell.side.name}")
+                    if measurement.usable:
+                        self._add_sample(measurement)
+        progress.finish()
+        return results
+
+    def _add_sample(self, measurement: Measurement) -> None:
+        cell = measurement.cell
+        try:
+            with tempfile.TemporaryDirectory(
+                prefix="run.", dir=self.directories[cell.side.medium]
+            ) as directory:
+                sample = self._sample(cell, Path(directory))
+            if sample.digest != (expected := self._reference(cell)):
+                raise RunError(f"wrong result: the digest is {sample.digest}, and natively {expected}")
+            measurement.samples.append(sample)
+        except UnavailableError as reason:
+            measurement.unavailable = str(reason)
+        except RunError as error:
+            measurement.failure = str(error)
+
+    def _sample(self, cell: Cell, directory: Path) -> Sample:
+        arguments = {**cell.arguments, **cell.side.arguments}
+        match cell.protocol:
+            case Protocol.ONCE:
+                run = self._run(cell, arguments, directory)
+                return Sample(run.seconds / run.operations, run.operations, run.digest)
+            case Protocol.KILL_AND_READ:
+                run = self._run(cell, arguments | {"crash": 1}, directory, killed=True)
+                left = self._run(cell, arguments | {"recover": 1}, directory)
+                return Sample(run.seconds / run.operations, run.operations, left.digest)
+            case Protocol.FINISH:
+                return self._finish(cell, arguments, directory)
+
+    def _finish(self, cell: Cell, arguments: dict[str, int], directory: Path) -> Sample:
+        if "kill_at" in arguments:
+            self._launch(cell, arguments, directory, killed=True)
+        done = arguments.pop("kill_at", 0)
+        run = self._run(cell, arguments, directory)
+        # Starting again gives the right digest too, so that alone would not show that anything survived.
+        recovered = arguments["iterations"] - run.operations
+        may_lose = cell.side.environment.get("NVTHREADS_PAGES") == "shared"
+        if recovered > done or (recovered < done and not may_lose):
+            raise RunError(f"recovered {recovered} iterations of the {done} that were finished")
+        return Sample(run.lifetime, run.operations, run.digest)
+
+    def _reference(self, cell: Cell) -> str:
+        """With the programs' default threads, since no result may depend on their number."""
+        arguments = {name: n for name, n in cell.arguments.items() if name not in ("threads", "kill_at")}
+        native = Cell(NATIVE, cell.reference or cell.work, arguments)
+        key = (native.program, *_words(arguments))
+        if key not in self._references:
+            with tempfile.TemporaryDirectory(prefix="run.", dir=self.directories[Medium.DISK]) as directory:
+                self._references[key] = self._run(native, arguments, Path(directory)).digest
+        return self._references[key]
+
+    def _run(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool = False) -> _Run:
+        output, lifetime = self._launch(cell, arguments, directory, killed)
+        try:
+            report = json.loads(output)
+            if "unavailable" in report:
+                raise UnavailableError(report["unavailable"])
+            return _Run(report["seconds"], report["operations"], report["digest"], lifetime)
+        except (ValueError, KeyError, TypeError):
+            raise RunError(f"{cell.program} printed {output!r} instead of a report") from None
+
+    def _launch(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool) -> tuple[str, float]:
+        launch = process.Launch(
+            arguments=[str(self.programs / cell.program), *_words(arguments)],
+            environment={**process.clean_environment(), **cell.side.environment},
+            directory=directory,
+            stdout=directory / "stdout",
+            stderr=directory / "stderr",
+            cpus=self.placement(cell).cpus,
+            timeout=self._timeout,
+        )
+        outcome = process.run(launch)
+        ending = outcome.problem or "exited"
+        # The library is silent unless something is wrong, such as a race, so a message is a failure too.
+        messages = launch.stderr.read_text(errors="replace").strip()
+        if messages or not (ending.startswith(_KILLED) if killed else outcome.problem is None):
+            raise RunError(f"{cell.program} {ending}" + (f": {messages}" if messages else ""))
+        return launch.stdout.read_text(errors="replace"), outcome.seconds

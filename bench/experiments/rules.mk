@@ -1,0 +1,60 @@
+# The paper's other experiments, and the comparisons with libpmemobj and LMDB. Included by bench/rules.mk.
+
+EXPERIMENTS := density delay pagerank recovery tokyo peers
+EXPERIMENT_DIR := $(BUILD)/bench/experiments
+experiment_objects = $(patsubst %,$(BUILD)/obj/bench/experiments/%.c.o,$(1))
+
+# A program is called WORK-MEMORY, and is linked from those two parts.
+EXPERIMENT_WORK_density := programs/density
+EXPERIMENT_WORK_pagerank := programs/pagerank
+EXPERIMENT_WORK_kmeans := programs/kmeans
+EXPERIMENT_WORK_tokyo := programs/tokyo
+EXPERIMENT_WORK_array := programs/updates tables/array
+EXPERIMENT_WORK_hash := programs/updates tables/hash
+EXPERIMENT_WORK_btree := programs/updates tables/btree
+EXPERIMENT_LIBS_tokyo := -ltokyocabinet
+EXPERIMENT_LIBS_nvthreads := $(LINK_LIBRARY)
+EXPERIMENT_LIBS_declared := $(LINK_LIBRARY)
+EXPERIMENT_LIBS_pmemobj := -lpmemobj
+EXPERIMENT_COMMON := common/support common/timing
+
+define experiment_program
+EXPERIMENT_PROGRAMS += $(EXPERIMENT_DIR)/$(1)-$(2)
+$(EXPERIMENT_DIR)/$(1)-$(2): $(call experiment_objects,$(EXPERIMENT_WORK_$(1)) memory/$(2) $(EXPERIMENT_COMMON)) \
+    $(if $(filter nvthreads declared,$(2)),| $(LIBRARY))
+	@mkdir -p $$(@D)
+	$$(CC) -o $$@ $$^ $$(EXPERIMENT_LIBS_$(2)) $$(EXPERIMENT_LIBS_$(1)) -pthread $$(LDFLAGS)
+endef
+experiment_programs = $(foreach work,$(1),$(foreach memory,$(2),$(eval $(call experiment_program,$(work),$(memory)))))
+
+EXPERIMENT_PROGRAMS := $(EXPERIMENT_DIR)/btree-lmdb
+$(call experiment_programs,density pagerank kmeans tokyo,native nvthreads)
+$(call experiment_programs,array hash btree,native nvthreads declared pmemobj)
+
+$(EXPERIMENT_DIR)/btree-lmdb: $(call experiment_objects,programs/updates tables/lmdb $(EXPERIMENT_COMMON))
+	@mkdir -p $(@D)
+	$(CC) -o $@ $^ -llmdb -pthread $(LDFLAGS)
+
+$(BUILD)/obj/bench/experiments/%.c.o: bench/experiments/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) -c $< -o $@
+
+$(call experiment_objects,memory/declared): bench/experiments/memory/nvthreads.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) -DDECLARE_WRITES=1 -c $< -o $@
+
+.PHONY: experiment-programs $(EXPERIMENTS:%=bench-%)
+experiment-programs: $(LIBRARY) $(EXPERIMENT_PROGRAMS)
+test-programs: experiment-programs
+
+# Each builds only what it runs, so that it needs no other experiment's libraries.
+experiment_binaries = $(filter $(addprefix $(EXPERIMENT_DIR)/,$(1)),$(EXPERIMENT_PROGRAMS))
+bench-density: $(call experiment_binaries,density-%)
+bench-delay: $(call experiment_binaries,array-native array-nvthreads density-% pagerank-%)
+bench-pagerank: $(call experiment_binaries,pagerank-%)
+bench-recovery: $(call experiment_binaries,kmeans-%)
+bench-tokyo: $(call experiment_binaries,tokyo-%)
+bench-peers: $(call experiment_binaries,array-% hash-% btree-%)
+
+$(EXPERIMENTS:%=bench-%): bench-%:
+	@bench/experiments/run $* --build $(BUILD) $(BENCH_FLAGS)

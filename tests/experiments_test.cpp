@@ -1,0 +1,135 @@
+// Each experiment runs at its small size with checked results, and the driver notices wrong ones. Nothing
+// here depends on speed.
+#include "persistent/fixture.h"
+
+namespace nvtest {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::Each;
+using testing::Not;
+
+class Experiments : public testing::Test {
+ protected:
+  // A copy, because an ordinary user may not be able to read the checkout.
+  Experiments() {
+    for (const char* package : {"experiments", "harness"})
+      fs::copy(source_dir() / "bench" / package, dir_ / package, fs::copy_options::recursive);
+  }
+
+  // Both media are the test's own directory, so that nothing is left elsewhere.
+  Command driver(const std::string& experiment, const fs::path& build = build_dir()) const {
+    return {dir_,
+            {"experiments/run", experiment, "--size=small", "--no-plot", "--build", build / "",
+             "--output=out", "--tmpfs=."}};
+  }
+
+  // The report, of a run that must succeed.
+  std::string report_of(const Command& command) const {
+    const Result result = command.run();
+    EXPECT_TRUE(result.ok()) << result;
+    return read_file(dir_ / "out/report.md");
+  }
+
+  // One member of every cell in the raw results. A library may lack the call that declares a write.
+  std::vector<std::string> of_each_cell(const std::string& member) const {
+    const std::string results = read_file(dir_ / "out/results.json");
+    std::vector<std::string> values;
+    for (size_t i = 0, cells = json_size(results, "cells"); i < cells; ++i) {
+      const auto get = [&](const std::string& key) {
+        return json_string(results, "cells/" + std::to_string(i) + "/" + key);
+      };
+      if (get("status") != "unavailable" || !get("side").starts_with("declared"))
+        values.push_back(get(member));
+    }
+    EXPECT_THAT(values, Not(testing::IsEmpty()));
+    return values;
+  }
+
+  // A build directory in which shell commands stand in for the two programs of some work.
+  fs::path fake_build(const std::string& work, const std::string& native, const std::string& ours) const {
+    const fs::path programs = dir_ / "fake/bench/experiments";
+    fs::create_directories(programs);
+    for (const auto& [memory, script] : {std::pair{"-native", native}, {"-nvthreads", ours}}) {
+      write_file(programs / (work + memory), "#!/bin/sh\n" + script + "\n");
+      fs::permissions(programs / (work + memory), fs::perms::owner_all);
+    }
+    return dir_ / "fake";
+  }
+
+  static std::string reporting(const std::string& digest) {
+    return R"(echo '{"seconds": 1, "operations": 100, "digest": ")" + digest + R"("}')";
+  }
+
+  static void expect_failure(const Command& command, const std::string& reason) {
+    const Result result = command.run();
+    EXPECT_EQ(result.exit_code, 1) << result;
+    EXPECT_THAT(result.out, AllOf(HasSubstr("FAILED"), HasSubstr(reason)));
+  }
+
+  const TempDir dir_;
+};
+
+TEST_F(Experiments, DensityAgreesWithNativeWhenSparseAndWhenDense) {
+  EXPECT_THAT(report_of(driver("density")), AllOf(HasSubstr("| 5% |"), HasSubstr("| 100% |")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
+TEST_F(Experiments, DelayAgreesWithNativeOnBothMedia) {
+  EXPECT_THAT(report_of(driver("delay")), AllOf(HasSubstr("50 µs"), HasSubstr("private, disk")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
+TEST_F(Experiments, PageRankIsTheSameForAnyThreadsAndRepetition) {
+  EXPECT_THAT(report_of(driver("pagerank").arg("--repeats=2")), ContainsRegex(R"(\[[0-9.]+, [0-9.]+\])"));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+  const std::vector<std::string> digests = of_each_cell("samples/1/digest");
+  EXPECT_THAT(digests, Each(digests.at(0)));
+}
+
+TEST_F(Experiments, KmeansRunsOnlyTheIterationsThatWereLeft) {
+  EXPECT_THAT(report_of(driver("recovery")), AllOf(ContainsRegex(R"(private, recover[ |0-9.]+\| 90 \|)"),
+                                                   ContainsRegex(R"(private, recover[ |0-9.]+\| 10 \|)")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
+TEST_F(Experiments, TokyoCabinetsRecordsSurviveAKillOnEverySide) {
+  EXPECT_THAT(report_of(driver("tokyo")),
+              AllOf(HasSubstr("tcbdbsync, disk"), HasSubstr("transaction, tmpfs"), HasSubstr("4096 bytes")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
+TEST_F(Experiments, ThePeersHoldTheSameDataAndEachGoalHasAVerdict) {
+  const std::string report = report_of(driver("peers"));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+  for (const std::string goal :
+       {"hot page . private", "MiB . shared", "MiB . private", "1 thread . private", "8 threads . private"})
+    EXPECT_THAT(report, ContainsRegex(goal + "[^|]+. atomic[^|]+. (met|missed)"));
+  EXPECT_THAT(report, ContainsRegex("MiB . declared[^|]+. atomic[^|]+. (met|missed|unavailable)"));
+  EXPECT_THAT(report, AllOf(HasSubstr("against libpmemobj | atomic"), HasSubstr("against LMDB | atomic")));
+}
+
+TEST_F(Experiments, AWrongResultIsAFailure) {
+  expect_failure(driver("density", fake_build("density", reporting("1"), reporting("2"))), "wrong result");
+}
+
+TEST_F(Experiments, AMessageFromTheLibraryIsAFailure) {
+  const std::string warns = reporting("1") + "; echo 'nvthreads: a race' >&2";
+  expect_failure(driver("density", fake_build("density", reporting("1"), warns)), "a race");
+}
+
+TEST_F(Experiments, StartingAgainDoesNotPassForRecovery) {
+  const std::string forgets = R"(case "$*" in *kill_at*) kill -KILL $$;; esac; )" + reporting("1");
+  expect_failure(driver("recovery", fake_build("kmeans", reporting("1"), forgets)), "recovered 0 iterations");
+}
+
+TEST_F(Experiments, AMissingProgramNamesTheCommandThatBuildsIt) {
+  const Result result = driver("tokyo", dir_ / "nothing").run();
+  EXPECT_EQ(result.exit_code, 2) << result;
+  EXPECT_THAT(result.err, HasSubstr("make bench-tokyo"));
+}
+
+}  // namespace
+}  // namespace nvtest

@@ -19,7 +19,7 @@ enum { QUEUE_DEPTH = 20, RESULTS = 10, HITS_PER_REGION = 2 * RESULTS };
 /* The database keeps only signatures, so its images can be tiny, and quick to prepare. */
 enum { QUERY_WIDTH = 128, QUERY_HEIGHT = 96, STORED_WIDTH = 40, STORED_HEIGHT = 30 };
 
-static const struct shape { int images, queries; } sizes[SIZES] = {{40, 4}, {10000, 64}, {30000, 360}};
+static const struct shape { int images, queries; } sizes[SIZES] = {{40, 4}, {10000, 64}, {30000, 300}};
 
 struct query {
   int number;

@@ -16,7 +16,7 @@ enum { MAX_ITERATIONS = 1000, GRID = 1000 };
 
 static const struct shape {
   int points, means, dimensions;
-} sizes[SIZES] = {{2000, 16, 3}, {40000, 60, 3}, {100000, 100, 3}};
+} sizes[SIZES] = {{2000, 16, 3}, {45000, 50, 3}, {100000, 100, 3}};
 
 static struct shape shape;
 static int **points, **means, *labels;

@@ -9,15 +9,22 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.process import clean_environment
 
+# A sync also waits for everyone else's writes, which small inputs are not worth.
+_MIB_WORTH_A_SYNC = 8
+
 
 def version_of(path: Path) -> str:
     status = path.stat()
     return f"{path} {status.st_size} {status.st_mtime_ns}"
 
 
-def describe(path: Path) -> str:
+def _mebibytes(path: Path) -> float:
     files = path.rglob("*") if path.is_dir() else [path]
-    return f"{sum(file.stat().st_size for file in files if file.is_file()) / 2**20:,.1f} MiB"
+    return sum(file.stat().st_size for file in files if file.is_file()) / 2**20
+
+
+def describe(path: Path) -> str:
+    return f"{_mebibytes(path):,.1f} MiB"
 
 
 def output_of(arguments: Sequence[str | Path]) -> bytes:
@@ -47,6 +54,7 @@ class InputCache:
                 directory.mkdir()
                 fill(directory)
                 # Writeback of the new files would otherwise fall into the timed runs.
-                output_of(["sync", "--file-system", directory])
+                if _mebibytes(directory) >= _MIB_WORTH_A_SYNC:
+                    output_of(["sync", "--file-system", directory])
                 stamp.write(version)
         return directory

@@ -3,7 +3,7 @@
 # make test       the test suite
 # make soak       the crash tests at full length
 # make fuzz       the fuzzer of the store's parsers
-# make bench      the benchmarks
+# make bench      the 14 programs in every configuration; docs/benchmarking.md has the other benchmarks
 # make lint       formatting, static analysis and the layer check
 
 BUILD := build

@@ -1,6 +1,6 @@
 # The benchmarks; see docs/benchmarking.md. Included by the Makefile.
 
--include bench/programs.mk bench/experiments/rules.mk
+include bench/programs.mk bench/experiments/rules.mk bench/scale/rules.mk
 
 MICRO := $(BUILD)/bench/micro
 MICRO_OBJECTS := $(patsubst %,$(BUILD)/obj/%.o,$(wildcard bench/micro/*.cpp))

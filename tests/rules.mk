@@ -61,13 +61,17 @@ $(BUILD)/tests/persistent/%: tests/persistent/%.cpp | $(LIBRARY)
 # The fuzzer needs Clang: scripts/install-packages fuzz. What it finds goes in $(FUZZ).
 FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 600
+FUZZ_TRACE := -fsanitize=fuzzer-no-link
 FUZZ_CXX := clang++-14 -std=c++20 -O1 -g -Isrc -fconstexpr-steps=100000000 -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(wildcard src/store/*.cpp) \
     $(patsubst %,src/%.cpp,$(addprefix os/,descriptors file futex memory text) $(addprefix tool/,census examination reachability reader report))
 
 $(FUZZ)/%.cpp.o: %.cpp
 	@mkdir -p $(@D)
-	$(FUZZ_CXX) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+	$(FUZZ_CXX) $(FUZZ_TRACE) -MMD -MP -c $< -o $@
+
+# Tracing the comparisons of its search for zeros would take most of the time.
+$(FUZZ)/src/os/memory.cpp.o: FUZZ_TRACE :=
 
 $(FUZZ)/store_fuzzer: $(FUZZ_SOURCES:%=$(FUZZ)/%.o)
 	$(FUZZ_CXX) -fsanitize=fuzzer $^ -o $@

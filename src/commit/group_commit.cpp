@@ -113,6 +113,7 @@ bool take_snapshot(uint64_t request, config::Counters& counters) {
     }
     const process::WorldStop stop(process::Caller::kBackgroundThread, kLongestGather);
     if (!stop.complete() || any_thread_in_region()) continue;
+    note_snapshot();
     freeze_stripes(committer.frozen);
     snapshotted = request;
     if (!is_protecting()) log_snapshot(counters);
@@ -127,6 +128,7 @@ bool take_snapshot(uint64_t request, config::Counters& counters) {
 bool group_commit_wanted() { return waiters != 0 && requested > served; }
 
 bool try_group_commit(config::Counters& counters) {
+  const Duration start = os::now();
   const uint64_t request = requested;
   if (any_stripe_dirty() && redo_log().error() == 0) {
     if (!take_snapshot(request, counters)) {
@@ -140,6 +142,7 @@ bool try_group_commit(config::Counters& counters) {
     redo_log().sync();
   }
   committer.gather = std::max(committer.gather / 2, kShortestGather);
+  note_caught_up(redo_log().error() == 0, start);
   served = request;
   news.notify();
   return true;

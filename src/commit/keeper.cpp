@@ -63,11 +63,12 @@ void truncate() {
 // Returns the time until it is due again.
 Duration make_durable(Duration shortest) {
   const Duration start = os::now();
-  begin_catching_up();
-  const bool done = policy == Policy::kShared ? try_group_commit(keeper.counters) : redo_log().sync() == 0;
-  end_catching_up(done && redo_log().error() == 0 ? std::optional(start) : std::nullopt);
-  // Threads that were held back get as long to run before a waiter's next attempt.
-  if (!done) os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
+  if (policy == Policy::kPrivate) {
+    note_caught_up(redo_log().sync() == 0, start);
+  } else if (!try_group_commit(keeper.counters)) {
+    // Threads that were held back get as long to run before a waiter's next attempt.
+    os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
+  }
   return options.settings->interval.value_or(
       std::clamp(kBudget * (os::now() - start), shortest, kLongestInterval));
 }

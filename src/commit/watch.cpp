@@ -29,8 +29,8 @@ struct Sighting {
 
 struct Watch {
   os::Lock lock;
-  Duration caught_up_at{};
-  bool catching_up = false;
+  std::atomic<Duration> caught_up_at{};
+  std::atomic<bool> catching_up{false};
   Duration next_look{};
   store::Status published{};
   // One lock that is always held too long gets one warning.
@@ -42,7 +42,7 @@ constinit Sighting sightings[process::kMaxThreads] = {};
 
 bool has_undurable_commits() {
   return redo_log().error() != 0 ||
-         (policy == Policy::kShared ? watch.catching_up || any_stripe_dirty() : !redo_log().is_durable());
+         (policy == Policy::kShared ? any_stripe_dirty() || watch.catching_up : !redo_log().is_durable());
 }
 
 // Returns the thread with the oldest region.
@@ -70,7 +70,7 @@ std::optional<ThreadIndex> look(Duration now) {
 // With times of the monotonic clock.
 store::Status take_status(Duration now) {
   const std::optional<ThreadIndex> oldest = look(now);
-  Duration behind = has_undurable_commits() ? watch.caught_up_at : os::kForever;
+  Duration behind = has_undurable_commits() ? watch.caught_up_at.load() : os::kForever;
   for (const Sighting& sighting : std::span(sightings, process::all_threads().size())) {
     if (sighting.awaited_since != 0ns) behind = std::min(behind, sighting.awaited_since);
   }
@@ -115,15 +115,11 @@ void start_watch() {
   watch.caught_up_at = os::now();
 }
 
-void begin_catching_up() {
-  const os::Locked locked(watch.lock);
-  watch.catching_up = has_undurable_commits();
-}
+void note_snapshot() { watch.catching_up = true; }
 
-void end_catching_up(std::optional<Duration> covered) {
-  const os::Locked locked(watch.lock);
+void note_caught_up(bool succeeded, Duration start) {
+  if (succeeded) watch.caught_up_at = start;
   watch.catching_up = false;
-  watch.caught_up_at = covered.value_or(watch.caught_up_at);
 }
 
 void keep_watch() {

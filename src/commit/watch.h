@@ -13,9 +13,10 @@ namespace nv::commit {
 // For the keeper.
 void start_watch();
 void keep_watch();
-// Around a sync or a group commit. `covered` is the time before which all commits are now durable.
-void begin_catching_up();
-void end_catching_up(std::optional<Duration> covered);
+// From here to the end of a group commit, writes that are not durable no longer show as dirty.
+void note_snapshot();
+// After a sync or a group commit that began at `start`.
+void note_caught_up(bool succeeded, Duration start);
 
 // A wait for durability has given up on that thread's region, or on whichever is the oldest.
 void report_giving_up(std::optional<process::ThreadIndex> thread);

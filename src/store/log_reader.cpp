@@ -66,10 +66,9 @@ long LogReader::read_slot(const os::File& log, size_t slot) {
   result = load(log, whole);
   // A slot whose first record is damaged may still hold proof that it was durable. Its other records may be
   // of an earlier tenant.
-  for (size_t offset = 0; offset < kSegmentSize; offset += sizeof(uint64_t)) {
-    const Record* record = valid_record(slot + offset);
-    if (record == nullptr || record->position.segment() < oldest) continue;
-    segments_.push_back({record->position.segment(), slot});
+  if (const Record* live =
+          find_in_slot(slot, [&](const Record& record) { return record.position.segment() >= oldest; })) {
+    segments_.push_back({live->position.segment(), slot});
     return result;
   }
   os::sys(SYS_madvise, &file_[slot], std::min(kSegmentSize, file_.size() - slot), MADV_DONTNEED);
@@ -89,6 +88,27 @@ const Record* LogReader::valid_record(size_t offset) const {
   const uint64_t expected =
       record_checksum(header, regions, checksum(changes), directory_.superblock().generation);
   return header.checksum == expected && well_formed(changes) ? record : nullptr;
+}
+
+// The first valid record from the offset to the end of its slot.
+const Record* LogReader::next_valid_record(size_t offset) const {
+  const size_t end = std::min(align_up(offset + 1, kSegmentSize), file_.size());
+  for (; offset < end; offset += sizeof(uint64_t)) {
+    while (offset % kPageSize == 0 && offset + kPageSize < end && os::is_zero(&file_[offset], kPageSize))
+      offset += kPageSize;
+    if (const Record* record = valid_record(offset)) return record;
+  }
+  return nullptr;
+}
+
+template <class Test>
+const Record* LogReader::find_in_slot(size_t offset, Test passes) const {
+  for (const size_t slot = offset / kSegmentSize; offset / kSegmentSize == slot;) {
+    const Record* record = next_valid_record(offset);
+    if (record == nullptr || passes(*record)) return record;
+    offset = slot * kSegmentSize + record->position.offset() + record->size();
+  }
+  return nullptr;
 }
 
 const LogReader::Segment* LogReader::find_segment(uint64_t number) const {
@@ -130,16 +150,11 @@ void LogReader::walk(Lsn limit, Records& records) {
 }
 
 bool LogReader::was_durable(Lsn gap) const {
-  if (gap < known_durable_) return true;
-  for (const Segment& segment : segments_) {
-    if (segment.number < gap.segment()) continue;
-    for (size_t offset = segment.number == gap.segment() ? gap.offset() : 0; offset < kSegmentSize;) {
-      const Record* record = valid_record(segment.offset + offset);
-      if (record != nullptr && record->durable > gap) return true;
-      offset += record != nullptr ? record->size() : sizeof(uint64_t);
-    }
-  }
-  return false;
+  return gap < known_durable_ || std::ranges::any_of(segments_, [&](const Segment& segment) {
+           return segment.number >= gap.segment() &&
+                  find_in_slot(segment.offset + (segment.number == gap.segment() ? gap.offset() : 0),
+                               [&](const Record& record) { return record.durable > gap; }) != nullptr;
+         });
 }
 
 bool LogReader::read_held(Records& records, Error& error) {

@@ -42,6 +42,9 @@ class LogReader {
   long load(const os::File& log, ByteRange range);
   long read_slot(const os::File& log, size_t slot);
   const Record* valid_record(size_t offset) const;
+  const Record* next_valid_record(size_t offset) const;
+  template <class Test>
+  const Record* find_in_slot(size_t offset, Test passes) const;
   const Segment* find_segment(uint64_t number) const;
   const Record* record_at(Lsn position) const;
   const Record* record_following(Lsn end) const;

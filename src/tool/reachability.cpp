@@ -80,6 +80,9 @@ class Marker {
     bytes_.resize(range.size());
     reader_.read(range.begin, bytes_.data(), bytes_.size());
     for (size_t offset = 0; offset + sizeof(Address) <= bytes_.size(); ++offset) {
+      // The last bytes of a stretch of zeros may still begin a pointer.
+      if (offset % 512 == 0 && offset + 512 <= bytes_.size() && os::is_zero(&bytes_[offset], 512))
+        offset += 512 - sizeof(Address);
       uint64_t word = 0;
       std::memcpy(&word, &bytes_[offset], sizeof word);
       const Block* target =

@@ -45,7 +45,9 @@ void find_pieces(FileId file, size_t from, size_t most) {
   const std::string& bytes = original[file];
   for (size_t offset = from, taken = 0; offset < bytes.size() && taken < most; offset += kLineSize) {
     const size_t start = offset == 0 ? 0 : offset - kLineSize;
-    if (bytes.find_first_not_of('\0', start) >= offset + kLineSize) continue;
+    if (std::string_view(bytes).substr(start, offset + kLineSize - start).find_first_not_of('\0') ==
+        std::string::npos)
+      continue;
     pieces.push_back({file, {offset, std::min(offset + kLineSize, bytes.size())}});
     taken += kLineSize;
   }

@@ -113,6 +113,11 @@ void nvend(void);
  * status 1, as if it had crashed, so the store never gets them. */
 void nvabort(void);
 
+/* memcpy() into persistent memory, with the write declared. With private pages it takes no fault and leaves
+ * no page to compare, which makes small scattered writes many times faster. It is never needed, and mixes
+ * freely with plain stores. */
+void nvwrite(void* dest, const void* source, size_t size);
+
 /* Declares that a lock (a logger's, say) guards no persistent data, so that it makes no region, commit or
  * dependence. This lasts until the lock is destroyed or freed. */
 void nvignore(const void* lock);

@@ -33,16 +33,12 @@ class Experiments : public testing::Test {
     return read_file(dir_ / "out/report.md");
   }
 
-  // One member of every cell in the raw results. A library may lack the call that declares a write.
+  // One member of every cell in the raw results.
   std::vector<std::string> of_each_cell(const std::string& member) const {
     const std::string results = read_file(dir_ / "out/results.json");
     std::vector<std::string> values;
     for (size_t i = 0, cells = json_size(results, "cells"); i < cells; ++i) {
-      const auto get = [&](const std::string& key) {
-        return json_string(results, "cells/" + std::to_string(i) + "/" + key);
-      };
-      if (get("status") != "unavailable" || !get("side").starts_with("declared"))
-        values.push_back(get(member));
+      values.push_back(json_string(results, "cells/" + std::to_string(i) + "/" + member));
     }
     EXPECT_THAT(values, Not(testing::IsEmpty()));
     return values;
@@ -107,7 +103,7 @@ TEST_F(Experiments, ThePeersHoldTheSameDataAndEachGoalHasAVerdict) {
   for (const std::string goal :
        {"hot page . private", "MiB . shared", "MiB . private", "1 thread . private", "8 threads . private"})
     EXPECT_THAT(report, ContainsRegex(goal + "[^|]+. atomic[^|]+. (met|missed)"));
-  EXPECT_THAT(report, ContainsRegex("MiB . declared[^|]+. atomic[^|]+. (met|missed|unavailable)"));
+  EXPECT_THAT(report, ContainsRegex("MiB . declared[^|]+. atomic[^|]+. (met|missed)"));
   EXPECT_THAT(report, AllOf(HasSubstr("against libpmemobj | atomic"), HasSubstr("against LMDB | atomic")));
 }
 

@@ -65,7 +65,8 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
                                      "nvmalloc_versioned",
                                      "nvname",
                                      "nvrename",
-                                     "nvstats"};
+                                     "nvstats",
+                                     "nvwrite"};
   EXPECT_EQ(own, api);
 }
 

@@ -49,6 +49,7 @@ $(LIBRARY_CASES): $(CONFORMANCE_PLUGINS)
 $(LIBRARY_CASES): CASE_FLAGS += -Wl,-rpath,'$$ORIGIN/plugins'
 $(BUILD)/tests/conformance/library_constructor: CASE_FLAGS += $(@D)/plugins/early_threads.so
 $(BUILD)/tests/conformance/atomics_openmp: CASE_FLAGS += -fopenmp
+$(BUILD)/tests/conformance/thread_reuse: CASE_FLAGS += -lm
 
 $(BUILD)/tests/persistent/%: tests/persistent/%.c | $(LIBRARY)
 	@mkdir -p $(@D)

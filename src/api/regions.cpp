@@ -46,6 +46,8 @@ void nvabort() {
   end("nvabort()");
 }
 
+void nvwrite(void* dest, const void* source, size_t size) { commit::write(dest, source, size); }
+
 void nvignore(const void* lock) {
   const process::RuntimeScope scope;
   if (!commit::ignore_lock(lock)) os::fatal("nvignore() was given too many locks");

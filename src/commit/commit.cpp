@@ -9,6 +9,7 @@
 #include "commit/shared_pages.h"
 #include "commit/working_copy.h"
 #include "os/touched_pages.h"
+#include "store/change.h"
 
 namespace nv::commit {
 
@@ -88,6 +89,7 @@ bool open_store(const char* path, bool temporary, store::Error& error) {
   // A forked child finds its parent's, whose descriptors it has closed.
   if (std::exchange(store_was_used, true)) std::construct_at(&*the_store);
   options.temporary = temporary;
+  store::use_simd(chosen_simd());
   const config::Settings& settings = *options.settings;
   store::OpenOptions wanted{store::Access::kCreate, settings.wait, settings.fresh, options.disposable};
   if (is_simulated() && !temporary) {
@@ -164,6 +166,15 @@ void discard(ByteRange range) {
   if (policy == Policy::kShared) return discard_shared(range);
   drop_from_image(range);
   discard_private(range);
+}
+
+void write(void* to, const void* from, size_t size) {
+  const ByteRange range = ByteRange::sized(address_of(to), size);
+  const bool persists = policy == Policy::kPrivate && size != 0 &&
+                        (range & used_part(store::kHeapArea)).size() == size &&
+                        used_part(store::kHeapArea).contains(range.begin);
+  if (!persists) return void(std::memcpy(to, from, size));
+  process::in_runtime([&] { write_private(range, static_cast<const std::byte*>(from)); });
 }
 
 long sync_thread() {

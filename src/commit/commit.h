@@ -126,6 +126,8 @@ struct Health {
 // A store must be attached.
 Health health();
 
+// nvwrite(). Needs no scope.
+void write(void* to, const void* from, size_t size);
 // nvsync(): 0 or a negated errno value. Needs no scope.
 long sync_thread();
 

@@ -84,14 +84,16 @@ class Hooks final : public process::Hooks {
     if (undo_log.is_recording()) undo_log.show_to_new_thread();
   }
 
-  void thread_started() override {
+  void thread_started(bool reused) override {
     start_holding_locks();
-    if (options.policy == Policy::kPrivate) reset_private_thread();
+    if (options.policy == Policy::kPrivate) reused ? resume_private_thread() : reset_private_thread();
     watch_unlocks();
-    client->thread_started();
+    if (!reused) client->thread_started();
   }
 
   void thread_exiting() override {
+    // The locks that it leaves behind know their owner by its id.
+    process::self.is_reusable &= !in_region();
     wind_up();
     if (policy != Policy::kPrivate) return;
     forget_dependence(key_of_thread(self.index));

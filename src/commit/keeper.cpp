@@ -1,6 +1,7 @@
 #include "commit/keeper.h"
 
 #include "commit/group_commit.h"
+#include "commit/shared_pages.h"
 #include "commit/watch.h"
 #include "commit/working_copy.h"
 
@@ -19,6 +20,8 @@ constexpr Duration kLongestInterval = 10s;
 constexpr Duration kBusyTick = 5ms;
 constexpr Duration kIdleTick = 100ms;
 constexpr size_t kLongestGrace = kGiB;
+// What committing a stripe is taken to cost, until that has been measured.
+constexpr Duration kFirstStripeCost = 400us;
 
 struct Keeper {
   os::Event wanted;
@@ -29,6 +32,8 @@ struct Keeper {
   std::atomic<size_t> grace{0};
   std::atomic<bool> failure_reported{false};
   std::atomic<Duration> cpu_time{};
+  Duration stripe_cost = kFirstStripeCost;
+  Duration rested_since{};
   config::Counters counters;
 };
 constinit Keeper keeper;
@@ -60,12 +65,28 @@ void truncate() {
   keeper.counters.add(Counter::kTruncations);
 }
 
+// A group commit costs in proportion to what is dirty, so the program must have run for long enough to afford
+// it.
+bool is_affordable(size_t stripes) {
+  return options.settings->interval ||
+         os::now() - keeper.rested_since >=
+             std::min<Duration>(kBudget * stripes * keeper.stripe_cost, kLongestInterval);
+}
+
 // Returns the time until it is due again.
 Duration make_durable(Duration shortest) {
   const Duration start = os::now();
   if (policy == Policy::kPrivate) {
     note_caught_up(redo_log().sync() == 0, start);
-  } else if (!try_group_commit(keeper.counters)) {
+  } else if (const size_t stripes = count_dirty_stripes();
+             !group_commit_wanted() && !is_affordable(stripes)) {
+    return kIdleTick;
+  } else if (try_group_commit(keeper.counters)) {
+    // A small commit is mostly its sync.
+    constexpr size_t kFewStripes = 16;
+    if (stripes >= kFewStripes) keeper.stripe_cost = (os::now() - start) / stripes;
+    keeper.rested_since = os::now();
+  } else {
     // Threads that were held back get as long to run before a waiter's next attempt.
     os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
   }
@@ -78,13 +99,16 @@ Duration make_durable(Duration shortest) {
   const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
   if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0)
     log.fail(result);
+  keeper.rested_since = os::now();
   Duration due = os::now() + options.settings->interval.value_or(shortest);
   Duration tick = kBusyTick;
   for (store::Lsn seen;;) {
     const uint32_t ticket = keeper.wanted.ticket();
     process::follow_credentials();
-    if (log.tail().bytes > store::kSegmentSize / 4 && limit() != config::kUnlimited) {
-      log.reserve(std::min(2 * limit() + 3 * store::kSegmentSize, log.size() + 256 * kMiB));
+    if (policy == Policy::kPrivate && log.tail().bytes > store::kSegmentSize / 4 &&
+        limit() != config::kUnlimited) {
+      log.reserve(std::min(2 * limit() + 3 * store::kSegmentSize,
+                           log.size() + std::clamp(log.size(), 4 * kMiB, 256 * kMiB)));
     }
     keep_watch();
     if (os::now() >= due || group_commit_wanted()) {

@@ -46,10 +46,15 @@ Page& OpenPages::own_twin(OpenPage& open) {
 // write.
 void OpenPages::open_run(PageIndex first, PageIndex end) {
   const uint64_t start = os::cycles();
-  if (twins_.empty()) twins_.resize(1);
+  if (twins_.empty()) {
+    twins_.resize(1);
+    closed_at_ = static_cast<uint16_t*>(os::map_private(space.size() / kPageSize * sizeof *closed_at_));
+  }
   const size_t known = pages_.size();
   for (PageIndex page = first; page < end; ++page) {
-    pages_.push_back({page, version_of(page).load(std::memory_order_acquire), 0, 0});
+    const bool closed_too_soon =
+        closed_at_[page] != 0 && static_cast<uint16_t>(stamp() - closed_at_[page]) < kPatience / kStampUnit;
+    pages_.push_back({page, version_of(page).load(std::memory_order_acquire), 0, 0, false, closed_too_soon});
     set_open(page, true);
   }
   const ByteRange range{address_of_page(first), address_of_page(end)};
@@ -126,6 +131,7 @@ void OpenPages::close(std::span<OpenPage> closing) {
       open.idleness = 0;
       if (stays) closing[kept++] = open;
       if (!stays && open.twin != 0) free_twins_.push_back(open.twin);
+      closed_at_[open.page] = stamp();
       set_open(open.page, stays);
     }
     if (stays) continue;

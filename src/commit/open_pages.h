@@ -9,7 +9,9 @@ struct OpenPage {
   PageIndex page;
   uint32_t version;  // Of the working copy's page, as last seen whole.
   uint32_t twin;     // 0 while the twin is all zeros.
-  uint32_t idleness;
+  uint16_t idleness;
+  bool was_written;
+  bool is_revisited;  // It has been written again after a pause, so it may well be once more.
 };
 
 class OpenPages {
@@ -37,6 +39,8 @@ class OpenPages {
 
   // What to add to the idleness of each unchanged page, for a round of comparisons that took this long.
   uint32_t idleness_for(uint64_t cycles) const;
+  // Time, as idleness counts it.
+  void advance_clock(uint32_t step) { clock_ += step; }
   // Both drop the thread's copies, so all changes must have been published.
   void close_idle();
   void close_all();
@@ -46,6 +50,7 @@ class OpenPages {
 
  private:
   static constexpr ptrdiff_t kMaxRuns = 8192;
+  static constexpr uint32_t kStampUnit = 32;
   static constexpr PageIndex kLongestRun = 128;
 
   struct Stream {
@@ -53,6 +58,7 @@ class OpenPages {
     PageIndex end;
   };
 
+  uint16_t stamp() const { return static_cast<uint16_t>(clock_ / kStampUnit) | 1; }
   void open_run(PageIndex first, PageIndex end);
   void set_open(PageIndex page, bool open);
   void close(std::span<OpenPage> closing);
@@ -61,6 +67,8 @@ class OpenPages {
   os::Array<Page> twins_;
   os::Array<uint32_t> free_twins_;
   uint64_t* bits_ = nullptr;
+  uint16_t* closed_at_ = nullptr;  // For each page, a stamp(), or 0.
+  uint64_t clock_ = 0;
   ptrdiff_t runs_ = 0;
   std::array<Stream, 8> streams_{};
   size_t oldest_stream_ = 0;

@@ -18,6 +18,7 @@ using store::page_of;
 
 // With no more pages open than this, comparing is too cheap to be worth timing, or closing soon.
 constexpr size_t kFewPages = 16;
+constexpr uint32_t kHaste = 8;
 constexpr Duration kSyncPatience = 1s;
 
 alignas(kPageSize) constexpr Page kZeroPage{};
@@ -33,6 +34,14 @@ void update_interest() {
                   (any_open ? process::kAcquires : 0);
 }
 
+// The CPU's own prefetching starts afresh on each page.
+void prefetch(const OpenPage& open) {
+  for (size_t word = 0; word < 8 * store::kWordsPerLine; word += store::kWordsPerLine) {
+    __builtin_prefetch(&view_page(open.page)[word]);
+    __builtin_prefetch(&open_pages.twin(open)[word]);
+  }
+}
+
 // Returns whether some page is due to close.
 bool collect_changes() {
   const std::span<OpenPage> pages = open_pages.all();
@@ -42,10 +51,17 @@ bool collect_changes() {
   size_t changed = 0;
   bool due = false;
   store::ByteMasks masks;
+  open_pages.advance_clock(step);
   for (OpenPage& open : pages) {
+    if (!few && &open != &pages.back()) prefetch((&open)[1]);
     const Page& page = view_page(open.page);
     const uint64_t lines = diff(page, open_pages.twin(open), masks);
-    open.idleness = lines == 0 ? open.idleness + step : 0;
+    // Most pages that are written once, as buffers are, are not written again for a long time.
+    const bool is_spent = !few && open.was_written && !open.is_revisited;
+    open.is_revisited |= lines != 0 && open.was_written && open.idleness > 1;
+    open.was_written |= lines != 0;
+    open.idleness =
+        lines == 0 ? std::min(open.idleness + (is_spent ? kHaste : 1) * step, OpenPages::kPatience) : 0;
     due |= open.idleness >= OpenPages::kPatience;
     if (lines == 0) continue;
     publisher.add(open.page, page, lines, masks, &open);
@@ -73,7 +89,7 @@ void refresh_page(OpenPage& open) {
       twin[word] = (twin[word] & ours) | (theirs & ~ours);
     });
   });
-  open.idleness = std::min(open.idleness + 1, OpenPages::kPatience);
+  open.idleness = std::min<uint32_t>(open.idleness + 1, OpenPages::kPatience);
 }
 
 long sync_log() {
@@ -199,6 +215,20 @@ void open_private_buffer(ByteRange range, Access access) {
   self.writable = range;
 }
 
+void write_private(ByteRange range, const std::byte* bytes) {
+  ensure_view();
+  if (!self.readable.contains(range.begin)) make_readable(range);
+  for (Address next = 0; !range.empty(); bytes += next - std::exchange(range.begin, next)) {
+    next = std::min(align_down(range.begin, kPageSize) + kPageSize, range.end);
+    if (open_pages.is_open(page_of(range.begin))) {
+      std::memcpy(at(range.begin), bytes, next - range.begin);
+    } else {
+      publisher.write_through(range.begin, {bytes, next - range.begin});
+    }
+  }
+  self.interest |= process::kReleases;
+}
+
 void discard_private(ByteRange range) {
   const store::Change change{page_of(range.begin), sizeof change, store::ChangeKind::kDiscard,
                              range.size() / kPageSize};
@@ -262,8 +292,12 @@ void reset_private_thread() {
   publisher = {};
   undo_log = {};
   wants_settled = has_view = false;
-  if (!dependence.may_carry(own_key())) return;
-  publisher.note_dependence();
+  resume_private_thread();
+}
+
+void resume_private_thread() {
+  if (dependence.may_carry(own_key())) publisher.note_dependence();
+  if (has_view) refresh();
   update_interest();
 }
 

@@ -28,6 +28,7 @@ void spill();
 bool private_fault(Address address, Access access);
 void begin_private_buffers();
 void open_private_buffer(ByteRange range, Access access);
+void write_private(ByteRange range, const std::byte* bytes);
 void discard_private(ByteRange range);
 long sync_private();
 
@@ -40,7 +41,8 @@ void forget_dependence(Key key);
 // Gives up on hastening a chain of regions that has not come to an end.
 void stop_hastening();
 
-// In a new thread, and in a forked child.
+// In a new thread whose process has an earlier thread's view; in any other; and in a forked child.
+void resume_private_thread();
 void reset_private_thread();
 void reset_private_pages();
 

@@ -35,6 +35,13 @@ void check_for_races(const store::Change& change, const Page& twin) {
   });
 }
 
+void copy_lines(Page& to, const Page& from, uint64_t lines) {
+  if (lines == ~uint64_t{0}) return void(to = from);
+  store::for_each_bit(lines, [&](size_t line) {
+    std::memcpy(&to[line * store::kWordsPerLine], &from[line * store::kWordsPerLine], store::kLineSize);
+  });
+}
+
 }  // namespace
 
 // These words are read at every lock, so they are written only when they change.
@@ -57,18 +64,47 @@ void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const sto
   process::count(Counter::kLogPages);
   reserve_image(index);
   if (open != nullptr && undo_log.is_recording()) undo_log.add(index, open_pages.twin(*open), lines, masks);
-  // Takes the page faults of the merge now, while no other thread has to wait for them.
-  static_cast<void>(*static_cast<volatile uint64_t*>(working_page(index).data()));
+  // Takes the page fault of the merge now, while no other thread has to wait for it.
+  static_cast<void>(
+      *static_cast<volatile uint64_t*>(&working_page(index)[std::countr_zero(lines) * store::kWordsPerLine]));
+}
+
+// The working copy gets the bytes early, which only a thread that races with this one can tell. They are
+// merged again in their turn.
+void Publisher::write_through(Address address, std::span<const std::byte> bytes) {
+  const PageIndex index = store::page_of(address);
+  const ByteRange range = ByteRange::sized(address % kPageSize, bytes.size());
+  __builtin_prefetch(&version_of(index), 1);
+  Page page;
+  store::ByteMasks masks;
+  uint64_t lines = 0;
+  for (size_t line = range.begin / store::kLineSize; line * store::kLineSize < range.end; ++line) {
+    const ByteRange part = range & ByteRange::sized(line * store::kLineSize, store::kLineSize);
+    masks[line] = ~uint64_t{0} >> (store::kLineSize - part.size()) << part.begin % store::kLineSize;
+    lines |= uint64_t{1} << line;
+    std::memset(&page[line * store::kWordsPerLine], 0, store::kLineSize);
+  }
+  std::byte* staged = reinterpret_cast<std::byte*>(&page) + range.begin;
+  std::memcpy(staged, bytes.data(), bytes.size());
+  // Reading the source may have faulted, and opened this page too.
+  if (open_pages.is_open(index)) return void(std::memcpy(at(address), staged, bytes.size()));
+  if (undo_log.is_recording()) undo_log.add(index, working_page(index), lines, masks);
+  add(index, page, lines, masks, nullptr);
+  const os::Locked locked(redo_log());
+  std::memcpy(reinterpret_cast<std::byte*>(&working_page(index)) + range.begin, staged, bytes.size());
+  version_of(index).store(version_of(index).load(std::memory_order_relaxed) + 1, std::memory_order_release);
 }
 
 void Publisher::merge(const store::Change& change, OpenPage* open) {
   const uint32_t version = version_of(change.page).load(std::memory_order_relaxed);
   if (open != nullptr && open->version == version) {
+    // Nobody else has written the page, so the rest of each line is the same on both sides.
     ++open->version;
-  } else if (open != nullptr) {
-    check_for_races(change, open_pages.twin(*open));
+    copy_lines(working_page(change.page), view_page(change.page), change.lines);
+  } else {
+    if (open != nullptr) check_for_races(change, open_pages.twin(*open));
+    store::apply_write(change, working_page(change.page));
   }
-  store::apply_write(change, working_page(change.page));
   version_of(change.page).store(version + 1, std::memory_order_release);
 }
 
@@ -137,7 +173,8 @@ void Publisher::flush(Key key, Then then) {
   if (ends) regions_ended.notify();
   OpenPage** owner = owners_.begin();
   store::for_each_change(changes, [&](const store::Change& change) {
-    if (OpenPage* open = *owner++) store::apply_write(change, open_pages.own_twin(*open));
+    if (OpenPage* open = *owner++)
+      copy_lines(open_pages.own_twin(*open), view_page(change.page), change.lines);
   });
   changes_.clear();
   owners_.clear();

@@ -32,10 +32,12 @@ class Publisher {
  public:
   // `open` is the page whose twin follows the change, or null. It must stay in place until the next flush.
   void add(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks, OpenPage* open);
+  // For bytes within a page that is loaded, and not open.
+  void write_through(Address address, std::span<const std::byte> bytes);
   void flush(Key key, Then then);
 
   // Whether the thread's next release has something to do even with no page open.
-  bool is_entangled() const { return region_open_ || may_depend_; }
+  bool is_entangled() const { return region_open_ || may_depend_ || !changes_.empty(); }
   void depend_on(Key key);
   void note_dependence() { may_depend_ = true; }
   // Whether the thread has logged anything since this was last called.

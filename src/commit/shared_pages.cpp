@@ -161,14 +161,15 @@ void stop_protecting() {
 
 bool is_protecting() { return !unprotected; }
 
-bool any_stripe_dirty() {
+size_t count_dirty_stripes(size_t most) {
+  size_t count = 0;
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
-    for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) {
-      if (unprotected || (stripes[number_of(stripe)] & kDirty) != 0) return true;
+    for (Address stripe = used.begin; stripe < used.end && count < most; stripe += kStripeSize) {
+      count += unprotected || (stripes[number_of(stripe)] & kDirty) != 0 ? 1 : 0;
     }
   }
-  return false;
+  return count;
 }
 
 void freeze_stripes(os::Array<Address>& frozen) {

@@ -27,7 +27,8 @@ void stop_protecting();
 bool is_protecting();
 
 // The rest is for the thread that commits.
-bool any_stripe_dirty();
+size_t count_dirty_stripes(size_t most = SIZE_MAX);
+inline bool any_stripe_dirty() { return count_dirty_stripes(1) != 0; }
 // While the world is stopped.
 void freeze_stripes(os::Array<Address>& frozen);
 // Reads a frozen stripe as it was, which thaws it.

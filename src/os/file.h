@@ -82,6 +82,7 @@ class File {
   // Reads the range into zeroed memory, which it leaves untouched where the file has holes. Returns 0.
   long read_sparse(void* buffer, ByteRange range) const;
   long write_at(const void* buffer, size_t size, size_t offset) const;
+  long write_zeros(ByteRange range) const;
   long sync() const { return call(SYS_fdatasync); }
   long size() const;
   // What an ordinary user may still take of the file system.
@@ -113,8 +114,6 @@ class File {
  private:
   long adopt(long descriptor);
   long call_tap(const Tap::Call& call) const;
-  long write_zeros(ByteRange range) const;
-
   DescriptorSlot* slot_ = nullptr;
   Tap* tap_ = nullptr;
   uint8_t tag_ = 0;

@@ -15,9 +15,9 @@ class Hooks {
   // Memory in this range is left as it is when the runtime wakes.
   virtual ByteRange owned_range() { return {}; }
 
-  // In the creator, and then first thing in the child.
+  // In the creator, and then first thing in the child. A reused process still has what its last thread left.
   virtual void thread_spawning(ThreadIndex /*child*/) {}
-  virtual void thread_started() {}
+  virtual void thread_started(bool /*reused*/) {}
   virtual void thread_exiting() {}
 
   // Around system calls that can wake another thread, or wait for one; see Interest.

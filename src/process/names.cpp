@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "process/life/parking.h"
 #include "process/safepoint.h"
 
 namespace nv::process {
@@ -19,6 +20,7 @@ bool name_thread(pid_t id, const char* name) {
   char copy[kNameSize] = {};
   std::strncpy(copy, name, kNameSize - 1);
   const RuntimeScope scope;
+  stop_parking();
   const Blocked blocked;
   const os::Locked locked(request_lock);
   Thread* thread = find_live_thread(id);

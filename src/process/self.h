@@ -31,6 +31,7 @@ struct Self {
   Address work_stack = 0;
   ByteRange signal_stack;
   volatile bool was_poked = false;  // Since the last Hooks::before_sleep.
+  bool is_reusable = false;         // Nothing yet speaks against giving its process to a later thread.
 };
 
 NV_EXTERN Self self asm("nv_self");

@@ -20,6 +20,7 @@ constexpr ThreadIndex kMainThread = 0;
 enum class Life : uint32_t {
   kFree,
   kLive,
+  kParked,  // Its thread has exited, and its process waits to be given another.
   kExited,  // Of its own will. The supervisor frees the slot once it has reaped the process.
 };
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "store/wide.h"
+
 namespace nv::store {
 namespace {
 
@@ -27,11 +29,14 @@ bool well_formed_write(const Change& write) {
 
 }  // namespace
 
+void use_simd(os::Simd simd) { wide::enabled = simd >= os::Simd::kAvx2; }
+
 const Change& encode_write(std::byte* output, PageIndex index, const Page& page, uint64_t lines,
                            const ByteMasks& masks) {
   auto* change = reinterpret_cast<Change*>(output);
   auto* cursor = reinterpret_cast<uint64_t*>(change + 1);
-  for_each_bit(lines, [&](size_t line) {
+  if (wide::enabled) cursor = wide::encode_lines(cursor, page, lines, masks);
+  for_each_bit(wide::enabled ? 0 : lines, [&](size_t line) {
     const uint64_t* words = &page[line * kWordsPerLine];
     *cursor++ = masks[line];
     if (words_in(masks[line]) == kWordsPerLine) {
@@ -47,6 +52,7 @@ const Change& encode_write(std::byte* output, PageIndex index, const Page& page,
 }
 
 void apply_write(const Change& write, Page& page) {
+  if (wide::enabled) return wide::apply_write(write, page);
   const auto* input = reinterpret_cast<const uint64_t*>(&write + 1);
   for_each_bit(write.lines, [&](size_t line) {
     uint64_t* words = &page[line * kWordsPerLine];
@@ -54,12 +60,6 @@ void apply_write(const Change& write, Page& page) {
     if (byte_mask == kWholeLine) {
       std::memcpy(words, input, kLineSize);
       input += kWordsPerLine;
-    } else if (words_in(byte_mask) == kWordsPerLine) {
-      // Dense changes get a loop with no branch to mispredict.
-#pragma GCC unroll 8
-      for (size_t word = 0; word < kWordsPerLine; ++word) {
-        words[word] ^= (words[word] ^ *input++) & widen_bits(byte_mask >> 8 * word);
-      }
     } else {
       for_each_word(byte_mask,
                     [&](size_t word, uint64_t mask) { words[word] ^= (words[word] ^ *input++) & mask; });

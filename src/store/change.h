@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "os/cpu.h"
 #include "store/format.h"
 
 namespace nv::store {
@@ -64,12 +65,15 @@ inline void for_each_change(std::span<const std::byte> changes, Visit visit) {
   }
 }
 
+// Lets coding and checksums use these instructions.
+void use_simd(os::Simd simd);
+
 // Writes the masked bytes of the given lines to `output`, which has room for kMaxChangeSize.
 const Change& encode_write(std::byte* output, PageIndex index, const Page& page, uint64_t lines,
                            const ByteMasks& masks);
 
 // The one routine that applies a write: to the working copy, to a twin, and to the image. Other bytes of a
-// changed word are stored again with the value that they had, so writers must take turns.
+// changed line are stored again with the value that they had, so writers must take turns.
 void apply_write(const Change& write, Page& page);
 
 // Adds the bytes of a write to `masks`.

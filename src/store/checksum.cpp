@@ -1,12 +1,14 @@
 #include "store/checksum.h"
 
+#include "store/wide.h"
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 namespace nv::store {
 
 uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed) {
-  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+  return wide::enabled ? wide::checksum(bytes, seed) : XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
 uint64_t page_checksum(const Page& page) {

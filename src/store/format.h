@@ -93,7 +93,7 @@ struct Lsn {
 // Names a region that published changes while it was open. Never 0.
 using RegionId = uint64_t;
 
-enum class RecordKind : uint16_t {
+enum class RecordKind : uint8_t {
   kChanges = 1,    // Counts once every region that it lists has ended, and counts.
   kRegionEnd = 2,  // The same, except that it ends the first region that it lists.
   // Follows a sync, or starts a segment, perhaps after unused bytes. In place of regions, it has the position
@@ -109,8 +109,9 @@ struct Record {
   uint32_t changes_size;
   uint16_t region_count;
   RecordKind kind;
+  uint8_t padding;  // Unused words at the end.
 
-  size_t size() const { return sizeof(Record) + region_count * sizeof(RegionId) + changes_size; }
+  size_t size() const { return sizeof(Record) + (region_count + padding) * sizeof(RegionId) + changes_size; }
   std::span<const RegionId> regions() const {
     return {reinterpret_cast<const RegionId*>(this + 1), region_count};
   }
@@ -138,7 +139,8 @@ struct Change {
 };
 static_assert(sizeof(Change) == 16);
 
-constexpr size_t kMaxChangeSize = sizeof(Change) + kLinesPerPage * (sizeof(uint64_t) + kLineSize);
+// With a line to spare, for encoding.
+constexpr size_t kMaxChangeSize = sizeof(Change) + kLinesPerPage * (sizeof(uint64_t) + kLineSize) + kLineSize;
 
 enum class Phase : uint32_t {
   kIdle,

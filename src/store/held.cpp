@@ -108,7 +108,7 @@ class Condenser {
     front_size_ += change.size;
     front_awaits_ = awaited.first;
     const Record header{
-        0, position, {}, front_size_, static_cast<uint16_t>(awaited.count), RecordKind::kChanges};
+        0, position, {}, front_size_, static_cast<uint16_t>(awaited.count), RecordKind::kChanges, 0};
     std::byte* output = free_.data() + free_.size();
     std::memcpy(output, &header, sizeof header);
     std::memcpy(output + sizeof header, &regions_[awaited.first], header_size - sizeof header);

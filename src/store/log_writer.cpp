@@ -11,6 +11,7 @@ namespace {
 
 // Above this, one write costs less than the faults that a mapping takes after each sync.
 constexpr size_t kLargestMappedWrite = 8 * kKiB;
+constexpr size_t kLongestShortSync = 32 * kKiB;
 
 }  // namespace
 
@@ -104,9 +105,19 @@ bool LogWriter::enter_segment(uint64_t segment) {
     }
     note_slots(slot + 1);
   }
+  // Syncing a block that was only reserved commits the file system's journal too, which takes as long again.
+  if (tenants_[slot] == 0 && syncs_often()) {
+    if (const long result = file_->write_zeros(ByteRange::sized(slot * kSegmentSize, kSegmentSize));
+        os::failed(result))
+      return fail(result), false;
+  }
   tenants_[slot] = static_cast<uint32_t>(segment + 1);
   slot_ = slot;
   return true;
+}
+
+bool LogWriter::syncs_often() const {
+  return short_syncs_ >= 64 && tail() - last_sealed_ <= kLongestShortSync;
 }
 
 void LogWriter::release(const Superblock& superblock) {
@@ -114,15 +125,35 @@ void LogWriter::release(const Superblock& superblock) {
   oldest_segment_ = superblock.anchor.segment();
 }
 
-void LogWriter::write_bytes(std::span<const std::byte> bytes, size_t offset, bool mapped) {
-  if (bytes.empty()) return;
-  if (on_pmem()) {
-    pmem_->copy_nodrain(at(mapping_.begin + offset), bytes.data(), bytes.size());
-  } else if (mapped) {
-    file_->store_at(mapping_.begin, bytes, offset);
-  } else if (const long result = file_->write_at(bytes.data(), bytes.size(), offset); os::failed(result)) {
-    fail(result);
+void LogWriter::write_to_file(Parts parts, size_t offset, bool mapped) {
+  if (mapped) {
+    for (const auto& part : parts)
+      file_->store_at(mapping_.begin, part, std::exchange(offset, offset + part.size()));
+    return;
   }
+  if (parts[0].size() + parts[1].size() + parts[2].size() <= sizeof staging_) parts = {gather(parts)};
+  for (const auto& part : parts) {
+    if (const long result = file_->write_at(part.data(), part.size(), offset); os::failed(result))
+      return fail(result);
+    offset += part.size();
+  }
+}
+
+// Whole cache lines bypass the cache, and need no flush that would evict the next record's line.
+void LogWriter::write_to_pmem(Parts parts, size_t offset, size_t size) {
+  if (size <= sizeof staging_) parts = {std::span(gather(parts).data(), size)};
+  for (const auto& part : parts) {
+    if (!part.empty())
+      pmem_->copy(at(mapping_.begin + std::exchange(offset, offset + part.size())), part.data(), part.size(),
+                  Pmem::kStreamNoDrain);
+  }
+  pmem_->drain();
+}
+
+std::span<const std::byte> LogWriter::gather(const Parts& parts) {
+  std::byte* end = staging_;
+  for (const auto& part : parts) end = std::ranges::copy(part, end).out;
+  return {staging_, end};
 }
 
 size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions,
@@ -133,17 +164,20 @@ size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const Re
                 durable(),
                 static_cast<uint32_t>(payload.changes.size()),
                 static_cast<uint16_t>(regions.size()),
-                kind};
+                kind,
+                0};
+  if (on_pmem())
+    header.padding = (align_up(header.next().bytes, kLineSize) - header.next().bytes) / sizeof(uint64_t);
   header.checksum = record_checksum(header, regions, payload.checksum, generation_);
   const size_t offset = slot_ * kSegmentSize + header.position.offset();
-  const bool mapped = payload.writer_has_mapping && header.size() <= kLargestMappedWrite;
-  write_bytes(std::as_bytes(std::span(&header, 1)), offset, mapped);
-  write_bytes(std::as_bytes(regions), offset + sizeof header, mapped);
-  write_bytes(payload.changes, offset + sizeof header + regions.size_bytes(), mapped);
+  const Parts parts{std::as_bytes(std::span(&header, 1)), std::as_bytes(regions), payload.changes};
   if (on_pmem()) {
-    pmem_->drain();
+    write_to_pmem(parts, offset, header.size());
     durable_.store(header.next(), std::memory_order_release);
     if (position.offset() == 0) durable_size_ = std::max(durable_size(), (slot_ + 1) * kSegmentSize);
+  } else {
+    write_to_file(parts, offset,
+                  payload.writer_has_mapping && header.size() <= kLargestMappedWrite && !syncs_often());
   }
   tail_.store(header.next(), std::memory_order_release);
   return header.size();
@@ -170,6 +204,8 @@ void LogWriter::sync_as_leader() {
   if (!lock_politely()) return;
   sealed_ = true;
   const Lsn end = tail();
+  short_syncs_ = end - durable() <= kLongestShortSync ? short_syncs_ + 1 : 0;
+  last_sealed_ = end;
   const size_t size = slot_count_ * kSegmentSize;
   unlock();
   // A failed sync may drop the dirty pages and let the next one succeed, so a failure is final.

@@ -61,12 +61,17 @@ class LogWriter {
  private:
   static constexpr size_t kMaxSlots = kMaxLogSize / kSegmentSize;
 
+  using Parts = std::array<std::span<const std::byte>, 3>;
+
   bool lock_politely();
   void note_slots(size_t slots);
   bool enter_segment(uint64_t segment);
   void resume(size_t room, bool mapped, bool always);
   size_t write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload);
-  void write_bytes(std::span<const std::byte> bytes, size_t offset, bool mapped);
+  std::span<const std::byte> gather(const Parts& parts);
+  void write_to_file(Parts parts, size_t offset, bool mapped);
+  void write_to_pmem(Parts parts, size_t offset, size_t size);
+  bool syncs_often() const;
   void sync_as_leader();
 
   alignas(kLineSize) os::Lock lock_;
@@ -75,6 +80,9 @@ class LogWriter {
   std::atomic<Lsn> tail_{};
   std::atomic<Lsn> appended_{};  // The tail, less what the log itself has added.
   size_t slot_ = 0;              // Holds the tail's segment, unless the tail is at a segment's start.
+  uint64_t short_syncs_ = 0;     // How many in a row have covered little.
+  Lsn last_sealed_;
+  alignas(kLineSize) std::byte staging_[kPageSize] = {};
 
   alignas(kLineSize) const os::File* file_ = nullptr;
   uint64_t generation_ = 0;

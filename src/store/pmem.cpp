@@ -9,6 +9,8 @@
 
 namespace nv::store {
 
+static_assert(Pmem::kStreamNoDrain == (PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN));
+
 bool is_dax(const os::File& file) {
   // The mapping is ours alone, so it goes where no other thread's layout can be disturbed.
   const Address scratch = address_of(os::map_private(kPageSize));
@@ -26,9 +28,9 @@ bool wants_pmem(const os::File& file) {
 std::optional<Pmem> load_pmem() {
   void* library = dlopen("libpmem.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return std::nullopt;
-  const Pmem pmem{reinterpret_cast<decltype(&pmem_memcpy_nodrain)>(dlsym(library, "pmem_memcpy_nodrain")),
+  const Pmem pmem{reinterpret_cast<decltype(&pmem_memcpy)>(dlsym(library, "pmem_memcpy")),
                   reinterpret_cast<decltype(&pmem_drain)>(dlsym(library, "pmem_drain"))};
-  if (pmem.copy_nodrain == nullptr || pmem.drain == nullptr) return std::nullopt;
+  if (pmem.copy == nullptr || pmem.drain == nullptr) return std::nullopt;
   return pmem;
 }
 

@@ -9,7 +9,10 @@
 namespace nv::store {
 
 struct Pmem {
-  void* (*copy_nodrain)(void* to, const void* from, size_t size);
+  // Non-temporal stores where they fit, flushes elsewhere, and no fence.
+  static constexpr unsigned kStreamNoDrain = 3;
+
+  void* (*copy)(void* to, const void* from, size_t size, unsigned flags);
   void (*drain)();
 };
 

@@ -61,7 +61,7 @@ void SimulatedMedium::stored(uint8_t tag, std::span<const std::byte> bytes, size
 Pmem SimulatedMedium::pmem_at(Address mapping) {
   mapping_ = mapping;
   pmem_owner = this;
-  const auto copy_and_flush = [](void* to, const void* from, size_t size) {
+  const auto copy_and_flush = [](void* to, const void* from, size_t size, unsigned /*flags*/) {
     const ByteRange range = ByteRange::sized(address_of(to) - pmem_owner->mapping_, size);
     pmem_owner->record(EventKind::kWrite, FileId::kLog, range, from);
     pmem_owner->record(EventKind::kFlush, FileId::kLog, range);

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "config/settings.h"
+#include "store/change.h"
 #include "tool/tool.h"
 
 namespace nv::tool {
@@ -82,6 +83,7 @@ std::string library_path() {
 
 int main(int argc, char** argv) {
   namespace tool = nv::tool;
+  nv::store::use_simd(nv::os::widest_simd());
   try {
     const int status = tool::dispatch(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc});
     return std::cout.flush() ? status : tool::complain(tool::kFailed, "cannot write the report");

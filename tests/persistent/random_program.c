@@ -83,8 +83,10 @@ static void scribble(struct thread* self, int cell, struct visit_record* access)
   access->length =
       1 + below(self, below(self, 2) ? 1 + (CELL_BYTES - access->offset) / 64 : CELL_BYTES - access->offset);
   access->seed = below(self, UINT64_MAX);
-  for (uint64_t i = 0; i < access->length; i++)
-    world->cells[cell].bytes[access->offset + i] = word_of(access->seed, i) >> 56;
+  uint8_t bytes[CELL_BYTES];
+  for (uint64_t i = 0; i < access->length; i++) bytes[i] = word_of(access->seed, i) >> 56;
+  uint8_t* place = world->cells[cell].bytes + access->offset;
+  below(self, 2) ? nvwrite(place, bytes, access->length) : (void)memcpy(place, bytes, access->length);
   if (below(self, 3) == 0) change_block(self, cell);
 }
 

@@ -65,11 +65,6 @@ void report(double seconds, long operations, uint64_t digest) {
   fflush(stdout);
 }
 
-void report_unavailable(const char* reason) {
-  printf("{\"unavailable\": \"%s\"}\n", reason);
-  exit(0);
-}
-
 void kill_self(void) {
   kill(getpid(), SIGKILL);
   for (;;) pause();

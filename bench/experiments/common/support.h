@@ -50,8 +50,5 @@ void wait_for_team(void);
 /* Prints the JSON object that the driver reads. */
 void report(double seconds, long operations, uint64_t digest);
 
-/* Ends a program that cannot run with this build of the library, which is no failure. */
-_Noreturn void report_unavailable(const char* reason);
-
 /* Ends the program as a crash would. */
 _Noreturn void kill_self(void);

@@ -31,9 +31,7 @@ def _format(estimate: Estimate) -> str:
 
 
 def _absence(*measurements: Measurement) -> str | None:
-    if any(each.failure for each in measurements):
-        return "FAILED"
-    return "unavailable" if any(each.unavailable for each in measurements) else None
+    return "FAILED" if any(each.failure for each in measurements) else None
 
 
 def _verdict(speed: Estimate, goal: float) -> str:
@@ -90,10 +88,6 @@ class Report:
         candidates = (self._times_table(), self._durability_table(), self._goals_table())
         return [table for table in candidates if len(table.rows) > 1]
 
-    def _remarks(self) -> list[str]:
-        reasons = dict.fromkeys(each.unavailable for _, each, _ in self._each() if each.unavailable)
-        return [*(f"Unavailable: {reason}." for reason in reasons), *self.failures()]
-
     def failures(self) -> list[str]:
         failed = ((label, each) for label, each, _ in self._each() if each.failure)
         return [f"FAILED: {label}: {each.cell.side.name}: {each.failure}" for label, each in failed]
@@ -102,7 +96,7 @@ class Report:
         parts = [
             f"{table.heading}\n{tables.plain(table.rows, table.text_columns)}" for table in self._tables()
         ]
-        return "\n\n".join([*parts, *self._remarks()])
+        return "\n\n".join([*parts, *self.failures()])
 
     def write_json(self, path: Path, runner: Runner) -> None:
         cells = [
@@ -115,7 +109,7 @@ class Report:
                 "placement": runner.placement(each.cell).description,
                 "goal": each.cell.goal,
                 "status": _absence(each) or "checked",
-                "reason": each.failure or each.unavailable,
+                "reason": each.failure,
                 "samples": [asdict(sample) for sample in each.samples],
             }
             for label, each, _ in self._each()
@@ -129,7 +123,7 @@ class Report:
             f"# {times.heading}",
             _METHOD,
             tables.markdown(times.rows, times.text_columns),
-            *self._remarks(),
+            *self.failures(),
         ]
         if plot:
             parts.append(f"![{times.heading}]({plot.name})")

@@ -21,10 +21,6 @@ class RunError(Exception):
     """A run that failed, or whose result is wrong."""
 
 
-class UnavailableError(Exception):
-    """A program that this build of the library cannot serve."""
-
-
 @dataclass(frozen=True)
 class Sample:
     # Of one operation, or under Protocol.FINISH of the whole run.
@@ -37,12 +33,11 @@ class Sample:
 class Measurement:
     cell: Cell
     samples: list[Sample] = field(default_factory=list)
-    unavailable: str | None = None
     failure: str | None = None
 
     @property
     def usable(self) -> bool:
-        return self.unavailable is None and self.failure is None
+        return self.failure is None
 
     @property
     def times(self) -> list[float]:
@@ -109,8 +104,6 @@ class Runner:
             if sample.digest != (expected := self._reference(cell)):
                 raise RunError(f"wrong result: the digest is {sample.digest}, and natively {expected}")
             measurement.samples.append(sample)
-        except UnavailableError as reason:
-            measurement.unavailable = str(reason)
         except RunError as error:
             measurement.failure = str(error)
 
@@ -153,8 +146,6 @@ class Runner:
         output, lifetime = self._launch(cell, arguments, directory, killed)
         try:
             report = json.loads(output)
-            if "unavailable" in report:
-                raise UnavailableError(report["unavailable"])
             return _Run(report["seconds"], report["operations"], report["digest"], lifetime)
         except (ValueError, KeyError, TypeError):
             raise RunError(f"{cell.program} printed {output!r} instead of a report") from None

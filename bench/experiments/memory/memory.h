@@ -18,8 +18,8 @@ void* open_root(size_t size, size_t growth);
 void begin_update(void);
 void end_update(void);
 
-/* Inside an update: comes before each write, except to what the same update has allocated. */
-void will_write(void* address, size_t size);
+/* Inside an update: makes each write, except to what the same update has allocated. */
+void put(void* to, const void* from, size_t size);
 
 /* Inside an update: zeroed memory. */
 reference allocate(size_t size);

@@ -1,6 +1,7 @@
 /* Plain memory: the reference for every result, and the floor for every time. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "../common/support.h"
 #include "memory.h"
@@ -17,7 +18,7 @@ void begin_update(void) { pthread_mutex_lock(&lock); }
 
 void end_update(void) { pthread_mutex_unlock(&lock); }
 
-void will_write(void* address, size_t size) { (void)address, (void)size; }
+void put(void* to, const void* from, size_t size) { memcpy(to, from, size); }
 
 reference allocate(size_t size) {
   void* object = calloc(1, size);

@@ -1,6 +1,7 @@
 /* NVthreads' named memory. The environment chooses the policy. Compiled a second time with DECLARE_WRITES. */
 #include <nvthreads.h>
 #include <pthread.h>
+#include <string.h>
 
 #include "../common/support.h"
 #include "memory.h"
@@ -8,9 +9,6 @@
 #ifndef DECLARE_WRITES
 #define DECLARE_WRITES 0
 #endif
-
-/* Weak, so that a library without it can be measured too. */
-void nvdeclare(void* address, size_t size) __attribute__((weak));
 
 uintptr_t reference_base;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -23,7 +21,6 @@ static void* new_object(size_t size, const char* name) {
 
 void* open_root(size_t size, size_t growth) {
   (void)growth;
-  if (DECLARE_WRITES && !nvdeclare) report_unavailable("the library has no nvdeclare");
   /* A small object may straddle pages, and the programs count on whole ones, as native memory gives them. */
   const uintptr_t root = (uintptr_t)new_object(size + PAGE_BYTES, "root");
   return (void*)((root + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES);
@@ -33,16 +30,11 @@ void begin_update(void) { pthread_mutex_lock(&lock); }
 
 void end_update(void) { pthread_mutex_unlock(&lock); }
 
-void will_write(void* address, size_t size) {
-  if (DECLARE_WRITES) nvdeclare(address, size);
+void put(void* to, const void* from, size_t size) {
+  DECLARE_WRITES ? nvwrite(to, from, size) : (void)memcpy(to, from, size);
 }
 
-/* The caller may write a new object without saying so, as in a libpmemobj transaction. */
-reference allocate(size_t size) {
-  void* object = new_object(size, NULL);
-  will_write(object, size);
-  return (reference)object;
-}
+reference allocate(size_t size) { return (reference)new_object(size, NULL); }
 
 void make_durable(void) {
   if (nvsync() != 0) die("cannot sync: %m");

@@ -5,6 +5,7 @@
  * beforehand. */
 #include <libpmemobj.h>
 #include <pthread.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "../common/support.h"
@@ -44,7 +45,10 @@ void end_update(void) {
   pthread_mutex_unlock(&lock);
 }
 
-void will_write(void* address, size_t size) { check(pmemobj_tx_add_range_direct(address, size)); }
+void put(void* to, const void* from, size_t size) {
+  check(pmemobj_tx_add_range_direct(to, size));
+  memcpy(to, from, size);
+}
 
 reference allocate(size_t size) {
   const PMEMoid object = pmemobj_tx_zalloc(size, 0);

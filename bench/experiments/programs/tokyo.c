@@ -37,7 +37,7 @@ static void adopt(TCBDB* recovered) {
 /* Big-endian, so that the default comparison keeps records in order. */
 static uint64_t key_of(long record) { return __builtin_bswap64(record); }
 
-static void put(long record, uint64_t version) {
+static void put_record(long record, uint64_t version) {
   static uint64_t value[MAX_VALUE_BYTES / sizeof(uint64_t)];
   /* All of the value changes, or a diff would have less to log than the file has to write. */
   const uint64_t random = mix(version) | 1;
@@ -49,7 +49,7 @@ static void put(long record, uint64_t version) {
 static void update(long first, long count) {
   for (long i = first; i < first + count; i++) {
     if (durability == TRANSACTION) check(tcbdbtranbegin(tree));
-    put(below(mix(i), records), records + i);
+    put_record(below(mix(i), records), records + i);
     if (durability == TRANSACTION) check(tcbdbtrancommit(tree));
     if (durability == SYNC_FILE) check(tcbdbsync(tree));
   }
@@ -71,7 +71,7 @@ static void warm_up(long thread) {
   (void)thread;
   /* Loading is not measured, and as one region it waits for one sync. */
   begin_update();
-  for (long record = 0; record < records; record++) put(record, record);
+  for (long record = 0; record < records; record++) put_record(record, record);
   end_update();
   if (durability != LEAVE_IN_HEAP) check(tcbdbsync(tree));
   update(0, warm_ups);

@@ -11,8 +11,8 @@ void table_open(uint64_t keys, uint64_t entries) {
 }
 
 void table_add(uint64_t key, uint64_t amount) {
-  will_write(&values[key], sizeof *values);
-  values[key] = added(values[key], amount);
+  const struct value sum = added(values[key], amount);
+  put(&values[key], &sum, sizeof sum);
 }
 
 uint64_t table_digest(void) {

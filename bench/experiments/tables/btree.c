@@ -26,15 +26,9 @@ struct node {
 
 static reference* root;
 
-static void set_reference(reference* place, reference target) {
-  will_write(place, sizeof *place);
-  *place = target;
-}
+static void set_reference(reference* place, reference target) { put(place, &target, sizeof target); }
 
-static void set_used(struct node* node, uint32_t used) {
-  will_write(&node->used, sizeof node->used);
-  node->used = used;
-}
+static void set_used(struct node* node, uint32_t used) { put(&node->used, &used, sizeof used); }
 
 static uint32_t slots_up_to(const struct node* node, uint64_t key) {
   uint32_t count = 0;
@@ -44,9 +38,10 @@ static uint32_t slots_up_to(const struct node* node, uint64_t key) {
 
 static void insert_slot(struct node* node, uint32_t at, struct slot slot) {
   const size_t moved = (node->used - at) * sizeof slot;
-  will_write(&node->slots[at], moved + sizeof slot);
-  memmove(&node->slots[at + 1], &node->slots[at], moved);
-  node->slots[at] = slot;
+  struct slot tail[FANOUT];
+  tail[0] = slot;
+  memcpy(&tail[1], &node->slots[at], moved);
+  put(&node->slots[at], tail, sizeof slot + moved);
   set_used(node, node->used + 1);
 }
 
@@ -94,8 +89,8 @@ void table_add(uint64_t key, uint64_t amount) {
   const uint32_t after = slots_up_to(node, key);
   if (after > 0 && node->slots[after - 1].key == key) {
     struct value* value = &node->slots[after - 1].value;
-    will_write(value, sizeof *value);
-    *value = added(*value, amount);
+    const struct value sum = added(*value, amount);
+    put(value, &sum, sizeof sum);
   } else {
     insert_slot(node, after, (struct slot){.key = key, .value = {1, amount}});
   }

@@ -21,16 +21,15 @@ void table_add(uint64_t key, uint64_t amount) {
   for (reference at = *bucket; at;) {
     struct entry* entry = follow(at);
     if (entry->key == key) {
-      will_write(&entry->value, sizeof entry->value);
-      entry->value = added(entry->value, amount);
+      const struct value sum = added(entry->value, amount);
+      put(&entry->value, &sum, sizeof sum);
       return;
     }
     at = entry->next;
   }
   const reference fresh = allocate(sizeof(struct entry));
   *(struct entry*)follow(fresh) = (struct entry){*bucket, key, {1, amount}};
-  will_write(bucket, sizeof *bucket);
-  *bucket = fresh;
+  put(bucket, &fresh, sizeof fresh);
 }
 
 uint64_t table_digest(void) {

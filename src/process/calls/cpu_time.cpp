@@ -3,6 +3,7 @@
 #include <sys/times.h>
 
 #include "process/calls/calls.h"
+#include "process/life/parking.h"
 #include "process/life/supervisor.h"
 #include "process/user_memory.h"
 
@@ -57,6 +58,34 @@ clockid_t other_threads_clock(clockid_t clock) {
                                                                                         : clock;
 }
 
+// What a thread's clock has counted for the earlier threads of its process.
+Duration earlier_time(clockid_t clock) {
+  const bool is_thread_clock = clock < 0 && (clock & kKindMask) != kDescriptor && (clock & kPerThread) != 0;
+  const pid_t pid = is_thread_clock ? ~(clock >> kIdShift) : 0;
+  const Thread* thread = pid != 0                                              ? find_live_thread(pid)
+                         : is_thread_clock || clock == CLOCK_THREAD_CPUTIME_ID ? self.thread
+                                                                               : nullptr;
+  if (thread == nullptr) return 0ns;
+  const rusage& usage = earlier_usage(*thread);
+  return from_timeval(usage.ru_utime) +
+         (is_thread_clock && (clock & kKindMask) == kUser ? 0ns : from_timeval(usage.ru_stime));
+}
+
+rusage own_usage() {
+  rusage usage{};
+  os::sys(SYS_getrusage, RUSAGE_THREAD, &usage);
+  const rusage& earlier = earlier_usage(*self.thread);
+  for (const auto time : {&rusage::ru_utime, &rusage::ru_stime})
+    usage.*time = to_timeval(from_timeval(usage.*time) - from_timeval(earlier.*time));
+  usage.ru_minflt -= earlier.ru_minflt;
+  usage.ru_majflt -= earlier.ru_majflt;
+  usage.ru_inblock -= earlier.ru_inblock;
+  usage.ru_oublock -= earlier.ru_oublock;
+  usage.ru_nvcsw -= earlier.ru_nvcsw;
+  usage.ru_nivcsw -= earlier.ru_nivcsw;
+  return usage;
+}
+
 rusage usage_of(int who) {
   return on_supervisor([who] {
     rusage usage{};
@@ -107,7 +136,11 @@ long on_read_clock(Call& call) {
   const clockid_t clock = call.integer(0);
   if (call.number == SYS_clock_getres || !is_process_clock(clock)) {
     call[0] = other_threads_clock(clock);
-    return pass(call);
+    const Duration earlier = call.number == SYS_clock_getres ? 0ns : earlier_time(clock);
+    if (earlier == 0ns) return pass(call);
+    return write_user(call[1], os::to_timespec(std::max(0ns, os::read_clock(call.integer(0)) - earlier)))
+               ? 0
+               : -EFAULT;
   }
   const Duration total =
       on_supervisor([kind = clock < 0 ? clock & kKindMask : kPrecise] { return add_up(kind); });
@@ -115,6 +148,7 @@ long on_read_clock(Call& call) {
 }
 
 long on_getrusage(Call& call) {
+  if (call.integer(0) == RUSAGE_THREAD) return write_user(call[1], own_usage()) ? 0 : -EFAULT;
   if (call.integer(0) != RUSAGE_SELF && call.integer(0) != RUSAGE_CHILDREN) return pass(call);
   return write_user(call[1], usage_of(call.integer(0))) ? 0 : -EFAULT;
 }

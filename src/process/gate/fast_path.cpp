@@ -72,6 +72,7 @@ bool has_relative_timeout(const Spec& spec, const GateFrame& frame) {
 }
 
 long without_blocking(const GateFrame& frame) {
+  if (frame.number == SYS_gettid) self.is_reusable = false;
   if (frame.number == SYS_getpid) return family.root.load(std::memory_order_relaxed);
   if (frame.number == SYS_getppid && self.index != kMainThread)
     return family.parent.load(std::memory_order_relaxed);
@@ -88,6 +89,7 @@ long without_blocking(const GateFrame& frame) {
     return Rest::kNothing;
   }
   if ((spec.traits & kNeedsContext) != 0) return Rest::kTrap;
+  if ((spec.traits & kAltersThread) != 0) return Rest::kEverything;
   if (spec.handler != nullptr && !handler_would_pass(frame.number, frame.arguments)) return Rest::kEverything;
 
   const bool is_futex = frame.number == SYS_futex;

@@ -6,6 +6,7 @@
 #include "process/gate/entry.h"
 #include "process/gate/table.h"
 #include "process/hooks.h"
+#include "process/life/parking.h"
 #include "process/memory/address_space.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"
@@ -33,6 +34,9 @@ long serve(Call call) {
   } else {
     catch_up_mappings();
   }
+  if (call.number == SYS_gettid) self.is_reusable = false;
+  const bool only_asks = call.number == SYS_prlimit64 && call[2] == 0;
+  if ((spec_of(call.number).traits & kAltersThread) != 0 && !only_asks) stop_parking();
   const Call original = call;
   const bool writes = call.number == SYS_write || call.number == SYS_writev || call.number == SYS_pwrite64;
   if (synchronises(original, kWakes)) hooks->release(writes ? call.integer(0) : -1);

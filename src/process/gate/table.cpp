@@ -155,7 +155,44 @@ constexpr void add_signals(TableBuilder& t) {
 constexpr void add_life_cycle(TableBuilder& t) {
   t.handle({SYS_clone, SYS_fork, SYS_vfork}, on_clone, kNeedsContext);
   t.handle({SYS_execve, SYS_execveat}, on_exec);
-  t.handle({SYS_exit}, on_exit_thread);
+  t.handle({SYS_exit}, on_exit_thread, kNeedsContext);
+  t.mark({SYS_sched_setaffinity,
+          SYS_sched_setparam,
+          SYS_sched_setscheduler,
+          SYS_sched_setattr,
+          SYS_setpriority,
+          SYS_ioprio_set,
+          SYS_set_mempolicy,
+          SYS_setuid,
+          SYS_setgid,
+          SYS_setreuid,
+          SYS_setregid,
+          SYS_setresuid,
+          SYS_setresgid,
+          SYS_setgroups,
+          SYS_setfsuid,
+          SYS_setfsgid,
+          SYS_capset,
+          SYS_setrlimit,
+          SYS_prlimit64,
+          SYS_setsid,
+          SYS_setpgid,
+          SYS_prctl,
+          SYS_arch_prctl,
+          SYS_seccomp,
+          SYS_landlock_restrict_self,
+          SYS_unshare,
+          SYS_setns,
+          SYS_personality,
+          SYS_keyctl,
+          SYS_mlockall,
+          SYS_iopl,
+          SYS_ioperm,
+          SYS_modify_ldt,
+          SYS_perf_event_open,
+          SYS_io_uring_setup,
+          SYS_timer_create},
+         kAltersThread);
   t.handle({SYS_exit_group}, on_exit_program);
   t.handle({SYS_wait4, SYS_waitid}, on_wait, kWaits);
   t.handle({SYS_set_tid_address}, on_set_tid_address);

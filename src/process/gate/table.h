@@ -39,6 +39,7 @@ enum Trait : uint16_t {
       1 << 6,  // `timeout` is the argument that holds a relative time, which a retry must shorten.
   kTimespec = 1 << 7,
   kRetriesWhole = 1 << 8,  // Making it again hides an interruption completely.
+  kAltersThread = 1 << 9,  // It can change what a new thread inherits from its creator.
 };
 
 struct Spec {

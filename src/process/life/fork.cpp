@@ -13,6 +13,7 @@
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/exec.h"
+#include "process/life/parking.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"
@@ -71,6 +72,7 @@ void fall_asleep(const Call& call) {
   restore_command_line();
   awake = false;
   os::set_abandon_hook(nullptr);
+  reset_parking();
   reset_threads();
   self.thread = &thread_table[self.index = kMainThread];
   self.interest = 0;

@@ -1,5 +1,6 @@
 #include "process/life/thread.h"
 
+#include <asm/prctl.h>
 #include <linux/futex.h>
 #include <linux/prctl.h>
 #include <sched.h>
@@ -12,6 +13,7 @@
 #include "process/gate/gate.h"
 #include "process/hooks.h"
 #include "process/life/death.h"
+#include "process/life/parking.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
@@ -64,6 +66,7 @@ void release_robust_mutexes() {
   os::sys(SYS_set_robust_list, nullptr, sizeof head);
   long entry = os::to_word(head.list.next) & ~1L;
   for (int count = 0; entry != head_address && count < ROBUST_LIST_LIMIT; ++count) {
+    self.is_reusable = false;
     long next = 0;
     if (!read_user(next, entry)) return;
     mark_owner_dead(entry + head.futex_offset);
@@ -71,29 +74,46 @@ void release_robust_mutexes() {
   }
 }
 
+void begin_thread(const Call& call, bool reused) {
+  self.interest = 0;
+  registered_rseq = {};
+  tid_address = (call[0] & CLONE_CHILD_CLEARTID) != 0 ? call[3] : 0;
+  reset_delivery();
+  disable_alternate_stack();
+  count(config::Counter::kThreads);
+  hooks->thread_started(reused);
+  leave_blocked();
+  catch_up();
+  guard_own_stack(call[1]);
+  if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], self.thread->pid.load());
+  // Signals may have been queued for it, or for the process, before it ran.
+  self.attention = true;
+  call.context->uc_mcontext.gregs[REG_RSP] = call[1];
+}
+
 void become_thread(Thread& slot, const Call& call) {
   self.thread = &slot;
   self.index = slot.index();
-  self.interest = 0;
   self.readable = self.writable = {};
-  registered_rseq = {};
-  tid_address = (call[0] & CLONE_CHILD_CLEARTID) != 0 ? call[3] : 0;
+  self.is_reusable = is_ordinary_thread(call);
   slot.pid = static_cast<pid_t>(os::sys(SYS_getpid));
   tie_to_first_process();
   if (const long result = open_gate(); result != 0)
     os::fatal("cannot start a thread's gate: ", os::Errno{result});
-  reset_delivery();
-  disable_alternate_stack();
   follow_cpu_timers(true);
-  count(config::Counter::kThreads);
-  hooks->thread_started();
-  leave_blocked();
-  catch_up();
-  guard_own_stack(call[1]);
-  if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], slot.pid.load());
-  // Signals may have been queued for it, or for the process, before it had a pid.
-  self.attention = true;
-  call.context->uc_mcontext.gregs[REG_RSP] = call[1];
+  forget_earlier_usage();
+  begin_thread(call, false);
+}
+
+// Returns from the exit of the last thread as from the clone of the next.
+long become_next_thread(const Assignment& assignment, ucontext_t& context) {
+  std::ranges::copy(assignment.registers, context.uc_mcontext.gregs);
+  std::memcpy(context.uc_mcontext.fpregs, assignment.float_state, sizeof assignment.float_state);
+  context.uc_mcontext.gregs[REG_RAX] = 0;
+  os::sys(SYS_arch_prctl, ARCH_SET_FS, assignment.arguments[4]);
+  mirror_job_control();
+  begin_thread({SYS_clone, assignment.arguments, &context}, true);
+  return kContextReplaced;
 }
 
 }  // namespace
@@ -139,12 +159,19 @@ long spawn_thread(Call& call) {
   constexpr long kKept =
       CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_IO;
   if (call[1] == 0) return -EINVAL;
-  Thread* slot = claim_thread();
+  Thread* parked = is_ordinary_thread(call) ? claim_parked() : nullptr;
+  Thread* slot = parked != nullptr ? parked : claim_thread();
   if (slot == nullptr) return -EAGAIN;
-  slot->mappings_seen = own_mappings_seen();
+  if (parked == nullptr) slot->mappings_seen = own_mappings_seen();
   slot->mask = self.thread->mask.load();
   hooks->thread_spawning(slot->index());
   ++live_threads;
+  if (parked != nullptr) {
+    const pid_t pid = parked->pid;
+    write_optional(call[2], pid);
+    assign(*parked, call);
+    return pid;
+  }
 
   // Every worker is a child of the main thread, which lives as long as the first process.
   const long flags =
@@ -171,9 +198,14 @@ long on_exit_thread(Call& call) {
   hooks->thread_exiting();
   release_robust_mutexes();
   change_rseq(RSEQ_FLAG_UNREGISTER);
-  abandon_signals();
+  // It is parked before its joiner hears, so that the joiner's next thread finds it.
+  const bool parks = prepare_to_park();
+  if (parks) self.thread->activity = Activity::kBlocked;
+  abandon_signals(parks ? Life::kParked : Life::kExited);
   if (tid_address != 0 && write_user(tid_address, pid_t{0})) os::sys(SYS_futex, tid_address, FUTEX_WAKE, 1);
   progress.notify();
+  if (const Assignment* next = parks ? await_assignment() : nullptr)
+    return become_next_thread(*next, *call.context);
   if (self.index != kMainThread) os::exit_process(0);
   self.thread->activity = Activity::kBlocked;
   os::sleep_for_ever();

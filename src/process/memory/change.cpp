@@ -3,6 +3,7 @@
 #include <sys/shm.h>
 
 #include "os/text.h"
+#include "process/life/parking.h"
 #include "process/memory/address_space.h"
 #include "process/memory/held_files.h"
 #include "process/safepoint.h"
@@ -107,7 +108,9 @@ void await_threads(uint64_t stamp, bool sleepers_too) {
     catch_up_mappings();
     bool follow = true;
     for (Thread& thread : all_threads()) {
-      if (!thread.live() || thread.mappings_seen >= stamp) continue;
+      if (thread.mappings_seen >= stamp) continue;
+      if (sleepers_too) dismiss(thread);
+      if (!thread.live() && !(sleepers_too && thread.life == Life::kParked)) continue;
       if (sleepers_too) interrupt(thread);
       if (sleepers_too || poke(thread)) follow = false;
     }
@@ -174,7 +177,8 @@ uint64_t own_mappings_seen() { return seen; }
 uint64_t seen_by_everyone() {
   uint64_t oldest = latest;
   for (const Thread& thread : all_threads()) {
-    if (thread.live()) oldest = std::min(oldest, thread.mappings_seen.load());
+    const Life life = thread.life;
+    if (life == Life::kLive || life == Life::kParked) oldest = std::min(oldest, thread.mappings_seen.load());
   }
   return oldest;
 }

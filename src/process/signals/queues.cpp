@@ -164,11 +164,11 @@ void set_mask(SignalSet mask) {
   }
 }
 
-void abandon_signals() {
+void abandon_signals(Life next) {
   set_mask(~SignalSet{0});
   const SignalLock locked;
-  self.thread->life = Life::kExited;
   discard(self.thread->pending, ~SignalSet{0});
+  self.thread->life = next;
 }
 
 void reset_signal_queues() {

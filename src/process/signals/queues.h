@@ -35,7 +35,7 @@ SignalSet pending_anywhere();
 // Changes the calling thread's mask, and finds other threads for the process's signals that it now blocks.
 void set_mask(SignalSet mask);
 // Drops what is pending for a thread that is exiting.
-void abandon_signals();
+void abandon_signals(Life next);
 
 // Holds the lock on all of this. The functions above take it themselves.
 class SignalLock {

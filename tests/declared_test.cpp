@@ -1,0 +1,23 @@
+// nvwrite().
+#include "persistent/fixture.h"
+
+namespace nvtest {
+namespace {
+
+class Declared : public StoreFixture {};
+
+TEST_F(Declared, WritesToSixHundredPagesTakeNoFault) {
+  EXPECT_LT(json_integer(statistics_of(program({"declared", "alone"})), "faults"), 10);
+}
+
+TEST_F(Declared, WritesMixWithPlainStoresAndOtherThreads) {
+  for (const char* pages : {"private", "shared"}) {
+    remove_tree(store_);
+    expect_recovery(program({"declared", "together"}).env("NVTHREADS_PAGES", pages));
+  }
+}
+
+TEST_F(Declared, WritesBelongToTheirRegion) { expect_recovery(program({"declared", "undone_or_lost"})); }
+
+}  // namespace
+}  // namespace nvtest

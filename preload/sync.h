@@ -10,6 +10,7 @@
 #include "commit/regions.h"
 #include "commit/shadows.h"
 #include "next.h"
+#include "plain_mutex.h"
 
 // Unlike pthread_cleanup_push, these need neither exceptions nor setjmp.
 extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer*, void (*)(void*), void*);  // NOLINT: glibc's
@@ -56,7 +57,9 @@ int destroy(T* object) {
 
 template <Name kName, class T, class... Arguments>
 [[gnu::always_inline]] inline int try_lock(T* lock, Arguments... arguments) {
-  const int result = next<kName>(shadow(lock), arguments...);
+  T* object = shadow(lock);
+  const int result =
+      sizeof...(arguments) == 0 && lock_plainly(object) ? 0 : next<kName>(object, arguments...);
   if (result == 0 || result == EOWNERDEAD) [[likely]] {
     commit::locked(identity(lock));
   }
@@ -78,11 +81,16 @@ inline bool is_transferable(int mutex_type) {
 }
 
 template <Name kName, class T>
+[[gnu::always_inline]] inline int unlock_object(T* object) {
+  return unlock_plainly(object) ? 0 : next<kName>(object);
+}
+
+template <Name kName, class T>
 [[gnu::noinline]] int unlock_and_release(T* lock) {
   if (api::unlock_wakes && !process::self.busy) api::need_threads();
   const bool held = commit::unlocking(identity(lock),
                                       std::is_same_v<T, pthread_rwlock_t> || is_transferable(type_of(lock)));
-  const int result = next<kName>(shadow(lock));
+  const int result = unlock_object<kName>(shadow(lock));
   if (held) commit::unlocked();
   return result;
 }
@@ -92,7 +100,7 @@ template <Name kName, class T>
   if (!commit::unlocks_plainly(identity(lock))) [[unlikely]] {
     return unlock_and_release<kName>(lock);
   }
-  return next<kName>(shadow(lock));
+  return unlock_object<kName>(shadow(lock));
 }
 
 // The mutex is held again on return, and also when the thread is cancelled.

@@ -8,6 +8,7 @@
 #include "commit/shadows.h"
 #include "commit/shared_pages.h"
 #include "commit/working_copy.h"
+#include "os/numa.h"
 #include "os/touched_pages.h"
 #include "store/change.h"
 
@@ -16,6 +17,7 @@ namespace nv::commit {
 constinit Policy policy = Policy::kNone;
 constinit Options options{};
 constinit Client* client = nullptr;
+constinit size_t log_limit = 0;
 constinit os::Immortal<store::Store> the_store;
 NV_PER_THREAD bool Timed::running = false;
 
@@ -25,6 +27,17 @@ constinit bool store_was_used = false;
 constinit os::Immortal<store::SimulatedMedium> simulated_medium;
 
 os::Simd chosen_simd() { return options.settings->simd.value_or(os::widest_simd()); }
+
+// A short log makes recovery quick. A long one lets more writes to a page reach the image as one, and nobody
+// waits for the recovery of a heap without names.
+size_t choose_log_limit() {
+  constexpr size_t kShort = 64 * kMiB;
+  const store::Directory& directory = the_store->directory();
+  const size_t room = options.has_names || directory.is_in_memory()
+                          ? 0
+                          : std::min(directory.free_space() / 16, log_mapping().size() / 4);
+  return options.settings->log_size.value_or(std::clamp(room, kShort, kGiB));
+}
 
 // What the program wrote while the addresses held ordinary memory.
 class EarlierContents {
@@ -48,11 +61,16 @@ class EarlierContents {
   void adopt() const {
     os::TouchedPages touched;
     for (size_t area = 0; area < store::kAreaCount; ++area) {
-      for (size_t offset = 0; offset < ranges_[area].size(); offset += kPageSize) {
-        const Page& page = *at<Page>(copies_[area] + offset);
-        if (!touched.contains(address_of(&page)) || os::is_zero(&page, kPageSize)) continue;
-        const PageIndex index = store::page_of(ranges_[area].begin + offset);
-        policy == Policy::kPrivate ? adopt_private(index, page) : adopt_shared(index, page);
+      const std::span pages(at<const Page>(copies_[area]), ranges_[area].size() / kPageSize);
+      const auto holds_data = [&](size_t i) {
+        return touched.contains(address_of(&pages[i])) && !os::is_zero(&pages[i], kPageSize);
+      };
+      for (size_t first = 0, end = 0; first < pages.size(); first = end + 1) {
+        for (end = first; end < pages.size() && holds_data(end);) ++end;
+        const PageIndex index = store::page_of(ranges_[area].begin) + first;
+        if (end != first)
+          (policy == Policy::kPrivate ? adopt_private : adopt_shared)(index,
+                                                                      pages.subspan(first, end - first));
       }
     }
     pass_dependence(kNoKey);
@@ -118,6 +136,7 @@ bool attach_store(store::Error& error) {
       !the_store->start(log_mapping(), may_use_pmem, error)) {
     return false;
   }
+  log_limit = choose_log_limit();
   if (redo_log().on_pmem()) process::spread_mappings();
   const EarlierContents earlier;
   lay_out_working_copy();
@@ -136,6 +155,7 @@ bool attach_store(store::Error& error) {
     const process::WorldStop stop(process::Caller::kProgramThread);
   }
   start_keeper();
+  if (const auto cpus = os::cpus_near(the_store->directory().device())) process::place_runtime_threads(*cpus);
   return true;
 }
 

@@ -118,7 +118,7 @@ class Hooks final : public process::Hooks {
     if (policy == Policy::kPrivate) return private_fault(address, access) || !had_view;
     if (access == Access::kRead || !is_protecting())
       return make_readable({address, address + 1}) || !had_view;
-    open_stripes({address, address + 1});
+    shared_fault(address);
     return true;
   }
 

@@ -20,6 +20,7 @@ constexpr Duration kLongestInterval = 10s;
 constexpr Duration kBusyTick = 5ms;
 constexpr Duration kIdleTick = 100ms;
 constexpr size_t kLongestGrace = kGiB;
+constexpr size_t kLargestReserve = 256 * kMiB;
 // What committing a stripe is taken to cost, until that has been measured.
 constexpr Duration kFirstStripeCost = 400us;
 
@@ -31,25 +32,23 @@ struct Keeper {
   std::atomic<bool> pinned{false};
   std::atomic<size_t> grace{0};
   std::atomic<bool> failure_reported{false};
-  std::atomic<Duration> cpu_time{};
+  std::atomic<pid_t> id{0};
   Duration stripe_cost = kFirstStripeCost;
   Duration rested_since{};
   config::Counters counters;
 };
 constinit Keeper keeper;
 
-size_t limit() { return options.settings->log_size; }
-
 // A reader such as a backup gets time, but cannot make the log grow without bound.
 bool should_truncate() {
   const size_t stuck = process::acquires_wanted != 0 ? keeper.stuck_size.load() : 0;
   const size_t size = redo_log().size();
-  return redo_log().error() == 0 && size >= std::max(limit(), stuck + stuck / 2) &&
-         (!keeper.pinned || size >= limit() + keeper.grace);
+  return redo_log().error() == 0 && size >= std::max(log_limit, stuck + stuck / 2) &&
+         (!keeper.pinned || size >= log_limit + keeper.grace);
 }
 
 void look_for_readers() {
-  keeper.pinned = redo_log().size() >= limit() && the_store->directory().is_pinned();
+  keeper.pinned = redo_log().size() >= log_limit && the_store->directory().is_pinned();
   if (keeper.pinned)
     keeper.grace =
         std::min({kLongestGrace, the_store->directory().free_space() / 4, log_mapping().size() / 4});
@@ -95,10 +94,13 @@ Duration make_durable(Duration shortest) {
 }
 
 [[noreturn]] void keep() {
+  keeper.id = static_cast<pid_t>(os::sys(SYS_gettid));
   store::LogWriter& log = redo_log();
   const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
   if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0)
     log.fail(result);
+  // Reserving memory takes as long as writing it.
+  const size_t least_reserve = the_store->directory().is_in_memory() ? 4 * kMiB : kLargestReserve;
   keeper.rested_since = os::now();
   Duration due = os::now() + options.settings->interval.value_or(shortest);
   Duration tick = kBusyTick;
@@ -106,9 +108,9 @@ Duration make_durable(Duration shortest) {
     const uint32_t ticket = keeper.wanted.ticket();
     process::follow_credentials();
     if (policy == Policy::kPrivate && log.tail().bytes > store::kSegmentSize / 4 &&
-        limit() != config::kUnlimited) {
-      log.reserve(std::min(2 * limit() + 3 * store::kSegmentSize,
-                           log.size() + std::clamp(log.size(), 4 * kMiB, 256 * kMiB)));
+        log_limit != config::kUnlimited) {
+      log.reserve(std::min(2 * log_limit + 3 * store::kSegmentSize,
+                           log.size() + std::clamp(log.size(), least_reserve, kLargestReserve)));
     }
     keep_watch();
     if (os::now() >= due || group_commit_wanted()) {
@@ -118,7 +120,6 @@ Duration make_durable(Duration shortest) {
     look_for_readers();
     if (should_truncate()) truncate();
     keeper.truncated.notify();
-    if (!options.settings->stats.empty()) keeper.cpu_time = os::read_clock(CLOCK_THREAD_CPUTIME_ID);
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
     if (should_truncate() || group_commit_wanted()) continue;
@@ -139,12 +140,15 @@ void wake_keeper() { keeper.wanted.notify(); }
 
 void add_keepers_counters(config::Counters& total) {
   total.add(keeper.counters);
-  total.add(Counter::kKeeperNs, keeper.cpu_time.load().count());
+  // The id of a thread's precise CPU clock, as pthread_getcpuclockid makes it.
+  if (keeper.id != 0)
+    total.add(Counter::kKeeperNs,
+              os::read_clock(static_cast<clockid_t>(~static_cast<unsigned>(keeper.id) << 3 | 6)).count());
   total.add(Counter::kSyncs, redo_log().syncs());
 }
 
 void wait_for_log_space() {
-  const auto has_space = [] { return redo_log().size() < 2 * limit() || !should_truncate(); };
+  const auto has_space = [] { return redo_log().size() < 2 * log_limit || !should_truncate(); };
   if (has_space()) return;
   const Timed timed;
   wake_keeper();

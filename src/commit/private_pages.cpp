@@ -124,7 +124,8 @@ void release(Key key, Then then) {
 
 void finish_release() {
   if (!publisher.take_logged()) return;
-  if (options.settings->sync == config::Sync::kUnlock && !publisher.is_entangled()) sync_log();
+  if (options.settings->sync == config::Sync::kUnlock && !publisher.is_entangled() && !redo_log().on_pmem())
+    sync_log();
   wait_for_log_space();
 }
 
@@ -268,10 +269,11 @@ long sync_private() {
   return result;
 }
 
-void adopt_private(PageIndex index, const Page& page) {
+void adopt_private(PageIndex first, std::span<const Page> pages) {
+  // This spares the merges a fault for each page. Nobody can see them yet.
+  working_file->write_at(pages.data(), pages.size_bytes(), first * kPageSize);
   store::ByteMasks masks;
-  if (const uint64_t lines = diff(page, kZeroPage, masks); lines != 0)
-    publisher.add(index, page, lines, masks, nullptr);
+  for (const Page& page : pages) publisher.add(first++, page, diff(page, kZeroPage, masks), masks, nullptr);
   self.interest |= process::kReleases;
 }
 

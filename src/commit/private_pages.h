@@ -32,8 +32,8 @@ void write_private(ByteRange range, const std::byte* bytes);
 void discard_private(ByteRange range);
 long sync_private();
 
-// Logs and merges a page that was written before the store was attached.
-void adopt_private(PageIndex index, const Page& page);
+// Logs and merges pages that were written before the store was attached.
+void adopt_private(PageIndex first, std::span<const Page> pages);
 // Applies the thread's unpublished changes to a copy of the working copy's range.
 void overlay_own_changes(ByteRange range, std::byte* copy);
 

@@ -122,7 +122,7 @@ void Publisher::append(process::ThreadIndex thread, bool ends, store::Payload pa
   if (!ends) return;
   // Overlapping regions can hand the oldest record on for ever, and it would then never count.
   const std::optional<store::Lsn> waiting_since = dependence.end(thread, holder);
-  if (waiting_since && log.tail() - *waiting_since > std::min(options.settings->log_size / 8, kMiB)) {
+  if (waiting_since && log.tail() - *waiting_since > std::min(log_limit / 8, kMiB)) {
     dependence.hasten(holder);
   }
 }

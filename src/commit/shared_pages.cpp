@@ -77,8 +77,6 @@ void remember_buffer(ByteRange range) {
   }
 }
 
-}  // namespace
-
 void open_stripes(ByteRange range) {
   if (view.unprotected) return;
   range = whole_stripes(range);
@@ -92,6 +90,21 @@ void open_stripes(ByteRange range) {
   }
   open_range(range);
   for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) recent(stripe) = stripe;
+}
+
+}  // namespace
+
+void shared_fault(Address address) {
+  open_stripes({address, address + 1});
+  // A thread that has filled memory up to this stripe, from either side, will fill it too. One call then does
+  // the work of 64 faults, from Linux 5.14.
+  const ByteRange stripe = whole_stripes({address, address + 1});
+  const Address neighbour = address < stripe.begin + kPageSize  ? stripe.begin - kPageSize
+                            : address >= stripe.end - kPageSize ? stripe.end
+                                                                : 0;
+  unsigned char resident = 0;
+  if (neighbour != 0 && os::sys(SYS_mincore, neighbour, kPageSize, &resident) == 0 && (resident & 1) != 0)
+    os::sys(SYS_madvise, stripe.begin, stripe.size(), MADV_POPULATE_WRITE);
 }
 
 void begin_shared_buffers() {
@@ -122,9 +135,9 @@ void discard_shared(ByteRange range) {
   }
 }
 
-void adopt_shared(PageIndex index, const Page& page) {
-  mark_dirty(ByteRange::sized(store::address_of_page(index), kPageSize));
-  check(working_file->write_at(&page, kPageSize, index * kPageSize));
+void adopt_shared(PageIndex first, std::span<const Page> pages) {
+  mark_dirty(ByteRange::sized(store::address_of_page(first), pages.size_bytes()));
+  check(working_file->write_at(pages.data(), pages.size_bytes(), first * kPageSize));
 }
 
 void resume_shared() {

@@ -12,13 +12,13 @@ namespace nv::commit {
 constexpr size_t kStripeSize = 256 * kKiB;
 constexpr size_t kStripePages = kStripeSize / kPageSize;
 
-void open_stripes(ByteRange range);
+void shared_fault(Address address);
 void begin_shared_buffers();
 void open_shared_buffer(ByteRange range, Access access);
 void open_all_stripes();
 void discard_shared(ByteRange range);
 // Writes pages that were filled before the store was attached.
-void adopt_shared(PageIndex index, const Page& page);
+void adopt_shared(PageIndex first, std::span<const Page> pages);
 // After a world stop.
 void resume_shared();
 

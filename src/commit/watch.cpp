@@ -132,7 +132,7 @@ void keep_watch() {
   for (ThreadIndex index = 0; index < process::all_threads().size(); ++index) {
     Sighting& sighting = sightings[index];
     if (sighting.awaited_since == 0ns) continue;
-    if (dependence.waiting_bytes(index) > options.settings->log_size) {
+    if (dependence.waiting_bytes(index) > log_limit) {
       report(sighting, now,
              "More commits depend on its region than the log should hold, and a crash would lose them");
     } else if (now - sighting.awaited_since >= kLongestSilence) {

@@ -114,9 +114,9 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_seconds(value, to.interval.emplace()) && *to.interval > 0ns;
      }},
-    {"log-size", "a size from 64K, such as 64M or 1G, or unlimited", "64M",
-     "The size at which the log is truncated",
-     [](Value value, Settings& to) { return parse_size(value, to.log_size); }},
+    {"log-size", "a size from 64K, such as 64M or 1G, or unlimited",
+     "64M; up to 1G for the heap alone, on a disk with room", "The size at which the log is truncated",
+     [](Value value, Settings& to) { return parse_size(value, to.log_size.emplace()); }},
     {"wait", "seconds, such as 0 or 2.5", "2", "How long to wait for a store that is in use",
      [](Value value, Settings& to) { return parse_seconds(value, to.wait); }},
     {"fresh", "0, 1", "0", "Discard what the store holds",

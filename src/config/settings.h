@@ -29,7 +29,7 @@ struct Settings {
   Pages pages = Pages::kAuto;
   Sync sync = Sync::kBackground;
   std::optional<Duration> interval;
-  size_t log_size = 64 * kMiB;
+  std::optional<size_t> log_size;
   Duration wait = 2s;
   bool fresh = false;
   uint64_t nvm_delay_ns = 0;

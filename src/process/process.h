@@ -13,6 +13,8 @@
 // stdio or locks, nor make a system call through the C library.
 #pragma once
 
+#include <sched.h>
+
 #include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/safepoint.h"
@@ -32,6 +34,8 @@ void wake();
 void start_background_thread(void (*run)());
 // That thread calls this whenever it is woken, so that it gives up privileges when the program does.
 void follow_credentials();
+// Keeps that thread and the supervisor on those of these CPUs that they may use.
+void place_runtime_threads(cpu_set_t cpus);
 
 // The pid that the program sees.
 pid_t program_pid();

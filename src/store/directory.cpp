@@ -1,8 +1,10 @@
 #include "store/directory.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "store/checksum.h"
@@ -97,6 +99,18 @@ bool Directory::is_at(const char* path) const {
   struct stat theirs {};
   return directory_.call(SYS_fstat, &ours) == 0 && os::sys(SYS_stat, path, &theirs) == 0 &&
          ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
+dev_t Directory::device() const {
+  struct stat status {};
+  directory_.call(SYS_fstat, &status);
+  return status.st_dev;
+}
+
+bool Directory::is_in_memory() const {
+  struct statfs status {};
+  return directory_.call(SYS_fstatfs, &status) == 0 &&
+         (status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC);
 }
 
 bool Directory::has_file(FileId file) const {

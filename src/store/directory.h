@@ -32,6 +32,9 @@ class Directory {
   bool has_file(FileId file) const;
   bool has_writer() const;
   uint64_t free_space() const { return directory_.free_space(); }
+  dev_t device() const;
+  // Whether its files take memory and not disk.
+  bool is_in_memory() const;
 
   // A reader asks the writer to leave the image alone for a while. The writer may decline.
   void pin() const;

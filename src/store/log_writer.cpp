@@ -214,8 +214,9 @@ void LogWriter::sync_as_leader() {
   if (error() != 0) return;
   durable_size_ = size;
   durable_ = end;
-  // Without a record that knows of this sync, damage to what it covered would pass for a torn tail.
-  if (!lock_politely()) return;
+  // Without a record that knows of this sync, damage to what it covered would pass for a torn tail. If others
+  // are appending, they write one, and would have to wait for this system call.
+  if (tail() != end || !lock_politely()) return;
   resume(0, false, true);
   unlock();
 }

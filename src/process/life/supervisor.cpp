@@ -64,6 +64,7 @@ constinit Mailbox mailbox{};
 constinit StraySignal strays[kSignalCount + 1] = {};
 
 constinit bool has_background_thread = false;
+constinit pid_t background_id = 0;
 constinit Call credentials_call;
 constinit os::FutexWord credentials_waiting{0};
 
@@ -249,8 +250,17 @@ void start_supervisor() {
 }
 
 void start_background_thread(void (*run)()) {
-  on_supervisor([run] { return start_thread(run); });
+  background_id = on_supervisor([run] { return start_thread(run); });
   has_background_thread = true;
+}
+
+void place_runtime_threads(cpu_set_t cpus) {
+  cpu_set_t allowed{};
+  os::sys(SYS_sched_getaffinity, supervisor_id.load(), sizeof allowed, &allowed);
+  CPU_AND(&cpus, &cpus, &allowed);
+  // The kernel refuses an empty set, which leaves them where they are.
+  for (const pid_t id : {supervisor_id.load(), background_id})
+    os::sys(SYS_sched_setaffinity, id, sizeof cpus, &cpus);
 }
 
 void reset_supervisor() {

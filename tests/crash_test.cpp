@@ -15,7 +15,7 @@ namespace nvtest {
 namespace {
 
 // The workload, the page policy, the SYNC setting and the medium.
-using Configuration = std::tuple<std::string, std::string, std::string, std::string>;
+using CrashSetting = std::tuple<std::string, std::string, std::string, std::string>;
 
 // Each workload has four configurations for each policy, so a soak kills each pair at work 1,000 times, and
 // in recovery besides.
@@ -50,7 +50,7 @@ class SharedBoard {
   board* board_;
 };
 
-class Crash : public StoreFixture, public testing::WithParamInterface<Configuration> {
+class Crash : public StoreFixture, public testing::WithParamInterface<CrashSetting> {
  protected:
   Crash() { std::tie(workload_, pages_, sync_, medium_) = GetParam(); }
 
@@ -173,7 +173,7 @@ INSTANTIATE_TEST_SUITE_P(, Crash,
                                           testing::Values("private", "shared"),
                                           testing::Values("background", "unlock"),
                                           testing::Values("file", "pmem")),
-                         [](const testing::TestParamInfo<Configuration>& info) {
+                         [](const testing::TestParamInfo<CrashSetting>& info) {
                            return std::get<0>(info.param) + "_" + std::get<1>(info.param) + "_" +
                                   std::get<2>(info.param) + "_" + std::get<3>(info.param);
                          });

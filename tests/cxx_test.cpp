@@ -83,9 +83,10 @@ TEST_F(Cxx, WhatCannotSurviveDoesNotCompile) {
   std::string good = "#include <nvthreads.hpp>\n#include <atomic>\n";
   std::string bad = good;
   for (size_t i = 0; i < bodies.size(); ++i) {
-    const std::string name = "Case" + std::to_string(i);
-    (bodies[i].second ? good : bad) += "struct " + name + " {" + bodies[i].first + "}; void use_" + name +
-                                       "() { nv::find_or_construct<" + name + ">(\"x\"); }\n";
+    std::ostringstream line;
+    line << "struct Case" << i << " {" << bodies[i].first << "}; void use" << i
+         << "() { nv::find_or_construct<Case" << i << ">(\"x\"); }\n";
+    (bodies[i].second ? good : bad) += line.str();
   }
   copy(source_dir() / "include", dir_ / "include");
   const auto compile = [&](const std::string& source) {

@@ -90,7 +90,8 @@ void* nvlookup_versioned(const char* name, unsigned version) { return find(name,
 void* nvlookup(const char* name) { return nvlookup_versioned(name, 0); }
 
 int nvdescribe(const char* name, nvobject* object) {
-  const heap::Named named = object == nullptr ? fail<heap::Named>(EINVAL) : find(name);
+  if (object == nullptr) return fail(EINVAL, -1);
+  const heap::Named named = find(name);
   if (named.object == nullptr) return -1;
   fill_in(*object, named);
   std::memmove(object->name, name, std::strlen(name) + 1);

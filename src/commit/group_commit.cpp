@@ -14,9 +14,9 @@ namespace {
 
 constexpr Duration kShortestGather = 2ms;
 constexpr Duration kLongestGather = 128ms;
-constexpr Duration kSyncPatience = 1s;
-constexpr size_t kRecordSize = 192 * kKiB;
-static_assert(kRecordSize + store::kMaxChangeSize <= store::LogWriter::kMaxChangesSize);
+constexpr Duration kCommitPatience = 1s;
+constexpr size_t kGroupRecordSize = 192 * kKiB;
+static_assert(kGroupRecordSize + store::kMaxChangeSize <= store::LogWriter::kMaxChangesSize);
 
 // Requests are numbered. A snapshot serves those that were made before it.
 constinit std::atomic<uint64_t> requested{0};
@@ -50,7 +50,7 @@ void flush(store::RecordKind kind, config::Counters& counters) {
 }
 
 void add_page(PageIndex index, const Page& page, config::Counters& counters) {
-  if (committer.changes.size() >= kRecordSize) flush(store::RecordKind::kChanges, counters);
+  if (committer.changes.size() >= kGroupRecordSize) flush(store::RecordKind::kChanges, counters);
   counters.add(Counter::kLogPages);
   reserve_image(index);
   store::ByteMasks every_byte;
@@ -61,7 +61,7 @@ void add_page(PageIndex index, const Page& page, config::Counters& counters) {
 }
 
 void add_discard(PageIndex first, config::Counters& counters) {
-  if (committer.changes.size() >= kRecordSize) flush(store::RecordKind::kChanges, counters);
+  if (committer.changes.size() >= kGroupRecordSize) flush(store::RecordKind::kChanges, counters);
   unreserve_image(first, store::kDiscardPages);
   const store::Change change{first, sizeof change, store::ChangeKind::kDiscard, store::kDiscardPages};
   std::memcpy(committer.changes.end(), &change, sizeof change);
@@ -94,7 +94,7 @@ void log_stripe(Address stripe, config::Counters& counters) {
 
 void log_snapshot(config::Counters& counters) {
   committer.pages.resize(kStripePages);
-  committer.changes.reserve(kRecordSize + store::kMaxChangeSize);
+  committer.changes.reserve(kGroupRecordSize + store::kMaxChangeSize);
   for (const Address stripe : committer.frozen) log_stripe(stripe, counters);
   committer.frozen.clear();
   flush(store::RecordKind::kRegionEnd, counters);
@@ -155,7 +155,7 @@ long commit_and_wait() {
   wake_keeper();
   // Only regions make it give up. A slow disk does not.
   const auto is_served = [&] { return served >= request; };
-  while (!wait_at_safepoint(news, is_served, kSyncPatience) &&
+  while (!wait_at_safepoint(news, is_served, kCommitPatience) &&
          (refused < request || snapshotted >= request)) {
   }
   --waiters;

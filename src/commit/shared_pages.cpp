@@ -31,8 +31,8 @@ struct View {
 };
 NV_PER_THREAD View view;
 
-size_t number_of(Address address) { return offset_of(address) / kStripeSize; }
-os::Lock& lock_of(Address stripe) { return stripe_locks[number_of(stripe) % std::size(stripe_locks)]; }
+size_t stripe_number(Address address) { return offset_of(address) / kStripeSize; }
+os::Lock& lock_of(Address stripe) { return stripe_locks[stripe_number(stripe) % std::size(stripe_locks)]; }
 ByteRange whole_stripes(ByteRange range) {
   return {align_down(range.begin, kStripeSize), align_up(range.end, kStripeSize)};
 }
@@ -52,7 +52,7 @@ void save(Address stripe) {
 void mark_dirty(ByteRange range) {
   range = whole_stripes(range);
   for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) {
-    std::atomic<uint8_t>& state = stripes[number_of(stripe)];
+    std::atomic<uint8_t>& state = stripes[stripe_number(stripe)];
     if (state == kDirty) continue;
     const os::Locked locked(lock_of(stripe));
     const bool must_save = (state & (kFrozen | kSaved)) == kFrozen;
@@ -81,7 +81,7 @@ void open_stripes(ByteRange range) {
   if (view.unprotected) return;
   range = whole_stripes(range);
   const auto recent = [](Address stripe) -> Address& {
-    return view.recent[number_of(stripe) % view.recent.size()];
+    return view.recent[stripe_number(stripe) % view.recent.size()];
   };
   while (!range.empty() && recent(range.begin) == range.begin) range.begin += kStripeSize;
   if (range.empty()) return;
@@ -179,7 +179,7 @@ size_t count_dirty_stripes(size_t most) {
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     for (Address stripe = used.begin; stripe < used.end && count < most; stripe += kStripeSize) {
-      count += unprotected || (stripes[number_of(stripe)] & kDirty) != 0 ? 1 : 0;
+      count += unprotected || (stripes[stripe_number(stripe)] & kDirty) != 0 ? 1 : 0;
     }
   }
   return count;
@@ -190,8 +190,8 @@ void freeze_stripes(os::Array<Address>& frozen) {
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) {
-      if (!unprotected && stripes[number_of(stripe)] == 0) continue;
-      stripes[number_of(stripe)] = kFrozen;
+      if (!unprotected && stripes[stripe_number(stripe)] == 0) continue;
+      stripes[stripe_number(stripe)] = kFrozen;
       frozen.push_back(stripe);
     }
   }
@@ -199,7 +199,7 @@ void freeze_stripes(os::Array<Address>& frozen) {
 
 void read_frozen(Address stripe, std::span<Page, kStripePages> pages) {
   const os::Locked locked(lock_of(stripe));
-  const bool saved = (stripes[number_of(stripe)].fetch_and(kDirty) & kSaved) != 0;
+  const bool saved = (stripes[stripe_number(stripe)].fetch_and(kDirty) & kSaved) != 0;
   const size_t offset = offset_of(stripe) + (saved ? kSavedPagesOffset : kPagesOffset);
   check(working_file->read_padded(pages.data(), kStripeSize, offset));
   if (saved) working_file->zero(ByteRange::sized(offset, kStripeSize));
@@ -209,7 +209,7 @@ void reset_shared_pages() {
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize)
-      stripes[number_of(stripe)] = 0;
+      stripes[stripe_number(stripe)] = 0;
   }
   for (os::Lock& lock : stripe_locks) lock.reset();
   unprotected = false;

@@ -10,7 +10,7 @@
 namespace nv::tool {
 namespace {
 
-constexpr size_t kMostListed = 100;
+constexpr size_t kMostFindings = 100;
 
 void print_json(const Examination& examination, const std::string& backup) {
   std::cout << "{\"pages\": " << examination.pages << ", \"objects\": " << examination.census.objects.size()
@@ -32,7 +32,7 @@ void print_for_people(const std::string& path, const Examination& examination) {
             << counted(examination.census.blocks.size(), "block") << " and "
             << counted(examination.census.objects.size(), "name") << ")\n";
   for (const std::string& note : examination.notes) std::cout << "  note: " << note << '\n';
-  print_some(examination.findings, kMostListed, [](const Finding& finding) {
+  print_some(examination.findings, kMostFindings, [](const Finding& finding) {
     std::cout << printable(finding.damage) << "\n    repair: " << finding.remedy;
   });
 }

@@ -22,7 +22,7 @@
 namespace nv::tool {
 namespace {
 
-struct Finding {
+struct Feature {
   std::string key;
   std::string label;
   bool present;
@@ -64,7 +64,7 @@ bool has_address_space() {
   return limit.rlim_cur >= 4 * kGiB && works_on_a_page(at(store::kBase), [](void*) { return 0; });
 }
 
-std::vector<Finding> examine() {
+std::vector<Feature> examine() {
   const auto make_writable_code = [](void* page) {
     return mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC);
   };
@@ -98,20 +98,20 @@ int doctor(Arguments arguments) {
   const std::pair<std::string, std::string_view> facts[] = {{"kernel", system.release},
                                                             {"glibc", gnu_get_libc_version()},
                                                             {"simd", os::name_of(os::widest_simd())}};
-  const std::vector<Finding> findings = examine();
+  const std::vector<Feature> features = examine();
   const bool usable =
-      std::ranges::all_of(findings, [](const Finding& each) { return each.present || !each.required; });
+      std::ranges::all_of(features, [](const Feature& each) { return each.present || !each.required; });
 
   if (flags.has("json")) {
     std::cout << '{' << std::boolalpha;
     for (const auto& [key, value] : facts)
       std::cout << json_string(key) << ": " << json_string(value) << ", ";
-    for (const Finding& each : findings) std::cout << json_string(each.key) << ": " << each.present << ", ";
+    for (const Feature& each : features) std::cout << json_string(each.key) << ": " << each.present << ", ";
     std::cout << "\"usable\": " << usable << "}\n";
   } else {
     std::cout << std::left;
     for (const auto& [key, value] : facts) std::cout << std::setw(26) << key << value << '\n';
-    for (const Finding& each : findings) {
+    for (const Feature& each : features) {
       std::cout << std::setw(26) << each.label
                 << (each.present ? "yes" : (each.required ? "MISSING: " : "no: ") + each.without) << '\n';
     }

@@ -12,7 +12,7 @@
 namespace nv::tool {
 namespace {
 
-constexpr size_t kMostListed = 20;
+constexpr size_t kMostExamples = 20;
 
 struct Garbage {
   Census census;
@@ -97,11 +97,11 @@ void print_for_people(const Garbage& garbage, bool freed) {
                 : garbage.in_use    ? ": the running program may still have them in hand"
                                     : ": --free frees them")
             << '\n';
-  print_some(unreachable, kMostListed, [](const Block& block) {
+  print_some(unreachable, kMostExamples, [](const Block& block) {
     std::cout << hexadecimal(block.address) << "  " << human_size(block.size);
   });
   std::cout << counted(dangling.size(), "word") << " that may be a dangling pointer\n";
-  print_some(dangling, kMostListed, [&](const Dangling& pointer) {
+  print_some(dangling, kMostExamples, [&](const Dangling& pointer) {
     std::cout << garbage.census.describe(pointer.place) << " points to " << kind_of(pointer) << " memory at "
               << hexadecimal(pointer.target);
   });

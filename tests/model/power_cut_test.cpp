@@ -29,8 +29,8 @@ TEST_P(PowerCuts, BreakNoPromise) {
     return coverage.cuts >= wanted && std::min({coverage.in_recovery, coverage.in_truncation,
                                                 coverage.in_growth, coverage.after_failure}) > 0;
   };
-  for (uint64_t seed = first_seed() + std::hash<std::string>()(pages + sync + medium) % 1'000'000;
-       !is_covered(); ++seed) {
+  const uint64_t salt = std::hash<std::string>()(pages + sync + medium) % 1'000'000;
+  for (uint64_t seed = first_seed() + salt; !is_covered(); ++seed) {
     ASSERT_EQ(Campaign({pages, sync, medium == "pmem"}, seed, coverage).run(3, 30), "")
         << "campaign " << seed;
     ASSERT_LT(coverage.cuts, 20 * wanted) << "the programs never reach some of the cases";

@@ -12,7 +12,6 @@
 namespace nv::process {
 namespace {
 
-constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kInstallGuard = 102;
 
 bool is_persistent(ByteRange range) { return zone_in_use && range.overlaps(os::kPersistentZone); }

@@ -15,7 +15,6 @@ namespace {
 constexpr ByteRange kRuntimeZones{os::kPersistentZone.begin, os::kPrivateZone.end};
 constexpr int kPlacement = MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kAnyProtection = kReadWrite | PROT_EXEC;
 // A larger writable private file mapping is copied when it is written, which it often never is.
 constexpr size_t kLargestEagerCopy = kMiB;

@@ -5,6 +5,8 @@
 
 namespace nv::process {
 
+constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+
 // Private anonymous memory, with mmap's meaning of the address and the flags.
 long map_anonymous(AddressSpaceChange& change, Address address, size_t size, int protection, int flags);
 long unmap(AddressSpaceChange& change, ByteRange range, Removal removal);

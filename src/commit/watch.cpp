@@ -147,6 +147,7 @@ void keep_watch() {
 }
 
 void report_giving_up(std::optional<ThreadIndex> thread) {
+  if (options.temporary) return;
   process::in_runtime([&] {
     const os::Locked locked(watch.lock);
     const Duration now = os::now();

@@ -84,7 +84,7 @@ void begin_thread(const Call& call, bool reused) {
   hooks->thread_started(reused);
   leave_blocked();
   catch_up();
-  guard_own_stack(call[1]);
+  guard_stack(call[1]);
   if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], self.thread->pid.load());
   // Signals may have been queued for it, or for the process, before it ran.
   self.attention = true;
@@ -113,6 +113,8 @@ long become_next_thread(const Assignment& assignment, ucontext_t& context) {
   os::sys(SYS_arch_prctl, ARCH_SET_FS, assignment.arguments[4]);
   mirror_job_control();
   begin_thread({SYS_clone, assignment.arguments, &context}, true);
+  // A clone would have inherited this guard.
+  guard_stack(assignment.registers[REG_RSP]);
   return kContextReplaced;
 }
 

@@ -161,7 +161,7 @@ bool catch_up_mappings() {
 
 void spread_mappings() { AddressSpaceChange().await_everyone(); }
 
-void guard_own_stack(Address pointer) {
+void guard_stack(Address pointer) {
   const AddressSpaceChange change;
   const std::span<Mapping> below = mappings.overlapping({0, pointer});
   for (auto entry = below.rbegin(); entry != below.rend() && entry->mapped_at == below.back().mapped_at;

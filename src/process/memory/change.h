@@ -50,7 +50,7 @@ class AddressSpaceChange {
 long apply_mapping(const Mapping& mapping);
 
 // In a new thread: makes the guard of the stack that holds this pointer real.
-void guard_own_stack(Address pointer);
+void guard_stack(Address pointer);
 
 // The oldest change that some thread has yet to apply, less one.
 uint64_t seen_by_everyone();

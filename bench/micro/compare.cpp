@@ -15,8 +15,9 @@
 namespace bench {
 namespace {
 
-constexpr int kDefaultRepeats = 9;
-constexpr int kStartsPerRepeat = 20;
+// Runs are short and many, so that both of a pair meet the same noise.
+constexpr int kDefaultRepeats = 101;
+constexpr int kStartsPerRepeat = 2;
 constexpr long kTracedUpdates = 1000000;
 constexpr long kTracedCalls = 1000;
 
@@ -28,12 +29,12 @@ struct Benchmark {
 };
 
 constexpr Benchmark kBenchmarks[] = {
-    {"lock and unlock, no page open", "lock", 4000000, 1.5},
-    {"locked update, 8 hot pages", "update", 200000, std::nullopt},
-    {"getuid", "getuid", 100000, 1.2},
-    {"read 64 bytes of /dev/zero", "read", 100000, 1.2},
-    {"write 64 bytes to /dev/null", "write", 100000, 1.2},
-    {"create and join a thread", "thread", 200, std::nullopt},
+    {"lock and unlock, no page open", "lock", 400000, 1.5},
+    {"locked update, 8 hot pages", "update", 20000, std::nullopt},
+    {"getuid", "getuid", 8000, 1.2},
+    {"read 64 bytes of /dev/zero", "read", 8000, 1.2},
+    {"write 64 bytes to /dev/null", "write", 8000, 1.2},
+    {"create and join a thread", "thread", 200, 2},
 };
 
 double median(std::vector<double> values) {
@@ -45,13 +46,14 @@ const char* verdict(bool met) { return met ? "met" : "MISSED"; }
 
 void compare(const char* title, std::optional<double> goal, int repeats,
              const std::function<double(Side)>& time) {
-  std::vector<double> native, library;
+  std::vector<double> native, library, ratios;
   for (int repeat = 0; repeat < repeats; repeat++) {
     if (repeat % 2 == 0) native.push_back(time(Side::kNative));
     library.push_back(time(Side::kLibrary));
     if (repeat % 2 == 1) native.push_back(time(Side::kNative));
+    ratios.push_back(library.back() / native.back());
   }
-  const double ratio = median(library) / median(native);
+  const double ratio = median(ratios);
   std::printf("%-34s %12.1f %12.1f %8.2f", title, median(native), median(library), ratio);
   if (goal) std::printf("   at most %.1f: %s", *goal, verdict(ratio <= *goal));
   std::printf("\n");
@@ -59,8 +61,9 @@ void compare(const char* title, std::optional<double> goal, int repeats,
 }
 
 void print_times(const Subject& subject, int repeats) {
-  std::printf("Nanoseconds for one operation: medians of %d runs a side, persistent heap, private pages\n\n",
-              repeats);
+  std::printf(
+      "Nanoseconds for one operation: medians of %d pairs of runs, persistent heap, private pages\n\n",
+      repeats);
   std::printf("%-34s %12s %12s %8s   %s\n", "", "glibc", "NVthreads", "ratio", "goal");
   for (const Benchmark& benchmark : kBenchmarks)
     compare(benchmark.title, benchmark.goal, repeats, [&](Side side) {

@@ -55,9 +55,13 @@ long LogReader::load(const os::File& log, ByteRange range) {
 long LogReader::read_slot(const os::File& log, size_t slot) {
   const ByteRange whole = ByteRange::sized(slot, kSegmentSize);
   const uint64_t oldest = directory_.superblock().anchor.segment();
+  // Slots are used from the first on, and the rest were only reserved. Reading those would fill the page
+  // cache with their zeros, and they would no longer show as holes.
+  const bool is_hole = log.next_data(whole).empty();
+  if (is_hole && found_blank_slot_) return 0;
   Record first{};
   long result = log.read_padded(&first, sizeof first, slot);
-  if (result == 0 && first.checksum == 0 && log.next_data(whole).empty()) return 0;
+  if (result == 0 && first.checksum == 0 && is_hole) return found_blank_slot_ = true, 0;
   if (result == 0 && first.position.segment() < oldest && fits(first, kSegmentSize) &&
       load(log, ByteRange::sized(slot, first.size())) == 0) {
     const Record* record = valid_record(slot);

@@ -55,6 +55,7 @@ class LogReader {
   const Directory& directory_;
   std::span<std::byte> file_;
   bool mapped_ = false;
+  bool found_blank_slot_ = false;
   os::ScopedArray<Segment> segments_;
   os::ScopedArray<std::byte> held_;
   Lsn end_;

@@ -40,7 +40,7 @@ def _validate(table: dict[str, Any]) -> None:
 
 def load(path: Path, store_medium: str) -> Configuration:
     try:
-        table = tomllib.loads(path.read_text())
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _validate(table)
         library = preloadable(path.parent / table["library"])
     except OSError as error:

@@ -19,6 +19,7 @@ using store::page_of;
 // With no more pages open than this, comparing is too cheap to be worth timing, or closing soon.
 constexpr size_t kFewPages = 16;
 constexpr uint32_t kHaste = 8;
+constexpr int kFewLines = 8;
 constexpr Duration kSyncPatience = 1s;
 
 alignas(kPageSize) constexpr Page kZeroPage{};
@@ -64,9 +65,13 @@ bool collect_changes() {
         lines == 0 ? std::min(open.idleness + (is_spent ? kHaste : 1) * step, OpenPages::kPatience) : 0;
     due |= open.idleness >= OpenPages::kPatience;
     if (lines == 0) continue;
-    publisher.add(open.page, page, lines, masks, &open);
+    // A small change may be a pointer to a large one; see refresh().
+    const bool is_small = !few && std::popcount(lines) <= kFewLines;
+    is_small ? publisher.put_off(page, lines, masks, open)
+             : publisher.add(open.page, page, lines, masks, &open);
     ++changed;
   }
+  publisher.add_late();
   // Only a round that was mostly comparing tells what comparing costs.
   if (!few && changed <= pages.size() / 16) idleness_step = open_pages.idleness_for(os::cycles() - start);
   return due;
@@ -136,14 +141,21 @@ void spill() {
   update_interest();
 }
 
+// A program may store data and then a pointer to it, and read both under another lock, as GNU sort does. That
+// breaks the contract, but costs little to tolerate: small changes are merged last and in one record, and a
+// thread that may have seen part of a record waits for the rest, and looks again.
 void refresh() {
   if (policy != Policy::kPrivate) return;
-  const uint64_t latest = merges.load(std::memory_order_acquire);
-  if (std::exchange(publisher.merges_seen, latest) == latest) return;
-  const Timed timed;
-  for (OpenPage& open : open_pages.all()) {
-    const uint32_t version = version_of(open.page).load(std::memory_order_acquire);
-    if (std::exchange(open.version, version) != version) refresh_page(open);
+  constexpr int kMostLooks = 4;
+  for (int look = 0; look < kMostLooks; ++look) {
+    if (merging.load(std::memory_order_acquire)) const os::Locked wait(redo_log());
+    const uint64_t latest = merges.load(std::memory_order_acquire);
+    if (std::exchange(publisher.merges_seen, latest) == latest) return;
+    const Timed timed;
+    for (OpenPage& open : open_pages.all()) {
+      const uint32_t version = version_of(open.page).load(std::memory_order_acquire);
+      if (std::exchange(open.version, version) != version) refresh_page(open);
+    }
   }
 }
 
@@ -202,6 +214,8 @@ bool private_fault(Address address, Access access) {
     spill();
   }
   open_pages.open_for_fault(page);
+  // The page is now newer than the others.
+  refresh();
   return true;
 }
 
@@ -305,6 +319,7 @@ void resume_private_thread() {
 
 void reset_private_pages() {
   dependence.reset();
+  merging = false;
   std::construct_at(&regions_ended);
   forget_direct_ranges();
   reset_private_thread();

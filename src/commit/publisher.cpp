@@ -11,6 +11,7 @@ namespace nv::commit {
 
 constinit Dependence dependence;
 alignas(64) constinit std::atomic<uint64_t> merges{0};
+constinit std::atomic<bool> merging{false};
 constinit os::Event regions_ended;
 NV_PER_THREAD Publisher publisher;
 
@@ -61,6 +62,29 @@ void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const sto
   changes_.reserve(kRecordSize + store::kMaxChangeSize);
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, page, lines, masks).size);
   owners_.push_back(open);
+  prepare(index, lines, masks, open);
+}
+
+void Publisher::put_off(const Page& page, uint64_t lines, const store::ByteMasks& masks, OpenPage& open) {
+  if (late_changes_.size() >= kRecordSize) add_late();
+  late_changes_.reserve(kRecordSize + store::kMaxChangeSize);
+  late_changes_.resize(late_changes_.size() +
+                       store::encode_write(late_changes_.end(), open.page, page, lines, masks).size);
+  late_owners_.push_back(&open);
+  prepare(open.page, lines, masks, &open);
+}
+
+void Publisher::add_late() {
+  if (late_changes_.empty()) return;
+  if (changes_.size() + late_changes_.size() > kRecordSize) flush(kNoKey, Then::kStaysOpen);
+  changes_.resize(changes_.size() + late_changes_.size());
+  std::ranges::copy(late_changes_, changes_.end() - late_changes_.size());
+  for (OpenPage* open : late_owners_) owners_.push_back(open);
+  late_changes_.clear();
+  late_owners_.clear();
+}
+
+void Publisher::prepare(PageIndex index, uint64_t lines, const store::ByteMasks& masks, OpenPage* open) {
   process::count(Counter::kLogPages);
   reserve_image(index);
   if (open != nullptr && undo_log.is_recording()) undo_log.add(index, open_pages.twin(*open), lines, masks);
@@ -161,12 +185,15 @@ void Publisher::flush(Key key, Then then) {
     region_open_ = dependence.is_open(self.index);
     if (region_open_) dependence.set_loose(self.index, then == Then::kEndsIfSeen);
     OpenPage** owner = owners_.begin();
+    merging.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
     store::for_each_change(changes, [&](const store::Change& change) { merge(change, *owner++); });
     if (!changes.empty()) {
       const uint64_t before = merges.load(std::memory_order_relaxed);
       merges.store(before + 1, std::memory_order_release);
       if (merges_seen == before) ++merges_seen;
     }
+    merging.store(false, std::memory_order_release);
     may_depend_ = dependence.open_regions() != 0 && dependence.carries(own);
     if (may_depend_ && key != kNoKey) dependence.pass(own, key);
   }

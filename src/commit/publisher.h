@@ -15,6 +15,8 @@ namespace nv::commit {
 NV_EXTERN Dependence dependence;
 // Counts the changes to the working copy, so that an acquire can tell when there were none.
 NV_EXTERN std::atomic<uint64_t> merges;
+// Whether a record is half merged.
+NV_EXTERN std::atomic<bool> merging;
 
 // Holds the log's lock, and at its end tells the other threads what `dependence` has become.
 class Turn {
@@ -32,6 +34,10 @@ class Publisher {
  public:
   // `open` is the page whose twin follows the change, or null. It must stay in place until the next flush.
   void add(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks, OpenPage* open);
+  // The same, but the change joins the others only at add_late(), so that all such are merged together and
+  // last.
+  void put_off(const Page& page, uint64_t lines, const store::ByteMasks& masks, OpenPage& open);
+  void add_late();
   // For bytes within a page that is loaded, and not open.
   void write_through(Address address, std::span<const std::byte> bytes);
   void flush(Key key, Then then);
@@ -46,11 +52,14 @@ class Publisher {
   uint64_t merges_seen = 0;
 
  private:
+  void prepare(PageIndex index, uint64_t lines, const store::ByteMasks& masks, OpenPage* open);
   void merge(const store::Change& change, OpenPage* open);
   void append(process::ThreadIndex thread, bool ends, store::Payload payload);
 
   os::Array<std::byte> changes_;
   os::Array<OpenPage*> owners_;
+  os::Array<std::byte> late_changes_;
+  os::Array<OpenPage*> late_owners_;
   os::Array<store::RegionId> regions_;
   bool region_open_ = false;  // Unless another thread has ended it.
   bool may_depend_ = false;

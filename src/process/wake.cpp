@@ -7,6 +7,7 @@
 #include "process/gate/gate.h"
 #include "process/gate/stub.h"
 #include "process/life/children.h"
+#include "process/life/death.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/sharing.h"
@@ -39,6 +40,8 @@ void map_stacks() {
 // Any thread or process of the program may call this, the supervisor included.
 void abandon() {
   if (os::sys(SYS_getpid) != family.root) return;
+  // Otherwise the supervisor could take a worker's death for the program's.
+  ask_for_end({Ending::kAbandon, 1});
   signal_workers(SIGKILL);
 }
 

@@ -32,6 +32,7 @@ Thread* claim_thread() {
     if (thread.life.load() != expected || !thread.life.compare_exchange_strong(expected, Life::kLive))
       continue;
     thread.activity = Activity::kBlocked;
+    thread.untied = true;
     ThreadIndex used = slots_used;
     while (used <= index && !slots_used.compare_exchange_weak(used, index + 1)) {
     }

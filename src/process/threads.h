@@ -42,6 +42,7 @@ struct alignas(64) Thread {
   std::atomic<pid_t> pid;
   std::atomic<bool> registered;  // Its creator has finished with the slot.
   std::atomic<bool> interrupted;
+  std::atomic<bool> untied;  // It would outlive the main thread; see tie_to_first_process().
   std::atomic<uint64_t> mappings_seen;
   std::atomic<SignalSet> mask;
   std::atomic<SignalSet> awaited;  // What it is in sigwait for.

@@ -31,6 +31,7 @@ long on_get_pid(Call& call) {
 }
 
 long on_set_thread_credentials(Call& call) {
+  self.thread->untied = true;
   const long result = pass(call);
   tie_to_first_process();
   return result;

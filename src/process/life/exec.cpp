@@ -91,6 +91,16 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   return result;
 }
 
+// The pid stays, so a worker that has yet to tie itself to the main thread could not tell that this is gone.
+long exec_once_all_are_tied(const Call& call, const Inheritance& inherited) {
+  const auto would_survive = [](const Thread& thread) { return thread.live() && thread.untied; };
+  for (;; os::sleep_for(200us)) {
+    const WorldStop stop(Caller::kProgramThread);
+    if (std::ranges::none_of(all_threads(), would_survive))
+      return on_supervisor([call, inherited] { return exec_on_supervisor(call, inherited); });
+  }
+}
+
 long copy_and_exec(const Call& call) {
   request.pointers_used = request.strings_used = 0;
   const long length = read_user_string(request.path, sizeof request.path, call[1]);
@@ -110,11 +120,7 @@ long copy_and_exec(const Call& call) {
   const Call copy = make_call(SYS_execveat, call[0], &request.path[0], &request.pointers[arguments],
                               &request.pointers[environment], call[4]);
   hooks->before_exec();
-  long result = 0;
-  {
-    const WorldStop stop(Caller::kProgramThread);
-    result = on_supervisor([copy, inherited] { return exec_on_supervisor(copy, inherited); });
-  }
+  const long result = exec_once_all_are_tied(copy, inherited);
   hooks->exec_failed();
   return result;
 }

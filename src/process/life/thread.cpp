@@ -124,9 +124,11 @@ WithoutRseq::WithoutRseq() { change_rseq(RSEQ_FLAG_UNREGISTER); }
 WithoutRseq::~WithoutRseq() { change_rseq(0); }
 
 void tie_to_first_process() {
-  if (self.index == kMainThread) return;
-  os::sys(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-  if (os::sys(SYS_getppid) != family.root) os::exit_process(1);
+  if (self.index != kMainThread) {
+    os::sys(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+    if (os::sys(SYS_getppid) != family.root) os::exit_process(1);
+  }
+  self.thread->untied = false;
 }
 
 void await_finished_threads() {

@@ -179,3 +179,15 @@
 "setbuffer@@GLIBC_2.2.5" = nv_setbuffer;
 "setbuf@@GLIBC_2.2.5" = nv_setbuf;
 "realloc@@GLIBC_2.2.5" = nv_realloc;
+"pthread_getattr_np@@GLIBC_2.32" = nv_pthread_getattr_np;
+"pthread_getattr_np@GLIBC_2.2.5" = nv_pthread_getattr_np;
+"setuid@@GLIBC_2.2.5" = nv_setuid;
+"seteuid@@GLIBC_2.2.5" = nv_seteuid;
+"setreuid@@GLIBC_2.2.5" = nv_setreuid;
+"setresuid@@GLIBC_2.2.5" = nv_setresuid;
+"setgid@@GLIBC_2.2.5" = nv_setgid;
+"setegid@@GLIBC_2.2.5" = nv_setegid;
+"setregid@@GLIBC_2.2.5" = nv_setregid;
+"setresgid@@GLIBC_2.2.5" = nv_setresgid;
+"setgroups@@GLIBC_2.2.5" = nv_setgroups;
+"initgroups@@GLIBC_2.2.5" = nv_initgroups;

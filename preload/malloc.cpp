@@ -11,40 +11,52 @@
 #include "heap/names.h"
 #include "next.h"
 #include "process/process.h"
+#include "views/allocation.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using preload::next;
 
-#define CALLER address_of(__builtin_return_address(0))
+// Where the function's own return address lies.
+#define CALLER (static_cast<const Address*>(__builtin_dwarf_cfa()) - 1)
 
 namespace {
 
+// Where an allocation goes, unless that is to the C library.
+struct Place {
+  views::DomainId domain;
+  bool persists;
+
+  explicit operator bool() const { return domain != views::kNoDomain || persists; }
+};
+
 // The runtime's own calls into other libraries get volatile memory too.
-bool persists(Address caller) {
-  return api::heap_persists && process::self.busy == 0 && !process::in_c_library(caller);
+[[gnu::always_inline]] inline Place place_for(const Address* caller) {
+  return {views::routes_malloc ? views::route(caller) : views::kNoDomain,
+          api::heap_persists && process::self.busy == 0 && !process::in_c_library(*caller)};
 }
 
-void* allocate(const heap::Request& request) {
+void* allocate(Place place, const heap::Request& request) {
+  if (place.domain != views::kNoDomain) return views::allocate(place.domain, request);
   const process::RuntimeScope scope;
   void* block = heap::allocate(request);
   if (block == nullptr) errno = ENOMEM;
   return block;
 }
 
-void* allocate_aligned(size_t alignment, size_t size) {
+void* allocate_aligned(Place place, size_t alignment, size_t size) {
   if (alignment > SIZE_MAX / 2 + 1) return errno = EINVAL, nullptr;
-  return allocate({size, std::bit_ceil(std::max<size_t>(alignment, 16))});
+  return allocate(place, {size, std::bit_ceil(std::max<size_t>(alignment, 16))});
 }
 
-void* allocate_array(size_t count, size_t size) {
+void* allocate_array(Place place, size_t count, size_t size) {
   size_t total = 0;
   return __builtin_mul_overflow(count, size, &total) ? (errno = ENOMEM, nullptr)
-                                                     : allocate({total, 16, true});
+                                                     : allocate(place, {total, 16, true});
 }
 
-int allocate_into(void** result, size_t alignment, size_t size) {
+int allocate_into(Place place, void** result, size_t alignment, size_t size) {
   if (alignment < sizeof(void*) || !std::has_single_bit(alignment)) return EINVAL;
-  void* block = allocate_aligned(alignment, size);
+  void* block = allocate_aligned(place, alignment, size);
   if (block != nullptr) *result = block;
   return block != nullptr ? 0 : ENOMEM;
 }
@@ -96,15 +108,15 @@ int set_buffer(FILE* stream, char* buffer, int mode, size_t size) {
 }  // namespace
 
 // clang-format off
-NV_INTERPOSE void* nv_malloc(size_t n) { return persists(CALLER) ? allocate({n}) : next<"malloc", void*>(n); }
-NV_INTERPOSE void* nv_calloc(size_t count, size_t n) { return persists(CALLER) ? allocate_array(count, n) : next<"calloc", void*>(count, n); }
-NV_INTERPOSE void* nv_memalign(size_t a, size_t n) { return persists(CALLER) ? allocate_aligned(a, n) : next<"memalign", void*>(a, n); }
-NV_INTERPOSE void* nv_aligned_alloc(size_t a, size_t n) { return persists(CALLER) ? allocate_aligned(a, n) : next<"aligned_alloc", void*>(a, n); }
-NV_INTERPOSE void* nv_valloc(size_t n) { return persists(CALLER) ? allocate_aligned(kPageSize, n) : next<"valloc", void*>(n); }
-NV_INTERPOSE void* nv_pvalloc(size_t n) { return persists(CALLER) ? allocate_aligned(kPageSize, n) : next<"pvalloc", void*>(n); }
-NV_INTERPOSE int nv_posix_memalign(void** p, size_t a, size_t n) { return persists(CALLER) ? allocate_into(p, a, n) : next<"posix_memalign">(p, a, n); }
-NV_INTERPOSE void nv_free(void* p) { heap::owns(p) ? deallocate(p) : deallocate_volatile(p); }
-NV_INTERPOSE size_t nv_malloc_usable_size(void* p) { return heap::owns(p) ? usable_size(p) : next<"malloc_usable_size", size_t>(p); }
+NV_INTERPOSE void* nv_malloc(size_t n) { const Place to = place_for(CALLER); return to ? allocate(to, {n}) : next<"malloc", void*>(n); }
+NV_INTERPOSE void* nv_calloc(size_t count, size_t n) { const Place to = place_for(CALLER); return to ? allocate_array(to, count, n) : next<"calloc", void*>(count, n); }
+NV_INTERPOSE void* nv_memalign(size_t a, size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, a, n) : next<"memalign", void*>(a, n); }
+NV_INTERPOSE void* nv_aligned_alloc(size_t a, size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, a, n) : next<"aligned_alloc", void*>(a, n); }
+NV_INTERPOSE void* nv_valloc(size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, kPageSize, n) : next<"valloc", void*>(n); }
+NV_INTERPOSE void* nv_pvalloc(size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, kPageSize, n) : next<"pvalloc", void*>(n); }
+NV_INTERPOSE int nv_posix_memalign(void** p, size_t a, size_t n) { const Place to = place_for(CALLER); return to ? allocate_into(to, p, a, n) : next<"posix_memalign">(p, a, n); }
+NV_INTERPOSE void nv_free(void* p) { views::owns(p) ? views::deallocate(p) : heap::owns(p) ? deallocate(p) : deallocate_volatile(p); }
+NV_INTERPOSE size_t nv_malloc_usable_size(void* p) { return views::owns(p) ? views::usable_size(p) : heap::owns(p) ? usable_size(p) : next<"malloc_usable_size", size_t>(p); }
 
 NV_INTERPOSE int nv_setvbuf(FILE* s, char* b, int mode, size_t n) { return set_buffer(s, b, mode, n); }
 NV_INTERPOSE void nv_setbuffer(FILE* s, char* b, size_t n) { set_buffer(s, b, b != nullptr ? _IOFBF : _IONBF, n); }
@@ -112,6 +124,8 @@ NV_INTERPOSE void nv_setbuf(FILE* s, char* b) { set_buffer(s, b, b != nullptr ? 
 // clang-format on
 
 NV_INTERPOSE void* nv_realloc(void* block, size_t size) {
+  if (views::owns(block)) return views::reallocate(block, size);
   if (heap::owns(block)) return reallocate(block, size);
-  return block == nullptr && persists(CALLER) ? allocate({size}) : next<"realloc", void*>(block, size);
+  const Place to = block == nullptr ? place_for(CALLER) : Place{views::kNoDomain, false};
+  return to ? allocate(to, {size}) : next<"realloc", void*>(block, size);
 }

@@ -1,4 +1,5 @@
-// The calls that start threads, which must wake the runtime first, and those that join or name them.
+// The calls that start threads, which must wake the runtime first, and those that join, name or describe
+// them.
 #include <aio.h>
 #include <mqueue.h>
 #include <netdb.h>
@@ -7,6 +8,7 @@
 
 #include "process/names.h"
 #include "sync.h"
+#include "views/threads.h"
 
 using namespace nv;           // NOLINT(google-build-using-namespace): this file's own names are all global
 using namespace nv::preload;  // NOLINT(google-build-using-namespace)
@@ -32,7 +34,22 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
   if (attributes != nullptr && pthread_attr_getstack(attributes, &stack, &size) == 0) {
     allow_raw_use(stack, size, "a thread's stack");
   }
-  return next<"pthread_create">(thread, attributes, function, argument);
+  const views::Launch launch(views::Launch::kAsUsual, attributes, function);
+  return launch.error() != 0 ? launch.error()
+                             : next<"pthread_create">(thread, attributes, launch.function(), argument);
+}
+
+// Both kinds of function leave their result in the same register.
+int create_c11(thrd_t* thread, void* (*function)(void*), void* argument) {
+  api::need_threads();
+  const views::Launch launch(views::Launch::kAsUsual, nullptr, function);
+  return launch.error() != 0 ? thrd_error : next<"thrd_create">(thread, launch.function(), argument);
+}
+
+int get_attributes(pthread_t thread, pthread_attr_t* attributes) {
+  const int result = next<"pthread_getattr_np">(thread, attributes);
+  const ByteRange stack = result == 0 && views::started ? views::private_stack_of(thread) : ByteRange{};
+  return stack.empty() ? result : pthread_attr_setstack(attributes, at(stack.begin), stack.size());
 }
 
 template <Name kName, class... Arguments>
@@ -78,7 +95,7 @@ int set_name(pthread_t thread, const char* name) {
 
 // clang-format off
 NV_INTERPOSE int nv_pthread_create(pthread_t* t, const pthread_attr_t* a, void* (*f)(void*), void* x) { return create(t, a, f, x); }
-NV_INTERPOSE int nv_thrd_create(thrd_t* t, thrd_start_t f, void* x) { return with_threads<"thrd_create">(t, f, x); }
+NV_INTERPOSE int nv_thrd_create(thrd_t* t, void* (*f)(void*), void* x) { return create_c11(t, f, x); }
 
 NV_INTERPOSE int nv_pthread_join(pthread_t t, void** r) { return join<"pthread_join">(t, r); }
 NV_INTERPOSE int nv_pthread_tryjoin_np(pthread_t t, void** r) { return join<"pthread_tryjoin_np">(t, r); }
@@ -87,6 +104,7 @@ NV_INTERPOSE int nv_pthread_clockjoin_np(pthread_t t, void** r, clockid_t k, Tim
 NV_INTERPOSE int nv_thrd_join(thrd_t t, int* r) { return join<"thrd_join">(t, r); }
 
 NV_INTERPOSE int nv_pthread_setname_np(pthread_t t, const char* name) { return set_name(t, name); }
+NV_INTERPOSE int nv_pthread_getattr_np(pthread_t t, pthread_attr_t* a) { return get_attributes(t, a); }
 
 // The C library starts threads of its own for these.
 NV_INTERPOSE int nv_aio_read(aiocb* r) { return prepare_request(r), next<"aio_read">(r); }

@@ -3,6 +3,7 @@
 #include <gnu/libc-version.h>
 #include <gtest/gtest.h>
 
+#include <regex>
 #include <set>
 #include <sstream>
 
@@ -44,29 +45,13 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
       own.insert(name);
     }
   }
-  const std::set<std::string> api = {"isCrashed",
-                                     "nvbegin",
-                                     "nvcheckpoint",
-                                     "nvcrashed",
-                                     "nvend",
-                                     "nverror",
-                                     "nvfree",
-                                     "nvignore",
-                                     "nvlookup",
-                                     "nvmalloc",
-                                     "nvopen",
-                                     "nvrealloc",
-                                     "nvrecover",
-                                     "nvsync",
-                                     "nvabort",
-                                     "nvdescribe",
-                                     "nvlist",
-                                     "nvlookup_versioned",
-                                     "nvmalloc_versioned",
-                                     "nvname",
-                                     "nvrename",
-                                     "nvstats",
-                                     "nvwrite"};
+  std::set<std::string> api;
+  const std::regex declaration(R"(\n\w[\w *]* \**(\w+)\([^\n]*\);)");
+  for (const char* header : {"nvthreads.h", "nvrecovery.h", "smv_lib.h"}) {
+    const std::string text = read_file(source_dir() / "include" / header);
+    for (std::sregex_iterator found(text.begin(), text.end(), declaration), end; found != end; ++found)
+      api.insert((*found)[1]);
+  }
   EXPECT_EQ(own, api);
 }
 

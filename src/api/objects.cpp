@@ -2,6 +2,8 @@
 #include "api/entry.h"
 #include "heap/heap.h"
 #include "heap/names.h"
+#include "views/allocation.h"
+#include "views/persistent.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::fail;
@@ -14,6 +16,12 @@ static_assert(NVTHREADS_NAME_MAX == heap::NameRecord::kLongest);
 int check_name(const char* name) {
   if (name == nullptr || name[0] == '\0') return EINVAL;
   return strnlen(name, NVTHREADS_NAME_MAX + 1) > NVTHREADS_NAME_MAX ? ENAMETOOLONG : 0;
+}
+
+// Renaming a memory domain's block would open it to every view in the next run.
+int check_own_name(const char* name) {
+  if (const int error = check_name(name); error != 0) return error;
+  return std::string_view(name).starts_with(views::kDomainPrefix) ? EINVAL : 0;
 }
 
 // Sets errno if there is none.
@@ -55,7 +63,7 @@ void* resize(void* object, size_t size) {
 }  // namespace
 
 void* nvmalloc_versioned(size_t size, const char* name, unsigned version) {
-  if (const int error = name == nullptr && version == 0 ? 0 : check_name(name); error != 0)
+  if (const int error = name == nullptr && version == 0 ? 0 : check_own_name(name); error != 0)
     return fail(error);
   if (api::is_detached()) return fail(EPERM);
   const heap::Named named = with_store([&] {
@@ -70,10 +78,12 @@ void* nvmalloc(size_t size, const char* name) { return nvmalloc_versioned(size, 
 
 void* nvrealloc(void* object, size_t size) {
   if (object == nullptr) return nvmalloc(size, nullptr);
+  if (views::owns(object)) return fail(EINVAL);
   return api::is_detached() ? fail(EPERM) : with_store([&] { return resize(object, size); });
 }
 
 void nvfree(void* object) {
+  if (views::owns(object)) return views::deallocate(object);
   if (object != nullptr) process::in_runtime([&] { heap::deallocate(object); });
 }
 
@@ -106,7 +116,9 @@ int nvlist(size_t* cursor, nvobject* object) {
 }
 
 int nvname(void* object, size_t size, const char* name, unsigned version) {
-  if (const int error = !heap::owns(object) ? EINVAL : api::is_detached() ? EPERM : check_name(name))
+  if (const int error = !heap::owns(object) || views::owns(object) ? EINVAL
+                        : api::is_detached()                       ? EPERM
+                                                                   : check_own_name(name))
     return fail(error, -1);
   return api::status_of(with_store([&] {
     const heap::Block block = heap::describe(object);
@@ -117,7 +129,7 @@ int nvname(void* object, size_t size, const char* name, unsigned version) {
 }
 
 int nvrename(const char* from, const char* to) {
-  if (const int error = api::is_detached() ? EPERM : std::max(check_name(from), check_name(to)))
+  if (const int error = api::is_detached() ? EPERM : std::max(check_own_name(from), check_own_name(to)))
     return fail(error, -1);
   return api::status_of(with_store([&] { return heap::rename(from, to); }));
 }

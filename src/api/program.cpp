@@ -13,10 +13,25 @@
 namespace nv::api {
 namespace {
 
-constexpr std::string_view kStoreFunctions[] = {
-    "nvopen",    "nvmalloc",           "nvrealloc",          "nvlookup",   "nvrecover", "nvcrashed",
-    "isCrashed", "nvmalloc_versioned", "nvlookup_versioned", "nvdescribe", "nvlist",    "nvname",
-    "nvrename"};
+constexpr std::string_view kStoreFunctions[] = {"nvopen",
+                                                "nvmalloc",
+                                                "nvrealloc",
+                                                "nvlookup",
+                                                "nvrecover",
+                                                "nvcrashed",
+                                                "isCrashed",
+                                                "nvmalloc_versioned",
+                                                "nvlookup_versioned",
+                                                "nvdescribe",
+                                                "nvlist",
+                                                "nvname",
+                                                "nvrename",
+                                                "memdom_create_persistent"};
+// Without one of these, no other function of smv_lib.h has anything to work on.
+constexpr std::string_view kViewFunctions[] = {
+    "smv_main_init", "smv_create", "smvthread_create", "memdom_create", "memdom_create_persistent",
+    "memdom_alloc"};
+constexpr std::string_view kSealFunctions[] = {"smv_seal"};
 
 class DynamicSection {
  public:
@@ -94,6 +109,8 @@ Program examine_program() {
     const DynamicSection dynamic(*object);
     if (object->l_ld != nullptr && (object == _r_debug.r_map || dynamic.needs("libnvthreads"))) {
       program.uses_api |= dynamic.imports_any(kStoreFunctions);
+      program.uses_views |= dynamic.imports_any(kViewFunctions);
+      program.seals_views |= dynamic.imports_any(kSealFunctions);
     }
   }
   program.has_other_allocator =

@@ -5,6 +5,8 @@ namespace nv::api {
 
 struct Program {
   bool uses_api;
+  bool uses_views;
+  bool seals_views;
   bool uses_openmp;
   bool has_other_allocator;
 };

@@ -10,6 +10,8 @@
 #include "heap/names.h"
 #include "os/futex.h"
 #include "process/process.h"
+#include "views/persistent.h"
+#include "views/views.h"
 
 extern "C" [[gnu::weak]] const char* nvthreads_options;
 extern "C" [[gnu::weak]] const int nvthreads_starts_afresh;
@@ -27,6 +29,7 @@ using config::Persist;
 constinit config::Settings settings;
 constinit bool started = false;
 constinit bool uses_api = false;
+constinit bool has_other_allocator = false;
 constinit bool detached = false;
 constinit bool crashed = false;
 constinit os::Lock open_lock;
@@ -63,8 +66,17 @@ Persist choose_what_persists(const Program& program) {
     os::fatal(
         "NVTHREADS_PERSIST=heap cannot work, because the program uses another malloc than the C library's");
   }
+  const bool has_automatic_views = settings.views != config::Views::kOff;
+  if (has_automatic_views && program.has_other_allocator)
+    os::fatal("NVTHREADS_VIEWS cannot work, because the program uses another malloc than the C library's");
+  if (has_automatic_views && settings.persist == Persist::kHeap)
+    os::fatal(
+        "NVTHREADS_VIEWS cannot be combined with NVTHREADS_PERSIST=heap: a thread's private heap is "
+        "volatile");
   if (settings.persist) return *settings.persist;
-  return program.uses_api ? Persist::kNamed : program.has_other_allocator ? Persist::kNone : Persist::kHeap;
+  if (program.uses_api) return Persist::kNamed;
+  return program.has_other_allocator || program.uses_views || has_automatic_views ? Persist::kNone
+                                                                                  : Persist::kHeap;
 }
 
 // Nothing tells whether a program that knows nothing of us synchronises through its heap with atomics.
@@ -73,7 +85,8 @@ Policy choose_policy(const Program& program) {
   if (settings.pages != config::Pages::kAuto) {
     return settings.pages == config::Pages::kPrivate ? Policy::kPrivate : Policy::kShared;
   }
-  return settings.persist == Persist::kNamed && !program.uses_openmp ? Policy::kPrivate : Policy::kShared;
+  const bool needs_shared = program.uses_openmp || program.seals_views;
+  return settings.persist == Persist::kNamed && !needs_shared ? Policy::kPrivate : Policy::kShared;
 }
 
 // The heap is in use already, so it can only go into an empty store. One that holds nothing but an earlier
@@ -98,6 +111,7 @@ bool open_for_names(const char* asked, store::Error& error) {
   if (!commit::attach_store(error)) return false;
   crashed = commit::store_crashed();
   heap::recover(sizes);
+  if (views::started) views::adopt_stored_domains();
   return true;
 }
 
@@ -128,6 +142,9 @@ void start() {
   const int saved_errno = errno;
   read_settings();
   const Program program = examine_program();
+  has_other_allocator = program.has_other_allocator;
+  // An audit must see the buffers of every system call.
+  settings.patch &= settings.views != config::Views::kAudit;
   settings.persist = choose_what_persists(program);
   uses_api = program.uses_api || settings.persist == Persist::kNamed;
   unlock_wakes = !uses_api && settings.persist == Persist::kHeap && !settings.store.empty();
@@ -137,6 +154,7 @@ void start() {
   commit::configure(
       client, {&settings, choose_policy(program), uses_api, &nvthreads_starts_afresh != nullptr, false});
   heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
+  if (program.uses_views || settings.views != config::Views::kOff) views::start(settings);
   // What malloc returns must lie beside what the store holds.
   if (uses_api && settings.persist == Persist::kHeap) need_store();
   heap_persists = settings.persist == Persist::kHeap;
@@ -180,6 +198,21 @@ void need_threads() {
   }
   process::wake();
 }
+
+void need_views() {
+  if (views::started && process::awake) return;
+  start();
+  if (!views::started) {
+    views::start(settings);
+    if (store_is_ready && uses_api) process::in_runtime(views::adopt_stored_domains);
+  }
+  // Only the gate can keep domains from a forked child.
+  need_threads();
+}
+
+bool may_open_store() { return uses_api; }
+
+bool sees_malloc() { return start(), !has_other_allocator; }
 
 bool is_detached() { return detached; }
 

@@ -16,10 +16,17 @@ void start();
 // Before anything that makes a thread, or otherwise needs the gate.
 void need_threads();
 
+// Before any function of smv_lib.h.
+void need_views();
+
 // Opens the store, unless that is done or nothing persists. `path` may be null.
 bool open_store(const char* path, store::Error& error);
 // The same for the API's other calls, which end the program on failure.
 void need_store();
+// Whether the program has named memory, and so could call need_store() at any time.
+bool may_open_store();
+// False if the program has another allocator than the C library's.
+bool sees_malloc();
 
 // Whether malloc returns persistent memory to the program.
 NV_EXTERN bool heap_persists;

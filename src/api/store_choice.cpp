@@ -40,6 +40,7 @@ void complete_paths(config::Settings& settings, bool has_names) {
   make_absolute(settings.store);
   make_absolute(settings.stats);
   make_absolute(settings.simulation);
+  make_absolute(settings.policy);
 }
 
 bool make_temporary_store(os::Text& path, store::Error& error) {

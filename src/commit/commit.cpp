@@ -1,6 +1,7 @@
 // Attaching a store, and the operations that differ with the page policy.
 #include <sys/mman.h>
 
+#include "commit/fences.h"
 #include "commit/group_commit.h"
 #include "commit/keeper.h"
 #include "commit/private_pages.h"
@@ -193,7 +194,9 @@ void write(void* to, const void* from, size_t size) {
   const bool persists = policy == Policy::kPrivate && size != 0 &&
                         (range & used_part(store::kHeapArea)).size() == size &&
                         used_part(store::kHeapArea).contains(range.begin);
-  if (!persists) return void(std::memcpy(to, from, size));
+  // A denied access must be the program's own.
+  const bool may_be_denied = is_fenced(range) || is_fenced(ByteRange::sized(address_of(from), size));
+  if (!persists || may_be_denied) return void(std::memcpy(to, from, size));
   process::in_runtime([&] { write_private(range, static_cast<const std::byte*>(from)); });
 }
 

@@ -103,6 +103,8 @@ void notify_when_settled();
 bool depends_on_open_region();
 // For a program without names, which cannot tell: releases now, unless the thread is in a region.
 void settle_if_unobservable();
+// The same in any program.
+void end_unlocked_writes();
 
 // With private pages. Savepoints nest, and lie inside a region.
 void push_savepoint();

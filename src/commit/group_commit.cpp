@@ -42,7 +42,7 @@ void flush(store::RecordKind kind, config::Counters& counters) {
   if (changes.empty() && !committer.region_open) return;
   if (!committer.region_open) ++committer.region;
   committer.region_open = kind == store::RecordKind::kChanges;
-  const store::Payload payload{changes, store::checksum(changes), false};
+  const store::Payload payload{changes, store::checksum(changes), store::Reach::kDescriptor};
   emulate_latency(sizeof(store::Record) + changes.size());
   const os::Locked locked(redo_log());
   counters.add(Counter::kLogBytes, redo_log().append(kind, {&committer.region, 1}, payload));

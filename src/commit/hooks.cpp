@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "commit/direct_ranges.h"
+#include "commit/fences.h"
 #include "commit/group_commit.h"
 #include "commit/keeper.h"
 #include "commit/open_pages.h"
@@ -189,6 +190,10 @@ class Hooks final : public process::Hooks {
           working_file->read_sparse(fork_copies[area], ByteRange::sized(offset_of(used.begin), used.size()));
       if (os::failed(result)) os::fatal("cannot copy persistent memory for fork: ", os::Errno{result});
       if (policy == Policy::kPrivate) overlay_own_changes(used, fork_copies[area]);
+      for_each_allowance(used, [&](ByteRange part, int allowed) {
+        if (allowed == PROT_NONE)
+          os::sys(SYS_madvise, fork_copies[area] + (part.begin - used.begin), part.size(), MADV_DONTNEED);
+      });
     }
   }
 
@@ -211,6 +216,7 @@ class Hooks final : public process::Hooks {
     reset_private_pages();
     reset_shared_pages();
     reset_group_commits();
+    reset_fences();
     client->forked();
   }
 

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "commit/fences.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -74,7 +75,7 @@ void OpenPages::open_run(PageIndex first, PageIndex end) {
 
 void OpenPages::open(PageIndex first, PageIndex end) {
   for (PageIndex next = first; first < end; first = next + 1) {
-    for (next = first; next < end && !is_open(next);) ++next;
+    for (next = first; next < end && !is_open(next) && may_write(address_of_page(next));) ++next;
     if (next != first) open_run(first, next);
   }
 }
@@ -159,5 +160,12 @@ void OpenPages::close_idle() {
 }
 
 void OpenPages::close_all() { close(all()); }
+
+void OpenPages::release_twins() {
+  if (twins_.empty()) return;
+  twins_.release();
+  twins_.resize(1);
+  free_twins_.clear();
+}
 
 }  // namespace nv::commit

@@ -44,6 +44,8 @@ class OpenPages {
   // Both drop the thread's copies, so all changes must have been published.
   void close_idle();
   void close_all();
+  // With no page open: leaves none of their bytes behind.
+  void release_twins();
 
   // In a new thread or a forked child, which has none of the memory.
   void forget() { *this = {}; }

@@ -202,7 +202,11 @@ void notify_when_settled() {
 }
 
 void settle_if_unobservable() {
-  if (policy == Policy::kPrivate && !options.has_names && !in_region()) release(kNoKey, Then::kEnds);
+  if (!options.has_names) end_unlocked_writes();
+}
+
+void end_unlocked_writes() {
+  if (policy == Policy::kPrivate && !in_region()) release(kNoKey, Then::kEnds);
 }
 
 bool private_fault(Address address, Access access) {
@@ -251,8 +255,8 @@ void discard_private(ByteRange range) {
   const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
   unreserve_image(change.page, change.lines);
   const Turn turn;
-  process::count(Counter::kLogBytes,
-                 redo_log().append(store::RecordKind::kChanges, {}, {bytes, store::checksum(bytes)}));
+  process::count(Counter::kLogBytes, redo_log().append(store::RecordKind::kChanges, {},
+                                                       {bytes, store::checksum(bytes), log_reach}));
   for (ByteRange data{0, offsets.begin};
        !(data = working_file->next_data({data.end, offsets.end})).empty();) {
     working_file->zero(data);

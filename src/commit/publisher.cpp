@@ -135,6 +135,7 @@ void Publisher::merge(const store::Change& change, OpenPage* open) {
 void Publisher::append(process::ThreadIndex thread, bool ends, store::Payload payload) {
   const Key holder = key_of_thread(thread);
   store::LogWriter& log = redo_log();
+  payload.reach = log_reach;
   regions_.clear();
   if (dependence.open_regions() != 0) dependence.list(holder, thread, regions_);
   const size_t size = log.append(ends ? store::RecordKind::kRegionEnd : store::RecordKind::kChanges,

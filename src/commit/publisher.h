@@ -41,6 +41,8 @@ class Publisher {
   // For bytes within a page that is loaded, and not open.
   void write_through(Address address, std::span<const std::byte> bytes);
   void flush(Key key, Then then);
+  // After a flush: leaves none of the bytes behind.
+  void release_buffers() { changes_.release(), late_changes_.release(); }
 
   // Whether the thread's next release has something to do even with no page open.
   bool is_entangled() const { return region_open_ || may_depend_ || !changes_.empty(); }

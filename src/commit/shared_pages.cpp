@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "commit/fences.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -53,7 +54,7 @@ void mark_dirty(ByteRange range) {
   range = whole_stripes(range);
   for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) {
     std::atomic<uint8_t>& state = stripes[stripe_number(stripe)];
-    if (state == kDirty) continue;
+    if (state == kDirty || !may_write(stripe)) continue;
     const os::Locked locked(lock_of(stripe));
     const bool must_save = (state & (kFrozen | kSaved)) == kFrozen;
     if (must_save) save(stripe);
@@ -125,6 +126,7 @@ void open_all_stripes() {
 }
 
 void discard_shared(ByteRange range) {
+  if (is_sealed()) return os::clear_pages(range);
   // Loading is what gives the pages the fingerprints from which a commit learns that they have changed.
   make_readable(range);
   const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
@@ -164,6 +166,11 @@ void resume_shared() {
   self.writable = {};
 }
 
+void protect_shared_view() {
+  view.recent = {};
+  view.unprotected ? protect(space, PROT_READ | PROT_WRITE) : protect_view();
+}
+
 void stop_protecting() {
   if (unprotected) return;
   const process::WorldStop stop(process::Caller::kProgramThread);
@@ -189,8 +196,15 @@ void freeze_stripes(os::Array<Address>& frozen) {
   ++snapshots;
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
+    ByteRange data;
     for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) {
-      if (!unprotected && stripes[stripe_number(stripe)] == 0) continue;
+      // A hole has not been written, unless it was made by a discard, which marks it.
+      if (unprotected && data.end <= offset_of(stripe)) {
+        data = working_file->next_data({offset_of(stripe), offset_of(used.end)});
+        if (data.empty()) data = {offset_of(used.end), offset_of(used.end)};
+      }
+      const bool may_be_written = data.overlaps(ByteRange::sized(offset_of(stripe), kStripeSize));
+      if (!may_be_written && stripes[stripe_number(stripe)] == 0) continue;
       stripes[stripe_number(stripe)] = kFrozen;
       frozen.push_back(stripe);
     }

@@ -21,6 +21,8 @@ void discard_shared(ByteRange range);
 void adopt_shared(PageIndex first, std::span<const Page> pages);
 // After a world stop.
 void resume_shared();
+// After the thread's fences have changed.
+void protect_shared_view();
 
 // From now on views are left writable, and a snapshot is read whole while the world is stopped.
 void stop_protecting();

@@ -20,6 +20,7 @@ NV_EXTERN size_t log_limit;
 NV_EXTERN os::Immortal<store::Store> the_store;
 
 inline store::LogWriter& redo_log() { return the_store->log(); }
+NV_EXTERN store::Reach log_reach;  // For each thread.
 
 // Adds its lifetime to the thread's time in logging, if statistics were asked for. Only the outermost counts.
 class Timed {

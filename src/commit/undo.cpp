@@ -20,12 +20,14 @@ uint32_t own_sights() {
 }  // namespace
 
 void UndoLog::add(PageIndex index, const Page& twin, uint64_t lines, const store::ByteMasks& masks) {
-  if (changes_.size() >= kLargest) {
-    recording_ = false;
-    return changes_.release();
-  }
+  if (changes_.size() >= kLargest) return give_up();
   changes_.reserve(changes_.size() + store::kMaxChangeSize);
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, twin, lines, masks).size);
+}
+
+void UndoLog::give_up() {
+  recording_ = false;
+  changes_.release();
 }
 
 // What the thread wrote before belongs to the same region, but must outlast a roll-back.
@@ -51,7 +53,7 @@ bool UndoLog::was_seen(const Savepoint& savepoint) const {
 
 const char* UndoLog::roll_back() {
   constexpr const char* kSeen = "another thread may have seen its writes";
-  if (!recording_) return "it has published too much";
+  if (!recording_) return "it has published too much, or lost a privilege";
   if (policy != Policy::kPrivate) return nullptr;
   const Savepoint savepoint = savepoints_.back();
   if (was_seen(savepoint)) return kSeen;

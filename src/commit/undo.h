@@ -19,6 +19,8 @@ class UndoLog {
   void push();
   void pop();
   void clear();
+  // Nothing can be rolled back until the last savepoint has gone.
+  void give_up();
   const char* roll_back();
 
  private:

@@ -7,12 +7,14 @@
 #include <bitset>
 
 #include "commit/direct_ranges.h"
+#include "commit/fences.h"
 
 namespace nv::commit {
 
 constinit os::Immortal<os::File> working_file;
 constinit ByteRange space;
 NV_PER_THREAD bool has_view = false;
+NV_PER_THREAD bool has_shared_parts = false;
 
 namespace {
 
@@ -32,7 +34,6 @@ constinit size_t chunk_size = kSmallestChunk;
 constinit os::Lock load_lock;
 constinit std::array<std::atomic<bool>, kMaxChunks> loaded{};
 
-NV_PER_THREAD bool has_shared_parts = false;
 NV_PER_THREAD std::bitset<kMaxChunks> readable_chunks{};
 
 void check_mapping(long result) {
@@ -77,8 +78,10 @@ void load(size_t chunk) {
   const os::Locked locked(load_lock);
   if (loaded[chunk]) return;
   const os::ScopedArray<Page> pages(kSmallestChunk / kPageSize);
-  for (size_t offset = 0; offset < chunk_size; offset += kSmallestChunk) {
-    load_piece(kBase + chunk * chunk_size + offset, {pages.begin(), pages.size()});
+  const ByteRange range = ByteRange::sized(kBase + chunk * chunk_size, chunk_size);
+  for (Address next = range.begin; next < range.end; next += kSmallestChunk) {
+    next = align_down(the_store->image().next_data({next, range.end}), kSmallestChunk);
+    if (next < range.end) load_piece(next, {pages.begin(), pages.size()});
   }
   loaded[chunk] = true;
 }
@@ -174,9 +177,12 @@ bool extend(Address end) {
 }
 
 void protect(ByteRange range, int protection) {
-  const long result = os::sys(SYS_mprotect, range.begin, range.size(), protection);
-  if (os::failed(result))
-    os::fatal("cannot protect persistent memory (see vm.max_map_count): ", os::Errno{result});
+  for_each_allowance(range, [&](ByteRange part, int allowed) {
+    const int runs = protection != PROT_NONE ? allowed & PROT_EXEC : 0;
+    const long result = os::sys(SYS_mprotect, part.begin, part.size(), (protection & allowed) | runs);
+    if (os::failed(result))
+      os::fatal("cannot protect persistent memory (see vm.max_map_count): ", os::Errno{result});
+  });
 }
 
 void protect_view() {
@@ -200,6 +206,7 @@ void map_view() {
     map_part(kVersionsOffset, space.size() / kPageSize * sizeof(uint32_t));
     map_part(kShadowFlagsOffset, space.size() / kPageSize);
     check_mapping(redo_log().map());
+    if (!fences().empty()) hide_behind_fences();
   }
   const bool is_private = policy == Policy::kPrivate;
   const int flags = (is_private ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED) | MAP_FIXED_NOREPLACE;

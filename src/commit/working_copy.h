@@ -40,7 +40,9 @@ void lay_out_working_copy();
 // The part of an area that is in use.
 ByteRange used_part(size_t area);
 
-NV_EXTERN bool has_view;  // For each thread.
+// For each thread: whether it has mapped its view, and all else.
+NV_EXTERN bool has_view;
+NV_EXTERN bool has_shared_parts;
 // Maps the calling thread's view, and all else that it needs.
 void map_view();
 inline void ensure_view() {
@@ -54,7 +56,8 @@ bool make_readable(ByteRange range);
 // Loads all but the chunks that lie wholly in the range, whose contents are no longer wanted.
 void drop_from_image(ByteRange range);
 
-// Ends the program if this fails, as it does when the kernel's limit on mappings is reached.
+// Within the thread's fences. Ends the program if this fails, as it does when the kernel's limit on mappings
+// is reached.
 void protect(ByteRange range, int protection);
 
 // In a forked child.

@@ -94,13 +94,13 @@ constexpr Option kOptions[] = {
     {"store", "a directory", "./PROGRAM.nvstore; a temporary one for the heap alone",
      "Where persistent memory is kept. Created with mode 0700 if missing",
      [](Value value, Settings& to) { return parse_path(value, to.store); }},
-    {"persist", "named, heap, none", "named if the program uses the API, else heap",
+    {"persist", "named, heap, none", "named if the program uses the API; none with views; else heap",
      "What persists: what the API allocates, all that malloc returns too, or nothing",
      [](Value value, Settings& to) {
        return parse_choice(value, {"named", "heap", "none"}, to.persist.emplace());
      }},
     {"pages", "auto, private, shared", "auto",
-     "The page policy. auto is private for named memory without OpenMP, and otherwise shared",
+     "The page policy. auto is private for named memory without OpenMP or smv_seal, and otherwise shared",
      [](Value value, Settings& to) {
        return parse_choice(value, {"auto", "private", "shared"}, to.pages);
      }},
@@ -123,6 +123,14 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.fresh);
      }},
+    {"views", "off, auto, audit", "off",
+     "auto gives each thread a private stack and heap. audit finds what threads must share, and allows it",
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"off", "auto", "audit"}, to.views);
+     }},
+    {"policy", "a file", "none for auto; ./PROGRAM.nvpolicy for audit",
+     "The allocation sites to share, which audit adds to and auto reads",
+     [](Value value, Settings& to) { return parse_path(value, to.policy); }},
     {"nvm-delay-ns", "whole nanoseconds, up to 1000000000", "0",
      "Emulated extra latency for each 4 KiB of log, rounded up for each commit",
      [](Value value, Settings& to) { return parse_count(value, std::nano::den, to.nvm_delay_ns); }},

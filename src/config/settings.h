@@ -19,6 +19,7 @@ namespace nv::config {
 enum class Persist : uint8_t { kNamed, kHeap, kNone };
 enum class Pages : uint8_t { kAuto, kPrivate, kShared };
 enum class Sync : uint8_t { kBackground, kUnlock };
+enum class Views : uint8_t { kOff, kAuto, kAudit };
 
 constexpr size_t kUnlimited = SIZE_MAX / 8;
 
@@ -32,6 +33,8 @@ struct Settings {
   std::optional<size_t> log_size;
   Duration wait = 2s;
   bool fresh = false;
+  Views views = Views::kOff;
+  os::Text policy;
   uint64_t nvm_delay_ns = 0;
   os::Text stats;
   os::Text simulation;

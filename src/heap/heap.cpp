@@ -18,9 +18,7 @@ void* allocate_large(const Request& request) {
   const auto [extent, dirty] = take_large(length, spans_for(request.alignment), request.zeroed);
   if (extent.length == 0) return nullptr;
   const ByteRange bytes = extent.bytes();
-  for (Address page = bytes.begin; request.zeroed && dirty && page < bytes.end; page += kPageSize) {
-    if (!os::is_zero(at(page), kPageSize)) std::memset(at(page), 0, kPageSize);
-  }
+  if (request.zeroed && dirty) os::clear_pages(bytes);
   record_of(extent.first) = {SpanKind::kLarge, 0, request.state, 0, length};
   journal.note({Step::kTookLarge, length, bytes.begin});
   return at(bytes.begin);

@@ -32,6 +32,15 @@ long duplicate_high(int number) {
   return copy;
 }
 
+int next_descriptor(int number, bool only_fixed) {
+  int next = -1;
+  for (const DescriptorSlot& slot : slots) {
+    const int kept = slot.number.load();
+    if (kept >= 0 && kept >= number && (next < 0 || kept < next) && (!only_fixed || slot.fixed)) next = kept;
+  }
+  return next;
+}
+
 }  // namespace
 
 long keep_descriptor(int number, DescriptorSlot*& slot) {
@@ -51,21 +60,18 @@ long keep_descriptor(int number, DescriptorSlot*& slot) {
 
 void drop_descriptor(DescriptorSlot& slot) {
   sys(SYS_close, slot.number.exchange(-1));
+  slot.fixed = false;
   slot.taken = false;
 }
 
-int next_kept_descriptor(int number) {
-  int next = -1;
-  for (const DescriptorSlot& slot : slots) {
-    const int kept = slot.number.load();
-    if (kept >= 0 && kept >= number && (next < 0 || kept < next)) next = kept;
-  }
-  return next;
-}
+int next_kept_descriptor(int number) { return next_descriptor(number, false); }
+
+int next_fixed_descriptor(int number) { return next_descriptor(number, true); }
 
 long vacate_descriptor(int number) {
   for (DescriptorSlot& slot : slots) {
     if (number < 0 || slot.number.load() != number) continue;
+    if (slot.fixed) return -EBUSY;
     const long copy = duplicate_high(number);
     if (failed(copy)) return copy;
     if (!slot.number.compare_exchange_strong(number, static_cast<int>(copy))) {

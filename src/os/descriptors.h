@@ -12,6 +12,7 @@ struct DescriptorSlot {
   std::atomic<bool> taken{false};
   std::atomic<int> number{-1};
   std::atomic<int> users{0};
+  std::atomic<bool> fixed{false};  // A seccomp filter knows its number, so it must not move.
 };
 
 // Keeps the descriptor from moving while a system call uses its number.
@@ -42,7 +43,11 @@ extern std::atomic<int> lowest_kept_descriptor;
 // The smallest kept descriptor that is at least `number`, or -1.
 int next_kept_descriptor(int number);
 
-// Moves the kept descriptor of that number, if any, and leaves a duplicate for the caller to overwrite.
+// The same among those that are fixed.
+int next_fixed_descriptor(int number);
+
+// Moves the kept descriptor of that number, if any, and leaves a duplicate for the caller to overwrite. Fails
+// with EBUSY if it is fixed.
 long vacate_descriptor(int number);
 
 // For a forked child. Every File is then invalid, and must be forgotten rather than closed.

@@ -6,6 +6,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include <climits>
 #include <cstring>
 
 namespace nv::os {
@@ -87,6 +88,14 @@ long File::size() const {
   struct stat status {};
   const long result = call(SYS_fstat, &status);
   return failed(result) ? result : status.st_size;
+}
+
+Text File::real_path() const {
+  char path[PATH_MAX] = {};
+  with_descriptor([&](int number) {
+    sys(SYS_readlink, Text::of("/proc/thread-self/fd/", number).c_str(), &path[0], sizeof path - 1);
+  });
+  return Text::of(&path[0]);
 }
 
 uint64_t File::free_space() const {

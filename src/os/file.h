@@ -11,6 +11,7 @@
 #include "os/descriptors.h"
 #include "os/range.h"
 #include "os/syscall.h"
+#include "os/text.h"
 
 namespace nv::os {
 
@@ -49,6 +50,12 @@ class File {
   // Lets go of a descriptor that close_kept_descriptors() has closed.
   void forget() { slot_ = nullptr; }
   bool is_open() const { return slot_ != nullptr; }
+  // Keeps it at its number from now on.
+  void fix() const {
+    if (slot_ != nullptr) slot_->fixed = true;
+  }
+  // Where it lies now, without symbolic links. Empty if /proc cannot tell.
+  Text real_path() const;
 
   // Any system call whose first argument is the descriptor.
   template <class... Arguments>

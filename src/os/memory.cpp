@@ -55,4 +55,10 @@ bool is_zero(const void* memory, size_t size) {
   return true;
 }
 
+void clear_pages(ByteRange range) {
+  for (Address page = range.begin; page < range.end; page += kPageSize) {
+    if (!is_zero(at(page), kPageSize)) std::memset(at(page), 0, kPageSize);
+  }
+}
+
 }  // namespace nv::os

@@ -15,6 +15,8 @@ namespace nv::os {
 // Far from where the kernel puts programs, libraries and stacks, in either of its layouts.
 constexpr ByteRange kPersistentZone{48 * kTiB, 56 * kTiB};
 constexpr ByteRange kPrivateZone{56 * kTiB, 60 * kTiB};
+// Reserved only in a program that has memory views.
+constexpr ByteRange kDomainZone{8 * kTiB, 41 * kTiB};
 
 // Zeroed and sparse. These end the program with a message if there is no address space.
 void* map_private(size_t size);
@@ -23,6 +25,8 @@ void unmap_private(void* memory, size_t size);
 
 // Whether the bytes, a multiple of 64, are all zero.
 bool is_zero(const void* memory, size_t size);
+// Zeroes whole pages, without writing to those that are zero already.
+void clear_pages(ByteRange range);
 
 // A vector that needs no heap. It has no destructor, so that it can be a global; see ScopedArray.
 template <class T>

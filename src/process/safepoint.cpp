@@ -1,6 +1,7 @@
 #include "process/safepoint.h"
 
 #include "process/calls/seccomp.h"
+#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/death.h"
 #include "process/memory/address_space.h"
@@ -71,6 +72,7 @@ void catch_up() {
     catch_up_mappings();
     follow_cpu_timers(false);
     follow_filters();
+    if (guard != nullptr) guard->follow();
     self.changes_seen = changes;
   }
 }

@@ -6,6 +6,7 @@
 #include "os/text.h"
 #include "process/gate/gate.h"
 #include "process/gate/stub.h"
+#include "process/guard.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
@@ -20,6 +21,7 @@ namespace nv::process {
 
 constinit bool awake = false;
 constinit Hooks* hooks = nullptr;
+constinit Guard* guard = nullptr;
 
 namespace {
 
@@ -63,6 +65,14 @@ void configure(Hooks& observer, bool patch_sites) {
   c_library_threads = static_cast<const std::atomic<unsigned>*>(dlsym(RTLD_NEXT, "__nptl_nthreads"));
 }
 
+void scrub_runtime_stacks() {
+  const Address in_use = align_down(address_of(__builtin_frame_address(0)), kPageSize) - kPageSize;
+  for (const ByteRange unused : {ByteRange{self.signal_stack.begin, in_use},
+                                 ByteRange{self.signal_stack.end, self.gate_stack + kPageSize}}) {
+    os::sys(SYS_madvise, unused.begin, unused.size(), MADV_DONTNEED);
+  }
+}
+
 pid_t program_pid() { return awake ? family.root.load() : static_cast<pid_t>(os::sys(SYS_getpid)); }
 
 void wake() {
@@ -77,6 +87,7 @@ void wake() {
     adopt_cpu_timers();
     set_real_mask(kAsynchronous);
     share_memory();
+    if (guard != nullptr) guard->waking();
     adopt_signalfds();
     start_supervisor();
     os::set_abandon_hook(abandon);

@@ -28,6 +28,8 @@ class Directory {
 
   const os::Text& path() const { return path_; }
   bool is_at(const char* path) const;
+  os::Text real_path() const { return directory_.real_path(); }
+  void fix_descriptors() const { directory_.fix(), superblock_file_.fix(); }
   bool is_empty() const;
   bool has_file(FileId file) const;
   bool has_writer() const;

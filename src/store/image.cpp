@@ -123,6 +123,10 @@ long Image::reserve(PageIndex first, size_t count) const {
   return 0;
 }
 
+void Image::fix_descriptors() const {
+  for (size_t area = 0; area < kAreaCount; ++area) pages_[area].file.fix(), sums_[area].file.fix();
+}
+
 void Image::unreserve() const {
   for (const Part& part : pages_) part.file.resize(part.file.size());
 }

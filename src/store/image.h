@@ -14,6 +14,7 @@ class Image {
   bool check_size(size_t area, bool sums, Error& error) const;
   bool check_sizes(Error& error) const;
   void close();
+  void fix_descriptors() const;
   // Cuts off what lies beyond the sizes, as a discarded store leaves; with `extend`, also adds what is
   // lacking.
   bool fit(const AreaSizes& sizes, bool extend, Error& error);

@@ -13,6 +13,19 @@ namespace {
 constexpr size_t kLargestMappedWrite = 8 * kKiB;
 constexpr size_t kLongestShortSync = 32 * kKiB;
 
+// It lies on the writer's stack, since other threads may have no right to see what it holds.
+struct alignas(kLineSize) Staging {
+  std::byte bytes[kPageSize];
+
+  // Pads with zeros up to `size`.
+  std::span<const std::byte> gather(std::span<const std::span<const std::byte>> parts, size_t size) {
+    std::byte* end = bytes;
+    for (const auto& part : parts) end = std::ranges::copy(part, end).out;
+    std::fill(end, bytes + size, std::byte{0});
+    return {bytes, size};
+  }
+};
+
 }  // namespace
 
 long LogWriter::start(const os::File& file, uint64_t generation, ByteRange mapping,
@@ -20,7 +33,7 @@ long LogWriter::start(const os::File& file, uint64_t generation, ByteRange mappi
   file_ = &file;
   generation_ = generation;
   mapping_ = mapping;
-  resume(0, false, true);
+  resume(0, Reach::kDescriptor, true);
   if (const long result = error() != 0 ? error() : file.sync(); result != 0) return result;
   durable_ = tail();
   durable_size_ = kSegmentSize;
@@ -131,7 +144,9 @@ void LogWriter::write_to_file(Parts parts, size_t offset, bool mapped) {
       file_->store_at(mapping_.begin, part, std::exchange(offset, offset + part.size()));
     return;
   }
-  if (parts[0].size() + parts[1].size() + parts[2].size() <= sizeof staging_) parts = {gather(parts)};
+  Staging staging;
+  if (const size_t size = parts[0].size() + parts[1].size() + parts[2].size(); size <= sizeof staging)
+    parts = {staging.gather(parts, size)};
   for (const auto& part : parts) {
     if (const long result = file_->write_at(part.data(), part.size(), offset); os::failed(result))
       return fail(result);
@@ -140,20 +155,19 @@ void LogWriter::write_to_file(Parts parts, size_t offset, bool mapped) {
 }
 
 // Whole cache lines bypass the cache, and need no flush that would evict the next record's line.
-void LogWriter::write_to_pmem(Parts parts, size_t offset, size_t size) {
-  if (size <= sizeof staging_) parts = {std::span(gather(parts).data(), size)};
+void LogWriter::write_to_pmem(Parts parts, size_t offset, size_t size, bool hidden) {
+  const ByteRange window = ByteRange::sized(mapping_.begin + offset, size).whole_pages();
+  if (hidden && os::sys(SYS_mprotect, window.begin, window.size(), PROT_READ | PROT_WRITE) != 0)
+    return fail(-EIO);
+  Staging staging;
+  if (size <= sizeof staging) parts = {staging.gather(parts, size)};
   for (const auto& part : parts) {
     if (!part.empty())
       pmem_->copy(at(mapping_.begin + std::exchange(offset, offset + part.size())), part.data(), part.size(),
                   Pmem::kStreamNoDrain);
   }
   pmem_->drain();
-}
-
-std::span<const std::byte> LogWriter::gather(const Parts& parts) {
-  std::byte* end = staging_;
-  for (const auto& part : parts) end = std::ranges::copy(part, end).out;
-  return {staging_, end};
+  if (hidden) os::sys(SYS_mprotect, window.begin, window.size(), PROT_NONE);
 }
 
 size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions,
@@ -172,29 +186,30 @@ size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const Re
   const size_t offset = slot_ * kSegmentSize + header.position.offset();
   const Parts parts{std::as_bytes(std::span(&header, 1)), std::as_bytes(regions), payload.changes};
   if (on_pmem()) {
-    write_to_pmem(parts, offset, header.size());
+    write_to_pmem(parts, offset, header.size(), payload.reach == Reach::kHidden);
+    if (error() != 0) return 0;
     durable_.store(header.next(), std::memory_order_release);
     if (position.offset() == 0) durable_size_ = std::max(durable_size(), (slot_ + 1) * kSegmentSize);
   } else {
     write_to_file(parts, offset,
-                  payload.writer_has_mapping && header.size() <= kLargestMappedWrite && !syncs_often());
+                  payload.reach == Reach::kMapping && header.size() <= kLargestMappedWrite && !syncs_often());
   }
   tail_.store(header.next(), std::memory_order_release);
   return header.size();
 }
 
 // Moves the tail to where there is room, and nothing has been synced.
-void LogWriter::resume(size_t room, bool mapped, bool always) {
+void LogWriter::resume(size_t room, Reach reach, bool always) {
   const RegionId words[] = {tail().bytes, durable_size()};
   const Lsn end = tail();
   Lsn start{align_up(end.bytes, std::exchange(sealed_, false) ? kLogBlockSize : 1)};
   if (start.offset() + sizeof(Record) + sizeof words + room > kSegmentSize)
     start.bytes = align_up(start.bytes, kSegmentSize);
-  if (start != end || always) write_record(start, RecordKind::kResume, words, {{}, checksum({}), mapped});
+  if (start != end || always) write_record(start, RecordKind::kResume, words, {{}, checksum({}), reach});
 }
 
 size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Payload payload) {
-  resume(sizeof(Record) + regions.size_bytes() + payload.changes.size(), payload.writer_has_mapping, false);
+  resume(sizeof(Record) + regions.size_bytes() + payload.changes.size(), payload.reach, false);
   const size_t size = write_record(tail(), kind, regions, payload);
   appended_.store(tail(), std::memory_order_release);
   return size;
@@ -217,7 +232,7 @@ void LogWriter::sync_as_leader() {
   // Without a record that knows of this sync, damage to what it covered would pass for a torn tail. If others
   // are appending, they write one, and would have to wait for this system call.
   if (tail() != end || !lock_politely()) return;
-  resume(0, false, true);
+  resume(0, Reach::kDescriptor, true);
   unlock();
 }
 

@@ -11,11 +11,18 @@
 
 namespace nv::store {
 
+// How a writer reaches the log's file.
+enum class Reach : uint8_t {
+  kMapping,
+  kDescriptor,  // Except on persistent memory, where it has the mapping.
+  kHidden,      // The same, but the mapping is PROT_NONE, and is opened for each record.
+};
+
 // Changes, and the checksum that their writer took before its turn came.
 struct Payload {
   std::span<const std::byte> changes;
   uint64_t checksum = 0;
-  bool writer_has_mapping = true;
+  Reach reach = Reach::kMapping;
 };
 
 class LogWriter {
@@ -66,11 +73,10 @@ class LogWriter {
   bool lock_politely();
   void note_slots(size_t slots);
   bool enter_segment(uint64_t segment);
-  void resume(size_t room, bool mapped, bool always);
+  void resume(size_t room, Reach reach, bool always);
   size_t write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload);
-  std::span<const std::byte> gather(const Parts& parts);
   void write_to_file(Parts parts, size_t offset, bool mapped);
-  void write_to_pmem(Parts parts, size_t offset, size_t size);
+  void write_to_pmem(Parts parts, size_t offset, size_t size, bool hidden);
   bool syncs_often() const;
   void sync_as_leader();
 
@@ -82,7 +88,6 @@ class LogWriter {
   size_t slot_ = 0;              // Holds the tail's segment, unless the tail is at a segment's start.
   uint64_t short_syncs_ = 0;     // How many in a row have covered little.
   Lsn last_sealed_;
-  alignas(kLineSize) std::byte staging_[kPageSize] = {};
 
   alignas(kLineSize) const os::File* file_ = nullptr;
   uint64_t generation_ = 0;

@@ -57,6 +57,13 @@ bool Store::discard(Error& error) {
          image_.sync(error);
 }
 
+void Store::fix_descriptors() const {
+  directory_.fix_descriptors();
+  image_.fix_descriptors();
+  log_file_.fix();
+  status_file_.fix();
+}
+
 void Store::close() {
   status_file_.close();
   log_file_.close();

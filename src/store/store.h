@@ -49,6 +49,8 @@ class Store {
   bool finish(Error& error);
   // Lets go of the files and the lock.
   void close();
+  // See os::File::fix(). Other files are opened only to hold records of open regions.
+  void fix_descriptors() const;
 
   const Directory& directory() const { return directory_; }
   const Image& image() const { return image_; }

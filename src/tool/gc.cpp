@@ -35,7 +35,7 @@ struct Garbage {
 void append(store::LogWriter& log, const store::Change& change) {
   const std::span bytes(reinterpret_cast<const std::byte*>(&change), change.size);
   const os::Locked locked(log);
-  log.append(store::RecordKind::kChanges, {}, {bytes, store::checksum(bytes), false});
+  log.append(store::RecordKind::kChanges, {}, {bytes, store::checksum(bytes), store::Reach::kDescriptor});
 }
 
 // Through the log, so that it can be interrupted like any program.

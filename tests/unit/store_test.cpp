@@ -33,7 +33,7 @@ class StoreTest : public testing::Test {
 
   void append(RecordKind kind, std::vector<RegionId> regions, std::span<const std::byte> changes) {
     const os::Locked locked(store_->log());
-    ASSERT_NE(store_->log().append(kind, regions, {changes, checksum(changes), false}), 0U);
+    ASSERT_NE(store_->log().append(kind, regions, {changes, checksum(changes), Reach::kDescriptor}), 0U);
   }
 
   // Sets the first word of a page.

@@ -59,6 +59,8 @@ void follow_filters() {
 
 bool has_own_filter() { return own_filter; }
 
+void note_own_filter() { own_filter = true; }
+
 void forget_filters() {
   filter_count = installed = 0;
   own_filter = false;

@@ -7,6 +7,7 @@
 
 #include "os/memory.h"
 #include "process/gate/table.h"
+#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/user_memory.h"
@@ -14,12 +15,16 @@
 namespace nv::process {
 namespace {
 
+bool shows_buffers() { return guard != nullptr && guard->shows_buffers; }
+
 void open(long pointer, size_t size, Access access) {
   if (pointer == 0 || size == 0) return;
   // The kernel moves no more than this in one call.
   const ByteRange range = ByteRange::sized(pointer, std::min<size_t>(size, INT_MAX));
   if (os::kPersistentZone.contains(range.begin)) {
     hooks->open_buffer(range, access);
+  } else if (shows_buffers() && os::kDomainZone.contains(range.begin)) {
+    guard->kernel_will_use(range.begin, access == Access::kWrite);
   } else if (access == Access::kWrite) {
     allow_deferred_writes(range);
   }
@@ -69,7 +74,7 @@ void open_buffer(const Call& call, const Buffer& buffer) {
 }  // namespace
 
 void open_buffers(const Call& call, const Spec& spec) {
-  if (!zone_in_use && !has_deferred_writes) return void(catch_up_mappings());
+  if (!zone_in_use && !has_deferred_writes && !shows_buffers()) return void(catch_up_mappings());
   hooks->begin_buffers();
   for (const Buffer& buffer : spec.buffers) open_buffer(call, buffer);
   if ((spec.traits & kDescribed) != 0) return;

@@ -4,6 +4,8 @@
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 
+#include <atomic>
+
 #include "os/range.h"
 #include "os/text.h"
 
@@ -20,8 +22,14 @@ bool load(void* library, const char* name, Function*& function) {
 
 }  // namespace
 
+void* load_unwinder() {
+  static constinit std::atomic<void*> library{nullptr};
+  if (library == nullptr) library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+  return library;
+}
+
 void print_backtrace(const ucontext_t& context) {
-  void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+  void* library = load_unwinder();
   decltype(&unw_init_local2) start = nullptr;
   decltype(&unw_step) step = nullptr;
   decltype(&unw_get_reg) read_register = nullptr;
@@ -40,10 +48,14 @@ void print_backtrace(const ucontext_t& context) {
     read_register(&cursor, UNW_REG_IP, &address);
     os::Text line = os::Text::of("  #", frame, " ", os::Hex{address});
     char name[256];
+    Dl_info object{};
+    const bool is_in_object = dladdr(at(address), &object) != 0;
     if (unw_word_t offset = 0; function_name(&cursor, name, sizeof name, &offset) == 0) {
       line.add(" ", &name[0], "+", os::Hex{offset});
+    } else if (is_in_object && object.dli_sname != nullptr) {
+      line.add(" ", object.dli_sname, "+", os::Hex{address - address_of(object.dli_saddr)});
     }
-    if (Dl_info object{}; dladdr(at(address), &object) != 0) {
+    if (is_in_object) {
       line.add(" (", object.dli_fname, "+", os::Hex{address - address_of(object.dli_fbase)}, ")");
     }
     os::print_line(line);

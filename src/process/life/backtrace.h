@@ -5,8 +5,9 @@
 
 namespace nv::process {
 
-// Loads libunwind, privately, so that it displaces none of libgcc's functions. Prints nothing if it is
-// missing.
+// Loads libunwind, privately, so that it displaces none of libgcc's functions. Returns null if it is missing.
+void* load_unwinder();
+// Does that first, and prints nothing without it.
 void print_backtrace(const ucontext_t& context);
 
 }  // namespace nv::process

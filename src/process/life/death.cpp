@@ -4,6 +4,7 @@
 
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/backtrace.h"
 #include "process/life/children.h"
@@ -23,7 +24,10 @@ constinit std::atomic<bool> main_stopped{false};
 // race.
 constinit std::atomic<int> fatal_signal{0};
 
+constinit os::Lock report_lock;
+
 NV_PER_THREAD bool dying = false;
+NV_PER_THREAD greg_t reported_at = 0;
 
 [[noreturn]] void raise_fatally(int signal) {
   set_real_action(signal, {});
@@ -38,7 +42,7 @@ NV_PER_THREAD bool dying = false;
 void report_crash(int signal, const ucontext_t& context) {
   os::warn("thread ", self.thread->pid.load(), " crashed with SIG", sigabbrev_np(signal), " at ",
            os::Hex{static_cast<uint64_t>(context.uc_mcontext.gregs[REG_RIP])});
-  if (self.busy != 0) return;
+  if (self.busy != 0 || reported_at == context.uc_mcontext.gregs[REG_RIP]) return;
   sigevent event{};
   event.sigev_signo = signal == SIGSEGV || signal == SIGSYS ? SIGABRT : signal;
   set_real_action(event.sigev_signo, {});
@@ -52,6 +56,20 @@ void report_crash(int signal, const ucontext_t& context) {
 }
 
 }  // namespace
+
+void report_denial(Address address, const ucontext_t& context) {
+  if (self.busy != 0 || self.in_gate) return guard->report(address, context);
+  const InGate in_gate;
+  const RuntimeScope scope;
+  // Keeps reports apart, without ever making this thread wait for long.
+  const bool has_turn = report_lock.try_lock_for(200ms);
+  const int saved_errno = errno;
+  guard->report(address, context);
+  print_backtrace(context);
+  if (has_turn) report_lock.unlock();
+  errno = saved_errno;
+  reported_at = context.uc_mcontext.gregs[REG_RIP];
+}
 
 void ask_for_end(Ending wanted) {
   Ending none{};
@@ -131,6 +149,7 @@ void reset_ending() {
   ending = Ending{};
   main_stopped = false;
   fatal_signal = 0;
+  report_lock.reset();
 }
 
 }  // namespace nv::process

@@ -9,6 +9,7 @@
 #include "process/calls/seccomp.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
+#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
@@ -64,6 +65,7 @@ void fall_asleep(const Call& call) {
   make_signalfds_real();
   os::close_kept_descriptors();
   hooks->after_fork(true);
+  if (guard != nullptr) guard->after_fork(true);
   ForkCopy::restore_protections();
   hand_back_actions(false);
   // The kernel will not change the alternate stack of a thread that is on it.
@@ -95,11 +97,13 @@ void fall_asleep(const Call& call) {
 }
 
 long fork_program(const Call& call) {
+  if (guard != nullptr && !guard->may_fork()) return -EPERM;
   const Adoption adoption;
   if (!adoption.possible()) return -EAGAIN;
   hooks->before_fork();
   const WorldStop stop(Caller::kProgramThread);
   hooks->copy_for_fork();
+  if (guard != nullptr) guard->copy_for_fork();
   const WithoutRseq without_rseq;
   ForkCopy copy;
   long pid = copy.make();
@@ -109,6 +113,7 @@ long fork_program(const Call& call) {
     fall_asleep(call);
   } else {
     hooks->after_fork(false);
+    if (guard != nullptr) guard->after_fork(false);
   }
   copy.discard();
   return pid == 0 ? 0 : adoption.finish(call, pid);

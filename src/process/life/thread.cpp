@@ -9,8 +9,8 @@
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
-
 #include "process/gate/gate.h"
+#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/death.h"
 #include "process/life/parking.h"
@@ -83,7 +83,9 @@ void begin_thread(const Call& call, bool reused) {
   count(config::Counter::kThreads);
   hooks->thread_started(reused);
   leave_blocked();
+  if (guard != nullptr) guard->thread_started(reused);
   catch_up();
+  if (guard != nullptr) guard->follow();
   guard_stack(call[1]);
   if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], self.thread->pid.load());
   // Signals may have been queued for it, or for the process, before it ran.
@@ -169,6 +171,7 @@ long spawn_thread(Call& call) {
   if (parked == nullptr) slot->mappings_seen = own_mappings_seen();
   slot->mask = self.thread->mask.load();
   hooks->thread_spawning(slot->index());
+  if (guard != nullptr) guard->thread_spawning(slot->index());
   ++live_threads;
   if (parked != nullptr) {
     const pid_t pid = parked->pid;
@@ -191,6 +194,7 @@ long spawn_thread(Call& call) {
     slot->registered = true;
   } else if (pid < 0) {
     --live_threads;
+    if (guard != nullptr) guard->spawn_failed(slot->index());
     slot->life = Life::kFree;
   }
   return pid;
@@ -201,6 +205,7 @@ long on_exit_thread(Call& call) {
   if (--live_threads == 0) return on_exit_program(call);
   hooks->thread_exiting();
   release_robust_mutexes();
+  if (guard != nullptr) guard->thread_exiting();
   change_rseq(RSEQ_FLAG_UNREGISTER);
   // It is parked before its joiner hears, so that the joiner's next thread finds it.
   const bool parks = prepare_to_park();

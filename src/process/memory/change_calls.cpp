@@ -4,6 +4,7 @@
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/memory/held_files.h"
@@ -119,6 +120,7 @@ long on_mprotect(Call& call) {
   if (call.number == SYS_pkey_mprotect && call.integer(3) > 0) return -EINVAL;
   const ByteRange range = ByteRange::sized(call[0], call[1]).whole_pages();
   if (range.empty()) return call[1] == 0 ? 0 : -ENOMEM;
+  if (is_guarded(range)) return guard->protect(range, protection);
   const bool persistent = is_persistent(range);
   if (persistent && protection != kReadWrite) hooks->give_up_protection(range, "mprotect");
   long result = 0;
@@ -185,6 +187,7 @@ long on_madvise(Call& call) {
   // Guard markers would exist in one thread's page tables only. Callers fall back on mprotect.
   if (call[0] % kPageSize != 0 || advice == kInstallGuard) return -EINVAL;
   const bool clears = advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED;
+  if (is_guarded(range)) return clears ? guard->clear(range) : 0;
   if (is_persistent(range)) {
     if (clears) std::memset(at(range.begin), 0, range.size());
     return 0;

@@ -5,6 +5,7 @@
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/guard.h"
 #include "process/memory/address_space.h"
 #include "process/memory/held_files.h"
 #include "process/self.h"
@@ -76,6 +77,8 @@ void refuse_in_runtime_zones(ByteRange range, const char* call) {
   if (range.overlaps(kRuntimeZones)) {
     os::fatal(call, " over persistent memory is not supported (at ", os::Hex{range.begin}, ")");
   }
+  if (is_guarded(range))
+    os::fatal(call, " over a memory domain is not supported (at ", os::Hex{range.begin}, ")");
 }
 
 long map_anonymous(AddressSpaceChange& change, Address address, size_t size, int protection, int flags) {
@@ -116,9 +119,10 @@ long on_mmap(Call& call) {
   const int flags = call.integer(3);
   const int type = flags & MAP_TYPE;
   if (call[1] == 0 || type == 0 || type > MAP_SHARED_VALIDATE || call[5] % kPageSize != 0) return -EINVAL;
-  if (ByteRange::sized(call[0], call[1]).overlaps(kRuntimeZones) && call[0] != 0) {
+  if (const ByteRange asked = ByteRange::sized(call[0], call[1]);
+      call[0] != 0 && (asked.overlaps(kRuntimeZones) || is_guarded(asked))) {
     if ((flags & MAP_FIXED_NOREPLACE) != 0) return -EEXIST;
-    if ((flags & MAP_FIXED) != 0) refuse_in_runtime_zones(ByteRange::sized(call[0], call[1]), "mmap");
+    if ((flags & MAP_FIXED) != 0) refuse_in_runtime_zones(asked, "mmap");
     call[0] = 0;
   }
   if ((flags & MAP_ANONYMOUS) != 0) {

@@ -4,6 +4,7 @@
 
 #include "os/line_reader.h"
 #include "os/text.h"
+#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/memory/command_line.h"
@@ -119,7 +120,8 @@ void share_memory() {
   Address previous_end = 0;
   for (const Found& found : all) {
     const ByteRange range = found.mapping.range;
-    if (os::kPrivateZone.contains(range.begin) || range.end > kAddressSpaceSize) continue;
+    if (os::kPrivateZone.contains(range.begin) || range.end > kAddressSpaceSize || is_guarded(range))
+      continue;
     if (hooks->owned_range().contains(range.begin)) {
       const uint8_t protection = found.mapping.protection;
       if (protection != (PROT_READ | PROT_WRITE)) mappings.put({range, Backing::kInherited, protection});

@@ -4,6 +4,7 @@
 #include "os/text.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
+#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
@@ -40,12 +41,22 @@ bool mend_fault(const siginfo_t& info, const ucontext_t& context) {
   return own_mappings_seen() != seen;
 }
 
+Verdict ask_guard(const siginfo_t& info, const ucontext_t& context) {
+  if (guard == nullptr || info.si_signo != SIGSEGV || info.si_code == SI_KERNEL) return Verdict::kNoObjection;
+  const InGate in_gate;
+  return guard->judge(address_of(info.si_addr), context);
+}
+
 void on_fault(const siginfo_t& info, ucontext_t& context) {
   greg_t& address = context.uc_mcontext.gregs[REG_RIP];
-  if (info.si_signo == SIGSEGV &&
+  const Verdict verdict = ask_guard(info, context);
+  if (verdict == Verdict::kMended) return;
+  if (verdict == Verdict::kNoObjection && info.si_signo == SIGSEGV &&
       (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
     return;
   }
+  if (verdict == Verdict::kDenied && address != os::to_word(&nv_copy_access[0]) && !self.bypass)
+    report_denial(address_of(info.si_addr), context);
   if (info.si_signo == SIGBUS && hooks->bus_error(address_of(info.si_addr))) return;
   if (address == os::to_word(&nv_copy_access[0])) {
     address = os::to_word(&nv_copy_failed[0]);

@@ -1,0 +1,125 @@
+/* Memory views: each thread sees only the memory that its view allows.
+ *
+ * A domain is a set of pages with its own allocator. A view holds privileges on domains. A thread runs in one
+ * view, and the threads that it starts inherit that. View 0, in which the main thread starts, may use every
+ * domain.
+ *
+ * What is promised
+ *   - A grant or revocation has reached every thread of the view when the call returns.
+ *   - A denied access is reported on stderr, and then raises SIGSEGV in its thread. A system call on such
+ *     memory fails with EFAULT.
+ *   - A thread in another view than 0 runs on a stack that only its view and view 0 can reach.
+ *   - A domain's memory is zeroed before another domain gets it.
+ *   - A domain from memdom_create() reaches no store, core dump or forked child.
+ *
+ * What is not
+ *   - Static data, thread-local variables, the main thread's stack, mappings, named memory and what the C
+ *     library allocates for itself are open to every view. Code that an attacker controls can take over other
+ *     threads through them. docs/views.md has the threat model.
+ *   - x86 has no write-only pages, so MEMDOM_WRITE allows reading too. So does MEMDOM_EXECUTE on a CPU
+ *     without protection keys.
+ *   - None of these functions may be called from a signal handler.
+ *
+ * A call that fails returns -1 or NULL, with errno: EPERM if it is denied, EINVAL for an id that does not
+ * exist, and ENOMEM if there is no room. Only a manager may create or kill views and domains, or change
+ * privileges. That is the main thread, until it calls smv_enter(), and the threads of delegated views.
+ */
+#ifndef SMV_LIB_H
+#define SMV_LIB_H
+
+/* Programs that were written for the original SMV library rely on all of these. */
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { MEMDOM_READ = 1, MEMDOM_WRITE = 2, MEMDOM_EXECUTE = 4, MEMDOM_ALLOCATE = 8 };
+
+#define NEW_SMV (-1)
+
+/* Call it first, in the main thread. Without it, allow_global is 1.
+ *
+ * With allow_global, every new view has all privileges on domain 0, and malloc returns memory that all views
+ * share. Without, new views have none, and from now on malloc returns memory of domain 0 in view 0, and of
+ * the view's private domain in any other. */
+int smv_main_init(int allow_global);
+
+/* Returns the id of a view that has no privileges, apart from those on domain 0. */
+int smv_create(void);
+/* Threads that still run in it keep only their private domain. EBUSY if it is sealed and has threads. */
+int smv_kill(int smv);
+/* 1 or 0. */
+int smv_exists(int smv);
+/* The calling thread's view. */
+int smv_self(void);
+
+/* A view must join a domain before it is given privileges on it. Leaving takes them all away. */
+int smv_join_domain(int memdom, int smv);
+int smv_leave_domain(int memdom, int smv);
+/* 1 or 0. */
+int smv_is_in_domain(int memdom, int smv);
+
+/* pthread_create() in the view `smv`, or in a new one for NEW_SMV. Returns the view's id. Any thread may name
+ * its own view. */
+int smvthread_create(int smv, pthread_t* thread, void* (*fn)(void*), void* arg);
+
+/* Makes the threads of the view managers, or no longer. A manager can give itself any privilege. */
+int smv_delegate(int smv, bool allow);
+/* Moves the calling thread from view 0 into another, for good. Its stack stays open to all views. */
+int smv_enter(int smv);
+/* Freezes the view's privileges, and has the kernel deny its threads, running and future, the ways of undoing
+ * them. EINVAL for view 0 and for a delegated view. ENOTSUP without seccomp, or with a store that has private
+ * pages. */
+int smv_seal(int smv);
+
+/* Returns the id of a domain of up to 7.8 GiB that only view 0 may use. */
+int memdom_create(void);
+/* The same for a domain of up to 1,008 MiB in the store, or the one that has this name already. Privileges
+ * are not stored. EDEADLK inside a region. EBUSY for a new one once a view is sealed. */
+int memdom_create_persistent(const char* name);
+/* Frees all that it holds, in the store too. EBUSY while a sealed view depends on it. */
+int memdom_kill(int memdom);
+
+/* Domain 0, which always exists. */
+int memdom_main_id(void);
+/* The domain that holds the stacks of the calling thread's view. */
+int memdom_private_id(void);
+/* The domain that holds this address, or 0 if none does. */
+int memdom_query_id(const void* data);
+
+/* These three need MEMDOM_ALLOCATE. If the caller may also write, blocks are zeroed both when they are
+ * allocated and when they are freed. free() and realloc() take such blocks too. */
+void* memdom_alloc(int memdom, unsigned long size);
+void memdom_free(void* data);
+/* The block from which a later run finds the rest. The first call allocates it. EEXIST for another size. */
+void* memdom_root(int memdom, unsigned long size);
+
+/* From now on, the calling thread's malloc and its kin allocate in this domain, or as usual for 0. Needs
+ * MEMDOM_ALLOCATE and MEMDOM_WRITE. Without them later, they fail. */
+int memdom_use(int memdom);
+
+/* These add, remove and replace privileges, and return 0. EINVAL if the view has not joined the domain. */
+int memdom_priv_add(int memdom, int smv, unsigned long privs);
+int memdom_priv_del(int memdom, int smv, unsigned long privs);
+int memdom_priv_mod(int memdom, int smv, unsigned long privs);
+/* These return the privileges that the view then has. A grant joins the domain first. */
+int memdom_priv_get(int memdom, int smv);
+int memdom_priv_grant(int memdom, int smv, int privs);
+int memdom_priv_revoke(int memdom, int smv, int privs);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* Define this to start every thread of a source file in a view of its own. The attributes are ignored. */
+#ifdef INTERCEPT_PTHREAD_CREATE
+#define pthread_create(thread, attributes, fn, arg) (smvthread_create(NEW_SMV, thread, fn, arg) < 0 ? -1 : 0)
+#endif
+
+#endif

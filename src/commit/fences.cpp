@@ -1,0 +1,110 @@
+#include "commit/fences.h"
+
+#include "commit/publisher.h"
+#include "commit/shared_pages.h"
+#include "commit/undo.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+
+NV_PER_THREAD store::Reach log_reach = store::Reach::kMapping;
+
+namespace {
+
+static_assert(kFenceAlignment % kStripeSize == 0);
+
+NV_PER_THREAD std::array<Fence, kMaxFences> fence_list{};
+NV_PER_THREAD size_t fence_count = 0;
+NV_PER_THREAD bool sealed = false;
+
+ByteRange in_working_copy(ByteRange range) {
+  return ByteRange::sized(kMapped + kPagesOffset + offset_of(range.begin), range.size());
+}
+
+// The keeper lives in the main thread's process, and on persistent memory it appends through the mapping.
+bool keeper_needs_log() {
+  return self.index == process::kMainThread && policy == Policy::kShared && redo_log().on_pmem();
+}
+
+void replace_with_nothing(ByteRange range) {
+  const long result = os::sys(SYS_mmap, range.begin, range.size(), PROT_NONE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  if (os::failed(result)) os::fatal("cannot unmap persistent memory to seal a view: ", os::Errno{result});
+}
+
+// What the thread has written so far stays part of its region.
+void drop_private_copies(std::span<const Fence> wanted) {
+  if (has_view) spill();
+  open_pages.release_twins();
+  publisher.release_buffers();
+  const auto is_new_limit = [](const Fence& fence) {
+    return (fence.protection & PROT_WRITE) == 0 && may_write(fence.range.begin);
+  };
+  if (std::ranges::any_of(wanted, is_new_limit)) undo_log.give_up();
+}
+
+}  // namespace
+
+std::span<const Fence> fences() { return {fence_list.data(), fence_count}; }
+
+bool is_sealed() { return sealed; }
+
+bool is_fenced(ByteRange range) {
+  return std::ranges::any_of(fences(), [&](const Fence& fence) { return fence.range.overlaps(range); });
+}
+
+bool may_write(Address address) {
+  const std::span<const Fence> all = fences();
+  const auto next = std::ranges::partition_point(all, [&](auto& each) { return each.range.end <= address; });
+  return next == all.end() || address < next->range.begin || (next->protection & PROT_WRITE) != 0;
+}
+
+void hide_behind_fences() {
+  bool hides_log = false;
+  for_each_allowance(space, [&](ByteRange part, int allowed) {
+    const bool writes = (allowed & PROT_WRITE) != 0;
+    protect(in_working_copy(part), writes ? PROT_READ | PROT_WRITE : PROT_NONE);
+    hides_log |= !writes && !keeper_needs_log();
+  });
+  protect(log_mapping(), hides_log ? PROT_NONE : PROT_READ | PROT_WRITE);
+  log_reach = hides_log ? store::Reach::kHidden : store::Reach::kMapping;
+}
+
+void set_fences(std::span<const Fence> wanted) {
+  if (policy == Policy::kPrivate) drop_private_copies(wanted);
+  fence_count = std::ranges::copy(wanted, fence_list.begin()).out - fence_list.begin();
+  self.writable = {};
+  if (policy == Policy::kNone) return protect(used_part(store::kHeapArea), PROT_READ | PROT_WRITE);
+  if (has_shared_parts) hide_behind_fences();
+  if (has_view) policy == Policy::kPrivate ? protect_view() : protect_shared_view();
+}
+
+os::Text prepare_for_seals() {
+  if (policy == Policy::kNone) return {};
+  ensure_view();
+  // A sealed thread cannot protect its view again for each snapshot.
+  stop_protecting();
+  the_store->fix_descriptors();
+  working_file->fix();
+  // Landlock does not cover a memfd, which could be opened again through /proc/self/fd.
+  working_file->call(SYS_fchmod, 0);
+  return the_store->directory().real_path();
+}
+
+void seal_thread() {
+  sealed = true;
+  if (policy == Policy::kNone) return;
+  resume_shared();
+  for (const Fence& fence : fences()) {
+    if (fence.protection == PROT_NONE) replace_with_nothing(fence.range);
+  }
+  replace_with_nothing(in_working_copy(space));
+  if (!keeper_needs_log()) replace_with_nothing(log_mapping());
+}
+
+void reset_fences() {
+  fence_count = 0;
+  log_reach = store::Reach::kMapping;
+}
+
+}  // namespace nv::commit

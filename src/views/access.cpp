@@ -1,0 +1,166 @@
+#include "views/access.h"
+
+#include "commit/fences.h"
+#include "heap/heap.h"
+#include "process/safepoint.h"
+#include "views/seal.h"
+
+namespace nv::views {
+
+NV_PER_THREAD ViewId own_view = kMainView;
+NV_PER_THREAD Row held{};
+
+namespace {
+
+using process::self;
+
+static_assert(commit::kMaxFences >= size_t{2} * kMaxPersistent &&
+              kPersistentBlockSize - kPersistentSize == commit::kFenceAlignment - heap::kSpanSize);
+
+NV_PER_THREAD Blocks known_blocks{};
+NV_PER_THREAD uint64_t followed = 0;
+NV_PER_THREAD bool is_stale = true;
+NV_PER_THREAD bool is_trusted = false;
+NV_PER_THREAD Address guard_page = 0;
+
+void protect(ByteRange range, int protection) {
+  const long result = os::sys(SYS_mprotect, range.begin, range.size(), protection);
+  if (os::failed(result))
+    os::fatal("cannot protect a memory domain (see vm.max_map_count, ulimit -d and overcommit): ",
+              os::Errno{result});
+}
+
+int protection_of_books(Privileges privileges) {
+  return (privileges & kAllocate) != 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
+}
+
+void apply_volatile(DomainId domain, Privileges privileges) {
+  const Privileges before = std::exchange(held[domain], privileges);
+  const Arena arena(slot_of(domain));
+  const int books = protection_of_books(privileges);
+  const int data = protection_of(privileges);
+  if (books == protection_of_books(before) && data == protection_of(before)) return;
+  protect(slot_of(domain), data & books);
+  if ((data & books) != books) protect(arena.books(), books);
+  if ((data & books) != data) protect(arena.data(), data);
+  if (arena.data().contains(guard_page)) restore_guard_page();
+}
+
+void apply_fences() {
+  std::array<commit::Fence, commit::kMaxFences> fences;
+  size_t count = 0;
+  for (size_t index = 0; index < kMaxPersistent; ++index) {
+    const Privileges privileges = held[kFirstPersistent + index];
+    if (known_blocks[index] == 0 || privileges == kOwnership) continue;
+    const Arena arena = persistent_arena_in(known_blocks[index]);
+    fences[count++] = {arena.books(), protection_of_books(privileges)};
+    fences[count++] = {arena.data(), protection_of(privileges)};
+  }
+  std::sort(fences.begin(), fences.begin() + count,
+            [](const commit::Fence& a, const commit::Fence& b) { return a.range.begin < b.range.begin; });
+  commit::set_fences({fences.data(), count});
+}
+
+void apply(const Row& wanted, const Blocks& blocks) {
+  const bool was_trusted = std::exchange(is_trusted, true);
+  if (!was_trusted) {
+    const Privileges everywhere = own_view == kMainView ? kOwnership : 0;
+    protect(os::kDomainZone, protection_of(everywhere));
+    std::fill_n(held.begin(), kFirstPersistent, everywhere);
+    restore_guard_page();
+  }
+  for (DomainId line = 0; line < kFirstPersistent; line += 64) {
+    if (std::memcmp(&wanted[line], &held[line], 64) == 0) continue;
+    for (DomainId domain = line; domain < line + 64; ++domain) apply_volatile(domain, wanted[domain]);
+  }
+  if (wanted == held && blocks == known_blocks && (was_trusted || blocks == Blocks{})) return;
+  held = wanted;
+  known_blocks = blocks;
+  apply_fences();
+}
+
+bool has_yet_to_follow(const process::Thread& thread, uint64_t change) {
+  const Member& member = members[thread.index()];
+  const uint64_t seen = member.changes_seen;
+  return thread.live() && seen < change && seen < view_table[member.view].changed_at;
+}
+
+}  // namespace
+
+Arena persistent_arena_in(Address block) {
+  return Arena(ByteRange::sized(align_up(block, commit::kFenceAlignment), kPersistentSize));
+}
+
+DomainId domain_at(Address address) {
+  if (os::kDomainZone.contains(address)) return slot_at(address);
+  if (!heap::owns(at(address))) return kNoDomain;
+  const auto* found = std::ranges::find_if(
+      known_blocks, [&](Address block) { return address - block < kPersistentBlockSize; });
+  return static_cast<DomainId>(kFirstPersistent + (found - known_blocks.begin()));
+}
+
+int protection_of(Privileges privileges) {
+  return ((privileges & (kRead | kWrite)) != 0 ? PROT_READ : 0) |
+         ((privileges & kWrite) != 0 ? PROT_WRITE : 0) | ((privileges & kExecute) != 0 ? PROT_EXEC : 0);
+}
+
+void follow() {
+  const uint64_t latest = changes;
+  if (!is_stale && view_table[own_view].changed_at <= followed) return;
+  is_stale = false;
+  if (!is_thread_sealed()) {
+    table_lock.lock();
+    const Row wanted = privilege_table[own_view];
+    const Blocks blocks = persistent_blocks;
+    const bool must_seal = view_table[own_view].is_sealed;
+    table_lock.unlock();
+    apply(wanted, blocks);
+    if (must_seal) seal_thread();
+  }
+  members[self.index].changes_seen = followed = latest;
+  process::progress.notify();
+}
+
+void forget_view(bool distrust) {
+  is_stale = true;
+  is_trusted &= !distrust;
+}
+
+void stop_following() { members[self.index].changes_seen = followed = UINT64_MAX; }
+
+// A thread that sleeps in a system call is interrupted, since the kernel may be about to use its buffers.
+void spread_changes() {
+  const uint64_t change = changes;
+  const auto all_follow = [&] {
+    bool all = true;
+    for (process::Thread& thread : process::all_threads()) {
+      if (&thread == self.thread || !has_yet_to_follow(thread, change)) continue;
+      process::interrupt(thread);
+      all = false;
+    }
+    return all;
+  };
+  follow();
+  // Another thread may be waiting for this one in the same way, and this one follows between the spells.
+  while (!all_follow()) {
+    const process::Blocked blocked;
+    process::progress.wait_until(all_follow, 1ms);
+  }
+}
+
+void hold(DomainId domain, Privileges privileges) {
+  if (domain < kFirstPersistent) return apply_volatile(domain, privileges);
+  if (std::exchange(held[domain], privileges) != privileges) apply_fences();
+}
+
+void set_guard_page(Address page) {
+  if (const Address old = std::exchange(guard_page, page); old != 0 && is_trusted && !is_thread_sealed())
+    protect(ByteRange::sized(old, kPageSize), protection_of(held[slot_at(old)]));
+  restore_guard_page();
+}
+
+void restore_guard_page() {
+  if (guard_page != 0) protect(ByteRange::sized(guard_page, kPageSize), PROT_NONE);
+}
+
+}  // namespace nv::views

@@ -1,0 +1,60 @@
+// What the calling thread may do, and making its page tables agree with its view. For the files of this
+// folder.
+#pragma once
+
+#include "views/arena.h"
+#include "views/tables.h"
+
+namespace nv::views {
+
+// For each thread.
+NV_EXTERN ViewId own_view;
+NV_EXTERN Row held;
+
+constexpr size_t kPersistentSize = kGiB;
+// The store's blocks are aligned to a span only, so a persistent domain's has this much to spare.
+constexpr size_t kPersistentBlockSize = kPersistentSize + 192 * kKiB;
+
+Arena persistent_arena_in(Address block);
+inline Arena arena_of(DomainId domain) {
+  return domain < kFirstPersistent ? Arena(slot_of(domain))
+                                   : persistent_arena_in(persistent_blocks[domain - kFirstPersistent]);
+}
+// kNoDomain if it lies in none.
+DomainId domain_at(Address address);
+
+int protection_of(Privileges privileges);
+
+// At a safepoint, without the table's lock.
+void follow();
+// The next follow() applies all of the view; with `distrust`, as if to mappings that are new.
+void forget_view(bool distrust);
+// For a thread that is exiting, whose view may go and its id be reused at any time.
+void stop_following();
+// Returns once every thread has followed all changes so far.
+void spread_changes();
+
+// Changes the calling thread alone, until its view next changes.
+void hold(DomainId domain, Privileges privileges);
+
+// Lets the runtime work on a domain that the calling thread may not use. It must reach no safepoint.
+class Borrowed {
+ public:
+  explicit Borrowed(DomainId domain) : domain_(domain), before_(held[domain]) {
+    hold(domain, before_ | kOwnership);
+  }
+  ~Borrowed() { hold(domain_, before_); }
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+
+ private:
+  DomainId domain_;
+  Privileges before_;
+};
+
+// Makes the page fault for the calling thread, in place of the one before. 0 is none.
+void set_guard_page(Address page);
+// After the protection of its domain has been set anew.
+void restore_guard_page();
+
+}  // namespace nv::views

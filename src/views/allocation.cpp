@@ -1,0 +1,239 @@
+#include "views/allocation.h"
+
+#include "commit/commit.h"
+#include "commit/ignored_locks.h"
+#include "commit/regions.h"
+#include "commit/shadows.h"
+#include "process/process.h"
+#include "views/access.h"
+#include "views/lifetimes.h"
+#include "views/sites.h"
+#include "views/zone.h"
+
+namespace nv::views {
+
+NV_PER_THREAD bool routes_malloc = false;
+constinit std::atomic<bool> any_persistent_domain{false};
+
+namespace {
+
+// From these sizes, the kernel clears a block faster than we do, and a freed one gives its memory back.
+constexpr size_t kLargestCleared = kMiB;
+constexpr size_t kLargestRetained = 16 * kMiB;
+
+// Free blocks of the view's private domain, which the books count as live.
+struct Shelf {
+  static constexpr size_t kSize = 15;
+  size_t count;
+  std::array<Address, kSize> blocks;
+};
+
+NV_PER_THREAD std::array<Shelf, heap::kClassCount> shelves{};
+NV_PER_THREAD DomainId shelved_domain = kNoDomain;
+NV_PER_THREAD DomainId chosen_domain = kNoDomain;
+
+// Changes to stored books are published at once, and whoever uses them next depends on that, as with names.
+template <class Work>
+void with_books(DomainId domain, Work work) {
+  const auto locked_work = [&] {
+    const Arena arena = arena_of(domain);
+    const os::Locked locked(domain_table[domain].books_lock);
+    if (domain >= kFirstPersistent) commit::acquire(arena.books().begin);
+    work(arena);
+    if (domain >= kFirstPersistent) commit::publish_early(arena.books().begin);
+  };
+  domain < kFirstPersistent ? locked_work() : process::in_runtime(locked_work);
+}
+
+void clear(DomainId domain, Address block, size_t size) {
+  if ((held[domain] & kWrite) == 0) return;
+  if (size <= heap::kLargestSmall) return void(std::memset(at(block), 0, size));
+  const ByteRange range = ByteRange::sized(block, size);
+  if (domain >= kFirstPersistent || size < kLargestCleared || !discard(range)) os::clear_pages(range);
+}
+
+void forget_locks(DomainId domain, ByteRange block) {
+  if (domain >= kFirstPersistent) return commit::drop_shadows(block);
+  if (commit::any_lock_ignored.load(std::memory_order_relaxed)) commit::stop_ignoring(block);
+}
+
+Arena::Block take_from_shelf(size_t size_class) {
+  Shelf& shelf = shelves[size_class];
+  if (shelf.count == 0) {
+    // Large blocks would tie up too much. The lowest goes on top, to be used first.
+    const size_t batch =
+        std::clamp<size_t>(kPageSize / heap::kClasses[size_class].size, 1, Shelf::kSize / 2 + 1);
+    with_books(shelved_domain, [&](const Arena& arena) {
+      while (shelf.count < batch &&
+             (shelf.blocks[shelf.count] = arena.allocate_small(size_class).address) != 0)
+        ++shelf.count;
+    });
+    std::reverse(shelf.blocks.begin(), shelf.blocks.begin() + shelf.count);
+  }
+  return {shelf.count != 0 ? shelf.blocks[--shelf.count] : 0, heap::kClasses[size_class].size};
+}
+
+void shorten(Shelf& shelf, size_t count) {
+  if (shelf.count <= count) return;
+  with_books(shelved_domain, [&](const Arena& arena) {
+    while (shelf.count > count) arena.deallocate(shelf.blocks[--shelf.count]);
+  });
+}
+
+[[noreturn]] void refuse_block(const void* block, DomainId domain) {
+  os::fatal(os::Hex{address_of(block)}, " is not a live block of memory domain ", domain,
+            ": was it freed twice?");
+}
+
+void put_on_shelf(Address block, size_t size) {
+  Shelf& shelf = shelves[heap::class_of(size)];
+  for (size_t index = 0; index < shelf.count; ++index) {
+    if (shelf.blocks[index] == block) refuse_block(at(block), shelved_domain);
+  }
+  if (shelf.count == Shelf::kSize) shorten(shelf, Shelf::kSize / 2);
+  shelf.blocks[shelf.count++] = block;
+}
+
+void give_back(DomainId domain, Address block, bool scrub) {
+  bool was_last = false;
+  with_books(domain, [&](const Arena& arena) {
+    const size_t size = arena.size_of(block);
+    if (size == 0) refuse_block(at(block), domain);
+    if (scrub) clear(domain, block, size);
+    if (!scrub && size >= kLargestRetained && domain < kFirstPersistent && (held[domain] & kWrite) != 0)
+      discard(ByteRange::sized(block, size));
+    forget_locks(domain, ByteRange::sized(block, size));
+    arena.deallocate(block);
+    was_last = arena.is_empty() && domain_table[domain].kind == Domain::kOrphaned;
+  });
+  if (was_last) process::in_runtime([&] { destroy_domain(domain); });
+}
+
+// Does the work in a scope, once the thread may allocate in the block's domain. Until then it touches the
+// books, outside any scope, so that the denial is like any other.
+template <class Work>
+[[gnu::always_inline]] inline void with_privilege(const void* block, Work work) {
+  for (;;) {
+    const DomainId domain = domain_at(address_of(block));
+    {
+      const process::RuntimeScope scope;
+      if (domain == kNoDomain) refuse_block(block, domain);
+      if ((held[domain] & kAllocate) != 0) return work(domain);
+      if (domain_table[domain].kind == Domain::kLost) return;
+    }
+    static_cast<void>(*at<const volatile char>(arena_of(domain).books().begin));
+  }
+}
+
+}  // namespace
+
+DomainId route(const Address* return_slot) {
+  if (process::self.busy != 0) return kNoDomain;
+  const Address site = site_of(return_slot);
+  if (process::in_c_library(site)) return kNoDomain;
+  if (chosen_domain != kNoDomain) return chosen_domain;
+  return allows_global ? kNoDomain : domain_for(site);
+}
+
+void* allocate(DomainId domain, const heap::Request& request) {
+  const process::RuntimeScope scope;
+  if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
+  Arena::Block block;
+  const size_t size_class = Arena::class_for(request.size, request.alignment);
+  if (domain == shelved_domain && size_class != Arena::kNoClass) {
+    block = take_from_shelf(size_class);
+  } else {
+    with_books(domain, [&](const Arena& arena) { block = arena.allocate(request.size, request.alignment); });
+  }
+  if (block.address == 0) return errno = ENOMEM, nullptr;
+  if (request.zeroed && !block.is_fresh) clear(domain, block.address, block.size);
+  return at(block.address);
+}
+
+void* find_root(DomainId domain, size_t size) {
+  const process::RuntimeScope scope;
+  if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
+  void* found = nullptr;
+  with_books(domain, [&](const Arena& arena) {
+    Arena::Root& root = arena.root();
+    if (root.offset == 0) {
+      const Arena::Block block = arena.allocate(size, 16);
+      if (block.address == 0) return void(errno = ENOMEM);
+      if (!block.is_fresh) clear(domain, block.address, block.size);
+      root = {block.address - arena.books().begin, size};
+    }
+    root.size == size ? void(found = at(arena.books().begin + root.offset)) : void(errno = EEXIST);
+  });
+  return found;
+}
+
+DomainId find_domain(const void* pointer) { return domain_at(address_of(pointer)); }
+
+void deallocate(void* block, bool scrub) {
+  with_privilege(block, [&](DomainId domain) {
+    const Address address = address_of(block);
+    const Arena arena = arena_of(domain);
+    const size_t size = domain == shelved_domain ? arena.size_of(address) : 0;
+    if (size == 0 || size > heap::kLargestSmall || arena.books().begin + arena.root().offset == address)
+      return give_back(domain, address, scrub);
+    if (scrub) clear(domain, address, size);
+    forget_locks(domain, ByteRange::sized(address, size));
+    put_on_shelf(address, size);
+  });
+}
+
+size_t usable_size(const void* block) {
+  size_t size = 0;
+  with_privilege(block, [&](DomainId domain) {
+    const auto look = [&](const Arena& arena) { size = arena.size_of(address_of(block)); };
+    domain < kFirstPersistent ? look(arena_of(domain)) : with_books(domain, look);
+    if (size == 0) refuse_block(block, domain);
+  });
+  return size;
+}
+
+void* reallocate(void* block, size_t size) {
+  if (size == 0) return deallocate(block), nullptr;
+  const size_t old_size = usable_size(block);
+  if (size <= old_size && size >= old_size / 2) return block;
+  const DomainId domain = find_domain(block);
+  // Room to grow costs only addresses.
+  const bool grows_large = size > old_size && size > heap::kLargestSmall && size < kTiB;
+  void* moved = grows_large ? allocate(domain, {size + size / 2}) : nullptr;
+  if (moved == nullptr) moved = allocate(domain, {size});
+  if (moved == nullptr) return nullptr;
+  std::memcpy(moved, block, std::min(old_size, size));
+  deallocate(block);
+  return moved;
+}
+
+long check_privileges(long domain, Privileges needed) {
+  if (!is_live_domain(domain)) return -EINVAL;
+  return (held[domain] & needed) == needed ? 0 : -EPERM;
+}
+
+long use_domain(long domain) {
+  if (const long result = domain == kMainDomain ? 0 : check_privileges(domain, kAllocate | kWrite);
+      result != 0)
+    return result;
+  chosen_domain = domain == kMainDomain ? kNoDomain : static_cast<DomainId>(domain);
+  choose_route();
+  return 0;
+}
+
+void choose_route() {
+  routes_malloc = chosen_domain != kNoDomain || !allows_global;
+  shelved_domain = view_table[own_view].home;
+}
+
+void leave_route() {
+  for (Shelf& shelf : shelves) shorten(shelf, 0);
+  chosen_domain = kNoDomain;
+}
+
+void forget_cached_blocks() {
+  for (Shelf& shelf : shelves) shelf.count = 0;
+  chosen_domain = kNoDomain;
+}
+
+}  // namespace nv::views

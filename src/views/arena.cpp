@@ -1,0 +1,146 @@
+#include "views/arena.h"
+
+namespace nv::views {
+
+using heap::kClasses;
+using heap::kSpanSize;
+
+void Arena::link(Link& list, uint32_t index) const {
+  span(index).previous = 0;
+  span(index).next = std::exchange(list, index + 1);
+  if (span(index).next != 0) span(span(index).next - 1).previous = index + 1;
+}
+
+void Arena::unlink(Link& list, uint32_t index) const {
+  const Link before = span(index).previous;
+  const Link after = span(index).next;
+  (before == 0 ? list : span(before - 1).next) = after;
+  if (after != 0) span(after - 1).previous = before;
+}
+
+void Arena::mark_free(uint32_t first, uint32_t length) const {
+  if (length == 0) return;
+  span(first).kind = span(first + length - 1).kind = Span::kFree;
+  span(first).length = span(first + length - 1).length = length;
+  link(header().free_extents[std::bit_width(length)], first);
+}
+
+void Arena::unmark_free(uint32_t first) const {
+  const uint32_t length = span(first).length;
+  unlink(header().free_extents[std::bit_width(length)], first);
+  span(first).kind = span(first + length - 1).kind = Span::kUnmarked;
+}
+
+Arena::Block Arena::take_spans(size_t size, size_t alignment, Span::Kind kind) const {
+  if (size > data().size() || alignment > kGiB) return {};
+  const auto length = static_cast<uint32_t>(align_up(std::max<size_t>(size, 1), kSpanSize) / kSpanSize);
+  const auto padded = static_cast<uint32_t>(length + std::max(alignment, kSpanSize) / kSpanSize - 1);
+  Header& books = header();
+  Link found = 0;
+  for (size_t bin = std::bit_width(padded); bin < books.free_extents.size() && found == 0; ++bin) {
+    for (found = books.free_extents[bin]; found != 0 && span(found - 1).length < padded;)
+      found = span(found - 1).next;
+  }
+  const uint32_t begin = found != 0 ? found - 1 : books.top;
+  const uint32_t end = begin + (found != 0 ? span(begin).length : padded);
+  if (address_of_span(end) > range_.end) return {};
+  if (found != 0) unmark_free(begin);
+  books.top = std::max(books.top, end);
+  const uint32_t first = span_at(align_up(address_of_span(begin), alignment));
+  mark_free(begin, first - begin);
+  mark_free(first + length, end - first - length);
+  span(first).kind = kind;
+  span(first).length = length;
+  return {address_of_span(first), length * kSpanSize, found == 0};
+}
+
+void Arena::give_spans(uint32_t first) const {
+  uint32_t end = first + span(first).length;
+  span(first).kind = Span::kUnmarked;
+  if (end < header().top && span(end).kind == Span::kFree)
+    unmark_free(std::exchange(end, end + span(end).length));
+  if (first != 0 && span(first - 1).kind == Span::kFree) unmark_free(first -= span(first - 1).length);
+  mark_free(first, end - first);
+}
+
+size_t Arena::class_for(size_t size, size_t alignment) {
+  if (std::max(size, alignment) > heap::kLargestSmall) return kNoClass;
+  size_t size_class = heap::class_of(size);
+  while (kClasses[size_class].size % alignment != 0) ++size_class;
+  return size_class;
+}
+
+Arena::Block Arena::allocate_small(size_t size_class) const {
+  Link& slabs = header().open_slabs[size_class];
+  if (slabs == 0) {
+    const Block made = take_spans(kSpanSize, kSpanSize, Span::kSlab);
+    if (made.address == 0) return {};
+    span(span_at(made.address)).size_class = static_cast<uint8_t>(size_class);
+    link(slabs, span_at(made.address));
+  }
+  const uint32_t index = slabs - 1;
+  const heap::SizeClass& shape = kClasses[size_class];
+  Span& slab = span(index);
+  // A slab that is filling from its start has its first free block here.
+  size_t word = slab.live_blocks / 64;
+  const auto first_free = [&] { return word * 64 + std::countr_one(slab.live[word]); };
+  if (slab.live[word] == UINT64_MAX || first_free() >= shape.count) {
+    for (word = 0; slab.live[word] == UINT64_MAX;) ++word;
+  }
+  const size_t block = first_free();
+  slab.live[word] |= uint64_t{1} << block % 64;
+  if (++slab.live_blocks == shape.count) unlink(slabs, index);
+  ++header().live_blocks;
+  return {address_of_span(index) + shape.first + block * shape.size, shape.size};
+}
+
+Arena::Block Arena::allocate(size_t size, size_t alignment) const {
+  if (const size_t size_class = class_for(size, alignment); size_class != kNoClass)
+    return allocate_small(size_class);
+  const Block block = take_spans(size, alignment, Span::kLarge);
+  if (block.address != 0) ++header().live_blocks;
+  return block;
+}
+
+size_t Arena::size_of(Address block) const {
+  if (!data().contains(block)) return 0;
+  const Span& holder = span(span_at(block));
+  const size_t offset = block % kSpanSize;
+  if (holder.kind != Span::kSlab)
+    return holder.kind == Span::kLarge && offset == 0 ? holder.length * kSpanSize : 0;
+  const heap::SizeClass& shape = kClasses[holder.size_class];
+  if (offset < shape.first) return 0;
+  const size_t index = shape.index_at(offset);
+  const bool is_live = (holder.live[index / 64] >> index % 64 & 1) != 0;
+  return is_live && shape.first + index * shape.size == offset ? shape.size : 0;
+}
+
+void Arena::deallocate(Address block) const {
+  const uint32_t index = span_at(block);
+  Span& holder = span(index);
+  --header().live_blocks;
+  if (root().offset == block - range_.begin) root() = {};
+  if (holder.kind == Span::kLarge) return give_spans(index);
+  const heap::SizeClass& shape = kClasses[holder.size_class];
+  const size_t number = shape.index_at(block % kSpanSize);
+  Link& slabs = header().open_slabs[holder.size_class];
+  holder.live[number / 64] &= ~(uint64_t{1} << number % 64);
+  if (holder.live_blocks-- == shape.count) link(slabs, index);
+  // A class keeps its only open slab.
+  if (holder.live_blocks != 0 || (holder.next | holder.previous) == 0) return;
+  unlink(slabs, index);
+  give_spans(index);
+}
+
+Address Arena::allocate_stack(size_t size) const {
+  for (Link spare = header().spare_stacks; spare != 0; spare = span(spare - 1).next) {
+    if (span(spare - 1).length * kSpanSize != size) continue;
+    unlink(header().spare_stacks, spare - 1);
+    return address_of_span(spare - 1);
+  }
+  return take_spans(size, kSpanSize, Span::kStack).address;
+}
+
+void Arena::deallocate_stack(Address stack) const { link(header().spare_stacks, span_at(stack)); }
+
+}  // namespace nv::views

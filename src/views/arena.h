@@ -1,0 +1,94 @@
+// A domain's allocator.
+//
+// Its books lie apart from its blocks, so that they can be protected apart, and a thread can allocate where
+// it may not write. They hold no address, and all zeros are an empty arena. Callers take turns.
+//
+// The books of a persistent domain are stored, as docs/store.md specifies them.
+#pragma once
+
+#include "heap/heap.h"
+
+namespace nv::views {
+
+class Arena {
+ public:
+  constexpr explicit Arena(ByteRange range) : range_(range) {}
+
+  constexpr ByteRange books() const { return ByteRange::sized(range_.begin, range_.size() / kBooksShare); }
+  constexpr ByteRange data() const { return {books().end, range_.end}; }
+  // All that has ever been handed out, and its books.
+  ByteRange used_data() const { return {data().begin, address_of_span(header().top)}; }
+  ByteRange used_books() const {
+    return ByteRange{range_.begin, address_of(&span(header().top))}.whole_pages();
+  }
+
+  struct Block {
+    Address address = 0;
+    size_t size = 0;
+    bool is_fresh = false;  // It has never been handed out before.
+  };
+
+  static size_t class_for(size_t size, size_t alignment);
+  static constexpr size_t kNoClass = heap::kClassCount;
+
+  // These return an empty block if there is no room.
+  Block allocate(size_t size, size_t alignment) const;
+  Block allocate_small(size_t size_class) const;
+  // The size of the live block that starts here, or 0. A block's owner may ask out of turn.
+  size_t size_of(Address block) const;
+  void deallocate(Address block) const;
+  // Stacks do not count.
+  bool is_empty() const { return header().live_blocks == 0; }
+
+  // A stack is only ever reused as a stack of the same size, since a sealed thread cannot take a guard away.
+  Address allocate_stack(size_t size) const;
+  void deallocate_stack(Address stack) const;
+
+  struct Root {
+    uint64_t offset;  // From the arena's start, or 0.
+    uint64_t size;
+  };
+  Root& root() const { return header().root; }
+
+ private:
+  static constexpr size_t kBooksShare = 64;
+  // One more than a span's index, so that 0 can end a list.
+  using Link = uint32_t;
+
+  struct Span {
+    // The first and last spans of a free extent are marked, and the first of anything else.
+    enum Kind : uint8_t { kUnmarked, kFree, kSlab, kLarge, kStack } kind;
+    uint8_t size_class;
+    uint16_t live_blocks;
+    uint32_t length;
+    Link next;
+    Link previous;
+    std::array<uint64_t, heap::kMostBlocks / 64> live;
+  };
+
+  struct alignas(512) Header {
+    uint32_t top;  // No span from here on has been used.
+    Link spare_stacks;
+    uint64_t live_blocks;
+    Root root;
+    std::array<Link, heap::kClassCount> open_slabs;
+    std::array<Link, 32> free_extents;  // By the width of their length.
+  };
+  static_assert(sizeof(Span) == 528 && sizeof(Header) == 512);
+
+  Header& header() const { return *at<Header>(range_.begin); }
+  Span& span(size_t index) const { return at<Span>(range_.begin + sizeof(Header))[index]; }
+  Address address_of_span(size_t index) const { return data().begin + index * heap::kSpanSize; }
+  uint32_t span_at(Address address) const { return (address - data().begin) / heap::kSpanSize; }
+
+  void link(Link& list, uint32_t index) const;
+  void unlink(Link& list, uint32_t index) const;
+  void mark_free(uint32_t first, uint32_t length) const;
+  void unmark_free(uint32_t first) const;
+  Block take_spans(size_t size, size_t alignment, Span::Kind kind) const;
+  void give_spans(uint32_t first) const;
+
+  ByteRange range_;
+};
+
+}  // namespace nv::views

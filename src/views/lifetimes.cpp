@@ -1,0 +1,75 @@
+#include "views/lifetimes.h"
+
+#include "views/access.h"
+#include "views/zone.h"
+
+namespace nv::views {
+namespace {
+
+void destroy_or_orphan(DomainId domain) {
+  {
+    const Borrowed borrowed(domain);
+    const os::Locked locked(domain_table[domain].books_lock);
+    domain_table[domain].kind = Domain::kOrphaned;
+    if (!arena_of(domain).is_empty()) return;
+  }
+  destroy_domain(domain);
+}
+
+bool is_owned_by(DomainId domain, ViewId view) {
+  return privilege_table[view][domain] != 0 && domain_table[domain].kind == Domain::kImplicit &&
+         domain_table[domain].owner == view;
+}
+
+}  // namespace
+
+long withdraw_domain(DomainId domain) {
+  const uint64_t before = changes;
+  {
+    const os::Locked locked(table_lock);
+    const Domain::Kind kind = domain_table[domain].kind;
+    if (kind != Domain::kExplicit && kind != Domain::kOrphaned) return -EINVAL;
+    if (domain < kFirstPersistent ? is_held_by_sealed_view(domain) : any_view_is_sealed()) return -EBUSY;
+    domain_table[domain].kind = Domain::kDying;
+    for (size_t view = 1; view < used_views().size(); ++view) set_privileges(view, domain, 0);
+    // Threads come and go too often to tell view 0 of their domains.
+    if (kind == Domain::kExplicit && domain < kFirstPersistent) set_privileges(kMainView, domain, 0);
+  }
+  if (changes != before) spread_changes();
+  return 0;
+}
+
+long destroy_domain(DomainId domain) {
+  if (const long result = withdraw_domain(domain); result != 0) return result;
+  {
+    const Borrowed borrowed(domain);
+    // The program may have protected some of it, and old kernels remove only what is writable.
+    const ByteRange slot = slot_of(domain);
+    if (!discard(slot) &&
+        (os::sys(SYS_mprotect, slot.begin, slot.size(), protection_of(kOwnership)) != 0 || !discard(slot)))
+      os::fatal("cannot zero memory domain ", domain);
+  }
+  domain_table[domain].kind = Domain::kFree;
+  return 0;
+}
+
+void release_view(ViewId view) {
+  if (view == kMainView) return;
+  {
+    const os::Locked locked(table_lock);
+    if (--view_table[view].holders != 0 || view_table[view].state != View::kClosing) return;
+    view_table[view].is_automatic = view_table[view].is_sealed = false;
+  }
+  const Row& row = privilege_table[view];
+  for (DomainId line = 0; line < kFirstPersistent; line += 64) {
+    if (os::is_zero(&row[line], 64)) continue;
+    for (DomainId domain = line; domain < line + 64; ++domain) {
+      if (is_owned_by(domain, view)) destroy_or_orphan(domain);
+    }
+  }
+  const os::Locked locked(table_lock);
+  privilege_table[view].fill(0);
+  view_table[view].state = View::kFree;
+}
+
+}  // namespace nv::views

@@ -1,0 +1,124 @@
+#include "views/sites.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "process/self.h"
+#include "views/access.h"
+#include "views/allocation.h"
+#include "views/policy.h"
+
+namespace nv::views {
+namespace {
+
+using config::Views;
+
+struct Wrapper {
+  Address call;   // Where malloc returns to.
+  size_t height;  // How many words above that on the stack its own return address lies.
+};
+
+struct KnownSite {
+  Address site : 48;
+  Address domain : 16;  // kMainDomain stands for the view's private domain.
+};
+
+constinit std::array<Wrapper, 3> wrappers{};
+constinit Wrapper* wrapper_in_probe = nullptr;
+constinit const Address* probe_frame = nullptr;
+NV_PER_THREAD std::array<KnownSite, 512> known_sites{};
+
+// Each of them takes these two arguments well: a size of 1 or a string, and a length.
+[[gnu::noinline]] void* call_wrapper(void* function, Address argument) {
+  probe_frame = static_cast<const Address*>(__builtin_frame_address(0));
+  void* block = reinterpret_cast<void* (*)(Address, size_t)>(function)(argument, 1);
+  wrapper_in_probe = nullptr;
+  return block;
+}
+
+void measure_wrapper(const Address* return_slot) {
+  const ByteRange prober = ByteRange::sized(address_of(&call_wrapper), 128);
+  for (const Address* slot = probe_frame - 1; slot > return_slot; --slot) {
+    if (prober.contains(*slot))
+      return void(*wrapper_in_probe = {*return_slot, static_cast<size_t>(slot - return_slot)});
+  }
+}
+
+DomainId audit_domain_for(Address site) {
+  DomainId domain = 1;
+  {
+    const os::Locked locked(table_lock);
+    const auto is_it = [&](const Domain& each) {
+      return each.kind == Domain::kImplicit && each.owner == own_view && each.site == site;
+    };
+    while (domain < kFirstPersistent && (held[domain] == 0 || !is_it(domain_table[domain]))) ++domain;
+    if (domain == kFirstPersistent) domain = add_implicit_domain(own_view, site);
+  }
+  follow();
+  if (domain == kNoDomain && share_site(site))
+    os::warn("audit: no domain is left to watch ", name_of_site(site), ", so it is taken to be shared");
+  return domain;
+}
+
+[[gnu::noinline]] DomainId look_up(Address site) {
+  DomainId domain = kNoDomain;
+  process::in_runtime([&] {
+    if (!is_shared_site(site)) domain = mode == Views::kAudit ? audit_domain_for(site) : kMainDomain;
+  });
+  return domain;
+}
+
+}  // namespace
+
+void find_wrappers() {
+  const std::pair<const char*, Address> probes[] = {
+      {"strdup", address_of("")}, {"strndup", address_of("")}, {"_Znwm", 1}};
+  const auto release = reinterpret_cast<decltype(&std::free)>(dlsym(RTLD_DEFAULT, "free"));
+  const bool routed = std::exchange(routes_malloc, true);
+  for (size_t index = 0; index < wrappers.size(); ++index) {
+    void* function = dlsym(RTLD_NEXT, probes[index].first);
+    if (function == nullptr) continue;
+    wrapper_in_probe = &wrappers[index];
+    release(call_wrapper(function, probes[index].second));
+  }
+  // The program must not find the message of a symbol that was missing.
+  dlerror();
+  routes_malloc = routed;
+}
+
+Address site_of(const Address* return_slot) {
+  if (wrapper_in_probe != nullptr) [[unlikely]] {
+    measure_wrapper(return_slot);
+  }
+  for (const Wrapper& wrapper : wrappers) {
+    if (wrapper.call == *return_slot) return return_slot[wrapper.height];
+  }
+  return *return_slot;
+}
+
+DomainId domain_for(Address site) {
+  if (mode == Views::kOff) return view_table[own_view].home;
+  KnownSite& known = known_sites[(site ^ site >> 9) % known_sites.size()];
+  if (known.site != site) known = {site, look_up(site)};
+  return known.domain == kMainDomain ? view_table[own_view].home : static_cast<DomainId>(known.domain);
+}
+
+void forget_sites() {
+  if (mode == Views::kAudit) known_sites = {};
+}
+
+void allow_crossing(DomainId domain, std::string_view action, Address address) {
+  {
+    const os::Locked locked(table_lock);
+    set_privileges(own_view, domain, privilege_table[own_view][domain] | kOwnership);
+  }
+  hold(domain, held[domain] | kOwnership);
+  const Address site = domain_table[domain].site;
+  if (site == 0 || !share_site(site)) return;
+  os::warn("audit: thread ", process::self.thread->pid.load(), " in view ", own_view,
+           " would be denied: ", action, " ", os::Hex{address}, ", which view ", domain_table[domain].owner,
+           " allocated at ", name_of_site(site));
+}
+
+}  // namespace nv::views

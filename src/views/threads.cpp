@@ -1,0 +1,179 @@
+#include "views/threads.h"
+
+#include "process/guard.h"
+#include "views/access.h"
+#include "views/allocation.h"
+#include "views/lifetimes.h"
+#include "views/seal.h"
+#include "views/sites.h"
+#include "views/zone.h"
+
+namespace nv::views {
+namespace {
+
+using process::self;
+
+struct Plan {
+  ViewId view;
+  ThreadFunction function;
+  size_t stack_size;
+};
+
+struct Runner {
+  Plan plan;
+  std::atomic<pthread_t> handle;
+  ByteRange stack;  // With its guard.
+};
+
+constexpr size_t kGuardSize = kPageSize;
+
+constinit std::array<Runner, process::kMaxThreads> runners{};
+// The creator holds its view, and hands that on to the thread.
+NV_PER_THREAD std::optional<Plan> planned;
+NV_PER_THREAD Address shared_top = 0;
+
+// 0 if the program has chosen the memory itself.
+size_t stack_size_for(const pthread_attr_t* attributes) {
+  void* stack = nullptr;
+  size_t size = 0;
+  if (attributes != nullptr && pthread_attr_getstack(attributes, &stack, &size) == 0 && stack != nullptr &&
+      address_of(stack) + size != 0) {
+    return 0;
+  }
+  const pthread_attr_t defaults{};
+  pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &size);
+  return align_up(size + kGuardSize, heap::kSpanSize);
+}
+
+long hold_view(long asked) {
+  const os::Locked locked(table_lock);
+  long view = asked == Launch::kAsUsual ? own_view : asked;
+  const bool is_automatic = mode != config::Views::kOff && asked == Launch::kAsUsual && !is_thread_sealed() &&
+                            (own_view == kMainView || view_table[own_view].state == View::kClosing);
+  if (is_automatic && (view = add_view(View::kClosing)) < 0) return -EAGAIN;
+  if (view != own_view && !is_automatic && !is_manager()) return -EPERM;
+  if (asked != Launch::kAsUsual && !is_open_view(view)) return -EINVAL;
+  if (view == kMainView) return view;
+  if (mode != config::Views::kAudit && !give_home(view)) {
+    if (is_automatic) view_table[view].state = View::kFree;
+    return -EAGAIN;
+  }
+  ++view_table[view].holders;
+  return view;
+}
+
+ByteRange take_stack(const Plan& plan) {
+  const DomainId domain = domain_for(address_of(plan.function));
+  if (domain == kNoDomain) return {};
+  const process::RuntimeScope scope;
+  const os::Locked locked(domain_table[domain].books_lock);
+  const Address stack = arena_of(domain).allocate_stack(plan.stack_size);
+  if (stack == 0)
+    os::fatal("the private domain of view ", own_view, " has no room for another thread's stack");
+  set_guard_page(stack);
+  return ByteRange::sized(stack, plan.stack_size);
+}
+
+void give_stack(ByteRange stack, bool domain_goes_too) {
+  set_guard_page(0);
+  const DomainId domain = slot_at(stack.begin);
+  const Arena arena = arena_of(domain);
+  if (!domain_goes_too || !arena.is_empty()) discard(stack);
+  const os::Locked locked(domain_table[domain].books_lock);
+  arena.deallocate_stack(stack.begin);
+}
+
+void* run_on_private_stack(void* argument) {
+  Runner& runner = runners[self.index];
+  const Plan plan = runner.plan;
+  runner.stack = take_stack(plan);
+  if (runner.stack.empty()) return plan.function(argument);
+  runner.handle = pthread_self();
+  shared_top = align_down(address_of(__builtin_frame_address(0)) - 512, 16);
+  void* result = nullptr;
+  process::call_on_stack(runner.stack.end, [&] { result = plan.function(argument); });
+  return result;
+}
+
+}  // namespace
+
+Launch::Launch(long view, const pthread_attr_t* attributes, ThreadFunction function) : function_(function) {
+  if (!started) return;
+  const size_t stack_size = stack_size_for(attributes);
+  process::in_runtime([&] {
+    const uint64_t before = changes;
+    view = hold_view(view);
+    if (changes != before) spread_changes();
+  });
+  if (view < 0) {
+    error_ = static_cast<int>(-view);
+    return;
+  }
+  planned = {static_cast<ViewId>(view), function, stack_size};
+  if (view != kMainView && stack_size != 0) function_ = run_on_private_stack;
+}
+
+Launch::~Launch() {
+  if (planned) process::in_runtime([] { release_view(std::exchange(planned, std::nullopt)->view); });
+}
+
+ByteRange private_stack_of(pthread_t thread) {
+  for (const process::Thread& each : process::all_threads()) {
+    const Runner& runner = runners[each.index()];
+    if (runner.handle == thread) return {runner.stack.begin + kGuardSize, runner.stack.end};
+  }
+  return {};
+}
+
+Address shared_stack_top() {
+  return os::kDomainZone.contains(address_of(__builtin_frame_address(0))) ? shared_top : 0;
+}
+
+// A thread that the C library starts for itself has no plan.
+void assign_view(process::ThreadIndex child) {
+  if (!planned) {
+    const os::Locked locked(table_lock);
+    if (own_view != kMainView) ++view_table[own_view].holders;
+    planned = {own_view, nullptr, 0};
+  }
+  runners[child].plan = *std::exchange(planned, std::nullopt);
+  members[child].changes_seen = 0;
+  members[child].view = runners[child].plan.view;
+}
+
+void unassign_view(process::ThreadIndex child) { release_view(runners[child].plan.view); }
+
+void begin_in_view(bool reused) {
+  const bool changes_view = own_view != members[self.index].view;
+  own_view = members[self.index].view;
+  // Records and copies of persistent memory pass over those stacks.
+  if (any_persistent_domain && (changes_view || reused)) process::scrub_runtime_stacks();
+  forget_view(!reused);
+  set_guard_page(0);
+  shared_top = 0;
+  forget_cached_blocks();
+  forget_sites();
+  choose_route();
+}
+
+void end_in_view() {
+  leave_route();
+  Runner& runner = runners[self.index];
+  runner.handle = 0;
+  if (const ByteRange stack = std::exchange(runner.stack, {}); !stack.empty())
+    give_stack(stack, view_table[own_view].state == View::kClosing && view_table[own_view].holders == 1);
+  process::self.is_reusable &= !is_thread_sealed();
+  stop_following();
+  release_view(own_view);
+}
+
+void become_only_thread() {
+  const pthread_t handle = runners[self.index].handle;
+  const ByteRange stack = runners[self.index].stack;
+  for (const process::Thread& thread : process::all_threads()) std::construct_at(&runners[thread.index()]);
+  runners[process::kMainThread].handle = handle;
+  runners[process::kMainThread].stack = stack;
+  members[process::kMainThread].view = own_view;
+}
+
+}  // namespace nv::views

@@ -153,11 +153,12 @@ void read_policy(const os::Text& path, bool is_audit) {
   }
   // Each program that the audited one starts would leave an empty file.
   if (result == -ENOENT && path.empty()) return;
+  if (result > 0) {
+    os::LineReader reader(policy_path.c_str());
+    for (size_t number = 1; const auto line = reader.next(); ++number) parse_line(*line, number);
+  }
   if (is_audit && (result == -ENOENT || result >= 0)) result = append_line({});
   if (os::failed(result)) os::fatal("cannot use the policy file ", policy_path, ": ", os::Errno{result});
-  os::LineReader reader(policy_path.c_str());
-  for (size_t number = 1; const std::optional<std::string_view> line = reader.next(); ++number)
-    parse_line(*line, number);
 }
 
 bool is_shared_site(Address address) {

@@ -8,6 +8,7 @@
 
 #include "os/range.h"
 #include "os/text.h"
+#include "process/user_memory.h"
 
 namespace nv::process {
 namespace {
@@ -18,6 +19,20 @@ template <class Function>
 bool load(void* library, const char* name, Function*& function) {
   function = reinterpret_cast<Function*>(dlsym(library, name));
   return function != nullptr;
+}
+
+// The target of a call that could not even be fetched has no frame yet.
+bool return_from_bad_call(greg_t* registers) {
+  constexpr greg_t kPageFault = 14;
+  constexpr greg_t kFetch = 16;
+  const greg_t target = registers[REG_RIP];
+  if (registers[REG_TRAPNO] != kPageFault || (registers[REG_ERR] & kFetch) == 0 ||
+      registers[REG_CR2] != target || !read_user(registers[REG_RIP], registers[REG_RSP])) {
+    return false;
+  }
+  registers[REG_RSP] += sizeof target;
+  os::warn("  #0 ", os::Hex{static_cast<uint64_t>(target)});
+  return true;
 }
 
 }  // namespace
@@ -41,9 +56,10 @@ void print_backtrace(const ucontext_t& context) {
   }
   unw_context_t registers{};
   registers.uc_mcontext = context.uc_mcontext;
+  const bool was_bad_call = return_from_bad_call(registers.uc_mcontext.gregs);
   unw_cursor_t cursor;
-  if (start(&cursor, &registers, UNW_INIT_SIGNAL_FRAME) != 0) return;
-  for (int frame = 0; frame < kMaxFrames; ++frame) {
+  if (start(&cursor, &registers, was_bad_call ? 0 : UNW_INIT_SIGNAL_FRAME) != 0) return;
+  for (int frame = was_bad_call ? 1 : 0; frame < kMaxFrames; ++frame) {
     unw_word_t address = 0;
     read_register(&cursor, UNW_REG_IP, &address);
     os::Text line = os::Text::of("  #", frame, " ", os::Hex{address});
@@ -59,7 +75,8 @@ void print_backtrace(const ucontext_t& context) {
       line.add(" (", object.dli_fname, "+", os::Hex{address - address_of(object.dli_fbase)}, ")");
     }
     os::print_line(line);
-    if (step(&cursor) <= 0) break;
+    // Without unwind tables, it would guess, and read what the thread may not.
+    if (!is_in_object || step(&cursor) <= 0) break;
   }
 }
 

@@ -21,7 +21,7 @@ NV_PER_THREAD Blocks known_blocks{};
 NV_PER_THREAD uint64_t followed = 0;
 NV_PER_THREAD bool is_stale = true;
 NV_PER_THREAD bool is_trusted = false;
-NV_PER_THREAD Address guard_page = 0;
+NV_PER_THREAD ByteRange stack_guard;
 
 void protect(ByteRange range, int protection) {
   const long result = os::sys(SYS_mprotect, range.begin, range.size(), protection);
@@ -43,7 +43,7 @@ void apply_volatile(DomainId domain, Privileges privileges) {
   protect(slot_of(domain), data & books);
   if ((data & books) != books) protect(arena.books(), books);
   if ((data & books) != data) protect(arena.data(), data);
-  if (arena.data().contains(guard_page)) restore_guard_page();
+  if (arena.data().contains(stack_guard.begin)) restore_stack_guard();
 }
 
 void apply_fences() {
@@ -67,7 +67,7 @@ void apply(const Row& wanted, const Blocks& blocks) {
     const Privileges everywhere = own_view == kMainView ? kOwnership : 0;
     protect(os::kDomainZone, protection_of(everywhere));
     std::fill_n(held.begin(), kFirstPersistent, everywhere);
-    restore_guard_page();
+    restore_stack_guard();
   }
   for (DomainId line = 0; line < kFirstPersistent; line += 64) {
     if (std::memcmp(&wanted[line], &held[line], 64) == 0) continue;
@@ -153,14 +153,15 @@ void hold(DomainId domain, Privileges privileges) {
   if (std::exchange(held[domain], privileges) != privileges) apply_fences();
 }
 
-void set_guard_page(Address page) {
-  if (const Address old = std::exchange(guard_page, page); old != 0 && is_trusted && !is_thread_sealed())
-    protect(ByteRange::sized(old, kPageSize), protection_of(held[slot_at(old)]));
-  restore_guard_page();
+void set_stack_guard(ByteRange guard) {
+  if (const ByteRange old = std::exchange(stack_guard, guard);
+      !old.empty() && is_trusted && !is_thread_sealed())
+    protect(old, protection_of(held[slot_at(old.begin)]));
+  restore_stack_guard();
 }
 
-void restore_guard_page() {
-  if (guard_page != 0) protect(ByteRange::sized(guard_page, kPageSize), PROT_NONE);
+void restore_stack_guard() {
+  if (!stack_guard.empty()) protect(stack_guard, PROT_NONE);
 }
 
 }  // namespace nv::views

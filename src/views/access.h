@@ -52,9 +52,9 @@ class Borrowed {
   Privileges before_;
 };
 
-// Makes the page fault for the calling thread, in place of the one before. 0 is none.
-void set_guard_page(Address page);
+// Makes the range fault for the calling thread, in place of the one before.
+void set_stack_guard(ByteRange guard);
 // After the protection of its domain has been set anew.
-void restore_guard_page();
+void restore_stack_guard();
 
 }  // namespace nv::views

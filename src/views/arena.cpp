@@ -132,13 +132,16 @@ void Arena::deallocate(Address block) const {
   give_spans(index);
 }
 
-Address Arena::allocate_stack(size_t size) const {
+Address Arena::allocate_stack(size_t size, size_t guard) const {
   for (Link spare = header().spare_stacks; spare != 0; spare = span(spare - 1).next) {
-    if (span(spare - 1).length * kSpanSize != size) continue;
+    if (span(spare - 1).length * kSpanSize != size || span(spare - 1).live_blocks * kSpanSize != guard)
+      continue;
     unlink(header().spare_stacks, spare - 1);
     return address_of_span(spare - 1);
   }
-  return take_spans(size, kSpanSize, Span::kStack).address;
+  const Address stack = take_spans(size, kSpanSize, Span::kStack).address;
+  if (stack != 0) span(span_at(stack)).live_blocks = static_cast<uint16_t>(guard / kSpanSize);
+  return stack;
 }
 
 void Arena::deallocate_stack(Address stack) const { link(header().spare_stacks, span_at(stack)); }

@@ -40,8 +40,8 @@ class Arena {
   // Stacks do not count.
   bool is_empty() const { return header().live_blocks == 0; }
 
-  // A stack is only ever reused as a stack of the same size, since a sealed thread cannot take a guard away.
-  Address allocate_stack(size_t size) const;
+  // A stack is only ever reused as a stack of the same shape, since a sealed thread cannot take a guard away.
+  Address allocate_stack(size_t size, size_t guard) const;
   void deallocate_stack(Address stack) const;
 
   struct Root {
@@ -59,7 +59,7 @@ class Arena {
     // The first and last spans of a free extent are marked, and the first of anything else.
     enum Kind : uint8_t { kUnmarked, kFree, kSlab, kLarge, kStack } kind;
     uint8_t size_class;
-    uint16_t live_blocks;
+    uint16_t live_blocks;  // Of a slab. A stack has the length of its guard here.
     uint32_t length;
     Link next;
     Link previous;

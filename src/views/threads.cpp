@@ -13,36 +13,43 @@ namespace {
 
 using process::self;
 
+struct StackShape {
+  size_t size;  // With the guard. 0 if the program has chosen the memory itself.
+  size_t guard;
+};
+
 struct Plan {
   ViewId view;
   ThreadFunction function;
-  size_t stack_size;
+  StackShape stack;
 };
 
 struct Runner {
   Plan plan;
   std::atomic<pthread_t> handle;
-  ByteRange stack;  // With its guard.
+  ByteRange stack;  // Without its guard.
 };
-
-constexpr size_t kGuardSize = kPageSize;
 
 constinit std::array<Runner, process::kMaxThreads> runners{};
 // The creator holds its view, and hands that on to the thread.
 NV_PER_THREAD std::optional<Plan> planned;
 NV_PER_THREAD Address shared_top = 0;
 
-// 0 if the program has chosen the memory itself.
-size_t stack_size_for(const pthread_attr_t* attributes) {
+StackShape shape_for(const pthread_attr_t* attributes) {
   void* stack = nullptr;
   size_t size = 0;
   if (attributes != nullptr && pthread_attr_getstack(attributes, &stack, &size) == 0 && stack != nullptr &&
       address_of(stack) + size != 0) {
-    return 0;
+    return {};
   }
   const pthread_attr_t defaults{};
-  pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &size);
-  return align_up(size + kGuardSize, heap::kSpanSize);
+  if (attributes == nullptr) attributes = &defaults;
+  size_t guard = 0;
+  pthread_attr_getstacksize(attributes, &size);
+  pthread_attr_getguardsize(attributes, &guard);
+  // The view's heap lies below, so there is always one.
+  guard = align_up(std::clamp<size_t>(guard, 1, kGiB), heap::kSpanSize);
+  return {align_up(size, heap::kSpanSize) + guard, guard};
 }
 
 long hold_view(long asked) {
@@ -67,20 +74,20 @@ ByteRange take_stack(const Plan& plan) {
   if (domain == kNoDomain) return {};
   const process::RuntimeScope scope;
   const os::Locked locked(domain_table[domain].books_lock);
-  const Address stack = arena_of(domain).allocate_stack(plan.stack_size);
+  const Address stack = arena_of(domain).allocate_stack(plan.stack.size, plan.stack.guard);
   if (stack == 0)
     os::fatal("the private domain of view ", own_view, " has no room for another thread's stack");
-  set_guard_page(stack);
-  return ByteRange::sized(stack, plan.stack_size);
+  set_stack_guard(ByteRange::sized(stack, plan.stack.guard));
+  return {stack + plan.stack.guard, stack + plan.stack.size};
 }
 
-void give_stack(ByteRange stack, bool domain_goes_too) {
-  set_guard_page(0);
+void give_stack(ByteRange stack, size_t guard, bool domain_goes_too) {
+  set_stack_guard({});
   const DomainId domain = slot_at(stack.begin);
   const Arena arena = arena_of(domain);
   if (!domain_goes_too || !arena.is_empty()) discard(stack);
   const os::Locked locked(domain_table[domain].books_lock);
-  arena.deallocate_stack(stack.begin);
+  arena.deallocate_stack(stack.begin - guard);
 }
 
 void* run_on_private_stack(void* argument) {
@@ -99,7 +106,7 @@ void* run_on_private_stack(void* argument) {
 
 Launch::Launch(long view, const pthread_attr_t* attributes, ThreadFunction function) : function_(function) {
   if (!started) return;
-  const size_t stack_size = stack_size_for(attributes);
+  const StackShape stack = shape_for(attributes);
   process::in_runtime([&] {
     const uint64_t before = changes;
     view = hold_view(view);
@@ -109,8 +116,8 @@ Launch::Launch(long view, const pthread_attr_t* attributes, ThreadFunction funct
     error_ = static_cast<int>(-view);
     return;
   }
-  planned = {static_cast<ViewId>(view), function, stack_size};
-  if (view != kMainView && stack_size != 0) function_ = run_on_private_stack;
+  planned = {static_cast<ViewId>(view), function, stack};
+  if (view != kMainView && stack.size != 0) function_ = run_on_private_stack;
 }
 
 Launch::~Launch() {
@@ -120,7 +127,7 @@ Launch::~Launch() {
 ByteRange private_stack_of(pthread_t thread) {
   for (const process::Thread& each : process::all_threads()) {
     const Runner& runner = runners[each.index()];
-    if (runner.handle == thread) return {runner.stack.begin + kGuardSize, runner.stack.end};
+    if (runner.handle == thread) return runner.stack;
   }
   return {};
 }
@@ -134,7 +141,7 @@ void assign_view(process::ThreadIndex child) {
   if (!planned) {
     const os::Locked locked(table_lock);
     if (own_view != kMainView) ++view_table[own_view].holders;
-    planned = {own_view, nullptr, 0};
+    planned = {own_view, nullptr, {}};
   }
   runners[child].plan = *std::exchange(planned, std::nullopt);
   members[child].changes_seen = 0;
@@ -149,7 +156,7 @@ void begin_in_view(bool reused) {
   // Records and copies of persistent memory pass over those stacks.
   if (any_persistent_domain && (changes_view || reused)) process::scrub_runtime_stacks();
   forget_view(!reused);
-  set_guard_page(0);
+  set_stack_guard({});
   shared_top = 0;
   forget_cached_blocks();
   forget_sites();
@@ -161,7 +168,8 @@ void end_in_view() {
   Runner& runner = runners[self.index];
   runner.handle = 0;
   if (const ByteRange stack = std::exchange(runner.stack, {}); !stack.empty())
-    give_stack(stack, view_table[own_view].state == View::kClosing && view_table[own_view].holders == 1);
+    give_stack(stack, runner.plan.stack.guard,
+               view_table[own_view].state == View::kClosing && view_table[own_view].holders == 1);
   process::self.is_reusable &= !is_thread_sealed();
   stop_following();
   release_view(own_view);
@@ -170,9 +178,11 @@ void end_in_view() {
 void become_only_thread() {
   const pthread_t handle = runners[self.index].handle;
   const ByteRange stack = runners[self.index].stack;
+  const Plan plan = runners[self.index].plan;
   for (const process::Thread& thread : process::all_threads()) std::construct_at(&runners[thread.index()]);
   runners[process::kMainThread].handle = handle;
   runners[process::kMainThread].stack = stack;
+  runners[process::kMainThread].plan = plan;
   members[process::kMainThread].view = own_view;
 }
 

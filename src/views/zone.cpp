@@ -122,7 +122,7 @@ void copy_zone_for_fork() {
 void discard_fork_copy() {
   for (const ForkPiece& piece : fork_pieces) os::unmap_private(piece.copy, piece.range.size());
   fork_pieces.release();
-  restore_guard_page();
+  restore_stack_guard();
 }
 
 void install_fork_copy() {

@@ -173,7 +173,7 @@ static void no_copy_is_within_reach(void) {
   start_agent(&agent, trusted);
   /* This gives it a twin. */
   CHECK(ask(&agent, try_writing, secret + SECRET_SIZE) && ask(&agent, find_secret_anywhere, NULL) != NULL);
-  CHECK(smv_leave_domain(domain, trusted) == 0);
+  CHECK(smv_leave_domain(domain, trusted) == 0 && ask(&agent, find_secret_anywhere, NULL) == NULL);
   ask(&agent, commit_something, counter);
   CHECK(ask(&agent, find_secret_anywhere, NULL) == NULL);
   CHECK(run_in(smv_create(), find_secret_anywhere, NULL) == NULL);

@@ -167,12 +167,16 @@ static void* commit_something(void* counter) {
 static void no_copy_is_within_reach(void) {
   long* counter = nvmalloc(sizeof *counter, "counter");
   domain = memdom_create_persistent("vault");
-  char* secret = new_secret(domain);
+  /* On more pages than the search itself opens, which reuses twins. */
+  enum { PAGES = 64 };
+  char* secret = memdom_alloc(domain, PAGES * PAGE);
+  for (size_t i = 0; i < PAGES * (size_t)SECRET_SIZE; i++)
+    ((volatile char*)secret)[i / SECRET_SIZE * PAGE + i % SECRET_SIZE] = (char)pattern_byte(SECRET_SEED, i % SECRET_SIZE);
   CHECK(nvsync() == 0);
   const int trusted = view_with(domain, READ_WRITE);
   start_agent(&agent, trusted);
-  /* This gives it a twin. */
-  CHECK(ask(&agent, try_writing, secret + SECRET_SIZE) && ask(&agent, find_secret_anywhere, NULL) != NULL);
+  for (size_t page = 0; page < PAGES; page++) CHECK(ask(&agent, try_writing, secret + page * PAGE + SECRET_SIZE));
+  CHECK(ask(&agent, find_secret_anywhere, NULL) != NULL);
   CHECK(smv_leave_domain(domain, trusted) == 0 && ask(&agent, find_secret_anywhere, NULL) == NULL);
   ask(&agent, commit_something, counter);
   CHECK(ask(&agent, find_secret_anywhere, NULL) == NULL);

@@ -9,7 +9,8 @@
  *   - A denied access is reported on stderr, and then raises SIGSEGV in its thread. A system call on such
  *     memory fails with EFAULT.
  *   - A thread in another view than 0 runs on a stack that only its view and view 0 can reach.
- *   - A domain's memory is zeroed before another domain gets it.
+ *   - A domain's memory is zeroed before another domain gets it. docs/views.md has the one exception, for
+ *     programs that leak blocks from thousands of threads.
  *   - A domain from memdom_create() reaches no store, core dump or forked child.
  *
  * What is not
@@ -74,8 +75,8 @@ int smv_delegate(int smv, bool allow);
 /* Moves the calling thread from view 0 into another, for good. Its stack stays open to all views. */
 int smv_enter(int smv);
 /* Freezes the view's privileges, and has the kernel deny its threads, running and future, the ways of undoing
- * them. EINVAL for view 0 and for a delegated view. ENOTSUP without seccomp, or with a store that has private
- * pages. */
+ * them. EINVAL for view 0, and for a delegated or automatic view. ENOTSUP without seccomp, or with a store
+ * that has private pages. */
 int smv_seal(int smv);
 
 /* Returns the id of a domain of up to 7.8 GiB that only view 0 may use. */
@@ -100,11 +101,13 @@ void memdom_free(void* data);
 /* The block from which a later run finds the rest. The first call allocates it. EEXIST for another size. */
 void* memdom_root(int memdom, unsigned long size);
 
-/* From now on, the calling thread's malloc and its kin allocate in this domain, or as usual for 0. Needs
- * MEMDOM_ALLOCATE and MEMDOM_WRITE. Without them later, they fail. */
+/* From now on, the calling thread's malloc and its kin allocate in this domain, or as usual for 0
+ * or once the domain is killed. realloc() leaves a block in the domain that it is in. Needs MEMDOM_ALLOCATE
+ * and MEMDOM_WRITE. */
 int memdom_use(int memdom);
 
-/* These add, remove and replace privileges, and return 0. EINVAL if the view has not joined the domain. */
+/* These add, remove and replace privileges, and return 0. EINVAL if the view has not joined the domain,
+ * and for taking a privilege from view 0. */
 int memdom_priv_add(int memdom, int smv, unsigned long privs);
 int memdom_priv_del(int memdom, int smv, unsigned long privs);
 int memdom_priv_mod(int memdom, int smv, unsigned long privs);

@@ -21,12 +21,6 @@ void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
   process::in_runtime([&] { commit::allow_raw_use(ByteRange::sized(address_of(memory), size), use); });
 }
 
-template <Name kName, Name kVersion = "", class... Arguments>
-int with_threads(Arguments... arguments) {
-  api::need_threads();
-  return next<kName, int, kVersion>(arguments...);
-}
-
 int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
   api::need_threads();
   void* stack = nullptr;
@@ -59,26 +53,58 @@ int join(pthread_t thread, Arguments... arguments) {
   return result;
 }
 
+template <Name kName, Name kVersion = "", class... Arguments>
+int send(const views::Errand& errand, Arguments... arguments) {
+  return errand.error() != 0 ? (errno = errand.error(), -1) : next<kName, int, kVersion>(arguments...);
+}
+
 // A thread of the C library's fills the buffer and the request, and hands them back through locks that we
 // cannot see.
-void prepare_request(aiocb* request) {
+void prepare_request(views::Errand& errand, aiocb* request, int operation) {
   api::need_threads();
-  if (request == nullptr || commit::policy != commit::Policy::kPrivate) return;
+  if (request == nullptr) return;
+  errand.add_event(&request->aio_sigevent);
+  if (operation != LIO_NOP)
+    errand.add_buffer(ByteRange::sized(address_of(request->aio_buf), request->aio_nbytes),
+                      operation == LIO_READ);
+  if (commit::policy != commit::Policy::kPrivate) return;
   allow_raw_use(request, sizeof *request, "an asynchronous request");
   allow_raw_use(request->aio_buf, request->aio_nbytes, "an asynchronous buffer");
 }
 
+template <Name kName, class... Arguments>
+int submit(aiocb* request, int operation, Arguments... arguments) {
+  views::Errand errand;
+  prepare_request(errand, request, operation);
+  return send<kName>(errand, arguments..., request);
+}
+
 template <Name kName, Name kVersion>
 int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
-  for (int i = 0; i < count; ++i) prepare_request(list[i]);
-  return with_threads<kName, kVersion>(mode, list, count, event);
+  api::need_threads();
+  views::Errand errand;
+  errand.add_event(mode == LIO_NOWAIT ? event : nullptr);
+  for (int i = 0; i < count; ++i)
+    prepare_request(errand, list[i], list[i] != nullptr ? list[i]->aio_lio_opcode : LIO_NOP);
+  return send<kName, kVersion>(errand, mode, list, count, event);
+}
+
+int look_up_names(int mode, gaicb* list[], int count, sigevent* event) {
+  api::need_threads();
+  views::Errand errand;
+  errand.add_unknown();
+  return errand.error() != 0 ? (errno = errand.error(), EAI_SYSTEM)
+                             : next<"getaddrinfo_a">(mode, list, count, event);
 }
 
 template <Name kName, Name kVersion = "", class... Arguments>
 int notify(const sigevent* event, Arguments... arguments) {
-  if (event != nullptr && (event->sigev_notify == SIGEV_THREAD || event->sigev_notify == SIGEV_THREAD_ID))
-    api::need_threads();
-  return next<kName, int, kVersion>(arguments...);
+  const int how = event != nullptr ? event->sigev_notify : SIGEV_NONE;
+  if (how == SIGEV_THREAD || how == SIGEV_THREAD_ID) api::need_threads();
+  if (how != SIGEV_THREAD) return next<kName, int, kVersion>(arguments...);
+  views::Errand errand;
+  errand.add_event(event);
+  return send<kName, kVersion>(errand, arguments...);
 }
 
 // The kernel lets a thread be named only from within its own process.
@@ -107,12 +133,12 @@ NV_INTERPOSE int nv_pthread_setname_np(pthread_t t, const char* name) { return s
 NV_INTERPOSE int nv_pthread_getattr_np(pthread_t t, pthread_attr_t* a) { return get_attributes(t, a); }
 
 // The C library starts threads of its own for these.
-NV_INTERPOSE int nv_aio_read(aiocb* r) { return prepare_request(r), next<"aio_read">(r); }
-NV_INTERPOSE int nv_aio_write(aiocb* r) { return prepare_request(r), next<"aio_write">(r); }
-NV_INTERPOSE int nv_aio_fsync(int how, aiocb* r) { return prepare_request(r), next<"aio_fsync">(how, r); }
+NV_INTERPOSE int nv_aio_read(aiocb* r) { return submit<"aio_read">(r, LIO_READ); }
+NV_INTERPOSE int nv_aio_write(aiocb* r) { return submit<"aio_write">(r, LIO_WRITE); }
+NV_INTERPOSE int nv_aio_fsync(int how, aiocb* r) { return submit<"aio_fsync">(r, LIO_NOP, how); }
 NV_INTERPOSE int nv_lio_listio(int m, aiocb* const l[], int n, sigevent* e) { return submit_list<"lio_listio", "GLIBC_2.4">(m, l, n, e); }
 NV_INTERPOSE int nv_old_lio_listio(int m, aiocb* const l[], int n, sigevent* e) { return submit_list<"lio_listio", "GLIBC_2.2.5">(m, l, n, e); }
-NV_INTERPOSE int nv_getaddrinfo_a(int m, gaicb* l[], int n, sigevent* e) { return with_threads<"getaddrinfo_a">(m, l, n, e); }
+NV_INTERPOSE int nv_getaddrinfo_a(int m, gaicb* l[], int n, sigevent* e) { return look_up_names(m, l, n, e); }
 NV_INTERPOSE int nv_timer_create(clockid_t k, sigevent* e, timer_t* t) { return notify<"timer_create", "GLIBC_2.3.3">(e, k, e, t); }
 NV_INTERPOSE int nv_old_timer_create(clockid_t k, sigevent* e, int* t) { return notify<"timer_create", "GLIBC_2.2.5">(e, k, e, t); }
 NV_INTERPOSE int nv_mq_notify(mqd_t q, const sigevent* e) { return notify<"mq_notify">(e, q, e); }

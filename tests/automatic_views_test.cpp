@@ -34,7 +34,8 @@ TEST_P(Crossings, AreDeniedUntilAnAuditHasSeenThem) {
 
 INSTANTIATE_TEST_SUITE_P(, Crossings,
                          testing::Values("from_malloc", "from_new", "from_strdup", "through_the_kernel",
-                                         "only_freed", "from_a_stack", "with_std_thread", "after_a_fork"),
+                                         "only_freed", "from_a_stack", "with_std_thread", "after_a_fork",
+                                         "in_a_workers_child", "as_code", "all_at_once"),
                          [](const auto& test) { return test.param; });
 
 TEST_F(AutomaticViews, ReuseTheDomainsOfThreadsThatHaveGone) {
@@ -43,6 +44,10 @@ TEST_F(AutomaticViews, ReuseTheDomainsOfThreadsThatHaveGone) {
   const Result leaking = under("auto", {"many_leaking_threads"}).run();
   EXPECT_TRUE(leaking.ok()) << leaking;
   EXPECT_TRUE(is_one_message(leaking.err, {"all domains are in use"}));
+}
+
+TEST_F(AutomaticViews, LetAThreadRunACommandFromAnothersHeap) {
+  for (const char* mode : {"audit", "auto"}) EXPECT_TRUE(ran_quietly(under(mode, {"run_a_command"}).run()));
 }
 
 TEST_F(AutomaticViews, AuditsAddToAnEditedPolicy) {

@@ -45,6 +45,10 @@ INSTANTIATE_TEST_SUITE_P(, ViewCases,
                              {"views_domains", "without_global_access"},
                              {"views_domains", "with_global_access"},
                              {"views_domains", "forked_child"},
+                             {"views_domains", "view_works_again_after_a_fork"},
+                             {"views_domains", "helper_threads_lend_no_rights"},
+                             {"views_domains", "too_many_stacks"},
+                             {"views_domains", "freed_memory_goes_back"},
                              {"views_stored", "abort_takes_allocations_back"},
                              {"views_sealed", "privileges_are_frozen"}}),
                          [](const auto& test) { return test.param[1]; });
@@ -151,11 +155,26 @@ class Seals : public Views {
 
 // The machine's own rules may close the others.
 TEST_F(Seals, AreNeededToCloseTheRoutes) {
-  EXPECT_THAT(open_routes("routes"),
-              IsSupersetOf({"maps_log", "maps_domain", "maps_stored_domain", "exec", "sendmsg", "store_file",
-                            "read_descriptor", "map_descriptor", "copy_descriptor", "dup_descriptor",
-                            "reopen_descriptor", "mprotect_other", "mprotect_stored", "mprotect_read_only",
-                            "madvise_read_only", "mremap", "remap_file_pages", "mmap_over", "munmap"}));
+  EXPECT_THAT(open_routes("routes"), IsSupersetOf({"maps_log",
+                                                   "maps_domain",
+                                                   "maps_stored_domain",
+                                                   "exec",
+                                                   "sendmsg",
+                                                   "store_file",
+                                                   "store_file_to_truncate",
+                                                   "read_descriptor",
+                                                   "map_descriptor",
+                                                   "copy_descriptor",
+                                                   "dup_descriptor",
+                                                   "reopen_descriptor",
+                                                   "mprotect_other",
+                                                   "mprotect_stored",
+                                                   "mprotect_read_only",
+                                                   "madvise_read_only",
+                                                   "mremap",
+                                                   "remap_file_pages",
+                                                   "mmap_over",
+                                                   "munmap"}));
 }
 
 TEST_F(Seals, CloseEveryRoute) { EXPECT_THAT(open_routes("sealed_routes"), IsEmpty()); }

@@ -15,6 +15,8 @@
 
 extern "C" [[gnu::weak]] const char* nvthreads_options;
 extern "C" [[gnu::weak]] const int nvthreads_starts_afresh;
+// pthread_atfork() is a wrapper that is linked statically.
+extern "C" int __register_atfork(void (*)(), void (*)(), void (*)(), void*);  // NOLINT: glibc's
 
 namespace nv::api {
 
@@ -129,6 +131,16 @@ bool open_once(const char* path, store::Error& error) {
   return opened;
 }
 
+// Only a runtime that is awake sees faults and system calls. An audit must miss none, and a forked child that
+// is still confined should be told why it dies.
+void keep_views_watched() {
+  const auto wake_if_needed = [] {
+    if (settings.views == config::Views::kAudit || views::own_view != views::kMainView) need_threads();
+  };
+  __register_atfork(nullptr, nullptr, wake_if_needed, nullptr);
+  wake_if_needed();
+}
+
 [[gnu::constructor]] void construct() { start(); }
 
 [[gnu::destructor]] void destruct() {
@@ -158,6 +170,7 @@ void start() {
   // What malloc returns must lie beside what the store holds.
   if (uses_api && settings.persist == Persist::kHeap) need_store();
   heap_persists = settings.persist == Persist::kHeap;
+  if (settings.views != config::Views::kOff) keep_views_watched();
   errno = saved_errno;
 }
 

@@ -40,6 +40,9 @@ class Guard {
   virtual void copy_for_fork() = 0;
   virtual void after_fork(bool in_child) = 0;
 
+  // Around the life of a vfork child, up to its exec.
+  virtual void lend_process(bool lent) = 0;
+
   // It works only while no site is patched.
   bool shows_buffers = false;
 

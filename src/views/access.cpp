@@ -153,6 +153,14 @@ void hold(DomainId domain, Privileges privileges) {
   if (std::exchange(held[domain], privileges) != privileges) apply_fences();
 }
 
+void take_privileges(DomainId domain, Privileges privileges) {
+  {
+    const os::Locked locked(table_lock);
+    privilege_table[own_view][domain] |= privileges;
+  }
+  hold(domain, held[domain] | privileges);
+}
+
 void set_stack_guard(ByteRange guard) {
   if (const ByteRange old = std::exchange(stack_guard, guard);
       !old.empty() && is_trusted && !is_thread_sealed())

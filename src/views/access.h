@@ -4,12 +4,11 @@
 
 #include "views/arena.h"
 #include "views/tables.h"
+#include "views/views.h"
 
 namespace nv::views {
 
-// For each thread.
-NV_EXTERN ViewId own_view;
-NV_EXTERN Row held;
+NV_EXTERN Row held;  // For each thread.
 
 constexpr size_t kPersistentSize = kGiB;
 // The store's blocks are aligned to a span only, so a persistent domain's has this much to spare.
@@ -36,6 +35,8 @@ void spread_changes();
 
 // Changes the calling thread alone, until its view next changes.
 void hold(DomainId domain, Privileges privileges);
+// Adds them to the view, and applies them in the calling thread at once. Others follow in their own time.
+void take_privileges(DomainId domain, Privileges privileges);
 
 // Lets the runtime work on a domain that the calling thread may not use. It must reach no safepoint.
 class Borrowed {

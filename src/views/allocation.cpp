@@ -17,9 +17,10 @@ constinit std::atomic<bool> any_persistent_domain{false};
 
 namespace {
 
-// From these sizes, the kernel clears a block faster than we do, and a freed one gives its memory back.
+// From this size, the kernel clears a block faster than we do.
 constexpr size_t kLargestCleared = kMiB;
-constexpr size_t kLargestRetained = 16 * kMiB;
+// Beyond this, a domain's free memory goes back to the system.
+constexpr size_t kMostIdleBytes = 32 * kMiB;
 
 // Free blocks of the view's private domain, which the books count as live.
 struct Shelf {
@@ -31,6 +32,7 @@ struct Shelf {
 NV_PER_THREAD std::array<Shelf, heap::kClassCount> shelves{};
 NV_PER_THREAD DomainId shelved_domain = kNoDomain;
 NV_PER_THREAD DomainId chosen_domain = kNoDomain;
+NV_PER_THREAD uint32_t chosen_generation = 0;
 
 // Changes to stored books are published at once, and whoever uses them next depends on that, as with names.
 template <class Work>
@@ -57,6 +59,15 @@ void forget_locks(DomainId domain, ByteRange block) {
   if (commit::any_lock_ignored.load(std::memory_order_relaxed)) commit::stop_ignoring(block);
 }
 
+void free_in(DomainId domain, const Arena& arena, Address block) {
+  size_t& idle = domain_table[domain].idle_bytes;
+  if ((idle += arena.deallocate(block)) <= kMostIdleBytes || domain >= kFirstPersistent ||
+      (held[domain] & kWrite) == 0)
+    return;
+  arena.for_each_free_extent(discard);
+  idle = 0;
+}
+
 Arena::Block take_from_shelf(size_t size_class) {
   Shelf& shelf = shelves[size_class];
   if (shelf.count == 0) {
@@ -76,7 +87,7 @@ Arena::Block take_from_shelf(size_t size_class) {
 void shorten(Shelf& shelf, size_t count) {
   if (shelf.count <= count) return;
   with_books(shelved_domain, [&](const Arena& arena) {
-    while (shelf.count > count) arena.deallocate(shelf.blocks[--shelf.count]);
+    while (shelf.count > count) free_in(shelved_domain, arena, shelf.blocks[--shelf.count]);
   });
 }
 
@@ -99,11 +110,9 @@ void give_back(DomainId domain, Address block, bool scrub) {
   with_books(domain, [&](const Arena& arena) {
     const size_t size = arena.size_of(block);
     if (size == 0) refuse_block(at(block), domain);
-    if (scrub) clear(domain, block, size);
-    if (!scrub && size >= kLargestRetained && domain < kFirstPersistent && (held[domain] & kWrite) != 0)
-      discard(ByteRange::sized(block, size));
+    if (scrub || domain_table[domain].kind == Domain::kExplicit) clear(domain, block, size);
     forget_locks(domain, ByteRange::sized(block, size));
-    arena.deallocate(block);
+    free_in(domain, arena, block);
     was_last = arena.is_empty() && domain_table[domain].kind == Domain::kOrphaned;
   });
   if (was_last) process::in_runtime([&] { destroy_domain(domain); });
@@ -131,7 +140,8 @@ DomainId route(const Address* return_slot) {
   if (process::self.busy != 0) return kNoDomain;
   const Address site = site_of(return_slot);
   if (process::in_c_library(site)) return kNoDomain;
-  if (chosen_domain != kNoDomain) return chosen_domain;
+  if (chosen_domain != kNoDomain && domain_table[chosen_domain].generation == chosen_generation)
+    return chosen_domain;
   return allows_global ? kNoDomain : domain_for(site);
 }
 
@@ -143,7 +153,11 @@ void* allocate(DomainId domain, const heap::Request& request) {
   if (domain == shelved_domain && size_class != Arena::kNoClass) {
     block = take_from_shelf(size_class);
   } else {
-    with_books(domain, [&](const Arena& arena) { block = arena.allocate(request.size, request.alignment); });
+    with_books(domain, [&](const Arena& arena) {
+      block = arena.allocate(request.size, request.alignment);
+      size_t& idle = domain_table[domain].idle_bytes;
+      if (!block.is_fresh) idle -= std::min(idle, block.size);
+    });
   }
   if (block.address == 0) return errno = ENOMEM, nullptr;
   if (request.zeroed && !block.is_fresh) clear(domain, block.address, block.size);
@@ -217,6 +231,7 @@ long use_domain(long domain) {
       result != 0)
     return result;
   chosen_domain = domain == kMainDomain ? kNoDomain : static_cast<DomainId>(domain);
+  chosen_generation = domain_table[domain].generation;
   choose_route();
   return 0;
 }

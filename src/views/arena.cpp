@@ -54,13 +54,15 @@ Arena::Block Arena::take_spans(size_t size, size_t alignment, Span::Kind kind) c
   return {address_of_span(first), length * kSpanSize, found == 0};
 }
 
-void Arena::give_spans(uint32_t first) const {
+size_t Arena::give_spans(uint32_t first) const {
+  const size_t size = span(first).length * kSpanSize;
   uint32_t end = first + span(first).length;
   span(first).kind = Span::kUnmarked;
   if (end < header().top && span(end).kind == Span::kFree)
     unmark_free(std::exchange(end, end + span(end).length));
   if (first != 0 && span(first - 1).kind == Span::kFree) unmark_free(first -= span(first - 1).length);
   mark_free(first, end - first);
+  return size;
 }
 
 size_t Arena::class_for(size_t size, size_t alignment) {
@@ -115,7 +117,7 @@ size_t Arena::size_of(Address block) const {
   return is_live && shape.first + index * shape.size == offset ? shape.size : 0;
 }
 
-void Arena::deallocate(Address block) const {
+size_t Arena::deallocate(Address block) const {
   const uint32_t index = span_at(block);
   Span& holder = span(index);
   --header().live_blocks;
@@ -127,9 +129,9 @@ void Arena::deallocate(Address block) const {
   holder.live[number / 64] &= ~(uint64_t{1} << number % 64);
   if (holder.live_blocks-- == shape.count) link(slabs, index);
   // A class keeps its only open slab.
-  if (holder.live_blocks != 0 || (holder.next | holder.previous) == 0) return;
+  if (holder.live_blocks != 0 || (holder.next | holder.previous) == 0) return 0;
   unlink(slabs, index);
-  give_spans(index);
+  return give_spans(index);
 }
 
 Address Arena::allocate_stack(size_t size, size_t guard) const {

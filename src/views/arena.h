@@ -36,7 +36,15 @@ class Arena {
   Block allocate_small(size_t size_class) const;
   // The size of the live block that starts here, or 0. A block's owner may ask out of turn.
   size_t size_of(Address block) const;
-  void deallocate(Address block) const;
+  // Returns how much it has added to the free extents.
+  size_t deallocate(Address block) const;
+  template <class Visit>
+  void for_each_free_extent(Visit visit) const {
+    for (Link extent : header().free_extents) {
+      for (; extent != 0; extent = span(extent - 1).next)
+        visit(ByteRange::sized(address_of_span(extent - 1), span(extent - 1).length * heap::kSpanSize));
+    }
+  }
   // Stacks do not count.
   bool is_empty() const { return header().live_blocks == 0; }
 
@@ -86,7 +94,7 @@ class Arena {
   void mark_free(uint32_t first, uint32_t length) const;
   void unmark_free(uint32_t first) const;
   Block take_spans(size_t size, size_t alignment, Span::Kind kind) const;
-  void give_spans(uint32_t first) const;
+  size_t give_spans(uint32_t first) const;
 
   ByteRange range_;
 };

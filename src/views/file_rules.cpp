@@ -16,12 +16,20 @@ constexpr uint64_t kRights =
 
 using Paths = std::initializer_list<std::string_view>;
 
+// Without the second version's right, no file can move between directories.
+uint64_t directory_rights() {
+  constexpr uint64_t kRefer = 2 * LANDLOCK_ACCESS_FS_MAKE_SYM;
+  return kRights |
+         (os::sys(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) >= 2 ? kRefer
+                                                                                                 : 0);
+}
+
 void allow(long ruleset, const os::File& directory, const char* name) {
   const long entry = directory.call(SYS_openat, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
   struct stat status {};
   if (os::failed(entry)) return;
   if (os::sys(SYS_fstat, entry, &status) == 0 && !S_ISLNK(status.st_mode)) {
-    const landlock_path_beneath_attr rule{S_ISDIR(status.st_mode) ? kRights : kFileRights,
+    const landlock_path_beneath_attr rule{S_ISDIR(status.st_mode) ? directory_rights() : kFileRights,
                                           static_cast<int>(entry)};
     os::sys(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
   }
@@ -47,7 +55,7 @@ void allow_siblings(long ruleset, std::string_view parent, Paths denied) {
 }  // namespace
 
 bool keep_from_files(Paths directories) {
-  const landlock_ruleset_attr attributes{kRights};
+  const landlock_ruleset_attr attributes{directory_rights()};
   const long ruleset = os::sys(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
   if (os::failed(ruleset)) return false;
   allow_siblings(ruleset, "", directories);

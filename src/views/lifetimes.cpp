@@ -31,6 +31,7 @@ long withdraw_domain(DomainId domain) {
     if (kind != Domain::kExplicit && kind != Domain::kOrphaned) return -EINVAL;
     if (domain < kFirstPersistent ? is_held_by_sealed_view(domain) : any_view_is_sealed()) return -EBUSY;
     domain_table[domain].kind = Domain::kDying;
+    ++domain_table[domain].generation;
     for (size_t view = 1; view < used_views().size(); ++view) set_privileges(view, domain, 0);
     // Threads come and go too often to tell view 0 of their domains.
     if (kind == Domain::kExplicit && domain < kFirstPersistent) set_privileges(kMainView, domain, 0);

@@ -109,11 +109,7 @@ void forget_sites() {
 }
 
 void allow_crossing(DomainId domain, std::string_view action, Address address) {
-  {
-    const os::Locked locked(table_lock);
-    set_privileges(own_view, domain, privilege_table[own_view][domain] | kOwnership);
-  }
-  hold(domain, held[domain] | kOwnership);
+  take_privileges(domain, kOwnership);
   const Address site = domain_table[domain].site;
   if (site == 0 || !share_site(site)) return;
   os::warn("audit: thread ", process::self.thread->pid.load(), " in view ", own_view,

@@ -1,5 +1,6 @@
 #include "views/system_call_filter.h"
 
+#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -94,9 +95,10 @@ class FilterBuilder {
 
 void allow_descriptor_calls(FilterBuilder& filter) {
   filter.allow_with_descriptors(
-      {SYS_read,    SYS_write,   SYS_pread64,   SYS_pwrite64,  SYS_readv,     SYS_writev,    SYS_preadv,
-       SYS_pwritev, SYS_preadv2, SYS_pwritev2,  SYS_lseek,     SYS_close,     SYS_dup,       SYS_fcntl,
-       SYS_flock,   SYS_fsync,   SYS_fdatasync, SYS_ftruncate, SYS_fallocate, SYS_fadvise64, SYS_getdents64},
+      {SYS_read,      SYS_write,     SYS_pread64, SYS_pwrite64,  SYS_readv,     SYS_writev,
+       SYS_preadv,    SYS_pwritev,   SYS_preadv2, SYS_pwritev2,  SYS_lseek,     SYS_close,
+       SYS_dup,       SYS_fcntl,     SYS_flock,   SYS_fsync,     SYS_fdatasync, SYS_ftruncate,
+       SYS_fallocate, SYS_fadvise64, SYS_fchmod,  SYS_getdents64},
       {0});
   filter.allow_with_descriptors({SYS_dup2, SYS_dup3, SYS_sendfile, SYS_tee}, {0, 1});
   filter.allow_with_descriptors({SYS_splice, SYS_copy_file_range}, {0, 2});
@@ -132,6 +134,19 @@ void allow_memory_calls(FilterBuilder& filter) {
   });
   filter.allow({SYS_brk, SYS_msync, SYS_mincore, SYS_mlock, SYS_mlock2, SYS_munlock, SYS_memfd_create,
                 SYS_membarrier, SYS_shmat, SYS_shmdt, SYS_shmctl});
+}
+
+void allow_file_calls(FilterBuilder& filter) {
+  filter.allow({SYS_creat, SYS_mkdir, SYS_mkdirat, SYS_rmdir, SYS_unlink, SYS_unlinkat, SYS_rename,
+                SYS_renameat, SYS_renameat2, SYS_umask});
+  // Landlock lets through a mode that neither reads nor writes, and that can still truncate.
+  for (const auto& [number, flags] : {std::pair{SYS_open, 1}, {SYS_openat, 2}}) {
+    filter.allow({number}, [&filter, argument = flags] {
+      filter.load_low(argument);
+      filter.mask(O_ACCMODE);
+      filter.deny_if(BPF_JEQ, O_ACCMODE);
+    });
+  }
 }
 
 void allow_plain_calls(FilterBuilder& filter) {
@@ -236,10 +251,7 @@ long filter_system_calls(bool may_open) {
   allow_descriptor_calls(filter);
   allow_memory_calls(filter);
   allow_plain_calls(filter);
-  if (may_open) {
-    filter.allow({SYS_open, SYS_openat, SYS_creat, SYS_mkdir, SYS_mkdirat, SYS_rmdir, SYS_unlink,
-                  SYS_unlinkat, SYS_rename, SYS_renameat, SYS_renameat2});
-  }
+  if (may_open) allow_file_calls(filter);
   return filter.install();
 }
 

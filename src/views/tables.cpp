@@ -67,6 +67,7 @@ long add_view(View::State state) {
   view.is_automatic = state == View::kClosing;
   view.is_sealed = view.is_delegated = false;
   view.home = kNoDomain;
+  view.stack_bytes = 0;
   view.state = state;
   views_used = std::max<size_t>(views_used, id + 1);
   if (allows_global) privilege_table[id][kMainDomain] = kJoined | kAllPrivileges;
@@ -78,6 +79,7 @@ long add_domain(Domain::Kind kind) {
   if (domain == kNoDomain) return -ENOMEM;
   domain_table[domain].kind = kind;
   domain_table[domain].site = 0;
+  domain_table[domain].holds_code = false;
   set_privileges(kMainView, domain, kOwnership);
   return domain;
 }

@@ -21,6 +21,7 @@ struct View {
   std::atomic<bool> is_sealed;
   DomainId home;     // Its private domain, or kNoDomain until it needs one.
   uint32_t holders;  // Its threads, and those that are about to start.
+  std::atomic<size_t> stack_bytes;
   std::atomic<uint64_t> changed_at;
 };
 
@@ -36,7 +37,11 @@ struct alignas(64) Domain {
 
   std::atomic<Kind> kind;
   ViewId owner;  // Of an implicit one.
-  Address site;  // In an audit, where all of its blocks were allocated.
+  // In an audit: the program has made some of it executable.
+  std::atomic<bool> holds_code;
+  std::atomic<uint32_t> generation;  // Counts the domains that have had its id.
+  size_t idle_bytes;  // About how much is free and still takes memory. Guarded by the books' lock.
+  Address site;       // In an audit, where all of its blocks were allocated.
   os::Lock books_lock;
 };
 
@@ -84,6 +89,11 @@ inline bool is_open_view(long view) {
 inline bool is_live_domain(long domain) {
   return domain >= 0 && domain < kMaxDomains && domain_table[domain].kind != Domain::kFree &&
          domain_table[domain].kind < Domain::kDying;
+}
+
+inline bool is_implicit(DomainId domain) {
+  const Domain::Kind kind = domain_table[domain].kind;
+  return kind == Domain::kImplicit || kind == Domain::kOrphaned;
 }
 
 void start_tables();

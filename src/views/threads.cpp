@@ -3,6 +3,7 @@
 #include "process/guard.h"
 #include "views/access.h"
 #include "views/allocation.h"
+#include "views/judgement.h"
 #include "views/lifetimes.h"
 #include "views/seal.h"
 #include "views/sites.h"
@@ -30,10 +31,13 @@ struct Runner {
   ByteRange stack;  // Without its guard.
 };
 
+constexpr size_t kMostStackBytes = kSlotSize / 8 * 7;
+
 constinit std::array<Runner, process::kMaxThreads> runners{};
 // The creator holds its view, and hands that on to the thread.
 NV_PER_THREAD std::optional<Plan> planned;
 NV_PER_THREAD Address shared_top = 0;
+NV_PER_THREAD bool is_on_errand = false;
 
 StackShape shape_for(const pthread_attr_t* attributes) {
   void* stack = nullptr;
@@ -52,7 +56,7 @@ StackShape shape_for(const pthread_attr_t* attributes) {
   return {align_up(size, heap::kSpanSize) + guard, guard};
 }
 
-long hold_view(long asked) {
+long hold_view(long asked, size_t stack_size) {
   const os::Locked locked(table_lock);
   long view = asked == Launch::kAsUsual ? own_view : asked;
   const bool is_automatic = mode != config::Views::kOff && asked == Launch::kAsUsual && !is_thread_sealed() &&
@@ -61,12 +65,19 @@ long hold_view(long asked) {
   if (view != own_view && !is_automatic && !is_manager()) return -EPERM;
   if (asked != Launch::kAsUsual && !is_open_view(view)) return -EINVAL;
   if (view == kMainView) return view;
-  if (mode != config::Views::kAudit && !give_home(view)) {
+  if (view_table[view].stack_bytes + stack_size > kMostStackBytes ||
+      (mode != config::Views::kAudit && !give_home(view))) {
     if (is_automatic) view_table[view].state = View::kFree;
     return -EAGAIN;
   }
   ++view_table[view].holders;
+  view_table[view].stack_bytes += stack_size;
   return view;
+}
+
+void let_go(const Plan& plan) {
+  if (plan.view != kMainView) view_table[plan.view].stack_bytes -= plan.stack.size;
+  release_view(plan.view);
 }
 
 ByteRange take_stack(const Plan& plan) {
@@ -109,7 +120,7 @@ Launch::Launch(long view, const pthread_attr_t* attributes, ThreadFunction funct
   const StackShape stack = shape_for(attributes);
   process::in_runtime([&] {
     const uint64_t before = changes;
-    view = hold_view(view);
+    view = hold_view(view, stack.size);
     if (changes != before) spread_changes();
   });
   if (view < 0) {
@@ -121,7 +132,24 @@ Launch::Launch(long view, const pthread_attr_t* attributes, ThreadFunction funct
 }
 
 Launch::~Launch() {
-  if (planned) process::in_runtime([] { release_view(std::exchange(planned, std::nullopt)->view); });
+  if (planned) process::in_runtime([] { let_go(*std::exchange(planned, std::nullopt)); });
+}
+
+Errand::Errand() : error_(is_thread_sealed() ? EPERM : 0) { is_on_errand = true; }
+
+Errand::~Errand() { is_on_errand = false; }
+
+void Errand::add_event(const sigevent* event) {
+  if (event != nullptr && event->sigev_notify == SIGEV_THREAD) add_unknown();
+}
+
+void Errand::add_buffer(ByteRange range, bool is_written) {
+  if (started && !range.empty() && !may_pass_on(range, is_written)) error_ = EFAULT;
+}
+
+// A program that knows nothing of views must go on working.
+void Errand::add_unknown() {
+  if (own_view != kMainView && !view_table[own_view].is_automatic) error_ = EPERM;
 }
 
 ByteRange private_stack_of(pthread_t thread) {
@@ -140,15 +168,15 @@ Address shared_stack_top() {
 void assign_view(process::ThreadIndex child) {
   if (!planned) {
     const os::Locked locked(table_lock);
-    if (own_view != kMainView) ++view_table[own_view].holders;
-    planned = {own_view, nullptr, {}};
+    planned = {is_on_errand ? kMainView : own_view, nullptr, {}};
+    if (planned->view != kMainView) ++view_table[own_view].holders;
   }
   runners[child].plan = *std::exchange(planned, std::nullopt);
   members[child].changes_seen = 0;
   members[child].view = runners[child].plan.view;
 }
 
-void unassign_view(process::ThreadIndex child) { release_view(runners[child].plan.view); }
+void unassign_view(process::ThreadIndex child) { let_go(runners[child].plan); }
 
 void begin_in_view(bool reused) {
   const bool changes_view = own_view != members[self.index].view;
@@ -158,6 +186,7 @@ void begin_in_view(bool reused) {
   forget_view(!reused);
   set_stack_guard({});
   shared_top = 0;
+  is_on_errand = false;
   forget_cached_blocks();
   forget_sites();
   choose_route();
@@ -172,7 +201,7 @@ void end_in_view() {
                view_table[own_view].state == View::kClosing && view_table[own_view].holders == 1);
   process::self.is_reusable &= !is_thread_sealed();
   stop_following();
-  release_view(own_view);
+  let_go({own_view, nullptr, runner.plan.view == own_view ? runner.plan.stack : StackShape{}});
 }
 
 void become_only_thread() {

@@ -34,6 +34,27 @@ class Launch {
   ThreadFunction function_;
 };
 
+// Lasts for one call that hands work to the C library's own threads. Those serve every view, so they run in
+// view 0, and the caller's rights are checked here. Needs no scope.
+class Errand {
+ public:
+  Errand();
+  ~Errand();
+  Errand(const Errand&) = delete;
+  Errand& operator=(const Errand&) = delete;
+
+  // `event` may be null.
+  void add_event(const sigevent* event);
+  void add_buffer(ByteRange range, bool is_written);
+  // For work whose memory cannot be listed.
+  void add_unknown();
+  // 0, or the errno value that the call must fail with.
+  int error() const { return error_; }
+
+ private:
+  int error_;
+};
+
 // Empty if the thread runs on the C library's own.
 ByteRange private_stack_of(pthread_t thread);
 

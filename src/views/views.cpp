@@ -78,7 +78,7 @@ long enter(long view) {
   if (own_view != kMainView) return -EPERM;
   {
     const os::Locked locked(table_lock);
-    if (!is_other_view(view)) return -EINVAL;
+    if (!is_other_view(view) || view_table[view].is_automatic) return -EINVAL;
     if (!give_home(view)) return -ENOMEM;
     ++view_table[view].holders;
   }
@@ -93,7 +93,8 @@ long enter(long view) {
 
 long seal(long view) {
   const auto obstacle = [&]() -> long {
-    if (!is_other_view(view) || view_table[view].is_delegated) return -EINVAL;
+    if (!is_other_view(view) || view_table[view].is_delegated || view_table[view].is_automatic)
+      return -EINVAL;
     // An audit lets every thread reach everything.
     return mode == config::Views::kAudit ? -ENOTSUP : give_home(view) ? 0 : -ENOMEM;
   };
@@ -120,7 +121,8 @@ long kill_domain(long domain) {
 long change_privileges(long domain, long view, Privileges keep, Privileges add) {
   return manage([&]() -> long {
     if (!is_live_domain(domain) || !is_open_view(view)) return -EINVAL;
-    if (view == kMainView) return kJoined | kAllPrivileges;
+    // Programs for the original library give it privileges, which it has already. It cannot lose any.
+    if (view == kMainView) return (keep | add) == (kJoined | kAllPrivileges) ? keep | add : -EINVAL;
     if (view_table[view].is_sealed) return -EPERM;
     const Privileges wanted = (privilege_table[view][domain] & keep) | add;
     if (wanted != 0 && (wanted & kJoined) == 0) return -EINVAL;

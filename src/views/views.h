@@ -22,6 +22,7 @@ namespace nv::views {
 // scope.
 void start(const config::Settings& settings);
 NV_EXTERN bool started;
+NV_EXTERN ViewId own_view;  // For each thread.
 
 long set_global_access(bool allowed);
 

@@ -63,8 +63,7 @@ void copy_pages(ByteRange range, std::byte* copy) {
 
 // A program that knows nothing of views expects all of its heap.
 bool reaches_child(DomainId domain) {
-  const Domain::Kind kind = domain_table[domain].kind;
-  if ((kind != Domain::kImplicit && kind != Domain::kOrphaned) || domain >= kFirstPersistent) return false;
+  if (!is_implicit(domain)) return false;
   if (mode == config::Views::kAudit) return true;
   return (held[domain] & (kRead | kWrite)) != 0 &&
          (domain == kMainDomain || domain == view_table[own_view].home || mode == config::Views::kAuto);
@@ -72,7 +71,11 @@ bool reaches_child(DomainId domain) {
 
 void lose(DomainId domain) {
   domain_table[domain].kind = Domain::kLost;
-  for (size_t view = 0; view < used_views().size(); ++view) set_privileges(view, domain, 0);
+  ++domain_table[domain].generation;
+  for (size_t view = 0; view < used_views().size(); ++view) {
+    set_privileges(view, domain, 0);
+    if (view_table[view].home == domain) view_table[view].home = kNoDomain;
+  }
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 /* Volatile domains and threads in views: stacks, allocation, reuse, and where a domain must never go. */
+#include <aio.h>
 #include <grp.h>
 #include <malloc.h>
 #include <nvthreads.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "views.h"
@@ -131,7 +133,8 @@ static void killed_domain_is_zeroed(void) {
   secret = new_secret(domain);
   char* freed = new_secret(domain);
   memdom_free(freed);
-  CHECK(is_zero(freed, SECRET_SIZE));
+  CHECK(is_zero(freed, SECRET_SIZE) && new_secret(domain) == freed && realloc(freed, MIB) != NULL);
+  CHECK(!holds_secret(secret + SECRET_SIZE, PAGE));
   start_agent(&agent, view_with(domain, OWNER));
   CHECK(memdom_kill(domain) == 0 && ask(&agent, try_reading, secret) == NULL && !can_read(secret));
   CHECK(memdom_create() == domain && is_zero(secret, SECRET_SIZE) &&
@@ -157,6 +160,8 @@ static void malloc_goes_to_the_domain(void) {
     free(blocks[i]);
   }
   memdom_free(before);
+  CHECK(memdom_use(domain) == 0 && memdom_kill(domain) == 0 && memdom_create() == domain);
+  CHECK(memdom_query_id(malloc(1)) == 0);
 }
 
 static void* churn(void* seed) {
@@ -264,6 +269,71 @@ static void forked_child(void) {
   run_in(view_with(domain, OWNER), fork_and_look, NULL);
 }
 
+static void view_works_again_after_a_fork(void) {
+  const int view = smv_create();
+  run_in(view, own_view, NULL);
+  const pid_t child = fork();
+  if (child == 0) _exit((intptr_t)run_in(view, own_view, NULL) != view);
+  int status = 0;
+  CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
+
+static int error_of_writing(void* buffer) {
+  static struct aiocb request;
+  request =
+      (struct aiocb){.aio_fildes = memfd_create("sink", MFD_CLOEXEC), .aio_buf = buffer, .aio_nbytes = 1};
+  if (aio_write(&request) != 0) return errno;
+  CHECK(aio_suspend((const struct aiocb*[]){&request}, 1, NULL) == 0);
+  return aio_error(&request);
+}
+
+static void* use_helper_threads(void* unused) {
+  char local = 0;
+  timer_t timer;
+  CHECK(error_of_writing(&local) == 0 && error_of_writing(secret) == EFAULT);
+  CHECK_ERRNO(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_THREAD}, &timer) == -1,
+              EPERM);
+  return unused;
+}
+
+static void helper_threads_lend_no_rights(void) {
+  secret = new_secret(memdom_create());
+  run_in(smv_create(), use_helper_threads, NULL);
+  CHECK(error_of_writing(secret) == 0);
+  run_in(smv_create(), use_helper_threads, NULL);
+}
+
+static void* sleep_for_ever(void* unused) {
+  for (;;) pause();
+  return unused;
+}
+
+static void* start_huge_threads(void* unused) {
+  pthread_t thread;
+  pthread_attr_t huge;
+  CHECK(pthread_attr_init(&huge) == 0 && pthread_attr_setstacksize(&huge, 2 * GIB) == 0);
+  int error = 0;
+  for (int count = 0; error == 0; count++)
+    CHECK((error = pthread_create(&thread, &huge, sleep_for_ever, NULL)) != 0 || count < 3);
+  return CHECK(error == EAGAIN), unused;
+}
+
+static void too_many_stacks(void) { run_in(smv_create(), start_huge_threads, NULL); }
+
+static void freed_memory_goes_back(void) {
+  char* blocks[100];
+  CHECK(smv_main_init(0) == 0);
+  for (size_t i = 0; i < COUNT(blocks); i++) *(blocks[i] = malloc(4 * MIB)) = 1;
+  for (size_t i = 0; i < COUNT(blocks); i++) free(blocks[i]);
+  size_t resident = 0;
+  for (size_t i = 0; i < COUNT(blocks); i++) {
+    unsigned char state = 0;
+    CHECK(mincore(blocks[i], PAGE, &state) == 0);
+    resident += state & 1;
+  }
+  CHECK(resident <= 8);
+}
+
 static bool is_left_out_of_cores(const void* address) {
   FILE* maps = fopen("/proc/self/smaps", "re");
   bool inside = false;
@@ -306,6 +376,10 @@ int main(int argc, char** argv) {
                                            CASE(without_global_access),
                                            CASE(with_global_access),
                                            CASE(forked_child),
+                                           CASE(view_works_again_after_a_fork),
+                                           CASE(helper_threads_lend_no_rights),
+                                           CASE(too_many_stacks),
+                                           CASE(freed_memory_goes_back),
                                            CASE(kept_from_cores_and_stores)};
   CHECK(smv_main_init(1) == 0);
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));

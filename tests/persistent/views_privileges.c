@@ -219,6 +219,7 @@ static void bad_arguments(void) {
   }
   CHECK_ERRNO(smv_kill(0) == -1, EINVAL);
   CHECK_ERRNO(memdom_kill(0) == -1, EINVAL);
+  CHECK_ERRNO(memdom_priv_del(domain, 0, MEMDOM_WRITE) == -1, EINVAL);
   CHECK_ERRNO(memdom_priv_add(domain, view, MEMDOM_READ) == -1, EINVAL);
   CHECK_ERRNO(memdom_priv_grant(domain, view, 16) == -1, EINVAL);
   CHECK_ERRNO(memdom_alloc(domain, SIZE_MAX) == NULL, ENOMEM);

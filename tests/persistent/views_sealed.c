@@ -80,6 +80,7 @@ static void try_descriptors(void) {
   char store[4096];
   snprintf(store, sizeof store, "%s/log", getenv("STORE_PATH"));
   note("store_file", open_file(store, 0) >= 0);
+  note("store_file_to_truncate", RAW(SYS_open, WORD(store), O_ACCMODE) >= 0);
   for (int descriptor = 3; descriptor < 1024; descriptor++) {
     char path[64];
     char target[4096] = {0};

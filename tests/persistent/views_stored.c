@@ -171,11 +171,13 @@ static void no_copy_is_within_reach(void) {
   enum { PAGES = 64 };
   char* secret = memdom_alloc(domain, PAGES * PAGE);
   for (size_t i = 0; i < PAGES * (size_t)SECRET_SIZE; i++)
-    ((volatile char*)secret)[i / SECRET_SIZE * PAGE + i % SECRET_SIZE] = (char)pattern_byte(SECRET_SEED, i % SECRET_SIZE);
+    ((volatile char*)secret)[i / SECRET_SIZE * PAGE + i % SECRET_SIZE] =
+        (char)pattern_byte(SECRET_SEED, i % SECRET_SIZE);
   CHECK(nvsync() == 0);
   const int trusted = view_with(domain, READ_WRITE);
   start_agent(&agent, trusted);
-  for (size_t page = 0; page < PAGES; page++) CHECK(ask(&agent, try_writing, secret + page * PAGE + SECRET_SIZE));
+  for (size_t page = 0; page < PAGES; page++)
+    CHECK(ask(&agent, try_writing, secret + page * PAGE + SECRET_SIZE));
   CHECK(ask(&agent, find_secret_anywhere, NULL) != NULL);
   CHECK(smv_leave_domain(domain, trusted) == 0 && ask(&agent, find_secret_anywhere, NULL) == NULL);
   ask(&agent, commit_something, counter);

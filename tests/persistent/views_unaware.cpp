@@ -1,5 +1,6 @@
 // Knows nothing of views. Each case hands memory between threads in its own way. With a second argument, a
 // thread also reads a key that no case shares.
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <string>
@@ -62,6 +63,42 @@ void after_a_fork() {
   _exit(status != 0 ? 1 : 0);
 }
 
+void in_a_workers_child() {
+  hand(static_cast<char*>(malloc(8)), [](void*) -> void* {
+    const pid_t child = fork();
+    if (child == 0) _exit(read_handed(nullptr) != nullptr ? 1 : 0);
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) != child || status != 0) abort();
+    return nullptr;
+  });
+}
+
+void as_code() {
+  handed = static_cast<char*>(valloc(PAGE));
+  *handed = static_cast<char>(0xc3);
+  CHECK(mprotect(handed, PAGE, PROT_READ | PROT_EXEC) == 0);
+  join_thread(
+      start_thread([](void*) -> void* { return reinterpret_cast<void (*)()>(handed)(), nullptr; }, 0));
+}
+
+// The first to report loads the unwinder, while the others wait for it.
+void all_at_once() {
+  static pthread_barrier_t ready;
+  pthread_t threads[8];
+  handed = strdup("h");
+  CHECK(pthread_barrier_init(&ready, nullptr, COUNT(threads)) == 0);
+  for (pthread_t& thread : threads)
+    thread = start_thread([](void* unused) { return pthread_barrier_wait(&ready), read_handed(unused); }, 0);
+  for (const pthread_t thread : threads) join_thread(thread);
+}
+
+void run_a_command() {
+  handed = strdup("exit 7");
+  // NOLINTNEXTLINE(cert-env33-c): that is what is tested
+  join_thread(
+      start_thread([](void*) -> void* { return CHECK(WEXITSTATUS(system(handed)) == 7), nullptr; }, 0));
+}
+
 void* return_a_block(void* /*unused*/) { return memset(malloc(32), 'r', 32); }
 
 // More threads than there are domains. The main thread may use what they return.
@@ -79,10 +116,11 @@ void many_leaking_threads() { run_many_threads(true); }
 }  // namespace
 
 int main(int argc, char** argv) {
-  static const test_case cases[] = {CASE(from_malloc),         CASE(from_new),     CASE(from_strdup),
-                                    CASE(through_the_kernel),  CASE(only_freed),   CASE(from_a_stack),
-                                    CASE(with_std_thread),     CASE(after_a_fork), CASE(many_threads),
-                                    CASE(many_leaking_threads)};
+  static const test_case cases[] = {
+      CASE(from_malloc),         CASE(from_new),     CASE(from_strdup),     CASE(through_the_kernel),
+      CASE(only_freed),          CASE(from_a_stack), CASE(with_std_thread), CASE(after_a_fork),
+      CASE(in_a_workers_child),  CASE(as_code), CASE(all_at_once),      CASE(run_a_command),   CASE(many_threads),
+      CASE(many_leaking_threads)};
   // These pass through the same wrappers as blocks that are shared.
   const std::string_view kind = argc > 2 ? argv[2] : "";
   key = kind == "new" ? new char[8]{'k'} : strdup("key");

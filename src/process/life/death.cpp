@@ -61,6 +61,8 @@ void report_denial(Address address, const ucontext_t& context) {
   if (self.busy != 0 || self.in_gate) return guard->report(address, context);
   const InGate in_gate;
   const RuntimeScope scope;
+  // Unwinding takes the loader's locks, whose holder may be waiting for this thread to follow a new mapping.
+  const Blocked blocked;
   // Keeps reports apart, without ever making this thread wait for long.
   const bool has_turn = report_lock.try_lock_for(200ms);
   const int saved_errno = errno;

@@ -135,10 +135,15 @@ long borrow_process(const Call& call) {
     os::sys(SYS_sigaltstack, &static_cast<ucontext_t*>(resumed)->uc_stack, nullptr);
     nv_resume(static_cast<ucontext_t*>(resumed));
   };
-  const Blocked blocked;
-  self.bypass = true;
-  const long pid = nv_clone(adoption.flags(call[0]), self.gate_stack, adoption.cell(), child, &context);
-  self.bypass = false;
+  if (guard != nullptr) guard->lend_process(true);
+  long pid = 0;
+  {
+    const Blocked blocked;
+    self.bypass = true;
+    pid = nv_clone(adoption.flags(call[0]), self.gate_stack, adoption.cell(), child, &context);
+    self.bypass = false;
+  }
+  if (guard != nullptr) guard->lend_process(false);
   return adoption.finish(call, pid);
 }
 

@@ -60,17 +60,6 @@ void fail(const char* format, ...) {
   exit(1);
 }
 
-static void* checked(void* memory) {
-  if (!memory) fail("out of memory");
-  return memory;
-}
-
-void* allocate(size_t count, size_t each) { return checked(malloc(count * each)); }
-
-void* allocate_zeroed(size_t count, size_t each) { return checked(calloc(count, each)); }
-
-void* reallocate(void* old, size_t count, size_t each) { return checked(realloc(old, count * each)); }
-
 pthread_t start_thread(void* (*work)(void*), void* argument) {
   pthread_t thread;
   int error = pthread_create(&thread, NULL, work, argument);

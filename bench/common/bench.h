@@ -29,9 +29,23 @@ int bench_main(int argc, char** argv, prepare_function* prepare, run_function* r
 
 __attribute__((noreturn, format(printf, 1, 2))) void fail(const char* format, ...);
 
-__attribute__((malloc, returns_nonnull)) void* allocate(size_t count, size_t each);
-__attribute__((malloc, returns_nonnull)) void* allocate_zeroed(size_t count, size_t each);
-__attribute__((returns_nonnull)) void* reallocate(void* old, size_t count, size_t each);
+static inline void* allocated(void* memory) {
+  if (!memory) fail("out of memory");
+  return memory;
+}
+
+/* Inlined, because an audit of memory views shares by the caller of malloc. One caller would share it all. */
+static inline __attribute__((always_inline)) void* allocate(size_t count, size_t each) {
+  return allocated(malloc(count * each));
+}
+
+static inline __attribute__((always_inline)) void* allocate_zeroed(size_t count, size_t each) {
+  return allocated(calloc(count, each));
+}
+
+static inline __attribute__((always_inline)) void* reallocate(void* old, size_t count, size_t each) {
+  return allocated(realloc(old, count * each));
+}
 
 pthread_t start_thread(void* (*work)(void*), void* argument);
 void join_thread(pthread_t thread);

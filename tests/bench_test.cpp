@@ -104,7 +104,7 @@ TEST_F(Bench, AllFourteenProgramsAgreeWithNativeInEveryConfiguration) {
   ASSERT_TRUE(result.ok()) << result;
 
   const std::string json = results();
-  const Arguments policies = {"", "none", "private", "shared", "private"};
+  const Arguments policies = {"", "none", "private", "shared", "private", "none"};
   ASSERT_EQ(json_size(json, "cells"), 14 * policies.size());
   for (size_t index = 0; index < 14 * policies.size(); index++) {
     const std::string cell = "cells/" + std::to_string(index) + "/";
@@ -122,6 +122,36 @@ TEST_F(Bench, AllFourteenProgramsAgreeWithNativeInEveryConfiguration) {
   EXPECT_EQ(json_string(json, "cells/4/statistics/medium"), "pmem");
   EXPECT_THAT(report(), AllOf(HasSubstr("they are not PARSEC"), HasSubstr("they are not Phoenix"),
                               HasSubstr("compare-and-swap"), HasSubstr("geometric mean ≤ 1.25×")));
+}
+
+TEST_F(Bench, ViewsAreAuditedThenEnforcedAndComparedWithNone) {
+  create_parsec_package("blackscholes",
+                        R"(echo "${NVTHREADS_VIEWS:-off}" >>"$LOG"; exec "$WORKER" >prices.txt)");
+  create("worker.c",
+         "#include <pthread.h>\n#include <stdio.h>\n#include <stdlib.h>\n"
+         "static void* work(void* block) { *(int*)block = 7; return 0; }\n"
+         "int main(void) { pthread_t thread; int* block = malloc(sizeof *block);\n"
+         "  pthread_create(&thread, 0, work, block); pthread_join(thread, 0); printf(\"%d\", *block); }\n");
+  ASSERT_TRUE(Command(dir_, {"cc", "-pthread", "worker.c", "-o", "worker"}).run().ok());
+  const Result result = parsec("blackscholes")
+                            .arg("--configs=views")
+                            .env({{"LOG", dir_ / "log"}, {"WORKER", dir_ / "worker"}})
+                            .run();
+  ASSERT_TRUE(result.ok()) << result;
+
+  // The second audit finds nothing new. Each configuration has an untimed run and a timed one.
+  EXPECT_EQ(read_file(dir_ / "log"), "off\noff\naudit\naudit\nauto\noff\noff\nauto\n");
+  ASSERT_EQ(json_size(results(), "cells/2/shared_sites"), 1U);
+  EXPECT_THAT(json_string(results(), "cells/2/shared_sites/0"), testing::StartsWith("worker@"));
+  EXPECT_THAT(result.out, AllOf(ContainsRegex("1.01× none +[0-9.]+× +(met|missed)"),
+                                ContainsRegex("1.0207× native[^0-9]+[0-9.]+× +(met|missed)")));
+  EXPECT_THAT(report(), AllOf(HasSubstr("views over none"), Not(HasSubstr("nvthreads: audit"))));
+}
+
+TEST_F(Bench, TheOutputOfAnAuditIsCheckedToo) {
+  create_parsec_package("blackscholes",
+                        R"([ "$NVTHREADS_VIEWS" = audit ] && echo odd; exec cat in.txt >prices.txt)");
+  expect_failure(parsec("blackscholes").arg("--configs=views"), "views, 2 threads: wrong output");
 }
 
 TEST_F(Bench, TheToolsRunOnAGivenFile) {
@@ -240,7 +270,7 @@ TEST_F(Bench, PhoenixIsComparedWithoutItsTimingLines) {
 TEST_F(Bench, BadFlagsAreExplained) {
   const std::pair<std::string, std::string> cases[] = {
       {"--colour", "unrecognized arguments: --colour"},
-      {"--configs=privat", "'privat' is not one of native, none, private, shared, paper"},
+      {"--configs=privat", "'privat' is not one of native, none, private, shared, paper, views"},
       {"--programs=kmean", "unknown program 'kmean'"},
       {"--threads=2,0", "'0' is not a whole number above 0"},
       {"--timeout=nan", "is not a number of seconds"},

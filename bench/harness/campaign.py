@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import machine, selection
+from harness import audit, machine, selection
 from harness.placement import Topology
 from harness.progress import Progress
 from harness.results import Cell, Results
@@ -60,7 +60,8 @@ def measure(flags: Namespace, invocation: str) -> Results:
         columns,
     )
     workloads = _prepare(programs)
-    progress = Progress(len(programs) * len(placements) * len(columns) * (flags.repetitions + 1))
+    steps = sum(flags.repetitions + 1 + audit.is_needed(column.environment) for column in columns)
+    progress = Progress(len(programs) * len(placements) * steps)
     with ExitStack() as stack:
         stack.callback(progress.finish)
         directories = _directories(flags, any(column.on_nvm for column in columns), stack)

@@ -6,7 +6,9 @@ from pathlib import Path
 from harness.errors import UsageError
 
 NATIVE = "native"
-NAMES = (NATIVE, "none", "private", "shared", "paper")
+NONE = "none"
+VIEWS = "views"
+NAMES = (NATIVE, NONE, "private", "shared", "paper", VIEWS)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def built_in(name: str, library: Path, store_medium: str, nvm_medium: str) -> Co
         return Configuration(name, "nothing persists", "no store")
     private = {"NVTHREADS_PERSIST": "heap", "NVTHREADS_PAGES": "private"}
     environment, durability, medium = {
-        "none": ({"NVTHREADS_PERSIST": "none"}, "nothing persists", "no store"),
+        NONE: ({"NVTHREADS_PERSIST": "none"}, "nothing persists", "no store"),
         "private": (private, "heap logged at each release, synced in the background", store_medium),
         "shared": (
             {"NVTHREADS_PERSIST": "heap", "NVTHREADS_PAGES": "shared"},
@@ -52,6 +54,11 @@ def built_in(name: str, library: Path, store_medium: str, nvm_medium: str) -> Co
             },
             "heap logged at each release, flushed before each unlock returns",
             f"emulated NVM: {nvm_medium}, plus 1,000 ns for each 4 KiB",
+        ),
+        VIEWS: (
+            {"NVTHREADS_PERSIST": "none", "NVTHREADS_VIEWS": "auto"},
+            "nothing persists",
+            "no store",
         ),
     }[name]
     return Configuration(

@@ -67,7 +67,7 @@ def _add_choices(parser: _Parser) -> None:
         type=_names(configurations.NAMES),
         default=configurations.NAMES,
         metavar="LIST",
-        help=f"of {', '.join(configurations.NAMES)} (default: all; native always runs)",
+        help=f"of {', '.join(configurations.NAMES)} (default: all; native always runs, and none with views)",
     )
     add("--rival", type=_path, action="append", default=[], metavar="FILE", help="add a library as a column")
     add("--size", choices=SIZES, default="medium", help="of the inputs (default: medium)")

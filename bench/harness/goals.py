@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness import summary
+from harness.configurations import NATIVE, NONE, VIEWS
 from harness.results import Results
 from harness.selection import SUITES
 from harness.stats import Estimate
@@ -13,6 +14,9 @@ _MIB = 2**20
 # The goal is the touched persistent data plus a bounded amount for each thread. The native peak stands for
 # the first, and this for the second.
 _MIB_PER_THREAD = 16
+_VIEWS_OVER_NONE = 1.01
+# What the SMV paper reports for PARSEC, on its patched kernel.
+_SMV_OVER_NATIVE = 1.0207
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class _Goal:
     worst: float | None = None
 
 
-_FOR_THE_14 = (_Goal("none", 1.05), _Goal("private", 1.25, 2.5), _Goal("shared", 1.10, 1.4))
+_FOR_THE_14 = (_Goal(NONE, 1.05), _Goal("private", 1.25, 2.5), _Goal("shared", 1.10, 1.4), _Goal(VIEWS))
 _GROUPS = {
     "our 14 look-alikes": (("phoenix-like", "parsec-like"), _FOR_THE_14),
     "Phoenix and PARSEC": (("phoenix", "parsec"), _FOR_THE_14),
@@ -47,10 +51,15 @@ class _Finding:
         return text
 
 
+def _is_unsure(limit: float, ratio: Estimate) -> bool:
+    return ratio.interval is not None and ratio.interval[0] <= limit <= ratio.interval[1]
+
+
 def _judge(what: str, limit: float, ratio: Estimate, programs: int, whose: str = "") -> _Finding:
-    unsure = ratio.interval is not None and ratio.interval[0] <= limit <= ratio.interval[1]
     measured = f"{ratio.value:.2f}× {whose}".strip()
-    return _Finding(f"{what} ≤ {limit:.2f}×", measured, ratio.value <= limit, programs, unsure)
+    return _Finding(
+        f"{what} ≤ {limit:.2f}×", measured, ratio.value <= limit, programs, _is_unsure(limit, ratio)
+    )
 
 
 def _time_findings(rows: Sequence[Row], goal: _Goal) -> Iterator[_Finding]:
@@ -60,6 +69,14 @@ def _time_findings(rows: Sequence[Row], goal: _Goal) -> Iterator[_Finding]:
     if goal.worst and ratios:
         worst = max(ratios, key=lambda program: ratios[program].value)
         yield _judge("each", goal.worst, ratios[worst], len(ratios), f"({worst})")
+
+
+def _views_findings(rows: Sequence[Row]) -> Iterator[_Finding]:
+    for over, limit, source in ((NONE, _VIEWS_OVER_NONE, ""), (NATIVE, _SMV_OVER_NATIVE, " (SMV's PARSEC)")):
+        if mean := summary.mean_ratio(rows, VIEWS, over):
+            programs = sum(row.ratios(VIEWS, over) is not None for row in rows)
+            goal = f"geometric mean ≤ {limit:g}× {over}{source}"
+            yield _Finding(goal, f"{mean.value:.3f}×", mean.value <= limit, programs, _is_unsure(limit, mean))
 
 
 def _memory_findings(rows: Sequence[Row], configuration: str) -> Iterator[_Finding]:
@@ -84,7 +101,9 @@ def table(results: Results, threads: int) -> list[list[str]]:
             if goal.configuration not in summary.compared(results):
                 continue
             findings = list(_time_findings(rows, goal))
-            if goal.configuration != "none":
+            if goal.configuration == VIEWS:
+                findings += _views_findings(rows)
+            elif goal.configuration != NONE:
                 findings += _memory_findings(rows, goal.configuration)
             for each in findings:
                 lines.append([group, goal.configuration, each.goal, each.measured, each.verdict(expected)])

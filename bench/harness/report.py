@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import figures, goals, plots, summary, tables, views
+from harness.configurations import VIEWS
 from harness.results import Results, count_threads
 from harness.workload import Suite
 
@@ -17,7 +18,10 @@ The counts and the memory come from one extra run, whose last group commit is in
 time that the program's threads spent in faults, comparing, logging and waiting for the log, over their CPU
 time; waiting can take it past 100%. "Keeper" is the CPU time of the background thread. Memory is the sampled
 peak of anonymous Pss, page tables and memfd pages, over all of the program's processes. "Extra" is that peak
-less the native one. Mapped files and the store are not counted."""
+less the native one. Mapped files and the store are not counted.
+
+Under `views`, untimed audits of the same program and input first write a policy. "Sites shared" counts the
+allocation sites in it, whose blocks all threads may use."""
 
 
 def _list(items: list[str]) -> str:
@@ -64,6 +68,8 @@ def _suite(results: Results, suite: Suite, plot_directory: Path | None) -> Itera
                     path := plot_directory / f"{suite.name}-{threads}.svg", results, suite, threads
                 )
                 yield f"![Time over native]({path.name})"
+            if VIEWS in summary.compared(results):
+                yield tables.markdown(views.memory_views(rows))
             yield tables.markdown(views.costs(results, rows), text_columns=2)
         yield tables.markdown(views.inputs(rows), text_columns=2)
 

@@ -27,6 +27,8 @@ class Cell:
     problem: str | None = None
     breaks_contract: bool = False
     messages: list[str] = field(default_factory=list)
+    # What the audits put in the policy, if there were any.
+    shared_sites: list[str] | None = None
     # From the extra run.
     peak_bytes: int | None = None
     statistics: dict[str, int | str] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import outputs, process
+from harness import audit, outputs, process
 from harness.configurations import Configuration
 from harness.memory import PeakMemory
 from harness.outputs import Capture, Output
@@ -64,6 +64,8 @@ class Runner:
         """Fills in the cells. The native column must be the first."""
         # The extra runs come first, because they also warm the caches.
         for configuration, cell in columns:
+            if audit.is_needed(configuration.environment) and self._begin(cell, "audits"):
+                self._audit(configuration, cell)
             if self._begin(cell, "statistics and memory"):
                 self._observe(configuration, cell)
             if self._native is None:
@@ -79,6 +81,14 @@ class Runner:
         wanted = cell.configuration not in self._abandoned
         self._progress.step(f"{cell.label}: {what if wanted else 'skipped'}")
         return wanted
+
+    def _policy(self, configuration: Configuration) -> Path:
+        return self._directories.scratch / f"{configuration.name}.nvpolicy"
+
+    def _audit(self, configuration: Configuration, cell: Cell) -> None:
+        cell.shared_sites = audit.write_policy(
+            self._policy(configuration), lambda variables: self._run(configuration, cell, variables, None)
+        )
 
     def _time(self, configuration: Configuration, cell: Cell) -> None:
         if outcome := self._run(configuration, cell, {}, None):
@@ -137,13 +147,15 @@ class Runner:
         environment = process.clean_environment() | {"XDG_STATE_HOME": store, "LC_ALL": "C"}
         if configuration.library:
             environment["LD_PRELOAD"] = configuration.library
+        if audit.is_needed(configuration.environment):
+            environment["NVTHREADS_POLICY"] = str(self._policy(configuration))
         for name, value in configuration.environment.items():
             environment[name] = value.replace("{store}", store)
         return environment
 
     def _judge(self, outcome: process.Outcome, capture: Capture, cell: Cell) -> bool:
         """Records what went wrong, and returns whether the run counts."""
-        errors = capture.error_lines()
+        errors = [line for line in capture.error_lines() if not audit.is_finding(line)]
         messages = [line for line in errors if line.startswith(outputs.LIBRARY_MESSAGE)]
         cell.messages = cell.messages or messages
         if any(_NOT_PRELOADED in line for line in errors):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from harness import configurations, machine, rival
-from harness.configurations import NATIVE, Configuration
+from harness.configurations import NATIVE, NONE, VIEWS, Configuration
 from harness.errors import UsageError
 from harness.input_cache import InputCache
 from harness.suites import own, parsec, phoenix, tools
@@ -66,10 +66,12 @@ def columns(flags: Namespace) -> list[Configuration]:
     """Native is always the first, because it is what the others are checked against and divided by."""
     store_medium = f"files on {machine.file_system(flags.store_dir)}"
     nvm_medium = f"libpmem on {machine.file_system(flags.nvm_dir)}"
+    # The goal for views is against the same run without them.
+    wanted = {NATIVE, *flags.configs, *([NONE] if VIEWS in flags.configs else [])}
     chosen = [
         configurations.built_in(name, flags.library, store_medium, nvm_medium)
         for name in configurations.NAMES
-        if name == NATIVE or name in flags.configs
+        if name in wanted
     ]
     for path in flags.rival:
         column = rival.load(path, store_medium)

@@ -30,12 +30,12 @@ class Row:
         samples = self.samples(configuration)
         return stats.geometric_mean(samples) if samples else None
 
-    def ratios(self, configuration: str) -> list[float] | None:
-        samples, baseline = self.samples(configuration), self.samples(NATIVE)
+    def ratios(self, configuration: str, over: str = NATIVE) -> list[float] | None:
+        samples, baseline = self.samples(configuration), self.samples(over)
         return stats.paired_ratios(samples, baseline) if samples and baseline else None
 
-    def ratio(self, configuration: str) -> Estimate | None:
-        ratios = self.ratios(configuration)
+    def ratio(self, configuration: str, over: str = NATIVE) -> Estimate | None:
+        ratios = self.ratios(configuration, over)
         return stats.geometric_mean(ratios) if ratios else None
 
     def extra_bytes(self, configuration: str) -> int | None:
@@ -55,9 +55,9 @@ def compared(results: Results) -> list[str]:
     return [each.name for each in results.configurations if each.name != NATIVE]
 
 
-def mean_ratio(programs: Sequence[Row], configuration: str) -> Estimate | None:
+def mean_ratio(programs: Sequence[Row], configuration: str, over: str = NATIVE) -> Estimate | None:
     """Over the programs that have a ratio. Each repetition gives one sample of the mean."""
-    series = [ratios for row in programs if (ratios := row.ratios(configuration))]
+    series = [ratios for row in programs if (ratios := row.ratios(configuration, over))]
     if not series:
         return None
     return stats.geometric_mean([statistics.geometric_mean(each) for each in zip(*series, strict=True)])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness import summary
-from harness.configurations import NATIVE
+from harness.configurations import NATIVE, NONE, VIEWS
 from harness.results import Results
 from harness.stats import Estimate
 from harness.summary import Row
@@ -22,10 +22,10 @@ def _entry(row: Row, configuration: str, estimate: Estimate | None, digits: int)
     return text + (_BREACH if cell.breaks_contract else "")
 
 
-def _mean(rows: Sequence[Row], configuration: str) -> str:
-    mean = summary.mean_ratio(rows, configuration)
-    count = sum(row.ratios(configuration) is not None for row in rows)
-    return _ABSENT if mean is None else mean.format() + (f" of {count}" if count < len(rows) else "")
+def _mean(rows: Sequence[Row], configuration: str, over: str = NATIVE, digits: int = 2) -> str:
+    mean = summary.mean_ratio(rows, configuration, over)
+    count = sum(row.ratios(configuration, over) is not None for row in rows)
+    return _ABSENT if mean is None else mean.format(digits) + (f" of {count}" if count < len(rows) else "")
 
 
 def times(results: Results, rows: Sequence[Row]) -> list[list[str]]:
@@ -35,6 +35,16 @@ def times(results: Results, rows: Sequence[Row]) -> list[list[str]]:
         ratios = [_entry(row, name, row.ratio(name), 2) for name in names]
         table.append([row.native.program, _entry(row, NATIVE, row.seconds(NATIVE), 3), *ratios])
     return [*table, ["geometric mean", "", *(_mean(rows, name) for name in names)]]
+
+
+def memory_views(rows: Sequence[Row]) -> list[list[str]]:
+    baselines = (NONE, NATIVE)
+    table = [["Program", "Sites shared", *(f"{VIEWS} over {name}, ×" for name in baselines)]]
+    for row in rows:
+        sites = row.cells[VIEWS].shared_sites
+        ratios = [_entry(row, VIEWS, row.ratio(VIEWS, name), 3) for name in baselines]
+        table.append([row.native.program, _ABSENT if sites is None else str(len(sites)), *ratios])
+    return [*table, ["geometric mean", "", *(_mean(rows, VIEWS, name, 3) for name in baselines)]]
 
 
 def costs(results: Results, rows: Sequence[Row]) -> list[list[str]]:

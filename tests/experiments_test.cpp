@@ -107,6 +107,13 @@ TEST_F(Experiments, ThePeersHoldTheSameDataAndEachGoalHasAVerdict) {
   EXPECT_THAT(report, AllOf(HasSubstr("against libpmemobj | atomic"), HasSubstr("against LMDB | atomic")));
 }
 
+TEST_F(Experiments, MemcachedGivesTheSameRepliesUnderAnAuditedPolicy) {
+  EXPECT_THAT(report_of(driver("memcached").arg("--only=64")),
+              AllOf(HasSubstr("| Over native | Over none |"),
+                    ContainsRegex(R"(views \| [1-9][0-9]* \| [0-9]+ \| [0-9.]+ \| [0-9.]+ \|)")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
 TEST_F(Experiments, AWrongResultIsAFailure) {
   expect_failure(driver("density", fake_build("density", reporting("1"), reporting("2"))), "wrong result");
 }

@@ -211,24 +211,56 @@ with concurrent.futures.ThreadPoolExecutor(4) as clients:
 print(int(ask(b"get counter", 3)[1]))
 )";
 
-TEST(RealPrograms, MemcachedServesConcurrentClients) {
-  const TempDir dir;
-  // With port -1 it lets the kernel choose, and names the port in a file. Only root heeds the user option.
-  Process server = Command(dir, {"memcached", "--listen=127.0.0.1", "--port=-1", "--udp-port=0",
-                                 "--threads=2", "--user=root"})
-                       .env("MEMCACHED_PORT_FILENAME", dir / "port")
-                       .preload()
-                       .start();
+// With port -1 it lets the kernel choose, and names the port in a file. Only root heeds the user option.
+Command memcached(const TempDir& dir) {
+  return Command(dir, {"memcached", "--listen=127.0.0.1", "--port=-1", "--udp-port=0", "--threads=2",
+                       "--user=root"})
+      .env("MEMCACHED_PORT_FILENAME", dir / "port")
+      .preload();
+}
+
+// Returns how the server ended, after a load whose every reply must be right.
+Result serve_clients(const TempDir& dir, const Command& command) {
+  std::filesystem::remove(dir / "port");
+  Process server = command.start();
   eventually([&] { return exists(dir / "port") || !server.running(); });
-  ASSERT_TRUE(exists(dir / "port")) << server.wait(Duration(0));
+  if (!exists(dir / "port")) {
+    ADD_FAILURE() << "memcached opened no port";
+    return server.wait(Duration(0));
+  }
   const std::string announcement = read_file(dir / "port");
   const int port = std::stoi(announcement.substr(announcement.find(':') + 1));
 
   EXPECT_EQ(output_of(Command(dir, {"python3", "-c", kMemcachedClient, std::to_string(port)})), "2000\n");
-  ASSERT_TRUE(server.signal(SIGTERM));
-  const Result result = server.wait();
-  EXPECT_TRUE(result.ok() && result.err.empty()) << result;
+  EXPECT_TRUE(server.signal(SIGTERM));
+  Result result = server.wait();
   EXPECT_EQ(server.left_behind(), std::vector<pid_t>());
+  return result;
+}
+
+TEST(RealPrograms, MemcachedServesConcurrentClients) {
+  const TempDir dir;
+  const Result result = serve_clients(dir, memcached(dir));
+  EXPECT_TRUE(result.ok() && result.err.empty()) << result;
+}
+
+TEST(RealPrograms, MemcachedServesInViewsWithAnAuditedPolicy) {
+  const TempDir dir;
+  Command command = memcached(dir).env("NVTHREADS_POLICY", dir / "policy").env("NVTHREADS_VIEWS", "audit");
+  const Result first = serve_clients(dir, command);
+  ASSERT_TRUE(first.ok() && first.err.starts_with("nvthreads: audit: ")) << first;
+  // What crosses between threads depends on the schedule, so one audit may not see it all.
+  for (int audits = 1; audits < 8 && !serve_clients(dir, command).err.empty();) ++audits;
+
+  const Result enforced = serve_clients(dir, command.env("NVTHREADS_VIEWS", "auto"));
+  EXPECT_TRUE(enforced.ok() && enforced.err.empty()) << enforced;
+}
+
+TEST(RealPrograms, MemcachedIsDeniedInViewsWithoutAPolicy) {
+  const TempDir dir;
+  const Result result = memcached(dir).env("NVTHREADS_VIEWS", "auto").run();
+  EXPECT_EQ(result.signal, SIGSEGV) << result;
+  EXPECT_TRUE(result.err.starts_with("nvthreads: denied: ")) << result;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
-# The paper's other experiments, and the comparisons with libpmemobj and LMDB. Included by bench/rules.mk.
+# The paper's other experiments, libpmemobj and LMDB, and memcached with views. Included by bench/rules.mk.
 
-EXPERIMENTS := density delay pagerank recovery tokyo peers
+EXPERIMENTS := density delay pagerank recovery tokyo peers memcached
 EXPERIMENT_DIR := $(BUILD)/bench/experiments
 experiment_objects = $(patsubst %,$(BUILD)/obj/bench/experiments/%.c.o,$(1))
 
@@ -9,6 +9,7 @@ EXPERIMENT_WORK_density := programs/density
 EXPERIMENT_WORK_pagerank := programs/pagerank
 EXPERIMENT_WORK_kmeans := programs/kmeans
 EXPERIMENT_WORK_tokyo := programs/tokyo
+EXPERIMENT_WORK_client := programs/client
 EXPERIMENT_WORK_array := programs/updates tables/array
 EXPERIMENT_WORK_hash := programs/updates tables/hash
 EXPERIMENT_WORK_btree := programs/updates tables/btree
@@ -30,6 +31,7 @@ experiment_programs = $(foreach work,$(1),$(foreach memory,$(2),$(eval $(call ex
 EXPERIMENT_PROGRAMS := $(EXPERIMENT_DIR)/btree-lmdb
 $(call experiment_programs,density pagerank kmeans tokyo,native nvthreads)
 $(call experiment_programs,array hash btree,native nvthreads declared pmemobj)
+$(call experiment_programs,client,native)
 
 $(EXPERIMENT_DIR)/btree-lmdb: $(call experiment_objects,programs/updates tables/lmdb $(EXPERIMENT_COMMON))
 	@mkdir -p $(@D)
@@ -55,6 +57,7 @@ bench-pagerank: $(call experiment_binaries,pagerank-%)
 bench-recovery: $(call experiment_binaries,kmeans-%)
 bench-tokyo: $(call experiment_binaries,tokyo-%)
 bench-peers: $(call experiment_binaries,array-% hash-% btree-%)
+bench-memcached: $(LIBRARY) $(call experiment_binaries,client-%)
 
 $(EXPERIMENTS:%=bench-%): bench-%:
 	@bench/experiments/run $* --build $(BUILD) $(BENCH_FLAGS)

@@ -91,12 +91,10 @@ def _describe(status: int) -> str | None:
     return f"exited with status {status}" if status else None
 
 
-def run(launch: Launch, observer: Callable[[int], None] | None = None) -> Outcome:
-    """`observer` is called again and again during the run, with the id of the program's process group."""
+def _start(launch: Launch) -> tuple[subprocess.Popen[bytes], float]:
     # Threads that are processes may outlive the first. Adopting them counts their CPU time, and keeps their
     # end out of the next run.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    cpu_before = _children_cpu_seconds()
     with launch.stdout.open("wb") as stdout, launch.stderr.open("wb") as stderr, _bound_to(launch.cpus):
         start = time.perf_counter()
         leader = subprocess.Popen(
@@ -108,6 +106,33 @@ def run(launch: Launch, observer: Callable[[int], None] | None = None) -> Outcom
             stderr=stderr,
             start_new_session=True,
         )
+    return leader, start
+
+
+class Server:
+    """A program that runs until it is told to stop."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._timeout = launch.timeout
+        self._leader, _ = _start(launch)
+
+    def ends_within(self, seconds: float) -> bool:
+        return _await_exit(self._leader.pid, time.perf_counter() + seconds, None)
+
+    def stop(self) -> str | None:
+        """Returns what was wrong with its end."""
+        try:
+            os.kill(self._leader.pid, signal.SIGTERM)
+            ended = self.ends_within(self._timeout)
+        finally:
+            _end_group(self._leader)
+        return _describe(self._leader.returncode) if ended else f"ignored SIGTERM for {self._timeout:g} s"
+
+
+def run(launch: Launch, observer: Callable[[int], None] | None = None) -> Outcome:
+    """`observer` is called again and again during the run, with the id of the program's process group."""
+    cpu_before = _children_cpu_seconds()
+    leader, start = _start(launch)
     try:
         ended = _await_exit(leader.pid, start + launch.timeout, observer)
         seconds = time.perf_counter() - start

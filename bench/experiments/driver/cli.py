@@ -2,12 +2,13 @@
 
 import argparse
 import os
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from experiments.driver import delay, density, pagerank, peers, recovery, tokyo
-from experiments.driver.model import Medium, Row, Size
+from experiments.driver import delay, density, memcached, pagerank, peers, recovery, server, tokyo
+from experiments.driver.model import Medium, Protocol, Row, Size
 from experiments.driver.report import Report
 from experiments.driver.runner import Runner
 from harness import machine, plots
@@ -20,6 +21,7 @@ _PLANS = {
     "recovery": recovery.plan,
     "tokyo": tokyo.plan,
     "peers": peers.plan,
+    "memcached": memcached.plan,
 }
 
 
@@ -56,6 +58,8 @@ def _check_programs(rows: Sequence[Row], programs: Path, experiment: str) -> Non
     for cell in (cell for row in rows for cell in row.cells):
         if not (programs / cell.program).is_file():
             raise UsageError(f"{programs / cell.program} is not built: run `make bench-{experiment}`")
+        if cell.protocol is Protocol.SERVE and not shutil.which(server.PROGRAM):
+            raise UsageError(f"{server.PROGRAM} is not installed: run `scripts/install-packages bench`")
 
 
 def _describe_media(rows: Sequence[Row], directories: Mapping[Medium, Path]) -> dict[str, str]:
@@ -79,7 +83,7 @@ def _run(options: argparse.Namespace) -> int:
     rows = _select(experiment.rows, options.only)
     output: Path = options.output or options.build / "bench/results" / options.experiment
     directories = {Medium.DISK: (options.disk or output).resolve(), Medium.TMPFS: options.tmpfs.resolve()}
-    runner = Runner((options.build / "bench/experiments").resolve(), directories, options.timeout)
+    runner = Runner(options.build.resolve(), directories, options.timeout)
     if options.list:
         for row in rows:
             for cell in row.cells:

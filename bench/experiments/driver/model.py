@@ -9,6 +9,10 @@ from harness.plots import Axis
 Arguments = Mapping[str, int]
 
 
+class RunError(Exception):
+    """A run that failed, or whose result is wrong."""
+
+
 class Size(Enum):
     SMALL = "small"
     MEDIUM = "medium"
@@ -35,6 +39,8 @@ class Protocol(Enum):
     KILL_AND_READ = auto()
     # The whole time of a run, after a killed one if the arguments have kill_at.
     FINISH = auto()
+    # As ONCE, for a client of memcached. The threads and the side's environment are the server's.
+    SERVE = auto()
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,24 @@ class Report:
                 rows[-1].append(", ".join(map(str, sorted({sample.operations for sample in each.samples}))))
         return _Table(self._experiment.title, rows, 2)
 
+    def _throughput_table(self) -> _Table:
+        """Each side of a server is compared with the sides before it."""
+        served = [(row, sides) for row, sides in self._results if row.cells[0].protocol is Protocol.SERVE]
+        baselines = [cell.side.name for cell in served[0][0].cells[:-1]] if served else []
+        rows = [["Work", "Side", "Sites shared", "Requests a second", *(f"Over {n}" for n in baselines)]]
+        for row, sides in served:
+            for place, each in enumerate(sides):
+                sites = "" if each.shared_sites is None else str(len(each.shared_sites))
+                rate = _absence(each) or stats.geometric_mean([1 / time for time in each.times]).format(0)
+                ratios = [
+                    stats.ratio(other.times, each.times).format(3)
+                    if index < place and not _absence(each, other)
+                    else ""
+                    for index, other in enumerate(sides[:-1])
+                ]
+                rows.append(["" if place else row.label, each.cell.side.name, sites, rate, *ratios])
+        return _Table("Throughput", rows, 2)
+
     def _durability_table(self) -> _Table:
         sides = {each.cell.side.name: each.cell.side for _, each, _ in self._each()}
         rows = [[name, side.durability] for name, side in sides.items()]
@@ -85,7 +103,12 @@ class Report:
         return _Table("Goals", rows, 4)
 
     def _tables(self) -> list[_Table]:
-        candidates = (self._times_table(), self._durability_table(), self._goals_table())
+        candidates = (
+            self._times_table(),
+            self._throughput_table(),
+            self._durability_table(),
+            self._goals_table(),
+        )
         return [table for table in candidates if len(table.rows) > 1]
 
     def failures(self) -> list[str]:
@@ -110,6 +133,7 @@ class Report:
                 "goal": each.cell.goal,
                 "status": _absence(each) or "checked",
                 "reason": each.failure,
+                "shared_sites": each.shared_sites,
                 "samples": [asdict(sample) for sample in each.samples],
             }
             for label, each, _ in self._each()

@@ -5,20 +5,19 @@ import shlex
 import signal
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from experiments.driver.model import Arguments, Cell, Medium, Protocol, Row
+from experiments.driver import server
+from experiments.driver.model import Arguments, Cell, Medium, Protocol, Row, RunError
 from experiments.driver.sides import NATIVE
-from harness import process
+from harness import audit, process
+from harness.configurations import preloadable
 from harness.placement import Placement, Topology
 from harness.progress import Progress
 
 _KILLED = f"killed by signal {signal.SIGKILL.value} "
-
-
-class RunError(Exception):
-    """A run that failed, or whose result is wrong."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,8 @@ class Measurement:
     cell: Cell
     samples: list[Sample] = field(default_factory=list)
     failure: str | None = None
+    # What the audits put in the policy, if there were any.
+    shared_sites: list[str] | None = None
 
     @property
     def usable(self) -> bool:
@@ -61,9 +62,14 @@ def _words(arguments: Arguments) -> list[str]:
     return [f"{name}={value}" for name, value in arguments.items()]
 
 
+def _load(cell: Cell) -> dict[str, int]:
+    return {name: value for name, value in cell.arguments.items() if name != "threads"}
+
+
 class Runner:
-    def __init__(self, programs: Path, directories: Mapping[Medium, Path], timeout: float) -> None:
-        self.programs = programs
+    def __init__(self, build: Path, directories: Mapping[Medium, Path], timeout: float) -> None:
+        self.programs = build / "bench/experiments"
+        self._library = build / "lib/libnvthreads.so"
         self.directories = directories
         self._timeout = timeout
         self._topology = Topology()
@@ -75,10 +81,22 @@ class Runner:
 
     def command(self, cell: Cell) -> str:
         """The cell's first run, for a shell in a directory on the cell's medium."""
+        if cell.protocol is Protocol.SERVE:
+            return self._server_commands(cell)
         fresh = {"NVTHREADS_FRESH": "1"} if cell.side.memory in ("nvthreads", "declared") else {}
         settings = [f"{name}={value}" for name, value in {**fresh, **cell.side.environment}.items()]
         arguments = _words({**cell.arguments, **cell.side.arguments})
         return shlex.join([*settings, str(self.programs / cell.program), *arguments])
+
+    def _server_commands(self, cell: Cell) -> str:
+        settings = dict(cell.side.environment)
+        if audit.is_needed(settings):
+            settings["NVTHREADS_POLICY"] = "POLICY"
+        if settings:
+            settings["LD_PRELOAD"] = str(self._library)
+        serve = [*(f"{name}={value}" for name, value in settings.items()), *server.command(cell.threads)]
+        load = [str(self.programs / cell.program), *_words(_load(cell)), "port=PORT"]
+        return f"MEMCACHED_PORT_FILENAME=port {shlex.join(serve)} & {shlex.join(load)}"
 
     def measure(self, rows: Sequence[Row], repeats: int) -> Results:
         """Each round runs every cell once. A row's cells take turns at going first."""
@@ -97,15 +115,33 @@ class Runner:
     def _add_sample(self, measurement: Measurement) -> None:
         cell = measurement.cell
         try:
-            with tempfile.TemporaryDirectory(
-                prefix="run.", dir=self.directories[cell.side.medium]
-            ) as directory:
-                sample = self._sample(cell, Path(directory))
-            if sample.digest != (expected := self._reference(cell)):
-                raise RunError(f"wrong result: the digest is {sample.digest}, and natively {expected}")
-            measurement.samples.append(sample)
+            if audit.is_needed(cell.side.environment):
+                measurement.samples.append(self._sample_with_policy(measurement))
+            else:
+                measurement.samples.append(self._checked_sample(cell, {}))
         except RunError as error:
             measurement.failure = str(error)
+
+    def _sample_with_policy(self, measurement: Measurement) -> Sample:
+        """Audits come before the first sample, and all samples have the policy that they wrote."""
+        cell = measurement.cell
+        with self._directory(Medium.DISK) as directory:
+            policy = Path(directory) / "policy"
+            if measurement.shared_sites is None:
+                measurement.shared_sites = audit.write_policy(policy, partial(self._checked_sample, cell))
+            policy.write_text("".join(f"{site}\n" for site in measurement.shared_sites or []))
+            return self._checked_sample(cell, {"NVTHREADS_POLICY": str(policy)})
+
+    def _checked_sample(self, cell: Cell, settings: Mapping[str, str]) -> Sample:
+        side = replace(cell.side, environment={**cell.side.environment, **settings})
+        with self._directory(side.medium) as directory:
+            sample = self._sample(replace(cell, side=side), Path(directory))
+        if sample.digest != (expected := self._reference(cell)):
+            raise RunError(f"wrong result: the digest is {sample.digest}, and natively {expected}")
+        return sample
+
+    def _directory(self, medium: Medium) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="run.", dir=self.directories[medium])
 
     def _sample(self, cell: Cell, directory: Path) -> Sample:
         arguments = {**cell.arguments, **cell.side.arguments}
@@ -119,6 +155,17 @@ class Runner:
                 return Sample(run.seconds / run.operations, run.operations, left.digest)
             case Protocol.FINISH:
                 return self._finish(cell, arguments, directory)
+            case Protocol.SERVE:
+                return self._serve(cell, directory)
+
+    def _serve(self, cell: Cell, directory: Path) -> Sample:
+        settings = dict(cell.side.environment)
+        if settings:
+            settings["LD_PRELOAD"] = preloadable(self._library)
+        cpus = self.placement(cell).cpus
+        with server.serving(cell.threads, settings, directory, cpus, self._timeout) as port:
+            run = self._run(replace(cell, side=NATIVE), _load(cell) | {"port": port}, directory)
+        return Sample(run.seconds / run.operations, run.operations, run.digest)
 
     def _finish(self, cell: Cell, arguments: dict[str, int], directory: Path) -> Sample:
         if "kill_at" in arguments:
@@ -135,11 +182,12 @@ class Runner:
     def _reference(self, cell: Cell) -> str:
         """With the programs' default threads, since no result may depend on their number."""
         arguments = {name: n for name, n in cell.arguments.items() if name not in ("threads", "kill_at")}
-        native = Cell(NATIVE, cell.reference or cell.work, arguments)
+        protocol = Protocol.SERVE if cell.protocol is Protocol.SERVE else Protocol.ONCE
+        native = Cell(NATIVE, cell.reference or cell.work, arguments, protocol)
         key = (native.program, *_words(arguments))
         if key not in self._references:
-            with tempfile.TemporaryDirectory(prefix="run.", dir=self.directories[Medium.DISK]) as directory:
-                self._references[key] = self._run(native, arguments, Path(directory)).digest
+            with self._directory(Medium.DISK) as directory:
+                self._references[key] = self._sample(native, Path(directory)).digest
         return self._references[key]
 
     def _run(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool = False) -> _Run:

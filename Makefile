@@ -59,7 +59,9 @@ $(COMMAND): $(COMMAND_OBJECTS) $(CORE)
 
 $(BUILD)/examples/%: examples/%.c | $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) $< -o $@ $(LINK_LIBRARY)
+	$(CC) $(PROJECT_CFLAGS) $< -o $@ $(LINK_LIBRARY) $(EXAMPLE_LIBS)
+
+$(BUILD)/examples/signer: private EXAMPLE_LIBS := -lcrypto
 
 $(BUILD)/examples/%: examples/%.cpp | $(LIBRARY)
 	@mkdir -p $(@D)

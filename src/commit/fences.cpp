@@ -8,6 +8,7 @@
 namespace nv::commit {
 
 NV_PER_THREAD store::Reach log_reach = store::Reach::kMapping;
+constinit std::atomic<bool> has_secrets{false};
 
 namespace {
 

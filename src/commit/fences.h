@@ -6,10 +6,12 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <span>
 
 #include "os/range.h"
 #include "os/text.h"
+#include "process/per_thread.h"
 
 namespace nv::commit {
 
@@ -21,6 +23,9 @@ struct Fence {
   ByteRange range;
   int protection;  // The most that is allowed. With PROT_EXEC, whatever can be read can be run.
 };
+
+// Set it before any thread gets a fence.
+NV_EXTERN std::atomic<bool> has_secrets;
 
 // Replaces them all. They must be in order. Call it at a safepoint.
 void set_fences(std::span<const Fence> wanted);

@@ -3,6 +3,7 @@
 #include "commit/diff.h"
 #include "commit/direct_ranges.h"
 #include "commit/disk_space.h"
+#include "commit/fences.h"
 #include "commit/keeper.h"
 #include "commit/publisher.h"
 #include "commit/regions.h"
@@ -97,6 +98,11 @@ void refresh_page(OpenPage& open) {
   open.idleness = std::min<uint32_t>(open.idleness + 1, OpenPages::kPatience);
 }
 
+// The thread's stack may be open to threads that may not see the pages.
+void cover_tracks() {
+  if (has_secrets.load(std::memory_order_relaxed)) os::clear_vector_registers();
+}
+
 long sync_log() {
   const process::RuntimeScope scope;
   const Timed timed;
@@ -125,6 +131,7 @@ void release(Key key, Then then) {
     client->settled();
   }
   update_interest();
+  cover_tracks();
 }
 
 void finish_release() {
@@ -156,6 +163,7 @@ void refresh() {
       const uint32_t version = version_of(open.page).load(std::memory_order_acquire);
       if (std::exchange(open.version, version) != version) refresh_page(open);
     }
+    cover_tracks();
   }
 }
 

@@ -52,4 +52,17 @@ void spin_for(uint64_t nanoseconds) {
   }
 }
 
+// They are all caller-saved.
+void clear_vector_registers() {
+  const Simd widest = widest_simd();
+  if (widest == Simd::kSse2) {
+    asm volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n pxor %xmm\\n,%xmm\\n\n .endr");
+  } else {
+    asm volatile("vzeroall");
+  }
+  if (widest == Simd::kAvx512)
+    asm volatile(
+        ".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n vpxord %zmm\\n,%zmm\\n,%zmm\\n\n .endr");
+}
+
 }  // namespace nv::os

@@ -55,8 +55,7 @@ NV_EXTERN Guard* guard;
 
 inline bool is_guarded(ByteRange range) { return guard != nullptr && range.overlaps(os::kDomainZone); }
 
-// For a thread that has just started: zeroes what its creator, or an earlier thread of its process, left on
-// the runtime's stacks.
+// At a safepoint outside any RuntimeScope: zeroes what earlier work has left on the runtime's stacks.
 void scrub_runtime_stacks();
 
 }  // namespace nv::process

@@ -65,10 +65,18 @@ void configure(Hooks& observer, bool patch_sites) {
   c_library_threads = static_cast<const std::atomic<unsigned>*>(dlsym(RTLD_NEXT, "__nptl_nthreads"));
 }
 
+// Outside any scope, only the stack that the thread is on can hold live frames.
 void scrub_runtime_stacks() {
-  const Address in_use = align_down(address_of(__builtin_frame_address(0)), kPageSize) - kPageSize;
-  for (const ByteRange unused : {ByteRange{self.signal_stack.begin, in_use},
-                                 ByteRange{self.signal_stack.end, self.gate_stack + kPageSize}}) {
+  constexpr size_t kOwnFrame = 256;
+  const Address here = address_of(__builtin_frame_address(0)) - kOwnFrame;
+  const ByteRange stacks[] = {self.signal_stack,
+                              {self.signal_stack.end, self.work_stack},
+                              {self.work_stack, self.gate_stack + kPageSize}};
+  for (ByteRange unused : stacks) {
+    if (unused.contains(here)) {
+      unused.end = align_down(here, kPageSize);
+      for (Address word = unused.end; word < here; word += sizeof word) *at<volatile Address>(word) = 0;
+    }
     os::sys(SYS_madvise, unused.begin, unused.size(), MADV_DONTNEED);
   }
 }

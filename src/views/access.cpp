@@ -2,6 +2,7 @@
 
 #include "commit/fences.h"
 #include "heap/heap.h"
+#include "process/guard.h"
 #include "process/safepoint.h"
 #include "views/seal.h"
 
@@ -77,6 +78,8 @@ void apply(const Row& wanted, const Blocks& blocks) {
   held = wanted;
   known_blocks = blocks;
   apply_fences();
+  // Records and copies of persistent memory pass over them.
+  if (process::awake && self.busy == 0) process::scrub_runtime_stacks();
 }
 
 bool has_yet_to_follow(const process::Thread& thread, uint64_t change) {

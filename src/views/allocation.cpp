@@ -13,7 +13,6 @@
 namespace nv::views {
 
 NV_PER_THREAD bool routes_malloc = false;
-constinit std::atomic<bool> any_persistent_domain{false};
 
 namespace {
 

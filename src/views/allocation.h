@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "commit/fences.h"
 #include "heap/heap.h"
 #include "views/ids.h"
 #include "views/views.h"
@@ -11,7 +12,6 @@ namespace nv::views {
 
 // For each thread: whether its malloc must ask route().
 NV_EXTERN bool routes_malloc;
-NV_EXTERN std::atomic<bool> any_persistent_domain;
 
 // The domain for a malloc whose return address lies in this slot of the stack, or kNoDomain.
 DomainId route(const Address* return_slot);
@@ -25,7 +25,7 @@ DomainId find_domain(const void* pointer);
 [[gnu::always_inline]] inline bool owns(const void* pointer) {
   if (!started) return false;
   return os::kDomainZone.contains(address_of(pointer)) ||
-         (any_persistent_domain.load(std::memory_order_relaxed) && find_domain(pointer) != kNoDomain);
+         (commit::has_secrets.load(std::memory_order_relaxed) && find_domain(pointer) != kNoDomain);
 }
 
 // For blocks that owns() knows. Without kAllocate, these are denied accesses. They end the program if the

@@ -30,7 +30,7 @@ void set_block(DomainId domain, Address block) {
     privilege_table[kMainView][domain] = block != 0 ? kOwnership : 0;
     for (size_t view = 0; view < used_views().size(); ++view) note_change(view);
   }
-  any_persistent_domain = true;
+  commit::has_secrets = true;
   spread_changes();
 }
 

@@ -1,6 +1,5 @@
 #include "views/threads.h"
 
-#include "process/guard.h"
 #include "views/access.h"
 #include "views/allocation.h"
 #include "views/judgement.h"
@@ -179,10 +178,7 @@ void assign_view(process::ThreadIndex child) {
 void unassign_view(process::ThreadIndex child) { let_go(runners[child].plan); }
 
 void begin_in_view(bool reused) {
-  const bool changes_view = own_view != members[self.index].view;
   own_view = members[self.index].view;
-  // Records and copies of persistent memory pass over those stacks.
-  if (any_persistent_domain && (changes_view || reused)) process::scrub_runtime_stacks();
   forget_view(!reused);
   set_stack_guard({});
   shared_top = 0;

@@ -116,11 +116,13 @@ void many_leaking_threads() { run_many_threads(true); }
 }  // namespace
 
 int main(int argc, char** argv) {
-  static const test_case cases[] = {
-      CASE(from_malloc),         CASE(from_new),     CASE(from_strdup),     CASE(through_the_kernel),
-      CASE(only_freed),          CASE(from_a_stack), CASE(with_std_thread), CASE(after_a_fork),
-      CASE(in_a_workers_child),  CASE(as_code), CASE(all_at_once),      CASE(run_a_command),   CASE(many_threads),
-      CASE(many_leaking_threads)};
+  static const test_case cases[] = {CASE(from_malloc),        CASE(from_new),
+                                    CASE(from_strdup),        CASE(through_the_kernel),
+                                    CASE(only_freed),         CASE(from_a_stack),
+                                    CASE(with_std_thread),    CASE(after_a_fork),
+                                    CASE(in_a_workers_child), CASE(as_code),
+                                    CASE(all_at_once),        CASE(run_a_command),
+                                    CASE(many_threads),       CASE(many_leaking_threads)};
   // These pass through the same wrappers as blocks that are shared.
   const std::string_view kind = argc > 2 ? argv[2] : "";
   key = kind == "new" ? new char[8]{'k'} : strdup("key");

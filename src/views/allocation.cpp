@@ -26,10 +26,15 @@ struct Shelf {
   static constexpr size_t kSize = 15;
   size_t count;
   std::array<Address, kSize> blocks;
+
+  bool holds(Address block) const {
+    return std::find(blocks.begin(), blocks.begin() + count, block) != blocks.begin() + count;
+  }
 };
 
 NV_PER_THREAD std::array<Shelf, heap::kClassCount> shelves{};
 NV_PER_THREAD DomainId shelved_domain = kNoDomain;
+NV_PER_THREAD Arena shelved_arena{{}};
 NV_PER_THREAD DomainId chosen_domain = kNoDomain;
 NV_PER_THREAD uint32_t chosen_generation = 0;
 
@@ -67,23 +72,20 @@ void free_in(DomainId domain, const Arena& arena, Address block) {
   idle = 0;
 }
 
-Arena::Block take_from_shelf(size_t size_class) {
+// Large blocks would tie up too much. The lowest goes on top, to be used first.
+[[gnu::noinline]] bool restock(size_t size_class) {
   Shelf& shelf = shelves[size_class];
-  if (shelf.count == 0) {
-    // Large blocks would tie up too much. The lowest goes on top, to be used first.
-    const size_t batch =
-        std::clamp<size_t>(kPageSize / heap::kClasses[size_class].size, 1, Shelf::kSize / 2 + 1);
-    with_books(shelved_domain, [&](const Arena& arena) {
-      while (shelf.count < batch &&
-             (shelf.blocks[shelf.count] = arena.allocate_small(size_class).address) != 0)
-        ++shelf.count;
-    });
-    std::reverse(shelf.blocks.begin(), shelf.blocks.begin() + shelf.count);
-  }
-  return {shelf.count != 0 ? shelf.blocks[--shelf.count] : 0, heap::kClasses[size_class].size};
+  const size_t batch =
+      std::clamp<size_t>(kPageSize / heap::kClasses[size_class].size, 1, Shelf::kSize / 2 + 1);
+  with_books(shelved_domain, [&](const Arena& arena) {
+    while (shelf.count < batch && (shelf.blocks[shelf.count] = arena.allocate_small(size_class).address) != 0)
+      ++shelf.count;
+  });
+  std::reverse(shelf.blocks.begin(), shelf.blocks.begin() + shelf.count);
+  return shelf.count != 0;
 }
 
-void shorten(Shelf& shelf, size_t count) {
+[[gnu::noinline]] void shorten(Shelf& shelf, size_t count) {
   if (shelf.count <= count) return;
   with_books(shelved_domain, [&](const Arena& arena) {
     while (shelf.count > count) free_in(shelved_domain, arena, shelf.blocks[--shelf.count]);
@@ -95,20 +97,28 @@ void shorten(Shelf& shelf, size_t count) {
             ": was it freed twice?");
 }
 
-void put_on_shelf(Address block, size_t size) {
-  Shelf& shelf = shelves[heap::class_of(size)];
-  for (size_t index = 0; index < shelf.count; ++index) {
-    if (shelf.blocks[index] == block) refuse_block(at(block), shelved_domain);
-  }
+// A view never loses its privileges on its private domain.
+bool put_on_shelf(Address block) {
+  if (!shelved_arena.data().contains(block)) return false;
+  const process::RuntimeScope scope;
+  const size_t size_class = shelved_arena.class_of(block);
+  if (size_class == Arena::kNoClass || shelved_arena.books().begin + shelved_arena.root().offset == block)
+    return false;
+  Shelf& shelf = shelves[size_class];
+  if (shelf.holds(block)) refuse_block(at(block), shelved_domain);
+  forget_locks(kMainDomain, ByteRange::sized(block, heap::kClasses[size_class].size));
   if (shelf.count == Shelf::kSize) shorten(shelf, Shelf::kSize / 2);
   shelf.blocks[shelf.count++] = block;
+  return true;
 }
 
-void give_back(DomainId domain, Address block, bool scrub) {
+void return_to_books(DomainId domain, Address block, bool scrub) {
   bool was_last = false;
   with_books(domain, [&](const Arena& arena) {
     const size_t size = arena.size_of(block);
-    if (size == 0) refuse_block(at(block), domain);
+    const bool may_be_shelved = domain == shelved_domain && size <= heap::kLargestSmall;
+    if (size == 0 || (may_be_shelved && shelves[heap::class_of(size)].holds(block)))
+      refuse_block(at(block), domain);
     if (scrub || domain_table[domain].kind == Domain::kExplicit) clear(domain, block, size);
     forget_locks(domain, ByteRange::sized(block, size));
     free_in(domain, arena, block);
@@ -133,34 +143,42 @@ template <class Work>
   }
 }
 
+[[gnu::noinline]] void give_back(void* block, bool scrub) {
+  with_privilege(block, [&](DomainId domain) { return_to_books(domain, address_of(block), scrub); });
+}
+
+[[gnu::noinline]] void* allocate_from_books(DomainId domain, const heap::Request& request) {
+  const process::RuntimeScope scope;
+  if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
+  Arena::Block block;
+  with_books(domain, [&](const Arena& arena) {
+    block = arena.allocate(request.size, request.alignment);
+    size_t& idle = domain_table[domain].idle_bytes;
+    if (!block.is_fresh) idle -= std::min(idle, block.size);
+  });
+  if (block.address == 0) return errno = ENOMEM, nullptr;
+  if (request.zeroed && !block.is_fresh) clear(domain, block.address, block.size);
+  return at(block.address);
+}
+
 }  // namespace
 
 DomainId route(const Address* return_slot) {
   if (process::self.busy != 0) return kNoDomain;
   const Address site = site_of(return_slot);
-  if (process::in_c_library(site)) return kNoDomain;
   if (chosen_domain != kNoDomain && domain_table[chosen_domain].generation == chosen_generation)
-    return chosen_domain;
+    return process::in_c_library(site) ? kNoDomain : chosen_domain;
   return allows_global ? kNoDomain : domain_for(site);
 }
 
 void* allocate(DomainId domain, const heap::Request& request) {
-  const process::RuntimeScope scope;
-  if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
-  Arena::Block block;
   const size_t size_class = Arena::class_for(request.size, request.alignment);
-  if (domain == shelved_domain && size_class != Arena::kNoClass) {
-    block = take_from_shelf(size_class);
-  } else {
-    with_books(domain, [&](const Arena& arena) {
-      block = arena.allocate(request.size, request.alignment);
-      size_t& idle = domain_table[domain].idle_bytes;
-      if (!block.is_fresh) idle -= std::min(idle, block.size);
-    });
-  }
-  if (block.address == 0) return errno = ENOMEM, nullptr;
-  if (request.zeroed && !block.is_fresh) clear(domain, block.address, block.size);
-  return at(block.address);
+  if (domain != shelved_domain || size_class == Arena::kNoClass) return allocate_from_books(domain, request);
+  const process::RuntimeScope scope;
+  Shelf& shelf = shelves[size_class];
+  if (shelf.count == 0 && !restock(size_class)) return errno = ENOMEM, nullptr;
+  void* block = at(shelf.blocks[--shelf.count]);
+  return request.zeroed ? std::memset(block, 0, request.size) : block;
 }
 
 void* find_root(DomainId domain, size_t size) {
@@ -183,16 +201,7 @@ void* find_root(DomainId domain, size_t size) {
 DomainId find_domain(const void* pointer) { return domain_at(address_of(pointer)); }
 
 void deallocate(void* block, bool scrub) {
-  with_privilege(block, [&](DomainId domain) {
-    const Address address = address_of(block);
-    const Arena arena = arena_of(domain);
-    const size_t size = domain == shelved_domain ? arena.size_of(address) : 0;
-    if (size == 0 || size > heap::kLargestSmall || arena.books().begin + arena.root().offset == address)
-      return give_back(domain, address, scrub);
-    if (scrub) clear(domain, address, size);
-    forget_locks(domain, ByteRange::sized(address, size));
-    put_on_shelf(address, size);
-  });
+  if (scrub || !put_on_shelf(address_of(block))) give_back(block, scrub);
 }
 
 size_t usable_size(const void* block) {
@@ -238,6 +247,7 @@ long use_domain(long domain) {
 void choose_route() {
   routes_malloc = chosen_domain != kNoDomain || !allows_global;
   shelved_domain = view_table[own_view].home;
+  shelved_arena = shelved_domain != kNoDomain ? arena_of(shelved_domain) : Arena({});
 }
 
 void leave_route() {

@@ -65,13 +65,6 @@ size_t Arena::give_spans(uint32_t first) const {
   return size;
 }
 
-size_t Arena::class_for(size_t size, size_t alignment) {
-  if (std::max(size, alignment) > heap::kLargestSmall) return kNoClass;
-  size_t size_class = heap::class_of(size);
-  while (kClasses[size_class].size % alignment != 0) ++size_class;
-  return size_class;
-}
-
 Arena::Block Arena::allocate_small(size_t size_class) const {
   Link& slabs = header().open_slabs[size_class];
   if (slabs == 0) {
@@ -106,15 +99,9 @@ Arena::Block Arena::allocate(size_t size, size_t alignment) const {
 
 size_t Arena::size_of(Address block) const {
   if (!data().contains(block)) return 0;
-  const Span& holder = span(span_at(block));
-  const size_t offset = block % kSpanSize;
-  if (holder.kind != Span::kSlab)
-    return holder.kind == Span::kLarge && offset == 0 ? holder.length * kSpanSize : 0;
-  const heap::SizeClass& shape = kClasses[holder.size_class];
-  if (offset < shape.first) return 0;
-  const size_t index = shape.index_at(offset);
-  const bool is_live = (holder.live[index / 64] >> index % 64 & 1) != 0;
-  return is_live && shape.first + index * shape.size == offset ? shape.size : 0;
+  if (const size_t size_class = class_of(block); size_class != kNoClass) return kClasses[size_class].size;
+  const Span& first = span(span_at(block));
+  return first.kind == Span::kLarge && block % kSpanSize == 0 ? first.length * kSpanSize : 0;
 }
 
 size_t Arena::deallocate(Address block) const {

@@ -36,6 +36,8 @@ class Arena {
   Block allocate_small(size_t size_class) const;
   // The size of the live block that starts here, or 0. A block's owner may ask out of turn.
   size_t size_of(Address block) const;
+  // The same for a small block among the data, or kNoClass.
+  size_t class_of(Address block) const;
   // Returns how much it has added to the free extents.
   size_t deallocate(Address block) const;
   template <class Visit>
@@ -98,5 +100,25 @@ class Arena {
 
   ByteRange range_;
 };
+
+inline size_t Arena::class_for(size_t size, size_t alignment) {
+  if (std::max(size, alignment) > heap::kLargestSmall) return kNoClass;
+  size_t size_class = heap::class_of(size);
+  while ((heap::kClasses[size_class].size & (alignment - 1)) != 0) ++size_class;
+  return size_class;
+}
+
+inline size_t Arena::class_of(Address block) const {
+  const Span& slab = span(span_at(block));
+  const size_t offset = block % heap::kSpanSize;
+  const heap::SizeClass& shape = heap::kClasses[slab.size_class];
+  if (slab.kind != Span::kSlab || offset < shape.first) return kNoClass;
+  const size_t index = shape.index_at(offset);
+  if ((slab.live[index / 64] >> index % 64 & 1) == 0 || shape.first + index * shape.size != offset)
+      [[unlikely]] {
+    return kNoClass;
+  }
+  return slab.size_class;
+}
 
 }  // namespace nv::views

@@ -4,30 +4,22 @@
 
 #include <cstdlib>
 
-#include "process/self.h"
+#include "process/process.h"
 #include "views/access.h"
 #include "views/allocation.h"
 #include "views/policy.h"
 
 namespace nv::views {
+
+constinit std::array<Wrapper, 3> wrappers{};
+constinit Wrapper* wrapper_in_probe = nullptr;
+NV_PER_THREAD std::array<KnownSite, 512> known_sites{};
+
 namespace {
 
 using config::Views;
 
-struct Wrapper {
-  Address call;   // Where malloc returns to.
-  size_t height;  // How many words above that on the stack its own return address lies.
-};
-
-struct KnownSite {
-  Address site : 48;
-  Address domain : 16;  // kMainDomain stands for the view's private domain.
-};
-
-constinit std::array<Wrapper, 3> wrappers{};
-constinit Wrapper* wrapper_in_probe = nullptr;
 constinit const Address* probe_frame = nullptr;
-NV_PER_THREAD std::array<KnownSite, 512> known_sites{};
 
 // Each of them takes these two arguments well: a size of 1 or a string, and a length.
 [[gnu::noinline]] void* call_wrapper(void* function, Address argument) {
@@ -35,14 +27,6 @@ NV_PER_THREAD std::array<KnownSite, 512> known_sites{};
   void* block = reinterpret_cast<void* (*)(Address, size_t)>(function)(argument, 1);
   wrapper_in_probe = nullptr;
   return block;
-}
-
-void measure_wrapper(const Address* return_slot) {
-  const ByteRange prober = ByteRange::sized(address_of(&call_wrapper), 128);
-  for (const Address* slot = probe_frame - 1; slot > return_slot; --slot) {
-    if (prober.contains(*slot))
-      return void(*wrapper_in_probe = {*return_slot, static_cast<size_t>(slot - return_slot)});
-  }
 }
 
 DomainId audit_domain_for(Address site) {
@@ -61,15 +45,15 @@ DomainId audit_domain_for(Address site) {
   return domain;
 }
 
-[[gnu::noinline]] DomainId look_up(Address site) {
-  DomainId domain = kNoDomain;
-  process::in_runtime([&] {
-    if (!is_shared_site(site)) domain = mode == Views::kAudit ? audit_domain_for(site) : kMainDomain;
-  });
-  return domain;
-}
-
 }  // namespace
+
+void measure_wrapper(const Address* return_slot) {
+  const ByteRange prober = ByteRange::sized(address_of(&call_wrapper), 128);
+  for (const Address* slot = probe_frame - 1; slot > return_slot; --slot) {
+    if (prober.contains(*slot))
+      return void(*wrapper_in_probe = {*return_slot, static_cast<size_t>(slot - return_slot)});
+  }
+}
 
 void find_wrappers() {
   const std::pair<const char*, Address> probes[] = {
@@ -87,21 +71,14 @@ void find_wrappers() {
   routes_malloc = routed;
 }
 
-Address site_of(const Address* return_slot) {
-  if (wrapper_in_probe != nullptr) [[unlikely]] {
-    measure_wrapper(return_slot);
-  }
-  for (const Wrapper& wrapper : wrappers) {
-    if (wrapper.call == *return_slot) return return_slot[wrapper.height];
-  }
-  return *return_slot;
-}
-
-DomainId domain_for(Address site) {
-  if (mode == Views::kOff) return view_table[own_view].home;
-  KnownSite& known = known_sites[(site ^ site >> 9) % known_sites.size()];
-  if (known.site != site) known = {site, look_up(site)};
-  return known.domain == kMainDomain ? view_table[own_view].home : static_cast<DomainId>(known.domain);
+DomainId look_up_site(Address site) {
+  if (process::in_c_library(site)) return kNoDomain;
+  DomainId domain = kMainDomain;
+  if (mode == Views::kOff) return domain;
+  process::in_runtime([&] {
+    domain = is_shared_site(site) ? kNoDomain : mode == Views::kAudit ? audit_domain_for(site) : kMainDomain;
+  });
+  return domain;
 }
 
 void forget_sites() {

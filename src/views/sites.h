@@ -4,18 +4,49 @@
 
 #include <string_view>
 
-#include "views/ids.h"
+#include "views/access.h"
 
 namespace nv::views {
 
 // Learns where strdup and operator new keep their own return addresses while they call malloc.
 void find_wrappers();
-// The caller of malloc, or of those.
-Address site_of(const Address* return_slot);
+
+struct Wrapper {
+  Address call;   // Where malloc returns to.
+  size_t height;  // How many words above that on the stack its own return address lies.
+};
+
+struct KnownSite {
+  Address site : 48;
+  Address domain : 16;  // kMainDomain stands for the view's private domain.
+};
+
+NV_EXTERN std::array<Wrapper, 3> wrappers;
+NV_EXTERN Wrapper* wrapper_in_probe;
+NV_EXTERN std::array<KnownSite, 512> known_sites;  // For each thread.
+void measure_wrapper(const Address* return_slot);
+DomainId look_up_site(Address site);
+
+// The caller of malloc, or of a wrapper.
+inline Address site_of(const Address* return_slot) {
+  if (wrapper_in_probe != nullptr) [[unlikely]] {
+    measure_wrapper(return_slot);
+  }
+  for (const Wrapper& wrapper : wrappers) {
+    if (wrapper.call == *return_slot) return return_slot[wrapper.height];
+  }
+  return *return_slot;
+}
 
 // For the calling thread. kNoDomain if the site is to be shared. In an audit, each view has a domain for each
 // site, so that a fault names the site.
-DomainId domain_for(Address site);
+inline DomainId domain_for(Address site) {
+  KnownSite& known = known_sites[(site ^ site >> 9) % known_sites.size()];
+  if (known.site != site) [[unlikely]] {
+    known = {site, look_up_site(site)};
+  }
+  return known.domain == kMainDomain ? view_table[own_view].home : static_cast<DomainId>(known.domain);
+}
 // In a new thread.
 void forget_sites();
 

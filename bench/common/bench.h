@@ -34,9 +34,12 @@ static inline void* allocated(void* memory) {
   return memory;
 }
 
+/* For a size of 0, the C library may return null. */
+static inline size_t bytes_for(size_t count, size_t each) { return count * each != 0 ? count * each : 1; }
+
 /* Inlined, because an audit of memory views shares by the caller of malloc. One caller would share it all. */
 static inline __attribute__((always_inline)) void* allocate(size_t count, size_t each) {
-  return allocated(malloc(count * each));
+  return allocated(malloc(bytes_for(count, each)));
 }
 
 static inline __attribute__((always_inline)) void* allocate_zeroed(size_t count, size_t each) {
@@ -44,7 +47,7 @@ static inline __attribute__((always_inline)) void* allocate_zeroed(size_t count,
 }
 
 static inline __attribute__((always_inline)) void* reallocate(void* old, size_t count, size_t each) {
-  return allocated(realloc(old, count * each));
+  return allocated(realloc(old, bytes_for(count, each)));
 }
 
 pthread_t start_thread(void* (*work)(void*), void* argument);

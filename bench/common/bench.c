@@ -60,6 +60,11 @@ void fail(const char* format, ...) {
   exit(1);
 }
 
+void* allocated(void* memory) {
+  if (!memory) fail("out of memory");
+  return memory;
+}
+
 pthread_t start_thread(void* (*work)(void*), void* argument) {
   pthread_t thread;
   int error = pthread_create(&thread, NULL, work, argument);

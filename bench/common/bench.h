@@ -29,10 +29,8 @@ int bench_main(int argc, char** argv, prepare_function* prepare, run_function* r
 
 __attribute__((noreturn, format(printf, 1, 2))) void fail(const char* format, ...);
 
-static inline void* allocated(void* memory) {
-  if (!memory) fail("out of memory");
-  return memory;
-}
+/* Fails if it is null. */
+void* allocated(void* memory);
 
 /* For a size of 0, the C library may return null. */
 static inline size_t bytes_for(size_t count, size_t each) { return count * each != 0 ? count * each : 1; }

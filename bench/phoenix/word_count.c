@@ -89,7 +89,7 @@ static struct entry* rank_in_threads(struct table words, int threads) {
   }
   run_threads(threads, sort_section, sections, sizeof *sections);
 
-  struct entry* ranked = allocate_zeroed(words.length, sizeof *ranked);
+  struct entry* ranked = allocate(words.length, sizeof *ranked);
   for (struct entry* out = ranked;; out++) {
     struct section* first = NULL;
     for (struct section* section = sections; section < sections + threads; section++) {

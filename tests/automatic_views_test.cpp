@@ -54,7 +54,8 @@ TEST_F(AutomaticViews, AuditsAddToAnEditedPolicy) {
   ASSERT_TRUE(under("audit", {"from_malloc"}).run().ok());
   std::string text = read_file(policy_);
   text.pop_back();
-  write_file(policy_, "\xef\xbb\xbf\r\n  " + text + "\t# a note without a line's end");
+  write_file(policy_, "\xef\xbb\xbf\r\n  " + text.replace(text.find('\n'), 1, "\r") +
+                          "\t# a note without a line's end");
   ASSERT_TRUE(under("audit", {"from_new"}).run().ok());
   for (const char* name : {"from_malloc", "from_new"}) EXPECT_TRUE(ran_quietly(under("auto", {name}).run()));
 }

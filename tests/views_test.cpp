@@ -89,6 +89,13 @@ TEST_F(Views, AProgramForTheOriginalLibraryRunsAndMakesNoStore) {
   EXPECT_FALSE(std::filesystem::exists(store_));
 }
 
+TEST_F(Views, ADomainOfFormat1Opens) {
+  std::filesystem::create_directory(store_);
+  write_file(dir_ / "fixture.tar.gz", read_file(source_dir() / "tests/fixtures/format-1-domain.tar.gz"));
+  ASSERT_TRUE(ran_quietly(Command(dir_, {"tar", "-xf", "fixture.tar.gz", "-C", store_}).run()));
+  EXPECT_TRUE(ran_quietly(program({"views_stored", "read_keepsake"}).run()));
+}
+
 // The page policy, and the medium.
 class StoredDomains : public Views, public testing::WithParamInterface<std::tuple<std::string, bool>> {
  protected:

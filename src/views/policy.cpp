@@ -106,7 +106,7 @@ bool take_last_number(std::string_view& text, std::string_view mark, uint64_t& n
 
 void parse_line(std::string_view line, size_t number) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  constexpr std::string_view kSpace = " \t\r";
+  constexpr std::string_view kSpace = " \t";
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   std::string_view text = os::take_until(line, '#');
   text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
@@ -155,7 +155,10 @@ void read_policy(const os::Text& path, bool is_audit) {
   if (result == -ENOENT && path.empty()) return;
   if (result > 0) {
     os::LineReader reader(policy_path.c_str());
-    for (size_t number = 1; const auto line = reader.next(); ++number) parse_line(*line, number);
+    // A carriage return ends a line too.
+    for (size_t number = 1; auto line = reader.next(); ++number) {
+      while (!line->empty()) parse_line(os::take_until(*line, '\r'), number);
+    }
   }
   if (is_audit && (result == -ENOENT || result >= 0)) result = append_line({});
   if (os::failed(result)) os::fatal("cannot use the policy file ", policy_path, ": ", os::Errno{result});

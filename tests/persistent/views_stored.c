@@ -90,6 +90,31 @@ static void open_region_is_lost(void) {
   CHECK_ERRNO(memdom_root(domain, 1) == NULL, EEXIST);
 }
 
+/* The first wrote tests/fixtures/format-1-domain.tar.gz, so neither may change what it stores or expects. */
+static void write_keepsake(void) {
+  domain = memdom_create_persistent("keepsake");
+  struct list* list = memdom_root(domain, sizeof *list);
+  for (uint64_t number = 0; number <= 100; number++) {
+    void* gap = memdom_alloc(domain, number % 10 == 0 ? 70000 : 50);
+    push(list, number);
+    memdom_free(gap);
+  }
+}
+
+static void read_keepsake(void) {
+  domain = memdom_create_persistent("keepsake");
+  struct list* list = memdom_root(domain, sizeof *list);
+  /* Books that were misread would hand out blocks that are in use. */
+  for (uint64_t number = 101; number <= 200; number++) push(list, number);
+  uint64_t expected = 201;
+  for (struct node *node = list->first, *next; node != NULL; node = next) {
+    CHECK(node->number == --expected && has_pattern(node->bytes, node->size, node->number));
+    next = node->next;
+    memdom_free(node);
+  }
+  CHECK(expected == 0);
+}
+
 static void abort_takes_allocations_back(void) {
   domain = memdom_create_persistent("aborted");
   nvbegin();
@@ -211,7 +236,7 @@ int main(int argc, char** argv) {
   static const struct test_case cases[] = {
       CASE(lists_until_killed),    CASE(open_region_is_lost), CASE(abort_takes_allocations_back),
       CASE(hidden_from_the_start), CASE(killed_for_good),     CASE(no_copy_is_within_reach),
-      CASE(no_way_round)};
+      CASE(no_way_round),          CASE(write_keepsake),      CASE(read_keepsake)};
   CHECK(smv_main_init(1) == 0);
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

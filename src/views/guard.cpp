@@ -77,7 +77,7 @@ void start(const config::Settings& settings) {
   if (mode != Views::kOff) read_policy(settings.policy, mode == Views::kAudit);
   start_tables();
   find_wrappers();
-  // A thread that is denied an access may hold the loader's lock, or be unable to open files.
+  // Such a program may handle denials and go on, so the first should not have to load a library.
   if (mode == Views::kOff) process::load_unwinder();
   allows_global = mode == Views::kOff;
   guard.shows_buffers = mode == Views::kAudit;

@@ -2,16 +2,13 @@
 //
 // Invariants:
 //   - The tables say what each view may do. Each thread makes its own page tables agree at its safepoints,
-//   and
-//     checks its calls against what it has applied, so its privileges never change inside the runtime.
+//     and checks its calls against what it has applied. So its privileges never change inside the runtime.
 //   - A call that changes a view returns once every thread in it has applied the change.
 //   - The memory of a volatile domain that does not exist is all zero.
 //
 // The functions here are for the program's side of the gate, need a RuntimeScope, and return a negated errno
 // value if they fail.
 #pragma once
-
-#include <string_view>
 
 #include "config/settings.h"
 #include "views/ids.h"

@@ -31,7 +31,6 @@ constexpr std::string_view kStoreFunctions[] = {"nvopen",
 constexpr std::string_view kViewFunctions[] = {
     "smv_main_init", "smv_create", "smvthread_create", "memdom_create", "memdom_create_persistent",
     "memdom_alloc"};
-constexpr std::string_view kSealFunctions[] = {"smv_seal"};
 
 class DynamicSection {
  public:
@@ -46,17 +45,16 @@ class DynamicSection {
   }
 
   // Whatever an object calls in another has a relocation.
-  bool imports_any(std::span<const std::string_view> names) const {
+  template <class Visit>
+  void for_each_import(Visit visit) const {
     const auto* symbols = at<const Elf64_Sym>(address(DT_SYMTAB));
     for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
       const std::span all(at<const Elf64_Rela>(address(table)), value(size) / sizeof(Elf64_Rela));
       for (const Elf64_Rela& relocation : all.subspan(table == DT_RELA ? value(DT_RELACOUNT) : 0)) {
         const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
-        if (symbol.st_shndx == SHN_UNDEF && std::ranges::count(names, string(symbol.st_name)) != 0)
-          return true;
+        if (symbol.st_shndx == SHN_UNDEF) visit(string(symbol.st_name));
       }
     }
-    return false;
   }
 
  private:
@@ -108,9 +106,11 @@ Program examine_program() {
     }
     const DynamicSection dynamic(*object);
     if (object->l_ld != nullptr && (object == _r_debug.r_map || dynamic.needs("libnvthreads"))) {
-      program.uses_api |= dynamic.imports_any(kStoreFunctions);
-      program.uses_views |= dynamic.imports_any(kViewFunctions);
-      program.seals_views |= dynamic.imports_any(kSealFunctions);
+      dynamic.for_each_import([&](std::string_view function) {
+        program.uses_api |= std::ranges::count(kStoreFunctions, function) != 0;
+        program.uses_views |= std::ranges::count(kViewFunctions, function) != 0;
+        program.seals_views |= function == "smv_seal";
+      });
     }
   }
   program.has_other_allocator =

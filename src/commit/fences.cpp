@@ -28,8 +28,7 @@ bool keeper_needs_log() {
 }
 
 void replace_with_nothing(ByteRange range) {
-  const long result = os::sys(SYS_mmap, range.begin, range.size(), PROT_NONE,
-                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  const long result = os::replace_with_nothing(range);
   if (os::failed(result)) os::fatal("cannot unmap persistent memory to seal a view: ", os::Errno{result});
 }
 

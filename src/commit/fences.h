@@ -35,10 +35,10 @@ void set_fences(std::span<const Fence> wanted);
 // is; the second by each.
 os::Text prepare_for_seals();
 void seal_thread();
+bool is_sealed();
 
 // The rest is for this folder.
 std::span<const Fence> fences();
-bool is_sealed();
 bool is_fenced(ByteRange range);
 bool may_write(Address address);
 // Once the working copy and the log are mapped.

@@ -54,9 +54,8 @@ Block describe(const void* block, const SizeClass* shape) {
 }  // namespace
 
 void* allocate(const Request& request) {
-  if (request.size > kLargestSmall || request.alignment > kLargestSmall) return allocate_large(request);
-  size_t size_class = class_of(request.size);
-  while ((kClasses[size_class].size & (request.alignment - 1)) != 0) ++size_class;
+  const size_t size_class = class_for(request.size, request.alignment);
+  if (size_class == kClassCount) return allocate_large(request);
   const Address block = take_small(size_class);
   if (block == 0) return nullptr;
   state_of(block, kClasses[size_class]) = request.state;

@@ -81,6 +81,14 @@ constexpr std::array<SizeClass, kClassCount> kClasses = [] {
   return classes;
 }();
 
+// kClassCount if the block must be a large one.
+constexpr size_t class_for(size_t size, size_t alignment) {
+  if (std::max(size, alignment) > kLargestSmall) return kClassCount;
+  size_t size_class = class_of(size);
+  while ((kClasses[size_class].size & (alignment - 1)) != 0) ++size_class;
+  return size_class;
+}
+
 // One for each name, in the `names` area.
 struct NameRecord {
   static constexpr size_t kInline = 42;

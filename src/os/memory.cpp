@@ -45,6 +45,11 @@ void* grow_private(void* memory, size_t size, size_t new_size) {
 
 void unmap_private(void* memory, size_t size) { sys(SYS_munmap, memory, size); }
 
+long replace_with_nothing(ByteRange range) {
+  return sys(SYS_mmap, range.begin, range.size(), PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+}
+
 bool is_zero(const void* memory, size_t size) {
   const auto* words = static_cast<const __m128i*>(memory);
   for (const __m128i* end = words + size / sizeof *words; words != end; words += 4) {

@@ -23,6 +23,10 @@ void* map_private(size_t size);
 void* grow_private(void* memory, size_t size, size_t new_size);
 void unmap_private(void* memory, size_t size);
 
+// Unmaps the range, and keeps its addresses from being used for anything else. Returns an error, or the
+// start.
+long replace_with_nothing(ByteRange range);
+
 // Whether the bytes, a multiple of 64, are all zero.
 bool is_zero(const void* memory, size_t size);
 // Zeroes whole pages, without writing to those that are zero already.

@@ -31,10 +31,6 @@ void protect(ByteRange range, int protection) {
               os::Errno{result});
 }
 
-int protection_of_books(Privileges privileges) {
-  return (privileges & kAllocate) != 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
-}
-
 void apply_volatile(DomainId domain, Privileges privileges) {
   const Privileges before = std::exchange(held[domain], privileges);
   const Arena arena(slot_of(domain));
@@ -105,6 +101,10 @@ DomainId domain_at(Address address) {
 int protection_of(Privileges privileges) {
   return ((privileges & (kRead | kWrite)) != 0 ? PROT_READ : 0) |
          ((privileges & kWrite) != 0 ? PROT_WRITE : 0) | ((privileges & kExecute) != 0 ? PROT_EXEC : 0);
+}
+
+int protection_of_books(Privileges privileges) {
+  return (privileges & kAllocate) != 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
 }
 
 void follow() {

@@ -23,6 +23,7 @@ inline Arena arena_of(DomainId domain) {
 DomainId domain_at(Address address);
 
 int protection_of(Privileges privileges);
+int protection_of_books(Privileges privileges);
 
 // At a safepoint, without the table's lock.
 void follow();

@@ -172,7 +172,7 @@ DomainId route(const Address* return_slot) {
 }
 
 void* allocate(DomainId domain, const heap::Request& request) {
-  const size_t size_class = Arena::class_for(request.size, request.alignment);
+  const size_t size_class = heap::class_for(request.size, request.alignment);
   if (domain != shelved_domain || size_class == Arena::kNoClass) return allocate_from_books(domain, request);
   const process::RuntimeScope scope;
   Shelf& shelf = shelves[size_class];

@@ -90,7 +90,7 @@ Arena::Block Arena::allocate_small(size_t size_class) const {
 }
 
 Arena::Block Arena::allocate(size_t size, size_t alignment) const {
-  if (const size_t size_class = class_for(size, alignment); size_class != kNoClass)
+  if (const size_t size_class = heap::class_for(size, alignment); size_class != kNoClass)
     return allocate_small(size_class);
   const Block block = take_spans(size, alignment, Span::kLarge);
   if (block.address != 0) ++header().live_blocks;

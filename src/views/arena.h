@@ -28,7 +28,6 @@ class Arena {
     bool is_fresh = false;  // It has never been handed out before.
   };
 
-  static size_t class_for(size_t size, size_t alignment);
   static constexpr size_t kNoClass = heap::kClassCount;
 
   // These return an empty block if there is no room.
@@ -100,13 +99,6 @@ class Arena {
 
   ByteRange range_;
 };
-
-inline size_t Arena::class_for(size_t size, size_t alignment) {
-  if (std::max(size, alignment) > heap::kLargestSmall) return kNoClass;
-  size_t size_class = heap::class_of(size);
-  while ((heap::kClasses[size_class].size & (alignment - 1)) != 0) ++size_class;
-  return size_class;
-}
 
 inline size_t Arena::class_of(Address block) const {
   const Span& slab = span(span_at(block));

@@ -35,8 +35,7 @@ bool lies_in_data(ByteRange range) {
 }
 
 int allowed_at(DomainId domain, Address address) {
-  if (is_in_books(domain, address))
-    return (held[domain] & kAllocate) != 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
+  if (is_in_books(domain, address)) return protection_of_books(held[domain]);
   // The rest is what a persistent domain's block has to spare.
   return arena_of(domain).data().contains(address) ? protection_of(held[domain]) : PROT_READ | PROT_WRITE;
 }

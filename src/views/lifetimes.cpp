@@ -16,11 +16,6 @@ void destroy_or_orphan(DomainId domain) {
   destroy_domain(domain);
 }
 
-bool is_owned_by(DomainId domain, ViewId view) {
-  return privilege_table[view][domain] != 0 && domain_table[domain].kind == Domain::kImplicit &&
-         domain_table[domain].owner == view;
-}
-
 }  // namespace
 
 long withdraw_domain(DomainId domain) {
@@ -65,7 +60,7 @@ void release_view(ViewId view) {
   for (DomainId line = 0; line < kFirstPersistent; line += 64) {
     if (os::is_zero(&row[line], 64)) continue;
     for (DomainId domain = line; domain < line + 64; ++domain) {
-      if (is_owned_by(domain, view)) destroy_or_orphan(domain);
+      if (row[domain] != 0 && is_own_domain(domain, view)) destroy_or_orphan(domain);
     }
   }
   const os::Locked locked(table_lock);

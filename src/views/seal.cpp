@@ -18,7 +18,6 @@ namespace nv::views {
 namespace {
 
 constinit os::Text store_directory;
-NV_PER_THREAD bool sealed = false;
 
 void check(long result, const char* step) {
   if (os::failed(result)) os::fatal("cannot seal view ", own_view, " (", step, "): ", os::Errno{result});
@@ -28,11 +27,7 @@ void check(long result, const char* step) {
 void unmap_what_is_denied() {
   Address from = os::kDomainZone.begin;
   const auto keep = [&](ByteRange range) {
-    if (from < range.begin) {
-      check(os::sys(SYS_mmap, from, range.begin - from, PROT_NONE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0),
-            "mmap");
-    }
+    if (from < range.begin) check(os::replace_with_nothing({from, range.begin}), "mmap");
     from = range.end;
   };
   for (DomainId domain = 0; domain < kFirstPersistent; ++domain) {
@@ -82,9 +77,8 @@ void seal_thread() {
   drop_capabilities();
   check(filter_system_calls(may_open), "seccomp");
   process::note_own_filter();
-  sealed = true;
 }
 
-bool is_thread_sealed() { return sealed; }
+bool is_thread_sealed() { return commit::is_sealed(); }
 
 }  // namespace nv::views

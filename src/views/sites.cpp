@@ -33,10 +33,10 @@ DomainId audit_domain_for(Address site) {
   DomainId domain = 1;
   {
     const os::Locked locked(table_lock);
-    const auto is_it = [&](const Domain& each) {
-      return each.kind == Domain::kImplicit && each.owner == own_view && each.site == site;
+    const auto is_it = [&](DomainId each) {
+      return held[each] != 0 && is_own_domain(each, own_view) && domain_table[each].site == site;
     };
-    while (domain < kFirstPersistent && (held[domain] == 0 || !is_it(domain_table[domain]))) ++domain;
+    while (domain < kFirstPersistent && !is_it(domain)) ++domain;
     if (domain == kFirstPersistent) domain = add_implicit_domain(own_view, site);
   }
   follow();

@@ -96,6 +96,10 @@ inline bool is_implicit(DomainId domain) {
   return kind == Domain::kImplicit || kind == Domain::kOrphaned;
 }
 
+inline bool is_own_domain(long domain, long view) {
+  return domain_table[domain].kind == Domain::kImplicit && domain_table[domain].owner == view;
+}
+
 void start_tables();
 
 }  // namespace nv::views

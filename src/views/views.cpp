@@ -24,10 +24,6 @@ long manage(Work work) {
 
 bool is_other_view(long view) { return view != kMainView && is_open_view(view); }
 
-bool is_own_domain(long domain, long view) {
-  return domain_table[domain].kind == Domain::kImplicit && domain_table[domain].owner == view;
-}
-
 }  // namespace
 
 bool is_manager() {

@@ -129,7 +129,7 @@ void discard_fork_copy() {
 }
 
 void install_fork_copy() {
-  check(os::sys(SYS_mmap, kZone.begin, kZone.size(), PROT_NONE, kPrivate | MAP_FIXED, -1, 0));
+  check(os::replace_with_nothing(kZone));
   for (const auto& [range, copy] : fork_pieces)
     check(os::sys(SYS_mremap, copy, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED, range.begin));
   fork_pieces.release();

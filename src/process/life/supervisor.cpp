@@ -63,7 +63,6 @@ constinit pid_t previous_parent = 0;
 constinit Mailbox mailbox{};
 constinit StraySignal strays[kSignalCount + 1] = {};
 
-constinit bool has_background_thread = false;
 constinit pid_t background_id = 0;
 constinit Call credentials_call;
 constinit os::FutexWord credentials_waiting{0};
@@ -210,7 +209,7 @@ void run_on_supervisor(void (*job)(void*), void* data, size_t size) {
 
 void repeat_on_runtime_threads(const Call& call) {
   on_supervisor([call] { return call_directly(call), watch_parent(), 0; });
-  if (!has_background_thread) return;
+  if (background_id == 0) return;
   const Blocked blocked;
   credentials_call = call;
   credentials_waiting = 1;
@@ -251,7 +250,6 @@ void start_supervisor() {
 
 void start_background_thread(void (*run)()) {
   background_id = on_supervisor([run] { return start_thread(run); });
-  has_background_thread = true;
 }
 
 void place_runtime_threads(cpu_set_t cpus) {
@@ -267,7 +265,7 @@ void reset_supervisor() {
   mailbox.lock.reset();
   mailbox.waiting = 0;
   family.parent_death_signal = 0;
-  has_background_thread = false;
+  background_id = 0;
   credentials_waiting = 0;
   for (StraySignal& stray : strays) stray.sender_plus_one = 0;
 }

@@ -44,7 +44,7 @@ size_t choose_log_limit() {
 class EarlierContents {
  public:
   EarlierContents() {
-    for (size_t area = 0; area < store::kAreaCount; ++area) {
+    for (size_t area = 0; area < store::kAddressedAreas; ++area) {
       const ByteRange used = ranges_[area] = used_part(area);
       if (used.empty()) continue;
       copies_[area] = address_of(os::map_private(used.size()));
@@ -52,7 +52,7 @@ class EarlierContents {
     }
   }
   ~EarlierContents() {
-    for (size_t area = 0; area < store::kAreaCount; ++area) {
+    for (size_t area = 0; area < store::kAddressedAreas; ++area) {
       if (copies_[area] != 0) os::unmap_private(at(copies_[area]), ranges_[area].size());
     }
   }
@@ -61,7 +61,7 @@ class EarlierContents {
 
   void adopt() const {
     os::TouchedPages touched;
-    for (size_t area = 0; area < store::kAreaCount; ++area) {
+    for (size_t area = 0; area < store::kAddressedAreas; ++area) {
       const std::span pages(at<const Page>(copies_[area]), ranges_[area].size() / kPageSize);
       const auto holds_data = [&](size_t i) {
         return touched.contains(address_of(&pages[i])) && !os::is_zero(&pages[i], kPageSize);
@@ -92,8 +92,8 @@ class EarlierContents {
     move_mappings({range.begin + half, range.end}, to + half);
   }
 
-  std::array<ByteRange, store::kAreaCount> ranges_{};
-  std::array<Address, store::kAreaCount> copies_{};
+  std::array<ByteRange, store::kAddressedAreas> ranges_{};
+  std::array<Address, store::kAddressedAreas> copies_{};
 };
 
 }  // namespace

@@ -17,7 +17,7 @@
 namespace nv::commit {
 namespace {
 
-NV_PER_THREAD std::array<std::byte*, store::kAreaCount> fork_copies{};
+NV_PER_THREAD std::array<std::byte*, store::kAddressedAreas> fork_copies{};
 constinit bool final_commit_failed = false;
 
 Then then() {
@@ -67,7 +67,7 @@ void wind_up() {
 
 void install_fork_copies() {
   unmap_working_copy();
-  for (size_t area = 0; area < store::kAreaCount; ++area) {
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     const ByteRange used = used_part(area);
     if (used.empty()) continue;
     os::sys(SYS_mremap, fork_copies[area], used.size(), used.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
@@ -181,7 +181,7 @@ class Hooks final : public process::Hooks {
   }
 
   void copy_for_fork() override {
-    for (size_t area = 0; area < store::kAreaCount && policy != Policy::kNone; ++area) {
+    for (size_t area = 0; area < store::kAddressedAreas && policy != Policy::kNone; ++area) {
       const ByteRange used = used_part(area);
       if (used.empty()) continue;
       fork_copies[area] = static_cast<std::byte*>(os::map_private(used.size()));
@@ -199,7 +199,7 @@ class Hooks final : public process::Hooks {
 
   void after_fork(bool in_child) override {
     if (in_child) return become_volatile();
-    for (size_t area = 0; area < store::kAreaCount; ++area) {
+    for (size_t area = 0; area < store::kAddressedAreas; ++area) {
       if (std::byte* copy = std::exchange(fork_copies[area], nullptr))
         os::unmap_private(copy, used_part(area).size());
     }

@@ -87,7 +87,7 @@ void open_stripes(ByteRange range) {
   while (!range.empty() && recent(range.begin) == range.begin) range.begin += kStripeSize;
   if (range.empty()) return;
   if (view.openings == kMostOpenings) {
-    for (size_t area = 0; area < store::kAreaCount; ++area) open_range(used_part(area));
+    for (size_t area = 0; area < store::kAddressedAreas; ++area) open_range(used_part(area));
   }
   open_range(range);
   for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) recent(stripe) = stripe;
@@ -122,7 +122,7 @@ void open_shared_buffer(ByteRange range, Access access) {
 
 void open_all_stripes() {
   view.buffers_unknown = true;
-  for (size_t area = 0; area < store::kAreaCount; ++area) open_stripes(used_part(area));
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) open_stripes(used_part(area));
 }
 
 void discard_shared(ByteRange range) {
@@ -155,7 +155,7 @@ void resume_shared() {
   protect_view();
   if (view.buffers_unknown) remember_buffer(space);
   for (const ByteRange& buffer : std::span(view.buffers).first(view.buffer_count)) {
-    for (size_t area = 0; area < store::kAreaCount; ++area) {
+    for (size_t area = 0; area < store::kAddressedAreas; ++area) {
       const ByteRange part = buffer & used_part(area);
       if (part.empty()) continue;
       make_readable(part);
@@ -183,7 +183,7 @@ bool is_protecting() { return !unprotected; }
 
 size_t count_dirty_stripes(size_t most) {
   size_t count = 0;
-  for (size_t area = 0; area < store::kAreaCount; ++area) {
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     const ByteRange used = used_part(area);
     for (Address stripe = used.begin; stripe < used.end && count < most; stripe += kStripeSize) {
       count += unprotected || (stripes[stripe_number(stripe)] & kDirty) != 0 ? 1 : 0;
@@ -194,7 +194,7 @@ size_t count_dirty_stripes(size_t most) {
 
 void freeze_stripes(os::Array<Address>& frozen) {
   ++snapshots;
-  for (size_t area = 0; area < store::kAreaCount; ++area) {
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     const ByteRange used = used_part(area);
     ByteRange data;
     for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) {
@@ -220,7 +220,7 @@ void read_frozen(Address stripe, std::span<Page, kStripePages> pages) {
 }
 
 void reset_shared_pages() {
-  for (size_t area = 0; area < store::kAreaCount; ++area) {
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     const ByteRange used = used_part(area);
     for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize)
       stripes[stripe_number(stripe)] = 0;

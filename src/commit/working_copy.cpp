@@ -28,8 +28,8 @@ constexpr size_t kMaxHeapChunks = 8192;
 constexpr size_t kMaxChunks = kMaxHeapChunks + kGiB / kSmallestChunk;
 constexpr size_t kGrowthStep = 4 * kMiB;
 
-constinit std::array<std::atomic<Address>, store::kAreaCount> used_ends{};
-constinit std::array<ByteRange, store::kAreaCount> stored{};
+constinit std::array<std::atomic<Address>, store::kAddressedAreas> used_ends{};
+constinit std::array<ByteRange, store::kAddressedAreas> stored{};
 constinit size_t chunk_size = kSmallestChunk;
 constinit os::Lock load_lock;
 constinit std::array<std::atomic<bool>, kMaxChunks> loaded{};
@@ -123,8 +123,8 @@ bool check_addresses(const char* path, store::Error& error) {
     if (!os::failed(result)) os::sys(SYS_munmap, range.begin, range.size());
     return result != -EEXIST;
   };
-  for (size_t area = 0; area < store::kAreaCount; ++area) {
-    const bool is_last = area + 1 == store::kAreaCount;
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+    const bool is_last = area + 1 == store::kAddressedAreas;
     const Address zone_end = used_part(area).empty() ? os::kPersistentZone.end : kClientZone;
     if (is_free({used_part(area).end, is_last ? zone_end : kAreas[area].range.end})) continue;
     return error.set(EADDRINUSE, "cannot open the store ", path,
@@ -154,7 +154,7 @@ void lay_out_working_copy() {
   const store::AreaSizes& sizes = stored_sizes();
   chunk_size = std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / kMaxHeapChunks + 1));
   chunk_size = std::min(chunk_size, 128 * kMiB);
-  for (size_t area = 0; area < store::kAreaCount; ++area) {
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     stored[area] = ByteRange::sized(kAreas[area].range.begin, align_up(sizes[area], chunk_size)) & space;
     used_ends[area] = std::max(used_ends[area].load(), stored[area].end);
   }

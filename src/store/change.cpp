@@ -76,7 +76,6 @@ void mark_written(const Change& write, ByteMasks& masks) {
 }
 
 bool well_formed(std::span<const std::byte> changes) {
-  constexpr size_t kPageCount = kSpaceSize / kPageSize;
   while (!changes.empty()) {
     if (changes.size() < sizeof(Change)) return false;
     const auto& change = *reinterpret_cast<const Change*>(changes.data());

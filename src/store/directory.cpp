@@ -22,6 +22,18 @@ bool plausible(const Superblock& superblock) {
          (superblock.head.bytes | superblock.anchor.bytes) % sizeof(uint64_t) == 0;
 }
 
+// Format 1 lacks the last area's size.
+bool is_intact(Superblock& copy) {
+  constexpr size_t kSize = sizeof copy.area_sizes[kFrameArea];
+  if (copy.magic != kMagic || copy.version == 0 || copy.version > kFormatVersion) return false;
+  if (copy.version != 1) return copy.checksum == checksum_of(copy) && plausible(copy);
+  const std::span bytes = std::as_writable_bytes(std::span(&copy, 1));
+  const uint64_t expected = checksum(bytes.first(offsetof(Superblock, checksum) - kSize));
+  std::shift_right(bytes.begin() + offsetof(Superblock, running) - kSize, bytes.end(), kSize);
+  copy.area_sizes[kFrameArea] = 0;
+  return copy.checksum == expected && plausible(copy);
+}
+
 bool is_locked_against(const os::File& file, int kind) {
   const bool held = file.call(SYS_flock, kind | LOCK_NB) == -EWOULDBLOCK;
   file.call(SYS_flock, LOCK_UN);
@@ -161,8 +173,7 @@ bool Directory::read_superblock(Error& error) {
   for (size_t i = 0; i < 2; ++i) {
     const long result = superblock_file_.read_padded(&copies[i], sizeof copies[i], kSuperblockOffsets[i]);
     unread = std::min(unread, result);
-    intact[i] = result == 0 && copies[i].magic == kMagic && copies[i].version == kFormatVersion &&
-                copies[i].checksum == checksum_of(copies[i]) && plausible(copies[i]);
+    intact[i] = result == 0 && is_intact(copies[i]);
   }
   intact_copies_ = std::ranges::count(intact, true);
   if (intact_copies_ != 0) {
@@ -180,7 +191,7 @@ bool Directory::read_superblock(Error& error) {
   for (const Superblock& copy : copies) {
     if (copy.magic != kMagic || copy.version <= kFormatVersion) continue;
     return error.set(ENOTSUP, "the store ", path_, " has the newer format ", copy.version,
-                     " in its superblock; this version reads format ", kFormatVersion);
+                     " in its superblock; this version reads up to format ", kFormatVersion);
   }
   if (copies[0].magic == kMagic || copies[1].magic == kMagic || has_file(FileId::kHeapSums))
     return damaged(kFile, error, "neither copy matches its checksum");
@@ -191,6 +202,7 @@ bool Directory::read_superblock(Error& error) {
 // sound.
 bool Directory::write_superblock(const Superblock& superblock, Error& error) {
   Superblock next = superblock;
+  next.version = kFormatVersion;
   next.sequence = next_sequence_;
   next.checksum = checksum_of(next);
   for (const uint64_t turn : {next.sequence, next.sequence + 1}) {

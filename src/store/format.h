@@ -10,12 +10,14 @@
 
 namespace nv::store {
 
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;
 constexpr std::array<char, 8> kMagic = {'N', 'V', 'T', 'H', 'R', 'E', 'A', 'D'};
 
 // Persistent memory is one range of addresses, the same in every run.
 constexpr Address kBase = os::kPersistentZone.begin;
 constexpr size_t kSpaceSize = kGiB + kTiB;
+// The frames follow it. They are numbered by addresses too, but never lie there; see frames.h.
+constexpr size_t kFramesSize = 14 * kTiB;
 
 // A page's distance from kBase.
 using PageIndex = uint32_t;
@@ -37,12 +39,14 @@ enum class FileId : uint8_t {
   kNameSums,
   kHeap,
   kHeapSums,
+  kFrames,
+  kFrameSums,
   kDirectory,
   kParent,
 };
-constexpr const char* kFileNames[] = {"superblock", "superblock.new", "log",        "held.0", "held.1",
-                                      "status",     "spans",          "spans.sums", "names",  "names.sums",
-                                      "heap",       "heap.sums",      ".",          ".."};
+constexpr const char* kFileNames[] = {
+    "superblock", "superblock.new", "log",  "held.0",    "held.1", "status",      "spans", "spans.sums",
+    "names",      "names.sums",     "heap", "heap.sums", "frames", "frames.sums", ".",     ".."};
 // Those before kDirectory.
 constexpr size_t kFileCount = static_cast<size_t>(FileId::kDirectory);
 
@@ -59,11 +63,16 @@ constexpr Area kAreas[] = {
     {FileId::kSpans, FileId::kSpanSums, {kBase, kBase + 128 * kMiB}},
     {FileId::kNames, FileId::kNameSums, {kBase + 128 * kMiB, kBase + kGiB}},
     {FileId::kHeap, FileId::kHeapSums, {kBase + kGiB, kBase + kSpaceSize}},
+    {FileId::kFrames, FileId::kFrameSums, ByteRange::sized(kBase + kSpaceSize, kFramesSize)},
 };
 constexpr size_t kAreaCount = std::size(kAreas);
 constexpr size_t kSpanArea = 0;
 constexpr size_t kNameArea = 1;
 constexpr size_t kHeapArea = 2;
+constexpr size_t kFrameArea = 3;
+// Those before kFrameArea.
+constexpr size_t kAddressedAreas = 3;
+constexpr PageIndex kPageCount = page_of(kAreas[kFrameArea].range.end);
 
 constexpr size_t area_of(Address address) {
   size_t area = 0;
@@ -170,7 +179,7 @@ struct Superblock {
   uint32_t disposable;  // Its last program starts afresh after a clean exit.
   uint64_t checksum;
 };
-static_assert(sizeof(Superblock) == 136);
+static_assert(sizeof(Superblock) == 144);
 
 constexpr size_t kSuperblockOffsets[] = {0, kPageSize};
 constexpr FileId kHeldFiles[] = {FileId::kHeld0, FileId::kHeld1};

@@ -13,6 +13,7 @@ constexpr size_t kMostListed = 1000;
 
 struct Summary {
   std::string_view state;
+  uint32_t format = 0;
   uint64_t log_bytes = 0;
   uint64_t image_bytes = 0;
   uint64_t free_bytes = 0;
@@ -32,6 +33,7 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   }
   summary = {};
   summary.state = snapshot.in_use() ? "in use" : snapshot.crashed() ? "crashed" : "clean";
+  summary.format = snapshot.directory().superblock().version;
   summary.log_bytes = snapshot.log_size();
   summary.image_bytes = std::reduce(snapshot.area_sizes().begin(), snapshot.area_sizes().end());
   summary.free_bytes = snapshot.directory().free_space();
@@ -57,7 +59,7 @@ void print_json_fields(const NamedObject& object) {
 }
 
 void print_json(const Summary& summary) {
-  std::cout << "{\"state\": " << json_string(summary.state) << ", \"format\": " << store::kFormatVersion
+  std::cout << "{\"state\": " << json_string(summary.state) << ", \"format\": " << summary.format
             << ", \"log_bytes\": " << summary.log_bytes << ", \"image_bytes\": " << summary.image_bytes
             << ", \"free_bytes\": " << summary.free_bytes << ", \"blocks\": " << summary.blocks
             << ", \"block_bytes\": " << summary.block_bytes;
@@ -97,7 +99,7 @@ void print_status(const store::Status& status, const std::string& lock_place) {
 }
 
 void print_for_people(const std::string& path, const Summary& summary) {
-  std::cout << "store    " << printable(path) << " (format " << store::kFormatVersion << ")\nstate    "
+  std::cout << "store    " << printable(path) << " (format " << summary.format << ")\nstate    "
             << summary.state << '\n';
   if (summary.status) print_status(*summary.status, summary.lock_place);
   std::cout << "log      " << human_size(summary.log_bytes) << "\nimage    "

@@ -24,7 +24,7 @@ Trace::Trace(const std::filesystem::path& simulation)
        offset += events_.back()->size_in_trace()) {
     const auto* event = reinterpret_cast<const Event*>(&bytes[offset]);
     if (event->mark != Event::kMark || event->file > store::FileId::kParent ||
-        event->size > 2 * store::kSpaceSize || event->size_in_trace() > bytes.size() - offset) {
+        event->size > 2 * store::kFramesSize || event->size_in_trace() > bytes.size() - offset) {
       break;
     }
     if (event->file != store::FileId::kLog && event->file != store::FileId::kStatus)

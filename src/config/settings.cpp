@@ -143,6 +143,10 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.patch);
      }},
+    {"keys", "0, 1", "1", "Use the CPU's protection keys, where it has them",
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"0", "1"}, to.keys);
+     }},
     {"simd", "auto, avx512, avx2, sse2", "auto", "The instructions that compare pages",
      [](Value value, Settings& to) {
        to.simd.reset();

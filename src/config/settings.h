@@ -39,6 +39,7 @@ struct Settings {
   os::Text stats;
   os::Text simulation;
   bool patch = true;
+  bool keys = true;
   std::optional<os::Simd> simd;
 };
 

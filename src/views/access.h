@@ -2,11 +2,14 @@
 // folder.
 #pragma once
 
-#include "views/arena.h"
+#include "heap/arena.h"
+#include "heap/heap.h"
 #include "views/tables.h"
 #include "views/views.h"
 
 namespace nv::views {
+
+using heap::Arena;
 
 NV_EXTERN Row held;  // For each thread.
 

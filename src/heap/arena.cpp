@@ -1,9 +1,6 @@
-#include "views/arena.h"
+#include "heap/arena.h"
 
-namespace nv::views {
-
-using heap::kClasses;
-using heap::kSpanSize;
+namespace nv::heap {
 
 void Arena::link(Link& list, uint32_t index) const {
   span(index).previous = 0;
@@ -74,7 +71,7 @@ Arena::Block Arena::allocate_small(size_t size_class) const {
     link(slabs, span_at(made.address));
   }
   const uint32_t index = slabs - 1;
-  const heap::SizeClass& shape = kClasses[size_class];
+  const SizeClass& shape = kClasses[size_class];
   Span& slab = span(index);
   // A slab that is filling from its start has its first free block here.
   size_t word = slab.live_blocks / 64;
@@ -90,7 +87,7 @@ Arena::Block Arena::allocate_small(size_t size_class) const {
 }
 
 Arena::Block Arena::allocate(size_t size, size_t alignment) const {
-  if (const size_t size_class = heap::class_for(size, alignment); size_class != kNoClass)
+  if (const size_t size_class = class_for(size, alignment); size_class != kNoClass)
     return allocate_small(size_class);
   const Block block = take_spans(size, alignment, Span::kLarge);
   if (block.address != 0) ++header().live_blocks;
@@ -110,7 +107,7 @@ size_t Arena::deallocate(Address block) const {
   --header().live_blocks;
   if (root().offset == block - range_.begin) root() = {};
   if (holder.kind == Span::kLarge) return give_spans(index);
-  const heap::SizeClass& shape = kClasses[holder.size_class];
+  const SizeClass& shape = kClasses[holder.size_class];
   const size_t number = shape.index_at(block % kSpanSize);
   Link& slabs = header().open_slabs[holder.size_class];
   holder.live[number / 64] &= ~(uint64_t{1} << number % 64);
@@ -135,4 +132,4 @@ Address Arena::allocate_stack(size_t size, size_t guard) const {
 
 void Arena::deallocate_stack(Address stack) const { link(header().spare_stacks, span_at(stack)); }
 
-}  // namespace nv::views
+}  // namespace nv::heap

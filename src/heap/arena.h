@@ -1,20 +1,24 @@
-// A domain's allocator.
+// The allocator of a domain, a space or a pool.
 //
 // Its books lie apart from its blocks, so that they can be protected apart, and a thread can allocate where
 // it may not write. They hold no address, and all zeros are an empty arena. Callers take turns.
 //
-// The books of a persistent domain are stored, as docs/store.md specifies them.
+// Stored books are as docs/store.md specifies them.
 #pragma once
 
-#include "heap/heap.h"
+#include "heap/layout.h"
 
-namespace nv::views {
+namespace nv::heap {
 
 class Arena {
  public:
-  constexpr explicit Arena(ByteRange range) : range_(range) {}
+  constexpr explicit Arena(ByteRange range) : Arena(range, range.size() / kBooksShare) {}
+  constexpr Arena(ByteRange range, size_t books_size) : range_(range), books_size_(books_size) {}
 
-  constexpr ByteRange books() const { return ByteRange::sized(range_.begin, range_.size() / kBooksShare); }
+  // The least that the books take, for that much data.
+  static constexpr size_t books_for(size_t size) { return sizeof(Header) + size / kSpanSize * sizeof(Span); }
+
+  constexpr ByteRange books() const { return ByteRange::sized(range_.begin, books_size_); }
   constexpr ByteRange data() const { return {books().end, range_.end}; }
   // All that has ever been handed out, and its books.
   ByteRange used_data() const { return {data().begin, address_of_span(header().top)}; }
@@ -28,7 +32,7 @@ class Arena {
     bool is_fresh = false;  // It has never been handed out before.
   };
 
-  static constexpr size_t kNoClass = heap::kClassCount;
+  static constexpr size_t kNoClass = kClassCount;
 
   // These return an empty block if there is no room.
   Block allocate(size_t size, size_t alignment) const;
@@ -43,7 +47,7 @@ class Arena {
   void for_each_free_extent(Visit visit) const {
     for (Link extent : header().free_extents) {
       for (; extent != 0; extent = span(extent - 1).next)
-        visit(ByteRange::sized(address_of_span(extent - 1), span(extent - 1).length * heap::kSpanSize));
+        visit(ByteRange::sized(address_of_span(extent - 1), span(extent - 1).length * kSpanSize));
     }
   }
   // Stacks do not count.
@@ -72,7 +76,7 @@ class Arena {
     uint32_t length;
     Link next;
     Link previous;
-    std::array<uint64_t, heap::kMostBlocks / 64> live;
+    std::array<uint64_t, kMostBlocks / 64> live;
   };
 
   struct alignas(512) Header {
@@ -80,15 +84,15 @@ class Arena {
     Link spare_stacks;
     uint64_t live_blocks;
     Root root;
-    std::array<Link, heap::kClassCount> open_slabs;
+    std::array<Link, kClassCount> open_slabs;
     std::array<Link, 32> free_extents;  // By the width of their length.
   };
   static_assert(sizeof(Span) == 528 && sizeof(Header) == 512);
 
   Header& header() const { return *at<Header>(range_.begin); }
   Span& span(size_t index) const { return at<Span>(range_.begin + sizeof(Header))[index]; }
-  Address address_of_span(size_t index) const { return data().begin + index * heap::kSpanSize; }
-  uint32_t span_at(Address address) const { return (address - data().begin) / heap::kSpanSize; }
+  Address address_of_span(size_t index) const { return data().begin + index * kSpanSize; }
+  uint32_t span_at(Address address) const { return (address - data().begin) / kSpanSize; }
 
   void link(Link& list, uint32_t index) const;
   void unlink(Link& list, uint32_t index) const;
@@ -98,12 +102,13 @@ class Arena {
   size_t give_spans(uint32_t first) const;
 
   ByteRange range_;
+  size_t books_size_;
 };
 
 inline size_t Arena::class_of(Address block) const {
   const Span& slab = span(span_at(block));
-  const size_t offset = block % heap::kSpanSize;
-  const heap::SizeClass& shape = heap::kClasses[slab.size_class];
+  const size_t offset = block % kSpanSize;
+  const SizeClass& shape = kClasses[slab.size_class];
   if (slab.kind != Span::kSlab || offset < shape.first) return kNoClass;
   const size_t index = shape.index_at(offset);
   if ((slab.live[index / 64] >> index % 64 & 1) == 0 || shape.first + index * shape.size != offset)
@@ -113,4 +118,4 @@ inline size_t Arena::class_of(Address block) const {
   return slab.size_class;
 }
 
-}  // namespace nv::views
+}  // namespace nv::heap

@@ -102,7 +102,7 @@ struct nvpool_exposure {
   double longest;
   uint64_t windows;
   uint64_t overruns; /* How often a thread gave up waiting for a window over its bound to close. */
-  int entropy_bits;  /* The pool's address is one of at least 2 to this power. */
+  int entropy_bits;  /* The pool's address is one of about 2 to this power. */
   int has_key;       /* Whether the last detach locked it with a protection key. */
   uint64_t reserved[4];
 };

@@ -65,9 +65,9 @@ int petamem_free(const char* name, void* object);
 int petamem_persist(void);
 /* nvcrashed(). */
 bool petamem_crashed(void);
-/* Returns how many spaces this program may enter, and sets *spaces, unless that is NULL, to their ids in
+/* Returns how many spaces this program may enter, and sets *ids, unless that is NULL, to their ids in
  * order, in a block to free(). Moves the calling thread into the space where the main thread last was. */
-int petamem_recover(int** spaces);
+int petamem_recover(int** ids);
 /* Sets *object to the named object. ENOENT if there is none; EINVAL if it has fewer than `size` bytes. */
 int petamem_recover_var(const char* name, int space, size_t size, void** object);
 
@@ -83,7 +83,8 @@ int domain_create(void);
 /* Joins the container to the domain, with exactly these MEMDOM_ privileges. EXDEV if they are in different
  * spaces. */
 int domain_privs_mod(int domain, int container, int privs);
-/* These fail with EXDEV unless the caller is in the domain's space. The names are that space's. */
+/* The caller must be in the domain's space, whose names these use; the first two fail with EXDEV otherwise.
+ * The last two need MEMDOM_ALLOCATE, and only they allocate and free a domain's named objects. */
 int domain_kill(int domain);
 void* domain_malloc(const char* name, int domain, size_t size);
 int domain_free(const char* name, void* object);

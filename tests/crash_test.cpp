@@ -1,5 +1,5 @@
-// Kills a bank and a list at random moments. Each run audits what it recovered (see persistent/workload.h),
-// and the test holds that against what the run before had been promised.
+// Kills a bank, a list and a bank in spaces and pools at random moments. Each run audits what it recovered
+// (see persistent/workload.h), and the test holds that against what the run before had been promised.
 //
 // The moments come from a fixed seed. NVTEST_SEED chooses another.
 #include <sys/mman.h>
@@ -168,15 +168,22 @@ TEST_P(Crash, LosesNothingThatWasPromised) {
   EXPECT_GT(kills_in_recovery_, 0);
 }
 
+std::string name_of_setting(const testing::TestParamInfo<CrashSetting>& info) {
+  const auto& [workload, pages, sync, medium] = info.param;
+  return workload + "_" + pages + "_" + sync + "_" + medium;
+}
+
 INSTANTIATE_TEST_SUITE_P(, Crash,
                          testing::Combine(testing::Values("bank", "list"),
                                           testing::Values("private", "shared"),
                                           testing::Values("background", "unlock"),
                                           testing::Values("file", "pmem")),
-                         [](const testing::TestParamInfo<CrashSetting>& info) {
-                           return std::get<0>(info.param) + "_" + std::get<1>(info.param) + "_" +
-                                  std::get<2>(info.param) + "_" + std::get<3>(info.param);
-                         });
+                         name_of_setting);
+INSTANTIATE_TEST_SUITE_P(Vaults, Crash,
+                         testing::Values(CrashSetting{"vaults", "private", "background", "file"},
+                                         CrashSetting{"vaults", "private", "unlock", "pmem"},
+                                         CrashSetting{"vaults", "shared", "background", "file"}),
+                         name_of_setting);
 
 }  // namespace
 }  // namespace nvtest

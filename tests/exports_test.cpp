@@ -45,9 +45,9 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
       own.insert(name);
     }
   }
-  std::set<std::string> api;
+  std::set<std::string> api = {"nvpool_places"};
   const std::regex declaration(R"(\n\w[\w *]* \**(\w+)\([^\n]*\);)");
-  for (const char* header : {"nvthreads.h", "nvrecovery.h", "smv_lib.h"}) {
+  for (const char* header : {"nvthreads.h", "nvrecovery.h", "smv_lib.h", "petamem.h", "nvpool.h"}) {
     const std::string text = read_file(source_dir() / "include" / header);
     for (std::sregex_iterator found(text.begin(), text.end(), declaration), end; found != end; ++found)
       api.insert((*found)[1]);

@@ -13,14 +13,6 @@ namespace {
 using testing::IsEmpty;
 using testing::IsSupersetOf;
 
-// Shows the end of standard error, where a failed check is.
-testing::AssertionResult passed(const Result& result) {
-  if (result.ok()) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "status " << result.exit_code << ", signal " << result.signal << "\n"
-                                     << result.err.substr(result.err.size() -
-                                                          std::min<size_t>(result.err.size(), 2000));
-}
-
 class Views : public StoreFixture {};
 
 class ViewCases : public Views, public testing::WithParamInterface<Arguments> {};

@@ -5,6 +5,8 @@
 #include "nvthreads.h"
 #pragma GCC visibility pop
 
+#include <cstring>
+
 #include "api/runtime.h"
 #include "process/self.h"
 
@@ -24,6 +26,20 @@ auto with_store(Work work) {
   decltype(work()) result{};
   process::in_runtime([&] { result = work(); });
   return result;
+}
+
+// The work returns a negated errno value if it fails. This returns that as -1 and errno.
+template <class Work>
+long with_spaces(Work work) {
+  long result = need_spaces();
+  if (result == 0) process::in_runtime([&] { result = work(); });
+  return result < 0 ? fail(result, -1L) : result;
+}
+
+// Returns 0 or an errno value.
+inline int check_name(const char* name, size_t longest) {
+  if (name == nullptr || name[0] == '\0') return EINVAL;
+  return strnlen(name, longest + 1) > longest ? ENAMETOOLONG : 0;
 }
 
 }  // namespace nv::api

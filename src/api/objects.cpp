@@ -13,10 +13,7 @@ namespace {
 
 static_assert(NVTHREADS_NAME_MAX == heap::NameRecord::kLongest);
 
-int check_name(const char* name) {
-  if (name == nullptr || name[0] == '\0') return EINVAL;
-  return strnlen(name, NVTHREADS_NAME_MAX + 1) > NVTHREADS_NAME_MAX ? ENAMETOOLONG : 0;
-}
+int check_name(const char* name) { return api::check_name(name, NVTHREADS_NAME_MAX); }
 
 // Renaming a memory domain's block would open it to every view in the next run.
 int check_own_name(const char* name) {

@@ -26,11 +26,16 @@ constexpr std::string_view kStoreFunctions[] = {"nvopen",
                                                 "nvlist",
                                                 "nvname",
                                                 "nvrename",
-                                                "memdom_create_persistent"};
+                                                "memdom_create_persistent",
+                                                "nvpool_create",
+                                                "nvpool_open",
+                                                "nvpool_destroy"};
 // Without one of these, no other function of smv_lib.h has anything to work on.
 constexpr std::string_view kViewFunctions[] = {
     "smv_main_init", "smv_create", "smvthread_create", "memdom_create", "memdom_create_persistent",
     "memdom_alloc"};
+// Other libraries have such names too, so they count only beside one that begins "petamem_".
+constexpr std::string_view kSpaceViewFunctions[] = {"container_create", "domain_create", "domain_free"};
 
 class DynamicSection {
  public:
@@ -93,6 +98,7 @@ bool is_defined_by_program(const char* name) {
 Program examine_program() {
   Program program{};
   bool ours_seen = false;
+  bool has_views_in_spaces = false;
   for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
     const std::string_view name = object->l_name;
     ours_seen |= object->l_ld == _DYNAMIC;
@@ -110,9 +116,13 @@ Program examine_program() {
         program.uses_api |= std::ranges::count(kStoreFunctions, function) != 0;
         program.uses_views |= std::ranges::count(kViewFunctions, function) != 0;
         program.seals_views |= function == "smv_seal";
+        program.uses_spaces |= function.starts_with("petamem_");
+        has_views_in_spaces |= std::ranges::count(kSpaceViewFunctions, function) != 0;
       });
     }
   }
+  program.uses_api |= program.uses_spaces;
+  program.uses_views |= program.uses_spaces && has_views_in_spaces;
   program.has_other_allocator =
       is_defined_by_program("malloc") ||
       !in_same_object(dlsym(RTLD_NEXT, "malloc"), reinterpret_cast<void*>(&gnu_get_libc_version));

@@ -6,6 +6,7 @@ namespace nv::api {
 struct Program {
   bool uses_api;
   bool uses_views;
+  bool uses_spaces;
   bool seals_views;
   bool uses_openmp;
   bool has_other_allocator;

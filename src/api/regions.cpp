@@ -4,6 +4,7 @@
 #include "api/entry.h"
 #include "commit/ignored_locks.h"
 #include "heap/journal.h"
+#include "process/memory/address_space.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
@@ -49,6 +50,8 @@ void nvabort() {
 void nvwrite(void* dest, const void* source, size_t size) { commit::write(dest, source, size); }
 
 void nvignore(const void* lock) {
+  // Another lock may come to lie at the same address.
+  if (process::overlaps_vaults(ByteRange::sized(address_of(lock), 1))) return;
   const process::RuntimeScope scope;
   if (!commit::ignore_lock(lock)) os::fatal("nvignore() was given too many locks");
 }

@@ -3,13 +3,16 @@
 #include <unistd.h>
 
 #include "api/program.h"
+#include "api/space_domains.h"
 #include "api/statistics.h"
 #include "api/store_choice.h"
+#include "commit/fences.h"
 #include "commit/regions.h"
 #include "heap/heap.h"
 #include "heap/names.h"
 #include "os/futex.h"
 #include "process/process.h"
+#include "spaces/spaces.h"
 #include "views/persistent.h"
 #include "views/views.h"
 
@@ -32,10 +35,12 @@ constinit config::Settings settings;
 constinit bool started = false;
 constinit bool uses_api = false;
 constinit bool has_other_allocator = false;
+constinit bool imports_spaces = false;
 constinit bool detached = false;
 constinit bool crashed = false;
 constinit os::Lock open_lock;
 constinit std::atomic<bool> store_is_ready{false};
+constinit std::atomic<bool> spaces_are_ready{false};
 
 class Client final : public commit::Client {
   void thread_started() override { heap::thread_started(); }
@@ -117,11 +122,23 @@ bool open_for_names(const char* asked, store::Error& error) {
   return true;
 }
 
-bool open_once(const char* path, store::Error& error) {
-  {
-    const process::Blocked blocked;
-    open_lock.lock();
+void take_open_lock() {
+  const process::Blocked blocked;
+  open_lock.lock();
+}
+
+void start_spaces_once() {
+  take_open_lock();
+  if (!spaces_are_ready) {
+    if (store::Error error; !spaces::start(error)) os::fatal(error.message);
+    if (views::started) adopt_domains_in_spaces();
+    spaces_are_ready = true;
   }
+  open_lock.unlock();
+}
+
+bool open_once(const char* path, store::Error& error) {
+  take_open_lock();
   const bool was_ready = store_is_ready;
   const bool opened = was_ready || (uses_api ? open_for_names(path, error) : open_for_heap(error));
   if (!opened) commit::abandon_store();
@@ -155,6 +172,7 @@ void start() {
   read_settings();
   const Program program = examine_program();
   has_other_allocator = program.has_other_allocator;
+  imports_spaces = program.uses_spaces;
   // An audit must see the buffers of every system call.
   settings.patch &= settings.views != config::Views::kAudit;
   settings.persist = choose_what_persists(program);
@@ -218,10 +236,22 @@ void need_views() {
   if (!views::started) {
     views::start(settings);
     if (store_is_ready && uses_api) process::in_runtime(views::adopt_stored_domains);
+    if (spaces_are_ready) process::in_runtime(adopt_domains_in_spaces);
   }
   // Only the gate can keep domains from a forked child.
   need_threads();
 }
+
+long need_spaces() {
+  if (detached || spaces::is_forked() || commit::is_sealed()) return -EPERM;
+  if (spaces_are_ready) return 0;
+  need_store();
+  need_threads();
+  process::in_runtime(start_spaces_once);
+  return 0;
+}
+
+bool uses_spaces() { return start(), imports_spaces; }
 
 bool may_open_store() { return uses_api; }
 

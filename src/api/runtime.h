@@ -19,6 +19,11 @@ void need_threads();
 // Before any function of smv_lib.h.
 void need_views();
 
+// Before any function of petamem.h or nvpool.h. Returns 0 or a negated errno value.
+long need_spaces();
+// Whether the program calls some function of petamem.h that no other library could have.
+bool uses_spaces();
+
 // Opens the store, unless that is done or nothing persists. `path` may be null.
 bool open_store(const char* path, store::Error& error);
 // The same for the API's other calls, which end the program on failure.

@@ -6,6 +6,7 @@
 #include "commit/commit.h"
 #include "os/file.h"
 #include "process/process.h"
+#include "spaces/exposure.h"
 
 namespace nv::api {
 namespace {
@@ -38,10 +39,11 @@ void write_statistics() {
   os::Text json = os::Text::of("{\"pages\": \"", commit::policy_name(), "\", \"medium\": \"",
                                commit::medium_name(), "\", \"simd\": \"", commit::simd_name(), "\"");
   total.describe(json);
-  json.add("}\n");
   os::File file;
   long result = file.open(path->c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666);
   if (result == 0) result = file.call(SYS_write, json.c_str(), json.view().size());
+  if (!os::failed(result)) result = spaces::write_exposures(file);
+  if (!os::failed(result)) result = file.call(SYS_write, "}\n", 2);
   if (os::failed(result)) os::warn("cannot write the statistics to ", *path, ": ", os::Errno{result});
 }
 

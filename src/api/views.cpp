@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 
 #include "api/entry.h"
+#include "commit/vaults.h"
 #include "views/access.h"
 #include "views/allocation.h"
 #include "views/persistent.h"
@@ -44,7 +45,11 @@ int as_status(int result) { return result < 0 ? -1 : 0; }
 int start_thread(int view, pthread_t* thread, views::ThreadFunction function, void* argument) {
   const auto create = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
   const views::Launch launch(view, nullptr, function);
-  return launch.error() != 0 ? launch.error() : create(thread, nullptr, launch.function(), argument);
+  commit::childs_window = views::vault_of_view(view);
+  const int error =
+      launch.error() != 0 ? launch.error() : create(thread, nullptr, launch.function(), argument);
+  commit::childs_window = 0;
+  return error;
 }
 
 bool may_allocate(int memdom) {

@@ -8,6 +8,7 @@
 #include "commit/regions.h"
 #include "commit/shadows.h"
 #include "commit/shared_pages.h"
+#include "commit/vault_access.h"
 #include "commit/working_copy.h"
 #include "os/numa.h"
 #include "os/touched_pages.h"
@@ -182,22 +183,35 @@ void sum_counters(config::Counters& total) {
 }
 
 void discard(ByteRange range) {
+  if (is_in_vault_zone(range.begin)) return discard_in_vault(range);
   if (policy == Policy::kNone) return process::discard_shared(range);
   ensure_view();
-  if (policy == Policy::kShared) return discard_shared(range);
+  if (policy == Policy::kShared && is_sealed()) return os::clear_pages(range);
+  // Loading is what gives the pages the fingerprints from which a commit learns that they have changed.
+  if (policy == Policy::kShared) return make_readable(range), discard_shared(range);
   drop_from_image(range);
   discard_private(range);
 }
 
 void write(void* to, const void* from, size_t size) {
   const ByteRange range = ByteRange::sized(address_of(to), size);
-  const bool persists = policy == Policy::kPrivate && size != 0 &&
-                        (range & used_part(store::kHeapArea)).size() == size &&
-                        used_part(store::kHeapArea).contains(range.begin);
+  const auto* bytes = static_cast<const std::byte*>(from);
+  const bool in_heap = (range & used_part(store::kHeapArea)).size() == size &&
+                       used_part(store::kHeapArea).contains(range.begin);
   // A denied access must be the program's own.
   const bool may_be_denied = is_fenced(range) || is_fenced(ByteRange::sized(address_of(from), size));
-  if (!persists || may_be_denied) return void(std::memcpy(to, from, size));
-  process::in_runtime([&] { write_private(range, static_cast<const std::byte*>(from)); });
+  bool is_written = false;
+  if (policy == Policy::kPrivate && size != 0 && !may_be_denied &&
+      (in_heap || is_in_vault_zone(range.begin))) {
+    process::in_runtime([&] {
+      if (!in_heap) return void(is_written = write_in_vault(range, bytes));
+      ensure_view();
+      if (!self.readable.contains(range.begin)) make_readable(range);
+      write_private(range, bytes);
+      is_written = true;
+    });
+  }
+  if (!is_written) std::memcpy(to, from, size);
 }
 
 long sync_thread() {

@@ -85,6 +85,8 @@ constexpr Address kClientZone = store::kBase + 7 * kTiB;
 
 // Objects that carry dependence are known by their addresses. Keys with the top bit set are the client's.
 using Key = uint64_t;
+// That of a lock or the like, which may lie in a vault.
+Key key_of_object(const void* object);
 
 // Lets other threads see this one's writes without ending anything. Inside a region, whoever acquires the key
 // depends on the region. Outside, they commit with the thread's next release, or when another acquires the

@@ -1,5 +1,6 @@
 #include "commit/disk_space.h"
 
+#include "commit/frames.h"
 #include "commit/keeper.h"
 #include "commit/working_copy.h"
 
@@ -10,12 +11,16 @@ using store::kDiscardPages;
 
 constexpr size_t kLongestRun = 16;
 
-// A bit for each group of pages.
-constinit std::atomic<uint64_t> reserved[store::kSpaceSize / kPageSize / kDiscardPages / 64] = {};
+// A bit for each group of pages. A frame has its own.
+constinit std::atomic<uint8_t> reserved[store::kFirstFramePage / kDiscardPages / 8] = {};
 
-uint64_t bit_of(size_t group) { return uint64_t{1} << (group % 64); }
+std::atomic<uint8_t>& bits_around(size_t group) {
+  const PageIndex page = group * kDiscardPages;
+  return store::is_in_frame(page) ? frame_table[store::frame_of(page)].reserved : reserved[group / 8];
+}
+uint8_t bit_of(size_t group) { return 1 << group % 8; }
 bool is_reserved(size_t group) {
-  return (reserved[group / 64].load(std::memory_order_acquire) & bit_of(group)) != 0;
+  return (bits_around(group).load(std::memory_order_acquire) & bit_of(group)) != 0;
 }
 
 // Groups that are written in sequence are taken in runs that double.
@@ -31,7 +36,7 @@ bool is_reserved(size_t group) {
   if (result != 0 && std::exchange(count, 1) != 1) result = the_store->image().reserve(first, kDiscardPages);
   if (store::Error error; !the_store->directory().check(result, "extend", store::kAreas[area].file, error))
     return fail_store(error);
-  for (size_t each = group; each < group + count; ++each) reserved[each / 64] |= bit_of(each);
+  for (size_t each = group; each < group + count; ++each) bits_around(each) |= bit_of(each);
 }
 
 }  // namespace
@@ -44,7 +49,7 @@ void reserve_image(PageIndex page) {
 
 void unreserve_image(PageIndex first, size_t count) {
   for (size_t group = first / kDiscardPages; group < (first + count) / kDiscardPages; ++group) {
-    if (is_reserved(group)) reserved[group / 64] &= ~bit_of(group);
+    if (is_reserved(group)) bits_around(group) &= ~bit_of(group);
   }
 }
 

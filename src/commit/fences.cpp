@@ -3,12 +3,14 @@
 #include "commit/publisher.h"
 #include "commit/shared_pages.h"
 #include "commit/undo.h"
+#include "commit/vault_life.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
 
 NV_PER_THREAD store::Reach log_reach = store::Reach::kMapping;
 constinit std::atomic<bool> has_secrets{false};
+constinit bool has_seals = false;
 
 namespace {
 
@@ -16,6 +18,8 @@ static_assert(kFenceAlignment % kStripeSize == 0);
 
 NV_PER_THREAD std::array<Fence, kMaxFences> fence_list{};
 NV_PER_THREAD size_t fence_count = 0;
+NV_PER_THREAD std::array<Fence, kMaxFences> standing{};
+NV_PER_THREAD size_t standing_count = 0;
 NV_PER_THREAD bool sealed = false;
 
 ByteRange in_working_copy(ByteRange range) {
@@ -38,14 +42,27 @@ void drop_private_copies(std::span<const Fence> wanted) {
   open_pages.release_twins();
   publisher.release_buffers();
   const auto is_new_limit = [](const Fence& fence) {
-    return (fence.protection & PROT_WRITE) == 0 && may_write(fence.range.begin);
+    const auto denied_too = [&](const Fence& old) {
+      return old.range.contains(fence.range.begin) && (old.protection & PROT_WRITE) == 0;
+    };
+    return (fence.protection & PROT_WRITE) == 0 && std::ranges::none_of(fences_in(fence.vault), denied_too);
   };
   if (std::ranges::any_of(wanted, is_new_limit)) undo_log.give_up();
 }
 
 }  // namespace
 
-std::span<const Fence> fences() { return {fence_list.data(), fence_count}; }
+std::span<const Fence> fences() { return {standing.data(), standing_count}; }
+
+std::span<const Fence> fences_in(store::VaultId vault) {
+  return std::ranges::equal_range(std::span(fence_list).first(fence_count), vault, {}, &Fence::vault);
+}
+
+void choose_fences() {
+  Fence* end = std::ranges::copy(fences_in(0), standing.begin()).out;
+  if (window_vault != 0) end = std::ranges::copy(fences_in(window_vault), end).out;
+  standing_count = end - standing.begin();
+}
 
 bool is_sealed() { return sealed; }
 
@@ -60,19 +77,22 @@ bool may_write(Address address) {
 }
 
 void hide_behind_fences() {
-  bool hides_log = false;
   for_each_allowance(space, [&](ByteRange part, int allowed) {
-    const bool writes = (allowed & PROT_WRITE) != 0;
-    protect(in_working_copy(part), writes ? PROT_READ | PROT_WRITE : PROT_NONE);
-    hides_log |= !writes && !keeper_needs_log();
+    protect(in_working_copy(part), (allowed & PROT_WRITE) != 0 ? PROT_READ | PROT_WRITE : PROT_NONE);
   });
+  const auto denies_writes = [](const Fence& fence) { return (fence.protection & PROT_WRITE) == 0; };
+  const bool hides_log =
+      !keeper_needs_log() && std::ranges::any_of(std::span(fence_list).first(fence_count), denies_writes);
   protect(log_mapping(), hides_log ? PROT_NONE : PROT_READ | PROT_WRITE);
   log_reach = hides_log ? store::Reach::kHidden : store::Reach::kMapping;
 }
 
 void set_fences(std::span<const Fence> wanted) {
   if (policy == Policy::kPrivate) drop_private_copies(wanted);
+  if (fences_in(0).size() != fence_count || (!wanted.empty() && wanted.back().vault != 0))
+    unmount_vaults(false);
   fence_count = std::ranges::copy(wanted, fence_list.begin()).out - fence_list.begin();
+  choose_fences();
   self.writable = {};
   if (policy == Policy::kNone) return protect(used_part(store::kHeapArea), PROT_READ | PROT_WRITE);
   if (has_shared_parts) hide_behind_fences();
@@ -80,18 +100,21 @@ void set_fences(std::span<const Fence> wanted) {
 }
 
 os::Text prepare_for_seals() {
+  has_seals = true;
+  working_file->fix();
+  // Landlock does not cover a memfd, which could be opened again through /proc/self/fd.
+  working_file->call(SYS_fchmod, 0);
   if (policy == Policy::kNone) return {};
   ensure_view();
   // A sealed thread cannot protect its view again for each snapshot.
   stop_protecting();
   the_store->fix_descriptors();
-  working_file->fix();
-  // Landlock does not cover a memfd, which could be opened again through /proc/self/fd.
-  working_file->call(SYS_fchmod, 0);
   return the_store->directory().real_path();
 }
 
 void seal_thread() {
+  leave_vaults();
+  unmount_vaults(true);
   sealed = true;
   if (policy == Policy::kNone) return;
   resume_shared();
@@ -103,7 +126,7 @@ void seal_thread() {
 }
 
 void reset_fences() {
-  fence_count = 0;
+  fence_count = standing_count = 0;
   log_reach = store::Reach::kMapping;
 }
 

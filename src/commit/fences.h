@@ -12,6 +12,7 @@
 #include "os/range.h"
 #include "os/text.h"
 #include "process/per_thread.h"
+#include "store/frames.h"
 
 namespace nv::commit {
 
@@ -21,13 +22,14 @@ constexpr size_t kMaxFences = 512;
 
 struct Fence {
   ByteRange range;
-  int protection;  // The most that is allowed. With PROT_EXEC, whatever can be read can be run.
+  int protection;        // The most that is allowed. With PROT_EXEC, whatever can be read can be run.
+  store::VaultId vault;  // It stands while that one is in the window. 0 for one in the heap.
 };
 
 // Set it before any thread gets a fence.
 NV_EXTERN std::atomic<bool> has_secrets;
 
-// Replaces them all. They must be in order. Call it at a safepoint.
+// Replaces them all. They must be in order of vault and address. Call it at a safepoint.
 void set_fences(std::span<const Fence> wanted);
 
 // For threads that the kernel is about to deny the store's descriptors, and all changes to their mappings.
@@ -38,7 +40,12 @@ void seal_thread();
 bool is_sealed();
 
 // The rest is for this folder.
+NV_EXTERN bool has_seals;
+// Those that stand now, in order; and those of one vault.
 std::span<const Fence> fences();
+std::span<const Fence> fences_in(store::VaultId vault);
+// After the window has changed.
+void choose_fences();
 bool is_fenced(ByteRange range);
 bool may_write(Address address);
 // Once the working copy and the log are mapped.

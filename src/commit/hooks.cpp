@@ -12,6 +12,8 @@
 #include "commit/shadows.h"
 #include "commit/shared_pages.h"
 #include "commit/undo.h"
+#include "commit/vault_access.h"
+#include "commit/vault_life.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -69,9 +71,7 @@ void install_fork_copies() {
   unmap_working_copy();
   for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     const ByteRange used = used_part(area);
-    if (used.empty()) continue;
-    os::sys(SYS_mremap, fork_copies[area], used.size(), used.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
-            used.begin);
+    if (!used.empty()) install_fork_copy(fork_copies[area], used);
   }
 }
 
@@ -80,6 +80,7 @@ class Hooks final : public process::Hooks {
   ByteRange owned_range() override { return options.policy == Policy::kNone ? ByteRange{} : space; }
 
   void thread_spawning(process::ThreadIndex child) override {
+    pass_window(child);
     if (!has_releases()) return;
     commit::release(key_of_thread(child), then());
     if (undo_log.is_recording()) undo_log.show_to_new_thread();
@@ -89,12 +90,14 @@ class Hooks final : public process::Hooks {
     start_holding_locks();
     if (options.policy == Policy::kPrivate) reused ? resume_private_thread() : reset_private_thread();
     watch_unlocks();
+    begin_with_vaults(reused);
     if (!reused) client->thread_started();
   }
 
   void thread_exiting() override {
     // The locks that it leaves behind know their owner by its id.
     process::self.is_reusable &= !in_region();
+    leave_vaults();
     wind_up();
     if (policy != Policy::kPrivate) return;
     forget_dependence(key_of_thread(self.index));
@@ -111,9 +114,11 @@ class Hooks final : public process::Hooks {
   void acquire() override { commit::acquire(kSystemKey); }
 
   bool fault(Address address, Access access) override {
-    if (policy == Policy::kNone || !space.contains(address)) return false;
+    const bool in_vault = is_in_vault_zone(address);
+    if (!in_vault && (policy == Policy::kNone || !space.contains(address))) return false;
     process::count(Counter::kFaults);
     const Timed timed;
+    if (in_vault) return vault_fault(address, access);
     const bool had_view = has_view;
     ensure_view();
     if (policy == Policy::kPrivate) return private_fault(address, access) || !had_view;
@@ -121,6 +126,10 @@ class Hooks final : public process::Hooks {
       return make_readable({address, address + 1}) || !had_view;
     shared_fault(address);
     return true;
+  }
+
+  void explain(Address address, Access access, os::Text& line) override {
+    if (is_in_vault_zone(address)) vault_client->explain(address, access, line);
   }
 
   // The append goes on into memory that leads nowhere.
@@ -132,11 +141,13 @@ class Hooks final : public process::Hooks {
   }
 
   void begin_buffers() override {
+    limit_splits();
     if (policy == Policy::kPrivate) begin_private_buffers();
     if (policy == Policy::kShared) begin_shared_buffers();
   }
 
   void open_buffer(ByteRange range, Access access) override {
+    if (is_in_vault_zone(range.begin)) return open_vault_buffer(range, access);
     if (policy == Policy::kNone || !space.contains(range.begin)) return;
     range = (range & used_part(store::area_of(range.begin))).whole_pages();
     if (range.empty()) return;
@@ -174,7 +185,12 @@ class Hooks final : public process::Hooks {
     watch_unlocks();
   }
 
+  void follow() override {
+    if (vault_client != nullptr) vault_client->follow();
+  }
+
   void before_fork() override {
+    load_vaults_for_fork();
     if (policy == Policy::kNone) return;
     ensure_view();
     make_readable(space);
@@ -183,21 +199,13 @@ class Hooks final : public process::Hooks {
   void copy_for_fork() override {
     for (size_t area = 0; area < store::kAddressedAreas && policy != Policy::kNone; ++area) {
       const ByteRange used = used_part(area);
-      if (used.empty()) continue;
-      fork_copies[area] = static_cast<std::byte*>(os::map_private(used.size()));
-      os::sys(SYS_madvise, fork_copies[area], used.size(), MADV_DOFORK);
-      const long result =
-          working_file->read_sparse(fork_copies[area], ByteRange::sized(offset_of(used.begin), used.size()));
-      if (os::failed(result)) os::fatal("cannot copy persistent memory for fork: ", os::Errno{result});
-      if (policy == Policy::kPrivate) overlay_own_changes(used, fork_copies[area]);
-      for_each_allowance(used, [&](ByteRange part, int allowed) {
-        if (allowed == PROT_NONE)
-          os::sys(SYS_madvise, fork_copies[area] + (part.begin - used.begin), part.size(), MADV_DONTNEED);
-      });
+      if (!used.empty()) fork_copies[area] = commit::copy_for_fork(used, offset_of(used.begin));
     }
+    copy_vaults_for_fork();
   }
 
   void after_fork(bool in_child) override {
+    finish_forking_vaults(in_child);
     if (in_child) return become_volatile();
     for (size_t area = 0; area < store::kAddressedAreas; ++area) {
       if (std::byte* copy = std::exchange(fork_copies[area], nullptr))

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "commit/fences.h"
+#include "commit/frames.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -16,16 +17,25 @@ using store::page_of;
 
 constexpr size_t kMostSpareTwins = 16 * kKiB;
 
+ByteRange view_of_run(PageIndex first, PageIndex end) {
+  return ByteRange::sized(view_of(first), (end - first) * kPageSize);
+}
+
 // A write that changes nothing makes the kernel copy the page.
 void force_copy(Page& page) { asm volatile("lock orq $0, %0" : "+m"(page[0]) : : "cc", "memory"); }
 
 }  // namespace
 
+void OpenPages::cover(PageIndex end) {
+  if (end <= closed_at_.size()) return;
+  closed_at_.resize(std::max<size_t>(end, space.size() / kPageSize));
+  bits_.resize(closed_at_.size() / 64 + 1);
+}
+
 void OpenPages::set_open(PageIndex page, bool open) {
-  if (bits_ == nullptr)
-    bits_ = static_cast<uint64_t*>(os::map_private(space.size() / kPageSize / 8 + kPageSize));
   if (is_open(page) == open) return;
-  const int neighbours = (page != 0 && is_open(page - 1) ? 1 : 0) + (is_open(page + 1) ? 1 : 0);
+  const int neighbours = (follows_in_view(page) && is_open(page - 1) ? 1 : 0) +
+                         (follows_in_view(page + 1) && is_open(page + 1) ? 1 : 0);
   runs_ += open ? 1 - neighbours : neighbours - 1;
   bits_[page / 64] ^= uint64_t{1} << (page % 64);
 }
@@ -47,10 +57,8 @@ Page& OpenPages::own_twin(OpenPage& open) {
 // write.
 void OpenPages::open_run(PageIndex first, PageIndex end) {
   const uint64_t start = os::cycles();
-  if (twins_.empty()) {
-    twins_.resize(1);
-    closed_at_ = static_cast<uint16_t*>(os::map_private(space.size() / kPageSize * sizeof *closed_at_));
-  }
+  if (twins_.empty()) twins_.resize(1);
+  cover(end);
   const size_t known = pages_.size();
   for (PageIndex page = first; page < end; ++page) {
     const bool closed_too_soon =
@@ -58,7 +66,7 @@ void OpenPages::open_run(PageIndex first, PageIndex end) {
     pages_.push_back({page, version_of(page).load(std::memory_order_acquire), 0, 0, false, closed_too_soon});
     set_open(page, true);
   }
-  const ByteRange range{address_of_page(first), address_of_page(end)};
+  const ByteRange range = view_of_run(first, end);
   protect(range, PROT_READ | PROT_WRITE);
   // One call instead of a fault for each page, from Linux 5.14.
   if (end - first > 1) os::sys(SYS_madvise, range.begin, range.size(), MADV_POPULATE_WRITE);
@@ -75,7 +83,7 @@ void OpenPages::open_run(PageIndex first, PageIndex end) {
 
 void OpenPages::open(PageIndex first, PageIndex end) {
   for (PageIndex next = first; first < end; first = next + 1) {
-    for (next = first; next < end && !is_open(next) && may_write(address_of_page(next));) ++next;
+    for (next = first; next < end && !is_open(next) && may_write(view_of(next));) ++next;
     if (next != first) open_run(first, next);
   }
 }
@@ -90,7 +98,9 @@ void OpenPages::open_for_fault(PageIndex page) {
   const size_t size = std::clamp<PageIndex>(2 * (stream->end - stream->first), 1, kLongestRun) * kPageSize;
   const Address address = address_of_page(page);
   const Address begin = stream->end == page ? address : address + kPageSize - size;
-  const ByteRange run = ByteRange::sized(begin, size) & used_part(store::area_of(address));
+  const ByteRange bounds = store::is_in_frame(page) ? store::range_of_frame(store::frame_of(page))
+                                                    : used_part(store::area_of(address));
+  const ByteRange run = ByteRange::sized(begin, size) & bounds;
   *stream = {std::min(page, page_of(run.begin)), std::max(page + 1, page_of(run.end))};
   make_readable(run);
   open(stream->first, stream->end);
@@ -110,6 +120,7 @@ bool OpenPages::open_without_splitting(PageIndex page) {
 }
 
 void OpenPages::exempt(ByteRange range) {
+  cover(page_of(range.end));
   for (PageIndex page = page_of(range.begin); page < page_of(range.end); ++page) set_open(page, true);
 }
 
@@ -123,11 +134,13 @@ void OpenPages::close(std::span<OpenPage> closing) {
   std::ranges::sort(closing, {}, &OpenPage::page);
   size_t kept = 0;
   for (size_t first = 0, end = 0; first < closing.size(); first = end) {
-    for (++end; end < closing.size() && closing[end].page == closing[end - 1].page + 1;) ++end;
+    for (++end; end < closing.size() && closing[end].page == closing[end - 1].page + 1 &&
+                follows_in_view(closing[end].page);)
+      ++end;
     const PageIndex low = closing[first].page;
     const PageIndex high = closing[end - 1].page + 1;
-    const bool stays =
-        is_fragmented() && closing.size() != pages_.size() && low != 0 && is_open(low - 1) && is_open(high);
+    const bool stays = is_fragmented() && closing.size() != pages_.size() && !store::is_in_frame(low) &&
+                       low != 0 && is_open(low - 1) && is_open(high);
     for (OpenPage open : closing.subspan(first, end - first)) {
       open.idleness = 0;
       if (stays) closing[kept++] = open;
@@ -136,7 +149,7 @@ void OpenPages::close(std::span<OpenPage> closing) {
       set_open(open.page, stays);
     }
     if (stays) continue;
-    const ByteRange range{address_of_page(low), address_of_page(high)};
+    const ByteRange range = view_of_run(low, high);
     os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTNEED);
     protect(range, PROT_READ);
   }
@@ -160,6 +173,13 @@ void OpenPages::close_idle() {
 }
 
 void OpenPages::close_all() { close(all()); }
+
+void OpenPages::close_in(VaultId vault) {
+  const auto stays = [&](const OpenPage& open) {
+    return !store::is_in_frame(open.page) || frame_table[store::frame_of(open.page)].vault != vault;
+  };
+  close({std::partition(pages_.begin(), pages_.end(), stays), pages_.end()});
+}
 
 void OpenPages::release_twins() {
   if (twins_.empty()) return;

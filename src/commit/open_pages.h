@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commit/state.h"
+#include "store/frames.h"
 
 namespace nv::commit {
 
@@ -21,7 +22,7 @@ class OpenPages {
 
   std::span<OpenPage> all() const { return {pages_.begin(), pages_.size()}; }
   bool is_open(PageIndex page) const {
-    return bits_ != nullptr && (bits_[page / 64] >> (page % 64) & 1) != 0;
+    return page / 64 < bits_.size() && (bits_[page / 64] >> (page % 64) & 1) != 0;
   }
   // Whether opening scattered pages is close to exhausting vm.max_map_count.
   bool is_fragmented(int times = 1) const { return runs_ > times * kMaxRuns; }
@@ -41,9 +42,10 @@ class OpenPages {
   uint32_t idleness_for(uint64_t cycles) const;
   // Time, as idleness counts it.
   void advance_clock(uint32_t step) { clock_ += step; }
-  // Both drop the thread's copies, so all changes must have been published.
+  // These drop the thread's copies, so all changes must have been published.
   void close_idle();
   void close_all();
+  void close_in(store::VaultId vault);
   // With no page open: leaves none of their bytes behind.
   void release_twins();
 
@@ -61,6 +63,7 @@ class OpenPages {
   };
 
   uint16_t stamp() const { return static_cast<uint16_t>(clock_ / kStampUnit) | 1; }
+  void cover(PageIndex end);
   void open_run(PageIndex first, PageIndex end);
   void set_open(PageIndex page, bool open);
   void close(std::span<OpenPage> closing);
@@ -68,8 +71,8 @@ class OpenPages {
   os::Array<OpenPage> pages_;
   os::Array<Page> twins_;
   os::Array<uint32_t> free_twins_;
-  uint64_t* bits_ = nullptr;
-  uint16_t* closed_at_ = nullptr;  // For each page, a stamp(), or 0.
+  os::Array<uint64_t> bits_;
+  os::Array<uint16_t> closed_at_;  // For each page, a stamp(), or 0.
   uint64_t clock_ = 0;
   ptrdiff_t runs_ = 0;
   std::array<Stream, 8> streams_{};

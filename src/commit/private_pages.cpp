@@ -4,6 +4,7 @@
 #include "commit/direct_ranges.h"
 #include "commit/disk_space.h"
 #include "commit/fences.h"
+#include "commit/frames.h"
 #include "commit/keeper.h"
 #include "commit/publisher.h"
 #include "commit/regions.h"
@@ -103,6 +104,12 @@ void cover_tracks() {
   if (has_secrets.load(std::memory_order_relaxed)) os::clear_vector_registers();
 }
 
+void append_alone(const store::Change& change) {
+  const std::span bytes(reinterpret_cast<const std::byte*>(&change), change.size);
+  process::count(Counter::kLogBytes, redo_log().append(store::RecordKind::kChanges, {},
+                                                       {bytes, store::checksum(bytes), log_reach}));
+}
+
 long sync_log() {
   const process::RuntimeScope scope;
   const Timed timed;
@@ -146,6 +153,15 @@ void spill() {
   publisher.flush(kNoKey, Then::kStaysOpen);
   open_pages.close_all();
   update_interest();
+}
+
+void close_vault(VaultId vault) {
+  const Timed timed;
+  collect_changes();
+  publisher.flush(kNoKey, in_region() ? Then::kStaysOpen : Then::kEndsIfSeen);
+  open_pages.close_in(vault);
+  update_interest();
+  cover_tracks();
 }
 
 // A program may store data and then a pointer to it, and read both under another lock, as GNU sort does. That
@@ -218,11 +234,14 @@ void end_unlocked_writes() {
 }
 
 bool private_fault(Address address, Access access) {
-  const PageIndex page = page_of(address);
   const bool was_hidden = make_readable({address, address + 1});
-  if (access == Access::kRead || open_pages.is_open(page)) return was_hidden;
+  return (access == Access::kWrite && open_for_write(page_of(address))) || was_hidden;
+}
+
+bool open_for_write(PageIndex page) {
+  if (open_pages.is_open(page)) return false;
   if (open_pages.is_fragmented()) {
-    if (open_pages.open_without_splitting(page)) return true;
+    if (!store::is_in_frame(page) && open_pages.open_without_splitting(page)) return true;
     spill();
   }
   open_pages.open_for_fault(page);
@@ -243,12 +262,10 @@ void open_private_buffer(ByteRange range, Access access) {
 }
 
 void write_private(ByteRange range, const std::byte* bytes) {
-  ensure_view();
-  if (!self.readable.contains(range.begin)) make_readable(range);
   for (Address next = 0; !range.empty(); bytes += next - std::exchange(range.begin, next)) {
     next = std::min(align_down(range.begin, kPageSize) + kPageSize, range.end);
     if (open_pages.is_open(page_of(range.begin))) {
-      std::memcpy(at(range.begin), bytes, next - range.begin);
+      std::memcpy(at(view_of(page_of(range.begin)) + range.begin % kPageSize), bytes, next - range.begin);
     } else {
       publisher.write_through(range.begin, {bytes, next - range.begin});
     }
@@ -259,18 +276,32 @@ void write_private(ByteRange range, const std::byte* bytes) {
 void discard_private(ByteRange range) {
   const store::Change change{page_of(range.begin), sizeof change, store::ChangeKind::kDiscard,
                              range.size() / kPageSize};
-  const auto bytes = std::as_bytes(std::span(&change, 1));
-  const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
+  const ByteRange offsets = ByteRange::sized(file_offset_of(change.page), range.size());
   unreserve_image(change.page, change.lines);
   const Turn turn;
-  process::count(Counter::kLogBytes, redo_log().append(store::RecordKind::kChanges, {},
-                                                       {bytes, store::checksum(bytes), log_reach}));
+  append_alone(change);
   for (ByteRange data{0, offsets.begin};
        !(data = working_file->next_data({data.end, offsets.end})).empty();) {
     working_file->zero(data);
-    for (size_t page = data.begin / kPageSize; page < data.end / kPageSize; ++page) ++version_of(page);
+    for (size_t offset = data.begin; offset < data.end; offset += kPageSize)
+      ++version_of(change.page + (offset - offsets.begin) / kPageSize);
   }
   ++merges;
+}
+
+void log_word(Address address, uint64_t word) {
+  const size_t offset = address % kPageSize;
+  const size_t line = offset / store::kLineSize;
+  Page page{};
+  page[offset / sizeof word] = word;
+  store::ByteMasks masks;
+  masks[line] = uint64_t{0xff} << offset % store::kLineSize;
+  alignas(store::Change) std::byte buffer[store::kMaxChangeSize];
+  const store::Change& change =
+      store::encode_write(buffer, page_of(address), page, uint64_t{1} << line, masks);
+  reserve_image(change.page);
+  const Turn turn;
+  append_alone(change);
 }
 
 long sync_private() {
@@ -307,7 +338,7 @@ void overlay_own_changes(ByteRange range, std::byte* copy) {
   alignas(store::Change) std::byte change[store::kMaxChangeSize];
   store::ByteMasks masks;
   for (const OpenPage& open : open_pages.all()) {
-    const Address address = store::address_of_page(open.page);
+    const Address address = view_of(open.page);
     if (!range.contains(address)) continue;
     const uint64_t lines = diff(view_page(open.page), open_pages.twin(open), masks);
     store::apply_write(store::encode_write(change, open.page, view_page(open.page), lines, masks),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commit/state.h"
+#include "store/frames.h"
 
 namespace nv::commit {
 
@@ -24,12 +25,19 @@ void release(Key key, Then then);
 void finish_release();
 // Publishes all changes without ending anything, and closes every page.
 void spill();
+// The same for the pages of one vault.
+void close_vault(store::VaultId vault);
 
 bool private_fault(Address address, Access access);
+// For a page that is readable. Returns false if it was open.
+bool open_for_write(PageIndex page);
 void begin_private_buffers();
 void open_private_buffer(ByteRange range, Access access);
+// These three take addresses of any area. The first needs them to be readable.
 void write_private(ByteRange range, const std::byte* bytes);
 void discard_private(ByteRange range);
+// Logs it as a record that always counts, and merges nothing.
+void log_word(Address address, uint64_t word);
 long sync_private();
 
 // Logs and merges pages that were written before the store was attached.

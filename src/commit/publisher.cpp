@@ -31,7 +31,7 @@ void check_for_races(const store::Change& change, const Page& twin) {
     process::count(Counter::kRaces);
     if (race_reported.load(std::memory_order_relaxed) || race_reported.exchange(true)) return;
     os::warn("data race: two threads wrote the persistent word at ",
-             os::Hex{store::address_of_page(change.page) + word * sizeof(uint64_t)},
+             os::Hex{view_of(change.page) + word * sizeof(uint64_t)},
              " with no lock between them. A program that relies on atomics needs NVTHREADS_PAGES=shared");
   });
 }
@@ -111,7 +111,8 @@ void Publisher::write_through(Address address, std::span<const std::byte> bytes)
   std::byte* staged = reinterpret_cast<std::byte*>(&page) + range.begin;
   std::memcpy(staged, bytes.data(), bytes.size());
   // Reading the source may have faulted, and opened this page too.
-  if (open_pages.is_open(index)) return void(std::memcpy(at(address), staged, bytes.size()));
+  if (open_pages.is_open(index))
+    return void(std::memcpy(at(view_of(index) + range.begin), staged, bytes.size()));
   if (undo_log.is_recording()) undo_log.add(index, working_page(index), lines, masks);
   add(index, page, lines, masks, nullptr);
   const os::Locked locked(redo_log());

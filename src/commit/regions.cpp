@@ -55,7 +55,7 @@ void credit_locker(const void* lock) {
 
 void release_object(const void* object) {
   if (policy == Policy::kPrivate && (self.interest & process::kReleases) != 0) {
-    release(address_of(object), in_region() ? Then::kStaysOpen : Then::kEnds);
+    release(key_of_object(object), in_region() ? Then::kStaysOpen : Then::kEnds);
   }
 }
 
@@ -129,7 +129,7 @@ void slow::release(const void* object) {
 }
 
 void slow::acquire(const void* object) {
-  if (self.busy == 0) process::in_runtime([&] { commit::acquire(address_of(object)); });
+  if (self.busy == 0) process::in_runtime([&] { commit::acquire(key_of_object(object)); });
 }
 
 void forget_held(const void* lock) {

@@ -1,6 +1,7 @@
 #include "commit/shadows.h"
 
 #include "commit/ignored_locks.h"
+#include "commit/vault_access.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -17,7 +18,7 @@ constexpr int kOnceMark = 4;
 
 struct Shadow {
   alignas(8) std::byte state[56];
-  Address object;  // Or the next free shadow.
+  Address object;  // Its address in its area, or the next free shadow.
   uint32_t size;   // 0 while it is free.
   int type;
 };
@@ -27,17 +28,23 @@ constinit os::Lock pool_lock;
 constinit std::span<Shadow> pool;
 constinit std::atomic<uint32_t> pool_used{0};
 constinit uint32_t free_shadows = 0;
+constinit uint32_t indexed_pages = 0;
 
-std::atomic<uint32_t>& number_of(Address object) {
-  return at<std::atomic<uint32_t>>(kMapped + kShadowIndexOffset)[offset_of(object) / kGranule];
+// For each page that has had shadows, one more than the number of its page in the index.
+std::atomic<uint32_t>& index_page_of(Address object) {
+  return at<std::atomic<uint32_t>>(kMapped + kShadowDirectoryOffset)[store::page_of(object)];
 }
 
-std::atomic<bool>& has_shadows(Address address) {
-  return at<std::atomic<bool>>(kMapped + kShadowFlagsOffset)[store::page_of(address)];
+bool has_shadows(Address object) { return index_page_of(object).load(std::memory_order_acquire) != 0; }
+
+std::atomic<uint32_t>& number_of(Address object) {
+  const size_t page = index_page_of(object).load(std::memory_order_relaxed) - 1;
+  return at<std::atomic<uint32_t>>(kMapped + kShadowIndexOffset +
+                                   page * kPageSize)[object % kPageSize / kGranule];
 }
 
 Shadow* current_shadow(Address object, uint32_t size, int type) {
-  const uint32_t number = number_of(object).load(std::memory_order_acquire);
+  const uint32_t number = has_shadows(object) ? number_of(object).load(std::memory_order_acquire) : 0;
   return number != 0 && pool[number].size == size && pool[number].type == type ? &pool[number] : nullptr;
 }
 
@@ -48,19 +55,19 @@ void drop(Address object) {
   pool[number].object = std::exchange(free_shadows, number);
 }
 
-Shadow* make_shadow(Address object, uint32_t size, int type) {
+Shadow* make_shadow(Address object, const void* bytes, uint32_t size, int type) {
   Shadow fresh{{}, object, size, type};
-  std::memcpy(fresh.state, at(object), size);
+  std::memcpy(fresh.state, bytes, size);
   const os::Locked locked(pool_lock);
   if (Shadow* made = current_shadow(object, size, type)) return made;
-  drop(object);
-  if (free_shadows == 0 && pool_used + 1 == pool.size()) {
-    os::fatal("more than ", pool.size(), " locks in persistent memory are in use");
+  if (!has_shadows(object)) index_page_of(object) = ++indexed_pages;
+  if ((free_shadows == 0 && pool_used + 1 == pool.size()) || indexed_pages > space.size() / kPageSize) {
+    os::fatal("more than ", pool_used.load(), " locks in persistent memory are in use");
   }
+  drop(object);
   const uint32_t number =
       free_shadows != 0 ? std::exchange(free_shadows, pool[free_shadows].object) : ++pool_used;
   pool[number] = fresh;
-  has_shadows(object) = true;
   number_of(object).store(number, std::memory_order_release);
   return &pool[number];
 }
@@ -77,14 +84,18 @@ bool reserve_shadows(store::Error& error) {
 }
 
 void* find_shadow(const void* object, uint32_t size, int type) {
-  Shadow* shadow = has_view ? current_shadow(address_of(object), size, type) : nullptr;
-  if (shadow == nullptr) {
-    process::in_runtime([&] {
-      ensure_view();
-      shadow = make_shadow(address_of(object), size, type);
-    });
-  }
-  return shadow->state;
+  const Address address = address_of(object);
+  const bool in_vault = !space.contains(address);
+  Shadow* shadow = has_view && !in_vault ? current_shadow(address, size, type) : nullptr;
+  if (shadow != nullptr) return shadow->state;
+  process::in_runtime([&] {
+    ensure_view();
+    const Address place = in_vault ? place_in_area(address) : address;
+    if (place != 0 && (shadow = current_shadow(place, size, type)) == nullptr)
+      shadow = make_shadow(place, object, size, type);
+  });
+  // In a pool that is detached, the program must fault.
+  return shadow != nullptr ? shadow->state : const_cast<void*>(object);
 }
 
 void mark_once(int* once) { *once = kOnceMark; }
@@ -104,8 +115,16 @@ void drop_shadows(ByteRange range) {
   if (range.size() > 1) stop_ignoring(range);
   if (pool_used.load(std::memory_order_relaxed) == 0) return;
   ensure_view();
+  if (!is_in_vault_zone(range.begin)) return drop_shadows_in_area(range & space);
+  const Reached reached = reach_vault(range, Access::kRead);
+  if (reached.mount == nullptr) return;
+  for_each_frame(reached.mount->vault, reached.offsets(),
+                 [](FrameIndex frame, ByteRange part) { drop_shadows_in_area(in_area(frame, part)); });
+}
+
+void drop_shadows_in_area(ByteRange range) {
   for (Address page = align_down(range.begin, kPageSize); page < range.end; page += kPageSize) {
-    if (!has_shadows(page).load(std::memory_order_relaxed)) continue;
+    if (!has_shadows(page)) continue;
     const ByteRange part = range & ByteRange::sized(page, kPageSize);
     for (Address object = part.begin; object < part.end; object += kGranule) {
       if (number_of(object).load(std::memory_order_relaxed) == 0) continue;
@@ -118,12 +137,23 @@ void drop_shadows(ByteRange range) {
 void fold_shadows() {
   if (pool.empty()) return;
   for (const Shadow& shadow : pool.subspan(1, pool_used)) {
-    if (shadow.size != 0) std::memcpy(at(shadow.object), shadow.state, shadow.size);
+    if (shadow.size != 0 && space.contains(shadow.object))
+      std::memcpy(at(shadow.object), shadow.state, shadow.size);
   }
   os::sys(SYS_munmap, pool.data(), pool.size_bytes());
   pool = {};
   shadowed = {};
-  pool_used = free_shadows = 0;
+  pool_used = free_shadows = indexed_pages = 0;
+}
+
+void fold_shadows_into(VaultId vault, std::byte* copy) {
+  if (pool.empty()) return;
+  for (const Shadow& shadow : pool.subspan(1, pool_used)) {
+    if (shadow.size == 0 || space.contains(shadow.object)) continue;
+    const Frame& frame = frame_table[store::frame_of(store::page_of(shadow.object))];
+    if (frame.vault == vault)
+      std::memcpy(copy + frame.offset() + shadow.object % kFrameSize, shadow.state, shadow.size);
+  }
 }
 
 }  // namespace nv::commit

@@ -7,6 +7,7 @@
 #include "os/range.h"
 #include "process/per_thread.h"
 #include "store/error.h"
+#include "store/frames.h"
 
 namespace nv::commit {
 
@@ -25,9 +26,13 @@ void reset_once_if_unmarked(const int* once, int* shadow);
 
 // The objects in the range were initialised, destroyed or freed.
 void drop_shadows(ByteRange range);
+// The same by the addresses of any area.
+void drop_shadows_in_area(ByteRange range);
 
 bool reserve_shadows(store::Error& error);
 // In a forked child, where the objects are used in place: copies the shadows' state into them.
 void fold_shadows();
+// The same, beforehand, for the child's copy of a vault.
+void fold_shadows_into(store::VaultId vault, std::byte* copy);
 
 }  // namespace nv::commit

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "commit/fences.h"
+#include "commit/vault_access.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -25,7 +26,6 @@ struct View {
   size_t openings = 0;
   // Some of the stripes that are open, so that a system call on one of them needs no mprotect.
   std::array<Address, 128> recent{};
-  // What the kernel may still be writing while the thread sleeps through a snapshot.
   std::array<ByteRange, 8> buffers{};
   size_t buffer_count = 0;
   bool buffers_unknown = false;
@@ -33,6 +33,12 @@ struct View {
 NV_PER_THREAD View view;
 
 size_t stripe_number(Address address) { return offset_of(address) / kStripeSize; }
+bool is_frame(Address stripe) { return store::is_in_frame(store::page_of(stripe)); }
+std::atomic<uint8_t>& state_of(Address stripe) {
+  static_assert(kStripeSize == kFrameSize);
+  return is_frame(stripe) ? frame_table[store::frame_of(store::page_of(stripe))].stripe
+                          : stripes[stripe_number(stripe)];
+}
 os::Lock& lock_of(Address stripe) { return stripe_locks[stripe_number(stripe) % std::size(stripe_locks)]; }
 ByteRange whole_stripes(ByteRange range) {
   return {align_down(range.begin, kStripeSize), align_up(range.end, kStripeSize)};
@@ -42,23 +48,15 @@ void check(long result) {
   if (os::failed(result)) os::fatal("cannot copy persistent memory: ", os::Errno{result});
 }
 
+// The thread may have no mapping of a frame.
 void save(Address stripe) {
-  const ByteRange offsets = ByteRange::sized(offset_of(stripe), kStripeSize);
+  const ByteRange offsets = ByteRange::sized(file_offset_of(store::page_of(stripe)), kStripeSize);
+  const os::ScopedArray<std::byte> copy(is_frame(stripe) ? kStripeSize : 0);
   for (ByteRange data{0, offsets.begin};
        !(data = working_file->next_data({data.end, offsets.end})).empty();) {
-    check(working_file->write_at(at(kMapped + data.begin), data.size(), kSavedPagesOffset + data.begin));
-  }
-}
-
-void mark_dirty(ByteRange range) {
-  range = whole_stripes(range);
-  for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) {
-    std::atomic<uint8_t>& state = stripes[stripe_number(stripe)];
-    if (state == kDirty || !may_write(stripe)) continue;
-    const os::Locked locked(lock_of(stripe));
-    const bool must_save = (state & (kFrozen | kSaved)) == kFrozen;
-    if (must_save) save(stripe);
-    state |= kDirty | (must_save ? kSaved : 0);
+    if (!copy.empty()) check(working_file->read_padded(copy.begin(), data.size(), data.begin));
+    check(working_file->write_at(copy.empty() ? at(kMapped + data.begin) : copy.begin(), data.size(),
+                                 kSavedPagesOffset + offset_of(stripe) + (data.begin - offsets.begin)));
   }
 }
 
@@ -67,15 +65,6 @@ void open_range(ByteRange range) {
   mark_dirty(range);
   protect(range, PROT_READ | PROT_WRITE);
   ++view.openings;
-}
-
-void remember_buffer(ByteRange range) {
-  if (view.buffer_count < view.buffers.size()) {
-    view.buffers[view.buffer_count++] = range;
-  } else {
-    ByteRange& last = view.buffers.back();
-    last = {std::min(last.begin, range.begin), std::max(last.end, range.end)};
-  }
 }
 
 void open_stripes(ByteRange range) {
@@ -95,10 +84,35 @@ void open_stripes(ByteRange range) {
 
 }  // namespace
 
+void mark_dirty(ByteRange range) {
+  range = whole_stripes(range);
+  for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) {
+    std::atomic<uint8_t>& state = state_of(stripe);
+    if (state == kDirty || (!is_frame(stripe) && !may_write(stripe))) continue;
+    const os::Locked locked(lock_of(stripe));
+    const bool must_save = (state & (kFrozen | kSaved)) == kFrozen;
+    if (must_save) save(stripe);
+    state |= kDirty | (must_save ? kSaved : 0);
+  }
+}
+
+void remember_buffer(ByteRange range) {
+  if (view.buffer_count < view.buffers.size()) {
+    view.buffers[view.buffer_count++] = range;
+  } else {
+    ByteRange& last = view.buffers.back();
+    last = {std::min(last.begin, range.begin), std::max(last.end, range.end)};
+  }
+}
+
 void shared_fault(Address address) {
   open_stripes({address, address + 1});
-  // A thread that has filled memory up to this stripe, from either side, will fill it too. One call then does
-  // the work of 64 faults, from Linux 5.14.
+  populate_if_filling(address);
+}
+
+// A thread that has filled memory up to this stripe, from either side, will fill it too. One call then does
+// the work of 64 faults, from Linux 5.14.
+void populate_if_filling(Address address) {
   const ByteRange stripe = whole_stripes({address, address + 1});
   const Address neighbour = address < stripe.begin + kPageSize  ? stripe.begin - kPageSize
                             : address >= stripe.end - kPageSize ? stripe.end
@@ -125,14 +139,19 @@ void open_all_stripes() {
   for (size_t area = 0; area < store::kAddressedAreas; ++area) open_stripes(used_part(area));
 }
 
+void write_shared_word(Address address, uint64_t word) {
+  mark_dirty({address, address + 1});
+  check(working_file->write_at(&word, sizeof word,
+                               file_offset_of(store::page_of(address)) + address % kPageSize));
+}
+
 void discard_shared(ByteRange range) {
-  if (is_sealed()) return os::clear_pages(range);
-  // Loading is what gives the pages the fingerprints from which a commit learns that they have changed.
-  make_readable(range);
-  const ByteRange offsets = ByteRange::sized(offset_of(range.begin), range.size());
+  // A frame may have been given fingerprints without its data.
+  if (is_frame(range.begin)) mark_dirty(range);
+  const ByteRange offsets = ByteRange::sized(file_offset_of(store::page_of(range.begin)), range.size());
   for (ByteRange data{0, offsets.begin};
        !(data = working_file->next_data({data.end, offsets.end})).empty();) {
-    mark_dirty(ByteRange::sized(store::kBase + data.begin, data.size()));
+    mark_dirty(ByteRange::sized(range.begin + (data.begin - offsets.begin), data.size()));
     working_file->zero(data);
   }
 }
@@ -143,6 +162,11 @@ void adopt_shared(PageIndex first, std::span<const Page> pages) {
 }
 
 void resume_shared() {
+  const bool is_new = std::exchange(view.snapshot, snapshots) != snapshots;
+  if (is_new && vault_client != nullptr) {
+    protect_vaults_again();
+    std::ranges::for_each(std::span(view.buffers).first(view.buffer_count), mark_dirty_in_vaults);
+  }
   if (view.unprotected) return;
   if (unprotected) {
     ensure_view();
@@ -151,7 +175,7 @@ void resume_shared() {
     view.unprotected = true;
     return;
   }
-  if (std::exchange(view.snapshot, snapshots) == snapshots || view.openings == 0) return;
+  if (!is_new || view.openings == 0) return;
   protect_view();
   if (view.buffers_unknown) remember_buffer(space);
   for (const ByteRange& buffer : std::span(view.buffers).first(view.buffer_count)) {
@@ -183,10 +207,10 @@ bool is_protecting() { return !unprotected; }
 
 size_t count_dirty_stripes(size_t most) {
   size_t count = 0;
-  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     for (Address stripe = used.begin; stripe < used.end && count < most; stripe += kStripeSize) {
-      count += unprotected || (stripes[stripe_number(stripe)] & kDirty) != 0 ? 1 : 0;
+      count += (unprotected && !is_frame(stripe)) || (state_of(stripe) & kDirty) != 0 ? 1 : 0;
     }
   }
   return count;
@@ -194,18 +218,18 @@ size_t count_dirty_stripes(size_t most) {
 
 void freeze_stripes(os::Array<Address>& frozen) {
   ++snapshots;
-  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     ByteRange data;
     for (Address stripe = used.begin; stripe < used.end; stripe += kStripeSize) {
       // A hole has not been written, unless it was made by a discard, which marks it.
-      if (unprotected && data.end <= offset_of(stripe)) {
+      if (unprotected && !is_frame(stripe) && data.end <= offset_of(stripe)) {
         data = working_file->next_data({offset_of(stripe), offset_of(used.end)});
         if (data.empty()) data = {offset_of(used.end), offset_of(used.end)};
       }
       const bool may_be_written = data.overlaps(ByteRange::sized(offset_of(stripe), kStripeSize));
-      if (!may_be_written && stripes[stripe_number(stripe)] == 0) continue;
-      stripes[stripe_number(stripe)] = kFrozen;
+      if (!may_be_written && state_of(stripe) == 0) continue;
+      state_of(stripe) = kFrozen;
       frozen.push_back(stripe);
     }
   }
@@ -213,8 +237,9 @@ void freeze_stripes(os::Array<Address>& frozen) {
 
 void read_frozen(Address stripe, std::span<Page, kStripePages> pages) {
   const os::Locked locked(lock_of(stripe));
-  const bool saved = (stripes[stripe_number(stripe)].fetch_and(kDirty) & kSaved) != 0;
-  const size_t offset = offset_of(stripe) + (saved ? kSavedPagesOffset : kPagesOffset);
+  const bool saved = (state_of(stripe).fetch_and(kDirty) & kSaved) != 0;
+  const size_t offset =
+      saved ? kSavedPagesOffset + offset_of(stripe) : file_offset_of(store::page_of(stripe));
   check(working_file->read_padded(pages.data(), kStripeSize, offset));
   if (saved) working_file->zero(ByteRange::sized(offset, kStripeSize));
 }

@@ -13,9 +13,16 @@ constexpr size_t kStripeSize = 256 * kKiB;
 constexpr size_t kStripePages = kStripeSize / kPageSize;
 
 void shared_fault(Address address);
+// After a fault that has opened a stripe.
+void populate_if_filling(Address address);
 void begin_shared_buffers();
 void open_shared_buffer(ByteRange range, Access access);
 void open_all_stripes();
+// What the kernel may still be writing while the thread sleeps through a snapshot.
+void remember_buffer(ByteRange range);
+// These three take addresses of any area, which must have been loaded.
+void mark_dirty(ByteRange range);
+void write_shared_word(Address address, uint64_t word);
 void discard_shared(ByteRange range);
 // Writes pages that were filled before the store was attached.
 void adopt_shared(PageIndex first, std::span<const Page> pages);

@@ -1,5 +1,6 @@
 #include "commit/undo.h"
 
+#include "commit/mounts.h"
 #include "commit/publisher.h"
 #include "commit/working_copy.h"
 
@@ -15,6 +16,17 @@ constexpr size_t kLargest = 256 * kMiB;
 uint32_t own_sights() {
   const Turn turn;
   return dependence.sights(self.index);
+}
+
+// The page's vault may be hidden by now, so this goes round the view unless the page is open.
+void undo(const store::Change& change) {
+  if (!store::is_in_frame(change.page) || open_pages.is_open(change.page))
+    return store::apply_write(change, view_page(change.page));
+  Page values{};
+  store::ByteMasks masks{};
+  store::apply_write(change, values);
+  store::mark_written(change, masks);
+  publisher.add(change.page, values, change.lines, masks, nullptr);
 }
 
 }  // namespace
@@ -35,7 +47,7 @@ void UndoLog::push() {
   if ((self.interest & process::kReleases) != 0 && policy == Policy::kPrivate)
     release(kNoKey, Then::kStaysOpen);
   recording_ |= savepoints_.empty();
-  savepoints_.push_back({changes_.size(), dependence.sights(self.index)});
+  savepoints_.push_back({changes_.size(), dependence.sights(self.index), vaults_destroyed});
 }
 
 void UndoLog::pop() { savepoints_.size() > 1 ? void(savepoints_.pop_back()) : clear(); }
@@ -63,11 +75,12 @@ const char* UndoLog::roll_back() {
   os::ScopedArray<const store::Change*> published;
   store::for_each_change({changes_.begin() + savepoint.size, changes_.end()},
                          [&](const store::Change& change) { published.push_back(&change); });
+  const auto is_in_vault = [](const store::Change* change) { return store::is_in_frame(change->page); };
+  if (savepoint.vaults_destroyed != vaults_destroyed && std::ranges::any_of(published, is_in_vault))
+    return "a space or pool has been destroyed meanwhile";
   recording_ = false;
-  while (!published.empty()) {
-    const store::Change& change = *published.pop_back();
-    store::apply_write(change, view_page(change.page));
-  }
+  const Unlocked unlocked;
+  while (!published.empty()) undo(*published.pop_back());
   release(kNoKey, Then::kStaysOpen);
   recording_ = true;
   // A thread that acquired meanwhile may have seen half of the undoing.

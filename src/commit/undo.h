@@ -27,6 +27,7 @@ class UndoLog {
   struct Savepoint {
     size_t size;
     uint32_t sights;
+    uint64_t vaults_destroyed;
   };
 
   bool was_seen(const Savepoint& savepoint) const;

@@ -8,11 +8,14 @@
 
 #include "commit/direct_ranges.h"
 #include "commit/fences.h"
+#include "commit/frames.h"
+#include "commit/private_pages.h"
 
 namespace nv::commit {
 
 constinit os::Immortal<os::File> working_file;
 constinit ByteRange space;
+constinit size_t stored_frames_size = 0;
 NV_PER_THREAD bool has_view = false;
 NV_PER_THREAD bool has_shared_parts = false;
 
@@ -28,7 +31,7 @@ constexpr size_t kMaxHeapChunks = 8192;
 constexpr size_t kMaxChunks = kMaxHeapChunks + kGiB / kSmallestChunk;
 constexpr size_t kGrowthStep = 4 * kMiB;
 
-constinit std::array<std::atomic<Address>, store::kAddressedAreas> used_ends{};
+constinit std::array<std::atomic<Address>, store::kAreaCount> used_ends{};
 constinit std::array<ByteRange, store::kAddressedAreas> stored{};
 constinit size_t chunk_size = kSmallestChunk;
 constinit os::Lock load_lock;
@@ -40,36 +43,7 @@ void check_mapping(long result) {
   if (os::failed(result)) os::fatal("cannot map persistent memory (see ulimit -v): ", os::Errno{result});
 }
 
-void map_part(size_t offset, size_t size) {
-  size = align_up(size, kPageSize);
-  check_mapping(
-      working_file->map(kMapped + offset, size, kReadWrite, MAP_SHARED | MAP_FIXED_NOREPLACE, offset));
-  os::sys(SYS_madvise, kMapped + offset, size, MADV_DONTDUMP);
-}
-
-// A mapping that has never been writable and written does not merge again after mprotect splits it.
-void prime_private_view() {
-  if (os::sys(SYS_mprotect, space.begin, space.size(), kReadWrite) != 0) return;
-  const Address spare = kAreas[store::kNameArea].range.end - kPageSize;
-  *at<volatile char>(spare) = 0;
-  os::sys(SYS_madvise, spare, kPageSize, MADV_DONTNEED);
-}
-
-void load_piece(Address begin, std::span<Page> pages) {
-  store::Error error;
-  const PageIndex first = store::page_of(begin);
-  if (!the_store->image().read_verified(first, pages, error)) os::fatal(error.message);
-  long result = 0;
-  for (size_t page = 0, end = 0; page < pages.size() && result == 0; page = end + 1) {
-    for (end = page; end < pages.size() && !os::is_zero(&pages[end], kPageSize);) ++end;
-    result =
-        working_file->write_at(pages.data() + page, (end - page) * kPageSize, (first + page) * kPageSize);
-  }
-  if (result == 0 && policy == Policy::kShared) {
-    std::array<uint64_t, kSmallestChunk / kPageSize> sums{};
-    if (!the_store->image().read_sums(first, sums, error)) os::fatal(error.message);
-    result = working_file->write_at(&sums, sizeof sums, kFingerprintsOffset + first * sizeof(uint64_t));
-  }
+void check_loading(long result) {
   if (result != 0) os::fatal("cannot load persistent memory: ", os::Errno{result});
 }
 
@@ -77,11 +51,10 @@ void load(size_t chunk) {
   if (loaded[chunk]) return;
   const os::Locked locked(load_lock);
   if (loaded[chunk]) return;
-  const os::ScopedArray<Page> pages(kSmallestChunk / kPageSize);
   const ByteRange range = ByteRange::sized(kBase + chunk * chunk_size, chunk_size);
   for (Address next = range.begin; next < range.end; next += kSmallestChunk) {
     next = align_down(the_store->image().next_data({next, range.end}), kSmallestChunk);
-    if (next < range.end) load_piece(next, {pages.begin(), pages.size()});
+    if (next < range.end) load_piece(store::page_of(next));
   }
   loaded[chunk] = true;
 }
@@ -102,6 +75,40 @@ void for_each_stored_chunk(ByteRange range, Visit visit) {
 
 }  // namespace
 
+void map_part(size_t offset, size_t size) {
+  size = align_up(size, kPageSize);
+  check_mapping(
+      working_file->map(kMapped + offset, size, kReadWrite, MAP_SHARED | MAP_FIXED_NOREPLACE, offset));
+  os::sys(SYS_madvise, kMapped + offset, size, MADV_DONTDUMP);
+}
+
+void prime_private_view(ByteRange range, Address page) {
+  if (os::sys(SYS_mprotect, range.begin, range.size(), kReadWrite) != 0) return;
+  *at<volatile char>(page) = 0;
+  os::sys(SYS_madvise, page, kPageSize, MADV_DONTNEED);
+}
+
+void load_piece(PageIndex first) {
+  static_assert(kSmallestChunk == kFrameSize);
+  const os::ScopedArray<Page> pages(kSmallestChunk / kPageSize);
+  if (store::Error error; !the_store->image().read_verified(first, {pages.begin(), pages.size()}, error))
+    os::fatal(error.message);
+  for (size_t page = 0, end = 0; page < pages.size(); page = end + 1) {
+    for (end = page; end < pages.size() && !os::is_zero(&pages[end], kPageSize);) ++end;
+    if (end != page)
+      check_loading(
+          working_file->write_at(&pages[page], (end - page) * kPageSize, file_offset_of(first + page)));
+  }
+  load_fingerprints(first);
+}
+
+void load_fingerprints(PageIndex first) {
+  if (policy != Policy::kShared) return;
+  std::array<uint64_t, kSmallestChunk / kPageSize> sums{};
+  if (store::Error error; !the_store->image().read_sums(first, sums, error)) os::fatal(error.message);
+  check_loading(working_file->write_at(&sums, sizeof sums, kFingerprintsOffset + first * sizeof(uint64_t)));
+}
+
 void size_space() {
   rlimit limit{};
   os::sys(SYS_getrlimit, RLIMIT_AS, &limit);
@@ -114,19 +121,20 @@ ByteRange log_mapping() {
   return ByteRange::sized(kLogMapping, std::min(space.size() / 4, store::kMaxLogSize));
 }
 
+// The kernel looks for an overlap before it looks at ulimit -v.
+bool is_unmapped(ByteRange range) {
+  const long result = os::sys(SYS_mmap, range.begin, range.size(), PROT_NONE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+  if (!os::failed(result)) os::sys(SYS_munmap, range.begin, range.size());
+  return result != -EEXIST;
+}
+
 bool check_addresses(const char* path, store::Error& error) {
   process::catch_up_mappings();
-  // The kernel looks for an overlap before it looks at ulimit -v.
-  const auto is_free = [](ByteRange range) {
-    const long result = os::sys(SYS_mmap, range.begin, range.size(), PROT_NONE,
-                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
-    if (!os::failed(result)) os::sys(SYS_munmap, range.begin, range.size());
-    return result != -EEXIST;
-  };
   for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     const bool is_last = area + 1 == store::kAddressedAreas;
     const Address zone_end = used_part(area).empty() ? os::kPersistentZone.end : kClientZone;
-    if (is_free({used_part(area).end, is_last ? zone_end : kAreas[area].range.end})) continue;
+    if (is_unmapped({used_part(area).end, is_last ? zone_end : kAreas[area].range.end})) continue;
     return error.set(EADDRINUSE, "cannot open the store ", path,
                      ": the program has mapped something between ", os::Hex{os::kPersistentZone.begin},
                      " and ", os::Hex{os::kPersistentZone.end}, ", where persistent memory must lie");
@@ -152,6 +160,7 @@ bool create_working_copy(store::Error& error) {
 
 void lay_out_working_copy() {
   const store::AreaSizes& sizes = stored_sizes();
+  stored_frames_size = sizes[store::kFrameArea];
   chunk_size = std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / kMaxHeapChunks + 1));
   chunk_size = std::min(chunk_size, 128 * kMiB);
   for (size_t area = 0; area < store::kAddressedAreas; ++area) {
@@ -164,6 +173,8 @@ ByteRange used_part(size_t area) {
   const Address begin = kAreas[area].range.begin;
   return {begin, std::max(begin, used_ends[area].load())};
 }
+
+void extend_frames(FrameIndex count) { used_ends[store::kFrameArea] = store::range_of_frame(count).begin; }
 
 bool extend(Address end) {
   const size_t area = store::area_of(end - 1);
@@ -204,9 +215,9 @@ void map_view() {
     map_part(kPagesOffset, space.size());
     map_part(kShadowIndexOffset, space.size());
     map_part(kVersionsOffset, space.size() / kPageSize * sizeof(uint32_t));
-    map_part(kShadowFlagsOffset, space.size() / kPageSize);
+    map_part(kShadowDirectoryOffset, space.size() / kPageSize * sizeof(uint32_t));
     check_mapping(redo_log().map());
-    if (!fences().empty()) hide_behind_fences();
+    if (has_secrets) hide_behind_fences();
   }
   const bool is_private = policy == Policy::kPrivate;
   const int flags = (is_private ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED) | MAP_FIXED_NOREPLACE;
@@ -215,7 +226,7 @@ void map_view() {
   if (is_private) {
     // A new thread maps its own, which is cheaper than copying this one's page tables and then dropping them.
     os::sys(SYS_madvise, space.begin, space.size(), MADV_DONTFORK);
-    prime_private_view();
+    prime_private_view(space, kAreas[store::kNameArea].range.end - kPageSize);
   }
   readable_chunks.reset();
   protect_view();
@@ -243,12 +254,30 @@ void drop_from_image(ByteRange range) {
   });
 }
 
+std::byte* copy_for_fork(ByteRange range, size_t offset) {
+  auto* copy = static_cast<std::byte*>(os::map_private(range.size()));
+  os::sys(SYS_madvise, copy, range.size(), MADV_DOFORK);
+  const long result = working_file->read_sparse(copy, ByteRange::sized(offset, range.size()));
+  if (os::failed(result)) os::fatal("cannot copy persistent memory for fork: ", os::Errno{result});
+  if (policy == Policy::kPrivate) overlay_own_changes(range, copy);
+  for_each_allowance(range, [&](ByteRange part, int allowed) {
+    if (allowed == PROT_NONE)
+      os::sys(SYS_madvise, copy + (part.begin - range.begin), part.size(), MADV_DONTNEED);
+  });
+  return copy;
+}
+
+void install_fork_copy(std::byte* copy, ByteRange range) {
+  os::sys(SYS_mremap, copy, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED, range.begin);
+}
+
 void unmap_working_copy() {
   os::sys(SYS_munmap, space.begin, kClientZone - space.begin);
   working_file->forget();
   has_view = has_shared_parts = false;
   for_each_stored_chunk(space, [](size_t chunk) { loaded[chunk] = false; });
   stored = {};
+  used_ends[store::kFrameArea] = 0;
 }
 
 }  // namespace nv::commit

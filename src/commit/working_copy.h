@@ -5,6 +5,7 @@
 #pragma once
 
 #include "commit/state.h"
+#include "store/frames.h"
 
 namespace nv::commit {
 
@@ -12,17 +13,30 @@ namespace nv::commit {
 constexpr size_t kPagesOffset = 0;
 constexpr size_t kShadowIndexOffset = 3 * kTiB / 2;
 constexpr size_t kVersionsOffset = 3 * kTiB;
-constexpr size_t kShadowFlagsOffset = kVersionsOffset + 4 * kGiB;
+constexpr size_t kShadowDirectoryOffset = kVersionsOffset + 16 * kGiB;
 constexpr size_t kFingerprintsOffset = 4 * kTiB;
-constexpr size_t kSavedPagesOffset = 5 * kTiB;
+constexpr size_t kSavedPagesOffset = 5 * kTiB;  // Vaults follow; see frames.h.
 constexpr Address kMapped = store::kBase + 2 * kTiB;
 constexpr Address kLogMapping = store::kBase + 6 * kTiB;
 
 NV_EXTERN os::Immortal<os::File> working_file;
 
 constexpr size_t offset_of(Address address) { return address - store::kBase; }
-inline Page& view_page(PageIndex page) { return *at<Page>(store::address_of_page(page)); }
-inline Page& working_page(PageIndex page) { return at<Page>(kMapped + kPagesOffset)[page]; }
+// The first needs the page's vault to be mounted.
+Address view_of_frame_page(PageIndex page);
+Address working_copy_of_frame_page(PageIndex page);
+inline Address view_of(PageIndex page) {
+  return store::is_in_frame(page) ? view_of_frame_page(page) : store::address_of_page(page);
+}
+inline Page& view_page(PageIndex page) { return *at<Page>(view_of(page)); }
+inline Page& working_page(PageIndex page) {
+  return store::is_in_frame(page) ? *at<Page>(working_copy_of_frame_page(page))
+                                  : at<Page>(kMapped + kPagesOffset)[page];
+}
+// Whether the page follows the one before it in the view too.
+constexpr bool follows_in_view(PageIndex page) {
+  return page != 0 && !(store::is_in_frame(page) && page % store::kFramePages == 0);
+}
 // Counts the merges into a page.
 inline std::atomic<uint32_t>& version_of(PageIndex page) {
   return at<std::atomic<uint32_t>>(kMapped + kVersionsOffset)[page];
@@ -31,6 +45,7 @@ inline std::atomic<uint32_t>& version_of(PageIndex page) {
 // Fits the space to the limit on address space.
 void size_space();
 ByteRange log_mapping();
+bool is_unmapped(ByteRange range);
 // Fails if the program has mapped something where persistent memory must lie.
 bool check_addresses(const char* path, store::Error& error);
 bool create_working_copy(store::Error& error);
@@ -39,6 +54,9 @@ void lay_out_working_copy();
 
 // The part of an area that is in use.
 ByteRange used_part(size_t area);
+// What the image had of frames when the store was attached.
+NV_EXTERN size_t stored_frames_size;
+void extend_frames(store::FrameIndex count);
 
 // For each thread: whether it has mapped its view, and all else.
 NV_EXTERN bool has_view;
@@ -48,9 +66,16 @@ void map_view();
 inline void ensure_view() {
   if (!has_view) map_view();
 }
+void map_part(size_t offset, size_t size);
+// A private mapping that has never been writable and written does not merge again after mprotect splits it.
+// This writes to one page, and leaves the protection to be set.
+void prime_private_view(ByteRange range, Address page);
 // Gives the whole view its resting protection: read-only where this thread has loaded, or needs not.
 void protect_view();
 
+// For the 256 KiB from a page. The second is for contents that are no longer wanted.
+void load_piece(PageIndex first);
+void load_fingerprints(PageIndex first);
 // Loads the range, and makes it readable to this thread. Returns whether any of it was not.
 bool make_readable(ByteRange range);
 // Loads all but the chunks that lie wholly in the range, whose contents are no longer wanted.
@@ -60,7 +85,11 @@ void drop_from_image(ByteRange range);
 // is reached.
 void protect(ByteRange range, int protection);
 
+// What the thread sees in the range, which the file has at that offset, as memory that a forked child
+// inherits.
+std::byte* copy_for_fork(ByteRange range, size_t offset);
 // In a forked child.
+void install_fork_copy(std::byte* copy, ByteRange range);
 void unmap_working_copy();
 
 }  // namespace nv::commit

@@ -24,11 +24,12 @@ enum class Counter : uint8_t {
   kLogPages,
   kLogNs,
   kKeeperNs,
+  kMoves,
 };
 
 constexpr std::string_view kCounterNames[] = {
-    "threads", "regions", "commits",       "faults",    "log_bytes", "races",    "truncations",
-    "syncs",   "traps",   "patched_sites", "log_pages", "log_ns",    "keeper_ns"};
+    "threads", "regions", "commits",       "faults",    "log_bytes", "races",     "truncations",
+    "syncs",   "traps",   "patched_sites", "log_pages", "log_ns",    "keeper_ns", "moves"};
 
 // Has one writer at a time, so that counting needs no locked instruction.
 class Counters {

@@ -15,7 +15,7 @@ using Link = uint32_t;
 
 inline NameRecord& record_at(Link link) { return at<NameRecord>(kNameRange.begin)[link - 1]; }
 std::string_view name_of(const NameRecord& record);
-// What carries the dependence of those who look for the name.
+// What carries the dependence of those who look for the name. It is odd for a hidden one.
 commit::Key key_of(std::string_view name);
 
 // All but size() need the lock.
@@ -34,6 +34,7 @@ class NameIndex {
   Link find(const void* object) const;
   // Of the name that the record has, or had last.
   commit::Key key_at(Link link) const { return nodes_[link].key; }
+  bool is_hidden(Link link) const { return nodes_[link].key % 2 != 0; }
 
   // Adding takes the name and the object from the record. Neither minds being repeated.
   void add(Link link);

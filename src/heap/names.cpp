@@ -9,7 +9,8 @@ namespace {
 
 Named named_at(Link link) {
   return link == 0 ? Named{}
-                   : Named{at(record_at(link).object), record_at(link).size, record_at(link).version};
+                   : Named{at(record_at(link).object), record_at(link).size, record_at(link).version,
+                           record_at(link).length};
 }
 
 Link find(std::string_view name) {
@@ -129,12 +130,14 @@ int rename(std::string_view from, std::string_view to) {
   return 0;
 }
 
-Named next_named(size_t& cursor, char* name) {
+Named next_named(size_t& cursor, char* name, Names kind) {
   const os::Locked locked(name_index);
   while (cursor < name_index.size()) {
     const auto link = static_cast<Link>(++cursor);
+    // The runtime's own walk must not come to depend on the program's names.
+    if (kind == Names::kHidden && !name_index.is_hidden(link)) continue;
     commit::acquire(name_index.key_at(link));
-    if (record_at(link).object == 0) continue;
+    if (record_at(link).object == 0 || name_index.is_hidden(link) != (kind == Names::kHidden)) continue;
     const std::string_view text = name_of(record_at(link));
     *std::ranges::copy(text, name).out = '\0';
     return named_at(link);

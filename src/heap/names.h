@@ -15,6 +15,7 @@ struct Named {
   void* object = nullptr;
   size_t size = 0;
   uint32_t version = 0;
+  uint16_t name_length = 0;
 };
 
 Named find_named(std::string_view name);
@@ -30,8 +31,10 @@ void free_named(void* object);
 // Frees any other object that is called `to`. Returns 0, ENOENT or ENOMEM.
 int rename(std::string_view from, std::string_view to);
 
+// A hidden name begins with a zero byte, and is the runtime's own.
+enum class Names : uint8_t { kOrdinary, kHidden };
 // Returns the next named object from the cursor, which starts at 0, or none. `name` has room for the longest.
-Named next_named(size_t& cursor, char* name);
+Named next_named(size_t& cursor, char* name, Names kind = Names::kOrdinary);
 // The layer's part in commit::Client.
 bool describe_place(Address address, os::Text& text);
 

@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include "os/memory.h"
+#include "os/text.h"
 #include "process/threads.h"
 
 namespace nv::process {
@@ -27,7 +28,7 @@ class Guard {
 
   // For every fault, before anything else tries to mend it. A denial is reported unless it becomes an EFAULT.
   virtual Verdict judge(Address address, const ucontext_t& context) = 0;
-  virtual void report(Address address, const ucontext_t& context) = 0;
+  virtual void explain(Address address, const ucontext_t& context, os::Text& line) = 0;
 
   // For the zone. The first is called only if `shows_buffers` is set, and the others answer mprotect and
   // MADV_DONTNEED.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "os/range.h"
+#include "os/text.h"
 #include "process/threads.h"
 
 namespace nv::process {
@@ -25,9 +26,11 @@ class Hooks {
   virtual void release(int /*written*/) {}
   virtual void acquire() {}
 
-  // For addresses in os::kPersistentZone. Returns whether the access can now be tried again.
+  // For addresses that is_in_zone() knows. Returns whether the access can now be tried again.
   virtual bool fault(Address /*address*/, Access /*access*/) { return false; }
-  // The same for SIGBUS, which a mapped file gives when its disk is full or fails.
+  // If it cannot: what to tell the user, if anything.
+  virtual void explain(Address /*address*/, Access /*access*/, os::Text& /*line*/) {}
+  // As fault(), for SIGBUS, which a mapped file gives when its disk is full or fails.
   virtual bool bus_error(Address /*address*/) { return false; }
   // The kernel is about to use these buffers, and would answer EFAULT where the program would fault.
   virtual void begin_buffers() {}
@@ -49,6 +52,8 @@ class Hooks {
 
   // After each WorldStop, before the thread runs any of the program's code.
   virtual void resumed() {}
+  // At a safepoint, whenever world_changes has moved.
+  virtual void follow() {}
 
   // Before the world stops, while it is stopped, and then on both sides.
   virtual void before_fork() {}

@@ -72,6 +72,7 @@ void catch_up() {
     catch_up_mappings();
     follow_cpu_timers(false);
     follow_filters();
+    hooks->follow();
     if (guard != nullptr) guard->follow();
     self.changes_seen = changes;
   }

@@ -63,6 +63,7 @@ enum class Kind : char {
   kSpace = 's',    // No text. The object is the path of its creator, without a terminator.
   kGrant = 'g',    // The path of a program that may enter. The object is one unused byte.
   kObject = 'o',   // The name of an object in the space, with an ObjectRecord.
+  kName = 'n',     // The address of such an object, in decimal, with its name. A stale one is ignored.
   kDomain = 'd',   // The address of a domain's block in the space, in decimal, with an ObjectRecord.
   kProgram = 'p',  // With vault 0: a program's path, with a ProgramRecord.
   kPool = 'l',     // With vault 0: a pool's name, with a PoolRecord.

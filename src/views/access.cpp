@@ -1,6 +1,7 @@
 #include "views/access.h"
 
 #include "commit/fences.h"
+#include "commit/vaults.h"
 #include "heap/heap.h"
 #include "process/guard.h"
 #include "process/safepoint.h"
@@ -48,13 +49,15 @@ void apply_fences() {
   size_t count = 0;
   for (size_t index = 0; index < kMaxPersistent; ++index) {
     const Privileges privileges = held[kFirstPersistent + index];
-    if (known_blocks[index] == 0 || privileges == kOwnership) continue;
-    const Arena arena = persistent_arena_in(known_blocks[index]);
-    fences[count++] = {arena.books(), protection_of_books(privileges)};
-    fences[count++] = {arena.data(), protection_of(privileges)};
+    const auto [block, vault] = known_blocks[index];
+    if (block == 0 || privileges == kOwnership) continue;
+    const Arena arena = persistent_arena_in(block);
+    fences[count++] = {arena.books(), protection_of_books(privileges), vault};
+    fences[count++] = {arena.data(), protection_of(privileges), vault};
   }
-  std::sort(fences.begin(), fences.begin() + count,
-            [](const commit::Fence& a, const commit::Fence& b) { return a.range.begin < b.range.begin; });
+  std::sort(fences.begin(), fences.begin() + count, [](const commit::Fence& a, const commit::Fence& b) {
+    return std::pair(a.vault, a.range.begin) < std::pair(b.vault, b.range.begin);
+  });
   commit::set_fences({fences.data(), count});
 }
 
@@ -92,9 +95,11 @@ Arena persistent_arena_in(Address block) {
 
 DomainId domain_at(Address address) {
   if (os::kDomainZone.contains(address)) return slot_at(address);
-  if (!heap::owns(at(address))) return kNoDomain;
-  const auto* found = std::ranges::find_if(
-      known_blocks, [&](Address block) { return address - block < kPersistentBlockSize; });
+  if (!heap::owns(at(address)) && !commit::kWindowZone.contains(address)) return kNoDomain;
+  const auto* found = std::ranges::find_if(known_blocks, [&](const Block& block) {
+    return block.address != 0 && address - block.address < kPersistentBlockSize &&
+           (block.vault == 0 || block.vault == commit::window_vault);
+  });
   return static_cast<DomainId>(kFirstPersistent + (found - known_blocks.begin()));
 }
 

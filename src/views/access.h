@@ -4,6 +4,7 @@
 
 #include "heap/arena.h"
 #include "heap/heap.h"
+#include "views/persistent.h"
 #include "views/tables.h"
 #include "views/views.h"
 
@@ -13,14 +14,11 @@ using heap::Arena;
 
 NV_EXTERN Row held;  // For each thread.
 
-constexpr size_t kPersistentSize = kGiB;
-// The store's blocks are aligned to a span only, so a persistent domain's has this much to spare.
-constexpr size_t kPersistentBlockSize = kPersistentSize + 192 * kKiB;
-
 Arena persistent_arena_in(Address block);
 inline Arena arena_of(DomainId domain) {
-  return domain < kFirstPersistent ? Arena(slot_of(domain))
-                                   : persistent_arena_in(persistent_blocks[domain - kFirstPersistent]);
+  return domain < kFirstPersistent
+             ? Arena(slot_of(domain))
+             : persistent_arena_in(persistent_blocks[domain - kFirstPersistent].address);
 }
 // kNoDomain if it lies in none.
 DomainId domain_at(Address address);

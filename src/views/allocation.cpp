@@ -7,6 +7,7 @@
 #include "process/process.h"
 #include "views/access.h"
 #include "views/lifetimes.h"
+#include "views/persistent.h"
 #include "views/sites.h"
 #include "views/zone.h"
 
@@ -44,9 +45,9 @@ void with_books(DomainId domain, Work work) {
   const auto locked_work = [&] {
     const Arena arena = arena_of(domain);
     const os::Locked locked(domain_table[domain].books_lock);
-    if (domain >= kFirstPersistent) commit::acquire(arena.books().begin);
+    if (domain >= kFirstPersistent) commit::acquire(commit::key_of_object(at(arena.books().begin)));
     work(arena);
-    if (domain >= kFirstPersistent) commit::publish_early(arena.books().begin);
+    if (domain >= kFirstPersistent) commit::publish_early(commit::key_of_object(at(arena.books().begin)));
   };
   domain < kFirstPersistent ? locked_work() : process::in_runtime(locked_work);
 }
@@ -150,6 +151,7 @@ template <class Work>
 [[gnu::noinline]] void* allocate_from_books(DomainId domain, const heap::Request& request) {
   const process::RuntimeScope scope;
   if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
+  if (!is_within_reach(domain)) return errno = EXDEV, nullptr;
   Arena::Block block;
   with_books(domain, [&](const Arena& arena) {
     block = arena.allocate(request.size, request.alignment);
@@ -214,6 +216,13 @@ size_t usable_size(const void* block) {
   return size;
 }
 
+bool is_live_block(const void* block) {
+  bool is_live = false;
+  with_books(find_domain(block),
+             [&](const Arena& arena) { is_live = arena.size_of(address_of(block)) != 0; });
+  return is_live;
+}
+
 void* reallocate(void* block, size_t size) {
   if (size == 0) return deallocate(block), nullptr;
   const size_t old_size = usable_size(block);
@@ -231,7 +240,7 @@ void* reallocate(void* block, size_t size) {
 
 long check_privileges(long domain, Privileges needed) {
   if (!is_live_domain(domain)) return -EINVAL;
-  return (held[domain] & needed) == needed ? 0 : -EPERM;
+  return (held[domain] & needed) != needed ? -EPERM : is_within_reach(domain) ? 0 : -EXDEV;
 }
 
 long use_domain(long domain) {

@@ -33,6 +33,8 @@ DomainId find_domain(const void* pointer);
 void deallocate(void* block, bool scrub = false);
 void* reallocate(void* block, size_t size);
 size_t usable_size(const void* block);
+// For a block of a persistent domain, with kAllocate.
+bool is_live_block(const void* block);
 
 // These return 0 or a negated errno value.
 long check_privileges(long domain, Privileges needed);

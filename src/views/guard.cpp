@@ -31,7 +31,9 @@ class Guard final : public process::Guard {
   void follow() override { views::follow(); }
 
   Verdict judge(Address address, const ucontext_t& context) override { return judge_fault(address, context); }
-  void report(Address address, const ucontext_t& context) override { report_fault(address, context); }
+  void explain(Address address, const ucontext_t& context, os::Text& line) override {
+    explain_fault(address, context, line);
+  }
   void kernel_will_use(Address address, bool writes) override { may_pass_on({address, address + 1}, writes); }
   long protect(ByteRange range, int protection) override { return protect_for_program(range, protection); }
   long clear(ByteRange range) override { return clear_for_program(range); }

@@ -97,11 +97,10 @@ long clear_for_program(ByteRange range) {
   return discard(range) ? 0 : -EPERM;
 }
 
-void report_fault(Address address, const ucontext_t& context) {
+void explain_fault(Address address, const ucontext_t& context, os::Text& line) {
   const DomainId domain = domain_at(address);
-  os::Text line =
-      os::Text::of("denied: thread ", process::self.thread->pid.load(), " in view ", own_view, " may not ",
-                   attempt_in(context).verb, " ", os::Hex{address}, " in domain ", domain);
+  line.add("denied: thread ", process::self.thread->pid.load(), " in view ", own_view, " may not ",
+           attempt_in(context).verb, " ", os::Hex{address}, " in domain ", domain);
   if (is_in_books(domain, address)) line.add(", among its allocator's books");
   if (is_implicit(domain)) {
     line.add(", which is private to view ", domain_table[domain].owner);
@@ -110,7 +109,6 @@ void report_fault(Address address, const ucontext_t& context) {
     line.add(domain_table[domain].kind == Domain::kLost ? ", which a forked child does not get"
                                                         : ", which does not exist");
   }
-  os::print_line(line);
 }
 
 }  // namespace nv::views

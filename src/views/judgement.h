@@ -12,6 +12,6 @@ bool may_pass_on(ByteRange range, bool is_written);
 long protect_for_program(ByteRange range, int protection);
 long clear_for_program(ByteRange range);
 
-void report_fault(Address address, const ucontext_t& context);
+void explain_fault(Address address, const ucontext_t& context, os::Text& line);
 
 }  // namespace nv::views

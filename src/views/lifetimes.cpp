@@ -24,7 +24,10 @@ long withdraw_domain(DomainId domain) {
     const os::Locked locked(table_lock);
     const Domain::Kind kind = domain_table[domain].kind;
     if (kind != Domain::kExplicit && kind != Domain::kOrphaned) return -EINVAL;
-    if (domain < kFirstPersistent ? is_held_by_sealed_view(domain) : any_view_is_sealed()) return -EBUSY;
+    // A sealed thread has no vault.
+    if (domain < kFirstPersistent ? is_held_by_sealed_view(domain)
+                                  : vault_of_domain(domain) == 0 && any_view_is_sealed())
+      return -EBUSY;
     domain_table[domain].kind = Domain::kDying;
     ++domain_table[domain].generation;
     for (size_t view = 1; view < used_views().size(); ++view) set_privileges(view, domain, 0);

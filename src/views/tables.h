@@ -4,6 +4,7 @@
 #include "config/settings.h"
 #include "os/futex.h"
 #include "process/threads.h"
+#include "store/frames.h"
 #include "views/ids.h"
 
 namespace nv::views {
@@ -19,8 +20,9 @@ struct View {
   bool is_automatic;
   bool is_delegated;
   std::atomic<bool> is_sealed;
-  DomainId home;     // Its private domain, or kNoDomain until it needs one.
-  uint32_t holders;  // Its threads, and those that are about to start.
+  DomainId home;         // Its private domain, or kNoDomain until it needs one.
+  uint32_t holders;      // Its threads, and those that are about to start.
+  store::VaultId vault;  // The one that its threads must keep in the window, or 0.
   std::atomic<size_t> stack_bytes;
   std::atomic<uint64_t> changed_at;
 };
@@ -45,8 +47,14 @@ struct alignas(64) Domain {
   os::Lock books_lock;
 };
 
-// The block of the store that holds a persistent domain, or 0.
-using Blocks = std::array<Address, kMaxPersistent>;
+// The block that holds a persistent domain, in the heap or in a vault.
+struct Block {
+  Address address = 0;  // 0 for none.
+  store::VaultId vault = 0;
+
+  bool operator==(const Block&) const = default;
+};
+using Blocks = std::array<Block, kMaxPersistent>;
 using Row = std::array<Privileges, kMaxDomains>;
 
 struct Member {

@@ -1,6 +1,7 @@
 // What a manager can do to views, domains and privileges.
 #include "views/views.h"
 
+#include "commit/vaults.h"
 #include "process/self.h"
 #include "views/access.h"
 #include "views/allocation.h"
@@ -75,6 +76,7 @@ long enter(long view) {
   {
     const os::Locked locked(table_lock);
     if (!is_other_view(view) || view_table[view].is_automatic) return -EINVAL;
+    if (view_table[view].vault != 0 && view_table[view].vault != commit::window_vault) return -EXDEV;
     if (!give_home(view)) return -ENOMEM;
     ++view_table[view].holders;
   }

@@ -26,6 +26,14 @@ inline testing::AssertionResult ran_quietly(const Result& result) {
   return testing::AssertionFailure() << result;
 }
 
+// Shows the end of standard error, where a failed check is.
+inline testing::AssertionResult passed(const Result& result) {
+  if (result.ok()) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "status " << result.exit_code << ", signal " << result.signal << "\n"
+                                     << result.err.substr(result.err.size() -
+                                                          std::min<size_t>(result.err.size(), 2000));
+}
+
 inline testing::AssertionResult was_killed(const Result& result) {
   if (result.signal == SIGKILL) return testing::AssertionSuccess();
   return testing::AssertionFailure() << result;

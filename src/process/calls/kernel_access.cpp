@@ -17,7 +17,7 @@ namespace {
 
 // A futex is known by its page, so the page must be the final one before anybody waits on it.
 void open_futex(long word) {
-  if (zone_in_use && os::kPersistentZone.contains(word)) {
+  if (zone_in_use && is_in_zone(word)) {
     hooks->futex_used(word);
   } else {
     allow_deferred_writes(ByteRange::sized(word, sizeof(uint32_t)));
@@ -74,7 +74,7 @@ long on_ioctl(Call& call) {
     mirror_job_control();
     return pass(call);
   }
-  if (zone_in_use && os::kPersistentZone.contains(call[2])) {
+  if (zone_in_use && is_in_zone(call[2])) {
     hooks->open_buffer(ByteRange::sized(call[2], _IOC_SIZE(request) + 1), Access::kWrite);
   }
   return on_opaque_call(call);

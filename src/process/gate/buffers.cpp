@@ -21,7 +21,7 @@ void open(long pointer, size_t size, Access access) {
   if (pointer == 0 || size == 0) return;
   // The kernel moves no more than this in one call.
   const ByteRange range = ByteRange::sized(pointer, std::min<size_t>(size, INT_MAX));
-  if (os::kPersistentZone.contains(range.begin)) {
+  if (is_in_zone(range.begin)) {
     hooks->open_buffer(range, access);
   } else if (shows_buffers() && os::kDomainZone.contains(range.begin)) {
     guard->kernel_will_use(range.begin, access == Access::kWrite);

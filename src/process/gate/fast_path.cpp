@@ -17,7 +17,7 @@ NV_PER_THREAD GateFrame nv_gate_frame{};
 
 namespace {
 
-bool in_zone(long argument) { return os::kPersistentZone.contains(argument); }
+bool in_zone(long argument) { return is_in_zone(argument); }
 
 bool covers(const ByteRange& range, Address begin, size_t size) {
   return range.contains(begin) && size <= range.end - begin;

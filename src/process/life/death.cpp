@@ -4,7 +4,6 @@
 
 #include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/backtrace.h"
 #include "process/life/children.h"
@@ -57,8 +56,8 @@ void report_crash(int signal, const ucontext_t& context) {
 
 }  // namespace
 
-void report_denial(Address address, const ucontext_t& context) {
-  if (self.busy != 0 || self.in_gate) return guard->report(address, context);
+void report_denial(const os::Text& line, const ucontext_t& context) {
+  if (self.busy != 0 || self.in_gate) return os::print_line(line);
   const InGate in_gate;
   const RuntimeScope scope;
   // Unwinding takes the loader's locks, whose holder may be waiting for this thread to follow a new mapping.
@@ -66,7 +65,7 @@ void report_denial(Address address, const ucontext_t& context) {
   // Keeps reports apart, without ever making this thread wait for long.
   const bool has_turn = report_lock.try_lock_for(200ms);
   const int saved_errno = errno;
-  guard->report(address, context);
+  os::print_line(line);
   print_backtrace(context);
   if (has_turn) report_lock.unlock();
   errno = saved_errno;

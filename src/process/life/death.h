@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "os/range.h"
+#include "os/text.h"
 
 namespace nv::process {
 
@@ -26,8 +26,9 @@ void stop_if_program_ends();
 // The calling thread dies by the signal, and the program with it. A crash prints a backtrace of `context`.
 [[noreturn]] void die_by(int signal, const ucontext_t* context);
 
-// For a fault that the guard has denied. The program may survive it; if not, the backtrace is not repeated.
-void report_denial(Address address, const ucontext_t& context);
+// For a fault that a layer above has explained. The program may survive it; if not, the backtrace is not
+// repeated.
+void report_denial(const os::Text& line, const ucontext_t& context);
 
 // True from before a thread that was killed stops counting as live.
 bool program_is_ending();

@@ -13,6 +13,7 @@ namespace nv::process {
 constinit os::Immortal<os::File> memfd;
 constinit MappingTable mappings;
 constinit std::atomic<bool> zone_in_use{false};
+constinit std::atomic<bool> vault_zone_in_use{false};
 
 namespace {
 
@@ -237,7 +238,7 @@ void reset_address_space() {
   memfd->forget();
   mappings.clear();
   latest = reached_everyone = seen = last_removal = last_strict_removal = 0;
-  has_deferred_writes = zone_in_use = false;
+  has_deferred_writes = zone_in_use = vault_zone_in_use = false;
   forget_held_files();
 }
 

@@ -120,6 +120,7 @@ long on_mprotect(Call& call) {
   if (call.number == SYS_pkey_mprotect && call.integer(3) > 0) return -EINVAL;
   const ByteRange range = ByteRange::sized(call[0], call[1]).whole_pages();
   if (range.empty()) return call[1] == 0 ? 0 : -ENOMEM;
+  if (overlaps_vaults(range)) return -EACCES;
   if (is_guarded(range)) return guard->protect(range, protection);
   const bool persistent = is_persistent(range);
   if (persistent && protection != kReadWrite) hooks->give_up_protection(range, "mprotect");
@@ -188,6 +189,7 @@ long on_madvise(Call& call) {
   if (call[0] % kPageSize != 0 || advice == kInstallGuard) return -EINVAL;
   const bool clears = advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED;
   if (is_guarded(range)) return clears ? guard->clear(range) : 0;
+  if (overlaps_vaults(range)) return clears ? -EINVAL : 0;
   if (is_persistent(range)) {
     if (clears) std::memset(at(range.begin), 0, range.size());
     return 0;

@@ -74,7 +74,7 @@ long map_shared_anonymous(Call call) {
 }  // namespace
 
 void refuse_in_runtime_zones(ByteRange range, const char* call) {
-  if (range.overlaps(kRuntimeZones)) {
+  if (range.overlaps(kRuntimeZones) || overlaps_vaults(range)) {
     os::fatal(call, " over persistent memory is not supported (at ", os::Hex{range.begin}, ")");
   }
   if (is_guarded(range))
@@ -120,7 +120,7 @@ long on_mmap(Call& call) {
   const int type = flags & MAP_TYPE;
   if (call[1] == 0 || type == 0 || type > MAP_SHARED_VALIDATE || call[5] % kPageSize != 0) return -EINVAL;
   if (const ByteRange asked = ByteRange::sized(call[0], call[1]);
-      call[0] != 0 && (asked.overlaps(kRuntimeZones) || is_guarded(asked))) {
+      call[0] != 0 && (asked.overlaps(kRuntimeZones) || overlaps_vaults(asked) || is_guarded(asked))) {
     if ((flags & MAP_FIXED_NOREPLACE) != 0) return -EEXIST;
     if ((flags & MAP_FIXED) != 0) refuse_in_runtime_zones(asked, "mmap");
     call[0] = 0;

@@ -6,6 +6,7 @@
 #include "process/gate/gate.h"
 #include "process/guard.h"
 #include "process/hooks.h"
+#include "process/keys.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
@@ -30,13 +31,17 @@ constexpr SignalSet kCausedByCalls = bit(SIGPIPE) | bit(SIGXFSZ);
 NV_PER_THREAD bool masked = false;
 NV_PER_THREAD SignalSet terminal_mask = 0;
 
-bool mend_fault(const siginfo_t& info, const ucontext_t& context) {
+Access access_in(const ucontext_t& context) {
+  return (context.uc_mcontext.gregs[REG_ERR] & kWriteFault) != 0 ? Access::kWrite : Access::kRead;
+}
+
+bool mend_fault(const siginfo_t& info, ucontext_t& context) {
+  if (info.si_code == SEGV_PKUERR && apply_keys(context)) return true;
   const Address address = address_of(info.si_addr);
-  const Access access =
-      (context.uc_mcontext.gregs[REG_ERR] & kWriteFault) != 0 ? Access::kWrite : Access::kRead;
+  const Access access = access_in(context);
   const InGate in_gate;
   const uint64_t seen = own_mappings_seen();
-  if (os::kPersistentZone.contains(address) && hooks->fault(address, access)) return true;
+  if (is_in_zone(address) && hooks->fault(address, access)) return true;
   if (!catch_up_mappings() && access == Access::kWrite) allow_deferred_writes({address, address + 1});
   return own_mappings_seen() != seen;
 }
@@ -47,6 +52,15 @@ Verdict ask_guard(const siginfo_t& info, const ucontext_t& context) {
   return guard->judge(address_of(info.si_addr), context);
 }
 
+[[gnu::noinline]] void explain_fault(const siginfo_t& info, const ucontext_t& context, Verdict verdict) {
+  const Address address = address_of(info.si_addr);
+  os::Text line;
+  if (verdict == Verdict::kDenied) guard->explain(address, context, line);
+  if (line.empty() && info.si_signo == SIGSEGV && is_in_zone(address))
+    hooks->explain(address, access_in(context), line);
+  if (!line.empty()) report_denial(line, context);
+}
+
 void on_fault(const siginfo_t& info, ucontext_t& context) {
   greg_t& address = context.uc_mcontext.gregs[REG_RIP];
   const Verdict verdict = ask_guard(info, context);
@@ -55,8 +69,7 @@ void on_fault(const siginfo_t& info, ucontext_t& context) {
       (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
     return;
   }
-  if (verdict == Verdict::kDenied && address != os::to_word(&nv_copy_access[0]) && !self.bypass)
-    report_denial(address_of(info.si_addr), context);
+  if (address != os::to_word(&nv_copy_access[0]) && !self.bypass) explain_fault(info, context, verdict);
   if (info.si_signo == SIGBUS && hooks->bus_error(address_of(info.si_addr))) return;
   if (address == os::to_word(&nv_copy_access[0])) {
     address = os::to_word(&nv_copy_failed[0]);
@@ -90,6 +103,7 @@ void on_sent_signal(const siginfo_t& info) {
 void on_signal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
   const bool was_masked = std::exchange(masked, true);
+  apply_keys();
   Place place = self.in_gate || self.busy != 0 ? Place::kRuntime : Place::kProgram;
   if (signal == SIGSYS && info->si_code == kUserDispatch) {
     serve_trap(context);
@@ -112,6 +126,7 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
     if (self.attention) attend(context);
     *reinterpret_cast<SignalSet*>(&context.uc_sigmask) = resting_mask();
   }
+  apply_keys(context);
   masked = was_masked;
 }
 

@@ -1,0 +1,40 @@
+// The functions of petamem.h whose names another library may have too. Preloading must not take its place.
+#include <dlfcn.h>
+
+#include "api/runtime.h"
+#include "api/space_domains.h"
+
+using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
+
+namespace {
+
+using AnyFunction = long (*)(long, long, long, long, long, long);
+
+// What the caller would have reached without this library, or null. It may have been loaded with local scope.
+AnyFunction find_other(const char* name, const void* caller) {
+  if (api::uses_spaces()) return nullptr;
+  void* found = dlsym(RTLD_NEXT, name);
+  if (Dl_info info{}; found == nullptr && dladdr(caller, &info) != 0) {
+    void* object = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    found = object != nullptr ? dlsym(object, name) : nullptr;
+    if (object != nullptr) dlclose(object);
+    if (found == dlsym(RTLD_DEFAULT, name)) found = nullptr;
+  }
+  return reinterpret_cast<AnyFunction>(found);
+}
+
+}  // namespace
+
+#define NV_COMMON_NAME(name, ...)                                                                       \
+  extern "C" [[gnu::visibility("default")]] long name(long a, long b, long c, long d, long e, long f) { \
+    const AnyFunction other = find_other(#name, __builtin_return_address(0));                           \
+    return other != nullptr ? other(a, b, c, d, e, f) : os::to_word(api::name(__VA_ARGS__));            \
+  }
+
+NV_COMMON_NAME(container_create)
+NV_COMMON_NAME(container_kill, a)
+NV_COMMON_NAME(domain_create)
+NV_COMMON_NAME(domain_kill, a)
+NV_COMMON_NAME(domain_privs_mod, a, b, c)
+NV_COMMON_NAME(domain_malloc, at<const char>(a), b, c)
+NV_COMMON_NAME(domain_free, at<const char>(a), at(b))

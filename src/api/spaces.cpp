@@ -1,0 +1,132 @@
+// The functions of petamem.h that concern spaces and their objects.
+#pragma GCC visibility push(default)
+#include "petamem.h"
+#pragma GCC visibility pop
+
+#include <dlfcn.h>
+
+#include <climits>
+
+#include "api/space_entry.h"
+#include "spaces/objects.h"
+#include "views/allocation.h"
+#include "views/persistent.h"
+
+using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
+using api::in_space;
+using commit::window_vault;
+
+namespace {
+
+static_assert(PETAMEM_NAME_MAX == api::kLongestObjectName);
+
+// No space has kMaxVaults.
+store::VaultId vault_of(int space) {
+  return space >= 0 && spaces::vault_of_space(space) < store::kMaxVaults ? spaces::vault_of_space(space)
+                                                                         : store::kMaxVaults;
+}
+
+int as_space(long vault) { return vault < 0 ? -1 : spaces::space_of_vault(vault); }
+
+bool is_contained() { return views::vault_of_view(views::own_view) != 0; }
+
+template <class Work>
+long visiting(int space, const char* name, Work work) {
+  os::Text copy;
+  if (const int error = api::copy_name(name, copy); error != 0) return api::fail(error, -1);
+  return in_space([&]() -> long {
+    if (vault_of(space) != window_vault && is_contained()) return -EPERM;
+    const spaces::Visit visit(vault_of(space));
+    return visit.error() != 0 ? visit.error() : work(copy.view());
+  });
+}
+
+}  // namespace
+
+int petamem_main_init() {
+  return as_space(api::with_spaces([] { return is_contained() ? -EPERM : spaces::enter_main_space(); }));
+}
+
+int petamem_main_finalize() {
+  if (petamem_persist() != 0) return -1;
+  return static_cast<int>(
+      api::with_spaces([] { return is_contained() ? -EPERM : (spaces::leave_space(), 0); }));
+}
+
+int petamem_create() { return as_space(in_space(spaces::create_space)); }
+
+int petamem_kill(int space) {
+  return static_cast<int>(in_space([&]() -> long {
+    const store::VaultId vault = vault_of(space);
+    const bool has_views = views::started && views::has_views_or_domains_in(vault);
+    if (is_contained() || (has_views && !views::is_manager())) return -EPERM;
+    if (const long result = spaces::unlist_space(vault); result != 0) return result;
+    if (has_views) views::forget_vault(vault);
+    spaces::destroy_space(vault);
+    return 0;
+  }));
+}
+
+int petamem_grant(int space, const char* executable) {
+  char path[PATH_MAX];
+  if (executable == nullptr) return api::fail(EINVAL, -1);
+  if (realpath(executable, &path[0]) == nullptr) return -1;
+  return static_cast<int>(
+      in_space([&] { return is_contained() ? -EPERM : spaces::grant(vault_of(space), &path[0]); }));
+}
+
+int petamem_get_id() {
+  return as_space(in_space([] { return window_vault; }));
+}
+
+int petamem_switch_ams(int from, int to) {
+  const long result = in_space([&]() -> long {
+    if (vault_of(from) != window_vault) return -EINVAL;
+    return from != to && is_contained() ? -EPERM : spaces::enter_space(vault_of(to));
+  });
+  return result < 0 ? -1 : 0;
+}
+
+void* petamem_malloc(const char* name, int space, size_t size) {
+  return api::as_pointer(visiting(space, name, [&](std::string_view copy) {
+    return spaces::find_or_allocate(copy, size, spaces::own_arena());
+  }));
+}
+
+int petamem_free(const char* name, void* object) {
+  if (name == nullptr && object == nullptr) return 0;
+  const int space = petamem_get_id();
+  return space < 0 ? -1 : static_cast<int>(visiting(space, name, [&](std::string_view copy) {
+    return spaces::free_object(copy, address_of(object), spaces::own_arena());
+  }));
+}
+
+int petamem_persist() {
+  return in_space([] { return spaces::give_back_free_memory(), 0; }) == 0 ? nvsync() : -1;
+}
+
+bool petamem_crashed() { return nvcrashed(); }
+
+int petamem_recover(int** ids) {
+  os::ScopedArray<int> found;
+  if (api::with_spaces([] { return is_contained() ? -EPERM : spaces::enter_last_space(); }) < 0) return -1;
+  process::in_runtime([&] { spaces::list_spaces(found); });
+  if (ids == nullptr) return static_cast<int>(found.size());
+  auto* block = static_cast<int*>(
+      reinterpret_cast<decltype(&malloc)>(dlsym(RTLD_DEFAULT, "malloc"))(found.size() * sizeof(int)));
+  if (block == nullptr) return -1;
+  std::ranges::copy(found, *ids = block);
+  return static_cast<int>(found.size());
+}
+
+int petamem_recover_var(const char* name, int space, size_t size, void** object) {
+  if (name == nullptr || object == nullptr) return api::fail(EINVAL, -1);
+  const long found =
+      visiting(space, name, [&](std::string_view copy) { return spaces::find_object(copy, size); });
+  if (found >= 0) *object = at(found);
+  return found < 0 ? -1 : 0;
+}
+
+int PMthread_create(int container, pthread_t* thread, void* (*fn)(void*), void* arg) {
+  return container < 0 ? api::fail(EINVAL, -1) : smvthread_create(container, thread, fn, arg);
+}

@@ -1,0 +1,149 @@
+// Starting vaults, showing and hiding them, and following threads.
+#include "commit/vaults.h"
+
+#include <sys/mman.h>
+
+#include "commit/fences.h"
+#include "commit/private_pages.h"
+#include "commit/shadows.h"
+#include "commit/vault_access.h"
+#include "commit/vault_life.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+
+constinit VaultClient* vault_client = nullptr;
+NV_PER_THREAD VaultId window_vault = 0;
+NV_PER_THREAD VaultId childs_window = 0;
+
+namespace {
+
+constinit std::atomic<VaultId> windows[process::kMaxThreads] = {};
+
+struct ForkedVault {
+  ByteRange range;
+  std::byte* copy;
+};
+NV_PER_THREAD os::Array<ForkedVault> forked_vaults;
+
+bool make_room_in_working_file(store::Error& error) {
+  constexpr size_t kSize = file_offset_of_vault(store::kMaxVaults);
+  if (!working_file->is_open() && has_seals)
+    return error.set(EBUSY, "without a store, spaces and pools must be used before a view is sealed");
+  const long result = working_file->is_open()
+                          ? working_file->resize(kSize)
+                          : working_file->create_in_memory("nvthreads-working-copy", kSize);
+  return result == 0 ||
+         error.set(result, "cannot make room for spaces and pools (memfd_create): ", os::Errno{result});
+}
+
+}  // namespace
+
+bool start_vaults(VaultClient& client, store::Error& error) {
+  process::catch_up_mappings();
+  if (!is_unmapped(os::kVaultZone)) {
+    return error.set(EADDRINUSE, "the program has mapped something between ", os::Hex{os::kVaultZone.begin},
+                     " and ", os::Hex{os::kVaultZone.end}, ", where spaces and pools must lie");
+  }
+  if (!make_room_in_working_file(error) || !start_frames(error)) return false;
+  if (!shadowed.empty()) shadowed.end = os::kVaultZone.end;
+  vault_client = &client;
+  process::zone_in_use = process::vault_zone_in_use = true;
+  return true;
+}
+
+void set_window(VaultId vault) {
+  if (vault == window_vault) return;
+  if (Mount* old = find_mount(window_vault); old != nullptr && old->is_shown) hide_mount(*old);
+  windows[self.index] = window_vault = vault;
+  choose_fences();
+  if (find_mount(vault) != nullptr) show_mount(vault, kWindowZone.begin, 1, true);
+}
+
+bool is_in_any_window(VaultId vault) {
+  return std::ranges::any_of(process::all_threads(), [&](const process::Thread& thread) {
+    return thread.live() && windows[thread.index()] == vault;
+  });
+}
+
+bool show_vault(VaultId vault, Address address, bool is_writable) {
+  return show_mount(vault, address, vault_table[vault].size, is_writable) != nullptr;
+}
+
+bool hide_vault(VaultId vault) {
+  Mount* mount = find_mount(vault);
+  if (mount != nullptr && mount->is_shown) hide_mount(*mount);
+  return mount != nullptr && mount->key != process::kNoProtectionKey;
+}
+
+// No address has this bit, and no key of the client's lacks the next.
+Key key_in_vault(VaultId vault, size_t offset) {
+  return uint64_t{1} << 62 | (vault * store::kLargestVault + offset);
+}
+
+Key key_of_object(const void* object) {
+  const Address address = address_of(object);
+  const Reached reached =
+      is_in_vault_zone(address) ? reach_vault({address, address + 1}, Access::kRead) : Reached{};
+  return reached.mount != nullptr ? key_in_vault(reached.mount->vault, reached.offsets().begin) : address;
+}
+
+void pass_window(process::ThreadIndex child) {
+  if (vault_client != nullptr) windows[child] = childs_window != 0 ? childs_window : window_vault;
+}
+
+void begin_with_vaults(bool reused) {
+  if (vault_client == nullptr) return;
+  if (!reused) forget_mounts();
+  window_vault = windows[self.index];
+  childs_window = 0;
+  choose_fences();
+  vault_client->thread_started(reused);
+}
+
+void leave_vaults() {
+  if (vault_client == nullptr) return;
+  vault_client->thread_leaving();
+  set_window(0);
+}
+
+void unmount_vaults(bool secret_too) {
+  for (Mount& mount : all_mounts()) {
+    if (mount.vault != 0 && (secret_too || !vault_table[mount.vault].is_secret)) unmount(mount);
+  }
+}
+
+void load_vaults_for_fork() {
+  if (window_vault != 0) reach_vault(ByteRange::sized(kWindowZone.begin, 1), Access::kRead);
+  for (const Mount& mount : all_mounts()) {
+    if (mount.is_shown)
+      for_each_frame(mount.vault, {0, store::kLargestVault},
+                     [](FrameIndex frame, ByteRange /*part*/) { load_frame(frame); });
+  }
+}
+
+void copy_vaults_for_fork() {
+  for (const Mount& mount : all_mounts()) {
+    if (!mount.is_shown) continue;
+    const ByteRange range = ByteRange::sized(mount.view, vault_table[mount.vault].size);
+    forked_vaults.push_back({range, copy_for_fork(range, file_offset_of_vault(mount.vault))});
+    fold_shadows_into(mount.vault, forked_vaults.back().copy);
+  }
+  if (!forked_vaults.empty())
+    os::sys(SYS_madvise, forked_vaults.begin(), forked_vaults.capacity_in_bytes(), MADV_DOFORK);
+}
+
+void finish_forking_vaults(bool in_child) {
+  for (const auto& [range, copy] : forked_vaults) {
+    in_child ? install_fork_copy(copy, range) : os::unmap_private(copy, range.size());
+  }
+  forked_vaults.release();
+  if (!in_child || vault_client == nullptr) return;
+  std::exchange(vault_client, nullptr)->forked();
+  if (policy == Policy::kNone) working_file->forget();
+  forget_mounts();
+  forget_frames();
+  window_vault = 0;
+}
+
+}  // namespace nv::commit

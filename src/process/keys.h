@@ -1,0 +1,28 @@
+// Protection keys, for the layers above. Each thread's process has its own.
+//
+// The kernel resets a thread's rights for a signal handler, and takes them from the frame afterwards. So the
+// rights that count are kept here, and are put back wherever they may have been lost.
+#pragma once
+
+#include <ucontext.h>
+
+#include <csignal>
+
+namespace nv::process {
+
+using ProtectionKey = int;
+// Memory with this key is always open.
+constexpr ProtectionKey kNoProtectionKey = 0;
+
+// Returns a key that is locked, or none if the CPU, the kernel or a filter has no more to give.
+ProtectionKey take_key();
+// Nothing may be mapped with it any more.
+void give_key(ProtectionKey key);
+void set_key_locked(ProtectionKey key, bool locked);
+
+// Before the kernel uses such memory.
+void apply_keys();
+// Before a signal handler returns. Returns whether the interrupted code had other rights than it should.
+bool apply_keys(ucontext_t& context);
+
+}  // namespace nv::process

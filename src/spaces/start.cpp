@@ -1,0 +1,66 @@
+// Reading the catalogue, and what this layer does as the program faults, starts threads and forks.
+#include "commit/vaults.h"
+#include "heap/heap.h"
+#include "process/self.h"
+#include "spaces/attachments.h"
+#include "spaces/books.h"
+#include "spaces/catalogue.h"
+#include "spaces/spaces.h"
+
+namespace nv::spaces {
+namespace {
+
+constinit bool forked_child = false;
+
+class VaultClient final : public commit::VaultClient {
+  void reveal(Address address) override { admit_guest(address); }
+  void follow() override { follow_pools(); }
+  void thread_leaving() override { drop_holds(); }
+  void forked() override { forked_child = true, highest_pool = 0; }
+
+  void thread_started(bool reused) override {
+    if (!reused) forget_holds();
+  }
+
+  void explain(Address address, process::Access access, os::Text& line) override {
+    line.add("denied: thread ", process::self.thread->pid.load(), " may not ",
+             access == process::Access::kWrite ? "write " : "use ", os::Hex{address});
+    if (commit::kAttachZone.contains(address)) return explain_pool_fault(address, access, line);
+    if (commit::kVoidZone.contains(address))
+      return void(line.add(", which came from an id whose pool is not attached"));
+    if (!kWindow.contains(address)) return void(line.add(", among the spaces and pools that are hidden"));
+    if (commit::window_vault == 0) return void(line.add(", since it is in no space"));
+    line.add(", in space ", space_of_vault(commit::window_vault), ", which is not executable");
+  }
+};
+constinit VaultClient vault_client;
+
+void define_listed(const Entry& entry, const heap::Named& contents) {
+  if (!is_pool(entry.vault)) note_stored_space(entry.vault);
+  if (entry.kind == Kind::kSpace && !is_pool(entry.vault))
+    commit::define_vault(entry.vault, kWindow.size(), false);
+  if (entry.kind != Kind::kPool) return;
+  const PoolRecord& record = *record_in<PoolRecord>(contents);
+  if (record.vault == 0 || record.vault >= kMaxPools || record.size > kLargestPool ||
+      pool_table[record.vault].size != 0)
+    heap::refuse_books("the catalogue's entry at ", address_of(contents.object));
+  define_pool(record);
+}
+
+}  // namespace
+
+// What the catalogue does not list was being made or destroyed at a crash.
+bool start(store::Error& error) {
+  if (!Books::reserve(error) || !reserve_pools(error) || !commit::start_vaults(vault_client, error))
+    return false;
+  for_each_entry(define_listed);
+  commit::destroy_undefined_vaults();
+  for_each_entry([](const Entry& entry, const heap::Named& contents) {
+    if (!is_pool(entry.vault) && commit::is_vacant(entry.vault)) remove_entry(contents.object);
+  });
+  return true;
+}
+
+bool is_forked() { return forked_child; }
+
+}  // namespace nv::spaces

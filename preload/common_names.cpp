@@ -1,5 +1,6 @@
 // The functions of petamem.h whose names another library may have too. Preloading must not take its place.
 #include <dlfcn.h>
+#include <link.h>
 
 #include "api/runtime.h"
 #include "api/space_domains.h"
@@ -10,15 +11,16 @@ namespace {
 
 using AnyFunction = long (*)(long, long, long, long, long, long);
 
-// What the caller would have reached without this library, or null. It may have been loaded with local scope.
-AnyFunction find_other(const char* name, const void* caller) {
+// Another object's function of that name, or null. That object may have been loaded with local scope.
+AnyFunction find_other(const char* name) {
   if (api::uses_spaces()) return nullptr;
   void* found = dlsym(RTLD_NEXT, name);
-  if (Dl_info info{}; found == nullptr && dladdr(caller, &info) != 0) {
-    void* object = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    found = object != nullptr ? dlsym(object, name) : nullptr;
-    if (object != nullptr) dlclose(object);
-    if (found == dlsym(RTLD_DEFAULT, name)) found = nullptr;
+  for (const link_map* object = _r_debug.r_map; object != nullptr && found == nullptr;
+       object = object->l_next) {
+    void* handle = dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
+    if (handle == nullptr) continue;
+    if (void* own = dlsym(handle, name); own != dlsym(RTLD_DEFAULT, name)) found = own;
+    dlclose(handle);
   }
   return reinterpret_cast<AnyFunction>(found);
 }
@@ -27,7 +29,7 @@ AnyFunction find_other(const char* name, const void* caller) {
 
 #define NV_COMMON_NAME(name, ...)                                                                       \
   extern "C" [[gnu::visibility("default")]] long name(long a, long b, long c, long d, long e, long f) { \
-    const AnyFunction other = find_other(#name, __builtin_return_address(0));                           \
+    const AnyFunction other = find_other(#name);                                                        \
     return other != nullptr ? other(a, b, c, d, e, f) : os::to_word(api::name(__VA_ARGS__));            \
   }
 

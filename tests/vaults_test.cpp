@@ -111,7 +111,7 @@ TEST_F(Vaults, APointerKeptAcrossADetachIsReportedAndThenKills) {
 }
 
 TEST_F(Vaults, TheStatisticsHaveEachPoolsExposure) {
-  const std::string statistics = statistics_of(program({"pools", "pointer_kept_across_a_detach"}));
+  const std::string statistics = statistics_of(program({"pools", "one_window"}));
   EXPECT_THAT(
       statistics,
       testing::ContainsRegex(R"("pools": \[\{"name": "sec.u0022rets", .*"windows": 1, "overruns": 0\}\]\})"));

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "commit/disk_space.h"
+#include "commit/mounts.h"
 #include "commit/private_pages.h"
 #include "commit/shadows.h"
 #include "commit/shared_pages.h"
@@ -202,6 +203,7 @@ bool is_vacant(VaultId vault) { return vault_table[vault].size == 0 && vault_tab
 // A frame is discarded before it is freed, so a crash in between leaves it to be destroyed again.
 void destroy_vault(VaultId id) {
   map_frame_parts();
+  if (Mount* mount = find_mount(id)) unmount(*mount);
   Vault& vault = vault_table[id];
   const os::Locked locked(frame_lock);
   ++vaults_destroyed;

@@ -272,8 +272,8 @@ void note_split(Mount& mount) {
 }
 
 // Touching a large vault at random must come to an end of faults, so each round opens larger parts.
-void limit_splits() {
-  if (splits < kMostSplits) return;
+bool limit_splits() {
+  if (splits < kMostSplits) return false;
   splits = 0;
   for (Mount& mount : mounts) {
     if (!mount.is_split) continue;
@@ -282,6 +282,7 @@ void limit_splits() {
     rest_mount(mount);
     if (parts >= kMostSplits / 2) ++mount.reach_bits;
   }
+  return true;
 }
 
 void Unlocked::set(bool unlocked) {

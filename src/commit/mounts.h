@@ -44,10 +44,10 @@ void unmount(Mount& mount);
 
 // Makes it one mapping again.
 void rest_mount(Mount& mount);
-// Counts the mappings that opening parts of views has added, and rests them all if that nears the kernel's
-// limit.
+// Counts a mapping that opening a part of it may have added.
 void note_split(Mount& mount);
-void limit_splits();
+// Rests them all if that count nears the kernel's limit. Returns whether it did.
+bool limit_splits();
 
 // While one exists, the runtime can reach the working copies of hidden vaults.
 class Unlocked {

@@ -97,7 +97,7 @@ Address place_in_area(Address address) {
 }
 
 bool vault_fault(Address address, Access access) {
-  limit_splits();
+  if (limit_splits()) return true;
   const Reached reached = reach_vault({address, address + 1}, access);
   if (reached.mount == nullptr) return false;
   const bool was_hidden = make_part_readable(reached) || reached.was_hidden;

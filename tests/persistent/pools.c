@@ -117,12 +117,11 @@ static void each_window_is_elsewhere(void) {
       now[0]++, now[300 * KIB]++;
       if (last != NULL) varying |= (uintptr_t)now ^ (uintptr_t)last;
       detach();
-      CHECK(count_hidden_views(SECRET_ZONE, ZONE_END) >= 1 &&
+      CHECK(count_hidden_views(SECRET_ZONE, ZONE_END) == 1 &&
             find_mappings(ATTACH_ZONE, SECRET_ZONE, NULL, 0) == 0);
       CHECK(round % 20 != 0 || !can_read(now));
       last = now;
     }
-    CHECK(count_hidden_views(SECRET_ZONE, ZONE_END) == i + 1);
     CHECK(exposure().entropy_bits == (i == 0 ? 22 : 13) &&
           __builtin_popcountl(varying) >= exposure().entropy_bits);
     CHECK(nvpool_close(pool) == 0 && nvpool_destroy("pool") == 0);
@@ -366,15 +365,18 @@ static void a_forked_child_has_a_copy(void) {
 
 __attribute__((noinline)) void trespass(volatile char* byte) { *byte = 1; }
 
-static void pointer_kept_across_a_detach(void) {
+static char* kept;
+
+static void one_window(void) {
   CHECK((pool = nvpool_create("sec\"rets", MIB)) != NULL);
   attach(NVPOOL_READ_WRITE);
-  char* kept = root(8);
+  kept = root(8);
   printf("%p\n", (void*)kept);
   fflush(stdout);
   detach();
-  if (getenv("NVTHREADS_STATS") == NULL) trespass(kept);
 }
+
+static void pointer_kept_across_a_detach(void) { one_window(), trespass(kept); }
 
 static void id_of_a_detached_pool(void) { create(MIB), trespass(nvpool_pointer(nvpool_alloc(pool, 8))); }
 
@@ -392,6 +394,7 @@ int main(int argc, char** argv) {
                                            CASE(abort_reaches_a_detached_pool),
                                            CASE(dependence_follows_a_lock_that_moves),
                                            CASE(a_forked_child_has_a_copy),
+                                           CASE(one_window),
                                            CASE(pointer_kept_across_a_detach),
                                            CASE(id_of_a_detached_pool)};
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));

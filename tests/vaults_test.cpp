@@ -115,7 +115,7 @@ TEST_F(Vaults, TheStatisticsHaveEachPoolsExposure) {
   EXPECT_THAT(
       statistics,
       testing::ContainsRegex(R"("pools": \[\{"name": "sec.u0022rets", .*"windows": 1, "overruns": 0\}\]\})"));
-  EXPECT_GT(json_integer(statistics, "longest_ns"), 0);
+  EXPECT_THAT(statistics, testing::ContainsRegex("\"longest_ns\": [1-9]"));
   EXPECT_EQ(json_integer(statistics, "moves"), 1);
 }
 

@@ -21,7 +21,7 @@ LINK_LIBRARY := -L$(BUILD)/lib -lnvthreads -Wl,-rpath,$(abspath $(BUILD)/lib) -p
 objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $(foreach dir,$(1),$(dir)/*.cpp $(dir)/*.S)))
 CORE_OBJECTS := $(call objects_in,src/os src/config src/store)
 RUNTIME_OBJECTS := $(call objects_in,src/process src/process/* src/commit src/heap src/views src/spaces src/api preload)
-COMMAND_OBJECTS := $(call objects_in,src/tool)
+COMMAND_OBJECTS := $(call objects_in,src/tool) $(BUILD)/obj/src/heap/arena.cpp.o
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(wildcard examples/*.c examples/*.cpp)))
 
 .PHONY: all demo lint format clean

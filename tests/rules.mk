@@ -34,8 +34,10 @@ $(filter %_test.cpp.o,$(TEST_OBJECTS)): private PROJECT_CXXFLAGS += -include $(P
 $(BUILD)/obj/tests/support/paths.cpp.o: PROJECT_CXXFLAGS += -DNVTEST_SOURCE_DIR='"$(CURDIR)"'
 
 # The parts of the runtime and the command that the tests call directly.
+AUDIT_UNITS := heap/arena \
+    $(addprefix tool/,books books_audit census examination frame_tables memory reader report vaults)
 PURE_OBJECTS := $(patsubst %,$(BUILD)/obj/src/%.cpp.o,commit/diff commit/dependence process/gate/site \
-    $(addprefix tool/,census examination power_cut reader report simulated_file trace))
+    $(AUDIT_UNITS) $(addprefix tool/,power_cut simulated_file trace))
 
 $(TEST_BINARY): $(TEST_OBJECTS) $(PURE_OBJECTS) $(CORE)
 	@mkdir -p $(@D)
@@ -75,7 +77,8 @@ FUZZ_SECONDS ?= 600
 FUZZ_TRACE := -fsanitize=fuzzer-no-link
 FUZZ_CXX := clang++-14 -std=c++20 -O1 -g -Isrc -fconstexpr-steps=100000000 -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(wildcard src/store/*.cpp) \
-    $(patsubst %,src/%.cpp,$(addprefix os/,descriptors file futex memory text) $(addprefix tool/,census examination reachability reader report))
+    $(patsubst %,src/%.cpp,$(addprefix os/,descriptors file futex memory text) $(AUDIT_UNITS) \
+    $(addprefix tool/,copy reachability sweep))
 
 $(FUZZ)/%.cpp.o: %.cpp
 	@mkdir -p $(@D)

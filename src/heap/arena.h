@@ -63,7 +63,8 @@ class Arena {
   };
   Root& root() const { return header().root; }
 
- private:
+ protected:
+  // The command audits stored books with these.
   static constexpr size_t kBooksShare = 64;
   // One more than a span's index, so that 0 can end a list.
   using Link = uint32_t;
@@ -95,6 +96,8 @@ class Arena {
   uint32_t span_at(Address address) const { return (address - data().begin) / kSpanSize; }
 
   void link(Link& list, uint32_t index) const;
+
+ private:
   void unlink(Link& list, uint32_t index) const;
   void mark_free(uint32_t first, uint32_t length) const;
   void unmark_free(uint32_t first) const;

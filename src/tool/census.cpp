@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "tool/report.h"
+#include "tool/vaults.h"
 
 namespace nv::tool {
 namespace {
@@ -12,14 +13,6 @@ using heap::NameRecord;
 using heap::SpanIndex;
 using heap::SpanKind;
 using heap::SpanRecord;
-
-// Of a slab with blocks of that size, if one starts at the address.
-const heap::SizeClass* shape_with_block(Address address, size_t size) {
-  if (size > heap::kLargestSmall) return nullptr;
-  const heap::SizeClass& shape = heap::kClasses[heap::class_of(size)];
-  const size_t offset = address % heap::kSpanSize;
-  return offset >= shape.first && (offset - shape.first) % shape.size == 0 ? &shape : nullptr;
-}
 
 // Where two records disagree, it believes the one that keeps data.
 class Auditor {
@@ -35,6 +28,7 @@ class Auditor {
       list_blocks(span);
     }
     match_names();
+    audit_vaults(reader_, census_);
     return reader_.is_sound(error);
   }
 
@@ -43,17 +37,6 @@ class Auditor {
     Address place;
     NameRecord record;
   };
-  // A block that a name's record points to.
-  struct Claim {
-    Address address;
-    size_t size;
-    auto operator<=>(const Claim&) const = default;
-  };
-
-  void found(std::string damage, std::string remedy, Edit edit) {
-    census_.findings.push_back({std::move(damage), std::move(remedy)});
-    census_.edits.push_back(std::move(edit));
-  }
 
   template <class Record, class Visit>
   void for_each_record(size_t area, Visit visit) {
@@ -69,8 +52,8 @@ class Auditor {
     for_each_record<NameRecord>(store::kNameArea, [&](Address place, const NameRecord& record) {
       if (record.object == 0) return;
       if (!record.is_plausible())
-        return found("the name's record at " + hexadecimal(place) + " is invalid", "remove it",
-                     Edit::of(place, NameRecord{}));
+        return census_.found("the name's record at " + hexadecimal(place) + " is invalid", "remove it",
+                             Edit::of(place, NameRecord{}));
       names_.push_back({place, record});
       claims_.push_back({record.object, record.size});
       if (record.long_text() != 0) claims_.push_back({record.long_text(), record.length});
@@ -109,20 +92,20 @@ class Auditor {
     const std::string subject = "the record of the span at " + hexadecimal(start);
     if (plausible && record.kind == SpanKind::kLarge) {
       record.length = room;
-      return found(subject + " overlaps the next block", "shorten it",
-                   Edit::of(heap::address_of_record(span), record));
+      return census_.found(subject + " overlaps the next block", "shorten it",
+                           Edit::of(heap::address_of_record(span), record));
     }
-    const heap::SizeClass* shape = claimed ? shape_with_block(claim->address, claim->size) : nullptr;
+    const heap::SizeClass* shape = claimed ? claim->shape() : nullptr;
     const bool is_whole = claimed && claim->address == start;
     if (plausible && shape == nullptr && !is_whole) return;
     const size_t wanted =
         is_whole ? (claim->size + heap::kSpanSize - 1) / heap::kSpanSize : spans_.size() - span;
     record = shape != nullptr
-                 ? SpanRecord{SpanKind::kSlab, static_cast<uint8_t>(shape - heap::kClasses.data()), {}, 0, 0}
+                 ? SpanRecord{SpanKind::kSlab, static_cast<uint8_t>(heap::class_of(shape->size)), {}, 0, 0}
                  : SpanRecord{SpanKind::kLarge, 0, BlockState::kAnonymous, 0,
                               room_at(span, std::max<size_t>(wanted, 1))};
-    found(subject + (plausible ? " is free, but a name points there" : " is invalid"),
-          "keep the span allocated", Edit::of(heap::address_of_record(span), record));
+    census_.found(subject + (plausible ? " is free, but a name points there" : " is invalid"),
+                  "keep the span allocated", Edit::of(heap::address_of_record(span), record));
   }
 
   void list_blocks(SpanIndex span) {
@@ -150,7 +133,8 @@ class Auditor {
   }
 
   void set_state(Block& block, BlockState state, const std::string& damage, const char* remedy) {
-    found("the block at " + hexadecimal(block.address) + " " + damage, remedy, edit_state(block, state));
+    census_.found("the block at " + hexadecimal(block.address) + " " + damage, remedy,
+                  edit_state(block, state));
     block.state = state;
   }
 
@@ -175,14 +159,15 @@ class Auditor {
           text == 0 || text == record.object ? std::nullopt : find_unowned(text, record.length);
       const bool fits = object && (text == 0 || holder);
       if (!fits || !known.insert(name).second) {
-        found("the name " + json_string(name) +
-                  (fits ? " is there twice" : " has no block of its own at " + hexadecimal(record.object)),
-              "remove the name", Edit::of(place, NameRecord{}));
+        census_.found(
+            "the name " + json_string(name) +
+                (fits ? " is there twice" : " has no block of its own at " + hexadecimal(record.object)),
+            "remove the name", Edit::of(place, NameRecord{}));
         continue;
       }
       owners_[*object] = BlockState::kNamed;
       if (holder) owners_[*holder] = BlockState::kNameText;
-      census_.objects.push_back({name, record.size, record.version, record.object});
+      census_.objects.push_back({name, record.size, record.version, record.object, place});
     }
     std::ranges::sort(census_.objects, {}, &NamedObject::address);
     for (size_t i = 0; i < owners_.size(); ++i) {
@@ -206,23 +191,47 @@ class Auditor {
 
 }  // namespace
 
-const Block* Census::block_at(Address address) const {
+const Block* block_at(const std::vector<Block>& blocks, Address address) {
   const auto after = std::ranges::upper_bound(blocks, address, {}, &Block::address);
   return after != blocks.begin() && after[-1].range().contains(address) ? &after[-1] : nullptr;
 }
 
-std::string Census::describe(Address address) const {
+const heap::SizeClass* Claim::shape() const {
+  if (size > heap::kLargestSmall) return nullptr;
+  const heap::SizeClass& shape = heap::kClasses[heap::class_of(size)];
+  const size_t offset = address % heap::kSpanSize;
+  return offset >= shape.first && (offset - shape.first) % shape.size == 0 ? &shape : nullptr;
+}
+
+// An object fills its block, unless that is a domain.
+std::string Holdings::describe(Address address) const {
   const Block* block = block_at(address);
-  if (block == nullptr) return hexadecimal(address);
-  const auto object = std::ranges::lower_bound(objects, block->address, {}, &NamedObject::address);
-  const bool named = object != objects.end() && object->address == block->address;
-  return "byte " + std::to_string(address - block->address) + " of " +
-         (named ? json_string(object->name) : "the block at " + hexadecimal(block->address));
+  if (block == nullptr) return hexadecimal(address) + where();
+  const Address start = block->address + header_size();
+  const auto after = std::ranges::upper_bound(objects, address, {}, &NamedObject::address);
+  const NamedObject* object = after != objects.begin() ? &after[-1] : nullptr;
+  const bool named =
+      object != nullptr && (object->address == start || address - object->address < object->size);
+  return "byte " + std::to_string(address - (named ? object->address : block->address)) + " of " +
+         (named ? json_string(object->name) : "the block at " + hexadecimal(block->address)) + where();
+}
+
+void Census::found(std::string damage, std::string remedy, Edit edit) {
+  findings.push_back({std::move(damage), std::move(remedy)});
+  edits.push_back(std::move(edit));
 }
 
 bool take_census(const store::Snapshot& snapshot, Census& census, store::Error& error) {
   census = {};
   return Auditor(snapshot, census).run(error);
+}
+
+uint64_t read_id(Reader& reader, const Holdings& pool, const Block& block) {
+  const spaces::ObjectId id{pool.memory.read<spaces::ObjectHeader>(reader, block.address).id};
+  return id.pool() == pool.memory.vault && id.generation() != 0 &&
+                 id.offset() == block.address + pool.header_size()
+             ? id.bits
+             : 0;
 }
 
 Edit edit_state(const Block& block, BlockState state) {

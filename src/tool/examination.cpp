@@ -16,25 +16,54 @@ const char* remedy_for(store::Damage damage) {
   return "fill what is missing with zeros";
 }
 
-std::string what_lies_in(ByteRange range, const Census& census) {
-  if (store::area_of(range.begin) == store::kSpanArea) return "the allocator's books";
-  if (store::area_of(range.begin) == store::kNameArea) return "the names";
+std::string objects_in(ByteRange range, const Holdings& holder) {
   constexpr size_t kMostNamed = 5;
   std::string text;
   size_t named = 0;
   size_t unnamed = 0;
-  const Block* first = census.block_at(range.begin);
+  const Block* first = holder.block_at(range.begin);
   const Address start = first != nullptr ? first->address : range.begin;
-  for (auto object = std::ranges::lower_bound(census.objects, start, {}, &NamedObject::address);
-       object != census.objects.end() && object->address < range.end; ++object) {
+  for (auto object = std::ranges::lower_bound(holder.objects, start, {}, &NamedObject::address);
+       object != holder.objects.end() && object->address < range.end; ++object) {
+    // A domain's block has many.
+    if (object->address != start + holder.header_size() && object->address + object->size <= range.begin)
+      continue;
     if (++named <= kMostNamed) text += (text.empty() ? "" : ", ") + json_string(object->name);
   }
-  for (auto block = std::ranges::lower_bound(census.blocks, start, {}, &Block::address);
-       block != census.blocks.end() && block->address < range.end; ++block) {
+  for (auto block = std::ranges::lower_bound(holder.blocks, start, {}, &Block::address);
+       block != holder.blocks.end() && block->address < range.end; ++block) {
     unnamed += block->state != heap::BlockState::kNamed ? 1 : 0;
   }
   if (named > kMostNamed) text += ", " + counted(named - kMostNamed, "more object");
   if (unnamed != 0) text += (text.empty() ? "" : " and ") + counted(unnamed, "unnamed block");
+  return text;
+}
+
+// The range lies in one frame.
+std::string what_a_frame_holds(ByteRange range, const Census& census) {
+  const store::FrameIndex frame = store::frame_of(store::page_of(range.begin));
+  if (store::is_table(frame)) return "a table of frames";
+  const auto record = census.frames.find(frame);
+  if (record == census.frames.end() || !census.vaults.contains(record->second.vault))
+    return "nothing of any space or pool";
+  const Vault& vault = census.vaults.at(record->second.vault);
+  range = ByteRange::sized(
+      vault.memory.base + record->second.chunk * store::kFrameSize + range.begin % store::kFrameSize,
+      range.size());
+  if (vault.arena.books().overlaps(range)) return "the books of " + vault.title;
+  std::string text = objects_in(range, vault);
+  if (text.empty()) text = vault.block_at(range.begin) != nullptr ? "part of a domain" : "no live block";
+  return text + vault.where();
+}
+
+std::string what_lies_in(ByteRange range, const Census& census) {
+  if (store::area_of(range.begin) == store::kSpanArea) return "the allocator's books";
+  if (store::area_of(range.begin) == store::kNameArea) return "the names";
+  if (store::area_of(range.begin) == store::kFrameArea) return what_a_frame_holds(range, census);
+  std::string text = objects_in(range, census);
+  if (std::ranges::any_of(census.catalogue,
+                          [&](const Block& block) { return block.range().overlaps(range); }))
+    text += (text.empty() ? "" : " and ") + std::string("the catalogue of spaces and pools");
   return text.empty() ? "no live block" : text;
 }
 
@@ -55,6 +84,21 @@ void Examination::report_pages(const store::Snapshot& snapshot, ByteRange range)
                       "accept the bytes as they are, although they may be wrong"});
 }
 
+// An id's generation is nowhere else, so no repair could bring it back.
+void Examination::check_headers(const store::Snapshot& snapshot) {
+  Reader reader(snapshot);
+  for (const auto& numbered : census.vaults) {
+    const Vault& pool = numbered.second;
+    if (!pool.is_pool()) continue;
+    const auto lacks_id = [&](const Block& block) { return read_id(reader, pool, block) == 0; };
+    const auto first = std::ranges::find_if(pool.blocks, lacks_id);
+    if (first == pool.blocks.end()) continue;
+    notes.push_back("no id leads to " + counted(std::count_if(first, pool.blocks.end(), lacks_id), "block") +
+                    pool.where() + ", from offset " + hexadecimal(first->address) +
+                    ": the header was overwritten, or a repair kept the block");
+  }
+}
+
 void Examination::examine(const store::Snapshot& snapshot) {
   store::Error ignored;
   take_census(snapshot, census, ignored);
@@ -71,7 +115,8 @@ void Examination::examine(const store::Snapshot& snapshot) {
         const ByteRange page = ByteRange::sized(range.begin + i * kPageSize, kPageSize);
         pages += run.sums[i] != 0 ? 1 : 0;
         if (run.intact[i]) continue;
-        if (damaged.empty() || damaged.back().end != page.begin) damaged.push_back(page);
+        const bool starts_frame = area == store::kFrameArea && page.begin % store::kFrameSize == 0;
+        if (damaged.empty() || damaged.back().end != page.begin || starts_frame) damaged.push_back(page);
         damaged.back().end = page.end;
       }
       return true;
@@ -79,6 +124,8 @@ void Examination::examine(const store::Snapshot& snapshot) {
     for (const ByteRange& range : damaged) report_pages(snapshot, range);
   }
   findings.insert(findings.end(), census.findings.begin(), census.findings.end());
+  notes.insert(notes.end(), census.notes.begin(), census.notes.end());
+  check_headers(snapshot);
 }
 
 }  // namespace nv::tool

@@ -11,13 +11,14 @@ class Examination final : public store::Salvager {
   void examine(const store::Snapshot& snapshot);
 
   std::vector<Finding> findings;
-  std::vector<std::string> notes;  // Of what mends itself.
+  std::vector<std::string> notes;  // Of what mends itself, or cannot be mended.
   Census census;
   uint64_t pages = 0;
 
  private:
   void restart() override;
   void found(store::Damage damage, const store::Error& error) override;
+  void check_headers(const store::Snapshot& snapshot);
   void report_pages(const store::Snapshot& snapshot, ByteRange range);
 };
 

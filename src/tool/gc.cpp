@@ -2,12 +2,9 @@
 #include <memory>
 #include <numeric>
 
-#include "store/change.h"
-#include "store/checksum.h"
-#include "store/store.h"
 #include "tool/flags.h"
-#include "tool/reachability.h"
 #include "tool/report.h"
+#include "tool/sweep.h"
 
 namespace nv::tool {
 namespace {
@@ -32,58 +29,48 @@ struct Garbage {
   }
 };
 
-void append(store::LogWriter& log, const store::Change& change) {
-  const std::span bytes(reinterpret_cast<const std::byte*>(&change), change.size);
-  const os::Locked locked(log);
-  log.append(store::RecordKind::kChanges, {}, {bytes, store::checksum(bytes), store::Reach::kDescriptor});
-}
-
-// Through the log, so that it can be interrupted like any program.
-bool free_blocks(store::Store& store, const std::vector<Block>& blocks, store::Error& error) {
-  if (!store.start(ByteRange::sized(0, store::kMaxLogSize), false, error)) return false;
-  for (const Block& block : blocks) {
-    const Edit edit = edit_state(block, heap::BlockState::kFree);
-    const size_t line = edit.address % kPageSize / store::kLineSize;
-    store::ByteMasks masks;
-    masks[line] = ((uint64_t{1} << edit.bytes.size()) - 1) << edit.address % store::kLineSize;
-    alignas(store::Change) std::byte buffer[store::kMaxChangeSize];
-    append(store.log(),
-           store::encode_write(buffer, store::page_of(edit.address), {}, uint64_t{1} << line, masks));
-    if (block.is_large())
-      append(store.log(), {store::page_of(block.address), sizeof(store::Change), store::ChangeKind::kDiscard,
-                           block.size / kPageSize});
-  }
-  return store.directory().check(store.log().sync(), "write", store::FileId::kLog, error) &&
-         store.finish(error);
-}
-
 bool find_and_free(const std::string& path, Duration wait, Garbage& garbage, store::Error& error) {
   const auto store = std::make_unique<store::Store>();
   auto snapshot = std::make_unique<store::Snapshot>();
+  Sweep sweep;
   if (!store->open(path.c_str(), {store::Access::kUpdate, wait}, error) ||
-      !snapshot->open(path.c_str(), error, nullptr, true) || !garbage.find(*snapshot, error)) {
+      !snapshot->open(path.c_str(), error, nullptr, true) || !garbage.find(*snapshot, error) ||
+      !sweep.plan(*snapshot, garbage.census, garbage.reachability.unreachable, error)) {
     return false;
   }
   snapshot.reset();
-  return garbage.reachability.unreachable.empty() ||
-         free_blocks(*store, garbage.reachability.unreachable, error);
+  return sweep.commit(*store, error);
 }
 
-const char* kind_of(const Dangling& pointer) { return pointer.is_volatile ? "volatile" : "freed"; }
+// By Dangling::Kind.
+constexpr struct {
+  const char* name;
+  const char* words;
+} kDanglingKinds[] = {{"freed", " points to freed memory at "},
+                      {"volatile", " points to volatile memory at "},
+                      {"attached", " points to where a pool was attached, at "},
+                      {"stale", " is the id of a freed object, "}};
+
+void print_json_address(const Census& census, const Holdings& holder, Address address) {
+  const store::VaultId vault = holder.memory.vault;
+  std::cout << "{\"address\": " << json_string(hexadecimal(address));
+  if (holder.is_pool()) std::cout << ", \"pool\": " << json_string(census.vaults.at(vault).name);
+  if (!spaces::is_pool(vault)) std::cout << ", \"space\": " << spaces::space_of_vault(vault);
+}
 
 void print_json(const Garbage& garbage, bool freed) {
   std::cout << "{\"freed\": " << std::boolalpha << freed << ", \"unreachable_bytes\": " << garbage.bytes()
             << ", \"unreachable\": ";
-  print_json_array(garbage.reachability.unreachable, [](const Block& block) {
-    std::cout << "{\"address\": " << json_string(hexadecimal(block.address)) << ", \"size\": " << block.size
-              << '}';
+  print_json_array(garbage.reachability.unreachable, [&](const Unreachable& block) {
+    print_json_address(garbage.census, *block.holder, block.address);
+    std::cout << ", \"size\": " << block.size << '}';
   });
   std::cout << ", \"dangling\": ";
   print_json_array(garbage.reachability.dangling, [&](const Dangling& pointer) {
-    std::cout << "{\"address\": " << json_string(hexadecimal(pointer.place))
-              << ", \"place\": " << json_string(garbage.census.describe(pointer.place))
+    print_json_address(garbage.census, *pointer.holder, pointer.place);
+    std::cout << ", \"place\": " << json_string(pointer.holder->describe(pointer.place))
               << ", \"target\": " << json_string(hexadecimal(pointer.target))
-              << ", \"kind\": " << json_string(kind_of(pointer)) << '}';
+              << ", \"kind\": " << json_string(kDanglingKinds[pointer.kind].name) << '}';
   });
   std::cout << "}\n";
 }
@@ -97,12 +84,12 @@ void print_for_people(const Garbage& garbage, bool freed) {
                 : garbage.in_use    ? ": the running program may still have them in hand"
                                     : ": --free frees them")
             << '\n';
-  print_some(unreachable, kMostExamples, [](const Block& block) {
-    std::cout << hexadecimal(block.address) << "  " << human_size(block.size);
+  print_some(unreachable, kMostExamples, [](const Unreachable& block) {
+    std::cout << hexadecimal(block.address) << "  " << human_size(block.size) << block.holder->where();
   });
   std::cout << counted(dangling.size(), "word") << " that may be a dangling pointer\n";
-  print_some(dangling, kMostExamples, [&](const Dangling& pointer) {
-    std::cout << garbage.census.describe(pointer.place) << " points to " << kind_of(pointer) << " memory at "
+  print_some(dangling, kMostExamples, [](const Dangling& pointer) {
+    std::cout << pointer.holder->describe(pointer.place) << kDanglingKinds[pointer.kind].words
               << hexadecimal(pointer.target);
   });
 }

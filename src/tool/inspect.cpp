@@ -1,9 +1,8 @@
-// nvthreads inspect: a store's state, its objects, and the bytes of one.
+// nvthreads inspect: a store's state, and its objects, spaces and pools.
 #include <iomanip>
 #include <numeric>
 
-#include "tool/census.h"
-#include "tool/flags.h"
+#include "tool/dump.h"
 #include "tool/report.h"
 
 namespace nv::tool {
@@ -22,6 +21,8 @@ struct Summary {
   std::optional<store::Status> status;
   std::string lock_place;
   std::vector<NamedObject> objects;  // By name.
+  std::vector<Vault> spaces;         // Their objects are by name too.
+  std::vector<Vault> pools;
 };
 
 bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& error) {
@@ -44,6 +45,10 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   if (summary.status) summary.lock_place = census.describe(summary.status->region_lock);
   summary.objects = std::move(census.objects);
   std::ranges::sort(summary.objects, {}, &NamedObject::name);
+  for (auto& [id, vault] : census.vaults) {
+    std::ranges::sort(vault.objects, {}, &NamedObject::name);
+    (vault.is_pool() ? summary.pools : summary.spaces).push_back(std::move(vault));
+  }
   return true;
 }
 
@@ -52,10 +57,35 @@ double seconds_since(uint64_t time) {
   return std::chrono::duration<double>(age).count();
 }
 
-void print_json_fields(const NamedObject& object) {
-  std::cout << "\"name\": " << json_string(object.name) << ", \"size\": " << object.size
-            << ", \"version\": " << object.version
-            << ", \"address\": " << json_string(hexadecimal(object.address));
+uint64_t stored_bytes(const Vault& vault) { return vault.memory.frames.size() * store::kFrameSize; }
+
+uint64_t block_bytes(const Vault& vault) {
+  return std::transform_reduce(vault.blocks.begin(), vault.blocks.end(), uint64_t{0}, std::plus(),
+                               std::mem_fn(&Block::size));
+}
+
+void print_json_object(const NamedObject& object) {
+  std::cout << '{', print_json_fields(object), std::cout << '}';
+}
+
+void print_json_space(const Vault& space) {
+  std::cout << "{\"id\": " << spaces::space_of_vault(space.memory.vault)
+            << ", \"creator\": " << json_string(space.name) << ", \"grants\": ";
+  print_json_array(space.grants, [](const std::string& path) { std::cout << json_string(path); });
+  std::cout << ", \"stored_bytes\": " << stored_bytes(space) << ", \"blocks\": " << space.blocks.size()
+            << ", \"block_bytes\": " << block_bytes(space) << ", \"domains\": " << space.domains.size()
+            << ", \"objects\": ";
+  print_json_array(space.objects, print_json_object);
+  std::cout << '}';
+}
+
+void print_json_pool(const Vault& pool) {
+  std::cout << "{\"name\": " << json_string(pool.name) << ", \"number\": " << pool.memory.vault
+            << ", \"size\": " << pool.size << ", \"stored_bytes\": " << stored_bytes(pool)
+            << ", \"objects\": " << pool.blocks.size() << ", \"block_bytes\": " << block_bytes(pool)
+            << ", \"root\": ";
+  pool.objects.empty() ? void(std::cout << "null") : print_json_object(pool.objects[0]);
+  std::cout << '}';
 }
 
 void print_json(const Summary& summary) {
@@ -71,18 +101,41 @@ void print_json(const Summary& summary) {
               << ", \"error\": " << json_string(status->error == 0 ? "" : std::strerror(status->error));
   }
   std::cout << ", \"objects\": ";
-  print_json_array(summary.objects, [](const NamedObject& object) {
-    std::cout << '{', print_json_fields(object), std::cout << '}';
-  });
+  print_json_array(summary.objects, print_json_object);
+  std::cout << ", \"spaces\": ";
+  print_json_array(summary.spaces, print_json_space);
+  std::cout << ", \"pools\": ";
+  print_json_array(summary.pools, print_json_pool);
   std::cout << "}\n";
 }
 
-void print_objects(const Summary& summary, size_t most) {
+void print_objects(const std::vector<NamedObject>& objects, size_t most) {
   std::cout << "  address                 bytes  version  name\n";
-  print_some(summary.objects, most, [](const NamedObject& object) {
+  print_some(objects, most, [](const NamedObject& object) {
     std::cout << hexadecimal(object.address) << std::setw(15) << object.size << std::setw(9) << object.version
               << "  " << printable(object.name);
   });
+}
+
+void print_vaults(const Summary& summary, size_t most) {
+  for (const Vault& space : summary.spaces) {
+    std::cout << '\n'
+              << space.title << ": " << human_size(stored_bytes(space)) << " stored, "
+              << counted(space.blocks.size(), "block") << " taking " << human_size(block_bytes(space))
+              << (space.domains.empty() ? "" : ", " + counted(space.domains.size(), "domain"))
+              << "\n  created by " << printable(space.name) << '\n';
+    for (const std::string& path : space.grants) std::cout << "  granted to " << printable(path) << '\n';
+    if (!space.objects.empty()) print_objects(space.objects, most);
+  }
+  for (const Vault& pool : summary.pools) {
+    std::cout << '\n'
+              << pool.title << ": number " << pool.memory.vault << ", of " << human_size(pool.size) << ", "
+              << human_size(stored_bytes(pool)) << " stored, " << counted(pool.blocks.size(), "object")
+              << " taking " << human_size(block_bytes(pool)) << '\n';
+    for (const NamedObject& root : pool.objects)
+      std::cout << "  a root of " << counted(root.size, "byte") << " at offset " << hexadecimal(root.address)
+                << '\n';
+  }
 }
 
 void print_status(const store::Status& status, const std::string& lock_place) {
@@ -106,73 +159,25 @@ void print_for_people(const std::string& path, const Summary& summary) {
             << human_size(summary.image_bytes) << "\ndisk     " << human_size(summary.free_bytes)
             << " free\nblocks   " << summary.blocks << ", taking " << human_size(summary.block_bytes)
             << "\nobjects  " << summary.objects.size() << " named\n";
-  if (!summary.objects.empty()) std::cout << '\n', print_objects(summary, kMostListed);
-}
-
-void append_hex(std::string& text, uint64_t number, int digits) {
-  while (digits-- > 0) text += "0123456789abcdef"[number >> 4 * digits & 15];
-}
-
-// As hexdump -C has it, with a star for lines that repeat.
-void print_hex_lines(std::string_view bytes) {
-  constexpr size_t kWidth = 16;
-  for (size_t offset = 0, repeats = 0; offset < bytes.size(); offset += kWidth) {
-    const std::string_view part = bytes.substr(offset, kWidth);
-    repeats = offset != 0 && offset + kWidth < bytes.size() && part == bytes.substr(offset - kWidth, kWidth)
-                  ? repeats + 1
-                  : 0;
-    if (repeats == 1) std::cout << "*\n";
-    if (repeats != 0) continue;
-    std::string line;
-    append_hex(line, offset, 10);
-    for (size_t i = 0; i < part.size(); ++i)
-      append_hex(line += i % 8 == 0 ? "  " : " ", static_cast<uint8_t>(part[i]), 2);
-    line.resize(62, ' ');
-    line += '|';
-    for (const char byte : part) line += byte >= ' ' && byte <= '~' ? byte : '.';
-    std::cout << line << "|\n";
-  }
-}
-
-// The bytes are read whole before any is printed, so that a slow reader does not hold up the store's writer.
-int dump(const Flags& flags) {
-  const std::string& name = flags.value("dump");
-  NamedObject object;
-  std::string bytes;
-  store::Error error;
-  const auto read_object = [&](const store::Snapshot& snapshot) {
-    Census census;
-    take_census(snapshot, census, error);
-    const auto found = std::ranges::find(census.objects, name, &NamedObject::name);
-    if (found == census.objects.end())
-      return error.set(ENOENT, "the store ", flags.operand(0), " has no object called ", json_string(name));
-    object = *found;
-    bytes.resize(object.size);
-    Reader reader(snapshot);
-    reader.read(object.address, bytes.data(), bytes.size());
-    return reader.is_sound(error);
-  };
-  if (!read_consistently(flags.operand(0), error, read_object)) return complain(error);
-  if (flags.has("json")) {
-    std::string digits;
-    for (const char byte : bytes) append_hex(digits, static_cast<uint8_t>(byte), 2);
-    std::cout << '{', print_json_fields(object), std::cout << ", \"bytes\": \"" << digits << "\"}\n";
-  } else {
-    flags.has("raw") ? void(std::cout << bytes) : print_hex_lines(bytes);
-  }
-  return kFine;
+  if (!summary.spaces.empty()) std::cout << "spaces   " << summary.spaces.size() << '\n';
+  if (!summary.pools.empty()) std::cout << "pools    " << summary.pools.size() << '\n';
+  if (!summary.objects.empty()) std::cout << '\n', print_objects(summary.objects, kMostListed);
 }
 
 }  // namespace
 
 int inspect(Arguments arguments) {
   Flags flags;
-  if (const auto status = flags.parse(arguments, {{"json", "list", "raw"}, {"dump"}, {"store"}}))
+  if (const auto status =
+          flags.parse(arguments, {{"json", "list", "raw"}, {"dump", "space", "root"}, {"store"}}))
     return *status;
-  if (flags.has("raw") && (!flags.has("dump") || flags.has("json")))
-    return complain_of_usage("--raw goes with --dump, and not with --json");
-  if (flags.has("dump"))
-    return flags.has("list") ? complain_of_usage("--list and --dump exclude each other") : dump(flags);
+  const bool dumps = flags.has("dump") || flags.has("root");
+  if (flags.has("raw") && (!dumps || flags.has("json")))
+    return complain_of_usage("--raw goes with --dump or --root, and not with --json");
+  if (flags.has("space") && !flags.has("dump")) return complain_of_usage("--space goes with --dump");
+  if (flags.has("list") + flags.has("dump") + flags.has("root") > 1)
+    return complain_of_usage("--list, --dump and --root exclude each other");
+  if (dumps) return dump(flags);
   Summary summary;
   store::Error error;
   if (!read_consistently(flags.operand(0), error,
@@ -182,7 +187,9 @@ int inspect(Arguments arguments) {
   if (flags.has("json")) {
     print_json(summary);
   } else {
-    flags.has("list") ? print_objects(summary, SIZE_MAX) : print_for_people(flags.operand(0), summary);
+    flags.has("list") ? print_objects(summary.objects, SIZE_MAX)
+                      : print_for_people(flags.operand(0), summary);
+    print_vaults(summary, flags.has("list") ? SIZE_MAX : kMostListed);
   }
   return summary.status && summary.status->error != 0 ? kFailed : kFine;
 }

@@ -17,8 +17,8 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"run", run, "[SETTING...] -- PROGRAM [ARGUMENT...]", "Run a program under the library"},
-    {"inspect", inspect, "[--json] [--list | --dump NAME [--raw]] STORE",
-     "Show a store's state and objects, list all the objects, or dump one"},
+    {"inspect", inspect, "[--json] [--list | --dump NAME [--space ID] [--raw] | --root POOL [--raw]] STORE",
+     "Show a store's state, objects, spaces and pools, list all the objects, or dump one"},
     {"recover", recover, "[--json] STORE", "Apply a crashed store's log now"},
     {"check", check, "[--json] [--repair [--backup DIRECTORY]] STORE",
      "Verify the log, the image and the allocator. --repair mends them, after copying the store"},

@@ -39,6 +39,7 @@ class Reader {
  public:
   explicit Reader(const store::Snapshot& snapshot) : snapshot_(snapshot) {}
 
+  const store::Snapshot& snapshot() const { return snapshot_; }
   void read(Address address, void* to, size_t size);
   template <class T>
   T read(Address address) {

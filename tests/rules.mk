@@ -84,14 +84,20 @@ $(FUZZ)/%.cpp.o: %.cpp
 	@mkdir -p $(@D)
 	$(FUZZ_CXX) $(FUZZ_TRACE) -MMD -MP -c $< -o $@
 
-# Tracing the comparisons of its search for zeros would take most of the time.
+# Tracing the search for zeros, or checking the checksums' arithmetic, would take most of the time.
 $(FUZZ)/src/os/memory.cpp.o: FUZZ_TRACE :=
+$(FUZZ)/src/store/checksum.cpp.o: FUZZ_TRACE := -O2 -fno-sanitize=all
 
 $(FUZZ)/store_fuzzer: $(FUZZ_SOURCES:%=$(FUZZ)/%.o)
 	$(FUZZ_CXX) -fsanitize=fuzzer $^ -o $@
 
 .PHONY: fuzz
-fuzz: $(FUZZ)/store_fuzzer
-	mkdir -p $(FUZZ)/store $(FUZZ)/corpus && tar -xf tests/fixtures/format-1.tar.gz -C $(FUZZ)/store
-	cd $(FUZZ) && TMPDIR=/dev/shm NVFUZZ_STORE=store NVFUZZ_SEED=corpus/seed ./store_fuzzer corpus \
-	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -rss_limit_mb=2048 -len_control=0 -print_final_stats=1
+# Half of the time goes on a crashed store of named memory, and half on a store of spaces and pools.
+fuzz: $(FUZZ)/store_fuzzer $(COMMAND) $(BUILD)/tests/persistent/vault_garbage
+	rm -rf $(FUZZ)/named $(FUZZ)/vaults && mkdir -p $(FUZZ)/named $(FUZZ)/named.corpus $(FUZZ)/vaults.corpus
+	tar -xf tests/fixtures/format-1.tar.gz -C $(FUZZ)/named
+	NVTHREADS_STORE=$(FUZZ)/vaults $(BUILD)/tests/persistent/vault_garbage litter; $(COMMAND) recover $(FUZZ)/vaults
+	cd $(FUZZ) && for store in named vaults; do \
+	    TMPDIR=/dev/shm NVFUZZ_STORE=$$store NVFUZZ_SEED=$$store.corpus/seed ./store_fuzzer $$store.corpus \
+	    -max_total_time=$$((($(FUZZ_SECONDS) + 1) / 2)) -timeout=20 -rss_limit_mb=2048 -len_control=0 -print_final_stats=1 || exit; \
+	done

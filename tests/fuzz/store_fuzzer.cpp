@@ -1,5 +1,7 @@
 // A libFuzzer target for all that parses a store: recovery, snapshots, and the audits of check and gc.
 //
+// Besides not crashing, a repair must leave nothing to find, and freeing the garbage must leave no more.
+//
 // An input is the bytes that matter of the store in NVFUZZ_STORE, laid end to end, with a header in front.
 // The header can have checksums made right again, so that mutations reach the code behind them, and can cut a
 // file short. Started with NVFUZZ_SEED naming a file, it writes the unchanged store there as a first input.
@@ -11,8 +13,9 @@
 
 #include "store/checksum.h"
 #include "store/store.h"
+#include "tool/copy.h"
 #include "tool/examination.h"
-#include "tool/reachability.h"
+#include "tool/sweep.h"
 
 namespace nv::store {
 namespace {
@@ -40,17 +43,35 @@ T& view(std::string& bytes, size_t offset = 0) {
   return *reinterpret_cast<T*>(&bytes[offset]);
 }
 
-// The lines that are not zero, and one more after each run of them.
-void find_pieces(FileId file, size_t from, size_t most) {
+// The lines that are not zeros or other filling, and one more after each run of them.
+void find_pieces(FileId file, size_t from, size_t most, size_t end = SIZE_MAX) {
   const std::string& bytes = original[file];
-  for (size_t offset = from, taken = 0; offset < bytes.size() && taken < most; offset += kLineSize) {
+  for (size_t offset = from, taken = 0; offset < std::min(end, bytes.size()) && taken < most;
+       offset += kLineSize) {
     const size_t start = offset == 0 ? 0 : offset - kLineSize;
-    if (std::string_view(bytes).substr(start, offset + kLineSize - start).find_first_not_of('\0') ==
-        std::string::npos)
-      continue;
+    const std::string_view lines = std::string_view(bytes).substr(start, offset + kLineSize - start);
+    if (lines.find_first_not_of(lines[0]) == std::string::npos) continue;
     pieces.push_back({file, {offset, std::min(offset + kLineSize, bytes.size())}});
     taken += kLineSize;
   }
+}
+
+// Some of each, which takes in the table, the books and the objects that hold pointers.
+void find_pieces_of_frames() {
+  for (size_t frame = 0; frame < original[FileId::kFrames].size(); frame += kFrameSize)
+    find_pieces(FileId::kFrames, frame, 768, frame + kFrameSize);
+}
+
+// seal() knows only the current format.
+void update_superblock() {
+  Directory directory;
+  Error error;
+  if (!directory.open(std::getenv("NVFUZZ_STORE"), Access::kRead, {}, nullptr, error) ||
+      !directory.read_superblock(error))
+    os::fatal(error.message.view());
+  std::string& bytes = original[FileId::kSuperblock];
+  bytes.resize(kPageSize + sizeof(Superblock));
+  (view<Superblock>(bytes) = directory.superblock()).version = kFormatVersion;
 }
 
 void seal_log(std::string& log, uint64_t generation) {
@@ -122,6 +143,56 @@ std::optional<std::string> examine() {
   return summary.str();
 }
 
+void require_no_findings(const fs::path& path, bool nor_garbage, const char* what) {
+  Error error;
+  tool::Census census;
+  tool::Reachability reachability;
+  const auto snapshot = std::make_unique<Snapshot>();
+  require(snapshot->open(path.c_str(), error) && take_census(*snapshot, census, error), what, error);
+  if (!census.findings.empty()) require(error.set(EIO, census.findings[0].damage), what, error);
+  require(!nor_garbage ||
+              (find_unreachable(*snapshot, census, reachability, error) && reachability.unreachable.empty()),
+          what, error);
+}
+
+// Returns false if there is nothing to repair from.
+bool repair_to(const fs::path& path) {
+  Error error;
+  tool::Examination examination;
+  const auto snapshot = std::make_unique<Snapshot>();
+  if (!snapshot->open(scratch.c_str(), error, &examination)) return false;
+  take_census(*snapshot, examination.census, error);
+  Directory directory;
+  tool::Copy copy(directory);
+  return tool::open_new_directory(path, directory, error) && copy.update(*snapshot, true, error) &&
+         std::ranges::all_of(examination.census.edits,
+                             [&](const auto& edit) { return copy.apply(edit, error); }) &&
+         copy.finish(error);
+}
+
+void collect_garbage(const fs::path& path) {
+  Error error;
+  tool::Census census;
+  tool::Reachability reachability;
+  tool::Sweep sweep;
+  const auto store = std::make_unique<Store>();
+  auto snapshot = std::make_unique<Snapshot>();
+  require(store->open(path.c_str(), {Access::kUpdate}, error) &&
+              snapshot->open(path.c_str(), error, nullptr, true) && take_census(*snapshot, census, error) &&
+              find_unreachable(*snapshot, census, reachability, error) &&
+              sweep.plan(*snapshot, census, reachability.unreachable, error) &&
+              (snapshot.reset(), sweep.commit(*store, error)),
+          "gc failed on a repaired store", error);
+}
+
+void try_maintenance() {
+  const fs::path repaired = scratch / "repaired";
+  if (!repair_to(repaired)) return;
+  require_no_findings(repaired, false, "a repair left damage");
+  collect_garbage(repaired);
+  require_no_findings(repaired, true, "gc left damage or garbage");
+}
+
 void try_store() {
   const std::optional<std::string> before = examine();
   Error error;
@@ -139,11 +210,13 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
     std::ifstream file(fs::path(std::getenv("NVFUZZ_STORE")) / kFileNames[number], std::ios::binary);
     if (file) original[static_cast<FileId>(number)].assign(std::istreambuf_iterator<char>(file), {});
   }
+  update_superblock();
   find_pieces(FileId::kSuperblock, 0, 192);
   find_pieces(FileId::kLog,
               align_down(view<Superblock>(original[FileId::kSuperblock]).anchor.bytes, kLineSize), 4 * kKiB);
   for (const FileId file : {FileId::kHeld1, FileId::kSpans, FileId::kNames, FileId::kHeap})
     find_pieces(file, 0, kKiB);
+  find_pieces_of_frames();
   scratch = fs::temp_directory_path() / ("nvfuzz." + std::to_string(os::sys(SYS_getpid)));
   std::atexit([] { remove_all(scratch); });
   if (const char* path = std::getenv("NVFUZZ_SEED")) {
@@ -169,6 +242,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         ? void(files.erase(cut))
         : cut->second.resize(header.cut_size * (1 + cut->second.size() / UINT16_MAX));
   write_store(files);
+  try_maintenance();
   try_store();
   return 0;
 }

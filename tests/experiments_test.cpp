@@ -114,6 +114,20 @@ TEST_F(Experiments, MemcachedGivesTheSameRepliesUnderAnAuditedPolicy) {
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
 }
 
+TEST_F(Experiments, SpacesHoldWhatRemappedMemoryDoesAndSurviveAKill) {
+  EXPECT_THAT(report_of(driver("spaces")),
+              AllOf(ContainsRegex("no writes . private[^|]+. atomic[^|]+. (met|missed)"),
+                    HasSubstr("| GUPS, 64 nvwrites |"), HasSubstr("| STREAM |"),
+                    HasSubstr("| recovery, all read |")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
+TEST_F(Experiments, PoolsGiveTheNativeRepliesAndEachGoalHasAVerdict) {
+  EXPECT_THAT(report_of(driver("pools")), AllOf(ContainsRegex("without keys . 8 MiB . 1 MiB . (met|missed)"),
+                                                ContainsRegex("nvwrite, batches of 16 . (met|missed)")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
 TEST_F(Experiments, AWrongResultIsAFailure) {
   expect_failure(driver("density", fake_build("density", reporting("1"), reporting("2"))), "wrong result");
 }

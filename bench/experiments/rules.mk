@@ -1,10 +1,10 @@
-# The paper's other experiments, libpmemobj and LMDB, and memcached with views. Included by bench/rules.mk.
+# The paper's other experiments, libpmemobj and LMDB, views, spaces and pools. Included by bench/rules.mk.
 
-EXPERIMENTS := density delay pagerank recovery tokyo peers memcached
+EXPERIMENTS := density delay pagerank recovery tokyo peers memcached spaces pools
 EXPERIMENT_DIR := $(BUILD)/bench/experiments
 experiment_objects = $(patsubst %,$(BUILD)/obj/bench/experiments/%.c.o,$(1))
 
-# A program is called WORK-MEMORY, and is linked from those two parts.
+# A program is called WORK-MEMORY, and is linked from those two parts, and from a third if its rule names one.
 EXPERIMENT_WORK_density := programs/density
 EXPERIMENT_WORK_pagerank := programs/pagerank
 EXPERIMENT_WORK_kmeans := programs/kmeans
@@ -13,6 +13,11 @@ EXPERIMENT_WORK_client := programs/client
 EXPERIMENT_WORK_array := programs/updates tables/array
 EXPERIMENT_WORK_hash := programs/updates tables/hash
 EXPERIMENT_WORK_btree := programs/updates tables/btree
+EXPERIMENT_WORK_gups := programs/gups
+EXPERIMENT_WORK_stream := programs/stream
+EXPERIMENT_WORK_reload := programs/reload
+EXPERIMENT_WORK_attach := programs/attach
+EXPERIMENT_WORK_kv := programs/kv
 EXPERIMENT_LIBS_tokyo := -ltokyocabinet
 EXPERIMENT_LIBS_nvthreads := $(LINK_LIBRARY)
 EXPERIMENT_LIBS_declared := $(LINK_LIBRARY)
@@ -21,17 +26,22 @@ EXPERIMENT_COMMON := common/support common/timing
 
 define experiment_program
 EXPERIMENT_PROGRAMS += $(EXPERIMENT_DIR)/$(1)-$(2)
-$(EXPERIMENT_DIR)/$(1)-$(2): $(call experiment_objects,$(EXPERIMENT_WORK_$(1)) memory/$(2) $(EXPERIMENT_COMMON)) \
+$(EXPERIMENT_DIR)/$(1)-$(2): $(call experiment_objects,$(EXPERIMENT_WORK_$(1)) memory/$(2) $(3) $(EXPERIMENT_COMMON)) \
     $(if $(filter nvthreads declared,$(2)),| $(LIBRARY))
 	@mkdir -p $$(@D)
 	$$(CC) -o $$@ $$^ $$(EXPERIMENT_LIBS_$(2)) $$(EXPERIMENT_LIBS_$(1)) -pthread $$(LDFLAGS)
 endef
-experiment_programs = $(foreach work,$(1),$(foreach memory,$(2),$(eval $(call experiment_program,$(work),$(memory)))))
+experiment_programs = $(foreach work,$(1),$(foreach memory,$(2),$(eval $(call experiment_program,$(work),$(memory),$(3)))))
 
 EXPERIMENT_PROGRAMS := $(EXPERIMENT_DIR)/btree-lmdb
 $(call experiment_programs,density pagerank kmeans tokyo,native nvthreads)
 $(call experiment_programs,array hash btree,native nvthreads declared pmemobj)
 $(call experiment_programs,client,native)
+$(call experiment_programs,gups stream reload,native,spaces/native)
+$(call experiment_programs,gups stream reload,declared,spaces/petamem)
+$(call experiment_programs,attach kv,native,pools/native)
+$(call experiment_programs,attach kv,declared)
+$(call experiment_programs,kv,nvthreads)
 
 $(EXPERIMENT_DIR)/btree-lmdb: $(call experiment_objects,programs/updates tables/lmdb $(EXPERIMENT_COMMON))
 	@mkdir -p $(@D)
@@ -58,6 +68,8 @@ bench-recovery: $(call experiment_binaries,kmeans-%)
 bench-tokyo: $(call experiment_binaries,tokyo-%)
 bench-peers: $(call experiment_binaries,array-% hash-% btree-%)
 bench-memcached: $(LIBRARY) $(call experiment_binaries,client-%)
+bench-spaces: $(call experiment_binaries,gups-% stream-% reload-%)
+bench-pools: $(call experiment_binaries,attach-% kv-%)
 
 $(EXPERIMENTS:%=bench-%): bench-%:
 	@bench/experiments/run $* --build $(BUILD) $(BENCH_FLAGS)

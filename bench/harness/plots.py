@@ -73,6 +73,8 @@ def ratio_bars(
     low, high = min(shown) / 1.15, max(shown) * 1.25
     steps = (1, 1.25, 1.5) if high / low < 10 else (1,)
     ticks = [step * 2.0**power for power in range(-8, 16) for step in steps]
+    if high / low > 1000:
+        ticks = [10.0**power for power in range(-8, 8)]
     axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.set_xticks(range(len(groups)), groups, rotation=30, horizontalalignment="right")
     axes.set(title=title, ylabel=label, ylim=(low, high), axisbelow=True)
@@ -117,4 +119,34 @@ def lines(path: Path, title: str, x: Axis, y: Axis, panels: Mapping[str, Curves]
     corner = figure.axes[columns - 1]
     corner.legend(legend.values(), legend.keys(), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     figure.suptitle(title)
+    _save(figure, path)
+
+
+def trade_off(
+    path: Path,
+    title: str,
+    x: Axis,
+    y: Axis,
+    curves: Mapping[str, Mapping[str, tuple[float, float]]],
+    goal: tuple[float, float],
+) -> None:
+    """Each curve joins its labelled points. The goal is the corner of a shaded box."""
+    figure = _figure(8, 4.5)
+    axes = figure.subplots()
+    for index, (name, points) in enumerate(curves.items()):
+        style = {"color": _colour(index), "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
+        axes.plot(*zip(*points.values(), strict=True), label=name, **style)
+        for label, point in points.items():
+            axes.annotate(label, point, xytext=(3, 3), textcoords="offset points", fontsize=7)
+    if x.logarithmic:
+        # An overhead that is lost in noise may be negative.
+        axes.set_xscale("symlog", linthresh=goal[0])
+        axes.xaxis.set_major_formatter("{x:g}")
+    left = min(0, axes.get_xlim()[0])
+    axes.fill_between([left, goal[0]], 0, goal[1], color="grey", alpha=0.2, linewidth=0, label="goal")
+    axes.set_xlim(left=left)
+    axes.set_ylim(bottom=0)
+    axes.set(title=title, xlabel=x.label, ylabel=y.label)
+    axes.grid(alpha=0.3)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     _save(figure, path)

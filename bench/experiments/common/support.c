@@ -59,9 +59,26 @@ uint64_t digest_bytes(uint64_t digest, const void* bytes, size_t size) {
   return digest;
 }
 
+uint64_t sum_words(const void* words, size_t count) {
+  uint64_t sum = 0, sum_of_sums = 0;
+  for (size_t i = 0; i < count; i++) {
+    uint64_t word;
+    memcpy(&word, (const char*)words + i * sizeof word, sizeof word);
+    sum += word;
+    sum_of_sums += sum;
+  }
+  return mix(sum) ^ sum_of_sums;
+}
+
 void report(double seconds, long operations, uint64_t digest) {
-  printf("{\"seconds\": %.9f, \"operations\": %ld, \"digest\": \"%016" PRIx64 "\"}\n", seconds, operations,
+  report_with(seconds, operations, digest, &(struct figure){0});
+}
+
+void report_with(double seconds, long operations, uint64_t digest, const struct figure* figures) {
+  printf("{\"seconds\": %.9f, \"operations\": %ld, \"digest\": \"%016" PRIx64 "\"", seconds, operations,
          digest);
+  for (; figures->name; figures++) printf(", \"%s\": %.9g", figures->name, figures->value);
+  puts("}");
   fflush(stdout);
 }
 

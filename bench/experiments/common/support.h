@@ -40,6 +40,11 @@ static inline double fraction(uint64_t random) { return (double)(random >> 11) *
 
 uint64_t digest_bytes(uint64_t digest, const void* bytes, size_t size);
 
+/* A digest that is as quick as reading. */
+uint64_t sum_words(const void* words, size_t count);
+
+double seconds_now(void);
+
 /* Runs `warm_up`, which may be null, and then `work` in the same threads, because each thread has page tables
  * of its own under NVthreads. Returns the seconds from when the warm-up is durable to when the work is. */
 double time_threads(long threads, void (*warm_up)(long thread), void (*work)(long thread));
@@ -47,8 +52,16 @@ double time_threads(long threads, void (*warm_up)(long thread), void (*work)(lon
 /* A barrier for the threads of time_threads(). */
 void wait_for_team(void);
 
-/* Prints the JSON object that the driver reads. */
+/* Prints the JSON object that the driver reads. A program with several parts prints one for each. */
 void report(double seconds, long operations, uint64_t digest);
+
+struct figure {
+  const char* name;
+  double value;
+};
+
+/* The same, with further figures. They end with a null name. */
+void report_with(double seconds, long operations, uint64_t digest, const struct figure* figures);
 
 /* Ends the program as a crash would. */
 _Noreturn void kill_self(void);

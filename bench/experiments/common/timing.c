@@ -12,6 +12,12 @@ static struct {
   double start, end;
 } team;
 
+double seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 void wait_for_team(void) { pthread_barrier_wait(&team.barrier); }
 
 /* One sync serves all threads: through the barrier, the first has seen what the others wrote. */
@@ -19,9 +25,7 @@ static void finish_phase(long thread, double* time) {
   wait_for_team();
   if (thread == 0) {
     make_durable();
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    *time = (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    *time = seconds_now();
   }
   wait_for_team();
 }

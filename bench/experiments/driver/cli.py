@@ -7,7 +7,18 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from experiments.driver import delay, density, memcached, pagerank, peers, recovery, server, tokyo
+from experiments.driver import (
+    delay,
+    density,
+    memcached,
+    pagerank,
+    peers,
+    pools,
+    recovery,
+    server,
+    spaces,
+    tokyo,
+)
 from experiments.driver.model import Medium, Protocol, Row, Size
 from experiments.driver.report import Report
 from experiments.driver.runner import Runner
@@ -22,6 +33,8 @@ _PLANS = {
     "tokyo": tokyo.plan,
     "peers": peers.plan,
     "memcached": memcached.plan,
+    "spaces": spaces.plan,
+    "pools": pools.plan,
 }
 
 

@@ -37,6 +37,8 @@ class Protocol(Enum):
     ONCE = auto()
     # One run gives the time and is killed. A second gives the digest of what is left.
     KILL_AND_READ = auto()
+    # One run is killed. A second gives the time and the digest.
+    KILL_AND_TIME = auto()
     # The whole time of a run, after a killed one if the arguments have kill_at.
     FINISH = auto()
     # As ONCE, for a client of memcached. The threads and the side's environment are the server's.
@@ -54,6 +56,14 @@ class Side:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """A cell should take at most `times` as long as the cell of its row that has the index `against`."""
+
+    times: float
+    against: int = 0
+
+
+@dataclass(frozen=True)
 class Cell:
     side: Side
     work: str
@@ -63,6 +73,9 @@ class Cell:
     reference: str | None = None
     # How many times faster than the row's first cell this one should be.
     goal: float | None = None
+    limit: Limit | None = None
+    # Which of its program's reports is this cell's. Cells that differ in nothing else share a run.
+    part: int | None = None
 
     @property
     def program(self) -> str:

@@ -1,20 +1,17 @@
 """A locked update, a hash table and a B+tree, beside libpmemobj and LMDB."""
 
-from dataclasses import replace
-
 from experiments.driver.model import Arguments, Cell, Experiment, Medium, Row, Side, Size
-from experiments.driver.sides import AS_PMEM, NATIVE, PRIVATE_ON_DISK, PRIVATE_ON_PMEM
+from experiments.driver.sides import (
+    AS_PMEM,
+    DECLARED,
+    NATIVE,
+    PRIVATE_ON_DISK,
+    PRIVATE_ON_PMEM,
+    SHARED_ON_PMEM,
+)
 
 PMEMOBJ = Side("libpmemobj", "atomic; flushed at each commit", "pmemobj", Medium.TMPFS, AS_PMEM)
 LMDB = Side("LMDB", "atomic; synced at each commit", "lmdb", Medium.DISK)
-DECLARED = replace(PRIVATE_ON_PMEM, name="declared, pmem", memory="declared")
-SHARED_ON_PMEM = Side(
-    "shared, pmem",
-    "atomic; flushed only by group commits",
-    "nvthreads",
-    Medium.TMPFS,
-    {"NVTHREADS_PAGES": "shared"} | AS_PMEM,
-)
 
 _KEYS_IN_A_PAGE = 256
 # So few that they are one page in LMDB too.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from experiments.driver import exposure
 from experiments.driver.model import Experiment, Protocol
 from experiments.driver.runner import Measurement, Results, Runner
 from harness import plots, stats, tables
@@ -102,12 +103,28 @@ class Report:
                 rows.append(["", f"against {theirs.name}", theirs.durability, "", "", ""])
         return _Table("Goals", rows, 4)
 
+    def _limits_table(self) -> _Table:
+        rows = [["Work", "Side", "Against", "Verdict", "Times as long", "At most"]]
+        for row, sides in self._results:
+            for each in sides:
+                if limit := each.cell.limit:
+                    other = sides[limit.against]
+                    verdict, figure = _absence(each, other), ""
+                    if verdict is None:
+                        verdict = _verdict(stats.ratio(other.times, each.times), 1 / limit.times)
+                        figure = _format(stats.ratio(each.times, other.times))
+                    names = each.cell.side.name, other.cell.side.name
+                    rows.append([row.label, *names, verdict, figure, f"{limit.times:g}"])
+        return _Table("Limits", rows, 4)
+
     def _tables(self) -> list[_Table]:
         candidates = (
             self._times_table(),
             self._throughput_table(),
             self._durability_table(),
             self._goals_table(),
+            self._limits_table(),
+            _Table(exposure.HEADING, exposure.table(self._results), 2),
         )
         return [table for table in candidates if len(table.rows) > 1]
 
@@ -159,7 +176,9 @@ class Report:
         path.write_text("\n\n".join(parts) + "\n")
 
     def write_plot(self, path: Path) -> None:
-        if self._experiment.x_axis is None:
+        if exposure.is_measured(self._results):
+            exposure.plot(path, self._results)
+        elif self._experiment.x_axis is None:
             self._plot_bars(path)
         else:
             self._plot_lines(path, self._experiment.x_axis)

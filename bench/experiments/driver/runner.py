@@ -3,6 +3,7 @@
 import json
 import shlex
 import signal
+import statistics
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,8 @@ class Sample:
     seconds: float
     operations: int
     digest: str
+    # Whatever else the program reported.
+    figures: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -44,6 +47,9 @@ class Measurement:
     def times(self) -> list[float]:
         return [sample.seconds for sample in self.samples]
 
+    def figure(self, name: str) -> float:
+        return statistics.median(sample.figures[name] for sample in self.samples)
+
 
 Results = Sequence[tuple[Row, Sequence[Measurement]]]
 
@@ -56,6 +62,10 @@ class _Run:
     operations: int
     digest: str
     lifetime: float
+    figures: Mapping[str, float]
+
+    def sample(self) -> Sample:
+        return Sample(self.seconds / self.operations, self.operations, self.digest, self.figures)
 
 
 def _words(arguments: Arguments) -> list[str]:
@@ -74,6 +84,7 @@ class Runner:
         self._timeout = timeout
         self._topology = Topology()
         self._references: dict[tuple[str, ...], str] = {}
+        self._shared_runs: dict[str, tuple[str, float]] = {}
 
     def placement(self, cell: Cell) -> Placement:
         """Every side gets one more CPU than it has threads, for its background work or the kernel's."""
@@ -103,6 +114,7 @@ class Runner:
         results = [(row, [Measurement(cell) for cell in row.cells]) for row in rows]
         progress = Progress(repeats * sum(len(row.cells) for row in rows))
         for repeat in range(repeats):
+            self._shared_runs.clear()
             for row, measurements in results:
                 first = repeat % len(measurements)
                 for measurement in measurements[first:] + measurements[:first]:
@@ -147,12 +159,14 @@ class Runner:
         arguments = {**cell.arguments, **cell.side.arguments}
         match cell.protocol:
             case Protocol.ONCE:
-                run = self._run(cell, arguments, directory)
-                return Sample(run.seconds / run.operations, run.operations, run.digest)
+                return self._run(cell, arguments, directory).sample()
             case Protocol.KILL_AND_READ:
                 run = self._run(cell, arguments | {"crash": 1}, directory, killed=True)
                 left = self._run(cell, arguments | {"recover": 1}, directory)
-                return Sample(run.seconds / run.operations, run.operations, left.digest)
+                return replace(run.sample(), digest=left.digest)
+            case Protocol.KILL_AND_TIME:
+                self._launch(cell, arguments | {"crash": 1}, directory, killed=True)
+                return self._run(cell, arguments | {"recover": 1}, directory).sample()
             case Protocol.FINISH:
                 return self._finish(cell, arguments, directory)
             case Protocol.SERVE:
@@ -165,7 +179,7 @@ class Runner:
         cpus = self.placement(cell).cpus
         with server.serving(cell.threads, settings, directory, cpus, self._timeout) as port:
             run = self._run(replace(cell, side=NATIVE), _load(cell) | {"port": port}, directory)
-        return Sample(run.seconds / run.operations, run.operations, run.digest)
+        return run.sample()
 
     def _finish(self, cell: Cell, arguments: dict[str, int], directory: Path) -> Sample:
         if "kill_at" in arguments:
@@ -193,12 +207,21 @@ class Runner:
     def _run(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool = False) -> _Run:
         output, lifetime = self._launch(cell, arguments, directory, killed)
         try:
-            report = json.loads(output)
-            return _Run(report["seconds"], report["operations"], report["digest"], lifetime)
-        except (ValueError, KeyError, TypeError):
+            report = dict(json.loads(output.splitlines()[cell.part or 0]))
+            seconds, operations, digest = (report.pop(name) for name in ("seconds", "operations", "digest"))
+            return _Run(seconds, operations, digest, lifetime, report)
+        except (ValueError, LookupError, TypeError):
             raise RunError(f"{cell.program} printed {output!r} instead of a report") from None
 
     def _launch(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool) -> tuple[str, float]:
+        if cell.part is None:
+            return self._execute(cell, arguments, directory, killed)
+        key = repr((cell.work, cell.side, arguments))
+        if key not in self._shared_runs:
+            self._shared_runs[key] = self._execute(cell, arguments, directory, killed)
+        return self._shared_runs[key]
+
+    def _execute(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool) -> tuple[str, float]:
         launch = process.Launch(
             arguments=[str(self.programs / cell.program), *_words(arguments)],
             environment={**process.clean_environment(), **cell.side.environment},

@@ -1,5 +1,7 @@
 """The sides that several experiments have, each with what it promises."""
 
+from dataclasses import replace
+
 from experiments.driver.model import Medium, Side
 
 # On tmpfs this stands in for persistent memory: the flushes are real, and the latency is that of DRAM.
@@ -24,4 +26,12 @@ PRIVATE_ON_PMEM = Side(
 )
 PRIVATE_ON_DISK = Side(
     "private, disk", "atomic; synced at each unlock", "nvthreads", Medium.DISK, EACH_UNLOCK
+)
+DECLARED = replace(PRIVATE_ON_PMEM, name="declared, pmem", memory="declared")
+SHARED_ON_PMEM = Side(
+    "shared, pmem",
+    "atomic; flushed only by group commits",
+    "nvthreads",
+    Medium.TMPFS,
+    {"NVTHREADS_PAGES": "shared"} | AS_PMEM,
 )

@@ -32,7 +32,7 @@ def _visits(work: Arguments, sides: Sequence[Side], steps: Sequence[int], part: 
 
 def _switches(size: Size) -> list[Row]:
     work = {"spaces": 2, "mebibytes": size.pick(2, 1024), "few": 1, "many": 16}
-    steps = [size.count(count) for count in (4, 20_000, 20_000, 20_000, 20_000)]
+    steps = [size.count(count) for count in (2, 8000, 8000, 8000, 8000)]
     writes = ("no writes", "1 store", "16 stores", "1 nvwrite", "16 nvwrites")
     rows = []
     for part, label in enumerate(writes):
@@ -45,21 +45,27 @@ def _switches(size: Size) -> list[Row]:
 
 def _gups(size: Size) -> list[Row]:
     few, many = 64, size.pick(256, 4096)
-    work = {"spaces": 4, "mebibytes": size.pick(1, 64), "few": few, "many": many}
-    steps = [size.count(count) for count in (16, 20_000, 20_000, 20_000, 20_000, 20_000)]
+    work = {"spaces": 4, "mebibytes": size.pick(1, 32), "few": few, "many": many}
+    steps = [size.count(count) for count in (16, 20_000, 400_000, 10_000, 10_000, 400_000)]
     writes = (f"{few} stores", f"{many} stores", f"{few} nvwrites", f"{many} nvwrites")
     sides = (*_SWITCHING, _APART)
     return [Row(f"GUPS, {label}", _visits(work, sides, steps, part)) for part, label in enumerate(writes, 1)]
 
 
 def _stream(size: Size) -> Row:
-    work = {"spaces": size.pick(2, 4), "mebibytes": size.pick(1, 16), "passes": size.count(2)}
+    work = {"spaces": size.pick(2, 4), "mebibytes": size.pick(1, 8), "passes": size.count(2)}
     return Row("STREAM", [Cell(side, "stream", work) for side in (*_SWITCHING, _APART)])
 
 
 def _recovery(size: Size) -> list[Row]:
-    work = {"mebibytes": size.pick(1, 1024)}
-    sides = (_FILE_READ, _FILE_MAPPED, _PRIVATE)
+    work = {"mebibytes": size.pick(1, 512)}
+    short_log = {**_PRIVATE.environment, "NVTHREADS_LOG_SIZE": "1M"}
+    sides = (
+        _FILE_READ,
+        _FILE_MAPPED,
+        _PRIVATE,
+        replace(_PRIVATE, name="private, short log", environment=short_log),
+    )
     return [
         Row(
             f"recovery, {label}",

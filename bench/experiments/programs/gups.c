@@ -6,7 +6,7 @@
 
 #include "../spaces/spaces.h"
 
-enum { PAGE_WORDS = PAGE_BYTES / sizeof(uint64_t), PARTS = 5 };
+enum { PAGE_WORDS = PAGE_BYTES / sizeof(uint64_t), STRIDE = 64 * PAGE_WORDS, PARTS = 5 };
 
 static long spaces = 2, mebibytes = 1024, few = 1, many = 16, steps = 1000, mapping = APART;
 static uint64_t words, draws, seen;
@@ -14,13 +14,13 @@ static long visited;
 
 static uint64_t* enter_next(void) { return enter(visited++ % spaces); }
 
+/* A switch costs by the page tables, and not by the data. So all pages are mapped, and few are written. */
 static void fill(void) {
   for (long space = 0; space < spaces; space++) {
     uint64_t* table = enter_next();
-    for (uint64_t at = 0; at < words; at += PAGE_WORDS) put(&table[at], &(uint64_t){mix(draws++)}, 8);
+    for (uint64_t at = 0; at < words; at += STRIDE) put(&table[at], &(uint64_t){mix(draws++)}, sizeof *table);
   }
   make_durable();
-  /* A declared write need not map its page into this thread, but a read does. */
   for (long space = 0; space < spaces; space++) {
     const uint64_t* table = enter_next();
     for (uint64_t at = 0; at < words; at += PAGE_WORDS) seen += table[at];
@@ -30,7 +30,7 @@ static void fill(void) {
 static void visit(long updates, bool declares) {
   uint64_t* table = enter_next();
   if (updates == 0) {
-    seen = mix(seen ^ table[below(mix(draws++), words / PAGE_WORDS) * PAGE_WORDS]);
+    seen = mix(seen ^ table[below(mix(draws++), words / STRIDE) * STRIDE]);
     return;
   }
   begin_update();
@@ -50,19 +50,22 @@ int main(int argc, char** argv) {
                             {"mebibytes", &mebibytes, 1, 1L << 19, "the size of each"},
                             {"few", &few, 1, 1L << 30, "updates in a short visit"},
                             {"many", &many, 1, 1L << 30, "updates in a long visit"},
-                            {"steps", &steps, 1, 1L << 40, "switches and updates together, in each part"},
+                            {"steps", &steps, 1, 1L << 40, "updates in each part that makes any"},
                             MAPPING_PARAMETER(mapping),
                             {0},
                         });
   words = (mebibytes << 20) / sizeof(uint64_t);
   open_spaces(spaces, mebibytes << 20, mapping);
   fill();
+  /* A side that unmaps at each switch must not pay for the page tables that filling left. */
+  visit(0, false);
 
   const long updates[PARTS] = {0, few, many, few, many};
   long visits[PARTS];
   double seconds[PARTS];
   for (int part = 0; part < PARTS; part++) {
-    visits[part] = steps / (1 + updates[part]) > spaces ? steps / (1 + updates[part]) : spaces;
+    const long wanted = steps / (part == 0 ? few : updates[part]);
+    visits[part] = wanted > spaces ? wanted : spaces;
     const double start = seconds_now();
     for (long i = 0; i < visits[part]; i++) visit(updates[part], part > 2);
     make_durable();

@@ -19,8 +19,6 @@ static char* map(void* address, size_t size, int flags, off_t offset) {
 
 static char* read_file(size_t size) {
   char* copy = map_volatile(size);
-  /* Fewer faults make this rival as fast as it can be. */
-  madvise(copy, size, MADV_HUGEPAGE);
   for (size_t done = 0; done < size;) {
     const ssize_t got = pread(file, copy + done, size - done, done);
     if (got <= 0) die("cannot read the file: %m");

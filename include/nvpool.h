@@ -41,7 +41,7 @@ typedef uint64_t nvpool_id;   /* NOLINT(modernize-use-using) */
 /* The longest name of a pool, in bytes. */
 #define NVPOOL_NAME_MAX 255
 
-/* Creates and opens a pool that holds at least `size` bytes, up to 250 GiB, counting 16 more for each object.
+/* Creates and opens a pool that holds at least `size` bytes, up to 250 GiB, counting 32 more for each object.
  * It takes memory and disk only as it is written, and is part of the caller's region. EEXIST if the name is
  * taken. */
 nvpool* nvpool_create(const char* name, size_t size);

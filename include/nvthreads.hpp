@@ -88,6 +88,33 @@ using unordered_set = std::unordered_set<Key, Hash, Equal, allocator<Key>>;
 template <class Key, class T, class Hash = std::hash<Key>, class Equal = std::equal_to<Key>>
 using unordered_map = std::unordered_map<Key, T, Hash, Equal, allocator<std::pair<const Key, T>>>;
 
+// An array in persistent memory whose length is set when it is made, and whose every index is checked.
+template <class T>
+class array {
+ public:
+  using value_type = T;
+  using allocator_type = allocator<T>;
+
+  array() = default;
+  explicit array(std::size_t size) : items_(size) {}
+  array(std::size_t size, const T& value) : items_(size, value) {}
+  array(std::initializer_list<T> items) : items_(items) {}
+
+  std::size_t size() const noexcept { return items_.size(); }
+  bool empty() const noexcept { return items_.empty(); }
+  // Both throw std::out_of_range, which makes an nv::region take its writes back.
+  decltype(auto) operator[](std::size_t index) { return items_.at(index); }
+  decltype(auto) operator[](std::size_t index) const { return items_.at(index); }
+
+  auto begin() noexcept { return items_.begin(); }
+  auto end() noexcept { return items_.end(); }
+  auto begin() const noexcept { return items_.begin(); }
+  auto end() const noexcept { return items_.end(); }
+
+ private:
+  vector<T> items_;
+};
+
 // Holds the locks, if any, for a scope that is one region. If an exception leaves the scope, it calls
 // nvabort() before it unlocks. Give it the locks: a lock_guard inside it would unlock first, and show others
 // half an update.

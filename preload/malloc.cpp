@@ -80,11 +80,11 @@ void* reallocate(void* block, size_t size) {
   if (size == 0) return deallocate(block), nullptr;
   void* moved = block;
   process::in_runtime([&] {
-    const auto [old_size, state] = heap::describe(block);
-    if (size > old_size || size < old_size / 2) {
+    const auto [old_size, state, capacity] = heap::describe(block);
+    if ((size < capacity / 2 && size < old_size) || !heap::resize_in_place(block, size, false)) {
       // Room to grow costs only addresses, and keeps growth in small steps from copying each time.
       const size_t room = size > old_size && size > heap::kLargestSmall && size < kTiB / 4 ? size / 2 : 0;
-      moved = heap::move_block(block, std::min(old_size, size), {size + room, 16, false, state});
+      moved = heap::move_block(block, std::min(old_size, size), {size, 16, false, state, room});
     }
     if (moved != nullptr && state == heap::BlockState::kNamed) return heap::replace_named(block, moved, size);
     if (moved != nullptr && moved != block) heap::deallocate(block);
@@ -115,7 +115,7 @@ NV_INTERPOSE void* nv_calloc(size_t count, size_t n) { const Place to = place_fo
 NV_INTERPOSE void* nv_memalign(size_t a, size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, a, n) : next<"memalign", void*>(a, n); }
 NV_INTERPOSE void* nv_aligned_alloc(size_t a, size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, a, n) : next<"aligned_alloc", void*>(a, n); }
 NV_INTERPOSE void* nv_valloc(size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, kPageSize, n) : next<"valloc", void*>(n); }
-NV_INTERPOSE void* nv_pvalloc(size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, kPageSize, n) : next<"pvalloc", void*>(n); }
+NV_INTERPOSE void* nv_pvalloc(size_t n) { const Place to = place_for(CALLER); return to ? allocate_aligned(to, kPageSize, std::max(n, align_up(n, kPageSize))) : next<"pvalloc", void*>(n); }
 NV_INTERPOSE int nv_posix_memalign(void** p, size_t a, size_t n) { const Place to = place_for(CALLER); return to ? allocate_into(to, p, a, n) : next<"posix_memalign">(p, a, n); }
 NV_INTERPOSE void nv_free(void* p) { views::owns(p) ? views::deallocate(p) : heap::owns(p) ? deallocate(p) : deallocate_volatile(p); }
 NV_INTERPOSE size_t nv_malloc_usable_size(void* p) { return views::owns(p) ? views::usable_size(p) : heap::owns(p) ? usable_size(p) : next<"malloc_usable_size", size_t>(p); }

@@ -58,7 +58,7 @@ TEST_F(Check, RepairChangesNothingWithoutItsBackup) {
 
 TEST_F(Check, MendsBooksThatStrayStoresHit) {
   remove_tree(store_);
-  ASSERT_TRUE(ran_quietly(program({"garbage", "overrun"}).run()));
+  ASSERT_TRUE(ran_quietly(program({"garbage", "overrun"}).env("NVTHREADS_CHECKS", "0").run()));
   EXPECT_TRUE(was_refused(program({"garbage", "verify_victims"}).run(), {store_, "nvthreads check"}));
   EXPECT_TRUE(was_refused(tool({"gc", "--free", store_}).run(), {store_, "nvthreads check"}));
   EXPECT_THAT(tool({"check", store_}).run().out,

@@ -35,7 +35,7 @@ $(BUILD)/obj/tests/support/paths.cpp.o: PROJECT_CXXFLAGS += -DNVTEST_SOURCE_DIR=
 
 # The parts of the runtime and the command that the tests call directly.
 AUDIT_UNITS := heap/arena \
-    $(addprefix tool/,books books_audit census examination frame_tables memory reader report vaults)
+    $(addprefix tool/,books books_audit canaries census examination frame_tables memory reader report vaults)
 PURE_OBJECTS := $(patsubst %,$(BUILD)/obj/src/%.cpp.o,commit/diff commit/dependence process/gate/site \
     $(AUDIT_UNITS) $(addprefix tool/,power_cut simulated_file trace))
 

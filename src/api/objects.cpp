@@ -39,17 +39,12 @@ void fill_in(nvobject& description, const heap::Named& named) {
   description.version = named.version;
 }
 
-// What lies beyond an object's size is always zero, so growing in place has nothing to clear.
 void* resize(void* object, size_t size) {
-  const auto [old_size, state] = heap::describe(object);
-  void* resized = object;
-  if (heap::is_same_fit(old_size, size)) {
-    std::memset(static_cast<char*>(object) + size, 0, old_size - size);
-  } else {
-    resized = heap::move_block(object, old_size, {size, 16, true, state});
-  }
+  const heap::Block old = heap::describe(object);
+  const bool stays = heap::is_same_fit(old, size) && heap::resize_in_place(object, size, true);
+  void* resized = stays ? object : heap::move_block(object, old.size, {size, 16, true, old.state});
   if (resized == nullptr) return fail(ENOMEM);
-  if (state == heap::BlockState::kNamed) {
+  if (old.state == heap::BlockState::kNamed) {
     heap::replace_named(object, resized, size);
   } else if (resized != object) {
     heap::deallocate(object);

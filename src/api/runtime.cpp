@@ -8,7 +8,9 @@
 #include "api/store_choice.h"
 #include "commit/fences.h"
 #include "commit/regions.h"
+#include "heap/guards.h"
 #include "heap/heap.h"
+#include "heap/inspector.h"
 #include "heap/names.h"
 #include "os/futex.h"
 #include "process/process.h"
@@ -148,6 +150,13 @@ bool open_once(const char* path, store::Error& error) {
   return opened;
 }
 
+// Zeroing all that is freed would slow down a heap that no later run can read.
+void start_checks() {
+  heap::least_slack = heap::kTrailerSize;
+  heap::zeroes_freed = uses_api && commit::planned_policy() == Policy::kShared;
+  heap::start_inspector();
+}
+
 // Only a runtime that is awake sees faults and system calls. An audit must miss none, and a forked child that
 // is still confined should be told why it dies.
 void keep_views_watched() {
@@ -184,6 +193,7 @@ void start() {
   commit::configure(
       client, {&settings, choose_policy(program), uses_api, &nvthreads_starts_afresh != nullptr, false});
   heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
+  if (settings.checks) start_checks();
   if (program.uses_views || settings.views != config::Views::kOff) views::start(settings);
   // What malloc returns must lie beside what the store holds.
   if (uses_api && settings.persist == Persist::kHeap) need_store();

@@ -19,6 +19,7 @@ namespace nv::commit {
 constinit Policy policy = Policy::kNone;
 constinit Options options{};
 constinit Client* client = nullptr;
+constinit Inspector* inspector = nullptr;
 constinit size_t log_limit = 0;
 constinit os::Immortal<store::Store> the_store;
 NV_PER_THREAD bool Timed::running = false;
@@ -148,6 +149,7 @@ bool attach_store(store::Error& error) {
   process::zone_in_use = true;
   map_view();
   earlier.adopt();
+  if (inspector != nullptr) inspector->forget();
   for (ByteRange range{0, space.begin}; !(range = process::next_protected(range.end)).empty();) {
     allow_raw_use(range, "mprotect");
   }
@@ -206,6 +208,7 @@ void write(void* to, const void* from, size_t size) {
     process::in_runtime([&] {
       if (!in_heap) return void(is_written = write_in_vault(range, bytes));
       ensure_view();
+      if (inspector != nullptr) inspector->inspect_write({}, range, bytes);
       if (!self.readable.contains(range.begin)) make_readable(range);
       write_private(range, bytes);
       is_written = true;

@@ -23,7 +23,7 @@ NV_PER_THREAD size_t standing_count = 0;
 NV_PER_THREAD bool sealed = false;
 
 ByteRange in_working_copy(ByteRange range) {
-  return ByteRange::sized(kMapped + kPagesOffset + offset_of(range.begin), range.size());
+  return ByteRange::sized(mapped_parts + kPagesOffset + offset_of(range.begin), range.size());
 }
 
 // The keeper lives in the main thread's process, and on persistent memory it appends through the mapping.

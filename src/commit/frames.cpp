@@ -193,7 +193,8 @@ void discard_in_frame(ByteRange range) {
   policy == Policy::kPrivate ? discard_private(range) : discard_shared(range);
 }
 
-void define_vault(VaultId vault, size_t size, bool is_secret) {
+void define_vault(VaultId vault, size_t size, size_t books_size, bool is_secret) {
+  vault_table[vault].books_size = books_size;
   vault_table[vault].size = size;
   vault_table[vault].is_secret = is_secret;
 }

@@ -25,6 +25,7 @@ struct Frame {
 
 struct Vault {
   size_t size;  // 0 unless it is defined.
+  size_t books_size;
   bool is_secret;
   std::atomic<uint32_t> generation;  // Counts the vaults that have had its id.
   std::atomic<FrameIndex> frames;

@@ -1,6 +1,7 @@
 #include "commit/group_commit.h"
 
 #include "commit/disk_space.h"
+#include "commit/frozen_view.h"
 #include "commit/keeper.h"
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
@@ -81,13 +82,16 @@ void log_stripe(Address stripe, config::Counters& counters) {
   if (old == now) return;
   if (const long result = working_file->write_at(&now, sizeof now, offset); result != 0)
     redo_log().fail(result);
+  FrozenStripe view(stripe, pages);
   for (size_t group = 0; group < kStripePages; group += store::kDiscardPages) {
     const auto is_empty = [&](const auto& sums) {
       return os::is_zero(&sums[group], store::kDiscardPages * sizeof sums[0]);
     };
     if (is_empty(now) && !is_empty(old)) add_discard(first + group, counters);
     for (size_t page = group; page < group + store::kDiscardPages && !is_empty(now); ++page) {
-      if (now[page] != old[page]) add_page(first + page, pages[page], counters);
+      if (now[page] == old[page]) continue;
+      view.inspect(page);
+      add_page(first + page, pages[page], counters);
     }
   }
 }
@@ -114,6 +118,7 @@ bool take_snapshot(uint64_t request, config::Counters& counters) {
     const process::WorldStop stop(process::Caller::kBackgroundThread, kLongestGather);
     if (!stop.complete() || any_thread_in_region()) continue;
     note_snapshot();
+    FrozenStripe::note_snapshot();
     freeze_stripes(committer.frozen);
     snapshotted = request;
     if (!is_protecting()) log_snapshot(counters);

@@ -129,7 +129,12 @@ class Hooks final : public process::Hooks {
   }
 
   void explain(Address address, Access access, os::Text& line) override {
-    if (is_in_vault_zone(address)) vault_client->explain(address, access, line);
+    if (is_in_vault_zone(address)) return vault_client->explain(address, access, line);
+    const bool in_log = log_mapping().contains(address);
+    if (policy != Policy::kNone && access == Access::kWrite &&
+        (in_log || address - mapped_parts < space.size()))
+      line.add("denied: a stray write to ", os::Hex{address}, ", in the store's ",
+               in_log ? "log" : "working copy");
   }
 
   // The append goes on into memory that leads nowhere.

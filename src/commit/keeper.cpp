@@ -4,6 +4,7 @@
 #include "commit/shared_pages.h"
 #include "commit/watch.h"
 #include "commit/working_copy.h"
+#include "process/keys.h"
 
 namespace nv::commit {
 
@@ -95,6 +96,7 @@ Duration make_durable(Duration shortest) {
 
 [[noreturn]] void keep() {
   keeper.id = static_cast<pid_t>(os::sys(SYS_gettid));
+  process::open_every_key();
   store::LogWriter& log = redo_log();
   const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
   if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0)

@@ -6,6 +6,7 @@
 
 #include "commit/fences.h"
 #include "commit/private_pages.h"
+#include "commit/shield.h"
 #include "commit/working_copy.h"
 #include "os/random.h"
 
@@ -116,6 +117,8 @@ void map_vault(const Mount& mount, Address address, int protection, int flags) {
 void map_working_copy(const Mount& mount) {
   if (policy != Policy::kPrivate) return;
   map_vault(mount, mount.working_copy(), PROT_READ | PROT_WRITE, MAP_SHARED);
+  // One under a key of its own is as open as its view, at an address that is secret.
+  if (mount.key == process::kNoProtectionKey) shield(ByteRange::sized(mount.working_copy(), mount.size));
   for (const Fence& fence : fences_in(mount.vault)) {
     const ByteRange part = fence.range & ByteRange::sized(kWindowZone.begin, mount.size);
     if (!part.empty() && (fence.protection & PROT_WRITE) == 0)

@@ -27,9 +27,9 @@ void force_copy(Page& page) { asm volatile("lock orq $0, %0" : "+m"(page[0]) : :
 }  // namespace
 
 void OpenPages::cover(PageIndex end) {
-  if (end <= closed_at_.size()) return;
-  closed_at_.resize(std::max<size_t>(end, space.size() / kPageSize));
-  bits_.resize(closed_at_.size() / 64 + 1);
+  if (end <= notes_.size()) return;
+  notes_.resize(std::max<size_t>(end, space.size() / kPageSize));
+  bits_.resize(notes_.size() / 64 + 1);
 }
 
 void OpenPages::set_open(PageIndex page, bool open) {
@@ -49,7 +49,19 @@ Page& OpenPages::own_twin(OpenPage& open) {
     open.twin = free_twins_.pop_back();
     twins_[open.twin].fill(0);
   }
-  return twins_[open.twin];
+  return twins_[notes_[open.page] = open.twin];
+}
+
+void OpenPages::revert(ByteRange range) const {
+  const auto revert_in = [&](PageIndex page) {
+    const ByteRange part = range & ByteRange::sized(address_of_page(page), kPageSize);
+    if (part.empty() || !is_open(page) || notes_[page] == kExempt) return;
+    const size_t offset = part.begin % kPageSize;
+    std::memcpy(at(view_of(page) + offset), at(address_of(&twins_[notes_[page]]) + offset), part.size());
+  };
+  if (range.size() / kPageSize > pages_.size())
+    return void(std::ranges::for_each(pages_, revert_in, &OpenPage::page));
+  for (PageIndex page = page_of(range.begin); address_of_page(page) < range.end; ++page) revert_in(page);
 }
 
 // The order matters. The version is read before the copy, so a merge that the copy misses shows as a newer
@@ -62,8 +74,9 @@ void OpenPages::open_run(PageIndex first, PageIndex end) {
   const size_t known = pages_.size();
   for (PageIndex page = first; page < end; ++page) {
     const bool closed_too_soon =
-        closed_at_[page] != 0 && static_cast<uint16_t>(stamp() - closed_at_[page]) < kPatience / kStampUnit;
+        notes_[page] != 0 && static_cast<uint16_t>(stamp() - notes_[page]) < kPatience / kStampUnit;
     pages_.push_back({page, version_of(page).load(std::memory_order_acquire), 0, 0, false, closed_too_soon});
+    notes_[page] = 0;
     set_open(page, true);
   }
   const ByteRange range = view_of_run(first, end);
@@ -121,7 +134,8 @@ bool OpenPages::open_without_splitting(PageIndex page) {
 
 void OpenPages::exempt(ByteRange range) {
   cover(page_of(range.end));
-  for (PageIndex page = page_of(range.begin); page < page_of(range.end); ++page) set_open(page, true);
+  for (PageIndex page = page_of(range.begin); page < page_of(range.end); ++page)
+    set_open(page, true), notes_[page] = kExempt;
 }
 
 // Closing and the fault that follows cost about as much again as opening.
@@ -145,7 +159,7 @@ void OpenPages::close(std::span<OpenPage> closing) {
       open.idleness = 0;
       if (stays) closing[kept++] = open;
       if (!stays && open.twin != 0) free_twins_.push_back(open.twin);
-      closed_at_[open.page] = stamp();
+      if (!stays) notes_[open.page] = stamp();
       set_open(open.page, stays);
     }
     if (stays) continue;

@@ -37,6 +37,8 @@ class OpenPages {
 
   const Page& twin(const OpenPage& open) const { return twins_[open.twin]; }
   Page& own_twin(OpenPage& open);
+  // Copies the twins back over a range of any area, where its pages are open.
+  void revert(ByteRange range) const;
 
   // What to add to the idleness of each unchanged page, for a round of comparisons that took this long.
   uint32_t idleness_for(uint64_t cycles) const;
@@ -54,6 +56,7 @@ class OpenPages {
 
  private:
   static constexpr ptrdiff_t kMaxRuns = 8192;
+  static constexpr uint32_t kExempt = UINT32_MAX;
   static constexpr uint32_t kStampUnit = 32;
   static constexpr PageIndex kLongestRun = 128;
 
@@ -72,7 +75,8 @@ class OpenPages {
   os::Array<Page> twins_;
   os::Array<uint32_t> free_twins_;
   os::Array<uint64_t> bits_;
-  os::Array<uint16_t> closed_at_;  // For each page, a stamp(), or 0.
+  // For each page: while it is open, its twin or kExempt; and otherwise a stamp() of its closing, or 0.
+  os::Array<uint32_t> notes_;
   uint64_t clock_ = 0;
   ptrdiff_t runs_ = 0;
   std::array<Stream, 8> streams_{};

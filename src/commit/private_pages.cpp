@@ -9,11 +9,15 @@
 #include "commit/publisher.h"
 #include "commit/regions.h"
 #include "commit/undo.h"
+#include "commit/vault_access.h"
 #include "commit/watch.h"
 #include "commit/working_copy.h"
 #include "store/checksum.h"
 
 namespace nv::commit {
+
+NV_PER_THREAD bool is_comparing = false;
+
 namespace {
 
 using store::page_of;
@@ -45,8 +49,14 @@ void prefetch(const OpenPage& open) {
   }
 }
 
+Territory territory_of_page(PageIndex page) {
+  return store::is_in_frame(page) ? territory_of(*find_mount(frame_table[store::frame_of(page)].vault))
+                                  : Territory{};
+}
+
 // Returns whether some page is due to close.
-bool collect_changes() {
+bool collect_changes(Inspector* checks = inspector) {
+  is_comparing = true;
   const std::span<OpenPage> pages = open_pages.all();
   const bool few = pages.size() <= kFewPages;
   const uint32_t step = few ? 1 : idleness_step;
@@ -67,12 +77,16 @@ bool collect_changes() {
         lines == 0 ? std::min(open.idleness + (is_spent ? kHaste : 1) * step, OpenPages::kPatience) : 0;
     due |= open.idleness >= OpenPages::kPatience;
     if (lines == 0) continue;
+    if (checks != nullptr)
+      checks->inspect(territory_of_page(open.page), page, open_pages.twin(open), lines, masks);
     // A small change may be a pointer to a large one; see refresh().
     const bool is_small = !few && std::popcount(lines) <= kFewLines;
     is_small ? publisher.put_off(page, lines, masks, open)
              : publisher.add(open.page, page, lines, masks, &open);
     ++changed;
   }
+  is_comparing = false;
+  if (checks != nullptr) checks->finish();
   publisher.add_late();
   // Only a round that was mostly comparing tells what comparing costs.
   if (!few && changed <= pages.size() / 16) idleness_step = open_pages.idleness_for(os::cycles() - start);
@@ -153,6 +167,22 @@ void spill() {
   publisher.flush(kNoKey, Then::kStaysOpen);
   open_pages.close_all();
   update_interest();
+}
+
+void publish_undoing() {
+  collect_changes(nullptr);
+  publisher.flush(kNoKey, Then::kStaysOpen);
+  if (inspector != nullptr) inspector->forget();
+  update_interest();
+  cover_tracks();
+}
+
+void drop_changes(ByteRange range) {
+  if (policy != Policy::kPrivate || inspector == nullptr || open_pages.all().empty()) return;
+  if (!is_in_vault_zone(range.begin)) return open_pages.revert(range);
+  const Reached reached = reach_vault(range, Access::kWrite);
+  for_each_frame(reached.mount->vault, reached.offsets(),
+                 [](FrameIndex frame, ByteRange part) { open_pages.revert(in_area(frame, part)); });
 }
 
 void close_vault(VaultId vault) {
@@ -280,12 +310,11 @@ void discard_private(ByteRange range) {
   unreserve_image(change.page, change.lines);
   const Turn turn;
   append_alone(change);
-  for (ByteRange data{0, offsets.begin};
-       !(data = working_file->next_data({data.end, offsets.end})).empty();) {
+  for_each_working_data(offsets, [&](ByteRange data) {
     working_file->zero(data);
     for (size_t offset = data.begin; offset < data.end; offset += kPageSize)
       ++version_of(change.page + (offset - offsets.begin) / kPageSize);
-  }
+  });
   ++merges;
 }
 
@@ -355,6 +384,7 @@ void reset_private_thread() {
 }
 
 void resume_private_thread() {
+  if (inspector != nullptr) inspector->forget();
   if (dependence.may_carry(own_key())) publisher.note_dependence();
   if (has_view) refresh();
   update_interest();

@@ -17,6 +17,8 @@ enum class Then : uint8_t {
   kEnds,
 };
 
+NV_EXTERN bool is_comparing;  // For each thread.
+
 void start_private_pages(os::Simd simd);
 
 // Logs and merges the thread's changes, and makes the key carry what the thread depends on.
@@ -25,7 +27,9 @@ void release(Key key, Then then);
 void finish_release();
 // Publishes all changes without ending anything, and closes every page.
 void spill();
-// The same for the pages of one vault.
+// Publishes all changes without ending anything or inspecting them.
+void publish_undoing();
+// As spill(), for the pages of one vault.
 void close_vault(store::VaultId vault);
 
 bool private_fault(Address address, Access access);

@@ -54,6 +54,7 @@ Turn::~Turn() {
   const bool hasten = dependence.hastened_regions() != 0;
   if (holding_back.load(std::memory_order_relaxed) != hasten) set_holding_back(hasten);
   redo_log().unlock();
+  raise_shield();
 }
 
 void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks,
@@ -116,7 +117,9 @@ void Publisher::write_through(Address address, std::span<const std::byte> bytes)
   if (undo_log.is_recording()) undo_log.add(index, working_page(index), lines, masks);
   add(index, page, lines, masks, nullptr);
   const os::Locked locked(redo_log());
+  lower_shield();
   std::memcpy(reinterpret_cast<std::byte*>(&working_page(index)) + range.begin, staged, bytes.size());
+  raise_shield();
   version_of(index).store(version_of(index).load(std::memory_order_relaxed) + 1, std::memory_order_release);
 }
 

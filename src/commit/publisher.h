@@ -7,6 +7,7 @@
 #include "commit/dependence.h"
 #include "commit/open_pages.h"
 #include "commit/private_pages.h"
+#include "commit/shield.h"
 #include "store/change.h"
 
 namespace nv::commit {
@@ -18,10 +19,11 @@ NV_EXTERN std::atomic<uint64_t> merges;
 // Whether a record is half merged.
 NV_EXTERN std::atomic<bool> merging;
 
-// Holds the log's lock, and at its end tells the other threads what `dependence` has become.
+// Holds the log's lock, with the shield down, and at its end tells the other threads what `dependence` has
+// become.
 class Turn {
  public:
-  Turn() { redo_log().lock(); }
+  Turn() { lower_shield(), redo_log().lock(); }
   ~Turn();
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;

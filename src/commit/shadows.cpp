@@ -32,14 +32,14 @@ constinit uint32_t indexed_pages = 0;
 
 // For each page that has had shadows, one more than the number of its page in the index.
 std::atomic<uint32_t>& index_page_of(Address object) {
-  return at<std::atomic<uint32_t>>(kMapped + kShadowDirectoryOffset)[store::page_of(object)];
+  return at<std::atomic<uint32_t>>(mapped_parts + kShadowDirectoryOffset)[store::page_of(object)];
 }
 
 bool has_shadows(Address object) { return index_page_of(object).load(std::memory_order_acquire) != 0; }
 
 std::atomic<uint32_t>& number_of(Address object) {
   const size_t page = index_page_of(object).load(std::memory_order_relaxed) - 1;
-  return at<std::atomic<uint32_t>>(kMapped + kShadowIndexOffset +
+  return at<std::atomic<uint32_t>>(mapped_parts + kShadowIndexOffset +
                                    page * kPageSize)[object % kPageSize / kGranule];
 }
 

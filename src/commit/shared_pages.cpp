@@ -48,16 +48,53 @@ void check(long result) {
   if (os::failed(result)) os::fatal("cannot copy persistent memory: ", os::Errno{result});
 }
 
-// The thread may have no mapping of a frame.
+// Reading holes through a mapping would fill them, and the thread may have none of a frame.
 void save(Address stripe) {
   const ByteRange offsets = ByteRange::sized(file_offset_of(store::page_of(stripe)), kStripeSize);
-  const os::ScopedArray<std::byte> copy(is_frame(stripe) ? kStripeSize : 0);
-  for (ByteRange data{0, offsets.begin};
-       !(data = working_file->next_data({data.end, offsets.end})).empty();) {
-    if (!copy.empty()) check(working_file->read_padded(copy.begin(), data.size(), data.begin));
-    check(working_file->write_at(copy.empty() ? at(kMapped + data.begin) : copy.begin(), data.size(),
-                                 kSavedPagesOffset + offset_of(stripe) + (data.begin - offsets.begin)));
+  for_each_working_data(offsets, [&](ByteRange data) {
+    std::array<Page, 8> copy;
+    for (size_t offset = data.begin; offset < data.end; offset += sizeof copy) {
+      const size_t size = std::min(sizeof copy, data.end - offset);
+      check(working_file->read_padded(&copy, size, offset));
+      if (!os::is_zero(&copy, size))
+        check(working_file->write_at(&copy, size,
+                                     kSavedPagesOffset + offset_of(stripe) + (offset - offsets.begin)));
+    }
+    // The thread may have no right to see them.
+    if (has_secrets) explicit_bzero(&copy, sizeof copy), os::clear_vector_registers();
+  });
+}
+
+bool holds_books(Address stripe) {
+  if (!is_frame(stripe)) return store::area_of(stripe) == store::kSpanArea;
+  const Frame& frame = frame_table[store::frame_of(store::page_of(stripe))];
+  return frame.offset() < vault_table[frame.vault].books_size;
+}
+
+void freeze_books(os::Array<Address>& frozen) {
+  const auto add = [&](Address stripe) {
+    if (state_of(stripe).exchange(kFrozen) != kFrozen) frozen.push_back(stripe);
+  };
+  for (size_t i = 0, dirty = frozen.size(); i < dirty; ++i) {
+    if (!is_frame(frozen[i]) || holds_books(frozen[i])) continue;
+    const Frame& frame = frame_table[store::frame_of(store::page_of(frozen[i]))];
+    if (frame.vault == 0) continue;
+    const size_t books = inspector->books_on(frame.offset(), vault_table[frame.vault].books_size);
+    for (const size_t offset :
+         {size_t{0}, std::max(books, kFrameSize) - kFrameSize, books, books + kPageSize}) {
+      if (const FrameIndex found = find_frame(frame.vault, offset))
+        load_frame(found), add(store::range_of_frame(found).begin);
+    }
   }
+  const ByteRange spans = used_part(store::kSpanArea);
+  for (Address stripe = spans.begin; stripe < spans.end; stripe += kStripeSize)
+    load_range({stripe, stripe + 1}), add(stripe);
+  std::ranges::sort(frozen, {}, [](Address stripe) { return std::pair(holds_books(stripe), stripe); });
+}
+
+size_t frozen_offset_of(Address stripe, uint8_t state) {
+  return (state & kSaved) != 0 ? kSavedPagesOffset + offset_of(stripe)
+                               : file_offset_of(store::page_of(stripe));
 }
 
 void open_range(ByteRange range) {
@@ -149,11 +186,10 @@ void discard_shared(ByteRange range) {
   // A frame may have been given fingerprints without its data.
   if (is_frame(range.begin)) mark_dirty(range);
   const ByteRange offsets = ByteRange::sized(file_offset_of(store::page_of(range.begin)), range.size());
-  for (ByteRange data{0, offsets.begin};
-       !(data = working_file->next_data({data.end, offsets.end})).empty();) {
+  for_each_working_data(offsets, [&](ByteRange data) {
     mark_dirty(ByteRange::sized(range.begin + (data.begin - offsets.begin), data.size()));
     working_file->zero(data);
-  }
+  });
 }
 
 void adopt_shared(PageIndex first, std::span<const Page> pages) {
@@ -233,15 +269,24 @@ void freeze_stripes(os::Array<Address>& frozen) {
       frozen.push_back(stripe);
     }
   }
+  if (inspector != nullptr) freeze_books(frozen);
+}
+
+bool peek_frozen(ByteRange range, void* to) {
+  const Address stripe = align_down(range.begin, kStripeSize);
+  const os::Locked locked(lock_of(stripe));
+  const uint8_t state = state_of(stripe);
+  return (state & kFrozen) != 0 &&
+         working_file->read_padded(to, range.size(),
+                                   frozen_offset_of(stripe, state) + (range.begin - stripe)) == 0;
 }
 
 void read_frozen(Address stripe, std::span<Page, kStripePages> pages) {
   const os::Locked locked(lock_of(stripe));
-  const bool saved = (state_of(stripe).fetch_and(kDirty) & kSaved) != 0;
-  const size_t offset =
-      saved ? kSavedPagesOffset + offset_of(stripe) : file_offset_of(store::page_of(stripe));
+  const uint8_t state = state_of(stripe).fetch_and(kDirty);
+  const size_t offset = frozen_offset_of(stripe, state);
   check(working_file->read_padded(pages.data(), kStripeSize, offset));
-  if (saved) working_file->zero(ByteRange::sized(offset, kStripeSize));
+  if ((state & kSaved) != 0) working_file->zero(ByteRange::sized(offset, kStripeSize));
 }
 
 void reset_shared_pages() {

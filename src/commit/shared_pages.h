@@ -38,8 +38,10 @@ bool is_protecting();
 // The rest is for the thread that commits.
 size_t count_dirty_stripes(size_t most = SIZE_MAX);
 inline bool any_stripe_dirty() { return count_dirty_stripes(1) != 0; }
-// While the world is stopped.
+// While the world is stopped. For an inspector, it adds the books on the dirty stripes, which come last.
 void freeze_stripes(os::Array<Address>& frozen);
+// Within a stripe. Returns false unless that is frozen.
+bool peek_frozen(ByteRange range, void* to);
 // Reads a frozen stripe as it was, which thaws it.
 void read_frozen(Address stripe, std::span<Page, kStripePages> pages);
 

@@ -18,10 +18,10 @@ uint32_t own_sights() {
   return dependence.sights(self.index);
 }
 
-// The page's vault may be hidden by now, so this goes round the view unless the page is open.
+// It goes round the view unless the page is open. Its vault may be hidden by now, and a fault could publish
+// half of the undoing to the inspector.
 void undo(const store::Change& change) {
-  if (!store::is_in_frame(change.page) || open_pages.is_open(change.page))
-    return store::apply_write(change, view_page(change.page));
+  if (open_pages.is_open(change.page)) return store::apply_write(change, view_page(change.page));
   Page values{};
   store::ByteMasks masks{};
   store::apply_write(change, values);
@@ -81,7 +81,7 @@ const char* UndoLog::roll_back() {
   recording_ = false;
   const Unlocked unlocked;
   while (!published.empty()) undo(*published.pop_back());
-  release(kNoKey, Then::kStaysOpen);
+  publish_undoing();
   recording_ = true;
   // A thread that acquired meanwhile may have seen half of the undoing.
   if (was_seen(savepoint)) return kSeen;

@@ -90,6 +90,17 @@ Reached reach_vault(ByteRange range, Access access) {
   return {mount, range & ByteRange::sized(mount->view, vault_table[mount->vault].size), was_hidden};
 }
 
+Territory territory_of(const Mount& mount) {
+  const Vault& vault = vault_table[mount.vault];
+  return {mount.vault, ByteRange::sized(mount.view, vault.size), vault.books_size};
+}
+
+Territory territory_at(Address address) {
+  const Mount* mount =
+      is_in_vault_zone(address) ? reach_vault({address, address + 1}, Access::kRead).mount : nullptr;
+  return mount != nullptr ? territory_of(*mount) : Territory{};
+}
+
 Address place_in_area(Address address) {
   const Reached reached = reach_vault({address, address + 1}, Access::kRead);
   if (reached.mount == nullptr) return 0;
@@ -97,7 +108,8 @@ Address place_in_area(Address address) {
 }
 
 bool vault_fault(Address address, Access access) {
-  if (limit_splits()) return true;
+  // Resting closes pages, and a read may be the inspector's, in the middle of comparing them.
+  if (!is_comparing && limit_splits()) return true;
   const Reached reached = reach_vault({address, address + 1}, access);
   if (reached.mount == nullptr) return false;
   const bool was_hidden = make_part_readable(reached) || reached.was_hidden;
@@ -130,6 +142,7 @@ void open_vault_buffer(ByteRange range, Access access) {
 bool write_in_vault(ByteRange range, const std::byte* bytes) {
   const Reached reached = reach_vault(range, Access::kWrite);
   if (reached.mount == nullptr || reached.range.size() != range.size()) return false;
+  if (inspector != nullptr) inspector->inspect_write(territory_of(*reached.mount), range, bytes);
   make_part_readable(reached);
   for_each_place(reached,
                  [&](ByteRange place) { write_private(place, std::exchange(bytes, bytes + place.size())); });
@@ -159,11 +172,10 @@ void clear_in_vault(ByteRange range) {
   if (policy != Policy::kPrivate) return discard_in_vault(range);
   const Reached reached = reach_vault(range, Access::kWrite);
   const size_t start = file_offset_of_vault(reached.mount->vault);
-  for_each_frame(reached.mount->vault, reached.offsets(), [&](FrameIndex frame, ByteRange part) {
-    load_frame(frame);
-    for (ByteRange data{0, start + part.begin};
-         !(data = working_file->next_data({data.end, start + part.end})).empty();)
-      os::clear_pages(ByteRange::sized(reached.mount->view + (data.begin - start), data.size()));
+  for_each_frame(reached.mount->vault, reached.offsets(),
+                 [](FrameIndex frame, ByteRange /*part*/) { load_frame(frame); });
+  for_each_working_data(ByteRange::sized(start + reached.offsets().begin, range.size()), [&](ByteRange data) {
+    os::clear_pages(ByteRange::sized(reached.mount->view + (data.begin - start), data.size()));
   });
 }
 

@@ -21,6 +21,7 @@ struct Reached {
 };
 Reached reach_vault(ByteRange range, Access access);
 
+Territory territory_of(const Mount& mount);
 // The address in the area of frames that stands for one in a vault, or 0 if it is not shown.
 Address place_in_area(Address address);
 

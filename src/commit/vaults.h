@@ -10,7 +10,7 @@
 // The functions here need a RuntimeScope.
 #pragma once
 
-#include "commit/commit.h"
+#include "commit/inspector.h"
 #include "process/hooks.h"
 #include "store/frames.h"
 
@@ -53,7 +53,7 @@ bool start_vaults(VaultClient& client, store::Error& error);
 // Callers of these four take turns. A vault must be defined in each run before it is used; its size is a
 // multiple of the frame size. One for the attach zone is secret: it is hidden at a random address, under a
 // key.
-void define_vault(VaultId vault, size_t size, bool is_secret);
+void define_vault(VaultId vault, size_t size, size_t books_size, bool is_secret);
 // Whether it is neither defined, nor has frames from an earlier run.
 bool is_vacant(VaultId vault);
 // No thread may be showing it, and what made it unreachable must have settled.
@@ -73,6 +73,8 @@ bool show_vault(VaultId vault, Address address, bool is_writable);
 // Returns whether a key has locked it.
 bool hide_vault(VaultId vault);
 
+// For an address that the calling thread can use.
+Territory territory_at(Address address);
 // What carries dependence for an object in a vault, wherever that is shown.
 Key key_in_vault(VaultId vault, size_t offset);
 

@@ -10,11 +10,14 @@
 #include "commit/fences.h"
 #include "commit/frames.h"
 #include "commit/private_pages.h"
+#include "commit/shield.h"
+#include "os/random.h"
 
 namespace nv::commit {
 
 constinit os::Immortal<os::File> working_file;
 constinit ByteRange space;
+constinit Address mapped_parts = 0;
 constinit size_t stored_frames_size = 0;
 NV_PER_THREAD bool has_view = false;
 NV_PER_THREAD bool has_shared_parts = false;
@@ -33,6 +36,7 @@ constexpr size_t kGrowthStep = 4 * kMiB;
 
 constinit std::array<std::atomic<Address>, store::kAreaCount> used_ends{};
 constinit std::array<ByteRange, store::kAddressedAreas> stored{};
+constinit Address log_address = 0;
 constinit size_t chunk_size = kSmallestChunk;
 constinit os::Lock load_lock;
 constinit std::array<std::atomic<bool>, kMaxChunks> loaded{};
@@ -78,8 +82,8 @@ void for_each_stored_chunk(ByteRange range, Visit visit) {
 void map_part(size_t offset, size_t size) {
   size = align_up(size, kPageSize);
   check_mapping(
-      working_file->map(kMapped + offset, size, kReadWrite, MAP_SHARED | MAP_FIXED_NOREPLACE, offset));
-  os::sys(SYS_madvise, kMapped + offset, size, MADV_DONTDUMP);
+      working_file->map(mapped_parts + offset, size, kReadWrite, MAP_SHARED | MAP_FIXED_NOREPLACE, offset));
+  os::sys(SYS_madvise, mapped_parts + offset, size, MADV_DONTDUMP);
 }
 
 void prime_private_view(ByteRange range, Address page) {
@@ -118,7 +122,7 @@ void size_space() {
 }
 
 ByteRange log_mapping() {
-  return ByteRange::sized(kLogMapping, std::min(space.size() / 4, store::kMaxLogSize));
+  return ByteRange::sized(log_address, std::min(space.size() / 4, store::kMaxLogSize));
 }
 
 // The kernel looks for an overlap before it looks at ulimit -v.
@@ -147,6 +151,8 @@ void peek(ByteRange range, void* copy) {
 }
 
 bool create_working_copy(store::Error& error) {
+  mapped_parts = os::random_place(ByteRange::sized(kBase + 3 * kTiB / 2, kTiB), 0, 2 * kMiB).begin;
+  log_address = os::random_place({kBase + 23 * kTiB / 4, kClientZone}, store::kMaxLogSize, kPageSize).begin;
   const store::AreaSizes& sizes = stored_sizes();
   if (kAreas[store::kHeapArea].range.begin + sizes[store::kHeapArea] > space.end) {
     return error.set(ENOMEM, "the store ", the_store->directory().path(), " is too large for ulimit -v");
@@ -217,6 +223,8 @@ void map_view() {
     map_part(kVersionsOffset, space.size() / kPageSize * sizeof(uint32_t));
     map_part(kShadowDirectoryOffset, space.size() / kPageSize * sizeof(uint32_t));
     check_mapping(redo_log().map());
+    shield(ByteRange::sized(mapped_parts + kPagesOffset, space.size()));
+    shield(log_mapping());
     if (has_secrets) hide_behind_fences();
   }
   const bool is_private = policy == Policy::kPrivate;
@@ -234,6 +242,8 @@ void map_view() {
   has_view = true;
   if (is_private) map_direct_ranges(true);
 }
+
+void load_range(ByteRange range) { for_each_stored_chunk(range, load); }
 
 bool make_readable(ByteRange range) {
   bool changed = false;

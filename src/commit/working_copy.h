@@ -9,15 +9,15 @@
 
 namespace nv::commit {
 
-// What the memfd holds, by offset. The parts that threads map lie at the same distances from kMapped.
+// What the memfd holds, by offset. The parts that threads map lie at the same distances from mapped_parts.
 constexpr size_t kPagesOffset = 0;
 constexpr size_t kShadowIndexOffset = 3 * kTiB / 2;
 constexpr size_t kVersionsOffset = 3 * kTiB;
 constexpr size_t kShadowDirectoryOffset = kVersionsOffset + 16 * kGiB;
 constexpr size_t kFingerprintsOffset = 4 * kTiB;
 constexpr size_t kSavedPagesOffset = 5 * kTiB;  // Vaults follow; see frames.h.
-constexpr Address kMapped = store::kBase + 2 * kTiB;
-constexpr Address kLogMapping = store::kBase + 6 * kTiB;
+// It is chosen at random, as the log's address is.
+NV_EXTERN Address mapped_parts;
 
 NV_EXTERN os::Immortal<os::File> working_file;
 
@@ -31,7 +31,7 @@ inline Address view_of(PageIndex page) {
 inline Page& view_page(PageIndex page) { return *at<Page>(view_of(page)); }
 inline Page& working_page(PageIndex page) {
   return store::is_in_frame(page) ? *at<Page>(working_copy_of_frame_page(page))
-                                  : at<Page>(kMapped + kPagesOffset)[page];
+                                  : at<Page>(mapped_parts + kPagesOffset)[page];
 }
 // Whether the page follows the one before it in the view too.
 constexpr bool follows_in_view(PageIndex page) {
@@ -39,7 +39,15 @@ constexpr bool follows_in_view(PageIndex page) {
 }
 // Counts the merges into a page.
 inline std::atomic<uint32_t>& version_of(PageIndex page) {
-  return at<std::atomic<uint32_t>>(kMapped + kVersionsOffset)[page];
+  return at<std::atomic<uint32_t>>(mapped_parts + kVersionsOffset)[page];
+}
+
+// Visits ranges that cover all but the holes of these offsets in the file.
+template <class Visit>
+void for_each_working_data(ByteRange offsets, Visit visit) {
+  const auto next = offsets.size() > 16 * kMiB ? &os::File::next_data : &os::File::from_next_data;
+  for (ByteRange data{0, offsets.begin}; !(data = (*working_file.*next)({data.end, offsets.end})).empty();)
+    visit(data);
 }
 
 // Fits the space to the limit on address space.
@@ -76,6 +84,8 @@ void protect_view();
 // For the 256 KiB from a page. The second is for contents that are no longer wanted.
 void load_piece(PageIndex first);
 void load_fingerprints(PageIndex first);
+// For the keeper too.
+void load_range(ByteRange range);
 // Loads the range, and makes it readable to this thread. Returns whether any of it was not.
 bool make_readable(ByteRange range);
 // Loads all but the chunks that lie wholly in the range, whose contents are no longer wanted.

@@ -143,6 +143,10 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.patch);
      }},
+    {"checks", "0, 1", "1", "Guard objects with canaries, and check each commit for stray writes",
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"0", "1"}, to.checks);
+     }},
     {"keys", "0, 1", "1", "Use the CPU's protection keys, where it has them",
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.keys);

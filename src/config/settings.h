@@ -40,6 +40,7 @@ struct Settings {
   os::Text simulation;
   bool patch = true;
   bool keys = true;
+  bool checks = true;
   std::optional<os::Simd> simd;
 };
 

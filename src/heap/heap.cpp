@@ -1,6 +1,7 @@
 #include "heap/heap.h"
 
 #include "commit/shadows.h"
+#include "heap/guards.h"
 #include "heap/journal.h"
 #include "heap/names.h"
 #include "heap/slabs.h"
@@ -12,16 +13,25 @@ namespace {
 
 size_t spans_for(size_t size) { return (size + kSpanSize - 1) / kSpanSize; }
 
-void* allocate_large(const Request& request) {
-  if (request.size > kHeapRange.size() || request.alignment > kGiB) return nullptr;
-  const auto length = static_cast<uint32_t>(std::max<size_t>(spans_for(request.size), 1));
+// The books come first: a fault may publish what has been written, and that must not look like a stray write.
+void* prepare(ByteRange block, size_t size, bool must_clear) {
+  const Unfinished unfinished(block.begin);
+  if (must_clear)
+    block.size() > kLargestSmall ? os::clear_pages(block)
+                                 : void(std::memset(at(block.begin), 0, block.size()));
+  if (least_slack != 0) write_canary(block, size);
+  return at(block.begin);
+}
+
+void* allocate_large(const Request& request, size_t size) {
+  if (request.alignment > kGiB) return nullptr;
+  const auto length = static_cast<uint32_t>(std::max<size_t>(spans_for(size), 1));
   const auto [extent, dirty] = take_large(length, spans_for(request.alignment), request.zeroed);
   if (extent.length == 0) return nullptr;
-  const ByteRange bytes = extent.bytes();
-  if (request.zeroed && dirty) os::clear_pages(bytes);
-  record_of(extent.first) = {SpanKind::kLarge, 0, request.state, 0, length};
-  journal.note({Step::kTookLarge, length, bytes.begin});
-  return at(bytes.begin);
+  write_books(record_of(extent.first),
+              {SpanKind::kLarge, 0, Mark::of(request.state, least_slack != 0), 0, length});
+  journal.note({Step::kTookLarge, length, extent.bytes().begin});
+  return prepare(extent.bytes(), request.size, request.zeroed && dirty);
 }
 
 [[noreturn]] void refuse_pointer(const void* block) {
@@ -37,61 +47,91 @@ const SizeClass* shape_of(const void* block) {
   return use == Use::kSlab || use == Use::kUnreadSlab ? &kClasses[span_info[span].size_class] : nullptr;
 }
 
-Block describe(const void* block, const SizeClass* shape) {
+Mark& mark_of(const void* block, const SizeClass* shape) {
+  return shape != nullptr ? mark_in_slab(address_of(block), *shape)
+                          : record_of(span_of(address_of(block))).mark;
+}
+
+[[gnu::always_inline]] inline Block describe(const void* block, const SizeClass* shape) {
   const size_t offset = address_of(block) % kSpanSize;
-  Block found{};
+  size_t capacity = 0;
   if (shape == nullptr) {
     const SpanRecord record = record_of(span_of(address_of(block)));
-    if (offset == 0 && record.kind == SpanKind::kLarge) found = {record.length * kSpanSize, record.state};
+    if (offset == 0 && record.kind == SpanKind::kLarge) capacity = record.length * kSpanSize;
   } else if (offset >= shape->first &&
              shape->first + size_t{shape->index_at(offset)} * shape->size == offset) {
-    found = {shape->size, state_of(address_of(block), *shape)};
+    capacity = shape->size;
   }
-  if (found.state == BlockState::kFree) refuse_pointer(block);
-  return found;
+  const Mark mark = capacity != 0 ? mark_of(block, shape) : Mark{};
+  if (mark.is_free()) refuse_pointer(block);
+  return {mark.is_guarded() ? guarded_size(ByteRange::sized(address_of(block), capacity)) : capacity,
+          mark.state(), capacity};
+}
+
+size_t slack_for(const Block& block) {
+  return block.size != block.capacity ? std::max(least_slack, kTrailerSize) : 0;
 }
 
 }  // namespace
 
 void* allocate(const Request& request) {
-  const size_t size_class = class_for(request.size, request.alignment);
-  if (size_class == kClassCount) return allocate_large(request);
+  if (request.size > kHeapRange.size()) return nullptr;
+  const size_t size = request.size + request.room + least_slack;
+  const size_t size_class = class_for(size, request.alignment);
+  if (size_class == kClassCount) return allocate_large(request, size);
   const Address block = take_small(size_class);
   if (block == 0) return nullptr;
-  state_of(block, kClasses[size_class]) = request.state;
+  write_books(mark_in_slab(block, kClasses[size_class]), Mark::of(request.state, least_slack != 0));
   journal.note({Step::kTookSmall, static_cast<uint32_t>(size_class), block});
-  if (request.zeroed) std::memset(at(block), 0, kClasses[size_class].size);
-  return at(block);
+  return prepare(ByteRange::sized(block, kClasses[size_class].size), request.size, request.zeroed);
 }
 
 Block describe(const void* block) { return describe(block, shape_of(block)); }
 
-bool is_same_fit(size_t block_size, size_t size) {
-  return block_size == (size <= kLargestSmall ? kClasses[class_of(size)].size : spans_for(size) * kSpanSize);
+bool is_same_fit(const Block& block, size_t size) {
+  if (size > block.capacity) return false;
+  size += slack_for(block);
+  return block.capacity ==
+         (size <= kLargestSmall ? kClasses[class_of(size)].size : spans_for(size) * kSpanSize);
 }
 
+// What lies beyond the object in an unguarded block is kept zero, since its size is not known.
+bool resize_in_place(void* block, size_t size, bool zeroed) {
+  const Block old = describe(block);
+  if (size > old.capacity - slack_for(old)) return false;
+  const ByteRange range = ByteRange::sized(address_of(block), old.capacity);
+  const Unfinished unfinished(range.begin);
+  if (zeroed)
+    std::memset(at(range.begin + std::min(size, old.size)), 0,
+                std::max(size, old.size) - std::min(size, old.size));
+  if (old.size != old.capacity) write_canary(range, size);
+  return true;
+}
+
+// Once the block's changes are dropped, any later one is a write to freed memory.
 void deallocate(void* block) {
   const SizeClass* shape = shape_of(block);
-  const auto [size, state] = describe(block, shape);
-  if (state == BlockState::kNamed) return free_named(block);
-  const Address address = address_of(block);
-  commit::drop_shadows(ByteRange::sized(address, size));
+  const Block found = describe(block, shape);
+  if (found.state == BlockState::kNamed) return free_named(block);
+  const ByteRange range = ByteRange::sized(address_of(block), found.capacity);
+  commit::drop_shadows(range);
+  commit::drop_changes(range);
   if (shape != nullptr) {
-    state_of(address, *shape) = BlockState::kFree;
+    if (zeroes_freed) std::memset(block, 0, range.size());
+    write_books(mark_of(block, shape), Mark::of(BlockState::kFree, zeroes_freed));
     const auto size_class = static_cast<uint32_t>(shape - kClasses.data());
-    if (!journal.puts_off({Step::kFreedSmall, size_class, address})) give_small(size_class, address);
+    if (!journal.puts_off({Step::kFreedSmall, size_class, range.begin})) give_small(size_class, range.begin);
     return;
   }
-  record_of(span_of(address)) = {};
-  const auto length = static_cast<uint32_t>(size / kSpanSize);
-  if (!journal.puts_off({Step::kFreedLarge, length, address})) give_large({span_of(address), length});
+  write_books(record_of(span_of(range.begin)), {});
+  const auto length = static_cast<uint32_t>(range.size() / kSpanSize);
+  if (!journal.puts_off({Step::kFreedLarge, length, range.begin})) give_large({span_of(range.begin), length});
   if (wants_early_release()) commit::settle_if_unobservable();
 }
 
 void set_state(void* block, BlockState state) {
-  const SizeClass* shape = shape_of(block);
-  (shape != nullptr ? state_of(address_of(block), *shape) : record_of(span_of(address_of(block))).state) =
-      state;
+  Mark& mark = mark_of(block, shape_of(block));
+  write_books(mark, Mark::of(state, mark.is_guarded()));
 }
 
 void* move_block(void* block, size_t old_size, const Request& request) {

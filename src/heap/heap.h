@@ -30,6 +30,7 @@ struct Request {
   size_t alignment = 16;
   bool zeroed = false;
   BlockState state = BlockState::kAnonymous;
+  size_t room = 0;  // To grow in place.
 };
 
 // Returns null if there is no room.
@@ -38,9 +39,10 @@ void* allocate(const Request& request);
 struct Block {
   size_t size;  // All of which may be used.
   BlockState state;
+  size_t capacity;
 };
 
-// These end the program if the pointer is not a live block's.
+// These end the program if the pointer is not a live block's, or its canary is broken.
 Block describe(const void* block);
 // Frees the block's name too.
 void deallocate(void* block);
@@ -50,7 +52,9 @@ void set_state(void* block, BlockState state);
 void* move_block(void* block, size_t old_size, const Request& request);
 
 // Whether allocating `size` would give a block as large as this one.
-bool is_same_fit(size_t block_size, size_t size);
+bool is_same_fit(const Block& block, size_t size);
+// Returns false if the block has no room. With `zeroed`, what it gains is zero.
+bool resize_in_place(void* block, size_t size, bool zeroed);
 
 inline bool owns(const void* pointer) { return kHeapRange.contains(address_of(pointer)); }
 

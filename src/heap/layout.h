@@ -25,13 +25,27 @@ constexpr SpanIndex span_of(Address address) {
 
 enum class BlockState : uint8_t { kFree, kAnonymous, kNamed, kNameText };
 
+// A block's byte in the books.
+struct Mark {
+  uint8_t bits;
+
+  // A live block that is guarded ends as canary.h says. A free one holds zeros.
+  static constexpr Mark of(BlockState state, bool is_guarded) {
+    return {static_cast<uint8_t>(static_cast<uint8_t>(state) | (is_guarded ? 4 : 0))};
+  }
+  constexpr BlockState state() const { return static_cast<BlockState>(bits & 3); }
+  constexpr bool is_free() const { return state() == BlockState::kFree; }
+  constexpr bool is_guarded() const { return (bits & 4) != 0; }
+  constexpr bool is_valid() const { return bits < 8; }
+};
+
 enum class SpanKind : uint8_t { kFree, kSlab, kLarge };
 
 // One for each span, in the `spans` area. Those of a large block's later spans are zero.
 struct SpanRecord {
   SpanKind kind;
   uint8_t size_class;  // Of a slab.
-  BlockState state;    // Of a large block.
+  Mark mark;           // Of a large block.
   uint8_t unused;
   uint32_t length;  // Of a large block, in spans.
 
@@ -40,7 +54,7 @@ struct SpanRecord {
   constexpr bool is_plausible_at(SpanIndex span) const {
     if (kind != SpanKind::kLarge)
       return kind == SpanKind::kFree || (kind == SpanKind::kSlab && size_class < kClassCount);
-    return state != BlockState::kFree && state <= BlockState::kNameText && length != 0 &&
+    return !mark.is_free() && mark.is_valid() && length != 0 &&
            size_t{span} + length <= kHeapRange.size() / kSpanSize;
   }
 };
@@ -50,7 +64,7 @@ constexpr Address address_of_record(SpanIndex span) {
   return store::kAreas[store::kSpanArea].range.begin + span * sizeof(SpanRecord);
 }
 
-// A slab is one span. It starts with a BlockState for each block, and ends with the blocks, so that each is
+// A slab is one span. It starts with a Mark for each block, and ends with the blocks, so that each is
 // aligned to the largest power of two that divides its size.
 struct SizeClass {
   uint32_t size;

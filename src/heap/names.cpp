@@ -1,5 +1,6 @@
 #include "heap/names.h"
 
+#include "heap/guards.h"
 #include "heap/heap.h"
 #include "heap/journal.h"
 #include "heap/name_index.h"
@@ -48,7 +49,7 @@ void free_unnamed(void* object) {
 
 void rewrite(Link link, const NameRecord& record) {
   name_index.remove(link);
-  record_at(link) = record;
+  write_books(record_at(link), record);
   if (record.object != 0) name_index.add(link);
   journal.note({Step::kChangedName, link, 0});
 }
@@ -145,22 +146,35 @@ Named next_named(size_t& cursor, char* name, Names kind) {
   return {};
 }
 
-bool describe_place(Address address, os::Text& text) {
+void read_for_report(bool on_keeper, ByteRange range, void* copy) {
+  on_keeper ? commit::peek(range, copy) : void(std::memcpy(copy, at(range.begin), range.size()));
+}
+
+void for_each_name(bool on_keeper, bool (*visit)(void*, const NameRecord&, std::string_view),
+                   void* argument) {
   NameRecord records[kPageSize / sizeof(NameRecord)];
   for (size_t first = 0; first < name_index.size(); first += std::size(records)) {
-    commit::peek(ByteRange::sized(kNameRange.begin + first * sizeof *records, sizeof records), records);
+    read_for_report(on_keeper, ByteRange::sized(kNameRange.begin + first * sizeof *records, sizeof records),
+                    records);
     for (const NameRecord& record : records) {
-      if (!record.is_plausible() || address - record.object >= record.size) continue;
-      char name[256] = {};
-      if (record.long_text() == 0) std::memcpy(name, record.text, record.length);
+      if (!record.is_plausible()) continue;
+      char name[256];
+      const size_t length = std::min<size_t>(record.length, sizeof name);
       if (record.long_text() != 0)
-        commit::peek(ByteRange::sized(record.long_text(), std::min<size_t>(record.length, sizeof name - 1)),
-                     name);
-      text.add("byte ", address - record.object, " of \"", &name[0], "\"");
-      return true;
+        read_for_report(on_keeper, ByteRange::sized(record.long_text(), length), name);
+      if (visit(argument, record, {record.long_text() != 0 ? name : record.text, length})) return;
     }
   }
-  return false;
+}
+
+bool describe_place(Address address, os::Text& text) {
+  bool found = false;
+  for_each_name(true, [&](const NameRecord& record, std::string_view name) {
+    found = address - record.object < record.size && !name.starts_with('\0');
+    if (found) text.add("byte ", address - record.object, " of \"", name, "\"");
+    return found;
+  });
+  return found;
 }
 
 void recover_names(size_t area_size) { name_index.recover(area_size / sizeof(NameRecord)); }

@@ -1,5 +1,6 @@
 #include "heap/slabs.h"
 
+#include "heap/guards.h"
 #include "heap/spans.h"
 #include "os/futex.h"
 
@@ -21,10 +22,9 @@ void add_free_block(ClassPool& pool, SpanIndex span, size_t index) {
 
 void read_unread(ClassPool& pool, SpanIndex span) {
   pool.unread.remove(span);
-  const std::span states(at<const BlockState>(address_of_span(span)),
-                         kClasses[span_info[span].size_class].count);
-  for (size_t index = 0; index < states.size(); ++index) {
-    if (states[index] == BlockState::kFree) add_free_block(pool, span, index);
+  const std::span marks(at<const Mark>(address_of_span(span)), kClasses[span_info[span].size_class].count);
+  for (size_t index = 0; index < marks.size(); ++index) {
+    if (marks[index].is_free()) add_free_block(pool, span, index);
   }
   span_info[span].use = Use::kSlab;
 }
@@ -32,8 +32,9 @@ void read_unread(ClassPool& pool, SpanIndex span) {
 }  // namespace
 
 void write_empty_slab(SpanIndex span, size_t size_class, bool dirty) {
-  if (dirty) std::memset(at(address_of_span(span)), 0, kClasses[size_class].count);
-  record_of(span) = {SpanKind::kSlab, static_cast<uint8_t>(size_class), {}, 0, 0};
+  write_books(record_of(span), {SpanKind::kSlab, static_cast<uint8_t>(size_class), {}, 0, 0});
+  if (dirty)
+    write_books(ByteRange::sized(address_of_span(span), align_up(kClasses[size_class].count, 8)), nullptr);
 }
 
 void add_recovered_slab(SpanIndex span, size_t size_class) {

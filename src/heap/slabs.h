@@ -7,8 +7,8 @@
 
 namespace nv::heap {
 
-inline BlockState& state_of(Address block, const SizeClass& shape) {
-  return at<BlockState>(align_down(block, kSpanSize))[shape.index_at(block % kSpanSize)];
+inline Mark& mark_in_slab(Address block, const SizeClass& shape) {
+  return at<Mark>(align_down(block, kSpanSize))[shape.index_at(block % kSpanSize)];
 }
 
 // Unless the span is `dirty`, it holds zeros.

@@ -1,5 +1,6 @@
 #include "heap/thread_cache.h"
 
+#include "heap/guards.h"
 #include "heap/heap.h"
 #include "heap/journal.h"
 #include "heap/slabs.h"
@@ -48,7 +49,7 @@ size_t batch_size(size_t size_class) {
 
 void retire_slab(SpanIndex span) {
   commit::refresh();
-  record_of(span) = {};
+  write_books(record_of(span), {});
   give_large({span, 1});
 }
 
@@ -161,6 +162,8 @@ Taken take_large(uint32_t length, uint32_t alignment, bool zeroed) {
 }
 
 void give_large(Extent extent) {
+  if (zeroes_freed)
+    extent.length >= kLargestCleared ? commit::discard(extent.bytes()) : os::clear_pages(extent.bytes());
   if (commit::settles_at_once()) return give_spans(extent);
   cache.unsettled_spans += extent.length;
   if (!cache.extents.empty() && cache.extents.back().end() == extent.first) {

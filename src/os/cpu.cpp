@@ -24,6 +24,8 @@ std::string_view name_of(Simd simd) {
 
 bool has_xsave() { return CPU_FEATURE_PRESENT(OSXSAVE); }
 
+bool has_protection_keys() { return CPU_FEATURE_PRESENT(OSPKE); }
+
 double cycles_per_nanosecond() {
   static constinit std::atomic<double> rate{0};
   // Reading the clock between two readings of the counter shows when the thread was preempted.

@@ -13,6 +13,7 @@ std::string_view name_of(Simd simd);
 
 // Whether xsave may be used. Without it, fxsave saves all the state there is.
 bool has_xsave();
+bool has_protection_keys();
 
 inline uint64_t cycles() { return __builtin_ia32_rdtsc(); }
 // The rate of that counter. The first call takes 200 microseconds to measure it.

@@ -130,14 +130,19 @@ long File::zero(ByteRange range) const {
   return failed(end) ? end : write_zeros({range.begin, std::min<size_t>(range.end, end)});
 }
 
-ByteRange File::next_data(ByteRange range) const {
+ByteRange File::from_next_data(ByteRange range) const {
   if (range.empty()) return {};
   const long begin = call(SYS_lseek, range.begin, SEEK_DATA);
   if (begin == -ENXIO) return {};
   if (failed(begin)) return range;
-  if (static_cast<size_t>(begin) >= range.end) return {};
-  const long end = call(SYS_lseek, begin, SEEK_HOLE);
-  return {static_cast<size_t>(begin), failed(end) ? range.end : std::min<size_t>(end, range.end)};
+  return static_cast<size_t>(begin) < range.end ? ByteRange{static_cast<size_t>(begin), range.end}
+                                                : ByteRange{};
+}
+
+ByteRange File::next_data(ByteRange range) const {
+  range = from_next_data(range);
+  const long end = range.empty() ? -ENXIO : call(SYS_lseek, range.begin, SEEK_HOLE);
+  return {range.begin, failed(end) ? range.end : std::min<size_t>(end, range.end)};
 }
 
 long File::map(Address address, size_t size, int protection, int flags, size_t offset) const {

@@ -101,6 +101,8 @@ class File {
   long zero(ByteRange range) const;
   // The first part of the range that is not a hole, or an empty range.
   ByteRange next_data(ByteRange range) const;
+  // The same, but up to the range's end. Finding a hole takes as long as the data are, even beyond the range.
+  ByteRange from_next_data(ByteRange range) const;
   // Of a directory that has just been opened. Returns 0 if it was read to its end.
   template <class Visit>
   long for_each_entry(Visit visit) const {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <bit>
 
+#include "os/cpu.h"
 #include "os/range.h"
 #include "os/syscall.h"
 #include "process/per_thread.h"
@@ -19,6 +20,8 @@ NV_PER_THREAD uint32_t denied = 0;
 
 constexpr uint32_t bits_of(ProtectionKey key) { return 3U << 2 * key; }
 uint32_t corrected(uint32_t rights) { return (rights & ~owned) | denied; }
+
+void write_rights(uint32_t rights) { asm volatile("wrpkru" : : "a"(rights), "c"(0), "d"(0) : "memory"); }
 
 constexpr int kRightsComponent = 9;
 
@@ -38,7 +41,7 @@ ProtectionKey take_key() {
     spare &= ~bits_of(key);
     return key;
   }
-  const long key = os::sys(SYS_pkey_alloc, 0, 0);
+  const long key = os::has_protection_keys() ? os::sys(SYS_pkey_alloc, 0, 0) : -ENOSYS;
   if (os::failed(key)) return kNoProtectionKey;
   owned |= bits_of(key);
   set_key_locked(key, true);
@@ -51,18 +54,22 @@ void give_key(ProtectionKey key) {
   spare |= bits_of(key);
 }
 
-void set_key_locked(ProtectionKey key, bool locked) {
+void set_key_rights(ProtectionKey key, KeyRights rights) {
   if (key == kNoProtectionKey) return;
-  denied = locked ? denied | bits_of(key) : denied & ~bits_of(key);
+  denied = (denied & ~bits_of(key)) | static_cast<uint32_t>(rights) << 2 * key;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   apply_keys();
+}
+
+void open_every_key() {
+  if (os::has_protection_keys()) write_rights(0);
 }
 
 void apply_keys() {
   if (owned == 0) return;
   uint32_t rights = 0;
   asm volatile("rdpkru" : "=a"(rights) : "c"(0) : "rdx");
-  if (rights != corrected(rights))
-    asm volatile("wrpkru" : : "a"(corrected(rights)), "c"(0), "d"(0) : "memory");
+  if (rights != corrected(rights)) write_rights(corrected(rights));
 }
 
 bool apply_keys(ucontext_t& context) {

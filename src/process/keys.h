@@ -6,7 +6,7 @@
 
 #include <ucontext.h>
 
-#include <csignal>
+#include <cstdint>
 
 namespace nv::process {
 
@@ -18,7 +18,13 @@ constexpr ProtectionKey kNoProtectionKey = 0;
 ProtectionKey take_key();
 // Nothing may be mapped with it any more.
 void give_key(ProtectionKey key);
-void set_key_locked(ProtectionKey key, bool locked);
+enum class KeyRights : uint8_t { kAll = 0, kRead = 2, kNone = 3 };
+void set_key_rights(ProtectionKey key, KeyRights rights);
+inline void set_key_locked(ProtectionKey key, bool locked) {
+  set_key_rights(key, locked ? KeyRights::kNone : KeyRights::kAll);
+}
+// For a background thread, which has no part in the rest.
+void open_every_key();
 
 // Before the kernel uses such memory.
 void apply_keys();

@@ -3,11 +3,14 @@
 #include "commit/regions.h"
 #include "commit/shadows.h"
 #include "commit/vaults.h"
+#include "heap/guards.h"
 #include "os/futex.h"
 #include "process/memory/address_space.h"
 
 namespace nv::spaces {
 namespace {
+
+using heap::accounts;
 
 struct Ledger {
   os::Lock lock;
@@ -33,24 +36,33 @@ Books::Books(VaultId vault, heap::Arena arena) : vault_(vault), arena_(arena) {
 }
 
 Books::~Books() {
+  accounts.is_in_arena = false;
   if (is_changed_) commit::publish_early(key_of_books(vault_));
   ledgers[vault_].lock.unlock();
 }
 
-heap::Arena::Block Books::allocate(size_t size) {
-  note_change();
-  return arena_.allocate(size, 16);
+heap::Arena::Block Books::take(size_t size) {
+  is_changed_ = accounts.is_in_arena = accounts.has_used_arena = true;
+  if (size > arena_.data().size()) return {};
+  return arena_.allocate(size + std::max(heap::least_slack, heap::kTrailerSize), 16);
 }
 
-void Books::clear(const heap::Arena::Block& block) {
-  if (block.is_fresh || block.address == 0) return;
-  if (block.size <= heap::kLargestSmall) return void(std::memset(at(block.address), 0, block.size));
-  commit::clear_in_vault(ByteRange::sized(block.address, block.size));
+void Books::prepare(const heap::Arena::Block& block, size_t size, ObjectHeader header) {
+  const ByteRange range = ByteRange::sized(block.address, block.size);
+  const heap::Unfinished unfinished(range.begin);
+  if (!block.is_fresh)
+    range.size() > heap::kLargestSmall ? commit::clear_in_vault(range)
+                                       : void(std::memset(at(range.begin), 0, range.size()));
+  if (header.id != 0) *at<ObjectHeader>(range.begin) = header;
+  heap::write_canary(range, size);
 }
 
 void Books::deallocate(Address block) {
-  note_change();
-  commit::drop_shadows(ByteRange::sized(block, arena_.size_of(block)));
+  const ByteRange range = ByteRange::sized(block, arena_.size_of(block));
+  heap::guarded_size(range);
+  is_changed_ = accounts.is_in_arena = accounts.has_used_arena = true;
+  commit::drop_shadows(range);
+  commit::drop_changes(range);
   ledgers[vault_].idle_bytes += arena_.deallocate(block);
 }
 

@@ -16,12 +16,18 @@ class Books {
   Books& operator=(const Books&) = delete;
 
   const heap::Arena& arena() const { return arena_; }
-  // For a caller that changes the arena itself.
-  void note_change() { is_changed_ = true; }
 
-  // Empty if there is no room. clear() zeroes it.
-  heap::Arena::Block allocate(size_t size);
-  static void clear(const heap::Arena::Block& block);
+  // Returns a guarded block, or 0 if there is no room. fill(address) sees what it held, and gives its first
+  // two words.
+  template <class Fill>
+  Address allocate(size_t size, Fill fill) {
+    const heap::Arena::Block block = take(size);
+    if (block.address != 0) prepare(block, size, fill(block.address));
+    return block.address;
+  }
+  Address allocate(size_t size) {
+    return allocate(size, [](Address /*block*/) { return ObjectHeader{}; });
+  }
   // It must be live.
   void deallocate(Address block);
   // Gives free memory back to the system and the disk, if no crash can bring it back to life. Outside a
@@ -33,6 +39,9 @@ class Books {
   static bool has_much_idle(VaultId vault);
 
  private:
+  heap::Arena::Block take(size_t size);
+  static void prepare(const heap::Arena::Block& block, size_t size, ObjectHeader header);
+
   VaultId vault_;
   heap::Arena arena_;
   bool is_changed_ = false;

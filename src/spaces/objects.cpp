@@ -40,9 +40,8 @@ void remove_object(ObjectRecord* record) {
 
 class OwnArena final : public Source {
   long allocate(Books& books, size_t size) override {
-    const heap::Arena::Block block = books.allocate(size);
-    Books::clear(block);
-    return block.address != 0 ? static_cast<long>(block.address) : -ENOMEM;
+    const Address block = books.allocate(size);
+    return block != 0 ? static_cast<long>(block) : -ENOMEM;
   }
 
   long check(Books& books, Address block) override {

@@ -24,18 +24,15 @@ long with_books(Pool& pool, Work work) {
 // A block that is reused goes on counting, so a stale id stays stale for as long as it can. Any other starts
 // anywhere.
 long allocate(const Pool& pool, Books& books, size_t size, ObjectId& object) {
-  const heap::Arena::Block block =
-      size <= kLargestPool ? books.allocate(sizeof(ObjectHeader) + size) : heap::Arena::Block{};
-  if (block.address == 0) return -ENOMEM;
-  auto& header = *at<ObjectHeader>(block.address);
-  const size_t offset = block.address + sizeof header - pool.address;
-  const ObjectId freed{~header.id};
-  const bool was_here = freed.pool() == pool.vault() && freed.offset() == offset;
-  const uint64_t before = was_here ? freed.generation() : os::cycles() * 0x9e3779b97f4a7c15 >> 32;
-  Books::clear(block);
-  object = ObjectId::of(pool.vault(), before % (ObjectId::kGenerations - 1) + 1, offset);
-  header = {size, object.bits};
-  return 0;
+  const auto make_header = [&](Address block) {
+    const size_t offset = block + sizeof(ObjectHeader) - pool.address;
+    const ObjectId freed{~at<ObjectHeader>(block)->id};
+    const bool was_here = freed.pool() == pool.vault() && freed.offset() == offset;
+    const uint64_t before = was_here ? freed.generation() : os::cycles() * 0x9e3779b97f4a7c15 >> 32;
+    object = ObjectId::of(pool.vault(), before % (ObjectId::kGenerations - 1) + 1, offset);
+    return ObjectHeader{size, object.bits};
+  };
+  return size <= kLargestPool && books.allocate(sizeof(ObjectHeader) + size, make_header) != 0 ? 0 : -ENOMEM;
 }
 
 // Null unless a live object starts there.
@@ -69,8 +66,8 @@ long free_in_pool(ObjectId object) {
     ObjectHeader* header = header_of(books, pool.address + object.offset());
     if (header == nullptr || header->id != object.bits) return -ESTALE;
     if (!writes) return -EACCES;
-    header->id = ~object.bits;
     books.deallocate(address_of(header));
+    header->id = ~object.bits;
     return 0;
   });
 }

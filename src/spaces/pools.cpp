@@ -46,7 +46,7 @@ void define_pool(const PoolRecord& record) {
   const auto vault = static_cast<VaultId>(record.vault);
   Pool& pool = *std::construct_at(&pool_table[vault]);
   pool.size = record.size;
-  commit::define_vault(vault, pool.extent(), true);
+  commit::define_vault(vault, pool.extent(), pool.arena().books().size(), true);
   highest_pool = std::max(highest_pool, vault);
 }
 

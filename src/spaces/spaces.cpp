@@ -52,7 +52,7 @@ long create() {
     const VaultId space = last_created = last_created + 1 < store::kMaxVaults ? last_created + 1 : kMaxPools;
     if (!commit::is_vacant(space)) continue;
     if (!add_entry({Kind::kSpace, space, {}}, std::as_bytes(std::span(own_path())))) break;
-    commit::define_vault(space, kWindow.size(), false);
+    commit::define_vault(space, kWindow.size(), kSpaceArena.books().size(), false);
     return space;
   }
   return -ENOMEM;

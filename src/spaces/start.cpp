@@ -1,6 +1,7 @@
 // Reading the catalogue, and what this layer does as the program faults, starts threads and forks.
 #include "commit/vaults.h"
 #include "heap/heap.h"
+#include "heap/inspector.h"
 #include "process/self.h"
 #include "spaces/attachments.h"
 #include "spaces/books.h"
@@ -35,10 +36,38 @@ class VaultClient final : public commit::VaultClient {
 };
 constinit VaultClient vault_client;
 
+class VaultRules final : public heap::VaultRules {
+  size_t header_size(VaultId vault) override { return is_pool(vault) ? sizeof(ObjectHeader) : 0; }
+
+  bool is_sound(VaultId vault, size_t block_offset, size_t size, std::array<uint64_t, 2> header) override {
+    const ObjectId id{header[1]};
+    return header[0] == size - sizeof(ObjectHeader) && id.pool() == vault &&
+           id.offset() == block_offset + sizeof(ObjectHeader);
+  }
+
+  void describe(VaultId vault, Address object, bool on_keeper, os::Text& text) override {
+    if (is_pool(vault))
+      return void(
+          text.add(object != 0 ? "an object in " : "", "the pool \"", &pool_table[vault].name[0], "\""));
+    bool is_named = false;
+    heap::for_each_name(on_keeper, [&](const heap::NameRecord& record, std::string_view name) {
+      const std::optional<Entry> entry = Entry::of(name);
+      ObjectRecord found{};
+      if (!entry || entry->kind != Kind::kObject || entry->vault != vault) return false;
+      heap::read_for_report(on_keeper, ByteRange::sized(record.object, sizeof found), &found);
+      if ((is_named = object != 0 && found.address == object)) text.add("\"", entry->text, "\"");
+      return is_named;
+    });
+    if (object != 0) text.add(is_named ? "" : "the object", " at ", os::Hex{object}, " in ");
+    text.add("space ", space_of_vault(vault));
+  }
+};
+constinit VaultRules vault_rules;
+
 void define_listed(const Entry& entry, const heap::Named& contents) {
   if (!is_pool(entry.vault)) note_stored_space(entry.vault);
   if (entry.kind == Kind::kSpace && !is_pool(entry.vault))
-    commit::define_vault(entry.vault, kWindow.size(), false);
+    commit::define_vault(entry.vault, kWindow.size(), kSpaceArena.books().size(), false);
   if (entry.kind != Kind::kPool) return;
   const PoolRecord& record = *record_in<PoolRecord>(contents);
   if (record.vault == 0 || record.vault >= kMaxPools || record.size > kLargestPool ||
@@ -51,6 +80,7 @@ void define_listed(const Entry& entry, const heap::Named& contents) {
 
 // What the catalogue does not list was being made or destroyed at a crash.
 bool start(store::Error& error) {
+  heap::vault_rules = &vault_rules;
   if (!Books::reserve(error) || !reserve_pools(error) || !commit::start_vaults(vault_client, error))
     return false;
   for_each_entry(define_listed);

@@ -107,7 +107,7 @@ Address Image::next_data(ByteRange range) const {
   size_t pages = range.size() / kPageSize;
   for (const auto& [part, unit] : {std::pair{&pages_[area], kPageSize}, {&sums_[area], sizeof(uint64_t)}}) {
     const ByteRange data = part->file.is_open()
-                               ? part->file.next_data(ByteRange::sized(page * unit, pages * unit))
+                               ? part->file.from_next_data(ByteRange::sized(page * unit, pages * unit))
                                : ByteRange{};
     if (!data.empty()) pages = data.begin / unit - page;
   }

@@ -17,7 +17,7 @@ class Books {
     std::vector<Finding> findings;
   };
   // Mends the copy, which may hold any bytes. Where it is in doubt, it keeps memory allocated.
-  Audit audit(const std::string& title, std::vector<Claim> claims, size_t header_size);
+  Audit audit(const std::string& title, std::vector<Claim> claims, size_t header_size, size_t slack);
 
   // Needs books that are sound.
   void deallocate(const Block& block);

@@ -19,10 +19,11 @@ class Books::Auditor : heap::Arena {
         capacity_(data_.size() / kSpanSize),
         claims_(std::move(claims)) {}
 
-  Audit run(size_t header_size) {
+  Audit run(size_t header_size, size_t slack) {
     const Claim root{books_.arena_.books().begin + header().root.offset, header().root.size};
     const bool has_root = header().root.offset != 0 && root.size < data_.size();
     if (has_root) claims_.push_back({root.address, root.size + header_size});
+    for (Claim& claim : claims_) claim.size += slack;
     std::erase_if(claims_, [&](Claim claim) {
       return !data_.contains(claim.address) || claim.size > data_.end - claim.address;
     });
@@ -222,8 +223,9 @@ class Books::Auditor : heap::Arena {
   Audit audit_;
 };
 
-Books::Audit Books::audit(const std::string& title, std::vector<Claim> claims, size_t header_size) {
-  return Auditor(*this, title, std::move(claims)).run(header_size);
+Books::Audit Books::audit(const std::string& title, std::vector<Claim> claims, size_t header_size,
+                          size_t slack) {
+  return Auditor(*this, title, std::move(claims)).run(header_size, slack);
 }
 
 }  // namespace nv::tool

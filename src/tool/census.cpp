@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "heap/canary.h"
 #include "tool/report.h"
 #include "tool/vaults.h"
 
@@ -9,6 +10,7 @@ namespace nv::tool {
 namespace {
 
 using heap::BlockState;
+using heap::Mark;
 using heap::NameRecord;
 using heap::SpanIndex;
 using heap::SpanKind;
@@ -81,6 +83,19 @@ class Auditor {
     return most;
   }
 
+  // The block is larger than its object if it is guarded, and then its last word says so.
+  Claim with_canary(Claim claim) {
+    const auto read = [&](Address word) { return reader_.read<uint64_t>(word); };
+    for (size_t each = heap::class_for(claim.size, 1), tries = 0; each < heap::kClassCount && tries < 4;
+         ++each, ++tries) {
+      const Claim block{claim.address, heap::kClasses[each].size};
+      if (block.shape() != nullptr &&
+          heap::read_size(ByteRange::sized(block.address, block.size), read) >= claim.size)
+        return block;
+    }
+    return claim;
+  }
+
   void mend_span(SpanIndex span) {
     SpanRecord& record = spans_[span];
     const Address start = heap::address_of_span(span);
@@ -95,14 +110,14 @@ class Auditor {
       return census_.found(subject + " overlaps the next block", "shorten it",
                            Edit::of(heap::address_of_record(span), record));
     }
-    const heap::SizeClass* shape = claimed ? claim->shape() : nullptr;
+    const heap::SizeClass* shape = claimed ? with_canary(*claim).shape() : nullptr;
     const bool is_whole = claimed && claim->address == start;
     if (plausible && shape == nullptr && !is_whole) return;
     const size_t wanted =
         is_whole ? (claim->size + heap::kSpanSize - 1) / heap::kSpanSize : spans_.size() - span;
     record = shape != nullptr
                  ? SpanRecord{SpanKind::kSlab, static_cast<uint8_t>(heap::class_of(shape->size)), {}, 0, 0}
-                 : SpanRecord{SpanKind::kLarge, 0, BlockState::kAnonymous, 0,
+                 : SpanRecord{SpanKind::kLarge, 0, Mark::of(BlockState::kAnonymous, false), 0,
                               room_at(span, std::max<size_t>(wanted, 1))};
     census_.found(subject + (plausible ? " is free, but a name points there" : " is invalid"),
                   "keep the span allocated", Edit::of(heap::address_of_record(span), record));
@@ -112,22 +127,23 @@ class Auditor {
     const SpanRecord record = spans_[span];
     const Address start = heap::address_of_span(span);
     if (record.kind == SpanKind::kLarge)
-      census_.blocks.push_back({start, record.length * heap::kSpanSize, record.state});
+      census_.blocks.push_back(
+          {start, record.length * heap::kSpanSize, record.mark.state(), record.mark.is_guarded()});
     if (record.kind != SpanKind::kSlab) return;
     const heap::SizeClass& shape = heap::kClasses[record.size_class];
-    std::vector<BlockState> states(shape.count);
-    reader_.read(start, states.data(), states.size());
+    std::vector<Mark> marks(shape.count);
+    reader_.read(start, marks.data(), marks.size());
     auto claim = std::ranges::lower_bound(claims_, start, {}, &Claim::address);
-    for (size_t i = 0; i < states.size(); ++i) {
-      Block block{start + shape.first + i * shape.size, shape.size, states[i]};
+    for (size_t i = 0; i < marks.size(); ++i) {
+      Block block{start + shape.first + i * shape.size, shape.size, marks[i].state(),
+                  marks[i].is_valid() && !marks[i].is_free() && marks[i].is_guarded()};
       while (claim != claims_.end() && claim->address < block.address) ++claim;
       const bool claimed = claim != claims_.end() && claim->address == block.address;
-      if (block.state == BlockState::kFree && !claimed) continue;
-      if (block.state == BlockState::kFree || block.state > BlockState::kNameText)
-        set_state(
-            block, BlockState::kAnonymous,
-            block.state == BlockState::kFree ? "is free, but a name points to it" : "has an invalid state",
-            "keep it allocated");
+      if (marks[i].is_valid() && marks[i].is_free() && !claimed) continue;
+      if (!marks[i].is_valid() || marks[i].is_free())
+        set_state(block, BlockState::kAnonymous,
+                  marks[i].is_valid() ? "is free, but a name points to it" : "has an invalid state",
+                  "keep it allocated");
       census_.blocks.push_back(block);
     }
   }
@@ -236,12 +252,13 @@ uint64_t read_id(Reader& reader, const Holdings& pool, const Block& block) {
 
 Edit edit_state(const Block& block, BlockState state) {
   const Address record = heap::address_of_record(heap::span_of(block.address));
+  const Mark mark = Mark::of(state, block.is_guarded && state != BlockState::kFree);
   if (block.is_large())
     return state == BlockState::kFree ? Edit::of(record, SpanRecord{})
-                                      : Edit::of(record + offsetof(SpanRecord, state), state);
+                                      : Edit::of(record + offsetof(SpanRecord, mark), mark);
   const heap::SizeClass& shape = heap::kClasses[heap::class_of(block.size)];
   return Edit::of(
-      align_down(block.address, heap::kSpanSize) + shape.index_at(block.address % heap::kSpanSize), state);
+      align_down(block.address, heap::kSpanSize) + shape.index_at(block.address % heap::kSpanSize), mark);
 }
 
 }  // namespace nv::tool

@@ -12,7 +12,8 @@ namespace nv::tool {
 struct Block {
   Address address;
   uint64_t size;
-  heap::BlockState state;  // In a vault, what a name leads to counts as named: a domain and a root too.
+  heap::BlockState state;   // In a vault, what a name leads to counts as named: a domain and a root too.
+  bool is_guarded = false;  // In the heap. In a vault all are.
 
   ByteRange range() const { return ByteRange::sized(address, size); }
   bool is_large() const { return size >= heap::kSpanSize; }

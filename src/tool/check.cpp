@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "tool/canaries.h"
 #include "tool/copy.h"
 #include "tool/examination.h"
 #include "tool/flags.h"
@@ -57,6 +58,7 @@ bool rebuild(store::Directory& store, const std::string& backup, store::Error& e
   if (!snapshot->open(backup.c_str(), error, &examination)) return false;
   Census census;
   take_census(*snapshot, census, error);
+  audit_canaries(*snapshot, census);
   for (size_t file = 0; file < store::kFileCount; ++file) {
     store.remove_file(static_cast<store::FileId>(file));
     if (!store.sync(error)) return false;

@@ -1,5 +1,6 @@
 #include "tool/examination.h"
 
+#include "tool/canaries.h"
 #include "tool/report.h"
 
 namespace nv::tool {
@@ -102,6 +103,7 @@ void Examination::check_headers(const store::Snapshot& snapshot) {
 void Examination::examine(const store::Snapshot& snapshot) {
   store::Error ignored;
   take_census(snapshot, census, ignored);
+  audit_canaries(snapshot, census);
   if (findings.empty() && !snapshot.in_use() && !snapshot.directory().both_copies_intact())
     notes.emplace_back(
         "one of the superblock's two copies is torn or damaged; the next program to open the store rewrites "

@@ -1,5 +1,6 @@
 #include "tool/vaults.h"
 
+#include "heap/canary.h"
 #include "tool/books.h"
 #include "tool/frame_tables.h"
 #include "tool/report.h"
@@ -143,11 +144,11 @@ class VaultAuditor {
   }
 
   Books::Audit audit(Holdings& holder, heap::Arena arena, const std::string& title,
-                     const std::vector<Member>& members) {
+                     const std::vector<Member>& members, size_t slack = 0) {
     std::vector<Claim> claims;
     std::ranges::transform(members, std::back_inserter(claims), &Member::claim);
     Books books(reader_, holder.memory, arena);
-    Books::Audit result = books.audit(title, std::move(claims), holder.header_size());
+    Books::Audit result = books.audit(title, std::move(claims), holder.header_size(), slack);
     std::ranges::copy(result.findings, std::back_inserter(census_.findings));
     for (Edit& edit : result.findings.empty() ? std::vector<Edit>() : books.changes()) {
       edit.address = provide_frame(census_, holder.memory, edit.address);
@@ -165,7 +166,7 @@ class VaultAuditor {
   }
 
   void audit_pool(Vault& pool) {
-    Books::Audit result = audit(pool, pool.arena, pool.title, {});
+    Books::Audit result = audit(pool, pool.arena, pool.title, {}, heap::kTrailerSize);
     pool.blocks = std::move(result.blocks);
     if (own(pool.blocks, result.root))
       pool.objects.push_back({"root", result.root.size, 0, result.root.address + pool.header_size()});
@@ -199,7 +200,7 @@ class VaultAuditor {
                             member.claim.address - (--domain)->first < kPersistentBlockSize;
       (is_inner ? domain->second : outer).push_back(member);
     }
-    Books::Audit result = audit(space, space.arena, space.title, outer);
+    Books::Audit result = audit(space, space.arena, space.title, outer, heap::kTrailerSize);
     space.blocks = std::move(result.blocks);
     match(space, space.blocks, outer);
     own(space.blocks, result.root);

@@ -13,6 +13,7 @@
 
 #include "store/checksum.h"
 #include "store/store.h"
+#include "tool/canaries.h"
 #include "tool/copy.h"
 #include "tool/examination.h"
 #include "tool/sweep.h"
@@ -162,6 +163,7 @@ bool repair_to(const fs::path& path) {
   const auto snapshot = std::make_unique<Snapshot>();
   if (!snapshot->open(scratch.c_str(), error, &examination)) return false;
   take_census(*snapshot, examination.census, error);
+  audit_canaries(*snapshot, examination.census);
   Directory directory;
   tool::Copy copy(directory);
   return tool::open_new_directory(path, directory, error) && copy.update(*snapshot, true, error) &&

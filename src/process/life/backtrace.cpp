@@ -21,6 +21,12 @@ bool load(void* library, const char* name, Function*& function) {
   return function != nullptr;
 }
 
+bool is_own_code(Address address) {
+  dl_find_object own{};
+  return _dl_find_object(reinterpret_cast<void*>(&is_own_code), &own) == 0 &&
+         ByteRange{address_of(own.dlfo_map_start), address_of(own.dlfo_map_end)}.contains(address);
+}
+
 // The target of a call that could not even be fetched has no frame yet.
 bool return_from_bad_call(greg_t* registers) {
   constexpr greg_t kPageFault = 14;
@@ -43,7 +49,7 @@ void* load_unwinder() {
   return library;
 }
 
-void print_backtrace(const ucontext_t& context) {
+void print_backtrace(const ucontext_t& context, bool skips_runtime) {
   void* library = load_unwinder();
   decltype(&unw_init_local2) start = nullptr;
   decltype(&unw_step) step = nullptr;
@@ -66,6 +72,14 @@ void print_backtrace(const ucontext_t& context) {
     char name[256];
     Dl_info object{};
     const bool is_in_object = dladdr(at(address), &object) != 0;
+    // Of the runtime's own frames on top, only the one that the program has called says anything.
+    unw_cursor_t caller = cursor;
+    if (unw_word_t next = 0; frame == 0 && skips_runtime && step(&caller) > 0 &&
+                             read_register(&caller, UNW_REG_IP, &next) == 0 && is_own_code(next)) {
+      cursor = caller;
+      --frame;
+      continue;
+    }
     if (unw_word_t offset = 0; function_name(&cursor, name, sizeof name, &offset) == 0) {
       line.add(" ", &name[0], "+", os::Hex{offset});
     } else if (is_in_object && object.dli_sname != nullptr) {

@@ -38,10 +38,7 @@ NV_PER_THREAD greg_t reported_at = 0;
 
 // The backtrace needs the C library, whose locks the crash may have left held. The timer ends a hang in
 // there.
-void report_crash(int signal, const ucontext_t& context) {
-  os::warn("thread ", self.thread->pid.load(), " crashed with SIG", sigabbrev_np(signal), " at ",
-           os::Hex{static_cast<uint64_t>(context.uc_mcontext.gregs[REG_RIP])});
-  if (self.busy != 0 || reported_at == context.uc_mcontext.gregs[REG_RIP]) return;
+void print_last_backtrace(int signal, const ucontext_t& context, bool skips_runtime = false) {
   sigevent event{};
   event.sigev_signo = signal == SIGSEGV || signal == SIGSYS ? SIGABRT : signal;
   set_real_action(event.sigev_signo, {});
@@ -51,10 +48,30 @@ void report_crash(int signal, const ucontext_t& context) {
   os::sys(SYS_timer_settime, timer, 0, &limit, nullptr);
   set_real_mask(kAsynchronous & ~bit(event.sigev_signo));
   self.busy = 1;
-  print_backtrace(context);
+  print_backtrace(context, skips_runtime);
+}
+
+void report_crash(int signal, const ucontext_t& context) {
+  os::warn("thread ", self.thread->pid.load(), " crashed with SIG", sigabbrev_np(signal), " at ",
+           os::Hex{static_cast<uint64_t>(context.uc_mcontext.gregs[REG_RIP])});
+  if (self.busy == 0 && reported_at != context.uc_mcontext.gregs[REG_RIP])
+    print_last_backtrace(signal, context);
 }
 
 }  // namespace
+
+// The registers that unwinding needs, as they are here.
+void abandon_with_backtrace() {
+  ucontext_t context{};
+  greg_t* registers = context.uc_mcontext.gregs;
+  asm volatile("lea 0(%%rip), %%rax\n mov %%rax, %0\n mov %%rsp, %1\n mov %%rbp, %2\n mov %%rbx, %3"
+               : "=m"(registers[REG_RIP]), "=m"(registers[REG_RSP]), "=m"(registers[REG_RBP]),
+                 "=m"(registers[REG_RBX])
+               :
+               : "rax");
+  print_last_backtrace(SIGABRT, context, true);
+  os::abandon_program();
+}
 
 void report_denial(const os::Text& line, const ucontext_t& context) {
   if (self.busy != 0 || self.in_gate) return os::print_line(line);

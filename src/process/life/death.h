@@ -29,6 +29,8 @@ void stop_if_program_ends();
 // For a fault that a layer above has explained. The program may survive it; if not, the backtrace is not
 // repeated.
 void report_denial(const os::Text& line, const ucontext_t& context);
+// From inside the runtime: prints how the thread came there, and does os::abandon_program().
+[[noreturn]] void abandon_with_backtrace();
 
 // True from before a thread that was killed stops counting as live.
 bool program_is_ending();

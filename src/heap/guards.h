@@ -1,0 +1,74 @@
+// Guarding blocks with canaries, and keeping account of what the allocator writes to its books, so that a
+// commit can tell the program's writes from its own. For the allocators.
+#pragma once
+
+#include "commit/inspector.h"
+#include "heap/canary.h"
+#include "heap/layout.h"
+
+namespace nv::heap {
+
+// How many bytes a new block has beyond its object, at least. 0 if the heap's are left unguarded. Set it
+// before the first allocation.
+NV_EXTERN size_t least_slack;
+// Whether what is freed is zeroed. With shared pages nothing else can tell a later write to it.
+NV_EXTERN bool zeroes_freed;
+
+struct Accounts {
+  // The sum of weigh() over what the allocator has changed in the heap's books since the thread last
+  // published.
+  uint64_t balance;
+  // A block that is allocated, and not yet guarded. A fault can publish it so.
+  Address unfinished;
+  // For the books of spaces and pools, of which no account is kept.
+  bool is_in_arena;
+  bool has_used_arena;
+};
+NV_EXTERN Accounts accounts;  // For each thread.
+
+class Unfinished {
+ public:
+  explicit Unfinished(Address block) { set(block); }
+  ~Unfinished() { set(0); }
+  Unfinished(const Unfinished&) = delete;
+  Unfinished& operator=(const Unfinished&) = delete;
+
+ private:
+  static void set(Address block) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    accounts.unfinished = block;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+};
+
+// It is linear, so that changes to one word add up to their outcome.
+constexpr uint64_t weigh(Address word, uint64_t before, uint64_t after) {
+  return (after - before) * (word * 0x9e3779b97f4a7c15 | 1);
+}
+
+// The write comes first, since its fault may settle the account.
+inline void write_books(Mark& place, Mark mark) {
+  const Address address = address_of(&place);
+  const uint8_t before = std::exchange(*at<volatile uint8_t>(address), mark.bits);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  accounts.balance += weigh(align_down(address, 8), before, mark.bits) << address % 8 * 8;
+}
+// Whole words within a page. `words` is null for zeros.
+void write_books(ByteRange range, const void* words);
+template <class Record>
+void write_books(Record& place, const Record& record) {
+  write_books(ByteRange::sized(address_of(&place), sizeof record), &record);
+}
+
+// The size of the object in a guarded block of the thread's view. Ends the program if the canary is broken.
+[[noreturn]] void refuse_overrun(ByteRange block);
+inline size_t guarded_size(ByteRange block) {
+  const auto read = [](Address word) { return *at<uint64_t>(word); };
+  const std::optional<size_t> size = read_size(block, read);
+  if (!size || find_broken_canary(block, *size, read) != 0) [[unlikely]] {
+    refuse_overrun(block);
+  }
+  return *size;
+}
+
+}  // namespace nv::heap

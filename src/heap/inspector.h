@@ -1,0 +1,41 @@
+// Checking each commit for writes that overran an object, or went into freed memory or the books.
+#pragma once
+
+#include "commit/inspector.h"
+#include "os/text.h"
+
+namespace nv::heap {
+
+void start_inspector();
+
+// What only the layer above knows of the blocks in a vault.
+class VaultRules {
+ public:
+  // The bytes before each object.
+  virtual size_t header_size(store::VaultId vault) = 0;
+  // `size` counts the header too.
+  virtual bool is_sound(store::VaultId vault, size_t block_offset, size_t size,
+                        std::array<uint64_t, 2> header) = 0;
+  // Adds what the object is called, or with 0, the vault. It may run on the keeper; see for_each_name().
+  virtual void describe(store::VaultId vault, Address object, bool on_keeper, os::Text& text) = 0;
+
+ protected:
+  ~VaultRules() = default;
+};
+NV_EXTERN VaultRules* vault_rules;
+
+// If it is set, it is shown the parts of live objects that are about to be logged. `bytes` are the contents
+// of `part`. With shared pages that is on the keeper, and takes in
+// all that shares a page with a change.
+struct ChangedPart {
+  store::VaultId vault;
+  ByteRange object;
+  ByteRange part;
+  const std::byte* bytes;
+  const std::byte* before;  // Null if that is not known.
+  bool on_keeper;
+};
+using ShowChange = void (*)(const ChangedPart& change);
+NV_EXTERN ShowChange show_change;
+
+}  // namespace nv::heap

@@ -16,6 +16,9 @@
  * What is not
  *   - A pointer into a pool must not be stored in persistent memory, or kept across a detach. Nor may a lock
  *     in the pool be held across one.
+ *   - A pool has one allocator. A region that allocates or frees there comes to depend on those that did so
+ * before, which can then no longer be aborted. Outside a region, what a thread has written up to such a call,
+ * or up to a later detach, may commit before its next release.
  *   - Without protection keys, a detached pool is only hidden. docs/pools.md has the threat model.
  *   - A forked child has a volatile copy of the pools that its thread was using, and a sealed thread has
  * none. The functions fail with EPERM in both, and none may be called from a signal handler.
@@ -41,9 +44,9 @@ typedef uint64_t nvpool_id;   /* NOLINT(modernize-use-using) */
 /* The longest name of a pool, in bytes. */
 #define NVPOOL_NAME_MAX 255
 
-/* Creates and opens a pool that holds at least `size` bytes, up to 250 GiB, counting 32 more for each object.
- * It takes memory and disk only as it is written, and is part of the caller's region. EEXIST if the name is
- * taken. */
+/* Creates and opens a pool of `size` bytes, up to 250 GiB. An object takes 32 more than its own size, rounded
+ * up as docs/pools.md says. A pool takes memory and disk only as it is written, so be generous. It is part of
+ * the caller's region. EEXIST if the name is taken. */
 nvpool* nvpool_create(const char* name, size_t size);
 /* ENOENT if there is none. Opening a pool again gives the same handle, to be closed once more. */
 nvpool* nvpool_open(const char* name);

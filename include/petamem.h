@@ -11,6 +11,9 @@
  *
  * What is not
  *   - A pointer does not say which space it belongs to. In another space it leads to other bytes.
+ *   - A space has one allocator. A region that allocates or frees there comes to depend on those that did so
+ * before, which can then no longer be aborted. Outside a region, what a thread has written up to such a call,
+ * or up to a later switch, may commit before its next release.
  *   - Grants keep honest programs from mistakes. Whoever may open the store's files can read and change every
  *     space.
  *   - One program at a time has the store. docs/spaces.md says how to pass a space along a pipeline.

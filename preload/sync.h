@@ -23,14 +23,14 @@ inline int type_of(const pthread_mutex_t* mutex) { return mutex->__data.__kind; 
 inline int type_of(const mtx_t* mutex) { return type_of(reinterpret_cast<const pthread_mutex_t*>(mutex)); }
 inline int type_of(const pthread_rwlock_t* lock) { return static_cast<int>(lock->__data.__flags); }
 
-inline const void* identity(const volatile void* object) { return const_cast<const void*>(object); }
+using commit::identity_of;
 
 template <class T>
 [[gnu::always_inline]] inline T* shadow(T* object) {
   if (!commit::shadowed.contains(address_of(object))) [[likely]] {
     return object;
   }
-  return static_cast<T*>(commit::find_shadow(identity(object), sizeof(T), type_of(object)));
+  return static_cast<T*>(commit::find_shadow(at(address_of(object)), sizeof(T), type_of(object)));
 }
 
 inline void forget_shadow(const volatile void* object) {
@@ -41,7 +41,7 @@ inline void forget_shadow(const volatile void* object) {
 // The object itself keeps its initial state, from which its shadow is made.
 template <Name kName, Name kVersion = "", class T, class... Arguments>
 int initialise(T* object, Arguments... arguments) {
-  if (commit::in_region()) commit::forget_held(identity(object));
+  if (commit::in_region()) commit::forget_held(identity_of(object));
   forget_shadow(object);
   return next<kName, int, kVersion>(object, arguments...);
 }
@@ -51,7 +51,7 @@ int destroy(T* object) {
   const int result = next<kName, int, kVersion>(shadow(object));
   if (result != 0) return result;
   forget_shadow(object);
-  commit::stop_ignoring(ByteRange::sized(address_of(object), 1));
+  commit::stop_ignoring(ByteRange::sized(address_of(identity_of(object)), 1));
   return 0;
 }
 
@@ -61,7 +61,7 @@ template <Name kName, class T, class... Arguments>
   const int result =
       sizeof...(arguments) == 0 && lock_plainly(object) ? 0 : next<kName>(object, arguments...);
   if (result == 0 || result == EOWNERDEAD) [[likely]] {
-    commit::locked(identity(lock));
+    commit::locked(object == lock ? at(address_of(lock)) : identity_of(lock));
   }
   return result;
 }
@@ -88,7 +88,7 @@ template <Name kName, class T>
 template <Name kName, class T>
 [[gnu::noinline]] int unlock_and_release(T* lock) {
   if (api::unlock_wakes && !process::self.busy) api::need_threads();
-  const bool held = commit::unlocking(identity(lock),
+  const bool held = commit::unlocking(identity_of(lock),
                                       std::is_same_v<T, pthread_rwlock_t> || is_transferable(type_of(lock)));
   const int result = unlock_object<kName>(shadow(lock));
   if (held) commit::unlocked();
@@ -97,21 +97,25 @@ template <Name kName, class T>
 
 template <Name kName, class T>
 [[gnu::always_inline]] inline int unlock(T* lock) {
-  if (!commit::unlocks_plainly(identity(lock))) [[unlikely]] {
+  if (commit::shadowed.contains(address_of(lock))) [[unlikely]] {
+    return commit::unlocks_plainly(identity_of(lock)) ? unlock_object<kName>(shadow(lock))
+                                                      : unlock_and_release<kName>(lock);
+  }
+  if (!commit::unlocks_plainly(at(address_of(lock)))) [[unlikely]] {
     return unlock_and_release<kName>(lock);
   }
-  return unlock_object<kName>(shadow(lock));
+  return unlock_object<kName>(lock);
 }
 
 // The mutex is held again on return, and also when the thread is cancelled.
 template <Name kName, Name kVersion = "", class Condition, class Mutex, class... Arguments>
 int wait(Condition* condition, Mutex* mutex, Arguments... arguments) {
-  if (!commit::unlocking(mutex, false))
+  if (!commit::unlocking(identity_of(mutex), false))
     return next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
   commit::waiting();
   _pthread_cleanup_buffer cleanup{};
   _pthread_cleanup_push(
-      &cleanup, [](void* held) { commit::locked(held); }, mutex);
+      &cleanup, [](void* held) { commit::locked(identity_of(held)); }, mutex);
   const int result = next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
   _pthread_cleanup_pop(&cleanup, result != ENOTRECOVERABLE ? 1 : 0);
   return result;

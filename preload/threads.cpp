@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "process/memory/address_space.h"
 #include "process/names.h"
 #include "sync.h"
 #include "views/threads.h"
@@ -17,6 +18,8 @@ using Time = const timespec*;
 namespace {
 
 void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
+  if (process::overlaps_vaults(ByteRange::sized(address_of(memory), 1)))
+    os::fatal(use, " in a space or pool is not supported");
   if (!commit::space.contains(address_of(memory))) return;
   process::in_runtime([&] { commit::allow_raw_use(ByteRange::sized(address_of(memory), size), use); });
 }

@@ -47,6 +47,9 @@ INSTANTIATE_TEST_SUITE_P(
         {"spaces", "a_single_mapping_moves", true},
         {"spaces", "many_spaces_in_turn", false},
         {"spaces", "abort_reaches_every_space", true, {"private"}},
+        {"spaces", "abort_unmakes_and_minds_no_bystander", false, {"private"}},
+        {"spaces", "an_unlock_is_credited_within_its_space", true, {"private"}},
+        {"spaces", "a_robust_lock_outlives_its_owner", false},
         {"spaces", "names_and_blocks", false},
         {"spaces", "bad_arguments", false},
         {"spaces", "killing", false},
@@ -72,6 +75,17 @@ INSTANTIATE_TEST_SUITE_P(
         {"pools", "dependence_follows_a_lock_that_moves", true, {"private", "shared"}},
         {"pools", "a_forked_child_has_a_copy", false}}),
     [](const auto& test) { return test.param.program + "_" + test.param.name; });
+
+TEST_F(Vaults, AnAsynchronousBufferIsRefused) {
+  EXPECT_TRUE(was_refused(program_with("shared", {"spaces", "asynchronous_read"}).run(),
+                          {"asynchronous", "space or pool"}));
+}
+
+TEST_F(Vaults, TheyMakeDoWithFewerAddresses) {
+  const Command limited(
+      dir_, {"sh", "-c", "ulimit -v 67108864 && exec \"$0\" within_a_limit", persistent_path("spaces")});
+  EXPECT_TRUE(ran_quietly(limited.run()));
+}
 
 TEST_F(Vaults, PoolsWorkWithoutKeys) {
   for (const char* name :

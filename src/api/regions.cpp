@@ -3,8 +3,10 @@
 
 #include "api/entry.h"
 #include "commit/ignored_locks.h"
+#include "commit/shadows.h"
 #include "heap/journal.h"
 #include "process/memory/address_space.h"
+#include "spaces/spaces.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
@@ -40,6 +42,7 @@ void nvend() { end("nvend()"); }
 void nvabort() {
   const char* obstacle = why_nothing_can_be_undone();
   if (heap::journal.depth() != 0) process::in_runtime([&] { obstacle = heap::journal.roll_back(); });
+  if (obstacle == nullptr && process::vault_zone_in_use) process::in_runtime(spaces::follow_roll_back);
   if (obstacle != nullptr && commit::in_region()) {
     os::fatal("nvabort() cannot undo the region in memory, because ", obstacle,
               ". The program ends here, and the store keeps the state from before the region");
@@ -50,10 +53,8 @@ void nvabort() {
 void nvwrite(void* dest, const void* source, size_t size) { commit::write(dest, source, size); }
 
 void nvignore(const void* lock) {
-  // Another lock may come to lie at the same address.
-  if (process::overlaps_vaults(ByteRange::sized(address_of(lock), 1))) return;
   const process::RuntimeScope scope;
-  if (!commit::ignore_lock(lock)) os::fatal("nvignore() was given too many locks");
+  if (!commit::ignore_lock(commit::identity_of(lock))) os::fatal("nvignore() was given too many locks");
 }
 
 extern "C" [[gnu::visibility("default")]] void nvcheckpoint() { nvsync(); }

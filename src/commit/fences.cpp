@@ -114,6 +114,7 @@ os::Text prepare_for_seals() {
 
 void seal_thread() {
   leave_vaults();
+  set_window(0);
   unmount_vaults(true);
   sealed = true;
   if (policy == Policy::kNone) return;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "commit/disk_space.h"
+#include "commit/ignored_locks.h"
 #include "commit/mounts.h"
 #include "commit/private_pages.h"
 #include "commit/shadows.h"
@@ -160,7 +161,6 @@ void forget_frames() { has_frame_parts = false; }
 FrameIndex find_frame(VaultId vault, size_t offset) {
   const uint64_t before = vaults_destroyed;
   const FrameIndex frame = search(vault, offset);
-  // The count is odd while one is being destroyed.
   if (frame != 0 || (before % 2 == 0 && vaults_destroyed == before)) return frame;
   const os::Locked locked(frame_lock);
   return search(vault, offset);
@@ -209,6 +209,7 @@ void destroy_vault(VaultId id) {
   const os::Locked locked(frame_lock);
   ++vaults_destroyed;
   ++vault.generation;
+  stop_ignoring(ByteRange::sized(key_in_vault(id, 0), store::kLargestVault));
   while (const FrameIndex frame = vault.frames) {
     drop_shadows_in_area(range_of_frame(frame));
     discard_in_frame(range_of_frame(frame));

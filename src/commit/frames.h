@@ -35,7 +35,7 @@ struct Vault {
 
 NV_EXTERN Frame* frame_table;
 NV_EXTERN Vault* vault_table;
-// Counts them, so that a roll-back can tell that frames may have changed hands.
+// Twice their number, and odd while one is going. Frames change hands only then.
 NV_EXTERN std::atomic<uint64_t> vaults_destroyed;
 
 constexpr size_t file_offset_of_vault(VaultId vault) { return 64 * kTiB + vault * store::kLargestVault; }

@@ -33,8 +33,7 @@ NV_PER_THREAD bool is_unlocked = false;
 bool is_secret(const Mount& mount) { return vault_table[mount.vault].is_secret; }
 
 void check_vault_mapping(long result) {
-  if (os::failed(result))
-    os::fatal("cannot map a space or pool (see ulimit -v and vm.max_map_count): ", os::Errno{result});
+  if (os::failed(result)) refuse_vault_mapping(result);
 }
 
 template <class Test>
@@ -75,10 +74,24 @@ ByteRange find_next_berth(size_t size) {
   return {};
 }
 
+// Under ulimit -v, hidden views make way.
+bool make_room(size_t size) {
+  const auto fits = [&] {
+    const long result = os::sys(SYS_mmap, kVoidZone.begin, size, PROT_NONE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return !os::failed(result) && os::sys(SYS_munmap, result, size) == 0;
+  };
+  while (has_limited_addresses() && !fits()) {
+    if (!evict([](const Mount& /*mount*/) { return true; })) return false;
+  }
+  return true;
+}
+
 // Returns an empty range if there is no room.
 ByteRange find_berth(VaultId vault, size_t mapped) {
   const size_t size = (policy == Policy::kPrivate ? 2 : 1) * mapped;
   const bool secret = vault_table[vault].is_secret;
+  if (!make_room(size)) return {};
   for (;;) {
     const ByteRange berth = secret ? find_secret_berth(size, vault_alignment(mapped)) : find_next_berth(size);
     if (!berth.empty() || !evict([&](const Mount& mount) { return is_secret(mount) == secret; }))
@@ -118,7 +131,8 @@ void map_working_copy(const Mount& mount) {
   if (policy != Policy::kPrivate) return;
   map_vault(mount, mount.working_copy(), PROT_READ | PROT_WRITE, MAP_SHARED);
   // One under a key of its own is as open as its view, at an address that is secret.
-  if (mount.key == process::kNoProtectionKey) shield(ByteRange::sized(mount.working_copy(), mount.size));
+  if (mount.key == process::kNoProtectionKey)
+    shield_working_copy(ByteRange::sized(mount.working_copy(), mount.size));
   for (const Fence& fence : fences_in(mount.vault)) {
     const ByteRange part = fence.range & ByteRange::sized(kWindowZone.begin, mount.size);
     if (!part.empty() && (fence.protection & PROT_WRITE) == 0)
@@ -190,6 +204,10 @@ bool move_mount(Mount& mount, Address to) {
 
 }  // namespace
 
+void refuse_vault_mapping(long error) {
+  os::fatal("cannot map a space or pool (see ulimit -v and vm.max_map_count): ", os::Errno{error});
+}
+
 std::span<Mount> all_mounts() { return {mounts.begin(), mounts.size()}; }
 
 Mount* find_mount(VaultId vault) {
@@ -230,6 +248,7 @@ void grow_mount(Mount& mount, size_t size) {
   if (policy == Policy::kPrivate) os::sys(SYS_munmap, mount.working_copy(), mount.size);
   mount.berth = {};
   mount.berth = find_berth(mount.vault, size);
+  if (mount.berth.empty()) refuse_vault_mapping(-ENOMEM);
   check_vault_mapping(os::sys(SYS_mremap, added.begin - kPageSize, kPageSize, kPageSize + added.size(), 0));
   mount.size = size;
   protect(added, mount.resting);
@@ -242,12 +261,12 @@ Mount& mount_covering(VaultId vault, size_t size) {
   if (mount != nullptr && mount->is_shown) return grow_mount(*mount, size), *mount;
   if (mount != nullptr) unmount(*mount);
   mount = add_mount(vault, 0, size, false);
-  if (mount == nullptr) check_vault_mapping(-ENOMEM);
+  if (mount == nullptr) refuse_vault_mapping(-ENOMEM);
   return *mount;
 }
 
 void unmount(Mount& mount) {
-  if (std::exchange(mount.was_written, false)) close_vault(mount.vault);
+  if (std::exchange(mount.was_written, false)) close_vault(mount.vault, false);
   if (mount.view != mount.berth.begin) os::sys(SYS_munmap, mount.view, mount.size);
   os::sys(SYS_munmap, mount.berth.begin, mount.berth.size());
   process::give_key(mount.key);
@@ -259,7 +278,7 @@ void unmount(Mount& mount) {
 }
 
 void rest_mount(Mount& mount) {
-  if (std::exchange(mount.was_written, false)) close_vault(mount.vault);
+  if (std::exchange(mount.was_written, false)) close_vault(mount.vault, false);
   const int resting =
       mount.resting == PROT_READ && policy != Policy::kNone ? PROT_READ : resting_protection(mount);
   const bool differs = std::exchange(mount.resting, resting) != resting;

@@ -28,6 +28,8 @@ struct Mount {
   Address working_copy() const { return berth.begin + size; }
 };
 
+[[noreturn]] void refuse_vault_mapping(long error);
+
 // Free slots included. A mount stays in its slot.
 std::span<Mount> all_mounts();
 // Null if the thread has not mapped it.

@@ -185,10 +185,10 @@ void drop_changes(ByteRange range) {
                  [](FrameIndex frame, ByteRange part) { open_pages.revert(in_area(frame, part)); });
 }
 
-void close_vault(VaultId vault) {
+void close_vault(VaultId vault, bool may_end) {
   const Timed timed;
   collect_changes();
-  publisher.flush(kNoKey, in_region() ? Then::kStaysOpen : Then::kEndsIfSeen);
+  publisher.flush(kNoKey, may_end && !in_region() ? Then::kEndsIfSeen : Then::kStaysOpen);
   open_pages.close_in(vault);
   update_interest();
   cover_tracks();

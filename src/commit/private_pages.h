@@ -29,8 +29,9 @@ void finish_release();
 void spill();
 // Publishes all changes without ending anything or inspecting them.
 void publish_undoing();
-// As spill(), for the pages of one vault.
-void close_vault(store::VaultId vault);
+// As spill(), for the pages of one vault. With `may_end`, the thread is between two steps of its own
+// choosing.
+void close_vault(store::VaultId vault, bool may_end);
 
 bool private_fault(Address address, Access access);
 // For a page that is readable. Returns false if it was open.

@@ -1,6 +1,7 @@
 #include "commit/shadows.h"
 
 #include "commit/ignored_locks.h"
+#include "commit/regions.h"
 #include "commit/vault_access.h"
 #include "commit/working_copy.h"
 
@@ -98,6 +99,12 @@ void* find_shadow(const void* object, uint32_t size, int type) {
   return shadow != nullptr ? shadow->state : const_cast<void*>(object);
 }
 
+const void* identity_in_vault(const void* object) {
+  Key key = 0;
+  process::in_runtime([&] { key = key_of_object(object); });
+  return at(key);
+}
+
 void mark_once(int* once) { *once = kOnceMark; }
 
 void reset_once_if_unmarked(const int* once, int* shadow) {
@@ -112,7 +119,8 @@ void reset_once_if_unmarked(const int* once, int* shadow) {
 }
 
 void drop_shadows(ByteRange range) {
-  if (range.size() > 1) stop_ignoring(range);
+  if (range.size() > 1 && any_lock_ignored.load(std::memory_order_relaxed))
+    stop_ignoring(ByteRange::sized(key_of_object(at(range.begin)), range.size()));
   if (pool_used.load(std::memory_order_relaxed) == 0) return;
   ensure_view();
   if (!is_in_vault_zone(range.begin)) return drop_shadows_in_area(range & space);

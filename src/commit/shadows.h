@@ -18,6 +18,17 @@ NV_EXTERN ByteRange shadowed;
 // static initialiser can put a new object in an old one's place without any call.
 void* find_shadow(const void* object, uint32_t size, int type);
 
+// What regions know a lock by. In a vault its address will not do: it changes, and is shared with other
+// locks. Needs no scope.
+const void* identity_in_vault(const void* object);
+[[gnu::always_inline]] inline const void* identity_of(const volatile void* object) {
+  const void* plain = const_cast<const void*>(object);
+  if (shadowed.contains(address_of(object)) && address_of(object) >= os::kVaultZone.begin) [[unlikely]] {
+    return identity_in_vault(plain);
+  }
+  return plain;
+}
+
 // A once that has run is marked in its persistent bytes too, in a way that means nothing to the C library or
 // to a later run. So a finished shadow whose object lacks the mark belongs to an object that has been
 // assigned afresh.

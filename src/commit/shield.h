@@ -1,22 +1,19 @@
-// Keeping the program's stray stores out of the log and the working copy, which its threads have mapped.
+// Keeping the program's stray accesses out of the log and the working copy, which its threads have mapped.
 //
-// They lie at random addresses. Where the CPU has protection keys, they are also read-only outside the few
-// instructions that write them. The image is never mapped.
+// They lie at random addresses. Where the CPU has protection keys, the working copy is also read-only, and
+// the log out of reach, outside the few instructions that write them. The image is never mapped.
 #pragma once
 
 #include "os/range.h"
-#include "process/keys.h"
-#include "process/per_thread.h"
 
 namespace nv::commit {
 
-// For each thread. A new one inherits its creator's, with the mappings.
-NV_EXTERN process::ProtectionKey shield_key;
+// For ranges that have just been mapped readable and writable. A new thread inherits the keys with the
+// mappings.
+void shield_working_copy(ByteRange range);
+void shield_log(ByteRange range);
 
-// For a range that has just been mapped readable and writable.
-void shield(ByteRange range);
-
-inline void lower_shield() { process::set_key_rights(shield_key, process::KeyRights::kAll); }
-inline void raise_shield() { process::set_key_rights(shield_key, process::KeyRights::kRead); }
+void lower_shield();
+void raise_shield();
 
 }  // namespace nv::commit

@@ -33,6 +33,9 @@ void undo(const store::Change& change) {
 
 void UndoLog::add(PageIndex index, const Page& twin, uint64_t lines, const store::ByteMasks& masks) {
   if (changes_.size() >= kLargest) return give_up();
+  if (const VaultId id = store::is_in_frame(index) ? frame_table[store::frame_of(index)].vault.load() : 0;
+      id != 0 && (vaults_.size() == savepoints_.back().vaults || vaults_.back().id != id))
+    vaults_.push_back({id, vault_table[id].generation});
   changes_.reserve(changes_.size() + store::kMaxChangeSize);
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, twin, lines, masks).size);
 }
@@ -47,13 +50,14 @@ void UndoLog::push() {
   if ((self.interest & process::kReleases) != 0 && policy == Policy::kPrivate)
     release(kNoKey, Then::kStaysOpen);
   recording_ |= savepoints_.empty();
-  savepoints_.push_back({changes_.size(), dependence.sights(self.index), vaults_destroyed});
+  savepoints_.push_back({changes_.size(), dependence.sights(self.index), vaults_.size()});
 }
 
 void UndoLog::pop() { savepoints_.size() > 1 ? void(savepoints_.pop_back()) : clear(); }
 
 void UndoLog::clear() {
   savepoints_.clear();
+  vaults_.clear();
   changes_.capacity_in_bytes() > kMiB ? changes_.release() : changes_.clear();
   exposed_ = inherited_ = 0;
   recording_ = false;
@@ -75,9 +79,11 @@ const char* UndoLog::roll_back() {
   os::ScopedArray<const store::Change*> published;
   store::for_each_change({changes_.begin() + savepoint.size, changes_.end()},
                          [&](const store::Change& change) { published.push_back(&change); });
-  const auto is_in_vault = [](const store::Change* change) { return store::is_in_frame(change->page); };
-  if (savepoint.vaults_destroyed != vaults_destroyed && std::ranges::any_of(published, is_in_vault))
-    return "a space or pool has been destroyed meanwhile";
+  const auto is_gone = [](TouchedVault vault) {
+    return vault_table[vault.id].generation != vault.generation;
+  };
+  if (std::any_of(vaults_.begin() + savepoint.vaults, vaults_.end(), is_gone))
+    return "a space or pool that it wrote has been destroyed";
   recording_ = false;
   const Unlocked unlocked;
   while (!published.empty()) undo(*published.pop_back());
@@ -86,6 +92,7 @@ const char* UndoLog::roll_back() {
   // A thread that acquired meanwhile may have seen half of the undoing.
   if (was_seen(savepoint)) return kSeen;
   changes_.resize(savepoint.size);
+  vaults_.resize(savepoint.vaults);
   exposed_ = std::min(exposed_, savepoint.size);
   return nullptr;
 }

@@ -5,6 +5,7 @@
 
 #include "commit/state.h"
 #include "store/change.h"
+#include "store/frames.h"
 
 namespace nv::commit {
 
@@ -27,13 +28,18 @@ class UndoLog {
   struct Savepoint {
     size_t size;
     uint32_t sights;
-    uint64_t vaults_destroyed;
+    size_t vaults;
+  };
+  struct TouchedVault {
+    store::VaultId id;
+    uint32_t generation;
   };
 
   bool was_seen(const Savepoint& savepoint) const;
 
   os::Array<Savepoint> savepoints_;
   os::Array<std::byte> changes_;
+  os::Array<TouchedVault> vaults_;
   size_t exposed_ = 0;
   size_t inherited_ = 0;
   bool recording_ = false;

@@ -32,6 +32,7 @@ Reached reach_window(ByteRange range) {
   Mount* mount = find_mount(window_vault);
   const bool was_hidden = mount == nullptr || !mount->is_shown || mount->size < needed;
   if (was_hidden) mount = show_mount(window_vault, kWindowZone.begin, needed, true);
+  if (mount == nullptr) refuse_vault_mapping(-ENOMEM);
   if (mount->size < needed) grow_mount(*mount, needed);
   return {mount, range, was_hidden};
 }

@@ -26,6 +26,13 @@ struct ForkedVault {
 };
 NV_PER_THREAD os::Array<ForkedVault> forked_vaults;
 
+// If the thread has allocated outside a region, others depend on it, and should not have to wait for its next
+// release.
+void hide_on_request(Mount& mount) {
+  if (std::exchange(mount.was_written, false)) close_vault(mount.vault, true);
+  hide_mount(mount);
+}
+
 bool make_room_in_working_file(store::Error& error) {
   constexpr size_t kSize = file_offset_of_vault(store::kMaxVaults);
   if (!working_file->is_open() && has_seals)
@@ -54,7 +61,7 @@ bool start_vaults(VaultClient& client, store::Error& error) {
 
 void set_window(VaultId vault) {
   if (vault == window_vault) return;
-  if (Mount* old = find_mount(window_vault); old != nullptr && old->is_shown) hide_mount(*old);
+  if (Mount* old = find_mount(window_vault); old != nullptr && old->is_shown) hide_on_request(*old);
   windows[self.index] = window_vault = vault;
   choose_fences();
   if (find_mount(vault) != nullptr) show_mount(vault, kWindowZone.begin, 1, true);
@@ -70,9 +77,9 @@ bool show_vault(VaultId vault, Address address, bool is_writable) {
   return show_mount(vault, address, vault_table[vault].size, is_writable) != nullptr;
 }
 
-bool hide_vault(VaultId vault) {
+bool hide_vault(VaultId vault, bool is_requested) {
   Mount* mount = find_mount(vault);
-  if (mount != nullptr && mount->is_shown) hide_mount(*mount);
+  if (mount != nullptr && mount->is_shown) is_requested ? hide_on_request(*mount) : hide_mount(*mount);
   return mount != nullptr && mount->key != process::kNoProtectionKey;
 }
 
@@ -95,16 +102,17 @@ void pass_window(process::ThreadIndex child) {
 void begin_with_vaults(bool reused) {
   if (vault_client == nullptr) return;
   if (!reused) forget_mounts();
-  window_vault = windows[self.index];
+  // Without a store, a reused process still shows its last thread's space.
+  set_window(windows[self.index]);
   childs_window = 0;
-  choose_fences();
   vault_client->thread_started(reused);
 }
 
 void leave_vaults() {
   if (vault_client == nullptr) return;
   vault_client->thread_leaving();
-  set_window(0);
+  // Without shadows, robust locks that the thread leaves behind have yet to be marked where they lie.
+  if (policy != Policy::kNone) set_window(0);
 }
 
 void unmount_vaults(bool secret_too) {
@@ -125,7 +133,10 @@ void load_vaults_for_fork() {
 void copy_vaults_for_fork() {
   for (const Mount& mount : all_mounts()) {
     if (!mount.is_shown) continue;
-    const ByteRange range = ByteRange::sized(mount.view, vault_table[mount.vault].size);
+    size_t size = has_limited_addresses() ? mount.size : SIZE_MAX;
+    for_each_frame(mount.vault, {0, store::kLargestVault},
+                   [&](FrameIndex /*frame*/, ByteRange part) { size = std::max(size, part.end); });
+    const ByteRange range = ByteRange::sized(mount.view, std::min(size, vault_table[mount.vault].size));
     forked_vaults.push_back({range, copy_for_fork(range, file_offset_of_vault(mount.vault))});
     fold_shadows_into(mount.vault, forked_vaults.back().copy);
   }

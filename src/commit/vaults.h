@@ -70,8 +70,8 @@ NV_EXTERN VaultId childs_window;
 // For the attach zone. Showing a vault again changes its address or its protection. Returns false if there is
 // no room to hide it.
 bool show_vault(VaultId vault, Address address, bool is_writable);
-// Returns whether a key has locked it.
-bool hide_vault(VaultId vault);
+// `is_requested` says that the thread itself has asked. Returns whether a key has locked it.
+bool hide_vault(VaultId vault, bool is_requested);
 
 // For an address that the calling thread can use.
 Territory territory_at(Address address);

@@ -223,8 +223,8 @@ void map_view() {
     map_part(kVersionsOffset, space.size() / kPageSize * sizeof(uint32_t));
     map_part(kShadowDirectoryOffset, space.size() / kPageSize * sizeof(uint32_t));
     check_mapping(redo_log().map());
-    shield(ByteRange::sized(mapped_parts + kPagesOffset, space.size()));
-    shield(log_mapping());
+    shield_working_copy(ByteRange::sized(mapped_parts + kPagesOffset, space.size()));
+    shield_log(log_mapping());
     if (has_secrets) hide_behind_fences();
   }
   const bool is_private = policy == Policy::kPrivate;

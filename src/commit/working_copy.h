@@ -52,6 +52,7 @@ void for_each_working_data(ByteRange offsets, Visit visit) {
 
 // Fits the space to the limit on address space.
 void size_space();
+inline bool has_limited_addresses() { return space.size() < store::kSpaceSize; }
 ByteRange log_mapping();
 bool is_unmapped(ByteRange range);
 // Fails if the program has mapped something where persistent memory must lie.

@@ -58,6 +58,10 @@ void set_key_rights(ProtectionKey key, KeyRights rights) {
   if (key == kNoProtectionKey) return;
   denied = (denied & ~bits_of(key)) | static_cast<uint32_t>(rights) << 2 * key;
   std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+void set_key_locked(ProtectionKey key, bool locked) {
+  set_key_rights(key, locked ? KeyRights::kNone : KeyRights::kAll);
   apply_keys();
 }
 

@@ -19,10 +19,9 @@ ProtectionKey take_key();
 // Nothing may be mapped with it any more.
 void give_key(ProtectionKey key);
 enum class KeyRights : uint8_t { kAll = 0, kRead = 2, kNone = 3 };
+// It takes effect with the next apply_keys().
 void set_key_rights(ProtectionKey key, KeyRights rights);
-inline void set_key_locked(ProtectionKey key, bool locked) {
-  set_key_rights(key, locked ? KeyRights::kNone : KeyRights::kAll);
-}
+void set_key_locked(ProtectionKey key, bool locked);
 // For a background thread, which has no part in the rest.
 void open_every_key();
 

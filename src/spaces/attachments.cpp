@@ -105,7 +105,7 @@ bool reduce(Holding& holding, uint32_t depth) {
   if (depth != 0) {
     commit::show_vault(pool.vault(), pool.address, false);
   } else {
-    pool.has_key.store(commit::hide_vault(pool.vault()), std::memory_order_relaxed);
+    pool.has_key.store(commit::hide_vault(pool.vault(), was_holder), std::memory_order_relaxed);
     remove_holding(holding);
   }
   const os::Locked locked(pool_lock);

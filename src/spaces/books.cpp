@@ -32,7 +32,7 @@ bool Books::reserve(store::Error& error) {
 
 Books::Books(VaultId vault, heap::Arena arena) : vault_(vault), arena_(arena) {
   ledgers[vault].lock.lock();
-  commit::acquire(key_of_books(vault));
+  commit::refresh();
 }
 
 Books::~Books() {
@@ -41,8 +41,13 @@ Books::~Books() {
   ledgers[vault_].lock.unlock();
 }
 
+void Books::begin_change() {
+  if (!std::exchange(is_changed_, true)) commit::acquire(key_of_books(vault_));
+  accounts.is_in_arena = accounts.has_used_arena = true;
+}
+
 heap::Arena::Block Books::take(size_t size) {
-  is_changed_ = accounts.is_in_arena = accounts.has_used_arena = true;
+  begin_change();
   if (size > arena_.data().size()) return {};
   return arena_.allocate(size + std::max(heap::least_slack, heap::kTrailerSize), 16);
 }
@@ -60,7 +65,7 @@ void Books::prepare(const heap::Arena::Block& block, size_t size, ObjectHeader h
 void Books::deallocate(Address block) {
   const ByteRange range = ByteRange::sized(block, arena_.size_of(block));
   heap::guarded_size(range);
-  is_changed_ = accounts.is_in_arena = accounts.has_used_arena = true;
+  begin_change();
   commit::drop_shadows(range);
   commit::drop_changes(range);
   ledgers[vault_].idle_bytes += arena_.deallocate(block);
@@ -70,6 +75,7 @@ bool Books::has_much_idle(VaultId vault) { return ledgers[vault].idle_bytes >= k
 
 void Books::give_back() {
   if (commit::in_region()) return;
+  commit::acquire(key_of_books(vault_));
   commit::end_unlocked_writes();
   if (commit::depends_on_open_region()) return;
   arena_.for_each_free_extent(commit::discard_in_vault);

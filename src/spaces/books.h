@@ -6,8 +6,8 @@
 
 namespace nv::spaces {
 
-// Holds the lock on an arena. Its changes are published at once, and whoever uses it next depends on them, as
-// with names.
+// Holds the lock on an arena. Its changes are published at once, and whoever changes it next depends on them,
+// as with names.
 class Books {
  public:
   Books(VaultId vault, heap::Arena arena);
@@ -39,6 +39,7 @@ class Books {
   static bool has_much_idle(VaultId vault);
 
  private:
+  void begin_change();
   heap::Arena::Block take(size_t size);
   static void prepare(const heap::Arena::Block& block, size_t size, ObjectHeader header);
 

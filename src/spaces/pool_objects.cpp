@@ -1,5 +1,6 @@
 #include "spaces/pool_objects.h"
 
+#include "commit/vaults.h"
 #include "os/cpu.h"
 #include "spaces/attachments.h"
 #include "spaces/books.h"
@@ -51,11 +52,14 @@ long allocate_in_pool(Pool& pool, size_t size, ObjectId& object) {
 
 long find_pool_root(Pool& pool, size_t size, ObjectId& object) {
   return with_books(pool, [&](Books& books, bool writes) -> long {
+    // Finding the root makes the thread depend on its making, and on no other allocation.
+    const commit::Key key = commit::key_in_vault(pool.vault(), 1);
+    commit::acquire(key);
     heap::Arena::Root& root = books.arena().root();
     if (root.offset != 0)
       return object = {at<ObjectHeader>(pool.address + root.offset)->id}, root.size == size ? 0 : -EEXIST;
     const long result = writes ? allocate(pool, books, size, object) : -EACCES;
-    if (result == 0) root = {object.offset() - sizeof(ObjectHeader), size};
+    if (result == 0) root = {object.offset() - sizeof(ObjectHeader), size}, commit::publish_early(key);
     return result;
   });
 }

@@ -19,6 +19,7 @@ namespace {
 // Held to create, open and destroy. It comes before `pool_lock`.
 constinit os::Lock naming_lock;
 constinit VaultId last_created_pool = 0;
+NV_PER_THREAD bool has_created = false;
 
 PoolRecord* find_pool(std::string_view name) { return find_record<PoolRecord>({Kind::kPool, 0, name}); }
 
@@ -60,9 +61,24 @@ long create_pool(std::string_view name, size_t size) {
     if (!commit::is_vacant(last_created_pool)) continue;
     if (!add_record({Kind::kPool, 0, name}, record)) break;
     define_pool(record);
+    has_created = true;
+    pool_table[last_created_pool].creator = process::self.thread->pid;
     return open(last_created_pool, name);
   }
   return -ENOMEM;
+}
+
+void close_unmade_pools() {
+  for (VaultId vault = 1; has_created && vault <= highest_pool; ++vault) {
+    Pool& pool = pool_table[vault];
+    if (pool.opens == 0 || pool.creator != process::self.thread->pid) continue;
+    if (const PoolRecord* record = find_pool(&pool.name[0]); record != nullptr && record->vault == vault)
+      continue;
+    while (detach(pool) == 0) {
+    }
+    const os::Locked locked(pool_lock);
+    pool.opens = 0;
+  }
 }
 
 long open_pool(std::string_view name) {

@@ -29,6 +29,7 @@ struct Pool {
 
   size_t size;
   uint32_t opens;
+  pid_t creator;     // The thread, if it was in this run.
   uint32_t holders;  // Threads that have attached it, those of them that may write, and others that show it.
   uint32_t writers;
   uint32_t guests;
@@ -58,5 +59,6 @@ long destroy_pool(std::string_view name);
 // For this folder.
 bool reserve_pools(store::Error& error);
 void define_pool(const PoolRecord& record);
+void close_unmade_pools();
 
 }  // namespace nv::spaces

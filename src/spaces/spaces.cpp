@@ -6,6 +6,7 @@
 #include "commit/vaults.h"
 #include "os/futex.h"
 #include "spaces/catalogue.h"
+#include "spaces/pools.h"
 
 namespace nv::spaces {
 namespace {
@@ -78,6 +79,11 @@ long enter_main() {
 }  // namespace
 
 void note_stored_space(VaultId space) { last_created = std::max(last_created, space); }
+
+void follow_roll_back() {
+  if (window_vault != 0 && find_entry({Kind::kSpace, window_vault, {}}).object == nullptr) leave_space();
+  close_unmade_pools();
+}
 
 long enter_main_space() {
   const os::Locked locked(space_lock);

@@ -19,6 +19,9 @@ bool start(store::Error& error);
 // Whether this is a forked child of a program that had started. Needs no scope.
 bool is_forked();
 
+// After the calling thread has rolled back: takes it out of a space, and closes pools, that no longer exist.
+void follow_roll_back();
+
 // These return a vault. The first creates the program's main space if need be.
 long enter_main_space();
 long create_space();

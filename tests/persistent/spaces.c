@@ -1,4 +1,6 @@
 /* Spaces through petamem.h. A case that crashes checks, when it is run again, what has survived. */
+#include <aio.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "vaults.h"
@@ -152,6 +154,106 @@ static void abort_reaches_every_space(void) {
   CHECK_ERRNO(petamem_switch_ams(1, 3) == -1, EINVAL);
   CHECK(petamem_malloc(NULL, 1, 5000) == made && petamem_persist() == 0);
   crash();
+}
+
+static atomic_int stage;
+
+static void await_stage(int wanted) {
+  while (stage < wanted) sched_yield();
+}
+
+static void* stand_by(void* pool) {
+  await_stage(1);
+  CHECK(nvpool_root(pool, 8) != NVPOOL_NULL && nvpool_destroy("unrelated") == 0);
+  for (stage = 2; stage == 2;) {
+  }
+  return NULL;
+}
+
+static void abort_unmakes_and_minds_no_bystander(void) {
+  nvbegin();
+  char* byte = petamem_malloc(NULL, petamem_get_id(), 1);
+  nvpool* pool = nvpool_create("pool", MIB);
+  CHECK(nvpool_attach(pool, NVPOOL_READ_WRITE) == 0);
+  nvabort();
+  CHECK(!can_read(byte) && petamem_get_id() == 1 && petamem_recover(NULL) == 1);
+  CHECK_ERRNO(nvpool_attach(pool, NVPOOL_READ_WRITE) == -1, EINVAL);
+
+  CHECK((pool = nvpool_create("pool", MIB)) != NULL && nvpool_root(pool, 8) != NVPOOL_NULL);
+  CHECK(nvpool_close(nvpool_create("unrelated", MIB)) == 0 && nvsync() == 0);
+  const pthread_t thread = start_thread(stand_by, (uintptr_t)pool);
+  nvbegin();
+  CHECK(nvpool_alloc(pool, 8) != NVPOOL_NULL);
+  for (stage = 1; stage == 1;) {
+  }
+  nvabort();
+  stage = 3;
+  join_thread(thread);
+}
+
+struct pair {
+  pthread_mutex_t lock;
+  int first, second;
+};
+static struct pair* pair;
+
+static void* hold_the_lock_in(void* space) {
+  await_stage((int)(intptr_t)space - 1);
+  go_to((intptr_t)space);
+  pthread_mutex_lock(&pair->lock);
+  pair->first = 1;
+  for (stage++;;) pause();
+  return NULL;
+}
+
+/* Ending the wrong thread's region would commit the first space's half of a pair. */
+static void an_unlock_is_credited_within_its_space(void) {
+  const bool is_stored = petamem_crashed();
+  CHECK(petamem_main_init() == 0 && (is_stored || (petamem_create() == 1 && petamem_create() == 2)));
+  CHECK((pair = petamem_malloc("pair", 1, sizeof *pair)) == petamem_malloc("pair", 2, sizeof *pair));
+  if (is_stored) return go_to(1), CHECK(pair->first == 0);
+  CHECK(petamem_persist() == 0);
+  start_thread(hold_the_lock_in, 1), start_thread(hold_the_lock_in, 2);
+  await_stage(2);
+  go_to(2);
+  CHECK(pthread_mutex_unlock(&pair->lock) == 0);
+  /* Only this space's lock comes to be ignored. */
+  nvignore(&pair->lock);
+  CHECK(pthread_mutex_lock(&pair->lock) == 0 && (nvsync() == 0 || errno == EBUSY));
+  go_to(0);
+  CHECK(petamem_malloc(NULL, 0, sizeof *pair) == pair && pthread_mutex_lock(&pair->lock) == 0);
+  CHECK_ERRNO(nvsync() == -1, EDEADLK);
+  usleep(50000);
+  crash();
+}
+
+static void* lock_and_exit(void* mutex) { return pthread_mutex_lock(mutex), NULL; }
+
+static void a_robust_lock_outlives_its_owner(void) {
+  pthread_mutex_t* mutex = petamem_malloc(NULL, petamem_main_init(), sizeof *mutex);
+  pthread_mutexattr_t robust;
+  CHECK(pthread_mutexattr_init(&robust) == 0 &&
+        pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST) == 0);
+  CHECK(pthread_mutex_init(mutex, &robust) == 0);
+  join_thread(start_thread(lock_and_exit, (uintptr_t)mutex));
+  CHECK(pthread_mutex_trylock(mutex) == EOWNERDEAD);
+}
+
+static void asynchronous_read(void) {
+  aio_read(&(struct aiocb){.aio_buf = petamem_malloc(NULL, petamem_main_init(), 8), .aio_nbytes = 8});
+}
+
+/* The test limits the addresses to 64 GiB. */
+static void within_a_limit(void) {
+  for (int round = 0; round < 20; round++) {
+    go_to(petamem_create());
+    *(char*)petamem_malloc("byte", petamem_get_id(), 1) = 1;
+  }
+  CHECK_ERRNO(nvpool_attach(nvpool_create("vast", 200 * GIB), NVPOOL_READ_WRITE) == -1, ENOMEM);
+  const char* byte = named("byte", petamem_get_id(), 1);
+  const pid_t child = *byte == 1 ? fork() : -1;
+  if (child == 0) _exit(*byte != 1);
+  expect_success_of(child);
 }
 
 static void names_and_blocks(void) {
@@ -354,6 +456,11 @@ int main(int argc, char** argv) {
                                            CASE(a_single_mapping_moves),
                                            CASE(many_spaces_in_turn),
                                            CASE(abort_reaches_every_space),
+                                           CASE(abort_unmakes_and_minds_no_bystander),
+                                           CASE(an_unlock_is_credited_within_its_space),
+                                           CASE(a_robust_lock_outlives_its_owner),
+                                           CASE(asynchronous_read),
+                                           CASE(within_a_limit),
                                            CASE(names_and_blocks),
                                            CASE(bad_arguments),
                                            CASE(killing),

@@ -30,11 +30,27 @@ all: $(LIBRARY) $(COMMAND) $(EXAMPLES)
 
 # The runtime needs no C++ library. It keeps unwind tables, because cancellation passes through it, and leaves
 # out the stack protector and CET, because it changes stacks and thread pointers under running frames.
-$(CORE_OBJECTS) $(RUNTIME_OBJECTS): PROJECT_CXXFLAGS += -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
+RUNTIME_FLAGS := -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
     -fno-threadsafe-statics -fasynchronous-unwind-tables -fno-stack-protector -fcf-protection=none -fno-plt \
     -U_FORTIFY_SOURCE
+$(CORE_OBJECTS) $(RUNTIME_OBJECTS): private PROJECT_CXXFLAGS += $(RUNTIME_FLAGS)
 # A system call preserves the vector registers, and the gate's fast path does not save them.
-$(BUILD)/obj/src/process/gate/fast_path.cpp.o: PROJECT_CXXFLAGS += -mgeneral-regs-only -O2
+FAST_PATH := $(BUILD)/obj/src/process/gate/fast_path.cpp.o
+$(FAST_PATH): PROJECT_CXXFLAGS += -mgeneral-regs-only -O2
+
+# Parsing the standard headers would be half of the time that each file takes.
+# $(call precompile,NAME,OBJECTS,THEIR FLAGS,HEADERS)
+define precompile
+$(BUILD)/obj/$(1).h.gch:
+	@mkdir -p $$(@D)
+	printf '#include <%s>\n' $(4) >$$(basename $$@)
+	$$(CXX) $$(PROJECT_CXXFLAGS) $(3) -x c++-header $$(basename $$@) -o $$@
+$(2): $(BUILD)/obj/$(1).h.gch
+$(2): private PROJECT_CXXFLAGS += -include $(BUILD)/obj/$(1).h
+endef
+COMMON_HEADERS := algorithm array atomic bit chrono cstring optional span string_view utility
+$(eval $(call precompile,runtime,$(filter-out $(FAST_PATH) %.S.o,$(CORE_OBJECTS) $(RUNTIME_OBJECTS)),$(RUNTIME_FLAGS),$(COMMON_HEADERS)))
+$(eval $(call precompile,command,$(COMMAND_OBJECTS),,$(COMMON_HEADERS) filesystem functional iostream map memory vector))
 
 $(BUILD)/obj/%.cpp.o: %.cpp
 	@mkdir -p $(@D)

@@ -22,15 +22,7 @@ soak: test-programs
 # Test code mostly waits for other programs, so optimising it would only slow the build down.
 TEST_FLAGS := -Og -g1 -Itests
 $(TEST_OBJECTS): private PROJECT_CXXFLAGS += $(TEST_FLAGS)
-
-# Parsing googletest would be half of the time that each test file takes.
-PRECOMPILED := $(BUILD)/obj/tests/precompiled.h
-$(PRECOMPILED).gch:
-	@mkdir -p $(@D)
-	printf '#include <%s>\n' gmock/gmock.h gtest/gtest.h filesystem random thread >$(PRECOMPILED)
-	$(CXX) $(PROJECT_CXXFLAGS) $(TEST_FLAGS) -x c++-header $(PRECOMPILED) -o $@
-$(filter %_test.cpp.o,$(TEST_OBJECTS)): $(PRECOMPILED).gch
-$(filter %_test.cpp.o,$(TEST_OBJECTS)): private PROJECT_CXXFLAGS += -include $(PRECOMPILED)
+$(eval $(call precompile,tests,$(TEST_OBJECTS),$(TEST_FLAGS),gmock/gmock.h gtest/gtest.h filesystem random thread))
 $(BUILD)/obj/tests/support/paths.cpp.o: PROJECT_CXXFLAGS += -DNVTEST_SOURCE_DIR='"$(CURDIR)"'
 
 # The parts of the runtime and the command that the tests call directly.

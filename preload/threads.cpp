@@ -17,9 +17,13 @@ using Time = const timespec*;
 
 namespace {
 
-void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
+// Another thread would find other bytes at that address, or none.
+void refuse_in_vault(const volatile void* memory, const char* use) {
   if (process::overlaps_vaults(ByteRange::sized(address_of(memory), 1)))
     os::fatal(use, " in a space or pool is not supported");
+}
+
+void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
   if (!commit::space.contains(address_of(memory))) return;
   process::in_runtime([&] { commit::allow_raw_use(ByteRange::sized(address_of(memory), size), use); });
 }
@@ -29,6 +33,7 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
   void* stack = nullptr;
   size_t size = 0;
   if (attributes != nullptr && pthread_attr_getstack(attributes, &stack, &size) == 0) {
+    refuse_in_vault(stack, "a thread's stack");
     allow_raw_use(stack, size, "a thread's stack");
   }
   const views::Launch launch(views::Launch::kAsUsual, attributes, function);
@@ -70,6 +75,8 @@ void prepare_request(views::Errand& errand, aiocb* request, int operation) {
   if (operation != LIO_NOP)
     errand.add_buffer(ByteRange::sized(address_of(request->aio_buf), request->aio_nbytes),
                       operation == LIO_READ);
+  refuse_in_vault(request, "an asynchronous request");
+  refuse_in_vault(request->aio_buf, "an asynchronous buffer");
   if (commit::policy != commit::Policy::kPrivate) return;
   allow_raw_use(request, sizeof *request, "an asynchronous request");
   allow_raw_use(request->aio_buf, request->aio_nbytes, "an asynchronous buffer");

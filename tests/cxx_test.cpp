@@ -46,6 +46,10 @@ TEST_F(Cxx, MismatchesAndFailedConstructorsThrowAndLeakNothing) {
   }
 }
 
+TEST_F(Cxx, AnArrayChecksItsBounds) {
+  for (int run = 0; run < 2; ++run) EXPECT_TRUE(ran_quietly(run_case("an_array_checks_its_bounds").run()));
+}
+
 TEST_F(Cxx, AbortsNest) {
   expect_recovery(run_case("aborts_nest"));
   EXPECT_EQ(json_integer(inspect(), "blocks"), 2);

@@ -57,7 +57,8 @@ TEST_F(VaultTools, GcFollowsPointersAndIdsEverywhere) {
   const auto before = fingerprint(store_);
   const std::string json = tool({"gc", "--json", store_}).run().out;
   ASSERT_EQ(json_size(json, "unreachable"), 6U) << json;
-  EXPECT_EQ(json_integer(json, "unreachable_bytes"), 320 + (640 + 2 * kMiB) + (2 * 224 + 4096 * kMiB));
+  EXPECT_EQ(json_integer(json, "unreachable_bytes"),
+            320 + (640 + 2 * kMiB + kSpan) + (2 * 224 + 4096 * kMiB + kSpan));
   EXPECT_EQ(json_string(json, "unreachable/1/pool"), "ledger");
   const std::string space = " in space " + std::to_string(json_integer(json, "unreachable/3/space"));
   Arguments dangling;

@@ -81,6 +81,8 @@ std::vector<Feature> examine() {
        "every system call traps"},
       {"bulk_faults", "runs of pages per call", works_on_a_page(nullptr, populate), false,
        "each page takes its own fault"},
+      {"keys", "protection keys", pkey_free(pkey_alloc(0, 0)) == 0, false,
+       "the log and detached pools are only hidden"},
       {"libpmem", "libpmem", store::load_pmem().has_value(), false, "a store on DAX is synced as a file"},
       {"dax", "DAX in this directory", is_on_dax("."), false, "a store here is synced in groups"},
       {"libunwind", "libunwind", dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL) != nullptr, false,

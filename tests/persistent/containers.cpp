@@ -1,4 +1,5 @@
 // nvthreads.hpp and nvabort(). The cases that crash check what they recover in a second run.
+#include <algorithm>
 #include <atomic>
 #include <nvthreads.hpp>
 
@@ -149,6 +150,18 @@ void aborted_memory_is_used_again() {
   CHECK(highest < 0x300040000000 + 4 * MIB);
 }
 
+void an_array_checks_its_bounds() {
+  auto& items = nv::find_or_construct<nv::array<long>>("items", std::size_t{3}, 7L);
+  bool has_thrown = false;
+  try {
+    const nv::region update;
+    for (std::size_t index = 0; index <= items.size(); ++index) items[index] = 0;
+  } catch (const std::out_of_range&) {
+    has_thrown = true;
+  }
+  CHECK(has_thrown && std::count(items.begin(), items.end(), 7) == 3 && std::as_const(items)[2] == 7);
+}
+
 // Ends the program, in both runs at its last line.
 void abort_after(void (*show)(long&)) {
   long& word = nv::find_or_construct<long>("word", 1);
@@ -188,6 +201,7 @@ int main(int argc, char** argv) {
                                     CASE(racing_threads_get_one_object),
                                     CASE(mismatches_and_failed_constructors_throw),
                                     CASE(aborts_nest),
+                                    CASE(an_array_checks_its_bounds),
                                     CASE(aborted_memory_is_used_again),
                                     CASE(seen_by_a_new_thread),
                                     CASE(seen_through_a_lock)};

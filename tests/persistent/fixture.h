@@ -19,6 +19,8 @@ using Arguments = std::vector<std::string>;
 using testing::HasSubstr;
 
 inline constexpr long long kMiB = 1 << 20;
+// What a canary adds to an object of whole spans.
+inline constexpr long long kSpan = 1 << 16;
 
 // Status 0 and nothing on standard error: the library is silent unless something is wrong.
 inline testing::AssertionResult ran_quietly(const Result& result) {

@@ -34,7 +34,7 @@ static void declared_overrun(void) { nvwrite(victim + size - 2, "four", 4); }
 static void use_after_free(void) { release(other), poke(other + size / 2, 1); }
 static void declared_use_after_free(void) { release(other), nvwrite(other, "x", 1); }
 static void wild(void) { poke(other + 3 * MIB, 1); }
-static void clear_a_mark(void) { poke((char*)((uintptr_t)victim & ~(64 * KIB - 1)), 0); }
+static void clear_a_mark(void) { poke((char*)((uintptr_t)other & ~(64 * KIB - 1)) + 1, 0); }
 static void scribble_on_marks(void) { poke((char*)((uintptr_t)victim & ~(64 * KIB - 1)) + 9, 'x'); }
 static void scribble_on_spans(void) { poke((char*)0x300000000000 + 80, 'x'); }
 static void scribble_on_names(void) { poke((char*)0x300008000000 + 5, 'x'); }

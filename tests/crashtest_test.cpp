@@ -1,5 +1,7 @@
 // nvthreads crashtest.
+#include "persistent/board.h"
 #include "persistent/fixture.h"
+#include "support/mode.h"
 
 namespace nvtest {
 namespace {
@@ -61,6 +63,19 @@ TEST_F(Crashtest, StartsFromACopyOfTheGivenStoreAndStopsAProgramThatNeverEnds) {
       crashtest({"--store", store_, "--time", "0.5", "--cuts", "20"}, {bank, "1000000000"}, checker).run();
   EXPECT_TRUE(result.ok()) << result;
   EXPECT_EQ(fingerprint(store_), before);
+}
+
+TEST_F(Crashtest, SpacesAndPoolsSurvivePowerCuts) {
+  write_file(dir_ / "board", std::string(sizeof(board), 0));
+  const std::string workload = persistent_path("crash_vaults");
+  const std::string checker =
+      workload + " board work 0 0 && " + command_path() + " check \"$NVTHREADS_STORE\"";
+  for (const char* pages : {"private", "shared"}) {
+    const Result result = crashtest({"--cuts", soaking() ? "1000" : "10", "--seed", "1", "--pages", pages},
+                                    {workload, "board", "work", "60", "10"}, checker)
+                              .run(std::chrono::seconds(600));
+    EXPECT_TRUE(result.ok()) << result;
+  }
 }
 
 TEST_F(Crashtest, SaysWhyItCannotTest) {

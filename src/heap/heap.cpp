@@ -6,9 +6,13 @@
 #include "heap/names.h"
 #include "heap/slabs.h"
 #include "heap/thread_cache.h"
+#include "heap/watcher.h"
 #include "os/text.h"
 
 namespace nv::heap {
+
+constinit Watcher* watcher = nullptr;
+
 namespace {
 
 size_t spans_for(size_t size) { return (size + kSpanSize - 1) / kSpanSize; }
@@ -20,13 +24,19 @@ void* prepare(ByteRange block, size_t size, bool must_clear) {
     block.size() > kLargestSmall ? os::clear_pages(block)
                                  : void(std::memset(at(block.begin), 0, block.size()));
   if (least_slack != 0) write_canary(block, size);
+  if (watcher != nullptr) [[unlikely]]
+    watcher->allocated(block, size);
   return at(block.begin);
 }
 
 void* allocate_large(const Request& request, size_t size) {
   if (request.alignment > kGiB) return nullptr;
   const auto length = static_cast<uint32_t>(std::max<size_t>(spans_for(size), 1));
-  const auto [extent, dirty] = take_large(length, spans_for(request.alignment), request.zeroed);
+  const auto take = [&] { return take_large(length, spans_for(request.alignment), request.zeroed); };
+  Taken taken = take();
+  while (watcher != nullptr && taken.extent.length != 0 && watcher->withholds(taken.extent.bytes()))
+    taken = take();
+  const auto [extent, dirty] = taken;
   if (extent.length == 0) return nullptr;
   write_books(record_of(extent.first),
               {SpanKind::kLarge, 0, Mark::of(request.state, least_slack != 0), 0, length});
@@ -79,7 +89,10 @@ void* allocate(const Request& request) {
   const size_t size = request.size + request.room + least_slack;
   const size_t size_class = class_for(size, request.alignment);
   if (size_class == kClassCount) return allocate_large(request, size);
-  const Address block = take_small(size_class);
+  Address block = take_small(size_class);
+  while (watcher != nullptr && block != 0 &&
+         watcher->withholds(ByteRange::sized(block, kClasses[size_class].size)))
+    block = take_small(size_class);
   if (block == 0) return nullptr;
   write_books(mark_in_slab(block, kClasses[size_class]), Mark::of(request.state, least_slack != 0));
   journal.note({Step::kTookSmall, static_cast<uint32_t>(size_class), block});
@@ -98,7 +111,7 @@ bool is_same_fit(const Block& block, size_t size) {
 // What lies beyond the object in an unguarded block is kept zero, since its size is not known.
 bool resize_in_place(void* block, size_t size, bool zeroed) {
   const Block old = describe(block);
-  if (size > old.capacity - slack_for(old)) return false;
+  if (size > old.capacity - slack_for(old) || watcher != nullptr) return false;
   const ByteRange range = ByteRange::sized(address_of(block), old.capacity);
   const Unfinished unfinished(range.begin);
   if (zeroed)
@@ -116,6 +129,8 @@ void deallocate(void* block) {
   const ByteRange range = ByteRange::sized(address_of(block), found.capacity);
   commit::drop_shadows(range);
   commit::drop_changes(range);
+  if (watcher != nullptr) [[unlikely]]
+    watcher->freed(range);
   if (shape != nullptr) {
     if (zeroes_freed) std::memset(block, 0, range.size());
     write_books(mark_of(block, shape), Mark::of(BlockState::kFree, zeroes_freed));

@@ -1,6 +1,7 @@
 #include "heap/spans.h"
 
 #include "heap/heap.h"
+#include "heap/watcher.h"
 #include "os/futex.h"
 
 namespace nv::heap {
@@ -94,6 +95,7 @@ bool grow_spans(SpanIndex count) {
       !commit::extend(address_of_record(count)) || !span_info.reserve(count) || !free_bits.reserve(count)) {
     return false;
   }
+  if (watcher != nullptr && !watcher->growing(address_of_span(count))) return false;
   span_count = count;
   return true;
 }

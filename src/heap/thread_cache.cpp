@@ -4,6 +4,7 @@
 #include "heap/heap.h"
 #include "heap/journal.h"
 #include "heap/slabs.h"
+#include "heap/watcher.h"
 #include "os/futex.h"
 #include "process/self.h"
 
@@ -47,10 +48,27 @@ size_t batch_size(size_t size_class) {
   return std::clamp<size_t>(kClasses[size_class].count / 2, 2, kCacheSize / 2);
 }
 
+void zero_if_wanted(Extent extent) {
+  if (zeroes_freed)
+    extent.length >= kLargestCleared ? commit::discard(extent.bytes()) : os::clear_pages(extent.bytes());
+}
+
+void reuse_large(Extent extent) {
+  if (commit::settles_at_once()) return give_spans(extent);
+  cache.unsettled_spans += extent.length;
+  if (!cache.extents.empty() && cache.extents.back().end() == extent.first) {
+    cache.extents.back().length += extent.length;
+  } else {
+    cache.extents.push_back(extent);
+  }
+  commit::notify_when_settled();
+}
+
 void retire_slab(SpanIndex span) {
   commit::refresh();
   write_books(record_of(span), {});
-  give_large({span, 1});
+  zero_if_wanted({span, 1});
+  reuse_large({span, 1});
 }
 
 void adopt_orphans() {
@@ -105,6 +123,12 @@ void spill_bin(size_t size_class, size_t count) {
   if (count != 0) commit::notify_when_settled();
 }
 
+void reuse_small(size_t size_class, Address block) {
+  Bin& bin = cache.bins[size_class];
+  if (bin.count == 2 * batch_size(size_class)) spill_bin(size_class, bin.count / 2);
+  blocks[size_class][bin.count++] = block;
+}
+
 bool has_surplus() {
   return !cache.extents.empty() ||
          std::ranges::any_of(cache.bins, [](const Bin& bin) { return !bin.surplus.empty(); });
@@ -132,9 +156,9 @@ Address take_small(size_t size_class) {
 }
 
 void give_small(size_t size_class, Address block) {
-  Bin& bin = cache.bins[size_class];
-  if (bin.count == 2 * batch_size(size_class)) spill_bin(size_class, bin.count / 2);
-  blocks[size_class][bin.count++] = block;
+  if (watcher != nullptr) [[unlikely]]
+    return watcher->keep(ByteRange::sized(block, kClasses[size_class].size));
+  reuse_small(size_class, block);
 }
 
 Taken take_large(uint32_t length, uint32_t alignment, bool zeroed) {
@@ -162,16 +186,13 @@ Taken take_large(uint32_t length, uint32_t alignment, bool zeroed) {
 }
 
 void give_large(Extent extent) {
-  if (zeroes_freed)
-    extent.length >= kLargestCleared ? commit::discard(extent.bytes()) : os::clear_pages(extent.bytes());
-  if (commit::settles_at_once()) return give_spans(extent);
-  cache.unsettled_spans += extent.length;
-  if (!cache.extents.empty() && cache.extents.back().end() == extent.first) {
-    cache.extents.back().length += extent.length;
-  } else {
-    cache.extents.push_back(extent);
-  }
-  commit::notify_when_settled();
+  zero_if_wanted(extent);
+  watcher != nullptr ? watcher->keep(extent.bytes()) : reuse_large(extent);
+}
+
+void reuse_block(ByteRange block) {
+  if (block.size() < kSpanSize) return reuse_small(class_of(block.size()), block.begin);
+  reuse_large({span_of(block.begin), static_cast<uint32_t>(block.size() / kSpanSize)});
 }
 
 bool wants_early_release() { return cache.unsettled_spans > kMostUnsettledSpans; }
@@ -207,7 +228,7 @@ bool thread_exiting() {
     Bin& bin = cache.bins[size_class];
     spilled |= bin.count != 0 || !bin.fresh.empty();
     for (; !bin.fresh.empty(); bin.fresh.begin += kClasses[size_class].size)
-      give_small(size_class, bin.fresh.begin);
+      reuse_small(size_class, bin.fresh.begin);
     if (bin.count != 0) spill_bin(size_class, bin.count);
   }
   if (spilled || (has_surplus() && !commit::depends_on_open_region())) return true;

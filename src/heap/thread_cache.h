@@ -13,4 +13,7 @@ Taken take_large(uint32_t length, uint32_t alignment, bool zeroed);
 void give_large(Extent extent);
 bool wants_early_release();
 
+// Both ways of giving go through the watcher, if there is one, which hands the block on with this.
+void reuse_block(ByteRange block);
+
 }  // namespace nv::heap

@@ -4,6 +4,7 @@
 #include "commit/shadows.h"
 #include "commit/vaults.h"
 #include "heap/guards.h"
+#include "heap/watcher.h"
 #include "os/futex.h"
 #include "process/memory/address_space.h"
 
@@ -20,6 +21,16 @@ struct Ledger {
 constinit Ledger* ledgers = nullptr;
 
 commit::Key key_of_books(VaultId vault) { return commit::key_in_vault(vault, 0); }
+
+// A block that is withheld stays allocated while another is found, and serves after all if there is none.
+heap::Arena::Block take_unwatched(VaultId vault, const heap::Arena& arena, size_t size) {
+  const heap::Arena::Block block = arena.allocate(size, 16);
+  if (heap::watcher == nullptr || block.address == 0 ||
+      !heap::watcher->withholds_in_vault(vault, block.address - arena.books().begin))
+    return block;
+  const heap::Arena::Block other = take_unwatched(vault, arena, size);
+  return other.address != 0 ? arena.deallocate(block.address), other : block;
+}
 
 }  // namespace
 
@@ -49,7 +60,7 @@ void Books::begin_change() {
 heap::Arena::Block Books::take(size_t size) {
   begin_change();
   if (size > arena_.data().size()) return {};
-  return arena_.allocate(size + std::max(heap::least_slack, heap::kTrailerSize), 16);
+  return take_unwatched(vault_, arena_, size + std::max(heap::least_slack, heap::kTrailerSize));
 }
 
 void Books::prepare(const heap::Arena::Block& block, size_t size, ObjectHeader header) {
@@ -68,6 +79,7 @@ void Books::deallocate(Address block) {
   begin_change();
   commit::drop_shadows(range);
   commit::drop_changes(range);
+  if (heap::watcher != nullptr) heap::watcher->freed_in_vault(vault_, block - arena_.books().begin);
   ledgers[vault_].idle_bytes += arena_.deallocate(block);
 }
 

@@ -20,8 +20,10 @@ LINK_LIBRARY := -L$(BUILD)/lib -lnvthreads -Wl,-rpath,$(abspath $(BUILD)/lib) -p
 
 objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $(foreach dir,$(1),$(dir)/*.cpp $(dir)/*.S)))
 CORE_OBJECTS := $(call objects_in,src/os src/config src/store)
-RUNTIME_OBJECTS := $(call objects_in,src/process src/process/* src/commit src/heap src/views src/spaces src/api preload)
 COMMAND_OBJECTS := $(call objects_in,src/tool) $(BUILD)/obj/src/heap/arena.cpp.o
+RUNTIME_OBJECTS := $(call objects_in,src/process src/process/* src/commit src/heap src/views src/spaces \
+    src/checked src/api preload)
+LINKED_OBJECTS := $(call objects_in,src/checked/linked)
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(wildcard examples/*.c examples/*.cpp)))
 
 .PHONY: all demo lint format clean
@@ -33,7 +35,7 @@ all: $(LIBRARY) $(COMMAND) $(EXAMPLES)
 RUNTIME_FLAGS := -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
     -fno-threadsafe-statics -fasynchronous-unwind-tables -fno-stack-protector -fcf-protection=none -fno-plt \
     -U_FORTIFY_SOURCE
-$(CORE_OBJECTS) $(RUNTIME_OBJECTS): private PROJECT_CXXFLAGS += $(RUNTIME_FLAGS)
+$(CORE_OBJECTS) $(RUNTIME_OBJECTS) $(LINKED_OBJECTS): private PROJECT_CXXFLAGS += $(RUNTIME_FLAGS)
 # A system call preserves the vector registers, and the gate's fast path does not save them.
 FAST_PATH := $(BUILD)/obj/src/process/gate/fast_path.cpp.o
 $(FAST_PATH): PROJECT_CXXFLAGS += -mgeneral-regs-only -O2
@@ -95,5 +97,6 @@ format:
 clean:
 	rm -rf $(BUILD)
 
+include src/checked/flags.mk
 -include tests/rules.mk bench/rules.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -31,6 +31,7 @@
 
 #include <errno.h>
 
+#include "nvchecked.h"
 #include "nvthreads.h"
 
 #ifdef __cplusplus
@@ -82,7 +83,7 @@ extern const uintptr_t* const nvpool_places;
 
 /* The object's address while its pool is attached; for a pool that is not, this is reported and faults.
  * Returns NULL for NVPOOL_NULL, and NULL and ESTALE for an object that has been freed. */
-static inline void* nvpool_pointer(nvpool_id object) {
+NVTHREADS_UNCHECKED static inline void* nvpool_pointer(nvpool_id object) {
   nvpool_id* place;
   if (object == NVPOOL_NULL) return NULL;
   place = (nvpool_id*)(0x3d8000000000 + nvpool_places[object >> 48] + (object << 30 >> 26));
@@ -92,7 +93,7 @@ static inline void* nvpool_pointer(nvpool_id object) {
 }
 
 /* The size that it was allocated with, under the same conditions, or 0. */
-static inline size_t nvpool_size(nvpool_id object) {
+NVTHREADS_UNCHECKED static inline size_t nvpool_size(nvpool_id object) {
   const uint64_t* place = (const uint64_t*)nvpool_pointer(object);
   return place != NULL ? place[-2] : 0;
 }

@@ -116,6 +116,7 @@ Program examine_program() {
         program.uses_api |= std::ranges::count(kStoreFunctions, function) != 0;
         program.uses_views |= std::ranges::count(kViewFunctions, function) != 0;
         program.seals_views |= function == "smv_seal";
+        program.is_checked |= function == "nvchecked_start";
         program.uses_spaces |= function.starts_with("petamem_");
         has_views_in_spaces |= std::ranges::count(kSpaceViewFunctions, function) != 0;
       });

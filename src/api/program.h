@@ -7,6 +7,7 @@ struct Program {
   bool uses_api;
   bool uses_views;
   bool uses_spaces;
+  bool is_checked;
   bool seals_views;
   bool uses_openmp;
   bool has_other_allocator;

@@ -6,6 +6,7 @@
 #include "api/space_domains.h"
 #include "api/statistics.h"
 #include "api/store_choice.h"
+#include "checked/checked.h"
 #include "commit/fences.h"
 #include "commit/regions.h"
 #include "heap/guards.h"
@@ -45,13 +46,14 @@ constinit std::atomic<bool> store_is_ready{false};
 constinit std::atomic<bool> spaces_are_ready{false};
 
 class Client final : public commit::Client {
-  void thread_started() override { heap::thread_started(); }
-  bool thread_exiting() override { return heap::thread_exiting(); }
+  void thread_started() override { heap::thread_started(), checked::thread_started(); }
+  bool thread_exiting() override { return checked::thread_exiting() || heap::thread_exiting(); }
   void settled() override { heap::settled(); }
   void program_exited() override { write_statistics(); }
   bool describe(Address address, os::Text& text) override { return heap::describe_place(address, text); }
   void forked() override {
     heap::forked();
+    checked::forked();
     open_lock.reset();
     unlock_wakes = false;
     if (!store_is_ready) return;
@@ -120,6 +122,7 @@ bool open_for_names(const char* asked, store::Error& error) {
   if (!commit::attach_store(error)) return false;
   crashed = commit::store_crashed();
   heap::recover(sizes);
+  if (checked::started) checked::adopt_stored_heap();
   if (views::started) views::adopt_stored_domains();
   return true;
 }
@@ -193,7 +196,8 @@ void start() {
   commit::configure(
       client, {&settings, choose_policy(program), uses_api, &nvthreads_starts_afresh != nullptr, false});
   heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
-  if (settings.checks) start_checks();
+  if (settings.checks || program.is_checked) start_checks();
+  if (program.is_checked) checked::start(settings, settings.persist == Persist::kNamed);
   if (program.uses_views || settings.views != config::Views::kOff) views::start(settings);
   // What malloc returns must lie beside what the store holds.
   if (uses_api && settings.persist == Persist::kHeap) need_store();

@@ -147,6 +147,14 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.checks);
      }},
+    {"quarantine", "a size from 64K", "16M",
+     "In a checked build: how much of what a thread has freed is kept from reuse",
+     [](Value value, Settings& to) { return parse_size(value, to.quarantine); }},
+    {"dangling", "warn, stop, off", "warn",
+     "In a checked build: what a persistent pointer to volatile memory or code leads to",
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"warn", "stop", "off"}, to.dangling);
+     }},
     {"keys", "0, 1", "1", "Use the CPU's protection keys, where it has them",
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.keys);

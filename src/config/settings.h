@@ -20,6 +20,7 @@ enum class Persist : uint8_t { kNamed, kHeap, kNone };
 enum class Pages : uint8_t { kAuto, kPrivate, kShared };
 enum class Sync : uint8_t { kBackground, kUnlock };
 enum class Views : uint8_t { kOff, kAuto, kAudit };
+enum class Dangling : uint8_t { kWarn, kStop, kOff };
 
 constexpr size_t kUnlimited = SIZE_MAX / 8;
 
@@ -41,6 +42,8 @@ struct Settings {
   bool patch = true;
   bool keys = true;
   bool checks = true;
+  size_t quarantine = 16 * kMiB;
+  Dangling dangling = Dangling::kWarn;
   std::optional<os::Simd> simd;
 };
 

@@ -72,5 +72,7 @@ class Hooks {
 };
 
 NV_EXTERN Hooks* hooks;
+// Null unless the program is a checked build. As Hooks::fault(), for any address.
+NV_EXTERN bool (*mend_shadow)(Address address);
 
 }  // namespace nv::process

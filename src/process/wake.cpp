@@ -21,6 +21,7 @@ namespace nv::process {
 
 constinit bool awake = false;
 constinit Hooks* hooks = nullptr;
+constinit decltype(mend_shadow) mend_shadow = nullptr;
 constinit Guard* guard = nullptr;
 
 namespace {

@@ -42,6 +42,7 @@ bool mend_fault(const siginfo_t& info, ucontext_t& context) {
   const InGate in_gate;
   const uint64_t seen = own_mappings_seen();
   if (is_in_zone(address) && hooks->fault(address, access)) return true;
+  if (mend_shadow != nullptr && mend_shadow(address)) return true;
   if (!catch_up_mappings() && access == Access::kWrite) allow_deferred_writes({address, address + 1});
   return own_mappings_seen() != seen;
 }

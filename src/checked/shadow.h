@@ -1,0 +1,54 @@
+// The shadow: one byte for each eight of the address space, which instrumented code reads before each access.
+//
+// It is volatile, and only a cache of what the books allow. 0 allows all eight bytes and 1 to 7 that many.
+// Anything else means "ask the books", so poison that is out of date costs time and never a false report.
+//
+//   The heap         shared by the threads, and grown with the heap
+//   Its books        poison
+//   Vaults           poison, mapped as each thread touches it: an address there means another thing to each
+//   All the rest     the kernel's zero page
+#pragma once
+
+#include "heap/layout.h"
+#include "os/memory.h"
+
+namespace nv::checked {
+
+constexpr size_t kGranule = 8;
+constexpr size_t kRedZoneSize = 16;
+// For a longer range, the books are quicker.
+constexpr size_t kLongestScan = 512;
+// The compilers are told the same in flags.mk and gcc.specs.
+constexpr ByteRange kShadowZone = ByteRange::sized(96 * kTiB, 128 * kTiB / kGranule);
+constexpr ByteRange kHeapAndBooks{store::kBase, heap::kHeapRange.end};
+
+enum Poison : int8_t {
+  kRedZone = -6,    // Or memory that this run has not handed out.
+  kFreed = -3,      // In this run.
+  kInherited = -9,  // From an earlier run, and not looked up yet.
+};
+
+inline int8_t* shadow_of(Address address) { return at<int8_t>(kShadowZone.begin + address / kGranule); }
+
+// Whether the books need not be asked. The range must not be empty.
+[[gnu::always_inline]] inline bool is_plainly_allowed(ByteRange range) {
+  if (!kHeapAndBooks.contains(range.begin)) return !os::kVaultZone.contains(range.begin);
+  if (range.size() > kLongestScan) return false;
+  const int8_t* last = shadow_of(range.end - 1);
+  for (const int8_t* next = shadow_of(range.begin); next != last; ++next) {
+    if (*next != 0) return false;
+  }
+  return *last == 0 || static_cast<int8_t>((range.end - 1) % kGranule) < *last;
+}
+
+void map_shadow();
+// Callers take turns. Returns false if there is no room.
+bool grow_shadow(Address heap_end);
+// A forked child has no fault handler, so its copies of vaults go unchecked.
+void forget_vault_shadow();
+
+// For ranges in the heap that begin with a granule. Of a vast one, only the ends are poisoned.
+void allow(ByteRange range);
+void poison(ByteRange range, Poison kind);
+
+}  // namespace nv::checked

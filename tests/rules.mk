@@ -63,6 +63,21 @@ $(BUILD)/tests/persistent/%: tests/persistent/%.cpp | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CXX) $(PROJECT_CXXFLAGS) $< -o $@ $(LINK_LIBRARY)
 
+# The same bugs in production, in the checked build and under AddressSanitizer, which can collide with a
+# position-independent program.
+BUGS := $(addprefix $(BUILD)/tests/bugs/,plain checked sanitized)
+CHECKED_PROGRAMS := $(addprefix $(BUILD)/tests/bugs/,checked correct)
+test-programs: $(BUGS) $(CHECKED_PROGRAMS)
+$(BUGS): tests/bugs/bugs.c
+$(BUILD)/tests/bugs/correct: tests/bugs/correct.c
+$(CHECKED_PROGRAMS): $(CHECKED_ARCHIVE) $(PKG_CONFIG_FILES)
+$(CHECKED_PROGRAMS): private BUG_FLAGS = $$(pkg-config --cflags --libs $(BUILD)/lib/pkgconfig/nvthreads-checked.pc)
+$(BUILD)/tests/bugs/plain: private BUG_FLAGS = $(LINK_LIBRARY)
+$(BUILD)/tests/bugs/sanitized: private BUG_FLAGS = -DIN_MALLOC -DNVTHREADS_CHECKED -fsanitize=address -no-pie -pthread
+$(sort $(BUGS) $(CHECKED_PROGRAMS)): | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $(firstword $(filter %.c,$^)) -o $@ $(BUG_FLAGS)
+
 # The fuzzer needs Clang: scripts/install-packages fuzz. What it finds goes in $(FUZZ).
 FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 600

@@ -94,6 +94,9 @@ constexpr Option kOptions[] = {
     {"store", "a directory", "./PROGRAM.nvstore; a temporary one for the heap alone",
      "Where persistent memory is kept. Created with mode 0700 if missing",
      [](Value value, Settings& to) { return parse_path(value, to.store); }},
+    {"replica", "a directory", "none",
+     "A second copy of the store, best on another disk. Each is repaired from the other",
+     [](Value value, Settings& to) { return parse_path(value, to.replica); }},
     {"persist", "named, heap, none", "named if the program uses the API; none with views; else heap",
      "What persists: what the API allocates, all that malloc returns too, or nothing",
      [](Value value, Settings& to) {
@@ -224,7 +227,7 @@ bool apply_environment(const char* const* environment, Settings& settings, os::T
     std::string_view value = *environment;
     if (!value.starts_with(kPrefix)) continue;
     const std::string_view variable = os::take_until(value, '=');
-    if (variable == kOwnerVariable) continue;
+    if (variable == kOwnerVariable || variable == kOwnersReplicaVariable) continue;
     std::string_view name = variable;
     name.remove_prefix(kPrefix.size());
     const Option* option = find_option(name);

@@ -27,6 +27,7 @@ constexpr size_t kUnlimited = SIZE_MAX / 8;
 // An empty optional or path means that the runtime chooses.
 struct Settings {
   os::Text store;
+  os::Text replica;
   std::optional<Persist> persist;
   Pages pages = Pages::kAuto;
   Sync sync = Sync::kBackground;
@@ -72,5 +73,6 @@ bool apply_environment(const char* const* environment, Settings& settings, os::T
 // Not a setting: the owner of a store puts its pid and the store's path here, to find them again after an
 // exec.
 constexpr std::string_view kOwnerVariable = "NVTHREADS_OWNER";
+constexpr std::string_view kOwnersReplicaVariable = "NVTHREADS_OWNER_REPLICA";
 
 }  // namespace nv::config

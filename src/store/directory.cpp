@@ -18,19 +18,21 @@ bool plausible(const Superblock& superblock) {
     if (size > kAreas[area].range.size() || size % kPageSize != 0) return false;
   }
   return superblock.base == kBase && superblock.phase <= Phase::kFinishing && superblock.held_file <= 1 &&
-         superblock.anchor <= superblock.head && superblock.head <= superblock.durable &&
+         superblock.lineage.standing <= Standing::kPartial && superblock.anchor <= superblock.head &&
+         superblock.head <= superblock.durable &&
          (superblock.head.bytes | superblock.anchor.bytes) % sizeof(uint64_t) == 0;
 }
 
-// Format 1 lacks the last area's size.
+// Format 1 lacks the last area's size, and the lineage.
 bool is_intact(Superblock& copy) {
-  constexpr size_t kSize = sizeof copy.area_sizes[kFrameArea];
+  constexpr size_t kSize = sizeof copy.area_sizes[kFrameArea] + sizeof copy.lineage;
   if (copy.magic != kMagic || copy.version == 0 || copy.version > kFormatVersion) return false;
   if (copy.version != 1) return copy.checksum == checksum_of(copy) && plausible(copy);
   const std::span bytes = std::as_writable_bytes(std::span(&copy, 1));
   const uint64_t expected = checksum(bytes.first(offsetof(Superblock, checksum) - kSize));
   std::shift_right(bytes.begin() + offsetof(Superblock, running) - kSize, bytes.end(), kSize);
   copy.area_sizes[kFrameArea] = 0;
+  copy.lineage = {};
   return copy.checksum == expected && plausible(copy);
 }
 
@@ -46,13 +48,23 @@ uint64_t checksum_of(const Superblock& superblock) {
   return checksum(std::as_bytes(std::span(&superblock, 1)).first(offsetof(Superblock, checksum)));
 }
 
+uint64_t unique_number() {
+  return os::read_clock(CLOCK_REALTIME).count() * 0x9e3779b97f4a7c15 + os::sys(SYS_getpid);
+}
+
+long redirect(const os::File& file, const os::File& target) {
+  long result = -EBADF;
+  file.with_descriptor([&](int number) { result = target.call(SYS_dup3, number, O_CLOEXEC); });
+  return std::min(result, 0L);
+}
+
 Superblock empty_superblock() {
   Superblock superblock{};
   superblock.magic = kMagic;
   superblock.version = kFormatVersion;
   superblock.base = kBase;
   // Blocks that another store once wrote must never pass for this one's log.
-  superblock.generation = os::read_clock(CLOCK_REALTIME).count() * 0x9e3779b97f4a7c15 + os::sys(SYS_getpid);
+  superblock.generation = unique_number();
   return superblock;
 }
 
@@ -93,6 +105,15 @@ void Directory::close() {
   directory_.close();
 }
 
+bool Directory::make_again(Error& error) const {
+  struct stat status {};
+  if (directory_.call(SYS_fstat, &status) != 0 || status.st_nlink != 0) return true;
+  Directory again;
+  return again.open(path_.c_str(), Access::kCreate, {}, tap_, error) &&
+         (again.is_empty() || error.set(EEXIST, path_, " has been replaced")) && again.sync_parent(error) &&
+         check(redirect(directory_, again.directory_), "open", FileId::kDirectory, error);
+}
+
 bool Directory::lock(Duration wait, Error& error) const {
   // Even with no wait, outlast a reader's has_writer().
   const Duration deadline = os::now() + std::max<Duration>(wait, 20ms);
@@ -129,6 +150,14 @@ bool Directory::has_file(FileId file) const {
   return directory_.call(SYS_faccessat, name_of(file), F_OK) == 0;
 }
 
+bool Directory::still_has(FileId id, const os::File& file) const {
+  struct stat named {};
+  struct stat opened {};
+  const long result = directory_.call(SYS_newfstatat, name_of(id), &named, 0);
+  return result != -ENOENT &&
+         (result != 0 || file.call(SYS_fstat, &opened) != 0 || named.st_ino == opened.st_ino);
+}
+
 bool Directory::has_writer() const { return is_locked_against(directory_, LOCK_SH); }
 
 // The writer holds the lock only for as long as it takes to look.
@@ -149,9 +178,14 @@ bool Directory::is_empty() const {
 }
 
 bool Directory::create_superblock(const Superblock& superblock, Error& error) {
-  if (!open_file(FileId::kNewSuperblock, false, superblock_file_, error) ||
-      !write_superblock(superblock, error))
+  os::File created;
+  if (!open_file(FileId::kNewSuperblock, false, created, error)) return false;
+  if (!superblock_file_.is_open()) {
+    superblock_file_ = std::move(created);
+  } else if (!check(redirect(superblock_file_, created), "create", FileId::kSuperblock, error)) {
     return false;
+  }
+  if (!write_superblock(superblock, error)) return false;
   long result = -EBADF;
   directory_.with_descriptor([&](int number) {
     result =
@@ -159,6 +193,34 @@ bool Directory::create_superblock(const Superblock& superblock, Error& error) {
   });
   superblock_file_.set_tap(tap_, static_cast<uint8_t>(FileId::kSuperblock));
   return check(result, "create", FileId::kSuperblock, error) && sync(error);
+}
+
+bool Directory::put_superblock(const Superblock& superblock, Error& error) {
+  return superblock_file_.is_open() && still_has(FileId::kSuperblock, superblock_file_)
+             ? write_superblock(superblock, error)
+             : create_superblock(superblock, error);
+}
+
+bool Directory::mark_partial(Error& error) {
+  Superblock partial = superblock_.version == 0 ? empty_superblock() : superblock_;
+  const Lineage lineage = std::exchange(partial.lineage, {Standing::kPartial, 0, 0});
+  const bool written = put_superblock(partial, error);
+  superblock_.lineage = lineage;
+  return written;
+}
+
+bool Directory::check_whole(Error& error) const {
+  return superblock_.lineage.standing != Standing::kPartial ||
+         error.set(EINVAL, path_, " is not a store: it was being copied from the other of its pair");
+}
+
+bool Directory::stores_its_superblock() const {
+  return still_has(FileId::kSuperblock, superblock_file_) &&
+         std::ranges::all_of(kSuperblockOffsets, [&](size_t offset) {
+           Superblock copy{};
+           return superblock_file_.read_padded(&copy, sizeof copy, offset) == 0 &&
+                  std::memcmp(&copy, &superblock_, sizeof copy) == 0;
+         });
 }
 
 bool Directory::read_superblock(Error& error) {

@@ -21,7 +21,10 @@ class Directory {
   // Takes the writer's lock, waiting up to `wait` for another to go. `tap`, if any, sees all the files'
   // calls.
   bool open(const char* path, Access access, Duration wait, os::Tap* tap, Error& error);
+  bool is_open() const { return directory_.is_open(); }
   void close();
+  // If the directory has been removed, makes an empty one in its place.
+  bool make_again(Error& error) const;
   // Deletes the files that a store has, and then the directory if that leaves it empty.
   void remove() const;
   void remove_file(FileId file) const { directory_.call(SYS_unlinkat, name_of(file), 0); }
@@ -32,6 +35,8 @@ class Directory {
   void fix_descriptors() const { directory_.fix(), superblock_file_.fix(); }
   bool is_empty() const;
   bool has_file(FileId file) const;
+  // Whether the name still leads to the open file.
+  bool still_has(FileId id, const os::File& file) const;
   bool has_writer() const;
   uint64_t free_space() const { return directory_.free_space(); }
   dev_t device() const;
@@ -52,7 +57,14 @@ class Directory {
   bool write_superblock(const Superblock& superblock, Error& error);
   // For a directory without one. It appears whole or not at all.
   bool create_superblock(const Superblock& superblock, Error& error);
-  // For a reader that makes do without one.
+  // Whichever of the two is needed.
+  bool put_superblock(const Superblock& superblock, Error& error);
+  // Durably makes it no store, so that it can be overwritten. check_whole() fails for one that was left so.
+  bool mark_partial(Error& error);
+  bool check_whole(Error& error) const;
+  // Whether both copies are still what was last written.
+  bool stores_its_superblock() const;
+  // For a reader that makes do without one, and a side that goes by the other's.
   void assume_superblock(const Superblock& superblock) { superblock_ = superblock; }
 
   // A missing file is damage if it is `required`. Otherwise a writer creates it, and a reader leaves it
@@ -83,6 +95,13 @@ class Directory {
   int intact_copies_ = 0;
   bool copies_agree_ = false;
 };
+
+// Differs from what any other call, on any machine, is likely to give.
+uint64_t unique_number();
+
+// Makes the descriptor of `file` lead to `target`, while other threads may be using it. Returns 0 or an
+// error.
+long redirect(const os::File& file, const os::File& target);
 
 // That of an empty store, which disowns what the other files hold.
 Superblock empty_superblock();

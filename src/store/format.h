@@ -157,6 +157,20 @@ enum class Phase : uint32_t {
   kFinishing,   // The same, but the log ends at `durable`, and what is still open there is lost.
 };
 
+enum class Standing : uint64_t {
+  kSingle,   // It has never had a replica.
+  kPaired,   // The other side was in step when this was written.
+  kAhead,    // It has gone on without the other side.
+  kPartial,  // It is being copied from the other side, and is no store yet.
+};
+
+// Each superblock that both sides write gets a new stamp. A side that is ahead keeps the last.
+struct Lineage {
+  Standing standing;
+  uint64_t stamp;   // 0 for none.
+  uint64_t parent;  // The stamp before.
+};
+
 struct Superblock {
   std::array<char, 8> magic;
   uint32_t version;
@@ -175,11 +189,12 @@ struct Superblock {
   uint64_t held_size;
   uint64_t held_checksum;
   AreaSizes area_sizes;
+  Lineage lineage;
   uint32_t running;     // A program has the store open, or died with it open.
   uint32_t disposable;  // Its last program starts afresh after a clean exit.
   uint64_t checksum;
 };
-static_assert(sizeof(Superblock) == 144);
+static_assert(sizeof(Superblock) == 168);
 
 constexpr size_t kSuperblockOffsets[] = {0, kPageSize};
 constexpr FileId kHeldFiles[] = {FileId::kHeld0, FileId::kHeld1};

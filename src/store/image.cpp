@@ -22,14 +22,15 @@ Image::Place Image::place_of(PageIndex page) {
   return {area, page - page_of(kAreas[area].range.begin)};
 }
 
-bool Image::open(const Directory& directory, Error& error) {
+bool Image::open(const Directory& directory, Error& error, bool creates_all) {
   directory_ = &directory;
   for (size_t area = 0; area < kAreaCount; ++area) {
     pages_[area].id = kAreas[area].file;
     sums_[area].id = kAreas[area].sums_file;
     for (Part* part : {&pages_[area], &sums_[area]}) {
       part->file.close();
-      if (directory.superblock().area_sizes[area] != 0 && !directory.has_file(part->id)) continue;
+      if (!creates_all && directory.superblock().area_sizes[area] != 0 && !directory.has_file(part->id))
+        continue;
       if (!directory.open_file(part->id, false, part->file, error)) return false;
     }
   }
@@ -97,9 +98,10 @@ bool Image::read_verified(PageIndex first, std::span<Page> pages, Error& error) 
 }
 
 bool Image::report_damage(PageIndex page, Error& error) const {
-  return directory_->damaged(kAreas[place_of(page).area].file, error, "the page at ",
-                             os::Hex{address_of_page(page)}, " does not match its checksum in ",
-                             name_of(kAreas[place_of(page).area].sums_file));
+  directory_->damaged(kAreas[place_of(page).area].file, error, "the page at ", os::Hex{address_of_page(page)},
+                      " does not match its checksum in ", name_of(kAreas[place_of(page).area].sums_file));
+  error.page = address_of_page(page);
+  return false;
 }
 
 Address Image::next_data(ByteRange range) const {
@@ -154,6 +156,21 @@ bool Image::discard(PageIndex first, size_t count, Error& error) {
   return directory_->check(pages_[area].file.zero(scaled(kPageSize)), "write", kAreas[area].file, error) &&
          directory_->check(sums_[area].file.zero(scaled(sizeof(uint64_t))), "write", kAreas[area].sums_file,
                            error);
+}
+
+bool Image::overwrite(PageIndex index, const Page* page, const uint64_t* sum, Error& error) const {
+  const Place place = place_of(index);
+  const auto put = [&](const Part& part, const void* bytes, size_t size) {
+    return bytes == nullptr ||
+           directory_->check(part.file.write_at(bytes, size, place.page * size), "write", part.id, error);
+  };
+  return put(sums_[place.area], sum, sizeof *sum) && put(pages_[place.area], page, sizeof *page);
+}
+
+void Image::start_sync() const {
+  for (const Part& part : pages_) {
+    if (part.dirty) part.file.call(SYS_sync_file_range, 0, 0, SYNC_FILE_RANGE_WRITE);
+  }
 }
 
 bool Image::sync_part(Part& part, Error& error) {

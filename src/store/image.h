@@ -9,7 +9,9 @@ namespace nv::store {
 class Image {
  public:
   // Missing files read as zeros. A writer creates those that the superblock does not need.
-  bool open(const Directory& directory, Error& error);
+  // With `creates_all`, it creates the others too.
+  bool open(const Directory& directory, Error& error, bool creates_all = false);
+  const os::File& file(size_t area, bool sums) const { return (sums ? sums_ : pages_)[area].file; }
   // Whether one of the files has all the bytes that the superblock counts, and whether all have.
   bool check_size(size_t area, bool sums, Error& error) const;
   bool check_sizes(Error& error) const;
@@ -36,6 +38,10 @@ class Image {
   bool write(PageIndex first, std::span<const Page> pages, Error& error);
   bool write_sums(PageIndex first, std::span<const uint64_t> sums, Error& error);
   bool discard(PageIndex first, size_t count, Error& error);
+  // Writes either or both, unsynced. Unlike the others, it may be called from any thread.
+  bool overwrite(PageIndex index, const Page* page, const uint64_t* sum, Error& error) const;
+  // Lets the disk begin on what sync() will wait for.
+  void start_sync() const;
   // Both sync the files that this object has changed, or that were marked.
   bool sync_sums(Error& error);
   bool sync(Error& error);

@@ -22,7 +22,7 @@ LogReader::~LogReader() {
   if (!file_.empty()) os::unmap_private(file_.data(), file_.size());
 }
 
-bool LogReader::open(const os::File& log, bool copy, Error& error) {
+bool LogReader::open(const os::File& log, bool copy, Error& error, size_t used_size) {
   const long whole_size = log.is_open() ? log.size() : 0;
   if (!directory_.check(whole_size, "read", FileId::kLog, error)) return false;
   const size_t size = std::min<size_t>(whole_size, kMaxLogSize);
@@ -32,7 +32,8 @@ bool LogReader::open(const os::File& log, bool copy, Error& error) {
       !copy && !os::failed(log.map(address_of(file_.data()), size, PROT_READ, MAP_SHARED | MAP_FIXED, 0));
   os::sys(SYS_madvise, file_.data(), size, MADV_DONTFORK);
   long unread = 0;
-  for (size_t slot = 0; slot < size; slot += kSegmentSize) unread = std::min(unread, read_slot(log, slot));
+  for (size_t slot = 0; slot < std::min(size, used_size); slot += kSegmentSize)
+    unread = std::min(unread, read_slot(log, slot));
   std::ranges::sort(segments_, {}, &Segment::number);
   return directory_.check(unread, "read", FileId::kLog, error);
 }
@@ -123,7 +124,13 @@ const LogReader::Segment* LogReader::find_segment(uint64_t number) const {
 const Record* LogReader::record_at(Lsn position) const {
   const Segment* segment = find_segment(position.segment());
   const Record* record = segment == nullptr ? nullptr : valid_record(segment->offset + position.offset());
-  return record != nullptr && record->position == position ? record : nullptr;
+  if (record != nullptr && record->position == position) return record;
+  return spare_ == nullptr ? nullptr : spare_->record_at(position);
+}
+
+size_t LogReader::offset_of(const Record& record) const {
+  const size_t offset = address_of(&record) - address_of(file_.data());
+  return offset < file_.size() ? offset : spare_->offset_of(record);
 }
 
 const Record* LogReader::record_following(Lsn end) const {
@@ -140,9 +147,13 @@ void LogReader::walk(Lsn limit, Records& records) {
   const Superblock& superblock = directory_.superblock();
   known_durable_ = superblock.durable;
   known_size_ = superblock.log_size;
+  if (const Record* anchor = spare_ == nullptr ? nullptr : record_at(superblock.anchor);
+      anchor != nullptr && anchor->position < superblock.head)
+    walked_.push_back(anchor);
   for (end_ = superblock.head; end_ < limit;) {
     const Record* record = record_following(end_);
     if (record == nullptr || record->next() <= end_) break;
+    if (spare_ != nullptr) walked_.push_back(record);
     if (record->kind == RecordKind::kResume) {
       known_size_ = std::max(known_size_, record->regions()[1]);
     } else {
@@ -154,6 +165,7 @@ void LogReader::walk(Lsn limit, Records& records) {
 }
 
 bool LogReader::was_durable(Lsn gap) const {
+  if (spare_ != nullptr && spare_->was_durable(gap)) return true;
   return gap < known_durable_ || std::ranges::any_of(segments_, [&](const Segment& segment) {
            return segment.number >= gap.segment() &&
                   find_in_slot(segment.offset + (segment.number == gap.segment() ? gap.offset() : 0),
@@ -182,7 +194,7 @@ bool LogReader::read_held(Records& records, Error& error) {
     }
     records.push_back(record);
   }
-  return true;
+  return has_held_ = true;
 }
 
 bool LogReader::report_gap(Error& error) const {
@@ -196,7 +208,7 @@ bool LogReader::read_until(Lsn end, Records& records, Error& error) {
 
 bool LogReader::read_all(Records& records, Error& error) {
   walk({UINT64_MAX}, records);
-  if (file_.size() < known_size_)
+  if (std::max(file_.size(), spare_ == nullptr ? 0 : spare_->file_.size()) < known_size_)
     return directory_.damaged(FileId::kLog, error, "it has ", file_.size(), " of its ", known_size_,
                               " bytes");
   const Superblock& superblock = directory_.superblock();
@@ -221,6 +233,30 @@ bool LogReader::rewrite_tail(const os::File& log, Error& error) const {
       return false;
   }
   return true;
+}
+
+long LogReader::write_lacking(const LogReader& target, const os::File& log, bool tail,
+                              size_t& lacking) const {
+  std::span<const std::byte> run;
+  size_t run_offset = 0;
+  for (const Record* record : walked_) {
+    const std::span bytes(reinterpret_cast<const std::byte*>(record), record->size());
+    const size_t offset = offset_of(*record);
+    // Padding may never have been written.
+    const bool is_there =
+        offset + bytes.size() <= target.file_.size() &&
+        std::memcmp(record, &target.file_[offset], bytes.size() - record->padding * sizeof(uint64_t)) == 0;
+    const bool is_in_tail = tail && record->position >= known_durable_;
+    if (is_there && !is_in_tail) continue;
+    lacking += is_in_tail ? 0 : 1;
+    if (run.data() + run.size() != bytes.data() || run_offset + run.size() != offset) {
+      if (const long result = log.write_at(run.data(), run.size(), run_offset); result != 0) return result;
+      run = bytes.first(0);
+      run_offset = offset;
+    }
+    run = {run.data(), run.size() + bytes.size()};
+  }
+  return log.write_at(run.data(), run.size(), run_offset);
 }
 
 }  // namespace nv::store

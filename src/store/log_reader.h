@@ -16,8 +16,11 @@ class LogReader {
   LogReader& operator=(const LogReader&) = delete;
 
   // A copy is for readers beside a writer, which may shorten the file under a mapping. What cannot be read
-  // counts as zeros, and is an error.
-  bool open(const os::File& log, bool copy, Error& error);
+  // counts as zeros, and is an error. A writer knows how much of the file is more than reserved.
+  bool open(const os::File& log, bool copy, Error& error, size_t used_size = kMaxLogSize);
+
+  // From now on, a record that this log lacks is taken from the other side's.
+  void lean_on(const LogReader& spare) { spare_ = &spare; }
 
   // These append to `records`, and the held ones come first.
   bool read_held(Records& records, Error& error);
@@ -28,10 +31,15 @@ class LogReader {
 
   // Where reading stopped.
   Lsn end() const { return end_; }
+  // The held file, if it has been read and is sound.
+  std::span<const std::byte> held() const { return {held_.begin(), has_held_ ? held_.size() : 0}; }
 
   // Writes again what was read and is not known to be durable. A failed sync can leave it in the page cache
   // alone, where no later sync would look.
   bool rewrite_tail(const os::File& log, Error& error) const;
+  // After leaning on a spare: writes to the file of `target`, which is either of the two, the records that it
+  // lacks, and counts the durable ones. With `tail`, it also does what rewrite_tail() does.
+  long write_lacking(const LogReader& target, const os::File& log, bool tail, size_t& lacking) const;
 
  private:
   struct Segment {
@@ -47,6 +55,7 @@ class LogReader {
   const Record* find_in_slot(size_t offset, Test passes) const;
   const Segment* find_segment(uint64_t number) const;
   const Record* record_at(Lsn position) const;
+  size_t offset_of(const Record& record) const;
   const Record* record_following(Lsn end) const;
   void walk(Lsn limit, Records& records);
   bool was_durable(Lsn gap) const;
@@ -58,6 +67,9 @@ class LogReader {
   bool found_blank_slot_ = false;
   os::ScopedArray<Segment> segments_;
   os::ScopedArray<std::byte> held_;
+  bool has_held_ = false;
+  const LogReader* spare_ = nullptr;
+  Records walked_;  // With a spare: all that the log needs, of every kind.
   Lsn end_;
   // The most that the records which were read know to have been durable.
   Lsn known_durable_;

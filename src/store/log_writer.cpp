@@ -1,9 +1,5 @@
 #include "store/log_writer.h"
 
-#include <sys/mman.h>
-
-#include <cstring>
-
 #include "store/checksum.h"
 
 namespace nv::store {
@@ -13,48 +9,32 @@ namespace {
 constexpr size_t kLargestMappedWrite = 8 * kKiB;
 constexpr size_t kLongestShortSync = 32 * kKiB;
 
-// It lies on the writer's stack, since other threads may have no right to see what it holds.
-struct alignas(kLineSize) Staging {
-  std::byte bytes[kPageSize];
-
-  // Pads with zeros up to `size`.
-  std::span<const std::byte> gather(std::span<const std::span<const std::byte>> parts, size_t size) {
-    std::byte* end = bytes;
-    for (const auto& part : parts) end = std::ranges::copy(part, end).out;
-    std::fill(end, bytes + size, std::byte{0});
-    return {bytes, size};
-  }
-};
-
 }  // namespace
 
-long LogWriter::start(const os::File& file, uint64_t generation, ByteRange mapping,
-                      std::optional<Pmem> pmem) {
-  file_ = &file;
+LogWriter::Pause::Pause(LogWriter& log) : log_(log), locked_(log.lock_politely()) {
+  if (locked_) log.check(log.files_.drain());
+}
+
+LogWriter::Pause::~Pause() {
+  if (locked_) log_.unlock();
+}
+
+long LogWriter::start(Sides& sides, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem) {
+  files_.start(sides, mapping);
   generation_ = generation;
-  mapping_ = mapping;
   resume(0, Reach::kDescriptor, true);
-  if (const long result = error() != 0 ? error() : file.sync(); result != 0) return result;
+  if (const long result = error() != 0 ? error() : files_.sync(); result != 0) return result;
   durable_ = tail();
   durable_size_ = kSegmentSize;
   sealed_ = !pmem;
-  pmem_ = pmem;
+  files_.use_pmem(pmem);
   return 0;
 }
 
-long LogWriter::map() const {
-  constexpr int kProtection = PROT_READ | PROT_WRITE;
-  long result = -EOPNOTSUPP;
-  // MAP_SYNC makes the file's own metadata durable before a store to it can succeed.
-  if (on_pmem() && is_dax(*file_)) {
-    result = file_->map(mapping_.begin, mapping_.size(), kProtection,
-                        MAP_SHARED_VALIDATE | MAP_SYNC | MAP_FIXED, 0);
-  } else {
-    result = file_->map(mapping_.begin, mapping_.size(), kProtection, MAP_SHARED | MAP_FIXED, 0);
-  }
-  if (os::failed(result)) return result;
-  os::sys(SYS_madvise, mapping_.begin, mapping_.size(), MADV_DONTDUMP);
-  return 0;
+void LogWriter::stop_buffering() {
+  if (!files_.may_buffer()) return;
+  const Pause pause(*this);
+  files_.stop_buffering();
 }
 
 void LogWriter::lock() {
@@ -76,6 +56,7 @@ bool LogWriter::lock_politely() {
 
 void LogWriter::stop() {
   lock();
+  check(files_.drain());
   stopped_ = true;
   unlock();
 }
@@ -86,21 +67,25 @@ void LogWriter::fail(long error) {
   synced_.notify();
 }
 
+bool LogWriter::check(long result) {
+  if (os::failed(result)) fail(result);
+  return !os::failed(result);
+}
+
 void LogWriter::note_slots(size_t slots) {
   size_t count = slot_count_;
   while (count < slots && !slot_count_.compare_exchange_weak(count, slots)) {
   }
 }
 
-// Unlike File::allocate, this never falls back on writing zeros, which would race with an append.
 void LogWriter::reserve(size_t size) {
-  size = std::min(align_up(size, kSegmentSize), align_down(mapping_.size(), kSegmentSize));
+  size = std::min(align_up(size, kSegmentSize), files_.largest_size());
   const size_t have = slot_count_ * kSegmentSize;
   if (size <= have || stopped_ || reserving_failed_) return;
   // The image needs the disk more.
-  size = std::min(size, have + align_down(file_->free_space() / 16, kSegmentSize));
+  size = std::min(size, have + align_down(files_.free_space() / 16, kSegmentSize));
   if (size == have) return;
-  reserving_failed_ = file_->call(SYS_fallocate, 0, have, size - have) != 0;
+  reserving_failed_ = !files_.try_to_reserve({have, size});
   if (!reserving_failed_) note_slots(size / kSegmentSize);
 }
 
@@ -109,23 +94,16 @@ bool LogWriter::enter_segment(uint64_t segment) {
   const uint64_t oldest = oldest_segment_;
   size_t slot = 0;
   while (slot < slot_count_ && tenants_[slot] > oldest) ++slot;
+  const ByteRange bytes = ByteRange::sized(slot * kSegmentSize, kSegmentSize);
   if (slot >= slot_count_) {
-    const ByteRange bytes = ByteRange::sized(slot * kSegmentSize, kSegmentSize);
-    if (const long result = bytes.end > mapping_.size() ? -ENOSPC : file_->allocate(bytes);
-        os::failed(result)) {
-      fail(result);
-      return false;
-    }
+    if (!check(bytes.end > files_.largest_size() ? -ENOSPC : files_.allocate(bytes))) return false;
     note_slots(slot + 1);
   }
   // Syncing a block that was only reserved commits the file system's journal too, which takes as long again.
-  if (tenants_[slot] == 0 && syncs_often()) {
-    if (const long result = file_->write_zeros(ByteRange::sized(slot * kSegmentSize, kSegmentSize));
-        os::failed(result))
-      return fail(result), false;
-  }
+  if (tenants_[slot] == 0 && syncs_often() && !check(files_.write_zeros(bytes))) return false;
   tenants_[slot] = static_cast<uint32_t>(segment + 1);
   slot_ = slot;
+  if (segment == 0 || bytes.end > used_size_) used_size_ = bytes.end;
   return true;
 }
 
@@ -136,38 +114,6 @@ bool LogWriter::syncs_often() const {
 void LogWriter::release(const Superblock& superblock) {
   head_ = superblock.head;
   oldest_segment_ = superblock.anchor.segment();
-}
-
-void LogWriter::write_to_file(Parts parts, size_t offset, bool mapped) {
-  if (mapped) {
-    for (const auto& part : parts)
-      file_->store_at(mapping_.begin, part, std::exchange(offset, offset + part.size()));
-    return;
-  }
-  Staging staging;
-  if (const size_t size = parts[0].size() + parts[1].size() + parts[2].size(); size <= sizeof staging)
-    parts = {staging.gather(parts, size)};
-  for (const auto& part : parts) {
-    if (const long result = file_->write_at(part.data(), part.size(), offset); os::failed(result))
-      return fail(result);
-    offset += part.size();
-  }
-}
-
-// Whole cache lines bypass the cache, and need no flush that would evict the next record's line.
-void LogWriter::write_to_pmem(Parts parts, size_t offset, size_t size, bool hidden) {
-  const ByteRange window = ByteRange::sized(mapping_.begin + offset, size).whole_pages();
-  if (hidden && os::sys(SYS_mprotect, window.begin, window.size(), PROT_READ | PROT_WRITE) != 0)
-    return fail(-EIO);
-  Staging staging;
-  if (size <= sizeof staging) parts = {staging.gather(parts, size)};
-  for (const auto& part : parts) {
-    if (!part.empty())
-      pmem_->copy(at(mapping_.begin + std::exchange(offset, offset + part.size())), part.data(), part.size(),
-                  Pmem::kStreamNoDrain);
-  }
-  pmem_->drain();
-  if (hidden) os::sys(SYS_mprotect, window.begin, window.size(), PROT_NONE);
 }
 
 size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions,
@@ -184,15 +130,16 @@ size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const Re
     header.padding = (align_up(header.next().bytes, kLineSize) - header.next().bytes) / sizeof(uint64_t);
   header.checksum = record_checksum(header, regions, payload.checksum, generation_);
   const size_t offset = slot_ * kSegmentSize + header.position.offset();
-  const Parts parts{std::as_bytes(std::span(&header, 1)), std::as_bytes(regions), payload.changes};
+  const LogFiles::Parts parts{std::as_bytes(std::span(&header, 1)), std::as_bytes(regions), payload.changes};
   if (on_pmem()) {
-    write_to_pmem(parts, offset, header.size(), payload.reach == Reach::kHidden);
+    check(files_.write_to_pmem(parts, offset, header.size(), payload.reach == Reach::kHidden));
     if (error() != 0) return 0;
     durable_.store(header.next(), std::memory_order_release);
     if (position.offset() == 0) durable_size_ = std::max(durable_size(), (slot_ + 1) * kSegmentSize);
   } else {
-    write_to_file(parts, offset,
-                  payload.reach == Reach::kMapping && header.size() <= kLargestMappedWrite && !syncs_often());
+    check(files_.write(
+        parts, offset,
+        payload.reach == Reach::kMapping && header.size() <= kLargestMappedWrite && !syncs_often()));
   }
   tail_.store(header.next(), std::memory_order_release);
   return header.size();
@@ -217,6 +164,7 @@ size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Pay
 
 void LogWriter::sync_as_leader() {
   if (!lock_politely()) return;
+  check(files_.drain());
   sealed_ = true;
   const Lsn end = tail();
   short_syncs_ = end - durable() <= kLongestShortSync ? short_syncs_ + 1 : 0;
@@ -224,7 +172,7 @@ void LogWriter::sync_as_leader() {
   const size_t size = slot_count_ * kSegmentSize;
   unlock();
   // A failed sync may drop the dirty pages and let the next one succeed, so a failure is final.
-  if (const long result = file_->sync(); os::failed(result)) fail(result);
+  check(files_.sync());
   ++syncs_;
   if (error() != 0) return;
   durable_size_ = size;

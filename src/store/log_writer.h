@@ -4,10 +4,7 @@
 // append() returns, so it survives a kill; it survives a power failure once sync() has covered it.
 #pragma once
 
-#include "os/file.h"
-#include "os/futex.h"
-#include "store/format.h"
-#include "store/pmem.h"
+#include "store/log_files.h"
 
 namespace nv::store {
 
@@ -29,10 +26,26 @@ class LogWriter {
  public:
   static constexpr size_t kMaxChangesSize = 256 * kKiB;
 
-  // The file must be empty, and gets its first segment and record, durably. Each process that appends must
-  // map it at `mapping`, for all of that range. Returns 0 or an error.
-  long start(const os::File& file, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem);
-  long map() const;
+  // Keeps appends out, with every side's file up to date.
+  class [[nodiscard]] Pause {
+   public:
+    explicit Pause(LogWriter& log);
+    ~Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+
+   private:
+    LogWriter& log_;
+    bool locked_;
+  };
+
+  // The files must be empty, and get their first segment and record, durably. Each process that appends must
+  // map them at `mapping`, for all of that range. Returns 0 or an error.
+  long start(Sides& sides, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem);
+  long map() const { return files_.map(); }
+  // See LogFiles.
+  bool lose_mapping(Address address) const { return files_.lose_mapping(address); }
+  void stop_buffering();
 
   // Whoever holds the lock has the log's tail. After stop(), lock() never returns.
   void lock();
@@ -57,26 +70,27 @@ class LogWriter {
   bool is_durable() const { return appended_.load() <= durable(); }
   // How many bytes the file has for certain.
   size_t durable_size() const { return durable_size_.load(); }
+  // How many bytes the file should have: 0 until it is started.
+  size_t file_size() const { return slot_count_ * kSegmentSize; }
+  // No record lies beyond this part of the file.
+  size_t used_size() const { return used_size_; }
   size_t size() const {
     const Lsn first = head();
     return tail() - first;
   }
   long error() const { return error_.load(std::memory_order_relaxed); }
-  bool on_pmem() const { return pmem_.has_value(); }
+  bool on_pmem() const { return files_.on_pmem(); }
   uint64_t syncs() const { return syncs_.load(); }
 
  private:
   static constexpr size_t kMaxSlots = kMaxLogSize / kSegmentSize;
 
-  using Parts = std::array<std::span<const std::byte>, 3>;
-
+  bool check(long result);
   bool lock_politely();
   void note_slots(size_t slots);
   bool enter_segment(uint64_t segment);
   void resume(size_t room, Reach reach, bool always);
   size_t write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload);
-  void write_to_file(Parts parts, size_t offset, bool mapped);
-  void write_to_pmem(Parts parts, size_t offset, size_t size, bool hidden);
   bool syncs_often() const;
   void sync_as_leader();
 
@@ -89,10 +103,7 @@ class LogWriter {
   uint64_t short_syncs_ = 0;     // How many in a row have covered little.
   Lsn last_sealed_;
 
-  alignas(kLineSize) const os::File* file_ = nullptr;
-  uint64_t generation_ = 0;
-  ByteRange mapping_;
-  std::optional<Pmem> pmem_;
+  alignas(kLineSize) uint64_t generation_ = 0;
   std::atomic<long> error_{0};
   std::atomic<Lsn> head_{};
   std::atomic<uint64_t> oldest_segment_{0};
@@ -103,7 +114,9 @@ class LogWriter {
   os::Event synced_;
   std::atomic<uint64_t> syncs_{0};
 
+  LogFiles files_;
   std::atomic<size_t> slot_count_{0};
+  std::atomic<size_t> used_size_{kMaxLogSize};
   bool reserving_failed_ = false;
   // For each slot of the file, one more than the number of the last segment that it held.
   std::array<uint32_t, kMaxSlots> tenants_{};

@@ -87,7 +87,7 @@ void Replay::extend(AreaSizes& sizes) const {
   }
 }
 
-bool Replay::apply_discards(Image& image, Error& error) const {
+bool Replay::apply_discards(MirroredImage& image, Error& error) const {
   for (const Area& area : kAreas) {
     const PageIndex last = page_of(area.range.end);
     for (PageIndex end = page_of(area.range.begin), first = 0;
@@ -99,19 +99,13 @@ bool Replay::apply_discards(Image& image, Error& error) const {
   return true;
 }
 
-bool Replay::apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, Image& image,
+bool Replay::apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, MirroredImage& image,
                          Error& error) const {
   os::ScopedArray<uint64_t> sums(indices.size());
   const auto prepare = [&](size_t first, size_t count) {
     const std::span run_sums(&sums[first], count);
-    if (!image.read(indices[first], pages.subspan(first, count), error) ||
-        !image.read_sums(indices[first], run_sums, error)) {
-      return false;
-    }
-    for (size_t i = first; i < first + count; ++i) {
-      if (!redo(indices[i], pages[i], sums[i])) return image.report_damage(indices[i], error);
-    }
-    return image.write_sums(indices[first], run_sums, error);
+    return image.read_redone(*this, indices[first], pages.subspan(first, count), run_sums, error) &&
+           image.write_sums(indices[first], run_sums, error);
   };
   const auto write = [&](size_t first, size_t count) {
     return image.write(indices[first], pages.subspan(first, count), error);
@@ -119,7 +113,7 @@ bool Replay::apply_batch(std::span<const uint64_t> indices, std::span<Page> page
   return for_each_run(indices, prepare) && image.sync_sums(error) && for_each_run(indices, write);
 }
 
-bool Replay::apply_to(Image& image, Error& error) const {
+bool Replay::apply_to(MirroredImage& image, Error& error) const {
   if (!apply_discards(image, error)) return false;
   os::ScopedArray<uint64_t> indices;
   chains_.sorted_keys(indices);

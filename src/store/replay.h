@@ -3,7 +3,7 @@
 
 #include "os/hash_map.h"
 #include "store/change.h"
-#include "store/image.h"
+#include "store/mirrored_image.h"
 #include "store/page_groups.h"
 
 namespace nv::store {
@@ -34,7 +34,7 @@ class Replay {
   void extend(AreaSizes& sizes) const;
 
   // Brings the image up to date, durably. If this is interrupted, the same selection can be applied again.
-  bool apply_to(Image& image, Error& error) const;
+  bool apply_to(MirroredImage& image, Error& error) const;
 
  private:
   struct Link {
@@ -43,8 +43,8 @@ class Replay {
   };
 
   void add(const Record& record);
-  bool apply_discards(Image& image, Error& error) const;
-  bool apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, Image& image,
+  bool apply_discards(MirroredImage& image, Error& error) const;
+  bool apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, MirroredImage& image,
                    Error& error) const;
 
   RecordSpan records_;

@@ -11,9 +11,9 @@ namespace {
 
 constinit SimulatedMedium* pmem_owner = nullptr;
 
-FileId file_named(long name) {
+uint8_t file_named(long name) {
   const auto* found = std::find(kFileNames, kFileNames + kFileCount, std::string_view(at<const char>(name)));
-  return static_cast<FileId>(found - kFileNames);
+  return static_cast<uint8_t>(found - kFileNames);
 }
 
 bool is_sync(long number) { return number == SYS_fsync || number == SYS_fdatasync; }
@@ -41,10 +41,15 @@ bool SimulatedMedium::open(const char* directory, Duration sync_time, Error& err
 }
 
 // One append is atomic, so the trace needs no lock that a killed thread could leave held.
-void SimulatedMedium::record(EventKind kind, FileId file, ByteRange range, const void* bytes) const {
+void SimulatedMedium::record(EventKind kind, uint8_t tag, ByteRange range, const void* bytes) const {
   if (!trace_.is_open()) return;
-  Event event{Event::kMark, kind,         file,
-              range.begin,  range.size(), static_cast<uint64_t>(std::max(output_.size(), 0L))};
+  Event event{Event::kMark,
+              kind,
+              static_cast<FileId>(tag & ~kReplicaBit),
+              static_cast<uint8_t>(tag / kReplicaBit),
+              range.begin,
+              range.size(),
+              static_cast<uint64_t>(std::max(output_.size(), 0L))};
   uint64_t padding = 0;
   const size_t size = kind == EventKind::kWrite ? range.size() : 0;
   const iovec parts[] = {
@@ -55,27 +60,35 @@ void SimulatedMedium::record(EventKind kind, FileId file, ByteRange range, const
 }
 
 void SimulatedMedium::stored(uint8_t tag, std::span<const std::byte> bytes, size_t offset) {
-  record(EventKind::kWrite, static_cast<FileId>(tag), ByteRange::sized(offset, bytes.size()), bytes.data());
+  record(EventKind::kWrite, tag, ByteRange::sized(offset, bytes.size()), bytes.data());
 }
 
-Pmem SimulatedMedium::pmem_at(Address mapping) {
-  mapping_ = mapping;
+Pmem SimulatedMedium::pmem_at(ByteRange mapping, bool has_replica) {
+  constexpr auto kLog = static_cast<uint8_t>(FileId::kLog);
+  mapping_ = ByteRange::sized(mapping.begin, mapping.size() / (has_replica ? 2 : 1));
+  has_replica_ = has_replica;
   pmem_owner = this;
   const auto copy_and_flush = [](void* to, const void* from, size_t size, unsigned /*flags*/) {
-    const ByteRange range = ByteRange::sized(address_of(to) - pmem_owner->mapping_, size);
-    pmem_owner->record(EventKind::kWrite, FileId::kLog, range, from);
-    pmem_owner->record(EventKind::kFlush, FileId::kLog, range);
+    const ByteRange first = pmem_owner->mapping_;
+    const uint8_t tag = first.contains(address_of(to)) ? kLog : kLog | kReplicaBit;
+    const ByteRange range = ByteRange::sized((address_of(to) - first.begin) % first.size(), size);
+    pmem_owner->record(EventKind::kWrite, tag, range, from);
+    pmem_owner->record(EventKind::kFlush, tag, range);
     return std::memcpy(to, from, size);
   };
-  return {copy_and_flush, [] { pmem_owner->record(EventKind::kFence, FileId::kLog); }};
+  const auto fence = [] {
+    pmem_owner->record(EventKind::kFence, kLog);
+    if (pmem_owner->has_replica_) pmem_owner->record(EventKind::kFence, kLog | kReplicaBit);
+  };
+  return {copy_and_flush, fence};
 }
 
 // Returns an error, or else 0 and perhaps a shorter call.
-long SimulatedMedium::inject_fault(Call& call) {
+long SimulatedMedium::inject_fault(uint8_t tag, Call& call) {
   if (!reaches_medium(call)) return 0;
   const uint64_t number = ++calls_;
   if (faults_.first_failure != 0 && number >= faults_.first_failure &&
-      number - faults_.first_failure < faults_.failures &&
+      number - faults_.first_failure < faults_.failures && (faults_.spared >> (tag / kReplicaBit) & 1) == 0 &&
       (faults_.error != ENOSPC || may_need_space(call))) {
     return -faults_.error;
   }
@@ -87,29 +100,29 @@ long SimulatedMedium::inject_fault(Call& call) {
 }
 
 long SimulatedMedium::call(uint8_t tag, Call call) {
-  const auto file = static_cast<FileId>(tag);
-  const long fault = inject_fault(call);
-  if (!is_sync(call[0]) || fault == -EINTR) return fault != 0 ? fault : perform(file, call);
-  record(fault == 0 ? EventKind::kSync : EventKind::kFailedSync, file);
+  const long fault = inject_fault(tag, call);
+  if (!is_sync(call[0]) || fault == -EINTR) return fault != 0 ? fault : perform(tag, call);
+  record(fault == 0 ? EventKind::kSync : EventKind::kFailedSync, tag);
   // What other threads write meanwhile is not covered.
   if (sync_time_ > 0ns) os::sleep_for(sync_time_);
   return fault;
 }
 
-long SimulatedMedium::perform(FileId file, const Call& call) {
+long SimulatedMedium::perform(uint8_t tag, const Call& call) {
+  const uint8_t side = tag & kReplicaBit;
   const auto [number, descriptor, a, b, c, d, e] = call;
   const bool creates =
       number == SYS_openat && (b & O_CREAT) != 0 && os::sys(SYS_faccessat, descriptor, a, F_OK) != 0;
   const long result = os::sys_words(number, descriptor, a, b, c, d, e);
   if (os::failed(result)) return result;
-  if (creates) record(EventKind::kCreate, file_named(a));
-  if (number == SYS_unlinkat) record(EventKind::kRemove, file_named(a));
-  if (number == SYS_renameat) record(EventKind::kRename, file_named(c));
-  if (number == SYS_pwrite64) record(EventKind::kWrite, file, ByteRange::sized(c, result), at(a));
-  if (number == SYS_ftruncate) record(EventKind::kResize, file, ByteRange::sized(0, a));
-  if (number == SYS_fallocate && a == 0) record(EventKind::kGrow, file, ByteRange::sized(0, b + c));
+  if (creates) record(EventKind::kCreate, side | file_named(a));
+  if (number == SYS_unlinkat) record(EventKind::kRemove, side | file_named(a));
+  if (number == SYS_renameat) record(EventKind::kRename, side | file_named(c));
+  if (number == SYS_pwrite64) record(EventKind::kWrite, tag, ByteRange::sized(c, result), at(a));
+  if (number == SYS_ftruncate) record(EventKind::kResize, tag, ByteRange::sized(0, a));
+  if (number == SYS_fallocate && a == 0) record(EventKind::kGrow, tag, ByteRange::sized(0, b + c));
   if (number == SYS_fallocate && (a & FALLOC_FL_PUNCH_HOLE) != 0)
-    record(EventKind::kZero, file, ByteRange::sized(b, c));
+    record(EventKind::kZero, tag, ByteRange::sized(b, c));
   return result;
 }
 

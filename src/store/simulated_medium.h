@@ -16,6 +16,7 @@ namespace nv::store {
 
 // What a simulation's directory holds.
 constexpr const char* kSimulatedStore = "store";
+constexpr const char* kSimulatedReplica = "replica";
 constexpr const char* kTraceFile = "trace";
 constexpr const char* kOutputFile = "output";
 
@@ -26,6 +27,7 @@ struct Faults {
   uint64_t failures = 0;       // How many calls fail from there on.
   int32_t error = 0;           // EIO, or ENOSPC for the calls that can need space.
   uint32_t hiccup_odds = 0;    // One call in this many gets EINTR, or is cut short. 0 for none.
+  uint64_t spared = 0;         // A bit for each side whose calls do not fail.
 };
 
 enum class EventKind : uint8_t {
@@ -48,6 +50,7 @@ struct Event {
   uint32_t mark;
   EventKind kind;
   FileId file;
+  uint8_t side;
   uint64_t offset;
   uint64_t size;
   uint64_t output_size;  // What the program had written to the output file by then.
@@ -61,22 +64,41 @@ class SimulatedMedium final : public os::Tap {
   // Without a trace file in the directory, it records nothing.
   bool open(const char* directory, Duration sync_time, Error& error);
 
-  // For a log that is mapped at that address. One medium at a time may have it.
-  Pmem pmem_at(Address mapping);
+  // What lies beneath the second side.
+  os::Tap& replica() { return replica_; }
+  // For a log that is mapped there; for two, each has half. One medium at a time may have it.
+  Pmem pmem_at(ByteRange mapping, bool has_replica);
 
   long call(uint8_t tag, Call call) override;
   void stored(uint8_t tag, std::span<const std::byte> bytes, size_t offset) override;
 
  private:
-  long inject_fault(Call& call);
-  long perform(FileId file, const Call& call);
-  void record(EventKind kind, FileId file, ByteRange range = {}, const void* bytes = nullptr) const;
+  // Its tags have this bit.
+  static constexpr uint8_t kReplicaBit = 0x80;
 
+  class Replica final : public os::Tap {
+   public:
+    constexpr explicit Replica(SimulatedMedium& medium) : medium_(medium) {}
+    long call(uint8_t tag, Call call) override { return medium_.call(tag | kReplicaBit, call); }
+    void stored(uint8_t tag, std::span<const std::byte> bytes, size_t offset) override {
+      medium_.stored(tag | kReplicaBit, bytes, offset);
+    }
+
+   private:
+    SimulatedMedium& medium_;
+  };
+
+  long inject_fault(uint8_t tag, Call& call);
+  long perform(uint8_t tag, const Call& call);
+  void record(EventKind kind, uint8_t tag, ByteRange range = {}, const void* bytes = nullptr) const;
+
+  Replica replica_{*this};
   os::File trace_;
   os::File output_;
   Faults faults_;
   Duration sync_time_{};
-  Address mapping_ = 0;
+  ByteRange mapping_;  // The first side's.
+  bool has_replica_ = false;
   std::atomic<uint64_t> calls_{0};
 };
 

@@ -15,7 +15,7 @@ bool Snapshot::find_superblock(Error& error) {
   bool found = directory_.read_superblock(error);
   directory_.pin();
   if (found || in_use_) found = directory_.read_superblock(error);
-  if (found) return true;
+  if (found) return directory_.check_whole(error);
   if (error.code == ENOENT && !directory_.has_file(FileId::kHeapSums))
     return error.set(EINVAL, directory_.path(), " is not a store: it has no superblock");
   if (error.code == ENOENT) directory_.damaged(FileId::kSuperblock, error, "the file is missing");

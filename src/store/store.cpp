@@ -1,102 +1,171 @@
 #include "store/store.h"
 
+#include <unistd.h>
+
 #include "store/checksum.h"
-#include "store/log_reader.h"
+#include "store/mirrored_log.h"
 #include "store/truncation.h"
 
 namespace nv::store {
 
-bool Store::find_superblock(const OpenOptions& options, Error& error) {
-  const bool readable = directory_.read_superblock(error);
-  if (!readable && error.code == ENOENT) {
-    const bool may_create = options.access == Access::kCreate;
-    created_ = may_create && directory_.is_empty();
-    if (created_) return directory_.create_superblock(empty_superblock(), error);
-    return error.set(EINVAL, directory_.path(), " is not a store: it has no superblock",
-                     may_create ? ", and is not empty" : "");
-  }
-  const Superblock& found = directory_.superblock();
-  if (options.fresh ? readable || error.code == EIO
-                    : readable && options.disposable && found.disposable != 0 && found.running == 0) {
-    return directory_.write_superblock(empty_superblock(), error);
-  }
-  // After a kill, the newer copy may be in the page cache only, and nothing may be built on it yet.
-  return readable && (directory_.copies_agree() || directory_.write_superblock(found, error));
+bool Store::open_directories(const char* path, Pairing& pairing, Error& error) {
+  Directory& own = sides_[0].directory;
+  const char* replica = options_.replica;
+  if (replica == nullptr) return own.open(path, options_.access, options_.wait, options_.medium, error);
+  sides_.add_replica();
+  // Even a tool makes the side that is lost.
+  const auto access_beside = [&](const char* other) {
+    return os::sys(SYS_access, os::Text::of(other, "/", name_of(FileId::kSuperblock)).c_str(), F_OK) == 0
+               ? Access::kCreate
+               : options_.access;
+  };
+  os::Tap* tap = options_.medium != nullptr ? &options_.medium->replica() : nullptr;
+  return own.open(path, access_beside(replica), options_.wait, options_.medium, error) &&
+         (!own.is_at(replica) || error.set(EINVAL, "the replica ", replica, " is the store itself")) &&
+         sides_[1].directory.open(replica, access_beside(path), options_.wait, tap, error) &&
+         pair_up(own, sides_[1].directory, options_.fresh, pairing, error);
 }
 
-bool Store::open_files(const char* path, const OpenOptions& options, Error& error) {
-  if (!directory_.open(path, options.access, options.wait, options.medium, error) ||
-      !find_superblock(options, error))
-    return false;
-  const Superblock& superblock = directory_.superblock();
-  crashed_ = superblock.running != 0;
-  options_ = options;
-  // Other files must not outlast the superblock's name, which a writer that was killed may have left
-  // unsynced.
-  return (created_ || directory_.sync(error)) && image_.open(directory_, error) &&
-         image_.check_sizes(error) &&
-         directory_.open_file(FileId::kLog, superblock.log_size != 0, log_file_, error) &&
-         (superblock.phase != Phase::kIdle || image_.fit(superblock.area_sizes, false, error));
+bool Store::find_superblock(Directory& directory, bool& discards, Error& error) {
+  const bool readable = directory.read_superblock(error);
+  if (!readable && error.code == ENOENT) {
+    const bool may_create = options_.access == Access::kCreate;
+    created_ = may_create && directory.is_empty();
+    if (created_) return directory.create_superblock(empty_superblock(), error);
+    return error.set(EINVAL, directory.path(), " is not a store: it has no superblock",
+                     may_create ? ", and is not empty" : "");
+  }
+  if (!readable || !directory.check_whole(error))
+    return options_.fresh && (readable || error.code == EIO) &&
+           directory.write_superblock(empty_superblock(), error);
+  const Superblock& found = directory.superblock();
+  discards = options_.fresh || (options_.disposable && found.disposable != 0 && found.running == 0);
+  return true;
+}
+
+// After a kill, the newest copy may be in the page cache only, and nothing may be built on it yet.
+bool Store::align_superblocks(const Pairing& pairing, Error& error) {
+  Side& lead = sides_[pairing.lead];
+  Side& other = sides_.other(lead);
+  const Superblock newest = lead.directory.superblock();
+  const Found found = pairing.found[1 - pairing.lead];
+  const bool other_has_it = found == Found::kWhole && other.directory.copies_agree() &&
+                            other.directory.superblock().lineage.stamp == newest.lineage.stamp;
+  lead.role = Role::kInStep;
+  if (pairing.in_step) other.role = Role::kInStep;
+  if (!pairing.in_step || !other_has_it) other.directory.assume_superblock(newest);
+  if (pairing.in_step && found == Found::kOrphan) sides_.note_repair(other, FileId::kSuperblock);
+  const auto align = [&](Side& side) {
+    return (&side == &lead ? created_ || lead.directory.copies_agree() : other_has_it) ||
+           side.directory.put_superblock(side.directory.superblock(), error);
+  };
+  if (!sides_.each(Role::kInStep, error, align)) return false;
+  if (!has_replica() || pairing.in_step) return true;
+  // A partial side must not outlast the one that it is copied from.
+  return lead.directory.sync(error) && lead.directory.sync_parent(error) &&
+         (found == Found::kWhole || other.directory.mark_partial(error));
+}
+
+// Other files must not outlast the superblock's name, which a writer that was killed may have left unsynced.
+bool Store::open_files(Side& side, Error& error) const {
+  const Directory& directory = side.directory;
+  const bool can_be_replaced = sides_.both_in_step() || !side.is_in_step();
+  return (created_ || directory.sync(error)) && side.image.open(directory, error, can_be_replaced) &&
+         directory.open_file(FileId::kLog, !can_be_replaced && directory.superblock().log_size != 0, side.log,
+                             error);
 }
 
 // An earlier writer may have been killed before a sync, and a copy of a store has had none.
-bool Store::sync_files(Error& error) {
-  if (!created_) image_.mark_unsynced();
-  return image_.sync(error) && directory_.sync(error);
+bool Store::ready_files(Error& error) {
+  const Superblock& superblock = sides_.superblock();
+  return sides_.each(Role::kOut, error, [&](Side& side) { return open_files(side, error); }) &&
+         (!sides_.both_in_step() || mender_.restore_files(error)) && sides_.lead().image.check_sizes(error) &&
+         sides_.each(Role::kInStep, error, [&](Side& side) {
+           if (!created_) side.image.mark_unsynced();
+           return (superblock.phase != Phase::kIdle || side.image.fit(superblock.area_sizes, false, error)) &&
+                  side.image.sync(error) && side.directory.sync(error);
+         });
+}
+
+bool Store::open_and_recover(const char* path, Error& error) {
+  Pairing pairing;
+  bool discards = false;
+  if (!open_directories(path, pairing, error) ||
+      !find_superblock(sides_[pairing.lead].directory, discards, error) || !align_superblocks(pairing, error))
+    return false;
+  // This step parts the pair from any copy that was made of one side while it was closed.
+  if (discards ? !forget_contents(error)
+               : pairing.in_step && !sides_.write_superblock(sides_.superblock(), error))
+    return false;
+  crashed_ = sides_.superblock().running != 0;
+  if (!ready_files(error)) return false;
+  // What can be repaired should be, even if the log turns out to be lost.
+  if (options_.scrubs && sides_.both_in_step() && sides_.superblock().phase == Phase::kIdle)
+    mender_.scrub(error);
+  if (!recover(error)) return false;
+  const bool is_doubtful = !sides_.both_in_step() || pairing.found[0] != pairing.found[1];
+  if (!has_replica() || !(is_doubtful || options_.scrubs) || mender_.scrub(error)) return true;
+  if (!options_.scrubs) os::warn(error.message, "; see nvthreads check");
+  return !options_.scrubs;
 }
 
 bool Store::open(const char* path, const OpenOptions& options, Error& error) {
-  if (open_files(path, options, error) && sync_files(error) && recover(error)) return true;
-  close();
-  return false;
+  options_ = options;
+  const bool opened = open_and_recover(path, error);
+  sides_.report_repairs(true);
+  if (!opened) close();
+  return opened;
+}
+
+// A side that is emptied by itself must not pass for the newer of its pair.
+bool Store::forget_contents(Error& error) {
+  return has_replica() ? sides_.write_superblock(empty_superblock(), error)
+                       : sides_[0].directory.write_superblock(empty_superblock(), error);
 }
 
 bool Store::discard(Error& error) {
   crashed_ = false;
-  return directory_.write_superblock(empty_superblock(), error) && image_.fit({}, false, error) &&
-         image_.sync(error);
+  return forget_contents(error) && sides_.each(Role::kInStep, error, [&](Side& side) {
+    return side.image.fit({}, false, error) && side.image.sync(error);
+  });
 }
 
-void Store::fix_descriptors() const {
-  directory_.fix_descriptors();
-  image_.fix_descriptors();
-  log_file_.fix();
-  status_file_.fix();
+void Store::fix_descriptors() {
+  mender_.keep_descriptors();
+  for (const Side& side : sides_.all()) {
+    side.directory.fix_descriptors();
+    side.image.fix_descriptors();
+    side.log.fix();
+    side.status.fix();
+  }
 }
 
 void Store::close() {
-  status_file_.close();
-  log_file_.close();
-  image_.close();
-  directory_.close();
+  for (Side& side : sides_.all()) {
+    side.status.close();
+    side.log.close();
+    side.image.close();
+    side.directory.close();
+  }
+}
+
+bool Store::is_pinned() const {
+  return std::ranges::any_of(sides_.all(), [](const Side& side) { return side.directory.is_pinned(); });
 }
 
 bool Store::enter_phase(Phase phase, Lsn durable, size_t log_size, Error& error) {
-  Superblock next = directory_.superblock();
+  Superblock next = sides_.superblock();
   next.phase = phase;
   next.durable = durable;
   next.log_size = log_size;
-  return directory_.write_superblock(next, error);
-}
-
-bool Store::hold(std::span<const std::byte> records, FileId id, Error& error) const {
-  os::File file;
-  return records.empty() ||
-         (directory_.open_file(id, false, file, error) &&
-          directory_.check(file.resize(0), "write", id, error) &&
-          directory_.check(file.write_at(records.data(), records.size(), 0), "write", id, error) &&
-          directory_.check(file.sync(), "sync", id, error) && directory_.sync(error));
+  return sides_.write_superblock(next, error);
 }
 
 bool Store::complete_phase(bool may_hold, Error& error) {
-  const Superblock& current = directory_.superblock();
-  LogReader reader(directory_);
-  Records records;
-  if (!reader.open(log_file_, false, error) || !reader.read_held(records, error) ||
-      !reader.read_until(current.durable, records, error)) {
-    return false;
-  }
-  const Truncation truncation(current, {records.begin(), records.size()});
+  const Superblock current = sides_.superblock();
+  MirroredLog log(sides_, log_);
+  if (!log.read_until(current.durable, error)) return false;
+  const Truncation truncation(current, log.records());
   Superblock next = truncation.next_superblock();
   if (!may_hold && !truncation.newly_held().empty()) {
     // The log keeps what the image now has too, which does no harm.
@@ -104,76 +173,90 @@ bool Store::complete_phase(bool may_hold, Error& error) {
     next = current;
     next.area_sizes = sizes;
     next.phase = Phase::kIdle;
-  } else if (!hold(truncation.newly_held(), kHeldFiles[next.held_file], error)) {
+  } else if (!truncation.newly_held().empty() && !sides_.each(Role::kInStep, error, [&](const Side& side) {
+               return write_held(side.directory, kHeldFiles[next.held_file], truncation.newly_held(), error);
+             })) {
     return false;
   }
-  return truncation.replay().apply_to(image_, error) && directory_.write_superblock(next, error);
+  return truncation.replay().apply_to(image_, error) && sides_.write_superblock(next, error);
 }
 
 bool Store::truncate(Error& error) {
-  if (!enter_phase(Phase::kTruncating, log_.durable(), log_.durable_size(), error) ||
+  // Writing to a file that has been cut short would hide that.
+  if ((has_replica() && !mender_.restore_files(error)) ||
+      !enter_phase(Phase::kTruncating, log_.durable(), log_.durable_size(), error) ||
       !complete_phase(true, error))
     return false;
-  log_.release(directory_.superblock());
+  log_.release(sides_.superblock());
   return true;
 }
 
-// After a kill, what the log holds may be in the page cache only.
 bool Store::find_end_of_log(Error& error) {
-  LogReader reader(directory_);
-  Records records;
-  return reader.open(log_file_, false, error) && reader.read_held(records, error) &&
-         reader.read_all(records, error) && reader.rewrite_tail(log_file_, error) &&
-         directory_.check(log_file_.sync(), "sync", FileId::kLog, error) &&
-         enter_phase(Phase::kFinishing, reader.end(), directory_.superblock().log_size, error);
+  MirroredLog log(sides_, log_);
+  return log.settle_end(error) &&
+         enter_phase(Phase::kFinishing, log.end(), sides_.superblock().log_size, error);
 }
 
 // It takes no disk space that was not reserved, so that a store on a full disk opens.
 bool Store::recover(Error& error) {
-  const Superblock& current = directory_.superblock();
+  const Superblock& current = sides_.superblock();
   if (current.phase != Phase::kIdle || current.log_size != 0) {
-    for (const Duration deadline = os::now() + options_.wait; directory_.is_pinned() && os::now() < deadline;)
+    for (const Duration deadline = os::now() + options_.wait; is_pinned() && os::now() < deadline;)
       os::sleep_for(1ms);
     if ((current.phase == Phase::kTruncating && !complete_phase(false, error)) ||
         (current.phase == Phase::kIdle && !find_end_of_log(error)) || !complete_phase(false, error)) {
       return false;
     }
   }
-  if (log_file_.size() == 0) return true;
-  for (const FileId held : kHeldFiles) directory_.remove_file(held);
-  image_.unreserve();
-  return directory_.check(log_file_.resize(0), "shorten", FileId::kLog, error);
+  return sides_.each(Role::kInStep, error, [&](const Side& side) {
+    if (side.log.size() == 0) return true;
+    for (const FileId held : kHeldFiles) side.directory.remove_file(held);
+    side.image.unreserve();
+    return side.directory.check(side.log.resize(0), "shorten", FileId::kLog, error);
+  });
 }
 
 bool Store::set_running(bool running, Error& error) {
-  Superblock next = directory_.superblock();
+  Superblock next = sides_.superblock();
   // A tool leaves the next program to find what the last one left.
   const bool is_tool = options_.access == Access::kUpdate;
   next.running = running || (is_tool && crashed_) ? 1 : 0;
   if (!is_tool) next.disposable = options_.disposable ? 1 : 0;
   if (running) next.log_size = std::max(next.log_size, kSegmentSize);
-  return directory_.write_superblock(next, error);
+  return sides_.write_superblock(next, error);
 }
 
 bool Store::start(ByteRange log_mapping, bool may_use_pmem, Error& error) {
-  if (!directory_.open_file(FileId::kStatus, false, status_file_, error)) return false;
-  generation_ = directory_.superblock().generation;
+  if (!sides_.each(Role::kInStep, error, [&](Side& side) {
+        return side.directory.open_file(FileId::kStatus, false, side.status, error);
+      }))
+    return false;
+  generation_ = sides_.superblock().generation;
   publish({});
   std::optional<Pmem> pmem;
-  if (may_use_pmem && wants_pmem(log_file_)) {
-    pmem = options_.medium != nullptr ? options_.medium->pmem_at(log_mapping.begin) : load_pmem();
-    if (!pmem) os::warn("cannot load libpmem.so.1, so ", directory_.path(), " is synced as an ordinary file");
+  if (may_use_pmem && std::ranges::all_of(sides_.all(), wants_pmem, &Side::log)) {
+    pmem = options_.medium != nullptr ? options_.medium->pmem_at(log_mapping, has_replica()) : load_pmem();
+    if (!pmem)
+      os::warn("cannot load libpmem.so.1, so ", directory().path(), " is synced as an ordinary file");
   }
-  return directory_.check(log_.start(log_file_, generation_, log_mapping, pmem), "write", FileId::kLog,
-                          error) &&
-         directory_.sync_parent(error) && set_running(true, error);
+  const long started = log_.start(sides_, generation_, log_mapping, pmem);
+  return sides_.lead().directory.check(started, "write", FileId::kLog, error) &&
+         sides_.each(Role::kInStep, error,
+                     [&](const Side& side) { return side.directory.sync_parent(error); }) &&
+         set_running(true, error);
 }
 
 void Store::publish(Status status) const {
   status.checksum = status_checksum(status, generation_);
-  status_file_.write_at(&status, sizeof status, 0);
+  for (const Side& side : sides_.all()) side.status.write_at(&status, sizeof status, 0);
 }
 
-bool Store::finish(Error& error) { return recover(error) && set_running(false, error); }
+bool Store::finish(Error& error) {
+  sides_.take_over();
+  const bool finished =
+      (!has_replica() || mender_.restore_files(error)) && recover(error) && set_running(false, error);
+  sides_.report_repairs(true);
+  return finished;
+}
 
 }  // namespace nv::store

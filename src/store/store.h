@@ -3,6 +3,7 @@
 // Invariants:
 //   - The image holds only what records that count wrote, and only after those records were durable.
 //   - Every step can be interrupted at any point and run again.
+//   - Sides that are in step both have whatever has been acknowledged.
 //   - One writer at a time holds the directory's lock.
 //
 // Apart from load_pmem(), nothing here calls the C library for anything but copying, so it may run in the
@@ -10,8 +11,8 @@
 // reads.
 #pragma once
 
-#include "store/image.h"
-#include "store/log_writer.h"
+#include "store/mender.h"
+#include "store/pairing.h"
 #include "store/simulated_medium.h"
 
 namespace nv::store {
@@ -23,6 +24,9 @@ struct OpenOptions {
   // Discards the store if a program with this option last left it cleanly.
   bool disposable = false;
   SimulatedMedium* medium = nullptr;
+  const char* replica = nullptr;
+  // Reads all of both sides, repairs what it can, and fails if anything is damaged on both.
+  bool scrubs = false;
 };
 
 class Store {
@@ -42,6 +46,9 @@ class Store {
   // Moves what the durable part of the log has settled into the image.
   bool truncate(Error& error);
 
+  // With a replica, looks after both sides for a moment. Returns whether it should be called again at once.
+  bool tend() { return has_replica() && log_.error() == 0 && mender_.tend(); }
+
   // For those who watch the store. A failure does not matter.
   void publish(Status status) const;
 
@@ -50,31 +57,38 @@ class Store {
   // Lets go of the files and the lock.
   void close();
   // See os::File::fix(). Other files are opened only to hold records of open regions.
-  void fix_descriptors() const;
+  void fix_descriptors();
 
-  const Directory& directory() const { return directory_; }
-  const Image& image() const { return image_; }
+  // The one that the program names. Its superblock is the store's, even if that side has failed.
+  const Directory& directory() const { return sides_[0].directory; }
+  const Sides& sides() const { return sides_; }
+  bool has_replica() const { return sides_.has_replica(); }
+  // See Directory::pin().
+  bool is_pinned() const;
+  const MirroredImage& image() const { return image_; }
   LogWriter& log() { return log_; }
 
  private:
-  bool find_superblock(const OpenOptions& options, Error& error);
-  bool open_files(const char* path, const OpenOptions& options, Error& error);
-  bool sync_files(Error& error);
+  bool open_directories(const char* path, Pairing& pairing, Error& error);
+  bool find_superblock(Directory& directory, bool& discards, Error& error);
+  bool align_superblocks(const Pairing& pairing, Error& error);
+  bool open_files(Side& side, Error& error) const;
+  bool ready_files(Error& error);
+  bool open_and_recover(const char* path, Error& error);
+  bool forget_contents(Error& error);
   bool recover(Error& error);
   bool find_end_of_log(Error& error);
   bool enter_phase(Phase phase, Lsn durable, size_t log_size, Error& error);
   bool complete_phase(bool may_hold, Error& error);
-  bool hold(std::span<const std::byte> records, FileId id, Error& error) const;
 
   OpenOptions options_;
-  Directory directory_;
-  Image image_;
-  os::File log_file_;
-  os::File status_file_;
+  Sides sides_;
+  MirroredImage image_{sides_};
   uint64_t generation_ = 0;
   bool created_ = false;
   bool crashed_ = false;
   LogWriter log_;
+  Mender mender_{sides_, image_, log_};
 };
 
 }  // namespace nv::store

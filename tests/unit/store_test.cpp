@@ -260,10 +260,10 @@ TEST_F(StoreTest, EitherSuperblockIsEnough) {
 }
 
 TEST_F(StoreTest, ANewerFormatIsRefusedByName) {
-  edit_superblock([](Superblock& superblock) { superblock.version = kFormatVersion + 1; });
+  for (const size_t copy : kSuperblockOffsets) flip("superblock", copy + offsetof(Superblock, version));
   EXPECT_FALSE(open());
   EXPECT_EQ(error_.code, ENOTSUP);
-  EXPECT_THAT(message(), HasSubstr("newer format 2"));
+  EXPECT_THAT(message(), HasSubstr("newer format " + std::to_string(kFormatVersion ^ 0xff)));
 }
 
 TEST_F(StoreTest, ASnapshotShowsWhatRecoveryWouldAndChangesNothing) {

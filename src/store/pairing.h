@@ -1,0 +1,27 @@
+// Whether two directories are the sides of one store, and which of them counts. Nothing here writes.
+#pragma once
+
+#include "store/directory.h"
+
+namespace nv::store {
+
+enum class Found : uint8_t {
+  kNothing,
+  kPartial,  // A copy that was not finished.
+  kOrphan,   // A store's files, without a superblock that can be read.
+  kWhole,
+};
+
+struct Pairing {
+  std::array<Found, 2> found{};
+  // The side whose superblock counts. If neither has one, the first.
+  size_t lead = 0;
+  // Whether the other is as new, but for one step.
+  bool in_step = false;
+};
+
+// Reads both superblocks. A directory that is not open counts as empty. Fails if going on could overwrite
+// anything that is not an older copy of the lead; with `fresh`, what is beyond use may go too.
+bool pair_up(Directory& store, Directory& replica, bool fresh, Pairing& pairing, Error& error);
+
+}  // namespace nv::store

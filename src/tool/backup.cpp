@@ -1,15 +1,21 @@
 // nvthreads backup: a copy of a store as a crash at one moment would leave it, recovered.
 #include "tool/copy.h"
-#include "tool/flags.h"
+#include "tool/replica.h"
 #include "tool/report.h"
 
 namespace nv::tool {
 
 int backup(Arguments arguments) {
   Flags flags;
-  if (const auto status = flags.parse(arguments, {{"json"}, {}, {"store", "destination"}})) return *status;
+  if (const auto status = flags.parse(arguments, {{"json"}, {"replica"}, {"store", "destination"}}))
+    return *status;
   const std::string& destination = flags.operand(1);
+  const auto settings = read_settings();
+  if (!settings) return kWrongUsage;
+  const Pair pair(flags, *settings);
   store::Error error;
+  store::Pairing pairing;
+  if (!pair.look(pairing, error)) return complain(error);
   store::Directory directory;
   Copy copy(directory);
   bool opened = false;
@@ -17,7 +23,13 @@ int backup(Arguments arguments) {
     opened = opened || open_new_directory(destination, directory, error);
     return opened && copy.update(snapshot, false, error);
   };
-  if (!read_consistently(flags.operand(0), error, update) || !copy.finish(error)) {
+  const auto copy_either = [&] {
+    if (read_consistently(pair.path(pairing.lead), error, update)) return true;
+    if (!pairing.in_step || error.code != EIO) return false;
+    os::warn(error.message, "; copying ", pair.path(1 - pairing.lead), " instead");
+    return read_consistently(pair.path(1 - pairing.lead), error, update);
+  };
+  if (!copy_either() || !copy.finish(error)) {
     if (opened) directory.remove();
     return complain(error);
   }

@@ -2,7 +2,7 @@
 #include <memory>
 #include <numeric>
 
-#include "tool/flags.h"
+#include "tool/replica.h"
 #include "tool/report.h"
 #include "tool/sweep.h"
 
@@ -29,12 +29,12 @@ struct Garbage {
   }
 };
 
-bool find_and_free(const std::string& path, Duration wait, Garbage& garbage, store::Error& error) {
+bool find_and_free(const Pair& pair, Garbage& garbage, store::Error& error) {
   const auto store = std::make_unique<store::Store>();
   auto snapshot = std::make_unique<store::Snapshot>();
   Sweep sweep;
-  if (!store->open(path.c_str(), {store::Access::kUpdate, wait}, error) ||
-      !snapshot->open(path.c_str(), error, nullptr, true) || !garbage.find(*snapshot, error) ||
+  if (!pair.open(*store, error) || !snapshot->open(pair.path(0).c_str(), error, nullptr, true) ||
+      !garbage.find(*snapshot, error) ||
       !sweep.plan(*snapshot, garbage.census, garbage.reachability.unreachable, error)) {
     return false;
   }
@@ -98,15 +98,18 @@ void print_for_people(const Garbage& garbage, bool freed) {
 
 int collect_garbage(Arguments arguments) {
   Flags flags;
-  if (const auto status = flags.parse(arguments, {{"json", "free"}, {}, {"store"}})) return *status;
+  if (const auto status = flags.parse(arguments, {{"json", "free"}, {"replica"}, {"store"}})) return *status;
   const auto settings = read_settings();
   if (!settings) return kWrongUsage;
   const bool frees = flags.has("free");
+  const Pair pair(flags, *settings);
+  store::Pairing pairing;
   Garbage garbage;
   store::Error error;
-  if (!(frees ? find_and_free(flags.operand(0), settings->wait, garbage, error)
-              : read_consistently(flags.operand(0), error,
-                                  [&](const auto& snapshot) { return garbage.find(snapshot, error); }))) {
+  if (!(frees ? find_and_free(pair, garbage, error)
+              : pair.look(pairing, error) &&
+                    read_consistently(pair.path(pairing.lead), error,
+                                      [&](const auto& snapshot) { return garbage.find(snapshot, error); }))) {
     return complain(error);
   }
   flags.has("json") ? print_json(garbage, frees) : print_for_people(garbage, frees);

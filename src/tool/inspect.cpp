@@ -13,6 +13,7 @@ constexpr size_t kMostListed = 1000;
 struct Summary {
   std::string_view state;
   uint32_t format = 0;
+  std::string_view replica;
   uint64_t log_bytes = 0;
   uint64_t image_bytes = 0;
   uint64_t free_bytes = 0;
@@ -34,6 +35,8 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   }
   summary = {};
   summary.state = snapshot.in_use() ? "in use" : snapshot.crashed() ? "crashed" : "clean";
+  constexpr std::string_view kStandings[] = {"none", "in step", "out of date"};
+  summary.replica = kStandings[static_cast<size_t>(snapshot.directory().superblock().lineage.standing)];
   summary.format = snapshot.directory().superblock().version;
   summary.log_bytes = snapshot.log_size();
   summary.image_bytes = std::reduce(snapshot.area_sizes().begin(), snapshot.area_sizes().end());
@@ -90,9 +93,9 @@ void print_json_pool(const Vault& pool) {
 
 void print_json(const Summary& summary) {
   std::cout << "{\"state\": " << json_string(summary.state) << ", \"format\": " << summary.format
-            << ", \"log_bytes\": " << summary.log_bytes << ", \"image_bytes\": " << summary.image_bytes
-            << ", \"free_bytes\": " << summary.free_bytes << ", \"blocks\": " << summary.blocks
-            << ", \"block_bytes\": " << summary.block_bytes;
+            << ", \"replica\": " << json_string(summary.replica) << ", \"log_bytes\": " << summary.log_bytes
+            << ", \"image_bytes\": " << summary.image_bytes << ", \"free_bytes\": " << summary.free_bytes
+            << ", \"blocks\": " << summary.blocks << ", \"block_bytes\": " << summary.block_bytes;
   if (const auto& status = summary.status) {
     std::cout << ", \"lag\": " << seconds_since(status->behind_since)
               << ", \"region_age\": " << seconds_since(status->region_since)
@@ -154,6 +157,7 @@ void print_status(const store::Status& status, const std::string& lock_place) {
 void print_for_people(const std::string& path, const Summary& summary) {
   std::cout << "store    " << printable(path) << " (format " << summary.format << ")\nstate    "
             << summary.state << '\n';
+  if (summary.replica != "none") std::cout << "replica  " << summary.replica << '\n';
   if (summary.status) print_status(*summary.status, summary.lock_place);
   std::cout << "log      " << human_size(summary.log_bytes) << "\nimage    "
             << human_size(summary.image_bytes) << "\ndisk     " << human_size(summary.free_bytes)

@@ -68,6 +68,7 @@ std::string identify(Arguments program) {
 void direct_to(const std::filesystem::path& simulation) {
   setenv("NVTHREADS_SIMULATION", simulation.c_str(), 1);
   setenv("NVTHREADS_STORE", (simulation / store::kSimulatedStore).c_str(), 1);
+  unsetenv("NVTHREADS_REPLICA");
 }
 
 void record(Arguments program, const std::string& initial, Duration limit,

@@ -1,21 +1,18 @@
 // nvthreads recover.
 #include <memory>
 
-#include "store/store.h"
-#include "tool/flags.h"
+#include "tool/replica.h"
 #include "tool/report.h"
 
 namespace nv::tool {
 
 int recover(Arguments arguments) {
   Flags flags;
-  if (const auto status = flags.parse(arguments, {{"json"}, {}, {"store"}})) return *status;
+  if (const auto status = flags.parse(arguments, {{"json"}, {"replica"}, {"store"}})) return *status;
   const auto settings = read_settings();
   if (!settings) return kWrongUsage;
   const auto store = std::make_unique<store::Store>();
-  if (store::Error error;
-      !store->open(flags.operand(0).c_str(), {store::Access::kUpdate, settings->wait}, error))
-    return complain(error);
+  if (store::Error error; !Pair(flags, *settings).open(*store, error)) return complain(error);
   if (flags.has("json")) {
     std::cout << "{\"crashed\": " << std::boolalpha << store->crashed() << "}\n";
   } else {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "api/damage.h"
 #include "api/program.h"
 #include "api/space_domains.h"
 #include "api/statistics.h"
@@ -51,6 +52,7 @@ class Client final : public commit::Client {
   void settled() override { heap::settled(); }
   void program_exited() override { write_statistics(); }
   bool describe(Address address, os::Text& text) override { return heap::describe_place(address, text); }
+  void explain(const char* store, store::Error& error) override { name_damaged_objects(store, error); }
   void forked() override {
     heap::forked();
     checked::forked();
@@ -104,6 +106,8 @@ Policy choose_policy(const Program& program) {
 // heap can be emptied, since nothing can reach that.
 bool open_for_heap(store::Error& error) {
   os::Text path = settings.store;
+  if (path.empty() && !settings.replica.empty())
+    return error.set(EINVAL, "NVTHREADS_REPLICA needs NVTHREADS_STORE: a temporary store has no replica");
   const bool temporary = path.empty() || is_held_by_ancestor(path);
   if (temporary && !make_temporary_store(path, error)) return false;
   if (!commit::open_store(path.c_str(), temporary, error)) return false;
@@ -147,7 +151,7 @@ bool open_once(const char* path, store::Error& error) {
   const bool was_ready = store_is_ready;
   const bool opened = was_ready || (uses_api ? open_for_names(path, error) : open_for_heap(error));
   if (!opened) commit::abandon_store();
-  if (opened && !was_ready) mark_as_owner(settings.store);
+  if (opened && !was_ready) mark_as_owner(settings);
   store_is_ready = opened;
   open_lock.unlock();
   return opened;

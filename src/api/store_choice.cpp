@@ -18,6 +18,14 @@ std::string_view variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+// Empty unless this process left it, before an exec.
+std::string_view read_note(std::string_view name) {
+  std::string_view note = variable(name.data());
+  if (note.empty() || os::take_number(note) != static_cast<uint64_t>(process::program_pid())) return {};
+  os::take_until(note, ':');
+  return note;
+}
+
 void make_absolute(os::Text& path) {
   char directory[PATH_MAX];
   if (path.empty() || path.view().starts_with('/') ||
@@ -38,6 +46,7 @@ bool make_store_in(const os::Text& parent, os::Text& path) {
 void complete_paths(config::Settings& settings, bool has_names) {
   if (has_names && settings.store.empty()) settings.store.add(program_invocation_short_name, ".nvstore");
   make_absolute(settings.store);
+  make_absolute(settings.replica);
   make_absolute(settings.stats);
   make_absolute(settings.simulation);
   make_absolute(settings.policy);
@@ -53,40 +62,47 @@ bool make_temporary_store(os::Text& path, store::Error& error) {
 }
 
 // Other threads may be reading the environment, so it is replaced whole and the old array is kept.
-void mark_as_owner(const os::Text& store) {
+void mark_as_owner(const config::Settings& settings) {
   const auto is_for_owner = [](std::string_view entry) {
     const std::string_view name = os::take_until(entry, '=');
-    return name == "NVTHREADS_STORE" || name == "NVTHREADS_STATS" || name == "NVTHREADS_FRESH";
+    return name == "NVTHREADS_STORE" || name == "NVTHREADS_REPLICA" || name == "NVTHREADS_STATS" ||
+           name == "NVTHREADS_FRESH";
   };
   size_t count = 0;
   bool found = false;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry, ++count)
     found |= is_for_owner(*entry);
   if (!found) return;
-  const long memory = process::map_shared(0, sizeof(os::Text) + (count + 2) * sizeof(char*));
+  const long memory = process::map_shared(0, 2 * sizeof(os::Text) + (count + 3) * sizeof(char*));
   if (os::failed(memory)) os::fatal("cannot copy the environment: ", os::Errno{memory});
-  char** copy = at<char*>(memory + sizeof(os::Text));
+  char** copy = at<char*>(memory + 2 * sizeof(os::Text));
   char** end = std::remove_copy_if(environ, environ + count, copy, [&](std::string_view entry) {
     return is_for_owner(entry) || entry.starts_with(config::kOwnerVariable);
   });
-  if (!variable("NVTHREADS_STORE").empty()) {
-    os::Text& mark = *std::construct_at(at<os::Text>(memory));
-    *end =
-        const_cast<char*>(mark.add(config::kOwnerVariable, "=", process::program_pid(), ":", store).c_str());
-  }
+  os::Text* note = at<os::Text>(memory);
+  const auto leave_note = [&](const char* setting, std::string_view name, const os::Text& path) {
+    if (variable(setting).empty() && read_note(name).empty()) return;
+    *end++ = const_cast<char*>(
+        std::construct_at(note++)->add(name, "=", process::program_pid(), ":", path).c_str());
+  };
+  leave_note("NVTHREADS_STORE", config::kOwnerVariable, settings.store);
+  leave_note("NVTHREADS_REPLICA", config::kOwnersReplicaVariable, settings.replica);
   environ = copy;
 }
 
+// A program that is given another store does not get this one's replica.
 void reclaim_store(config::Settings& settings) {
-  std::string_view mark = variable(config::kOwnerVariable.data());
-  if (mark.empty() || !variable("NVTHREADS_STORE").empty()) return;
-  if (os::take_number(mark) != static_cast<uint64_t>(process::program_pid())) return;
-  os::take_until(mark, ':');
-  settings.store = os::Text::of(mark);
+  if (!variable("NVTHREADS_STORE").empty()) return;
+  if (const std::string_view store = read_note(config::kOwnerVariable); !store.empty())
+    settings.store = os::Text::of(store);
+  if (const std::string_view replica = read_note(config::kOwnersReplicaVariable);
+      !replica.empty() && variable("NVTHREADS_REPLICA").empty())
+    settings.replica = os::Text::of(replica);
 }
 
 void disown(config::Settings& settings) {
   settings.store.clear();
+  settings.replica.clear();
   settings.stats.clear();
 }
 

@@ -15,8 +15,8 @@ void complete_paths(config::Settings& settings, bool has_names);
 bool make_temporary_store(os::Text& path, store::Error& error);
 
 // Takes the settings that were meant for the store's owner out of the environment, and leaves a note of the
-// store.
-void mark_as_owner(const os::Text& store);
+// store and its replica.
+void mark_as_owner(const config::Settings& settings);
 // Reads that note in a program that the owner has become by exec.
 void reclaim_store(config::Settings& settings);
 // Forgets those settings in the owner's forked child.

@@ -118,7 +118,14 @@ bool open_store(const char* path, bool temporary, store::Error& error) {
     wanted.medium = &*simulated_medium;
     if (!wanted.medium->open(settings.simulation.c_str(), kSyncTime, error)) return false;
   }
-  return check_addresses(path, error) && the_store->open(path, wanted, error);
+  // A crash test must not touch the replica that the program has in mind.
+  const bool is_mirrored =
+      !temporary && !settings.replica.empty() &&
+      (!is_simulated() ||
+       settings.replica.view() == os::Text::of(settings.simulation, "/", store::kSimulatedReplica).view());
+  if (is_mirrored) wanted.replica = settings.replica.c_str();
+  if (check_addresses(path, error) && the_store->open(path, wanted, error)) return true;
+  return client->explain(path, error), false;
 }
 
 const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
@@ -132,9 +139,11 @@ bool discard_store(store::Error& error) { return the_store->discard(error); }
 bool attach_store(store::Error& error) {
   // With shared pages and no names, nobody will ever see the locks again.
   const bool needs_shadows = options.policy == Policy::kPrivate || options.has_names;
-  // The keeper appends group commits, and reaches libpmem only through the main thread's mappings.
+  // The keeper appends group commits, and reaches libpmem only through the main thread's mappings. It cannot
+  // survive a SIGBUS there, which a replica must.
   const bool may_use_pmem =
-      options.policy == Policy::kPrivate || process::all_threads()[process::kMainThread].live();
+      options.policy == Policy::kPrivate ||
+      (process::all_threads()[process::kMainThread].live() && !the_store->has_replica());
   if (!create_working_copy(error) || (needs_shadows && !reserve_shadows(error)) ||
       !the_store->start(log_mapping(), may_use_pmem, error)) {
     return false;

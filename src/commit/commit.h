@@ -41,6 +41,8 @@ class Client {
   virtual void program_exited() {}
   // Names the place in persistent memory, if it can. It may run on the keeper, so it must use peek().
   virtual bool describe(Address /*address*/, os::Text& /*text*/) { return false; }
+  // If the error is about a damaged page of that store, adds what the page holds. It may run on any thread.
+  virtual void explain(const char* /*store*/, store::Error& /*error*/) {}
 
  protected:
   ~Client() = default;

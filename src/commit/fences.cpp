@@ -83,6 +83,7 @@ void hide_behind_fences() {
   const auto denies_writes = [](const Fence& fence) { return (fence.protection & PROT_WRITE) == 0; };
   const bool hides_log =
       !keeper_needs_log() && std::ranges::any_of(std::span(fence_list).first(fence_count), denies_writes);
+  if (hides_log) redo_log().stop_buffering();
   protect(log_mapping(), hides_log ? PROT_NONE : PROT_READ | PROT_WRITE);
   log_reach = hides_log ? store::Reach::kHidden : store::Reach::kMapping;
 }
@@ -99,7 +100,7 @@ void set_fences(std::span<const Fence> wanted) {
   if (has_view) policy == Policy::kPrivate ? protect_view() : protect_shared_view();
 }
 
-os::Text prepare_for_seals() {
+std::array<os::Text, 2> prepare_for_seals() {
   has_seals = true;
   working_file->fix();
   // Landlock does not cover a memfd, which could be opened again through /proc/self/fd.
@@ -109,7 +110,8 @@ os::Text prepare_for_seals() {
   // A sealed thread cannot protect its view again for each snapshot.
   stop_protecting();
   the_store->fix_descriptors();
-  return the_store->directory().real_path();
+  redo_log().stop_buffering();
+  return {the_store->sides()[0].directory.real_path(), the_store->sides()[1].directory.real_path()};
 }
 
 void seal_thread() {

@@ -34,8 +34,8 @@ void set_fences(std::span<const Fence> wanted);
 
 // For threads that the kernel is about to deny the store's descriptors, and all changes to their mappings.
 // This needs shared pages, or no store. The first is called once for all of them, and returns where the store
-// is; the second by each.
-os::Text prepare_for_seals();
+// and its replica are; the second by each.
+std::array<os::Text, 2> prepare_for_seals();
 void seal_thread();
 bool is_sealed();
 

@@ -140,7 +140,8 @@ class Hooks final : public process::Hooks {
   // The append goes on into memory that leads nowhere.
   bool bus_error(Address address) override {
     if (policy == Policy::kNone || !log_mapping().contains(address)) return false;
-    redo_log().fail(the_store->directory().free_space() < store::kSegmentSize ? -ENOSPC : -EIO);
+    if (!redo_log().lose_mapping(address))
+      redo_log().fail(the_store->directory().free_space() < store::kSegmentSize ? -ENOSPC : -EIO);
     return !os::failed(os::sys(SYS_mmap, align_down(address, kPageSize), kPageSize, PROT_READ | PROT_WRITE,
                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
   }
@@ -262,7 +263,7 @@ class Hooks final : public process::Hooks {
     report_log_failure();
     if (redo_log().error() != 0 || final_commit_failed) return;
     maintenance_lock.lock();
-    if (store::Error error; !the_store->finish(error)) os::warn(error.message);
+    if (store::Error error; !the_store->finish(error)) os::warn(explained(error));
   }
 };
 

@@ -49,7 +49,7 @@ bool should_truncate() {
 }
 
 void look_for_readers() {
-  keeper.pinned = redo_log().size() >= log_limit && the_store->directory().is_pinned();
+  keeper.pinned = redo_log().size() >= log_limit && the_store->is_pinned();
   if (keeper.pinned)
     keeper.grace =
         std::min({kLongestGrace, the_store->directory().free_space() / 4, log_mapping().size() / 4});
@@ -60,9 +60,16 @@ void truncate() {
   if (log.sync() != 0) return;
   const store::Lsn end = log.durable();
   const os::Locked locked(maintenance_lock);
-  if (store::Error error; !the_store->truncate(error)) fail_store(error);
+  if (store::Error error; !the_store->truncate(error)) explained(error), fail_store(error);
   keeper.stuck_size = end > log.head() ? end - log.head() : 0;
   keeper.counters.add(Counter::kTruncations);
+}
+
+// Returns whether there is more to do at once.
+bool tend_replica() {
+  if (!the_store->has_replica()) return false;
+  const os::Locked locked(maintenance_lock);
+  return the_store->tend();
 }
 
 // A group commit costs in proportion to what is dirty, so the program must have run for long enough to afford
@@ -122,9 +129,10 @@ Duration make_durable(Duration shortest) {
     look_for_readers();
     if (should_truncate()) truncate();
     keeper.truncated.notify();
+    const bool is_rebuilding = tend_replica();
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
-    if (should_truncate() || group_commit_wanted()) continue;
+    if (is_rebuilding || should_truncate() || group_commit_wanted()) continue;
     keeper.wanted.wait(ticket, std::clamp<Duration>(due - os::now(), 0ns, tick));
   }
 }
@@ -146,6 +154,7 @@ void add_keepers_counters(config::Counters& total) {
   if (keeper.id != 0)
     total.add(Counter::kKeeperNs,
               os::read_clock(static_cast<clockid_t>(~static_cast<unsigned>(keeper.id) << 3 | 6)).count());
+  total.add(Counter::kRepairs, the_store->sides().repairs());
   total.add(Counter::kSyncs, redo_log().syncs());
 }
 
@@ -161,6 +170,11 @@ void fail_store(const store::Error& error) {
   const bool is_news = !keeper.failure_reported.exchange(true);
   redo_log().fail(-error.code);
   if (is_news) os::warn(error.message, "; nothing more will be committed");
+}
+
+const os::Text& explained(store::Error& error) {
+  client->explain(the_store->sides().lead().directory.path().c_str(), error);
+  return error.message;
 }
 
 void report_log_failure() {

@@ -20,6 +20,8 @@ void wait_for_log_space();
 
 // From now on nothing is logged or acknowledged. Prints the first such error.
 void fail_store(const store::Error& error);
+// The message, with what a damaged page holds.
+const os::Text& explained(store::Error& error);
 // Prints the log's error, if it has one, once.
 void report_log_failure();
 

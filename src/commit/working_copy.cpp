@@ -9,6 +9,7 @@
 #include "commit/direct_ranges.h"
 #include "commit/fences.h"
 #include "commit/frames.h"
+#include "commit/keeper.h"
 #include "commit/private_pages.h"
 #include "commit/shield.h"
 #include "os/random.h"
@@ -96,7 +97,7 @@ void load_piece(PageIndex first) {
   static_assert(kSmallestChunk == kFrameSize);
   const os::ScopedArray<Page> pages(kSmallestChunk / kPageSize);
   if (store::Error error; !the_store->image().read_verified(first, {pages.begin(), pages.size()}, error))
-    os::fatal(error.message);
+    os::fatal(explained(error));
   for (size_t page = 0, end = 0; page < pages.size(); page = end + 1) {
     for (end = page; end < pages.size() && !os::is_zero(&pages[end], kPageSize);) ++end;
     if (end != page)
@@ -109,7 +110,7 @@ void load_piece(PageIndex first) {
 void load_fingerprints(PageIndex first) {
   if (policy != Policy::kShared) return;
   std::array<uint64_t, kSmallestChunk / kPageSize> sums{};
-  if (store::Error error; !the_store->image().read_sums(first, sums, error)) os::fatal(error.message);
+  if (store::Error error; !the_store->image().read_sums(first, sums, error)) os::fatal(explained(error));
   check_loading(working_file->write_at(&sums, sizeof sums, kFingerprintsOffset + first * sizeof(uint64_t)));
 }
 

@@ -25,11 +25,12 @@ enum class Counter : uint8_t {
   kLogNs,
   kKeeperNs,
   kMoves,
+  kRepairs,
 };
 
 constexpr std::string_view kCounterNames[] = {
-    "threads", "regions", "commits",       "faults",    "log_bytes", "races",     "truncations",
-    "syncs",   "traps",   "patched_sites", "log_pages", "log_ns",    "keeper_ns", "moves"};
+    "threads", "regions",       "commits",   "faults", "log_bytes", "races", "truncations", "syncs",
+    "traps",   "patched_sites", "log_pages", "log_ns", "keeper_ns", "moves", "repairs"};
 
 // Has one writer at a time, so that counting needs no locked instruction.
 class Counters {

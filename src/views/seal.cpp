@@ -17,7 +17,7 @@
 namespace nv::views {
 namespace {
 
-constinit os::Text store_directory;
+constinit std::array<os::Text, 2> store_directories;
 
 void check(long result, const char* step) {
   if (os::failed(result)) os::fatal("cannot seal view ", own_view, " (", step, "): ", os::Errno{result});
@@ -65,7 +65,7 @@ long prepare_to_seal() {
   }
   process::load_unwinder();
   process::stop_parking();
-  if (store_directory.empty()) store_directory = commit::prepare_for_seals();
+  if (store_directories[0].empty()) store_directories = commit::prepare_for_seals();
   return 0;
 }
 
@@ -73,7 +73,7 @@ void seal_thread() {
   commit::seal_thread();
   unmap_what_is_denied();
   check(os::sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
-  const bool may_open = keep_from_files({"/proc", store_directory.view()});
+  const bool may_open = keep_from_files({"/proc", store_directories[0].view(), store_directories[1].view()});
   drop_capabilities();
   check(filter_system_calls(may_open), "seccomp");
   process::note_own_filter();

@@ -14,10 +14,14 @@ namespace {
 namespace store = nv::store;
 namespace tool = nv::tool;
 
-bool recover(const std::filesystem::path& simulation, store::Error& error) {
+constexpr const char* kSides[] = {store::kSimulatedStore, store::kSimulatedReplica};
+
+bool recover(const std::filesystem::path& simulation, bool with_replica, store::Error& error) {
+  const std::filesystem::path replica = simulation / store::kSimulatedReplica;
   store::SimulatedMedium medium;
   store::OpenOptions options;
   options.medium = &medium;
+  if (with_replica) options.replica = replica.c_str();
   return medium.open(simulation.c_str(), {}, error) &&
          std::make_unique<store::Store>()->open((simulation / store::kSimulatedStore).c_str(), options,
                                                 error);
@@ -54,7 +58,30 @@ Contents contents_of(const store::Snapshot& snapshot, const tool::Census& census
   return contents;
 }
 
+// What a program said, less what a replica is there to survive. A power cut alone is no cause for a repair,
+// except while a side is being copied.
+std::string complaints_in(const std::string& err, bool with_failure) {
+  std::istringstream lines(err);
+  std::string rest;
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.ends_with("copied anew") &&
+        !(with_failure && (line.ends_with(" alone") || line.starts_with("nvthreads: repaired"))))
+      rest += line + '\n';
+  }
+  return rest;
+}
+
 }  // namespace
+
+Campaign::Store Campaign::Store::after_power_cut(uint64_t seed) const {
+  Store after;
+  for (const tool::SimulatedStore& side : sides) after.sides.push_back(side.after_power_cut(seed++));
+  return after;
+}
+
+void Campaign::Store::save(const std::filesystem::path& simulation) const {
+  for (size_t side = 0; side < sides.size(); ++side) sides[side].save(simulation / kSides[side]);
+}
 
 store::Faults Campaign::choose_faults(uint64_t calls) {
   store::Faults faults{random_()};
@@ -64,6 +91,7 @@ store::Faults Campaign::choose_faults(uint64_t calls) {
   faults.first_failure = 1 + random_() % calls;
   faults.failures = random_() % 2 == 0 ? 1 : UINT64_MAX;
   faults.error = random_() % 2 == 0 ? EIO : ENOSPC;
+  if (setup_.with_replica) faults.spared = random_() % 3;
   return faults;
 }
 
@@ -76,44 +104,60 @@ std::vector<size_t> Campaign::choose_cuts(const tool::Trace& trace, size_t count
 
 void Campaign::advance(Store& store, const tool::Trace& trace, size_t& position, size_t end) const {
   for (; position < end; ++position) {
-    if (!setup_.misses(trace[position])) store.apply(trace[position]);
+    if (!setup_.misses(trace[position])) store.sides[trace[position].side].apply(trace[position]);
   }
 }
 
-// The tools, which apply the log as they read, must see the same before recovery as after it.
-std::string Campaign::recover_and_judge(const Store& state, const Expectation& expected) {
-  const std::filesystem::path path = dir_ / "cut" / store::kSimulatedStore;
-  state.save(path);
+std::string Campaign::judge(const std::filesystem::path& path, const Expectation& expected, bool counts) {
   store::Error error;
-  const auto judge = [&](bool counts) -> std::string {
-    tool::Examination examination;
-    const auto snapshot = std::make_unique<store::Snapshot>();
-    if (!snapshot->open(path.c_str(), error, &examination)) return error.message.c_str();
-    examination.examine(*snapshot);
-    if (!examination.findings.empty()) return examination.findings[0].damage;
-    const store::Superblock& superblock = snapshot->directory().superblock();
-    coverage_.in_truncation += counts && superblock.phase == store::Phase::kTruncating ? 1 : 0;
-    coverage_.in_growth +=
-        counts && superblock.phase != store::Phase::kIdle && snapshot->area_sizes() != superblock.area_sizes
-            ? 1
-            : 0;
-    coverage_.with_held_records += counts && superblock.held_size != 0 ? 1 : 0;
-    return expected.model.judge(contents_of(*snapshot, examination.census), expected.trace_size,
-                                expected.exited);
-  };
-  if (exists(path / "superblock") && random_() % 4 == 0) {
-    if (const std::string wrong = judge(true); !wrong.empty()) return "before recovery, " + wrong;
+  tool::Examination examination;
+  const auto snapshot = std::make_unique<store::Snapshot>();
+  if (!snapshot->open(path.c_str(), error, &examination)) return error.message.c_str();
+  examination.examine(*snapshot);
+  if (!examination.findings.empty()) return examination.findings[0].damage;
+  const store::Superblock& superblock = snapshot->directory().superblock();
+  coverage_.in_truncation += counts && superblock.phase == store::Phase::kTruncating ? 1 : 0;
+  coverage_.in_growth +=
+      counts && superblock.phase != store::Phase::kIdle && snapshot->area_sizes() != superblock.area_sizes
+          ? 1
+          : 0;
+  coverage_.with_held_records += counts && superblock.held_size != 0 ? 1 : 0;
+  return expected.model.judge(contents_of(*snapshot, examination.census), expected.trace_size,
+                              expected.exited);
+}
+
+// The tools, which apply the log as they read, must see the same before recovery as after it. They read one
+// side, so of two that are in step, either alone must keep every promise.
+std::string Campaign::recover_and_judge(const Store& state, const Expectation& expected) {
+  const std::filesystem::path cut = dir_ / "cut";
+  state.save(cut);
+  store::Error error;
+  store::Pairing pairing;
+  if (setup_.with_replica) {
+    std::array<store::Directory, 2> sides;
+    for (size_t side = 0; side < 2; ++side)
+      sides[side].open((cut / kSides[side]).c_str(), store::Access::kRead, {}, nullptr, error);
+    if (!store::pair_up(sides[0], sides[1], false, pairing, error)) return error.message.c_str();
+    coverage_.with_a_side_out +=
+        !pairing.in_step && pairing.found[1 - pairing.lead] == store::Found::kWhole ? 1 : 0;
   }
-  return recover(dir_ / "cut", error) ? judge(false) : error.message.c_str();
+  const std::filesystem::path path = cut / kSides[pairing.in_step ? random_() % 2 : pairing.lead];
+  if (exists(path / "superblock") && random_() % (setup_.with_replica ? 2 : 4) == 0) {
+    coverage_.with_a_side_lost += pairing.in_step ? 1 : 0;
+    if (const std::string wrong = judge(path, expected, true); !wrong.empty())
+      return "before recovery, in " + path.string() + ", " + wrong;
+  }
+  if (!recover(cut, setup_.with_replica, error)) return error.message.c_str();
+  return judge(cut / kSides[setup_.with_replica ? random_() % 2 : 0], expected, false);
 }
 
 std::string Campaign::interrupt_recovery(Store store, const Expectation& expected, int depth) {
   const std::filesystem::path simulation = dir_ / "recovery";
-  const store::Faults faults = choose_faults(80);
+  const store::Faults faults = choose_faults(80 * store.sides.size());
   tool::start_trace(simulation, faults);
-  store.save(simulation / store::kSimulatedStore);
+  store.save(simulation);
   if (store::Error error;
-      !recover(simulation, error) &&
+      !recover(simulation, setup_.with_replica, error) &&
       (faults.first_failure == 0 || error.message.view().find(simulation.c_str()) == std::string::npos))
     return error.message.c_str();
   const tool::Trace trace(simulation);
@@ -139,9 +183,9 @@ std::string Campaign::cut_power(const Store& store, const Expectation& expected,
 
 std::string Campaign::run_program(size_t cuts) {
   const std::filesystem::path simulation = dir_ / "run";
-  const store::Faults faults = choose_faults(random_() % 2 == 0 ? 100 : 1500);
+  const store::Faults faults = choose_faults(random_() % 2 == 0 ? 100 * store_.sides.size() : 1500);
   tool::start_trace(simulation, faults);
-  store_.save(simulation / store::kSimulatedStore);
+  store_.save(simulation);
   write_file(dir_ / "history", "");
   resize_file(dir_ / "history", sizeof(history));
   const Result result =
@@ -150,6 +194,7 @@ std::string Campaign::run_program(size_t cuts) {
                      random_() % 2 == 0 ? "exit" : "crash"})
           .env({{"NVTHREADS_SIMULATION", simulation},
                 {"NVTHREADS_STORE", simulation / store::kSimulatedStore},
+                {"NVTHREADS_REPLICA", setup_.with_replica ? simulation / store::kSimulatedReplica : ""},
                 {"NVTHREADS_PAGES", setup_.pages},
                 {"NVTHREADS_SYNC", setup_.sync},
                 {"NVTHREADS_LOG_SIZE", random_() % 4 == 0 ? "2M" : "64K"},
@@ -157,7 +202,8 @@ std::string Campaign::run_program(size_t cuts) {
                 {"PMEM_IS_PMEM_FORCE", setup_.pmem ? "1" : "0"}})
           .run();
   // A failure must be told, with the file. Only one that hits the opening or a read ends the program.
-  const bool failed = result.err.find(simulation) != std::string::npos;
+  const bool failed =
+      complaints_in(result.err, faults.first_failure != 0).find(simulation) != std::string::npos;
   if ((failed && faults.first_failure == 0) ||
       !(result.ok() || result.signal == SIGKILL || (failed && result.exit_code == 1)))
     return (std::ostringstream() << result).str();

@@ -18,6 +18,7 @@ struct Setup {
   bool with_faults = true;
   // Events for the medium to miss, as if the store had left them out.
   std::function<bool(const nv::store::Event&)> misses = [](const nv::store::Event&) { return false; };
+  bool with_replica = false;
 };
 
 // How many cuts fell where.
@@ -28,6 +29,8 @@ struct Coverage {
   size_t in_growth = 0;
   size_t with_held_records = 0;
   size_t after_failure = 0;
+  size_t with_a_side_lost = 0;
+  size_t with_a_side_out = 0;
 };
 
 class Campaign {
@@ -45,7 +48,12 @@ class Campaign {
     uint64_t trace_size = 0;
     bool exited = false;
   };
-  using Store = nv::tool::SimulatedStore;
+  struct Store {
+    std::vector<nv::tool::SimulatedStore> sides;
+
+    Store after_power_cut(uint64_t seed) const;
+    void save(const std::filesystem::path& simulation) const;
+  };
 
   nv::store::Faults choose_faults(uint64_t calls);
   std::vector<size_t> choose_cuts(const nv::tool::Trace& trace, size_t count);
@@ -53,6 +61,7 @@ class Campaign {
   std::string run_program(size_t cuts);
   std::string cut_power(const Store& store, const Expectation& expected, int depth);
   std::string interrupt_recovery(Store store, const Expectation& expected, int depth);
+  std::string judge(const std::filesystem::path& path, const Expectation& expected, bool counts);
   std::string recover_and_judge(const Store& store, const Expectation& expected);
 
   Setup setup_;
@@ -60,7 +69,7 @@ class Campaign {
   Coverage& coverage_;
   TempDir dir_;
   std::list<nv::tool::Trace> traces_;
-  Store store_{dir_ / "nothing"};
+  Store store_{std::vector(setup_.with_replica ? 2 : 1, nv::tool::SimulatedStore(dir_ / "nothing"))};
   Expectation expected_;
 };
 

@@ -51,6 +51,41 @@ INSTANTIATE_TEST_SUITE_P(, PowerCuts,
                                   std::get<2>(info.param);
                          });
 
+class ReplicaPowerCuts : public PowerCuts {};
+
+TEST_P(ReplicaPowerCuts, BreakNoPromiseOnEitherSide) {
+  nvtest::Setup setup{std::get<0>(GetParam()), std::get<1>(GetParam()), std::get<2>(GetParam()) == "pmem"};
+  setup.with_replica = true;
+  Coverage coverage;
+  const uint64_t salt = std::hash<std::string>()(setup.pages + setup.sync) % 1'000'000;
+  for (uint64_t seed = first_seed() + salt; coverage.cuts < (soaking() ? 2'500 : 1); ++seed) {
+    ASSERT_EQ(
+        soaking() ? Campaign(setup, seed, coverage).run(3, 15) : Campaign(setup, seed, coverage).run(2, 6),
+        "")
+        << "campaign " << seed;
+  }
+  if (!soaking()) return;
+  std::cout << "note: " << testing::PrintToString(GetParam()) << " with a replica: " << coverage.cuts
+            << " cuts, " << coverage.in_recovery << " in recovery, " << coverage.with_a_side_lost
+            << " with a side lost, " << coverage.with_a_side_out << " with one out\n";
+}
+
+INSTANTIATE_TEST_SUITE_P(, ReplicaPowerCuts,
+                         testing::Values(std::tuple("private", "background", "file"),
+                                         std::tuple("private", "unlock", "pmem"),
+                                         std::tuple("shared", "background", "file")));
+
+TEST(ReplicaPowerCutsWithout, SyncingItsLogBreakOne) {
+  const auto misses = [](const Event& event) {
+    return event.side == 1 && event.kind == EventKind::kSync && event.file == FileId::kLog;
+  };
+  Coverage coverage;
+  for (uint64_t seed = first_seed();
+       Campaign({"private", "background", false, false, misses, true}, seed, coverage).run(1, 20).empty();
+       ++seed)
+    ASSERT_LT(coverage.cuts, 20'000U);
+}
+
 struct Omission {
   const char* name;
   EventKind kind;

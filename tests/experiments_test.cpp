@@ -128,6 +128,13 @@ TEST_F(Experiments, PoolsGiveTheNativeRepliesAndEachGoalHasAVerdict) {
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
 }
 
+TEST_F(Experiments, EachLevelOfSafetyReadsTheNativeRecords) {
+  EXPECT_THAT(report_of(driver("safety").arg("--only=nvwrite")),
+              AllOf(HasSubstr("| p99.9 (µs) | Store (MiB) |"),
+                    ContainsRegex("churn . replica . checks . (met|missed)")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
 TEST_F(Experiments, AWrongResultIsAFailure) {
   expect_failure(driver("density", fake_build("density", reporting("1"), reporting("2"))), "wrong result");
 }

@@ -1,6 +1,6 @@
-# The paper's other experiments, libpmemobj and LMDB, views, spaces and pools. Included by bench/rules.mk.
+# The paper's other experiments, libpmemobj and LMDB, views, spaces, pools and safety. Included by bench/rules.mk.
 
-EXPERIMENTS := density delay pagerank recovery tokyo peers memcached spaces pools
+EXPERIMENTS := density delay pagerank recovery tokyo peers memcached spaces pools safety
 EXPERIMENT_DIR := $(BUILD)/bench/experiments
 experiment_objects = $(patsubst %,$(BUILD)/obj/bench/experiments/%.c.o,$(1))
 
@@ -18,6 +18,10 @@ EXPERIMENT_WORK_stream := programs/stream
 EXPERIMENT_WORK_reload := programs/reload
 EXPERIMENT_WORK_attach := programs/attach
 EXPERIMENT_WORK_kv := programs/kv
+EXPERIMENT_WORK_ycsb_hash := programs/ycsb tables/hash
+EXPERIMENT_WORK_ycsb_btree := programs/ycsb tables/btree
+EXPERIMENT_LIBS_ycsb_hash := -lm
+EXPERIMENT_LIBS_ycsb_btree := -lm
 EXPERIMENT_LIBS_tokyo := -ltokyocabinet
 EXPERIMENT_LIBS_nvthreads := $(LINK_LIBRARY)
 EXPERIMENT_LIBS_declared := $(LINK_LIBRARY)
@@ -42,6 +46,17 @@ $(call experiment_programs,gups stream reload,declared,spaces/petamem)
 $(call experiment_programs,attach kv,native,pools/native)
 $(call experiment_programs,attach kv,declared)
 $(call experiment_programs,kv,nvthreads)
+$(call experiment_programs,ycsb_hash ycsb_btree,native nvthreads declared)
+
+# WORK-MEMORY-checked is the same sources, with the flags of the checked build.
+define checked_program
+EXPERIMENT_PROGRAMS += $(EXPERIMENT_DIR)/$(1)-$(2)-checked
+$(EXPERIMENT_DIR)/$(1)-$(2)-checked: \
+    $(call experiment_objects,$(addprefix checked/,$(EXPERIMENT_WORK_$(1)) memory/$(2) $(EXPERIMENT_COMMON))) | $(LIBRARY)
+	@mkdir -p $$(@D)
+	$$(CC) -o $$@ $$^ $$(CHECKED_LIBS) $$(LINK_LIBRARY) $$(EXPERIMENT_LIBS_$(1)) $$(LDFLAGS)
+endef
+$(foreach work,ycsb_hash ycsb_btree,$(foreach memory,nvthreads declared,$(eval $(call checked_program,$(work),$(memory)))))
 
 $(EXPERIMENT_DIR)/btree-lmdb: $(call experiment_objects,programs/updates tables/lmdb $(EXPERIMENT_COMMON))
 	@mkdir -p $(@D)
@@ -51,7 +66,12 @@ $(BUILD)/obj/bench/experiments/%.c.o: bench/experiments/%.c
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) -c $< -o $@
 
-$(call experiment_objects,memory/declared): bench/experiments/memory/nvthreads.c
+$(call experiment_objects,checked/%): PROJECT_CFLAGS += $(CHECKED_CFLAGS)
+$(call experiment_objects,checked/%): bench/experiments/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) -c $< -o $@
+
+$(call experiment_objects,memory/declared checked/memory/declared): bench/experiments/memory/nvthreads.c
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) -DDECLARE_WRITES=1 -c $< -o $@
 
@@ -70,6 +90,7 @@ bench-peers: $(call experiment_binaries,array-% hash-% btree-%)
 bench-memcached: $(LIBRARY) $(call experiment_binaries,client-%)
 bench-spaces: $(call experiment_binaries,gups-% stream-% reload-%)
 bench-pools: $(call experiment_binaries,attach-% kv-%)
+bench-safety: $(call experiment_binaries,ycsb_%)
 
 $(EXPERIMENTS:%=bench-%): bench-%:
 	@bench/experiments/run $* --build $(BUILD) $(BENCH_FLAGS)

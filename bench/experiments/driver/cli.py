@@ -15,6 +15,7 @@ from experiments.driver import (
     peers,
     pools,
     recovery,
+    safety,
     server,
     spaces,
     tokyo,
@@ -35,6 +36,7 @@ _PLANS = {
     "memcached": memcached.plan,
     "spaces": spaces.plan,
     "pools": pools.plan,
+    "safety": safety.plan,
 }
 
 

@@ -76,6 +76,8 @@ class Cell:
     limit: Limit | None = None
     # Which of its program's reports is this cell's. Cells that differ in nothing else share a run.
     part: int | None = None
+    # Whether an untimed run adds the figures store_bytes and peak_bytes.
+    weighed: bool = False
 
     @property
     def program(self) -> str:
@@ -97,6 +99,15 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """A column of the report, for one of the further figures that every sample has."""
+
+    name: str
+    heading: str
+    scale: float
+
+
+@dataclass(frozen=True)
 class Experiment:
     title: str
     unit: str
@@ -105,3 +116,4 @@ class Experiment:
     # Without an axis, the plot has bars.
     x_axis: Axis | None = None
     logarithmic_times: bool = True
+    figures: Sequence[Figure] = ()

@@ -85,6 +85,16 @@ class Report:
                 rows.append(["" if place else row.label, each.cell.side.name, sites, rate, *ratios])
         return _Table("Throughput", rows, 2)
 
+    def _figures_table(self) -> _Table:
+        figures = self._experiment.figures
+        rows = [["Work", "Side", "Operations a second", *(figure.heading for figure in figures)]]
+        for label, each, baseline in self._each():
+            if figures and each.usable:
+                rate = stats.geometric_mean([1 / time for time in each.times]).value
+                values = (f"{figure.scale * each.figure(figure.name):.2f}" for figure in figures)
+                rows.append([label if each is baseline else "", each.cell.side.name, f"{rate:.0f}", *values])
+        return _Table("Throughput, and the medians of other figures", rows, 2)
+
     def _durability_table(self) -> _Table:
         sides = {each.cell.side.name: each.cell.side for _, each, _ in self._each()}
         rows = [[name, side.durability] for name, side in sides.items()]
@@ -121,6 +131,7 @@ class Report:
         candidates = (
             self._times_table(),
             self._throughput_table(),
+            self._figures_table(),
             self._durability_table(),
             self._goals_table(),
             self._limits_table(),

@@ -15,6 +15,7 @@ from experiments.driver.model import Arguments, Cell, Medium, Protocol, Row, Run
 from experiments.driver.sides import NATIVE
 from harness import audit, process
 from harness.configurations import preloadable
+from harness.memory import PeakMemory
 from harness.placement import Placement, Topology
 from harness.progress import Progress
 
@@ -85,6 +86,7 @@ class Runner:
         self._topology = Topology()
         self._references: dict[tuple[str, ...], str] = {}
         self._shared_runs: dict[str, tuple[str, float]] = {}
+        self._weights: dict[str, dict[str, float]] = {}
 
     def placement(self, cell: Cell) -> Placement:
         """Every side gets one more CPU than it has threads, for its background work or the kernel's."""
@@ -94,7 +96,7 @@ class Runner:
         """The cell's first run, for a shell in a directory on the cell's medium."""
         if cell.protocol is Protocol.SERVE:
             return self._server_commands(cell)
-        fresh = {"NVTHREADS_FRESH": "1"} if cell.side.memory in ("nvthreads", "declared") else {}
+        fresh = {"NVTHREADS_FRESH": "1"} if cell.side.memory.startswith(("nvthreads", "declared")) else {}
         settings = [f"{name}={value}" for name, value in {**fresh, **cell.side.environment}.items()]
         arguments = _words({**cell.arguments, **cell.side.arguments})
         return shlex.join([*settings, str(self.programs / cell.program), *arguments])
@@ -150,7 +152,17 @@ class Runner:
             sample = self._sample(replace(cell, side=side), Path(directory))
         if sample.digest != (expected := self._reference(cell)):
             raise RunError(f"wrong result: the digest is {sample.digest}, and natively {expected}")
-        return sample
+        return replace(sample, figures={**sample.figures, **self._weigh(cell)}) if cell.weighed else sample
+
+    def _weigh(self, cell: Cell) -> Mapping[str, float]:
+        """Once, in a run of its own, because watching a program's memory slows it."""
+        if (key := self.command(cell)) not in self._weights:
+            memory = PeakMemory()
+            with self._directory(cell.side.medium) as name:
+                self._execute(cell, {**cell.arguments, **cell.side.arguments}, Path(name), False, memory)
+                blocks = sum(file.stat().st_blocks for file in Path(name).glob("*/**/*"))
+            self._weights[key] = {"store_bytes": 512 * blocks, "peak_bytes": memory.peak or 0}
+        return self._weights[key]
 
     def _directory(self, medium: Medium) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(prefix="run.", dir=self.directories[medium])
@@ -197,8 +209,8 @@ class Runner:
         """With the programs' default threads, since no result may depend on their number."""
         arguments = {name: n for name, n in cell.arguments.items() if name not in ("threads", "kill_at")}
         protocol = Protocol.SERVE if cell.protocol is Protocol.SERVE else Protocol.ONCE
-        native = Cell(NATIVE, cell.reference or cell.work, arguments, protocol)
-        key = (native.program, *_words(arguments))
+        native = Cell(NATIVE, cell.reference or cell.work, arguments, protocol, part=cell.part)
+        key = (native.program, str(cell.part), *_words(arguments))
         if key not in self._references:
             with self._directory(Medium.DISK) as directory:
                 self._references[key] = self._sample(native, Path(directory)).digest
@@ -221,7 +233,14 @@ class Runner:
             self._shared_runs[key] = self._execute(cell, arguments, directory, killed)
         return self._shared_runs[key]
 
-    def _execute(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool) -> tuple[str, float]:
+    def _execute(
+        self,
+        cell: Cell,
+        arguments: Arguments,
+        directory: Path,
+        killed: bool,
+        observer: PeakMemory | None = None,
+    ) -> tuple[str, float]:
         launch = process.Launch(
             arguments=[str(self.programs / cell.program), *_words(arguments)],
             environment={**process.clean_environment(), **cell.side.environment},
@@ -231,7 +250,7 @@ class Runner:
             cpus=self.placement(cell).cpus,
             timeout=self._timeout,
         )
-        outcome = process.run(launch)
+        outcome = process.run(launch, observer)
         ending = outcome.problem or "exited"
         # The library is silent unless something is wrong, such as a race, so a message is a failure too.
         messages = launch.stderr.read_text(errors="replace").strip()

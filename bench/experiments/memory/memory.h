@@ -21,8 +21,9 @@ void end_update(void);
 /* Inside an update: makes each write, except to what the same update has allocated. */
 void put(void* to, const void* from, size_t size);
 
-/* Inside an update: zeroed memory. */
+/* Inside an update: zeroed memory, and the end of it. */
 reference allocate(size_t size);
+void release(reference object);
 
 /* Returns when all that this thread wrote or saw is durable. */
 void make_durable(void);

@@ -26,4 +26,6 @@ reference allocate(size_t size) {
   return (reference)object;
 }
 
+void release(reference object) { free(follow(object)); }
+
 void make_durable(void) {}

@@ -36,6 +36,8 @@ void put(void* to, const void* from, size_t size) {
 
 reference allocate(size_t size) { return (reference)new_object(size, NULL); }
 
+void release(reference object) { nvfree(follow(object)); }
+
 void make_durable(void) {
   if (nvsync() != 0) die("cannot sync: %m");
 }

@@ -56,5 +56,7 @@ reference allocate(size_t size) {
   return object.off;
 }
 
+void release(reference object) { check(pmemobj_tx_free(pmemobj_oid(follow(object)))); }
+
 /* A transaction is durable when it commits. */
 void make_durable(void) {}

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "table.h"
+#include "map.h"
 
 /* A node then fits in 512 bytes with libpmemobj's header. */
 enum { FANOUT = 20 };
@@ -94,6 +94,29 @@ void table_add(uint64_t key, uint64_t amount) {
   } else {
     insert_slot(node, after, (struct slot){.key = key, .value = {1, amount}});
   }
+}
+
+static struct node* leaf_for(uint64_t key) {
+  struct node* node = follow(*root);
+  while (!node->is_leaf) node = follow(node->slots[slots_up_to(node, key) - 1].child);
+  return node;
+}
+
+const struct value* table_find(uint64_t key) {
+  const struct node* leaf = leaf_for(key);
+  const uint32_t after = slots_up_to(leaf, key);
+  return after > 0 && leaf->slots[after - 1].key == key ? &leaf->slots[after - 1].value : NULL;
+}
+
+/* Leaves are never merged, as in many databases. */
+void table_remove(uint64_t key) {
+  struct node* leaf = leaf_for(key);
+  const uint32_t after = slots_up_to(leaf, key);
+  const size_t moved = (leaf->used - after) * sizeof(struct slot);
+  struct slot tail[FANOUT];
+  memcpy(tail, &leaf->slots[after], moved);
+  if (moved > 0) put(&leaf->slots[after - 1], tail, moved);
+  set_used(leaf, leaf->used - 1);
 }
 
 uint64_t table_digest(void) {

@@ -1,5 +1,5 @@
 /* A chained hash table that allocates each entry. It has a bucket for each entry, so it never grows. */
-#include "table.h"
+#include "map.h"
 
 struct entry {
   reference next;
@@ -30,6 +30,24 @@ void table_add(uint64_t key, uint64_t amount) {
   const reference fresh = allocate(sizeof(struct entry));
   *(struct entry*)follow(fresh) = (struct entry){*bucket, key, {1, amount}};
   put(bucket, &fresh, sizeof fresh);
+}
+
+static reference* link_to(uint64_t key) {
+  reference* link = &buckets[below(mix(key), bucket_count)];
+  while (*link && ((struct entry*)follow(*link))->key != key) link = &((struct entry*)follow(*link))->next;
+  return link;
+}
+
+const struct value* table_find(uint64_t key) {
+  const reference at = *link_to(key);
+  return at ? &((struct entry*)follow(at))->value : NULL;
+}
+
+void table_remove(uint64_t key) {
+  reference* link = link_to(key);
+  const reference old = *link;
+  put(link, &((struct entry*)follow(old))->next, sizeof *link);
+  release(old);
 }
 
 uint64_t table_digest(void) {

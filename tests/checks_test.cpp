@@ -117,6 +117,21 @@ TEST_F(Checks, TheCommandFindsAndMendsWhatGotPastThem) {
   }
 }
 
+TEST_F(Checks, ADamagedPageOfASpaceOrPoolIsReportedByName) {
+  for (const auto& [where, name] :
+       {std::pair{"space", "\"victim\" in space 0"}, {"pool", "the pool \"stock\""}}) {
+    const Command command = stray("private", {where, "overrun", "8"});
+    ASSERT_EQ(command.run().exit_code, 1);
+    ASSERT_TRUE(tool({"recover", store_}).run().ok());
+    // The victim lies in the last page of data.
+    std::string frames = read_file(store_ / "frames");
+    frames[frames.find_last_not_of('\0')] ^= 1;
+    write_file(store_ / "frames", frames);
+    EXPECT_TRUE(was_refused(command.run(), {"frames is damaged", name}));
+    std::filesystem::remove_all(store_);
+  }
+}
+
 TEST_F(Checks, TheLogAndTheWorkingCopyLieAtRandomAndUnderAKey) {
   for (const char* pages : {"private", "shared"}) {
     for (const auto& [bug, target] :

@@ -15,6 +15,15 @@ TEST_F(KeptStore, OfFormat1OpensWhole) {
   EXPECT_TRUE(ran_quietly(verify().run()));
 }
 
+TEST_F(KeptStore, OfFormat2OpensWhole) {
+  for (const char* pages : {"private", "shared"}) {
+    restore("2");
+    EXPECT_TRUE(ran_quietly(tool({"check", store_}).run()));
+    EXPECT_TRUE(ran_quietly(verify().env("NVTHREADS_PAGES", pages).run()));
+    EXPECT_TRUE(ran_quietly(program({"keepsake_vaults", "verify"}).env("NVTHREADS_PAGES", pages).run()));
+  }
+}
+
 TEST_F(KeptStore, OpensWithSharedPagesToo) {
   EXPECT_TRUE(ran_quietly(verify().env("NVTHREADS_PAGES", "shared").run()));
 }

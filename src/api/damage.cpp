@@ -1,6 +1,6 @@
 #include "api/damage.h"
 
-#include "heap/layout.h"
+#include "spaces/layout.h"
 #include "store/snapshot.h"
 
 namespace nv::api {
@@ -14,18 +14,35 @@ class NameFinder final : store::Salvager {
  public:
   bool open(const char* path) { return snapshot_.open(path, ignored_, this, true); }
 
-  void add_objects_in(ByteRange range, os::Text& text) {
-    size_t count = 0;
-    for (size_t offset = 0; offset < snapshot_.area_sizes()[store::kNameArea]; offset += sizeof records_) {
-      if (!read(heap::kNameRange.begin + offset, records_.data(), sizeof records_)) continue;
-      for (const heap::NameRecord& record : records_) {
-        if (!record.is_plausible() || (range & ByteRange::sized(record.object, record.size)).empty())
-          continue;
-        if (++count <= kMostNamed) add_name(record, text.add(count == 1 ? "\"" : ", \""));
-      }
-    }
-    if (count == 0) text.add("no named object");
-    if (count > kMostNamed) text.add(" and ", count - kMostNamed, " more");
+  void add_objects_in_heap(ByteRange range, os::Text& text) {
+    for_each_name([&](const heap::NameRecord& record, std::string_view name) {
+      if (range.overlaps(ByteRange::sized(record.object, record.size)) && !name.starts_with('\0'))
+        add_name(name, text);
+    });
+    end_names(text);
+  }
+
+  void add_objects_in_frame(Address page, os::Text& text) {
+    store::FrameRecord frame{};
+    const store::FrameIndex index = store::frame_of(store::page_of(page));
+    if (!read(store::address_of_frame_record(index), &frame, sizeof frame) || frame.vault == 0)
+      return void(text.add("a table of frames, or a free one"));
+    const ByteRange range = ByteRange::sized(
+        spaces::kWindow.begin + frame.chunk * store::kFrameSize + page % store::kFrameSize, kPageSize);
+    for_each_name([&](const heap::NameRecord& record, std::string_view name) {
+      const std::optional<spaces::Entry> entry = spaces::Entry::of(name);
+      spaces::PoolRecord pool{};
+      spaces::ObjectRecord object{};
+      if (entry && entry->kind == spaces::Kind::kPool && read(record.object, &pool, sizeof pool) &&
+          pool.vault == frame.vault)
+        text.add("part of the pool \"", entry->text, "\"");
+      if (entry && entry->kind == spaces::Kind::kObject && entry->vault == frame.vault &&
+          read(record.object, &object, sizeof object) &&
+          range.overlaps(ByteRange::sized(object.address, object.size)))
+        add_name(entry->text, text);
+    });
+    if (!spaces::is_pool(frame.vault))
+      end_names(text), text.add(" in space ", spaces::space_of_vault(frame.vault));
   }
 
  private:
@@ -43,14 +60,31 @@ class NameFinder final : store::Salvager {
     return true;
   }
 
-  void add_name(const heap::NameRecord& record, os::Text& text) {
-    char name[kLongestShown + 1] = "?";
-    const size_t length = std::min<size_t>(record.length, kLongestShown);
-    if (record.long_text() == 0) std::memcpy(name, record.text, length);
-    if (record.long_text() != 0) read(record.long_text(), name, length);
-    text.add(&name[0], "\"");
+  // Calls visit(record, the start of its name).
+  template <class Visit>
+  void for_each_name(Visit visit) {
+    for (size_t offset = 0; offset < snapshot_.area_sizes()[store::kNameArea]; offset += sizeof records_) {
+      if (!read(heap::kNameRange.begin + offset, records_.data(), sizeof records_)) continue;
+      for (const heap::NameRecord& record : records_) {
+        if (!record.is_plausible()) continue;
+        char name[kLongestShown] = "?";
+        const size_t length = std::min<size_t>(record.length, kLongestShown);
+        const bool is_known = record.long_text() == 0 || read(record.long_text(), name, length);
+        visit(record, std::string_view(record.long_text() == 0 ? record.text : name, is_known ? length : 1));
+      }
+    }
   }
 
+  void add_name(std::string_view name, os::Text& text) {
+    if (++count_ <= kMostNamed) text.add(count_ == 1 ? "\"" : ", \"", name, "\"");
+  }
+
+  void end_names(os::Text& text) const {
+    if (count_ == 0) text.add("no named object");
+    if (count_ > kMostNamed) text.add(" and ", count_ - kMostNamed, " more");
+  }
+
+  size_t count_ = 0;
   store::Snapshot snapshot_;
   store::Error ignored_;
   std::array<store::Page, 2> pages_;
@@ -62,13 +96,16 @@ class NameFinder final : store::Salvager {
 void name_damaged_objects(const char* store, store::Error& error) {
   const Address page = std::exchange(error.page, 0);
   if (page == 0) return;
-  constexpr const char* kContents[] = {"the allocator's books", "the names", nullptr,
-                                       "part of a space or pool"};
+  constexpr const char* kContents[] = {"the allocator's books", "the names", nullptr, nullptr};
   if (const char* contents = kContents[store::area_of(page)])
     return void(error.message.add("; it holds ", contents));
   NameFinder* finder = std::construct_at(static_cast<NameFinder*>(os::map_private(sizeof(NameFinder))));
-  if (finder->open(store))
-    finder->add_objects_in(ByteRange::sized(page, kPageSize), error.message.add("; it holds "));
+  if (finder->open(store)) {
+    error.message.add("; it holds ");
+    store::area_of(page) == store::kFrameArea
+        ? finder->add_objects_in_frame(page, error.message)
+        : finder->add_objects_in_heap(ByteRange::sized(page, kPageSize), error.message);
+  }
   std::destroy_at(finder);
   os::unmap_private(finder, sizeof *finder);
 }

@@ -139,7 +139,7 @@ void take_open_lock() {
 void start_spaces_once() {
   take_open_lock();
   if (!spaces_are_ready) {
-    if (store::Error error; !spaces::start(error)) os::fatal(error.message);
+    if (store::Error error; !spaces::start(settings.identity.view(), error)) os::fatal(error.message);
     if (views::started) adopt_domains_in_spaces();
     spaces_are_ready = true;
   }

@@ -66,7 +66,7 @@ void mark_as_owner(const config::Settings& settings) {
   const auto is_for_owner = [](std::string_view entry) {
     const std::string_view name = os::take_until(entry, '=');
     return name == "NVTHREADS_STORE" || name == "NVTHREADS_REPLICA" || name == "NVTHREADS_STATS" ||
-           name == "NVTHREADS_FRESH";
+           name == "NVTHREADS_FRESH" || name == "NVTHREADS_IDENTITY";
   };
   size_t count = 0;
   bool found = false;

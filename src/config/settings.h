@@ -37,6 +37,7 @@ struct Settings {
   bool fresh = false;
   Views views = Views::kOff;
   os::Text policy;
+  os::Text identity;
   uint64_t nvm_delay_ns = 0;
   os::Text stats;
   os::Text simulation;

@@ -80,6 +80,10 @@ long enter_main() {
 
 void note_stored_space(VaultId space) { last_created = std::max(last_created, space); }
 
+void set_identity(std::string_view identity) {
+  program.add(std::string_view(identity.data(), std::min(identity.size(), kLongestText)));
+}
+
 void follow_roll_back() {
   if (window_vault != 0 && find_entry({Kind::kSpace, window_vault, {}}).object == nullptr) leave_space();
   close_unmade_pools();

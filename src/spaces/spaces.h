@@ -14,8 +14,9 @@
 
 namespace nv::spaces {
 
-// Call it until it succeeds, once the store is open and the runtime awake. Callers take turns.
-bool start(store::Error& error);
+// Call it until it succeeds, once the store is open and the runtime awake. Callers take turns. `identity` is
+// the program's path, or empty for that of its executable.
+bool start(std::string_view identity, store::Error& error);
 // Whether this is a forked child of a program that had started. Needs no scope.
 bool is_forked();
 
@@ -56,5 +57,6 @@ class Visit {
 
 // For this folder.
 void note_stored_space(VaultId space);
+void set_identity(std::string_view identity);
 
 }  // namespace nv::spaces

@@ -79,7 +79,8 @@ void define_listed(const Entry& entry, const heap::Named& contents) {
 }  // namespace
 
 // What the catalogue does not list was being made or destroyed at a crash.
-bool start(store::Error& error) {
+bool start(std::string_view identity, store::Error& error) {
+  set_identity(identity);
   heap::vault_rules = &vault_rules;
   if (!Books::reserve(error) || !reserve_pools(error) || !commit::start_vaults(vault_client, error))
     return false;

@@ -11,11 +11,11 @@ class KeptStore : public StoreFixture {
  protected:
   KeptStore() { restore(); }
 
-  void restore() const {
+  void restore(const std::string& format = "1") const {
     remove_tree(store_);
     create_directory(store_);
-    copy_file(source_dir() / "tests/fixtures/format-1.tar.gz", dir_ / "kept.tar.gz",
-              std::filesystem::copy_options::skip_existing);
+    write_file(dir_ / "kept.tar.gz",
+               read_file(source_dir() / ("tests/fixtures/format-" + format + ".tar.gz")));
     EXPECT_TRUE(ran_quietly(
         Command(dir_, {"tar", "-xm", "--no-same-owner", "-f", "kept.tar.gz", "-C", store_}).run()));
   }

@@ -100,13 +100,19 @@ TEST_P(ReplicaInjection, LosesNothing) {
               << rounds * kInEachRound << " injections, " << repairs << " reports of repairs\n";
 }
 
-INSTANTIATE_TEST_SUITE_P(, ReplicaInjection,
-                         testing::Combine(testing::Values("private", "shared"),
-                                          testing::Values("file", "pmem"), testing::Bool()),
-                         [](const auto& info) {
-                           return std::get<0>(info.param) + "_" + std::get<1>(info.param) +
-                                  (std::get<2>(info.param) ? "_running" : "_stopped");
-                         });
+std::vector<Circumstances> circumstances() {
+  if (!soaking()) return {{"private", "file", false}, {"private", "file", true}, {"shared", "file", true}};
+  std::vector<Circumstances> all;
+  for (int bits = 0; bits < 8; ++bits)
+    all.emplace_back((bits & 4) == 0 ? "private" : "shared", (bits & 2) == 0 ? "file" : "pmem",
+                     (bits & 1) != 0);
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(, ReplicaInjection, testing::ValuesIn(circumstances()), [](const auto& info) {
+  return std::get<0>(info.param) + "_" + std::get<1>(info.param) +
+         (std::get<2>(info.param) ? "_running" : "_stopped");
+});
 
 }  // namespace
 }  // namespace nvtest

@@ -278,7 +278,8 @@ TEST_P(EitherSide, MayFillItsDisk) {
   EXPECT_THAT(result.out, testing::EndsWith("verified 9005\n")) << result;
 }
 
-INSTANTIATE_TEST_SUITE_P(, EitherSide, testing::Values(0, 1),
+// Losing the side that the program names asks the most.
+INSTANTIATE_TEST_SUITE_P(, EitherSide, testing::Range<size_t>(0, soaking() ? 2 : 1),
                          [](const auto& info) { return info.param == 0 ? "store" : "replica"; });
 
 }  // namespace

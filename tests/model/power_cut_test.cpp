@@ -70,10 +70,11 @@ TEST_P(ReplicaPowerCuts, BreakNoPromiseOnEitherSide) {
             << " with a side lost, " << coverage.with_a_side_out << " with one out\n";
 }
 
+const PowerCuts::ParamType kWithReplica[] = {
+    {"private", "background", "file"}, {"private", "unlock", "pmem"}, {"shared", "background", "file"}};
+
 INSTANTIATE_TEST_SUITE_P(, ReplicaPowerCuts,
-                         testing::Values(std::tuple("private", "background", "file"),
-                                         std::tuple("private", "unlock", "pmem"),
-                                         std::tuple("shared", "background", "file")));
+                         testing::ValuesIn(kWithReplica, kWithReplica + (soaking() ? 3 : 1)));
 
 TEST(ReplicaPowerCutsWithout, SyncingItsLogBreakOne) {
   const auto misses = [](const Event& event) {

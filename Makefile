@@ -52,7 +52,7 @@ $(2): private PROJECT_CXXFLAGS += -include $(BUILD)/obj/$(1).h
 endef
 COMMON_HEADERS := algorithm array atomic bit chrono cstring optional span string_view utility
 $(eval $(call precompile,runtime,$(filter-out $(FAST_PATH) %.S.o,$(CORE_OBJECTS) $(RUNTIME_OBJECTS)),$(RUNTIME_FLAGS),$(COMMON_HEADERS)))
-$(eval $(call precompile,command,$(COMMAND_OBJECTS),,$(COMMON_HEADERS) filesystem functional iostream map memory vector))
+$(eval $(call precompile,command,$(filter-out $(RUNTIME_OBJECTS),$(COMMAND_OBJECTS)),,$(COMMON_HEADERS) filesystem functional iostream map memory vector))
 
 $(BUILD)/obj/%.cpp.o: %.cpp
 	@mkdir -p $(@D)

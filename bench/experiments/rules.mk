@@ -52,7 +52,7 @@ $(call experiment_programs,ycsb_hash ycsb_btree,native nvthreads declared)
 define checked_program
 EXPERIMENT_PROGRAMS += $(EXPERIMENT_DIR)/$(1)-$(2)-checked
 $(EXPERIMENT_DIR)/$(1)-$(2)-checked: \
-    $(call experiment_objects,$(addprefix checked/,$(EXPERIMENT_WORK_$(1)) memory/$(2) $(EXPERIMENT_COMMON))) | $(LIBRARY)
+    $(call experiment_objects,$(addprefix checked/,$(EXPERIMENT_WORK_$(1)) memory/$(2) $(EXPERIMENT_COMMON))) | $(LIBRARY) $(CHECKED_ARCHIVE)
 	@mkdir -p $$(@D)
 	$$(CC) -o $$@ $$^ $$(CHECKED_LIBS) $$(LINK_LIBRARY) $$(EXPERIMENT_LIBS_$(1)) $$(LDFLAGS)
 endef

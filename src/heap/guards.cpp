@@ -4,6 +4,7 @@ namespace nv::heap {
 
 constinit size_t least_slack = 0;
 constinit bool zeroes_freed = false;
+constinit uint64_t freed_salt = 0;
 NV_PER_THREAD Accounts accounts{};
 
 void write_books(ByteRange range, const void* words) {

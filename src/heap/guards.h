@@ -13,6 +13,10 @@ namespace nv::heap {
 NV_EXTERN size_t least_slack;
 // Whether what is freed is zeroed. With shared pages nothing else can tell a later write to it.
 NV_EXTERN bool zeroes_freed;
+// An arena has no mark to say so, and there the last word of such a block is this. It differs from run to
+// run, since one with private pages may have used the memory in between.
+NV_EXTERN uint64_t freed_salt;
+inline uint64_t freed_word(ByteRange block) { return canary_word(block.end) ^ freed_salt ^ block.size(); }
 
 struct Accounts {
   // The sum of weigh() over what the allocator has changed in the heap's books since the thread last

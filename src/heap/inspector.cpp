@@ -254,20 +254,26 @@ class Inspector final : public commit::Inspector {
     });
   }
 
+  static std::optional<Violation> inspect_freed(const Territory& territory, const FrozenView& view,
+                                                const Spot& spot, ByteRange part, const std::byte* bytes) {
+    ByteRange zeros = spot.is_guarded || (spot.is_large() && zeroes_freed) ? part : ByteRange{};
+    if (const Address last = spot.range.end - kTrailerSize;
+        territory.vault != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
+      zeros = part & ByteRange{spot.range.begin + vault_rules->header_size(territory.vault), last};
+    for (Address address = zeros.begin; address < zeros.end; ++address) {
+      if (bytes[address - part.begin] != std::byte{0})
+        return Violation{Violation::kFreed, address, spot.is_large() ? ByteRange{} : spot.range, {}};
+    }
+    return std::nullopt;
+  }
+
   static std::optional<Violation> inspect_spot(const Territory& territory, const FrozenView& view,
                                                const Spot& spot, ByteRange part, const std::byte* bytes) {
     if (spot.kind == Spot::kBooks) {
       const Address invalid = territory.vault == 0 ? find_invalid_books(part, bytes) : 0;
       return invalid != 0 ? std::optional(Violation{Violation::kBooks, invalid, {}, {}}) : std::nullopt;
     }
-    if (spot.kind == Spot::kFree) {
-      if (territory.vault != 0 || !(spot.is_large() ? zeroes_freed : spot.is_guarded)) return std::nullopt;
-      const std::byte* found =
-          std::find_if(bytes, bytes + part.size(), [](std::byte each) { return each != std::byte{0}; });
-      if (found == bytes + part.size()) return std::nullopt;
-      return Violation{
-          Violation::kFreed, part.begin + (found - bytes), spot.is_large() ? ByteRange{} : spot.range, {}};
-    }
+    if (spot.kind == Spot::kFree) return inspect_freed(territory, view, spot, part, bytes);
     // The snapshot is sure to have only this span of a large block.
     const Address span = align_down(part.begin, kSpanSize);
     ByteRange object = spot.range;

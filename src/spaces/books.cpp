@@ -6,6 +6,7 @@
 #include "heap/guards.h"
 #include "heap/watcher.h"
 #include "os/futex.h"
+#include "os/random.h"
 #include "process/memory/address_space.h"
 
 namespace nv::spaces {
@@ -35,6 +36,7 @@ heap::Arena::Block take_unwatched(VaultId vault, const heap::Arena& arena, size_
 }  // namespace
 
 bool Books::reserve(store::Error& error) {
+  heap::freed_salt = os::random_word();
   const long memory = process::map_shared(0, store::kMaxVaults * sizeof(Ledger));
   ledgers = at<Ledger>(memory);
   return !os::failed(memory) ||
@@ -73,14 +75,20 @@ void Books::prepare(const heap::Arena::Block& block, size_t size, ObjectHeader h
   heap::write_canary(range, size);
 }
 
-void Books::deallocate(Address block) {
+bool Books::deallocate(Address block) {
   const ByteRange range = ByteRange::sized(block, arena_.size_of(block));
   heap::guarded_size(range);
   begin_change();
   commit::drop_shadows(range);
   commit::drop_changes(range);
   if (heap::watcher != nullptr) heap::watcher->freed_in_vault(vault_, block - arena_.books().begin);
-  ledgers[vault_].idle_bytes += arena_.deallocate(block);
+  const size_t freed_spans = arena_.deallocate(block);
+  if (!heap::zeroes_freed) return ledgers[vault_].idle_bytes += freed_spans, true;
+  if (freed_spans != 0)
+    return commit::discard_in_vault(ByteRange::sized(align_down(block, heap::kSpanSize), freed_spans)), false;
+  std::memset(at(block), 0, range.size());
+  *at<uint64_t>(range.end - heap::kTrailerSize) = heap::freed_word(range);
+  return true;
 }
 
 bool Books::has_much_idle(VaultId vault) { return ledgers[vault].idle_bytes >= kMiB; }

@@ -28,8 +28,8 @@ class Books {
   Address allocate(size_t size) {
     return allocate(size, [](Address /*block*/) { return ObjectHeader{}; });
   }
-  // It must be live.
-  void deallocate(Address block);
+  // It must be live. Returns false if its memory is gone, and must not be given a freed object's header.
+  bool deallocate(Address block);
   // Gives free memory back to the system and the disk, if no crash can bring it back to life. Outside a
   // region, that ends the thread's unlocked writes.
   void give_back();

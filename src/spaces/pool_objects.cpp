@@ -70,8 +70,7 @@ long free_in_pool(ObjectId object) {
     ObjectHeader* header = header_of(books, pool.address + object.offset());
     if (header == nullptr || header->id != object.bits) return -ESTALE;
     if (!writes) return -EACCES;
-    books.deallocate(address_of(header));
-    header->id = ~object.bits;
+    if (books.deallocate(address_of(header))) header->id = ~object.bits;
     return 0;
   });
 }

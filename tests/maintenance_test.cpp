@@ -79,7 +79,7 @@ TEST_F(Gc, FindsGarbageAndDanglingPointersAndFreesNothingUnasked) {
   const Result result = tool({"gc", "--json", store_}).run();
   EXPECT_EQ(result.exit_code, 1);
   EXPECT_EQ(json_size(result.out, "unreachable"), 3U) << result;
-  EXPECT_EQ(json_integer(result.out, "unreachable_bytes"), 4 * kMiB + kSpan + 32);
+  EXPECT_EQ(json_integer(result.out, "unreachable_bytes"), 4 * kMiB + kSpan + 64);
   ASSERT_EQ(json_size(result.out, "dangling"), 2U) << result;
   EXPECT_EQ(json_string(result.out, "dangling/0/place") + " " + json_string(result.out, "dangling/0/kind"),
             "byte 40 of \"root\" freed");

@@ -108,6 +108,12 @@ TEST_F(Replica, ThatIsBehindDoesNotOverwriteASideThatHasLostItsSuperblock) {
   expect_refusal(ledger({}), {store_, "holds data"});
 }
 
+TEST_F(Replica, ThatIsBehindDoesNotEraseALogWhoseSuperblockIsLost) {
+  ASSERT_TRUE(was_killed(alone({"5", "sync", "crash"}).run()));
+  fs::remove(store_ / "superblock");
+  expect_refusal(ledger({}), {store_, "holds data"});
+}
+
 TEST_F(Replica, ThatWasEmptiedAloneDoesNotEmptyTheStore) {
   ASSERT_TRUE(alone({"1"}, 1).env("NVTHREADS_FRESH", "1").run().ok());
   expect_refusal(ledger({}), {"is not the replica of"});

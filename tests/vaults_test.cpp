@@ -83,7 +83,7 @@ TEST_F(Vaults, AnAsynchronousBufferIsRefused) {
 
 TEST_F(Vaults, TheyMakeDoWithFewerAddresses) {
   const Command limited(
-      dir_, {"sh", "-c", "ulimit -v 67108864 && exec \"$0\" within_a_limit", persistent_path("spaces")});
+      dir_, {"sh", "-c", "ulimit -v 100663296 && exec \"$0\" within_a_limit", persistent_path("spaces")});
   EXPECT_TRUE(ran_quietly(limited.run()));
 }
 

@@ -2,8 +2,10 @@
 
 #include <sys/mman.h>
 
+#include "commit/inspector.h"
 #include "commit/open_pages.h"
 #include "commit/private_pages.h"
+#include "commit/shared_pages.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -47,5 +49,7 @@ void map_direct_ranges(bool new_view) {
 }
 
 void forget_direct_ranges() { range_count = mapped_count = 0; }
+
+bool has_raw_ranges() { return range_count != 0 || !is_protecting(); }
 
 }  // namespace nv::commit

@@ -50,5 +50,7 @@ NV_EXTERN Inspector* inspector;
 
 // With private pages: takes back what the thread has written to the range since it last published.
 void drop_changes(ByteRange range);
+// Whether the program has protected part of the heap itself, or the like; see allow_raw_use().
+bool has_raw_ranges();
 
 }  // namespace nv::commit

@@ -134,10 +134,12 @@ void load_vaults_for_fork() {
 void copy_vaults_for_fork() {
   for (const Mount& mount : all_mounts()) {
     if (!mount.is_shown) continue;
-    size_t size = has_limited_addresses() ? mount.size : SIZE_MAX;
-    for_each_frame(mount.vault, {0, store::kLargestVault},
-                   [&](FrameIndex /*frame*/, ByteRange part) { size = std::max(size, part.end); });
-    const ByteRange range = ByteRange::sized(mount.view, std::min(size, vault_table[mount.vault].size));
+    // Every block ends with a word that is not zero, and the child cannot allocate.
+    const size_t start = file_offset_of_vault(mount.vault);
+    size_t size = kPageSize;
+    for_each_working_data(ByteRange::sized(start, align_up(vault_table[mount.vault].size, kGiB)),
+                          [&](ByteRange data) { size = data.end - start; });
+    const ByteRange range = ByteRange::sized(mount.view, size);
     forked_vaults.push_back({range, copy_for_fork(range, file_offset_of_vault(mount.vault))});
     fold_shadows_into(mount.vault, forked_vaults.back().copy);
   }

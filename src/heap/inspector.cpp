@@ -160,11 +160,13 @@ class Inspector final : public commit::Inspector {
     const Address start = address_of(&page);
     const Address address = start + offset;
     if (spot.kind == Spot::kBooks && territory.vault == 0) return count_books_change(page, twin, offset);
+    // The span may have been put to another use since the object was freed.
+    if (const size_t word = offset / 8;
+        territory.vault != 0 && accounts.has_used_arena &&
+        vault_rules->marks_freed(territory.vault, address_of(&page[word]) - territory.range.begin,
+                                 page[word]))
+      return 8 * (word + 1);
     if (spot.kind != Spot::kLive) {
-      // Freeing has marked the header.
-      const size_t header = territory.vault != 0 ? vault_rules->header_size(territory.vault) : 0;
-      if (accounts.has_used_arena && address - spot.range.begin < header)
-        return spot.range.begin + header - start;
       report(territory,
              {Violation::kFreed,
               address,
@@ -193,6 +195,8 @@ class Inspector final : public commit::Inspector {
     if (accounts.balance == 0) [[likely]] {
       return;
     }
+    // Books may lie on pages that are never compared.
+    if (commit::has_raw_ranges()) return forget();
     const std::span changes = std::span(books_changes).first(count);
     auto found = std::ranges::find(changes, 0 - accounts.balance, &BooksChange::weight);
     if (found == changes.end())
@@ -270,7 +274,7 @@ class Inspector final : public commit::Inspector {
   static std::optional<Violation> inspect_spot(const Territory& territory, const FrozenView& view,
                                                const Spot& spot, ByteRange part, const std::byte* bytes) {
     if (spot.kind == Spot::kBooks) {
-      const Address invalid = territory.vault == 0 ? find_invalid_books(part, bytes) : 0;
+      const Address invalid = territory.vault == 0 && spot.is_guarded ? find_invalid_books(part, bytes) : 0;
       return invalid != 0 ? std::optional(Violation{Violation::kBooks, invalid, {}, {}}) : std::nullopt;
     }
     if (spot.kind == Spot::kFree) return inspect_freed(territory, view, spot, part, bytes);

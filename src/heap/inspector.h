@@ -16,6 +16,8 @@ class VaultRules {
   // `size` counts the header too.
   virtual bool is_sound(store::VaultId vault, size_t block_offset, size_t size,
                         std::array<uint64_t, 2> header) = 0;
+  // Whether freeing an object has written the word at this offset.
+  virtual bool marks_freed(store::VaultId vault, size_t offset, uint64_t word) = 0;
   // Adds what the object is called, or with 0, the vault. It may run on the keeper; see for_each_name().
   virtual void describe(store::VaultId vault, Address object, bool on_keeper, os::Text& text) = 0;
 

@@ -18,9 +18,9 @@ struct OwnView {
 
 struct Spot {
   enum Kind : uint8_t { kBooks, kFree, kLive } kind;
-  // A block; a slab's books; or in free memory outside slabs, a span.
+  // A block; a slab's marks, or the gap after them; or in free memory outside slabs, a span.
   ByteRange range;
-  // See Mark.
+  // See Mark. Of books: whether they are the marks. The gap holds whatever the span held before.
   bool is_guarded;
 
   bool is_large() const { return range.size() >= kSpanSize; }
@@ -131,8 +131,10 @@ template <class Books>
   SpanSummary found = books.summary(span);
   if (found.kind == SpanSummary::kSlab) {
     const SizeClass& shape = kClasses[found.size_class];
+    if (address - span_start < shape.count)
+      return {Spot::kBooks, ByteRange::sized(span_start, shape.count), true};
     if (address - span_start < shape.first)
-      return {Spot::kBooks, ByteRange::sized(span_start, shape.first), false};
+      return {Spot::kBooks, {span_start + shape.count, span_start + shape.first}, false};
     const size_t block = shape.index_at(address - span_start);
     const Mark mark = books.mark(span, block);
     return {mark.is_free() ? Spot::kFree : Spot::kLive,

@@ -50,7 +50,8 @@ size_t batch_size(size_t size_class) {
 
 void zero_if_wanted(Extent extent) {
   if (zeroes_freed)
-    extent.length >= kLargestCleared ? commit::discard(extent.bytes()) : os::clear_pages(extent.bytes());
+    extent.length >= kLargestCleared || commit::has_raw_ranges() ? commit::discard(extent.bytes())
+                                                                 : os::clear_pages(extent.bytes());
 }
 
 void reuse_large(Extent extent) {

@@ -45,6 +45,10 @@ class VaultRules final : public heap::VaultRules {
            id.offset() == block_offset + sizeof(ObjectHeader);
   }
 
+  bool marks_freed(VaultId vault, size_t offset, uint64_t word) override {
+    return ObjectId{~word}.pool() == vault && ObjectId{~word}.offset() == offset + sizeof word;
+  }
+
   void describe(VaultId vault, Address object, bool on_keeper, os::Text& text) override {
     if (is_pool(vault))
       return void(

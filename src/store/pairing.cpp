@@ -1,5 +1,6 @@
 #include "store/pairing.h"
 
+#include "store/checksum.h"
 #include "store/log_reader.h"
 #include "store/truncation.h"
 
@@ -48,6 +49,29 @@ bool has_page_of_its_own(const Directory& orphan, const Directory& whole, const 
   return false;
 }
 
+// Each run without the other side starts the next generation. A slot's first record tells whether it is of
+// one.
+bool has_later_log(const Directory& orphan, const Superblock& whole) {
+  constexpr uint64_t kMostRuns = 1 << 16;
+  constexpr size_t kMostSlots = 8;
+  os::File log;
+  Error ignored;
+  const os::ScopedArray<std::byte> slot(kSegmentSize);
+  const auto& record = *reinterpret_cast<const Record*>(slot.begin());
+  if (!orphan.open_file(FileId::kLog, true, log, ignored)) return false;
+  for (size_t number = 0; number < kMostSlots; ++number) {
+    if (log.read_padded(slot.begin(), kSegmentSize, number * kSegmentSize) != 0 || record.checksum == 0 ||
+        record.size() > kSegmentSize)
+      continue;
+    const uint64_t changes = checksum(record.changes());
+    for (uint64_t later = whole.log_size != 0 ? 1 : 0; later < kMostRuns; ++later) {
+      if (record_checksum(record, record.regions(), changes, whole.generation + later) == record.checksum)
+        return true;
+    }
+  }
+  return false;
+}
+
 bool adopt_orphan(Directory& orphan, const Directory& whole, Pairing& pairing, Error& error) {
   orphan.assume_superblock(whole.superblock());
   pairing.in_step = whole.superblock().lineage.standing == Standing::kPaired;
@@ -62,8 +86,8 @@ bool adopt_orphan(Directory& orphan, const Directory& whole, Pairing& pairing, E
     if (reader.read_held(records, error) || spare.read_held(records, error))
       reader.read_until(whole.superblock().durable, records, error);
   }
-  return !has_page_of_its_own(orphan, whole,
-                              Truncation(whole.superblock(), {records.begin(), records.size()})) ||
+  const Truncation truncation(whole.superblock(), {records.begin(), records.size()});
+  return (!has_later_log(orphan, whole.superblock()) && !has_page_of_its_own(orphan, whole, truncation)) ||
          error.set(EEXIST, orphan.path(), " has no sound superblock, and holds data that ", whole.path(),
                    " does not; remove it to have it copied anew");
 }

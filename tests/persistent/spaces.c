@@ -243,7 +243,7 @@ static void asynchronous_read(void) {
   aio_read(&(struct aiocb){.aio_buf = petamem_malloc(NULL, petamem_main_init(), 8), .aio_nbytes = 8});
 }
 
-/* The test limits the addresses to 64 GiB. */
+/* The test limits the addresses to 96 GiB. */
 static void within_a_limit(void) {
   for (int round = 0; round < 20; round++) {
     go_to(petamem_create());

@@ -57,6 +57,14 @@ static void hit_the_working_copy(void) { write_to_mapping_of("working-copy"); }
 
 /* All that is allowed comes as close as it can. */
 static void no_bug(void) {
+  /* Slabs come to be made of this. */
+  release(memset(allocate(MIB / 2, NULL), 0xff, MIB / 2));
+  /* Slabs are emptied, and serve another size. */
+  for (size_t each = 10000; each > 9; each /= 3) {
+    char* blocks[20];
+    for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = allocate(each, NULL);
+    for (size_t i = 0; i < COUNT(blocks); i++) release(blocks[i]);
+  }
   for (size_t round = 0, each = 1; round < 60; round++, each = each * 5 / 4 + 1 + scramble(round) % 3) {
     char* block = allocate(each, NULL);
     CHECK(block != NULL && is_zero(block, each));

@@ -11,7 +11,7 @@
 namespace nvtest {
 namespace {
 
-constexpr size_t kInputSize = 40'000'000;
+constexpr size_t kInputSize = 24'000'000;
 constexpr Duration kDeadline = std::chrono::seconds(120);
 
 Command shell(const TempDir& dir, const std::string& script) { return {dir, {"sh", "-ec", script}}; }

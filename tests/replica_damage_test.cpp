@@ -103,6 +103,8 @@ TEST_P(ReplicaInjection, LosesNothing) {
 std::vector<Circumstances> circumstances() {
   if (!soaking()) return {{"private", "file", false}, {"private", "file", true}, {"shared", "file", true}};
   std::vector<Circumstances> all;
+  all.reserve(8);
+
   for (int bits = 0; bits < 8; ++bits)
     all.emplace_back((bits & 4) == 0 ? "private" : "shared", (bits & 2) == 0 ? "file" : "pmem",
                      (bits & 1) != 0);

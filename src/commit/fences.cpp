@@ -55,7 +55,9 @@ void drop_private_copies(std::span<const Fence> wanted) {
 std::span<const Fence> fences() { return {standing.data(), standing_count}; }
 
 std::span<const Fence> fences_in(store::VaultId vault) {
-  return std::ranges::equal_range(std::span(fence_list).first(fence_count), vault, {}, &Fence::vault);
+  const auto all = std::span(fence_list).first(fence_count);
+  return {std::ranges::lower_bound(all, vault, {}, &Fence::vault),
+          std::ranges::upper_bound(all, vault, {}, &Fence::vault)};
 }
 
 void choose_fences() {

@@ -52,7 +52,7 @@ void check_loading(long result) {
   if (result != 0) os::fatal("cannot load persistent memory: ", os::Errno{result});
 }
 
-void load(size_t chunk) {
+void load_chunk(size_t chunk) {
   if (loaded[chunk]) return;
   const os::Locked locked(load_lock);
   if (loaded[chunk]) return;
@@ -244,13 +244,13 @@ void map_view() {
   if (is_private) map_direct_ranges(true);
 }
 
-void load_range(ByteRange range) { for_each_stored_chunk(range, load); }
+void load_range(ByteRange range) { for_each_stored_chunk(range, load_chunk); }
 
 bool make_readable(ByteRange range) {
   bool changed = false;
   for_each_stored_chunk(range, [&](size_t chunk) {
     if (readable_chunks[chunk]) return;
-    load(chunk);
+    load_chunk(chunk);
     protect(range_of_chunk(chunk), PROT_READ);
     readable_chunks[chunk] = changed = true;
   });
@@ -259,7 +259,7 @@ bool make_readable(ByteRange range) {
 
 void drop_from_image(ByteRange range) {
   for_each_stored_chunk(range, [&](size_t chunk) {
-    if ((range & range_of_chunk(chunk)).size() != chunk_size) return load(chunk);
+    if ((range & range_of_chunk(chunk)).size() != chunk_size) return load_chunk(chunk);
     const os::Locked locked(load_lock);
     loaded[chunk] = true;
   });

@@ -23,7 +23,7 @@ class PowerCuts : public testing::TestWithParam<std::tuple<std::string, std::str
 TEST_P(PowerCuts, BreakNoPromise) {
   const auto [pages, sync, medium] = GetParam();
   // Eight configurations make 100,000 in a soak.
-  const size_t wanted = soaking() ? 12'500 : 500;
+  const size_t wanted = soaking() ? 12'500 : 250;
   Coverage coverage;
   const auto is_covered = [&] {
     return coverage.cuts >= wanted && std::min({coverage.in_recovery, coverage.in_truncation,

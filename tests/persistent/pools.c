@@ -148,7 +148,7 @@ static void use_in_handler(int signal_number) {
 static void a_key_locks_the_secret_place(void) {
   const bool has_keys = can_use_keys();
   create(MIB);
-  signal(SIGUSR1, use_in_handler);
+  CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = use_in_handler}, NULL) == 0);
   for (int round = 0; round < 8; round++) {
     attach(NVPOOL_READ_WRITE);
     attached = root(1000);
@@ -238,7 +238,8 @@ static void a_detach_reaches_a_spinning_guest(void) {
   create(MIB);
   for (int round = 0; round < 5; round++) {
     attach(NVPOOL_READ_WRITE);
-    reads = is_detached = false;
+    is_detached = false;
+    reads = 0;
     const pthread_t thread = start_thread(spin_until_denied, (uintptr_t)root(8));
     while (reads < 1000) sched_yield();
     detach();

@@ -209,7 +209,8 @@ static void* hold_the_lock_in(void* space) {
 /* Ending the wrong thread's region would commit the first space's half of a pair. */
 static void an_unlock_is_credited_within_its_space(void) {
   const bool is_stored = petamem_crashed();
-  CHECK(petamem_main_init() == 0 && (is_stored || (petamem_create() == 1 && petamem_create() == 2)));
+  CHECK(petamem_main_init() == 0);
+  for (int space = 1; space <= 2 && !is_stored; space++) CHECK(petamem_create() == space);
   CHECK((pair = petamem_malloc("pair", 1, sizeof *pair)) == petamem_malloc("pair", 2, sizeof *pair));
   if (is_stored) return go_to(1), CHECK(pair->first == 0);
   CHECK(petamem_persist() == 0);
@@ -376,7 +377,8 @@ static void locks_belong_to_their_space(void) {
   CHECK(petamem_main_init() == 0 && (is_stored || petamem_create() == 1));
   pthread_mutex_t* mutex = petamem_malloc("mutex", 0, sizeof *mutex);
   CHECK(petamem_malloc("mutex", 1, sizeof *mutex) == mutex && petamem_persist() == 0);
-  CHECK(pthread_mutex_trylock(mutex) == 0 && pthread_mutex_trylock(mutex) == EBUSY);
+  CHECK(pthread_mutex_trylock(mutex) == 0);
+  CHECK(pthread_mutex_trylock(mutex) == EBUSY);
   go_to(1);
   CHECK(pthread_mutex_trylock(mutex) == 0);
   if (!is_stored && !is_volatile()) crash();

@@ -180,7 +180,7 @@ void publish_undoing() {
 void drop_changes(ByteRange range) {
   if (policy != Policy::kPrivate || inspector == nullptr || open_pages.all().empty()) return;
   if (!is_in_vault_zone(range.begin)) return open_pages.revert(range);
-  const Reached reached = reach_vault(range, Access::kWrite);
+  const Reached reached = reach_block(range);
   for_each_frame(reached.mount->vault, reached.offsets(),
                  [](FrameIndex frame, ByteRange part) { open_pages.revert(in_area(frame, part)); });
 }

@@ -171,7 +171,7 @@ void mark_dirty_in_vaults(ByteRange range) {
 
 void clear_in_vault(ByteRange range) {
   if (policy != Policy::kPrivate) return discard_in_vault(range);
-  const Reached reached = reach_vault(range, Access::kWrite);
+  const Reached reached = reach_block(range);
   const size_t start = file_offset_of_vault(reached.mount->vault);
   for_each_frame(reached.mount->vault, reached.offsets(),
                  [](FrameIndex frame, ByteRange /*part*/) { load_frame(frame); });
@@ -181,7 +181,7 @@ void clear_in_vault(ByteRange range) {
 }
 
 void discard_in_vault(ByteRange range) {
-  const Reached reached = reach_vault(range, Access::kWrite);
+  const Reached reached = reach_block(range);
   const VaultId vault = reached.mount->vault;
   for_each_frame(vault, reached.offsets(),
                  [](FrameIndex frame, ByteRange part) { discard_in_frame(in_area(frame, part)); });

@@ -20,6 +20,12 @@ struct Reached {
   ByteRange offsets() const { return mount->offsets_of(range); }
 };
 Reached reach_vault(ByteRange range, Access access);
+// For an allocator's own blocks, in a vault that it has shown.
+inline Reached reach_block(ByteRange range) {
+  const Reached reached = reach_vault(range, Access::kWrite);
+  if (reached.mount == nullptr) os::fatal("no space or pool lies at ", os::Hex{range.begin});
+  return reached;
+}
 
 Territory territory_of(const Mount& mount);
 // The address in the area of frames that stands for one in a vault, or 0 if it is not shown.

@@ -85,7 +85,11 @@ TEST_F(Pages, ScatteredOnesDoNotExhaustTheKernelsMappings) {
   constexpr int kPagesWritten = 65537;
   if (std::stoi(read_file("/proc/sys/vm/max_map_count")) > 2 * kPagesWritten)
     GTEST_SKIP() << "vm.max_map_count is too high to be reached here";
-  expect_recovery(program({"pages", "scattered_pages"}));
+  // Its image has 8,000 extents, which can take minutes to delete from a disk that discards each one.
+  std::error_code error;
+  const bool fits = std::filesystem::space("/dev/shm", error).available > (2UL << 30) && !error;
+  const TempDir memory(fits ? "/dev/shm" : std::filesystem::temp_directory_path());
+  expect_recovery(program({"pages", "scattered_pages"}).env("NVTHREADS_STORE", memory / "store"));
 }
 
 }  // namespace

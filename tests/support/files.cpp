@@ -32,8 +32,8 @@ void remove_tree(const fs::path& root) {
   fs::remove(root, ignored);
 }
 
-TempDir::TempDir() {
-  std::string name = fs::temp_directory_path() / "nvtest-XXXXXX";
+TempDir::TempDir(const fs::path& parent) {
+  std::string name = parent / "nvtest-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::system_error(errno, std::generic_category(), name);
   path_ = fs::canonical(name);
   // A program that runs as an ordinary user must be able to reach what is inside.

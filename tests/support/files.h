@@ -16,7 +16,9 @@ void remove_tree(const std::filesystem::path& root);
 
 class TempDir {
  public:
-  TempDir();
+  explicit TempDir(const std::filesystem::path& parent);
+  TempDir() : TempDir(std::filesystem::temp_directory_path()) {}
+
   TempDir(const TempDir&) = delete;
   TempDir& operator=(const TempDir&) = delete;
   ~TempDir() { remove_tree(path_); }

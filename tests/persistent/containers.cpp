@@ -4,6 +4,7 @@
 #include <nvthreads.hpp>
 
 #include "check.h"
+#include "errors.hpp"
 
 namespace {
 
@@ -91,16 +92,6 @@ void racing_threads_get_one_object() {
     other.join();
     CHECK(found[0] == found[1]);
   }
-}
-
-template <class Work>
-int error_of(Work work) {
-  try {
-    work();
-  } catch (const std::system_error& error) {
-    return error.code().value();
-  }
-  return 0;
 }
 
 void mismatches_and_failed_constructors_throw() {

@@ -2,6 +2,7 @@
 #include <nvpool.h>
 
 #include "check.h"
+#include "errors.hpp"
 
 namespace {
 
@@ -13,16 +14,6 @@ struct Node {
 struct Fussy {
   explicit Fussy(nvpool_id& own) { throw own = nvpool_id_of(this); }
 };
-
-template <class Work>
-int error_of(Work work) {
-  try {
-    work();
-  } catch (const std::system_error& error) {
-    return error.code().value();
-  }
-  return 0;
-}
 
 void build(nvpool* pool) {
   const nv::attachment attached(pool);

@@ -22,7 +22,7 @@ objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $(foreach dir,$(1),$(dir)/
 CORE_OBJECTS := $(call objects_in,src/os src/config src/store)
 COMMAND_OBJECTS := $(call objects_in,src/tool) $(BUILD)/obj/src/heap/arena.cpp.o
 RUNTIME_OBJECTS := $(call objects_in,src/process src/process/* src/commit src/heap src/views src/spaces \
-    src/checked src/api preload)
+    src/files src/resume src/checked src/api preload)
 LINKED_OBJECTS := $(call objects_in,src/checked/linked)
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(wildcard examples/*.c examples/*.cpp)))
 

@@ -88,6 +88,17 @@ bool parse_path(std::string_view value, os::Text& result) {
   return value.size() < PATH_MAX;
 }
 
+bool parse_signal(std::string_view value, int& result) {
+  constexpr int kSignals[] = {0, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTERM, SIGXCPU};
+  value = trimmed(value);
+  if (same(std::string_view(value.data(), std::min<size_t>(value.size(), 3)), "sig")) value.remove_prefix(3);
+  size_t choice = 0;
+  const bool is_known =
+      parse_choice(value, {"none", "hup", "int", "quit", "usr1", "usr2", "term", "xcpu"}, choice);
+  result = kSignals[choice];
+  return is_known;
+}
+
 using Value = std::string_view;
 
 constexpr Option kOptions[] = {
@@ -126,6 +137,18 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_choice(value, {"0", "1"}, to.fresh);
      }},
+    {"files", "globs, separated by colons", "none",
+     "Files whose shared writable mappings are made failure-atomic",
+     [](Value value, Settings& to) { return parse_path(value, to.files); }},
+    {"resume", "0, 1", "0", "Commit the whole process, and continue from the last commit if there is one",
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"0", "1"}, to.resume);
+     }},
+    {"output", "a file", "none", "With resume: the job's standard output, which only its first run empties",
+     [](Value value, Settings& to) { return parse_path(value, to.output); }},
+    {"stop-signal", "TERM, INT, HUP, QUIT, USR1, USR2, XCPU, none", "TERM",
+     "With resume: the signal on which the job commits, and exits with status 75",
+     [](Value value, Settings& to) { return parse_signal(value, to.stop_signal); }},
     {"views", "off, auto, audit", "off",
      "auto gives each thread a private stack and heap. audit finds what threads must share, and allows it",
      [](Value value, Settings& to) {

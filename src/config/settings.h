@@ -4,6 +4,7 @@
 // come from kOptions. Nothing here allocates.
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -35,6 +36,10 @@ struct Settings {
   std::optional<size_t> log_size;
   Duration wait = 2s;
   bool fresh = false;
+  os::Text files;  // Globs, separated by colons.
+  bool resume = false;
+  os::Text output;
+  int stop_signal = SIGTERM;  // 0 for none.
   Views views = Views::kOff;
   os::Text policy;
   os::Text identity;

@@ -32,7 +32,11 @@ inline Duration read_clock(clockid_t clock) {
   return to_duration(time);
 }
 
-inline Duration now() { return read_clock(CLOCK_MONOTONIC); }
+// What a program that was resumed adds to the machine's monotonic clock, so that its own goes on where it
+// was.
+[[gnu::visibility("hidden")]] inline constinit Duration monotonic_shift{};
+
+inline Duration now() { return read_clock(CLOCK_MONOTONIC) + monotonic_shift; }
 
 // May return early.
 inline void sleep_for(Duration time) {

@@ -40,6 +40,7 @@ struct alignas(64) Thread {
   std::atomic<Activity> activity;
   std::atomic<Life> life;
   std::atomic<pid_t> pid;
+  std::atomic<pid_t> alias;      // In a program that was resumed: the id that it knows the thread by.
   std::atomic<bool> registered;  // Its creator has finished with the slot.
   std::atomic<bool> interrupted;
   std::atomic<bool> untied;  // It would outlive the main thread; see tie_to_first_process().
@@ -50,6 +51,7 @@ struct alignas(64) Thread {
   alignas(64) config::Counters counters;
 
   bool live() const { return life.load() == Life::kLive; }
+  pid_t id() const { return alias != 0 ? alias.load() : pid.load(); }
   ThreadIndex index() const;
 };
 

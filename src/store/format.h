@@ -191,7 +191,8 @@ struct Superblock {
   AreaSizes area_sizes;
   Lineage lineage;
   uint32_t running;     // A program has the store open, or died with it open.
-  uint32_t disposable;  // Its last program starts afresh after a clean exit.
+  uint16_t disposable;  // Its last program starts afresh after a clean exit.
+  uint16_t holds_job;   // The heap's area has a whole process, and no allocator's blocks; see src/resume.
   uint64_t checksum;
 };
 static_assert(sizeof(Superblock) == 168);

@@ -40,7 +40,14 @@ bool Store::find_superblock(Directory& directory, bool& discards, Error& error) 
            directory.write_superblock(empty_superblock(), error);
   const Superblock& found = directory.superblock();
   discards = options_.fresh || (options_.disposable && found.disposable != 0 && found.running == 0);
-  return true;
+  if (discards || options_.access != Access::kCreate ||
+      (found.area_sizes == AreaSizes{} && found.log_size == 0) ||
+      (found.holds_job != 0) == options_.is_for_job)
+    return true;
+  return error.set(EEXIST, "the store ", directory.path(),
+                   options_.is_for_job ? " holds a program's memory, and no job to resume"
+                                       : " holds a job, which needs NVTHREADS_RESUME=1",
+                   "; give this run a store of its own");
 }
 
 // After a kill, the newest copy may be in the page cache only, and nothing may be built on it yet.
@@ -222,6 +229,7 @@ bool Store::set_running(bool running, Error& error) {
   const bool is_tool = options_.access == Access::kUpdate;
   next.running = running || (is_tool && crashed_) ? 1 : 0;
   if (!is_tool) next.disposable = options_.disposable ? 1 : 0;
+  if (!is_tool) next.holds_job = options_.is_for_job ? 1 : 0;
   if (running) next.log_size = std::max(next.log_size, kSegmentSize);
   return sides_.write_superblock(next, error);
 }

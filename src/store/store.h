@@ -27,6 +27,8 @@ struct OpenOptions {
   const char* replica = nullptr;
   // Reads all of both sides, repairs what it can, and fails if anything is damaged on both.
   bool scrubs = false;
+  // A store that holds anything is either a resumable job's or not. Tools open both kinds.
+  bool is_for_job = false;
 };
 
 class Store {

@@ -5,7 +5,7 @@
 #include "os/descriptors.h"
 #include "os/memory.h"
 #include "process/gate/entry.h"
-#include "process/gate/table.h"
+#include "process/gate/interposer.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/safepoint.h"
@@ -84,11 +84,12 @@ long without_blocking(const GateFrame& frame) {
 [[gnu::flatten]] Rest nv_gate_fast() {
   GateFrame& frame = nv_gate_frame;
   const Spec& spec = spec_of(frame.number);
+  if ((spec.traits & kNeedsContext) != 0) return Rest::kTrap;
+  if (interposer_of(frame.number) != nullptr) return Rest::kEverything;
   if ((spec.traits & kNeverBlocks) != 0) {
     frame.result = without_blocking(frame);
     return Rest::kNothing;
   }
-  if ((spec.traits & kNeedsContext) != 0) return Rest::kTrap;
   if ((spec.traits & kAltersThread) != 0) return Rest::kEverything;
   if (spec.handler != nullptr && !handler_would_pass(frame.number, frame.arguments)) return Rest::kEverything;
 

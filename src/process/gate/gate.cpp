@@ -4,7 +4,7 @@
 
 #include "os/cpu.h"
 #include "process/gate/entry.h"
-#include "process/gate/table.h"
+#include "process/gate/interposer.h"
 #include "process/hooks.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
@@ -17,6 +17,7 @@ namespace nv::process {
 
 constinit bool nv_gate_has_xsave = false;
 constinit std::atomic<uint32_t> acquires_wanted{0};
+constinit std::array<Interposer, kSyscallCount + 1> interposers{};
 
 namespace {
 
@@ -40,8 +41,9 @@ long serve(Call call) {
   const Call original = call;
   const bool writes = call.number == SYS_write || call.number == SYS_writev || call.number == SYS_pwrite64;
   if (synchronises(original, kWakes)) hooks->release(writes ? call.integer(0) : -1);
-  const auto handler = spec_of(call.number).handler;
-  const long result = handler != nullptr ? handler(call) : pass(call);
+  const Next next = spec_of(call.number).handler != nullptr ? spec_of(call.number).handler : pass;
+  const Interposer interposer = self.busy == 0 ? interposer_of(call.number) : nullptr;
+  const long result = interposer != nullptr ? interposer(call, next) : next(call);
   if (synchronises(original, kWaits)) hooks->acquire();
   return result;
 }

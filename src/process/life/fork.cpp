@@ -9,6 +9,7 @@
 #include "process/calls/seccomp.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
+#include "process/gate/interposer.h"
 #include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/children.h"
@@ -80,6 +81,7 @@ void fall_asleep(const Call& call) {
   self.interest = 0;
   self.readable = self.writable = {};
   acquires_wanted = 0;
+  interposers = {};
   reset_address_space();
   reset_safepoints();
   reset_signal_queues();

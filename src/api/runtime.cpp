@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/damage.h"
+#include "api/job.h"
 #include "api/program.h"
 #include "api/space_domains.h"
 #include "api/statistics.h"
@@ -16,6 +17,7 @@
 #include "heap/names.h"
 #include "os/futex.h"
 #include "process/process.h"
+#include "resume/resume.h"
 #include "spaces/spaces.h"
 #include "views/persistent.h"
 #include "views/views.h"
@@ -72,6 +74,7 @@ void read_settings() {
   if (own != nullptr && !config::apply_program_options(own, settings, reason)) os::fatal(reason);
   if (!config::apply_environment(environ, settings, reason)) os::fatal(reason);
   reclaim_store(settings);
+  resume::reclaim(settings);
 }
 
 Persist choose_what_persists(const Program& program) {
@@ -187,6 +190,7 @@ void start() {
   const int saved_errno = errno;
   read_settings();
   const Program program = examine_program();
+  plan_job(settings, program);
   has_other_allocator = program.has_other_allocator;
   imports_spaces = program.uses_spaces;
   // An audit must see the buffers of every system call.
@@ -195,7 +199,7 @@ void start() {
   uses_api = program.uses_api || settings.persist == Persist::kNamed;
   unlock_wakes = !uses_api && settings.persist == Persist::kHeap && !settings.store.empty();
   if (unlock_wakes) commit::watch_next_unlock();
-  complete_paths(settings, uses_api);
+  complete_paths(settings, uses_api || settings.resume);
   plan_statistics(settings);
   commit::configure(
       client, {&settings, choose_policy(program), uses_api, &nvthreads_starts_afresh != nullptr, false});
@@ -207,6 +211,7 @@ void start() {
   if (uses_api && settings.persist == Persist::kHeap) need_store();
   heap_persists = settings.persist == Persist::kHeap;
   if (settings.views != config::Views::kOff) keep_views_watched();
+  if (settings.resume) resume::start(settings);
   errno = saved_errno;
 }
 

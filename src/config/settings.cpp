@@ -253,7 +253,8 @@ bool apply_environment(const char* const* environment, Settings& settings, os::T
     std::string_view value = *environment;
     if (!value.starts_with(kPrefix)) continue;
     const std::string_view variable = os::take_until(value, '=');
-    if (variable == kOwnerVariable || variable == kOwnersReplicaVariable) continue;
+    if (variable == kOwnerVariable || variable == kOwnersReplicaVariable || variable == kJobVariable)
+      continue;
     std::string_view name = variable;
     name.remove_prefix(kPrefix.size());
     const Option* option = find_option(name);

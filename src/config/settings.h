@@ -80,5 +80,7 @@ bool apply_environment(const char* const* environment, Settings& settings, os::T
 // exec.
 constexpr std::string_view kOwnerVariable = "NVTHREADS_OWNER";
 constexpr std::string_view kOwnersReplicaVariable = "NVTHREADS_OWNER_REPLICA";
+// The same for a resumable job, whose note names a descriptor.
+constexpr std::string_view kJobVariable = "NVTHREADS_JOB";
 
 }  // namespace nv::config

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <memory>
 
 #include "os/clock.h"
 
@@ -82,6 +83,13 @@ long vacate_descriptor(int number) {
     return 0;
   }
   return 0;
+}
+
+void forget_kept_descriptors_unless(bool (*has_come_back)(int number)) {
+  for (DescriptorSlot& slot : slots) {
+    if (slot.number < 0 || !has_come_back(slot.number)) std::construct_at(&slot);
+    slot.users = 0;
+  }
 }
 
 void close_kept_descriptors() {

@@ -52,5 +52,7 @@ long vacate_descriptor(int number);
 
 // For a forked child. Every File is then invalid, and must be forgotten rather than closed.
 void close_kept_descriptors();
+// For a process that has taken over the memory of another, and only some of its descriptors.
+void forget_kept_descriptors_unless(bool (*has_come_back)(int number));
 
 }  // namespace nv::os

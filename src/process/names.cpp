@@ -23,14 +23,14 @@ bool name_thread(pid_t id, const char* name) {
   stop_parking();
   const Blocked blocked;
   const os::Locked locked(request_lock);
-  Thread* thread = find_live_thread(id);
+  Thread* thread = find_thread_by_id(id);
   if (thread == nullptr) return false;
   std::memcpy(requested_name, copy, kNameSize);
   asked = thread;
   do {
     interrupt(*thread);
   } while (
-      !progress.wait_until([&] { return asked == nullptr || thread->pid != id || !thread->live(); }, 1ms));
+      !progress.wait_until([&] { return asked == nullptr || thread->id() != id || !thread->live(); }, 1ms));
   asked = nullptr;
   return true;
 }

@@ -24,6 +24,13 @@ Thread* find_live_thread(pid_t pid) {
   return nullptr;
 }
 
+Thread* find_thread_by_id(pid_t id) {
+  for (Thread& thread : all_threads()) {
+    if (id > 0 && thread.id() == id && thread.live()) return &thread;
+  }
+  return nullptr;
+}
+
 // A free slot is left blocked and without a pid, so nobody signals or awaits a thread that has yet to start.
 Thread* claim_thread() {
   for (ThreadIndex index = kMainThread + 1; index < kMaxThreads; ++index) {

@@ -62,6 +62,7 @@ inline ThreadIndex Thread::index() const { return static_cast<ThreadIndex>(this 
 // Every slot that has been used, free ones included.
 std::span<Thread> all_threads();
 Thread* find_live_thread(pid_t pid);
+Thread* find_thread_by_id(pid_t id);
 // A live slot that counts as blocked, or null if there are too many.
 Thread* claim_thread();
 void reset_threads();

@@ -9,6 +9,8 @@
 #include "process/guard.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
+#include "process/life/pause.h"
+#include "process/life/saved_thread.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/sharing.h"
@@ -27,14 +29,19 @@ constinit Guard* guard = nullptr;
 namespace {
 
 // Each has a guard page beneath it. The page above the gate's holds its saved vector registers.
-void map_stacks() {
-  if (self.gate_stack != 0) return;
-  constexpr size_t kSize = 3 * kRuntimeStackSize + kPageSize;
-  const Address memory = address_of(os::map_private(kSize));
-  os::sys(SYS_madvise, memory, kSize, MADV_DOFORK);
+constexpr size_t kStacksSize = 3 * kRuntimeStackSize + kPageSize;
+
+void guard_stacks(Address memory) {
   for (size_t stack = 0; stack < 3; ++stack) {
     os::sys(SYS_mprotect, memory + stack * kRuntimeStackSize, kPageSize, PROT_NONE);
   }
+}
+
+void map_stacks() {
+  if (self.gate_stack != 0) return;
+  const Address memory = address_of(os::map_private(kStacksSize));
+  os::sys(SYS_madvise, memory, kStacksSize, MADV_DOFORK);
+  guard_stacks(memory);
   self.signal_stack = {memory + kPageSize, memory + kRuntimeStackSize};
   self.work_stack = memory + 2 * kRuntimeStackSize;
   self.gate_stack = memory + 3 * kRuntimeStackSize;
@@ -66,6 +73,14 @@ void configure(Hooks& observer, bool patch_sites) {
   c_library_threads = static_cast<const std::atomic<unsigned>*>(dlsym(RTLD_NEXT, "__nptl_nthreads"));
 }
 
+void map_stacks_again() {
+  const Address memory = self.signal_stack.begin - kPageSize;
+  const long result = os::sys(SYS_mmap, memory, kStacksSize, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  if (os::failed(result)) os::fatal("cannot map a thread's stacks (see ulimit -v): ", os::Errno{result});
+  guard_stacks(memory);
+}
+
 // Outside any scope, only the stack that the thread is on can hold live frames.
 void scrub_runtime_stacks() {
   constexpr size_t kOwnFrame = 256;
@@ -91,6 +106,7 @@ void wake() {
   in_runtime([mask] {
     refuse_what_cannot_work();
     adopt_main_thread();
+    if (saver != nullptr) note_launchers_scheduling();
     self.thread->mask = mask;
     take_over_signals();
     adopt_cpu_timers();

@@ -16,6 +16,9 @@ long on_opaque_call(Call& call);
 long on_asynchronous_io(Call& call);
 long on_io_setup(Call& call);
 
+// calls/inheriting_locks.cpp
+long emulate_inheriting_lock(Call& call);
+
 // calls/descriptors.cpp
 long on_close(Call& call);
 long on_close_range(Call& call);

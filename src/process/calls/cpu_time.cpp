@@ -27,6 +27,10 @@ struct Times {
 // The supervisor alone reaps, and alone adds up, so no thread is counted twice or missed.
 constinit Times reaped{};
 constinit Duration last_total{};
+// From before the program was resumed.
+constinit Times saved_times{};
+constinit Times carried{};
+constinit Duration carried_by_threads[kMaxThreads] = {};
 
 constexpr clockid_t process_clock(pid_t pid, clockid_t kind) {
   return static_cast<clockid_t>(~static_cast<unsigned>(pid) << kIdShift) | kind;
@@ -42,7 +46,7 @@ timeval to_timeval(Duration time) {
 }
 
 Duration add_up(clockid_t kind) {
-  Duration total = kind == kUser ? reaped.user : reaped.user + reaped.system;
+  Duration total = reaped.user + carried.user + (kind == kUser ? 0ns : reaped.system + carried.system);
   for (const Thread& thread : all_threads()) {
     if (const pid_t pid = thread.pid; pid > 0) total += os::read_clock(process_clock(pid, kind));
   }
@@ -67,7 +71,7 @@ Duration earlier_time(clockid_t clock) {
                                                                                : nullptr;
   if (thread == nullptr) return 0ns;
   const rusage& usage = earlier_usage(*thread);
-  return from_timeval(usage.ru_utime) +
+  return from_timeval(usage.ru_utime) - carried_by_threads[thread->index()] +
          (is_thread_clock && (clock & kKindMask) == kUser ? 0ns : from_timeval(usage.ru_stime));
 }
 
@@ -77,6 +81,7 @@ rusage own_usage() {
   const rusage& earlier = earlier_usage(*self.thread);
   for (const auto time : {&rusage::ru_utime, &rusage::ru_stime})
     usage.*time = to_timeval(from_timeval(usage.*time) - from_timeval(earlier.*time));
+  usage.ru_utime = to_timeval(from_timeval(usage.ru_utime) + carried_by_threads[self.index]);
   usage.ru_minflt -= earlier.ru_minflt;
   usage.ru_majflt -= earlier.ru_majflt;
   usage.ru_inblock -= earlier.ru_inblock;
@@ -118,8 +123,19 @@ clockid_t clock_for_timer(clockid_t clock) {
   if (clock == CLOCK_THREAD_CPUTIME_ID) clock = process_clock(0, kPrecise) | kPerThread;
   if (clock >= 0 || (clock & kKindMask) == kDescriptor || (clock & kPerThread) == 0) return clock;
   const pid_t named = ~(clock >> kIdShift);
-  const pid_t pid = named == 0 ? self.thread->pid.load() : named;
+  return clock_for_timer(clock, named == 0 ? self.thread->pid.load() : named);
+}
+
+clockid_t clock_for_timer(clockid_t clock, pid_t pid) {
   return process_clock(pid, clock & kKindMask) | (pid == family.root ? kPerThread : 0);
+}
+
+pid_t pid_of_clock(clockid_t clock) {
+  return clock < 0 && (clock & kKindMask) != kDescriptor ? ~(clock >> kIdShift) : 0;
+}
+
+clockid_t clock_with_pid(clockid_t clock, pid_t pid) {
+  return process_clock(pid, clock & (kKindMask | kPerThread));
 }
 
 void account_for_reaped_thread(const rusage& usage) {
@@ -128,8 +144,28 @@ void account_for_reaped_thread(const rusage& usage) {
 }
 
 void reset_cpu_time() {
+  reaped = carried = {};
+  last_total = carried_by_threads[kMainThread] = {};
+}
+
+void save_cpu_time() {
+  const Duration total = add_up(kPrecise);
+  saved_times.user = std::min(add_up(kUser), total);
+  saved_times.system = total - saved_times.user;
+}
+
+void carry_cpu_time() {
+  carried = saved_times;
   reaped = {};
-  last_total = {};
+}
+
+Duration own_cpu_time() {
+  return os::read_clock(CLOCK_THREAD_CPUTIME_ID) - earlier_time(CLOCK_THREAD_CPUTIME_ID);
+}
+
+// A new thread's slot is written only if it must be, since that would touch a page.
+void carry_own_cpu_time(Duration used) {
+  if (carried.user + carried.system != 0ns) carried_by_threads[self.index] = used;
 }
 
 long on_read_clock(Call& call) {

@@ -7,6 +7,7 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/hooks.h"
+#include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/safepoint.h"
 #include "process/signals/real.h"
@@ -38,6 +39,8 @@ long on_futex(Call& call) {
     if (!read_user(timeout, call[3])) return -EFAULT;
     call[3] = os::to_word(&timeout);
   }
+  if (saver != nullptr && among({FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_TRYLOCK_PI, FUTEX_UNLOCK_PI}))
+    return emulate_inheriting_lock(call);
   const bool has_second =
       among({FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP, FUTEX_WAIT_REQUEUE_PI, FUTEX_CMP_REQUEUE_PI});
   // A world stop can protect the word again while the call is on its way.

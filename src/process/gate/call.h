@@ -48,7 +48,7 @@ inline long call_directly(const Call& call) {
 long pass(Call& call);
 
 // One attempt at a call that sleeps, with no buffer opened and no retry.
-long sleep_in(const Call& call);
+long sleep_in(const Call& asked);
 
 bool is_internal_site(Address site);
 // Whether the call is from the function mmap, munmap or mprotect, and the C library itself called that, as it

@@ -176,6 +176,29 @@ function nv_clone
   ud2
 end nv_clone
 
+// bool nv_call_to_return_twice(void (*function)(Address stack))
+// Returns false. With the stack from that address up as it was, nv_return_again makes it return true.
+function nv_call_to_return_twice
+  .cfi_undefined rip
+  .irp register, rbx, rbp, r12, r13, r14, r15, rax
+  push %\register
+  .endr
+  mov %rdi, %rax
+  mov %rsp, %rdi
+  call *%rax
+  xor %eax, %eax
+  jmp 1f
+// void nv_return_again(Address stack)
+label nv_return_again
+  mov %rdi, %rsp
+  mov $1, %eax
+1:
+  .irp register, rcx, r15, r14, r13, r12, rbp, rbx
+  pop %\register
+  .endr
+  ret
+end nv_call_to_return_twice
+
 // void nv_resume(ucontext_t* context)
 function nv_resume
   mov %rdi, %rsp

@@ -37,6 +37,8 @@ void nv_gate_slow(Rest rest);
 long nv_interruptible(long number, const long* arguments);
 long nv_clone(long flags, Address top, void* parent_tid, void (*function)(void*), void* argument);
 [[noreturn]] void nv_resume(ucontext_t* context);
+bool nv_call_to_return_twice(void (*function)(Address stack));
+[[noreturn]] void nv_return_again(Address stack);
 
 extern const char nv_gate_entry[], nv_gate_leaving[], nv_gate_end[];
 extern const char nv_interruptible_window[], nv_interruptible_return[];

@@ -47,7 +47,8 @@ bool buffers_are_open(const Spec& spec, const long* arguments) {
 bool is_plain_futex(const long* arguments) {
   const long operation = arguments[1] & FUTEX_CMD_MASK;
   const bool untimed = operation == FUTEX_WAKE || (operation == FUTEX_WAIT && arguments[3] == 0);
-  const bool absolute = operation == FUTEX_WAIT_BITSET && !in_zone(arguments[3]);
+  const bool absolute = operation == FUTEX_WAIT_BITSET && !in_zone(arguments[3]) &&
+                        (arguments[3] == 0 || os::monotonic_shift == 0ns);
   return (untimed || absolute) && !in_zone(arguments[0]) &&
          !has_deferred_writes.load(std::memory_order_relaxed);
 }

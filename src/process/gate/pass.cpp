@@ -1,6 +1,7 @@
 // Making a call for the program, so that only the program's own signals seem to interrupt it.
 #include <linux/futex.h>
 
+#include "process/calls/clock_shift.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
 #include "process/gate/remainder.h"
@@ -61,7 +62,7 @@ long settle(Call& call, long result, Countdown& countdown) {
   Remainder remainder(call);
   // Only a handler of ours sets `attention`, so an EINTR without it is the kernel's own, as after SIGSTOP.
   while (self.busy == 0 && self.attention && (was_interrupted(result) || remainder.is_left_by(result)) &&
-         !claim_signal()) {
+         !claim_signal(result != kRestartAlways)) {
     const long interruption = result;
     if (result > 0) remainder.advance(result);
     countdown.shorten();
@@ -74,7 +75,9 @@ long settle(Call& call, long result, Countdown& countdown) {
 
 }  // namespace
 
-long sleep_in(const Call& call) {
+long sleep_in(const Call& asked) {
+  timespec deadline{};
+  const Call call = with_real_deadline(asked, deadline);
   // The runtime itself called the C library. It may hold locks, so this is no safepoint.
   if (self.busy != 0) {
     return os::sys_retrying(call.number, call[0], call[1], call[2], call[3], call[4], call[5]);

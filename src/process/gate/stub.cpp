@@ -174,6 +174,8 @@ const Stub* stub_covering(Address compare) {
   return stub != nullptr && stub->form != Form::kLoad ? stub : nullptr;
 }
 
+void forget_patches() { patched_count = 0; }
+
 void undo_patches() {
   for (const Stub* stub : std::span(patched, std::exchange(patched_count, 0))) {
     const Address jump = stub->jump();

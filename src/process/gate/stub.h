@@ -51,5 +51,7 @@ const Stub* stub_covering(Address compare);
 
 // For a forked child: restores the code and forgets the stubs.
 void undo_patches();
+// For a thread whose code has been mapped afresh.
+void forget_patches();
 
 }  // namespace nv::process

@@ -132,6 +132,10 @@ void forget_children() {
   for (std::atomic<pid_t>& child : adoptions()) child = 0;
 }
 
+bool has_children() { return poll_programs_children(P_ALL, 0, WEXITED | WNOWAIT).result == 0; }
+
+bool is_child(pid_t pid) { return poll_programs_children(P_PID, pid, WEXITED | WNOWAIT).result == 0; }
+
 bool reap_workers() {
   for (;;) {
     const Report dead = poll_child(P_ALL, 0, WEXITED | WNOWAIT | static_cast<int>(__WCLONE));

@@ -14,6 +14,9 @@ namespace nv::process {
 // A cell for the kernel to write an adopted child's pid to, or null if there are too many.
 std::atomic<pid_t>* reserve_adoption();
 void forget_children();
+// In the first process. Both count a child that has died and has yet to be waited for.
+bool has_children();
+bool is_child(pid_t pid);
 
 // The rest run on the supervisor.
 

@@ -7,6 +7,7 @@
 #include "process/hooks.h"
 #include "process/life/backtrace.h"
 #include "process/life/children.h"
+#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/sharing.h"
@@ -111,6 +112,7 @@ void end_program_if_asked() {
     // One that is in a handler of ours stops when that returns, and until then does nothing of the program's.
     for (int round = 0; round < 20 && !main_stopped; ++round) os::sleep_for(100us);
     hooks->program_exited();
+    if (saver != nullptr) saver->program_exited(asked.value);
   }
   os::exit_process(asked.value);
 }

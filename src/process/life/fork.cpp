@@ -5,6 +5,7 @@
 #include "os/descriptors.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/calls/clock_shift.h"
 #include "process/calls/cpu_time.h"
 #include "process/calls/seccomp.h"
 #include "process/gate/entry.h"
@@ -16,6 +17,7 @@
 #include "process/life/death.h"
 #include "process/life/exec.h"
 #include "process/life/parking.h"
+#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"
@@ -82,6 +84,8 @@ void fall_asleep(const Call& call) {
   self.readable = self.writable = {};
   acquires_wanted = 0;
   interposers = {};
+  if (saver != nullptr) std::exchange(saver, nullptr)->forked();
+  reset_clocks();
   reset_address_space();
   reset_safepoints();
   reset_signal_queues();

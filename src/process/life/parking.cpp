@@ -92,8 +92,12 @@ void forget_earlier_usage() {
   if (self.index < kBerths) berths[self.index].usage = {};
 }
 
-void reset_parking() {
+void empty_berths() {
   for (const Thread& thread : threads_with_berths()) std::construct_at(&berths[thread.index()]);
+}
+
+void reset_parking() {
+  empty_berths();
   stopped = false;
 }
 

@@ -40,5 +40,7 @@ void stop_parking();
 const rusage& earlier_usage(const Thread& thread);
 void forget_earlier_usage();
 void reset_parking();
+// For a program that was resumed, whose parked processes are gone.
+void empty_berths();
 
 }  // namespace nv::process

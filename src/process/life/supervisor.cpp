@@ -9,6 +9,7 @@
 #include "process/gate/entry.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
+#include "process/life/pause.h"
 #include "process/memory/command_line.h"
 #include "process/process.h"
 #include "process/signals/cpu_timers.h"
@@ -67,6 +68,26 @@ constinit pid_t background_id = 0;
 constinit Call credentials_call;
 constinit os::FutexWord credentials_waiting{0};
 
+constexpr uint32_t kHoldWanted = 1;
+constexpr uint32_t kHeld = 2;
+constinit os::FutexWord hold{0};
+
+void hold_still() {
+  if (hold != kHoldWanted) return;
+  hold = kHeld;
+  os::futex_wake(hold);
+  while (hold == kHeld) {
+    os::futex_wait(hold, kHeld, 20ms);
+    reap_workers();
+    end_program_if_asked();
+  }
+}
+
+void post_from_outside(const siginfo_t& info, Thread* target) {
+  if (saver == nullptr || !saver->takes_signal(info.si_signo))
+    post_signal(info, target, Caller::kBackgroundThread);
+}
+
 void serve_mailbox() {
   if (mailbox.waiting == 0) return;
   mailbox.job(mailbox.data);
@@ -99,7 +120,7 @@ Duration route_strays() {
     siginfo_t info{};
     info.si_signo = signal;
     info.si_pid = stray.sender_plus_one.exchange(0) - 1;
-    if (!stray.is_copy(info.si_pid)) post_signal(info, nullptr, Caller::kBackgroundThread);
+    if (!stray.is_copy(info.si_pid)) post_from_outside(info, nullptr);
   }
   return next;
 }
@@ -116,13 +137,15 @@ void check_parent() {
   watch_parent();
   for (;;) {
     serve_mailbox();
+    hold_still();
     const Duration timeout = route_strays();
     // These come after whatever may take signals, so that no wake-up is lost before the sleep.
     const bool reaped_all = reap_workers();
     end_program_if_asked();
     check_parent();
     refresh_command_line();
-    if (mailbox.waiting == 0) route_one_signal(reaped_all ? std::min<Duration>(timeout, 2s) : 1ms);
+    if (mailbox.waiting == 0 && hold == 0)
+      route_one_signal(reaped_all ? std::min<Duration>(timeout, 2s) : 1ms);
   }
 }
 
@@ -164,16 +187,28 @@ void route_signal(const siginfo_t& info) {
     return;
   }
   if (info.si_code <= 0) strays[info.si_signo].note_direct(info.si_pid);
-  post_signal(info, timer_target(info), Caller::kBackgroundThread);
+  post_from_outside(info, timer_target(info));
 }
 
 void await_wake_up() {
   for (int round = 0; round < 1000 && !mailbox.announced; ++round) os::sleep_for(1ms);
 }
 
-void route_pending_signals() {
-  while (route_one_signal(0ns)) {
-  }
+bool route_pending_signals() {
+  bool found = false;
+  while (route_one_signal(0ns)) found = true;
+  return found;
+}
+
+void hold_supervisor() {
+  hold = kHoldWanted;
+  wake_supervisor();
+  while (hold != kHeld) os::futex_wait(hold, kHoldWanted);
+}
+
+void release_supervisor() {
+  hold = 0;
+  os::futex_wake(hold);
 }
 
 void report_signal_to_worker(const siginfo_t& info) {
@@ -266,7 +301,7 @@ void reset_supervisor() {
   mailbox.waiting = 0;
   family.parent_death_signal = 0;
   background_id = 0;
-  credentials_waiting = 0;
+  credentials_waiting = hold = 0;
   for (StraySignal& stray : strays) stray.sender_plus_one = 0;
 }
 

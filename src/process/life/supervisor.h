@@ -48,11 +48,17 @@ void stop_program(int signal);
 // From a handler: someone sent a signal to a worker's pid, or to the whole group.
 void report_signal_to_worker(const siginfo_t& info);
 
+// For the background thread. In between, the supervisor only watches for deaths, and the caller may route
+// signals.
+void hold_supervisor();
+void release_supervisor();
+
 // On the supervisor only.
 // Returns once the signal that announces the current job has been sent.
 void await_wake_up();
 void route_signal(const siginfo_t& info);
-void route_pending_signals();
+// Returns whether there were any.
+bool route_pending_signals();
 void lock_as_supervisor(os::Lock& lock);
 // After credentials change, which clears it.
 void watch_parent();

@@ -9,11 +9,13 @@
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/calls/cpu_time.h"
 #include "process/gate/gate.h"
 #include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/death.h"
 #include "process/life/parking.h"
+#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
@@ -44,11 +46,29 @@ long change_rseq(int flags) {
   return area == 0 ? 0 : os::sys(SYS_rseq, area, size, flags, signature);
 }
 
+// Registering an area again fails with EBUSY if the size is the one that it has.
+void find_rseq() {
+  registered_rseq = {};
+  for (long size = 32; __rseq_size != 0 && size <= 256 && registered_rseq.area == 0; size += 32) {
+    const Rseq guess{os::to_word(__builtin_thread_pointer()) + __rseq_offset, size, RSEQ_SIG};
+    if (os::sys(SYS_rseq, guess.area, size, 0, guess.signature) == -EBUSY) registered_rseq = guess;
+  }
+}
+
+// The threads that came back have the ids of processes that are gone, which a new one could get. No process
+// has one of these, and they still fit a futex word and a CPU clock's id.
+pid_t invent_alias() {
+  constexpr uint32_t kPidLimit = 1 << 22;
+  constexpr uint32_t kChoices = 1 << 27;
+  static constinit std::atomic<uint32_t> invented{0};
+  return static_cast<pid_t>(kPidLimit + invented++ % kChoices);
+}
+
 void mark_owner_dead(long word_address) {
   uint32_t value = 0;
   if (!read_user(value, word_address)) return;
   const std::atomic_ref word(*at<uint32_t>(word_address));
-  while ((value & FUTEX_TID_MASK) == static_cast<uint32_t>(self.thread->pid)) {
+  while ((value & FUTEX_TID_MASK) == static_cast<uint32_t>(self.thread->id())) {
     if (!word.compare_exchange_weak(value, (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED)) continue;
     // The kernel itself hands a priority-inheriting lock on when this process ends, and refuses this wake.
     if ((value & FUTEX_WAITERS) != 0) os::sys(SYS_futex, word_address, FUTEX_WAKE, 1);
@@ -74,6 +94,11 @@ void release_robust_mutexes() {
   }
 }
 
+void open_own_gate() {
+  if (const long result = open_gate(); result != 0)
+    os::fatal("cannot start a thread's gate: ", os::Errno{result});
+}
+
 void begin_thread(const Call& call, bool reused) {
   self.interest = 0;
   registered_rseq = {};
@@ -81,13 +106,14 @@ void begin_thread(const Call& call, bool reused) {
   reset_delivery();
   disable_alternate_stack();
   count(config::Counter::kThreads);
+  carry_own_cpu_time({});
   hooks->thread_started(reused);
   leave_blocked();
   if (guard != nullptr) guard->thread_started(reused);
   catch_up();
   if (guard != nullptr) guard->follow();
   guard_stack(call[1]);
-  if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], self.thread->pid.load());
+  if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], self.thread->id());
   // Signals may have been queued for it, or for the process, before it ran.
   self.attention = true;
   call.context->uc_mcontext.gregs[REG_RSP] = call[1];
@@ -100,8 +126,7 @@ void become_thread(Thread& slot, const Call& call) {
   self.is_reusable = is_ordinary_thread(call);
   slot.pid = static_cast<pid_t>(os::sys(SYS_getpid));
   tie_to_first_process();
-  if (const long result = open_gate(); result != 0)
-    os::fatal("cannot start a thread's gate: ", os::Errno{result});
+  open_own_gate();
   follow_cpu_timers(true);
   forget_earlier_usage();
   begin_thread(call, false);
@@ -133,6 +158,12 @@ void tie_to_first_process() {
   self.thread->untied = false;
 }
 
+void attach_revived_thread() {
+  tie_to_first_process();
+  change_rseq(0);
+  open_own_gate();
+}
+
 void await_finished_threads() {
   if (c_library_threads == nullptr) return;
   const auto have_gone = [] {
@@ -153,12 +184,14 @@ void adopt_main_thread() {
     constexpr long kTidOffset = 0x2d0;
     tid_address = *at<pid_t>(thread_pointer + kTidOffset) == main.pid ? thread_pointer + kTidOffset : 0;
   }
-  // Registering an area again fails with EBUSY if the size is the one that it has.
-  registered_rseq = {};
-  for (long size = 32; __rseq_size != 0 && size <= 256 && registered_rseq.area == 0; size += 32) {
-    const Rseq guess{thread_pointer + __rseq_offset, size, RSEQ_SIG};
-    if (os::sys(SYS_rseq, guess.area, size, 0, guess.signature) == -EBUSY) registered_rseq = guess;
-  }
+  find_rseq();
+}
+
+void detach_from_memory() {
+  find_rseq();
+  change_rseq(RSEQ_FLAG_UNREGISTER);
+  os::sys(SYS_set_robust_list, nullptr, sizeof(robust_list_head));
+  os::sys(SYS_set_tid_address, nullptr);
 }
 
 long spawn_thread(Call& call) {
@@ -168,21 +201,26 @@ long spawn_thread(Call& call) {
   Thread* parked = is_ordinary_thread(call) ? claim_parked() : nullptr;
   Thread* slot = parked != nullptr ? parked : claim_thread();
   if (slot == nullptr) return -EAGAIN;
-  if (parked == nullptr) slot->mappings_seen = own_mappings_seen();
+  if (parked == nullptr) {
+    slot->mappings_seen = own_mappings_seen();
+    slot->alias = thread_table[kMainThread].alias != 0 ? invent_alias() : 0;
+  }
   slot->mask = self.thread->mask.load();
   hooks->thread_spawning(slot->index());
   if (guard != nullptr) guard->thread_spawning(slot->index());
   ++live_threads;
   if (parked != nullptr) {
-    const pid_t pid = parked->pid;
+    const pid_t pid = parked->id();
     write_optional(call[2], pid);
     assign(*parked, call);
     return pid;
   }
 
+  const pid_t alias = slot->alias;
+  if (alias != 0 && (call[0] & CLONE_PARENT_SETTID) != 0) write_optional(call[2], alias);
   // Every worker is a child of the main thread, which lives as long as the first process.
-  const long flags =
-      (call[0] & kKept) | CLONE_CHILD_SETTID | (self.index == kMainThread ? kWorkerExitSignal : CLONE_PARENT);
+  const long flags = (call[0] & kKept & ~(alias != 0 ? CLONE_PARENT_SETTID : 0)) | CLONE_CHILD_SETTID |
+                     (self.index == kMainThread ? kWorkerExitSignal : CLONE_PARENT);
   long pid = 0;
   {
     const WithoutRseq without_rseq;
@@ -197,7 +235,7 @@ long spawn_thread(Call& call) {
     if (guard != nullptr) guard->spawn_failed(slot->index());
     slot->life = Life::kFree;
   }
-  return pid;
+  return pid > 0 && alias != 0 ? alias : pid;
 }
 
 long on_exit_thread(Call& call) {
@@ -210,8 +248,10 @@ long on_exit_thread(Call& call) {
   // It is parked before its joiner hears, so that the joiner's next thread finds it.
   const bool parks = prepare_to_park();
   if (parks) self.thread->activity = Activity::kBlocked;
+  ++threads_leaving;
   abandon_signals(parks ? Life::kParked : Life::kExited);
   if (tid_address != 0 && write_user(tid_address, pid_t{0})) os::sys(SYS_futex, tid_address, FUTEX_WAKE, 1);
+  --threads_leaving;
   progress.notify();
   if (const Assignment* next = parks ? await_assignment() : nullptr)
     return become_next_thread(*next, *call.context);
@@ -222,7 +262,7 @@ long on_exit_thread(Call& call) {
 
 long on_set_tid_address(Call& call) {
   tid_address = call[0];
-  return self.thread->pid;
+  return self.thread->id();
 }
 
 long on_rseq(Call& call) {

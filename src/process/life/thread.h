@@ -21,6 +21,9 @@ void adopt_main_thread();
 void await_finished_threads();
 // Makes a worker die with the first process. Changing credentials undoes it.
 void tie_to_first_process();
+// While the runtime sleeps: makes the kernel forget the thread's memory, which is about to be replaced.
+void detach_from_memory();
+void attach_revived_thread();
 
 // A clone without CLONE_VM would inherit the restartable-sequence area, and the kernel would write to it for
 // two processes. So it is unregistered while one of these exists.

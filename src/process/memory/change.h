@@ -46,6 +46,9 @@ class AddressSpaceChange {
   bool everyone_ = false;
 };
 
+// The pages of the NV_PER_THREAD globals, which the table leaves out.
+ByteRange per_thread_globals();
+
 // Maps the entry in the calling process. Returns the address or an error.
 long apply_mapping(const Mapping& mapping);
 

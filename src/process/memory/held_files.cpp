@@ -73,6 +73,14 @@ void release_held_files(bool all) {
   }
 }
 
+bool is_held_descriptor(int descriptor) {
+  bool found = false;
+  const auto compare = [&](int number) { found |= number == descriptor; };
+  memfd->with_descriptor(compare);
+  for (const HeldFile& each : *held) each.file.with_descriptor(compare);
+  return found;
+}
+
 void forget_held_files() {
   for (HeldFile& each : *held) each.file.forget();
 }

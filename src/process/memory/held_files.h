@@ -14,5 +14,7 @@ const os::File& held_file(int number);
 // Lets go of the files that no mapping uses. With `all`, also of those that every thread has mapped.
 void release_held_files(bool all);
 void forget_held_files();
+// Whether it is that of the memfd or of a held file.
+bool is_held_descriptor(int descriptor);
 
 }  // namespace nv::process

@@ -6,6 +6,7 @@
 #include "os/text.h"
 #include "process/guard.h"
 #include "process/hooks.h"
+#include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/command_line.h"
 #include "process/memory/map_calls.h"
@@ -81,6 +82,12 @@ void share(const Found& found, ByteRange range, Address begin) {
   Mapping mapping = found.mapping;
   mapping.range = {begin, range.end};
   mapping.offset = begin;
+  // What the loader has relocated and then protected must be saved with the rest.
+  if (saver != nullptr && mapping.copy_on_write && found.touched) {
+    mapping.backing = Backing::kMemfd;
+    mapping.from_file = true;
+    mapping.copy_on_write = false;
+  }
   // A large file mapping is copied when it is written, unless it has been written already.
   if (mapping.from_file && !found.touched && range.size() > kMiB) {
     mapping.backing = Backing::kInherited;
@@ -102,6 +109,8 @@ void share(const Found& found, ByteRange range, Address begin) {
 
 }  // namespace
 
+ByteRange per_thread_globals() { return {address_of(nv_per_thread_begin), address_of(nv_per_thread_end)}; }
+
 void share_memory() {
   rlimit file_size{};
   os::sys(SYS_getrlimit, RLIMIT_FSIZE, &file_size);
@@ -116,7 +125,7 @@ void share_memory() {
   os::ScopedArray<Found> all;
   find_mappings(all);
 
-  const ByteRange per_thread{address_of(nv_per_thread_begin), address_of(nv_per_thread_end)};
+  const ByteRange per_thread = per_thread_globals();
   Address previous_end = 0;
   for (const Found& found : all) {
     const ByteRange range = found.mapping.range;

@@ -4,6 +4,7 @@
 
 #include "process/hooks.h"
 #include "process/life/death.h"
+#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/signals/frames.h"
 #include "process/signals/queues.h"
@@ -28,7 +29,7 @@ void empty_inbox() {
   for (; queued != received; ++queued) {
     Received& entry = inbox[queued % std::size(inbox)];
     if (entry.info.si_code == SI_USER && entry.info.si_pid == self.thread->pid)
-      entry.info.si_pid = family.root;
+      entry.info.si_pid = thread_table[kMainThread].id();
     if (entry.target == Target::kProcess) {
       on_supervisor([info = entry.info] { return route_signal(info), 0; });
     } else {
@@ -54,9 +55,11 @@ void receive(const siginfo_t& info, Target target) {
   if (received - queued < std::size(inbox)) inbox[received++ % std::size(inbox)] = {info, target};
 }
 
-bool claim_signal() {
+bool claim_signal(bool may_pause) {
   while (!claimed) {
     self.attention = false;
+    if (saver != nullptr && may_pause)
+      pause_if_asked(program_context != nullptr ? program_context->uc_mcontext.gregs[REG_RIP] : 0);
     empty_inbox();
     const std::optional<Taken> taken = take_signal(~self.thread->mask, true);
     if (!taken) return false;

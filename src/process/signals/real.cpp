@@ -131,6 +131,11 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
   masked = was_masked;
 }
 
+Action real_action() {
+  return {address_of(&on_signal), SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | kHasRestorer,
+          address_of(nv_restorer), kAsynchronous};
+}
+
 }  // namespace
 
 SignalSet set_real_mask(SignalSet mask) {
@@ -164,11 +169,14 @@ void use_signal_stack() {
   }
 }
 
+void install_real_handlers() {
+  for (int signal = 1; signal <= kSignalCount; ++signal) set_real_action(signal, real_action());
+}
+
 void take_over_signals() {
   adopt_alternate_stack();
   use_signal_stack();
-  const Action ours{address_of(&on_signal), SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | kHasRestorer,
-                    address_of(nv_restorer), kAsynchronous};
+  const Action ours = real_action();
   for (int signal = 1; signal <= kSignalCount; ++signal) {
     Action theirs{};
     if (os::sys(SYS_rt_sigaction, signal, &ours, &theirs, sizeof ours.mask) == 0)

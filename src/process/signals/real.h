@@ -44,6 +44,8 @@ void mirror_job_control();
 
 // When the runtime wakes: makes the program's actions, mask and alternate stack virtual.
 void take_over_signals();
+// In a process in which they are virtual already.
+void install_real_handlers();
 // In a new thread.
 void use_signal_stack();
 // In a child: makes the program's actions real again. A vfork child keeps our handler for faults.

@@ -12,7 +12,7 @@ long send(int signal, int code, long info_address, Thread* target) {
   siginfo_t info{};
   if (info_address == 0) {
     info.si_code = code;
-    info.si_pid = family.root;
+    info.si_pid = thread_table[kMainThread].id();
     info.si_uid = static_cast<uid_t>(os::sys(SYS_getuid));
   } else if (!read_user(info, info_address)) {
     return -EFAULT;

@@ -11,4 +11,9 @@ namespace nv::process {
 Thread* timer_target(const siginfo_t& info);
 void forget_timers();
 
+// In the first process, while the program is paused and before it goes on. They keep the time that they had
+// left.
+void save_timers();
+void revive_timers();
+
 }  // namespace nv::process

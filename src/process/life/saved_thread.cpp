@@ -1,0 +1,121 @@
+#include "process/life/saved_thread.h"
+
+#include <asm/prctl.h>
+#include <linux/prctl.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include "os/text.h"
+#include "process/calls/cpu_time.h"
+#include "process/gate/entry.h"
+#include "process/gate/gate.h"
+#include "process/life/pause.h"
+#include "process/life/thread.h"
+#include "process/memory/change.h"
+#include "process/names.h"
+#include "process/signals/cpu_timers.h"
+#include "process/signals/real.h"
+
+namespace nv::process {
+namespace {
+
+struct Scheduling {
+  cpu_set_t affinity;
+  long priority;
+
+  static Scheduling current() {
+    Scheduling own{{}, os::sys(SYS_getpriority, PRIO_PROCESS, 0)};
+    os::sys(SYS_sched_getaffinity, 0, sizeof own.affinity, &own.affinity);
+    return own;
+  }
+};
+
+// It travels with the thread's other globals.
+struct KernelState {
+  alignas(16) std::byte float_state[512];
+  Address stack;
+  Address segment_bases[2];
+  long robust_list[2];
+  char name[kNameSize];
+  Scheduling scheduling;
+  Duration cpu_time;
+};
+
+NV_PER_THREAD KernelState kernel_state{};
+constinit Scheduling launchers{};
+// The launcher's of the run that was saved, in each thread that comes back.
+NV_PER_THREAD Scheduling former_launchers{};
+
+constexpr size_t kRoomPerThread = kSavedThreads.size() / kMaxThreads;
+
+size_t offset_of_globals(ThreadIndex index) { return kSavedThreads.begin + index * kRoomPerThread; }
+size_t offset_of_stack(ThreadIndex index) { return offset_of_globals(index) + kRoomPerThread / 2; }
+
+// Outside any RuntimeScope, only the stack that the thread is on holds live frames.
+ByteRange live_stack() {
+  const Address pointer = kernel_state.stack;
+  return {pointer, self.signal_stack.contains(pointer) ? self.signal_stack.end : self.gate_stack + kPageSize};
+}
+
+void check_transfer(long result) {
+  if (os::failed(result)) os::fatal("cannot copy a thread's state: ", os::Errno{result});
+}
+
+void write_thread(Address stack) {
+  kernel_state.stack = stack;
+  check_transfer(copy_into_memfd(per_thread_globals(), offset_of_globals(self.index), false));
+  check_transfer(memfd->write_at(at(stack), live_stack().size(), offset_of_stack(self.index)));
+}
+
+// These fail if the new launcher allows less.
+void restore_scheduling(const Scheduling& wanted) {
+  if (std::memcmp(&wanted.affinity, &former_launchers.affinity, sizeof wanted.affinity) != 0)
+    os::sys(SYS_sched_setaffinity, 0, sizeof wanted.affinity, &wanted.affinity);
+  if (wanted.priority != former_launchers.priority)
+    os::sys(SYS_setpriority, PRIO_PROCESS, 0, 20 - wanted.priority);
+}
+
+}  // namespace
+
+void note_launchers_scheduling() { launchers = Scheduling::current(); }
+
+bool save_thread() {
+  KernelState& state = kernel_state;
+  __builtin_ia32_fxsave64(&state.float_state);
+  os::sys(SYS_arch_prctl, ARCH_GET_FS, &state.segment_bases[0]);
+  os::sys(SYS_arch_prctl, ARCH_GET_GS, &state.segment_bases[1]);
+  os::sys(SYS_get_robust_list, 0, &state.robust_list[0], &state.robust_list[1]);
+  os::sys(SYS_prctl, PR_GET_NAME, &state.name[0]);
+  state.scheduling = Scheduling::current();
+  former_launchers = launchers;
+  state.cpu_time = own_cpu_time();
+  return nv_call_to_return_twice(write_thread);
+}
+
+void load_thread(ThreadIndex index) {
+  const ByteRange globals = per_thread_globals();
+  check_transfer(memfd->read_padded(at(globals.begin), globals.size(), offset_of_globals(index)));
+  map_stacks_again();
+  check_transfer(memfd->read_padded(at(kernel_state.stack), live_stack().size(), offset_of_stack(index)));
+  forget_patches();
+  use_signal_stack();
+}
+
+void enter_loaded_thread() {
+  const KernelState& state = kernel_state;
+  os::sys(SYS_arch_prctl, ARCH_SET_FS, state.segment_bases[0]);
+  os::sys(SYS_arch_prctl, ARCH_SET_GS, state.segment_bases[1]);
+  os::sys(SYS_set_robust_list, state.robust_list[0], state.robust_list[1]);
+  os::sys(SYS_prctl, PR_SET_NAME, &state.name[0]);
+  restore_scheduling(state.scheduling);
+  carry_own_cpu_time(state.cpu_time);
+  follow_cpu_timers(true);
+  // The C library puts a thread's control block at the top of its stack.
+  if (self.index != kMainThread) guard_stack(state.segment_bases[0]);
+  attach_revived_thread();
+  // The gate saves the other vector registers, and a trap all of them.
+  __builtin_ia32_fxrstor64(&kernel_state.float_state);
+  nv_return_again(state.stack);
+}
+
+}  // namespace nv::process

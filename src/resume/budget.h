@@ -1,0 +1,45 @@
+// When a job can afford its next commit.
+#pragma once
+
+#include "os/clock.h"
+#include "resume/pages.h"
+
+namespace nv::resume {
+
+// A commit costs the time that the job is paused, and the CPU time that the committer takes besides. It
+// compares all of the job's memory, and logs what has changed.
+class Budget {
+ public:
+  // Commits take one part in this many of the time.
+  static constexpr int kParts = 50;
+  static constexpr Duration kShortestInterval = 500ms;
+
+  // How long after the last commit's start the next is due, if the job has this many pages by then.
+  Duration interval_for(size_t pages) const {
+    const auto count = [](size_t number) { return static_cast<Duration::rep>(number); };
+    const size_t added = pages - std::min(pages, pages_);
+    const Duration expected = count(pages) * comparing_ + count(rewritten_ + added) * logging_;
+    return std::max(kShortestInterval, kParts * (expected + debt_));
+  }
+
+  // `waited` is how long before this attempt the last one had started. `tally` is null if it failed.
+  void spend(Duration cost, Duration waited, const Pages::Tally* tally, Duration comparing) {
+    debt_ = std::max(0ns, debt_ + cost - waited / kParts);
+    if (tally == nullptr) return;
+    pages_ = tally->scanned;
+    rewritten_ = tally->logged - tally->added;
+    comparing_ = comparing / std::max<size_t>(tally->scanned, 1);
+    // The rest of a small commit's cost is not its pages'.
+    constexpr size_t kFewPages = 1024;
+    if (tally->logged >= kFewPages) logging_ = (cost - comparing) / tally->logged;
+  }
+
+ private:
+  Duration comparing_ = 500ns;  // Both are for a page.
+  Duration logging_ = 5us;
+  Duration debt_{};
+  size_t pages_ = 0;
+  size_t rewritten_ = 0;
+};
+
+}  // namespace nv::resume

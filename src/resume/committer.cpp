@@ -1,0 +1,213 @@
+#include "resume/committer.h"
+
+#include <memory>
+
+#include "process/life/children.h"
+#include "process/life/death.h"
+#include "process/life/pause.h"
+#include "process/life/supervisor.h"
+#include "process/memory/change.h"
+#include "process/process.h"
+#include "resume/budget.h"
+#include "resume/inputs.h"
+#include "resume/job.h"
+#include "resume/rollback.h"
+#include "resume/snapshot.h"
+
+namespace nv::resume {
+namespace {
+
+using config::Counter;
+
+constexpr int kStoppedStatus = 75;
+constexpr Duration kTick = 100ms;
+constexpr Duration kFirstPatience = 100ms;
+constexpr Duration kLongestPatience = 10s;
+// Less than schedulers usually leave between their warning and their kill.
+constexpr Duration kStopPatience = 10s;
+
+enum class Progress : uint8_t { kNone, kSnapshot, kCommit };
+
+struct Committer {
+  Pages* pages = nullptr;
+  os::Event wanted;
+  os::Event news;
+  std::atomic<Progress> progress{Progress::kNone};
+  std::atomic<bool> should_stop{false};
+  std::atomic<bool> is_unwanted{false};
+  os::Lock commit_lock;
+  os::Lock files_lock;  // Held while a replica's lost files may be made again.
+  Budget budget;
+  Duration last_start{};
+  Duration patience = kFirstPatience;
+  size_t summing_allowance = 0;
+};
+constinit Committer committer;
+
+void announce(Progress reached) {
+  committer.progress = std::max(committer.progress.load(), reached);
+  committer.news.notify();
+}
+
+Duration cpu_time() { return os::read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+size_t resident_pages() {
+  constexpr size_t kBlocksPerPage = kPageSize / 512;
+  struct stat status {};
+  process::memfd->call(SYS_fstat, &status);
+  return status.st_blocks / kBlocksPerPage;
+}
+
+bool has_live_children() { return job.has_spawned && process::has_children(); }
+
+void report_failure(long result) {
+  store::Error error;
+  committer.pages->store().directory().check(result, "write", store::FileId::kLog, error);
+  block(error.message);
+}
+
+// A long log lets more writes to a page reach the image as one, and a short one makes resuming quick.
+void truncate_if_long() {
+  store::Store& store = committer.pages->store();
+  const size_t limit =
+      std::min(2 * committer.pages->tally().scanned * kPageSize, store.directory().free_space() / 4);
+  if (store.log().size() < settings->log_size.value_or(std::max(limit, 16 * kMiB))) return;
+  if (store.has_replica()) committer.files_lock.lock();
+  if (store::Error error; !store.truncate(error)) block(error.message);
+  if (store.has_replica()) committer.files_lock.unlock();
+}
+
+bool make_durable() {
+  if (!sync_changes(job.epoch - 1)) return false;
+  if (const long result = committer.pages->commit(); result != 0) return report_failure(result), false;
+  retire_changes(job.epoch - 1);
+  return true;
+}
+
+bool snapshot_if_possible(const process::Pause& pause) {
+  committer.patience = pause.complete() ? kFirstPatience : std::min(2 * committer.patience, kLongestPatience);
+  if (committer.patience == kLongestPatience)
+    report_obstacle(os::Text::of("a thread that stays in a system call"));
+  if (!pause.complete() || has_live_children()) return false;
+  if (job.has_spawned.exchange(false)) refresh_inputs();
+  config::Counters& counters = process::thread_table[process::kMainThread].counters;
+  if (!take_snapshot(*committer.pages)) return false;
+  counters.add(Counter::kCommits);
+  counters.add(Counter::kLogPages, committer.pages->tally().logged);
+  counters.add(Counter::kLogBytes, committer.pages->tally().log_bytes);
+  return true;
+}
+
+// Large inputs are summed once the job has run for a hundred times as long as that takes.
+void sum_what_is_affordable(Duration waited) {
+  constexpr size_t kLeastAllowance = 8 * kMiB;
+  constexpr Duration kTimePerByte = 32ns;
+  committer.summing_allowance += waited / kTimePerByte;
+  committer.summing_allowance -=
+      std::min(committer.summing_allowance, sum_inputs(committer.summing_allowance + kLeastAllowance));
+}
+
+void commit_in_passing() {
+  const os::Locked locked(committer.commit_lock);
+  const Duration waited = os::now() - committer.last_start;
+  committer.last_start += waited;
+  if (job.is_blocked || has_live_children()) return;
+  if (committer.progress == Progress::kCommit) sum_what_is_affordable(waited);
+  const Duration start = os::now();
+  const bool is_taken = snapshot_if_possible(process::Pause(committer.patience, committer.is_unwanted));
+  const Duration paused = os::now() - start;
+  const Duration cpu_before = cpu_time();
+  announce(Progress::kSnapshot);
+  if (is_taken && make_durable()) announce(Progress::kCommit), truncate_if_long();
+  const Pages::Tally& tally = committer.pages->tally();
+  committer.budget.spend(paused + cpu_time() - cpu_before, waited, is_taken ? &tally : nullptr,
+                         is_taken ? paused - tally.logging : 0ns);
+}
+
+// The job stays paused, so that nothing is left to roll back.
+[[noreturn]] void commit_and_stop() {
+  const auto end = [] {
+    process::ask_for_end({process::Ending::kAbandon, kStoppedStatus});
+    process::wake_supervisor();
+    os::sleep_for_ever();
+  };
+  sum_what_is_affordable(os::now() - committer.last_start);
+  for (const Duration deadline = os::now() + kStopPatience; !job.is_blocked && os::now() < deadline;
+       os::sleep_for(10ms)) {
+    if (has_live_children()) continue;
+    const os::Locked locked(committer.commit_lock);
+    const process::Pause pause(committer.patience, committer.is_unwanted);
+    if (snapshot_if_possible(pause) && make_durable()) end();
+  }
+  os::warn("the job stops without a commit, and would be resumed from its last one");
+  end();
+  __builtin_unreachable();
+}
+
+Duration time_until_due() {
+  const Duration interval =
+      settings->interval ? *settings->interval : committer.budget.interval_for(resident_pages());
+  return committer.last_start + interval - os::now();
+}
+
+[[noreturn]] void run_committer() {
+  if (committer.progress == Progress::kNone) commit_in_passing();
+  // If that could not be made, there is nothing to wait for.
+  announce(Progress::kCommit);
+  for (store::Store& store = committer.pages->store();;) {
+    const uint32_t ticket = committer.wanted.ticket();
+    process::follow_credentials();
+    if (committer.should_stop) commit_and_stop();
+    if (time_until_due() <= 0ns) {
+      const Duration start = os::now();
+      commit_in_passing();
+      // However short the interval, the job gets as long to run.
+      os::sleep_for(std::min<Duration>(os::now() - start, kTick));
+    }
+    committer.files_lock.lock();
+    const bool is_rebuilding = store.tend();
+    committer.files_lock.unlock();
+    if (!is_rebuilding) committer.wanted.wait(ticket, std::clamp<Duration>(time_until_due(), 0ns, kTick));
+  }
+}
+
+}  // namespace
+
+// The thread that waits is in the program's own context, where it can pause.
+void start_committer(Pages& pages, bool commits_at_once) {
+  const Budget budget = committer.budget;
+  std::construct_at(&committer);
+  committer.pages = &pages;
+  committer.budget = budget;
+  committer.last_start = os::now();
+  committer.progress = commits_at_once ? Progress::kNone : Progress::kCommit;
+  if (commits_at_once) committer.patience = kLongestPatience / 4;
+  pages.start();
+  process::start_background_thread(run_committer);
+  committer.news.wait_until([] { return committer.progress != Progress::kNone; });
+}
+
+void await_first_commit() {
+  if (committer.progress == Progress::kCommit) return;
+  const process::Blocked blocked;
+  committer.news.wait_until([] { return committer.progress == Progress::kCommit; });
+}
+
+void ask_to_stop() {
+  committer.should_stop = true;
+  committer.wanted.notify();
+}
+
+NoCommit::NoCommit() {
+  const process::Blocked blocked;
+  do {
+    committer.is_unwanted = true;
+  } while (!committer.commit_lock.try_lock_for(1ms));
+  committer.is_unwanted = false;
+}
+
+NoCommit::~NoCommit() { committer.commit_lock.unlock(); }
+
+void retire_committer() { committer.files_lock.lock(); }
+
+}  // namespace nv::resume

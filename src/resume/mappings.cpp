@@ -1,0 +1,127 @@
+#include "resume/mappings.h"
+
+#include "os/line_reader.h"
+#include "process/life/pause.h"
+#include "process/memory/change.h"
+#include "process/memory/held_files.h"
+#include "resume/aside.h"
+#include "resume/inputs.h"
+#include "resume/job.h"
+#include "resume/paths.h"
+
+namespace nv::resume {
+namespace {
+
+using process::Backing;
+using process::Mapping;
+
+int descriptor_of(const os::File& file) {
+  int found = -1;
+  file.with_descriptor([&](int number) { found = number; });
+  return found;
+}
+
+void add_mapping(const SavedMapping& mapping, std::string_view path, Description& description) {
+  description.mappings.put(mapping);
+  description.mappings.put_bytes(path);
+}
+
+// No call tells of what is written through the mapping, so the whole file is saved.
+void describe_shared_file(int descriptor, Description& description) {
+  struct stat status {};
+  os::sys(SYS_fstat, descriptor, &status);
+  const os::Text path = path_of(descriptor);
+  if ((os::sys(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) != O_RDWR || !S_ISREG(status.st_mode) ||
+      !is_named(path, status) || std::ranges::count(description.saved_files, descriptor) != 0)
+    return;
+  description.contents.put(description.saved_files.size());
+  description.contents.put(status.st_size);
+  description.contents.put_bytes(portable(path.view()).view());
+  description.saved_files.push_back(descriptor);
+}
+
+// What was mapped before the runtime woke has no descriptor, and only the kernel knows its file.
+void describe_inherited(const MapsLine& line, ByteRange part, Description& description) {
+  const os::Text path = os::Text::of(line.path);
+  struct stat status {};
+  if (os::sys(SYS_stat, path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      (line.is_shared && (line.protection & PROT_WRITE) != 0))
+    return description.cannot_resume(
+        os::Text::of("the mapping of ", path.empty() ? "unknown memory" : path.view()));
+  require_input(path, status);
+  add_mapping({part, line.offset + (part.begin - line.range.begin), line.protection,
+               line.is_shared ? MAP_SHARED : MAP_PRIVATE, -1},
+              portable(path.view()).view(), description);
+}
+
+bool has_descriptor(const Mapping& entry) {
+  return entry.backing == Backing::kMemfd ||
+         (entry.backing == Backing::kFile && process::held_file(entry.source).is_open());
+}
+
+}  // namespace
+
+// "begin-end rwxp offset device inode path"
+MapsLine MapsLine::parse(std::string_view line) {
+  MapsLine parsed{};
+  parsed.range.begin = os::take_number(line, 16);
+  os::take_until(line, '-');
+  parsed.range.end = os::take_number(line, 16);
+  os::take_until(line, ' ');
+  const std::string_view access = os::take_until(line, ' ');
+  parsed.protection = (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0) |
+                      (access[2] == 'x' ? PROT_EXEC : 0);
+  parsed.is_shared = access[3] == 's';
+  parsed.offset = os::take_number(line, 16);
+  for (int field = 0; field < 3; ++field) os::take_until(line, ' ');
+  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+  parsed.path = line;
+  return parsed;
+}
+
+void describe_mappings(Description& description) {
+  for (const Mapping& entry : process::mappings.all()) {
+    if (entry.backing == Backing::kSysV)
+      return description.cannot_resume(os::Text::of("System V shared memory"));
+    if (!has_descriptor(entry)) continue;
+    const bool is_memory = entry.backing == Backing::kMemfd;
+    const int descriptor = descriptor_of(is_memory ? *process::memfd : process::held_file(entry.source));
+    const bool is_shared = is_memory || !entry.copy_on_write;
+    add_mapping({entry.range, is_memory ? entry.range.begin : entry.offset, entry.real_protection(),
+                 is_shared ? MAP_SHARED : MAP_PRIVATE, descriptor},
+                {}, description);
+    if (is_shared && !is_memory) describe_shared_file(descriptor, description);
+  }
+  os::LineReader maps(os::Text::of("/proc/", process::Pause::witness(), "/maps").c_str());
+  if (!maps.is_open())
+    return description.cannot_resume(os::Text::of("a job whose mappings cannot be listed"));
+  while (const std::optional<std::string_view> text = maps.next()) {
+    const MapsLine line = MapsLine::parse(*text);
+    if (line.is_kernels() || os::kPrivateZone.contains(line.range.begin) ||
+        !kKeysOfMemory.contains(line.range.begin))
+      continue;
+    Address done = line.range.begin;
+    for (const Mapping& entry : process::mappings.overlapping(line.range)) {
+      if (!has_descriptor(entry)) continue;
+      if (done < entry.range.begin) describe_inherited(line, {done, entry.range.begin}, description);
+      done = entry.range.end;
+    }
+    if (done < line.range.end) describe_inherited(line, {done, line.range.end}, description);
+  }
+}
+
+void restore_mapped_files(Pages& pages, const os::File& memory) {
+  for (Reader reader(memory, Section::kContents); !reader.is_done();) {
+    const auto number = reader.take<size_t>();
+    const auto size = reader.take<off_t>();
+    const os::Text path = located(reader.take_bytes());
+    os::File file;
+    long result = file.open(path.c_str(), O_RDWR);
+    if (result == 0) result = file.zero({0, static_cast<size_t>(size)});
+    if (result == 0) pages.load(keys_of_file(number), descriptor_of(file));
+    if (result == 0) result = file.resize(size);
+    if (result != 0) refuse("it needs ", path, ": ", os::Errno{result});
+  }
+}
+
+}  // namespace nv::resume

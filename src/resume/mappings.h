@@ -1,0 +1,34 @@
+// The job's address space. What is private and has been written lies in the memfd, and the rest is files.
+#pragma once
+
+#include "resume/description.h"
+
+namespace nv::resume {
+
+// In Section::kMappings, each is followed by a portable path, which counts if it has no descriptor.
+struct SavedMapping {
+  ByteRange range;
+  size_t offset;
+  int protection;
+  int flags;
+  int descriptor;
+};
+
+// A line of /proc/PID/maps.
+struct MapsLine {
+  ByteRange range;
+  int protection;
+  bool is_shared;
+  size_t offset;
+  std::string_view path;
+
+  static MapsLine parse(std::string_view line);
+  bool is_kernels() const { return path.starts_with("[vvar") || path == "[vdso]"; }
+};
+
+void describe_mappings(Description& description);
+
+// Gives each file that the job had mapped shared and writable the bytes that it had then.
+void restore_mapped_files(Pages& pages, const os::File& memory);
+
+}  // namespace nv::resume

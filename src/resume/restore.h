@@ -1,0 +1,17 @@
+// Resuming a job: the half that runs in the new process's library, and the half that runs in the job's own.
+#pragma once
+
+#include "resume/handover.h"
+#include "resume/pages.h"
+
+namespace nv::resume {
+
+// `job` describes this run. Nothing is changed before all that can be checked has been.
+[[noreturn]] void restore(Pages& pages);
+
+[[noreturn]] void arrive(Handover& handover);
+
+// Has the job's system calls watched.
+void watch_calls();
+
+}  // namespace nv::resume

@@ -1,0 +1,13 @@
+// A job goes on in the program that it becomes by exec, as one that a script or env starts does.
+#pragma once
+
+#include "config/settings.h"
+
+namespace nv::resume {
+
+// Whether this program is such a successor. If so, it has the job, its marks and its settings.
+bool inherit_job(config::Settings& inherited);
+// Once the table exists.
+void inherit_inputs();
+
+}  // namespace nv::resume

@@ -1,0 +1,61 @@
+// The records that take a job's files back to a commit. They lie in the store's directory "undo".
+//
+// Those of epoch N say what the files were like at snapshot N. There are two logs, for the odd epochs and the
+// even, because one snapshot is still being committed while the program changes files after it.
+#pragma once
+
+#include <sys/types.h>
+
+#include "os/clock.h"
+#include "os/file.h"
+#include "os/memory.h"
+
+namespace nv::resume {
+
+enum class Undo : uint8_t {
+  kSize,   // The file was `number` bytes long.
+  kBytes,  // It had the data at the offset `number`.
+  kCreated,
+  kRemoved,           // It is kept as the stash `number`.
+  kRemovedLink,       // The data are its target.
+  kRemovedDirectory,  // `number` is its mode.
+  kRenamed,           // The data are its portable path from before.
+};
+
+struct UndoRecord {
+  Undo kind;
+  std::string_view path;  // Portable. A number stands for that stash of the epoch.
+  uint64_t number = 0;
+  std::string_view data = {};
+  Duration modified = {};  // With kSize.
+
+  bool changes_names() const { return kind >= Undo::kCreated; }
+};
+
+class UndoLog {
+ public:
+  // Both end the program if they fail, which leaves the job as it was last committed.
+  static void open_all(bool empties);
+  void append(const UndoRecord& record, uint64_t epoch);
+  void sync() const;
+
+  static UndoLog& of(uint64_t epoch);
+  static void close_all();
+  static void remove_directory();
+  static os::Text stash_path(uint64_t epoch, uint64_t stash);
+
+  // Gives the offset of each intact record of the epoch.
+  void find_records(uint64_t epoch, os::Array<size_t>& offsets) const;
+  // The record lasts until the buffer is used again.
+  UndoRecord read(size_t offset, os::Array<char>& buffer, bool with_data) const;
+  // Drops the records from an offset on.
+  void cut(size_t offset);
+
+ private:
+  os::File file_;
+  std::atomic<size_t> size_{0};
+};
+
+os::Text located(const UndoRecord& record, uint64_t epoch);
+
+}  // namespace nv::resume

@@ -85,9 +85,9 @@ bool make_durable() {
 }
 
 bool snapshot_if_possible(const process::Pause& pause) {
-  committer.patience = pause.complete() ? kFirstPatience : std::min(2 * committer.patience, kLongestPatience);
-  if (committer.patience == kLongestPatience)
+  if (pause.has_timed_out() && committer.patience == kLongestPatience)
     report_obstacle(os::Text::of("a thread that stays in a system call"));
+  committer.patience = pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
   if (!pause.complete() || has_live_children()) return false;
   if (job.has_spawned.exchange(false)) refresh_inputs();
   config::Counters& counters = process::thread_table[process::kMainThread].counters;
@@ -181,7 +181,7 @@ void start_committer(Pages& pages, bool commits_at_once) {
   committer.budget = budget;
   committer.last_start = os::now();
   committer.progress = commits_at_once ? Progress::kNone : Progress::kCommit;
-  if (commits_at_once) committer.patience = kLongestPatience / 4;
+  if (commits_at_once) committer.patience = kLongestPatience;
   pages.start();
   process::start_background_thread(run_committer);
   committer.news.wait_until([] { return committer.progress != Progress::kNone; });

@@ -25,9 +25,16 @@ long on_two_ids(Call& call, Next next) {
   return on_one_id(call, next);
 }
 
+// A job that leads its group or its session goes on doing so.
+long on_group_query(Call& call, Next next) {
+  const long result = on_one_id(call, next);
+  return result == process::family.root ? program_id() : result;
+}
+
 // A child may have been given the number of one of the job's threads.
 long on_job_kill(Call& call, Next next) {
   const pid_t id = call.integer(0);
+  if (id < -1 && id == -program_id()) call[0] = -process::family.root;
   if (real_pid(id) != id && job.has_spawned && process::on_supervisor([id] { return process::is_child(id); }))
     return next(call);
   return on_one_id(call, next);
@@ -96,10 +103,11 @@ void translate_ids() {
   interpose({SYS_gettid}, [](Call&, Next) -> long { return process::self.thread->id(); });
   interpose({SYS_tkill, SYS_sched_setaffinity, SYS_sched_getaffinity, SYS_sched_setparam, SYS_sched_getparam,
              SYS_sched_setscheduler, SYS_sched_getscheduler, SYS_sched_setattr, SYS_sched_getattr,
-             SYS_sched_rr_get_interval, SYS_getpgid, SYS_getsid, SYS_get_robust_list, SYS_process_vm_readv,
+             SYS_sched_rr_get_interval,  SYS_get_robust_list, SYS_process_vm_readv,
              SYS_process_vm_writev, SYS_migrate_pages, SYS_move_pages},
             on_one_id);
   interpose({SYS_setpgid}, on_two_ids);
+  interpose({SYS_getpgid, SYS_getpgrp, SYS_getsid, SYS_setsid}, on_group_query);
   interpose({SYS_kill, SYS_rt_sigqueueinfo}, on_job_kill);
   interpose({SYS_tgkill, SYS_rt_tgsigqueueinfo}, on_job_thread_kill);
   interpose({SYS_getpriority, SYS_setpriority}, on_priority<PRIO_PROCESS>);

@@ -20,6 +20,7 @@ constexpr SignalSet kCrashes = (kFaults & ~bit(SIGTRAP)) | bit(SIGABRT);
 
 constinit std::atomic<Ending> ending{};
 constinit std::atomic<bool> main_stopped{false};
+constinit std::atomic<bool> exiting{false};
 // The signal by which some thread has begun to die. Its backtrace and core take time, and it must not lose a
 // race.
 constinit std::atomic<int> fatal_signal{0};
@@ -135,6 +136,8 @@ void end_program(Ending wanted) {
 
 bool program_is_ending() { return ending.load().kind != Ending::kNone || fatal_signal != 0; }
 
+bool program_is_exiting() { return exiting; }
+
 void yield_to_death() {
   if (fatal_signal == 0) return;
   const Blocked blocked;
@@ -144,8 +147,7 @@ void yield_to_death() {
 long on_exit_program(Call& call) {
   yield_to_death();
   // Two threads may call exit at once.
-  static constinit std::atomic<pid_t> exiting{0};
-  if (exiting.exchange(family.root) == family.root) {
+  if (exiting.exchange(true)) {
     const Blocked blocked;
     os::sleep_for_ever();
   }
@@ -167,7 +169,7 @@ void die_by(int signal, const ucontext_t* context) {
 
 void reset_ending() {
   ending = Ending{};
-  main_stopped = false;
+  main_stopped = exiting = false;
   fatal_signal = 0;
   report_lock.reset();
 }

@@ -34,6 +34,8 @@ void report_denial(const os::Text& line, const ucontext_t& context);
 
 // True from before a thread that was killed stops counting as live.
 bool program_is_ending();
+// Whether some thread has called exit, while the others still run.
+bool program_is_exiting();
 // Does not return if another thread is dying.
 void yield_to_death();
 

@@ -57,7 +57,7 @@ bool await_stage(Duration deadline, const std::atomic<bool>& is_unwanted) {
     return std::ranges::none_of(all_threads(), is_behind) && std::ranges::none_of(all_threads(), is_behind) &&
            threads_leaving == 0;
   };
-  for (Duration patience = 200us; os::now() < deadline && !is_unwanted && !program_is_ending();
+  for (Duration patience = 200us; os::now() < deadline && !is_unwanted && !program_is_ending() && !program_is_exiting();
        patience = std::min<Duration>(2 * patience, 4ms)) {
     for (Thread& thread : all_threads()) {
       if (stage % kStages == kGathering && is_behind(thread)) interrupt(thread);
@@ -124,7 +124,11 @@ void pause_if_asked(Address code) {
 Pause::Pause(Duration timeout, const std::atomic<bool>& is_unwanted) {
   const uint32_t idle = stage;
   enter_stage(idle + kGathering);
-  if (!await_stage(os::now() + timeout, is_unwanted)) return;
+  const Duration deadline = os::now() + timeout;
+  if (!await_stage(deadline, is_unwanted)) {
+    has_timed_out_ = os::now() >= deadline;
+    return;
+  }
   enter_stage(idle + kSaving);
   if (!await_stage(os::kForever, std::atomic<bool>(false))) return;
   hold_supervisor();

@@ -46,11 +46,13 @@ class Pause {
   Pause& operator=(const Pause&) = delete;
 
   bool complete() const { return complete_; }
+  bool has_timed_out() const { return has_timed_out_; }
   // A process that has every mapping.
   static pid_t witness();
 
  private:
   bool complete_ = false;
+  bool has_timed_out_ = false;
 };
 
 // In a new process, on a stack in os::kPrivateZone and with all signals blocked, once the mappings and the

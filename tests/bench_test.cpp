@@ -270,7 +270,7 @@ TEST_F(Bench, PhoenixIsComparedWithoutItsTimingLines) {
 TEST_F(Bench, BadFlagsAreExplained) {
   const std::pair<std::string, std::string> cases[] = {
       {"--colour", "unrecognized arguments: --colour"},
-      {"--configs=privat", "'privat' is not one of native, none, private, shared, paper, views"},
+      {"--configs=privat", "'privat' is not one of native, none, private, shared, paper, views, resume"},
       {"--programs=kmean", "unknown program 'kmean'"},
       {"--threads=2,0", "'0' is not a whole number above 0"},
       {"--timeout=nan", "is not a number of seconds"},

@@ -7,29 +7,14 @@
 #include "support/json.h"
 #include "support/paths.h"
 #include "support/process_tree.h"
+#include "support/real_input.h"
 
 namespace nvtest {
 namespace {
 
-constexpr size_t kInputSize = 24'000'000;
 constexpr Duration kDeadline = std::chrono::seconds(120);
 
 Command shell(const TempDir& dir, const std::string& script) { return {dir, {"sh", "-ec", script}}; }
-
-// Text and binaries from the system, gathered once.
-std::string real_input() {
-  static const TempDir dir;
-  const std::filesystem::path path = dir / "input.tar";
-  if (!exists(path)) {
-    const std::string half = std::to_string(kInputSize / 2);
-    const std::string whole = std::to_string(kInputSize);
-    shell(dir, "umask 022; { tar c /usr/include | head -c " + half + "; tar c /usr/lib; } | head -c " +
-                   whole + " >input.tar")
-        .run();
-  }
-  EXPECT_EQ(file_size(path), kInputSize);
-  return path;
-}
 
 // Returns the standard output of a command that must succeed without a word on stderr.
 std::string output_of(Result result) {
@@ -39,15 +24,6 @@ std::string output_of(Result result) {
 }
 
 std::string output_of(const Command& command) { return output_of(command.run(kDeadline)); }
-
-// The outputs are too long to print.
-testing::AssertionResult are_identical(const std::string& actual, const std::string& native) {
-  if (native.empty()) return testing::AssertionFailure() << "the native run wrote nothing";
-  if (actual == native) return testing::AssertionSuccess();
-  const auto offset = std::ranges::mismatch(actual, native).in1 - actual.begin();
-  return testing::AssertionFailure() << actual.size() << " bytes against " << native.size()
-                                     << " natively, differing from offset " << offset;
-}
 
 struct Tool {
   std::vector<std::string> arguments;

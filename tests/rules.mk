@@ -55,6 +55,13 @@ $(BUILD)/tests/conformance/library_constructor: CASE_FLAGS += $(@D)/plugins/earl
 $(BUILD)/tests/conformance/atomics_openmp: CASE_FLAGS += -fopenmp
 $(BUILD)/tests/conformance/thread_reuse: CASE_FLAGS += -lm
 
+# Nor do those that are run as resumable jobs.
+test-programs: $(call programs_in,tests/jobs)
+$(BUILD)/tests/jobs/openmp: CASE_FLAGS += -fopenmp
+$(BUILD)/tests/jobs/%: tests/jobs/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $< -o $@ -pthread -lm $(CASE_FLAGS)
+
 $(BUILD)/tests/persistent/%: tests/persistent/%.c | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $< -o $@ $(LINK_LIBRARY)

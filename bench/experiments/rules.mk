@@ -1,6 +1,6 @@
 # The paper's other experiments, libpmemobj and LMDB, views, spaces, pools and safety. Included by bench/rules.mk.
 
-EXPERIMENTS := density delay pagerank recovery tokyo peers memcached spaces pools safety
+EXPERIMENTS := density delay pagerank recovery resume tokyo peers memcached spaces pools safety
 EXPERIMENT_DIR := $(BUILD)/bench/experiments
 experiment_objects = $(patsubst %,$(BUILD)/obj/bench/experiments/%.c.o,$(1))
 
@@ -85,6 +85,7 @@ bench-density: $(call experiment_binaries,density-%)
 bench-delay: $(call experiment_binaries,array-native array-nvthreads density-% pagerank-%)
 bench-pagerank: $(call experiment_binaries,pagerank-%)
 bench-recovery: $(call experiment_binaries,kmeans-%)
+bench-resume: $(LIBRARY) $(call experiment_binaries,kmeans-native)
 bench-tokyo: $(call experiment_binaries,tokyo-%)
 bench-peers: $(call experiment_binaries,array-% hash-% btree-%)
 bench-memcached: $(LIBRARY) $(call experiment_binaries,client-%)

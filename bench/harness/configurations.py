@@ -8,7 +8,7 @@ from harness.errors import UsageError
 NATIVE = "native"
 NONE = "none"
 VIEWS = "views"
-NAMES = (NATIVE, NONE, "private", "shared", "paper", VIEWS)
+NAMES = (NATIVE, NONE, "private", "shared", "paper", VIEWS, "resume")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,11 @@ def built_in(name: str, library: Path, store_medium: str, nvm_medium: str) -> Co
             {"NVTHREADS_PERSIST": "none", "NVTHREADS_VIEWS": "auto"},
             "nothing persists",
             "no store",
+        ),
+        "resume": (
+            {"NVTHREADS_RESUME": "1", "NVTHREADS_STORE": "{store}/job"},
+            "the whole process committed and synced at the default interval",
+            store_medium,
         ),
     }[name]
     return Configuration(

@@ -26,7 +26,13 @@ class _Goal:
     worst: float | None = None
 
 
-_FOR_THE_14 = (_Goal(NONE, 1.05), _Goal("private", 1.25, 2.5), _Goal("shared", 1.10, 1.4), _Goal(VIEWS))
+_FOR_THE_14 = (
+    _Goal(NONE, 1.05),
+    _Goal("private", 1.25, 2.5),
+    _Goal("shared", 1.10, 1.4),
+    _Goal(VIEWS),
+    _Goal("resume", 1.05),
+)
 _GROUPS = {
     "our 14 look-alikes": (("phoenix-like", "parsec-like"), _FOR_THE_14),
     "Phoenix and PARSEC": (("phoenix", "parsec"), _FOR_THE_14),

@@ -27,6 +27,8 @@ class Launch:
     stderr: Path
     cpus: Sequence[int]
     timeout: float
+    continues: bool = False
+    """It adds to the standard output of an earlier run."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,9 @@ def _start(launch: Launch) -> tuple[subprocess.Popen[bytes], float]:
     # Threads that are processes may outlive the first. Adopting them counts their CPU time, and keeps their
     # end out of the next run.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    with launch.stdout.open("wb") as stdout, launch.stderr.open("wb") as stderr, _bound_to(launch.cpus):
+    if not launch.continues:
+        launch.stdout.write_bytes(b"")
+    with launch.stdout.open("ab") as stdout, launch.stderr.open("wb") as stderr, _bound_to(launch.cpus):
         start = time.perf_counter()
         leader = subprocess.Popen(
             launch.arguments,

@@ -179,10 +179,12 @@ bool is_open_store(const char* path) { return the_store->directory().is_at(path)
 const os::Text& store_path() { return the_store->directory().path(); }
 
 std::string_view policy_name() {
+  if (options.settings->resume) return "shared";
   return options.policy == Policy::kNone ? "none" : options.policy == Policy::kPrivate ? "private" : "shared";
 }
 
 std::string_view medium_name() {
+  if (options.settings->resume) return "file";
   return policy == Policy::kNone ? "none" : redo_log().on_pmem() ? "pmem" : "file";
 }
 

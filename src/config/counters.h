@@ -26,11 +26,12 @@ enum class Counter : uint8_t {
   kKeeperNs,
   kMoves,
   kRepairs,
+  kResumes,
 };
 
 constexpr std::string_view kCounterNames[] = {
     "threads", "regions",       "commits",   "faults", "log_bytes", "races", "truncations", "syncs",
-    "traps",   "patched_sites", "log_pages", "log_ns", "keeper_ns", "moves", "repairs"};
+    "traps",   "patched_sites", "log_pages", "log_ns", "keeper_ns", "moves", "repairs",     "resumes"};
 
 // Has one writer at a time, so that counting needs no locked instruction.
 class Counters {

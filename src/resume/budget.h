@@ -12,18 +12,20 @@ class Budget {
  public:
   // Commits take one part in this many of the time.
   static constexpr int kParts = 50;
-  static constexpr Duration kShortestInterval = 500ms;
 
-  // How long after the last commit's start the next is due, if the job has this many pages by then.
+  // How long after the last commit's start the next is due, if the job has this many pages by then. However
+  // cheap commits are, a job that has run for long can wait for one part in a hundred of that time.
   Duration interval_for(size_t pages) const {
+    const Duration shortest = std::clamp<Duration>(age_ / 100, 100ms, 30s);
     const auto count = [](size_t number) { return static_cast<Duration::rep>(number); };
     const size_t added = pages - std::min(pages, pages_);
     const Duration expected = count(pages) * comparing_ + count(rewritten_ + added) * logging_;
-    return std::max(kShortestInterval, kParts * (expected + debt_));
+    return std::max(shortest, kParts * (expected + debt_));
   }
 
   // `waited` is how long before this attempt the last one had started. `tally` is null if it failed.
   void spend(Duration cost, Duration waited, const Pages::Tally* tally, Duration comparing) {
+    age_ += waited;
     debt_ = std::max(0ns, debt_ + cost - waited / kParts);
     if (tally == nullptr) return;
     pages_ = tally->scanned;
@@ -38,6 +40,7 @@ class Budget {
   Duration comparing_ = 500ns;  // Both are for a page.
   Duration logging_ = 5us;
   Duration debt_{};
+  Duration age_{};
   size_t pages_ = 0;
   size_t rewritten_ = 0;
 };

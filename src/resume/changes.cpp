@@ -22,7 +22,8 @@ struct ChangedFile {
   uint64_t serial;
   size_t kept_size;  // The bytes before this were there at the snapshot.
   bool is_new;
-  bool is_stashed;  // Its name is gone, and its serial number is that of its stash.
+  bool is_sought;  // Its name is gone, and `stash` has been looked for.
+  Stash stash;
 };
 
 struct KeptBlock {
@@ -46,7 +47,7 @@ ChangedFile* find_changed(dev_t device, ino_t inode) {
 ChangedFile& enter_changed(const struct stat& status) {
   return place_of(status.st_dev, status.st_ino) = {
              status.st_dev, status.st_ino, job.epoch, ++job.serials, static_cast<size_t>(status.st_size),
-             false,         false};
+             false,         false,         {}};
 }
 
 void log_undo(const UndoRecord& record) { UndoLog::of(job.epoch).append(record, job.epoch); }
@@ -77,15 +78,17 @@ bool log_blocks(const ChangedFile& file, const os::Text& path, ByteRange range) 
   };
   while (!range.empty() && is_kept(range.begin)) range.begin += kBlockSize;
   if (range.empty()) return false;
-  const os::Text name = file.is_stashed ? os::Text::of(file.serial) : portable(path.view());
+  const os::Text name = file.is_sought ? file.stash.name() : portable(path.view());
   aside(Copies::kKept, [&] {
-    const Opened source(file.is_stashed ? UndoLog::stash_path(job.epoch, file.serial) : path, O_RDONLY);
+    const Opened source(file.is_sought ? file.stash.path() : path, O_RDONLY);
     const os::ScopedArray<char> block(kBlockSize);
     for (size_t offset = range.begin; offset < range.end; offset += kBlockSize) {
       if (is_kept(offset)) continue;
       entry_for(offset) = {file.serial, offset};
       const long count =
           source.call(SYS_pread64, block.begin(), std::min(kBlockSize, file.kept_size - offset), offset);
+      // A stash goes once no commit needs it.
+      if (count == -ENOENT && file.is_sought) return;
       if (os::failed(count)) return warn_of_lasting_change(path, count);
       log_undo({Undo::kBytes, name.view(), offset, {block.begin(), static_cast<size_t>(count)}});
     }
@@ -95,18 +98,15 @@ bool log_blocks(const ChangedFile& file, const os::Text& path, ByteRange range) 
 
 // A second name costs nothing, but needs the same file system.
 void stash(const os::Text& path, const struct stat& status) {
-  ChangedFile* known = find_changed(status.st_dev, status.st_ino);
+  const ChangedFile* known = find_changed(status.st_dev, status.st_ino);
   if (known != nullptr && known->is_new) return;
   const uint64_t number = ++job.serials;
-  const os::Text kept = UndoLog::stash_path(job.epoch, number);
+  const os::Text kept = Stash{job.epoch, number}.path();
   long result = 0;
   aside(Copies::kKept, [&] {
     os::sys(SYS_unlink, kept.c_str());
-    const bool is_linked = os::sys(SYS_link, path.c_str(), kept.c_str()) == 0;
-    result = is_linked ? 0 : copy_file(path, kept);
+    if (os::sys(SYS_link, path.c_str(), kept.c_str()) != 0) result = copy_file(path, kept);
     if (result == 0) result = Opened(parent_of(kept.view()), O_RDONLY).call(SYS_fsync);
-    // The program may go on writing to it through a descriptor.
-    if (known != nullptr && is_linked) known->is_stashed = true, known->serial = number;
   });
   if (result == -EACCES) return warn_of_lasting_change(path, result);
   if (result != 0)
@@ -154,14 +154,17 @@ void before_renaming(const os::Text& from, const os::Text& to) {
 
 void before_writing(const os::Text& path, const struct stat& status, ByteRange range) {
   const os::Locked locked(changes_lock);
-  const ChangedFile* file = find_changed(status.st_dev, status.st_ino);
-  // A file without a name is saved with the memory.
-  if ((file == nullptr || !file->is_stashed) && !is_named(path, status)) {
-    if (file == nullptr) enter_changed(status).kept_size = 0;
-    return;
-  }
-  const bool is_first = file == nullptr;
+  ChangedFile* file = find_changed(status.st_dev, status.st_ino);
+  const bool has_name = is_named(path, status);
+  const bool is_first = file == nullptr && has_name;
   if (is_first) disown_input(path), file = &log_size(path, status);
+  if (file == nullptr) file = &enter_changed(status);
+  // A file without a name is saved with the memory. But it may be the very file that was kept when its name
+  // went.
+  if (!has_name && !std::exchange(file->is_sought, true)) {
+    if (status.st_nlink != 0) file->stash = Stash::find(status);
+    if (file->stash.number == 0) file->kept_size = 0;
+  }
   if (log_blocks(*file, path, range) || is_first) sync_undo();
 }
 

@@ -31,7 +31,6 @@ enum class Progress : uint8_t { kNone, kSnapshot, kCommit };
 struct Committer {
   Pages* pages = nullptr;
   os::Event wanted;
-  os::Event news;
   std::atomic<Progress> progress{Progress::kNone};
   std::atomic<bool> should_stop{false};
   std::atomic<bool> is_unwanted{false};
@@ -43,10 +42,12 @@ struct Committer {
   size_t summing_allowance = 0;
 };
 constinit Committer committer;
+// It outlasts a run, since the main thread waits for it during the first snapshot.
+constinit os::Event progress_made;
 
 void announce(Progress reached) {
   committer.progress = std::max(committer.progress.load(), reached);
-  committer.news.notify();
+  progress_made.notify();
 }
 
 Duration cpu_time() { return os::read_clock(CLOCK_THREAD_CPUTIME_ID); }
@@ -87,7 +88,8 @@ bool make_durable() {
 bool snapshot_if_possible(const process::Pause& pause) {
   if (pause.has_timed_out() && committer.patience == kLongestPatience)
     report_obstacle(os::Text::of("a thread that stays in a system call"));
-  committer.patience = pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
+  committer.patience =
+      pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
   if (!pause.complete() || has_live_children()) return false;
   if (job.has_spawned.exchange(false)) refresh_inputs();
   config::Counters& counters = process::thread_table[process::kMainThread].counters;
@@ -180,17 +182,17 @@ void start_committer(Pages& pages, bool commits_at_once) {
   committer.pages = &pages;
   committer.budget = budget;
   committer.last_start = os::now();
-  committer.progress = commits_at_once ? Progress::kNone : Progress::kCommit;
+  if (!commits_at_once) announce(Progress::kCommit);
   if (commits_at_once) committer.patience = kLongestPatience;
   pages.start();
-  process::start_background_thread(run_committer);
-  committer.news.wait_until([] { return committer.progress != Progress::kNone; });
+  process::in_runtime([] { process::start_background_thread(run_committer); });
+  progress_made.wait_until([] { return committer.progress != Progress::kNone; });
 }
 
 void await_first_commit() {
   if (committer.progress == Progress::kCommit) return;
   const process::Blocked blocked;
-  committer.news.wait_until([] { return committer.progress == Progress::kCommit; });
+  progress_made.wait_until([] { return committer.progress == Progress::kCommit; });
 }
 
 void ask_to_stop() {

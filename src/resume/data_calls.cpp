@@ -1,6 +1,7 @@
 // The calls that change a file through a descriptor, use a stream, or copy descriptors.
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -126,6 +127,14 @@ long on_socketpair(Call& call, Next next) {
   return result;
 }
 
+// Otherwise the connections that a killed run had accepted would keep the next from its port for a minute.
+long on_listen(Call& call, Next next) {
+  const long result = next(call);
+  const int on = 1;
+  if (result == 0) os::sys(SYS_setsockopt, call[0], SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  return result;
+}
+
 long on_timerfd_settime(Call& call, Next next) {
   itimerspec setting{};
   if ((call[1] & TIMER_ABSTIME) == 0 || !process::read_user(setting, call[2])) return next(call);
@@ -149,6 +158,7 @@ void watch_data_calls() {
   interpose({SYS_close, SYS_close_range}, on_job_close);
   interpose({SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl}, on_job_dup);
   interpose({SYS_socketpair}, on_socketpair);
+  interpose({SYS_listen}, on_listen);
   if (os::monotonic_shift != 0ns) interpose({SYS_timerfd_settime}, on_timerfd_settime);
   if (std::ranges::count(job.gifts, Given::kStream, &Given::kind) == 0) return;
   interpose(

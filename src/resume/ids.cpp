@@ -103,8 +103,8 @@ void translate_ids() {
   interpose({SYS_gettid}, [](Call&, Next) -> long { return process::self.thread->id(); });
   interpose({SYS_tkill, SYS_sched_setaffinity, SYS_sched_getaffinity, SYS_sched_setparam, SYS_sched_getparam,
              SYS_sched_setscheduler, SYS_sched_getscheduler, SYS_sched_setattr, SYS_sched_getattr,
-             SYS_sched_rr_get_interval,  SYS_get_robust_list, SYS_process_vm_readv,
-             SYS_process_vm_writev, SYS_migrate_pages, SYS_move_pages},
+             SYS_sched_rr_get_interval, SYS_get_robust_list, SYS_process_vm_readv, SYS_process_vm_writev,
+             SYS_migrate_pages, SYS_move_pages},
             on_one_id);
   interpose({SYS_setpgid}, on_two_ids);
   interpose({SYS_getpgid, SYS_getpgrp, SYS_getsid, SYS_setsid}, on_group_query);

@@ -135,6 +135,7 @@ void arrive(Handover& handover) {
   forget_changed_files();
   follow_vdso(handover.vdso);
   process::revive();
+  process::count(config::Counter::kResumes);
   attach_to_descriptors();
   watch_calls();
   translate_ids();

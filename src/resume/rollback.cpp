@@ -103,7 +103,7 @@ long restore_name(const os::Text& path, const UndoRecord& record, uint64_t epoch
       const long result = os::sys(SYS_unlink, path.c_str());
       return result == -EISDIR ? os::sys(SYS_rmdir, path.c_str()) : result;
     }
-    case Undo::kRemoved: return move_back(UndoLog::stash_path(epoch, record.number), path);
+    case Undo::kRemoved: return move_back(Stash{epoch, record.number}.path(), path);
     case Undo::kRemovedLink: return os::sys(SYS_symlink, os::Text::of(record.data).c_str(), path.c_str());
     case Undo::kRemovedDirectory: return os::sys(SYS_mkdir, path.c_str(), record.number);
     default: return move_back(path, located(record.data));
@@ -119,7 +119,7 @@ void roll_back_epoch(uint64_t epoch) {
   log.find_records(epoch, offsets);
   for (size_t index = offsets.size(); index-- > 0;) {
     const UndoRecord record = log.read(offsets[index], buffer, true);
-    const os::Text path = located(record, epoch);
+    const os::Text path = located(record);
     long result = 0;
     if (record.changes_names()) {
       if (index + 1 < offsets.size()) log.cut(offsets[index + 1]), log.sync();
@@ -144,7 +144,7 @@ void roll_back_epoch(uint64_t epoch) {
 bool sync_changes(uint64_t epoch) {
   SyncList files;
   for_each_record(epoch, [&](const UndoRecord& record) {
-    const os::Text path = located(record, epoch);
+    const os::Text path = located(record);
     if (record.kind <= Undo::kCreated) files.add(path, SYS_fsync);
     if (record.changes_names()) files.add(parent_of(path.view()), SYS_fsync);
   });
@@ -154,7 +154,7 @@ bool sync_changes(uint64_t epoch) {
   for (const uint64_t each : {epoch, epoch + 1}) {
     for_each_record(each, [&](const UndoRecord& record) {
       if (record.kind == Undo::kRenamed || record.kind == Undo::kRemoved)
-        file_systems.add(parent_of(located(record, each).view()), SYS_syncfs);
+        file_systems.add(parent_of(located(record).view()), SYS_syncfs);
     });
   }
   return sync_list(file_systems);
@@ -162,7 +162,7 @@ bool sync_changes(uint64_t epoch) {
 
 void retire_changes(uint64_t epoch) {
   for_each_record(epoch, [&](const UndoRecord& record) {
-    if (record.kind == Undo::kRemoved) os::sys(SYS_unlink, UndoLog::stash_path(epoch, record.number).c_str());
+    if (record.kind == Undo::kRemoved) os::sys(SYS_unlink, Stash{epoch, record.number}.path().c_str());
   });
   UndoLog::of(epoch).cut(0);
 }

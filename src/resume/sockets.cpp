@@ -115,7 +115,7 @@ os::Text describe_address(SocketAddress& address) {
   return os::Text::of("port ", __builtin_bswap16(reinterpret_cast<sockaddr_in&>(address.storage).sin_port));
 }
 
-// The connections of the run that was killed linger, and so does the file of a local socket.
+// The threads of the run that was killed may linger, and the file of a local socket does.
 void bind_again(int socket, SocketAddress& address) {
   if (address.has_path()) {
     os::Text path = os::Text::of(&address.local().sun_path[0]);
@@ -166,7 +166,7 @@ long rebuild_socket(int /*flags*/, Rebuilding& rebuilding) {
   Opened made(os::sys(SYS_socket, socket.domain, socket.type | SOCK_CLOEXEC, socket.protocol));
   if (!made.is_open()) return made.number();
   socket.options.apply(made.number());
-  if (socket.listens) set_option(made.number(), SO_REUSEADDR, 1);
+
   if (socket.own.is_bound()) bind_again(made.number(), socket.own);
   if (socket.peer.size != 0) made.call(SYS_connect, &socket.peer.storage, socket.peer.size);
   const long result = socket.listens ? made.call(SYS_listen, SOMAXCONN) : 0;

@@ -49,9 +49,25 @@ void remove_entries(const os::File& directory) {
 
 UndoLog& UndoLog::of(uint64_t epoch) { return (*undo_logs)[epoch % 2]; }
 
-os::Text UndoLog::stash_path(uint64_t epoch, uint64_t stash) {
-  return os::Text::of(undo_directory(), "/", epoch, ".", stash);
+Stash Stash::find(const struct stat& status) {
+  Stash found{};
+  os::File directory;
+  directory.open(undo_directory().c_str(), O_RDONLY | O_DIRECTORY);
+  directory.for_each_entry([&](const char* entry) {
+    struct stat each {};
+    if (directory.call(SYS_newfstatat, entry, &each, 0) != 0 || each.st_ino != status.st_ino ||
+        each.st_dev != status.st_dev)
+      return;
+    std::string_view name = entry;
+    Stash stash{os::take_number(name), 0};
+    os::take_until(name, '.');
+    stash.number = os::take_number(name);
+    if (stash.epoch >= found.epoch) found = stash;
+  });
+  return found;
 }
+
+os::Text Stash::path() const { return os::Text::of(undo_directory(), "/", name()); }
 
 // The objects may be those of a process that is gone.
 void UndoLog::open_all(bool empties) {
@@ -125,10 +141,9 @@ void UndoLog::cut(size_t offset) {
   if (offset != size_.exchange(offset)) check_undo(file_.resize(offset));
 }
 
-os::Text located(const UndoRecord& record, uint64_t epoch) {
-  std::string_view path = record.path;
-  const uint64_t stash = os::take_number(path);
-  return stash != 0 ? UndoLog::stash_path(epoch, stash) : located(record.path);
+os::Text located(const UndoRecord& record) {
+  const bool is_stash = !record.path.starts_with('.') && !record.path.starts_with('/');
+  return is_stash ? os::Text::of(undo_directory(), "/", record.path) : located(record.path);
 }
 
 }  // namespace nv::resume

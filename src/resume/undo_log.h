@@ -4,7 +4,7 @@
 // even, because one snapshot is still being committed while the program changes files after it.
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "os/clock.h"
 #include "os/file.h"
@@ -22,9 +22,20 @@ enum class Undo : uint8_t {
   kRenamed,           // The data are its portable path from before.
 };
 
+// A file that the job has removed, kept in the same directory.
+struct Stash {
+  uint64_t epoch;
+  uint64_t number;  // 0 for none.
+
+  // The one that is another name of this file.
+  static Stash find(const struct stat& status);
+  os::Text name() const { return os::Text::of(epoch, ".", number); }
+  os::Text path() const;
+};
+
 struct UndoRecord {
   Undo kind;
-  std::string_view path;  // Portable. A number stands for that stash of the epoch.
+  std::string_view path;  // Portable, or the name of a stash.
   uint64_t number = 0;
   std::string_view data = {};
   Duration modified = {};  // With kSize.
@@ -42,7 +53,6 @@ class UndoLog {
   static UndoLog& of(uint64_t epoch);
   static void close_all();
   static void remove_directory();
-  static os::Text stash_path(uint64_t epoch, uint64_t stash);
 
   // Gives the offset of each intact record of the epoch.
   void find_records(uint64_t epoch, os::Array<size_t>& offsets) const;
@@ -56,6 +66,6 @@ class UndoLog {
   std::atomic<size_t> size_{0};
 };
 
-os::Text located(const UndoRecord& record, uint64_t epoch);
+os::Text located(const UndoRecord& record);
 
 }  // namespace nv::resume

@@ -41,6 +41,8 @@ class Protocol(Enum):
     KILL_AND_TIME = auto()
     # The whole time of a run, after a killed one if the arguments have kill_at.
     FINISH = auto()
+    # The whole time of a run that is killed from outside once it has printed kill_at lines, and of the next.
+    BOTH_RUNS = auto()
     # As ONCE, for a client of memcached. The threads and the side's environment are the server's.
     SERVE = auto()
 

@@ -1,11 +1,12 @@
 """Runs the cells, each time in an empty directory, and checks every result against a native run's."""
 
 import json
+import os
 import shlex
 import signal
 import statistics
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -67,6 +68,15 @@ class _Run:
 
     def sample(self) -> Sample:
         return Sample(self.seconds / self.operations, self.operations, self.digest, self.figures)
+
+
+def _parse(cell: Cell, output: str, lifetime: float) -> _Run:
+    try:
+        report = dict(json.loads(output.splitlines()[cell.part or 0]))
+        seconds, operations, digest = (report.pop(name) for name in ("seconds", "operations", "digest"))
+        return _Run(seconds, operations, digest, lifetime, report)
+    except (ValueError, LookupError, TypeError):
+        raise RunError(f"{cell.program} printed {output!r} instead of a report") from None
 
 
 def _words(arguments: Arguments) -> list[str]:
@@ -181,6 +191,8 @@ class Runner:
                 return self._run(cell, arguments | {"recover": 1}, directory).sample()
             case Protocol.FINISH:
                 return self._finish(cell, arguments, directory)
+            case Protocol.BOTH_RUNS:
+                return self._both_runs(cell, arguments, directory)
             case Protocol.SERVE:
                 return self._serve(cell, directory)
 
@@ -205,9 +217,28 @@ class Runner:
             raise RunError(f"recovered {recovered} iterations of the {done} that were finished")
         return Sample(run.lifetime, run.operations, run.digest)
 
+    def _both_runs(self, cell: Cell, arguments: dict[str, int], directory: Path) -> Sample:
+        lines = arguments.pop("kill_at")
+        resumes = "NVTHREADS_RESUME" in cell.side.environment
+        if resumes:
+            preloaded = {**cell.side.environment, "LD_PRELOAD": preloadable(self._library)}
+            cell = replace(cell, side=replace(cell.side, environment=preloaded))
+
+        def kill_when_due(group: int) -> None:
+            if (directory / "stdout").read_bytes().count(b"\n") >= lines:
+                os.killpg(group, signal.SIGKILL)
+
+        _, first = self._execute(cell, arguments, directory, True, kill_when_due)
+        output, second = self._execute(cell, arguments, directory, False, continues=resumes)
+        if output.splitlines()[:-1] != [str(done + 1) for done in range(arguments["iterations"])]:
+            raise RunError("its output has lost or doubled an iteration")
+        run = _parse(cell, output.splitlines()[-1], first + second)
+        return Sample(run.lifetime, run.operations, run.digest)
+
     def _reference(self, cell: Cell) -> str:
         """With the programs' default threads, since no result may depend on their number."""
-        arguments = {name: n for name, n in cell.arguments.items() if name not in ("threads", "kill_at")}
+        ignored = ("threads", "kill_at", "progress")
+        arguments = {name: n for name, n in cell.arguments.items() if name not in ignored}
         protocol = Protocol.SERVE if cell.protocol is Protocol.SERVE else Protocol.ONCE
         native = Cell(NATIVE, cell.reference or cell.work, arguments, protocol, part=cell.part)
         key = (native.program, str(cell.part), *_words(arguments))
@@ -217,13 +248,7 @@ class Runner:
         return self._references[key]
 
     def _run(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool = False) -> _Run:
-        output, lifetime = self._launch(cell, arguments, directory, killed)
-        try:
-            report = dict(json.loads(output.splitlines()[cell.part or 0]))
-            seconds, operations, digest = (report.pop(name) for name in ("seconds", "operations", "digest"))
-            return _Run(seconds, operations, digest, lifetime, report)
-        except (ValueError, LookupError, TypeError):
-            raise RunError(f"{cell.program} printed {output!r} instead of a report") from None
+        return _parse(cell, *self._launch(cell, arguments, directory, killed))
 
     def _launch(self, cell: Cell, arguments: Arguments, directory: Path, killed: bool) -> tuple[str, float]:
         if cell.part is None:
@@ -239,7 +264,8 @@ class Runner:
         arguments: Arguments,
         directory: Path,
         killed: bool,
-        observer: PeakMemory | None = None,
+        observer: Callable[[int], None] | None = None,
+        continues: bool = False,
     ) -> tuple[str, float]:
         launch = process.Launch(
             arguments=[str(self.programs / cell.program), *_words(arguments)],
@@ -249,6 +275,7 @@ class Runner:
             stderr=directory / "stderr",
             cpus=self.placement(cell).cpus,
             timeout=self._timeout,
+            continues=continues,
         )
         outcome = process.run(launch, observer)
         ending = outcome.problem or "exited"

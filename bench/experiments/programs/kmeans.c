@@ -1,7 +1,9 @@
 /* k-means that can kill itself in the middle of an iteration, and goes on from what it recovers. The centres,
  * the count of iterations and each point's label are persistent. The points are input, which each run makes
  * again. An operation is an iteration that this run had to do. */
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "../common/support.h"
 #include "../memory/memory.h"
@@ -23,7 +25,7 @@ struct tally {
   long sums[CLUSTERS][DIMENSIONS];
 };
 
-static long threads = 4, point_count = 100000, iterations = 100, kill_at = -1;
+static long threads = 4, point_count = 100000, iterations = 100, kill_at = -1, progress = 0;
 static point* points;
 static struct model* model;
 static struct tally* tallies;
@@ -77,6 +79,7 @@ static void work(long thread) {
       if (model->iteration == kill_at) kill_self();
       model->iteration++;
       end_update();
+      if (progress) dprintf(STDOUT_FILENO, "%ld\n", model->iteration);
     }
     wait_for_team();
   }
@@ -89,6 +92,7 @@ int main(int argc, char** argv) {
                             {"points", &point_count, CLUSTERS, 1L << 31, "points"},
                             {"iterations", &iterations, 1, 1L << 30, "iterations, of all runs together"},
                             {"kill_at", &kill_at, -1, 1L << 30, "iterations to finish before dying, or -1"},
+                            {"progress", &progress, 0, 1, "whether to print each iteration's number"},
                             {0},
                         });
   points = map_volatile(point_count * sizeof *points);

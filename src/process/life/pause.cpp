@@ -57,7 +57,8 @@ bool await_stage(Duration deadline, const std::atomic<bool>& is_unwanted) {
     return std::ranges::none_of(all_threads(), is_behind) && std::ranges::none_of(all_threads(), is_behind) &&
            threads_leaving == 0;
   };
-  for (Duration patience = 200us; os::now() < deadline && !is_unwanted && !program_is_ending() && !program_is_exiting();
+  for (Duration patience = 200us;
+       os::now() < deadline && !is_unwanted && !program_is_ending() && !program_is_exiting();
        patience = std::min<Duration>(2 * patience, 4ms)) {
     for (Thread& thread : all_threads()) {
       if (stage % kStages == kGathering && is_behind(thread)) interrupt(thread);

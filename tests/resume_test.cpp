@@ -1,0 +1,270 @@
+// nvthreads run --resume, as its user meets it: streams, moves, refusals and reports.
+#include "jobs/fixture.h"
+#include "support/json.h"
+
+namespace nvtest {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::HasSubstr;
+
+class Resume : public testing::Test {
+ protected:
+  // A copy of the program, so that it can change and move.
+  Resume() {
+    fs::create_directory(dir_ / "job");
+    fs::copy(job_path("steps"), dir_ / "job/steps");
+    write_file(dir_ / "job/input", "one two six ");
+  }
+
+  // `line` follows "nvthreads run --resume" in a shell.
+  Command shell(const std::string& line, const std::string& directory = "job") const {
+    return Command(dir_, {"sh", "-c", "exec " + command_path() + " run --resume --interval 1000 " + line})
+        .working_directory(directory);
+  }
+  Command steps(const std::string& list) const { return shell("--output out -- ./steps " + list); }
+  std::string file(const std::string& name) const { return read_file(dir_ / "job" / name); }
+  void spare() const { write_file(dir_ / "job/spared", ""); }
+
+  static std::string stop(const Command& command) {
+    const Result result = command.run();
+    EXPECT_EQ(result.exit_code, kStopped) << result;
+    return result.err;
+  }
+  static void finish(const Command& command) {
+    const Result result = command.run();
+    EXPECT_TRUE(result.ok()) << result;
+  }
+  // Stops the job, and then lets it die after its commit.
+  void stop_and_kill(const Command& command) const {
+    stop(command);
+    const Result result = command.run();
+    EXPECT_EQ(result.signal, SIGKILL) << result;
+    spare();
+  }
+  static std::string refusal(const Command& command) {
+    const Result result = command.run();
+    EXPECT_EQ(result.exit_code, 1) << result;
+    return result.err;
+  }
+
+  const TempDir dir_;
+};
+
+TEST_F(Resume, AFinishedJobGivesItsStatusAndLeavesNoStore) {
+  const Command command = steps("a stop b fail").env("NVTHREADS_STATS", "stats");
+  EXPECT_EQ(stop(command), "");
+  EXPECT_TRUE(exists(dir_ / "job/steps.nvstore"));
+  EXPECT_EQ(command.run().exit_code, 3);
+  EXPECT_EQ(file("out"), "a\nb\n");
+  EXPECT_FALSE(exists(dir_ / "job/steps.nvstore"));
+  EXPECT_EQ(json_integer(file("stats"), "resumes"), 1);
+  EXPECT_EQ(json_string(file("stats"), "pages"), "shared");
+}
+
+TEST_F(Resume, AppendedOutputIsNotDoubled) {
+  write_file(dir_ / "job/log", "earlier\n");
+  const Command command = shell("-- ./steps a complaint stop b complaint die c >>log 2>&1");
+  stop_and_kill(command);
+  EXPECT_EQ(file("log"), "earlier\na\ncomplaint\nb\ncomplaint\n");
+  finish(command);
+  EXPECT_EQ(file("log"), "earlier\na\ncomplaint\nb\ncomplaint\nc\n");
+}
+
+TEST_F(Resume, OutputFromBeforeAnyStopIsNotDoubledEither) {
+  const Command command = shell("-- ./steps a die b >>log");
+  EXPECT_EQ(command.run().signal, SIGKILL);
+  spare();
+  finish(command);
+  EXPECT_EQ(file("log"), "a\nb\n");
+}
+
+TEST_F(Resume, EmptiedOutputIsWarnedOfAndNeverResumedInto) {
+  EXPECT_THAT(stop(shell("-- ./steps a stop b >log")), AllOf(HasSubstr("job/log"), HasSubstr("--output")));
+  fs::copy(dir_ / "job/log", dir_ / "job/copy");
+  EXPECT_THAT(refusal(shell("-- ./steps a stop b >log")),
+              HasSubstr("job/log, has lost what the job had written"));
+  EXPECT_THAT(refusal(shell("-- ./steps a stop b >>copy")), HasSubstr("its standard output was"));
+  EXPECT_EQ(file("log"), "");
+  write_file(dir_ / "job/log", file("copy"));
+  finish(shell("-- ./steps a stop b >>log"));
+  EXPECT_EQ(file("log"), "a\nb\n");
+}
+
+TEST_F(Resume, AShortenedOutputFileIsRefused) {
+  stop(steps("a stop b"));
+  write_file(dir_ / "job/out", "a");
+  EXPECT_THAT(refusal(steps("a stop b")), HasSubstr("job/out has lost what the job had written"));
+}
+
+TEST_F(Resume, StandardErrorMayBeEmptied) {
+  const Command command = shell("--output out -- ./steps complaint stop complaint 2>errors");
+  stop(command);
+  finish(command);
+  EXPECT_EQ(file("errors"), "complaint\n");
+}
+
+TEST_F(Resume, InputGoesOnFromItsOffset) {
+  const Command command = shell("--output out -- ./steps open read stdin stdin stop read stdin die <input");
+  stop_and_kill(command);
+  finish(command);
+  EXPECT_EQ(file("out"), "one one two two six ");
+}
+
+TEST_F(Resume, TheJobAndItsStoreCanMove) {
+  const std::string line = "--output out -- ./steps remember open read stop read create die read";
+  stop_and_kill(shell(line));
+  // A plain copy has other inodes and other times.
+  fs::copy(dir_ / "job", dir_ / "moved", fs::copy_options::recursive);
+  fs::rename(dir_ / "moved/steps.nvstore", dir_ / "store");
+  remove_tree(dir_ / "job");
+  finish(shell("--store ../store " + line, "moved"));
+  EXPECT_EQ(read_file(dir_ / "moved/out"), "one two six ");
+  EXPECT_EQ(read_file(dir_ / "moved/created"), "made");
+}
+
+TEST_F(Resume, AChangedInputIsRefusedByNameEvenIfItWasClosed) {
+  for (const std::string list : {"open read stop read", "open read close stop"}) {
+    stop(steps(list));
+    write_file(dir_ / "job/input", "One two six ");
+    EXPECT_THAT(refusal(steps(list)), HasSubstr("job/input has changed"));
+    write_file(dir_ / "job/input", "one two six ");
+    finish(steps(list));
+  }
+}
+
+TEST_F(Resume, ARefusalLeavesTheFilesAlone) {
+  const Command command = steps("open a stop b die");
+  stop_and_kill(command);
+  fs::remove(dir_ / "job/input");
+  EXPECT_THAT(refusal(command), HasSubstr("it needs " + (dir_ / "job/input").string()));
+  EXPECT_EQ(file("out"), "a\nb\n");
+}
+
+TEST_F(Resume, AChangedBinaryOrLibraryIsRefusedByName) {
+  fs::copy(conformance_path("plugins/early_threads.so"), dir_ / "job/extra.so");
+  const Command command = steps("stop").env("LD_PRELOAD", "./extra.so");
+  stop(command);
+  for (const std::string name : {"steps", "extra.so"}) {
+    const std::string original = file(name);
+    write_file(dir_ / "job" / name, original + "!");
+    EXPECT_THAT(refusal(command), HasSubstr("job/" + name + " has changed"));
+    write_file(dir_ / "job" / name, original);
+  }
+  finish(command);
+}
+
+TEST_F(Resume, AnotherCommandIsRefusedUnlessItIsFresh) {
+  stop(steps("a stop"));
+  EXPECT_THAT(refusal(steps("b stop")), HasSubstr("its command line is another: ./steps a stop"));
+  EXPECT_THAT(refusal(shell("--output other -- ./steps a stop")), HasSubstr("with --output"));
+  EXPECT_THAT(refusal(shell("--store steps.nvstore -- true")), HasSubstr("its program is"));
+  finish(shell("--fresh --output out -- ./steps b"));
+  EXPECT_EQ(file("out"), "b\n");
+}
+
+TEST_F(Resume, ACpuWithFewerFeaturesIsRefusedAndOneWithMoreIsNot) {
+  const auto on_lesser_cpu = [&] { return steps("stop").env("GLIBC_TUNABLES", "glibc.cpu.hwcaps=-SSE4_2"); };
+  stop(steps("stop"));
+  EXPECT_THAT(refusal(on_lesser_cpu()), HasSubstr("this CPU lacks SSE4_2"));
+  finish(steps("stop"));
+  stop(on_lesser_cpu());
+  finish(steps("stop"));
+}
+
+TEST_F(Resume, ADamagedStoreIsRefused) {
+  stop(steps("a stop b"));
+  finish(Command(dir_, {command_path(), "recover", "job/steps.nvstore"}));
+  std::string image = file("steps.nvstore/heap");
+  image[image.size() - 1] ^= 1;
+  write_file(dir_ / "job/steps.nvstore/heap", image);
+  EXPECT_THAT(refusal(steps("a stop b")), HasSubstr("heap is damaged"));
+}
+
+TEST_F(Resume, AReplicaStandsInForALostStore) {
+  const Command command = steps("a stop b").env("NVTHREADS_REPLICA", "replica");
+  stop(command);
+  remove_tree(dir_ / "job/steps.nvstore");
+  write_file(dir_ / "job/out", "A\n");
+  finish(command);
+  EXPECT_EQ(file("out"), "A\nb\n");
+  EXPECT_FALSE(exists(dir_ / "job/replica"));
+}
+
+TEST_F(Resume, AJobsStoreAndAProgramsAreNotTakenForEachOther) {
+  stop(steps("stop"));
+  Command counter(dir_, {persistent_path("counter")});
+  EXPECT_THAT(refusal(counter.env("NVTHREADS_STORE", "job/steps.nvstore")), HasSubstr("holds a job"));
+  finish(counter.env("NVTHREADS_STORE", "named"));
+  EXPECT_THAT(refusal(shell("--store ../named -- ./steps")), HasSubstr("no job to resume"));
+  finish(steps("stop"));
+}
+
+TEST_F(Resume, ThePipeOfAnotherProgramIsReportedAtItsFirstUse) {
+  const Command command = steps("a stop stdin b die").piped_stdin();
+  EXPECT_EQ(stop(command), "");
+  for (const std::string given : {"old\n", "new\n"}) {
+    Process process = command.start();
+    process.write_input(given);
+    EXPECT_THAT(process.wait().err, HasSubstr("standard input is a pipe"));
+    EXPECT_EQ(file("out"), "a\n" + given + "b\n");
+    spare();
+  }
+}
+
+TEST_F(Resume, AJobThatCannotBeCommittedSaysSoWhenItStops) {
+  EXPECT_THAT(stop(shell("-- ./steps a stop")), AllOf(HasSubstr("standard output is a pipe"),
+                                                      HasSubstr("--output"), HasSubstr("without a commit")));
+}
+
+TEST_F(Resume, ObstaclesAreReportedWhenTheyAppearAndPassWhenTheyGo) {
+  const Command command = steps("child watch unwatch stop child die");
+  EXPECT_THAT(stop(command),
+              AllOf(HasSubstr("a child process cannot be resumed"), HasSubstr("inotify cannot be resumed")));
+  EXPECT_EQ(command.run().signal, SIGKILL);
+  spare();
+  finish(command);
+  EXPECT_EQ(file("out"), "child\nchild\n");
+}
+
+TEST_F(Resume, AJobGoesOnThroughExec) {
+  const Command command = shell("-- env ./steps a stop b exec ./steps c stop d die e >>log");
+  stop(command);
+  stop_and_kill(command);
+  finish(command);
+  EXPECT_EQ(file("log"), "a\nb\nc\nd\ne\n");
+  EXPECT_FALSE(exists(dir_ / "job/env.nvstore"));
+}
+
+TEST_F(Resume, TheStopSignalCanBeChosen) {
+  for (const auto& [signal, status] : {std::pair{SIGUSR1, kStopped}, {SIGTERM, -1}}) {
+    fs::remove(dir_ / "job/out");
+    Process process = shell("--fresh --stop-signal SIGusr1 --output out -- ./steps a sleep").start();
+    ASSERT_TRUE(eventually([&] { return exists(dir_ / "job/out") && file("out") == "a\n"; }));
+    process.signal(signal);
+    EXPECT_EQ(process.wait().exit_code, status);
+    EXPECT_EQ(process.left_behind(), std::vector<pid_t>());
+  }
+}
+
+TEST_F(Resume, ASecondRunOfARunningJobIsRefused) {
+  const Command command = steps("a sleep").env("NVTHREADS_WAIT", "0");
+  const Process first = command.start();
+  ASSERT_TRUE(eventually([&] { return exists(dir_ / "job/out") && file("out") == "a\n"; }));
+  EXPECT_THAT(refusal(command), HasSubstr("in use"));
+  EXPECT_EQ(file("out"), "a\n");
+}
+
+TEST_F(Resume, WhatCannotBeCombinedWithItIsRefusedByName) {
+  for (const auto& [flags, name] : {std::pair{"--pages private", "PAGES=private"},
+                                    {"--sync unlock", "SYNC=unlock"},
+                                    {"--files '*.db'", "NVTHREADS_FILES"},
+                                    {"--views auto", "memory views"}})
+    EXPECT_THAT(refusal(shell(std::string(flags) + " -- ./steps")), HasSubstr(name));
+  EXPECT_THAT(refusal(shell("-- " + persistent_path("counter"))), HasSubstr("named memory"));
+  EXPECT_THAT(refusal(shell("--resume=0 --output out -- ./steps")), HasSubstr("needs NVTHREADS_RESUME"));
+}
+
+}  // namespace
+}  // namespace nvtest

@@ -218,18 +218,55 @@ TEST_F(Resume, AJobThatCannotBeCommittedSaysSoWhenItStops) {
                                                       HasSubstr("--output"), HasSubstr("without a commit")));
 }
 
-TEST_F(Resume, ObstaclesAreReportedWhenTheyAppearAndPassWhenTheyGo) {
-  const Command command = steps("child watch unwatch stop child die");
-  EXPECT_THAT(stop(command),
-              AllOf(HasSubstr("a child process cannot be resumed"), HasSubstr("inotify cannot be resumed")));
-  EXPECT_EQ(command.run().signal, SIGKILL);
+TEST_F(Resume, AnObstacleIsReportedWhenItAppearsAndPassesWhenItGoes) {
+  const Command command = steps("watch unwatch stop");
+  EXPECT_EQ(stop(command),
+            "nvthreads: inotify cannot be resumed, so the job is not committed while that lasts\n");
+  finish(command);
+}
+
+TEST_F(Resume, AChildIsReportedAndWhatItWroteToTheOutputIsRolledBack) {
+  const Command command = steps("a stop child die");
+  stop(command);
+  EXPECT_THAT(command.run().err, HasSubstr("a child process cannot be resumed"));
+  spare();
+  EXPECT_THAT(command.run().err, HasSubstr("had started a child process after its last commit"));
+  EXPECT_EQ(file("out"), "a\nchild\n");
+}
+
+TEST_F(Resume, TheChildrenOfAShellAreNoJobsAndTheirDeathsAreNotCommitted) {
+  const Command command =
+      shell("--output out -- bash -c 'seq 2 >file; sh -c \"test -e spared || kill 0\"; echo $?'");
+  EXPECT_THAT(stop(command), HasSubstr("without a commit"));
   spare();
   finish(command);
-  EXPECT_EQ(file("out"), "child\nchild\n");
+  EXPECT_EQ(file("file") + file("out"), "1\n2\n0\n");
+}
+
+TEST_F(Resume, FilesOfItsOwnThatOthersHaveChangedAreRefused) {
+  const Command command = steps("remember create update stop read");
+  stop(command);
+  fs::rename(dir_ / "job/created", dir_ / "away");
+  EXPECT_THAT(refusal(command), HasSubstr("it needs " + (dir_ / "job/created").string()));
+  write_file(dir_ / "job/created", "made, and more");
+  EXPECT_THAT(refusal(command), HasSubstr("job/created has changed"));
+  fs::rename(dir_ / "away", dir_ / "job/created");
+  write_file(dir_ / "job/input", "One two six ");
+  EXPECT_THAT(refusal(command), HasSubstr("job/input has changed"));
+  EXPECT_EQ(file("input"), "One two six ");
+}
+
+TEST_F(Resume, AnotherDirectoryIsNotTakenForAMove) {
+  const std::string line = "--store " + (dir_ / "store").string() + " --output out -- " + job_path("steps") +
+                           " stop remember create die";
+  stop_and_kill(shell(line));
+  write_file(dir_ / "created", "unrelated");
+  EXPECT_THAT(refusal(shell(line, ".")), HasSubstr("it was started in"));
+  EXPECT_EQ(read_file(dir_ / "created"), "unrelated");
 }
 
 TEST_F(Resume, AJobGoesOnThroughExec) {
-  const Command command = shell("-- env ./steps a stop b exec ./steps c stop d die e >>log");
+  const Command command = shell("-- env -i ./steps a stop b exec ./steps c stop d die e >>log");
   stop(command);
   stop_and_kill(command);
   finish(command);

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/stat.h>
 
 #include <span>
 
@@ -65,6 +66,18 @@ class Opened {
  private:
   long result_;
 };
+
+// The job may have made it read-only while it had it open. Returns a descriptor or an error.
+inline long open_own_file(const os::Text& path, int flags) {
+  const long result = Opened(path, flags).release();
+  struct stat status {};
+  if (result != -EACCES || (flags & O_ACCMODE) == O_RDONLY || os::sys(SYS_stat, path.c_str(), &status) != 0 ||
+      os::sys(SYS_chmod, path.c_str(), status.st_mode | S_IRUSR | S_IWUSR) != 0)
+    return result;
+  const long again = Opened(path, flags).release();
+  os::sys(SYS_chmod, path.c_str(), status.st_mode);
+  return again;
+}
 
 // Returns 0 or an error.
 inline long write_whole(int descriptor, std::span<const std::byte> bytes, size_t offset) {

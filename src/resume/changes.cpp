@@ -99,7 +99,7 @@ bool log_blocks(const ChangedFile& file, const os::Text& path, ByteRange range) 
 // A second name costs nothing, but needs the same file system.
 void stash(const os::Text& path, const struct stat& status) {
   const ChangedFile* known = find_changed(status.st_dev, status.st_ino);
-  if (known != nullptr && known->is_new) return;
+  if (known != nullptr && known->is_new) return log_undo({Undo::kRemovedNew, portable(path.view()).view()});
   const uint64_t number = ++job.serials;
   const os::Text kept = Stash{job.epoch, number}.path();
   long result = 0;
@@ -146,6 +146,8 @@ void before_removing(const os::Text& path) {
 void before_renaming(const os::Text& from, const os::Text& to) {
   disown_input(from);
   disown_input(to);
+  if (struct stat status{}; os::sys(SYS_lstat, from.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
+    job.has_moved_directory = true;
   const os::Locked locked(changes_lock);
   log_removal(to);
   log_undo({Undo::kRenamed, portable(to.view()).view(), 0, portable(from.view()).view()});
@@ -180,7 +182,16 @@ bool may_write_freely(dev_t device, ino_t inode, size_t offset) {
   return file != nullptr && offset >= file->kept_size;
 }
 
-void cover_output(const os::Text& path, const struct stat& status) {
+void before_spawning() {
+  const os::Locked locked(changes_lock);
+  if (job.has_spawned) return;
+  log_undo({Undo::kSpawned, {}});
+  sync_undo();
+  job.has_spawned = true;
+}
+
+void cover_output(const os::Text& path, const struct stat& status, bool is_read) {
+  if (is_read) return log_undo({Undo::kOpen, portable(path.view()).view()});
   if (find_changed(status.st_dev, status.st_ino) == nullptr) log_size(path, status);
 }
 

@@ -12,6 +12,8 @@ namespace nv::resume {
 void before_creating(const os::Text& path);
 void before_removing(const os::Text& path);
 void before_renaming(const os::Text& from, const os::Text& to);
+// Except for this one, which only lets a later run know.
+void before_spawning();
 // For a regular file. The range may be empty, or reach past its end.
 void before_writing(const os::Text& path, const struct stat& status, ByteRange range);
 // Nothing that is done to it in this epoch needs a record.
@@ -21,8 +23,9 @@ void note_created(const struct stat& status);
 bool may_write_freely(dev_t device, ino_t inode, size_t offset);
 
 // While the job is paused, in a new epoch: the file is open for writing. The manifest has its size too, so
-// this record need not be durable.
-void cover_output(const os::Text& path, const struct stat& status);
+// this record need not be durable. If the job may also read it, a later run must know whether the job has
+// written to it.
+void cover_output(const os::Text& path, const struct stat& status, bool is_read);
 // In a process in which the files may have other numbers.
 void forget_changed_files();
 

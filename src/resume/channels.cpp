@@ -1,4 +1,5 @@
 // The job's own pipes, eventfds, timerfds and epoll sets.
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -99,10 +100,15 @@ long rebuild_eventfd(int /*flags*/, Rebuilding& rebuilding) {
   return made;
 }
 
+// A timer that is just due reads like one that is stopped, until the kernel has counted its tick.
 void describe_timerfd(const Found& found, Description& description) {
   TimerState state{};
   os::sys(SYS_timerfd_gettime, found.number, &state.setting);
+  const bool seems_stopped = os::to_duration(state.setting.it_value) == 0ns;
+  pollfd tick{found.number, POLLIN, 0};
+  if (seems_stopped) os::sys(SYS_poll, &tick, 1, 2);
   state.ticks = read_fact(found.number, "ticks:", 10);
+  if (seems_stopped && state.ticks != 0) state.setting.it_value = state.setting.it_interval;
   description.descriptors.put(read_fact(found.number, "clockid:", 10));
   description.attachments.put(Attachment::kTimer);
   description.attachments.put(found.number);

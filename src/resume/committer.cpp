@@ -13,13 +13,14 @@
 #include "resume/job.h"
 #include "resume/rollback.h"
 #include "resume/snapshot.h"
+#include "resume/undo_log.h"
 
 namespace nv::resume {
 namespace {
 
 using config::Counter;
 
-constexpr int kStoppedStatus = 75;
+constexpr process::Ending kStopped{process::Ending::kAbandon, 75};
 constexpr Duration kTick = 100ms;
 constexpr Duration kFirstPatience = 100ms;
 constexpr Duration kLongestPatience = 10s;
@@ -79,6 +80,7 @@ void truncate_if_long() {
 }
 
 bool make_durable() {
+  if (committer.progress != Progress::kCommit) UndoLog::sync_directory();
   if (!sync_changes(job.epoch - 1)) return false;
   if (const long result = committer.pages->commit(); result != 0) return report_failure(result), false;
   retire_changes(job.epoch - 1);
@@ -91,7 +93,7 @@ bool snapshot_if_possible(const process::Pause& pause) {
   committer.patience =
       pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
   if (!pause.complete() || has_live_children()) return false;
-  if (job.has_spawned.exchange(false)) refresh_inputs();
+  refresh_inputs(job.has_spawned || job.has_moved_directory);
   config::Counters& counters = process::thread_table[process::kMainThread].counters;
   if (!take_snapshot(*committer.pages)) return false;
   counters.add(Counter::kCommits);
@@ -126,10 +128,14 @@ void commit_in_passing() {
                          is_taken ? paused - tally.logging : 0ns);
 }
 
+void warn_of_lost_work() {
+  os::warn("the job stops without a commit, and would be resumed from its last one");
+}
+
 // The job stays paused, so that nothing is left to roll back.
 [[noreturn]] void commit_and_stop() {
   const auto end = [] {
-    process::ask_for_end({process::Ending::kAbandon, kStoppedStatus});
+    process::ask_for_end(kStopped);
     process::wake_supervisor();
     os::sleep_for_ever();
   };
@@ -141,7 +147,7 @@ void commit_in_passing() {
     const process::Pause pause(committer.patience, committer.is_unwanted);
     if (snapshot_if_possible(pause) && make_durable()) end();
   }
-  os::warn("the job stops without a commit, and would be resumed from its last one");
+  warn_of_lost_work();
   end();
   __builtin_unreachable();
 }
@@ -195,7 +201,9 @@ void await_first_commit() {
   progress_made.wait_until([] { return committer.progress == Progress::kCommit; });
 }
 
+// A scheduler signals the job's children too, and what the job makes of their deaths must not be committed.
 void ask_to_stop() {
+  if (job.has_spawned && !committer.should_stop) return warn_of_lost_work(), process::ask_for_end(kStopped);
   committer.should_stop = true;
   committer.wanted.notify();
 }

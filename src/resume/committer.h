@@ -12,7 +12,7 @@ void start_committer(Pages& pages, bool commits_at_once);
 // Before the job's first change to a file, which nothing could take back without a commit.
 void await_first_commit();
 
-// From any thread: has the job committed, and ended with status 75.
+// While signals are routed: has the job committed, and ended with status 75.
 void ask_to_stop();
 
 // While one exists, no commit is under way. For a thread of the program.

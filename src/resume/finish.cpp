@@ -1,6 +1,8 @@
 #include "resume/finish.h"
 
+#include "resume/aside.h"
 #include "resume/job.h"
+#include "resume/rollback.h"
 #include "resume/undo_log.h"
 #include "store/format.h"
 
@@ -24,8 +26,11 @@ void remove_store_files() {
 }  // namespace
 
 void remove_finished_job(int status) {
+  sync_changes(job.epoch - 1);
+  sync_changes(job.epoch);
   os::sys(SYS_symlink, os::Text::of(job.identity.command_sum, ":", status & 0xff).c_str(),
           finished_link().c_str());
+  Opened(settings->store, O_RDONLY).call(SYS_fsync);
   remove_store_files();
 }
 

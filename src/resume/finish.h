@@ -1,7 +1,7 @@
 // Removing a finished job's store.
 //
-// A link named "finished" goes in first and out last. A run that finds it completes the removal, and ends as
-// the job did, instead of doing the job a second time.
+// Once the job's files are durable, a link named "finished" goes in, and it goes out last. A run that finds
+// it completes the removal, and ends as the job did, instead of doing the job a second time.
 #pragma once
 
 namespace nv::resume {

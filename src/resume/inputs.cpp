@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kInputsRoom = 128 * kMiB;
 
 struct Version {
-  off_t size;
+  off_t size;  // Negative if there is no such file.
   Duration modified;
 
   static Version of(const struct stat& status) { return {status.st_size, os::to_duration(status.st_mtim)}; }
@@ -28,6 +28,7 @@ struct Input {
   uint32_t next_in_bucket;
   uint16_t path_size;
   bool is_disowned;
+  bool may_grow;
 
   std::string_view path() const { return {reinterpret_cast<const char*>(this + 1), path_size}; }
   size_t size() const { return align_up(sizeof(Input) + path_size, alignof(Input)); }
@@ -59,7 +60,7 @@ Input* find_input(const os::Text& absolute, bool adds) {
   if (inputs->used + sizeof(Input) + sizeof path > kInputsRoom)
     return block(os::Text::of("the job has read more files than can be remembered")), nullptr;
   Input& input = (*inputs)[inputs->used];
-  input = {{-1, {}}, 0, 0, bucket, static_cast<uint16_t>(path.view().size()), false};
+  input = {{-1, {}}, 0, 0, bucket, static_cast<uint16_t>(path.view().size()), false, false};
   std::memcpy(static_cast<void*>(&input + 1), path.c_str(), input.path_size);
   bucket = static_cast<uint32_t>(inputs->used.fetch_add(input.size()));
   return &input;
@@ -81,14 +82,26 @@ uint64_t sum_of_file(const os::Text& path, Version version) {
   return count == 0 && file.call(SYS_fstat, &status) == 0 && Version::of(status) == version ? sum | 1 : 0;
 }
 
-void check_input(const Input& input, bool is_required) {
+// Those have rules of their own.
+bool is_given_output(const Input& input) {
+  return std::ranges::any_of(job.gifts, [&](const Given& given) {
+    return given.kind == Given::kFile && given.writes && given.path.view() == input.path();
+  });
+}
+
+void check_input(const Input& input, bool only_exists, bool has_spawned) {
   const os::Text path = located(input.path());
+  const bool is_open = input.required_in == job.epoch;
   struct stat status {};
   if (const long result = os::sys(SYS_stat, path.c_str(), &status); result != 0) {
-    if (is_required) refuse("it needs ", path, ": ", os::Errno{result});
+    if (is_open || input.is_disowned) refuse("it needs ", path, ": ", os::Errno{result});
     return;
   }
-  if (input.is_disowned || Version::of(status) == input.version) return;
+  if (only_exists || Version::of(status) == input.version) return;
+  if (input.is_disowned) {
+    if (status.st_size < input.version.size) refuse(path, " has lost what the job had written");
+    if (status.st_size == input.version.size || has_spawned || (is_open && input.may_grow)) return;
+  }
   if (status.st_size == input.version.size && input.sum == 0)
     refuse(path, " has another modification time, and may have changed (cp -p keeps the time)");
   if (status.st_size != input.version.size || sum_of_file(path, Version::of(status)) != input.sum)
@@ -114,10 +127,12 @@ void note_input(const os::Text& path, const struct stat& status) {
   if (Input* input = find_input(path, true)) update(*input, status);
 }
 
-void require_input(const os::Text& path, const struct stat& status) {
+void require_input(const os::Text& path, const struct stat& status, bool may_grow) {
   Input* input = find_input(path, true);
   if (input == nullptr) return;
-  if (input->version.size < 0) update(*input, status);
+  input->is_disowned |= may_grow;
+  if (input->version.size < 0 && !is_given_output(*input)) update(*input, status);
+  input->may_grow = may_grow || (input->may_grow && input->required_in == job.epoch + 1);
   input->required_in = job.epoch + 1;
 }
 
@@ -126,11 +141,14 @@ void disown_input(const os::Text& path) {
   if (Input* input = find_input(path, true)) input->is_disowned = true;
 }
 
-void refresh_inputs() {
-  inputs->for_each([](Input& input) {
-    if (struct stat status{};
-        !input.is_disowned && os::sys(SYS_stat, located(input.path()).c_str(), &status) == 0)
-      update(input, status);
+void refresh_inputs(bool all) {
+  inputs->for_each([&](Input& input) {
+    if (!all && !input.is_disowned) return;
+    struct stat status {};
+    if (is_given_output(input) || os::sys(SYS_stat, located(input.path()).c_str(), &status) != 0 ||
+        !S_ISREG(status.st_mode))
+      status.st_size = -1;
+    update(input, status);
   });
 }
 
@@ -160,14 +178,15 @@ size_t sum_inputs(size_t allowance) {
   return spent;
 }
 
-void check_inputs(const os::File& memory, Address table, const os::HashMap<bool>& listed, bool is_listed) {
+void check_inputs(const os::File& memory, Address table, const LaterChanges& changes, bool is_rolled_back) {
   size_t size = 0;
   memory.read_padded(&size, sizeof size, table);
   const os::ScopedArray<std::byte> copy(std::clamp(size, sizeof(InputTable), kInputsRoom));
   memory.read_padded(copy.begin(), copy.size(), table);
   reinterpret_cast<InputTable*>(copy.begin())->for_each([&](const Input& input) {
-    if ((listed.find(sum_of(input.path())) != nullptr) == is_listed)
-      check_input(input, input.required_in == job.epoch);
+    const LaterChanges::Kind change = changes.of(input.path());
+    if (input.version.size >= 0 && change != (is_rolled_back ? LaterChanges::kNone : LaterChanges::kName))
+      check_input(input, !is_rolled_back && change == LaterChanges::kContents, changes.has_spawned());
   });
 }
 

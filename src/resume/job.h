@@ -46,9 +46,12 @@ struct Job {
   os::Text root;  // The directory in which this run started, and those of earlier runs.
   std::array<os::Text, 8> former_roots;
   size_t moves;
+  os::Text store;
+  os::Text library;
   Gifts gifts;
-  std::atomic<bool> is_blocked;  // It will never be committed again.
-  std::atomic<bool> has_spawned;
+  std::atomic<bool> is_blocked;   // It will never be committed again.
+  std::atomic<bool> has_spawned;  // Both since the last snapshot.
+  std::atomic<bool> has_moved_directory;
   std::atomic<uint32_t> changed_limits;  // A bit for each resource.
 };
 

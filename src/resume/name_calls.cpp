@@ -81,7 +81,8 @@ long on_job_open(Call& call, Next next) {
   const PathArgument path(call, is_at ? 1 : 0, is_at);
   const long flags = call.number == SYS_creat ? O_WRONLY | O_CREAT | O_TRUNC : call[is_at ? 2 : 1];
   if ((flags & (O_PATH | O_DIRECTORY)) != 0) return next(call);
-  const bool writes = (flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY;
+  // A file that is opened for both stays an input until it is written.
+  const bool writes = (flags & (O_WRONLY | O_TRUNC)) != 0;
   const bool is_created = (flags & O_CREAT) != 0 && path.prepare_to_create();
   if (writes && !is_created && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL))
     path.prepare_to_write({0, (flags & O_TRUNC) != 0 ? SIZE_MAX : 0});

@@ -9,6 +9,7 @@
 #include "resume/inputs.h"
 #include "resume/job.h"
 #include "resume/paths.h"
+#include "resume/undo_log.h"
 
 namespace nv::resume {
 namespace {
@@ -52,20 +53,26 @@ void describe_named(const Found& found, Description& description) {
     return description.cannot_resume(os::Text::of("the device ", found.path));
   description.descriptors.put_bytes(portable(without_own_pid(found.path).view()).view());
   if (!S_ISREG(mode) || is_synthetic(found.path.view()) || (found.flags & O_PATH) != 0) return;
-  if ((found.flags & O_ACCMODE) == O_RDONLY) return require_input(found.path, found.status);
+  require_input(found.path, found.status, (found.flags & O_WRONLY) != 0);
+  if ((found.flags & O_ACCMODE) == O_RDONLY) return;
   description.written_files.push_back(found.number);
   description.outputs.put(found.status.st_size);
+  description.outputs.put((found.flags & O_RDWR) != 0);
   description.outputs.put_bytes(portable(found.path.view()).view());
 }
 
 long rebuild_named(int flags, Rebuilding& rebuilding) {
   const os::Text path = located(rebuilding.descriptors.take_bytes());
-  Opened file(path, flags & ~kFlagsOfOpening);
+  Opened file(open_own_file(path, flags & ~kFlagsOfOpening));
   if (!file.is_open()) refuse("it needs ", path, ": ", os::Errno{file.number()});
   return file.release();
 }
 
 void describe_nameless(const Found& found, Description& description) {
+  const nlink_t stashes = found.status.st_nlink != 0 && Stash::find(found.status).number != 0 ? 1 : 0;
+  if (found.status.st_nlink > stashes && (found.flags & O_ACCMODE) != O_RDONLY)
+    description.cannot_resume(
+        os::Text::of("a file that has another name than it was opened by (", found.path, ")"));
   const uint64_t identity = identity_of(found.status);
   description.descriptors.put(identity);
   if (std::exchange(description.described[identity], true)) return;

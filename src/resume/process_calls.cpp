@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "resume/calls.h"
+#include "resume/changes.h"
 #include "resume/committer.h"
 #include "resume/marks.h"
 
@@ -69,7 +70,7 @@ long on_job_credentials(Call& call, Next next) {
 long on_job_clone(Call& call, Next next) {
   if (call.number == SYS_clone && (call[0] & CLONE_THREAD) != 0) return next(call);
   await_first_commit();
-  job.has_spawned = true;
+  before_spawning();
   report_obstacle(os::Text::of("a child process"));
   // Nothing sees what the child writes there.
   if (const Mark& output = classified(STDOUT_FILENO); output.use == Mark::kStream)

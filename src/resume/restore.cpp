@@ -31,18 +31,28 @@ void check_identity(const Identity& saved) {
   }
 }
 
+// A run in the wrong directory would roll back files that only have the names of the job's.
+void check_directory(const Job& saved) {
+  struct stat former {};
+  struct stat present {};
+  if (saved.store.view() == job.store.view() && os::sys(SYS_stat, saved.root.c_str(), &former) == 0 &&
+      os::sys(SYS_stat, job.root.c_str(), &present) == 0 &&
+      (former.st_ino != present.st_ino || former.st_dev != present.st_dev))
+    refuse("it was started in ", saved.root, ", which is still there; run it there, or move that directory");
+}
+
 // So that the next commit syncs them, they go into the undo log again.
 void restore_outputs(const os::File& memory) {
   for (Reader reader(memory, Section::kOutputs); !reader.is_done();) {
     const auto size = reader.take<off_t>();
+    const bool is_read = reader.take<bool>();
     const os::Text path = located(reader.take_bytes());
     struct stat status {};
     long result = os::sys(SYS_stat, path.c_str(), &status);
-    if (result == 0 && status.st_size < size) refuse(path, " has lost what the job had written");
     if (result == 0 && status.st_size > size)
-      result = os::sys(SYS_truncate, path.c_str(), status.st_size = size);
+      result = Opened(open_own_file(path, O_WRONLY)).call(SYS_ftruncate, status.st_size = size);
     if (result != 0) refuse("it needs ", path, ": ", os::Errno{result});
-    cover_output(path, status);
+    cover_output(path, status, is_read);
   }
 }
 
@@ -80,6 +90,7 @@ void restore(Pages& pages) {
   Job& saved = *static_cast<Job*>(os::map_private(sizeof(Job)));
   memory->read_padded(&saved, sizeof saved, head.job);
   check_identity(saved.identity);
+  check_directory(saved);
   job.epoch = saved.epoch;
   job.former_roots = saved.former_roots;
   job.moves = saved.moves;
@@ -89,13 +100,17 @@ void restore(Pages& pages) {
   const Continued is_continued = environment.check(saved.gifts, job.gifts);
 
   UndoLog::open_all(false);
-  os::HashMap<bool> changed;
-  list_changes(job.epoch, changed);
+  const LaterChanges changed(job.epoch);
   check_inputs(*memory, head.inputs, changed, false);
   roll_back(job.epoch);
   check_inputs(*memory, head.inputs, changed, true);
+  if (changed.has_spawned())
+    os::warn(
+        "the job had started a child process after its last commit; what that did is not taken back, and is "
+        "done again");
   UndoLog::close_all();
   UndoLog::open_all(true);
+  UndoLog::sync_directory();
   environment.restore_gifts(saved.gifts, job.gifts, is_continued);
   restore_outputs(*memory);
   cover_given_outputs();
@@ -130,6 +145,7 @@ void watch_calls() {
 void arrive(Handover& handover) {
   *settings = handover.settings;
   remember_former_root(job, handover.root);
+  job.store = settings->store;
   job.gifts = handover.gifts;
   for (Mark& mark : used_marks()) mark.use = Mark::kUnknown;
   forget_changed_files();

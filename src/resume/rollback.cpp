@@ -73,7 +73,7 @@ long restore_size(const os::Text& path, const UndoRecord& record) {
       (status.st_size == static_cast<off_t>(record.number) &&
        os::to_duration(status.st_mtim) == record.modified))
     return 0;
-  const Opened file(path, O_WRONLY);
+  const Opened file(open_own_file(path, O_WRONLY));
   if (const long result = file.call(SYS_ftruncate, record.number); result != 0) return result;
   const timespec times[] = {{0, UTIME_OMIT}, os::to_timespec(record.modified)};
   file.call(SYS_utimensat, nullptr, &times[0], 0);
@@ -81,7 +81,7 @@ long restore_size(const os::Text& path, const UndoRecord& record) {
 }
 
 long restore_bytes(const os::Text& path, const UndoRecord& record, bool syncs) {
-  const Opened file(path, O_WRONLY);
+  const Opened file(open_own_file(path, O_WRONLY));
   if (!file.is_open()) return file.number();
   const long result = write_whole(file.number(), std::as_bytes(std::span(record.data)), record.number);
   return result != 0 || !syncs ? result : file.call(SYS_fdatasync);
@@ -104,6 +104,7 @@ long restore_name(const os::Text& path, const UndoRecord& record, uint64_t epoch
       return result == -EISDIR ? os::sys(SYS_rmdir, path.c_str()) : result;
     }
     case Undo::kRemoved: return move_back(Stash{epoch, record.number}.path(), path);
+    case Undo::kRemovedNew: return os::sys(SYS_mknod, path.c_str(), S_IFREG | 0600, 0);
     case Undo::kRemovedLink: return os::sys(SYS_symlink, os::Text::of(record.data).c_str(), path.c_str());
     case Undo::kRemovedDirectory: return os::sys(SYS_mkdir, path.c_str(), record.number);
     default: return move_back(path, located(record.data));
@@ -127,7 +128,7 @@ void roll_back_epoch(uint64_t epoch) {
       Opened(parent_of(path.view()), O_RDONLY).call(SYS_fsync);
     } else if (record.kind == Undo::kSize) {
       result = restore_size(path, record);
-    } else {
+    } else if (record.kind == Undo::kBytes) {
       const UndoRecord next = log.read(offsets[std::max<size_t>(index, 1) - 1], other_buffer, false);
       result =
           restore_bytes(path, record, index == 0 || next.kind != Undo::kBytes || next.path != record.path);
@@ -145,7 +146,7 @@ bool sync_changes(uint64_t epoch) {
   SyncList files;
   for_each_record(epoch, [&](const UndoRecord& record) {
     const os::Text path = located(record);
-    if (record.kind <= Undo::kCreated) files.add(path, SYS_fsync);
+    if (record.kind != Undo::kSpawned && record.kind <= Undo::kCreated) files.add(path, SYS_fsync);
     if (record.changes_names()) files.add(parent_of(path.view()), SYS_fsync);
   });
   if (!sync_list(files)) return false;
@@ -167,13 +168,27 @@ void retire_changes(uint64_t epoch) {
   UndoLog::of(epoch).cut(0);
 }
 
-void list_changes(uint64_t epoch, os::HashMap<bool>& paths) {
+LaterChanges::LaterChanges(uint64_t epoch) {
+  const auto note = [&](std::string_view path, Kind kind) {
+    Kind& known = kinds_[sum_of(path)];
+    known = std::max(known, kind);
+  };
   for (const uint64_t each : {epoch, epoch + 1}) {
     for_each_record(each, [&](const UndoRecord& record) {
-      paths[sum_of(record.path)] = true;
-      if (record.kind == Undo::kRenamed) paths[sum_of(record.data)] = true;
+      has_spawned_ |= record.kind == Undo::kSpawned;
+      if (record.kind >= Undo::kSize) note(record.path, record.changes_names() ? kName : kContents);
+      if (record.kind == Undo::kRenamed) note(record.data, kName);
     });
   }
+}
+
+LaterChanges::Kind LaterChanges::of(std::string_view path) const {
+  Kind kind = kNone;
+  for (; !path.empty();
+       path.remove_suffix(path.size() - (path.find('/') == std::string_view::npos ? 0 : path.rfind('/')))) {
+    if (const Kind* found = kinds_.find(sum_of(path))) kind = std::max(kind, *found);
+  }
+  return kind;
 }
 
 void roll_back(uint64_t epoch) {

@@ -41,7 +41,8 @@ void cover_given_outputs() {
   for (const Given& given : job.gifts) {
     if (given.kind != Given::kFile || !given.writes) continue;
     const os::Text path = located(given.path.view());
-    if (struct stat status{}; os::sys(SYS_stat, path.c_str(), &status) == 0) cover_output(path, status);
+    if (struct stat status{}; os::sys(SYS_stat, path.c_str(), &status) == 0)
+      cover_output(path, status, false);
   }
 }
 
@@ -52,10 +53,11 @@ bool take_snapshot(Pages& pages) {
   os::ScopedArray<int> written_files;
   if (!describe_job(memory, saved_files, written_files)) return false;
   ++job.epoch;
+  job.has_spawned = job.has_moved_directory = false;
   cover_given_outputs();
   for (const int descriptor : written_files) {
     if (struct stat status{}; os::sys(SYS_fstat, descriptor, &status) == 0)
-      cover_output(path_of(descriptor), status);
+      cover_output(path_of(descriptor), status, (os::sys(SYS_fcntl, descriptor, F_GETFL) & O_RDWR) != 0);
   }
   pages.begin_snapshot(job.epoch);
   pages.save(memory, kKeysOfMemory);

@@ -1,6 +1,5 @@
+#include <dlfcn.h>
 #include <unistd.h>
-
-#include <cstdlib>
 
 #include "os/line_reader.h"
 #include "process/life/pause.h"
@@ -83,11 +82,25 @@ void warn_of_emptied_outputs() {
   }
 }
 
-// The programs that the job starts are no jobs, and must not find its store.
+// The programs that the job starts are no jobs, and must not find its store. The program may have an unsetenv
+// of its own, as bash does, which is not ready yet.
 void clean_environment() {
-  for (const char* name : {"resume", "store", "replica", "output", "fresh", "stats"})
-    unsetenv(config::find_option(name)->variable().c_str());
-  unsetenv(config::kJobVariable.data());
+  const auto is_for_job = [](std::string_view entry) {
+    const std::string_view variable = os::take_until(entry, '=');
+    return variable == config::kJobVariable ||
+           std::ranges::any_of(
+               std::array{"resume", "store", "replica", "output", "fresh", "stats"},
+               [&](const char* name) { return config::find_option(name)->variable().view() == variable; });
+  };
+  char** end = environ;
+  while (*end != nullptr) ++end;
+  std::fill(std::remove_if(environ, end, is_for_job), end, nullptr);
+}
+
+os::Text find_library() {
+  Dl_info library{};
+  dladdr(&job, &library);
+  return portable(resolved(AT_FDCWD, os::Text::of(library.dli_fname), true).view());
 }
 
 }  // namespace
@@ -101,6 +114,8 @@ void start(config::Settings& given) {
     if (!settings->output.empty() && !settings->output.view().starts_with('/'))
       settings->output = os::Text::of(job.root, "/", settings->output);
     identify_job();
+    job.library = find_library();
+    job.store = settings->store;
     survey_gifts(job.gifts);
     if (!settings->output.empty()) forget_given_output();
     end_if_finished();

@@ -43,6 +43,22 @@ long write_bequest(int file) {
              : write_whole(file, {at(used_inputs().begin), bequest.inputs_size}, kMarksOffset + marks.size());
 }
 
+// Returns the variable to add, having taken out the program's own; or nothing, if that names the library.
+os::Text add_library_to_preload(os::Array<long>& entries) {
+  constexpr std::string_view kVariable = "LD_PRELOAD=";
+  os::Text preload = os::Text::of(kVariable, located(job.library.view()));
+  for (long& entry : entries) {
+    char text[PATH_MAX] = {};
+    process::read_user_string(text, sizeof text - 1, entry);
+    if (!std::string_view(text).starts_with(kVariable)) continue;
+    if (std::string_view(text).find("libnvthreads") != std::string_view::npos) return {};
+    preload.add(":", &text[kVariable.size()]);
+    entry = entries.pop_back();
+    break;
+  }
+  return preload;
+}
+
 long on_job_exec(Call& call, Next next) {
   const bool is_at = call.number == SYS_execveat;
   long& environment = call[is_at ? 3 : 2];
@@ -64,6 +80,8 @@ long on_job_exec(Call& call, Next next) {
   const os::Text note =
       os::Text::of(config::kJobVariable, "=", process::family.root.load(), ":", file.number());
   entries.push_back(os::to_word(note.c_str()));
+  const os::Text preload = add_library_to_preload(entries);
+  if (!preload.empty()) entries.push_back(os::to_word(preload.c_str()));
   entries.push_back(0);
   environment = os::to_word(entries.begin());
   return next(call);

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "resume/aside.h"
 #include "resume/job.h"
 #include "resume/paths.h"
 #include "store/checksum.h"
@@ -81,6 +82,12 @@ void UndoLog::open_all(bool empties) {
     check_undo(log.file_.open_in(directory, os::Text::of(parity).c_str(), O_RDWR | O_CREAT, 0600));
     log.size_ = log.file_.size();
   }
+}
+
+void UndoLog::sync_directory() {
+  aside(Copies::kDropped, [] {
+    for (const os::Text& path : {undo_directory(), settings->store}) Opened(path, O_RDONLY).call(SYS_fsync);
+  });
 }
 
 void UndoLog::close_all() {

@@ -13,10 +13,13 @@
 namespace nv::resume {
 
 enum class Undo : uint8_t {
-  kSize,   // The file was `number` bytes long.
-  kBytes,  // It had the data at the offset `number`.
+  kSpawned,  // Neither of these two has anything to take back. The first has no path.
+  kOpen,     // The file may be written through a mapping, or by a child.
+  kSize,     // It was `number` bytes long.
+  kBytes,    // It had the data at the offset `number`.
   kCreated,
   kRemoved,           // It is kept as the stash `number`.
+  kRemovedNew,        // The epoch had made it. An empty one stands in, since earlier records look for it.
   kRemovedLink,       // The data are its target.
   kRemovedDirectory,  // `number` is its mode.
   kRenamed,           // The data are its portable path from before.
@@ -49,6 +52,8 @@ class UndoLog {
   static void open_all(bool empties);
   void append(const UndoRecord& record, uint64_t epoch);
   void sync() const;
+  // Makes the names that open_all() created durable.
+  static void sync_directory();
 
   static UndoLog& of(uint64_t epoch);
   static void close_all();

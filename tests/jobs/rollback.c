@@ -5,9 +5,9 @@
 
 #include "job.h"
 
-static const char* const kNames[] = {"open",     "appended",        "overwritten", "emptied",
-                                     "cut",      "removed",         "renamed",     "replaced",
-                                     "unlinked", "directory/inner", "mapped",      "sent"};
+static const char* const kNames[] = {"open",       "appended", "overwritten", "emptied",  "cut",
+                                     "removed",    "renamed",  "replaced",    "unlinked", "directory/inner",
+                                     "kept/inner", "mapped",   "sent"};
 
 static void change_everything(int open_file, int unlinked) {
   write_text(open_file, " and more");
@@ -21,6 +21,8 @@ static void change_everything(int open_file, int unlinked) {
   put_file("removed", O_CREAT | O_EXCL, "another");
   CHECK_OK(rename("directory", "elsewhere") | unlink("elsewhere/inner") | rmdir("elsewhere"));
   CHECK_OK(mkdir("made", 0700) | symlink("..", "made/link") | link("open", "made/name") | unlink("link"));
+  put_file("temporary", O_CREAT | O_EXCL, "X");
+  CHECK(rename("temporary", "kept") != 0 && unlink("temporary") == 0 && rename("kept", "moved") == 0);
   char* memory = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, open("mapped", O_RDWR), 0);
   CHECK(memory != MAP_FAILED);
   memory[0] = 'X';
@@ -28,10 +30,10 @@ static void change_everything(int open_file, int unlinked) {
 }
 
 int main(void) {
-  CHECK_OK(mkdir("directory", 0700) | symlink("open", "link"));
+  CHECK_OK(mkdir("directory", 0700) | mkdir("kept", 0700) | symlink("open", "link"));
   for (size_t i = 0; i < sizeof kNames / sizeof *kNames; i++) put_file(kNames[i], O_CREAT, kNames[i]);
   const int open_file = open("open", O_WRONLY), unlinked = open("unlinked", O_WRONLY);
-  CHECK_EQ(lseek(open_file, 0, SEEK_END), 4);
+  CHECK(lseek(open_file, 0, SEEK_END) == 4 && fchmod(open_file, 0400) == 0);
   stop_and_resume();
 
   for (size_t i = 0; i < sizeof kNames / sizeof *kNames; i++) expect_file(kNames[i], kNames[i]);

@@ -23,6 +23,7 @@ static void act(const char* step, char** rest) {
   if (strcmp(step, "watch") == 0) return CHECK((watcher = inotify_init()) >= 0);
   if (strcmp(step, "unwatch") == 0) return CHECK_OK(close(watcher));
   if (strcmp(step, "open") == 0) return CHECK((input = open("input", O_RDONLY)) >= 0);
+  if (strcmp(step, "update") == 0) return CHECK((input = open("input", O_RDWR)) >= 0);
   if (strcmp(step, "read") == 0) return copy_some(input);
   if (strcmp(step, "close") == 0) return CHECK_OK(close(input));
   if (strcmp(step, "stdin") == 0) return copy_some(STDIN_FILENO);

@@ -99,6 +99,8 @@ void check_input(const Input& input, bool only_exists, bool has_spawned) {
   }
   if (only_exists || Version::of(status) == input.version) return;
   if (input.is_disowned) {
+    // The undo log may know it by another name.
+    if (status.st_nlink > 1) return;
     if (status.st_size < input.version.size) refuse(path, " has lost what the job had written");
     if (status.st_size == input.version.size || has_spawned || (is_open && input.may_grow)) return;
   }
@@ -145,7 +147,7 @@ void refresh_inputs(bool all) {
   inputs->for_each([&](Input& input) {
     if (!all && !input.is_disowned) return;
     struct stat status {};
-    if (is_given_output(input) || os::sys(SYS_stat, located(input.path()).c_str(), &status) != 0 ||
+    if (is_given_output(input) || os::sys(SYS_lstat, located(input.path()).c_str(), &status) != 0 ||
         !S_ISREG(status.st_mode))
       status.st_size = -1;
     update(input, status);

@@ -88,6 +88,11 @@ TEST_F(Experiments, PageRankIsTheSameForAnyThreadsAndRepetition) {
 TEST_F(Experiments, KmeansRunsOnlyTheIterationsThatWereLeft) {
   EXPECT_THAT(report_of(driver("recovery")), AllOf(ContainsRegex(R"(private, recover[ |0-9.]+\| 90 \|)"),
                                                    ContainsRegex(R"(private, recover[ |0-9.]+\| 10 \|)")));
+}
+
+TEST_F(Experiments, KmeansIsResumedWithEachIterationPrintedOnce) {
+  EXPECT_THAT(report_of(driver("resume")), HasSubstr("| killed at 50% |"));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
 }
 

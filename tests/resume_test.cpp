@@ -187,7 +187,8 @@ TEST_F(Resume, AReplicaStandsInForALostStore) {
   stop(command);
   remove_tree(dir_ / "job/steps.nvstore");
   write_file(dir_ / "job/out", "A\n");
-  finish(command);
+  const Result result = command.run();
+  EXPECT_TRUE(result.ok() && result.err.find("has no undo log") != std::string::npos) << result;
   EXPECT_EQ(file("out"), "A\nb\n");
   EXPECT_FALSE(exists(dir_ / "job/replica"));
 }

@@ -19,26 +19,28 @@ class Budget {
     const Duration shortest = std::clamp<Duration>(age_ / 100, 100ms, 30s);
     const auto count = [](size_t number) { return static_cast<Duration::rep>(number); };
     const size_t added = pages - std::min(pages, pages_);
-    const Duration expected = count(pages) * comparing_ + count(rewritten_ + added) * logging_;
+    const Duration expected = fixed_ + count(pages) * comparing_ + count(rewritten_ + added) * logging_;
     return std::max(shortest, kParts * (expected + debt_));
   }
 
   // `waited` is how long before this attempt the last one had started. `tally` is null if it failed.
-  void spend(Duration cost, Duration waited, const Pages::Tally* tally, Duration comparing) {
+  void spend(Duration paused, Duration afterwards, Duration waited, const Pages::Tally* tally) {
     age_ += waited;
-    debt_ = std::max(0ns, debt_ + cost - waited / kParts);
+    debt_ = std::max(0ns, debt_ + paused + afterwards - waited / kParts);
     if (tally == nullptr) return;
     pages_ = tally->scanned;
     rewritten_ = tally->logged - tally->added;
-    comparing_ = comparing / std::max<size_t>(tally->scanned, 1);
-    // The rest of a small commit's cost is not its pages'.
+    // So few pages say nothing about what each costs.
     constexpr size_t kFewPages = 1024;
-    if (tally->logged >= kFewPages) logging_ = (cost - comparing) / tally->logged;
+    if (tally->scanned >= kFewPages) comparing_ = (tally->saving - tally->logging) / tally->scanned;
+    if (tally->logged >= kFewPages) logging_ = (tally->logging + afterwards) / tally->logged;
+    fixed_ = paused - tally->saving + (tally->logged < kFewPages ? afterwards : 0ns);
   }
 
  private:
   Duration comparing_ = 500ns;  // Both are for a page.
   Duration logging_ = 5us;
+  Duration fixed_{};
   Duration debt_{};
   Duration age_{};
   size_t pages_ = 0;

@@ -123,9 +123,8 @@ void commit_in_passing() {
   const Duration cpu_before = cpu_time();
   announce(Progress::kSnapshot);
   if (is_taken && make_durable()) announce(Progress::kCommit), truncate_if_long();
-  const Pages::Tally& tally = committer.pages->tally();
-  committer.budget.spend(paused + cpu_time() - cpu_before, waited, is_taken ? &tally : nullptr,
-                         is_taken ? paused - tally.logging : 0ns);
+  committer.budget.spend(paused, cpu_time() - cpu_before, waited,
+                         is_taken ? &committer.pages->tally() : nullptr);
 }
 
 void warn_of_lost_work() {

@@ -178,6 +178,7 @@ void Pages::begin_snapshot(store::RegionId number) {
 void Pages::save(int descriptor, ByteRange keys) {
   struct stat status {};
   os::sys(SYS_fstat, descriptor, &status);
+  const Duration start = os::now();
   const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
   for (ByteRange data = next_extent(descriptor, 0, status.st_size);
        !data.empty() && store_.log().error() == 0;) {
@@ -196,6 +197,7 @@ void Pages::save(int descriptor, ByteRange keys) {
     save_slot(slot, view(descriptor, keys, key), present);
   }
   os::sys(SYS_lseek, descriptor, position, SEEK_SET);
+  tally_.saving += os::now() - start;
 }
 
 void Pages::end_snapshot() {

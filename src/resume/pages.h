@@ -23,7 +23,8 @@ class Pages {
     size_t logged;
     size_t added;  // Of those that were logged, the ones that had been zero.
     size_t log_bytes;
-    Duration logging;
+    Duration saving;   // All of the time in save().
+    Duration logging;  // The part of it that went on the log.
   };
 
   // Opens and recovers the store that the settings name. Ends the program if it cannot.

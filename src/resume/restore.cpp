@@ -99,6 +99,10 @@ void restore(Pages& pages) {
   const Environment environment(*memory);
   const Continued is_continued = environment.check(saved.gifts, job.gifts);
 
+  // A replica and a backup have none.
+  if (!UndoLog::has_directory())
+    os::warn(settings->store,
+             " has no undo log, so files that the job changed after its last commit are only cut back");
   UndoLog::open_all(false);
   const LaterChanges changed(job.epoch);
   check_inputs(*memory, head.inputs, changed, false);

@@ -1,6 +1,7 @@
 #include "resume/undo_log.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -83,6 +84,8 @@ void UndoLog::open_all(bool empties) {
     log.size_ = log.file_.size();
   }
 }
+
+bool UndoLog::has_directory() { return os::sys(SYS_access, undo_directory().c_str(), F_OK) == 0; }
 
 void UndoLog::sync_directory() {
   aside(Copies::kDropped, [] {

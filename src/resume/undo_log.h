@@ -54,6 +54,7 @@ class UndoLog {
   void sync() const;
   // Makes the names that open_all() created durable.
   static void sync_directory();
+  static bool has_directory();
 
   static UndoLog& of(uint64_t epoch);
   static void close_all();

@@ -104,7 +104,7 @@ TEST_F(Bench, AllFourteenProgramsAgreeWithNativeInEveryConfiguration) {
   ASSERT_TRUE(result.ok()) << result;
 
   const std::string json = results();
-  const Arguments policies = {"", "none", "private", "shared", "private", "none"};
+  const Arguments policies = {"", "none", "private", "shared", "private", "none", "shared"};
   ASSERT_EQ(json_size(json, "cells"), 14 * policies.size());
   for (size_t index = 0; index < 14 * policies.size(); index++) {
     const std::string cell = "cells/" + std::to_string(index) + "/";

@@ -294,6 +294,16 @@ TEST_F(Resume, ASecondRunOfARunningJobIsRefused) {
   EXPECT_EQ(file("out"), "a\n");
 }
 
+TEST_F(Resume, OfTwoRunsThatResumeAtOnceOnlyOneGoesOn) {
+  const Command command = shell("-- ./steps a stop b sleep >>log").env("NVTHREADS_WAIT", "0.2");
+  stop(command);
+  std::array processes{command.start(), command.start()};
+  ASSERT_TRUE(eventually(
+      [&] { return !(processes[0].running() && processes[1].running()) && file("log") != "a\n"; }));
+  EXPECT_THAT(processes[0].err() + processes[1].err(), HasSubstr("in use by another run"));
+  EXPECT_EQ(file("log"), "a\nb\n");
+}
+
 TEST_F(Resume, WhatCannotBeCombinedWithItIsRefusedByName) {
   for (const auto& [flags, name] : {std::pair{"--pages private", "PAGES=private"},
                                     {"--sync unlock", "SYNC=unlock"},

@@ -177,6 +177,15 @@ void NewDescriptors::rebuild(Rebuilding& rebuilding, const Gifts& gifts,
   }
 }
 
+int NewDescriptors::add_spare(int descriptor) {
+  if (descriptor < 0) return descriptor;
+  int number = 0;
+  while (static_cast<size_t>(number) < moves_.size() && moves_[number].to == number) ++number;
+  moves_.push_back({descriptor, number, true});
+  std::rotate(moves_.begin() + number, moves_.end() - 1, moves_.end());
+  return number;
+}
+
 void NewDescriptors::put_in_place() const {
   os::ScopedArray<int> others;
   list_descriptors(others);

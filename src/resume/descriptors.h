@@ -15,6 +15,8 @@ class NewDescriptors {
   // offset.
   void rebuild(Rebuilding& rebuilding, const Gifts& gifts,
                const std::array<bool, std::tuple_size_v<Gifts>>& is_continued);
+  // Adds one that is not the job's. Returns the number that it will have.
+  int add_spare(int descriptor);
   // Closes all others, the runtime's too.
   void put_in_place() const;
 

@@ -13,6 +13,7 @@ struct Handover {
   os::Text root;
   Gifts gifts;
   Vdso vdso;
+  int claim;
 };
 
 // A list of system calls, and the code that makes them, at addresses that no job uses.

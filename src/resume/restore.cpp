@@ -6,6 +6,7 @@
 #include "resume/aside.h"
 #include "resume/calls.h"
 #include "resume/changes.h"
+#include "resume/claim.h"
 #include "resume/committer.h"
 #include "resume/descriptors.h"
 #include "resume/environment.h"
@@ -133,6 +134,7 @@ void restore(Pages& pages) {
     NewDescriptors descriptors;
     Rebuilding rebuilding{pages, *memory};
     descriptors.rebuild(rebuilding, job.gifts, is_continued);
+    handover.claim = descriptors.add_spare(copy_claim());
     pages.close();
     descriptors.put_in_place();
   }
@@ -156,6 +158,7 @@ void arrive(Handover& handover) {
   follow_vdso(handover.vdso);
   process::revive();
   process::count(config::Counter::kResumes);
+  adopt_claim(handover.claim);
   attach_to_descriptors();
   watch_calls();
   translate_ids();

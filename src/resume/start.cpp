@@ -5,6 +5,7 @@
 #include "process/life/pause.h"
 #include "process/process.h"
 #include "resume/aside.h"
+#include "resume/claim.h"
 #include "resume/committer.h"
 #include "resume/environment.h"
 #include "resume/finish.h"
@@ -118,9 +119,11 @@ void start(config::Settings& given) {
     job.store = settings->store;
     survey_gifts(job.gifts);
     if (!settings->output.empty()) forget_given_output();
-    end_if_finished();
   }
+  claim_job();
+  if (!is_successor) end_if_finished();
   Pages& pages = Pages::open(settings->fresh && !is_successor);
+  claim_job();
   if (!is_successor) {
     if (!pages.is_empty()) restore(pages);
     if (!settings->output.empty()) open_output();

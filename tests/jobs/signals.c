@@ -55,7 +55,7 @@ int main(void) {
   CHECK_EQ(handled, SIGUSR1);
   CHECK_OK(sigprocmask(SIG_SETMASK, NULL, &found));
   CHECK(sigismember(&found, SIGUSR2) && !sigismember(&found, SIGUSR1));
-  CHECK(take(SIGRTMIN) == 1 && take(SIGRTMIN) == 2);
+  for (int value = 1; value <= 2; value++) CHECK_EQ(take(SIGRTMIN), value);
   struct signalfd_siginfo record;
   CHECK(read(reader, &record, sizeof record) == sizeof record && record.ssi_signo == SIGUSR2);
   for (int round = 0; round < 3; round++) CHECK_EQ(take(SIGRTMIN + 2), 2), take(SIGALRM);

@@ -11,6 +11,7 @@ static pthread_barrier_t barrier;
 static atomic_int signalled, contender_id;
 static _Thread_local int own;
 
+// NOLINTNEXTLINE(bugprone-signal-handler): gettid is only a system call
 static void note_signal(int signal) { signalled = signal == SIGUSR1 ? gettid() : -1; }
 
 static void* hold_locks(void* unused) {

@@ -6,6 +6,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "config/rank.h"
 #include "os/line_reader.h"
 #include "process/process.h"
 #include "store/directory.h"
@@ -44,6 +45,12 @@ bool make_store_in(const os::Text& parent, os::Text& path) {
 }  // namespace
 
 void complete_paths(config::Settings& settings, bool has_names) {
+  for (const auto& [path, name] : {std::pair{&settings.store, "NVTHREADS_STORE"},
+                                   {&settings.replica, "NVTHREADS_REPLICA"},
+                                   {&settings.stats, "NVTHREADS_STATS"},
+                                   {&settings.output, "NVTHREADS_OUTPUT"}}) {
+    if (os::Text reason; !config::insert_rank(*path, name, reason)) os::fatal(reason);
+  }
   if (has_names && settings.store.empty()) settings.store.add(program_invocation_short_name, ".nvstore");
   make_absolute(settings.store);
   make_absolute(settings.replica);

@@ -6,8 +6,8 @@
 
 namespace nv::api {
 
-// Gives a program with names its default store, and makes paths absolute, since the program may change
-// directory.
+// Puts the rank for %r, gives a program with names its default store, and makes paths absolute, since the
+// program may change directory.
 void complete_paths(config::Settings& settings, bool has_names);
 
 // Makes an empty directory under $XDG_STATE_HOME/nvthreads, or under the temporary directory if that is

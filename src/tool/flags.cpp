@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "config/rank.h"
+
 namespace nv::tool {
 namespace {
 
@@ -81,7 +83,9 @@ std::optional<int> Flags::parse(Arguments arguments, const Syntax& syntax) {
 std::optional<config::Settings> read_settings() {
   config::Settings settings;
   os::Text reason;
-  if (config::apply_environment(environ, settings, reason)) return settings;
+  if (config::apply_environment(environ, settings, reason) &&
+      config::insert_rank(settings.replica, "NVTHREADS_REPLICA", reason))
+    return settings;
   complain(kWrongUsage, reason.view());
   return std::nullopt;
 }

@@ -1,4 +1,6 @@
 # make            the library, the command and the examples
+# make install    into PREFIX (/usr/local), below DESTDIR; make uninstall undoes it
+# make deb        a Debian package
 # make demo       a real program under the library, then a program killed and recovered
 # make test       the test suite
 # make soak       the crash tests at full length
@@ -12,7 +14,11 @@ WARNINGS := -Wall -Wextra -Werror
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE $(OPT) $(WARNINGS) -Iinclude -MMD -MP $(CFLAGS)
 PROJECT_CXXFLAGS := -std=c++20 $(OPT) $(WARNINGS) -Iinclude -Isrc -MMD -MP $(CXXFLAGS)
 
+VERSION := $(shell sed -n 's/.*kVersion = "\(.*\)";/\1/p' src/tool/version.h)
+# Its number goes up only if programs that were linked earlier would break.
+SONAME := libnvthreads.so.1
 LIBRARY := $(BUILD)/lib/libnvthreads.so
+ALIAS := $(BUILD)/lib/nvthreads/alias.so
 COMMAND := $(BUILD)/bin/nvthreads
 # The layers that know nothing of threads. The command and the unit tests link them too.
 CORE := $(BUILD)/lib/libnvcore.a
@@ -66,10 +72,18 @@ $(CORE): $(CORE_OBJECTS)
 	@mkdir -p $(@D)
 	rm -f $@ && $(AR) rcs $@ $^
 
-$(LIBRARY): $(RUNTIME_OBJECTS) $(CORE) preload/exports.map preload/interposed.ld src/process/per_thread.ld
+$(BUILD)/lib/$(SONAME): $(RUNTIME_OBJECTS) $(CORE) preload/exports.map preload/interposed.ld src/process/per_thread.ld
 	$(CC) -shared -o $@ $(RUNTIME_OBJECTS) $(CORE) preload/interposed.ld \
-	    -Wl,-soname,libnvthreads.so,-z,now,-z,defs,-z,nodelete \
+	    -Wl,-soname,$(SONAME),-z,now,-z,defs,-z,nodelete \
 	    -Wl,--version-script=preload/exports.map,-T,src/process/per_thread.ld $(LDFLAGS)
+
+$(LIBRARY): $(BUILD)/lib/$(SONAME) | $(ALIAS)
+	ln -sf $(SONAME) $@
+
+# See src/config/alias.h. The loader checks that it has the library's versions.
+$(ALIAS): preload/exports.map
+	@mkdir -p $(@D)
+	$(CC) -shared -nostdlib -o $@ -x c /dev/null -Wl,-soname,libnvthreads.so,--version-script=$<,--undefined-version
 
 $(COMMAND): $(COMMAND_OBJECTS) $(CORE)
 	@mkdir -p $(@D)
@@ -97,6 +111,6 @@ format:
 clean:
 	rm -rf $(BUILD)
 
-include src/checked/flags.mk
--include tests/rules.mk bench/rules.mk
+include src/checked/flags.mk scripts/package/rules.mk
+-include tests/rules.mk examples/mpi/rules.mk bench/rules.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

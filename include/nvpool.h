@@ -17,11 +17,11 @@
  *   - A pointer into a pool must not be stored in persistent memory, or kept across a detach. Nor may a lock
  *     in the pool be held across one.
  *   - A pool has one allocator. A region that allocates or frees there comes to depend on those that did so
- * before, which can then no longer be aborted. Outside a region, what a thread has written up to such a call,
- * or up to a later detach, may commit before its next release.
+ *     before, which can then no longer be aborted. Outside a region, what a thread has written up to such a
+ *     call, or up to a later detach, may commit before its next release.
  *   - Without protection keys, a detached pool is only hidden. docs/pools.md has the threat model.
  *   - A forked child has a volatile copy of the pools that its thread was using, and a sealed thread has
- * none. The functions fail with EPERM in both, and none may be called from a signal handler.
+ *     none. The functions fail with EPERM in both, and none may be called from a signal handler.
  *
  * A call that fails returns -1, NULL or NVPOOL_NULL, with errno: EINVAL for a pool that is not open, and
  * ENOMEM if there is no room.

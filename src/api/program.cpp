@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "api/second_copy.h"
 #include "os/range.h"
 #include "os/text.h"
 
@@ -47,6 +48,12 @@ class DynamicSection {
         return true;
     }
     return false;
+  }
+
+  // The alias has the library's old soname, but needs nothing.
+  bool is_this_library() const {
+    return value(DT_SONAME) != 0 && string(value(DT_SONAME)).starts_with("libnvthreads.so") &&
+           needs("libc.so");
   }
 
   // Whatever an object calls in another has a relocation.
@@ -93,9 +100,19 @@ bool is_defined_by_program(const char* name) {
          symbol->st_shndx != SHN_UNDEF;
 }
 
+void insist_on_one_copy() {
+  const link_map* first = nullptr;
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    if (object->l_ld == nullptr || !DynamicSection(*object).is_this_library()) continue;
+    if (first != nullptr) restart_with_one_copy(first->l_name, object->l_name);
+    first = object;
+  }
+}
+
 }  // namespace
 
 Program examine_program() {
+  insist_on_one_copy();
   Program program{};
   bool ours_seen = false;
   bool has_views_in_spaces = false;

@@ -3,17 +3,18 @@
 
 #include "config/settings.h"
 #include "store/change.h"
-#include "tool/tool.h"
+#include "tool/commands.h"
+#include "tool/flags.h"
+#include "tool/version.h"
 
 namespace nv::tool {
 namespace {
 
-struct Command {
-  std::string_view name;
-  int (*run)(Arguments);
-  std::string_view usage;
-  std::string_view help;
-};
+int print_version(Arguments arguments) {
+  if (const auto status = Flags().parse(arguments, {})) return *status;
+  std::cout << "nvthreads " << kVersion << '\n';
+  return kFine;
+}
 
 constexpr Command kCommands[] = {
     {"run", run, "[SETTING...] -- PROGRAM [ARGUMENT...]", "Run a program under the library"},
@@ -31,13 +32,18 @@ constexpr Command kCommands[] = {
      "PROGRAM [ARGUMENT...]",
      "Record a run, then run COMMAND on what power failures at random moments would have left"},
     {"doctor", doctor, "[--json]", "Show what this machine supports"},
-    {"help", [](Arguments) { return print_help(); }, "", "Show this"},
+    {"version", print_version, "", "Show the release, as --version does"},
+    {"manual", print_manual, "", "Print the man page's source"},
+    {"completion", print_completion, "", "Print a completion script for bash"},
+    {"help", [](Arguments) { return print_help(); }, "", "Show the commands and settings, as --help does"},
 };
 
 const Command* running = nullptr;
 
-int dispatch(const std::string& name, Arguments arguments) {
-  running = std::ranges::find(kCommands, name == "--help" || name == "-h" ? "help" : name, &Command::name);
+int dispatch(std::string name, Arguments arguments) {
+  if (name == "--help" || name == "-h") name = "help";
+  if (name == "--version") name = "version";
+  running = std::ranges::find(kCommands, name, &Command::name);
   if (running != std::end(kCommands)) return running->run(arguments);
   std::string known;
   for (const Command& command : kCommands) known += (known.empty() ? "" : ", ") + std::string(command.name);
@@ -46,6 +52,8 @@ int dispatch(const std::string& name, Arguments arguments) {
 }
 
 }  // namespace
+
+std::span<const Command> commands() { return kCommands; }
 
 int complain(int status, std::string_view message) {
   std::cout.flush();

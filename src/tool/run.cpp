@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "config/alias.h"
 #include "tool/executable.h"
 #include "tool/flags.h"
 
@@ -23,9 +24,13 @@ int preload_library() {
   };
   if (library.find(':') != std::string::npos)
     return complain(kFailed, "cannot preload " + library + ": it has a colon");
+  const std::string directory = library.substr(0, library.rfind('/'));
+  const std::string alias = directory + std::string(config::kAliasPath);
   if (library.find(' ') != std::string::npos) {
-    prepend("LD_LIBRARY_PATH", library.substr(0, library.rfind('/')));
-    library.erase(0, library.rfind('/') + 1);
+    prepend("LD_LIBRARY_PATH", directory);
+    library.erase(0, directory.size() + 1);
+  } else if (access(alias.c_str(), R_OK) == 0) {
+    prepend("LD_PRELOAD", alias);
   }
   prepend("LD_PRELOAD", library);
   return kFine;

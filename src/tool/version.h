@@ -1,0 +1,10 @@
+// The release. The Makefile reads it from here, for the packages.
+#pragma once
+
+#include <string_view>
+
+namespace nv::tool {
+
+constexpr std::string_view kVersion = "1.0.0";
+
+}  // namespace nv::tool

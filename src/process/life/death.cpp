@@ -7,6 +7,7 @@
 #include "process/hooks.h"
 #include "process/life/backtrace.h"
 #include "process/life/children.h"
+#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/sharing.h"
@@ -19,6 +20,7 @@ constexpr SignalSet kCrashes = (kFaults & ~bit(SIGTRAP)) | bit(SIGABRT);
 
 constinit std::atomic<Ending> ending{};
 constinit std::atomic<bool> main_stopped{false};
+constinit std::atomic<bool> exiting{false};
 // The signal by which some thread has begun to die. Its backtrace and core take time, and it must not lose a
 // race.
 constinit std::atomic<int> fatal_signal{0};
@@ -111,6 +113,7 @@ void end_program_if_asked() {
     // One that is in a handler of ours stops when that returns, and until then does nothing of the program's.
     for (int round = 0; round < 20 && !main_stopped; ++round) os::sleep_for(100us);
     hooks->program_exited();
+    if (saver != nullptr) saver->program_exited(asked.value);
   }
   os::exit_process(asked.value);
 }
@@ -133,6 +136,8 @@ void end_program(Ending wanted) {
 
 bool program_is_ending() { return ending.load().kind != Ending::kNone || fatal_signal != 0; }
 
+bool program_is_exiting() { return exiting; }
+
 void yield_to_death() {
   if (fatal_signal == 0) return;
   const Blocked blocked;
@@ -142,8 +147,7 @@ void yield_to_death() {
 long on_exit_program(Call& call) {
   yield_to_death();
   // Two threads may call exit at once.
-  static constinit std::atomic<pid_t> exiting{0};
-  if (exiting.exchange(family.root) == family.root) {
+  if (exiting.exchange(true)) {
     const Blocked blocked;
     os::sleep_for_ever();
   }
@@ -165,7 +169,7 @@ void die_by(int signal, const ucontext_t* context) {
 
 void reset_ending() {
   ending = Ending{};
-  main_stopped = false;
+  main_stopped = exiting = false;
   fatal_signal = 0;
   report_lock.reset();
 }

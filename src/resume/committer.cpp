@@ -13,13 +13,14 @@
 #include "resume/job.h"
 #include "resume/rollback.h"
 #include "resume/snapshot.h"
+#include "resume/undo_log.h"
 
 namespace nv::resume {
 namespace {
 
 using config::Counter;
 
-constexpr int kStoppedStatus = 75;
+constexpr process::Ending kStopped{process::Ending::kAbandon, 75};
 constexpr Duration kTick = 100ms;
 constexpr Duration kFirstPatience = 100ms;
 constexpr Duration kLongestPatience = 10s;
@@ -31,7 +32,6 @@ enum class Progress : uint8_t { kNone, kSnapshot, kCommit };
 struct Committer {
   Pages* pages = nullptr;
   os::Event wanted;
-  os::Event news;
   std::atomic<Progress> progress{Progress::kNone};
   std::atomic<bool> should_stop{false};
   std::atomic<bool> is_unwanted{false};
@@ -43,10 +43,12 @@ struct Committer {
   size_t summing_allowance = 0;
 };
 constinit Committer committer;
+// It outlasts a run, since the main thread waits for it during the first snapshot.
+constinit os::Event progress_made;
 
 void announce(Progress reached) {
   committer.progress = std::max(committer.progress.load(), reached);
-  committer.news.notify();
+  progress_made.notify();
 }
 
 Duration cpu_time() { return os::read_clock(CLOCK_THREAD_CPUTIME_ID); }
@@ -78,6 +80,7 @@ void truncate_if_long() {
 }
 
 bool make_durable() {
+  if (committer.progress != Progress::kCommit) UndoLog::sync_directory();
   if (!sync_changes(job.epoch - 1)) return false;
   if (const long result = committer.pages->commit(); result != 0) return report_failure(result), false;
   retire_changes(job.epoch - 1);
@@ -87,9 +90,10 @@ bool make_durable() {
 bool snapshot_if_possible(const process::Pause& pause) {
   if (pause.has_timed_out() && committer.patience == kLongestPatience)
     report_obstacle(os::Text::of("a thread that stays in a system call"));
-  committer.patience = pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
+  committer.patience =
+      pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
   if (!pause.complete() || has_live_children()) return false;
-  if (job.has_spawned.exchange(false)) refresh_inputs();
+  refresh_inputs(job.has_spawned || job.has_moved_directory);
   config::Counters& counters = process::thread_table[process::kMainThread].counters;
   if (!take_snapshot(*committer.pages)) return false;
   counters.add(Counter::kCommits);
@@ -124,10 +128,14 @@ void commit_in_passing() {
                          is_taken ? paused - tally.logging : 0ns);
 }
 
+void warn_of_lost_work() {
+  os::warn("the job stops without a commit, and would be resumed from its last one");
+}
+
 // The job stays paused, so that nothing is left to roll back.
 [[noreturn]] void commit_and_stop() {
   const auto end = [] {
-    process::ask_for_end({process::Ending::kAbandon, kStoppedStatus});
+    process::ask_for_end(kStopped);
     process::wake_supervisor();
     os::sleep_for_ever();
   };
@@ -139,7 +147,7 @@ void commit_in_passing() {
     const process::Pause pause(committer.patience, committer.is_unwanted);
     if (snapshot_if_possible(pause) && make_durable()) end();
   }
-  os::warn("the job stops without a commit, and would be resumed from its last one");
+  warn_of_lost_work();
   end();
   __builtin_unreachable();
 }
@@ -180,20 +188,22 @@ void start_committer(Pages& pages, bool commits_at_once) {
   committer.pages = &pages;
   committer.budget = budget;
   committer.last_start = os::now();
-  committer.progress = commits_at_once ? Progress::kNone : Progress::kCommit;
+  if (!commits_at_once) announce(Progress::kCommit);
   if (commits_at_once) committer.patience = kLongestPatience;
   pages.start();
-  process::start_background_thread(run_committer);
-  committer.news.wait_until([] { return committer.progress != Progress::kNone; });
+  process::in_runtime([] { process::start_background_thread(run_committer); });
+  progress_made.wait_until([] { return committer.progress != Progress::kNone; });
 }
 
 void await_first_commit() {
   if (committer.progress == Progress::kCommit) return;
   const process::Blocked blocked;
-  committer.news.wait_until([] { return committer.progress == Progress::kCommit; });
+  progress_made.wait_until([] { return committer.progress == Progress::kCommit; });
 }
 
+// A scheduler signals the job's children too, and what the job makes of their deaths must not be committed.
 void ask_to_stop() {
+  if (job.has_spawned && !committer.should_stop) return warn_of_lost_work(), process::ask_for_end(kStopped);
   committer.should_stop = true;
   committer.wanted.notify();
 }

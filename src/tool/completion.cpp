@@ -16,7 +16,7 @@ constexpr std::string_view kCompleter =
     if declare -F _command_offset >/dev/null; then
       _command_offset $((at + 1))
     elif ((at + 1 == COMP_CWORD)); then
-      mapfile -t COMPREPLY < <(compgen -c -- "$current")
+      mapfile -t COMPREPLY < <(compgen -c -- "$current" | sort -u)
     fi
     return 0
   done

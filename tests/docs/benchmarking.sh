@@ -1,0 +1,13 @@
+#!/bin/bash
+smallest='--size small --repetitions 1'
+
+mkdir old
+cp build/lib/libnvthreads.so old
+cp "$(block toml-1)" before.toml
+make bench BENCH_FLAGS="$smallest --rival before.toml --configs native --programs histogram --no-plots"
+grep -q before build/bench/results/report.md
+
+# PARSEC and Phoenix are not to be had here, so that command must get as far as asking for them.
+sed -i -E -e "s/^make bench +(#|$)/make bench BENCH_FLAGS=\"\" \\1/; s/BENCH_FLAGS=\"[^\"]*/& $smallest/" \
+  -e '/--parsec/ s/.*/{ & 2>\&1 || true; } | grep -E "bench.*(parsec-3.0|phoenix)" | grep -v "^bench\/run --"/' blocks/sh-1
+REPEATS=1 run_in_soak sh-1

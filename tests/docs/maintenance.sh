@@ -1,0 +1,21 @@
+#!/bin/bash
+cat >filler.c <<'END'
+#include <nvpool.h>
+#include <petamem.h>
+#include <string.h>
+int main(void) {
+  strcpy(petamem_malloc("index", petamem_main_init(), 16), "in a space");
+  nvpool* pool = nvpool_create("accounts", 1 << 20);
+  NVPOOL_SCOPE(attached, pool, NVPOOL_READ_WRITE);
+  strcpy(nvpool_pointer(nvpool_root(pool, 16)), "in a pool");
+}
+END
+compile filler filler.c
+NVTHREADS_STORE=STORE ./filler
+run sh-1
+printed 'in a space'
+printed 'in a pool'
+
+ln -s build/examples/bank bank
+nvthreads() { command nvthreads "$1" --cuts 5 "${@:2}"; }
+run sh-2

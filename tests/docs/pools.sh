@@ -1,0 +1,3 @@
+#!/bin/bash
+compile_around pool.c
+[[ $(./pool) == 1 && $(./pool) == 2 ]]

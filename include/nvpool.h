@@ -1,6 +1,7 @@
 /* Pools: persistent memory that is within the program's reach only while it is attached.
  *
  *   nvpool* pool = nvpool_open("accounts");
+ *   if (pool == NULL) pool = nvpool_create("accounts", 1 << 30);
  *   nvpool_attach(pool, NVPOOL_READ_WRITE);
  *   struct bank* bank = nvpool_pointer(nvpool_root(pool, sizeof *bank));
  *   bank->total += 1;

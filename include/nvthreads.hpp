@@ -13,8 +13,7 @@
 // What is not promised, besides the list in nvthreads.h
 //   - A store holds the standard library's own layouts. Open it with the library and ABI that wrote it.
 //   - The checks at compile time look into arrays, aggregates, containers, pairs, tuples, optionals and
-//   variants.
-//     They cannot see the members of other classes, virtual bases, or where a plain pointer points.
+//     variants. They cannot see the members of other classes, virtual bases, or where a plain pointer points.
 #ifndef NVTHREADS_HPP
 #define NVTHREADS_HPP
 

@@ -6,14 +6,14 @@
  * What is promised
  *   - A space holds 1 TiB, and outlives the program. Pointers into it stay valid in every later program.
  *   - All that nvthreads.h promises holds for spaces. A switch ends no region, so a region that writes
- * several spaces is recovered whole or not at all.
+ *     several spaces is recovered whole or not at all.
  *   - A switch concerns the calling thread alone.
  *
  * What is not
  *   - A pointer does not say which space it belongs to. In another space it leads to other bytes.
  *   - A space has one allocator. A region that allocates or frees there comes to depend on those that did so
- * before, which can then no longer be aborted. Outside a region, what a thread has written up to such a call,
- * or up to a later switch, may commit before its next release.
+ *     before, which can then no longer be aborted. Outside a region, what a thread has written up to such a
+ *     call, or up to a later switch, may commit before its next release.
  *   - Grants keep honest programs from mistakes. Whoever may open the store's files can read and change every
  *     space.
  *   - One program at a time has the store. docs/spaces.md says how to pass a space along a pipeline.

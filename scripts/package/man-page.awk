@@ -73,7 +73,7 @@ skipping { skipping = !/^#endif/; next }
   sub(/ *\/\* NOLINT.*/, "")
   code = code roff($0) "\n"
 }
-/^[a-z].*\(/ && !/^extern/ {
+/^([a-z]|NVTHREADS_).*\(/ && !/^(extern|static)/ {
   name = substr($0, 1, index($0, "(") - 1)
   sub(/.*[ *]/, "", name)
   names[++named] = name

@@ -142,6 +142,14 @@ TEST_F(Installing, ProgramsLinkedWithTheOldSonameKeepRunning) {
       was_refused(shell("cp $P/lib/libnvthreads.so .; LD_PRELOAD=$PWD/libnvthreads.so ./bank 0").run(),
                   {"two copies", "old/libnvthreads.so"}));
 
+  // A program that is under way must not start again.
+  write_file(dir_ / "loader.c", R"(#include <dlfcn.h>
+    #include <unistd.h>
+    int main(void) { return write(1, "once", 4) != 4 || !dlopen("old/libnvthreads.so", RTLD_NOW); })");
+  const Result late = shell("cc loader.c -o loader; LD_PRELOAD=$P/lib/libnvthreads.so ./loader").run();
+  EXPECT_EQ(late.out, "once");
+  EXPECT_TRUE(is_one_message(late.err, {"two copies"}));
+
   int transfers = 0;
   for (const std::string start :
        {"LD_LIBRARY_PATH=$P/lib", "LD_LIBRARY_PATH=$P/lib LD_PRELOAD=$P/lib/libnvthreads.so",

@@ -102,9 +102,16 @@ bool is_defined_by_program(const char* name) {
 
 void insist_on_one_copy() {
   const link_map* first = nullptr;
+  // What follows the C library may have come from dlopen, when it is too late to start again.
+  bool is_starting = true;
   for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    is_starting &= !std::string_view(object->l_name).ends_with("/libc.so.6");
     if (object->l_ld == nullptr || !DynamicSection(*object).is_this_library()) continue;
-    if (first != nullptr) restart_with_one_copy(first->l_name, object->l_name);
+    if (first != nullptr) {
+      if (is_starting) restart_with_alias(first->l_name);
+      os::fatal("two copies of the library are loaded, ", first->l_name, " and ", object->l_name,
+                ": start the program with the newer one's `nvthreads run`");
+    }
     first = object;
   }
 }

@@ -5,8 +5,8 @@
 
 namespace nv::api {
 
-// Starts the program again with the alias preloaded, so that the loader leaves `second` out. Ends it, with
-// the reason, if that cannot help.
-[[noreturn]] void restart_with_one_copy(std::string_view first, std::string_view second);
+// Starts the program again with the alias that lies beside `library` preloaded, so that the loader leaves the
+// other copy out. Returns if that cannot help.
+void restart_with_alias(std::string_view library);
 
 }  // namespace nv::api

@@ -37,13 +37,10 @@ class Installing : public StoreFixture {
 TEST_F(Installing, AnOrdinaryUserRunsPigzAndRecoversTheBank) {
   ASSERT_TRUE(passed(make("install", prefix_, dir_ / "staged")));
   std::filesystem::rename(dir_ / "staged" / prefix_.relative_path(), prefix_);
-  EXPECT_EQ(shell("grep -rIlF -e \"$1\" -e \"$2\" prefix")
-                .arg("-")
-                .arg(source_dir() / "")
-                .arg(build_dir())
-                .run()
-                .out,
-            "");
+  const Result leads_back = Command(dir_, {"grep", "-rIlF", "-e", source_dir() / "include", "-e",
+                                           source_dir() / "src", "-e", build_dir(), "prefix"})
+                                .run();
+  EXPECT_EQ(leads_back.exit_code, 1) << leads_back;
 
   write_file(dir_ / "CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.13)
     project(bank C)

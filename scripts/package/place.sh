@@ -7,7 +7,8 @@ fail() {
 }
 
 # make leaves a tilde alone, and so do some shells.
-prefix=${PREFIX/#\~\//$HOME/}
+prefix=${PREFIX:-}
+prefix=${prefix/#\~\//$HOME/}
 [[ $prefix == /* ]] || fail "PREFIX must be an absolute path, and is \"$prefix\""
 prefix=$(realpath --canonicalize-missing --no-symlinks "$prefix")
 prefix=${prefix%/}

@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "api/second_copy.h"
 #include "os/range.h"
 #include "os/text.h"
 
@@ -47,6 +48,12 @@ class DynamicSection {
         return true;
     }
     return false;
+  }
+
+  // The alias has the library's old soname, but needs nothing.
+  bool is_this_library() const {
+    return value(DT_SONAME) != 0 && string(value(DT_SONAME)).starts_with("libnvthreads.so") &&
+           needs("libc.so");
   }
 
   // Whatever an object calls in another has a relocation.
@@ -93,9 +100,26 @@ bool is_defined_by_program(const char* name) {
          symbol->st_shndx != SHN_UNDEF;
 }
 
+void insist_on_one_copy() {
+  const link_map* first = nullptr;
+  // What follows the C library may have come from dlopen, when it is too late to start again.
+  bool is_starting = true;
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    is_starting &= !std::string_view(object->l_name).ends_with("/libc.so.6");
+    if (object->l_ld == nullptr || !DynamicSection(*object).is_this_library()) continue;
+    if (first != nullptr) {
+      if (is_starting) restart_with_alias(first->l_name);
+      os::fatal("two copies of the library are loaded, ", first->l_name, " and ", object->l_name,
+                ": start the program with the newer one's `nvthreads run`");
+    }
+    first = object;
+  }
+}
+
 }  // namespace
 
 Program examine_program() {
+  insist_on_one_copy();
   Program program{};
   bool ours_seen = false;
   bool has_views_in_spaces = false;

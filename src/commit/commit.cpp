@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "commit/fences.h"
+#include "commit/file_keeping.h"
 #include "commit/group_commit.h"
 #include "commit/keeper.h"
 #include "commit/private_pages.h"
@@ -98,6 +99,24 @@ class EarlierContents {
   std::array<Address, store::kAddressedAreas> copies_{};
 };
 
+bool choose_media(store::OpenOptions& wanted, store::Error& error) {
+  const config::Settings& settings = *options.settings;
+  if (is_simulated()) {
+    constexpr Duration kSyncTime = 20us;
+    wanted.medium = &*simulated_medium;
+    // The keeper of an attached store is using it.
+    if (policy == Policy::kNone && !wanted.medium->open(settings.simulation.c_str(), kSyncTime, error))
+      return false;
+  }
+  // A crash test must not touch the replica that the program has in mind.
+  const bool is_mirrored =
+      !settings.replica.empty() &&
+      (!is_simulated() ||
+       settings.replica.view() == os::Text::of(settings.simulation, "/", store::kSimulatedReplica).view());
+  if (is_mirrored) wanted.replica = settings.replica.c_str();
+  return true;
+}
+
 }  // namespace
 
 bool is_simulated() {
@@ -110,23 +129,30 @@ bool open_store(const char* path, bool temporary, store::Error& error) {
   // A forked child finds its parent's, whose descriptors it has closed.
   if (std::exchange(store_was_used, true)) std::construct_at(&*the_store);
   options.temporary = temporary;
-  store::use_simd(chosen_simd());
   const config::Settings& settings = *options.settings;
   store::OpenOptions wanted{store::Access::kCreate, settings.wait, settings.fresh, options.disposable};
-  if (is_simulated() && !temporary) {
-    constexpr Duration kSyncTime = 20us;
-    wanted.medium = &*simulated_medium;
-    if (!wanted.medium->open(settings.simulation.c_str(), kSyncTime, error)) return false;
-  }
-  // A crash test must not touch the replica that the program has in mind.
-  const bool is_mirrored =
-      !temporary && !settings.replica.empty() &&
-      (!is_simulated() ||
-       settings.replica.view() == os::Text::of(settings.simulation, "/", store::kSimulatedReplica).view());
-  if (is_mirrored) wanted.replica = settings.replica.c_str();
+  store::use_simd(chosen_simd());
+  if (!temporary && !choose_media(wanted, error)) return false;
   if (check_addresses(path, error) && the_store->open(path, wanted, error)) return true;
   return client->explain(path, error), false;
 }
+
+// The attached store's files stay open, since the keeper may be looking at them. It can no longer write.
+bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), store::Error& error) {
+  if (policy != Policy::kNone) {
+    for (const store::Side& side : the_store->sides().all()) side.directory.unlock();
+  }
+  store::OpenOptions wanted{store::Access::kUpdate, options.settings->wait};
+  store::use_simd(chosen_simd());
+  auto* visited = std::construct_at(static_cast<store::Store*>(os::map_private(sizeof(store::Store))));
+  const bool done =
+      choose_media(wanted, error) && visited->open(path, wanted, error) && work(*visited, error);
+  std::destroy_at(visited);
+  os::unmap_private(visited, sizeof(store::Store));
+  return done;
+}
+
+os::Tap* simulated_tap() { return is_simulated() ? &*simulated_medium : nullptr; }
 
 const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
 
@@ -141,9 +167,10 @@ bool attach_store(store::Error& error) {
   const bool needs_shadows = options.policy == Policy::kPrivate || options.has_names;
   // The keeper appends group commits, and reaches libpmem only through the main thread's mappings. It cannot
   // survive a SIGBUS there, which a replica must.
+  // A store that a system call opens must do without the libraries, which cannot be loaded from the gate.
   const bool may_use_pmem =
-      options.policy == Policy::kPrivate ||
-      (process::all_threads()[process::kMainThread].live() && !the_store->has_replica());
+      !self.in_gate && (options.policy == Policy::kPrivate ||
+                        (process::all_threads()[process::kMainThread].live() && !the_store->has_replica()));
   if (!create_working_copy(error) || (needs_shadows && !reserve_shadows(error)) ||
       !the_store->start(log_mapping(), may_use_pmem, error)) {
     return false;
@@ -168,6 +195,7 @@ bool attach_store(store::Error& error) {
     const process::WorldStop stop(process::Caller::kProgramThread);
   }
   start_keeper();
+  if (self.in_gate) return true;
   if (const auto cpus = os::cpus_near(the_store->directory().device())) process::place_runtime_threads(*cpus);
   return true;
 }

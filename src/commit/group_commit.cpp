@@ -72,12 +72,13 @@ void add_discard(PageIndex first, config::Counters& counters) {
 // A page has changed if its checksum has. Keeping the old contents to compare with would double the memory.
 void log_stripe(Address stripe, config::Counters& counters) {
   const std::span<Page, kStripePages> pages(committer.pages.begin(), kStripePages);
-  read_frozen(stripe, pages);
   const PageIndex first = store::page_of(stripe);
   const size_t offset = kFingerprintsOffset + first * sizeof(uint64_t);
   std::array<uint64_t, kStripePages> old{};
   std::array<uint64_t, kStripePages> now{};
   working_file->read_padded(&old, sizeof old, offset);
+  // Gigabytes that were reserved and never written may all count as dirty.
+  if (!read_frozen(stripe, pages, os::is_zero(&old, sizeof old))) return;
   std::ranges::transform(pages, now.begin(), store::page_checksum);
   if (old == now) return;
   if (const long result = working_file->write_at(&now, sizeof now, offset); result != 0)

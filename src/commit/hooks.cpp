@@ -4,6 +4,7 @@
 
 #include "commit/direct_ranges.h"
 #include "commit/fences.h"
+#include "commit/file_keeping.h"
 #include "commit/group_commit.h"
 #include "commit/keeper.h"
 #include "commit/open_pages.h"
@@ -88,6 +89,7 @@ class Hooks final : public process::Hooks {
 
   void thread_started(bool reused) override {
     start_holding_locks();
+    wants_region_end = false;
     if (options.policy == Policy::kPrivate) reused ? resume_private_thread() : reset_private_thread();
     watch_unlocks();
     begin_with_vaults(reused);
@@ -106,7 +108,9 @@ class Hooks final : public process::Hooks {
 
   // A program with names can tell when its writes commit, so for that one every such call counts.
   void release(int written) override {
-    if (policy != Policy::kPrivate || (!options.has_names && is_costly_and_wakes_nobody(written))) return;
+    if (policy != Policy::kPrivate || commits_only_on_request() ||
+        (!options.has_names && is_costly_and_wakes_nobody(written)))
+      return;
     commit::release(kSystemKey, then());
     if (!in_region()) finish_release();
   }
@@ -130,6 +134,7 @@ class Hooks final : public process::Hooks {
 
   void explain(Address address, Access access, os::Text& line) override {
     if (is_in_vault_zone(address)) return vault_client->explain(address, access, line);
+    if (file_keeper != nullptr) file_keeper->explain(address, line);
     const bool in_log = log_mapping().contains(address);
     if (policy != Policy::kNone && access == Access::kWrite &&
         (in_log || address - mapped_parts < space.size()))
@@ -224,9 +229,11 @@ class Hooks final : public process::Hooks {
     fork_copies = {};
     fold_shadows();
     move_held_locks_to_main();
-    policy = Policy::kNone;
-    // The child of a program with names never gets a store. Any other may get its own.
-    if (options.has_names) options.policy = Policy::kNone;
+    wants_region_end = false;
+    // The child of a program with names never gets a store. Any other may get its own, and so may that of one
+    // which was awake only to watch for files.
+    const bool had_store = std::exchange(policy, Policy::kNone) != Policy::kNone;
+    if (options.has_names && (had_store || file_keeper == nullptr)) options.policy = Policy::kNone;
     reset_private_pages();
     reset_shared_pages();
     reset_group_commits();
@@ -261,8 +268,8 @@ class Hooks final : public process::Hooks {
   static void close_store() {
     if (options.temporary) return the_store->directory().remove();
     report_log_failure();
-    if (redo_log().error() != 0 || final_commit_failed) return;
     maintenance_lock.lock();
+    if (redo_log().error() != 0 || final_commit_failed) return;
     if (store::Error error; !the_store->finish(error)) os::warn(explained(error));
   }
 };

@@ -1,5 +1,6 @@
 #include "commit/keeper.h"
 
+#include "commit/file_keeping.h"
 #include "commit/group_commit.h"
 #include "commit/shared_pages.h"
 #include "commit/watch.h"
@@ -86,7 +87,7 @@ Duration make_durable(Duration shortest) {
   if (policy == Policy::kPrivate) {
     note_caught_up(redo_log().sync() == 0, start);
   } else if (const size_t stripes = count_dirty_stripes();
-             !group_commit_wanted() && !is_affordable(stripes)) {
+             !group_commit_wanted() && (commits_only_on_request() || !is_affordable(stripes))) {
     return kIdleTick;
   } else if (try_group_commit(keeper.counters)) {
     // A small commit is mostly its sync.

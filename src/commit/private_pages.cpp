@@ -4,6 +4,7 @@
 #include "commit/direct_ranges.h"
 #include "commit/disk_space.h"
 #include "commit/fences.h"
+#include "commit/file_keeping.h"
 #include "commit/frames.h"
 #include "commit/keeper.h"
 #include "commit/publisher.h"
@@ -37,8 +38,8 @@ Key own_key() { return key_of_thread(self.index); }
 
 void update_interest() {
   const bool any_open = !open_pages.all().empty();
-  self.interest = (any_open || publisher.is_entangled() || wants_settled ? process::kReleases : 0) |
-                  (any_open ? process::kAcquires : 0);
+  const bool releases = any_open || publisher.is_entangled() || wants_settled || wants_region_end;
+  self.interest = (releases ? process::kReleases : 0) | (any_open ? process::kAcquires : 0);
 }
 
 // The CPU's own prefetching starts afresh on each page.

@@ -1,5 +1,6 @@
 #include "commit/regions.h"
 
+#include "commit/file_keeping.h"
 #include "commit/group_commit.h"
 #include "commit/ignored_locks.h"
 #include "commit/private_pages.h"
@@ -111,11 +112,14 @@ void unlocked() {
   if (in_region() || self.busy != 0) return;
   if (policy == Policy::kPrivate) finish_release();
   if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) commit_and_wait();
+  if (!std::exchange(wants_region_end, false)) return;
+  if (policy == Policy::kShared && options.settings->sync != config::Sync::kUnlock) self.interest = 0;
+  file_keeper->region_ended();
 }
 
 // A group commit cannot be awaited here: other threads may be in regions, waiting for the mutex.
 void waiting() {
-  if (policy == Policy::kPrivate) unlocked();
+  if (policy == Policy::kPrivate && !in_region() && self.busy == 0) finish_release();
 }
 
 // The runtime's own use of the C library, as when it loads libpmem, is no business of the program's regions.

@@ -281,12 +281,15 @@ bool peek_frozen(ByteRange range, void* to) {
                                    frozen_offset_of(stripe, state) + (range.begin - stripe)) == 0;
 }
 
-void read_frozen(Address stripe, std::span<Page, kStripePages> pages) {
+bool read_frozen(Address stripe, std::span<Page, kStripePages> pages, bool may_skip) {
   const os::Locked locked(lock_of(stripe));
   const uint8_t state = state_of(stripe).fetch_and(kDirty);
   const size_t offset = frozen_offset_of(stripe, state);
+  const ByteRange offsets = ByteRange::sized(offset, kStripeSize);
+  if (may_skip && working_file->from_next_data(offsets).empty()) return false;
   check(working_file->read_padded(pages.data(), kStripeSize, offset));
-  if ((state & kSaved) != 0) working_file->zero(ByteRange::sized(offset, kStripeSize));
+  if ((state & kSaved) != 0) working_file->zero(offsets);
+  return true;
 }
 
 void reset_shared_pages() {

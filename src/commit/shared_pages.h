@@ -42,8 +42,8 @@ inline bool any_stripe_dirty() { return count_dirty_stripes(1) != 0; }
 void freeze_stripes(os::Array<Address>& frozen);
 // Within a stripe. Returns false unless that is frozen.
 bool peek_frozen(ByteRange range, void* to);
-// Reads a frozen stripe as it was, which thaws it.
-void read_frozen(Address stripe, std::span<Page, kStripePages> pages);
+// Reads a frozen stripe as it was, which thaws it. With `may_skip`, returns false instead if it was a hole.
+bool read_frozen(Address stripe, std::span<Page, kStripePages> pages, bool may_skip);
 
 void reset_shared_pages();
 

@@ -1,6 +1,8 @@
 // The store's directory: its locks, its superblock, and which files are ours.
 #pragma once
 
+#include <sys/file.h>
+
 #include <optional>
 
 #include "os/clock.h"
@@ -23,6 +25,8 @@ class Directory {
   bool open(const char* path, Access access, Duration wait, os::Tap* tap, Error& error);
   bool is_open() const { return directory_.is_open(); }
   void close();
+  // Lets another writer in. Nothing may be written through this one any more.
+  void unlock() const { directory_.call(SYS_flock, LOCK_UN); }
   // If the directory has been removed, makes an empty one in its place.
   bool make_again(Error& error) const;
   // Deletes the files that a store has, and then the directory if that leaves it empty.

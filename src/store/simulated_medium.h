@@ -20,6 +20,9 @@ constexpr const char* kSimulatedReplica = "replica";
 constexpr const char* kTraceFile = "trace";
 constexpr const char* kOutputFile = "output";
 
+// What a trace calls any file of the program's that is written back from the store.
+constexpr auto kMappedFile = static_cast<FileId>(static_cast<uint8_t>(FileId::kParent) + 1);
+
 // Starts a trace. Calls are numbered from 1 in each program that opens the store.
 struct Faults {
   uint64_t seed = 0;

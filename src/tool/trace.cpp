@@ -23,7 +23,7 @@ Trace::Trace(const std::filesystem::path& simulation)
   for (size_t offset = sizeof(store::Faults); offset + sizeof(Event) <= bytes.size();
        offset += events_.back()->size_in_trace()) {
     const auto* event = reinterpret_cast<const Event*>(&bytes[offset]);
-    if (event->mark != Event::kMark || event->file > store::FileId::kParent ||
+    if (event->mark != Event::kMark || event->file > store::kMappedFile ||
         event->size > 2 * store::kFramesSize || event->size_in_trace() > bytes.size() - offset) {
       break;
     }

@@ -1,0 +1,19 @@
+#include "commit/file_keeping.h"
+
+#include "commit/state.h"
+
+namespace nv::commit {
+
+constinit FileKeeper* file_keeper = nullptr;
+NV_PER_THREAD bool wants_region_end = false;
+
+bool commits_only_on_request() { return file_keeper != nullptr && process::all_threads().size() == 1; }
+
+void notify_at_region_end() {
+  wants_region_end = true;
+  self.interest |= process::kReleases;
+}
+
+os::Text real_store_path() { return the_store->directory().real_path(); }
+
+}  // namespace nv::commit

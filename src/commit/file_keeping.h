@@ -1,0 +1,38 @@
+// What a layer that keeps the program's files in persistent memory needs of this one.
+#pragma once
+
+#include "process/per_thread.h"
+#include "store/store.h"
+
+namespace nv::commit {
+
+class FileKeeper {
+ public:
+  // After notify_at_region_end(): on that thread, with no scope, once its last lock is free again.
+  virtual void region_ended() = 0;
+  // For an access to persistent memory that is about to end the program.
+  virtual void explain(Address address, os::Text& line) = 0;
+
+ protected:
+  ~FileKeeper() = default;
+};
+// Null unless NVTHREADS_FILES is set.
+NV_EXTERN FileKeeper* file_keeper;
+
+// A program that has never started a thread need not have locks, so nothing says where its files are
+// consistent but its own syncs. Neither the timer nor a system call commits for it.
+bool commits_only_on_request();
+
+// For a thread in a region.
+void notify_at_region_end();
+NV_EXTERN bool wants_region_end;  // For each thread.
+
+// Opens and recovers a store that exists, as the command does, and closes it after the work. It may be the
+// attached one only in Client::program_exited().
+bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), store::Error& error);
+// Where the attached store lies now, without symbolic links.
+os::Text real_store_path();
+// The simulated medium, or null if the store is on a real one.
+os::Tap* simulated_tap();
+
+}  // namespace nv::commit

@@ -4,6 +4,7 @@
 #include "api/entry.h"
 #include "commit/ignored_locks.h"
 #include "commit/shadows.h"
+#include "files/files.h"
 #include "heap/journal.h"
 #include "process/memory/address_space.h"
 #include "spaces/spaces.h"
@@ -41,7 +42,9 @@ void nvend() { end("nvend()"); }
 
 void nvabort() {
   const char* obstacle = why_nothing_can_be_undone();
-  if (heap::journal.depth() != 0) process::in_runtime([&] { obstacle = heap::journal.roll_back(); });
+  if (obstacle == nullptr && !files::can_undo_region()) obstacle = "it has mapped or removed a file";
+  if (obstacle == nullptr && heap::journal.depth() != 0)
+    process::in_runtime([&] { obstacle = heap::journal.roll_back(); });
   if (obstacle == nullptr && process::vault_zone_in_use) process::in_runtime(spaces::follow_roll_back);
   if (obstacle != nullptr && commit::in_region()) {
     os::fatal("nvabort() cannot undo the region in memory, because ", obstacle,

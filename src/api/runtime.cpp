@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/damage.h"
+#include "api/mapped_files.h"
 #include "api/program.h"
 #include "api/space_domains.h"
 #include "api/statistics.h"
@@ -10,6 +11,7 @@
 #include "checked/checked.h"
 #include "commit/fences.h"
 #include "commit/regions.h"
+#include "files/files.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
 #include "heap/inspector.h"
@@ -50,12 +52,13 @@ class Client final : public commit::Client {
   void thread_started() override { heap::thread_started(), checked::thread_started(); }
   bool thread_exiting() override { return checked::thread_exiting() || heap::thread_exiting(); }
   void settled() override { heap::settled(); }
-  void program_exited() override { write_statistics(); }
+  void program_exited() override { write_statistics(), files::program_exited(); }
   bool describe(Address address, os::Text& text) override { return heap::describe_place(address, text); }
   void explain(const char* store, store::Error& error) override { name_damaged_objects(store, error); }
   void forked() override {
     heap::forked();
     checked::forked();
+    files::forked();
     open_lock.reset();
     unlock_wakes = false;
     if (!store_is_ready) return;
@@ -87,7 +90,7 @@ Persist choose_what_persists(const Program& program) {
         "NVTHREADS_VIEWS cannot be combined with NVTHREADS_PERSIST=heap: a thread's private heap is "
         "volatile");
   if (settings.persist) return *settings.persist;
-  if (program.uses_api) return Persist::kNamed;
+  if (program.uses_api || !settings.files.empty()) return Persist::kNamed;
   return program.has_other_allocator || program.uses_views || has_automatic_views ? Persist::kNone
                                                                                   : Persist::kHeap;
 }
@@ -98,7 +101,8 @@ Policy choose_policy(const Program& program) {
   if (settings.pages != config::Pages::kAuto) {
     return settings.pages == config::Pages::kPrivate ? Policy::kPrivate : Policy::kShared;
   }
-  const bool needs_shared = program.uses_openmp || program.seals_views;
+  const bool needs_shared =
+      program.uses_openmp || program.seals_views || (!settings.files.empty() && !program.uses_api);
   return settings.persist == Persist::kNamed && !needs_shared ? Policy::kPrivate : Policy::kShared;
 }
 
@@ -121,11 +125,12 @@ bool open_for_heap(store::Error& error) {
 bool open_for_names(const char* asked, store::Error& error) {
   // A crash test must not touch the store that the program has in mind.
   const os::Text path = asked != nullptr && !commit::is_simulated() ? os::Text::of(asked) : settings.store;
-  if (!commit::open_store(path.c_str(), false, error)) return false;
+  if (!files::recover(path.c_str(), error) || !commit::open_store(path.c_str(), false, error)) return false;
   const store::AreaSizes sizes = commit::stored_sizes();
   if (!commit::attach_store(error)) return false;
   crashed = commit::store_crashed();
   heap::recover(sizes);
+  files::clear_up();
   if (checked::started) checked::adopt_stored_heap();
   if (views::started) views::adopt_stored_domains();
   return true;
@@ -192,6 +197,7 @@ void start() {
   // An audit must see the buffers of every system call.
   settings.patch &= settings.views != config::Views::kAudit;
   settings.persist = choose_what_persists(program);
+  if (!settings.files.empty()) plan_mapped_files(settings, program);
   uses_api = program.uses_api || settings.persist == Persist::kNamed;
   unlock_wakes = !uses_api && settings.persist == Persist::kHeap && !settings.store.empty();
   if (unlock_wakes) commit::watch_next_unlock();
@@ -207,6 +213,7 @@ void start() {
   if (uses_api && settings.persist == Persist::kHeap) need_store();
   heap_persists = settings.persist == Persist::kHeap;
   if (settings.views != config::Views::kOff) keep_views_watched();
+  if (!settings.files.empty()) watch_mapped_files();
   errno = saved_errno;
 }
 
@@ -236,6 +243,14 @@ void need_store() {
         "NVTHREADS_PERSIST=named");
   }
   if (store::Error error; !open_store(nullptr, error)) os::fatal(error.message);
+}
+
+void recover_files() {
+  const process::RuntimeScope scope;
+  take_open_lock();
+  if (store::Error error; !store_is_ready && !files::recover(settings.store.c_str(), error))
+    os::fatal(error.message);
+  open_lock.unlock();
 }
 
 void need_threads() {

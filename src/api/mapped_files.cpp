@@ -1,0 +1,38 @@
+#include "api/mapped_files.h"
+
+#include "api/runtime.h"
+#include "files/files.h"
+
+// pthread_atfork() is a wrapper that is linked statically.
+extern "C" int __register_atfork(void (*)(), void (*)(), void (*)(), void*);  // NOLINT: glibc's
+
+namespace nv::api {
+namespace {
+
+// The store opens at the first mapping, so that it belongs to the process that has a use for it.
+class FileHost final : public files::Host {
+  void recover_store() override { recover_files(); }
+  bool attach_store() override { return need_store(), !is_detached(); }
+};
+constinit FileHost file_host;
+
+}  // namespace
+
+void plan_mapped_files(const config::Settings& settings, const Program& program) {
+  if (settings.persist != config::Persist::kNamed) {
+    os::fatal("NVTHREADS_FILES cannot be combined with NVTHREADS_PERSIST=",
+              settings.persist == config::Persist::kHeap ? "heap" : "none");
+  }
+  if (program.uses_views || settings.views != config::Views::kOff)
+    os::fatal("NVTHREADS_FILES cannot be combined with memory views");
+  if (program.is_checked) os::fatal("NVTHREADS_FILES cannot be combined with the checked build");
+  files::start(file_host, settings, program.uses_api);
+}
+
+void watch_mapped_files() {
+  const auto watch = [] { need_threads(), files::watch_calls(); };
+  __register_atfork(nullptr, nullptr, watch, nullptr);
+  watch();
+}
+
+}  // namespace nv::api

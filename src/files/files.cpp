@@ -1,0 +1,97 @@
+#include "files/files.h"
+
+#include "commit/file_keeping.h"
+#include "files/calls.h"
+#include "files/held.h"
+#include "files/leaving.h"
+#include "files/patterns.h"
+#include "files/recovery.h"
+#include "heap/names.h"
+
+namespace nv::files {
+
+constinit Host* host = nullptr;
+constinit const config::Settings* settings = nullptr;
+
+namespace {
+
+constinit bool program_uses_api = false;
+
+class Keeper final : public commit::FileKeeper {
+  void region_ended() override { finish_region(); }
+  void explain(Address address, os::Text& line) override {
+    if (const HeldFile* file = are_parents() ? find_held(address) : nullptr) file->describe_as_parents(line);
+  }
+};
+constinit Keeper keeper;
+
+bool write_back(store::Store& store, store::Error& error) {
+  Recovery recovery;
+  recovery.may_empty = !program_uses_api;
+  if (!holds_any()) recovery.wait = settings->wait;
+  recovery.tap = commit::simulated_tap();
+  return write_files_back(store, recovery, error);
+}
+
+// Opening a store takes several syncs. What cannot be read is left for that to report.
+bool may_hold_files(const char* path) {
+  store::Directory directory;
+  store::Error error;
+  if (!directory.open(path, store::Access::kRead, {}, nullptr, error) || !directory.read_superblock(error))
+    return error.code != ENOENT;
+  return directory.superblock().log_size != 0 || directory.superblock().area_sizes[store::kNameArea] != 0;
+}
+
+}  // namespace
+
+void start(Host& above, const config::Settings& chosen, bool uses_api) {
+  host = &above;
+  settings = &chosen;
+  program_uses_api = uses_api;
+  commit::file_keeper = &keeper;
+  set_patterns(chosen.files);
+}
+
+void watch_calls() {
+  watch_data_calls();
+  watch_descriptor_calls();
+  watch_mapping_calls();
+  watch_name_calls();
+}
+
+// A program that has the store recovered it when it opened it.
+bool recover(const char* store, store::Error& error) {
+  if (host == nullptr || settings->fresh ||
+      !(may_hold_files(store) || (!settings->replica.empty() && may_hold_files(settings->replica.c_str()))))
+    return true;
+  return commit::visit_store(store, write_back, error) || error.code == EBUSY;
+}
+
+void clear_up() {
+  char name[heap::NameRecord::kLongest + 1];
+  size_t cursor = 0;
+  for (heap::Named named; host != nullptr && (named = heap::next_named(cursor, name)).object != nullptr;) {
+    if (!is_file_object(name, named.version)) continue;
+    const Record& record = *static_cast<const Record*>(named.object);
+    // Another program has used the store, and crashed, since recover() looked.
+    if (record.stage != Stage::kDone)
+      os::fatal("the store ", commit::store_path(), " still holds ", record.path.view(),
+                ": run nvthreads recover");
+    heap::free_named(named.object);
+  }
+}
+
+void forked() {
+  if (host != nullptr) disown_files();
+}
+
+// Other threads wrote to their mappings until they were stopped, so only the store knows what has committed.
+void program_exited() {
+  if (host == nullptr || commit::policy == commit::Policy::kNone || (program_uses_api && !holds_any()))
+    return;
+  if (store::Error error;
+      !commit::visit_store(commit::real_store_path().c_str(), write_back, error) && error.code != EBUSY)
+    os::fatal(error.message);
+}
+
+}  // namespace nv::files

@@ -1,0 +1,279 @@
+#include "files/held.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "commit/file_keeping.h"
+#include "files/patterns.h"
+#include "files/write_back.h"
+#include "heap/names.h"
+#include "process/safepoint.h"
+#include "process/user_memory.h"
+#include "store/checksum.h"
+
+namespace nv::files {
+namespace {
+
+constexpr size_t kMostFiles = 512;
+// A mapping never moves, so a file has all its room from the start. That takes only addresses, but each
+// commit of shared pages looks at them all, and the heap has a terabyte.
+constexpr size_t kFewFiles = 16;
+constexpr size_t kRoomOfFew = 8 * kGiB;
+constexpr size_t kRoomOfOthers = kGiB;
+constexpr size_t kGrowthFactor = 4;
+// A program that opens a file holds its claim for a moment, to see whether it is free.
+constexpr Duration kLongestProbe = 200ms;
+
+// What is known of a descriptor: 0 for nothing, or these.
+constexpr uint32_t kKnown = 1U << 31;
+constexpr int kSlotShift = 21;  // One more than the slot, or 0 if it is of something else.
+constexpr uint32_t kFlagBits = O_ACCMODE | O_APPEND | O_SYNC;
+static_assert(kFlagBits < 1U << kSlotShift && (kMostFiles << kSlotShift) < kKnown);
+
+constinit os::Lock turn_lock;
+constinit os::Immortal<std::array<HeldFile, kMostFiles>> slots;
+constinit size_t slots_used = 0;
+constinit std::atomic<size_t> held_count{0};
+constinit std::atomic<uint64_t> drops{0};
+constinit bool is_child = false;
+constinit uint64_t names_given = 0;
+constinit std::atomic<uint32_t> descriptors[1 << 14] = {};
+
+commit::Key key_of(const HeldFile& file) { return file.object; }
+
+[[noreturn, gnu::noinline]] void refuse_in_child(const HeldFile& file) {
+  os::Text line;
+  file.describe_as_parents(line);
+  os::fatal(line);
+}
+
+heap::Named make_object(size_t needed, size_t& room) {
+  needed = align_up(needed, Layout::kGranule);
+  const size_t least = held_count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
+  const os::Text name = os::Text::of(kNamePrefix, ++names_given);
+  for (room = std::max(least, kGrowthFactor * needed);;
+       room = std::max(needed, align_up(room / 2, Layout::kGranule))) {
+    const heap::Named made =
+        heap::find_or_create(name.view(), Layout(0, room).whole().size(), kLayoutVersion);
+    if (made.object != nullptr || room <= std::max(needed, Layout::kGranule)) return made;
+  }
+}
+
+// Through the program's own descriptor, since closing another would release its record locks.
+long copy_in(int descriptor, size_t size, const Layout& layout) {
+  const os::ScopedArray<store::Page> pages(kMiB / kPageSize);
+  for (size_t offset = 0; offset < size;) {
+    const long data = os::sys(SYS_lseek, descriptor, offset, SEEK_DATA);
+    if (data == -ENXIO) break;
+    if (!os::failed(data)) offset = align_down(data, kPageSize);
+    const long count = os::sys_retrying(SYS_pread64, descriptor, pages.begin(), kMiB, offset);
+    if (count <= 0 || offset + count > size) return count < 0 ? count : -EIO;
+    // Only the file's end may leave part of a page.
+    const size_t taken = offset + count == size ? align_up(count, kPageSize) : align_down(count, kPageSize);
+    if (taken == 0) return -EIO;
+    std::memset(at(address_of(pages.begin()) + count), 0, align_up(count, kPageSize) - count);
+    for (const store::Page& page : std::span(pages.begin(), taken / kPageSize)) {
+      if (const uint64_t sum = store::page_checksum(page); sum != 0) {
+        *at<store::Page>(layout.contents().begin + offset) = page;
+        at<uint64_t>(layout.sums())[offset / kPageSize] = sum;
+      }
+      offset += kPageSize;
+    }
+  }
+  return 0;
+}
+
+// The checksums stand for what the disk has, so that must have it, under that name, before they commit.
+long fill(const HeldFile& file, int descriptor, size_t size, const os::Text& path) {
+  const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
+  long result = copy_in(descriptor, size, Layout(file.object, file.room));
+  os::sys(SYS_lseek, descriptor, position, SEEK_SET);
+  if (result == 0) result = os::sys_retrying(SYS_fdatasync, descriptor);
+  if (result == 0) result = sync_directory_of(path.view());
+  Record& record = *at<Record>(file.object);
+  record.size = record.size_on_disk = size;
+  record.room = file.room;
+  record.path.assign(path.view());
+  record.store.assign(commit::real_store_path().view());
+  return result;
+}
+
+}  // namespace
+
+// A holder may be waiting for every running thread to notice a change of mappings.
+Turn::Turn() {
+  if (turn_lock.try_lock()) return;
+  const process::Blocked blocked;
+  turn_lock.lock();
+}
+
+Turn::~Turn() { turn_lock.unlock(); }
+
+Record& HeldFile::record() const {
+  if (is_child) [[unlikely]]
+    refuse_in_child(*this);
+  commit::acquire(key_of(*this));
+  return *at<Record>(object);
+}
+
+void HeldFile::publish() const { commit::publish_early(key_of(*this)); }
+
+void HeldFile::describe_as_parents(os::Text& line) const {
+  line.add("a forked child cannot use ", at<Record>(object)->path.view(),
+           ", which its parent has mapped (NVTHREADS_FILES)");
+}
+
+long HeldFile::resize(size_t size) {
+  if (size > room) {
+    os::warn(record().path.view(), " cannot grow beyond ", room,
+             " bytes until the program has unmapped and closed it (NVTHREADS_FILES)");
+    return -EFBIG;
+  }
+  ++changes;
+  zero({size, record().size});
+  record().size = size;
+  return 0;
+}
+
+long HeldFile::write(size_t offset, Address from, size_t size) {
+  const size_t old_size = record().size;
+  const size_t end = ByteRange::sized(offset, size).end;
+  if (size == 0) return 0;
+  if (const long result = end > old_size ? resize(end) : 0; result != 0) return result;
+  ++changes;
+  if (process::nv_copy(at(contents().begin + offset), at(from), size)) return 0;
+  resize(old_size);
+  return -EFAULT;
+}
+
+long HeldFile::read(size_t offset, Address to, size_t size) const {
+  const ByteRange part = ByteRange::sized(offset, size) & ByteRange{0, record().size};
+  if (part.empty()) return 0;
+  return process::nv_copy(at(to), at(contents().begin + offset), part.size()) ? static_cast<long>(part.size())
+                                                                              : -EFAULT;
+}
+
+void HeldFile::zero(ByteRange offsets) {
+  if (offsets.empty()) return;
+  ++changes;
+  const ByteRange range = ByteRange::sized(contents().begin + offsets.begin, offsets.size());
+  const Address head_end = std::min(align_up(range.begin, kPageSize), range.end);
+  const Address tail = std::max(align_down(range.end, kPageSize), head_end);
+  std::memset(at(range.begin), 0, head_end - range.begin);
+  if (head_end != tail) os::clear_pages({head_end, tail});
+  std::memset(at(tail), 0, range.end - tail);
+}
+
+bool holds_any() { return held_count != 0; }
+
+uint64_t count_drops() { return drops; }
+
+bool are_parents() { return is_child; }
+
+std::span<HeldFile> held_files() { return std::span(*slots).first(slots_used); }
+
+HeldFile* find_held(Inode inode) {
+  for (HeldFile& file : held_files()) {
+    if (file.object != 0 && file.inode == inode) return &file;
+  }
+  return nullptr;
+}
+
+HeldFile* find_held(Address address) {
+  for (HeldFile& file : held_files()) {
+    if (file.object != 0 && file.contents().contains(address)) return &file;
+  }
+  return nullptr;
+}
+
+HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error) {
+  const os::Text path = path_of(descriptor);
+  const auto refuse = [&](long code, const auto&... reason) {
+    return error.set(code, "cannot make ", path, " failure-atomic: ", reason...), nullptr;
+  };
+  HeldFile* const file = std::ranges::find(*slots, Address{0}, &HeldFile::object);
+  if (file == slots->end()) return refuse(ENFILE, kMostFiles, " files are already");
+  HeldFile taken;
+  taken.inode = Inode::of(status);
+  if (!claim(taken.inode, taken.claim, kLongestProbe)) return refuse(EBUSY, "another program has it mapped");
+  if (const long result = taken.place.open(path.c_str(), O_PATH); result != 0)
+    return refuse(result, os::Errno{result});
+  const auto size = static_cast<size_t>(status.st_size);
+  needed = std::max(needed, size);
+  if (needed < heap::kHeapRange.size()) taken.object = address_of(make_object(needed, taken.room).object);
+  if (taken.object == 0)
+    return refuse(ENOMEM, "the store has no room for ", needed, " bytes (see ulimit -v)");
+  // From here on, other threads' calls on the file wait for their turn.
+  *file = std::move(taken);
+  slots_used = std::max<size_t>(slots_used, 1 + file - slots->begin());
+  ++held_count;
+  forget_descriptors(0, UINT_MAX);
+  const long result = fill(*file, descriptor, size, path);
+  if (result == 0) return file;
+  drop(*file);
+  return refuse(result, os::Errno{result});
+}
+
+void drop(HeldFile& file) {
+  heap::free_named(at(file.object));
+  file = {};
+  ++drops;
+  --held_count;
+  forget_descriptors(0, UINT_MAX);
+}
+
+Opening opening_of(int descriptor) {
+  const bool is_listed = static_cast<size_t>(descriptor) < std::size(descriptors);
+  uint32_t known = is_listed ? descriptors[descriptor].load() : 0;
+  if (known == 0) {
+    struct stat status {};
+    if (os::sys(SYS_fstat, descriptor, &status) != 0) return {};
+    const HeldFile* file = find_held(Inode::of(status));
+    const long flags = file != nullptr ? os::sys(SYS_fcntl, descriptor, F_GETFL) : 0;
+    // The kernel refuses most calls on these by itself.
+    if ((flags & O_PATH) != 0 || os::next_kept_descriptor(descriptor) == descriptor) return {};
+    known = kKnown | (file != nullptr ? (1 + file - slots->begin()) << kSlotShift | (flags & kFlagBits) : 0);
+    if (is_listed) descriptors[descriptor] = known;
+  }
+  const size_t slot = (known & ~kKnown) >> kSlotShift;
+  return {slot != 0 ? &(*slots)[slot - 1] : nullptr, static_cast<int>(known & kFlagBits)};
+}
+
+bool may_be_held(int descriptor) {
+  return holds_any() && descriptor >= 0 &&
+         (static_cast<size_t>(descriptor) >= std::size(descriptors) || descriptors[descriptor] != kKnown);
+}
+
+void forget_descriptors(unsigned first, unsigned last) {
+  for (size_t each = first; each <= last && each < std::size(descriptors); ++each) {
+    if (descriptors[each] != 0) descriptors[each] = 0;
+  }
+}
+
+bool is_open(const HeldFile& file) {
+  os::File directory;
+  bool found = false;
+  const auto look_at = [&](std::string_view name) {
+    const auto descriptor = static_cast<int>(os::take_number(name));
+    struct stat status {};
+    found |= name.empty() && os::next_kept_descriptor(descriptor) != descriptor &&
+             os::sys(SYS_fstat, descriptor, &status) == 0 && Inode::of(status) == file.inode;
+  };
+  return directory.open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY) != 0 ||
+         directory.for_each_entry(look_at) != 0 || found;
+}
+
+// What the child wrote to its copy would reach nobody, and what it read would be out of date.
+void disown_files() {
+  turn_lock.reset();
+  for (HeldFile& file : held_files()) {
+    if (file.object == 0) continue;
+    file.place.forget();
+    file.claim.forget();
+    os::sys(SYS_munmap, file.contents().begin, file.room);
+    is_child = true;
+  }
+}
+
+}  // namespace nv::files

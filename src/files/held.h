@@ -1,0 +1,84 @@
+// The files whose contents are in persistent memory now. For the files of this folder.
+#pragma once
+
+#include <optional>
+
+#include "commit/commit.h"
+#include "files/claim.h"
+#include "files/record.h"
+#include "process/self.h"
+
+namespace nv::files {
+
+// All that follows needs one, except where it says otherwise. No snapshot is taken while one exists, so what
+// a system call does to a file commits whole.
+class Turn {
+ public:
+  Turn();
+  ~Turn();
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+ private:
+  process::RuntimeScope scope_;
+};
+
+struct HeldFile {
+  Address object = 0;  // 0 if the slot is free.
+  size_t room = 0;
+  Inode inode;
+  os::File place;  // O_PATH.
+  os::File claim;
+  uint64_t changes = 0;  // Counts the calls that could change it, mmap among them.
+  bool may_be_idle = false;
+  bool is_leaving = false;  // A thread is writing it back.
+
+  ByteRange contents() const { return Layout(object, room).contents(); }
+  // Makes the thread see what others have done to it, and depend on that.
+  Record& record() const;
+  // Lets others see what this thread has done.
+  void publish() const;
+  // The thread has let go of a mapping or a descriptor.
+  void note_release() { may_be_idle = true, publish(); }
+  // Says why a forked child cannot use it.
+  void describe_as_parents(os::Text& line) const;
+
+  // Both return 0 or an error. Growing adds zeros.
+  long resize(size_t size);
+  long write(size_t offset, Address from, size_t size);
+  // Returns the count, or an error.
+  long read(size_t offset, Address to, size_t size) const;
+  void zero(ByteRange offsets);
+};
+
+// These three need no turn.
+bool holds_any();
+uint64_t count_drops();
+// Whether they are the parent's, in a forked child, which has none of their contents.
+bool are_parents();
+
+// Free slots included.
+std::span<HeldFile> held_files();
+HeldFile* find_held(Inode inode);
+HeldFile* find_held(Address address);
+
+// Copies the file into persistent memory, with room for `needed` bytes at least. The store must be attached.
+HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error);
+// The file on the disk must be up to date, and the store must know so durably.
+void drop(HeldFile& file);
+
+struct Opening {
+  HeldFile* file;  // Null if the descriptor is of something else.
+  int flags;
+};
+Opening opening_of(int descriptor);
+// These two need no turn. The first may say yes wrongly. The second is for when their meaning changes.
+bool may_be_held(int descriptor);
+void forget_descriptors(unsigned first, unsigned last);
+// Whether the program has a descriptor of the file.
+bool is_open(const HeldFile& file);
+
+// In a forked child. Needs no turn.
+void disown_files();
+
+}  // namespace nv::files

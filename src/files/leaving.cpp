@@ -1,0 +1,169 @@
+#include "files/leaving.h"
+
+#include <fcntl.h>
+
+#include "commit/file_keeping.h"
+#include "commit/regions.h"
+#include "files/files.h"
+#include "files/held.h"
+#include "files/mappings.h"
+#include "files/patterns.h"
+#include "files/write_back.h"
+
+namespace nv::files {
+namespace {
+
+// Both count only while commit::wants_region_end, which a new thread does not inherit.
+NV_PER_THREAD bool owes_sync = false;
+NV_PER_THREAD bool is_irrevocable = false;
+
+// Reading through the view would give memory to every hole.
+class PublishedMemory final : public Memory {
+  bool read(ByteRange range, void* copy, store::Error& /*error*/) const override {
+    return commit::peek(range, copy), true;
+  }
+};
+
+bool is_within_region() { return commit::apply_credits(), commit::in_region(); }
+
+void await_region_end() {
+  if (!commit::wants_region_end) owes_sync = is_irrevocable = false;
+  commit::notify_at_region_end();
+}
+
+bool is_idle(const HeldFile& file) { return !is_mapped(file.contents()) && !is_open(file); }
+
+// Each step takes a turn, and a commit lies between each two. No turn can last through a commit, which may be
+// waiting for a region that wants one. So the program may take the file up again meanwhile.
+class Departure {
+ public:
+  Departure(HeldFile& file, bool stays) : file_(file), stays_(stays) {}
+
+  bool run(store::Error& error) {
+    const bool succeeded = step(&Departure::announce, error) && commit(error) &&
+                           step(&Departure::write, error) && (!must_write_ || commit(error));
+    const Turn turn;
+    if (!has_begun_ && file_.record().stage == Stage::kWriting) set_stage(old_stage_);
+    file_.is_leaving = false;
+    if (succeeded && !stays_ && is_undisturbed()) drop(file_);
+    commit::end_unlocked_writes();
+    return succeeded;
+  }
+
+ private:
+  using Step = bool (Departure::*)(WriteBack&, store::Error&);
+
+  // Once it has been disturbed, the remaining steps are left out.
+  bool is_undisturbed() {
+    is_disturbed_ |= file_.changes != changes_ || !(stays_ || is_idle(file_));
+    return !is_disturbed_;
+  }
+
+  void set_stage(Stage stage) const { file_.record().stage = stage, file_.publish(); }
+
+  bool step(Step work, store::Error& error) {
+    const Turn turn;
+    if (work == &Departure::announce) changes_ = file_.changes, old_stage_ = file_.record().stage;
+    if (!is_undisturbed()) return true;
+    const os::Text store = os::Text::of(file_.record().store.view());
+    commit::end_unlocked_writes();
+    WriteBack copy(memory_, file_.object, store.c_str(), commit::simulated_tap());
+    return copy.load(error) && (this->*work)(copy, error);
+  }
+
+  bool announce(WriteBack& copy, store::Error& error) {
+    const Verdict verdict = copy.examine(error);
+    path_ = copy.path();
+    must_write_ = verdict == Verdict::kMayWrite;
+    if (must_write_) set_stage(Stage::kWriting);
+    return verdict != Verdict::kRefused;
+  }
+
+  bool write(WriteBack& copy, store::Error& error) {
+    if (!must_write_) return true;
+    has_begun_ = true;
+    if (!copy.write(path_, error) ||
+        !copy.update_sums(at<uint64_t>(Layout(file_.object, file_.room).sums()), error))
+      return false;
+    file_.record().size_on_disk = copy.record().size;
+    set_stage(Stage::kHeld);
+    return true;
+  }
+
+  static bool commit(store::Error& error) {
+    const long result = commit::sync_thread();
+    return result == 0 || error.set(result, "cannot commit: ", os::Errno{result});
+  }
+
+  HeldFile& file_;
+  bool stays_;
+  PublishedMemory memory_;
+  os::Text path_;
+  uint64_t changes_ = 0;
+  Stage old_stage_ = Stage::kHeld;
+  bool is_disturbed_ = false;
+  bool must_write_ = false;
+  bool has_begun_ = false;
+};
+
+HeldFile* next_idle_file() {
+  const Turn turn;
+  for (HeldFile& file : held_files()) {
+    if (file.object == 0 || file.is_leaving || !std::exchange(file.may_be_idle, false) || !is_idle(file))
+      continue;
+    file.is_leaving = true;
+    return &file;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+long sync_files() {
+  if (!is_within_region()) return commit::sync_thread();
+  await_region_end();
+  owes_sync = true;
+  return 0;
+}
+
+// A file that stays is tried again at the exit, which then reports what is wrong.
+void let_idle_files_go() {
+  if (are_parents()) return;
+  if (is_within_region()) return await_region_end();
+  while (HeldFile* file = next_idle_file()) {
+    if (store::Error error; !Departure(*file, false).run(error) && error.code != EBUSY)
+      os::warn("a file that the program has closed stays in the store: ", error.message);
+  }
+}
+
+long write_all_back() {
+  if (are_parents() || !holds_any()) return 0;
+  if (is_within_region() || std::ranges::count_if(process::all_threads(), &process::Thread::live) > 1) {
+    os::warn(
+        "exec is refused while a file is mapped under NVTHREADS_FILES, unless the program has one thread "
+        "and ",
+        "holds no lock");
+    return -EBUSY;
+  }
+  for (HeldFile& file : held_files()) {
+    if (store::Error error; file.object != 0 && !Departure(file, true).run(error))
+      return os::warn("exec is refused: ", error.message), -EIO;
+  }
+  return 0;
+}
+
+void note_irrevocable() {
+  if (!commit::in_region()) return;
+  await_region_end();
+  is_irrevocable = true;
+}
+
+bool can_undo_region() { return !commit::wants_region_end || !is_irrevocable; }
+
+// Whatever makes a sync fail has been reported by the layer below.
+void finish_region() {
+  if (owes_sync) commit::sync_thread();
+  process::in_runtime(let_idle_files_go);
+}
+
+}  // namespace nv::files

@@ -188,6 +188,9 @@ int crashtest(Arguments arguments) {
       !read_number(flags, "timeout", 0.001, 86400.0, plan.timeout)) {
     return kWrongUsage;
   }
+  if (!settings->files.empty())
+    return complain(kWrongUsage,
+                    "crashtest cannot be combined with NVTHREADS_FILES: it would change the real files");
   catch_interruptions();
   const Scratch scratch;
   fs::path recording = kept_path(plan.seed);

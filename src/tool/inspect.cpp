@@ -2,6 +2,7 @@
 #include <iomanip>
 #include <numeric>
 
+#include "files/record.h"
 #include "tool/dump.h"
 #include "tool/report.h"
 
@@ -24,6 +25,7 @@ struct Summary {
   std::vector<NamedObject> objects;  // By name.
   std::vector<Vault> spaces;         // Their objects are by name too.
   std::vector<Vault> pools;
+  std::vector<files::Record> files;  // Those that the store has yet to write back.
 };
 
 bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& error) {
@@ -46,13 +48,19 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   }
   summary.status = snapshot.status();
   if (summary.status) summary.lock_place = census.describe(summary.status->region_lock);
+  Reader reader(snapshot);
+  for (const NamedObject& object : census.objects) {
+    if (!files::is_file_object(object.name, object.version)) continue;
+    if (const auto file = reader.read<files::Record>(object.address); file.stage != files::Stage::kDone)
+      summary.files.push_back(file);
+  }
   summary.objects = std::move(census.objects);
   std::ranges::sort(summary.objects, {}, &NamedObject::name);
   for (auto& [id, vault] : census.vaults) {
     std::ranges::sort(vault.objects, {}, &NamedObject::name);
     (vault.is_pool() ? summary.pools : summary.spaces).push_back(std::move(vault));
   }
-  return true;
+  return reader.is_sound(error);
 }
 
 double seconds_since(uint64_t time) {
@@ -109,6 +117,10 @@ void print_json(const Summary& summary) {
   print_json_array(summary.spaces, print_json_space);
   std::cout << ", \"pools\": ";
   print_json_array(summary.pools, print_json_pool);
+  std::cout << ", \"files\": ";
+  print_json_array(summary.files, [](const files::Record& file) {
+    std::cout << "{\"path\": " << json_string(file.path.view()) << ", \"size\": " << file.size << '}';
+  });
   std::cout << "}\n";
 }
 
@@ -165,6 +177,8 @@ void print_for_people(const std::string& path, const Summary& summary) {
             << "\nobjects  " << summary.objects.size() << " named\n";
   if (!summary.spaces.empty()) std::cout << "spaces   " << summary.spaces.size() << '\n';
   if (!summary.pools.empty()) std::cout << "pools    " << summary.pools.size() << '\n';
+  for (const files::Record& file : summary.files)
+    std::cout << "file     " << printable(file.path.view()) << ", " << human_size(file.size) << '\n';
   if (!summary.objects.empty()) std::cout << '\n', print_objects(summary.objects, kMostListed);
 }
 

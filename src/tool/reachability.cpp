@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "commit/vaults.h"
+#include "files/record.h"
 
 namespace nv::tool {
 namespace {
@@ -21,6 +22,7 @@ class Marker {
       : result_(result), reader_(snapshot) {
     ledgers_.reserve(1 + census.vaults.size());
     add(census);
+    pass_over_files(census);
     for (const auto& [id, vault] : census.vaults) {
       Ledger& ledger = add(vault);
       if (!vault.is_pool()) {
@@ -69,6 +71,15 @@ class Marker {
 
   Ledger& add(const Holdings& holder) {
     return ledgers_.emplace_back(Ledger{holder, std::vector<bool>(holder.blocks.size()), {}, {}});
+  }
+
+  // A file's bytes are no pointers.
+  void pass_over_files(const Census& census) {
+    for (const NamedObject& object : census.objects) {
+      const Block* block =
+          files::is_file_object(object.name, object.version) ? census.block_at(object.address) : nullptr;
+      if (block != nullptr) ledgers_[0].marked[block - census.blocks.data()] = true;
+    }
   }
 
   bool mark(Ledger& ledger, const Block* block) {

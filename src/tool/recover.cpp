@@ -1,24 +1,66 @@
 // nvthreads recover.
+#include <filesystem>
 #include <memory>
 
+#include "files/recovery.h"
 #include "tool/replica.h"
 #include "tool/report.h"
 
 namespace nv::tool {
+namespace {
+
+class Outcome final : public files::Listener {
+ public:
+  void print(const std::string& store, bool crashed, bool json) const {
+    if (!json) {
+      std::cout << printable(store)
+                << (crashed || !written_.empty() || !extracted_.empty()
+                        ? ": recovered\n"
+                        : ": clean, so there was nothing to recover\n");
+      for (const std::string& path : written_) std::cout << "  wrote back " << printable(path) << '\n';
+      for (const std::string& path : extracted_) std::cout << "  extracted " << printable(path) << '\n';
+      return;
+    }
+    std::cout << "{\"crashed\": " << std::boolalpha << crashed;
+    for (const auto& [key, paths] : {std::pair{"written", &written_}, {"extracted", &extracted_}}) {
+      if (paths->empty()) continue;
+      std::cout << ", " << json_string(key) << ": ";
+      print_json_array(*paths, [](const std::string& path) { std::cout << json_string(path); });
+    }
+    std::cout << "}\n";
+  }
+
+ private:
+  void wrote(const char* path, bool was_extracted) override {
+    (was_extracted ? extracted_ : written_).emplace_back(path);
+  }
+
+  std::vector<std::string> written_;
+  std::vector<std::string> extracted_;
+};
+
+}  // namespace
 
 int recover(Arguments arguments) {
   Flags flags;
-  if (const auto status = flags.parse(arguments, {{"json"}, {"replica"}, {"store"}})) return *status;
+  if (const auto status = flags.parse(arguments, {{"json"}, {"extract", "replica"}, {"store"}}))
+    return *status;
   const auto settings = read_settings();
   if (!settings) return kWrongUsage;
-  const auto store = std::make_unique<store::Store>();
-  if (store::Error error; !Pair(flags, *settings).open(*store, error)) return complain(error);
-  if (flags.has("json")) {
-    std::cout << "{\"crashed\": " << std::boolalpha << store->crashed() << "}\n";
-  } else {
-    std::cout << printable(flags.operand(0))
-              << (store->crashed() ? ": recovered\n" : ": clean, so there was nothing to recover\n");
+  Outcome outcome;
+  files::Recovery recovery;
+  recovery.wait = settings->wait;
+  recovery.listener = &outcome;
+  if (flags.has("extract")) {
+    recovery.extract_to = flags.value("extract").c_str();
+    if (std::error_code ignored; !std::filesystem::is_directory(recovery.extract_to, ignored))
+      return complain_of_usage("--extract needs a directory that exists");
   }
+  const auto store = std::make_unique<store::Store>();
+  if (store::Error error;
+      !Pair(flags, *settings).open(*store, error) || !files::write_files_back(*store, recovery, error))
+    return complain(error);
+  outcome.print(flags.operand(0), store->crashed(), flags.has("json"));
   return kFine;
 }
 

@@ -108,3 +108,5 @@ fuzz: $(FUZZ)/store_fuzzer $(COMMAND) $(BUILD)/tests/persistent/vault_garbage
 	    TMPDIR=/dev/shm NVFUZZ_STORE=$$store NVFUZZ_SEED=$$store.corpus/seed ./store_fuzzer $$store.corpus \
 	    -max_total_time=$$((($(FUZZ_SECONDS) + 1) / 2)) -timeout=20 -rss_limit_mb=2048 -len_control=0 -print_final_stats=1 || exit; \
 	done
+
+include tests/mapped/rules.mk

@@ -1,0 +1,51 @@
+// What the tests of NVTHREADS_FILES share.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "support/command.h"
+#include "support/paths.h"
+
+namespace nvtest {
+
+// The programs' file is "data", and their store is "store".
+class MappedFixture : public testing::Test {
+ protected:
+  using Words = std::vector<std::string>;
+
+  Command native(const std::string& program, Words arguments) const {
+    arguments.insert(arguments.begin(), build_dir() / "tests/mapped" / program);
+    return {dir_, arguments};
+  }
+  Command kept(const std::string& program, const Words& arguments) const {
+    return native(program, arguments).preload().env("NVTHREADS_FILES", "data*").env(settings_);
+  }
+  Result tool(Words arguments) const {
+    arguments.insert(arguments.begin(), command_path());
+    return Command(dir_, arguments).run();
+  }
+  // For a run that must succeed in silence.
+  static std::string output_of(const Command& command) {
+    const Result result = command.run();
+    EXPECT_TRUE(result.ok() && result.err.empty()) << result;
+    return result.out;
+  }
+
+  // Removing a scattered store from a disk takes longer than most of these tests.
+  const TempDir dir_{"/dev/shm"};
+  std::map<std::string, std::string> settings_{{"NVTHREADS_STORE", "store"}};
+};
+
+class MappedPolicyFixture : public MappedFixture, public testing::WithParamInterface<const char*> {
+ protected:
+  MappedPolicyFixture() { settings_["NVTHREADS_PAGES"] = GetParam(); }
+};
+
+inline const auto kMappedPolicies = testing::Values("shared", "private");
+inline std::string name_of_mapped_policy(const testing::TestParamInfo<const char*>& info) {
+  return info.param;
+}
+
+}  // namespace nvtest

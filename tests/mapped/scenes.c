@@ -1,0 +1,176 @@
+// scenes NAME: one situation each, on a file called "data" that starts as "old". Those that end by SIGKILL
+// have committed "new".
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "../conformance/common/threading.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int file;
+static char* text;
+
+static char* try_to_map(const char* path) {
+  CHECK((file = open(path, O_RDWR)) >= 0);
+  return mmap(NULL, 3, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+}
+
+static void change(const char* path) {
+  CHECK((text = try_to_map(path)) != MAP_FAILED);
+  memcpy(text, "new", 3);
+}
+
+static void commit(void) {
+  change("data");
+  CHECK_OK(msync(text, 3, MS_SYNC));
+}
+
+static void let_go(void) {
+  CHECK_OK(munmap(text, 3));
+  CHECK_OK(close(file));
+}
+
+static void die(void) {
+  memcpy(text, "bad", 3);
+  raise(SIGKILL);
+}
+
+static void show(void) {
+  char found[8] = "";
+  CHECK(read(open("data", O_RDONLY), found, sizeof found - 1) >= 0);
+  dprintf(STDOUT_FILENO, "%s\n", found);
+}
+
+static int status_of_child(void (*body)(void)) {
+  const pid_t child = fork();
+  CHECK(child >= 0);
+  if (child == 0) body(), exit(0);
+  int status;
+  CHECK_EQ(waitpid(child, &status, 0), child);
+  return status;
+}
+
+static void crash(void) { commit(), die(); }
+
+static void wait_for_input(void) {
+  commit();
+  dprintf(STDOUT_FILENO, "open\n");
+  CHECK(getchar() == EOF);
+}
+
+static void close_in_region(void) {
+  CHECK_OK(pthread_mutex_lock(&lock));
+  change("data"), let_go();
+  CHECK_OK(pthread_mutex_unlock(&lock));
+  CHECK_OK(system("cat data"));
+  raise(SIGKILL);
+}
+
+static void* spoil_under_lock(void* started) {
+  CHECK_OK(pthread_mutex_lock(&lock));
+  memcpy(text, "bad", 3);
+  CHECK_EQ(pwrite(file, "worse", 5, 3), 5);
+  *(atomic_int*)started = 1;
+  return sleep_forever(NULL);
+}
+
+static void exit_amid_region(void) {
+  static atomic_int started;
+  commit();
+  start_thread(spoil_under_lock, &started);
+  await_value(&started, 1);
+}
+
+static void rename_and_crash(void) {
+  commit();
+  CHECK_OK(mkdir("first", 0700));
+  CHECK_OK(rename("data", "first/moved"));
+  CHECK_OK(rename("first", "second"));
+  die();
+}
+
+static void replace_and_crash(void) {
+  commit();
+  CHECK_OK(unlink("data"));
+  CHECK_EQ(write(creat("data", 0600), "old", 3), 3);
+  die();
+}
+
+static void touch_mapping(void) { text[0] = 'x'; }
+static void write_descriptor(void) { CHECK_EQ(pwrite(file, "x", 1, 0), 1); }
+static void map_another(void) { CHECK_FAILS(try_to_map("data2"), EBUSY); }
+
+static void fork_children(void) {
+  change("data");
+  CHECK_EQ(WTERMSIG(status_of_child(touch_mapping)), SIGSEGV);
+  CHECK_EQ(WEXITSTATUS(status_of_child(write_descriptor)), 1);
+  CHECK_OK(close(creat("data2", 0600)));
+  CHECK_OK(status_of_child(map_another));
+  CHECK_OK(system("true"));
+  CHECK(system("cat data") != 0);
+}
+
+static void supervise(void) {
+  CHECK_EQ(WTERMSIG(status_of_child(crash)), SIGKILL);
+  show();
+}
+
+static void become_cat(void) {
+  change("data");
+  CHECK_OK(unsetenv("LD_PRELOAD"));
+  CHECK_NEVER_RETURNS(execlp("cat", "cat", "data", NULL));
+}
+
+static void ask_too_much(void) {
+  const int reader = open("data", O_RDONLY);
+  void* early = mmap(NULL, 3, PROT_READ, MAP_SHARED, reader, 0);
+  CHECK_FAILS(try_to_map("data"), EBUSY);
+  CHECK_FAILS(mmap(early, 3, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0), EINVAL);
+  CHECK_OK(munmap(early, 3));
+  change("data");
+  CHECK_FAILS(mprotect(text, 3, PROT_NONE), EACCES);
+  CHECK_FAILS(ftruncate(file, 1L << 39), EFBIG);
+  CHECK_FAILS(sendfile(STDOUT_FILENO, reader, NULL, 3), EINVAL);
+  CHECK_OK(pthread_mutex_lock(&lock));
+  CHECK_FAILS(rename("data", "moved"), EBUSY);
+  CHECK_FAILS(execlp("true", "true", NULL), EBUSY);
+  CHECK_OK(pthread_mutex_unlock(&lock));
+}
+
+static void keep_record_lock(void) {
+  struct flock whole = {.l_type = F_WRLCK};
+  const int holder = open("data", O_RDWR);
+  CHECK_OK(fcntl(holder, F_SETLK, &whole));
+  commit();
+  CHECK_OK(fcntl(file, F_OFD_GETLK, &whole));
+  CHECK_EQ(whole.l_type, F_WRLCK);
+}
+
+int main(int argc, char** argv) {
+  static const struct {
+    const char* name;
+    void (*play)(void);
+  } kScenes[] = {{"show", show},
+                 {"commit", commit},
+                 {"crash", crash},
+                 {"wait", wait_for_input},
+                 {"close", close_in_region},
+                 {"exit", exit_amid_region},
+                 {"rename", rename_and_crash},
+                 {"replace", replace_and_crash},
+                 {"fork", fork_children},
+                 {"supervise", supervise},
+                 {"exec", become_cat},
+                 {"refusals", ask_too_much},
+                 {"lock", keep_record_lock}};
+  CHECK(argc >= 2);
+  for (size_t i = 0; i < sizeof kScenes / sizeof *kScenes; i++) {
+    if (strcmp(argv[1], kScenes[i].name) == 0) return kScenes[i].play(), 0;
+  }
+  // Otherwise they are files to change, and never to commit.
+  for (int i = 1; i < argc; i++) change(argv[i]);
+  raise(SIGKILL);
+}

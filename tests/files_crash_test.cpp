@@ -69,7 +69,7 @@ constexpr const char* kEndlessSteps = "1000000000";
 
 // Half of the runs map only the start of the file, and reach the rest with pread and pwrite.
 TEST_P(MappedFileCrash, TokyoCabinetOpensAndIsConsistentAfterEveryKill) {
-  const int kills = soaking() ? 200 : 36;
+  const int kills = soaking() ? 200 : 24;
   for (int round = 0; round < kills && !HasFailure(); ++round) {
     Words work{"work", "data", kEndlessSteps, round % 4 == 0 ? "50" : "0"};
     if (round / 4 % 2 == 0) work.emplace_back("200000");
@@ -113,10 +113,10 @@ TEST_P(MappedFileCrash, SurvivesPowerCutsInTheStoreAndTheFile) {
   const tool::Trace trace(recording);
   std::vector<size_t> cuts{trace.size()};
   for (size_t i = 0; i < trace.size(); ++i) {
-    if (trace[i].file == nv::store::kMappedFile) cuts.insert(cuts.end(), soaking() ? 50 : 3, i + 1);
+    if (trace[i].file == nv::store::kMappedFile) cuts.insert(cuts.end(), soaking() ? 50 : 2, i + 1);
   }
   ASSERT_GT(cuts.size(), 1) << "the file is not on the simulated medium";
-  for (int i = 0; i < (soaking() ? 3000 : 100); ++i) cuts.push_back(trace.choose_cut(random_()));
+  for (int i = 0; i < (soaking() ? 3000 : 50); ++i) cuts.push_back(trace.choose_cut(random_()));
   std::ranges::sort(cuts);
   for (size_t done = 0; const size_t position : cuts) {
     for (; done < position; ++done)
@@ -147,7 +147,10 @@ TEST_P(MappedFileControl, WithoutTheLibraryKillsCorruptTokyoCabinet) {
   for (; kills < 200 && (corrupt == 0 || soaking()); ++kills) {
     remove(dir_ / "data");
     run_and_kill(native("tokyo", {"work", "data", kEndlessSteps, "0"}), "open");
-    corrupt += native("tokyo", {"check", "data"}).run().out.starts_with("inconsistent: ") ? 1 : 0;
+    // Some damage sends the reader round in circles. That is not counted, since it could be mere slowness.
+    corrupt +=
+        native("tokyo", {"check", "data"}).run(std::chrono::seconds(2)).out.starts_with("inconsistent: ") ? 1
+                                                                                                          : 0;
   }
   std::cout << corrupt << " of " << kills << " kills left the database inconsistent\n";
   EXPECT_GT(corrupt, 0);

@@ -30,7 +30,8 @@ static struct key key_of(uint32_t thread, uint64_t step) {
   return (struct key){thread, scramble(step * kThreads + thread) % kKeys};
 }
 
-// Never two in a row, so that the last record that was put says how far a thread has come, give or take one.
+// Never two in a row, so a thread is at most two steps beyond its latest record: a put, and the removal of
+// what that put.
 static bool removes(uint64_t step) { return step % 5 == 0; }
 
 // Sizes vary, so that records move and free blocks are reused.
@@ -76,8 +77,9 @@ static void verify(void) {
   require(walked == records, "the records in the file are not those that the buckets lead to");
   require(tchdbrnum(database) == records, "the header's count is wrong");
   for (uint32_t thread = 0; thread < kThreads; thread++) {
-    if (removes(made[thread] + 1) && is_left_by(thread, made[thread] + 1, found[thread])) made[thread]++;
-    require(is_left_by(thread, made[thread], found[thread]), "a step is missing");
+    const uint64_t latest = made[thread];
+    for (made[thread] += 2; !is_left_by(thread, made[thread], found[thread]); made[thread]--)
+      require(made[thread] > latest, "a step is missing");
   }
 }
 

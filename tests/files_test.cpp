@@ -70,6 +70,11 @@ TEST_P(MappedFile, IsFollowedThroughRenames) {
   EXPECT_EQ(read_file(dir_ / "second/moved"), "new");
 }
 
+TEST_P(MappedFile, HasItsContentsBeforeARegionRenamesIt) {
+  crash("publish");
+  EXPECT_EQ(output_of(scene("show")), "new\n");
+}
+
 TEST_P(MappedFile, DoesNotComeBackOnceRemoved) {
   crash("replace");
   EXPECT_EQ(output_of(scene("show")), "old\n");
@@ -103,7 +108,7 @@ TEST_F(MappedFileRecovery, CommitsAndAbortsTogetherWithNamedMemory) {
   EXPECT_EQ(output_of(kept("named", {"2"})), "3 crashed\n");
   const Result aborted = kept("named", {"2", "abort"}).run();
   EXPECT_EQ(aborted.exit_code, 1);
-  EXPECT_THAT(aborted.err, HasSubstr("it has mapped or removed a file"));
+  EXPECT_THAT(aborted.err, HasSubstr("it has mapped, renamed or removed a file"));
   EXPECT_EQ(output_of(kept("named", {"0"})), "5 crashed\n");
   EXPECT_EQ(json_integer(tool({"inspect", "--json", "store"}).out, "blocks"), 2)
       << "old copies are not freed";

@@ -42,7 +42,7 @@ void nvend() { end("nvend()"); }
 
 void nvabort() {
   const char* obstacle = why_nothing_can_be_undone();
-  if (obstacle == nullptr && !files::can_undo_region()) obstacle = "it has mapped or removed a file";
+  if (obstacle == nullptr && !files::can_undo_region()) obstacle = "it has mapped, renamed or removed a file";
   if (obstacle == nullptr && heap::journal.depth() != 0)
     process::in_runtime([&] { obstacle = heap::journal.roll_back(); });
   if (obstacle == nullptr && process::vault_zone_in_use) process::in_runtime(spaces::follow_roll_back);

@@ -36,7 +36,7 @@ bool recover(const char* store, store::Error& error);
 // After attaching: frees the copies that recover() has finished with. Needs a RuntimeScope.
 void clear_up();
 
-// False once the thread's region has mapped a file for the first time, or has removed one.
+// False once the thread's region has taken, renamed or removed a file.
 bool can_undo_region();
 
 // The layer's part in commit::Client.

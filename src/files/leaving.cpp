@@ -5,7 +5,6 @@
 #include "commit/file_keeping.h"
 #include "commit/regions.h"
 #include "files/files.h"
-#include "files/held.h"
 #include "files/mappings.h"
 #include "files/patterns.h"
 #include "files/write_back.h"
@@ -23,6 +22,22 @@ class PublishedMemory final : public Memory {
     return commit::peek(range, copy), true;
   }
 };
+
+// With private pages, only the view has what an open region has written.
+class ViewedMemory final : public Memory {
+  bool read(ByteRange range, void* copy, store::Error& /*error*/) const override {
+    return std::memcpy(copy, at(range.begin), range.size()), true;
+  }
+};
+
+bool write_and_note(const HeldFile& file, const WriteBack& copy, const os::Text& path, store::Error& error) {
+  if (!copy.write(path, error) ||
+      !copy.update_sums(at<uint64_t>(Layout(file.object, file.room).sums()), error))
+    return false;
+  file.record().size_on_disk = copy.record().size;
+  file.record().stage = Stage::kHeld;
+  return file.publish(), true;
+}
 
 bool is_within_region() { return commit::apply_credits(), commit::in_region(); }
 
@@ -82,12 +97,7 @@ class Departure {
   bool write(WriteBack& copy, store::Error& error) {
     if (!must_write_) return true;
     has_begun_ = true;
-    if (!copy.write(path_, error) ||
-        !copy.update_sums(at<uint64_t>(Layout(file_.object, file_.room).sums()), error))
-      return false;
-    file_.record().size_on_disk = copy.record().size;
-    set_stage(Stage::kHeld);
-    return true;
+    return write_and_note(file_, copy, path_, error);
   }
 
   static bool commit(store::Error& error) {
@@ -150,6 +160,17 @@ long write_all_back() {
       return os::warn("exec is refused: ", error.message), -EIO;
   }
   return 0;
+}
+
+bool write_ahead_of_region(HeldFile& file, store::Error& error) {
+  if (!is_idle(file)) return error.set(EBUSY, "it is still open or mapped");
+  ++file.changes;
+  const ViewedMemory memory;
+  WriteBack copy(memory, file.object, file.record().store.text, commit::simulated_tap());
+  const Verdict verdict = copy.load(error) ? copy.examine(error) : Verdict::kRefused;
+  note_irrevocable();
+  return verdict == Verdict::kMayWrite ? write_and_note(file, copy, copy.path(), error)
+                                       : verdict != Verdict::kRefused;
 }
 
 void note_irrevocable() {

@@ -1,5 +1,8 @@
-// Committing held files, and giving them back while the program runs. These need no turn, and must have none.
+// Committing held files, and giving them back while the program runs. These must have no turn, unless they
+// say otherwise.
 #pragma once
+
+#include "files/held.h"
 
 namespace nv::files {
 
@@ -12,7 +15,12 @@ void let_idle_files_go();
 // For exec: brings every file up to date, and keeps it. Returns 0, or an error after a message.
 long write_all_back();
 
-// The thread has done what persistent memory alone does not record, so its region cannot be undone.
+// Inside a region, for a file that is about to get a name which the store cannot learn in time: gives it the
+// copy as it is, so that a crash cannot leave old contents under that name. Needs a turn.
+bool write_ahead_of_region(HeldFile& file, store::Error& error);
+
+// The thread has done what persistent memory alone does not record, so its region cannot be undone. It may
+// have a turn.
 void note_irrevocable();
 
 // The layer's part in commit::FileKeeper.

@@ -134,8 +134,8 @@ long on_status(Call& call, Next next) {
   }
 }
 
-// The store must know of a new name before the directory does, and so not inside a region. A name that goes
-// inside a region goes at once, and recovery refuses the file if the region is then lost.
+// The store learns of a change of name durably before the directory does. Inside a region it cannot, so if
+// the region is then lost, recovery misses the file and refuses it.
 class Renaming {
  public:
   // `named` gets the name of `replaced`, which may be the only one.
@@ -161,13 +161,11 @@ class Renaming {
     const Turn turn;
     HeldFile* const moved = named_ != nullptr ? named_->held(AT_SYMLINK_NOFOLLOW) : nullptr;
     HeldFile* const lost = replaced_.held(AT_SYMLINK_NOFOLLOW);
-    if (const HeldFile* file = moved != nullptr ? moved
-                               : exchanges_     ? lost
-                                                : nullptr;
-        file != nullptr && (exchanges_ || commit::in_region())) {
-      return refuse(EBUSY, file->record().path.view(),
-                    exchanges_ ? "RENAME_EXCHANGE" : "a rename or link while the thread holds a lock");
-    }
+    if (exchanges_ && (moved != nullptr || lost != nullptr))
+      return refuse(EINVAL, (moved != nullptr ? moved : lost)->record().path.view(), "RENAME_EXCHANGE");
+    if (store::Error error; moved != nullptr && commit::in_region() && !write_ahead_of_region(*moved, error))
+      return refuse(error.code, moved->record().path.view(), "a rename or link under a lock (", error.message,
+                    ")");
     if (moved != nullptr) moved->record().other_path.assign(replaced_.resolved().view());
     if (lost != nullptr && lost != moved) lost->record().is_unlinked = 1;
     for (HeldFile* file : {moved, lost}) {

@@ -92,6 +92,17 @@ static void rename_and_crash(void) {
   die();
 }
 
+// As a database replaces itself with a compact copy.
+static void publish_and_crash(void) {
+  CHECK_OK(pthread_mutex_lock(&lock));
+  const int fresh = creat("data.tmp", 0600);
+  CHECK(write(fresh, "tmp", 3) == 3 && close(fresh) == 0);
+  change("data.tmp"), let_go();
+  CHECK_OK(unlink("data"));
+  CHECK_OK(rename("data.tmp", "data"));
+  raise(SIGKILL);
+}
+
 static void replace_and_crash(void) {
   commit();
   CHECK_OK(unlink("data"));
@@ -165,7 +176,8 @@ int main(int argc, char** argv) {
                  {"supervise", supervise},
                  {"exec", become_cat},
                  {"refusals", ask_too_much},
-                 {"lock", keep_record_lock}};
+                 {"lock", keep_record_lock},
+                 {"publish", publish_and_crash}};
   CHECK(argc >= 2);
   for (size_t i = 0; i < sizeof kScenes / sizeof *kScenes; i++) {
     if (strcmp(argv[1], kScenes[i].name) == 0) return kScenes[i].play(), 0;

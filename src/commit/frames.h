@@ -74,6 +74,10 @@ void for_each_frame(VaultId vault, ByteRange offsets, Visit visit) {
   }
 }
 
+inline void load_frames(VaultId vault, ByteRange offsets) {
+  for_each_frame(vault, offsets, [](FrameIndex frame, ByteRange /*part*/) { load_frame(frame); });
+}
+
 // The addresses in the area of offsets that lie in the frame.
 inline ByteRange in_area(FrameIndex frame, ByteRange offsets) {
   return ByteRange::sized(store::range_of_frame(frame).begin + offsets.begin % kFrameSize, offsets.size());

@@ -48,7 +48,7 @@ bool make_part_readable(const Reached& reached) {
   for (size_t part = offsets.begin / unit; part * unit < offsets.end; ++part) {
     if ((mount.readable[part / 64] >> part % 64 & 1) != 0) continue;
     const ByteRange opened = ByteRange::sized(part * unit, unit) & ByteRange{0, mount.size};
-    for_each_frame(mount.vault, opened, [](FrameIndex frame, ByteRange /*part*/) { load_frame(frame); });
+    load_frames(mount.vault, opened);
     protect(ByteRange::sized(mount.view + opened.begin, opened.size()), PROT_READ);
     mount.readable[part / 64] |= uint64_t{1} << part % 64;
     note_split(mount);
@@ -173,8 +173,7 @@ void clear_in_vault(ByteRange range) {
   if (policy != Policy::kPrivate) return discard_in_vault(range);
   const Reached reached = reach_block(range);
   const size_t start = file_offset_of_vault(reached.mount->vault);
-  for_each_frame(reached.mount->vault, reached.offsets(),
-                 [](FrameIndex frame, ByteRange /*part*/) { load_frame(frame); });
+  load_frames(reached.mount->vault, reached.offsets());
   for_each_working_data(ByteRange::sized(start + reached.offsets().begin, range.size()), [&](ByteRange data) {
     os::clear_pages(ByteRange::sized(reached.mount->view + (data.begin - start), data.size()));
   });

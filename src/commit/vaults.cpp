@@ -125,9 +125,7 @@ void load_vaults_for_fork() {
   if (window_vault != 0) reach_vault(ByteRange::sized(kWindowZone.begin, 1), Access::kRead);
   for (Mount& mount : all_mounts()) {
     if (mount.vault != 0 && !mount.is_shown && has_limited_addresses()) unmount(mount);
-    if (mount.is_shown)
-      for_each_frame(mount.vault, {0, store::kLargestVault},
-                     [](FrameIndex frame, ByteRange /*part*/) { load_frame(frame); });
+    if (mount.is_shown) load_frames(mount.vault, {0, store::kLargestVault});
   }
 }
 

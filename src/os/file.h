@@ -76,6 +76,9 @@ class File {
     if (tap_ != nullptr) tap_->stored(tag_, bytes, offset);
   }
 
+  // -1 if it is closed. The program's next dup2 may move it.
+  int number() const { return slot_ != nullptr ? slot_->number.load() : -1; }
+
   // For a call that takes the descriptor in another place.
   template <class Use>
   void with_descriptor(Use use) const {

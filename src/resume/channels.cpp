@@ -129,15 +129,11 @@ void attach_timer(int descriptor, Reader& reader) {
   os::sys(SYS_timerfd_settime, descriptor, 0, &state.setting, nullptr);
 }
 
-// A line is like "tfd: 5 events: 19 data: 7f00 pos:0 ...".
 void describe_epoll(const Found& found, Description& description) {
-  process::for_each_fact(found.number, "tfd:", [&](std::string_view text) {
-    Watch watch{static_cast<int>(process::take_field(text, 10)), {}};
-    watch.event.events = static_cast<uint32_t>(process::take_field(text, 16));
-    watch.event.data.u64 = process::take_field(text, 16);
+  process::for_each_watch(found.number, [&](int watched, const epoll_event& event) {
     description.attachments.put(Attachment::kWatch);
     description.attachments.put(found.number);
-    description.attachments.put(watch);
+    description.attachments.put(Watch{watched, event});
   });
 }
 

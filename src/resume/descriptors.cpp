@@ -106,9 +106,7 @@ void describe_descriptor(int number, os::Array<Seen>& seen, Description& descrip
                    kGiven,
                    os::sys(SYS_fcntl, number, F_GETFD) == FD_CLOEXEC,
                    os::sys(SYS_lseek, number, 0, SEEK_CUR)};
-  bool is_memory = false;
-  process::memfd->with_descriptor([&](int memory) { is_memory = memory == number; });
-  if (is_memory) {
+  if (number == process::memfd->number()) {
     entry.kind = kMemory;
     entry.offset = 0;
   } else if (entry.source < 0) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "os/line_reader.h"
+#include "os/maps_line.h"
 #include "process/life/thread.h"
 #include "resume/aside.h"
 #include "resume/mappings.h"
@@ -45,7 +46,7 @@ void Switch::move_vdso() {
   const size_t distance = kVdsoPlace - vdso.pages.begin;
   os::ScopedArray<ByteRange> parts;
   for (os::LineReader maps("/proc/self/maps"); const std::optional<std::string_view> text = maps.next();) {
-    if (const MapsLine line = MapsLine::parse(*text); line.is_kernels()) parts.push_back(line.range);
+    if (const os::MapsLine line = os::MapsLine::parse(*text); line.is_vdso()) parts.push_back(line.range);
   }
   for (const ByteRange& part : parts) {
     if (os::failed(os::sys(SYS_mremap, part.begin, part.size(), part.size(), MREMAP_MAYMOVE | MREMAP_FIXED,

@@ -1,6 +1,7 @@
 #include "resume/mappings.h"
 
 #include "os/line_reader.h"
+#include "os/maps_line.h"
 #include "process/life/pause.h"
 #include "process/memory/change.h"
 #include "process/memory/held_files.h"
@@ -14,12 +15,6 @@ namespace {
 
 using process::Backing;
 using process::Mapping;
-
-int descriptor_of(const os::File& file) {
-  int found = -1;
-  file.with_descriptor([&](int number) { found = number; });
-  return found;
-}
 
 void add_mapping(const SavedMapping& mapping, std::string_view path, Description& description) {
   description.mappings.put(mapping);
@@ -41,7 +36,7 @@ void describe_shared_file(int descriptor, Description& description) {
 }
 
 // What was mapped before the runtime woke has no descriptor, and only the kernel knows its file.
-void describe_inherited(const MapsLine& line, ByteRange part, Description& description) {
+void describe_inherited(const os::MapsLine& line, ByteRange part, Description& description) {
   const os::Text path = os::Text::of(line.path);
   struct stat status {};
   if (os::sys(SYS_stat, path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
@@ -61,31 +56,13 @@ bool has_descriptor(const Mapping& entry) {
 
 }  // namespace
 
-// "begin-end rwxp offset device inode path"
-MapsLine MapsLine::parse(std::string_view line) {
-  MapsLine parsed{};
-  parsed.range.begin = os::take_number(line, 16);
-  os::take_until(line, '-');
-  parsed.range.end = os::take_number(line, 16);
-  os::take_until(line, ' ');
-  const std::string_view access = os::take_until(line, ' ');
-  parsed.protection = (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0) |
-                      (access[2] == 'x' ? PROT_EXEC : 0);
-  parsed.is_shared = access[3] == 's';
-  parsed.offset = os::take_number(line, 16);
-  for (int field = 0; field < 3; ++field) os::take_until(line, ' ');
-  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-  parsed.path = line;
-  return parsed;
-}
-
 void describe_mappings(Description& description) {
   for (const Mapping& entry : process::mappings.all()) {
     if (entry.backing == Backing::kSysV)
       return description.cannot_resume(os::Text::of("System V shared memory"));
     if (!has_descriptor(entry)) continue;
     const bool is_memory = entry.backing == Backing::kMemfd;
-    const int descriptor = descriptor_of(is_memory ? *process::memfd : process::held_file(entry.source));
+    const int descriptor = (is_memory ? *process::memfd : process::held_file(entry.source)).number();
     const bool is_shared = is_memory || !entry.copy_on_write;
     add_mapping({entry.range, is_memory ? entry.range.begin : entry.offset, entry.real_protection(),
                  is_shared ? MAP_SHARED : MAP_PRIVATE, descriptor},
@@ -96,8 +73,8 @@ void describe_mappings(Description& description) {
   if (!maps.is_open())
     return description.cannot_resume(os::Text::of("a job whose mappings cannot be listed"));
   while (const std::optional<std::string_view> text = maps.next()) {
-    const MapsLine line = MapsLine::parse(*text);
-    if (line.is_kernels() || os::kPrivateZone.contains(line.range.begin) ||
+    const os::MapsLine line = os::MapsLine::parse(*text);
+    if (line.is_vdso() || os::kPrivateZone.contains(line.range.begin) ||
         !kKeysOfMemory.contains(line.range.begin))
       continue;
     Address done = line.range.begin;
@@ -118,7 +95,7 @@ void restore_mapped_files(Pages& pages, const os::File& memory) {
     os::File file;
     long result = file.open(path.c_str(), O_RDWR);
     if (result == 0) result = file.zero({0, static_cast<size_t>(size)});
-    if (result == 0) pages.load(keys_of_file(number), descriptor_of(file));
+    if (result == 0) pages.load(keys_of_file(number), file.number());
     if (result == 0) result = file.resize(size);
     if (result != 0) refuse("it needs ", path, ": ", os::Errno{result});
   }

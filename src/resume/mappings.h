@@ -14,18 +14,6 @@ struct SavedMapping {
   int descriptor;
 };
 
-// A line of /proc/PID/maps.
-struct MapsLine {
-  ByteRange range;
-  int protection;
-  bool is_shared;
-  size_t offset;
-  std::string_view path;
-
-  static MapsLine parse(std::string_view line);
-  bool is_kernels() const { return path.starts_with("[vvar") || path == "[vdso]"; }
-};
-
 void describe_mappings(Description& description);
 
 // Gives each file that the job had mapped shared and writable the bytes that it had then.

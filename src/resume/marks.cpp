@@ -66,8 +66,7 @@ const Mark& classified(int descriptor) {
 long list_descriptors(os::Array<int>& numbers) {
   os::File directory;
   if (const long result = directory.open("/proc/self/fd", O_RDONLY | O_DIRECTORY); result != 0) return result;
-  int own = -1;
-  directory.with_descriptor([&](int number) { own = number; });
+  const int own = directory.number();
   return directory.for_each_entry([&](std::string_view name) {
     const int number = name.starts_with('.') ? own : static_cast<int>(os::take_number(name));
     if (number != own) numbers.push_back(number);

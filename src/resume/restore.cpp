@@ -85,7 +85,7 @@ void restore(Pages& pages) {
   os::Immortal<os::File> memory;
   if (const long result = memory->create_in_memory("nvthreads", kKeysOfMemory.size()); os::failed(result))
     refuse("there is no room for its memory (see ulimit -f): ", os::Errno{result});
-  memory->with_descriptor([&](int number) { pages.load(kKeysOfMemory, number); });
+  pages.load(kKeysOfMemory, memory->number());
   const auto head = Reader(*memory, Section::kHead).take<Head>();
   if (head.library_sum != sum_of_library()) refuse("libnvthreads.so has changed");
   Job& saved = *static_cast<Job*>(os::map_private(sizeof(Job)));

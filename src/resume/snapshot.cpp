@@ -47,8 +47,7 @@ void cover_given_outputs() {
 }
 
 bool take_snapshot(Pages& pages) {
-  int memory = -1;
-  process::memfd->with_descriptor([&](int number) { memory = number; });
+  const int memory = process::memfd->number();
   os::ScopedArray<int> saved_files;
   os::ScopedArray<int> written_files;
   if (!describe_job(memory, saved_files, written_files)) return false;

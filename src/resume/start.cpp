@@ -93,9 +93,10 @@ void clean_environment() {
                std::array{"resume", "store", "replica", "output", "fresh", "stats"},
                [&](const char* name) { return config::find_option(name)->variable().view() == variable; });
   };
-  char** end = environ;
-  while (*end != nullptr) ++end;
-  std::fill(std::remove_if(environ, end, is_for_job), end, nullptr);
+  char** kept = environ;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (char* text = std::exchange(*entry, nullptr); !is_for_job(text)) *kept++ = text;
+  }
 }
 
 os::Text find_library() {

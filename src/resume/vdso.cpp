@@ -3,11 +3,11 @@
 #include <elf.h>
 
 #include "os/line_reader.h"
+#include "os/maps_line.h"
 #include "process/calls/clock_shift.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/self.h"
-#include "resume/mappings.h"
 
 namespace nv::resume {
 namespace {
@@ -110,8 +110,8 @@ Vdso Vdso::find() {
   Vdso found{};
   os::LineReader maps("/proc/self/maps");
   while (const std::optional<std::string_view> text = maps.next()) {
-    const MapsLine line = MapsLine::parse(*text);
-    if (!line.is_kernels()) continue;
+    const os::MapsLine line = os::MapsLine::parse(*text);
+    if (!line.is_vdso()) continue;
     found.pages = {found.pages.empty() ? line.range.begin : found.pages.begin, line.range.end};
     if (line.path == "[vdso]") found.image = line.range;
   }

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "process/self.h"
+#include "process/signals/page_fault.h"
 #include "views/access.h"
 #include "views/sites.h"
 #include "views/zone.h"
@@ -20,11 +21,8 @@ struct Attempt {
 constexpr Attempt kWriting{PROT_WRITE, "write"};
 
 Attempt attempt_in(const ucontext_t& context) {
-  constexpr greg_t kWriteFault = 2;
-  constexpr greg_t kFetchFault = 16;
-  const greg_t code = context.uc_mcontext.gregs[REG_ERR];
-  if ((code & kFetchFault) != 0) return {PROT_EXEC, "execute"};
-  return (code & kWriteFault) != 0 ? kWriting : Attempt{PROT_READ, "read"};
+  if (process::is_fetch_fault(context.uc_mcontext.gregs)) return {PROT_EXEC, "execute"};
+  return process::is_write_fault(context.uc_mcontext.gregs) ? kWriting : Attempt{PROT_READ, "read"};
 }
 
 bool is_in_books(DomainId domain, Address address) { return arena_of(domain).books().contains(address); }

@@ -1,4 +1,4 @@
-"""What resuming saves: both runs of a killed k-means that knows nothing of the library, against starting again."""
+"""What resuming saves: both runs of a killed, unmodified k-means, against starting again."""
 
 from dataclasses import replace
 

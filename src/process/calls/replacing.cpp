@@ -1,7 +1,5 @@
 #include "process/calls/replacing.h"
 
-#include <sys/epoll.h>
-
 #include "os/memory.h"
 
 namespace nv::process {
@@ -20,12 +18,8 @@ void replace_descriptor(int descriptor, int replacement, bool keep_epoll) {
   };
   os::ScopedArray<Watch> watches;
   const auto find_watches = [&](int set) {
-    // A line is like "tfd: 5 events: 19 data: 7f00 pos:0 ...".
-    for_each_fact(set, "tfd:", [&](std::string_view text) {
-      if (take_field(text, 10) != static_cast<uint64_t>(descriptor)) return;
-      Watch watch{set, {static_cast<uint32_t>(take_field(text, 16)), {}}};
-      watch.event.data.u64 = take_field(text, 16);
-      watches.push_back(watch);
+    for_each_watch(set, [&](int watched, const epoll_event& event) {
+      if (watched == descriptor) watches.push_back({set, event});
     });
   };
   if (keep_epoll) for_each_descriptor_of("anon_inode:[eventpoll]", find_watches);

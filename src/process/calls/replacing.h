@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/epoll.h>
 
 #include "os/line_reader.h"
 #include "os/text.h"
@@ -34,6 +35,18 @@ void for_each_fact(int descriptor, std::string_view label, Visit visit) {
 
 // Takes a number from the front, and the label that follows it.
 uint64_t take_field(std::string_view& text, int base);
+
+// Visits each descriptor that an epoll set watches, and its event.
+template <class Visit>
+void for_each_watch(int set, Visit visit) {
+  // A line is like "tfd: 5 events: 19 data: 7f00 pos:0 ...".
+  for_each_fact(set, "tfd:", [&](std::string_view text) {
+    const auto descriptor = static_cast<int>(take_field(text, 10));
+    epoll_event event{static_cast<uint32_t>(take_field(text, 16)), {}};
+    event.data.u64 = take_field(text, 16);
+    visit(descriptor, event);
+  });
+}
 
 // Closes `replacement`. The descriptor keeps its flags, and with `keep_epoll` its place in epoll sets.
 void replace_descriptor(int descriptor, int replacement, bool keep_epoll);

@@ -8,6 +8,7 @@
 
 #include "os/range.h"
 #include "os/text.h"
+#include "process/signals/page_fault.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -30,10 +31,9 @@ bool is_own_code(Address address) {
 // The target of a call that could not even be fetched has no frame yet.
 bool return_from_bad_call(greg_t* registers) {
   constexpr greg_t kPageFault = 14;
-  constexpr greg_t kFetch = 16;
   const greg_t target = registers[REG_RIP];
-  if (registers[REG_TRAPNO] != kPageFault || (registers[REG_ERR] & kFetch) == 0 ||
-      registers[REG_CR2] != target || !read_user(registers[REG_RIP], registers[REG_RSP])) {
+  if (registers[REG_TRAPNO] != kPageFault || !is_fetch_fault(registers) || registers[REG_CR2] != target ||
+      !read_user(registers[REG_RIP], registers[REG_RSP])) {
     return false;
   }
   registers[REG_RSP] += sizeof target;

@@ -74,11 +74,8 @@ void release_held_files(bool all) {
 }
 
 bool is_held_descriptor(int descriptor) {
-  bool found = false;
-  const auto compare = [&](int number) { found |= number == descriptor; };
-  memfd->with_descriptor(compare);
-  for (const HeldFile& each : *held) each.file.with_descriptor(compare);
-  return found;
+  return memfd->number() == descriptor ||
+         std::ranges::any_of(*held, [&](const HeldFile& each) { return each.file.number() == descriptor; });
 }
 
 void forget_held_files() {

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "os/line_reader.h"
+#include "os/maps_line.h"
 #include "os/text.h"
 #include "process/guard.h"
 #include "process/hooks.h"
@@ -27,28 +28,15 @@ struct Found {
   bool is_stack;
 };
 
-// A line of smaps that starts a mapping: "begin-end rwxp offset device inode path".
-Found parse_mapping(std::string_view line) {
-  Found found{};
-  found.mapping.range.begin = os::take_number(line, 16);
-  os::take_until(line, '-');
-  found.mapping.range.end = os::take_number(line, 16);
-  os::take_until(line, ' ');
-  const std::string_view access = os::take_until(line, ' ');
-  os::take_until(line, ' ');
-  os::take_until(line, ' ');
-  const bool has_inode = os::take_number(line) != 0;
-  const bool is_private = access[3] == 'p';
-  const bool kernels_own = !has_inode && line.find("[v") != std::string_view::npos;
-  found.mapping.protection = (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0) |
-                             (access[2] == 'x' ? PROT_EXEC : 0);
-  found.anonymous = is_private && !has_inode && !kernels_own;
-  found.is_stack = line.ends_with("[stack]");
-  const bool moves = found.anonymous || (is_private && access[1] == 'w');
-  found.mapping.backing = moves ? Backing::kMemfd : Backing::kInherited;
-  found.mapping.from_file = moves && has_inode;
-  found.mapping.copy_on_write = is_private && !moves;
-  return found;
+Found describe(const os::MapsLine& line) {
+  const bool kernels_own = !line.has_inode && line.path.starts_with("[v");
+  const bool anonymous = !line.is_shared && !line.has_inode && !kernels_own;
+  const bool moves = anonymous || (!line.is_shared && (line.protection & PROT_WRITE) != 0);
+  Mapping mapping{line.range, moves ? Backing::kMemfd : Backing::kInherited,
+                  static_cast<uint8_t>(line.protection)};
+  mapping.from_file = moves && line.has_inode;
+  mapping.copy_on_write = !line.is_shared && !moves;
+  return {mapping, anonymous, false, line.path == "[stack]"};
 }
 
 void find_mappings(os::Array<Found>& found) {
@@ -58,7 +46,7 @@ void find_mappings(os::Array<Found>& found) {
     const size_t space = line->find(' ');
     if (space == 0 || space == std::string_view::npos) continue;
     if ((*line)[space - 1] != ':') {
-      found.push_back(parse_mapping(*line));
+      found.push_back(describe(os::MapsLine::parse(*line)));
     } else if (line->starts_with("Anonymous:") || line->starts_with("Swap:")) {
       found.back().touched |= !line->ends_with(" 0 kB");
     } else if (line->starts_with("VmFlags:")) {

@@ -16,6 +16,7 @@
 #include "process/signals/cpu_timers.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
+#include "process/signals/page_fault.h"
 #include "process/signals/queues.h"
 
 namespace nv::process {
@@ -23,7 +24,6 @@ namespace {
 
 constexpr uint64_t kHasRestorer = 0x04000000;
 constexpr int kUserDispatch = 2;
-constexpr greg_t kWriteFault = 2;
 constexpr SignalSet kTerminalAccess = bit(SIGTTIN) | bit(SIGTTOU);
 // The kernel sends these to the thread whose system call caused them.
 constexpr SignalSet kCausedByCalls = bit(SIGPIPE) | bit(SIGXFSZ);
@@ -32,7 +32,7 @@ NV_PER_THREAD bool masked = false;
 NV_PER_THREAD SignalSet terminal_mask = 0;
 
 Access access_in(const ucontext_t& context) {
-  return (context.uc_mcontext.gregs[REG_ERR] & kWriteFault) != 0 ? Access::kWrite : Access::kRead;
+  return is_write_fault(context.uc_mcontext.gregs) ? Access::kWrite : Access::kRead;
 }
 
 bool mend_fault(const siginfo_t& info, ucontext_t& context) {

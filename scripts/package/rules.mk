@@ -12,7 +12,7 @@ $(CMAKE_FILES): $(BUILD)/package/%: scripts/package/%.in
 $(PKG_CONFIG_FILES) $(CMAKE_FILES): src/checked/flags.mk src/tool/version.h $(wildcard src/checked/linked/*.cpp)
 	@mkdir -p $(@D)
 	sed -e 's|@SOURCE@|$(CURDIR)|; s|@BUILD@|$(abspath $(BUILD))|; s|@VERSION@|$(VERSION)|; s|@SONAME@|$(SONAME)|' \
-	    -e 's|@CHECKED_CFLAGS@|$(CHECKED_CFLAGS)|; s|@CHECKED_LDFLAGS@|$(CHECKED_LDFLAGS)|' \
+	    -e 's|@CHECKED_OPTIONS@|$(CHECKED_OPTIONS)|; s|@CHECKED_LDFLAGS@|$(CHECKED_LDFLAGS)|' \
 	    scripts/package/$(@F).in >$@
 
 .PHONY: installable install uninstall deb

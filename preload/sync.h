@@ -112,7 +112,12 @@ template <Name kName, Name kVersion = "", class Condition, class Mutex, class...
 int wait(Condition* condition, Mutex* mutex, Arguments... arguments) {
   if (!commit::unlocking(identity_of(mutex), false))
     return next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
-  commit::waiting();
+  if (!commit::waiting()) [[unlikely]] {
+    // To the program, this is a spurious wake-up.
+    next<"pthread_mutex_unlock">(shadow(mutex));
+    commit::unlocked();
+    return lock<"pthread_mutex_lock">(mutex);
+  }
   _pthread_cleanup_buffer cleanup{};
   _pthread_cleanup_push(
       &cleanup, [](void* held) { commit::locked(identity_of(held)); }, mutex);

@@ -58,8 +58,57 @@ TEST_P(MappedFile, IsWrittenBackAtTheEndOfTheRegionThatClosesIt) {
 }
 
 TEST_P(MappedFile, GetsNothingOfARegionThatIsOpenAtTheExit) {
-  EXPECT_TRUE(scene("exit").run().ok());
+  // With shared pages, what the exiting thread wrote is lost with it, so the status says so.
+  EXPECT_EQ(scene("exit").run().exit_code, GetParam() == std::string("shared") ? 1 : 0);
   EXPECT_EQ(data(), "new");
+}
+
+TEST_P(MappedFile, GetsAllThatWasSyncedAndNoMore) {
+  for (const char* name : {"two", "misname", "condition"}) {
+    write_file(dir_ / "data", "old");
+    crash(name);
+    EXPECT_EQ(output_of(scene("show")), "new\n") << name;
+  }
+}
+
+TEST_F(MappedFileRecovery, LeavesAFileThatIsOnlyReadThroughItsMappingToTheProgram) {
+  EXPECT_THAT(scene("read").run().err, HasSubstr("making a read-only shared mapping writable is refused"));
+  EXPECT_EQ(data(), "new");
+}
+
+TEST_F(MappedFileRecovery, WritesAFileThatTheProgramHasMadeReadOnly) {
+  output_of(scene("protect").as_ordinary_user());
+  EXPECT_EQ(data(), "new");
+  EXPECT_EQ(fs::status(dir_ / "data").permissions(), fs::perms::owner_read);
+}
+
+TEST_F(MappedFileRecovery, KeepsTheOnlyNameThatItKnows) {
+  EXPECT_THAT(scene("names").run().err, HasSubstr("removing one of several names is refused"));
+  EXPECT_EQ(read_file(dir_ / "other"), "new");
+}
+
+TEST_F(MappedFileRecovery, ReachesAFileThatNoLongerMatches) {
+  crash("rotate");
+  EXPECT_EQ(output_of(Command(
+                dir_, {command_path(), "run", "--files=data", "--store=store", "--", "cat", "rotated"})),
+            "new");
+}
+
+TEST_F(MappedFileRecovery, ExtractingNeverWritesTheFileItself) {
+  crash();
+  create_directory(dir_ / "out");
+  EXPECT_TRUE(tool({"recover", "--extract", "out", "store"}).ok());
+  EXPECT_EQ(read_file(dir_ / "out/data") + data(), "newold");
+}
+
+TEST_F(MappedFileSettings, AScriptHasOneStoreWhereverItGoesAndEmptiesItOnce) {
+  create_directory(dir_ / "inner");
+  write_file(dir_ / "inner/data", "old");
+  crash();
+  const Result result = tool({"run", "--files=inner/data", "--store=store", "--fresh", "--", "bash", "-c",
+                              "(cd inner; $0 crash); cat inner/data", build_dir() / "tests/mapped/scenes"});
+  EXPECT_EQ(result.out, "new") << result;
+  EXPECT_EQ(output_of(scene("show")), "old\n");
 }
 
 TEST_P(MappedFile, IsWrittenBackBeforeAnExec) { EXPECT_EQ(output_of(scene("exec")), "new"); }
@@ -94,7 +143,7 @@ TEST_P(MappedFile, IsKeptFromOtherProcessesByName) {
 TEST_P(MappedFile, RefusesByNameWhatCannotStayCoherent) {
   const Result result = scene("refusals").run();
   EXPECT_TRUE(result.ok()) << result;
-  for (const char* what : {"read-only descriptor", "program's choosing", "mprotect", "cannot grow beyond",
+  for (const char* what : {"after a read-only one", "program's choosing", "mprotect", "cannot grow beyond",
                            "sendfile", "rename or link", "exec is refused"})
     EXPECT_THAT(result.err, HasSubstr(what));
   EXPECT_EQ(data(), "new");

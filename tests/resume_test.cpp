@@ -180,6 +180,8 @@ TEST_F(Resume, ADamagedStoreIsRefused) {
   image[image.size() - 1] ^= 1;
   write_file(dir_ / "job/steps.nvstore/heap", image);
   EXPECT_THAT(refusal(steps("a stop b")), HasSubstr("heap is damaged"));
+  EXPECT_THAT(refusal(Command(dir_, {command_path(), "check", "--repair", "job/steps.nvstore"})),
+              HasSubstr("holds a job"));
 }
 
 TEST_F(Resume, AReplicaStandsInForALostStore) {
@@ -195,6 +197,8 @@ TEST_F(Resume, AReplicaStandsInForALostStore) {
 
 TEST_F(Resume, AJobsStoreAndAProgramsAreNotTakenForEachOther) {
   stop(steps("stop"));
+  EXPECT_THAT(Command(dir_, {command_path(), "inspect", "job/steps.nvstore"}).run().out,
+              HasSubstr("with a job to resume"));
   Command counter(dir_, {persistent_path("counter")});
   EXPECT_THAT(refusal(counter.env("NVTHREADS_STORE", "job/steps.nvstore")), HasSubstr("holds a job"));
   finish(counter.env("NVTHREADS_STORE", "named"));

@@ -1,6 +1,9 @@
 #include "api/mapped_files.h"
 
+#include <cstdlib>
+
 #include "api/runtime.h"
+#include "config/environment.h"
 #include "files/files.h"
 
 // pthread_atfork() is a wrapper that is linked statically.
@@ -30,6 +33,9 @@ void plan_mapped_files(const config::Settings& settings, const Program& program)
 }
 
 void watch_mapped_files() {
+  // The later programs of a script must not discard what its earlier ones have left in their common store.
+  if (files::prepare_store() && std::getenv("NVTHREADS_STORE") != nullptr)
+    config::remove_variables({"NVTHREADS_FRESH"});
   const auto watch = [] { need_threads(), files::watch_calls(); };
   __register_atfork(nullptr, nullptr, watch, nullptr);
   watch();

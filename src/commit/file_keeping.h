@@ -10,6 +10,8 @@ class FileKeeper {
  public:
   // After notify_at_region_end(): on that thread, with no scope, once its last lock is free again.
   virtual void region_ended() = 0;
+  // Whether that would make a sync which the thread has asked for.
+  virtual bool owes_sync() = 0;
   // For an access to persistent memory that is about to end the program.
   virtual void explain(Address address, os::Text& line) = 0;
 
@@ -30,6 +32,8 @@ NV_EXTERN bool wants_region_end;  // For each thread.
 // Opens and recovers a store that exists, as the command does, and closes it after the work. It may be the
 // attached one only in Client::program_exited().
 bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), store::Error& error);
+// In Client::program_exited(): whether something that the program wrote could not be committed.
+bool has_lost_last_writes();
 // Where the attached store lies now, without symbolic links.
 os::Text real_store_path();
 // The simulated medium, or null if the store is on a real one.

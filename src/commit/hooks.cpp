@@ -278,6 +278,8 @@ constinit Hooks hooks;
 
 }  // namespace
 
+bool has_lost_last_writes() { return final_commit_failed || redo_log().error() != 0; }
+
 void allow_raw_use(ByteRange range, const char* use) {
   if (policy == Policy::kShared) {
     ensure_view();

@@ -118,8 +118,11 @@ void unlocked() {
 }
 
 // A group commit cannot be awaited here: other threads may be in regions, waiting for the mutex.
-void waiting() {
-  if (policy == Policy::kPrivate && !in_region() && self.busy == 0) finish_release();
+bool waiting() {
+  if (in_region() || self.busy != 0) return true;
+  if (file_keeper != nullptr && file_keeper->owes_sync()) return false;
+  if (policy == Policy::kPrivate) finish_release();
+  return true;
 }
 
 // The runtime's own use of the C library, as when it loads libpmem, is no business of the program's regions.

@@ -83,8 +83,9 @@ inline bool unlocks_plainly(const void* lock) {
 inline bool unlocking(const void* lock, bool transferable) { return slow::unlocking(lock, transferable); }
 // After it, when other threads no longer wait for this one.
 void unlocked();
-// Instead of that, before a condition wait, which unlocks by itself.
-void waiting();
+// Instead of that, before a condition wait, which unlocks by itself. Returns false if unlocked() is needed
+// all the same.
+bool waiting();
 // Makes the thread's next unlock take the slow path.
 inline void watch_next_unlock() { process::self.interest |= process::kReleases; }
 

@@ -19,6 +19,7 @@ constinit bool program_uses_api = false;
 
 class Keeper final : public commit::FileKeeper {
   void region_ended() override { finish_region(); }
+  bool owes_sync() override { return is_sync_owed(); }
   void explain(Address address, os::Text& line) override {
     if (const HeldFile* file = are_parents() ? find_held(address) : nullptr) file->describe_as_parents(line);
   }
@@ -31,6 +32,13 @@ bool write_back(store::Store& store, store::Error& error) {
   if (!holds_any()) recovery.wait = settings->wait;
   recovery.tap = commit::simulated_tap();
   return write_files_back(store, recovery, error);
+}
+
+// A store that is in use was recovered by the program that has it.
+bool recover_in_turn(const char* store, store::Error& error) {
+  os::File socket;
+  claim_recovery(store, socket, os::kForever);
+  return commit::visit_store(store, write_back, error) || error.code == EBUSY;
 }
 
 // Opening a store takes several syncs. What cannot be read is left for that to report.
@@ -64,7 +72,19 @@ bool recover(const char* store, store::Error& error) {
   if (host == nullptr || settings->fresh ||
       !(may_hold_files(store) || (!settings->replica.empty() && may_hold_files(settings->replica.c_str()))))
     return true;
-  return commit::visit_store(store, write_back, error) || error.code == EBUSY;
+  return recover_in_turn(store, error);
+}
+
+// What is refused now is reported when the file is opened.
+bool prepare_store() {
+  const char* path = settings->store.c_str();
+  store::Error error;
+  if (store::Directory directory;
+      !directory.open(path, store::Access::kRead, {}, nullptr, error) || directory.has_writer())
+    return settings->fresh && error.code == ENOENT && settings->replica.empty();
+  if (!settings->fresh) return recover(path, error), false;
+  return commit::visit_store(
+      path, [](store::Store& store, store::Error& why) { return store.discard(why); }, error);
 }
 
 void clear_up() {
@@ -89,9 +109,10 @@ void forked() {
 void program_exited() {
   if (host == nullptr || commit::policy == commit::Policy::kNone || (program_uses_api && !holds_any()))
     return;
-  if (store::Error error;
-      !commit::visit_store(commit::real_store_path().c_str(), write_back, error) && error.code != EBUSY)
+  if (store::Error error; !recover_in_turn(commit::real_store_path().c_str(), error))
     os::fatal(error.message);
+  if (holds_any() && commit::has_lost_last_writes())
+    os::fatal("the mapped files lack what the program wrote after its last commit (NVTHREADS_FILES)");
 }
 
 }  // namespace nv::files

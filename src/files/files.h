@@ -33,6 +33,9 @@ void watch_calls();
 
 // Writes back what a store holds that is not attached. One that is missing or in use is left alone.
 bool recover(const char* store, store::Error& error);
+// Once, at the start, unless the store is in use: a file may have lost the name that would have it recovered.
+// With NVTHREADS_FRESH it empties the store instead, and returns whether that is done.
+bool prepare_store();
 // After attaching: frees the copies that recover() has finished with. Needs a RuntimeScope.
 void clear_up();
 

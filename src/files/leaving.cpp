@@ -116,6 +116,14 @@ class Departure {
   bool has_begun_ = false;
 };
 
+// Letting a file go takes a commit, which would come between two syncs of another.
+bool would_commit_others() {
+  const Turn turn;
+  return commit::commits_only_on_request() && std::ranges::any_of(held_files(), [](const HeldFile& file) {
+           return file.object != 0 && !is_idle(file);
+         });
+}
+
 HeldFile* next_idle_file() {
   const Turn turn;
   for (HeldFile& file : held_files()) {
@@ -127,23 +135,33 @@ HeldFile* next_idle_file() {
   return nullptr;
 }
 
+// A file that stays is tried again at the exit, which then reports what is wrong.
+void see_idle_files_off() {
+  while (HeldFile* file = next_idle_file()) {
+    if (store::Error error; !Departure(*file, false).run(error) && error.code != EBUSY)
+      os::warn("a file that the program has closed stays in the store: ", error.message);
+  }
+}
+
 }  // namespace
 
 long sync_files() {
-  if (!is_within_region()) return commit::sync_thread();
+  if (!is_within_region()) {
+    const long result = commit::sync_thread();
+    if (result == 0 && commit::commits_only_on_request() && !are_parents()) see_idle_files_off();
+    return result;
+  }
   await_region_end();
   owes_sync = true;
   return 0;
 }
 
-// A file that stays is tried again at the exit, which then reports what is wrong.
+bool is_sync_owed() { return commit::wants_region_end && owes_sync; }
+
 void let_idle_files_go() {
   if (are_parents()) return;
   if (is_within_region()) return await_region_end();
-  while (HeldFile* file = next_idle_file()) {
-    if (store::Error error; !Departure(*file, false).run(error) && error.code != EBUSY)
-      os::warn("a file that the program has closed stays in the store: ", error.message);
-  }
+  if (!would_commit_others()) see_idle_files_off();
 }
 
 long write_all_back() {

@@ -8,6 +8,8 @@ namespace nv::files {
 
 // Outside a region, nvsync(). Inside, returns 0, and the unlock that ends the region waits instead.
 long sync_files();
+// Whether the thread is in between.
+bool is_sync_owed();
 
 // Writes back and drops those that the program has closed and unmapped: now, or when the region ends.
 void let_idle_files_go();

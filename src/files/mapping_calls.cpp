@@ -8,6 +8,7 @@
 #include "files/mappings.h"
 #include "files/patterns.h"
 #include "os/line_reader.h"
+#include "os/maps_line.h"
 #include "process/memory/address_space.h"
 
 namespace nv::files {
@@ -15,25 +16,35 @@ namespace {
 
 bool is_shared(const Call& call) { return (call[3] & MAP_TYPE) != MAP_PRIVATE; }
 
-// mprotect could make the mapping writable later, so the descriptor decides, and not the protection.
-bool is_to_be_taken(const Call& call) {
+// A program that only reads through its mapping writes by calls, and has a journal of its own if it needs
+// one.
+bool is_chosen_and_shared(const Call& call) {
   struct stat status {};
   return is_shared(call) && os::sys(SYS_fstat, call[4], &status) == 0 && S_ISREG(status.st_mode) &&
          (os::sys(SYS_fcntl, call[4], F_GETFL) & O_ACCMODE) == O_RDWR &&
          is_chosen(path_of(call.integer(4)).view());
 }
 
-// A line is like "begin-end r--s offset major:minor inode path".
-bool is_mapped_by_kernel(const struct stat& status, std::string_view path) {
+// Whether some such mapping was left to the kernel, so that mprotect could make it writable.
+constinit std::atomic<bool> has_readable_mapping{false};
+
+template <class Condition>
+bool any_shared_mapping(Condition holds) {
   process::catch_up_mappings();
   os::LineReader maps("/proc/thread-self/maps");
-  while (std::optional<std::string_view> line = maps.next()) {
-    os::take_until(*line, ' ');
-    const bool is_shared_mapping = os::take_until(*line, ' ').ends_with('s');
-    os::take_until(*line, ' '), os::take_until(*line, ' ');
-    if (is_shared_mapping && os::take_number(*line) == status.st_ino && line->ends_with(path)) return true;
+  while (const std::optional<std::string_view> text = maps.next()) {
+    if (const os::MapsLine line = os::MapsLine::parse(*text); line.is_shared && holds(line)) return true;
   }
   return false;
+}
+
+bool would_write_past_store(const Call& call) {
+  const ByteRange range = ByteRange::sized(call[0], call[1]);
+  return (call.number == SYS_mprotect || call.number == SYS_pkey_mprotect) && (call[2] & PROT_WRITE) != 0 &&
+         has_readable_mapping && any_shared_mapping([&](const os::MapsLine& line) {
+           return line.range.overlaps(range) && is_chosen(line.path) &&
+                  refuse(EACCES, line.path, "making a read-only shared mapping writable") != 0;
+         });
 }
 
 long give_view(HeldFile& file, ByteRange offsets) {
@@ -95,8 +106,8 @@ long take_and_map(const Call& call) {
   HeldFile* file = opening_of(call.integer(4)).file;
   if (struct stat status{}; file == nullptr) {
     if (const long result = os::sys(SYS_fstat, call[4], &status); result != 0) return result;
-    if (is_mapped_by_kernel(status, path.view()))
-      return refuse(EBUSY, path.view(), "a writable mapping after one from a read-only descriptor");
+    if (any_shared_mapping([&](const os::MapsLine& line) { return line.path == path.view(); }))
+      return refuse(EBUSY, path.view(), "a writable mapping after a read-only one");
     store::Error error;
     file = take(call.integer(4), status, ByteRange::sized(call[5], call[1]).end, error);
     if (file == nullptr) return os::warn(error.message), -error.code;
@@ -119,7 +130,10 @@ long on_map(Call& call, Next next) {
     is_copy = file != nullptr && (flags & O_ACCMODE) != O_WRONLY;
   }
   if (is_copy) return map_copy(call, next);
-  return is_to_be_taken(call) ? take_and_map(call) : next(call);
+  if (!is_chosen_and_shared(call)) return next(call);
+  if ((call[2] & PROT_WRITE) != 0) return take_and_map(call);
+  has_readable_mapping = true;
+  return next(call);
 }
 
 long unmap_view(HeldFile& file, ByteRange range) {
@@ -170,7 +184,7 @@ std::optional<long> change_view(const Call& call) {
 long on_view(Call& call, Next next) {
   const std::optional<long> result =
       holds_any() && heap::kHeapRange.contains(call[0]) ? change_view(call) : std::nullopt;
-  if (!result) return next(call);
+  if (!result) return would_write_past_store(call) ? -EACCES : next(call);
   if (*result == 0 && call.number == SYS_munmap) let_idle_files_go();
   return *result == 0 && call.number == SYS_msync ? sync_files() : *result;
 }

@@ -134,18 +134,31 @@ long on_status(Call& call, Next next) {
   }
 }
 
+// A program with a journal of its own counts on that order.
+constinit std::atomic<bool> has_warned_of_order{false};
+
 // The store learns of a change of name durably before the directory does. Inside a region it cannot, so if
 // the region is then lost, recovery misses the file and refuses it.
 class Renaming {
  public:
+  enum class Kind : uint8_t {
+    kReplaces,
+    kKeeps,
+    kExchanges
+  };  // What it does to a file that has the new name.
+
   // `named` gets the name of `replaced`, which may be the only one.
-  Renaming(const Name* named, const Name& replaced, bool exchanges)
-      : named_(named), replaced_(replaced), exchanges_(exchanges) {}
+  Renaming(const Name* named, const Name& replaced, Kind kind)
+      : named_(named), replaced_(replaced), kind_(kind) {}
 
   long run(Call& call, Next next) const {
     if (named_ != nullptr) named_->recover();
     replaced_.recover();
     if (!holds_any() || are_parents()) return next(call);
+    if (is_sync_owed() && !has_warned_of_order.exchange(true)) {
+      os::warn("the program syncs a mapped file and then removes or renames ", replaced_.resolved(),
+               " under one lock; the sync is made only at the unlock (NVTHREADS_FILES)");
+    }
     long result = announce();
     const bool is_announced = result == 1;
     if (is_announced) result = sync_files();
@@ -156,13 +169,33 @@ class Renaming {
   }
 
  private:
+  // Inside a region the file is written ahead of the call, which cannot be taken back.
+  bool is_bound_to_fail(const HeldFile& moved) const {
+    const os::Text target = replaced_.resolved();
+    const os::Text directory = os::Text::of(directory_of(target.view()));
+    struct stat status {};
+    if (os::sys(SYS_stat, directory.c_str(), &status) != 0 || status.st_dev != moved.inode.device ||
+        os::sys(SYS_access, directory.c_str(), W_OK) != 0)
+      return true;
+    const std::optional<Inode> taken = replaced_.inode(AT_SYMLINK_NOFOLLOW);
+    const bool is_directory = taken && os::sys(SYS_stat, target.c_str(), &status) == 0 &&
+                              S_ISDIR(status.st_mode) && Inode::of(status) == *taken;
+    return is_directory || (taken && kind_ == Kind::kKeeps);
+  }
+
   // Returns 1 if a held file is concerned, else 0 or an error.
   long announce() const {
     const Turn turn;
     HeldFile* const moved = named_ != nullptr ? named_->held(AT_SYMLINK_NOFOLLOW) : nullptr;
     HeldFile* const lost = replaced_.held(AT_SYMLINK_NOFOLLOW);
-    if (exchanges_ && (moved != nullptr || lost != nullptr))
+    if (kind_ == Kind::kExchanges && (moved != nullptr || lost != nullptr))
       return refuse(EINVAL, (moved != nullptr ? moved : lost)->record().path.view(), "RENAME_EXCHANGE");
+    if (moved != nullptr && is_bound_to_fail(*moved)) return 0;
+    // Nothing would lead to its other names.
+    if (struct stat status{}; lost != nullptr && lost != moved && kind_ == Kind::kReplaces &&
+                              lost->record().other_path.view().empty() &&
+                              lost->place.call(SYS_fstat, &status) == 0 && status.st_nlink > 1)
+      return refuse(EBUSY, lost->record().path.view(), "removing one of several names");
     if (store::Error error; moved != nullptr && commit::in_region() && !write_ahead_of_region(*moved, error))
       return refuse(error.code, moved->record().path.view(), "a rename or link under a lock (", error.message,
                     ")");
@@ -190,7 +223,7 @@ class Renaming {
         continue;
       if (!path.empty()) sync_directory_of(path.view()), record.path.assign(path.view());
       // A new file of that name may look just as this one did.
-      if (status.st_nlink == 0) record.stage = Stage::kDone;
+      if (status.st_nlink == 0) sync_directory_of(record.path.view()), record.stage = Stage::kDone;
       record.is_unlinked = 0;
       record.store.assign(commit::real_store_path().view());
       ++file.changes, file.publish();
@@ -202,18 +235,23 @@ class Renaming {
 
   const Name* named_;
   const Name& replaced_;
-  bool exchanges_;
+  Kind kind_;
 };
 
 long on_unlink(Call& call, Next next) {
-  return Renaming(nullptr, Name(call, call.number == SYS_unlinkat), false).run(call, next);
+  return Renaming(nullptr, Name(call, call.number == SYS_unlinkat), Renaming::Kind::kReplaces)
+      .run(call, next);
 }
 
 long on_rename(Call& call, Next next) {
   const bool has_directories = call.number != SYS_rename && call.number != SYS_link;
   const Name named(call, has_directories);
-  const bool exchanges = call.number == SYS_renameat2 && (call[4] & RENAME_EXCHANGE) != 0;
-  return Renaming(&named, Name(call, has_directories, 1), exchanges).run(call, next);
+  const long flags = call.number == SYS_renameat2 ? call[4] : 0;
+  const bool keeps = call.number == SYS_link || call.number == SYS_linkat || (flags & RENAME_NOREPLACE) != 0;
+  const Renaming::Kind kind = (flags & RENAME_EXCHANGE) != 0 ? Renaming::Kind::kExchanges
+                              : keeps                        ? Renaming::Kind::kKeeps
+                                                             : Renaming::Kind::kReplaces;
+  return Renaming(&named, Name(call, has_directories, 1), kind).run(call, next);
 }
 
 }  // namespace

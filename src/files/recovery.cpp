@@ -84,21 +84,28 @@ bool write_one_back(store::Store& store, Address object, const Recovery& recover
   WriteBack copy(memory, object, place.c_str(), recovery.tap);
   if (!copy.load(error)) return false;
   const Stage stage = copy.record().stage;
+  if (stage == Stage::kDone) return true;
+  if (recovery.extract_to != nullptr)
+    return extract(copy, recovery, error) && enter_stage(store, object, Stage::kDone, error);
   const Verdict verdict = copy.examine(error);
   os::File socket;
   if (verdict == Verdict::kRefused || (verdict == Verdict::kMayWrite && recovery.wait &&
-                                       !claim_file(copy.path(), *recovery.wait, socket, error))) {
-    if (recovery.extract_to == nullptr) return advise(store, error);
-    if (!extract(copy, recovery, error)) return false;
-  } else if (verdict == Verdict::kMayWrite) {
+                                       !claim_file(copy.path(), *recovery.wait, socket, error)))
+    return advise(store, error);
+  if (verdict == Verdict::kMayWrite) {
     if (stage != Stage::kWriting && !enter_stage(store, object, Stage::kWriting, error)) return false;
     if (!copy.write(copy.path(), error)) return advise(store, error);
     if (recovery.listener != nullptr) recovery.listener->wrote(copy.path().c_str(), false);
   }
-  return stage == Stage::kDone || enter_stage(store, object, Stage::kDone, error);
+  return enter_stage(store, object, Stage::kDone, error);
 }
 
 }  // namespace
+
+bool claim_recovery(const char* store, os::File& socket, Duration wait) {
+  struct stat status {};
+  return os::sys(SYS_stat, store, &status) != 0 || claim(Inode::of(status), socket, wait);
+}
 
 bool write_files_back(store::Store& store, const Recovery& recovery, store::Error& error) {
   os::ScopedArray<Address> objects;

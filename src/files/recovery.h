@@ -14,7 +14,7 @@ class Listener {
 };
 
 struct Recovery {
-  // If it is not null, the store's copy of a file that is refused goes to this directory, and is given up.
+  // If it is not null, the store's copies go to this directory instead, and are given up.
   const char* extract_to = nullptr;
   // Nobody will ask whether the last run crashed, so a store that has nothing else can be emptied.
   bool may_empty = false;
@@ -23,6 +23,10 @@ struct Recovery {
   os::Tap* tap = nullptr;
   Listener* listener = nullptr;
 };
+
+// Whoever recovers a store holds this claim, so that others can tell it from a program that is using the
+// store.
+bool claim_recovery(const char* store, os::File& socket, Duration wait);
 
 // The store must be open, and not started. A file that is refused does not keep the others from being
 // written; the error is about the first.

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/own_file.h"
 #include "store/checksum.h"
 #include "store/simulated_medium.h"
 
@@ -13,6 +14,10 @@ namespace {
 // As many as one page has checksums for.
 constexpr size_t kBatchPages = kPageSize / sizeof(uint64_t);
 constexpr size_t kBatchSize = kBatchPages * kPageSize;
+
+long open_for_writing(os::File& file, const os::Text& path) {
+  return os::open_as_owner(path.c_str(), [&] { return file.open(path.c_str(), O_RDWR | O_NONBLOCK); });
+}
 
 bool check_call(long result, const char* action, const os::Text& path, store::Error& error) {
   return !os::failed(result) || error.set(result, "cannot ", action, " ", path, ": ", os::Errno{result});
@@ -83,7 +88,7 @@ os::Text WriteBack::follow_store(std::string_view path) const {
 bool WriteBack::is_untouched(const os::Text& path, store::Error& error) const {
   os::File file;
   struct stat status {};
-  if (!check_call(file.open(path.c_str(), O_RDWR | O_NONBLOCK), "open", path, error) ||
+  if (!check_call(open_for_writing(file, path), "open", path, error) ||
       !check_call(file.call(SYS_fstat, &status), "read", path, error))
     return false;
   const auto refuse = [&] { return error.set(ESTALE, "something else has changed ", path); };
@@ -148,7 +153,7 @@ bool WriteBack::write_pages(const os::File& file, const os::Text& path, bool is_
 
 bool WriteBack::write(const os::Text& path, store::Error& error) const {
   os::File file;
-  if (!check_call(file.open(path.c_str(), O_WRONLY), "open", path, error)) return false;
+  if (!check_call(open_for_writing(file, path), "open", path, error)) return false;
   file.set_tap(tap_, static_cast<uint8_t>(store::kMappedFile));
   return write_pages(file, path, false, error);
 }

@@ -7,11 +7,10 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/stat.h>
 
 #include <span>
 
-#include "os/syscall.h"
+#include "os/own_file.h"
 #include "os/text.h"
 #include "process/gate/entry.h"
 #include "process/signals/real.h"
@@ -67,16 +66,10 @@ class Opened {
   long result_;
 };
 
-// The job may have made it read-only while it had it open. Returns a descriptor or an error.
+// Returns a descriptor or an error.
 inline long open_own_file(const os::Text& path, int flags) {
-  const long result = Opened(path, flags).release();
-  struct stat status {};
-  if (result != -EACCES || (flags & O_ACCMODE) == O_RDONLY || os::sys(SYS_stat, path.c_str(), &status) != 0 ||
-      os::sys(SYS_chmod, path.c_str(), status.st_mode | S_IRUSR | S_IWUSR) != 0)
-    return result;
-  const long again = Opened(path, flags).release();
-  os::sys(SYS_chmod, path.c_str(), status.st_mode);
-  return again;
+  const auto open = [&] { return Opened(path, flags).release(); };
+  return (flags & O_ACCMODE) == O_RDONLY ? open() : os::open_as_owner(path.c_str(), open);
 }
 
 // Returns 0 or an error.

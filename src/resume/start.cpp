@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include "os/line_reader.h"
+#include "config/environment.h"
 #include "process/life/pause.h"
 #include "process/process.h"
 #include "resume/aside.h"
@@ -83,22 +83,6 @@ void warn_of_emptied_outputs() {
   }
 }
 
-// The programs that the job starts are no jobs, and must not find its store. The program may have an unsetenv
-// of its own, as bash does, which is not ready yet.
-void clean_environment() {
-  const auto is_for_job = [](std::string_view entry) {
-    const std::string_view variable = os::take_until(entry, '=');
-    return variable == config::kJobVariable ||
-           std::ranges::any_of(
-               std::array{"resume", "store", "replica", "output", "fresh", "stats"},
-               [&](const char* name) { return config::find_option(name)->variable().view() == variable; });
-  };
-  char** kept = environ;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    if (char* text = std::exchange(*entry, nullptr); !is_for_job(text)) *kept++ = text;
-  }
-}
-
 os::Text find_library() {
   Dl_info library{};
   dladdr(&job, &library);
@@ -132,7 +116,9 @@ void start(config::Settings& given) {
     warn_of_emptied_outputs();
   }
   UndoLog::open_all(!is_successor);
-  clean_environment();
+  // The programs that the job starts are no jobs, and must not find its store.
+  config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
+                            "NVTHREADS_FRESH", "NVTHREADS_STATS", config::kJobVariable});
   first_machine = Machine::current();
   create_inputs();
   if (is_successor) inherit_inputs();

@@ -96,6 +96,10 @@ int salvage(const Flags& flags, const Pair& pair, size_t side, Duration wait, Ex
   examination.examine(*snapshot);
   if (!flags.has("json")) print_for_people(path, examination);
   if (examination.findings.empty()) return kFine;
+  if (snapshot->directory().superblock().holds_job != 0)
+    return complain(
+        kFailed,
+        path + " holds a job, which would go on wrongly without what is damaged; nothing was changed");
   if (!pair.has_replica() &&
       snapshot->directory().superblock().lineage.standing == store::Standing::kPaired) {
     return complain(kFailed,

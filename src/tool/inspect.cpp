@@ -13,6 +13,7 @@ constexpr size_t kMostListed = 1000;
 
 struct Summary {
   std::string_view state;
+  bool holds_job = false;
   uint32_t format = 0;
   std::string_view replica;
   uint64_t log_bytes = 0;
@@ -37,6 +38,7 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   }
   summary = {};
   summary.state = snapshot.in_use() ? "in use" : snapshot.crashed() ? "crashed" : "clean";
+  summary.holds_job = snapshot.directory().superblock().holds_job != 0;
   constexpr std::string_view kStandings[] = {"none", "in step", "out of date"};
   summary.replica = kStandings[static_cast<size_t>(snapshot.directory().superblock().lineage.standing)];
   summary.format = snapshot.directory().superblock().version;
@@ -101,6 +103,7 @@ void print_json_pool(const Vault& pool) {
 
 void print_json(const Summary& summary) {
   std::cout << "{\"state\": " << json_string(summary.state) << ", \"format\": " << summary.format
+            << (summary.holds_job ? ", \"job\": true" : "")
             << ", \"replica\": " << json_string(summary.replica) << ", \"log_bytes\": " << summary.log_bytes
             << ", \"image_bytes\": " << summary.image_bytes << ", \"free_bytes\": " << summary.free_bytes
             << ", \"blocks\": " << summary.blocks << ", \"block_bytes\": " << summary.block_bytes;
@@ -168,7 +171,7 @@ void print_status(const store::Status& status, const std::string& lock_place) {
 
 void print_for_people(const std::string& path, const Summary& summary) {
   std::cout << "store    " << printable(path) << " (format " << summary.format << ")\nstate    "
-            << summary.state << '\n';
+            << summary.state << (summary.holds_job ? ", with a job to resume\n" : "\n");
   if (summary.replica != "none") std::cout << "replica  " << summary.replica << '\n';
   if (summary.status) print_status(*summary.status, summary.lock_place);
   std::cout << "log      " << human_size(summary.log_bytes) << "\nimage    "

@@ -56,6 +56,8 @@ int recover(Arguments arguments) {
     if (std::error_code ignored; !std::filesystem::is_directory(recovery.extract_to, ignored))
       return complain_of_usage("--extract needs a directory that exists");
   }
+  os::File claim;
+  files::claim_recovery(flags.operand(0).c_str(), claim, settings->wait);
   const auto store = std::make_unique<store::Store>();
   if (store::Error error;
       !Pair(flags, *settings).open(*store, error) || !files::write_files_back(*store, recovery, error))

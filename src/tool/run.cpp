@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 
 #include "config/alias.h"
 #include "tool/executable.h"
@@ -36,6 +37,26 @@ int preload_library() {
   return kFine;
 }
 
+// A script may change its directory before it starts the program that has the files.
+void anchor_mapped_files() {
+  std::error_code error;
+  const std::string here = std::filesystem::current_path(error).string() + "/";
+  const char* globs = std::getenv("NVTHREADS_FILES");
+  if (globs == nullptr || globs[0] == '\0' || error || here.find_first_of(":*?[\\%") != std::string::npos)
+    return;
+  std::string anchored;
+  for (std::string_view rest = globs; !rest.empty();) {
+    const std::string_view glob = os::take_until(rest, ':');
+    const bool is_relative = glob.find('/') != std::string_view::npos && !glob.starts_with('/');
+    anchored.append(anchored.empty() ? "" : ":").append(is_relative ? here : "").append(glob);
+  }
+  setenv("NVTHREADS_FILES", anchored.c_str(), 1);
+  for (const char* variable : {"NVTHREADS_STORE", "NVTHREADS_REPLICA"}) {
+    const char* path = std::getenv(variable);
+    if (path != nullptr && path[0] != '\0' && path[0] != '/') setenv(variable, (here + path).c_str(), 1);
+  }
+}
+
 }  // namespace
 
 int become_program(Arguments arguments) {
@@ -45,6 +66,7 @@ int become_program(Arguments arguments) {
   if (const auto obstacle = obstacle_in(*path))
     return complain(kFailed, "cannot run " + name + ": " + *obstacle);
   if (const int status = preload_library(); status != kFine) return status;
+  anchor_mapped_files();
   execvp(path->c_str(), arguments.data());
   const int error = errno;
   return complain(error == ENOENT ? kNotFound : kCannotRun,

@@ -160,6 +160,59 @@ static void keep_record_lock(void) {
   CHECK_EQ(whole.l_type, F_WRLCK);
 }
 
+static void only_read_through_mapping(void) {
+  CHECK((text = mmap(NULL, 3, PROT_READ, MAP_SHARED, file = open("data", O_RDWR), 0)) != MAP_FAILED);
+  CHECK_FAILS(mprotect(text, 3, PROT_READ | PROT_WRITE), EACCES);
+  CHECK(pwrite(file, "new", 3, 0) == 3 && text[0] == 'n');
+  raise(SIGKILL);
+}
+
+static void close_another_between_syncs(void) {
+  commit();
+  char* const first = text;
+  CHECK_OK(close(creat("data2", 0600)) | truncate("data2", 3));
+  change("data2");
+  first[0] = 'X';
+  let_go();
+  raise(SIGKILL);
+}
+
+static void fail_to_rename(void) {
+  commit();
+  CHECK_OK(pthread_mutex_lock(&lock));
+  set_text("bad"), let_go();
+  CHECK_FAILS(rename("data", "missing/data"), ENOENT);
+  CHECK_FAILS(link("data", "."), EEXIST);
+  raise(SIGKILL);
+}
+
+static void* sync_and_wait(void* unused) {
+  static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+  CHECK_OK(pthread_mutex_lock(&lock));
+  commit();
+  CHECK_OK(pthread_cond_wait(&never, &lock));
+  return die(), unused;
+}
+
+static void end_region_by_waiting(void) { run_in_thread(sync_and_wait, NULL); }
+
+static void make_read_only(void) {
+  change("data");
+  CHECK_OK(fchmod(file, 0400));
+}
+
+static void remove_one_name(void) {
+  CHECK_OK(link("data", "other"));
+  change("data");
+  CHECK_FAILS(unlink("data"), EBUSY);
+}
+
+static void rotate_and_crash(void) {
+  commit();
+  CHECK_OK(rename("data", "rotated"));
+  die();
+}
+
 int main(int argc, char** argv) {
   static const struct {
     const char* name;
@@ -177,7 +230,14 @@ int main(int argc, char** argv) {
                  {"exec", become_cat},
                  {"refusals", ask_too_much},
                  {"lock", keep_record_lock},
-                 {"publish", publish_and_crash}};
+                 {"publish", publish_and_crash},
+                 {"read", only_read_through_mapping},
+                 {"two", close_another_between_syncs},
+                 {"misname", fail_to_rename},
+                 {"condition", end_region_by_waiting},
+                 {"protect", make_read_only},
+                 {"names", remove_one_name},
+                 {"rotate", rotate_and_crash}};
   CHECK(argc >= 2);
   for (size_t i = 0; i < sizeof kScenes / sizeof *kScenes; i++) {
     if (strcmp(argv[1], kScenes[i].name) == 0) return kScenes[i].play(), 0;

@@ -13,6 +13,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int file;
 static char* text;
 
+static void set_text(const char* word) { memcpy(text, word, 3); }
+
 static char* try_to_map(const char* path) {
   CHECK((file = open(path, O_RDWR)) >= 0);
   return mmap(NULL, 3, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
@@ -20,7 +22,7 @@ static char* try_to_map(const char* path) {
 
 static void change(const char* path) {
   CHECK((text = try_to_map(path)) != MAP_FAILED);
-  memcpy(text, "new", 3);
+  set_text("new");
 }
 
 static void commit(void) {
@@ -34,7 +36,7 @@ static void let_go(void) {
 }
 
 static void die(void) {
-  memcpy(text, "bad", 3);
+  set_text("bad");
   raise(SIGKILL);
 }
 
@@ -71,7 +73,7 @@ static void close_in_region(void) {
 
 static void* spoil_under_lock(void* started) {
   CHECK_OK(pthread_mutex_lock(&lock));
-  memcpy(text, "bad", 3);
+  set_text("bad");
   CHECK_EQ(pwrite(file, "worse", 5, 3), 5);
   *(atomic_int*)started = 1;
   return sleep_forever(NULL);

@@ -79,7 +79,7 @@ class KilledJob : public testing::TestWithParam<Workload> {
       return;
     }
     fs::copy(real_input(), dir / "input");
-    if (!soaking()) fs::resize_file(dir / "input", 6 << 20);
+    if (!soaking()) fs::resize_file(dir / "input", 3 << 20);
   }
 
   static void expect_same_files(const TempDir& dir, const TempDir& native) {

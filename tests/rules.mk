@@ -4,6 +4,18 @@ TEST_BINARY := $(BUILD)/tests/nvtests
 TEST_SOURCES := $(wildcard tests/*_test.cpp tests/unit/*_test.cpp tests/model/*.cpp tests/support/*.cpp)
 TEST_OBJECTS := $(TEST_SOURCES:%=$(BUILD)/obj/%.o)
 
+# JOIN=1 compiles the tests of a folder as one file. From scratch that is quicker, since they share googletest's templates.
+ifdef JOIN
+JOINED_SOURCES := $(wildcard tests/*_test.cpp tests/unit/*_test.cpp)
+JOINED_OBJECTS := $(addprefix $(BUILD)/obj/joined/,tests.o tests/unit.o)
+TEST_OBJECTS := $(filter-out $(JOINED_SOURCES:%=$(BUILD)/obj/%.o),$(TEST_OBJECTS))
+TEST_OBJECTS := $(JOINED_OBJECTS) $(TEST_OBJECTS)
+$(JOINED_OBJECTS): $(BUILD)/obj/joined/%.o: $(JOINED_SOURCES)
+	@mkdir -p $(@D)
+	printf '#include "%s"\n' $(abspath $(wildcard $*/*_test.cpp)) >$(@:.o=.cpp)
+	$(CXX) $(PROJECT_CXXFLAGS) -Wno-subobject-linkage -c $(@:.o=.cpp) -o $@
+endif
+
 programs_in = $(addprefix $(BUILD)/,$(basename $(wildcard $(1)/*.c $(1)/*.cpp)))
 CONFORMANCE_PROGRAMS := $(call programs_in,tests/conformance)
 CONFORMANCE_PLUGINS := $(addsuffix .so,$(call programs_in,tests/conformance/plugins))

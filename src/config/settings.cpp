@@ -108,13 +108,13 @@ constexpr Option kOptions[] = {
     {"replica", "a directory", "none",
      "A second copy of the store, best on another disk. Each is repaired from the other",
      [](Value value, Settings& to) { return parse_path(value, to.replica); }},
-    {"persist", "named, heap, none", "named if the program uses the API; none with views; else heap",
+    {"persist", "named, heap, none", "named with the API or files; none with views; else heap",
      "What persists: what the API allocates, all that malloc returns too, or nothing",
      [](Value value, Settings& to) {
        return parse_choice(value, {"named", "heap", "none"}, to.persist.emplace());
      }},
     {"pages", "auto, private, shared", "auto",
-     "The page policy. auto is private for named memory without OpenMP or smv_seal, and otherwise shared",
+     "The page policy. auto is private for the API without OpenMP or smv_seal, and otherwise shared",
      [](Value value, Settings& to) {
        return parse_choice(value, {"auto", "private", "shared"}, to.pages);
      }},
@@ -123,7 +123,7 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_choice(value, {"background", "unlock"}, to.sync);
      }},
-    {"interval", "seconds above 0, such as 0.5", "adapts, so that syncing takes about 5% of the time",
+    {"interval", "seconds above 0, such as 0.5", "adapts, so that syncing takes about 5% of the time, or 2% of a job's",
      "The time between background syncs or group commits",
      [](Value value, Settings& to) {
        return parse_seconds(value, to.interval.emplace()) && *to.interval > 0ns;

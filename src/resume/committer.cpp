@@ -71,8 +71,8 @@ void report_failure(long result) {
 // A long log lets more writes to a page reach the image as one, and a short one makes resuming quick.
 void truncate_if_long() {
   store::Store& store = committer.pages->store();
-  const size_t limit =
-      std::min({2 * committer.pages->tally().scanned * kPageSize, store.directory().free_space() / 4, store::kMaxLogSize / 8});
+  const size_t limit = std::min({2 * committer.pages->tally().scanned * kPageSize,
+                                 store.directory().free_space() / 4, store::kMaxLogSize / 8});
   if (store.log().size() < settings->log_size.value_or(std::max(limit, 16 * kMiB))) return;
   if (store.has_replica()) committer.files_lock.lock();
   if (store::Error error; !store.truncate(error)) block(error.message);

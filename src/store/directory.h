@@ -51,6 +51,7 @@ class Directory {
   void pin() const;
   bool is_pinned() const;
 
+  // This group is defined in superblock.cpp.
   const Superblock& superblock() const { return superblock_; }
   // Fails with ENOENT if there is none.
   bool read_superblock(Error& error);

@@ -36,6 +36,12 @@ long File::create_in_memory(const char* name, size_t size) {
   return failed(result) ? result : resize(size);
 }
 
+long File::redirect_to(const File& target) const {
+  long result = -EBADF;
+  with_descriptor([&](int number) { result = target.call(SYS_dup3, number, O_CLOEXEC); });
+  return std::min(result, 0L);
+}
+
 void File::close() {
   if (slot_ != nullptr) drop_descriptor(*std::exchange(slot_, nullptr));
 }

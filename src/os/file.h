@@ -46,6 +46,8 @@ class File {
   long open_in(const File& directory, const char* name, int flags, int mode = 0);
   long create_in_memory(const char* name, size_t size);
   long duplicate(int descriptor);
+  // Makes its descriptor lead to what `target` has open, while other threads may be using it.
+  long redirect_to(const File& target) const;
   void close();
   // Lets go of a descriptor that close_kept_descriptors() has closed.
   void forget() { slot_ = nullptr; }

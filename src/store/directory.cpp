@@ -22,12 +22,6 @@ uint64_t unique_number() {
   return os::read_clock(CLOCK_REALTIME).count() * 0x9e3779b97f4a7c15 + os::sys(SYS_getpid);
 }
 
-long redirect(const os::File& file, const os::File& target) {
-  long result = -EBADF;
-  file.with_descriptor([&](int number) { result = target.call(SYS_dup3, number, O_CLOEXEC); });
-  return std::min(result, 0L);
-}
-
 long make_directories(std::string_view path) {
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
   const size_t slash = path.rfind('/');
@@ -71,7 +65,7 @@ bool Directory::make_again(Error& error) const {
   Directory again;
   return again.open(path_.c_str(), Access::kCreate, {}, tap_, error) &&
          (again.is_empty() || error.set(EEXIST, path_, " has been replaced")) && again.sync_parent(error) &&
-         check(redirect(directory_, again.directory_), "open", FileId::kDirectory, error);
+         check(directory_.redirect_to(again.directory_), "open", FileId::kDirectory, error);
 }
 
 bool Directory::lock(Duration wait, Error& error) const {

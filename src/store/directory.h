@@ -104,10 +104,6 @@ class Directory {
 // Differs from what any other call, on any machine, is likely to give.
 uint64_t unique_number();
 
-// Makes the descriptor of `file` lead to `target`, while other threads may be using it. Returns 0 or an
-// error.
-long redirect(const os::File& file, const os::File& target);
-
 // That of an empty store, which disowns what the other files hold.
 Superblock empty_superblock();
 uint64_t checksum_of(const Superblock& superblock);

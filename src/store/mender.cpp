@@ -69,7 +69,7 @@ bool Mender::relink(Side& side, FileId id, const os::File& file, Error& error) {
   if (side.is_in_step()) sides_.note_repair(side, id);
   return directory.open_file(id, false, copy, error) && directory.check(copy.resize(0), "write", id, error) &&
          directory.check(copy_tail(file, copy), "write", id, error) && directory.sync(error) &&
-         directory.check(redirect(file, copy), "open", id, error);
+         directory.check(file.redirect_to(copy), "open", id, error);
 }
 
 bool Mender::restore_log(Side& side, Error& error) {

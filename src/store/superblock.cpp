@@ -52,7 +52,7 @@ bool Directory::create_superblock(const Superblock& superblock, Error& error) {
   if (!open_file(FileId::kNewSuperblock, false, created, error)) return false;
   if (!superblock_file_.is_open()) {
     superblock_file_ = std::move(created);
-  } else if (!check(redirect(superblock_file_, created), "create", FileId::kSuperblock, error)) {
+  } else if (!check(superblock_file_.redirect_to(created), "create", FileId::kSuperblock, error)) {
     return false;
   }
   if (!write_superblock(superblock, error)) return false;

@@ -140,7 +140,7 @@ long Directory::open_tapped(FileId id, int flags, os::File& file) const {
 bool Directory::open_file(FileId id, bool required, os::File& file, Error& error) const {
   const long result =
       open_tapped(id, access_ == Access::kRead ? O_RDONLY : O_RDWR | (required ? 0 : O_CREAT), file);
-  if (result == -ENOENT && required) return damaged(id, error, "the file is missing");
+  if (result == -ENOENT && required) return missing(id, error);
   return (result == -ENOENT && access_ == Access::kRead) || check(result, "open", id, error);
 }
 

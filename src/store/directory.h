@@ -79,12 +79,14 @@ class Directory {
   // Makes the directory's own name durable.
   bool sync_parent(Error& error) const;
 
-  // These return whether `result` is a success, and otherwise describe it.
+  // Returns whether `result` is a success, and otherwise describes it.
   bool check(long result, const char* action, FileId file, Error& error) const;
+  // These set EIO, and return false.
   template <class... Parts>
   bool damaged(FileId file, Error& error, const Parts&... parts) const {
     return error.set(EIO, path_, "/", name_of(file), " is damaged: ", parts...);
   }
+  bool missing(FileId file, Error& error) const { return damaged(file, error, "the file is missing"); }
 
  private:
   bool lock(Duration wait, Error& error) const;

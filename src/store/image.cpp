@@ -42,7 +42,7 @@ bool Image::check_size(size_t area, bool sums, Error& error) const {
   const size_t area_size = directory_->superblock().area_sizes[area];
   const size_t wanted = sums ? sums_size(area_size) : area_size;
   if (wanted == 0) return true;
-  if (!part.file.is_open()) return directory_->damaged(part.id, error, "the file is missing");
+  if (!part.file.is_open()) return directory_->missing(part.id, error);
   const long size = part.file.size();
   return directory_->check(size, "read", part.id, error) &&
          (static_cast<size_t>(size) >= wanted ||

@@ -63,7 +63,7 @@ uint64_t disk_usage(const Side& side) {
 bool Mender::relink(Side& side, FileId id, const os::File& file, Error& error) {
   const Directory& directory = side.directory;
   if (directory.still_has(id, file)) return true;
-  if (!may_open_) return directory.damaged(id, error, "the file is missing");
+  if (!may_open_) return directory.missing(id, error);
   os::File copy;
   if (id == FileId::kLog) side.unmapped = true;
   if (side.is_in_step()) sides_.note_repair(side, id);
@@ -99,7 +99,7 @@ bool Mender::restore_side(Side& side, Error& error) {
 bool Mender::restore_files(Error& error) {
   const auto restore_directory = [&](Side& side) {
     if (may_open_ || side.directory.has_file(FileId::kSuperblock)) return side.directory.make_again(error);
-    return side.directory.damaged(FileId::kSuperblock, error, "the file is missing");
+    return side.directory.missing(FileId::kSuperblock, error);
   };
   return sides_.each(Role::kInStep, error, restore_directory) && sides_.mend_superblocks(error) &&
          sides_.each(Role::kInStep, error, [&](Side& side) { return restore_side(side, error); });
@@ -115,7 +115,7 @@ bool Mender::mend_logs(Lsn end, Error& error) {
 bool Mender::start_filling(Side& side, Error& error) {
   Directory& directory = side.directory;
   if (!may_open_ && !directory.has_file(FileId::kSuperblock))
-    return directory.damaged(FileId::kSuperblock, error, "the file is missing");
+    return directory.missing(FileId::kSuperblock, error);
   // An older copy is better than part of a new one.
   if (const uint64_t needed = disk_usage(sides_.other(side)), own = disk_usage(side);
       needed > own && needed - own > directory.free_space())

@@ -16,7 +16,7 @@ bool classify(Directory& directory, Found& found, Error& error) {
   if (error.code == ENOENT && directory.is_empty()) return found = Found::kNothing, true;
   found = Found::kOrphan;
   if (error.code != ENOENT) return error.code == EIO;
-  directory.damaged(FileId::kSuperblock, error, "the file is missing");
+  directory.missing(FileId::kSuperblock, error);
   return std::ranges::any_of(kAreas, [&](const Area& area) { return directory.has_file(area.sums_file); }) ||
          error.set(EINVAL, directory.path(), " is not a store: it has no superblock, and is not empty");
 }

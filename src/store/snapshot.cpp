@@ -18,7 +18,7 @@ bool Snapshot::find_superblock(Error& error) {
   if (found) return directory_.check_whole(error);
   if (error.code == ENOENT && !directory_.has_file(FileId::kHeapSums))
     return error.set(EINVAL, directory_.path(), " is not a store: it has no superblock");
-  if (error.code == ENOENT) directory_.damaged(FileId::kSuperblock, error, "the file is missing");
+  if (error.code == ENOENT) directory_.missing(FileId::kSuperblock, error);
   if (!tolerate(Damage::kSuperblock, error)) return false;
   Superblock guess = empty_superblock();
   guess.running = 1;

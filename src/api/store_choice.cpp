@@ -8,6 +8,7 @@
 
 #include "config/rank.h"
 #include "os/line_reader.h"
+#include "os/process_status.h"
 #include "process/process.h"
 #include "store/directory.h"
 

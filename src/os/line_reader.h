@@ -23,17 +23,4 @@ class LineReader {
   char buffer_[2 * kPageSize] = {};
 };
 
-// The numbered fields of /proc/PID/stat, counted from 1 as in proc(5). All are 0 if it cannot be read.
-class ProcessStatus {
- public:
-  explicit ProcessStatus(long pid);
-  uint64_t operator[](size_t field) const { return fields_[field]; }
-
-  static constexpr size_t kParent = 4;
-  static constexpr size_t kThreads = 20;
-
- private:
-  uint64_t fields_[53] = {};
-};
-
 }  // namespace nv::os

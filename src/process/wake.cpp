@@ -1,8 +1,8 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
-#include "os/line_reader.h"
 #include "os/memory.h"
+#include "os/process_status.h"
 #include "os/text.h"
 #include "process/gate/gate.h"
 #include "process/gate/stub.h"

@@ -3,8 +3,9 @@
 #include <linux/prctl.h>
 #include <sys/mman.h>
 
-#include "os/line_reader.h"
 #include "os/memory.h"
+#include "os/process_status.h"
+#include "os/syscall.h"
 
 namespace nv::process {
 namespace {

@@ -1,0 +1,23 @@
+// What /proc/PID/stat says of a process.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace nv::os {
+
+// The fields are counted from 1 as in proc(5). All are 0 if the file cannot be read.
+class ProcessStatus {
+ public:
+  // 0 stands for the caller.
+  explicit ProcessStatus(long pid);
+  uint64_t operator[](size_t field) const { return fields_[field]; }
+
+  static constexpr size_t kParent = 4;
+  static constexpr size_t kThreads = 20;
+
+ private:
+  uint64_t fields_[53] = {};
+};
+
+}  // namespace nv::os

@@ -32,6 +32,8 @@ bool parse_choice(std::string_view value, std::initializer_list<std::string_view
   return true;
 }
 
+bool parse_switch(std::string_view value, bool& result) { return parse_choice(value, {"0", "1"}, result); }
+
 // Takes a decimal number from the front, as a multiple of `unit`.
 std::optional<uint64_t> take_decimal(std::string_view& text, uint64_t unit) {
   unsigned __int128 digits = 0;
@@ -123,7 +125,8 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) {
        return parse_choice(value, {"background", "unlock"}, to.sync);
      }},
-    {"interval", "seconds above 0, such as 0.5", "adapts, so that syncing takes about 5% of the time, or 2% of a job's",
+    {"interval", "seconds above 0, such as 0.5",
+     "adapts, so that syncing takes about 5% of the time, or 2% of a job's",
      "The time between background syncs or group commits",
      [](Value value, Settings& to) {
        return parse_seconds(value, to.interval.emplace()) && *to.interval > 0ns;
@@ -134,16 +137,12 @@ constexpr Option kOptions[] = {
     {"wait", "seconds, such as 0 or 2.5", "2", "How long to wait for a store that is in use",
      [](Value value, Settings& to) { return parse_seconds(value, to.wait); }},
     {"fresh", "0, 1", "0", "Discard what the store holds",
-     [](Value value, Settings& to) {
-       return parse_choice(value, {"0", "1"}, to.fresh);
-     }},
+     [](Value value, Settings& to) { return parse_switch(value, to.fresh); }},
     {"files", "globs, separated by colons", "none",
      "Files whose shared writable mappings are made failure-atomic",
      [](Value value, Settings& to) { return parse_path(value, to.files); }},
     {"resume", "0, 1", "0", "Commit the whole process, and continue from the last commit if there is one",
-     [](Value value, Settings& to) {
-       return parse_choice(value, {"0", "1"}, to.resume);
-     }},
+     [](Value value, Settings& to) { return parse_switch(value, to.resume); }},
     {"output", "a file", "none", "With resume: the job's standard output, which only its first run empties",
      [](Value value, Settings& to) { return parse_path(value, to.output); }},
     {"stop-signal", "TERM, INT, HUP, QUIT, USR1, USR2, XCPU, none", "TERM",
@@ -169,13 +168,9 @@ constexpr Option kOptions[] = {
      "Set by nvthreads crashtest: a store in this directory lies on the simulated medium",
      [](Value value, Settings& to) { return parse_path(value, to.simulation); }},
     {"patch", "0, 1", "1", "Patch hot system-call sites, so that they no longer trap",
-     [](Value value, Settings& to) {
-       return parse_choice(value, {"0", "1"}, to.patch);
-     }},
+     [](Value value, Settings& to) { return parse_switch(value, to.patch); }},
     {"checks", "0, 1", "1", "Guard objects with canaries, and check each commit for stray writes",
-     [](Value value, Settings& to) {
-       return parse_choice(value, {"0", "1"}, to.checks);
-     }},
+     [](Value value, Settings& to) { return parse_switch(value, to.checks); }},
     {"quarantine", "a size from 64K", "16M",
      "In a checked build: how much of what a thread has freed is kept from reuse",
      [](Value value, Settings& to) { return parse_size(value, to.quarantine); }},
@@ -185,9 +180,7 @@ constexpr Option kOptions[] = {
        return parse_choice(value, {"warn", "stop", "off"}, to.dangling);
      }},
     {"keys", "0, 1", "1", "Use the CPU's protection keys, where it has them",
-     [](Value value, Settings& to) {
-       return parse_choice(value, {"0", "1"}, to.keys);
-     }},
+     [](Value value, Settings& to) { return parse_switch(value, to.keys); }},
     {"simd", "auto, avx512, avx2, sse2", "auto", "The instructions that compare pages",
      [](Value value, Settings& to) {
        to.simd.reset();

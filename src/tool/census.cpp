@@ -242,6 +242,13 @@ bool take_census(const store::Snapshot& snapshot, Census& census, store::Error& 
   return Auditor(snapshot, census).run(error);
 }
 
+bool take_sound_census(const store::Snapshot& snapshot, Census& census, store::Error& error) {
+  return take_census(snapshot, census, error) &&
+         (census.findings.empty() ||
+          error.set(EIO, "the store ", snapshot.directory().path(),
+                    " is damaged: ", census.findings[0].damage, ". See nvthreads check"));
+}
+
 uint64_t read_id(Reader& reader, const Holdings& pool, const Block& block) {
   const spaces::ObjectId id{pool.memory.read<spaces::ObjectHeader>(reader, block.address).id};
   return id.pool() == pool.memory.vault && id.generation() != 0 &&

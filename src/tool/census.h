@@ -95,6 +95,8 @@ struct Census : Holdings {
 
 // Reads damaged pages as they are, and then returns false.
 bool take_census(const store::Snapshot& snapshot, Census& census, store::Error& error);
+// For work that must trust the books: a finding is an error too.
+bool take_sound_census(const store::Snapshot& snapshot, Census& census, store::Error& error);
 
 // The id in the header of a pool's block, or 0 if that could not be its id.
 uint64_t read_id(Reader& reader, const Holdings& pool, const Block& block);

@@ -17,7 +17,7 @@ void print_json(const Examination& examination, const std::string& backup, uint6
   std::cout << "{\"pages\": " << examination.pages << ", \"objects\": " << examination.census.objects.size()
             << ", \"repaired\": " << std::boolalpha << (!backup.empty() || restored != 0)
             << ", \"restored\": " << restored << ", \"backup\": " << json_string(backup) << ", \"notes\": ";
-  print_json_array(examination.notes, [](const std::string& note) { std::cout << json_string(note); });
+  print_json_strings(examination.notes);
   std::cout << ", \"findings\": ";
   print_json_array(examination.findings, [](const Finding& finding) {
     std::cout << "{\"damage\": " << json_string(finding.damage)

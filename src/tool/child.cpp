@@ -10,6 +10,7 @@
 #include <iostream>
 
 #include "os/clock.h"
+#include "tool/tool.h"
 
 namespace nv::tool {
 namespace {
@@ -22,7 +23,6 @@ bool redirect(const std::filesystem::path& path, int flags, int to) {
 }
 
 [[noreturn]] void be_child(const Streams& streams, const std::function<int()>& body) {
-  constexpr int kCannotRun = 126;
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const std::filesystem::path input =

@@ -18,10 +18,8 @@ struct Garbage {
 
   bool find(const store::Snapshot& snapshot, store::Error& error) {
     in_use = snapshot.in_use();
-    if (!take_census(snapshot, census, error)) return false;
-    if (census.findings.empty()) return find_unreachable(snapshot, census, reachability, error);
-    return error.set(EIO, "the store ", snapshot.directory().path(),
-                     " is damaged: ", census.findings[0].damage, ". See nvthreads check");
+    return take_sound_census(snapshot, census, error) &&
+           find_unreachable(snapshot, census, reachability, error);
   }
   uint64_t bytes() const {
     return std::transform_reduce(reachability.unreachable.begin(), reachability.unreachable.end(),

@@ -31,11 +31,7 @@ struct Summary {
 
 bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& error) {
   Census census;
-  if (!take_census(snapshot, census, error)) return false;
-  if (!census.findings.empty()) {
-    return error.set(EIO, "the store ", snapshot.directory().path(),
-                     " is damaged: ", census.findings[0].damage, ". See nvthreads check");
-  }
+  if (!take_sound_census(snapshot, census, error)) return false;
   summary = {};
   summary.state = snapshot.in_use() ? "in use" : snapshot.crashed() ? "crashed" : "clean";
   summary.holds_job = snapshot.directory().superblock().holds_job != 0;
@@ -84,7 +80,7 @@ void print_json_object(const NamedObject& object) {
 void print_json_space(const Vault& space) {
   std::cout << "{\"id\": " << spaces::space_of_vault(space.memory.vault)
             << ", \"creator\": " << json_string(space.name) << ", \"grants\": ";
-  print_json_array(space.grants, [](const std::string& path) { std::cout << json_string(path); });
+  print_json_strings(space.grants);
   std::cout << ", \"stored_bytes\": " << stored_bytes(space) << ", \"blocks\": " << space.blocks.size()
             << ", \"block_bytes\": " << block_bytes(space) << ", \"domains\": " << space.domains.size()
             << ", \"objects\": ";

@@ -25,7 +25,7 @@ class Outcome final : public files::Listener {
     for (const auto& [key, paths] : {std::pair{"written", &written_}, {"extracted", &extracted_}}) {
       if (paths->empty()) continue;
       std::cout << ", " << json_string(key) << ": ";
-      print_json_array(*paths, [](const std::string& path) { std::cout << json_string(path); });
+      print_json_strings(*paths);
     }
     std::cout << "}\n";
   }

@@ -43,6 +43,10 @@ std::string json_string(std::string_view text) { return '"' + escaped(text, "\"\
 
 std::string printable(std::string_view text) { return escaped(text, ""); }
 
+void print_json_strings(std::span<const std::string> items) {
+  print_json_array(items, [](const std::string& item) { std::cout << json_string(item); });
+}
+
 std::string human_size(uint64_t bytes) {
   if (bytes < 1024) return std::to_string(bytes) + (bytes == 1 ? " byte" : " bytes");
   const int power = (static_cast<int>(std::bit_width(bytes)) - 1) / 10;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <iostream>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -27,6 +28,7 @@ void print_json_array(const Items& items, Print print) {
   for (const auto& item : items) std::cout << std::exchange(separator, ", "), print(item);
   std::cout << ']';
 }
+void print_json_strings(std::span<const std::string> items);
 
 // Prints the first few items for people, a line each, and says how many more there are.
 template <class Items, class Print>

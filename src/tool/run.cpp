@@ -12,10 +12,6 @@
 namespace nv::tool {
 namespace {
 
-// As shells have them.
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
-
 // LD_PRELOAD splits at spaces and colons, and has no quoting. The search path allows spaces.
 int preload_library() {
   std::string library = library_path();

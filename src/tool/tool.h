@@ -10,6 +10,9 @@
 namespace nv::tool {
 
 enum Status : int { kFine = 0, kFailed = 1, kWrongUsage = 2 };
+// For a program that could not be started, as shells have them.
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
 
 // What follows the command's name. A null pointer follows them.
 using Arguments = std::span<char*>;

@@ -1,7 +1,12 @@
 // The config layer: the one table of settings, and the counters.
 //
-// Environment variables, the flags of `nvthreads run`, nvthreads_options, the help and the manual's table all
-// come from kOptions. Nothing here allocates.
+// Invariants:
+//   - Environment variables, the flags of `nvthreads run`, nvthreads_options, the help and the manual's table
+//     all come from the table in settings.cpp.
+//   - An unknown name or a bad value is refused with a reason, and never replaced by a default.
+//
+// Nothing here allocates or locks, so it may be called before main and from the gate. Only rank.h and
+// environment.h reach for the process's own environment, which no other thread may be changing.
 #pragma once
 
 #include <csignal>
@@ -76,8 +81,7 @@ bool apply(const Option& option, std::string_view source, std::string_view value
 bool apply_program_options(std::string_view text, Settings& settings, os::Text& reason);
 bool apply_environment(const char* const* environment, Settings& settings, os::Text& reason);
 
-// Not a setting: the owner of a store puts its pid and the store's path here, to find them again after an
-// exec.
+// Not settings: the owner of a store leaves its pid and the store's paths here, for after an exec.
 constexpr std::string_view kOwnerVariable = "NVTHREADS_OWNER";
 constexpr std::string_view kOwnersReplicaVariable = "NVTHREADS_OWNER_REPLICA";
 // The same for a resumable job, whose note names a descriptor.

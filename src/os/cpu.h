@@ -21,7 +21,7 @@ double cycles_per_nanosecond();
 // Keeps the CPU busy, as a slow memory would.
 void spin_for(uint64_t nanoseconds);
 
-// The program could spill what the runtime has left in them.
+// Otherwise the program could spill what the runtime has left in them.
 void clear_vector_registers();
 
 }  // namespace nv::os

@@ -1,7 +1,11 @@
-// The os layer: raw system calls, futexes, CPU features and printing without the heap.
+// The os layer: raw system calls, files, futexes, private memory, CPU features and printing without the heap.
 //
-// Nothing here touches errno, thread-local storage, stdio or malloc, so all of it may be called from the
-// gate, from a signal handler and from the runtime's own threads. A failure is a negated errno value.
+// Invariants:
+//   - Nothing touches errno, thread-local storage, stdio or malloc.
+//   - A failure is a negated errno value, unless the function says that it ends the program.
+//
+// So all of it may be called from the gate, from a signal handler and from the runtime's own threads. The one
+// exception is cpus_near() in numa.h, which loads a library.
 #pragma once
 
 #include <sys/syscall.h>

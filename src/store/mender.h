@@ -16,7 +16,7 @@ class Mender {
   bool restore_files(Error& error);
   // Scrubs all, and puts both sides in step if it can. Fails if something is damaged on both.
   bool scrub(Error& error);
-  // Does a little of both, if it is due. Returns whether it should be called again at once.
+  // Restores files and scrubs a little, if that is due. Returns whether it should be called again at once.
   bool tend();
 
   // From now on no file is opened for long, since sealed threads could use its descriptor.

@@ -16,9 +16,9 @@ struct Pmem {
   void (*drain)();
 };
 
-// Whether stores to a mapping of the file become durable by flushing: it is on DAX, or PMEM_IS_PMEM_FORCE=1
-// says to act as if it were.
+// Whether stores to a mapping of the file become durable by flushing.
 bool is_dax(const os::File& file);
+// The same, unless PMEM_IS_PMEM_FORCE is 0 or 1, which then decides.
 bool wants_pmem(const os::File& file);
 
 // Loads libpmem, which takes milliseconds and so waits until it is needed. Unlike the rest of this layer, it

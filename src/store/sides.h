@@ -66,7 +66,7 @@ class Sides {
   bool mend_superblocks(Error& error);
   // Puts a side in step, once it has all that the other has. Does nothing if it has failed meanwhile.
   bool admit(Side& side, Error& error);
-  // Once no other thread is left, of which one may have been killed here.
+  // Frees the superblock's lock, which a killed thread may hold. Call it once no other thread is left.
   void take_over();
 
   void note_repair(Side& side, FileId file, uint64_t count = 1);

@@ -76,7 +76,7 @@ class SimulatedMedium final : public os::Tap {
   void stored(uint8_t tag, std::span<const std::byte> bytes, size_t offset) override;
 
  private:
-  // Its tags have this bit.
+  // Set in the tags of the second side's files.
   static constexpr uint8_t kReplicaBit = 0x80;
 
   class Replica final : public os::Tap {

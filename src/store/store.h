@@ -6,9 +6,9 @@
 //   - Sides that are in step both have whatever has been acknowledged.
 //   - One writer at a time holds the directory's lock.
 //
-// Apart from load_pmem(), nothing here calls the C library for anything but copying, so it may run in the
-// gate, in a fault handler and on the runtime's own threads. Callers take turns, except on log() and image()
-// reads.
+// Apart from pmem.h, which Store::start() uses, nothing here needs the C library's state. So it may run in
+// the gate, in a fault handler and on the runtime's own threads. Callers take turns, except to use log() and
+// to read image().
 #pragma once
 
 #include "store/mender.h"

@@ -1,4 +1,4 @@
-// nvthreads gc.
+// nvthreads gc: reports unreachable blocks and dangling pointers, and with --free frees those blocks.
 #include <memory>
 #include <numeric>
 

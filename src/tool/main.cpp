@@ -1,3 +1,4 @@
+// The table of commands, the help, and how the command complains.
 #include <filesystem>
 #include <iostream>
 

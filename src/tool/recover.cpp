@@ -1,4 +1,4 @@
-// nvthreads recover.
+// nvthreads recover: applies a crashed store's log, and writes its mapped files back.
 #include <filesystem>
 #include <memory>
 

@@ -51,6 +51,7 @@ class Directory {
   void pin() const;
   bool is_pinned() const;
 
+  // This group is defined in superblock.cpp.
   const Superblock& superblock() const { return superblock_; }
   // Fails with ENOENT if there is none.
   bool read_superblock(Error& error);
@@ -78,12 +79,14 @@ class Directory {
   // Makes the directory's own name durable.
   bool sync_parent(Error& error) const;
 
-  // These return whether `result` is a success, and otherwise describe it.
+  // Returns whether `result` is a success, and otherwise describes it.
   bool check(long result, const char* action, FileId file, Error& error) const;
+  // These set EIO, and return false.
   template <class... Parts>
   bool damaged(FileId file, Error& error, const Parts&... parts) const {
     return error.set(EIO, path_, "/", name_of(file), " is damaged: ", parts...);
   }
+  bool missing(FileId file, Error& error) const { return damaged(file, error, "the file is missing"); }
 
  private:
   bool lock(Duration wait, Error& error) const;
@@ -102,10 +105,6 @@ class Directory {
 
 // Differs from what any other call, on any machine, is likely to give.
 uint64_t unique_number();
-
-// Makes the descriptor of `file` lead to `target`, while other threads may be using it. Returns 0 or an
-// error.
-long redirect(const os::File& file, const os::File& target);
 
 // That of an empty store, which disowns what the other files hold.
 Superblock empty_superblock();

@@ -8,6 +8,7 @@
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
 #include "process/signals/queues.h"
+#include "process/signals/routing.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

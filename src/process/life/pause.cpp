@@ -15,6 +15,7 @@
 #include "process/memory/held_files.h"
 #include "process/memory/map_calls.h"
 #include "process/signals/real.h"
+#include "process/signals/routing.h"
 #include "process/signals/timers.h"
 
 namespace nv::process {

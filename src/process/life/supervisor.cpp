@@ -9,23 +9,16 @@
 #include "process/gate/entry.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
-#include "process/life/pause.h"
 #include "process/memory/command_line.h"
 #include "process/process.h"
-#include "process/signals/cpu_timers.h"
-#include "process/signals/queues.h"
-#include "process/signals/timers.h"
+#include "process/signals/real.h"
+#include "process/signals/routing.h"
 
 namespace nv::process {
 
 constinit Family family;
 
 namespace {
-
-// A signal to the group reaches the first process within microseconds of a worker.
-constexpr Duration kGroupSignalSpread = 100ms;
-// A worker that is starved of time reports its copy late.
-constexpr Duration kLatestCopy = 30s;
 
 struct Mailbox {
   os::Lock lock;
@@ -35,34 +28,9 @@ struct Mailbox {
   alignas(16) std::byte data[512];
 };
 
-// A signal that a worker received from outside. It counts unless the first process has lately had one from
-// the same sender, which makes it a copy of a signal to the group.
-struct StraySignal {
-  struct Direct {
-    pid_t sender;
-    Duration time;
-  };
-
-  std::atomic<pid_t> sender_plus_one;
-  Duration due;
-  std::array<Direct, 8> direct;
-
-  void note_direct(pid_t sender) {
-    auto* entry = std::ranges::find(direct, sender, &Direct::sender);
-    *(entry != direct.end() ? entry : std::ranges::min_element(direct, {}, &Direct::time)) = {sender,
-                                                                                              os::now()};
-  }
-  bool is_copy(pid_t sender) const {
-    return std::ranges::any_of(direct, [&](const Direct& each) {
-      return each.sender == sender && each.time != 0ns && os::now() - each.time < kLatestCopy;
-    });
-  }
-};
-
 constinit std::atomic<pid_t> supervisor_id{0};
 constinit pid_t previous_parent = 0;
 constinit Mailbox mailbox{};
-constinit StraySignal strays[kSignalCount + 1] = {};
 
 constinit pid_t background_id = 0;
 constinit Call credentials_call;
@@ -83,46 +51,11 @@ void hold_still() {
   }
 }
 
-void post_from_outside(const siginfo_t& info, Thread* target) {
-  if (saver == nullptr || !saver->takes_signal(info.si_signo))
-    post_signal(info, target, Caller::kBackgroundThread);
-}
-
 void serve_mailbox() {
   if (mailbox.waiting == 0) return;
   mailbox.job(mailbox.data);
   mailbox.waiting = 0;
   os::futex_wake(mailbox.waiting);
-}
-
-bool route_one_signal(Duration timeout) {
-  const SignalSet all = ~SignalSet{0};
-  const timespec limit = os::to_timespec(timeout);
-  siginfo_t info{};
-  if (os::sys(SYS_rt_sigtimedwait, &all, &info, &limit, sizeof all) <= 0) return false;
-  route_signal(info);
-  return true;
-}
-
-// Returns how long it is until the next is due.
-Duration route_strays() {
-  Duration next = os::kForever;
-  for (int signal = 1; signal <= kSignalCount; ++signal) {
-    StraySignal& stray = strays[signal];
-    if (stray.sender_plus_one == 0) continue;
-    if (stray.due == 0ns) stray.due = os::now() + kGroupSignalSpread;
-    if (os::now() < stray.due) {
-      next = kGroupSignalSpread;
-      continue;
-    }
-    route_pending_signals();
-    stray.due = 0ns;
-    siginfo_t info{};
-    info.si_signo = signal;
-    info.si_pid = stray.sender_plus_one.exchange(0) - 1;
-    if (!stray.is_copy(info.si_pid)) post_from_outside(info, nullptr);
-  }
-  return next;
 }
 
 void check_parent() {
@@ -170,34 +103,10 @@ pid_t start_thread(void (*run)()) {
 
 void watch_parent() { os::sys(SYS_prctl, PR_SET_PDEATHSIG, kWorkerExitSignal); }
 
-void route_signal(const siginfo_t& info) {
-  if (info.si_signo == kSupervisorSignal && info.si_code == SI_TKILL) return;
-  // The kernel announces the death of each of our parent's threads as if that had sent the signal.
-  if (info.si_signo == kWorkerExitSignal && info.si_code == SI_USER &&
-      (info.si_pid == family.parent || info.si_pid == previous_parent)) {
-    return announce_adopted_deaths();
-  }
-  const bool about_child = info.si_code >= CLD_EXITED && info.si_code <= CLD_CONTINUED;
-  // It does not queue, so any one of them may stand for several deaths.
-  if (info.si_signo == kWorkerExitSignal) announce_adopted_deaths();
-  if (about_child && info.si_signo == SIGCHLD) return announce_child(info);
-  if (about_child && info.si_signo == kWorkerExitSignal) return;
-  if (info.si_code == SI_KERNEL && (info.si_signo == SIGPROF || info.si_signo == SIGVTALRM) &&
-      !claim_cpu_timer_signal(info.si_signo)) {
-    return;
-  }
-  if (info.si_code <= 0) strays[info.si_signo].note_direct(info.si_pid);
-  post_from_outside(info, timer_target(info));
-}
+bool is_or_was_parent(pid_t pid) { return pid == family.parent || pid == previous_parent; }
 
 void await_wake_up() {
   for (int round = 0; round < 1000 && !mailbox.announced; ++round) os::sleep_for(1ms);
-}
-
-bool route_pending_signals() {
-  bool found = false;
-  while (route_one_signal(0ns)) found = true;
-  return found;
 }
 
 void hold_supervisor() {
@@ -209,11 +118,6 @@ void hold_supervisor() {
 void release_supervisor() {
   hold = 0;
   os::futex_wake(hold);
-}
-
-void report_signal_to_worker(const siginfo_t& info) {
-  strays[info.si_signo].sender_plus_one = info.si_pid + 1;
-  wake_supervisor();
 }
 
 void lock_as_supervisor(os::Lock& lock) {
@@ -302,7 +206,7 @@ void reset_supervisor() {
   family.parent_death_signal = 0;
   background_id = 0;
   credentials_waiting = hold = 0;
-  for (StraySignal& stray : strays) stray.sender_plus_one = 0;
+  forget_strays();
 }
 
 }  // namespace nv::process

@@ -45,22 +45,20 @@ void repeat_on_runtime_threads(const Call& call);
 // Stops every thread, and returns once the program has been continued.
 void stop_program(int signal);
 
-// From a handler: someone sent a signal to a worker's pid, or to the whole group.
-void report_signal_to_worker(const siginfo_t& info);
-
 // For the background thread. In between, the supervisor only watches for deaths, and the caller may route
 // signals.
 void hold_supervisor();
 void release_supervisor();
 
-// On the supervisor only.
+// The rest is for the supervisor.
+
 // Returns once the signal that announces the current job has been sent.
 void await_wake_up();
-void route_signal(const siginfo_t& info);
-// Returns whether there were any.
-bool route_pending_signals();
+// Takes a lock whose holder may be killed.
 void lock_as_supervisor(os::Lock& lock);
-// After credentials change, which clears it.
+// Asks the kernel to announce the death of the first process's parent. Changing credentials undoes it.
 void watch_parent();
+// Whether it is that parent, or the one before.
+bool is_or_was_parent(pid_t pid);
 
 }  // namespace nv::process

@@ -8,6 +8,7 @@
 #include "process/life/supervisor.h"
 #include "process/signals/frames.h"
 #include "process/signals/queues.h"
+#include "process/signals/routing.h"
 
 namespace nv::process {
 namespace {

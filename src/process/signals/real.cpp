@@ -18,6 +18,7 @@
 #include "process/signals/frames.h"
 #include "process/signals/page_fault.h"
 #include "process/signals/queues.h"
+#include "process/signals/routing.h"
 
 namespace nv::process {
 namespace {

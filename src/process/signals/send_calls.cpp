@@ -2,6 +2,7 @@
 #include "process/calls/calls.h"
 #include "process/life/supervisor.h"
 #include "process/signals/queues.h"
+#include "process/signals/routing.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

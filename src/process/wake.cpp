@@ -1,8 +1,7 @@
+// Configuring the layer, and waking it.
 #include <dlfcn.h>
-#include <sys/mman.h>
 
 #include "os/line_reader.h"
-#include "os/memory.h"
 #include "os/text.h"
 #include "process/gate/gate.h"
 #include "process/gate/stub.h"
@@ -18,6 +17,7 @@
 #include "process/signals/cpu_timers.h"
 #include "process/signals/queues.h"
 #include "process/signals/signalfd.h"
+#include "process/stacks.h"
 
 namespace nv::process {
 
@@ -27,25 +27,6 @@ constinit decltype(mend_shadow) mend_shadow = nullptr;
 constinit Guard* guard = nullptr;
 
 namespace {
-
-// Each has a guard page beneath it. The page above the gate's holds its saved vector registers.
-constexpr size_t kStacksSize = 3 * kRuntimeStackSize + kPageSize;
-
-void guard_stacks(Address memory) {
-  for (size_t stack = 0; stack < 3; ++stack) {
-    os::sys(SYS_mprotect, memory + stack * kRuntimeStackSize, kPageSize, PROT_NONE);
-  }
-}
-
-void map_stacks() {
-  if (self.gate_stack != 0) return;
-  const Address memory = address_of(os::map_private(kStacksSize));
-  os::sys(SYS_madvise, memory, kStacksSize, MADV_DOFORK);
-  guard_stacks(memory);
-  self.signal_stack = {memory + kPageSize, memory + kRuntimeStackSize};
-  self.work_stack = memory + 2 * kRuntimeStackSize;
-  self.gate_stack = memory + 3 * kRuntimeStackSize;
-}
 
 // Any thread or process of the program may call this, the supervisor included.
 void abandon() {
@@ -71,30 +52,6 @@ void configure(Hooks& observer, bool patch_sites) {
   enable_patching(patch_sites);
   locate_libraries();
   c_library_threads = static_cast<const std::atomic<unsigned>*>(dlsym(RTLD_NEXT, "__nptl_nthreads"));
-}
-
-void map_stacks_again() {
-  const Address memory = self.signal_stack.begin - kPageSize;
-  const long result = os::sys(SYS_mmap, memory, kStacksSize, PROT_READ | PROT_WRITE,
-                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
-  if (os::failed(result)) os::fatal("cannot map a thread's stacks (see ulimit -v): ", os::Errno{result});
-  guard_stacks(memory);
-}
-
-// Outside any scope, only the stack that the thread is on can hold live frames.
-void scrub_runtime_stacks() {
-  constexpr size_t kOwnFrame = 256;
-  const Address here = address_of(__builtin_frame_address(0)) - kOwnFrame;
-  const ByteRange stacks[] = {self.signal_stack,
-                              {self.signal_stack.end, self.work_stack},
-                              {self.work_stack, self.gate_stack + kPageSize}};
-  for (ByteRange unused : stacks) {
-    if (unused.contains(here)) {
-      unused.end = align_down(here, kPageSize);
-      for (Address word = unused.end; word < here; word += sizeof word) *at<volatile Address>(word) = 0;
-    }
-    os::sys(SYS_madvise, unused.begin, unused.size(), MADV_DONTNEED);
-  }
 }
 
 pid_t program_pid() { return awake ? family.root.load() : static_cast<pid_t>(os::sys(SYS_getpid)); }

@@ -15,6 +15,7 @@
 #include "process/names.h"
 #include "process/signals/cpu_timers.h"
 #include "process/signals/real.h"
+#include "process/stacks.h"
 
 namespace nv::process {
 namespace {

@@ -13,9 +13,6 @@ void load_thread(ThreadIndex index);
 // After that, makes it the thread in the kernel's eyes too, and returns from its save_thread().
 [[noreturn]] void enter_loaded_thread();
 
-// Maps the runtime's stacks where `self` has them.
-void map_stacks_again();
-
 // What the program's launcher has given it. A thread that had the same gets what the next launcher gives.
 void note_launchers_scheduling();
 

@@ -22,7 +22,7 @@
 #include "process/life/thread.h"
 #include "process/memory/change.h"
 #include "process/memory/command_line.h"
-#include "process/memory/sharing.h"
+#include "process/memory/fork_copy.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/signalfd.h"

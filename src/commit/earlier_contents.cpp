@@ -1,0 +1,61 @@
+#include "commit/earlier_contents.h"
+
+#include <sys/mman.h>
+
+#include "commit/private_pages.h"
+#include "commit/shared_pages.h"
+#include "commit/working_copy.h"
+#include "os/touched_pages.h"
+
+namespace nv::commit {
+namespace {
+
+// Before Linux 6.17, mremap moves one mapping at a time, and the program may have split them.
+void move_mappings(ByteRange range, Address to) {
+  if (!os::failed(
+          os::sys(SYS_mremap, range.begin, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED, to))) {
+    os::sys(SYS_mprotect, to, range.size(), PROT_READ);
+    return;
+  }
+  if (range.size() == kPageSize)
+    os::fatal("the program has unmapped part of its heap, which is not supported");
+  const size_t half = align_up(range.size() / 2, kPageSize);
+  move_mappings({range.begin, range.begin + half}, to);
+  move_mappings({range.begin + half, range.end}, to + half);
+}
+
+}  // namespace
+
+EarlierContents::EarlierContents() {
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+    const ByteRange used = ranges_[area] = used_part(area);
+    if (used.empty()) continue;
+    copies_[area] = address_of(os::map_private(used.size()));
+    move_mappings(used, copies_[area]);
+  }
+}
+
+EarlierContents::~EarlierContents() {
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+    if (copies_[area] != 0) os::unmap_private(at(copies_[area]), ranges_[area].size());
+  }
+}
+
+void EarlierContents::adopt() const {
+  os::TouchedPages touched;
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+    const std::span pages(at<const Page>(copies_[area]), ranges_[area].size() / kPageSize);
+    const auto holds_data = [&](size_t i) {
+      return touched.contains(address_of(&pages[i])) && !os::is_zero(&pages[i], kPageSize);
+    };
+    for (size_t first = 0, end = 0; first < pages.size(); first = end + 1) {
+      for (end = first; end < pages.size() && holds_data(end);) ++end;
+      const PageIndex index = store::page_of(ranges_[area].begin) + first;
+      if (end != first)
+        (policy == Policy::kPrivate ? adopt_private : adopt_shared)(index, pages.subspan(first, end - first));
+    }
+  }
+  pass_dependence(kNoKey);
+}
+
+}  // namespace nv::commit

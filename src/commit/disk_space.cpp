@@ -16,7 +16,7 @@ constinit std::atomic<uint8_t> reserved[store::kFirstFramePage / kDiscardPages /
 
 std::atomic<uint8_t>& bits_around(size_t group) {
   const PageIndex page = group * kDiscardPages;
-  return store::is_in_frame(page) ? frame_table[store::frame_of(page)].reserved : reserved[group / 8];
+  return store::is_in_frame(page) ? frame_holding(page).reserved : reserved[group / 8];
 }
 uint8_t bit_of(size_t group) { return 1 << group % 8; }
 bool is_reserved(size_t group) {

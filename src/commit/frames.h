@@ -38,6 +38,9 @@ NV_EXTERN Vault* vault_table;
 // Twice their number, and odd while one is going. Frames change hands only then.
 NV_EXTERN std::atomic<uint64_t> vaults_destroyed;
 
+// For a page in the area of frames.
+inline Frame& frame_holding(PageIndex page) { return frame_table[store::frame_of(page)]; }
+
 constexpr size_t file_offset_of_vault(VaultId vault) { return 64 * kTiB + vault * store::kLargestVault; }
 // Where the working copy's file has the page, of any area.
 size_t file_offset_of(PageIndex page);

@@ -19,7 +19,7 @@ FrozenStripe::FrozenStripe(Address stripe,
                            std::span<const Page, kStripePages> pages)  // NOLINT(*-member-init)
     : address_(stripe), pages_(pages) {
   if (!store::is_in_frame(store::page_of(stripe))) return;
-  const Frame& frame = frame_table[store::frame_of(store::page_of(stripe))];
+  const Frame& frame = frame_holding(store::page_of(stripe));
   const Vault& vault = vault_table[frame.vault];
   territory_ = {frame.vault, ByteRange::sized(kWindowZone.begin, vault.size), vault.books_size};
   address_ = vault.size != 0 && is_current() ? kWindowZone.begin + frame.offset() : 0;

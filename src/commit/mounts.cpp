@@ -167,20 +167,20 @@ Mount* add_mount(VaultId vault, Address address, size_t needed, bool is_writable
   Mount* mount = std::ranges::find(mounts, 0U, &Mount::vault);
   if (mount == mounts.end()) mounts.push_back({});
   slots[vault] = static_cast<uint16_t>(1 + mount - mounts.begin());
-  *mount = {vault,
-            vault_table[vault].generation,
-            address != 0 ? address : berth.begin,
-            size,
-            berth,
-            key,
-            PROT_NONE,
-            address != 0,
-            is_writable,
-            false,
-            false,
-            0,
-            {},
-            ++showings};
+  *mount = {.vault = vault,
+            .generation = vault_table[vault].generation,
+            .view = address != 0 ? address : berth.begin,
+            .size = size,
+            .berth = berth,
+            .key = key,
+            .resting = PROT_NONE,
+            .is_shown = address != 0,
+            .is_writable = is_writable,
+            .was_written = false,
+            .is_split = false,
+            .reach_bits = 0,
+            .readable = {},
+            .last_shown = ++showings};
   process::set_key_locked(key, false);
   map_vault(*mount, mount->view, PROT_NONE,
             policy == Policy::kPrivate ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED);

@@ -190,7 +190,7 @@ void OpenPages::close_all() { close(all()); }
 
 void OpenPages::close_in(VaultId vault) {
   const auto stays = [&](const OpenPage& open) {
-    return !store::is_in_frame(open.page) || frame_table[store::frame_of(open.page)].vault != vault;
+    return !store::is_in_frame(open.page) || frame_holding(open.page).vault != vault;
   };
   close({std::partition(pages_.begin(), pages_.end(), stays), pages_.end()});
 }

@@ -51,8 +51,7 @@ void prefetch(const OpenPage& open) {
 }
 
 Territory territory_of_page(PageIndex page) {
-  return store::is_in_frame(page) ? territory_of(*find_mount(frame_table[store::frame_of(page)].vault))
-                                  : Territory{};
+  return store::is_in_frame(page) ? territory_of(*find_mount(frame_holding(page).vault)) : Territory{};
 }
 
 // Returns whether some page is due to close.

@@ -24,6 +24,12 @@ bool is_listed(const void* lock) {
   return std::ranges::any_of(listed(*held), [&](const auto& each) { return each == lock; });
 }
 
+void add_own(const void* lock) {
+  const uint32_t depth = held->depth;
+  if (depth < HeldLocks::kListed) held->locks[depth].store(lock, std::memory_order_relaxed);
+  held->depth.store(depth + 1, std::memory_order_release);
+}
+
 bool remove_own(const void* lock) {
   const std::span locks = listed(*held);
   const bool overflowed = held->depth > HeldLocks::kListed;
@@ -89,9 +95,7 @@ void slow::locked(const void* lock) {
     apply_credits();
     if (!in_region()) releasing(nullptr);
   }
-  const uint32_t depth = held->depth;
-  if (depth < HeldLocks::kListed) held->locks[depth].store(lock, std::memory_order_relaxed);
-  held->depth.store(depth + 1, std::memory_order_release);
+  add_own(lock);
   acquired(lock);
 }
 
@@ -145,9 +149,7 @@ void forget_held(const void* lock) {
 
 void begin_region() {
   locking();
-  const uint32_t depth = held->depth;
-  if (depth < HeldLocks::kListed) held->locks[depth].store(&kExplicitRegion, std::memory_order_relaxed);
-  held->depth.store(depth + 1, std::memory_order_release);
+  add_own(&kExplicitRegion);
 }
 
 bool end_region() {

@@ -158,7 +158,7 @@ void fold_shadows_into(VaultId vault, std::byte* copy) {
   if (pool.empty()) return;
   for (const Shadow& shadow : pool.subspan(1, pool_used)) {
     if (shadow.size == 0 || space.contains(shadow.object)) continue;
-    const Frame& frame = frame_table[store::frame_of(store::page_of(shadow.object))];
+    const Frame& frame = frame_holding(store::page_of(shadow.object));
     if (frame.vault == vault)
       std::memcpy(copy + frame.offset() + shadow.object % kFrameSize, shadow.state, shadow.size);
   }

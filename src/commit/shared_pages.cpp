@@ -36,8 +36,7 @@ size_t stripe_number(Address address) { return offset_of(address) / kStripeSize;
 bool is_frame(Address stripe) { return store::is_in_frame(store::page_of(stripe)); }
 std::atomic<uint8_t>& state_of(Address stripe) {
   static_assert(kStripeSize == kFrameSize);
-  return is_frame(stripe) ? frame_table[store::frame_of(store::page_of(stripe))].stripe
-                          : stripes[stripe_number(stripe)];
+  return is_frame(stripe) ? frame_holding(store::page_of(stripe)).stripe : stripes[stripe_number(stripe)];
 }
 os::Lock& lock_of(Address stripe) { return stripe_locks[stripe_number(stripe) % std::size(stripe_locks)]; }
 ByteRange whole_stripes(ByteRange range) {
@@ -67,7 +66,7 @@ void save(Address stripe) {
 
 bool holds_books(Address stripe) {
   if (!is_frame(stripe)) return store::area_of(stripe) == store::kSpanArea;
-  const Frame& frame = frame_table[store::frame_of(store::page_of(stripe))];
+  const Frame& frame = frame_holding(store::page_of(stripe));
   return frame.offset() < vault_table[frame.vault].books_size;
 }
 

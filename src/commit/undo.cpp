@@ -33,7 +33,7 @@ void undo(const store::Change& change) {
 
 void UndoLog::add(PageIndex index, const Page& twin, uint64_t lines, const store::ByteMasks& masks) {
   if (changes_.size() >= kLargest) return give_up();
-  if (const VaultId id = store::is_in_frame(index) ? frame_table[store::frame_of(index)].vault.load() : 0;
+  if (const VaultId id = store::is_in_frame(index) ? frame_holding(index).vault.load() : 0;
       id != 0 && (vaults_.size() == savepoints_.back().vaults || vaults_.back().id != id))
     vaults_.push_back({id, vault_table[id].generation});
   changes_.reserve(changes_.size() + store::kMaxChangeSize);

@@ -188,12 +188,12 @@ void discard_in_vault(ByteRange range) {
 }
 
 Address view_of_frame_page(PageIndex page) {
-  const Frame& frame = frame_table[store::frame_of(page)];
+  const Frame& frame = frame_holding(page);
   return find_mount(frame.vault)->view + frame.offset() + page % store::kFramePages * kPageSize;
 }
 
 Address working_copy_of_frame_page(PageIndex page) {
-  const Frame& frame = frame_table[store::frame_of(page)];
+  const Frame& frame = frame_holding(page);
   const size_t offset = frame.offset() + page % store::kFramePages * kPageSize;
   return mount_covering(frame.vault, offset + kPageSize).working_copy() + offset;
 }

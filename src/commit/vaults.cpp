@@ -138,7 +138,7 @@ void copy_vaults_for_fork() {
     for_each_working_data(ByteRange::sized(start, align_up(vault_table[mount.vault].size, kGiB)),
                           [&](ByteRange data) { size = data.end - start; });
     const ByteRange range = ByteRange::sized(mount.view, size);
-    forked_vaults.push_back({range, copy_for_fork(range, file_offset_of_vault(mount.vault))});
+    forked_vaults.push_back({range, copy_for_fork(range, start)});
     fold_shadows_into(mount.vault, forked_vaults.back().copy);
   }
   if (!forked_vaults.empty())

@@ -52,19 +52,19 @@ void check_loading(long result) {
   if (result != 0) os::fatal("cannot load persistent memory: ", os::Errno{result});
 }
 
+ByteRange range_of_chunk(size_t chunk) { return ByteRange::sized(kBase + chunk * chunk_size, chunk_size); }
+
 void load_chunk(size_t chunk) {
   if (loaded[chunk]) return;
   const os::Locked locked(load_lock);
   if (loaded[chunk]) return;
-  const ByteRange range = ByteRange::sized(kBase + chunk * chunk_size, chunk_size);
+  const ByteRange range = range_of_chunk(chunk);
   for (Address next = range.begin; next < range.end; next += kSmallestChunk) {
     next = align_down(the_store->image().next_data({next, range.end}), kSmallestChunk);
     if (next < range.end) load_piece(store::page_of(next));
   }
   loaded[chunk] = true;
 }
-
-ByteRange range_of_chunk(size_t chunk) { return ByteRange::sized(kBase + chunk * chunk_size, chunk_size); }
 
 template <class Visit>
 void for_each_stored_chunk(ByteRange range, Visit visit) {

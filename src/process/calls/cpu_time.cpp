@@ -36,6 +36,9 @@ constexpr clockid_t process_clock(pid_t pid, clockid_t kind) {
   return static_cast<clockid_t>(~static_cast<unsigned>(pid) << kIdShift) | kind;
 }
 
+constexpr bool has_pid(clockid_t clock) { return clock < 0 && (clock & kKindMask) != kDescriptor; }
+constexpr bool is_thread_clock(clockid_t clock) { return has_pid(clock) && (clock & kPerThread) != 0; }
+
 Duration from_timeval(const timeval& time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
 }
@@ -56,23 +59,22 @@ Duration add_up(clockid_t kind) {
 
 // Another thread's clock is its process's, except that the first process also has the runtime's threads.
 clockid_t other_threads_clock(clockid_t clock) {
-  const bool is_thread_clock = clock < 0 && (clock & kKindMask) != kDescriptor && (clock & kPerThread) != 0;
   const pid_t pid = ~(clock >> kIdShift);
-  return is_thread_clock && pid != self.thread->pid && find_live_thread(pid) != nullptr ? clock & ~kPerThread
-                                                                                        : clock;
+  return is_thread_clock(clock) && pid != self.thread->pid && find_live_thread(pid) != nullptr
+             ? clock & ~kPerThread
+             : clock;
 }
 
 // What a thread's clock has counted for the earlier threads of its process.
 Duration earlier_time(clockid_t clock) {
-  const bool is_thread_clock = clock < 0 && (clock & kKindMask) != kDescriptor && (clock & kPerThread) != 0;
-  const pid_t pid = is_thread_clock ? ~(clock >> kIdShift) : 0;
-  const Thread* thread = pid != 0                                              ? find_live_thread(pid)
-                         : is_thread_clock || clock == CLOCK_THREAD_CPUTIME_ID ? self.thread
-                                                                               : nullptr;
+  const pid_t pid = is_thread_clock(clock) ? ~(clock >> kIdShift) : 0;
+  const Thread* thread = pid != 0                                                     ? find_live_thread(pid)
+                         : is_thread_clock(clock) || clock == CLOCK_THREAD_CPUTIME_ID ? self.thread
+                                                                                      : nullptr;
   if (thread == nullptr) return 0ns;
   const rusage& usage = earlier_usage(*thread);
   return from_timeval(usage.ru_utime) - carried_by_threads[thread->index()] +
-         (is_thread_clock && (clock & kKindMask) == kUser ? 0ns : from_timeval(usage.ru_stime));
+         (is_thread_clock(clock) && (clock & kKindMask) == kUser ? 0ns : from_timeval(usage.ru_stime));
 }
 
 rusage own_usage() {
@@ -114,14 +116,14 @@ rusage usage_of(int who) {
 }  // namespace
 
 bool is_process_clock(clockid_t clock) {
-  if (clock >= 0 || (clock & kKindMask) == kDescriptor) return clock == CLOCK_PROCESS_CPUTIME_ID;
+  if (!has_pid(clock)) return clock == CLOCK_PROCESS_CPUTIME_ID;
   const pid_t pid = ~(clock >> kIdShift);
   return (clock & kPerThread) == 0 && (pid == 0 || pid == family.root);
 }
 
 clockid_t clock_for_timer(clockid_t clock) {
   if (clock == CLOCK_THREAD_CPUTIME_ID) clock = process_clock(0, kPrecise) | kPerThread;
-  if (clock >= 0 || (clock & kKindMask) == kDescriptor || (clock & kPerThread) == 0) return clock;
+  if (!is_thread_clock(clock)) return clock;
   const pid_t named = ~(clock >> kIdShift);
   return clock_for_timer(clock, named == 0 ? self.thread->pid.load() : named);
 }
@@ -130,9 +132,7 @@ clockid_t clock_for_timer(clockid_t clock, pid_t pid) {
   return process_clock(pid, clock & kKindMask) | (pid == family.root ? kPerThread : 0);
 }
 
-pid_t pid_of_clock(clockid_t clock) {
-  return clock < 0 && (clock & kKindMask) != kDescriptor ? ~(clock >> kIdShift) : 0;
-}
+pid_t pid_of_clock(clockid_t clock) { return has_pid(clock) ? ~(clock >> kIdShift) : 0; }
 
 clockid_t clock_with_pid(clockid_t clock, pid_t pid) {
   return process_clock(pid, clock & (kKindMask | kPerThread));

@@ -60,8 +60,10 @@ void emulate_compare(const Stub& stub, ucontext_t& context) {
   int64_t difference = 0;
   const bool overflow =
       __builtin_sub_overflow(static_cast<int64_t>(left), static_cast<int64_t>(right), &difference);
-  constexpr greg_t kCarry = 0x1, kZero = 0x40, kSign = 0x80,
-                   kOverflow = 0x800;  // NOLINT(*-isolate-declaration)
+  constexpr greg_t kCarry = 0x1;
+  constexpr greg_t kZero = 0x40;
+  constexpr greg_t kSign = 0x80;
+  constexpr greg_t kOverflow = 0x800;
   registers[REG_EFL] &= ~(kCarry | kZero | kSign | kOverflow);
   registers[REG_EFL] |= (left < right ? kCarry : 0) | (left == right ? kZero : 0) |
                         (difference < 0 ? kSign : 0) | (overflow ? kOverflow : 0);
@@ -98,8 +100,6 @@ long open_gate() {
   return os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, &__ehdr_start[0],
                  address_of(__etext) - address_of(__ehdr_start), nullptr);
 }
-
-void close_gate() { os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0); }
 
 void serve_trap(ucontext_t& context) {
   const greg_t* registers = context.uc_mcontext.gregs;

@@ -10,9 +10,8 @@ namespace nv::process {
 // Finds the C library's code. Call it once, early.
 void locate_libraries();
 
-// Starts or stops dispatch for the calling thread. Returns 0 or an error.
+// Starts dispatch for the calling thread. Returns 0 or an error.
 long open_gate();
-void close_gate();
 
 // For the handler of a SIGSYS from dispatch. The context then holds the call's outcome.
 void serve_trap(ucontext_t& context);

@@ -52,8 +52,7 @@ constexpr void add_transfers(TableBuilder& t) {
   t.describe({SYS_recvfrom}, kReads, out(1, 2), sized_at(4));
   t.describe({SYS_recvmsg}, kReads, {Shape::kMessagesOut, 1});
   t.describe({SYS_recvmmsg}, kReads, {Shape::kMessagesOut, 1, 2}, out_fixed(4, 16));
-  t.describe({SYS_write}, kWrites, in(1, 2));
-  t.describe({SYS_pwrite64}, kWrites, in(1, 2));
+  t.describe({SYS_write, SYS_pwrite64}, kWrites, in(1, 2));
   t.describe({SYS_writev, SYS_pwritev, SYS_pwritev2}, kWrites, kVectorIn);
   t.describe({SYS_sendto}, kWrites, in(1, 2), in(4, 5));
   t.describe({SYS_sendmsg}, kWrites, {Shape::kMessagesIn, 1});

@@ -1,4 +1,10 @@
 // Interposing on the C library: finding its functions, and exporting ours under each of their versions.
+//
+// The functions of this folder run as the program's own code does, on its stack and with its signals:
+//   - One may be called before any constructor, or while the runtime sleeps, so all state is constinit.
+//   - The C library's function is called outside any RuntimeScope, since it may block or be cancelled.
+//
+// A new one is defined with NV_INTERPOSE, and gets a line in interposed.ld for each of its versions.
 #pragma once
 
 #include <dlfcn.h>
@@ -12,9 +18,8 @@ namespace nv::preload {
 
 template <size_t kSize>
 struct Name {
-  constexpr Name(const char (&name)[kSize]) {
-    std::copy_n(name, kSize, text);
-  }  // NOLINT(google-explicit-constructor)
+  // Implicit, so that a string literal can be a template argument.
+  constexpr Name(const char (&name)[kSize]) { std::copy_n(name, kSize, text); }
   char text[kSize]{};
 };
 

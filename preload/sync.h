@@ -1,5 +1,5 @@
-// The shapes of the interposed synchronisation calls. Each takes the call to make on the object or its
-// shadow.
+// The shapes of the interposed synchronisation calls. Each takes the name of the call to make on the object
+// or its shadow.
 #pragma once
 
 #include <pthread.h>

@@ -7,8 +7,12 @@
 //
 // Until a store is attached, and in a forked child, persistent addresses hold ordinary memory.
 //
-// This header and regions.h are for the program's side of the gate. The functions here need a RuntimeScope
-// unless they say otherwise.
+// The functions here are for the program's threads, and need a RuntimeScope unless they say otherwise. The
+// layers above also use regions.h, shadows.h and ignored_locks.h for locks, inspector.h, fences.h, vaults.h
+// and file_keeping.h. The other headers are for this folder.
+//
+// The work starts in regions.cpp at a lock, in hooks.cpp at a fault or a system call, and in keeper.cpp in
+// the background.
 #pragma once
 
 #include "config/counters.h"

@@ -11,6 +11,9 @@
 //
 // Code in the gate, in a signal handler or on the runtime's own threads must not use the program's heap,
 // stdio or locks, nor make a system call through the C library.
+//
+// The layers above learn of the program's doings through hooks.h, guard.h and gate/interposer.h. Their own
+// code, when the program calls it, enters by a RuntimeScope; see self.h.
 #pragma once
 
 #include <sched.h>

@@ -12,7 +12,7 @@ namespace nv::process {
 enum Interest : uint8_t { kReleases = 1, kAcquires = 2 };
 
 struct Self {
-  // The first three are at the offsets that gate/entry.S knows.
+  // gate/entry.S reaches the first three, and gate_stack, by the offsets in gate/layout.h.
   volatile bool attention = false;  // Something waits for the next safepoint: a signal, a stop, an exit.
   volatile bool in_gate = false;
   bool bypass = false;  // This is a vfork child, borrowing its parent's memory.

@@ -35,8 +35,8 @@ enum Trait : uint16_t {
   kIndirect = 1 << 3,      // It has buffers that no argument points at.
   kNeedsContext = 1 << 4,  // Its handler needs every register, so it always traps.
   kNeverBlocks = 1 << 5,
-  kMilliseconds =
-      1 << 6,  // `timeout` is the argument that holds a relative time, which a retry must shorten.
+  // With these two, `timeout` is the argument that holds a relative time, which a retry must shorten.
+  kMilliseconds = 1 << 6,
   kTimespec = 1 << 7,
   kRetriesWhole = 1 << 8,  // Making it again hides an interruption completely.
   kAltersThread = 1 << 9,  // It can change what a new thread inherits from its creator.

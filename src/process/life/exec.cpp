@@ -1,5 +1,5 @@
 // The supervisor makes the call. If it succeeds, the kernel ends the main thread, and with it every worker.
-// If it fails, nothing has been disturbed.
+// If it fails, they all go on.
 #include "process/life/exec.h"
 
 #include <fcntl.h>

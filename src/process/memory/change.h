@@ -1,4 +1,4 @@
-// Changing the address space, for the files of this folder.
+// Changing the address space, for the files of this layer.
 #pragma once
 
 #include "os/file.h"

@@ -27,6 +27,7 @@ bool point_kernel_at(Address strings, Address program_break = os::sys(SYS_brk, 0
 
 void keep_command_line_visible() {
   const os::ProcessStatus status(0);
+  // The fields of /proc/PID/stat, by their numbers in proc(5).
   layout = {status[26], status[27], status[45], status[46], status[47], 0, status[28],
             status[48], status[49], status[50], status[51], nullptr,    0, UINT32_MAX};
   show_command_line_again(os::sys(SYS_brk, 0));

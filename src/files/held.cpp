@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "commit/file_keeping.h"
-#include "files/patterns.h"
+#include "files/paths.h"
 #include "files/write_back.h"
 #include "heap/names.h"
 #include "process/safepoint.h"

@@ -6,7 +6,6 @@
 #include "commit/regions.h"
 #include "files/files.h"
 #include "files/mappings.h"
-#include "files/patterns.h"
 #include "files/write_back.h"
 
 namespace nv::files {

@@ -6,6 +6,7 @@
 #include "files/held.h"
 #include "files/leaving.h"
 #include "files/mappings.h"
+#include "files/paths.h"
 #include "files/patterns.h"
 #include "os/line_reader.h"
 #include "os/maps_line.h"

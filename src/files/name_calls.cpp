@@ -9,6 +9,7 @@
 #include "files/calls.h"
 #include "files/held.h"
 #include "files/leaving.h"
+#include "files/paths.h"
 #include "files/patterns.h"
 #include "files/write_back.h"
 #include "process/safepoint.h"

@@ -5,6 +5,7 @@
 #include "api/damage.h"
 #include "api/job.h"
 #include "api/mapped_files.h"
+#include "api/persistence_choice.h"
 #include "api/program.h"
 #include "api/space_domains.h"
 #include "api/statistics.h"
@@ -78,35 +79,6 @@ void read_settings() {
   if (!config::apply_environment(environ, settings, reason)) os::fatal(reason);
   reclaim_store(settings);
   resume::reclaim(settings);
-}
-
-Persist choose_what_persists(const Program& program) {
-  if (settings.persist == Persist::kHeap && program.has_other_allocator) {
-    os::fatal(
-        "NVTHREADS_PERSIST=heap cannot work, because the program uses another malloc than the C library's");
-  }
-  const bool has_automatic_views = settings.views != config::Views::kOff;
-  if (has_automatic_views && program.has_other_allocator)
-    os::fatal("NVTHREADS_VIEWS cannot work, because the program uses another malloc than the C library's");
-  if (has_automatic_views && settings.persist == Persist::kHeap)
-    os::fatal(
-        "NVTHREADS_VIEWS cannot be combined with NVTHREADS_PERSIST=heap: a thread's private heap is "
-        "volatile");
-  if (settings.persist) return *settings.persist;
-  if (program.uses_api || !settings.files.empty()) return Persist::kNamed;
-  return program.has_other_allocator || program.uses_views || has_automatic_views ? Persist::kNone
-                                                                                  : Persist::kHeap;
-}
-
-// Nothing tells whether a program that knows nothing of us synchronises through its heap with atomics.
-Policy choose_policy(const Program& program) {
-  if (settings.persist == Persist::kNone) return Policy::kNone;
-  if (settings.pages != config::Pages::kAuto) {
-    return settings.pages == config::Pages::kPrivate ? Policy::kPrivate : Policy::kShared;
-  }
-  const bool needs_shared =
-      program.uses_openmp || program.seals_views || (!settings.files.empty() && !program.uses_api);
-  return settings.persist == Persist::kNamed && !needs_shared ? Policy::kPrivate : Policy::kShared;
 }
 
 // The heap is in use already, so it can only go into an empty store. One that holds nothing but an earlier
@@ -200,15 +172,15 @@ void start() {
   imports_spaces = program.uses_spaces;
   // An audit must see the buffers of every system call.
   settings.patch &= settings.views != config::Views::kAudit;
-  settings.persist = choose_what_persists(program);
+  settings.persist = choose_what_persists(settings, program);
   if (!settings.files.empty()) plan_mapped_files(settings, program);
   uses_api = program.uses_api || settings.persist == Persist::kNamed;
   unlock_wakes = !uses_api && settings.persist == Persist::kHeap && !settings.store.empty();
   if (unlock_wakes) commit::watch_next_unlock();
   complete_paths(settings, uses_api || settings.resume);
   plan_statistics(settings);
-  commit::configure(
-      client, {&settings, choose_policy(program), uses_api, &nvthreads_starts_afresh != nullptr, false});
+  commit::configure(client, {&settings, choose_policy(settings, program), uses_api,
+                             &nvthreads_starts_afresh != nullptr, false});
   heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
   if (settings.checks || program.is_checked) start_checks();
   if (program.is_checked) checked::start(settings, settings.persist == Persist::kNamed);

@@ -6,9 +6,6 @@
 #include "config/environment.h"
 #include "files/files.h"
 
-// pthread_atfork() is a wrapper that is linked statically.
-extern "C" int __register_atfork(void (*)(), void (*)(), void (*)(), void*);  // NOLINT: glibc's
-
 namespace nv::api {
 namespace {
 
@@ -36,9 +33,7 @@ void watch_mapped_files() {
   // The later programs of a script must not discard what its earlier ones have left in their common store.
   if (files::prepare_store() && std::getenv("NVTHREADS_STORE") != nullptr)
     config::remove_variables({"NVTHREADS_FRESH"});
-  const auto watch = [] { need_threads(), files::watch_calls(); };
-  __register_atfork(nullptr, nullptr, watch, nullptr);
-  watch();
+  run_now_and_in_children([] { need_threads(), files::watch_calls(); });
 }
 
 }  // namespace nv::api

@@ -11,7 +11,4 @@ void plan_mapped_files(const config::Settings& settings, const Program& program)
 // Wakes the runtime, now and in every forked child, since only the gate sees what the program opens.
 void watch_mapped_files();
 
-// Recovers the program's store, unless it is open, and leaves it closed. It is in runtime.cpp, with the lock.
-void recover_files();
-
 }  // namespace nv::api

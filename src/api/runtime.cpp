@@ -147,11 +147,9 @@ void start_checks() {
 // Only a runtime that is awake sees faults and system calls. An audit must miss none, and a forked child that
 // is still confined should be told why it dies.
 void keep_views_watched() {
-  const auto wake_if_needed = [] {
+  run_now_and_in_children([] {
     if (settings.views == config::Views::kAudit || views::own_view != views::kMainView) need_threads();
-  };
-  __register_atfork(nullptr, nullptr, wake_if_needed, nullptr);
-  wake_if_needed();
+  });
 }
 
 [[gnu::constructor]] void construct() { start(); }
@@ -228,6 +226,11 @@ void recover_files() {
   if (store::Error error; !store_is_ready && !files::recover(settings.store.c_str(), error))
     os::fatal(error.message);
   open_lock.unlock();
+}
+
+void run_now_and_in_children(void (*work)()) {
+  __register_atfork(nullptr, nullptr, work, nullptr);
+  work();
 }
 
 void need_threads() {

@@ -15,6 +15,8 @@ void start();
 
 // Before anything that makes a thread, or otherwise needs the gate.
 void need_threads();
+// The runtime sleeps again in a forked child, so what must have it awake there is done anew.
+void run_now_and_in_children(void (*work)());
 
 // Before any function of smv_lib.h.
 void need_views();
@@ -28,6 +30,8 @@ bool uses_spaces();
 bool open_store(const char* path, store::Error& error);
 // The same for the API's other calls, which end the program on failure.
 void need_store();
+// Recovers the mapped files in the program's store, unless that is open, and leaves it closed.
+void recover_files();
 // Whether the program has named memory, and so could call need_store() at any time.
 bool may_open_store();
 // False if the program has another allocator than the C library's.

@@ -16,7 +16,7 @@ class NameFinder final : store::Salvager {
 
   void add_objects_in_heap(ByteRange range, os::Text& text) {
     for_each_name([&](const heap::NameRecord& record, std::string_view name) {
-      if (range.overlaps(ByteRange::sized(record.object, record.size)) && !name.starts_with('\0'))
+      if (range.overlaps(ByteRange::sized(record.object, record.size)) && !heap::is_hidden_name(name))
         add_name(name, text);
     });
     end_names(text);

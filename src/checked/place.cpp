@@ -22,9 +22,9 @@ Place place_at(const heap::Spot& spot, store::VaultId vault) {
   Place place{Place::kLive, vault, spot.range, spot.range};
   if (spot.kind != heap::Spot::kLive)
     return {spot.kind == heap::Spot::kFree ? Place::kFree : Place::kBooks, vault, spot.range, {}};
-  const auto read = [](Address word) { return *at<uint64_t>(word); };
   if (spot.is_guarded)
-    place.object.end = spot.range.begin + heap::read_size(spot.range, read).value_or(spot.range.size());
+    place.object.end =
+        spot.range.begin + heap::read_size(spot.range, heap::ReadInPlace()).value_or(spot.range.size());
   if (vault != 0) place.object.begin += heap::vault_rules->header_size(vault);
   return place;
 }
@@ -70,7 +70,7 @@ void name_object(store::VaultId vault, Address object, bool on_keeper, os::Text&
   if (vault != 0) return heap::vault_rules->describe(vault, object, on_keeper, text);
   bool is_named = false;
   heap::for_each_name(on_keeper, [&](const heap::NameRecord& record, std::string_view name) {
-    is_named = record.object == object && !name.starts_with('\0');
+    is_named = record.object == object && !heap::is_hidden_name(name);
     if (is_named) text.add("\"", name, "\"");
     return is_named;
   });

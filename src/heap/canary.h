@@ -40,8 +40,13 @@ inline void write_canary(ByteRange block, size_t size) {
   *at<uint64_t>(last) = canary_word(last) ^ (last - block.begin - size) << kSlackShift;
 }
 
-// These take a function that reads the word at an address. The first gives nothing if the last word is
-// broken.
+// The functions below take something that reads the word at an address. This one reads the calling thread's
+// view.
+struct ReadInPlace {
+  uint64_t operator()(Address word) const { return *at<uint64_t>(word); }
+};
+
+// Nothing if the last word is broken.
 template <class ReadWord>
 [[gnu::always_inline]] inline std::optional<size_t> read_size(ByteRange block, ReadWord read) {
   const Address last = block.end - kTrailerSize;

@@ -67,9 +67,8 @@ void write_books(Record& place, const Record& record) {
 // The size of the object in a guarded block of the thread's view. Ends the program if the canary is broken.
 [[noreturn]] void refuse_overrun(ByteRange block);
 inline size_t guarded_size(ByteRange block) {
-  const auto read = [](Address word) { return *at<uint64_t>(word); };
-  const std::optional<size_t> size = read_size(block, read);
-  if (!size || find_broken_canary(block, *size, read) != 0) [[unlikely]] {
+  const std::optional<size_t> size = read_size(block, ReadInPlace());
+  if (!size || find_broken_canary(block, *size, ReadInPlace()) != 0) [[unlikely]] {
     refuse_overrun(block);
   }
   return *size;

@@ -70,8 +70,7 @@ Violation pinpoint(Violation violation, const Page& page, const Page& twin) {
   if (violation.kind != Violation::kOverrun || violation.size || !known.contains(block.end - 1))
     return violation;
   violation.size = read_size(block, [&](Address word) { return twin[(word - known.begin) / 8]; });
-  const auto read = [](Address word) { return *at<uint64_t>(word); };
-  if (const Address broken = violation.size ? find_broken_canary(block, *violation.size, read) : 0)
+  if (const Address broken = violation.size ? find_broken_canary(block, *violation.size, ReadInPlace()) : 0)
     violation.address = broken;
   return violation;
 }

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <bit>
+#include <string_view>
 
 #include "store/format.h"
 
@@ -102,6 +103,9 @@ constexpr size_t class_for(size_t size, size_t alignment) {
   while ((kClasses[size_class].size & (alignment - 1)) != 0) ++size_class;
   return size_class;
 }
+
+// A hidden name is the runtime's own: no program can ask for one.
+constexpr bool is_hidden_name(std::string_view name) { return name.starts_with('\0'); }
 
 // One for each name, in the `names` area.
 struct NameRecord {

@@ -23,7 +23,7 @@ std::string_view name_of(const NameRecord& record) {
 
 commit::Key key_of(std::string_view name) {
   return store::checksum(std::as_bytes(std::span(name))) >> 3 << 1 | uint64_t{1} << 63 |
-         (name.starts_with('\0') ? 1 : 0);
+         (is_hidden_name(name) ? 1 : 0);
 }
 
 void NameIndex::lock() {

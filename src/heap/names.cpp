@@ -170,7 +170,7 @@ void for_each_name(bool on_keeper, bool (*visit)(void*, const NameRecord&, std::
 bool describe_place(Address address, os::Text& text) {
   bool found = false;
   for_each_name(true, [&](const NameRecord& record, std::string_view name) {
-    found = address - record.object < record.size && !name.starts_with('\0');
+    found = address - record.object < record.size && !is_hidden_name(name);
     if (found) text.add("byte ", address - record.object, " of \"", name, "\"");
     return found;
   });

@@ -31,7 +31,7 @@ void free_named(void* object);
 // Frees any other object that is called `to`. Returns 0, ENOENT or ENOMEM.
 int rename(std::string_view from, std::string_view to);
 
-// A hidden name begins with a zero byte, and is the runtime's own.
+// See is_hidden_name().
 enum class Names : uint8_t { kOrdinary, kHidden };
 // Returns the next named object from the cursor, which starts at 0, or none. `name` has room for the longest.
 Named next_named(size_t& cursor, char* name, Names kind = Names::kOrdinary);

@@ -14,7 +14,7 @@ void describe_object(const commit::Territory& territory, Address object, std::op
                      bool on_keeper, os::Text& text) {
   if (territory.vault != 0) return vault_rules->describe(territory.vault, object, on_keeper, text);
   for_each_name(on_keeper, [&](const NameRecord& record, std::string_view name) {
-    if (record.object != object || name.starts_with('\0')) return false;
+    if (record.object != object || is_hidden_name(name)) return false;
     text.add("\"", name, "\"");
     size = size.value_or(record.size);
     return true;
@@ -54,9 +54,9 @@ void report(const commit::Territory& territory, Violation violation, bool on_kee
 }
 
 void refuse_overrun(ByteRange block) {
-  const auto read = [](Address word) { return *at<uint64_t>(word); };
-  const std::optional<size_t> size = read_size(block, read);
-  const Address broken = size ? find_broken_canary(block, *size, read) : find_broken_trailer(block, read);
+  const std::optional<size_t> size = read_size(block, ReadInPlace());
+  const Address broken =
+      size ? find_broken_canary(block, *size, ReadInPlace()) : find_broken_trailer(block, ReadInPlace());
   report(commit::territory_at(block.begin), {Violation::kOverrun, broken, block, size}, false);
 }
 

@@ -7,7 +7,6 @@
 
 #include "api/entry.h"
 #include "commit/vaults.h"
-#include "views/access.h"
 #include "views/allocation.h"
 #include "views/persistent.h"
 #include "views/threads.h"
@@ -15,14 +14,13 @@
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::fail;
 using views::kAllPrivileges;
+using views::kEverything;
 using views::kJoined;
 
 namespace {
 
 static_assert(MEMDOM_READ == views::kRead && MEMDOM_WRITE == views::kWrite &&
               MEMDOM_EXECUTE == views::kExecute && MEMDOM_ALLOCATE == views::kAllocate);
-
-constexpr views::Privileges kEverything = kJoined | kAllPrivileges;
 
 template <class Work>
 int with_views(Work work) {
@@ -124,12 +122,7 @@ int memdom_kill(int memdom) {
 
 int memdom_main_id() { return views::kMainDomain; }
 
-int memdom_private_id() {
-  return with_views([] {
-    const views::DomainId home = views::view_table[views::own_view].home;
-    return home != views::kNoDomain ? home : -ENOTSUP;
-  });
-}
+int memdom_private_id() { return with_views(views::private_domain); }
 
 int memdom_query_id(const void* data) {
   return views::owns(data) ? views::find_domain(data) : views::kMainDomain;

@@ -16,6 +16,7 @@ constexpr Privileges kExecute = 4;
 constexpr Privileges kAllocate = 8;
 constexpr Privileges kAllPrivileges = 15;
 constexpr Privileges kJoined = 16;
+constexpr Privileges kEverything = kJoined | kAllPrivileges;
 // What a view has on its stacks and its heap.
 constexpr Privileges kOwnership = kJoined | kRead | kWrite | kAllocate;
 

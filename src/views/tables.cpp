@@ -21,7 +21,7 @@ constinit size_t views_used = 1;
 constinit bool warned_of_takeover = false;
 
 // The program's own domains count up, as in the original library, and the others down.
-DomainId find_domain(Domain::Kind kind, bool from_top) {
+DomainId first_of_kind(Domain::Kind kind, bool from_top) {
   for (DomainId step = 1; step < kFirstPersistent; ++step) {
     const auto domain = static_cast<DomainId>(from_top ? kFirstPersistent - step : step);
     if (domain_table[domain].kind.load(std::memory_order_relaxed) == kind) return domain;
@@ -31,7 +31,7 @@ DomainId find_domain(Domain::Kind kind, bool from_top) {
 
 // Failing to start a thread would break a program that only leaks.
 DomainId take_over_orphan() {
-  const DomainId domain = find_domain(Domain::kOrphaned, true);
+  const DomainId domain = first_of_kind(Domain::kOrphaned, true);
   if (domain == kNoDomain) return domain;
   domain_table[domain].kind = Domain::kImplicit;
   if (!std::exchange(warned_of_takeover, true))
@@ -71,12 +71,12 @@ long add_view(View::State state) {
   view.stack_bytes = 0;
   view.state = state;
   views_used = std::max<size_t>(views_used, id + 1);
-  if (allows_global) privilege_table[id][kMainDomain] = kJoined | kAllPrivileges;
+  if (allows_global) privilege_table[id][kMainDomain] = kEverything;
   return id;
 }
 
 long add_domain(Domain::Kind kind) {
-  const DomainId domain = find_domain(Domain::kFree, kind != Domain::kExplicit);
+  const DomainId domain = first_of_kind(Domain::kFree, kind != Domain::kExplicit);
   if (domain == kNoDomain) return -ENOMEM;
   domain_table[domain].kind = kind;
   domain_table[domain].site = 0;

@@ -116,11 +116,16 @@ long kill_domain(long domain) {
   return domain < kFirstPersistent ? destroy_domain(domain) : destroy_persistent_domain(domain);
 }
 
+long private_domain() {
+  const DomainId home = view_table[own_view].home;
+  return home != kNoDomain ? home : -ENOTSUP;
+}
+
 long change_privileges(long domain, long view, Privileges keep, Privileges add) {
   return manage([&]() -> long {
     if (!is_live_domain(domain) || !is_open_view(view)) return -EINVAL;
     // Programs for the original library give it privileges, which it has already. It cannot lose any.
-    if (view == kMainView) return (keep | add) == (kJoined | kAllPrivileges) ? keep | add : -EINVAL;
+    if (view == kMainView) return (keep | add) == kEverything ? keep | add : -EINVAL;
     if (view_table[view].is_sealed) return -EPERM;
     const Privileges wanted = (privilege_table[view][domain] & keep) | add;
     if (wanted != 0 && (wanted & kJoined) == 0) return -EINVAL;
@@ -133,7 +138,7 @@ long change_privileges(long domain, long view, Privileges keep, Privileges add) 
 
 long privileges_of(long domain, long view) {
   if (!is_live_domain(domain) || !is_open_view(view)) return -EINVAL;
-  return view == kMainView ? kJoined | kAllPrivileges : privilege_table[view][domain];
+  return view == kMainView ? kEverything : privilege_table[view][domain];
 }
 
 }  // namespace nv::views

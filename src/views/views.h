@@ -32,6 +32,8 @@ long seal(long view);
 
 long create_domain();
 long kill_domain(long domain);
+// Of the calling thread's view.
+long private_domain();
 
 // The privileges become (old & keep) | add, where both may include kJoined. Returns them.
 long change_privileges(long domain, long view, Privileges keep, Privileges add);

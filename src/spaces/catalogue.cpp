@@ -16,8 +16,8 @@ bool add_entry(const Entry& entry, std::span<const std::byte> contents) {
 
 void remove_entry(void* contents) { heap::deallocate(contents); }
 
-void check_size(const heap::Named& entry, size_t size) {
-  if (entry.size != size) heap::refuse_books("the catalogue's entry at ", address_of(entry.object));
+void refuse_entry(const heap::Named& entry) {
+  heap::refuse_books("the catalogue's entry at ", address_of(entry.object));
 }
 
 }  // namespace nv::spaces

@@ -14,11 +14,12 @@ inline heap::Named find_entry(const Entry& entry) { return heap::find_named(entr
 bool add_entry(const Entry& entry, std::span<const std::byte> contents);
 void remove_entry(void* contents);
 
-// Ends the program if it has another size.
-void check_size(const heap::Named& entry, size_t size);
+// Ends the program, saying that the store is damaged.
+[[noreturn]] void refuse_entry(const heap::Named& entry);
+// Null for no entry. One of another size is refused.
 template <class Record>
 Record* record_in(const heap::Named& entry) {
-  if (entry.object != nullptr) check_size(entry, sizeof(Record));
+  if (entry.object != nullptr && entry.size != sizeof(Record)) refuse_entry(entry);
   return static_cast<Record*>(entry.object);
 }
 template <class Record>

@@ -94,8 +94,7 @@ void give_back_free_memory() {
 
 long allocate_domain(size_t size) {
   Books books(window_vault, kSpaceArena);
-  Source& source = own;
-  const long block = source.allocate(books, size);
+  const long block = own_arena().allocate(books, size);
   if (block < 0 || add_record(Entry{Kind::kDomain, window_vault, os::Text::of(block).view()},
                               ObjectRecord{static_cast<Address>(block), size}))
     return block;

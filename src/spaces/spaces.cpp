@@ -53,7 +53,7 @@ long create() {
     const VaultId space = last_created = last_created + 1 < store::kMaxVaults ? last_created + 1 : kMaxPools;
     if (!commit::is_vacant(space)) continue;
     if (!add_entry({Kind::kSpace, space, {}}, std::as_bytes(std::span(own_path())))) break;
-    commit::define_vault(space, kWindow.size(), kSpaceArena.books().size(), false);
+    define_space(space);
     return space;
   }
   return -ENOMEM;
@@ -77,6 +77,10 @@ long enter_main() {
 }
 
 }  // namespace
+
+void define_space(VaultId space) {
+  commit::define_vault(space, kWindow.size(), kSpaceArena.books().size(), false);
+}
 
 void note_stored_space(VaultId space) { last_created = std::max(last_created, space); }
 

@@ -1,6 +1,5 @@
 // Reading the catalogue, and what this layer does as the program faults, starts threads and forks.
 #include "commit/vaults.h"
-#include "heap/heap.h"
 #include "heap/inspector.h"
 #include "process/self.h"
 #include "spaces/attachments.h"
@@ -70,13 +69,12 @@ constinit VaultRules vault_rules;
 
 void define_listed(const Entry& entry, const heap::Named& contents) {
   if (!is_pool(entry.vault)) note_stored_space(entry.vault);
-  if (entry.kind == Kind::kSpace && !is_pool(entry.vault))
-    commit::define_vault(entry.vault, kWindow.size(), kSpaceArena.books().size(), false);
+  if (entry.kind == Kind::kSpace && !is_pool(entry.vault)) define_space(entry.vault);
   if (entry.kind != Kind::kPool) return;
   const PoolRecord& record = *record_in<PoolRecord>(contents);
   if (record.vault == 0 || record.vault >= kMaxPools || record.size > kLargestPool ||
       pool_table[record.vault].size != 0)
-    heap::refuse_books("the catalogue's entry at ", address_of(contents.object));
+    refuse_entry(contents);
   define_pool(record);
 }
 

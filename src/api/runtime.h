@@ -1,4 +1,13 @@
-// Starting the runtime, and bringing it to life when the program first needs it. For the entry points only.
+// The API layer: starting the runtime, and bringing each part to life when the program first needs it. The
+// rest of this folder is the functions of the public headers, and what start-up decides from the settings.
+//
+// Invariants:
+//   - An entry point may run before the library's constructor, so whatever opens or wakes calls start()
+//   first.
+//   - One thread at a time opens the store, recovers its files or starts the spaces.
+//   - A forked child never has its parent's store. If the program has names, the child is detached for good.
+//
+// The functions here are for the entry points, in this folder and in preload/, and need no RuntimeScope.
 #pragma once
 
 #include <atomic>

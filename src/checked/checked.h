@@ -1,8 +1,9 @@
 // The checked layer: the runtime of programs that are built with the flags of nvthreads-checked.pc.
 //
-// Invariant: only the allocator's books, as the accessing thread sees them, can condemn an access. All that
-// this layer keeps is volatile, so it has nothing to recover, and does not care who has had the store
-// meanwhile.
+// Invariants:
+//   - Only the allocator's books, as the accessing thread sees them, can condemn an access.
+//   - All that this layer keeps is volatile, so it has nothing to recover, and does not care who has had the
+//     store meanwhile.
 //
 // It does nothing in any other program. The functions here are for the program's side of the gate.
 #pragma once

@@ -18,7 +18,7 @@ Place place_of(Address address);
 // The pool that is attached there, or 0.
 store::VaultId pool_at(Address address);
 
-// Adds what the object is called, and where it is.
+// Adds what the object is called, and which vault it is in. With 0 for `object`, names the vault alone.
 void name_object(store::VaultId vault, Address object, bool on_keeper, os::Text& text);
 
 }  // namespace nv::checked

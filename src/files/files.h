@@ -7,6 +7,9 @@
 //   - The file on the disk is written only from a durable commit, and only after the store durably says so.
 //   - Whatever has been committed is in the store, until the file has it durably.
 //   - A file that differs from what the store last saw of it is never written.
+//
+// The functions here are for src/api. The layer's other ways in are the system calls that it takes over
+// (calls.h), which run in the gate, and recovery.h, which needs no runtime.
 #pragma once
 
 #include "config/settings.h"

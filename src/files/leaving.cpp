@@ -168,8 +168,7 @@ long write_all_back() {
   if (is_within_region() || std::ranges::count_if(process::all_threads(), &process::Thread::live) > 1) {
     os::warn(
         "exec is refused while a file is mapped under NVTHREADS_FILES, unless the program has one thread "
-        "and ",
-        "holds no lock");
+        "and holds no lock");
     return -EBUSY;
   }
   for (HeldFile& file : held_files()) {

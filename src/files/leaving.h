@@ -8,7 +8,7 @@ namespace nv::files {
 
 // Outside a region, nvsync(). Inside, returns 0, and the unlock that ends the region waits instead.
 long sync_files();
-// Whether the thread is in between.
+// Whether the thread has made such a call, and not yet that unlock.
 bool is_sync_owed();
 
 // Writes back and drops those that the program has closed and unmapped: now, or when the region ends.

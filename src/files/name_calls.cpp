@@ -135,18 +135,15 @@ long on_status(Call& call, Next next) {
   }
 }
 
-// A program with a journal of its own counts on that order.
+// A program with a journal of its own counts on a sync coming before the removal or renaming that follows it.
 constinit std::atomic<bool> has_warned_of_order{false};
 
 // The store learns of a change of name durably before the directory does. Inside a region it cannot, so if
 // the region is then lost, recovery misses the file and refuses it.
 class Renaming {
  public:
-  enum class Kind : uint8_t {
-    kReplaces,
-    kKeeps,
-    kExchanges
-  };  // What it does to a file that has the new name.
+  // What it does to a file that has the new name.
+  enum class Kind : uint8_t { kReplaces, kKeeps, kExchanges };
 
   // `named` gets the name of `replaced`, which may be the only one.
   Renaming(const Name* named, const Name& replaced, Kind kind)

@@ -64,8 +64,10 @@ void write_books(Record& place, const Record& record) {
   write_books(ByteRange::sized(address_of(&place), sizeof record), &record);
 }
 
-// The size of the object in a guarded block of the thread's view. Ends the program if the canary is broken.
+// In violation.cpp.
 [[noreturn]] void refuse_overrun(ByteRange block);
+
+// The size of the object in a guarded block of the thread's view. Ends the program if the canary is broken.
 inline size_t guarded_size(ByteRange block) {
   const std::optional<size_t> size = read_size(block, ReadInPlace());
   if (!size || find_broken_canary(block, *size, ReadInPlace()) != 0) [[unlikely]] {

@@ -1,4 +1,5 @@
-// The heap layer: the persistent allocator, and names.
+// The heap layer: the persistent allocators, names, and the checks on each commit. This header is the main
+// heap's allocator; see also arena.h, names.h and inspector.h.
 //
 // What is allocated is recorded in persistent memory (layout.h). Free lists are volatile, and are rebuilt on
 // demand.
@@ -6,7 +7,8 @@
 // Invariant: a freed block passes to another thread only once its free has settled. Until then the thread
 // that freed it may reuse it, since whatever recovers the reuse recovers the free.
 //
-// Everything here is for the program's side of the gate, and needs a RuntimeScope.
+// The functions here are for the program's side of the gate. Those that touch blocks or books need a
+// RuntimeScope.
 #pragma once
 
 #include "heap/layout.h"

@@ -26,18 +26,18 @@ class VaultRules {
 };
 NV_EXTERN VaultRules* vault_rules;
 
-// If it is set, it is shown the parts of live objects that are about to be logged. `bytes` are the contents
-// of `part`. With shared pages that is on the keeper, and takes in
-// all that shares a page with a change.
+// A part of a live object that is about to be logged.
 struct ChangedPart {
   store::VaultId vault;
   ByteRange object;
   ByteRange part;
-  const std::byte* bytes;
+  const std::byte* bytes;   // The contents of `part`.
   const std::byte* before;  // Null if that is not known.
   bool on_keeper;
 };
 using ShowChange = void (*)(const ChangedPart& change);
+// If it is set, it is shown each one. With shared pages that is on the keeper, and takes in all that shares a
+// page with a change.
 NV_EXTERN ShowChange show_change;
 
 }  // namespace nv::heap

@@ -1,4 +1,4 @@
-// Pools: creating, opening and allocating. attachments.h has the rest.
+// The table of pools, and creating, opening and destroying them. See also attachments.h and pool_objects.h.
 #pragma once
 
 #include <atomic>
@@ -53,6 +53,7 @@ inline VaultId Pool::vault() const { return static_cast<VaultId>(this - pool_tab
 // Both return its vault.
 long create_pool(std::string_view name, size_t size);
 long open_pool(std::string_view name);
+
 long close_pool(Pool& pool);
 long destroy_pool(std::string_view name);
 

@@ -14,8 +14,8 @@
 
 namespace nv::spaces {
 
-// Call it until it succeeds, once the store is open and the runtime awake. Callers take turns. `identity` is
-// the program's path, or empty for that of its executable.
+// Call it once, when the store is open and the runtime awake; a failure is final. `identity` is the program's
+// path, or empty for that of its executable.
 bool start(std::string_view identity, store::Error& error);
 // Whether this is a forked child of a program that had started. Needs no scope.
 bool is_forked();

@@ -1,4 +1,5 @@
-// Reading the catalogue, and what this layer does as the program faults, starts threads and forks.
+// Starting this layer: reading the catalogue, and giving the layers below what they ask of it as the program
+// faults, commits, starts threads and forks.
 #include "commit/vaults.h"
 #include "heap/inspector.h"
 #include "process/self.h"

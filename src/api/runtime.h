@@ -3,9 +3,9 @@
 //
 // Invariants:
 //   - An entry point may run before the library's constructor, so whatever opens or wakes calls start()
-//   first.
+//     first.
 //   - One thread at a time opens the store, recovers its files or starts the spaces.
-//   - A forked child never has its parent's store. If the program has names, the child is detached for good.
+//   - A forked child does not get a store that its parent has open. With named memory, it can open no other.
 //
 // The functions here are for the entry points, in this folder and in preload/, and need no RuntimeScope.
 #pragma once

@@ -1,4 +1,13 @@
-// Starting the runtime, and bringing it to life when the program first needs it. For the entry points only.
+// The API layer: starting the runtime, and bringing each part to life when the program first needs it. The
+// rest of this folder is the functions of the public headers, and what start-up decides from the settings.
+//
+// Invariants:
+//   - An entry point may run before the library's constructor, so whatever opens or wakes calls start()
+//     first.
+//   - One thread at a time opens the store, recovers its files or starts the spaces.
+//   - A forked child does not get a store that its parent has open. With named memory, it can open no other.
+//
+// The functions here are for the entry points, in this folder and in preload/, and need no RuntimeScope.
 #pragma once
 
 #include <atomic>
@@ -15,6 +24,8 @@ void start();
 
 // Before anything that makes a thread, or otherwise needs the gate.
 void need_threads();
+// The runtime sleeps again in a forked child, so what must have it awake there is done anew.
+void run_now_and_in_children(void (*work)());
 
 // Before any function of smv_lib.h.
 void need_views();
@@ -28,6 +39,8 @@ bool uses_spaces();
 bool open_store(const char* path, store::Error& error);
 // The same for the API's other calls, which end the program on failure.
 void need_store();
+// Recovers the mapped files in the program's store, unless that is open, and leaves it closed.
+void recover_files();
 // Whether the program has named memory, and so could call need_store() at any time.
 bool may_open_store();
 // False if the program has another allocator than the C library's.

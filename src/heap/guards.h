@@ -64,12 +64,13 @@ void write_books(Record& place, const Record& record) {
   write_books(ByteRange::sized(address_of(&place), sizeof record), &record);
 }
 
-// The size of the object in a guarded block of the thread's view. Ends the program if the canary is broken.
+// In violation.cpp.
 [[noreturn]] void refuse_overrun(ByteRange block);
+
+// The size of the object in a guarded block of the thread's view. Ends the program if the canary is broken.
 inline size_t guarded_size(ByteRange block) {
-  const auto read = [](Address word) { return *at<uint64_t>(word); };
-  const std::optional<size_t> size = read_size(block, read);
-  if (!size || find_broken_canary(block, *size, read) != 0) [[unlikely]] {
+  const std::optional<size_t> size = read_size(block, ReadInPlace());
+  if (!size || find_broken_canary(block, *size, ReadInPlace()) != 0) [[unlikely]] {
     refuse_overrun(block);
   }
   return *size;

@@ -1,6 +1,7 @@
 /* Pools through nvpool.h. A case that crashes checks, when it is run again, what has survived. */
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #include "vaults.h"
 
@@ -271,12 +272,20 @@ static void* count_with_safepoints(void* unused) {
 
 static void* attach_briefly(void* unused) { return attach(NVPOOL_READ_ONLY), detach(), unused; }
 
+static long microseconds_now(void) {
+  struct timespec now;
+  CHECK(clock_gettime(CLOCK_MONOTONIC, &now) == 0);
+  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
 static void a_bound_moves_the_pool(void) {
+  const long start = microseconds_now();
   create(MIB);
   CHECK_ERRNO(nvpool_bound(pool, -1) == -1, EINVAL);
   CHECK_ERRNO(nvpool_safepoint(pool) == -1, EINVAL);
   attach(NVPOOL_READ_WRITE);
-  usleep(20000);
+  /* The share counts from the pool's creation, so the window must outlast however long that took. */
+  usleep(20000 + microseconds_now() - start);
   CHECK(nvpool_safepoint(pool) == 0 && exposure().longest >= 0.019 && exposure().share > 0.1 &&
         exposure().share <= 1);
   CHECK(nvpool_bound(pool, 0.002) == 0 && nvpool_safepoint(pool) == 1 && exposure().windows == 2);

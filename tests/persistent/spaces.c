@@ -224,6 +224,7 @@ static void an_unlock_is_credited_within_its_space(void) {
   go_to(0);
   CHECK(petamem_malloc(NULL, 0, sizeof *pair) == pair && pthread_mutex_lock(&pair->lock) == 0);
   CHECK_ERRNO(nvsync() == -1, EDEADLK);
+  /* Time for a wrongly ended region to be committed. A correct run does not depend on it. */
   usleep(50000);
   crash();
 }

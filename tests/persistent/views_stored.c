@@ -1,6 +1,7 @@
 /* Persistent domains: recovery, and that nothing else in a view's process holds their bytes. */
 #include <malloc.h>
 #include <nvthreads.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -19,8 +20,9 @@ struct list {
   uint64_t length;
 };
 
-enum { LISTS = 3 };
+enum { LISTS = 3, WARM_UP_CHANGES = 300 };
 static int domain;
+static atomic_int warm_lists;
 static struct agent agent;
 
 static void push(struct list* list, uint64_t number) {
@@ -35,7 +37,9 @@ static void push(struct list* list, uint64_t number) {
 
 static void* change_for_ever(void* raw) {
   struct list* list = raw;
-  for (uint64_t number = (uintptr_t)raw + getpid();; number++) {
+  const uint64_t first = (uintptr_t)raw + getpid();
+  for (uint64_t number = first;; number++) {
+    if (number - first == WARM_UP_CHANGES) warm_lists++;
     pthread_mutex_lock(&list->lock);
     if (list->length < 100 && scramble(number) % 8 < 5) {
       push(list, number);
@@ -64,7 +68,7 @@ static void lists_until_killed(void) {
   }
   for (struct list* list = lists; list < lists + LISTS; list++)
     start_in(view_with(domain, OWNER), change_for_ever, list);
-  usleep(20000);
+  while (warm_lists < LISTS) usleep(1000);
   while (nvsync() != 0) CHECK(errno == EBUSY);
   printf("%lu\n", total);
   fflush(stdout);

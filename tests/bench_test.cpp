@@ -13,7 +13,6 @@ namespace nvtest {
 namespace {
 
 namespace fs = std::filesystem;
-using Arguments = std::vector<std::string>;
 using testing::AllOf;
 using testing::ContainsRegex;
 using testing::HasSubstr;

@@ -1,4 +1,5 @@
 // NVTHREADS_FILES under kills and power cuts.
+#include <random>
 #include <sstream>
 
 #include "mapped/fixture.h"
@@ -23,7 +24,7 @@ void expect_promises_kept(const std::string& output, const Progress& found) {
 }
 
 Progress progress_in(const Result& check) {
-  EXPECT_TRUE(check.ok() && check.err.empty()) << check;
+  EXPECT_TRUE(ran_quietly(check));
   std::istringstream lines(check.out);
   return {std::istream_iterator<uint64_t>(lines), {}};
 }
@@ -49,9 +50,9 @@ class MappedFileCrash : public MappedPolicyFixture {
   }
 
   // The file is recovered in turn by the command, by a reader, and by a writer that is itself killed.
-  Progress kill_and_check(const std::string& program, const Words& work, int round) {
+  Progress kill_and_check(const std::string& program, const Arguments& work, int round) {
     const std::string output = run_and_kill(kept(program, work), round % 4 == 0 ? "synced" : "open");
-    const Words check{"check", "data"};
+    const Arguments check{"check", "data"};
     EXPECT_TRUE(round % 3 != 0 || tool({"recover", "store"}).ok());
     if (round % 3 == 1) run_and_kill(kept(program, work), "");
     const Progress found =
@@ -71,7 +72,7 @@ constexpr const char* kEndlessSteps = "1000000000";
 TEST_P(MappedFileCrash, TokyoCabinetOpensAndIsConsistentAfterEveryKill) {
   const int kills = soaking() ? 200 : 24;
   for (int round = 0; round < kills && !HasFailure(); ++round) {
-    Words work{"work", "data", kEndlessSteps, round % 4 == 0 ? "50" : "0"};
+    Arguments work{"work", "data", kEndlessSteps, round % 4 == 0 ? "50" : "0"};
     if (round / 4 % 2 == 0) work.emplace_back("200000");
     kill_and_check("tokyo", work, round);
   }
@@ -101,8 +102,8 @@ TEST_P(MappedFileCrash, SurvivesPowerCutsInTheStoreAndTheFile) {
   tool::SimulatedStore store(recording / "store");
   tool::SimulatedFile file(false);
   file.load(recording / "data");
-  const Words work{"sh", "-c", "exec \"$0\" threads recording/data 16 again >recording/output",
-                   build_dir() / "tests/mapped/journal"};
+  const Arguments work{"sh", "-c", "exec \"$0\" threads recording/data 16 again >recording/output",
+                       build_dir() / "tests/mapped/journal"};
   output_of(Command(dir_, work)
                 .preload()
                 .env(settings_)
@@ -127,7 +128,7 @@ TEST_P(MappedFileCrash, SurvivesPowerCutsInTheStoreAndTheFile) {
     after.cut_power(random_);
     after.save(cut / "data");
     const bool has_exited = position == trace.size();
-    const Words check{"check", "cut/data"};
+    const Arguments check{"check", "cut/data"};
     const Progress found = progress_in(
         (has_exited ? native("journal", check) : kept("journal", check).env("NVTHREADS_STORE", "cut/store"))
             .run());
@@ -148,9 +149,8 @@ TEST_P(MappedFileControl, WithoutTheLibraryKillsCorruptTokyoCabinet) {
     remove(dir_ / "data");
     run_and_kill(native("tokyo", {"work", "data", kEndlessSteps, "0"}), "open");
     // Some damage sends the reader round in circles. That is not counted, since it could be mere slowness.
-    corrupt +=
-        native("tokyo", {"check", "data"}).run(std::chrono::seconds(2)).out.starts_with("inconsistent: ") ? 1
-                                                                                                          : 0;
+    const Result check = native("tokyo", {"check", "data"}).run(std::chrono::seconds(2));
+    if (check.out.starts_with("inconsistent: ")) ++corrupt;
   }
   std::cout << corrupt << " of " << kills << " kills left the database inconsistent\n";
   EXPECT_GT(corrupt, 0);

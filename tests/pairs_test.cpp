@@ -8,6 +8,7 @@
 
 #include "support/command.h"
 #include "support/mode.h"
+#include "support/outcomes.h"
 #include "support/paths.h"
 
 namespace nvtest {
@@ -85,7 +86,7 @@ void try_pair(const Feature& a, const Feature& b, bool works) {
   EXPECT_TRUE(first.signal == SIGKILL && first.err.empty()) << first;
   write_file(dir / "spared", "");
   const Result second = command.run();
-  EXPECT_TRUE(second.ok() && second.err.empty()) << second;
+  EXPECT_TRUE(ran_quietly(second));
   EXPECT_EQ(second.out, std::string(macros.size() - macros.count("VIEWS") - macros.count("CHECKED"), '2'));
 }
 

@@ -5,6 +5,7 @@
 
 #include "support/command.h"
 #include "support/json.h"
+#include "support/outcomes.h"
 #include "support/paths.h"
 #include "support/process_tree.h"
 #include "support/real_input.h"
@@ -16,14 +17,14 @@ constexpr Duration kDeadline = std::chrono::seconds(120);
 
 Command shell(const TempDir& dir, const std::string& script) { return {dir, {"sh", "-ec", script}}; }
 
-// Returns the standard output of a command that must succeed without a word on stderr.
-std::string output_of(Result result) {
+// Like output_of(), for work that takes long, and whose output is no help in a failure's message.
+std::string long_output_of(Result result) {
   std::string output = std::exchange(result.out, {});
-  EXPECT_TRUE(result.ok() && result.err.empty()) << result;
+  EXPECT_TRUE(ran_quietly(result));
   return output;
 }
 
-std::string output_of(const Command& command) { return output_of(command.run(kDeadline)); }
+std::string long_output_of(const Command& command) { return long_output_of(command.run(kDeadline)); }
 
 struct Tool {
   std::vector<std::string> arguments;
@@ -58,9 +59,9 @@ void check_tool(const TempDir& dir, const Tool& tool, Command command, const std
   });
   EXPECT_GE(most_children, tool.workers) << "its threads should be child processes";
 
-  const std::string output = output_of(process.wait(kDeadline));
+  const std::string output = long_output_of(process.wait(kDeadline));
   EXPECT_EQ(process.left_behind(), std::vector<pid_t>());
-  EXPECT_TRUE(are_identical(output, output_of(command_for(dir, tool))));
+  EXPECT_TRUE(are_identical(output, long_output_of(command_for(dir, tool))));
 
   const std::string stats = read_file(dir / "stats.json");
   EXPECT_EQ(json_string(stats, "pages"), pages);
@@ -90,17 +91,17 @@ TEST(RealPrograms, PrivatePagesWorkForAnOrdinaryUser) {
 
 TEST(RealPrograms, JemallocIsPreloadedBesideTheLibrary) {
   const TempDir dir;
-  const std::string native = output_of(command_for(dir, pigz()));
+  const std::string native = long_output_of(command_for(dir, pigz()));
   for (const std::string& preloads :
        {library_path() + ":libjemalloc.so.2", "libjemalloc.so.2:" + library_path()}) {
     SCOPED_TRACE(preloads);
-    EXPECT_TRUE(are_identical(output_of(command_for(dir, pigz()).env("LD_PRELOAD", preloads)), native));
+    EXPECT_TRUE(are_identical(long_output_of(command_for(dir, pigz()).env("LD_PRELOAD", preloads)), native));
   }
 }
 
 TEST(RealPrograms, GitPacksAndSearchesARepository) {
   const TempDir dir;
-  output_of(shell(dir, R"(
+  long_output_of(shell(dir, R"(
     git -c init.defaultBranch=main init -q repository && cd repository
     git config user.name Test && git config user.email test@example.invalid && git config pack.threads 2
     cp -r /usr/include/linux . && git add . && git commit -qm first
@@ -109,14 +110,14 @@ TEST(RealPrograms, GitPacksAndSearchesARepository) {
     return shell(dir, "exec git -C repository " + arguments);
   };
   const std::string search = "grep --threads=2 -n ioctl HEAD HEAD~";
-  const std::string matches = output_of(git(search));
-  const std::string history = output_of(git("log -p"));
+  const std::string matches = long_output_of(git(search));
+  const std::string history = long_output_of(git("log -p"));
 
-  output_of(git("gc -q").preload());
-  EXPECT_EQ(output_of(git("count-objects")), "0 objects, 0 kilobytes\n");
-  EXPECT_EQ(output_of(git("fsck --strict")), "");
-  EXPECT_TRUE(are_identical(output_of(git("log -p")), history));
-  EXPECT_TRUE(are_identical(output_of(git(search).preload()), matches));
+  long_output_of(git("gc -q").preload());
+  EXPECT_EQ(long_output_of(git("count-objects")), "0 objects, 0 kilobytes\n");
+  EXPECT_EQ(long_output_of(git("fsck --strict")), "");
+  EXPECT_TRUE(are_identical(long_output_of(git("log -p")), history));
+  EXPECT_TRUE(are_identical(long_output_of(git(search).preload()), matches));
 }
 
 TEST(RealPrograms, MakeRunsGccInParallel) {
@@ -127,13 +128,13 @@ TEST(RealPrograms, MakeRunsGccInParallel) {
   write_file(dir / "main.c",
              "#include <stdio.h>\nint cube(int);\nint main(void) { printf(\"%d\", cube(3)); }\n");
   Command make(dir, {"make", "-j2", "--silent", "--always-make", "CC=gcc"});
-  output_of(make);
+  long_output_of(make);
   const std::string native = read_file(dir / "main");
   std::filesystem::remove(dir / "main");
 
-  output_of(make.preload());
+  long_output_of(make.preload());
   EXPECT_TRUE(are_identical(read_file(dir / "main"), native));
-  EXPECT_EQ(output_of(Command(dir, {dir / "main"})), "27");
+  EXPECT_EQ(long_output_of(Command(dir, {dir / "main"})), "27");
 }
 
 TEST(RealPrograms, PythonUsesThreadsAndSubprocesses) {
@@ -155,8 +156,8 @@ with multiprocessing.get_context("fork").Pool(2) as processes:
     print(processes.map(digest, range(4)))
 )",
                        real_input()});
-  const std::string native = output_of(python);
-  EXPECT_EQ(output_of(python.preload()), native);
+  const std::string native = long_output_of(python);
+  EXPECT_EQ(long_output_of(python.preload()), native);
 }
 
 // Four connections each store and read back values of many sizes, and add to one counter, which it prints.
@@ -207,7 +208,8 @@ Result serve_clients(const TempDir& dir, const Command& command) {
   const std::string announcement = read_file(dir / "port");
   const int port = std::stoi(announcement.substr(announcement.find(':') + 1));
 
-  EXPECT_EQ(output_of(Command(dir, {"python3", "-c", kMemcachedClient, std::to_string(port)})), "2000\n");
+  EXPECT_EQ(long_output_of(Command(dir, {"python3", "-c", kMemcachedClient, std::to_string(port)})),
+            "2000\n");
   EXPECT_TRUE(server.signal(SIGTERM));
   Result result = server.wait();
   EXPECT_EQ(server.left_behind(), std::vector<pid_t>());
@@ -217,7 +219,7 @@ Result serve_clients(const TempDir& dir, const Command& command) {
 TEST(RealPrograms, MemcachedServesConcurrentClients) {
   const TempDir dir;
   const Result result = serve_clients(dir, memcached(dir));
-  EXPECT_TRUE(result.ok() && result.err.empty()) << result;
+  EXPECT_TRUE(ran_quietly(result));
 }
 
 TEST(RealPrograms, MemcachedServesInViewsWithAnAuditedPolicy) {
@@ -229,7 +231,7 @@ TEST(RealPrograms, MemcachedServesInViewsWithAnAuditedPolicy) {
   for (int audits = 1; audits < 8 && !serve_clients(dir, command).err.empty();) ++audits;
 
   const Result enforced = serve_clients(dir, command.env("NVTHREADS_VIEWS", "auto"));
-  EXPECT_TRUE(enforced.ok() && enforced.err.empty()) << enforced;
+  EXPECT_TRUE(ran_quietly(enforced));
 }
 
 TEST(RealPrograms, MemcachedIsDeniedInViewsWithoutAPolicy) {

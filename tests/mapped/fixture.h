@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "support/command.h"
+#include "support/outcomes.h"
 #include "support/paths.h"
 
 namespace nvtest {
@@ -13,24 +14,16 @@ namespace nvtest {
 // The programs' file is "data", and their store is "store".
 class MappedFixture : public testing::Test {
  protected:
-  using Words = std::vector<std::string>;
-
-  Command native(const std::string& program, Words arguments) const {
+  Command native(const std::string& program, Arguments arguments) const {
     arguments.insert(arguments.begin(), build_dir() / "tests/mapped" / program);
     return {dir_, arguments};
   }
-  Command kept(const std::string& program, const Words& arguments) const {
+  Command kept(const std::string& program, const Arguments& arguments) const {
     return native(program, arguments).preload().env("NVTHREADS_FILES", "data*").env(settings_);
   }
-  Result tool(Words arguments) const {
+  Result tool(Arguments arguments) const {
     arguments.insert(arguments.begin(), command_path());
     return Command(dir_, arguments).run();
-  }
-  // For a run that must succeed in silence.
-  static std::string output_of(const Command& command) {
-    const Result result = command.run();
-    EXPECT_TRUE(result.ok() && result.err.empty()) << result;
-    return result.out;
   }
 
   // Removing a scattered store from a disk takes longer than most of these tests.

@@ -34,7 +34,7 @@ Descriptor capture_file() {
 
 }  // namespace
 
-Command::Command(const TempDir& dir, std::vector<std::string> arguments)
+Command::Command(const TempDir& dir, Arguments arguments)
     : dir_(dir.path()),
       working_directory_(dir.path()),
       arguments_(std::move(arguments)),

@@ -18,9 +18,11 @@
 
 namespace nvtest {
 
+using Arguments = std::vector<std::string>;
+
 class Command {
  public:
-  Command(const TempDir& dir, std::vector<std::string> arguments);
+  Command(const TempDir& dir, Arguments arguments);
 
   Command& arg(std::string argument);
   Command& env(const std::string& name, std::string value);
@@ -47,7 +49,7 @@ class Command {
   std::filesystem::path dir_;
   std::filesystem::path working_directory_;
   std::filesystem::path stdin_path_ = "/dev/null";
-  std::vector<std::string> arguments_;
+  Arguments arguments_;
   std::map<std::string, std::string> environment_;
   bool piped_stdin_ = false;
   bool ordinary_user_;

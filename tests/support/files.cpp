@@ -5,9 +5,29 @@
 #include <fstream>
 #include <sstream>
 
+#include "support/descriptor.h"
+
 namespace nvtest {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+// Skips holes, because a store's files may be vast and sparse.
+size_t hash_of_data(const fs::path& path) {
+  const Descriptor file(or_throw(open(path.c_str(), O_RDONLY | O_CLOEXEC), path));
+  size_t hash = 0;
+  std::string block(4096, 0);
+  for (off_t at = 0; (at = lseek(file.get(), at, SEEK_DATA)) >= 0; at += static_cast<off_t>(block.size())) {
+    const size_t size = or_throw(pread(file.get(), block.data(), block.size(), at), path);
+    const std::string_view data(block.data(), size);
+    if (data.find_first_not_of('\0') != std::string_view::npos)
+      hash = hash * 31 + at + std::hash<std::string_view>()(data);
+  }
+  return hash;
+}
+
+}  // namespace
 
 std::string read_file(const fs::path& path) {
   const std::ifstream file(path, std::ios::binary);
@@ -21,6 +41,15 @@ void write_file(const fs::path& path, std::string_view content) {
   std::ofstream file(path, std::ios::binary);
   file << content << std::flush;
   if (!file) throw std::system_error(errno, std::generic_category(), "write " + path.string());
+}
+
+std::map<std::string, std::string> fingerprint(const fs::path& directory) {
+  std::map<std::string, std::string> files;
+  for (const auto& entry : fs::directory_iterator(directory))
+    files[entry.path().filename()] = std::to_string(entry.file_size()) + " bytes, hash " +
+                                     std::to_string(hash_of_data(entry.path())) + ", written at " +
+                                     std::to_string(entry.last_write_time().time_since_epoch().count());
+  return files;
 }
 
 void remove_tree(const fs::path& root) {

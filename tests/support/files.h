@@ -1,7 +1,8 @@
-// Whole files, and a directory that lasts as long as a test.
+// Files, and a directory that lasts as long as a test.
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,9 @@ namespace nvtest {
 // Both throw on failure.
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view content);
+
+// Equal before and after, if nothing changed the directory's files.
+std::map<std::string, std::string> fingerprint(const std::filesystem::path& directory);
 
 // Removes a tree, even one in which a test has made directories read-only.
 void remove_tree(const std::filesystem::path& root);

@@ -55,7 +55,7 @@ TEST_F(Crashtest, FindsASplitRegionAndReplaysItFromItsSeed) {
 
 TEST_F(Crashtest, StartsFromACopyOfTheGivenStoreAndStopsAProgramThatNeverEnds) {
   const std::string bank = example_path("bank");
-  ASSERT_TRUE(ran_quietly(Command(dir_, {bank, "1"}).env("NVTHREADS_STORE", store_).run()));
+  ASSERT_TRUE(ran_quietly(example("bank").arg("1").run()));
   const auto before = fingerprint(store_);
   const std::string checker = command_path() + " check \"$NVTHREADS_STORE\" && " + bank +
                               " 0 | grep -E '^re.*: [0-9]{5,} transfers.*right'";

@@ -17,7 +17,7 @@ TEST_F(KeptStore, OfFormat1OpensWhole) {
 
 TEST_F(KeptStore, OfFormat2OpensWhole) {
   for (const char* pages : {"private", "shared"}) {
-    restore("2");
+    unpack_store("format-2");
     EXPECT_TRUE(ran_quietly(tool({"check", store_}).run()));
     EXPECT_TRUE(ran_quietly(verify().env("NVTHREADS_PAGES", pages).run()));
     EXPECT_TRUE(ran_quietly(program({"keepsake_vaults", "verify"}).env("NVTHREADS_PAGES", pages).run()));
@@ -87,7 +87,7 @@ class DamagedFile : public KeptStore, public testing::WithParamInterface<std::st
       EXPECT_TRUE(ran_quietly(tool({"check", store_}).run()));
       EXPECT_TRUE(ran_quietly(program({"counter"}).run()));
     }
-    restore();
+    unpack_store("format-1");
   }
 
   int refusals_ = 0;

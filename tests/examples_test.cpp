@@ -15,10 +15,6 @@ using testing::StartsWith;
 
 class Examples : public StoreFixture {
  protected:
-  Command example(const std::string& name) const {
-    return Command(dir_, {example_path(name)}).env("NVTHREADS_STORE", store_);
-  }
-
   static void kill_after(const Command& command, const std::string& text) {
     Process process = command.start();
     const auto has_said_it = [&] { return (process.out() + process.err()).find(text) != std::string::npos; };

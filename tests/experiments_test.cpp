@@ -93,7 +93,6 @@ TEST_F(Experiments, KmeansRunsOnlyTheIterationsThatWereLeft) {
 TEST_F(Experiments, KmeansIsResumedWithEachIterationPrintedOnce) {
   EXPECT_THAT(report_of(driver("resume")), HasSubstr("| killed at 50% |"));
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
-  EXPECT_THAT(of_each_cell("status"), Each("checked"));
 }
 
 TEST_F(Experiments, TokyoCabinetsRecordsSurviveAKillOnEverySide) {

@@ -17,16 +17,14 @@ class EitherPolicy : public Hardship, public testing::WithParamInterface<const c
 
 // The store is opened again on the same disk, once its last bytes have been taken too.
 TEST_P(EitherPolicy, AFullDiskLosesNothingAcknowledgedAndTheStoreStillOpens) {
-  const auto on_small_disk = [&](const std::string& script) {
-    return Command(dir_, {"unshare", "--map-root-user", "--mount", "sh", "-ec",
-                          "mkdir -p disk; mount -t tmpfs -o size=12m none disk; " + script,
-                          persistent_path("hardship"), command_path()})
+  const auto shell = [&](const std::string& script) {
+    return on_small_disk("12m", "hardship", script)
         .env({{"NVTHREADS_STORE", "disk/store"}, {"NVTHREADS_PAGES", GetParam()}});
   };
-  if (!on_small_disk("true").run().ok()) GTEST_SKIP() << "mounting is denied here";
+  if (!shell("true").run().ok()) GTEST_SKIP() << "mounting is denied here";
   for (const char* log_size : {"64K", "64M"}) {
     const Result result =
-        on_small_disk(
+        shell(
             R"("$0" fill_disk; cat /dev/zero >disk/rest 2>/dev/null || "$1" check disk/store >/dev/null; "$0" count_pieces)")
             .env({{"NVTHREADS_LOG_SIZE", log_size},
                   {"MEANWHILE", "until " + command_path() +

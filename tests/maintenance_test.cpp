@@ -149,8 +149,7 @@ TEST_F(Backup, ThatNeverEndsOnlyDelaysTheWriter) {
   const Descriptor superblock(or_throw(open((store_ / "superblock").c_str(), O_RDONLY | O_CLOEXEC), "open"));
   ASSERT_EQ(flock(superblock.get(), LOCK_SH), 0);
   const Command bank =
-      Command(dir_, {example_path("bank"), "40000"})
-          .env({{"NVTHREADS_STORE", store_}, {"NVTHREADS_LOG_SIZE", "64K"}, {"NVTHREADS_WAIT", "0.1"}});
+      example("bank").arg("40000").env({{"NVTHREADS_LOG_SIZE", "64K"}, {"NVTHREADS_WAIT", "0.1"}});
   EXPECT_EQ(json_integer(statistics_of(bank), "truncations"), 0);
 }
 

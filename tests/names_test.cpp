@@ -25,9 +25,7 @@ INSTANTIATE_TEST_SUITE_P(, Names,
 
 class Migration : public StoreFixture {
  protected:
-  Command release(const char* which) const {
-    return Command(dir_, {example_path("migrate"), which}).env("NVTHREADS_STORE", store_);
-  }
+  Command release(const char* which) const { return example("migrate").arg(which); }
 };
 
 TEST_F(Migration, GoesOnAfterEachKillAndEndsWithOneRightTable) {

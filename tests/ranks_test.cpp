@@ -1,5 +1,6 @@
 // %r in paths, and MPI ranks that recover together.
 #include "persistent/fixture.h"
+#include "support/process_tree.h"
 
 namespace nvtest {
 namespace {
@@ -113,7 +114,7 @@ TEST_F(MpiHeat, AllRanksGoOnFromOneIterationAfterOneIsKilled) {
   ASSERT_TRUE(job.wait_for_output("durable: 20\n")) << job.err();
   const pid_t victim = find_rank(job, 1);
   ASSERT_GT(victim, 0);
-  or_throw(kill(victim, SIGKILL), "kill");
+  ASSERT_TRUE(send_signal(victim, SIGKILL));
   const Result crash = job.wait();
   ASSERT_FALSE(crash.ok() || crash.timed_out) << crash;
   ASSERT_THAT(job.left_behind(), testing::IsEmpty());

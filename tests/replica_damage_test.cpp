@@ -1,4 +1,5 @@
 // Damage at random places of either side, while the program is stopped and while it runs, loses nothing.
+#include <fstream>
 #include <random>
 #include <thread>
 

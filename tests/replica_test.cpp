@@ -266,15 +266,13 @@ TEST_P(EitherSide, MayLoseItsLogUnderTheMapping) {
 
 // The other side takes over, and once there is room again this one catches up while the program runs.
 TEST_P(EitherSide, MayFillItsDisk) {
-  const auto on_small_disk = [&](const std::string& script) {
-    return Command(dir_, {"unshare", "--map-root-user", "--mount", "sh", "-ec",
-                          "mkdir -p disk; mount -t tmpfs -o size=8m none disk; " + script,
-                          persistent_path("ledger"), command_path()})
+  const auto shell = [&](const std::string& script) {
+    return on_small_disk("8m", "ledger", script)
         .env(GetParam() == 0 ? "NVTHREADS_STORE" : "NVTHREADS_REPLICA", "disk/small")
         .env(GetParam() == 0 ? "NVTHREADS_REPLICA" : "NVTHREADS_STORE", "large");
   };
-  if (!on_small_disk("true").run().ok()) GTEST_SKIP() << "mounting is denied here";
-  const Result result = on_small_disk(R"(
+  if (!shell("true").run().ok()) GTEST_SKIP() << "mounting is denied here";
+  const Result result = shell(R"(
       await() { until grep -qs "$1" said; do sleep 0.01; done; }
       "$0"; { echo sync; await durable; cat /dev/zero >disk/rest || echo 9000 sync; await alone; rm disk/rest
         await anew; echo 5 sync crash; } | "$0" - >said 2>&1 || cat said

@@ -103,18 +103,15 @@ class VaultDamage : public VaultTools {
     return bytes;
   }
 
-  void write_at(const std::string& file, size_t offset, std::string_view bytes) const {
-    std::fstream(store_ / file, std::ios::in | std::ios::out).seekp(offset) << bytes;
-  }
-
   // Within a page. It is a program's stray store, which has the right checksum.
   template <class T>
   void stray(const std::string& file, size_t offset, const T& value) const {
-    write_at(file, offset, {reinterpret_cast<const char*>(&value), sizeof value});
+    overwrite(store_ / file, offset, {reinterpret_cast<const char*>(&value), sizeof value});
     nv::store::Page page;
     read_at(file, offset / 4096 * 4096, 4096).copy(reinterpret_cast<char*>(&page), 4096);
     const uint64_t sum = nv::store::page_checksum(page);
-    write_at(file + ".sums", offset / 4096 * 8, {reinterpret_cast<const char*>(&sum), sizeof sum});
+    overwrite(store_ / (file + ".sums"), offset / 4096 * 8,
+              {reinterpret_cast<const char*>(&sum), sizeof sum});
   }
 
   // In the file of frames.
@@ -143,11 +140,11 @@ class VaultDamage : public VaultTools {
 };
 
 TEST_F(VaultDamage, ToPagesIsDescribedByWhatTheyHold) {
-  write_at("frames", place_of(home_, address_at("spaces/0/objects/1") - kWindow.begin + 8), "?");
-  write_at("frames", place_of(home_, address_at("spaces/0/objects/2") - kWindow.begin - 64), "?");
-  write_at("frames", place_of(pool_, address_at("pools/0/root") - 64), "?");
-  write_at("frames", place_of(pool_, 500), "?");
-  write_at("frames", 4004, "?");
+  overwrite(store_ / "frames", place_of(home_, address_at("spaces/0/objects/1") - kWindow.begin + 8), "?");
+  overwrite(store_ / "frames", place_of(home_, address_at("spaces/0/objects/2") - kWindow.begin - 64), "?");
+  overwrite(store_ / "frames", place_of(pool_, address_at("pools/0/root") - 64), "?");
+  overwrite(store_ / "frames", place_of(pool_, 500), "?");
+  overwrite(store_ / "frames", 4004, "?");
   expect_repair({"holding \"motto\" in space", "holding \"secret\" in space",
                  "holding \"root\" in pool \"ledger\"", "holding the books of pool \"ledger\"",
                  "holding a table of frames"});

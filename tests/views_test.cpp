@@ -82,9 +82,7 @@ TEST_F(Views, AProgramForTheOriginalLibraryRunsAndMakesNoStore) {
 }
 
 TEST_F(Views, ADomainOfFormat1Opens) {
-  std::filesystem::create_directory(store_);
-  write_file(dir_ / "fixture.tar.gz", read_file(source_dir() / "tests/fixtures/format-1-domain.tar.gz"));
-  ASSERT_TRUE(ran_quietly(Command(dir_, {"tar", "-xf", "fixture.tar.gz", "-C", store_}).run()));
+  unpack_store("format-1-domain");
   EXPECT_TRUE(ran_quietly(program({"views_stored", "read_keepsake"}).run()));
 }
 

@@ -28,9 +28,31 @@ class StoreFixture : public testing::Test {
     return Command(dir_, arguments).env("NVTHREADS_STORE", store_);
   }
 
+  Command example(const std::string& name) const {
+    return Command(dir_, {example_path(name)}).env("NVTHREADS_STORE", store_);
+  }
+
   Command tool(Arguments arguments) const {
     arguments.insert(arguments.begin(), command_path());
     return {dir_, arguments};
+  }
+
+  // Runs `script` with a file system of that size at "disk", `name` of this folder as $0 and the command as
+  // $1.
+  Command on_small_disk(const std::string& size, const std::string& name, const std::string& script) const {
+    return {dir_,
+            {"unshare", "--map-root-user", "--mount", "sh", "-ec",
+             "mkdir -p disk; mount -t tmpfs -o size=" + size + " none disk; " + script, persistent_path(name),
+             command_path()}};
+  }
+
+  // Replaces the store with one that is kept in tests/fixtures.
+  void unpack_store(const std::string& name) const {
+    remove_tree(store_);
+    create_directory(store_);
+    EXPECT_TRUE(ran_quietly(Command(dir_, {"tar", "-xzm", "--no-same-owner", "-C", store_})
+                                .stdin_from(source_dir() / "tests/fixtures" / (name + ".tar.gz"))
+                                .run()));
   }
 
   // For a program that crashes on a new store, and checks what it recovers in the next run.

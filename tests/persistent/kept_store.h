@@ -9,16 +9,7 @@ namespace nvtest {
 
 class KeptStore : public StoreFixture {
  protected:
-  KeptStore() { restore(); }
-
-  void restore(const std::string& format = "1") const {
-    remove_tree(store_);
-    create_directory(store_);
-    write_file(dir_ / "kept.tar.gz",
-               read_file(source_dir() / ("tests/fixtures/format-" + format + ".tar.gz")));
-    EXPECT_TRUE(ran_quietly(
-        Command(dir_, {"tar", "-xm", "--no-same-owner", "-f", "kept.tar.gz", "-C", store_}).run()));
-  }
+  KeptStore() { unpack_store("format-1"); }
 
   Command verify() const { return program({"keepsake", "verify"}); }
 

@@ -1,8 +1,6 @@
 // Tests of a store with a replica, which ledger.c writes and can verify.
 #pragma once
 
-#include <fstream>
-
 #include "persistent/fixture.h"
 #include "support/mode.h"
 
@@ -39,11 +37,6 @@ class Replicated : public StoreFixture {
       EXPECT_TRUE(ran_quietly(tool({"check", sides_[side]}).run()));
       EXPECT_EQ(verified_by(alone({"verify"}, side)), steps) << sides_[side];
     }
-  }
-
-  static void overwrite(const std::filesystem::path& path, size_t offset, std::string_view bytes) {
-    std::fstream stream(path, std::ios::in | std::ios::out | std::ios::binary);
-    stream.seekp(static_cast<std::streamoff>(offset)).write(bytes.data(), std::ssize(bytes));
   }
 
   const std::filesystem::path replica_ = dir_ / "replica";

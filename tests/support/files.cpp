@@ -43,6 +43,11 @@ void write_file(const fs::path& path, std::string_view content) {
   if (!file) throw std::system_error(errno, std::generic_category(), "write " + path.string());
 }
 
+void overwrite(const fs::path& path, size_t offset, std::string_view bytes) {
+  std::fstream stream(path, std::ios::in | std::ios::out | std::ios::binary);
+  stream.seekp(static_cast<std::streamoff>(offset)).write(bytes.data(), std::ssize(bytes));
+}
+
 std::map<std::string, std::string> fingerprint(const fs::path& directory) {
   std::map<std::string, std::string> files;
   for (const auto& entry : fs::directory_iterator(directory))

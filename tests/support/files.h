@@ -12,6 +12,9 @@ namespace nvtest {
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view content);
 
+// Writes within a file, as damage would. A file that is missing stays so.
+void overwrite(const std::filesystem::path& path, size_t offset, std::string_view bytes);
+
 // Equal before and after, if nothing changed the directory's files.
 std::map<std::string, std::string> fingerprint(const std::filesystem::path& directory);
 

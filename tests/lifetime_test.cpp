@@ -110,6 +110,11 @@ TEST_F(Lifetime, AForkedChildDoesNotKeepTheStoreInUse) {
   EXPECT_EQ(parent.out(), "run 2\n") << parent.err();
 }
 
+TEST_F(Lifetime, AWorkerCanOpenPersistentMemoryForGroupCommits) {
+  expect_recovery(program({"lifetime", "opened_by_a_worker"})
+                      .env({{"NVTHREADS_PAGES", "shared"}, {"PMEM_IS_PMEM_FORCE", "1"}}));
+}
+
 class LifetimeWith : public StoreFixture, public testing::WithParamInterface<std::string> {
  protected:
   Command lifetime(const std::string& name) const {

@@ -20,12 +20,5 @@ INSTANTIATE_TEST_SUITE_P(, OpenRegions,
                                                           "initialised_while_held", "ignored_lock_is_freed"),
                                           testing::Values("private", "shared")));
 
-class Opening : public StoreFixture {};
-
-TEST_F(Opening, AWorkerCanOpenPersistentMemoryForGroupCommits) {
-  expect_recovery(program({"lifetime", "opened_by_a_worker"})
-                      .env({{"NVTHREADS_PAGES", "shared"}, {"PMEM_IS_PMEM_FORCE", "1"}}));
-}
-
 }  // namespace
 }  // namespace nvtest

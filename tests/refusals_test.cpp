@@ -1,5 +1,5 @@
-// What the library cannot support gets a message that names it. These tests build small programs of their
-// own.
+// What the library cannot support gets a message that names it, and what crashes can be debugged. These tests
+// build small programs of their own.
 #include "persistent/fixture.h"
 
 namespace nvtest {

@@ -1,5 +1,4 @@
 // Starting threads, and waiting for them without guessing how long they take.
-// Enough calls for a runtime to treat a system-call site as hot.
 #pragma once
 
 #include <fcntl.h>
@@ -13,6 +12,7 @@
 
 #include "check.h"
 
+// Enough calls for a runtime to treat a system-call site as hot.
 enum { kHotCalls = 500 };
 
 typedef void* ThreadBody(void*);

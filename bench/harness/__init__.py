@@ -1,5 +1,5 @@
 """The benchmark harness; docs/benchmarking.md has its use and method.
 
-errors, stats, machine, placement, process, progress, tables and plots know nothing of the suites, and serve
-any experiment.
+audit, errors, machine, memory, placement, plots, process, progress, stats and tables know nothing of the
+suites, and serve any experiment.
 """

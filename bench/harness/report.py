@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import figures, goals, plots, summary, tables, views
+from harness import contents, figures, goals, plots, summary, tables
 from harness.configurations import VIEWS
 from harness.results import Results, count_threads
 from harness.workload import Suite
@@ -32,13 +32,13 @@ def _opening(results: Results) -> Iterator[str]:
     yield "# Benchmark report"
     yield f"`{results.invocation}`"
     yield f"Measured at {results.date}. Size: {results.size}. Repetitions: {results.repetitions}."
-    yield _list(views.verdict(results))
+    yield _list(contents.verdict(results))
     yield "## Configurations"
     settings = [
         " ".join(f"`{name}={value}`" for name, value in each.environment.items())
         for each in results.configurations
     ]
-    lines = zip(views.durability(results), ["Settings", *settings], strict=True)
+    lines = zip(contents.durability(results), ["Settings", *settings], strict=True)
     yield tables.markdown([[*line, setting] for line, setting in lines], text_columns=4)
     if table := goals.table(results, threads := max(results.placements)):
         yield f"## Goals at {count_threads(threads)}"
@@ -61,7 +61,7 @@ def _suite(results: Results, suite: Suite, plot_directory: Path | None) -> Itera
         yield f"![Time against threads]({path.name})"
     for threads, rows in measured.items():
         yield f"### {suite.title}, {count_threads(threads)}"
-        yield tables.markdown(views.times(results, rows))
+        yield tables.markdown(contents.times(results, rows))
         if summary.compared(results):
             if plot_directory:
                 figures.overhead(
@@ -69,9 +69,9 @@ def _suite(results: Results, suite: Suite, plot_directory: Path | None) -> Itera
                 )
                 yield f"![Time over native]({path.name})"
             if VIEWS in summary.compared(results):
-                yield tables.markdown(views.memory_views(rows))
-            yield tables.markdown(views.costs(results, rows), text_columns=2)
-        yield tables.markdown(views.inputs(rows), text_columns=2)
+                yield tables.markdown(contents.memory_views(rows))
+            yield tables.markdown(contents.costs(results, rows), text_columns=2)
+        yield tables.markdown(contents.inputs(rows), text_columns=2)
 
 
 def _closing(results: Results) -> Iterator[str]:

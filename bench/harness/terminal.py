@@ -1,6 +1,6 @@
 """The summary on standard output."""
 
-from harness import goals, summary, tables, views
+from harness import contents, goals, summary, tables
 from harness.results import Results, count_threads
 
 
@@ -10,8 +10,8 @@ def render(results: Results) -> str:
         for suite in results.suites:
             if rows := summary.rows(results, [suite.name], threads):
                 heading = f"{suite.title}: {results.size}, {count_threads(threads)}"
-                parts.append(f"{heading}\n{tables.plain(views.times(results, rows))}")
-    parts.append(tables.plain(views.durability(results), text_columns=3))
+                parts.append(f"{heading}\n{tables.plain(contents.times(results, rows))}")
+    parts.append(tables.plain(contents.durability(results), text_columns=3))
     if table := goals.table(results, threads := max(results.placements)):
         parts.append(f"Goals at {count_threads(threads)}\n{tables.plain(table, text_columns=5)}")
-    return "\n\n".join([*parts, "\n".join(views.verdict(results))])
+    return "\n\n".join([*parts, "\n".join(contents.verdict(results))])

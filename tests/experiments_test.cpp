@@ -153,6 +153,16 @@ TEST_F(Experiments, StartingAgainDoesNotPassForRecovery) {
   expect_failure(driver("recovery", fake_build("kmeans", reporting("1"), forgets)), "recovered 0 iterations");
 }
 
+TEST_F(Experiments, TerminationEndsTheMeasuredProgram) {
+  const std::string hangs = R"(: >"$STARTED"; exec sleep 1000)";
+  Process process =
+      driver("density", fake_build("density", hangs, hangs)).env("STARTED", dir_ / "started").start();
+  ASSERT_TRUE(eventually([&] { return exists(dir_ / "started"); })) << process.err();
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.wait().exit_code, 130);
+  EXPECT_THAT(process.left_behind(), testing::IsEmpty());
+}
+
 TEST_F(Experiments, AMissingProgramNamesTheCommandThatBuildsIt) {
   const Result result = driver("tokyo", dir_ / "nothing").run();
   EXPECT_EQ(result.exit_code, 2) << result;

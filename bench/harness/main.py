@@ -1,11 +1,10 @@
 """What bench/run does."""
 
 import shlex
-import signal
 import sys
 from pathlib import Path
 
-from harness import campaign, flags, report, results, terminal
+from harness import campaign, flags, process, report, results, terminal
 from harness.errors import UsageError
 
 
@@ -21,10 +20,7 @@ def _run(arguments: list[str], default_build: Path) -> int:
 
 
 def main(arguments: list[str], default_build: Path) -> int:
-    # A measured program has a session of its own, so only unwinding would end it and remove its store.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+    process.treat_termination_as_interrupt()
     try:
         return _run(arguments, default_build)
     except (UsageError, OSError) as error:

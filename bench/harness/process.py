@@ -46,6 +46,13 @@ def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
 
 
+def treat_termination_as_interrupt() -> None:
+    """A measured program has a session of its own, so only unwinding would end it and remove its store."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
 @contextlib.contextmanager
 def _bound_to(cpus: Sequence[int]) -> Iterator[None]:
     before = os.sched_getaffinity(0)

@@ -24,7 +24,7 @@ from experiments.driver import (
 from experiments.driver.model import Medium, Protocol, Row, Size
 from experiments.driver.report import Report
 from experiments.driver.runner import Runner
-from harness import machine, plots
+from harness import machine, plots, process
 from harness.errors import UsageError
 
 _PLANS = {
@@ -131,6 +131,7 @@ def _run(options: argparse.Namespace) -> int:
 
 def main() -> int:
     options = _parse()
+    process.treat_termination_as_interrupt()
     try:
         return _run(options)
     except (UsageError, OSError) as error:

@@ -1,11 +1,11 @@
 // Child processes.
-// Never returns -1, which a later kill would take to mean every process.
 #pragma once
 
 #include <sys/wait.h>
 
 #include "check.h"
 
+// Never returns -1, which a later kill would take to mean every process.
 static inline pid_t fork_or_fail(void) {
   pid_t child = fork();
   CHECK(child >= 0);

@@ -1,5 +1,4 @@
 // Blocks from malloc.
-// Zeroed, and opaque to the compiler, which could otherwise keep a block's content in registers.
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +6,7 @@
 
 #include "check.h"
 
+// Zeroed, and opaque to the compiler, which could otherwise keep a block's content in registers.
 static inline void* allocate(size_t size) {
   void* block = calloc(1, size);
   CHECK(block != NULL);

@@ -407,7 +407,7 @@ static void a_forked_child_has_a_copy(void) {
 /* More parts than the kernel allows mappings, one time written and the next read. */
 static void scattered_use(void) {
   enum { PARTS = 40000 };
-  const bool is_dense = getenv("NVTEST_SOAK") != NULL;
+  const bool is_dense = has_setting("NVTEST_SOAK", "1");
   const bool is_stored = petamem_crashed();
   char* block = petamem_malloc("block", petamem_main_init(), (size_t)PARTS * 2 * MIB);
   for (size_t i = 0; i < PARTS; i++) {

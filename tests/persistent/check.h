@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -43,6 +44,11 @@ static inline pthread_t start_thread(void* (*body)(void*), uintptr_t argument) {
 }
 
 static inline void join_thread(pthread_t thread) { CHECK(pthread_join(thread, NULL) == 0); }
+
+static inline void expect_success_of(pid_t child) {
+  int status = -1;
+  CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
 
 /* A bijection that scatters its input, so that a later run can work out what an earlier one wrote. */
 static inline uint64_t scramble(uint64_t x) {

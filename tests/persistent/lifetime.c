@@ -5,7 +5,6 @@
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "check.h"
 
@@ -15,12 +14,6 @@ static long* number(const char* name) {
   long* object = nvmalloc(sizeof *object, name);
   CHECK(object);
   return object;
-}
-
-static void await_success(pid_t child) {
-  int status = 0;
-  CHECK(child > 0 && waitpid(child, &status, 0) == child);
-  CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 0);
 }
 
 enum { THREADS = 4, INCREMENTS = 500 };
@@ -95,7 +88,7 @@ static void forked_child(void) {
   *value = 2;
   CHECK(nvsync() == 0);
   CHECK(write(ends[1], "", 1) == 1);
-  await_success(child);
+  expect_success_of(child);
   CHECK(*value == 2 && nvsync() == 0);
   crash();
 }
@@ -112,7 +105,7 @@ static void child_outlives_parent(void) {
   close(ends[1]);
   CHECK(read(ends[0], &byte, 1) == 0);
   CHECK(posix_spawnp(&child, arguments[0], NULL, NULL, arguments, environ) == 0);
-  await_success(child);
+  expect_success_of(child);
   _exit(0);
 }
 
@@ -120,7 +113,7 @@ static void starts_a_program(void) {
   ++*number("parent");
   pid_t child = 0;
   CHECK(posix_spawnp(&child, arguments[0], NULL, NULL, arguments, environ) == 0);
-  await_success(child);
+  expect_success_of(child);
 }
 
 static void malloc_is_persistent(void) {

@@ -32,7 +32,7 @@ static void main_exits_first(void) {
   pthread_exit(NULL);
 }
 
-static void* name_and_sleep(void* unused) {
+static void* name_and_spin(void* unused) {
   CHECK(nvmalloc(64, "early"));
   for (stage = 1; stage;) sched_yield();
   return unused;
@@ -43,7 +43,7 @@ static void name_from_a_busy_thread(void) {
     CHECK(data[0] == 1 && nvlookup("early"));
     return;
   }
-  start_thread(name_and_sleep, 0);
+  start_thread(name_and_spin, 0);
   while (!stage) sched_yield();
   CHECK(nvlookup("early"));
   data[0] = 1;

@@ -4,7 +4,6 @@
 
 #include <nvpool.h>
 #include <petamem.h>
-#include <sys/wait.h>
 
 #include "views.h"
 
@@ -64,11 +63,6 @@ static inline void pass_through_a_pipe(char* memory, size_t size) {
   CHECK(write(ends[1], memory, size) == (ssize_t)size && read(ends[0], copy, size) == (ssize_t)size);
   CHECK(has_pattern(copy, size, 77) && close(ends[0]) == 0 && close(ends[1]) == 0);
   free(copy);
-}
-
-static inline void expect_success_of(pid_t child) {
-  int status = -1;
-  CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
 #endif

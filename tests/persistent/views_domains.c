@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <nvthreads.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "views.h"
 
@@ -250,8 +249,7 @@ static void* fork_and_look(void* unused) {
     free(secret);
     _exit(0);
   }
-  int status = 0;
-  CHECK(waitpid(child, &status, 0) == child && status == 0);
+  expect_success_of(child);
   CHECK(has_pattern(secret, SECRET_SIZE, SECRET_SEED) && *heap == 'k' && *local == 'k');
   return unused;
 }
@@ -274,8 +272,7 @@ static void view_works_again_after_a_fork(void) {
   run_in(view, own_view, NULL);
   const pid_t child = fork();
   if (child == 0) _exit((intptr_t)run_in(view, own_view, NULL) != view);
-  int status = 0;
-  CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+  expect_success_of(child);
 }
 
 static int error_of_writing(void* buffer) {

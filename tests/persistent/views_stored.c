@@ -3,7 +3,6 @@
 #include <nvthreads.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "views.h"
 
@@ -218,8 +217,7 @@ static void no_copy_is_within_reach(void) {
 static void* fork_and_look(void* secret) {
   const pid_t child = fork();
   if (child == 0) _exit(can_read(secret) || find_secret_anywhere(NULL) != NULL);
-  int status = 0;
-  CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+  expect_success_of(child);
   return NULL;
 }
 

@@ -93,7 +93,6 @@ TEST_F(Experiments, KmeansRunsOnlyTheIterationsThatWereLeft) {
 TEST_F(Experiments, KmeansIsResumedWithEachIterationPrintedOnce) {
   EXPECT_THAT(report_of(driver("resume")), HasSubstr("| killed at 50% |"));
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
-  EXPECT_THAT(of_each_cell("status"), Each("checked"));
 }
 
 TEST_F(Experiments, TokyoCabinetsRecordsSurviveAKillOnEverySide) {
@@ -152,6 +151,16 @@ TEST_F(Experiments, AMessageFromTheLibraryIsAFailure) {
 TEST_F(Experiments, StartingAgainDoesNotPassForRecovery) {
   const std::string forgets = R"(case "$*" in *kill_at*) kill -KILL $$;; esac; )" + reporting("1");
   expect_failure(driver("recovery", fake_build("kmeans", reporting("1"), forgets)), "recovered 0 iterations");
+}
+
+TEST_F(Experiments, TerminationEndsTheMeasuredProgram) {
+  const std::string hangs = R"(: >"$STARTED"; exec sleep 1000)";
+  Process process =
+      driver("density", fake_build("density", hangs, hangs)).env("STARTED", dir_ / "started").start();
+  ASSERT_TRUE(eventually([&] { return exists(dir_ / "started"); })) << process.err();
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.wait().exit_code, 130);
+  EXPECT_THAT(process.left_behind(), testing::IsEmpty());
 }
 
 TEST_F(Experiments, AMissingProgramNamesTheCommandThatBuildsIt) {

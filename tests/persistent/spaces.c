@@ -224,6 +224,7 @@ static void an_unlock_is_credited_within_its_space(void) {
   go_to(0);
   CHECK(petamem_malloc(NULL, 0, sizeof *pair) == pair && pthread_mutex_lock(&pair->lock) == 0);
   CHECK_ERRNO(nvsync() == -1, EDEADLK);
+  /* Time for a wrongly ended region to be committed. A correct run does not depend on it. */
   usleep(50000);
   crash();
 }
@@ -406,7 +407,7 @@ static void a_forked_child_has_a_copy(void) {
 /* More parts than the kernel allows mappings, one time written and the next read. */
 static void scattered_use(void) {
   enum { PARTS = 40000 };
-  const bool is_dense = getenv("NVTEST_SOAK") != NULL;
+  const bool is_dense = has_setting("NVTEST_SOAK", "1");
   const bool is_stored = petamem_crashed();
   char* block = petamem_malloc("block", petamem_main_init(), (size_t)PARTS * 2 * MIB);
   for (size_t i = 0; i < PARTS; i++) {

@@ -32,7 +32,7 @@
 extern "C" {
 #endif
 
-/* The longest name, in bytes, without its terminator. Names that begin "nvthreads:memdom:" are reserved. */
+/* The longest name, in bytes, without its terminator. Names that begin "nvthreads:" are the library's. */
 #define NVTHREADS_NAME_MAX 4095
 
 /* Define this to give the program its own defaults, as in "pages=private sync=unlock". The environment

@@ -103,7 +103,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_TRACE := -fsanitize=fuzzer-no-link
 FUZZ_CXX := clang++-14 -std=c++20 -O1 -g -Isrc -fconstexpr-steps=100000000 -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(wildcard src/store/*.cpp) \
-    $(patsubst %,src/%.cpp,$(addprefix os/,descriptors file futex memory text) $(AUDIT_UNITS) \
+    $(patsubst %,src/%.cpp,$(addprefix os/,descriptors file futex memory paths text) $(AUDIT_UNITS) \
     $(addprefix tool/,copy reachability sweep))
 
 $(FUZZ)/%.cpp.o: %.cpp

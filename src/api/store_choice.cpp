@@ -8,6 +8,7 @@
 
 #include "config/rank.h"
 #include "os/line_reader.h"
+#include "os/paths.h"
 #include "os/process_status.h"
 #include "process/process.h"
 #include "store/directory.h"
@@ -29,11 +30,9 @@ std::string_view read_note(std::string_view name) {
 }
 
 void make_absolute(os::Text& path) {
-  char directory[PATH_MAX];
-  if (path.empty() || path.view().starts_with('/') ||
-      os::sys(SYS_getcwd, &directory[0], sizeof directory) <= 0)
-    return;
-  path = os::Text::of(&directory[0], "/", path);
+  if (path.empty() || path.view().starts_with('/')) return;
+  if (const os::Text directory = os::current_directory(); !directory.empty())
+    path = os::Text::of(directory, "/", path);
 }
 
 bool make_store_in(const os::Text& parent, os::Text& path) {

@@ -25,7 +25,7 @@ class Queue {
       std::copy(&items_[first_], &items_[end_], &items_[0]);
       end_ -= std::exchange(first_, 0);
     }
-    items_.reserve(end_ + 1);
+    if (!make_room()) return heap::reuse_block(block);
     items_[end_++] = block;
     bytes_ += block.size();
     while (bytes_ > limit) heap::reuse_block(pop());
@@ -39,6 +39,15 @@ class Queue {
   void release() { items_.release(), *this = {}; }
 
  private:
+  // A table in shared memory may fail to grow.
+  bool make_room() {
+    if constexpr (std::is_void_v<decltype(items_.reserve(0))>) {
+      return items_.reserve(end_ + 1), true;
+    } else {
+      return items_.reserve(end_ + 1);
+    }
+  }
+
   Items items_;
   size_t first_ = 0;
   size_t end_ = 0;

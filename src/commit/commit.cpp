@@ -10,6 +10,7 @@
 #include "commit/shared_pages.h"
 #include "commit/vault_access.h"
 #include "commit/working_copy.h"
+#include "os/immortal.h"
 #include "os/numa.h"
 #include "store/change.h"
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commit/commit.h"
+#include "os/immortal.h"
 #include "process/process.h"
 #include "store/store.h"
 

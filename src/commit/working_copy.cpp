@@ -12,6 +12,7 @@
 #include "commit/keeper.h"
 #include "commit/private_pages.h"
 #include "commit/shield.h"
+#include "os/immortal.h"
 #include "os/random.h"
 
 namespace nv::commit {

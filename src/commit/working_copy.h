@@ -5,6 +5,7 @@
 #pragma once
 
 #include "commit/state.h"
+#include "os/immortal.h"
 #include "store/frames.h"
 
 namespace nv::commit {

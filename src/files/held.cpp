@@ -8,6 +8,7 @@
 #include "files/paths.h"
 #include "files/write_back.h"
 #include "heap/names.h"
+#include "os/immortal.h"
 #include "process/safepoint.h"
 #include "process/user_memory.h"
 #include "store/checksum.h"
@@ -51,7 +52,10 @@ commit::Key key_of(const HeldFile& file) { return file.object; }
 heap::Named make_object(size_t needed, size_t& room) {
   needed = align_up(needed, Layout::kGranule);
   const size_t least = held_count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
-  const os::Text name = os::Text::of(kNamePrefix, ++names_given);
+  os::Text name;
+  do {
+    name = os::Text::of(kNamePrefix, ++names_given);
+  } while (heap::find_named(name.view()).object != nullptr);
   for (room = std::max(least, kGrowthFactor * needed);;
        room = std::max(needed, align_up(room / 2, Layout::kGranule))) {
     const heap::Named made =

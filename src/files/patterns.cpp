@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 
-#include <climits>
-
 #include "files/paths.h"
 #include "files/slices.h"
-#include "os/syscall.h"
+#include "os/paths.h"
 
 namespace nv::files {
 namespace {
@@ -14,7 +12,7 @@ namespace {
 constexpr size_t kNowhere = std::string_view::npos;
 
 constinit const os::Text* all_patterns = nullptr;
-constinit char first_directory[PATH_MAX] = {};
+constinit os::Text first_directory;
 
 // Removes a bracket expression, or one character, from the front, and says whether it stands for `wanted`.
 bool take_character(std::string_view& pattern, char wanted) {
@@ -72,7 +70,8 @@ bool matches_pattern(std::string_view pattern, std::string_view path) {
   if (plain == 0) return false;
   const os::Text start = resolve_name(
       AT_FDCWD,
-      os::Text::of(pattern.starts_with('/') ? "" : &first_directory[0], "/", before(pattern, plain)).c_str());
+      os::Text::of(pattern.starts_with('/') ? "" : first_directory.c_str(), "/", before(pattern, plain))
+          .c_str());
   if (wildcard == kNowhere) return start.view() == path;
   const size_t length = start.view() == "/" ? 0 : start.view().size();
   return !start.empty() && path.starts_with(start.view()) && from(path, length).starts_with('/') &&
@@ -83,7 +82,7 @@ bool matches_pattern(std::string_view pattern, std::string_view path) {
 
 void set_patterns(const os::Text& patterns) {
   all_patterns = &patterns;
-  os::sys(SYS_getcwd, &first_directory[0], sizeof first_directory);
+  first_directory = os::current_directory();
 }
 
 bool is_chosen(std::string_view path) {

@@ -9,6 +9,8 @@
 #include <climits>
 #include <cstring>
 
+#include "os/paths.h"
+
 namespace nv::os {
 
 long File::adopt(long descriptor) {
@@ -97,11 +99,9 @@ long File::size() const {
 }
 
 Text File::real_path() const {
-  char path[PATH_MAX] = {};
-  with_descriptor([&](int number) {
-    sys(SYS_readlink, Text::of("/proc/thread-self/fd/", number).c_str(), &path[0], sizeof path - 1);
-  });
-  return Text::of(&path[0]);
+  Text path;
+  with_descriptor([&](int number) { path = path_of(number); });
+  return path;
 }
 
 uint64_t File::free_space() const {

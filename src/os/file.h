@@ -133,14 +133,4 @@ class File {
   uint8_t tag_ = 0;
 };
 
-// Holds a global that must never be destroyed, since other threads use it while exit handlers run.
-template <class T>
-union Immortal {
-  constexpr Immortal() : value() {}
-  ~Immortal() {}  // NOLINT(modernize-use-equals-default): the default would be deleted
-  T* operator->() { return &value; }
-  T& operator*() { return value; }
-  T value;
-};
-
 }  // namespace nv::os

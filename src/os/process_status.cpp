@@ -1,14 +1,19 @@
 #include "os/process_status.h"
 
-#include "os/line_reader.h"
+#include <fcntl.h>
+
+#include "os/file.h"
 #include "os/text.h"
 
 namespace nv::os {
 
 ProcessStatus::ProcessStatus(long pid) {
-  LineReader reader(pid == 0 ? "/proc/self/stat" : Text::of("/proc/", pid, "/stat").c_str());
-  std::string_view line = reader.next().value_or("");
-  // The second field is the name, which may hold spaces and brackets.
+  char text[2 * kKiB];
+  File file;
+  if (file.open(pid == 0 ? "/proc/self/stat" : Text::of("/proc/", pid, "/stat").c_str(), O_RDONLY) != 0)
+    return;
+  std::string_view line(&text[0], std::max(file.call(SYS_read, &text[0], sizeof text), 0L));
+  // The second field is the name, which may hold spaces, brackets and newlines.
   const size_t name_end = line.rfind(") ");
   if (name_end == std::string_view::npos) return;
   line.remove_prefix(name_end + 2);

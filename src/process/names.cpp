@@ -42,4 +42,9 @@ void take_requested_name() {
   progress.notify();
 }
 
+void reset_names() {
+  request_lock.reset();
+  asked = nullptr;
+}
+
 }  // namespace nv::process

@@ -13,5 +13,7 @@ constexpr size_t kNameSize = 16;
 bool name_thread(pid_t id, const char* name);
 // In the handler of a poke.
 void take_requested_name();
+// In a forked child.
+void reset_names();
 
 }  // namespace nv::process

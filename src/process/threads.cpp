@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "os/atomic.h"
 #include "process/process.h"
 
 namespace nv::process {
@@ -40,9 +41,7 @@ Thread* claim_thread() {
       continue;
     thread.activity = Activity::kBlocked;
     thread.untied = true;
-    ThreadIndex used = slots_used;
-    while (used <= index && !slots_used.compare_exchange_weak(used, index + 1)) {
-    }
+    os::raise_to(slots_used, index + 1);
     return &thread;
   }
   return nullptr;

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "os/file.h"
+#include "os/immortal.h"
 #include "resume/job.h"
 #include "store/format.h"
 

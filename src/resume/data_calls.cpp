@@ -27,7 +27,7 @@ void prepare_to_change(int descriptor, ByteRange range) {
   await_first_commit();
   struct stat status {};
   if (!may_write_freely(mark.device, mark.inode, range.begin) && os::sys(SYS_fstat, descriptor, &status) == 0)
-    before_writing(path_of(descriptor), status, range);
+    before_writing(os::path_of(descriptor), status, range);
 }
 
 void prepare_to_write(int descriptor, long offset, size_t size) {

@@ -98,7 +98,7 @@ uint8_t kind_of(const Found& found) {
 }
 
 void describe_descriptor(int number, os::Array<Seen>& seen, Description& description) {
-  Found found{number, static_cast<int>(os::sys(SYS_fcntl, number, F_GETFL)), {}, path_of(number)};
+  Found found{number, static_cast<int>(os::sys(SYS_fcntl, number, F_GETFL)), {}, os::path_of(number)};
   os::sys(SYS_fstat, number, &found.status);
   Descriptor entry{number,
                    found.flags,

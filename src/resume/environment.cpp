@@ -36,7 +36,7 @@ void Environment::describe(Description& description) {
     facts.given_sizes[&given - job.gifts.data()] = is_there ? status.st_size : INT64_MAX;
     if (is_there && !given.writes) require_input(path, status);
   }
-  const os::Text directory = current_directory();
+  const os::Text directory = os::current_directory();
   if (directory.empty()) description.cannot_resume(os::Text::of("a working directory that has been removed"));
   Writer writer(Section::kEnvironment);
   writer.put(facts);

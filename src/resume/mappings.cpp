@@ -25,7 +25,7 @@ void add_mapping(const SavedMapping& mapping, std::string_view path, Description
 void describe_shared_file(int descriptor, Description& description) {
   struct stat status {};
   os::sys(SYS_fstat, descriptor, &status);
-  const os::Text path = path_of(descriptor);
+  const os::Text path = os::path_of(descriptor);
   if ((os::sys(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) != O_RDWR || !S_ISREG(status.st_mode) ||
       !is_named(path, status) || std::ranges::count(description.saved_files, descriptor) != 0)
     return;

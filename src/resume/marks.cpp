@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "os/atomic.h"
 #include "os/file.h"
 #include "resume/paths.h"
 
@@ -16,7 +17,7 @@ Given describe_given(int number) {
   struct stat status {};
   os::sys(SYS_fstat, number, &status);
   const long flags = os::sys(SYS_fcntl, number, F_GETFL);
-  const os::Text path = path_of(number);
+  const os::Text path = os::path_of(number);
   const bool is_file = S_ISREG(status.st_mode) && is_named(path, status);
   const bool is_device = S_ISCHR(status.st_mode) || S_ISDIR(status.st_mode);
   return {is_file     ? Given::kFile
@@ -37,8 +38,7 @@ Mark& mark_of(int descriptor) {
   NV_PER_THREAD static Mark spare{};
   const auto index = static_cast<size_t>(descriptor);
   if (index >= marks.size()) return spare = {};
-  for (size_t used = marks_used; used <= index && !marks_used.compare_exchange_weak(used, index + 1);) {
-  }
+  os::raise_to(marks_used, index + 1);
   return marks[index];
 }
 
@@ -55,7 +55,7 @@ const Mark& classified(int descriptor) {
   if (given != nullptr && given->kind == Given::kStream) {
     mark.use = Mark::kStream;
   } else if (!S_ISREG(status.st_mode) || (flags & O_ACCMODE) == O_RDONLY ||
-             is_synthetic(path_of(descriptor).view())) {
+             is_synthetic(os::path_of(descriptor).view())) {
     mark.use = Mark::kHarmless;
   } else {
     mark.use = (flags & O_APPEND) != 0 ? Mark::kAppendedFile : Mark::kFile;

@@ -70,10 +70,11 @@ void note_opened(int descriptor, bool writes, bool is_created) {
   struct stat status {};
   if (os::sys(SYS_fstat, descriptor, &status) != 0 || mark_if_given(descriptor, status)) return;
   if (S_ISFIFO(status.st_mode))
-    return block(os::Text::of("the pipe ", path_of(descriptor), " cannot be resumed"));
+    return block(os::Text::of("the pipe ", os::path_of(descriptor), " cannot be resumed"));
   if (!S_ISREG(status.st_mode)) return;
   if (is_created && status.st_size == 0) note_created(status);
-  if (const os::Text path = path_of(descriptor); !writes && is_named(path, status)) note_input(path, status);
+  if (const os::Text path = os::path_of(descriptor); !writes && is_named(path, status))
+    note_input(path, status);
 }
 
 long on_job_open(Call& call, Next next) {

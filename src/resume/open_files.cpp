@@ -126,7 +126,7 @@ void attach_lock(int descriptor, Reader& reader) {
                                           : os::sys(SYS_fcntl, descriptor, lock.command, &lock.region);
     if (result == 0) return;
     if (os::now() >= deadline)
-      refuse("its lock on ", path_of(descriptor), " cannot be taken again: ", os::Errno{result});
+      refuse("its lock on ", os::path_of(descriptor), " cannot be taken again: ", os::Errno{result});
   }
 }
 

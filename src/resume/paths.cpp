@@ -1,9 +1,5 @@
 #include "resume/paths.h"
 
-#include <fcntl.h>
-
-#include <climits>
-
 #include "resume/job.h"
 #include "store/checksum.h"
 
@@ -12,19 +8,9 @@ namespace {
 
 // Takes the directory off the front. Everything lies under "/", which does not move.
 bool take_directory(std::string_view& path, std::string_view directory) {
-  if (directory.size() <= 1 || !path.starts_with(directory) ||
-      (path.size() > directory.size() && path[directory.size()] != '/'))
-    return false;
+  if (directory.size() <= 1 || !os::is_within(path, directory)) return false;
   path.remove_prefix(directory.size());
   return true;
-}
-
-os::Text path_of_opened(int directory, const os::Text& path) {
-  const long descriptor = os::sys(SYS_openat, directory, path.c_str(), O_PATH | O_CLOEXEC);
-  if (os::failed(descriptor)) return {};
-  const os::Text found = path_of(static_cast<int>(descriptor));
-  os::sys(SYS_close, descriptor);
-  return found;
 }
 
 }  // namespace
@@ -48,18 +34,6 @@ bool follow_move(os::Text& path) {
   return false;
 }
 
-os::Text current_directory() {
-  char path[PATH_MAX] = {};
-  os::sys(SYS_getcwd, &path[0], sizeof path);
-  return os::Text::of(path[0] == '/' ? &path[0] : "");
-}
-
-os::Text path_of(int descriptor) {
-  char path[PATH_MAX] = {};
-  os::sys(SYS_readlink, os::Text::of("/proc/thread-self/fd/", descriptor).c_str(), &path[0], sizeof path - 1);
-  return os::Text::of(&path[0]);
-}
-
 os::Text parent_of(std::string_view path) {
   const size_t slash = path.rfind('/');
   if (slash == std::string_view::npos) return os::Text::of(".");
@@ -67,10 +41,10 @@ os::Text parent_of(std::string_view path) {
 }
 
 os::Text resolved(int directory, const os::Text& path, bool follows) {
-  if (follows) return path_of_opened(directory, path);
+  if (follows) return os::path_of(directory, path.c_str());
   std::string_view name = path.view();
   while (name.size() > 1 && name.ends_with('/')) name.remove_suffix(1);
-  os::Text parent = path_of_opened(directory, parent_of(name));
+  os::Text parent = os::path_of(directory, parent_of(name).c_str());
   name.remove_prefix(name.rfind('/') + 1);
   if (parent.empty() || name.empty()) return {};
   return parent.add(parent.view() == "/" ? "" : "/", name);

@@ -5,7 +5,7 @@
 
 #include <sys/stat.h>
 
-#include "os/text.h"
+#include "os/paths.h"
 
 namespace nv::resume {
 
@@ -15,10 +15,8 @@ os::Text located(std::string_view portable_path);
 // had to.
 bool follow_move(os::Text& path);
 
-// These are absolute, without symbolic links, and empty on failure.
-os::Text current_directory();
-os::Text path_of(int descriptor);
-// With `follows`, the file must exist. Otherwise only its directory must.
+// Absolute and without symbolic links, or empty. With `follows`, the file must exist. Otherwise only its
+// directory must.
 os::Text resolved(int directory, const os::Text& path, bool follows);
 os::Text parent_of(std::string_view path);
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "os/immortal.h"
 #include "process/life/pause.h"
 #include "resume/aside.h"
 #include "resume/calls.h"

@@ -56,7 +56,7 @@ bool take_snapshot(Pages& pages) {
   cover_given_outputs();
   for (const int descriptor : written_files) {
     if (struct stat status{}; os::sys(SYS_fstat, descriptor, &status) == 0)
-      cover_output(path_of(descriptor), status, (os::sys(SYS_fcntl, descriptor, F_GETFL) & O_RDWR) != 0);
+      cover_output(os::path_of(descriptor), status, (os::sys(SYS_fcntl, descriptor, F_GETFL) & O_RDWR) != 0);
   }
   pages.begin_snapshot(job.epoch);
   pages.save(memory, kKeysOfMemory);

@@ -71,7 +71,7 @@ void open_output() {
     os::fatal("NVTHREADS_OUTPUT must be a file, which ", settings->output, " is not");
   if (result == 0) result = file.call(SYS_dup2, STDOUT_FILENO);
   if (os::failed(result)) os::fatal("cannot write to ", settings->output, ": ", os::Errno{result});
-  Opened(parent_of(path_of(STDOUT_FILENO).view()), O_RDONLY).call(SYS_fsync);
+  Opened(parent_of(os::path_of(STDOUT_FILENO).view()), O_RDONLY).call(SYS_fsync);
 }
 
 void warn_of_emptied_outputs() {
@@ -96,7 +96,7 @@ void reclaim(config::Settings& given) { is_successor = inherit_job(given); }
 void start(config::Settings& given) {
   settings = &given;
   if (!is_successor) {
-    job.root = current_directory();
+    job.root = os::current_directory();
     if (!settings->output.empty() && !settings->output.view().starts_with('/'))
       settings->output = os::Text::of(job.root, "/", settings->output);
     identify_job();

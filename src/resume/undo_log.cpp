@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "os/immortal.h"
 #include "resume/aside.h"
 #include "resume/job.h"
 #include "resume/paths.h"

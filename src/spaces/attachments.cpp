@@ -1,6 +1,7 @@
 #include "spaces/attachments.h"
 
 #include "commit/vaults.h"
+#include "os/atomic.h"
 #include "os/random.h"
 #include "process/safepoint.h"
 #include "spaces/exposure.h"
@@ -195,9 +196,7 @@ void await_guests() {
     const process::Blocked blocked;
     process::progress.wait_until([&] { return have_guests_followed(count); }, 1ms);
   }
-  for (uint64_t settled = losses_settled;
-       settled < count && !losses_settled.compare_exchange_weak(settled, count);) {
-  }
+  os::raise_to(losses_settled, count);
 }
 
 Hold hold_on(const Pool& pool) {

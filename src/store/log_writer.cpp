@@ -1,5 +1,6 @@
 #include "store/log_writer.h"
 
+#include "os/atomic.h"
 #include "store/checksum.h"
 
 namespace nv::store {
@@ -72,11 +73,7 @@ bool LogWriter::check(long result) {
   return !os::failed(result);
 }
 
-void LogWriter::note_slots(size_t slots) {
-  size_t count = slot_count_;
-  while (count < slots && !slot_count_.compare_exchange_weak(count, slots)) {
-  }
-}
+void LogWriter::note_slots(size_t slots) { os::raise_to(slot_count_, slots); }
 
 void LogWriter::reserve(size_t size) {
   size = std::min(align_up(size, kSegmentSize), files_.largest_size());

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "os/file.h"
+#include "os/paths.h"
 
 namespace nv::views {
 namespace {
@@ -36,10 +37,6 @@ void allow(long ruleset, const os::File& directory, const char* name) {
   os::sys(SYS_close, entry);
 }
 
-bool leads_to(std::string_view path, std::string_view target) {
-  return target.starts_with(path) && (target.size() == path.size() || target[path.size()] == '/');
-}
-
 // Landlock only allows, so this allows all in a directory that does not lead to one of the paths.
 void allow_siblings(long ruleset, std::string_view parent, Paths denied) {
   os::File directory;
@@ -47,7 +44,7 @@ void allow_siblings(long ruleset, std::string_view parent, Paths denied) {
   directory.for_each_entry([&](const char* name) {
     const os::Text path = os::Text::of(parent, "/", name);
     if (std::string_view(name) == "." || std::string_view(name) == "..") return;
-    if (std::ranges::none_of(denied, [&](std::string_view each) { return leads_to(path.view(), each); }))
+    if (std::ranges::none_of(denied, [&](std::string_view each) { return os::is_within(each, path.view()); }))
       allow(ruleset, directory, name);
   });
 }

@@ -6,10 +6,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include <climits>
-
 #include "os/futex.h"
 #include "os/line_reader.h"
+#include "os/paths.h"
 
 namespace nv::views {
 namespace {
@@ -142,9 +141,9 @@ void read_policy(const os::Text& path, bool is_audit) {
   policy_path = path;
   if (path.empty() && !is_audit) return;
   if (path.empty()) {
-    char directory[PATH_MAX] = ".";
-    os::sys(SYS_getcwd, &directory[0], sizeof directory);
-    policy_path.add(&directory[0], "/", program_invocation_short_name, ".nvpolicy");
+    const os::Text directory = os::current_directory();
+    policy_path.add(directory.empty() ? "." : directory.c_str(), "/", program_invocation_short_name,
+                    ".nvpolicy");
   }
   long result = 0;
   if (os::File file; (result = file.open(policy_path.c_str(), O_RDONLY | O_NONBLOCK)) == 0) {

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "os/atomic.h"
 #include "process/calls/calls.h"
 #include "process/calls/cpu_time.h"
 #include "process/life/death.h"
@@ -121,9 +122,7 @@ Report await_child(int type, long id, int options) {
 std::atomic<pid_t>* reserve_adoption() {
   for (size_t index = 0; index < std::size(adopted); ++index) {
     if (pid_t expected = 0; !adopted[index].compare_exchange_strong(expected, kReserved)) continue;
-    size_t used = adopted_used;
-    while (used <= index && !adopted_used.compare_exchange_weak(used, index + 1)) {
-    }
+    os::raise_to(adopted_used, index + 1);
     return &adopted[index];
   }
   return nullptr;

@@ -63,6 +63,8 @@ long copy_vector(long vector) {
 
 long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   if (inherited.no_new_privileges) os::sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  cpu_set_t own_affinity{};
+  os::sys(SYS_sched_getaffinity, 0, sizeof own_affinity, &own_affinity);
   os::sys(SYS_sched_setaffinity, 0, sizeof inherited.affinity, &inherited.affinity);
   os::sys(SYS_setpriority, PRIO_PROCESS, 0, 20 - inherited.priority);
   os::sys(SYS_prctl, PR_SET_PDEATHSIG, family.parent_death_signal.load());
@@ -82,6 +84,7 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   const SignalSet mask = set_real_mask(inherited.mask);
   const long result = call_directly(call);
   set_real_mask(mask);
+  os::sys(SYS_sched_setaffinity, 0, sizeof own_affinity, &own_affinity);
   for (int signal = 1; signal <= kSignalCount; ++signal) set_real_action(signal, ours[signal]);
   // They are still in the program's own queues.
   const timespec no_wait{};

@@ -23,6 +23,7 @@
 #include "process/memory/change.h"
 #include "process/memory/command_line.h"
 #include "process/memory/fork_copy.h"
+#include "process/names.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/signalfd.h"
@@ -93,6 +94,7 @@ void fall_asleep(const Call& call) {
   reset_supervisor();
   reset_ending();
   reset_exec();
+  reset_names();
   reset_cpu_time();
   forget_children();
   forget_timers();

@@ -2,6 +2,8 @@
 
 #include <sys/shm.h>
 
+#include "os/atomic.h"
+#include "os/immortal.h"
 #include "os/text.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
@@ -120,9 +122,7 @@ void await_threads(uint64_t stamp, bool sleepers_too) {
   // A thread that goes to sleep on the fast path does not say so, hence the short waits.
   while (!progress.wait_until(all_follow, 200us)) {
   }
-  uint64_t known = reached_everyone;
-  while (known < stamp && !reached_everyone.compare_exchange_weak(known, stamp)) {
-  }
+  os::raise_to(reached_everyone, stamp);
 }
 
 }  // namespace

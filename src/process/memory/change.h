@@ -2,6 +2,7 @@
 #pragma once
 
 #include "os/file.h"
+#include "os/immortal.h"
 #include "process/memory/mapping_table.h"
 #include "process/per_thread.h"
 

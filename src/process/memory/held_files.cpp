@@ -5,6 +5,7 @@
 
 #include <bitset>
 
+#include "os/immortal.h"
 #include "process/memory/change.h"
 
 namespace nv::process {

@@ -95,6 +95,7 @@ long on_timer_create(Call& call) {
     os::warn("a POSIX timer on the process's CPU time is not supported once threads run; setitimer is");
     return -ENOTSUP;
   }
+  if (int old = 0; !read_user(old, call[2]) || !write_user(call[2], old)) return -EFAULT;
   sigevent event{};
   const bool has_event = call[1] != 0;
   if (has_event && !read_user(event, call[1])) return -EFAULT;

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SHORTEST_PAUSE = 0.002
@@ -46,11 +47,20 @@ def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
 
 
+def _interrupt(_number: int, _frame: FrameType | None) -> None:
+    # A program that is being started is known only to the kernel, so unwinding would not end it.
+    for children in Path("/proc/self/task").glob("*/children"):
+        for child in children.read_text().split():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(int(child), signal.SIGKILL)
+    raise KeyboardInterrupt
+
+
 def treat_termination_as_interrupt() -> None:
-    """A measured program has a session of its own, so only unwinding would end it and remove its store."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    """A measured program has a session of its own, so only we can end it and remove its store."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, _interrupt)
 
 
 @contextlib.contextmanager

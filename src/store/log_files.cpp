@@ -15,7 +15,8 @@ struct alignas(kLineSize) Staging {
   // Pads with zeros up to `size`.
   std::span<const std::byte> gather(const Parts& parts, size_t size) {
     std::byte* end = bytes;
-    for (const auto& part : parts) end = std::ranges::copy(part, end).out;
+    // With a span's own iterators, this would go a byte at a time.
+    for (const auto& part : parts) end = std::copy_n(part.data(), part.size(), end);
     std::fill(end, bytes + size, std::byte{0});
     return {bytes, size};
   }
@@ -114,7 +115,7 @@ long LogFiles::defer(Side& side, const Parts& parts, size_t offset) {
     buffered_ = {offset, offset};
   }
   for (const auto& part : parts) {
-    std::ranges::copy(part, buffer_.begin() + buffered_.size());
+    std::copy_n(part.data(), part.size(), buffer_.begin() + buffered_.size());
     buffered_.end += part.size();
   }
   return 0;

@@ -58,7 +58,7 @@ long LogReader::read_slot(const os::File& log, size_t slot) {
   const uint64_t oldest = directory_.superblock().anchor.segment();
   // Slots are used from the first on, and the rest were only reserved. Reading those would fill the page
   // cache with their zeros, and they would no longer show as holes.
-  const bool is_hole = log.next_data(whole).empty();
+  const bool is_hole = log.from_next_data(whole).empty();
   if (is_hole && found_blank_slot_) return 0;
   Record first{};
   long result = log.read_padded(&first, sizeof first, slot);

@@ -3,8 +3,7 @@
  *   NVTHREADS_STORE=heat.%r.nvstore mpirun -n 4 ./heat [ITERATIONS]
  *
  * Each rank has its own store, so a crash can leave some ranks ahead of others. Two rules mend that:
- *   - No rank starts an iteration until every rank has made the last one durable, so they differ by one at
- * most.
+ *   - No rank starts an iteration until all have made the last one durable, so they differ by one at most.
  *   - Each keeps its last two iterations, so one that is ahead can go back.
  */
 #include <mpi.h>

@@ -100,9 +100,20 @@ void seal(Files& files, uint8_t unsealed) {
             page_checksum(view<Page>(files[area.file], page * kPageSize));
     }
   }
-  if ((unsealed & 1) == 0)
-    view<Superblock>(files[FileId::kSuperblock], kPageSize) =
-        (superblock.checksum = checksum_of(superblock), superblock);
+  if ((unsealed & 1) != 0) return;
+  superblock.checksum = checksum_of(superblock);
+  view<Superblock>(files[FileId::kSuperblock], kPageSize) = superblock;
+}
+
+// The largest size removes the file.
+void cut_short(Files& files, const Header& header) {
+  const auto file = files.find(static_cast<FileId>(header.cut_file));
+  if (file == files.end()) return;
+  if (header.cut_size == UINT16_MAX) {
+    files.erase(file);
+  } else {
+    file->second.resize(header.cut_size * (1 + file->second.size() / UINT16_MAX));
+  }
 }
 
 void write_store(const Files& files) {
@@ -239,10 +250,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (const Piece& piece : pieces)
     input.remove_prefix(input.copy(&files[piece.file][piece.range.begin], piece.range.size()));
   seal(files, header.unsealed);
-  if (const auto cut = files.find(static_cast<FileId>(header.cut_file)); cut != files.end())
-    header.cut_size == UINT16_MAX
-        ? void(files.erase(cut))
-        : cut->second.resize(header.cut_size * (1 + cut->second.size() / UINT16_MAX));
+  cut_short(files, header);
   write_store(files);
   try_maintenance();
   try_store();

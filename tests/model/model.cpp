@@ -12,8 +12,8 @@ using std::to_string;
 std::vector<std::pair<uint64_t, uint64_t>> words_of(const block& block) {
   std::vector<std::pair<uint64_t, uint64_t>> words;
   const uint64_t count = block.filled / 8;
-  for (uint64_t i = 0; i<count; i += block.filled> LARGEST_FILLED ? count - 1 : 1)
-    words.emplace_back(i, word_of(block.seed, i));
+  const uint64_t stride = block.filled > LARGEST_FILLED ? count - 1 : 1;
+  for (uint64_t i = 0; i < count; i += stride) words.emplace_back(i, word_of(block.seed, i));
   return words;
 }
 

@@ -54,7 +54,7 @@ std::string program_with(const std::set<std::string>& macros) {
   static const TempDir dir;
   std::string flags;
   for (const std::string& macro : macros) flags += " -D" + macro;
-  const std::string program = dir / ("counters" + flags);
+  std::string program = dir / ("counters" + flags);
   if (std::filesystem::exists(program)) return program;
   const std::string package = macros.contains("CHECKED") ? "nvthreads-checked" : "nvthreads";
   const Result result =

@@ -63,6 +63,12 @@ TEST_F(Resume, AFinishedJobGivesItsStatusAndLeavesNoStore) {
   EXPECT_EQ(json_string(file("stats"), "pages"), "shared");
 }
 
+TEST_F(Resume, StatisticsSayWhatCommitsCost) {
+  EXPECT_EQ(steps("a").env("NVTHREADS_STATS", "stats").run().exit_code, 0);
+  for (const char* key : {"commits", "log_pages", "log_bytes", "log_ns", "keeper_ns"})
+    EXPECT_GT(json_integer(file("stats"), key), 0) << key;
+}
+
 TEST_F(Resume, AppendedOutputIsNotDoubled) {
   write_file(dir_ / "job/log", "earlier\n");
   const Command command = shell("-- ./steps a complaint stop b complaint die c >>log 2>&1");

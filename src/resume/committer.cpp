@@ -1,6 +1,7 @@
 #include "resume/committer.h"
 
 #include <memory>
+#include <utility>
 
 #include "process/life/children.h"
 #include "process/life/death.h"
@@ -39,6 +40,7 @@ struct Committer {
   os::Lock files_lock;  // Held while a replica's lost files may be made again.
   Budget budget;
   Duration last_start{};
+  Duration counted_cpu_time{};
   Duration patience = kFirstPatience;
   size_t summing_allowance = 0;
 };
@@ -87,18 +89,27 @@ bool make_durable() {
   return true;
 }
 
+// The main thread's counters have no other writer while it is paused.
+void count_commit(Duration paused) {
+  config::Counters& counters = process::thread_table[process::kMainThread].counters;
+  counters.add(Counter::kCommits);
+  counters.add(Counter::kLogPages, committer.pages->tally().logged);
+  counters.add(Counter::kLogBytes, committer.pages->tally().log_bytes);
+  counters.add(Counter::kLogNs, paused.count());
+  const Duration before = std::exchange(committer.counted_cpu_time, cpu_time());
+  counters.add(Counter::kKeeperNs, (committer.counted_cpu_time - before).count());
+}
+
 bool snapshot_if_possible(const process::Pause& pause) {
   if (pause.has_timed_out() && committer.patience == kLongestPatience)
     report_obstacle(os::Text::of("a thread that stays in a system call"));
   committer.patience =
       pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
   if (!pause.complete() || has_live_children()) return false;
+  const Duration start = os::now();
   refresh_inputs(job.has_spawned || job.has_moved_directory);
-  config::Counters& counters = process::thread_table[process::kMainThread].counters;
   if (!take_snapshot(*committer.pages)) return false;
-  counters.add(Counter::kCommits);
-  counters.add(Counter::kLogPages, committer.pages->tally().logged);
-  counters.add(Counter::kLogBytes, committer.pages->tally().log_bytes);
+  count_commit(os::now() - start);
   return true;
 }
 

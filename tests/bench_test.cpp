@@ -231,6 +231,22 @@ TEST_F(Bench, AnInterruptEndsTheMeasuredProgram) {
   EXPECT_THAT(process.left_behind(), testing::IsEmpty());
 }
 
+TEST_F(Bench, AnInterruptJustBeforeAWaitEndsIt) {
+  create("early.py", R"(
+import contextlib, pathlib, signal
+from harness import process
+process.treat_termination_as_interrupt()
+with contextlib.suppress(KeyboardInterrupt):
+    signal.raise_signal(signal.SIGTERM)
+here = pathlib.Path()
+with contextlib.suppress(KeyboardInterrupt):
+    print(process.run(process.Launch(["/bin/sleep", "1000"], {}, here, here / "out", here / "err", range(1024), 5)))
+)");
+  const Result result = Command(dir_, {"/usr/bin/python3", "early.py"}).run();
+  EXPECT_TRUE(result.ok()) << result;
+  EXPECT_EQ(result.out, "");
+}
+
 TEST_F(Bench, ARunconfIsFollowed) {
   create_parsec_package("blackscholes",
                         R"sh([ "$#:$1:$2:$4" = "4:-t:3:two words" ] && cat "$3" >prices.txt)sh");

@@ -17,6 +17,9 @@ _PR_SET_CHILD_SUBREAPER = 36
 _SHORTEST_PAUSE = 0.002
 # An observer competes with the program for the cores, so it gets a tenth of one at most.
 _PAUSE_PER_OBSERVATION = 9
+# Readable for good after an interrupt. Python runs handlers only between bytecodes, so a signal that comes
+# just before a wait would otherwise go unheeded until that wait ends.
+_INTERRUPTED, _WAKE_UP = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
 
 def treat_termination_as_interrupt() -> None:
     """A measured program has a session of its own, so only we can end it and remove its store."""
+    signal.set_wakeup_fd(_WAKE_UP)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
@@ -83,7 +87,10 @@ def _await_exit(pid: int, deadline: float, observer: Callable[[int], None] | Non
                 spent = time.process_time()
                 observer(pid)
                 pause = max(_SHORTEST_PAUSE, _PAUSE_PER_OBSERVATION * (time.process_time() - spent))
-            if select.select([descriptor], [], [], pause)[0]:
+            ready = select.select([descriptor, _INTERRUPTED], [], [], pause)[0]
+            if _INTERRUPTED in ready:
+                raise KeyboardInterrupt
+            if ready:
                 return True
         return False
     finally:

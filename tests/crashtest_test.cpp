@@ -41,7 +41,7 @@ TEST_F(Crashtest, FindsAMissingSyncWhichNoKillCould) {
 }
 
 TEST_F(Crashtest, FindsASplitRegionAndReplaysItFromItsSeed) {
-  const Result first = crashtest({"--json", "--cuts", "2000"}, promiser("split")).run();
+  const Result first = crashtest({"--json", "--sync", "unlock"}, promiser("split")).run();
   ASSERT_EQ(first.exit_code, 1) << first;
   const std::string seed = std::to_string(json_integer(first.out, "seed"));
   const Result again = crashtest({"--json", "--seed", seed}, promiser("split")).run();

@@ -44,7 +44,7 @@ TEST_F(Crashtest, FindsASplitRegionAndReplaysItFromItsSeed) {
   const Result first = crashtest({"--json", "--sync", "unlock"}, promiser("split")).run();
   ASSERT_EQ(first.exit_code, 1) << first;
   const std::string seed = std::to_string(json_integer(first.out, "seed"));
-  const Result again = crashtest({"--json", "--seed", seed}, promiser("split")).run();
+  const Result again = crashtest({"--json", "--sync", "unlock", "--seed", seed}, promiser("split")).run();
   EXPECT_THAT(again.err, HasSubstr("Replaying"));
   EXPECT_EQ(json_string(again.out, "output"), json_string(first.out, "output"));
   EXPECT_TRUE(ran_quietly(tool({"check", json_string(first.out, "kept") + "/store"}).run()));

@@ -71,7 +71,7 @@ static void privileges(void) {
   char* own = run_contained(container, look_round, (void*)(intptr_t)domain);
   CHECK(own != NULL && run_contained(container, try_writing, own));
 
-  struct agent agent;
+  static struct agent agent;
   start_agent(&agent, container);
   CHECK(ask(&agent, try_writing, own) && domain_privs_mod(domain, container, 0) == 0 &&
         !ask(&agent, try_reading, own));

@@ -204,8 +204,8 @@ static void* detach_as_asked(void* unused) { return detach(), unused; }
 
 static void counted_across_threads(void) {
   create(MIB);
-  struct agent holder;
-  struct agent guest;
+  static struct agent holder;
+  static struct agent guest;
   start_agent(&holder, NEW_SMV);
   start_agent(&guest, NEW_SMV);
   attach(NVPOOL_READ_WRITE);

@@ -23,7 +23,7 @@ int main(void) {
   in_pool = nvpool_pointer(nvpool_root(pool, 1));
   if (is_stored) return *in_space == 3 && *in_pool == 3 ? 0 : CHECK_FAILED;
   const int view = smv_create();
-  struct agent agent;
+  static struct agent agent;
   start_agent(&agent, view);
   ask(&agent, use_both, NULL);
   CHECK(smv_seal(view) == 0);

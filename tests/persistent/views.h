@@ -56,7 +56,7 @@ static inline void* run_in(int view, void* (*body)(void*), void* argument) {
   return result;
 }
 
-/* A thread that stays in a view, and runs what it is asked to. */
+/* A thread that stays in a view, and runs what it is asked to. It never ends, so this must be static. */
 struct agent {
   sem_t asked, done;
   void* (*job)(void*);

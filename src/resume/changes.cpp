@@ -53,13 +53,13 @@ ChangedFile& enter_changed(const struct stat& status) {
 void log_undo(const UndoRecord& record) { UndoLog::of(job.epoch).append(record, job.epoch); }
 void sync_undo() { UndoLog::of(job.epoch).sync(); }
 
-ChangedFile& log_size(const os::Text& path, const struct stat& status) {
-  log_undo({Undo::kSize,
-            portable(path.view()).view(),
-            static_cast<uint64_t>(status.st_size),
-            {},
-            os::to_duration(status.st_mtim)});
-  return enter_changed(status);
+os::Text name_in_log(const ChangedFile& file, const os::Text& path) {
+  return file.is_sought ? file.stash.name() : portable(path.view());
+}
+
+void log_size(const os::Text& name, const struct stat& status) {
+  log_undo(
+      {Undo::kSize, name.view(), static_cast<uint64_t>(status.st_size), {}, os::to_duration(status.st_mtim)});
 }
 
 void warn_of_lasting_change(const os::Text& path, long error) {
@@ -78,7 +78,7 @@ bool log_blocks(const ChangedFile& file, const os::Text& path, ByteRange range) 
   };
   while (!range.empty() && is_kept(range.begin)) range.begin += kBlockSize;
   if (range.empty()) return false;
-  const os::Text name = file.is_sought ? file.stash.name() : portable(path.view());
+  const os::Text name = name_in_log(file, path);
   aside(Copies::kKept, [&] {
     const Opened source(file.is_sought ? file.stash.path() : path, O_RDONLY);
     const os::ScopedArray<char> block(kBlockSize);
@@ -157,17 +157,19 @@ void before_renaming(const os::Text& from, const os::Text& to) {
 void before_writing(const os::Text& path, const struct stat& status, ByteRange range) {
   const os::Locked locked(changes_lock);
   ChangedFile* file = find_changed(status.st_dev, status.st_ino);
+  const bool is_first = file == nullptr;
+  if (is_first) file = &enter_changed(status);
   const bool has_name = is_named(path, status);
-  const bool is_first = file == nullptr && has_name;
-  if (is_first) disown_input(path), file = &log_size(path, status);
-  if (file == nullptr) file = &enter_changed(status);
   // A file without a name is saved with the memory. But it may be the very file that was kept when its name
   // went.
   if (!has_name && !std::exchange(file->is_sought, true)) {
     if (status.st_nlink != 0) file->stash = Stash::find(status);
     if (file->stash.number == 0) file->kept_size = 0;
   }
-  if (log_blocks(*file, path, range) || is_first) sync_undo();
+  if (is_first && has_name) disown_input(path);
+  const bool logs_size = is_first && (has_name || file->stash.number != 0);
+  if (logs_size) log_size(name_in_log(*file, path), status);
+  if (log_blocks(*file, path, range) || logs_size) sync_undo();
 }
 
 void note_created(const struct stat& status) {
@@ -192,7 +194,9 @@ void before_spawning() {
 
 void cover_output(const os::Text& path, const struct stat& status, bool is_read) {
   if (is_read) return log_undo({Undo::kOpen, portable(path.view()).view()});
-  if (find_changed(status.st_dev, status.st_ino) == nullptr) log_size(path, status);
+  if (find_changed(status.st_dev, status.st_ino) != nullptr) return;
+  enter_changed(status);
+  log_size(portable(path.view()), status);
 }
 
 void forget_changed_files() {

@@ -7,7 +7,16 @@
 
 static const char* const kNames[] = {"open",       "appended", "overwritten", "emptied",  "cut",
                                      "removed",    "renamed",  "replaced",    "unlinked", "directory/inner",
-                                     "kept/inner", "mapped",   "sent"};
+                                     "kept/inner", "mapped",   "sent",        "grown",    "opened late"};
+
+// Nothing is written while they have their names.
+static void grow_without_names(int grown) {
+  const int opened_late = open("opened late", O_RDWR);
+  put_file("successor", O_CREAT | O_EXCL, "X");
+  CHECK_OK(unlink("grown") | rename("successor", "opened late"));
+  CHECK_EQ(pwrite(grown, "X", 1, 100), 1);
+  CHECK_OK(ftruncate(opened_late, 100));
+}
 
 static void change_everything(int open_file, int unlinked) {
   write_text(open_file, " and more");
@@ -32,7 +41,8 @@ static void change_everything(int open_file, int unlinked) {
 int main(void) {
   CHECK_OK(mkdir("directory", 0700) | mkdir("kept", 0700) | symlink("open", "link"));
   for (size_t i = 0; i < sizeof kNames / sizeof *kNames; i++) put_file(kNames[i], O_CREAT, kNames[i]);
-  const int open_file = open("open", O_WRONLY), unlinked = open("unlinked", O_WRONLY);
+  const int open_file = open("open", O_WRONLY), unlinked = open("unlinked", O_WRONLY),
+            grown = open("grown", O_RDWR);
   CHECK(lseek(open_file, 0, SEEK_END) == 4 && fchmod(open_file, 0400) == 0);
   stop_and_resume();
 
@@ -40,6 +50,7 @@ int main(void) {
   expect_file("link", "open");
   CHECK(access("created", F_OK) != 0 && access("made", F_OK) != 0 && access("elsewhere", F_OK) != 0);
   change_everything(open_file, unlinked);
+  grow_without_names(grown);
   die_once();
   expect_file("open", "oXen and more");
 }

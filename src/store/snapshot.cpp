@@ -4,7 +4,8 @@
 
 namespace nv::store {
 
-bool Snapshot::tolerate(Damage damage, const Error& error) const {
+bool Snapshot::tolerate(Damage damage, const Error& error) {
+  seems_damaged_ = true;
   if (salvager_ == nullptr || error.code != EIO) return false;
   salvager_->found(damage, error);
   return true;
@@ -76,7 +77,9 @@ bool Snapshot::open(const char* path, Error& error, Salvager* salvager, bool loc
   return true;
 }
 
-// A truncation that was under way may finish, since what it writes is foreseen. No other may begin.
+// A truncation that was under way may finish, since what it writes is foreseen. No other may begin. But its
+// end frees the log and the held file that it applied, so what seemed damaged may only have been read too
+// late.
 bool Snapshot::is_current() const {
   Directory directory;
   Error error;
@@ -86,8 +89,8 @@ bool Snapshot::is_current() const {
     return true;
   const Superblock& now = directory.superblock();
   if (now.generation != then.generation || now.durable != then.durable) return false;
-  return now.phase == Phase::kIdle ? then.phase != Phase::kIdle || now.head == then.head
-                                   : now.phase == then.phase && now.head == then.head;
+  if (now.phase == then.phase) return now.head == then.head;
+  return now.phase == Phase::kIdle && !seems_damaged_;
 }
 
 std::optional<Status> Snapshot::status() const {

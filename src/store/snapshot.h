@@ -55,7 +55,7 @@ class Snapshot {
  private:
   bool find_superblock(Error& error);
   bool read_log(Error& error);
-  bool tolerate(Damage damage, const Error& error) const;
+  bool tolerate(Damage damage, const Error& error);
 
   Salvager* salvager_ = nullptr;
   Directory directory_;
@@ -67,6 +67,7 @@ class Snapshot {
   PageGroups touched_;
   PageGroups written_;
   bool in_use_ = false;
+  bool seems_damaged_ = false;
   size_t log_size_ = 0;
   AreaSizes area_sizes_{};
 };

@@ -281,6 +281,32 @@ TEST_F(StoreTest, ASnapshotShowsWhatRecoveryWouldAndChangesNothing) {
   EXPECT_EQ(in_image(0), 0U);
 }
 
+// The reader sees the superblock during a truncation, and the log after its slots have new tenants.
+TEST_F(StoreTest, ASnapshotThatATruncationOvertakesIsOutdatedAndNotDamaged) {
+  fill_log(0, 2 * kSegmentSize);
+  const Superblock before = store_->directory().superblock();
+  truncate();
+  const std::string finished = nvtest::read_file(path("superblock"));
+  Superblock under_way = store_->directory().superblock();
+  under_way.phase = Phase::kTruncating;
+  under_way.head = before.head;
+  under_way.anchor = before.anchor;
+  under_way.checksum = checksum_of(under_way);
+  std::string earlier = finished;
+  for (const size_t copy : kSuperblockOffsets) std::memcpy(&earlier[copy], &under_way, sizeof under_way);
+
+  for (const bool is_reused : {false, true}) {
+    if (is_reused) fill_log(0, kSegmentSize);
+    nvtest::write_file(path("superblock"), earlier);
+    Snapshot snapshot;
+    EXPECT_EQ(snapshot.open(path("").c_str(), error_), !is_reused) << message();
+    // Had the truncation not ended, the gap would be damage.
+    EXPECT_TRUE(snapshot.is_current());
+    nvtest::write_file(path("superblock"), finished);
+    EXPECT_EQ(snapshot.is_current(), !is_reused);
+  }
+}
+
 // However truncations fall among regions that overlap, the result is that of applying the records that count
 // in order.
 TEST_F(StoreTest, RandomLogsRecoverAsAModelDoes) {

@@ -1,5 +1,6 @@
 #include "api/store_choice.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "os/process_status.h"
 #include "process/process.h"
 #include "store/directory.h"
+#include "store/unnamed_file.h"
 
 namespace nv::api {
 namespace {
@@ -35,11 +37,12 @@ void make_absolute(os::Text& path) {
     path = os::Text::of(directory, "/", path);
 }
 
-bool make_store_in(const os::Text& parent, os::Text& path) {
-  path = os::Text::of(parent, "/", program_invocation_short_name, ".", process::program_pid(), ".",
-                      os::read_clock(CLOCK_REALTIME).count(), ".nvstore");
-  return parent.view().starts_with('/') && store::make_directories(parent.view()) == 0 &&
-         os::sys(SYS_mkdir, path.c_str(), 0700) == 0;
+bool can_hold_temporary_store(const os::Text& path) {
+  os::File directory;
+  os::File file;
+  return path.view().starts_with('/') && store::make_directories(path.view()) == 0 &&
+         directory.open(path.c_str(), O_RDONLY | O_DIRECTORY) == 0 &&
+         store::create_unnamed(directory, file) == 0;
 }
 
 }  // namespace
@@ -59,13 +62,17 @@ void complete_paths(config::Settings& settings, bool has_names) {
   make_absolute(settings.policy);
 }
 
-bool make_temporary_store(os::Text& path, store::Error& error) {
+bool place_temporary_store(os::Text& path, store::Error& error) {
   const std::string_view state = variable("XDG_STATE_HOME");
   const os::Text home = state.empty() ? os::Text::of(variable("HOME"), "/.local/state/nvthreads")
                                       : os::Text::of(state, "/nvthreads");
-  return (home.view().rfind("/.local", 0) != 0 && make_store_in(home, path)) ||
-         make_store_in(os::Text::of(variable("TMPDIR")), path) || make_store_in(os::Text::of("/tmp"), path) ||
-         error.set(EACCES, "cannot create a store in ", home, " or /tmp: set NVTHREADS_STORE");
+  const bool has_home = !state.empty() || !variable("HOME").empty();
+  const std::string_view places[] = {has_home ? home.view() : "", variable("TMPDIR"), "/tmp", "/dev/shm"};
+  for (const std::string_view place : places) {
+    path = os::Text::of(place);
+    if (can_hold_temporary_store(path)) return true;
+  }
+  return error.set(EACCES, "cannot create a store in ", home, " or /tmp: set NVTHREADS_STORE");
 }
 
 // Other threads may be reading the environment, so it is replaced whole and the old array is kept.
@@ -113,6 +120,7 @@ void disown(config::Settings& settings) {
   settings.stats.clear();
 }
 
+// Of the two locks that a writer holds, that on the directory is always in this kernel's table.
 bool is_held_by_ancestor(const os::Text& path) {
   struct stat directory {};
   if (os::sys(SYS_stat, path.c_str(), &directory) != 0) return false;

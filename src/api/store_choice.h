@@ -10,9 +10,8 @@ namespace nv::api {
 // program may change directory.
 void complete_paths(config::Settings& settings, bool has_names);
 
-// Makes an empty directory under $XDG_STATE_HOME/nvthreads, or under the temporary directory if that is
-// unwritable.
-bool make_temporary_store(os::Text& path, store::Error& error);
+// Chooses $XDG_STATE_HOME/nvthreads, or a temporary directory if that cannot hold files without names.
+bool place_temporary_store(os::Text& path, store::Error& error);
 
 // Takes the settings that were meant for the store's owner out of the environment, and leaves a note of the
 // store and its replica.

@@ -74,6 +74,7 @@ bool open_store(const char* path, bool temporary, store::Error& error) {
   options.temporary = temporary;
   const config::Settings& settings = *options.settings;
   store::OpenOptions wanted{store::Access::kCreate, settings.wait, settings.fresh, options.disposable};
+  if (temporary) wanted.access = store::Access::kTemporary;
   store::use_simd(chosen_simd());
   if (!temporary && !choose_media(wanted, error)) return false;
   if (check_addresses(path, error) && the_store->open(path, wanted, error)) return true;

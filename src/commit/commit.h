@@ -30,7 +30,7 @@ struct Options {
   Policy policy;
   bool has_names;   // The program uses the API, so a later run may read what this one leaves.
   bool disposable;  // See store::OpenOptions.
-  bool temporary;   // The store is removed at a clean exit. open_store() sets this.
+  bool temporary;   // The store goes with the program. open_store() sets this.
 };
 
 // The layer above.
@@ -55,7 +55,8 @@ class Client {
 // Call once, before anything else but the functions of regions.h. Needs no scope.
 void configure(Client& client, const Options& options);
 
-// Opens and recovers the store, which the program does not yet see. The runtime must be awake.
+// Opens and recovers the store, which the program does not yet see. The runtime must be awake. The path of a
+// temporary one is any directory on the file system that is to hold it.
 bool open_store(const char* path, bool temporary, store::Error& error);
 // Whether the settings put the store on the simulated medium.
 bool is_simulated();

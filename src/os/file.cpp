@@ -25,6 +25,12 @@ long File::duplicate(int descriptor) {
   return keep_descriptor(descriptor, slot_);
 }
 
+long File::duplicate(const File& other) {
+  long result = -EBADF;
+  other.with_descriptor([&](int number) { result = duplicate(number); });
+  return result;
+}
+
 long File::open(const char* path, int flags, int mode) {
   return adopt(sys_retrying(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, mode));
 }

@@ -46,6 +46,7 @@ class File {
   long open_in(const File& directory, const char* name, int flags, int mode = 0);
   long create_in_memory(const char* name, size_t size);
   long duplicate(int descriptor);
+  long duplicate(const File& other);
   // Makes its descriptor lead to what `target` has open, while other threads may be using it.
   long redirect_to(const File& target) const;
   void close();

@@ -7,16 +7,9 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "store/unnamed_file.h"
+
 namespace nv::store {
-namespace {
-
-bool is_locked_against(const os::File& file, int kind) {
-  const bool held = file.call(SYS_flock, kind | LOCK_NB) == -EWOULDBLOCK;
-  file.call(SYS_flock, LOCK_UN);
-  return held;
-}
-
-}  // namespace
 
 uint64_t unique_number() {
   return os::read_clock(CLOCK_REALTIME).count() * 0x9e3779b97f4a7c15 + os::sys(SYS_getpid);
@@ -42,43 +35,73 @@ bool Directory::open(const char* path, Access access, Duration wait, os::Tap* ta
   access_ = access;
   tap_ = tap;
   directory_.set_tap(tap, static_cast<uint8_t>(FileId::kDirectory));
+  if (access == Access::kRead) return open_directory(error);
+  if (!is_temporary()) return open_and_lock(wait, error);
+  return open_directory(error) && std::ranges::all_of(unnamed_held_files_, [&](os::File& file) {
+           return check(create_unnamed(directory_, file), "create", FileId::kHeld0, error);
+         });
+}
+
+bool Directory::open_directory(Error& error) {
+  const char* path = path_.c_str();
   long result = directory_.open(path, O_RDONLY | O_DIRECTORY);
-  if (result == -ENOENT && access == Access::kCreate) {
+  while (result == -ENOENT && access_ == Access::kCreate) {
     result = make_directories(path);
     if (os::failed(result))
       return error.set(result, "cannot create the store ", path, ": ", os::Errno{result});
     result = directory_.open(path, O_RDONLY | O_DIRECTORY);
+    // Either it is a link that leads nowhere, or another writer has removed it again.
+    if (struct stat link{}; os::sys(SYS_lstat, path, &link) == 0 && S_ISLNK(link.st_mode)) break;
   }
   if (result == -ENOTDIR) return error.set(result, path, " is not a store: ", os::Errno{result});
-  if (os::failed(result)) return error.set(result, "cannot open the store ", path, ": ", os::Errno{result});
-  return access == Access::kRead || lock(wait, error);
+  return !os::failed(result) || error.set(result, "cannot open the store ", path, ": ", os::Errno{result});
+}
+
+// Each attempt opens the directory anew, since the writer that had it may have removed it.
+bool Directory::open_and_lock(Duration wait, Error& error) {
+  // Even with no wait, outlast a reader's has_writer(), which takes longer over a network.
+  constexpr int kLeastAttempts = 20;
+  const Duration deadline = os::now() + wait;
+  for (int attempt = 1; open_directory(error); ++attempt) {
+    const long result = lock_.try_take(directory_);
+    if (result == 0) return true;
+    close();
+    const bool gives_up = attempt >= kLeastAttempts && os::now() >= deadline;
+    if (result == -EWOULDBLOCK && gives_up)
+      return error.set(EBUSY, "the store ", path_, " is in use by another program");
+    if (gives_up || (result != -EWOULDBLOCK && result != -ENOENT))
+      return error.set(result, "cannot lock the store ", path_, ": ", os::Errno{result});
+    os::sleep_for(attempt < kLeastAttempts ? 1ms : 5ms);
+  }
+  return false;
 }
 
 void Directory::close() {
+  for (os::File& file : unnamed_held_files_) file.close();
   superblock_file_.close();
+  lock_.close();
   directory_.close();
 }
 
-bool Directory::make_again(Error& error) const {
-  struct stat status {};
-  if (directory_.call(SYS_fstat, &status) != 0 || status.st_nlink != 0) return true;
-  Directory again;
-  return again.open(path_.c_str(), Access::kCreate, {}, tap_, error) &&
-         (again.is_empty() || error.set(EEXIST, path_, " has been replaced")) && again.sync_parent(error) &&
-         check(directory_.redirect_to(again.directory_), "open", FileId::kDirectory, error);
+void Directory::fix_descriptors() const {
+  directory_.fix();
+  lock_.fix_descriptors();
+  superblock_file_.fix();
+  for (const os::File& file : unnamed_held_files_) file.fix();
 }
 
-bool Directory::lock(Duration wait, Error& error) const {
-  // Even with no wait, outlast a reader's has_writer().
-  const Duration deadline = os::now() + std::max<Duration>(wait, 20ms);
-  for (;;) {
-    const long result = directory_.call(SYS_flock, LOCK_EX | LOCK_NB);
-    if (result == 0) return true;
-    if (result != -EWOULDBLOCK)
-      return error.set(result, "cannot lock the store ", path_, ": ", os::Errno{result});
-    if (os::now() >= deadline) return error.set(EBUSY, "the store ", path_, " is in use by another program");
-    os::sleep_for(1ms);
+bool Directory::make_again(Error& error) {
+  struct stat status {};
+  const long result = directory_.call(SYS_fstat, &status);
+  if (result == -ESTALE || (result == 0 && status.st_nlink == 0)) {
+    Directory again;
+    if (!again.open(path_.c_str(), Access::kCreate, {}, tap_, error)) return false;
+    if (!again.is_empty()) return error.set(EEXIST, path_, " has been replaced");
+    if (!again.sync_parent(error) ||
+        !check(directory_.redirect_to(again.directory_), "open", FileId::kDirectory, error))
+      return false;
   }
+  return check(lock_.renew(directory_), "lock", FileId::kLock, error);
 }
 
 bool Directory::is_at(const char* path) const {
@@ -101,18 +124,14 @@ bool Directory::is_in_memory() const {
 }
 
 bool Directory::has_file(FileId file) const {
-  return directory_.call(SYS_faccessat, name_of(file), F_OK) == 0;
+  return !is_temporary() && directory_.call(SYS_faccessat, name_of(file), F_OK) == 0;
 }
 
 bool Directory::still_has(FileId id, const os::File& file) const {
-  struct stat named {};
-  struct stat opened {};
-  const long result = directory_.call(SYS_newfstatat, name_of(id), &named, 0);
-  return result != -ENOENT &&
-         (result != 0 || file.call(SYS_fstat, &opened) != 0 || named.st_ino == opened.st_ino);
+  return is_temporary() || leads_to(directory_, name_of(id), file);
 }
 
-bool Directory::has_writer() const { return is_locked_against(directory_, LOCK_SH); }
+bool Directory::has_writer() const { return WriterLock::is_held(directory_); }
 
 // The writer holds the lock only for as long as it takes to look.
 void Directory::pin() const {
@@ -124,15 +143,26 @@ void Directory::pin() const {
 bool Directory::is_pinned() const { return is_locked_against(superblock_file_, LOCK_EX); }
 
 bool Directory::is_empty() const {
+  if (is_temporary()) return true;
+  // What NFS calls a file that has been deleted and is still open.
+  constexpr std::string_view kDeletedOnNfs = ".nfs";
   bool empty = true;
   const auto check_entry = [&](std::string_view name) {
-    empty &= name == "." || name == ".." || name == "lost+found" || name == name_of(FileId::kNewSuperblock);
+    empty &= name == "." || name == ".." || name == "lost+found" || name == name_of(FileId::kLock) ||
+             name == name_of(FileId::kNewSuperblock) || name.starts_with(kDeletedOnNfs);
   };
   return directory_.call(SYS_lseek, 0, SEEK_SET) == 0 && directory_.for_each_entry(check_entry) == 0 && empty;
 }
 
+const os::File* Directory::unnamed_file(FileId id) const {
+  const size_t index = std::ranges::find(kHeldFiles, id) - std::begin(kHeldFiles);
+  return is_temporary() && index < unnamed_held_files_.size() ? &unnamed_held_files_[index] : nullptr;
+}
+
 // Without O_NONBLOCK, a pipe in a file's place would make this wait for ever.
 long Directory::open_tapped(FileId id, int flags, os::File& file) const {
+  if (const os::File* kept = unnamed_file(id)) return file.duplicate(*kept);
+  if (is_temporary()) return (flags & O_CREAT) != 0 ? create_unnamed(directory_, file) : -ENOENT;
   file.set_tap(tap_, static_cast<uint8_t>(id));
   return file.open_in(directory_, name_of(id), flags | O_NONBLOCK, 0600);
 }
@@ -145,10 +175,11 @@ bool Directory::open_file(FileId id, bool required, os::File& file, Error& error
 }
 
 bool Directory::sync(Error& error) const {
-  return check(directory_.call(SYS_fsync), "sync", FileId::kDirectory, error);
+  return is_temporary() || check(directory_.call(SYS_fsync), "sync", FileId::kDirectory, error);
 }
 
 bool Directory::sync_parent(Error& error) const {
+  if (is_temporary()) return true;
   os::File parent;
   const long opened = open_tapped(FileId::kParent, O_RDONLY, parent);
   const long result = opened == 0 ? parent.call(SYS_fsync) : opened;
@@ -162,8 +193,14 @@ bool Directory::check(long result, const char* action, FileId file, Error& error
          error.set(result, "cannot ", action, " ", path_, "/", name_of(file), ": ", os::Errno{result});
 }
 
+void Directory::remove_file(FileId file) const {
+  if (const os::File* kept = unnamed_file(file)) kept->resize(0);
+  if (!is_temporary()) directory_.call(SYS_unlinkat, name_of(file), 0);
+}
+
 void Directory::remove() const {
-  // The superblock goes last, so that what an interruption leaves is still known to be ours.
+  if (is_temporary()) return;
+  // The superblock outlasts the data, so that what an interruption leaves is still known to be ours.
   for (size_t file = kFileCount; file-- > 0;) remove_file(static_cast<FileId>(file));
   os::sys(SYS_rmdir, path_.c_str());
 }

@@ -1,14 +1,13 @@
 // The store's directory: its locks, its superblock, and which files are ours.
 #pragma once
 
-#include <sys/file.h>
-
 #include <optional>
 
 #include "os/clock.h"
 #include "os/file.h"
 #include "store/error.h"
 #include "store/format.h"
+#include "store/writer_lock.h"
 
 namespace nv::store {
 
@@ -16,6 +15,9 @@ enum class Access : uint8_t {
   kRead,    // Takes no writer's lock and changes nothing.
   kUpdate,  // Of a store that exists.
   kCreate,  // A missing or empty directory becomes a store.
+  // A new store on the directory's file system. Its files have no names, so it needs no lock, and goes when
+  // it is closed.
+  kTemporary,
 };
 
 class Directory {
@@ -26,17 +28,18 @@ class Directory {
   bool is_open() const { return directory_.is_open(); }
   void close();
   // Lets another writer in. Nothing may be written through this one any more.
-  void unlock() const { directory_.call(SYS_flock, LOCK_UN); }
-  // If the directory has been removed, makes an empty one in its place.
-  bool make_again(Error& error) const;
+  void unlock() const { lock_.release(); }
+  // If the directory has been removed, makes an empty one in its place. If the lock's file has, locks a new
+  // one.
+  bool make_again(Error& error);
   // Deletes the files that a store has, and then the directory if that leaves it empty.
   void remove() const;
-  void remove_file(FileId file) const { directory_.call(SYS_unlinkat, name_of(file), 0); }
+  void remove_file(FileId file) const;
 
   const os::Text& path() const { return path_; }
   bool is_at(const char* path) const;
   os::Text real_path() const { return directory_.real_path(); }
-  void fix_descriptors() const { directory_.fix(), superblock_file_.fix(); }
+  void fix_descriptors() const;
   bool is_empty() const;
   bool has_file(FileId file) const;
   // Whether the name still leads to the open file.
@@ -89,14 +92,20 @@ class Directory {
   bool missing(FileId file, Error& error) const { return damaged(file, error, "the file is missing"); }
 
  private:
-  bool lock(Duration wait, Error& error) const;
+  bool open_directory(Error& error);
+  bool open_and_lock(Duration wait, Error& error);
+  bool is_temporary() const { return access_ == Access::kTemporary; }
+  // The stand-in for a file that is opened more than once, or null.
+  const os::File* unnamed_file(FileId id) const;
   long open_tapped(FileId id, int flags, os::File& file) const;
 
   os::Text path_;
   Access access_ = Access::kRead;
   os::Tap* tap_ = nullptr;
   os::File directory_;
+  WriterLock lock_;
   os::File superblock_file_;
+  std::array<os::File, std::size(kHeldFiles)> unnamed_held_files_;
   Superblock superblock_{};
   uint64_t next_sequence_ = 0;
   int intact_copies_ = 0;

@@ -26,7 +26,9 @@ using Page = std::array<uint64_t, kPageSize / sizeof(uint64_t)>;
 constexpr PageIndex page_of(Address address) { return static_cast<PageIndex>((address - kBase) / kPageSize); }
 constexpr Address address_of_page(PageIndex page) { return kBase + page * kPageSize; }
 
+// A store is removed from the last of its files to the first.
 enum class FileId : uint8_t {
+  kLock,
   kSuperblock,
   kNewSuperblock,
   kLog,
@@ -45,8 +47,9 @@ enum class FileId : uint8_t {
   kParent,
 };
 constexpr const char* kFileNames[] = {
-    "superblock", "superblock.new", "log",  "held.0",    "held.1", "status",      "spans", "spans.sums",
-    "names",      "names.sums",     "heap", "heap.sums", "frames", "frames.sums", ".",     ".."};
+    "writer.lock", "superblock", "superblock.new", "log",   "held.0",     "held.1",
+    "status",      "spans",      "spans.sums",     "names", "names.sums", "heap",
+    "heap.sums",   "frames",     "frames.sums",    ".",     ".."};
 // Those before kDirectory.
 constexpr size_t kFileCount = static_cast<size_t>(FileId::kDirectory);
 

@@ -98,8 +98,8 @@ bool Mender::restore_side(Side& side, Error& error) {
 
 bool Mender::restore_files(Error& error) {
   const auto restore_directory = [&](Side& side) {
-    if (may_open_ || side.directory.has_file(FileId::kSuperblock)) return side.directory.make_again(error);
-    return side.directory.missing(FileId::kSuperblock, error);
+    if (may_open_) return side.directory.make_again(error);
+    return side.directory.has_file(FileId::kSuperblock) || side.directory.missing(FileId::kSuperblock, error);
   };
   return sides_.each(Role::kInStep, error, restore_directory) && sides_.mend_superblocks(error) &&
          sides_.each(Role::kInStep, error, [&](Side& side) { return restore_side(side, error); });
@@ -124,9 +124,10 @@ bool Mender::start_filling(Side& side, Error& error) {
     if (!file.is_open()) return error.set(EIO, directory.path(), "/", name_of(id), " could not be opened");
     return directory.check(file.resize(0), "write", id, error) && relink(side, id, file, error);
   };
-  if (!directory.make_again(error) || !directory.mark_partial(error) || !empty(FileId::kLog, side.log) ||
-      !for_each_part(
-          [&](size_t area, bool sums, FileId id) { return empty(id, side.image.file(area, sums)); }))
+  if ((may_open_ && !directory.make_again(error)) || !directory.mark_partial(error) ||
+      !empty(FileId::kLog, side.log) || !for_each_part([&](size_t area, bool sums, FileId id) {
+        return empty(id, side.image.file(area, sums));
+      }))
     return false;
   for (const FileId held : kHeldFiles) directory.remove_file(held);
   side.role = Role::kFilling;

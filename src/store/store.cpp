@@ -29,7 +29,7 @@ bool Store::open_directories(const char* path, Pairing& pairing, Error& error) {
 bool Store::find_superblock(Directory& directory, bool& discards, Error& error) {
   const bool readable = directory.read_superblock(error);
   if (!readable && error.code == ENOENT) {
-    const bool may_create = options_.access == Access::kCreate;
+    const bool may_create = options_.access != Access::kUpdate;
     created_ = may_create && directory.is_empty();
     if (created_) return directory.create_superblock(empty_superblock(), error);
     return error.set(EINVAL, directory.path(), " is not a store: it has no superblock",

@@ -4,7 +4,7 @@
 //   - The image holds only what records that count wrote, and only after those records were durable.
 //   - Every step can be interrupted at any point and run again.
 //   - Sides that are in step both have whatever has been acknowledged.
-//   - One writer at a time holds the directory's lock.
+//   - One writer at a time holds the store's lock; see writer_lock.h.
 //
 // Apart from pmem.h, which Store::start() uses, nothing here needs the C library's state. So it may run in
 // the gate, in a fault handler and on the runtime's own threads. Callers take turns, except to use log() and

@@ -56,6 +56,7 @@ bool Directory::create_superblock(const Superblock& superblock, Error& error) {
     return false;
   }
   if (!write_superblock(superblock, error)) return false;
+  if (is_temporary()) return true;
   long result = -EBADF;
   directory_.with_descriptor([&](int number) {
     result =

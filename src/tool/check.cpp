@@ -53,6 +53,7 @@ bool back_up(const store::Directory& store, const std::string& path, store::Erro
 
 bool empty(const store::Directory& store, store::Error& error) {
   for (size_t file = 0; file < store::kFileCount; ++file) {
+    if (static_cast<store::FileId>(file) == store::FileId::kLock) continue;
     store.remove_file(static_cast<store::FileId>(file));
     if (!store.sync(error)) return false;
   }

@@ -78,7 +78,7 @@ bool copy_files(const store::Directory& from, const store::Directory& to, store:
     const auto id = static_cast<FileId>(number);
     os::File source;
     os::File target;
-    if (!from.has_file(id)) continue;
+    if (id == FileId::kLock || !from.has_file(id)) continue;
     if (!from.open_file(id, true, source, error) || !from.check(source.size(), "read", id, error) ||
         !to.open_file(id, false, target, error) ||
         !to.check(target.resize(source.size()), "write", id, error)) {

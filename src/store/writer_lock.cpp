@@ -1,0 +1,103 @@
+#include "store/writer_lock.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "store/format.h"
+
+namespace nv::store {
+namespace {
+
+constexpr const char* kName = name_of(FileId::kLock);
+// Without O_NONBLOCK, a pipe in the file's place would make opening it wait for ever.
+constexpr int kOpenFlags = O_NOFOLLOW | O_NONBLOCK;
+
+// An NFS client trusts the names that it has seen, or missed, for as long as the directory's cached
+// attributes. A lock refreshes only the file that it is on.
+void forget_cached_names(const os::File& directory) {
+  struct statx status {};
+  directory.call(SYS_statx, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
+}
+
+// A descriptor that is in use keeps its number, which a seccomp filter may know.
+long replace(os::File& file, os::File& with) {
+  if (file.is_open()) return file.redirect_to(with);
+  file = std::move(with);
+  return 0;
+}
+
+}  // namespace
+
+bool is_locked_against(const os::File& file, int kind) {
+  const long result = file.call(SYS_flock, kind | LOCK_NB);
+  if (result == 0) file.call(SYS_flock, LOCK_UN);
+  return result == -EWOULDBLOCK;
+}
+
+bool leads_to(const os::File& directory, const char* name, const os::File& file) {
+  struct stat named {};
+  struct stat opened {};
+  const long result = directory.call(SYS_newfstatat, name, &named, 0);
+  if (result == -ENOENT || result == -ESTALE) return false;
+  if (result != 0) return true;
+  const long known = file.call(SYS_fstat, &opened);
+  return known == 0 ? named.st_ino == opened.st_ino : known != -ESTALE;
+}
+
+long WriterLock::lock_file() {
+  os::File file;
+  forget_cached_names(directory_);
+  long result = file.open_in(directory_, kName, O_RDWR | kOpenFlags);
+  const bool makes = result == -ENOENT;
+  if (makes) result = file.open_in(directory_, kName, O_RDWR | O_CREAT | O_EXCL | kOpenFlags, 0600);
+  if (result == 0) result = file.call(SYS_flock, LOCK_EX | LOCK_NB);
+  if (result == -EEXIST || result == -ESTALE) return -ENOENT;
+  if (result != 0) return result;
+  forget_cached_names(directory_);
+  if (!leads_to(directory_, kName, file)) return -ENOENT;
+  made_file_ = makes;
+  return replace(file_, file);
+}
+
+long WriterLock::try_take(const os::File& directory) {
+  // A duplicate has no tap, so a simulated medium sees only the store's data.
+  os::File own;
+  long result = own.duplicate(directory);
+  if (result == 0) result = own.call(SYS_flock, LOCK_EX | LOCK_NB);
+  if (result == 0) result = replace(directory_, own);
+  return result == 0 ? lock_file() : result;
+}
+
+long WriterLock::renew(const os::File& directory) {
+  return leads_to(directory, kName, file_) ? 0 : try_take(directory);
+}
+
+void WriterLock::release() const {
+  made_file_ = false;
+  file_.call(SYS_flock, LOCK_UN);
+  directory_.call(SYS_flock, LOCK_UN);
+}
+
+void WriterLock::close() {
+  if (std::exchange(made_file_, false) && leads_to(directory_, kName, file_))
+    directory_.call(SYS_unlinkat, kName, 0);
+  file_.close();
+  directory_.close();
+}
+
+void WriterLock::fix_descriptors() const {
+  directory_.fix();
+  file_.fix();
+}
+
+bool WriterLock::is_held(const os::File& directory) {
+  os::File own;
+  os::File file;
+  if (own.duplicate(directory) != 0) return false;
+  if (is_locked_against(own, LOCK_SH)) return true;
+  forget_cached_names(own);
+  return file.open_in(own, kName, O_RDONLY | kOpenFlags) == 0 && is_locked_against(file, LOCK_SH);
+}
+
+}  // namespace nv::store

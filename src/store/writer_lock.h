@@ -1,0 +1,50 @@
+// The lock that keeps a second writer out of a store, on this machine and on others.
+//
+// It is two flocks. One is on a file that is open for writing, which is all that an NFS server will lock. The
+// other is on the directory, which NFS locks within one mount only: it still holds when somebody deletes that
+// file, and it is the one that release 8f8cea6 takes.
+//
+// Invariant: only the holder removes the file. So whoever has locked it, and then finds that the name still
+// leads to it, is the only holder.
+#pragma once
+
+#include "os/file.h"
+
+namespace nv::store {
+
+class WriterLock {
+ public:
+  constexpr WriterLock() = default;
+  ~WriterLock() { close(); }
+  WriterLock(const WriterLock&) = delete;
+  WriterLock& operator=(const WriterLock&) = delete;
+
+  // Does not wait. Returns 0, -EWOULDBLOCK if another has it, -ENOENT if the directory or the file has just
+  // been removed or made, or another error.
+  long try_take(const os::File& directory);
+  // Takes it anew if its file has been deleted, or `directory` has been made again.
+  long renew(const os::File& directory);
+  // Lets another writer in, and keeps the descriptors, which other threads may be using.
+  void release() const;
+  // Removes the file if this made it, so that a directory that was refused is left as it was.
+  void close();
+  void fix_descriptors() const;
+
+  static bool is_held(const os::File& directory);
+
+ private:
+  long lock_file();
+
+  os::File directory_;
+  os::File file_;
+  mutable bool made_file_ = false;
+};
+
+// Whether another holds a flock that conflicts with this kind. For NFS, the file must be open for reading to
+// try LOCK_SH, and for writing to try LOCK_EX.
+bool is_locked_against(const os::File& file, int kind);
+
+// Whether the name in the directory leads to the open file. An error other than its absence counts as yes.
+bool leads_to(const os::File& directory, const char* name, const os::File& file);
+
+}  // namespace nv::store

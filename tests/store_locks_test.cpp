@@ -1,0 +1,107 @@
+// Keeping a second writer out. A writer on another NFS client holds only the lock on `writer.lock`, and one
+// of release 8f8cea6 only that on the directory, so these tests hold each of the two alone.
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <atomic>
+#include <thread>
+
+#include "persistent/fixture.h"
+#include "store/directory.h"
+
+namespace nvtest {
+namespace {
+
+class StoreLocks : public StoreFixture {
+ protected:
+  static Descriptor open_to_lock(const std::filesystem::path& path) {
+    const int flags = is_directory(path) ? O_RDONLY : O_RDWR | O_CREAT;
+    return Descriptor(or_throw(open(path.c_str(), flags | O_CLOEXEC, 0600), path));
+  }
+
+  static Descriptor take(const std::filesystem::path& path) {
+    Descriptor file = open_to_lock(path);
+    or_throw(flock(file.get(), LOCK_EX | LOCK_NB), path);
+    return file;
+  }
+
+  static bool is_taken(const std::filesystem::path& path) {
+    return exists(path) && flock(open_to_lock(path).get(), LOCK_SH | LOCK_NB) != 0;
+  }
+
+  static testing::AssertionResult is_kept_out(Command command) {
+    return was_refused(command.env("NVTHREADS_WAIT", "0").run(), {"in use"});
+  }
+
+  const std::filesystem::path replica_ = dir_ / "replica";
+};
+
+TEST_F(StoreLocks, AProgramHoldsBothOnEachSide) {
+  Process holder = program({"counter", "hold"}).env("NVTHREADS_REPLICA", replica_).start();
+  ASSERT_TRUE(holder.wait_for_output("\n")) << holder.err();
+  for (const auto& side : {store_, replica_}) {
+    EXPECT_TRUE(is_taken(side / "writer.lock")) << side;
+    EXPECT_TRUE(is_taken(side)) << side;
+  }
+  std::filesystem::remove(replica_ / "writer.lock");
+  EXPECT_TRUE(eventually([&] { return is_taken(replica_ / "writer.lock"); }));
+  kill_and_reap(holder);
+}
+
+TEST_F(StoreLocks, EitherAloneKeepsOutProgramsAndTools) {
+  ASSERT_EQ(output_of(program({"counter"})), "run 1\n");
+  for (const auto& path : {store_ / "writer.lock", store_}) {
+    SCOPED_TRACE(path);
+    const Descriptor lock = take(path);
+    const auto before = fingerprint(store_);
+    EXPECT_TRUE(is_kept_out(program({"counter"})));
+    EXPECT_TRUE(is_kept_out(program({"counter"}).env("NVTHREADS_FRESH", "1")));
+    EXPECT_TRUE(is_kept_out(tool({"recover", store_})));
+    EXPECT_TRUE(is_kept_out(tool({"gc", "--free", store_})));
+    EXPECT_TRUE(is_kept_out(tool({"check", "--repair", store_})));
+    EXPECT_EQ(json_string(inspect(), "state"), "in use");
+    EXPECT_EQ(fingerprint(store_), before);
+  }
+  EXPECT_EQ(output_of(program({"counter"})), "run 2\n");
+}
+
+TEST_F(StoreLocks, ADirectoryThatAnotherNodeIsFillingIsLeftToIt) {
+  ASSERT_EQ(output_of(program({"counter"})), "run 1\n");
+  create_directory(replica_);
+  const Descriptor lock = take(replica_ / "writer.lock");
+  EXPECT_TRUE(is_kept_out(program({"counter"}).env("NVTHREADS_STORE", replica_)));
+  EXPECT_TRUE(is_kept_out(program({"counter"}).env("NVTHREADS_REPLICA", replica_)));
+  EXPECT_TRUE(is_kept_out(tool({"backup", store_, replica_})));
+  EXPECT_EQ(fingerprint(replica_).size(), 1);
+}
+
+TEST_F(StoreLocks, ADirectoryThatIsRefusedGainsNoFile) {
+  create_directory(store_);
+  write_file(store_ / "notes", "mine");
+  EXPECT_TRUE(was_refused(program({"counter"}).run(), {"not a store"}));
+  EXPECT_TRUE(was_refused(tool({"recover", store_}).run(), {"not a store"}));
+  EXPECT_EQ(fingerprint(store_).size(), 1);
+}
+
+TEST_F(StoreLocks, WritersThatMakeAndRemoveOneStoreTakeTurns) {
+  std::atomic<int> inside = 0;
+  const auto make_and_remove = [&] {
+    for (int round = 0; round < 200; ++round) {
+      nv::store::Directory directory;
+      nv::store::Error error;
+      ASSERT_TRUE(
+          directory.open(store_.c_str(), nv::store::Access::kCreate, kDefaultDeadline, nullptr, error))
+          << error.message.view();
+      EXPECT_EQ(++inside, 1);
+      EXPECT_TRUE(directory.is_at(store_.c_str()));
+      std::this_thread::yield();
+      --inside;
+      directory.remove();
+    }
+  };
+  const std::jthread writers[] = {std::jthread(make_and_remove), std::jthread(make_and_remove),
+                                  std::jthread(make_and_remove)};
+}
+
+}  // namespace
+}  // namespace nvtest

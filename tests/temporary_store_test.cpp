@@ -1,0 +1,56 @@
+// The store of a program that was given none is really written, and never has a name.
+#include "persistent/fixture.h"
+
+namespace nvtest {
+namespace {
+
+class TemporaryStore : public StoreFixture, public testing::WithParamInterface<std::string> {
+ protected:
+  Command holder() const {
+    return Command(dir_, {persistent_path("unaware_holder")})
+        .preload()
+        .env(
+            {{"NVTHREADS_PAGES", GetParam()}, {"NVTHREADS_LOG_SIZE", "64K"}, {"NVTHREADS_INTERVAL", "0.01"}});
+  }
+
+  // The bytes that a process has written to files without names in the state folder.
+  long long unnamed_bytes(pid_t pid) const {
+    long long bytes = 0;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/" + std::to_string(pid) + "/fd")) {
+      std::error_code closed;
+      struct stat status = {};
+      if (read_symlink(entry.path(), closed).parent_path() == state_ &&
+          stat(entry.path().c_str(), &status) == 0 && status.st_nlink == 0)
+        bytes += status.st_blocks * 512;
+    }
+    return bytes;
+  }
+
+  const std::filesystem::path state_ = dir_ / "state/nvthreads";
+};
+
+// What has no name while the program runs has none after a power failure either.
+TEST_P(TemporaryStore, IsOnTheDiskWithoutANameAndGoesWithAKill) {
+  Process process = holder().piped_stdin().start();
+  ASSERT_TRUE(process.wait_for_output("ready\n")) << process.err();
+  ASSERT_TRUE(is_empty(state_));
+  EXPECT_TRUE(eventually([&] { return unnamed_bytes(process.pid()) >= 1 << 16; }));
+  kill_and_reap(process);
+  EXPECT_TRUE(is_empty(state_));
+}
+
+TEST_P(TemporaryStore, IsLoggedAndTruncatedLikeAnyOther) {
+  const std::string statistics = statistics_of(holder());
+  EXPECT_EQ(json_string(statistics, "medium"), "file");
+  EXPECT_GE(json_integer(statistics, "log_bytes"), 1 << 16);
+  if (GetParam() == "private") {
+    EXPECT_GT(json_integer(statistics, "truncations"), 0);
+  }
+  EXPECT_TRUE(is_empty(state_));
+}
+
+INSTANTIATE_TEST_SUITE_P(, TemporaryStore, testing::Values("private", "shared"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace nvtest

@@ -27,7 +27,7 @@ LINK_LIBRARY := -L$(BUILD)/lib -lnvthreads -Wl,-rpath,$(abspath $(BUILD)/lib) -p
 objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $(foreach dir,$(1),$(dir)/*.cpp $(dir)/*.S)))
 CORE_OBJECTS := $(call objects_in,src/os src/config src/store)
 COMMAND_OBJECTS := $(call objects_in,src/tool) \
-    $(patsubst %,$(BUILD)/obj/src/%.cpp.o,heap/arena files/claim files/recovery files/write_back)
+    $(patsubst %,$(BUILD)/obj/src/%.cpp.o,heap/arena files/claim files/recovery files/stored_copy files/write_back)
 RUNTIME_OBJECTS := $(call objects_in,src/process src/process/* src/commit src/heap src/views src/spaces \
     src/files src/resume src/checked src/api preload)
 LINKED_OBJECTS := $(call objects_in,src/checked/linked)

@@ -135,8 +135,7 @@ TEST_P(MappedFile, IsKeptFromOtherProcessesByName) {
   const Result result = scene("fork").env("NVTHREADS_WAIT", "0.05").run();
   EXPECT_TRUE(result.ok()) << result;
   EXPECT_THAT(result.err,
-              AllOf(HasSubstr("a forked child cannot use " + (dir_ / "data").string()),
-                    HasSubstr("a mapping by a forked child"), HasSubstr("another process has mapped")));
+              AllOf(HasSubstr("a mapping by a forked child"), HasSubstr("another process has mapped")));
   EXPECT_EQ(data(), "new");
 }
 

@@ -27,6 +27,7 @@ class NameFinder final : store::Salvager {
     const store::FrameIndex index = store::frame_of(store::page_of(page));
     if (!read(store::address_of_frame_record(index), &frame, sizeof frame) || frame.vault == 0)
       return void(text.add("a table of frames, or a free one"));
+    if (store::is_file_vault(frame.vault)) return void(text.add("part of a mapped file"));
     const ByteRange range = ByteRange::sized(
         spaces::kWindow.begin + frame.chunk * store::kFrameSize + page % store::kFrameSize, kPageSize);
     for_each_name([&](const heap::NameRecord& record, std::string_view name) {

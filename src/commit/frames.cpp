@@ -67,10 +67,11 @@ void unlink_frame(FrameIndex index) {
   frame.next = std::exchange(free_frames, index);
 }
 
-void write_record(FrameIndex frame, FrameRecord record) {
+void write_record(FrameIndex frame, FrameRecord record, WordLogger log = nullptr) {
   const Address place = store::address_of_frame_record(frame);
   const auto word = std::bit_cast<uint64_t>(record);
-  policy == Policy::kPrivate ? log_word(place, word) : write_shared_word(place, word);
+  if (policy != Policy::kPrivate) return write_shared_word(place, word);
+  log != nullptr ? log(place, word) : log_word(place, word);
 }
 
 // `with_data` is false if all of it is about to be discarded.
@@ -101,7 +102,7 @@ bool read_table(FrameIndex table, store::Error& error) {
     link_frame(frame, record);
     frame_table[frame].is_unloaded = true;
     vault_table[record.vault].unloaded = ++vault_table[record.vault].stored;
-    highest_stored = std::max(highest_stored, record.vault);
+    if (!store::is_file_vault(record.vault)) highest_stored = std::max(highest_stored, record.vault);
     frames_used = std::max(frames_used, frame + 1);
   }
   return true;
@@ -124,16 +125,17 @@ size_t file_offset_of(PageIndex page) {
 bool start_frames(store::Error& error) {
   const size_t stored = policy == Policy::kNone ? 0 : align_up(stored_frames_size, kFrameSize) / kFrameSize;
   if (stored > most_frames())
-    return error.set(ENOMEM, "the store ", store_path(), " has too much in spaces and pools for ulimit -v");
-  constexpr size_t kFramesOffset = store::kMaxVaults * sizeof(Vault) + kBuckets * sizeof *buckets;
+    return error.set(ENOMEM, "the store ", store_path(),
+                     " has too much in spaces, pools and files for ulimit -v");
+  constexpr size_t kFramesOffset = store::kVaultLimit * sizeof(Vault) + kBuckets * sizeof *buckets;
   const long memory =
       process::map_shared(0, align_up(kFramesOffset + most_frames() * sizeof(Frame), kPageSize));
   if (os::failed(memory))
-    return error.set(memory, "cannot reserve memory for spaces and pools (see ulimit -v)");
+    return error.set(memory, "cannot reserve memory for spaces, pools and files (see ulimit -v)");
   // The keeper sees what the main thread has mapped.
   process::spread_mappings();
   vault_table = at<Vault>(memory);
-  buckets = at<std::atomic<FrameIndex>>(memory + store::kMaxVaults * sizeof(Vault));
+  buckets = at<std::atomic<FrameIndex>>(memory + store::kVaultLimit * sizeof(Vault));
   frame_table = at<Frame>(memory + kFramesOffset);
   frames_used = stored;
   for (FrameIndex table = 0; table < stored; table += store::kFramesPerTable) {
@@ -156,7 +158,10 @@ void map_frame_parts() {
              most_frames() * (store::kFramePages * sizeof(uint32_t)));
 }
 
-void forget_frames() { has_frame_parts = false; }
+void forget_frames() {
+  has_frame_parts = false;
+  free_frames = 0;
+}
 
 FrameIndex find_frame(VaultId vault, size_t offset) {
   const uint64_t before = vaults_destroyed;
@@ -166,7 +171,7 @@ FrameIndex find_frame(VaultId vault, size_t offset) {
   return search(vault, offset);
 }
 
-FrameIndex take_frame(VaultId vault, size_t offset) {
+FrameIndex take_frame(VaultId vault, size_t offset, WordLogger log) {
   if (const FrameIndex frame = search(vault, offset)) return frame;
   const os::Locked locked(frame_lock);
   FrameIndex frame = search(vault, offset);
@@ -176,12 +181,12 @@ FrameIndex take_frame(VaultId vault, size_t offset) {
   } else {
     frame = frames_used + (store::is_table(frames_used) ? 1 : 0);
     if (frame >= most_frames())
-      os::fatal("the store ", store_path(), " is full: spaces and pools have written to ",
+      os::fatal("the store ", store_path(), " is full: spaces, pools and files have written to ",
                 frame * kFrameSize / kGiB, " GiB");
     extend_frames(frames_used = frame + 1);
   }
   const FrameRecord record{vault, static_cast<uint32_t>(offset / kFrameSize)};
-  write_record(frame, record);
+  write_record(frame, record, log);
   link_frame(frame, record);
   return frame;
 }

@@ -53,8 +53,9 @@ void forget_frames();
 
 // The frame for an offset in a vault, or 0.
 FrameIndex find_frame(VaultId vault, size_t offset);
-// The same, but it assigns one if need be.
-FrameIndex take_frame(VaultId vault, size_t offset);
+// The same, but it assigns one if need be. With private pages it logs that with log_word(), or with `log`.
+using WordLogger = void (*)(Address, uint64_t);
+FrameIndex take_frame(VaultId vault, size_t offset, WordLogger log = nullptr);
 void load_frame(FrameIndex frame);
 // For multiples of 64 KiB within the frame, given by their addresses in the area.
 void discard_in_frame(ByteRange range);

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "commit/fences.h"
+#include "commit/file_vaults.h"
 #include "commit/private_pages.h"
 #include "commit/shield.h"
 #include "commit/working_copy.h"
@@ -14,7 +15,7 @@ namespace nv::commit {
 namespace {
 
 constexpr size_t kMostHidden = 256;
-constexpr size_t kMostMounts = kMostAttached + kMostHidden + 2;
+constexpr size_t kMostMounts = kMostAttached + kMostHidden + store::kFileVaults + 2;
 constexpr size_t kMostSplits = 8192;
 // The others are left to the rest of the runtime.
 constexpr size_t kMostKeys = 12;
@@ -56,7 +57,7 @@ const Mount* mount_berthed_in(ByteRange range) {
 
 ByteRange find_secret_berth(size_t size, size_t alignment) {
   for (int attempt = 0; attempt < 64; ++attempt) {
-    if (const ByteRange berth = os::random_place(kSecretZone, size, alignment);
+    if (const ByteRange berth = os::random_place(zone_for_hiding(), size, alignment);
         mount_berthed_in(berth) == nullptr)
       return berth;
   }
@@ -92,6 +93,8 @@ ByteRange find_berth(VaultId vault, size_t mapped) {
   const size_t size = (policy == Policy::kPrivate ? 2 : 1) * mapped;
   const bool secret = vault_table[vault].is_secret;
   if (!make_room(size)) return {};
+  if (store::is_file_vault(vault))
+    return ByteRange::sized(file_vaults()[vault - store::kFirstFileVault].range.begin, size);
   for (;;) {
     const ByteRange berth = secret ? find_secret_berth(size, vault_alignment(mapped)) : find_next_berth(size);
     if (!berth.empty() || !evict([&](const Mount& mount) { return is_secret(mount) == secret; }))
@@ -112,6 +115,7 @@ process::ProtectionKey find_key() {
 
 size_t size_to_map(VaultId id, size_t needed) {
   const Vault& vault = vault_table[id];
+  if (store::is_file_vault(id)) return vault.size;
   return align_up(vault.is_secret ? vault.size : std::min(vault.size, needed + needed / 4),
                   vault_alignment(vault.size));
 }
@@ -155,7 +159,7 @@ int resting_protection(const Mount& mount) {
 Mount* add_mount(VaultId vault, Address address, size_t needed, bool is_writable) {
   map_frame_parts();
   if (slots == nullptr) {
-    slots = static_cast<uint16_t*>(os::map_private(store::kMaxVaults * sizeof *slots));
+    slots = static_cast<uint16_t*>(os::map_private(store::kVaultLimit * sizeof *slots));
     mounts.reserve(kMostMounts);
   }
   const auto is_hidden = [](const Mount& mount) { return mount.vault != 0 && !mount.is_shown; };
@@ -205,7 +209,7 @@ bool move_mount(Mount& mount, Address to) {
 }  // namespace
 
 void refuse_vault_mapping(long error) {
-  os::fatal("cannot map a space or pool (see ulimit -v and vm.max_map_count): ", os::Errno{error});
+  os::fatal("cannot map a space, pool or file (see ulimit -v and vm.max_map_count): ", os::Errno{error});
 }
 
 std::span<Mount> all_mounts() { return {mounts.begin(), mounts.size()}; }

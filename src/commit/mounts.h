@@ -11,7 +11,8 @@ struct Mount {
   uint32_t generation;
   Address view;
   size_t size;  // What is mapped. In the window it grows with what the thread touches.
-  // Where the view lies while it is hidden. With private pages, the working copy follows.
+  // Where the view lies while it is hidden, and a file's always. With private pages, the working copy
+  // follows.
   ByteRange berth;
   process::ProtectionKey key;
   int resting;  // The protection of what has not been opened: PROT_NONE until all is loaded.

@@ -1,5 +1,7 @@
 #include "commit/shadows.h"
 
+#include "commit/file_shadows.h"
+#include "commit/file_vaults.h"
 #include "commit/ignored_locks.h"
 #include "commit/regions.h"
 #include "commit/vault_access.h"
@@ -89,6 +91,7 @@ void* find_shadow(const void* object, uint32_t size, int type) {
   const bool in_vault = !space.contains(address);
   Shadow* shadow = has_view && !in_vault ? current_shadow(address, size, type) : nullptr;
   if (shadow != nullptr) return shadow->state;
+  if (in_vault && file_vault_at(address) != nullptr) return find_file_shadow(object, size, type);
   process::in_runtime([&] {
     ensure_view();
     const Address place = in_vault ? place_in_area(address) : address;
@@ -121,6 +124,8 @@ void reset_once_if_unmarked(const int* once, int* shadow) {
 void drop_shadows(ByteRange range) {
   if (range.size() > 1 && any_lock_ignored.load(std::memory_order_relaxed))
     stop_ignoring(ByteRange::sized(key_of_object(at(range.begin)), range.size()));
+  if (kFileZone.contains(range.begin) && file_vault_at(range.begin) != nullptr)
+    return drop_file_shadows(range);
   if (pool_used.load(std::memory_order_relaxed) == 0) return;
   ensure_view();
   if (!is_in_vault_zone(range.begin)) return drop_shadows_in_area(range & space);

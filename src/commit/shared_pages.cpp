@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "commit/fences.h"
+#include "commit/loans.h"
 #include "commit/vault_access.h"
 #include "commit/working_copy.h"
 
@@ -77,7 +78,7 @@ void freeze_books(os::Array<Address>& frozen) {
   for (size_t i = 0, dirty = frozen.size(); i < dirty; ++i) {
     if (!is_frame(frozen[i]) || holds_books(frozen[i])) continue;
     const Frame& frame = frame_table[store::frame_of(store::page_of(frozen[i]))];
-    if (frame.vault == 0) continue;
+    if (frame.vault == 0 || store::is_file_vault(frame.vault)) continue;
     const size_t books = inspector->books_on(frame.offset(), vault_table[frame.vault].books_size);
     for (const size_t offset :
          {size_t{0}, std::max(books, kFrameSize) - kFrameSize, books, books + kPageSize}) {
@@ -241,7 +242,7 @@ void stop_protecting() {
 bool is_protecting() { return !unprotected; }
 
 size_t count_dirty_stripes(size_t most) {
-  size_t count = 0;
+  size_t count = count_borrowers_stripes();
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     for (Address stripe = used.begin; stripe < used.end && count < most; stripe += kStripeSize) {
@@ -252,6 +253,7 @@ size_t count_dirty_stripes(size_t most) {
 }
 
 void freeze_stripes(os::Array<Address>& frozen) {
+  mark_borrowers_writes();
   ++snapshots;
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);

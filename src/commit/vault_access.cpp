@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include "commit/fences.h"
+#include "commit/file_vaults.h"
+#include "commit/loans.h"
 #include "commit/open_pages.h"
 #include "commit/private_pages.h"
 #include "commit/shared_pages.h"
@@ -35,6 +37,14 @@ Reached reach_window(ByteRange range) {
   if (mount == nullptr) refuse_vault_mapping(-ENOMEM);
   if (mount->size < needed) grow_mount(*mount, needed);
   return {mount, range, was_hidden};
+}
+
+Reached reach_file(const FileVault& vault, ByteRange range) {
+  Mount* mount = find_mount(vault.id);
+  const bool was_hidden = mount == nullptr;
+  if (was_hidden) mount = show_mount(vault.id, vault.range.begin, vault.range.size(), true);
+  if (mount == nullptr) refuse_vault_mapping(-ENOMEM);
+  return {mount, range & vault.range, was_hidden};
 }
 
 // Loads the range, and makes it readable to this thread. Returns whether any of it was not.
@@ -78,7 +88,9 @@ void open_shared_part(const Reached& reached) {
 }  // namespace
 
 Reached reach_vault(ByteRange range, Access access) {
+  if (is_borrowing) return {};
   if (kWindowZone.contains(range.begin)) return reach_window(range);
+  if (const FileVault* file = file_vault_at(range.begin)) return reach_file(*file, range);
   if (!kAttachZone.contains(range.begin)) return {};
   const auto find = [&] {
     Mount* mount = mount_attached_at(range.begin);
@@ -109,6 +121,7 @@ Address place_in_area(Address address) {
 }
 
 bool vault_fault(Address address, Access access) {
+  if (is_borrowing) return access == Access::kWrite && open_borrowed(address);
   // Resting closes pages, and a read may be the inspector's, in the middle of comparing them.
   if (!is_comparing && limit_splits()) return true;
   const Reached reached = reach_vault({address, address + 1}, access);
@@ -126,6 +139,7 @@ bool vault_fault(Address address, Access access) {
 }
 
 void open_vault_buffer(ByteRange range, Access access) {
+  if (is_borrowing && access == Access::kWrite) open_borrowed(range.begin);
   const Reached reached = reach_vault(range.whole_pages(), access);
   if (reached.mount == nullptr) return;
   process::apply_keys();
@@ -143,6 +157,8 @@ void open_vault_buffer(ByteRange range, Access access) {
 bool write_in_vault(ByteRange range, const std::byte* bytes) {
   const Reached reached = reach_vault(range, Access::kWrite);
   if (reached.mount == nullptr || reached.range.size() != range.size()) return false;
+  // Bytes that reach the working copy ahead of their merge would pass for a child's.
+  if (store::is_file_vault(reached.mount->vault) && loan_count != 0) return false;
   if (inspector != nullptr) inspector->inspect_write(territory_of(*reached.mount), range, bytes);
   make_part_readable(reached);
   for_each_place(reached,

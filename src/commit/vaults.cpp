@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 
 #include "commit/fences.h"
+#include "commit/loan_board.h"
+#include "commit/loans.h"
 #include "commit/private_pages.h"
 #include "commit/shadows.h"
 #include "commit/vault_access.h"
@@ -17,6 +19,16 @@ NV_PER_THREAD VaultId window_vault = 0;
 NV_PER_THREAD VaultId childs_window = 0;
 
 namespace {
+
+class NoClient final : public VaultClient {
+  void reveal(Address /*address*/) override {}
+  void explain(Address /*address*/, Access /*access*/, os::Text& /*line*/) override {}
+  void follow() override {}
+  void thread_started(bool /*reused*/) override {}
+  void thread_leaving() override {}
+  void forked() override {}
+};
+constinit NoClient no_client;
 
 constinit std::atomic<VaultId> windows[process::kMaxThreads] = {};
 
@@ -34,28 +46,34 @@ void hide_on_request(Mount& mount) {
 }
 
 bool make_room_in_working_file(store::Error& error) {
-  constexpr size_t kSize = file_offset_of_vault(store::kMaxVaults);
   if (!working_file->is_open() && has_seals)
     return error.set(EBUSY, "without a store, spaces and pools must be used before a view is sealed");
   const long result = working_file->is_open()
-                          ? working_file->resize(kSize)
-                          : working_file->create_in_memory("nvthreads-working-copy", kSize);
+                          ? working_file->resize(kWorkingFileSize)
+                          : working_file->create_in_memory("nvthreads-working-copy", kWorkingFileSize);
   return result == 0 ||
          error.set(result, "cannot make room for spaces and pools (memfd_create): ", os::Errno{result});
 }
 
 }  // namespace
 
-bool start_vaults(VaultClient& client, store::Error& error) {
+bool start_vaults(store::Error& error) {
+  if (vault_client != nullptr) return true;
   process::catch_up_mappings();
   if (!is_unmapped(os::kVaultZone)) {
     return error.set(EADDRINUSE, "the program has mapped something between ", os::Hex{os::kVaultZone.begin},
-                     " and ", os::Hex{os::kVaultZone.end}, ", where spaces and pools must lie");
+                     " and ", os::Hex{os::kVaultZone.end}, ", where spaces, pools and mapped files must lie");
   }
   if (!make_room_in_working_file(error) || !start_frames(error)) return false;
   if (!shadowed.empty()) shadowed.end = os::kVaultZone.end;
-  vault_client = &client;
+  vault_client = &no_client;
   process::zone_in_use = process::vault_zone_in_use = true;
+  return true;
+}
+
+bool start_vaults(VaultClient& client, store::Error& error) {
+  if (!start_vaults(error)) return false;
+  vault_client = &client;
   return true;
 }
 
@@ -122,6 +140,7 @@ void unmount_vaults(bool secret_too) {
 }
 
 void load_vaults_for_fork() {
+  prepare_to_lend();
   if (window_vault != 0) reach_vault(ByteRange::sized(kWindowZone.begin, 1), Access::kRead);
   for (Mount& mount : all_mounts()) {
     if (mount.vault != 0 && !mount.is_shown && has_limited_addresses()) unmount(mount);
@@ -130,8 +149,9 @@ void load_vaults_for_fork() {
 }
 
 void copy_vaults_for_fork() {
+  lend_file_vaults();
   for (const Mount& mount : all_mounts()) {
-    if (!mount.is_shown) continue;
+    if (!mount.is_shown || store::is_file_vault(mount.vault)) continue;
     // Every block ends with a word that is not zero, and the child cannot allocate.
     const size_t start = file_offset_of_vault(mount.vault);
     size_t size = kPageSize;
@@ -150,12 +170,15 @@ void finish_forking_vaults(bool in_child) {
     in_child ? install_fork_copy(copy, range) : os::unmap_private(copy, range.size());
   }
   forked_vaults.release();
-  if (!in_child || vault_client == nullptr) return;
+  if (!in_child) return finish_lending();
+  if (vault_client == nullptr) return;
   std::exchange(vault_client, nullptr)->forked();
   if (policy == Policy::kNone) working_file->forget();
   forget_mounts();
   forget_frames();
   window_vault = 0;
 }
+
+void start_borrowed_vaults() { vault_client = &no_client; }
 
 }  // namespace nv::commit

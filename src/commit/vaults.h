@@ -49,6 +49,8 @@ class VaultClient {
 
 // Call it until it succeeds, once the store is attached or there will be none.
 bool start_vaults(VaultClient& client, store::Error& error);
+// The same for a user that has nothing to hear. A client may still come later.
+bool start_vaults(store::Error& error);
 
 // Callers of these four take turns. A vault must be defined in each run before it is used; its size is a
 // multiple of the frame size. One for the attach zone is secret: it is hidden at a random address, under a
@@ -58,6 +60,7 @@ void define_vault(VaultId vault, size_t size, size_t books_size, bool is_secret)
 bool is_vacant(VaultId vault);
 // No thread may be showing it, and what made it unreachable must have settled.
 void destroy_vault(VaultId vault);
+// Of spaces and pools.
 void destroy_undefined_vaults();
 
 // What the calling thread has in the window, or 0. A new thread starts with its creator's.

@@ -98,18 +98,24 @@ long on_transfer(Call& call, Next next) {
   return synced != 0 ? synced : *count;
 }
 
-// The copy shows no holes.
+// Returns the position that SEEK_END, SEEK_DATA or SEEK_HOLE asks for, or an error.
+long find_position(const HeldFile& file, long offset, int whence) {
+  const size_t size = file.record().size;
+  if (whence == SEEK_END)
+    return static_cast<long>(size + offset) >= 0 ? static_cast<long>(size + offset) : -EINVAL;
+  if (static_cast<size_t>(offset) >= size) return -ENXIO;
+  const Address start = file.contents().begin;
+  const ByteRange data = commit::next_data_in_file_vault({start + offset, start + size});
+  if (whence == SEEK_DATA) return data.empty() ? -ENXIO : static_cast<long>(data.begin - start);
+  return data.begin == start + offset ? static_cast<long>(data.end - start) : offset;
+}
+
 long on_seek(Call& call, Next next) {
   const int whence = call.integer(2);
   if (whence != SEEK_END && whence != SEEK_DATA && whence != SEEK_HOLE) return next(call);
   const auto position = with_file(call.integer(0), [&](HeldFile& file, int /*flags*/) -> long {
-    const size_t size = file.record().size;
-    if (whence != SEEK_END && static_cast<size_t>(call[1]) >= size) return -ENXIO;
-    return os::sys(SYS_lseek, call[0],
-                   whence == SEEK_END    ? size + call[1]
-                   : whence == SEEK_DATA ? call[1]
-                                         : size,
-                   SEEK_SET);
+    const long found = find_position(file, call[1], whence);
+    return found < 0 ? found : os::sys(SYS_lseek, call[0], found, SEEK_SET);
   });
   return position ? *position : next(call);
 }
@@ -150,7 +156,7 @@ long on_sync_file(Call& call, Next next) {
 }
 
 long on_sync_all(Call& call, Next next) {
-  const long synced = holds_any() && !are_parents() ? sync_files() : 0;
+  const long synced = holds_any() ? sync_files() : 0;
   const long result = next(call);
   return result == 0 && call.number == SYS_syncfs ? synced : result;
 }

@@ -2,7 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "commit/loans.h"
 #include "files/calls.h"
+#include "files/children.h"
 #include "files/held.h"
 #include "files/leaving.h"
 #include "process/user_memory.h"
@@ -26,7 +28,7 @@ long on_closing(Call& call, Next next) {
   forget_descriptors(first, last);
   const long result = next(call);
   forget_descriptors(first, last);
-  if (!matters || are_parents()) return result;
+  if (!matters) return result;
   {
     const Turn turn;
     for (HeldFile& file : held_files()) {
@@ -54,8 +56,16 @@ long on_new_program(Call& call, Next next) {
     return process::read_user_string(path, sizeof path, call[0]) > 0 &&
            os::sys(SYS_access, &path[0], F_OK) == -ENOENT;
   }();
-  const long result = is_missing ? -ENOENT : write_all_back();
-  return result != 0 ? result : next(call);
+  long result = is_missing ? -ENOENT : write_all_back();
+  if (result == 0) result = next(call);
+  if (!are_parents()) commit::stay_with_borrowers();
+  return result;
+}
+
+long on_exiting(Call& call, Next next) {
+  commit::begin_leaving_borrowers();
+  if (are_parents() && part_with_borrowed() != 0 && call.integer(0) == 0) call[0] = 1;
+  return next(call);
 }
 
 }  // namespace
@@ -64,6 +74,7 @@ void watch_descriptor_calls() {
   process::interpose({SYS_close, SYS_close_range, SYS_dup2, SYS_dup3}, on_closing);
   process::interpose({SYS_fcntl}, on_flags);
   process::interpose({SYS_execve, SYS_execveat}, on_new_program);
+  process::interpose({SYS_exit_group}, on_exiting);
 }
 
 }  // namespace nv::files

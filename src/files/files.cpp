@@ -1,12 +1,15 @@
 #include "files/files.h"
 
 #include "commit/file_keeping.h"
+#include "commit/loans.h"
 #include "files/calls.h"
+#include "files/children.h"
 #include "files/held.h"
 #include "files/leaving.h"
 #include "files/patterns.h"
 #include "files/recovery.h"
 #include "heap/names.h"
+#include "process/memory/address_space.h"
 
 namespace nv::files {
 
@@ -20,9 +23,7 @@ constinit bool program_uses_api = false;
 class Keeper final : public commit::FileKeeper {
   void region_ended() override { finish_region(); }
   bool owes_sync() override { return is_sync_owed(); }
-  void explain(Address address, os::Text& line) override {
-    if (const HeldFile* file = are_parents() ? find_held(address) : nullptr) file->describe_as_parents(line);
-  }
+  void explain(Address /*address*/, os::Text& /*line*/) override {}
 };
 constinit Keeper keeper;
 
@@ -50,6 +51,14 @@ bool may_hold_files(const char* path) {
   return directory.superblock().log_size != 0 || directory.superblock().area_sizes[store::kNameArea] != 0;
 }
 
+Record record_of(const heap::Named& named) {
+  if (named.version == kCopyInHeap) return *static_cast<const Record*>(named.object);
+  Record record{};
+  if (const Listing listing = *static_cast<const Listing*>(named.object); listing.is_plausible())
+    commit::peek_stored_vault(listing.vault, {0, sizeof record}, &record);
+  return record;
+}
+
 }  // namespace
 
 void start(Host& above, const config::Settings& chosen, bool uses_api) {
@@ -61,6 +70,9 @@ void start(Host& above, const config::Settings& chosen, bool uses_api) {
 }
 
 void watch_calls() {
+  // From now on, the addresses that the program merely hints at are kept clear of where files will lie.
+  process::vault_zone_in_use = true;
+  process::in_runtime(commit::watch_borrowed_vaults);
   watch_data_calls();
   watch_descriptor_calls();
   watch_mapping_calls();
@@ -88,22 +100,26 @@ bool prepare_store() {
 }
 
 void clear_up() {
+  if (host == nullptr) return;
+  if (store::Error error; !commit::start_vaults(error)) os::fatal(error.message);
   char name[heap::NameRecord::kLongest + 1];
   size_t cursor = 0;
-  for (heap::Named named; host != nullptr && (named = heap::next_named(cursor, name)).object != nullptr;) {
+  for (heap::Named named; (named = heap::next_named(cursor, name)).object != nullptr;) {
     if (!is_file_object(name, named.version)) continue;
-    const Record& record = *static_cast<const Record*>(named.object);
     // Another program has used the store, and crashed, since recover() looked.
-    if (record.stage != Stage::kDone)
+    if (const Record record = record_of(named); record.has_claim())
       os::fatal("the store ", commit::store_path(), " still holds ", record.path.view(),
                 ": run nvthreads recover");
     heap::free_named(named.object);
   }
+  commit::destroy_stored_file_vaults();
 }
 
 void forked() {
-  if (host != nullptr) disown_files();
+  if (host != nullptr) borrow_files();
 }
+
+bool borrows_any() { return are_parents(); }
 
 // Other threads wrote to their mappings until they were stopped, so only the store knows what has committed.
 void program_exited() {
@@ -113,6 +129,7 @@ void program_exited() {
     os::fatal(error.message);
   if (holds_any() && commit::has_lost_last_writes())
     os::fatal("the mapped files lack what the program wrote after its last commit (NVTHREADS_FILES)");
+  hand_files_over();
 }
 
 }  // namespace nv::files

@@ -45,6 +45,9 @@ void clear_up();
 // False once the thread's region has taken, renamed or removed a file.
 bool can_undo_region();
 
+// Whether this is a forked child that shares files with the store's owner.
+bool borrows_any();
+
 // The layer's part in commit::Client.
 void forked();
 void program_exited();

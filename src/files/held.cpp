@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "commit/file_keeping.h"
+#include "commit/loans.h"
 #include "files/paths.h"
 #include "files/write_back.h"
 #include "heap/names.h"
@@ -17,14 +18,13 @@ namespace nv::files {
 namespace {
 
 constexpr size_t kMostFiles = 512;
-// A mapping never moves, so a file has all its room from the start. That takes only addresses, but each
-// commit of shared pages looks at them all, and the heap has a terabyte.
+// A mapping never moves, so a file has all its room from the start. That takes only addresses, of which all
+// files together have 12 TiB, or half of that with private pages.
 constexpr size_t kFewFiles = 16;
-constexpr size_t kRoomOfFew = 8 * kGiB;
-constexpr size_t kRoomOfOthers = kGiB;
+constexpr size_t kRoomOfFew = 64 * kGiB;
+constexpr size_t kRoomOfOthers = 4 * kGiB;
 constexpr size_t kGrowthFactor = 4;
-// A program that opens a file holds its claim for a moment, to see whether it is free.
-constexpr Duration kLongestProbe = 200ms;
+constexpr size_t kMostGrowth = 768 * kGiB;
 
 // What is known of a descriptor: 0 for nothing, or these.
 constexpr uint32_t kKnown = 1U << 31;
@@ -38,30 +38,27 @@ constinit size_t slots_used = 0;
 constinit std::atomic<size_t> held_count{0};
 constinit std::atomic<uint64_t> drops{0};
 constinit bool is_child = false;
-constinit uint64_t names_given = 0;
 constinit std::atomic<uint32_t> descriptors[1 << 14] = {};
 
 commit::Key key_of(const HeldFile& file) { return file.object; }
 
-[[noreturn, gnu::noinline]] void refuse_in_child(const HeldFile& file) {
-  os::Text line;
-  file.describe_as_parents(line);
-  os::fatal(line);
-}
-
-heap::Named make_object(size_t needed, size_t& room) {
-  needed = align_up(needed, Layout::kGranule);
+bool make_copy(size_t needed, HeldFile& file) {
+  if (needed > store::kLargestVault) return false;
   const size_t least = held_count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
-  os::Text name;
-  do {
-    name = os::Text::of(kNamePrefix, ++names_given);
-  } while (heap::find_named(name.view()).object != nullptr);
-  for (room = std::max(least, kGrowthFactor * needed);;
-       room = std::max(needed, align_up(room / 2, Layout::kGranule))) {
-    const heap::Named made =
-        heap::find_or_create(name.view(), Layout(0, room).whole().size(), kLayoutVersion);
-    if (made.object != nullptr || room <= std::max(needed, Layout::kGranule)) return made;
+  const size_t wanted = std::max(least, std::min(kGrowthFactor * needed, needed + kMostGrowth));
+  const commit::FileVault vault = commit::take_file_vault(Layout::size_for(needed), Layout::size_for(wanted));
+  if (vault.id == 0) return false;
+  const os::Text name = os::Text::of(kNamePrefix, vault.id);
+  file.listing =
+      static_cast<Listing*>(heap::find_or_create(name.view(), sizeof(Listing), kCopyInVault).object);
+  if (file.listing == nullptr) {
+    commit::give_file_vault_back(vault.id);
+    return false;
   }
+  file.listing->vault = vault.id;
+  file.object = vault.range.begin;
+  file.room = Layout::room_in(vault.range.size());
+  return true;
 }
 
 // Through the program's own descriptor, since closing another would release its record locks.
@@ -107,26 +104,24 @@ long fill(const HeldFile& file, int descriptor, size_t size, const os::Text& pat
 
 // A holder may be waiting for every running thread to notice a change of mappings.
 Turn::Turn() {
-  if (turn_lock.try_lock()) return;
-  const process::Blocked blocked;
-  turn_lock.lock();
+  if (!turn_lock.try_lock()) {
+    const process::Blocked blocked;
+    turn_lock.lock();
+  }
+  has_sharers_ = commit::lock_out_sharers();  // NOLINT(*-prefer-member-initializer): it needs the lock
 }
 
-Turn::~Turn() { turn_lock.unlock(); }
+Turn::~Turn() {
+  if (has_sharers_) commit::let_sharers_in();
+  turn_lock.unlock();
+}
 
 Record& HeldFile::record() const {
-  if (is_child) [[unlikely]]
-    refuse_in_child(*this);
   commit::acquire(key_of(*this));
   return *at<Record>(object);
 }
 
 void HeldFile::publish() const { commit::publish_early(key_of(*this)); }
-
-void HeldFile::describe_as_parents(os::Text& line) const {
-  line.add("a forked child cannot use ", at<Record>(object)->path.view(),
-           ", which its parent has mapped (NVTHREADS_FILES)");
-}
 
 long HeldFile::resize(size_t size) {
   if (size > room) {
@@ -165,7 +160,7 @@ void HeldFile::zero(ByteRange offsets) {
   const Address head_end = std::min(align_up(range.begin, kPageSize), range.end);
   const Address tail = std::max(align_down(range.end, kPageSize), head_end);
   std::memset(at(range.begin), 0, head_end - range.begin);
-  if (head_end != tail) os::clear_pages({head_end, tail});
+  if (head_end != tail) commit::clear_in_file_vault({head_end, tail});
   std::memset(at(tail), 0, range.end - tail);
 }
 
@@ -173,7 +168,7 @@ bool holds_any() { return held_count != 0; }
 
 uint64_t count_drops() { return drops; }
 
-bool are_parents() { return is_child; }
+bool are_parents() { return is_child && holds_any(); }
 
 std::span<HeldFile> held_files() { return std::span(*slots).first(slots_used); }
 
@@ -205,8 +200,7 @@ HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::
     return refuse(result, os::Errno{result});
   const auto size = static_cast<size_t>(status.st_size);
   needed = std::max(needed, size);
-  if (needed < heap::kHeapRange.size()) taken.object = address_of(make_object(needed, taken.room).object);
-  if (taken.object == 0)
+  if (!make_copy(needed, taken))
     return refuse(ENOMEM, "the store has no room for ", needed, " bytes (see ulimit -v)");
   // From here on, other threads' calls on the file wait for their turn.
   *file = std::move(taken);
@@ -220,7 +214,12 @@ HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::
 }
 
 void drop(HeldFile& file) {
-  heap::free_named(at(file.object));
+  heap::free_named(file.listing);
+  commit::give_file_vault_back(file.vault());
+  forget(file);
+}
+
+void forget(HeldFile& file) {
   file = {};
   ++drops;
   --held_count;
@@ -268,16 +267,14 @@ bool is_open(const HeldFile& file) {
          directory.for_each_entry(look_at) != 0 || found;
 }
 
-// What the child wrote to its copy would reach nobody, and what it read would be out of date.
-void disown_files() {
+void borrow_files() {
   turn_lock.reset();
+  commit::borrow_file_vaults();
   for (HeldFile& file : held_files()) {
-    if (file.object == 0) continue;
     file.place.forget();
     file.claim.forget();
-    os::sys(SYS_munmap, file.contents().begin, file.room);
-    is_child = true;
   }
+  is_child = holds_any();
 }
 
 }  // namespace nv::files

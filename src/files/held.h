@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "commit/commit.h"
+#include "commit/file_vaults.h"
 #include "files/claim.h"
 #include "files/record.h"
 #include "process/self.h"
@@ -11,7 +11,7 @@
 namespace nv::files {
 
 // All that follows needs one, except where it says otherwise. No snapshot is taken while one exists, so what
-// a system call does to a file commits whole.
+// a system call does to a file commits whole. Processes that share files take turns too.
 class Turn {
  public:
   Turn();
@@ -21,10 +21,15 @@ class Turn {
 
  private:
   process::RuntimeScope scope_;
+  bool has_sharers_ = false;
 };
 
+// A program that opens a file holds its claim for a moment, to see whether it is free.
+constexpr Duration kLongestProbe = 200ms;
+
 struct HeldFile {
-  Address object = 0;  // 0 if the slot is free.
+  Address object = 0;  // Where its copy starts, or 0 if the slot is free.
+  Listing* listing = nullptr;
   size_t room = 0;
   Inode inode;
   os::File place;  // O_PATH.
@@ -33,6 +38,7 @@ struct HeldFile {
   bool may_be_idle = false;
   bool is_leaving = false;  // A thread is writing it back.
 
+  store::VaultId vault() const { return commit::file_vault_at(object)->id; }
   ByteRange contents() const { return Layout(object, room).contents(); }
   // Makes the thread see what others have done to it, and depend on that.
   Record& record() const;
@@ -40,8 +46,6 @@ struct HeldFile {
   void publish() const;
   // The thread has let go of a mapping or a descriptor.
   void note_release() { may_be_idle = true, publish(); }
-  // Says why a forked child cannot use it.
-  void describe_as_parents(os::Text& line) const;
 
   // Both return 0 or an error. Growing adds zeros.
   long resize(size_t size);
@@ -51,10 +55,20 @@ struct HeldFile {
   void zero(ByteRange offsets);
 };
 
+// Visits ranges that cover all but the holes of a part of a copy. A page that a thread has written to is no
+// hole, even before it is published.
+template <class Visit>
+void for_each_data(ByteRange range, Visit visit) {
+  // Finding where data end takes as long as they are, even beyond the range.
+  const auto next =
+      range.size() > 16 * kMiB ? commit::next_data_in_file_vault : commit::from_next_data_in_file_vault;
+  for (ByteRange data{0, range.begin}; !(data = next({data.end, range.end})).empty();) visit(data);
+}
+
 // These three need no turn.
 bool holds_any();
 uint64_t count_drops();
-// Whether they are the parent's, in a forked child, which has none of their contents.
+// Whether this is a forked child, which shares the files that its parent held.
 bool are_parents();
 
 // Free slots included.
@@ -66,6 +80,8 @@ HeldFile* find_held(Address address);
 HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error);
 // The file on the disk must be up to date, and the store must know so durably.
 void drop(HeldFile& file);
+// For a child, which has finished with a file whose owner has gone.
+void forget(HeldFile& file);
 
 struct Opening {
   HeldFile* file;  // Null if the descriptor is of something else.
@@ -79,6 +95,6 @@ void forget_descriptors(unsigned first, unsigned last);
 bool is_open(const HeldFile& file);
 
 // In a forked child. Needs no turn.
-void disown_files();
+void borrow_files();
 
 }  // namespace nv::files

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 
 #include "commit/file_keeping.h"
+#include "commit/loans.h"
 #include "commit/regions.h"
+#include "files/children.h"
 #include "files/files.h"
+#include "files/live_memory.h"
 #include "files/mappings.h"
-#include "files/write_back.h"
 
 namespace nv::files {
 namespace {
@@ -14,20 +16,6 @@ namespace {
 // Both count only while commit::wants_region_end, which a new thread does not inherit.
 NV_PER_THREAD bool owes_sync = false;
 NV_PER_THREAD bool is_irrevocable = false;
-
-// Reading through the view would give memory to every hole.
-class PublishedMemory final : public Memory {
-  bool read(ByteRange range, void* copy, store::Error& /*error*/) const override {
-    return commit::peek(range, copy), true;
-  }
-};
-
-// With private pages, only the view has what an open region has written.
-class ViewedMemory final : public Memory {
-  bool read(ByteRange range, void* copy, store::Error& /*error*/) const override {
-    return std::memcpy(copy, at(range.begin), range.size()), true;
-  }
-};
 
 bool write_and_note(const HeldFile& file, const WriteBack& copy, const os::Text& path, store::Error& error) {
   if (!copy.write(path, error) ||
@@ -45,7 +33,7 @@ void await_region_end() {
   commit::notify_at_region_end();
 }
 
-bool is_idle(const HeldFile& file) { return !is_mapped(file.contents()) && !is_open(file); }
+bool is_idle(const HeldFile& file) { return !is_in_use(file) && !commit::has_borrowers(file.vault()); }
 
 // Each step takes a turn, and a commit lies between each two. No turn can last through a commit, which may be
 // waiting for a region that wants one. So the program may take the file up again meanwhile.
@@ -126,8 +114,11 @@ bool would_commit_others() {
 HeldFile* next_idle_file() {
   const Turn turn;
   for (HeldFile& file : held_files()) {
-    if (file.object == 0 || file.is_leaving || !std::exchange(file.may_be_idle, false) || !is_idle(file))
+    // Nothing tells when the last child goes, so a file that they have is looked at again next time.
+    if (file.object == 0 || file.is_leaving || !file.may_be_idle || commit::has_borrowers(file.vault()))
       continue;
+    file.may_be_idle = false;
+    if (!is_idle(file)) continue;
     file.is_leaving = true;
     return &file;
   }
@@ -142,12 +133,23 @@ void see_idle_files_off() {
   }
 }
 
+// The file is written only from a commit, and nothing keeps a child from changing the copy meanwhile.
+bool write_back_for_exec(HeldFile& file, store::Error& error) {
+  if (commit::has_writing_borrowers(file.vault()))
+    return error.set(EBUSY, "a forked child that has written to ", file.record().path.view(),
+                     " is still running");
+  return Departure(file, true).run(error);
+}
+
 }  // namespace
 
+bool is_in_use(const HeldFile& file) { return is_mapped(file.contents()) || is_open(file); }
+
 long sync_files() {
+  if (are_parents()) return sync_borrowed();
   if (!is_within_region()) {
     const long result = commit::sync_thread();
-    if (result == 0 && commit::commits_only_on_request() && !are_parents()) see_idle_files_off();
+    if (result == 0 && commit::commits_only_on_request()) see_idle_files_off();
     return result;
   }
   await_region_end();
@@ -158,23 +160,28 @@ long sync_files() {
 bool is_sync_owed() { return commit::wants_region_end && owes_sync; }
 
 void let_idle_files_go() {
-  if (are_parents()) return;
+  if (are_parents()) return forget_idle_borrowed();
   if (is_within_region()) return await_region_end();
   if (!would_commit_others()) see_idle_files_off();
 }
 
 long write_all_back() {
-  if (are_parents() || !holds_any()) return 0;
+  if (!holds_any()) return 0;
+  if (are_parents()) return part_with_borrowed();
   if (is_within_region() || std::ranges::count_if(process::all_threads(), &process::Thread::live) > 1) {
     os::warn(
         "exec is refused while a file is mapped under NVTHREADS_FILES, unless the program has one thread "
         "and holds no lock");
     return -EBUSY;
   }
+  commit::begin_leaving_borrowers();
   for (HeldFile& file : held_files()) {
-    if (store::Error error; file.object != 0 && !Departure(file, true).run(error))
-      return os::warn("exec is refused: ", error.message), -EIO;
+    if (store::Error error; file.object != 0 && !write_back_for_exec(file, error)) {
+      os::warn("exec is refused: ", error.message);
+      return error.code == EBUSY ? -EBUSY : -EIO;
+    }
   }
+  commit::finish_leaving_borrowers();
   return 0;
 }
 

@@ -11,6 +11,8 @@ long sync_files();
 // Whether the thread has made such a call, and not yet that unlock.
 bool is_sync_owed();
 
+// Whether this process has it mapped or open. Needs a turn.
+bool is_in_use(const HeldFile& file);
 // Writes back and drops those that the program has closed and unmapped: now, or when the region ends.
 void let_idle_files_go();
 

@@ -88,7 +88,10 @@ long map_copy(const Call& call, Next next) {
     const Turn turn;
     const size_t size = align_up(call[1], kPageSize);
     if (const HeldFile* file = opening_of(call.integer(4)).file) {
-      file->read(call[5], address, size);
+      const Address start = file->contents().begin + call[5];
+      for_each_data(ByteRange::sized(start, size) & file->contents(), [&](ByteRange data) {
+        file->read(data.begin - file->contents().begin, address + (data.begin - start), data.size());
+      });
     } else {
       os::sys(SYS_pread64, call[4], address, size, call[5]);
     }
@@ -138,7 +141,6 @@ long on_map(Call& call, Next next) {
 }
 
 long unmap_view(HeldFile& file, ByteRange range) {
-  if (are_parents()) return 0;
   file.note_release();
   return note_unmapping(range & file.contents()) ? 0 : -ENOMEM;
 }
@@ -184,7 +186,7 @@ std::optional<long> change_view(const Call& call) {
 
 long on_view(Call& call, Next next) {
   const std::optional<long> result =
-      holds_any() && heap::kHeapRange.contains(call[0]) ? change_view(call) : std::nullopt;
+      holds_any() && commit::kFileZone.contains(call[0]) ? change_view(call) : std::nullopt;
   if (!result) return would_write_past_store(call) ? -EACCES : next(call);
   if (*result == 0 && call.number == SYS_munmap) let_idle_files_go();
   return *result == 0 && call.number == SYS_msync ? sync_files() : *result;

@@ -7,6 +7,7 @@
 #include "commit/file_keeping.h"
 #include "commit/regions.h"
 #include "files/calls.h"
+#include "files/children.h"
 #include "files/held.h"
 #include "files/leaving.h"
 #include "files/paths.h"
@@ -53,11 +54,9 @@ bool is_held_elsewhere(const Name& name) {
   const auto is_claimed = [&] {
     const std::optional<Inode> inode = name.inode(0);
     const Turn turn;
-    HeldFile* file = inode ? find_held(*inode) : nullptr;
-    if (!inode || (file != nullptr && !are_parents())) return false;
-    if (os::File socket; !claim(*inode, socket, 0ns)) return true;
-    if (file != nullptr) file->inode = {}, forget_descriptors(0, UINT_MAX);
-    return false;
+    const HeldFile* file = inode ? find_held(*inode) : nullptr;
+    os::File socket;
+    return inode && file == nullptr && !claim(*inode, socket, 0ns);
   };
   for (const Duration deadline = os::now() + settings->wait; is_claimed();) {
     if (os::now() >= deadline) return true;
@@ -77,6 +76,7 @@ long on_opening(Call& call, Next next) {
   long& flags = call[call.number == SYS_openat ? 2 : 1];
   if ((flags & (O_PATH | O_DIRECTORY)) != 0) return next(call);
   if (const os::Text path = name.resolved(); is_chosen(path.view())) {
+    if (are_parents()) forget_idle_borrowed();
     if (is_held_elsewhere(name))
       return refuse(EBUSY, path.view(), "opening a file that another process has mapped");
     if (commit::policy == commit::Policy::kNone) host->recover_store();
@@ -113,7 +113,7 @@ long on_truncate(Call& call, Next next) {
 template <class Status, class Size>
 void correct_size(long address, Size Status::*size) {
   Status status{};
-  if (!holds_any() || are_parents() || !process::read_user(status, address)) return;
+  if (!holds_any() || !process::read_user(status, address)) return;
   const Turn turn;
   if (const HeldFile* file = find_held(Inode::of(status))) {
     status.*size = static_cast<Size>(file->record().size);

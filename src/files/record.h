@@ -6,15 +6,25 @@
 
 #include "files/slices.h"
 #include "heap/layout.h"
+#include "store/frames.h"
 
 namespace nv::files {
 
 // A named object whose name is this and a number. Such a name always lies in its record.
 constexpr std::string_view kNamePrefix = "nvthreads:file:";
-constexpr uint32_t kLayoutVersion = 1;
+// With this layout version the object is the file's copy itself. Such a one is only ever recovered.
+constexpr uint32_t kCopyInHeap = 1;
+// With this one it is a Listing, and the copy starts its vault.
+constexpr uint32_t kCopyInVault = 2;
+
+struct Listing {
+  uint64_t vault;
+
+  constexpr bool is_plausible() const { return vault < store::kVaultLimit && store::is_file_vault(vault); }
+};
 
 constexpr bool is_file_object(std::string_view name, uint32_t version) {
-  return name.starts_with(kNamePrefix) && version == kLayoutVersion;
+  return name.starts_with(kNamePrefix) && (version == kCopyInHeap || version == kCopyInVault);
 }
 
 enum class Stage : uint64_t {
@@ -33,7 +43,7 @@ struct Path {
   }
 };
 
-// The object starts with this. Then come a checksum for each page of the file as it lies on the disk, and the
+// The copy starts with this. Then come a checksum for each page of the file as it lies on the disk, and the
 // contents as the program sees them.
 struct Record {
   Stage stage;
@@ -44,6 +54,9 @@ struct Record {
   Path path;
   Path other_path;  // Empty, or a name that the program has given it, or is about to.
   Path store;       // Where the store lay, so that the two can move together.
+
+  // A vault that is being given back loses its record first.
+  bool has_claim() const { return stage != Stage::kDone && room != 0; }
 };
 
 class Layout {
@@ -52,7 +65,18 @@ class Layout {
 
   constexpr Layout(Address object, size_t room) : object_(object), room_(room) {}
 
+  // Of a copy that may take that many bytes in all.
+  static constexpr size_t room_in(size_t size) {
+    return align_down((size - 2 * kGranule) / (kPageSize + sizeof(uint64_t)) * kPageSize, kGranule);
+  }
+  static constexpr size_t size_for(size_t room) {
+    return Layout(0, room + 2 * kGranule).whole().size() + kGranule;
+  }
+
   constexpr Address sums() const { return object_ + kGranule; }
+  // Where the checksum of the page at that offset in the file lies, and the reverse.
+  constexpr Address sum_of(size_t offset) const { return sums() + offset / kPageSize * sizeof(uint64_t); }
+  constexpr size_t offset_of(Address sum) const { return (sum - sums()) / sizeof(uint64_t) * kPageSize; }
   constexpr ByteRange contents() const {
     return ByteRange::sized(sums() + align_up(room_ / kPageSize * sizeof(uint64_t), kGranule), room_);
   }

@@ -1,37 +1,25 @@
 #include "files/recovery.h"
 
 #include "files/claim.h"
-#include "files/write_back.h"
+#include "files/stored_copy.h"
 #include "store/change.h"
 #include "store/checksum.h"
 
 namespace nv::files {
 namespace {
 
-class StoredMemory final : public Memory {
- public:
-  explicit StoredMemory(const store::Store& store) : store_(store) {}
-
-  bool read(ByteRange range, void* copy, store::Error& error) const override {
-    return store_.image().read_verified(store::page_of(range.begin),
-                                        {static_cast<store::Page*>(copy), range.size() / kPageSize}, error);
-  }
-
- private:
-  const store::Store& store_;
-};
-
-bool find_objects(const store::Store& store, os::Array<Address>& objects, bool& has_others,
+bool find_objects(const store::Store& store, os::Array<heap::NameRecord>& objects, bool& has_others,
                   store::Error& error) {
   alignas(store::Page) heap::NameRecord names[kPageSize / sizeof(heap::NameRecord)];
   const size_t size = store.directory().superblock().area_sizes[store::kNameArea];
   for (size_t offset = 0; offset < size; offset += kPageSize) {
-    if (!StoredMemory(store).read(ByteRange::sized(heap::kNameRange.begin + offset, kPageSize), names, error))
+    if (!read_image(store, ByteRange::sized(heap::kNameRange.begin + offset, kPageSize), names, error))
       return false;
     for (const heap::NameRecord& name : names) {
-      const bool is_file = name.is_plausible() && name.long_text() == 0 && name.object % kPageSize == 0 &&
+      const bool is_file = name.is_plausible() && name.long_text() == 0 &&
+                           name.object % (name.version == kCopyInHeap ? kPageSize : sizeof(Listing)) == 0 &&
                            is_file_object({name.text, name.length}, name.version);
-      if (is_file) objects.push_back(name.object);
+      if (is_file) objects.push_back(name);
       has_others |= !is_file && name.object != 0;
     }
   }
@@ -78,13 +66,16 @@ bool claim_file(const os::Text& path, Duration wait, os::File& socket, store::Er
          error.set(ETXTBSY, "another program has mapped ", path);
 }
 
-bool write_one_back(store::Store& store, Address object, const Recovery& recovery, store::Error& error) {
-  const StoredMemory memory(store);
+bool write_one_back(store::Store& store, const heap::NameRecord& name, const Recovery& recovery,
+                    store::Error& error) {
+  StoredCopy memory(store);
+  if (!memory.find(name, error)) return false;
   const os::Text place = store.directory().real_path();
-  WriteBack copy(memory, object, place.c_str(), recovery.tap);
+  WriteBack copy(memory, memory.start(), place.c_str(), recovery.tap);
   if (!copy.load(error)) return false;
   const Stage stage = copy.record().stage;
-  if (stage == Stage::kDone) return true;
+  if (!copy.record().has_claim()) return true;
+  const Address object = memory.place_of_record();
   if (recovery.extract_to != nullptr)
     return extract(copy, recovery, error) && enter_stage(store, object, Stage::kDone, error);
   const Verdict verdict = copy.examine(error);
@@ -108,11 +99,11 @@ bool claim_recovery(const char* store, os::File& socket, Duration wait) {
 }
 
 bool write_files_back(store::Store& store, const Recovery& recovery, store::Error& error) {
-  os::ScopedArray<Address> objects;
+  os::ScopedArray<heap::NameRecord> objects;
   bool has_others = false;
   if (!find_objects(store, objects, has_others, error)) return false;
   bool all_are_done = true;
-  for (const Address object : objects) {
+  for (const heap::NameRecord& object : objects) {
     if (store::Error failure;
         !write_one_back(store, object, recovery, failure) && std::exchange(all_are_done, false))
       error = failure;

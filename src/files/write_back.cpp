@@ -32,20 +32,39 @@ struct WriteBack::Batch {
   store::Page new_sums;
 
   bool differs(size_t page) const { return old_sums[page] != new_sums[page]; }
+  void update(uint64_t* sums) const {
+    for (size_t page = 0; page < pages.size(); ++page) {
+      if (differs(page)) sums[offset / kPageSize + page] = new_sums[page];
+    }
+  }
 };
 
-// Covers both the copy and the file.
+// The first in which the copy, its checksums or the file has data.
+size_t WriteBack::next_batch(ByteRange offsets, const os::File* file) const {
+  if (offsets.empty()) return offsets.begin;
+  const Layout layout(object_, record().room);
+  const Address contents = layout.contents().begin;
+  const ByteRange sums = ByteRange{layout.sum_of(offsets.begin), layout.sum_of(offsets.end)}.whole_pages();
+  size_t next = std::min(memory_.next_data({contents + offsets.begin, contents + offsets.end}) - contents,
+                         layout.offset_of(memory_.next_data(sums)));
+  if (const ByteRange data = file != nullptr ? file->from_next_data(offsets) : ByteRange{}; !data.empty())
+    next = std::min(next, data.begin);
+  return next >= offsets.end ? offsets.end : align_down(next, kBatchSize);
+}
+
+// Covers both the copy and the file. A batch is left out if it is a hole in the copy, in the checksums, and
+// in `file` unless that is null.
 template <class Visit>
-bool WriteBack::for_each_batch(store::Error& error, Visit visit) const {
+bool WriteBack::for_each_batch(const os::File* file, store::Error& error, Visit visit) const {
   const Layout layout(object_, record().room);
   const size_t end = align_up(std::max(record().size, record().size_on_disk), kPageSize);
   const os::ScopedArray<store::Page> pages(kBatchPages);
-  for (Batch batch{}; batch.offset < end; batch.offset += kBatchSize) {
+  for (Batch batch{}; (batch.offset = next_batch({batch.offset, end}, file)) < end;
+       batch.offset += kBatchSize) {
     const size_t size = std::min(kBatchSize, end - batch.offset);
     batch.pages = {pages.begin(), size / kPageSize};
     if (!memory_.read(ByteRange::sized(layout.contents().begin + batch.offset, size), pages.begin(), error) ||
-        !memory_.read(ByteRange::sized(layout.sums() + batch.offset / kBatchPages, kPageSize),
-                      &batch.old_sums, error))
+        !memory_.read(ByteRange::sized(layout.sum_of(batch.offset), kPageSize), &batch.old_sums, error))
       return false;
     const size_t used = std::clamp(record().size, batch.offset, batch.offset + size) - batch.offset;
     std::ranges::fill(std::as_writable_bytes(batch.pages).subspan(used), std::byte{});
@@ -61,12 +80,13 @@ bool WriteBack::load(store::Error& error) {
     return false;
   const Record& found = record();
   path_ = os::Text::of(found.path.view());
+  const Address limit =
+      heap::kHeapRange.contains(object_) ? heap::kHeapRange.end : object_ + store::kLargestVault;
   return (found.stage <= Stage::kDone && found.room % Layout::kGranule == 0 &&
-          found.room < heap::kHeapRange.size() && std::max(found.size, found.size_on_disk) <= found.room &&
-          Layout(object_, found.room).whole().end <= heap::kHeapRange.end &&
-          found.path.view().starts_with('/')) ||
-         error.set(EIO, "the store ", store_, " is damaged: the record of a file at ", os::Hex{object_},
-                   " is invalid");
+          found.room < store::kLargestVault && std::max(found.size, found.size_on_disk) <= found.room &&
+          Layout(object_, found.room).whole().end <= limit &&
+          (found.room == 0 || found.path.view().starts_with('/'))) ||
+         error.set(EIO, "the store ", store_, " is damaged: the record of a file is invalid");
 }
 
 // In a copy of a directory that has both, the store must not reach back for the original's file.
@@ -99,7 +119,7 @@ bool WriteBack::is_untouched(const os::Text& path, store::Error& error) const {
       size > std::max(other_size, record().size_on_disk))
     return refuse();
   const os::ScopedArray<store::Page> found(kBatchPages);
-  return for_each_batch(error, [&](const Batch& batch) {
+  return for_each_batch(&file, error, [&](const Batch& batch) {
     if (!check_call(file.read_padded(found.begin(), batch.pages.size_bytes(), batch.offset), "read", path,
                     error))
       return false;
@@ -112,10 +132,10 @@ bool WriteBack::is_untouched(const os::Text& path, store::Error& error) const {
 }
 
 Verdict WriteBack::examine(store::Error& error) {
-  if (record().stage == Stage::kDone) return Verdict::kNothingToWrite;
+  if (!record().has_claim()) return Verdict::kNothingToWrite;
   bool differs = record().size != record().size_on_disk;
   if (!differs &&
-      !for_each_batch(error,
+      !for_each_batch(nullptr, error,
                       [&](const Batch& batch) { return !(differs = batch.old_sums != batch.new_sums); }) &&
       !differs)
     return Verdict::kRefused;
@@ -130,7 +150,7 @@ Verdict WriteBack::examine(store::Error& error) {
   return record().is_unlinked != 0 ? Verdict::kNothingToWrite : Verdict::kRefused;
 }
 
-bool WriteBack::write_pages(const os::File& file, const os::Text& path, bool is_new,
+bool WriteBack::write_pages(const os::File& file, const os::Text& path, bool is_new, uint64_t* sums,
                             store::Error& error) const {
   const auto write_batch = [&](const Batch& batch) {
     const auto is_wanted = [&](size_t page) {
@@ -144,35 +164,35 @@ bool WriteBack::write_pages(const os::File& file, const os::Text& path, bool is_
       if (end != first && !check_call(file.write_at(&batch.pages[first], size, offset), "write", path, error))
         return false;
     }
+    if (sums != nullptr) batch.update(sums);
     return true;
   };
-  return for_each_batch(error, write_batch) &&
+  return for_each_batch(nullptr, error, write_batch) &&
          check_call(file.resize(record().size), "resize", path, error) &&
          check_call(file.sync(), "sync", path, error);
 }
 
-bool WriteBack::write(const os::Text& path, store::Error& error) const {
+bool WriteBack::write(const os::Text& path, store::Error& error, uint64_t* sums) const {
   os::File file;
   if (!check_call(open_for_writing(file, path), "open", path, error)) return false;
   file.set_tap(tap_, static_cast<uint8_t>(store::kMappedFile));
-  return write_pages(file, path, false, error);
+  return write_pages(file, path, false, sums, error);
 }
 
 bool WriteBack::extract(const os::Text& path, store::Error& error) const {
   os::File file;
   if (!check_call(file.open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600), "create", path, error))
     return false;
-  if (write_pages(file, path, true, error) && check_call(sync_directory_of(path.view()), "sync", path, error))
+  if (write_pages(file, path, true, nullptr, error) &&
+      check_call(sync_directory_of(path.view()), "sync", path, error))
     return true;
   os::sys(SYS_unlink, path.c_str());
   return false;
 }
 
 bool WriteBack::update_sums(uint64_t* sums, store::Error& error) const {
-  return for_each_batch(error, [&](const Batch& batch) {
-    for (size_t page = 0; page < batch.pages.size(); ++page) {
-      if (batch.differs(page)) sums[batch.offset / kPageSize + page] = batch.new_sums[page];
-    }
+  return for_each_batch(nullptr, error, [&](const Batch& batch) {
+    batch.update(sums);
     return true;
   });
 }

@@ -3,6 +3,8 @@
 //
 // The caller makes Stage::kWriting and the copy durable between examine() and write(), and changes neither
 // until write() has returned. So write() can be interrupted at any point and run again.
+//
+// Holes are passed over, so the work follows the data and not the length of the file.
 #pragma once
 
 #include "files/record.h"
@@ -15,6 +17,8 @@ class Memory {
  public:
   // Of whole pages.
   virtual bool read(ByteRange range, void* copy, store::Error& error) const = 0;
+  // The first address in the range at which it may hold other than zeros, or the range's end.
+  virtual Address next_data(ByteRange range) const = 0;
 
  protected:
   ~Memory() = default;
@@ -40,8 +44,8 @@ class WriteBack {
 
   // Finds the file, and makes sure that nobody else has changed it. It changes nothing.
   Verdict examine(store::Error& error);
-  // Durable on return.
-  bool write(const os::Text& path, store::Error& error) const;
+  // Durable on return. If others may be changing the copy, pass `sums` to have them follow what is written.
+  bool write(const os::Text& path, store::Error& error, uint64_t* sums = nullptr) const;
   // Writes the copy to a new file instead.
   bool extract(const os::Text& path, store::Error& error) const;
   // Gives the checksums that the file has after write(). `sums` has those from before.
@@ -50,11 +54,13 @@ class WriteBack {
  private:
   struct Batch;
 
+  size_t next_batch(ByteRange offsets, const os::File* file) const;
   template <class Visit>
-  bool for_each_batch(store::Error& error, Visit visit) const;
+  bool for_each_batch(const os::File* file, store::Error& error, Visit visit) const;
   os::Text follow_store(std::string_view path) const;
   bool is_untouched(const os::Text& path, store::Error& error) const;
-  bool write_pages(const os::File& file, const os::Text& path, bool is_new, store::Error& error) const;
+  bool write_pages(const os::File& file, const os::Text& path, bool is_new, uint64_t* sums,
+                   store::Error& error) const;
 
   const Memory& memory_;
   Address object_;

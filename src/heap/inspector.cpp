@@ -136,6 +136,7 @@ Address find_invalid_books(ByteRange range, const std::byte* bytes) {
 class Inspector final : public commit::Inspector {
   void inspect(const Territory& territory, const Page& page, const Page& twin, uint64_t lines,
                const store::ByteMasks& masks) override {
+    if (store::is_file_vault(territory.vault)) return;
     const Address start = address_of(&page);
     size_t offset = next_change(lines, masks, 0);
     if (!is_among_data(territory, start)) {
@@ -212,6 +213,7 @@ class Inspector final : public commit::Inspector {
   void forget() override { accounts.balance = books_change_count = 0; }
 
   void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) override {
+    if (store::is_file_vault(territory.vault)) return;
     Spot spot{Spot::kBooks, {}, false};
     if (is_among_data(territory, range.begin))
       with_books_of(territory, OwnView(),
@@ -238,6 +240,7 @@ class Inspector final : public commit::Inspector {
 
   void inspect_frozen(const Territory& territory, Address start, const Page& page,
                       commit::Frozen& frozen) override {
+    if (store::is_file_vault(territory.vault)) return;
     const ByteRange whole = ByteRange::sized(start, kPageSize);
     const auto* bytes = reinterpret_cast<const std::byte*>(&page);
     if (!is_among_data(territory, start)) {

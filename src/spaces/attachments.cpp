@@ -1,6 +1,6 @@
 #include "spaces/attachments.h"
 
-#include "commit/vaults.h"
+#include "commit/file_vaults.h"
 #include "os/atomic.h"
 #include "os/random.h"
 #include "process/safepoint.h"
@@ -62,7 +62,7 @@ long open_window(Pool& pool) {
   const size_t alignment = commit::vault_alignment(pool.extent());
   const size_t size = align_up(pool.extent(), alignment);
   for (int attempt = 0; attempt < 1024; ++attempt) {
-    const ByteRange range = os::random_place(commit::kAttachZone, size, alignment);
+    const ByteRange range = os::random_place(commit::zone_for_attaching(), size, alignment);
     if (range.overlaps(ByteRange::sized(pool.last_address, size)) || find_open_window(range) != nullptr)
       continue;
     open_windows[open_count++] = {&pool, range};

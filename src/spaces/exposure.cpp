@@ -1,6 +1,6 @@
 #include "spaces/exposure.h"
 
-#include "commit/vaults.h"
+#include "commit/file_vaults.h"
 #include "os/cpu.h"
 #include "os/random.h"
 #include "process/safepoint.h"
@@ -80,7 +80,7 @@ ExposureReport report_exposure(const Pool& pool) {
   const size_t alignment = commit::vault_alignment(pool.extent());
   const size_t size = align_up(pool.extent(), alignment);
   // Rounded to the nearest, since the zone's end takes away a few places.
-  const size_t places = os::count_places(commit::kAttachZone, size, alignment);
+  const size_t places = os::count_places(commit::zone_for_attaching(), size, alignment);
   return {in_nanoseconds(attached) / 1e9,
           static_cast<double>(attached) / static_cast<double>(all),
           in_nanoseconds(std::max(exposure.longest, open)) / 1e9,

@@ -13,7 +13,12 @@ namespace nv::store {
 using VaultId = uint32_t;
 using FrameIndex = uint32_t;
 
+// Spaces and pools have the numbers below kMaxVaults, and mapped files those that follow.
 constexpr VaultId kMaxVaults = (1 << 20) + (1 << 16);
+constexpr VaultId kFirstFileVault = kMaxVaults;
+constexpr VaultId kFileVaults = 1024;
+constexpr VaultId kVaultLimit = kFirstFileVault + kFileVaults;
+constexpr bool is_file_vault(VaultId vault) { return vault >= kFirstFileVault && vault < kVaultLimit; }
 constexpr size_t kLargestVault = 2 * kTiB;
 
 constexpr size_t kFrameSize = 256 * kKiB;
@@ -25,7 +30,7 @@ struct FrameRecord {
   VaultId vault;   // 0 for a table, and for a free frame, which holds zeros.
   uint32_t chunk;  // Its offset in the vault, in frames.
 
-  constexpr bool is_plausible() const { return vault < kMaxVaults && chunk < kLargestVault / kFrameSize; }
+  constexpr bool is_plausible() const { return vault < kVaultLimit && chunk < kLargestVault / kFrameSize; }
 };
 constexpr FrameIndex kFramesPerTable = kFrameSize / sizeof(FrameRecord);
 

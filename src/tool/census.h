@@ -84,6 +84,7 @@ struct Vault : Holdings {
 // the catalogue's.
 struct Census : Holdings {
   std::map<store::VaultId, Vault> vaults;
+  std::map<store::VaultId, Memory> files;                  // The copies of mapped files, by their offsets.
   std::map<store::FrameIndex, store::FrameRecord> frames;  // Those that a vault has.
   std::vector<Block> catalogue;                            // Its blocks.
   std::vector<Finding> findings;

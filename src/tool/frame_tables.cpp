@@ -46,9 +46,13 @@ class TableAuditor {
     if (!record.is_plausible()) return reject(frame, "has an invalid record");
     if (record.vault == 0) return;
     const auto known = census_.vaults.find(record.vault);
-    Memory& memory = known != census_.vaults.end() ? known->second.memory : orphans_[record.vault];
+    const bool is_file = store::is_file_vault(record.vault);
+    Memory& memory = known != census_.vaults.end() ? known->second.memory
+                     : is_file                     ? census_.files[record.vault]
+                                                   : orphans_[record.vault];
+    memory.vault = record.vault;
     const heap::Arena arena = known != census_.vaults.end() ? known->second.arena : spaces::kSpaceArena;
-    if (record.chunk * kFrameSize >= arena.data().end - arena.books().begin)
+    if (!is_file && record.chunk * kFrameSize >= arena.data().end - arena.books().begin)
       return reject(frame, "lies beyond the end of its space or pool");
     census_.frames[frame] = record;
     const auto [held, is_first] = memory.frames.try_emplace(record.chunk, frame);

@@ -29,6 +29,12 @@ struct Summary {
   std::vector<files::Record> files;  // Those that the store has yet to write back.
 };
 
+files::Record read_file_record(Reader& reader, const Census& census, const NamedObject& object) {
+  if (object.version == files::kCopyInHeap) return reader.read<files::Record>(object.address);
+  const auto copy = census.files.find(reader.read<files::Listing>(object.address).vault);
+  return copy != census.files.end() ? copy->second.read<files::Record>(reader, 0) : files::Record{};
+}
+
 bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& error) {
   Census census;
   if (!take_sound_census(snapshot, census, error)) return false;
@@ -49,7 +55,7 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   Reader reader(snapshot);
   for (const NamedObject& object : census.objects) {
     if (!files::is_file_object(object.name, object.version)) continue;
-    if (const auto file = reader.read<files::Record>(object.address); file.stage != files::Stage::kDone)
+    if (const files::Record file = read_file_record(reader, census, object); file.has_claim())
       summary.files.push_back(file);
   }
   summary.objects = std::move(census.objects);

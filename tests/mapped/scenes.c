@@ -112,14 +112,10 @@ static void replace_and_crash(void) {
   die();
 }
 
-static void touch_mapping(void) { text[0] = 'x'; }
-static void write_descriptor(void) { CHECK_EQ(pwrite(file, "x", 1, 0), 1); }
 static void map_another(void) { CHECK_FAILS(try_to_map("data2"), EBUSY); }
 
 static void fork_children(void) {
   change("data");
-  CHECK_EQ(WTERMSIG(status_of_child(touch_mapping)), SIGSEGV);
-  CHECK_EQ(WEXITSTATUS(status_of_child(write_descriptor)), 1);
   CHECK_OK(close(creat("data2", 0600)));
   CHECK_OK(status_of_child(map_another));
   CHECK_OK(system("true"));

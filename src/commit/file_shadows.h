@@ -1,0 +1,13 @@
+// The shadows of objects in mapped files, which forked children share; see shadows.h. For the files of this
+// folder.
+#pragma once
+
+#include "os/range.h"
+
+namespace nv::commit {
+
+// Needs no scope.
+void* find_file_shadow(const void* object, uint32_t size, int type);
+void drop_file_shadows(ByteRange range);
+
+}  // namespace nv::commit

@@ -1,0 +1,279 @@
+// workers NAME: one situation each, in which forked children use a mapping of a file called "data" that
+// starts as "old".
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "../conformance/common/threading.h"
+
+enum { kWorkers = 4, kSize = 4 << 20, kRounds = 500 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int file;
+static char* text;
+static int to_child[2];
+static int to_parent[2];
+
+static void map_file(void) {
+  CHECK((file = open("data", O_RDWR)) >= 0);
+  CHECK((text = mmap(NULL, kSize, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) != MAP_FAILED);
+}
+
+static void set_text(const char* word) { memcpy(text, word, 3); }
+static void expect_text(const char* word) { CHECK_OK(memcmp(text, word, 3)); }
+static void sync_text(void) { CHECK_OK(msync(text, kSize, MS_SYNC)); }
+static void tell(const int* channel) { CHECK_EQ(write(channel[1], "", 1), 1); }
+static void hear(const int* channel) { CHECK_EQ(read(channel[0], &(char){0}, 1), 1); }
+
+static void start(void (*body)(int), int number) {
+  const pid_t child = fork();
+  CHECK(child >= 0);
+  if (child != 0) return;
+  body(number);
+  _exit(0);
+}
+
+static void finish(int count) {
+  for (int status = 0; count > 0; count--) CHECK(wait(&status) > 0 && status == 0);
+}
+
+static void run_workers(void (*body)(int)) {
+  for (int i = 0; i < kWorkers; i++) start(body, i);
+  finish(kWorkers);
+}
+
+// Neighbouring bytes belong to different processes.
+static void fill_share(int number) {
+  for (int i = number; i < kSize; i += kWorkers + 1) text[i] = (char)('a' + number);
+}
+
+static void fill(void) {
+  CHECK_OK(ftruncate(file, kSize));
+  for (int i = 0; i < kWorkers; i++) start(fill_share, i);
+  for (int i = kWorkers; i < kSize; i += kWorkers + 1) {
+    text[i] = 'a' + kWorkers;
+    if (i % 65536 == kWorkers) tell(to_child);
+  }
+  finish(kWorkers);
+  for (int i = 0; i < kSize; i++) CHECK_EQ(text[i], 'a' + i % (kWorkers + 1));
+}
+
+static void write_new(int unused) {
+  (void)unused;
+  set_text("new");
+}
+
+static void write_bad(int unused) {
+  (void)unused;
+  set_text("bad");
+}
+
+static void crash_after_parents_sync(void) {
+  run_workers(write_new);
+  sync_text();
+  run_workers(write_bad);
+  raise(SIGKILL);
+}
+
+static void write_and_sync(int unused) {
+  write_new(unused);
+  sync_text();
+}
+
+static void crash_after_workers_sync(void) {
+  run_workers(write_and_sync);
+  raise(SIGKILL);
+}
+
+// With SYNC=unlock. What the region has seen must commit with it.
+static void* note_under_lock(void* unused) {
+  run_workers(write_new);
+  CHECK_OK(pthread_mutex_lock(&lock));
+  CHECK_EQ(pwrite(file, text, 3, 1 << 20), 3);
+  CHECK_OK(pthread_mutex_unlock(&lock));
+  raise(SIGKILL);
+  return unused;
+}
+
+static void crash_after_region(void) { run_in_thread(note_under_lock, NULL); }
+
+static void sync_beside_region(int unused) {
+  (void)unused;
+  text[0] = 'n';
+  const int result = msync(text, kSize, MS_SYNC);
+  printf("%s\n", result == 0 ? "synced" : strerror(errno));
+  fflush(stdout);
+}
+
+static void crash_inside_region(void) {
+  CHECK_OK(pthread_mutex_lock(&lock));
+  text[1] = 'X';
+  start(sync_beside_region, 0);
+  finish(1);
+  raise(SIGKILL);
+}
+
+static void answer(int unused) {
+  (void)unused;
+  expect_text("one");
+  set_text("two");
+  tell(to_parent);
+  hear(to_child);
+  expect_text("six");
+  tell(to_child);
+  CHECK_EQ(read(to_child[0], text + 2, 1), 1);
+  run_workers(write_new);
+  expect_text("new");
+}
+
+static void converse(void) {
+  set_text("one");
+  start(answer, 0);
+  hear(to_parent);
+  expect_text("two");
+  set_text("six");
+  tell(to_child);
+  finish(1);
+  expect_text("new");
+}
+
+static void append_and_map_again(int number) {
+  const int appender = open("data", O_WRONLY | O_APPEND);
+  for (int i = 0; i < kRounds; i++) CHECK_EQ(write(appender, "abcd" + number, 1), 1);
+  map_file();
+  set_text("new");
+}
+
+static void use_descriptors(void) {
+  struct stat status;
+  run_workers(append_and_map_again);
+  CHECK_OK(fstat(file, &status));
+  CHECK_EQ(status.st_size, 3 + kWorkers * kRounds);
+}
+
+struct counter {
+  pthread_mutex_t lock;
+  sem_t finished;
+  long count;
+};
+
+static void count_under_lock(int unused) {
+  (void)unused;
+  struct counter* counter = (struct counter*)text;
+  for (int i = 0; i < kRounds; i++) {
+    CHECK_OK(pthread_mutex_lock(&counter->lock));
+    const long seen = counter->count;
+    sched_yield();
+    counter->count = seen + 1;
+    CHECK_OK(pthread_mutex_unlock(&counter->lock));
+  }
+  CHECK_OK(sem_post(&counter->finished));
+}
+
+static void share_locks(void) {
+  struct counter* counter = (struct counter*)text;
+  pthread_mutexattr_t shared;
+  CHECK_OK(ftruncate(file, 0) | ftruncate(file, sizeof *counter));
+  CHECK_OK(pthread_mutexattr_init(&shared) | pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED));
+  CHECK_OK(pthread_mutex_init(&counter->lock, &shared) | sem_init(&counter->finished, 1, 0));
+  for (int i = 0; i < kWorkers; i++) start(count_under_lock, i);
+  count_under_lock(0);
+  for (int i = 0; i <= kWorkers; i++) CHECK_OK(sem_wait(&counter->finished));
+  CHECK_EQ(counter->count, (kWorkers + 1) * kRounds);
+  finish(kWorkers);
+}
+
+static void write_when_told(int unused) {
+  hear(to_child);
+  write_new(unused);
+}
+
+static void close_before_worker(void) {
+  start(write_when_told, 0);
+  CHECK_OK(munmap(text, kSize) | close(file));
+  tell(to_child);
+  finish(1);
+  CHECK_OK(close(open("data", O_RDONLY)));
+  raise(SIGKILL);
+}
+
+static void fork_without_library(void) {
+  const long child = syscall(SYS_fork);
+  if (child == 0) {
+    set_text("new");
+    syscall(SYS_exit_group, 0);
+  }
+  finish(1);
+  expect_text("new");
+}
+
+static void write_after_parent(int syncs) {
+  CHECK_OK(close(to_child[1]));
+  CHECK_EQ(read(to_child[0], &(char){0}, 1), 0);
+  text[0] = 'n';
+  if (!syncs) return;
+  CHECK_EQ(pwrite(file, "er", 2, 3), 2);
+  sync_text();
+  raise(SIGKILL);
+}
+
+static void leave_child(int syncs) {
+  start(write_after_parent, syncs);
+  memcpy(text + 1, "ew", 2);
+}
+
+static void leave_exiting_child(void) { leave_child(0); }
+static void leave_syncing_child(void) { leave_child(1); }
+
+static void crash_before_child(void) {
+  leave_child(0);
+  raise(SIGKILL);
+}
+
+static void write_and_stay(int unused) {
+  write_new(unused);
+  tell(to_parent);
+  hear(to_child);
+}
+
+static void exec_beside_writer(void) {
+  start(write_and_stay, 0);
+  hear(to_parent);
+  CHECK_FAILS(execlp("true", "true", NULL), EBUSY);
+  tell(to_child);
+  finish(1);
+  CHECK_NEVER_RETURNS(execlp("cat", "cat", "data", NULL));
+}
+
+int main(int argc, char** argv) {
+  static const struct {
+    const char* name;
+    void (*play)(void);
+  } kScenes[] = {{"fill", fill},
+                 {"parent-syncs", crash_after_parents_sync},
+                 {"worker-syncs", crash_after_workers_sync},
+                 {"after-region", crash_after_region},
+                 {"inside-region", crash_inside_region},
+                 {"converse", converse},
+                 {"descriptors", use_descriptors},
+                 {"locks", share_locks},
+                 {"close", close_before_worker},
+                 {"raw", fork_without_library},
+                 {"orphan-exits", leave_exiting_child},
+                 {"orphan-syncs", leave_syncing_child},
+                 {"orphan-of-crash", crash_before_child},
+                 {"exec", exec_beside_writer}};
+  CHECK(argc == 2);
+  CHECK_OK(pipe(to_child) | pipe(to_parent));
+  map_file();
+  for (size_t i = 0; i < sizeof kScenes / sizeof *kScenes; i++) {
+    if (strcmp(argv[1], kScenes[i].name) != 0) continue;
+    kScenes[i].play();
+    return 0;
+  }
+  return 2;
+}

@@ -191,3 +191,7 @@
 "setresgid@@GLIBC_2.2.5" = nv_setresgid;
 "setgroups@@GLIBC_2.2.5" = nv_setgroups;
 "initgroups@@GLIBC_2.2.5" = nv_initgroups;
+"__libc_start_main@@GLIBC_2.34" = nv_libc_start_main;
+"__libc_start_main@GLIBC_2.2.5" = nv_libc_start_main;
+"__cxa_at_quick_exit@@GLIBC_2.10" = nv_cxa_at_quick_exit;
+"on_exit@@GLIBC_2.2.5" = nv_on_exit;

@@ -112,7 +112,8 @@ template <Name kName, Name kVersion = "", class Condition, class Mutex, class...
 int wait(Condition* condition, Mutex* mutex, Arguments... arguments) {
   if (!commit::unlocking(identity_of(mutex), false))
     return next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
-  if (!commit::waiting()) [[unlikely]] {
+  const commit::Wait kind = commit::waiting();
+  if (kind == commit::Wait::kSkip) [[unlikely]] {
     // To the program, this is a spurious wake-up.
     next<"pthread_mutex_unlock">(shadow(mutex));
     commit::unlocked();
@@ -122,8 +123,16 @@ int wait(Condition* condition, Mutex* mutex, Arguments... arguments) {
   _pthread_cleanup_push(
       &cleanup, [](void* held) { commit::locked(identity_of(held)); }, mutex);
   const int result = next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
-  _pthread_cleanup_pop(&cleanup, result != ENOTRECOVERABLE ? 1 : 0);
-  return result;
+  // Letting go of a mutex whose owner has died would ruin it.
+  const bool acknowledges =
+      kind == commit::Wait::kThenAcknowledge && result != ENOTRECOVERABLE && result != EOWNERDEAD;
+  _pthread_cleanup_pop(&cleanup, result != ENOTRECOVERABLE && !acknowledges ? 1 : 0);
+  if (!acknowledges) return result;
+  // To the program, the mutex only took longer to come back.
+  next<"pthread_mutex_unlock">(shadow(mutex));
+  commit::woken();
+  const int relocked = lock<"pthread_mutex_lock">(mutex);
+  return relocked != 0 ? relocked : result;
 }
 
 // For a call that returns 0 when it has waited successfully.

@@ -32,6 +32,14 @@ int post(sem_t* semaphore) {
   return next<"sem_post">(shadow(semaphore));
 }
 
+// Unlike the other waits, this one can be ended by a signal handler; see process/standstill.h.
+int wait_for_post(sem_t* semaphore) {
+  process::self.thread->call.is_for_semaphore.store(true, std::memory_order_relaxed);
+  const int result = acquire<"sem_wait">(semaphore);
+  process::self.thread->call.is_for_semaphore.store(false, std::memory_order_relaxed);
+  return result;
+}
+
 struct OnceCall {
   pthread_once_t* once;
   void (*function)();
@@ -88,7 +96,7 @@ NV_INTERPOSE int nv_sem_init(sem_t* s, int shared, unsigned value) { return init
 NV_INTERPOSE int nv_sem_destroy(sem_t* s) { return destroy<"sem_destroy">(s); }
 NV_INTERPOSE int nv_sem_getvalue(sem_t* s, int* value) { return next<"sem_getvalue">(shadow(s), value); }
 NV_INTERPOSE int nv_sem_post(sem_t* s) { return post(s); }
-NV_INTERPOSE int nv_sem_wait(sem_t* s) { return acquire<"sem_wait">(s); }
+NV_INTERPOSE int nv_sem_wait(sem_t* s) { return wait_for_post(s); }
 NV_INTERPOSE int nv_sem_trywait(sem_t* s) { return acquire<"sem_trywait">(s); }
 NV_INTERPOSE int nv_sem_timedwait(sem_t* s, Time t) { return acquire<"sem_timedwait">(s, t); }
 NV_INTERPOSE int nv_sem_clockwait(sem_t* s, clockid_t k, Time t) { return acquire<"sem_clockwait">(s, k, t); }

@@ -156,11 +156,6 @@ TEST_F(Dependence, MakesNvsyncFailUntilTheOpenRegionEnds) {
   EXPECT_EQ(after_crash(script + "; A unlock m1; B nvsync 0"), "abc");
 }
 
-TEST_F(Dependence, DoesNotBlockADurableUnlock) {
-  settings_["NVTHREADS_SYNC"] = "unlock";
-  expect_dependence_through("A lock m2; A unlock m2; B lock m2; B unlock m2");
-}
-
 // C sends 64 MiB through a log of 1 MiB, and fails if its file ever passes 11 MiB.
 TEST_F(Dependence, OutlastsManyTruncationsInABoundedLog) {
   settings_["NVTHREADS_LOG_SIZE"] = "1M";

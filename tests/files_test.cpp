@@ -58,8 +58,7 @@ TEST_P(MappedFile, IsWrittenBackAtTheEndOfTheRegionThatClosesIt) {
 }
 
 TEST_P(MappedFile, GetsNothingOfARegionThatIsOpenAtTheExit) {
-  // With shared pages, what the exiting thread wrote is lost with it, so the status says so.
-  EXPECT_EQ(scene("exit").run().exit_code, GetParam() == std::string("shared") ? 1 : 0);
+  EXPECT_TRUE(ran_quietly(scene("exit").run()));
   EXPECT_EQ(data(), "new");
 }
 

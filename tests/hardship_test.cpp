@@ -25,14 +25,15 @@ TEST_P(EitherPolicy, AFullDiskLosesNothingAcknowledgedAndTheStoreStillOpens) {
   for (const char* log_size : {"64K", "64M"}) {
     const Result result =
         shell(
-            R"("$0" fill_disk; cat /dev/zero >disk/rest 2>/dev/null || "$1" check disk/store >/dev/null; "$0" count_pieces)")
+            R"("$0" fill_disk || [ $? = 1 ]; cat /dev/zero >disk/rest 2>/dev/null || "$1" check disk/store >/dev/null; "$0" count_pieces)")
             .env({{"NVTHREADS_LOG_SIZE", log_size},
                   {"MEANWHILE", "until " + command_path() +
                                     " inspect disk/store | grep -q 'error *No space'; do sleep 0.01; done"}})
             .run();
     ASSERT_TRUE(result.ok()) << result;
-    EXPECT_TRUE(
-        is_one_message(result.err, {"disk/store/", "No space left", "nothing more will be committed"}));
+    EXPECT_THAT(result.err, testing::MatchesRegex("nvthreads: [^\n]*disk/store/[^\n]*No space left[^\n]*; "
+                                                  "nothing more will be committed\n"
+                                                  "nvthreads: the store may lack work[^\n]*\n"));
     const long acknowledged = std::stol(result.out);
     EXPECT_GT(acknowledged, 50);
     EXPECT_THAT(std::stol(result.out.substr(result.out.find('\n'))),

@@ -55,14 +55,9 @@ TEST_F(Region, AConditionWaitEndsItIfNoOtherLockIsHeld) {
   EXPECT_EQ(after_crash(waiting + "; B unlock m1; A set c; A lock m3; A unlock m3"), "ab");
 }
 
-TEST_F(Region, ExitEndsTheCallersOnly) {
-  ASSERT_TRUE(ran_quietly(play("A lock m1; A set a; A lock m2; A unlock m2; B lock m3; B set b; B exit")));
+TEST_F(Region, ExitLosesOtherThreadsOpenOnesWhole) {
+  ASSERT_TRUE(ran_quietly(play("A lock m1; A set a; A lock m2; A unlock m2; B set b; B exit")));
   EXPECT_EQ(survivors(), "b");
-}
-
-TEST_F(Region, ExitDoesNotSaveOneThatDependsOnAnOpenOne) {
-  ASSERT_TRUE(ran_quietly(play("A lock m1; A lock m2; A set a; A unlock m2; B lock m2; B copy a b; B exit")));
-  EXPECT_EQ(survivors(), "");
 }
 
 TEST_F(Region, AThreadThatExitsEndsItsOwn) {

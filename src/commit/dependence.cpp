@@ -62,6 +62,7 @@ std::optional<store::Lsn> Dependence::end(Slot slot, Key holder) {
   }
   set_hastened(ended, false);
   waiting_bytes_[slot].store(0, std::memory_order_relaxed);
+  holds_up_finished_[slot].store(false, std::memory_order_relaxed);
   --open_regions_;
   return waiting_since;
 }
@@ -80,6 +81,12 @@ bool Dependence::carries(Key key) const {
   bool any = false;
   for_each_region(key, [&](Slot) { any = true; });
   return any;
+}
+
+bool Dependence::carries(Key key, Slot slot) const {
+  bool found = false;
+  for_each_region(key, [&](Slot region) { found |= region == slot; });
+  return found;
 }
 
 std::optional<Dependence::Slot> Dependence::find_loose(Key key) const {
@@ -103,9 +110,11 @@ std::optional<Dependence::Slot> Dependence::find_oldest(Key key) const {
   return found;
 }
 
-void Dependence::note_record(Key key, Slot own, size_t size) {
+void Dependence::note_record(Key key, Slot own, size_t size, bool is_finished) {
   for_each_region(key, [&](Slot region) {
-    if (region != own) waiting_bytes_[region].store(waiting_bytes(region) + size, std::memory_order_relaxed);
+    if (region == own) return;
+    waiting_bytes_[region].store(waiting_bytes(region) + size, std::memory_order_relaxed);
+    if (is_finished) holds_up_finished_[region].store(true, std::memory_order_relaxed);
   });
 }
 
@@ -128,6 +137,7 @@ void Dependence::reset() {
     if (edge.key != 0) buckets_[bucket_of(edge.key)] = 0;
     regions_[edge.region].first_edge = 0;
     waiting_bytes_[edge.region] = 0;
+    holds_up_finished_[edge.region] = false;
   }
   open_regions_ = hastened_regions_ = edges_used_ = free_edges_ = 0;
 }

@@ -14,7 +14,8 @@
 
 namespace nv::commit {
 
-// Callers take turns, except that may_carry(), waiting_bytes() and sights() may be called at any time.
+// Callers take turns, except that may_carry(), waiting_bytes(), holds_up_finished() and sights() may be
+// called at any time.
 class Dependence {
  public:
   using Key = uint64_t;
@@ -38,6 +39,7 @@ class Dependence {
   // Without the caller's turn, this may say yes for a key that carries nothing.
   bool may_carry(Key key) const { return buckets_[bucket_of(key)].load(std::memory_order_acquire) != 0; }
   bool carries(Key key) const;
+  bool carries(Key key, Slot slot) const;
   // Appends the regions that the key depends on, starting with that of `own` if it is among them.
   void list(Key key, Slot own, os::Array<store::RegionId>& regions) const;
 
@@ -45,7 +47,9 @@ class Dependence {
   std::optional<Slot> find_oldest(Key key) const;
 
   // Counts a record of the key's thread against the other threads' regions that it waits for.
-  void note_record(Key key, Slot own, size_t size);
+  // `is_finished` says that its own region does not keep the record from counting.
+  void note_record(Key key, Slot own, size_t size, bool is_finished);
+  bool holds_up_finished(Slot slot) const { return holds_up_finished_[slot].load(std::memory_order_relaxed); }
   uint64_t waiting_bytes(Slot slot) const { return waiting_bytes_[slot].load(std::memory_order_relaxed); }
   // Counts, for each of those regions, that the thread has been shown what it published.
   void note_sight(Key key, Slot own);
@@ -93,6 +97,7 @@ class Dependence {
   std::array<std::atomic<uint32_t>, size_t{1} << kBucketBits> buckets_{};
   std::array<Region, kSlots> regions_{};
   std::array<std::atomic<uint64_t>, kSlots> waiting_bytes_{};
+  std::array<std::atomic<bool>, kSlots> holds_up_finished_{};
   std::array<std::atomic<uint32_t>, kSlots> sights_{};
   std::array<Edge, size_t{1} << 22> edges_{};
 };

@@ -10,10 +10,8 @@ class FileKeeper {
  public:
   // After notify_at_region_end(): on that thread, with no scope, once its last lock is free again.
   virtual void region_ended() = 0;
-  // Whether that would make a sync which the thread has asked for.
+  // Whether the thread has asked for a sync in that region, which the region's end then waits for.
   virtual bool owes_sync() = 0;
-  // For an access to persistent memory that is about to end the program.
-  virtual void explain(Address address, os::Text& line) = 0;
 
  protected:
   ~FileKeeper() = default;

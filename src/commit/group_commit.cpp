@@ -7,6 +7,8 @@
 #include "commit/shared_pages.h"
 #include "commit/watch.h"
 #include "commit/working_copy.h"
+#include "commit/writers.h"
+#include "os/atomic.h"
 #include "store/change.h"
 #include "store/checksum.h"
 
@@ -24,6 +26,9 @@ constinit std::atomic<uint64_t> requested{0};
 constinit std::atomic<uint64_t> snapshotted{0};
 constinit std::atomic<uint64_t> served{0};
 constinit std::atomic<uint64_t> refused{0};
+// The latest that nobody waits for, and the latest whose thread has stopped the world for it.
+constinit std::atomic<uint64_t> unattended{0};
+constinit std::atomic<uint64_t> made_in_stop{0};
 constinit std::atomic<uint32_t> waiters{0};
 constinit os::Event news;
 
@@ -105,33 +110,45 @@ void log_snapshot(config::Counters& counters) {
   flush(store::RecordKind::kRegionEnd, counters);
 }
 
+bool snapshot_stopped_world(uint64_t request, config::Counters& counters) {
+  if (is_snapshot_held_up()) return false;
+  note_snapshot();
+  FrozenStripe::note_snapshot();
+  freeze_stripes(committer.frozen);
+  end_epoch();
+  snapshotted = request;
+  if (!is_protecting()) log_snapshot(counters);
+  return true;
+}
+
+bool is_unanswered(uint64_t request) { return request > std::max(served, refused); }
+
 // Threads outside regions keep running meanwhile, since one inside may be waiting for them. If it is waiting
 // for one that is held back, this times out and lets go.
 bool take_snapshot(uint64_t request, config::Counters& counters) {
-  set_holding_back(true);
+  if (request >= made_in_stop && is_unanswered(made_in_stop))
+    return snapshot_stopped_world(request, counters);
+  set_holding_back(Hold::kForCommit, true);
   bool taken = false;
   const Duration deadline = os::now() + committer.gather;
-  for (Duration pause = 10us; !taken && os::now() < deadline; pause = std::min<Duration>(2 * pause, 1ms)) {
-    if (any_thread_in_region()) {
+  for (Duration pause = 10us; !taken && os::now() < deadline && made_in_stop <= request;
+       pause = std::min<Duration>(2 * pause, 1ms)) {
+    if (is_snapshot_held_up()) {
       os::sleep_for(pause);
       continue;
     }
     const process::WorldStop stop(process::Caller::kBackgroundThread, kLongestGather);
-    if (!stop.complete() || any_thread_in_region()) continue;
-    note_snapshot();
-    FrozenStripe::note_snapshot();
-    freeze_stripes(committer.frozen);
-    snapshotted = request;
-    if (!is_protecting()) log_snapshot(counters);
-    taken = true;
+    taken = stop.complete() && snapshot_stopped_world(request, counters);
   }
-  set_holding_back(false);
+  set_holding_back(Hold::kForCommit, false);
   return taken;
 }
 
 }  // namespace
 
-bool group_commit_wanted() { return waiters != 0 && requested > served; }
+bool group_commit_wanted() {
+  return (waiters != 0 && requested > served) || is_unanswered(std::max(unattended, made_in_stop));
+}
 
 bool try_group_commit(config::Counters& counters) {
   const Duration start = os::now();
@@ -145,7 +162,9 @@ bool try_group_commit(config::Counters& counters) {
     }
     log_snapshot(counters);
     counters.add(Counter::kCommits);
-    redo_log().sync();
+    // The program is exiting, and nobody must be told that this is durable.
+    if (redo_log().sync() == -ECANCELED) os::sleep_for_ever();
+    if (redo_log().error() == 0) note_epochs_durable();
   }
   committer.gather = std::max(committer.gather / 2, kShortestGather);
   note_caught_up(redo_log().error() == 0, start);
@@ -154,25 +173,43 @@ bool try_group_commit(config::Counters& counters) {
   return true;
 }
 
-long commit_and_wait() {
+long try_to_commit(Duration patience) {
   const Timed timed;
   ++waiters;
   const uint64_t request = ++requested;
   wake_keeper();
   // Only regions make it give up. A slow disk does not.
   const auto is_served = [&] { return served >= request; };
-  while (!wait_at_safepoint(news, is_served, kCommitPatience) &&
-         (refused < request || snapshotted >= request)) {
+  while (!wait_at_safepoint(news, is_served, patience) && (refused < request || snapshotted >= request)) {
   }
   --waiters;
-  if (redo_log().error() != 0 || is_served()) return redo_log().error();
-  report_giving_up(std::nullopt);
-  return -EBUSY;
+  return redo_log().error() != 0 || is_served() ? redo_log().error() : -EBUSY;
+}
+
+long commit_and_wait() {
+  const long result = try_to_commit(kCommitPatience);
+  if (result == -EBUSY) report_giving_up(std::nullopt);
+  return result;
+}
+
+void ask_for_commit() {
+  os::raise_to(unattended, ++requested);
+  wake_keeper();
+}
+
+// The keeper must see the request as made in a stop before it sees the request.
+void commit_stopped_world() {
+  const Timed timed;
+  made_in_stop = requested + 1;
+  const uint64_t request = ++requested;
+  wake_keeper();
+  news.wait_until([&] { return !is_unanswered(request); });
 }
 
 void reset_group_commits() {
   committer = {};
   waiters = 0;
+  unattended = made_in_stop = 0;
   std::construct_at(&news);
 }
 

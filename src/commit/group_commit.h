@@ -9,6 +9,12 @@ namespace nv::commit {
 // For a thread of the program, with no scope: returns 0 once a commit that began after the call is durable,
 // -EBUSY if regions kept one from being taken, or the log's error.
 long commit_and_wait();
+// The same in silence, for a given time.
+long try_to_commit(Duration patience);
+// Has the keeper try soon, and does not wait.
+void ask_for_commit();
+// For the thread that has stopped the world: returns once the keeper has committed, or found that it cannot.
+void commit_stopped_world();
 
 // For the keeper. Makes one attempt, and returns whether it has nothing left to commit.
 bool try_group_commit(config::Counters& counters);

@@ -2,11 +2,14 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "commit/acknowledge.h"
 #include "commit/direct_ranges.h"
 #include "commit/fences.h"
 #include "commit/file_keeping.h"
 #include "commit/group_commit.h"
 #include "commit/keeper.h"
+#include "commit/last_commit.h"
+#include "commit/loans.h"
 #include "commit/open_pages.h"
 #include "commit/private_pages.h"
 #include "commit/regions.h"
@@ -15,13 +18,15 @@
 #include "commit/undo.h"
 #include "commit/vault_access.h"
 #include "commit/vault_life.h"
+#include "commit/watch.h"
 #include "commit/working_copy.h"
+#include "commit/writers.h"
 
 namespace nv::commit {
 namespace {
 
 NV_PER_THREAD std::array<std::byte*, store::kAddressedAreas> fork_copies{};
-constinit bool final_commit_failed = false;
+constinit LastCommit at_exit;
 
 Then then() {
   apply_credits();
@@ -38,24 +43,29 @@ bool is_costly_and_wakes_nobody(int written) {
          S_ISREG(status.st_mode);
 }
 
-void watch_unlocks() {
-  if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock)
-    self.interest = process::kReleases;
-}
-
 void set_running(bool running) {
   const os::Locked locked(maintenance_lock);
   if (store::Error error; !the_store->set_running(running, error)) os::warn(error.message);
 }
 
-// Returns whether all that the thread wrote will be recovered.
-bool commit_last_writes() {
-  if (policy == Policy::kPrivate) release(kNoKey, then());
-  // Nobody will read a temporary store, but the statistics should count what logging the heap takes.
-  const bool wanted = !options.temporary || !options.settings->stats.empty();
-  if (policy != Policy::kShared || !wanted || (!in_region() && commit_and_wait() != -EBUSY)) return true;
-  if (!options.temporary) os::warn("a thread still holds a lock, so what came after the last commit is lost");
-  return false;
+// Nobody will read a temporary store, but the statistics should count what logging the heap takes.
+void leave_temporary_store() {
+  drop_held_locks();
+  if (policy == Policy::kPrivate) release(kNoKey, Then::kEnds);
+  if (policy == Policy::kShared && !options.settings->stats.empty()) commit_and_wait();
+}
+
+// What the thread's exit promises by ending its region.
+Promise promise_of_exit() {
+  if (file_keeper != nullptr && file_keeper->owes_sync()) return Promise::kFileSync;
+  const bool syncs = options.has_names && options.settings->sync == config::Sync::kUnlock;
+  return syncs && policy != Policy::kNone && in_region() ? Promise::kSyncAtUnlock : Promise::kNone;
+}
+
+void report_cutting_short(const char* call) {
+  os::Text region;
+  describe_region_of(*self.thread, region);
+  os::warn(call, " inside a region loses all of that region, as a crash would: ", region);
 }
 
 // Ends the thread's region, and gives back what it has freed. A joiner acquires its handle, the thread
@@ -90,6 +100,7 @@ class Hooks final : public process::Hooks {
   void thread_started(bool reused) override {
     start_holding_locks();
     wants_region_end = false;
+    inherit_writes();
     if (options.policy == Policy::kPrivate) reused ? resume_private_thread() : reset_private_thread();
     watch_unlocks();
     begin_with_vaults(reused);
@@ -99,8 +110,11 @@ class Hooks final : public process::Hooks {
   void thread_exiting() override {
     // The locks that it leaves behind know their owner by its id.
     process::self.is_reusable &= !in_region();
+    const Promise promise = promise_of_exit();
     leave_vaults();
     wind_up();
+    acknowledge(promise);
+    bequeath_writes();
     if (policy != Policy::kPrivate) return;
     forget_dependence(key_of_thread(self.index));
     finish_release();
@@ -108,6 +122,7 @@ class Hooks final : public process::Hooks {
 
   // A program with names can tell when its writes commit, so for that one every such call counts.
   void release(int written) override {
+    if (commits_only_on_request()) publish_for_borrowers();
     if (policy != Policy::kPrivate || commits_only_on_request() ||
         (!options.has_names && is_costly_and_wakes_nobody(written)))
       return;
@@ -134,7 +149,6 @@ class Hooks final : public process::Hooks {
 
   void explain(Address address, Access access, os::Text& line) override {
     if (is_in_vault_zone(address)) return vault_client->explain(address, access, line);
-    if (file_keeper != nullptr) file_keeper->explain(address, line);
     const bool in_log = log_mapping().contains(address);
     if (policy != Policy::kNone && access == Access::kWrite &&
         (in_log || address - mapped_parts < space.size()))
@@ -177,6 +191,7 @@ class Hooks final : public process::Hooks {
   void give_up_protection(ByteRange range, const char* use) override { allow_raw_use(range, use); }
 
   void futex_used(Address word) override {
+    if (is_shadow_in_file(word)) return;
     if (policy == Policy::kPrivate && !is_direct({word, word + 1})) {
       os::fatal("a futex in persistent memory (at ", os::Hex{word}, ") needs NVTHREADS_PAGES=shared");
     }
@@ -242,35 +257,57 @@ class Hooks final : public process::Hooks {
   }
 
   // A store that is left by exec is closed cleanly, and the next to open it applies its log.
-  void before_exec() override {
-    if (policy == Policy::kNone) return;
-    if (options.temporary) return the_store->directory().remove();
-    if (commit_last_writes() && redo_log().sync() == 0) set_running(false);
+  long before_exec(std::optional<process::WorldStop>& stop) override {
+    if (policy == Policy::kNone) return 0;
+    if (options.temporary) {
+      the_store->directory().remove();
+      return 0;
+    }
+    LastCommit last = make_last_commit(stop);
+    if (last.is_clean()) last.sync();
+    if (last.error != 0 && options.has_names) {
+      os::warn("exec is refused, because it would lose work that the program had finished: ", last.cause);
+      return last.error;
+    }
+    if (last.cuts_region_short) report_cutting_short("exec");
+    if (last.is_clean()) set_running(false);
+    return 0;
   }
 
   void exec_failed() override {
     if (policy != Policy::kNone && !options.temporary) set_running(true);
   }
 
-  void program_exiting() override {
+  void program_exiting(std::optional<process::WorldStop>& stop) override {
     if (policy == Policy::kNone) return;
-    // A temporary store is about to be removed, so its free space does not matter.
-    options.temporary ? drop_held_locks() : wind_up();
-    final_commit_failed = !commit_last_writes();
+    options.temporary ? leave_temporary_store() : leave_store(stop);
     redo_log().stop();
   }
 
-  void program_exited() override {
+  static void leave_store(std::optional<process::WorldStop>& stop) {
+    if (then() == Then::kEnds) wind_up();
+    at_exit = make_last_commit(stop);
+    if (at_exit.cuts_region_short) report_cutting_short("an exit");
+  }
+
+  int program_exited(int status) override {
     if (policy != Policy::kNone) close_store();
+    const bool has_lost = policy != Policy::kNone && !options.temporary && at_exit.error != 0;
+    if (has_lost) os::warn("the store may lack work that the program had finished: ", at_exit.cause);
     client->program_exited();
+    // The parent sees only the lowest byte.
+    return has_lost && options.has_names && static_cast<uint8_t>(status) == 0 ? 1 : status;
   }
 
   static void close_store() {
     if (options.temporary) return the_store->directory().remove();
     report_log_failure();
     maintenance_lock.lock();
-    if (redo_log().error() != 0 || final_commit_failed) return;
-    if (store::Error error; !the_store->finish(error)) os::warn(explained(error));
+    if (redo_log().error() != 0) at_exit.note_failure(redo_log().error());
+    if (store::Error error; at_exit.is_clean() && !the_store->finish(error)) {
+      at_exit.error = -error.code;
+      at_exit.cause = explained(error);
+    }
   }
 };
 
@@ -278,7 +315,7 @@ constinit Hooks hooks;
 
 }  // namespace
 
-bool has_lost_last_writes() { return final_commit_failed || redo_log().error() != 0; }
+bool has_lost_last_writes() { return at_exit.error != 0 || redo_log().error() != 0; }
 
 void allow_raw_use(ByteRange range, const char* use) {
   if (policy == Policy::kShared) {

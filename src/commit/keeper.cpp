@@ -2,6 +2,7 @@
 
 #include "commit/file_keeping.h"
 #include "commit/group_commit.h"
+#include "commit/loans.h"
 #include "commit/shared_pages.h"
 #include "commit/watch.h"
 #include "commit/working_copy.h"
@@ -133,6 +134,7 @@ Duration make_durable(Duration shortest) {
     const bool is_rebuilding = tend_replica();
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
+    if (serve_borrowers(keeper.counters)) tick = kBusyTick;
     if (is_rebuilding || should_truncate() || group_commit_wanted()) continue;
     keeper.wanted.wait(ticket, std::clamp<Duration>(due - os::now(), 0ns, tick));
   }

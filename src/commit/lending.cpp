@@ -28,8 +28,9 @@ bool was_written_by_borrowers(VaultId vault) { return is_lent(vault) && loan_boa
 
 void mark_written(VaultId vault) {
   take_frames_for_data(vault, nullptr);
-  for_each_frame(vault, {0, store::kLargestVault},
-                 [](FrameIndex frame, ByteRange /*part*/) { mark_dirty(store::range_of_frame(frame)); });
+  for_each_frame(vault, {0, store::kLargestVault}, [](FrameIndex frame, ByteRange /*part*/) {
+    mark_dirty_for_others(store::range_of_frame(frame));
+  });
 }
 
 // With private pages, other threads may have pages open that children have changed.

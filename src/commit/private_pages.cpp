@@ -7,6 +7,7 @@
 #include "commit/file_keeping.h"
 #include "commit/frames.h"
 #include "commit/keeper.h"
+#include "commit/loans.h"
 #include "commit/publisher.h"
 #include "commit/regions.h"
 #include "commit/undo.h"
@@ -125,6 +126,7 @@ void append_alone(const store::Change& change) {
 }
 
 long sync_log() {
+  if (redo_log().on_pmem()) return redo_log().error();
   const process::RuntimeScope scope;
   const Timed timed;
   return redo_log().sync();
@@ -139,11 +141,17 @@ bool depends_on_open_region() {
   return dependence.carries(own_key());
 }
 
+bool depends_on_region_of(process::ThreadIndex thread) {
+  const Turn turn;
+  return dependence.carries(own_key(), thread);
+}
+
 void start_private_pages(os::Simd simd) { diff = differ_for(simd); }
 
 void release(Key key, Then then) {
   const Timed timed;
   ensure_view();
+  if (then == Then::kEnds) log_borrowers_writes();
   const bool due = collect_changes();
   publisher.flush(key, then);
   if (due) open_pages.close_idle();
@@ -155,11 +163,12 @@ void release(Key key, Then then) {
   cover_tracks();
 }
 
-void finish_release() {
-  if (!publisher.take_logged()) return;
-  if (options.settings->sync == config::Sync::kUnlock && !publisher.is_entangled() && !redo_log().on_pmem())
-    sync_log();
+bool finish_release() {
+  if (!publisher.take_logged()) return true;
+  const bool is_done =
+      options.settings->sync != config::Sync::kUnlock || (!publisher.is_entangled() && sync_log() == 0);
   wait_for_log_space();
+  return is_done;
 }
 
 void spill() {
@@ -199,6 +208,7 @@ void close_vault(VaultId vault, bool may_end) {
 // thread that may have seen part of a record waits for the rest, and looks again.
 void refresh() {
   if (policy != Policy::kPrivate) return;
+  expect_borrowers_writes();
   constexpr int kMostLooks = 4;
   for (int look = 0; look < kMostLooks; ++look) {
     if (merging.load(std::memory_order_acquire)) const os::Locked wait(redo_log());
@@ -333,26 +343,44 @@ void log_word(Address address, uint64_t word) {
   append_alone(change);
 }
 
+long try_to_sync_private(Duration patience, bool hastens) {
+  const auto is_decided = [] { return redo_log().error() != 0 || !depends_on_open_region(); };
+  if (hastens && !is_decided()) {
+    process::in_runtime([] {
+      const Turn turn;
+      dependence.hasten(own_key());
+    });
+  }
+  for (const Duration deadline = os::now() + patience;;) {
+    // The condition takes the log's lock, which a thread must not hold while it counts as blocked.
+    const uint32_t ticket = regions_ended.ticket();
+    if (is_decided()) break;
+    const Duration left = deadline - os::now();
+    if (left <= 0ns) return -EBUSY;
+    wait_at_safepoint(
+        regions_ended, [&] { return regions_ended.ticket() != ticket; }, left);
+  }
+  return sync_log();
+}
+
 long sync_private() {
   process::in_runtime([] { release(kNoKey, Then::kEnds); });
-  if (redo_log().error() != 0) return redo_log().error();
   publisher.take_logged();
   // New regions are held back in short spells, so that a chain can end but one long region stalls nobody for
   // long.
   constexpr int kSpells = 4;
-  for (int spell = 0; depends_on_open_region(); ++spell) {
-    std::optional<Dependence::Slot> oldest;
-    process::in_runtime([&] {
-      const Turn turn;
-      oldest = dependence.find_oldest(own_key());
-      if (spell < kSpells) dependence.hasten(own_key());
-    });
-    if (spell == kSpells && oldest) return report_giving_up(oldest), -EBUSY;
-    regions_ended.wait_until([] { return !depends_on_open_region(); }, kSyncPatience / kSpells);
-  }
-  const long result = sync_log();
-  wait_for_log_space();
-  return result;
+  long result = -EBUSY;
+  for (int spell = 0; spell < kSpells && result == -EBUSY; ++spell)
+    result = try_to_sync_private(kSyncPatience / kSpells, true);
+  if (result == 0) wait_for_log_space();
+  if (result != -EBUSY) return result;
+  std::optional<Dependence::Slot> oldest;
+  process::in_runtime([&] {
+    const Turn turn;
+    oldest = dependence.find_oldest(own_key());
+  });
+  report_giving_up(oldest);
+  return -EBUSY;
 }
 
 void adopt_private(PageIndex first, std::span<const Page> pages) {

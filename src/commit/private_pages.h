@@ -23,8 +23,9 @@ void start_private_pages(os::Simd simd);
 
 // Logs and merges the thread's changes, and makes the key carry what the thread depends on.
 void release(Key key, Then then);
-// After a release that ended a region: waits as SYNC and the log's size require. Needs no scope.
-void finish_release();
+// After a release that ended a region: syncs if SYNC=unlock asks for that, and waits as the log's size
+// requires. Returns false if it should have made the region durable, and could not. Needs no scope.
+bool finish_release();
 // Publishes all changes without ending anything, and closes every page.
 void spill();
 // Publishes all changes without ending anything or inspecting them.
@@ -44,6 +45,10 @@ void discard_private(ByteRange range);
 // Logs it as a record that always counts, and merges nothing.
 void log_word(Address address, uint64_t word);
 long sync_private();
+// For a thread that has released. Returns 0 once all that it wrote or saw is durable, -EBUSY if it still
+// depends on an open region after that time, or the log's error. With `hastens`, new regions are held back.
+long try_to_sync_private(Duration patience, bool hastens);
+bool depends_on_region_of(process::ThreadIndex thread);
 
 // Logs and merges pages that were written before the store was attached.
 void adopt_private(PageIndex first, std::span<const Page> pages);

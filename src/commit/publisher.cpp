@@ -1,6 +1,7 @@
 #include "commit/publisher.h"
 
 #include "commit/disk_space.h"
+#include "commit/loans.h"
 #include "commit/regions.h"
 #include "commit/undo.h"
 #include "commit/working_copy.h"
@@ -51,8 +52,7 @@ Turn::~Turn() {
   if (process::acquires_wanted.load(std::memory_order_relaxed) != any_open) {
     process::acquires_wanted.store(any_open, std::memory_order_release);
   }
-  const bool hasten = dependence.hastened_regions() != 0;
-  if (holding_back.load(std::memory_order_relaxed) != hasten) set_holding_back(hasten);
+  set_holding_back(Hold::kForCommit, dependence.hastened_regions() != 0);
   redo_log().unlock();
   raise_shield();
 }
@@ -125,7 +125,9 @@ void Publisher::write_through(Address address, std::span<const std::byte> bytes)
 
 void Publisher::merge(const store::Change& change, OpenPage* open) {
   const uint32_t version = version_of(change.page).load(std::memory_order_relaxed);
-  if (open != nullptr && open->version == version) {
+  if (is_lent_page(change.page)) {
+    merge_into_loan(change);
+  } else if (open != nullptr && open->version == version) {
     // Nobody else has written the page, so the rest of each line is the same on both sides.
     ++open->version;
     copy_lines(working_page(change.page), view_page(change.page), change.lines);
@@ -144,7 +146,7 @@ void Publisher::append(process::ThreadIndex thread, bool ends, store::Payload pa
   if (dependence.open_regions() != 0) dependence.list(holder, thread, regions_);
   const size_t size = log.append(ends ? store::RecordKind::kRegionEnd : store::RecordKind::kChanges,
                                  {regions_.begin(), regions_.size()}, payload);
-  if (!regions_.empty()) dependence.note_record(holder, thread, size);
+  if (!regions_.empty()) dependence.note_record(holder, thread, size, ends || !dependence.is_open(thread));
   process::count(Counter::kLogBytes, size);
   process::count(Counter::kCommits);
   logged_ = true;

@@ -1,9 +1,11 @@
 #include "commit/regions.h"
 
+#include "commit/acknowledge.h"
 #include "commit/file_keeping.h"
 #include "commit/group_commit.h"
 #include "commit/ignored_locks.h"
 #include "commit/private_pages.h"
+#include "commit/writers.h"
 
 namespace nv::commit {
 namespace {
@@ -11,6 +13,7 @@ namespace {
 constexpr Duration kLongestHoldForChain = 20ms;
 constexpr Duration kLongestHoldForCommit = 1s;
 constexpr char kExplicitRegion = 0;
+constexpr char kCutShort = 0;
 
 constinit HeldLocks held_locks[process::kMaxThreads] = {};
 constinit os::Lock credit_lock;
@@ -66,10 +69,34 @@ void release_object(const void* object) {
   }
 }
 
+bool syncs_at_unlock() { return options.settings->sync == config::Sync::kUnlock; }
+
+// Does what needs no other thread. Returns whether SYNC=unlock has yet to be served.
+bool begin_to_settle() {
+  if (policy == Policy::kPrivate) return !finish_release();
+  return policy == Policy::kShared && syncs_at_unlock() && has_undurable_writes();
+}
+
+// Nothing can read a heap without names again, so its program is neither kept waiting for long nor ended.
+void serve_sync_at_unlock() {
+  if (options.has_names) return acknowledge(Promise::kSyncAtUnlock);
+  if (policy == Policy::kShared) commit_and_wait();
+}
+
+bool owes_file_sync() { return file_keeper != nullptr && file_keeper->owes_sync(); }
+
+void finish_with_files() {
+  if (!wants_region_end) return;
+  if (owes_file_sync()) acknowledge(Promise::kFileSync);
+  wants_region_end = false;
+  watch_unlocks();
+  file_keeper->region_ended();
+}
+
 }  // namespace
 
 NV_PER_THREAD HeldLocks* held = &held_locks[process::kMainThread];
-constinit std::atomic<bool> holding_back{false};
+constinit std::atomic<uint8_t> holding_back{0};
 
 void apply_credits() {
   if (held->credit_count == 0) return;
@@ -81,10 +108,12 @@ void apply_credits() {
 
 void slow::wait_to_begin() {
   if (in_region() || self.busy != 0) return;
-  const bool is_private = policy == Policy::kPrivate;
-  const auto free_to_begin = [] { return !holding_back; };
-  if (!let_go.wait_until(free_to_begin, is_private ? kLongestHoldForChain : kLongestHoldForCommit) &&
-      is_private) {
+  // An open region may need this thread, and the last commit does not let go to find out.
+  const bool is_brief =
+      policy == Policy::kPrivate || (holding_back & static_cast<uint8_t>(Hold::kForLastCommit)) != 0;
+  const auto free_to_begin = [] { return holding_back == 0; };
+  if (!let_go.wait_until(free_to_begin, is_brief ? kLongestHoldForChain : kLongestHoldForCommit) &&
+      policy == Policy::kPrivate) {
     process::in_runtime(stop_hastening);
   }
 }
@@ -114,19 +143,31 @@ bool slow::unlocking(const void* lock, bool transferable) {
 
 void unlocked() {
   if (in_region() || self.busy != 0) return;
-  if (policy == Policy::kPrivate) finish_release();
-  if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) commit_and_wait();
-  if (!std::exchange(wants_region_end, false)) return;
-  if (policy == Policy::kShared && options.settings->sync != config::Sync::kUnlock) self.interest = 0;
-  file_keeper->region_ended();
+  if (begin_to_settle()) serve_sync_at_unlock();
+  finish_with_files();
 }
 
-// A group commit cannot be awaited here: other threads may be in regions, waiting for the mutex.
-bool waiting() {
-  if (in_region() || self.busy != 0) return true;
-  if (file_keeper != nullptr && file_keeper->owes_sync()) return false;
-  if (policy == Policy::kPrivate) finish_release();
-  return true;
+// Other threads' regions cannot be awaited here, since they may need the mutex.
+Wait waiting() {
+  if (in_region() || self.busy != 0) return Wait::kPlain;
+  if (owes_file_sync()) return Wait::kSkip;
+  if (!begin_to_settle() || !options.has_names) return Wait::kPlain;
+  if (policy == Policy::kShared) ask_for_commit();
+  return Wait::kThenAcknowledge;
+}
+
+void woken() { acknowledge(Promise::kSyncAtUnlock); }
+
+// The thread has yet to post or arrive, which an open region may be waiting for.
+void released() {
+  if (in_region() || policy != Policy::kPrivate) return;
+  finish_release();
+  finish_with_files();
+}
+
+void watch_unlocks() {
+  if (policy == Policy::kShared)
+    self.interest = syncs_at_unlock() || wants_region_end ? process::kReleases : 0;
 }
 
 // The runtime's own use of the C library, as when it loads libpmem, is no business of the program's regions.
@@ -136,7 +177,7 @@ void slow::release(const void* object) {
     apply_credits();
     release_object(object);
   });
-  if (policy == Policy::kPrivate) unlocked();
+  released();
 }
 
 void slow::acquire(const void* object) {
@@ -156,14 +197,22 @@ bool end_region() {
   apply_credits();
   if (!remove_own(&kExplicitRegion)) return false;
   if (in_region()) return true;
-  releasing(nullptr);
-  if (policy == Policy::kShared) unlocked();
+  if ((self.interest & process::kReleases) == 0 || self.busy != 0) return true;
+  process::in_runtime([] { release_object(nullptr); });
+  unlocked();
   return true;
 }
 
-void set_holding_back(bool hold) {
-  holding_back = hold;
-  if (!hold) let_go.notify();
+void exiting_program() {
+  apply_credits();
+  if (in_region() && !is_listed(&kCutShort)) add_own(&kCutShort);
+}
+
+// The word is read at every lock, so it is written only when it changes.
+void set_holding_back(Hold reason, bool hold) {
+  const auto bit = static_cast<uint8_t>(reason);
+  if (((holding_back.load(std::memory_order_relaxed) & bit) != 0) == hold) return;
+  if ((holding_back ^= bit) == 0) let_go.notify();
 }
 
 bool is_in_region(const process::Thread& thread) {
@@ -171,11 +220,9 @@ bool is_in_region(const process::Thread& thread) {
   return thread.live() && locks.depth > locks.credit_count;
 }
 
-bool any_thread_in_region() { return std::ranges::any_of(process::all_threads(), is_in_region); }
-
 const void* first_lock_of(const process::Thread& thread) {
   for (const void* lock : listed(held_locks[thread.index()])) {
-    if (lock != nullptr && lock != &kExplicitRegion) return lock;
+    if (lock != nullptr && lock != &kExplicitRegion && lock != &kCutShort) return lock;
   }
   return nullptr;
 }
@@ -194,7 +241,7 @@ void start_holding_locks() {
 void move_held_locks_to_main() {
   std::memmove(static_cast<void*>(held_locks), held, sizeof *held);
   held = held_locks;
-  holding_back = false;
+  holding_back = 0;
   std::construct_at(&let_go);
 }
 

@@ -23,8 +23,9 @@ struct alignas(64) HeldLocks {
 
 NV_EXTERN HeldLocks* held;  // For each thread.
 NV_EXTERN std::atomic<bool> any_lock_ignored;
-// While it is set, a thread waits a bounded time before it starts a region.
-NV_EXTERN std::atomic<bool> holding_back;
+// While any of these is set, a thread waits a bounded time before it starts a region.
+enum class Hold : uint8_t { kForCommit = 1, kForLastCommit = 2 };
+NV_EXTERN std::atomic<uint8_t> holding_back;
 
 namespace slow {
 void wait_to_begin();
@@ -48,7 +49,7 @@ inline bool is_unusual(const HeldLocks& own) {
 
 // Before a call that may block for the lock.
 inline void locking() {
-  if (holding_back.load(std::memory_order_relaxed)) [[unlikely]] {
+  if (holding_back.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     slow::wait_to_begin();
   }
 }
@@ -83,9 +84,14 @@ inline bool unlocks_plainly(const void* lock) {
 inline bool unlocking(const void* lock, bool transferable) { return slow::unlocking(lock, transferable); }
 // After it, when other threads no longer wait for this one.
 void unlocked();
-// Instead of that, before a condition wait, which unlocks by itself. Returns false if unlocked() is needed
-// all the same.
-bool waiting();
+// Instead of that, before a condition wait, which unlocks by itself.
+enum class Wait : uint8_t {
+  kPlain,
+  kThenAcknowledge,  // The region is not durable yet. Let go of the mutex for woken() after the wait.
+  kSkip,             // Unlock, call unlocked() and lock again, as if woken at once.
+};
+Wait waiting();
+void woken();
 // Makes the thread's next unlock take the slow path.
 inline void watch_next_unlock() { process::self.interest |= process::kReleases; }
 
@@ -103,13 +109,18 @@ void forget_held(const void* lock);
 void begin_region();
 // Returns false if none was begun.
 bool end_region();
+// The thread has begun to exit the program. If it is in a region, no handler's unlock can end that any more.
+void exiting_program();
 
 // The rest is for this folder.
 // Takes into account what others have unlocked for this thread.
 void apply_credits();
-void set_holding_back(bool hold);
+void set_holding_back(Hold reason, bool hold);
+// After a release that the thread makes outside any region, and that acknowledges nothing.
+void released();
+// With shared pages: makes unlocks take the slow path if they have something to do.
+void watch_unlocks();
 bool is_in_region(const process::Thread& thread);
-bool any_thread_in_region();
 // Null if it holds none.
 const void* first_lock_of(const process::Thread& thread);
 void drop_held_locks();

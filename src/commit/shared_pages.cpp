@@ -6,6 +6,7 @@
 #include "commit/loans.h"
 #include "commit/vault_access.h"
 #include "commit/working_copy.h"
+#include "commit/writers.h"
 
 namespace nv::commit {
 namespace {
@@ -122,6 +123,11 @@ void open_stripes(ByteRange range) {
 }  // namespace
 
 void mark_dirty(ByteRange range) {
+  note_write();
+  mark_dirty_for_others(range);
+}
+
+void mark_dirty_for_others(ByteRange range) {
   range = whole_stripes(range);
   for (Address stripe = range.begin; stripe < range.end; stripe += kStripeSize) {
     std::atomic<uint8_t>& state = state_of(stripe);

@@ -24,6 +24,8 @@ void remember_buffer(ByteRange range);
 void mark_dirty(ByteRange range);
 void write_shared_word(Address address, uint64_t word);
 void discard_shared(ByteRange range);
+// As mark_dirty(), for what no thread of the program writes. The keeper may call it.
+void mark_dirty_for_others(ByteRange range);
 // Writes pages that were filled before the store was attached.
 void adopt_shared(PageIndex first, std::span<const Page> pages);
 // After a world stop.

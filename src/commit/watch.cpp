@@ -83,18 +83,26 @@ store::Status take_status(Duration now) {
           static_cast<int32_t>(-redo_log().error())};
 }
 
-void describe_region(const Sighting& sighting, os::Text& text) {
+void describe_thread(pid_t thread, os::Text& text) {
   char name[17] = {};
   os::File file;
-  if (file.open(os::Text::of("/proc/", sighting.thread, "/comm").c_str(), O_RDONLY) == 0)
+  if (file.open(os::Text::of("/proc/", thread, "/comm").c_str(), O_RDONLY) == 0)
     file.read_at(name, sizeof name - 1, 0);
   std::string_view line = &name[0];
-  text.add("thread ", sighting.thread, " (", os::take_until(line, '\n'), ") has ");
-  if (sighting.lock == nullptr) return void(text.add("been in a region without a lock"));
-  const Address lock = address_of(sighting.lock);
-  text.add("held the lock at ", os::Hex{lock});
+  text.add("thread ", thread, " (", os::take_until(line, '\n'), ")");
+}
+
+void describe_lock(const void* object, os::Text& text) {
+  const Address lock = address_of(object);
+  text.add("the lock at ", os::Hex{lock});
   if (os::Text place; space.contains(lock) ? client->describe(lock, place) : os::describe_global(lock, place))
     text.add(" (", place, ")");
+}
+
+void describe_region(const Sighting& sighting, os::Text& text) {
+  describe_thread(sighting.thread, text);
+  if (sighting.lock == nullptr) return void(text.add(" has been in a region without a lock"));
+  describe_lock(sighting.lock, text.add(" has held "));
 }
 
 void report(Sighting& sighting, Duration now, const char* consequence) {
@@ -156,6 +164,13 @@ void report_giving_up(std::optional<ThreadIndex> thread) {
       report(sightings[thread ? *thread : *oldest], now,
              "Another thread has given up waiting for its own work to become durable");
   });
+}
+
+void describe_region_of(const process::Thread& thread, os::Text& text) {
+  describe_thread(thread.pid, text);
+  const void* lock = first_lock_of(thread);
+  if (lock == nullptr) return void(text.add(" is in a region without a lock"));
+  describe_lock(lock, text.add(" holds "));
 }
 
 Health health() {

@@ -20,5 +20,7 @@ void note_caught_up(bool succeeded, Duration start);
 
 // A wait for durability has given up on that thread's region, or on whichever is the oldest.
 void report_giving_up(std::optional<process::ThreadIndex> thread);
+// Adds "thread 12 (name) holds the lock at ...".
+void describe_region_of(const process::Thread& thread, os::Text& text);
 
 }  // namespace nv::commit

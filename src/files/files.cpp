@@ -23,7 +23,6 @@ constinit bool program_uses_api = false;
 class Keeper final : public commit::FileKeeper {
   void region_ended() override { finish_region(); }
   bool owes_sync() override { return is_sync_owed(); }
-  void explain(Address /*address*/, os::Text& /*line*/) override {}
 };
 constinit Keeper keeper;
 

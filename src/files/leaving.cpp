@@ -204,10 +204,6 @@ void note_irrevocable() {
 
 bool can_undo_region() { return !commit::wants_region_end || !is_irrevocable; }
 
-// Whatever makes a sync fail has been reported by the layer below.
-void finish_region() {
-  if (owes_sync) commit::sync_thread();
-  process::in_runtime(let_idle_files_go);
-}
+void finish_region() { process::in_runtime(let_idle_files_go); }
 
 }  // namespace nv::files

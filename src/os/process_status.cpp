@@ -19,7 +19,7 @@ ProcessStatus::ProcessStatus(long pid) {
   line.remove_prefix(name_end + 2);
   for (size_t field = 3; field < std::size(fields_) && !line.empty(); ++field) {
     std::string_view word = take_until(line, ' ');
-    fields_[field] = take_number(word);
+    fields_[field] = field == kState ? word[0] : take_number(word);
   }
 }
 

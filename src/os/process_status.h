@@ -13,6 +13,7 @@ class ProcessStatus {
   explicit ProcessStatus(long pid);
   uint64_t operator[](size_t field) const { return fields_[field]; }
 
+  static constexpr size_t kState = 3;  // A letter.
   static constexpr size_t kParent = 4;
   static constexpr size_t kThreads = 20;
 

@@ -1,9 +1,11 @@
 // How the layers above learn what the program does. The defaults do nothing.
 #pragma once
 
+#include <optional>
+
 #include "os/range.h"
 #include "os/text.h"
-#include "process/threads.h"
+#include "process/safepoint.h"
 
 namespace nv::process {
 
@@ -60,12 +62,14 @@ class Hooks {
   virtual void copy_for_fork() {}
   virtual void after_fork(bool /*in_child*/) {}
 
-  virtual void before_exec() {}
+  // Returns 0, or the error with which the exec is refused. It may stop the world, which then stays so.
+  virtual long before_exec(std::optional<WorldStop>& /*stop*/) { return 0; }
   virtual void exec_failed() {}
 
-  // In the thread that exits, while the others still run; then on the supervisor, once they are gone.
-  virtual void program_exiting() {}
-  virtual void program_exited() {}
+  // In the thread that exits, while the others still run. This too may stop the world for good.
+  virtual void program_exiting(std::optional<WorldStop>& /*stop*/) {}
+  // On the supervisor, once they are gone. Returns the status to exit with.
+  virtual int program_exited(int status) { return status; }
 
  protected:
   ~Hooks() = default;

@@ -89,9 +89,11 @@ WorldStop::WorldStop(Caller caller, Duration timeout) : caller_(caller) {
   if (own != nullptr) {
     const Blocked blocked;
     stop_lock.lock();
-  } else {
-    stop_lock.lock();
+  } else if (!stop_lock.try_lock_for(timeout)) {
+    // The thread that has stopped the world may be waiting for this one.
+    return;
   }
+  has_turn_ = true;
   if (own != nullptr) stopping = true;
   ++stops;
   ++world_changes;
@@ -112,6 +114,7 @@ WorldStop::WorldStop(Caller caller, Duration timeout) : caller_(caller) {
 }
 
 WorldStop::~WorldStop() {
+  if (!has_turn_) return;
   ++stops;
   ++world_changes;
   os::futex_wake(stops);

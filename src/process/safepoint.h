@@ -56,7 +56,7 @@ enum class Caller : uint8_t { kProgramThread, kBackgroundThread };
 // While one exists, every other thread of the program waits at a safepoint.
 class WorldStop {
  public:
-  // Gives up if some thread has not stopped in time.
+  // Gives up if some thread has not stopped in time. A background thread also gives up waiting for its turn.
   explicit WorldStop(Caller caller, Duration timeout = os::kForever);
   ~WorldStop();
   WorldStop(const WorldStop&) = delete;
@@ -67,7 +67,8 @@ class WorldStop {
 
  private:
   Caller caller_;
-  bool complete_;
+  bool has_turn_ = false;
+  bool complete_ = false;
 };
 
 void reset_safepoints();

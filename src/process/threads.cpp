@@ -41,6 +41,7 @@ Thread* claim_thread() {
       continue;
     thread.activity = Activity::kBlocked;
     thread.untied = true;
+    thread.call.number = CurrentCall::kNone;
     os::raise_to(slots_used, index + 1);
     return &thread;
   }

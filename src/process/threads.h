@@ -7,6 +7,7 @@
 #include <span>
 
 #include "config/counters.h"
+#include "os/clock.h"
 #include "process/per_thread.h"
 
 namespace nv::process {
@@ -36,6 +37,16 @@ struct SignalQueue {
   uint32_t first = 0;
 };
 
+// The system call that a thread is in; see standstill.h.
+struct CurrentCall {
+  static constexpr long kNone = -1;
+
+  std::atomic<long> number;
+  std::atomic<long> arguments[4];
+  std::atomic<uint32_t> serial;
+  std::atomic<bool> is_for_semaphore;
+};
+
 struct alignas(64) Thread {
   std::atomic<Activity> activity;
   std::atomic<Life> life;
@@ -48,6 +59,9 @@ struct alignas(64) Thread {
   std::atomic<SignalSet> mask;
   std::atomic<SignalSet> awaited;  // What it is in sigwait for.
   SignalQueue pending;
+  std::atomic<long> exit_word;       // What its joiner sleeps on.
+  std::atomic<Duration> vain_since;  // See Standstill.
+  alignas(64) CurrentCall call;
   alignas(64) config::Counters counters;
 
   bool live() const { return life.load() == Life::kLive; }

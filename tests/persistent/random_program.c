@@ -21,7 +21,6 @@ static struct history* history;
 static struct world* world;
 static pthread_mutex_t locks[CELLS];
 static pthread_cond_t changed[CELLS];
-static atomic_int open_regions;
 static const char* trace;
 static uint64_t seed, regions;
 static bool is_private, syncs_at_unlock;
@@ -131,7 +130,6 @@ static void make_region(struct thread* self) {
   const bool writes = below(self, 8) != 0;
   int held[CELLS], count = 0;
   if (writes) world->intents[self->index] = self->step + 1;
-  open_regions++;
   for (int cell = below(self, CELLS), first = cell; cell < CELLS; cell += 1 + below(self, CELLS / 2)) {
     CHECK(pthread_mutex_lock(&locks[held[count++] = cell]) == 0);
     if (is_private && cell == first && below(self, 6) == 0) change_and_abort(self, cell, 0);
@@ -148,15 +146,10 @@ static void make_region(struct thread* self) {
     }
   }
   while (count > 1) CHECK(pthread_mutex_unlock(&locks[held[--count]]) == 0);
-  const bool is_alone = open_regions == 1, wrote = self->wrote;
-  const time_t before = time(NULL);
+  const bool wrote = self->wrote;
   CHECK(pthread_mutex_unlock(&locks[held[0]]) == 0);
-  open_regions--;
   end_step(self);
-  struct nvstats stats;
-  CHECK(nvstats(&stats) == 0);
-  /* After a second, it may have given up. */
-  if (syncs_at_unlock && is_alone && wrote && stats.error == 0 && time(NULL) == before) promise(self);
+  if (syncs_at_unlock && wrote) promise(self);
 }
 
 static void* work(void* argument) {

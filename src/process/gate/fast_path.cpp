@@ -10,6 +10,7 @@
 #include "process/memory/address_space.h"
 #include "process/safepoint.h"
 #include "process/signals/signalfd.h"
+#include "process/standstill.h"
 
 namespace nv::process {
 
@@ -102,10 +103,12 @@ long without_blocking(const GateFrame& frame) {
       !((spec.traits & kRetriesWhole) != 0 ? try_enter_blocked_loosely() : try_enter_blocked())) {
     return Rest::kEverything;
   }
+  note_call(frame.number, frame.arguments);
   const long operation = frame.arguments[1];
   if (is_futex) frame.arguments[1] &= ~FUTEX_PRIVATE_FLAG;
   frame.result = nv_interruptible(frame.number, frame.arguments);
   frame.arguments[1] = operation;
+  note_return();
   const bool behind = leave_blocked();
   const bool must_acquire = (synchronises & kWaits) != 0 && acquires_wanted.load() != 0;
   return behind || must_acquire || self.attention ? Rest::kFinish : Rest::kNothing;

@@ -10,6 +10,7 @@
 #include "process/memory/address_space.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"
+#include "process/standstill.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT: the linker's names
 
@@ -43,7 +44,9 @@ long serve(Call call) {
   if (synchronises(original, kWakes)) hooks->release(writes ? call.integer(0) : -1);
   const Next next = spec_of(call.number).handler != nullptr ? spec_of(call.number).handler : pass;
   const Interposer interposer = self.busy == 0 ? interposer_of(call.number) : nullptr;
+  note_call(call.number, call.arguments.data());
   const long result = interposer != nullptr ? interposer(call, next) : next(call);
+  note_return();
   if (synchronises(original, kWaits)) hooks->acquire();
   return result;
 }
@@ -133,7 +136,9 @@ void nv_gate_slow(Rest rest) {
     frame.result = serve(call);
   } else {
     catch_up();
+    note_call(call.number, call.arguments.data());
     frame.result = finish_passing(call, frame.result);
+    note_return();
     if (synchronises(call, kWaits)) hooks->acquire();
   }
   if (frame.result == kRestartIfAsked || frame.result == kRestartAlways) self.attention = true;

@@ -97,7 +97,7 @@ void ask_for_end(Ending wanted) {
 }
 
 void end_program_if_asked() {
-  const Ending asked = ending;
+  Ending asked = ending;
   if (asked.kind == Ending::kNone) return;
   end_workers();
   if (asked.kind == Ending::kSignal) {
@@ -112,7 +112,7 @@ void end_program_if_asked() {
     interrupt(main);
     // One that is in a handler of ours stops when that returns, and until then does nothing of the program's.
     for (int round = 0; round < 20 && !main_stopped; ++round) os::sleep_for(100us);
-    hooks->program_exited();
+    asked.value = hooks->program_exited(asked.value);
     if (saver != nullptr) saver->program_exited(asked.value);
   }
   os::exit_process(asked.value);
@@ -152,7 +152,8 @@ long on_exit_program(Call& call) {
     os::sleep_for_ever();
   }
   await_finished_threads();
-  hooks->program_exiting();
+  std::optional<WorldStop> stop;
+  hooks->program_exiting(stop);
   end_program({Ending::kExit, call.integer(0)});
 }
 

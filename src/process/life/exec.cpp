@@ -99,9 +99,14 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
 long exec_once_all_are_tied(const Call& call, const Inheritance& inherited) {
   const auto would_survive = [](const Thread& thread) { return thread.live() && thread.untied; };
   for (;; os::sleep_for(200us)) {
-    const WorldStop stop(Caller::kProgramThread);
-    if (std::ranges::none_of(all_threads(), would_survive))
-      return on_supervisor([call, inherited] { return exec_on_supervisor(call, inherited); });
+    std::optional<WorldStop> stop;
+    if (const long refusal = hooks->before_exec(stop); refusal != 0) return refusal;
+    if (!stop) stop.emplace(Caller::kProgramThread);
+    const long result = std::ranges::none_of(all_threads(), would_survive)
+                            ? on_supervisor([call, inherited] { return exec_on_supervisor(call, inherited); })
+                            : 0;
+    hooks->exec_failed();
+    if (result != 0) return result;
   }
 }
 
@@ -123,10 +128,7 @@ long copy_and_exec(const Call& call) {
   os::sys(SYS_sched_getaffinity, 0, sizeof inherited.affinity, &inherited.affinity);
   const Call copy = make_call(SYS_execveat, call[0], &request.path[0], &request.pointers[arguments],
                               &request.pointers[environment], call[4]);
-  hooks->before_exec();
-  const long result = exec_once_all_are_tied(copy, inherited);
-  hooks->exec_failed();
-  return result;
+  return exec_once_all_are_tied(copy, inherited);
 }
 
 }  // namespace

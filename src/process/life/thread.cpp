@@ -103,6 +103,7 @@ void begin_thread(const Call& call, bool reused) {
   self.interest = 0;
   registered_rseq = {};
   tid_address = (call[0] & CLONE_CHILD_CLEARTID) != 0 ? call[3] : 0;
+  self.thread->exit_word = tid_address;
   reset_delivery();
   disable_alternate_stack();
   count(config::Counter::kThreads);
@@ -184,6 +185,8 @@ void adopt_main_thread() {
     constexpr long kTidOffset = 0x2d0;
     tid_address = *at<pid_t>(thread_pointer + kTidOffset) == main.pid ? thread_pointer + kTidOffset : 0;
   }
+  main.exit_word = tid_address;
+  main.call.number = CurrentCall::kNone;
   find_rseq();
 }
 
@@ -262,6 +265,7 @@ long on_exit_thread(Call& call) {
 
 long on_set_tid_address(Call& call) {
   tid_address = call[0];
+  self.thread->exit_word = tid_address;
   return self.thread->id();
 }
 

@@ -1,0 +1,15 @@
+// Waiting for a region that has ended to become durable, where the program has been promised that it is.
+#pragma once
+
+#include "commit/state.h"
+
+namespace nv::commit {
+
+// Who made the promise.
+enum class Promise : uint8_t { kNone, kSyncAtUnlock, kFileSync };
+
+// For a thread that holds no lock, with no scope. It waits for other threads' regions however long they take.
+// If the disk fails, or those regions cannot end before this thread goes on, it ends the program.
+void acknowledge(Promise promise);
+
+}  // namespace nv::commit

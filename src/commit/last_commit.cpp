@@ -1,0 +1,98 @@
+#include "commit/last_commit.h"
+
+#include "commit/group_commit.h"
+#include "commit/keeper.h"
+#include "commit/publisher.h"
+#include "commit/regions.h"
+#include "commit/watch.h"
+#include "commit/writers.h"
+#include "process/standstill.h"
+
+namespace nv::commit {
+namespace {
+
+using process::Thread;
+
+// Without the library the program would be gone at once, so a region that never ends must not keep it.
+constexpr Duration kPatienceForNames = 5s;
+constexpr Duration kPatienceForHeap = 1s;
+constexpr Duration kSpell = 50ms;
+
+// Whether finished work is lost if the thread's region stays open.
+bool is_in_the_way(const Thread& thread) {
+  if (policy == Policy::kPrivate) return dependence.holds_up_finished(thread.index());
+  return holds_up_snapshot(thread) && may_have_finished_writes();
+}
+
+bool is_worth_waiting_for(const Thread& thread) { return &thread != self.thread && is_in_the_way(thread); }
+
+// With shared pages, the caller's own region spoils every snapshot.
+bool would_waiting_help() {
+  return !(policy == Policy::kShared && holds_up_snapshot(*self.thread)) &&
+         std::ranges::any_of(process::all_threads(), is_worth_waiting_for);
+}
+
+void wait_for_a_spell() {
+  const process::Blocked blocked;
+  const Duration deadline = os::now() + kSpell;
+  for (Duration pause = 20us; would_waiting_help() && os::now() < deadline;
+       pause = std::min<Duration>(2 * pause, 1ms))
+    os::sleep_for(pause);
+}
+
+void stop_between_regions(std::optional<process::WorldStop>& stop) {
+  const Duration deadline = os::now() + (options.has_names ? kPatienceForNames : kPatienceForHeap);
+  process::Standstill standstill;
+  set_holding_back(Hold::kForLastCommit, true);
+  for (bool is_hopeless = false; !stop;) {
+    const Duration start = os::now();
+    wait_for_a_spell();
+    is_hopeless = os::now() >= deadline || (would_waiting_help() && standstill.after_vain_spell(start));
+    if (!is_hopeless && would_waiting_help()) continue;
+    stop.emplace(process::Caller::kProgramThread);
+    if (!is_hopeless && would_waiting_help()) stop.reset();
+  }
+  set_holding_back(Hold::kForLastCommit, false);
+}
+
+void explain_obstacle(const Thread& thread, os::Text& cause) {
+  if (policy == Policy::kShared) {
+    cause.add("shared pages commit nothing while a region is open, and ");
+  } else {
+    cause.add("it depends on a region that is still open, and ");
+  }
+  describe_region_of(thread, cause);
+}
+
+}  // namespace
+
+LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
+  apply_credits();
+  if (policy == Policy::kPrivate) release(kNoKey, in_region() ? Then::kStaysOpen : Then::kEnds);
+  stop_between_regions(stop);
+  LastCommit last;
+  last.cuts_region_short =
+      policy == Policy::kShared ? holds_up_snapshot(*self.thread) : dependence.is_open(self.index);
+  if (policy == Policy::kShared) commit_stopped_world();
+
+  const std::span threads = process::all_threads();
+  if (const auto obstacle = std::ranges::find_if(threads, is_in_the_way); obstacle != threads.end()) {
+    last.error = -EBUSY;
+    explain_obstacle(*obstacle, last.cause);
+  }
+  // A clean store is synced as it is closed.
+  if (!last.is_clean()) last.sync();
+  return last;
+}
+
+void LastCommit::sync() {
+  if (const long result = redo_log().sync(); result != 0) note_failure(result);
+}
+
+void LastCommit::note_failure(long log_error) {
+  report_log_failure();
+  error = log_error;
+  cause = os::Text::of("the store has failed: ", os::Errno{log_error});
+}
+
+}  // namespace nv::commit

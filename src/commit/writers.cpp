@@ -1,0 +1,72 @@
+#include "commit/writers.h"
+
+#include "commit/loans.h"
+#include "commit/regions.h"
+#include "commit/shared_pages.h"
+
+namespace nv::commit {
+namespace {
+
+// An epoch lasts from one snapshot to the next.
+using Epoch = uint64_t;
+
+constexpr uint64_t kNoRegion = UINT64_MAX;
+
+// A thread's first write in the latest epoch in which it has written.
+struct FirstWrite {
+  std::atomic<Epoch> epoch;
+  std::atomic<uint64_t> region;  // How many the thread had ended before it.
+};
+
+constinit std::atomic<Epoch> current{1};
+constinit std::atomic<Epoch> durable{0};
+constinit std::atomic<Epoch> bequeathed{0};
+constinit FirstWrite first_writes[process::kMaxThreads] = {};
+// A new process gets this from its creator, along with the view.
+NV_PER_THREAD Epoch last_written = 0;
+
+bool has_written(const process::Thread& thread) {
+  return first_writes[thread.index()].epoch == current || !is_protecting();
+}
+
+void publish_first_write() {
+  FirstWrite& first = first_writes[self.index];
+  first.region = in_region() ? self.thread->counters[Counter::kRegions] : kNoRegion;
+  first.epoch = last_written;
+}
+
+}  // namespace
+
+void note_write() {
+  if (last_written == current) return;
+  last_written = current;
+  publish_first_write();
+}
+
+void inherit_writes() { publish_first_write(); }
+
+void bequeath_writes() {
+  if (last_written == current) bequeathed = last_written;
+}
+
+void end_epoch() { ++current; }
+
+void note_epochs_durable() { durable = current - 1; }
+
+bool has_undurable_writes() { return last_written > durable || !is_protecting(); }
+
+bool holds_up_snapshot(const process::Thread& thread) { return is_in_region(thread) && has_written(thread); }
+
+bool is_snapshot_held_up() { return std::ranges::any_of(process::all_threads(), holds_up_snapshot); }
+
+bool may_have_finished_writes() {
+  const auto has_finished_some = [](const process::Thread& thread) {
+    const bool began_in_open_region =
+        is_in_region(thread) && first_writes[thread.index()].region == thread.counters[Counter::kRegions];
+    return thread.live() && has_written(thread) && !began_in_open_region;
+  };
+  return !is_protecting() || bequeathed == current || count_borrowers_stripes() != 0 ||
+         std::ranges::any_of(process::all_threads(), has_finished_some);
+}
+
+}  // namespace nv::commit

@@ -100,6 +100,8 @@ void start(config::Settings& given) {
     if (!settings->output.empty() && !settings->output.view().starts_with('/'))
       settings->output = os::Text::of(job.root, "/", settings->output);
     identify_job();
+    if (settings->store.empty())
+      settings->store = os::Text::of(job.root, "/", program_invocation_short_name, ".nvstore");
     job.library = find_library();
     job.store = settings->store;
     survey_gifts(job.gifts);

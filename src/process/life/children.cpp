@@ -7,6 +7,7 @@
 #include "process/calls/calls.h"
 #include "process/calls/cpu_time.h"
 #include "process/life/death.h"
+#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
@@ -79,6 +80,7 @@ Report poll_programs_children(int type, long id, int options) {
 Report collect_child(int type, long id, int options) {
   const Report report = poll_programs_children(type, id, options);
   if (!report.is_death() || (options & WNOWAIT) != 0) return report;
+  if (saver != nullptr) saver->child_reaped(report.info.si_status != 0);
   for (size_t index = 0; index < adopted_used; ++index) {
     if (adopted[index] == report.info.si_pid) adopted[index] = announced[index] = 0;
   }

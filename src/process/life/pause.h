@@ -20,8 +20,12 @@ class Saver {
   virtual bool takes_signal(int signal) = 0;
   // Whether a thread that is at this instruction could not come back.
   virtual bool is_transient(Address code) = 0;
-  // On the supervisor, once the threads are gone.
+  // On the supervisor, once the threads are gone. It may end the process with another status.
   virtual void program_exited(int status) = 0;
+  // In the thread that dies by the signal, and takes the program with it.
+  virtual void program_dying(int /*signal*/) {}
+  // On the supervisor, when one of the program's children has been waited for.
+  virtual void child_reaped(bool /*has_failed*/) {}
   // In the child.
   virtual void forked() = 0;
 

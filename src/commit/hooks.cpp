@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "commit/acknowledge.h"
+#include "commit/channels.h"
 #include "commit/direct_ranges.h"
 #include "commit/fences.h"
 #include "commit/file_keeping.h"
@@ -36,10 +37,11 @@ Then then() {
 bool has_releases() { return policy == Policy::kPrivate && (self.interest & process::kReleases) != 0; }
 
 // Asking costs about as much as comparing a few pages.
-bool is_costly_and_wakes_nobody(int written) {
+bool is_costly_and_wakes_nobody(const process::Call& call) {
   constexpr size_t kFewPages = 16;
   struct stat status {};
-  return written >= 0 && open_pages.all().size() > kFewPages && os::sys(SYS_fstat, written, &status) == 0 &&
+  const bool writes = call.number == SYS_write || call.number == SYS_writev || call.number == SYS_pwrite64;
+  return writes && open_pages.all().size() > kFewPages && os::sys(SYS_fstat, call[0], &status) == 0 &&
          S_ISREG(status.st_mode);
 }
 
@@ -121,16 +123,19 @@ class Hooks final : public process::Hooks {
   }
 
   // A program with names can tell when its writes commit, so for that one every such call counts.
-  void release(int written) override {
+  void release(const process::Call& call) override {
     if (commits_only_on_request()) publish_for_borrowers();
     if (policy != Policy::kPrivate || commits_only_on_request() ||
-        (!options.has_names && is_costly_and_wakes_nobody(written)))
+        (!options.has_names && is_costly_and_wakes_nobody(call)))
       return;
-    commit::release(kSystemKey, then());
+    commit::release(kNoKey, then());
+    release_to_channels(call);
     if (!in_region()) finish_release();
   }
 
-  void acquire() override { commit::acquire(kSystemKey); }
+  void acquire(const process::Call& call, long result) override { acquire_from_channels(call, result); }
+
+  void acquire(const siginfo_t& signal) override { acquire_from_signal(signal); }
 
   bool fault(Address address, Access access) override {
     const bool in_vault = is_in_vault_zone(address);

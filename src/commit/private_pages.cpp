@@ -223,13 +223,16 @@ void refresh() {
   }
 }
 
+void depend_on(Key key) {
+  if (process::acquires_wanted.load(std::memory_order_acquire) == 0 || !dependence.may_carry(key)) return;
+  ensure_view();
+  publisher.depend_on(key);
+  update_interest();
+}
+
 void acquire(Key key) {
   if (policy != Policy::kPrivate) return;
-  if (process::acquires_wanted.load(std::memory_order_acquire) != 0 && dependence.may_carry(key)) {
-    ensure_view();
-    publisher.depend_on(key);
-    update_interest();
-  }
+  depend_on(key);
   refresh();
 }
 

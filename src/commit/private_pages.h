@@ -7,9 +7,7 @@
 namespace nv::commit {
 
 constexpr Key kNoKey = 0;
-// System calls can pass anything between any threads, so they share one object.
-constexpr Key kSystemKey = 1;
-constexpr Key key_of_thread(process::ThreadIndex thread) { return 2 + Key{thread}; }
+constexpr Key key_of_thread(process::ThreadIndex thread) { return 1 + Key{thread}; }
 
 enum class Then : uint8_t {
   kStaysOpen,   // What is published counts only if a later release ends the region.
@@ -55,6 +53,8 @@ void adopt_private(PageIndex first, std::span<const Page> pages);
 // Applies the thread's unpublished changes to a copy of the working copy's range.
 void overlay_own_changes(ByteRange range, std::byte* copy);
 
+// Makes the thread depend on what the key carries, and refreshes nothing.
+void depend_on(Key key);
 void forget_dependence(Key key);
 // Gives up on hastening a chain of regions that has not come to an end.
 void stop_hastening();

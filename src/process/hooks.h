@@ -5,6 +5,7 @@
 
 #include "os/range.h"
 #include "os/text.h"
+#include "process/gate/call.h"
 #include "process/safepoint.h"
 
 namespace nv::process {
@@ -24,9 +25,10 @@ class Hooks {
   virtual void thread_exiting() {}
 
   // Around system calls that can wake another thread, or wait for one; see Interest.
-  // `written` is the descriptor that the call writes to, or -1.
-  virtual void release(int /*written*/) {}
-  virtual void acquire() {}
+  virtual void release(const Call& /*call*/) {}
+  virtual void acquire(const Call& /*call*/, long /*result*/) {}
+  // Before the program's handler runs, under the same condition.
+  virtual void acquire(const siginfo_t& /*signal*/) {}
 
   // For addresses that is_in_zone() knows. Returns whether the access can now be tried again.
   virtual bool fault(Address /*address*/, Access /*access*/) { return false; }

@@ -1,6 +1,8 @@
 // The handlers that the gate's table names, by the file that defines them. Each returns the call's result.
 #pragma once
 
+#include <atomic>
+
 #include "process/gate/call.h"
 #include "process/per_thread.h"
 
@@ -15,6 +17,9 @@ long on_ioctl(Call& call);
 long on_opaque_call(Call& call);
 long on_asynchronous_io(Call& call);
 long on_io_setup(Call& call);
+long on_splice(Call& call);
+// Set once the program has had the kernel move data or waiters from one pipe, socket or futex to another.
+NV_EXTERN std::atomic<bool> joins_channels;
 
 // calls/inheriting_locks.cpp
 long emulate_inheriting_lock(Call& call);

@@ -27,6 +27,8 @@ void open_futex(long word) {
 
 }  // namespace
 
+constinit std::atomic<bool> joins_channels{false};
+
 long on_futex(Call& call) {
   call[1] &= ~FUTEX_PRIVATE_FLAG;
   const long operation = call[1] & FUTEX_CMD_MASK;
@@ -43,6 +45,7 @@ long on_futex(Call& call) {
     return emulate_inheriting_lock(call);
   const bool has_second =
       among({FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP, FUTEX_WAIT_REQUEUE_PI, FUTEX_CMP_REQUEUE_PI});
+  if (has_second && operation != FUTEX_WAKE_OP) joins_channels = true;
   // A world stop can protect the word again while the call is on its way.
   for (int attempt = 0;; ++attempt) {
     open_futex(call[0]);
@@ -85,6 +88,11 @@ long on_ioctl(Call& call) {
 
 long on_asynchronous_io(Call& call) {
   if (zone_in_use) hooks->give_up_protection({}, "asynchronous I/O");
+  return pass(call);
+}
+
+long on_splice(Call& call) {
+  joins_channels = true;
   return pass(call);
 }
 

@@ -59,6 +59,8 @@ void follow_filters() {
 
 bool has_own_filter() { return own_filter; }
 
+bool has_filter() { return own_filter || filter_count != 0; }
+
 void note_own_filter() { own_filter = true; }
 
 void forget_filters() {

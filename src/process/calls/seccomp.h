@@ -8,6 +8,8 @@ namespace nv::process {
 void follow_filters();
 // Whether the calling thread has a filter that the supervisor lacks.
 bool has_own_filter();
+// Whether it has any that the program has installed since the runtime woke.
+bool has_filter();
 // For one that the runtime has installed itself.
 void note_own_filter();
 void forget_filters();

@@ -40,14 +40,16 @@ long serve(Call call) {
   const bool only_asks = call.number == SYS_prlimit64 && call[2] == 0;
   if ((spec_of(call.number).traits & kAltersThread) != 0 && !only_asks) stop_parking();
   const Call original = call;
-  const bool writes = call.number == SYS_write || call.number == SYS_writev || call.number == SYS_pwrite64;
-  if (synchronises(original, kWakes)) hooks->release(writes ? call.integer(0) : -1);
+  // What such a call passes on, another thread may get before it returns.
+  const bool copies = call.number == SYS_sendfile || call.number == SYS_copy_file_range;
+  if (copies && synchronises(original, kWaits)) hooks->acquire(original, 0);
+  if (synchronises(original, kWakes)) hooks->release(original);
   const Next next = spec_of(call.number).handler != nullptr ? spec_of(call.number).handler : pass;
   const Interposer interposer = self.busy == 0 ? interposer_of(call.number) : nullptr;
   note_call(call.number, call.arguments.data());
   const long result = interposer != nullptr ? interposer(call, next) : next(call);
   note_return();
-  if (synchronises(original, kWaits)) hooks->acquire();
+  if (synchronises(original, kWaits)) hooks->acquire(original, result);
   return result;
 }
 
@@ -136,10 +138,11 @@ void nv_gate_slow(Rest rest) {
     frame.result = serve(call);
   } else {
     catch_up();
+    const Call original = call;
     note_call(call.number, call.arguments.data());
     frame.result = finish_passing(call, frame.result);
     note_return();
-    if (synchronises(call, kWaits)) hooks->acquire();
+    if (synchronises(original, kWaits)) hooks->acquire(original, frame.result);
   }
   if (frame.result == kRestartIfAsked || frame.result == kRestartAlways) self.attention = true;
 }

@@ -70,8 +70,10 @@ constexpr void add_transfers(TableBuilder& t) {
   t.mark({SYS_read, SYS_write, SYS_pread64, SYS_pwrite64, SYS_sendto, SYS_futex, SYS_lseek, SYS_fstat,
           SYS_newfstatat, SYS_sched_yield, SYS_poll, SYS_epoll_wait},
          kRetriesWhole);
-  t.mark({SYS_connect, SYS_shutdown, SYS_sendfile, SYS_splice, SYS_tee, SYS_semop, SYS_semtimedop, SYS_flock},
-         kWakes | kWaits);
+  t.mark({SYS_connect, SYS_shutdown, SYS_semop, SYS_semtimedop, SYS_flock}, kWakes | kWaits);
+  // With a handler they stay off the fast path, which acquires only after a call.
+  t.handle({SYS_sendfile, SYS_copy_file_range}, pass, kWakes | kWaits);
+  t.handle({SYS_splice, SYS_tee}, on_splice, kWakes | kWaits);
 }
 
 constexpr void add_queries(TableBuilder& t) {

@@ -86,7 +86,7 @@ void attend(ucontext_t& context) {
   catch_up();
   while (claim_signal()) {
     // The handler may read what the sender wrote.
-    if ((self.interest & kAcquires) != 0 || acquires_wanted != 0) hooks->acquire();
+    if ((self.interest & kAcquires) != 0 || acquires_wanted != 0) hooks->acquire(claimed->info);
     enter(*std::exchange(claimed, std::nullopt), context);
   }
   program_context = nullptr;

@@ -1,0 +1,83 @@
+// Dependence through system calls follows the channel that they share, and no other.
+#include <sys/socket.h>
+
+#include "os/unix_socket.h"
+#include "persistent/fixture.h"
+#include "support/descriptor.h"
+
+namespace nvtest {
+namespace {
+
+class Channels : public StoreFixture {
+ protected:
+  // Whether the receiver's region was lost along with the sender's.
+  bool ties(const std::string& kind, const std::string& way, const std::string& relation) const {
+    const auto run = [&](const Arguments& arguments) {
+      return program(arguments).env("NVTHREADS_STORE", memory_ / "store");
+    };
+    remove_tree(memory_ / "store");
+    EXPECT_TRUE(was_killed(run({"channels", kind, way, relation}).run())) << kind << ' ' << way;
+    const std::string recovered = output_of(run({"channels"}));
+    EXPECT_THAT(recovered, testing::AnyOf("0 0 crashed\n", "0 1 crashed\n"));
+    return recovered == "0 0 crashed\n";
+  }
+
+  void expect_exact(const Arguments& kinds, const Arguments& ways) const {
+    for (const std::string& kind : kinds) {
+      for (const std::string& way : ways) {
+        EXPECT_TRUE(ties(kind, way, "same")) << kind << ' ' << way;
+        EXPECT_FALSE(ties(kind, way, "other")) << kind << ' ' << way;
+      }
+    }
+  }
+
+  const TempDir memory_{"/dev/shm"};
+};
+
+TEST_F(Channels, AreFollowedThroughEveryWayToWait) {
+  expect_exact({"pipe", "eventfd", "tcp"}, {"read", "poll", "select", "epoll"});
+}
+
+TEST_F(Channels, OfEveryKindAreToldApart) {
+  expect_exact({"file", "close", "sendfile", "udp", "connected_udp", "abstract"}, {"read"});
+  expect_exact({"tcp_connect"}, {"accept", "epoll"});
+  expect_exact({"signal"}, {"handler", "sigwait"});
+  expect_exact({"futex"}, {"futex"});
+  expect_exact({"queue"}, {"msgrcv"});
+}
+
+TEST_F(Channels, OfUnixSocketsAreToldApartIfTheKernelNamesPeers) {
+  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM, 0));
+  struct stat status = {};
+  ASSERT_EQ(fstat(probe.get(), &status), 0);
+  const bool names_peers = nv::os::look_up_unix_socket(status.st_ino).has_value();
+  for (const auto& [kind, way] : {std::pair("pair", "read"),
+                                  {"pair", "epoll"},
+                                  {"unix", "read"},
+                                  {"datagram", "read"},
+                                  {"unix_connect", "accept"}}) {
+    EXPECT_TRUE(ties(kind, way, "same")) << kind;
+    EXPECT_EQ(ties(kind, way, "other"), !names_peers) << kind;
+  }
+}
+
+TEST_F(Channels, ThatCannotBeToldApartLoseNoDependence) {
+  EXPECT_TRUE(ties("splice", "read", "same"));
+  EXPECT_TRUE(ties("signal", "signalfd", "same"));
+  EXPECT_TRUE(ties("screen", "read", "same"));
+}
+
+TEST_F(Channels, ThatOnlyTakeLogLinesTieNobody) {
+  EXPECT_FALSE(ties("null", "read", "same"));
+  for (const char* way : {"read", "poll", "epoll"}) EXPECT_FALSE(ties("log", way, "same")) << way;
+}
+
+TEST_F(Channels, LetARegionLogAndThenThrowBesideAnEventLoop) {
+  EXPECT_EQ(output_of(program({"log_then_throw"})), "overdrawn\n");
+  EXPECT_EQ(output_of(Command(
+                dir_, {"bash", "-o", "pipefail", "-c", "$0 | cat", persistent_path("log_then_throw")})),
+            "overdrawn\n");
+}
+
+}  // namespace
+}  // namespace nvtest

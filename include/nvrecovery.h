@@ -1,8 +1,9 @@
 /* The interface of the original NVthreads, for programs that were written against it. New programs should
  * include nvthreads.h.
  *
- * A program that includes this header starts with an empty store after its own clean exit, and finds its
- * objects again only after a crash.
+ * A program that includes this header finds its objects again only after a crash of its own. After its clean
+ * exit, its next run starts by freeing all that it had allocated, named or not. What other programs keep in
+ * the same store stays. A program is known by its name, without the directory.
  */
 #ifndef NVRECOVERY_H
 #define NVRECOVERY_H
@@ -13,7 +14,7 @@
 extern "C" {
 #endif
 
-/* nvcrashed(). */
+/* nvcrashed(): whether this program's last run crashed, whoever has used the store since. */
 bool isCrashed(void);
 
 /* Commits what this thread has written and waits until it is durable. Inside a region it does nothing. */

@@ -64,7 +64,7 @@ TEST_F(CommandInspect, ListsObjectsWithTheirSizesAndAddresses) {
   const std::string address = output_of(program({"objects", "same_address"}));
   const std::string report = inspect();
   EXPECT_EQ(json_string(report, "state"), "clean");
-  EXPECT_EQ(json_integer(report, "format"), 2);
+  EXPECT_EQ(json_integer(report, "format"), 3);
   EXPECT_EQ(json_integer(report, "blocks"), 1);
   EXPECT_GE(json_integer(report, "block_bytes"), 8);
   EXPECT_GT(json_integer(report, "image_bytes") + json_integer(report, "log_bytes"), 0);

@@ -1,5 +1,6 @@
 // The API's functions that allocate, name and find objects.
 #include "api/entry.h"
+#include "api/fresh_start.h"
 #include "heap/heap.h"
 #include "heap/names.h"
 #include "views/allocation.h"
@@ -24,7 +25,10 @@ int check_own_name(const char* name) {
 // Sets errno if there is none.
 heap::Named find(const char* name) {
   if (const int error = check_name(name); error != 0) return fail<heap::Named>(error);
-  const heap::Named named = with_store([&] { return heap::find_named(name); });
+  const heap::Named named = with_store([&] {
+    const heap::Named found = heap::find_named(name);
+    return api::is_leftover(found) ? heap::Named{} : found;
+  });
   return named.object != nullptr ? named : fail<heap::Named>(ENOENT);
 }
 
@@ -59,8 +63,8 @@ void* nvmalloc_versioned(size_t size, const char* name, unsigned version) {
     return fail(error);
   if (api::is_detached()) return fail(EPERM);
   const heap::Named named = with_store([&] {
-    return name != nullptr ? heap::find_or_create(name, size, version)
-                           : heap::Named{heap::allocate({size, 16, true}), size};
+    if (name == nullptr) return heap::Named{heap::allocate({size, 16, true}), size};
+    return heap::find_or_create(name, size, version, api::is_leftover);
   });
   if (named.object == nullptr) return fail(ENOMEM);
   return named.version != version ? fail(EPROTO) : named.size != size ? fail(EEXIST) : named.object;
@@ -102,7 +106,11 @@ int nvdescribe(const char* name, nvobject* object) {
 
 int nvlist(size_t* cursor, nvobject* object) {
   if (cursor == nullptr || object == nullptr) return fail(EINVAL, -1);
-  const heap::Named named = with_store([&] { return heap::next_named(*cursor, object->name); });
+  const heap::Named named = with_store([&] {
+    heap::Named next = heap::next_named(*cursor, object->name);
+    while (api::is_leftover(next)) next = heap::next_named(*cursor, object->name);
+    return next;
+  });
   fill_in(*object, named);
   return named.object != nullptr ? 1 : 0;
 }

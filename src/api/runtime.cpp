@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/damage.h"
+#include "api/fresh_start.h"
 #include "api/job.h"
 #include "api/mapped_files.h"
 #include "api/persistence_choice.h"
@@ -10,6 +11,7 @@
 #include "api/space_domains.h"
 #include "api/statistics.h"
 #include "api/store_choice.h"
+#include "api/unknown_mode.h"
 #include "checked/checked.h"
 #include "commit/fences.h"
 #include "commit/regions.h"
@@ -43,6 +45,7 @@ using config::Persist;
 constinit config::Settings settings;
 constinit bool started = false;
 constinit bool uses_api = false;
+constinit bool was_told_what_persists = false;
 constinit bool has_other_allocator = false;
 constinit bool imports_spaces = false;
 constinit bool detached = false;
@@ -81,6 +84,11 @@ void read_settings() {
   resume::reclaim(settings);
 }
 
+store::User user_of(const os::Text& path) {
+  return describe_user(settings, was_told_what_persists, uses_api && &nvthreads_starts_afresh != nullptr,
+                       path);
+}
+
 // The heap is in use already, so it can only go into an empty store. One that holds nothing but an earlier
 // heap can be emptied, since nothing can reach that.
 bool open_for_heap(store::Error& error) {
@@ -89,7 +97,7 @@ bool open_for_heap(store::Error& error) {
     return error.set(EINVAL, "NVTHREADS_REPLICA needs NVTHREADS_STORE: a temporary store has no replica");
   const bool temporary = path.empty() || is_held_by_ancestor(path);
   if (temporary && !place_temporary_store(path, error)) return false;
-  if (!commit::open_store(path.c_str(), temporary, error)) return false;
+  if (!commit::open_store(path.c_str(), temporary, user_of(path), error)) return false;
   if (commit::stored_sizes()[store::kNameArea] != 0) {
     return error.set(EEXIST, "the store ", path,
                      " holds another program's named objects; give this one a store of its own");
@@ -100,14 +108,18 @@ bool open_for_heap(store::Error& error) {
 bool open_for_names(const char* asked, store::Error& error) {
   // A crash test must not touch the store that the program has in mind.
   const os::Text path = asked != nullptr && !commit::is_simulated() ? os::Text::of(asked) : settings.store;
-  if (!files::recover(path.c_str(), error) || !commit::open_store(path.c_str(), false, error)) return false;
+  if (!files::recover(path.c_str(), error) || !commit::open_store(path.c_str(), false, user_of(path), error))
+    return false;
   const store::AreaSizes sizes = commit::stored_sizes();
   if (!commit::attach_store(error)) return false;
   crashed = commit::store_crashed();
+  learn_owners();
   heap::recover(sizes);
   files::clear_up();
   if (checked::started) checked::adopt_stored_heap();
+  free_last_runs_blocks();
   if (views::started) views::adopt_stored_domains();
+  if (settings.files.empty()) guard_unknown_mode();
   return true;
 }
 
@@ -170,16 +182,17 @@ void start() {
   imports_spaces = program.uses_spaces;
   // An audit must see the buffers of every system call.
   settings.patch &= settings.views != config::Views::kAudit;
+  was_told_what_persists = settings.persist.has_value();
   settings.persist = choose_what_persists(settings, program);
   if (!settings.files.empty()) plan_mapped_files(settings, program);
   uses_api = program.uses_api || settings.persist == Persist::kNamed;
   unlock_wakes = !uses_api && settings.persist == Persist::kHeap && !settings.store.empty();
   if (unlock_wakes) commit::watch_next_unlock();
-  complete_paths(settings, uses_api || settings.resume);
+  complete_paths(settings, uses_api);
   plan_statistics(settings);
-  commit::configure(client, {&settings, choose_policy(settings, program), uses_api,
-                             &nvthreads_starts_afresh != nullptr, false});
+  commit::configure(client, {&settings, choose_policy(settings, program), uses_api, false});
   heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
+  heap::leaves_no_remains = settings.persist != Persist::kNone && !settings.store.empty();
   if (settings.checks || program.is_checked) start_checks();
   if (program.is_checked) checked::start(settings, settings.persist == Persist::kNamed);
   if (program.uses_views || settings.views != config::Views::kOff) views::start(settings);

@@ -12,6 +12,7 @@
 #include "os/paths.h"
 #include "os/process_status.h"
 #include "process/process.h"
+#include "store/checksum.h"
 #include "store/directory.h"
 #include "store/unnamed_file.h"
 
@@ -73,6 +74,18 @@ bool place_temporary_store(os::Text& path, store::Error& error) {
     if (can_hold_temporary_store(path)) return true;
   }
   return error.set(EACCES, "cannot create a store in ", home, " or /tmp: set NVTHREADS_STORE");
+}
+
+// A program is known by the name that its default store has, so that it may be moved and rebuilt.
+store::User describe_user(const config::Settings& settings, bool is_sure, bool starts_afresh,
+                          const os::Text& path) {
+  const bool keeps_heap = settings.persist == config::Persist::kHeap;
+  store::User user{keeps_heap ? store::Persists::kHeap : store::Persists::kNamed, is_sure};
+  if (!starts_afresh) return user;
+  const std::string_view name = program_invocation_short_name;
+  user.afresh_id = store::checksum(std::as_bytes(std::span(name))) | 1;
+  user.has_own_store = os::Text::of("/", path).view().ends_with(os::Text::of("/", name, ".nvstore").view());
+  return user;
 }
 
 // Other threads may be reading the environment, so it is replaced whole and the old array is kept.

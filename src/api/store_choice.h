@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "store/error.h"
+#include "store/usage.h"
 
 namespace nv::api {
 
@@ -12,6 +12,10 @@ void complete_paths(config::Settings& settings, bool has_names);
 
 // Chooses $XDG_STATE_HOME/nvthreads, or a temporary directory if that cannot hold files without names.
 bool place_temporary_store(os::Text& path, store::Error& error);
+
+// What the run tells the store at that path. `is_sure` says whether settings.persist was given.
+store::User describe_user(const config::Settings& settings, bool is_sure, bool starts_afresh,
+                          const os::Text& path);
 
 // Takes the settings that were meant for the store's owner out of the environment, and leaves a note of the
 // store and its replica.

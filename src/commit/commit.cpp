@@ -68,12 +68,12 @@ bool is_simulated() {
          settings.store.view() == os::Text::of(settings.simulation, "/", store::kSimulatedStore).view();
 }
 
-bool open_store(const char* path, bool temporary, store::Error& error) {
+bool open_store(const char* path, bool temporary, const store::User& user, store::Error& error) {
   // A forked child finds its parent's, whose descriptors it has closed.
   if (std::exchange(store_was_used, true)) std::construct_at(&*the_store);
   options.temporary = temporary;
   const config::Settings& settings = *options.settings;
-  store::OpenOptions wanted{store::Access::kCreate, settings.wait, settings.fresh, options.disposable};
+  store::OpenOptions wanted{store::Access::kCreate, settings.wait, settings.fresh, user};
   if (temporary) wanted.access = store::Access::kTemporary;
   store::use_simd(chosen_simd());
   if (!temporary && !choose_media(wanted, error)) return false;
@@ -101,6 +101,8 @@ os::Tap* simulated_tap() { return is_simulated() ? &*simulated_medium : nullptr;
 const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
 
 bool store_crashed() { return policy != Policy::kNone && the_store->crashed(); }
+
+const store::Admission& admission() { return the_store->admission(); }
 
 void abandon_store() { the_store->close(); }
 

@@ -19,7 +19,7 @@
 #include "config/settings.h"
 #include "process/per_thread.h"
 #include "store/error.h"
-#include "store/format.h"
+#include "store/usage.h"
 
 namespace nv::commit {
 
@@ -28,9 +28,8 @@ enum class Policy : uint8_t { kNone, kPrivate, kShared };
 struct Options {
   const config::Settings* settings;
   Policy policy;
-  bool has_names;   // The program uses the API, so a later run may read what this one leaves.
-  bool disposable;  // See store::OpenOptions.
-  bool temporary;   // The store goes with the program. open_store() sets this.
+  bool has_names;  // The program uses the API, so a later run may read what this one leaves.
+  bool temporary;  // The store goes with the program. open_store() sets this.
 };
 
 // The layer above.
@@ -57,11 +56,13 @@ void configure(Client& client, const Options& options);
 
 // Opens and recovers the store, which the program does not yet see. The runtime must be awake. The path of a
 // temporary one is any directory on the file system that is to hold it.
-bool open_store(const char* path, bool temporary, store::Error& error);
+bool open_store(const char* path, bool temporary, const store::User& user, store::Error& error);
 // Whether the settings put the store on the simulated medium.
 bool is_simulated();
 const store::AreaSizes& stored_sizes();
 bool store_crashed();
+// Of the attached store.
+const store::Admission& admission();
 bool discard_store(store::Error& error);
 // Both end what open_store() began. Attaching keeps what the persistent addresses hold, so one of them must
 // be empty.

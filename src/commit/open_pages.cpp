@@ -52,16 +52,34 @@ Page& OpenPages::own_twin(OpenPage& open) {
   return twins_[notes_[open.page] = open.twin];
 }
 
-void OpenPages::revert(ByteRange range) const {
-  const auto revert_in = [&](PageIndex page) {
+template <class Visit>
+void OpenPages::for_each_open_part(ByteRange range, Visit visit) const {
+  const auto visit_page = [&](PageIndex page) {
     const ByteRange part = range & ByteRange::sized(address_of_page(page), kPageSize);
     if (part.empty() || !is_open(page) || notes_[page] == kExempt) return;
-    const size_t offset = part.begin % kPageSize;
-    std::memcpy(at(view_of(page) + offset), at(address_of(&twins_[notes_[page]]) + offset), part.size());
+    const size_t first = part.begin % kPageSize / sizeof(uint64_t);
+    visit(std::span(&view_page(page)[first], part.size() / sizeof(uint64_t)), &twins_[notes_[page]][first]);
   };
   if (range.size() / kPageSize > pages_.size())
-    return void(std::ranges::for_each(pages_, revert_in, &OpenPage::page));
-  for (PageIndex page = page_of(range.begin); address_of_page(page) < range.end; ++page) revert_in(page);
+    return void(std::ranges::for_each(pages_, visit_page, &OpenPage::page));
+  for (PageIndex page = page_of(range.begin); address_of_page(page) < range.end; ++page) visit_page(page);
+}
+
+void OpenPages::revert(ByteRange range) const {
+  for_each_open_part(range, [](std::span<uint64_t> words, const uint64_t* twins) {
+    std::memcpy(words.data(), twins, words.size_bytes());
+  });
+}
+
+bool OpenPages::zero_changes(ByteRange range) const {
+  uint64_t difference = 0;
+  for_each_open_part(range, [&](std::span<uint64_t> words, const uint64_t* twins) {
+    for (size_t i = 0; i < words.size(); ++i) {
+      words[i] = words[i] == twins[i] ? words[i] : 0;
+      difference |= words[i] ^ twins[i];
+    }
+  });
+  return difference != 0;
 }
 
 // The order matters. The version is read before the copy, so a merge that the copy misses shows as a newer

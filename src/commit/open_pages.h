@@ -39,6 +39,8 @@ class OpenPages {
   Page& own_twin(OpenPage& open);
   // Copies the twins back over a range of any area, where its pages are open.
   void revert(ByteRange range) const;
+  // Zeroes the words there that differ from their twins. Returns whether any still differs.
+  bool zero_changes(ByteRange range) const;
 
   // What to add to the idleness of each unchanged page, for a round of comparisons that took this long.
   uint32_t idleness_for(uint64_t cycles) const;
@@ -55,6 +57,9 @@ class OpenPages {
   void forget() { *this = {}; }
 
  private:
+  // Calls visit(the words in the view, their twins) for each part of the range that lies in an open page.
+  template <class Visit>
+  void for_each_open_part(ByteRange range, Visit visit) const;
   static constexpr ptrdiff_t kMaxRuns = 8192;
   static constexpr uint32_t kExempt = UINT32_MAX;
   static constexpr uint32_t kStampUnit = 32;

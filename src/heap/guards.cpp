@@ -1,11 +1,26 @@
 #include "heap/guards.h"
 
+#include "commit/remains.h"
+
 namespace nv::heap {
 
 constinit size_t least_slack = 0;
 constinit bool zeroes_freed = false;
+constinit bool leaves_no_remains = false;
 constinit uint64_t freed_salt = 0;
 NV_PER_THREAD Accounts accounts{};
+
+bool give_up_changes(ByteRange block) {
+  if (!leaves_no_remains) {
+    commit::drop_changes(block);
+    return false;
+  }
+  if (!commit::zero_changes(block)) return false;
+  const ByteRange pages = block.whole_pages() & ByteRange::sized(block.whole_pages().begin, 64 * kPageSize);
+  for (Address page = pages.begin; page < pages.end; page += kPageSize)
+    accounts.zeroed_pages |= bit_of_page(page);
+  return true;
+}
 
 void write_books(ByteRange range, const void* words) {
   for (size_t offset = 0; offset < range.size(); offset += sizeof(uint64_t)) {

@@ -13,6 +13,8 @@ namespace nv::heap {
 NV_EXTERN size_t least_slack;
 // Whether what is freed is zeroed. With shared pages nothing else can tell a later write to it.
 NV_EXTERN bool zeroes_freed;
+// Whether the store outlives the program, so that what was wiped before it was freed must not stay there.
+NV_EXTERN bool leaves_no_remains;
 // An arena has no mark to say so, and there the last word of such a block is this. It differs from run to
 // run, since one with private pages may have used the memory in between.
 NV_EXTERN uint64_t freed_salt;
@@ -27,8 +29,16 @@ struct Accounts {
   // For the books of spaces and pools, of which no account is kept.
   bool is_in_arena;
   bool has_used_arena;
+  // The pages in which give_up_changes() has left zeros to publish, by bit_of_page().
+  uint64_t zeroed_pages;
 };
 NV_EXTERN Accounts accounts;  // For each thread.
+
+constexpr uint64_t bit_of_page(Address address) { return uint64_t{1} << address / kPageSize % 64; }
+
+// For a block that is being freed, and is Unfinished: keeps what the thread has written there since it last
+// published out of the log. Returns whether zeros will be published in its place.
+bool give_up_changes(ByteRange block);
 
 class Unfinished {
  public:

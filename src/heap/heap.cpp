@@ -1,9 +1,11 @@
 #include "heap/heap.h"
 
+#include "commit/remains.h"
 #include "commit/shadows.h"
 #include "heap/guards.h"
 #include "heap/journal.h"
 #include "heap/names.h"
+#include "heap/owners.h"
 #include "heap/slabs.h"
 #include "heap/thread_cache.h"
 #include "heap/watcher.h"
@@ -39,7 +41,7 @@ void* allocate_large(const Request& request, size_t size) {
   const auto [extent, dirty] = taken;
   if (extent.length == 0) return nullptr;
   write_books(record_of(extent.first),
-              {SpanKind::kLarge, 0, Mark::of(request.state, least_slack != 0), 0, length});
+              {SpanKind::kLarge, 0, Mark::of(request.state, least_slack != 0, own_owner), 0, length});
   journal.note({Step::kTookLarge, length, extent.bytes().begin});
   return prepare(extent.bytes(), request.size, request.zeroed && dirty);
 }
@@ -94,7 +96,8 @@ void* allocate(const Request& request) {
          watcher->withholds(ByteRange::sized(block, kClasses[size_class].size)))
     block = take_small(size_class);
   if (block == 0) return nullptr;
-  write_books(mark_in_slab(block, kClasses[size_class]), Mark::of(request.state, least_slack != 0));
+  write_books(mark_in_slab(block, kClasses[size_class]),
+              Mark::of(request.state, least_slack != 0, own_owner));
   journal.note({Step::kTookSmall, static_cast<uint32_t>(size_class), block});
   return prepare(ByteRange::sized(block, kClasses[size_class].size), request.size, request.zeroed);
 }
@@ -114,21 +117,27 @@ bool resize_in_place(void* block, size_t size, bool zeroed) {
   if (size > old.capacity - slack_for(old) || watcher != nullptr) return false;
   const ByteRange range = ByteRange::sized(address_of(block), old.capacity);
   const Unfinished unfinished(range.begin);
-  if (zeroed)
-    std::memset(at(range.begin + std::min(size, old.size)), 0,
-                std::max(size, old.size) - std::min(size, old.size));
+  const ByteRange between{range.begin + std::min(size, old.size), range.begin + std::max(size, old.size)};
+  // A large block without a canary seems to shrink each time that it grows into its room.
+  const bool has_shrunk = size < old.size && (old.size != old.capacity || old.capacity <= kLargestSmall);
+  if (zeroed) {
+    std::memset(at(between.begin), 0, between.size());
+  } else if (leaves_no_remains && has_shrunk) {
+    commit::clear_in_heap(between);
+  }
   if (old.size != old.capacity) write_canary(range, size);
   return true;
 }
 
-// Once the block's changes are dropped, any later one is a write to freed memory.
+// Once the block's changes are given up, any later one is a write to freed memory.
 void deallocate(void* block) {
   const SizeClass* shape = shape_of(block);
   const Block found = describe(block, shape);
   if (found.state == BlockState::kNamed) return free_named(block);
   const ByteRange range = ByteRange::sized(address_of(block), found.capacity);
   commit::drop_shadows(range);
-  commit::drop_changes(range);
+  const Unfinished unfinished(range.begin);
+  const bool has_zeros_to_publish = give_up_changes(range);
   if (watcher != nullptr) [[unlikely]]
     watcher->freed(range);
   if (shape != nullptr) {
@@ -139,6 +148,8 @@ void deallocate(void* block) {
     return;
   }
   write_books(record_of(span_of(range.begin)), {});
+  // The spans could become a slab, among whose marks the zeros would be changes that no account has.
+  if (has_zeros_to_publish) commit::publish_zeroed();
   const auto length = static_cast<uint32_t>(range.size() / kSpanSize);
   if (!journal.puts_off({Step::kFreedLarge, length, range.begin})) give_large({span_of(range.begin), length});
   if (wants_early_release()) commit::settle_if_unobservable();
@@ -146,12 +157,20 @@ void deallocate(void* block) {
 
 void set_state(void* block, BlockState state) {
   Mark& mark = mark_of(block, shape_of(block));
-  write_books(mark, Mark::of(state, mark.is_guarded()));
+  write_books(mark, Mark::of(state, mark.is_guarded(), mark.owner()));
+}
+
+store::Owner owner_of(const void* block) { return mark_of(block, shape_of(block)).owner(); }
+
+void set_owner(void* block, store::Owner owner) {
+  Mark& mark = mark_of(block, shape_of(block));
+  write_books(mark, Mark::of(mark.state(), mark.is_guarded(), owner));
 }
 
 void* move_block(void* block, size_t old_size, const Request& request) {
   void* moved = allocate(request);
   if (moved == nullptr) return nullptr;
+  if (last_owner != store::kNoOwner) set_owner(moved, owner_of(block));
   const size_t kept = std::min(old_size, request.size);
   // A large block may be mostly untouched, and should stay so.
   for (size_t offset = 0; offset < kept; offset += kPageSize) {
@@ -161,6 +180,9 @@ void* move_block(void* block, size_t old_size, const Request& request) {
       std::memcpy(static_cast<std::byte*>(moved) + offset, from, size);
     }
   }
+  // The program cannot wipe the old copy.
+  if (leaves_no_remains && !zeroes_freed)
+    commit::clear_in_heap(ByteRange::sized(address_of(block), describe(block).size));
   return moved;
 }
 
@@ -173,7 +195,8 @@ void recover(const store::AreaSizes& sizes) {
   const auto recorded = static_cast<SpanIndex>(sizes[store::kSpanArea] / sizeof(SpanRecord));
   const auto length_at = [](SpanIndex span) {
     const SpanRecord record = record_of(span);
-    if (!record.is_plausible_at(span)) refuse_books("the record of the span at ", address_of_span(span));
+    if (!record.is_plausible_at(span, last_owner))
+      refuse_books("the record of the span at ", address_of_span(span));
     return record.spans();
   };
   // Beyond both the image and the last block, all is zero.

@@ -50,7 +50,7 @@ Block describe(const void* block);
 void deallocate(void* block);
 
 void set_state(void* block, BlockState state);
-// Allocates, and copies what fits of the old block, which stays allocated.
+// Allocates, and copies what fits of the old block, which stays allocated, only to be freed.
 void* move_block(void* block, size_t old_size, const Request& request);
 
 // Whether allocating `size` would give a block as large as this one.

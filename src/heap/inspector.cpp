@@ -3,6 +3,7 @@
 #include "heap/inspector.h"
 
 #include "heap/guards.h"
+#include "heap/owners.h"
 #include "heap/spans.h"
 #include "heap/survey.h"
 #include "heap/violation.h"
@@ -97,6 +98,14 @@ size_t count_books_change(const Page& page, const Page& twin, size_t offset) {
   return 8 * (index + 1);
 }
 
+// The end of the words from `offset` on, within the spot, that are zero or have not changed.
+size_t skip_zeroed(const Spot& spot, const Page& page, const Page& twin, size_t offset) {
+  const size_t end = std::min(spot.range.end - address_of(&page), kPageSize);
+  size_t word = offset / 8;
+  while (8 * word < end && (page[word] == 0 || page[word] == twin[word])) ++word;
+  return 8 * word;
+}
+
 class FrozenView {
  public:
   explicit FrozenView(commit::Frozen& frozen) : frozen_(frozen) {}
@@ -118,11 +127,11 @@ class FrozenView {
 Address find_invalid_books(ByteRange range, const std::byte* bytes) {
   const size_t area = store::area_of(range.begin);
   for (size_t offset = 0, size = 1; offset < range.size(); offset += size) {
-    bool is_valid = Mark{static_cast<uint8_t>(bytes[offset])}.is_valid();
+    bool is_valid = Mark{static_cast<uint8_t>(bytes[offset])}.is_valid(last_owner);
     if (area == store::kSpanArea) {
       const auto& record = *reinterpret_cast<const SpanRecord*>(bytes + offset);
-      is_valid =
-          record.is_plausible_at((range.begin + offset - address_of_record(0)) / (size = sizeof record));
+      is_valid = record.is_plausible_at(
+          (range.begin + offset - address_of_record(0)) / (size = sizeof record), last_owner);
     } else if (area == store::kNameArea) {
       const auto& record = *reinterpret_cast<const NameRecord*>(bytes + offset);
       is_valid = record.object == 0 || record.is_plausible();
@@ -167,6 +176,8 @@ class Inspector final : public commit::Inspector {
                                  page[word]))
       return 8 * (word + 1);
     if (spot.kind != Spot::kLive) {
+      if ((accounts.zeroed_pages & bit_of_page(start)) != 0 && page[offset / 8] == 0)
+        return skip_zeroed(spot, page, twin, offset);
       report(territory,
              {Violation::kFreed,
               address,
@@ -191,6 +202,7 @@ class Inspector final : public commit::Inspector {
 
   void finish() override {
     accounts.has_used_arena = accounts.is_in_arena;
+    accounts.zeroed_pages = 0;
     const size_t count = std::min(std::exchange(books_change_count, 0), books_changes.size());
     if (accounts.balance == 0) [[likely]] {
       return;

@@ -31,13 +31,18 @@ struct Mark {
   uint8_t bits;
 
   // A live block that is guarded ends as canary.h says. A free one holds zeros.
-  static constexpr Mark of(BlockState state, bool is_guarded) {
-    return {static_cast<uint8_t>(static_cast<uint8_t>(state) | (is_guarded ? 4 : 0))};
+  static constexpr Mark of(BlockState state, bool is_guarded, store::Owner owner = store::kNoOwner) {
+    return {static_cast<uint8_t>(static_cast<uint8_t>(state) | (is_guarded ? 4 : 0) | owner << 3)};
   }
   constexpr BlockState state() const { return static_cast<BlockState>(bits & 3); }
   constexpr bool is_free() const { return state() == BlockState::kFree; }
   constexpr bool is_guarded() const { return (bits & 4) != 0; }
-  constexpr bool is_valid() const { return bits < 8; }
+  constexpr store::Owner owner() const { return bits >> 3; }
+  // `last_owner` is that of the store's usage.
+  constexpr bool is_valid(store::Owner last_owner) const {
+    return owner() == store::kNoOwner ||
+           (!is_free() && owner() >= store::first_owner_of(0) && owner() <= last_owner);
+  }
 };
 
 enum class SpanKind : uint8_t { kFree, kSlab, kLarge };
@@ -52,10 +57,10 @@ struct SpanRecord {
 
   // How many spans it stands for.
   constexpr uint32_t spans() const { return kind == SpanKind::kLarge ? length : 1; }
-  constexpr bool is_plausible_at(SpanIndex span) const {
+  constexpr bool is_plausible_at(SpanIndex span, store::Owner last_owner) const {
     if (kind != SpanKind::kLarge)
       return kind == SpanKind::kFree || (kind == SpanKind::kSlab && size_class < kClassCount);
-    return !mark.is_free() && mark.is_valid() && length != 0 &&
+    return !mark.is_free() && mark.is_valid(last_owner) && length != 0 &&
            size_t{span} + length <= kHeapRange.size() / kSpanSize;
   }
 };

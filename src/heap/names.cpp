@@ -81,9 +81,13 @@ Named find_named(std::string_view name) {
   return named_at(find(name));
 }
 
-Named find_or_create(std::string_view name, size_t size, uint32_t version) {
+Named find_or_create(std::string_view name, size_t size, uint32_t version,
+                     bool (*is_unwanted)(const Named&)) {
   const os::Locked locked(name_index);
-  if (const Link link = find(name)) return named_at(link);
+  if (const Link link = find(name)) {
+    if (is_unwanted == nullptr || !is_unwanted(named_at(link))) return named_at(link);
+    free_with_name(link);
+  }
   const Named made{allocate({size, 16, true}), size, version};
   if (made.object == nullptr || add_name(name, made)) return made;
   deallocate(made.object);

@@ -21,8 +21,9 @@ struct Named {
 Named find_named(std::string_view name);
 // Both return the object that has the name, whatever its size and version, or none if there is no room. If
 // the name is new, the first gives it to a new zeroed object, and the second to `wanted`, a block without
-// one.
-Named find_or_create(std::string_view name, size_t size, uint32_t version);
+// one. The first frees an object for which `is_unwanted` holds, and takes its name as new.
+Named find_or_create(std::string_view name, size_t size, uint32_t version,
+                     bool (*is_unwanted)(const Named&) = nullptr);
 Named find_or_name(std::string_view name, Named wanted);
 // Gives the name of `object` to `replacement`, which may be the same block, with a new size. Frees the old
 // one.

@@ -80,7 +80,8 @@ bool Books::deallocate(Address block) {
   heap::guarded_size(range);
   begin_change();
   commit::drop_shadows(range);
-  commit::drop_changes(range);
+  const heap::Unfinished unfinished(range.begin);
+  heap::give_up_changes(range);
   if (heap::watcher != nullptr) heap::watcher->freed_in_vault(vault_, block - arena_.books().begin);
   const size_t freed_spans = arena_.deallocate(block);
   if (!heap::zeroes_freed) return ledgers[vault_].idle_bytes += freed_spans, true;

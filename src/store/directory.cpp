@@ -149,7 +149,8 @@ bool Directory::is_empty() const {
   bool empty = true;
   const auto check_entry = [&](std::string_view name) {
     empty &= name == "." || name == ".." || name == "lost+found" || name == name_of(FileId::kLock) ||
-             name == name_of(FileId::kNewSuperblock) || name.starts_with(kDeletedOnNfs);
+             name == name_of(FileId::kNewSuperblock) || name.starts_with(kDeletedOnNfs) || name == kJobLink ||
+             std::ranges::count(kJobFiles, name) != 0;
   };
   return directory_.call(SYS_lseek, 0, SEEK_SET) == 0 && directory_.for_each_entry(check_entry) == 0 && empty;
 }

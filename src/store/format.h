@@ -10,7 +10,7 @@
 
 namespace nv::store {
 
-constexpr uint32_t kFormatVersion = 2;
+constexpr uint32_t kFormatVersion = 3;
 constexpr std::array<char, 8> kMagic = {'N', 'V', 'T', 'H', 'R', 'E', 'A', 'D'};
 
 // Persistent memory is one range of addresses, the same in every run.
@@ -54,6 +54,10 @@ constexpr const char* kFileNames[] = {
 constexpr size_t kFileCount = static_cast<size_t>(FileId::kDirectory);
 
 constexpr const char* name_of(FileId file) { return kFileNames[static_cast<size_t>(file)]; }
+
+// A job's store has these too, which src/resume makes and removes. The link comes before the superblock.
+constexpr const char* kJobLink = "job";
+constexpr const char* kJobFiles[] = {"job.status", "job.library"};
 
 // Each area fills from its start and has a file of its own, so that no file begins with a vast hole.
 struct Area {
@@ -174,6 +178,32 @@ struct Lineage {
   uint64_t parent;  // The stamp before.
 };
 
+// The mode in which a store's contents were made.
+enum class Persists : uint8_t { kUnknown, kNamed, kHeap };
+
+// Marks the blocks of a program that starts afresh after its own clean exit. Each such program has two, and
+// changes to the other at each fresh start: one write of the superblock thus disowns all that it had.
+using Owner = uint8_t;
+constexpr Owner kNoOwner = 0;
+constexpr Owner first_owner_of(size_t program) { return static_cast<Owner>(2 * (program + 1)); }
+constexpr Owner other_owner(Owner owner) { return owner ^ 1; }
+
+// What format 3 adds. A superblock in which it is all zeros is written as format 2.
+struct Usage {
+  Persists persists;
+  uint8_t program_count;  // Of those that start afresh.
+  uint8_t is_shared;      // The store has had another user than the first of them.
+  // Such a program used the store in an older format, so some of its blocks have no owner.
+  uint8_t has_unowned_leftovers;
+  // A bit for each of them: its last run has not exited cleanly; it has its second owner.
+  uint16_t unfinished;
+  uint16_t second_owners;
+  std::array<uint64_t, 15> programs;  // The checksums of their names.
+
+  Owner last_owner() const { return program_count == 0 ? kNoOwner : first_owner_of(program_count) - 1; }
+  bool operator==(const Usage&) const = default;
+};
+
 struct Superblock {
   std::array<char, 8> magic;
   uint32_t version;
@@ -197,8 +227,11 @@ struct Superblock {
   uint16_t disposable;  // Its last program starts afresh after a clean exit.
   uint16_t holds_job;   // The heap's area has a whole process, and no allocator's blocks; see src/resume.
   uint64_t checksum;
+  Usage usage;
+
+  bool is_empty() const { return area_sizes == AreaSizes{} && log_size == 0; }
 };
-static_assert(sizeof(Superblock) == 168);
+static_assert(sizeof(Superblock) == 296);
 
 constexpr size_t kSuperblockOffsets[] = {0, kPageSize};
 constexpr FileId kHeldFiles[] = {FileId::kHeld0, FileId::kHeld1};

@@ -38,6 +38,7 @@ class Snapshot {
   const Directory& directory() const { return directory_; }
   bool in_use() const { return in_use_; }
   bool crashed() const { return !in_use_ && directory_.superblock().running != 0; }
+  Owner last_owner() const { return directory_.superblock().usage.last_owner(); }
   size_t log_size() const { return log_size_; }
   const AreaSizes& area_sizes() const { return area_sizes_; }
   // What the writer last said, if there is one.

@@ -39,15 +39,17 @@ bool Store::find_superblock(Directory& directory, bool& discards, Error& error) 
     return options_.fresh && (readable || error.code == EIO) &&
            directory.write_superblock(empty_superblock(), error);
   const Superblock& found = directory.superblock();
-  discards = options_.fresh || (options_.disposable && found.disposable != 0 && found.running == 0);
-  if (discards || options_.access != Access::kCreate ||
-      (found.area_sizes == AreaSizes{} && found.log_size == 0) ||
-      (found.holds_job != 0) == options_.is_for_job)
-    return true;
-  return error.set(EEXIST, "the store ", directory.path(),
-                   options_.is_for_job ? " holds a program's memory, and no job to resume"
-                                       : " holds a job, which needs NVTHREADS_RESUME=1",
-                   "; give this run a store of its own");
+  discards = options_.fresh;
+  if (discards || options_.access != Access::kCreate) return true;
+  if (!found.is_empty() && (found.holds_job != 0) != options_.is_for_job) {
+    return error.set(EEXIST, "the store ", directory.path(),
+                     options_.is_for_job ? " holds a program's memory, and no job to resume"
+                                         : " holds a job, which needs NVTHREADS_RESUME=1",
+                     "; give this run a store of its own");
+  }
+  if (!admit(options_.user, found, directory.path(), admission_, error)) return false;
+  discards = admission_.discards;
+  return true;
 }
 
 // After a kill, the newest copy may be in the page cache only, and nothing may be built on it yet.
@@ -228,13 +230,26 @@ bool Store::set_running(bool running, Error& error) {
   // A tool leaves the next program to find what the last one left.
   const bool is_tool = options_.access == Access::kUpdate;
   next.running = running || (is_tool && crashed_) ? 1 : 0;
-  if (!is_tool) next.disposable = options_.disposable ? 1 : 0;
-  if (!is_tool) next.holds_job = options_.is_for_job ? 1 : 0;
+  if (!is_tool) {
+    next.disposable = options_.user.afresh_id != 0 ? 1 : 0;
+    next.holds_job = options_.is_for_job ? 1 : 0;
+    next.usage = admission_.usage;
+    set_unfinished(next.usage, admission_.owner, running);
+  }
   if (running) next.log_size = std::max(next.log_size, kSegmentSize);
   return sides_.write_superblock(next, error);
 }
 
+bool Store::set_persists(Persists persists, Error& error) {
+  Superblock next = sides_.superblock();
+  next.usage.persists = persists;
+  return sides_.write_superblock(next, error);
+}
+
 bool Store::start(ByteRange log_mapping, bool may_use_pmem, Error& error) {
+  // The store may have been emptied since it was opened.
+  if (!admit(options_.user, sides_.superblock(), directory().path(), admission_, error)) return false;
+  if (admission_.owner != kNoOwner) crashed_ = admission_.was_unfinished;
   if (!sides_.each(Role::kInStep, error, [&](Side& side) {
         return side.directory.open_file(FileId::kStatus, false, side.status, error);
       }))

@@ -14,6 +14,7 @@
 #include "store/mender.h"
 #include "store/pairing.h"
 #include "store/simulated_medium.h"
+#include "store/usage.h"
 
 namespace nv::store {
 
@@ -21,8 +22,7 @@ struct OpenOptions {
   Access access = Access::kCreate;
   Duration wait{};
   bool fresh = false;
-  // Discards the store if a program with this option last left it cleanly.
-  bool disposable = false;
+  User user{};
   SimulatedMedium* medium = nullptr;
   const char* replica = nullptr;
   // Reads all of both sides, repairs what it can, and fails if anything is damaged on both.
@@ -35,7 +35,8 @@ class Store {
  public:
   // Opens and recovers. The log is then empty.
   bool open(const char* path, const OpenOptions& options, Error& error);
-  // Whether the program before this one died with the store open.
+  // Whether the program before this one died with the store open. Once started, one that starts afresh is
+  // told of its own last run instead.
   bool crashed() const { return crashed_; }
 
   // Empties a store that is open and not started.
@@ -44,6 +45,10 @@ class Store {
   // Readies log() for appending. From here on, a store that is not closed has crashed.
   bool start(ByteRange log_mapping, bool may_use_pmem, Error& error);
   bool set_running(bool running, Error& error);
+  // As of start().
+  const Admission& admission() const { return admission_; }
+  // For a store that is open and not started, and has been told the wrong mode or none.
+  bool set_persists(Persists persists, Error& error);
 
   // Moves what the durable part of the log has settled into the image.
   bool truncate(Error& error);
@@ -86,6 +91,7 @@ class Store {
   OpenOptions options_;
   Sides sides_;
   MirroredImage image_{sides_};
+  Admission admission_;
   uint64_t generation_ = 0;
   bool created_ = false;
   bool crashed_ = false;

@@ -12,18 +12,21 @@ bool plausible(const Superblock& superblock) {
     const uint64_t size = superblock.area_sizes[area];
     if (size > kAreas[area].range.size() || size % kPageSize != 0) return false;
   }
+  const Usage& usage = superblock.usage;
+  if (usage.persists > Persists::kHeap || usage.program_count > usage.programs.size()) return false;
   return superblock.base == kBase && superblock.phase <= Phase::kFinishing && superblock.held_file <= 1 &&
          superblock.lineage.standing <= Standing::kPartial && superblock.anchor <= superblock.head &&
          superblock.head <= superblock.durable &&
          (superblock.head.bytes | superblock.anchor.bytes) % sizeof(uint64_t) == 0;
 }
 
-// Format 1 lacks the last area's size, and the lineage.
+// Format 2 lacks the usage. Format 1 also lacks the last area's size, and the lineage.
 bool is_intact(Superblock& copy) {
   constexpr size_t kSize = sizeof copy.area_sizes[kFrameArea] + sizeof copy.lineage;
   if (copy.magic != kMagic || copy.version == 0 || copy.version > kFormatVersion) return false;
+  if (copy.version < 3) copy.usage = {};
   if (copy.version != 1) return copy.checksum == checksum_of(copy) && plausible(copy);
-  const std::span bytes = std::as_writable_bytes(std::span(&copy, 1));
+  const std::span bytes = std::as_writable_bytes(std::span(&copy, 1)).first(offsetof(Superblock, usage));
   const uint64_t expected = checksum(bytes.first(offsetof(Superblock, checksum) - kSize));
   std::shift_right(bytes.begin() + offsetof(Superblock, running) - kSize, bytes.end(), kSize);
   copy.area_sizes[kFrameArea] = 0;
@@ -34,7 +37,8 @@ bool is_intact(Superblock& copy) {
 }  // namespace
 
 uint64_t checksum_of(const Superblock& superblock) {
-  return checksum(std::as_bytes(std::span(&superblock, 1)).first(offsetof(Superblock, checksum)));
+  const uint64_t seed = superblock.version < 3 ? 0 : checksum(std::as_bytes(std::span(&superblock.usage, 1)));
+  return checksum(std::as_bytes(std::span(&superblock, 1)).first(offsetof(Superblock, checksum)), seed);
 }
 
 Superblock empty_superblock() {
@@ -135,7 +139,8 @@ bool Directory::read_superblock(Error& error) {
 // sound.
 bool Directory::write_superblock(const Superblock& superblock, Error& error) {
   Superblock next = superblock;
-  next.version = kFormatVersion;
+  // A job must be finished by the release that began it, which may know only format 2.
+  next.version = next.usage == Usage{} ? 2 : kFormatVersion;
   next.sequence = next_sequence_;
   next.checksum = checksum_of(next);
   for (const uint64_t turn : {next.sequence, next.sequence + 1}) {

@@ -39,7 +39,7 @@ void audit_freed(Reader& reader, Address start, const heap::SizeClass& shape, Ce
   reader.read(start, marks.data(), marks.size());
   for (size_t i = 0; i < marks.size(); ++i) {
     const Address block = start + shape.first + i * shape.size;
-    if (!marks[i].is_valid() || !marks[i].is_free() || !marks[i].is_guarded() ||
+    if (!marks[i].is_valid(store::kNoOwner) || !marks[i].is_free() || !marks[i].is_guarded() ||
         census.block_at(block) != nullptr)
       continue;
     reader.read(block, bytes.data(), bytes.size());
@@ -66,7 +66,7 @@ void audit_canaries(const store::Snapshot& snapshot, Census& census) {
     for (Address place = range.begin; place < range.end; place += sizeof(heap::SpanRecord)) {
       const auto record = records.read<heap::SpanRecord>(place);
       const auto span = static_cast<heap::SpanIndex>((place - heap::address_of_record(0)) / sizeof record);
-      if (record.kind == heap::SpanKind::kSlab && record.is_plausible_at(span))
+      if (record.kind == heap::SpanKind::kSlab && record.is_plausible_at(span, snapshot.last_owner()))
         audit_freed(reader, heap::address_of_span(span), heap::kClasses[record.size_class], census);
     }
     return true;

@@ -101,7 +101,7 @@ class Auditor {
     const Address start = heap::address_of_span(span);
     const auto claim = std::ranges::lower_bound(claims_, start, {}, &Claim::address);
     const bool claimed = claim != claims_.end() && heap::span_of(claim->address) == span;
-    const bool plausible = record.is_plausible_at(span);
+    const bool plausible = record.is_plausible_at(span, last_owner_);
     const uint32_t room = plausible ? room_at(span, record.spans()) : 0;
     if (plausible && room == record.spans() && !(claimed && record.kind == SpanKind::kFree)) return;
     const std::string subject = "the record of the span at " + hexadecimal(start);
@@ -136,14 +136,15 @@ class Auditor {
     auto claim = std::ranges::lower_bound(claims_, start, {}, &Claim::address);
     for (size_t i = 0; i < marks.size(); ++i) {
       Block block{start + shape.first + i * shape.size, shape.size, marks[i].state(),
-                  marks[i].is_valid() && !marks[i].is_free() && marks[i].is_guarded()};
+                  marks[i].is_valid(last_owner_) && !marks[i].is_free() && marks[i].is_guarded()};
       while (claim != claims_.end() && claim->address < block.address) ++claim;
       const bool claimed = claim != claims_.end() && claim->address == block.address;
-      if (marks[i].is_valid() && marks[i].is_free() && !claimed) continue;
-      if (!marks[i].is_valid() || marks[i].is_free())
-        set_state(block, BlockState::kAnonymous,
-                  marks[i].is_valid() ? "is free, but a name points to it" : "has an invalid state",
-                  "keep it allocated");
+      if (marks[i].is_valid(last_owner_) && marks[i].is_free() && !claimed) continue;
+      if (!marks[i].is_valid(last_owner_) || marks[i].is_free())
+        set_state(
+            block, BlockState::kAnonymous,
+            marks[i].is_valid(last_owner_) ? "is free, but a name points to it" : "has an invalid state",
+            "keep it allocated");
       census_.blocks.push_back(block);
     }
   }
@@ -197,6 +198,7 @@ class Auditor {
   }
 
   const store::Snapshot& snapshot_;
+  const store::Owner last_owner_ = snapshot_.last_owner();
   Reader reader_;
   Census& census_;
   std::vector<Name> names_;

@@ -42,6 +42,7 @@ bool Copy::update(const store::Snapshot& snapshot, bool as_they_are, store::Erro
   superblock_.area_sizes = snapshot.area_sizes();
   superblock_.running = snapshot.directory().superblock().running;
   superblock_.disposable = snapshot.directory().superblock().disposable;
+  superblock_.usage = snapshot.directory().superblock().usage;
   superblock_.holds_job = snapshot.directory().superblock().holds_job;
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     for (ByteRange left = used_part(snapshot, area); !left.empty();) {

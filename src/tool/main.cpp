@@ -21,7 +21,7 @@ constexpr Command kCommands[] = {
     {"run", run, "[SETTING...] -- PROGRAM [ARGUMENT...]", "Run a program under the library"},
     {"inspect", inspect, "[--json] [--list | --dump NAME [--space ID] [--raw] | --root POOL [--raw]] STORE",
      "Show a store's state, objects, spaces and pools, list all the objects, or dump one"},
-    {"recover", recover, "[--json] [--extract DIRECTORY] [--replica DIRECTORY] STORE",
+    {"recover", recover, "[--json] [--extract DIRECTORY] [--persist MODE] [--replica DIRECTORY] STORE",
      "Apply a crashed store's log now, and write its mapped files back"},
     {"check", check, "[--json] [--repair [--backup DIRECTORY]] [--replica DIRECTORY] STORE",
      "Verify the log, the image and the allocator. --repair mends them, after copying the store"},

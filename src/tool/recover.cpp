@@ -39,11 +39,18 @@ class Outcome final : public files::Listener {
   std::vector<std::string> extracted_;
 };
 
+store::Persists parse_mode(const std::string& name) {
+  for (const store::Persists mode : {store::Persists::kNamed, store::Persists::kHeap}) {
+    if (name == name_of(mode)) return mode;
+  }
+  return store::Persists::kUnknown;
+}
+
 }  // namespace
 
 int recover(Arguments arguments) {
   Flags flags;
-  if (const auto status = flags.parse(arguments, {{"json"}, {"extract", "replica"}, {"store"}}))
+  if (const auto status = flags.parse(arguments, {{"json"}, {"extract", "persist", "replica"}, {"store"}}))
     return *status;
   const auto settings = read_settings();
   if (!settings) return kWrongUsage;
@@ -56,12 +63,21 @@ int recover(Arguments arguments) {
     if (std::error_code ignored; !std::filesystem::is_directory(recovery.extract_to, ignored))
       return complain_of_usage("--extract needs a directory that exists");
   }
+  const store::Persists persists =
+      flags.has("persist") ? parse_mode(flags.value("persist")) : store::Persists::kUnknown;
+  if (flags.has("persist") && persists == store::Persists::kUnknown)
+    return complain_of_usage("--persist takes named or heap");
   os::File claim;
   files::claim_recovery(flags.operand(0).c_str(), claim, settings->wait);
   const auto store = std::make_unique<store::Store>();
   if (store::Error error;
       !Pair(flags, *settings).open(*store, error) || !files::write_files_back(*store, recovery, error))
     return complain(error);
+  if (persists != store::Persists::kUnknown) {
+    if (store->directory().superblock().holds_job != 0)
+      return complain(kFailed, flags.operand(0) + " holds a job, which has no mode");
+    if (store::Error error; !store->set_persists(persists, error)) return complain(error);
+  }
   outcome.print(flags.operand(0), store->crashed(), flags.has("json"));
   return kFine;
 }

@@ -260,10 +260,11 @@ TEST_F(StoreTest, EitherSuperblockIsEnough) {
 }
 
 TEST_F(StoreTest, ANewerFormatIsRefusedByName) {
+  const uint32_t version = read_file(dir_ / "store/superblock")[offsetof(Superblock, version)];
   for (const size_t copy : kSuperblockOffsets) flip("superblock", copy + offsetof(Superblock, version));
   EXPECT_FALSE(open());
   EXPECT_EQ(error_.code, ENOTSUP);
-  EXPECT_THAT(message(), HasSubstr("newer format " + std::to_string(kFormatVersion ^ 0xff)));
+  EXPECT_THAT(message(), HasSubstr("newer format " + std::to_string(version ^ 0xff)));
 }
 
 TEST_F(StoreTest, ASnapshotShowsWhatRecoveryWouldAndChangesNothing) {

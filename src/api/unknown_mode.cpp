@@ -1,0 +1,58 @@
+#include "api/unknown_mode.h"
+
+#include <cstring>
+
+#include "commit/commit.h"
+#include "heap/inspector.h"
+#include "process/memory/change.h"
+
+namespace nv::api {
+namespace {
+
+// Smaller values are mostly numbers.
+constexpr ByteRange kLikelyPointers{4 * kGiB, 128 * kTiB};
+constexpr ByteRange kRuntimes{os::kPersistentZone.begin, os::kVaultZone.end};
+
+bool is_volatile_pointer(Address value) {
+  return kLikelyPointers.contains(value) && !kRuntimes.contains(value);
+}
+
+// A commit cannot wait for the table's lock, so a mapping that is just changing may be missed.
+bool may_be_from_malloc(Address value) {
+  if (!is_volatile_pointer(value)) return false;
+  return std::ranges::any_of(
+      process::mappings.overlapping({value, value + 1}), [&](const process::Mapping& mapping) {
+        return mapping.range.contains(value) && mapping.backing == process::Backing::kMemfd &&
+               !mapping.from_file && !mapping.is_stack && mapping.protection != PROT_NONE;
+      });
+}
+
+Address word_at(const std::byte* bytes) {
+  Address word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+void look_at(const heap::ChangedPart& change) {
+  constexpr size_t kWord = sizeof(Address);
+  for (Address place = align_up(change.part.begin, kWord); place + kWord <= change.part.end; place += kWord) {
+    const size_t offset = place - change.part.begin;
+    if (!may_be_from_malloc(word_at(change.bytes + offset))) continue;
+    // A program that has kept a volatile pointer here before sets it anew in each run.
+    if (change.before != nullptr && is_volatile_pointer(word_at(change.before + offset))) continue;
+    os::fatal("the store ", commit::store_path(),
+              " is too old to tell how it was made, and this run has put a pointer to volatile memory at ",
+              os::Hex{place},
+              ". The program ends here, and the store keeps the state from before. Run it once with "
+              "NVTHREADS_PERSIST=heap if the store was made so, and otherwise with NVTHREADS_PERSIST=named");
+  }
+}
+
+}  // namespace
+
+void guard_unknown_mode() {
+  if (commit::admission().usage.persists != store::Persists::kUnknown || heap::show_change != nullptr) return;
+  heap::show_change = look_at;
+}
+
+}  // namespace nv::api

@@ -1,0 +1,47 @@
+#include "heap/owners.h"
+
+#include "heap/heap.h"
+#include "heap/names.h"
+#include "heap/spans.h"
+
+namespace nv::heap {
+
+constinit store::Owner own_owner = store::kNoOwner;
+constinit store::Owner last_owner = store::kNoOwner;
+
+namespace {
+
+void free_names_of(store::Owner owner, Names kind, bool (*stays)(std::string_view name)) {
+  char name[NameRecord::kLongest + 1];
+  Named named;
+  for (size_t cursor = 0; (named = next_named(cursor, name, kind)).object != nullptr;) {
+    if (owner_of(named.object) != owner) continue;
+    stays({&name[0], named.name_length}) ? set_owner(named.object, store::kNoOwner)
+                                         : free_named(named.object);
+  }
+}
+
+void free_if_unnamed(Mark mark, store::Owner owner, Address block) {
+  if (mark.state() == BlockState::kAnonymous && mark.owner() == owner) deallocate(at(block));
+}
+
+}  // namespace
+
+void free_all_of(store::Owner owner, bool (*stays)(std::string_view name)) {
+  free_names_of(owner, Names::kOrdinary, stays);
+  free_names_of(owner, Names::kHidden, stays);
+  for (SpanIndex span = 0; span < span_count;) {
+    const SpanRecord record = record_of(span);
+    const Address start = address_of_span(span);
+    if (record.kind == SpanKind::kLarge) free_if_unnamed(record.mark, owner, start);
+    // Freeing a slab's last block retires it.
+    for (size_t i = 0; record_of(span).kind == SpanKind::kSlab && i < kClasses[record.size_class].count;
+         ++i) {
+      const SizeClass& shape = kClasses[record.size_class];
+      free_if_unnamed(at<const Mark>(start)[i], owner, start + shape.first + i * shape.size);
+    }
+    span += record.spans();
+  }
+}
+
+}  // namespace nv::heap

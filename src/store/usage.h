@@ -1,0 +1,39 @@
+// What a store remembers of the programs that use it, and what that means for the next one.
+#pragma once
+
+#include "store/error.h"
+#include "store/format.h"
+
+namespace nv::store {
+
+// What a run says of itself. A tool or a job says nothing.
+struct User {
+  Persists persists = Persists::kUnknown;
+  // It was told so, and has not just taken the default.
+  bool is_sure = false;
+  // Names a program that starts afresh after its own clean exit. 0 for any other.
+  uint64_t afresh_id = 0;
+  // The store is that program's default one.
+  bool has_own_store = false;
+};
+
+struct Admission {
+  Usage usage{};  // For while the run has the store.
+  // Nothing in the store is wanted any more.
+  bool discards = false;
+  // These are for a program that starts afresh.
+  Owner owner = kNoOwner;
+  bool was_unfinished = false;
+};
+
+// Fails if the run could ruin what the store holds. Changes nothing.
+bool admit(const User& user, const Superblock& found, const os::Text& path, Admission& admission,
+           Error& error);
+
+// Notes whether the program that has this owner is in the middle of a run.
+void set_unfinished(Usage& usage, Owner owner, bool is_unfinished);
+
+// As NVTHREADS_PERSIST spells it.
+const char* name_of(Persists persists);
+
+}  // namespace nv::store

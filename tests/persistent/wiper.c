@@ -1,0 +1,91 @@
+/* wiper PLACE SIZE STEPS: keeps a secret of that size, and gets rid of it. The letters of STEPS are done in
+ * order:
+ *
+ *   k  keeps it          g, s  grows or shrinks its block      w  wipes and frees it
+ *   h  keeps it from another thread, while this one has a region open
+ */
+#include <nvpool.h>
+#include <petamem.h>
+
+#include "check.h"
+
+static struct root {
+  char* block;
+  nvpool_id id;
+  size_t size;
+} * root;
+static const char* place;
+static nvpool* pool;
+static int domain;
+
+static bool is_in(const char* name) { return strcmp(place, name) == 0; }
+
+static void keep(size_t size) {
+  if (is_in("heap")) root->block = malloc(size);
+  if (is_in("named")) root->block = nvmalloc(size, "secret");
+  if (is_in("space")) root->block = petamem_malloc(NULL, petamem_get_id(), size);
+  if (is_in("domain")) root->block = memdom_alloc(domain, size);
+  if (is_in("pool")) root->block = nvpool_pointer(root->id = nvpool_alloc(pool, size));
+  CHECK(root->block != NULL);
+  for (size_t i = 0; i < size; i++) root->block[i] = "TOPSECRET"[i % 9];
+  root->size = size;
+}
+
+static void resize(size_t size) {
+  CHECK((root->block = is_in("named") ? nvrealloc(root->block, size) : realloc(root->block, size)));
+  root->size = size;
+}
+
+static void* wipe(void* unused) {
+  char* block = is_in("pool") ? nvpool_pointer(root->id) : root->block;
+  nvbegin();
+  memset(block, 0x5c, root->size);
+  __asm__ volatile("" : : "r"(block) : "memory");
+  if (is_in("heap")) free(block);
+  if (is_in("named")) nvfree(block);
+  if (is_in("space")) CHECK(petamem_free(NULL, block) == 0);
+  if (is_in("domain")) memdom_free(block);
+  if (is_in("pool")) CHECK(nvpool_free(root->id) == 0);
+  /* A large block's memory may become a slab at once. */
+  nvfree(nvmalloc(3000, NULL));
+  nvend();
+  return unused;
+}
+
+/* The log is truncated while the secret's records wait for the open region. */
+static void* keep_and_churn(void* size) {
+  keep((size_t)size);
+  char* scratch = nvmalloc(64 * KIB, "scratch");
+  for (int round = 0; round < 64; round++) {
+    nvbegin();
+    fill_pattern(scratch, 64 * KIB, round);
+    nvend();
+  }
+  return NULL;
+}
+
+int main(int argc, char** argv) {
+  CHECK(argc == 4 && (root = nvmalloc(sizeof *root, "root")));
+  place = argv[1];
+  const size_t size = strtoul(argv[2], NULL, 0);
+  if (is_in("space")) CHECK(petamem_main_init() >= 0);
+  if (is_in("domain")) CHECK(smv_main_init(1) == 0 && (domain = memdom_create_persistent("secrets")) > 0);
+  if (is_in("pool")) {
+    CHECK((pool = nvpool_open("secrets")) || (pool = nvpool_create("secrets", 64 * MIB)));
+    CHECK(nvpool_attach(pool, NVPOOL_READ_WRITE) == 0);
+  }
+  for (const char* step = argv[3]; *step != '\0'; step++) {
+    if (*step == 'k') keep(size);
+    if (*step == 'g') resize(3 * root->size);
+    if (*step == 's') resize(root->size - root->size / 8);
+    if (*step == 'w') wipe(NULL);
+    if (*step == 'h') {
+      nvbegin();
+      root->size = 1;
+      join_thread(start_thread(keep_and_churn, size));
+      nvend();
+    }
+    CHECK(nvsync() == 0);
+  }
+  return 0;
+}

@@ -260,7 +260,7 @@ TEST_F(StoreTest, EitherSuperblockIsEnough) {
 }
 
 TEST_F(StoreTest, ANewerFormatIsRefusedByName) {
-  const uint32_t version = read_file(dir_ / "store/superblock")[offsetof(Superblock, version)];
+  const uint32_t version = nvtest::read_file(dir_ / "store/superblock")[offsetof(Superblock, version)];
   for (const size_t copy : kSuperblockOffsets) flip("superblock", copy + offsetof(Superblock, version));
   EXPECT_FALSE(open());
   EXPECT_EQ(error_.code, ENOTSUP);

@@ -113,6 +113,10 @@ void nvend(void);
  * status 1, as if it had crashed, so the store never gets them. */
 void nvabort(void);
 
+/* Whether the calling thread is being unwound by a cancellation or by pthread_exit(). A scope guard that sees
+ * this change calls nvabort(), as it would for an exception. */
+bool nvunwinding(void);
+
 /* memcpy() into persistent memory, with the write declared. With private pages it takes no fault and leaves
  * no page to compare, which makes small scattered writes many times faster. It is never needed, and mixes
  * freely with plain stores. */

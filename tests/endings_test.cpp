@@ -62,6 +62,13 @@ TEST_P(Endings, KeepAllThatRunningThreadsHaveFinished) {
   }
 }
 
+TEST_P(Endings, OfACancelledThreadCommitNoHalfOfAnUpdate) {
+  EXPECT_TRUE(was_refused(play("cancelled"), {"cancelled", "(outer_lock)"}));
+  EXPECT_EQ(recovered(), "0 0 crashed\n");
+  EXPECT_TRUE(ran_quietly(play("cancelled", "repaired")));
+  EXPECT_EQ(recovered(), "2 0 clean\n");
+}
+
 TEST_P(Endings, FailOnAFullDisk) {
   if (!on_small_disk("6m", "endings", "true").run().ok()) GTEST_SKIP() << "mounting is denied here";
   for (const auto& [how, status] : {std::pair<std::string, int>("exit", 1), {"exec", 9}}) {

@@ -6,6 +6,7 @@
 #include "commit/shadows.h"
 #include "files/files.h"
 #include "heap/journal.h"
+#include "process/life/unwinding.h"
 #include "process/memory/address_space.h"
 #include "spaces/spaces.h"
 
@@ -51,6 +52,11 @@ void nvabort() {
               ". The program ends here, and the store keeps the state from before the region");
   }
   end("nvabort()");
+}
+
+bool nvunwinding() {
+  api::start();
+  return process::is_unwinding();
 }
 
 void nvwrite(void* dest, const void* source, size_t size) { commit::write(dest, source, size); }

@@ -21,6 +21,8 @@ class Dependence {
   using Key = uint64_t;
   // The index of the thread whose region it is: a thread has one at a time.
   using Slot = uint32_t;
+  // No thread's. What depends on this region commits at the program's next sync, which nothing can hasten.
+  static constexpr Slot kNextSync = 16384;
 
   // `holder` is the thread's own key. Its region starts to exist at the log's position `now`.
   void open(Slot slot, Key holder, store::Lsn now);
@@ -64,7 +66,7 @@ class Dependence {
   void reset();
 
  private:
-  static constexpr size_t kSlots = 16384;
+  static constexpr size_t kSlots = kNextSync + 1;
   static constexpr int kBucketBits = 16;
 
   // Numbered from 1, so that 0 can end a list.

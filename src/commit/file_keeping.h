@@ -19,9 +19,14 @@ class FileKeeper {
 // Null unless NVTHREADS_FILES is set.
 NV_EXTERN FileKeeper* file_keeper;
 
-// A program that has never started a thread need not have locks, so nothing says where its files are
-// consistent but its own syncs. Neither the timer nor a system call commits for it.
+// A program that has never started a thread need not have locks. No system call commits for it.
+bool is_alone_with_files();
+// Nothing but its own syncs says where the files of such a program are consistent, or of one that has written
+// to them outside its locks since the last. The timer does not commit for these.
 bool commits_only_on_request();
+// These two need a RuntimeScope: before a system call changes a file's contents, and after any call on one.
+void note_file_change();
+void finish_file_call();
 
 // For a thread in a region.
 void notify_at_region_end();

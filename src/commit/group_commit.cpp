@@ -1,10 +1,12 @@
 #include "commit/group_commit.h"
 
 #include "commit/disk_space.h"
+#include "commit/file_keeping.h"
 #include "commit/frozen_view.h"
 #include "commit/keeper.h"
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
+#include "commit/unlocked_files.h"
 #include "commit/watch.h"
 #include "commit/working_copy.h"
 #include "commit/writers.h"
@@ -116,6 +118,7 @@ bool snapshot_stopped_world(uint64_t request, config::Counters& counters) {
   FrozenStripe::note_snapshot();
   freeze_stripes(committer.frozen);
   end_epoch();
+  accept_unlocked_writes(store::Reach::kDescriptor);
   snapshotted = request;
   if (!is_protecting()) log_snapshot(counters);
   return true;
@@ -125,7 +128,7 @@ bool is_unanswered(uint64_t request) { return request > std::max(served, refused
 
 // Threads outside regions keep running meanwhile, since one inside may be waiting for them. If it is waiting
 // for one that is held back, this times out and lets go.
-bool take_snapshot(uint64_t request, config::Counters& counters) {
+bool take_snapshot(uint64_t request, Occasion occasion, config::Counters& counters) {
   if (request >= made_in_stop && is_unanswered(made_in_stop))
     return snapshot_stopped_world(request, counters);
   set_holding_back(Hold::kForCommit, true);
@@ -138,6 +141,7 @@ bool take_snapshot(uint64_t request, config::Counters& counters) {
       continue;
     }
     const process::WorldStop stop(process::Caller::kBackgroundThread, kLongestGather);
+    if (occasion == Occasion::kTimer && commits_only_on_request()) break;
     taken = stop.complete() && snapshot_stopped_world(request, counters);
   }
   set_holding_back(Hold::kForCommit, false);
@@ -150,11 +154,11 @@ bool group_commit_wanted() {
   return (waiters != 0 && requested > served) || is_unanswered(std::max(unattended, made_in_stop));
 }
 
-bool try_group_commit(config::Counters& counters) {
+bool try_group_commit(config::Counters& counters, Occasion occasion) {
   const Duration start = os::now();
   const uint64_t request = requested;
   if (any_stripe_dirty() && redo_log().error() == 0) {
-    if (!take_snapshot(request, counters)) {
+    if (!take_snapshot(request, occasion, counters)) {
       committer.gather = std::min(2 * committer.gather, kLongestGather);
       refused = request;
       news.notify();

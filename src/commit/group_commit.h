@@ -17,7 +17,8 @@ void ask_for_commit();
 void commit_stopped_world();
 
 // For the keeper. Makes one attempt, and returns whether it has nothing left to commit.
-bool try_group_commit(config::Counters& counters);
+enum class Occasion : uint8_t { kRequest, kTimer };
+bool try_group_commit(config::Counters& counters, Occasion occasion = Occasion::kRequest);
 bool group_commit_wanted();
 
 void reset_group_commits();

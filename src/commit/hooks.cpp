@@ -17,11 +17,13 @@
 #include "commit/shadows.h"
 #include "commit/shared_pages.h"
 #include "commit/undo.h"
+#include "commit/unlocked_files.h"
 #include "commit/vault_access.h"
 #include "commit/vault_life.h"
 #include "commit/watch.h"
 #include "commit/working_copy.h"
 #include "commit/writers.h"
+#include "process/life/unwinding.h"
 
 namespace nv::commit {
 namespace {
@@ -62,6 +64,21 @@ Promise promise_of_exit() {
   if (file_keeper != nullptr && file_keeper->owes_sync()) return Promise::kFileSync;
   const bool syncs = options.has_names && options.settings->sync == config::Sync::kUnlock;
   return syncs && policy != Policy::kNone && in_region() ? Promise::kSyncAtUnlock : Promise::kNone;
+}
+
+// A thread that returns or exits with a lock has chosen where its region ends. A cancelled one has not, and
+// only a robust mutex lets the program repair what it leaves.
+void refuse_cancelled_region() {
+  if (!options.has_names || policy == Policy::kNone || then() == Then::kEnds || !process::was_cancelled() ||
+      process::holds_robust_mutex())
+    return;
+  if (policy == Policy::kPrivate) release(kNoKey, Then::kStaysOpen);
+  if (policy == Policy::kPrivate ? !depends_on_region_of(self.index) : !has_open_region_written(*self.thread))
+    return;
+  os::Text region;
+  describe_region_of(*self.thread, region);
+  os::fatal("a thread was cancelled in the middle of an update, and no clean-up handler ended its region: ",
+            region, ". The program ends here, and the store keeps the state from before the region");
 }
 
 void report_cutting_short(const char* call) {
@@ -112,6 +129,7 @@ class Hooks final : public process::Hooks {
   void thread_exiting() override {
     // The locks that it leaves behind know their owner by its id.
     process::self.is_reusable &= !in_region();
+    refuse_cancelled_region();
     const Promise promise = promise_of_exit();
     leave_vaults();
     wind_up();
@@ -124,8 +142,8 @@ class Hooks final : public process::Hooks {
 
   // A program with names can tell when its writes commit, so for that one every such call counts.
   void release(const process::Call& call) override {
-    if (commits_only_on_request()) publish_for_borrowers();
-    if (policy != Policy::kPrivate || commits_only_on_request() ||
+    if (is_alone_with_files()) publish_for_borrowers();
+    if (policy != Policy::kPrivate || is_alone_with_files() ||
         (!options.has_names && is_costly_and_wakes_nobody(call)))
       return;
     commit::release(kNoKey, then());
@@ -142,6 +160,7 @@ class Hooks final : public process::Hooks {
     if (!in_vault && (policy == Policy::kNone || !space.contains(address))) return false;
     process::count(Counter::kFaults);
     const Timed timed;
+    if (in_vault && access == Access::kWrite) note_opening(address);
     if (in_vault) return vault_fault(address, access);
     const bool had_view = has_view;
     ensure_view();
@@ -177,6 +196,7 @@ class Hooks final : public process::Hooks {
   }
 
   void open_buffer(ByteRange range, Access access) override {
+    if (access == Access::kWrite) note_opening(range.begin);
     if (is_in_vault_zone(range.begin)) return open_vault_buffer(range, access);
     if (policy == Policy::kNone || !space.contains(range.begin)) return;
     range = (range & used_part(store::area_of(range.begin))).whole_pages();
@@ -257,6 +277,7 @@ class Hooks final : public process::Hooks {
     reset_private_pages();
     reset_shared_pages();
     reset_group_commits();
+    reset_unlocked_files();
     reset_fences();
     client->forked();
   }

@@ -85,12 +85,13 @@ bool is_affordable(size_t stripes) {
 // Returns the time until it is due again.
 Duration make_durable(Duration shortest) {
   const Duration start = os::now();
+  const Occasion occasion = group_commit_wanted() ? Occasion::kRequest : Occasion::kTimer;
   if (policy == Policy::kPrivate) {
     note_caught_up(redo_log().sync() == 0, start);
   } else if (const size_t stripes = count_dirty_stripes();
-             !group_commit_wanted() && (commits_only_on_request() || !is_affordable(stripes))) {
+             occasion == Occasion::kTimer && (commits_only_on_request() || !is_affordable(stripes))) {
     return kIdleTick;
-  } else if (try_group_commit(keeper.counters)) {
+  } else if (try_group_commit(keeper.counters, occasion)) {
     // A small commit is mostly its sync.
     constexpr size_t kFewStripes = 16;
     if (stripes >= kFewStripes) keeper.stripe_cost = (os::now() - start) / stripes;

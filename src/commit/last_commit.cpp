@@ -4,6 +4,7 @@
 #include "commit/keeper.h"
 #include "commit/publisher.h"
 #include "commit/regions.h"
+#include "commit/unlocked_files.h"
 #include "commit/watch.h"
 #include "commit/writers.h"
 #include "process/standstill.h"
@@ -73,7 +74,7 @@ LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
   LastCommit last;
   last.cuts_region_short =
       policy == Policy::kShared ? holds_up_snapshot(*self.thread) : dependence.is_open(self.index);
-  if (policy == Policy::kShared) commit_stopped_world();
+  policy == Policy::kShared ? commit_stopped_world() : sync_unlocked_writes();
 
   const std::span threads = process::all_threads();
   if (const auto obstacle = std::ranges::find_if(threads, is_in_the_way); obstacle != threads.end()) {

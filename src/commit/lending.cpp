@@ -8,6 +8,7 @@
 #include "commit/publisher.h"
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
+#include "commit/unlocked_files.h"
 #include "commit/working_copy.h"
 #include "process/safepoint.h"
 #include "store/checksum.h"
@@ -88,6 +89,7 @@ void publish_to_children() { release(key_of_loans(), in_region() ? Then::kStaysO
 // On the keeper. Ends those that hold no lock, and returns whether none is left.
 bool end_regions_that_children_saw() {
   const os::Locked locked(redo_log());
+  accept_unlocked_writes(store::Reach::kDescriptor);
   while (const std::optional<Dependence::Slot> loose = dependence.find_loose(key_of_loans())) {
     os::ScopedArray<store::RegionId> regions;
     dependence.list(key_of_thread(*loose), *loose, regions);

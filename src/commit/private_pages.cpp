@@ -11,6 +11,7 @@
 #include "commit/publisher.h"
 #include "commit/regions.h"
 #include "commit/undo.h"
+#include "commit/unlocked_files.h"
 #include "commit/vault_access.h"
 #include "commit/watch.h"
 #include "commit/working_copy.h"
@@ -155,6 +156,7 @@ void release(Key key, Then then) {
   const bool due = collect_changes();
   publisher.flush(key, then);
   if (due) open_pages.close_idle();
+  if (file_keeper != nullptr) review_unlocked_writes();
   if (wants_settled && then == Then::kEnds && !publisher.is_entangled()) {
     wants_settled = false;
     client->settled();
@@ -305,6 +307,7 @@ void open_private_buffer(ByteRange range, Access access) {
 }
 
 void write_private(ByteRange range, const std::byte* bytes) {
+  if (file_keeper != nullptr) note_declared_write(page_of(range.begin));
   for (Address next = 0; !range.empty(); bytes += next - std::exchange(range.begin, next)) {
     next = std::min(align_down(range.begin, kPageSize) + kPageSize, range.end);
     if (open_pages.is_open(page_of(range.begin))) {
@@ -347,6 +350,7 @@ void log_word(Address address, uint64_t word) {
 }
 
 long try_to_sync_private(Duration patience, bool hastens) {
+  sync_unlocked_writes();
   const auto is_decided = [] { return redo_log().error() != 0 || !depends_on_open_region(); };
   if (hastens && !is_decided()) {
     process::in_runtime([] {
@@ -382,7 +386,7 @@ long sync_private() {
     const Turn turn;
     oldest = dependence.find_oldest(own_key());
   });
-  report_giving_up(oldest);
+  report_giving_up(oldest != Dependence::kNextSync ? oldest : std::nullopt);
   return -EBUSY;
 }
 

@@ -1,14 +1,18 @@
 #include "commit/publisher.h"
 
 #include "commit/disk_space.h"
+#include "commit/file_keeping.h"
 #include "commit/loans.h"
 #include "commit/regions.h"
 #include "commit/undo.h"
+#include "commit/unlocked_files.h"
 #include "commit/working_copy.h"
 #include "store/change.h"
 #include "store/checksum.h"
 
 namespace nv::commit {
+
+static_assert(Dependence::kNextSync == process::kMaxThreads);
 
 constinit Dependence dependence;
 alignas(64) constinit std::atomic<uint64_t> merges{0};
@@ -88,6 +92,7 @@ void Publisher::add_late() {
 void Publisher::prepare(PageIndex index, uint64_t lines, const store::ByteMasks& masks, OpenPage* open) {
   process::count(Counter::kLogPages);
   reserve_image(index);
+  if (file_keeper != nullptr) hold_unlocked_write(index);
   if (open != nullptr && undo_log.is_recording()) undo_log.add(index, open_pages.twin(*open), lines, masks);
   // Takes the page fault of the merge now, while no other thread has to wait for it.
   static_cast<void>(

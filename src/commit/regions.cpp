@@ -5,6 +5,7 @@
 #include "commit/group_commit.h"
 #include "commit/ignored_locks.h"
 #include "commit/private_pages.h"
+#include "commit/unlocked_files.h"
 #include "commit/writers.h"
 
 namespace nv::commit {
@@ -85,7 +86,14 @@ void serve_sync_at_unlock() {
 
 bool owes_file_sync() { return file_keeper != nullptr && file_keeper->owes_sync(); }
 
+void close_files() {
+  if (!wants_files_closed()) return;
+  close_files_after_region();
+  watch_unlocks();
+}
+
 void finish_with_files() {
+  close_files();
   if (!wants_region_end) return;
   if (owes_file_sync()) acknowledge(Promise::kFileSync);
   wants_region_end = false;
@@ -151,6 +159,7 @@ void unlocked() {
 Wait waiting() {
   if (in_region() || self.busy != 0) return Wait::kPlain;
   if (owes_file_sync()) return Wait::kSkip;
+  close_files();
   if (!begin_to_settle() || !options.has_names) return Wait::kPlain;
   if (policy == Policy::kShared) ask_for_commit();
   return Wait::kThenAcknowledge;
@@ -166,8 +175,8 @@ void released() {
 }
 
 void watch_unlocks() {
-  if (policy == Policy::kShared)
-    self.interest = syncs_at_unlock() || wants_region_end ? process::kReleases : 0;
+  const bool has_work = syncs_at_unlock() || wants_region_end || wants_files_closed();
+  if (policy == Policy::kShared) self.interest = has_work ? process::kReleases : 0;
 }
 
 // The runtime's own use of the C library, as when it loads libpmem, is no business of the program's regions.

@@ -59,11 +59,14 @@ bool holds_up_snapshot(const process::Thread& thread) { return is_in_region(thre
 
 bool is_snapshot_held_up() { return std::ranges::any_of(process::all_threads(), holds_up_snapshot); }
 
+bool has_open_region_written(const process::Thread& thread) {
+  const FirstWrite& first = first_writes[thread.index()];
+  return is_in_region(thread) && first.epoch == current && first.region == thread.counters[Counter::kRegions];
+}
+
 bool may_have_finished_writes() {
   const auto has_finished_some = [](const process::Thread& thread) {
-    const bool began_in_open_region =
-        is_in_region(thread) && first_writes[thread.index()].region == thread.counters[Counter::kRegions];
-    return thread.live() && has_written(thread) && !began_in_open_region;
+    return thread.live() && has_written(thread) && !has_open_region_written(thread);
   };
   return !is_protecting() || bequeathed == current || count_borrowers_stripes() != 0 ||
          std::ranges::any_of(process::all_threads(), has_finished_some);

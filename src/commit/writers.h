@@ -23,6 +23,8 @@ bool has_undurable_writes();
 // Whether a snapshot might catch the thread in the middle of an update.
 bool holds_up_snapshot(const process::Thread& thread);
 bool is_snapshot_held_up();
+// Whether its open region is known to have written: it made the thread's first write since the last snapshot.
+bool has_open_region_written(const process::Thread& thread);
 // False if all that came after the last snapshot was written by regions that are still open.
 bool may_have_finished_writes();
 

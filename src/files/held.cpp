@@ -112,6 +112,7 @@ Turn::Turn() {
 }
 
 Turn::~Turn() {
+  commit::finish_file_call();
   if (has_sharers_) commit::let_sharers_in();
   turn_lock.unlock();
 }
@@ -141,6 +142,7 @@ long HeldFile::write(size_t offset, Address from, size_t size) {
   if (size == 0) return 0;
   if (const long result = end > old_size ? resize(end) : 0; result != 0) return result;
   ++changes;
+  commit::note_file_change();
   if (process::nv_copy(at(contents().begin + offset), at(from), size)) return 0;
   resize(old_size);
   return -EFAULT;
@@ -156,6 +158,7 @@ long HeldFile::read(size_t offset, Address to, size_t size) const {
 void HeldFile::zero(ByteRange offsets) {
   if (offsets.empty()) return;
   ++changes;
+  commit::note_file_change();
   const ByteRange range = ByteRange::sized(contents().begin + offsets.begin, offsets.size());
   const Address head_end = std::min(align_up(range.begin, kPageSize), range.end);
   const Address tail = std::max(align_down(range.end, kPageSize), head_end);

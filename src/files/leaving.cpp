@@ -149,7 +149,7 @@ long sync_files() {
   if (are_parents()) return sync_borrowed();
   if (!is_within_region()) {
     const long result = commit::sync_thread();
-    if (result == 0 && commit::commits_only_on_request()) see_idle_files_off();
+    if (result == 0) see_idle_files_off();
     return result;
   }
   await_region_end();

@@ -12,6 +12,7 @@
 #include "process/life/saved_thread.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
+#include "process/life/unwinding.h"
 #include "process/memory/sharing.h"
 #include "process/process.h"
 #include "process/signals/cpu_timers.h"
@@ -51,6 +52,7 @@ void configure(Hooks& observer, bool patch_sites) {
   hooks = &observer;
   enable_patching(patch_sites);
   locate_libraries();
+  locate_unwinding_state();
   c_library_threads = static_cast<const std::atomic<unsigned>*>(dlsym(RTLD_NEXT, "__nptl_nthreads"));
 }
 

@@ -134,6 +134,30 @@ static void beside_busy_threads(void) {
   leave();
 }
 
+static void repair(void* unused) {
+  (void)unused;
+  pair->held = 2;
+  pthread_mutex_unlock(&outer_lock);
+}
+
+static void* await_cancellation(void* unused) {
+  pthread_mutex_lock(&outer_lock);
+  pair->held = 1;
+  has_published = true;
+  if (!is("repaired")) pause();
+  pthread_cleanup_push(repair, NULL);
+  pause();
+  pthread_cleanup_pop(0);
+  return unused;
+}
+
+static void cancelled(void) {
+  const pthread_t thread = start_thread(await_cancellation, 0);
+  await_flag(&has_published);
+  CHECK(pthread_cancel(thread) == 0);
+  join_thread(thread);
+}
+
 static void on_full_disk(void) {
   for (int i = 0; i < 100; i++) {
     nvbegin();
@@ -153,6 +177,7 @@ int main(int argc, char** argv) {
                                            CASE(beside_unneeded_region),
                                            CASE(beside_busy_threads),
                                            CASE(on_full_disk),
+                                           CASE(cancelled),
                                            CASE(show_pair)};
   CHECK(argc > 1);
   how = argc > 2 ? argv[2] : "";

@@ -160,8 +160,10 @@ long on_exit_program(Call& call) {
 void die_by(int signal, const ucontext_t* context) {
   int none = 0;
   if (!fatal_signal.compare_exchange_strong(none, signal) && !dying) yield_to_death();
-  if (!std::exchange(dying, true) && context != nullptr && (bit(signal) & kCrashes) != 0)
-    report_crash(signal, *context);
+  if (!std::exchange(dying, true)) {
+    if (context != nullptr && (bit(signal) & kCrashes) != 0) report_crash(signal, *context);
+    if (saver != nullptr) saver->program_dying(signal);
+  }
   exclude_holes_from_core();
   // The parent learns of the first process's death, and then expects the program's descriptors to be closed.
   if (self.index == kMainThread) on_supervisor([] { return end_workers(), 0; });

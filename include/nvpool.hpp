@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "nvpool.h"
+#include "nvthreads_checks.hpp"
 
 namespace nv {
 namespace detail {
@@ -86,13 +87,14 @@ class pool_ptr {
 // The root starts as zeros, and no constructor runs.
 template <class T>
 pool_ptr<T> pool_root(nvpool* pool) {
+  detail::check<T>();
   static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 16);
   return pool_ptr<T>(detail::checked_id(nvpool_root(pool, sizeof(T)), "nvpool_root"));
 }
 
 template <class T, class... Arguments>
 pool_ptr<T> make_pooled(nvpool* pool, Arguments&&... arguments) {
-  static_assert(!std::is_polymorphic_v<T>, "a virtual table's address does not survive a restart");
+  detail::check<T>();
   static_assert(alignof(T) <= 16);
   const attachment attached(pool);
   struct Block {

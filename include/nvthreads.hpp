@@ -12,28 +12,35 @@
 //
 // What is not promised, besides the list in nvthreads.h
 //   - A store holds the standard library's own layouts. Open it with the library and ABI that wrote it.
-//   - The checks at compile time look into arrays, aggregates, containers, pairs, tuples, optionals and
-//     variants. They cannot see the members of other classes, virtual bases, or where a plain pointer points.
+//   - The checks look into arrays, aggregates, containers, pairs, tuples, optionals, variants and atomics.
+//     Of a union or any other class they see only the size, and what it gives to nv::allocator.
 #ifndef NVTHREADS_HPP
 #define NVTHREADS_HPP
 
+#include <any>
+#include <array>
 #include <cerrno>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <limits>
 #include <list>
 #include <map>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <set>
 #include <string>
 #include <system_error>
+#include <thread>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
+#include <variant>
 #include <vector>
 
 #include "nvthreads.h"
-#include "nvthreads_checks.hpp"
+#include "nvthreads_layouts.hpp"
 
 namespace nv {
 
@@ -48,6 +55,8 @@ struct allocator {
 
   T* allocate(std::size_t count) {
     static_assert(alignof(T) <= 16, "persistent memory is aligned to 16 bytes");
+    // The nodes of the standard containers only wrap what construct() is given.
+    if constexpr (detail::standard_name<T>().substr(0, 1) != "_") detail::note_allocated<T>();
     if (count > std::numeric_limits<std::size_t>::max() / sizeof(T)) throw std::bad_array_new_length();
     if (void* block = nvmalloc(count * sizeof(T), nullptr)) return static_cast<T*>(block);
     throw std::bad_alloc();
@@ -56,9 +65,14 @@ struct allocator {
 
   template <class U, class... Arguments>
   void construct(U* place, Arguments&&... arguments) {
-    detail::check<U>();
+    detail::note_allocated<U>();
     ::new (const_cast<void*>(static_cast<const volatile void*>(place)))
         U(std::forward<Arguments>(arguments)...);
+  }
+  template <class U>
+  void destroy(U* object) {
+    detail::note_allocated<U>();
+    object->~U();
   }
 };
 
@@ -114,27 +128,24 @@ class array {
   vector<T> items_;
 };
 
-// Holds the locks, if any, for a scope that is one region. If an exception leaves the scope, it calls
-// nvabort() before it unlocks. Give it the locks: a lock_guard inside it would unlock first, and show others
-// half an update.
+// Holds the locks, if any, for a scope that is one region. If an exception, a cancellation or pthread_exit()
+// leaves the scope, it calls nvabort() before it unlocks. Give it the locks: a lock_guard inside it would
+// unlock first, and show others half an update.
 template <class... Locks>
 class [[nodiscard]] region {
  public:
   explicit region(Locks&... locks) : locks_(locks...) { nvbegin(); }
-  ~region() { std::uncaught_exceptions() > exceptions_ ? nvabort() : nvend(); }
+  ~region() { departures() > departures_ ? nvabort() : nvend(); }
   region(const region&) = delete;
   region& operator=(const region&) = delete;
 
  private:
-  std::scoped_lock<Locks...> locks_;
-  int exceptions_ = std::uncaught_exceptions();
-};
+  // Forced unwinding is no uncaught exception.
+  static int departures() { return std::uncaught_exceptions() + (nvunwinding() ? 1 : 0); }
 
-// A type's `static constexpr unsigned layout_version`, or 0.
-template <class T, class = void>
-inline constexpr unsigned layout_version_of = 0;
-template <class T>
-inline constexpr unsigned layout_version_of<T, std::void_t<decltype(T::layout_version)>> = T::layout_version;
+  std::scoped_lock<Locks...> locks_;
+  int departures_ = departures();
+};
 
 namespace detail {
 
@@ -150,12 +161,28 @@ struct plain_region {
   throw std::system_error(error, std::generic_category(), "the persistent object \"" + name + "\" " + reason);
 }
 
+template <class T>
+T* find_sized(const std::string& name) {
+  nvobject found;
+  if (nvdescribe(name.c_str(), &found) != 0) {
+    if (errno == ENOENT) return nullptr;
+    fail(errno, name, "cannot be found");
+  }
+  if (found.version != layout_version_of<T>)
+    fail(EPROTO, name,
+         "has layout version " + std::to_string(found.version) + ", not " +
+             std::to_string(layout_version_of<T>));
+  if (found.size != sizeof(T))
+    fail(EEXIST, name, "has " + std::to_string(found.size) + " bytes, not " + std::to_string(sizeof(T)));
+  return std::launder(static_cast<T*>(found.address));
+}
+
 }  // namespace detail
 
 // Makes an object without a name. Call it in the region that stores the pointer, or a crash can leak it.
 template <class T, class... Arguments>
 T* construct(Arguments&&... arguments) {
-  detail::check<T>();
+  detail::note_allocated<T>();
   const detail::plain_region whole;
   T* place = allocator<T>().allocate(1);
   try {
@@ -179,21 +206,24 @@ void destroy(T* object) {
   nvfree(object);
 }
 
-// Null if there is no such name. Throws std::system_error if it has another layout version or size than T.
+// Null if there is no such name. Throws std::system_error if it has another size than T (EEXIST), or another
+// layout version or layout (EPROTO), be it only in the elements of a container.
 template <class T>
 T* find(const std::string& name) {
-  detail::check<T>();
-  nvobject found;
-  if (nvdescribe(name.c_str(), &found) != 0)
-    return errno == ENOENT ? nullptr : (detail::fail(errno, name, "cannot be found"), nullptr);
-  if (found.version != layout_version_of<T>)
+  T* found = detail::find_sized<T>(name);
+  if (found == nullptr) return nullptr;
+  if (const std::string difference = detail::compare_layout(found); !difference.empty())
     detail::fail(EPROTO, name,
-                 "has layout version " + std::to_string(found.version) + ", not " +
-                     std::to_string(layout_version_of<T>));
-  if (found.size != sizeof(T))
-    detail::fail(EEXIST, name,
-                 "has " + std::to_string(found.size) + " bytes, not " + std::to_string(sizeof(T)));
-  return std::launder(static_cast<T*>(found.address));
+                 difference + ". Migrate it, or call nv::accept_layout if its data is still right");
+  return found;
+}
+
+// As find(), but takes the program's word that the object can be read with today's layouts, and keeps those.
+template <class T>
+T* accept_layout(const std::string& name) {
+  T* found = detail::find_sized<T>(name);
+  if (found != nullptr) detail::write_layout(found);
+  return found;
 }
 
 // Neither a crash nor another thread sees the object half made. If threads race to make it, each may
@@ -212,6 +242,7 @@ T& find_or_construct(const std::string& name, Arguments&&... arguments) {
       throw;
     }
   }
+  detail::write_layout(made);
   return *made;
 }
 
@@ -219,12 +250,8 @@ T& find_or_construct(const std::string& name, Arguments&&... arguments) {
 
 template <>
 struct std::hash<nv::string> {
-  // The same in every run and build, since a table's layout depends on it: 64-bit FNV-1a.
-  std::size_t operator()(const nv::string& text) const {
-    std::size_t hash = 0xcbf29ce484222325;
-    for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-    return hash;
-  }
+  // The same in every run and build, since a table's layout depends on it.
+  std::size_t operator()(const nv::string& text) const { return nv::detail::stable_hash(text); }
 };
 
 #endif

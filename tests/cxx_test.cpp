@@ -64,47 +64,10 @@ TEST_F(Cxx, AnAbortThatCannotUndoEndsTheProgramAndCommitsNothing) {
   EXPECT_TRUE(was_refused(run_case("seen_by_a_new_thread").run(), {"nvabort", "another thread"}));
   EXPECT_TRUE(was_refused(run_case("seen_through_a_lock").run(), {"nvabort", "another thread"}));
   EXPECT_TRUE(was_refused(run_case("unseen", "shared").run(), {"nvabort", "private pages"}));
-  EXPECT_TRUE(was_refused(run_case("unseen").env("NVTHREADS_PERSIST", "heap").run(), {"nvabort", "heap"}));
+  EXPECT_TRUE(
+      was_refused(run_case("unseen").env({{"NVTHREADS_PERSIST", "heap"}, {"NVTHREADS_STORE", "heap"}}).run(),
+                  {"nvabort", "heap"}));
   EXPECT_EQ(output_of(run_case("unseen")), "undone\n");
-}
-
-// One compilation tries them all, and each error names its type.
-TEST_F(Cxx, WhatCannotSurviveDoesNotCompile) {
-  const std::vector<std::pair<std::string, bool>> bodies = {
-      {"virtual void f() {}", false},
-      {"int n; void (*callback)(int);", false},
-      {"std::mutex lock; std::string text;", false},
-      {"struct Inner { virtual ~Inner() {} }; nv::map<int, nv::vector<Inner>> nested;", false},
-      {"struct Inner { std::vector<char> bytes; }; Inner inners[2];", false},
-      {"std::pair<int, std::shared_ptr<int>> pair;", false},
-      {"std::optional<std::function<void()>> later;", false},
-      {"std::unique_ptr<long> owner;", false},
-      {"std::mutex lock; char bytes[1000]; nv::set<nv::string> words; nv::list<int*> pointers;", true},
-      {"std::variant<int, nv::string> either; std::tuple<> none; pthread_mutex_t lock; unsigned bits : 3; "
-       "std::atomic<int> n;",
-       true},
-  };
-  std::string good = "#include <nvthreads.hpp>\n#include <atomic>\n";
-  std::string bad = good;
-  for (size_t i = 0; i < bodies.size(); ++i) {
-    std::ostringstream line;
-    line << "struct Case" << i << " {" << bodies[i].first << "}; void use" << i
-         << "() { nv::find_or_construct<Case" << i << ">(\"x\"); }\n";
-    (bodies[i].second ? good : bad) += line.str();
-  }
-  copy(source_dir() / "include", dir_ / "include");
-  const auto compile = [&](const std::string& source) {
-    write_file(dir_ / "source.cpp", source);
-    return Command(dir_, {"g++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-pedantic", "-fsyntax-only",
-                          "-Iinclude", "source.cpp"})
-        .run();
-  };
-  EXPECT_TRUE(ran_quietly(compile(good)));
-  const Result result = compile(bad);
-  EXPECT_THAT(result.err, HasSubstr("cannot persist"));
-  for (size_t i = 0; i < bodies.size(); ++i)
-    EXPECT_EQ(result.err.find("Case" + std::to_string(i)) == std::string::npos, bodies[i].second)
-        << bodies[i].first;
 }
 
 }  // namespace

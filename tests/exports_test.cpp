@@ -45,7 +45,8 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
       own.insert(name);
     }
   }
-  std::set<std::string> api = {"nvpool_places", "nvchecked_start", "nvchecked_access", "nvchecked_freeing"};
+  std::set<std::string> api = {"nvpool_places",     "nvchecked_start", "nvchecked_access",
+                               "nvchecked_freeing", "nvlayout_read",   "nvlayout_write"};
   const std::regex declaration(R"(\n\w[\w *]* \**(\w+)\([^\n]*\);)");
   for (const char* header : {"nvthreads.h", "nvrecovery.h", "smv_lib.h", "petamem.h", "nvpool.h"}) {
     const std::string text = read_file(source_dir() / "include" / header);

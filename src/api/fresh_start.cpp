@@ -8,11 +8,11 @@
 namespace nv::api {
 namespace {
 
-// What the program put into a space belongs to that space, and goes when the space does. Mapped files have
-// their own end.
+// What the program put into a space belongs to that space, and goes when the space does. Mapped files and
+// notes have their own end.
 bool outlasts_its_owner(std::string_view name) {
   if (const std::optional<spaces::Entry> entry = spaces::Entry::of(name))
-    return entry->vault != 0 && entry->kind != spaces::Kind::kSpace;
+    return entry->kind == spaces::Kind::kNote || (entry->vault != 0 && entry->kind != spaces::Kind::kSpace);
   return name.starts_with(files::kNamePrefix);
 }
 

@@ -8,6 +8,9 @@
 namespace nv::heap {
 namespace {
 
+// A hidden name, in the form that the catalogue of spaces has. The object's address follows.
+constexpr std::string_view kNotePrefix{"\0t0:", 4};
+
 Named named_at(Link link) {
   return link == 0 ? Named{}
                    : Named{at(record_at(link).object), record_at(link).size, record_at(link).version,
@@ -66,7 +69,16 @@ bool add_name(std::string_view name, Named named) {
   return true;
 }
 
+os::Text name_of_note(Address object) { return os::Text::of(kNotePrefix, object); }
+
+void free_with_name(Link link);
+
+void free_note_of(Address object) {
+  if (const Link link = find(name_of_note(object).view())) free_with_name(link);
+}
+
 void free_with_name(Link link) {
+  if (!name_index.is_hidden(link)) free_note_of(record_at(link).object);
   const NameRecord old = record_at(link);
   rewrite(link, {});
   if (!journal.puts_off({Step::kFreedName, link, 0})) name_index.give_link(link);
@@ -103,6 +115,7 @@ Named find_or_name(std::string_view name, Named wanted) {
 void replace_named(void* object, void* replacement, size_t size) {
   const os::Locked locked(name_index);
   const Link link = find(object);
+  free_note_of(address_of(object));
   NameRecord record = record_at(link);
   record.object = address_of(replacement);
   record.size = size;
@@ -116,6 +129,25 @@ void free_named(void* object) {
   const Link link = find(object);
   free_with_name(link);
   commit::publish_early(name_index.key_at(link));
+}
+
+size_t read_note(const void* object, std::span<std::byte> note) {
+  const os::Locked locked(name_index);
+  const Named found = named_at(find(name_of_note(address_of(object)).view()));
+  std::copy_n(static_cast<const std::byte*>(found.object), std::min(found.size, note.size()), note.data());
+  return found.size;
+}
+
+int write_note(const void* object, std::span<const std::byte> note) {
+  const os::Locked locked(name_index);
+  if (name_index.find(object) == 0) return EINVAL;
+  void* block = allocate({note.size()});
+  if (block == nullptr) return ENOMEM;
+  std::ranges::copy(note, static_cast<std::byte*>(block));
+  free_note_of(address_of(object));
+  if (add_name(name_of_note(address_of(object)).view(), {block, note.size()})) return 0;
+  deallocate(block);
+  return ENOMEM;
 }
 
 int rename(std::string_view from, std::string_view to) {

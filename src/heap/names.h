@@ -32,6 +32,11 @@ void free_named(void* object);
 // Frees any other object that is called `to`. Returns 0, ENOENT or ENOMEM.
 int rename(std::string_view from, std::string_view to);
 
+// A named object may have a note, which stays through a rename, and goes when the object is freed or resized.
+// The first copies what fits, and returns the note's size. The second returns 0, EINVAL or ENOMEM.
+size_t read_note(const void* object, std::span<std::byte> note);
+int write_note(const void* object, std::span<const std::byte> note);
+
 // See is_hidden_name().
 enum class Names : uint8_t { kOrdinary, kHidden };
 // Returns the next named object from the cursor, which starts at 0, or none. `name` has room for the longest.

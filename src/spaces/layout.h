@@ -67,6 +67,7 @@ enum class Kind : char {
   kDomain = 'd',   // The address of a domain's block in the space, in decimal, with an ObjectRecord.
   kProgram = 'p',  // With vault 0: a program's path, with a ProgramRecord.
   kPool = 'l',     // With vault 0: a pool's name, with a PoolRecord.
+  kNote = 't',     // With vault 0: a named object's address, in decimal. See heap::read_note().
 };
 
 struct ObjectRecord {

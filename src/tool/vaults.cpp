@@ -90,6 +90,7 @@ class VaultAuditor {
     const std::optional<Entry> entry = Entry::of(object.name);
     if (!entry || entry->name().view() != object.name) return false;
     if (entry->kind == Kind::kPool) return entry->vault == 0 && take_pool(object, entry->text);
+    if (entry->kind == Kind::kNote) return entry->vault == 0;
     if (entry->kind == Kind::kProgram) {
       const auto record = record_of<spaces::ProgramRecord>(object);
       return entry->vault == 0 && record && !spaces::is_pool(record->main) &&

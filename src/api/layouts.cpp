@@ -1,0 +1,21 @@
+// What nvthreads_layouts.hpp needs of the library.
+#include "api/entry.h"
+#include "heap/names.h"
+
+#pragma GCC visibility push(default)
+extern "C" size_t nvlayout_read(const void* object, void* note, size_t size);
+extern "C" int nvlayout_write(const void* object, const void* note, size_t size);
+#pragma GCC visibility pop
+
+size_t nvlayout_read(const void* object, void* note, size_t size) {
+  return nv::api::with_store([&] {
+    return nv::heap::read_note(object, {static_cast<std::byte*>(note), size});
+  });
+}
+
+int nvlayout_write(const void* object, const void* note, size_t size) {
+  if (nv::api::is_detached()) return nv::api::fail(EPERM, -1);
+  return nv::api::status_of(nv::api::with_store([&] {
+    return nv::heap::write_note(object, {static_cast<const std::byte*>(note), size});
+  }));
+}

@@ -40,6 +40,10 @@
 extern "C" {
 #endif
 
+/* As in nvthreads.h. */
+/* NOLINTNEXTLINE(readability-redundant-declaration): either header may come alone */
+extern __attribute__((visibility("default"))) const char* nvthreads_options;
+
 enum { MEMDOM_READ = 1, MEMDOM_WRITE = 2, MEMDOM_EXECUTE = 4, MEMDOM_ALLOCATE = 8 };
 
 #define NEW_SMV (-1)

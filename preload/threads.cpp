@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "api/setting_checks.h"
 #include "process/memory/address_space.h"
 #include "process/names.h"
 #include "sync.h"
@@ -30,6 +31,7 @@ void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
 
 int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
   api::need_threads();
+  api::check_settings_for_threads();
   void* stack = nullptr;
   size_t size = 0;
   if (attributes != nullptr && pthread_attr_getstack(attributes, &stack, &size) == 0) {
@@ -44,6 +46,7 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
 // Both kinds of function leave their result in the same register.
 int create_c11(thrd_t* thread, void* (*function)(void*), void* argument) {
   api::need_threads();
+  api::check_settings_for_threads();
   const views::Launch launch(views::Launch::kAsUsual, nullptr, function);
   return launch.error() != 0 ? thrd_error : next<"thrd_create">(thread, launch.function(), argument);
 }

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
-#include <link.h>
 
 #include <span>
 #include <string_view>
@@ -37,6 +36,9 @@ constexpr std::string_view kViewFunctions[] = {
     "memdom_alloc"};
 // Other libraries have such names too, so they count only beside one that begins "petamem_".
 constexpr std::string_view kSpaceViewFunctions[] = {"container_create", "domain_create", "domain_free"};
+
+// Besides the families of exec and posix_spawn. A plug-in may call any of them.
+constexpr std::string_view kStartingFunctions[] = {"system", "popen", "fexecve", "dlopen"};
 
 class DynamicSection {
  public:
@@ -118,6 +120,22 @@ void insist_on_one_copy() {
 
 }  // namespace
 
+bool is_linked_with_library(const link_map& object) {
+  return object.l_ld != nullptr && DynamicSection(object).needs("libnvthreads");
+}
+
+bool may_start_programs() {
+  bool found = false;
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    if (object->l_ld == nullptr || object->l_ld == _DYNAMIC) continue;
+    DynamicSection(*object).for_each_import([&](std::string_view function) {
+      found |= function.starts_with("exec") || function.starts_with("posix_spawn") ||
+               std::ranges::count(kStartingFunctions, function) != 0;
+    });
+  }
+  return found;
+}
+
 Program examine_program() {
   insist_on_one_copy();
   Program program{};
@@ -134,9 +152,9 @@ Program examine_program() {
     for (const std::string_view runtime : {"/libgomp", "/libomp", "/libiomp"}) {
       program.uses_openmp |= name.find(runtime) != std::string_view::npos;
     }
-    const DynamicSection dynamic(*object);
-    if (object->l_ld != nullptr && (object == _r_debug.r_map || dynamic.needs("libnvthreads"))) {
-      dynamic.for_each_import([&](std::string_view function) {
+    program.is_linked |= is_linked_with_library(*object);
+    if (object->l_ld != nullptr && (object == _r_debug.r_map || is_linked_with_library(*object))) {
+      DynamicSection(*object).for_each_import([&](std::string_view function) {
         program.uses_api |= std::ranges::count(kStoreFunctions, function) != 0;
         program.uses_views |= std::ranges::count(kViewFunctions, function) != 0;
         program.seals_views |= function == "smv_seal";

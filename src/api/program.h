@@ -1,9 +1,12 @@
 // What can be learnt about the program from the objects that are loaded.
 #pragma once
 
+#include <link.h>
+
 namespace nv::api {
 
 struct Program {
+  bool is_linked;  // And not only preloaded.
   bool uses_api;
   bool uses_views;
   bool uses_spaces;
@@ -15,5 +18,9 @@ struct Program {
 
 // Ends the program, with the reason, if the library cannot work in it.
 Program examine_program();
+
+bool is_linked_with_library(const link_map& object);
+// Whether it calls anything by which it could be a wrapper for another program.
+bool may_start_programs();
 
 }  // namespace nv::api

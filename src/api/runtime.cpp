@@ -6,8 +6,10 @@
 #include "api/fresh_start.h"
 #include "api/job.h"
 #include "api/mapped_files.h"
+#include "api/own_options.h"
 #include "api/persistence_choice.h"
 #include "api/program.h"
+#include "api/setting_checks.h"
 #include "api/space_domains.h"
 #include "api/statistics.h"
 #include "api/store_choice.h"
@@ -27,7 +29,6 @@
 #include "views/persistent.h"
 #include "views/views.h"
 
-extern "C" [[gnu::weak]] const char* nvthreads_options;
 extern "C" [[gnu::weak]] const int nvthreads_starts_afresh;
 // pthread_atfork() is a wrapper that is linked statically.
 extern "C" int __register_atfork(void (*)(), void (*)(), void (*)(), void*);  // NOLINT: glibc's
@@ -77,7 +78,7 @@ constinit Client client;
 
 void read_settings() {
   os::Text reason;
-  const char* own = &nvthreads_options != nullptr ? nvthreads_options : nullptr;
+  const char* own = find_own_options();
   if (own != nullptr && !config::apply_program_options(own, settings, reason)) os::fatal(reason);
   if (!config::apply_environment(environ, settings, reason)) os::fatal(reason);
   reclaim_store(settings);
@@ -177,6 +178,7 @@ void start() {
   const int saved_errno = errno;
   read_settings();
   const Program program = examine_program();
+  check_settings(settings, program);
   plan_job(settings, program);
   has_other_allocator = program.has_other_allocator;
   imports_spaces = program.uses_spaces;

@@ -7,6 +7,10 @@ namespace nv::config {
 namespace {
 
 constexpr std::string_view kPrefix = "NVTHREADS_";
+constexpr std::string_view kSpace = " \t\r\n";
+// Variables that the library and the command leave for each other.
+constexpr std::string_view kNotes[] = {kOwnerVariable, kOwnersReplicaVariable, kJobVariable, kRunVariable,
+                                       kAcceptedVariable};
 
 constexpr char fold(char letter) {
   if (letter == '_') return '-';
@@ -16,7 +20,6 @@ constexpr char fold(char letter) {
 bool same(std::string_view a, std::string_view b) { return std::ranges::equal(a, b, {}, fold, fold); }
 
 std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
   text.remove_suffix(text.size() - (text.find_last_not_of(kSpace) + 1));
   return text;
@@ -87,7 +90,7 @@ bool parse_size(std::string_view value, size_t& result) {
 bool parse_path(std::string_view value, os::Text& result) {
   result.clear();
   result.add(value);
-  return value.size() < PATH_MAX;
+  return !value.empty() && value.size() < PATH_MAX;
 }
 
 bool parse_signal(std::string_view value, int& result) {
@@ -140,7 +143,9 @@ constexpr Option kOptions[] = {
      [](Value value, Settings& to) { return parse_switch(value, to.fresh); }},
     {"files", "globs, separated by colons", "none",
      "Files whose shared writable mappings are made failure-atomic",
-     [](Value value, Settings& to) { return parse_path(value, to.files); }},
+     [](Value value, Settings& to) {
+       return parse_path(value, to.files) && value.find_first_not_of(':') != Value::npos;
+     }},
     {"resume", "0, 1", "0", "Commit the whole process, and continue from the last commit if there is one",
      [](Value value, Settings& to) { return parse_switch(value, to.resume); }},
     {"output", "a file", "none", "With resume: the job's standard output, which only its first run empties",
@@ -207,6 +212,10 @@ os::Text Option::variable() const {
   return text;
 }
 
+uint64_t Option::bit() const { return uint64_t{1} << (this - kOptions); }
+
+bool Settings::was_given(std::string_view name) const { return (given & find_option(name)->bit()) != 0; }
+
 std::span<const Option> options() { return kOptions; }
 
 const Option* find_option(std::string_view name) {
@@ -226,12 +235,14 @@ bool apply(const Option& option, std::string_view source, std::string_view value
                name_of(os::widest_simd()));
     return false;
   }
+  settings.given |= option.bit();
   return true;
 }
 
 bool apply_program_options(std::string_view text, Settings& settings, os::Text& reason) {
   while (!(text = trimmed(text)).empty()) {
-    std::string_view value = os::take_until(text, ' ');
+    std::string_view value(text.data(), std::min(text.find_first_of(kSpace), text.size()));
+    text.remove_prefix(value.size());
     const std::string_view name = os::take_until(value, '=');
     const os::Text source = os::Text::of(name, " in nvthreads_options");
     const Option* option = find_option(name);
@@ -246,14 +257,15 @@ bool apply_environment(const char* const* environment, Settings& settings, os::T
     std::string_view value = *environment;
     if (!value.starts_with(kPrefix)) continue;
     const std::string_view variable = os::take_until(value, '=');
-    if (variable == kOwnerVariable || variable == kOwnersReplicaVariable || variable == kJobVariable)
-      continue;
+    if (std::ranges::count(kNotes, variable) != 0) continue;
     std::string_view name = variable;
     name.remove_prefix(kPrefix.size());
     const Option* option = find_option(name);
     if (option == nullptr) return refuse_name(variable, reason, [](auto& each) { return each.variable(); });
     // As shells and service managers expect, an empty variable is an unset one.
-    if (!value.empty() && !apply(*option, variable, value, settings, reason)) return false;
+    if (value.empty()) continue;
+    if (!apply(*option, variable, value, settings, reason)) return false;
+    settings.from_environment |= option->bit();
   }
   return true;
 }

@@ -57,6 +57,11 @@ struct Settings {
   size_t quarantine = 16 * kMiB;
   Dangling dangling = Dangling::kWarn;
   std::optional<os::Simd> simd;
+
+  // An Option::bit() for each that was given at all, and for each that the environment gave.
+  uint64_t given = 0;
+  uint64_t from_environment = 0;
+  bool was_given(std::string_view name) const;
 };
 
 struct Option {
@@ -67,6 +72,7 @@ struct Option {
   bool (*parse)(std::string_view value, Settings& settings);
 
   os::Text variable() const;
+  uint64_t bit() const;
   bool is_switch() const { return values == "0, 1"; }
 };
 
@@ -86,5 +92,9 @@ constexpr std::string_view kOwnerVariable = "NVTHREADS_OWNER";
 constexpr std::string_view kOwnersReplicaVariable = "NVTHREADS_OWNER_REPLICA";
 // The same for a resumable job, whose note names a descriptor.
 constexpr std::string_view kJobVariable = "NVTHREADS_JOB";
+// Both hold a sum of Option::bit(). `nvthreads run` gives its flags in the first to the process that it
+// starts, which removes it. In the second, a linked program names the settings that it had a use for.
+constexpr std::string_view kRunVariable = "NVTHREADS_RUN";
+constexpr std::string_view kAcceptedVariable = "NVTHREADS_ACCEPTED";
 
 }  // namespace nv::config

@@ -52,6 +52,7 @@ std::optional<int> Flags::take_flag(Arguments& arguments, const Syntax& syntax) 
   config::Settings checked;
   if (os::Text reason; !config::apply(*setting, flag, value, checked, reason))
     return complain(kWrongUsage, reason.view());
+  settings_given_ |= setting->bit();
   setenv(setting->variable().c_str(), values_[name].c_str(), 1);
   return std::nullopt;
 }

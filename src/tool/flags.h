@@ -27,6 +27,8 @@ class Flags {
   const std::string& value(const std::string& flag) const { return values_.at(flag); }
   const std::string& operand(size_t index) const { return operands_[index]; }
   Arguments program() const { return program_; }
+  // A sum of config::Option::bit().
+  uint64_t settings_given() const { return settings_given_; }
 
  private:
   std::optional<int> take_flag(Arguments& arguments, const Syntax& syntax);
@@ -34,6 +36,7 @@ class Flags {
   std::map<std::string, std::string> values_;
   std::vector<std::string> operands_;
   Arguments program_;
+  uint64_t settings_given_ = 0;
 };
 
 // What the environment says. Returns nothing after complaining.

@@ -72,6 +72,7 @@ int become_program(Arguments arguments) {
 int run(Arguments arguments) {
   Flags flags;
   if (const auto status = flags.parse(arguments, {{}, {}, {}, true})) return *status;
+  setenv(config::kRunVariable.data(), std::to_string(flags.settings_given()).c_str(), 1);
   return become_program(flags.program());
 }
 

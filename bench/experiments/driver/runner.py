@@ -106,7 +106,9 @@ class Runner:
         """The cell's first run, for a shell in a directory on the cell's medium."""
         if cell.protocol is Protocol.SERVE:
             return self._server_commands(cell)
-        fresh = {"NVTHREADS_FRESH": "1"} if cell.side.memory.startswith(("nvthreads", "declared")) else {}
+        persists = cell.side.environment.get("NVTHREADS_PERSIST") != "none"
+        has_store = persists and cell.side.memory.startswith(("nvthreads", "declared"))
+        fresh = {"NVTHREADS_FRESH": "1"} if has_store else {}
         settings = [f"{name}={value}" for name, value in {**fresh, **cell.side.environment}.items()]
         arguments = _words({**cell.arguments, **cell.side.arguments})
         return shlex.join([*settings, str(self.programs / cell.program), *arguments])

@@ -22,7 +22,8 @@
  *
  * A call that fails returns -1 or NULL, with errno: EINVAL for an id that does not exist, EACCES for a space
  * that this program may not enter, EPERM if it is denied otherwise, and ENOMEM if there is no room. A program
- * is known by the path of its executable, without symbolic links, or by NVTHREADS_IDENTITY.
+ * is known by the path of its executable, without symbolic links, or by NVTHREADS_IDENTITY. One that moves to
+ * another directory keeps its spaces.
  */
 #ifndef PETAMEM_H
 #define PETAMEM_H

@@ -102,6 +102,25 @@ TEST_F(Vaults, ASpacePassesAlongAPipelineToTheProgramThatItWasGrantedTo) {
   EXPECT_EQ(output_of(Command(pipeline).env("NVTHREADS_STORE", store_)), "5050\n");
 }
 
+TEST_F(Vaults, AProgramThatHasMovedKeepsItsSpacesAndACopyGetsItsOwn) {
+  namespace fs = std::filesystem;
+  const auto from = [&](const std::string& directory) {
+    fs::create_directory(dir_ / directory);
+    fs::copy_file(persistent_path("space_counter"), dir_ / directory / "counter",
+                  fs::copy_options::skip_existing);
+    return Command(dir_, {dir_ / directory / "counter"}).env("NVTHREADS_STORE", store_);
+  };
+  EXPECT_EQ(output_of(from("first")), "1\n");
+  remove_tree(dir_ / "first");
+  EXPECT_EQ(output_of(from("second")), "2\n");
+  EXPECT_EQ(output_of(from("first")), "3\n");
+  EXPECT_EQ(output_of(from("second")), "4\n");
+  EXPECT_EQ(output_of(from("copy")), "1\n");
+  EXPECT_TRUE(passed(tool({"check", store_}).run()));
+  for (const char* directory : {"second", "copy"}) remove_tree(dir_ / directory);
+  EXPECT_TRUE(was_refused(from("third").run(), {"may have moved", "NVTHREADS_IDENTITY"}));
+}
+
 TEST_F(Vaults, KillingAndFreeingGiveTheDiskBack) {
   for (const char* pages : {"private", "shared"}) {
     for (const char* manner : {"free_filling", "kill_filled"}) {

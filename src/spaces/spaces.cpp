@@ -1,11 +1,10 @@
 #include "spaces/spaces.h"
 
-#include <climits>
-
 #include "commit/regions.h"
 #include "commit/vaults.h"
 #include "os/futex.h"
 #include "spaces/catalogue.h"
+#include "spaces/identity.h"
 #include "spaces/pools.h"
 
 namespace nv::spaces {
@@ -18,19 +17,6 @@ static_assert(kWindow.begin == commit::kWindowZone.begin && kWindow.end <= commi
 // Held to enter, create and kill spaces.
 constinit os::Lock space_lock;
 constinit VaultId last_created = kMaxPools - 1;
-constinit os::Text program;
-
-// The kernel adds this to the path of an executable that has been replaced.
-std::string_view own_path() {
-  constexpr std::string_view kDeleted = " (deleted)";
-  if (!program.empty()) return program.view();
-  char path[PATH_MAX];
-  const long size = os::sys(SYS_readlink, "/proc/self/exe", &path[0], kLongestText);
-  if (os::failed(size)) os::fatal("cannot tell which program this is (/proc/self/exe): ", os::Errno{size});
-  std::string_view found(&path[0], size);
-  if (found.ends_with(kDeleted)) found.remove_suffix(kDeleted.size());
-  return program.add(found).view();
-}
 
 bool is_own(const heap::Named& space) {
   return own_path() == std::string_view(static_cast<char*>(space.object), space.size);
@@ -44,7 +30,10 @@ long check_creator(VaultId space) {
 long check_entrant(VaultId space) {
   const long result = check_creator(space);
   if (result != -EPERM) return result;
-  return find_entry({Kind::kGrant, space, own_path()}).object != nullptr ? 0 : -EACCES;
+  const auto is_granted = [&](std::string_view path) {
+    return find_entry({Kind::kGrant, space, path}).object != nullptr;
+  };
+  return is_granted(own_path()) || is_granted(present_path()) ? 0 : -EACCES;
 }
 
 // Ids go round, so that a stale one does not soon mean another space.
@@ -83,10 +72,6 @@ void define_space(VaultId space) {
 }
 
 void note_stored_space(VaultId space) { last_created = std::max(last_created, space); }
-
-void set_identity(std::string_view identity) {
-  program.add(std::string_view(identity.data(), std::min(identity.size(), kLongestText)));
-}
 
 void follow_roll_back() {
   if (window_vault != 0 && find_entry({Kind::kSpace, window_vault, {}}).object == nullptr) leave_space();

@@ -58,6 +58,5 @@ class Visit {
 // For this folder.
 void define_space(VaultId space);
 void note_stored_space(VaultId space);
-void set_identity(std::string_view identity);
 
 }  // namespace nv::spaces

@@ -6,6 +6,7 @@
 #include "spaces/attachments.h"
 #include "spaces/books.h"
 #include "spaces/catalogue.h"
+#include "spaces/identity.h"
 #include "spaces/spaces.h"
 
 namespace nv::spaces {
@@ -83,7 +84,6 @@ void define_listed(const Entry& entry, const heap::Named& contents) {
 
 // What the catalogue does not list was being made or destroyed at a crash.
 bool start(std::string_view identity, store::Error& error) {
-  set_identity(identity);
   heap::vault_rules = &vault_rules;
   if (!Books::reserve(error) || !reserve_pools(error) || !commit::start_vaults(vault_client, error))
     return false;
@@ -92,6 +92,7 @@ bool start(std::string_view identity, store::Error& error) {
   for_each_entry([](const Entry& entry, const heap::Named& contents) {
     if (!is_pool(entry.vault) && commit::is_vacant(entry.vault)) remove_entry(contents.object);
   });
+  set_identity(identity);
   return true;
 }
 

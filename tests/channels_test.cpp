@@ -35,7 +35,7 @@ class Channels : public StoreFixture {
 };
 
 TEST_F(Channels, AreFollowedThroughEveryWayToWait) {
-  expect_exact({"pipe", "eventfd", "tcp"}, {"read", "poll", "select", "epoll"});
+  expect_exact({"pipe", "eventfd", "tcp"}, {"read", "poll", "select", "epoll", "epoll_again"});
 }
 
 TEST_F(Channels, OfEveryKindAreToldApart) {

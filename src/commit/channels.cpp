@@ -3,11 +3,10 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
 
 #include "commit/channel_keys.h"
+#include "commit/epoll_sets.h"
 #include "commit/publisher.h"
-#include "os/line_reader.h"
 #include "process/calls/calls.h"
 #include "process/calls/seccomp.h"
 #include "process/user_memory.h"
@@ -158,40 +157,15 @@ void receive_selected(const Call& call, ChannelKeys& keys) {
   }
 }
 
-uint64_t take_field(std::string_view& line, std::string_view name, int base) {
-  line.remove_prefix(std::min(line.find(name), line.size()));
-  line.remove_prefix(std::min(line.find_first_not_of(' ', name.size()), line.size()));
-  return os::take_number(line, base);
-}
-
-// An event has only the program's own data, and the kernel lists which descriptors have that.
-void receive_events(const Call& call, size_t count, ChannelKeys& keys) {
+void receive_events(const Call& call, long count, ChannelKeys& keys) {
   if (!may_carry(Channel::kAnyPolled) && !may_carry(Channel::kTerminalOutput)) return;
-  struct Event {
-    uint64_t data;
-    bool has_failed;
-    bool is_explained;
-  };
-  os::ScopedArray<Event> events;
-  epoll_event given{};
-  while (events.size() < count && read_user(given, call[1] + static_cast<long>(events.size() * sizeof given)))
-    events.push_back({given.data.u64, (given.events & EPOLLERR) != 0, false});
-  std::ranges::sort(events, {}, &Event::data);
-  os::LineReader info(os::Text::of("/proc/thread-self/fdinfo/", call.integer(0)).c_str());
-  while (std::optional<std::string_view> line = info.next()) {
-    if (!line->starts_with("tfd:")) continue;
-    const auto descriptor = static_cast<int>(take_field(*line, "tfd:", 10));
-    for (Event& event : std::ranges::equal_range(events, take_field(*line, "data:", 16), {}, &Event::data)) {
-      // The number may have been closed and given to something else.
-      std::string_view rest = *line;
-      struct stat status {};
-      if (os::sys(SYS_fstat, descriptor, &status) != 0 || status.st_ino != take_field(rest, "ino:", 16))
-        return keys.add(Channel::kAny);
-      add_keys_to_receive(descriptor, event.has_failed, keys);
-      event.is_explained = true;
-    }
+  epoll_event event{};
+  for (long i = 0; i < count && read_user(event, call[1] + i * static_cast<long>(sizeof event)); ++i) {
+    const std::span<const int> descriptors = find_in_epoll_set(call.integer(0), event.data.u64);
+    if (descriptors.empty()) return keys.add(Channel::kAny);
+    for (const int descriptor : descriptors)
+      add_keys_to_receive(descriptor, (event.events & EPOLLERR) != 0, keys);
   }
-  if (!std::ranges::all_of(events, &Event::is_explained)) keys.add(Channel::kAny);
 }
 
 void add_keys_of_waiting(const Call& call, long result, ChannelKeys& keys) {

@@ -3,6 +3,7 @@
 #include "commit/diff.h"
 #include "commit/direct_ranges.h"
 #include "commit/disk_space.h"
+#include "commit/epoll_sets.h"
 #include "commit/fences.h"
 #include "commit/file_keeping.h"
 #include "commit/frames.h"
@@ -412,6 +413,7 @@ void overlay_own_changes(ByteRange range, std::byte* copy) {
 
 void reset_private_thread() {
   open_pages.forget();
+  forget_epoll_sets();
   publisher = {};
   undo_log = {};
   wants_settled = has_view = false;

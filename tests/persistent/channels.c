@@ -124,6 +124,13 @@ static void receive_from(struct channel* channel) {
     const int set = epoll_create1(0);
     CHECK(epoll_ctl(set, EPOLL_CTL_ADD, channel->from, &event) == 0 && epoll_wait(set, &event, 1, -1) == 1);
   }
+  if (by("epoll_again")) {
+    /* The set has been looked into before it gets the channel, with the data of another. */
+    const int set = epoll_create1(0), first = eventfd(1, 0);
+    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, first, &event) == 0 && epoll_wait(set, &event, 1, -1) == 1);
+    CHECK(read(first, buffer, 8) == 8);
+    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, channel->from, &event) == 0 && epoll_wait(set, &event, 1, -1) == 1);
+  }
   if (by("sigwait")) CHECK(sigwaitinfo(&signals, NULL) == channel->signal);
   if (by("signalfd")) CHECK(read(signalfd(-1, &signals, 0), buffer, sizeof buffer) > 0);
   if (by("handler"))

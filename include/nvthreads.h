@@ -4,6 +4,8 @@
  *   - After a crash of the program or the machine, persistent memory is as if every thread had stopped at a
  *     point where it held no lock, and none had seen the persistent writes of a region that was lost.
  *   - Whatever a thread wrote or saw before its nvsync() returned 0 survives a power failure.
+ *   - A program that exits with 0 has kept every region that it finished. If it could not, it says so and its
+ *     status is 1. An exit inside a region loses that region whole, as a crash would.
  *   - Objects come back at the same address, so plain pointers between them survive.
  *
  * What is not
@@ -94,7 +96,7 @@ int nvname(void* object, size_t size, const char* name, unsigned version);
  * which it frees; neither a crash nor another thread finds that name missing. Returns 0, or -1 and ENOENT. */
 int nvrename(const char* from, const char* to);
 
-/* Whether the last run on this store ended without a clean exit. */
+/* Whether the last run on this store ended without a clean exit, or lost work as it exited. */
 bool nvcrashed(void);
 
 /* Returns 0 once all that this thread wrote or saw is durable. Otherwise -1 and errno: EDEADLK inside a

@@ -56,6 +56,13 @@ NV_INTERPOSE int nv_cxa_at_quick_exit(Handler handler, void* library) {
   return result;
 }
 
+// These run first at an exit, and also as a thread ends, which ends its region in any case.
+NV_INTERPOSE int nv_cxa_thread_atexit(Handler destructor, void* object, void* library) {
+  const int result = next<"__cxa_thread_atexit_impl">(destructor, object, library);
+  if (result == 0 && is_watching) next<"__cxa_thread_atexit_impl">(Handler{note_exit}, nullptr, library);
+  return result;
+}
+
 NV_INTERPOSE void nv_cxa_finalize(void* library) {
   ++unloading;
   next<"__cxa_finalize", void>(library);

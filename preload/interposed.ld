@@ -194,4 +194,5 @@
 "__libc_start_main@@GLIBC_2.34" = nv_libc_start_main;
 "__libc_start_main@GLIBC_2.2.5" = nv_libc_start_main;
 "__cxa_at_quick_exit@@GLIBC_2.10" = nv_cxa_at_quick_exit;
+"__cxa_thread_atexit_impl@@GLIBC_2.18" = nv_cxa_thread_atexit;
 "on_exit@@GLIBC_2.2.5" = nv_on_exit;

@@ -33,7 +33,8 @@ TEST_P(Endings, InsideARegionKeepTheEarlierOnesOrFail) {
 }
 
 TEST_P(Endings, AreCleanIfNoRegionIsCutShort) {
-  for (const char* name : {"in_empty_region", "handler_makes_region", "beside_unneeded_region"}) {
+  for (const char* name :
+       {"in_empty_region", "handler_makes_region", "beside_unneeded_region", "unlocked_for_a_busy_thread"}) {
     EXPECT_TRUE(ran_quietly(play(name))) << name;
     EXPECT_EQ(recovered(), "0 1 clean\n") << name;
   }
@@ -89,6 +90,17 @@ TEST_P(Endings, LeaveAProgramWithOnlyAHeapItsOwnStatus) {
                             .run();
   EXPECT_TRUE(passed(result));
   EXPECT_THAT(result.err, HasSubstr("No space left"));
+}
+
+using EndingsInCxx = StoreFixture;
+
+TEST_F(EndingsInCxx, NoDestructorCommitsHalfOfAnUpdate) {
+  for (const std::string how : {"static", "thread_local", "cancel", "pthread_exit"}) {
+    remove_tree(store_);
+    EXPECT_TRUE(passed(program({"unwound", how}).run())) << how;
+    const bool is_undone = how == "cancel" || how == "pthread_exit";
+    EXPECT_EQ(output_of(program({"unwound", "show"})), is_undone ? "0 1 clean\n" : "0 0 crashed\n") << how;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Endings, testing::Values("private", "shared"),

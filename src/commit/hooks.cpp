@@ -237,6 +237,7 @@ class Hooks final : public process::Hooks {
   }
 
   void follow() override {
+    if (is_last_commit_near() && self.busy == 0) before_sleep();
     if (vault_client != nullptr) vault_client->follow();
   }
 

@@ -17,11 +17,12 @@ using process::Thread;
 // Without the library the program would be gone at once, so a region that never ends must not keep it.
 constexpr Duration kPatienceForNames = 5s;
 constexpr Duration kPatienceForHeap = 1s;
-constexpr Duration kSpell = 50ms;
+constexpr Duration kClosingSpell = 50ms;
 
 // Whether finished work is lost if the thread's region stays open.
 bool is_in_the_way(const Thread& thread) {
-  if (policy == Policy::kPrivate) return dependence.holds_up_finished(thread.index());
+  if (policy == Policy::kPrivate)
+    return dependence.holds_up_finished(thread.index()) || has_ended_unawares(thread);
   return holds_up_snapshot(thread) && may_have_finished_writes();
 }
 
@@ -33,9 +34,9 @@ bool would_waiting_help() {
          std::ranges::any_of(process::all_threads(), is_worth_waiting_for);
 }
 
-void wait_for_a_spell() {
+void wait_for_regions() {
   const process::Blocked blocked;
-  const Duration deadline = os::now() + kSpell;
+  const Duration deadline = os::now() + kClosingSpell;
   for (Duration pause = 20us; would_waiting_help() && os::now() < deadline;
        pause = std::min<Duration>(2 * pause, 1ms))
     os::sleep_for(pause);
@@ -45,9 +46,12 @@ void stop_between_regions(std::optional<process::WorldStop>& stop) {
   const Duration deadline = os::now() + (options.has_names ? kPatienceForNames : kPatienceForHeap);
   process::Standstill standstill;
   set_holding_back(Hold::kForLastCommit, true);
+  // Such a thread ends its region as it goes on after a stop.
+  if (std::ranges::any_of(process::all_threads(), has_ended_unawares))
+    const process::WorldStop nudge(process::Caller::kProgramThread);
   for (bool is_hopeless = false; !stop;) {
     const Duration start = os::now();
-    wait_for_a_spell();
+    wait_for_regions();
     is_hopeless = os::now() >= deadline || (would_waiting_help() && standstill.after_vain_spell(start));
     if (!is_hopeless && would_waiting_help()) continue;
     stop.emplace(process::Caller::kProgramThread);

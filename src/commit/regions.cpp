@@ -86,14 +86,14 @@ void serve_sync_at_unlock() {
 
 bool owes_file_sync() { return file_keeper != nullptr && file_keeper->owes_sync(); }
 
-void close_files() {
+void protect_files() {
   if (!wants_files_closed()) return;
   close_files_after_region();
   watch_unlocks();
 }
 
 void finish_with_files() {
-  close_files();
+  protect_files();
   if (!wants_region_end) return;
   if (owes_file_sync()) acknowledge(Promise::kFileSync);
   wants_region_end = false;
@@ -117,8 +117,7 @@ void apply_credits() {
 void slow::wait_to_begin() {
   if (in_region() || self.busy != 0) return;
   // An open region may need this thread, and the last commit does not let go to find out.
-  const bool is_brief =
-      policy == Policy::kPrivate || (holding_back & static_cast<uint8_t>(Hold::kForLastCommit)) != 0;
+  const bool is_brief = policy == Policy::kPrivate || is_last_commit_near();
   const auto free_to_begin = [] { return holding_back == 0; };
   if (!let_go.wait_until(free_to_begin, is_brief ? kLongestHoldForChain : kLongestHoldForCommit) &&
       policy == Policy::kPrivate) {
@@ -159,7 +158,7 @@ void unlocked() {
 Wait waiting() {
   if (in_region() || self.busy != 0) return Wait::kPlain;
   if (owes_file_sync()) return Wait::kSkip;
-  close_files();
+  protect_files();
   if (!begin_to_settle() || !options.has_names) return Wait::kPlain;
   if (policy == Policy::kShared) ask_for_commit();
   return Wait::kThenAcknowledge;
@@ -227,6 +226,10 @@ void set_holding_back(Hold reason, bool hold) {
 bool is_in_region(const process::Thread& thread) {
   const HeldLocks& locks = held_locks[thread.index()];
   return thread.live() && locks.depth > locks.credit_count;
+}
+
+bool has_ended_unawares(const process::Thread& thread) {
+  return thread.live() && held_locks[thread.index()].depth != 0 && !is_in_region(thread);
 }
 
 const void* first_lock_of(const process::Thread& thread) {

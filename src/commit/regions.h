@@ -47,6 +47,8 @@ inline bool is_unusual(const HeldLocks& own) {
           static_cast<uint32_t>(any_lock_ignored.load(std::memory_order_relaxed))) != 0;
 }
 
+inline bool is_last_commit_near() { return (holding_back & static_cast<uint8_t>(Hold::kForLastCommit)) != 0; }
+
 // Before a call that may block for the lock.
 inline void locking() {
   if (holding_back.load(std::memory_order_relaxed) != 0) [[unlikely]] {
@@ -121,6 +123,8 @@ void released();
 // With shared pages: makes unlocks take the slow path if they have something to do.
 void watch_unlocks();
 bool is_in_region(const process::Thread& thread);
+// Whether others have unlocked all that it held, and it has yet to notice.
+bool has_ended_unawares(const process::Thread& thread);
 // Null if it holds none.
 const void* first_lock_of(const process::Thread& thread);
 void drop_held_locks();

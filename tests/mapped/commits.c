@@ -13,9 +13,11 @@ static int file;
 static char* text;
 static atomic_int stage;
 
+static void set_text(const char* word) { memcpy(text, word, 3); }
+
 static void set_under(pthread_mutex_t* held, const char* word) {
   CHECK_OK(pthread_mutex_lock(held));
-  memcpy(text, word, 3);
+  set_text(word);
   CHECK_OK(pthread_mutex_unlock(held));
 }
 
@@ -39,7 +41,7 @@ static void linger_and_die(void) {
 }
 
 static void commit_new(void) {
-  memcpy(text, "new", 3);
+  set_text("new");
   sync_text();
 }
 
@@ -74,7 +76,7 @@ static void* sync_in_thread(void* unused) {
 }
 
 static void sync_elsewhere(void) {
-  memcpy(text, "new", 3);
+  set_text("new");
   run_in_thread(sync_in_thread, NULL);
   text[0] = 'X';
   linger_and_die();
@@ -82,7 +84,7 @@ static void sync_elsewhere(void) {
 
 // The test ends it once the commit shows.
 static void only_locked_after_sync(void) {
-  memcpy(text, "ini", 3);
+  set_text("ini");
   sync_text();
   set_under(&lock, "new");
   pause();

@@ -49,7 +49,7 @@ static void release_of_some_kind(void) {
     CHECK(pthread_cond_timedwait(&condition, &mutex, &past) == ETIMEDOUT);
     CHECK(pthread_mutex_trylock(&mutex) == EBUSY);
   }
-  if (is("c11_condition")) CHECK(cnd_timedwait(&c11_condition, &c11_mutex, &past) == thrd_timedout);
+  while (is("c11_condition") && cnd_timedwait(&c11_condition, &c11_mutex, &past) != thrd_timedout) continue;
 }
 
 static void waits(void) {

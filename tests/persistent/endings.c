@@ -134,6 +134,20 @@ static void beside_busy_threads(void) {
   leave();
 }
 
+static void* write_and_spin(void* unused) {
+  pthread_mutex_lock(&outer_lock);
+  pair->finished = 1;
+  has_published = true;
+  while (!is_ending) continue;
+  return unused;
+}
+
+static void unlocked_for_a_busy_thread(void) {
+  start_thread(write_and_spin, 0);
+  await_flag(&has_published);
+  pthread_mutex_unlock(&outer_lock);
+}
+
 static void repair(void* unused) {
   (void)unused;
   pair->held = 2;
@@ -177,6 +191,7 @@ int main(int argc, char** argv) {
                                            CASE(beside_unneeded_region),
                                            CASE(beside_busy_threads),
                                            CASE(on_full_disk),
+                                           CASE(unlocked_for_a_busy_thread),
                                            CASE(cancelled),
                                            CASE(show_pair)};
   CHECK(argc > 1);

@@ -238,7 +238,7 @@ static void a_robust_lock_outlives_its_owner(void) {
         pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST) == 0);
   CHECK(pthread_mutex_init(mutex, &robust) == 0);
   join_thread(start_thread(lock_and_exit, (uintptr_t)mutex));
-  CHECK(pthread_mutex_trylock(mutex) == EOWNERDEAD);
+  CHECK(pthread_mutex_trylock(mutex) == EOWNERDEAD && pthread_mutex_unlock(mutex) == 0);
 }
 
 static void asynchronous_read(void) {

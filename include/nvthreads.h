@@ -37,9 +37,9 @@ extern "C" {
 /* The longest name, in bytes, without its terminator. Names that begin "nvthreads:" are the library's. */
 #define NVTHREADS_NAME_MAX 4095
 
-/* Define this to give the program its own defaults, as in "pages=private sync=unlock". The environment
- * overrides them. */
-extern const char* nvthreads_options;
+/* Define this, with a string constant, to give the program its own defaults, as in "pages=private
+ * sync=unlock". The environment overrides them. */
+extern __attribute__((visibility("default"))) const char* nvthreads_options;
 
 /* Opens the store in the directory `store`, or the one that the settings name if that is NULL. Returns 0, or
  * -1 with errno: EBUSY (in use), EACCES or EROFS (unwritable), ENOTDIR or EINVAL (not a store), ENOTSUP (a

@@ -14,7 +14,8 @@
  *   - With private pages, threads hand persistent data to each other through locks, condition variables,
  *     barriers, semaphores, once, create, join or system calls. Bare atomics and flags hand over nothing.
  *   - A lock, semaphore or once that lies in persistent memory comes back as it was initialised.
- *   - A forked child has a volatile copy. There allocating, naming and nvsync fail with EPERM.
+ *   - A forked child has a copy, and takes the store over if its parent exits without changing it, as in
+ *     daemon(). Until then nvsync fails with EPERM. Once that is ruled out, so do allocating and naming.
  *   - None of these functions may be called from a signal handler.
  *
  * A region runs from the lock that a thread takes while it holds none, to the unlock that leaves it holding

@@ -196,3 +196,16 @@
 "__cxa_at_quick_exit@@GLIBC_2.10" = nv_cxa_at_quick_exit;
 "__cxa_thread_atexit_impl@@GLIBC_2.18" = nv_cxa_thread_atexit;
 "on_exit@@GLIBC_2.2.5" = nv_on_exit;
+"daemon@@GLIBC_2.2.5" = nv_daemon;
+"setsid@@GLIBC_2.2.5" = nv_setsid;
+"_exit@@GLIBC_2.2.5" = nv_exit_at_once;
+"_Exit@@GLIBC_2.2.5" = nv_exit_at_once;
+"execve@@GLIBC_2.2.5" = nv_execve;
+"execv@@GLIBC_2.2.5" = nv_execv;
+"execvp@@GLIBC_2.2.5" = nv_execvp;
+"execvpe@@GLIBC_2.11" = nv_execvpe;
+"fexecve@@GLIBC_2.2.5" = nv_fexecve;
+"execveat@@GLIBC_2.34" = nv_execveat;
+"execl@@GLIBC_2.2.5" = nv_execl;
+"execle@@GLIBC_2.2.5" = nv_execle;
+"execlp@@GLIBC_2.2.5" = nv_execlp;

@@ -6,6 +6,7 @@
 #include <threads.h>
 
 #include "api/runtime.h"
+#include "commit/heir.h"
 #include "commit/ignored_locks.h"
 #include "commit/regions.h"
 #include "commit/shadows.h"
@@ -35,6 +36,7 @@ template <class T>
 
 inline void forget_shadow(const volatile void* object) {
   if (!commit::shadowed.contains(address_of(object))) return;
+  commit::wake_heir();
   process::in_runtime([&] { commit::drop_shadows(ByteRange::sized(address_of(object), 1)); });
 }
 

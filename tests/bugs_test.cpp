@@ -131,7 +131,11 @@ TEST_P(CheckedPrograms, AreReportedOnlyOnceTheyErr) {
     pages_ = pages;
     Command command = bugs("correct", GetParam()).env("NVTHREADS_QUARANTINE", "256K");
     if (GetParam() == "whole_heap") command.env("NVTHREADS_PERSIST", "heap");
-    EXPECT_TRUE(ran_quietly(command.run())) << pages;
+    const Result result = command.run();
+    EXPECT_TRUE(passed(result)) << pages;
+    // The child writes to its copy.
+    EXPECT_TRUE(GetParam() == "forked" ? is_one_message(result.err, {"not kept"}) : ran_quietly(result))
+        << pages;
     EXPECT_EQ(outcome_of(command.arg("err").run()), "overflow") << pages;
   }
 }

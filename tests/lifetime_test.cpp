@@ -129,7 +129,13 @@ TEST_P(LifetimeWith, ThreadsMayRaceToOpenItAndToMakeOneName) {
   EXPECT_EQ(json_integer(inspect(), "blocks"), 1);
 }
 
-TEST_P(LifetimeWith, AForkedChildHasAVolatileSnapshot) { expect_recovery(lifetime("forked_child")); }
+TEST_P(LifetimeWith, AForkedChildHasAVolatileSnapshot) {
+  const Command command = lifetime("forked_child").env("NVTHREADS_WAIT", "0.05");
+  const Result first = command.run();
+  ASSERT_TRUE(was_killed(first));
+  EXPECT_TRUE(is_one_message(first.err, {"forked child", "not kept"}));
+  EXPECT_TRUE(ran_quietly(command.run()));
+}
 
 TEST_P(LifetimeWith, NvsyncAcknowledgesNothingOnAFailingDisk) { expect_recovery(lifetime("failing_disk")); }
 

@@ -12,7 +12,10 @@ namespace {
 // The store opens at the first mapping, so that it belongs to the process that has a use for it.
 class FileHost final : public files::Host {
   void recover_store() override { recover_files(); }
-  bool attach_store() override { return need_store(), !is_detached(); }
+  bool attach_store() override {
+    need_store();
+    return own_store();
+  }
 };
 constinit FileHost file_host;
 

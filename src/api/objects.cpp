@@ -61,7 +61,7 @@ void* resize(void* object, size_t size) {
 void* nvmalloc_versioned(size_t size, const char* name, unsigned version) {
   if (const int error = name == nullptr && version == 0 ? 0 : check_own_name(name); error != 0)
     return fail(error);
-  if (api::is_detached()) return fail(EPERM);
+  if (!api::may_change_objects()) return fail(EPERM);
   const heap::Named named = with_store([&] {
     if (name == nullptr) return heap::Named{heap::allocate({size, 16, true}), size};
     return heap::find_or_create(name, size, version, api::is_leftover);
@@ -75,7 +75,7 @@ void* nvmalloc(size_t size, const char* name) { return nvmalloc_versioned(size, 
 void* nvrealloc(void* object, size_t size) {
   if (object == nullptr) return nvmalloc(size, nullptr);
   if (views::owns(object)) return fail(EINVAL);
-  return api::is_detached() ? fail(EPERM) : with_store([&] { return resize(object, size); });
+  return !api::may_change_objects() ? fail(EPERM) : with_store([&] { return resize(object, size); });
 }
 
 void nvfree(void* object) {
@@ -117,7 +117,7 @@ int nvlist(size_t* cursor, nvobject* object) {
 
 int nvname(void* object, size_t size, const char* name, unsigned version) {
   if (const int error = !heap::owns(object) || views::owns(object) ? EINVAL
-                        : api::is_detached()                       ? EPERM
+                        : !api::may_change_objects()               ? EPERM
                                                                    : check_own_name(name))
     return fail(error, -1);
   return api::status_of(with_store([&] {
@@ -129,7 +129,8 @@ int nvname(void* object, size_t size, const char* name, unsigned version) {
 }
 
 int nvrename(const char* from, const char* to) {
-  if (const int error = api::is_detached() ? EPERM : std::max(check_own_name(from), check_own_name(to)))
+  if (const int error =
+          !api::may_change_objects() ? EPERM : std::max(check_own_name(from), check_own_name(to)))
     return fail(error, -1);
   return api::status_of(with_store([&] { return heap::rename(from, to); }));
 }

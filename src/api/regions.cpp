@@ -28,7 +28,7 @@ void end(const char* function) {
 
 }  // namespace
 
-int nvsync() { return api::status_of(api::is_detached() ? -EPERM : commit::sync_thread()); }
+int nvsync() { return api::status_of(api::own_store() ? commit::sync_thread() : -EPERM); }
 
 void nvbegin() {
   api::start();

@@ -16,8 +16,10 @@
 #include "api/unknown_mode.h"
 #include "checked/checked.h"
 #include "commit/fences.h"
+#include "commit/heir.h"
 #include "commit/regions.h"
 #include "files/files.h"
+#include "files/held.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
 #include "heap/inspector.h"
@@ -26,6 +28,7 @@
 #include "process/process.h"
 #include "resume/resume.h"
 #include "spaces/spaces.h"
+#include "store/checksum.h"
 #include "views/persistent.h"
 #include "views/views.h"
 
@@ -46,6 +49,8 @@ using config::Persist;
 constinit config::Settings settings;
 constinit bool started = false;
 constinit bool uses_api = false;
+// It uses the API for more than the files that the library maps for it.
+constinit bool reaches_names = false;
 constinit bool was_told_what_persists = false;
 constinit bool has_other_allocator = false;
 constinit bool imports_spaces = false;
@@ -55,11 +60,33 @@ constinit os::Lock open_lock;
 constinit std::atomic<bool> store_is_ready{false};
 constinit std::atomic<bool> spaces_are_ready{false};
 
+// The runtime's hidden names count too, since they stand for spaces and pools.
+uint64_t digest_names() {
+  uint64_t digest = 0;
+  heap::for_each_name(commit::policy != Policy::kNone, [&](const heap::NameRecord& record, std::string_view) {
+    digest += store::checksum(std::as_bytes(std::span(&record, 1))) +
+              commit::digest_of(ByteRange::sized(record.object, record.size));
+    return false;
+  });
+  return digest;
+}
+
 class Client final : public commit::Client {
   void thread_started() override { heap::thread_started(), checked::thread_started(); }
   bool thread_exiting() override { return checked::thread_exiting() || heap::thread_exiting(); }
   void settled() override { heap::settled(); }
-  void program_exited() override { write_statistics(), files::program_exited(); }
+  void program_exited() override {
+    if (commit::heir != commit::Heir::kNone) return;
+    write_statistics();
+    files::program_exited();
+  }
+  bool has_named_objects() override { return reaches_names; }
+  bool lends_files() override { return files::holds_any(); }
+  uint64_t digest_of_names() override { return digest_names(); }
+  void inherited() override {
+    detached = false;
+    renew_owners_notes();
+  }
   bool describe(Address address, os::Text& text) override { return heap::describe_place(address, text); }
   void explain(const char* store, store::Error& error) override { name_damaged_objects(store, error); }
   void forked() override {
@@ -168,6 +195,7 @@ void keep_views_watched() {
 [[gnu::constructor]] void construct() { start(); }
 
 [[gnu::destructor]] void destruct() {
+  commit::prepare_heir_to_leave(false);
   if (!process::awake) write_statistics();
 }
 
@@ -188,6 +216,8 @@ void start() {
   settings.persist = choose_what_persists(settings, program);
   if (!settings.files.empty()) plan_mapped_files(settings, program);
   uses_api = program.uses_api || settings.persist == Persist::kNamed;
+  reaches_names = program.uses_api || (uses_api && settings.files.empty());
+  if (reaches_names) __register_atfork(nullptr, nullptr, commit::note_fork_of_heir, nullptr);
   unlock_wakes = !uses_api && settings.persist == Persist::kHeap && !settings.store.empty();
   if (unlock_wakes) commit::watch_next_unlock();
   complete_paths(settings, uses_api);
@@ -249,6 +279,7 @@ void run_now_and_in_children(void (*work)()) {
 }
 
 void need_threads() {
+  commit::wake_heir();
   if (process::awake) return;
   start();
   if (std::exchange(unlock_wakes, false)) process::self.interest = 0;
@@ -271,7 +302,7 @@ void need_views() {
 }
 
 long need_spaces() {
-  if (detached || spaces::is_forked() || commit::is_sealed()) return -EPERM;
+  if (!own_store() || spaces::is_forked() || commit::is_sealed()) return -EPERM;
   if (spaces_are_ready) return 0;
   need_store();
   need_threads();
@@ -286,6 +317,13 @@ bool may_open_store() { return uses_api; }
 bool sees_malloc() { return start(), !has_other_allocator; }
 
 bool is_detached() { return detached; }
+
+bool own_store() { return !detached || (commit::claim_store() && !detached); }
+
+bool may_change_objects() {
+  commit::wake_heir();
+  return commit::heir == commit::Heir::kWaiting || !detached;
+}
 
 bool store_had_crashed() { return crashed; }
 

@@ -5,7 +5,8 @@
 //   - An entry point may run before the library's constructor, so whatever opens or wakes calls start()
 //     first.
 //   - One thread at a time opens the store, recovers its files or starts the spaces.
-//   - A forked child does not get a store that its parent has open. With named memory, it can open no other.
+//   - A forked child does not get a store while its parent has it open. With named memory, it can open no
+//   other.
 //
 // The functions here are for the entry points, in this folder and in preload/, and need no RuntimeScope.
 #pragma once
@@ -50,8 +51,12 @@ bool sees_malloc();
 NV_EXTERN bool heap_persists;
 // Whether an unlock is the first use of persistence: a heap was given a store, and no thread has started yet.
 NV_EXTERN bool unlock_wakes;
-// Whether this is a forked child of the store's owner.
+// Whether this is a forked child that has not taken its parent's store over.
 bool is_detached();
+// Has such a child try to, which may wait. Returns false if it is still detached.
+bool own_store();
+// False in such a child once it is certain that its objects will not be kept.
+bool may_change_objects();
 bool store_had_crashed();
 
 }  // namespace nv::api

@@ -19,6 +19,9 @@
 namespace nv::api {
 namespace {
 
+// Like "NVTHREADS_OWNER=pid:path". The environment points to them.
+constinit std::span<os::Text> notes;
+
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -114,7 +117,17 @@ void mark_as_owner(const config::Settings& settings) {
   };
   leave_note("NVTHREADS_STORE", config::kOwnerVariable, settings.store);
   leave_note("NVTHREADS_REPLICA", config::kOwnersReplicaVariable, settings.replica);
+  notes = {at<os::Text>(memory), note};
   environ = copy;
+}
+
+void renew_owners_notes() {
+  for (os::Text& note : notes) {
+    std::string_view rest = note.view();
+    const std::string_view name = os::take_until(rest, '=');
+    os::take_until(rest, ':');
+    note = os::Text::of(name, "=", process::program_pid(), ":", rest);
+  }
 }
 
 // A program that is given another store does not get this one's replica.

@@ -20,6 +20,8 @@ store::User describe_user(const config::Settings& settings, bool is_sure, bool s
 // Takes the settings that were meant for the store's owner out of the environment, and leaves a note of the
 // store and its replica.
 void mark_as_owner(const config::Settings& settings);
+// Puts the pid of a child that has taken the store over into that note. No other thread may be running.
+void renew_owners_notes();
 // Reads that note in a program that the owner has become by exec.
 void reclaim_store(config::Settings& settings);
 // Forgets those settings in the owner's forked child.

@@ -111,7 +111,7 @@ int memdom_create() { return with_views(views::create_domain); }
 int memdom_create_persistent(const char* name) {
   if (name == nullptr || name[0] == '\0') return fail(EINVAL, -1);
   api::need_views();
-  if (api::is_detached() || !views::is_manager()) return fail(EPERM, -1);
+  if (!api::own_store() || !views::is_manager()) return fail(EPERM, -1);
   api::need_store();
   return with_views([&] { return views::open_persistent_domain(name); });
 }

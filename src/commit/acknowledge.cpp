@@ -1,6 +1,7 @@
 #include "commit/acknowledge.h"
 
 #include "commit/group_commit.h"
+#include "commit/heir.h"
 #include "commit/keeper.h"
 #include "commit/private_pages.h"
 #include "commit/watch.h"
@@ -59,7 +60,7 @@ void acknowledge(Promise promise) {
   for (bool is_first = true;; is_first = false) {
     const Duration start = is_first ? 0ns : os::now();
     const long result = wait_for_a_spell(is_first);
-    if (result == 0) return;
+    if (result == 0) return claim_store_if_written();
     if (result == -ECANCELED) wait_for_exit();
     if (result != -EBUSY) process::in_runtime([&] { break_promise(promise, nullptr, result); });
     if (!process::program_is_exiting()) {

@@ -3,6 +3,7 @@
 #include "commit/fences.h"
 #include "commit/file_keeping.h"
 #include "commit/group_commit.h"
+#include "commit/inherited_memory.h"
 #include "commit/keeper.h"
 #include "commit/private_pages.h"
 #include "commit/regions.h"
@@ -31,17 +32,6 @@ constinit os::Immortal<store::SimulatedMedium> simulated_medium;
 
 os::Simd chosen_simd() { return options.settings->simd.value_or(os::widest_simd()); }
 
-// A short log makes recovery quick. A long one lets more writes to a page reach the image as one, and nobody
-// waits for the recovery of a heap without names.
-size_t choose_log_limit() {
-  constexpr size_t kShort = 64 * kMiB;
-  const store::Directory& directory = the_store->directory();
-  const size_t room = options.has_names || directory.is_in_memory()
-                          ? 0
-                          : std::min(directory.free_space() / 16, log_mapping().size() / 4);
-  return options.settings->log_size.value_or(std::clamp(room, kShort, kGiB));
-}
-
 bool choose_media(store::OpenOptions& wanted, store::Error& error) {
   const config::Settings& settings = *options.settings;
   if (is_simulated()) {
@@ -61,6 +51,17 @@ bool choose_media(store::OpenOptions& wanted, store::Error& error) {
 }
 
 }  // namespace
+
+// A short log makes recovery quick. A long one lets more writes to a page reach the image as one, and nobody
+// waits for the recovery of a heap without names.
+size_t choose_log_limit() {
+  constexpr size_t kShort = 64 * kMiB;
+  const store::Directory& directory = the_store->directory();
+  const size_t room = options.has_names || directory.is_in_memory()
+                          ? 0
+                          : std::min(directory.free_space() / 16, log_mapping().size() / 4);
+  return options.settings->log_size.value_or(std::clamp(room, kShort, kGiB));
+}
 
 bool is_simulated() {
   const config::Settings& settings = *options.settings;
@@ -108,20 +109,23 @@ void abandon_store() { the_store->close(); }
 
 bool discard_store(store::Error& error) { return the_store->discard(error); }
 
-bool attach_store(store::Error& error) {
+bool attach_store(store::Error& error) { return attach_memory(false, error); }
+
+bool attach_memory(bool is_inherited, store::Error& error) {
   // With shared pages and no names, nobody will ever see the locks again.
   const bool needs_shadows = options.policy == Policy::kPrivate || options.has_names;
   // The keeper appends group commits, and reaches libpmem only through the main thread's mappings. It cannot
   // survive a SIGBUS there, which a replica must.
   // A store that a system call opens must do without the libraries, which cannot be loaded from the gate.
+  const bool may_load = !self.in_gate && !is_inherited;
   const bool may_use_pmem =
-      !self.in_gate && (options.policy == Policy::kPrivate ||
-                        (process::all_threads()[process::kMainThread].live() && !the_store->has_replica()));
+      may_load && (options.policy == Policy::kPrivate ||
+                   (process::all_threads()[process::kMainThread].live() && !the_store->has_replica()));
   if (!create_working_copy(error) || (needs_shadows && !reserve_shadows(error)) ||
       !the_store->start(log_mapping(), may_use_pmem, error)) {
     return false;
   }
-  log_limit = choose_log_limit();
+  log_limit = is_inherited ? config::kUnlimited : choose_log_limit();
   if (redo_log().on_pmem()) process::spread_mappings();
   const EarlierContents earlier;
   lay_out_working_copy();
@@ -130,7 +134,7 @@ bool attach_store(store::Error& error) {
   policy = options.policy;
   process::zone_in_use = true;
   map_view();
-  earlier.adopt();
+  is_inherited ? adopt_inherited_memory(earlier) : earlier.adopt();
   if (inspector != nullptr) inspector->forget();
   for (ByteRange range{0, space.begin}; !(range = process::next_protected(range.end)).empty();) {
     allow_raw_use(range, "mprotect");
@@ -141,7 +145,7 @@ bool attach_store(store::Error& error) {
     const process::WorldStop stop(process::Caller::kProgramThread);
   }
   start_keeper();
-  if (self.in_gate) return true;
+  if (!may_load) return true;
   if (const auto cpus = os::cpus_near(the_store->directory().device())) process::place_runtime_threads(*cpus);
   return true;
 }

@@ -41,6 +41,13 @@ class Client {
   // After notify_when_settled().
   virtual void settled() {}
   virtual void forked() {}
+  // These four are for heir.h. Whether the program can reach named objects, and whether a child would share
+  // mapped files with it.
+  virtual bool has_named_objects() { return false; }
+  virtual bool lends_files() { return false; }
+  // The sum of digest_of() over the names and their objects. It may run on the keeper, as the next does.
+  virtual uint64_t digest_of_names() { return 0; }
+  virtual void inherited() {}
   virtual void program_exited() {}
   // Names the place in persistent memory, if it can. It may run on the keeper, so it must use peek().
   virtual bool describe(Address /*address*/, os::Text& /*text*/) { return false; }
@@ -125,6 +132,8 @@ const char* roll_back();
 
 // Reads what has been published, without a view.
 void peek(ByteRange range, void* copy);
+// A checksum of the same, or without a store, of what the addresses hold.
+uint64_t digest_of(ByteRange range);
 
 struct Health {
   Duration lag;

@@ -47,6 +47,13 @@ void reserve_image(PageIndex page) {
     reserve_from(page / kDiscardPages);
 }
 
+void forget_reservations() {
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
+    const ByteRange used = used_part(area);
+    unreserve_image(store::page_of(used.begin), used.size() / kPageSize);
+  }
+}
+
 void unreserve_image(PageIndex first, size_t count) {
   for (size_t group = first / kDiscardPages; group < (first + count) / kDiscardPages; ++group) {
     if (is_reserved(group)) bits_around(group) &= ~bit_of(group);

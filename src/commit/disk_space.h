@@ -10,5 +10,7 @@ namespace nv::commit {
 void reserve_image(PageIndex page);
 // The image is going to give these pages' blocks back.
 void unreserve_image(PageIndex first, size_t count);
+// Another process has had the store.
+void forget_reservations();
 
 }  // namespace nv::commit

@@ -26,12 +26,16 @@ void move_mappings(ByteRange range, Address to) {
 
 }  // namespace
 
+ByteRange move_aside(ByteRange range) {
+  const Address to = address_of(os::map_private(range.size()));
+  move_mappings(range, to);
+  return ByteRange::sized(to, range.size());
+}
+
 EarlierContents::EarlierContents() {
   for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     const ByteRange used = ranges_[area] = used_part(area);
-    if (used.empty()) continue;
-    copies_[area] = address_of(os::map_private(used.size()));
-    move_mappings(used, copies_[area]);
+    if (!used.empty()) copies_[area] = move_aside(used).begin;
   }
 }
 

@@ -5,6 +5,9 @@
 
 namespace nv::commit {
 
+// Moves private memory out of the way, and returns where it now lies, readable.
+ByteRange move_aside(ByteRange range);
+
 class EarlierContents {
  public:
   // Moves it aside, to make way for the view.
@@ -15,6 +18,7 @@ class EarlierContents {
 
   // Once the view is mapped: writes it to the working copy, as the calling thread's work.
   void adopt() const;
+  ByteRange copy_of(size_t area) const { return ByteRange::sized(copies_[area], ranges_[area].size()); }
 
  private:
   std::array<ByteRange, store::kAddressedAreas> ranges_{};

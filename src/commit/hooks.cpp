@@ -8,6 +8,7 @@
 #include "commit/fences.h"
 #include "commit/file_keeping.h"
 #include "commit/group_commit.h"
+#include "commit/heir.h"
 #include "commit/keeper.h"
 #include "commit/last_commit.h"
 #include "commit/loans.h"
@@ -16,6 +17,7 @@
 #include "commit/regions.h"
 #include "commit/shadows.h"
 #include "commit/shared_pages.h"
+#include "commit/takeover.h"
 #include "commit/undo.h"
 #include "commit/unlocked_files.h"
 #include "commit/vault_access.h"
@@ -231,6 +233,7 @@ class Hooks final : public process::Hooks {
   void wake_background_thread() override { wake_keeper(); }
 
   void resumed() override {
+    follow_takeover();
     if (policy == Policy::kPrivate) map_direct_ranges(false);
     if (policy == Policy::kShared) resume_shared();
     watch_unlocks();
@@ -246,9 +249,11 @@ class Hooks final : public process::Hooks {
     if (policy == Policy::kNone) return;
     ensure_view();
     make_readable(space);
+    prepare_bequest();
   }
 
   void copy_for_fork() override {
+    make_bequest();
     for (size_t area = 0; area < store::kAddressedAreas && policy != Policy::kNone; ++area) {
       const ByteRange used = used_part(area);
       if (!used.empty()) fork_copies[area] = commit::copy_for_fork(used, offset_of(used.begin));
@@ -268,11 +273,11 @@ class Hooks final : public process::Hooks {
   static void become_volatile() {
     if (policy != Policy::kNone) install_fork_copies();
     fork_copies = {};
-    fold_shadows();
+    if (!is_forking_heir()) fold_shadows();
     move_held_locks_to_main();
     wants_region_end = false;
-    // The child of a program with names never gets a store. Any other may get its own, and so may that of one
-    // which was awake only to watch for files.
+    // The child of a program with names can get no store but its parent's. Any other may get its own, and so
+    // may that of one which was awake only to watch for files.
     const bool had_store = std::exchange(policy, Policy::kNone) != Policy::kNone;
     if (options.has_names && (had_store || file_keeper == nullptr)) options.policy = Policy::kNone;
     reset_private_pages();
@@ -281,15 +286,13 @@ class Hooks final : public process::Hooks {
     reset_unlocked_files();
     reset_fences();
     client->forked();
+    if (had_store) become_heir();
   }
 
   // A store that is left by exec is closed cleanly, and the next to open it applies its log.
   long before_exec(std::optional<process::WorldStop>& stop) override {
-    if (policy == Policy::kNone) return 0;
-    if (options.temporary) {
-      the_store->directory().remove();
-      return 0;
-    }
+    settle_inheritance(true);
+    if (policy == Policy::kNone || options.temporary) return 0;
     LastCommit last = make_last_commit(stop);
     if (last.is_clean()) last.sync();
     if (last.error != 0 && options.has_names) {
@@ -307,12 +310,14 @@ class Hooks final : public process::Hooks {
 
   void program_exiting(std::optional<process::WorldStop>& stop) override {
     if (policy == Policy::kNone) return;
+    settle_inheritance(false);
     options.temporary ? leave_temporary_store() : leave_store(stop);
     redo_log().stop();
   }
 
   static void leave_store(std::optional<process::WorldStop>& stop) {
-    if (then() == Then::kEnds) wind_up();
+    // Giving memory back would change the store under a child that may take it over.
+    if (then() == Then::kEnds && !has_forked_heir()) wind_up();
     at_exit = make_last_commit(stop);
     if (at_exit.cuts_region_short) report_cutting_short("an exit");
   }
@@ -327,7 +332,7 @@ class Hooks final : public process::Hooks {
   }
 
   static void close_store() {
-    if (options.temporary) return the_store->directory().remove();
+    if (options.temporary) return;
     report_log_failure();
     maintenance_lock.lock();
     if (redo_log().error() != 0) at_exit.note_failure(redo_log().error());

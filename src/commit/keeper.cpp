@@ -2,6 +2,7 @@
 
 #include "commit/file_keeping.h"
 #include "commit/group_commit.h"
+#include "commit/heir.h"
 #include "commit/loans.h"
 #include "commit/shared_pages.h"
 #include "commit/watch.h"
@@ -111,8 +112,6 @@ Duration make_durable(Duration shortest) {
   const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
   if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0)
     log.fail(result);
-  // Reserving memory takes as long as writing it.
-  const size_t least_reserve = the_store->directory().is_in_memory() ? 4 * kMiB : kLargestReserve;
   keeper.rested_since = os::now();
   Duration due = os::now() + options.settings->interval.value_or(shortest);
   Duration tick = kBusyTick;
@@ -121,6 +120,8 @@ Duration make_durable(Duration shortest) {
     process::follow_credentials();
     if (policy == Policy::kPrivate && log.tail().bytes > store::kSegmentSize / 4 &&
         log_limit != config::kUnlimited) {
+      // Reserving memory takes as long as writing it.
+      const size_t least_reserve = the_store->directory().is_in_memory() ? 4 * kMiB : kLargestReserve;
       log.reserve(std::min(2 * log_limit + 3 * store::kSegmentSize,
                            log.size() + std::clamp(log.size(), least_reserve, kLargestReserve)));
     }
@@ -129,6 +130,7 @@ Duration make_durable(Duration shortest) {
       const Duration interval = make_durable(shortest);
       due = os::now() + interval;
     }
+    tend_inheritance();
     look_for_readers();
     if (should_truncate()) truncate();
     keeper.truncated.notify();

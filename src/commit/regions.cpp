@@ -3,6 +3,7 @@
 #include "commit/acknowledge.h"
 #include "commit/file_keeping.h"
 #include "commit/group_commit.h"
+#include "commit/heir.h"
 #include "commit/ignored_locks.h"
 #include "commit/private_pages.h"
 #include "commit/unlocked_files.h"
@@ -74,7 +75,7 @@ bool syncs_at_unlock() { return options.settings->sync == config::Sync::kUnlock;
 
 // Does what needs no other thread. Returns whether SYNC=unlock has yet to be served.
 bool begin_to_settle() {
-  if (policy == Policy::kPrivate) return !finish_release();
+  if (policy == Policy::kPrivate) return !finish_release() || (syncs_at_unlock() && heir != Heir::kNone);
   return policy == Policy::kShared && syncs_at_unlock() && has_undurable_writes();
 }
 
@@ -115,6 +116,7 @@ void apply_credits() {
 }
 
 void slow::wait_to_begin() {
+  if (self.busy == 0) wake_heir();
   if (in_region() || self.busy != 0) return;
   // An open region may need this thread, and the last commit does not let go to find out.
   const bool is_brief = policy == Policy::kPrivate || is_last_commit_near();

@@ -24,7 +24,7 @@ struct alignas(64) HeldLocks {
 NV_EXTERN HeldLocks* held;  // For each thread.
 NV_EXTERN std::atomic<bool> any_lock_ignored;
 // While any of these is set, a thread waits a bounded time before it starts a region.
-enum class Hold : uint8_t { kForCommit = 1, kForLastCommit = 2 };
+enum class Hold : uint8_t { kForCommit = 1, kForLastCommit = 2, kForHeir = 4 };
 NV_EXTERN std::atomic<uint8_t> holding_back;
 
 namespace slow {

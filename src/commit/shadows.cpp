@@ -2,6 +2,7 @@
 
 #include "commit/file_shadows.h"
 #include "commit/file_vaults.h"
+#include "commit/heir.h"
 #include "commit/ignored_locks.h"
 #include "commit/regions.h"
 #include "commit/vault_access.h"
@@ -91,6 +92,7 @@ void* find_shadow(const void* object, uint32_t size, int type) {
   const bool in_vault = !space.contains(address);
   Shadow* shadow = has_view && !in_vault ? current_shadow(address, size, type) : nullptr;
   if (shadow != nullptr) return shadow->state;
+  wake_heir();
   if (in_vault && file_vault_at(address) != nullptr) return find_file_shadow(object, size, type);
   process::in_runtime([&] {
     ensure_view();
@@ -103,6 +105,7 @@ void* find_shadow(const void* object, uint32_t size, int type) {
 }
 
 const void* identity_in_vault(const void* object) {
+  wake_heir();
   Key key = 0;
   process::in_runtime([&] { key = key_of_object(object); });
   return at(key);
@@ -126,7 +129,8 @@ void drop_shadows(ByteRange range) {
     stop_ignoring(ByteRange::sized(key_of_object(at(range.begin)), range.size()));
   if (kFileZone.contains(range.begin) && file_vault_at(range.begin) != nullptr)
     return drop_file_shadows(range);
-  if (pool_used.load(std::memory_order_relaxed) == 0) return;
+  // What an heir frees while it sleeps keeps its shadows, which are made again for any other object.
+  if (pool_used.load(std::memory_order_relaxed) == 0 || heir == Heir::kAsleep) return;
   ensure_view();
   if (!is_in_vault_zone(range.begin)) return drop_shadows_in_area(range & space);
   const Reached reached = reach_vault(range, Access::kRead);
@@ -157,6 +161,16 @@ void fold_shadows() {
   pool = {};
   shadowed = {};
   pool_used = free_shadows = indexed_pages = 0;
+}
+
+void index_shadows_again() {
+  indexed_pages = 0;
+  for (uint32_t number = 1; number <= pool_used; ++number) {
+    const Shadow& shadow = pool[number];
+    if (shadow.size == 0) continue;
+    if (!has_shadows(shadow.object)) index_page_of(shadow.object) = ++indexed_pages;
+    number_of(shadow.object) = number;
+  }
 }
 
 void fold_shadows_into(VaultId vault, std::byte* copy) {

@@ -43,7 +43,9 @@ void drop_shadows_in_area(ByteRange range);
 bool reserve_shadows(store::Error& error);
 // In a forked child, where the objects are used in place: copies the shadows' state into them.
 void fold_shadows();
-// The same, beforehand, for the child's copy of a vault.
+// An heir keeps them instead, and calls this once it has a working copy.
+void index_shadows_again();
+// The same as fold_shadows(), beforehand, for the child's copy of a vault.
 void fold_shadows_into(store::VaultId vault, std::byte* copy);
 
 }  // namespace nv::commit

@@ -20,6 +20,10 @@ NV_EXTERN Client* client;
 NV_EXTERN size_t log_limit;
 NV_EXTERN os::Immortal<store::Store> the_store;
 
+size_t choose_log_limit();
+// attach_store(), for the stand-in store of an heir or for any other.
+bool attach_memory(bool is_inherited, store::Error& error);
+
 inline store::LogWriter& redo_log() { return the_store->log(); }
 NV_EXTERN store::Reach log_reach;  // For each thread.
 

@@ -16,6 +16,8 @@ void unmount_vaults(bool secret_too);
 void load_vaults_for_fork();
 void copy_vaults_for_fork();
 void finish_forking_vaults(bool in_child);
+// In an heir, which has its parent's tables.
+void restart_vaults(VaultClient& client);
 // In a child that has borrowed files: lets their faults and buffers through to this layer.
 void start_borrowed_vaults();
 

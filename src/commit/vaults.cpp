@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 
 #include "commit/fences.h"
+#include "commit/heir.h"
+#include "commit/inherited_memory.h"
 #include "commit/loan_board.h"
 #include "commit/loans.h"
 #include "commit/private_pages.h"
@@ -150,6 +152,7 @@ void load_vaults_for_fork() {
 
 void copy_vaults_for_fork() {
   lend_file_vaults();
+  if (vault_client != nullptr) vault_client->forking();
   for (const Mount& mount : all_mounts()) {
     if (!mount.is_shown || store::is_file_vault(mount.vault)) continue;
     // Every block ends with a word that is not zero, and the child cannot allocate.
@@ -159,7 +162,8 @@ void copy_vaults_for_fork() {
                           [&](ByteRange data) { size = data.end - start; });
     const ByteRange range = ByteRange::sized(mount.view, size);
     forked_vaults.push_back({range, copy_for_fork(range, start)});
-    fold_shadows_into(mount.vault, forked_vaults.back().copy);
+    list_vault(mount, range);
+    if (!is_forking_heir()) fold_shadows_into(mount.vault, forked_vaults.back().copy);
   }
   if (!forked_vaults.empty())
     os::sys(SYS_madvise, forked_vaults.begin(), forked_vaults.capacity_in_bytes(), MADV_DOFORK);
@@ -177,6 +181,13 @@ void finish_forking_vaults(bool in_child) {
   forget_mounts();
   forget_frames();
   window_vault = 0;
+}
+
+void restart_vaults(VaultClient& client) {
+  if (store::Error error; !make_room_in_working_file(error)) os::fatal(error.message);
+  shadowed.end = os::kVaultZone.end;
+  vault_client = &client;
+  process::vault_zone_in_use = true;
 }
 
 void start_borrowed_vaults() { vault_client = &no_client; }

@@ -41,7 +41,10 @@ class VaultClient {
   virtual void thread_started(bool reused) = 0;
   // The thread is exiting, or being sealed.
   virtual void thread_leaving() = 0;
+  // In the forking thread while the world is stopped, in the child, and once that has the vaults again.
+  virtual void forking() {}
   virtual void forked() = 0;
+  virtual void inherited() {}
 
  protected:
   ~VaultClient() = default;

@@ -60,6 +60,12 @@ bool is_zero(const void* memory, size_t size) {
   return true;
 }
 
+// The kernel reads the set before it looks at the operation, which is invalid.
+bool is_readable(Address address) {
+  return sys(SYS_rt_sigprocmask, -1, align_down(address, sizeof(uint64_t)), nullptr, sizeof(uint64_t)) !=
+         -EFAULT;
+}
+
 void clear_pages(ByteRange range) {
   for (Address page = range.begin; page < range.end; page += kPageSize) {
     if (!is_zero(at(page), kPageSize)) std::memset(at(page), 0, kPageSize);

@@ -29,6 +29,9 @@ void unmap_private(void* memory, size_t size);
 // start.
 long replace_with_nothing(ByteRange range);
 
+// Whether reading the page that holds the address would succeed.
+bool is_readable(Address address);
+
 // Whether the bytes, a multiple of 64, are all zero.
 bool is_zero(const void* memory, size_t size);
 // Zeroes whole pages, without writing to those that are zero already.

@@ -21,6 +21,10 @@ struct Holding {
 };
 NV_PER_THREAD os::Array<Holding> holdings;
 
+// Those of the thread that last forked.
+constinit std::array<Holding, commit::kMostAttached> saved_holdings{};
+constinit size_t saved_count = 0;
+
 // Guarded by `pool_lock`.
 struct Window {
   Pool* pool;
@@ -260,6 +264,29 @@ void follow_pools() {
 }
 
 void forget_holds() { holdings = {}; }
+
+void save_holds() {
+  saved_count = std::ranges::copy(holdings, saved_holdings.begin()).out - saved_holdings.begin();
+}
+
+// The parent's other threads are gone, and what only they had attached is detached.
+void inherit_holds() {
+  for (const Window& window : std::span(open_windows).first(open_count))
+    window.pool->holders = window.pool->writers = window.pool->guests = 0;
+  std::ranges::fill(guests_seen, 0);
+  losses_settled = losses.load();
+  holdings = {};
+  for (Holding holding : std::span(saved_holdings).first(saved_count)) {
+    // A guest has nobody to depend on any more, and becomes a holder.
+    holding.depth = std::max(holding.depth, 1U);
+    holdings.push_back(holding);
+    holding.pool->holders = 1;
+    holding.pool->writers = holding.write_depth != 0 ? 1 : 0;
+  }
+  for (size_t i = open_count; i-- > 0;) {
+    if (open_windows[i].pool->holders == 0) close_window(*open_windows[i].pool);
+  }
+}
 
 // It cannot wait here, so the next window waits in its place.
 void drop_holds() {

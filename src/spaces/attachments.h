@@ -32,5 +32,7 @@ void explain_pool_fault(Address address, process::Access access, os::Text& line)
 void follow_pools();
 void forget_holds();
 void drop_holds();
+void save_holds();
+void inherit_holds();
 
 }  // namespace nv::spaces

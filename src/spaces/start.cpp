@@ -13,12 +13,24 @@ namespace nv::spaces {
 namespace {
 
 constinit bool forked_child = false;
+constinit VaultId parents_highest_pool = 0;
 
 class VaultClient final : public commit::VaultClient {
   void reveal(Address address) override { admit_guest(address); }
   void follow() override { follow_pools(); }
   void thread_leaving() override { drop_holds(); }
-  void forked() override { forked_child = true, highest_pool = 0; }
+  void forking() override { save_holds(); }
+
+  void forked() override {
+    forked_child = true;
+    parents_highest_pool = std::exchange(highest_pool, 0);
+  }
+
+  void inherited() override {
+    forked_child = false;
+    highest_pool = parents_highest_pool;
+    inherit_holds();
+  }
 
   void thread_started(bool reused) override {
     if (!reused) forget_holds();

@@ -37,9 +37,15 @@ bool Directory::open(const char* path, Access access, Duration wait, os::Tap* ta
   directory_.set_tap(tap, static_cast<uint8_t>(FileId::kDirectory));
   if (access == Access::kRead) return open_directory(error);
   if (!is_temporary()) return open_and_lock(wait, error);
-  return open_directory(error) && std::ranges::all_of(unnamed_held_files_, [&](os::File& file) {
-           return check(create_unnamed(directory_, file), "create", FileId::kHeld0, error);
-         });
+  if (access == Access::kTemporary && !open_directory(error)) return false;
+  return std::ranges::all_of(unnamed_held_files_, [&](os::File& file) {
+    return check(create_temporary(FileId::kHeld0, file), "create", FileId::kHeld0, error);
+  });
+}
+
+long Directory::create_temporary(FileId id, os::File& file) const {
+  return access_ == Access::kInMemory ? file.create_in_memory(name_of(id), 0)
+                                      : create_unnamed(directory_, file);
 }
 
 bool Directory::open_directory(Error& error) {
@@ -118,6 +124,7 @@ dev_t Directory::device() const {
 }
 
 bool Directory::is_in_memory() const {
+  if (access_ == Access::kInMemory) return true;
   struct statfs status {};
   return directory_.call(SYS_fstatfs, &status) == 0 &&
          (status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC);
@@ -163,7 +170,7 @@ const os::File* Directory::unnamed_file(FileId id) const {
 // Without O_NONBLOCK, a pipe in a file's place would make this wait for ever.
 long Directory::open_tapped(FileId id, int flags, os::File& file) const {
   if (const os::File* kept = unnamed_file(id)) return file.duplicate(*kept);
-  if (is_temporary()) return (flags & O_CREAT) != 0 ? create_unnamed(directory_, file) : -ENOENT;
+  if (is_temporary()) return (flags & O_CREAT) != 0 ? create_temporary(id, file) : -ENOENT;
   file.set_tap(tap_, static_cast<uint8_t>(id));
   return file.open_in(directory_, name_of(id), flags | O_NONBLOCK, 0600);
 }
@@ -200,7 +207,6 @@ void Directory::remove_file(FileId file) const {
 }
 
 void Directory::remove() const {
-  if (is_temporary()) return;
   // The superblock outlasts the data, so that what an interruption leaves is still known to be ours.
   for (size_t file = kFileCount; file-- > 0;) remove_file(static_cast<FileId>(file));
   os::sys(SYS_rmdir, path_.c_str());

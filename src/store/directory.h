@@ -18,6 +18,7 @@ enum class Access : uint8_t {
   // A new store on the directory's file system. Its files have no names, so it needs no lock, and goes when
   // it is closed.
   kTemporary,
+  kInMemory,  // The same, in memory. The path only names it.
 };
 
 class Directory {
@@ -94,7 +95,8 @@ class Directory {
  private:
   bool open_directory(Error& error);
   bool open_and_lock(Duration wait, Error& error);
-  bool is_temporary() const { return access_ == Access::kTemporary; }
+  bool is_temporary() const { return access_ >= Access::kTemporary; }
+  long create_temporary(FileId id, os::File& file) const;
   // The stand-in for a file that is opened more than once, or null.
   const os::File* unnamed_file(FileId id) const;
   long open_tapped(FileId id, int flags, os::File& file) const;

@@ -67,6 +67,7 @@ class LogWriter {
   Lsn head() const { return head_.load(); }
   Lsn tail() const { return tail_.load(std::memory_order_acquire); }
   Lsn durable() const { return durable_.load(); }
+  bool has_commits() const { return appended_.load() != Lsn{}; }
   bool is_durable() const { return appended_.load() <= durable(); }
   // How many bytes the file has for certain.
   size_t durable_size() const { return durable_size_.load(); }

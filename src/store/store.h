@@ -45,6 +45,7 @@ class Store {
   // Readies log() for appending. From here on, a store that is not closed has crashed.
   bool start(ByteRange log_mapping, bool may_use_pmem, Error& error);
   bool set_running(bool running, Error& error);
+  const User& user() const { return options_.user; }
   // As of start().
   const Admission& admission() const { return admission_; }
   // For a store that is open and not started, and has been told the wrong mode or none.

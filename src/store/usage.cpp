@@ -13,7 +13,7 @@ bool admit_afresh(const User& user, const Superblock& found, Admission& admissio
   const std::span known = std::span(usage.programs).first(usage.program_count);
   const size_t program = std::ranges::find(known, user.afresh_id) - known.begin();
   if (program == usage.programs.size()) return false;
-  admission.was_unfinished = (usage.unfinished & bit_of(program)) != 0;
+  admission.was_unfinished = user.goes_on || (usage.unfinished & bit_of(program)) != 0;
   if (program == known.size()) {
     // Before format 3, a store did not say which such program had last used it.
     const bool may_have_been_last = known.empty() && found.disposable != 0;

@@ -15,6 +15,8 @@ struct User {
   uint64_t afresh_id = 0;
   // The store is that program's default one.
   bool has_own_store = false;
+  // It goes on with the run of its parent, which has closed the store.
+  bool goes_on = false;
 };
 
 struct Admission {

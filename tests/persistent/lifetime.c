@@ -67,8 +67,6 @@ static void be_forked_child(long* value, int parent_has_written) {
   pthread_mutex_lock(&lock);
   *value = 99;
   pthread_mutex_unlock(&lock);
-  CHECK_ERRNO(!nvmalloc(16, NULL), EPERM);
-  CHECK_ERRNO(!nvrealloc(value, 4096), EPERM);
   CHECK_ERRNO(nvsync() == -1, EPERM);
   CHECK(*value == 99);
   exit(0); /* This clean exit is not the store's. */

@@ -1,0 +1,69 @@
+// A forked child that may come to own its parent's store, as a daemon does.
+//
+// The heir starts with a volatile copy of persistent memory, and with the runtime asleep, so that a child
+// which only calls exec stays cheap and single-threaded. It wakes at the first sign that it is more than
+// that. From then on it commits as any program does, but to a stand-in store in memory. Once it has written,
+// and the parent has let go of the real store, the keeper moves the stand-in's log there; see takeover.h.
+//
+// Invariants:
+//   - A child has no descriptor or lock of the real store until it takes that over.
+//   - It takes over only a store that holds exactly what it was forked with.
+//   - A child whose writes to named memory will not reach the store says so, once.
+//
+// Unless they say otherwise, these are for the program's threads, and need no scope.
+#pragma once
+
+#include <atomic>
+
+#include "process/per_thread.h"
+
+namespace nv::commit {
+
+enum class Heir : uint8_t {
+  kNone,     // It owns its store, or has none.
+  kBarred,   // Its copy lacks something, or shares it with the parent. It stays a volatile copy.
+  kAsleep,   // It has a volatile copy.
+  kWaiting,  // It has a stand-in store.
+  kRefused,  // The same, for good.
+};
+NV_EXTERN std::atomic<Heir> heir;
+
+void wake_sleeping_heir();
+inline void wake_heir() {
+  if (heir.load(std::memory_order_relaxed) == Heir::kAsleep) [[unlikely]]
+    wake_sleeping_heir();
+}
+
+// Whether a child that was forked now could be an heir.
+bool may_leave_heir();
+
+// Waits for the parent to go, for NVTHREADS_WAIT at most. Returns whether the process is now no heir.
+bool claim_store();
+// The same in the child of daemon(), whose parent is certain to go. Says why if it fails.
+void claim_store_as_daemon(int parent);
+// After a commit that is about to be acknowledged.
+void claim_store_if_written();
+
+// In every forked child. One that was forked while the runtime slept has had no other notice.
+void note_fork_of_heir();
+// The child has left its parent's session.
+void note_new_session();
+// Before an exit or exec that the gate might not see.
+void prepare_heir_to_leave(bool is_exec);
+
+// The rest is for this folder.
+// In the forking thread: before the world stops, and while it is stopped.
+void prepare_bequest();
+void make_bequest();
+// Whether the child that is being forked will be an heir that is not barred.
+bool is_forking_heir();
+// Whether a child may be comparing the store with its copy.
+bool has_forked_heir();
+// In the child, once it has its copy of the store that its parent had attached.
+void become_heir();
+// In the gate, before an exit or exec.
+void settle_inheritance(bool is_exec);
+// On the keeper.
+void tend_inheritance();
+
+}  // namespace nv::commit

@@ -214,6 +214,7 @@ void reset_group_commits() {
   committer = {};
   waiters = 0;
   unattended = made_in_stop = 0;
+  reset_writers();
   std::construct_at(&news);
 }
 

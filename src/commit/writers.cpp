@@ -72,4 +72,9 @@ bool may_have_finished_writes() {
          std::ranges::any_of(process::all_threads(), has_finished_some);
 }
 
+void reset_writers() {
+  end_epoch();
+  note_epochs_durable();
+}
+
 }  // namespace nv::commit

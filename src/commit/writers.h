@@ -28,4 +28,7 @@ bool has_open_region_written(const process::Thread& thread);
 // False if all that came after the last snapshot was written by regions that are still open.
 bool may_have_finished_writes();
 
+// In a forked child, whose view starts afresh.
+void reset_writers();
+
 }  // namespace nv::commit

@@ -1,4 +1,6 @@
 // NVTHREADS_FILES: what a program sees of a mapped file, when the file gets it, and what is refused.
+#include <sys/xattr.h>
+
 #include "mapped/fixture.h"
 #include "support/json.h"
 
@@ -93,6 +95,18 @@ TEST_F(MappedFileRecovery, ReachesAFileThatNoLongerMatches) {
             "new");
 }
 
+TEST_F(MappedFileRecovery, FindsTheStoreOfAnotherProgramThatCrashed) {
+  const TempDir dir;
+  write_file(dir / "data", "old");
+  if (setxattr((dir / "data").c_str(), "user.tried", "", 0, 0) != 0) GTEST_SKIP() << "no extended attributes";
+  const auto run = [&](const std::string& program, const std::string& argument) {
+    return Command(dir, {command_path(), "run", "--files=data", "--", program, argument}).run();
+  };
+  ASSERT_TRUE(was_killed(run(build_dir() / "tests/mapped/scenes", "crash")));
+  EXPECT_EQ(run("cat", "data").out, "new");
+  EXPECT_EQ(listxattr((dir / "data").c_str(), nullptr, 0), sizeof "user.tried");
+}
+
 TEST_F(MappedFileRecovery, ExtractingNeverWritesTheFileItself) {
   crash();
   create_directory(dir_ / "out");
@@ -129,6 +143,11 @@ TEST_P(MappedFile, DoesNotComeBackOnceRemoved) {
 }
 
 TEST_P(MappedFile, KeepsItsRecordLocks) { output_of(scene("lock")); }
+
+TEST_P(MappedFile, KeepsItsRecordLocksThroughAnExec) {
+  output_of(scene("exec-locked"));
+  EXPECT_EQ(data(), "new");
+}
 
 TEST_P(MappedFile, IsKeptFromOtherProcessesByName) {
   const Result result = scene("fork").env("NVTHREADS_WAIT", "0.05").run();

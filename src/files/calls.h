@@ -12,6 +12,10 @@ using process::Next;
 NV_EXTERN Host* host;
 NV_EXTERN const config::Settings* settings;
 
+// Recovers the store that the file's mark names, unless that is the program's own. Ends the program if that
+// fails.
+void recover_marked_store(const char* path);
+
 void watch_data_calls();
 void watch_descriptor_calls();
 void watch_mapping_calls();

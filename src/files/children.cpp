@@ -5,6 +5,7 @@
 #include "commit/loans.h"
 #include "files/leaving.h"
 #include "files/live_memory.h"
+#include "files/own_descriptor.h"
 #include "os/own_file.h"
 #include "store/checksum.h"
 
@@ -14,6 +15,8 @@ namespace {
 bool write_without_store(const HeldFile& file, store::Error& error) {
   const PublishedMemory memory;
   WriteBack copy(memory, file.object, file.record().store.text, nullptr);
+  OwnDescriptor own(file.inode);
+  copy.go_through(own.file());
   const Verdict verdict = copy.load(error) ? copy.examine(error) : Verdict::kRefused;
   if (verdict != Verdict::kMayWrite) return verdict == Verdict::kNothingToWrite;
   os::File socket;

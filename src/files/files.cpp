@@ -8,6 +8,7 @@
 #include "files/leaving.h"
 #include "files/patterns.h"
 #include "files/recovery.h"
+#include "files/store_mark.h"
 #include "heap/names.h"
 #include "process/memory/address_space.h"
 
@@ -84,6 +85,30 @@ bool recover(const char* store, store::Error& error) {
       !(may_hold_files(store) || (!settings->replica.empty() && may_hold_files(settings->replica.c_str()))))
     return true;
   return recover_in_turn(store, error);
+}
+
+// Whoever can write the file can mark it, so a store of another user's is not to be trusted.
+void recover_marked_store(const char* path) {
+  const os::Text marked = marked_store(path);
+  struct stat theirs {};
+  struct stat ours {};
+  if (marked.empty() || os::sys(SYS_stat, marked.c_str(), &theirs) != 0 ||
+      theirs.st_uid != static_cast<uid_t>(os::sys(SYS_geteuid)) ||
+      (os::sys(SYS_stat, settings->store.c_str(), &ours) == 0 && Inode::of(ours) == Inode::of(theirs)) ||
+      (commit::policy != commit::Policy::kNone && commit::is_open_store(marked.c_str())) ||
+      !may_hold_files(marked.c_str()))
+    return;
+  os::File socket;
+  claim_recovery(marked.c_str(), socket, os::kForever);
+  auto* store = std::construct_at(static_cast<store::Store*>(os::map_private(sizeof(store::Store))));
+  Recovery recovery;
+  recovery.wait = settings->wait;
+  store::Error error;
+  const bool is_recovered = store->open(marked.c_str(), {store::Access::kUpdate, 0ns}, error) &&
+                            write_files_back(*store, recovery, error);
+  std::destroy_at(store);
+  os::unmap_private(store, sizeof *store);
+  if (!is_recovered && error.code != EBUSY) os::fatal(error.message);
 }
 
 // What is refused now is reported when the file is opened.

@@ -7,6 +7,7 @@
 #include "commit/file_keeping.h"
 #include "commit/loans.h"
 #include "files/paths.h"
+#include "files/store_mark.h"
 #include "files/write_back.h"
 #include "heap/names.h"
 #include "os/immortal.h"
@@ -90,7 +91,8 @@ long fill(const HeldFile& file, int descriptor, size_t size, const os::Text& pat
   const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
   long result = copy_in(descriptor, size, Layout(file.object, file.room));
   os::sys(SYS_lseek, descriptor, position, SEEK_SET);
-  if (result == 0) result = os::sys_retrying(SYS_fdatasync, descriptor);
+  if (result == 0) mark_with_store(descriptor, commit::real_store_path().view());
+  if (result == 0) result = os::sys_retrying(SYS_fsync, descriptor);
   if (result == 0) result = sync_directory_of(path.view());
   Record& record = *at<Record>(file.object);
   record.size = record.size_on_disk = size;
@@ -217,6 +219,7 @@ HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::
 }
 
 void drop(HeldFile& file) {
+  remove_mark(file.record().path.text, file.record().store.view());
   heap::free_named(file.listing);
   commit::give_file_vault_back(file.vault());
   forget(file);
@@ -255,19 +258,6 @@ void forget_descriptors(unsigned first, unsigned last) {
   for (size_t each = first; each <= last && each < std::size(descriptors); ++each) {
     if (descriptors[each] != 0) descriptors[each] = 0;
   }
-}
-
-bool is_open(const HeldFile& file) {
-  os::File directory;
-  bool found = false;
-  const auto look_at = [&](std::string_view name) {
-    const auto descriptor = static_cast<int>(os::take_number(name));
-    struct stat status {};
-    found |= name.empty() && os::next_kept_descriptor(descriptor) != descriptor &&
-             os::sys(SYS_fstat, descriptor, &status) == 0 && Inode::of(status) == file.inode;
-  };
-  return directory.open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY) != 0 ||
-         directory.for_each_entry(look_at) != 0 || found;
 }
 
 void borrow_files() {

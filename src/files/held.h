@@ -91,8 +91,6 @@ Opening opening_of(int descriptor);
 // These two need no turn. The first may say yes wrongly. The second is for when their meaning changes.
 bool may_be_held(int descriptor);
 void forget_descriptors(unsigned first, unsigned last);
-// Whether the program has a descriptor of the file.
-bool is_open(const HeldFile& file);
 
 // In a forked child. Needs no turn.
 void borrow_files();

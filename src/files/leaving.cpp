@@ -9,6 +9,7 @@
 #include "files/files.h"
 #include "files/live_memory.h"
 #include "files/mappings.h"
+#include "files/own_descriptor.h"
 
 namespace nv::files {
 namespace {
@@ -70,6 +71,8 @@ class Departure {
     const os::Text store = os::Text::of(file_.record().store.view());
     commit::end_unlocked_writes();
     WriteBack copy(memory_, file_.object, store.c_str(), commit::simulated_tap());
+    OwnDescriptor own(file_.inode);
+    copy.go_through(own.file());
     return copy.load(error) && (this->*work)(copy, error);
   }
 
@@ -143,7 +146,7 @@ bool write_back_for_exec(HeldFile& file, store::Error& error) {
 
 }  // namespace
 
-bool is_in_use(const HeldFile& file) { return is_mapped(file.contents()) || is_open(file); }
+bool is_in_use(const HeldFile& file) { return is_mapped(file.contents()) || is_open(file.inode); }
 
 long sync_files() {
   if (are_parents()) return sync_borrowed();

@@ -19,6 +19,11 @@
 namespace nv::files {
 namespace {
 
+void recover_stores_of(const os::Text& path) {
+  if (commit::policy == commit::Policy::kNone) host->recover_store();
+  recover_marked_store(path.c_str());
+}
+
 // A path among a call's arguments. One that cannot be read is empty, and is left for the kernel to refuse.
 class Name {
  public:
@@ -41,7 +46,7 @@ class Name {
     return found ? find_held(*found) : nullptr;
   }
   void recover() const {
-    if (commit::policy == commit::Policy::kNone && is_chosen(resolved().view())) host->recover_store();
+    if (const os::Text path = resolved(); is_chosen(path.view())) recover_stores_of(path);
   }
 
  private:
@@ -79,7 +84,7 @@ long on_opening(Call& call, Next next) {
     if (are_parents()) forget_idle_borrowed();
     if (is_held_elsewhere(name))
       return refuse(EBUSY, path.view(), "opening a file that another process has mapped");
-    if (commit::policy == commit::Policy::kNone) host->recover_store();
+    recover_stores_of(path);
   }
   bool truncates = false;
   if ((flags & O_TRUNC) != 0 && holds_any()) {

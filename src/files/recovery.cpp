@@ -1,6 +1,7 @@
 #include "files/recovery.h"
 
 #include "files/claim.h"
+#include "files/store_mark.h"
 #include "files/stored_copy.h"
 #include "store/change.h"
 #include "store/checksum.h"
@@ -88,6 +89,7 @@ bool write_one_back(store::Store& store, const heap::NameRecord& name, const Rec
     if (!copy.write(copy.path(), error)) return advise(store, error);
     if (recovery.listener != nullptr) recovery.listener->wrote(copy.path().c_str(), false);
   }
+  remove_mark(copy.path().c_str(), place.view());
   return enter_stage(store, object, Stage::kDone, error);
 }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "files/claim.h"
 #include "os/own_file.h"
 #include "store/checksum.h"
 #include "store/simulated_medium.h"
@@ -14,10 +15,6 @@ namespace {
 // As many as one page has checksums for.
 constexpr size_t kBatchPages = kPageSize / sizeof(uint64_t);
 constexpr size_t kBatchSize = kBatchPages * kPageSize;
-
-long open_for_writing(os::File& file, const os::Text& path) {
-  return os::open_as_owner(path.c_str(), [&] { return file.open(path.c_str(), O_RDWR | O_NONBLOCK); });
-}
 
 bool check_call(long result, const char* action, const os::Text& path, store::Error& error) {
   return !os::failed(result) || error.set(result, "cannot ", action, " ", path, ": ", os::Errno{result});
@@ -89,6 +86,17 @@ bool WriteBack::load(store::Error& error) {
          error.set(EIO, "the store ", store_, " is damaged: the record of a file is invalid");
 }
 
+os::File* WriteBack::open(const os::Text& path, os::File& own, store::Error& error) const {
+  struct stat named {};
+  struct stat given {};
+  if (given_ != nullptr && os::sys(SYS_stat, path.c_str(), &named) == 0 &&
+      given_->call(SYS_fstat, &given) == 0 && Inode::of(named) == Inode::of(given))
+    return given_;
+  const long result =
+      os::open_as_owner(path.c_str(), [&] { return own.open(path.c_str(), O_RDWR | O_NONBLOCK); });
+  return check_call(result, "open", path, error) ? &own : nullptr;
+}
+
 // In a copy of a directory that has both, the store must not reach back for the original's file.
 os::Text WriteBack::follow_store(std::string_view path) const {
   std::string_view then = record().store.view();
@@ -106,11 +114,10 @@ os::Text WriteBack::follow_store(std::string_view path) const {
 
 // Contents decide, and not times or inodes, so that a file can be moved, or restored from a backup.
 bool WriteBack::is_untouched(const os::Text& path, store::Error& error) const {
-  os::File file;
+  os::File own;
+  const os::File* const file = open(path, own, error);
   struct stat status {};
-  if (!check_call(open_for_writing(file, path), "open", path, error) ||
-      !check_call(file.call(SYS_fstat, &status), "read", path, error))
-    return false;
+  if (file == nullptr || !check_call(file->call(SYS_fstat, &status), "read", path, error)) return false;
   const auto refuse = [&] { return error.set(ESTALE, "something else has changed ", path); };
   const bool was_begun = record().stage == Stage::kWriting;
   const size_t other_size = was_begun ? record().size : record().size_on_disk;
@@ -119,8 +126,8 @@ bool WriteBack::is_untouched(const os::Text& path, store::Error& error) const {
       size > std::max(other_size, record().size_on_disk))
     return refuse();
   const os::ScopedArray<store::Page> found(kBatchPages);
-  return for_each_batch(&file, error, [&](const Batch& batch) {
-    if (!check_call(file.read_padded(found.begin(), batch.pages.size_bytes(), batch.offset), "read", path,
+  return for_each_batch(file, error, [&](const Batch& batch) {
+    if (!check_call(file->read_padded(found.begin(), batch.pages.size_bytes(), batch.offset), "read", path,
                     error))
       return false;
     for (size_t page = 0; page < batch.pages.size(); ++page) {
@@ -173,10 +180,13 @@ bool WriteBack::write_pages(const os::File& file, const os::Text& path, bool is_
 }
 
 bool WriteBack::write(const os::Text& path, store::Error& error, uint64_t* sums) const {
-  os::File file;
-  if (!check_call(open_for_writing(file, path), "open", path, error)) return false;
-  file.set_tap(tap_, static_cast<uint8_t>(store::kMappedFile));
-  return write_pages(file, path, false, sums, error);
+  os::File own;
+  os::File* const file = open(path, own, error);
+  if (file == nullptr) return false;
+  file->set_tap(tap_, static_cast<uint8_t>(store::kMappedFile));
+  const bool is_written = write_pages(*file, path, false, sums, error);
+  file->set_tap(nullptr, 0);
+  return is_written;
 }
 
 bool WriteBack::extract(const os::Text& path, store::Error& error) const {

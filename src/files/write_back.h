@@ -36,6 +36,9 @@ class WriteBack {
   WriteBack(const Memory& memory, Address object, const char* store, os::Tap* tap)
       : memory_(memory), object_(object), store_(store), tap_(tap) {}
 
+  // Without this, the file is opened by its name. `file` may be null.
+  void go_through(os::File* file) { given_ = file; }
+
   // Comes first.
   bool load(store::Error& error);
   const Record& record() const { return *reinterpret_cast<const Record*>(header_.begin()); }
@@ -57,6 +60,8 @@ class WriteBack {
   size_t next_batch(ByteRange offsets, const os::File* file) const;
   template <class Visit>
   bool for_each_batch(const os::File* file, store::Error& error, Visit visit) const;
+  // Returns the file that was given, or `own` once it is open, or null.
+  os::File* open(const os::Text& path, os::File& own, store::Error& error) const;
   os::Text follow_store(std::string_view path) const;
   bool is_untouched(const os::Text& path, store::Error& error) const;
   bool write_pages(const os::File& file, const os::Text& path, bool is_new, uint64_t* sums,
@@ -66,6 +71,7 @@ class WriteBack {
   Address object_;
   const char* store_;
   os::Tap* tap_;
+  os::File* given_ = nullptr;
   os::ScopedArray<store::Page> header_{align_up(sizeof(Record), kPageSize) / kPageSize};
   os::Text path_;
 };

@@ -52,6 +52,8 @@ class File {
   void close();
   // Lets go of a descriptor that close_kept_descriptors() has closed.
   void forget() { slot_ = nullptr; }
+  // Uses a descriptor that is not its own, until forget().
+  void borrow(DescriptorSlot& slot) { slot_ = &slot; }
   bool is_open() const { return slot_ != nullptr; }
   // Keeps it at its number from now on.
   void fix() const {

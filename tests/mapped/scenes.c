@@ -158,6 +158,20 @@ static void keep_record_lock(void) {
   CHECK_EQ(whole.l_type, F_WRLCK);
 }
 
+static void check_record_lock(void) {
+  struct flock whole = {.l_type = F_WRLCK};
+  CHECK_OK(fcntl(open("data", O_RDWR), F_OFD_GETLK, &whole));
+  CHECK_EQ(whole.l_type, F_WRLCK);
+  CHECK_EQ(lseek(STDIN_FILENO, 0, SEEK_CUR), 1);
+}
+
+static void exec_with_record_lock(void) {
+  change("data");
+  CHECK(dup2(file, STDIN_FILENO) == STDIN_FILENO && lseek(file, 1, SEEK_SET) == 1);
+  CHECK_OK(fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK}));
+  CHECK_NEVER_RETURNS(execl("/proc/self/exe", "scenes", "locked", NULL));
+}
+
 static void only_read_through_mapping(void) {
   CHECK((text = mmap(NULL, 3, PROT_READ, MAP_SHARED, file = open("data", O_RDWR), 0)) != MAP_FAILED);
   CHECK_FAILS(mprotect(text, 3, PROT_READ | PROT_WRITE), EACCES);
@@ -228,6 +242,8 @@ int main(int argc, char** argv) {
                  {"exec", become_cat},
                  {"refusals", ask_too_much},
                  {"lock", keep_record_lock},
+                 {"locked", check_record_lock},
+                 {"exec-locked", exec_with_record_lock},
                  {"publish", publish_and_crash},
                  {"read", only_read_through_mapping},
                  {"two", close_another_between_syncs},

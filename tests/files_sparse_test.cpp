@@ -68,5 +68,31 @@ TEST_P(SparseMappedFile, TwoLmdbDatabasesKeepEveryCommit) {
 
 INSTANTIATE_TEST_SUITE_P(, SparseMappedFile, kMappedPolicies, name_of_mapped_policy);
 
+class MappedFileLimits : public MappedPolicyFixture {
+ protected:
+  // The last that was taken must have been written back.
+  int count_taken_under(const std::string& limits) const {
+    const Result result = Command(dir_, {"bash", "-c", "ulimit " + limits + " && LD_PRELOAD=$0 exec $1 all",
+                                         library_path(), build_dir() / "tests/mapped/sparse"})
+                              .env("NVTHREADS_FILES", "data.*")
+                              .env(settings_)
+                              .run();
+    EXPECT_TRUE(result.ok() && is_one_message(result.err, {"cannot make"})) << result;
+    const int count = std::stoi(result.out);
+    EXPECT_EQ(read_file(dir_ / ("data." + std::to_string(count - 1))), "a");
+    return count;
+  }
+};
+
+TEST_P(MappedFileLimits, AStoreHolds512Files) { EXPECT_EQ(count_taken_under("-n 2048"), 512); }
+
+TEST_P(MappedFileLimits, FilesThatTakeEveryDescriptorAreStillWrittenBack) {
+  EXPECT_GT(count_taken_under("-n 128"), 40);
+}
+
+TEST_P(MappedFileLimits, FilesShareWhatAddressesThereAre) { EXPECT_GT(count_taken_under("-v 8000000"), 30); }
+
+INSTANTIATE_TEST_SUITE_P(, MappedFileLimits, kMappedPolicies, name_of_mapped_policy);
+
 }  // namespace
 }  // namespace nvtest

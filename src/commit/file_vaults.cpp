@@ -25,7 +25,7 @@ size_t footprint(size_t size) { return (policy == Policy::kPrivate ? 2 : 1) * si
 
 // Under ulimit -v, files get as many addresses as the heap does.
 size_t largest_new_vault() {
-  const size_t all = has_limited_addresses() ? footprint(space.size()) : kFileZone.end - kBoardZone.end;
+  const size_t all = has_limited_addresses() ? space.size() : kFileZone.end - kBoardZone.end;
   const size_t left = (all - (zone_used - kBoardZone.end)) / footprint(1);
   return place_count == places.size() ? 0 : align_down(std::min(left, store::kLargestVault), kAlignment);
 }
@@ -91,7 +91,8 @@ FileVault take_file_vault(size_t needed, size_t wanted) {
   needed = align_up(needed, kAlignment);
   const size_t largest = largest_new_vault();
   // What is merely wanted must leave addresses for other files.
-  const size_t spare = align_down(has_limited_addresses() ? largest / 4 : largest, kAlignment);
+  const size_t spare =
+      align_down(has_limited_addresses() ? largest / (4 + place_count) : largest, kAlignment);
   wanted = std::max(needed, std::min(align_up(wanted, kAlignment), spare));
   if (const FileVault found = reuse(wanted); found.id != 0) return found;
   return wanted <= largest ? add(wanted) : reuse(needed);

@@ -149,6 +149,8 @@ bool borrows_any() { return are_parents(); }
 void program_exited() {
   if (host == nullptr || commit::policy == commit::Policy::kNone || (program_uses_api && !holds_any()))
     return;
+  // The files may have taken every descriptor, and opening the store takes a dozen.
+  for (HeldFile& file : held_files()) file.place.close();
   if (store::Error error; !recover_in_turn(commit::real_store_path().c_str(), error))
     os::fatal(error.message);
   if (holds_any() && commit::has_lost_last_writes())

@@ -103,6 +103,20 @@ static void take_many(void) {
   }
 }
 
+// Maps small files until one is refused, and prints how many it has.
+static void take_all(void) {
+  int count = 0;
+  for (;; count++) {
+    char path[32];
+    snprintf(path, sizeof path, "data.%d", count);
+    CHECK((file = open(path, O_RDWR | O_CREAT, 0600)) >= 0 && ftruncate(file, 1) == 0);
+    if ((map = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) == MAP_FAILED) break;
+    map[0] = 'a';
+    CHECK_OK(close(file));
+  }
+  printf("%d\n", count);
+}
+
 static MDB_env* open_database(const char* path) {
   MDB_env* database;
   CHECK_OK(mdb_env_create(&database));
@@ -152,6 +166,7 @@ int main(int argc, char** argv) {
                  {"close", fill_and_close},
                  {"reshape", reshape},
                  {"many", take_many},
+                 {"all", take_all},
                  {"lmdb", use_databases},
                  {"lmdb-crash", use_databases_and_crash}};
   CHECK(argc == 2);

@@ -1,6 +1,9 @@
 #include "process/memory/map_calls.h"
 
+#include <fcntl.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "os/memory.h"
 #include "os/text.h"
@@ -71,6 +74,16 @@ long map_shared_anonymous(Call call) {
   return result;
 }
 
+// Each mapping of /dev/zero is new memory, so no other thread could get the same by mapping it again.
+bool maps_zeros(const Call& call) {
+  struct stat status {};
+  if (os::sys(SYS_fstat, call[4], &status) != 0 || !S_ISCHR(status.st_mode) ||
+      status.st_rdev != makedev(1, 5))
+    return false;
+  const long access = os::sys(SYS_fcntl, call[4], F_GETFL) & (O_ACCMODE | O_PATH);
+  return access == O_RDWR || (access == O_RDONLY && (call[3] & MAP_TYPE) == MAP_PRIVATE);
+}
+
 }  // namespace
 
 void refuse_in_runtime_zones(ByteRange range, const char* call) {
@@ -125,7 +138,7 @@ long on_mmap(Call& call) {
     if ((flags & MAP_FIXED) != 0) refuse_in_runtime_zones(asked, "mmap");
     call[0] = 0;
   }
-  if ((flags & MAP_ANONYMOUS) != 0) {
+  if ((flags & MAP_ANONYMOUS) != 0 || maps_zeros(call)) {
     if ((flags & MAP_HUGETLB) != 0) return -ENOMEM;
     if (type != MAP_PRIVATE) return map_shared_anonymous(call);
     const bool is_stack =

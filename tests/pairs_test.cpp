@@ -73,6 +73,12 @@ void try_pair(const Feature& a, const Feature& b, bool works) {
   std::set<std::string> macros{a.macro, b.macro};
   macros.erase("");
   if (macros.contains("CHECKED")) macros.insert("NAMES");
+  // Views persist nothing by themselves, so there would be nothing for the other feature to act on.
+  const auto is_among = [&](std::initializer_list<std::string> names) {
+    return std::ranges::count(names, a.name) + std::ranges::count(names, b.name) != 0;
+  };
+  if (is_among({"Views", "Auto"}) && is_among({"Private", "Shared", "Unlock", "Replica"}))
+    macros.insert("NAMES");
   const TempDir dir("/dev/shm");
   Command command(dir, {program_with(macros)});
   command.env("NVTHREADS_STORE", "store").env(a.settings).env(b.settings);

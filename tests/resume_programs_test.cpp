@@ -121,12 +121,12 @@ TEST_P(KilledJob, EndsAsAnUndisturbedRunDoes) {
       process.signal(SIGKILL);
       const Result result = process.wait();
       ASSERT_TRUE((result.ok() || result.signal == SIGKILL) &&
-                  result.err.find("nvthreads") == std::string::npos)
+                  without_resuming(result.err).find("nvthreads") == std::string::npos)
           << result;
       ASSERT_EQ(process.left_behind(), std::vector<pid_t>());
     }
     resumes += json_integer(read_file(dir / "stats"), "resumes");
-    for (const char* ours : {"stats", "store"}) fs::remove(dir / ours);
+    for (const char* ours : {"stats", "store"}) remove_tree(dir / ours);
     expect_same_files(dir, native);
   }
 }

@@ -32,7 +32,9 @@ INSTANTIATE_TEST_SUITE_P(, ResumedState,
                          testing::Values(JobCase{"threads", "sss."}, JobCase{"calls", "ss."},
                                          JobCase{"signals", "s."}, JobCase{"clocks", "ss."},
                                          JobCase{"descriptors", "ss."}, JobCase{"sockets", "s."},
-                                         JobCase{"memory", "ssk."}, JobCase{"rollback", "sk."}),
+                                         JobCase{"memory", "ssk."}, JobCase{"rollback", "sk."},
+                                         JobCase{"escapes", "sk."}, JobCase{"directories", "sks."},
+                                         JobCase{"kernel_state", "ss."}),
                          testing::PrintToStringParamName());
 
 // The job of a case, started by a program that changes something about its machine.
@@ -63,6 +65,33 @@ TEST(ResumedOnAnotherMachine, TheVdsoMakesWayIfItLiesWhereTheJobHasMemory) {
   if (!Command(dir, {"setarch", "-R", "true"}).run().ok())
     GTEST_SKIP() << "address randomisation cannot be turned off";
   EXPECT_EQ(history_of(dir, launched_by(dir, {"setarch", "-R"}, "clocks")), "ss.");
+}
+
+TEST(ResumedOnAnotherMachine, DirectoriesGoOnAfterARollbackOnTmpfs) {
+  const TempDir dir("/dev/shm");
+  EXPECT_EQ(history_of(dir, job(dir, {job_path("directories")})), "sks.");
+}
+
+TEST(ResumedOnAnotherMachine, DirectoriesGoOnInAnotherFileSystem) {
+  const TempDir first;
+  const TempDir second("/dev/shm");
+  const Result result = job(first, {job_path("directories")}).run();
+  ASSERT_EQ(result.exit_code, kStopped) << result;
+  ASSERT_TRUE(Command(first, {"cp", "-a", ".", second.path()}).run().ok());
+  EXPECT_EQ(history_of(second, job(second, {job_path("directories")})), "ks.");
+}
+
+TEST(ResumedOnAnotherMachine, ALowerLimitOnDescriptorsIsNoObstacleIfTheyFit) {
+  const TempDir dir;
+  const auto with_limit = [&](const std::string& limit) {
+    return launched_by(dir, {"prlimit", "--nofile=" + limit + ":" + limit}, "many_descriptors").run();
+  };
+  ASSERT_EQ(with_limit("1024").exit_code, kStopped);
+  EXPECT_THAT(with_limit("100").err, testing::HasSubstr("ulimit -n"));
+  Result result = with_limit("256");
+  ASSERT_EQ(result.exit_code, kStopped) << result;
+  result = with_limit("1024");
+  EXPECT_TRUE(result.ok()) << result;
 }
 
 TEST(ResumedOnAnotherMachine, TheStoreMayLieOnAnotherFileSystem) {

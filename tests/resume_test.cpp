@@ -1,5 +1,5 @@
 // nvthreads run --resume, as its user meets it: streams, moves, refusals and reports.
-#include "jobs/fixture.h"
+#include "jobs/steps_fixture.h"
 #include "support/json.h"
 
 namespace nvtest {
@@ -9,54 +9,11 @@ namespace fs = std::filesystem;
 using testing::AllOf;
 using testing::HasSubstr;
 
-class Resume : public testing::Test {
- protected:
-  // A copy of the program, so that it can change and move.
-  Resume() {
-    fs::create_directory(dir_ / "job");
-    fs::copy(job_path("steps"), dir_ / "job/steps");
-    write_file(dir_ / "job/input", "one two six ");
-  }
-
-  // `line` follows "nvthreads run --resume" in a shell.
-  Command shell(const std::string& line, const std::string& directory = "job") const {
-    return Command(dir_, {"sh", "-c", "exec " + command_path() + " run --resume --interval 1000 " + line})
-        .working_directory(directory);
-  }
-  Command steps(const std::string& list) const { return shell("--output out -- ./steps " + list); }
-  std::string file(const std::string& name) const { return read_file(dir_ / "job" / name); }
-  void spare() const { write_file(dir_ / "job/spared", ""); }
-
-  static std::string stop(const Command& command) {
-    const Result result = command.run();
-    EXPECT_EQ(result.exit_code, kStopped) << result;
-    return result.err;
-  }
-  static void finish(const Command& command) {
-    const Result result = command.run();
-    EXPECT_TRUE(result.ok()) << result;
-  }
-  // Stops the job, and then lets it die after its commit.
-  void stop_and_kill(const Command& command) const {
-    stop(command);
-    const Result result = command.run();
-    EXPECT_EQ(result.signal, SIGKILL) << result;
-    spare();
-  }
-  static std::string refusal(const Command& command) {
-    const Result result = command.run();
-    EXPECT_EQ(result.exit_code, 1) << result;
-    return result.err;
-  }
-
-  const TempDir dir_;
-};
-
-TEST_F(Resume, AFinishedJobGivesItsStatusAndLeavesNoStore) {
-  const Command command = steps("a stop b fail").env("NVTHREADS_STATS", "stats");
+TEST_F(Resume, AFinishedJobLeavesNoStore) {
+  const Command command = steps("a stop b").env("NVTHREADS_STATS", "stats");
   EXPECT_EQ(stop(command), "");
   EXPECT_TRUE(exists(dir_ / "job/steps.nvstore"));
-  EXPECT_EQ(command.run().exit_code, 3);
+  finish(command);
   EXPECT_EQ(file("out"), "a\nb\n");
   EXPECT_FALSE(exists(dir_ / "job/steps.nvstore"));
   EXPECT_EQ(json_integer(file("stats"), "resumes"), 1);
@@ -73,9 +30,9 @@ TEST_F(Resume, AppendedOutputIsNotDoubled) {
   write_file(dir_ / "job/log", "earlier\n");
   const Command command = shell("-- ./steps a complaint stop b complaint die c >>log 2>&1");
   stop_and_kill(command);
-  EXPECT_EQ(file("log"), "earlier\na\ncomplaint\nb\ncomplaint\n");
+  EXPECT_EQ(without_resuming(file("log")), "earlier\na\ncomplaint\nb\ncomplaint\n");
   finish(command);
-  EXPECT_EQ(file("log"), "earlier\na\ncomplaint\nb\ncomplaint\nc\n");
+  EXPECT_EQ(without_resuming(file("log")), "earlier\na\ncomplaint\nb\ncomplaint\nc\n");
 }
 
 TEST_F(Resume, OutputFromBeforeAnyStopIsNotDoubledEither) {
@@ -91,7 +48,8 @@ TEST_F(Resume, EmptiedOutputIsWarnedOfAndNeverResumedInto) {
   fs::copy(dir_ / "job/log", dir_ / "job/copy");
   EXPECT_THAT(refusal(shell("-- ./steps a stop b >log")),
               HasSubstr("job/log, has lost what the job had written"));
-  EXPECT_THAT(refusal(shell("-- ./steps a stop b >>copy")), HasSubstr("its standard output was"));
+  EXPECT_THAT(refusal(shell("--store steps.nvstore -- ./steps a stop b >>copy")),
+              HasSubstr("its standard output was"));
   EXPECT_EQ(file("log"), "");
   write_file(dir_ / "job/log", file("copy"));
   finish(shell("-- ./steps a stop b >>log"));
@@ -108,7 +66,7 @@ TEST_F(Resume, StandardErrorMayBeEmptied) {
   const Command command = shell("--output out -- ./steps complaint stop complaint 2>errors");
   stop(command);
   finish(command);
-  EXPECT_EQ(file("errors"), "complaint\n");
+  EXPECT_EQ(without_resuming(file("errors")), "complaint\n");
 }
 
 TEST_F(Resume, InputGoesOnFromItsOffset) {
@@ -161,12 +119,16 @@ TEST_F(Resume, AChangedBinaryOrLibraryIsRefusedByName) {
   finish(command);
 }
 
-TEST_F(Resume, AnotherCommandIsRefusedUnlessItIsFresh) {
-  stop(steps("a stop"));
-  EXPECT_THAT(refusal(steps("b stop")), HasSubstr("its command line is another: ./steps a stop"));
-  EXPECT_THAT(refusal(shell("--output other -- ./steps a stop")), HasSubstr("with --output"));
-  EXPECT_THAT(refusal(shell("--store steps.nvstore -- true")), HasSubstr("its program is"));
-  finish(shell("--fresh --output out -- ./steps b"));
+TEST_F(Resume, AnotherCommandIsRefusedAStoreUnlessItIsFresh) {
+  const auto in_store = [&](const std::string& line) { return shell("--store store " + line); };
+  stop(in_store("--output out -- ./steps a stop"));
+  EXPECT_THAT(refusal(in_store("--output out -- ./steps b stop")),
+              HasSubstr("its command line is another: ./steps a stop"));
+  EXPECT_THAT(refusal(in_store("--output other -- ./steps a stop")), HasSubstr("with --output"));
+  EXPECT_THAT(refusal(in_store("-- true")), HasSubstr("its program is"));
+  EXPECT_THAT(refusal(in_store("--output out -- ./steps a stop").env("SLURM_ARRAY_TASK_ID", "2")),
+              HasSubstr("it is another task"));
+  finish(in_store("--fresh --output out -- ./steps b"));
   EXPECT_EQ(file("out"), "b\n");
 }
 
@@ -194,10 +156,9 @@ TEST_F(Resume, AReplicaStandsInForALostStore) {
   const Command command = steps("a stop b").env("NVTHREADS_REPLICA", "replica");
   stop(command);
   remove_tree(dir_ / "job/steps.nvstore");
-  write_file(dir_ / "job/out", "A\n");
   const Result result = command.run();
   EXPECT_TRUE(result.ok() && result.err.find("has no undo log") != std::string::npos) << result;
-  EXPECT_EQ(file("out"), "A\nb\n");
+  EXPECT_EQ(file("out"), "a\nb\n");
   EXPECT_FALSE(exists(dir_ / "job/replica"));
 }
 
@@ -224,9 +185,11 @@ TEST_F(Resume, ThePipeOfAnotherProgramIsReportedAtItsFirstUse) {
   }
 }
 
-TEST_F(Resume, AJobThatCannotBeCommittedSaysSoWhenItStops) {
-  EXPECT_THAT(stop(shell("-- ./steps a stop")), AllOf(HasSubstr("standard output is a pipe"),
-                                                      HasSubstr("--output"), HasSubstr("without a commit")));
+TEST_F(Resume, AJobThatCannotBeCommittedEndsByTheStopSignal) {
+  const Result result = shell("-- ./steps a stop").run();
+  EXPECT_EQ(result.signal, SIGTERM) << result;
+  EXPECT_THAT(result.err, AllOf(HasSubstr("standard output is a pipe"), HasSubstr("--output"),
+                                HasSubstr("without a commit")));
 }
 
 TEST_F(Resume, AnObstacleIsReportedWhenItAppearsAndPassesWhenItGoes) {
@@ -248,7 +211,8 @@ TEST_F(Resume, AChildIsReportedAndWhatItWroteToTheOutputIsRolledBack) {
 TEST_F(Resume, TheChildrenOfAShellAreNoJobsAndTheirDeathsAreNotCommitted) {
   const Command command =
       shell("--output out -- bash -c 'seq 2 >file; sh -c \"test -e spared || kill 0\"; echo $?'");
-  EXPECT_THAT(stop(command), HasSubstr("without a commit"));
+  const Result result = command.run();
+  EXPECT_TRUE(result.signal == SIGTERM && result.err.find("without a commit") != std::string::npos) << result;
   spare();
   finish(command);
   EXPECT_EQ(file("file") + file("out"), "1\n2\n0\n");

@@ -15,7 +15,8 @@ constinit std::atomic<int> lowest_kept_descriptor{INT_MAX};
 
 namespace {
 
-constexpr int kSlotCount = 256;
+// Each of 512 mapped files takes two.
+constexpr int kSlotCount = 1280;
 constinit DescriptorSlot slots[kSlotCount];
 
 long duplicate_high(int number) {
@@ -90,6 +91,15 @@ void forget_kept_descriptors_unless(bool (*has_come_back)(int number)) {
     if (slot.number < 0 || !has_come_back(slot.number)) std::construct_at(&slot);
     slot.users = 0;
   }
+}
+
+void renumber_kept_descriptor(int from, int to) {
+  // One that has the new number has not come back.
+  for (DescriptorSlot& slot : slots) {
+    if (slot.number == to) std::construct_at(&slot);
+    if (slot.number == from) slot.number = to;
+  }
+  lowest_kept_descriptor = std::min(lowest_kept_descriptor.load(), to);
 }
 
 void close_kept_descriptors() {

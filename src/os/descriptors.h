@@ -55,4 +55,7 @@ void close_kept_descriptors();
 // For a process that has taken over the memory of another, and only some of its descriptors.
 void forget_kept_descriptors_unless(bool (*has_come_back)(int number));
 
+// For the same process, if one of those has come back under another number.
+void renumber_kept_descriptor(int from, int to);
+
 }  // namespace nv::os

@@ -69,7 +69,7 @@ class Opened {
 // Returns a descriptor or an error.
 inline long open_own_file(const os::Text& path, int flags) {
   const auto open = [&] { return Opened(path, flags).release(); };
-  return (flags & O_ACCMODE) == O_RDONLY ? open() : os::open_as_owner(path.c_str(), open);
+  return os::open_as_owner(path.c_str(), open);
 }
 
 // Returns 0 or an error.

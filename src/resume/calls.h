@@ -11,8 +11,18 @@ using process::Next;
 
 // name_calls.cpp: those that take paths.
 void watch_name_calls();
-// data_calls.cpp: those that change a file through a descriptor, use a stream, or copy descriptors.
+// data_calls.cpp: those that change a file through a descriptor, or use a stream.
 void watch_data_calls();
+// attribute_calls.cpp: those that change modes, owners, times and extended attributes.
+void watch_attribute_calls();
+// descriptor_calls.cpp: those that copy and close descriptors.
+void watch_descriptor_calls();
+// advice.cpp
+void watch_advice();
+// listings.cpp
+void watch_listing_calls();
+// socket_options.cpp
+void watch_socket_options();
 // process_calls.cpp: those that make state which cannot be brought back, or that needs to be.
 void watch_process_calls();
 // succession.cpp

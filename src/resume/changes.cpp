@@ -1,105 +1,65 @@
 #include "resume/changes.h"
 
-#include <climits>
+#include <linux/fs.h>
+#include <linux/limits.h>
 
-#include "os/futex.h"
 #include "resume/aside.h"
 #include "resume/inputs.h"
 #include "resume/job.h"
 #include "resume/paths.h"
-#include "resume/undo_log.h"
+#include "resume/writes.h"
 
 namespace nv::resume {
 namespace {
 
-constexpr size_t kBlockSize = 64 * kKiB;
-
-// Both tables are caches. What falls out of them is logged again, and the earlier record wins.
-struct ChangedFile {
-  dev_t device;
-  ino_t inode;
-  uint64_t epoch;
-  uint64_t serial;
-  size_t kept_size;  // The bytes before this were there at the snapshot.
-  bool is_new;
-  bool is_sought;  // Its name is gone, and `stash` has been looked for.
-  Stash stash;
-};
-
-struct KeptBlock {
-  uint64_t serial;
-  size_t offset;
-};
-
-constinit os::Lock changes_lock;
-constinit std::array<ChangedFile, 1024> changed_files{};
-constinit std::array<KeptBlock, 16384> kept_blocks{};
-
-ChangedFile& place_of(dev_t device, ino_t inode) {
-  return changed_files[(inode + device * 31) % changed_files.size()];
+template <class Log>
+Logged logged(std::initializer_list<const os::Text*> changed_names, Log log) {
+  Recording recording;
+  const size_t begin = recording.end();
+  log(recording);
+  for (const os::Text* path : changed_names) recording.unsettle(portable(path->view()).view());
+  return {recording.end() != begin ? job.epoch : 0, {begin, recording.end()}};
 }
 
-ChangedFile* find_changed(dev_t device, ino_t inode) {
-  ChangedFile& file = place_of(device, inode);
-  return file.device == device && file.inode == inode && file.epoch == job.epoch ? &file : nullptr;
+// Visits the name of each extended attribute.
+template <class Visit>
+void for_each_extended(const os::Text& path, Visit visit) {
+  if (os::sys(SYS_llistxattr, path.c_str(), nullptr, 0) <= 0) return;
+  const os::ScopedArray<char> names(XATTR_LIST_MAX);
+  const long size = os::sys(SYS_llistxattr, path.c_str(), names.begin(), names.size());
+  for (std::string_view rest(names.begin(), std::max(size, 0L)); !rest.empty();)
+    visit(os::take_until(rest, '\0').data());
 }
 
-ChangedFile& enter_changed(const struct stat& status) {
-  return place_of(status.st_dev, status.st_ino) = {
-             status.st_dev, status.st_ino, job.epoch, ++job.serials, static_cast<size_t>(status.st_size),
-             false,         false,         {}};
+void log_extended(const os::Text& path, const char* name, Recording& recording) {
+  const size_t name_size = std::strlen(name) + 1;
+  const os::ScopedArray<char> data(name_size + XATTR_SIZE_MAX);
+  std::memcpy(data.begin(), name, name_size);
+  const long size = os::sys(SYS_lgetxattr, path.c_str(), name, &data[name_size], XATTR_SIZE_MAX);
+  if (size == -EACCES) return log_unseen(recording, path, "its attributes cannot be read", size);
+  recording.log({Undo::kExtendedName,
+                 portable(path.view()).view(),
+                 size >= 0 ? 1U : 0U,
+                 {data.begin(), name_size + std::max(size, 0L)}});
 }
 
-void log_undo(const UndoRecord& record) { UndoLog::of(job.epoch).append(record, job.epoch); }
-void sync_undo() { UndoLog::of(job.epoch).sync(); }
-
-os::Text name_in_log(const ChangedFile& file, const os::Text& path) {
-  return file.is_sought ? file.stash.name() : portable(path.view());
+void log_inode_flags(const os::Text& path, Recording& recording) {
+  unsigned flags = 0;
+  long result = 0;
+  aside(Copies::kDropped,
+        [&] { result = Opened(path, O_RDONLY | O_NONBLOCK).call(SYS_ioctl, FS_IOC_GETFLAGS, &flags); });
+  if (result == 0) recording.log({Undo::kInodeFlags, portable(path.view()).view(), flags});
 }
 
-void log_size(const os::Text& name, const struct stat& status) {
-  log_undo(
-      {Undo::kSize, name.view(), static_cast<uint64_t>(status.st_size), {}, os::to_duration(status.st_mtim)});
-}
-
-void warn_of_lasting_change(const os::Text& path, long error) {
-  os::warn("cannot keep a copy of ", path, " (", os::Errno{error},
-           "), so resuming will not take this change back");
-}
-
-// Returns whether it logged anything.
-bool log_blocks(const ChangedFile& file, const os::Text& path, ByteRange range) {
-  range = {align_down(range.begin, kBlockSize), std::min(range.end, file.kept_size)};
-  const auto entry_for = [&](size_t offset) -> KeptBlock& {
-    return kept_blocks[(offset / kBlockSize + file.serial * 1021) % kept_blocks.size()];
-  };
-  const auto is_kept = [&](size_t offset) {
-    return entry_for(offset).serial == file.serial && entry_for(offset).offset == offset;
-  };
-  while (!range.empty() && is_kept(range.begin)) range.begin += kBlockSize;
-  if (range.empty()) return false;
-  const os::Text name = name_in_log(file, path);
-  aside(Copies::kKept, [&] {
-    const Opened source(file.is_sought ? file.stash.path() : path, O_RDONLY);
-    const os::ScopedArray<char> block(kBlockSize);
-    for (size_t offset = range.begin; offset < range.end; offset += kBlockSize) {
-      if (is_kept(offset)) continue;
-      entry_for(offset) = {file.serial, offset};
-      const long count =
-          source.call(SYS_pread64, block.begin(), std::min(kBlockSize, file.kept_size - offset), offset);
-      // A stash goes once no commit needs it.
-      if (count == -ENOENT && file.is_sought) return;
-      if (os::failed(count)) return warn_of_lasting_change(path, count);
-      log_undo({Undo::kBytes, name.view(), offset, {block.begin(), static_cast<size_t>(count)}});
-    }
-  });
-  return true;
+void log_owner(std::string_view name, const struct stat& status, Recording& recording) {
+  recording.log({Undo::kOwner, name, uint64_t{status.st_uid} << 32 | status.st_gid});
 }
 
 // A second name costs nothing, but needs the same file system.
-void stash(const os::Text& path, const struct stat& status) {
-  const ChangedFile* known = find_changed(status.st_dev, status.st_ino);
-  if (known != nullptr && known->is_new) return log_undo({Undo::kRemovedNew, portable(path.view()).view()});
+void stash(const os::Text& path, const struct stat& status, Recording& recording) {
+  if (is_new_file(status) && status.st_nlink == 1)
+    return void(recording.log({Undo::kRemovedNew, portable(path.view()).view()}));
+  end_history(status);
   const uint64_t number = ++job.serials;
   const os::Text kept = Stash{job.epoch, number}.path();
   long result = 0;
@@ -108,113 +68,121 @@ void stash(const os::Text& path, const struct stat& status) {
     if (os::sys(SYS_link, path.c_str(), kept.c_str()) != 0) result = copy_file(path, kept);
     if (result == 0) result = Opened(parent_of(kept.view()), O_RDONLY).call(SYS_fsync);
   });
-  if (result == -EACCES) return warn_of_lasting_change(path, result);
+  if (result == -EACCES) return log_unseen(recording, path, "no copy of it could be kept", result);
   if (result != 0)
     os::fatal("cannot keep a copy of ", path, " in ", settings->store, ": ", os::Errno{result});
-  log_undo({Undo::kRemoved, portable(path.view()).view(), number});
+  recording.log({Undo::kRemoved, portable(path.view()).view(), number});
 }
 
-void log_removal(const os::Text& path) {
+// What is made again in a rollback gets its attributes from the records before its own.
+void log_removal(const os::Text& path, Recording& recording) {
   struct stat status {};
   if (os::sys(SYS_lstat, path.c_str(), &status) != 0) return;
   if (S_ISREG(status.st_mode)) {
     disown_input(path);
-    stash(path, status);
-  } else if (S_ISDIR(status.st_mode)) {
-    log_undo({Undo::kRemovedDirectory, portable(path.view()).view(), status.st_mode & ALLPERMS});
-  } else if (char target[PATH_MAX] = {};
-             os::sys(SYS_readlink, path.c_str(), &target[0], sizeof target - 1) > 0) {
-    log_undo({Undo::kRemovedLink, portable(path.view()).view(), 0, &target[0]});
+    return stash(path, status, recording);
+  }
+  const os::Text name = portable(path.view());
+  log_owner(name.view(), status, recording);
+  for_each_extended(path, [&](const char* each) { log_extended(path, each, recording); });
+  if (char target[PATH_MAX] = {}; os::sys(SYS_readlink, path.c_str(), &target[0], sizeof target - 1) > 0) {
+    recording.log({Undo::kRemovedLink, name.view(), 0, &target[0]});
+  } else {
+    recording.log({Undo::kRemovedNode, name.view(), status.st_mode, bytes_of(status.st_rdev)});
   }
 }
 
 }  // namespace
 
-void before_creating(const os::Text& path) {
-  disown_input(path);
-  const os::Locked locked(changes_lock);
-  log_undo({Undo::kCreated, portable(path.view()).view()});
-  sync_undo();
+long Logged::finish(long result) const {
+  if (os::failed(result) && epoch == job.epoch)
+    Recording().note({Undo::kCancelled, {}, offsets.begin, {}, {}, offsets.end});
+  return result;
 }
 
-void before_removing(const os::Text& path) {
-  const os::Locked locked(changes_lock);
-  log_removal(path);
-  sync_undo();
+Logged before_creating(const os::Text& path) {
+  note_made(path);
+  return logged({&path}, [&](Recording& recording) {
+    recording.log({Undo::kCreated, portable(path.view()).view()});
+  });
 }
 
-void before_renaming(const os::Text& from, const os::Text& to) {
-  disown_input(from);
-  disown_input(to);
-  if (struct stat status{}; os::sys(SYS_lstat, from.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
-    job.has_moved_directory = true;
-  const os::Locked locked(changes_lock);
-  log_removal(to);
-  log_undo({Undo::kRenamed, portable(to.view()).view(), 0, portable(from.view()).view()});
-  sync_undo();
+Logged before_creating_file(const os::Text& path, bool is_exclusive) {
+  note_made(path);
+  uint64_t serial = 0;
+  Logged records = logged({&path}, [&](Recording& recording) {
+    serial = ++job.serials;
+    recording.renew_lease();
+    recording.log({Undo::kCreatedFile, portable(path.view()).view(), 0, {}, {}, serial, is_exclusive});
+  });
+  records.serial = serial;
+  return records;
 }
 
-void before_writing(const os::Text& path, const struct stat& status, ByteRange range) {
-  const os::Locked locked(changes_lock);
-  ChangedFile* file = find_changed(status.st_dev, status.st_ino);
-  const bool is_first = file == nullptr;
-  if (is_first) file = &enter_changed(status);
-  const bool has_name = is_named(path, status);
-  // A file without a name is saved with the memory. But it may be the very file that was kept when its name
-  // went.
-  if (!has_name && !std::exchange(file->is_sought, true)) {
-    if (status.st_nlink != 0) file->stash = Stash::find(status);
-    if (file->stash.number == 0) file->kept_size = 0;
-  }
-  if (is_first && has_name) disown_input(path);
-  const bool logs_size = is_first && (has_name || file->stash.number != 0);
-  if (logs_size) log_size(name_in_log(*file, path), status);
-  if (log_blocks(*file, path, range) || logs_size) sync_undo();
+Logged before_removing(const os::Text& path) {
+  return logged({&path}, [&](Recording& recording) { log_removal(path, recording); });
 }
 
-void note_created(const struct stat& status) {
-  const os::Locked locked(changes_lock);
-  ChangedFile& file = enter_changed(status);
-  file.is_new = true;
+Logged before_renaming(const os::Text& from, const os::Text& to) {
+  struct stat source {};
+  struct stat target {};
+  os::sys(SYS_lstat, from.c_str(), &source);
+  // Renaming a file to another of its names does nothing.
+  if (os::sys(SYS_lstat, to.c_str(), &target) == 0 && target.st_ino == source.st_ino) return {};
+  note_renamed(from, to);
+  if (!S_ISREG(source.st_mode)) job.has_moved_directory = true;
+  return logged({&from, &to}, [&](Recording& recording) {
+    log_removal(to, recording);
+    recording.log({Undo::kRenamed, portable(to.view()).view(), source.st_ino, portable(from.view()).view()});
+  });
 }
 
-bool may_write_freely(dev_t device, ino_t inode, size_t offset) {
-  const os::Locked locked(changes_lock);
-  const ChangedFile* file = find_changed(device, inode);
-  return file != nullptr && offset >= file->kept_size;
+Logged before_changing(const os::Text& path, Attribute attribute, const char* name) {
+  struct stat status {};
+  // A terminal's are not the job's to keep.
+  if (os::sys(SYS_lstat, path.c_str(), &status) != 0 || S_ISCHR(status.st_mode)) return {};
+  if (attribute == Attribute::kTimes && S_ISREG(status.st_mode)) disown_input(path);
+  const os::Text kept = portable(path.view());
+  return logged({}, [&](Recording& recording) {
+    if (is_new_file(status) && attribute != Attribute::kInodeFlags) return;
+    // A change of owner or of an access list changes the mode too.
+    if (attribute != Attribute::kTimes && !S_ISLNK(status.st_mode))
+      recording.log({Undo::kMode, kept.view(), status.st_mode & ALLPERMS});
+    if (attribute == Attribute::kOwner) log_owner(kept.view(), status, recording);
+    if (attribute == Attribute::kExtended) log_extended(path, name, recording);
+    if (attribute == Attribute::kInodeFlags) log_inode_flags(path, recording);
+    if (attribute == Attribute::kTimes) {
+      recording.log({Undo::kTimes,
+                     kept.view(),
+                     static_cast<uint64_t>(os::to_duration(status.st_atim).count()),
+                     {},
+                     os::to_duration(status.st_mtim)});
+    }
+  });
 }
 
 void before_spawning() {
-  const os::Locked locked(changes_lock);
-  if (job.has_spawned) return;
-  log_undo({Undo::kSpawned, {}});
-  sync_undo();
+  Recording recording;
+  if (!job.has_spawned) recording.log({Undo::kSpawned});
   job.has_spawned = true;
 }
 
-void cover_output(const os::Text& path, const struct stat& status, bool is_read) {
-  if (is_read) return log_undo({Undo::kOpen, portable(path.view()).view()});
-  if (find_changed(status.st_dev, status.st_ino) != nullptr) return;
-  enter_changed(status);
-  log_size(portable(path.view()), status);
-}
-
-void forget_changed_files() {
-  for (ChangedFile& file : changed_files) {
-    if (file.epoch != 0) file = {};
-  }
-}
-
 long copy_file(const os::Text& from, const os::Text& to) {
-  const Opened source(from, O_RDONLY);
+  const Opened source(open_own_file(from, O_RDONLY));
   struct stat status {};
   long result = source.call(SYS_fstat, &status);
   if (result != 0) return result;
   const Opened copy(to, O_WRONLY | O_CREAT | O_TRUNC, 0600);
   while ((result = copy.call(SYS_sendfile, source.number(), nullptr, kGiB)) > 0) {
   }
+  for_each_extended(from, [&](const char* name) {
+    const os::ScopedArray<char> value(XATTR_SIZE_MAX);
+    if (const long size = source.call(SYS_fgetxattr, name, value.begin(), value.size()); size >= 0)
+      copy.call(SYS_fsetxattr, name, value.begin(), size, 0);
+  });
   const timespec times[] = {status.st_atim, status.st_mtim};
-  copy.call(SYS_fchmod, status.st_mode & ACCESSPERMS);
+  const bool keeps_owner = copy.call(SYS_fchown, status.st_uid, status.st_gid) == 0;
+  copy.call(SYS_fchmod, status.st_mode & (keeps_owner ? ALLPERMS : ACCESSPERMS));
   copy.call(SYS_utimensat, nullptr, &times[0], 0);
   return result != 0 ? result : copy.call(SYS_fsync);
 }

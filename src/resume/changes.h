@@ -1,4 +1,4 @@
-// Writing the undo log as the program changes files. Paths are absolute, and without symbolic links.
+// Recording what the job does to names and attributes. Paths are absolute, and without symbolic links.
 #pragma once
 
 #include <sys/stat.h>
@@ -8,28 +8,30 @@
 
 namespace nv::resume {
 
-// Each returns once the change can be taken back.
-void before_creating(const os::Text& path);
-void before_removing(const os::Text& path);
-void before_renaming(const os::Text& from, const os::Text& to);
-// Except for this one, which only lets a later run know.
+// The records that went before one call. Each function below returns once the change can be taken back.
+struct Logged {
+  uint64_t epoch = 0;  // 0 if there are none.
+  ByteRange offsets;
+  uint64_t serial = 0;  // Of a file that is being created.
+
+  // Returns the call's result. If it failed, a rollback passes the records over.
+  long finish(long result) const;
+};
+
+Logged before_creating(const os::Text& path);
+// For a regular file with no contents; see writes.h.
+Logged before_creating_file(const os::Text& path, bool is_exclusive);
+Logged before_removing(const os::Text& path);
+Logged before_renaming(const os::Text& from, const os::Text& to);
+
+enum class Attribute : uint8_t { kMode, kOwner, kTimes, kExtended, kInodeFlags };
+// `name` is that of an extended attribute.
+Logged before_changing(const os::Text& path, Attribute attribute, const char* name = "");
+
+// This one only lets a later run know.
 void before_spawning();
-// For a regular file. The range may be empty, or reach past its end.
-void before_writing(const os::Text& path, const struct stat& status, ByteRange range);
-// Nothing that is done to it in this epoch needs a record.
-void note_created(const struct stat& status);
 
-// Whether before_writing() has seen all of the bytes that the file had at the snapshot, from this offset on.
-bool may_write_freely(dev_t device, ino_t inode, size_t offset);
-
-// While the job is paused, in a new epoch: the file is open for writing. The manifest has its size too, so
-// this record need not be durable. If the job may also read it, a later run must know whether the job has
-// written to it.
-void cover_output(const os::Text& path, const struct stat& status, bool is_read);
-// In a process in which the files may have other numbers.
-void forget_changed_files();
-
-// Copies the contents, the mode and the time, durably. Returns 0 or an error.
+// Copies the contents and the attributes, durably. Returns 0 or an error.
 long copy_file(const os::Text& from, const os::Text& to);
 
 }  // namespace nv::resume

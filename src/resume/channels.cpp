@@ -45,7 +45,7 @@ long peek_pipe(int descriptor, os::Array<char>& bytes) {
 
 void describe_pipe(const Found& found, Description& description) {
   int size = 0;
-  if ((found.flags & O_ACCMODE) == O_RDONLY &&
+  if ((found.flags & O_ACCMODE) != O_WRONLY &&
       !std::exchange(description.described[found.status.st_ino], true))
     os::sys(SYS_ioctl, found.number, FIONREAD, &size);
   os::ScopedArray<char> bytes(size);
@@ -67,7 +67,10 @@ long rebuild_pipe(int flags, Rebuilding& rebuilding) {
   }
   if (!bytes.empty() && os::sys(SYS_write, ends[1] - 1, bytes.data(), bytes.size()) != std::ssize(bytes))
     return -ENOSPC;
-  return os::sys(SYS_fcntl, ends[(flags & O_ACCMODE) == O_RDONLY ? 0 : 1] - 1, F_DUPFD_CLOEXEC, 0);
+  // One that was opened through /proc has flags of its own, and may both read and write.
+  const int end = ends[(flags & O_ACCMODE) == O_RDONLY ? 0 : 1] - 1;
+  if ((flags & O_ACCMODE) != O_RDWR && !rebuilding.is_handed_out[end]) return rebuilding.hand_out(end);
+  return Opened(os::Text::of("/proc/self/fd/", end), (flags & O_ACCMODE) | O_NONBLOCK).release();
 }
 
 // Before Linux 6.5, only reading tells a semaphore, which gives 1 however much it holds.
@@ -131,6 +134,8 @@ void attach_timer(int descriptor, Reader& reader) {
 
 void describe_epoll(const Found& found, Description& description) {
   process::for_each_watch(found.number, [&](int watched, const epoll_event& event) {
+    if (os::sys(SYS_fcntl, watched, F_GETFD) < 0)
+      description.cannot_resume(os::Text::of("an epoll set that watches a descriptor that has been closed"));
     description.attachments.put(Attachment::kWatch);
     description.attachments.put(found.number);
     description.attachments.put(Watch{watched, event});
@@ -141,7 +146,6 @@ long rebuild_epoll(int /*flags*/, Rebuilding& /*rebuilding*/) {
   return os::sys(SYS_epoll_create1, EPOLL_CLOEXEC);
 }
 
-// This fails for what was watched under a number that has been closed since.
 void attach_watch(int descriptor, Reader& reader) {
   const auto watch = reader.take<Watch>();
   os::sys(SYS_epoll_ctl, descriptor, EPOLL_CTL_ADD, watch.descriptor, &watch.event);

@@ -10,18 +10,21 @@
 #include "process/memory/change.h"
 #include "process/process.h"
 #include "resume/budget.h"
+#include "resume/identity.h"
 #include "resume/inputs.h"
 #include "resume/job.h"
-#include "resume/rollback.h"
+#include "resume/library_copy.h"
+#include "resume/recording.h"
+#include "resume/signals.h"
 #include "resume/snapshot.h"
-#include "resume/undo_log.h"
+#include "resume/syncing.h"
 
 namespace nv::resume {
 namespace {
 
 using config::Counter;
 
-constexpr process::Ending kStopped{process::Ending::kAbandon, 75};
+constexpr process::Ending kStopped{process::Ending::kAbandon, kStoppedStatus};
 constexpr Duration kTick = 100ms;
 constexpr Duration kFirstPatience = 100ms;
 constexpr Duration kLongestPatience = 10s;
@@ -34,7 +37,6 @@ struct Committer {
   Pages* pages = nullptr;
   os::Event wanted;
   std::atomic<Progress> progress{Progress::kNone};
-  std::atomic<bool> should_stop{false};
   std::atomic<bool> is_unwanted{false};
   os::Lock commit_lock;
   os::Lock files_lock;  // Held while a replica's lost files may be made again.
@@ -45,6 +47,8 @@ struct Committer {
   size_t summing_allowance = 0;
 };
 constinit Committer committer;
+// The signal may come before the committer starts.
+constinit std::atomic<bool> should_stop{false};
 // It outlasts a run, since the main thread waits for it during the first snapshot.
 constinit os::Event progress_made;
 
@@ -81,10 +85,20 @@ void truncate_if_long() {
   if (store.has_replica()) committer.files_lock.unlock();
 }
 
+bool sync_store_files() {
+  long result = sync_library();
+  if (result == 0) aside(Copies::kDropped, [&] { result = sync_path(label_path(), SYS_fsync); });
+  if (result == 0) result = UndoLog::sync_directory();
+  if (result != 0) block(os::Text::of("cannot sync ", settings->store, ": ", os::Errno{result}));
+  return result == 0;
+}
+
 bool make_durable() {
-  if (committer.progress != Progress::kCommit) UndoLog::sync_directory();
-  if (!sync_changes(job.epoch - 1)) return false;
+  if ((committer.progress != Progress::kCommit && !sync_store_files()) || !sync_changes(job.epoch - 1))
+    return false;
   if (const long result = committer.pages->commit(); result != 0) return report_failure(result), false;
+  job.durable_epoch = job.epoch;
+  publish_commit(job.committed_at);
   retire_changes(job.epoch - 1);
   return true;
 }
@@ -100,15 +114,18 @@ void count_commit(Duration paused) {
   counters.add(Counter::kKeeperNs, (committer.counted_cpu_time - before).count());
 }
 
-bool snapshot_if_possible(const process::Pause& pause) {
+// After the last one, the job does not run again, so whatever then changes its files is somebody else.
+bool snapshot_if_possible(const process::Pause& pause, bool is_last) {
   if (pause.has_timed_out() && committer.patience == kLongestPatience)
     report_obstacle(os::Text::of("a thread that stays in a system call"));
   committer.patience =
       pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
   if (!pause.complete() || has_live_children()) return false;
   const Duration start = os::now();
-  refresh_inputs(job.has_spawned || job.has_moved_directory);
+  refresh_inputs();
+  if (is_last) job.lease = 0ns;
   if (!take_snapshot(*committer.pages)) return false;
+  clear_obstacle();
   count_commit(os::now() - start);
   return true;
 }
@@ -127,9 +144,11 @@ void commit_in_passing() {
   const Duration waited = os::now() - committer.last_start;
   committer.last_start += waited;
   if (job.is_blocked || has_live_children()) return;
+  const OpenLease lease;
   if (committer.progress == Progress::kCommit) sum_what_is_affordable(waited);
   const Duration start = os::now();
-  const bool is_taken = snapshot_if_possible(process::Pause(committer.patience, committer.is_unwanted));
+  const bool is_taken =
+      snapshot_if_possible(process::Pause(committer.patience, committer.is_unwanted), false);
   const Duration paused = os::now() - start;
   const Duration cpu_before = cpu_time();
   announce(Progress::kSnapshot);
@@ -138,26 +157,25 @@ void commit_in_passing() {
                          is_taken ? &committer.pages->tally() : nullptr);
 }
 
-void warn_of_lost_work() {
-  os::warn("the job stops without a commit, and would be resumed from its last one");
-}
-
 // The job stays paused, so that nothing is left to roll back.
 [[noreturn]] void commit_and_stop() {
   const auto end = [] {
-    process::ask_for_end(kStopped);
     process::wake_supervisor();
     os::sleep_for_ever();
   };
+  const OpenLease lease;
   sum_what_is_affordable(os::now() - committer.last_start);
   for (const Duration deadline = os::now() + kStopPatience; !job.is_blocked && os::now() < deadline;
        os::sleep_for(10ms)) {
     if (has_live_children()) continue;
     const os::Locked locked(committer.commit_lock);
     const process::Pause pause(committer.patience, committer.is_unwanted);
-    if (snapshot_if_possible(pause) && make_durable()) end();
+    if (!snapshot_if_possible(pause, true) || !make_durable()) continue;
+    process::ask_for_end(kStopped);
+    end();
   }
-  warn_of_lost_work();
+  // One that is exiting has its own status.
+  if (!process::program_is_exiting()) stop_without_commit();
   end();
   __builtin_unreachable();
 }
@@ -175,7 +193,9 @@ Duration time_until_due() {
   for (store::Store& store = committer.pages->store();;) {
     const uint32_t ticket = committer.wanted.ticket();
     process::follow_credentials();
-    if (committer.should_stop) commit_and_stop();
+    if (should_stop) commit_and_stop();
+    report_quiet_block();
+    tend_lease();
     if (time_until_due() <= 0ns) {
       const Duration start = os::now();
       commit_in_passing();
@@ -211,12 +231,14 @@ void await_first_commit() {
   progress_made.wait_until([] { return committer.progress == Progress::kCommit; });
 }
 
-// A scheduler signals the job's children too, and what the job makes of their deaths must not be committed.
 void ask_to_stop() {
-  if (job.has_spawned && !committer.should_stop) return warn_of_lost_work(), process::ask_for_end(kStopped);
-  committer.should_stop = true;
+  should_stop = true;
   committer.wanted.notify();
 }
+
+bool is_stopping() { return should_stop; }
+
+void forget_stop() { should_stop = false; }
 
 NoCommit::NoCommit() {
   const process::Blocked blocked;

@@ -1,43 +1,114 @@
-// The calls that change a file through a descriptor, use a stream, or copy descriptors.
+// The calls that change a file through a descriptor, or use a stream.
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <climits>
 
-#include "process/calls/clock_shift.h"
-#include "process/calls/replacing.h"
 #include "process/user_memory.h"
+#include "resume/advice.h"
 #include "resume/calls.h"
 #include "resume/changes.h"
 #include "resume/committer.h"
 #include "resume/marks.h"
 #include "resume/paths.h"
+#include "resume/writes.h"
 
 namespace nv::resume {
 namespace {
 
 constexpr long kAtPosition = -1;
+constexpr long kNoAppend = 0x20;  // RWF_NOAPPEND, of Linux 6.9.
+// These say nothing about where the bytes go.
+constexpr long kOtherWriteFlags = RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | 0x40 | 0x80 | 0x100;
 
-void prepare_to_change(int descriptor, ByteRange range) {
+// The bytes that a call writes, in the program's memory.
+class Source {
+ public:
+  explicit Source(const Call& call)
+      : address_(call[1]),
+        count_(call[2]),
+        is_vector_(call.number != SYS_write && call.number != SYS_pwrite64) {}
+
+  size_t size() const {
+    size_t size = 0;
+    for_each_part([&](const iovec& part) { size += part.iov_len; });
+    return size;
+  }
+
+  // Of as many bytes from their start as the range has.
+  Sample sample(ByteRange range) const {
+    Sample sample{range, {}, {}};
+    copy({0, sample.end_size()}, sample.head);
+    copy({range.size() - sample.end_size(), range.size()}, sample.tail);
+    return sample;
+  }
+
+ private:
+  template <class Visit>
+  void for_each_part(Visit visit) const {
+    iovec part{at(address_), count_};
+    if (!is_vector_) return visit(part);
+    for (size_t i = 0; i < std::min<size_t>(count_, IOV_MAX); ++i) {
+      if (process::read_user(part, static_cast<long>(address_ + i * sizeof part))) visit(part);
+    }
+  }
+
+  void copy(ByteRange wanted, Sample::End& end) const {
+    size_t offset = 0;
+    for_each_part([&](const iovec& part) {
+      const ByteRange piece = wanted & ByteRange::sized(offset, part.iov_len);
+      if (!piece.empty()) {
+        process::nv_copy(&end[piece.begin - wanted.begin],
+                         at(address_of(part.iov_base) + piece.begin - offset), piece.size());
+      }
+      offset += part.iov_len;
+    });
+  }
+
+  Address address_;
+  size_t count_;
+  bool is_vector_;
+};
+
+// Empty unless the descriptor can change a regular file.
+std::optional<Subject> subject_of(int descriptor) {
   const Mark& mark = classified(descriptor);
-  if (mark.use != Mark::kFile && mark.use != Mark::kAppendedFile) return;
+  if (mark.use != Mark::kFile && mark.use != Mark::kAppendedFile) return std::nullopt;
   await_first_commit();
-  struct stat status {};
-  if (!may_write_freely(mark.device, mark.inode, range.begin) && os::sys(SYS_fstat, descriptor, &status) == 0)
-    before_writing(os::path_of(descriptor), status, range);
+  return Subject{mark.device, mark.inode, mark.is_exclusive, descriptor, nullptr};
 }
 
-void prepare_to_write(int descriptor, long offset, size_t size) {
+void log_unseen_change(int descriptor, const char* reason) {
+  await_first_commit();
+  Recording recording;
+  log_unseen(recording, os::path_of(descriptor), reason, 0);
+}
+
+std::optional<Subject> subject_of_writing(int descriptor) {
   const Mark& mark = classified(descriptor);
-  if (mark.use == Mark::kStream) return note_stream_use(mark.given - 1);
-  if (mark.use == Mark::kAppendedFile) return prepare_to_change(descriptor, {SIZE_MAX, SIZE_MAX});
-  if (mark.use != Mark::kFile) return;
-  prepare_to_change(
-      descriptor,
-      ByteRange::sized(offset == kAtPosition ? os::sys(SYS_lseek, descriptor, 0, SEEK_CUR) : offset, size));
+  note_written(mark);
+  if (mark.use == Mark::kDisk && !job.has_written_disk.exchange(true))
+    log_unseen_change(descriptor, "it is a device");
+  return subject_of(descriptor);
+}
+
+size_t position_of(int descriptor) { return std::max(os::sys(SYS_lseek, descriptor, 0, SEEK_CUR), 0L); }
+
+size_t size_of(int descriptor) {
+  struct stat status {};
+  os::sys(SYS_fstat, descriptor, &status);
+  return status.st_size;
+}
+
+long reshape(Call& call, Next next, const Subject& subject, ByteRange range, size_t size) {
+  FileChange change(subject);
+  change.reshape(range, size);
+  const long result = next(call);
+  change.finish();
+  return result;
 }
 
 // A read that finds nothing leaves nothing to be had again.
@@ -50,116 +121,127 @@ long after_reading(int descriptor, long result) {
 long on_job_read(Call& call, Next next) { return after_reading(call.integer(0), next(call)); }
 
 long on_job_write(Call& call, Next next) {
-  prepare_to_write(call.integer(0), call.number == SYS_pwrite64 ? call[3] : kAtPosition, call[2]);
-  return next(call);
-}
+  const int descriptor = call.integer(0);
+  const std::optional<Subject> subject = subject_of_writing(descriptor);
+  if (!subject) return next(call);
+  const long flags = call.number == SYS_pwritev2 ? call.integer(5) & ~kOtherWriteFlags : 0;
+  if (flags != 0 && flags != RWF_APPEND && flags != kNoAppend)
+    return reshape(call, next, *subject, {0, SIZE_MAX}, SIZE_MAX);
+  const long offset = call.number == SYS_write || call.number == SYS_writev ? kAtPosition : call[3];
+  const Source source(call);
+  const size_t size = source.size();
+  if (size == 0 || offset < kAtPosition) return next(call);
 
-long on_vector_write(Call& call, Next next) {
-  size_t size = 0;
-  iovec part{};
-  for (long i = 0;
-       i < std::min<long>(call[2], IOV_MAX) && process::read_user(part, call[1] + i * long{sizeof part}); ++i)
-    size += part.iov_len;
-  prepare_to_write(call.integer(0), call.number == SYS_writev ? kAtPosition : call[3], size);
-  return next(call);
+  const Mark& mark = classified(descriptor);
+  const bool appends = flags == RWF_APPEND || (flags == 0 && mark.use == Mark::kAppendedFile);
+  size_t begin = offset == kAtPosition && !appends ? position_of(descriptor) : offset;
+  // The launcher may share the position, and write too.
+  const bool may_append = mark.given != 0 && offset == kAtPosition;
+  FileChange change(*subject);
+  if (appends) {
+    change.append(source.sample({0, size}));
+  } else {
+    const ByteRange range = ByteRange::sized(begin, size);
+    change.write(range, may_append, may_append ? source.sample(range) : Sample{});
+  }
+  const long result = next(call);
+  const size_t count = std::max(result, 0L);
+  if (appends || may_append)
+    begin = (offset == kAtPosition ? position_of(descriptor) : size_of(descriptor)) - count;
+  change.finish(source.sample(ByteRange::sized(begin, count)), count);
+  return result;
 }
 
 long on_send(Call& call, Next next) {
-  if (mark_of(call.integer(0)).given != 0) prepare_to_write(call.integer(0), kAtPosition, 0);
+  if (mark_of(call.integer(0)).given != 0) note_written(classified(call.integer(0)));
   return next(call);
 }
 
+// None of these can append.
 long on_transfer(Call& call, Next next) {
   const bool has_offset = call.number == SYS_splice || call.number == SYS_copy_file_range;
   const int from = call.integer(call.number == SYS_sendfile ? 1 : 0);
   const int to = call.integer(call.number == SYS_sendfile ? 0 : has_offset ? 2 : 1);
-  long offset = kAtPosition;
+  const std::optional<Subject> subject = subject_of_writing(to);
+  if (!subject || classified(to).use == Mark::kAppendedFile) return after_reading(from, next(call));
+  size_t offset = position_of(to);
   if (has_offset && call[3] != 0 && !process::read_user(offset, call[3])) return -EFAULT;
-  prepare_to_write(to, offset, call[has_offset ? 4 : 3]);
-  return after_reading(from, next(call));
+  FileChange change(*subject);
+  change.write(ByteRange::sized(offset, call[has_offset ? 4 : 3]), false, {});
+  const long result = next(call);
+  change.finish({}, std::max(result, 0L));
+  return after_reading(from, result);
 }
 
 long on_resize(Call& call, Next next) {
-  const bool only_allocates = call.number == SYS_fallocate && (call[1] & ~FALLOC_FL_KEEP_SIZE) == 0;
-  const size_t from = only_allocates ? SIZE_MAX : call[call.number == SYS_fallocate ? 2 : 1];
-  prepare_to_change(call.integer(0), {from, SIZE_MAX});
-  return next(call);
+  const std::optional<Subject> subject = subject_of(call.integer(0));
+  if (!subject) return next(call);
+  if (call.number == SYS_ftruncate)
+    return reshape(call, next, *subject, {static_cast<size_t>(call[1]), size_of(call.integer(0))}, call[1]);
+  const ByteRange range = ByteRange::sized(call[2], call[3]);
+  switch (call.integer(1) & ~FALLOC_FL_KEEP_SIZE) {
+    case 0: return call.integer(1) != 0 ? next(call) : reshape(call, next, *subject, {}, range.end);
+    case FALLOC_FL_PUNCH_HOLE:
+    case FALLOC_FL_ZERO_RANGE: return reshape(call, next, *subject, range, range.end);
+    default: return reshape(call, next, *subject, {range.begin, SIZE_MAX}, SIZE_MAX);
+  }
 }
 
 // The mapping can be made writable, and be moved along the file, without another word.
 long on_job_mmap(Call& call, Next next) {
-  if ((call[3] & MAP_ANONYMOUS) == 0 && (call[3] & MAP_TYPE) != MAP_PRIVATE)
-    prepare_to_change(call.integer(4), {0, SIZE_MAX});
-  return next(call);
-}
-
-long on_job_close(Call& call, Next next) {
-  const auto first = static_cast<unsigned>(call[0]);
-  const auto last = static_cast<unsigned>(call[call.number == SYS_close ? 0 : 1]);
-  const bool closes = call.number == SYS_close || (call[2] & CLOSE_RANGE_CLOEXEC) == 0;
-  for (size_t number = first; closes && number <= last && number < used_marks().size(); ++number)
-    used_marks()[number] = {};
-  return next(call);
-}
-
-long on_job_dup(Call& call, Next next) {
-  const int original = call.integer(0);
-  const bool controls = call.number == SYS_fcntl;
-  const int command = call.integer(1);
-  const long result = next(call);
-  if (result < 0) return result;
-  if (controls && command == F_SETFL) {
-    for (Mark& mark : used_marks()) mark.use = mark.use == Mark::kAppendedFile ? Mark::kUnknown : mark.use;
-  } else if (!controls || command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
-    mark_of(original).is_duplicate = true;
-    mark_of(static_cast<int>(result)) = Mark(mark_of(original));
+  if ((call[3] & MAP_ANONYMOUS) == 0 && (call[3] & MAP_TYPE) != MAP_PRIVATE) {
+    if (const std::optional<Subject> subject = subject_of(call.integer(4))) before_mapping(*subject);
   }
+  const int flags = call.integer(3);
+  const long result = next(call);
+  if (!os::failed(result)) note_mapped(ByteRange::sized(result, call[1]).whole_pages(), flags);
   return result;
 }
 
-long on_socketpair(Call& call, Next next) {
-  static constinit std::atomic<uint32_t> pairs{0};
-  const long result = next(call);
-  if (std::array<int, 2> ends{}; result == 0 && process::read_user(ends, call[3])) {
-    const uint32_t pair = ++pairs;
-    for (const uint32_t end : {0, 1}) mark_of(ends[end]) = {Mark::kHarmless, false, 0, 2 * pair + end, 0, 0};
+bool only_asks(uint32_t request) {
+  constexpr uint32_t kMapExtents = 0xc020660b;  // FS_IOC_FIEMAP
+  return _IOC_TYPE(request) == 'T' || _IOC_DIR(request) == _IOC_READ || request == FIBMAP ||
+         request == FIGETBSZ || request == kMapExtents || request == FIDEDUPERANGE;
+}
+
+// Those of ext4, XFS and F2FS that change a second file, which only their argument names.
+bool changes_two_files(uint32_t request) {
+  constexpr std::pair<uint32_t, uint32_t> kRequests[] = {
+      {'f', 15}, {'X', 109}, {'X', 129}, {'X', 131}, {0xf5, 9}};
+  return std::ranges::count(kRequests, std::pair{_IOC_TYPE(request), _IOC_NR(request)}) != 0;
+}
+
+// One that is not known may change all of the file, as FICLONE does.
+long on_job_ioctl(Call& call, Next next) {
+  const int descriptor = call.integer(0);
+  const auto request = static_cast<uint32_t>(call[1]);
+  struct stat status {};
+  if (only_asks(request) || os::sys(SYS_fstat, descriptor, &status) != 0 ||
+      !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+    return next(call);
+  if (changes_two_files(request)) return -EOPNOTSUPP;
+  if (request == FS_IOC_SETFLAGS || request == FS_IOC_FSSETXATTR) {
+    await_first_commit();
+    const Logged logged = before_changing(name_of_open(descriptor), Attribute::kInodeFlags);
+    return logged.finish(next(call));
   }
-  return result;
-}
-
-// Otherwise the connections that a killed run had accepted would keep the next from its port for a minute.
-long on_listen(Call& call, Next next) {
+  if (const std::optional<Subject> subject = subject_of_writing(descriptor))
+    return reshape(call, next, *subject, {0, SIZE_MAX}, SIZE_MAX);
   const long result = next(call);
-  const int on = 1;
-  if (result == 0) os::sys(SYS_setsockopt, call[0], SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (S_ISDIR(status.st_mode) && _IOC_DIR(request) == _IOC_WRITE && !os::failed(result))
+    log_unseen_change(descriptor, "it was made by an ioctl on that directory");
   return result;
-}
-
-long on_timerfd_settime(Call& call, Next next) {
-  itimerspec setting{};
-  if ((call[1] & TIMER_ABSTIME) == 0 || !process::read_user(setting, call[2])) return next(call);
-  process::for_each_fact(call.integer(0), "clockid:", [&](std::string_view text) {
-    setting.it_value =
-        process::to_real_time(static_cast<clockid_t>(process::take_field(text, 10)), setting.it_value);
-  });
-  call[2] = os::to_word(&setting);
-  return next(call);
 }
 
 }  // namespace
 
 void watch_data_calls() {
   using process::interpose;
-  interpose({SYS_write, SYS_pwrite64}, on_job_write);
-  interpose({SYS_writev, SYS_pwritev, SYS_pwritev2}, on_vector_write);
+  interpose({SYS_write, SYS_pwrite64, SYS_writev, SYS_pwritev, SYS_pwritev2}, on_job_write);
   interpose({SYS_sendfile, SYS_splice, SYS_tee, SYS_copy_file_range}, on_transfer);
   interpose({SYS_ftruncate, SYS_fallocate}, on_resize);
   interpose({SYS_mmap}, on_job_mmap);
-  interpose({SYS_close, SYS_close_range}, on_job_close);
-  interpose({SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl}, on_job_dup);
-  interpose({SYS_socketpair}, on_socketpair);
-  interpose({SYS_listen}, on_listen);
-  if (os::monotonic_shift != 0ns) interpose({SYS_timerfd_settime}, on_timerfd_settime);
+  interpose({SYS_ioctl}, on_job_ioctl);
   if (std::ranges::count(job.gifts, Given::kStream, &Given::kind) == 0) return;
   interpose(
       {SYS_read, SYS_readv, SYS_pread64, SYS_preadv, SYS_preadv2, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg},

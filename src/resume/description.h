@@ -10,7 +10,14 @@
 namespace nv::resume {
 
 // What is done to a descriptor once all are in place, and the program's clocks run again.
-enum class Attachment : uint8_t { kLock, kWatch, kTimer };
+enum class Attachment : uint8_t { kLock, kWatch, kTimer, kSeals, kOwner };
+
+// In Section::kOutputs, for each file that is open for writing. Its portable path follows.
+struct OpenOutput {
+  size_t size;
+  Duration modified;
+  bool is_exclusive;
+};
 
 struct Description {
   Writer outputs{Section::kOutputs};
@@ -20,8 +27,6 @@ struct Description {
   Writer attachments{Section::kAttachments};
   // The descriptors of files whose bytes are saved, by their number in keys_of_file().
   os::ScopedArray<int> saved_files;
-  // Those of the files that are open for writing.
-  os::ScopedArray<int> written_files;
   // The pipes and the nameless files whose contents have been described.
   os::HashMap<bool> described;
   bool is_possible = true;
@@ -35,6 +40,10 @@ struct Rebuilding {
   Reader descriptors{memory, Section::kDescriptors};
   // Both ends of each pipe and socket pair, plus one; or a nameless file. They are closed at the end.
   os::HashMap<std::array<int, 2>> objects{};
+  os::HashMap<bool> is_handed_out{};
+
+  // A descriptor for one of those. The first is that very one, since a job may have all that it can.
+  long hand_out(int object);
 };
 
 // A descriptor at the time of the snapshot.
@@ -52,6 +61,7 @@ void describe_named(const Found& found, Description& description);
 long rebuild_named(int flags, Rebuilding& rebuilding);
 void describe_nameless(const Found& found, Description& description);
 long rebuild_nameless(int flags, Rebuilding& rebuilding);
+void attach_seals(int descriptor, Reader& reader);
 void describe_locks(const Found& found, Description& description);
 void attach_lock(int descriptor, Reader& reader);
 

@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <climits>
+
 #include "process/memory/change.h"
 #include "process/memory/held_files.h"
+#include "resume/calls.h"
 #include "resume/marks.h"
 #include "resume/paths.h"
 
@@ -50,7 +53,15 @@ struct Descriptor {
   int source;  // The number that it was given as, or that of the one that it duplicates.
   uint8_t kind;
   bool closes_on_exec;
+  bool is_held;
   off_t offset;
+};
+
+// Who gets a signal when the descriptor is ready, and which.
+struct Owner {
+  f_owner_ex owner;
+  long signal;
+  long flags;
 };
 
 struct Seen {
@@ -97,6 +108,28 @@ uint8_t kind_of(const Found& found) {
   return S_ISREG(mode) ? kNameless : kUnknownKind;
 }
 
+// The owner is kept by the id that the program has for it.
+void describe_owner(const Found& found, Description& description) {
+  Owner saved{{}, os::sys(SYS_fcntl, found.number, F_GETSIG), found.flags};
+  if (os::sys(SYS_fcntl, found.number, F_GETOWN_EX, &saved.owner) != 0 ||
+      (saved.owner.pid == 0 && saved.signal == 0))
+    return;
+  const process::Thread* thread = process::find_live_thread(saved.owner.pid);
+  if (saved.owner.type != F_OWNER_PGRP) saved.owner.pid = thread != nullptr ? thread->id() : 0;
+  description.attachments.put(Attachment::kOwner);
+  description.attachments.put(found.number);
+  description.attachments.put(saved);
+}
+
+void attach_owner(int descriptor, Reader& reader) {
+  auto saved = reader.take<Owner>();
+  saved.owner.pid = saved.owner.type == F_OWNER_PGRP ? static_cast<pid_t>(os::sys(SYS_getpgid, 0))
+                                                     : real_pid(saved.owner.pid);
+  os::sys(SYS_fcntl, descriptor, F_SETFL, saved.flags);
+  os::sys(SYS_fcntl, descriptor, F_SETOWN_EX, &saved.owner);
+  os::sys(SYS_fcntl, descriptor, F_SETSIG, saved.signal);
+}
+
 void describe_descriptor(int number, os::Array<Seen>& seen, Description& description) {
   Found found{number, static_cast<int>(os::sys(SYS_fcntl, number, F_GETFL)), {}, os::path_of(number)};
   os::sys(SYS_fstat, number, &found.status);
@@ -105,6 +138,7 @@ void describe_descriptor(int number, os::Array<Seen>& seen, Description& descrip
                    mark_of(number).given - 1,
                    kGiven,
                    os::sys(SYS_fcntl, number, F_GETFD) == FD_CLOEXEC,
+                   process::is_held_descriptor(number),
                    os::sys(SYS_lseek, number, 0, SEEK_CUR)};
   if (number == process::memfd->number()) {
     entry.kind = kMemory;
@@ -113,12 +147,13 @@ void describe_descriptor(int number, os::Array<Seen>& seen, Description& descrip
     entry.source = find_original(found, seen);
     entry.kind = entry.source >= 0 ? uint8_t{kDuplicate} : kind_of(found);
   }
-  if (entry.kind == kUnknownKind)
+  if (entry.kind == kUnknownKind || mark_of(number).has_unseen_state)
     return description.cannot_resume(os::Text::of("descriptor ", number, " (", found.path, ")"));
   description.descriptors.put(entry);
   if (kKinds[entry.kind].describe != nullptr) kKinds[entry.kind].describe(found, description);
-  if (entry.kind == kNamed || (entry.kind == kGiven && S_ISREG(found.status.st_mode)))
-    describe_locks(found, description);
+  if (entry.kind == kMemory || entry.kind == kDuplicate) return;
+  if (entry.kind == kNamed || S_ISREG(found.status.st_mode)) describe_locks(found, description);
+  describe_owner(found, description);
 }
 
 long duplicate_anywhere(int number) { return os::sys(SYS_fcntl, number, F_DUPFD_CLOEXEC, 0); }
@@ -128,6 +163,10 @@ long duplicate_anywhere(int number) { return os::sys(SYS_fcntl, number, F_DUPFD_
 void Description::cannot_resume(const os::Text& what) {
   is_possible = false;
   report_obstacle(what);
+}
+
+long Rebuilding::hand_out(int object) {
+  return std::exchange(is_handed_out[object], true) ? duplicate_anywhere(object) : object;
 }
 
 void describe_descriptors(Description& description) {
@@ -148,8 +187,8 @@ int NewDescriptors::find(int number) const {
       ->from;
 }
 
-void NewDescriptors::rebuild(Rebuilding& rebuilding, const Gifts& gifts,
-                             const std::array<bool, std::tuple_size_v<Gifts>>& is_continued) {
+void NewDescriptors::rebuild(Rebuilding& rebuilding, const Gifts& gifts, const Continued& continued,
+                             rlim_t limit) {
   while (!rebuilding.descriptors.is_done()) {
     const auto entry = rebuilding.descriptors.take<Descriptor>();
     long made = 0;
@@ -162,24 +201,45 @@ void NewDescriptors::rebuild(Rebuilding& rebuilding, const Gifts& gifts,
       const Given* given = find_given(gifts, entry.source);
       made = given != nullptr ? duplicate_anywhere(entry.source)
                               : os::sys(SYS_open, "/dev/null", O_RDWR | O_CLOEXEC);
-      seeks = given != nullptr && is_continued[given - gifts.data()];
+      const Continuation how = given != nullptr ? continued[given - gifts.data()] : Continuation::kNew;
+      seeks = how == Continuation::kAtOffset;
+      if (how == Continuation::kAtEnd) os::sys(SYS_lseek, made, 0, SEEK_END);
       if ((entry.flags & O_NONBLOCK) != 0)
         os::sys(SYS_fcntl, made, F_SETFL, os::sys(SYS_fcntl, made, F_GETFL) | O_NONBLOCK);
     } else {
       made = kKinds[entry.kind].rebuild(entry.flags, rebuilding);
       os::sys(SYS_fcntl, made, F_SETFL, entry.flags);
     }
-    if (os::failed(made)) refuse("its descriptor ", entry.number, " cannot be made again: ", os::Errno{made});
+    if (os::failed(made)) {
+      refuse("its descriptor ", entry.number, " cannot be made again",
+             made == -EMFILE ? " (see ulimit -n)" : "", ": ", os::Errno{made});
+    }
     if (seeks) os::sys(SYS_lseek, made, entry.offset, SEEK_SET);
-    moves_.push_back({static_cast<int>(made), entry.number, entry.closes_on_exec});
+    moves_.push_back({static_cast<int>(made), entry.number, entry.closes_on_exec, entry.is_held});
   }
+  move_held_below(limit);
+}
+
+// They take the highest numbers that are free, which the program is the least likely to count on.
+void NewDescriptors::move_held_below(rlim_t limit) {
+  os::HashMap<bool> is_taken;
+  for (const Move& move : moves_) is_taken[move.to] = true;
+  int number = static_cast<int>(std::min<rlim_t>(limit, INT_MAX));
+  for (Move& move : moves_) {
+    if (!move.is_held || std::cmp_less(move.to, limit)) continue;
+    while (--number >= 0 && is_taken[number]) {
+    }
+    if (number < 0) refuse("its descriptors do not fit (see ulimit -n)");
+    renumbering_.add(std::exchange(move.to, number), number);
+  }
+  std::ranges::sort(moves_, {}, &Move::to);
 }
 
 int NewDescriptors::add_spare(int descriptor) {
   if (descriptor < 0) return descriptor;
   int number = 0;
   while (static_cast<size_t>(number) < moves_.size() && moves_[number].to == number) ++number;
-  moves_.push_back({descriptor, number, true});
+  moves_.push_back({descriptor, number, true, false});
   std::rotate(moves_.begin() + number, moves_.end() - 1, moves_.end());
   return number;
 }
@@ -210,13 +270,13 @@ void NewDescriptors::put_in_place() const {
   }
 }
 
-void attach_to_descriptors() {
+void attach_to_descriptors(const Renumbering& renumbering) {
+  // In the order of Attachment.
+  constexpr void (*kAttach[])(int, Reader&) = {attach_lock, attach_watch, attach_timer, attach_seals,
+                                               attach_owner};
   for (Reader reader(*process::memfd, Section::kAttachments); !reader.is_done();) {
     const auto kind = reader.take<Attachment>();
-    const auto attach = kind == Attachment::kLock    ? attach_lock
-                        : kind == Attachment::kWatch ? attach_watch
-                                                     : attach_timer;
-    attach(reader.take<int>(), reader);
+    kAttach[static_cast<size_t>(kind)](renumbering(reader.take<int>()), reader);
   }
 }
 

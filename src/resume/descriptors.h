@@ -2,7 +2,8 @@
 #pragma once
 
 #include "resume/description.h"
-#include "resume/job.h"
+#include "resume/environment.h"
+#include "resume/handover.h"
 
 namespace nv::resume {
 
@@ -11,10 +12,9 @@ void describe_descriptors(Description& description);
 // The descriptors of a job, at other numbers until they are put in place.
 class NewDescriptors {
  public:
-  // `is_continued` says, for each of `gifts`, whether it is the file that the job had, and so goes to its
-  // offset.
-  void rebuild(Rebuilding& rebuilding, const Gifts& gifts,
-               const std::array<bool, std::tuple_size_v<Gifts>>& is_continued);
+  // The runtime's own get other numbers if theirs are not below the limit.
+  void rebuild(Rebuilding& rebuilding, const Gifts& gifts, const Continued& continued, rlim_t limit);
+  const Renumbering& renumbering() const { return renumbering_; }
   // Adds one that is not the job's. Returns the number that it will have.
   int add_spare(int descriptor);
   // Closes all others, the runtime's too.
@@ -25,14 +25,17 @@ class NewDescriptors {
     int from;
     int to;
     bool closes_on_exec;
+    bool is_held;
   };
 
   int find(int number) const;
+  void move_held_below(rlim_t limit);
 
-  os::ScopedArray<Move> moves_;
+  os::ScopedArray<Move> moves_;  // In the order of their numbers.
+  Renumbering renumbering_{};
 };
 
 // In the process that has been resumed.
-void attach_to_descriptors();
+void attach_to_descriptors(const Renumbering& renumbering);
 
 }  // namespace nv::resume

@@ -1,8 +1,9 @@
 #include "resume/environment.h"
 
+#include <linux/prctl.h>
 #include <unistd.h>
 
-#include "resume/inputs.h"
+#include "process/memory/change.h"
 #include "resume/marks.h"
 #include "resume/paths.h"
 
@@ -21,7 +22,14 @@ os::Text name_of(const Given& given) {
 }  // namespace
 
 void Environment::describe(Description& description) {
-  Facts facts{first_machine, {}, job.changed_limits, {}, os::sys(SYS_umask, 0)};
+  Facts facts{first_machine,
+              {},
+              job.changed_limits,
+              {},
+              os::sys(SYS_umask, 0),
+              os::sys(SYS_prctl, PR_GET_DUMPABLE),
+              0};
+  os::sys(SYS_prctl, PR_GET_CHILD_SUBREAPER, &facts.is_subreaper);
   os::sys(SYS_umask, facts.umask);
   for (size_t resource = 0; resource < facts.limits.size(); ++resource) {
     if ((facts.changed_limits >> resource & 1) != 0)
@@ -31,9 +39,9 @@ void Environment::describe(Description& description) {
     if (given.kind != Given::kFile) continue;
     const os::Text path = located(given.path.view());
     struct stat status {};
-    // One that has been moved away is no longer there to be continued.
     const bool is_there = os::sys(SYS_stat, path.c_str(), &status) == 0 && status.st_ino == given.inode;
-    facts.given_sizes[&given - job.gifts.data()] = is_there ? status.st_size : INT64_MAX;
+    facts.given_files[&given - job.gifts.data()] = {is_there, status.st_size, os::to_duration(status.st_mtim),
+                                                    output_at(path, status)};
     if (is_there && !given.writes) require_input(path, status);
   }
   const os::Text directory = os::current_directory();
@@ -49,37 +57,47 @@ Environment::Environment(const os::File& memory) {
   directory_ = located(reader.take_bytes());
 }
 
-Continued Environment::check(const Gifts& former, Gifts& gifts) const {
+Continued Environment::check(const Gifts& former, Gifts& gifts, Rollback& rollback) const {
   if (const os::Text lacking = facts_.machine.lacking_in(Machine::current()); !lacking.empty())
     refuse("this CPU lacks ", lacking, ", which the job may be using");
-  Continued is_continued{};
+  Continued continued{};
   for (const Given& old : former) {
     if (old.kind != Given::kFile) continue;
-    const off_t size = facts_.given_sizes[&old - former.data()];
+    GivenFile file = facts_.given_files[&old - former.data()];
+    file.output.has_written |= old.is_used;
     const Given* given = find_given(gifts, old.number);
     const bool is_same =
         given != nullptr && given->kind == Given::kFile && given->path.view() == old.path.view();
     const os::Text path = located(old.path.view());
-    if (is_same && (!old.writes || given->first_size >= size)) {
-      is_continued[given - gifts.data()] = true;
-      gifts[given - gifts.data()].first_size = old.first_size;
-    } else if (old.number != STDERR_FILENO && (!old.writes || size != old.first_size)) {
+    if (is_same && (!old.writes || (file.is_there && file.output.is_kept_in(path, file.size)))) {
+      const bool is_log = old.writes && file.output.is_only_appended();
+      continued[given - gifts.data()] = is_log ? Continuation::kAtEnd : Continuation::kAtOffset;
+      gifts[given - gifts.data()].is_used = old.is_used;
+      if (old.writes) rollback.add_output(old.path.view(), file.size, file.modified, false);
+    } else if (old.number != STDERR_FILENO && (!old.writes || old.is_used)) {
       if (!is_same) refuse(name_of(old), " was ", path, ", and is not now");
       refuse(name_of(old), ", ", path,
              ", has lost what the job had written (the shell's > empties it; use >> or --output)");
     }
   }
-  return is_continued;
+  for (const Given& old : former) {
+    if (old.kind == Given::kFile && old.writes) rollback.treat(old.path.view(), Rollback::kLeftAlone);
+  }
+  // An earlier run's log keeps what that run wrote.
+  for (const Given& given : gifts) {
+    if (continued[&given - gifts.data()] == Continuation::kNew || !given.writes) continue;
+    if (given.number != STDERR_FILENO || rollback.treatment_of(given.path.view()) == Rollback::kLeftAlone)
+      rollback.treat(given.path.view(),
+                     given.number == STDERR_FILENO ? Rollback::kDiagnostics : Rollback::kUsual);
+  }
+  return continued;
 }
 
-void Environment::restore_gifts(const Gifts& former, const Gifts& gifts,
-                                const Continued& is_continued) const {
-  for (const Given& given : gifts) {
-    if (!is_continued[&given - gifts.data()] || !given.writes) continue;
-    const off_t size = facts_.given_sizes[find_given(former, given.number) - former.data()];
-    if (const long result = os::sys(SYS_ftruncate, given.number, size); result != 0)
-      refuse(located(given.path.view()), " cannot be cut back: ", os::Errno{result});
-  }
+void Environment::restore_controls() {
+  const Facts facts = Reader(*process::memfd, Section::kEnvironment).take<Facts>();
+  if (facts.is_dumpable == 0) os::sys(SYS_prctl, PR_SET_DUMPABLE, 0);
+  if (facts.is_subreaper != 0) os::sys(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1);
+  if (job.forgoes_privileges) os::sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
 // A hard limit that is lower here stays so.

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "resume/description.h"
+#include "resume/inputs.h"
 #include "resume/job.h"
 #include "resume/machine.h"
 
@@ -12,8 +13,13 @@ namespace nv::resume {
 // That of the job's first run.
 NV_EXTERN Machine first_machine;
 
-// For each of a launcher's gifts, whether it is the very file that the job had.
-using Continued = std::array<bool, std::tuple_size_v<Gifts>>;
+// What becomes of each of a launcher's gifts.
+enum class Continuation : uint8_t {
+  kNew,       // It is not the file that the job had.
+  kAtOffset,  // It is, and goes to the offset that it had.
+  kAtEnd,     // It was at its end, where others may have written since.
+};
+using Continued = std::array<Continuation, std::tuple_size_v<Gifts>>;
 
 class Environment {
  public:
@@ -22,20 +28,28 @@ class Environment {
   explicit Environment(const os::File& memory);
 
   // Refuses to go on unless this CPU, and what the launcher has given, can take the place of what the job
-  // had.
-  Continued check(const Gifts& former, Gifts& gifts) const;
-  // Cuts the files that are continued back to their sizes at the commit.
-  void restore_gifts(const Gifts& former, const Gifts& gifts, const Continued& is_continued) const;
+  // had. Tells the rollback which files are no longer the job's.
+  Continued check(const Gifts& former, Gifts& gifts, Rollback& rollback) const;
   // The directory, the umask, and the limits that the job has set itself.
   void restore_process() const;
+  // What the program has asked of prctl, in the process that has been resumed.
+  static void restore_controls();
 
  private:
+  struct GivenFile {
+    bool is_there;  // One that has been moved away is no longer there to be continued.
+    off_t size;
+    Duration modified;
+    Output output;
+  };
   struct Facts {
     Machine machine;
-    std::array<off_t, std::tuple_size_v<Gifts>> given_sizes;
+    std::array<GivenFile, std::tuple_size_v<Gifts>> given_files;
     uint32_t changed_limits;
     std::array<rlimit, RLIM_NLIMITS> limits;
     long umask;
+    long is_dumpable;
+    int is_subreaper;
   };
 
   Facts facts_{};

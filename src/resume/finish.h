@@ -1,13 +1,14 @@
-// Removing a finished job's store.
-//
-// Once the job's files are durable, a link named "finished" goes in, and it goes out last. A run that finds
-// it completes the removal, and ends as the job did, instead of doing the job a second time.
+// The end of a job.
 #pragma once
 
 namespace nv::resume {
 
-void remove_finished_job(int status);
-// Does not return if the store has that link for this command.
+// On the supervisor. A job that has succeeded leaves nothing behind. Any other keeps its store, and the
+// process may end here with another status.
+void finish_job(int status);
+void report_death(int signal);
+
+// If a run was killed while it removed the store, completes that. Ends the program if it is that run's job.
 void end_if_finished();
 
 }  // namespace nv::resume

@@ -8,7 +8,6 @@
 #include "os/maps_line.h"
 #include "process/life/thread.h"
 #include "resume/aside.h"
-#include "resume/mappings.h"
 #include "resume/paths.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_switch_begin[], nv_switch_end[];
@@ -23,6 +22,9 @@ constexpr ByteRange kSwitchStack = ByteRange::sized(kKept.begin + kMiB, 512 * kK
 constexpr Address kHandoverPlace = kKept.begin + 2 * kMiB;
 constexpr Address kVdsoPlace = kKept.begin + 8 * kMiB;
 constexpr Address kStepsPlace = kKept.begin + 16 * kMiB;
+constexpr Address kPathsPlace = kKept.begin + 256 * kMiB;
+// Stands for the descriptor that the last step to open a file has got.
+constexpr long kOpenedFile = -2;
 constexpr Address kAddressesEnd = kKeysOfMemory.end - kPageSize;
 
 void map_kept(Address address, size_t size) {
@@ -59,7 +61,20 @@ void Switch::move_vdso() {
     *range = ByteRange::sized(range->begin + distance, range->size());
 }
 
-void Switch::plan(const os::File& memory, const Head& head) {
+// Each is open only while it is mapped, since a job may map more files than it can open.
+void Switch::map_file(const SavedMapping& mapping, const os::Text& path) {
+  if (const Opened file(path, O_RDONLY); !file.is_open())
+    refuse("it needs ", path, ": ", os::Errno{file.number()});
+  add(SYS_open, kPathsPlace + paths_.size(), O_RDONLY);
+  add(SYS_mmap, mapping.range.begin, mapping.range.size(), mapping.protection, mapping.flags | MAP_FIXED,
+      kOpenedFile, mapping.offset);
+  add(SYS_close, kOpenedFile);
+  paths_.resize(paths_.size() + path.view().size() + 1);
+  std::memcpy(paths_.end() - path.view().size() - 1, path.c_str(), path.view().size() + 1);
+}
+
+void Switch::plan(const os::File& memory, const Head& head, int library) {
+  const Renumbering& renumbering = handover().renumbering;
   const ByteRange copy_of_vdso = head.vdso;
   Vdso& vdso = handover().vdso = Vdso::find();
   bool is_in_the_way = copy_of_vdso.overlaps(vdso.pages);
@@ -76,33 +91,33 @@ void Switch::plan(const os::File& memory, const Head& head) {
   }
   if (!copy_of_vdso.empty()) {
     add(SYS_mmap, copy_of_vdso.begin, copy_of_vdso.size(), PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED,
-        head.memory_descriptor, copy_of_vdso.begin);
+        renumbering(head.memory_descriptor), copy_of_vdso.begin);
   }
   for (Reader reader(memory, Section::kMappings); !reader.is_done();) {
     const auto mapping = reader.take<SavedMapping>();
     const os::Text path = located(reader.take_bytes());
-    if (mapping.descriptor < 0) {
-      pending_.push_back({steps_.size(), paths_.size()});
-      paths_.resize(paths_.size() + path.view().size() + 1);
-      std::memcpy(&paths_[pending_.back().path], path.c_str(), path.view().size() + 1);
+    if (mapping.descriptor == SavedMapping::kByPath) {
+      map_file(mapping, path);
+      continue;
     }
     add(SYS_mmap, mapping.range.begin, mapping.range.size(), mapping.protection, mapping.flags | MAP_FIXED,
-        mapping.descriptor, mapping.offset);
+        mapping.descriptor == SavedMapping::kLibrary ? library : renumbering(mapping.descriptor),
+        mapping.offset);
   }
+  add(SYS_close, library);
 }
 
 void Switch::make(Address entry) {
-  constexpr size_t kDescriptor = 4;
-  std::string_view last_path;
-  long file = -1;
-  for (const auto& [step, offset] : pending_) {
-    if (const std::string_view path = &paths_[offset]; path != std::exchange(last_path, path)) {
-      file = Opened(os::Text::of(path), O_RDONLY).release();
-      if (os::failed(file)) refuse("it needs ", path, ": ", os::Errno{file});
-      add(SYS_close, file);
-    }
-    steps_[step].arguments[kDescriptor] = file;
+  constexpr size_t kMappedFile = 4;
+  // The kernel gives out the lowest number that is free.
+  const int free_number = Opened(os::Text::of("/"), O_PATH).number();
+  if (free_number < 0) refuse("its descriptors do not fit (see ulimit -n)");
+  for (Step& step : steps_) {
+    long& descriptor = step.arguments[step.call == SYS_mmap ? kMappedFile : 0];
+    if (descriptor == kOpenedFile) descriptor = free_number;
   }
+  map_kept(kPathsPlace, paths_.size() + 1);
+  std::ranges::copy(paths_, at<char>(kPathsPlace));
   map_kept(kCodePlace, kPageSize);
   map_kept(kSwitchStack.begin, kSwitchStack.size());
   map_kept(kStepsPlace, steps_.size() * sizeof(Step));

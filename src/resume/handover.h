@@ -3,16 +3,32 @@
 
 #include "resume/job.h"
 #include "resume/manifest.h"
+#include "resume/mappings.h"
 #include "resume/vdso.h"
 
 namespace nv::resume {
+
+// The runtime's descriptors that have come back under other numbers.
+struct Renumbering {
+  std::array<std::pair<int, int>, 256> pairs;
+  size_t count;
+
+  void add(int from, int to) { pairs[count++] = {from, to}; }
+  std::span<const std::pair<int, int>> all() const { return {pairs.data(), count}; }
+  int operator()(int number) const {
+    const auto found = std::ranges::find(all(), number, &std::pair<int, int>::first);
+    return found != all().end() ? found->second : number;
+  }
+};
 
 // What the run that resumes a job tells the job's own copy of the library.
 struct Handover {
   config::Settings settings;
   os::Text root;
   Gifts gifts;
+  uint64_t boot;
   Vdso vdso;
+  Renumbering renumbering;
   int claim;
 };
 
@@ -22,7 +38,8 @@ class Switch {
   Switch();
 
   Handover& handover() const;
-  void plan(const os::File& memory, const Head& head);
+  // Once the handover has the renumbering. `library` is the number that a copy of the library will have.
+  void plan(const os::File& memory, const Head& head, int library);
   // Once the descriptors are in place. It calls the head's entry with the handover.
   [[noreturn]] void make(Address entry);
 
@@ -31,19 +48,15 @@ class Switch {
     long call;
     std::array<long, 6> arguments;
   };
-  struct Pending {
-    size_t step;
-    size_t path;
-  };
 
   template <class... Arguments>
   void add(long call, Arguments... arguments) {
     steps_.push_back({call, {os::to_word(arguments)...}});
   }
   void move_vdso();
+  void map_file(const SavedMapping& mapping, const os::Text& path);
 
   os::ScopedArray<Step> steps_;
-  os::ScopedArray<Pending> pending_;  // The mappings whose files have yet to be opened.
   os::ScopedArray<char> paths_;
 };
 

@@ -28,7 +28,9 @@ struct Input {
   uint32_t next_in_bucket;
   uint16_t path_size;
   bool is_disowned;
-  bool may_grow;
+  bool is_read;
+  bool is_made;
+  Output output;
 
   std::string_view path() const { return {reinterpret_cast<const char*>(this + 1), path_size}; }
   size_t size() const { return align_up(sizeof(Input) + path_size, alignof(Input)); }
@@ -60,7 +62,7 @@ Input* find_input(const os::Text& absolute, bool adds) {
   if (inputs->used + sizeof(Input) + sizeof path > kInputsRoom)
     return block(os::Text::of("the job has read more files than can be remembered")), nullptr;
   Input& input = (*inputs)[inputs->used];
-  input = {{-1, {}}, 0, 0, bucket, static_cast<uint16_t>(path.view().size()), false, false};
+  input = {{-1, {}}, 0, 0, bucket, static_cast<uint16_t>(path.view().size()), false, false, false, {}};
   std::memcpy(static_cast<void*>(&input + 1), path.c_str(), input.path_size);
   bucket = static_cast<uint32_t>(inputs->used.fetch_add(input.size()));
   return &input;
@@ -89,28 +91,69 @@ bool is_given_output(const Input& input) {
   });
 }
 
-void check_input(const Input& input, bool only_exists, bool has_spawned) {
+// Whether a checksum is to be had, and says anything.
+bool is_summable(const Input& input) {
+  if (!input.is_disowned) return true;
+  return (input.is_read || input.output.is_exclusive) && !input.output.is_only_appended() &&
+         !input.output.is_mapped && input.required_in < job.epoch;
+}
+
+// No file has this sum, so one that could not be read is not read again.
+constexpr uint64_t kUnreadable = 2;
+
+void check_output(const Input& input, const os::Text& path, const struct stat& status, bool has_spawned) {
+  // The undo log may know it by another name.
+  if (status.st_nlink > 1) return;
+  const bool grew = status.st_size > input.version.size;
+  if (has_spawned && status.st_size >= input.version.size) return;
+  if (!input.output.is_kept_in(path, input.version.size)) refuse(path, " has lost what the job had written");
+  if (input.output.is_only_appended()) return;
+  const bool is_summed = is_summable(input) && input.sum != 0 && input.sum != kUnreadable;
+  if (grew || (is_summed && sum_of_file(path, Version::of(status)) != input.sum))
+    refuse(path, " has changed");
+}
+
+// A rollback puts the time back, so then that says nothing of an output.
+void check_input(const Input& input, bool only_exists, bool is_rolled_back, bool has_spawned) {
   const os::Text path = located(input.path());
-  const bool is_open = input.required_in == job.epoch;
   struct stat status {};
   if (const long result = os::sys(SYS_stat, path.c_str(), &status); result != 0) {
-    if (is_open || input.is_disowned) refuse("it needs ", path, ": ", os::Errno{result});
+    const bool is_needed = input.is_disowned ? input.output.has_written || !input.output.is_only_appended()
+                                             : input.required_in == job.epoch;
+    if (is_needed) refuse("it needs ", path, ": ", os::Errno{result});
     return;
   }
-  if (only_exists || Version::of(status) == input.version) return;
-  if (input.is_disowned) {
-    // The undo log may know it by another name.
-    if (status.st_nlink > 1) return;
-    if (status.st_size < input.version.size) refuse(path, " has lost what the job had written");
-    if (status.st_size == input.version.size || has_spawned || (is_open && input.may_grow)) return;
-  }
+  if (only_exists || (Version::of(status) == input.version && !(is_rolled_back && input.is_disowned))) return;
+  if (input.is_disowned) return check_output(input, path, status, has_spawned);
   if (status.st_size == input.version.size && input.sum == 0)
     refuse(path, " has another modification time, and may have changed (cp -p keeps the time)");
   if (status.st_size != input.version.size || sum_of_file(path, Version::of(status)) != input.sum)
     refuse(path, " has changed");
 }
 
+// Its name is about to lead to other contents.
+Input* disown(const os::Text& path) {
+  Input* input = find_input(path, true);
+  if (input == nullptr) return nullptr;
+  input->is_disowned = true;
+  input->sum = 0;
+  input->output = {};
+  input->output.is_overwritten = true;
+  return input;
+}
+
 }  // namespace
+
+bool Output::is_kept_in(const os::Text& path, size_t size) const {
+  struct stat status {};
+  const bool has_shrunk =
+      os::sys(SYS_stat, path.c_str(), &status) != 0 || std::cmp_less(status.st_size, size);
+  if (!is_only_appended() && has_shrunk) return false;
+  const Opened file(open_own_file(path, O_RDONLY));
+  if (last_write.range.empty() || !file.is_open()) return !has_written || !has_shrunk;
+  return last_write.is_in_place(file.number()) ||
+         (is_only_appended() && last_write.find_below(file.number(), 0));
+}
 
 void create_inputs() {
   const long address = process::map_shared(0, kInputsRoom);
@@ -126,31 +169,85 @@ void note_input(const os::Text& path, const struct stat& status) {
   if (is_synthetic(path.view()) || path.view().starts_with("/etc/") || path.view().starts_with("/run/"))
     return;
   const os::Locked locked(inputs_lock);
-  if (Input* input = find_input(path, true)) update(*input, status);
-}
-
-void require_input(const os::Text& path, const struct stat& status, bool may_grow) {
   Input* input = find_input(path, true);
   if (input == nullptr) return;
-  input->is_disowned |= may_grow;
+  input->is_read = true;
+  update(*input, status);
+}
+
+void require_input(const os::Text& path, const struct stat& status) {
+  Input* input = find_input(path, true);
+  if (input == nullptr) return;
   if (input->version.size < 0 && !is_given_output(*input)) update(*input, status);
-  input->may_grow = may_grow || (input->may_grow && input->required_in == job.epoch + 1);
   input->required_in = job.epoch + 1;
+}
+
+Output* claim_output(const os::Text& path, const struct stat& status, bool is_exclusive) {
+  const os::Locked locked(inputs_lock);
+  Input* input = find_input(path, true);
+  if (input == nullptr) return nullptr;
+  input->is_disowned = true;
+  input->sum = 0;
+  Output& output = input->output;
+  if (std::exchange(output.inode, status.st_ino) != status.st_ino) output.last_write = {};
+  output.is_exclusive |= is_exclusive;
+  return &output;
+}
+
+Output output_at(const os::Text& path, const struct stat& status) {
+  const os::Locked locked(inputs_lock);
+  const Input* input = find_input(path, false);
+  if (input == nullptr) return {};
+  Output output = input->output;
+  if (output.inode != status.st_ino) output.last_write = {};
+  return output;
 }
 
 void disown_input(const os::Text& path) {
   const os::Locked locked(inputs_lock);
-  if (Input* input = find_input(path, true)) input->is_disowned = true;
+  disown(path);
 }
 
-void refresh_inputs(bool all) {
+void note_made(const os::Text& path) {
+  const os::Locked locked(inputs_lock);
+  Input* input = disown(path);
+  if (input == nullptr) return;
+  input->is_made = true;
+  input->output = {};
+}
+
+void note_renamed(const os::Text& from, const os::Text& to) {
+  const os::Locked locked(inputs_lock);
+  const Input* source = find_input(from, false);
+  const Output moved = source != nullptr ? source->output : Output{};
+  disown(from);
+  Input* target = disown(to);
+  if (target == nullptr) return;
+  target->is_made = true;
+  target->output.is_exclusive = moved.is_exclusive;
+  target->output.is_mapped = moved.is_mapped;
+}
+
+void refresh_inputs() {
+  const bool may_all_differ = job.has_spawned || job.has_moved_directory;
   inputs->for_each([&](Input& input) {
-    if (!all && !input.is_disowned) return;
+    if (!may_all_differ && !input.is_disowned) return;
     struct stat status {};
-    if (is_given_output(input) || os::sys(SYS_lstat, located(input.path()).c_str(), &status) != 0 ||
-        !S_ISREG(status.st_mode))
+    if (os::sys(SYS_lstat, located(input.path()).c_str(), &status) != 0 || !S_ISREG(status.st_mode))
       status.st_size = -1;
+    Output& output = input.output;
+    output.has_written |= job.has_spawned && status.st_size != input.version.size;
+    if (may_all_differ || status.st_ino != output.inode || status.st_nlink > 1 ||
+        std::cmp_less(status.st_size, output.last_write.range.end))
+      output.last_write = {};
+    if (is_given_output(input)) status.st_size = -1;
     update(input, status);
+  });
+}
+
+void list_made_paths(os::Array<std::string_view>& paths) {
+  inputs->for_each([&](const Input& input) {
+    if (input.is_made) paths.push_back(input.path());
   });
 }
 
@@ -159,7 +256,7 @@ size_t sum_inputs(size_t allowance) {
   constexpr size_t kOpening = 64 * kKiB;
   size_t spent = 0;
   const auto is_due = [&](const Input& input) {
-    return input.sum == 0 && !input.is_disowned && input.version.size >= 0 &&
+    return input.sum == 0 && is_summable(input) && input.version.size >= 0 &&
            spent + kOpening + input.version.size <= allowance;
   };
   bool any = false;
@@ -172,23 +269,24 @@ size_t sum_inputs(size_t allowance) {
       spent += kOpening + version.size;
       const uint64_t sum = sum_of_file(located(input.path()), version);
       const os::Locked locked(inputs_lock);
-      // No file has this sum, so one that could not be read is neither read again nor taken for the same.
-      constexpr uint64_t kUnreadable = 2;
       if (input.version == version) input.sum = sum != 0 ? sum : kUnreadable;
     });
   });
   return spent;
 }
 
-void check_inputs(const os::File& memory, Address table, const LaterChanges& changes, bool is_rolled_back) {
+void check_inputs(const os::File& memory, Address table, const Rollback& rollback, bool is_rolled_back) {
   size_t size = 0;
   memory.read_padded(&size, sizeof size, table);
   const os::ScopedArray<std::byte> copy(std::clamp(size, sizeof(InputTable), kInputsRoom));
   memory.read_padded(copy.begin(), copy.size(), table);
   reinterpret_cast<InputTable*>(copy.begin())->for_each([&](const Input& input) {
-    const LaterChanges::Kind change = changes.of(input.path());
-    if (input.version.size >= 0 && change != (is_rolled_back ? LaterChanges::kNone : LaterChanges::kName))
-      check_input(input, !is_rolled_back && change == LaterChanges::kContents, changes.has_spawned());
+    const Rollback::Change change = rollback.change_of(input.path());
+    if (input.version.size < 0 || change == (is_rolled_back ? Rollback::kNone : Rollback::kName) ||
+        rollback.treatment_of(input.path()) != Rollback::kUsual)
+      return;
+    check_input(input, !is_rolled_back && change == Rollback::kContents, is_rolled_back,
+                rollback.circumstances().has_spawned);
   });
 }
 

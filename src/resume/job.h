@@ -7,6 +7,7 @@
 
 #include "config/settings.h"
 #include "process/per_thread.h"
+#include "resume/status.h"
 
 namespace nv::resume {
 
@@ -25,7 +26,7 @@ struct Given {
   int number;
   dev_t device;
   ino_t inode;
-  off_t first_size;  // Before the job wrote to it.
+  bool is_used;  // The job, or perhaps a child, has written to it.
   os::Text path;
 };
 
@@ -35,32 +36,40 @@ using Gifts = std::array<Given, 32>;
 struct Identity {
   os::Text program;
   os::Text output;
+  os::Text task;     // The variables that tell it from the other tasks of an array.
   os::Text command;  // For messages. It may be cut short.
   uint64_t command_sum;
+  uint64_t key;         // Stands for all of those, and for its standard input.
+  uint64_t output_key;  // For its standard output too.
 };
 
 struct Job {
-  uint64_t epoch;    // The number of the last snapshot.
-  uint64_t serials;  // See changes.cpp.
+  uint64_t epoch;                       // The number of the last snapshot,
+  std::atomic<uint64_t> durable_epoch;  // and of the last that has been committed.
+  Duration committed_at;                // The time of day of the last snapshot.
+  uint64_t serials;                     // Of histories and stashes; see undo_log.h.
+  uint64_t boot;                        // These two are explained in recording.h.
+  Duration lease;
   Identity identity;
   os::Text root;  // The directory in which this run started, and those of earlier runs.
   std::array<os::Text, 8> former_roots;
   size_t moves;
   os::Text store;
-  os::Text library;
+  ino_t undo_inode;
+  os::Text temporary_folders;  // Separated by colons.
   Gifts gifts;
+  bool has_synced_gifts;
   std::atomic<bool> is_blocked;   // It will never be committed again.
-  std::atomic<bool> has_spawned;  // Both since the last snapshot.
+  std::atomic<bool> has_spawned;  // These three are since the last snapshot.
   std::atomic<bool> has_moved_directory;
+  std::atomic<bool> has_written_disk;
+  std::atomic<bool> maps_files;          // It can write to a file through a mapping.
+  std::atomic<bool> forgoes_privileges;  // It has asked for PR_SET_NO_NEW_PRIVS.
   std::atomic<uint32_t> changed_limits;  // A bit for each resource.
 };
 
 NV_EXTERN Job job;
 NV_EXTERN config::Settings* settings;
-
-// Both say once what stands in the way of a commit. After the second, there is none any more.
-void report_obstacle(const os::Text& what);
-void block(const os::Text& what);
 
 // Ends a run that cannot continue the job, and leaves the store as it is.
 [[noreturn]] void refuse_with(const os::Text& reason);

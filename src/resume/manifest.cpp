@@ -1,10 +1,6 @@
 #include "resume/manifest.h"
 
-#include "process/life/pause.h"
 #include "process/memory/change.h"
-#include "resume/paths.h"
-
-extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT: the linker's names
 
 namespace nv::resume {
 namespace {
@@ -15,12 +11,6 @@ ByteRange offsets_of(Section section) {
 }
 
 }  // namespace
-
-uint64_t sum_of_library() {
-  static constinit uint64_t sum = 0;
-  if (sum == 0) sum = sum_of({&__ehdr_start[0], &__etext[0]});
-  return sum;
-}
 
 Writer::~Writer() {
   const ByteRange offsets = offsets_of(section_);

@@ -5,6 +5,7 @@
 
 #include "os/file.h"
 #include "os/memory.h"
+#include "process/life/pause.h"
 
 namespace nv::resume {
 
@@ -15,7 +16,8 @@ enum class Section : uint8_t {
   kDescriptors,
   kMappings,
   kContents,
-  kAttachments
+  kAttachments,
+  kTemporaries,
 };
 
 // Every release reads this much.
@@ -28,7 +30,8 @@ struct Head {
   int memory_descriptor;
 };
 
-uint64_t sum_of_library();
+// The sections leave these to listings.cpp.
+constexpr ByteRange kListingOffsets{process::kSaversOffsets.begin + kTiB, process::kSaversOffsets.end};
 
 // Replaces the section when it is destroyed.
 class Writer {

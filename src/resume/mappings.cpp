@@ -8,6 +8,7 @@
 #include "resume/aside.h"
 #include "resume/inputs.h"
 #include "resume/job.h"
+#include "resume/library_copy.h"
 #include "resume/paths.h"
 
 namespace nv::resume {
@@ -15,6 +16,13 @@ namespace {
 
 using process::Backing;
 using process::Mapping;
+
+// In Section::kContents, each is followed by a portable path.
+struct MappedFile {
+  size_t number;  // In keys_of_file().
+  off_t size;
+  Duration modified;
+};
 
 void add_mapping(const SavedMapping& mapping, std::string_view path, Description& description) {
   description.mappings.put(mapping);
@@ -29,14 +37,24 @@ void describe_shared_file(int descriptor, Description& description) {
   if ((os::sys(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) != O_RDWR || !S_ISREG(status.st_mode) ||
       !is_named(path, status) || std::ranges::count(description.saved_files, descriptor) != 0)
     return;
-  description.contents.put(description.saved_files.size());
-  description.contents.put(status.st_size);
+  if (Output* output = claim_output(path, status, false)) {
+    output->is_mapped = output->is_overwritten = true;
+    output->last_write = {};
+  }
+  description.contents.put(
+      MappedFile{description.saved_files.size(), status.st_size, os::to_duration(status.st_mtim)});
   description.contents.put_bytes(portable(path.view()).view());
   description.saved_files.push_back(descriptor);
 }
 
 // What was mapped before the runtime woke has no descriptor, and only the kernel knows its file.
 void describe_inherited(const os::MapsLine& line, ByteRange part, Description& description) {
+  SavedMapping mapping{part, line.offset + (part.begin - line.range.begin), line.protection,
+                       line.is_shared ? MAP_SHARED : MAP_PRIVATE, SavedMapping::kByPath};
+  if (library_range().contains(part.begin)) {
+    mapping.descriptor = SavedMapping::kLibrary;
+    return add_mapping(mapping, {}, description);
+  }
   const os::Text path = os::Text::of(line.path);
   struct stat status {};
   if (os::sys(SYS_stat, path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
@@ -44,9 +62,7 @@ void describe_inherited(const os::MapsLine& line, ByteRange part, Description& d
     return description.cannot_resume(
         os::Text::of("the mapping of ", path.empty() ? "unknown memory" : path.view()));
   require_input(path, status);
-  add_mapping({part, line.offset + (part.begin - line.range.begin), line.protection,
-               line.is_shared ? MAP_SHARED : MAP_PRIVATE, -1},
-              portable(path.view()).view(), description);
+  add_mapping(mapping, portable(path.view()).view(), description);
 }
 
 bool has_descriptor(const Mapping& entry) {
@@ -87,16 +103,42 @@ void describe_mappings(Description& description) {
   }
 }
 
+void check_mapped_files(Pages& pages, const os::File& memory, const Rollback& rollback) {
+  const Circumstances& circumstances = rollback.circumstances();
+  for (Reader reader(memory, Section::kContents); !reader.is_done();) {
+    const auto saved = reader.take<MappedFile>();
+    const std::string_view name = reader.take_bytes();
+    const Opened file(located(name), O_RDONLY);
+    struct stat status {};
+    const bool may_have_run = circumstances.lease != 0ns || !circumstances.has_log;
+    if (rollback.change_of(name) == Rollback::kName || rollback.treatment_of(name) != Rollback::kUsual ||
+        file.call(SYS_fstat, &status) != 0 || os::to_duration(status.st_mtim) == saved.modified ||
+        (may_have_run && (circumstances.is_copy || circumstances.is_within_lease(status))))
+      continue;
+    if (!pages.matches(keys_of_file(saved.number), file.number(), saved.size))
+      refuse("another program has written to ", located(name), ", which the job has mapped");
+  }
+}
+
 void restore_mapped_files(Pages& pages, const os::File& memory) {
   for (Reader reader(memory, Section::kContents); !reader.is_done();) {
-    const auto number = reader.take<size_t>();
-    const auto size = reader.take<off_t>();
+    const auto saved = reader.take<MappedFile>();
     const os::Text path = located(reader.take_bytes());
+    const Opened opened(open_own_file(path, O_RDWR));
+    if (!opened.is_open()) refuse("it needs ", path, ": ", os::Errno{opened.number()});
+    if (pages.matches(keys_of_file(saved.number), opened.number(), saved.size)) continue;
+    // A run that is killed here must not take this for another program's writing.
+    if (std::exchange(job.lease, os::kForever) != os::kForever) {
+      UndoLog& log = UndoLog::of(job.epoch + 1);
+      log.append({Undo::kLease, {}, 0, {}, job.lease}, job.epoch + 1);
+      log.sync();
+    }
     os::File file;
-    long result = file.open(path.c_str(), O_RDWR);
-    if (result == 0) result = file.zero({0, static_cast<size_t>(size)});
-    if (result == 0) pages.load(keys_of_file(number), file.number());
-    if (result == 0) result = file.resize(size);
+    long result = file.duplicate(opened.number());
+    if (result == 0) result = file.zero({0, static_cast<size_t>(saved.size)});
+    if (result == 0) pages.load(keys_of_file(saved.number), file.number());
+    if (result == 0) result = file.resize(saved.size);
+    if (result == 0) result = file.sync();
     if (result != 0) refuse("it needs ", path, ": ", os::Errno{result});
   }
 }

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "resume/description.h"
+#include "resume/rollback.h"
 
 namespace nv::resume {
 
-// In Section::kMappings, each is followed by a portable path, which counts if it has no descriptor.
+// In Section::kMappings, each is followed by a portable path.
 struct SavedMapping {
+  static constexpr int kByPath = -1;
+  static constexpr int kLibrary = -2;  // The store's copy stands in for the file.
+
   ByteRange range;
   size_t offset;
   int protection;
@@ -16,7 +20,9 @@ struct SavedMapping {
 
 void describe_mappings(Description& description);
 
-// Gives each file that the job had mapped shared and writable the bytes that it had then.
+// For the files that the job had mapped shared and writable. The first refuses to go on if another program
+// has changed one, and the second gives each the bytes that it had then.
+void check_mapped_files(Pages& pages, const os::File& memory, const Rollback& rollback);
 void restore_mapped_files(Pages& pages, const os::File& memory);
 
 }  // namespace nv::resume

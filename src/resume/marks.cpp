@@ -28,7 +28,7 @@ Given describe_given(int number) {
           number,
           status.st_dev,
           status.st_ino,
-          status.st_size,
+          false,
           portable(path.view())};
 }
 
@@ -54,6 +54,8 @@ const Mark& classified(int descriptor) {
   mark.inode = status.st_ino;
   if (given != nullptr && given->kind == Given::kStream) {
     mark.use = Mark::kStream;
+  } else if (S_ISBLK(status.st_mode)) {
+    mark.use = Mark::kDisk;
   } else if (!S_ISREG(status.st_mode) || (flags & O_ACCMODE) == O_RDONLY ||
              is_synthetic(os::path_of(descriptor).view())) {
     mark.use = Mark::kHarmless;
@@ -107,6 +109,14 @@ bool mark_if_given(int descriptor, const struct stat& status) {
     return true;
   }
   return false;
+}
+
+void note_written(const Mark& mark) {
+  if (mark.given == 0) return;
+  if (mark.use == Mark::kStream) return note_stream_use(mark.given - 1);
+  for (Given& given : job.gifts) {
+    if (given.kind != Given::kClosed && given.number == mark.given - 1) given.is_used = true;
+  }
 }
 
 // Nobody expects diagnostics to be exact.

@@ -8,6 +8,7 @@
 #include "resume/description.h"
 #include "resume/inputs.h"
 #include "resume/job.h"
+#include "resume/marks.h"
 #include "resume/paths.h"
 #include "resume/undo_log.h"
 
@@ -15,6 +16,16 @@ namespace nv::resume {
 namespace {
 
 constexpr int kFlagsOfOpening = O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW | (O_TMPFILE & ~O_DIRECTORY);
+
+constexpr std::string_view kMemoryPrefix = "/memfd:";
+
+// Its name follows if it is in memory, and otherwise the portable path of its directory.
+struct Nameless {
+  size_t number;  // In keys_of_file().
+  off_t size;
+  mode_t mode;
+  bool is_in_memory;
+};
 
 struct Lock {
   int command;  // For fcntl, or 0 for flock.
@@ -51,18 +62,25 @@ void describe_named(const Found& found, Description& description) {
   if (S_ISBLK(mode) ||
       (S_ISCHR(mode) && found.status.st_rdev >> 8 != kMemoryDevices && found.path.view() != "/dev/tty"))
     return description.cannot_resume(os::Text::of("the device ", found.path));
+  if (S_ISDIR(mode) && mark_of(found.number).listing == 0 &&
+      !is_synthetic(os::Text::of(found.path, "/").view()) &&
+      os::sys(SYS_lseek, found.number, 0, SEEK_CUR) > 0)
+    return description.cannot_resume(
+        os::Text::of("a position in the directory ", found.path, " from before an exec"));
   description.descriptors.put_bytes(portable(without_own_pid(found.path).view()).view());
   if (!S_ISREG(mode) || is_synthetic(found.path.view()) || (found.flags & O_PATH) != 0) return;
-  require_input(found.path, found.status, (found.flags & O_WRONLY) != 0);
+  require_input(found.path, found.status);
   if ((found.flags & O_ACCMODE) == O_RDONLY) return;
-  description.written_files.push_back(found.number);
-  description.outputs.put(found.status.st_size);
-  description.outputs.put((found.flags & O_RDWR) != 0);
+  description.outputs.put(OpenOutput{static_cast<size_t>(found.status.st_size),
+                                     os::to_duration(found.status.st_mtim),
+                                     mark_of(found.number).is_exclusive});
   description.outputs.put_bytes(portable(found.path.view()).view());
 }
 
 long rebuild_named(int flags, Rebuilding& rebuilding) {
   const os::Text path = located(rebuilding.descriptors.take_bytes());
+  // The job has yet to append to it, and another that had made it has taken that back.
+  if ((flags & O_APPEND) != 0) os::sys(SYS_mknod, path.c_str(), S_IFREG | 0666, 0);
   Opened file(open_own_file(path, flags & ~kFlagsOfOpening));
   if (!file.is_open()) refuse("it needs ", path, ": ", os::Errno{file.number()});
   return file.release();
@@ -76,11 +94,19 @@ void describe_nameless(const Found& found, Description& description) {
   const uint64_t identity = identity_of(found.status);
   description.descriptors.put(identity);
   if (std::exchange(description.described[identity], true)) return;
-  description.descriptors.put(description.saved_files.size());
-  description.descriptors.put(found.status.st_size);
-  description.descriptors.put_bytes(
-      found.path.view().starts_with("/memfd:") ? "" : portable(parent_of(found.path.view()).view()).view());
+  const bool is_in_memory = found.path.view().starts_with(kMemoryPrefix);
+  description.descriptors.put(
+      Nameless{description.saved_files.size(), found.status.st_size, found.status.st_mode, is_in_memory});
+  std::string_view name = found.path.view();
+  if (is_in_memory) name = {name.begin() + kMemoryPrefix.size(), name.begin() + name.rfind(' ')};
+  description.descriptors.put_bytes(is_in_memory ? name : portable(parent_of(name).view()).view());
   description.saved_files.push_back(found.number);
+  // A seal may forbid a mapping that the job has from before.
+  if (const long seals = os::sys(SYS_fcntl, found.number, F_GET_SEALS); is_in_memory && seals > 0) {
+    description.attachments.put(Attachment::kSeals);
+    description.attachments.put(found.number);
+    description.attachments.put(seals);
+  }
 }
 
 // It goes back to the disk that it was on, where that can be done.
@@ -88,16 +114,25 @@ long rebuild_nameless(int flags, Rebuilding& rebuilding) {
   Reader& reader = rebuilding.descriptors;
   int& made = rebuilding.objects[reader.take<uint64_t>()][0];
   if (made == 0) {
-    const auto number = reader.take<size_t>();
-    const auto size = reader.take<off_t>();
-    long file = Opened(located(reader.take_bytes()), O_TMPFILE | O_RDWR, 0600).release();
-    if (os::failed(file)) file = os::sys(SYS_memfd_create, "shared", MFD_CLOEXEC);
+    const auto saved = reader.take<Nameless>();
+    const std::string_view name = reader.take_bytes();
+    long file = saved.is_in_memory ? -ENOENT : Opened(located(name), O_TMPFILE | O_RDWR, 0600).release();
+    if (os::failed(file)) {
+      file = os::sys(SYS_memfd_create, os::Text::of(saved.is_in_memory ? name : "shared").c_str(),
+                     MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    }
     if (os::failed(file)) return file;
-    rebuilding.pages.load(keys_of_file(number), static_cast<int>(file));
-    if (const long result = os::sys(SYS_ftruncate, file, size); result != 0) return result;
+    rebuilding.pages.load(keys_of_file(saved.number), static_cast<int>(file));
+    if (const long result = os::sys(SYS_ftruncate, file, saved.size); result != 0) return result;
+    os::sys(SYS_fchmod, file, saved.mode & ALLPERMS);
     made = static_cast<int>(file) + 1;
+    if ((flags & O_ACCMODE) == O_RDWR) return rebuilding.hand_out(made - 1);
   }
-  return Opened(os::Text::of("/proc/self/fd/", made - 1), flags & ~(kFlagsOfOpening | O_DIRECTORY)).release();
+  return open_own_file(os::Text::of("/proc/self/fd/", made - 1), flags & ~(kFlagsOfOpening | O_DIRECTORY));
+}
+
+void attach_seals(int descriptor, Reader& reader) {
+  os::sys(SYS_fcntl, descriptor, F_ADD_SEALS, reader.take<long>());
 }
 
 // A line is like "1: POSIX  ADVISORY  WRITE 123 08:01:456 0 EOF".

@@ -88,6 +88,24 @@ void Pages::load(ByteRange keys, int descriptor) {
   }
 }
 
+bool Pages::matches(ByteRange keys, int descriptor, size_t size) {
+  if (os::sys(SYS_lseek, descriptor, 0, SEEK_END) != static_cast<long>(size)) return false;
+  for (size_t offset = 0; offset < size; offset += kSlotSize) {
+    const size_t* slot = slots_by_key_.find(keys.begin + offset);
+    if (slot == nullptr &&
+        !next_extent(descriptor, offset, size).overlaps(ByteRange::sized(offset, kSlotSize)))
+      continue;
+    std::ranges::fill(buffer_, kZeroPage);
+    if (os::failed(os::sys_retrying(SYS_pread64, descriptor, buffer_.begin(), kSlotSize, offset)))
+      return false;
+    for (size_t index = 0; index < kSlotPages; ++index) {
+      if (store::page_checksum(buffer_[index]) != (slot != nullptr ? slots_[*slot].sums[index] : 0))
+        return false;
+    }
+  }
+  return true;
+}
+
 // The log is written through its descriptor, so nothing is ever mapped at these addresses.
 void Pages::start() {
   if (store::Error error; !store_.start(ByteRange::sized(store::kBase, store::kMaxLogSize), false, error))

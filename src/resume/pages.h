@@ -35,6 +35,8 @@ class Pages {
 
   // Writes the pages with these keys to a file, from its start, unless they are zero.
   void load(ByteRange keys, int descriptor);
+  // Whether the file has that size, and just those pages.
+  bool matches(ByteRange keys, int descriptor, size_t size);
 
   // Once, before the first snapshot.
   void start();

@@ -50,6 +50,14 @@ os::Text resolved(int directory, const os::Text& path, bool follows) {
   return parent.add(parent.view() == "/" ? "" : "/", name);
 }
 
+os::Text name_of_open(int descriptor) {
+  const os::Text path = os::path_of(descriptor);
+  struct stat status {};
+  const bool has_name = path.view().starts_with('/') && !is_synthetic(path.view()) &&
+                        os::sys(SYS_fstat, descriptor, &status) == 0 && is_named(path, status);
+  return has_name ? path : os::Text();
+}
+
 bool is_named(const os::Text& path, const struct stat& status) {
   struct stat named {};
   return status.st_nlink != 0 &&

@@ -20,6 +20,15 @@ bool follow_move(os::Text& path);
 os::Text resolved(int directory, const os::Text& path, bool follows);
 os::Text parent_of(std::string_view path);
 
+// Visits the path, and then each directory above it.
+template <class Visit>
+void for_itself_and_parents(std::string_view path, Visit visit) {
+  for (size_t end = path.size(); end != 0 && end != std::string_view::npos; end = path.rfind('/', end - 1))
+    visit(std::string_view(path.data(), end));
+}
+
+// The path of what the descriptor has open. Empty if it has none, or is made up.
+os::Text name_of_open(int descriptor);
 // Whether the file that is open as `status` still has the name that path_of() gave.
 bool is_named(const os::Text& path, const struct stat& status);
 // Whether the path lies where the kernel makes files up.

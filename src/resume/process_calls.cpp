@@ -23,7 +23,6 @@ constexpr Obstacle kObstacles[] = {
     {SYS_inotify_init, "inotify", false},
     {SYS_inotify_init1, "inotify", false},
     {SYS_fanotify_init, "fanotify", false},
-    {SYS_io_uring_setup, "io_uring", false},
     {SYS_pidfd_open, "a pidfd", false},
     {SYS_perf_event_open, "a performance counter", false},
     {SYS_shmat, "System V shared memory", false},
@@ -50,6 +49,7 @@ long on_obstacle(Call& call, Next next) {
 long on_job_prctl(Call& call, Next next) {
   const bool filters = call.number == SYS_prctl && call.integer(0) == PR_SET_SECCOMP;
   const bool uses_tiles = call.number == SYS_arch_prctl && call.integer(0) == ARCH_REQ_XCOMP_PERM;
+  if (call.number == SYS_prctl && call.integer(0) == PR_SET_NO_NEW_PRIVS) job.forgoes_privileges = true;
   const long result = next(call);
   if (result == 0 && (filters || uses_tiles))
     block_for(filters ? "a seccomp filter" : "the state of AMX tiles");
@@ -73,8 +73,12 @@ long on_job_clone(Call& call, Next next) {
   before_spawning();
   report_obstacle(os::Text::of("a child process"));
   // Nothing sees what the child writes there.
-  if (const Mark& output = classified(STDOUT_FILENO); output.use == Mark::kStream)
-    note_stream_use(output.given - 1);
+  for (const Mark& mark : used_marks()) {
+    const auto descriptor = static_cast<int>(&mark - used_marks().data());
+    if (mark.given != 0 && mark.given - 1 != STDIN_FILENO &&
+        (descriptor == STDOUT_FILENO || classified(descriptor).use != Mark::kStream))
+      note_written(classified(descriptor));
+  }
   return next(call);
 }
 
@@ -88,10 +92,25 @@ long on_job_limit(Call& call, Next next) {
   return result;
 }
 
+// Each could change a file unseen. Callers fall back on the calls that older kernels have.
+void withhold_calls() {
+  constexpr long kLastOfFirstBlock = 336;
+  constexpr long kSetExtendedAt = 463;
+  constexpr long kRemoveExtendedAt = 466;
+  constexpr long kLastKnown = 468;
+  const auto withhold = [](Call&, Next) -> long { return -ENOSYS; };
+  process::interpose(
+      {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup, kSetExtendedAt, kRemoveExtendedAt}, withhold);
+  for (long number = kLastOfFirstBlock + 1; number <= long{process::kSyscallCount}; ++number) {
+    if (number < SYS_pidfd_send_signal || number > kLastKnown) process::interpose({number}, withhold);
+  }
+}
+
 }  // namespace
 
 void watch_process_calls() {
   using process::interpose;
+  withhold_calls();
   for (const Obstacle& obstacle : kObstacles) interpose({obstacle.call}, on_obstacle);
   interpose({SYS_prctl, SYS_arch_prctl}, on_job_prctl);
   interpose({SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid, SYS_setresgid},

@@ -4,33 +4,38 @@
 
 #include "os/immortal.h"
 #include "process/life/pause.h"
+#include "resume/advice.h"
 #include "resume/aside.h"
 #include "resume/calls.h"
-#include "resume/changes.h"
 #include "resume/claim.h"
 #include "resume/committer.h"
 #include "resume/descriptors.h"
 #include "resume/environment.h"
+#include "resume/identity.h"
 #include "resume/inputs.h"
+#include "resume/library_copy.h"
 #include "resume/mappings.h"
 #include "resume/marks.h"
 #include "resume/paths.h"
+#include "resume/recording.h"
 #include "resume/rollback.h"
+#include "resume/signals.h"
 #include "resume/snapshot.h"
-#include "resume/undo_log.h"
+#include "resume/syncing.h"
+#include "resume/temporaries.h"
+#include "resume/writes.h"
 
 namespace nv::resume {
 namespace {
 
-void check_identity(const Identity& saved) {
-  const Identity& own = job.identity;
-  if (own.program.view() != saved.program.view())
-    refuse("its program is ", located(saved.program.view()), ", and not ", located(own.program.view()));
-  if (own.command_sum != saved.command_sum) refuse("its command line is another: ", saved.command);
-  if (own.output.view() != saved.output.view()) {
-    refuse("it was started ", saved.output.empty() ? "without --output" : "with --output ",
-           located(saved.output.view()));
-  }
+// The store's own copy would have been used by now, if it had one.
+[[noreturn]] void refuse_other_library(Pages& pages) {
+  pages.close();
+  if (!settings->replica.empty()) hand_over_to_library_in(settings->replica);
+  refuse(
+      "it was started by another build of NVthreads, of which its store has no sound copy. To finish it, run "
+      "the same command with that build, which `make install PREFIX=DIR` puts beside this one as "
+      "DIR/bin/nvthreads");
 }
 
 // A run in the wrong directory would roll back files that only have the names of the job's.
@@ -43,19 +48,54 @@ void check_directory(const Job& saved) {
     refuse("it was started in ", saved.root, ", which is still there; run it there, or move that directory");
 }
 
-// So that the next commit syncs them, they go into the undo log again.
-void restore_outputs(const os::File& memory) {
+// Returns what becomes of the launcher's gifts. Nothing is changed before all that can be checked has been.
+Continued restore_files(Pages& pages, const os::File& memory, const Head& head, const Job& saved,
+                        const Environment& environment) {
+  Rollback rollback(saved);
+  const Circumstances& circumstances = rollback.circumstances();
+  const Continued continued = environment.check(saved.gifts, job.gifts, rollback);
   for (Reader reader(memory, Section::kOutputs); !reader.is_done();) {
-    const auto size = reader.take<off_t>();
-    const bool is_read = reader.take<bool>();
-    const os::Text path = located(reader.take_bytes());
-    struct stat status {};
-    long result = os::sys(SYS_stat, path.c_str(), &status);
-    if (result == 0 && status.st_size > size)
-      result = Opened(open_own_file(path, O_WRONLY)).call(SYS_ftruncate, status.st_size = size);
-    if (result != 0) refuse("it needs ", path, ": ", os::Errno{result});
-    cover_output(path, status, is_read);
+    const auto output = reader.take<OpenOutput>();
+    rollback.add_output(reader.take_bytes(), output.size, output.modified, output.is_exclusive);
   }
+  spare_absent_temporaries(memory, rollback);
+  check_inputs(memory, head.inputs, rollback, false);
+  check_mapped_files(pages, memory, rollback);
+  rollback.check();
+
+  rollback.run();
+  restore_temporaries(pages, memory, circumstances);
+  restore_mapped_files(pages, memory);
+  check_inputs(memory, head.inputs, rollback, true);
+  rollback.finish();
+  UndoLog::close_all();
+  // A replica and a backup have none.
+  if (!circumstances.has_log) {
+    os::warn(settings->store,
+             " has no undo log, so files that the job changed after its last commit are only cut back");
+  }
+  if (circumstances.has_spawned) {
+    os::warn(
+        "the job had started a child process after its last commit; what that did is not taken back, and is "
+        "done again");
+  }
+  return continued;
+}
+
+// The files may have other numbers, and the launcher may have given others.
+void begin_undo_log() {
+  UndoLog::open_all(false);
+  job.undo_inode = UndoLog::directory_inode();
+  job.lease = 0ns;
+  job.durable_epoch = job.epoch;
+  job.has_synced_gifts = false;
+  for (Mark& mark : used_marks()) mark.use = Mark::kUnknown;
+  forget_changed_files();
+  for (const Given& given : job.gifts) {
+    if (given.kind == Given::kFile && given.writes) Recording().note({Undo::kGiven, given.path.view()});
+  }
+  cover_outputs();
+  tend_lease();
 }
 
 void remember_former_root(Job& target, const os::Text& root) {
@@ -76,6 +116,8 @@ class MoreDescriptors {
   MoreDescriptors(const MoreDescriptors&) = delete;
   MoreDescriptors& operator=(const MoreDescriptors&) = delete;
 
+  rlim_t limit() const { return limit_.rlim_cur; }
+
  private:
   rlimit limit_{};
 };
@@ -83,60 +125,50 @@ class MoreDescriptors {
 }  // namespace
 
 void restore(Pages& pages) {
+  stop_at_once_if_asked();
   os::Immortal<os::File> memory;
   if (const long result = memory->create_in_memory("nvthreads", kKeysOfMemory.size()); os::failed(result))
     refuse("there is no room for its memory (see ulimit -f): ", os::Errno{result});
   pages.load(kKeysOfMemory, memory->number());
   const auto head = Reader(*memory, Section::kHead).take<Head>();
-  if (head.library_sum != sum_of_library()) refuse("libnvthreads.so has changed");
+  if (head.library_sum != sum_of_library()) refuse_other_library(pages);
   Job& saved = *static_cast<Job*>(os::map_private(sizeof(Job)));
   memory->read_padded(&saved, sizeof saved, head.job);
   check_identity(saved.identity);
   check_directory(saved);
   job.epoch = saved.epoch;
+  job.committed_at = saved.committed_at;
   job.former_roots = saved.former_roots;
   job.moves = saved.moves;
   const os::Text root = std::exchange(job.root, saved.root);
   remember_former_root(job, root);
   const Environment environment(*memory);
-  const Continued is_continued = environment.check(saved.gifts, job.gifts);
-
-  // A replica and a backup have none.
-  if (!UndoLog::has_directory())
-    os::warn(settings->store,
-             " has no undo log, so files that the job changed after its last commit are only cut back");
-  UndoLog::open_all(false);
-  const LaterChanges changed(job.epoch);
-  check_inputs(*memory, head.inputs, changed, false);
-  roll_back(job.epoch);
-  check_inputs(*memory, head.inputs, changed, true);
-  if (changed.has_spawned())
-    os::warn(
-        "the job had started a child process after its last commit; what that did is not taken back, and is "
-        "done again");
-  UndoLog::close_all();
-  UndoLog::open_all(true);
-  UndoLog::sync_directory();
-  environment.restore_gifts(saved.gifts, job.gifts, is_continued);
-  restore_outputs(*memory);
-  cover_given_outputs();
-  restore_mapped_files(pages, *memory);
-  UndoLog::close_all();
+  const Continued continued = restore_files(pages, *memory, head, saved, environment);
+  label_store();
+  store_library();
+  sync_path(label_path(), SYS_fsync);
+  sync_library();
 
   Switch address_space;
   Handover& handover = address_space.handover();
   handover.settings = *settings;
   handover.root = job.root;
   handover.gifts = job.gifts;
-  address_space.plan(*memory, head);
+  handover.boot = job.boot;
   environment.restore_process();
   {
     const MoreDescriptors more;
     NewDescriptors descriptors;
     Rebuilding rebuilding{pages, *memory};
-    descriptors.rebuild(rebuilding, job.gifts, is_continued);
+    descriptors.rebuild(rebuilding, job.gifts, continued, more.limit());
+    handover.renumbering = descriptors.renumbering();
     handover.claim = descriptors.add_spare(copy_claim());
+    const long library = copy_library_to_memory();
+    if (os::failed(library)) refuse("its library cannot be loaded: ", os::Errno{library});
+    address_space.plan(*memory, head, descriptors.add_spare(static_cast<int>(library)));
     pages.close();
+    // This is the launcher's standard error, which the job may have put elsewhere.
+    announce_resuming(saved.identity.command, saved.committed_at);
     descriptors.put_in_place();
   }
   address_space.make(head.entry);
@@ -145,6 +177,11 @@ void restore(Pages& pages) {
 void watch_calls() {
   watch_name_calls();
   watch_data_calls();
+  watch_attribute_calls();
+  watch_descriptor_calls();
+  watch_advice();
+  watch_listing_calls();
+  watch_socket_options();
   watch_process_calls();
   watch_exec();
 }
@@ -154,17 +191,21 @@ void arrive(Handover& handover) {
   remember_former_root(job, handover.root);
   job.store = settings->store;
   job.gifts = handover.gifts;
-  for (Mark& mark : used_marks()) mark.use = Mark::kUnknown;
-  forget_changed_files();
+  job.boot = handover.boot;
+  for (const auto& [from, to] : handover.renumbering.all()) os::renumber_kept_descriptor(from, to);
+  forget_stop();
   follow_vdso(handover.vdso);
+  Environment::restore_controls();
+  restore_advice();
   process::revive();
   process::count(config::Counter::kResumes);
   adopt_claim(handover.claim);
-  attach_to_descriptors();
+  open_status(false);
+  attach_to_descriptors(handover.renumbering);
   watch_calls();
   translate_ids();
   Pages& pages = Pages::open(false);
-  UndoLog::open_all(false);
+  begin_undo_log();
   start_committer(pages, false);
   process::continue_revived();
 }

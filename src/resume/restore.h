@@ -6,7 +6,7 @@
 
 namespace nv::resume {
 
-// `job` describes this run. Nothing is changed before all that can be checked has been.
+// `job` describes this run.
 [[noreturn]] void restore(Pages& pages);
 
 [[noreturn]] void arrive(Handover& handover);

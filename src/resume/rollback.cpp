@@ -1,90 +1,21 @@
+// The records are taken back from the last to the first, so each finds its file under the name that it had
+// then. A step is harmless to do again until the next has begun, so the third log says which has begun last.
 #include "resume/rollback.h"
 
-#include "resume/aside.h"
+#include <linux/fs.h>
+
 #include "resume/changes.h"
 #include "resume/job.h"
 #include "resume/paths.h"
-#include "resume/undo_log.h"
+#include "resume/recording.h"
+#include "resume/syncing.h"
 
 namespace nv::resume {
 namespace {
 
-template <class Visit>
-void for_each_record(uint64_t epoch, Visit visit) {
-  os::ScopedArray<size_t> offsets;
-  os::ScopedArray<char> buffer;
-  UndoLog::of(epoch).find_records(epoch, offsets);
-  for (const size_t offset : offsets) visit(UndoLog::of(epoch).read(offset, buffer, true));
-}
-
-// Paths, each once, with how to sync them.
-class SyncList {
- public:
-  void add(const os::Text& path, long call) {
-    if (std::exchange(listed_[sum_of(path.view()) + call], true)) return;
-    entries_.push_back({call, bytes_.size()});
-    bytes_.resize(bytes_.size() + path.view().size() + 1);
-    std::memcpy(&bytes_[entries_.back().offset], path.c_str(), path.view().size() + 1);
-  }
-  bool empty() const { return entries_.empty(); }
-
-  // Returns 0, or an error and the path that it is about.
-  long sync(os::Text& path) const {
-    for (const Entry& entry : entries_) {
-      path = os::Text::of(&bytes_[entry.offset]);
-      const Opened readable(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
-      const Opened writable(readable.number() == -EACCES ? Opened(path, O_WRONLY).release() : -EBADF);
-      const Opened& file = readable.is_open() ? readable : writable;
-      if (const long result = file.call(entry.call); file.is_open() && result != 0 && result != -EINVAL)
-        return result;
-    }
-    return 0;
-  }
-
- private:
-  struct Entry {
-    long call;
-    size_t offset;
-  };
-
-  os::HashMap<bool> listed_;
-  os::ScopedArray<Entry> entries_;
-  os::ScopedArray<char> bytes_;
-};
-
-bool sync_list(const SyncList& list) {
-  long result = 0;
-  os::Text path;
-  if (!list.empty()) aside(Copies::kDropped, [&] { result = list.sync(path); });
-  if (result != 0) block(os::Text::of("cannot sync ", path, ": ", os::Errno{result}));
-  return result == 0;
-}
-
 bool exists(const os::Text& path) {
   struct stat status {};
   return os::sys(SYS_lstat, path.c_str(), &status) == 0;
-}
-
-// A file that is too short stays so: filling it with zeros would hide that.
-long restore_size(const os::Text& path, const UndoRecord& record) {
-  struct stat status {};
-  if (const long result = os::sys(SYS_stat, path.c_str(), &status); result != 0) return result;
-  if (status.st_size < static_cast<off_t>(record.number) ||
-      (status.st_size == static_cast<off_t>(record.number) &&
-       os::to_duration(status.st_mtim) == record.modified))
-    return 0;
-  const Opened file(open_own_file(path, O_WRONLY));
-  if (const long result = file.call(SYS_ftruncate, record.number); result != 0) return result;
-  const timespec times[] = {{0, UTIME_OMIT}, os::to_timespec(record.modified)};
-  file.call(SYS_utimensat, nullptr, &times[0], 0);
-  return file.call(SYS_fsync);
-}
-
-long restore_bytes(const os::Text& path, const UndoRecord& record, bool syncs) {
-  const Opened file(open_own_file(path, O_WRONLY));
-  if (!file.is_open()) return file.number();
-  const long result = write_whole(file.number(), std::as_bytes(std::span(record.data)), record.number);
-  return result != 0 || !syncs ? result : file.call(SYS_fdatasync);
 }
 
 long move_back(const os::Text& from, const os::Text& to) {
@@ -96,7 +27,16 @@ long move_back(const os::Text& from, const os::Text& to) {
   return copied != 0 ? copied : os::sys(SYS_rename, partial.c_str(), to.c_str());
 }
 
-// The call that the record went before may not have been made, or may have failed.
+long make_node(const os::Text& path, mode_t mode, dev_t device) {
+  const long mask = os::sys(SYS_umask, 0);
+  long result = S_ISDIR(mode) ? os::sys(SYS_mkdir, path.c_str(), mode & ALLPERMS)
+                              : os::sys(SYS_mknod, path.c_str(), mode, device);
+  os::sys(SYS_umask, mask);
+  if (result == 0) result = os::sys(SYS_chmod, path.c_str(), mode & ALLPERMS);
+  return result;
+}
+
+// The call that the record went before may not have been made.
 long restore_name(const os::Text& path, const UndoRecord& record, uint64_t epoch) {
   switch (record.kind) {
     case Undo::kCreated: {
@@ -104,96 +44,252 @@ long restore_name(const os::Text& path, const UndoRecord& record, uint64_t epoch
       return result == -EISDIR ? os::sys(SYS_rmdir, path.c_str()) : result;
     }
     case Undo::kRemoved: return move_back(Stash{epoch, record.number}.path(), path);
-    case Undo::kRemovedNew: return os::sys(SYS_mknod, path.c_str(), S_IFREG | 0600, 0);
+    case Undo::kRemovedNew: return make_node(path, S_IFREG | 0600, 0);
     case Undo::kRemovedLink: return os::sys(SYS_symlink, os::Text::of(record.data).c_str(), path.c_str());
-    case Undo::kRemovedDirectory: return os::sys(SYS_mkdir, path.c_str(), record.number);
+    case Undo::kRemovedNode: return make_node(path, record.number, record.data_as<dev_t>());
     default: return move_back(path, located(record.data));
   }
 }
 
-// Doing a record again is harmless until an earlier one has changed a name, so the later ones go before that.
-void roll_back_epoch(uint64_t epoch) {
-  UndoLog& log = UndoLog::of(epoch);
-  os::ScopedArray<size_t> offsets;
-  os::ScopedArray<char> buffer;
-  os::ScopedArray<char> other_buffer;
-  log.find_records(epoch, offsets);
-  for (size_t index = offsets.size(); index-- > 0;) {
-    const UndoRecord record = log.read(offsets[index], buffer, true);
-    const os::Text path = located(record);
-    long result = 0;
-    if (record.changes_names()) {
-      if (index + 1 < offsets.size()) log.cut(offsets[index + 1]), log.sync();
-      result = restore_name(path, record, epoch);
-      Opened(parent_of(path.view()), O_RDONLY).call(SYS_fsync);
-    } else if (record.kind == Undo::kSize) {
-      result = restore_size(path, record);
-    } else if (record.kind == Undo::kBytes) {
-      const UndoRecord next = log.read(offsets[std::max<size_t>(index, 1) - 1], other_buffer, false);
-      result =
-          restore_bytes(path, record, index == 0 || next.kind != Undo::kBytes || next.path != record.path);
+long restore_attribute(const os::Text& path, const UndoRecord& record) {
+  switch (record.kind) {
+    case Undo::kMode: return os::sys(SYS_chmod, path.c_str(), record.number);
+    case Undo::kOwner:
+      return os::sys(SYS_lchown, path.c_str(), record.number >> 32, record.number & UINT32_MAX);
+    case Undo::kTimes: {
+      const timespec times[] = {os::to_timespec(Duration(record.number)), os::to_timespec(record.time)};
+      return os::sys(SYS_utimensat, AT_FDCWD, path.c_str(), &times[0], AT_SYMLINK_NOFOLLOW);
     }
-    if (result != 0 && result != -ENOENT && result != -EEXIST && result != -ENOTEMPTY)
-      refuse("its later changes to ", path, " cannot be taken back: ", os::Errno{result});
+    case Undo::kExtendedName: {
+      std::string_view value = record.data;
+      const char* name = os::take_until(value, '\0').data();
+      return record.number == 1 ? os::sys(SYS_lsetxattr, path.c_str(), name, value.data(), value.size(), 0)
+                                : os::sys(SYS_lremovexattr, path.c_str(), name);
+    }
+    default: return Opened(path, O_RDONLY | O_NONBLOCK).call(SYS_ioctl, FS_IOC_SETFLAGS, &record.number);
   }
-  log.cut(0);
-  log.sync();
+}
+
+// What the job may not set now, it cannot have changed; and it may make a time the present one, but no other.
+bool is_harmless(long result, const UndoRecord& record) {
+  if (record.changes_attributes() && (result == -EPERM || result == -ENODATA || result == -EOPNOTSUPP))
+    return true;
+  return result == 0 || result == -ENOENT || result == -EEXIST || result == -ENOTEMPTY;
 }
 
 }  // namespace
 
-bool sync_changes(uint64_t epoch) {
-  SyncList files;
-  for_each_record(epoch, [&](const UndoRecord& record) {
-    const os::Text path = located(record);
-    if (record.kind != Undo::kSpawned && record.kind <= Undo::kCreated) files.add(path, SYS_fsync);
-    if (record.changes_names()) files.add(parent_of(path.view()), SYS_fsync);
-  });
-  if (!sync_list(files)) return false;
-  // A file that has lost its name, even just now, cannot be found by it.
-  SyncList file_systems;
-  for (const uint64_t each : {epoch, epoch + 1}) {
-    for_each_record(each, [&](const UndoRecord& record) {
-      if (record.kind == Undo::kRenamed || record.kind == Undo::kRemoved)
-        file_systems.add(parent_of(located(record).view()), SYS_syncfs);
-    });
+// The step that has begun last.
+struct Rollback::Progress {
+  explicit Progress(uint64_t commit) {
+    UndoLog::Cursor cursor(UndoLog::of_rollback(), commit, true);
+    bool has_any = false;
+    while (cursor.next()) has_any = true;
+    if (has_any) step = UndoLog::of_rollback().read(cursor.offset(), buffer);
+    UndoLog::of_rollback().cut(cursor.next_offset());
   }
-  return sync_list(file_systems);
+
+  bool has_begun() const { return step.kind == Undo::kStep; }
+  std::strong_ordering compare(uint64_t epoch, size_t offset) const {
+    return has_begun() ? std::pair(epoch, offset) <=> std::pair(step.serial, step.number)
+                       : std::strong_ordering::less;
+  }
+
+  os::ScopedArray<char> buffer;
+  UndoRecord step{Undo::kFiller};  // Its `serial` is an epoch, and its `number` an offset.
+};
+
+std::span<const size_t> Rollback::Epoch::history(uint64_t serial) const {
+  const auto found = std::ranges::equal_range(parts, serial, {}, &Part::serial);
+  return {&history_offsets[found.begin() - parts.begin()], found.size()};
 }
 
-void retire_changes(uint64_t epoch) {
-  for_each_record(epoch, [&](const UndoRecord& record) {
-    if (record.kind == Undo::kRemoved) os::sys(SYS_unlink, Stash{epoch, record.number}.path().c_str());
+Rollback::Rollback(const Job& saved)
+    : epochs_{Epoch{saved.epoch + 1, {}, {}, {}}, Epoch{saved.epoch, {}, {}, {}}},
+      circumstances_{UndoLog::directory_inode() != 0, saved.boot == job.boot, false,
+                     UndoLog::directory_inode() != saved.undo_inode || saved.root.view() != job.root.view(),
+                     saved.lease} {
+  UndoLog::open_all(false);
+  read(epochs_[1]);
+  read(epochs_[0]);
+  // It is left from a rollback that has ended.
+  if (epochs_[0].steps.empty() && epochs_[1].steps.empty()) UndoLog::of_rollback().cut(0);
+}
+
+void Rollback::read(Epoch& epoch) {
+  UndoLog::Cursor cursor(epoch.log(), epoch.number, true);
+  while (const std::optional<UndoRecord> record = cursor.next()) {
+    circumstances_.has_spawned |= record->kind == Undo::kSpawned;
+    if (record->kind == Undo::kLease) {
+      circumstances_.lease = record->time;
+      circumstances_.is_same_boot = record->number == job.boot;
+    }
+    if (record->kind == Undo::kGiven) treat(record->path, kLeftAlone);
+    if (record->kind == Undo::kCancelled) {
+      size_t* first = std::ranges::lower_bound(epoch.steps, record->number);
+      const size_t* end =
+          std::copy(std::ranges::lower_bound(epoch.steps, record->serial), epoch.steps.end(), first);
+      epoch.steps.resize(end - epoch.steps.begin());
+    }
+    if (record->begins_history() || (record->kind >= Undo::kBytes && record->kind <= Undo::kUnrecorded))
+      epoch.parts.push_back({record->serial, cursor.offset()});
+    if (record->kind >= Undo::kUnseen) epoch.steps.push_back(cursor.offset());
+  }
+  epoch.log().cut(cursor.next_offset());
+  os::ScopedArray<char> buffer;
+  for (const size_t offset : epoch.steps) note_change(epoch.log().read(offset, buffer), epoch.number);
+}
+
+void Rollback::note_change(const UndoRecord& record, uint64_t epoch) {
+  if (epoch == epochs_[1].number && !record.changes_attributes()) is_covered_[sum_of(record.path)] = true;
+  if (record.changes_attributes() && record.kind != Undo::kTimes) return;
+  Change& known = changes_[sum_of(record.path)];
+  known = std::max(known, record.changes_names() ? kName : kContents);
+  if (record.kind == Undo::kRenamed) changes_[sum_of(record.data)] = kName;
+}
+
+Rollback::Change Rollback::change_of(std::string_view path) const {
+  Change change = kNone;
+  for_itself_and_parents(path, [&](std::string_view name) {
+    if (const Change* found = changes_.find(sum_of(name))) change = std::max(change, *found);
   });
-  UndoLog::of(epoch).cut(0);
+  return change;
 }
 
-LaterChanges::LaterChanges(uint64_t epoch) {
-  const auto note = [&](std::string_view path, Kind kind) {
-    Kind& known = kinds_[sum_of(path)];
-    known = std::max(known, kind);
+void Rollback::treat(std::string_view path, Treatment treatment) { treatments_[sum_of(path)] = treatment; }
+
+Rollback::Treatment Rollback::treatment_of(std::string_view path) const {
+  const Treatment* found = treatments_.find(sum_of(path));
+  return found != nullptr ? *found : kUsual;
+}
+
+// The record is among the first of its epoch, so if it is lost, all that is known of the file is too.
+void Rollback::add_output(std::string_view path, size_t size, Duration modified, bool is_exclusive) {
+  if (std::exchange(is_covered_[sum_of(path)], true)) return;
+  Epoch& epoch = epochs_[1];
+  const uint64_t serial = UINT64_MAX - epoch.log().size();
+  const UndoRecord record{Undo::kContents, path, size, {}, modified, serial, is_exclusive};
+  epoch.steps.push_back(epoch.log().append(record, epoch.number));
+  epoch.parts.push_back({record.serial, epoch.steps.back()});
+  note_change(record, epoch.number);
+}
+
+void Rollback::sort_histories() {
+  for (Epoch& epoch : epochs_) {
+    std::ranges::sort(epoch.parts, {}, [](const Part& part) { return std::pair(part.serial, part.offset); });
+    epoch.history_offsets.clear();
+    for (const Part& part : epoch.parts) epoch.history_offsets.push_back(part.offset);
+  }
+}
+
+// Several jobs may publish their results by renaming them to one name.
+void Rollback::check_renamed(const UndoRecord& record) const {
+  const os::Text path = located(record);
+  struct stat status {};
+  if (!circumstances_.is_copy && os::sys(SYS_lstat, path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+      status.st_ino != record.number && !exists(located(record.data)) &&
+      (circumstances_.is_same_boot || !circumstances_.is_within_lease(status)))
+    refuse("another program has replaced ", path, " since the job did. Move it away to go on");
+}
+
+// Only the last step for a file, or a name, finds it as it was left.
+void Rollback::check() {
+  sort_histories();
+  if (Progress(job.epoch).has_begun()) return;
+  os::HashMap<bool> has_later_step;
+  os::ScopedArray<char> buffer;
+  os::ScopedArray<char> moved;
+  for (const Epoch& epoch : epochs_) {
+    for (size_t index = epoch.steps.size(); index-- > 0; moved.clear()) {
+      const UndoRecord record = epoch.log().read(epoch.steps[index], buffer);
+      if (treatment_of(record.path) == kLeftAlone && !record.changes_names()) continue;
+      if (record.kind == Undo::kUnseen)
+        refuse("its later change to ", located(record), " cannot be taken back: ", record.data);
+      bool is_last = true;
+      for_itself_and_parents(record.path, [&](std::string_view name) {
+        is_last &= has_later_step.find(sum_of(name)) == nullptr;
+      });
+      is_last &= treatment_of(record.path) != kUnchecked;
+      if (record.kind == Undo::kRenamed && is_last) check_renamed(record);
+      if (record.changes_names() || record.kind == Undo::kTimes) has_later_step[sum_of(record.path)] = true;
+      if (record.kind == Undo::kRenamed) has_later_step[sum_of(record.data)] = true;
+      struct stat status {};
+      if (!record.begins_history() || os::sys(SYS_lstat, located(record).c_str(), &status) != 0) continue;
+      if (!std::exchange(has_later_step[status.st_ino << 1], true) && is_last && status.st_nlink == 1) {
+        History(epoch.log(), epoch.history(record.serial))
+            .judge(circumstances_, treatment_of(record.path) == kDiagnostics, moved);
+      }
+    }
+  }
+}
+
+void Rollback::take_back(const Epoch& epoch, size_t offset, const Progress& progress) const {
+  os::ScopedArray<char> buffer;
+  const UndoRecord record = epoch.log().read(offset, buffer);
+  if (record.kind == Undo::kUnseen || (record.begins_history() && treatment_of(record.path) == kLeftAlone))
+    return;
+  const bool has_begun = std::is_eq(progress.compare(epoch.number, offset));
+  const auto begin = [&](std::string_view data) {
+    if (has_begun) return;
+    UndoLog::of_rollback().append({Undo::kStep, {}, offset, data, {}, epoch.number}, job.epoch);
+    UndoLog::of_rollback().sync();
   };
-  for (const uint64_t each : {epoch, epoch + 1}) {
-    for_each_record(each, [&](const UndoRecord& record) {
-      has_spawned_ |= record.kind == Undo::kSpawned;
-      if (record.kind >= Undo::kSize) note(record.path, record.changes_names() ? kName : kContents);
-      if (record.kind == Undo::kRenamed) note(record.data, kName);
-    });
+  const os::Text path = located(record);
+  long result = 0;
+  if (record.begins_history()) {
+    const History history(epoch.log(), epoch.history(record.serial));
+    os::ScopedArray<char> plan(sizeof(Verdict));
+    UndoRecord step = progress.step;
+    if (!has_begun) {
+      // A power failure must not change what the verdict has gone by.
+      sync_path(path, SYS_fsync);
+      os::ScopedArray<char> moved;
+      const Verdict verdict = history.judge(circumstances_, treatment_of(record.path) == kDiagnostics, moved);
+      if (verdict.kind == Verdict::kLeave) return;
+      plan.resize(sizeof verdict + moved.size());
+      std::ranges::copy(moved, std::ranges::copy(bytes_of(verdict), plan.begin()).out);
+      step.data = {plan.begin(), plan.size()};
+    }
+    begin(step.data);
+    result =
+        history.take_back(step.data_as<Verdict>(), {step.data.begin() + sizeof(Verdict), step.data.end()});
+    if (result == -ENOENT) sync_path(parent_of(path.view()), SYS_fsync);
+  } else {
+    begin({});
+    result =
+        record.changes_names() ? restore_name(path, record, epoch.number) : restore_attribute(path, record);
+    sync_path(path, SYS_fsync);
+    if (record.changes_names()) sync_path(parent_of(path.view()), SYS_fsync);
+    if (record.kind == Undo::kRenamed) sync_path(parent_of(located(record.data).view()), SYS_fsync);
   }
+  if (!is_harmless(result, record))
+    refuse("its later changes to ", path, " cannot be taken back: ", os::Errno{result});
 }
 
-LaterChanges::Kind LaterChanges::of(std::string_view path) const {
-  Kind kind = kNone;
-  for (; !path.empty();
-       path.remove_suffix(path.size() - (path.find('/') == std::string_view::npos ? 0 : path.rfind('/')))) {
-    if (const Kind* found = kinds_.find(sum_of(path))) kind = std::max(kind, *found);
+void Rollback::run() {
+  // What a killed run has left may be in the page cache only.
+  for (const Epoch& epoch : epochs_) epoch.log().sync();
+  const Progress progress(job.epoch);
+  UndoLog::of_rollback().sync();
+  for (const Epoch& epoch : epochs_) {
+    for (size_t index = epoch.steps.size(); index-- > 0;) {
+      if (std::is_lteq(progress.compare(epoch.number, epoch.steps[index])))
+        take_back(epoch, epoch.steps[index], progress);
+    }
   }
-  return kind;
+  // No step is left to do again once one of the logs has gone.
+  UndoLog::of_rollback().append({Undo::kStep}, job.epoch);
+  UndoLog::of_rollback().sync();
 }
 
-void roll_back(uint64_t epoch) {
-  roll_back_epoch(epoch + 1);
-  roll_back_epoch(epoch);
+void Rollback::finish() const {
+  for (UndoLog* log : {&epochs_[0].log(), &epochs_[1].log(), &UndoLog::of_rollback()}) {
+    log->cut(0);
+    log->sync();
+  }
+  UndoLog::close_all();
+  UndoLog::open_all(true);
+  UndoLog::sync_directory();
 }
 
 }  // namespace nv::resume

@@ -1,34 +1,72 @@
-// Using the undo log: to make an epoch's changes durable, or to take them back.
+// Taking a job's files back to a commit.
 #pragma once
 
 #include <string_view>
 
 #include "os/hash_map.h"
+#include "resume/history.h"
 
 namespace nv::resume {
 
-// Before the snapshot that ended the epoch is committed. Returns false, having said why, if it cannot.
-bool sync_changes(uint64_t epoch);
-// Once it has been.
-void retire_changes(uint64_t epoch);
+struct Job;
 
-// What the job did to files after a snapshot.
-class LaterChanges {
+// Paths are portable.
+class Rollback {
  public:
-  enum Kind : uint8_t { kNone, kContents, kName };
+  enum Change : uint8_t { kNone, kContents, kName };
+  enum Treatment : uint8_t {
+    kUsual,
+    kDiagnostics,  // No doubt about whose its bytes are stops the job.
+    kUnchecked,    // It will be replaced afterwards.
+    kLeftAlone,
+  };
 
-  explicit LaterChanges(uint64_t epoch);
+  // Opens and reads the logs of the job that was saved so.
+  explicit Rollback(const Job& saved);
 
-  // For a portable path. The name of a directory counts for all that is in it.
-  Kind of(std::string_view path) const;
-  bool has_spawned() const { return has_spawned_; }
+  const Circumstances& circumstances() const { return circumstances_; }
+  // What the job did to it after the snapshot. The name of a directory counts for all that is in it.
+  Change change_of(std::string_view path) const;
+
+  void treat(std::string_view path, Treatment treatment);
+  Treatment treatment_of(std::string_view path) const;
+  // The file was open for writing at the snapshot. A power failure may have lost the record of that.
+  void add_output(std::string_view path, size_t size, Duration modified, bool is_exclusive);
+
+  // Refuses to go on, as far as that can be known before anything is changed.
+  void check();
+  // Takes the files back. It can be interrupted, and run again.
+  void run();
+  // Empties the logs, once nothing more is to be learnt from them.
+  void finish() const;
 
  private:
-  os::HashMap<Kind> kinds_;
-  bool has_spawned_ = false;
-};
+  struct Part {
+    uint64_t serial;
+    size_t offset;
+  };
+  struct Epoch {
+    uint64_t number;
+    os::ScopedArray<size_t> steps;  // The offsets of the records that have something to take back.
+    os::ScopedArray<Part> parts;    // Those of histories.
+    os::ScopedArray<size_t> history_offsets;
 
-// Takes the files back to that snapshot, and empties the logs. It can be interrupted, and run again.
-void roll_back(uint64_t epoch);
+    UndoLog& log() const { return UndoLog::of(number); }
+    std::span<const size_t> history(uint64_t serial) const;
+  };
+  struct Progress;
+
+  void read(Epoch& epoch);
+  void note_change(const UndoRecord& record, uint64_t epoch);
+  void sort_histories();
+  void check_renamed(const UndoRecord& record) const;
+  void take_back(const Epoch& epoch, size_t offset, const Progress& progress) const;
+
+  std::array<Epoch, 2> epochs_;  // The later one first.
+  Circumstances circumstances_;
+  os::HashMap<Change> changes_;
+  os::HashMap<Treatment> treatments_;
+  os::HashMap<bool> is_covered_;  // By a record of the commit's own epoch.
+};
 
 }  // namespace nv::resume

@@ -2,13 +2,15 @@
 
 #include "process/memory/change.h"
 #include "resume/aside.h"
-#include "resume/changes.h"
 #include "resume/descriptors.h"
 #include "resume/environment.h"
 #include "resume/inputs.h"
+#include "resume/library_copy.h"
 #include "resume/mappings.h"
 #include "resume/paths.h"
 #include "resume/restore.h"
+#include "resume/temporaries.h"
+#include "resume/writes.h"
 
 namespace nv::resume {
 namespace {
@@ -22,7 +24,7 @@ void save_file(Pages& pages, int descriptor, ByteRange keys) {
 }
 
 // The sections are in the memfd once this returns.
-bool describe_job(int memory, os::Array<int>& saved_files, os::Array<int>& written_files) {
+bool describe_job(int memory, os::Array<int>& saved_files, CarriedFiles& carried) {
   Description description;
   Writer(Section::kHead)
       .put(Head{sum_of_library(), address_of(&job), used_inputs().begin, address_of(&arrive), first_vdso(),
@@ -30,38 +32,43 @@ bool describe_job(int memory, os::Array<int>& saved_files, os::Array<int>& writt
   Environment::describe(description);
   describe_descriptors(description);
   describe_mappings(description);
+  carried.describe(description);
   std::swap<os::Array<int>>(saved_files, description.saved_files);
-  std::swap<os::Array<int>>(written_files, description.written_files);
   return description.is_possible && !job.is_blocked;
 }
 
 }  // namespace
 
-void cover_given_outputs() {
-  for (const Given& given : job.gifts) {
-    if (given.kind != Given::kFile || !given.writes) continue;
-    const os::Text path = located(given.path.view());
+void cover_outputs() {
+  const auto cover = [](std::string_view name, bool is_exclusive) {
+    const os::Text path = located(name);
     if (struct stat status{}; os::sys(SYS_stat, path.c_str(), &status) == 0)
-      cover_output(path, status, false);
+      cover_output(path, status, is_exclusive);
+  };
+  for (const Given& given : job.gifts) {
+    if (given.kind == Given::kFile && given.writes) cover(given.path.view(), false);
+  }
+  for (Reader reader(*process::memfd, Section::kOutputs); !reader.is_done();) {
+    const auto output = reader.take<OpenOutput>();
+    cover(reader.take_bytes(), output.is_exclusive);
   }
 }
 
 bool take_snapshot(Pages& pages) {
   const int memory = process::memfd->number();
   os::ScopedArray<int> saved_files;
-  os::ScopedArray<int> written_files;
-  if (!describe_job(memory, saved_files, written_files)) return false;
+  CarriedFiles carried;
+  if (!describe_job(memory, saved_files, carried)) return false;
   ++job.epoch;
-  job.has_spawned = job.has_moved_directory = false;
-  cover_given_outputs();
-  for (const int descriptor : written_files) {
-    if (struct stat status{}; os::sys(SYS_fstat, descriptor, &status) == 0)
-      cover_output(os::path_of(descriptor), status, (os::sys(SYS_fcntl, descriptor, F_GETFL) & O_RDWR) != 0);
-  }
+  job.committed_at = os::read_clock(CLOCK_REALTIME);
+  job.has_spawned = job.has_moved_directory = job.has_written_disk = false;
+  job.maps_files = !Reader(*process::memfd, Section::kContents).is_done();
+  cover_outputs();
   pages.begin_snapshot(job.epoch);
   pages.save(memory, kKeysOfMemory);
   for (size_t number = 0; number < saved_files.size(); ++number)
     save_file(pages, saved_files[number], keys_of_file(number));
+  carried.save(pages);
   pages.end_snapshot();
   return true;
 }

@@ -9,7 +9,7 @@ namespace nv::resume {
 // resumed from here.
 bool take_snapshot(Pages& pages);
 
-// Enters the files that the launcher gave for writing in the epoch's undo log; see cover_output().
-void cover_given_outputs();
+// Begins the history of each file that the manifest has as open for writing; see cover_output().
+void cover_outputs();
 
 }  // namespace nv::resume

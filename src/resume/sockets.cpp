@@ -10,6 +10,7 @@
 #include "resume/description.h"
 #include "resume/marks.h"
 #include "resume/paths.h"
+#include "resume/socket_options.h"
 
 namespace nv::resume {
 namespace {
@@ -79,6 +80,7 @@ struct Socket {
   SocketOptions options;
   SocketAddress own;
   SocketAddress peer;
+  int backlog = SOMAXCONN;
 };
 
 struct PairEnd {
@@ -148,6 +150,11 @@ void describe_socket(const Found& found, Description& description) {
                 {}};
   if (socket.domain != AF_UNIX && socket.domain != AF_INET && socket.domain != AF_INET6)
     return description.cannot_resume(os::Text::of("a socket of the address family ", socket.domain));
+  // For a socket that listens, TCP gives the backlog in this field.
+  tcp_info facts{};
+  if (socklen_t size = sizeof facts;
+      socket.listens && os::sys(SYS_getsockopt, number, IPPROTO_TCP, TCP_INFO, &facts, &size) == 0)
+    socket.backlog = static_cast<int>(facts.tcpi_sacked);
   socket.options.read(number);
   socket.own.read(SYS_getsockname, number);
   socket.peer.read(SYS_getpeername, number);
@@ -158,18 +165,20 @@ void describe_socket(const Found& found, Description& description) {
   socket.is_connection =
       socket.type != SOCK_DGRAM && !socket.listens && (socket.peer.size != 0 || state.revents != POLLHUP);
   description.descriptors.put(socket);
+  describe_set_options(number, description);
 }
 
 long rebuild_socket(int /*flags*/, Rebuilding& rebuilding) {
   auto socket = rebuilding.descriptors.take<Socket>();
+  const SetOptions set_options(rebuilding.descriptors);
   if (socket.is_connection) return make_reset_connection(socket.type);
   Opened made(os::sys(SYS_socket, socket.domain, socket.type | SOCK_CLOEXEC, socket.protocol));
   if (!made.is_open()) return made.number();
   socket.options.apply(made.number());
-
+  set_options.apply(made.number());
   if (socket.own.is_bound()) bind_again(made.number(), socket.own);
   if (socket.peer.size != 0) made.call(SYS_connect, &socket.peer.storage, socket.peer.size);
-  const long result = socket.listens ? made.call(SYS_listen, SOMAXCONN) : 0;
+  const long result = socket.listens ? made.call(SYS_listen, socket.backlog) : 0;
   return result != 0 ? result : made.release();
 }
 
@@ -181,6 +190,7 @@ void describe_pair_end(const Found& found, Description& description) {
       mark_of(found.number).pair, option_of(found.number, SO_TYPE), (state.revents & POLLRDHUP) != 0, {}};
   end.options.read(found.number);
   description.descriptors.put(end);
+  describe_set_options(found.number, description);
   const int offset = option_of(found.number, SO_PEEK_OFF);
   set_option(found.number, SO_PEEK_OFF, 0);
   const os::ScopedArray<char> buffer(16 * kMiB);
@@ -201,6 +211,7 @@ void describe_pair_end(const Found& found, Description& description) {
 long rebuild_pair_end(int /*flags*/, Rebuilding& rebuilding) {
   Reader& reader = rebuilding.descriptors;
   const auto end = reader.take<PairEnd>();
+  const SetOptions set_options(reader);
   std::array<int, 2>& ends = rebuilding.objects[uint64_t{1} << 62 | end.pair / 2];
   if (ends[0] == 0) {
     if (const long result = os::sys(SYS_socketpair, AF_UNIX, end.type | SOCK_CLOEXEC, 0, &ends); result != 0)
@@ -222,7 +233,8 @@ long rebuild_pair_end(int /*flags*/, Rebuilding& rebuilding) {
   }
   if (end.has_ended) os::sys(SYS_shutdown, peer, SHUT_WR);
   end.options.apply(own);
-  return os::sys(SYS_fcntl, own, F_DUPFD_CLOEXEC, 0);
+  set_options.apply(own);
+  return rebuilding.hand_out(own);
 }
 
 }  // namespace nv::resume

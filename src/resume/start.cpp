@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include "config/environment.h"
@@ -9,52 +8,37 @@
 #include "resume/committer.h"
 #include "resume/environment.h"
 #include "resume/finish.h"
+#include "resume/identity.h"
 #include "resume/inputs.h"
+#include "resume/library_copy.h"
 #include "resume/marks.h"
 #include "resume/paths.h"
+#include "resume/recording.h"
 #include "resume/restore.h"
 #include "resume/resume.h"
+#include "resume/signals.h"
+#include "resume/status_record.h"
 #include "resume/succession.h"
-#include "resume/undo_log.h"
-#include "store/checksum.h"
+#include "resume/temporaries.h"
 
 namespace nv::resume {
 namespace {
 
 class JobSaver final : public process::Saver {
-  bool takes_signal(int signal) override {
-    if (signal == settings->stop_signal) ask_to_stop();
-    return signal == settings->stop_signal;
-  }
+  bool takes_signal(int signal) override { return take_signal(signal); }
   bool is_transient(Address code) override { return is_in_vdso(code); }
   void program_exited(int status) override {
     retire_committer();
-    remove_finished_job(status);
+    finish_job(status);
   }
+  void program_dying(int signal) override { report_death(signal); }
+  void child_reaped(bool has_failed) override { note_reaped_child(has_failed); }
   // The child may start threads, and must then stay out of the job's files.
   void forked() override { settings->stats.clear(); }
 };
 
 constinit JobSaver job_saver;
 constinit bool is_successor = false;
-
-// An argument that is a path under the job's directory may move with it.
-void identify_job() {
-  Identity& identity = job.identity;
-  identity.program = portable(resolved(AT_FDCWD, os::Text::of("/proc/self/exe"), true).view());
-  if (!settings->output.empty()) identity.output = portable(settings->output.view());
-  const Opened file(os::Text::of("/proc/self/cmdline"), O_RDONLY);
-  const os::ScopedArray<char> bytes(8 * kMiB);
-  size_t size = 0;
-  for (long count = 0; (count = file.call(SYS_read, &bytes[size], bytes.size() - size)) > 0;) size += count;
-  for (std::string_view rest(bytes.begin(), size); !rest.empty();) {
-    const std::string_view argument = os::take_until(rest, '\0');
-    const os::Text movable = portable(argument);
-    identity.command.add(identity.command.empty() ? "" : " ", argument);
-    identity.command_sum = store::checksum(
-        std::as_bytes(std::span(movable.full() ? argument : movable.view())), identity.command_sum + 1);
-  }
-}
 
 // It is the job's own file from then on.
 void forget_given_output() {
@@ -72,6 +56,7 @@ void open_output() {
   if (result == 0) result = file.call(SYS_dup2, STDOUT_FILENO);
   if (os::failed(result)) os::fatal("cannot write to ", settings->output, ": ", os::Errno{result});
   Opened(parent_of(os::path_of(STDOUT_FILENO).view()), O_RDONLY).call(SYS_fsync);
+  mark_of(STDOUT_FILENO).is_exclusive = true;
 }
 
 void warn_of_emptied_outputs() {
@@ -83,50 +68,65 @@ void warn_of_emptied_outputs() {
   }
 }
 
-os::Text find_library() {
-  Dl_info library{};
-  dladdr(&job, &library);
-  return portable(resolved(AT_FDCWD, os::Text::of(library.dli_fname), true).view());
+// Finds out which job this run is, and holds its store.
+void find_job() {
+  job.root = os::current_directory();
+  job.boot = boot_number();
+  if (!settings->output.empty() && !settings->output.view().starts_with('/'))
+    settings->output = os::Text::of(job.root, "/", settings->output);
+  survey_gifts(job.gifts);
+  if (!settings->output.empty()) forget_given_output();
+  identify_job();
+  if (settings->store.empty()) settings->store = choose_store();
+  job.store = settings->store;
+  end_if_finished();
+  if (settings->fresh) return;
+  if (const auto status = StatusRecord::of_store(settings->store.view()); status && status->committed_at != 0)
+    stop_at_once_if_asked();
+  hand_over_to_library_in(settings->store);
+}
+
+// The store is empty.
+void begin_job() {
+  stop_by_default();
+  label_store();
+  store_library();
+  find_temporary_folders();
+  if (!settings->output.empty()) open_output();
+  mark_gifts();
+  warn_of_emptied_outputs();
 }
 
 }  // namespace
 
-void reclaim(config::Settings& given) { is_successor = inherit_job(given); }
+void reclaim(config::Settings& given) {
+  finish_handover();
+  is_successor = inherit_job(given);
+}
 
 void start(config::Settings& given) {
   settings = &given;
-  if (!is_successor) {
-    job.root = os::current_directory();
-    if (!settings->output.empty() && !settings->output.view().starts_with('/'))
-      settings->output = os::Text::of(job.root, "/", settings->output);
-    identify_job();
-    if (settings->store.empty())
-      settings->store = os::Text::of(job.root, "/", program_invocation_short_name, ".nvstore");
-    job.library = find_library();
-    job.store = settings->store;
-    survey_gifts(job.gifts);
-    if (!settings->output.empty()) forget_given_output();
-  }
+  hold_stop_signal();
+  if (!is_successor) find_job();
   claim_job();
-  if (!is_successor) end_if_finished();
   Pages& pages = Pages::open(settings->fresh && !is_successor);
   claim_job();
-  if (!is_successor) {
-    if (!pages.is_empty()) restore(pages);
-    if (!settings->output.empty()) open_output();
-    mark_gifts();
-    warn_of_emptied_outputs();
-  }
+  if (!is_successor && !pages.is_empty()) restore(pages);
+  is_successor ? store_library() : begin_job();
+  open_status(!is_successor);
   UndoLog::open_all(!is_successor);
+  job.undo_inode = UndoLog::directory_inode();
   // The programs that the job starts are no jobs, and must not find its store.
   config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
-                            "NVTHREADS_FRESH", "NVTHREADS_STATS", config::kJobVariable});
+                            "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL",
+                            config::kJobVariable});
   first_machine = Machine::current();
   create_inputs();
   if (is_successor) inherit_inputs();
   process::saver = &job_saver;
   watch_calls();
   process::wake();
+  release_stop_signal();
   process::in_runtime(copy_vdso);
   start_committer(pages, true);
 }

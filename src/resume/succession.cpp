@@ -12,7 +12,7 @@
 #include "resume/calls.h"
 #include "resume/committer.h"
 #include "resume/inputs.h"
-#include "resume/manifest.h"
+#include "resume/library_copy.h"
 #include "resume/marks.h"
 #include "resume/paths.h"
 
@@ -43,22 +43,6 @@ long write_bequest(int file) {
              : write_whole(file, {at(used_inputs().begin), bequest.inputs_size}, kMarksOffset + marks.size());
 }
 
-// Returns the variable to add, having taken out the program's own; or nothing, if that names the library.
-os::Text add_library_to_preload(os::Array<long>& entries) {
-  constexpr std::string_view kVariable = "LD_PRELOAD=";
-  os::Text preload = os::Text::of(kVariable, located(job.library.view()));
-  for (long& entry : entries) {
-    char text[PATH_MAX] = {};
-    process::read_user_string(text, sizeof text - 1, entry);
-    if (!std::string_view(text).starts_with(kVariable)) continue;
-    if (std::string_view(text).find("libnvthreads") != std::string_view::npos) return {};
-    preload.add(":", &text[kVariable.size()]);
-    entry = entries.pop_back();
-    break;
-  }
-  return preload;
-}
-
 long on_job_exec(Call& call, Next next) {
   const bool is_at = call.number == SYS_execveat;
   long& environment = call[is_at ? 3 : 2];
@@ -80,8 +64,9 @@ long on_job_exec(Call& call, Next next) {
   const os::Text note =
       os::Text::of(config::kJobVariable, "=", process::family.root.load(), ":", file.number());
   entries.push_back(os::to_word(note.c_str()));
-  const os::Text preload = add_library_to_preload(entries);
-  if (!preload.empty()) entries.push_back(os::to_word(preload.c_str()));
+  const Opened library(copy_library_to_memory());
+  if (!library.is_open()) return library.number();
+  const PreloadedEnvironment preloaded(entries, library.number());
   entries.push_back(0);
   environment = os::to_word(entries.begin());
   return next(call);
@@ -108,9 +93,12 @@ bool inherit_job(config::Settings& inherited) {
   inherited = bequest.settings;
   os::sys(SYS_pread64, bequest_descriptor, &job, sizeof job, kJobOffset);
   for (size_t number = 0; number < bequest.mark_count; ++number) {
-    if (os::sys(SYS_fcntl, number, F_GETFD) == 0)
-      os::sys(SYS_pread64, bequest_descriptor, &mark_of(static_cast<int>(number)), sizeof(Mark),
-              kMarksOffset + number * sizeof(Mark));
+    if (os::sys(SYS_fcntl, number, F_GETFD) != 0) continue;
+    Mark& mark = mark_of(static_cast<int>(number));
+    os::sys(SYS_pread64, bequest_descriptor, &mark, sizeof mark, kMarksOffset + number * sizeof mark);
+    // What they refer to was in the old program's memory.
+    mark.listing = 0;
+    mark.socket = 0;
   }
   return true;
 }

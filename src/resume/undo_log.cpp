@@ -19,19 +19,30 @@ struct UndoHeader {
   uint64_t sum;
   uint64_t epoch;
   uint64_t number;
-  Duration modified;
+  uint64_t serial;
+  Duration time;
   uint32_t data_size;
   uint16_t path_size;
-  uint16_t kind;
+  Undo kind;
+  bool is_exclusive;
 
+  static UndoHeader at(const char* bytes) {
+    UndoHeader header{};
+    std::memcpy(static_cast<void*>(&header), bytes, sizeof header);
+    return header;
+  }
   size_t size() const { return sizeof(UndoHeader) + path_size + data_size; }
-  uint64_t sum_with(std::string_view path, std::string_view data) const {
-    const uint64_t seed = store::checksum(std::as_bytes(std::span(data)), sum_of(path));
+  uint64_t sum_with(const UndoRecord& record) const {
+    const uint64_t seed = store::checksum(std::as_bytes(std::span(record.data)), sum_of(record.path));
     return store::checksum(std::as_bytes(std::span(this, 1)).subspan(sizeof sum), seed);
+  }
+  UndoRecord record(const char* rest) const {
+    return {kind, {rest, path_size}, number, {rest + path_size, data_size}, time, serial, is_exclusive};
   }
 };
 
-constinit os::Immortal<std::array<UndoLog, 2>> undo_logs;
+constexpr size_t kRollbackLog = 2;
+constinit os::Immortal<std::array<UndoLog, 3>> undo_logs;
 
 os::Text undo_directory() { return os::Text::of(settings->store, "/undo"); }
 
@@ -51,6 +62,8 @@ void remove_entries(const os::File& directory) {
 }  // namespace
 
 UndoLog& UndoLog::of(uint64_t epoch) { return (*undo_logs)[epoch % 2]; }
+
+UndoLog& UndoLog::of_rollback() { return (*undo_logs)[kRollbackLog]; }
 
 Stash Stash::find(const struct stat& status) {
   Stash found{};
@@ -79,19 +92,26 @@ void UndoLog::open_all(bool empties) {
   check_undo(made != 0 && made != -EEXIST ? made
                                           : directory.open(undo_directory().c_str(), O_RDONLY | O_DIRECTORY));
   if (empties) remove_entries(directory);
-  for (uint64_t parity = 0; parity < 2; ++parity) {
-    UndoLog& log = *std::construct_at(&of(parity));
-    check_undo(log.file_.open_in(directory, os::Text::of(parity).c_str(), O_RDWR | O_CREAT, 0600));
+  for (size_t number = 0; number < undo_logs->size(); ++number) {
+    UndoLog& log = *std::construct_at(&(*undo_logs)[number]);
+    check_undo(log.file_.open_in(directory, os::Text::of(number).c_str(), O_RDWR | O_CREAT, 0600));
     log.size_ = log.file_.size();
   }
 }
 
-bool UndoLog::has_directory() { return os::sys(SYS_access, undo_directory().c_str(), F_OK) == 0; }
+ino_t UndoLog::directory_inode() {
+  struct stat status {};
+  os::sys(SYS_stat, undo_directory().c_str(), &status);
+  return status.st_ino;
+}
 
-void UndoLog::sync_directory() {
-  aside(Copies::kDropped, [] {
-    for (const os::Text& path : {undo_directory(), settings->store}) Opened(path, O_RDONLY).call(SYS_fsync);
+long UndoLog::sync_directory() {
+  long result = 0;
+  aside(Copies::kDropped, [&] {
+    result = Opened(undo_directory(), O_RDONLY).call(SYS_fsync);
+    if (result == 0) result = Opened(settings->store, O_RDONLY).call(SYS_fsync);
   });
+  return result;
 }
 
 void UndoLog::close_all() {
@@ -99,57 +119,97 @@ void UndoLog::close_all() {
 }
 
 void UndoLog::remove_directory() {
+  close_all();
   if (os::File directory; directory.open(undo_directory().c_str(), O_RDONLY | O_DIRECTORY) == 0)
     remove_entries(directory);
   os::sys(SYS_rmdir, undo_directory().c_str());
 }
 
-void UndoLog::append(const UndoRecord& record, uint64_t epoch) {
+// Returns its size. A small record takes one call.
+size_t UndoLog::write(size_t offset, const UndoRecord& record, uint64_t epoch) const {
   UndoHeader header{0,
                     epoch,
                     record.number,
-                    record.modified,
+                    record.serial,
+                    record.time,
                     static_cast<uint32_t>(record.data.size()),
                     static_cast<uint16_t>(record.path.size()),
-                    static_cast<uint16_t>(record.kind)};
-  header.sum = header.sum_with(record.path, record.data);
-  check_undo(file_.write_at(&header, sizeof header, size_));
-  check_undo(file_.write_at(record.path.data(), record.path.size(), size_ + sizeof header));
-  check_undo(
-      file_.write_at(record.data.data(), record.data.size(), size_ + sizeof header + record.path.size()));
-  size_ += header.size();
-}
-
-void UndoLog::sync() const { check_undo(file_.sync()); }
-
-// Nothing was done on the strength of a record that is torn.
-void UndoLog::find_records(uint64_t epoch, os::Array<size_t>& offsets) const {
-  os::ScopedArray<char> buffer;
-  UndoHeader header{};
-  for (size_t offset = 0, end = size_; offset < end; offset += header.size()) {
-    if (file_.read_padded(&header, sizeof header, offset) != 0 || header.epoch != epoch ||
-        header.size() > end - offset)
-      return;
-    const UndoRecord record = read(offset, buffer, true);
-    if (header.sum != header.sum_with(record.path, record.data)) return;
-    offsets.push_back(offset);
+                    record.kind,
+                    record.is_exclusive};
+  header.sum = header.sum_with(record);
+  const std::string_view parts[] = {bytes_of(header), record.path, record.data};
+  if (char whole[1024]; header.size() <= sizeof whole) {
+    char* end = &whole[0];
+    for (const std::string_view part : parts) end = std::ranges::copy(part, end).out;
+    check_undo(file_.write_at(&whole[0], header.size(), offset));
+    return header.size();
   }
+  for (const std::string_view part : parts) {
+    check_undo(file_.write_at(part.data(), part.size(), offset));
+    offset += part.size();
+  }
+  return header.size();
 }
 
-UndoRecord UndoLog::read(size_t offset, os::Array<char>& buffer, bool with_data) const {
-  UndoHeader header{};
-  check_undo(file_.read_padded(&header, sizeof header, offset));
-  buffer.resize(header.path_size + (with_data ? header.data_size : 0));
-  check_undo(file_.read_padded(buffer.begin(), buffer.size(), offset + sizeof header));
-  return {static_cast<Undo>(header.kind),
-          {buffer.begin(), header.path_size},
-          header.number,
-          {buffer.begin() + header.path_size, buffer.end()},
-          header.modified};
+size_t UndoLog::append(const UndoRecord& record, uint64_t epoch) {
+  // A kill can cut a write short between two pages, and a run that was torn so would hide all later records.
+  constexpr size_t kRunSize = sizeof(UndoHeader) + sizeof(Run);
+  if (const size_t room = kPageSize - size_ % kPageSize; record.kind == Undo::kRun && room < kRunSize) {
+    static constexpr char kZeros[kRunSize] = {};
+    size_ += write(size_, {Undo::kFiller, {}, 0, {kZeros, room - std::min(room, sizeof(UndoHeader))}}, epoch);
+  }
+  const size_t offset = size_;
+  size_ += write(offset, record, epoch);
+  return offset;
+}
+
+size_t UndoLog::amend(size_t offset, const UndoRecord& record, uint64_t epoch) {
+  if (offset < synced_ || offset >= size_) return append(record, epoch);
+  write(offset, record, epoch);
+  return offset;
+}
+
+void UndoLog::sync() {
+  const size_t size = size_;
+  check_undo(file_.sync());
+  synced_ = size;
 }
 
 void UndoLog::cut(size_t offset) {
   if (offset != size_.exchange(offset)) check_undo(file_.resize(offset));
+  synced_ = std::min(synced_.load(), offset);
+}
+
+UndoRecord UndoLog::read(size_t offset, os::Array<char>& buffer) const {
+  UndoHeader header{};
+  check_undo(file_.read_padded(&header, sizeof header, offset));
+  buffer.resize(header.size() - sizeof header);
+  check_undo(file_.read_padded(buffer.begin(), buffer.size(), offset + sizeof header));
+  return header.record(buffer.begin());
+}
+
+// Returns the bytes at `next_`, or null if the log does not have that many.
+const char* UndoLog::Cursor::fetch(size_t size) {
+  constexpr size_t kReadAhead = 256 * kKiB;
+  if (size > end_ - next_) return nullptr;
+  if (next_ + size > buffered_.end) {
+    buffered_ = ByteRange::sized(next_, std::min(std::max(size, kReadAhead), end_ - next_));
+    buffer_.resize(buffered_.size());
+    check_undo(log_.file_.read_padded(buffer_.begin(), buffer_.size(), next_));
+  }
+  return &buffer_[next_ - buffered_.begin];
+}
+
+std::optional<UndoRecord> UndoLog::Cursor::next() {
+  const char* bytes = fetch(sizeof(UndoHeader));
+  if (bytes == nullptr) return std::nullopt;
+  const UndoHeader header = UndoHeader::at(bytes);
+  bytes = header.epoch == epoch_ ? fetch(header.size()) : nullptr;
+  if (bytes == nullptr) return std::nullopt;
+  const UndoRecord record = header.record(bytes + sizeof header);
+  if (verifies_ && header.sum != header.sum_with(record)) return std::nullopt;
+  offset_ = std::exchange(next_, next_ + header.size());
+  return record;
 }
 
 os::Text located(const UndoRecord& record) {

@@ -1,7 +1,8 @@
 // The records that take a job's files back to a commit. They lie in the store's directory "undo".
 //
-// Those of epoch N say what the files were like at snapshot N. There are two logs, for the odd epochs and the
-// even, because one snapshot is still being committed while the program changes files after it.
+// Those of epoch N say what the files were like at snapshot N, and what the job has done to them since. There
+// are two logs, for the odd epochs and the even, because one snapshot is still being committed while the
+// program changes files after it. A third log says how far a rollback has come.
 #pragma once
 
 #include <sys/stat.h>
@@ -9,20 +10,53 @@
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/memory.h"
+#include "resume/sample.h"
 
 namespace nv::resume {
 
 enum class Undo : uint8_t {
-  kSpawned,  // Neither of these two has anything to take back. The first has no path.
-  kOpen,     // The file may be written through a mapping, or by a child.
-  kSize,     // It was `number` bytes long.
-  kBytes,    // It had the data at the offset `number`.
+  // These have no path.
+  kFiller,
+  kSpawned,
+  kLease,      // Until `time`, the job may change files on the boot `number`; see recording.h.
+  kCancelled,  // The call failed that the records from the offset `number` up to `serial` went before.
+  kStep,       // In the third log; see rollback.cpp.
+
+  // Nor have these, which belong to the history `serial`; see history.h.
+  kBytes,       // The file had the data at the offset `number`.
+  kHole,        // It had zeros from the offset `number` up to the one in the data.
+  kRun,         // The data are a Run, which replaces an earlier one with the same `number`.
+  kUnrecorded,  // From here on, the job does not wait for runs to be durable.
+
+  kGiven,   // A run since the commit was given this file to write.
+  kUnseen,  // The job has made a change that cannot be taken back. The data say why.
+
+  // These two begin the history `serial`.
+  kContents,  // It had `number` bytes, and was modified at `time`. The data are a Sample of the last write.
+  kCreatedFile,
+
   kCreated,
-  kRemoved,           // It is kept as the stash `number`.
-  kRemovedNew,        // The epoch had made it. An empty one stands in, since earlier records look for it.
-  kRemovedLink,       // The data are its target.
-  kRemovedDirectory,  // `number` is its mode.
-  kRenamed,           // The data are its portable path from before.
+  kRemoved,      // It is kept as the stash `number`.
+  kRemovedNew,   // The epoch had made it. An empty one stands in, since earlier records look for it.
+  kRemovedLink,  // The data are its target.
+  kRemovedNode,  // A directory, a FIFO or a socket, with the mode `number`.
+  kRenamed,      // The data are its portable path from before, and `number` is its inode.
+
+  kMode,          // It was `number`.
+  kOwner,         // `number` has the user in its high half, and the group.
+  kTimes,         // It was modified at `time`, and accessed at `number`.
+  kExtendedName,  // The data are an attribute's name, a zero, and if `number` is 1, the value that it had.
+  kInodeFlags,    // They were `number`.
+};
+
+// Bytes in a row that the job has written.
+struct Run {
+  ByteRange range;
+  bool is_appended;
+  bool follows_others;  // Another writer has appended since the job's last write.
+  Sample written;       // All of them if they were appended, and otherwise the last write that has returned.
+  Sample pending;       // An append that has yet to return, at the least offset that it can have.
+  size_t file_size;     // The most that the job has made it.
 };
 
 // A file that the job has removed, kept in the same directory.
@@ -38,38 +72,89 @@ struct Stash {
 
 struct UndoRecord {
   Undo kind;
-  std::string_view path;  // Portable, or the name of a stash.
+  std::string_view path = {};  // Portable, or the name of a stash.
   uint64_t number = 0;
   std::string_view data = {};
-  Duration modified = {};  // With kSize.
+  Duration time = {};
+  uint64_t serial = 0;
+  bool is_exclusive = false;  // In the first record of a history: the job has made or emptied the file.
 
-  bool changes_names() const { return kind >= Undo::kCreated; }
+  bool begins_history() const { return kind == Undo::kContents || kind == Undo::kCreatedFile; }
+  bool changes_names() const { return kind >= Undo::kCreatedFile && kind <= Undo::kRenamed; }
+  bool changes_attributes() const { return kind >= Undo::kMode; }
+
+  template <class T>
+  T data_as() const {
+    T item{};
+    std::memcpy(static_cast<void*>(&item), data.data(), std::min(sizeof item, data.size()));
+    return item;
+  }
 };
+
+template <class T>
+std::string_view bytes_of(const T& item) {
+  return {reinterpret_cast<const char*>(&item), sizeof item};
+}
 
 class UndoLog {
  public:
-  // Both end the program if they fail, which leaves the job as it was last committed.
-  static void open_all(bool empties);
-  void append(const UndoRecord& record, uint64_t epoch);
-  void sync() const;
-  // Makes the names that open_all() created durable.
-  static void sync_directory();
-  static bool has_directory();
-
   static UndoLog& of(uint64_t epoch);
+  static UndoLog& of_rollback();
+
+  // All that write end the program if they fail, which leaves the job as it was last committed.
+  static void open_all(bool empties);
   static void close_all();
+  // Makes the names that open_all() created durable. Returns 0 or an error.
+  static long sync_directory();
+  // The directory's inode, which a copy of the store does not have; or 0 if there is none.
+  static ino_t directory_inode();
   static void remove_directory();
 
-  // Gives the offset of each intact record of the epoch.
-  void find_records(uint64_t epoch, os::Array<size_t>& offsets) const;
-  // The record lasts until the buffer is used again.
-  UndoRecord read(size_t offset, os::Array<char>& buffer, bool with_data) const;
+  // Both return the record's offset. The second overwrites the one of the same size at `offset`, unless that
+  // has been synced: a torn write must damage nothing that was durable.
+  size_t append(const UndoRecord& record, uint64_t epoch);
+  size_t amend(size_t offset, const UndoRecord& record, uint64_t epoch);
+  void sync();
+  bool is_synced() const { return synced_ == size_; }
+  size_t size() const { return size_; }
   // Drops the records from an offset on.
   void cut(size_t offset);
 
+  // The record lasts until the buffer is used again.
+  UndoRecord read(size_t offset, os::Array<char>& buffer) const;
+
+  // Reads the records of an epoch in order.
+  class Cursor {
+   public:
+    // With `verifies`, it stops at one that is torn, on the strength of which nothing was done.
+    Cursor(const UndoLog& log, uint64_t epoch, bool verifies)
+        : log_(log), epoch_(epoch), end_(log.size_), verifies_(verifies) {}
+
+    // The record lasts until the next call.
+    std::optional<UndoRecord> next();
+    // Of the record that was last returned, and of what follows it.
+    size_t offset() const { return offset_; }
+    size_t next_offset() const { return next_; }
+
+   private:
+    const char* fetch(size_t size);
+
+    const UndoLog& log_;
+    uint64_t epoch_;
+    size_t end_;
+    bool verifies_;
+    size_t offset_ = 0;
+    size_t next_ = 0;
+    ByteRange buffered_;
+    os::ScopedArray<char> buffer_;
+  };
+
  private:
+  size_t write(size_t offset, const UndoRecord& record, uint64_t epoch) const;
+
   os::File file_;
   std::atomic<size_t> size_{0};
+  std::atomic<size_t> synced_{0};
 };
 
 os::Text located(const UndoRecord& record);

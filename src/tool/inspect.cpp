@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "files/record.h"
+#include "resume/status_record.h"
 #include "tool/dump.h"
 #include "tool/report.h"
 
@@ -14,6 +15,7 @@ constexpr size_t kMostListed = 1000;
 struct Summary {
   std::string_view state;
   bool holds_job = false;
+  std::optional<resume::StatusRecord> job;
   uint32_t format = 0;
   std::string_view replica;
   uint64_t log_bytes = 0;
@@ -41,6 +43,7 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   summary = {};
   summary.state = snapshot.in_use() ? "in use" : snapshot.crashed() ? "crashed" : "clean";
   summary.holds_job = snapshot.directory().superblock().holds_job != 0;
+  if (summary.holds_job) summary.job = resume::StatusRecord::of_store(snapshot.directory().path().view());
   constexpr std::string_view kStandings[] = {"none", "in step", "out of date"};
   summary.replica = kStandings[static_cast<size_t>(snapshot.directory().superblock().lineage.standing)];
   summary.format = snapshot.directory().superblock().version;
@@ -103,12 +106,19 @@ void print_json_pool(const Vault& pool) {
   std::cout << '}';
 }
 
+void print_json_job(const resume::StatusRecord& job) {
+  std::cout << ", \"command\": " << json_string(job.command.data())
+            << ", \"obstacle\": " << json_string(job.obstacle.data()) << ", \"failure\": " << job.failure;
+  if (job.committed_at != 0) std::cout << ", \"commit_age\": " << seconds_since(job.committed_at);
+}
+
 void print_json(const Summary& summary) {
   std::cout << "{\"state\": " << json_string(summary.state) << ", \"format\": " << summary.format
             << (summary.holds_job ? ", \"job\": true" : "")
             << ", \"replica\": " << json_string(summary.replica) << ", \"log_bytes\": " << summary.log_bytes
             << ", \"image_bytes\": " << summary.image_bytes << ", \"free_bytes\": " << summary.free_bytes
             << ", \"blocks\": " << summary.blocks << ", \"block_bytes\": " << summary.block_bytes;
+  if (summary.job) print_json_job(*summary.job);
   if (const auto& status = summary.status) {
     std::cout << ", \"lag\": " << seconds_since(status->behind_since)
               << ", \"region_age\": " << seconds_since(status->region_since)
@@ -171,11 +181,20 @@ void print_status(const store::Status& status, const std::string& lock_place) {
             << '\n';
 }
 
+void print_job(const resume::StatusRecord& job) {
+  std::cout << "command  " << printable(job.command.data()) << "\ncommit   ";
+  if (job.committed_at == 0) std::cout << "none yet\n";
+  if (job.committed_at != 0) std::cout << seconds_since(job.committed_at) << " s ago\n";
+  if (job.obstacle[0] != '\0') std::cout << "obstacle " << printable(job.obstacle.data()) << '\n';
+  if (job.failure != 0) std::cout << "failure  a run has ended with status " << job.failure << '\n';
+}
+
 void print_for_people(const std::string& path, const Summary& summary) {
   std::cout << "store    " << printable(path) << " (format " << summary.format << ")\nstate    "
             << summary.state << (summary.holds_job ? ", with a job to resume\n" : "\n");
   if (summary.replica != "none") std::cout << "replica  " << summary.replica << '\n';
-  if (summary.status) print_status(*summary.status, summary.lock_place);
+  if (summary.job) print_job(*summary.job);
+  if (summary.status && !summary.holds_job) print_status(*summary.status, summary.lock_place);
   std::cout << "log      " << human_size(summary.log_bytes) << "\nimage    "
             << human_size(summary.image_bytes) << "\ndisk     " << human_size(summary.free_bytes)
             << " free\nblocks   " << summary.blocks << ", taking " << human_size(summary.block_bytes)

@@ -15,6 +15,13 @@ inline constexpr int kStopped = 75;
 
 inline std::string job_path(const std::string& name) { return build_dir() / "tests/jobs" / name; }
 
+// Takes out the lines with which runs say that they resume.
+inline std::string without_resuming(std::string text) {
+  for (size_t start = 0; (start = text.find("nvthreads: resuming ")) != std::string::npos;)
+    text.erase(start, text.find('\n', start) + 1 - start);
+  return text;
+}
+
 // Its store is "store", and its standard output "out".
 inline Command job(const TempDir& dir, const std::vector<std::string>& arguments,
                    const std::string& interval = "1000") {

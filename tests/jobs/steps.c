@@ -1,5 +1,10 @@
 // Does what its arguments say, one after another.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sys/inotify.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "job.h"
 
@@ -11,12 +16,99 @@ static void copy_some(int from) {
   CHECK(count >= 0 && write(STDOUT_FILENO, bytes, count) == count);
 }
 
+static void add_line(const char* text) {
+  static int results = -1;
+  if (results < 0) results = open("results", O_WRONLY | O_CREAT | O_APPEND, 0600);
+  CHECK(results >= 0 && (text[0] == '\0' || dprintf(results, "%s\n", text) > 0));
+}
+
+static void fill_slot(char letter) {
+  const int slots = open("slots", O_WRONLY);
+  CHECK_EQ(pwrite(slots, &letter, 1, letter - 'a'), 1);
+  CHECK_OK(close(slots));
+}
+
+static void map_input(void) {
+  char* memory = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, open("input", O_RDWR), 0);
+  CHECK(memory != MAP_FAILED);
+  memory[0] = 'O';
+}
+
+static void publish(void) {
+  put_file("draft", O_CREAT | O_EXCL, "ours");
+  CHECK_OK(rename("draft", "latest"));
+}
+
+// Its clean-up takes long enough for many commits.
+static void clean_up(int signal) {
+  for (int i = 0; i < 30; i++) usleep(10000);
+  _exit(128 + signal);
+}
+
+static void be_interrupted(void) {
+  CHECK(signal(SIGINT, clean_up) != SIG_ERR);
+  write_text(STDERR_FILENO, "ready\n");
+  while (access("spared", F_OK) != 0) usleep(1000);
+}
+
+// The first call makes some temporary files, and each later one checks them and adds to one.
+static void use_scratch(void) {
+  static char folder[4096], text[64];
+  static int kept = -1;
+  if (kept < 0) {
+    CHECK(snprintf(folder, sizeof folder, "%s/scratch", getenv("TMPDIR")) > 0);
+    CHECK_OK(mkdir(folder, 0750));
+  }
+  const int top = open(folder, O_PATH);
+  if (kept < 0) {
+    CHECK_OK(mkdirat(top, "empty", 0700) | symlinkat("file", top, "link"));
+    kept = openat(top, "file", O_WRONLY | O_CREAT | O_EXCL, 0640);
+  }
+  struct stat status;
+  CHECK(fstatat(top, "empty", &status, 0) == 0 && S_ISDIR(status.st_mode));
+  CHECK(fstatat(top, "link", &status, 0) == 0 && (status.st_mode & 0707) == 0600);
+  const int reader = openat(top, "link", O_RDONLY);
+  expect_text(reader, text);
+  write_text(kept, "x");
+  text[strlen(text)] = 'x';
+  CHECK_OK(close(reader) | close(top));
+}
+
+static void make_large_temporary(void) {
+  const int folder = open(getenv("TMPDIR"), O_PATH);
+  CHECK_OK(posix_fallocate(openat(folder, "large", O_WRONLY | O_CREAT, 0600), 0, 257 << 20));
+}
+
+// From now on, in every thread of this process, as on a disk that has failed.
+static void make_fsync_fail(void) {
+  struct sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_fsync, 0, 1),
+      BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EIO), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+  CHECK_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  CHECK_OK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+                   &(struct sock_fprog){4, rules}));
+}
+
 static void act(const char* step, char** rest) {
   static int input = -1, watcher = -1;
   if (strcmp(step, "stop") == 0) return stop_and_resume();
   if (strcmp(step, "die") == 0) return die_once();
   if (strcmp(step, "sleep") == 0) return (void)sleep_forever(NULL);
   if (strcmp(step, "fail") == 0) exit(3);
+  if (strcmp(step, "tempfail") == 0) exit(75);
+  if (strcmp(step, "abort") == 0) abort();
+  if (strcmp(step, "need") == 0) return access("needed", F_OK) == 0 ? (void)0 : exit(3);
+  if (strcmp(step, "nap") == 0) return CHECK_OK(usleep(100000));
+  if (strcmp(step, "interrupt") == 0) return be_interrupted();
+  if (strcmp(step, "scratch") == 0) return use_scratch();
+  if (strncmp(step, "add=", 4) == 0) return add_line(step + 4);
+  if (strncmp(step, "slot=", 5) == 0) return fill_slot(step[5]);
+  if (strcmp(step, "task") == 0) return add_line(getenv("SLURM_ARRAY_TASK_ID"));
+  if (strcmp(step, "preload") == 0) return CHECK(dprintf(STDOUT_FILENO, "%s\n", getenv("LD_PRELOAD")) > 0);
+  if (strcmp(step, "large") == 0) return make_large_temporary();
+  if (strcmp(step, "unsyncable") == 0) return make_fsync_fail();
+  if (strcmp(step, "map") == 0) return map_input();
+  if (strcmp(step, "publish") == 0) return publish();
   if (strcmp(step, "exec") == 0) CHECK_NEVER_RETURNS(execv(rest[0], rest));
   if (strcmp(step, "child") == 0)
     return CHECK_OK(system("env | grep NVTHREADS_RESUME || echo child"));  // NOLINT(cert-env33-c)

@@ -10,7 +10,7 @@ bool can_join(const Mapping& low, const Mapping& high) {
   if (low.range.end != high.range.begin || low.backing != high.backing) return false;
   const auto traits = [](const Mapping& each) {
     return std::tie(each.protection, each.copy_on_write, each.from_file, each.is_stack, each.wipe_on_fork,
-                    each.drop_on_fork, each.source, each.mapped_at);
+                    each.drop_on_fork, each.source, each.mapped_at, each.advice);
   };
   return !low.is_mapped() || (traits(low) == traits(high) && low.offset + low.range.size() == high.offset);
 }

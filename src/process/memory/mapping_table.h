@@ -21,6 +21,19 @@ enum class Backing : uint8_t {
   kInherited,  // Every thread has it already, and only its protection can change.
 };
 
+// What a layer above notes of the program's wishes for a mapping, to tell the kernel again.
+struct Advice {
+  enum Lock : uint8_t { kUnlocked, kLocked, kLockedOnFault };
+
+  std::array<uint8_t, 4> lasting{};  // For madvise, or 0.
+  Lock lock = kUnlocked;
+  bool is_sealed = false;
+  uint16_t policy = 0;  // These two are for mbind.
+  uint64_t nodes = 0;
+
+  bool operator==(const Advice&) const = default;
+};
+
 struct Mapping {
   ByteRange range;
   Backing backing = Backing::kNone;
@@ -37,6 +50,7 @@ struct Mapping {
   size_t offset = 0;
   uint64_t mapped_at = 0;
   uint64_t protected_at = 0;
+  Advice advice{};
 
   int real_protection() const {
     if (is_stack && protection == PROT_NONE) return PROT_READ | PROT_WRITE;

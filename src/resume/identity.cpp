@@ -1,0 +1,170 @@
+#include "resume/identity.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "os/memory.h"
+#include "resume/aside.h"
+#include "resume/command_line.h"
+#include "resume/marks.h"
+#include "resume/paths.h"
+#include "resume/status_record.h"
+#include "store/checksum.h"
+
+namespace nv::resume {
+namespace {
+
+// What tells apart the tasks of an array. The array's own id is not among them, so that a task which is
+// submitted again goes on.
+constexpr const char* kTaskVariables[] = {"SLURM_ARRAY_TASK_ID",
+                                          "PBS_ARRAY_INDEX",
+                                          "PBS_ARRAYID",
+                                          "SGE_TASK_ID",
+                                          "LSB_JOBINDEX",
+                                          "OAR_ARRAY_INDEX",
+                                          "MOAB_JOBARRAYINDEX",
+                                          "FLUX_JOB_CC",
+                                          "PJM_BULKNUM",
+                                          "BATCH_TASK_INDEX",
+                                          "AWS_BATCH_JOB_ARRAY_INDEX",
+                                          "JOB_COMPLETION_INDEX",
+                                          "AZ_BATCH_TASK_ID",
+                                          "CLOUD_RUN_TASK_INDEX"};
+// A lone job has rank 0, or none, as its launcher likes.
+constexpr const char* kRankVariables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID",
+                                          "FLUX_TASK_RANK"};
+
+uint64_t mixed(uint64_t sum, std::string_view text) {
+  return store::checksum(std::as_bytes(std::span(text)), sum + 1);
+}
+
+os::Text describe_task() {
+  os::Text task;
+  const auto add = [&](const char* name, std::string_view alone) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && value[0] != '\0' && value != alone)
+      task.add(task.empty() ? "" : " ", name, "=", value);
+  };
+  for (const char* name : kTaskVariables) add(name, "undefined");
+  for (const char* name : kRankVariables) add(name, "0");
+  return task;
+}
+
+std::string_view given_file(int number) {
+  const Given* given = find_given(job.gifts, number);
+  return given != nullptr && given->kind == Given::kFile ? given->path.view() : "";
+}
+
+os::Text label_in(const os::Text& store) { return os::Text::of(store, "/job"); }
+
+// Both numbers have their top bits set, so that every label has the same length.
+constexpr uint64_t kTopBit = uint64_t{1} << 63;
+constexpr size_t kLabelSize = 38;
+
+os::Text key_in_label() { return os::Text::of(os::Hex{job.identity.key | kTopBit}, " "); }
+
+os::Text own_label() { return key_in_label().add(os::Hex{job.identity.output_key | kTopBit}, "\n"); }
+
+// Empty unless it is whole.
+os::Text read_label(const os::Text& store) {
+  char text[kLabelSize + 1] = {};
+  Opened(label_in(store), O_RDONLY | O_NONBLOCK).call(SYS_read, &text[0], kLabelSize);
+  return os::Text::of(std::string_view(text).size() == kLabelSize ? &text[0] : "");
+}
+
+long write_label(const os::Text& store, int flags) {
+  const Opened file(label_in(store), O_WRONLY | O_CREAT | flags, 0600);
+  return file.is_open() ? write_whole(file.number(), std::as_bytes(std::span(own_label().view())), 0)
+                        : file.number();
+}
+
+// Until a job has written to its standard output, it may be given another.
+bool is_own(const os::Text& store) {
+  const os::Text label = read_label(store);
+  if (label.view() == own_label().view()) return true;
+  if (!label.view().starts_with(key_in_label().view())) return false;
+  const std::optional<StatusRecord> status = StatusRecord::of_store(store.view());
+  return status && status->has_used_output == 0;
+}
+
+// A store without a label is taken as it is: opening it tells whose it is.
+bool try_to_take(const os::Text& store) {
+  for (;;) {
+    const long made = os::sys(SYS_mkdir, store.c_str(), 0700);
+    const bool has_superblock = os::sys(SYS_access, os::Text::of(store, "/superblock").c_str(), F_OK) == 0;
+    if ((made != 0 && made != -EEXIST) || (has_superblock && read_label(store).empty())) return true;
+    const long result = write_label(store, O_EXCL);
+    if (result == -EEXIST) {
+      // Its maker is about to write it, or else has died.
+      for (const Duration deadline = os::now() + 1s; read_label(store).empty() && os::now() < deadline;)
+        os::sleep_for(1ms);
+      return read_label(store).empty() || is_own(store);
+    }
+    // Unless the job that had it has just removed it.
+    if (struct stat status{}; result != -ENOENT || os::sys(SYS_lstat, store.c_str(), &status) == 0)
+      return true;
+  }
+}
+
+}  // namespace
+
+// An argument that is a path under the job's directory may move with it.
+void identify_job() {
+  Identity& identity = job.identity;
+  identity.program = portable(resolved(AT_FDCWD, os::Text::of("/proc/self/exe"), true).view());
+  if (!settings->output.empty()) identity.output = portable(settings->output.view());
+  identity.task = describe_task();
+  const CommandLine command_line;
+  for (const std::string_view argument : command_line.arguments()) {
+    const os::Text movable = portable(argument);
+    identity.command.add(identity.command.empty() ? "" : " ", argument);
+    identity.command_sum = mixed(identity.command_sum, movable.full() ? argument : movable.view());
+  }
+  identity.key = identity.command_sum;
+  for (const std::string_view part :
+       {identity.program.view(), identity.output.view(), identity.task.view(), given_file(STDIN_FILENO)})
+    identity.key = mixed(identity.key, part);
+  identity.output_key = mixed(identity.key, given_file(STDOUT_FILENO));
+}
+
+void check_identity(const Identity& saved) {
+  const Identity& own = job.identity;
+  if (own.program.view() != saved.program.view())
+    refuse("its program is ", located(saved.program.view()), ", and not ", located(own.program.view()));
+  if (own.command_sum != saved.command_sum) refuse("its command line is another: ", saved.command);
+  if (own.output.view() != saved.output.view()) {
+    refuse("it was started ", saved.output.empty() ? "without --output" : "with --output ",
+           located(saved.output.view()));
+  }
+  if (own.task.view() != saved.task.view()) {
+    refuse("it is another task, started with ", saved.task.empty() ? "no task's number" : saved.task.view(),
+           "; give each task a store of its own, or none");
+  }
+}
+
+os::Text choose_store() {
+  const os::Text stem = os::Text::of(job.root, "/", program_invocation_short_name);
+  const auto named = [&](uint64_t key) {
+    constexpr size_t kDigits = 12;
+    const os::Text digits = os::Text::of(os::Hex{key | kTopBit});
+    return os::Text::of(stem, ".", std::string_view(digits.view().end() - kDigits, kDigits), ".nvstore");
+  };
+  const os::Text names[] = {os::Text::of(stem, ".nvstore"), named(job.identity.key),
+                            named(job.identity.output_key)};
+  for (const os::Text& name : names) {
+    if (read_label(name).view() == own_label().view()) return name;
+  }
+  if (const os::Text* found = std::ranges::find_if(names, is_own); found != std::end(names)) return *found;
+  const os::Text* taken = std::find_if(std::begin(names), std::end(names) - 1, try_to_take);
+  if (taken != std::begin(names)) os::warn(names[0], " has another job, so this one starts in ", *taken);
+  return *taken;
+}
+
+os::Text label_path() { return label_in(settings->store); }
+
+void label_store() {
+  if (read_label(settings->store).view() != own_label().view()) write_label(settings->store, 0);
+}
+
+}  // namespace nv::resume

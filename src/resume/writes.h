@@ -1,0 +1,77 @@
+// Recording what the job does to the contents of regular files, so that just that can be taken back.
+//
+// In each epoch a file has a history in the undo log: its size, the old contents of each block that the job
+// overwrites, and the runs of bytes that the job has written. The first two are durable before the change.
+// So are the runs, as long as that costs little, unless the file is exclusive: one that the job has made or
+// emptied, and that nobody else is expected to write.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "os/futex.h"
+#include "resume/recording.h"
+
+namespace nv::resume {
+
+// A file that is about to be changed.
+struct Subject {
+  dev_t device;
+  ino_t inode;
+  bool is_exclusive;
+  int descriptor;        // -1 if it is known by its path,
+  const os::Text* path;  // which is absolute, and without symbolic links.
+
+  static Subject at(const os::Text& path, const struct stat& status, bool is_exclusive) {
+    return {status.st_dev, status.st_ino, is_exclusive, -1, &path};
+  }
+};
+
+// One call that changes a file. Call one of the first three before it, and finish() after it.
+class FileChange {
+ public:
+  explicit FileChange(const Subject& subject) : subject_(subject) {}
+  ~FileChange();
+  FileChange(const FileChange&) = delete;
+  FileChange& operator=(const FileChange&) = delete;
+
+  // At the file's end, wherever that is by then.
+  void append(const Sample& bytes);
+  // With `may_append`, bytes that go beyond the end count as appended.
+  void write(ByteRange range, bool may_append, const Sample& bytes);
+  // Any other way: the bytes in the range may change, and the size may become up to `size`.
+  void reshape(ByteRange range, size_t size);
+
+  // Of a write: `bytes` are those that it has taken, at the offset that it gave them.
+  void finish(const Sample& bytes, size_t count);
+  void finish();
+
+ private:
+  void take_turn();
+
+  Subject subject_;
+  uint64_t serial_ = 0;
+  os::Lock* turn_ = nullptr;
+  bool is_append_ = false;
+  ByteRange range_;
+  ByteRange run_before_;
+};
+
+// The file is open for writing, and may be written by a child.
+void before_opening(const Subject& subject);
+// It can be written through a mapping from now on.
+void before_mapping(const Subject& subject);
+// It has just been made, under a record with this serial. Nothing that it held needs to be kept.
+void note_created(const os::Text& path, const struct stat& status, uint64_t serial, bool is_exclusive);
+
+// For these two, the caller has a Recording. The first says whether this epoch has made the file. After the
+// second, further changes begin a new history.
+bool is_new_file(const struct stat& status);
+void end_history(const struct stat& status);
+
+// While the job is paused, in a new epoch: the file is open for writing. The manifest has its size too, so an
+// exclusive file's history can begin without a sync.
+void cover_output(const os::Text& path, const struct stat& status, bool is_exclusive);
+// In a process in which the files may have other numbers.
+void forget_changed_files();
+
+}  // namespace nv::resume

@@ -1,0 +1,132 @@
+// A rollback takes back the job's own writes, and nobody else's.
+#include "jobs/steps_fixture.h"
+
+namespace nvtest {
+namespace {
+
+using testing::HasSubstr;
+using SharedFiles = Resume;
+
+TEST_F(SharedFiles, WhatOthersAppendToAStoppedJobsFileStays) {
+  const Command command = steps("add= stop add=ours");
+  stop(command);
+  append("results", "theirs\n");
+  finish(command);
+  EXPECT_EQ(file("results"), "theirs\nours\n");
+}
+
+TEST_F(SharedFiles, TheJobsOwnLinesAreTakenOutFromAmongOthers) {
+  const Command command = steps("add=kept stop add=one add=two die add=three");
+  stop(command);
+  append("results", "before\n");
+  let_die(command);
+  append("results", "after\n");
+  finish(command);
+  EXPECT_EQ(file("results"), "kept\nbefore\nafter\none\ntwo\nthree\n");
+}
+
+TEST_F(SharedFiles, AFileThatTheJobMadeStaysIfOthersHaveAppended) {
+  const Command command = steps("add=ours die");
+  let_die(command);
+  append("results", "theirs\n");
+  finish(command);
+  EXPECT_EQ(file("results"), "theirs\nours\n");
+}
+
+// The first to resume moves the other's line down to where that job's file had ended.
+TEST_F(SharedFiles, TwoJobsThatWereKilledEachTakeBackTheirOwn) {
+  const Command first = shell("--output a -- ./steps add=a1 stop add=a2 die");
+  const Command second = shell("--output b -- ./steps add=b1 stop add=b2 die");
+  for (const Command* each : {&first, &second}) {
+    std::filesystem::remove(dir_ / "job/spared");
+    stop_and_kill(*each);
+  }
+  write_file(dir_ / "job/spared", "");
+  finish(first);
+  EXPECT_EQ(file("results"), "a1\nb1\nb2\na2\n");
+  finish(second);
+  EXPECT_EQ(file("results"), "a1\nb1\na2\nb2\n");
+}
+
+TEST_F(SharedFiles, AnEarlierLineThatLooksTheSameIsNotTaken) {
+  const Command command = steps("add=same stop add=same die");
+  stop_and_kill(command);
+  write_file(dir_ / "job/results", "same\n");
+  finish(command);
+  EXPECT_EQ(file("results"), "same\nsame\n");
+}
+
+TEST_F(SharedFiles, OthersSlotsInTheSameBlockStay) {
+  write_file(dir_ / "job/slots", "....");
+  const Command command = steps("slot=a stop need slot=b die");
+  write_file(dir_ / "job/needed", "");
+  stop_and_kill(command);
+  overwrite(dir_ / "job/slots", 2, "C");
+  std::filesystem::remove(dir_ / "job/needed");
+  EXPECT_EQ(command.run().exit_code, 3);
+  EXPECT_EQ(file("slots"), "a.C.");
+}
+
+TEST_F(SharedFiles, TheLogsOfEarlierRunsAreLeftAlone) {
+  const std::string line = "--output out -- ./steps complaint stop complaint die 2>";
+  stop(shell(line + "first"));
+  let_die(shell(line + "second"));
+  append("second", "scheduler: out of memory\n");
+  const std::string logs = file("first") + file("second");
+  finish(shell(line + "third"));
+  EXPECT_EQ(file("first") + file("second"), logs);
+}
+
+TEST_F(SharedFiles, ASchedulersLinesInTheJobsLogStay) {
+  const Command command = shell("-- ./steps a stop b die c >>log");
+  stop_and_kill(command);
+  append("log", "scheduler: cancelled\n");
+  finish(command);
+  EXPECT_EQ(file("log"), "a\nscheduler: cancelled\nb\nc\n");
+}
+
+TEST_F(SharedFiles, OutputThatOthersHaveGrownOrReplacedIsRefusedAndKept) {
+  const Command command = steps("a stop b die");
+  stop_and_kill(command);
+  for (const std::string text : {"a\nb\ntheirs\n", "a\nB\n"}) {
+    write_file(dir_ / "job/out", text);
+    EXPECT_THAT(refusal(command), HasSubstr("another program has written to " + (dir_ / "job/out").string()));
+    EXPECT_EQ(file("out"), text);
+  }
+  write_file(dir_ / "job/out", "A\n");
+  EXPECT_THAT(refusal(command), HasSubstr("job/out has lost what the job had written"));
+  write_file(dir_ / "job/out", "a\n");
+  finish(command);
+  EXPECT_EQ(file("out"), "a\nb\n");
+}
+
+TEST_F(SharedFiles, WhatAChildMayHaveAppendedIsRefusedUntilItIsCut) {
+  const Command command = shell("-- ./steps a stop child die >>log");
+  stop_and_kill(command);
+  EXPECT_THAT(refusal(command), HasSubstr("cut it to 2 bytes"));
+  EXPECT_EQ(file("log"), "a\nchild\n");
+  write_file(dir_ / "job/log", "a\n");
+  finish(command);
+  EXPECT_EQ(file("log"), "a\nchild\n");
+}
+
+TEST_F(SharedFiles, AFileThatAnotherHasPutInThePlaceOfTheJobsIsRefusedAndKept) {
+  const Command command = steps("stop publish die");
+  stop_and_kill(command);
+  write_file(dir_ / "job/theirs", "ours");
+  std::filesystem::rename(dir_ / "job/theirs", dir_ / "job/latest");
+  EXPECT_THAT(refusal(command), HasSubstr("has replaced " + (dir_ / "job/latest").string()));
+  std::filesystem::rename(dir_ / "job/latest", dir_ / "job/theirs");
+  finish(command);
+}
+
+TEST_F(SharedFiles, AMappedFileThatAnotherHasChangedIsRefusedAndKept) {
+  const Command command = steps("map nap stop");
+  stop(command);
+  overwrite(dir_ / "job/input", 4, "T");
+  EXPECT_THAT(refusal(command), HasSubstr("job/input, which the job has mapped"));
+  EXPECT_EQ(file("input"), "One Two six ");
+}
+
+}  // namespace
+}  // namespace nvtest

@@ -12,8 +12,9 @@ class Channels : public StoreFixture {
  protected:
   // Whether the receiver's region was lost along with the sender's.
   bool ties(const std::string& kind, const std::string& way, const std::string& relation) const {
-    const auto run = [&](const Arguments& arguments) {
-      return program(arguments).env("NVTHREADS_STORE", memory_ / "store");
+    const auto run = [&](Arguments arguments) {
+      arguments[0] = persistent_path(arguments[0]);
+      return Command(memory_, arguments).env("NVTHREADS_STORE", "store");
     };
     remove_tree(memory_ / "store");
     EXPECT_TRUE(was_killed(run({"channels", kind, way, relation}).run())) << kind << ' ' << way;

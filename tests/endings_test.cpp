@@ -103,6 +103,8 @@ TEST_F(EndingsInCxx, NoDestructorCommitsHalfOfAnUpdate) {
   }
 }
 
+TEST_F(EndingsInCxx, AreNotBegunByUnloadingALibrary) { EXPECT_TRUE(ran_quietly(program({"unloads"}).run())); }
+
 INSTANTIATE_TEST_SUITE_P(, Endings, testing::Values("private", "shared"),
                          [](const auto& info) { return info.param; });
 

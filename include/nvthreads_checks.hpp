@@ -113,7 +113,7 @@ class layout_writer {
     }
   }
 
-  // These two are for members::visit().
+  // These two are for visit_members().
   template <class Element>
   void member(std::size_t length) {
     if (std::is_empty_v<Element>) return;
@@ -194,7 +194,7 @@ class layout_writer {
     } else if constexpr (std::is_aggregate_v<T> && !std::is_union_v<T>) {
       begin<T>("struct");
       text_ += '(';
-      members<layout_writer, T>::visit(*this);
+      visit_members<T>(*this);
       text_ += ')';
     } else {
       if constexpr (is_container<T>) check_container<T>();

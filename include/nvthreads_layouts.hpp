@@ -184,8 +184,7 @@ class layout_note {
     for (const auto& [name, layout] : classes_) {
       const auto namesake = now.lower_bound({name, {}});
       if (namesake != now.end() && namesake->first == name && !is_among(now, name, layout, may_migrate))
-        return "may hold objects of the class " + name + " with the layout " + layout + ", not " +
-               namesake->second;
+        return describe_change(name, layout, namesake->second);
     }
     return {};
   }
@@ -201,6 +200,11 @@ class layout_note {
   }
 
  private:
+  static std::string describe_change(const std::string& name, const std::string& then,
+                                     const std::string& now) {
+    return "may hold objects of the class " + name + " with the layout " + then + ", not " + now;
+  }
+
   bool is_among(const allocated_class::list& now, const std::string& name, const std::string& layout,
                 bool may_be_renamed) const {
     return std::any_of(now.begin(), now.end(), [&](const auto& entry) {

@@ -5,6 +5,7 @@
 #ifndef NVTHREADS_MEMBERS_HPP
 #define NVTHREADS_MEMBERS_HPP
 
+#include <algorithm>
 #include <cstddef>
 #include <new>
 #include <type_traits>
@@ -25,7 +26,7 @@ namespace nv::detail {
 
 // A longer array counts as this long.
 inline constexpr std::size_t longest_array = 1024;
-// Each member takes a few of the compiler's levels of instantiation.
+// Each member takes two of the compiler's levels of instantiation.
 inline constexpr std::size_t most_members = 128;
 // Members without a default constructor must be given a value, and so must all the elements before them.
 inline constexpr std::size_t most_fillers = 320;
@@ -63,8 +64,10 @@ struct next_member {
 
 template <class Visitor, class Walk, class Member>
 struct next_member_is {
-  friend void visit_next(next_member<Visitor, Walk>, Visitor& visitor) {
-    Walk::template go_on<Member>(visitor);
+  friend void visit_next(next_member<Visitor, Walk> /*tag*/, Visitor& visitor) {
+    using Rest = typename Walk::template after<Member>;
+    visitor.template member<Member>(Walk::template length_of<Member>());
+    Rest::visit(visitor, Rest::later_fillers());
   }
 };
 
@@ -78,6 +81,10 @@ class probe {
   friend Walk;
   template <class Member>
   operator Member() && {
+    // Each use costs the following members a level of instantiation, so the one that leads on comes first.
+    using Rest = typename Walk::template after<Member>;
+    Rest::visit(value_of<Visitor&>(), Rest::later_fillers());
+    value_of<Visitor&>().template member<Member>(0);
     static_assert(sizeof(next_member_is<Visitor, Walk, Member>) != 0);
     visit_next(next_member<Visitor, Walk>(), value_of<Visitor&>());
     __builtin_trap();
@@ -109,60 +116,66 @@ struct members {
   template <std::size_t kCount>
   static constexpr bool takes = decltype(fill(std::make_index_sequence<kCount>()))::value;
 
-  // The fewest that complete the initialiser, or more than most_fillers.
-  template <std::size_t kCount = 0>
-  static constexpr std::size_t count_fillers() {
-    if constexpr (kCount > most_fillers) {
-      return kCount;
-    } else if constexpr (takes<kCount>) {
-      return kCount;
+  // The fewest that complete the initialiser, or at least most_fillers. They are tried in batches.
+  template <std::size_t kFirst, std::size_t... kStep>
+  static constexpr std::size_t count_fillers(std::index_sequence<kStep...> /*steps*/) {
+    if constexpr ((takes<kFirst + kStep> || ...)) {
+      return std::min({(takes<kFirst + kStep> ? kFirst + kStep : most_fillers)...});
+    } else if constexpr (kFirst < most_fillers) {
+      return count_fillers<kFirst + sizeof...(kStep)>(std::make_index_sequence<16>());
     } else {
-      return count_fillers<kCount + 1>();
+      return most_fillers;
     }
   }
+  static constexpr std::size_t count_fillers() { return count_fillers<0>(std::make_index_sequence<1>()); }
+
+  // Those that follow the next member.
+  static constexpr auto later_fillers() {
+    return std::make_index_sequence<std::max<std::size_t>(count_fillers(), 1) - 1>();
+  }
+
+  template <class Member>
+  using after = members<Visitor, T, Seen..., Member>;
 
   // The length is at least kLow, and less than kHigh.
   template <class Member, class Fillers, std::size_t kLow = 1, std::size_t kHigh = longest_array + 1>
-  static constexpr std::size_t length_of() {
+  static constexpr std::size_t search_length() {
     // Most members are no array, and trying a long array is slow.
     constexpr std::size_t kTried = kLow == 1 ? 2 : kHigh > longest_array ? longest_array : (kLow + kHigh) / 2;
     if constexpr (kLow + 1 == kHigh) {
       return kLow;
     } else if constexpr (decltype(repeat<Member>(std::make_index_sequence<kTried>(), Fillers()))::value) {
-      return length_of<Member, Fillers, kTried, kHigh>();
+      return search_length<Member, Fillers, kTried, kHigh>();
     } else {
-      return length_of<Member, Fillers, kLow, kTried>();
+      return search_length<Member, Fillers, kLow, kTried>();
     }
   }
 
-  template <std::size_t... kFiller>
-  static T* name_next(std::index_sequence<kFiller...>) {
-    return ::new T{{value_of<Seen>()}..., probe<Visitor, members>(), filler<kFiller>()...};
-  }
-
   template <class Member>
-  static void go_on(Visitor& visitor) {
-    using Rest = members<Visitor, T, Seen..., Member>;
-    constexpr std::size_t kFillers = Rest::count_fillers();
-    constexpr std::size_t kLength = length_of<Member, std::make_index_sequence<kFillers>>();
+  static constexpr std::size_t length_of() {
+    constexpr std::size_t kLength =
+        search_length<Member, std::make_index_sequence<after<Member>::count_fillers()>>();
     // Some constructors take any two values of one type, for a range.
-    constexpr bool kMayBeRange = kLength == 2 && std::is_class_v<Member> && !std::is_aggregate_v<Member>;
-    visitor.template member<Member>(kMayBeRange ? 1 : kLength);
-    Rest::visit(visitor);
+    return kLength == 2 && std::is_class_v<Member> && !std::is_aggregate_v<Member> ? 1 : kLength;
   }
 
-  static void visit(Visitor& visitor) {
-    constexpr std::size_t kFillers = count_fillers();
-    if constexpr (kFillers > most_fillers || sizeof...(Seen) == most_members) {
-      visitor.give_up();
-    } else if constexpr (kFillers != 0 || takes<1>) {
-      if (false) name_next(std::make_index_sequence < kFillers == 0 ? 0 : kFillers - 1 > ());
+  template <std::size_t... kFiller>
+  static void visit(Visitor& visitor, std::index_sequence<kFiller...> /*later_fillers*/) {
+    constexpr bool kIsStuck = count_fillers() >= most_fillers || sizeof...(Seen) == most_members;
+    if constexpr (!kIsStuck && (count_fillers() != 0 || takes<1>)) {
+      if (false)
+        ::new (value_of<void*>()) T{{value_of<Seen>()}..., probe<Visitor, members>(), filler<kFiller>()...};
       visit_next(next_member<Visitor, members>(), visitor);
-    } else if constexpr (decltype(leave_one_empty(0))::value) {
+    } else if constexpr (kIsStuck || decltype(leave_one_empty(0))::value) {
       visitor.give_up();
     }
   }
 };
+
+template <class T, class Visitor>
+void visit_members(Visitor& visitor) {
+  members<Visitor, T>::visit(visitor, members<Visitor, T>::later_fillers());
+}
 
 }  // namespace nv::detail
 

@@ -19,9 +19,10 @@ class CxxTypes : public StoreFixture {
           "memory_resource", "queue", "scoped_allocator", "shared_mutex", "span", "typeindex"})
       source += std::string("#include <") + header + ">\n";
     for (size_t i = 0; i < cases.size(); ++i) {
-      const std::string name = "Case" + std::to_string(i) + "_";
-      source += "struct " + name + " {" + cases[i].members + "};\nvoid use(" + name +
-                "*) { using T = " + name + "; " + cases[i].use + "; }\n";
+      std::ostringstream text;
+      text << "struct Case" << i << "_ {" << cases[i].members << "};\nvoid use" << i << "() { using T = Case"
+           << i << "_; " << cases[i].use << "; }\n";
+      source += text.str();
     }
     write_file(dir_ / "source.cpp", source);
     return Command(dir_, {"g++", standard, "-Wall", "-Wextra", "-Werror", "-pedantic", "-fsyntax-only",
@@ -86,8 +87,11 @@ TEST_F(CxxTypes, WhatCannotSurviveDoesNotCompile) {
 }
 
 TEST_F(CxxTypes, WhatSurvivesCompilesWithoutAWarning) {
+  std::string wide;
+  for (int i = 0; i < 100; ++i) wide += "int member" + std::to_string(i) + ";";
   EXPECT_TRUE(ran_quietly(compile(
-      {{"std::mutex lock; char bytes[1000]; nv::set<nv::string> words; nv::list<int*> pointers;"},
+      {{"struct A {" + wide + "}; struct B {" + wide + "nv::vector<A> last; };" + wide + "B last;"},
+       {"std::mutex lock; char bytes[1000]; nv::set<nv::string> words; nv::list<int*> pointers;"},
        {"std::variant<int, nv::string> either; std::tuple<> none; pthread_mutex_t lock; unsigned bits : 3; "
         "std::atomic<int> n;"},
        {"std::condition_variable changed; std::shared_mutex lock; std::recursive_mutex again; std::once_flag "

@@ -7,7 +7,6 @@
 #include "api/persistence_choice.h"
 #include "config/environment.h"
 #include "os/file.h"
-#include "store/simulated_medium.h"
 
 namespace nv::api {
 namespace {
@@ -84,7 +83,7 @@ void for_each_complaint(const Settings& settings, const Program& program, Compla
   unless(!program.is_checked || settings.checks, "checks", kOwn, "a checked build needs them");
   unless(persist != Persist::kHeap || program.uses_api || settings.resume || !settings.store.empty(),
          "replica", kOwn, "it needs NVTHREADS_STORE, since a temporary store has no replica");
-  unless(persists && settings.store.view().ends_with(store::kSimulatedStore), "simulation", kOwn,
+  unless(persists && settings.store.view().starts_with(settings.simulation.view()), "simulation", kOwn,
          "only nvthreads crashtest sets it, with a store of its own");
 }
 

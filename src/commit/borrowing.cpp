@@ -16,7 +16,7 @@ namespace {
 
 // The owner's death wakes nobody.
 constexpr Duration kLookAgain = 10ms;
-constexpr Duration kCommitPatience = 1s;
+constexpr Duration kBorrowersPatience = 1s;
 
 // The process that the owner, or a borrower that is awake, has last counted as a writer.
 constinit long counted_process = 0;
@@ -99,7 +99,7 @@ bool is_lender_gone() { return !is_locked_by_others(kLendersByte); }
 // A commit is refused while one of the owner's threads stays in a region.
 Answer ask_lender_to_commit(long& result) {
   LoanBoard& board = loan_board();
-  const Duration deadline = os::now() + kCommitPatience;
+  const Duration deadline = os::now() + kBorrowersPatience;
   do {
     const uint64_t request = ++board.requested;
     if (is_lender_gone() || !wait_for_lender([&] { return board.served >= request; }))

@@ -10,7 +10,7 @@
 namespace nv::commit {
 namespace {
 
-constexpr size_t kRecordSize = 96 * kKiB;
+constexpr size_t kLoanRecordSize = 96 * kKiB;
 // Far beyond those of threads' regions. The log's lock guards it.
 constinit store::RegionId last_region = store::RegionId{1} << 62;
 
@@ -59,7 +59,7 @@ void log_word_anywhere(Address address, uint64_t word) {
 // Needs the log's lock throughout, so that no merge comes between reading the two copies.
 class Region {
  public:
-  Region() { changes_.reserve(kRecordSize + store::kMaxChangeSize); }
+  Region() { changes_.reserve(kLoanRecordSize + store::kMaxChangeSize); }
 
   void add_frame(FrameIndex frame) {
     const PageIndex first = store::first_page_of(frame);
@@ -70,7 +70,7 @@ class Region {
       store::ByteMasks masks;
       const uint64_t lines = diff_(now_[page], then_[page], masks);
       if (lines == 0) continue;
-      if (changes_.size() >= kRecordSize) flush(store::RecordKind::kChanges);
+      if (changes_.size() >= kLoanRecordSize) flush(store::RecordKind::kChanges);
       reserve_image(first + page);
       const size_t size = store::encode_write(changes_.end(), first + page, now_[page], lines, masks).size;
       changes_.resize(changes_.size() + size);

@@ -86,6 +86,19 @@ long copy_in(int descriptor, size_t size, const Layout& layout) {
   return 0;
 }
 
+// Reading a hole through the view would give it memory. For a small read, asking costs more than that.
+bool copy_out(ByteRange range, Address to) {
+  static constexpr std::array<std::byte, 64 * kKiB> kZeros{};
+  const bool may_skip = range.size() >= kZeros.size();
+  for (Address next = range.begin; next < range.end; next += kZeros.size()) {
+    const ByteRange part = ByteRange::sized(next, kZeros.size()) & range;
+    const bool is_hole = may_skip && commit::from_next_data_in_file_vault(part).empty();
+    if (!process::nv_copy(at(to + (next - range.begin)), is_hole ? kZeros.data() : at(next), part.size()))
+      return false;
+  }
+  return true;
+}
+
 // The checksums stand for what the disk has, so that must have it, under that name, before they commit.
 long fill(const HeldFile& file, int descriptor, size_t size, const os::Text& path) {
   const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
@@ -153,8 +166,9 @@ long HeldFile::write(size_t offset, Address from, size_t size) {
 long HeldFile::read(size_t offset, Address to, size_t size) const {
   const ByteRange part = ByteRange::sized(offset, size) & ByteRange{0, record().size};
   if (part.empty()) return 0;
-  return process::nv_copy(at(to), at(contents().begin + offset), part.size()) ? static_cast<long>(part.size())
-                                                                              : -EFAULT;
+  return copy_out(ByteRange::sized(contents().begin + offset, part.size()), to)
+             ? static_cast<long>(part.size())
+             : -EFAULT;
 }
 
 void HeldFile::zero(ByteRange offsets) {

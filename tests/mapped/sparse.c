@@ -66,6 +66,10 @@ static void reshape(void) {
   open_and_map("data");
   const char* copy = mmap(NULL, TERABYTE, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, file, 0);
   CHECK(copy != MAP_FAILED && copy[TERABYTE - kPage] == 'c');
+  static char buffer[1 << 20] = "dirty";
+  CHECK_EQ(pread(file, buffer, sizeof buffer, TERABYTE / 2 + 1 - sizeof buffer), sizeof buffer);
+  CHECK(buffer[0] == 0 && buffer[sizeof buffer - 1] == 'b');
+  CHECK(lseek(file, kPage, SEEK_DATA) > TERABYTE / 2 - (long)sizeof buffer / 2);
   CHECK_OK(ftruncate(file, TERABYTE / 2 + 1));
   CHECK_OK(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, TERABYTE / 2));
   CHECK_OK(ftruncate(file, TERABYTE + kPage));

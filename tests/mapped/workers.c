@@ -223,7 +223,8 @@ static void write_after_parent(int syncs) {
 
 static void leave_child(int syncs) {
   start(write_after_parent, syncs);
-  memcpy(text + 1, "ew", 2);
+  text[1] = 'e';
+  text[2] = 'w';
 }
 
 static void leave_exiting_child(void) { leave_child(0); }

@@ -117,7 +117,8 @@ void a_layout_follows_its_object() {
   CHECK(nvmalloc(sizeof(nv::vector<Longer>), "items") == freed && nv::find<nv::vector<Longer>>("items"));
   size_t cursor = 0;
   nvobject listed;
-  CHECK(nvlist(&cursor, &listed) == 1 && nvlist(&cursor, &listed) == 0);
+  CHECK(nvlist(&cursor, &listed) == 1);
+  CHECK(nvlist(&cursor, &listed) == 0);
 }
 
 // Stores keep this text, so every compiler and release must give it.

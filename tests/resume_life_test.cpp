@@ -125,7 +125,7 @@ TEST_F(JobsLife, ArrayTasksNeverContinueEachOther) {
   for (const char* number : {"1", "2", "3"}) stop(task(number));
   EXPECT_TRUE(exists(dir_ / "job/steps.nvstore"));
   EXPECT_EQ(count_stores(), 3);
-  for (const char* number : {"1", "3", "2"}) finish(task(number));
+  for (const char* number : {"1", "3", "2"}) finish(task(number).env("SLURM_CPUS_PER_TASK", "4"));
   EXPECT_EQ(file("results"), "1\n2\n3\n1\n3\n2\n");
   EXPECT_EQ(count_stores(), 0);
 }

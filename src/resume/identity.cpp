@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "os/memory.h"
 #include "resume/aside.h"
 #include "resume/command_line.h"
@@ -15,39 +13,36 @@
 namespace nv::resume {
 namespace {
 
-// What tells apart the tasks of an array. The array's own id is not among them, so that a task which is
-// submitted again goes on.
-constexpr const char* kTaskVariables[] = {"SLURM_ARRAY_TASK_ID",
-                                          "PBS_ARRAY_INDEX",
-                                          "PBS_ARRAYID",
-                                          "SGE_TASK_ID",
-                                          "LSB_JOBINDEX",
-                                          "OAR_ARRAY_INDEX",
-                                          "MOAB_JOBARRAYINDEX",
-                                          "FLUX_JOB_CC",
-                                          "PJM_BULKNUM",
-                                          "BATCH_TASK_INDEX",
-                                          "AWS_BATCH_JOB_ARRAY_INDEX",
-                                          "JOB_COMPLETION_INDEX",
-                                          "AZ_BATCH_TASK_ID",
-                                          "CLOUD_RUN_TASK_INDEX"};
+// How schedulers, and people, end the names of the variables that number the tasks of an array. The array's
+// own id is not among them, so that a task which is submitted again goes on.
+constexpr std::string_view kTaskEndings[] = {"TASK",        "TASK_ID",          "TASKID",  "TASK_INDEX",
+                                             "ARRAY_INDEX", "ARRAYINDEX",       "ARRAYID", "JOB_INDEX",
+                                             "JOBINDEX",    "COMPLETION_INDEX", "BULKNUM", "JOB_CC"};
 // A lone job has rank 0, or none, as its launcher likes.
-constexpr const char* kRankVariables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID",
-                                          "FLUX_TASK_RANK"};
+constexpr std::string_view kRankVariables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                               "SLURM_PROCID", "FLUX_TASK_RANK"};
 
 uint64_t mixed(uint64_t sum, std::string_view text) {
   return store::checksum(std::as_bytes(std::span(text)), sum + 1);
 }
 
+bool numbers_a_task(std::string_view entry) {
+  const std::string_view name = os::take_until(entry, '=');
+  if (entry.empty() || entry.find_first_not_of("0123456789") != std::string_view::npos) return false;
+  if (std::ranges::count(kRankVariables, name) != 0) return entry != "0";
+  // One such as SLURM_CPUS_PER_TASK is a size.
+  return !name.ends_with("PER_TASK") &&
+         std::ranges::any_of(kTaskEndings, [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
 os::Text describe_task() {
+  os::ScopedArray<std::string_view> entries;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (numbers_a_task(*entry)) entries.push_back(*entry);
+  }
+  std::ranges::sort(entries);
   os::Text task;
-  const auto add = [&](const char* name, std::string_view alone) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && value[0] != '\0' && value != alone)
-      task.add(task.empty() ? "" : " ", name, "=", value);
-  };
-  for (const char* name : kTaskVariables) add(name, "undefined");
-  for (const char* name : kRankVariables) add(name, "0");
+  for (const std::string_view entry : entries) task.add(task.empty() ? "" : " ", entry);
   return task;
 }
 

@@ -59,6 +59,7 @@ struct Job {
   os::Text temporary_folders;  // Separated by colons.
   Gifts gifts;
   bool has_synced_gifts;
+  std::atomic<bool> is_over;      // Its store is being removed, so the committer's errors mean nothing.
   std::atomic<bool> is_blocked;   // It will never be committed again.
   std::atomic<bool> has_spawned;  // These three are since the last snapshot.
   std::atomic<bool> has_moved_directory;

@@ -33,9 +33,11 @@ namespace {
   pages.close();
   if (!settings->replica.empty()) hand_over_to_library_in(settings->replica);
   refuse(
-      "it was started by another build of NVthreads, of which its store has no sound copy. To finish it, run "
-      "the same command with that build, which `make install PREFIX=DIR` puts beside this one as "
-      "DIR/bin/nvthreads");
+      "it was started by another build of NVthreads, and its store has no sound copy of that (release 1.0.0, "
+      "commit "
+      "8f8cea6, kept none). To finish it, run the same command with that build: `make install PREFIX=DIR` in "
+      "its "
+      "source gives DIR/bin/nvthreads");
 }
 
 // A run in the wrong directory would roll back files that only have the names of the job's.

@@ -97,6 +97,7 @@ void block(const os::Text& what) {
 
 void block_aloud(const os::Text& what) {
   job.is_blocked = true;
+  if (job.is_over) return;
   publish_obstacle(what.view());
   warn_of_block(what.view());
 }

@@ -5,6 +5,6 @@
 
 namespace nv::tool {
 
-constexpr std::string_view kVersion = "1.0.0";
+constexpr std::string_view kVersion = "1.1.0";
 
 }  // namespace nv::tool

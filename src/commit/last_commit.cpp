@@ -72,8 +72,8 @@ void explain_obstacle(const Thread& thread, os::Text& cause) {
 }  // namespace
 
 LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
-  apply_credits();
-  if (policy == Policy::kPrivate) release(kNoKey, in_region() ? Then::kStaysOpen : Then::kEnds);
+  const Then then = what_release_does();
+  if (policy == Policy::kPrivate) release(kNoKey, then);
   stop_between_regions(stop);
   LastCommit last;
   last.cuts_region_short =

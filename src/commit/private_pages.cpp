@@ -150,6 +150,11 @@ bool depends_on_region_of(process::ThreadIndex thread) {
 
 void start_private_pages(os::Simd simd) { diff = differ_for(simd); }
 
+Then what_release_does() {
+  apply_credits();
+  return in_region() ? Then::kStaysOpen : Then::kEnds;
+}
+
 void release(Key key, Then then) {
   const Timed timed;
   ensure_view();

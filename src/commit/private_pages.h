@@ -19,6 +19,10 @@ NV_EXTERN bool is_comparing;  // For each thread.
 
 void start_private_pages(os::Simd simd);
 
+// Whether a release now would have anything to do, and what it would do to the thread's region.
+inline bool has_releases() { return policy == Policy::kPrivate && (self.interest & process::kReleases) != 0; }
+Then what_release_does();
+
 // Logs and merges the thread's changes, and makes the key carry what the thread depends on.
 void release(Key key, Then then);
 // After a release that ended a region: syncs if SYNC=unlock asks for that, and waits as the log's size

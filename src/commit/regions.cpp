@@ -66,7 +66,7 @@ void credit_locker(const void* lock) {
 }
 
 void release_object(const void* object) {
-  if (policy == Policy::kPrivate && (self.interest & process::kReleases) != 0) {
+  if (has_releases()) {
     release(key_of_object(object), in_region() ? Then::kStaysOpen : Then::kEnds);
   }
 }

@@ -22,8 +22,9 @@ enum class Copies : uint8_t {
   kDropped,  // For work that takes long, since they would keep the program's pipes from ending.
 };
 
+// Inlined, its stack would take up the caller's during the caller's other calls too.
 template <class Work>
-void aside(Copies copies, Work work) {
+[[gnu::noinline]] void aside(Copies copies, Work work) {
   auto whole = [&] {
     if (copies == Copies::kDropped) os::sys(SYS_close_range, 0, ~0U, 0);
     work();

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "os/descriptors.h"
 #include "resume/identity.h"
 #include "resume/library_copy.h"
 #include "resume/signals.h"
@@ -21,7 +22,7 @@ void remove_in(const os::Text& directory, const char* name) {
 
 // The link "finished" outlasts all else, so that what an interruption leaves is known for what it is. The
 // lock is no part of the store, and only its holder may remove it.
-void remove_store() {
+void empty_store() {
   sync_path(settings->store, SYS_fsync);
   UndoLog::remove_directory();
   for (const os::Text* path : {&settings->replica, &settings->store}) {
@@ -36,7 +37,13 @@ void remove_store() {
       os::sys(SYS_unlink, label_path().c_str());
     }
     remove_in(*path, store::name_of(store::FileId::kLock));
-    os::sys(SYS_rmdir, path->c_str());
+  }
+}
+
+// On NFS, a removed file keeps a name until it is closed.
+void remove_directories() {
+  for (const os::Text* path : {&settings->replica, &settings->store}) {
+    if (!path->empty()) os::sys(SYS_rmdir, path->c_str());
   }
 }
 
@@ -61,8 +68,11 @@ void finish_job(int status) {
     report_failure(os::Text::of("failed to make its files durable"), 1);
     os::exit_process(1);
   }
+  job.is_over = true;
   os::sys(SYS_symlink, os::Text::of(job.identity.output_key).c_str(), finished_link().c_str());
-  remove_store();
+  empty_store();
+  os::close_kept_descriptors();
+  remove_directories();
 }
 
 // Whoever has sent another signal knows why.
@@ -84,8 +94,9 @@ void end_if_finished() {
   if (!holder.open(settings->store.c_str(), store::Access::kUpdate, settings->wait, nullptr, error) &&
       error.code == EBUSY)
     os::fatal(error.message);
-  if (is_finished()) remove_store();
+  if (is_finished()) empty_store();
   holder.close();
+  remove_directories();
   std::string_view note = text;
   if (os::take_number(note) == job.identity.output_key && !settings->fresh) os::exit_process(0);
 }

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "os/futex.h"
 #include "os/immortal.h"
 #include "resume/aside.h"
 #include "resume/job.h"
@@ -47,6 +48,7 @@ constinit os::Immortal<std::array<UndoLog, 3>> undo_logs;
 os::Text undo_directory() { return os::Text::of(settings->store, "/undo"); }
 
 void check_undo(long result) {
+  if (os::failed(result) && job.is_over) os::sleep_for_ever();
   if (os::failed(result)) {
     os::fatal("cannot write to ", undo_directory(), ": ", os::Errno{result},
               "; the job stops, and can be resumed from its last commit");

@@ -7,6 +7,7 @@
 #include "resume/inputs.h"
 #include "resume/job.h"
 #include "resume/paths.h"
+#include "resume/syncing.h"
 #include "resume/writes.h"
 
 namespace nv::resume {
@@ -131,6 +132,8 @@ Logged before_renaming(const os::Text& from, const os::Text& to) {
   if (os::sys(SYS_lstat, to.c_str(), &target) == 0 && target.st_ino == source.st_ino) return {};
   note_renamed(from, to);
   if (!S_ISREG(source.st_mode)) job.has_moved_directory = true;
+  // The names in it that are not durable yet would no longer be known by their paths.
+  if (S_ISDIR(source.st_mode)) sync_now(from, SYS_syncfs);
   return logged({&from, &to}, [&](Recording& recording) {
     log_removal(to, recording);
     recording.log({Undo::kRenamed, portable(to.view()).view(), source.st_ino, portable(from.view()).view()});

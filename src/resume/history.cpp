@@ -50,10 +50,16 @@ long add_bytes(int file, ByteRange range, os::Array<char>& bytes) {
   return 0;
 }
 
-uint64_t sum_of_doomed(int file, ByteRange range) {
-  os::ScopedArray<char> bytes;
-  add_bytes(file, ByteRange::sized(range.begin, std::min(range.size(), kPageSize)), bytes);
-  return sum_of({bytes.begin(), bytes.size()});
+Verdict::Doomed read_doomed(int file, ByteRange range) {
+  Verdict::Doomed bytes{};
+  os::sys_retrying(SYS_pread64, file, bytes.data(), std::min(range.size(), bytes.size()), range.begin);
+  return bytes;
+}
+
+// A power failure in the midst of the cut may leave the old size, with zeros in place of any of the bytes.
+bool has_doomed(int file, ByteRange range, const Verdict::Doomed& doomed) {
+  return std::ranges::equal(read_doomed(file, range), doomed,
+                            [](char found, char old) { return found == old || found == 0; });
 }
 
 size_t size_of(const Opened& file) { return std::max(file.call(SYS_lseek, 0, SEEK_END), 0L); }
@@ -72,7 +78,7 @@ long write_zeros(const Opened& file, ByteRange range) {
 // Others may be appending even now, so the file is cut the moment that the last of their bytes have moved.
 long splice(const Opened& file, const Verdict& verdict, std::string_view moved) {
   size_t end = verdict.offset + moved.size();
-  if (size_of(file) < verdict.size || sum_of_doomed(file.number(), {end, verdict.size}) != verdict.sum)
+  if (size_of(file) < verdict.size || !has_doomed(file.number(), {end, verdict.size}, verdict.doomed))
     return 0;
   long result = write_whole(file.number(), std::as_bytes(std::span(moved)), verdict.offset);
   if (result == 0 && !moved.empty()) result = file.call(SYS_fdatasync);
@@ -197,9 +203,9 @@ bool History::locate_appends(const Evidence& evidence, os::Array<ByteRange>& fou
 std::optional<Verdict> History::judge_appends(const Evidence& evidence, os::Array<char>& moved) const {
   const size_t old_size = first_.number;
   const auto cut_at = [&](size_t offset, bool keeps_size) {
-    const uint64_t sum = sum_of_doomed(evidence.file, {offset + moved.size(), evidence.size});
+    const Verdict::Doomed doomed = read_doomed(evidence.file, {offset + moved.size(), evidence.size});
     return Verdict{Verdict::kSplice, keeps_size, offset,
-                   evidence.size,    sum,        keeps_size ? evidence.modified : first_.time};
+                   evidence.size,    doomed,     keeps_size ? evidence.modified : first_.time};
   };
   const bool is_alone = std::ranges::none_of(runs_, &Run::follows_others);
   if (evidence.size > old_size && evidence.may_be_torn && is_alone && !evidence.has_spawned &&
@@ -217,7 +223,7 @@ std::optional<Verdict> History::judge_appends(const Evidence& evidence, os::Arra
     return cut_at(begin, begin != old_size);
   if (!evidence.has_diagnostics && (!is_located || (has_others && evidence.may_lack_records)))
     return std::nullopt;
-  if (own.empty()) return Verdict{Verdict::kLeave, true, 0, 0, 0, {}};
+  if (own.empty()) return Verdict{Verdict::kLeave, true, 0, 0, {}, {}};
   long result = evidence.size - own[0].begin > kMostMoved ? -EFBIG : 0;
   for_each_gap({own[0].begin, evidence.size}, own, [&](ByteRange gap) {
     if (result == 0) result = add_bytes(evidence.file, gap, moved);
@@ -240,7 +246,7 @@ bool History::has_other_changes(int file) const {
 std::optional<Verdict> History::judge_overwrites(const Evidence& evidence) const {
   const size_t old_size = first_.number;
   const auto restore = [&](bool all, bool keeps_size) {
-    return Verdict{all ? Verdict::kRestoreAll : Verdict::kRestoreRuns, keeps_size, 0, 0, 0,
+    return Verdict{all ? Verdict::kRestoreAll : Verdict::kRestoreRuns, keeps_size, 0, 0, {},
                    keeps_size ? evidence.modified : first_.time};
   };
   if (first_.is_exclusive && evidence.has_spawned) return restore(true, false);
@@ -272,16 +278,16 @@ Verdict History::judge(const Circumstances& circumstances, bool has_diagnostics,
                        os::Array<char>& moved) const {
   struct stat status {};
   if (os::sys(SYS_lstat, path_.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
-    return {Verdict::kLeave, true, 0, 0, 0, {}};
+    return {Verdict::kLeave, true, 0, 0, {}, {}};
   const auto size = static_cast<size_t>(status.st_size);
   const bool may_be_torn = !circumstances.is_same_boot && circumstances.is_within_lease(status);
   if (first_.kind == Undo::kContents && runs_.empty() && size == first_.number &&
       !(may_be_torn && first_.is_exclusive))
-    return {Verdict::kLeave, false, 0, 0, 0, {}};
+    return {Verdict::kLeave, false, 0, 0, {}, {}};
   // It may be a stand-in.
-  if (size == 0 && first_.number == 0) return {Verdict::kRestoreAll, false, 0, 0, 0, first_.time};
+  if (size == 0 && first_.number == 0) return {Verdict::kRestoreAll, false, 0, 0, {}, first_.time};
   if (first_.is_exclusive && !circumstances.has_log)
-    return {Verdict::kRestoreAll, false, 0, 0, 0, first_.time};
+    return {Verdict::kRestoreAll, false, 0, 0, {}, first_.time};
   const Opened file(open_own_file(path_, O_RDONLY));
   if (!file.is_open()) refuse("it needs ", path_, ": ", os::Errno{file.number()});
   const Evidence evidence{
@@ -295,7 +301,7 @@ Verdict History::judge(const Circumstances& circumstances, bool has_diagnostics,
   const bool only_appends = !first_.is_exclusive && std::ranges::all_of(runs_, &Run::is_appended);
   if (const auto verdict = only_appends ? judge_appends(evidence, moved) : judge_overwrites(evidence))
     return *verdict;
-  if (has_diagnostics) return {Verdict::kLeave, true, 0, 0, 0, {}};
+  if (has_diagnostics) return {Verdict::kLeave, true, 0, 0, {}, {}};
   const char* writer =
       circumstances.has_spawned ? "a child of the job or another program" : "another program";
   if (first_.kind == Undo::kCreatedFile)

@@ -30,13 +30,15 @@ struct Verdict {
     kSplice,       // Others' bytes move down over the job's.
   };
 
+  using Doomed = std::array<char, 512>;
+
   Kind kind;
   bool keeps_size;  // Others have added to the file, so it stays even if the job made it.
   // For a splice: others' bytes go to `offset`. If the file has `size` bytes or more, and those just after
-  // them have this checksum, it has yet to be cut.
+  // them begin so, it has yet to be cut.
   size_t offset;
   size_t size;
-  uint64_t sum;
+  Doomed doomed;
   Duration modified;
 };
 

@@ -37,7 +37,7 @@ void settle(std::string_view portable_path) {
     Unsettled& place = place_of_name(sum_of(name));
     if (!is_in_use(place) || (place.sum != sum_of(name) && place.sum != kAnyName)) return;
     if (place.sum != kAnyName) place = {};
-    sync_parent_now(located(name));
+    sync_now(parent_of(located(name).view()), SYS_fsync);
   });
 }
 

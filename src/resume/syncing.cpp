@@ -78,9 +78,9 @@ long sync_path(const os::Text& path, long call) {
   return result == -EINVAL ? 0 : result;
 }
 
-void sync_parent_now(const os::Text& path) {
+void sync_now(const os::Text& path, long call) {
   SyncList list;
-  list.add(parent_of(path.view()), SYS_fsync);
+  list.add(path, call);
   sync_list(list);
 }
 

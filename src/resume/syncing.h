@@ -11,8 +11,8 @@ bool sync_changes(uint64_t epoch);
 // Once it has been.
 void retire_changes(uint64_t epoch);
 
-// While the job runs, for the directory that has this path in it. A failure counts as one of sync_changes().
-void sync_parent_now(const os::Text& path);
+// Like sync_path(), while the job runs. A failure counts as one of sync_changes().
+void sync_now(const os::Text& path, long call);
 
 // Syncs whatever has that name, with fsync or syncfs. Returns an error only if data may have been lost.
 long sync_path(const os::Text& path, long call);

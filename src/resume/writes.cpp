@@ -44,9 +44,12 @@ constinit std::array<KeptBlock, 16384> kept_blocks{};
 // Appends to a file take turns, so that each knows where it has gone.
 constinit std::array<os::Lock, 64> append_turns{};
 
-ChangedFile& place_of(dev_t device, ino_t inode) {
-  return changed_files[(inode + device * 31) % changed_files.size()];
-}
+// For each place in `changed_files`, the last epoch that made one of its files shorter.
+constinit std::array<uint64_t, changed_files.size()> shrunk_in{};
+
+size_t index_of(dev_t device, ino_t inode) { return (inode + device * 31) % changed_files.size(); }
+
+ChangedFile& place_of(dev_t device, ino_t inode) { return changed_files[index_of(device, inode)]; }
 
 ChangedFile* find_changed(dev_t device, ino_t inode) {
   ChangedFile& file = place_of(device, inode);
@@ -94,6 +97,10 @@ ChangedFile* begin_history(const Subject& subject, Recording& recording) {
   if (has_name)
     note_first_record(file, portable(path.view()), status, last_write_to(path, status), recording);
   if (file.stash.number != 0) note_first_record(file, file.stash.name(), status, {}, recording);
+  // A power failure may bring back bytes that an earlier history has cut off, and that no run here explains.
+  if (const uint64_t epoch = shrunk_in[index_of(file.device, file.inode)];
+      file.is_logged && epoch != 0 && epoch >= job.durable_epoch)
+    recording.note({Undo::kUnrecorded, {}, 0, {}, {}, file.serial});
   return &file;
 }
 
@@ -294,6 +301,8 @@ void FileChange::finish() {
   ChangedFile* file = find_changed(subject_.device, subject_.inode);
   struct stat status {};
   if (file == nullptr || file->serial != serial_ || examine(subject_, status) != 0) return;
+  if (std::cmp_less(status.st_size, file->run.file_size))
+    shrunk_in[index_of(file->device, file->inode)] = job.epoch;
   file->run.file_size = status.st_size;
   log_run(*file, recording);
 }

@@ -1,7 +1,7 @@
 # The test binary, and the programs that it starts. Included by the Makefile.
 
 TEST_BINARY := $(BUILD)/tests/nvtests
-TEST_SOURCES := $(wildcard tests/*_test.cpp tests/unit/*_test.cpp tests/model/*.cpp tests/support/*.cpp)
+TEST_SOURCES := $(wildcard tests/*_test.cpp tests/unit/*_test.cpp tests/model/*.cpp tests/job_cuts/*.cpp tests/support/*.cpp)
 TEST_OBJECTS := $(TEST_SOURCES:%=$(BUILD)/obj/%.o)
 
 # JOIN=1 compiles the tests of a folder as one file. From scratch that is quicker, since they share googletest's templates.
@@ -128,4 +128,4 @@ fuzz: $(FUZZ)/store_fuzzer $(COMMAND) $(BUILD)/tests/persistent/vault_garbage
 	    -max_total_time=$$((($(FUZZ_SECONDS) + 1) / 2)) -timeout=20 -rss_limit_mb=2048 -len_control=0 -print_final_stats=1 || exit; \
 	done
 
-include tests/mapped/rules.mk
+include tests/mapped/rules.mk tests/job_cuts/rules.mk

@@ -21,6 +21,7 @@ struct Watch {
 struct TimerState {
   itimerspec setting;
   uint64_t ticks;
+  int flags;  // If it is set for a time of day, that stays its time.
 };
 
 uint64_t read_fact(int descriptor, std::string_view label, int base) {
@@ -112,7 +113,15 @@ void describe_timerfd(const Found& found, Description& description) {
   if (seems_stopped) os::sys(SYS_poll, &tick, 1, 2);
   state.ticks = read_fact(found.number, "ticks:", 10);
   if (seems_stopped && state.ticks != 0) state.setting.it_value = state.setting.it_interval;
-  description.descriptors.put(read_fact(found.number, "clockid:", 10));
+  const uint64_t clock = read_fact(found.number, "clockid:", 10);
+  const auto flags = static_cast<int>(read_fact(found.number, "settime flags:", 8));
+  const Duration left = os::to_duration(state.setting.it_value);
+  if ((clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_ALARM) && (flags & TFD_TIMER_ABSTIME) != 0 &&
+      left != 0ns) {
+    state.flags = flags;
+    state.setting.it_value = os::to_timespec(os::read_clock(CLOCK_REALTIME) + left);
+  }
+  description.descriptors.put(clock);
   description.attachments.put(Attachment::kTimer);
   description.attachments.put(found.number);
   description.attachments.put(state);
@@ -126,7 +135,7 @@ long rebuild_timerfd(int /*flags*/, Rebuilding& rebuilding) {
 void attach_timer(int descriptor, Reader& reader) {
   constexpr unsigned long kSetTicks = _IOW('T', 0, uint64_t);
   auto state = reader.take<TimerState>();
-  os::sys(SYS_timerfd_settime, descriptor, 0, &state.setting, nullptr);
+  os::sys(SYS_timerfd_settime, descriptor, state.flags, &state.setting, nullptr);
   if (state.ticks == 0 || os::sys(SYS_ioctl, descriptor, kSetTicks, &state.ticks) == 0) return;
   state.setting.it_value = {0, 1};
   os::sys(SYS_timerfd_settime, descriptor, 0, &state.setting, nullptr);

@@ -31,6 +31,7 @@ namespace {
 // The store's own copy would have been used by now, if it had one.
 [[noreturn]] void refuse_other_library(Pages& pages) {
   pages.close();
+  hold_stop_signal();
   if (!settings->replica.empty()) hand_over_to_library_in(settings->replica);
   refuse(
       "it was started by another build of NVthreads, and its store has no sound copy of that (release 1.0.0, "

@@ -81,9 +81,9 @@ void find_job() {
   job.store = settings->store;
   end_if_finished();
   if (settings->fresh) return;
+  hand_over_to_library_in(settings->store);
   if (const auto status = StatusRecord::of_store(settings->store.view()); status && status->committed_at != 0)
     stop_at_once_if_asked();
-  hand_over_to_library_in(settings->store);
 }
 
 // The store is empty.

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 
 #include "job.h"
 
@@ -46,6 +47,13 @@ static void expect_signal_from(const int ends[2]) {
   CHECK_EQ(sigwaitinfo(&wanted, NULL), SIGUSR1);
 }
 
+static void expect_time_of_day(int timer) {
+  char path[64], facts[512] = {0};
+  CHECK(snprintf(path, sizeof path, "/proc/self/fdinfo/%d", timer) > 0);
+  CHECK(read(open(path, O_RDONLY), facts, sizeof facts - 1) > 0 &&
+        strstr(facts, "settime flags: 01") != NULL);
+}
+
 int main(void) {
   const int zero = open("/dev/zero", O_RDWR);
   char *zeros = map(MAP_SHARED, zero), *advised = map(MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -66,6 +74,9 @@ int main(void) {
   CHECK_OK(pipe(ends));
   CHECK_OK(fcntl(ends[0], F_SETOWN, getpid()) | fcntl(ends[0], F_SETSIG, SIGUSR1) |
            fcntl(ends[0], F_SETFL, O_ASYNC));
+  const int alarm_clock = timerfd_create(CLOCK_REALTIME, 0);
+  const struct itimerspec tomorrow = {{0, 0}, {time(NULL) + 86400, 0}};
+  CHECK_OK(timerfd_settime(alarm_clock, TFD_TIMER_ABSTIME, &tomorrow, NULL));
   CHECK_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
   stop_and_resume();
   locked = mremap(locked, kSize, 2UL * kSize, MREMAP_MAYMOVE);
@@ -88,5 +99,6 @@ int main(void) {
   CHECK(option_of(listener, IPPROTO_TCP, TCP_KEEPIDLE) == 77 &&
         option_of(listener, SOL_SOCKET, SO_RCVBUF) == 40000);
   expect_signal_from(ends);
+  expect_time_of_day(alarm_clock);
   CHECK_EQ(prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0), 1);
 }

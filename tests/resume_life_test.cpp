@@ -132,7 +132,9 @@ TEST_F(JobsLife, ArrayTasksNeverContinueEachOther) {
 
 TEST_F(JobsLife, TasksThatStartAtOnceEachGetAStore) {
   std::vector<Process> tasks;
-  for (int number = 0; number < 6; ++number)
+  constexpr int kTasks = 6;
+  tasks.reserve(kTasks);
+  for (int number = 0; number < kTasks; ++number)
     tasks.push_back(
         shell("-- ./steps stop >/dev/null").env("PBS_ARRAY_INDEX", std::to_string(number)).start());
   for (Process& each : tasks) EXPECT_EQ(each.wait().exit_code, kStopped) << each.err();

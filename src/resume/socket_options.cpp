@@ -46,7 +46,8 @@ bool is_indirect(const SetOption& option) {
 
 template <class Predicate>
 void forget_options(Predicate is_stale) {
-  options_used -= std::ranges::remove_if(used_options(), is_stale).size();
+  options_used =
+      std::remove_if(set_options.begin(), set_options.begin() + options_used, is_stale) - set_options.begin();
 }
 
 bool keep_option(const SetOption& option) {

@@ -1,6 +1,7 @@
 // Does what its arguments say, one after another.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -41,7 +42,7 @@ static void publish(void) {
 
 // Its clean-up takes long enough for many commits.
 static void clean_up(int signal) {
-  for (int i = 0; i < 30; i++) usleep(10000);
+  for (int i = 0; i < 30; i++) poll(NULL, 0, 10);  // NOLINT(bugprone-signal-handler): POSIX allows it
   _exit(128 + signal);
 }
 

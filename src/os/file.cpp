@@ -1,6 +1,7 @@
 #include "os/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -117,6 +118,13 @@ uint64_t File::free_space() const {
   return status.f_bavail * status.f_bsize;
 }
 
+long File::file_system_type() const {
+  struct statfs status {};
+  return call(SYS_fstatfs, &status) == 0 ? status.f_type : 0;
+}
+
+bool File::may_grow_unwritten() const { return file_system_type() != NFS_SUPER_MAGIC; }
+
 long File::write_zeros(ByteRange range) const {
   static constexpr char kZeros[4 * kPageSize] = {};
   for (size_t offset = range.begin; offset < range.end; offset += sizeof kZeros) {
@@ -127,7 +135,7 @@ long File::write_zeros(ByteRange range) const {
 }
 
 long File::allocate(ByteRange range) const {
-  const long result = call(SYS_fallocate, 0, range.begin, range.size());
+  const long result = may_grow_unwritten() ? call(SYS_fallocate, 0, range.begin, range.size()) : -EOPNOTSUPP;
   if (result != -EOPNOTSUPP) return result;
   const long end = size();
   return failed(end) ? end : write_zeros({std::max<size_t>(range.begin, end), range.end});

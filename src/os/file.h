@@ -102,6 +102,11 @@ class File {
   long size() const;
   // What an ordinary user may still take of the file system.
   uint64_t free_space() const;
+  // As statfs gives it, or 0.
+  long file_system_type() const;
+  // Whether fallocate may lengthen it while it is being written. An NFS client can take a late reply to an
+  // earlier write for the newer size, and a store through a mapping then raises SIGBUS.
+  bool may_grow_unwritten() const;
   long resize(size_t size) const { return call(SYS_ftruncate, size); }
   // Takes disk blocks for the range, so that writing it through a mapping cannot fail for want of space.
   long allocate(ByteRange range) const;

@@ -4,7 +4,6 @@
 #include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "store/unnamed_file.h"
@@ -124,10 +123,8 @@ dev_t Directory::device() const {
 }
 
 bool Directory::is_in_memory() const {
-  if (access_ == Access::kInMemory) return true;
-  struct statfs status {};
-  return directory_.call(SYS_fstatfs, &status) == 0 &&
-         (status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC);
+  const long type = directory_.file_system_type();
+  return access_ == Access::kInMemory || type == TMPFS_MAGIC || type == RAMFS_MAGIC;
 }
 
 bool Directory::has_file(FileId file) const {

@@ -97,7 +97,8 @@ uint64_t LogFiles::free_space() const {
 
 bool LogFiles::try_to_reserve(ByteRange range) const {
   return std::ranges::all_of(sides_->all(), [&](const Side& side) {
-    return side.role < Role::kJoining || side.log.call(SYS_fallocate, 0, range.begin, range.size()) == 0;
+    return side.role < Role::kJoining ||
+           (side.log.may_grow_unwritten() && side.log.call(SYS_fallocate, 0, range.begin, range.size()) == 0);
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/statfs.h>
 
 #include "store/directory.h"
 
@@ -12,9 +11,8 @@ namespace {
 // These rename a file that is open, instead of removing it.
 bool hides_deleted_files(const os::File& directory) {
   constexpr long kFuseMagic = 0x65735546;  // The kernel's headers lack it before 5.17.
-  struct statfs status {};
-  return directory.call(SYS_fstatfs, &status) == 0 &&
-         (status.f_type == NFS_SUPER_MAGIC || status.f_type == kFuseMagic);
+  const long type = directory.file_system_type();
+  return type == NFS_SUPER_MAGIC || type == kFuseMagic;
 }
 
 }  // namespace

@@ -97,7 +97,10 @@ bool WriterLock::is_held(const os::File& directory) {
   if (own.duplicate(directory) != 0) return false;
   if (is_locked_against(own, LOCK_SH)) return true;
   forget_cached_names(own);
-  return file.open_in(own, kName, O_RDONLY | kOpenFlags) == 0 && is_locked_against(file, LOCK_SH);
+  // An NFS client that has a file only for reading may answer for its locks without asking the server.
+  const bool is_open = file.open_in(own, kName, O_RDWR | kOpenFlags) == 0 ||
+                       file.open_in(own, kName, O_RDONLY | kOpenFlags) == 0;
+  return is_open && is_locked_against(file, LOCK_SH);
 }
 
 }  // namespace nv::store

@@ -21,8 +21,9 @@
  *     before, which can then no longer be aborted. Outside a region, what a thread has written up to such a
  *     call, or up to a later detach, may commit before its next release.
  *   - Without protection keys, a detached pool is only hidden. docs/pools.md has the threat model.
- *   - A forked child has a volatile copy of the pools that its thread was using, and a sealed thread has
- *     none. The functions fail with EPERM in both, and none may be called from a signal handler.
+ *   - A forked child has a copy of the pools that its thread was using, and a sealed thread has none. The
+ *     functions fail with EPERM in both, unless the child can take the store over. None may be called from a
+ * signal handler.
  *
  * A call that fails returns -1, NULL or NVPOOL_NULL, with errno: EINVAL for a pool that is not open, and
  * ENOMEM if there is no room.

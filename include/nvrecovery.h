@@ -17,7 +17,8 @@ extern "C" {
 /* nvcrashed(): whether this program's last run crashed, whoever has used the store since. */
 bool isCrashed(void);
 
-/* Commits what this thread has written and waits until it is durable. Inside a region it does nothing. */
+/* Commits what this thread has written and waits until it is durable. Inside a region, that happens when the
+ * region ends. */
 void nvcheckpoint(void);
 
 /* The library looks for this symbol to learn that the program expects to start afresh. */

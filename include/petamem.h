@@ -17,8 +17,9 @@
  *   - Grants keep honest programs from mistakes. Whoever may open the store's files can read and change every
  *     space.
  *   - One program at a time has the store. docs/spaces.md says how to pass a space along a pipeline.
- *   - A forked child has a volatile copy of its thread's space, and a sealed thread has no space. These
- *     functions fail with EPERM in both, and none may be called from a signal handler.
+ *   - A forked child has a copy of its thread's space, and a sealed thread has no space. These functions
+ *     fail with EPERM in both, unless the child can take the store over. None may be called from a signal
+ * handler.
  *
  * A call that fails returns -1 or NULL, with errno: EINVAL for an id that does not exist, EACCES for a space
  * that this program may not enter, EPERM if it is denied otherwise, and ENOMEM if there is no room. A program

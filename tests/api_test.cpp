@@ -101,6 +101,14 @@ TEST_P(OriginalApi, RecoversCheckpointsAndStartsAfreshAfterACleanExit) {
   EXPECT_EQ(output_of(program({GetParam()})), "fresh\n");
 }
 
+// With shared pages and this interval, nothing else commits.
+TEST_P(OriginalApi, ACheckpointInsideARegionIsTakenAtItsEnd) {
+  Command command =
+      program({GetParam()}).env({{"NVTHREADS_PAGES", "shared"}, {"NVTHREADS_INTERVAL", "1000"}});
+  ASSERT_TRUE(was_killed(command.arg("locked").run()));
+  EXPECT_EQ(output_of(program({GetParam()})), "recovered 101\n");
+}
+
 INSTANTIATE_TEST_SUITE_P(, OriginalApi, testing::Values("legacy", "legacy_cxx"),
                          [](const auto& info) { return info.param; });
 

@@ -74,6 +74,7 @@ $(BUILD)/tests/jobs/%: tests/jobs/%.c
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $< -o $@ -pthread -lm $(CASE_FLAGS)
 
+$(BUILD)/tests/persistent/resident_at_fixed_address: private PROJECT_CFLAGS += -no-pie
 $(BUILD)/tests/persistent/%: tests/persistent/%.c | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $< -o $@ $(LINK_LIBRARY)

@@ -40,7 +40,9 @@ TEST_P(TemporaryStore, IsOnTheDiskWithoutANameAndGoesWithAKill) {
 }
 
 TEST_P(TemporaryStore, IsLoggedAndTruncatedLikeAnyOther) {
-  const std::string statistics = statistics_of(holder());
+  // The library may warn of the region that stays open.
+  ASSERT_TRUE(passed(holder().env("NVTHREADS_STATS", statistics_).run()));
+  const std::string statistics = read_file(statistics_);
   EXPECT_EQ(json_string(statistics, "medium"), "file");
   EXPECT_GE(json_integer(statistics, "log_bytes"), 1 << 16);
   if (GetParam() == "private") {

@@ -59,6 +59,12 @@ TEST_F(StoreUsage, AnOldHeapStoreIsNotRuinedByTheDefaultMode) {
   }
 }
 
+TEST_F(StoreUsage, ThatHoldsForAProgramWhoseHeapHasLowAddresses) {
+  unpack_store("format-2-heap");
+  const Command command = program({"resident_at_fixed_address", "accounts", "malloc"});
+  EXPECT_TRUE(was_refused(command.run(), {"NVTHREADS_PERSIST=heap"}));
+}
+
 TEST_F(StoreUsage, AProgramThatStartsAfreshClearsOnlyItsOwn) {
   for (const char* pages : {"private", "shared"}) {
     remove_tree(store_);

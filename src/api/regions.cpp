@@ -66,4 +66,7 @@ void nvignore(const void* lock) {
   if (!commit::ignore_lock(commit::identity_of(lock))) os::fatal("nvignore() was given too many locks");
 }
 
-extern "C" [[gnu::visibility("default")]] void nvcheckpoint() { nvsync(); }
+extern "C" [[gnu::visibility("default")]] void nvcheckpoint() {
+  commit::apply_credits();
+  commit::in_region() ? commit::sync_at_region_end() : void(nvsync());
+}

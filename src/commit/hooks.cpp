@@ -59,7 +59,7 @@ class Hooks final : public process::Hooks {
 
   void thread_started(bool reused) override {
     start_holding_locks();
-    wants_region_end = false;
+    wants_region_end = owes_sync_at_end = false;
     inherit_writes();
     if (options.policy == Policy::kPrivate) reused ? resume_private_thread() : reset_private_thread();
     watch_unlocks();
@@ -202,7 +202,7 @@ class Hooks final : public process::Hooks {
     fork_copies = {};
     if (!is_forking_heir()) fold_shadows();
     move_held_locks_to_main();
-    wants_region_end = false;
+    wants_region_end = owes_sync_at_end = false;
     // The child of a program with names can get no store but its parent's. Any other may get its own, and so
     // may that of one which was awake only to watch for files.
     const bool had_store = std::exchange(policy, Policy::kNone) != Policy::kNone;

@@ -41,7 +41,8 @@ Key own_key() { return key_of_thread(self.index); }
 
 void update_interest() {
   const bool any_open = !open_pages.all().empty();
-  const bool releases = any_open || publisher.is_entangled() || wants_settled || wants_region_end;
+  const bool releases =
+      any_open || publisher.is_entangled() || wants_settled || wants_region_end || owes_sync_at_end;
   self.interest = (releases ? process::kReleases : 0) | (any_open ? process::kAcquires : 0);
 }
 

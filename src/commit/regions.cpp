@@ -93,6 +93,12 @@ void protect_files() {
   watch_unlocks();
 }
 
+void serve_owed_sync() {
+  if (!std::exchange(owes_sync_at_end, false)) return;
+  watch_unlocks();
+  if (claim_store()) sync_thread();
+}
+
 void finish_with_files() {
   protect_files();
   if (!wants_region_end) return;
@@ -104,6 +110,7 @@ void finish_with_files() {
 
 }  // namespace
 
+NV_PER_THREAD bool owes_sync_at_end = false;
 NV_PER_THREAD HeldLocks* held = &held_locks[process::kMainThread];
 constinit std::atomic<uint8_t> holding_back{0};
 
@@ -153,13 +160,14 @@ bool slow::unlocking(const void* lock, bool transferable) {
 void unlocked() {
   if (in_region() || self.busy != 0) return;
   if (begin_to_settle()) serve_sync_at_unlock();
+  serve_owed_sync();
   finish_with_files();
 }
 
 // Other threads' regions cannot be awaited here, since they may need the mutex.
 Wait waiting() {
   if (in_region() || self.busy != 0) return Wait::kPlain;
-  if (owes_file_sync()) return Wait::kSkip;
+  if (owes_file_sync() || owes_sync_at_end) return Wait::kSkip;
   protect_files();
   if (!begin_to_settle() || !options.has_names) return Wait::kPlain;
   if (policy == Policy::kShared) ask_for_commit();
@@ -176,7 +184,7 @@ void released() {
 }
 
 void watch_unlocks() {
-  const bool has_work = syncs_at_unlock() || wants_region_end || wants_files_closed();
+  const bool has_work = syncs_at_unlock() || owes_sync_at_end || wants_region_end || wants_files_closed();
   if (policy == Policy::kShared) self.interest = has_work ? process::kReleases : 0;
 }
 
@@ -196,6 +204,11 @@ void slow::acquire(const void* object) {
 
 void forget_held(const void* lock) {
   while (is_listed(lock)) remove_own(lock);
+}
+
+void sync_at_region_end() {
+  owes_sync_at_end = true;
+  watch_next_unlock();
 }
 
 void begin_region() {

@@ -108,6 +108,10 @@ inline void acquired(const void* object) {
 // The lock is being initialised again, as fork handlers do instead of unlocking.
 void forget_held(const void* lock);
 
+// Has the thread call sync_thread() once its region has ended.
+void sync_at_region_end();
+NV_EXTERN bool owes_sync_at_end;  // For each thread.
+
 void begin_region();
 // Returns false if none was begun.
 bool end_region();

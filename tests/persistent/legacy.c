@@ -1,6 +1,7 @@
 /* A program in the style of the original NVthreads. legacy_cxx.cpp compiles the same text as C++.
  *
  *   legacy [crash]    prints "fresh" or "recovered N", then exits or is killed
+ *   legacy locked     the same, but is killed after a region that has a checkpoint in it
  */
 #include <nvrecovery.h>
 
@@ -27,10 +28,11 @@ int main(int argc, char** argv) {
   CHECK(kept && *kept == count);
   ++*kept;
   nvcheckpoint();
-  if (argc == 1 || strcmp(argv[1], "crash") != 0) return 0;
+  if (argc == 1) return 0;
 
   nvbegin();
   *kept += 100;
-  nvcheckpoint(); /* Inside a region this must do nothing. */
+  nvcheckpoint(); /* Inside a region this must wait for its end. */
+  if (strcmp(argv[1], "locked") == 0) nvend();
   crash();
 }

@@ -1,0 +1,2 @@
+/* resident.c, linked with -no-pie. */
+#include "resident.c" /* NOLINT(bugprone-suspicious-include) */

@@ -47,7 +47,7 @@ struct Vaults {
   bool has_copy_of(VaultId id) { return std::ranges::count(all(), id, &VaultCopy::id) != 0; }
 };
 // Those of the child that is being forked, and the heir's own.
-constinit Vaults bequeathed;
+constinit Vaults next_childs;
 constinit Vaults inherited;
 
 // In order of offset, without pages of zeros.
@@ -229,27 +229,27 @@ bool add_stored_vaults(uint64_t& digest, uint64_t& table_digest, store::Error& e
 }  // namespace
 
 void begin_listing_vaults() {
-  bequeathed.client = vault_client;
-  bequeathed.window = window_vault;
-  bequeathed.frame_count = static_cast<FrameIndex>(used_part(store::kFrameArea).size() / kFrameSize);
-  bequeathed.count = 0;
-  bequeathed.table_digest = 0;
-  for (FrameIndex frame = 0; frame < bequeathed.frame_count; ++frame)
-    bequeathed.table_digest += weigh(frame, record_of(frame));
+  next_childs.client = vault_client;
+  next_childs.window = window_vault;
+  next_childs.frame_count = static_cast<FrameIndex>(used_part(store::kFrameArea).size() / kFrameSize);
+  next_childs.count = 0;
+  next_childs.table_digest = 0;
+  for (FrameIndex frame = 0; frame < next_childs.frame_count; ++frame)
+    next_childs.table_digest += weigh(frame, record_of(frame));
 }
 
 void list_vault(const Mount& mount, ByteRange copy) {
-  if (bequeathed.count < bequeathed.copies.size())
-    bequeathed.copies[bequeathed.count++] = {mount.vault, mount.view, copy, mount.is_writable};
+  if (next_childs.count < next_childs.copies.size())
+    next_childs.copies[next_childs.count++] = {mount.vault, mount.view, copy, mount.is_writable};
 }
 
 void inherit_memory(bool takes_baseline) {
-  inherited.client = bequeathed.client;
-  inherited.window = bequeathed.window;
-  inherited.frame_count = bequeathed.frame_count;
-  inherited.table_digest = bequeathed.table_digest;
-  inherited.count = bequeathed.count;
-  std::ranges::copy(bequeathed.all(), inherited.copies.begin());
+  inherited.client = next_childs.client;
+  inherited.window = next_childs.window;
+  inherited.frame_count = next_childs.frame_count;
+  inherited.table_digest = next_childs.table_digest;
+  inherited.count = next_childs.count;
+  std::ranges::copy(next_childs.all(), inherited.copies.begin());
   std::ranges::sort(inherited.all(), {}, &VaultCopy::id);
   if (takes_baseline) take_baseline();
   fork_digest = takes_baseline ? baseline_digest : digest_of_copies(false);

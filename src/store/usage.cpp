@@ -1,6 +1,7 @@
 #include "store/usage.h"
 
 #include <algorithm>
+#include <cerrno>
 
 namespace nv::store {
 namespace {

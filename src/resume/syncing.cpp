@@ -52,6 +52,18 @@ class SyncList {
   os::ScopedArray<char> bytes_;
 };
 
+// They may have only just been made or emptied, and no record says so.
+void add_given_outputs(SyncList& list) {
+  const auto add = [&](const os::Text& path) {
+    list.add(path, SYS_fsync);
+    list.add(parent_of(path.view()), SYS_fsync);
+  };
+  for (const Given& given : job.gifts) {
+    if (given.kind == Given::kFile && given.writes) add(located(given.path.view()));
+  }
+  if (!settings->output.empty()) add(resolved(AT_FDCWD, settings->output, true));
+}
+
 bool sync_list(const SyncList& list) {
   long result = 0;
   os::Text path;
@@ -88,11 +100,7 @@ bool sync_changes(uint64_t epoch) {
   const os::Locked locked(syncing_lock);
   if (has_sync_failed) return false;
   SyncList files;
-  // The launcher may have only just made them.
-  for (const Given& given : job.gifts) {
-    if (given.kind == Given::kFile && given.writes && !job.has_synced_gifts)
-      files.add(parent_of(located(given.path.view()).view()), SYS_fsync);
-  }
+  if (!job.has_synced_gifts) add_given_outputs(files);
   for_each_record(epoch, [&](const UndoRecord& record) {
     if (record.path.empty()) return;
     const os::Text path = located(record);

@@ -127,6 +127,10 @@ std::vector<size_t> JobCampaign::choose_cuts(const Operations& operations, Cause
       default: cuts.push_back(size);
     }
   }
+  // The first commit must cover what was done to the files before the job began.
+  const auto committed = std::find_if(operations.begin() + begun, operations.end(), syncs_the_log);
+  if (cause == Cause::kStart && committed != operations.end())
+    cuts.push_back(committed + 1 - operations.begin());
   std::ranges::sort(cuts);
   return cuts;
 }

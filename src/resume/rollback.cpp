@@ -100,8 +100,9 @@ struct Rollback::Progress {
 };
 
 std::span<const size_t> Rollback::Epoch::history(uint64_t serial) const {
-  const auto found = std::ranges::equal_range(parts, serial, {}, &Part::serial);
-  return {&history_offsets[found.begin() - parts.begin()], found.size()};
+  const Part* first = std::ranges::lower_bound(parts, serial, {}, &Part::serial);
+  const Part* end = std::ranges::upper_bound(parts, serial, {}, &Part::serial);
+  return {&history_offsets[first - parts.begin()], static_cast<size_t>(end - first)};
 }
 
 Rollback::Rollback(const Job& saved)

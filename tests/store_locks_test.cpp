@@ -2,12 +2,14 @@
 // of release 8f8cea6 only that on the directory, so these tests hold each of the two alone.
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <atomic>
 #include <thread>
 
 #include "persistent/fixture.h"
 #include "store/directory.h"
+#include "support/ordinary_user.h"
 
 namespace nvtest {
 namespace {
@@ -81,6 +83,17 @@ TEST_F(StoreLocks, ADirectoryThatIsRefusedGainsNoFile) {
   EXPECT_TRUE(was_refused(program({"counter"}).run(), {"not a store"}));
   EXPECT_TRUE(was_refused(tool({"recover", store_}).run(), {"not a store"}));
   EXPECT_EQ(fingerprint(store_).size(), 1);
+}
+
+TEST_F(StoreLocks, ThatRootMakesLeaveTheStoreToItsOwner) {
+  if (geteuid() != 0) GTEST_SKIP() << "it takes two users";
+  ASSERT_EQ(output_of(program({"counter"})), "run 1\n");
+  std::filesystem::remove(store_ / "writer.lock");
+  give_to_ordinary_user(store_);
+  ASSERT_EQ(output_of(program({"counter"})), "run 2\n");
+  struct stat status = {};
+  ASSERT_EQ(stat((store_ / "writer.lock").c_str(), &status), 0);
+  EXPECT_EQ(status.st_uid, kOrdinaryId);
 }
 
 TEST_F(StoreLocks, WritersThatMakeAndRemoveOneStoreTakeTurns) {

@@ -27,6 +27,14 @@ long replace(os::File& file, os::File& with) {
   return 0;
 }
 
+// Root may be the first to lock a user's store, and must not lock that user out. Nobody else can give a file
+// away.
+void give_to_owner_of(const os::File& directory, const os::File& file) {
+  struct stat status {};
+  if (directory.call(SYS_fstat, &status) == 0 && os::sys(SYS_geteuid) == 0)
+    file.call(SYS_fchown, status.st_uid, status.st_gid);
+}
+
 }  // namespace
 
 bool is_locked_against(const os::File& file, int kind) {
@@ -51,6 +59,7 @@ long WriterLock::lock_file() {
   long result = file.open_in(directory_, kName, O_RDWR | kOpenFlags);
   const bool makes = result == -ENOENT;
   if (makes) result = file.open_in(directory_, kName, O_RDWR | O_CREAT | O_EXCL | kOpenFlags, 0600);
+  if (makes && result == 0) give_to_owner_of(directory_, file);
   if (result == 0) result = file.call(SYS_flock, LOCK_EX | LOCK_NB);
   if (result == -EEXIST || result == -ESTALE) return -ENOENT;
   if (result != 0) return result;

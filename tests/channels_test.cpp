@@ -73,6 +73,12 @@ TEST_F(Channels, ThatOnlyTakeLogLinesTieNobody) {
   for (const char* way : {"read", "poll", "epoll"}) EXPECT_FALSE(ties("log", way, "same")) << way;
 }
 
+TEST_F(Channels, DoNotIncludeAMissingSocketOrAChildsEnd) {
+  EXPECT_FALSE(ties("tcp", "missing_socket", "other"));
+  EXPECT_FALSE(ties("file", "pidfd", "other"));
+  EXPECT_TRUE(ties("signal", "pidfd", "same"));
+}
+
 TEST_F(Channels, LetARegionLogAndThenThrowBesideAnEventLoop) {
   EXPECT_EQ(output_of(program({"log_then_throw"})), "overdrawn\n");
   EXPECT_EQ(output_of(Command(

@@ -22,6 +22,7 @@ enum class Kind : uint8_t {
   kSocket,
   kEventfd,
   kTimer,
+  kProcess,
   kTerminal,
   kTerminalMaster,
 };
@@ -53,6 +54,7 @@ Identity identify_anonymous(int descriptor) {
     if (field == "eventfd-id:")
       return {Kind::kEventfd, key_of_channel(Channel::kEventfd, os::take_number(*line))};
     if (field == "clockid:") return {Kind::kTimer, key_of_channel(Channel::kTimers)};
+    if (field.starts_with("Pid:")) return {Kind::kProcess, key_of_channel(Channel::kAnySignal)};
     if (field == "tfd:") break;
   }
   return {};

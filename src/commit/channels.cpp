@@ -221,6 +221,8 @@ bool has_learnt_nothing(const Call& call, long result) {
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
     case SYS_rt_sigtimedwait: return result <= 0;
+    // The C library tries nscd's socket for every look-up of a user or a host.
+    case SYS_connect: return result == -ENOENT || process::was_interrupted(result) || result == -EAGAIN;
     // One that would not wait has seen its word change.
     case SYS_futex: return (call[1] & FUTEX_CMD_MASK) == FUTEX_WAKE || result == -ETIMEDOUT;
     default: return result == -EAGAIN || process::was_interrupted(result);

@@ -136,6 +136,16 @@ static void receive_from(struct channel* channel) {
   if (by("handler"))
     CHECK(signal(channel->signal, ignore) != SIG_ERR && sigprocmask(SIG_UNBLOCK, &signals, NULL) == 0);
   if (by("futex")) CHECK_ERRNO(syscall(SYS_futex, &channel->word, FUTEX_WAIT_PRIVATE, 0, NULL) == -1, EAGAIN);
+  if (by("missing_socket")) {
+    const struct sockaddr_un missing = {AF_UNIX, "missing"};
+    CHECK_ERRNO(connect(socket(AF_UNIX, SOCK_STREAM, 0), &missing, sizeof missing) == -1, ENOENT);
+  }
+  if (by("pidfd")) {
+    const pid_t child = vfork();
+    if (child == 0) _exit(0);
+    polled.fd = syscall(SYS_pidfd_open, child, 0);
+    CHECK(polled.fd >= 0 && poll(&polled, 1, -1) == 1);
+  }
   if (by("msgrcv")) CHECK(msgrcv(channel->from, buffer, 8, 0, 0) == 8);
 }
 

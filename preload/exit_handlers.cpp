@@ -3,6 +3,7 @@
 //
 // The C library calls its own exit directly, as errx does. So a handler of ours follows each of the
 // program's, and the last to be registered runs first.
+#include "commit/heir.h"
 #include "sync.h"
 
 using namespace nv;           // NOLINT(google-build-using-namespace): this file's own names are all global
@@ -21,6 +22,9 @@ void note_exit(void* /*unused*/) {
   if (unloading == 0) commit::exiting_program();
 }
 
+// quick_exit runs no destructor, and calls the C library's own _exit.
+void leave_quickly(void* /*unused*/) { commit::prepare_heir_to_leave(false); }
+
 int follow(int result, void* library) {
   if (result == 0 && is_watching) next<"__cxa_atexit">(Handler{note_exit}, nullptr, library);
   return result;
@@ -38,6 +42,7 @@ NV_INTERPOSE int nv_libc_start_main(void* main, int count, char** arguments, voi
                                     Destructors destructors, void* stack_end) {
   is_watching = api::may_open_store();
   run_library_destructors = destructors;
+  if (is_watching) next<"__cxa_at_quick_exit">(Handler{leave_quickly}, nullptr);
   return next<"__libc_start_main">(main, count, arguments, init, fini,
                                    is_watching ? note_exit_and_destruct : destructors, stack_end);
 }

@@ -109,7 +109,7 @@ TEST_P(Heirs, AParentsLaterChangeStaysAndTheChildSaysSo) {
 TEST_P(Heirs, AWorkerSpeaksOnlyIfItHasWritten) {
   for (const char* mode : {"named", "heap"}) {
     remove_tree(store_);
-    for (const char* ending : {"exit", "_exit", "exec", "lock"}) {
+    for (const char* ending : {"exit", "_exit", "quick_exit", "exec", "lock"}) {
       SCOPED_TRACE(std::string(mode) + " " + ending);
       Command command =
           heirs("parent_waits").arg(ending).env({{"NVTHREADS_PERSIST", mode}, {"NVTHREADS_WAIT", "0"}});

@@ -235,6 +235,7 @@ static void parent_waits(void) {
   if (strcmp(ending, "lock") == 0) CHECK(pthread_mutex_unlock(&state->lock) == 0);
   if (strcmp(ending, "exec") == 0) CHECK(execlp("true", "true", NULL) == 0);
   if (strcmp(ending, "_exit") == 0) _exit(0);
+  if (strcmp(ending, "quick_exit") == 0) quick_exit(0);
   exit(0);
 }
 

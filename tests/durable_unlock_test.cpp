@@ -1,5 +1,9 @@
 // With SYNC=unlock, the call that ends a region returns only once the region is durable.
+#include <sys/socket.h>
+
+#include "os/unix_socket.h"
 #include "persistent/fixture.h"
+#include "support/descriptor.h"
 
 namespace nvtest {
 namespace {
@@ -27,7 +31,8 @@ TEST_P(DurableUnlock, EveryKindWaitsForTheOpenRegionThatItDependsOn) {
 
 TEST_P(DurableUnlock, WaitsForARegionThatSleepsUntilSomethingElseWakesIt) {
   std::vector<Process> programs;
-  for (const char* kind : {"helper", "alarm", "child"})
+  for (const char* kind :
+       {"helper", "alarm", "child", "childs_socket", "childs_poll", "socket_timeout", "poll_timeout"})
     programs.push_back(play("blocks", kind).env("NVTHREADS_STORE", kind).start());
   for (Process& each : programs) {
     const Result result = each.wait();
@@ -37,10 +42,18 @@ TEST_P(DurableUnlock, WaitsForARegionThatSleepsUntilSomethingElseWakesIt) {
 }
 
 TEST_P(DurableUnlock, EndsTheProgramIfTheRegionWaitsForTheUnlocker) {
-  for (const char* kind : {"join", "semaphore", "condition", "barrier", "pipe"}) {
+  for (const char* kind : {"join", "semaphore", "condition", "barrier", "pipe", "poll", "ppoll"}) {
     EXPECT_TRUE(was_refused(play("blocks", kind).run(), {"SYNC=unlock", "deadlock", "(outer_lock)"})) << kind;
     EXPECT_EQ(recovered(), "0 0 crashed\n") << kind;
   }
+}
+
+TEST_P(DurableUnlock, EndsTheProgramIfTheRegionReadsItsOwnSocket) {
+  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM, 0));
+  struct stat status = {};
+  ASSERT_EQ(fstat(probe.get(), &status), 0);
+  if (!nv::os::look_up_unix_socket(status.st_ino)) GTEST_SKIP() << "this kernel does not name peers";
+  EXPECT_TRUE(was_refused(play("blocks", "socket").run(), {"SYNC=unlock", "deadlock", "(outer_lock)"}));
 }
 
 TEST_P(DurableUnlock, WaitsForNothingThatItNeedNot) {

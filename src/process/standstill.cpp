@@ -1,12 +1,9 @@
 #include "process/standstill.h"
 
-#include <fcntl.h>
 #include <linux/futex.h>
-#include <sys/stat.h>
 
-#include "os/file.h"
 #include "os/process_status.h"
-#include "os/text.h"
+#include "process/own_channels.h"
 #include "process/signals/queues.h"
 
 namespace nv::process {
@@ -44,42 +41,8 @@ const Thread* joined_by(const Thread& thread) {
   return nullptr;
 }
 
-template <class Condition>
-bool any_entry_of(const char* path, Condition holds) {
-  os::File directory;
-  bool found = false;
-  const auto look_at = [&](const char* name) { found = found || (name[0] != '.' && holds(name)); };
-  if (directory.open(path, O_RDONLY | O_DIRECTORY) == 0) directory.for_each_entry(look_at);
-  return found;
-}
-
-os::Text target_of(const os::Text& link) {
-  char target[32];
-  const long size = os::sys(SYS_readlink, link.c_str(), &target[0], sizeof target);
-  return os::Text::of(std::string_view(&target[0], std::max(size, 0L)));
-}
-
-// A link under /proc has its descriptor's access mode for permissions.
-bool can_write_to(std::string_view process, std::string_view pipe) {
-  const os::Text directory = os::Text::of("/proc/", process, "/fd/");
-  return any_entry_of(directory.c_str(), [&](const char* name) {
-    const os::Text link = os::Text::of(directory, name);
-    struct stat status {};
-    return target_of(link).view() == pipe && os::sys(SYS_lstat, link.c_str(), &status) == 0 &&
-           (status.st_mode & S_IWUSR) != 0;
-  });
-}
-
-bool is_own_pipe(long descriptor) {
-  const os::Text pipe = target_of(os::Text::of("/proc/thread-self/fd/", static_cast<int>(descriptor)));
-  const auto is_other_writer = [&](const char* name) {
-    std::string_view rest = name;
-    const auto pid = static_cast<pid_t>(os::take_number(rest));
-    const auto is_that = [&](const Thread& thread) { return thread.pid == pid; };
-    return rest.empty() && std::ranges::none_of(all_threads(), is_that) && can_write_to(name, pipe.view());
-  };
-  return pipe.view().starts_with("pipe:") && can_write_to("thread-self", pipe.view()) &&
-         !any_entry_of("/proc", is_other_writer);
+bool polls_for_another_thread(const CurrentCall& call) {
+  return !may_handler_wake() && awaits_only_own_channels(call.arguments[0], call.arguments[1]);
 }
 
 bool needs_another_thread(const Thread& thread) {
@@ -90,7 +53,11 @@ bool needs_another_thread(const Thread& thread) {
              ((call.arguments[1] & FUTEX_PRIVATE_FLAG) != 0 || joined_by(thread) != nullptr) &&
              !(call.is_for_semaphore && may_handler_wake());
     case SYS_read:
-    case SYS_readv: return !may_handler_wake() && is_own_pipe(call.arguments[0]);
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmsg: return !may_handler_wake() && is_own_channel(static_cast<int>(call.arguments[0]));
+    case SYS_poll: return static_cast<int>(call.arguments[2]) < 0 && polls_for_another_thread(call);
+    case SYS_ppoll: return call.arguments[2] == 0 && polls_for_another_thread(call);
     case SYS_rt_sigtimedwait:
       return call.arguments[2] == 0 && (thread.awaited & ~kEndings) == 0 && !may_handler_wake();
     case SYS_rt_sigsuspend:

@@ -1,5 +1,7 @@
 /* durable_unlock CASE [KIND]: regions that end under NVTHREADS_SYNC=unlock while another is open. */
+#include <poll.h>
 #include <semaphore.h>
+#include <sys/socket.h>
 #include <threads.h>
 
 #include "holder.h"
@@ -87,6 +89,16 @@ static void block(void) {
   if (is("join")) pthread_join(main_thread, NULL);
   if (is("barrier")) pthread_barrier_wait(&barrier);
   if (is("pipe") || is("child")) CHECK(read(ends[0], &byte, 1) == 1);
+  if (is("socket") || is("childs_socket")) CHECK(recv(ends[0], &byte, 1, 0) == 1);
+  if (is("socket_timeout")) {
+    const struct timeval timeout = {1, 200000};
+    CHECK(setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0);
+    CHECK_ERRNO(recv(ends[0], &byte, 1, 0) == -1, EAGAIN);
+  }
+  struct pollfd polled = {ends[0], POLLIN, 0};
+  if (is("poll") || is("childs_poll")) CHECK(poll(&polled, 1, -1) == 1);
+  if (is("ppoll")) CHECK(ppoll(&polled, 1, NULL, NULL) == 1);
+  if (is("poll_timeout")) CHECK(poll(&polled, 1, 1200) == 0);
   if (is("condition")) CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_cond_wait(&never, &mutex) == 0);
   if (is("semaphore") || is("helper") || is("alarm")) CHECK(TEMP_FAILURE_RETRY(sem_wait(&go_on)) == 0);
 }
@@ -98,14 +110,15 @@ static void* copy_and_crash(void* unused) {
   return unused;
 }
 
-/* The holder blocks. For the kinds "helper", "alarm" and "child", something else comes to wake it. */
+/* The holder blocks. A helper, an alarm, a child or a timeout comes to wake it, if the kind says so. */
 static void blocks(void) {
   CHECK(sem_init(&go_on, 0, 0) == 0 && pipe(ends) == 0 && pthread_barrier_init(&barrier, NULL, 2) == 0);
+  if (strstr(kind, "socket") != NULL) CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
   main_thread = pthread_self();
   if (is("join")) start_thread(idle, 0);
   if (is("helper")) start_thread(post_late, 0);
   if (is("alarm")) CHECK(signal(SIGALRM, post) != SIG_ERR && alarm(2) == 0);
-  if (is("child") && fork() == 0) {
+  if (strstr(kind, "child") != NULL && fork() == 0) {
     usleep(1200000);
     _exit(write(ends[1], "", 1) != 1);
   }

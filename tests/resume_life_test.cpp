@@ -218,6 +218,36 @@ TEST_F(NodeLocalFiles, TravelWithTheStore) {
   fs::rename(dir_ / "first node", node_ / "scratch");
   finish(command);
   EXPECT_EQ(read_file(node_ / "scratch/file"), "xxxx");
+  EXPECT_TRUE(fs::equivalent(node_ / "scratch/file", node_ / "scratch/second"));
+}
+
+TEST_F(NodeLocalFiles, ThatTheJobHasRemovedElsewhereDoNotComeBack) {
+  const Command command = with_scratch("scratch stop tidy stop");
+  stop(command);
+  fs::rename(node_ / "scratch", dir_ / "first node");
+  stop(command);
+  remove_tree(node_ / "scratch");
+  fs::rename(dir_ / "first node", node_ / "scratch");
+  finish(command);
+  EXPECT_FALSE(exists(node_ / "scratch/second"));
+}
+
+TEST_F(NodeLocalFiles, ThatWereRenamedOutOfAFolderThatHasGoneAreTakenBack) {
+  const Command command = with_scratch("scratch stop move-out die");
+  stop_and_kill(command);
+  remove_tree(node_ / "scratch");
+  finish(command);
+  EXPECT_EQ(file("moved"), "x");
+}
+
+TEST_F(NodeLocalFiles, OfOthersInTheJobsFolderAreLeftAlone) {
+  const Command command = with_scratch("scratch stop stop");
+  stop(command);
+  write_file(node_ / "scratch/theirs", "old");
+  stop(command);
+  fs::remove(node_ / "scratch/theirs");
+  finish(command);
+  EXPECT_FALSE(exists(node_ / "scratch/theirs"));
 }
 
 TEST_F(NodeLocalFiles, DoNotReplaceAnotherProgramsFile) {

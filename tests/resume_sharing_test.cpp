@@ -7,6 +7,12 @@ namespace {
 using testing::HasSubstr;
 using SharedFiles = Resume;
 
+long occurrences_of(const std::string& word, const std::string& text) {
+  long count = 0;
+  for (size_t found = 0; (found = text.find(word, found)) != std::string::npos; ++found) ++count;
+  return count;
+}
+
 TEST_F(SharedFiles, WhatOthersAppendToAStoppedJobsFileStays) {
   const Command command = steps("add= stop add=ours");
   stop(command);
@@ -46,6 +52,52 @@ TEST_F(SharedFiles, TwoJobsThatWereKilledEachTakeBackTheirOwn) {
   EXPECT_EQ(file("results"), "a1\nb1\nb2\na2\n");
   finish(second);
   EXPECT_EQ(file("results"), "a1\nb1\na2\nb2\n");
+}
+
+TEST_F(SharedFiles, LinesWithTheSameEndsAreToldApart) {
+  const auto line = [](const std::string& middle) {
+    return std::string(40, '<') + middle + std::string(40, '>');
+  };
+  const auto task = [&](const std::string& name) {
+    return shell("--output " + name + " -- ./steps add= stop 'add=" + line(name) + "' die");
+  };
+  for (const char* name : {"a", "b"}) {
+    std::filesystem::remove(dir_ / "job/spared");
+    stop_and_kill(task(name));
+  }
+  for (const char* name : {"a", "b"}) finish(task(name));
+  EXPECT_EQ(file("results"), line("a") + "\n" + line("b") + "\n");
+}
+
+TEST_F(SharedFiles, TasksThatResumeTogetherTakeTurns) {
+  std::vector<Command> tasks;
+  for (const std::string name : {"a", "b", "c", "d"}) {
+    tasks.push_back(shell("--output " + name + " -- ./steps add= stop add=" + name + " die"));
+    std::filesystem::remove(dir_ / "job/spared");
+    stop_and_kill(tasks.back());
+  }
+  std::vector<Process> processes;
+  processes.reserve(tasks.size());
+  for (const Command& task : tasks) processes.push_back(task.start());
+  for (Process& process : processes) EXPECT_EQ(process.wait().exit_code, 0) << process.err();
+  std::string letters = file("results");
+  std::ranges::sort(letters);
+  EXPECT_EQ(letters, "\n\n\n\nabcd");
+}
+
+TEST_F(SharedFiles, OthersMayAppendBelowAHeadingThatTheJobWrote) {
+  const Command command = steps("heading add=a stop add=b");
+  stop(command);
+  append("results", "theirs\n");
+  finish(command);
+  EXPECT_EQ(file("results"), "heading\na\ntheirs\nb\n");
+}
+
+TEST_F(SharedFiles, TheLibrarysOwnWarningsAreNoChildsOutput) {
+  const Command command = shell("-- ./steps a stop quiet-child b die >>log 2>&1");
+  stop_and_kill(command);
+  finish(command);
+  EXPECT_EQ(std::ranges::count(file("log"), '\n') - 2, occurrences_of("nvthreads: ", file("log")));
 }
 
 TEST_F(SharedFiles, AnEarlierLineThatLooksTheSameIsNotTaken) {

@@ -120,7 +120,7 @@ bool snapshot_if_possible(const process::Pause& pause, bool is_last) {
     report_obstacle(os::Text::of("a thread that stays in a system call"));
   committer.patience =
       pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
-  if (!pause.complete() || has_live_children()) return false;
+  if (!pause.complete() || has_live_children() || may_be_ending()) return false;
   const Duration start = os::now();
   refresh_inputs();
   if (is_last) job.lease = 0ns;
@@ -143,7 +143,7 @@ void commit_in_passing() {
   const os::Locked locked(committer.commit_lock);
   const Duration waited = os::now() - committer.last_start;
   committer.last_start += waited;
-  if (job.is_blocked || has_live_children()) return;
+  if (job.is_blocked || has_live_children() || may_be_ending()) return;
   const OpenLease lease;
   if (committer.progress == Progress::kCommit) sum_what_is_affordable(waited);
   const Duration start = os::now();
@@ -164,6 +164,9 @@ void commit_in_passing() {
     os::sleep_for_ever();
   };
   const OpenLease lease;
+  // A script's earlier steps will write their outputs again, and only a checksum can show them to be the
+  // same.
+  committer.summing_allowance += 512 * kMiB;
   sum_what_is_affordable(os::now() - committer.last_start);
   for (const Duration deadline = os::now() + kStopPatience; !job.is_blocked && os::now() < deadline;
        os::sleep_for(10ms)) {

@@ -39,10 +39,14 @@ class Source {
   }
 
   // Of as many bytes from their start as the range has.
-  Sample sample(ByteRange range) const {
-    Sample sample{range, {}, {}};
-    copy({0, sample.end_size()}, sample.head);
-    copy({range.size() - sample.end_size(), range.size()}, sample.tail);
+  Sample sample(ByteRange range, bool is_summed) const {
+    Sample sample{range, {}, {}, 0, 0};
+    copy({0, sample.end_size()}, sample.head.data());
+    copy({range.size() - sample.end_size(), range.size()}, sample.tail.data());
+    char start[kKiB];
+    const size_t size = is_summed ? std::min(range.size(), sizeof start) : 0;
+    copy({0, size}, &start[0]);
+    sample.add_to_sum({&start[0], size});
     return sample;
   }
 
@@ -56,12 +60,12 @@ class Source {
     }
   }
 
-  void copy(ByteRange wanted, Sample::End& end) const {
+  void copy(ByteRange wanted, char* to) const {
     size_t offset = 0;
     for_each_part([&](const iovec& part) {
       const ByteRange piece = wanted & ByteRange::sized(offset, part.iov_len);
       if (!piece.empty()) {
-        process::nv_copy(&end[piece.begin - wanted.begin],
+        process::nv_copy(to + (piece.begin - wanted.begin),
                          at(address_of(part.iov_base) + piece.begin - offset), piece.size());
       }
       offset += part.iov_len;
@@ -137,18 +141,19 @@ long on_job_write(Call& call, Next next) {
   size_t begin = offset == kAtPosition && !appends ? position_of(descriptor) : offset;
   // The launcher may share the position, and write too.
   const bool may_append = mark.given != 0 && offset == kAtPosition;
+  Sample bytes = source.sample(ByteRange::sized(appends ? 0 : begin, size), appends || may_append);
   FileChange change(*subject);
   if (appends) {
-    change.append(source.sample({0, size}));
+    change.append(bytes);
   } else {
-    const ByteRange range = ByteRange::sized(begin, size);
-    change.write(range, may_append, may_append ? source.sample(range) : Sample{});
+    change.write(bytes.range, may_append, bytes);
   }
   const long result = next(call);
   const size_t count = std::max(result, 0L);
   if (appends || may_append)
     begin = (offset == kAtPosition ? position_of(descriptor) : size_of(descriptor)) - count;
-  change.finish(source.sample(ByteRange::sized(begin, count)), count);
+  bytes.range = ByteRange::sized(begin, count);
+  change.finish(count == size ? bytes : source.sample(bytes.range, appends || may_append), count);
   return result;
 }
 

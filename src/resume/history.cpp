@@ -39,6 +39,16 @@ bool holds(int file, ByteRange range, std::string_view bytes) {
   return true;
 }
 
+// Whether the range has only lines that the library itself has printed.
+bool holds_messages(int file, ByteRange range) {
+  const os::ScopedArray<char> buffer(kChunkSize);
+  const long count = os::sys_retrying(SYS_pread64, file, buffer.begin(), kChunkSize, range.begin);
+  if (std::cmp_less(count, range.size())) return false;
+  std::string_view rest(buffer.begin(), range.size());
+  while (rest.starts_with("nvthreads: ")) os::take_until(rest, '\n');
+  return rest.empty();
+}
+
 long add_bytes(int file, ByteRange range, os::Array<char>& bytes) {
   bytes.reserve(bytes.size() + range.size());
   while (!range.empty()) {
@@ -124,6 +134,7 @@ struct History::Evidence {
   bool may_be_torn;       // The power may have failed, and nobody has written since.
   bool may_lack_records;  // The job may have written more than the runs say.
   bool has_diagnostics;
+  bool is_same_boot;
 };
 
 History::History(const UndoLog& log, std::span<const size_t> offsets)
@@ -131,6 +142,7 @@ History::History(const UndoLog& log, std::span<const size_t> offsets)
       first_(log.read(offsets[0], first_bytes_)),
       path_(located(first_)),
       is_unrecorded_(first_.is_exclusive) {
+  if (!first_.is_exclusive) turn_.emplace(path_);
   os::ScopedArray<char> buffer;
   for (const size_t offset : offsets.subspan(1)) {
     const UndoRecord record = log.read(offset, buffer);
@@ -181,15 +193,19 @@ bool History::locate_appends(const Evidence& evidence, os::Array<ByteRange>& fou
                                               ? earlier.range.begin
                                               : earlier.find_below(evidence.file, 0).value_or(0));
   }
-  const auto locate = [&](const Sample& bytes, bool is_pending) {
+  const auto locate = [&](Sample bytes, bool is_pending) {
     const size_t lowest = found.empty() ? std::min(earlier_end, bytes.range.begin) : found.back().end;
-    if (bytes.range.empty() || (is_pending && bytes.range.begin < lowest)) return true;
+    if (bytes.range.empty()) return true;
+    // A pending one has come after the job's last, wherever that is now.
+    if (is_pending && !found.empty()) bytes.range = ByteRange::sized(lowest, bytes.range.size());
     std::optional<size_t> place;
     if (bytes.range.begin >= lowest && bytes.is_in_place(evidence.file)) place = bytes.range.begin;
     if (!place && is_pending) place = bytes.find_above(evidence.file);
-    if (!place && !is_pending && !evidence.may_be_torn) place = bytes.find_below(evidence.file, lowest);
+    if (!place && !evidence.may_be_torn) place = bytes.find_below(evidence.file, lowest);
     if (place) found.push_back(ByteRange::sized(*place, bytes.range.size()));
     if (place || bytes.range.begin < lowest || !bytes.begins_in_place(evidence.file)) return true;
+    // A kill cuts a write short only between two pages.
+    if (is_pending && evidence.is_same_boot && bytes.range.whole_pages().size() == kPageSize) return true;
     if (evidence.size >= bytes.range.end || !(is_pending || evidence.may_be_torn)) return false;
     found.push_back({bytes.range.begin, evidence.size});
     return true;
@@ -209,19 +225,26 @@ std::optional<Verdict> History::judge_appends(const Evidence& evidence, os::Arra
   };
   const bool is_alone = std::ranges::none_of(runs_, &Run::follows_others);
   if (evidence.size > old_size && evidence.may_be_torn && is_alone && !evidence.has_spawned &&
-      (is_unrecorded_ || evidence.size <= own_size()))
-    return cut_at(old_size, false);
+      (is_unrecorded_ || evidence.size <= own_size())) {
+    Verdict verdict = cut_at(old_size, false);
+    verdict.is_in_doubt = !holds(evidence.file, {std::min(own_size(), evidence.size), evidence.size}, {});
+    return verdict;
+  }
 
   os::ScopedArray<ByteRange> own;
   const bool is_located = locate_appends(evidence, own);
   const size_t begin = own.empty() ? old_size : std::min(old_size, own[0].begin);
   // A hole is what a seek has left.
   bool has_others = false;
-  for_each_gap({begin, evidence.size}, own,
-               [&](ByteRange gap) { has_others |= !holds(evidence.file, gap, {}); });
+  bool has_unknown = false;
+  for_each_gap({begin, evidence.size}, own, [&](ByteRange gap) {
+    if (holds(evidence.file, gap, {})) return;
+    has_others = true;
+    has_unknown |= !holds_messages(evidence.file, gap);
+  });
   if (is_located && !has_others && evidence.size > begin && !runs_.empty())
     return cut_at(begin, begin != old_size);
-  if (!evidence.has_diagnostics && (!is_located || (has_others && evidence.may_lack_records)))
+  if (!evidence.has_diagnostics && (!is_located || (has_unknown && evidence.may_lack_records)))
     return std::nullopt;
   if (own.empty()) return Verdict{Verdict::kLeave, true, 0, 0, {}, {}};
   long result = evidence.size - own[0].begin > kMostMoved ? -EFBIG : 0;
@@ -277,7 +300,9 @@ std::optional<Verdict> History::judge_overwrites(const Evidence& evidence) const
 Verdict History::judge(const Circumstances& circumstances, bool has_diagnostics,
                        os::Array<char>& moved) const {
   struct stat status {};
-  if (os::sys(SYS_lstat, path_.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
+  // A launcher with other rights may have opened the log.
+  if (os::sys(SYS_lstat, path_.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      (has_diagnostics && os::sys(SYS_access, path_.c_str(), R_OK | W_OK) != 0))
     return {Verdict::kLeave, true, 0, 0, {}, {}};
   const auto size = static_cast<size_t>(status.st_size);
   const bool may_be_torn = !circumstances.is_same_boot && circumstances.is_within_lease(status);
@@ -297,7 +322,8 @@ Verdict History::judge(const Circumstances& circumstances, bool has_diagnostics,
       circumstances.has_spawned,
       may_be_torn,
       circumstances.has_spawned || !circumstances.has_log || (!circumstances.is_same_boot && is_unrecorded_),
-      has_diagnostics};
+      has_diagnostics,
+      circumstances.is_same_boot};
   const bool only_appends = !first_.is_exclusive && std::ranges::all_of(runs_, &Run::is_appended);
   if (const auto verdict = only_appends ? judge_appends(evidence, moved) : judge_overwrites(evidence))
     return *verdict;
@@ -333,14 +359,42 @@ long History::restore_kept(const Opened& file, bool only_runs) const {
   return result;
 }
 
-// A file that is too short stays so: filling it with zeros would hide that.
+long History::set_aside(ByteRange range) const {
+  const Opened file(open_own_file(path_, O_RDONLY));
+  if (size_of(file) < range.end) return 0;
+  const os::Text path = os::Text::of(path_, ".unclaimed");
+  const Opened copy(path, O_WRONLY | O_CREAT, 0600);
+  long result = copy.call(SYS_lseek, 0, SEEK_END);
+  while (!os::failed(result) && !range.empty()) {
+    result = copy.call(SYS_sendfile, file.number(), &range.begin, range.size());
+    if (result == 0) result = -EIO;
+  }
+  if (!os::failed(result)) result = copy.call(SYS_fsync);
+  if (result == 0) result = Opened(parent_of(path.view()), O_RDONLY).call(SYS_fsync);
+  if (result == 0)
+    os::warn("the end of ", path_, " was written as the job died, and is taken for its own; ", path,
+             " has a copy");
+  return result;
+}
+
 long History::take_back(const Verdict& verdict, std::string_view moved) const {
   if (verdict.kind == Verdict::kLeave) return 0;
   const bool removes = first_.kind == Undo::kCreatedFile && !verdict.keeps_size;
-  if (removes && (first_.is_exclusive || !has_writers(path_))) {
-    const long result = os::sys(SYS_unlink, path_.c_str());
-    return result != 0 ? result : Opened(parent_of(path_.view()), O_RDONLY).call(SYS_fsync);
-  }
+  long result = verdict.is_in_doubt ? set_aside({own_size(), verdict.size}) : 0;
+  if (result == 0 && !(removes && first_.is_exclusive)) result = restore(verdict, moved);
+  turn_.reset();
+  struct stat status {};
+  if (result != 0 || !removes) return result;
+  // Another may have come to append meanwhile.
+  if (!first_.is_exclusive &&
+      (has_writers(path_) || (os::sys(SYS_stat, path_.c_str(), &status) == 0 && status.st_size != 0)))
+    return 0;
+  result = os::sys(SYS_unlink, path_.c_str());
+  return result != 0 ? result : Opened(parent_of(path_.view()), O_RDONLY).call(SYS_fsync);
+}
+
+// A file that is too short stays so: filling it with zeros would hide that.
+long History::restore(const Verdict& verdict, std::string_view moved) const {
   const Opened file(open_own_file(path_, O_RDWR));
   if (!file.is_open()) return file.number();
   long result = verdict.kind == Verdict::kSplice ? splice(file, verdict, moved)

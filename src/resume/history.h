@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "resume/aside.h"
+#include "resume/rollback_turn.h"
 #include "resume/undo_log.h"
 
 namespace nv::resume {
@@ -40,6 +40,7 @@ struct Verdict {
   size_t size;
   Doomed doomed;
   Duration modified;
+  bool is_in_doubt = false;  // Only the lease says that the last of the bytes are the job's.
 };
 
 class History {
@@ -63,6 +64,8 @@ class History {
   // Visits the old contents of each range that was kept, the latest first. Those of a hole are empty.
   template <class Visit>
   void for_each_kept(Visit visit) const;
+  long set_aside(ByteRange range) const;
+  long restore(const Verdict& verdict, std::string_view moved) const;
   long restore_kept(const Opened& file, bool only_runs) const;
   size_t own_size() const;
 
@@ -70,6 +73,7 @@ class History {
   os::ScopedArray<char> first_bytes_;
   UndoRecord first_;
   os::Text path_;
+  mutable std::optional<RollbackTurn> turn_;
   os::ScopedArray<size_t> kept_;
   os::ScopedArray<Run> runs_;
   os::ScopedArray<ByteRange> written_;  // What the runs cover, in order and apart.

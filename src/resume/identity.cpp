@@ -15,9 +15,9 @@ namespace {
 
 // How schedulers, and people, end the names of the variables that number the tasks of an array. The array's
 // own id is not among them, so that a task which is submitted again goes on.
-constexpr std::string_view kTaskEndings[] = {"TASK",        "TASK_ID",          "TASKID",  "TASK_INDEX",
-                                             "ARRAY_INDEX", "ARRAYINDEX",       "ARRAYID", "JOB_INDEX",
-                                             "JOBINDEX",    "COMPLETION_INDEX", "BULKNUM", "JOB_CC"};
+constexpr std::string_view kTaskEndings[] = {
+    "TASK",      "TASK_ID",  "TASKID",           "TASK_INDEX", "ARRAY_INDEX", "ARRAYINDEX", "ARRAYID",
+    "JOB_INDEX", "JOBINDEX", "COMPLETION_INDEX", "BULKNUM",    "JOB_CC",      "PROCNO",     "PARALLEL_SEQ"};
 // A lone job has rank 0, or none, as its launcher likes.
 constexpr std::string_view kRankVariables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
                                                "SLURM_PROCID", "FLUX_TASK_RANK"};

@@ -145,6 +145,8 @@ Input* disown(const os::Text& path) {
 }  // namespace
 
 bool Output::is_kept_in(const os::Text& path, size_t size) const {
+  std::optional<RollbackTurn> turn;
+  if (is_only_appended()) turn.emplace(path);
   struct stat status {};
   const bool has_shrunk =
       os::sys(SYS_stat, path.c_str(), &status) != 0 || std::cmp_less(status.st_size, size);

@@ -59,9 +59,11 @@ struct Job {
   os::Text temporary_folders;  // Separated by colons.
   Gifts gifts;
   bool has_synced_gifts;
-  std::atomic<bool> is_over;      // Its store is being removed, so the committer's errors mean nothing.
-  std::atomic<bool> is_blocked;   // It will never be committed again.
-  std::atomic<bool> has_spawned;  // These three are since the last snapshot.
+  bool has_unseen_names;  // A child, or the renaming of a directory, may have put files into its own.
+  std::atomic<Duration> ending_until;  // See signals.cpp.
+  std::atomic<bool> is_over;           // Its store is being removed, so the committer's errors mean nothing.
+  std::atomic<bool> is_blocked;        // It will never be committed again.
+  std::atomic<bool> has_spawned;       // These three are since the last snapshot.
   std::atomic<bool> has_moved_directory;
   std::atomic<bool> has_written_disk;
   std::atomic<bool> maps_files;          // It can write to a file through a mapping.

@@ -67,10 +67,11 @@ Continued restore_files(Pages& pages, const os::File& memory, const Head& head, 
   rollback.check();
 
   rollback.run();
-  restore_temporaries(pages, memory, circumstances);
+  restore_temporaries(pages, memory, rollback);
   restore_mapped_files(pages, memory);
   check_inputs(memory, head.inputs, rollback, true);
   rollback.finish();
+  note_replaced_temporaries(memory);
   UndoLog::close_all();
   // A replica and a backup have none.
   if (!circumstances.has_log) {

@@ -1,8 +1,9 @@
-// Recognising bytes that the job has written, by their place, their length and their two ends.
+// Recognising bytes that the job has written, by their place, their length, their two ends and a checksum.
 #pragma once
 
 #include <array>
 #include <optional>
+#include <string_view>
 
 #include "os/range.h"
 
@@ -15,7 +16,10 @@ struct Sample {
   ByteRange range;  // Empty if nothing is known.
   End head;         // Both have end_size() bytes.
   End tail;
+  size_t summed;  // Lines of one log often have the same ends, so this many bytes from the start have a sum.
+  uint64_t sum;
 
+  void add_to_sum(std::string_view bytes);
   size_t end_size() const { return std::min(range.size(), kEndSize); }
   // Takes in the bytes that follow these.
   void extend(const Sample& next);

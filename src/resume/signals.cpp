@@ -16,6 +16,10 @@ using process::bit;
 constexpr process::SignalSet kAsksToEnd =
     bit(SIGHUP) | bit(SIGINT) | bit(SIGQUIT) | bit(SIGTERM) | bit(SIGXCPU);
 
+// Many programs take these for an order to reload, or to print their stacks. One that outlives them has.
+constexpr process::SignalSet kHasOtherUses = bit(SIGHUP) | bit(SIGQUIT);
+constexpr Duration kTimeToEnd = 120s;
+
 // Until this time, the last child's end may have been the stop signal's doing.
 constinit Duration child_suspect_until{};
 constinit std::optional<struct sigaction> launchers_action;
@@ -56,7 +60,7 @@ void release_stop_signal() {
 
 bool take_signal(int signal) {
   if (signal == settings->stop_signal) {
-    if (!is_stopping() && may_have_lost_a_child()) {
+    if (!is_stopping() && (may_have_lost_a_child() || may_be_ending())) {
       stop_without_commit();
     } else {
       ask_to_stop();
@@ -64,10 +68,18 @@ bool take_signal(int signal) {
     return true;
   }
   // A program that is cleaning up would do nothing else when it was resumed.
-  if ((bit(signal) & kAsksToEnd) != 0 && !process::is_set_to_ignore(signal))
-    block_quietly(os::Text::of("SIG", sigabbrev_np(signal), " has asked the program to end"));
+  if ((bit(signal) & kAsksToEnd) == 0 || process::is_set_to_ignore(signal)) return false;
+  const os::Text what = os::Text::of("SIG", sigabbrev_np(signal), " has asked the program to end");
+  if ((bit(signal) & kHasOtherUses) == 0) {
+    block_quietly(what);
+  } else if (!job.is_blocked) {
+    job.ending_until = os::now() + kTimeToEnd;
+    publish_obstacle(what.view());
+  }
   return false;
 }
+
+bool may_be_ending() { return os::now() < job.ending_until.load(); }
 
 // One may catch the signal, and exit with 0.
 void note_reaped_child(bool has_failed) {

@@ -17,6 +17,9 @@ void release_stop_signal();
 bool take_signal(int signal);
 void note_reaped_child(bool has_failed);
 
+// Whether such a signal holds commits back for now.
+bool may_be_ending();
+
 // Ends a job that has been asked to stop and cannot be committed, as the signal would have.
 void stop_without_commit();
 

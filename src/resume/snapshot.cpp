@@ -58,6 +58,7 @@ bool take_snapshot(Pages& pages) {
   const int memory = process::memfd->number();
   os::ScopedArray<int> saved_files;
   CarriedFiles carried;
+  job.has_unseen_names |= job.has_spawned || job.has_moved_directory;
   if (!describe_job(memory, saved_files, carried)) return false;
   ++job.epoch;
   job.committed_at = os::read_clock(CLOCK_REALTIME);

@@ -34,10 +34,6 @@ void update_status(Change change) {
   if (has_lock) status_lock.unlock();
 }
 
-void publish_obstacle(std::string_view what) {
-  update_status([&](StatusRecord& record) { set_line(record.obstacle, what); });
-}
-
 void warn_of_block(std::string_view what) {
   os::warn(what, ", so the job is committed no more, and another run would start from before this");
 }
@@ -57,6 +53,10 @@ void open_status(bool is_new) {
       ->open(os::Text::of(settings->store, "/", kStatusFile).c_str(),
              O_RDWR | O_CREAT | (is_new ? O_TRUNC : 0), 0600);
   clear_obstacle();
+}
+
+void publish_obstacle(std::string_view what) {
+  update_status([&](StatusRecord& record) { set_line(record.obstacle, what); });
 }
 
 void clear_obstacle() {

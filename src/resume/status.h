@@ -10,6 +10,7 @@ namespace nv::resume {
 void open_status(bool is_new);
 // When a snapshot has been taken.
 void clear_obstacle();
+void publish_obstacle(std::string_view what);
 void publish_commit(Duration time);
 // Returns whether the run that failed before this one failed in the same way.
 bool publish_failure(int status);

@@ -26,6 +26,8 @@ class CarriedFiles {
 // Those that this node lacks, or has from an earlier visit, have no changes to be taken back.
 void spare_absent_temporaries(const os::File& memory, Rollback& rollback);
 // After the rollback, puts them there as they were at the commit.
-void restore_temporaries(Pages& pages, const os::File& memory, const Circumstances& circumstances);
+void restore_temporaries(Pages& pages, const os::File& memory, const Rollback& rollback);
+// In the emptied undo log: their originals, on another node, have not been taken back.
+void note_replaced_temporaries(const os::File& memory);
 
 }  // namespace nv::resume

@@ -29,6 +29,7 @@ struct ChangedFile {
   Run run;
   uint64_t run_number;
   size_t run_offset;
+  Duration appended_at;
 
   // Null once its name leads to another file.
   Output* output() const { return claimed != nullptr && claimed->inode == inode ? claimed : nullptr; }
@@ -203,7 +204,14 @@ void log_overwriting(ChangedFile& file, ByteRange range, size_t size, Recording&
 }
 
 void log_appending(ChangedFile& file, Sample bytes, size_t offset, Recording& recording) {
-  if (file.run_number == 0 || !file.run.is_appended) begin_run(file, true);
+  // In a longer pause, another job could take its bytes out and append as many, which nothing would show.
+  constexpr Duration kLongestPause = 10ms;
+  const Duration now = os::now();
+  const bool has_paused = now - std::exchange(file.appended_at, now) > kLongestPause;
+  if (file.run_number == 0 || !file.run.is_appended || has_paused) begin_run(file, true);
+  // One task may write a heading that all then append to.
+  if (Output* output = file.output(); output != nullptr && !output->is_mapped)
+    output->is_exclusive = output->is_overwritten = false;
   bytes.range = ByteRange::sized(offset, bytes.range.size());
   file.run.pending = bytes;
   log_run_before_change(file, recording);

@@ -216,7 +216,9 @@ std::string JobCampaign::judge(const Promises& promises, const Listing& before,
   const uint64_t first_step = first_step_of(run.operations);
   const bool is_new_job = promises.may_be_forgotten() && first_step == 1;
   if (promises.is_finished() || is_new_job) {
-    const std::string differences = before.differences_from(site_.finished());
+    Listing found = before;
+    found.take_out_ending_in(".unclaimed");
+    const std::string differences = found.differences_from(site_.finished());
     if (!differences.empty()) return "the job had finished, but before that run\n" + differences;
   }
   if (!run.result.ok()) return "that run failed";
@@ -224,12 +226,19 @@ std::string JobCampaign::judge(const Promises& promises, const Listing& before,
     return "that run began at step " + std::to_string(first_step) + ", though all before " +
            std::to_string(promises.earliest_step()) + " were durable";
   }
-  const std::string& said = run.result.err;
+  // Appends that the cut has left without a record are set aside, with a line that names the copy.
+  std::string said = run.result.err;
+  Listing after(site_.root());
+  for (const std::string& copy : after.take_out_ending_in(".unclaimed")) {
+    if (!before.has(copy) && said.find(copy + " has a copy\n") == std::string::npos)
+      return "that run made " + copy + " without a word";
+  }
+  while (said.starts_with("nvthreads: the end of ")) said.erase(0, said.find('\n') + 1);
   const bool says_it_resumes = said.starts_with("nvthreads: resuming ") && said.find('\n') == said.size() - 1;
   const bool may_be_silent = first_step == 1 || first_step == kNoStep;
   if (!says_it_resumes && !(said.empty() && may_be_silent))
     return "that run did not say just that it resumed";
-  return Listing(site_.root()).differences_from(is_new_job ? site_.finished_twice() : site_.finished());
+  return after.differences_from(is_new_job ? site_.finished_twice() : site_.finished());
 }
 
 void JobCampaign::count(const State& state, const RecordedRun& run, size_t cut) {

@@ -30,6 +30,15 @@ Listing Listing::without(const fs::path& directory) const {
   return rest;
 }
 
+std::vector<std::string> Listing::take_out_ending_in(std::string_view ending) {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : entries_) {
+    if (name.ends_with(ending)) names.push_back(name);
+  }
+  for (const std::string& name : names) entries_.erase(name);
+  return names;
+}
+
 std::string Listing::first_name_of(const Entry& entry) const {
   return std::ranges::find_if(entries_, [&](const auto& each) { return each.second.inode == entry.inode; })
       ->first;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace nvtest {
 
@@ -14,6 +15,9 @@ class Listing {
 
   // Leaves out a directory, by its path from the root.
   Listing without(const std::filesystem::path& directory) const;
+  // Returns their names.
+  std::vector<std::string> take_out_ending_in(std::string_view ending);
+  bool has(const std::string& name) const { return entries_.contains(name); }
   // A line for each file that differs in its contents, its mode or its other names.
   std::string differences_from(const Listing& expected) const;
 

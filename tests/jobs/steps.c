@@ -62,11 +62,12 @@ static void use_scratch(void) {
   }
   const int top = open(folder, O_PATH);
   if (kept < 0) {
-    CHECK_OK(mkdirat(top, "empty", 0700) | symlinkat("file", top, "link"));
+    CHECK_OK(mkdirat(top, "empty", 0500) | symlinkat("file", top, "link"));
     kept = openat(top, "file", O_WRONLY | O_CREAT | O_EXCL, 0640);
+    CHECK_OK(linkat(top, "file", top, "second", 0));
   }
   struct stat status;
-  CHECK(fstatat(top, "empty", &status, 0) == 0 && S_ISDIR(status.st_mode));
+  CHECK(fstatat(top, "empty", &status, 0) == 0 && status.st_mode == (S_IFDIR | 0500));
   CHECK(fstatat(top, "link", &status, 0) == 0 && (status.st_mode & 0707) == 0600);
   const int reader = openat(top, "link", O_RDONLY);
   expect_text(reader, text);
@@ -108,6 +109,13 @@ static void act(const char* step, char** rest) {
   if (strcmp(step, "preload") == 0) return CHECK(dprintf(STDOUT_FILENO, "%s\n", getenv("LD_PRELOAD")) > 0);
   if (strcmp(step, "large") == 0) return make_large_temporary();
   if (strcmp(step, "unsyncable") == 0) return make_fsync_fail();
+  if (strcmp(step, "heading") == 0) return put_file("results", O_CREAT | O_TRUNC, "heading\n");
+  if (strcmp(step, "quiet-child") == 0) return CHECK_OK(system("true"));  // NOLINT(cert-env33-c)
+  if (strcmp(step, "tidy") == 0)
+    return CHECK_OK(unlinkat(open(getenv("TMPDIR"), O_PATH), "scratch/second", 0));
+  if (strcmp(step, "move-out") == 0)
+    return CHECK_OK(
+        renameat2(open(getenv("TMPDIR"), O_PATH), "scratch/second", AT_FDCWD, "moved", RENAME_NOREPLACE));
   if (strcmp(step, "map") == 0) return map_input();
   if (strcmp(step, "publish") == 0) return publish();
   if (strcmp(step, "exec") == 0) CHECK_NEVER_RETURNS(execv(rest[0], rest));

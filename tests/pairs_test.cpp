@@ -6,6 +6,7 @@
 #include <set>
 #include <sstream>
 
+#include "jobs/fixture.h"
 #include "support/command.h"
 #include "support/mode.h"
 #include "support/outcomes.h"
@@ -91,7 +92,8 @@ void try_pair(const Feature& a, const Feature& b, bool works) {
   }
   EXPECT_TRUE(first.signal == SIGKILL && first.err.empty()) << first;
   write_file(dir / "spared", "");
-  const Result second = command.run();
+  Result second = command.run();
+  second.err = without_resuming(second.err);
   EXPECT_TRUE(ran_quietly(second));
   EXPECT_EQ(second.out, std::string(macros.size() - macros.count("VIEWS") - macros.count("CHECKED"), '2'));
 }

@@ -281,8 +281,9 @@ class Runner:
         )
         outcome = process.run(launch, observer)
         ending = outcome.problem or "exited"
-        # The library is silent unless something is wrong, such as a race, so a message is a failure too.
-        messages = launch.stderr.read_text(errors="replace").strip()
+        # Unless the library says that it resumes, a message means that something is wrong, such as a race.
+        lines = launch.stderr.read_text(errors="replace").splitlines()
+        messages = "\n".join(line for line in lines if not line.startswith("nvthreads: resuming ")).strip()
         if messages or not (ending.startswith(_KILLED) if killed else outcome.problem is None):
             raise RunError(f"{cell.program} {ending}" + (f": {messages}" if messages else ""))
         return launch.stdout.read_text(errors="replace"), outcome.seconds

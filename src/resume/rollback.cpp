@@ -9,6 +9,7 @@
 #include "resume/paths.h"
 #include "resume/recording.h"
 #include "resume/syncing.h"
+#include "store/directory.h"
 
 namespace nv::resume {
 namespace {
@@ -20,11 +21,17 @@ bool exists(const os::Text& path) {
 
 long move_back(const os::Text& from, const os::Text& to) {
   if (exists(to)) return 0;
-  const long moved = os::sys(SYS_rename, from.c_str(), to.c_str());
-  if (moved != -EXDEV) return moved;
+  long result = os::sys(SYS_rename, from.c_str(), to.c_str());
+  // A temporary folder may have been emptied.
+  if (result == -ENOENT && exists(from) && store::make_directories(parent_of(to.view()).view()) == 0)
+    result = os::sys(SYS_rename, from.c_str(), to.c_str());
+  if (result != -EXDEV) return result;
   const os::Text partial = os::Text::of(to, ".nvthreads");
-  const long copied = copy_file(from, partial);
-  return copied != 0 ? copied : os::sys(SYS_rename, partial.c_str(), to.c_str());
+  result = copy_file(from, partial);
+  if (result == 0) result = os::sys(SYS_rename, partial.c_str(), to.c_str());
+  if (result == 0) result = sync_path(parent_of(to.view()), SYS_fsync);
+  if (result == 0) os::sys(SYS_unlink, from.c_str());
+  return result;
 }
 
 long make_node(const os::Text& path, mode_t mode, dev_t device) {

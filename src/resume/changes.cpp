@@ -81,6 +81,8 @@ void log_removal(const os::Text& path, Recording& recording) {
   if (os::sys(SYS_lstat, path.c_str(), &status) != 0) return;
   if (S_ISREG(status.st_mode)) {
     disown_input(path);
+    // It may have been changed, and lives on under names that may be inputs.
+    if (status.st_nlink > 1) job.has_moved_directory = true;
     return stash(path, status, recording);
   }
   const os::Text name = portable(path.view());

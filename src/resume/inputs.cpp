@@ -1,6 +1,7 @@
 #include "resume/inputs.h"
 
 #include "os/futex.h"
+#include "os/immortal.h"
 #include "process/memory/address_space.h"
 #include "resume/aside.h"
 #include "resume/job.h"
@@ -131,6 +132,15 @@ void check_input(const Input& input, bool only_exists, bool is_rolled_back, bool
     refuse(path, " has changed");
 }
 
+bool has_other_names(const Input& input) {
+  struct stat status {};
+  return os::sys(SYS_lstat, located(input.path()).c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+         status.st_nlink > 1;
+}
+
+// The job may have changed one of these through another name, so they are checked after the rollback.
+constinit os::Immortal<os::HashMap<bool>> linked_inputs;
+
 // Its name is about to lead to other contents.
 Input* disown(const os::Text& path) {
   Input* input = find_input(path, true);
@@ -231,7 +241,10 @@ void note_renamed(const os::Text& from, const os::Text& to) {
 }
 
 void refresh_inputs() {
-  const bool may_all_differ = job.has_spawned || job.has_moved_directory;
+  bool may_all_differ = job.has_spawned || job.has_moved_directory;
+  inputs->for_each([&](const Input& input) {
+    may_all_differ = may_all_differ || (input.is_disowned && has_other_names(input));
+  });
   inputs->for_each([&](Input& input) {
     if (!may_all_differ && !input.is_disowned) return;
     struct stat status {};
@@ -283,7 +296,12 @@ void check_inputs(const os::File& memory, Address table, const Rollback& rollbac
   const os::ScopedArray<std::byte> copy(std::clamp(size, sizeof(InputTable), kInputsRoom));
   memory.read_padded(copy.begin(), copy.size(), table);
   reinterpret_cast<InputTable*>(copy.begin())->for_each([&](const Input& input) {
-    const Rollback::Change change = rollback.change_of(input.path());
+    Rollback::Change change = rollback.change_of(input.path());
+    if (change == Rollback::kNone && !input.is_disowned && input.version.size >= 0) {
+      bool& is_linked = (*linked_inputs)[sum_of(input.path())];
+      if (!is_rolled_back) is_linked = has_other_names(input);
+      if (is_linked) change = Rollback::kName;
+    }
     if (input.version.size < 0 || change == (is_rolled_back ? Rollback::kNone : Rollback::kName) ||
         rollback.treatment_of(input.path()) != Rollback::kUsual)
       return;

@@ -48,9 +48,17 @@ static int rotate_elsewhere(void) {
   return rename("aside", "old") | rotated | written;
 }
 
+// What the job has only read changes under another name.
+static int write_through_link(void) {
+  absorb(&state, "input");
+  if (!makes_links || link("input", "alias") != 0) return -1;
+  const int written = try_to_write("alias", O_APPEND);
+  return below(&state, 2) == 0 ? unlink("alias") : written;
+}
+
 static int change_something(void) {
   const char* path = any_file();
-  switch (below(&state, 19)) {
+  switch (below(&state, 20)) {
     case 0: return try_to_write(path, O_CREAT | O_EXCL);
     case 1: return try_to_write(path, O_CREAT | O_TRUNC);
     case 2: return try_to_write(path, O_CREAT | O_APPEND);
@@ -69,6 +77,7 @@ static int change_something(void) {
     case 15: return chmod(path, kModes[below(&state, sizeof kModes / sizeof *kModes)]);
     case 16: return chmod(any_directory(), below(&state, 2) == 0 ? 0700 : 0751);
     case 17: return rotate_elsewhere();
+    case 18: return write_through_link();
     default: return truncate(path, (off_t)below(&state, 2000));
   }
 }

@@ -224,6 +224,9 @@ std::optional<Verdict> History::judge_appends(const Evidence& evidence, os::Arra
                    evidence.size,    doomed,     keeps_size ? evidence.modified : first_.time};
   };
   const bool is_alone = std::ranges::none_of(runs_, &Run::follows_others);
+  // The appends may be lost, and yet have left their time, by which an input would seem changed.
+  if (evidence.size == old_size && evidence.may_be_torn && is_alone)
+    return Verdict{Verdict::kRestoreRuns, true, 0, 0, {}, first_.time};
   if (evidence.size > old_size && evidence.may_be_torn && is_alone && !evidence.has_spawned &&
       (is_unrecorded_ || evidence.size <= own_size())) {
     Verdict verdict = cut_at(old_size, false);

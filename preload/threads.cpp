@@ -60,8 +60,10 @@ int get_attributes(pthread_t thread, pthread_attr_t* attributes) {
 template <Name kName, class... Arguments>
 int join(pthread_t thread, Arguments... arguments) {
   const int result = next<kName>(thread, arguments...);
-  if (result == 0) commit::acquired(at(thread));
-  return result;
+  if (result != 0) return result;
+  commit::acquired(at(thread));
+  commit::note_join();
+  return 0;
 }
 
 template <Name kName, Name kVersion = "", class... Arguments>

@@ -32,6 +32,23 @@ TEST_P(Endings, InsideARegionKeepTheEarlierOnesOrFail) {
   EXPECT_EQ(recovered(), GetParam() == "private" ? "0 1 crashed\n" : "0 0 crashed\n");
 }
 
+TEST_P(Endings, InsideARegionFailIfEarlierWritesAreLostWithIt) {
+  const Result result = play("in_region_after_plain_write");
+  EXPECT_EQ(result.exit_code, 1) << result;
+  EXPECT_THAT(result.err, HasSubstr("had finished"));
+  EXPECT_EQ(recovered(), "0 0 crashed\n");
+}
+
+TEST_P(Endings, InsideARegionThatWroteNothingLoseNothing) {
+  for (const char* name : {"quiesces_after_region", "quiesces_after_plain_write"}) {
+    for (const std::string how :
+         {"exit", "handler", "quick", "exec", "rdlock", "nvbegin", "nested", "atexit"}) {
+      EXPECT_TRUE(ran_quietly(play(name, how))) << name << " " << how;
+      EXPECT_EQ(recovered(), how == "atexit" ? "2 1 clean\n" : "0 1 clean\n") << name << " " << how;
+    }
+  }
+}
+
 TEST_P(Endings, AreCleanIfNoRegionIsCutShort) {
   for (const char* name :
        {"in_empty_region", "handler_makes_region", "beside_unneeded_region", "unlocked_for_a_busy_thread"}) {

@@ -114,11 +114,37 @@ TEST_P(Heirs, AWorkerSpeaksOnlyIfItHasWritten) {
       Command command =
           heirs("parent_waits").arg(ending).env({{"NVTHREADS_PERSIST", mode}, {"NVTHREADS_WAIT", "0"}});
       EXPECT_TRUE(ran_quietly(command.run()));
+      // A lost region also changes the child's status, which has a test of its own.
+      if (std::string_view(ending) == "lock") continue;
       const Result result = command.arg("write").run();
       EXPECT_TRUE(passed(result));
       EXPECT_TRUE(is_one_message(result.err, {"forked child", "not kept", store_}));
     }
   }
+}
+
+TEST_P(Heirs, AWorkerThatLosesARegionFails) {
+  for (const char* mode : {"named", "heap"}) {
+    remove_tree(store_);
+    const Result result =
+        heirs("reports_childs_status").env({{"NVTHREADS_PERSIST", mode}, {"NVTHREADS_WAIT", "0"}}).run();
+    EXPECT_EQ(result.out, "unlocked\n1\n") << mode;
+    EXPECT_TRUE(is_one_message(result.err, {"forked child", "not kept", store_}));
+  }
+}
+
+TEST_P(Heirs, AWorkersUnlockNeverReturnsIfItMustBeDurable) {
+  const Result result =
+      heirs("reports_childs_status").env({{"NVTHREADS_SYNC", "unlock"}, {"NVTHREADS_WAIT", "0"}}).run();
+  EXPECT_EQ(result.out, "1\n");
+  EXPECT_TRUE(is_one_message(result.err, {"forked child", "must be durable", store_}));
+}
+
+TEST_P(Heirs, AWorkerThatASignalEndsSpeaksOnlyIfItHasWritten) {
+  EXPECT_TRUE(ran_quietly(heirs("child_is_terminated").run()));
+  const Result result = heirs("child_is_terminated").arg("write").run();
+  EXPECT_TRUE(passed(result));
+  EXPECT_TRUE(is_one_message(result.err, {"forked child", "not kept", store_}));
 }
 
 TEST_P(Heirs, AReaderLeavesTheStoreFree) {

@@ -125,6 +125,7 @@ void stay_after_exec() {
 
 void leave_by_exit(std::optional<process::WorldStop>& stop) {
   if (policy == Policy::kNone) return;
+  end_empty_region();
   settle_inheritance(false);
   options.temporary ? leave_temporary_store() : leave_store(stop);
   redo_log().stop();
@@ -136,7 +137,9 @@ int finish_exit(int status) {
   if (has_lost) os::warn("the store may lack work that the program had finished: ", at_exit.cause);
   client->program_exited();
   // The parent sees only the lowest byte.
-  return has_lost && options.has_names && static_cast<uint8_t>(status) == 0 ? 1 : status;
+  return (has_lost || has_heir_lost_regions()) && options.has_names && static_cast<uint8_t>(status) == 0
+             ? 1
+             : status;
 }
 
 bool has_lost_last_writes() { return at_exit.error != 0 || redo_log().error() != 0; }

@@ -6,6 +6,7 @@
 #include "commit/inherited_memory.h"
 #include "commit/keeper.h"
 #include "commit/private_pages.h"
+#include "commit/region_starts.h"
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
 #include "commit/takeover.h"
@@ -36,6 +37,8 @@ struct Child {
   int generation = 0;
   uint64_t names_at_fork = 0;
   bool wrote_asleep = false;
+  uint64_t regions_at_waking = 0;
+  bool has_lost_regions = false;
   // With a persistent heap: where the log ended when the names were last looked at, and what that showed.
   store::Lsn names_seen_at;
   bool names_differ = false;
@@ -107,7 +110,15 @@ bool await_takeover(Duration patience) {
   return heir == Heir::kNone;
 }
 
-void tell_why_not_owner() { tell_of_loss(heir == Heir::kWaiting ? kStillInUse : child.refusal.view()); }
+std::string_view why_not_owner() { return heir == Heir::kWaiting ? kStillInUse : child.refusal.view(); }
+
+void tell_why_not_owner() { tell_of_loss(why_not_owner()); }
+
+uint64_t count_regions() {
+  config::Counters total;
+  process::sum_counters(total);
+  return total[Counter::kRegions];
+}
 
 void try_to_take_over() {
   const process::WorldStop stop(process::Caller::kBackgroundThread, 100ms);
@@ -136,6 +147,7 @@ void wake_sleeping_heir() {
   move_vault_copies_aside();
   process::wake();
   process::in_runtime(attach_stand_in);
+  child.regions_at_waking = count_regions();
   errno = saved_errno;
 }
 
@@ -159,7 +171,13 @@ void claim_store_if_written() {
   if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
   bool has_written = false;
   process::in_runtime([&] { has_written = has_committed(false); });
-  if (has_written && !claim_store()) tell_why_not_owner();
+  if (!has_written || claim_store()) return;
+  process::in_runtime([] {
+    os::fatal("process ", child.pid,
+              ", a forked child, has ended a region that must be durable, but has only a copy of ",
+              estate.path, ": ", why_not_owner(),
+              ". The child ends here, and what it has written is not kept");
+  });
 }
 
 void note_fork_of_heir() {
@@ -240,6 +258,20 @@ void settle_inheritance(bool is_exec) {
   if (await_takeover(may_be_daemon() ? wait : std::min(wait, kPatienceOfWorker))) return;
   refuse(kStillInUse);
   tell_why_not_owner();
+  child.has_lost_regions = count_regions() != child.regions_at_waking;
+}
+
+bool has_heir_lost_regions() { return heir != Heir::kNone && child.has_lost_regions; }
+
+// The thread may be anywhere in an update, so with private pages it must not publish.
+void forfeit_inheritance() {
+  if ((heir != Heir::kWaiting && heir != Heir::kRefused) || child.has_told) return;
+  const bool has_uncommitted = policy == Policy::kShared
+                                   ? any_stripe_dirty() && try_to_commit(kPatienceOfWorker) == -EBUSY
+                                   : !is_region_empty();
+  if (!has_committed(false) && !(has_uncommitted && is_any_write_to_be_kept(false))) return;
+  refuse("a signal has ended it before it had the store");
+  if (heir == Heir::kRefused) tell_why_not_owner();
 }
 
 void tend_inheritance() {

@@ -41,7 +41,7 @@ bool may_leave_heir();
 bool claim_store();
 // The same in the child of daemon(), whose parent is certain to go. Says why if it fails.
 void claim_store_as_daemon(int parent);
-// After a commit that is about to be acknowledged.
+// After a commit that is about to be acknowledged. Ends a child that has written, and cannot have the store.
 void claim_store_if_written();
 
 // In every forked child. One that was forked while the runtime slept has had no other notice.
@@ -63,6 +63,10 @@ bool has_forked_heir();
 void become_heir();
 // In the gate, before an exit or exec.
 void settle_inheritance(bool is_exec);
+// After that: whether the child has finished regions, and its writes are lost.
+bool has_heir_lost_regions();
+// In the gate, before a signal ends the program.
+void forfeit_inheritance();
 // On the keeper.
 void tend_inheritance();
 

@@ -218,6 +218,7 @@ class Hooks final : public process::Hooks {
 
   long before_exec(std::optional<process::WorldStop>& stop) override { return leave_by_exec(stop); }
   void exec_failed() override { stay_after_exec(); }
+  void signal_ends_program() override { forfeit_inheritance(); }
   void program_exiting(std::optional<process::WorldStop>& stop) override { leave_by_exit(stop); }
   int program_exited(int status) override { return finish_exit(status); }
 };

@@ -3,6 +3,7 @@
 #include "commit/group_commit.h"
 #include "commit/keeper.h"
 #include "commit/publisher.h"
+#include "commit/region_starts.h"
 #include "commit/regions.h"
 #include "commit/unlocked_files.h"
 #include "commit/watch.h"
@@ -73,7 +74,8 @@ void explain_obstacle(const Thread& thread, os::Text& cause) {
 
 LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
   const Then then = what_release_does();
-  if (policy == Policy::kPrivate) release(kNoKey, then);
+  if (policy == Policy::kPrivate)
+    release(kNoKey, then == Then::kStaysOpen && is_region_empty() ? Then::kEnds : then);
   stop_between_regions(stop);
   LastCommit last;
   last.cuts_region_short =
@@ -84,6 +86,10 @@ LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
   if (const auto obstacle = std::ranges::find_if(threads, is_in_the_way); obstacle != threads.end()) {
     last.error = -EBUSY;
     explain_obstacle(*obstacle, last.cause);
+  } else if (policy == Policy::kPrivate && last.cuts_region_short && may_hold_earlier_writes()) {
+    last.error = -EBUSY;
+    last.cause.add("what it wrote before its open region cannot be kept without that region, and ");
+    describe_region_of(*self.thread, last.cause);
   }
   // A clean store is synced as it is closed.
   if (!last.is_clean()) last.sync();

@@ -10,6 +10,7 @@
 #include "commit/keeper.h"
 #include "commit/loans.h"
 #include "commit/publisher.h"
+#include "commit/region_starts.h"
 #include "commit/regions.h"
 #include "commit/undo.h"
 #include "commit/unlocked_files.h"
@@ -162,6 +163,7 @@ void release(Key key, Then then) {
   if (then == Then::kEnds) log_borrowers_writes();
   const bool due = collect_changes();
   publisher.flush(key, then);
+  if (then == Then::kEnds) forget_region_start();
   if (due) open_pages.close_idle();
   if (file_keeper != nullptr) review_unlocked_writes();
   if (wants_settled && then == Then::kEnds && !publisher.is_entangled()) {
@@ -415,6 +417,18 @@ void overlay_own_changes(ByteRange range, std::byte* copy) {
     store::apply_write(store::encode_write(change, open.page, view_page(open.page), lines, masks),
                        *reinterpret_cast<Page*>(copy + (address - range.begin)));
   }
+}
+
+uint64_t weigh_unpublished(Weigher weigh) {
+  uint64_t weight = 0;
+  store::ByteMasks masks;
+  for (const OpenPage& open : open_pages.all()) {
+    const Page& page = view_page(open.page);
+    const uint64_t lines = diff(page, open_pages.twin(open), masks);
+    weight += weigh(open.page, page, lines, masks);
+  }
+  cover_tracks();
+  return weight;
 }
 
 void reset_private_thread() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commit/state.h"
+#include "store/change.h"
 #include "store/frames.h"
 
 namespace nv::commit {
@@ -56,6 +57,11 @@ bool depends_on_region_of(process::ThreadIndex thread);
 void adopt_private(PageIndex first, std::span<const Page> pages);
 // Applies the thread's unpublished changes to a copy of the working copy's range.
 void overlay_own_changes(ByteRange range, std::byte* copy);
+
+// Adds up what the function gives for each of those changes.
+using Weigher = uint64_t (*)(PageIndex index, const Page& page, uint64_t lines,
+                             const store::ByteMasks& masks);
+uint64_t weigh_unpublished(Weigher weigh);
 
 // Makes the thread depend on what the key carries, and refreshes nothing.
 void depend_on(Key key);

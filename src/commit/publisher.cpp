@@ -3,6 +3,7 @@
 #include "commit/disk_space.h"
 #include "commit/file_keeping.h"
 #include "commit/loans.h"
+#include "commit/region_starts.h"
 #include "commit/regions.h"
 #include "commit/undo.h"
 #include "commit/unlocked_files.h"
@@ -67,6 +68,7 @@ void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const sto
   changes_.reserve(kRecordSize + store::kMaxChangeSize);
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, page, lines, masks).size);
   owners_.push_back(open);
+  if (is_weighing_changes) weigh_published(index, page, lines, masks);
   prepare(index, lines, masks, open);
 }
 
@@ -76,6 +78,7 @@ void Publisher::put_off(const Page& page, uint64_t lines, const store::ByteMasks
   late_changes_.resize(late_changes_.size() +
                        store::encode_write(late_changes_.end(), open.page, page, lines, masks).size);
   late_owners_.push_back(&open);
+  if (is_weighing_changes) weigh_published(open.page, page, lines, masks);
   prepare(open.page, lines, masks, &open);
 }
 

@@ -48,6 +48,8 @@ class Publisher {
 
   // Whether the thread's next release has something to do even with no page open.
   bool is_entangled() const { return region_open_ || may_depend_ || !changes_.empty(); }
+  // Whether it has taken changes that no record has ended yet.
+  bool has_unfinished_changes() const { return region_open_ || !changes_.empty(); }
   void depend_on(Key key);
   void note_dependence() { may_depend_ = true; }
   // Whether the thread has logged anything since this was last called.

@@ -6,6 +6,7 @@
 #include "commit/heir.h"
 #include "commit/ignored_locks.h"
 #include "commit/private_pages.h"
+#include "commit/region_starts.h"
 #include "commit/unlocked_files.h"
 #include "commit/writers.h"
 
@@ -20,6 +21,18 @@ constexpr char kCutShort = 0;
 constinit HeldLocks held_locks[process::kMaxThreads] = {};
 constinit os::Lock credit_lock;
 constinit os::Event let_go;
+
+// The empty region in which the thread began to exit. What exit handlers write there is finished work.
+struct Quiescence {
+  uint32_t depth = 0;
+  uint64_t regions_before = 0;
+};
+NV_PER_THREAD Quiescence quiescence;
+
+bool is_quiescing() {
+  return held->depth <= quiescence.depth &&
+         self.thread->counters[Counter::kRegions] == quiescence.regions_before;
+}
 
 std::span<std::atomic<const void*>> listed(HeldLocks& locks) {
   return {locks.locks, std::min<size_t>(locks.depth, HeldLocks::kListed)};
@@ -141,7 +154,12 @@ void slow::locked(const void* lock) {
     if (!in_region()) releasing(nullptr);
   }
   add_own(lock);
+  entered(lock);
+}
+
+void slow::entered(const void* lock) {
   acquired(lock);
+  if (held->depth.load(std::memory_order_relaxed) == 1) note_region_start();
 }
 
 bool slow::unlocking(const void* lock, bool transferable) {
@@ -214,6 +232,7 @@ void sync_at_region_end() {
 void begin_region() {
   locking();
   add_own(&kExplicitRegion);
+  if (has_work_at_lock(*held) && held->depth == 1) note_region_start();
 }
 
 bool end_region() {
@@ -228,7 +247,22 @@ bool end_region() {
 
 void exiting_program() {
   apply_credits();
-  if (in_region() && !is_listed(&kCutShort)) add_own(&kCutShort);
+  if (!in_region() || is_listed(&kCutShort) || is_quiescing()) return;
+  bool is_empty = false;
+  if (policy != Policy::kNone) process::in_runtime([&] { is_empty = is_region_empty(); });
+  if (!is_empty) return add_own(&kCutShort);
+  quiescence = {held->depth, self.thread->counters[Counter::kRegions]};
+}
+
+void end_empty_region() {
+  exiting_program();
+  if (in_region() && !is_listed(&kCutShort)) drop_held_locks();
+}
+
+void make_looks_due() {
+  if (!options.has_names) return;
+  for (const process::Thread& thread : process::all_threads())
+    held_locks[thread.index()].is_look_due.store(true, std::memory_order_relaxed);
 }
 
 // The word is read at every lock, so it is written only when it changes.
@@ -262,12 +296,17 @@ void drop_held_locks() {
 
 void start_holding_locks() {
   held = &held_locks[self.index];
+  held->is_look_due = options.has_names;
+  quiescence = {};
+  reset_region_starts();
   held->depth = held->credit_count = 0;
 }
 
 void move_held_locks_to_main() {
   std::memmove(static_cast<void*>(held_locks), held, sizeof *held);
   held = held_locks;
+  quiescence = {};
+  forget_region_start();
   holding_back = 0;
   std::construct_at(&let_go);
 }

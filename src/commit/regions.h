@@ -16,6 +16,7 @@ struct alignas(64) HeldLocks {
 
   std::atomic<uint32_t> depth;
   std::atomic<uint32_t> credit_count;
+  std::atomic<bool> is_look_due;  // At the start of the next region; see region_starts.h.
   // Null stands for a lock that was taken while the list was full.
   std::atomic<const void*> locks[kListed];
   const void* credits[kListed];  // Locks that other threads have unlocked for this one.
@@ -30,6 +31,7 @@ NV_EXTERN std::atomic<uint8_t> holding_back;
 namespace slow {
 void wait_to_begin();
 void locked(const void* lock);
+void entered(const void* lock);
 bool unlocking(const void* lock, bool transferable);
 void release(const void* object);
 void acquire(const void* object);
@@ -40,6 +42,11 @@ inline bool in_region() { return held->depth.load(std::memory_order_relaxed) != 
 inline bool must_acquire() {
   return ((process::self.interest & process::kAcquires) |
           process::acquires_wanted.load(std::memory_order_relaxed)) != 0;
+}
+
+inline bool has_work_at_lock(const HeldLocks& own) {
+  return (process::self.interest | process::acquires_wanted.load(std::memory_order_relaxed) |
+          static_cast<uint32_t>(own.is_look_due.load(std::memory_order_relaxed))) != 0;
 }
 
 inline bool is_unusual(const HeldLocks& own) {
@@ -64,7 +71,7 @@ inline void locked(const void* lock) {
   }
   own.locks[depth].store(lock, std::memory_order_relaxed);
   own.depth.store(depth + 1, std::memory_order_release);
-  if (must_acquire()) slow::acquire(lock);
+  if (has_work_at_lock(own)) slow::entered(lock);
 }
 
 // Whether the unlock needs nothing else. If it does, call unlocking() and unlocked().
@@ -115,8 +122,11 @@ NV_EXTERN bool owes_sync_at_end;  // For each thread.
 void begin_region();
 // Returns false if none was begun.
 bool end_region();
-// The thread has begun to exit the program. If it is in a region, no handler's unlock can end that any more.
+// The thread has begun to exit the program. If it is in a region that has written, no handler's unlock can
+// end that any more.
 void exiting_program();
+// The thread has joined another.
+void note_join();
 
 // The rest is for this folder.
 // Takes into account what others have unlocked for this thread.
@@ -131,6 +141,10 @@ bool is_in_region(const process::Thread& thread);
 bool has_ended_unawares(const process::Thread& thread);
 // Null if it holds none.
 const void* first_lock_of(const process::Thread& thread);
+// As the program exits: ends the thread's region, if that had written nothing when the exit began.
+void end_empty_region();
+// On the keeper, as time passes.
+void make_looks_due();
 void drop_held_locks();
 void start_holding_locks();
 // In a forked child, whose one thread becomes the main one.

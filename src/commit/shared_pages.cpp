@@ -232,6 +232,16 @@ void resume_shared() {
   self.writable = {};
 }
 
+size_t close_shared_view() {
+  if (view.unprotected) return 0;
+  if (vault_client != nullptr) protect_vaults_again();
+  const size_t openings = view.openings;
+  if (openings != 0) protect_view();
+  view = {view.snapshot};
+  self.writable = {};
+  return openings;
+}
+
 void protect_shared_view() {
   view.recent = {};
   view.unprotected ? protect(space, PROT_READ | PROT_WRITE) : protect_view();

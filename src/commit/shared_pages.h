@@ -30,6 +30,9 @@ void mark_dirty_for_others(ByteRange range);
 void adopt_shared(PageIndex first, std::span<const Page> pages);
 // After a world stop.
 void resume_shared();
+// Between system calls: makes the thread's next write fault, wherever it is. Returns how many openings that
+// has undone, outside vaults.
+size_t close_shared_view();
 // After the thread's fences have changed.
 void protect_shared_view();
 

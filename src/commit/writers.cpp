@@ -16,6 +16,8 @@ constexpr uint64_t kNoRegion = UINT64_MAX;
 struct FirstWrite {
   std::atomic<Epoch> epoch;
   std::atomic<uint64_t> region;  // How many the thread had ended before it.
+  std::atomic<bool>
+      is_closed;  // It has written nothing since it protected its view at the start of a region.
 };
 
 constinit std::atomic<Epoch> current{1};
@@ -38,12 +40,19 @@ void publish_first_write() {
 }  // namespace
 
 void note_write() {
+  first_writes[self.index].is_closed.store(false, std::memory_order_release);
+  if (options.has_names) held->is_look_due.store(true, std::memory_order_relaxed);
   if (last_written == current) return;
   last_written = current;
   publish_first_write();
 }
 
-void inherit_writes() { publish_first_write(); }
+void note_view_closed() { first_writes[self.index].is_closed = true; }
+
+void inherit_writes() {
+  first_writes[self.index].is_closed = false;
+  publish_first_write();
+}
 
 void bequeath_writes() {
   if (last_written == current) bequeathed = last_written;
@@ -55,7 +64,10 @@ void note_epochs_durable() { durable = current - 1; }
 
 bool has_undurable_writes() { return last_written > durable || !is_protecting(); }
 
-bool holds_up_snapshot(const process::Thread& thread) { return is_in_region(thread) && has_written(thread); }
+bool holds_up_snapshot(const process::Thread& thread) {
+  const bool is_closed = first_writes[thread.index()].is_closed && is_protecting();
+  return is_in_region(thread) && has_written(thread) && !is_closed;
+}
 
 bool is_snapshot_held_up() { return std::ranges::any_of(process::all_threads(), holds_up_snapshot); }
 

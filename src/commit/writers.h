@@ -10,6 +10,8 @@ namespace nv::commit {
 
 // Before the thread writes to a stripe that it has not opened yet.
 void note_write();
+// The thread has protected its whole view again, and its region has not written.
+void note_view_closed();
 // A new thread may write wherever its creator could.
 void inherit_writes();
 // The thread's writes stay, and its slot may go to another.

@@ -68,6 +68,8 @@ class Hooks {
   virtual long before_exec(std::optional<WorldStop>& /*stop*/) { return 0; }
   virtual void exec_failed() {}
 
+  // A signal that the program does not handle is about to end it. The thread is at a safepoint.
+  virtual void signal_ends_program() {}
   // In the thread that exits, while the others still run. This too may stop the world for good.
   virtual void program_exiting(std::optional<WorldStop>& /*stop*/) {}
   // On the supervisor, once they are gone. Returns the status to exit with.

@@ -70,6 +70,36 @@ static void in_region_after_unsynced(void) {
   leave_half_way(NULL);
 }
 
+static void write_in_handler(void) { pair->held = 2; }
+
+static void quiesce(void) {
+  static pthread_rwlock_t shared = PTHREAD_RWLOCK_INITIALIZER;
+  if (is("atexit")) atexit(write_in_handler);
+  if (is("nvbegin")) {
+    nvbegin();
+  } else {
+    CHECK((is("rdlock") ? pthread_rwlock_rdlock(&shared) : pthread_mutex_lock(&outer_lock)) == 0);
+  }
+  if (is("nested")) CHECK(pthread_mutex_lock(&inner_lock) == 0 && pthread_mutex_unlock(&inner_lock) == 0);
+  leave();
+}
+
+static void quiesces_after_region(void) {
+  finish_region();
+  quiesce();
+}
+
+static void quiesces_after_plain_write(void) {
+  pair->finished = 1;
+  quiesce();
+}
+
+static void in_region_after_plain_write(void) {
+  CHECK(nvsync() == 0);
+  pair->finished = 1;
+  leave_half_way(NULL);
+}
+
 static void* leave_without_writing(void* unused) {
   await_flag(&is_ending);
   pthread_mutex_lock(&outer_lock);
@@ -185,6 +215,9 @@ int main(int argc, char** argv) {
   static const struct test_case cases[] = {CASE(in_region),
                                            CASE(in_region_after_unsynced),
                                            CASE(in_empty_region),
+                                           CASE(quiesces_after_region),
+                                           CASE(quiesces_after_plain_write),
+                                           CASE(in_region_after_plain_write),
                                            CASE(handler_makes_region),
                                            CASE(beside_long_region),
                                            CASE(beside_endless_region),

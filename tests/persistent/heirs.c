@@ -239,6 +239,32 @@ static void parent_waits(void) {
   exit(0);
 }
 
+static void reports_childs_status(void) {
+  const pid_t child = fork();
+  if (child == 0) {
+    count((void*)1);
+    say("unlocked\n");
+    exit(0);
+  }
+  int status;
+  CHECK(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
+  printf("%d\n", WEXITSTATUS(status));
+}
+
+/* Any argument says that the child writes. */
+static void child_is_terminated(void) {
+  const pid_t child = fork();
+  if (child == 0) {
+    pthread_mutex_lock(&state->lock);
+    if (arguments[0] != NULL) state->count++;
+    pthread_mutex_unlock(&state->lock);
+    raise(SIGTERM);
+  }
+  int status;
+  CHECK(child > 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+        WTERMSIG(status) == SIGTERM);
+}
+
 static void reader_outlives_parent(void) {
   count((void*)1);
   outlive_parent();
@@ -270,6 +296,8 @@ int main(int argc, char** argv) {
       CASE(show_spaces_and_pools),
       CASE(parent_changes_something),
       CASE(parent_waits),
+      CASE(child_is_terminated),
+      CASE(reports_childs_status),
       CASE(reader_outlives_parent),
   };
   CHECK(argc > 1 && (state = nvmalloc(sizeof *state, "state")));

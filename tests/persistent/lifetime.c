@@ -69,7 +69,7 @@ static void be_forked_child(long* value, int parent_has_written) {
   pthread_mutex_unlock(&lock);
   CHECK_ERRNO(nvsync() == -1, EPERM);
   CHECK(*value == 99);
-  exit(0); /* This clean exit is not the store's. */
+  exit(0); /* This clean exit is not the store's, and loses a region. */
 }
 
 static void forked_child(void) {
@@ -86,7 +86,8 @@ static void forked_child(void) {
   *value = 2;
   CHECK(nvsync() == 0);
   CHECK(write(ends[1], "", 1) == 1);
-  expect_success_of(child);
+  int status;
+  CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 1);
   CHECK(*value == 2 && nvsync() == 0);
   crash();
 }

@@ -71,6 +71,7 @@ bool claim_signal(bool may_pause) {
     } else if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
       stop_program(signal);
     } else {
+      hooks->signal_ends_program();
       die_by(signal, program_context);
     }
   }

@@ -76,6 +76,8 @@ TEST_P(MappedFileWorkers, CommitAtTheirParentsSyncAndNotBefore) {
 
 TEST_P(MappedFileWorkers, CommitAtTheirOwnSync) { EXPECT_EQ(after_crash("worker-syncs"), "new"); }
 
+TEST_P(MappedFileWorkers, CommitAtNoMereUnlock) { EXPECT_EQ(after_crash("after-region"), "old"); }
+
 TEST_P(MappedFileWorkers, CommitWithARegionThatHasSeenTheirWrites) {
   settings_["NVTHREADS_SYNC"] = "unlock";
   const std::string found = after_crash("after-region");

@@ -193,10 +193,12 @@ void mark_borrowers_writes() {
 }
 
 void log_borrowers_writes() {
-  if (loan_count == 0) return;
-  lower_shield();
-  gather(log_unlogged);
-  raise_shield();
+  if (loan_count != 0) {
+    lower_shield();
+    gather(log_unlogged);
+    raise_shield();
+  }
+  depend_on_borrowers_writes();
 }
 
 void publish_for_borrowers() {

@@ -4,6 +4,7 @@
 #include "commit/disk_space.h"
 #include "commit/loan_board.h"
 #include "commit/loans.h"
+#include "commit/unlocked_files.h"
 #include "commit/working_copy.h"
 #include "store/checksum.h"
 
@@ -11,8 +12,6 @@ namespace nv::commit {
 namespace {
 
 constexpr size_t kLoanRecordSize = 96 * kKiB;
-// Far beyond those of threads' regions. The log's lock guards it.
-constinit store::RegionId last_region = store::RegionId{1} << 62;
 
 void check_copying(long result) {
   if (os::failed(result)) os::fatal("cannot copy a mapped file: ", os::Errno{result});
@@ -70,7 +69,7 @@ class Region {
       store::ByteMasks masks;
       const uint64_t lines = diff_(now_[page], then_[page], masks);
       if (lines == 0) continue;
-      if (changes_.size() >= kLoanRecordSize) flush(store::RecordKind::kChanges);
+      if (changes_.size() >= kLoanRecordSize) flush();
       reserve_image(first + page);
       const size_t size = store::encode_write(changes_.end(), first + page, now_[page], lines, masks).size;
       changes_.resize(changes_.size() + size);
@@ -78,17 +77,16 @@ class Region {
     }
   }
 
-  void end() {
-    if (!changes_.empty()) flush(store::RecordKind::kRegionEnd);
-  }
-
- private:
-  void flush(store::RecordKind kind) {
-    append(kind, {&id_, 1}, {changes_.begin(), changes_.size()});
+  void flush() {
+    if (changes_.empty()) return;
+    os::ScopedArray<store::RegionId> regions;
+    hold_borrowers_writes(regions);
+    append(store::RecordKind::kChanges, {regions.begin(), regions.size()},
+           {changes_.begin(), changes_.size()});
     changes_.clear();
   }
 
-  store::RegionId id_ = ++last_region;
+ private:
   Differ diff_ = differ_for(options.settings->simd.value_or(os::widest_simd()));
   os::ScopedArray<Page> now_{store::kFramePages};
   os::ScopedArray<Page> then_{store::kFramePages};
@@ -128,7 +126,7 @@ void log_unlogged(std::span<const VaultId> vaults) {
     for_each_frame(vault, {0, store::kLargestVault},
                    [&](FrameIndex frame, ByteRange /*part*/) { region.add_frame(frame); });
   }
-  region.end();
+  region.flush();
 }
 
 void merge_into_loan(const store::Change& change) {

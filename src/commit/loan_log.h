@@ -15,7 +15,7 @@ void take_frames_for_data(VaultId vault, WordLogger log);
 // Needs the log's lock.
 void remember_logged(VaultId vault);
 void forget_logged(VaultId vault);
-// As one region, which depends on no other. It may run on the keeper; elsewhere the shield must be down.
+// They commit at the next sync. It may run on the keeper; elsewhere the shield must be down.
 void log_unlogged(std::span<const VaultId> vaults);
 
 }  // namespace nv::commit

@@ -20,6 +20,7 @@ constexpr int kCostFactor = 4;
 constexpr uint32_t kRegionsPerLookAtClock = 64;
 
 constinit std::atomic<bool> is_unsynced{false};
+constinit std::atomic<bool> holds_borrowers_writes{false};
 constinit std::atomic<uint64_t> syncs{1};
 
 struct Openings {
@@ -46,6 +47,18 @@ void note_unlocked_write() {
   openings.unlocked_after = syncs;
   openings.is_held = false;
   if (policy == Policy::kPrivate) self.interest |= process::kReleases;
+}
+
+// These two need the log's lock.
+void open_until_next_sync() {
+  is_unsynced = true;
+  if (!dependence.is_open(Dependence::kNextSync))
+    dependence.open(Dependence::kNextSync, key_of_thread(Dependence::kNextSync), redo_log().tail());
+}
+
+void depend_on_next_sync() {
+  dependence.pass(key_of_thread(Dependence::kNextSync), key_of_thread(self.index));
+  publisher.note_dependence();
 }
 
 void close_files() {
@@ -123,11 +136,20 @@ void note_declared_write(PageIndex page) {
 void hold_unlocked_write(PageIndex page) {
   if (openings.unlocked_after == 0 || !is_in_file(page) || std::exchange(openings.is_held, true)) return;
   const Turn turn;
-  is_unsynced = true;
-  if (!dependence.is_open(Dependence::kNextSync))
-    dependence.open(Dependence::kNextSync, key_of_thread(Dependence::kNextSync), redo_log().tail());
-  dependence.pass(key_of_thread(Dependence::kNextSync), key_of_thread(self.index));
-  publisher.note_dependence();
+  open_until_next_sync();
+  depend_on_next_sync();
+}
+
+void hold_borrowers_writes(os::Array<store::RegionId>& regions) {
+  open_until_next_sync();
+  holds_borrowers_writes = true;
+  dependence.list(key_of_thread(Dependence::kNextSync), Dependence::kNextSync, regions);
+}
+
+void depend_on_borrowers_writes() {
+  if (!holds_borrowers_writes) return;
+  const Turn turn;
+  if (holds_borrowers_writes) depend_on_next_sync();
 }
 
 bool has_unlocked_file_writes() { return is_unsynced || count_borrowers_stripes() != 0; }
@@ -135,6 +157,7 @@ bool has_unlocked_file_writes() { return is_unsynced || count_borrowers_stripes(
 void accept_unlocked_writes(store::Reach reach) {
   if (!is_unsynced) return;
   is_unsynced = false;
+  holds_borrowers_writes = false;
   ++syncs;
   if (policy != Policy::kPrivate || !dependence.is_open(Dependence::kNextSync)) return;
   const Key key = key_of_thread(Dependence::kNextSync);
@@ -157,6 +180,7 @@ void sync_unlocked_writes() {
 
 void reset_unlocked_files() {
   is_unsynced = false;
+  holds_borrowers_writes = false;
   openings = {};
 }
 

@@ -20,6 +20,10 @@ bool wants_files_closed();
 // With private pages, before a change to a page goes into the thread's next record. That record may then have
 // to wait for the next sync.
 void hold_unlocked_write(PageIndex page);
+// With the log's lock, before what children have written is logged. Lists the regions for that record.
+void hold_borrowers_writes(os::Array<store::RegionId>& regions);
+// Before the thread's region ends, since it may have seen them.
+void depend_on_borrowers_writes();
 // After a release.
 void review_unlocked_writes();
 // Whether such a write has been noticed since the last sync.

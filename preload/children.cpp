@@ -9,6 +9,7 @@
 #include <cstdarg>
 
 #include "commit/heir.h"
+#include "files/files.h"
 #include "next.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
@@ -68,6 +69,7 @@ NV_INTERPOSE int nv_daemon(int keeps_directory, int keeps_descriptors) {
   const pid_t parent = getpid();
   if (preload::next<"daemon">(keeps_directory, 1) != 0) return -1;
   commit::claim_store_as_daemon(parent);
+  files::note_daemon();
   return keeps_descriptors != 0 ? 0 : redirect_to_null();
 }
 

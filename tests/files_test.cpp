@@ -153,7 +153,7 @@ TEST_P(MappedFile, IsKeptFromOtherProcessesByName) {
   const Result result = scene("fork").env("NVTHREADS_WAIT", "0.05").run();
   EXPECT_TRUE(result.ok()) << result;
   EXPECT_THAT(result.err,
-              AllOf(HasSubstr("a mapping by a forked child"), HasSubstr("another process has mapped")));
+              AllOf(HasSubstr("data2 is not failure-atomic"), HasSubstr("another process has mapped")));
   EXPECT_EQ(data(), "new");
 }
 

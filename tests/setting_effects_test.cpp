@@ -90,7 +90,7 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       {{"--sync=unlock"}, "+-+-+++---"},
       {{"--interval=1"}, "+-+-++++--"},
       {{"--log-size=1M"}, "+-+-++++--"},
-      {{"--wait=0"}, "++++++++++"},
+      {{"--wait=0"}, "+++++++++-"},
       {{"--fresh"}, "+-+-++++--"},
       {{"--files=data"}, "+++-+-+---"},
       {{"--output=/dev/null", "--resume"}, "++-----+--"},
@@ -160,6 +160,13 @@ TEST_F(SettingEffects, APreloadedProgramIsRefusedAtItsFirstThread) {
       {"NVTHREADS_POLICY", "NVTHREADS_VIEWS"}));
   EXPECT_TRUE(was_refused(in(dir, {program("malloc")}).preload().env("NVTHREADS_SYNC", "unlock").run(),
                           {"NVTHREADS_SYNC", "malloc"}));
+}
+
+TEST_F(SettingEffects, AnInterpreterIsRefusedAFlagAtItsFirstThread) {
+  const TempDir dir("/dev/shm");
+  const Arguments threaded = {"/usr/bin/python3", "-c", "import threading; threading.Thread().start()"};
+  EXPECT_TRUE(was_refused(run_with(dir, {"--quarantine=1M"}, threaded), {"NVTHREADS_QUARANTINE"}));
+  EXPECT_TRUE(was_refused(run_with(dir, {"--identity=/other"}, threaded), {"NVTHREADS_IDENTITY"}));
 }
 
 TEST_F(SettingEffects, AnEmptyValueOfAFlagIsRefused) {

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "api/runtime.h"
+#include "api/setting_checks.h"
 #include "config/environment.h"
 #include "files/files.h"
 
@@ -30,6 +31,7 @@ void plan_mapped_files(const config::Settings& settings, const Program& program)
     os::fatal("NVTHREADS_FILES cannot be combined with memory views");
   if (program.is_checked) os::fatal("NVTHREADS_FILES cannot be combined with the checked build");
   files::start(file_host, settings, program.uses_api);
+  if (was_given_as_flag("files")) files::expect_mapping();
 }
 
 void watch_mapped_files() {

@@ -19,7 +19,8 @@ enum class Scope : uint8_t {
   kEvery,
   kWithThreads,        // And the one that `nvthreads run` has started.
   kFirstWithThreads,   // Unless it has inherited the variable.
-  kPlainlyTheProgram,  // Linked, or started by `nvthreads run` and unable to start another.
+  kPlainlyTheProgram,  // Linked, or started by `nvthreads run` and either threaded or unable to start
+                       // another.
 };
 
 struct Complaint {
@@ -29,6 +30,7 @@ struct Complaint {
 };
 
 constinit os::Text refusal_at_first_thread;
+constinit uint64_t flags = 0;
 
 bool is_from_environment(const Settings& settings, std::string_view name) {
   return (settings.from_environment & config::find_option(name)->bit()) != 0;
@@ -53,6 +55,7 @@ void for_each_complaint(const Settings& settings, const Program& program, Compla
   unless(persists, "replica", of_stores, nothing_persists);
   unless(persists || settings.pages == config::Pages::kAuto, "pages", of_stores, nothing_persists);
   unless(persists || settings.sync == config::Sync::kBackground, "sync", of_stores, nothing_persists);
+  unless(!is_switched_off, "wait", Scope::kEvery, nothing_persists);
   unless(persists, "interval", of_stores, nothing_persists);
   unless(persists, "log-size", of_stores, nothing_persists);
   unless(persists || !settings.fresh, "fresh", of_stores, nothing_persists);
@@ -121,7 +124,7 @@ void note_accepted(const Settings& settings) {
 
 void check_settings(const Settings& settings, const Program& program) {
   const bool was_run = std::getenv(config::kRunVariable.data()) != nullptr;
-  const uint64_t flags = bits_in(config::kRunVariable);
+  flags = bits_in(config::kRunVariable);
   if (was_run) config::remove_variables({config::kRunVariable});
   if (settings.given == 0) return;
   // The program's own defaults are for the way in which it usually runs.
@@ -141,10 +144,15 @@ void check_settings(const Settings& settings, const Program& program) {
         (was_run && (complaint.scope == Scope::kWithThreads || !may_start_programs())))
       os::fatal(refusal);
     const bool is_first = complaint.scope == Scope::kFirstWithThreads && (was_run || !parent_was_given(name));
-    if (refusal_at_first_thread.empty() && (complaint.scope == Scope::kWithThreads || is_first))
+    if (refusal_at_first_thread.empty() &&
+        (complaint.scope == Scope::kWithThreads || is_first || was_given_as_flag(option.name)))
       refusal_at_first_thread = refusal;
   });
   if (program.is_linked) note_accepted(settings);
+}
+
+bool was_given_as_flag(std::string_view setting) {
+  return (flags & config::find_option(setting)->bit()) != 0;
 }
 
 void check_settings_for_threads() {

@@ -15,4 +15,7 @@ void check_settings(const config::Settings& settings, const Program& program);
 // At the first thread, which shells and most other wrappers never start.
 void check_settings_for_threads();
 
+// Whether `nvthreads run` has started this very program, with that flag.
+bool was_given_as_flag(std::string_view setting);
+
 }  // namespace nv::api

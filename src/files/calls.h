@@ -11,6 +11,7 @@ using process::Next;
 
 NV_EXTERN Host* host;
 NV_EXTERN const config::Settings* settings;
+NV_EXTERN std::atomic<bool> has_mapped_chosen;
 
 // Recovers the store that the file's mark names, unless that is the program's own. Ends the program if that
 // fails.

@@ -27,4 +27,8 @@ struct Inode {
 // denied, nobody holds one.
 bool claim(Inode inode, os::File& socket, Duration wait);
 
+// Many can share a claim, which does not keep anybody from taking it. It lasts while `socket` is open.
+void share_claim(Inode inode, os::File& socket);
+bool has_sharers(Inode inode, size_t least = 1);
+
 }  // namespace nv::files

@@ -1,25 +1,32 @@
 #include "files/files.h"
 
+#include <unistd.h>
+
 #include "commit/file_keeping.h"
 #include "commit/loans.h"
 #include "files/calls.h"
 #include "files/children.h"
+#include "files/direct.h"
 #include "files/held.h"
 #include "files/leaving.h"
 #include "files/patterns.h"
 #include "files/recovery.h"
 #include "files/store_mark.h"
 #include "heap/names.h"
+#include "process/life/children.h"
+#include "process/life/death.h"
 #include "process/memory/address_space.h"
 
 namespace nv::files {
 
 constinit Host* host = nullptr;
 constinit const config::Settings* settings = nullptr;
+constinit std::atomic<bool> has_mapped_chosen{false};
 
 namespace {
 
 constinit bool program_uses_api = false;
+constinit bool reports_unused_globs = false;
 
 class Keeper final : public commit::FileKeeper {
   void region_ended() override { finish_region(); }
@@ -59,7 +66,28 @@ Record record_of(const heap::Named& named) {
   return record;
 }
 
+// Its writes would be in the page cache, if it had the file itself mapped.
+void write_borrowed_before_death() {
+  if (are_parents()) part_with_borrowed();
+}
+
+// Another process may have had a use for them, or an earlier run whose store this one has recovered.
+void report_unused_globs() {
+  if (!reports_unused_globs || has_mapped_chosen || process::has_started_process ||
+      os::sys(SYS_access, settings->store.c_str(), F_OK) == 0)
+    return;
+  os::warn("NVTHREADS_FILES had no effect: the program made no shared writable mapping of ", settings->files);
+}
+
 }  // namespace
+
+void expect_mapping() { reports_unused_globs = true; }
+
+void note_daemon() {
+  if (!are_parents()) return;
+  os::warn("after daemon(), files that were mapped before it are written only at a sync and at the end, so ",
+           "SIGKILL loses all since the last sync. Map them after daemon() (NVTHREADS_FILES)");
+}
 
 void start(Host& above, const config::Settings& chosen, bool uses_api) {
   host = &above;
@@ -67,12 +95,15 @@ void start(Host& above, const config::Settings& chosen, bool uses_api) {
   program_uses_api = uses_api;
   commit::file_keeper = &keeper;
   set_patterns(chosen.files);
+  start_family();
+  process::before_fatal_signal = write_borrowed_before_death;
 }
 
 void watch_calls() {
   // From now on, the addresses that the program merely hints at are kept clear of where files will lie.
   process::vault_zone_in_use = true;
   process::in_runtime(commit::watch_borrowed_vaults);
+  process::in_runtime(join_family);
   watch_data_calls();
   watch_descriptor_calls();
   watch_mapping_calls();
@@ -140,13 +171,16 @@ void clear_up() {
 }
 
 void forked() {
-  if (host != nullptr) borrow_files();
+  if (host == nullptr) return;
+  borrow_files();
+  leave_parents_claims();
 }
 
 bool borrows_any() { return are_parents(); }
 
 // Other threads wrote to their mappings until they were stopped, so only the store knows what has committed.
 void program_exited() {
+  report_unused_globs();
   if (host == nullptr || commit::policy == commit::Policy::kNone || (program_uses_api && !holds_any()))
     return;
   // The files may have taken every descriptor, and opening the store takes a dozen.

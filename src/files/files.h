@@ -34,6 +34,11 @@ void start(Host& host, const config::Settings& settings, bool uses_api);
 // Takes system calls over, once the runtime is awake. A forked child must do so again.
 void watch_calls();
 
+// This is plainly the program that the globs are meant for, so its exit says if they matched no mapping.
+void expect_mapping();
+// In the child of daemon().
+void note_daemon();
+
 // Writes back what a store holds that is not attached. One that is missing or in use is left alone.
 bool recover(const char* store, store::Error& error);
 // Once, at the start, unless the store is in use: a file may have lost the name that would have it recovered.

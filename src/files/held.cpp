@@ -215,6 +215,7 @@ HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::
   HeldFile taken;
   taken.inode = Inode::of(status);
   if (!claim(taken.inode, taken.claim, kLongestProbe)) return refuse(EBUSY, "another program has it mapped");
+  if (has_sharers(taken.inode)) return refuse(EBUSY, "forked workers have it mapped");
   if (const long result = taken.place.open(path.c_str(), O_PATH); result != 0)
     return refuse(result, os::Errno{result});
   const auto size = static_cast<size_t>(status.st_size);

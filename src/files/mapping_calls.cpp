@@ -2,7 +2,9 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "commit/state.h"
 #include "files/calls.h"
+#include "files/direct.h"
 #include "files/held.h"
 #include "files/leaving.h"
 #include "files/mappings.h"
@@ -101,11 +103,9 @@ long map_copy(const Call& call, Next next) {
   return address;
 }
 
-long take_and_map(const Call& call) {
+// Returns nothing if workers have mapped the file meanwhile.
+std::optional<long> take_and_map(const Call& call) {
   const os::Text path = path_of(call.integer(4));
-  if (const long result = check_shared(call, path.view(), O_RDWR, 0); result != 0) return result;
-  if (!host->attach_store())
-    return refuse(EBUSY, path.view(), "a mapping by a forked child of the store's owner");
   const Turn turn;
   HeldFile* file = opening_of(call.integer(4)).file;
   if (struct stat status{}; file == nullptr) {
@@ -114,11 +114,26 @@ long take_and_map(const Call& call) {
       return refuse(EBUSY, path.view(), "a writable mapping after a read-only one");
     store::Error error;
     file = take(call.integer(4), status, ByteRange::sized(call[5], call[1]).end, error);
+    if (file == nullptr && has_sharers(Inode::of(status))) return std::nullopt;
     if (file == nullptr) return os::warn(error.message), -error.code;
     file->publish();
     note_irrevocable();
   }
   return map_held(call, *file, O_RDWR);
+}
+
+// A worker that has come to own the store goes on using it.
+long map_chosen(Call& call, Next next) {
+  struct stat status {};
+  if (const long result = os::sys(SYS_fstat, call[4], &status); result != 0) return result;
+  if (const long result = check_shared(call, path_of(call.integer(4)).view(), O_RDWR, 0); result != 0)
+    return result;
+  const Inode inode = Inode::of(status);
+  const bool is_left_to_kernel = has_sharers(inode) ||
+                                 (commit::policy == commit::Policy::kNone && is_one_of_workers()) ||
+                                 !host->attach_store();
+  const std::optional<long> result = is_left_to_kernel ? std::nullopt : take_and_map(call);
+  return result ? *result : map_directly(call, next, inode);
 }
 
 long on_map(Call& call, Next next) {
@@ -135,7 +150,8 @@ long on_map(Call& call, Next next) {
   }
   if (is_copy) return map_copy(call, next);
   if (!is_chosen_and_shared(call)) return next(call);
-  if ((call[2] & PROT_WRITE) != 0) return take_and_map(call);
+  has_mapped_chosen = true;
+  if ((call[2] & PROT_WRITE) != 0) return map_chosen(call, next);
   has_readable_mapping = true;
   return next(call);
 }
@@ -184,10 +200,22 @@ std::optional<long> change_view(const Call& call) {
   }
 }
 
+long change_other_mapping(Call& call, Next next) {
+  if (would_write_past_store(call)) return -EACCES;
+  const ByteRange range = ByteRange::sized(call[0], call[1]).whole_pages();
+  const bool is_move = call.number == SYS_mremap;
+  const size_t new_size = call[2];
+  if (call.number == SYS_munmap && call[0] % kPageSize == 0) note_direct_unmapping(range);
+  const long result = next(call);
+  if (is_move && !os::failed(result))
+    note_direct_move(range, ByteRange::sized(result, new_size).whole_pages());
+  return result;
+}
+
 long on_view(Call& call, Next next) {
   const std::optional<long> result =
       holds_any() && commit::kFileZone.contains(call[0]) ? change_view(call) : std::nullopt;
-  if (!result) return would_write_past_store(call) ? -EACCES : next(call);
+  if (!result) return change_other_mapping(call, next);
   if (*result == 0 && call.number == SYS_munmap) let_idle_files_go();
   return *result == 0 && call.number == SYS_msync ? sync_files() : *result;
 }

@@ -112,7 +112,7 @@ static void replace_and_crash(void) {
   die();
 }
 
-static void map_another(void) { CHECK_FAILS(try_to_map("data2"), EBUSY); }
+static void map_another(void) { CHECK(try_to_map("data2") != MAP_FAILED); }
 
 static void fork_children(void) {
   change("data");

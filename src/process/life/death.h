@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "os/text.h"
+#include "process/per_thread.h"
 
 namespace nv::process {
 
@@ -23,6 +24,9 @@ void stop_if_program_ends();
 
 [[noreturn]] void end_program(Ending ending);
 
+// Null, or what a layer above does before a signal that the program has left fatal ends it. It runs in the
+// gate, outside any RuntimeScope.
+NV_EXTERN void (*before_fatal_signal)();
 // The calling thread dies by the signal, and the program with it. A crash prints a backtrace of `context`.
 [[noreturn]] void die_by(int signal, const ucontext_t* context);
 

@@ -157,6 +157,8 @@ long borrow_process(const Call& call) {
 
 }  // namespace
 
+constinit std::atomic<bool> has_started_process{false};
+
 long on_clone(Call& call) {
   if (call.number != SYS_clone)
     call.arguments = {SIGCHLD | (call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0)};
@@ -168,6 +170,7 @@ long on_clone(Call& call) {
              " is not supported once threads run");
     return -EINVAL;
   }
+  has_started_process = true;
   return shares_memory ? borrow_process(call) : fork_program(call);
 }
 

@@ -52,6 +52,8 @@ void enter(const Taken& taken, ucontext_t& context) {
 
 }  // namespace
 
+void (*before_fatal_signal)() = nullptr;
+
 void receive(const siginfo_t& info, Target target) {
   if (received - queued < std::size(inbox)) inbox[received++ % std::size(inbox)] = {info, target};
 }
@@ -71,6 +73,7 @@ bool claim_signal(bool may_pause) {
     } else if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
       stop_program(signal);
     } else {
+      if (before_fatal_signal != nullptr && self.busy == 0) before_fatal_signal();
       hooks->signal_ends_program();
       die_by(signal, program_context);
     }
@@ -96,8 +99,10 @@ void attend(ucontext_t& context) {
 void deliver_fault(const siginfo_t& info, ucontext_t& context) {
   const InGate in_gate;
   Action action = exchange_action(info.si_signo, nullptr);
-  if (action.handler <= kIgnore || (self.thread->mask & bit(info.si_signo)) != 0)
+  if (action.handler <= kIgnore || (self.thread->mask & bit(info.si_signo)) != 0) {
+    if (before_fatal_signal != nullptr) before_fatal_signal();
     die_by(info.si_signo, &context);
+  }
   enter({info, action}, context);
   if ((action.flags & SA_RESETHAND) != 0) {
     action.handler = kDefault;

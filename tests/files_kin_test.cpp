@@ -1,0 +1,59 @@
+// NVTHREADS_FILES: forked processes that map a file each for itself, and daemons.
+#include "mapped/fixture.h"
+
+namespace nvtest {
+namespace {
+
+class MappedFileKin : public MappedPolicyFixture {
+ protected:
+  MappedFileKin() { write_file(dir_ / "data", "old"); }
+
+  // Returns its messages, once every process has gone.
+  std::string play(const std::string& name) const {
+    return Command(dir_, {"sh", "-c", "(LD_PRELOAD=$0 exec $1 $2 2>&1) | cat", library_path(),
+                          build_dir() / "tests/mapped/kin", name})
+        .env("NVTHREADS_FILES", "data")
+        .env(settings_)
+        .run()
+        .out;
+  }
+  std::string recovered() const {
+    if (exists(dir_ / "store")) {
+      EXPECT_TRUE(ran_quietly(tool({"recover", "store"})));
+    }
+    return read_file(dir_ / "data");
+  }
+};
+
+TEST_P(MappedFileKin, WorkersMapItThemselvesAndTheirParentJoinsThem) {
+  EXPECT_THAT(play("join"), testing::HasSubstr("is not failure-atomic"));
+  EXPECT_EQ(recovered(), "few");
+}
+
+TEST_P(MappedFileKin, ItIsAtomicAgainOnceTheWorkersHaveUnmappedIt) {
+  EXPECT_TRUE(is_one_message(play("before-and-after"), {"data", "is not failure-atomic"}));
+  EXPECT_EQ(recovered(), "new");
+}
+
+TEST_P(MappedFileKin, ALoneForkedServerKeepsItAtomic) {
+  EXPECT_EQ(play("lone"), "");
+  EXPECT_EQ(recovered(), "old");
+}
+
+TEST_P(MappedFileKin, ADaemonWritesItWhenASignalEndsIt) {
+  EXPECT_TRUE(is_one_message(play("daemon"), {"daemon()", "SIGKILL"}));
+  EXPECT_EQ(recovered(), "new");
+}
+
+TEST_P(MappedFileKin, GlobsThatMatchedNoMappingAreReportedByTheProgramAlone) {
+  const std::string program = build_dir() / "tests/mapped/kin";
+  const Result result = tool({"run", "--files=typo", "--", program, "nothing"});
+  EXPECT_TRUE(result.ok() && is_one_message(result.err, {"NVTHREADS_FILES", "typo"})) << result;
+  EXPECT_TRUE(
+      ran_quietly(tool({"run", "--files=data", "--", "sh", "-c", "$0 nothing; $0 lone; :", program})));
+}
+
+INSTANTIATE_TEST_SUITE_P(, MappedFileKin, kMappedPolicies, name_of_mapped_policy);
+
+}  // namespace
+}  // namespace nvtest

@@ -1,0 +1,128 @@
+// kin NAME: one situation each, in which relatives map a file called "data" each for itself. It starts as
+// "old".
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "../conformance/common/threading.h"
+
+enum { kWorkers = 3, kSize = 3 };
+
+static int to_child[2];
+static int to_parent[2];
+
+static char* map_file(void) {
+  const int file = open("data", O_RDWR);
+  CHECK(file >= 0);
+  char* text = mmap(NULL, kSize, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  CHECK(text != MAP_FAILED);
+  CHECK_OK(close(file));
+  return text;
+}
+
+static void tell(const int* channel) { CHECK_EQ(write(channel[1], "", 1), 1); }
+static void hear(const int* channel) { CHECK_EQ(read(channel[0], &(char){0}, 1), 1); }
+static void await_parents_end(void) { CHECK_EQ(read(to_child[0], &(char){0}, 1), 0); }
+
+static void start(void (*body)(int), int number) {
+  const pid_t child = fork();
+  CHECK(child >= 0);
+  if (child != 0) return;
+  CHECK_OK(close(to_child[1]));
+  body(number);
+  _exit(0);
+}
+
+static void work(int number) {
+  tell(to_parent);
+  hear(to_child);
+  char* text = map_file();
+  text[number] = "new"[number];
+  tell(to_parent);
+  await_parents_end();
+}
+
+static void work_and_unmap(int number) {
+  tell(to_parent);
+  hear(to_child);
+  char* text = map_file();
+  text[number] = "new"[number];
+  CHECK_OK(munmap(text, kSize));
+  tell(to_parent);
+  await_parents_end();
+}
+
+// All are still running on return.
+static void run_pool(void (*body)(int)) {
+  for (int i = 0; i < kWorkers; i++) start(body, i);
+  CHECK_OK(close(to_parent[1]));
+  for (int i = 0; i < kWorkers; i++) hear(to_parent);
+  for (int i = 0; i < kWorkers; i++) tell(to_child);
+  for (int i = 0; i < kWorkers; i++) hear(to_parent);
+}
+
+static void join_workers(void) {
+  run_pool(work);
+  char* text = map_file();
+  CHECK_OK(memcmp(text, "new", kSize));
+  text[0] = 'f';
+  raise(SIGKILL);
+}
+
+static void write_unsynced_and_crash(int unused) {
+  (void)unused;
+  map_file()[0] = 'X';
+  raise(SIGKILL);
+}
+
+static void map_before_and_after(void) {
+  CHECK_OK(munmap(map_file(), kSize));
+  run_pool(work_and_unmap);
+  CHECK_OK(memcmp(map_file(), "new", kSize));
+  write_unsynced_and_crash(0);
+}
+
+static void restart_lone_server(void) {
+  for (int round = 0; round < 2; round++) {
+    start(write_unsynced_and_crash, 0);
+    CHECK(wait(NULL) > 0);
+  }
+}
+
+static void* linger(void* unused) { return sleep_forever(unused); }
+
+static void terminate_daemon(void) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  char* text = map_file();
+  CHECK_OK(daemon(1, 1));
+  CHECK_OK(close(to_child[1]));
+  await_parents_end();
+  start_thread(linger, NULL);
+  CHECK_OK(pthread_mutex_lock(&lock));
+  memcpy(text, "new", kSize);
+  CHECK_OK(pthread_mutex_unlock(&lock));
+  CHECK_OK(kill(getpid(), SIGTERM));
+  linger(NULL);
+}
+
+static void do_nothing(void) {}
+
+int main(int argc, char** argv) {
+  static const struct {
+    const char* name;
+    void (*play)(void);
+  } kScenes[] = {{"join", join_workers},
+                 {"before-and-after", map_before_and_after},
+                 {"lone", restart_lone_server},
+                 {"daemon", terminate_daemon},
+                 {"nothing", do_nothing}};
+  CHECK(argc == 2);
+  CHECK_OK(pipe(to_child) | pipe(to_parent));
+  for (size_t i = 0; i < sizeof kScenes / sizeof *kScenes; i++) {
+    if (strcmp(argv[1], kScenes[i].name) != 0) continue;
+    kScenes[i].play();
+    return 0;
+  }
+  return 2;
+}

@@ -72,7 +72,8 @@ TEST_F(SharedFiles, LinesWithTheSameEndsAreToldApart) {
 TEST_F(SharedFiles, TasksThatResumeTogetherTakeTurns) {
   std::vector<Command> tasks;
   for (const std::string name : {"a", "b", "c", "d"}) {
-    tasks.push_back(shell("--output " + name + " -- ./steps add= stop add=" + name + " die"));
+    tasks.push_back(shell(
+        std::string("--output ").append(name).append(" -- ./steps add= stop add=").append(name) + " die"));
     std::filesystem::remove(dir_ / "job/spared");
     stop_and_kill(tasks.back());
   }

@@ -41,15 +41,8 @@ void append(store::RecordKind kind, std::span<const store::RegionId> regions,
 
 // As log_word(), but with nothing that belongs to a thread.
 void log_word_anywhere(Address address, uint64_t word) {
-  const size_t offset = address % kPageSize;
-  const size_t line = offset / store::kLineSize;
-  Page page{};
-  page[offset / sizeof word] = word;
-  store::ByteMasks masks;
-  masks[line] = uint64_t{0xff} << offset % store::kLineSize;
   alignas(store::Change) std::byte buffer[store::kMaxChangeSize];
-  const store::Change& change =
-      store::encode_write(buffer, store::page_of(address), page, uint64_t{1} << line, masks);
+  const store::Change& change = encode_word(buffer, store::page_of(address), address % kPageSize, word);
   reserve_image(change.page);
   const os::Locked locked(redo_log());
   append(store::RecordKind::kChanges, {}, {buffer, change.size});

@@ -344,15 +344,8 @@ void discard_private(ByteRange range) {
 }
 
 void log_word(Address address, uint64_t word) {
-  const size_t offset = address % kPageSize;
-  const size_t line = offset / store::kLineSize;
-  Page page{};
-  page[offset / sizeof word] = word;
-  store::ByteMasks masks;
-  masks[line] = uint64_t{0xff} << offset % store::kLineSize;
   alignas(store::Change) std::byte buffer[store::kMaxChangeSize];
-  const store::Change& change =
-      store::encode_write(buffer, page_of(address), page, uint64_t{1} << line, masks);
+  const store::Change& change = encode_word(buffer, page_of(address), address % kPageSize, word);
   reserve_image(change.page);
   const Turn turn;
   append_alone(change);

@@ -13,10 +13,10 @@ namespace nv::commit {
 namespace {
 
 // Closing may take one part in this many of a thread's time, and this much at once.
-constexpr int kShare = 100;
-constexpr Duration kLargestCredit = 10ms;
+constexpr int kClosingShare = 100;
+constexpr Duration kLargestClosingCredit = 10ms;
 // The faults that follow cost more than the closing itself.
-constexpr int kCostFactor = 4;
+constexpr int kClosingCostFactor = 4;
 constexpr uint32_t kRegionsPerLookAtClock = 64;
 
 constinit std::atomic<bool> is_unsynced{false};
@@ -27,7 +27,7 @@ struct Openings {
   bool unwatched = false;  // Some part of a file is open, so an unlocked write there would not be noticed.
   uint64_t unlocked_after = 0;  // The count of syncs at its last unlocked write, while that may be open.
   bool is_held = false;         // The release that is under way waits for the next sync.
-  Duration credit = kLargestCredit;
+  Duration credit = kLargestClosingCredit;
   Duration credited_at{};
   uint32_t regions_unclosed = 0;
 };
@@ -74,8 +74,8 @@ void close_files() {
 bool can_afford_closing() {
   if (openings.credit > 0ns) return true;
   const Duration now = os::now();
-  openings.credit +=
-      std::min<Duration>((now - std::exchange(openings.credited_at, now)) / kShare, kLargestCredit);
+  openings.credit += std::min<Duration>((now - std::exchange(openings.credited_at, now)) / kClosingShare,
+                                        kLargestClosingCredit);
   return openings.credit > 0ns;
 }
 
@@ -113,7 +113,7 @@ void close_files_after_region() {
   process::in_runtime([] {
     const Duration start = os::now();
     close_files();
-    openings.credit -= kCostFactor * (os::now() - start);
+    openings.credit -= kClosingCostFactor * (os::now() - start);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "process/gate/table.h"
 
 #include "process/calls/calls.h"
+#include "process/gate/plain_calls.h"
 
 namespace nv::process {
 namespace {
@@ -30,7 +31,10 @@ class TableBuilder {
     for (const long number : numbers) std::ranges::copy(std::array{a, b, c}, table[number].buffers);
   }
   constexpr void mark(Numbers numbers, int traits) {
-    for (const long number : numbers) table[number].traits |= traits;
+    for (const long number : numbers) {
+      table[number].traits |= traits;
+      is_decided[number] = true;
+    }
   }
   constexpr void timed(Numbers numbers, Trait unit, uint8_t argument) {
     mark(numbers, unit);
@@ -42,6 +46,7 @@ class TableBuilder {
   }
 
   std::array<Spec, kSyscallCount + 1> table{};
+  std::array<bool, kSyscallCount + 1> is_decided{};
 };
 
 constexpr void add_transfers(TableBuilder& t) {
@@ -110,7 +115,6 @@ constexpr void add_waits(TableBuilder& t) {
   t.timed({SYS_clock_nanosleep}, kTimespec, 2);
   t.timed({SYS_epoll_pwait2, SYS_semtimedop, SYS_futex}, kTimespec, 3);
   t.handle({SYS_futex}, on_futex, kDescribed | kWakes | kWaits);
-  t.handle({SYS_futex_waitv, SYS_clone3}, not_implemented);
 }
 
 constexpr void add_memory(TableBuilder& t) {
@@ -122,11 +126,11 @@ constexpr void add_memory(TableBuilder& t) {
   t.handle({SYS_brk}, on_brk);
   t.handle({SYS_shmat}, on_shmat);
   t.handle({SYS_shmdt}, on_shmdt);
-  t.handle({SYS_pkey_alloc, SYS_userfaultfd, SYS_remap_file_pages}, not_implemented);
   t.handle({SYS_membarrier}, on_membarrier);
   t.handle({SYS_ioctl}, on_ioctl);
   t.handle({SYS_bpf, SYS_keyctl, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_semctl,
-            SYS_mincore, SYS_move_pages, SYS_quotactl},
+            SYS_mincore, SYS_move_pages, SYS_quotactl, SYS_quotactl_fd, number::kStatmount, number::kListmount,
+            number::kListns, number::kSetxattrat, number::kGetxattrat, number::kListxattrat},
            on_opaque_call);
   t.handle({SYS_io_uring_enter, SYS_io_uring_register, SYS_io_submit}, on_asynchronous_io, kWakes | kWaits);
   t.handle({SYS_io_setup}, on_io_setup);
@@ -182,6 +186,7 @@ constexpr void add_life_cycle(TableBuilder& t) {
           SYS_arch_prctl,
           SYS_seccomp,
           SYS_landlock_restrict_self,
+          number::kLsmSetSelfAttr,
           SYS_unshare,
           SYS_setns,
           SYS_personality,
@@ -219,8 +224,10 @@ constexpr void add_process_state(TableBuilder& t) {
   t.handle({SYS_times}, on_times);
 }
 
-constexpr auto build_table() {
+constexpr TableBuilder decide_calls() {
   TableBuilder builder;
+  for (const long number : kPlainCalls) builder.mark({number}, 0);
+  for (const long number : kWithheldCalls) builder.handle({number}, not_implemented);
   add_transfers(builder);
   add_queries(builder);
   add_waits(builder);
@@ -228,6 +235,23 @@ constexpr auto build_table() {
   add_signals(builder);
   add_life_cycle(builder);
   add_process_state(builder);
+  return builder;
+}
+
+constexpr long first_undecided_call() {
+  const TableBuilder builder = decide_calls();
+  long next = 0;
+  while (builder.is_decided[next]) next = next == number::kLastOfFirstBlock ? number::kFirstOfSecondBlock : next + 1;
+  return next;
+}
+static_assert(first_undecided_call() == number::kNewest + 1, "each of the kernel's calls needs a decision");
+
+// A call that a later kernel adds may mean something else in a process than in a thread.
+constexpr auto build_table() {
+  TableBuilder builder = decide_calls();
+  for (long number = 0; number <= long{kSyscallCount}; ++number) {
+    if (!builder.is_decided[number]) builder.handle({number}, not_implemented);
+  }
   return builder.table;
 }
 

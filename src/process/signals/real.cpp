@@ -1,5 +1,7 @@
 #include "process/signals/real.h"
 
+#include <linux/audit.h>
+
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/gate/entry.h"
@@ -108,7 +110,12 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
   apply_keys();
   Place place = self.in_gate || self.busy != 0 ? Place::kRuntime : Place::kProgram;
   if (signal == SIGSYS && info->si_code == kUserDispatch) {
-    serve_trap(context);
+    // The calls of int 0x80 have other numbers and other registers.
+    if (info->si_arch == AUDIT_ARCH_X86_64) {
+      serve_trap(context);
+    } else {
+      context.uc_mcontext.gregs[REG_RAX] = -ENOSYS;
+    }
   } else if ((bit(signal) & kFaults) != 0 && info->si_code > 0) {
     on_fault(*info, context);
   } else if (!self.bypass) {

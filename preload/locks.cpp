@@ -15,7 +15,7 @@ NV_INTERPOSE int nv_pthread_mutex_trylock(Mutex* m) { return try_lock<"pthread_m
 NV_INTERPOSE int nv_pthread_mutex_timedlock(Mutex* m, Time t) { return lock<"pthread_mutex_timedlock">(m, t); }
 NV_INTERPOSE int nv_pthread_mutex_clocklock(Mutex* m, clockid_t c, Time t) { return lock<"pthread_mutex_clocklock">(m, c, t); }
 NV_INTERPOSE int nv_pthread_mutex_unlock(Mutex* m) { return unlock<"pthread_mutex_unlock">(m); }
-NV_INTERPOSE int nv_pthread_mutex_consistent(Mutex* m) { return next<"pthread_mutex_consistent">(shadow(m)); }
+NV_INTERPOSE int nv_pthread_mutex_consistent(Mutex* m) { return make_consistent(m); }
 NV_INTERPOSE int nv_pthread_mutex_getprioceiling(Mutex* m, int* p) { return next<"pthread_mutex_getprioceiling">(shadow(m), p); }
 NV_INTERPOSE int nv_pthread_mutex_setprioceiling(Mutex* m, int p, int* old) { return next<"pthread_mutex_setprioceiling">(shadow(m), p, old); }
 

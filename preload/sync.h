@@ -6,6 +6,7 @@
 #include <threads.h>
 
 #include "api/runtime.h"
+#include "commit/abandoned.h"
 #include "commit/heir.h"
 #include "commit/ignored_locks.h"
 #include "commit/regions.h"
@@ -40,10 +41,25 @@ inline void forget_shadow(const volatile void* object) {
   process::in_runtime([&] { commit::drop_shadows(ByteRange::sized(address_of(object), 1)); });
 }
 
+// Whoever gives up a mutex whose owner has died takes on what that left.
+template <class T>
+void note_discarding(T* object) {
+  if constexpr (std::is_same_v<T, pthread_mutex_t>) {
+    if (commit::has_abandoned_update()) commit::take_over_update(shadow(object));
+  }
+}
+
+inline int make_consistent(pthread_mutex_t* mutex) {
+  const int result = next<"pthread_mutex_consistent">(shadow(mutex));
+  if (result == 0 && commit::has_abandoned_update()) commit::take_over_update(shadow(mutex));
+  return result;
+}
+
 // The object itself keeps its initial state, from which its shadow is made.
 template <Name kName, Name kVersion = "", class T, class... Arguments>
 int initialise(T* object, Arguments... arguments) {
   if (commit::in_region()) commit::forget_held(identity_of(object));
+  note_discarding(object);
   forget_shadow(object);
   return next<kName, int, kVersion>(object, arguments...);
 }
@@ -52,6 +68,7 @@ template <Name kName, Name kVersion = "", class T>
 int destroy(T* object) {
   const int result = next<kName, int, kVersion>(shadow(object));
   if (result != 0) return result;
+  note_discarding(object);
   forget_shadow(object);
   commit::stop_ignoring(ByteRange::sized(address_of(identity_of(object)), 1));
   return 0;

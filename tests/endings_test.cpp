@@ -49,6 +49,11 @@ TEST_P(Endings, InsideARegionThatWroteNothingLoseNothing) {
   }
 }
 
+TEST_P(Endings, InsideAnEmptyRegionKeepABurstOfEarlierOnes) {
+  EXPECT_TRUE(ran_quietly(play("quiesces_after_a_burst")));
+  EXPECT_EQ(recovered(), "1 200000 clean\n");
+}
+
 TEST_P(Endings, AreCleanIfNoRegionIsCutShort) {
   for (const char* name :
        {"in_empty_region", "handler_makes_region", "beside_unneeded_region", "unlocked_for_a_busy_thread"}) {

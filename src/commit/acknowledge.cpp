@@ -1,9 +1,11 @@
 #include "commit/acknowledge.h"
 
+#include "commit/abandoned.h"
 #include "commit/group_commit.h"
 #include "commit/heir.h"
 #include "commit/keeper.h"
 #include "commit/private_pages.h"
+#include "commit/publisher.h"
 #include "commit/watch.h"
 #include "commit/writers.h"
 #include "process/life/death.h"
@@ -18,6 +20,10 @@ bool is_awaited(const process::Thread& thread) {
   return policy == Policy::kShared ? holds_up_snapshot(thread) : depends_on_region_of(thread.index());
 }
 
+bool awaits_repair() {
+  return policy == Policy::kShared ? has_abandoned_update() : depends_on_region_of(Dependence::kAbandoned);
+}
+
 // Holding new regions back lets a chain of them end, but costs other threads time. Most waits need none.
 long wait_for_a_spell(bool is_first) {
   if (policy == Policy::kShared) return try_to_commit(kSpell);
@@ -29,6 +35,8 @@ long wait_for_a_spell(bool is_first) {
   if (holder != nullptr) {
     describe_region_of(*holder, cause.add("that is a deadlock: "));
     cause.add(", and cannot go on before this thread does");
+  } else if (error == -EDEADLK) {
+    describe_abandoned_update(cause.add("that is a deadlock: "));
   } else {
     report_log_failure();
     cause.add("the store has failed: ", os::Errno{error});
@@ -45,6 +53,7 @@ void end_if_deadlocked(Promise promise, process::Standstill& standstill, Duratio
         all_are_stuck || (process::awaits_callers_exit(thread) && process::Standstill::is_asleep(thread));
     if (is_stuck && is_awaited(thread)) break_promise(promise, &thread, 0);
   }
+  if (all_are_stuck && awaits_repair()) break_promise(promise, nullptr, -EDEADLK);
 }
 
 [[noreturn]] void wait_for_exit() {

@@ -34,7 +34,7 @@ void Dependence::unlink(uint32_t edge) {
 }
 
 void Dependence::set_hastened(Region& region, bool hastened) {
-  if (&region == &regions_[kNextSync]) return;
+  if (&region >= &regions_[kNextSync]) return;
   if (std::exchange(region.hastened, hastened) != hastened) hastened_regions_ += hastened ? 1 : -1;
 }
 

@@ -23,6 +23,8 @@ class Dependence {
   using Slot = uint32_t;
   // No thread's. What depends on this region commits at the program's next sync, which nothing can hasten.
   static constexpr Slot kNextSync = 16384;
+  // Nor can anything hasten this one, which stands for the regions of dead threads; see abandoned.h.
+  static constexpr Slot kAbandoned = kNextSync + 1;
 
   // `holder` is the thread's own key. Its region starts to exist at the log's position `now`.
   void open(Slot slot, Key holder, store::Lsn now);
@@ -66,7 +68,7 @@ class Dependence {
   void reset();
 
  private:
-  static constexpr size_t kSlots = kNextSync + 1;
+  static constexpr size_t kSlots = kAbandoned + 1;
   static constexpr int kBucketBits = 16;
 
   // Numbered from 1, so that 0 can end a list.

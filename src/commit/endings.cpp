@@ -1,5 +1,6 @@
 #include "commit/endings.h"
 
+#include "commit/abandoned.h"
 #include "commit/acknowledge.h"
 #include "commit/file_keeping.h"
 #include "commit/group_commit.h"
@@ -7,6 +8,7 @@
 #include "commit/keeper.h"
 #include "commit/last_commit.h"
 #include "commit/private_pages.h"
+#include "commit/region_starts.h"
 #include "commit/regions.h"
 #include "commit/takeover.h"
 #include "commit/undo.h"
@@ -39,15 +41,14 @@ Promise promise_of_exit() {
   return syncs && policy != Policy::kNone && in_region() ? Promise::kSyncAtUnlock : Promise::kNone;
 }
 
-// A thread that returns or exits with a lock has chosen where its region ends. A cancelled one has not, and
-// only a robust mutex lets the program repair what it leaves.
+bool is_amid_update() {
+  return options.has_names && policy != Policy::kNone && what_release_does() == Then::kStaysOpen &&
+         !is_region_empty();
+}
+
+// A thread that returns or exits with a lock has chosen where its region ends. A cancelled one has not.
 void refuse_cancelled_region() {
-  if (!options.has_names || policy == Policy::kNone || what_release_does() == Then::kEnds ||
-      !process::was_cancelled() || process::holds_robust_mutex())
-    return;
-  if (policy == Policy::kPrivate) release(kNoKey, Then::kStaysOpen);
-  if (policy == Policy::kPrivate ? !depends_on_region_of(self.index) : !has_open_region_written(*self.thread))
-    return;
+  if (!process::was_cancelled()) return;
   os::Text region;
   describe_region_of(*self.thread, region);
   os::fatal("a thread was cancelled in the middle of an update, and no clean-up handler ended its region: ",
@@ -93,8 +94,10 @@ void close_store() {
 void end_thread() {
   // The locks that it leaves behind know their owner by its id.
   process::self.is_reusable &= !in_region();
-  refuse_cancelled_region();
-  const Promise promise = promise_of_exit();
+  const bool has_written = is_amid_update();
+  const bool is_abandoned = has_written && abandon_update();
+  if (has_written && !is_abandoned) refuse_cancelled_region();
+  const Promise promise = is_abandoned ? Promise::kNone : promise_of_exit();
   leave_vaults();
   wind_up();
   acknowledge(promise);

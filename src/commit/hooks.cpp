@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "commit/abandoned.h"
 #include "commit/channels.h"
 #include "commit/direct_ranges.h"
 #include "commit/endings.h"
@@ -212,6 +213,7 @@ class Hooks final : public process::Hooks {
     reset_group_commits();
     reset_unlocked_files();
     reset_fences();
+    forget_abandoned_updates();
     client->forked();
     if (had_store) become_heir();
   }

@@ -4,6 +4,7 @@
 #include "commit/group_commit.h"
 #include "commit/heir.h"
 #include "commit/loans.h"
+#include "commit/region_starts.h"
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
 #include "commit/watch.h"
@@ -127,7 +128,7 @@ Duration make_durable(Duration shortest) {
                            log.size() + std::clamp(log.size(), least_reserve, kLargestReserve)));
     }
     keep_watch();
-    make_looks_due();
+    renew_looks();
     if (os::now() >= due || group_commit_wanted()) {
       const Duration interval = make_durable(shortest);
       due = os::now() + interval;

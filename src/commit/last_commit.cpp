@@ -1,5 +1,6 @@
 #include "commit/last_commit.h"
 
+#include "commit/abandoned.h"
 #include "commit/group_commit.h"
 #include "commit/keeper.h"
 #include "commit/publisher.h"
@@ -83,7 +84,10 @@ LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
   policy == Policy::kShared ? commit_stopped_world() : sync_unlocked_writes();
 
   const std::span threads = process::all_threads();
-  if (const auto obstacle = std::ranges::find_if(threads, is_in_the_way); obstacle != threads.end()) {
+  if (has_abandoned_update()) {
+    last.error = -EBUSY;
+    describe_abandoned_update(last.cause);
+  } else if (const auto obstacle = std::ranges::find_if(threads, is_in_the_way); obstacle != threads.end()) {
     last.error = -EBUSY;
     explain_obstacle(*obstacle, last.cause);
   } else if (policy == Policy::kPrivate && last.cuts_region_short && may_hold_earlier_writes()) {

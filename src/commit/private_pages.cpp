@@ -388,7 +388,7 @@ long sync_private() {
     const Turn turn;
     oldest = dependence.find_oldest(own_key());
   });
-  report_giving_up(oldest != Dependence::kNextSync ? oldest : std::nullopt);
+  report_giving_up(oldest < Dependence::kNextSync ? oldest : std::nullopt);
   return -EBUSY;
 }
 

@@ -180,6 +180,13 @@ void Publisher::depend_on(Key key) {
   may_depend_ = true;
 }
 
+void Publisher::open_region() {
+  if (!dependence.is_open(self.index))
+    dependence.open(self.index, key_of_thread(self.index), redo_log().tail());
+  dependence.set_loose(self.index, false);
+  region_open_ = true;
+}
+
 void Publisher::flush(Key key, Then then) {
   const Key own = key_of_thread(self.index);
   const bool ends = then == Then::kEnds && region_open_;

@@ -51,6 +51,8 @@ class Publisher {
   // Whether it has taken changes that no record has ended yet.
   bool has_unfinished_changes() const { return region_open_ || !changes_.empty(); }
   void depend_on(Key key);
+  // With a turn: lets others depend on the thread's region, though it may have published nothing.
+  void open_region();
   void note_dependence() { may_depend_ = true; }
   // Whether the thread has logged anything since this was last called.
   bool take_logged() { return std::exchange(logged_, false); }

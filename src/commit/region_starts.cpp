@@ -5,31 +5,34 @@
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
 #include "commit/writers.h"
+#include "os/time_budget.h"
 #include "store/checksum.h"
 
 namespace nv::commit {
 namespace {
 
-// Reading the clock would cost more than most looks. A millisecond need only be roughly right.
-using Cycles = int64_t;
-constexpr Cycles kMillisecond = 3'000'000;
-
-// Looking may take one part in this many of a thread's time, and this much at once.
-constexpr int kShare = 100;
-constexpr Cycles kLargestCredit = 10 * kMillisecond;
+// Looking may take this much of a thread's time at once, and twice as much for the locks that
+// are likeliest to be its last.
+constexpr Duration kLookingAdvance = 10ms;
 // A program may start threads all the time.
-constexpr Cycles kNewThreadsCredit = kMillisecond / 5;
-constexpr Cycles kLargestDebt = 100 * kMillisecond;
+constexpr Duration kNewThreadsAdvance = 200us;
+constexpr Duration kDearestLook = 100ms;
 // What follows a look costs more than the look itself: faults, or a second digest.
 constexpr int kCostFactor = 4;
-constexpr Cycles kCostOfReopening = kMillisecond / 50;
+constexpr Duration kCostOfReopening = 20us;
+constexpr int kSiteBits = 8;
 
-struct Budget {
-  Cycles credit = kLargestCredit;
-  Cycles credited_at = 0;
+// Reading the clock would cost as much as a lock, so a thread that has run out waits for the keeper's next
+// tick.
+constinit std::atomic<uint32_t> keepers_ticks{1};
+
+struct Looking {
+  os::TimeBudget budget;
+  uint32_t ran_out_at = 0;  // A tick.
   bool has_joined = false;
+  std::array<Address, size_t{1} << kSiteBits> sites{};  // From which it has started regions.
 };
-NV_PER_THREAD Budget budget;
+NV_PER_THREAD Looking looking;
 
 // With private pages: what the thread had not finished when its region started.
 enum class Earlier : uint8_t { kNothing, kWrites, kUnknown };
@@ -37,16 +40,22 @@ NV_PER_THREAD Earlier earlier = Earlier::kNothing;
 // The weight of those writes, less that of all that has been published since.
 NV_PER_THREAD uint64_t balance = 0;
 
-Cycles now() { return static_cast<Cycles>(os::cycles()); }
+// A wrapper takes every lock from one instruction, but seldom at one depth of the stack.
+bool is_new_site(const void* caller) {
+  const Address site = address_of(caller) ^ address_of(__builtin_frame_address(0)) << 16;
+  return std::exchange(looking.sites[site * 0x9e3779b97f4a7c15 >> (64 - kSiteBits)], site) != site;
+}
 
-// A lock that follows a join is the likeliest to be the last, so it may overdraw.
-bool can_afford_look() {
-  if (!held->is_look_due.load(std::memory_order_relaxed)) return budget.credit > 0;
-  held->is_look_due.store(false, std::memory_order_relaxed);
-  const Cycles time = now();
-  const Cycles earned = std::max<Cycles>(time - std::exchange(budget.credited_at, time), 0) / kShare;
-  budget.credit = std::min(budget.credit + earned, kLargestCredit);
-  return budget.credit > (std::exchange(budget.has_joined, false) ? -kLargestCredit : 0);
+// The lock before an exit tends to follow a join, or to be taken where no other has been.
+bool can_afford_look(const void* caller) {
+  const bool follows_join = std::exchange(looking.has_joined, false);
+  const bool may_be_last = is_new_site(caller) || follows_join;
+  const uint32_t tick = keepers_ticks.load(std::memory_order_relaxed);
+  if (!may_be_last && looking.ran_out_at == tick) return false;
+  if (looking.budget.allows(os::rough_now(), may_be_last ? 2 * kLookingAdvance : kLookingAdvance))
+    return true;
+  looking.ran_out_at = tick;
+  return false;
 }
 
 // Adding these up gives a digest in which order does not matter.
@@ -66,41 +75,42 @@ uint64_t weigh(PageIndex index, const Page& page, uint64_t lines, const store::B
 }
 
 void look() {
-  const Cycles start = now();
-  Cycles cost = 0;
+  const Duration start = os::rough_now();
+  Duration cost{};
   if (policy == Policy::kShared) {
-    cost = kCostOfReopening * static_cast<Cycles>(close_shared_view());
+    cost = kCostOfReopening * static_cast<int>(close_shared_view());
     note_view_closed();
   } else {
     balance = weigh_unpublished(weigh);
     is_weighing_changes = balance != 0 || publisher.has_unfinished_changes();
     earlier = is_weighing_changes ? Earlier::kWrites : Earlier::kNothing;
   }
-  cost += kCostFactor * std::max<Cycles>(now() - start, 0);
-  budget.credit = std::max(budget.credit - cost, -kLargestDebt);
+  cost += kCostFactor * (os::rough_now() - start);
+  looking.budget.spend(start, std::min(cost, kDearestLook));
 }
 
 }  // namespace
 
 NV_PER_THREAD bool is_weighing_changes = false;
 
-void note_region_start() {
+void note_region_start(const void* caller) {
   if (!options.has_names) return;
-  const bool can_look = can_afford_look() && self.busy == 0 && !self.in_gate && !self.bypass;
   if (policy == Policy::kPrivate) {
     forget_region_start();
+    held->may_have_written.store(false, std::memory_order_relaxed);
     if (!has_releases()) return;
     earlier = Earlier::kUnknown;
   } else if (policy == Policy::kNone || !is_protecting() || !holds_up_snapshot(*self.thread)) {
+    held->may_have_written.store(false, std::memory_order_relaxed);
     return;
   }
-  if (can_look) process::in_runtime(look);
+  if (self.busy == 0 && !self.in_gate && !self.bypass && can_afford_look(caller)) process::in_runtime(look);
 }
 
-void note_join() {
-  if (!options.has_names) return;
-  budget.has_joined = true;
-  held->is_look_due.store(true, std::memory_order_relaxed);
+void note_join() { looking.has_joined = true; }
+
+void renew_looks() {
+  if (options.has_names) ++keepers_ticks;
 }
 
 void weigh_published(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks) {
@@ -123,7 +133,8 @@ bool may_hold_earlier_writes() { return earlier != Earlier::kNothing; }
 
 void reset_region_starts() {
   forget_region_start();
-  budget = {kNewThreadsCredit, now()};
+  looking = {};
+  looking.budget.spend(os::rough_now(), kLookingAdvance - kNewThreadsAdvance);
 }
 
 }  // namespace nv::commit

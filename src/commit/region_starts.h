@@ -1,10 +1,11 @@
 // Telling what an open region has written from what its thread wrote before it. An exit needs that, since a
 // program may take a lock only to keep its other threads still, and exit with it.
 //
-// It takes a look as the region starts, which changes nothing about what commits together. With shared pages
-// the look protects the thread's view again, so that the region's first write faults. With private pages it
-// takes a digest of the thread's unpublished changes. A thread looks as often as about 1% of its time allows,
-// and only in a program with names.
+// In a program with names, it takes a look as the region starts, which changes nothing about what commits
+// together. With shared pages the look protects the thread's view again, so that the region's first write
+// faults. With private pages it takes a digest of the thread's unpublished changes. Looking at every region
+// would double the cost of each or worse, so a thread has a budget, and a reserve for regions that start at a
+// new place.
 #pragma once
 
 #include "commit/state.h"
@@ -13,7 +14,9 @@
 namespace nv::commit {
 
 // The thread has taken its first lock, and has not written under it yet. Needs no scope.
-void note_region_start();
+void note_region_start(const void* caller);
+// On the keeper, as time passes.
+void renew_looks();
 
 // With private pages: while this is set, the publisher reports each change that it takes.
 NV_EXTERN bool is_weighing_changes;  // For each thread.

@@ -42,6 +42,10 @@ bool is_listed(const void* lock) {
   return std::ranges::any_of(listed(*held), [&](const auto& each) { return each == lock; });
 }
 
+bool is_programs_lock(const void* lock) {
+  return lock != nullptr && lock != &kExplicitRegion && lock != &kCutShort;
+}
+
 void add_own(const void* lock) {
   const uint32_t depth = held->depth;
   if (depth < HeldLocks::kListed) held->locks[depth].store(lock, std::memory_order_relaxed);
@@ -147,19 +151,19 @@ void slow::wait_to_begin() {
   }
 }
 
-void slow::locked(const void* lock) {
+void slow::locked(const void* lock, const void* caller) {
   if (is_ignored(lock)) return;
   if (held->credit_count != 0) {
     apply_credits();
     if (!in_region()) releasing(nullptr);
   }
   add_own(lock);
-  entered(lock);
+  entered(lock, caller);
 }
 
-void slow::entered(const void* lock) {
+void slow::entered(const void* lock, const void* caller) {
   acquired(lock);
-  if (held->depth.load(std::memory_order_relaxed) == 1) note_region_start();
+  if (held->depth.load(std::memory_order_relaxed) == 1) note_region_start(caller);
 }
 
 bool slow::unlocking(const void* lock, bool transferable) {
@@ -229,10 +233,10 @@ void sync_at_region_end() {
   watch_next_unlock();
 }
 
-void begin_region() {
+void begin_region(const void* caller) {
   locking();
   add_own(&kExplicitRegion);
-  if (has_work_at_lock(*held) && held->depth == 1) note_region_start();
+  if (has_work_at_lock(*held) && held->depth == 1) note_region_start(caller);
 }
 
 bool end_region() {
@@ -259,10 +263,10 @@ void end_empty_region() {
   if (in_region() && !is_listed(&kCutShort)) drop_held_locks();
 }
 
-void make_looks_due() {
-  if (!options.has_names) return;
-  for (const process::Thread& thread : process::all_threads())
-    held_locks[thread.index()].is_look_due.store(true, std::memory_order_relaxed);
+void pass_dependence_to_held_locks() {
+  for (const void* lock : listed(*held)) {
+    if (is_programs_lock(lock)) pass_dependence(key_of_object(lock));
+  }
 }
 
 // The word is read at every lock, so it is written only when it changes.
@@ -283,7 +287,7 @@ bool has_ended_unawares(const process::Thread& thread) {
 
 const void* first_lock_of(const process::Thread& thread) {
   for (const void* lock : listed(held_locks[thread.index()])) {
-    if (lock != nullptr && lock != &kExplicitRegion && lock != &kCutShort) return lock;
+    if (is_programs_lock(lock)) return lock;
   }
   return nullptr;
 }
@@ -296,7 +300,7 @@ void drop_held_locks() {
 
 void start_holding_locks() {
   held = &held_locks[self.index];
-  held->is_look_due = options.has_names;
+  held->may_have_written = options.has_names;
   quiescence = {};
   reset_region_starts();
   held->depth = held->credit_count = 0;

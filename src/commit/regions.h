@@ -16,7 +16,8 @@ struct alignas(64) HeldLocks {
 
   std::atomic<uint32_t> depth;
   std::atomic<uint32_t> credit_count;
-  std::atomic<bool> is_look_due;  // At the start of the next region; see region_starts.h.
+  std::atomic<bool>
+      may_have_written;  // With shared pages: the next region needs a look; see region_starts.h.
   // Null stands for a lock that was taken while the list was full.
   std::atomic<const void*> locks[kListed];
   const void* credits[kListed];  // Locks that other threads have unlocked for this one.
@@ -30,8 +31,8 @@ NV_EXTERN std::atomic<uint8_t> holding_back;
 
 namespace slow {
 void wait_to_begin();
-void locked(const void* lock);
-void entered(const void* lock);
+void locked(const void* lock, const void* caller);
+void entered(const void* lock, const void* caller);
 bool unlocking(const void* lock, bool transferable);
 void release(const void* object);
 void acquire(const void* object);
@@ -46,7 +47,7 @@ inline bool must_acquire() {
 
 inline bool has_work_at_lock(const HeldLocks& own) {
   return (process::self.interest | process::acquires_wanted.load(std::memory_order_relaxed) |
-          static_cast<uint32_t>(own.is_look_due.load(std::memory_order_relaxed))) != 0;
+          static_cast<uint32_t>(own.may_have_written.load(std::memory_order_relaxed))) != 0;
 }
 
 inline bool is_unusual(const HeldLocks& own) {
@@ -63,15 +64,15 @@ inline void locking() {
   }
 }
 
-inline void locked(const void* lock) {
+[[gnu::always_inline]] inline void locked(const void* lock) {
   HeldLocks& own = *held;
   const uint32_t depth = own.depth.load(std::memory_order_relaxed);
   if (is_unusual(own) || depth >= HeldLocks::kListed) [[unlikely]] {
-    return slow::locked(lock);
+    return slow::locked(lock, __builtin_return_address(0));
   }
   own.locks[depth].store(lock, std::memory_order_relaxed);
   own.depth.store(depth + 1, std::memory_order_release);
-  if (has_work_at_lock(own)) slow::entered(lock);
+  if (has_work_at_lock(own)) slow::entered(lock, __builtin_return_address(0));
 }
 
 // Whether the unlock needs nothing else. If it does, call unlocking() and unlocked().
@@ -119,7 +120,7 @@ void forget_held(const void* lock);
 void sync_at_region_end();
 NV_EXTERN bool owes_sync_at_end;  // For each thread.
 
-void begin_region();
+void begin_region(const void* caller = __builtin_return_address(0));
 // Returns false if none was begun.
 bool end_region();
 // The thread has begun to exit the program. If it is in a region that has written, no handler's unlock can
@@ -143,8 +144,8 @@ bool has_ended_unawares(const process::Thread& thread);
 const void* first_lock_of(const process::Thread& thread);
 // As the program exits: ends the thread's region, if that had written nothing when the exit began.
 void end_empty_region();
-// On the keeper, as time passes.
-void make_looks_due();
+// With private pages: makes each lock that the thread holds carry what it depends on.
+void pass_dependence_to_held_locks();
 void drop_held_locks();
 void start_holding_locks();
 // In a forked child, whose one thread becomes the main one.

@@ -7,17 +7,16 @@
 #include "commit/mounts.h"
 #include "commit/publisher.h"
 #include "commit/regions.h"
+#include "os/time_budget.h"
 #include "store/checksum.h"
 
 namespace nv::commit {
 namespace {
 
-// Closing may take one part in this many of a thread's time, and this much at once.
-constexpr int kClosingShare = 100;
-constexpr Duration kLargestClosingCredit = 10ms;
+// Closing may take this much of a thread's time at once.
+constexpr Duration kClosingAdvance = 10ms;
 // The faults that follow cost more than the closing itself.
 constexpr int kClosingCostFactor = 4;
-constexpr uint32_t kRegionsPerLookAtClock = 64;
 
 constinit std::atomic<bool> is_unsynced{false};
 constinit std::atomic<bool> holds_borrowers_writes{false};
@@ -27,9 +26,7 @@ struct Openings {
   bool unwatched = false;  // Some part of a file is open, so an unlocked write there would not be noticed.
   uint64_t unlocked_after = 0;  // The count of syncs at its last unlocked write, while that may be open.
   bool is_held = false;         // The release that is under way waits for the next sync.
-  Duration credit = kLargestClosingCredit;
-  Duration credited_at{};
-  uint32_t regions_unclosed = 0;
+  os::TimeBudget closing;
 };
 NV_PER_THREAD Openings openings;
 
@@ -71,13 +68,7 @@ void close_files() {
   openings.unlocked_after = 0;
 }
 
-bool can_afford_closing() {
-  if (openings.credit > 0ns) return true;
-  const Duration now = os::now();
-  openings.credit += std::min<Duration>((now - std::exchange(openings.credited_at, now)) / kClosingShare,
-                                        kLargestClosingCredit);
-  return openings.credit > 0ns;
-}
+bool can_afford_closing() { return openings.closing.allows(os::rough_now(), kClosingAdvance); }
 
 }  // namespace
 
@@ -103,17 +94,15 @@ bool wants_files_closed() { return openings.unwatched; }
 
 void close_files_after_region() {
   // With shared pages, the next snapshot closes everything anyway.
-  if (openings.unlocked_after == syncs || (policy == Policy::kShared && openings.credit <= 0ns)) {
+  if (openings.unlocked_after == syncs || (policy == Policy::kShared && !can_afford_closing())) {
     openings.unwatched = false;
     return;
   }
-  if (openings.credit <= 0ns &&
-      (++openings.regions_unclosed % kRegionsPerLookAtClock != 0 || !can_afford_closing()))
-    return;
+  if (!can_afford_closing()) return;
   process::in_runtime([] {
-    const Duration start = os::now();
+    const Duration start = os::rough_now();
     close_files();
-    openings.credit -= kClosingCostFactor * (os::now() - start);
+    openings.closing.spend(start, kClosingCostFactor * (os::rough_now() - start));
   });
 }
 

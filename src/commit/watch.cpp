@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "commit/abandoned.h"
 #include "commit/publisher.h"
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
@@ -36,6 +37,7 @@ struct Watch {
   // One lock that is always held too long gets one warning.
   std::array<const void*, 16> reported_locks{};
   size_t reports = 0;
+  Duration reported_abandonment{};
 };
 constinit Watch watch;
 constinit Sighting sightings[process::kMaxThreads] = {};
@@ -74,6 +76,7 @@ store::Status take_status(Duration now) {
   for (const Sighting& sighting : std::span(sightings, process::all_threads().size())) {
     if (sighting.awaited_since != 0ns) behind = std::min(behind, sighting.awaited_since);
   }
+  if (const Duration since = abandoned_since; since != 0ns) behind = std::min(behind, since);
   const Sighting region = oldest ? sightings[*oldest] : Sighting{};
   return {0,
           static_cast<uint64_t>(behind == os::kForever ? 0 : behind.count()),
@@ -116,6 +119,16 @@ void report(Sighting& sighting, Duration now, const char* consequence) {
   os::warn(text, " for ", (now - sighting.since) / 1ms, " ms. ", consequence);
 }
 
+void report_abandoned_update(Duration now) {
+  const Duration since = abandoned_since;
+  if (since == 0ns || now - since < kLongestSilence ||
+      std::exchange(watch.reported_abandonment, since) == since)
+    return;
+  os::Text text;
+  describe_abandoned_update(text);
+  os::warn(text, ". A crash would lose the work that waits for it");
+}
+
 }  // namespace
 
 void start_watch() {
@@ -148,6 +161,7 @@ void keep_watch() {
              "Other threads' work waits for its region to end, and a crash would lose that work");
     }
   }
+  report_abandoned_update(now);
   if (std::exchange(watch.published, status) == status) return;
   const uint64_t offset = (os::read_clock(CLOCK_REALTIME) - now).count();
   for (uint64_t* time : {&status.behind_since, &status.region_since}) *time += *time != 0 ? offset : 0;

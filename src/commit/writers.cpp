@@ -1,5 +1,6 @@
 #include "commit/writers.h"
 
+#include "commit/abandoned.h"
 #include "commit/loans.h"
 #include "commit/regions.h"
 #include "commit/shared_pages.h"
@@ -41,7 +42,7 @@ void publish_first_write() {
 
 void note_write() {
   first_writes[self.index].is_closed.store(false, std::memory_order_release);
-  if (options.has_names) held->is_look_due.store(true, std::memory_order_relaxed);
+  if (options.has_names) held->may_have_written.store(true, std::memory_order_relaxed);
   if (last_written == current) return;
   last_written = current;
   publish_first_write();
@@ -69,7 +70,10 @@ bool holds_up_snapshot(const process::Thread& thread) {
   return is_in_region(thread) && has_written(thread) && !is_closed;
 }
 
-bool is_snapshot_held_up() { return std::ranges::any_of(process::all_threads(), holds_up_snapshot); }
+bool is_snapshot_held_up() {
+  // In this order, since a thread abandons its update before it leaves its region.
+  return std::ranges::any_of(process::all_threads(), holds_up_snapshot) || has_abandoned_update();
+}
 
 bool has_open_region_written(const process::Thread& thread) {
   const FirstWrite& first = first_writes[thread.index()];

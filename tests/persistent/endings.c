@@ -94,6 +94,16 @@ static void quiesces_after_plain_write(void) {
   quiesce();
 }
 
+static void quiesces_after_a_burst(void) {
+  for (int round = 0; round < 200000; round++) {
+    pthread_mutex_lock(&outer_lock);
+    pair->finished++;
+    pthread_mutex_unlock(&outer_lock);
+  }
+  pair->held = 1;
+  pthread_mutex_lock(&outer_lock);
+}
+
 static void in_region_after_plain_write(void) {
   CHECK(nvsync() == 0);
   pair->finished = 1;
@@ -217,6 +227,7 @@ int main(int argc, char** argv) {
                                            CASE(in_empty_region),
                                            CASE(quiesces_after_region),
                                            CASE(quiesces_after_plain_write),
+                                           CASE(quiesces_after_a_burst),
                                            CASE(in_region_after_plain_write),
                                            CASE(handler_makes_region),
                                            CASE(beside_long_region),

@@ -17,12 +17,12 @@ class RankInPath : public StoreFixture {
 
   // The first that is set counts.
   static constexpr const char* kVariables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-                                               "SLURM_PROCID"};
+                                               "SLURM_PROCID", "FLUX_TASK_RANK"};
 };
 
 TEST_F(RankInPath, ComesFromTheInnermostLauncher) {
   Command command = counter("store.%r");
-  for (int rank = 3; rank >= 0; rank--) {
+  for (int rank = 4; rank >= 0; rank--) {
     EXPECT_EQ(output_of(command.env(kVariables[rank], std::to_string(rank))), "run 1\n");
     EXPECT_TRUE(exists(dir_ / ("store." + std::to_string(rank))));
   }

@@ -12,9 +12,6 @@ namespace {
 
 constexpr std::string_view kMark = "%r";
 
-// Slurm's is last, because the ranks of an mpirun in a batch script inherit the script's.
-constexpr const char* kRankVariables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
-
 // Where the first mark is that is not part of the name of an existing file or directory.
 size_t first_mark(std::string_view path) {
   size_t mark = path.find(kMark);

@@ -82,7 +82,7 @@ void log_removal(const os::Text& path, Recording& recording) {
   if (S_ISREG(status.st_mode)) {
     disown_input(path);
     // It may have been changed, and lives on under names that may be inputs.
-    if (status.st_nlink > 1) job.has_moved_directory = true;
+    if (status.st_nlink > 1) job.has_aliased_paths = true;
     return stash(path, status, recording);
   }
   const os::Text name = portable(path.view());
@@ -133,7 +133,7 @@ Logged before_renaming(const os::Text& from, const os::Text& to) {
   // Renaming a file to another of its names does nothing.
   if (os::sys(SYS_lstat, to.c_str(), &target) == 0 && target.st_ino == source.st_ino) return {};
   note_renamed(from, to);
-  if (!S_ISREG(source.st_mode)) job.has_moved_directory = true;
+  if (!S_ISREG(source.st_mode)) job.has_aliased_paths = true;
   // The names in it that are not durable yet would no longer be known by their paths.
   if (S_ISDIR(source.st_mode)) sync_now(from, SYS_syncfs);
   return logged({&from, &to}, [&](Recording& recording) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "config/rank.h"
 #include "os/memory.h"
 #include "resume/aside.h"
 #include "resume/command_line.h"
@@ -18,9 +19,6 @@ namespace {
 constexpr std::string_view kTaskEndings[] = {
     "TASK",      "TASK_ID",  "TASKID",           "TASK_INDEX", "ARRAY_INDEX", "ARRAYINDEX", "ARRAYID",
     "JOB_INDEX", "JOBINDEX", "COMPLETION_INDEX", "BULKNUM",    "JOB_CC",      "PROCNO",     "PARALLEL_SEQ"};
-// A lone job has rank 0, or none, as its launcher likes.
-constexpr std::string_view kRankVariables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-                                               "SLURM_PROCID", "FLUX_TASK_RANK"};
 
 uint64_t mixed(uint64_t sum, std::string_view text) {
   return store::checksum(std::as_bytes(std::span(text)), sum + 1);
@@ -29,7 +27,8 @@ uint64_t mixed(uint64_t sum, std::string_view text) {
 bool numbers_a_task(std::string_view entry) {
   const std::string_view name = os::take_until(entry, '=');
   if (entry.empty() || entry.find_first_not_of("0123456789") != std::string_view::npos) return false;
-  if (std::ranges::count(kRankVariables, name) != 0) return entry != "0";
+  // A lone job has rank 0, or none, as its launcher likes.
+  if (std::ranges::count(config::kRankVariables, name) != 0) return entry != "0";
   // One such as SLURM_CPUS_PER_TASK is a size.
   return !name.ends_with("PER_TASK") &&
          std::ranges::any_of(kTaskEndings, [&](std::string_view ending) { return name.ends_with(ending); });
@@ -158,8 +157,10 @@ os::Text choose_store() {
 
 os::Text label_path() { return label_in(settings->store); }
 
-void label_store() {
-  if (read_label(settings->store).view() != own_label().view()) write_label(settings->store, 0);
+bool label_store() {
+  if (read_label(settings->store).view() == own_label().view()) return false;
+  write_label(settings->store, 0);
+  return true;
 }
 
 }  // namespace nv::resume

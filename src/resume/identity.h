@@ -13,8 +13,8 @@ void check_identity(const Identity& saved);
 // The store of a job that has been given none: the one that it has already, or else the first name that no
 // other job has. It stays the job's until the store is removed.
 os::Text choose_store();
-// Marks the store as this job's, whoever chose it.
-void label_store();
+// Marks the store as this job's, whoever chose it. Returns whether that has changed the label.
+bool label_store();
 os::Text label_path();
 
 }  // namespace nv::resume

@@ -1,7 +1,6 @@
 #include "resume/inputs.h"
 
 #include "os/futex.h"
-#include "os/immortal.h"
 #include "process/memory/address_space.h"
 #include "resume/aside.h"
 #include "resume/job.h"
@@ -138,8 +137,21 @@ bool has_other_names(const Input& input) {
          status.st_nlink > 1;
 }
 
-// The job may have changed one of these through another name, so they are checked after the rollback.
-constinit os::Immortal<os::HashMap<bool>> linked_inputs;
+// Returns whether the file has other names, under which it may have been changed.
+bool refresh(Input& input, bool may_have_changed_unseen) {
+  struct stat status {};
+  const bool is_file =
+      os::sys(SYS_lstat, located(input.path()).c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  if (!is_file) status.st_size = -1;
+  Output& output = input.output;
+  output.has_written |= job.has_spawned && status.st_size != input.version.size;
+  if (may_have_changed_unseen || status.st_ino != output.inode || status.st_nlink > 1 ||
+      std::cmp_less(status.st_size, output.last_write.range.end))
+    output.last_write = {};
+  if (is_given_output(input)) status.st_size = -1;
+  update(input, status);
+  return is_file && status.st_nlink > 1;
+}
 
 // Its name is about to lead to other contents.
 Input* disown(const os::Text& path) {
@@ -241,22 +253,14 @@ void note_renamed(const os::Text& from, const os::Text& to) {
 }
 
 void refresh_inputs() {
-  bool may_all_differ = job.has_spawned || job.has_moved_directory;
-  inputs->for_each([&](const Input& input) {
-    may_all_differ = may_all_differ || (input.is_disowned && has_other_names(input));
-  });
+  const bool has_unseen_changes = job.has_spawned || job.has_aliased_paths;
+  bool has_links = false;
   inputs->for_each([&](Input& input) {
-    if (!may_all_differ && !input.is_disowned) return;
-    struct stat status {};
-    if (os::sys(SYS_lstat, located(input.path()).c_str(), &status) != 0 || !S_ISREG(status.st_mode))
-      status.st_size = -1;
-    Output& output = input.output;
-    output.has_written |= job.has_spawned && status.st_size != input.version.size;
-    if (may_all_differ || status.st_ino != output.inode || status.st_nlink > 1 ||
-        std::cmp_less(status.st_size, output.last_write.range.end))
-      output.last_write = {};
-    if (is_given_output(input)) status.st_size = -1;
-    update(input, status);
+    if (input.is_disowned) has_links |= refresh(input, has_unseen_changes);
+  });
+  if (!has_unseen_changes && !has_links) return;
+  inputs->for_each([&](Input& input) {
+    if (!input.is_disowned) refresh(input, true);
   });
 }
 
@@ -290,18 +294,16 @@ size_t sum_inputs(size_t allowance) {
   return spent;
 }
 
-void check_inputs(const os::File& memory, Address table, const Rollback& rollback, bool is_rolled_back) {
+void check_inputs(const os::File& memory, Address table, Rollback& rollback, bool is_rolled_back) {
   size_t size = 0;
   memory.read_padded(&size, sizeof size, table);
   const os::ScopedArray<std::byte> copy(std::clamp(size, sizeof(InputTable), kInputsRoom));
   memory.read_padded(copy.begin(), copy.size(), table);
   reinterpret_cast<InputTable*>(copy.begin())->for_each([&](const Input& input) {
-    Rollback::Change change = rollback.change_of(input.path());
-    if (change == Rollback::kNone && !input.is_disowned && input.version.size >= 0) {
-      bool& is_linked = (*linked_inputs)[sum_of(input.path())];
-      if (!is_rolled_back) is_linked = has_other_names(input);
-      if (is_linked) change = Rollback::kName;
-    }
+    if (!is_rolled_back && !input.is_disowned && input.version.size >= 0 &&
+        rollback.change_of(input.path()) == Rollback::kNone && has_other_names(input))
+      rollback.note_linked(input.path());
+    const Rollback::Change change = rollback.change_of(input.path());
     if (input.version.size < 0 || change == (is_rolled_back ? Rollback::kNone : Rollback::kName) ||
         rollback.treatment_of(input.path()) != Rollback::kUsual)
       return;

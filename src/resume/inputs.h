@@ -58,6 +58,6 @@ size_t sum_inputs(size_t allowance);
 
 // Refuses to go on if a file that the table at that offset lists has changed. Before the rollback, it checks
 // all that the job's later changes cannot explain, and after it the rest.
-void check_inputs(const os::File& memory, Address table, const Rollback& rollback, bool is_rolled_back);
+void check_inputs(const os::File& memory, Address table, Rollback& rollback, bool is_rolled_back);
 
 }  // namespace nv::resume

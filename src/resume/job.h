@@ -64,7 +64,9 @@ struct Job {
   std::atomic<bool> is_over;           // Its store is being removed, so the committer's errors mean nothing.
   std::atomic<bool> is_blocked;        // It will never be committed again.
   std::atomic<bool> has_spawned;       // These three are since the last snapshot.
-  std::atomic<bool> has_moved_directory;
+  // It has moved a directory or a link, or removed one of a file's names. So it may have changed an input
+  // under a path that the table of inputs does not have.
+  std::atomic<bool> has_aliased_paths;
   std::atomic<bool> has_written_disk;
   std::atomic<bool> maps_files;          // It can write to a file through a mapping.
   std::atomic<bool> forgoes_privileges;  // It has asked for PR_SET_NO_NEW_PRIVS.

@@ -23,12 +23,6 @@ constexpr std::string_view kPreload = "LD_PRELOAD=";
 constexpr std::string_view kFormer = "NV_JOB_";
 constexpr std::string_view kInMemory = "/proc/self/fd/";
 
-// It follows the part of the library's file that the loader reads.
-struct Trailer {
-  uint64_t library_sum;
-  uint64_t file_sum;
-};
-
 constinit bool is_handed_over = false;
 // The file that this process has loaded, until the store has it.
 constinit int handed_file = -1;
@@ -43,57 +37,6 @@ const char* loaded_path() {
   dladdr(&job, &library);
   return library.dli_fname;
 }
-
-// A library as it lies in a file.
-class LibraryFile {
- public:
-  // Returns false unless the store has one that is whole.
-  bool read_from(const os::Text& directory) {
-    const Opened file(os::Text::of(directory, "/", kLibraryFile), O_RDONLY | O_NONBLOCK);
-    const long size = file.call(SYS_lseek, 0, SEEK_END);
-    if (size <= long{sizeof(Trailer)} || size > long{kGiB} || !read(file, size)) return false;
-    std::memcpy(&trailer_, bytes_.end() - sizeof trailer_, sizeof trailer_);
-    bytes_.resize(size - sizeof trailer_);
-    return trailer_.file_sum == sum_of(text());
-  }
-
-  // Returns false if the file has been replaced since.
-  bool read_loaded() {
-    size_t size = 0;
-    for (const Elf64_Phdr& each : segments()) size = std::max(size, each.p_offset + each.p_filesz);
-    const Opened file(handed_file >= 0 ? os::Text::of(kInMemory, handed_file) : os::Text::of(loaded_path()),
-                      O_RDONLY);
-    if (!read(file, size)) return false;
-    trailer_ = {sum_of({bytes_.begin(), std::min<size_t>(size, &__etext[0] - &__ehdr_start[0])}),
-                sum_of(text())};
-    return is_this_build();
-  }
-
-  bool is_this_build() const { return trailer_.library_sum == sum_of_library(); }
-
-  long write_to(const Opened& file) const {
-    if (!file.is_open()) return file.number();
-    const long result = write_whole(file.number(), std::as_bytes(std::span(text())), 0);
-    return result != 0 ? result
-                       : write_whole(file.number(), std::as_bytes(std::span(&trailer_, 1)), bytes_.size());
-  }
-
-  long copy_to_memory() const {
-    Opened file(os::sys(SYS_memfd_create, "libnvthreads.so", 0));
-    const long result = write_to(file);
-    return result != 0 ? result : file.release();
-  }
-
- private:
-  bool read(const Opened& file, size_t size) {
-    bytes_.resize(size);
-    return file.call(SYS_pread64, bytes_.begin(), size, 0) == static_cast<long>(size);
-  }
-  std::string_view text() const { return {bytes_.begin(), bytes_.size()}; }
-
-  os::ScopedArray<char> bytes_;
-  Trailer trailer_{};
-};
 
 template <class Visit>
 void for_each_side(Visit visit) {
@@ -115,18 +58,70 @@ uint64_t sum_of_library() {
   return sum;
 }
 
-void store_library() {
-  for_each_side([](const os::Text& directory) {
-    LibraryFile library;
-    if (library.read_from(directory) && library.is_this_build()) return;
-    if (!library.read_loaded())
-      os::fatal(loaded_path(), " has been replaced as the job started; run it again");
-    const os::Text path = os::Text::of(directory, "/", kLibraryFile);
-    const long result = library.write_to(Opened(path, O_WRONLY | O_CREAT | O_TRUNC, 0600));
-    if (result != 0 && &directory == &settings->store)
-      os::fatal("cannot write ", path, ": ", os::Errno{result});
-  });
+bool LibraryFile::read(const Opened& file, size_t size) {
+  trailer_ = {};
+  bytes_.resize(size);
+  return file.call(SYS_pread64, bytes_.begin(), size, 0) == static_cast<long>(size);
+}
+
+bool LibraryFile::read_from(const os::Text& directory) {
+  const Opened file(os::Text::of(directory, "/", kLibraryFile), O_RDONLY | O_NONBLOCK);
+  const long size = file.call(SYS_lseek, 0, SEEK_END);
+  if (size <= long{sizeof(Trailer)} || size > long{kGiB} || !read(file, size)) return false;
+  Trailer found{};
+  std::memcpy(&found, bytes_.end() - sizeof found, sizeof found);
+  bytes_.resize(size - sizeof found);
+  if (found.file_sum != sum_of(text())) return false;
+  trailer_ = found;
+  return true;
+}
+
+bool LibraryFile::read_loaded() {
+  size_t size = 0;
+  for (const Elf64_Phdr& each : segments()) size = std::max(size, each.p_offset + each.p_filesz);
+  const Opened file(handed_file >= 0 ? os::Text::of(kInMemory, handed_file) : os::Text::of(loaded_path()),
+                    O_RDONLY);
+  if (!read(file, size)) return false;
+  trailer_ = {sum_of({bytes_.begin(), std::min<size_t>(size, &__etext[0] - &__ehdr_start[0])}),
+              sum_of(text())};
+  return is_this_build();
+}
+
+long LibraryFile::write_to(const Opened& file) const {
+  if (!file.is_open()) return file.number();
+  const long result = write_whole(file.number(), std::as_bytes(std::span(text())), 0);
+  return result != 0 ? result
+                     : write_whole(file.number(), std::as_bytes(std::span(&trailer_, 1)), bytes_.size());
+}
+
+long LibraryFile::copy_to_memory() const {
+  Opened file(os::sys(SYS_memfd_create, "libnvthreads.so", 0));
+  const long result = write_to(file);
+  return result != 0 ? result : file.release();
+}
+
+bool store_library(LibraryFile& stored) {
+  const auto write_into = [&](const os::Text& directory) {
+    return stored.write_to(
+        Opened(os::Text::of(directory, "/", kLibraryFile), O_WRONLY | O_CREAT | O_TRUNC, 0600));
+  };
+  const bool store_lacks_it = !stored.is_this_build();
+  if (store_lacks_it && !stored.read_loaded())
+    os::fatal(loaded_path(), " has been replaced as the job started; run it again");
+  if (const long result = store_lacks_it ? write_into(settings->store) : 0; result != 0)
+    os::fatal("cannot write ", settings->store, "/", kLibraryFile, ": ", os::Errno{result});
+  LibraryFile other;
+  const bool replica_lacks_it =
+      !settings->replica.empty() && !(other.read_from(settings->replica) && other.is_this_build());
+  if (replica_lacks_it) write_into(settings->replica);
   if (handed_file >= 0) os::sys(SYS_close, std::exchange(handed_file, -1));
+  return store_lacks_it || replica_lacks_it;
+}
+
+void store_library() {
+  LibraryFile stored;
+  stored.read_from(settings->store);
+  store_library(stored);
 }
 
 long sync_library() {
@@ -166,8 +161,7 @@ PreloadedEnvironment::PreloadedEnvironment(os::Array<long>& entries, int library
   entries.push_back(os::to_word(preload_.c_str()));
 }
 
-void hand_over_to_library_in(const os::Text& directory) {
-  LibraryFile library;
+void hand_over_to_library_in(const os::Text& directory, LibraryFile& library) {
   if (!library.read_from(directory) || library.is_this_build()) return;
   long result = is_handed_over ? -ELIBEXEC : library.copy_to_memory();
   if (!os::failed(result)) {

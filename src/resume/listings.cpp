@@ -4,9 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "os/futex.h"
+#include "process/long_lock.h"
 #include "process/memory/change.h"
-#include "process/safepoint.h"
 #include "process/user_memory.h"
 #include "resume/calls.h"
 #include "resume/manifest.h"
@@ -30,19 +29,6 @@ struct Listing {
 constinit os::Lock listings_lock;
 constinit std::array<Listing, UINT16_MAX> listings{};
 constinit size_t listings_used = 0;
-
-// Reading a directory may take long, during which others must be able to stop the world.
-class ListingsLock {
- public:
-  ListingsLock() {
-    if (listings_lock.try_lock()) return;
-    const process::Blocked blocked;
-    listings_lock.lock();
-  }
-  ~ListingsLock() { listings_lock.unlock(); }
-  ListingsLock(const ListingsLock&) = delete;
-  ListingsLock& operator=(const ListingsLock&) = delete;
-};
 
 std::span<Listing> used_listings() { return {listings.data(), listings_used}; }
 
@@ -147,7 +133,7 @@ long read_listing(const Call& call, Listing& listing) {
 
 long on_list(Call& call, Next next) {
   {
-    const ListingsLock locked;
+    const process::LongLocked locked(listings_lock);
     if (Listing* listing = listing_for(call.integer(0))) return read_listing(call, *listing);
   }
   return next(call);
@@ -157,7 +143,7 @@ long on_list(Call& call, Next next) {
 long on_seek(Call& call, Next next) {
   const uint16_t number = mark_of(call.integer(0)).listing;
   if (number == 0) return next(call);
-  const ListingsLock locked;
+  const process::LongLocked locked(listings_lock);
   Listing& listing = listings[number - 1];
   const int whence = call.integer(2);
   const long position = call[1] + (whence == SEEK_CUR ? static_cast<long>(listing.position) : 0);
@@ -174,12 +160,12 @@ long on_seek(Call& call, Next next) {
 
 void share_listing(int descriptor) {
   if (classified(descriptor).use != Mark::kHarmless) return;
-  const ListingsLock locked;
+  const process::LongLocked locked(listings_lock);
   listing_for(descriptor);
 }
 
 void release_listing(const Mark& mark) {
-  const ListingsLock locked;
+  const process::LongLocked locked(listings_lock);
   if (mark.is_duplicate && std::ranges::count(used_marks(), mark.listing, &Mark::listing) != 0) return;
   Listing& listing = listings[mark.listing - 1];
   forget_entries(listing);

@@ -32,13 +32,10 @@ namespace {
 [[noreturn]] void refuse_other_library(Pages& pages) {
   pages.close();
   hold_stop_signal();
-  if (!settings->replica.empty()) hand_over_to_library_in(settings->replica);
-  refuse(
-      "it was started by another build of NVthreads, and its store has no sound copy of that (release 1.0.0, "
-      "commit "
-      "8f8cea6, kept none). To finish it, run the same command with that build: `make install PREFIX=DIR` in "
-      "its "
-      "source gives DIR/bin/nvthreads");
+  if (LibraryFile library; !settings->replica.empty()) hand_over_to_library_in(settings->replica, library);
+  refuse("it was started by another build of NVthreads, and its store has no sound copy of that ",
+         "(release 1.0.0, commit 8f8cea6, kept none). To finish it, run the same command with that build: ",
+         "`make install PREFIX=DIR` in its source gives DIR/bin/nvthreads");
 }
 
 // A run in the wrong directory would roll back files that only have the names of the job's.
@@ -128,7 +125,7 @@ class MoreDescriptors {
 
 }  // namespace
 
-void restore(Pages& pages) {
+void restore(Pages& pages, LibraryFile& stored) {
   stop_at_once_if_asked();
   os::Immortal<os::File> memory;
   if (const long result = memory->create_in_memory("nvthreads", kKeysOfMemory.size()); os::failed(result))
@@ -147,11 +144,11 @@ void restore(Pages& pages) {
   const os::Text root = std::exchange(job.root, saved.root);
   remember_former_root(job, root);
   const Environment environment(*memory);
+  // Whoever copies a store need not sync it.
+  const bool is_copy = UndoLog::directory_inode() != saved.undo_inode;
   const Continued continued = restore_files(pages, *memory, head, saved, environment);
-  label_store();
-  store_library();
-  sync_path(label_path(), SYS_fsync);
-  sync_library();
+  if (label_store() || is_copy) sync_path(label_path(), SYS_fsync);
+  if (store_library(stored) || is_copy) sync_library();
 
   Switch address_space;
   Handover& handover = address_space.handover();
@@ -167,7 +164,7 @@ void restore(Pages& pages) {
     descriptors.rebuild(rebuilding, job.gifts, continued, more.limit());
     handover.renumbering = descriptors.renumbering();
     handover.claim = descriptors.add_spare(copy_claim());
-    const long library = copy_library_to_memory();
+    const long library = stored.copy_to_memory();
     if (os::failed(library)) refuse("its library cannot be loaded: ", os::Errno{library});
     address_space.plan(*memory, head, descriptors.add_spare(static_cast<int>(library)));
     pages.close();

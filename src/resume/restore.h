@@ -2,12 +2,13 @@
 #pragma once
 
 #include "resume/handover.h"
+#include "resume/library_copy.h"
 #include "resume/pages.h"
 
 namespace nv::resume {
 
 // `job` describes this run.
-[[noreturn]] void restore(Pages& pages);
+[[noreturn]] void restore(Pages& pages, LibraryFile& stored);
 
 [[noreturn]] void arrive(Handover& handover);
 

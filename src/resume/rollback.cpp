@@ -164,6 +164,8 @@ Rollback::Change Rollback::change_of(std::string_view path) const {
   return change;
 }
 
+void Rollback::note_linked(std::string_view path) { changes_[sum_of(path)] = kName; }
+
 void Rollback::treat(std::string_view path, Treatment treatment) { treatments_[sum_of(path)] = treatment; }
 
 Rollback::Treatment Rollback::treatment_of(std::string_view path) const {

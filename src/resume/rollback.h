@@ -27,6 +27,8 @@ class Rollback {
   const Circumstances& circumstances() const { return circumstances_; }
   // What the job did to it after the snapshot. The name of a directory counts for all that is in it.
   Change change_of(std::string_view path) const;
+  // The file has other names, under which the job may have changed it. It counts as one that was renamed.
+  void note_linked(std::string_view path);
 
   void treat(std::string_view path, Treatment treatment);
   Treatment treatment_of(std::string_view path) const;

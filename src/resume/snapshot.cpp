@@ -58,11 +58,11 @@ bool take_snapshot(Pages& pages) {
   const int memory = process::memfd->number();
   os::ScopedArray<int> saved_files;
   CarriedFiles carried;
-  job.has_unseen_names |= job.has_spawned || job.has_moved_directory;
+  job.has_unseen_names |= job.has_spawned || job.has_aliased_paths;
   if (!describe_job(memory, saved_files, carried)) return false;
   ++job.epoch;
   job.committed_at = os::read_clock(CLOCK_REALTIME);
-  job.has_spawned = job.has_moved_directory = job.has_written_disk = false;
+  job.has_spawned = job.has_aliased_paths = job.has_written_disk = false;
   job.maps_files = !Reader(*process::memfd, Section::kContents).is_done();
   cover_outputs();
   pages.begin_snapshot(job.epoch);

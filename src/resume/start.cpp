@@ -55,7 +55,6 @@ void open_output() {
     os::fatal("NVTHREADS_OUTPUT must be a file, which ", settings->output, " is not");
   if (result == 0) result = file.call(SYS_dup2, STDOUT_FILENO);
   if (os::failed(result)) os::fatal("cannot write to ", settings->output, ": ", os::Errno{result});
-  Opened(parent_of(os::path_of(STDOUT_FILENO).view()), O_RDONLY).call(SYS_fsync);
   mark_of(STDOUT_FILENO).is_exclusive = true;
 }
 
@@ -69,7 +68,7 @@ void warn_of_emptied_outputs() {
 }
 
 // Finds out which job this run is, and holds its store.
-void find_job() {
+void find_job(LibraryFile& stored) {
   job.root = os::current_directory();
   job.boot = boot_number();
   if (!settings->output.empty() && !settings->output.view().starts_with('/'))
@@ -81,9 +80,20 @@ void find_job() {
   job.store = settings->store;
   end_if_finished();
   if (settings->fresh) return;
-  hand_over_to_library_in(settings->store);
+  hand_over_to_library_in(settings->store, stored);
   if (const auto status = StatusRecord::of_store(settings->store.view()); status && status->committed_at != 0)
     stop_at_once_if_asked();
+}
+
+// Does not return if the job has a commit to go on from.
+Pages& open_job() {
+  LibraryFile stored;
+  if (!is_successor) find_job(stored);
+  claim_job();
+  Pages& pages = Pages::open(settings->fresh && !is_successor);
+  claim_job();
+  if (!is_successor && !pages.is_empty()) restore(pages, stored);
+  return pages;
 }
 
 // The store is empty.
@@ -107,11 +117,7 @@ void reclaim(config::Settings& given) {
 void start(config::Settings& given) {
   settings = &given;
   hold_stop_signal();
-  if (!is_successor) find_job();
-  claim_job();
-  Pages& pages = Pages::open(settings->fresh && !is_successor);
-  claim_job();
-  if (!is_successor && !pages.is_empty()) restore(pages);
+  Pages& pages = open_job();
   is_successor ? store_library() : begin_job();
   open_status(!is_successor);
   UndoLog::open_all(!is_successor);

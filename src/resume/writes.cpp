@@ -1,6 +1,5 @@
 #include "resume/writes.h"
 
-#include "process/safepoint.h"
 #include "resume/aside.h"
 #include "resume/inputs.h"
 #include "resume/job.h"
@@ -238,16 +237,7 @@ void log_appended(ChangedFile& file, const Sample& bytes, Recording& recording) 
 
 }  // namespace
 
-FileChange::~FileChange() {
-  if (turn_ != nullptr) turn_->unlock();
-}
-
-void FileChange::take_turn() {
-  turn_ = &append_turns[subject_.inode % append_turns.size()];
-  if (turn_->try_lock()) return;
-  const process::Blocked blocked;
-  turn_->lock();
-}
+void FileChange::take_turn() { turn_.emplace(append_turns[subject_.inode % append_turns.size()]); }
 
 void FileChange::append(const Sample& bytes) {
   take_turn();

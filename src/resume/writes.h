@@ -8,7 +8,7 @@
 
 #include <sys/stat.h>
 
-#include "os/futex.h"
+#include "process/long_lock.h"
 #include "resume/recording.h"
 
 namespace nv::resume {
@@ -30,7 +30,6 @@ struct Subject {
 class FileChange {
  public:
   explicit FileChange(const Subject& subject) : subject_(subject) {}
-  ~FileChange();
   FileChange(const FileChange&) = delete;
   FileChange& operator=(const FileChange&) = delete;
 
@@ -50,7 +49,7 @@ class FileChange {
 
   Subject subject_;
   uint64_t serial_ = 0;
-  os::Lock* turn_ = nullptr;
+  std::optional<process::LongLocked> turn_;
   bool is_append_ = false;
   ByteRange range_;
   ByteRange run_before_;

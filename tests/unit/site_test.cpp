@@ -22,8 +22,14 @@ std::optional<Form> form_of(const Bytes& before, const Bytes& after, long number
 TEST(Sites, TheUsualShapesAreRecognised) {
   EXPECT_EQ(form_of({}, {0x48, 0x3d, 0x00, 0xf0, 0xff, 0xff}), Form::kCompare64);
   EXPECT_EQ(form_of({}, {0x3d, 0x00, 0xf0, 0xff, 0xff}), Form::kCompare32);
-  EXPECT_EQ(form_of({0xb8, 1, 0, 0, 0}, {}), Form::kLoad);
-  EXPECT_EQ(form_of({0xbe, 0x81, 0, 0, 0, 0xb8, 202, 0, 0, 0}, {}, 202), Form::kLoad);
+  EXPECT_EQ(form_of({0xb8, 1, 0, 0, 0}, {}), Form::kMove);
+  EXPECT_EQ(form_of({0xbe, 0x81, 0, 0, 0, 0xb8, 202, 0, 0, 0}, {}, 202), Form::kMove);
+}
+
+TEST(Sites, TheCancellableCallsOfNewerGlibcAreRecognised) {
+  EXPECT_EQ(form_of({0x4c, 0x8b, 0x4c, 0x24, 0x10, 0x4c, 0x89, 0x5c, 0x24, 0x08}, {}), Form::kMove);
+  EXPECT_EQ(form_of({0x49, 0x89, 0xca, 0x48, 0x8b, 0x44, 0x24, 0x20}, {}), Form::kMove);
+  EXPECT_FALSE(form_of({0xc7, 0x47, 0x48, 0x8b, 0x44, 0x24, 0x08}, {})) << "movl $0x824448b,0x48(%rdi)";
 }
 
 TEST(Sites, TheEndOfALongerInstructionIsNotTakenForALoad) {

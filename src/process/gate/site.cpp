@@ -25,7 +25,19 @@ size_t operand_size(const uint8_t* modrm) {
   return 1 + (has_sib ? 1 : 0) + (mode == 1 ? 1 : mode == 2 || absolute ? 4 : 0);
 }
 
-// Code cannot be decoded backwards, so this rules out each way in which 0xb8 and a small 32-bit number can be
+// A mov between a register and a word on the stack, as before the calls that glibc 2.41 and later can cancel.
+bool is_stack_move(const uint8_t* move) {
+  constexpr uint8_t kHighRegister = 0x04;
+  constexpr uint8_t kStore = 0x89;
+  constexpr uint8_t kLoad = 0x8b;
+  constexpr uint8_t kRegisterField = 0x38;
+  constexpr uint8_t kSibAndByte = 0x44;
+  constexpr uint8_t kStackPointer = 0x24;
+  return (move[0] & ~kHighRegister) == kRexW && (move[1] == kStore || move[1] == kLoad) &&
+         (move[2] & ~kRegisterField) == kSibAndByte && move[3] == kStackPointer;
+}
+
+// Code cannot be decoded backwards, so this rules out each way in which the five bytes of either mov can be
 // the end of a longer instruction. A load or store through them is not one: it would have faulted, since
 // their base register, rax, held the call's number.
 bool starts_instruction(const uint8_t* load) {
@@ -50,9 +62,8 @@ std::optional<SiteShape> recognise_site(const uint8_t* site, long number) {
     return SiteShape{Form::kCompare64, immediate_at(after + 2), 6};
   if (after[0] == kCompareEax) return SiteShape{Form::kCompare32, immediate_at(after + 1), 5};
   const uint8_t* load = site - kJumpSize;
-  if (load[0] == kLoadEax && immediate_at(load + 1) == number && starts_instruction(load)) {
-    return SiteShape{Form::kLoad, 0, 0};
-  }
+  const bool loads_number = load[0] == kLoadEax && immediate_at(load + 1) == number;
+  if ((loads_number || is_stack_move(load)) && starts_instruction(load)) return SiteShape{Form::kMove, 0, 0};
   return std::nullopt;
 }
 

@@ -37,7 +37,8 @@ NV_PER_THREAD size_t patched_count = 0;
 class Assembler {
  public:
   explicit Assembler(uint8_t* output) : cursor_(output) {}
-  void bytes(std::initializer_list<uint8_t> values) { cursor_ = std::ranges::copy(values, cursor_).out; }
+  void copy(std::span<const uint8_t> values) { cursor_ = std::ranges::copy(values, cursor_).out; }
+  void bytes(std::initializer_list<uint8_t> values) { copy({values.begin(), values.end()}); }
   void word(long value) {
     const auto narrow = static_cast<int32_t>(value);
     std::memcpy(cursor_, &narrow, sizeof narrow);
@@ -48,11 +49,10 @@ class Assembler {
   uint8_t* cursor_;
 };
 
-void assemble(Stub& stub, Address address, long number) {
+void assemble(Stub& stub, Address address) {
   Assembler out(stub.code);
-  if (stub.form == Form::kLoad) {
-    out.bytes({0xb8});  // mov $number,%eax
-    out.word(number);
+  if (stub.form == Form::kMove) {
+    out.copy(stub.replaced);
   } else {
     out.bytes({0x0f, 0x1f, 0x44, 0x00, 0x00});  // nop
   }
@@ -81,14 +81,14 @@ Address area_near(Address site) {
 }
 
 // Finds the stub that another thread made for the site, or makes it.
-const Stub* place(Stub stub, long number) {
+const Stub* place(Stub stub) {
   const Address area = area_near(stub.site());
   if (area == 0) return nullptr;
   catch_up_mappings();
   for (Address address = area; address < area + kAreaSize; address += sizeof stub) {
     const auto second_byte = static_cast<uint8_t>((address - (stub.jump() + kJumpSize)) >> 8);
     if (std::ranges::find(kPrivileged, second_byte) == std::end(kPrivileged)) continue;
-    assemble(stub, address, number);
+    assemble(stub, address);
     const Stub* slot = at<const Stub>(address);
     if (std::memcmp(slot, &stub, offsetof(Stub, replaced) + kJumpSize) == 0) return slot;
     if (slot->gate == 0) return write_code(address, &stub, sizeof stub) ? slot : nullptr;
@@ -131,7 +131,7 @@ const Stub* patch(Address site, long number) {
   std::memcpy(wanted.replaced, at(wanted.jump()), kJumpSize);
   // The holder may be waiting for this thread to follow a change of mappings.
   while (!stub_lock.try_lock_for(200us)) catch_up_mappings();
-  const Stub* stub = place(wanted, number);
+  const Stub* stub = place(wanted);
   stub_lock.unlock();
   if (stub == nullptr) return nullptr;
 
@@ -171,7 +171,7 @@ const Stub* stub_containing(Address address) {
 
 const Stub* stub_covering(Address compare) {
   const Stub* stub = stub_jumped_to_from(compare - kSyscallSize);
-  return stub != nullptr && stub->form != Form::kLoad ? stub : nullptr;
+  return stub != nullptr && stub->form != Form::kMove ? stub : nullptr;
 }
 
 void forget_patches() { patched_count = 0; }

@@ -11,7 +11,7 @@
 namespace nv::process {
 
 enum class Form : uint8_t {
-  kLoad,       // mov $number,%eax; syscall. The jump replaces the mov, and the syscall stays valid.
+  kMove,       // A mov of five bytes; syscall. The jump replaces the mov, and the syscall stays valid.
   kCompare64,  // syscall; cmp $operand,%rax. The jump covers the cmp too, which the gate then does.
   kCompare32,  // The same with %eax.
 };
@@ -30,9 +30,9 @@ struct Stub {
   uint8_t replaced[kJumpSize];
 
   Address site() const {
-    return resume - kSyscallSize - (form == Form::kLoad ? 0 : form == Form::kCompare64 ? 6 : 5);
+    return resume - kSyscallSize - (form == Form::kMove ? 0 : form == Form::kCompare64 ? 6 : 5);
   }
-  Address jump() const { return form == Form::kLoad ? site() - kJumpSize : site(); }
+  Address jump() const { return form == Form::kMove ? site() - kJumpSize : site(); }
 };
 static_assert(sizeof(Stub) == 64);
 

@@ -10,7 +10,8 @@
 
 BUILD := build
 OPT ?= -O2 -g
-WARNINGS := -Wall -Wextra -Werror
+# Each new compiler has new warnings, which must not stop a user's build. CI sets WERROR=1.
+WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE $(OPT) $(WARNINGS) -Iinclude -MMD -MP $(CFLAGS)
 PROJECT_CXXFLAGS := -std=c++20 $(OPT) $(WARNINGS) -Iinclude -Isrc -MMD -MP $(CXXFLAGS)
 

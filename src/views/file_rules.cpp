@@ -52,7 +52,9 @@ void allow_siblings(long ruleset, std::string_view parent, Paths denied) {
 }  // namespace
 
 bool keep_from_files(Paths directories) {
-  const landlock_ruleset_attr attributes{directory_rights()};
+  // Later headers have more fields, which stay zero.
+  landlock_ruleset_attr attributes{};
+  attributes.handled_access_fs = directory_rights();
   const long ruleset = os::sys(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
   if (os::failed(ruleset)) return false;
   allow_siblings(ruleset, "", directories);

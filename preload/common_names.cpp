@@ -5,6 +5,7 @@
 
 #include "api/runtime.h"
 #include "api/space_domains.h"
+#include "os/loader.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
@@ -33,6 +34,7 @@ void* find_local(const char* name) {
 
 extern "C" [[gnu::used]] void* nv_resolve_common_name(CommonName& entry) {
   if (api::uses_spaces()) return entry.target = entry.own;
+  const os::ErrorsAside aside;
   if (void* next = dlsym(RTLD_NEXT, entry.name)) return entry.target = next;
   void* local = find_local(entry.name);
   return local != nullptr ? local : entry.own;

@@ -7,11 +7,10 @@
 // A new one is defined with NV_INTERPOSE, and gets a line in interposed.ld for each of its versions.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <atomic>
 
+#include "api/real_functions.h"
 #include "os/text.h"
 
 namespace nv::preload {
@@ -24,19 +23,18 @@ struct Name {
 };
 
 [[gnu::cold, gnu::noinline]] inline void* find_next(const char* name, const char* version) {
-  void* found = version[0] == '\0' ? dlsym(RTLD_NEXT, name) : dlvsym(RTLD_NEXT, name, version);
-  if (found == nullptr) os::fatal("cannot find ", name, " in a library that follows this one");
-  return found;
+  return api::real_function(name, version[0] != '\0' ? version : nullptr);
 }
 
-// Calls the definition that ours hides. It is looked up at the first call, which may come before any
-// constructor.
+// Calls the definition that ours hides. All of those are known before the program runs, and the first call
+// only takes a copy of the address.
 template <Name kName, class Result = int, Name kVersion = "", class... Arguments>
 [[gnu::always_inline]] inline Result next(Arguments... arguments) {
   static constinit std::atomic<void*> function{nullptr};
   void* found = function.load(std::memory_order_relaxed);
   if (found == nullptr) [[unlikely]] {
-    function.store(found = find_next(kName.text, kVersion.text), std::memory_order_relaxed);
+    found = find_next(kName.text, kVersion.text);
+    function.store(found, std::memory_order_relaxed);
   }
   return reinterpret_cast<Result (*)(Arguments...)>(found)(arguments...);
 }

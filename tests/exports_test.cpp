@@ -1,8 +1,10 @@
 // What the library exports: the API, and each interposed function in every version that the C library has.
+// And what it needs.
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <regex>
 #include <set>
 #include <sstream>
@@ -54,6 +56,27 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
       api.insert((*found)[1]);
   }
   EXPECT_EQ(own, api);
+}
+
+// Red Hat 9 has glibc 2.34, and the C++ libraries of GCC 11.
+TEST(Imports, AreNoLaterThanTheOldestSystemThatIsSupported) {
+  const std::map<std::string, std::string> latest = {
+      {"GLIBC", "2.34"}, {"GLIBCXX", "3.4.29"}, {"CXXABI", "1.3.13"}, {"GCC", "7.0.0"}};
+  if (__GLIBC_PREREQ(2, 37) || __GNUC__ > 12)
+    GTEST_SKIP() << "a newer toolchain's headers ask for its own versions";
+  const TempDir dir;
+  for (const std::string& binary : {library_path(), command_path()}) {
+    const Result result = Command(dir, {"readelf", "--wide", "--version-info", binary}).run();
+    const std::regex need(R"(Name: ([A-Z]+)_(\S+) +Flags)");
+    int count = 0;
+    for (std::sregex_iterator found(result.out.begin(), result.out.end(), need), end; found != end; ++found) {
+      const std::string version = (*found)[2];
+      EXPECT_LE(strverscmp(version.c_str(), latest.at((*found)[1]).c_str()), 0)
+          << binary << " " << (*found)[0];
+      ++count;
+    }
+    EXPECT_GT(count, 0) << result;
+  }
 }
 
 // One that was missed would work on a persistent object and not on its shadow.

@@ -64,6 +64,7 @@ LIBRARY_CASES := $(filter $(BUILD)/tests/conformance/library_%,$(CONFORMANCE_PRO
 $(LIBRARY_CASES): $(CONFORMANCE_PLUGINS)
 $(LIBRARY_CASES): CASE_FLAGS += -Wl,-rpath,'$$ORIGIN/plugins'
 $(BUILD)/tests/conformance/library_constructor: CASE_FLAGS += $(@D)/plugins/early_threads.so
+$(BUILD)/tests/conformance/library_failure_before_main: CASE_FLAGS += $(@D)/plugins/early_failure.so
 $(BUILD)/tests/conformance/atomics_openmp: CASE_FLAGS += -fopenmp
 $(BUILD)/tests/conformance/thread_reuse: CASE_FLAGS += -lm
 

@@ -1,12 +1,14 @@
 #include "api/program.h"
 
 #include <dlfcn.h>
-#include <gnu/libc-version.h>
 
 #include <span>
 #include <string_view>
 
+#include "api/real_functions.h"
 #include "api/second_copy.h"
+#include "os/loaded_object.h"
+#include "os/loader.h"
 #include "os/range.h"
 #include "os/text.h"
 
@@ -40,9 +42,9 @@ constexpr std::string_view kSpaceViewFunctions[] = {"container_create", "domain_
 // Besides the families of exec and posix_spawn. A plug-in may call any of them.
 constexpr std::string_view kStartingFunctions[] = {"system", "popen", "fexecve", "dlopen"};
 
-class DynamicSection {
+class DynamicSection : os::LoadedObject {
  public:
-  explicit DynamicSection(const link_map& object) : object_(object) {}
+  explicit DynamicSection(const link_map& object) : LoadedObject(object), object_(object) {}
 
   bool needs(std::string_view library) const {
     for (const Elf64_Dyn* entry = object_.l_ld; entry->d_tag != DT_NULL; ++entry) {
@@ -72,34 +74,21 @@ class DynamicSection {
   }
 
  private:
-  uint64_t value(int tag) const {
-    const Elf64_Dyn* entry = object_.l_ld;
-    while (entry->d_tag != DT_NULL && entry->d_tag != tag) ++entry;
-    return entry->d_un.d_val;
-  }
-  // The loader relocates these in place, unless the section is read-only.
-  Address address(int tag) const { return value(tag) + (value(tag) < object_.l_addr ? object_.l_addr : 0); }
-  std::string_view string(size_t offset) const { return at<const char>(address(DT_STRTAB)) + offset; }
+  std::string_view string(size_t offset) const { return LoadedObject::string(offset); }
 
   const link_map& object_;
 };
 
-bool in_same_object(const void* a, const void* b) {
-  dl_find_object first{};
-  dl_find_object second{};
-  return _dl_find_object(const_cast<void*>(a), &first) == 0 &&
-         _dl_find_object(const_cast<void*>(b), &second) == 0 && first.dlfo_link_map == second.dlfo_link_map;
-}
-
 // A program that is not position-independent and takes a function's address has a stand-in for it, which
 // dlsym finds.
 bool is_defined_by_program(const char* name) {
-  const void* found = dlsym(RTLD_DEFAULT, name);
-  if (in_same_object(found, reinterpret_cast<const void*>(&examine_program))) return false;
+  const Address found = address_of(os::find_symbol(RTLD_DEFAULT, name));
+  const std::optional<os::Module> definer = os::module_containing(found);
+  if (definer && definer->bias == os::module_containing(address_of(&examine_program))->bias) return false;
   Dl_info info{};
   Elf64_Sym* symbol = nullptr;
-  return dladdr1(found, &info, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT) == 0 || symbol == nullptr ||
-         symbol->st_shndx != SHN_UNDEF;
+  return dladdr1(at(found), &info, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT) == 0 ||
+         symbol == nullptr || symbol->st_shndx != SHN_UNDEF;
 }
 
 void insist_on_one_copy() {
@@ -166,9 +155,7 @@ Program examine_program() {
   }
   program.uses_api |= program.uses_spaces;
   program.uses_views |= program.uses_spaces && has_views_in_spaces;
-  program.has_other_allocator =
-      is_defined_by_program("malloc") ||
-      !in_same_object(dlsym(RTLD_NEXT, "malloc"), reinterpret_cast<void*>(&gnu_get_libc_version));
+  program.has_other_allocator = is_defined_by_program("malloc") || !is_from_c_library("malloc");
   return program;
 }
 

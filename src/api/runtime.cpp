@@ -9,6 +9,7 @@
 #include "api/own_options.h"
 #include "api/persistence_choice.h"
 #include "api/program.h"
+#include "api/real_functions.h"
 #include "api/setting_checks.h"
 #include "api/space_domains.h"
 #include "api/statistics.h"
@@ -192,7 +193,10 @@ void keep_views_watched() {
   });
 }
 
-[[gnu::constructor]] void construct() { start(); }
+[[gnu::constructor]] void construct() {
+  redirect_remaining_functions();
+  start();
+}
 
 [[gnu::destructor]] void destruct() {
   commit::prepare_heir_to_leave(false);

@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "api/space_entry.h"
+#include "os/loader.h"
 #include "spaces/objects.h"
 #include "views/allocation.h"
 #include "views/persistent.h"
@@ -112,8 +113,8 @@ int petamem_recover(int** ids) {
   if (api::with_spaces([] { return is_contained() ? -EPERM : spaces::enter_last_space(); }) < 0) return -1;
   process::in_runtime([&] { spaces::list_spaces(found); });
   if (ids == nullptr) return static_cast<int>(found.size());
-  auto* block = static_cast<int*>(
-      reinterpret_cast<decltype(&malloc)>(dlsym(RTLD_DEFAULT, "malloc"))(found.size() * sizeof(int)));
+  auto* block = static_cast<int*>(reinterpret_cast<decltype(&malloc)>(
+      os::find_symbol(RTLD_DEFAULT, "malloc"))(found.size() * sizeof(int)));
   if (block == nullptr) return -1;
   std::ranges::copy(found, *ids = block);
   return static_cast<int>(found.size());

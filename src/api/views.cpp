@@ -6,7 +6,9 @@
 #include <dlfcn.h>
 
 #include "api/entry.h"
+#include "api/real_functions.h"
 #include "commit/vaults.h"
+#include "os/loader.h"
 #include "views/allocation.h"
 #include "views/persistent.h"
 #include "views/threads.h"
@@ -41,7 +43,7 @@ int change(int memdom, int smv, unsigned long named, unsigned long keep, unsigne
 int as_status(int result) { return result < 0 ? -1 : 0; }
 
 int start_thread(int view, pthread_t* thread, views::ThreadFunction function, void* argument) {
-  const auto create = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
+  const auto create = reinterpret_cast<decltype(&pthread_create)>(api::real_function("pthread_create"));
   const views::Launch launch(view, nullptr, function);
   commit::childs_window = views::vault_of_view(view);
   const int error =
@@ -134,7 +136,8 @@ void* memdom_alloc(int memdom, unsigned long size) {
 
 // The original library frees what malloc returned too.
 void memdom_free(void* data) {
-  if (!views::owns(data)) return reinterpret_cast<decltype(&free)>(dlsym(RTLD_DEFAULT, "free"))(data);
+  if (!views::owns(data))
+    return reinterpret_cast<decltype(&free)>(os::find_symbol(RTLD_DEFAULT, "free"))(data);
   if (may_allocate(views::find_domain(data))) views::deallocate(data, true);
 }
 

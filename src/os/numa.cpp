@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "os/line_reader.h"
+#include "os/loader.h"
 #include "os/text.h"
 
 namespace nv::os {
@@ -49,7 +50,9 @@ std::optional<cpu_set_t> cpus_of(unsigned node, void* library) {
 std::optional<cpu_set_t> cpus_near(dev_t device, const char* sysfs) {
   if (sys(SYS_access, Text::of(sysfs, "/devices/system/node/node1").c_str(), F_OK) != 0) return std::nullopt;
   const std::optional<unsigned> node = node_of(device, sysfs);
-  void* library = node ? dlopen("libhwloc.so.15", RTLD_NOW | RTLD_LOCAL) : nullptr;
+  // hwloc loads plug-ins of its own.
+  const ErrorsAside aside;
+  void* library = node ? load_library("libhwloc.so.15") : nullptr;
   // The newest of the functions that are used.
   if (library == nullptr || NV_HWLOC(hwloc_bitmap_to_ulongs) == nullptr) return std::nullopt;
   return cpus_of(*node, library);

@@ -4,8 +4,8 @@
 //   - Nothing touches errno, thread-local storage, stdio or malloc.
 //   - A failure is a negated errno value, unless the function says that it ends the program.
 //
-// So all of it may be called from the gate, from a signal handler and from the runtime's own threads. The one
-// exception is cpus_near() in numa.h, which loads a library.
+// So all of it may be called from the gate, from a signal handler and from the runtime's own threads. The
+// exceptions are loader.h, and cpus_near() in numa.h, which loads a library.
 #pragma once
 
 #include <sys/syscall.h>

@@ -1,6 +1,5 @@
 // Configuring the layer, and waking it.
-#include <dlfcn.h>
-
+#include "os/loaded_object.h"
 #include "os/process_status.h"
 #include "os/text.h"
 #include "process/gate/gate.h"
@@ -53,7 +52,7 @@ void configure(Hooks& observer, bool patch_sites) {
   enable_patching(patch_sites);
   locate_libraries();
   locate_unwinding_state();
-  c_library_threads = static_cast<const std::atomic<unsigned>*>(dlsym(RTLD_NEXT, "__nptl_nthreads"));
+  c_library_threads = static_cast<const std::atomic<unsigned>*>(os::find_in_glibc("__nptl_nthreads"));
 }
 
 pid_t program_pid() { return awake ? family.root.load() : static_cast<pid_t>(os::sys(SYS_getpid)); }

@@ -1,11 +1,12 @@
 #include "store/pmem.h"
 
-#include <dlfcn.h>
 #include <libpmem.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
 #include <string_view>
+
+#include "os/loader.h"
 
 namespace nv::store {
 
@@ -26,10 +27,10 @@ bool wants_pmem(const os::File& file) {
 }
 
 std::optional<Pmem> load_pmem() {
-  void* library = dlopen("libpmem.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* library = os::load_library("libpmem.so.1");
   if (library == nullptr) return std::nullopt;
-  const Pmem pmem{reinterpret_cast<decltype(&pmem_memcpy)>(dlsym(library, "pmem_memcpy")),
-                  reinterpret_cast<decltype(&pmem_drain)>(dlsym(library, "pmem_drain"))};
+  const Pmem pmem{reinterpret_cast<decltype(&pmem_memcpy)>(os::find_symbol(library, "pmem_memcpy")),
+                  reinterpret_cast<decltype(&pmem_drain)>(os::find_symbol(library, "pmem_drain"))};
   if (pmem.copy == nullptr || pmem.drain == nullptr) return std::nullopt;
   return pmem;
 }

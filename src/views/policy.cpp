@@ -1,6 +1,5 @@
 #include "views/policy.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <sys/auxv.h>
@@ -8,6 +7,7 @@
 
 #include "os/futex.h"
 #include "os/line_reader.h"
+#include "os/loader.h"
 #include "os/paths.h"
 
 namespace nv::views {
@@ -40,17 +40,10 @@ uint64_t hash_of(std::string_view name) {
   return hash;
 }
 
-uint64_t build_id_of(const dl_find_object& object) {
-  const Address bias = object.dlfo_link_map->l_addr;
-  const bool is_program = object.dlfo_link_map == _r_debug.r_map;
-  const auto* header = static_cast<const Elf64_Ehdr*>(object.dlfo_map_start);
-  if (!is_program && std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) return 0;
-  const std::span segments(
-      at<const Elf64_Phdr>(is_program ? getauxval(AT_PHDR) : address_of(header) + header->e_phoff),
-      is_program ? getauxval(AT_PHNUM) : header->e_phnum);
-  for (const Elf64_Phdr& segment : segments) {
+uint64_t build_id_of(const os::Module& object) {
+  for (const Elf64_Phdr& segment : object.segments) {
     const ByteRange notes =
-        ByteRange::sized(bias + segment.p_vaddr, segment.p_type == PT_NOTE ? segment.p_memsz : 0);
+        ByteRange::sized(object.bias + segment.p_vaddr, segment.p_type == PT_NOTE ? segment.p_memsz : 0);
     for (Address next = notes.begin; next + sizeof(Elf64_Nhdr) < notes.end;) {
       const Elf64_Nhdr& note = *at<const Elf64_Nhdr>(next);
       const size_t alignment = std::max<size_t>(segment.p_align, 4);
@@ -65,14 +58,14 @@ uint64_t build_id_of(const dl_find_object& object) {
 
 // Code that the program has generated counts as one site, since it has no lasting address.
 Site locate(Address address, os::Text& module) {
-  dl_find_object object{};
-  if (_dl_find_object(at(address), &object) != 0) return {hash_of(module.add("generated-code").view()), 0, 0};
-  std::string_view path = object.dlfo_link_map->l_name;
+  const std::optional<os::Module> object = os::module_containing(address);
+  if (!object) return {hash_of(module.add("generated-code").view()), 0, 0};
+  std::string_view path = object->path;
   if (path.empty()) path = at<const char>(getauxval(AT_EXECFN));
   path.remove_prefix(path.rfind('/') + 1);
   for (const char letter : path)
     module.add(letter <= ' ' || letter == '#' ? "_" : std::string_view(&letter, 1));
-  return {hash_of(module.view()), build_id_of(object), address - object.dlfo_link_map->l_addr};
+  return {hash_of(module.view()), build_id_of(*object), address - object->bias};
 }
 
 bool is_listed(const Site& site) {
@@ -180,11 +173,13 @@ bool is_shared_site(Address address) {
 bool share_site(Address address) {
   os::Text module;
   const Site site = locate(address, module);
+  // Finding it takes a lock of the loader's.
+  const os::Text name = name_of_site(address);
   const os::Locked locked(policy_lock);
   if (is_listed(site)) return false;
   add(site);
-  if (const long result = append_line(name_of_site(address)); result != 0)
-    os::warn("cannot add ", name_of_site(address), " to ", policy_path, ": ", os::Errno{result});
+  if (const long result = append_line(name); result != 0)
+    os::warn("cannot add ", name, " to ", policy_path, ": ", os::Errno{result});
   return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "os/loader.h"
 #include "process/process.h"
 #include "views/access.h"
 #include "views/allocation.h"
@@ -58,6 +59,7 @@ void measure_wrapper(const Address* return_slot) {
 void find_wrappers() {
   const std::pair<const char*, Address> probes[] = {
       {"strdup", address_of("")}, {"strndup", address_of("")}, {"_Znwm", 1}};
+  const os::ErrorsAside aside;
   const auto release = reinterpret_cast<decltype(&std::free)>(dlsym(RTLD_DEFAULT, "free"));
   const bool routed = std::exchange(routes_malloc, true);
   for (size_t index = 0; index < wrappers.size(); ++index) {
@@ -66,8 +68,6 @@ void find_wrappers() {
     wrapper_in_probe = &wrappers[index];
     release(call_wrapper(function, probes[index].second));
   }
-  // The program must not find the message of a symbol that was missing.
-  dlerror();
   routes_malloc = routed;
 }
 

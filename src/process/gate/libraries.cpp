@@ -1,9 +1,9 @@
 // Telling the C library's own doings from the program's.
-#include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <sys/auxv.h>
 
+#include "os/loaded_object.h"
 #include "process/gate/gate.h"
 #include "process/process.h"
 #include "process/user_memory.h"
@@ -28,7 +28,7 @@ int note_code(dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
 
 // Each is a few instructions around one system call, with its return address on top of the stack.
 ByteRange small_function(const char* name) {
-  return ByteRange::sized(address_of(dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5")), 48);
+  return ByteRange::sized(address_of(os::find_in_glibc(name)), 48);
 }
 
 }  // namespace

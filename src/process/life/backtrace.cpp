@@ -6,10 +6,13 @@
 
 #include <atomic>
 
+#include "os/loader.h"
 #include "os/range.h"
 #include "os/text.h"
 #include "process/signals/page_fault.h"
 #include "process/user_memory.h"
+
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT: the linker's names
 
 namespace nv::process {
 namespace {
@@ -18,14 +21,12 @@ constexpr int kMaxFrames = 48;
 
 template <class Function>
 bool load(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(dlsym(library, name));
+  function = reinterpret_cast<Function*>(os::find_symbol(library, name));
   return function != nullptr;
 }
 
 bool is_own_code(Address address) {
-  dl_find_object own{};
-  return _dl_find_object(reinterpret_cast<void*>(&is_own_code), &own) == 0 &&
-         ByteRange{address_of(own.dlfo_map_start), address_of(own.dlfo_map_end)}.contains(address);
+  return ByteRange{address_of(__ehdr_start), address_of(__etext)}.contains(address);
 }
 
 // The target of a call that could not even be fetched has no frame yet.
@@ -45,7 +46,7 @@ bool return_from_bad_call(greg_t* registers) {
 
 void* load_unwinder() {
   static constinit std::atomic<void*> library{nullptr};
-  if (library == nullptr) library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) library = os::load_library("libunwind.so.8");
   return library;
 }
 

@@ -18,6 +18,7 @@
 #include "process/life/exec.h"
 #include "process/life/parking.h"
 #include "process/life/pause.h"
+#include "process/life/rseq.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"

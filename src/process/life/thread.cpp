@@ -4,7 +4,6 @@
 #include <linux/futex.h>
 #include <linux/prctl.h>
 #include <sched.h>
-#include <sys/rseq.h>
 
 #include "os/memory.h"
 #include "os/text.h"
@@ -16,6 +15,7 @@
 #include "process/life/death.h"
 #include "process/life/parking.h"
 #include "process/life/pause.h"
+#include "process/life/rseq.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
@@ -30,30 +30,9 @@ constinit const std::atomic<unsigned>* c_library_threads = nullptr;
 
 namespace {
 
-struct Rseq {
-  long area;
-  long size;
-  long signature;
-};
-
 constinit std::atomic<uint32_t> live_threads{0};
-NV_PER_THREAD Rseq registered_rseq{};
 // The kernel clears this word only for a thread that shares its memory, so we do it.
 NV_PER_THREAD long tid_address = 0;
-
-long change_rseq(int flags) {
-  const auto [area, size, signature] = registered_rseq;
-  return area == 0 ? 0 : os::sys(SYS_rseq, area, size, flags, signature);
-}
-
-// Registering an area again fails with EBUSY if the size is the one that it has.
-void find_rseq() {
-  registered_rseq = {};
-  for (long size = 32; __rseq_size != 0 && size <= 256 && registered_rseq.area == 0; size += 32) {
-    const Rseq guess{os::to_word(__builtin_thread_pointer()) + __rseq_offset, size, RSEQ_SIG};
-    if (os::sys(SYS_rseq, guess.area, size, 0, guess.signature) == -EBUSY) registered_rseq = guess;
-  }
-}
 
 // The threads that came back have the ids of processes that are gone, which a new one could get. No process
 // has one of these, and they still fit a futex word and a CPU clock's id.
@@ -101,7 +80,7 @@ void open_own_gate() {
 
 void begin_thread(const Call& call, bool reused) {
   self.interest = 0;
-  registered_rseq = {};
+  forget_rseq();
   tid_address = (call[0] & CLONE_CHILD_CLEARTID) != 0 ? call[3] : 0;
   self.thread->exit_word = tid_address;
   reset_delivery();
@@ -148,9 +127,6 @@ long become_next_thread(const Assignment& assignment, ucontext_t& context) {
 
 }  // namespace
 
-WithoutRseq::WithoutRseq() { change_rseq(RSEQ_FLAG_UNREGISTER); }
-WithoutRseq::~WithoutRseq() { change_rseq(0); }
-
 void tie_to_first_process() {
   if (self.index != kMainThread) {
     os::sys(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
@@ -161,7 +137,7 @@ void tie_to_first_process() {
 
 void attach_revived_thread() {
   tie_to_first_process();
-  change_rseq(0);
+  register_rseq();
   open_own_gate();
 }
 
@@ -192,7 +168,7 @@ void adopt_main_thread() {
 
 void detach_from_memory() {
   find_rseq();
-  change_rseq(RSEQ_FLAG_UNREGISTER);
+  unregister_rseq();
   os::sys(SYS_set_robust_list, nullptr, sizeof(robust_list_head));
   os::sys(SYS_set_tid_address, nullptr);
 }
@@ -247,7 +223,7 @@ long on_exit_thread(Call& call) {
   hooks->thread_exiting();
   release_robust_mutexes();
   if (guard != nullptr) guard->thread_exiting();
-  change_rseq(RSEQ_FLAG_UNREGISTER);
+  unregister_rseq();
   // It is parked before its joiner hears, so that the joiner's next thread finds it.
   const bool parks = prepare_to_park();
   if (parks) self.thread->activity = Activity::kBlocked;
@@ -267,13 +243,6 @@ long on_set_tid_address(Call& call) {
   tid_address = call[0];
   self.thread->exit_word = tid_address;
   return self.thread->id();
-}
-
-long on_rseq(Call& call) {
-  const long result = call_directly(call);
-  if (result == 0)
-    registered_rseq = (call[2] & RSEQ_FLAG_UNREGISTER) != 0 ? Rseq{} : Rseq{call[0], call[1], call[3]};
-  return result;
 }
 
 }  // namespace nv::process

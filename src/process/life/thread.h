@@ -25,14 +25,4 @@ void tie_to_first_process();
 void detach_from_memory();
 void attach_revived_thread();
 
-// A clone without CLONE_VM would inherit the restartable-sequence area, and the kernel would write to it for
-// two processes. So it is unregistered while one of these exists.
-class WithoutRseq {
- public:
-  WithoutRseq();
-  ~WithoutRseq();
-  WithoutRseq(const WithoutRseq&) = delete;
-  WithoutRseq& operator=(const WithoutRseq&) = delete;
-};
-
 }  // namespace nv::process

@@ -1,8 +1,8 @@
 #include "process/life/unwinding.h"
 
-#include <dlfcn.h>
 #include <linux/futex.h>
 
+#include "os/loaded_object.h"
 #include "os/syscall.h"
 #include "process/user_memory.h"
 
@@ -30,7 +30,7 @@ int own_state() {
 }  // namespace
 
 void locate_unwinding_state() {
-  cancel_handling = static_cast<const Field*>(dlsym(RTLD_NEXT, "_thread_db_pthread_cancelhandling"));
+  cancel_handling = static_cast<const Field*>(os::find_in_glibc("_thread_db_pthread_cancelhandling"));
 }
 
 bool is_unwinding() { return (own_state() & kExiting) != 0; }

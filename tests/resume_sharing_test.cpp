@@ -94,6 +94,66 @@ TEST_F(SharedFiles, OthersMayAppendBelowAHeadingThatTheJobWrote) {
   EXPECT_EQ(file("results"), "heading\na\ntheirs\nb\n");
 }
 
+TEST_F(SharedFiles, LinesAmongThoseOfAFileThatTheJobHasJustMadeAreRefusedAndKept) {
+  const Command command = steps("heading add=a await add=b die");
+  EXPECT_EQ(meanwhile(command, [&] { append("results", "theirs\n"); }).signal, SIGKILL);
+  spare();
+  EXPECT_THAT(refusal(command), HasSubstr("another program has written to"));
+  EXPECT_EQ(file("results"), "heading\na\ntheirs\nb\n");
+}
+
+TEST_F(SharedFiles, OthersMayWriteAFileThatTheJobHasOnlyOpened) {
+  const Command command = steps("blank stop stop die");
+  stop(command);
+  append("results", "one\n");
+  stop_and_kill(command);
+  append("results", "two\n");
+  finish(command);
+  EXPECT_EQ(file("results"), "one\ntwo\n");
+}
+
+TEST_F(SharedFiles, ButNotIfItWouldEmptyThatAgain) {
+  const Command command = steps("blank stop blank die");
+  stop_and_kill(command);
+  append("results", "theirs\n");
+  EXPECT_THAT(refusal(command), HasSubstr("another program has written to"));
+  EXPECT_EQ(file("results"), "theirs\n");
+}
+
+TEST_F(SharedFiles, ThreadsThatShareAPositionAreNoOtherProgram) {
+  const Command command = steps("crowd");
+  let_die(command);
+  finish(command);
+  EXPECT_EQ(file("out").size(), 60000);
+}
+
+TEST_F(SharedFiles, WhatFollowsAChildsOutputIsKeptUnlessTheJobWritesItAgain) {
+  const Command command = steps("a stop child die");
+  stop_and_kill(command);
+  append("out", "theirs\n");
+  const Result result = command.run();
+  EXPECT_TRUE(result.ok()) << result;
+  EXPECT_THAT(result.err, HasSubstr("job/out.unclaimed\n"));
+  EXPECT_EQ(file("out"), "a\nchild\n");
+  EXPECT_EQ(file("out.unclaimed"), "theirs\n");
+}
+
+TEST_F(SharedFiles, AndIsHandedOutIfTheJobIsGivenUp) {
+  const Command command = steps("a stop child die fail");
+  stop_and_kill(command);
+  append("out", "theirs\n");
+  EXPECT_EQ(command.run().exit_code, 3);
+  stop(Command(command).env("NVTHREADS_FRESH", "1"));
+  EXPECT_THAT(file("out.unclaimed"), HasSubstr("theirs\n"));
+}
+
+TEST_F(SharedFiles, AChildsOutputThatComesAgainLeavesNoCopy) {
+  const Command command = steps("a stop child die");
+  stop_and_kill(command);
+  finish(command);
+  EXPECT_FALSE(exists(dir_ / "job/out.unclaimed"));
+}
+
 TEST_F(SharedFiles, TheLibrarysOwnWarningsAreNoChildsOutput) {
   const Command command = shell("-- ./steps a stop quiet-child b die >>log 2>&1");
   stop_and_kill(command);

@@ -8,6 +8,7 @@
 #include "resume/job.h"
 #include "resume/paths.h"
 #include "resume/syncing.h"
+#include "resume/unclaimed.h"
 #include "resume/writes.h"
 
 namespace nv::resume {
@@ -123,6 +124,7 @@ Logged before_creating_file(const os::Text& path, bool is_exclusive) {
 }
 
 Logged before_removing(const os::Text& path) {
+  claim_bytes_in(path);
   return logged({&path}, [&](Recording& recording) { log_removal(path, recording); });
 }
 
@@ -132,6 +134,8 @@ Logged before_renaming(const os::Text& from, const os::Text& to) {
   os::sys(SYS_lstat, from.c_str(), &source);
   // Renaming a file to another of its names does nothing.
   if (os::sys(SYS_lstat, to.c_str(), &target) == 0 && target.st_ino == source.st_ino) return {};
+  claim_bytes_in(from);
+  claim_bytes_in(to);
   note_renamed(from, to);
   if (!S_ISREG(source.st_mode)) job.has_aliased_paths = true;
   // The names in it that are not durable yet would no longer be known by their paths.

@@ -18,6 +18,7 @@
 #include "resume/signals.h"
 #include "resume/snapshot.h"
 #include "resume/syncing.h"
+#include "resume/writes.h"
 
 namespace nv::resume {
 namespace {
@@ -199,6 +200,7 @@ Duration time_until_due() {
     if (should_stop) commit_and_stop();
     report_quiet_block();
     tend_lease();
+    seal_resting_files();
     if (time_until_due() <= 0ns) {
       const Duration start = os::now();
       commit_in_passing();

@@ -138,11 +138,12 @@ long on_job_write(Call& call, Next next) {
 
   const Mark& mark = classified(descriptor);
   const bool appends = flags == RWF_APPEND || (flags == 0 && mark.use == Mark::kAppendedFile);
+  FileChange change(*subject);
+  if (offset == kAtPosition) change.take_turn();
   size_t begin = offset == kAtPosition && !appends ? position_of(descriptor) : offset;
   // The launcher may share the position, and write too.
   const bool may_append = mark.given != 0 && offset == kAtPosition;
   Sample bytes = source.sample(ByteRange::sized(appends ? 0 : begin, size), appends || may_append);
-  FileChange change(*subject);
   if (appends) {
     change.append(bytes);
   } else {

@@ -17,6 +17,7 @@ struct OpenOutput {
   size_t size;
   Duration modified;
   bool is_exclusive;
+  bool is_at_rest;
 };
 
 struct Description {

@@ -73,7 +73,7 @@ Continued Environment::check(const Gifts& former, Gifts& gifts, Rollback& rollba
       const bool is_log = old.writes && file.output.is_only_appended();
       continued[given - gifts.data()] = is_log ? Continuation::kAtEnd : Continuation::kAtOffset;
       gifts[given - gifts.data()].is_used = old.is_used;
-      if (old.writes) rollback.add_output(old.path.view(), file.size, file.modified, false);
+      if (old.writes) rollback.add_output(old.path.view(), file.size, file.modified, false, false);
     } else if (old.number != STDERR_FILENO && (!old.writes || old.is_used)) {
       if (!is_same) refuse(name_of(old), " was ", path, ", and is not now");
       refuse(name_of(old), ", ", path,
@@ -81,14 +81,14 @@ Continued Environment::check(const Gifts& former, Gifts& gifts, Rollback& rollba
     }
   }
   for (const Given& old : former) {
-    if (old.kind == Given::kFile && old.writes) rollback.treat(old.path.view(), Rollback::kLeftAlone);
+    if (old.kind == Given::kFile && old.writes) rollback.treat(old.path.view(), Treatment::kLeftAlone);
   }
   // An earlier run's log keeps what that run wrote.
   for (const Given& given : gifts) {
     if (continued[&given - gifts.data()] == Continuation::kNew || !given.writes) continue;
-    if (given.number != STDERR_FILENO || rollback.treatment_of(given.path.view()) == Rollback::kLeftAlone)
+    if (given.number != STDERR_FILENO || rollback.treatment_of(given.path.view()) == Treatment::kLeftAlone)
       rollback.treat(given.path.view(),
-                     given.number == STDERR_FILENO ? Rollback::kDiagnostics : Rollback::kUsual);
+                     given.number == STDERR_FILENO ? Treatment::kDiagnostics : Treatment::kUsual);
   }
   return continued;
 }

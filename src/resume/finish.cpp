@@ -8,6 +8,7 @@
 #include "resume/signals.h"
 #include "resume/status_record.h"
 #include "resume/syncing.h"
+#include "resume/unclaimed.h"
 #include "resume/undo_log.h"
 #include "store/directory.h"
 
@@ -64,7 +65,7 @@ void finish_job(int status) {
     os::exit_process(1);
   }
   if (status != 0) return report_failure(os::Text::of("failed with status ", status), status);
-  if (!sync_changes(job.epoch - 1) || !sync_changes(job.epoch)) {
+  if (!sync_changes(job.epoch - 1) || !sync_changes(job.epoch) || !hand_out_unclaimed()) {
     report_failure(os::Text::of("failed to make its files durable"), 1);
     os::exit_process(1);
   }

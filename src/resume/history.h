@@ -20,6 +20,15 @@ struct Circumstances {
   bool is_within_lease(const struct stat& status) const;
 };
 
+// What a rollback is to make of a path.
+enum class Treatment : uint8_t {
+  kUsual,
+  kDiagnostics,  // No doubt about whose its bytes are stops the job.
+  kBlank,        // The job had put nothing into it at the commit, so it needs nothing of what it has.
+  kUnchecked,    // It will be replaced afterwards.
+  kLeftAlone,
+};
+
 // How a history is to be taken back. It is made durable before the file is touched, since that spoils the
 // evidence.
 struct Verdict {
@@ -32,15 +41,18 @@ struct Verdict {
 
   using Doomed = std::array<char, 512>;
 
-  Kind kind;
-  bool keeps_size;  // Others have added to the file, so it stays even if the job made it.
+  Kind kind = kLeave;
+  bool keeps_size = false;  // Others have added to the file, so it stays even if the job made it.
   // For a splice: others' bytes go to `offset`. If the file has `size` bytes or more, and those just after
   // them begin so, it has yet to be cut.
-  size_t offset;
-  size_t size;
-  Doomed doomed;
-  Duration modified;
-  bool is_in_doubt = false;  // Only the lease says that the last of the bytes are the job's.
+  size_t offset = 0;
+  size_t size = 0;
+  Doomed doomed = {};
+  Duration modified = {};
+  ByteRange doubtful = {};  // Nothing proves that what is taken back here is the job's; see unclaimed.h.
+
+  static Verdict leave(bool keeps_size) { return {.keeps_size = keeps_size}; }
+  static Doomed read_doomed(int file, ByteRange range);
 };
 
 class History {
@@ -50,24 +62,49 @@ class History {
 
   // Ends the program if it cannot tell, unless the file has only diagnostics. Changes nothing. `moved` gets
   // the bytes that a splice moves.
-  Verdict judge(const Circumstances& circumstances, bool has_diagnostics, os::Array<char>& moved) const;
-  // Returns 0 or an error. It can be interrupted, and run again.
+  Verdict judge(const Circumstances& circumstances, Treatment treatment, os::Array<char>& moved) const;
+  // These return 0 or an error. The first comes before the verdict is made durable. The second can be
+  // interrupted, and run again.
+  long keep_unclaimed(const Verdict& verdict) const;
   long take_back(const Verdict& verdict, std::string_view moved) const;
 
  private:
-  struct Evidence;
+  struct Evidence {
+    int file;
+    size_t size;
+    Duration modified;
+    bool has_spawned;
+    bool may_be_torn;       // The power may have failed, and no later writing shows.
+    bool may_lack_records;  // The job may have written more than the runs say.
+    bool has_diagnostics;
+    bool is_same_boot;
+  };
 
-  std::optional<Verdict> judge_appends(const Evidence& evidence, os::Array<char>& moved) const;
-  std::optional<Verdict> judge_overwrites(const Evidence& evidence) const;
-  bool locate_appends(const Evidence& evidence, os::Array<ByteRange>& found) const;
-  bool has_other_changes(int file) const;
   // Visits the old contents of each range that was kept, the latest first. Those of a hole are empty.
   template <class Visit>
   void for_each_kept(Visit visit) const;
-  long set_aside(ByteRange range) const;
+  size_t own_size() const;
+  // Where the last of the job's writes ends that the file is seen to have, if that is beyond `end`.
+  size_t proven_end(int file, size_t end) const;
+  // Those that have the job's bytes, or would get them anyway.
+  void list_own_ranges(int file, os::Array<ByteRange>& ranges) const;
+
+  // judge_appends.cpp
+  std::optional<Verdict> judge_appends(const Evidence& evidence, os::Array<char>& moved) const;
+  std::optional<Verdict> judge_torn_appends(const Evidence& evidence, os::Array<char>& moved) const;
+  bool locate_appends(const Evidence& evidence, os::Array<ByteRange>& found, ByteRange& doubtful) const;
+  bool has_other_start(int file, size_t offset) const;
+  Verdict cut_at(const Evidence& evidence, size_t offset, size_t moved, bool keeps_size) const;
+
+  // judge_overwrites.cpp
+  std::optional<Verdict> judge_overwrites(const Evidence& evidence) const;
+  bool has_last_writes(const Evidence& evidence) const;
+  bool has_other_changes(int file) const;
+
+  // taking_back.cpp
+  long keep_unclaimed_in(int file, ByteRange range, std::string_view old) const;
   long restore(const Verdict& verdict, std::string_view moved) const;
   long restore_kept(const Opened& file, bool only_runs) const;
-  size_t own_size() const;
 
   const UndoLog& log_;
   os::ScopedArray<char> first_bytes_;
@@ -77,7 +114,22 @@ class History {
   os::ScopedArray<size_t> kept_;
   os::ScopedArray<Run> runs_;
   os::ScopedArray<ByteRange> written_;  // What the runs cover, in order and apart.
+  os::ScopedArray<Sample> samples_;     // Of every version of every run, by their ends.
   bool is_unrecorded_;
+  bool is_alone_ = true;  // The job has seen no other writer.
 };
+
+template <class Visit>
+void History::for_each_kept(Visit visit) const {
+  os::ScopedArray<char> buffer;
+  for (size_t index = kept_.size(); index-- > 0;) {
+    const UndoRecord record = log_.read(kept_[index], buffer);
+    if (record.kind == Undo::kHole) {
+      visit(ByteRange{record.number, record.data_as<size_t>()}, std::string_view());
+    } else {
+      visit(ByteRange::sized(record.number, record.data.size()), record.data);
+    }
+  }
+}
 
 }  // namespace nv::resume

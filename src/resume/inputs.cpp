@@ -145,6 +145,7 @@ bool refresh(Input& input, bool may_have_changed_unseen) {
   if (!is_file) status.st_size = -1;
   Output& output = input.output;
   output.has_written |= job.has_spawned && status.st_size != input.version.size;
+  if (job.has_spawned && status.st_size > 0) output.is_blank = false;
   if (may_have_changed_unseen || status.st_ino != output.inode || status.st_nlink > 1 ||
       std::cmp_less(status.st_size, output.last_write.range.end))
     output.last_write = {};
@@ -304,8 +305,13 @@ void check_inputs(const os::File& memory, Address table, Rollback& rollback, boo
         rollback.change_of(input.path()) == Rollback::kNone && has_other_names(input))
       rollback.note_linked(input.path());
     const Rollback::Change change = rollback.change_of(input.path());
+    if (input.output.is_blank && input.version.size >= 0 && change != Rollback::kName &&
+        rollback.treatment_of(input.path()) == Treatment::kUsual) {
+      check_input(input, true, false, false);
+      rollback.treat(input.path(), Treatment::kBlank);
+    }
     if (input.version.size < 0 || change == (is_rolled_back ? Rollback::kNone : Rollback::kName) ||
-        rollback.treatment_of(input.path()) != Rollback::kUsual)
+        rollback.treatment_of(input.path()) != Treatment::kUsual)
       return;
     check_input(input, !is_rolled_back && change == Rollback::kContents, is_rolled_back,
                 rollback.circumstances().has_spawned);

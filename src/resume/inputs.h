@@ -12,6 +12,8 @@
 
 namespace nv::resume {
 
+constexpr Duration kRestingTime = 250ms;
+
 // What the job knows of a file that it writes.
 struct Output {
   Sample last_write;
@@ -20,9 +22,13 @@ struct Output {
   bool is_exclusive;
   bool is_overwritten;
   bool is_mapped;
+  bool is_blank;  // It has made or emptied the file, and put nothing into it.
+  Duration changed_at;
 
   // Whether the file, which had `size` bytes at the commit, still has what the job wrote to it.
   bool is_kept_in(const os::Text& path, size_t size) const;
+  // So making its next change wait for a sync costs little.
+  bool is_at_rest() const { return changed_at == 0ns || os::now() - changed_at >= kRestingTime; }
   // So others may append too, and other jobs take their own bytes out.
   bool is_only_appended() const { return !is_exclusive && !is_overwritten; }
 };

@@ -40,7 +40,7 @@ long open_existing(Call& call, Next next, const PathArgument& path, long flags) 
   if (name.empty()) return next(call);
   await_first_commit();
   const Subject subject = Subject::at(name, status, is_exclusive(flags));
-  if ((flags & O_TRUNC) == 0 || status.st_size == 0) {
+  if ((flags & O_TRUNC) == 0) {
     before_opening(subject);
     return next(call);
   }

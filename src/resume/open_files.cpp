@@ -71,9 +71,9 @@ void describe_named(const Found& found, Description& description) {
   if (!S_ISREG(mode) || is_synthetic(found.path.view()) || (found.flags & O_PATH) != 0) return;
   require_input(found.path, found.status);
   if ((found.flags & O_ACCMODE) == O_RDONLY) return;
-  description.outputs.put(OpenOutput{static_cast<size_t>(found.status.st_size),
-                                     os::to_duration(found.status.st_mtim),
-                                     mark_of(found.number).is_exclusive});
+  description.outputs.put(
+      OpenOutput{static_cast<size_t>(found.status.st_size), os::to_duration(found.status.st_mtim),
+                 mark_of(found.number).is_exclusive, output_at(found.path, found.status).is_at_rest()});
   description.outputs.put_bytes(portable(found.path.view()).view());
 }
 

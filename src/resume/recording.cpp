@@ -2,6 +2,7 @@
 
 #include "os/futex.h"
 #include "os/line_reader.h"
+#include "os/time_budget.h"
 #include "resume/aside.h"
 #include "resume/job.h"
 #include "resume/paths.h"
@@ -11,13 +12,11 @@ namespace nv::resume {
 namespace {
 
 constexpr Duration kLeaseLength = 2s;
-// Optional syncs take one part in this many of the time, and no more than the reserve at once.
-constexpr int kSyncParts = 100;
+// Optional syncs take no more than this at once.
 constexpr Duration kSyncReserve = 20ms;
 
 constinit os::Lock recording_lock;
-// When the optional syncs so far will have been paid for.
-constinit Duration paid_at{};
+constinit os::TimeBudget optional_syncs;
 
 // A name that may not be durable yet. Two that meet in one place stand for all that belong there.
 struct Unsettled {
@@ -53,7 +52,7 @@ Recording::~Recording() {
   if (wants_sync_) {
     const Duration start = os::now();
     present_log().sync();
-    if (is_optional_) paid_at = std::max(paid_at, start) + kSyncParts * (os::now() - start);
+    if (is_optional_) optional_syncs.spend(start, os::now() - start);
   }
   recording_lock.unlock();
 }
@@ -90,9 +89,13 @@ void Recording::set_lease(Duration until) {
   log({Undo::kLease, {}, job.boot, {}, until});
 }
 
+void Recording::want_optional_sync() {
+  is_optional_ |= !wants_sync_;
+  wants_sync_ = true;
+}
+
 bool Recording::want_sync_if_affordable() {
-  if (wants_sync_) return true;
-  wants_sync_ = is_optional_ = paid_at < os::now() + kSyncParts * kSyncReserve;
+  if (optional_syncs.allows(os::now(), kSyncReserve)) want_optional_sync();
   return wants_sync_;
 }
 

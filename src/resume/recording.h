@@ -31,7 +31,9 @@ class Recording {
   void set_lease(Duration until);
 
   void want_sync() { wants_sync_ = true; }
-  // The same, unless syncs that could have been left out have taken their share of the time.
+  // For one that could have been left out, or that an earlier such sync has made necessary.
+  void want_optional_sync();
+  // The same, unless those have taken their share of the time.
   bool want_sync_if_affordable();
 
  private:

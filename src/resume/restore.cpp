@@ -23,6 +23,7 @@
 #include "resume/snapshot.h"
 #include "resume/syncing.h"
 #include "resume/temporaries.h"
+#include "resume/unclaimed.h"
 #include "resume/writes.h"
 
 namespace nv::resume {
@@ -56,7 +57,8 @@ Continued restore_files(Pages& pages, const os::File& memory, const Head& head, 
   const Continued continued = environment.check(saved.gifts, job.gifts, rollback);
   for (Reader reader(memory, Section::kOutputs); !reader.is_done();) {
     const auto output = reader.take<OpenOutput>();
-    rollback.add_output(reader.take_bytes(), output.size, output.modified, output.is_exclusive);
+    rollback.add_output(reader.take_bytes(), output.size, output.modified, output.is_exclusive,
+                        output.is_at_rest);
   }
   spare_absent_temporaries(memory, rollback);
   check_inputs(memory, head.inputs, rollback, false);
@@ -86,6 +88,7 @@ Continued restore_files(Pages& pages, const os::File& memory, const Head& head, 
 // The files may have other numbers, and the launcher may have given others.
 void begin_undo_log() {
   UndoLog::open_all(false);
+  find_unclaimed();
   job.undo_inode = UndoLog::directory_inode();
   job.lease = 0ns;
   job.durable_epoch = job.epoch;

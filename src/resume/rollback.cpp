@@ -9,6 +9,7 @@
 #include "resume/paths.h"
 #include "resume/recording.h"
 #include "resume/syncing.h"
+#include "resume/unclaimed.h"
 #include "store/directory.h"
 
 namespace nv::resume {
@@ -118,6 +119,7 @@ Rollback::Rollback(const Job& saved)
                      UndoLog::directory_inode() != saved.undo_inode || saved.root.view() != job.root.view(),
                      saved.lease} {
   UndoLog::open_all(false);
+  find_unclaimed();
   read(epochs_[1]);
   read(epochs_[0]);
   // It is left from a rollback that has ended.
@@ -132,14 +134,14 @@ void Rollback::read(Epoch& epoch) {
       circumstances_.lease = record->time;
       circumstances_.is_same_boot = record->number == job.boot;
     }
-    if (record->kind == Undo::kGiven) treat(record->path, kLeftAlone);
+    if (record->kind == Undo::kGiven) treat(record->path, Treatment::kLeftAlone);
     if (record->kind == Undo::kCancelled) {
       size_t* first = std::ranges::lower_bound(epoch.steps, record->number);
       const size_t* end =
           std::copy(std::ranges::lower_bound(epoch.steps, record->serial), epoch.steps.end(), first);
       epoch.steps.resize(end - epoch.steps.begin());
     }
-    if (record->begins_history() || (record->kind >= Undo::kBytes && record->kind <= Undo::kUnrecorded))
+    if (record->begins_history() || (record->kind >= Undo::kBytes && record->kind <= Undo::kRecorded))
       epoch.parts.push_back({record->serial, cursor.offset()});
     if (record->kind >= Undo::kUnseen) epoch.steps.push_back(cursor.offset());
   }
@@ -168,19 +170,23 @@ void Rollback::note_linked(std::string_view path) { changes_[sum_of(path)] = kNa
 
 void Rollback::treat(std::string_view path, Treatment treatment) { treatments_[sum_of(path)] = treatment; }
 
-Rollback::Treatment Rollback::treatment_of(std::string_view path) const {
+Treatment Rollback::treatment_of(std::string_view path) const {
   const Treatment* found = treatments_.find(sum_of(path));
-  return found != nullptr ? *found : kUsual;
+  return found != nullptr ? *found : Treatment::kUsual;
 }
 
 // The record is among the first of its epoch, so if it is lost, all that is known of the file is too.
-void Rollback::add_output(std::string_view path, size_t size, Duration modified, bool is_exclusive) {
+void Rollback::add_output(std::string_view path, size_t size, Duration modified, bool is_exclusive,
+                          bool is_at_rest) {
   if (std::exchange(is_covered_[sum_of(path)], true)) return;
   Epoch& epoch = epochs_[1];
   const uint64_t serial = UINT64_MAX - epoch.log().size();
   const UndoRecord record{Undo::kContents, path, size, {}, modified, serial, is_exclusive};
   epoch.steps.push_back(epoch.log().append(record, epoch.number));
   epoch.parts.push_back({record.serial, epoch.steps.back()});
+  if (is_at_rest)
+    epoch.parts.push_back(
+        {serial, epoch.log().append({Undo::kRecorded, {}, 0, {}, {}, serial}, epoch.number)});
   note_change(record, epoch.number);
 }
 
@@ -212,14 +218,14 @@ void Rollback::check() {
   for (const Epoch& epoch : epochs_) {
     for (size_t index = epoch.steps.size(); index-- > 0; moved.clear()) {
       const UndoRecord record = epoch.log().read(epoch.steps[index], buffer);
-      if (treatment_of(record.path) == kLeftAlone && !record.changes_names()) continue;
+      if (treatment_of(record.path) == Treatment::kLeftAlone && !record.changes_names()) continue;
       if (record.kind == Undo::kUnseen)
         refuse("its later change to ", located(record), " cannot be taken back: ", record.data);
       bool is_last = true;
       for_itself_and_parents(record.path, [&](std::string_view name) {
         is_last &= has_later_step.find(sum_of(name)) == nullptr;
       });
-      is_last &= treatment_of(record.path) != kUnchecked;
+      is_last &= treatment_of(record.path) != Treatment::kUnchecked;
       if (record.kind == Undo::kRenamed && is_last) check_renamed(record);
       if (record.changes_names() || record.kind == Undo::kTimes) has_later_step[sum_of(record.path)] = true;
       if (record.kind == Undo::kRenamed) has_later_step[sum_of(record.data)] = true;
@@ -227,7 +233,7 @@ void Rollback::check() {
       if (!record.begins_history() || os::sys(SYS_lstat, located(record).c_str(), &status) != 0) continue;
       if (!std::exchange(has_later_step[status.st_ino << 1], true) && is_last && status.st_nlink == 1) {
         History(epoch.log(), epoch.history(record.serial))
-            .judge(circumstances_, treatment_of(record.path) == kDiagnostics, moved);
+            .judge(circumstances_, treatment_of(record.path), moved);
       }
     }
   }
@@ -236,7 +242,8 @@ void Rollback::check() {
 void Rollback::take_back(const Epoch& epoch, size_t offset, const Progress& progress) const {
   os::ScopedArray<char> buffer;
   const UndoRecord record = epoch.log().read(offset, buffer);
-  if (record.kind == Undo::kUnseen || (record.begins_history() && treatment_of(record.path) == kLeftAlone))
+  if (record.kind == Undo::kUnseen ||
+      (record.begins_history() && treatment_of(record.path) == Treatment::kLeftAlone))
     return;
   const bool has_begun = std::is_eq(progress.compare(epoch.number, offset));
   const auto begin = [&](std::string_view data) {
@@ -254,8 +261,10 @@ void Rollback::take_back(const Epoch& epoch, size_t offset, const Progress& prog
       // A power failure must not change what the verdict has gone by.
       sync_path(path, SYS_fsync);
       os::ScopedArray<char> moved;
-      const Verdict verdict = history.judge(circumstances_, treatment_of(record.path) == kDiagnostics, moved);
+      const Verdict verdict = history.judge(circumstances_, treatment_of(record.path), moved);
       if (verdict.kind == Verdict::kLeave) return;
+      if (const long kept = history.keep_unclaimed(verdict); kept != 0)
+        refuse("it cannot read ", path, ": ", os::Errno{kept});
       plan.resize(sizeof verdict + moved.size());
       std::ranges::copy(moved, std::ranges::copy(bytes_of(verdict), plan.begin()).out);
       step.data = {plan.begin(), plan.size()};

@@ -14,12 +14,6 @@ struct Job;
 class Rollback {
  public:
   enum Change : uint8_t { kNone, kContents, kName };
-  enum Treatment : uint8_t {
-    kUsual,
-    kDiagnostics,  // No doubt about whose its bytes are stops the job.
-    kUnchecked,    // It will be replaced afterwards.
-    kLeftAlone,
-  };
 
   // Opens and reads the logs of the job that was saved so.
   explicit Rollback(const Job& saved);
@@ -33,7 +27,7 @@ class Rollback {
   void treat(std::string_view path, Treatment treatment);
   Treatment treatment_of(std::string_view path) const;
   // The file was open for writing at the snapshot. A power failure may have lost the record of that.
-  void add_output(std::string_view path, size_t size, Duration modified, bool is_exclusive);
+  void add_output(std::string_view path, size_t size, Duration modified, bool is_exclusive, bool is_at_rest);
 
   // Refuses to go on, as far as that can be known before anything is changed.
   void check();

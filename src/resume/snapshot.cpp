@@ -40,17 +40,17 @@ bool describe_job(int memory, os::Array<int>& saved_files, CarriedFiles& carried
 }  // namespace
 
 void cover_outputs() {
-  const auto cover = [](std::string_view name, bool is_exclusive) {
+  const auto cover = [](std::string_view name, bool is_exclusive, bool is_at_rest) {
     const os::Text path = located(name);
     if (struct stat status{}; os::sys(SYS_stat, path.c_str(), &status) == 0)
-      cover_output(path, status, is_exclusive);
+      cover_output(path, status, is_exclusive, is_at_rest);
   };
   for (const Given& given : job.gifts) {
-    if (given.kind == Given::kFile && given.writes) cover(given.path.view(), false);
+    if (given.kind == Given::kFile && given.writes) cover(given.path.view(), false, false);
   }
   for (Reader reader(*process::memfd, Section::kOutputs); !reader.is_done();) {
     const auto output = reader.take<OpenOutput>();
-    cover(reader.take_bytes(), output.is_exclusive);
+    cover(reader.take_bytes(), output.is_exclusive, output.is_at_rest);
   }
 }
 

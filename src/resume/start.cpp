@@ -20,6 +20,7 @@
 #include "resume/status_record.h"
 #include "resume/succession.h"
 #include "resume/temporaries.h"
+#include "resume/unclaimed.h"
 
 namespace nv::resume {
 namespace {
@@ -121,6 +122,9 @@ void start(config::Settings& given) {
   is_successor ? store_library() : begin_job();
   open_status(!is_successor);
   UndoLog::open_all(!is_successor);
+  find_unclaimed();
+  // They are those of a job that has been given up.
+  if (!is_successor && !hand_out_unclaimed()) os::abandon_program();
   job.undo_inode = UndoLog::directory_inode();
   // The programs that the job starts are no jobs, and must not find its store.
   config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",

@@ -240,7 +240,7 @@ void spare_absent_temporaries(const os::File& memory, Rollback& rollback) {
              " MiB of temporary files, and ", kMostNames, " names");
     }
     if (saved.number != kLeftBehind && (!is_there || is_from_elsewhere(saved, path)))
-      rollback.treat(name, is_renamed ? Rollback::kUnchecked : Rollback::kLeftAlone);
+      rollback.treat(name, is_renamed ? Treatment::kUnchecked : Treatment::kLeftAlone);
   });
 }
 
@@ -258,7 +258,7 @@ void restore_temporaries(Pages& pages, const os::File& memory, const Rollback& r
       is_other_directory[sum_of(path.view())] = incarnation_of(path) != saved.incarnation;
     if (saved.mode == 0 && is_there && has_other_parent && is_older_than_commit(status)) remove_stale(path);
     if (saved.mode == 0 || saved.number == kLeftBehind) return;
-    const bool is_left_alone = rollback.treatment_of(name) == Rollback::kLeftAlone;
+    const bool is_left_alone = rollback.treatment_of(name) == Treatment::kLeftAlone;
     const bool replaces = is_from_elsewhere(saved, path) || (is_replaced_whole(saved) && is_left_alone);
     if (is_there ? !replaces : !saved.is_made && !has_other_parent) return;
     if (is_there) check_replaceable(pages, saved, path, status, rollback.circumstances());

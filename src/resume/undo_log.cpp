@@ -43,7 +43,10 @@ struct UndoHeader {
 };
 
 constexpr size_t kRollbackLog = 2;
-constinit os::Immortal<std::array<UndoLog, 3>> undo_logs;
+constexpr size_t kUnclaimedLog = 3;
+// Those that begin with a digit, as stashes do, go when a rollback has ended.
+constexpr const char* kLogNames[] = {"0", "1", "2", "unclaimed"};
+constinit os::Immortal<std::array<UndoLog, std::size(kLogNames)>> undo_logs;
 
 os::Text undo_directory() { return os::Text::of(settings->store, "/undo"); }
 
@@ -66,6 +69,8 @@ void remove_entries(const os::File& directory) {
 UndoLog& UndoLog::of(uint64_t epoch) { return (*undo_logs)[epoch % 2]; }
 
 UndoLog& UndoLog::of_rollback() { return (*undo_logs)[kRollbackLog]; }
+
+UndoLog& UndoLog::of_unclaimed() { return (*undo_logs)[kUnclaimedLog]; }
 
 Stash Stash::find(const struct stat& status) {
   Stash found{};
@@ -96,7 +101,7 @@ void UndoLog::open_all(bool empties) {
   if (empties) remove_entries(directory);
   for (size_t number = 0; number < undo_logs->size(); ++number) {
     UndoLog& log = *std::construct_at(&(*undo_logs)[number]);
-    check_undo(log.file_.open_in(directory, os::Text::of(number).c_str(), O_RDWR | O_CREAT, 0600));
+    check_undo(log.file_.open_in(directory, kLogNames[number], O_RDWR | O_CREAT, 0600));
     log.size_ = log.file_.size();
   }
 }
@@ -122,8 +127,10 @@ void UndoLog::close_all() {
 
 void UndoLog::remove_directory() {
   close_all();
-  if (os::File directory; directory.open(undo_directory().c_str(), O_RDONLY | O_DIRECTORY) == 0)
+  if (os::File directory; directory.open(undo_directory().c_str(), O_RDONLY | O_DIRECTORY) == 0) {
     remove_entries(directory);
+    directory.call(SYS_unlinkat, kLogNames[kUnclaimedLog], 0);
+  }
   os::sys(SYS_rmdir, undo_directory().c_str());
 }
 

@@ -2,7 +2,8 @@
 //
 // Those of epoch N say what the files were like at snapshot N, and what the job has done to them since. There
 // are two logs, for the odd epochs and the even, because one snapshot is still being committed while the
-// program changes files after it. A third log says how far a rollback has come.
+// program changes files after it. A third log says how far a rollback has come, and a fourth is that of
+// unclaimed.h.
 #pragma once
 
 #include <sys/stat.h>
@@ -27,9 +28,11 @@ enum class Undo : uint8_t {
   kHole,        // It had zeros from the offset `number` up to the one in the data.
   kRun,         // The data are a Run, which replaces an earlier one with the same `number`.
   kUnrecorded,  // From here on, the job does not wait for runs to be durable.
+  kRecorded,    // The runs are all that it has written, and from here on it waits again.
 
-  kGiven,   // A run since the commit was given this file to write.
-  kUnseen,  // The job has made a change that cannot be taken back. The data say why.
+  kUnclaimed,  // In the fourth log: the file had the data at the offset `number`.
+  kGiven,      // A run since the commit was given this file to write.
+  kUnseen,     // The job has made a change that cannot be taken back. The data say why.
 
   // These two begin the history `serial`.
   kContents,  // It had `number` bytes, and was modified at `time`. The data are a Sample of the last write.
@@ -54,8 +57,9 @@ struct Run {
   ByteRange range;
   bool is_appended;
   bool follows_others;  // Another writer has appended since the job's last write.
+  bool has_shrunk;      // The job has made the file shorter, in this run or an earlier one.
   Sample written;       // All of them if they were appended, and otherwise the last write that has returned.
-  Sample pending;       // An append that has yet to return, at the least offset that it can have.
+  Sample pending;       // A write at the end that has yet to return, at the least offset that it can have.
   size_t file_size;     // The most that the job has made it.
 };
 
@@ -100,8 +104,10 @@ class UndoLog {
  public:
   static UndoLog& of(uint64_t epoch);
   static UndoLog& of_rollback();
+  static UndoLog& of_unclaimed();
 
   // All that write end the program if they fail, which leaves the job as it was last committed.
+  // With `empties`, only the fourth keeps its records.
   static void open_all(bool empties);
   static void close_all();
   // Makes the names that open_all() created durable. Returns 0 or an error.
@@ -127,8 +133,8 @@ class UndoLog {
   class Cursor {
    public:
     // With `verifies`, it stops at one that is torn, on the strength of which nothing was done.
-    Cursor(const UndoLog& log, uint64_t epoch, bool verifies)
-        : log_(log), epoch_(epoch), end_(log.size_), verifies_(verifies) {}
+    Cursor(const UndoLog& log, uint64_t epoch, bool verifies, size_t offset = 0)
+        : log_(log), epoch_(epoch), end_(log.size_), verifies_(verifies), next_(offset) {}
 
     // The record lasts until the next call.
     std::optional<UndoRecord> next();
@@ -144,7 +150,7 @@ class UndoLog {
     size_t end_;
     bool verifies_;
     size_t offset_ = 0;
-    size_t next_ = 0;
+    size_t next_;
     ByteRange buffered_;
     os::ScopedArray<char> buffer_;
   };

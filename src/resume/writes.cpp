@@ -4,6 +4,7 @@
 #include "resume/inputs.h"
 #include "resume/job.h"
 #include "resume/paths.h"
+#include "resume/unclaimed.h"
 
 namespace nv::resume {
 namespace {
@@ -28,7 +29,7 @@ struct ChangedFile {
   Run run;
   uint64_t run_number;
   size_t run_offset;
-  Duration appended_at;
+  Duration changed_at;
 
   // Null once its name leads to another file.
   Output* output() const { return claimed != nullptr && claimed->inode == inode ? claimed : nullptr; }
@@ -46,10 +47,28 @@ constinit std::array<os::Lock, 64> append_turns{};
 
 // For each place in `changed_files`, the last epoch that made one of its files shorter.
 constinit std::array<uint64_t, changed_files.size()> shrunk_in{};
+// And the last in which one's runs were not sealed. Looking at all the files would bring their pages in.
+constinit std::array<uint64_t, changed_files.size()> unsealed_in{};
 
 size_t index_of(dev_t device, ino_t inode) { return (inode + device * 31) % changed_files.size(); }
 
 ChangedFile& place_of(dev_t device, ino_t inode) { return changed_files[index_of(device, inode)]; }
+
+// A power failure may bring back bytes that the job has cut off, and that no run explains.
+bool may_regrow(const ChangedFile& file) {
+  const uint64_t epoch = shrunk_in[index_of(file.device, file.inode)];
+  return epoch != 0 && epoch >= job.durable_epoch;
+}
+
+void unseal(ChangedFile& file) {
+  file.is_unrecorded = true;
+  unsealed_in[index_of(file.device, file.inode)] = job.epoch;
+}
+
+void seal(ChangedFile& file, const Recording& recording) {
+  recording.note({Undo::kRecorded, {}, 0, {}, {}, file.serial});
+  file.is_unrecorded = false;
+}
 
 ChangedFile* find_changed(dev_t device, ino_t inode) {
   ChangedFile& file = place_of(device, inode);
@@ -63,7 +82,9 @@ ChangedFile& enter_changed(const struct stat& status, uint64_t serial, bool is_e
   file.epoch = job.epoch;
   file.serial = serial;
   file.kept_size = file.run.file_size = status.st_size;
-  file.is_exclusive = file.is_unrecorded = is_exclusive;
+  file.is_exclusive = is_exclusive;
+  if (is_exclusive) unseal(file);
+  file.changed_at = os::now();
   file.is_durable = file.is_logged = true;
   file.run_offset = kNowhere;
   return file;
@@ -97,10 +118,7 @@ ChangedFile* begin_history(const Subject& subject, Recording& recording) {
   if (has_name)
     note_first_record(file, portable(path.view()), status, last_write_to(path, status), recording);
   if (file.stash.number != 0) note_first_record(file, file.stash.name(), status, {}, recording);
-  // A power failure may bring back bytes that an earlier history has cut off, and that no run here explains.
-  if (const uint64_t epoch = shrunk_in[index_of(file.device, file.inode)];
-      file.is_logged && epoch != 0 && epoch >= job.durable_epoch)
-    recording.note({Undo::kUnrecorded, {}, 0, {}, {}, file.serial});
+  if (file.is_logged && may_regrow(file)) recording.note({Undo::kUnrecorded, {}, 0, {}, {}, file.serial});
   return &file;
 }
 
@@ -170,20 +188,28 @@ void log_run(ChangedFile& file, const Recording& recording) {
 }
 
 void begin_run(ChangedFile& file, bool is_appended) {
-  file.run = {{}, is_appended, false, {}, {}, file.run.file_size};
+  file.run = {{}, is_appended, false, file.run.has_shrunk, {}, {}, file.run.file_size};
   ++file.run_number;
   file.run_offset = kNowhere;
 }
 
 void log_run_before_change(ChangedFile& file, Recording& recording) {
+  file.changed_at = os::now();
+  if (Output* output = file.output()) {
+    output->changed_at = file.changed_at;
+    output->is_blank = false;
+  }
   log_run(file, recording);
-  if (file.is_unrecorded || recording.want_sync_if_affordable()) return;
-  file.is_unrecorded = true;
-  recording.log({Undo::kUnrecorded, {}, 0, {}, {}, file.serial});
+  if (file.is_unrecorded) return;
+  if (!file.is_exclusive && recording.want_sync_if_affordable()) return;
+  unseal(file);
+  recording.want_optional_sync();
+  recording.note({Undo::kUnrecorded, {}, 0, {}, {}, file.serial});
 }
 
 // An exclusive file has one run, which spans all that was written.
-void log_overwriting(ChangedFile& file, ByteRange range, size_t size, Recording& recording) {
+void log_overwriting(ChangedFile& file, ByteRange range, size_t size, const Sample& pending,
+                     Recording& recording) {
   Run& run = file.run;
   const bool touches = range.begin <= run.range.end && run.range.begin <= range.end;
   if (file.run_number == 0 || run.is_appended || (!touches && !file.is_exclusive && !range.empty()))
@@ -194,6 +220,7 @@ void log_overwriting(ChangedFile& file, ByteRange range, size_t size, Recording&
                     : ByteRange{std::min(run.range.begin, range.begin), std::max(run.range.end, range.end)};
   }
   if (run.written.range.overlaps(range)) run.written = {};
+  run.pending = pending;
   run.file_size = std::max(run.file_size, size);
   if (Output* output = file.output()) {
     output->is_overwritten = true;
@@ -205,8 +232,7 @@ void log_overwriting(ChangedFile& file, ByteRange range, size_t size, Recording&
 void log_appending(ChangedFile& file, Sample bytes, size_t offset, Recording& recording) {
   // In a longer pause, another job could take its bytes out and append as many, which nothing would show.
   constexpr Duration kLongestPause = 10ms;
-  const Duration now = os::now();
-  const bool has_paused = now - std::exchange(file.appended_at, now) > kLongestPause;
+  const bool has_paused = os::now() - file.changed_at > kLongestPause;
   if (file.run_number == 0 || !file.run.is_appended || has_paused) begin_run(file, true);
   // One task may write a heading that all then append to.
   if (Output* output = file.output(); output != nullptr && !output->is_mapped)
@@ -237,7 +263,9 @@ void log_appended(ChangedFile& file, const Sample& bytes, Recording& recording) 
 
 }  // namespace
 
-void FileChange::take_turn() { turn_.emplace(append_turns[subject_.inode % append_turns.size()]); }
+void FileChange::take_turn() {
+  if (!turn_) turn_.emplace(append_turns[subject_.inode % append_turns.size()]);
+}
 
 void FileChange::append(const Sample& bytes) {
   take_turn();
@@ -250,7 +278,6 @@ void FileChange::append(const Sample& bytes) {
 }
 
 void FileChange::write(ByteRange range, bool may_append, const Sample& bytes) {
-  if (may_append) take_turn();
   Recording recording;
   ChangedFile* file = history_of(subject_, recording);
   if (file == nullptr) return;
@@ -260,16 +287,28 @@ void FileChange::write(ByteRange range, bool may_append, const Sample& bytes) {
   range_ = range;
   run_before_ = file->run.range;
   log_blocks(*file, subject_, range, recording);
-  log_overwriting(*file, range, range.end, recording);
+  const Output* output = file->output();
+  extends_ = file->is_exclusive && range.begin >= file->run.file_size && !bytes.range.empty() &&
+             output != nullptr && !output->is_mapped;
+  // The job may have sought the end of what another has appended.
+  if (struct stat status{}; file->is_exclusive && range.begin > file->run.file_size &&
+                            examine(subject_, status) == 0 &&
+                            std::cmp_greater(status.st_size, file->run.file_size)) {
+    begin_run(*file, false);
+    file->run.follows_others = true;
+  }
+  log_overwriting(*file, range, range.end, extends_ ? bytes : Sample{}, recording);
 }
 
 void FileChange::reshape(ByteRange range, size_t size) {
+  if (has_unclaimed()) claim_bytes_in(path_of(subject_));
   Recording recording;
   ChangedFile* file = history_of(subject_, recording);
   if (file == nullptr) return;
   serial_ = file->serial;
   log_blocks(*file, subject_, range, recording);
-  log_overwriting(*file, range, size, recording);
+  file->run.has_shrunk |= !range.empty() && size < file->run.file_size;
+  log_overwriting(*file, range, size, {}, recording);
 }
 
 void FileChange::finish(const Sample& bytes, size_t count) {
@@ -291,7 +330,8 @@ void FileChange::finish(const Sample& bytes, size_t count) {
       run.range.end = std::min(range_.end, std::max(run_before_.end, range_.begin + count));
   }
   if (count != 0 && !is_mapped) run.written = bytes;
-  log_run(*file, recording);
+  if (run.pending.range.begin == range_.begin) run.pending = {};
+  if (!extends_ || count != range_.size()) log_run(*file, recording);
 }
 
 void FileChange::finish() {
@@ -302,6 +342,8 @@ void FileChange::finish() {
   if (std::cmp_less(status.st_size, file->run.file_size))
     shrunk_in[index_of(file->device, file->inode)] = job.epoch;
   file->run.file_size = status.st_size;
+  if (Output* output = file->output())
+    output->is_blank = file->is_exclusive && status.st_size == 0 && !output->is_mapped;
   log_run(*file, recording);
 }
 
@@ -317,7 +359,7 @@ void before_mapping(const Subject& subject) {
   job.maps_files = true;
   if (Output* output = file->output()) output->is_mapped = true;
   log_blocks(*file, subject, {0, SIZE_MAX}, recording);
-  log_overwriting(*file, {0, SIZE_MAX}, 0, recording);
+  log_overwriting(*file, {0, SIZE_MAX}, 0, {}, recording);
 }
 
 void note_created(const os::Text& path, const struct stat& status, uint64_t serial, bool is_exclusive) {
@@ -325,6 +367,7 @@ void note_created(const os::Text& path, const struct stat& status, uint64_t seri
   ChangedFile& file = enter_changed(status, serial, is_exclusive);
   file.is_new = true;
   file.claimed = claim_output(path, status, is_exclusive);
+  if (file.claimed != nullptr) file.claimed->is_blank = is_exclusive;
   file.kept_size = file.run.file_size = 0;
 }
 
@@ -337,11 +380,30 @@ void end_history(const struct stat& status) {
   if (ChangedFile* file = find_changed(status.st_dev, status.st_ino)) *file = {};
 }
 
-void cover_output(const os::Text& path, const struct stat& status, bool is_exclusive) {
+void cover_output(const os::Text& path, const struct stat& status, bool is_exclusive, bool is_at_rest) {
   Recording recording;
   if (find_changed(status.st_dev, status.st_ino) != nullptr) return;
-  if (ChangedFile* file = begin_history(Subject::at(path, status, is_exclusive), recording))
-    file->is_durable = is_exclusive;
+  ChangedFile* file = begin_history(Subject::at(path, status, is_exclusive), recording);
+  if (file == nullptr || !is_exclusive) return;
+  file->is_durable = !is_at_rest;
+  if (is_at_rest && !may_regrow(*file)) seal(*file, recording);
+}
+
+void seal_resting_files() {
+  const Duration now = os::now();
+  const auto is_due = [&](const uint64_t& epoch) {
+    const ChangedFile& file = changed_files[&epoch - unsealed_in.data()];
+    return epoch == job.epoch && file.epoch == epoch && file.is_unrecorded && file.is_logged &&
+           now - file.changed_at >= kRestingTime && !may_regrow(file);
+  };
+  // A run is amended in place, so a seal that got to the disk first would vouch for an older version.
+  if (Recording recording; std::ranges::none_of(unsealed_in, is_due) || !recording.want_sync_if_affordable())
+    return;
+  Recording recording;
+  recording.want_optional_sync();
+  for (const uint64_t& epoch : unsealed_in) {
+    if (is_due(epoch)) seal(changed_files[&epoch - unsealed_in.data()], recording);
+  }
 }
 
 void forget_changed_files() {

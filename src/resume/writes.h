@@ -3,7 +3,8 @@
 // In each epoch a file has a history in the undo log: its size, the old contents of each block that the job
 // overwrites, and the runs of bytes that the job has written. The first two are durable before the change.
 // So are the runs, as long as that costs little, unless the file is exclusive: one that the job has made or
-// emptied, and that nobody else is expected to write.
+// emptied, and that nobody else is expected to write. Once the job has left a file alone for a moment, its
+// runs are sealed: they are durably known to be complete, and its next change waits for a sync.
 #pragma once
 
 #include <sys/stat.h>
@@ -33,6 +34,8 @@ class FileChange {
   FileChange(const FileChange&) = delete;
   FileChange& operator=(const FileChange&) = delete;
 
+  // Before the descriptor's position is read, which must then be the write's. Appends take turns anyway.
+  void take_turn();
   // At the file's end, wherever that is by then.
   void append(const Sample& bytes);
   // With `may_append`, bytes that go beyond the end count as appended.
@@ -45,12 +48,11 @@ class FileChange {
   void finish();
 
  private:
-  void take_turn();
-
   Subject subject_;
   uint64_t serial_ = 0;
   std::optional<process::LongLocked> turn_;
   bool is_append_ = false;
+  bool extends_ = false;  // An exclusive file. Its size will tell how far the write has come.
   ByteRange range_;
   ByteRange run_before_;
 };
@@ -68,8 +70,10 @@ bool is_new_file(const struct stat& status);
 void end_history(const struct stat& status);
 
 // While the job is paused, in a new epoch: the file is open for writing. The manifest has its size too, so an
-// exclusive file's history can begin without a sync.
-void cover_output(const os::Text& path, const struct stat& status, bool is_exclusive);
+// exclusive file's history can begin without a sync, unless it is at rest.
+void cover_output(const os::Text& path, const struct stat& status, bool is_exclusive, bool is_at_rest);
+// For the committer, every moment.
+void seal_resting_files();
 // In a process in which the files may have other numbers.
 void forget_changed_files();
 

@@ -8,6 +8,8 @@ namespace {
 using nv::store::FileId;
 
 constexpr size_t kMostCutsInARow = 3;
+// Those that the jobs write from start to end, and never change.
+const std::string kGrowingFiles[] = {"output/out", "job/often", "job/old/copies", "job/log.0"};
 
 bool may_scramble(const SimulatedTree::Origin& file) {
   const auto is = [&](FileId id) { return file.path == kJobStore / name_of(id); };
@@ -207,7 +209,30 @@ std::string JobCampaign::cut_power(State state) {
   const Listing before = Listing(site_.root()).without(kJobStore);
   const RecordedRun run = site_.run();
   const std::string fault = judge(state.promises, before, run);
-  return fault.empty() ? "" : state.story + "a run that " + testing::PrintToString(run.result) + "\n" + fault;
+  if (!fault.empty()) return state.story + "a run that " + testing::PrintToString(run.result) + "\n" + fault;
+  const bool must_resume = state.promises.earliest_step() > 1 && !state.promises.may_be_forgotten();
+  return must_resume && random_() % 4 == 0 ? let_another_append(std::move(state)) : "";
+}
+
+// It does so at the moment of the cut, so that the file's time tells nothing.
+std::string JobCampaign::let_another_append(State state) {
+  site_.replace_medium();
+  state.tree.build(site_.root());
+  const std::string& name = kGrowingFiles[random_() % std::size(kGrowingFiles)];
+  const std::string path = site_.root() / name;
+  const std::string chosen =
+      std::filesystem::exists(path) ? path : (site_.root() / kGrowingFiles[0]).string();
+  const std::string line = "ANOTHER PROGRAM'S LINE\n";
+  const auto time = std::filesystem::last_write_time(chosen);
+  write_file(chosen, read_file(chosen) + line);
+  std::filesystem::last_write_time(chosen, time);
+  const RecordedRun run = site_.run();
+  const auto has_line = [&](const std::string& file) {
+    return std::filesystem::exists(file) && read_file(file).find(line) != std::string::npos;
+  };
+  if (has_line(chosen) || (run.result.ok() && has_line(chosen + ".unclaimed"))) return "";
+  return state.story + "a run that " + testing::PrintToString(run.result) +
+         "\nhas destroyed what another had appended to " + chosen;
 }
 
 // The run must have gone on to its end.
@@ -226,14 +251,18 @@ std::string JobCampaign::judge(const Promises& promises, const Listing& before,
     return "that run began at step " + std::to_string(first_step) + ", though all before " +
            std::to_string(promises.earliest_step()) + " were durable";
   }
-  // Appends that the cut has left without a record are set aside, with a line that names the copy.
+  // The job may have overwritten what it had written at the cut, and so have left that unclaimed.
   std::string said = run.result.err;
   Listing after(site_.root());
   for (const std::string& copy : after.take_out_ending_in(".unclaimed")) {
-    if (!before.has(copy) && said.find(copy + " has a copy\n") == std::string::npos)
+    if (std::ranges::any_of(kGrowingFiles,
+                            [&](const std::string& each) { return copy == each + ".unclaimed"; }))
+      return "that run made " + copy + ", though the job has written all of it again";
+    if (!before.has(copy) && said.find(copy + "\n") == std::string::npos)
       return "that run made " + copy + " without a word";
   }
-  while (said.starts_with("nvthreads: the end of ")) said.erase(0, said.find('\n') + 1);
+  for (size_t start = 0; (start = said.find("nvthreads: a resume took bytes out")) != std::string::npos;)
+    said.erase(start, said.find('\n', start) + 1 - start);
   const bool says_it_resumes = said.starts_with("nvthreads: resuming ") && said.find('\n') == said.size() - 1;
   const bool may_be_silent = first_step == 1 || first_step == kNoStep;
   if (!says_it_resumes && !(said.empty() && may_be_silent))

@@ -45,6 +45,7 @@ class JobCampaign {
   std::string explore(State state, size_t cuts);
   std::string cut_run(State state, const RecordedRun& run, size_t cuts);
   std::string cut_power(State state);
+  std::string let_another_append(State state);
   std::string judge(const Promises& promises, const Listing& before, const RecordedRun& run) const;
   void count(const State& state, const RecordedRun& run, size_t cut);
 

@@ -91,6 +91,39 @@ static void make_fsync_fail(void) {
                    &(struct sock_fprog){4, rules}));
 }
 
+static off_t size_of_undo_logs(void) {
+  struct stat even, odd;
+  CHECK_OK(stat("steps.nvstore/undo/0", &even) | stat("steps.nvstore/undo/1", &odd));
+  return even.st_size + odd.st_size;
+}
+
+// Writes too fast for each record to be synced, and then waits for the one that says that they are complete.
+static void flood_and_rest(void) {
+  for (int i = 0; i < 5000; i++) add_line("ours");
+  const off_t size = size_of_undo_logs();
+  for (int i = 0; i < 1000 && size_of_undo_logs() == size && access("spared", F_OK) != 0; i++) usleep(10000);
+}
+
+static void* print_many(void* unused) {
+  for (int i = 0; i < 20000; i++) {
+    const char letter = (char)('a' + i % 26);
+    CHECK_EQ(write(STDOUT_FILENO, &letter, 1), 1);
+    if (i == 10000) die_once();
+  }
+  return unused;
+}
+
+static void print_in_a_crowd(void) {
+  pthread_t threads[3];
+  for (int i = 0; i < 3; i++) CHECK_OK(pthread_create(&threads[i], NULL, print_many, NULL));
+  for (int i = 0; i < 3; i++) CHECK_OK(pthread_join(threads[i], NULL));
+}
+
+static void await_go(void) {
+  write_text(STDERR_FILENO, "ready\n");
+  while (access("go", F_OK) != 0) usleep(1000);
+}
+
 static void act(const char* step, char** rest) {
   static int input = -1, watcher = -1;
   if (strcmp(step, "stop") == 0) return stop_and_resume();
@@ -116,6 +149,10 @@ static void act(const char* step, char** rest) {
   if (strcmp(step, "move-out") == 0)
     return CHECK_OK(
         renameat2(open(getenv("TMPDIR"), O_PATH), "scratch/second", AT_FDCWD, "moved", RENAME_NOREPLACE));
+  if (strcmp(step, "flood") == 0) return flood_and_rest();
+  if (strcmp(step, "crowd") == 0) return print_in_a_crowd();
+  if (strcmp(step, "await") == 0) return await_go();
+  if (strcmp(step, "blank") == 0) return CHECK(open("results", O_WRONLY | O_CREAT | O_TRUNC, 0600) >= 0);
   if (strcmp(step, "map") == 0) return map_input();
   if (strcmp(step, "publish") == 0) return publish();
   if (strcmp(step, "exec") == 0) CHECK_NEVER_RETURNS(execv(rest[0], rest));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jobs/fixture.h"
+#include "support/wait.h"
 
 namespace nvtest {
 
@@ -20,6 +21,15 @@ class Resume : public testing::Test {
         .working_directory(directory);
   }
   Command steps(const std::string& list) const { return shell("--output out -- ./steps " + list); }
+  // Runs the command until it has come to the step "await", does the work, and lets it go on to its end.
+  template <class Work>
+  Result meanwhile(const Command& command, Work work) const {
+    Process process = command.start();
+    EXPECT_TRUE(eventually([&] { return process.err().find("ready\n") != std::string::npos; }));
+    work();
+    write_file(dir_ / "job/go", "");
+    return process.wait();
+  }
   std::string file(const std::string& name) const { return read_file(dir_ / "job" / name); }
   void spare() const { write_file(dir_ / "job/spared", ""); }
 

@@ -152,16 +152,6 @@ TEST_F(Resume, ADamagedStoreIsRefused) {
               HasSubstr("holds a job"));
 }
 
-TEST_F(Resume, AReplicaStandsInForALostStore) {
-  const Command command = steps("a stop b").env("NVTHREADS_REPLICA", "replica");
-  stop(command);
-  remove_tree(dir_ / "job/steps.nvstore");
-  const Result result = command.run();
-  EXPECT_TRUE(result.ok() && result.err.find("has no undo log") != std::string::npos) << result;
-  EXPECT_EQ(file("out"), "a\nb\n");
-  EXPECT_FALSE(exists(dir_ / "job/replica"));
-}
-
 TEST_F(Resume, AJobsStoreAndAProgramsAreNotTakenForEachOther) {
   stop(steps("stop"));
   EXPECT_THAT(Command(dir_, {command_path(), "inspect", "job/steps.nvstore"}).run().out,

@@ -1,9 +1,9 @@
 #include "resume/changes.h"
 
 #include <linux/fs.h>
-#include <linux/limits.h>
 
 #include "resume/aside.h"
+#include "resume/extended_names.h"
 #include "resume/inputs.h"
 #include "resume/job.h"
 #include "resume/paths.h"
@@ -21,16 +21,6 @@ Logged logged(std::initializer_list<const os::Text*> changed_names, Log log) {
   log(recording);
   for (const os::Text* path : changed_names) recording.unsettle(portable(path->view()).view());
   return {recording.end() != begin ? job.epoch : 0, {begin, recording.end()}};
-}
-
-// Visits the name of each extended attribute.
-template <class Visit>
-void for_each_extended(const os::Text& path, Visit visit) {
-  if (os::sys(SYS_llistxattr, path.c_str(), nullptr, 0) <= 0) return;
-  const os::ScopedArray<char> names(XATTR_LIST_MAX);
-  const long size = os::sys(SYS_llistxattr, path.c_str(), names.begin(), names.size());
-  for (std::string_view rest(names.begin(), std::max(size, 0L)); !rest.empty();)
-    visit(os::take_until(rest, '\0').data());
 }
 
 void log_extended(const os::Text& path, const char* name, Recording& recording) {
@@ -57,19 +47,13 @@ void log_owner(std::string_view name, const struct stat& status, Recording& reco
   recording.log({Undo::kOwner, name, uint64_t{status.st_uid} << 32 | status.st_gid});
 }
 
-// A second name costs nothing, but needs the same file system.
 void stash(const os::Text& path, const struct stat& status, Recording& recording) {
   if (is_new_file(status) && status.st_nlink == 1)
     return void(recording.log({Undo::kRemovedNew, portable(path.view()).view()}));
   end_history(status);
   const uint64_t number = ++job.serials;
-  const os::Text kept = Stash{job.epoch, number}.path();
   long result = 0;
-  aside(Copies::kKept, [&] {
-    os::sys(SYS_unlink, kept.c_str());
-    if (os::sys(SYS_link, path.c_str(), kept.c_str()) != 0) result = copy_file(path, kept);
-    if (result == 0) result = Opened(parent_of(kept.view()), O_RDONLY).call(SYS_fsync);
-  });
+  aside(Copies::kKept, [&] { result = Stash{job.epoch, number}.keep(path, status); });
   if (result == -EACCES) return log_unseen(recording, path, "no copy of it could be kept", result);
   if (result != 0)
     os::fatal("cannot keep a copy of ", path, " in ", settings->store, ": ", os::Errno{result});
@@ -174,26 +158,6 @@ void before_spawning() {
   Recording recording;
   if (!job.has_spawned) recording.log({Undo::kSpawned});
   job.has_spawned = true;
-}
-
-long copy_file(const os::Text& from, const os::Text& to) {
-  const Opened source(open_own_file(from, O_RDONLY));
-  struct stat status {};
-  long result = source.call(SYS_fstat, &status);
-  if (result != 0) return result;
-  const Opened copy(to, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  while ((result = copy.call(SYS_sendfile, source.number(), nullptr, kGiB)) > 0) {
-  }
-  for_each_extended(from, [&](const char* name) {
-    const os::ScopedArray<char> value(XATTR_SIZE_MAX);
-    if (const long size = source.call(SYS_fgetxattr, name, value.begin(), value.size()); size >= 0)
-      copy.call(SYS_fsetxattr, name, value.begin(), size, 0);
-  });
-  const timespec times[] = {status.st_atim, status.st_mtim};
-  const bool keeps_owner = copy.call(SYS_fchown, status.st_uid, status.st_gid) == 0;
-  copy.call(SYS_fchmod, status.st_mode & (keeps_owner ? ALLPERMS : ACCESSPERMS));
-  copy.call(SYS_utimensat, nullptr, &times[0], 0);
-  return result != 0 ? result : copy.call(SYS_fsync);
 }
 
 }  // namespace nv::resume

@@ -31,7 +31,4 @@ Logged before_changing(const os::Text& path, Attribute attribute, const char* na
 // This one only lets a later run know.
 void before_spawning();
 
-// Copies the contents and the attributes, durably. Returns 0 or an error.
-long copy_file(const os::Text& from, const os::Text& to);
-
 }  // namespace nv::resume

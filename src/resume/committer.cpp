@@ -89,9 +89,19 @@ void truncate_if_long() {
 bool sync_store_files() {
   long result = sync_library();
   if (result == 0) aside(Copies::kDropped, [&] { result = sync_path(label_path(), SYS_fsync); });
-  if (result == 0) result = UndoLog::sync_directory();
+  if (result == 0) result = sync_undo_directory();
   if (result != 0) block(os::Text::of("cannot sync ", settings->store, ": ", os::Errno{result}));
   return result == 0;
+}
+
+// A replica that has missed a commit would need records that are about to go.
+void tend_mirror() {
+  const store::Store& store = committer.pages->store();
+  if (!store.has_replica() || (store.sides().both_in_step() && UndoLog::is_mirrored())) return;
+  const os::Locked locked(committer.files_lock);
+  const Recording recording;
+  aside(Copies::kDropped, drop_mirror);
+  if (store.sides().both_in_step()) UndoLog::mirror_all();
 }
 
 bool make_durable() {
@@ -100,6 +110,7 @@ bool make_durable() {
   if (const long result = committer.pages->commit(); result != 0) return report_failure(result), false;
   job.durable_epoch = job.epoch;
   publish_commit(job.committed_at);
+  tend_mirror();
   retire_changes(job.epoch - 1);
   return true;
 }

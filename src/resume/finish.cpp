@@ -25,7 +25,8 @@ void remove_in(const os::Text& directory, const char* name) {
 // lock is no part of the store, and only its holder may remove it.
 void empty_store() {
   sync_path(settings->store, SYS_fsync);
-  UndoLog::remove_directory();
+  UndoLog::close_all();
+  remove_undo_directories();
   for (const os::Text* path : {&settings->replica, &settings->store}) {
     if (path->empty()) continue;
     for (const char* name : {kLibraryFile, kStatusFile}) remove_in(*path, name);

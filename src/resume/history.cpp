@@ -98,15 +98,13 @@ Verdict History::judge(const Circumstances& circumstances, Treatment treatment,
     return Verdict::leave(true);
   const auto size = static_cast<size_t>(status.st_size);
   const bool may_be_torn = !circumstances.is_same_boot && circumstances.is_within_lease(status);
-  const bool may_lack_records =
-      circumstances.has_spawned || !circumstances.has_log || (!circumstances.is_same_boot && is_unrecorded_);
+  const bool may_lack_records = circumstances.has_spawned || (!circumstances.is_same_boot && is_unrecorded_);
   if (first_.kind == Undo::kContents && runs_.empty()) {
     if (size == first_.number && !(may_be_torn && first_.is_exclusive)) return Verdict::leave(false);
     if (treatment == Treatment::kBlank && !may_lack_records) return Verdict::leave(true);
   }
   // It may be a stand-in.
-  if ((size == 0 && first_.number == 0) || (first_.is_exclusive && !circumstances.has_log))
-    return {.kind = Verdict::kRestoreAll, .modified = first_.time};
+  if (size == 0 && first_.number == 0) return {.kind = Verdict::kRestoreAll, .modified = first_.time};
   const Opened file(open_own_file(path_, O_RDONLY));
   if (!file.is_open()) refuse("it needs ", path_, ": ", os::Errno{file.number()});
   const Evidence evidence{.file = file.number(),

@@ -10,7 +10,6 @@ namespace nv::resume {
 
 // What is known of the runs since the commit.
 struct Circumstances {
-  bool has_log;       // A replica and a backup have none.
   bool is_same_boot;  // So the log has every record.
   bool has_spawned;
   bool is_copy;  // The files may have other inodes and other times.

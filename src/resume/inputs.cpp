@@ -3,6 +3,7 @@
 #include "os/futex.h"
 #include "process/memory/address_space.h"
 #include "resume/aside.h"
+#include "resume/file_ids.h"
 #include "resume/job.h"
 #include "resume/paths.h"
 #include "store/checksum.h"
@@ -31,6 +32,7 @@ struct Input {
   bool is_read;
   bool is_made;
   Output output;
+  FileNumbers shown;
 
   std::string_view path() const { return {reinterpret_cast<const char*>(this + 1), path_size}; }
   size_t size() const { return align_up(sizeof(Input) + path_size, alignof(Input)); }
@@ -62,13 +64,14 @@ Input* find_input(const os::Text& absolute, bool adds) {
   if (inputs->used + sizeof(Input) + sizeof path > kInputsRoom)
     return block(os::Text::of("the job has read more files than can be remembered")), nullptr;
   Input& input = (*inputs)[inputs->used];
-  input = {{-1, {}}, 0, 0, bucket, static_cast<uint16_t>(path.view().size()), false, false, false, {}};
+  input = {{-1, {}}, 0, 0, bucket, static_cast<uint16_t>(path.view().size()), false, false, false, {}, {}};
   std::memcpy(static_cast<void*>(&input + 1), path.c_str(), input.path_size);
   bucket = static_cast<uint32_t>(inputs->used.fetch_add(input.size()));
   return &input;
 }
 
 void update(Input& input, const struct stat& status) {
+  input.shown = status.st_ino != 0 ? shown_id(FileNumbers::of(status)) : FileNumbers{};
   if (std::exchange(input.version, Version::of(status)) != input.version) input.sum = 0;
 }
 
@@ -269,6 +272,14 @@ void list_made_paths(os::Array<std::string_view>& paths) {
   inputs->for_each([&](const Input& input) {
     if (input.is_made) paths.push_back(input.path());
   });
+}
+
+void list_used_files(os::Array<UsedFile>& files) {
+  for (const bool is_own : {true, false}) {
+    inputs->for_each([&](const Input& input) {
+      if (input.is_disowned == is_own && input.shown.inode != 0) files.push_back({input.path(), input.shown});
+    });
+  }
 }
 
 size_t sum_inputs(size_t allowance) {

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "os/file.h"
+#include "resume/aliases.h"
 #include "resume/rollback.h"
 
 namespace nv::resume {
@@ -57,6 +58,13 @@ void refresh_inputs();
 void require_input(const os::Text& path, const struct stat& status);
 // Gives the portable paths that the job has made, whether or not they are still there.
 void list_made_paths(os::Array<std::string_view>& paths);
+
+struct UsedFile {
+  std::string_view path;  // Portable.
+  FileNumbers shown;      // See file_ids.h.
+};
+// Gives those that were there when the job last looked, its own first.
+void list_used_files(os::Array<UsedFile>& files);
 
 // Takes the checksums that are still missing, as far as that reads no more bytes than allowed. Returns how
 // many.

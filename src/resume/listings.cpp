@@ -8,8 +8,10 @@
 #include "process/memory/change.h"
 #include "process/user_memory.h"
 #include "resume/calls.h"
+#include "resume/file_ids.h"
 #include "resume/manifest.h"
 #include "resume/paths.h"
+#include "resume/stash.h"
 
 namespace nv::resume {
 namespace {
@@ -110,7 +112,10 @@ long take_entries(const Call& call, Listing& listing, char* batch) {
     if (length <= offsetof(dirent64, d_name) || taken + length > size) break;
     taken += length;
     cookie = std::exchange(entry.d_off, listing.position + taken);
-    if (has_changed && !refresh_entry(descriptor, entry)) continue;
+    if (std::string_view(&entry.d_name[0]).starts_with(kHiddenPrefix) ||
+        (has_changed && !refresh_entry(descriptor, entry)))
+      continue;
+    entry.d_ino = shown_id({status.st_dev, entry.d_ino}).inode;
     if (call.number == SYS_getdents) convert_for_getdents(entry);
     std::memmove(batch + kept, &entry, length);
     kept += length;

@@ -18,6 +18,7 @@ enum class Section : uint8_t {
   kContents,
   kAttachments,
   kTemporaries,
+  kFileIds,
 };
 
 // Every release reads this much.

@@ -110,7 +110,7 @@ void check_mapped_files(Pages& pages, const os::File& memory, const Rollback& ro
     const std::string_view name = reader.take_bytes();
     const Opened file(located(name), O_RDONLY);
     struct stat status {};
-    const bool may_have_run = circumstances.lease != 0ns || !circumstances.has_log;
+    const bool may_have_run = circumstances.lease != 0ns;
     if (rollback.change_of(name) == Rollback::kName || rollback.treatment_of(name) != Treatment::kUsual ||
         file.call(SYS_fstat, &status) != 0 || os::to_duration(status.st_mtim) == saved.modified ||
         (may_have_run && (circumstances.is_copy || circumstances.is_within_lease(status))))

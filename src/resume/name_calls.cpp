@@ -9,6 +9,7 @@
 #include "resume/calls.h"
 #include "resume/changes.h"
 #include "resume/committer.h"
+#include "resume/file_ids.h"
 #include "resume/inputs.h"
 #include "resume/marks.h"
 #include "resume/path_argument.h"
@@ -149,6 +150,14 @@ long on_lookup(Call& call, Next next) {
   return next(call);
 }
 
+long on_job_status(Call& call, Next next) {
+  const long result = call.number == SYS_fstat                              ? next(call)
+                      : call.number == SYS_stat || call.number == SYS_lstat ? on_lookup<false>(call, next)
+                                                                            : on_lookup<true>(call, next);
+  if (result == 0) show_ids_in_result(call);
+  return result;
+}
+
 }  // namespace
 
 void watch_name_calls() {
@@ -167,10 +176,12 @@ void watch_name_calls() {
   interpose({SYS_renameat, SYS_renameat2}, on_rename<true>);
   interpose({SYS_bind}, on_bind);
   if (process::thread_table[process::kMainThread].alias == 0) return;
-  interpose({SYS_stat, SYS_lstat, SYS_access, SYS_chdir, SYS_readlink, SYS_statfs, SYS_getxattr,
-             SYS_lgetxattr, SYS_listxattr, SYS_llistxattr},
+  interpose({SYS_access, SYS_chdir, SYS_readlink, SYS_statfs, SYS_getxattr, SYS_lgetxattr, SYS_listxattr,
+             SYS_llistxattr},
             on_lookup<false>);
-  interpose({SYS_newfstatat, SYS_statx, SYS_faccessat, SYS_faccessat2, SYS_readlinkat}, on_lookup<true>);
+  interpose({SYS_stat, SYS_lstat, SYS_newfstatat, SYS_statx}, on_job_status);
+  if (has_aliases()) interpose({SYS_fstat}, on_job_status);
+  interpose({SYS_faccessat, SYS_faccessat2, SYS_readlinkat}, on_lookup<true>);
 }
 
 }  // namespace nv::resume

@@ -11,6 +11,7 @@
 #include "resume/committer.h"
 #include "resume/descriptors.h"
 #include "resume/environment.h"
+#include "resume/file_ids.h"
 #include "resume/identity.h"
 #include "resume/inputs.h"
 #include "resume/library_copy.h"
@@ -72,11 +73,6 @@ Continued restore_files(Pages& pages, const os::File& memory, const Head& head, 
   rollback.finish();
   note_replaced_temporaries(memory);
   UndoLog::close_all();
-  // A replica and a backup have none.
-  if (!circumstances.has_log) {
-    os::warn(settings->store,
-             " has no undo log, so files that the job changed after its last commit are only cut back");
-  }
   if (circumstances.has_spawned) {
     os::warn(
         "the job had started a child process after its last commit; what that did is not taken back, and is "
@@ -89,7 +85,8 @@ Continued restore_files(Pages& pages, const os::File& memory, const Head& head, 
 void begin_undo_log() {
   UndoLog::open_all(false);
   find_unclaimed();
-  job.undo_inode = UndoLog::directory_inode();
+  UndoLog::mirror_all();
+  job.undo_inode = undo_directory_inode();
   job.lease = 0ns;
   job.durable_epoch = job.epoch;
   job.has_synced_gifts = false;
@@ -147,8 +144,9 @@ void restore(Pages& pages, LibraryFile& stored) {
   const os::Text root = std::exchange(job.root, saved.root);
   remember_former_root(job, root);
   const Environment environment(*memory);
+  recover_undo_directory();
   // Whoever copies a store need not sync it.
-  const bool is_copy = UndoLog::directory_inode() != saved.undo_inode;
+  const bool is_copy = undo_directory_inode() != saved.undo_inode;
   const Continued continued = restore_files(pages, *memory, head, saved, environment);
   if (label_store() || is_copy) sync_path(label_path(), SYS_fsync);
   if (store_library(stored) || is_copy) sync_library();
@@ -206,6 +204,7 @@ void arrive(Handover& handover) {
   adopt_claim(handover.claim);
   open_status(false);
   attach_to_descriptors(handover.renumbering);
+  restore_file_ids();
   watch_calls();
   translate_ids();
   Pages& pages = Pages::open(false);

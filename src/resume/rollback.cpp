@@ -115,8 +115,8 @@ std::span<const size_t> Rollback::Epoch::history(uint64_t serial) const {
 
 Rollback::Rollback(const Job& saved)
     : epochs_{Epoch{saved.epoch + 1, {}, {}, {}}, Epoch{saved.epoch, {}, {}, {}}},
-      circumstances_{UndoLog::directory_inode() != 0, saved.boot == job.boot, false,
-                     UndoLog::directory_inode() != saved.undo_inode || saved.root.view() != job.root.view(),
+      circumstances_{saved.boot == job.boot, false,
+                     undo_directory_inode() != saved.undo_inode || saved.root.view() != job.root.view(),
                      saved.lease} {
   UndoLog::open_all(false);
   find_unclaimed();
@@ -286,6 +286,8 @@ void Rollback::take_back(const Epoch& epoch, size_t offset, const Progress& prog
 }
 
 void Rollback::run() {
+  // It would not follow, and the job makes a new one.
+  drop_mirror();
   // What a killed run has left may be in the page cache only.
   for (const Epoch& epoch : epochs_) epoch.log().sync();
   const Progress progress(job.epoch);
@@ -308,7 +310,7 @@ void Rollback::finish() const {
   }
   UndoLog::close_all();
   UndoLog::open_all(true);
-  UndoLog::sync_directory();
+  sync_undo_directory();
 }
 
 }  // namespace nv::resume

@@ -4,6 +4,7 @@
 #include "resume/aside.h"
 #include "resume/descriptors.h"
 #include "resume/environment.h"
+#include "resume/file_ids.h"
 #include "resume/inputs.h"
 #include "resume/library_copy.h"
 #include "resume/mappings.h"
@@ -31,6 +32,7 @@ bool describe_job(int memory, os::Array<int>& saved_files, CarriedFiles& carried
                 memory});
   Environment::describe(description);
   describe_descriptors(description);
+  describe_file_ids();
   describe_mappings(description);
   carried.describe(description);
   std::swap<os::Array<int>>(saved_files, description.saved_files);

@@ -125,7 +125,8 @@ void start(config::Settings& given) {
   find_unclaimed();
   // They are those of a job that has been given up.
   if (!is_successor && !hand_out_unclaimed()) os::abandon_program();
-  job.undo_inode = UndoLog::directory_inode();
+  UndoLog::mirror_all();
+  job.undo_inode = undo_directory_inode();
   // The programs that the job starts are no jobs, and must not find its store.
   config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
                             "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL",

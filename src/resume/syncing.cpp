@@ -126,9 +126,11 @@ bool sync_changes(uint64_t epoch) {
 
 void retire_changes(uint64_t epoch) {
   const os::Locked locked(syncing_lock);
+  os::ScopedArray<Stash> stashes;
   for_each_record(epoch, [&](const UndoRecord& record) {
-    if (record.kind == Undo::kRemoved) os::sys(SYS_unlink, Stash{epoch, record.number}.path().c_str());
+    if (record.kind == Undo::kRemoved) stashes.push_back({epoch, record.number});
   });
+  if (!stashes.empty()) aside(Copies::kDropped, [&] { std::ranges::for_each(stashes, &Stash::discard); });
   UndoLog::of(epoch).cut(0);
 }
 

@@ -44,24 +44,15 @@ struct UndoHeader {
 
 constexpr size_t kRollbackLog = 2;
 constexpr size_t kUnclaimedLog = 3;
-// Those that begin with a digit, as stashes do, go when a rollback has ended.
 constexpr const char* kLogNames[] = {"0", "1", "2", "unclaimed"};
 constinit os::Immortal<std::array<UndoLog, std::size(kLogNames)>> undo_logs;
-
-os::Text undo_directory() { return os::Text::of(settings->store, "/undo"); }
 
 void check_undo(long result) {
   if (os::failed(result) && job.is_over) os::sleep_for_ever();
   if (os::failed(result)) {
-    os::fatal("cannot write to ", undo_directory(), ": ", os::Errno{result},
+    os::fatal("cannot write to ", undo_directory(settings->store), ": ", os::Errno{result},
               "; the job stops, and can be resumed from its last commit");
   }
-}
-
-void remove_entries(const os::File& directory) {
-  directory.for_each_entry([&](const char* name) {
-    if (name[0] >= '0' && name[0] <= '9') directory.call(SYS_unlinkat, name, 0);
-  });
 }
 
 }  // namespace
@@ -72,66 +63,51 @@ UndoLog& UndoLog::of_rollback() { return (*undo_logs)[kRollbackLog]; }
 
 UndoLog& UndoLog::of_unclaimed() { return (*undo_logs)[kUnclaimedLog]; }
 
-Stash Stash::find(const struct stat& status) {
-  Stash found{};
-  os::File directory;
-  directory.open(undo_directory().c_str(), O_RDONLY | O_DIRECTORY);
-  directory.for_each_entry([&](const char* entry) {
-    struct stat each {};
-    if (directory.call(SYS_newfstatat, entry, &each, 0) != 0 || each.st_ino != status.st_ino ||
-        each.st_dev != status.st_dev)
-      return;
-    std::string_view name = entry;
-    Stash stash{os::take_number(name), 0};
-    os::take_until(name, '.');
-    stash.number = os::take_number(name);
-    if (stash.epoch >= found.epoch) found = stash;
-  });
-  return found;
-}
-
-os::Text Stash::path() const { return os::Text::of(undo_directory(), "/", name()); }
-
 // The objects may be those of a process that is gone.
 void UndoLog::open_all(bool empties) {
-  const long made = os::sys(SYS_mkdir, undo_directory().c_str(), 0700);
+  const os::Text path = undo_directory(settings->store);
+  const long made = os::sys(SYS_mkdir, path.c_str(), 0700);
   os::File directory;
-  check_undo(made != 0 && made != -EEXIST ? made
-                                          : directory.open(undo_directory().c_str(), O_RDONLY | O_DIRECTORY));
-  if (empties) remove_entries(directory);
+  check_undo(made != 0 && made != -EEXIST ? made : directory.open(path.c_str(), O_RDONLY | O_DIRECTORY));
+  if (empties) {
+    drop_mirror();
+    discard_stashes();
+  }
   for (size_t number = 0; number < undo_logs->size(); ++number) {
+    if (empties && number != kUnclaimedLog) directory.call(SYS_unlinkat, kLogNames[number], 0);
     UndoLog& log = *std::construct_at(&(*undo_logs)[number]);
     check_undo(log.file_.open_in(directory, kLogNames[number], O_RDWR | O_CREAT, 0600));
     log.size_ = log.file_.size();
   }
 }
 
-ino_t UndoLog::directory_inode() {
-  struct stat status {};
-  os::sys(SYS_stat, undo_directory().c_str(), &status);
-  return status.st_ino;
-}
-
-long UndoLog::sync_directory() {
-  long result = 0;
-  aside(Copies::kDropped, [&] {
-    result = Opened(undo_directory(), O_RDONLY).call(SYS_fsync);
-    if (result == 0) result = Opened(settings->store, O_RDONLY).call(SYS_fsync);
-  });
-  return result;
-}
-
 void UndoLog::close_all() {
-  for (UndoLog& log : *undo_logs) log.file_.close();
+  for (UndoLog& log : *undo_logs) {
+    log.file_.close();
+    log.mirror_.close();
+  }
 }
 
-void UndoLog::remove_directory() {
-  close_all();
-  if (os::File directory; directory.open(undo_directory().c_str(), O_RDONLY | O_DIRECTORY) == 0) {
-    remove_entries(directory);
-    directory.call(SYS_unlinkat, kLogNames[kUnclaimedLog], 0);
+void UndoLog::mirror_all() {
+  if (!start_mirror()) return;
+  for (size_t number = 0; number < undo_logs->size(); ++number) {
+    os::File& mirror = (*undo_logs)[number].mirror_;
+    mirror.close();
+    check_mirror(mirror.open(undo_directory(settings->replica).add("/", kLogNames[number]).c_str(), O_RDWR));
   }
-  os::sys(SYS_rmdir, undo_directory().c_str());
+}
+
+bool UndoLog::is_mirrored() {
+  return has_mirror() && std::ranges::all_of(*undo_logs, [](const UndoLog& log) {
+           struct stat status {};
+           return log.mirror_.call(SYS_fstat, &status) == 0 && status.st_nlink != 0;
+         });
+}
+
+template <class Change>
+void UndoLog::change_both(Change change) const {
+  check_undo(change(file_));
+  if (has_mirror() && mirror_.is_open()) check_mirror(change(mirror_));
 }
 
 // Returns its size. A small record takes one call.
@@ -150,11 +126,11 @@ size_t UndoLog::write(size_t offset, const UndoRecord& record, uint64_t epoch) c
   if (char whole[1024]; header.size() <= sizeof whole) {
     char* end = &whole[0];
     for (const std::string_view part : parts) end = std::ranges::copy(part, end).out;
-    check_undo(file_.write_at(&whole[0], header.size(), offset));
+    change_both([&](const os::File& file) { return file.write_at(&whole[0], header.size(), offset); });
     return header.size();
   }
   for (const std::string_view part : parts) {
-    check_undo(file_.write_at(part.data(), part.size(), offset));
+    change_both([&](const os::File& file) { return file.write_at(part.data(), part.size(), offset); });
     offset += part.size();
   }
   return header.size();
@@ -180,12 +156,13 @@ size_t UndoLog::amend(size_t offset, const UndoRecord& record, uint64_t epoch) {
 
 void UndoLog::sync() {
   const size_t size = size_;
-  check_undo(file_.sync());
+  change_both([](const os::File& file) { return file.sync(); });
   synced_ = size;
 }
 
 void UndoLog::cut(size_t offset) {
-  if (offset != size_.exchange(offset)) check_undo(file_.resize(offset));
+  if (offset != size_.exchange(offset))
+    change_both([&](const os::File& file) { return file.resize(offset); });
   synced_ = std::min(synced_.load(), offset);
 }
 
@@ -223,7 +200,7 @@ std::optional<UndoRecord> UndoLog::Cursor::next() {
 
 os::Text located(const UndoRecord& record) {
   const bool is_stash = !record.path.starts_with('.') && !record.path.starts_with('/');
-  return is_stash ? os::Text::of(undo_directory(), "/", record.path) : located(record.path);
+  return is_stash ? Stash::named(record.path).path() : located(record.path);
 }
 
 }  // namespace nv::resume

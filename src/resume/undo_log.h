@@ -12,6 +12,8 @@
 #include "os/file.h"
 #include "os/memory.h"
 #include "resume/sample.h"
+#include "resume/stash.h"
+#include "resume/undo_directory.h"
 
 namespace nv::resume {
 
@@ -63,17 +65,6 @@ struct Run {
   size_t file_size;     // The most that the job has made it.
 };
 
-// A file that the job has removed, kept in the same directory.
-struct Stash {
-  uint64_t epoch;
-  uint64_t number;  // 0 for none.
-
-  // The one that is another name of this file.
-  static Stash find(const struct stat& status);
-  os::Text name() const { return os::Text::of(epoch, ".", number); }
-  os::Text path() const;
-};
-
 struct UndoRecord {
   Undo kind;
   std::string_view path = {};  // Portable, or the name of a stash.
@@ -110,11 +101,10 @@ class UndoLog {
   // With `empties`, only the fourth keeps its records.
   static void open_all(bool empties);
   static void close_all();
-  // Makes the names that open_all() created durable. Returns 0 or an error.
-  static long sync_directory();
-  // The directory's inode, which a copy of the store does not have; or 0 if there is none.
-  static ino_t directory_inode();
-  static void remove_directory();
+  // From now on, the replica gets all that the store does. Nothing may be logged meanwhile.
+  static void mirror_all();
+  // Whether it still does.
+  static bool is_mirrored();
 
   // Both return the record's offset. The second overwrites the one of the same size at `offset`, unless that
   // has been synced: a torn write must damage nothing that was durable.
@@ -157,8 +147,12 @@ class UndoLog {
 
  private:
   size_t write(size_t offset, const UndoRecord& record, uint64_t epoch) const;
+  // `change` returns 0 or an error.
+  template <class Change>
+  void change_both(Change change) const;
 
   os::File file_;
+  os::File mirror_;
   std::atomic<size_t> size_{0};
   std::atomic<size_t> synced_{0};
 };

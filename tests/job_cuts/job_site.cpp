@@ -38,11 +38,8 @@ void JobSite::replace_medium() const {
   if (mount("tmpfs", root().c_str(), "tmpfs", 0, "mode=0755") != 0) empty();
 }
 
-// A store on another mount keeps a copy of a removed file, which comes back apart from its other names.
 Command JobSite::command(Arguments arguments) const {
-  Command command(dir_, std::move(arguments));
-  if (plan_.has_store_apart) command.env("WITHOUT_HARD_LINKS", "1");
-  return command.working_directory("root/job");
+  return Command(dir_, std::move(arguments)).working_directory("root/job");
 }
 
 void JobSite::lay_out() const {

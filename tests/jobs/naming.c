@@ -11,7 +11,6 @@ static const char* const kDirectories[] = {"old", "new", "other", "old/inner"};
 static const mode_t kModes[] = {0600, 0640, 0755};
 
 static uint64_t state;
-static bool makes_links;
 
 static const char* any_file(void) { return kFiles[below(&state, sizeof kFiles / sizeof *kFiles)]; }
 
@@ -51,7 +50,7 @@ static int rotate_elsewhere(void) {
 // What the job has only read changes under another name.
 static int write_through_link(void) {
   absorb(&state, "input");
-  if (!makes_links || link("input", "alias") != 0) return -1;
+  if (link("input", "alias") != 0) return -1;
   const int written = try_to_write("alias", O_APPEND);
   return below(&state, 2) == 0 ? unlink("alias") : written;
 }
@@ -68,7 +67,7 @@ static int change_something(void) {
     case 6:
     case 7: return unlink(path);
     case 8: return rename(path, any_file());
-    case 9: return makes_links ? link(path, any_file()) : unlink(path);
+    case 9: return link(path, any_file());
     case 10: return symlink(below(&state, 2) == 0 ? "a" : "kept", path);
     case 11:
     case 12: return mkdir(any_directory(), below(&state, 2) == 0 ? 0755 : 0770);
@@ -85,7 +84,6 @@ static int change_something(void) {
 int main(int argc, char** argv) {
   CHECK_EQ(argc, 2);
   state = strtoull(argv[1], NULL, 10);
-  makes_links = getenv("WITHOUT_HARD_LINKS") == NULL;
   for (uint64_t step = 1; step <= kSteps; step++) {
     reach(step);
     absorb(&state, any_file());

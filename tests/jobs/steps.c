@@ -1,4 +1,5 @@
 // Does what its arguments say, one after another.
+#include <dirent.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -6,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "job.h"
 
@@ -52,6 +54,32 @@ static void be_interrupted(void) {
   while (access("spared", F_OK) != 0) usleep(1000);
 }
 
+// Each call finds the numbers that the first has found, in every way of asking.
+static void check_numbers(int index, int parent, const char* name) {
+  static struct stat first[3];
+  struct stat named, opened;
+  struct statx extended;
+  const int file = openat(parent, name, O_RDONLY);
+  CHECK_OK(fstatat(parent, name, &named, 0) | syscall(SYS_fstat, file, &opened) | close(file));
+  CHECK_OK(statx(parent, name, 0, STATX_INO, &extended));
+  if (first[index].st_ino == 0) first[index] = named;
+  CHECK(named.st_ino == first[index].st_ino && named.st_dev == first[index].st_dev);
+  CHECK(opened.st_ino == named.st_ino && opened.st_dev == named.st_dev);
+  CHECK(extended.stx_ino == named.st_ino &&
+        makedev(extended.stx_dev_major, extended.stx_dev_minor) == named.st_dev);
+}
+
+static void list_own_directory(void) {
+  DIR* listing = opendir(".");
+  CHECK(listing != NULL);
+  for (const struct dirent* entry = NULL; (entry = readdir(listing)) != NULL;) {
+    struct stat status;
+    CHECK(strstr(entry->d_name, "nvthreads") == NULL && lstat(entry->d_name, &status) == 0);
+    CHECK(entry->d_name[0] == '.' || status.st_ino == entry->d_ino);
+  }
+  CHECK_OK(closedir(listing));
+}
+
 // The first call makes some temporary files, and each later one checks them and adds to one.
 static void use_scratch(void) {
   static char folder[4096], text[64];
@@ -69,6 +97,8 @@ static void use_scratch(void) {
   struct stat status;
   CHECK(fstatat(top, "empty", &status, 0) == 0 && status.st_mode == (S_IFDIR | 0500));
   CHECK(fstatat(top, "link", &status, 0) == 0 && (status.st_mode & 0707) == 0600);
+  check_numbers(0, top, "file");
+  check_numbers(1, top, "empty");
   const int reader = openat(top, "link", O_RDONLY);
   expect_text(reader, text);
   write_text(kept, "x");
@@ -153,6 +183,9 @@ static void act(const char* step, char** rest) {
   if (strcmp(step, "crowd") == 0) return print_in_a_crowd();
   if (strcmp(step, "await") == 0) return await_go();
   if (strcmp(step, "blank") == 0) return CHECK(open("results", O_WRONLY | O_CREAT | O_TRUNC, 0600) >= 0);
+  if (strcmp(step, "numbers") == 0) return check_numbers(2, AT_FDCWD, "input");
+  if (strcmp(step, "list") == 0) return list_own_directory();
+  if (strcmp(step, "remove") == 0) return CHECK_OK(unlink("input"));
   if (strcmp(step, "map") == 0) return map_input();
   if (strcmp(step, "publish") == 0) return publish();
   if (strcmp(step, "exec") == 0) CHECK_NEVER_RETURNS(execv(rest[0], rest));

@@ -1,0 +1,37 @@
+// Regular files that the job has removed, which are kept until the next commit.
+//
+// A stash is another name of the file in the directory "undo", or a copy there. A copy would come back
+// without the file's other names, so such a file also gets a hidden name on its own file system. The symbolic
+// link STASH.link has that one's portable path.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "os/text.h"
+
+namespace nv::resume {
+
+// The job's listings leave out the names that begin so.
+constexpr std::string_view kHiddenPrefix = ".nvthreads-kept-";
+
+struct Stash {
+  uint64_t epoch;
+  uint64_t number;  // 0 for none.
+
+  static Stash named(std::string_view name);
+  // The one that is another name of this file.
+  static Stash find(const struct stat& status);
+
+  os::Text name() const { return os::Text::of(epoch, ".", number); }
+  // The file itself if it is to be had, and else its copy.
+  os::Text path() const;
+
+  // Keeps the file durably. Returns 0 or an error.
+  long keep(const os::Text& file, const struct stat& status) const;
+  void discard() const;
+};
+
+// Copies the contents and the attributes, durably. Returns 0 or an error.
+long copy_file(const os::Text& from, const os::Text& to);
+
+}  // namespace nv::resume

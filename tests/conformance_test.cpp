@@ -93,7 +93,8 @@ std::vector<Trial> trials() {
   std::vector<Trial> all;
   for (const Configuration& configuration : configurations()) {
     for (const std::string& name : case_names()) {
-      if (!(name.starts_with("atomics_") && configuration.has_private_pages()))
+      const bool needs_shared_pages = name.starts_with("atomics_") || name.starts_with("ring_");
+      if (!(needs_shared_pages && configuration.has_private_pages()))
         all.push_back({name, configuration});
     }
   }

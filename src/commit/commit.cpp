@@ -13,6 +13,7 @@
 #include "commit/working_copy.h"
 #include "os/immortal.h"
 #include "os/numa.h"
+#include "process/memory/earlier_rings.h"
 #include "store/change.h"
 
 namespace nv::commit {
@@ -140,6 +141,7 @@ bool attach_memory(bool is_inherited, store::Error& error) {
     allow_raw_use(range, "mprotect");
   }
   process::repeat_protections();
+  process::adopt_earlier_rings();
   if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) {
     // Every thread must come to take the slow path at its unlocks.
     const process::WorldStop stop(process::Caller::kProgramThread);

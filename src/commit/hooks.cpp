@@ -14,6 +14,7 @@
 #include "commit/loans.h"
 #include "commit/open_pages.h"
 #include "commit/private_pages.h"
+#include "commit/program_memory.h"
 #include "commit/regions.h"
 #include "commit/shadows.h"
 #include "commit/shared_pages.h"
@@ -50,6 +51,9 @@ void install_fork_copies() {
 class Hooks final : public process::Hooks {
   // The heap of a program that has been running without threads is about to be attached to a store.
   ByteRange owned_range() override { return options.policy == Policy::kNone ? ByteRange{} : space; }
+  ByteRange next_used_range(Address from) override { return commit::next_used_range(from); }
+  ByteRange place_for_advice(ByteRange range) override { return commit::place_for_advice(range); }
+  size_t touched_bytes() override { return commit::touched_bytes(); }
 
   void thread_spawning(process::ThreadIndex child) override {
     pass_window(child);

@@ -191,6 +191,10 @@ bool extend(Address end) {
   if (end > space.end) return false;
   end = align_up(end, area == store::kHeapArea ? kGrowthStep : kSmallestChunk);
   if (policy == Policy::kNone && os::failed(process::map_shared(old_end, end - old_end))) return false;
+  if (!process::lock_new_heap({old_end, end})) {
+    if (policy == Policy::kNone) process::unmap_shared({old_end, end});
+    return false;
+  }
   used_ends[area] = end;
   return true;
 }

@@ -33,6 +33,7 @@ void* prepare(ByteRange block, size_t size, bool must_clear) {
 
 void* allocate_large(const Request& request, size_t size) {
   if (request.alignment > kGiB) return nullptr;
+  if (!may_take(request.size)) return nullptr;
   const auto length = static_cast<uint32_t>(std::max<size_t>(spans_for(size), 1));
   const auto take = [&] { return take_large(length, spans_for(request.alignment), request.zeroed); };
   Taken taken = take();
@@ -148,6 +149,7 @@ void deallocate(void* block) {
     return;
   }
   write_books(record_of(span_of(range.begin)), {});
+  process::forget_advice(range);
   // The spans could become a slab, among whose marks the zeros would be changes that no account has.
   if (has_zeros_to_publish) commit::publish_zeroed();
   const auto length = static_cast<uint32_t>(range.size() / kSpanSize);

@@ -1,5 +1,6 @@
 #include "heap/spans.h"
 
+#include "commit/state.h"
 #include "heap/heap.h"
 #include "heap/watcher.h"
 #include "os/futex.h"
@@ -73,6 +74,12 @@ constinit Pool clean{Use::kFreeClean};
 constinit Pool dirty{Use::kFreeDirty};
 constinit size_t retained_spans = 0;
 
+bool serves_malloc() { return commit::options.settings->persist == config::Persist::kHeap; }
+
+void report_size() {
+  if (serves_malloc()) process::note_heap_size((span_count - clean.spans) * kSpanSize);
+}
+
 }  // namespace
 
 void SpanList::push(SpanIndex span) {
@@ -87,6 +94,8 @@ void SpanList::remove(SpanIndex span) {
   (info.previous != 0 ? span_info[info.previous - 1].next : head_) = info.next;
   if (info.next != 0) span_info[info.next - 1].previous = info.previous;
 }
+
+bool may_take(size_t size) { return !serves_malloc() || process::may_allocate(size); }
 
 void set_retention(size_t bytes) { retained_spans = bytes / kSpanSize; }
 
@@ -116,6 +125,7 @@ Taken take_spans(uint32_t length, uint32_t alignment) {
   const Extent wanted{span_of(align_up(found.bytes().begin, alignment * kSpanSize)), length};
   pool->add({found.first, wanted.first - found.first});
   pool->add({wanted.end(), found.end() - wanted.end()});
+  report_size();
   return {wanted, pool == &dirty};
 }
 
@@ -127,6 +137,7 @@ void give_spans(Extent extent) {
     commit::discard(surplus.bytes());
     clean.add(surplus);
   }
+  report_size();
 }
 
 }  // namespace nv::heap

@@ -63,6 +63,8 @@ void give_spans(Extent extent);
 
 // For recovery: makes the first `count` spans known, and then adds those that are free.
 bool grow_spans(SpanIndex count);
+// malloc refuses what the kernel would. Named memory lies in its store, and may be far larger than memory.
+bool may_take(size_t size);
 void add_recovered_spans(Extent extent);
 
 }  // namespace nv::heap

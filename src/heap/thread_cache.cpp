@@ -92,6 +92,7 @@ void adopt_orphans() {
 }
 
 bool make_slab(size_t size_class) {
+  if (!may_take(kSpanSize)) return false;
   const auto [extent, dirty] = take_large(1, 1, false);
   if (extent.length == 0) return false;
   const SizeClass& shape = kClasses[size_class];

@@ -14,16 +14,21 @@ namespace {
 constinit std::atomic<size_t> cursor{0};
 
 // Walks round the zone, so that a thread's arrays tend to share page tables.
-Address reserve(size_t size, int protection) {
+long try_to_reserve(size_t size, int protection) {
+  if (size >= kPrivateZone.size()) return -ENOMEM;
   for (;;) {
     const Address address = kPrivateZone.begin + cursor.fetch_add(size + kPageSize) % kPrivateZone.size();
-    if (address + size > kPrivateZone.end && size < kPrivateZone.size()) continue;
+    if (address + size > kPrivateZone.end) continue;
     const long result = sys(SYS_mmap, address, size, protection,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
-    if (!failed(result)) return address;
-    if (result != -EEXIST)
-      fatal("cannot map ", size, " bytes (see ulimit -v and overcommit): ", Errno{result});
+    if (result != -EEXIST) return result;
   }
+}
+
+Address reserve(size_t size, int protection) {
+  const long result = try_to_reserve(size, protection);
+  if (failed(result)) fatal("cannot map ", size, " bytes (see ulimit -v and overcommit): ", Errno{result});
+  return result;
 }
 
 }  // namespace
@@ -44,6 +49,8 @@ void* grow_private(void* memory, size_t size, size_t new_size) {
 }
 
 void unmap_private(void* memory, size_t size) { sys(SYS_munmap, memory, size); }
+
+long reserve_private(size_t size) { return try_to_reserve(align_up(size, kPageSize), PROT_NONE); }
 
 long replace_with_nothing(ByteRange range) {
   return sys(SYS_mmap, range.begin, range.size(), PROT_NONE,

@@ -24,6 +24,8 @@ constexpr ByteRange kVaultZone{60 * kTiB, 84 * kTiB};
 void* map_private(size_t size);
 void* grow_private(void* memory, size_t size, size_t new_size);
 void unmap_private(void* memory, size_t size);
+// Addresses without access, for the caller to map over. Returns the first of them, or an error.
+long reserve_private(size_t size);
 
 // Unmaps the range, and keeps its addresses from being used for anything else. Returns an error, or the
 // start.

@@ -18,6 +18,12 @@ class Hooks {
  public:
   // Memory in this range is left as it is when the runtime wakes.
   virtual ByteRange owned_range() { return {}; }
+  // The first part of it that is in use and ends after the address.
+  virtual ByteRange next_used_range(Address /*from*/) { return {}; }
+  // Where the calling thread is to lock or advise a part of it. This may be called from any handler.
+  virtual ByteRange place_for_advice(ByteRange range) { return range; }
+  // How much memory the kernel has given it.
+  virtual size_t touched_bytes() { return 0; }
 
   // In the creator, and then first thing in the child. A reused process still has what its last thread left.
   virtual void thread_spawning(ThreadIndex /*child*/) {}

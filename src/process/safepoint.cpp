@@ -74,6 +74,7 @@ void catch_up() {
     follow_filters();
     hooks->follow();
     if (guard != nullptr) guard->follow();
+    note_safepoint(changes);
     self.changes_seen = changes;
   }
 }

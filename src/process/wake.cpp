@@ -1,6 +1,5 @@
 // Configuring the layer, and waking it.
 #include "os/loaded_object.h"
-#include "os/process_status.h"
 #include "os/text.h"
 #include "process/gate/gate.h"
 #include "process/gate/stub.h"
@@ -12,6 +11,7 @@
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/life/unwinding.h"
+#include "process/memory/earlier_rings.h"
 #include "process/memory/sharing.h"
 #include "process/process.h"
 #include "process/signals/cpu_timers.h"
@@ -37,7 +37,7 @@ void abandon() {
 }
 
 void refuse_what_cannot_work() {
-  if (os::ProcessStatus(0)[os::ProcessStatus::kThreads] > 1) {
+  if (count_own_threads() > 1) {
     os::fatal("this program started threads without pthreads (as Go programs do), which is not supported");
   }
   if (const long result = open_gate(); result != 0) {
@@ -75,6 +75,7 @@ void wake() {
     start_supervisor();
     os::set_abandon_hook(abandon);
     awake = true;
+    adopt_earlier_rings();
     mirror_job_control();
     set_real_mask(resting_mask());
   });

@@ -18,7 +18,6 @@ void watch_attribute_calls();
 // descriptor_calls.cpp: those that copy and close descriptors.
 void watch_descriptor_calls();
 // advice.cpp
-void watch_advice();
 // listings.cpp
 void watch_listing_calls();
 // socket_options.cpp

@@ -8,7 +8,6 @@
 #include <climits>
 
 #include "process/user_memory.h"
-#include "resume/advice.h"
 #include "resume/calls.h"
 #include "resume/changes.h"
 #include "resume/committer.h"
@@ -198,10 +197,7 @@ long on_job_mmap(Call& call, Next next) {
   if ((call[3] & MAP_ANONYMOUS) == 0 && (call[3] & MAP_TYPE) != MAP_PRIVATE) {
     if (const std::optional<Subject> subject = subject_of(call.integer(4))) before_mapping(*subject);
   }
-  const int flags = call.integer(3);
-  const long result = next(call);
-  if (!os::failed(result)) note_mapped(ByteRange::sized(result, call[1]).whole_pages(), flags);
-  return result;
+  return next(call);
 }
 
 bool only_asks(uint32_t request) {

@@ -81,7 +81,7 @@ void describe_mappings(Description& description) {
     const int descriptor = (is_memory ? *process::memfd : process::held_file(entry.source)).number();
     const bool is_shared = is_memory || !entry.copy_on_write;
     add_mapping({entry.range, is_memory ? entry.range.begin : entry.offset, entry.real_protection(),
-                 is_shared ? MAP_SHARED : MAP_PRIVATE, descriptor},
+                 (entry.flags & MAP_SYNC) != 0 ? MAP_SHARED_VALIDATE | MAP_SYNC : is_shared ? MAP_SHARED : MAP_PRIVATE, descriptor},
                 {}, description);
     if (is_shared && !is_memory) describe_shared_file(descriptor, description);
   }

@@ -4,7 +4,7 @@
 
 #include "os/immortal.h"
 #include "process/life/pause.h"
-#include "resume/advice.h"
+#include "process/memory/advice.h"
 #include "resume/aside.h"
 #include "resume/calls.h"
 #include "resume/claim.h"
@@ -181,7 +181,6 @@ void watch_calls() {
   watch_data_calls();
   watch_attribute_calls();
   watch_descriptor_calls();
-  watch_advice();
   watch_listing_calls();
   watch_socket_options();
   watch_process_calls();
@@ -198,7 +197,8 @@ void arrive(Handover& handover) {
   forget_stop();
   follow_vdso(handover.vdso);
   Environment::restore_controls();
-  restore_advice();
+  if (const long result = process::restore_advice(); result != 0)
+    refuse("its memory cannot be locked again (see ulimit -l): ", os::Errno{result});
   process::revive();
   process::count(config::Counter::kResumes);
   adopt_claim(handover.claim);

@@ -47,15 +47,29 @@ long on_read_clock(Call& call);
 long on_getrusage(Call& call);
 long on_times(Call& call);
 
-// memory/map_calls.cpp, memory/change_calls.cpp
+// calls/rings.cpp
+long on_ring_setup(Call& call);
+long on_ring_register(Call& call);
+long on_ring_enter(Call& call);
+
+// memory/map_calls.cpp
 long on_mmap(Call& call);
 long on_munmap(Call& call);
 long on_brk(Call& call);
 long on_shmat(Call& call);
 long on_shmdt(Call& call);
+
+// memory/protection_calls.cpp, memory/remap_call.cpp
 long on_mprotect(Call& call);
 long on_mremap(Call& call);
+
+// memory/advice_calls.cpp
 long on_madvise(Call& call);
+long on_process_madvise(Call& call);
+long on_mlock(Call& call);
+long on_mlockall(Call& call);
+long on_mbind(Call& call);
+long on_mseal(Call& call);
 
 // signals/mask_calls.cpp
 long on_sigaction(Call& call);

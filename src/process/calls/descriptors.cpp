@@ -6,6 +6,7 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/life/supervisor.h"
+#include "process/memory/address_space.h"
 #include "process/memory/command_line.h"
 #include "process/signals/signalfd.h"
 #include "process/user_memory.h"
@@ -52,6 +53,8 @@ long on_dup_onto(Call& call) {
 long on_dup(Call& call) {
   const bool duplicates =
       call.number != SYS_fcntl || call.integer(1) == F_DUPFD || call.integer(1) == F_DUPFD_CLOEXEC;
+  // A seal depends on the mappings that exist, and forbids threads to map the file later.
+  if (!duplicates && call.integer(1) == F_ADD_SEALS) end_stale_mappings();
   if (!duplicates) return pass(call);
   const long copy = call_directly(call);
   if (copy >= 0) note_duplicate(call.integer(0), static_cast<int>(copy));

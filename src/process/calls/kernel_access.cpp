@@ -30,11 +30,15 @@ void open_futex(long word) {
 constinit std::atomic<bool> joins_channels{false};
 
 long on_futex(Call& call) {
+  if (call[0] % sizeof(uint32_t) != 0) return call_directly(call);
   call[1] &= ~FUTEX_PRIVATE_FLAG;
   const long operation = call[1] & FUTEX_CMD_MASK;
   const auto among = [&](std::initializer_list<long> list) {
     return std::ranges::count(list, operation) != 0;
   };
+  // What the kernel refuses at once must not count as a use of the word.
+  if (operation > FUTEX_LOCK_PI2 || operation == FUTEX_FD) return -ENOSYS;
+  if (among({FUTEX_WAIT_BITSET, FUTEX_WAKE_BITSET}) && call.integer(5) == 0) return -EINVAL;
   timespec timeout{};
   if (call[3] != 0 &&
       among({FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_WAIT_REQUEUE_PI})) {

@@ -1,5 +1,6 @@
 // The calls that need nothing but to be made. This file is compiled without vector registers, and calls no
 // function that is not, so that the gate need not save them.
+#include <fcntl.h>
 #include <linux/futex.h>
 
 #include "os/descriptors.h"
@@ -58,8 +59,8 @@ bool handler_would_pass(long number, const long* arguments) {
   const bool no_signalfd = signalfd_count.load(std::memory_order_relaxed) == 0;
   switch (number) {
     case SYS_futex: return is_plain_futex(arguments);
+    case SYS_fcntl: return no_signalfd && static_cast<int>(arguments[1]) != F_ADD_SEALS;
     case SYS_dup:
-    case SYS_fcntl:
     case SYS_read: return no_signalfd;
     case SYS_close:
       return no_signalfd &&

@@ -36,8 +36,7 @@ constexpr long kPlainCalls[] = {
     SYS_get_robust_list, SYS_get_mempolicy, SYS_set_thread_area, SYS_get_thread_area, SYS_restart_syscall,
     number::kLsmGetSelfAttr, number::kRseqSliceYield, SYS_getpgrp, SYS_getpgid, SYS_getsid,
     // Pages, which are the same whichever thread's mapping leads to them.
-    SYS_msync, SYS_mlock, SYS_mlock2, SYS_munlock, SYS_munlockall, SYS_mbind, number::kSetMempolicyHomeNode,
-    SYS_migrate_pages, SYS_process_madvise,
+    SYS_migrate_pages,
     // Asynchronous requests.
     SYS_io_destroy, SYS_io_getevents, SYS_io_pgetevents, SYS_io_cancel,
     // Other processes, and the machine.
@@ -55,7 +54,7 @@ constexpr long kWithheldCalls[] = {
     // The C library falls back on clone.
     SYS_clone3,
     // They would reach one thread's address space, and keep it from following the others.
-    SYS_userfaultfd, SYS_remap_file_pages, SYS_pkey_alloc, SYS_pkey_free, number::kMseal, number::kMapShadowStack,
+    SYS_userfaultfd, SYS_remap_file_pages, SYS_pkey_alloc, SYS_pkey_free, number::kMapShadowStack,
     SYS_uselib,
     // They are for the kernel's own trampolines.
     number::kUretprobe, number::kUprobe,

@@ -123,6 +123,13 @@ constexpr void add_memory(TableBuilder& t) {
   t.handle({SYS_mprotect, SYS_pkey_mprotect}, on_mprotect);
   t.handle({SYS_mremap}, on_mremap);
   t.handle({SYS_madvise}, on_madvise, kDescribed);
+  t.handle({SYS_process_madvise}, on_process_madvise);
+  t.handle({SYS_mlock, SYS_mlock2, SYS_munlock}, on_mlock, kDescribed);
+  t.handle({SYS_mlockall, SYS_munlockall}, on_mlockall);
+  t.describe({SYS_mbind}, kDescribed, in(3, 4));
+  t.handle({SYS_mbind}, on_mbind);
+  t.handle({number::kMseal}, on_mseal);
+  t.mark({SYS_msync, number::kSetMempolicyHomeNode}, kDescribed);
   t.handle({SYS_brk}, on_brk);
   t.handle({SYS_shmat}, on_shmat);
   t.handle({SYS_shmdt}, on_shmdt);
@@ -132,7 +139,10 @@ constexpr void add_memory(TableBuilder& t) {
             SYS_mincore, SYS_move_pages, SYS_quotactl, SYS_quotactl_fd, number::kStatmount, number::kListmount,
             number::kListns, number::kSetxattrat, number::kGetxattrat, number::kListxattrat},
            on_opaque_call);
-  t.handle({SYS_io_uring_enter, SYS_io_uring_register, SYS_io_submit}, on_asynchronous_io, kWakes | kWaits);
+  t.handle({SYS_io_uring_setup}, on_ring_setup);
+  t.handle({SYS_io_uring_register}, on_ring_register, kWakes | kWaits);
+  t.handle({SYS_io_uring_enter}, on_ring_enter, kWakes | kWaits);
+  t.handle({SYS_io_submit}, on_asynchronous_io, kWakes | kWaits);
   t.handle({SYS_io_setup}, on_io_setup);
 }
 
@@ -191,7 +201,6 @@ constexpr void add_life_cycle(TableBuilder& t) {
           SYS_setns,
           SYS_personality,
           SYS_keyctl,
-          SYS_mlockall,
           SYS_iopl,
           SYS_ioperm,
           SYS_modify_ldt,

@@ -2,12 +2,18 @@
 
 #include <sys/shm.h>
 
+#include <span>
+
 #include "os/atomic.h"
 #include "os/immortal.h"
 #include "os/text.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
+#include "process/memory/advice.h"
+#include "process/memory/file_handles.h"
 #include "process/memory/held_files.h"
+#include "process/memory/overcommit.h"
+#include "process/memory/ring_placement.h"
 #include "process/safepoint.h"
 
 namespace nv::process {
@@ -22,33 +28,37 @@ namespace {
 constinit os::Lock table_lock;
 constinit std::atomic<uint64_t> latest{0};
 // Where the last changes were, so that a thread that is not far behind need not read the whole table.
-constinit std::array<ByteRange, 64> recent{};
+constinit std::array<ByteRange, 512> recent{};
 constinit uint64_t last_removal = 0;
 constinit uint64_t last_strict_removal = 0;
 // No running thread is behind this.
 constinit std::atomic<uint64_t> reached_everyone{0};
+constinit uint64_t last_handle = 0;
+constinit size_t deferred_bytes = 0;
+constinit std::atomic<bool> follows_at_once[kMaxThreads] = {};
+constinit std::atomic<bool> has_prompt_followers{false};
+constinit std::atomic<uint64_t> seen_by_main{0};
 
 NV_PER_THREAD uint64_t seen = 0;
 NV_PER_THREAD volatile bool holding_lock = false;
 
+void check_repeated(const Mapping& entry, long result) {
+  if (!os::failed(result)) return;
+  os::fatal("cannot repeat another thread's mapping at ", os::Hex{entry.range.begin},
+            " (see vm.max_map_count and ulimit -v): ", os::Errno{result});
+}
+
 // Applies entries in ascending order, with one mmap for each stretch of the memfd.
 class Follower {
  public:
-  Follower() = default;
-  ~Follower() { flush(); }
-  Follower(const Follower&) = delete;
-  Follower& operator=(const Follower&) = delete;
-
   void follow(const Mapping& entry) {
     if (entry.range.end <= done_) return;
     done_ = entry.range.end;
-    if (entry.mapped_at <= seen) {
-      if (entry.protected_at <= seen || !entry.is_mapped()) return;
-      return check(entry,
-                   os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection()));
-    }
-    if (entry.backing == Backing::kMemfd && waiting_.backing == Backing::kMemfd &&
-        entry.range.begin == waiting_.range.end && entry.real_protection() == waiting_.real_protection()) {
+    if (entry.mapped_at <= seen) return amend(entry);
+    if (entry.backing == Backing::kHandle) return;
+    if (entry.is_ring) {
+      rings_ = {rings_.empty() ? entry.range.begin : rings_.begin, entry.range.end};
+    } else if (continues_stretch(entry)) {
       waiting_.range.end = entry.range.end;
     } else {
       flush();
@@ -56,21 +66,46 @@ class Follower {
     }
   }
 
- private:
-  void flush() const {
-    if (!waiting_.range.empty()) check(waiting_, apply_mapping(waiting_));
+  // Rings come last, since placing one relies on the gaps being as the table has them.
+  void finish() {
+    flush();
+    for (const Mapping& entry : mappings.overlapping(rings_)) {
+      if (entry.is_ring && entry.mapped_at > seen) check_repeated(entry, apply_mapping(entry));
+    }
   }
-  static void check(const Mapping& entry, long result) {
-    if (!os::failed(result)) return;
-    os::fatal("cannot repeat another thread's mapping at ", os::Hex{entry.range.begin},
-              " (see vm.max_map_count and ulimit -v): ", os::Errno{result});
+
+ private:
+  static void amend(const Mapping& entry) {
+    if (!entry.is_mapped()) return;
+    if (entry.protected_at > seen)
+      check_repeated(entry, os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection()));
+    if (entry.advised_at > seen) replace_advice(entry);
+  }
+
+  bool continues_stretch(const Mapping& entry) const {
+    return entry.backing == Backing::kMemfd && waiting_.backing == Backing::kMemfd &&
+           entry.range.begin == waiting_.range.end && entry.real_protection() == waiting_.real_protection() &&
+           entry.advice == waiting_.advice;
+  }
+
+  void flush() const {
+    if (!waiting_.range.empty()) check_repeated(waiting_, apply_mapping(waiting_));
   }
 
   Mapping waiting_;
+  ByteRange rings_;
   Address done_ = 0;
 };
 
+// A handle is made from a mapping that a later change may remove.
+void follow_handles() {
+  for (const Mapping& entry : mappings.overlapping(kHandleZone)) {
+    if (entry.backing == Backing::kHandle && entry.mapped_at > seen) check_repeated(entry, apply_mapping(entry));
+  }
+}
+
 void follow_changes_until(uint64_t target) {
+  if (last_handle > seen) follow_handles();
   std::array<ByteRange, recent.size()> changed{ByteRange{0, UINTPTR_MAX}};
   std::span ranges(changed.data(), 1);
   if (target - seen <= recent.size()) {
@@ -82,6 +117,7 @@ void follow_changes_until(uint64_t target) {
   for (const ByteRange& range : ranges) {
     for (const Mapping& entry : mappings.overlapping(range)) follower.follow(entry);
   }
+  follower.finish();
 }
 
 void publish_seen(uint64_t stamp) {
@@ -125,18 +161,46 @@ void await_threads(uint64_t stamp, bool sleepers_too) {
   os::raise_to(reached_everyone, stamp);
 }
 
-}  // namespace
+template <class Condition>
+void await_chosen_threads(uint64_t stamp, std::span<Thread> threads, Condition is_chosen) {
+  const auto all_follow = [&] {
+    catch_up_mappings();
+    bool follow = true;
+    for (Thread& thread : threads) {
+      if (!is_chosen(thread) || !thread.live() || thread.mappings_seen >= stamp) continue;
+      interrupt(thread);
+      follow = false;
+    }
+    return follow;
+  };
+  while (!progress.wait_until(all_follow, 200us)) {
+  }
+}
 
-long apply_mapping(const Mapping& mapping) {
+void discount_entry(const Mapping& mapping) {
+  end_use_of_file(mapping);
+  end_promise(mapping);
+  if (mapping.defers_writes()) deferred_bytes -= mapping.range.size();
+}
+
+long map_held_file(const Mapping& mapping) {
+  const os::File& file = held_file(mapping.source);
+  if (!file.is_open()) return map_from_handle(mapping);
+  if (mapping.is_ring) return map_ring_in_place(mapping, file);
+  const int shared = (mapping.flags & MAP_SYNC) != 0 ? MAP_SHARED_VALIDATE : MAP_SHARED;
+  const int flags = (mapping.copy_on_write ? MAP_PRIVATE : shared) | MAP_FIXED | mapping.flags;
+  return file.map(mapping.range.begin, mapping.range.size(), mapping.real_protection(), flags, mapping.offset);
+}
+
+long map_entry(const Mapping& mapping) {
   const auto [begin, end] = mapping.range;
   const int protection = mapping.real_protection();
   switch (mapping.backing) {
     case Backing::kNone: return os::sys(SYS_munmap, begin, end - begin);
     case Backing::kMemfd: return memfd->map(begin, end - begin, protection, MAP_SHARED | MAP_FIXED, begin);
-    case Backing::kFile:
-      return held_file(mapping.source)
-          .map(begin, end - begin, protection, MAP_FIXED | (mapping.copy_on_write ? MAP_PRIVATE : MAP_SHARED),
-               mapping.offset);
+    case Backing::kFile: return map_held_file(mapping);
+    case Backing::kHandle: return make_handle(mapping.offset, begin);
+    case Backing::kForeign: return 0;
     case Backing::kSysV:
       if (mapping.offset == 0) {
         const int flags = SHM_REMAP | ((protection & PROT_WRITE) != 0 ? 0 : SHM_RDONLY);
@@ -147,6 +211,40 @@ long apply_mapping(const Mapping& mapping) {
     case Backing::kInherited: break;
   }
   return os::sys(SYS_mprotect, begin, end - begin, protection);
+}
+
+}  // namespace
+
+void count_entry(const Mapping& mapping) {
+  note_use_of_file(mapping);
+  note_promise(mapping);
+  if (!mapping.defers_writes()) return;
+  deferred_bytes += mapping.range.size();
+  has_deferred_writes = true;
+}
+
+long apply_mapping(const Mapping& mapping) {
+  const long result = map_entry(mapping);
+  if (!os::failed(result) && mapping.is_mapped()) give_advice(mapping);
+  return result;
+}
+
+void follow_at_once(ThreadIndex index) {
+  if (follows_at_once[index]) return;
+  AddressSpaceChange change;
+  follows_at_once[index] = has_prompt_followers = true;
+  if (index == kMainThread) change.await_first_process();
+}
+
+void note_safepoint(uint64_t changes) {
+  if (self.index == kMainThread) seen_by_main = changes;
+}
+
+void await_main_safepoint() {
+  Thread& main = thread_table[kMainThread];
+  const uint64_t changes = ++world_changes;
+  const Blocked blocked;
+  for (; main.live() && seen_by_main < changes; os::sleep_for(100us)) interrupt(main);
 }
 
 bool catch_up_mappings() {
@@ -162,11 +260,22 @@ bool catch_up_mappings() {
 
 void spread_mappings() { AddressSpaceChange().await_everyone(); }
 
+void end_stale_mappings() {
+  spread_mappings();
+  const uint64_t stamp = seen;
+  const auto is_ending = [stamp](const Thread& thread) {
+    return thread.life == Life::kExited && thread.mappings_seen < stamp;
+  };
+  const Blocked blocked;
+  while (std::ranges::any_of(all_threads().subspan(1), is_ending)) os::sleep_for(100us);
+}
+
 void guard_stack(Address pointer) {
   const AddressSpaceChange change;
-  const std::span<Mapping> below = mappings.overlapping({0, pointer});
-  for (auto entry = below.rbegin(); entry != below.rend() && entry->mapped_at == below.back().mapped_at;
-       ++entry) {
+  if (self.index != kMainThread) follows_at_once[self.index] = false;
+  inherit_locks();
+  const Entries below = mappings.overlapping({0, pointer});
+  for (auto entry = below.end(); entry != below.begin() && (--entry)->mapped_at == below.back().mapped_at;) {
     if (!entry->is_stack || entry->protection != PROT_NONE) continue;
     os::sys(SYS_mprotect, entry->range.begin, entry->range.size(), PROT_NONE);
     return;
@@ -187,10 +296,21 @@ uint64_t seen_by_everyone() {
 AddressSpaceChange::AddressSpaceChange() { lock_and_catch_up(); }
 
 AddressSpaceChange::~AddressSpaceChange() {
-  const uint64_t stamp = everyone_ ? seen : awaited_;
+  if (has_replaced_file_) close_unused_files(*this);
+  if (deferred_bytes == 0 && has_deferred_writes) has_deferred_writes = false;
+  const uint64_t last = seen;
   unlock();
   catch_up_mappings();
-  if (stamp != 0) await_threads(stamp, everyone_);
+  if (everyone_ || (first_process_ && !thread_table[kMainThread].live())) {
+    if (last != 0) await_threads(last, true);
+    return;
+  }
+  if (awaited_ != 0) await_threads(awaited_, false);
+  if (first_process_) await_chosen_threads(last, all_threads().first(1), [](const Thread&) { return true; });
+  if (gives_access_ && has_prompt_followers) {
+    await_chosen_threads(last, all_threads(),
+                         [](const Thread& thread) { return follows_at_once[thread.index()].load(); });
+  }
 }
 
 uint64_t AddressSpaceChange::stamp(ByteRange range) {
@@ -207,29 +327,43 @@ void AddressSpaceChange::await_lazy_removals() { awaited_ = std::max(awaited_, l
 
 void AddressSpaceChange::record(Mapping mapping, Removal removal, bool keep_contents) {
   mapping.mapped_at = stamp(mapping.range);
+  gives_access_ |= mapping.is_mapped();
+  if (mapping.backing == Backing::kHandle) last_handle = mapping.mapped_at;
+  count_entry(mapping);
   bool used_memfd = false;
   for (const Mapping& old : mappings.overlapping(mapping.range)) {
+    has_replaced_file_ |= old.holds_file();
+    discount_entry(old.part(mapping.range));
     const bool in_memfd = old.backing == Backing::kMemfd;
     used_memfd |= in_memfd;
     const bool looks_the_same = in_memfd && mapping.backing == Backing::kMemfd &&
                                 (old.real_protection() & ~mapping.real_protection()) == 0;
-    if (!old.is_mapped() || old.real_protection() == PROT_NONE || looks_the_same) continue;
+    if (!old.is_mapped() || old.backing == Backing::kForeign) continue;
+    if (old.real_protection() == PROT_NONE || looks_the_same) continue;
     last_removal = mapping.mapped_at;
     if (removal == Removal::kStrict || !in_memfd) awaited_ = last_strict_removal = mapping.mapped_at;
   }
   // New memory is cleared as well, in case a thread wrote to the old while its removal was on the way.
   if (!keep_contents && (used_memfd || mapping.backing == Backing::kMemfd)) memfd->zero(mapping.range);
-  if (mapping.defers_writes()) has_deferred_writes = true;
+  first_process_ |= mapping.advice.lock != Advice::kUnlocked;
   mappings.put(mapping);
 }
 
 void AddressSpaceChange::record_protection(Mapping& entry, const Mapping& wanted) {
   const int before = entry.real_protection();
+  count_entry(wanted);
+  discount_entry(entry);
   entry = wanted;
   entry.protected_at = stamp(entry.range);
-  if (entry.defers_writes()) has_deferred_writes = true;
+  gives_access_ |= (entry.real_protection() & ~before) != 0;
   if ((before & ~entry.real_protection()) != 0)
     awaited_ = last_removal = last_strict_removal = entry.protected_at;
+}
+
+void AddressSpaceChange::record_advice(Mapping& entry, const Advice& wanted) {
+  first_process_ |= entry.advice.lock != Advice::kUnlocked || wanted.lock != Advice::kUnlocked;
+  entry.advice = wanted;
+  entry.advised_at = stamp(entry.range);
 }
 
 void unlock_copied_table() { table_lock.reset(); }
@@ -237,9 +371,12 @@ void unlock_copied_table() { table_lock.reset(); }
 void reset_address_space() {
   memfd->forget();
   mappings.clear();
-  latest = reached_everyone = seen = last_removal = last_strict_removal = 0;
+  latest = reached_everyone = seen = last_removal = last_strict_removal = last_handle = deferred_bytes = 0;
+  if (has_prompt_followers.exchange(false)) std::ranges::fill(follows_at_once, false);
   has_deferred_writes = zone_in_use = vault_zone_in_use = false;
   forget_held_files();
+  forget_locks();
+  forget_promises();
 }
 
 }  // namespace nv::process

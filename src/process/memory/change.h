@@ -5,6 +5,7 @@
 #include "os/immortal.h"
 #include "process/memory/mapping_table.h"
 #include "process/per_thread.h"
+#include "process/threads.h"
 
 namespace nv::process {
 
@@ -34,26 +35,44 @@ class AddressSpaceChange {
   void record(Mapping mapping, Removal removal = Removal::kStrict, bool keep_contents = false);
   // `wanted` is the entry with other protection.
   void record_protection(Mapping& entry, const Mapping& wanted);
+  // The entry keeps its place in the table, so this may be called in a loop over entries.
+  void record_advice(Mapping& entry, const Advice& wanted);
   // Whatever the calling thread maps next may be used at once by threads that still have something else
   // there.
   void await_lazy_removals();
   // Waits until every thread, asleep or not, has applied this change.
   void await_everyone() { everyone_ = true; }
+  // The same for the first process, which outlives all the others.
+  void await_first_process() { first_process_ = true; }
 
  private:
   uint64_t stamp(ByteRange range);
 
   uint64_t awaited_ = 0;
   bool everyone_ = false;
+  bool first_process_ = false;
+  bool gives_access_ = false;
+  bool has_replaced_file_ = false;
 };
+
+// Makes every later addition reach the thread before its call returns, even in its sleep. The kernel works in
+// its address space meanwhile, on pointers that other threads give it.
+void follow_at_once(ThreadIndex index);
+
+// Returns once the main thread, asleep or not, has been through a safepoint.
+void await_main_safepoint();
 
 // The pages of the NV_PER_THREAD globals, which the table leaves out.
 ByteRange per_thread_globals();
 
-// Maps the entry in the calling process. Returns the address or an error.
+// Adds an entry to the totals that are kept beside the table. An AddressSpaceChange does that by itself.
+void count_entry(const Mapping& mapping);
+
+// Maps the entry in the calling process, with its advice. Returns the address or an error.
 long apply_mapping(const Mapping& mapping);
 
-// In a new thread: makes the guard of the stack that holds this pointer real.
+// In a new thread: makes the guard of the stack that holds this pointer real, and takes the memory locks, which
+// a new process does not inherit.
 void guard_stack(Address pointer);
 
 // The oldest change that some thread has yet to apply, less one.
@@ -63,8 +82,10 @@ uint64_t own_mappings_seen();
 // Copies what a mapping of the calling process holds into the memfd, leaving out pages of zeros.
 long copy_into_memfd(ByteRange range, Address to, bool anonymous);
 
-// Moves copy-on-write file pages into the memfd, where writes to them reach every thread.
+// Moves copy-on-write file pages into the memfd, where writes to them reach every thread: those that the
+// program may write, or all of them.
 bool move_into_memfd(ByteRange range);
+void move_all_into_memfd(ByteRange range);
 
 // In a forked child, whose copy of the table was made with the lock held.
 void unlock_copied_table();

@@ -3,7 +3,10 @@
 #include "os/text.h"
 #include "os/touched_pages.h"
 #include "process/memory/address_space.h"
-#include "process/memory/change.h"
+#include "process/memory/advice.h"
+#include "process/memory/file_handles.h"
+#include "process/memory/held_files.h"
+#include "process/memory/map_calls.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -23,24 +26,25 @@ bool holds_data(Address page) {
 
 // The first step leaves the pages read-only, so that nobody writes before all have let go of the file's
 // pages.
-bool copy_deferred(ByteRange range) {
+bool copy_chosen(ByteRange range, bool (*is_chosen)(const Mapping&)) {
   AddressSpaceChange change;
   bool found = false;
   for (Address next = range.begin; next < range.end && mappings.has_room();) {
-    const std::span<Mapping> rest = mappings.overlapping({next, range.end});
-    const auto entry = std::ranges::find_if(rest, &Mapping::defers_writes);
+    const Entries rest = mappings.overlapping({next, range.end});
+    const auto entry = std::ranges::find_if(rest, is_chosen);
     if (entry == rest.end()) break;
     found = true;
-    Mapping moved = *entry;
-    moved.range = moved.range & range;
-    next = moved.range.end;
-    if (moved.backing == Backing::kMemfd) {
+    const ByteRange part = entry->range & range;
+    next = part.end;
+    if (entry->backing == Backing::kMemfd) {
       change.await_lazy_removals();
       continue;
     }
+    hold_mapped_file(change, part.begin);
+    Mapping moved = mappings.first_in(part);
     moved.backing = Backing::kMemfd;
     moved.from_file = true;
-    moved.offset += moved.range.begin - entry->range.begin;
+    moved.has_copies = false;
     memfd->zero(moved.range);
     os::sys(SYS_mprotect, moved.range.begin, moved.range.size(), moved.real_protection() | PROT_READ);
     long result = copy_into_memfd(moved.range, moved.range.begin, false);
@@ -49,6 +53,21 @@ bool copy_deferred(ByteRange range) {
     change.record(moved, Removal::kStrict, true);
   }
   return found;
+}
+
+bool move_chosen(ByteRange range, bool (*is_chosen)(const Mapping&)) {
+  if (!copy_chosen(range, is_chosen)) return false;
+  AddressSpaceChange change;
+  if (!mappings.has_room()) return false;
+  for (Mapping& entry : mappings.isolate(range)) {
+    if (entry.backing != Backing::kMemfd || !entry.copy_on_write) continue;
+    Mapping writable = entry;
+    writable.copy_on_write = false;
+    os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.protection);
+    change.record_protection(entry, writable);
+  }
+  mappings.tidy(range);
+  return true;
 }
 
 }  // namespace
@@ -66,19 +85,20 @@ long copy_into_memfd(ByteRange range, Address to, bool anonymous) {
 }
 
 bool move_into_memfd(ByteRange range) {
-  if (!copy_deferred(range)) return false;
-  AddressSpaceChange change;
-  if (!mappings.has_room()) return false;
-  for (Mapping& entry : mappings.isolate(range)) {
-    if (entry.backing != Backing::kMemfd || !entry.copy_on_write) continue;
-    Mapping writable = entry;
-    writable.copy_on_write = false;
-    os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.protection);
-    change.record_protection(entry, writable);
-  }
-  mappings.tidy(range);
-  has_deferred_writes = std::ranges::any_of(mappings.all(), &Mapping::defers_writes);
-  return true;
+  return move_chosen(range, [](const Mapping& entry) { return entry.defers_writes(); });
+}
+
+void move_all_into_memfd(ByteRange range) {
+  move_chosen(range, [](const Mapping& entry) { return entry.copy_on_write && !entry.is_runtimes; });
+}
+
+long reload(const Mapping& part) {
+  const long original = map_original(part);
+  if (os::failed(original)) return original;
+  memfd->zero(part.range);
+  const long result = copy_into_memfd(ByteRange::sized(original, part.range.size()), part.range.begin, false);
+  os::unmap_private(at(original), part.range.size());
+  return result;
 }
 
 bool allow_deferred_writes(ByteRange range) {

@@ -1,26 +1,67 @@
 #include "process/memory/fork_copy.h"
 
 #include "os/text.h"
+#include "process/memory/advice.h"
+#include "process/memory/file_handles.h"
 #include "process/memory/map_calls.h"
+#include "process/user_memory.h"
 
 namespace nv::process {
+namespace {
+
+// The child's copy maps the file again, so that its MADV_DONTNEED and mremap find the file's contents.
+long copy_over_file(const Mapping& entry) {
+  const size_t size = entry.range.size();
+  const long copy = map_original(entry);
+  if (os::failed(copy)) return copy;
+  long result = os::sys(SYS_mprotect, copy, size, kReadWrite);
+  if (result == 0) result = std::min(memfd->read_at(at(copy), size, entry.range.begin), 0L);
+  char last = 0;
+  // What lies past the file's end cannot be written.
+  if (result == 0 && read_user(last, copy + static_cast<long>(size) - 1)) return copy;
+  os::unmap_private(at(copy), size);
+  return -EFAULT;
+}
+
+// Returns the address of a private copy, or an error.
+long copy_entry(const Mapping& entry) {
+  if (const long copy = entry.holds_file() ? copy_over_file(entry) : -EINVAL; !os::failed(copy)) return copy;
+  const size_t size = entry.range.size();
+  const long copy = os::reserve_private(size);
+  if (os::failed(copy)) return copy;
+  // Only memory that can be written counts against the kernel's limit.
+  const bool is_empty = entry.advice.wipe_on_fork || memfd->from_next_data(entry.range).empty();
+  const int protection = is_empty ? entry.protection : kReadWrite;
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE | (entry.flags & MAP_GROWSDOWN);
+  long result = os::sys(SYS_mmap, copy, size, protection, flags, -1, 0);
+  if (!os::failed(result) && !is_empty) result = memfd->read_sparse(at(copy), entry.range);
+  if (!os::failed(result)) return copy;
+  os::unmap_private(at(copy), size);
+  return result;
+}
+
+// Neighbours that the kernel would have merged take one copy, lest the child run out of mappings.
+bool continues_copy(const Mapping& low, const Mapping& high) {
+  return low.is_anonymous() && high.is_anonymous() && low.range.end == high.range.begin &&
+         low.protection == high.protection && low.flags == high.flags && low.advice == high.advice;
+}
+
+}  // namespace
 
 long ForkCopy::make() {
   const AddressSpaceChange change;
   grown_break_ = grown_break();
   pieces_.reserve(mappings.all().size());
   os::sys(SYS_madvise, pieces_.begin(), pieces_.capacity_in_bytes(), MADV_DOFORK);
-  for (const Mapping& entry : mappings.all()) {
-    if (entry.is_mapped() && entry.drop_on_fork) pieces_.push_back({entry.range, nullptr, PROT_NONE});
-    if (entry.backing != Backing::kMemfd || entry.drop_on_fork) continue;
-    auto* copy = static_cast<std::byte*>(os::map_private(entry.range.size()));
-    pieces_.push_back({entry.range, copy, entry.protection});
+  const Entries entries = mappings.all();
+  for (auto next = entries.begin(); next != entries.end();) {
+    Mapping entry = *next++;
+    while (next != entries.end() && continues_copy(entry, *next)) entry.range.end = (next++)->range.end;
+    if (entry.backing != Backing::kMemfd || entry.advice.drop_on_fork) continue;
+    const long copy = copy_entry(entry);
+    if (os::failed(copy)) return -ENOMEM;
+    pieces_.push_back({entry.range, at(copy), entry.protection});
     os::sys(SYS_madvise, copy, entry.range.size(), MADV_DOFORK);
-    if (entry.wipe_on_fork) {
-      os::sys(SYS_madvise, copy, entry.range.size(), MADV_WIPEONFORK);
-    } else if (const long result = memfd->read_sparse(copy, entry.range); os::failed(result)) {
-      return result;
-    }
   }
   return 0;
 }
@@ -31,31 +72,34 @@ void ForkCopy::install() const {
   if (!grown.empty()) os::sys(SYS_munmap, grown.begin, grown.size());
   os::sys(SYS_brk, grown_break_.end);
   for (const auto& [range, copy, protection] : pieces_) {
-    const long result = copy == nullptr ? os::sys(SYS_munmap, range.begin, range.size())
-                                        : os::sys(SYS_mremap, copy, range.size(), range.size(),
-                                                  MREMAP_MAYMOVE | MREMAP_FIXED, range.begin);
+    const long result =
+        os::sys(SYS_mremap, copy, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED, range.begin);
     if (os::failed(result)) {
       os::warn("a forked child cannot take its copy of memory: ", os::Errno{result});
       os::exit_process(1);
     }
-    if (copy != nullptr && protection != (PROT_READ | PROT_WRITE)) {
-      os::sys(SYS_mprotect, range.begin, range.size(), protection);
-    }
+    if (protection != kReadWrite) os::sys(SYS_mprotect, range.begin, range.size(), protection);
   }
+  os::sys(SYS_munmap, kHandleZone.begin, kHandleZone.size());
 }
 
 void ForkCopy::restore_protections() {
   for (const Mapping& entry : mappings.all()) {
-    if (entry.defers_writes() || (entry.is_mapped() && os::kPersistentZone.contains(entry.range.begin))) {
-      os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.protection);
+    const auto [begin, end] = entry.range;
+    if (!entry.is_mapped()) continue;
+    const bool is_heap = os::kPersistentZone.contains(begin);
+    if (entry.advice.drop_on_fork) {
+      os::sys(SYS_munmap, begin, end - begin);
+      continue;
     }
+    if (is_heap && entry.advice.wipe_on_fork) os::sys(SYS_madvise, begin, end - begin, MADV_DONTNEED);
+    if (entry.defers_writes() || is_heap) os::sys(SYS_mprotect, begin, end - begin, entry.protection);
+    hand_back_advice(entry);
   }
 }
 
 void ForkCopy::discard() {
-  for (const Piece& piece : pieces_) {
-    if (piece.copy != nullptr) os::unmap_private(piece.copy, piece.range.size());
-  }
+  for (const Piece& piece : pieces_) os::unmap_private(piece.copy, piece.range.size());
   pieces_.release();
 }
 

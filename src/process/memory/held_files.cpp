@@ -4,24 +4,48 @@
 #include <sys/stat.h>
 
 #include <bitset>
+#include <span>
 
 #include "os/immortal.h"
-#include "process/memory/change.h"
+#include "process/memory/advice.h"
+#include "process/memory/file_handles.h"
 
 namespace nv::process {
 namespace {
 
-constexpr size_t kMaxHeld = 128;
+constexpr size_t kMaxOpen = 1024;
+// How many descriptors are gathered before they are given up, which interrupts every thread.
+constexpr size_t kBatch = 64;
 
-struct HeldFile {
+struct OpenFile {
   os::File file;
   dev_t device = 0;
   ino_t inode = 0;
   long access = 0;
+  int number = 0;
 };
 
-// Number 0 stays closed, for mappings whose file has been let go.
-constinit os::Immortal<std::array<HeldFile, kMaxHeld>> held;
+struct HeldFile {
+  size_t mapped_bytes = 0;
+  int next = 0;        // In the list of vacant or of unused numbers.
+  uint16_t place = 0;  // Among the open files, plus one.
+  bool has_handle = false;
+  bool is_listed = false;
+};
+
+// Number 0 stands for no file.
+constinit std::array<HeldFile, kMaxHandles> held{};
+constinit int numbers_used = 0;
+constinit int first_vacant = 0;
+constinit int first_unused = 0;
+
+constinit os::Immortal<std::array<OpenFile, kMaxOpen>> open_files;
+constinit size_t places_used = 0;
+constinit size_t open_count = 0;
+constinit size_t stuck_count = 0;  // Those that could not be given up the last time.
+constinit os::Immortal<os::File> no_file;
+
+std::span<OpenFile> used_places() { return std::span(*open_files).first(places_used); }
 
 // Closing any descriptor of a file drops every record lock that the program holds on it.
 bool has_record_locks(const os::File& file) {
@@ -30,57 +54,195 @@ bool has_record_locks(const os::File& file) {
   return file.call(SYS_fcntl, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
 }
 
+int take_file_number() {
+  if (first_vacant != 0) return std::exchange(first_vacant, held[first_vacant].next);
+  return numbers_used + 1 < static_cast<int>(held.size()) ? ++numbers_used : 0;
+}
+
+void vacate_number(int number) {
+  held[number] = {0, first_vacant};
+  first_vacant = number;
+}
+
+void list_as_unused(int number) {
+  if (std::exchange(held[number].is_listed, true)) return;
+  held[number].next = std::exchange(first_unused, number);
+}
+
+// Returns whether the file has no descriptor any more.
+bool try_to_close(HeldFile& entry) {
+  if (entry.place == 0) return true;
+  os::File& file = (*open_files)[entry.place - 1].file;
+  if (has_record_locks(file)) return false;
+  file.close();
+  entry.place = 0;
+  --open_count;
+  return true;
+}
+
+// A file's own handle does not keep it.
+bool counts_as_use(const Mapping& mapping) { return mapping.holds_file() && !mapping.is_runtimes; }
+
+Mapping handle_entry(int number, Backing backing, size_t offset) {
+  Mapping handle{ByteRange::sized(handle_of(number), kPageSize), backing, PROT_NONE, true};
+  handle.is_runtimes = true;
+  handle.offset = offset;
+  return handle;
+}
+
+// Returns the file's number, or 0.
+int hold_by_handle(Address page) {
+  const int number = take_file_number();
+  if (number == 0) return 0;
+  if (os::failed(make_handle(page, handle_of(number)))) {
+    vacate_number(number);
+    return 0;
+  }
+  held[number].has_handle = true;
+  return number;
+}
+
 }  // namespace
 
 long hold_file(int descriptor) {
   struct stat status {};
   if (const long result = os::sys(SYS_fstat, descriptor, &status); os::failed(result)) return result;
   const long access = os::sys(SYS_fcntl, descriptor, F_GETFL) & (O_ACCMODE | O_APPEND | O_PATH);
-  size_t vacant = 0;
-  for (size_t number = kMaxHeld - 1; number > 0; --number) {
-    const HeldFile& each = (*held)[number];
+  // Files such as a ring's look regular, and may share one inode.
+  const bool is_known_by_inode = S_ISREG(status.st_mode) && status.st_size != 0;
+  size_t place = places_used;
+  for (OpenFile& each : used_places()) {
     if (!each.file.is_open()) {
-      vacant = number;
-    } else if (S_ISREG(status.st_mode) && each.device == status.st_dev && each.inode == status.st_ino &&
+      place = &each - open_files->data();
+    } else if (is_known_by_inode && each.device == status.st_dev && each.inode == status.st_ino &&
                each.access == access) {
-      return static_cast<long>(number);
+      return each.number;
     }
   }
-  if (vacant == 0) return -EMFILE;
-  HeldFile& entry = (*held)[vacant];
+  if (open_count >= stuck_count + kBatch || place == kMaxOpen) return -EMFILE;
+  const int number = take_file_number();
+  if (number == 0) return -ENOMEM;
+  OpenFile& entry = (*open_files)[place];
+  if (const long result = entry.file.duplicate(descriptor); os::failed(result)) {
+    vacate_number(number);
+    return result;
+  }
   entry.device = status.st_dev;
   entry.inode = status.st_ino;
   entry.access = access;
-  const long result = entry.file.duplicate(descriptor);
-  return os::failed(result) ? result : static_cast<long>(vacant);
+  entry.number = number;
+  places_used = std::max(places_used, place + 1);
+  ++open_count;
+  held[number].place = static_cast<uint16_t>(place + 1);
+  list_as_unused(number);
+  return number;
 }
 
-const os::File& held_file(int number) { return (*held)[number].file; }
+const os::File& held_file(int number) {
+  return held[number].place != 0 ? (*open_files)[held[number].place - 1].file : *no_file;
+}
 
-void release_held_files(bool all) {
-  const uint64_t settled = all ? seen_by_everyone() : 0;
-  std::bitset<kMaxHeld> needed;
+bool hold_mapped_file(AddressSpaceChange& change, Address address) {
+  if (!mappings.has_room()) return false;
+  Mapping& entry = mappings.overlapping({address, address + 1}).front();
+  if (entry.backing != Backing::kInherited) return true;
+  const int number = hold_by_handle(entry.range.begin);
+  if (number == 0) return false;
+  change.record(handle_entry(number, Backing::kHandle, entry.range.begin));
+  entry.backing = Backing::kFile;
+  entry.source = number;
+  entry.offset = 0;
+  note_use_of_file(entry);
+  if (entry.advice.lock != Advice::kUnlocked) {
+    give_advice(entry);
+    change.record_advice(entry, entry.advice);
+  }
+  return true;
+}
+
+void hold_first_mapping(Mapping& mapping) {
+  mapping.source = hold_by_handle(mapping.range.begin);
+  if (mapping.source == 0) return;
+  mapping.offset = 0;
+  mappings.put(handle_entry(mapping.source, Backing::kInherited, 0));
+}
+
+void note_use_of_file(const Mapping& mapping) {
+  if (counts_as_use(mapping)) held[mapping.source].mapped_bytes += mapping.range.size();
+}
+
+void end_use_of_file(const Mapping& mapping) {
+  if (!counts_as_use(mapping)) return;
+  held[mapping.source].mapped_bytes -= mapping.range.size();
+  if (held[mapping.source].mapped_bytes == 0) list_as_unused(mapping.source);
+}
+
+void close_unused_files(AddressSpaceChange& change) {
+  while (first_unused != 0 && mappings.has_room()) {
+    const int number = std::exchange(first_unused, held[first_unused].next);
+    HeldFile& entry = held[number];
+    entry.is_listed = false;
+    if (entry.mapped_bytes != 0) continue;
+    if (std::exchange(entry.has_handle, false)) {
+      os::sys(SYS_munmap, handle_of(number), kPageSize);
+      change.record({ByteRange::sized(handle_of(number), kPageSize)});
+    }
+    if (try_to_close(entry)) vacate_number(number);
+  }
+}
+
+// What has moved into the memfd needs its file for as long as it lives, and so needs a handle.
+void prepare_to_close_files(AddressSpaceChange& change) {
+  std::bitset<kMaxOpen> is_copied;
+  for (const Mapping& mapping : mappings.all()) {
+    if (mapping.from_file && held[mapping.source].place != 0) is_copied[held[mapping.source].place - 1] = true;
+  }
+  for (size_t place = 0; place < places_used && mappings.has_room(); ++place) {
+    const int number = (*open_files)[place].number;
+    if (!is_copied[place] || held[number].has_handle) continue;
+    Mapping handle = handle_entry(number, Backing::kFile, 0);
+    handle.source = number;
+    if (os::failed(apply_mapping(handle))) continue;
+    held[number].has_handle = true;
+    change.record(handle);
+  }
+  change.await_everyone();
+}
+
+void close_settled_files(AddressSpaceChange& change) {
+  const uint64_t settled = seen_by_everyone();
+  std::bitset<kMaxOpen> is_needed;
   for (Mapping& mapping : mappings.all()) {
-    if (mapping.backing != Backing::kFile && !mapping.from_file) continue;
-    if (all && mapping.mapped_at <= settled) {
-      if (!mapping.from_file) mapping.backing = Backing::kInherited;
+    if (!mapping.holds_file() || held[mapping.source].place == 0) continue;
+    const HeldFile& file = held[mapping.source];
+    if (mapping.from_file ? !file.has_handle : mapping.mapped_at > settled) {
+      is_needed[file.place - 1] = true;
+    } else if (!mapping.from_file) {
+      end_use_of_file(mapping);
+      mapping.backing = Backing::kInherited;
       mapping.source = 0;
     }
-    needed[mapping.source] = true;
   }
-  for (size_t number = 1; number < kMaxHeld; ++number) {
-    os::File& file = (*held)[number].file;
-    if (file.is_open() && !needed[number] && !has_record_locks(file)) file.close();
+  for (size_t place = 0; place < places_used; ++place) {
+    const OpenFile& each = (*open_files)[place];
+    if (!each.file.is_open() || is_needed[place]) continue;
+    try_to_close(held[each.number]);
+    list_as_unused(each.number);
   }
+  close_unused_files(change);
+  stuck_count = open_count;
 }
 
 bool is_held_descriptor(int descriptor) {
   return memfd->number() == descriptor ||
-         std::ranges::any_of(*held, [&](const HeldFile& each) { return each.file.number() == descriptor; });
+         std::ranges::any_of(used_places(), [&](const OpenFile& each) { return each.file.number() == descriptor; });
 }
 
 void forget_held_files() {
-  for (HeldFile& each : *held) each.file.forget();
+  for (OpenFile& each : used_places()) each.file.forget();
+  std::fill_n(held.begin(), numbers_used + 1, HeldFile{});
+  numbers_used = first_vacant = first_unused = 0;
+  places_used = open_count = stuck_count = 0;
 }
 
 }  // namespace nv::process

@@ -1,87 +1,101 @@
 // The program's address space as all of its threads should see it.
 //
-// Each entry is stamped with the change that last mapped it and the one that last protected it. A thread
-// catches up by applying the entries whose stamps are newer than its own, so the table needs no history.
+// Each entry is stamped with the change that last mapped it, and those that last protected and advised it.
+// A thread catches up by applying the entries whose stamps are newer than its own, so the table needs no history.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <array>
-#include <span>
+#include <iterator>
 
-#include "os/range.h"
+#include "process/memory/mapping.h"
 
 namespace nv::process {
 
-enum class Backing : uint8_t {
-  kNone,       // Unmapped. The entry stays, for threads that have yet to unmap it.
-  kMemfd,      // Private to the program, and shared by its threads.
-  kFile,       // `source` is a HeldFile.
-  kSysV,       // `source` is the segment's id.
-  kInherited,  // Every thread has it already, and only its protection can change.
-};
+// Some neighbouring entries, in ascending order. Adding or removing an entry invalidates it.
+class Entries {
+ public:
+  class Iterator {
+   public:
+    using iterator_category = std::bidirectional_iterator_tag;
+    using value_type = Mapping;
+    using difference_type = ptrdiff_t;
+    using pointer = Mapping*;
+    using reference = Mapping&;
 
-// What a layer above notes of the program's wishes for a mapping, to tell the kernel again.
-struct Advice {
-  enum Lock : uint8_t { kUnlocked, kLocked, kLockedOnFault };
+    Iterator() = default;
+    Iterator(Mapping* pool, const uint32_t* after) : pool_(pool), after_(after) {}
 
-  std::array<uint8_t, 4> lasting{};  // For madvise, or 0.
-  Lock lock = kUnlocked;
-  bool is_sealed = false;
-  uint16_t policy = 0;  // These two are for mbind.
-  uint64_t nodes = 0;
+    Mapping& operator*() const { return pool_[after_[-1]]; }
+    Mapping* operator->() const { return &**this; }
+    Iterator& operator++() {
+      --after_;
+      return *this;
+    }
+    Iterator& operator--() {
+      ++after_;
+      return *this;
+    }
+    Iterator operator++(int) { return {pool_, after_--}; }
+    Iterator operator--(int) { return {pool_, after_++}; }
+    bool operator==(const Iterator& other) const { return after_ == other.after_; }
 
-  bool operator==(const Advice&) const = default;
-};
+   private:
+    Mapping* pool_ = nullptr;
+    const uint32_t* after_ = nullptr;
+  };
 
-struct Mapping {
-  ByteRange range;
-  Backing backing = Backing::kNone;
-  uint8_t protection = PROT_NONE;
-  // Copy-on-write from a file. It stays read-only, whatever `protection` says, until it moves into the memfd.
-  bool copy_on_write = false;
-  bool from_file = false;  // It has moved, and `source` and `offset` still say from where, if that is known.
-  // Of a thread's stack that the C library made. Its guard is real only for its own thread, so that all the
-  // other stacks merge into one mapping, and neither a clone nor catching up costs time for each of them.
-  bool is_stack = false;
-  bool wipe_on_fork = false;
-  bool drop_on_fork = false;
-  int source = 0;
-  size_t offset = 0;
-  uint64_t mapped_at = 0;
-  uint64_t protected_at = 0;
-  Advice advice{};
+  Entries(Mapping* pool, uint32_t* highest, size_t count) : pool_(pool), highest_(highest), count_(count) {}
 
-  int real_protection() const {
-    if (is_stack && protection == PROT_NONE) return PROT_READ | PROT_WRITE;
-    return copy_on_write ? protection & ~PROT_WRITE : protection;
-  }
-  bool defers_writes() const { return copy_on_write && (protection & PROT_WRITE) != 0; }
-  bool is_mapped() const { return backing != Backing::kNone; }
+  Iterator begin() const { return {pool_, highest_ + count_}; }
+  Iterator end() const { return {pool_, highest_}; }
+  size_t size() const { return count_; }
+  bool empty() const { return count_ == 0; }
+  Mapping& front() const { return *begin(); }
+  Mapping& back() const { return pool_[*highest_]; }
+
+ private:
+  friend class MappingTable;
+
+  Mapping* pool_;
+  uint32_t* highest_;
+  size_t count_;
 };
 
 class MappingTable {
  public:
-  // Whether the largest single change still fits.
-  bool has_room() const { return count_ + 8 <= entries_.size(); }
+  // Whether the largest single change still fits. It may join entries to make it so.
+  bool has_room();
 
-  std::span<Mapping> all() { return {entries_.data(), count_}; }
-  std::span<Mapping> overlapping(ByteRange range);
+  Entries all() { return {pool_.data(), order_.data(), count_}; }
+  Entries overlapping(ByteRange range);
   // Splits entries at both ends, and returns those inside.
-  std::span<Mapping> isolate(ByteRange range);
+  Entries isolate(ByteRange range);
   void put(const Mapping& mapping);
   // Joins entries in and beside the range, where that costs no thread a new mmap.
   void tidy(ByteRange range);
-  // Whether every address of the range is mapped.
-  bool covers(ByteRange range);
-  void clear() { count_ = 0; }
+  // As much of the range as is mapped without a gap from its start.
+  ByteRange mapped_start_of(ByteRange range);
+  bool covers(ByteRange range) { return mapped_start_of(range).end == range.end; }
+  // The first mapped part of the range that lies in one entry, or an entry with an empty range. It is a copy,
+  // for loops that change the table.
+  Mapping first_in(ByteRange range);
+  void clear() { count_ = used_ = 0; }
 
  private:
+  static constexpr size_t kCapacity = 1 << 17;
+
   void split_at(Address address);
-  void replace(std::span<Mapping> old, size_t new_count);
+  Mapping& insert(uint32_t* place);
+  void erase(uint32_t* place, size_t count);
+  void join(Entries entries, bool even_if_remapped);
 
   size_t count_ = 0;
-  std::array<Mapping, 1 << 17> entries_{};
+  size_t used_ = 0;  // Of the pool. Those of them that are free are listed at the end of `order_`.
+  bool may_shrink_ = false;
+  // Indexes into the pool, by descending address: the kernel places most mappings below all earlier ones, and
+  // adding those then moves next to nothing.
+  std::array<uint32_t, kCapacity> order_{};
+  std::array<Mapping, kCapacity> pool_{};
 };
 
 }  // namespace nv::process

@@ -1,5 +1,6 @@
 #include "process/memory/sharing.h"
 
+#include <linux/mempolicy.h>
 #include <sys/resource.h>
 
 #include "os/line_reader.h"
@@ -10,17 +11,18 @@
 #include "process/hooks.h"
 #include "process/life/pause.h"
 #include "process/memory/address_space.h"
+#include "process/memory/advice.h"
 #include "process/memory/command_line.h"
+#include "process/memory/held_files.h"
+#include "process/memory/main_stack.h"
 #include "process/memory/map_calls.h"
+#include "process/memory/overcommit.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_per_thread_begin[], nv_per_thread_end[];
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _end[];  // NOLINT: the linker's names
 
 namespace nv::process {
 namespace {
-
-constexpr size_t kAddressSpaceSize = size_t{1} << 47;
-constexpr size_t kLargestMainStack = kGiB;
-constexpr size_t kStackGuard = kMiB;
 
 struct Found {
   Mapping mapping;
@@ -51,42 +53,72 @@ void find_mappings(os::Array<Found>& found) {
     } else if (line->starts_with("Anonymous:") || line->starts_with("Swap:")) {
       found.back().touched |= !line->ends_with(" 0 kB");
     } else if (line->starts_with("VmFlags:")) {
-      found.back().mapping.wipe_on_fork = line->find(" wf") != std::string_view::npos;
-      found.back().mapping.drop_on_fork = line->find(" dc") != std::string_view::npos;
+      found.back().mapping.advice = parse_advice(*line);
+      if (line->find(" nr") != std::string_view::npos) found.back().mapping.flags |= MAP_NORESERVE;
     }
   }
 }
 
-// A stack in the memfd cannot grow, so it gets at once all that it may have.
-Address stack_bottom(ByteRange stack, Address previous_end) {
-  rlimit limit{};
-  os::sys(SYS_getrlimit, RLIMIT_STACK, &limit);
-  const Address lowest =
-      stack.end - align_down(std::min<size_t>(limit.rlim_cur, kLargestMainStack), kPageSize);
-  return std::min(stack.begin, std::max(lowest, previous_end + kStackGuard));
+ByteRange own_library() { return ByteRange{address_of(__ehdr_start), address_of(_end)}.whole_pages(); }
+
+// The pages that are copied must land where the policy says.
+void carry_policy(Mapping& mapping) {
+  int policy = MPOL_DEFAULT;
+  std::array<uint64_t, 16> nodes{};
+  os::sys(SYS_get_mempolicy, &policy, nodes.data(), 8 * sizeof nodes, mapping.range.end - 1, MPOL_F_ADDR);
+  if (policy == MPOL_DEFAULT) return;
+  mapping.advice.policy = static_cast<uint16_t>(policy);
+  mapping.advice.nodes = nodes[0];
+  const size_t size = mapping.range.size();
+  const long window = memfd->map(0, size, PROT_NONE, MAP_SHARED, mapping.range.begin);
+  if (os::failed(window)) return;
+  os::sys(SYS_mbind, window, size, policy, nodes.data(), 8 * sizeof nodes, 0);
+  os::sys(SYS_munmap, window, size);
+}
+
+// Decides how a mapping is to be shared.
+Mapping plan_sharing(const Found& found, ByteRange range) {
+  Mapping mapping = found.mapping;
+  mapping.range = range;
+  mapping.offset = range.begin;
+  mapping.has_copies = mapping.copy_on_write && found.touched;
+  mapping.flags |= found.is_stack ? MAP_GROWSDOWN : 0;
+  mapping.is_runtimes = (own_library().contains(range.begin) && (mapping.protection & PROT_EXEC) == 0) ||
+                        os::kPersistentZone.contains(range.begin);
+  if (mapping.advice.is_sealed && mapping.backing == Backing::kMemfd) {
+    if ((mapping.protection & PROT_WRITE) != 0)
+      os::fatal("cannot start threads: the program has sealed writable memory at ", os::Hex{range.begin});
+    // Nothing can change it.
+    mapping.backing = Backing::kInherited;
+  } else if (saver != nullptr && mapping.has_copies) {
+    // What the loader has relocated and then protected must be saved with the rest.
+    mapping.backing = Backing::kMemfd;
+    mapping.from_file = true;
+    mapping.copy_on_write = mapping.has_copies = false;
+  } else if (mapping.from_file && !found.touched && range.size() > kMiB) {
+    // A large file mapping is copied when it is written, unless it has been written already.
+    mapping.backing = Backing::kInherited;
+    mapping.copy_on_write = true;
+    mapping.from_file = false;
+  }
+  return mapping;
 }
 
 void share(const Found& found, ByteRange range, Address begin) {
   if (range.empty()) return;
-  Mapping mapping = found.mapping;
-  mapping.range = {begin, range.end};
-  mapping.offset = begin;
-  // What the loader has relocated and then protected must be saved with the rest.
-  if (saver != nullptr && mapping.copy_on_write && found.touched) {
-    mapping.backing = Backing::kMemfd;
-    mapping.from_file = true;
-    mapping.copy_on_write = false;
-  }
-  // A large file mapping is copied when it is written, unless it has been written already.
-  if (mapping.from_file && !found.touched && range.size() > kMiB) {
-    mapping.backing = Backing::kInherited;
-    mapping.copy_on_write = has_deferred_writes = true;
-    mapping.from_file = false;
-    apply_mapping(mapping);
-  }
+  Mapping mapping = plan_sharing(found, {begin, range.end});
+  has_seals |= mapping.advice.is_sealed;
+  // A new thread is a fork to the kernel.
+  if (mapping.advice.drop_on_fork) os::sys(SYS_madvise, range.begin, range.size(), MADV_DOFORK);
+  if (mapping.from_file && !mapping.is_runtimes) hold_first_mapping(mapping);
+  if (mapping.backing == Backing::kMemfd) carry_policy(mapping);
   // The table is itself among what moves, so it must not change between the copy and the mmap.
+  count_entry(mapping);
   mappings.put(mapping);
-  if (mapping.backing != Backing::kMemfd) return;
+  if (mapping.backing != Backing::kMemfd) {
+    if (mapping.defers_writes()) os::sys(SYS_mprotect, range.begin, range.size(), mapping.real_protection());
+    return;
+  }
   long result = 0;
   if (found.touched || !found.anonymous) {
     if ((mapping.protection & PROT_READ) == 0) os::sys(SYS_mprotect, range.begin, range.size(), PROT_READ);
@@ -94,6 +126,17 @@ void share(const Found& found, ByteRange range, Address begin) {
   }
   if (!os::failed(result)) result = apply_mapping(mapping);
   if (os::failed(result)) os::fatal("cannot share memory with threads (see ulimit -v): ", os::Errno{result});
+}
+
+// The layer above will map it anew, and then have the protection and the advice repeated.
+void note_foreign(Mapping mapping) {
+  const bool is_protected = mapping.protection != kReadWrite;
+  if (!is_protected && mapping.advice == Advice{}) return;
+  if (mapping.advice != Advice{}) note_advised_heap();
+  os::sys(SYS_munlock, mapping.range.begin, mapping.range.size());
+  mapping.backing = is_protected ? Backing::kInherited : Backing::kForeign;
+  mapping.offset = mapping.range.begin;
+  mappings.put(mapping);
 }
 
 }  // namespace
@@ -113,6 +156,8 @@ void share_memory() {
   note_program_break();
   os::ScopedArray<Found> all;
   find_mappings(all);
+  adopt_future_lock();
+  read_overcommit_rule();
 
   const ByteRange per_thread = per_thread_globals();
   Address previous_end = 0;
@@ -121,17 +166,25 @@ void share_memory() {
     if (os::kPrivateZone.contains(range.begin) || range.end > kAddressSpaceSize || is_guarded(range))
       continue;
     if (hooks->owned_range().contains(range.begin)) {
-      const uint8_t protection = found.mapping.protection;
-      if (protection != (PROT_READ | PROT_WRITE)) mappings.put({range, Backing::kInherited, protection});
+      note_foreign(found.mapping);
       continue;
     }
     if (range.overlaps(per_thread)) {
       share(found, {range.begin, per_thread.begin}, range.begin);
       share(found, {per_thread.end, range.end}, per_thread.end);
+    } else if (range.contains(own_library().end - 1)) {
+      // The kernel may have merged the library's zeroed data with the program's memory.
+      share(found, {range.begin, own_library().end}, range.begin);
+      share(found, {own_library().end, range.end}, own_library().end);
     } else {
-      share(found, range, found.is_stack ? stack_bottom(range, previous_end) : range.begin);
+      share(found, range, found.is_stack ? adopt_main_stack(range, previous_end) : range.begin);
     }
     previous_end = range.end;
+  }
+  // Taking over MCL_FUTURE has ended every lock.
+  if (future_lock == Advice::kUnlocked) return;
+  for (const Mapping& entry : mappings.all()) {
+    if (entry.backing == Backing::kInherited && !os::kPersistentZone.contains(entry.range.begin)) give_advice(entry);
   }
 }
 

@@ -46,6 +46,7 @@ bool mend_fault(const siginfo_t& info, ucontext_t& context) {
   const uint64_t seen = own_mappings_seen();
   if (is_in_zone(address) && hooks->fault(address, access)) return true;
   if (mend_shadow != nullptr && mend_shadow(address)) return true;
+  if (grow_main_stack(address)) return true;
   if (!catch_up_mappings() && access == Access::kWrite) allow_deferred_writes({address, address + 1});
   return own_mappings_seen() != seen;
 }

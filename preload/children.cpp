@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdarg>
 
 #include "commit/heir.h"
+#include "files/daemon.h"
 #include "files/files.h"
 #include "next.h"
 
@@ -16,27 +18,10 @@ using namespace nv;  // NOLINT(google-build-using-namespace): this file's own na
 
 namespace {
 
-// These are called in children of vfork and in signal handlers, where looking them up would not be safe.
-template <preload::Name kName>
-constinit void* exec_function = nullptr;
-
-template <preload::Name kName>
-void* find_exec_function() {
-  if (exec_function<kName> == nullptr) exec_function<kName> = preload::find_next(kName.text, "");
-  return exec_function<kName>;
-}
-
-[[gnu::constructor]] void find_exec_functions() {
-  find_exec_function<"execve">();
-  find_exec_function<"execvpe">();
-  find_exec_function<"fexecve">();
-  find_exec_function<"execveat">();
-}
-
 template <preload::Name kName, class... Arguments>
 int exec(Arguments... arguments) {
   commit::prepare_heir_to_leave(true);
-  return reinterpret_cast<int (*)(Arguments...)>(find_exec_function<kName>())(arguments...);
+  return preload::next<kName>(arguments...);
 }
 
 template <preload::Name kName>
@@ -66,9 +51,20 @@ int redirect_to_null() {
 // The standard descriptors stay until the takeover is over, so that its failure can be seen.
 NV_INTERPOSE int nv_daemon(int keeps_directory, int keeps_descriptors) {
   if (!commit::may_leave_heir()) return preload::next<"daemon">(keeps_directory, keeps_descriptors);
+  // No handler may touch a mapped file while it is in neither process.
+  sigset_t all;
+  sigset_t mask;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &mask);
+  files::set_files_down();
   const pid_t parent = getpid();
-  if (preload::next<"daemon">(keeps_directory, 1) != 0) return -1;
-  commit::claim_store_as_daemon(parent);
+  const int result = preload::next<"daemon">(keeps_directory, 1);
+  const int error = errno;
+  if (result == 0) commit::claim_store_as_daemon(parent);
+  files::take_files_up();
+  pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  errno = error;
+  if (result != 0) return result;
   files::note_daemon();
   return keeps_descriptors != 0 ? 0 : redirect_to_null();
 }
@@ -81,7 +77,7 @@ NV_INTERPOSE pid_t nv_setsid() {
 
 NV_INTERPOSE [[noreturn]] void nv_exit_at_once(int status) {
   commit::prepare_heir_to_leave(false);
-  for (;;) syscall(SYS_exit_group, status);
+  for (;;) preload::next<"syscall", long>(SYS_exit_group, status);
 }
 
 // clang-format off

@@ -198,6 +198,16 @@
 "on_exit@@GLIBC_2.2.5" = nv_on_exit;
 "daemon@@GLIBC_2.2.5" = nv_daemon;
 "setsid@@GLIBC_2.2.5" = nv_setsid;
+"__sigaction@@GLIBC_2.2.5" = nv_sigaction;
+"signal@@GLIBC_2.2.5" = nv_signal;
+"bsd_signal@@GLIBC_2.2.5" = nv_signal;
+"ssignal@@GLIBC_2.2.5" = nv_signal;
+"sysv_signal@@GLIBC_2.2.5" = nv_sysv_signal;
+"__sysv_signal@@GLIBC_2.2.5" = nv_sysv_signal;
+"sigset@@GLIBC_2.2.5" = nv_sigset;
+"_Fork@@GLIBC_2.34" = nv_bare_fork;
+"clone@@GLIBC_2.2.5" = nv_clone_function;
+"__clone@@GLIBC_2.2.5" = nv_clone_function;
 "_exit@@GLIBC_2.2.5" = nv_exit_at_once;
 "_Exit@@GLIBC_2.2.5" = nv_exit_at_once;
 "execve@@GLIBC_2.2.5" = nv_execve;

@@ -40,7 +40,33 @@ TEST_P(MappedFileKin, ALoneForkedServerKeepsItAtomic) {
   EXPECT_EQ(recovered(), "old");
 }
 
-TEST_P(MappedFileKin, ADaemonWritesItWhenASignalEndsIt) {
+TEST_P(MappedFileKin, ADaemonHoldsWhatItsParentHadMapped) {
+  EXPECT_EQ(play("ending-daemon"), "");
+  EXPECT_EQ(read_file(dir_ / "data"), "new");
+}
+
+TEST_P(MappedFileKin, ADaemonsRegionsCommitInTheBackground) {
+  Process parent = Command(dir_, {build_dir() / "tests/mapped/kin", "killed-daemon"})
+                       .env({{"LD_PRELOAD", library_path()}, {"NVTHREADS_FILES", "data"}})
+                       .env(settings_)
+                       .piped_stdin()
+                       .start();
+  ASSERT_TRUE(parent.wait().ok());
+  ASSERT_TRUE(eventually([&] { return parent.out() == "unlocked\n"; })) << parent.err();
+  ASSERT_EQ(parent.err(), "");
+  EXPECT_TRUE(eventually([&] {
+    for (const char* copy : {"backup", "extracted"}) remove_tree(dir_ / copy);
+    create_directory(dir_ / "extracted");
+    return tool({"backup", "store", "backup"}).ok() &&
+           tool({"recover", "--extract", "extracted", "backup"}).ok() && exists(dir_ / "extracted/data") &&
+           read_file(dir_ / "extracted/data") == "new";
+  }));
+  parent.close_input();
+  EXPECT_THAT(parent.left_behind(kDefaultDeadline), testing::IsEmpty());
+  EXPECT_EQ(recovered(), "new");
+}
+
+TEST_P(MappedFileKin, TheDaemonOfAThreadedParentWritesItWhenASignalEndsIt) {
   EXPECT_TRUE(is_one_message(play("daemon"), {"daemon()", "SIGKILL"}));
   EXPECT_EQ(recovered(), "new");
 }

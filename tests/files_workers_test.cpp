@@ -95,6 +95,14 @@ TEST_P(MappedFileWorkers, KeepItHeldAfterTheirParentHasClosedIt) {
   EXPECT_EQ(data(), "new");
 }
 
+TEST_P(MappedFileWorkers, OutliveTheirParentHoweverTheyWereForked) {
+  for (const char* name : {"orphan-of-_Fork", "orphan-of-syscall", "orphan-of-clone"}) {
+    write_file(dir_ / "data", "old");
+    EXPECT_EQ(with_orphan(name).out, "") << name;
+    EXPECT_EQ(data(), "new") << name;
+  }
+}
+
 TEST_P(MappedFileWorkers, HoldAnExecBackOnlyWhileTheyRun) {
   const Result result = scene("exec").run();
   EXPECT_EQ(result.out, "new") << result;

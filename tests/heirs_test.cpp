@@ -147,6 +147,39 @@ TEST_P(Heirs, AWorkerThatASignalEndsSpeaksOnlyIfItHasWritten) {
   EXPECT_TRUE(is_one_message(result.err, {"forked child", "not kept", store_}));
 }
 
+TEST_P(Heirs, AWorkerThatTookNoLockSpeaksHoweverItEnds) {
+  for (const auto& [ending, status] : {std::pair("terminate", -SIGTERM),
+                                       {"reset", -SIGTERM},
+                                       {"one_shot", -SIGTERM},
+                                       {"suspended", -SIGTERM},
+                                       {"_Fork", -SIGTERM},
+                                       {"abort", -SIGABRT},
+                                       {"fault", -SIGSEGV},
+                                       {"exit_group", 0}}) {
+    for (Command command : {heirs("child_takes_no_lock"), heirs("forks_in_a_view").arg("no lock")}) {
+      SCOPED_TRACE(ending);
+      command.arg(ending).env("NVTHREADS_WAIT", "0");
+      EXPECT_EQ(output_of(command), std::to_string(status) + "\n");
+      const Result result = command.arg("write").run();
+      EXPECT_EQ(result.out, std::to_string(status) + "\n");
+      EXPECT_TRUE(is_one_message(result.err, {"forked child", "not kept", store_}));
+    }
+  }
+}
+
+TEST_P(Heirs, AWorkerThatHasNoStoreAcknowledgesNothing) {
+  for (const std::string sync : {"background", "unlock"}) {
+    for (Command command : {heirs("child_only_tries_to_lock"), heirs("forks_in_a_view").arg("locks")}) {
+      SCOPED_TRACE(sync);
+      command.env({{"NVTHREADS_SYNC", sync}, {"NVTHREADS_WAIT", "0"}});
+      EXPECT_EQ(output_of(command), "unlocked\n0\n");
+      const Result result = command.arg("write").run();
+      EXPECT_EQ(result.out, sync == "unlock" ? "1\n" : "unlocked\n1\n");
+      EXPECT_TRUE(is_one_message(result.err, {"forked child", "not kept", store_}));
+    }
+  }
+}
+
 TEST_P(Heirs, AReaderLeavesTheStoreFree) {
   Process parent = start_until_ready(heirs("reader_outlives_parent"));
   EXPECT_EQ(output_of(heirs("show").env("NVTHREADS_WAIT", "0")), "1\n");

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "api/child_handlers.h"
 #include "api/damage.h"
 #include "api/fresh_start.h"
 #include "api/job.h"
@@ -19,6 +20,7 @@
 #include "commit/fences.h"
 #include "commit/heir.h"
 #include "commit/regions.h"
+#include "files/daemon.h"
 #include "files/files.h"
 #include "files/held.h"
 #include "heap/guards.h"
@@ -26,7 +28,9 @@
 #include "heap/inspector.h"
 #include "heap/names.h"
 #include "os/futex.h"
+#include "process/gate/libraries.h"
 #include "process/process.h"
+#include "process/signals/last_words.h"
 #include "resume/resume.h"
 #include "spaces/spaces.h"
 #include "store/checksum.h"
@@ -34,8 +38,6 @@
 #include "views/views.h"
 
 extern "C" [[gnu::weak]] const int nvthreads_starts_afresh;
-// pthread_atfork() is a wrapper that is linked statically.
-extern "C" int __register_atfork(void (*)(), void (*)(), void (*)(), void*);  // NOLINT: glibc's
 
 namespace nv::api {
 
@@ -81,7 +83,7 @@ class Client final : public commit::Client {
     write_statistics();
     files::program_exited();
   }
-  bool has_named_objects() override { return reaches_names; }
+  bool has_named_objects() override { return reaches_names || files::are_files_set_down(); }
   bool lends_files() override { return files::holds_any(); }
   uint64_t digest_of_names() override { return digest_names(); }
   void inherited() override {
@@ -221,11 +223,12 @@ void start() {
   if (!settings.files.empty()) plan_mapped_files(settings, program);
   uses_api = program.uses_api || settings.persist == Persist::kNamed;
   reaches_names = program.uses_api || (uses_api && settings.files.empty());
-  if (reaches_names) __register_atfork(nullptr, nullptr, commit::note_fork_of_heir, nullptr);
+  if (reaches_names) run_in_children(commit::note_fork_of_heir);
   unlock_wakes = !uses_api && settings.persist == Persist::kHeap && !settings.store.empty();
   if (unlock_wakes) commit::watch_next_unlock();
   complete_paths(settings, uses_api);
   plan_statistics(settings);
+  process::note_syscall_function(real_function("syscall"));
   commit::configure(client, {&settings, choose_policy(settings, program), uses_api, false});
   heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
   heap::leaves_no_remains = settings.persist != Persist::kNone && !settings.store.empty();
@@ -278,13 +281,14 @@ void recover_files() {
 }
 
 void run_now_and_in_children(void (*work)()) {
-  __register_atfork(nullptr, nullptr, work, nullptr);
+  run_in_children(work);
   work();
 }
 
 void need_threads() {
   commit::wake_heir();
   if (process::awake) return;
+  process::stop_watching_fatal_signals();
   start();
   if (std::exchange(unlock_wakes, false)) process::self.interest = 0;
   if (heap_persists && !uses_api) {

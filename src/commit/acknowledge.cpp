@@ -64,7 +64,7 @@ void end_if_deadlocked(Promise promise, process::Standstill& standstill, Duratio
 }  // namespace
 
 void acknowledge(Promise promise) {
-  if (promise == Promise::kNone) return;
+  if (promise == Promise::kNone || (policy == Policy::kNone && !wake_heir_if_written())) return;
   process::Standstill standstill;
   for (bool is_first = true;; is_first = false) {
     const Duration start = is_first ? 0ns : os::now();

@@ -127,7 +127,7 @@ void stay_after_exec() {
 }
 
 void leave_by_exit(std::optional<process::WorldStop>& stop) {
-  if (policy == Policy::kNone) return;
+  if (policy == Policy::kNone) return settle_inheritance(false);
   end_empty_region();
   settle_inheritance(false);
   options.temporary ? leave_temporary_store() : leave_store(stop);

@@ -1,6 +1,8 @@
 // Any of the processes may be killed at any time, so the table has no lock. An address keeps its entry.
 #include "commit/file_shadows.h"
 
+#include <semaphore.h>
+
 #include "commit/loan_board.h"
 
 namespace nv::commit {
@@ -68,6 +70,18 @@ void* find_file_shadow(const void* object, uint32_t size, int type) {
     }
   }
   return shadow.state;
+}
+
+bool has_used_semaphores_in_files() {
+  FileShadowTable& table = FileShadowTable::shared();
+  for (uint32_t number = table.used; number != 0; --number) {
+    const FileShadow& shadow = table[number];
+    if (shadow.shape >> 32 != sizeof(sem_t)) continue;
+    std::array<std::byte, sizeof(sem_t)> initial{};
+    peek_file_vault(ByteRange::sized(shadow.object, sizeof initial), &initial);
+    if (std::memcmp(&initial, shadow.state, sizeof initial) != 0) return true;
+  }
+  return false;
 }
 
 void drop_file_shadows(ByteRange range) {

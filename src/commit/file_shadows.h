@@ -9,5 +9,7 @@ namespace nv::commit {
 // Needs no scope.
 void* find_file_shadow(const void* object, uint32_t size, int type);
 void drop_file_shadows(ByteRange range);
+// Whether a semaphore in a file has another state than the file itself has for it.
+bool has_used_semaphores_in_files();
 
 }  // namespace nv::commit

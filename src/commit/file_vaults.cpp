@@ -98,6 +98,15 @@ FileVault take_file_vault(size_t needed, size_t wanted) {
   return wanted <= largest ? add(wanted) : reuse(needed);
 }
 
+FileVault take_file_vault_at(ByteRange range) {
+  if (const FileVault* known = file_vault_at(range.begin)) {
+    is_taken[known->id - store::kFirstFileVault] = true;
+    return *known;
+  }
+  zone_used = range.begin;
+  return add(range.size());
+}
+
 void give_file_vault_back(VaultId vault) {
   // What the thread has yet to publish would come after the zeros.
   if (Mount* mount = find_mount(vault)) unmount(*mount);

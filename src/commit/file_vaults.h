@@ -28,6 +28,8 @@ void destroy_stored_file_vaults();
 // Callers of these two take turns. The vault holds zeros, and has `wanted` bytes if there are addresses for
 // them. Its id is 0 if there are not even `needed`.
 FileVault take_file_vault(size_t needed, size_t wanted);
+// The same for a range that this process or its parent has had. Those of the parent must come in order.
+FileVault take_file_vault_at(ByteRange range);
 // Zeroes it, from its first frame on, in a way that no lost region takes back.
 void give_file_vault_back(VaultId vault);
 

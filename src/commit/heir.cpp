@@ -11,6 +11,7 @@
 #include "commit/shared_pages.h"
 #include "commit/takeover.h"
 #include "commit/working_copy.h"
+#include "process/signals/last_words.h"
 
 namespace nv::commit {
 
@@ -24,6 +25,7 @@ constexpr Duration kPatienceOfWorker = 250ms;
 constexpr Duration kSilenceOfDaemon = 30s;
 constexpr size_t kLeastBacklog = 256 * kMiB;
 constexpr std::string_view kStillInUse = "its parent or another program still has the store";
+constexpr std::string_view kEndedBySignal = "a signal has ended it before it had the store";
 
 // What the store's owner leaves to its children.
 constinit Estate estate;
@@ -37,7 +39,7 @@ struct Child {
   int generation = 0;
   uint64_t names_at_fork = 0;
   bool wrote_asleep = false;
-  uint64_t regions_at_waking = 0;
+  uint64_t regions_at_fork = 0;
   bool has_lost_regions = false;
   // With a persistent heap: where the log ended when the names were last looked at, and what that showed.
   store::Lsn names_seen_at;
@@ -120,6 +122,33 @@ uint64_t count_regions() {
   return total[Counter::kRegions];
 }
 
+bool has_ended_regions() { return count_regions() != child.regions_at_fork; }
+
+// A child of vfork has another pid, and must leave its parent's memory alone.
+bool has_written_volatile_copy(bool is_exec) {
+  if (!has_volatile_copy() || child.pid != process::program_pid() || self.bypass) return false;
+  bool has_written = false;
+  process::in_runtime([&] { has_written = has_written_copy(is_exec); });
+  return has_written;
+}
+
+void settle_barred_child(bool is_exec) {
+  if (heir != Heir::kBarred || !has_written_volatile_copy(is_exec)) return;
+  process::in_runtime(tell_why_not_owner);
+  child.has_lost_regions = has_ended_regions();
+}
+
+void forfeit_volatile_copy() {
+  if (child.has_told || !has_written_volatile_copy(false)) return;
+  process::in_runtime([] { tell_of_loss(heir == Heir::kBarred ? child.refusal.view() : kEndedBySignal); });
+}
+
+[[noreturn]] void refuse_durable_region() {
+  os::fatal("process ", child.pid,
+            ", a forked child, has ended a region that must be durable, but has only a copy of ", estate.path,
+            ": ", why_not_owner(), ". The child ends here, and what it has written is not kept");
+}
+
 void try_to_take_over() {
   const process::WorldStop stop(process::Caller::kBackgroundThread, 100ms);
   if (!stop.complete() || heir != Heir::kWaiting) return;
@@ -139,6 +168,7 @@ void wake_sleeping_heir() {
   const int saved_errno = errno;
   // No handler may run while persistent memory is in neither place.
   const process::RuntimeScope scope;
+  process::stop_watching_fatal_signals();
   heir = Heir::kWaiting;
   set_holding_back(Hold::kForHeir, false);
   child.pid = static_cast<pid_t>(os::sys(SYS_getpid));
@@ -147,7 +177,6 @@ void wake_sleeping_heir() {
   move_vault_copies_aside();
   process::wake();
   process::in_runtime(attach_stand_in);
-  child.regions_at_waking = count_regions();
   errno = saved_errno;
 }
 
@@ -171,23 +200,28 @@ void claim_store_if_written() {
   if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
   bool has_written = false;
   process::in_runtime([&] { has_written = has_committed(false); });
-  if (!has_written || claim_store()) return;
-  process::in_runtime([] {
-    os::fatal("process ", child.pid,
-              ", a forked child, has ended a region that must be durable, but has only a copy of ",
-              estate.path, ": ", why_not_owner(),
-              ". The child ends here, and what it has written is not kept");
-  });
+  if (has_written && !claim_store()) process::in_runtime(refuse_durable_region);
+}
+
+bool wake_heir_if_written() {
+  if (!has_written_volatile_copy(false)) return false;
+  if (heir == Heir::kBarred) process::in_runtime(refuse_durable_region);
+  wake_heir();
+  process::in_runtime(end_unlocked_writes);
+  return true;
 }
 
 void note_fork_of_heir() {
-  if (heir != Heir::kAsleep && heir != Heir::kBarred) return;
+  if (!has_volatile_copy()) return;
   if (child.pid != os::sys(SYS_getpid)) {
     const os::Text refusal = child.refusal;
     start_child(child.generation + 1);
     child.refusal = refusal;
     note_memory_at_fork();
   }
+  child.regions_at_fork = count_regions();
+  watch_unlocks();
+  process::watch_fatal_signals(forfeit_volatile_copy);
   if (has_own_session()) wake_heir();
 }
 
@@ -196,16 +230,14 @@ void note_new_session() {
   if (child.pid == os::sys(SYS_getpid)) wake_heir();
 }
 
-// A child of vfork has another pid, and must leave its parent's memory alone.
 void prepare_heir_to_leave(bool is_exec) {
-  const Heir stage = heir;
-  if ((stage != Heir::kAsleep && stage != Heir::kBarred) || child.pid != process::program_pid() ||
-      self.bypass)
-    return;
-  bool has_written = false;
-  process::in_runtime([&] { has_written = has_written_copy(is_exec); });
-  if (!has_written) return;
-  stage == Heir::kAsleep ? wake_heir() : tell_why_not_owner();
+  if (heir == Heir::kAsleep && has_written_volatile_copy(is_exec)) return wake_heir();
+  if (process::awake) return;
+  settle_barred_child(is_exec);
+  if (is_exec || !has_heir_lost_regions() || child.pid != process::program_pid()) return;
+  // Only the gate can change the status.
+  process::stop_watching_fatal_signals();
+  process::wake();
 }
 
 // What the allocator has yet to do would otherwise change the store after the fork, and it takes two rounds.
@@ -246,6 +278,7 @@ void become_heir() {
 }
 
 void settle_inheritance(bool is_exec) {
+  settle_barred_child(is_exec);
   if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
   end_unlocked_writes();
   const bool is_held_up = policy == Policy::kShared && any_stripe_dirty() && try_to_commit(1s) == -EBUSY;
@@ -258,19 +291,20 @@ void settle_inheritance(bool is_exec) {
   if (await_takeover(may_be_daemon() ? wait : std::min(wait, kPatienceOfWorker))) return;
   refuse(kStillInUse);
   tell_why_not_owner();
-  child.has_lost_regions = count_regions() != child.regions_at_waking;
+  child.has_lost_regions = has_ended_regions();
 }
 
 bool has_heir_lost_regions() { return heir != Heir::kNone && child.has_lost_regions; }
 
 // The thread may be anywhere in an update, so with private pages it must not publish.
 void forfeit_inheritance() {
+  forfeit_volatile_copy();
   if ((heir != Heir::kWaiting && heir != Heir::kRefused) || child.has_told) return;
   const bool has_uncommitted = policy == Policy::kShared
                                    ? any_stripe_dirty() && try_to_commit(kPatienceOfWorker) == -EBUSY
                                    : !is_region_empty();
   if (!has_committed(false) && !(has_uncommitted && is_any_write_to_be_kept(false))) return;
-  refuse("a signal has ended it before it had the store");
+  refuse(kEndedBySignal);
   if (heir == Heir::kRefused) tell_why_not_owner();
 }
 

@@ -34,6 +34,11 @@ inline void wake_heir() {
     wake_sleeping_heir();
 }
 
+inline bool has_volatile_copy() {
+  const Heir stage = heir.load(std::memory_order_relaxed);
+  return stage == Heir::kAsleep || stage == Heir::kBarred;
+}
+
 // Whether a child that was forked now could be an heir.
 bool may_leave_heir();
 
@@ -43,6 +48,8 @@ bool claim_store();
 void claim_store_as_daemon(int parent);
 // After a commit that is about to be acknowledged. Ends a child that has written, and cannot have the store.
 void claim_store_if_written();
+// Before such a commit, for a child with a volatile copy. Returns false if it has written nothing.
+bool wake_heir_if_written();
 
 // In every forked child. One that was forked while the runtime slept has had no other notice.
 void note_fork_of_heir();

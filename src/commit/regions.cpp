@@ -93,7 +93,7 @@ bool syncs_at_unlock() { return options.settings->sync == config::Sync::kUnlock;
 // Does what needs no other thread. Returns whether SYNC=unlock has yet to be served.
 bool begin_to_settle() {
   if (policy == Policy::kPrivate) return !finish_release() || (syncs_at_unlock() && heir != Heir::kNone);
-  return policy == Policy::kShared && syncs_at_unlock() && has_undurable_writes();
+  return syncs_at_unlock() && (policy == Policy::kShared ? has_undurable_writes() : has_volatile_copy());
 }
 
 // Nothing can read a heap without names again, so its program is neither kept waiting for long nor ended.
@@ -207,7 +207,7 @@ void released() {
 
 void watch_unlocks() {
   const bool has_work = syncs_at_unlock() || owes_sync_at_end || wants_region_end || wants_files_closed();
-  if (policy == Policy::kShared) self.interest = has_work ? process::kReleases : 0;
+  if (policy == Policy::kShared || has_volatile_copy()) self.interest = has_work ? process::kReleases : 0;
 }
 
 // The runtime's own use of the C library, as when it loads libpmem, is no business of the program's regions.

@@ -63,6 +63,7 @@ long on_new_program(Call& call, Next next) {
 }
 
 long on_exiting(Call& call, Next next) {
+  if (call.number == SYS_exit && has_other_threads()) return next(call);
   commit::begin_leaving_borrowers();
   if (are_parents() && part_with_borrowed() != 0 && call.integer(0) == 0) call[0] = 1;
   return next(call);
@@ -74,7 +75,7 @@ void watch_descriptor_calls() {
   process::interpose({SYS_close, SYS_close_range, SYS_dup2, SYS_dup3}, on_closing);
   process::interpose({SYS_fcntl}, on_flags);
   process::interpose({SYS_execve, SYS_execveat}, on_new_program);
-  process::interpose({SYS_exit_group}, on_exiting);
+  process::interpose({SYS_exit, SYS_exit_group}, on_exiting);
 }
 
 }  // namespace nv::files

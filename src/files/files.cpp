@@ -6,6 +6,7 @@
 #include "commit/loans.h"
 #include "files/calls.h"
 #include "files/children.h"
+#include "files/daemon.h"
 #include "files/direct.h"
 #include "files/held.h"
 #include "files/leaving.h"
@@ -86,7 +87,8 @@ void expect_mapping() { reports_unused_globs = true; }
 void note_daemon() {
   if (!are_parents()) return;
   os::warn("after daemon(), files that were mapped before it are written only at a sync and at the end, so ",
-           "SIGKILL loses all since the last sync. Map them after daemon() (NVTHREADS_FILES)");
+           "SIGKILL loses all since the last sync. Call daemon() with one thread, no lock and no child ",
+           "(NVTHREADS_FILES)");
 }
 
 void start(Host& above, const config::Settings& chosen, bool uses_api) {
@@ -183,6 +185,8 @@ void program_exited() {
   report_unused_globs();
   if (host == nullptr || commit::policy == commit::Policy::kNone || (program_uses_api && !holds_any()))
     return;
+  // A daemon takes over only a store that has stayed as it was.
+  if (are_files_set_down()) return;
   // The files may have taken every descriptor, and opening the store takes a dozen.
   for (HeldFile& file : held_files()) file.place.close();
   if (store::Error error; !recover_in_turn(commit::real_store_path().c_str(), error))

@@ -18,7 +18,6 @@
 namespace nv::files {
 namespace {
 
-constexpr size_t kMostFiles = 512;
 // A mapping never moves, so a file has all its room from the start. That takes only addresses, of which all
 // files together have 12 TiB, or half of that with private pages.
 constexpr size_t kFewFiles = 16;
@@ -43,11 +42,14 @@ constinit std::atomic<uint32_t> descriptors[1 << 14] = {};
 
 commit::Key key_of(const HeldFile& file) { return file.object; }
 
-bool make_copy(size_t needed, HeldFile& file) {
-  if (needed > store::kLargestVault) return false;
+commit::FileVault take_vault_for(size_t needed) {
+  if (needed > store::kLargestVault) return {};
   const size_t least = held_count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
   const size_t wanted = std::max(least, std::min(kGrowthFactor * needed, needed + kMostGrowth));
-  const commit::FileVault vault = commit::take_file_vault(Layout::size_for(needed), Layout::size_for(wanted));
+  return commit::take_file_vault(Layout::size_for(needed), Layout::size_for(wanted));
+}
+
+bool make_copy(const commit::FileVault& vault, HeldFile& file) {
   if (vault.id == 0) return false;
   const os::Text name = os::Text::of(kNamePrefix, vault.id);
   file.listing =
@@ -205,7 +207,8 @@ HeldFile* find_held(Address address) {
   return nullptr;
 }
 
-HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error) {
+HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error,
+               ByteRange place) {
   const os::Text path = path_of(descriptor);
   const auto refuse = [&](long code, const auto&... reason) {
     return error.set(code, "cannot make ", path, " failure-atomic: ", reason...), nullptr;
@@ -220,7 +223,9 @@ HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::
     return refuse(result, os::Errno{result});
   const auto size = static_cast<size_t>(status.st_size);
   needed = std::max(needed, size);
-  if (!make_copy(needed, taken))
+  if (!place.empty() && needed > Layout::room_in(place.size()))
+    return refuse(EFBIG, "it has outgrown its place");
+  if (!make_copy(place.empty() ? take_vault_for(needed) : commit::take_file_vault_at(place), taken))
     return refuse(ENOMEM, "the store has no room for ", needed, " bytes (see ulimit -v)");
   // From here on, other threads' calls on the file wait for their turn.
   *file = std::move(taken);

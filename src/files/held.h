@@ -24,6 +24,7 @@ class Turn {
   bool has_sharers_ = false;
 };
 
+constexpr size_t kMostFiles = 512;
 // A program that opens a file holds its claim for a moment, to see whether it is free.
 constexpr Duration kLongestProbe = 200ms;
 
@@ -77,7 +78,9 @@ HeldFile* find_held(Inode inode);
 HeldFile* find_held(Address address);
 
 // Copies the file into persistent memory, with room for `needed` bytes at least. The store must be attached.
-HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error);
+// `place` is the range of the vault that it must get, if any.
+HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error,
+               ByteRange place = {});
 // The file on the disk must be up to date, and the store must know so durably.
 void drop(HeldFile& file);
 // For a child, which has finished with a file whose owner has gone.

@@ -137,7 +137,7 @@ void see_idle_files_off() {
 }
 
 // The file is written only from a commit, and nothing keeps a child from changing the copy meanwhile.
-bool write_back_for_exec(HeldFile& file, store::Error& error) {
+bool write_back_held(HeldFile& file, store::Error& error) {
   if (commit::has_writing_borrowers(file.vault()))
     return error.set(EBUSY, "a forked child that has written to ", file.record().path.view(),
                      " is still running");
@@ -145,6 +145,8 @@ bool write_back_for_exec(HeldFile& file, store::Error& error) {
 }
 
 }  // namespace
+
+bool has_other_threads() { return std::ranges::count_if(process::all_threads(), &process::Thread::live) > 1; }
 
 bool is_in_use(const HeldFile& file) { return is_mapped(file.contents()) || is_open(file.inode); }
 
@@ -168,21 +170,24 @@ void let_idle_files_go() {
   if (!would_commit_others()) see_idle_files_off();
 }
 
+bool write_back_and_keep(store::Error& error) {
+  return std::ranges::all_of(
+      held_files(), [&](HeldFile& file) { return file.object == 0 || write_back_held(file, error); });
+}
+
 long write_all_back() {
   if (!holds_any()) return 0;
   if (are_parents()) return part_with_borrowed();
-  if (is_within_region() || std::ranges::count_if(process::all_threads(), &process::Thread::live) > 1) {
+  if (is_within_region() || has_other_threads()) {
     os::warn(
         "exec is refused while a file is mapped under NVTHREADS_FILES, unless the program has one thread "
         "and holds no lock");
     return -EBUSY;
   }
   commit::begin_leaving_borrowers();
-  for (HeldFile& file : held_files()) {
-    if (store::Error error; file.object != 0 && !write_back_for_exec(file, error)) {
-      os::warn("exec is refused: ", error.message);
-      return error.code == EBUSY ? -EBUSY : -EIO;
-    }
+  if (store::Error error; !write_back_and_keep(error)) {
+    os::warn("exec is refused: ", error.message);
+    return error.code == EBUSY ? -EBUSY : -EIO;
   }
   commit::finish_leaving_borrowers();
   return 0;

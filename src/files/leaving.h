@@ -11,12 +11,16 @@ long sync_files();
 // Whether the thread has made such a call, and not yet that unlock.
 bool is_sync_owed();
 
+// Whether any thread but the caller is alive.
+bool has_other_threads();
 // Whether this process has it mapped or open. Needs a turn.
 bool is_in_use(const HeldFile& file);
 // Writes back and drops those that the program has closed and unmapped: now, or when the region ends.
 void let_idle_files_go();
 
-// For exec: brings every file up to date, and keeps it. Returns 0, or an error after a message.
+// Brings every file up to date. The caller is the only thread, and holds no lock.
+bool write_back_and_keep(store::Error& error);
+// The same for exec, by any thread. Returns 0, or an error after a message.
 long write_all_back();
 
 // Inside a region, for a file that is about to get a name which the store cannot learn in time: gives it the

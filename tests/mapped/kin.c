@@ -92,9 +92,34 @@ static void restart_lone_server(void) {
 
 static void* linger(void* unused) { return sleep_forever(unused); }
 
-static void terminate_daemon(void) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+// It waits for its first region to commit by itself, and is killed in the second.
+static void kill_daemon(void) {
   char* text = map_file();
+  text[0] = 'n';
+  CHECK_OK(daemon(1, 1));
+  CHECK_OK(memcmp(text, "nld", kSize));
+  start_thread(linger, NULL);
+  CHECK_OK(pthread_mutex_lock(&lock));
+  memcpy(text + 1, "ew", 2);
+  CHECK_OK(pthread_mutex_unlock(&lock));
+  CHECK_EQ(write(STDOUT_FILENO, "unlocked\n", 9), 9);
+  CHECK_EQ(read(STDIN_FILENO, &(char){0}, 1), 0);
+  CHECK_OK(pthread_mutex_lock(&lock));
+  text[0] = 'f';
+  raise(SIGKILL);
+}
+
+static void end_daemon(void) {
+  char* text = map_file();
+  CHECK_OK(daemon(1, 1));
+  memcpy(text, "new", kSize);
+}
+
+static void terminate_daemon(void) {
+  char* text = map_file();
+  start_thread(linger, NULL);
   CHECK_OK(daemon(1, 1));
   CHECK_OK(close(to_child[1]));
   await_parents_end();
@@ -112,10 +137,9 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*play)(void);
-  } kScenes[] = {{"join", join_workers},
-                 {"before-and-after", map_before_and_after},
-                 {"lone", restart_lone_server},
-                 {"daemon", terminate_daemon},
+  } kScenes[] = {{"join", join_workers},         {"before-and-after", map_before_and_after},
+                 {"lone", restart_lone_server},  {"daemon", terminate_daemon},
+                 {"killed-daemon", kill_daemon}, {"ending-daemon", end_daemon},
                  {"nothing", do_nothing}};
   CHECK(argc == 2);
   CHECK_OK(pipe(to_child) | pipe(to_parent));

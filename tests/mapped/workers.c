@@ -1,5 +1,6 @@
 // workers NAME: one situation each, in which forked children use a mapping of a file called "data" that
 // starts as "old".
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -230,6 +231,26 @@ static void leave_child(int syncs) {
 static void leave_exiting_child(void) { leave_child(0); }
 static void leave_syncing_child(void) { leave_child(1); }
 
+static int write_after_cloner(void* unused) {
+  write_after_parent(0);
+  return unused != NULL;
+}
+
+static void leave_bare_child(long child) {
+  CHECK(child >= 0);
+  if (child == 0) syscall(SYS_exit_group, write_after_cloner(NULL));
+  text[1] = 'e';
+  text[2] = 'w';
+}
+
+static void leave_child_of_fork_alone(void) { leave_bare_child(_Fork()); }
+static void leave_child_of_system_call(void) { leave_bare_child(syscall(SYS_fork)); }
+
+static void leave_child_of_clone(void) {
+  static _Alignas(16) char stack[1 << 16];
+  leave_bare_child(clone(write_after_cloner, stack + sizeof stack, SIGCHLD, NULL));
+}
+
 static void crash_before_child(void) {
   leave_child(0);
   raise(SIGKILL);
@@ -266,6 +287,9 @@ int main(int argc, char** argv) {
                  {"raw", fork_without_library},
                  {"orphan-exits", leave_exiting_child},
                  {"orphan-syncs", leave_syncing_child},
+                 {"orphan-of-_Fork", leave_child_of_fork_alone},
+                 {"orphan-of-syscall", leave_child_of_system_call},
+                 {"orphan-of-clone", leave_child_of_clone},
                  {"orphan-of-crash", crash_before_child},
                  {"exec", exec_beside_writer}};
   CHECK(argc == 2);

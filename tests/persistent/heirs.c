@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <nvpool.h>
 #include <petamem.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "check.h"
 
@@ -265,6 +267,65 @@ static void child_is_terminated(void) {
         WTERMSIG(status) == SIGTERM);
 }
 
+static void raise_again(int signal) { raise(signal); }
+
+static void end_by(const char* ending) {
+  struct sigaction action;
+  CHECK(sigaction(SIGTERM, NULL, &action) == 0 && action.sa_handler == SIG_DFL);
+  if (strcmp(ending, "exit_group") == 0) syscall(SYS_exit_group, 0);
+  if (strcmp(ending, "abort") == 0) abort();
+  if (strcmp(ending, "fault") == 0) *(volatile char*)(uintptr_t)getpagesize() = 1;
+  if (strcmp(ending, "reset") == 0)
+    CHECK(signal(SIGTERM, SIG_IGN) == SIG_DFL && signal(SIGTERM, SIG_DFL) == SIG_IGN);
+  action = (struct sigaction){.sa_handler = raise_again, .sa_flags = SA_RESETHAND};
+  if (strcmp(ending, "one_shot") == 0) CHECK(sigaction(SIGTERM, &action, NULL) == 0);
+  sigset_t terminate, none;
+  CHECK(sigemptyset(&none) == 0 && sigemptyset(&terminate) == 0 && sigaddset(&terminate, SIGTERM) == 0);
+  if (strcmp(ending, "suspended") == 0) CHECK(sigprocmask(SIG_BLOCK, &terminate, NULL) == 0);
+  raise(SIGTERM);
+  sigsuspend(&none);
+  CHECK(false);
+}
+
+static void print_end_of(pid_t child) {
+  int status;
+  CHECK(child > 0 && waitpid(child, &status, 0) == child);
+  printf("%d\n", WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status));
+}
+
+/* arguments[0] says how the child ends, and any further one that it writes first. */
+static void child_takes_no_lock(void) {
+  CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+  const pid_t child = strcmp(arguments[0], "_Fork") == 0 ? _Fork() : fork();
+  if (child != 0) return print_end_of(child);
+  if (arguments[1] != NULL) state->count++;
+  end_by(arguments[0]);
+}
+
+/* Any argument says that the child writes. */
+static void child_only_tries_to_lock(void) {
+  const pid_t child = fork();
+  if (child != 0) return print_end_of(child);
+  CHECK(pthread_mutex_trylock(&state->lock) == 0);
+  if (arguments[0] != NULL) state->count++;
+  pthread_mutex_unlock(&state->lock);
+  say("unlocked\n");
+  exit(0);
+}
+
+static void* run_named_case(void* name) {
+  (strcmp(name, "locks") == 0 ? child_only_tries_to_lock : child_takes_no_lock)();
+  return NULL;
+}
+
+/* A child that lacks a persistent domain can never have the store. */
+static void forks_in_a_view(void) {
+  pthread_t thread;
+  CHECK(memdom_create_persistent("secret") > 0);
+  CHECK(smvthread_create(NEW_SMV, &thread, run_named_case, *arguments++) > 0);
+  join_thread(thread);
+}
+
 static void reader_outlives_parent(void) {
   count((void*)1);
   outlive_parent();
@@ -298,6 +359,9 @@ int main(int argc, char** argv) {
       CASE(parent_waits),
       CASE(child_is_terminated),
       CASE(reports_childs_status),
+      CASE(child_takes_no_lock),
+      CASE(child_only_tries_to_lock),
+      CASE(forks_in_a_view),
       CASE(reader_outlives_parent),
   };
   CHECK(argc > 1 && (state = nvmalloc(sizeof *state, "state")));

@@ -1,4 +1,6 @@
 // Telling the C library's own doings from the program's.
+#include "process/gate/libraries.h"
+
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <sys/auxv.h>
@@ -27,17 +29,18 @@ int note_code(dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
 }
 
 // Each is a few instructions around one system call, with its return address on top of the stack.
-ByteRange small_function(const char* name) {
-  return ByteRange::sized(address_of(os::find_in_glibc(name)), 48);
-}
+ByteRange small_function(const void* start) { return ByteRange::sized(address_of(start), 48); }
+
+ByteRange small_function(const char* name) { return small_function(os::find_in_glibc(name)); }
 
 }  // namespace
 
 void locate_libraries() {
   dl_iterate_phdr(note_code, nullptr);
-  syscall_function = small_function("syscall");
   mapping_functions = {small_function("mmap"), small_function("munmap"), small_function("mprotect")};
 }
+
+void note_syscall_function(const void* function) { syscall_function = small_function(function); }
 
 bool in_c_library(Address address) { return c_library.contains(address) || loader.contains(address); }
 

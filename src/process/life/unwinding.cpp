@@ -1,10 +1,7 @@
 #include "process/life/unwinding.h"
 
-#include <linux/futex.h>
-
 #include "os/loaded_object.h"
-#include "os/syscall.h"
-#include "process/user_memory.h"
+#include "os/range.h"
 
 namespace nv::process {
 namespace {
@@ -36,13 +33,5 @@ void locate_unwinding_state() {
 bool is_unwinding() { return (own_state() & kExiting) != 0; }
 
 bool was_cancelled() { return (own_state() & kCancelled) != 0; }
-
-bool holds_robust_mutex() {
-  long address = 0;
-  size_t size = 0;
-  robust_list_head head{};
-  os::sys(SYS_get_robust_list, 0, &address, &size);
-  return address != 0 && read_user(head, address) && (os::to_word(head.list.next) & ~1L) != address;
-}
 
 }  // namespace nv::process

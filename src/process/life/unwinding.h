@@ -9,7 +9,5 @@ void locate_unwinding_state();
 // Whether it has acted on a cancellation, or called pthread_exit.
 bool is_unwinding();
 bool was_cancelled();
-// Whether its death will be told to the next thread that takes one of its mutexes.
-bool holds_robust_mutex();
 
 }  // namespace nv::process

@@ -51,6 +51,25 @@ TEST_P(TemporaryStore, IsLoggedAndTruncatedLikeAnyOther) {
   EXPECT_TRUE(is_empty(state_));
 }
 
+// With some of these it is full from the start, and with others it fills while the program runs.
+TEST_P(TemporaryStore, DoesNotStopTheProgramWhenItsFolderIsFull) {
+  for (const char* size : {"4k", "64k", "1m", "5m"}) {
+    const std::string script = R"(XDG_STATE_HOME=$PWD/disk "$1" run --pages )" + GetParam() + " -- " +
+                               conformance_path("heap_reuse_across_threads");
+    EXPECT_TRUE(passed(on_small_disk(size, "", script).run())) << size;
+  }
+}
+
+TEST_P(TemporaryStore, IsKeptInMemoryWhenNoFolderWillDo) {
+  const std::string script = R"(
+    for folder in /tmp /dev/shm; do mount --bind $folder $folder; mount -o remount,bind,ro $folder; done
+    XDG_STATE_HOME=/proc/missing TMPDIR=/proc/missing "$1" run --stats /dev/stdout --pages )" +
+                             GetParam() + R"( -- "$0" | cat)";
+  const Result result = on_small_disk("4k", "unaware_holder", script).run();
+  EXPECT_TRUE(passed(result));
+  EXPECT_THAT(result.out, HasSubstr(R"("medium": "file")")) << result;
+}
+
 INSTANTIATE_TEST_SUITE_P(, TemporaryStore, testing::Values("private", "shared"),
                          [](const auto& info) { return info.param; });
 

@@ -127,7 +127,7 @@ bool open_for_heap(store::Error& error) {
   if (path.empty() && !settings.replica.empty())
     return error.set(EINVAL, "NVTHREADS_REPLICA needs NVTHREADS_STORE: a temporary store has no replica");
   const bool temporary = path.empty() || is_held_by_ancestor(path);
-  if (temporary && !place_temporary_store(path, error)) return false;
+  if (temporary) path = place_temporary_store();
   if (!commit::open_store(path.c_str(), temporary, user_of(path), error)) return false;
   if (commit::stored_sizes()[store::kNameArea] != 0) {
     return error.set(EEXIST, "the store ", path,

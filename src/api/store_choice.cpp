@@ -41,12 +41,15 @@ void make_absolute(os::Text& path) {
     path = os::Text::of(directory, "/", path);
 }
 
+// Only taking some of the room shows whether a quota allows it.
 bool can_hold_temporary_store(const os::Text& path) {
+  constexpr size_t kLeastRoom = 4 * kMiB;
+  constexpr size_t kFirstFiles = 256 * kKiB;
   os::File directory;
   os::File file;
   return path.view().starts_with('/') && store::make_directories(path.view()) == 0 &&
-         directory.open(path.c_str(), O_RDONLY | O_DIRECTORY) == 0 &&
-         store::create_unnamed(directory, file) == 0;
+         directory.open(path.c_str(), O_RDONLY | O_DIRECTORY) == 0 && directory.free_space() >= kLeastRoom &&
+         store::create_unnamed(directory, file) == 0 && file.allocate({0, kFirstFiles}) == 0;
 }
 
 }  // namespace
@@ -66,17 +69,16 @@ void complete_paths(config::Settings& settings, bool has_names) {
   make_absolute(settings.policy);
 }
 
-bool place_temporary_store(os::Text& path, store::Error& error) {
+os::Text place_temporary_store() {
   const std::string_view state = variable("XDG_STATE_HOME");
   const os::Text home = state.empty() ? os::Text::of(variable("HOME"), "/.local/state/nvthreads")
                                       : os::Text::of(state, "/nvthreads");
   const bool has_home = !state.empty() || !variable("HOME").empty();
   const std::string_view places[] = {has_home ? home.view() : "", variable("TMPDIR"), "/tmp", "/dev/shm"};
   for (const std::string_view place : places) {
-    path = os::Text::of(place);
-    if (can_hold_temporary_store(path)) return true;
+    if (os::Text path = os::Text::of(place); can_hold_temporary_store(path)) return path;
   }
-  return error.set(EACCES, "cannot create a store in ", home, " or /tmp: set NVTHREADS_STORE");
+  return {};
 }
 
 // A program is known by the name that its default store has, so that it may be moved and rebuilt.

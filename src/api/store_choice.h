@@ -10,8 +10,9 @@ namespace nv::api {
 // program may change directory.
 void complete_paths(config::Settings& settings, bool has_names);
 
-// Chooses $XDG_STATE_HOME/nvthreads, or a temporary directory if that cannot hold files without names.
-bool place_temporary_store(os::Text& path, store::Error& error);
+// Chooses $XDG_STATE_HOME/nvthreads, or a temporary directory if that is full or cannot hold files without
+// names. If none will do, the path is empty, and the store is kept in memory.
+os::Text place_temporary_store();
 
 // What the run tells the store at that path. `is_sure` says whether settings.persist was given.
 store::User describe_user(const config::Settings& settings, bool is_sure, bool starts_afresh,

@@ -31,6 +31,7 @@ long make_directories(std::string_view path) {
 
 bool Directory::open(const char* path, Access access, Duration wait, os::Tap* tap, Error& error) {
   path_ = os::Text::of(path);
+  if (access == Access::kTemporary && path_.empty()) access = Access::kInMemory;
   access_ = access;
   tap_ = tap;
   directory_.set_tap(tap, static_cast<uint8_t>(FileId::kDirectory));

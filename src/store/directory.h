@@ -16,7 +16,7 @@ enum class Access : uint8_t {
   kUpdate,  // Of a store that exists.
   kCreate,  // A missing or empty directory becomes a store.
   // A new store on the directory's file system. Its files have no names, so it needs no lock, and goes when
-  // it is closed.
+  // it is closed. Without a path, it is in memory.
   kTemporary,
   kInMemory,  // The same, in memory. The path only names it.
 };

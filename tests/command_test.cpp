@@ -161,6 +161,31 @@ TEST_F(CommandDoctor, DescribesThisMachine) {
   EXPECT_THAT(output_of(tool({"doctor"})), HasSubstr(system.release));
 }
 
+TEST_F(CommandDoctor, RecoversInTheDirectoryThatIsNamedAndLeavesNothing) {
+  create_directory(dir_ / "named");
+  const std::string report = output_of(tool({"doctor", "--json", "named"}).env("NVTHREADS_STORE", store_));
+  EXPECT_EQ(json_string(report, "directory"), dir_ / "named");
+  for (const char* proof : {"threads", "private_recovery", "shared_recovery", "fast_calls"})
+    EXPECT_TRUE(json_bool(report, proof)) << report;
+  EXPECT_TRUE(is_empty(dir_ / "named"));
+  EXPECT_FALSE(exists(store_));
+  EXPECT_TRUE(was_refused(tool({"doctor", "missing"}).run(), {"missing"}));
+}
+
+TEST_F(CommandDoctor, FailsWhereNothingCanBeCommitted) {
+  const Result result = on_small_disk("16k", "", R"("$1" doctor --json disk)").run();
+  EXPECT_EQ(result.exit_code, 1) << result;
+  EXPECT_EQ(json_string(result.out, "filesystem"), "tmpfs");
+  EXPECT_FALSE(json_bool(result.out, "private_recovery"));
+  EXPECT_FALSE(json_bool(result.out, "usable"));
+}
+
+TEST_F(CommandDoctor, NamesTheCallsThatAreSlow) {
+  const std::string report = output_of(tool({"doctor", "--json"}).env("NVTHREADS_PATCH", "0"));
+  EXPECT_THAT(json_string(report, "fast_calls_note"), HasSubstr("read, write"));
+  EXPECT_TRUE(json_bool(report, "usable"));
+}
+
 TEST_F(CommandUsage, WrongUsageIsStatus2AndRunsNothing) {
   const std::vector<Arguments> mistakes = {
       {},
@@ -174,7 +199,7 @@ TEST_F(CommandUsage, WrongUsageIsStatus2AndRunsNothing) {
       {"inspect", "one", "two"},
       {"inspect", "--yaml", "one"},
       {"recover"},
-      {"doctor", "extra"},
+      {"doctor", ".", "extra"},
   };
   for (const Arguments& arguments : mistakes) {
     SCOPED_TRACE(testing::PrintToString(arguments));

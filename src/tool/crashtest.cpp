@@ -10,6 +10,7 @@
 #include "tool/power_cut.h"
 #include "tool/recording.h"
 #include "tool/report.h"
+#include "tool/scratch.h"
 #include "tool/trace.h"
 
 namespace nv::tool {
@@ -29,23 +30,6 @@ struct Failure {
   uint64_t seed;
   std::string ending;
   std::string output;
-};
-
-class Scratch {
- public:
-  Scratch() {
-    std::string pattern = absolute(fs::temp_directory_path() / "nvthreads-crashtest.XXXXXX");
-    if (mkdtemp(pattern.data()) == nullptr) throw std::system_error(errno, std::generic_category(), pattern);
-    path = pattern;
-  }
-  ~Scratch() {
-    std::error_code ignored;
-    remove_all(path, ignored);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  fs::path path;
 };
 
 Duration in_seconds(double seconds) {
@@ -192,7 +176,7 @@ int crashtest(Arguments arguments) {
     return complain(kWrongUsage,
                     "crashtest cannot be combined with NVTHREADS_FILES: it would change the real files");
   catch_interruptions();
-  const Scratch scratch;
+  const Scratch scratch(fs::temp_directory_path() / "nvthreads-crashtest");
   fs::path recording = kept_path(plan.seed);
   if (flags.has("seed") && read_whole(recording / kIdentityFile) == identify(flags.program())) {
     std::cerr << "Replaying the cut that is kept in " << recording.string() << '\n';

@@ -1,8 +1,9 @@
-// nvthreads doctor: tries what the library needs and what it can take advantage of.
+// nvthreads doctor: tries what the library needs and what it can take advantage of, and then the library.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <linux/prctl.h>
+#include <mntent.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -11,13 +12,19 @@
 #include <fstream>
 #include <iomanip>
 #include <iostream>
+#include <memory>
 #include <vector>
 
 #include "os/cpu.h"
+#include "os/paths.h"
 #include "store/format.h"
 #include "store/pmem.h"
+#include "tool/child.h"
 #include "tool/flags.h"
 #include "tool/report.h"
+#include "tool/scratch.h"
+#include "tool/subject.h"
+#include "tool/trials.h"
 
 namespace nv::tool {
 namespace {
@@ -53,9 +60,9 @@ bool works_on_a_page(void* address, Attempt attempt) {
   return worked;
 }
 
-bool is_on_dax(const char* directory) {
+bool is_on_dax(const std::filesystem::path& directory) {
   os::File file;
-  return file.open(directory, O_TMPFILE | O_RDWR, 0600) == 0 && store::is_dax(file);
+  return file.open(directory.c_str(), O_TMPFILE | O_RDWR, 0600) == 0 && store::is_dax(file);
 }
 
 bool has_address_space() {
@@ -64,7 +71,32 @@ bool has_address_space() {
   return limit.rlim_cur >= 4 * kGiB && works_on_a_page(at(store::kBase), [](void*) { return 0; });
 }
 
-std::vector<Feature> examine() {
+// The type of the last mount that holds the directory.
+std::string file_system_of(const std::filesystem::path& directory) {
+  std::string type = "unknown";
+  size_t longest = 0;
+  const std::string path = canonical(directory);
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "r"), endmntent);
+  while (const mntent* entry = table != nullptr ? getmntent(table.get()) : nullptr) {
+    const std::string_view top = entry->mnt_dir;
+    if (top.size() < longest || (top != "/" && !os::is_within(path, top))) continue;
+    longest = top.size();
+    type = entry->mnt_type;
+  }
+  return type;
+}
+
+void add_trials(std::vector<Feature>& features, const std::filesystem::path& directory) {
+  const auto add = [&](const char* key, const char* label, bool required, const Trouble& trouble) {
+    features.push_back({key, label, !trouble, required, trouble.value_or("")});
+  };
+  add("threads", "threads", true, try_threads(directory));
+  add("private_recovery", "recovery, private pages", true, try_recovery(directory, "private"));
+  add("shared_recovery", "recovery, shared pages", true, try_recovery(directory, "shared"));
+  add("fast_calls", "fast system calls", false, try_common_calls(directory));
+}
+
+std::vector<Feature> examine(const std::filesystem::path& directory) {
   const auto make_writable_code = [](void* page) {
     return mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC);
   };
@@ -84,7 +116,7 @@ std::vector<Feature> examine() {
       {"keys", "protection keys", pkey_free(pkey_alloc(0, 0)) == 0, false,
        "the log and detached pools are only hidden"},
       {"libpmem", "libpmem", store::load_pmem().has_value(), false, "a store on DAX is synced as a file"},
-      {"dax", "DAX in this directory", is_on_dax("."), false, "a store here is synced in groups"},
+      {"dax", "DAX in this directory", is_on_dax(directory), false, "a store here is synced in groups"},
       {"libunwind", "libunwind", dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL) != nullptr, false,
        "a crash prints no backtrace"},
   };
@@ -94,13 +126,26 @@ std::vector<Feature> examine() {
 
 int doctor(Arguments arguments) {
   Flags flags;
-  if (const auto status = flags.parse(arguments, {{"json"}, {}, {}})) return *status;
+  if (const auto status = flags.parse(arguments, {{"json"}, {kSubjectFlag}, {"directory"}, false, 1}))
+    return *status;
+  if (flags.has(kSubjectFlag)) {
+    be_subject(flags.value(kSubjectFlag));
+    return kFine;
+  }
+  const std::filesystem::path directory = flags.operand_count() != 0 ? std::filesystem::path(flags.operand(0))
+                                          : access(".", W_OK) == 0   ? std::filesystem::current_path()
+                                                                     : std::filesystem::temp_directory_path();
+  catch_interruptions();
+  const Scratch scratch(directory / "nvthreads-doctor");
   utsname system{};
   uname(&system);
-  const std::pair<std::string, std::string_view> facts[] = {{"kernel", system.release},
-                                                            {"glibc", gnu_get_libc_version()},
-                                                            {"simd", os::name_of(os::widest_simd())}};
-  const std::vector<Feature> features = examine();
+  const std::pair<std::string, std::string> facts[] = {{"kernel", system.release},
+                                                       {"glibc", gnu_get_libc_version()},
+                                                       {"simd", std::string(os::name_of(os::widest_simd()))},
+                                                       {"directory", canonical(directory)},
+                                                       {"filesystem", file_system_of(directory)}};
+  std::vector<Feature> features = examine(directory);
+  add_trials(features, scratch.path);
   const bool usable =
       std::ranges::all_of(features, [](const Feature& each) { return each.present || !each.required; });
 
@@ -108,7 +153,11 @@ int doctor(Arguments arguments) {
     std::cout << '{' << std::boolalpha;
     for (const auto& [key, value] : facts)
       std::cout << json_string(key) << ": " << json_string(value) << ", ";
-    for (const Feature& each : features) std::cout << json_string(each.key) << ": " << each.present << ", ";
+    for (const Feature& each : features) {
+      std::cout << json_string(each.key) << ": " << each.present << ", ";
+      if (!each.present)
+        std::cout << json_string(each.key + "_note") << ": " << json_string(each.without) << ", ";
+    }
     std::cout << "\"usable\": " << usable << "}\n";
   } else {
     std::cout << std::left;
@@ -117,8 +166,8 @@ int doctor(Arguments arguments) {
       std::cout << std::setw(26) << each.label
                 << (each.present ? "yes" : (each.required ? "MISSING: " : "no: ") + each.without) << '\n';
     }
-    std::cout << (usable ? "\nNVthreads works on this machine.\n"
-                         : "\nNVthreads cannot work on this machine.\n");
+    std::cout << (usable ? "\nNVthreads works on this machine, and in this directory.\n"
+                         : "\nNVthreads cannot work here.\n");
   }
   return usable ? kFine : kFailed;
 }

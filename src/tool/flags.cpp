@@ -77,7 +77,7 @@ std::optional<int> Flags::parse(Arguments arguments, const Syntax& syntax) {
   }
   program_ = arguments;
   if (syntax.takes_program && program_.empty()) return complain_of_usage("no program was given");
-  if (operands_.size() == syntax.operands.size()) return std::nullopt;
+  if (operands_.size() + syntax.optional_operands >= syntax.operands.size()) return std::nullopt;
   return complain_of_usage("no " + std::string(syntax.operands[operands_.size()]) + " was given");
 }
 

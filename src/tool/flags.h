@@ -16,6 +16,7 @@ struct Syntax {
   std::vector<std::string_view> operands;
   // The flags may be settings too, which go into the environment, and the operands are a program's.
   bool takes_program = false;
+  size_t optional_operands = 0;  // So many of the last may be left out.
 };
 
 class Flags {
@@ -26,6 +27,7 @@ class Flags {
   bool has(const std::string& flag) const { return values_.contains(flag); }
   const std::string& value(const std::string& flag) const { return values_.at(flag); }
   const std::string& operand(size_t index) const { return operands_[index]; }
+  size_t operand_count() const { return operands_.size(); }
   Arguments program() const { return program_; }
   // A sum of config::Option::bit().
   uint64_t settings_given() const { return settings_given_; }

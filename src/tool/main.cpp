@@ -33,7 +33,8 @@ constexpr Command kCommands[] = {
      "--check COMMAND [--cuts N] [--seed N] [--time SECONDS] [--timeout SECONDS] [--json] [SETTING...] -- "
      "PROGRAM [ARGUMENT...]",
      "Record a run, then run COMMAND on what power failures at random moments would have left"},
-    {"doctor", doctor, "[--json]", "Show what this machine supports"},
+    {"doctor", doctor, "[--json] [DIRECTORY]",
+     "Start threads, commit, kill and recover in DIRECTORY or this one, and show the slow paths"},
     {"version", print_version, "", "Show the release, as --version does"},
     {"manual", print_manual, "", "Print the man page's source"},
     {"completion", print_completion, "", "Print a completion script for bash"},

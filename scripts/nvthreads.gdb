@@ -3,6 +3,9 @@
 # The runtime takes these in its normal work.
 handle SIGSYS SIGSEGV SIG63 SIG64 nostop noprint pass
 
+# gdb would step over a breakpoint in a copy of the instruction, which it writes into another thread's address space.
+set displaced-stepping off
+
 # gdb takes each thread's process for a thread, and so writes a breakpoint into one address space only. A hardware
 # breakpoint is set in each thread's registers instead.
 define thread-break

@@ -62,6 +62,31 @@ TEST_F(Refusals, ASanitizerRuntime) {
   }
 }
 
+TEST_F(Refusals, Valgrind) {
+  EXPECT_TRUE(was_refused(
+      Command(dir_, {"valgrind", "--quiet", "--tool=none", build("start_threads();")}).preload().run(),
+      {"valgrind"}));
+}
+
+TEST_F(Refusals, ALibraryThatTheLoaderWouldSkip) {
+  write_file(dir_ / "script", "#!/bin/sh\necho ran\n");
+  std::filesystem::permissions(dir_ / "script", std::filesystem::perms::owner_all);
+  for (const char* program : {"echo", "./script"}) {
+    const char* script = R"(ulimit -v 20000; exec "$0" run -- "$1")";
+    EXPECT_TRUE(was_refused(Command(dir_, {"sh", "-c", script, command_path(), program}).run(),
+                            {"cannot preload", "ulimit -v is 20000"}));
+  }
+}
+
+TEST_F(Refusals, ALibraryThatIsDamaged) {
+  create_directory(dir_ / "bin");
+  create_directory(dir_ / "lib");
+  std::filesystem::copy_file(command_path(), dir_ / "bin/nvthreads");
+  write_file(dir_ / "lib/libnvthreads.so", "");
+  EXPECT_TRUE(was_refused(Command(dir_, {dir_ / "bin/nvthreads", "run", "--", "echo"}).run(),
+                          {"cannot preload", "libnvthreads.so"}));
+}
+
 // The filter gives the answer of a kernel that lacks Syscall User Dispatch.
 TEST_F(Refusals, AnOldKernel) {
   EXPECT_TRUE(was_refused(preloaded(R"(
@@ -105,13 +130,16 @@ TEST_F(Debugging, ACrashPrintsABacktraceAndKeepsItsStatus) {
   EXPECT_THAT(result.err, testing::ContainsRegex("crashed with SIGSEGV.*#0 0x[0-9a-f]+ crashing_worker"));
 }
 
-TEST_F(Debugging, GdbStopsAtABreakpointInAThread) {
-  const Result result = Command(dir_, {"gdb", "-nx", "-batch", "-x", source_dir() / "scripts/nvthreads.gdb",
-                                       "-ex", "set exec-wrapper " + command_path() + " run --", "-ex",
-                                       "break main", "-ex", "run", "-ex", "thread-break nothing", "-ex",
-                                       "continue", "-ex", "backtrace", build("start_threads();")})
-                            .run();
-  EXPECT_THAT(result.out, testing::ContainsRegex("#0 +nothing \\(unused=0x0\\)")) << result;
+TEST_F(Debugging, GdbStopsAtABreakpointInEachThreadAndGoesOn) {
+  Command gdb(dir_, {"gdb", "-nx", "-batch", "-x", source_dir() / "scripts/nvthreads.gdb", "-ex",
+                     "set exec-wrapper " + command_path() + " run --"});
+  for (const char* command :
+       {"break main", "run", "thread-break nothing", "continue", "backtrace", "next", "continue", "continue"})
+    gdb.arg("-ex").arg(command);
+  const Result result = gdb.arg(build("start_threads(); start_threads(); return 7;")).run();
+  EXPECT_THAT(result.out, testing::ContainsRegex(
+                              "#0 +nothing \\(unused=0x0\\).*Breakpoint 2, nothing.*exited with code 07"))
+      << result;
 }
 
 }  // namespace

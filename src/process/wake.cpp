@@ -36,7 +36,17 @@ void abandon() {
   signal_workers(SIGKILL);
 }
 
+// The gate would trap valgrind's own system calls.
+bool runs_under_valgrind() {
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    if (std::string_view(object->l_name).find("/vgpreload_core-") != std::string_view::npos) return true;
+  }
+  return false;
+}
+
 void refuse_what_cannot_work() {
+  if (runs_under_valgrind())
+    os::fatal("threads and stores do not work under valgrind: use the checked build to find memory errors");
   if (count_own_threads() > 1) {
     os::fatal("this program started threads without pthreads (as Go programs do), which is not supported");
   }

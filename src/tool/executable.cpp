@@ -71,6 +71,13 @@ std::optional<std::string> find_executable(const std::string& name) {
   return std::nullopt;
 }
 
+std::optional<std::string> loader_of(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  Elf64_Ehdr header{};
+  if (!read_at(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
+  return interpreter_of(file, header);
+}
+
 std::optional<std::string> obstacle_in(const std::string& path) {
   if (gains_privileges(path))
     return "it is setuid, setgid or has capabilities, so the loader ignores LD_PRELOAD";

@@ -9,6 +9,9 @@ namespace nv::tool {
 // Searches PATH as execvp does.
 std::optional<std::string> find_executable(const std::string& name);
 
+// The loader that an x86-64 program asks for. Nothing for a script, or a static program.
+std::optional<std::string> loader_of(const std::string& path);
+
 // Why preloading would silently do nothing, or could not work. Nothing if there is no such reason.
 std::optional<std::string> obstacle_in(const std::string& path);
 

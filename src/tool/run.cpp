@@ -5,33 +5,12 @@
 #include <cstring>
 #include <filesystem>
 
-#include "config/alias.h"
 #include "tool/executable.h"
 #include "tool/flags.h"
+#include "tool/preloading.h"
 
 namespace nv::tool {
 namespace {
-
-// LD_PRELOAD splits at spaces and colons, and has no quoting. The search path allows spaces.
-int preload_library() {
-  std::string library = library_path();
-  const auto prepend = [](const char* variable, const std::string& item) {
-    const char* rest = std::getenv(variable);
-    setenv(variable, (rest == nullptr || rest[0] == '\0' ? item : item + ":" + rest).c_str(), 1);
-  };
-  if (library.find(':') != std::string::npos)
-    return complain(kFailed, "cannot preload " + library + ": it has a colon");
-  const std::string directory = library.substr(0, library.rfind('/'));
-  const std::string alias = directory + std::string(config::kAliasPath);
-  if (library.find(' ') != std::string::npos) {
-    prepend("LD_LIBRARY_PATH", directory);
-    library.erase(0, directory.size() + 1);
-  } else if (access(alias.c_str(), R_OK) == 0) {
-    prepend("LD_PRELOAD", alias);
-  }
-  prepend("LD_PRELOAD", library);
-  return kFine;
-}
 
 // A script may change its directory before it starts the program that has the files.
 void anchor_mapped_files() {
@@ -61,7 +40,8 @@ int become_program(Arguments arguments) {
   if (!path) return complain(kNotFound, "cannot run " + name + ": it is not on PATH");
   if (const auto obstacle = obstacle_in(*path))
     return complain(kFailed, "cannot run " + name + ": " + *obstacle);
-  if (const int status = preload_library(); status != kFine) return status;
+  if (const auto obstacle = preload_library(*path))
+    return complain(kFailed, "cannot run " + name + ": " + *obstacle);
   anchor_mapped_files();
   execvp(path->c_str(), arguments.data());
   const int error = errno;

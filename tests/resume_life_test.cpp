@@ -130,6 +130,38 @@ TEST_F(JobsLife, ArrayTasksNeverContinueEachOther) {
   EXPECT_EQ(count_stores(), 0);
 }
 
+TEST_F(JobsLife, NorDoTasksThatAnyOtherVariableTellsApart) {
+  const Command plain = shell("-- ./steps stop seed >/dev/null");
+  const auto task = [&](const char* seed) { return Command(plain).env("SEED", seed); };
+  stop(plain);
+  for (const char* seed : {"a", "b", "c", "d"}) EXPECT_THAT(stop(task(seed)), HasSubstr("another SEED"));
+  finish(plain);
+  // The next login is another, and has a variable more, of which the program knows nothing.
+  for (const char* seed : {"b", "d", "a", "c"})
+    finish(task(seed).env({{"SSH_TTY", "/dev/pts/9"}, {"SLURM_JOB_ID", "7"}, {"UNHEARD_OF", "1"}}));
+  EXPECT_EQ(file("results"), "none\nb\nd\na\nc\n");
+  EXPECT_EQ(count_stores(), 0);
+}
+
+TEST_F(JobsLife, AJobThatIsSubmittedAgainMayGetAnotherScratchDirectory) {
+  const auto run = [&](const std::string& id) {
+    return steps("a stop b").env({{"SLURM_JOB_ID", id}, {"LOCAL_DISK", "/scratch/" + id}});
+  };
+  stop(run("1001"));
+  finish(run("1002"));
+}
+
+TEST_F(JobsLife, AnotherVariableDoesNotCostAJobItsOutput) {
+  const auto task = [&](const char* seed) { return steps("a stop seed").env("SEED", seed); };
+  stop(task("1"));
+  EXPECT_THAT(refusal(task("2")), HasSubstr("another SEED"));
+  finish(task("2").env("NVTHREADS_STORE", "steps.nvstore"));
+  stop(task("3"));
+  stop(task("4").env("NVTHREADS_FRESH", "1"));
+  finish(task("4"));
+  EXPECT_EQ(file("results"), "1\n4\n");
+}
+
 TEST_F(JobsLife, TasksThatStartAtOnceEachGetAStore) {
   std::vector<Process> tasks;
   constexpr int kTasks = 6;

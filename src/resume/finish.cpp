@@ -3,10 +3,11 @@
 #include <cstring>
 
 #include "os/descriptors.h"
-#include "resume/identity.h"
+#include "resume/job.h"
 #include "resume/library_copy.h"
 #include "resume/signals.h"
 #include "resume/status_record.h"
+#include "resume/store_label.h"
 #include "resume/syncing.h"
 #include "resume/unclaimed.h"
 #include "resume/undo_log.h"

@@ -22,6 +22,7 @@
 #include "resume/rollback.h"
 #include "resume/signals.h"
 #include "resume/snapshot.h"
+#include "resume/store_label.h"
 #include "resume/syncing.h"
 #include "resume/temporaries.h"
 #include "resume/unclaimed.h"
@@ -148,7 +149,7 @@ void restore(Pages& pages, LibraryFile& stored) {
   // Whoever copies a store need not sync it.
   const bool is_copy = undo_directory_inode() != saved.undo_inode;
   const Continued continued = restore_files(pages, *memory, head, saved, environment);
-  if (label_store() || is_copy) sync_path(label_path(), SYS_fsync);
+  if (update_label() || is_copy) sync_path(label_path(), SYS_fsync);
   if (store_library(stored) || is_copy) sync_library();
 
   Switch address_space;

@@ -18,6 +18,7 @@
 #include "resume/resume.h"
 #include "resume/signals.h"
 #include "resume/status_record.h"
+#include "resume/store_label.h"
 #include "resume/succession.h"
 #include "resume/temporaries.h"
 #include "resume/unclaimed.h"

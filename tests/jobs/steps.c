@@ -186,6 +186,7 @@ static void act(const char* step, char** rest) {
   if (strcmp(step, "numbers") == 0) return check_numbers(2, AT_FDCWD, "input");
   if (strcmp(step, "list") == 0) return list_own_directory();
   if (strcmp(step, "remove") == 0) return CHECK_OK(unlink("input"));
+  if (strcmp(step, "seed") == 0) return add_line(getenv("SEED") != NULL ? getenv("SEED") : "none");
   if (strcmp(step, "map") == 0) return map_input();
   if (strcmp(step, "publish") == 0) return publish();
   if (strcmp(step, "exec") == 0) CHECK_NEVER_RETURNS(execv(rest[0], rest));

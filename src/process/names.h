@@ -1,4 +1,4 @@
-// Naming another thread. The kernel allows that only within one process, so the thread is asked to do it.
+// Naming another thread, which is an errand for it; see errands.h.
 #pragma once
 
 #include <sys/types.h>
@@ -11,9 +11,5 @@ constexpr size_t kNameSize = 16;
 
 // Returns false if there is no such thread.
 bool name_thread(pid_t id, const char* name);
-// In the handler of a poke.
-void take_requested_name();
-// In a forked child.
-void reset_names();
 
 }  // namespace nv::process

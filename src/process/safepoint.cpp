@@ -6,6 +6,7 @@
 #include "process/life/death.h"
 #include "process/memory/address_space.h"
 #include "process/signals/cpu_timers.h"
+#include "process/signals/own_signals.h"
 #include "process/signals/real.h"
 
 namespace nv::process {
@@ -25,10 +26,7 @@ NV_PER_THREAD bool stopping = false;
 // does.
 bool send_poke(const Thread& thread) {
   const pid_t pid = thread.pid;
-  long result = -ESRCH;
-  // A real-time signal is refused while the user's queue is full.
-  while (pid > 0 && (result = os::sys(SYS_tgkill, pid, pid, kPokeSignal)) == -EAGAIN) os::sleep_for(1ms);
-  return result == 0;
+  return send_own_signal(pid, pid, kPokeSignal);
 }
 
 void enter_blocked() {

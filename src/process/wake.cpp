@@ -1,6 +1,7 @@
 // Configuring the layer, and waking it.
 #include "os/loaded_object.h"
 #include "os/text.h"
+#include "process/calls/usage.h"
 #include "process/gate/gate.h"
 #include "process/gate/stub.h"
 #include "process/guard.h"
@@ -14,6 +15,7 @@
 #include "process/memory/earlier_rings.h"
 #include "process/memory/sharing.h"
 #include "process/process.h"
+#include "process/procfs/watched.h"
 #include "process/signals/cpu_timers.h"
 #include "process/signals/queues.h"
 #include "process/signals/signalfd.h"
@@ -78,6 +80,8 @@ void wake() {
     self.thread->mask = mask;
     take_over_signals();
     adopt_cpu_timers();
+    adopt_usage();
+    watch_inherited_descriptors();
     set_real_mask(kAsynchronous);
     share_memory();
     if (guard != nullptr) guard->waking();

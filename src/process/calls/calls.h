@@ -29,7 +29,11 @@ long on_close(Call& call);
 long on_close_range(Call& call);
 long on_dup(Call& call);
 long on_dup_onto(Call& call);
+
+// procfs/proc_calls.cpp
 long on_open(Call& call);
+long on_path_query(Call& call);
+long on_descriptor_query(Call& call);
 
 // calls/identity.cpp
 long on_get_pid(Call& call);
@@ -37,13 +41,22 @@ long on_set_credentials(Call& call);
 long on_set_thread_credentials(Call& call);
 long on_set_limit(Call& call);
 long on_set_group(Call& call);
+long on_get_group(Call& call);
+long on_process_memory(Call& call);
 long on_prctl(Call& call);
+
+// calls/namespaces.cpp
+long on_unshare(Call& call);
+long on_setns(Call& call);
 
 // calls/seccomp.cpp
 long on_seccomp(Call& call);
 
 // calls/cpu_time.cpp
 long on_read_clock(Call& call);
+long on_clock_sleep(Call& call);
+
+// calls/usage.cpp
 long on_getrusage(Call& call);
 long on_times(Call& call);
 
@@ -86,6 +99,7 @@ long on_sigreturn(Call& call);
 // signals/send_calls.cpp
 long on_kill(Call& call);
 long on_thread_kill(Call& call);
+long on_pidfd_signal(Call& call);
 
 // signals/signalfd.cpp
 long on_signalfd(Call& call);

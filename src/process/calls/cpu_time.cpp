@@ -1,7 +1,6 @@
 #include "process/calls/cpu_time.h"
 
-#include <sys/times.h>
-
+#include "os/time_values.h"
 #include "process/calls/calls.h"
 #include "process/life/parking.h"
 #include "process/life/supervisor.h"
@@ -14,19 +13,18 @@ namespace {
 constexpr int kIdShift = 3;
 constexpr clockid_t kPerThread = 4;
 constexpr clockid_t kKindMask = 3;
-constexpr clockid_t kUserAndSystem = 0;
-constexpr clockid_t kUser = 1;
-constexpr clockid_t kPrecise = 2;
 constexpr clockid_t kDescriptor = 3;
 
 struct Times {
   Duration user;
   Duration system;
+
+  Duration of(CpuKind kind) const { return kind == kUserOnly ? user : user + system; }
 };
 
 // The supervisor alone reaps, and alone adds up, so no thread is counted twice or missed.
 constinit Times reaped{};
-constinit Duration last_total{};
+constinit Duration last_totals[kPrecise + 1] = {};
 // From before the program was resumed.
 constinit Times saved_times{};
 constinit Times carried{};
@@ -39,92 +37,49 @@ constexpr clockid_t process_clock(pid_t pid, clockid_t kind) {
 constexpr bool has_pid(clockid_t clock) { return clock < 0 && (clock & kKindMask) != kDescriptor; }
 constexpr bool is_thread_clock(clockid_t clock) { return has_pid(clock) && (clock & kPerThread) != 0; }
 
-Duration from_timeval(const timeval& time) {
-  return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
+// Null unless the clock is that of one of the program's threads.
+const Thread* thread_of_clock(clockid_t clock) {
+  if (clock != CLOCK_THREAD_CPUTIME_ID && !is_thread_clock(clock)) return nullptr;
+  const pid_t pid = pid_of_clock(clock);
+  return pid == 0 || pid == self.thread->pid ? self.thread : find_live_thread(pid);
 }
 
-timeval to_timeval(Duration time) {
-  const timespec precise = os::to_timespec(std::max(time, 0ns));
-  return {precise.tv_sec, precise.tv_nsec / 1000};
+bool is_counted_elsewhere(clockid_t clock) {
+  const Thread* thread = thread_of_clock(clock);
+  return is_process_clock(clock) || (thread != nullptr && thread != self.thread);
 }
 
-Duration add_up(clockid_t kind) {
-  Duration total = reaped.user + carried.user + (kind == kUser ? 0ns : reaped.system + carried.system);
-  for (const Thread& thread : all_threads()) {
-    if (const pid_t pid = thread.pid; pid > 0) total += os::read_clock(process_clock(pid, kind));
-  }
-  // What is reported for a reaped thread is rounded down.
-  return kind == kPrecise ? last_total = std::max(last_total, total) : total;
-}
-
-// Another thread's clock is its process's, except that the first process also has the runtime's threads.
-clockid_t other_threads_clock(clockid_t clock) {
-  const pid_t pid = ~(clock >> kIdShift);
-  return is_thread_clock(clock) && pid != self.thread->pid && find_live_thread(pid) != nullptr
-             ? clock & ~kPerThread
-             : clock;
-}
-
-// What a thread's clock has counted for the earlier threads of its process.
-Duration earlier_time(clockid_t clock) {
-  const pid_t pid = is_thread_clock(clock) ? ~(clock >> kIdShift) : 0;
-  const Thread* thread = pid != 0                                                     ? find_live_thread(pid)
-                         : is_thread_clock(clock) || clock == CLOCK_THREAD_CPUTIME_ID ? self.thread
-                                                                                      : nullptr;
-  if (thread == nullptr) return 0ns;
-  const rusage& usage = earlier_usage(*thread);
-  return from_timeval(usage.ru_utime) - carried_by_threads[thread->index()] +
-         (is_thread_clock(clock) && (clock & kKindMask) == kUser ? 0ns : from_timeval(usage.ru_stime));
-}
-
-rusage own_usage() {
-  rusage usage{};
-  os::sys(SYS_getrusage, RUSAGE_THREAD, &usage);
-  const rusage& earlier = earlier_usage(*self.thread);
-  for (const auto time : {&rusage::ru_utime, &rusage::ru_stime})
-    usage.*time = to_timeval(from_timeval(usage.*time) - from_timeval(earlier.*time));
-  usage.ru_utime = to_timeval(from_timeval(usage.ru_utime) + carried_by_threads[self.index]);
-  usage.ru_minflt -= earlier.ru_minflt;
-  usage.ru_majflt -= earlier.ru_majflt;
-  usage.ru_inblock -= earlier.ru_inblock;
-  usage.ru_oublock -= earlier.ru_oublock;
-  usage.ru_nvcsw -= earlier.ru_nvcsw;
-  usage.ru_nivcsw -= earlier.ru_nivcsw;
-  return usage;
-}
-
-rusage usage_of(int who) {
-  return on_supervisor([who] {
-    rusage usage{};
-    os::sys(SYS_getrusage, who, &usage);
-    Times times{from_timeval(usage.ru_utime) - reaped.user, from_timeval(usage.ru_stime) - reaped.system};
-    if (who == RUSAGE_SELF) {
-      // As the kernel does, this splits the precise total in the ratio of the ticks.
-      const Duration ticks = add_up(kUserAndSystem);
-      const Duration total = add_up(kPrecise);
-      const auto user = static_cast<__int128>(total.count()) * add_up(kUser).count();
-      times.user =
-          ticks == 0ns ? total : std::min(total, Duration(static_cast<int64_t>(user / ticks.count())));
-      times.system = total - times.user;
-    }
-    usage.ru_utime = to_timeval(times.user);
-    usage.ru_stime = to_timeval(times.system);
-    return usage;
-  });
+// Empty once the thread that the clock names has exited.
+std::optional<Duration> read_cpu_clock(clockid_t clock) {
+  if (is_process_clock(clock))
+    return on_supervisor([kind = kind_of_clock(clock)] { return program_cpu_time(kind); });
+  const Thread* thread = thread_of_clock(clock);
+  if (thread == nullptr) return std::nullopt;
+  // A worker's clock is its process's. The first process also has the runtime's threads.
+  const Duration used = thread == self.thread ? os::read_clock(clock)
+                        : thread->index() != kMainThread
+                            ? os::read_clock(clock & ~kPerThread)
+                            : on_supervisor([clock] { return os::read_clock(clock); });
+  if (used == 0ns && !thread->live()) return std::nullopt;
+  return std::max(0ns, used - earlier_cpu_time(clock));
 }
 
 }  // namespace
 
 bool is_process_clock(clockid_t clock) {
   if (!has_pid(clock)) return clock == CLOCK_PROCESS_CPUTIME_ID;
-  const pid_t pid = ~(clock >> kIdShift);
+  const pid_t pid = pid_of_clock(clock);
   return (clock & kPerThread) == 0 && (pid == 0 || pid == family.root);
+}
+
+CpuKind kind_of_clock(clockid_t clock) {
+  return clock < 0 ? static_cast<CpuKind>(clock & kKindMask) : kPrecise;
 }
 
 clockid_t clock_for_timer(clockid_t clock) {
   if (clock == CLOCK_THREAD_CPUTIME_ID) clock = process_clock(0, kPrecise) | kPerThread;
   if (!is_thread_clock(clock)) return clock;
-  const pid_t named = ~(clock >> kIdShift);
+  const pid_t named = pid_of_clock(clock);
   return clock_for_timer(clock, named == 0 ? self.thread->pid.load() : named);
 }
 
@@ -138,19 +93,45 @@ clockid_t clock_with_pid(clockid_t clock, pid_t pid) {
   return process_clock(pid, clock & (kKindMask | kPerThread));
 }
 
-void account_for_reaped_thread(const rusage& usage) {
-  reaped.user += from_timeval(usage.ru_utime);
-  reaped.system += from_timeval(usage.ru_stime);
+Duration earlier_cpu_time(clockid_t clock) {
+  const Thread* thread = thread_of_clock(clock);
+  if (thread == nullptr) return 0ns;
+  const rusage& usage = earlier_usage(*thread);
+  const Times earlier{os::to_duration(usage.ru_utime), os::to_duration(usage.ru_stime)};
+  return earlier.of(kind_of_clock(clock)) - carried_by_threads[thread->index()];
+}
+
+// The kernel too looks at these clocks only once in a tick. More threads may start meanwhile.
+Duration real_time_for(Duration cpu_time) {
+  return std::clamp<Duration>(cpu_time / static_cast<long>(all_threads().size()), 2ms, 100ms);
+}
+
+Duration program_cpu_time(CpuKind kind) {
+  Duration total = reaped.of(kind) + carried.of(kind);
+  for (const Thread& thread : all_threads()) {
+    if (const pid_t pid = thread.pid; pid > 0) total += os::read_clock(process_clock(pid, kind));
+  }
+  // What is reported for a reaped thread is rounded, and split in another way than its ticks were.
+  last_totals[kind] = std::max(last_totals[kind], total);
+  return last_totals[kind];
+}
+
+Duration cpu_time_of_this_run() { return program_cpu_time(kPrecise) - carried.of(kPrecise); }
+
+void add_reaped_cpu_time(const rusage& usage) {
+  reaped.user += os::to_duration(usage.ru_utime);
+  reaped.system += os::to_duration(usage.ru_stime);
 }
 
 void reset_cpu_time() {
   reaped = carried = {};
-  last_total = carried_by_threads[kMainThread] = {};
+  std::ranges::fill(last_totals, 0ns);
+  carried_by_threads[kMainThread] = {};
 }
 
 void save_cpu_time() {
-  const Duration total = add_up(kPrecise);
-  saved_times.user = std::min(add_up(kUser), total);
+  const Duration total = program_cpu_time(kPrecise);
+  saved_times.user = std::min(program_cpu_time(kUserOnly), total);
   saved_times.system = total - saved_times.user;
 }
 
@@ -160,42 +141,47 @@ void carry_cpu_time() {
 }
 
 Duration own_cpu_time() {
-  return os::read_clock(CLOCK_THREAD_CPUTIME_ID) - earlier_time(CLOCK_THREAD_CPUTIME_ID);
+  return os::read_clock(CLOCK_THREAD_CPUTIME_ID) - earlier_cpu_time(CLOCK_THREAD_CPUTIME_ID);
 }
 
 // A new thread's slot is written only if it must be, since that would touch a page.
 void carry_own_cpu_time(Duration used) {
-  if (carried.user + carried.system != 0ns) carried_by_threads[self.index] = used;
+  if (carried.of(kPrecise) != 0ns) carried_by_threads[self.index] = used;
 }
+
+Duration own_carried_cpu_time() { return carried_by_threads[self.index]; }
 
 long on_read_clock(Call& call) {
   const clockid_t clock = call.integer(0);
-  if (call.number == SYS_clock_getres || !is_process_clock(clock)) {
-    call[0] = other_threads_clock(clock);
-    const Duration earlier = call.number == SYS_clock_getres ? 0ns : earlier_time(clock);
-    if (earlier == 0ns) return pass(call);
-    return write_user(call[1], os::to_timespec(std::max(0ns, os::read_clock(call.integer(0)) - earlier)))
-               ? 0
-               : -EFAULT;
+  if (!is_counted_elsewhere(clock) && earlier_cpu_time(clock) == 0ns) return pass(call);
+  if (call.number == SYS_clock_getres) {
+    call[0] = process_clock(0, kind_of_clock(clock));
+    return pass(call);
   }
-  const Duration total =
-      on_supervisor([kind = clock < 0 ? clock & kKindMask : kPrecise] { return add_up(kind); });
-  return write_user(call[1], os::to_timespec(total)) ? 0 : -EFAULT;
+  const std::optional<Duration> time = read_cpu_clock(clock);
+  if (!time) return -EINVAL;
+  return write_user(call[1], os::to_timespec(*time)) ? 0 : -EFAULT;
 }
 
-long on_getrusage(Call& call) {
-  if (call.integer(0) == RUSAGE_THREAD) return write_user(call[1], own_usage()) ? 0 : -EFAULT;
-  if (call.integer(0) != RUSAGE_SELF && call.integer(0) != RUSAGE_CHILDREN) return pass(call);
-  return write_user(call[1], usage_of(call.integer(0))) ? 0 : -EFAULT;
-}
-
-long on_times(Call& call) {
-  constexpr Duration kTick = 10ms;
-  const rusage own = usage_of(RUSAGE_SELF);
-  const rusage children = usage_of(RUSAGE_CHILDREN);
-  const tms times{from_timeval(own.ru_utime) / kTick, from_timeval(own.ru_stime) / kTick,
-                  from_timeval(children.ru_utime) / kTick, from_timeval(children.ru_stime) / kTick};
-  return write_optional(call[0], times) != 0 ? -EFAULT : os::sys(SYS_times, nullptr);
+long on_clock_sleep(Call& call) {
+  const clockid_t clock = call.integer(0);
+  if (!is_counted_elsewhere(clock)) return pass(call);
+  timespec request{};
+  if (!read_user(request, call[2])) return -EFAULT;
+  std::optional<Duration> now = read_cpu_clock(clock);
+  if (!now || !os::is_valid(request)) return -EINVAL;
+  const bool is_absolute = (call[1] & TIMER_ABSTIME) != 0;
+  const Duration end = os::to_duration(request) + (is_absolute ? 0ns : *now);
+  while (*now < end) {
+    const timespec nap = os::to_timespec(real_time_for(end - *now));
+    Call sleep = make_call(SYS_nanosleep, &nap);
+    const bool is_interrupted = was_interrupted(pass(sleep));
+    now = read_cpu_clock(clock);
+    if (!now) return -EINVAL;
+    if (!is_interrupted || *now >= end) continue;
+    return is_absolute || write_optional(call[3], os::to_timespec(end - *now)) == 0 ? -EINTR : -EFAULT;
+  }
+  return 0;
 }
 
 }  // namespace nv::process

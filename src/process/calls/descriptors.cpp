@@ -1,15 +1,14 @@
-// Keeping the runtime's descriptors out of the program's reach, and making /proc/self describe the program.
+// Keeping the runtime's descriptors out of the program's reach.
 #include "os/descriptors.h"
 
 #include <fcntl.h>
 
-#include "os/text.h"
+#include <climits>
+
 #include "process/calls/calls.h"
-#include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
-#include "process/memory/command_line.h"
+#include "process/procfs/watched.h"
 #include "process/signals/signalfd.h"
-#include "process/user_memory.h"
 
 namespace nv::process {
 namespace {
@@ -58,23 +57,8 @@ long on_dup(Call& call) {
   if (!duplicates) return pass(call);
   const long copy = call_directly(call);
   if (copy >= 0) note_duplicate(call.integer(0), static_cast<int>(copy));
+  if (is_watched(call[0])) watch_descriptor(copy);
   return copy;
-}
-
-// A thread's entry under /proc/self/task lies under its own pid.
-long on_open(Call& call) {
-  constexpr std::string_view kTasks = "/proc/self/task/";
-  long& path_argument = call[call.number == SYS_open ? 0 : 1];
-  char path[64];
-  if (read_user_string(path, sizeof path, path_argument) < 0) return pass(call);
-  if (std::string_view(path).ends_with("/cmdline")) refresh_command_line();
-  if (!std::string_view(path).starts_with(kTasks)) return pass(call);
-  std::string_view rest = path + kTasks.size();
-  const auto thread = static_cast<pid_t>(os::take_number(rest));
-  if (find_live_thread(thread) == nullptr) return pass(call);
-  const os::Text real = os::Text::of("/proc/", thread, "/task/", thread, rest);
-  path_argument = os::to_word(real.c_str());
-  return pass(call);
 }
 
 }  // namespace nv::process

@@ -4,13 +4,18 @@
 
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/errands.h"
+#include "process/life/runtime_threads.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/signals/real.h"
+#include "process/signals/stops.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
 namespace {
+
+constexpr int kSetMemoryMerge = 67;
 
 // The C library changes credentials under a lock, so one copy is enough.
 constinit gid_t groups[NGROUPS_MAX];
@@ -74,6 +79,7 @@ long on_set_limit(Call& call) {
 long on_set_group(Call& call) {
   return on_supervisor([call] {
     const long result = call_directly(call);
+    if (result >= 0) end_sentry();
     if (call.number != SYS_setpgid || result != 0 ||
         (call.integer(0) != 0 && call.integer(0) != family.root)) {
       return result;
@@ -85,6 +91,20 @@ long on_set_group(Call& call) {
   });
 }
 
+// A worker may have been left behind by setsid.
+long on_get_group(Call& call) {
+  if (call.number == SYS_getpgrp) call = make_call(SYS_getpgid, 0);
+  if (call.integer(0) == 0 || find_live_thread(call.integer(0)) != nullptr) call[0] = family.root;
+  return call_directly(call);
+}
+
+// Only the caller's process is sure to have every mapping, and its own writes.
+long on_process_memory(Call& call) {
+  if (call.integer(0) == family.root || find_live_thread(call.integer(0)) != nullptr)
+    call[0] = self.thread->pid;
+  return on_opaque_call(call);
+}
+
 long on_prctl(Call& call) {
   switch (call.integer(0)) {
     case PR_SET_PDEATHSIG:
@@ -93,6 +113,22 @@ long on_prctl(Call& call) {
       return 0;
     case PR_GET_PDEATHSIG: return write_user(call[1], family.parent_death_signal.load()) ? 0 : -EFAULT;
     case PR_SET_CHILD_SUBREAPER: return on_supervisor([call] { return call_directly(call); });
+    case PR_GET_CHILD_SUBREAPER: {
+      const int is_reaper = on_supervisor([] {
+        int value = 0;
+        os::sys(SYS_prctl, PR_GET_CHILD_SUBREAPER, &value);
+        return value;
+      });
+      return write_user(call[1], is_reaper) ? 0 : -EFAULT;
+    }
+    case PR_SET_DUMPABLE:
+    case PR_SET_PTRACER:
+    case PR_SET_THP_DISABLE:
+    case kSetMemoryMerge: {
+      const long result = call_directly(call);
+      if (result == 0) repeat_in_other_threads(call);
+      return result;
+    }
     case PR_SET_SYSCALL_USER_DISPATCH:
       os::warn("the program cannot use Syscall User Dispatch, which the runtime needs for itself");
       return -EINVAL;

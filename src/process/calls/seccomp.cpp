@@ -7,6 +7,7 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/life/supervisor.h"
+#include "process/signals/stops.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -43,9 +44,12 @@ long install_everywhere(const Call& call) {
   filter.no_new_privileges = os::sys(SYS_prctl, PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
   filter.length = program.len;
   // That covers the main thread and the runtime's own.
-  const long result = on_supervisor([] { return install(filters[filter_count]); });
-  if (result == 0) ++filter_count;
-  return result;
+  return on_supervisor([] {
+    end_sentry();
+    const long installed_there = install(filters[filter_count]);
+    if (installed_there == 0) ++filter_count;
+    return installed_there;
+  });
 }
 
 }  // namespace
@@ -60,6 +64,8 @@ void follow_filters() {
 bool has_own_filter() { return own_filter; }
 
 bool has_filter() { return own_filter || filter_count != 0; }
+
+bool has_filter_everywhere() { return filter_count != 0; }
 
 void note_own_filter() { own_filter = true; }
 

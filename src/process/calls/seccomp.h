@@ -10,6 +10,8 @@ void follow_filters();
 bool has_own_filter();
 // Whether it has any that the program has installed since the runtime woke.
 bool has_filter();
+// Whether the supervisor has one of those.
+bool has_filter_everywhere();
 // For one that the runtime has installed itself.
 void note_own_filter();
 void forget_filters();

@@ -9,6 +9,7 @@
 #include "process/gate/interposer.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
+#include "process/procfs/path_filter.h"
 #include "process/safepoint.h"
 #include "process/signals/signalfd.h"
 #include "process/standstill.h"
@@ -59,9 +60,25 @@ bool handler_would_pass(long number, const long* arguments) {
   const bool no_signalfd = signalfd_count.load(std::memory_order_relaxed) == 0;
   switch (number) {
     case SYS_futex: return is_plain_futex(arguments);
-    case SYS_fcntl: return no_signalfd && static_cast<int>(arguments[1]) != F_ADD_SEALS;
+    case SYS_fcntl:
+      return no_signalfd && static_cast<int>(arguments[1]) != F_ADD_SEALS && !is_watched(arguments[0]);
     case SYS_dup:
-    case SYS_read: return no_signalfd;
+    case SYS_read: return no_signalfd && !is_watched(arguments[0]);
+    case SYS_pread64:
+    case SYS_fstat:
+    case SYS_getdents:
+    case SYS_getdents64: return !is_watched(arguments[0]);
+    case SYS_open:
+    case SYS_openat:
+    case SYS_stat:
+    case SYS_lstat:
+    case SYS_newfstatat:
+    case SYS_statx:
+    case SYS_access:
+    case SYS_faccessat:
+    case SYS_faccessat2:
+    case SYS_readlink:
+    case SYS_readlinkat: return !may_name_proc_entry(number, arguments);
     case SYS_close:
       return no_signalfd &&
              static_cast<int>(arguments[0]) < os::lowest_kept_descriptor.load(std::memory_order_relaxed);
@@ -94,13 +111,13 @@ long without_blocking(const GateFrame& frame) {
     return Rest::kNothing;
   }
   if ((spec.traits & kAltersThread) != 0) return Rest::kEverything;
-  if (spec.handler != nullptr && !handler_would_pass(frame.number, frame.arguments)) return Rest::kEverything;
 
   const bool is_futex = frame.number == SYS_futex;
   const int synchronises = is_futex && frame.stub->internal ? 0 : spec.traits & (kWakes | kWaits);
   if ((synchronises & self.interest) != 0 || self.busy != 0 || self.was_poked ||
       has_relative_timeout(spec, frame) || !buffers_are_open(spec, frame.arguments) ||
       world_changes.load() != self.changes_seen ||
+      (spec.handler != nullptr && !handler_would_pass(frame.number, frame.arguments)) ||
       !((spec.traits & kRetriesWhole) != 0 ? try_enter_blocked_loosely() : try_enter_blocked())) {
     return Rest::kEverything;
   }

@@ -1,5 +1,5 @@
-// The system calls that need no entry of their own in the gate's table: those that mean the same in a thread's
-// process as in a thread, and those that are withheld.
+// The system calls that need no entry of their own in the gate's table: those that mean the same in a
+// thread's process as in a thread, and those that are withheld.
 #pragma once
 
 #include <sys/syscall.h>
@@ -17,7 +17,7 @@ constexpr long kPlainCalls[] = {
     SYS_fanotify_init, SYS_fanotify_mark, SYS_memfd_create, SYS_memfd_secret, SYS_landlock_create_ruleset,
     SYS_landlock_add_rule, SYS_pidfd_open, SYS_pidfd_getfd, SYS_fchdir, SYS_chroot, number::kFchroot,
     // Files.
-    SYS_creat, SYS_openat2, SYS_faccessat2, SYS_truncate, SYS_fallocate, SYS_rename, SYS_renameat, SYS_renameat2,
+    SYS_creat, SYS_truncate, SYS_fallocate, SYS_rename, SYS_renameat, SYS_renameat2,
     SYS_mkdirat, SYS_rmdir, SYS_mknod, SYS_mknodat, SYS_link, SYS_linkat, SYS_symlink, SYS_symlinkat, SYS_chmod,
     SYS_fchmod, SYS_fchmodat, number::kFchmodat2, SYS_chown, SYS_fchown, SYS_lchown, SYS_fchownat, SYS_utime,
     SYS_utimes, SYS_futimesat, SYS_utimensat, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
@@ -34,13 +34,13 @@ constexpr long kPlainCalls[] = {
     SYS_getresuid, SYS_getresgid, SYS_capget, SYS_getrlimit, SYS_getpriority, SYS_ioprio_get, SYS_sched_getparam,
     SYS_sched_getscheduler, SYS_sched_getattr, SYS_sched_rr_get_interval, SYS_getcpu, SYS_set_robust_list,
     SYS_get_robust_list, SYS_get_mempolicy, SYS_set_thread_area, SYS_get_thread_area, SYS_restart_syscall,
-    number::kLsmGetSelfAttr, number::kRseqSliceYield, SYS_getpgrp, SYS_getpgid, SYS_getsid,
+    number::kLsmGetSelfAttr, number::kRseqSliceYield,
     // Pages, which are the same whichever thread's mapping leads to them.
     SYS_migrate_pages,
     // Asynchronous requests.
     SYS_io_destroy, SYS_io_getevents, SYS_io_pgetevents, SYS_io_cancel,
     // Other processes, and the machine.
-    SYS_pidfd_send_signal, SYS_kcmp, number::kProcessMrelease, SYS_uname, SYS_sysinfo, SYS_time, SYS_gettimeofday,
+    SYS_kcmp, number::kProcessMrelease, SYS_uname, SYS_sysinfo, SYS_time, SYS_gettimeofday,
     SYS_settimeofday, SYS_clock_settime, SYS_adjtimex, SYS_clock_adjtime, SYS_sched_get_priority_max,
     SYS_sched_get_priority_min, SYS_sethostname, SYS_setdomainname, SYS_vhangup, SYS_acct, SYS_swapon,
     SYS_swapoff, SYS_reboot, SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load,

@@ -135,9 +135,9 @@ constexpr void add_memory(TableBuilder& t) {
   t.handle({SYS_shmdt}, on_shmdt);
   t.handle({SYS_membarrier}, on_membarrier);
   t.handle({SYS_ioctl}, on_ioctl);
-  t.handle({SYS_bpf, SYS_keyctl, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_semctl,
-            SYS_mincore, SYS_move_pages, SYS_quotactl, SYS_quotactl_fd, number::kStatmount, number::kListmount,
-            number::kListns, number::kSetxattrat, number::kGetxattrat, number::kListxattrat},
+  t.handle({SYS_bpf, SYS_keyctl, SYS_ptrace, SYS_semctl, SYS_mincore, SYS_move_pages, SYS_quotactl,
+            SYS_quotactl_fd, number::kStatmount, number::kListmount, number::kListns, number::kSetxattrat,
+            number::kGetxattrat, number::kListxattrat},
            on_opaque_call);
   t.handle({SYS_io_uring_setup}, on_ring_setup);
   t.handle({SYS_io_uring_register}, on_ring_register, kWakes | kWaits);
@@ -158,6 +158,7 @@ constexpr void add_signals(TableBuilder& t) {
   t.handle({SYS_ppoll, SYS_pselect6, SYS_epoll_pwait, SYS_epoll_pwait2}, on_wait_with_mask);
   t.handle({SYS_kill, SYS_rt_sigqueueinfo}, on_kill, kWakes);
   t.handle({SYS_tkill, SYS_tgkill, SYS_rt_tgsigqueueinfo}, on_thread_kill, kWakes);
+  t.handle({SYS_pidfd_send_signal}, on_pidfd_signal, kWakes);
   t.handle({SYS_signalfd, SYS_signalfd4}, on_signalfd);
   t.handle({SYS_read}, on_read);
   t.handle({SYS_alarm, SYS_setitimer, SYS_getitimer, SYS_timer_settime, SYS_timer_gettime,
@@ -220,7 +221,16 @@ constexpr void add_process_state(TableBuilder& t) {
   t.handle({SYS_close_range}, on_close_range, kWakes);
   t.handle({SYS_dup, SYS_fcntl}, on_dup);
   t.handle({SYS_dup2, SYS_dup3}, on_dup_onto);
-  t.handle({SYS_open, SYS_openat}, on_open);
+  t.handle({SYS_open, SYS_openat, SYS_openat2}, on_open);
+  t.handle({SYS_stat, SYS_lstat, SYS_newfstatat, SYS_statx, SYS_access, SYS_faccessat, SYS_faccessat2,
+            SYS_readlink, SYS_readlinkat, SYS_chdir},
+           on_path_query);
+  t.handle({SYS_pread64, SYS_fstat, SYS_getdents, SYS_getdents64}, on_descriptor_query);
+  t.handle({SYS_getpgrp, SYS_getpgid, SYS_getsid}, on_get_group);
+  t.handle({SYS_process_vm_readv, SYS_process_vm_writev}, on_process_memory);
+  t.handle({SYS_unshare}, on_unshare);
+  t.handle({SYS_setns}, on_setns);
+  t.handle({SYS_clock_nanosleep}, on_clock_sleep);
   t.handle({SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid, SYS_setresgid, SYS_setgroups},
            on_set_credentials);
   t.handle({SYS_setfsuid, SYS_setfsgid, SYS_capset}, on_set_thread_credentials);
@@ -250,7 +260,8 @@ constexpr TableBuilder decide_calls() {
 constexpr long first_undecided_call() {
   const TableBuilder builder = decide_calls();
   long next = 0;
-  while (builder.is_decided[next]) next = next == number::kLastOfFirstBlock ? number::kFirstOfSecondBlock : next + 1;
+  while (builder.is_decided[next])
+    next = next == number::kLastOfFirstBlock ? number::kFirstOfSecondBlock : next + 1;
   return next;
 }
 static_assert(first_undecided_call() == number::kNewest + 1, "each of the kernel's calls needs a decision");

@@ -5,12 +5,13 @@
 
 #include "os/atomic.h"
 #include "process/calls/calls.h"
-#include "process/calls/cpu_time.h"
+#include "process/calls/usage.h"
 #include "process/life/death.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
+#include "process/signals/stops.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -23,6 +24,8 @@ constinit pid_t announced[std::size(adopted)];
 constinit std::atomic<size_t> adopted_used{0};
 // Changes whenever a child of the program's may have something to report.
 constinit os::FutexWord child_events{0};
+constinit std::atomic<bool> has_suspects{false};
+constinit Duration last_look{};
 
 struct Report {
   long result;
@@ -52,7 +55,7 @@ bool reap(Thread& worker) {
   if (!worker.registered) return false;
   const Report report = poll_child(P_PID, worker.pid, WEXITED | __WALL);
   if (!report.is_news()) return true;
-  account_for_reaped_thread(report.usage);
+  account_for_reaped_thread(worker, report.usage);
   if (worker.life != Life::kExited) {
     ask_for_end(report.info.si_code == CLD_EXITED ? Ending{Ending::kAbandon, report.info.si_status}
                                                   : Ending{Ending::kSignal, report.info.si_status});
@@ -80,6 +83,7 @@ Report poll_programs_children(int type, long id, int options) {
 Report collect_child(int type, long id, int options) {
   const Report report = poll_programs_children(type, id, options);
   if (!report.is_death() || (options & WNOWAIT) != 0) return report;
+  account_for_reaped_child(report.usage);
   if (saver != nullptr) saver->child_reaped(report.info.si_status != 0);
   for (size_t index = 0; index < adopted_used; ++index) {
     if (adopted[index] == report.info.si_pid) adopted[index] = announced[index] = 0;
@@ -138,10 +142,44 @@ bool has_children() { return poll_programs_children(P_ALL, 0, WEXITED | WNOWAIT)
 
 bool is_child(pid_t pid) { return poll_programs_children(P_PID, pid, WEXITED | WNOWAIT).result == 0; }
 
+bool has_workers() {
+  return std::ranges::any_of(all_threads().subspan(1),
+                             [](const Thread& thread) { return thread.life != Life::kFree; });
+}
+
+void suspect_dead_worker() { has_suspects = true; }
+
+// A look costs in proportion to the threads, so those that end in a burst share one.
+bool reap_suspects() {
+  constexpr Duration kRestPerThread = 4us;
+  constexpr long kFewThreads = 64;
+  const long count = std::ssize(all_threads());
+  if (!has_suspects || (count > kFewThreads && os::now() - last_look < count * kRestPerThread))
+    return !has_suspects;
+  has_suspects = false;
+  if (!reap_workers()) has_suspects = true;
+  last_look = os::now();
+  return !has_suspects;
+}
+
+bool has_stopped_worker() {
+  const auto has_stopped = [](int type, pid_t pid) {
+    return poll_child(type, pid, WSTOPPED | WNOWAIT | static_cast<int>(__WCLONE)).is_news();
+  };
+  return has_stopped(P_ALL, 0) && std::ranges::any_of(all_threads().subspan(1), [&](const Thread& thread) {
+           return thread.pid > 0 && has_stopped(P_PID, thread.pid);
+         });
+}
+
 bool reap_workers() {
+  // The kernel finds a child by its pid at once, and any other by a search.
+  for (Thread& thread : all_threads().subspan(1)) {
+    if (thread.life == Life::kExited) reap(thread);
+  }
   for (;;) {
     const Report dead = poll_child(P_ALL, 0, WEXITED | WNOWAIT | static_cast<int>(__WCLONE));
     if (!dead.is_news()) return true;
+    if (is_sentry(dead.info.si_pid) && bury_sentry()) continue;
     Thread* worker = find_worker(dead.info.si_pid);
     if (worker != nullptr && reap(*worker)) continue;
     // This child is not ours to reap yet, and it hides those behind it.
@@ -160,6 +198,7 @@ void signal_workers(int signal) {
 }
 
 void end_workers() {
+  end_sentry();
   // A worker may start another just before it is killed.
   for (bool found = true; std::exchange(found, false);) {
     signal_workers(SIGKILL);
@@ -192,7 +231,8 @@ void recheck_children() {
 
 void announce_child(const siginfo_t& info) {
   // Workers that stop and continue send SIGCHLD too, and it does not queue.
-  if (find_worker(info.si_pid) != nullptr) return recheck_children();
+  if (find_worker(info.si_pid) != nullptr || (is_sentry(info.si_pid) && info.si_code > CLD_DUMPED))
+    return recheck_children();
   const Action action = peek_action(SIGCHLD);
   if (action.handler == kIgnore || (action.flags & SA_NOCLDWAIT) != 0) {
     while (collect_child(P_ALL, 0, WEXITED).is_news()) {

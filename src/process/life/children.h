@@ -21,8 +21,16 @@ void forget_children();
 bool has_children();
 bool is_child(pid_t pid);
 
+// Counts those that are parked, or have yet to be reaped.
+bool has_workers();
+
 // The rest run on the supervisor.
 
+// After kWorkerExitSignal, which may stand for several deaths.
+void suspect_dead_worker();
+// As reap_workers(), if there is such a suspicion.
+bool reap_suspects();
+bool has_stopped_worker();
 // Frees the slots of threads that exited. Any other death asks for the end of the program. Returns false if
 // some must be looked at again shortly.
 bool reap_workers();

@@ -16,8 +16,10 @@
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
+#include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
+#include "process/signals/stops.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -68,9 +70,14 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   os::sys(SYS_sched_setaffinity, 0, sizeof inherited.affinity, &inherited.affinity);
   os::sys(SYS_setpriority, PRIO_PROCESS, 0, 20 - inherited.priority);
   os::sys(SYS_prctl, PR_SET_PDEATHSIG, family.parent_death_signal.load());
+  end_sentry();
   reap_workers();
   await_wake_up();
   route_pending_signals();
+  // A poke that had to go to the whole process would outlast the exec.
+  const timespec no_wait{};
+  const SignalSet poke = ~signals_for_supervisor();
+  const bool took_poke = os::sys(SYS_rt_sigtimedwait, &poke, nullptr, &no_wait, sizeof poke) > 0;
   // Our handler cannot run on this thread, so what the new program will not block is ignored or fatal
   // meanwhile.
   std::array<Action, kSignalCount + 1> ours{};
@@ -87,9 +94,9 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   os::sys(SYS_sched_setaffinity, 0, sizeof own_affinity, &own_affinity);
   for (int signal = 1; signal <= kSignalCount; ++signal) set_real_action(signal, ours[signal]);
   // They are still in the program's own queues.
-  const timespec no_wait{};
   while (os::sys(SYS_rt_sigtimedwait, &inherited.pending, nullptr, &no_wait, sizeof inherited.pending) > 0) {
   }
+  if (took_poke) send_own_signal(family.root, family.root, kPokeSignal);
   watch_parent();
   recheck_children();
   return result;

@@ -7,7 +7,10 @@
 #include "process/calls/calls.h"
 #include "process/calls/clock_shift.h"
 #include "process/calls/cpu_time.h"
+#include "process/calls/namespaces.h"
 #include "process/calls/seccomp.h"
+#include "process/calls/usage.h"
+#include "process/errands.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
 #include "process/gate/interposer.h"
@@ -24,7 +27,7 @@
 #include "process/memory/change.h"
 #include "process/memory/command_line.h"
 #include "process/memory/fork_copy.h"
-#include "process/names.h"
+#include "process/memory/stack_clearing.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/signalfd.h"
@@ -79,6 +82,7 @@ void fall_asleep(const Call& call) {
   restore_command_line();
   awake = false;
   os::set_abandon_hook(nullptr);
+  forget_published_usage();
   reset_parking();
   reset_threads();
   self.thread = &thread_table[self.index = kMainThread];
@@ -89,13 +93,15 @@ void fall_asleep(const Call& call) {
   if (saver != nullptr) std::exchange(saver, nullptr)->forked();
   reset_clocks();
   reset_address_space();
+  forget_cleared_stacks();
   reset_safepoints();
   reset_signal_queues();
   reset_delivery();
   reset_supervisor();
   reset_ending();
   reset_exec();
-  reset_names();
+  reset_errands();
+  reset_namespaces();
   reset_cpu_time();
   forget_children();
   forget_timers();

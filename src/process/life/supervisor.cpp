@@ -1,18 +1,19 @@
 #include "process/life/supervisor.h"
 
 #include <linux/prctl.h>
-#include <sched.h>
-#include <sys/mman.h>
 
-#include "os/memory.h"
 #include "os/text.h"
-#include "process/gate/entry.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
+#include "process/life/runtime_threads.h"
 #include "process/memory/command_line.h"
-#include "process/process.h"
+#include "process/signals/cpu_timers.h"
+#include "process/signals/main_thread.h"
+#include "process/signals/own_signals.h"
 #include "process/signals/real.h"
 #include "process/signals/routing.h"
+#include "process/signals/stops.h"
+#include "process/signals/timers.h"
 
 namespace nv::process {
 
@@ -28,13 +29,11 @@ struct Mailbox {
   alignas(16) std::byte data[512];
 };
 
-constinit std::atomic<pid_t> supervisor_id{0};
 constinit pid_t previous_parent = 0;
 constinit Mailbox mailbox{};
 
-constinit pid_t background_id = 0;
-constinit Call credentials_call;
-constinit os::FutexWord credentials_waiting{0};
+constexpr Duration kChoresPeriod = 100ms;
+constinit std::atomic<bool> chores_wanted{false};
 
 constexpr uint32_t kHoldWanted = 1;
 constexpr uint32_t kHeld = 2;
@@ -66,37 +65,33 @@ void check_parent() {
     os::sys(SYS_kill, family.root.load(), family.parent_death_signal.load());
 }
 
-[[noreturn]] void supervise() {
-  watch_parent();
-  for (;;) {
-    serve_mailbox();
-    hold_still();
-    const Duration timeout = route_strays();
-    // These come after whatever may take signals, so that no wake-up is lost before the sleep.
-    const bool reaped_all = reap_workers();
-    end_program_if_asked();
-    check_parent();
-    refresh_command_line();
-    if (mailbox.waiting == 0 && hold == 0)
-      route_one_signal(reaped_all ? std::min<Duration>(timeout, 2s) : 1ms);
-  }
+// Returns how long they can wait.
+Duration do_chores() {
+  Duration sleep = kChoresPeriod;
+  tend_cpu_timers(sleep);
+  tend_timers(sleep);
+  look_at_main_thread(sleep);
+  tend_stops(sleep);
+  refresh_command_line();
+  suspect_dead_worker();
+  return sleep;
 }
 
-// The new thread starts with every signal blocked, and keeps them so.
-pid_t start_thread(void (*run)()) {
-  constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
-  const Address stack = address_of(os::map_private(kRuntimeStackSize));
-  os::sys(SYS_mprotect, stack, kPageSize, PROT_NONE);
-  const SignalSet mask = set_real_mask(~SignalSet{0});
-  const auto entry = [](void* function) {
-    os::sys(SYS_prctl, PR_SET_NAME, "nvthreads");
-    reinterpret_cast<void (*)()>(function)();
-    for (;;) os::sys(SYS_exit, 0);
-  };
-  const long id = nv_clone(kFlags, stack + kRuntimeStackSize, nullptr, entry, reinterpret_cast<void*>(run));
-  set_real_mask(mask);
-  if (os::failed(id)) os::fatal("cannot start a thread of the runtime (see ulimit -u): ", os::Errno{id});
-  return static_cast<pid_t>(id);
+[[noreturn]] void supervise() {
+  watch_parent();
+  for (Duration chores_due = os::now() + kChoresPeriod;;) {
+    serve_mailbox();
+    supervisor_thread.leave_if_asked();
+    hold_still();
+    const Duration now = os::now();
+    if (chores_wanted.exchange(false) || now >= chores_due) chores_due = now + do_chores();
+    const Duration timeout = std::min(route_strays(), chores_due - now);
+    // These come after whatever may take signals, so that no wake-up is lost before the sleep.
+    const bool reaped_all = reap_suspects();
+    end_program_if_asked();
+    check_parent();
+    if (mailbox.waiting == 0 && hold == 0 && !chores_wanted) route_one_signal(reaped_all ? timeout : 1ms);
+  }
 }
 
 }  // namespace
@@ -127,9 +122,10 @@ void lock_as_supervisor(os::Lock& lock) {
   }
 }
 
-void wake_supervisor() {
-  while (os::sys(SYS_tgkill, family.root.load(), supervisor_id.load(), kSupervisorSignal) == -EAGAIN)
-    os::sleep_for(1ms);
+void wake_supervisor() { send_own_signal(family.root, supervisor_thread.id(), kSupervisorSignal); }
+
+void ask_for_chores() {
+  if (!chores_wanted.exchange(true)) wake_supervisor();
 }
 
 void run_on_supervisor(void (*job)(void*), void* data, size_t size) {
@@ -146,66 +142,21 @@ void run_on_supervisor(void (*job)(void*), void* data, size_t size) {
   std::memcpy(data, mailbox.data, size);
 }
 
-void repeat_on_runtime_threads(const Call& call) {
-  on_supervisor([call] { return call_directly(call), watch_parent(), 0; });
-  if (background_id == 0) return;
-  const Blocked blocked;
-  credentials_call = call;
-  credentials_waiting = 1;
-  hooks->wake_background_thread();
-  while (credentials_waiting != 0) os::futex_wait(credentials_waiting, 1);
-}
-
-void follow_credentials() {
-  if (credentials_waiting == 0) return;
-  call_directly(credentials_call);
-  credentials_waiting = 0;
-  os::futex_wake(credentials_waiting);
-}
-
-void stop_program(int signal) {
-  // A SIGCONT to the group reaches the workers first. If another stop follows before the supervisor has
-  // blocked the signal again, it stops the first process alone, and only this keeps the workers from running
-  // on.
-  const WorldStop stop(Caller::kProgramThread);
-  on_supervisor([signal] {
-    signal_workers(SIGSTOP);
-    // The real signal, so that the shell sees the right one, and an orphaned job goes on.
-    Action ours{};
-    const Action by_default{};
-    os::sys(SYS_rt_sigaction, signal, &by_default, &ours, sizeof ours.mask);
-    os::sys(SYS_tgkill, family.root.load(), supervisor_id.load(), signal);
-    set_real_mask(set_real_mask(~bit(signal)));
-    set_real_action(signal, ours);
-    signal_workers(SIGCONT);
-    return 0;
-  });
-}
-
 void start_supervisor() {
   family.parent = static_cast<pid_t>(os::sys(SYS_getppid));
-  supervisor_id = start_thread(supervise);
-}
-
-void start_background_thread(void (*run)()) {
-  background_id = on_supervisor([run] { return start_thread(run); });
-}
-
-void place_runtime_threads(cpu_set_t cpus) {
-  cpu_set_t allowed{};
-  os::sys(SYS_sched_getaffinity, supervisor_id.load(), sizeof allowed, &allowed);
-  CPU_AND(&cpus, &cpus, &allowed);
-  // The kernel refuses an empty set, which leaves them where they are.
-  for (const pid_t id : {supervisor_id.load(), background_id})
-    os::sys(SYS_sched_setaffinity, id, sizeof cpus, &cpus);
+  watch_main_thread();
+  supervisor_thread.start(supervise);
 }
 
 void reset_supervisor() {
   mailbox.lock.reset();
   mailbox.waiting = 0;
   family.parent_death_signal = 0;
-  background_id = 0;
-  credentials_waiting = hold = 0;
+  hold = 0;
+  chores_wanted = false;
+  reset_runtime_threads();
+  reset_stops();
+  forget_main_thread();
   forget_strays();
 }
 

@@ -39,11 +39,8 @@ auto on_supervisor(Job job) {
   return request.result;
 }
 
-// Has the supervisor and the background thread make a call that changes credentials.
-void repeat_on_runtime_threads(const Call& call);
-
-// Stops every thread, and returns once the program has been continued.
-void stop_program(int signal);
+// Has it do at once what it does ten times a second: tend the CPU timers and the sentry.
+void ask_for_chores();
 
 // For the background thread. In between, the supervisor only watches for deaths, and the caller may route
 // signals.

@@ -9,6 +9,9 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/cpu_time.h"
+#include "process/calls/namespaces.h"
+#include "process/calls/usage.h"
+#include "process/errands.h"
 #include "process/gate/gate.h"
 #include "process/guard.h"
 #include "process/hooks.h"
@@ -22,15 +25,16 @@
 #include "process/signals/cpu_timers.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
+#include "process/signals/stops.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
 
 constinit const std::atomic<unsigned>* c_library_threads = nullptr;
+constinit std::atomic<uint32_t> live_threads{0};
 
 namespace {
 
-constinit std::atomic<uint32_t> live_threads{0};
 // The kernel clears this word only for a thread that shares its memory, so we do it.
 NV_PER_THREAD long tid_address = 0;
 
@@ -176,7 +180,7 @@ void detach_from_memory() {
 long spawn_thread(Call& call) {
   constexpr long kKept =
       CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_IO;
-  if (call[1] == 0) return -EINVAL;
+  if (call[1] == 0 || has_children_elsewhere()) return -EINVAL;
   Thread* parked = is_ordinary_thread(call) ? claim_parked() : nullptr;
   Thread* slot = parked != nullptr ? parked : claim_thread();
   if (slot == nullptr) return -EAGAIN;
@@ -185,6 +189,7 @@ long spawn_thread(Call& call) {
     slot->alias = thread_table[kMainThread].alias != 0 ? invent_alias() : 0;
   }
   slot->mask = self.thread->mask.load();
+  hand_down_errands(*slot);
   hooks->thread_spawning(slot->index());
   if (guard != nullptr) guard->thread_spawning(slot->index());
   ++live_threads;
@@ -209,6 +214,7 @@ long spawn_thread(Call& call) {
   if (pid > 0) {
     slot->pid = static_cast<pid_t>(pid);
     slot->registered = true;
+    ask_for_sentry();
   } else if (pid < 0) {
     --live_threads;
     if (guard != nullptr) guard->spawn_failed(slot->index());
@@ -224,6 +230,7 @@ long on_exit_thread(Call& call) {
   release_robust_mutexes();
   if (guard != nullptr) guard->thread_exiting();
   unregister_rseq();
+  publish_usage();
   // It is parked before its joiner hears, so that the joiner's next thread finds it.
   const bool parks = prepare_to_park();
   if (parks) self.thread->activity = Activity::kBlocked;

@@ -11,6 +11,8 @@ namespace nv::process {
 // clone with CLONE_THREAD.
 long spawn_thread(Call& call);
 
+NV_EXTERN std::atomic<uint32_t> live_threads;
+
 // The C library's count of the threads that have yet to finish, which it keeps for debuggers. May be null.
 NV_EXTERN const std::atomic<unsigned>* c_library_threads;
 

@@ -9,6 +9,7 @@
 #include "process/signals/frames.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
+#include "process/signals/stops.h"
 
 namespace nv::process {
 namespace {
@@ -54,8 +55,10 @@ void enter(const Taken& taken, ucontext_t& context) {
 
 void (*before_fatal_signal)() = nullptr;
 
+bool has_room_to_receive() { return received - queued < std::size(inbox); }
+
 void receive(const siginfo_t& info, Target target) {
-  if (received - queued < std::size(inbox)) inbox[received++ % std::size(inbox)] = {info, target};
+  if (has_room_to_receive()) inbox[received++ % std::size(inbox)] = {info, target};
 }
 
 bool claim_signal(bool may_pause) {

@@ -11,6 +11,7 @@ enum class Target : uint8_t { kThread, kProcess };
 
 // Keeps a real signal until the thread can queue it. A handler may call this wherever it interrupts.
 void receive(const siginfo_t& info, Target target);
+bool has_room_to_receive();
 
 // Carries out the default action of each pending signal, up to the first that has a handler. Returns whether
 // there is one, which attend() will then run. It decides whether an interrupted call fails or goes on.

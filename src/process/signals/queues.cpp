@@ -132,6 +132,8 @@ long post_signal(const siginfo_t& info, Thread* target, Caller caller) {
 
 SignalSet pending_signals() { return self.thread->pending.set | process_queue.set; }
 
+SignalSet pending_for_process() { return process_queue.set; }
+
 SignalSet pending_anywhere() {
   SignalSet pending = process_queue.set;
   for (const Thread& thread : all_threads()) pending |= thread.pending.set;

@@ -29,6 +29,7 @@ std::optional<Taken> take_signal(SignalSet wanted, bool runs_handler);
 
 // For the calling thread and the process.
 SignalSet pending_signals();
+SignalSet pending_for_process();
 // For any thread or the process.
 SignalSet pending_anywhere();
 

@@ -4,6 +4,7 @@
 
 #include "os/memory.h"
 #include "os/text.h"
+#include "process/errands.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
 #include "process/guard.h"
@@ -13,23 +14,22 @@
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
-#include "process/names.h"
 #include "process/safepoint.h"
 #include "process/signals/cpu_timers.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
+#include "process/signals/main_thread.h"
+#include "process/signals/own_signals.h"
 #include "process/signals/page_fault.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
+#include "process/signals/stops.h"
 
 namespace nv::process {
 namespace {
 
 constexpr uint64_t kHasRestorer = 0x04000000;
 constexpr int kUserDispatch = 2;
-constexpr SignalSet kTerminalAccess = bit(SIGTTIN) | bit(SIGTTOU);
-// The kernel sends these to the thread whose system call caused them.
-constexpr SignalSet kCausedByCalls = bit(SIGPIPE) | bit(SIGXFSZ);
 
 NV_PER_THREAD bool masked = false;
 NV_PER_THREAD SignalSet terminal_mask = 0;
@@ -91,14 +91,15 @@ void on_fault(const siginfo_t& info, ucontext_t& context) {
 void on_sent_signal(const siginfo_t& info) {
   if (info.si_code == SI_KERNEL && (info.si_signo == SIGPROF || info.si_signo == SIGVTALRM)) {
     const bool blocked = (self.thread->mask & bit(info.si_signo)) != 0;
-    if (blocked || claim_cpu_timer_signal(info.si_signo))
-      receive(info, blocked ? Target::kProcess : Target::kThread);
+    if (is_profilers_signal(info.si_signo)) receive(info, blocked ? Target::kProcess : Target::kThread);
     return;
   }
+  if (info.si_signo == SIGCONT && pass_on_continue(info)) return;
   const bool from_own_call = (bit(info.si_signo) & kCausedByCalls) != 0 && info.si_pid == self.thread->pid;
   const bool for_this_thread = from_own_call || info.si_code == SI_TKILL || info.si_code == SI_TIMER ||
                                (info.si_code > 0 && info.si_code != SI_KERNEL && self.index != kMainThread);
-  if (for_this_thread || self.index == kMainThread || info.si_signo == SIGXCPU) {
+  // Of what programs send, only kill() reaches a group.
+  if (for_this_thread || self.index == kMainThread || info.si_code < 0) {
     receive(info, for_this_thread ? Target::kThread : Target::kProcess);
   } else if (info.si_code != SI_KERNEL) {
     report_signal_to_worker(info);
@@ -121,11 +122,12 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
     on_fault(*info, context);
   } else if (!self.bypass) {
     self.attention = true;
-    if (signal == kPokeSignal && info->si_code == SI_TKILL) {
+    if (is_own_signal(*info, kPokeSignal)) {
       note_poke();
       stop_if_program_ends();
       catch_up_mappings();
-      take_requested_name();
+      run_errand();
+      take_aimed_signals();
     } else {
       on_sent_signal(*info);
     }
@@ -158,11 +160,9 @@ void set_real_action(int signal, const Action& action) {
 }
 
 SignalSet resting_mask() {
-  constexpr SignalSet kMainThreadMask =
-      kAsynchronous & ~(bit(kPokeSignal) | kCausedByCalls | kTerminalAccess);
   // These reach a worker only as copies of what the whole group gets.
-  constexpr SignalSet kWorkerMask = bit(SIGWINCH) | bit(SIGTSTP) | bit(SIGCONT) | bit(SIGCHLD);
-  return terminal_mask | (self.index == kMainThread ? kMainThreadMask : kWorkerMask);
+  constexpr SignalSet kWorkerMask = bit(SIGWINCH) | bit(SIGTSTP) | bit(SIGCHLD);
+  return terminal_mask | (self.index == kMainThread ? kBlockedByMainThread : kWorkerMask);
 }
 
 void mirror_job_control() {

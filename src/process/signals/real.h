@@ -12,7 +12,7 @@
 namespace nv::process {
 
 constexpr int kSignalCount = 64;
-// The program can use these as well: the runtime's own are told apart by their si_code.
+// The program can use these as well: the runtime's own are told apart; see own_signals.h.
 constexpr int kPokeSignal = 64;
 constexpr int kSupervisorSignal = 63;
 // Ignored by default, since workers that die in an exec send it to the new program.
@@ -23,6 +23,11 @@ constexpr SignalSet kUnblockable = bit(SIGKILL) | bit(SIGSTOP);
 constexpr SignalSet kFaults =
     bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGSYS);
 constexpr SignalSet kAsynchronous = ~(kFaults | kUnblockable);
+constexpr SignalSet kTerminalAccess = bit(SIGTTIN) | bit(SIGTTOU);
+// The kernel sends these to the thread whose system call caused them.
+constexpr SignalSet kCausedByCalls = bit(SIGPIPE) | bit(SIGXFSZ);
+constexpr SignalSet kBlockedByMainThread =
+    kAsynchronous & ~(bit(kPokeSignal) | kCausedByCalls | kTerminalAccess);
 
 // The kernel's struct sigaction.
 struct Action {

@@ -4,7 +4,9 @@
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/signals/cpu_timers.h"
+#include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
+#include "process/signals/stops.h"
 #include "process/signals/timers.h"
 
 namespace nv::process {
@@ -24,6 +26,7 @@ struct StraySignal {
   };
 
   std::atomic<pid_t> sender_plus_one;
+  std::atomic<uid_t> user;
   Duration due;
   std::array<Direct, 8> direct;
 
@@ -41,15 +44,21 @@ struct StraySignal {
 
 constinit StraySignal strays[kSignalCount + 1] = {};
 
+}  // namespace
+
 void post_from_outside(const siginfo_t& info, Thread* target) {
   if (saver == nullptr || !saver->takes_signal(info.si_signo))
     post_signal(info, target, Caller::kBackgroundThread);
 }
 
-}  // namespace
-
 void route_signal(const siginfo_t& info) {
-  if (info.si_signo == kSupervisorSignal && info.si_code == SI_TKILL) return;
+  if (is_own_signal(info, kSupervisorSignal)) return;
+  if (is_own_signal(info, kPokeSignal))
+    return static_cast<void>(send_own_signal(family.root, family.root, kPokeSignal));
+  if (info.si_signo == SIGCONT) continue_workers();
+  if (info.si_signo == SIGCONT && info.si_code == SI_TKILL) return;
+  if (info.si_signo == SIGCHLD) suspect_stopped_worker();
+  if (info.si_signo == kWorkerExitSignal) suspect_dead_worker();
   // The kernel announces the death of each of our parent's threads as if that had sent the signal.
   if (info.si_signo == kWorkerExitSignal && info.si_code == SI_USER && is_or_was_parent(info.si_pid)) {
     return announce_adopted_deaths();
@@ -60,7 +69,7 @@ void route_signal(const siginfo_t& info) {
   if (about_child && info.si_signo == SIGCHLD) return announce_child(info);
   if (about_child && info.si_signo == kWorkerExitSignal) return;
   if (info.si_code == SI_KERNEL && (info.si_signo == SIGPROF || info.si_signo == SIGVTALRM) &&
-      !claim_cpu_timer_signal(info.si_signo)) {
+      !is_profilers_signal(info.si_signo)) {
     return;
   }
   if (info.si_code <= 0) strays[info.si_signo].note_direct(info.si_pid);
@@ -68,7 +77,7 @@ void route_signal(const siginfo_t& info) {
 }
 
 bool route_one_signal(Duration timeout) {
-  const SignalSet all = ~SignalSet{0};
+  const SignalSet all = signals_for_supervisor();
   const timespec limit = os::to_timespec(timeout);
   siginfo_t info{};
   if (os::sys(SYS_rt_sigtimedwait, &all, &info, &limit, sizeof all) <= 0) return false;
@@ -83,6 +92,7 @@ bool route_pending_signals() {
 }
 
 void report_signal_to_worker(const siginfo_t& info) {
+  strays[info.si_signo].user = info.si_uid;
   strays[info.si_signo].sender_plus_one = info.si_pid + 1;
   wake_supervisor();
 }
@@ -101,6 +111,7 @@ Duration route_strays() {
     stray.due = 0ns;
     siginfo_t info{};
     info.si_signo = signal;
+    info.si_uid = stray.user;
     info.si_pid = stray.sender_plus_one.exchange(0) - 1;
     if (!stray.is_copy(info.si_pid)) post_from_outside(info, nullptr);
   }

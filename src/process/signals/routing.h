@@ -7,10 +7,13 @@
 #include <csignal>
 
 #include "os/clock.h"
+#include "process/threads.h"
 
 namespace nv::process {
 
 void route_signal(const siginfo_t& info);
+// For one that is known to be the program's. `target` is null if it is for the process.
+void post_from_outside(const siginfo_t& info, Thread* target);
 // These take from what is pending for the first process, and return whether there was anything.
 bool route_one_signal(Duration timeout);
 bool route_pending_signals();

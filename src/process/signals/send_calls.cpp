@@ -1,8 +1,13 @@
 // The calls that send signals. Those that stay within the program never reach the kernel.
+#include "os/paths.h"
+#include "os/process_status.h"
 #include "process/calls/calls.h"
+#include "process/calls/replacing.h"
 #include "process/life/supervisor.h"
+#include "process/signals/other_programs.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
+#include "process/signals/stops.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -25,33 +30,93 @@ long send(int signal, int code, long info_address, Thread* target) {
   return post_signal(info, target, Caller::kProgramThread);
 }
 
-}  // namespace
-
-long on_kill(Call& call) {
-  const pid_t pid = call.integer(0);
-  const long info = call.number == SYS_rt_sigqueueinfo ? call[2] : 0;
-  if (pid == family.root || find_live_thread(pid) != nullptr)
-    return send(call.integer(1), SI_USER, info, nullptr);
+// The first process sends it, so that the receiver sees the pid that it knows. If the signal is for this
+// program too, it is pending by the time that the call returns. `info` is the argument that points at one, or
+// 0.
+long send_from_first_process(const Call& call, size_t info) {
   siginfo_t copy{};
-  if (info != 0 && !read_user(copy, info)) return -EFAULT;
-  // The first process sends it, so that the receiver sees the pid that it knows. If the signal is for this
-  // program too, it is pending by the time that the call returns.
-  return on_supervisor([call, copy]() mutable {
-    if (call.number == SYS_rt_sigqueueinfo) call[2] = os::to_word(&copy);
+  if (info != 0 && call[info] != 0 && !read_user(copy, call[info])) return -EFAULT;
+  return on_supervisor([call = call, copy, info]() mutable {
+    if (info != 0 && call[info] != 0) call[info] = os::to_word(&copy);
     const long result = call_directly(call);
     route_pending_signals();
     return result;
   });
 }
 
+// The flags of pidfd_send_signal, and the numbers that stand for descriptors. They came with Linux 6.9
+// and 6.15.
+constexpr long kToThread = 1;
+constexpr long kToGroup = 4;
+constexpr int kOwnThread = -10000;
+constexpr int kOwnProcess = -10001;
+
+// The descriptor is a pidfd, or a process's directory under /proc.
+pid_t pid_behind(int descriptor) {
+  if (descriptor == kOwnThread) return self.thread->pid;
+  if (descriptor == kOwnProcess) return family.root;
+  uint64_t pid = 0;
+  for_each_fact(descriptor, "Pid:", [&](std::string_view text) { pid = take_field(text, 10); });
+  if (pid != 0) return static_cast<pid_t>(pid);
+  const os::Text path = os::path_of(descriptor);
+  std::string_view name = path.view();
+  name.remove_prefix(name.rfind('/') + 1);
+  return static_cast<pid_t>(os::take_number(name));
+}
+
+bool aims_at_thread(const Call& call) {
+  if (call[3] != 0) return call[3] == kToThread;
+  // PIDFD_THREAD is O_EXCL.
+  return call.integer(0) == kOwnThread ||
+         (call.integer(0) >= 0 && (os::sys(SYS_fcntl, call[0], F_GETFL) & O_EXCL) != 0);
+}
+
+}  // namespace
+
+bool is_worker_of(pid_t program, pid_t thread) {
+  constexpr size_t kExitSignal = 38;
+  if (program <= 0 || thread <= 0) return false;
+  const os::ProcessStatus status(thread);
+  return std::cmp_equal(status[os::ProcessStatus::kParent], program) &&
+         status[kExitSignal] == kWorkerExitSignal;
+}
+
+long on_kill(Call& call) {
+  const pid_t pid = call.integer(0);
+  const bool has_info = call.number == SYS_rt_sigqueueinfo;
+  if (has_info && call[2] == 0) return -EFAULT;
+  if (pid == family.root || find_live_thread(pid) != nullptr)
+    return send(call.integer(1), SI_USER, has_info ? call[2] : 0, nullptr);
+  return send_from_first_process(call, has_info ? 2 : 0);
+}
+
 long on_thread_kill(Call& call) {
   const size_t first = call.number == SYS_tkill ? 0 : 1;
+  const size_t info = call.number == SYS_rt_tgsigqueueinfo ? 3 : 0;
   if (call.integer(first) <= 0 || call.integer(0) <= 0) return -EINVAL;
   Thread* target = find_live_thread(call.integer(first));
   const bool for_this_program = call.number == SYS_tkill ? target != nullptr : call.integer(0) == family.root;
-  if (!for_this_program) return pass(call);
-  if (target == nullptr) return -ESRCH;
-  return send(call.integer(first + 1), SI_TKILL, call.number == SYS_rt_tgsigqueueinfo ? call[3] : 0, target);
+  if (for_this_program)
+    return target == nullptr ? -ESRCH
+                             : send(call.integer(first + 1), SI_TKILL, info != 0 ? call[info] : 0, target);
+  const long result = send_from_first_process(call, info);
+  if (result != -ESRCH || first == 0 || !is_worker_of(call.integer(0), call.integer(1))) return result;
+  call[0] = call[1];
+  return send_from_first_process(call, info);
+}
+
+long on_pidfd_signal(Call& call) {
+  // The kernel checks the descriptor and the flags.
+  if (const long result = os::sys(SYS_pidfd_send_signal, call[0], 0, nullptr, call[3]); result != 0)
+    return result;
+  const pid_t pid = pid_behind(call.integer(0));
+  Thread* thread = find_live_thread(pid);
+  if (call[3] == kToGroup || (thread == nullptr && pid != family.root))
+    return send_from_first_process(call, 2);
+  if (siginfo_t info{}; call[2] != 0 && read_user(info, call[2]) && info.si_signo != call.integer(1))
+    return -EINVAL;
+  return aims_at_thread(call) ? send(call.integer(1), SI_TKILL, call[2], thread)
+                              : send(call.integer(1), SI_USER, call[2], nullptr);
 }
 
 }  // namespace nv::process

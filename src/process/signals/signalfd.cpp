@@ -106,7 +106,7 @@ long on_signalfd(Call& call) {
 
 long on_read(Call& call) {
   const Emulated* source = signalfd_count == 0 ? nullptr : find(call.integer(0));
-  if (source == nullptr) return pass(call);
+  if (source == nullptr) return on_descriptor_query(call);
   constexpr long kSize = sizeof(signalfd_siginfo);
   if (call[2] < kSize) return -EINVAL;
   const bool blocks = (os::sys(SYS_fcntl, call[0], F_GETFL) & O_NONBLOCK) == 0;

@@ -3,12 +3,15 @@
 #include <bit>
 
 #include "os/text.h"
+#include "os/time_values.h"
 #include "process/calls/calls.h"
 #include "process/calls/clock_shift.h"
 #include "process/calls/cpu_time.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
+#include "process/signals/cpu_alarm.h"
 #include "process/signals/cpu_timers.h"
+#include "process/signals/routing.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -18,7 +21,7 @@ namespace {
 using Setting = itimerspec;
 
 // The kernel cannot aim a timer at a thread of another process, so the supervisor passes its signals on.
-// Other timers are entered only in a program that can be resumed.
+// Timers on CPU clocks are entered too, and all others only in a program that can be resumed.
 struct Timer {
   bool is_used;
   int id;
@@ -28,6 +31,11 @@ struct Timer {
   sigevent event;
   bool has_event;
   Setting saved;
+  Duration earlier;      // See earlier_cpu_time().
+  Duration thread_time;  // What the program saw on that thread's clock when it was saved.
+  // On the whole program's CPU time. The kernel's timer then only provides the id.
+  std::optional<CpuAlarm> alarm;
+  int overrun;
 
   long create(int& created) const {
     return os::sys(SYS_timer_create, clock, has_event ? &event : nullptr, &created);
@@ -35,6 +43,7 @@ struct Timer {
 };
 
 constinit Timer posix_timers[1024] = {};
+constinit size_t alarm_count = 0;
 constinit Setting saved_interval_timers[ITIMER_PROF + 1] = {};
 
 Timer* find_timer(int id) {
@@ -49,6 +58,7 @@ void create_again(Timer& timer) {
     // The clock of a thread that has exited never moves again.
     if (timed == nullptr) timer.saved = {};
     timer.clock = clock_for_timer(timer.clock, timed != nullptr ? timed->pid : family.root);
+    timer.earlier = os::read_clock(timer.clock) - timer.thread_time;
   }
   for (int created = -1; created != timer.id;) {
     if (created >= 0) os::sys(SYS_timer_delete, created);
@@ -63,57 +73,127 @@ struct Outcome {
   Setting old;
 };
 
+// `wanted` is null unless the call sets the timer.
+Outcome use_alarm(Timer& timer, const Call& call, const Setting* wanted) {
+  if (call.number == SYS_timer_getoverrun) return {timer.overrun, {}};
+  const CpuAlarm::Setting old = timer.alarm->get();
+  if (call.number == SYS_timer_settime) {
+    if (wanted == nullptr || !os::is_valid(wanted->it_interval) || !os::is_valid(wanted->it_value))
+      return {-EINVAL, {}};
+    timer.alarm->set({os::to_duration(wanted->it_interval), os::to_duration(wanted->it_value)},
+                     (call[1] & TIMER_ABSTIME) != 0);
+    timer.overrun = 0;
+    ask_for_chores();
+  }
+  return {0, {os::to_timespec(old.interval), os::to_timespec(old.value)}};
+}
+
+timespec for_kernel(const Timer& timer, timespec time) {
+  if (timer.timed_thread == 0) return to_real_time(timer.clock, time);
+  const Duration wanted = os::to_duration(time);
+  return !os::is_valid(time) || wanted == 0ns ? time : os::to_timespec(std::max(wanted + timer.earlier, 1ns));
+}
+
+// The arguments that point at a setting. Argument 0 is never a pointer, so it can stand for none.
+size_t input_of(const Call& call) {
+  return call.number == SYS_setitimer ? 1 : call.number == SYS_timer_settime ? 2 : 0;
+}
+bool only_reads(const Call& call) { return call.number == SYS_getitimer || call.number == SYS_timer_gettime; }
+size_t output_of(const Call& call) {
+  return only_reads(call) ? 1 : input_of(call) != 0 ? input_of(call) + 1 : 0;
+}
+bool is_for_interval_timer(const Call& call) {
+  return call.number == SYS_setitimer || call.number == SYS_getitimer;
+}
+
+Outcome call_on_supervisor(Call call, Setting wanted) {
+  const bool has_input = input_of(call) != 0 && call[input_of(call)] != 0;
+  const bool is_posix = call.number != SYS_alarm && !is_for_interval_timer(call);
+  Timer* timer = is_posix ? find_timer(call.integer(0)) : nullptr;
+  if (timer != nullptr && call.number == SYS_timer_delete) {
+    timer->is_used = false;
+    if (timer->alarm) --alarm_count;
+  } else if (timer != nullptr && timer->alarm) {
+    return use_alarm(*timer, call, has_input ? &wanted : nullptr);
+  } else if (timer != nullptr && call.number == SYS_timer_settime && (call[1] & TIMER_ABSTIME) != 0) {
+    wanted.it_value = for_kernel(*timer, wanted.it_value);
+  }
+  Outcome done{};
+  if (has_input) call[input_of(call)] = os::to_word(&wanted);
+  if (output_of(call) != 0) call[output_of(call)] = os::to_word(&done.old);
+  done.result = call_directly(call);
+  if (done.result == 0 && is_for_interval_timer(call) && call.integer(0) != ITIMER_REAL) {
+    const auto setting = std::bit_cast<itimerval>(wanted);
+    auto old = std::bit_cast<itimerval>(done.old);
+    exchange_cpu_timer(call.integer(0), only_reads(call) ? nullptr : &setting, old);
+    done.old = std::bit_cast<Setting>(old);
+  }
+  return done;
+}
+
+long create_on_supervisor(Timer wanted) {
+  const bool is_entered = wanted.thread != 0 || wanted.timed_thread != 0 || wanted.alarm || saver != nullptr;
+  Timer* entry = std::ranges::find(posix_timers, false, &Timer::is_used);
+  if (is_entered && entry == std::end(posix_timers)) return -EAGAIN;
+  if (const long result = wanted.create(wanted.id); result != 0) return result;
+  if (is_entered) *entry = wanted;
+  if (wanted.alarm) ++alarm_count;
+  return wanted.id;
+}
+
+void ring(Timer& timer, long expirations) {
+  if (timer.has_event && timer.event.sigev_notify == SIGEV_NONE) return;
+  siginfo_t info{};
+  info.si_signo = timer.has_event ? timer.event.sigev_signo : SIGALRM;
+  info.si_code = SI_TIMER;
+  info.si_timerid = timer.id;
+  info.si_overrun = timer.overrun = static_cast<int>(std::min<long>(expirations - 1, INT_MAX));
+  info.si_value = timer.has_event ? timer.event.sigev_value : sigval{.sival_int = timer.id};
+  route_signal(info);
+}
+
 }  // namespace
 
 long on_timer_call(Call& call) {
-  // Argument 0 is never a pointer, so it can stand for none.
-  const size_t input = call.number == SYS_setitimer ? 1 : call.number == SYS_timer_settime ? 2 : 0;
-  const bool only_reads = call.number == SYS_getitimer || call.number == SYS_timer_gettime;
-  const size_t output = only_reads ? 1 : input != 0 ? input + 1 : 0;
+  const size_t input = input_of(call);
+  const size_t output = output_of(call);
   Setting wanted{};
   if (input != 0 && call[input] != 0 && !read_user(wanted, call[input])) return -EFAULT;
-  const Outcome outcome = on_supervisor([call, wanted, input, output]() mutable {
-    Outcome done{};
-    if (input != 0 && call[input] != 0) call[input] = os::to_word(&wanted);
-    if (output != 0) call[output] = os::to_word(&done.old);
-    Timer* timer = find_timer(call.integer(0));
-    if (call.number == SYS_timer_settime && (call[1] & TIMER_ABSTIME) != 0 && timer != nullptr)
-      wanted.it_value = to_real_time(timer->clock, wanted.it_value);
-    done.result = call_directly(call);
-    if (call.number == SYS_timer_delete && timer != nullptr) timer->is_used = false;
-    return done;
-  });
-  if (call.number == SYS_setitimer && outcome.result == 0 && call.integer(0) != ITIMER_REAL) {
-    share_cpu_timer(call.integer(0), std::bit_cast<itimerval>(wanted));
-  }
+  const Outcome outcome = on_supervisor([call, wanted] { return call_on_supervisor(call, wanted); });
+  if (call.number == SYS_setitimer && outcome.result == 0 && call.integer(0) != ITIMER_REAL)
+    spread_cpu_timers();
   if (output == 0 || os::failed(outcome.result)) return outcome.result;
-  return only_reads && call[output] == 0 ? -EFAULT : write_optional(call[output], outcome.old);
+  return only_reads(call) && call[output] == 0 ? -EFAULT : write_optional(call[output], outcome.old);
 }
 
 long on_timer_create(Call& call) {
-  if (is_process_clock(call.integer(0))) {
-    os::warn("a POSIX timer on the process's CPU time is not supported once threads run; setitimer is");
-    return -ENOTSUP;
-  }
   if (int old = 0; !read_user(old, call[2]) || !write_user(call[2], old)) return -EFAULT;
-  sigevent event{};
-  const bool has_event = call[1] != 0;
-  if (has_event && !read_user(event, call[1])) return -EFAULT;
-  const pid_t thread = has_event && event.sigev_notify == SIGEV_THREAD_ID ? event._sigev_un._tid : 0;
-  if (thread != 0 && find_thread_by_id(thread) == nullptr) return -EINVAL;
-  if (thread != 0) event.sigev_notify = SIGEV_SIGNAL;
-  const clockid_t clock = clock_for_timer(call.integer(0));
-  const Thread* timed = find_live_thread(pid_of_clock(clock));
-  Timer wanted{true, 0, thread, clock, timed != nullptr ? timed->id() : 0, event, has_event, {}};
-  const long timer = on_supervisor([wanted]() mutable -> long {
-    const bool is_entered = wanted.thread != 0 || saver != nullptr;
-    Timer* entry = std::ranges::find(posix_timers, false, &Timer::is_used);
-    if (is_entered && entry == std::end(posix_timers)) return -EAGAIN;
-    const long result = wanted.create(wanted.id);
-    if (result == 0 && is_entered) *entry = wanted;
-    return result == 0 ? wanted.id : result;
-  });
+  Timer wanted{};
+  wanted.is_used = true;
+  wanted.has_event = call[1] != 0;
+  if (wanted.has_event && !read_user(wanted.event, call[1])) return -EFAULT;
+  if (wanted.has_event && wanted.event.sigev_notify == SIGEV_THREAD_ID) {
+    wanted.thread = wanted.event._sigev_un._tid;
+    if (find_thread_by_id(wanted.thread) == nullptr) return -EINVAL;
+    wanted.event.sigev_notify = SIGEV_SIGNAL;
+  }
+  const clockid_t clock = call.integer(0);
+  if (is_process_clock(clock)) wanted.alarm = CpuAlarm(kind_of_clock(clock));
+  wanted.clock = wanted.alarm ? CLOCK_MONOTONIC : clock_for_timer(clock);
+  if (const Thread* timed = find_live_thread(pid_of_clock(wanted.clock))) wanted.timed_thread = timed->id();
+  wanted.earlier = earlier_cpu_time(clock);
+  const long timer = on_supervisor([wanted] { return create_on_supervisor(wanted); });
   return os::failed(timer) ? timer : write_user(call[2], static_cast<int>(timer)) ? 0 : -EFAULT;
+}
+
+void tend_timers(Duration& sleep) {
+  size_t left = alarm_count;
+  for (Timer* timer = posix_timers; left != 0; ++timer) {
+    if (!timer->is_used || !timer->alarm) continue;
+    --left;
+    if (const long expirations = timer->alarm->take_expirations(sleep); expirations != 0)
+      ring(*timer, expirations);
+  }
 }
 
 long on_mq_notify(Call& call) {
@@ -137,13 +217,16 @@ void forget_timers() {
   for (Timer& timer : posix_timers) {
     if (timer.is_used) timer.is_used = false;
   }
+  alarm_count = 0;
 }
 
 void save_timers() {
   for (int which = 0; which <= ITIMER_PROF; ++which)
     os::sys(SYS_getitimer, which, &saved_interval_timers[which]);
   for (Timer& timer : posix_timers) {
-    if (timer.is_used) os::sys(SYS_timer_gettime, timer.id, &timer.saved);
+    if (!timer.is_used) continue;
+    os::sys(SYS_timer_gettime, timer.id, &timer.saved);
+    timer.thread_time = timer.timed_thread == 0 ? 0ns : os::read_clock(timer.clock) - timer.earlier;
   }
 }
 

@@ -9,6 +9,9 @@ namespace nv::process {
 
 // On the supervisor: the thread that a timer's signal is meant for, or null if it is for the process.
 Thread* timer_target(const siginfo_t& info);
+// On the supervisor: sends the signals of those on the program's CPU time, and shortens `sleep` to when it
+// must be called again.
+void tend_timers(Duration& sleep);
 void forget_timers();
 
 // In the first process, while the program is paused and before it goes on. They keep the time that they had

@@ -1,0 +1,11 @@
+// unshare and setns, most of which the kernel allows only in a process with one thread.
+#pragma once
+
+namespace nv::process {
+
+// Whether the calling thread's children would be born into another PID namespace, which no thread may be.
+bool has_children_elsewhere();
+// In a forked child.
+void reset_namespaces();
+
+}  // namespace nv::process

@@ -1,0 +1,152 @@
+#include "process/life/runtime_threads.h"
+
+#include <linux/prctl.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "os/memory.h"
+#include "os/text.h"
+#include "process/gate/entry.h"
+#include "process/keys.h"
+#include "process/life/supervisor.h"
+#include "process/process.h"
+#include "process/signals/real.h"
+#include "process/signals/stops.h"
+
+namespace nv::process {
+
+constinit RuntimeThread supervisor_thread;
+constinit RuntimeThread background_thread;
+
+namespace {
+
+constinit Call credentials_call;
+constinit os::FutexWord credentials_waiting{0};
+// They leave one at a time.
+constinit Address last_stack = 0;
+
+void name_runtime_thread() { os::sys(SYS_prctl, PR_SET_NAME, "nvthreads"); }
+
+}  // namespace
+
+void RuntimeThread::clone(Address stack, void (*entry)(void*), void* argument) {
+  constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
+  const SignalSet mask = set_real_mask(~SignalSet{0});
+  const long id = nv_clone(kFlags, stack, nullptr, entry, argument);
+  set_real_mask(mask);
+  if (os::failed(id)) os::fatal("cannot start a thread of the runtime (see ulimit -u): ", os::Errno{id});
+  id_ = static_cast<pid_t>(id);
+}
+
+void RuntimeThread::start(void (*run)()) {
+  const Address stack = address_of(os::map_private(kRuntimeStackSize));
+  os::sys(SYS_mprotect, stack, kPageSize, PROT_NONE);
+  const auto entry = [](void* function) {
+    name_runtime_thread();
+    reinterpret_cast<void (*)()>(function)();
+    for (;;) os::sys(SYS_exit, 0);
+  };
+  clone(stack + kRuntimeStackSize, entry, reinterpret_cast<void*>(run));
+}
+
+void RuntimeThread::forget() {
+  id_ = 0;
+  leaving_ = false;
+}
+
+bool RuntimeThread::leave_if_asked() {
+  if (!leaving_) return false;
+  cpu_set_t affinity{};
+  os::sys(SYS_sched_getaffinity, 0, sizeof affinity, &affinity);
+  nv_call_to_return_twice([](Address stack) {
+    last_stack = stack;
+    for (;;) os::sys(SYS_exit, 0);
+  });
+  name_runtime_thread();
+  os::sys(SYS_sched_setaffinity, 0, sizeof affinity, &affinity);
+  return true;
+}
+
+void RuntimeThread::await_absence() {
+  while (os::sys(SYS_tgkill, family.root.load(), id_.load(), 0) == 0) os::sleep_for(50us);
+  saved_stack_ = last_stack;
+}
+
+void RuntimeThread::recall() {
+  leaving_ = false;
+  clone(
+      align_down(saved_stack_, kPageSize) - kPageSize,
+      [](void* stack) { nv_return_again(address_of(stack)); }, at(saved_stack_));
+}
+
+void repeat_on_runtime_threads(const Call& call) {
+  on_supervisor([call] {
+    end_sentry();
+    call_directly(call);
+    watch_parent();
+    return 0;
+  });
+  if (background_thread.id() == 0) return;
+  const Blocked blocked;
+  credentials_call = call;
+  credentials_waiting = 1;
+  hooks->wake_background_thread();
+  while (credentials_waiting != 0) os::futex_wait(credentials_waiting, 1);
+}
+
+void follow_credentials() {
+  if (background_thread.leave_if_asked()) open_every_key();
+  if (credentials_waiting == 0) return;
+  call_directly(credentials_call);
+  credentials_waiting = 0;
+  os::futex_wake(credentials_waiting);
+}
+
+// The background thread goes first, since it may need the supervisor.
+WithoutRuntimeThreads::WithoutRuntimeThreads() {
+  if (background_thread.id() != 0) {
+    const Blocked blocked;
+    background_thread.ask_to_leave();
+    hooks->wake_background_thread();
+    background_thread.await_absence();
+  }
+  on_supervisor([] {
+    end_sentry();
+    supervisor_thread.ask_to_leave();
+    return 0;
+  });
+  supervisor_thread.await_absence();
+}
+
+WithoutRuntimeThreads::~WithoutRuntimeThreads() {
+  supervisor_thread.recall();
+  on_supervisor([] {
+    watch_parent();
+    if (background_thread.id() != 0) background_thread.recall();
+    return 0;
+  });
+}
+
+void start_background_thread(void (*run)()) {
+  on_supervisor([run] {
+    background_thread.start(run);
+    return 0;
+  });
+}
+
+void place_runtime_threads(cpu_set_t cpus) {
+  cpu_set_t allowed{};
+  os::sys(SYS_sched_getaffinity, supervisor_thread.id(), sizeof allowed, &allowed);
+  CPU_AND(&cpus, &cpus, &allowed);
+  // The kernel refuses an empty set, which leaves them where they are.
+  for (const pid_t id : {supervisor_thread.id(), background_thread.id()})
+    os::sys(SYS_sched_setaffinity, id, sizeof cpus, &cpus);
+}
+
+void reset_runtime_threads() {
+  background_thread.forget();
+  supervisor_thread.forget();
+  credentials_waiting = 0;
+}
+
+}  // namespace nv::process

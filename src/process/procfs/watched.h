@@ -1,0 +1,25 @@
+// The descriptors that may lead to an entry that needs editing. Calls on them leave the fast path, and find
+// out.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "process/per_thread.h"
+
+namespace nv::process {
+
+constexpr unsigned kWatchableDescriptors = 1 << 20;
+NV_EXTERN std::atomic<uint64_t> watched_descriptors[kWatchableDescriptors / 64];
+
+[[gnu::always_inline]] inline bool is_watched(long descriptor) {
+  const auto number = static_cast<unsigned>(descriptor);
+  return number < kWatchableDescriptors &&
+         (watched_descriptors[number / 64].load(std::memory_order_relaxed) >> number % 64 & 1) != 0;
+}
+
+void watch_descriptor(long descriptor);
+// When the runtime wakes.
+void watch_inherited_descriptors();
+
+}  // namespace nv::process

@@ -1,0 +1,174 @@
+#include "process/signals/stops.h"
+
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <linux/prctl.h>
+#include <sched.h>
+#include <sys/wait.h>
+
+#include "os/memory.h"
+#include "os/text.h"
+#include "process/calls/seccomp.h"
+#include "process/gate/entry.h"
+#include "process/life/children.h"
+#include "process/life/runtime_threads.h"
+#include "process/life/supervisor.h"
+#include "process/signals/real.h"
+#include "process/signals/routing.h"
+
+namespace nv::process {
+namespace {
+
+constexpr Duration kSentryPeriod = 100ms;
+// A stop of the first process would discard a SIGCONT that had followed the worker's SIGSTOP at once.
+constexpr Duration kStopGrace = 50ms;
+constexpr size_t kSentryStackSize = 64 * kKiB;
+
+struct Stops {
+  std::atomic<pid_t> sentry;  // The latest, whose signals may still be on their way.
+  std::atomic<bool> has_sentry;
+  bool is_sentry_impossible;
+  Address sentry_stack;
+  std::atomic<int> stoppers;  // Who is stopping the workers, and will see to it that they go on.
+  std::atomic<bool> workers_await_continue;
+  Duration suspected_since;
+};
+
+constinit Stops group_stop{};
+
+void stop_workers() {
+  group_stop.workers_await_continue = true;
+  signal_workers(SIGSTOP);
+}
+
+// What follows the name in a process's stat file: its state, its parent and so on.
+template <size_t kSize>
+std::string_view read_state(long descriptor, char (&text)[kSize]) {
+  std::string_view line(&text[0], std::max(os::sys(SYS_pread64, descriptor, &text[0], kSize, 0), 0L));
+  const size_t name_end = line.rfind(") ");
+  line.remove_prefix(name_end == std::string_view::npos ? line.size() : name_end + 2);
+  return line;
+}
+
+// /proc may number the processes as another namespace does.
+long open_parents_state() {
+  char text[128];
+  std::string_view own = read_state(os::sys(SYS_open, "/proc/self/stat", O_RDONLY), text);
+  os::take_until(own, ' ');
+  return os::sys(SYS_open, os::Text::of("/proc/", os::take_number(own), "/stat").c_str(), O_RDONLY);
+}
+
+[[noreturn]] void keep_watch_for_stop(void* /*unused*/) {
+  os::sys(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+  if (os::sys(SYS_getppid) != family.root || os::sys(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) != 0)
+    os::exit_process(1);
+  const long state = open_parents_state();
+  if (os::failed(state)) os::exit_process(1);
+  const auto is_stopped = [state] {
+    char text[128];
+    return read_state(state, text).starts_with('T');
+  };
+  const SignalSet all = ~SignalSet{0};
+  const timespec period = os::to_timespec(kSentryPeriod);
+  for (;;) {
+    // It drops its copies of what the group gets, and lets a SIGCONT among them reach the others first.
+    if (os::sys(SYS_rt_sigtimedwait, &all, nullptr, &period, sizeof all) != -EAGAIN) continue;
+    if (group_stop.workers_await_continue || group_stop.stoppers != 0 || !is_stopped()) continue;
+    ++group_stop.stoppers;
+    stop_workers();
+    if (!is_stopped()) continue_workers();
+    --group_stop.stoppers;
+  }
+}
+
+void start_sentry() {
+  if (group_stop.sentry_stack == 0) group_stop.sentry_stack = address_of(os::map_private(kSentryStackSize));
+  constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED | kWorkerExitSignal;
+  const long pid =
+      nv_clone(kFlags, group_stop.sentry_stack + kSentryStackSize, nullptr, keep_watch_for_stop, nullptr);
+  if (os::failed(pid)) return;
+  group_stop.sentry = static_cast<pid_t>(pid);
+  group_stop.has_sentry = true;
+}
+
+}  // namespace
+
+void stop_program(int signal) {
+  // A SIGCONT to the group reaches the workers first. If another stop follows before the supervisor has
+  // blocked the signal again, it stops the first process alone, and only this keeps the workers from running
+  // on.
+  const WorldStop stop(Caller::kProgramThread);
+  on_supervisor([signal] {
+    ++group_stop.stoppers;
+    signal_workers(SIGSTOP);
+    // The real signal, so that the shell sees the right one, and an orphaned job goes on.
+    Action ours{};
+    const Action by_default{};
+    os::sys(SYS_rt_sigaction, signal, &by_default, &ours, sizeof ours.mask);
+    os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), signal);
+    set_real_mask(set_real_mask(~bit(signal)));
+    set_real_action(signal, ours);
+    continue_workers();
+    --group_stop.stoppers;
+    return 0;
+  });
+}
+
+// Aimed at the supervisor, it does not merge with one for the program.
+bool pass_on_continue(const siginfo_t& info) {
+  if (info.si_pid == family.root || is_sentry(info.si_pid)) return true;
+  os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGCONT);
+  return false;
+}
+
+void ask_for_sentry() {
+  if (!group_stop.has_sentry && !group_stop.is_sentry_impossible) ask_for_chores();
+}
+
+bool is_sentry(pid_t pid) { return pid > 0 && pid == group_stop.sentry; }
+
+void reset_stops() { std::construct_at(&group_stop); }
+
+void suspect_stopped_worker() {
+  if (group_stop.suspected_since == 0ns && has_workers()) group_stop.suspected_since = os::now();
+}
+
+void continue_workers() {
+  group_stop.workers_await_continue = false;
+  signal_workers(SIGCONT);
+}
+
+void tend_stops(Duration& sleep) {
+  // A filter may end the program for the calls that start one.
+  group_stop.is_sentry_impossible |= has_filter_everywhere();
+  if (!has_workers() || group_stop.is_sentry_impossible) {
+    end_sentry();
+  } else if (!group_stop.has_sentry) {
+    start_sentry();
+  }
+  if (group_stop.suspected_since == 0ns) return;
+  sleep = std::min(sleep, kStopGrace);
+  if (os::now() - group_stop.suspected_since < kStopGrace || group_stop.stoppers != 0) return;
+  group_stop.suspected_since = 0ns;
+  route_pending_signals();
+  if (!has_stopped_worker()) return;
+  stop_workers();
+  os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGSTOP);
+}
+
+void end_sentry() {
+  if (!group_stop.has_sentry) return;
+  os::sys(SYS_kill, group_stop.sentry.load(), SIGKILL);
+  os::sys_retrying(SYS_wait4, group_stop.sentry.load(), nullptr, __WALL, nullptr);
+  group_stop.has_sentry = false;
+  if (group_stop.stoppers.exchange(0) != 0) continue_workers();
+}
+
+bool bury_sentry() {
+  if (!group_stop.has_sentry) return false;
+  end_sentry();
+  group_stop.is_sentry_impossible = true;
+  return true;
+}
+
+}  // namespace nv::process

@@ -30,6 +30,7 @@ void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
 }
 
 int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
+  if (!api::has_means_for_threads()) return EAGAIN;
   api::need_threads();
   api::check_settings_for_threads();
   void* stack = nullptr;
@@ -45,6 +46,7 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
 
 // Both kinds of function leave their result in the same register.
 int create_c11(thrd_t* thread, void* (*function)(void*), void* argument) {
+  if (!api::has_means_for_threads()) return thrd_error;
   api::need_threads();
   api::check_settings_for_threads();
   const views::Launch launch(views::Launch::kAsUsual, nullptr, function);
@@ -71,6 +73,12 @@ int send(const views::Errand& errand, Arguments... arguments) {
   return errand.error() != 0 ? (errno = errand.error(), -1) : next<kName, int, kVersion>(arguments...);
 }
 
+bool lacks_means_for_threads() {
+  if (api::has_means_for_threads()) return false;
+  errno = EAGAIN;
+  return true;
+}
+
 // A thread of the C library's fills the buffer and the request, and hands them back through locks that we
 // cannot see.
 void prepare_request(views::Errand& errand, aiocb* request, int operation) {
@@ -89,6 +97,7 @@ void prepare_request(views::Errand& errand, aiocb* request, int operation) {
 
 template <Name kName, class... Arguments>
 int submit(aiocb* request, int operation, Arguments... arguments) {
+  if (lacks_means_for_threads()) return -1;
   views::Errand errand;
   prepare_request(errand, request, operation);
   return send<kName>(errand, arguments..., request);
@@ -96,6 +105,7 @@ int submit(aiocb* request, int operation, Arguments... arguments) {
 
 template <Name kName, Name kVersion>
 int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
+  if (lacks_means_for_threads()) return -1;
   api::need_threads();
   views::Errand errand;
   errand.add_event(mode == LIO_NOWAIT ? event : nullptr);
@@ -105,6 +115,7 @@ int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
 }
 
 int look_up_names(int mode, gaicb* list[], int count, sigevent* event) {
+  if (lacks_means_for_threads()) return EAI_AGAIN;
   api::need_threads();
   views::Errand errand;
   errand.add_unknown();
@@ -115,7 +126,10 @@ int look_up_names(int mode, gaicb* list[], int count, sigevent* event) {
 template <Name kName, Name kVersion = "", class... Arguments>
 int notify(const sigevent* event, Arguments... arguments) {
   const int how = event != nullptr ? event->sigev_notify : SIGEV_NONE;
-  if (how == SIGEV_THREAD || how == SIGEV_THREAD_ID) api::need_threads();
+  if (how == SIGEV_THREAD || how == SIGEV_THREAD_ID) {
+    if (lacks_means_for_threads()) return -1;
+    api::need_threads();
+  }
   if (how != SIGEV_THREAD) return next<kName, int, kVersion>(arguments...);
   views::Errand errand;
   errand.add_event(event);

@@ -19,6 +19,7 @@
 #include "checked/checked.h"
 #include "commit/fences.h"
 #include "commit/heir.h"
+#include "commit/program_memory.h"
 #include "commit/regions.h"
 #include "files/daemon.h"
 #include "files/files.h"
@@ -195,6 +196,16 @@ void keep_views_watched() {
   });
 }
 
+// Such a store goes with the program, so a program that lacks the means for it loses nothing without it.
+bool would_store_be_temporary() {
+  return !uses_api && settings.persist == Persist::kHeap && settings.replica.empty() &&
+         (settings.store.empty() || is_held_by_ancestor(settings.store));
+}
+
+bool first_thread_opens_store() {
+  return heap_persists && !uses_api && commit::planned_policy() != Policy::kNone;
+}
+
 [[gnu::constructor]] void construct() {
   redirect_remaining_functions();
   start();
@@ -230,6 +241,7 @@ void start() {
   plan_statistics(settings);
   process::note_syscall_function(real_function("syscall"));
   commit::configure(client, {&settings, choose_policy(settings, program), uses_api, false});
+  if (would_store_be_temporary() && commit::is_heap_cramped()) commit::do_without_store();
   heap::set_retention(uses_api ? 16 * kMiB : 256 * kMiB);
   heap::leaves_no_remains = settings.persist != Persist::kNone && !settings.store.empty();
   if (settings.checks || program.is_checked) start_checks();
@@ -285,13 +297,29 @@ void run_now_and_in_children(void (*work)()) {
   work();
 }
 
+bool has_means_for_threads() {
+  if (process::awake) return true;
+  start();
+  const char* shortage =
+      first_thread_opens_store() ? process::find_shortage(commit::needs_of_store()) : nullptr;
+  if (first_thread_opens_store() && shortage == nullptr) return true;
+  if (process::find_shortage({}) != nullptr) return false;
+  if (shortage == nullptr) return true;
+  if (!would_store_be_temporary()) {
+    os::warn("cannot start a thread: opening the store ", settings.store, " takes more ", shortage);
+    return false;
+  }
+  commit::do_without_store();
+  return true;
+}
+
 void need_threads() {
   commit::wake_heir();
   if (process::awake) return;
   process::stop_watching_fatal_signals();
   start();
   if (std::exchange(unlock_wakes, false)) process::self.interest = 0;
-  if (heap_persists && !uses_api) {
+  if (first_thread_opens_store()) {
     if (store::Error error; !open_store(nullptr, error)) os::fatal(error.message);
   }
   process::wake();

@@ -21,7 +21,22 @@ ByteRange next_used_range(Address from) {
 
 size_t touched_bytes() {
   struct stat status {};
-  return policy != Policy::kNone && working_file->call(SYS_fstat, &status) == 0 ? status.st_blocks * S_BLKSIZE : 0;
+  return policy != Policy::kNone && working_file->call(SYS_fstat, &status) == 0 ? status.st_blocks * S_BLKSIZE
+                                                                                : 0;
+}
+
+process::Needs needs_of_store() {
+  constexpr size_t kDescriptorsOfSide = 12;
+  // The view, the working copy, the shadow index and the log, and a small part for what is kept of each page.
+  const size_t addresses = 3 * space.size() + log_mapping().size() + space.size() / 64;
+  return {addresses, kDescriptorsOfSide * (options.settings->replica.empty() ? 1 : 2), 1};
+}
+
+bool is_heap_cramped() { return has_limited_addresses(); }
+
+void do_without_store() {
+  options.policy = Policy::kNone;
+  space = ByteRange::sized(store::kBase, store::kSpaceSize);
 }
 
 }  // namespace nv::commit

@@ -1,5 +1,5 @@
-// Locks and hints hold in every thread, whether they are given before the first thread or by any thread later, and
-// they move with their mapping.
+// Locks and hints hold in every thread, whether they are given before the first thread or by any thread
+// later, and they move with their mapping.
 #include <sys/mman.h>
 
 #include "common/check.h"
@@ -12,7 +12,8 @@ static char *early, *early_file, *late;
 static bool is_late_advised;
 
 static void advise(char* memory) {
-  CHECK_OK(mlock(memory, kPage) | madvise(memory, kPage, MADV_DONTDUMP) | madvise(memory, kPage, MADV_RANDOM));
+  CHECK_OK(mlock(memory, kPage) | madvise(memory, kPage, MADV_DONTDUMP) |
+           madvise(memory, kPage, MADV_RANDOM));
 }
 
 static void expect_advice(const char* memory, bool expected) {

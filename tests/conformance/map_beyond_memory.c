@@ -1,4 +1,5 @@
-// Requests far beyond memory and swap fail as the kernel's rule for overcommitting says, and the program goes on.
+// Requests far beyond memory and swap fail as the kernel's rule for overcommitting says, and the program goes
+// on.
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 

@@ -1,5 +1,5 @@
-// MADV_DONTNEED and mremap find a mapping's file though it has been closed and deleted: if it was mapped before the
-// first thread, if hundreds have been mapped since, and in a forked child.
+// MADV_DONTNEED and mremap find a mapping's file though it has been closed and deleted: if it was mapped
+// before the first thread, if hundreds have been mapped since, and in a forked child.
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -48,7 +48,8 @@ static void* grow_all(void* unused) {
 }
 
 static void* expect_grown(void* unused) {
-  CHECK(*views->written == 'x' && *views->protected == 'x' && *views->read_only == 'b' && *views->shared == 'x');
+  CHECK(*views->written == 'x' && *views->protected == 'x' && *views->read_only == 'b' &&
+        *views->shared == 'x');
   CHECK(views->written[kPage] == 'c' && views->protected[kPage] == 'c');
   CHECK(views->read_only[kPage] == 'c' && views->shared[kPage] == 'c');
   CHECK(can_write(views->shared + kPage) && !can_write(views->protected) && !can_write(views->read_only));
@@ -58,8 +59,10 @@ static void* expect_grown(void* unused) {
 static void* drop_copies(void* unused) {
   CHECK_OK(mprotect(views->read_only, 2 * kPage, PROT_READ | PROT_WRITE));
   views->read_only[kPage] = views->written[kPage] = 'y';
-  CHECK_OK(madvise(views->written, 2 * kPage, MADV_DONTNEED) | madvise(views->protected, kPage, MADV_DONTNEED));
-  CHECK_OK(madvise(views->read_only + kPage, kPage, MADV_DONTNEED) | madvise(views->shared, kPage, MADV_DONTNEED));
+  CHECK_OK(madvise(views->written, 2 * kPage, MADV_DONTNEED) |
+           madvise(views->protected, kPage, MADV_DONTNEED));
+  CHECK_OK(madvise(views->read_only + kPage, kPage, MADV_DONTNEED) |
+           madvise(views->shared, kPage, MADV_DONTNEED));
   return unused;
 }
 
@@ -85,7 +88,8 @@ int main(void) {
 
   crowded = map_views();
   forked = map_views();
-  for (int i = 0; i < kOtherFiles; i++) *map_second_page(PROT_READ | PROT_WRITE, i % 2 ? MAP_SHARED : MAP_PRIVATE) = 1;
+  for (int i = 0; i < kOtherFiles; i++)
+    *map_second_page(PROT_READ | PROT_WRITE, i % 2 ? MAP_SHARED : MAP_PRIVATE) = 1;
   use(&crowded);
 
   const pid_t child = fork_or_fail();

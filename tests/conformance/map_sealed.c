@@ -1,5 +1,5 @@
-// A sealed mapping cannot be changed by any thread, nor by a forked child. A memfd that has been sealed against new
-// writers can still be written by every thread.
+// A sealed mapping cannot be changed by any thread, nor by a forked child. A memfd that has been sealed
+// against new writers can still be written by every thread.
 #include <fcntl.h>
 #include <sys/mman.h>
 

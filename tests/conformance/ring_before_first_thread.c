@@ -1,5 +1,5 @@
-// Rings that were set up before the first thread go on: their kernel threads, their requests that are under way, and
-// the buffers that they have pinned.
+// Rings that were set up before the first thread go on: their kernel threads, their requests that are under
+// way, and the buffers that they have pinned.
 #include <sys/uio.h>
 
 #include "common/check.h"
@@ -17,7 +17,8 @@ static void* use_pinned_buffers(void* unused) {
   for (int i = 0; i < 3; i++, next++) {
     const int file = create_file(1, 0);
     char* buffer = buffers[i].iov_base;
-    struct io_uring_sqe request = {.opcode = IORING_OP_WRITE_FIXED, .fd = file, .addr = (long)buffer, .len = 1, .buf_index = i};
+    struct io_uring_sqe request = {
+        .opcode = IORING_OP_WRITE_FIXED, .fd = file, .addr = (long)buffer, .len = 1, .buf_index = i};
     *buffer = next;
     queue_request(&pinning, request);
     CHECK(enter_ring(&pinning, 1, 1) == 1 && take_result(&pinning) == 1);
@@ -33,7 +34,8 @@ static void* use_pinned_buffers(void* unused) {
 }
 
 int main(void) {
-  if (!set_up_ring(&pinning, 0) || !set_up_ring(&waiting, 0) || !set_up_ring(&polled, IORING_SETUP_SQPOLL)) return 0;
+  if (!set_up_ring(&pinning, 0) || !set_up_ring(&waiting, 0) || !set_up_ring(&polled, IORING_SETUP_SQPOLL))
+    return 0;
   buffers[0] = (struct iovec){map_private(kPage), kPage};
   buffers[1] = (struct iovec){allocate(100), 100};
   buffers[2] = (struct iovec){global, sizeof global};
@@ -41,7 +43,8 @@ int main(void) {
   int ends[2];
   CHECK_OK(pipe(ends));
   char* awaited = allocate(1 << 20);
-  queue_request(&waiting, (struct io_uring_sqe){.opcode = IORING_OP_READ, .fd = ends[0], .addr = (long)awaited, .len = 1});
+  queue_request(&waiting, (struct io_uring_sqe){
+                              .opcode = IORING_OP_READ, .fd = ends[0], .addr = (long)awaited, .len = 1});
   CHECK_EQ(enter_ring(&waiting, 1, 0), 1);
 
   start_servant();

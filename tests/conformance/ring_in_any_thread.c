@@ -1,5 +1,5 @@
-// A ring that one thread has set up serves all, with buffers of any kind, even when that thread has gone. So does one
-// that the kernel polls.
+// A ring that one thread has set up serves all, with buffers of any kind, even when that thread has gone. So
+// does one that the kernel polls.
 #include "common/check.h"
 #include "common/heap.h"
 #include "common/mappings.h"

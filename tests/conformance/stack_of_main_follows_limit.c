@@ -1,5 +1,5 @@
-// The main thread's stack grows as far as its limit allows, even one that is raised after the first thread, and so does
-// a forked child's.
+// The main thread's stack grows as far as its limit allows, even one that is raised after the first thread,
+// and so does a forked child's.
 #include <alloca.h>
 #include <stdbool.h>
 #include <sys/resource.h>

@@ -27,10 +27,10 @@ NV_PER_THREAD bool has_entered_ring = false;
 // A call that the kernel is going to refuse must not cost the program anything.
 bool is_refused_anyway(const Call& call) {
   if (call.number == SYS_io_uring_register) {
-    return call.integer(0) != -1 && call.integer(1) >= 0 &&
-           !is_ring_descriptor(call.integer(0));
+    return call.integer(0) != -1 && call.integer(1) >= 0 && !is_ring_descriptor(call.integer(0));
   }
-  const long result = os::sys(SYS_io_uring_enter, call[0], 0, 0, call[3] & ~(IORING_ENTER_GETEVENTS | IORING_ENTER_SQ_WAIT), nullptr, 0);
+  const long result = os::sys(SYS_io_uring_enter, call[0], 0, 0,
+                              call[3] & ~(IORING_ENTER_GETEVENTS | IORING_ENTER_SQ_WAIT), nullptr, 0);
   return os::failed(result);
 }
 
@@ -71,8 +71,8 @@ class RingWait {
   std::optional<SignalSet> mask_;
 };
 
-// A call that has submitted requests gives their count, however its wait ends. So the wait is resumed whenever
-// a signal of the runtime's may have ended it.
+// A call that has submitted requests gives their count, however its wait ends. So the wait is resumed
+// whenever a signal of the runtime's may have ended it.
 long submit_and_wait(Call& call, RingWait& wait) {
   long submitted = 0;
   for (bool has_begun = false;;) {
@@ -83,7 +83,8 @@ long submit_and_wait(Call& call, RingWait& wait) {
       submitted = result;
       call[1] = 0;
     }
-    if (self.busy != 0 || !self.attention || !(has_submitted || was_interrupted(result)) || claim_signal(has_begun)) {
+    if (self.busy != 0 || !self.attention || !(has_submitted || was_interrupted(result)) ||
+        claim_signal(has_begun)) {
       if (submitted != 0) return submitted;
       return was_interrupted(result) && (has_begun || wait.mask()) ? -EINTR : result;
     }

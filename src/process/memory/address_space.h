@@ -42,8 +42,8 @@ bool allow_deferred_writes(ByteRange range);
 // For a fault just below the main thread's stack. Returns whether the stack has grown over the address.
 bool grow_main_stack(Address address);
 
-// For a layer above that has mapped its memory anew: repeats what the program did to it with mprotect, mlock and
-// madvise.
+// For a layer above that has mapped its memory anew: repeats what the program did to it with mprotect, mlock
+// and madvise.
 void repeat_protections();
 // The first part of that layer's memory, from `from`, to which the program did so before the runtime woke.
 ByteRange next_protected(Address from);

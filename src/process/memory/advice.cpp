@@ -53,7 +53,8 @@ void map_existing_pages(const Mapping& mapping, ByteRange place) {
     if (os::sys(SYS_mincore, begin, count * kPageSize, resident.data()) != 0) return;
     for (size_t first = 0, end = 0; first < count; first = end + 1) {
       for (end = first; end < count && (resident[end] & 1) != 0;) ++end;
-      if (end != first) os::sys(SYS_madvise, begin + first * kPageSize, (end - first) * kPageSize, MADV_POPULATE_READ);
+      if (end != first)
+        os::sys(SYS_madvise, begin + first * kPageSize, (end - first) * kPageSize, MADV_POPULATE_READ);
     }
   }
 }
@@ -77,7 +78,8 @@ void give_hints_and_policy(const Advice& advice, ByteRange place) {
     if ((advice.hints & kind.hint) != 0) os::sys(SYS_madvise, place.begin, place.size(), kind.giving);
   }
   if (advice.policy != MPOL_DEFAULT)
-    os::sys(SYS_mbind, place.begin, place.size(), advice.policy, &advice.nodes, 8 * sizeof advice.nodes + 1, 0);
+    os::sys(SYS_mbind, place.begin, place.size(), advice.policy, &advice.nodes, 8 * sizeof advice.nodes + 1,
+            0);
 }
 
 }  // namespace
@@ -140,7 +142,8 @@ Advice parse_advice(std::string_view flags) {
 
 // A new page tells what the kernel does with new pages.
 void adopt_future_lock() {
-  const long page = os::sys(SYS_mmap, 0, kPageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const long page =
+      os::sys(SYS_mmap, 0, kPageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (os::failed(page)) return;
   uint8_t resident = 0;
   os::sys(SYS_mincore, page, kPageSize, &resident);

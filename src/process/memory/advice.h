@@ -2,8 +2,8 @@
 // policies.
 //
 // A page stays in memory while any process has it locked and mapped. The first process, which outlives the
-// others, brings in all that is locked. The others lock what they touch, so a new thread does not pay for every
-// locked page.
+// others, brings in all that is locked. The others lock what they touch, so a new thread does not pay for
+// every locked page.
 #pragma once
 
 #include <optional>

@@ -65,7 +65,8 @@ long set_lock(ByteRange range, Advice::Lock lock) {
 long set_lock_on_everything(Advice::Lock lock) {
   long result = set_lock({0, os::kPersistentZone.begin}, lock);
   if (result == 0) result = set_lock({os::kPersistentZone.end, kAddressSpaceSize}, lock);
-  for (ByteRange part; result == 0 && !(part = hooks->next_used_range(part.end)).empty();) result = set_lock(part, lock);
+  for (ByteRange part; result == 0 && !(part = hooks->next_used_range(part.end)).empty();)
+    result = set_lock(part, lock);
   return result;
 }
 
@@ -75,7 +76,8 @@ bool may_lock_everything() {
   for (ByteRange part; !(part = hooks->next_used_range(part.end)).empty();) total += part.size();
   const AddressSpaceChange change;
   for (const Mapping& entry : mappings.all()) {
-    if (entry.is_mapped() && !entry.is_runtimes) total += entry.advice.lock == Advice::kUnlocked ? entry.range.size() : 0;
+    if (entry.is_mapped() && !entry.is_runtimes)
+      total += entry.advice.lock == Advice::kUnlocked ? entry.range.size() : 0;
   }
   return may_lock(total);
 }
@@ -133,7 +135,8 @@ bool is_own_pidfd(int descriptor) {
   if (descriptor == -10000 || descriptor == -10001 || descriptor == -20000) return true;
   os::LineReader reader(os::Text::of("/proc/self/fdinfo/", descriptor).c_str());
   while (std::optional<std::string_view> line = reader.next()) {
-    if (os::take_until(*line, '\t') == "Pid:") return static_cast<pid_t>(os::take_number(*line)) == family.root;
+    if (os::take_until(*line, '\t') == "Pid:")
+      return static_cast<pid_t>(os::take_number(*line)) == family.root;
   }
   return false;
 }
@@ -203,7 +206,8 @@ long on_mlock(Call& call) {
 long on_mlockall(Call& call) {
   const int flags = call.number == SYS_mlockall ? call.integer(0) : 0;
   if (call.number == SYS_mlockall) {
-    if ((flags & ~(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT)) != 0 || (flags & ~MCL_ONFAULT) == 0) return -EINVAL;
+    if ((flags & ~(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT)) != 0 || (flags & ~MCL_ONFAULT) == 0)
+      return -EINVAL;
     // This fails if the caller may lock nothing at all.
     if (const long result = os::sys(SYS_mlock, 0, 0); result == -EPERM) return result;
   }

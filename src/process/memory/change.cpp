@@ -78,7 +78,8 @@ class Follower {
   static void amend(const Mapping& entry) {
     if (!entry.is_mapped()) return;
     if (entry.protected_at > seen)
-      check_repeated(entry, os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection()));
+      check_repeated(entry,
+                     os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection()));
     if (entry.advised_at > seen) replace_advice(entry);
   }
 
@@ -100,7 +101,8 @@ class Follower {
 // A handle is made from a mapping that a later change may remove.
 void follow_handles() {
   for (const Mapping& entry : mappings.overlapping(kHandleZone)) {
-    if (entry.backing == Backing::kHandle && entry.mapped_at > seen) check_repeated(entry, apply_mapping(entry));
+    if (entry.backing == Backing::kHandle && entry.mapped_at > seen)
+      check_repeated(entry, apply_mapping(entry));
   }
 }
 
@@ -189,7 +191,8 @@ long map_held_file(const Mapping& mapping) {
   if (mapping.is_ring) return map_ring_in_place(mapping, file);
   const int shared = (mapping.flags & MAP_SYNC) != 0 ? MAP_SHARED_VALIDATE : MAP_SHARED;
   const int flags = (mapping.copy_on_write ? MAP_PRIVATE : shared) | MAP_FIXED | mapping.flags;
-  return file.map(mapping.range.begin, mapping.range.size(), mapping.real_protection(), flags, mapping.offset);
+  return file.map(mapping.range.begin, mapping.range.size(), mapping.real_protection(), flags,
+                  mapping.offset);
 }
 
 long map_entry(const Mapping& mapping) {

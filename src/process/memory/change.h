@@ -71,8 +71,8 @@ void count_entry(const Mapping& mapping);
 // Maps the entry in the calling process, with its advice. Returns the address or an error.
 long apply_mapping(const Mapping& mapping);
 
-// In a new thread: makes the guard of the stack that holds this pointer real, and takes the memory locks, which
-// a new process does not inherit.
+// In a new thread: makes the guard of the stack that holds this pointer real, and takes the memory locks,
+// which a new process does not inherit.
 void guard_stack(Address pointer);
 
 // The oldest change that some thread has yet to apply, less one.

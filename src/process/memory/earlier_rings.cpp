@@ -60,9 +60,11 @@ void register_again(int ring) {
       update.offset = index;
       update.data = address_of(&wanted);
       update.nr = 1;
-      result = os::sys_retrying(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS_UPDATE, &update, sizeof update);
+      result = os::sys_retrying(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS_UPDATE, &update,
+                                sizeof update);
     }
-    if (os::failed(result)) os::fatal("cannot register an io_uring's buffer again for threads: ", os::Errno{result});
+    if (os::failed(result))
+      os::fatal("cannot register an io_uring's buffer again for threads: ", os::Errno{result});
   }
 }
 

@@ -50,7 +50,8 @@ long map_original(const Mapping& moved) {
   if (moved.source == 0) return -EINVAL;
   const size_t size = moved.range.size();
   const os::File& file = held_file(moved.source);
-  const long place = file.is_open() ? os::reserve_private(size) : grow_from_handle(moved.source, moved.offset, size);
+  const long place =
+      file.is_open() ? os::reserve_private(size) : grow_from_handle(moved.source, moved.offset, size);
   if (os::failed(place)) return place;
   const long result = file.is_open() ? file.map(place, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, moved.offset)
                                      : os::sys(SYS_mprotect, place, size, PROT_READ);

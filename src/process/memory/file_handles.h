@@ -1,8 +1,8 @@
 // Mapping a file again without a descriptor.
 //
-// A handle is one page of a file, mapped in every thread. mremap can duplicate it and grow the duplicate, which
-// gives a mapping of any later part of the file. That needs no privilege, and works for a file that has been
-// deleted.
+// A handle is one page of a file, mapped in every thread. mremap can duplicate it and grow the duplicate,
+// which gives a mapping of any later part of the file. That needs no privilege, and works for a file that has
+// been deleted.
 #pragma once
 
 #include "process/memory/mapping.h"
@@ -22,8 +22,8 @@ long make_handle(Address page, Address handle);
 // `source` is the handle's number, and `offset` counts from its page.
 long map_from_handle(const Mapping& mapping);
 
-// A readable private mapping of what a mapping that has moved into the memfd had at first. The caller gives it
-// to os::unmap_private().
+// A readable private mapping of what a mapping that has moved into the memfd had at first. The caller gives
+// it to os::unmap_private().
 long map_original(const Mapping& moved);
 
 }  // namespace nv::process

@@ -195,7 +195,8 @@ void close_unused_files(AddressSpaceChange& change) {
 void prepare_to_close_files(AddressSpaceChange& change) {
   std::bitset<kMaxOpen> is_copied;
   for (const Mapping& mapping : mappings.all()) {
-    if (mapping.from_file && held[mapping.source].place != 0) is_copied[held[mapping.source].place - 1] = true;
+    if (mapping.from_file && held[mapping.source].place != 0)
+      is_copied[held[mapping.source].place - 1] = true;
   }
   for (size_t place = 0; place < places_used && mappings.has_room(); ++place) {
     const int number = (*open_files)[place].number;
@@ -234,8 +235,9 @@ void close_settled_files(AddressSpaceChange& change) {
 }
 
 bool is_held_descriptor(int descriptor) {
-  return memfd->number() == descriptor ||
-         std::ranges::any_of(used_places(), [&](const OpenFile& each) { return each.file.number() == descriptor; });
+  return memfd->number() == descriptor || std::ranges::any_of(used_places(), [&](const OpenFile& each) {
+           return each.file.number() == descriptor;
+         });
 }
 
 void forget_held_files() {

@@ -1,6 +1,6 @@
-// The files behind the program's mappings, held so that other threads can map them after the program has closed
-// its own descriptor. The latest are held by descriptors, and the rest by handles; see file_handles.h. All of
-// this needs an AddressSpaceChange.
+// The files behind the program's mappings, held so that other threads can map them after the program has
+// closed its own descriptor. The latest are held by descriptors, and the rest by handles; see file_handles.h.
+// All of this needs an AddressSpaceChange.
 #pragma once
 
 #include "process/memory/change.h"

@@ -46,7 +46,8 @@ bool grow_main_stack(Address address) {
   if (model.advice.lock != Advice::kUnlocked) model.advice.lock = Advice::kLockedOnFault;
   // A step beyond the address, for the frames of signals and the buffers of system calls.
   const Address bottom = std::max(floor, align_down(address - std::min(address, kStackStep), kPageSize));
-  if (os::failed(map_anonymous(change, bottom, main_stack.begin - bottom, MAP_FIXED_NOREPLACE, model))) return false;
+  if (os::failed(map_anonymous(change, bottom, main_stack.begin - bottom, MAP_FIXED_NOREPLACE, model)))
+    return false;
   main_stack.begin = bottom;
   return true;
 }

@@ -46,13 +46,16 @@ Mapping runtimes_memory(int protection) {
   return mapping;
 }
 
-Advice::Lock lock_for(int flags) { return (flags & MAP_LOCKED) != 0 && future_lock == Advice::kUnlocked ? Advice::kLocked : future_lock; }
+Advice::Lock lock_for(int flags) {
+  return (flags & MAP_LOCKED) != 0 && future_lock == Advice::kUnlocked ? Advice::kLocked : future_lock;
+}
 
 bool reaches_runtime(ByteRange range) {
   return range.overlaps(kRuntimeZones) || range.overlaps(kHandleZone) || overlaps_vaults(range);
 }
 
-// The limits that the kernel would apply to a new mapping, were it what it seems to be. Returns 0 or an error.
+// The limits that the kernel would apply to a new mapping, were it what it seems to be. Returns 0 or an
+// error.
 long check_limits(const Mapping& model, size_t size, int flags) {
   if (model.is_runtimes) return 0;
   if ((flags & MAP_FIXED) == 0 && !has_addresses_for(size)) return -ENOMEM;
@@ -64,12 +67,14 @@ long map_file(AddressSpaceChange& change, const Call& call) {
   if ((call[3] & MAP_FIXED) != 0 && is_sealed(ByteRange::sized(call[0], call[1]))) return -EPERM;
   const bool copy_on_write = (call[3] & MAP_TYPE) == MAP_PRIVATE;
   Mapping mapping{{}, Backing::kFile, static_cast<uint8_t>(call[2] & kAnyProtection), copy_on_write};
-  mapping.flags = call.integer(3) & (MAP_NORESERVE | ((call[3] & MAP_TYPE) == MAP_SHARED_VALIDATE ? MAP_SYNC : 0));
+  mapping.flags =
+      call.integer(3) & (MAP_NORESERVE | ((call[3] & MAP_TYPE) == MAP_SHARED_VALIDATE ? MAP_SYNC : 0));
   mapping.advice.lock = lock_for(call.integer(3));
   const long source = hold_file(call.integer(4));
   if (os::failed(source)) return source;
   long address = check_limits(mapping, call[1], call.integer(3));
-  if (address == 0) address = os::sys(SYS_mmap, call[0], call[1], mapping.real_protection(), call[3], call[4], call[5]);
+  if (address == 0)
+    address = os::sys(SYS_mmap, call[0], call[1], mapping.real_protection(), call[3], call[4], call[5]);
   if (os::failed(address)) {
     close_unused_files(change);
     return address;
@@ -106,7 +111,8 @@ long map_shared_anonymous(Call call) {
   const bool is_huge = (flags & MAP_HUGETLB) != 0;
   if ((flags & MAP_TYPE) != MAP_SHARED || (flags & MAP_GROWSDOWN) != 0) return -EINVAL;
   if (!is_huge && !may_promise(call[1], flags)) return -ENOMEM;
-  call[4] = os::sys(SYS_memfd_create, "shared", MFD_CLOEXEC | (is_huge ? MFD_HUGETLB | (flags & kHugeSize) : 0U));
+  call[4] =
+      os::sys(SYS_memfd_create, "shared", MFD_CLOEXEC | (is_huge ? MFD_HUGETLB | (flags & kHugeSize) : 0U));
   if (os::failed(call[4])) return call[4] == -ENODEV ? -EINVAL : -ENOMEM;
   struct stat status {};
   os::sys(SYS_fstat, call[4], &status);
@@ -121,7 +127,8 @@ long map_shared_anonymous(Call call) {
 
 // What the kernel has against the mapping wherever it lies, or 0.
 long error_elsewhere(const Call& call) {
-  const long trial = os::sys(SYS_mmap, 0, call[1], call[2], call[3] & ~(kPlacement | MAP_POPULATE), call[4], call[5]);
+  const long trial =
+      os::sys(SYS_mmap, 0, call[1], call[2], call[3] & ~(kPlacement | MAP_POPULATE), call[4], call[5]);
   return os::failed(trial) ? trial : os::sys(SYS_munmap, trial, call[1]);
 }
 
@@ -146,7 +153,8 @@ long map_private_anonymous(const Call& call) {
     AddressSpaceChange change;
     address = map_anonymous(change, call[0], call[1], flags, model);
   }
-  if (!os::failed(address) && (flags & (MAP_POPULATE | MAP_NONBLOCK)) == MAP_POPULATE && (call[2] & PROT_WRITE) != 0)
+  if (!os::failed(address) && (flags & (MAP_POPULATE | MAP_NONBLOCK)) == MAP_POPULATE &&
+      (call[2] & PROT_WRITE) != 0)
     os::sys(SYS_madvise, address, call[1], MADV_POPULATE_WRITE);
   return address;
 }
@@ -240,7 +248,8 @@ long on_mmap(Call& call) {
   if (call[1] == 0) return -EINVAL;
   const bool is_placed = (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) != 0;
   if (!is_valid_range(is_placed ? align_down(call[0], kPageSize) : 0, call[1])) return -ENOMEM;
-  if ((is_placed && call[0] % kPageSize != 0) || type == 0 || (type > MAP_SHARED_VALIDATE && type != kDroppable))
+  if ((is_placed && call[0] % kPageSize != 0) || type == 0 ||
+      (type > MAP_SHARED_VALIDATE && type != kDroppable))
     return -EINVAL;
   if (const ByteRange asked = ByteRange::sized(call[0], call[1]);
       (call[0] != 0 || is_placed) && (reaches_runtime(asked) || is_guarded(asked))) {

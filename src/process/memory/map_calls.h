@@ -12,7 +12,8 @@ constexpr size_t kAddressSpaceSize = size_t{1} << 47;
 long map_anonymous(AddressSpaceChange& change, Address address, size_t size, int flags, Mapping model);
 long unmap(AddressSpaceChange& change, ByteRange range, Removal removal);
 
-// Enters memory of a layer above in the table, so that changes to its protection or its advice reach every thread.
+// Enters memory of a layer above in the table, so that changes to its protection or its advice reach every
+// thread.
 void enter_foreign(AddressSpaceChange& change, ByteRange range, Backing backing);
 // Gives a part that has moved into the memfd its file's contents again.
 long reload(const Mapping& part);

@@ -1,7 +1,8 @@
 // The program's address space as all of its threads should see it.
 //
 // Each entry is stamped with the change that last mapped it, and those that last protected and advised it.
-// A thread catches up by applying the entries whose stamps are newer than its own, so the table needs no history.
+// A thread catches up by applying the entries whose stamps are newer than its own, so the table needs no
+// history.
 #pragma once
 
 #include <array>

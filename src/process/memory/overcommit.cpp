@@ -29,6 +29,12 @@ bool kernel_grants(size_t size, int protection, int flags) {
   return !os::failed(place);
 }
 
+// A trial that fails for want of addresses says nothing of memory, and the memory may have its addresses
+// already.
+bool has_memory_for(size_t size, int flags) {
+  return kernel_grants(size, PROT_WRITE, flags) || !kernel_grants(size, PROT_NONE, flags);
+}
+
 // What the kernel has charged for already.
 size_t touched() {
   struct stat status {};
@@ -41,7 +47,7 @@ size_t touched() {
 void read_overcommit_rule() { is_strict = os::LineReader("/proc/sys/vm/overcommit_memory").next() == "2"; }
 
 bool may_promise(size_t size, int flags) {
-  if (!is_strict || !awake) return size <= kAlwaysGranted || kernel_grants(size, PROT_WRITE, flags & MAP_NORESERVE);
+  if (!is_strict || !awake) return size <= kAlwaysGranted || has_memory_for(size, flags & MAP_NORESERVE);
   if (size >= kAddressSpaceSize) return false;
   const size_t total = promised + promised_by_heap + size;
   if (total <= granted) return true;
@@ -49,7 +55,7 @@ bool may_promise(size_t size, int flags) {
   // Asking for more than is needed spares most of the next questions.
   const bool has_spare = kernel_grants(uncharged + kRuntimesShare, PROT_WRITE, 0);
   granted = has_spare ? total + kRuntimesShare : 0;
-  return has_spare || kernel_grants(uncharged, PROT_WRITE, 0);
+  return has_spare || has_memory_for(uncharged, 0);
 }
 
 bool may_allocate(size_t size) { return may_promise(size, 0); }
@@ -62,6 +68,8 @@ bool has_addresses_for(size_t size) {
   return limit.rlim_cur == RLIM_INFINITY ||
          (size < limit.rlim_cur && kernel_grants(size + kRuntimesShare, PROT_NONE, MAP_NORESERVE));
 }
+
+bool has_memory_to_wake() { return kernel_grants(kRuntimesShare / 4, PROT_WRITE, 0); }
 
 bool is_promised(const Mapping& mapping) {
   return (mapping.backing == Backing::kMemfd || mapping.copy_on_write) && !mapping.is_runtimes &&

@@ -1,5 +1,6 @@
-// The kernel's rules for refusing memory. It applies them to private mappings only, and charges a memfd for each
-// page as that is touched, when it can refuse only with SIGBUS. So the runtime asks on the program's behalf.
+// The kernel's rules for refusing memory. It applies them to private mappings only, and charges a memfd for
+// each page as that is touched, when it can refuse only with SIGBUS. So the runtime asks on the program's
+// behalf.
 #pragma once
 
 #include "process/memory/mapping.h"
@@ -14,6 +15,9 @@ bool may_promise(size_t size, int flags);
 
 // Whether ulimit -v leaves that much, and enough besides for every thread's process to follow.
 bool has_addresses_for(size_t size);
+
+// Whether the runtime can have its own stacks and arrays.
+bool has_memory_to_wake();
 
 // These count what the program has been promised, and need an AddressSpaceChange.
 bool is_promised(const Mapping& mapping);

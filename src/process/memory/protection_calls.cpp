@@ -14,7 +14,8 @@ namespace {
 constexpr int kSemaphore = 0x8;  // PROT_SEM, which has no effect here.
 
 long protect_entry(AddressSpaceChange& change, Mapping& entry, const Mapping& wanted) {
-  if (is_promised(wanted) && !is_promised(entry) && !may_promise(entry.range.size(), entry.flags)) return -ENOMEM;
+  if (is_promised(wanted) && !is_promised(entry) && !may_promise(entry.range.size(), entry.flags))
+    return -ENOMEM;
   const long result = os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), wanted.real_protection());
   if (os::failed(result) || (entry.protection == wanted.protection && entry.is_stack == wanted.is_stack))
     return result;

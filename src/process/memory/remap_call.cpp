@@ -45,8 +45,8 @@ bool is_one_mapping(ByteRange range) {
   const Entries entries = mappings.overlapping(range);
   const Mapping& first = entries.front();
   return std::ranges::all_of(entries, [&](const Mapping& each) {
-    return each.protection == first.protection && each.advice == first.advice && each.from_file == first.from_file &&
-           (!each.from_file || each.source == first.source);
+    return each.protection == first.protection && each.advice == first.advice &&
+           each.from_file == first.from_file && (!each.from_file || each.source == first.source);
   });
 }
 
@@ -80,7 +80,8 @@ long place_extension(AddressSpaceChange& change, const Mapping& extension) {
 void copy_part(const Mapping& part, Address to) {
   const bool is_hidden = (part.real_protection() & PROT_READ) == 0;
   if (is_hidden) os::sys(SYS_mprotect, part.range.begin, part.range.size(), PROT_READ);
-  for (ByteRange data = {0, part.range.begin}; !(data = memfd->next_data({data.end, part.range.end})).empty();) {
+  for (ByteRange data = {0, part.range.begin};
+       !(data = memfd->next_data({data.end, part.range.end})).empty();) {
     const long result = memfd->write_at(at(data.begin), data.size(), to + (data.begin - part.range.begin));
     if (os::failed(result)) os::fatal("cannot move a mapping: ", os::Errno{result});
   }
@@ -88,7 +89,8 @@ void copy_part(const Mapping& part, Address to) {
 }
 
 long reserve_place(Address address, size_t size, int flags) {
-  return os::sys(SYS_mmap, address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
+  return os::sys(SYS_mmap, address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1,
+                 0);
 }
 
 // What stays behind is empty, and no longer locked.
@@ -111,7 +113,8 @@ long move_in_memfd(AddressSpaceChange& change, const Remapping& wanted) {
   if (os::failed(place)) return place;
   const ByteRange whole = ByteRange::sized(place, wanted.new_size);
   long result = 0;
-  for (Mapping part{{0, old.begin}}; result == 0 && !(part = mappings.first_in({part.range.end, old.end})).range.empty();) {
+  for (Mapping part{{0, old.begin}};
+       result == 0 && !(part = mappings.first_in({part.range.end, old.end})).range.empty();) {
     Mapping moved = part;
     moved.range = ByteRange::sized(place + (part.range.begin - old.begin), part.range.size());
     result = place_part(change, moved);
@@ -207,10 +210,12 @@ long on_mremap(Call& call) {
 
   AddressSpaceChange change;
   if (!mappings.has_room()) return -ENOMEM;
-  if (is_sealed(source) || (wanted.fixed && is_sealed(ByteRange::sized(*wanted.fixed, new_size)))) return -EPERM;
+  if (is_sealed(source) || (wanted.fixed && is_sealed(ByteRange::sized(*wanted.fixed, new_size))))
+    return -EPERM;
   if (!stays && !mappings.covers(source)) return -EFAULT;
   if (new_size < old.size()) {
-    if (const long result = unmap(change, {wanted.old.end, old.end}, Removal::kStrict); result != 0) return result;
+    if (const long result = unmap(change, {wanted.old.end, old.end}, Removal::kStrict); result != 0)
+      return result;
   }
   if (stays) return call[0];
   const bool is_in_memfd = std::ranges::all_of(

@@ -26,9 +26,11 @@ ByteRange gap_towards(ByteRange chosen, ByteRange wanted) {
 
 // Fills all of the gap, or else the part that the kernel has just shown to be free.
 ByteRange fill_gap(ByteRange chosen, ByteRange wanted) {
-  const ByteRange beside = chosen.begin < wanted.begin ? ByteRange{0, wanted.begin} : ByteRange{wanted.end, UINTPTR_MAX};
+  const ByteRange beside =
+      chosen.begin < wanted.begin ? ByteRange{0, wanted.begin} : ByteRange{wanted.end, UINTPTR_MAX};
   for (const ByteRange range : {gap_towards(chosen, wanted), chosen & beside}) {
-    if (!os::failed(os::sys(SYS_mmap, range.begin, range.size(), PROT_NONE, kFiller | MAP_FIXED_NOREPLACE, -1, 0)))
+    if (!os::failed(
+            os::sys(SYS_mmap, range.begin, range.size(), PROT_NONE, kFiller | MAP_FIXED_NOREPLACE, -1, 0)))
       return range;
   }
   return {};

@@ -184,7 +184,8 @@ void share_memory() {
   // Taking over MCL_FUTURE has ended every lock.
   if (future_lock == Advice::kUnlocked) return;
   for (const Mapping& entry : mappings.all()) {
-    if (entry.backing == Backing::kInherited && !os::kPersistentZone.contains(entry.range.begin)) give_advice(entry);
+    if (entry.backing == Backing::kInherited && !os::kPersistentZone.contains(entry.range.begin))
+      give_advice(entry);
   }
 }
 

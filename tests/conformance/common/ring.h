@@ -60,7 +60,8 @@ static inline int take_result(struct ring* ring) {
 }
 
 static inline int run_request(struct ring* ring, int operation, int fd, void* buffer, unsigned size) {
-  queue_request(ring, (struct io_uring_sqe){.opcode = operation, .fd = fd, .addr = (long)buffer, .len = size});
+  queue_request(ring,
+                (struct io_uring_sqe){.opcode = operation, .fd = fd, .addr = (long)buffer, .len = size});
   CHECK_EQ(enter_ring(ring, 1, 1), 1);
   return take_result(ring);
 }

@@ -1,0 +1,56 @@
+#include "process/resources.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <span>
+
+#include "process/gate/entry.h"
+#include "process/memory/overcommit.h"
+#include "process/signals/real.h"
+
+namespace nv::process {
+namespace {
+
+constexpr Needs kOwnNeeds{0, 5, 2};
+
+bool has_descriptors(size_t count) {
+  std::array<long, 64> taken{};
+  size_t made = 0;
+  while (made < count && (taken[made] = os::sys(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC)) >= 0) ++made;
+  for (const long descriptor : std::span(taken).first(made)) os::sys(SYS_close, descriptor);
+  // A sandbox may forbid the call itself.
+  return made == count || (taken[made] != -EMFILE && taken[made] != -ENFILE);
+}
+
+// Only trying tells, since the limits of users and of control groups count other programs too. A process that
+// has exited counts until it is reaped.
+bool has_processes(size_t count) {
+  constexpr long kFlags = CLONE_VM | CLONE_VFORK | CLONE_FS | CLONE_FILES | CLONE_UNTRACED;
+  alignas(16) std::array<std::byte, kKiB> stack;
+  std::array<long, 8> children{};
+  const auto leave = [](void*) { os::exit_process(0); };
+  const SignalSet mask = set_real_mask(~SignalSet{0});
+  size_t made = 0;
+  while (made < count && (children[made] = nv_clone(kFlags, address_of(stack.data()) + stack.size(), nullptr,
+                                                    leave, nullptr)) > 0)
+    ++made;
+  for (const long child : std::span(children).first(made))
+    os::sys_retrying(SYS_wait4, child, nullptr, __WCLONE, nullptr);
+  set_real_mask(mask);
+  return made == count || (children[made] != -EAGAIN && children[made] != -ENOMEM);
+}
+
+}  // namespace
+
+const char* find_shortage(const Needs& needs) {
+  if (!has_addresses_for(needs.addresses)) return "addresses (see ulimit -v)";
+  if (!has_memory_to_wake()) return "memory (see ulimit -d and vm.overcommit_memory)";
+  if (!has_descriptors(kOwnNeeds.descriptors + needs.descriptors)) return "descriptors (see ulimit -n)";
+  if (!has_processes(kOwnNeeds.threads + needs.threads)) return "processes (see ulimit -u)";
+  return nullptr;
+}
+
+}  // namespace nv::process

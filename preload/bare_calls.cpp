@@ -9,6 +9,7 @@
 #include "commit/heir.h"
 #include "next.h"
 #include "process/signals/last_words.h"
+#include "thread_signals.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using SignalHandler = void (*)(int);
@@ -83,6 +84,8 @@ NV_INTERPOSE long nv_any_system_call(long number, long a, long b, long c, long d
       const process::UnwatchedSignal unwatched(a);
       return pass_on();
     }
+    case SYS_tgkill:
+    case SYS_rt_tgsigqueueinfo: return preload::signal_thread(number, a, b, c, d);
     default: break;
   }
   return pass_on();

@@ -219,3 +219,4 @@
 "execl@@GLIBC_2.2.5" = nv_execl;
 "execle@@GLIBC_2.2.5" = nv_execle;
 "execlp@@GLIBC_2.2.5" = nv_execlp;
+"tgkill@@GLIBC_2.30" = nv_tgkill;

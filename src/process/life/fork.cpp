@@ -39,23 +39,36 @@ namespace {
 
 constexpr long kIdFlags = CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
 
-// Makes a worker's child the first process's, and notes its pid before it can run.
+// Makes a worker's child the first process's, and notes its pid before it can run. A child that was to end
+// without a signal is noted too, since nothing would tell the supervisor of its end.
 class Adoption {
  public:
-  Adoption() : cell_(self.index == kMainThread ? nullptr : reserve_adoption()) {}
+  explicit Adoption(const Call& call)
+      : call_(call),
+        is_needed_(self.index != kMainThread || (call[0] & CSIGNAL) == 0),
+        cell_(is_needed_ ? reserve_adoption() : nullptr) {}
 
-  bool possible() const { return self.index == kMainThread || cell_ != nullptr; }
-  long flags(long asked) const {
-    return (asked & ~kIdFlags) | (cell_ != nullptr ? CLONE_PARENT | CLONE_PARENT_SETTID : 0);
+  bool possible() const { return !is_needed_ || cell_ != nullptr; }
+  long flags() const {
+    const long own = call_[0] & ~(kIdFlags | CLONE_PIDFD);
+    if (!is_needed_) return own;
+    return own | CLONE_PARENT_SETTID | (self.index == kMainThread ? kWorkerExitSignal : CLONE_PARENT);
   }
   void* cell() const { return cell_; }
-  long finish(const Call& call, long pid) const {
+  long finish(long pid) const {
     if (pid < 0 && cell_ != nullptr) *cell_ = 0;
-    if (pid > 0 && (call[0] & CLONE_PARENT_SETTID) != 0) write_optional(call[2], static_cast<pid_t>(pid));
-    return pid;
+    if (pid > 0 && (call_[0] & CLONE_PARENT_SETTID) != 0) write_optional(call_[2], static_cast<pid_t>(pid));
+    if (pid < 0 || (call_[0] & CLONE_PIDFD) == 0) return pid;
+    // The kernel has one argument for both the pid and the descriptor.
+    const long descriptor = os::sys(SYS_pidfd_open, pid, 0);
+    if (!os::failed(descriptor) && write_user(call_[2], static_cast<int>(descriptor))) return pid;
+    os::sys(SYS_kill, pid, SIGKILL);
+    return os::failed(descriptor) ? descriptor : -EFAULT;
   }
 
  private:
+  const Call& call_;
+  bool is_needed_;
   std::atomic<pid_t>* cell_;
 };
 
@@ -113,7 +126,7 @@ void fall_asleep(const Call& call) {
 
 long fork_program(const Call& call) {
   if (guard != nullptr && !guard->may_fork()) return -EPERM;
-  const Adoption adoption;
+  const Adoption adoption(call);
   if (!adoption.possible()) return -EAGAIN;
   hooks->before_fork();
   const WorldStop stop(Caller::kProgramThread);
@@ -122,7 +135,7 @@ long fork_program(const Call& call) {
   const WithoutRseq without_rseq;
   ForkCopy copy;
   long pid = copy.make();
-  if (pid == 0) pid = os::sys(SYS_clone, adoption.flags(call[0]), 0, adoption.cell(), 0, call[4]);
+  if (pid == 0) pid = os::sys(SYS_clone, adoption.flags(), 0, adoption.cell(), 0, call[4]);
   if (pid == 0) {
     copy.install();
     fall_asleep(call);
@@ -131,12 +144,12 @@ long fork_program(const Call& call) {
     if (guard != nullptr) guard->after_fork(false);
   }
   copy.discard();
-  return pid == 0 ? 0 : adoption.finish(call, pid);
+  return pid == 0 ? 0 : adoption.finish(pid);
 }
 
 // The child borrows this thread's process, patched sites included, until it calls exec or exits.
 long borrow_process(const Call& call) {
-  const Adoption adoption;
+  const Adoption adoption(call);
   if (!adoption.possible()) return -EAGAIN;
   hooks->begin_buffers();
   ucontext_t context{};
@@ -155,11 +168,11 @@ long borrow_process(const Call& call) {
   {
     const Blocked blocked;
     self.bypass = true;
-    pid = nv_clone(adoption.flags(call[0]), self.gate_stack, adoption.cell(), child, &context);
+    pid = nv_clone(adoption.flags(), self.gate_stack, adoption.cell(), child, &context);
     self.bypass = false;
   }
   if (guard != nullptr) guard->lend_process(false);
-  return adoption.finish(call, pid);
+  return adoption.finish(pid);
 }
 
 }  // namespace
@@ -170,9 +183,9 @@ long on_clone(Call& call) {
   if (call.number != SYS_clone)
     call.arguments = {SIGCHLD | (call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0)};
   if ((call[0] & CLONE_THREAD) != 0) return spawn_thread(call);
+  if ((call[0] & CLONE_PIDFD) != 0 && (call[0] & CLONE_PARENT_SETTID) != 0) return -EINVAL;
   const bool shares_memory = (call[0] & CLONE_VM) != 0;
-  if ((call[0] & (CLONE_PIDFD | CLONE_FILES | CLONE_SIGHAND)) != 0 ||
-      (shares_memory && (call[0] & CLONE_VFORK) == 0)) {
+  if ((call[0] & (CLONE_FILES | CLONE_SIGHAND)) != 0 || (shares_memory && (call[0] & CLONE_VFORK) == 0)) {
     os::warn("clone with the flags ", os::Hex{static_cast<uint64_t>(call[0])},
              " is not supported once threads run");
     return -EINVAL;

@@ -65,10 +65,6 @@ void discard_everywhere(SignalSet signals) {
   for (Thread& thread : all_threads()) discard(thread.pending, signals);
 }
 
-bool accepts(const Thread& thread, int signal) {
-  return thread.live() && thread.pid > 0 && ((~thread.mask | thread.awaited) & bit(signal)) != 0;
-}
-
 void alert(Thread& thread, Caller caller) {
   if (caller == Caller::kProgramThread && &thread == self.thread) {
     self.attention = true;
@@ -98,6 +94,10 @@ SignalLock::SignalLock(Caller caller) {
 SignalLock::~SignalLock() {
   update_signalfds();
   signal_lock.unlock();
+}
+
+bool accepts(const Thread& thread, int signal) {
+  return thread.live() && thread.pid > 0 && ((~thread.mask | thread.awaited) & bit(signal)) != 0;
 }
 
 bool has_no_effect(int signal, const Action& action) {

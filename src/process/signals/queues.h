@@ -16,6 +16,9 @@ inline bool is_set_to_ignore(int signal) { return peek_action(signal).handler ==
 // By its action or by default.
 bool has_no_effect(int signal, const Action& action);
 
+// Whether the thread would take the signal now.
+bool accepts(const Thread& thread, int signal);
+
 // Queues a signal for a thread, or for the process if that is null, and tells a thread that can take it.
 // Returns 0, or -EAGAIN if the queue is full.
 long post_signal(const siginfo_t& info, Thread* target, Caller caller);

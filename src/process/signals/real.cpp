@@ -98,9 +98,11 @@ void on_sent_signal(const siginfo_t& info) {
   const bool from_own_call = (bit(info.si_signo) & kCausedByCalls) != 0 && info.si_pid == self.thread->pid;
   const bool for_this_thread = from_own_call || info.si_code == SI_TKILL || info.si_code == SI_TIMER ||
                                (info.si_code > 0 && info.si_code != SI_KERNEL && self.index != kMainThread);
-  // Of what programs send, only kill() reaches a group.
-  if (for_this_thread || self.index == kMainThread || info.si_code < 0) {
+  if (for_this_thread || self.index == kMainThread) {
     receive(info, for_this_thread ? Target::kThread : Target::kProcess);
+  } else if (info.si_code < 0) {
+    // Of what programs send, only kill() reaches a group.
+    receive(info, accepts(*self.thread, info.si_signo) ? Target::kThread : Target::kProcess);
   } else if (info.si_code != SI_KERNEL) {
     report_signal_to_worker(info);
   }

@@ -27,6 +27,7 @@ struct StraySignal {
 
   std::atomic<pid_t> sender_plus_one;
   std::atomic<uid_t> user;
+  std::atomic<Thread*> receiver;
   Duration due;
   std::array<Direct, 8> direct;
 
@@ -92,6 +93,7 @@ bool route_pending_signals() {
 }
 
 void report_signal_to_worker(const siginfo_t& info) {
+  strays[info.si_signo].receiver = self.thread;
   strays[info.si_signo].user = info.si_uid;
   strays[info.si_signo].sender_plus_one = info.si_pid + 1;
   wake_supervisor();
@@ -113,7 +115,9 @@ Duration route_strays() {
     info.si_signo = signal;
     info.si_uid = stray.user;
     info.si_pid = stray.sender_plus_one.exchange(0) - 1;
-    if (!stray.is_copy(info.si_pid)) post_from_outside(info, nullptr);
+    // The kernel too prefers the thread whose id was used.
+    Thread* receiver = stray.receiver;
+    if (!stray.is_copy(info.si_pid)) post_from_outside(info, accepts(*receiver, signal) ? receiver : nullptr);
   }
   return next;
 }

@@ -3,6 +3,7 @@
 # make deb        a Debian package
 # make demo       a real program under the library, then a program killed and recovered
 # make test       the test suite
+# make test-platforms  the conformance and crash tests on other glibcs and kernels; docs/platforms.md
 # make soak       the crash tests at full length
 # make fuzz       the fuzzer of the store's parsers
 # make bench      the 14 programs in every configuration; docs/benchmarking.md has the other benchmarks

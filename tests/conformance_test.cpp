@@ -43,7 +43,9 @@ std::set<std::string> case_names() {
   return names;
 }
 
-Duration deadline() { return std::chrono::seconds(soaking() ? 900 : 30); }
+Duration deadline() {
+  return std::chrono::seconds(soaking() || is_switched_on("NVTEST_EMULATED") ? 900 : 30);
+}
 
 // The number in an "expect signal N" or "expect exit N" line from common/check.h, or 0 without one.
 int announced(const Result& result, const std::string& kind) {
@@ -94,8 +96,7 @@ std::vector<Trial> trials() {
   for (const Configuration& configuration : configurations()) {
     for (const std::string& name : case_names()) {
       const bool needs_shared_pages = name.starts_with("atomics_") || name.starts_with("ring_");
-      if (!(needs_shared_pages && configuration.has_private_pages()))
-        all.push_back({name, configuration});
+      if (!(needs_shared_pages && configuration.has_private_pages())) all.push_back({name, configuration});
     }
   }
   return all;

@@ -21,7 +21,7 @@ CONFORMANCE_PROGRAMS := $(call programs_in,tests/conformance)
 CONFORMANCE_PLUGINS := $(addsuffix .so,$(call programs_in,tests/conformance/plugins))
 PERSISTENT_PROGRAMS := $(call programs_in,tests/persistent)
 
-.PHONY: test soak test-programs conformance-programs
+.PHONY: test test-platforms soak test-programs conformance-programs
 conformance-programs: $(CONFORMANCE_PROGRAMS) $(CONFORMANCE_PLUGINS)
 test-programs: all $(TEST_BINARY) conformance-programs $(PERSISTENT_PROGRAMS)
 
@@ -30,6 +30,10 @@ test: test-programs
 
 soak: test-programs
 	@NVTEST_SOAK=1 scripts/run-tests $(TEST_BINARY)
+
+# Needs root, and stays out of CI. PLATFORMS chooses some of those that tests/platforms/run lists.
+test-platforms: test-programs $(addprefix $(BUILD)/bench/micro/,compare operations)
+	@tests/platforms/run $(BUILD) $(PLATFORMS)
 
 # Test code mostly waits for other programs, so optimising it would only slow the build down.
 TEST_FLAGS := -Og -g1 -Itests

@@ -4,6 +4,8 @@
 //
 // The two sides take turns, so that a change in the machine's load or clock reaches both. A missed goal shows
 // in the table; the status tells only whether the measurement worked.
+#include <gnu/libc-version.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <functional>
@@ -34,6 +36,9 @@ constexpr Benchmark kBenchmarks[] = {
     {"getuid", "getuid", 8000, 1.2},
     {"read 64 bytes of /dev/zero", "read", 8000, 1.2},
     {"write 64 bytes to /dev/null", "write", 8000, 1.2},
+    {"read, with cancellation off", "read-alone", 8000, 1.2},
+    {"poll one descriptor", "poll", 8000, 1.2},
+    {"getrandom, 16 bytes", "getrandom", 8000, 1.2},
     {"create and join a thread", "thread", 200, 2},
 };
 
@@ -62,8 +67,9 @@ void compare(const char* title, std::optional<double> goal, int repeats,
 
 void print_times(const Subject& subject, int repeats) {
   std::printf(
-      "Nanoseconds for one operation: medians of %d pairs of runs, persistent heap, private pages\n\n",
-      repeats);
+      "Nanoseconds for one operation: medians of %d pairs of runs, persistent heap, private pages, glibc "
+      "%s\n\n",
+      repeats, gnu_get_libc_version());
   std::printf("%-34s %12s %12s %8s   %s\n", "", "glibc", "NVthreads", "ratio", "goal");
   for (const Benchmark& benchmark : kBenchmarks)
     compare(benchmark.title, benchmark.goal, repeats, [&](Side side) {

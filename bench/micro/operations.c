@@ -7,12 +7,14 @@
  * instructions out of its locks, and the library would not have started.
  */
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,6 +62,23 @@ static void write_to_null(long count) {
     require(write(null_device, buffer, sizeof buffer) == sizeof buffer, "write");
 }
 
+/* From 2.41 on, glibc has another path for a thread that cannot be cancelled, such as a program's only one.
+ */
+static void read_alone(long count) {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+  read_zeroes(count);
+}
+
+static void poll_zeroes(long count) {
+  struct pollfd entry = {zero_device, POLLIN, 0};
+  for (long i = 0; i < count; i++) require(poll(&entry, 1, 0) == 1, "poll");
+}
+
+static void draw_random_bytes(long count) {
+  char buffer[16];
+  for (long i = 0; i < count; i++) require(getrandom(buffer, sizeof buffer, 0) == sizeof buffer, "getrandom");
+}
+
 static void* do_nothing(void* unused) { return unused; }
 
 static void create_and_join(long count) {
@@ -74,8 +93,9 @@ static const struct operation {
   const char* name;
   void (*repeat)(long count);
 } operations[] = {
-    {"lock", lock_and_unlock}, {"update", update_hot_pages}, {"getuid", call_getuid},
-    {"read", read_zeroes},     {"write", write_to_null},     {"thread", create_and_join},
+    {"lock", lock_and_unlock},  {"update", update_hot_pages}, {"getuid", call_getuid},
+    {"read", read_zeroes},      {"write", write_to_null},     {"thread", create_and_join},
+    {"read-alone", read_alone}, {"poll", poll_zeroes},        {"getrandom", draw_random_bytes},
 };
 
 struct job {

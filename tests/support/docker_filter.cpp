@@ -43,7 +43,11 @@ scmp_arg_cmp first_argument_has(scmp_datum_t mask, scmp_datum_t value) {
 
 void add_rules(scmp_filter_ctx filter) {
   std::istringstream names(kDeniedCalls);
-  for (std::string name; names >> name;) deny(filter, seccomp_syscall_resolve_name(name.c_str()), EPERM);
+  for (std::string name; names >> name;) {
+    // An old libseccomp does not know the newest of them.
+    const int call = seccomp_syscall_resolve_name(name.c_str());
+    if (call != __NR_SCMP_ERROR) deny(filter, call, EPERM);
+  }
   for (int call = kFirstUnknownCall; call <= kLastUnknownCall; call++) deny(filter, call, ENOSYS);
 
   // A filter cannot read clone3's flags. ENOSYS makes glibc fall back to clone.

@@ -29,7 +29,20 @@ void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
   process::in_runtime([&] { commit::allow_raw_use(ByteRange::sized(address_of(memory), size), use); });
 }
 
+// The C library's first choice among system calls may be one that the gate withholds.
+class KeptErrno {
+ public:
+  KeptErrno() = default;
+  ~KeptErrno() { errno = saved_; }
+  KeptErrno(const KeptErrno&) = delete;
+  KeptErrno& operator=(const KeptErrno&) = delete;
+
+ private:
+  int saved_ = errno;
+};
+
 int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
+  const KeptErrno kept;
   if (!api::has_means_for_threads()) return EAGAIN;
   api::need_threads();
   api::check_settings_for_threads();
@@ -46,6 +59,7 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
 
 // Both kinds of function leave their result in the same register.
 int create_c11(thrd_t* thread, void* (*function)(void*), void* argument) {
+  const KeptErrno kept;
   if (!api::has_means_for_threads()) return thrd_error;
   api::need_threads();
   api::check_settings_for_threads();

@@ -69,6 +69,8 @@ void forget_advice(ByteRange block);
 bool is_private_code(ByteRange range);
 // Shared memory that is executable and that only write_code() changes. Returns 0 if there is none to be had.
 Address map_code_near(Address near, size_t size);
+// The same at exactly this address.
+bool map_code_at(Address address, size_t size);
 bool write_code(Address address, const void* bytes, size_t size);
 
 }  // namespace nv::process

@@ -5,8 +5,6 @@
 #include <climits>
 #include <cstring>
 
-#include "os/line_reader.h"
-#include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/guard.h"
 #include "process/hooks.h"
@@ -14,7 +12,9 @@
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/map_calls.h"
+#include "process/memory/stack_clearing.h"
 #include "process/self.h"
+#include "process/signals/send_calls.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -106,6 +106,7 @@ long drop_pages_of(const Mapping& part, int argument) {
   if (part.advice.is_sealed && part.is_anonymous() && (part.protection & PROT_WRITE) == 0) return -EPERM;
   if (argument == MADV_REMOVE && is_private) return part.is_anonymous() ? -EINVAL : -EACCES;
   if (argument == MADV_FREE && !part.is_anonymous()) return -EINVAL;
+  if (part.is_stack) return clear_stack(part.range);
   if (part.backing == Backing::kMemfd) return part.from_file ? reload(part) : memfd->zero(part.range);
   // Dropping a private copy of code would drop its patches.
   return is_private ? 0 : os::sys(SYS_madvise, part.range.begin, part.range.size(), argument);
@@ -131,14 +132,8 @@ long drop_persistent_pages(ByteRange range, int argument) {
 }
 
 bool is_own_pidfd(int descriptor) {
-  // The two constants of Linux 6.15 that stand for the caller.
-  if (descriptor == -10000 || descriptor == -10001 || descriptor == -20000) return true;
-  os::LineReader reader(os::Text::of("/proc/self/fdinfo/", descriptor).c_str());
-  while (std::optional<std::string_view> line = reader.next()) {
-    if (os::take_until(*line, '\t') == "Pid:")
-      return static_cast<pid_t>(os::take_number(*line)) == family.root;
-  }
-  return false;
+  const pid_t pid = pid_behind(descriptor);
+  return pid == family.root || find_live_thread(pid) != nullptr;
 }
 
 }  // namespace

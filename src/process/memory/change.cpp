@@ -14,6 +14,7 @@
 #include "process/memory/held_files.h"
 #include "process/memory/overcommit.h"
 #include "process/memory/ring_placement.h"
+#include "process/memory/stack_clearing.h"
 #include "process/safepoint.h"
 
 namespace nv::process {
@@ -334,11 +335,13 @@ void AddressSpaceChange::record(Mapping mapping, Removal removal, bool keep_cont
   if (mapping.backing == Backing::kHandle) last_handle = mapping.mapped_at;
   count_entry(mapping);
   bool used_memfd = false;
+  bool is_stack = mapping.is_stack;
   for (const Mapping& old : mappings.overlapping(mapping.range)) {
     has_replaced_file_ |= old.holds_file();
     discount_entry(old.part(mapping.range));
     const bool in_memfd = old.backing == Backing::kMemfd;
     used_memfd |= in_memfd;
+    is_stack |= old.is_stack;
     const bool looks_the_same = in_memfd && mapping.backing == Backing::kMemfd &&
                                 (old.real_protection() & ~mapping.real_protection()) == 0;
     if (!old.is_mapped() || old.backing == Backing::kForeign) continue;
@@ -347,7 +350,8 @@ void AddressSpaceChange::record(Mapping mapping, Removal removal, bool keep_cont
     if (removal == Removal::kStrict || !in_memfd) awaited_ = last_strict_removal = mapping.mapped_at;
   }
   // New memory is cleared as well, in case a thread wrote to the old while its removal was on the way.
-  if (!keep_contents && (used_memfd || mapping.backing == Backing::kMemfd)) memfd->zero(mapping.range);
+  if (!keep_contents && (used_memfd || mapping.backing == Backing::kMemfd))
+    is_stack ? clear_stack(mapping.range) : memfd->zero(mapping.range);
   first_process_ |= mapping.advice.lock != Advice::kUnlocked;
   mappings.put(mapping);
 }

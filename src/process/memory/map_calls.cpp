@@ -366,14 +366,18 @@ bool is_private_code(ByteRange range) {
          });
 }
 
-Address map_code_near(Address near, size_t size) {
+bool map_code_at(Address address, size_t size) {
   AddressSpaceChange change;
+  return !os::failed(
+      map_anonymous(change, address, size, MAP_FIXED_NOREPLACE, runtimes_memory(PROT_READ | PROT_EXEC)));
+}
+
+Address map_code_near(Address near, size_t size) {
   // Below the code is best, since the heap grows above a program's.
   for (const long direction : {-1, 1}) {
     for (size_t distance = kGiB; distance >= kMiB; distance /= 2) {
-      const long address = map_anonymous(change, align_down(near + direction * distance, kPageSize), size,
-                                         MAP_FIXED_NOREPLACE, runtimes_memory(PROT_READ | PROT_EXEC));
-      if (!os::failed(address)) return address;
+      const Address address = align_down(near + direction * distance, kPageSize);
+      if (map_code_at(address, size)) return address;
     }
   }
   return 0;

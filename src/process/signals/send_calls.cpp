@@ -1,4 +1,5 @@
 // The calls that send signals. Those that stay within the program never reach the kernel.
+#include "process/signals/send_calls.h"
 #include "os/paths.h"
 #include "os/process_status.h"
 #include "process/calls/calls.h"
@@ -51,7 +52,15 @@ constexpr long kToGroup = 4;
 constexpr int kOwnThread = -10000;
 constexpr int kOwnProcess = -10001;
 
-// The descriptor is a pidfd, or a process's directory under /proc.
+bool aims_at_thread(const Call& call) {
+  if (call[3] != 0) return call[3] == kToThread;
+  // PIDFD_THREAD is O_EXCL.
+  return call.integer(0) == kOwnThread ||
+         (call.integer(0) >= 0 && (os::sys(SYS_fcntl, call[0], F_GETFL) & O_EXCL) != 0);
+}
+
+}  // namespace
+
 pid_t pid_behind(int descriptor) {
   if (descriptor == kOwnThread) return self.thread->pid;
   if (descriptor == kOwnProcess) return family.root;
@@ -63,15 +72,6 @@ pid_t pid_behind(int descriptor) {
   name.remove_prefix(name.rfind('/') + 1);
   return static_cast<pid_t>(os::take_number(name));
 }
-
-bool aims_at_thread(const Call& call) {
-  if (call[3] != 0) return call[3] == kToThread;
-  // PIDFD_THREAD is O_EXCL.
-  return call.integer(0) == kOwnThread ||
-         (call.integer(0) >= 0 && (os::sys(SYS_fcntl, call[0], F_GETFL) & O_EXCL) != 0);
-}
-
-}  // namespace
 
 bool is_worker_of(pid_t program, pid_t thread) {
   constexpr size_t kExitSignal = 38;

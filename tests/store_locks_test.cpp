@@ -67,6 +67,24 @@ TEST_F(StoreLocks, EitherAloneKeepsOutProgramsAndTools) {
   EXPECT_EQ(output_of(program({"counter"})), "run 2\n");
 }
 
+TEST_F(StoreLocks, AWriterThatHasLostThemAcknowledgesNothing) {
+  ASSERT_EQ(output_of(program({"counter"}).env("NVTHREADS_STORE", "other")), "run 1\n");
+  for (const char* pages : {"private", "shared"}) {
+    remove_tree(store_);
+    Process first = program({"syncer"}).env("NVTHREADS_PAGES", pages).piped_stdin().start();
+    ASSERT_TRUE(first.wait_for_output("synced\n")) << first.err();
+    // What another node does once the server has given it the lock.
+    write_file(store_ / "writer.lock", read_file(dir_ / "other/writer.lock"));
+    const std::string superblock = read_file(store_ / "superblock");
+    first.close_input();
+    const Result result = first.wait();
+    EXPECT_EQ(result.exit_code, 1) << result;
+    EXPECT_EQ(result.out, "synced\nInput/output error\n");
+    EXPECT_THAT(result.err, HasSubstr("has lost its lock"));
+    EXPECT_EQ(read_file(store_ / "superblock"), superblock);
+  }
+}
+
 TEST_F(StoreLocks, ADirectoryThatAnotherNodeIsFillingIsLeftToIt) {
   ASSERT_EQ(output_of(program({"counter"})), "run 1\n");
   create_directory(replica_);

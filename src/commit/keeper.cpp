@@ -189,7 +189,8 @@ const os::Text& explained(store::Error& error) {
 void report_log_failure() {
   if (redo_log().error() == 0 || keeper.failure_reported) return;
   store::Error error;
-  the_store->directory().check(redo_log().error(), "write", store::FileId::kLog, error);
+  if (the_store->sides().check_locks(error))
+    the_store->directory().check(redo_log().error(), "write", store::FileId::kLog, error);
   fail_store(error);
 }
 

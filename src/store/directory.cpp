@@ -96,7 +96,13 @@ void Directory::fix_descriptors() const {
   for (const os::File& file : unnamed_held_files_) file.fix();
 }
 
+bool Directory::check_lock(Error& error) const {
+  return !lock_.is_lost() || error.set(EIO, "this machine has lost its lock on ", path_,
+                                       ", and another program may have the store");
+}
+
 bool Directory::make_again(Error& error) {
+  if (!check_lock(error)) return false;
   struct stat status {};
   const long result = directory_.call(SYS_fstat, &status);
   if (result == -ESTALE || (result == 0 && status.st_nlink == 0)) {
@@ -177,6 +183,7 @@ bool Directory::open_file(FileId id, bool required, os::File& file, Error& error
   const long result =
       open_tapped(id, access_ == Access::kRead ? O_RDONLY : O_RDWR | (required ? 0 : O_CREAT), file);
   if (result == -ENOENT && required) return missing(id, error);
+  if (result == 0 && access_ != Access::kRead && !is_temporary()) tie_to_lease(file);
   return (result == -ENOENT && access_ == Access::kRead) || check(result, "open", id, error);
 }
 

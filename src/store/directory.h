@@ -30,6 +30,8 @@ class Directory {
   void close();
   // Lets another writer in. Nothing may be written through this one any more.
   void unlock() const { lock_.release(); }
+  // Fails if another writer has had the lock since this one took it, as after a lost NFS lease.
+  bool check_lock(Error& error) const;
   // If the directory has been removed, makes an empty one in its place. If the lock's file has, locks a new
   // one.
   bool make_again(Error& error);

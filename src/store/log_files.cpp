@@ -175,7 +175,11 @@ long LogFiles::write_to_pmem(Parts parts, size_t offset, size_t size, bool hidde
 // The second side's disk gets its blocks while the first is awaited.
 long LogFiles::sync() const {
   if (sides_->both_in_step()) (*sides_)[1].log.call(SYS_sync_file_range, 0, 0, SYNC_FILE_RANGE_WRITE);
-  return on_each([](const Side& side) { return side.log.sync(); });
+  if (const long result = on_each([](const Side& side) { return side.log.sync(); }); result != 0)
+    return result;
+  // Whoever takes the lock after this will find what has been synced.
+  Error error;
+  return sides_->check_locks(error) ? 0 : -EIO;
 }
 
 }  // namespace nv::store

@@ -23,6 +23,11 @@ bool Sides::write_locked(Superblock next, Error& error) {
   return true;
 }
 
+bool Sides::check_locks(Error& error) const {
+  return std::ranges::all_of(
+      all(), [&](const Side& side) { return side.role == Role::kOut || side.directory.check_lock(error); });
+}
+
 bool Sides::leave_behind(Side& side, Error& error) {
   if (!has_replica_) return false;
   const os::Locked locked(superblock_lock_);

@@ -58,6 +58,9 @@ class Sides {
   // For a side that has failed with this error. Returns false if there is no other to go on with.
   bool leave_behind(Side& side, Error& error);
 
+  // Directory::check_lock(), for each side that takes writes.
+  bool check_locks(Error& error) const;
+
   // Each side's directory has this in memory, whatever its file holds.
   const Superblock& superblock() const { return sides_[0].directory.superblock(); }
   // The lineage is not the caller's to choose.

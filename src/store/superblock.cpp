@@ -138,6 +138,7 @@ bool Directory::read_superblock(Error& error) {
 // Odd sequence numbers go to the second copy first. So a write never endangers the only copy known to be
 // sound.
 bool Directory::write_superblock(const Superblock& superblock, Error& error) {
+  if (!check_lock(error)) return false;
   Superblock next = superblock;
   // A job must be finished by the release that began it, which may know only format 2.
   next.version = next.usage == Usage{} ? 2 : kFormatVersion;

@@ -1,10 +1,11 @@
 #include "store/writer_lock.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "store/format.h"
+#include "store/directory.h"
 
 namespace nv::store {
 namespace {
@@ -12,6 +13,14 @@ namespace {
 constexpr const char* kName = name_of(FileId::kLock);
 // Without O_NONBLOCK, a pipe in the file's place would make opening it wait for ever.
 constexpr int kOpenFlags = O_NOFOLLOW | O_NONBLOCK;
+
+// The second word tells a mark from damage.
+struct Mark {
+  uint64_t number;
+  uint64_t complement;
+};
+
+bool is_on_nfs(const os::File& file) { return file.file_system_type() == NFS_SUPER_MAGIC; }
 
 // An NFS client trusts the names that it has seen, or missed, for as long as the directory's cached
 // attributes. A lock refreshes only the file that it is on.
@@ -53,6 +62,31 @@ bool leads_to(const os::File& directory, const char* name, const os::File& file)
   return known == 0 ? named.st_ino == opened.st_ino : known != -ESTALE;
 }
 
+// The client fails all input and output of a lock's owner, wherever the lock lay. No data is ever this far
+// out.
+void tie_to_lease(const os::File& file) {
+  const struct flock lock { F_RDLCK, SEEK_SET, INT64_MAX - 1, 1, 0 };
+  if (is_on_nfs(file)) file.call(SYS_fcntl, F_OFD_SETLK, &lock);
+}
+
+// A store on a full disk must open, and an earlier mark is overwritten in place.
+void WriterLock::leave_mark() {
+  if (is_on_nfs(file_)) file_.call(SYS_fcntl, F_SETFL, O_DIRECT);
+  const uint64_t number = unique_number() | 1;
+  const Mark mark{number, ~number};
+  if (file_.write_at(&mark, sizeof mark, 0) == 0) mark_ = number;
+}
+
+bool WriterLock::is_lost() const {
+  const uint64_t own = mark_;
+  if (own == 0) return false;
+  Mark found{};
+  const long result = file_.call(SYS_pread64, &found, sizeof found, 0);
+  const bool is_replaced = result == sizeof found && found.complement == ~found.number && found.number != own;
+  // This process may have let go meanwhile, or locked a new file.
+  return (is_replaced || result == -EIO || result == -ESTALE) && mark_ == own;
+}
+
 long WriterLock::lock_file() {
   os::File file;
   forget_cached_names(directory_);
@@ -66,7 +100,10 @@ long WriterLock::lock_file() {
   forget_cached_names(directory_);
   if (!leads_to(directory_, kName, file)) return -ENOENT;
   made_file_ = makes;
-  return replace(file_, file);
+  mark_ = 0;
+  result = replace(file_, file);
+  if (result == 0) leave_mark();
+  return result;
 }
 
 long WriterLock::try_take(const os::File& directory) {
@@ -84,13 +121,15 @@ long WriterLock::renew(const os::File& directory) {
 
 void WriterLock::release() const {
   made_file_ = false;
+  mark_ = 0;
   file_.call(SYS_flock, LOCK_UN);
   directory_.call(SYS_flock, LOCK_UN);
 }
 
 void WriterLock::close() {
-  if (std::exchange(made_file_, false) && leads_to(directory_, kName, file_))
+  if (std::exchange(made_file_, false) && leads_to(directory_, kName, file_) && !is_lost())
     directory_.call(SYS_unlinkat, kName, 0);
+  mark_ = 0;
   file_.close();
   directory_.close();
 }

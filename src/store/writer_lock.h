@@ -4,9 +4,14 @@
 // other is on the directory, which NFS locks within one mount only: it still holds when somebody deletes that
 // file, and it is the one that release 8f8cea6 takes.
 //
+// A server takes the lock from a client that it has not heard from for a while, and tells no program. So each
+// holder leaves a mark in the file, and looks at it again before it relies on the lock.
+//
 // Invariant: only the holder removes the file. So whoever has locked it, and then finds that the name still
 // leads to it, is the only holder.
 #pragma once
+
+#include <atomic>
 
 #include "os/file.h"
 
@@ -24,6 +29,8 @@ class WriterLock {
   long try_take(const os::File& directory);
   // Takes it anew if its file has been deleted, or `directory` has been made again.
   long renew(const os::File& directory);
+  // Whether it was taken, and another writer has had it since or may have. The answer comes from the server.
+  bool is_lost() const;
   // Lets another writer in, and keeps the descriptors, which other threads may be using.
   void release() const;
   // Removes the file if this made it, so that a directory that was refused is left as it was.
@@ -34,15 +41,20 @@ class WriterLock {
 
  private:
   long lock_file();
+  void leave_mark();
 
   os::File directory_;
   os::File file_;
   mutable bool made_file_ = false;
+  mutable std::atomic<uint64_t> mark_{0};  // 0 while it has none to look for.
 };
 
 // Whether another holds a flock that conflicts with this kind. For NFS, the file must be open for reading to
 // try LOCK_SH, and for writing to try LOCK_EX.
 bool is_locked_against(const os::File& file, int kind);
+
+// Has an NFS client refuse to write the file once it has lost its locks, even from the page cache.
+void tie_to_lease(const os::File& file);
 
 // Whether the name in the directory leads to the open file. An error other than its absence counts as yes.
 bool leads_to(const os::File& directory, const char* name, const os::File& file);

@@ -16,10 +16,10 @@ class Wiping : public StoreFixture, public testing::WithParamInterface<std::tupl
     const Result result = program({"wiper", place(), std::to_string(size), steps})
                               .env({{"NVTHREADS_PAGES", std::get<0>(GetParam())},
                                     {"NVTHREADS_PERSIST", place() == "heap" ? "heap" : "named"},
-                                    {"NVTHREADS_LOG_SIZE", steps == "hw" ? "64K" : ""},
+                                    {"NVTHREADS_LOG_SIZE", steps.starts_with('h') ? "64K" : ""},
                                     {"NVTHREADS_REPLICA", "replica"}})
                               .run();
-    EXPECT_TRUE(steps == "hw" ? passed(result) : ran_quietly(result));
+    EXPECT_TRUE(steps.starts_with('h') ? passed(result) : ran_quietly(result));
   }
 
   static bool holds_secret(const std::filesystem::path& path) {
@@ -62,6 +62,17 @@ TEST_P(Wiping, LeavesNothingOfASmallOrLargeBlock) {
   run(100, "hw");
   EXPECT_THAT(files_with_secret(), testing::IsEmpty()) << "after it was held";
   EXPECT_TRUE(passed(tool({"check", store_}).run()));
+}
+
+TEST_P(Wiping, LeavesNothingAfterAnExec) {
+  run(1200000, "kwx");
+  ASSERT_THAT(files_with_secret(), testing::IsEmpty());
+  if (place() != "named") return;
+  run(100, "hwx");
+  ASSERT_THAT(files_with_secret(), testing::IsEmpty()) << "after it was held";
+  run(100, "fkfwfkx");
+  ASSERT_EQ(files_with_secret().size(), 3) << "after failed ones";
+  EXPECT_TRUE(passed(tool({"check", "--replica", "replica", store_}).run()));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Wiping,

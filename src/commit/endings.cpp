@@ -27,6 +27,12 @@ void set_running(bool running) {
   if (store::Error error; !the_store->set_running(running, error)) os::warn(error.message);
 }
 
+// The log may have secrets that the program has since wiped.
+void purge_log() {
+  const os::Locked locked(maintenance_lock);
+  if (store::Error error; !the_store->purge(error)) fail_store(error);
+}
+
 // Nobody will read a temporary store, but the statistics should count what logging the heap takes.
 void leave_temporary_store() {
   drop_held_locks();
@@ -107,7 +113,7 @@ void end_thread() {
   finish_release();
 }
 
-// A store that is left by exec is closed cleanly, and the next to open it applies its log.
+// The exec may fail, so the store is marked as clean, and stays open.
 long leave_by_exec(std::optional<process::WorldStop>& stop) {
   settle_inheritance(true);
   if (policy == Policy::kNone || options.temporary) return 0;
@@ -118,7 +124,9 @@ long leave_by_exec(std::optional<process::WorldStop>& stop) {
     return last.error;
   }
   if (last.cuts_region_short) report_cutting_short("exec");
-  if (last.is_clean()) set_running(false);
+  if (!last.is_clean()) return 0;
+  purge_log();
+  set_running(false);
   return 0;
 }
 

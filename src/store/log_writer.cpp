@@ -113,6 +113,28 @@ void LogWriter::release(const Superblock& superblock) {
   oldest_segment_ = superblock.anchor.segment();
 }
 
+long LogWriter::wipe_released() {
+  {
+    const Pause pause(*this);
+    for (size_t slot = 0; slot < slot_count_ && error() == 0; ++slot) {
+      if (tenants_[slot] == 0 || tenants_[slot] > oldest_segment_) continue;
+      check(files_.write_zeros(ByteRange::sized(slot * kSegmentSize, kSegmentSize)));
+      tenants_[slot] = 0;
+    }
+  }
+  if (error() == 0) check(files_.sync());
+  return error();
+}
+
+long LogWriter::leave_segment() {
+  {
+    const os::Locked locked(*this);
+    resume(kSegmentSize, Reach::kDescriptor, true);
+    append(RecordKind::kChanges, {}, {{}, checksum({}), Reach::kDescriptor});
+  }
+  return sync();
+}
+
 size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions,
                                Payload payload) {
   if (error() != 0 || (position.offset() == 0 && !enter_segment(position.segment()))) return 0;

@@ -61,6 +61,10 @@ class LogWriter {
   void reserve(size_t size);
   // Lets the segments before the anchor's be used again.
   void release(const Superblock& superblock);
+  // Zeroes the segments that have been released, durably. Returns 0 or an error.
+  long wipe_released();
+  // Commits a record of nothing in a new segment, so that a truncation can release all the earlier ones.
+  long leave_segment();
   // From now on nothing is appended or acknowledged.
   void fail(long error);
 

@@ -200,6 +200,22 @@ bool Store::truncate(Error& error) {
   return true;
 }
 
+// The new segment must not get a slot that still has an earlier one's bytes.
+bool Store::purge(Error& error) {
+  const auto check = [&](long result) {
+    return sides_.lead().directory.check(result, "write", FileId::kLog, error);
+  };
+  if (!log_.has_commits()) return true;
+  if (!check(log_.wipe_released()) || !check(log_.leave_segment()) || !truncate(error)) return false;
+  const Superblock& current = sides_.superblock();
+  for (const Side& side : sides_.all()) {
+    for (uint32_t held = 0; held < std::size(kHeldFiles) && side.is_in_step(); ++held) {
+      if (held != current.held_file || current.held_size == 0) side.directory.remove_file(kHeldFiles[held]);
+    }
+  }
+  return check(log_.wipe_released());
+}
+
 bool Store::find_end_of_log(Error& error) {
   MirroredLog log(sides_, log_);
   return log.settle_end(error) &&

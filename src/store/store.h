@@ -54,6 +54,10 @@ class Store {
   // Moves what the durable part of the log has settled into the image.
   bool truncate(Error& error);
 
+  // The same for all of the log, of which it then leaves no trace in the files. Unlike finish(), it lets the
+  // program go on.
+  bool purge(Error& error);
+
   // With a replica, looks after both sides for a moment. Returns whether it should be called again at once.
   bool tend() { return has_replica() && log_.error() == 0 && mender_.tend(); }
 

@@ -2,6 +2,7 @@
  * order:
  *
  *   k  keeps it          g, s  grows or shrinks its block      w  wipes and frees it
+ *   x  calls exec        f  calls an exec that fails
  *   h  keeps it from another thread, while this one has a region open
  */
 #include <nvpool.h>
@@ -79,6 +80,8 @@ int main(int argc, char** argv) {
     if (*step == 'g') resize(3 * root->size);
     if (*step == 's') resize(root->size - root->size / 8);
     if (*step == 'w') wipe(NULL);
+    if (*step == 'x') CHECK(execlp("true", "true", NULL) == 0);
+    if (*step == 'f') CHECK_ERRNO(execl("/dev/null", "null", NULL) == -1, EACCES);
     if (*step == 'h') {
       nvbegin();
       root->size = 1;

@@ -19,7 +19,7 @@
 #include <utility>
 
 #include "nvpool.h"
-#include "nvthreads_checks.hpp"
+#include "nvthreads_layouts.hpp"
 
 namespace nv {
 namespace detail {
@@ -70,6 +70,8 @@ class pool_ptr {
   // As nvpool_pointer().
   T* get() const noexcept { return static_cast<T*>(nvpool_pointer(id_)); }
   T* operator->() const {
+    // A program that only reads must know which classes it expects, too.
+    if constexpr (detail::leads_into_pool<pool_ptr>) detail::note_allocated<T>();
     T* object = get();
     if (object == nullptr) detail::refuse_pool_call("nv::pool_ptr", id_ == NVPOOL_NULL ? EFAULT : ESTALE);
     return object;
@@ -84,17 +86,41 @@ class pool_ptr {
   nvpool_id id_ = NVPOOL_NULL;
 };
 
-// The root starts as zeros, and no constructor runs.
+namespace detail {
+
+template <class T>
+pool_ptr<T> sized_root(nvpool* pool) {
+  static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 16);
+  return pool_ptr<T>(checked_id(nvpool_root(pool, sizeof(T)), "nvpool_root"));
+}
+
+}  // namespace detail
+
+// The root starts as zeros, and no constructor runs. Throws EEXIST if it has another size, and EPROTO if it,
+// or anything that its pool_ptrs lead to, has another layout.
 template <class T>
 pool_ptr<T> pool_root(nvpool* pool) {
-  detail::check<T>();
-  static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 16);
-  return pool_ptr<T>(detail::checked_id(nvpool_root(pool, sizeof(T)), "nvpool_root"));
+  const pool_ptr<T> root = detail::sized_root<T>(pool);
+  if (const std::string difference = detail::compare_layout<T>(pool); !difference.empty())
+    detail::refuse_pool_call(("the pool's root " + difference +
+                              ". Migrate it, or call nv::accept_pool_layout if its data is still right")
+                                 .c_str(),
+                             EPROTO);
+  return root;
+}
+
+// As pool_root(), but takes the program's word that the pool can be read with today's layouts, and keeps
+// those.
+template <class T>
+pool_ptr<T> accept_pool_layout(nvpool* pool) {
+  const pool_ptr<T> root = detail::sized_root<T>(pool);
+  detail::write_layout<T>(pool);
+  return root;
 }
 
 template <class T, class... Arguments>
 pool_ptr<T> make_pooled(nvpool* pool, Arguments&&... arguments) {
-  detail::check<T>();
+  detail::note_allocated<T>();
   static_assert(alignof(T) <= 16);
   const attachment attached(pool);
   struct Block {

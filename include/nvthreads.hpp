@@ -212,7 +212,7 @@ template <class T>
 T* find(const std::string& name) {
   T* found = detail::find_sized<T>(name);
   if (found == nullptr) return nullptr;
-  if (const std::string difference = detail::compare_layout(found); !difference.empty())
+  if (const std::string difference = detail::compare_layout<T>(found); !difference.empty())
     detail::fail(EPROTO, name,
                  difference + ". Migrate it, or call nv::accept_layout if its data is still right");
   return found;
@@ -222,7 +222,7 @@ T* find(const std::string& name) {
 template <class T>
 T* accept_layout(const std::string& name) {
   T* found = detail::find_sized<T>(name);
-  if (found != nullptr) detail::write_layout(found);
+  if (found != nullptr) detail::write_layout<T>(found);
   return found;
 }
 
@@ -242,7 +242,7 @@ T& find_or_construct(const std::string& name, Arguments&&... arguments) {
       throw;
     }
   }
-  detail::write_layout(made);
+  detail::write_layout<T>(made);
   return *made;
 }
 

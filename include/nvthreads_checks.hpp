@@ -11,11 +11,13 @@
 #ifndef NVTHREADS_CHECKS_HPP
 #define NVTHREADS_CHECKS_HPP
 
+#include <algorithm>
 #include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "nvthreads_members.hpp"
 
@@ -33,6 +35,8 @@ inline constexpr unsigned layout_version_of<T, std::void_t<decltype(T::layout_ve
 
 template <class T>
 class array;
+template <class T>
+class pool_ptr;
 
 namespace detail {
 
@@ -75,6 +79,13 @@ template <class T>
 inline constexpr bool is_checked_array = false;
 template <class T>
 inline constexpr bool is_checked_array<array<T>> = true;
+
+// Whether it is a pool_ptr to a type that has been defined.
+template <class T, class = void>
+inline constexpr bool leads_into_pool = false;
+template <class T>
+inline constexpr bool
+    leads_into_pool<pool_ptr<T>, std::enable_if_t<!std::is_void_v<T>, decltype(void(sizeof(T)))>> = true;
 
 template <class Allocator>
 constexpr bool is_volatile_allocator() {
@@ -191,6 +202,8 @@ class layout_writer {
   void add_own() {
     if constexpr (is_checked_array<T>) {
       add_with_parts<T, typename T::value_type>("vector");
+    } else if constexpr (leads_into_pool<T>) {
+      add_pool_pointer<T>();
     } else if constexpr (std::is_aggregate_v<T> && !std::is_union_v<T>) {
       begin<T>("struct");
       text_ += '(';
@@ -201,6 +214,22 @@ class layout_writer {
       const bool is_plain_union = std::is_union_v<T> && std::is_trivially_destructible_v<T>;
       begin<T>(is_plain_union || sizeof(T) < sizeof(void*) ? "class" : "class?");
     }
+  }
+
+  // Describing a type at each pointer to it would take exponential time, so later ones give the first one's
+  // number.
+  template <class T>
+  void add_pool_pointer() {
+    using Target = std::remove_cv_t<typename T::element_type>;
+    const auto known = std::find(targets_.begin(), targets_.end(), &identity<Target>);
+    if (known == targets_.end()) {
+      targets_.push_back(&identity<Target>);
+      return add_with_parts<T, Target>("pool_ptr");
+    }
+    begin<T>("pool_ptr");
+    text_ += '(';
+    begin("target", static_cast<std::size_t>(known - targets_.begin()));
+    text_ += ')';
   }
 
   template <class T>
@@ -267,6 +296,7 @@ class layout_writer {
 
   std::string text_;
   const enclosing* enclosing_ = nullptr;
+  std::vector<const void*> targets_;
 };
 
 template <class T>

@@ -1,4 +1,5 @@
-// Keeps the layout of each root in the store, and compares it with the program's. A part of nvthreads.hpp.
+// Keeps the layout of each root in the store, and compares it with the program's. A part of nvthreads.hpp and
+// nvpool.hpp.
 //
 // A root's note has a checksum, and then a line for its description. If that cannot show all that the root
 // leads to, lines follow for the name of its type, and for the name and description of each class that a
@@ -16,7 +17,8 @@
 #include "nvthreads_checks.hpp"
 
 // For this header alone. The first copies up to `size` bytes of a named object's note, and returns how many
-// it has. The second replaces the note, as part of the caller's region. It goes when the object does.
+// it has. The second replaces the note, as part of the caller's region. It goes when the object does. The
+// handle of an open pool stands for its root.
 extern "C" std::size_t nvlayout_read(const void* object, void* note, std::size_t size);
 extern "C" int nvlayout_write(const void* object, const void* note, std::size_t size);
 
@@ -222,26 +224,27 @@ class layout_note {
 template <class T>
 inline std::atomic<std::uint64_t> agreed_note{0};
 
+// The note is that of `holder`: the object itself, or its pool.
 template <class T>
-void write_layout(const T* object) {
-  agreed_note<T> = layout_note::of<T>().write(object);
+void write_layout(const void* holder) {
+  agreed_note<T> = layout_note::of<T>().write(holder);
 }
 
 // Returns how the object's layout differs from T's, or nothing. One without a note gets T's.
 template <class T>
-std::string compare_layout(T* object) {
+std::string compare_layout(const void* holder) {
   // A program that only reads would otherwise name none of the classes in T's private containers.
   if constexpr (std::is_destructible_v<T> && !std::is_array_v<T>) {
-    if (false) object->~T();
+    if (false) value_of<T*>()->~T();
   }
-  if (const std::uint64_t agreed = agreed_note<T>; agreed != 0 && agreed == layout_note::checksum_of(object))
+  if (const std::uint64_t agreed = agreed_note<T>; agreed != 0 && agreed == layout_note::checksum_of(holder))
     return {};
   const layout_note own = layout_note::of<T>();
-  layout_note stored = layout_note::read(object);
+  layout_note stored = layout_note::read(holder);
   std::string difference = stored.difference_from(own);
   if (!difference.empty()) return difference;
   stored.learn_from(own);
-  agreed_note<T> = stored.write(object);
+  agreed_note<T> = stored.write(holder);
   return {};
 }
 

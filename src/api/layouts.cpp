@@ -1,21 +1,31 @@
 // What nvthreads_layouts.hpp needs of the library.
 #include "api/entry.h"
 #include "heap/names.h"
+#include "spaces/pools.h"
 
 #pragma GCC visibility push(default)
 extern "C" size_t nvlayout_read(const void* object, void* note, size_t size);
 extern "C" int nvlayout_write(const void* object, const void* note, size_t size);
 #pragma GCC visibility pop
 
+namespace {
+
+const void* holder_of_note(const void* object) {
+  const void* entry = nv::spaces::find_entry_of_pool(object);
+  return entry != nullptr ? entry : object;
+}
+
+}  // namespace
+
 size_t nvlayout_read(const void* object, void* note, size_t size) {
   return nv::api::with_store([&] {
-    return nv::heap::read_note(object, {static_cast<std::byte*>(note), size});
+    return nv::heap::read_note(holder_of_note(object), {static_cast<std::byte*>(note), size});
   });
 }
 
 int nvlayout_write(const void* object, const void* note, size_t size) {
   if (nv::api::is_detached()) return nv::api::fail(EPERM, -1);
   return nv::api::status_of(nv::api::with_store([&] {
-    return nv::heap::write_note(object, {static_cast<const std::byte*>(note), size});
+    return nv::heap::write_note(holder_of_note(object), {static_cast<const std::byte*>(note), size});
   }));
 }

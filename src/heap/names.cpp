@@ -78,7 +78,7 @@ void free_note_of(Address object) {
 }
 
 void free_with_name(Link link) {
-  if (!name_index.is_hidden(link)) free_note_of(record_at(link).object);
+  free_note_of(record_at(link).object);
   const NameRecord old = record_at(link);
   rewrite(link, {});
   if (!journal.puts_off({Step::kFreedName, link, 0})) name_index.give_link(link);

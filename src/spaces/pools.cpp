@@ -87,6 +87,12 @@ long open_pool(std::string_view name) {
   return record != nullptr ? open(static_cast<VaultId>(record->vault), name) : -ENOENT;
 }
 
+const void* find_entry_of_pool(const void* handle) {
+  const size_t vault = (address_of(handle) - address_of(pool_table)) / sizeof(Pool);
+  const bool is_open = pool_table != nullptr && vault < kMaxPools && pool_table[vault].opens != 0;
+  return is_open ? find_pool(&pool_table[vault].name[0]) : nullptr;
+}
+
 long close_pool(Pool& pool) {
   if (pool.opens == 1 && pool.address == 0 && Books::has_much_idle(pool.vault()) && attach(pool, true) == 0) {
     Books(pool.vault(), pool.arena()).give_back();

@@ -54,6 +54,8 @@ inline VaultId Pool::vault() const { return static_cast<VaultId>(this - pool_tab
 long create_pool(std::string_view name, size_t size);
 long open_pool(std::string_view name);
 
+// The named object that stands for the open pool with this handle, or null if it is no such handle.
+const void* find_entry_of_pool(const void* handle);
 long close_pool(Pool& pool);
 long destroy_pool(std::string_view name);
 

@@ -7,8 +7,10 @@
 #include <csignal>
 
 #include "api/setting_checks.h"
+#include "process/calls/cpu_time.h"
 #include "process/memory/address_space.h"
 #include "process/names.h"
+#include "process/process.h"
 #include "sync.h"
 #include "views/threads.h"
 
@@ -150,6 +152,15 @@ int notify(const sigevent* event, Arguments... arguments) {
   return send<kName, kVersion>(errand, arguments...);
 }
 
+// The kernel's timer on the process's CPU clock would miss the threads that start later.
+template <Name kVersion, class Timer>
+int create_timer(clockid_t clock, sigevent* event, Timer* timer) {
+  const bool names_own_pid = process::pid_of_clock(clock) == process::program_pid();
+  if (process::is_process_clock(names_own_pid ? process::clock_with_pid(clock, 0) : clock))
+    api::need_threads();
+  return notify<"timer_create", kVersion>(event, clock, event, timer);
+}
+
 // The kernel lets a thread be named only from within its own process.
 int set_name(pthread_t thread, const char* name) {
   clockid_t clock = 0;
@@ -182,7 +193,7 @@ NV_INTERPOSE int nv_aio_fsync(int how, aiocb* r) { return submit<"aio_fsync">(r,
 NV_INTERPOSE int nv_lio_listio(int m, aiocb* const l[], int n, sigevent* e) { return submit_list<"lio_listio", "GLIBC_2.4">(m, l, n, e); }
 NV_INTERPOSE int nv_old_lio_listio(int m, aiocb* const l[], int n, sigevent* e) { return submit_list<"lio_listio", "GLIBC_2.2.5">(m, l, n, e); }
 NV_INTERPOSE int nv_getaddrinfo_a(int m, gaicb* l[], int n, sigevent* e) { return look_up_names(m, l, n, e); }
-NV_INTERPOSE int nv_timer_create(clockid_t k, sigevent* e, timer_t* t) { return notify<"timer_create", "GLIBC_2.3.3">(e, k, e, t); }
-NV_INTERPOSE int nv_old_timer_create(clockid_t k, sigevent* e, int* t) { return notify<"timer_create", "GLIBC_2.2.5">(e, k, e, t); }
+NV_INTERPOSE int nv_timer_create(clockid_t k, sigevent* e, timer_t* t) { return create_timer<"GLIBC_2.3.3">(k, e, t); }
+NV_INTERPOSE int nv_old_timer_create(clockid_t k, sigevent* e, int* t) { return create_timer<"GLIBC_2.2.5">(k, e, t); }
 NV_INTERPOSE int nv_mq_notify(mqd_t q, const sigevent* e) { return notify<"mq_notify">(e, q, e); }
 // clang-format on

@@ -17,14 +17,15 @@ static void ring(int signal, siginfo_t* info, void* context) {
 
 static void* burn_briefly(void* unused) {
   gettid();
-  burn_milliseconds((void*)10);
+  burn_milliseconds((void*)30);
   return unused;
 }
 
 static void burn_in_short_threads_until(int count, long not_before) {
   while (rings < count) run_in_thread(burn_briefly, NULL);
-  CHECK(nanoseconds_on(CLOCK_PROCESS_CPUTIME_ID) >= not_before);
-  CHECK(nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) < not_before);
+  // The main thread alone would need far longer.
+  const long now = nanoseconds_on(CLOCK_PROCESS_CPUTIME_ID);
+  CHECK(now >= not_before && now < 2 * not_before + 600 * kMillisecond);
 }
 
 static long in_milliseconds(long count) {

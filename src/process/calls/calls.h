@@ -43,6 +43,7 @@ long on_set_limit(Call& call);
 long on_set_group(Call& call);
 long on_get_group(Call& call);
 long on_process_memory(Call& call);
+long on_send_message(Call& call);
 long on_prctl(Call& call);
 
 // calls/namespaces.cpp

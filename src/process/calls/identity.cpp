@@ -1,6 +1,7 @@
 // What threads have in common as one process: its pid, credentials, limits and group.
 #include <linux/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include "os/text.h"
 #include "process/calls/calls.h"
@@ -103,6 +104,28 @@ long on_process_memory(Call& call) {
   if (call.integer(0) == family.root || find_live_thread(call.integer(0)) != nullptr)
     call[0] = self.thread->pid;
   return on_opaque_call(call);
+}
+
+// The kernel lets an ordinary user vouch only for the pid of the process that sends.
+long on_send_message(Call& call) {
+  const long result = pass(call);
+  msghdr message{};
+  alignas(cmsghdr) char control[2 * kKiB];
+  if (result != -EPERM || !read_user(message, call[1]) || message.msg_controllen > sizeof control ||
+      !nv_copy(control, message.msg_control, message.msg_controllen))
+    return result;
+  message.msg_control = control;
+  for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr; part = CMSG_NXTHDR(&message, part)) {
+    if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_CREDENTIALS ||
+        part->cmsg_len != CMSG_LEN(sizeof(ucred)))
+      continue;
+    pid_t& pid = reinterpret_cast<ucred*>(CMSG_DATA(part))->pid;
+    if (pid != thread_table[kMainThread].id()) continue;
+    pid = self.thread->pid;
+    call[1] = os::to_word(&message);
+    return pass(call);
+  }
+  return result;
 }
 
 long on_prctl(Call& call) {

@@ -2,6 +2,7 @@
 // function that is not, so that the gate need not save them.
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <sys/socket.h>
 
 #include "os/descriptors.h"
 #include "os/memory.h"
@@ -56,6 +57,11 @@ bool is_plain_futex(const long* arguments) {
          !has_deferred_writes.load(std::memory_order_relaxed);
 }
 
+bool has_control_data(long message) {
+  size_t size = 0;
+  return !read_user(size, message + static_cast<long>(offsetof(msghdr, msg_controllen))) || size != 0;
+}
+
 bool handler_would_pass(long number, const long* arguments) {
   const bool no_signalfd = signalfd_count.load(std::memory_order_relaxed) == 0;
   switch (number) {
@@ -79,6 +85,7 @@ bool handler_would_pass(long number, const long* arguments) {
     case SYS_faccessat2:
     case SYS_readlink:
     case SYS_readlinkat: return !may_name_proc_entry(number, arguments);
+    case SYS_sendmsg: return !has_control_data(arguments[1]);
     case SYS_close:
       return no_signalfd &&
              static_cast<int>(arguments[0]) < os::lowest_kept_descriptor.load(std::memory_order_relaxed);

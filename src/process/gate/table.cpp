@@ -228,6 +228,7 @@ constexpr void add_process_state(TableBuilder& t) {
   t.handle({SYS_pread64, SYS_fstat, SYS_getdents, SYS_getdents64}, on_descriptor_query);
   t.handle({SYS_getpgrp, SYS_getpgid, SYS_getsid}, on_get_group);
   t.handle({SYS_process_vm_readv, SYS_process_vm_writev}, on_process_memory);
+  t.handle({SYS_sendmsg}, on_send_message);
   t.handle({SYS_unshare}, on_unshare);
   t.handle({SYS_setns}, on_setns);
   t.handle({SYS_clock_nanosleep}, on_clock_sleep);

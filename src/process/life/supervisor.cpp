@@ -145,6 +145,7 @@ void run_on_supervisor(void (*job)(void*), void* data, size_t size) {
 void start_supervisor() {
   family.parent = static_cast<pid_t>(os::sys(SYS_getppid));
   watch_main_thread();
+  prepare_sentry();
   supervisor_thread.start(supervise);
 }
 

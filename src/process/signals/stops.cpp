@@ -82,7 +82,6 @@ long open_parents_state() {
 }
 
 void start_sentry() {
-  if (group_stop.sentry_stack == 0) group_stop.sentry_stack = address_of(os::map_private(kSentryStackSize));
   constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED | kWorkerExitSignal;
   const long pid =
       nv_clone(kFlags, group_stop.sentry_stack + kSentryStackSize, nullptr, keep_watch_for_stop, nullptr);
@@ -120,6 +119,8 @@ bool pass_on_continue(const siginfo_t& info) {
   os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGCONT);
   return false;
 }
+
+void prepare_sentry() { group_stop.sentry_stack = address_of(os::map_private(kSentryStackSize)); }
 
 void ask_for_sentry() {
   if (!group_stop.has_sentry && !group_stop.is_sentry_impossible) ask_for_chores();

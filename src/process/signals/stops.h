@@ -15,6 +15,8 @@ namespace nv::process {
 void stop_program(int signal);
 // In a worker's handler of SIGCONT. Returns whether the runtime itself has sent it.
 bool pass_on_continue(const siginfo_t& info);
+// Before the supervisor starts, and so before the program can lower its limit on memory.
+void prepare_sentry();
 // Once a worker has been started.
 void ask_for_sentry();
 bool is_sentry(pid_t pid);

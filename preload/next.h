@@ -22,10 +22,6 @@ struct Name {
   char text[kSize]{};
 };
 
-[[gnu::cold, gnu::noinline]] inline void* find_next(const char* name, const char* version) {
-  return api::real_function(name, version[0] != '\0' ? version : nullptr);
-}
-
 // Calls the definition that ours hides. All of those are known before the program runs, and the first call
 // only takes a copy of the address.
 template <Name kName, class Result = int, Name kVersion = "", class... Arguments>
@@ -33,7 +29,7 @@ template <Name kName, class Result = int, Name kVersion = "", class... Arguments
   static constinit std::atomic<void*> function{nullptr};
   void* found = function.load(std::memory_order_relaxed);
   if (found == nullptr) [[unlikely]] {
-    found = find_next(kName.text, kVersion.text);
+    found = api::real_function(kName.text, kVersion.text[0] != '\0' ? kVersion.text : nullptr);
     function.store(found, std::memory_order_relaxed);
   }
   return reinterpret_cast<Result (*)(Arguments...)>(found)(arguments...);

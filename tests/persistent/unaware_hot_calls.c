@@ -13,11 +13,13 @@ enum { kRounds = 2000 };
 // Each takes a call's number, and passes it through the stack.
 long after_store(long number);
 long after_load(long number);
+long in_frame(long number);
 __asm__(
     ".text\n"
     "after_store: mov %rdi, %rax; mov %rdi, %r11; mov %r11, -8(%rsp); syscall; add -8(%rsp), %rax; ret\n"
     "after_load: push %rdi; push %rbx; xor %eax, %eax; mov 8(%rsp), %rax; syscall; pop %rbx; pop %rdi; "
-    "ret\n");
+    "ret\n"
+    "in_frame: push %rbp; mov %rsp, %rbp; push %rdi; mov -8(%rbp), %rax; syscall; leave; ret; nop\n");
 
 static void* call_often(void* cancel_state) {
   pthread_setcancelstate((int)(long)cancel_state, NULL);
@@ -32,6 +34,7 @@ static void* call_often(void* cancel_state) {
     const long number = round % 2 == 0 ? SYS_getpid : SYS_getuid;
     CHECK(after_store(number) == syscall(number) + number);
     CHECK(after_load(number) == syscall(number));
+    CHECK(in_frame(number) == syscall(number));
   }
   return NULL;
 }

@@ -1,4 +1,4 @@
-// Which system-call sites may be patched.
+// How each kind of system-call site may be patched.
 #include "process/gate/site.h"
 
 #include <gtest/gtest.h>
@@ -10,13 +10,12 @@ namespace {
 
 using Bytes = std::vector<uint8_t>;
 
-std::optional<Form> form_of(const Bytes& before, const Bytes& after, long number = 1) {
+Form form_of(const Bytes& before, const Bytes& after, long number = 1) {
   Bytes code(kSiteContext, 0x90);
   for (const Bytes& part : {before, Bytes{0x0f, 0x05}, after, Bytes(kSiteContext, 0xc3)}) {
     code.insert(code.end(), part.begin(), part.end());
   }
-  const std::optional<SiteShape> shape = recognise_site(&code[kSiteContext + before.size()], number);
-  return shape ? std::optional(shape->form) : std::nullopt;
+  return recognise_site(&code[kSiteContext + before.size()], number).form;
 }
 
 TEST(Sites, TheUsualShapesAreRecognised) {
@@ -29,16 +28,19 @@ TEST(Sites, TheUsualShapesAreRecognised) {
 TEST(Sites, TheCancellableCallsOfNewerGlibcAreRecognised) {
   EXPECT_EQ(form_of({0x4c, 0x8b, 0x4c, 0x24, 0x10, 0x4c, 0x89, 0x5c, 0x24, 0x08}, {}), Form::kMove);
   EXPECT_EQ(form_of({0x49, 0x89, 0xca, 0x48, 0x8b, 0x44, 0x24, 0x20}, {}), Form::kMove);
-  EXPECT_FALSE(form_of({0xc7, 0x47, 0x48, 0x8b, 0x44, 0x24, 0x08}, {})) << "movl $0x824448b,0x48(%rdi)";
+  EXPECT_EQ(form_of({0xc7, 0x47, 0x48, 0x8b, 0x44, 0x24, 0x08}, {}), Form::kOverlap)
+      << "movl $0x824448b,0x48(%rdi)";
 }
 
 TEST(Sites, TheEndOfALongerInstructionIsNotTakenForALoad) {
-  EXPECT_FALSE(form_of({0x41, 0xb8, 1, 0, 0, 0}, {})) << "mov $1,%r8d";
-  EXPECT_FALSE(form_of({0xc7, 0x45, 0xb8, 1, 0, 0, 0}, {})) << "movl $1,-0x48(%rbp)";
-  EXPECT_FALSE(form_of({0xc7, 0x44, 0x24, 0xb8, 1, 0, 0, 0}, {})) << "movl $1,-0x48(%rsp)";
-  EXPECT_FALSE(form_of({0x48, 0x8d, 0xb8, 1, 0, 0, 0}, {})) << "lea 1(%rax),%rdi";
-  EXPECT_FALSE(form_of({0x48, 0xbf, 0, 0, 0, 0xb8, 1, 0, 0, 0}, {})) << "movabs $0x1b8000000,%rdi";
-  EXPECT_FALSE(form_of({0xb8, 2, 0, 0, 0}, {})) << "another call's number, so control came from elsewhere";
+  EXPECT_EQ(form_of({0x41, 0xb8, 1, 0, 0, 0}, {}), Form::kOverlap) << "mov $1,%r8d";
+  EXPECT_EQ(form_of({0xc7, 0x45, 0xb8, 1, 0, 0, 0}, {}), Form::kOverlap) << "movl $1,-0x48(%rbp)";
+  EXPECT_EQ(form_of({0xc7, 0x44, 0x24, 0xb8, 1, 0, 0, 0}, {}), Form::kOverlap) << "movl $1,-0x48(%rsp)";
+  EXPECT_EQ(form_of({0x48, 0x8d, 0xb8, 1, 0, 0, 0}, {}), Form::kOverlap) << "lea 1(%rax),%rdi";
+  EXPECT_EQ(form_of({0x48, 0xbf, 0, 0, 0, 0xb8, 1, 0, 0, 0}, {}), Form::kOverlap)
+      << "movabs $0x1b8000000,%rdi";
+  EXPECT_EQ(form_of({0xb8, 2, 0, 0, 0}, {}), Form::kOverlap)
+      << "another call's number, so control came from elsewhere";
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ long serve(Call call) {
 void emulate_compare(const Stub& stub, ucontext_t& context) {
   greg_t* registers = context.uc_mcontext.gregs;
   registers[REG_RIP] = static_cast<greg_t>(stub.resume);
-  if (stub.form == Form::kMove) return;
+  if (!stub.covers_compare()) return;
   // Moved to the top of the word, 32-bit operands give the same carry, zero, sign and overflow.
   const int shift = stub.form == Form::kCompare32 ? 32 : 0;
   const uint64_t left = static_cast<uint64_t>(registers[REG_RAX]) << shift;

@@ -56,7 +56,7 @@ bool starts_instruction(const uint8_t* load) {
 
 }  // namespace
 
-std::optional<SiteShape> recognise_site(const uint8_t* site, long number) {
+SiteShape recognise_site(const uint8_t* site, long number) {
   const uint8_t* after = site + kSyscallSize;
   if (after[0] == kRexW && after[1] == kCompareEax)
     return SiteShape{Form::kCompare64, immediate_at(after + 2), 6};
@@ -64,7 +64,7 @@ std::optional<SiteShape> recognise_site(const uint8_t* site, long number) {
   const uint8_t* load = site - kJumpSize;
   const bool loads_number = load[0] == kLoadEax && immediate_at(load + 1) == number;
   if ((loads_number || is_stack_move(load)) && starts_instruction(load)) return SiteShape{Form::kMove, 0, 0};
-  return std::nullopt;
+  return SiteShape{Form::kOverlap, 0, 0};
 }
 
 }  // namespace nv::process

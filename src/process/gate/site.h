@@ -1,7 +1,5 @@
-// Recognising the system-call sites that can be patched.
+// Recognising how a system-call site can be patched.
 #pragma once
-
-#include <optional>
 
 #include "process/gate/stub.h"
 
@@ -17,6 +15,6 @@ struct SiteShape {
 };
 
 // `site` points at a syscall instruction that has just been run for call `number`.
-std::optional<SiteShape> recognise_site(const uint8_t* site, long number);
+SiteShape recognise_site(const uint8_t* site, long number);
 
 }  // namespace nv::process

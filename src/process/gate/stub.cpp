@@ -9,6 +9,7 @@
 #include "process/gate/entry.h"
 #include "process/gate/site.h"
 #include "process/memory/address_space.h"
+#include "process/memory/map_calls.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -18,6 +19,8 @@ constexpr uint8_t kJump = 0xe9;
 constexpr uint8_t kTrapsBeforePatch = 4;
 // A jump's displacement can have a given second byte at four places in each 64 KiB.
 constexpr size_t kAreaSize = 128 * kKiB;
+// The rest are for the areas that many sites can share.
+constexpr size_t kMostAreasForOverlaps = 48;
 // One-byte instructions that fault in user mode: hlt, cli, sti, and port input and output.
 constexpr uint8_t kPrivileged[] = {0xf4, 0xfa, 0xfb, 0xec, 0xed, 0xee, 0xef};
 
@@ -28,7 +31,7 @@ struct TrapCount {
 
 constinit bool patching = true;
 constinit os::Lock stub_lock;
-constinit std::atomic<Address> areas[16];
+constinit std::atomic<Address> areas[64];
 // Shared, so that a new thread patches a site that is known to be hot at its first trap.
 constinit TrapCount trap_counts[1024] = {};
 NV_PER_THREAD const Stub* patched[256];
@@ -80,14 +83,40 @@ Address area_near(Address site) {
   return 0;
 }
 
+// The stubs that a jump can reach by its first byte of displacement alone.
+ByteRange window_of(const Stub& stub) {
+  int32_t displacement = 0;
+  std::memcpy(&displacement, &stub.replaced[1], sizeof displacement);
+  const Address lowest = stub.jump() + kJumpSize + (displacement & ~0xff);
+  return {align_up(lowest, sizeof stub), lowest + 0x100};
+}
+
+bool has_area_for(ByteRange window) {
+  if (stub_containing(window.begin) != nullptr) return stub_containing(window.end - 1) != nullptr;
+  // There it would be in the heap's way.
+  if (window.begin - grown_break().end < 4 * kGiB) return false;
+  const auto* last = &areas[kMostAreasForOverlaps];
+  auto* unused = std::find(&areas[0], &areas[kMostAreasForOverlaps], Address{0});
+  const Address area = align_down(window.begin, kPageSize);
+  if (unused == last || !map_code_at(area, kAreaSize)) return false;
+  *unused = area;
+  return true;
+}
+
+// Where the stub may lie. Empty if there is no such place.
+ByteRange room_for(const Stub& stub) {
+  if (stub.form == Form::kOverlap) return has_area_for(window_of(stub)) ? window_of(stub) : ByteRange{};
+  const Address area = area_near(stub.site());
+  return ByteRange::sized(area, area != 0 ? kAreaSize : 0);
+}
+
 // Finds the stub that another thread made for the site, or makes it.
 const Stub* place(Stub stub) {
-  const Address area = area_near(stub.site());
-  if (area == 0) return nullptr;
+  const ByteRange room = room_for(stub);
   catch_up_mappings();
-  for (Address address = area; address < area + kAreaSize; address += sizeof stub) {
+  for (Address address = room.begin; address < room.end; address += sizeof stub) {
     const auto second_byte = static_cast<uint8_t>((address - (stub.jump() + kJumpSize)) >> 8);
-    if (std::ranges::find(kPrivileged, second_byte) == std::end(kPrivileged)) continue;
+    if (stub.form != Form::kOverlap && std::ranges::count(kPrivileged, second_byte) == 0) continue;
     assemble(stub, address);
     const Stub* slot = at<const Stub>(address);
     if (std::memcmp(slot, &stub, offsetof(Stub, replaced) + kJumpSize) == 0) return slot;
@@ -115,19 +144,28 @@ const Stub* stub_jumped_to_from(Address jump) {
   return stub != nullptr && stub->jump() == jump ? stub : nullptr;
 }
 
+// Its jump would share bytes with another's, or the site has one already and has only been restarted.
+bool is_beside_patch(const Stub& wanted) {
+  return std::ranges::any_of(std::span(patched, patched_count), [&](const Stub* stub) {
+    const bool overlaps =
+        ByteRange::sized(stub->jump(), kJumpSize).overlaps(ByteRange::sized(wanted.jump(), kJumpSize));
+    return (overlaps || stub->site() == wanted.site()) && stub_jumped_to_from(stub->jump()) == stub;
+  });
+}
+
 const Stub* patch(Address site, long number) {
   if (patched_count == std::size(patched) || !is_private_code({site - kSiteContext, site + kSiteContext})) {
     return nullptr;
   }
-  const std::optional<SiteShape> shape = recognise_site(at<const uint8_t>(site), number);
-  if (!shape) return nullptr;
+  const SiteShape shape = recognise_site(at<const uint8_t>(site), number);
   Stub wanted{{},
               address_of(nv_gate_entry),
-              site + kSyscallSize + shape->size_after,
-              shape->operand,
-              shape->form,
+              site + kSyscallSize + shape.size_after,
+              shape.operand,
+              shape.form,
               is_internal_site(site),
               {}};
+  if (is_beside_patch(wanted)) return nullptr;
   std::memcpy(wanted.replaced, at(wanted.jump()), kJumpSize);
   // The holder may be waiting for this thread to follow a change of mappings.
   while (!stub_lock.try_lock_for(200us)) catch_up_mappings();
@@ -171,7 +209,7 @@ const Stub* stub_containing(Address address) {
 
 const Stub* stub_covering(Address compare) {
   const Stub* stub = stub_jumped_to_from(compare - kSyscallSize);
-  return stub != nullptr && stub->form != Form::kMove ? stub : nullptr;
+  return stub != nullptr && stub->covers_compare() ? stub : nullptr;
 }
 
 void forget_patches() { patched_count = 0; }

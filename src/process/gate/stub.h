@@ -14,6 +14,9 @@ enum class Form : uint8_t {
   kMove,       // A mov of five bytes; syscall. The jump replaces the mov, and the syscall stays valid.
   kCompare64,  // syscall; cmp $operand,%rax. The jump covers the cmp too, which the gate then does.
   kCompare32,  // The same with %eax.
+  // Anything else. The jump replaces the syscall, and the three bytes after that, which stay as they are, are
+  // the top of its displacement. So they decide where the stub must lie.
+  kOverlap,
 };
 
 constexpr size_t kSyscallSize = 2;
@@ -29,8 +32,9 @@ struct Stub {
   bool internal;  // The site is one of the C library's own, and not its syscall().
   uint8_t replaced[kJumpSize];
 
+  bool covers_compare() const { return form == Form::kCompare64 || form == Form::kCompare32; }
   Address site() const {
-    return resume - kSyscallSize - (form == Form::kMove ? 0 : form == Form::kCompare64 ? 6 : 5);
+    return resume - kSyscallSize - (!covers_compare() ? 0 : form == Form::kCompare64 ? 6 : 5);
   }
   Address jump() const { return form == Form::kMove ? site() - kJumpSize : site(); }
 };

@@ -72,7 +72,7 @@ void credit_locker(const void* lock) {
   for (process::Thread& thread : process::all_threads()) {
     HeldLocks& other = held_locks[thread.index()];
     const std::span locks = listed(other);
-    const std::span credits(other.credits, other.credit_count);
+    const std::span credits(other.credits, other.credit_count.load());
     if (&other == held || std::count(locks.rbegin(), locks.rend(), lock) <= std::ranges::count(credits, lock))
       continue;
     other.credits[credits.size()] = lock;
@@ -135,7 +135,7 @@ void apply_credits() {
   if (held->credit_count == 0) return;
   const process::RuntimeScope scope;
   const os::Locked locked(credit_lock);
-  for (const void* lock : std::span(held->credits, held->credit_count)) remove_own(lock);
+  for (const void* lock : std::span(held->credits, held->credit_count.load())) remove_own(lock);
   held->credit_count = 0;
 }
 

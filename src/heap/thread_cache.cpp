@@ -78,7 +78,7 @@ void adopt_orphans() {
   const os::Locked locked(orphan_lock);
   size_t kept = 0;
   bool waits = false;
-  for (commit::Key key = 0; const Orphan orphan : std::span(&orphans[0], orphan_count)) {
+  for (commit::Key key = 0; const Orphan orphan : std::span(&orphans[0], orphan_count.load())) {
     if (std::exchange(key, orphan.key) != orphan.key) waits = commit::carries_dependence(key);
     if (waits) {
       orphans[kept++] = orphan;

@@ -69,7 +69,8 @@ bool reap(Thread& worker) {
 
 Report poll_programs_children(int type, long id, int options) {
   if (type == P_PID && find_worker(static_cast<pid_t>(id)) != nullptr) return {-ECHILD, {}, {}};
-  const bool one_child = type == P_PID || type == P_PIDFD;
+  constexpr int kByPidfd = 3;  // P_PIDFD, which the headers of glibc 2.34 lack.
+  const bool one_child = type == P_PID || type == kByPidfd;
   Report report = poll_child(type, id, options | (one_child ? static_cast<int>(__WALL) : 0));
   const long group = type == P_PGID && id == 0 ? os::sys(SYS_getpgid, 0) : id;
   for (const std::atomic<pid_t>& child : adoptions()) {

@@ -60,6 +60,8 @@ static void misuse_other_calls(char* page) {
   CHECK_FAILS(syscall(SYS_futex, page, 99, 1, NULL, NULL, 0), ENOSYS);
   CHECK(syscall(SYS_io_uring_enter, -1, 1, 0, 0, NULL, 0) == -1);
   CHECK(syscall(SYS_io_uring_register, STDOUT_FILENO, 0, page, 1) == -1);
+  CHECK(syscall(SYS_io_submit, 0, 1, page) == -1);
+  CHECK(remap_file_pages(page, kPage, 0, 0, 0) == -1);
 }
 
 static void* misuse(void* page) {

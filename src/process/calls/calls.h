@@ -15,8 +15,6 @@ long on_futex(Call& call);
 long on_membarrier(Call& call);
 long on_ioctl(Call& call);
 long on_opaque_call(Call& call);
-long on_asynchronous_io(Call& call);
-long on_io_setup(Call& call);
 long on_splice(Call& call);
 // Set once the program has had the kernel move data or waiters from one pipe, socket or futex to another.
 NV_EXTERN std::atomic<bool> joins_channels;
@@ -61,6 +59,13 @@ long on_clock_sleep(Call& call);
 long on_getrusage(Call& call);
 long on_times(Call& call);
 
+// calls/linux_aio.cpp
+long on_io_setup(Call& call);
+long on_io_destroy(Call& call);
+long on_io_submit(Call& call);
+long on_io_cancel(Call& call);
+long on_io_getevents(Call& call);
+
 // calls/rings.cpp
 long on_ring_setup(Call& call);
 long on_ring_register(Call& call);
@@ -76,6 +81,7 @@ long on_shmdt(Call& call);
 // memory/protection_calls.cpp, memory/remap_call.cpp
 long on_mprotect(Call& call);
 long on_mremap(Call& call);
+long on_remap_file_pages(Call& call);
 
 // memory/advice_calls.cpp
 long on_madvise(Call& call);

@@ -90,19 +90,9 @@ long on_ioctl(Call& call) {
   return on_opaque_call(call);
 }
 
-long on_asynchronous_io(Call& call) {
-  if (zone_in_use) hooks->give_up_protection({}, "asynchronous I/O");
-  return pass(call);
-}
-
 long on_splice(Call& call) {
   joins_channels = true;
   return pass(call);
-}
-
-long on_io_setup(Call& /*call*/) {
-  os::warn("io_setup is not supported once threads run: its context would belong to one thread");
-  return -ENOSYS;
 }
 
 }  // namespace nv::process

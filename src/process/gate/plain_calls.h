@@ -37,8 +37,6 @@ constexpr long kPlainCalls[] = {
     number::kLsmGetSelfAttr, number::kRseqSliceYield,
     // Pages, which are the same whichever thread's mapping leads to them.
     SYS_migrate_pages,
-    // Asynchronous requests.
-    SYS_io_destroy, SYS_io_getevents, SYS_io_pgetevents, SYS_io_cancel,
     // Other processes, and the machine.
     SYS_kcmp, number::kProcessMrelease, SYS_uname, SYS_sysinfo, SYS_time, SYS_gettimeofday,
     SYS_settimeofday, SYS_clock_settime, SYS_adjtimex, SYS_clock_adjtime, SYS_sched_get_priority_max,
@@ -54,7 +52,7 @@ constexpr long kWithheldCalls[] = {
     // The C library falls back on clone.
     SYS_clone3,
     // They would reach one thread's address space, and keep it from following the others.
-    SYS_userfaultfd, SYS_remap_file_pages, SYS_pkey_alloc, SYS_pkey_free, number::kMapShadowStack,
+    SYS_userfaultfd, SYS_pkey_alloc, SYS_pkey_free, number::kMapShadowStack,
     SYS_uselib,
     // They are for the kernel's own trampolines.
     number::kUretprobe, number::kUprobe,

@@ -122,6 +122,7 @@ constexpr void add_memory(TableBuilder& t) {
   t.handle({SYS_munmap}, on_munmap);
   t.handle({SYS_mprotect, SYS_pkey_mprotect}, on_mprotect);
   t.handle({SYS_mremap}, on_mremap);
+  t.handle({SYS_remap_file_pages}, on_remap_file_pages);
   t.handle({SYS_madvise}, on_madvise, kDescribed);
   t.handle({SYS_process_madvise}, on_process_madvise);
   t.handle({SYS_mlock, SYS_mlock2, SYS_munlock}, on_mlock, kDescribed);
@@ -142,8 +143,11 @@ constexpr void add_memory(TableBuilder& t) {
   t.handle({SYS_io_uring_setup}, on_ring_setup);
   t.handle({SYS_io_uring_register}, on_ring_register, kWakes | kWaits);
   t.handle({SYS_io_uring_enter}, on_ring_enter, kWakes | kWaits);
-  t.handle({SYS_io_submit}, on_asynchronous_io, kWakes | kWaits);
   t.handle({SYS_io_setup}, on_io_setup);
+  t.handle({SYS_io_destroy}, on_io_destroy);
+  t.handle({SYS_io_submit}, on_io_submit, kWakes | kWaits);
+  t.handle({SYS_io_cancel}, on_io_cancel);
+  t.handle({SYS_io_getevents, SYS_io_pgetevents}, on_io_getevents, kWaits);
 }
 
 constexpr void add_signals(TableBuilder& t) {

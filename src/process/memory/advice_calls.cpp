@@ -106,6 +106,7 @@ long drop_pages_of(const Mapping& part, int argument) {
   if (part.advice.is_sealed && part.is_anonymous() && (part.protection & PROT_WRITE) == 0) return -EPERM;
   if (argument == MADV_REMOVE && is_private) return part.is_anonymous() ? -EINVAL : -EACCES;
   if (argument == MADV_FREE && !part.is_anonymous()) return -EINVAL;
+  if (part.is_huge) return os::sys(SYS_madvise, part.range.begin, part.range.size(), MADV_REMOVE);
   if (part.is_stack) return clear_stack(part.range);
   if (part.backing == Backing::kMemfd) return part.from_file ? reload(part) : memfd->zero(part.range);
   // Dropping a private copy of code would drop its patches.

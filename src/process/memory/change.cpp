@@ -7,6 +7,7 @@
 #include "os/atomic.h"
 #include "os/immortal.h"
 #include "os/text.h"
+#include "process/calls/linux_aio.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
@@ -382,6 +383,7 @@ void reset_address_space() {
   if (has_prompt_followers.exchange(false)) std::ranges::fill(follows_at_once, false);
   has_deferred_writes = zone_in_use = vault_zone_in_use = false;
   forget_held_files();
+  forget_aio_contexts();
   forget_locks();
   forget_promises();
 }

@@ -40,10 +40,29 @@ long copy_entry(const Mapping& entry) {
   return result;
 }
 
-// Neighbours that the kernel would have merged take one copy, lest the child run out of mappings.
-bool continues_copy(const Mapping& low, const Mapping& high) {
-  return low.is_anonymous() && high.is_anonymous() && low.range.end == high.range.begin &&
-         low.protection == high.protection && low.flags == high.flags && low.advice == high.advice;
+// The child gets ordinary pages, since the parent may have taken the last huge ones.
+long copy_huge_entry(const Mapping& entry) {
+  const auto [begin, end] = entry.range;
+  const long copy = os::reserve_private(end - begin);
+  if (os::failed(copy)) return copy;
+  if (os::sys(SYS_mprotect, copy, end - begin, kReadWrite) != 0) {
+    os::unmap_private(at(copy), end - begin);
+    return -ENOMEM;
+  }
+  os::sys(SYS_mprotect, begin, end - begin, entry.protection | PROT_READ);
+  for (Address page = begin; page < end; page += kPageSize) {
+    if (os::is_readable(page) && !os::is_zero(at(page), kPageSize))
+      std::memcpy(at(copy + (page - begin)), at(page), kPageSize);
+  }
+  os::sys(SYS_mprotect, begin, end - begin, entry.protection);
+  return copy;
+}
+
+// Neighbours take one copy, since the parent has both them and their copies within vm.max_map_count. Large
+// ranges that cannot be written stay apart, lest they count as memory.
+bool may_share_copy(const Mapping& entry) {
+  return entry.is_anonymous() && !entry.advice.wipe_on_fork && !entry.advice.drop_on_fork &&
+         (entry.flags & MAP_GROWSDOWN) == 0 && (entry.protection == kReadWrite || entry.range.size() <= kMiB);
 }
 
 }  // namespace
@@ -56,11 +75,15 @@ long ForkCopy::make() {
   const Entries entries = mappings.all();
   for (auto next = entries.begin(); next != entries.end();) {
     Mapping entry = *next++;
-    while (next != entries.end() && continues_copy(entry, *next)) entry.range.end = (next++)->range.end;
-    if (entry.backing != Backing::kMemfd || entry.advice.drop_on_fork) continue;
-    const long copy = copy_entry(entry);
+    if (may_share_copy(entry)) {
+      entry.protection = kReadWrite;
+      while (next != entries.end() && next->range.begin == entry.range.end && may_share_copy(*next))
+        entry.range.end = (next++)->range.end;
+    }
+    if ((entry.backing != Backing::kMemfd && !entry.is_huge) || entry.advice.drop_on_fork) continue;
+    const long copy = entry.is_huge ? copy_huge_entry(entry) : copy_entry(entry);
     if (os::failed(copy)) return -ENOMEM;
-    pieces_.push_back({entry.range, at(copy), entry.protection});
+    pieces_.push_back({entry.range, at(copy)});
     os::sys(SYS_madvise, copy, entry.range.size(), MADV_DOFORK);
   }
   return 0;
@@ -71,14 +94,17 @@ void ForkCopy::install() const {
   const ByteRange grown{align_up(grown_break_.begin, kPageSize), align_up(grown_break_.end, kPageSize)};
   if (!grown.empty()) os::sys(SYS_munmap, grown.begin, grown.size());
   os::sys(SYS_brk, grown_break_.end);
-  for (const auto& [range, copy, protection] : pieces_) {
+  for (const auto& [range, copy] : pieces_) {
     const long result =
         os::sys(SYS_mremap, copy, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED, range.begin);
     if (os::failed(result)) {
       os::warn("a forked child cannot take its copy of memory: ", os::Errno{result});
       os::exit_process(1);
     }
-    if (protection != kReadWrite) os::sys(SYS_mprotect, range.begin, range.size(), protection);
+  }
+  for (const Mapping& entry : mappings.all()) {
+    if ((entry.backing == Backing::kMemfd || entry.is_huge) && entry.protection != kReadWrite)
+      os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.protection);
   }
   os::sys(SYS_munmap, kHandleZone.begin, kHandleZone.size());
 }

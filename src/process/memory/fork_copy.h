@@ -20,7 +20,6 @@ class ForkCopy {
   struct Piece {
     ByteRange range;
     void* copy;
-    int protection;
   };
 
   os::Array<Piece> pieces_;

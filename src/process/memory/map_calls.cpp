@@ -10,6 +10,7 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/guard.h"
+#include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/file_handles.h"
@@ -63,7 +64,7 @@ long check_limits(const Mapping& model, size_t size, int flags) {
   return !is_promised(model) || may_promise(size, model.flags) ? 0 : -ENOMEM;
 }
 
-long map_file(AddressSpaceChange& change, const Call& call) {
+long map_file(AddressSpaceChange& change, const Call& call, bool is_huge) {
   if ((call[3] & MAP_FIXED) != 0 && is_sealed(ByteRange::sized(call[0], call[1]))) return -EPERM;
   const bool copy_on_write = (call[3] & MAP_TYPE) == MAP_PRIVATE;
   Mapping mapping{{}, Backing::kFile, static_cast<uint8_t>(call[2] & kAnyProtection), copy_on_write};
@@ -82,6 +83,7 @@ long map_file(AddressSpaceChange& change, const Call& call) {
   mapping.range = ByteRange::sized(address, call[1]).whole_pages();
   mapping.source = static_cast<int>(source);
   mapping.offset = call[5];
+  mapping.is_huge = is_huge;
   mapping.is_ring = is_ring_descriptor(call.integer(4));
   give_advice(mapping);
   change.await_lazy_removals();
@@ -91,25 +93,29 @@ long map_file(AddressSpaceChange& change, const Call& call) {
   return address;
 }
 
-long map_file_making_room(const Call& call) {
+long map_file_making_room(const Call& call, bool is_huge = false) {
   constexpr int kMostRounds = 8;  // Other threads may take the room that was made.
   for (int round = 0;; ++round) {
     AddressSpaceChange change;
     if (!mappings.has_room()) return -ENOMEM;
     if (round != 0) close_settled_files(change);
-    const long result = map_file(change, call);
+    const long result = map_file(change, call, is_huge);
     if (result != -EMFILE) return result;
     if (round == kMostRounds) return -ENOMEM;
     prepare_to_close_files(change);
   }
 }
 
-// A file of its own lets threads that exist already map it, and a forked child go on sharing it.
-long map_shared_anonymous(Call call) {
+// A file of its own lets threads that exist already map it, and a forked child go on sharing it. Huge
+// pages need one even if they are private.
+long map_in_own_file(Call call) {
   constexpr int kHugeSize = MAP_HUGE_MASK << MAP_HUGE_SHIFT;
   const int flags = call.integer(3);
   const bool is_huge = (flags & MAP_HUGETLB) != 0;
-  if ((flags & MAP_TYPE) != MAP_SHARED || (flags & MAP_GROWSDOWN) != 0) return -EINVAL;
+  const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
+  if ((flags & MAP_TYPE) == MAP_SHARED_VALIDATE || (flags & MAP_GROWSDOWN) != 0) return -EINVAL;
+  // A job could not write such pages back.
+  if (is_huge && saver != nullptr) return -ENOMEM;
   if (!is_huge && !may_promise(call[1], flags)) return -ENOMEM;
   call[4] =
       os::sys(SYS_memfd_create, "shared", MFD_CLOEXEC | (is_huge ? MFD_HUGETLB | (flags & kHugeSize) : 0U));
@@ -117,10 +123,10 @@ long map_shared_anonymous(Call call) {
   struct stat status {};
   os::sys(SYS_fstat, call[4], &status);
   call[1] = static_cast<long>(align_up(call[1], is_huge ? status.st_blksize : kPageSize));
-  call[3] &= ~MAP_ANONYMOUS;
+  call[3] = (flags & ~(MAP_ANONYMOUS | MAP_TYPE)) | MAP_SHARED;
   call[5] = 0;
   const bool sized = os::sys(SYS_ftruncate, call[4], call[1]) == 0;
-  const long result = sized ? map_file_making_room(call) : -ENOMEM;
+  const long result = sized ? map_file_making_room(call, is_private) : -ENOMEM;
   os::sys(SYS_close, call[4]);
   return result;
 }
@@ -144,7 +150,6 @@ long map_droppable(const Call& call) {
 
 long map_private_anonymous(const Call& call) {
   const int flags = call.integer(3);
-  if ((flags & MAP_HUGETLB) != 0) return -ENOMEM;
   Mapping model = anonymous_memory(call.integer(2), flags);
   model.is_stack = (flags & MAP_STACK) != 0 && call.integer(2) == PROT_NONE && is_called_by_c_library(call);
   model.advice.lock = lock_for(flags);
@@ -260,7 +265,8 @@ long on_mmap(Call& call) {
   }
   if (type == kDroppable) return map_droppable(call);
   if ((flags & MAP_ANONYMOUS) != 0 || maps_zeros(call))
-    return type == MAP_PRIVATE ? map_private_anonymous(call) : map_shared_anonymous(call);
+    return type == MAP_PRIVATE && (flags & MAP_HUGETLB) == 0 ? map_private_anonymous(call)
+                                                             : map_in_own_file(call);
   const long address = map_file_making_room(call);
   if (!os::failed(address) && type == MAP_PRIVATE && (call[2] & PROT_WRITE) != 0 &&
       static_cast<size_t>(call[1]) <= kLargestEagerCopy) {

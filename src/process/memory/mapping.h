@@ -54,16 +54,15 @@ struct Mapping {
   // other stacks merge into one mapping, and neither a clone nor catching up costs time for each of them.
   bool is_stack = false;
   bool is_runtimes = false;  // Sparse memory of the runtime's, which is neither locked nor counted.
+  bool is_huge = false;      // Private huge pages, which lie in a file of their own.
   bool is_ring = false;      // Of an io_uring, which the kernel maps only where it chooses.
-  int flags = 0;             // Those of kLastingFlags that mmap was given.
+  int flags = 0;  // Of mmap's: MAP_NORESERVE, MAP_SYNC, and MAP_GROWSDOWN for the main thread's stack.
   int source = 0;
   size_t offset = 0;
   uint64_t mapped_at = 0;
   uint64_t protected_at = 0;
   uint64_t advised_at = 0;
   Advice advice{};
-
-  static constexpr int kLastingFlags = MAP_NORESERVE | MAP_SYNC | MAP_GROWSDOWN | MAP_HUGETLB;
 
   int real_protection() const {
     if (is_stack && protection == PROT_NONE) return PROT_READ | PROT_WRITE;

@@ -11,7 +11,7 @@ bool can_join(const Mapping& low, const Mapping& high, bool even_if_remapped) {
   if (!low.is_mapped()) return true;
   const auto traits = [](const Mapping& each) {
     return std::tie(each.protection, each.copy_on_write, each.has_copies, each.from_file, each.is_stack,
-                    each.is_runtimes, each.flags, each.source, each.advice);
+                    each.is_runtimes, each.is_huge, each.flags, each.source, each.advice);
   };
   const bool may_remap = even_if_remapped && low.backing == Backing::kMemfd && !low.is_stack;
   return traits(low) == traits(high) && low.offset + low.range.size() == high.offset &&

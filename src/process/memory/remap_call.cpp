@@ -1,9 +1,10 @@
-// mremap.
+// mremap and remap_file_pages.
 #include <optional>
 
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/errands.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/held_files.h"
@@ -221,6 +222,38 @@ long on_mremap(Call& call) {
   const bool is_in_memfd = std::ranges::all_of(
       mappings.overlapping(source), [](const Mapping& each) { return each.backing == Backing::kMemfd; });
   return is_in_memfd ? remap_memfd(change, wanted) : remap_file(change, wanted, call);
+}
+
+long on_remap_file_pages(Call& call) {
+  const ByteRange range = ByteRange::sized(align_down(call[0], kPageSize), align_down(call[1], kPageSize));
+  const auto is_shared_file = [](const Mapping& entry) {
+    return entry.is_mapped() && entry.backing != Backing::kMemfd && !entry.copy_on_write && !entry.is_ring;
+  };
+  {
+    AddressSpaceChange change;
+    if (range.empty() || is_persistent(range) || !mappings.has_room() || !mappings.covers(range) ||
+        !std::ranges::all_of(mappings.overlapping(range), is_shared_file))
+      return -EINVAL;
+    if (is_sealed(range)) return -EPERM;
+    if (const long result = call_directly(call); result != 0) return result;
+    Mapping mapping = mappings.first_in(range);
+    mapping.range = range;
+    mapping.offset = call[3] * kPageSize;
+    if (mapping.backing == Backing::kFile && held_file(mapping.source).is_open()) {
+      change.record(mapping);
+      return 0;
+    }
+    change.await_everyone();
+  }
+  // A handle does not know its offset in the file, so each thread asks the kernel for itself.
+  repeat_in_other_threads(call);
+  AddressSpaceChange change;
+  Mapping mapping = mappings.first_in(range);
+  mapping.range = range;
+  mapping.backing = Backing::kInherited;
+  mapping.source = 0;
+  if (mappings.has_room()) change.record(mapping);
+  return 0;
 }
 
 }  // namespace nv::process

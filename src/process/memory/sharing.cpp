@@ -33,11 +33,12 @@ struct Found {
 
 Found describe(const os::MapsLine& line) {
   const bool kernels_own = !line.has_inode && line.path.starts_with("[v");
-  const bool anonymous = !line.is_shared && !line.has_inode && !kernels_own;
+  const bool has_file = line.has_inode && !line.path.starts_with("/anon_hugepage");
+  const bool anonymous = !line.is_shared && !has_file && !kernels_own;
   const bool moves = anonymous || (!line.is_shared && (line.protection & PROT_WRITE) != 0);
   Mapping mapping{line.range, moves ? Backing::kMemfd : Backing::kInherited,
                   static_cast<uint8_t>(line.protection)};
-  mapping.from_file = moves && line.has_inode;
+  mapping.from_file = moves && has_file;
   mapping.copy_on_write = !line.is_shared && !moves;
   return {mapping, anonymous, false, line.path == "[stack]"};
 }
@@ -50,7 +51,8 @@ void find_mappings(os::Array<Found>& found) {
     if (space == 0 || space == std::string_view::npos) continue;
     if ((*line)[space - 1] != ':') {
       found.push_back(describe(os::MapsLine::parse(*line)));
-    } else if (line->starts_with("Anonymous:") || line->starts_with("Swap:")) {
+    } else if (line->starts_with("Anonymous:") || line->starts_with("Swap:") ||
+               line->starts_with("Private_Hugetlb:") || line->starts_with("Shared_Hugetlb:")) {
       found.back().touched |= !line->ends_with(" 0 kB");
     } else if (line->starts_with("VmFlags:")) {
       found.back().mapping.advice = parse_advice(*line);

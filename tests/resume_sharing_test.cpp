@@ -138,6 +138,16 @@ TEST_F(SharedFiles, WhatFollowsAChildsOutputIsKeptUnlessTheJobWritesItAgain) {
   EXPECT_EQ(file("out.unclaimed"), "theirs\n");
 }
 
+TEST_F(SharedFiles, SoIsALaterChangeThatKeepsTheSize) {
+  const Command command = steps("a stop b c d die");
+  stop_and_kill(command);
+  overwrite(dir_ / "job/out", 2, "B");
+  last_write_time(dir_ / "job/out", last_write_time(dir_ / "job/out") + std::chrono::hours(1));
+  finish(command);
+  EXPECT_EQ(file("out"), "a\nb\nc\nd\n");
+  EXPECT_THAT(file("out.unclaimed"), HasSubstr("B\n"));
+}
+
 TEST_F(SharedFiles, AndIsHandedOutIfTheJobIsGivenUp) {
   const Command command = steps("a stop child die fail");
   stop_and_kill(command);

@@ -6,6 +6,7 @@
 #include "resume/calls.h"
 #include "resume/changes.h"
 #include "resume/committer.h"
+#include "resume/mapping_watch.h"
 #include "resume/path_argument.h"
 #include "resume/paths.h"
 
@@ -51,6 +52,10 @@ long change_attribute(Call& call, Next next, const os::Text& path, Attribute att
       (attribute == Attribute::kExtended && process::read_user_string(name, sizeof name, call[1]) < 0))
     return next(call);
   await_first_commit();
+  // Setting only its time of modification looks like a write.
+  struct stat status {};
+  if (attribute == Attribute::kTimes) os::sys(SYS_lstat, path.c_str(), &status);
+  const OwnChange own(FileNumbers::of(status));
   const Logged logged = before_changing(path, attribute, name);
   return logged.finish(next(call));
 }

@@ -134,6 +134,7 @@ bool snapshot_if_possible(const process::Pause& pause, bool is_last) {
       pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
   if (!pause.complete() || has_live_children() || may_be_ending()) return false;
   const Duration start = os::now();
+  look_for_other_writers();
   refresh_inputs();
   if (is_last) job.lease = 0ns;
   if (!take_snapshot(*committer.pages)) return false;
@@ -212,6 +213,8 @@ Duration time_until_due() {
     report_quiet_block();
     tend_lease();
     seal_resting_files();
+    look_for_other_writers();
+    look_for_other_mappings();
     if (time_until_due() <= 0ns) {
       const Duration start = os::now();
       commit_in_passing();

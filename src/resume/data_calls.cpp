@@ -183,6 +183,7 @@ long on_resize(Call& call, Next next) {
   if (!subject) return next(call);
   if (call.number == SYS_ftruncate)
     return reshape(call, next, *subject, {static_cast<size_t>(call[1]), size_of(call.integer(0))}, call[1]);
+  const OwnChange own({subject->device, subject->inode});
   const ByteRange range = ByteRange::sized(call[2], call[3]);
   switch (call.integer(1) & ~FALLOC_FL_KEEP_SIZE) {
     case 0: return call.integer(1) != 0 ? next(call) : reshape(call, next, *subject, {}, range.end);

@@ -26,12 +26,6 @@ bool Circumstances::is_within_lease(const struct stat& status) const {
   return lease != 0ns && os::to_duration(status.st_mtim) <= lease + kClockError;
 }
 
-Verdict::Doomed Verdict::read_doomed(int file, ByteRange range) {
-  Doomed bytes{};
-  os::sys_retrying(SYS_pread64, file, bytes.data(), std::min(range.size(), bytes.size()), range.begin);
-  return bytes;
-}
-
 History::History(const UndoLog& log, std::span<const size_t> offsets)
     : log_(log),
       first_(log.read(offsets[0], first_bytes_)),
@@ -44,6 +38,7 @@ History::History(const UndoLog& log, std::span<const size_t> offsets)
     if (record.kind == Undo::kUnrecorded || record.kind == Undo::kRecorded)
       is_unrecorded_ = record.kind == Undo::kUnrecorded;
     if (record.kind == Undo::kBytes || record.kind == Undo::kHole) kept_.push_back(offset);
+    is_shared_ |= record.kind == Undo::kShared;
     if (record.kind != Undo::kRun) continue;
     runs_.resize(std::max<size_t>(runs_.size(), record.number));
     const Run& run = runs_[record.number - 1] = record.data_as<Run>();
@@ -114,7 +109,8 @@ Verdict History::judge(const Circumstances& circumstances, Treatment treatment,
                           .may_be_torn = may_be_torn,
                           .may_lack_records = may_lack_records,
                           .has_diagnostics = has_diagnostics,
-                          .is_same_boot = circumstances.is_same_boot};
+                          .is_same_boot = circumstances.is_same_boot,
+                          .has_later_time = !circumstances.is_copy && !circumstances.is_within_lease(status)};
   const bool only_appends = !first_.is_exclusive && std::ranges::all_of(runs_, &Run::is_appended);
   if (const auto verdict = only_appends ? judge_appends(evidence, moved) : judge_overwrites(evidence))
     return *verdict;

@@ -5,6 +5,7 @@
 
 #include "resume/rollback_turn.h"
 #include "resume/undo_log.h"
+#include "resume/verdict.h"
 
 namespace nv::resume {
 
@@ -28,32 +29,6 @@ enum class Treatment : uint8_t {
   kLeftAlone,
 };
 
-// How a history is to be taken back. It is made durable before the file is touched, since that spoils the
-// evidence.
-struct Verdict {
-  enum Kind : uint8_t {
-    kLeave,
-    kRestoreAll,   // Every block that was kept.
-    kRestoreRuns,  // Only the bytes that the job has written.
-    kSplice,       // Others' bytes move down over the job's.
-  };
-
-  using Doomed = std::array<char, 512>;
-
-  Kind kind = kLeave;
-  bool keeps_size = false;  // Others have added to the file, so it stays even if the job made it.
-  // For a splice: others' bytes go to `offset`. If the file has `size` bytes or more, and those just after
-  // them begin so, it has yet to be cut.
-  size_t offset = 0;
-  size_t size = 0;
-  Doomed doomed = {};
-  Duration modified = {};
-  ByteRange doubtful = {};  // Nothing proves that what is taken back here is the job's; see unclaimed.h.
-
-  static Verdict leave(bool keeps_size) { return {.keeps_size = keeps_size}; }
-  static Doomed read_doomed(int file, ByteRange range);
-};
-
 class History {
  public:
   // `offsets` are those of its records in the log, in order.
@@ -64,7 +39,7 @@ class History {
   Verdict judge(const Circumstances& circumstances, Treatment treatment, os::Array<char>& moved) const;
   // These return 0 or an error. The first comes before the verdict is made durable. The second can be
   // interrupted, and run again.
-  long keep_unclaimed(const Verdict& verdict) const;
+  long prepare(Verdict& verdict, os::Array<char>& moved) const;
   long take_back(const Verdict& verdict, std::string_view moved) const;
 
  private:
@@ -77,6 +52,7 @@ class History {
     bool may_lack_records;  // The job may have written more than the runs say.
     bool has_diagnostics;
     bool is_same_boot;
+    bool has_later_time;  // Than the job can have given it.
   };
 
   // Visits the old contents of each range that was kept, the latest first. Those of a hole are empty.
@@ -93,16 +69,19 @@ class History {
   std::optional<Verdict> judge_torn_appends(const Evidence& evidence, os::Array<char>& moved) const;
   bool locate_appends(const Evidence& evidence, os::Array<ByteRange>& found, ByteRange& doubtful) const;
   bool has_other_start(int file, size_t offset) const;
-  Verdict cut_at(const Evidence& evidence, size_t offset, size_t moved, bool keeps_size) const;
+  Verdict cut_at(const Evidence& evidence, size_t offset, bool keeps_size) const;
 
   // judge_overwrites.cpp
   std::optional<Verdict> judge_overwrites(const Evidence& evidence) const;
   bool has_last_writes(const Evidence& evidence) const;
   bool has_other_changes(int file) const;
+  bool is_as_before(const Evidence& evidence) const;
 
   // taking_back.cpp
+  long keep_unclaimed(int file, const Verdict& verdict) const;
   long keep_unclaimed_in(int file, ByteRange range, std::string_view old) const;
-  long restore(const Verdict& verdict, std::string_view moved) const;
+  long keep_latecomers(const Opened& file, Verdict verdict) const;
+  long restore(const Opened& file, const Verdict& verdict, std::string_view moved) const;
   long restore_kept(const Opened& file, bool only_runs) const;
 
   const UndoLog& log_;
@@ -115,7 +94,8 @@ class History {
   os::ScopedArray<ByteRange> written_;  // What the runs cover, in order and apart.
   os::ScopedArray<Sample> samples_;     // Of every version of every run, by their ends.
   bool is_unrecorded_;
-  bool is_alone_ = true;  // The job has seen no other writer.
+  bool is_shared_ = false;  // The job has it mapped, and another program has written to it.
+  bool is_alone_ = true;    // The job has seen no other writer.
 };
 
 template <class Visit>

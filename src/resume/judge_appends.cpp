@@ -55,12 +55,11 @@ bool History::locate_appends(const Evidence& evidence, os::Array<ByteRange>& fou
   });
 }
 
-Verdict History::cut_at(const Evidence& evidence, size_t offset, size_t moved, bool keeps_size) const {
+Verdict History::cut_at(const Evidence& evidence, size_t offset, bool keeps_size) const {
   return {.kind = Verdict::kSplice,
           .keeps_size = keeps_size,
           .offset = offset,
           .size = evidence.size,
-          .doomed = Verdict::read_doomed(evidence.file, {offset + moved, evidence.size}),
           .modified = keeps_size ? evidence.modified : first_.time};
 }
 
@@ -83,20 +82,21 @@ std::optional<Verdict> History::judge_torn_appends(const Evidence& evidence, os:
   const size_t old_size = first_.number;
   const ByteRange rest{std::max(old_size, proven_end(evidence.file, old_size)), evidence.size};
   if (rest.empty() || is_unrecorded_ || !has_other_start(evidence.file, rest.begin)) {
-    Verdict verdict = cut_at(evidence, old_size, 0, false);
+    Verdict verdict = cut_at(evidence, old_size, false);
     verdict.doubtful = rest;
     return verdict;
   }
   if (rest.begin == old_size) return Verdict::leave(true);
   if (rest.size() > kMostMoved || add_bytes(evidence.file, rest, moved) != 0) return std::nullopt;
-  return cut_at(evidence, old_size, moved.size(), true);
+  return cut_at(evidence, old_size, true);
 }
 
 std::optional<Verdict> History::judge_appends(const Evidence& evidence, os::Array<char>& moved) const {
   const size_t old_size = first_.number;
   // The appends may be lost, and yet have left their time, by which an input would seem changed.
   if (evidence.size == old_size && evidence.may_be_torn && is_alone_)
-    return Verdict{.kind = Verdict::kRestoreRuns, .keeps_size = true, .modified = first_.time};
+    return Verdict{
+        .kind = Verdict::kRestoreRuns, .keeps_size = true, .size = evidence.size, .modified = first_.time};
   if (evidence.size > old_size && evidence.may_be_torn && is_alone_ && !evidence.has_spawned &&
       (is_unrecorded_ || evidence.size <= own_size()))
     return judge_torn_appends(evidence, moved);
@@ -105,7 +105,7 @@ std::optional<Verdict> History::judge_appends(const Evidence& evidence, os::Arra
   ByteRange doubtful;
   const bool is_located = locate_appends(evidence, own, doubtful);
   const auto cut = [&](size_t offset, bool keeps_size) {
-    Verdict verdict = cut_at(evidence, offset, moved.size(), keeps_size);
+    Verdict verdict = cut_at(evidence, offset, keeps_size);
     verdict.doubtful = doubtful;
     return verdict;
   };

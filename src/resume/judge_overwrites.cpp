@@ -15,6 +15,14 @@ bool History::has_other_changes(int file) const {
   return differs;
 }
 
+bool History::is_as_before(const Evidence& evidence) const {
+  bool is_same = evidence.size == first_.number;
+  for_each_kept([&](ByteRange kept, std::string_view bytes) {
+    is_same = is_same && holds(evidence.file, kept, bytes);
+  });
+  return is_same;
+}
+
 // The very last may not have begun, and a kill cuts a write short only between two pages.
 bool History::has_last_writes(const Evidence& evidence) const {
   if (runs_.empty() || runs_.back().is_appended) return true;
@@ -35,14 +43,22 @@ std::optional<Verdict> History::judge_overwrites(const Evidence& evidence) const
   const auto restore = [&](bool all, bool keeps_size) {
     Verdict verdict{.kind = all ? Verdict::kRestoreAll : Verdict::kRestoreRuns,
                     .keeps_size = keeps_size,
+                    .size = evidence.size,
                     .modified = keeps_size ? evidence.modified : first_.time};
     // The job's own writing would have gone over whatever another had appended to an exclusive file before.
     if (!evidence.is_same_boot || (evidence.has_spawned && first_.is_exclusive))
       verdict.doubtful = {first_.is_exclusive && is_alone_ ? proven_end(evidence.file, 0) : 0, evidence.size};
+    if (evidence.has_later_time) verdict.doubtful = {0, evidence.size};
     return verdict;
   };
   if (first_.is_exclusive && evidence.has_spawned) return restore(true, false);
   if (first_.is_exclusive && !is_alone_) return std::nullopt;
+  // Nothing says which bytes the job has written through a mapping. One who is refused may empty the file.
+  const bool is_mapped = !written_.empty() && written_.back().end == SIZE_MAX;
+  if (is_mapped && evidence.size == 0) return restore(true, false);
+  if (is_mapped && (is_shared_ || (evidence.has_later_time && !evidence.has_spawned)) &&
+      !is_as_before(evidence))
+    return std::nullopt;
   if (evidence.may_be_torn && is_unrecorded_) return restore(true, false);
 
   if (!evidence.may_be_torn && !evidence.has_spawned && !has_last_writes(evidence)) return std::nullopt;

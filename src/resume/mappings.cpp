@@ -6,9 +6,12 @@
 #include "process/memory/change.h"
 #include "process/memory/held_files.h"
 #include "resume/aside.h"
+#include "resume/exclusion.h"
+#include "resume/file_ids.h"
 #include "resume/inputs.h"
 #include "resume/job.h"
 #include "resume/library_copy.h"
+#include "resume/mapping_watch.h"
 #include "resume/paths.h"
 
 namespace nv::resume {
@@ -22,6 +25,7 @@ struct MappedFile {
   size_t number;  // In keys_of_file().
   off_t size;
   Duration modified;
+  ino_t shown_inode;
 };
 
 void add_mapping(const SavedMapping& mapping, std::string_view path, Description& description) {
@@ -41,8 +45,9 @@ void describe_shared_file(int descriptor, Description& description) {
     output->is_mapped = output->is_overwritten = true;
     output->last_write = {};
   }
-  description.contents.put(
-      MappedFile{description.saved_files.size(), status.st_size, os::to_duration(status.st_mtim)});
+  description.contents.put(MappedFile{description.saved_files.size(), status.st_size,
+                                      os::to_duration(status.st_mtim),
+                                      shown_id(FileNumbers::of(status)).inode});
   description.contents.put_bytes(portable(path.view()).view());
   description.saved_files.push_back(descriptor);
 }
@@ -81,7 +86,10 @@ void describe_mappings(Description& description) {
     const int descriptor = (is_memory ? *process::memfd : process::held_file(entry.source)).number();
     const bool is_shared = is_memory || !entry.copy_on_write;
     add_mapping({entry.range, is_memory ? entry.range.begin : entry.offset, entry.real_protection(),
-                 (entry.flags & MAP_SYNC) != 0 ? MAP_SHARED_VALIDATE | MAP_SYNC : is_shared ? MAP_SHARED : MAP_PRIVATE, descriptor},
+                 (entry.flags & MAP_SYNC) != 0 ? MAP_SHARED_VALIDATE | MAP_SYNC
+                 : is_shared                   ? MAP_SHARED
+                                               : MAP_PRIVATE,
+                 descriptor},
                 {}, description);
     if (is_shared && !is_memory) describe_shared_file(descriptor, description);
   }
@@ -103,20 +111,39 @@ void describe_mappings(Description& description) {
   }
 }
 
+void watch_mapped_files() {
+  for (Reader reader(*process::memfd, Section::kContents); !reader.is_done();) {
+    reader.take<MappedFile>();
+    watch_mapped_file(located(reader.take_bytes()));
+  }
+  forget_unmapped_files();
+}
+
+// Nothing is lost by restoring a file that is empty.
 void check_mapped_files(Pages& pages, const os::File& memory, const Rollback& rollback) {
   const Circumstances& circumstances = rollback.circumstances();
   for (Reader reader(memory, Section::kContents); !reader.is_done();) {
     const auto saved = reader.take<MappedFile>();
     const std::string_view name = reader.take_bytes();
-    const Opened file(located(name), O_RDONLY);
+    const os::Text path = located(name);
+    const Opened file(path, O_RDONLY);
     struct stat status {};
-    const bool may_have_run = circumstances.lease != 0ns;
     if (rollback.change_of(name) == Rollback::kName || rollback.treatment_of(name) != Treatment::kUsual ||
-        file.call(SYS_fstat, &status) != 0 || os::to_duration(status.st_mtim) == saved.modified ||
-        (may_have_run && (circumstances.is_copy || circumstances.is_within_lease(status))))
+        file.call(SYS_fstat, &status) != 0 || status.st_size == 0)
       continue;
-    if (!pages.matches(keys_of_file(saved.number), file.number(), saved.size))
-      refuse("another program has written to ", located(name), ", which the job has mapped");
+    const bool has_own_time =
+        os::to_duration(status.st_mtim) == saved.modified ||
+        (circumstances.lease != 0ns && (circumstances.is_copy || circumstances.is_within_lease(status)));
+    const bool is_shared = !has_own_time || rollback.is_shared(saved.shown_inode);
+    if ((!is_shared && !has_writers(path, 0ms)) ||
+        pages.matches(keys_of_file(saved.number), file.number(), saved.size))
+      continue;
+    if (is_shared) {
+      refuse("another program has written to ", path,
+             ", which the job has mapped. To go on, save what you need and empty it");
+    }
+    if (has_writers(path, 2s))
+      refuse("another program has ", path, " open for writing, which the job has mapped");
   }
 }
 

@@ -19,6 +19,8 @@ struct SavedMapping {
 };
 
 void describe_mappings(Description& description);
+// In a new epoch: those that the snapshot has saved whole; see mapping_watch.h.
+void watch_mapped_files();
 
 // For the files that the job had mapped shared and writable. The first refuses to go on if another program
 // has changed one, and the second gives each the bytes that it had then.

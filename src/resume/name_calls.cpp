@@ -28,6 +28,7 @@ void note_opened(int descriptor, long flags, const Logged& creation) {
   if (S_ISFIFO(status.st_mode))
     return block(os::Text::of("the pipe ", os::path_of(descriptor), " cannot be resumed"));
   if (!S_ISREG(status.st_mode)) return;
+  note_own_opening(FileNumbers::of(status));
   mark.is_exclusive = is_exclusive(flags);
   const os::Text path = os::path_of(descriptor);
   if (creation.serial != 0) note_created(path, status, creation.serial, mark.is_exclusive);

@@ -1,8 +1,9 @@
 // Adding to the undo log of the present epoch, and the lease on the job's files.
 //
 // After a kill the log has every record. After a power failure, or on another machine, it may lack those that
-// were not synced. The lease then tells whose a change is that no record explains: the job changes files only
-// until a time that is durably in the log, so whatever was modified later is somebody else's doing.
+// were not synced. The job changes files only until a time that is durably in the log, so whatever was
+// modified later is somebody else's doing. An earlier change that no record explains may be anybody's; see
+// unclaimed.h.
 #pragma once
 
 #include "resume/undo_log.h"

@@ -93,6 +93,7 @@ void begin_undo_log() {
   job.has_synced_gifts = false;
   for (Mark& mark : used_marks()) mark.use = Mark::kUnknown;
   forget_changed_files();
+  forget_mapping_watches();
   for (const Given& given : job.gifts) {
     if (given.kind == Given::kFile && given.writes) Recording().note({Undo::kGiven, given.path.view()});
   }

@@ -134,6 +134,7 @@ void Rollback::read(Epoch& epoch) {
       circumstances_.lease = record->time;
       circumstances_.is_same_boot = record->number == job.boot;
     }
+    if (record->kind == Undo::kShared) is_shared_[record->number] = true;
     if (record->kind == Undo::kGiven) treat(record->path, Treatment::kLeftAlone);
     if (record->kind == Undo::kCancelled) {
       size_t* first = std::ranges::lower_bound(epoch.steps, record->number);
@@ -261,10 +262,10 @@ void Rollback::take_back(const Epoch& epoch, size_t offset, const Progress& prog
       // A power failure must not change what the verdict has gone by.
       sync_path(path, SYS_fsync);
       os::ScopedArray<char> moved;
-      const Verdict verdict = history.judge(circumstances_, treatment_of(record.path), moved);
+      Verdict verdict = history.judge(circumstances_, treatment_of(record.path), moved);
       if (verdict.kind == Verdict::kLeave) return;
-      if (const long kept = history.keep_unclaimed(verdict); kept != 0)
-        refuse("it cannot read ", path, ": ", os::Errno{kept});
+      if (const long prepared = history.prepare(verdict, moved); prepared != 0)
+        refuse("its later changes to ", path, " cannot be taken back: ", os::Errno{prepared});
       plan.resize(sizeof verdict + moved.size());
       std::ranges::copy(moved, std::ranges::copy(bytes_of(verdict), plan.begin()).out);
       step.data = {plan.begin(), plan.size()};

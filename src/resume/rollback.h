@@ -24,6 +24,9 @@ class Rollback {
   // The file has other names, under which the job may have changed it. It counts as one that was renamed.
   void note_linked(std::string_view path);
 
+  // Whether another program has written to a file that the job had mapped; see file_ids.h for the number.
+  bool is_shared(ino_t shown) const { return is_shared_.find(shown) != nullptr; }
+
   void treat(std::string_view path, Treatment treatment);
   Treatment treatment_of(std::string_view path) const;
   // The file was open for writing at the snapshot. A power failure may have lost the record of that.
@@ -62,6 +65,7 @@ class Rollback {
   Circumstances circumstances_;
   os::HashMap<Change> changes_;
   os::HashMap<Treatment> treatments_;
+  os::HashMap<bool> is_shared_;
   os::HashMap<bool> is_covered_;  // By a record of the commit's own epoch.
 };
 

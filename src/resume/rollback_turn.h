@@ -10,7 +10,7 @@ namespace nv::resume {
 // waited for.
 class RollbackTurn {
  public:
-  explicit RollbackTurn(const os::Text& path) : file_(path, O_RDWR | O_NONBLOCK | O_NOFOLLOW) {
+  explicit RollbackTurn(const os::Text& path) : file_(open_own_file(path, O_RDWR | O_NOFOLLOW)) {
     const struct flock wanted = {F_WRLCK, SEEK_SET, off_t{1} << 62, 1, 0};
     for (const Duration deadline = os::now() + 60s; os::now() < deadline; os::sleep_for(1ms)) {
       struct flock holder = wanted;
@@ -19,6 +19,8 @@ class RollbackTurn {
       if (holder.l_type != F_UNLCK && holder.l_start != wanted.l_start) return;
     }
   }
+
+  const Opened& file() const { return file_; }
 
  private:
   Opened file_;

@@ -54,6 +54,7 @@ void cover_outputs() {
     const auto output = reader.take<OpenOutput>();
     cover(reader.take_bytes(), output.is_exclusive, output.is_at_rest);
   }
+  watch_mapped_files();
 }
 
 bool take_snapshot(Pages& pages) {

@@ -29,6 +29,7 @@ enum class Undo : uint8_t {
   kBytes,       // The file had the data at the offset `number`.
   kHole,        // It had zeros from the offset `number` up to the one in the data.
   kRun,         // The data are a Run, which replaces an earlier one with the same `number`.
+  kShared,      // Another program has written the file, which is mapped, and shows the inode `number`.
   kUnrecorded,  // From here on, the job does not wait for runs to be durable.
   kRecorded,    // The runs are all that it has written, and from here on it waits again.
 

@@ -1,6 +1,7 @@
 #include "resume/writes.h"
 
 #include "resume/aside.h"
+#include "resume/file_ids.h"
 #include "resume/inputs.h"
 #include "resume/job.h"
 #include "resume/paths.h"
@@ -353,6 +354,7 @@ void before_opening(const Subject& subject) {
 }
 
 void before_mapping(const Subject& subject) {
+  if (const os::Text name = name_of_open(subject.descriptor); !name.empty()) watch_mapped_file(name);
   Recording recording;
   ChangedFile* file = history_of(subject, recording);
   if (file == nullptr) return;
@@ -360,6 +362,12 @@ void before_mapping(const Subject& subject) {
   if (Output* output = file->output()) output->is_mapped = true;
   log_blocks(*file, subject, {0, SIZE_MAX}, recording);
   log_overwriting(*file, {0, SIZE_MAX}, 0, {}, recording);
+}
+
+void log_shared(FileNumbers real) {
+  Recording recording;
+  const ChangedFile* file = find_changed(real.device, real.inode);
+  recording.log({Undo::kShared, {}, shown_id(real).inode, {}, {}, file != nullptr ? file->serial : 0});
 }
 
 void note_created(const os::Text& path, const struct stat& status, uint64_t serial, bool is_exclusive) {

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "process/long_lock.h"
+#include "resume/mapping_watch.h"
 #include "resume/recording.h"
 
 namespace nv::resume {
@@ -30,7 +31,7 @@ struct Subject {
 // One call that changes a file. Call one of the first three before it, and finish() after it.
 class FileChange {
  public:
-  explicit FileChange(const Subject& subject) : subject_(subject) {}
+  explicit FileChange(const Subject& subject) : subject_(subject), own_({subject.device, subject.inode}) {}
   FileChange(const FileChange&) = delete;
   FileChange& operator=(const FileChange&) = delete;
 
@@ -49,6 +50,7 @@ class FileChange {
 
  private:
   Subject subject_;
+  OwnChange own_;
   uint64_t serial_ = 0;
   std::optional<process::LongLocked> turn_;
   bool is_append_ = false;
@@ -61,6 +63,8 @@ class FileChange {
 void before_opening(const Subject& subject);
 // It can be written through a mapping from now on.
 void before_mapping(const Subject& subject);
+// Another program has written to a file that the job has mapped.
+void log_shared(FileNumbers real);
 // It has just been made, under a record with this serial. Nothing that it held needs to be kept.
 void note_created(const os::Text& path, const struct stat& status, uint64_t serial, bool is_exclusive);
 

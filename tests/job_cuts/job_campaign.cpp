@@ -220,8 +220,9 @@ std::string JobCampaign::let_another_append(State state) {
   state.tree.build(site_.root());
   const std::string& name = kGrowingFiles[random_() % std::size(kGrowingFiles)];
   const std::string path = site_.root() / name;
-  const std::string chosen =
-      std::filesystem::exists(path) ? path : (site_.root() / kGrowingFiles[0]).string();
+  // A file that the job has yet to write stays as it is, and is then overwritten as in any run.
+  const bool is_begun = std::filesystem::exists(path) && std::filesystem::file_size(path) != 0;
+  const std::string chosen = is_begun ? path : (site_.root() / kGrowingFiles[0]).string();
   const std::string line = "ANOTHER PROGRAM'S LINE\n";
   const auto time = std::filesystem::last_write_time(chosen);
   write_file(chosen, read_file(chosen) + line);

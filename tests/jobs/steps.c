@@ -37,6 +37,17 @@ static void map_input(void) {
   memory[0] = 'O';
 }
 
+// None of this is another program's doing.
+static void change_mapped_input(void) {
+  const int file = open("input", O_RDWR);
+  const int reader = open("input", O_RDONLY);
+  char* memory = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, file, 0);
+  CHECK(memory != MAP_FAILED);
+  memory[1]++;
+  CHECK_EQ(pwrite(file, "S", 1, 8), 1);
+  CHECK_OK(fallocate(file, FALLOC_FL_KEEP_SIZE, 0, 4096) | close(file) | munmap(memory, 1) | close(reader));
+}
+
 static void publish(void) {
   put_file("draft", O_CREAT | O_EXCL, "ours");
   CHECK_OK(rename("draft", "latest"));
@@ -187,6 +198,8 @@ static void act(const char* step, char** rest) {
   if (strcmp(step, "list") == 0) return list_own_directory();
   if (strcmp(step, "remove") == 0) return CHECK_OK(unlink("input"));
   if (strcmp(step, "seed") == 0) return add_line(getenv("SEED") != NULL ? getenv("SEED") : "none");
+  if (strcmp(step, "remap") == 0) return change_mapped_input();
+  if (strcmp(step, "touch") == 0) return CHECK_EQ(pwrite(open("input", O_WRONLY), "S", 1, 8), 1);
   if (strcmp(step, "map") == 0) return map_input();
   if (strcmp(step, "publish") == 0) return publish();
   if (strcmp(step, "exec") == 0) CHECK_NEVER_RETURNS(execv(rest[0], rest));

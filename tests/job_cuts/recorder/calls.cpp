@@ -53,10 +53,12 @@ class Examiner {
     uint64_t start = offset == kAtPosition ? position.offset : offset;
     if ((flags & RWF_APPEND) != 0 || ((position.flags & O_APPEND) != 0 && (flags & kNoAppend) == 0))
       start = file->status().st_size;
-    return [=](long size) -> std::optional<Operation> {
+    return [=, tracee = tracee_](long size) -> std::optional<Operation> {
       if (size == 0) return {};
       Operation operation = changed(*file, EventKind::kWrite, start, size);
-      operation.data += file->read(start, size);
+      const std::optional<std::string> bytes = file->read(start, size);
+      if (!bytes && tracee.call() != SYS_pwrite64) throw std::runtime_error("a leased file cannot be read");
+      operation.data += bytes ? *bytes : tracee.read_bytes(tracee[1], size);
       return operation;
     };
   }

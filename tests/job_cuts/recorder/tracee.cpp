@@ -27,8 +27,10 @@ struct stat Watched::status() const {
   return status;
 }
 
-std::string Watched::read(uint64_t offset, size_t size) const {
-  const Descriptor file(or_throw(open(own_path().c_str(), O_RDONLY), path_));
+std::optional<std::string> Watched::read(uint64_t offset, size_t size) const {
+  const int opened = open(own_path().c_str(), O_RDONLY | O_NONBLOCK);
+  if (opened < 0 && errno == EWOULDBLOCK) return {};
+  const Descriptor file(or_throw(opened, path_));
   std::string bytes(size, '\0');
   if (or_throw(pread(file.get(), bytes.data(), size, static_cast<off_t>(offset)), path_) != std::ssize(bytes))
     throw std::runtime_error("a write to " + path_.string() + " went elsewhere than expected");
@@ -83,6 +85,14 @@ long Tracee::read_word(long address) const {
   const iovec there{reinterpret_cast<void*>(address), sizeof word};
   process_vm_readv(id_, &here, 1, &there, 1, 0);
   return word;
+}
+
+std::string Tracee::read_bytes(long address, size_t size) const {
+  std::string bytes(size, '\0');
+  const iovec here{bytes.data(), size};
+  const iovec there{reinterpret_cast<void*>(address), size};
+  or_throw(process_vm_readv(id_, &here, 1, &there, 1, 0), "read the tracee's memory");
+  return bytes;
 }
 
 // The read stops at the first page that is not mapped.

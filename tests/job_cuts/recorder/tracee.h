@@ -22,7 +22,8 @@ class Watched {
 
   const std::filesystem::path& path() const { return path_; }
   struct stat status() const;
-  std::string read(uint64_t offset, size_t size) const;
+  // Nothing, if the tracee has a lease on the file, which it cannot give up while it is stopped.
+  std::optional<std::string> read(uint64_t offset, size_t size) const;
   // With the file's present attributes.
   Operation operation(Operation::Kind kind) const;
 
@@ -49,6 +50,7 @@ class Tracee {
     int flags;
   };
   Position position(long descriptor) const;
+  std::string read_bytes(long address, size_t size) const;
   long read_word(long address) const;
 
  private:

@@ -9,8 +9,7 @@
  *   - A denied access is reported on stderr, and then raises SIGSEGV in its thread. A system call on such
  *     memory fails with EFAULT.
  *   - A thread in another view than 0 runs on a stack that only its view and view 0 can reach.
- *   - A domain's memory is zeroed before another domain gets it. docs/views.md has the one exception, for
- *     programs that leak blocks from thousands of threads.
+ *   - A domain's memory is zeroed before another domain gets it.
  *   - A domain from memdom_create() reaches no store, core dump or forked child.
  *
  * What is not

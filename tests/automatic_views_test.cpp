@@ -41,9 +41,7 @@ INSTANTIATE_TEST_SUITE_P(, Crossings,
 TEST_F(AutomaticViews, ReuseTheDomainsOfThreadsThatHaveGone) {
   write_file(policy_, "");
   EXPECT_TRUE(ran_quietly(under("auto", {"many_threads"}).run()));
-  const Result leaking = under("auto", {"many_leaking_threads"}).run();
-  EXPECT_TRUE(leaking.ok()) << leaking;
-  EXPECT_TRUE(is_one_message(leaking.err, {"all domains are in use"}));
+  EXPECT_TRUE(ran_quietly(under("auto", {"many_leaking_threads"}).run()));
 }
 
 TEST_F(AutomaticViews, LetAThreadRunACommandFromAnothersHeap) {

@@ -41,6 +41,8 @@ INSTANTIATE_TEST_SUITE_P(, ViewCases,
                              {"views_domains", "helper_threads_lend_no_rights"},
                              {"views_domains", "too_many_stacks"},
                              {"views_domains", "freed_memory_goes_back"},
+                             {"views_reuse", "leaked_blocks_stay_private"},
+                             {"views_reuse", "protection_reaches_every_thread"},
                              {"views_stored", "abort_takes_allocations_back"},
                              {"views_sealed", "privileges_are_frozen"}}),
                          [](const auto& test) { return test.param[1]; });

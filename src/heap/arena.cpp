@@ -118,6 +118,27 @@ size_t Arena::deallocate(Address block) const {
   return give_spans(index);
 }
 
+size_t Arena::retire() const {
+  for (const Link& extents : header().free_extents) {
+    while (extents != 0) unmark_free(extents - 1);
+  }
+  header().open_slabs = {};
+  header().spare_stacks = 0;
+  root() = {};
+  return used_data().size();
+}
+
+void Arena::forget_retired(Address block) const {
+  Span& holder = span(span_at(block));
+  --header().live_blocks;
+  if (holder.kind == Span::kLarge) {
+    holder.kind = Span::kUnmarked;
+    return;
+  }
+  const size_t number = kClasses[holder.size_class].index_at(block % kSpanSize);
+  holder.live[number / 64] &= ~(uint64_t{1} << number % 64);
+}
+
 Address Arena::allocate_stack(size_t size, size_t guard) const {
   for (Link spare = header().spare_stacks; spare != 0; spare = span(spare - 1).next) {
     if (span(spare - 1).length * kSpanSize != size || span(spare - 1).live_blocks * kSpanSize != guard)

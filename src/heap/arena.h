@@ -50,6 +50,10 @@ class Arena {
         visit(ByteRange::sized(address_of_span(extent - 1), span(extent - 1).length * kSpanSize));
     }
   }
+  // Nothing that has been used so far is ever handed out again. Returns how much that is.
+  size_t retire() const;
+  // In place of deallocate(), for a block from before that.
+  void forget_retired(Address block) const;
   // Stacks do not count.
   bool is_empty() const { return header().live_blocks == 0; }
 

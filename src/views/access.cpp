@@ -5,6 +5,7 @@
 #include "heap/heap.h"
 #include "process/guard.h"
 #include "process/safepoint.h"
+#include "views/protections.h"
 #include "views/seal.h"
 
 namespace nv::views {
@@ -25,23 +26,25 @@ NV_PER_THREAD bool is_stale = true;
 NV_PER_THREAD bool is_trusted = false;
 NV_PER_THREAD ByteRange stack_guard;
 
-void protect(ByteRange range, int protection) {
-  const long result = os::sys(SYS_mprotect, range.begin, range.size(), protection);
-  if (os::failed(result))
-    os::fatal("cannot protect a memory domain (see vm.max_map_count, ulimit -d and overcommit): ",
-              os::Errno{result});
-}
+NV_PER_THREAD uint64_t protections_seen = 0;
+NV_PER_THREAD ViewId protected_for = kMainView;
 
 void apply_volatile(DomainId domain, Privileges privileges) {
   const Privileges before = std::exchange(held[domain], privileges);
-  const Arena arena(slot_of(domain));
-  const int books = protection_of_books(privileges);
-  const int data = protection_of(privileges);
-  if (books == protection_of_books(before) && data == protection_of(before)) return;
-  protect(slot_of(domain), data & books);
-  if ((data & books) != books) protect(arena.books(), books);
-  if ((data & books) != data) protect(arena.data(), data);
-  if (arena.data().contains(stack_guard.begin)) restore_stack_guard();
+  if (protection_of_books(privileges) != protection_of_books(before) ||
+      protection_of(privileges) != protection_of(before))
+    protect_domain(domain);
+}
+
+// These change while the privileges stay, and a process may have had the same privileges in another view.
+void apply_new_protections(bool was_trusted) {
+  const uint64_t latest = protection_changes;
+  const bool is_same_view = std::exchange(protected_for, own_view) == own_view;
+  const uint64_t seen = was_trusted && is_same_view ? protections_seen : 0;
+  protections_seen = latest;
+  for (DomainId domain = 0; seen != latest && domain < kFirstPersistent; ++domain) {
+    if (held[domain] != 0 && domain_table[domain].protected_at > seen) protect_domain(domain);
+  }
 }
 
 void apply_fences() {
@@ -65,7 +68,7 @@ void apply(const Row& wanted, const Blocks& blocks) {
   const bool was_trusted = std::exchange(is_trusted, true);
   if (!was_trusted) {
     const Privileges everywhere = own_view == kMainView ? kOwnership : 0;
-    protect(os::kDomainZone, protection_of(everywhere));
+    protect_in_thread(os::kDomainZone, protection_of(everywhere));
     std::fill_n(held.begin(), kFirstPersistent, everywhere);
     restore_stack_guard();
   }
@@ -73,6 +76,7 @@ void apply(const Row& wanted, const Blocks& blocks) {
     if (std::memcmp(&wanted[line], &held[line], 64) == 0) continue;
     for (DomainId domain = line; domain < line + 64; ++domain) apply_volatile(domain, wanted[domain]);
   }
+  apply_new_protections(was_trusted);
   if (wanted == held && blocks == known_blocks && (was_trusted || blocks == Blocks{})) return;
   held = wanted;
   known_blocks = blocks;
@@ -101,6 +105,27 @@ DomainId domain_at(Address address) {
            (block.vault == 0 || block.vault == commit::window_vault);
   });
   return static_cast<DomainId>(kFirstPersistent + (found - known_blocks.begin()));
+}
+
+void protect_in_thread(ByteRange range, int protection) {
+  const long result = os::sys(SYS_mprotect, range.begin, range.size(), protection);
+  if (os::failed(result))
+    os::fatal("cannot protect a memory domain (see vm.max_map_count, ulimit -d and overcommit): ",
+              os::Errno{result});
+}
+
+void protect_domain(DomainId domain) {
+  const Arena arena(slot_of(domain));
+  const int books = protection_of_books(held[domain]);
+  const int data = protection_of(held[domain]);
+  protect_in_thread(slot_of(domain), data & books);
+  if ((data & books) != books) protect_in_thread(arena.books(), books);
+  if ((data & books) != data) protect_in_thread(arena.data(), data);
+  if (data != PROT_NONE && domain_table[domain].protected_at != 0) {
+    apply_protections(domain, data);
+    if (const ByteRange hidden = hidden_part(domain); !hidden.empty()) protect_in_thread(hidden, PROT_NONE);
+  }
+  if (arena.data().contains(stack_guard.begin)) restore_stack_guard();
 }
 
 int protection_of(Privileges privileges) {
@@ -172,12 +197,12 @@ void take_privileges(DomainId domain, Privileges privileges) {
 void set_stack_guard(ByteRange guard) {
   if (const ByteRange old = std::exchange(stack_guard, guard);
       !old.empty() && is_trusted && !is_thread_sealed())
-    protect(old, protection_of(held[slot_at(old.begin)]));
+    protect_in_thread(old, protection_of(held[slot_at(old.begin)]));
   restore_stack_guard();
 }
 
 void restore_stack_guard() {
-  if (!stack_guard.empty()) protect(stack_guard, PROT_NONE);
+  if (!stack_guard.empty()) protect_in_thread(stack_guard, PROT_NONE);
 }
 
 }  // namespace nv::views

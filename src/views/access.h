@@ -23,6 +23,20 @@ inline Arena arena_of(DomainId domain) {
 // kNoDomain if it lies in none.
 DomainId domain_at(Address address);
 
+// The data of a domain that earlier views have left in it, and the part of that which the caller may not
+// reach.
+inline ByteRange retired_part(DomainId domain) {
+  return ByteRange::sized(arena_of(domain).data().begin, domain_table[domain].retired_bytes);
+}
+inline ByteRange hidden_part(DomainId domain) {
+  return own_view != kMainView ? retired_part(domain) : ByteRange{};
+}
+
+// Ends the program if it fails.
+void protect_in_thread(ByteRange range, int protection);
+// Makes the calling thread's mappings of a volatile domain what they should be, whatever they are.
+void protect_domain(DomainId domain);
+
 int protection_of(Privileges privileges);
 int protection_of_books(Privileges privileges);
 

@@ -65,6 +65,11 @@ void forget_locks(DomainId domain, ByteRange block) {
 }
 
 void free_in(DomainId domain, const Arena& arena, Address block) {
+  if (retired_part(domain).contains(block)) {
+    if (const size_t size = arena.size_of(block); size > heap::kLargestSmall)
+      discard(ByteRange::sized(block, size));
+    return arena.forget_retired(block);
+  }
   size_t& idle = domain_table[domain].idle_bytes;
   if ((idle += arena.deallocate(block)) <= kMostIdleBytes || domain >= kFirstPersistent ||
       (held[domain] & kWrite) == 0)
@@ -103,6 +108,7 @@ bool put_on_shelf(Address block) {
   if (!shelved_arena.data().contains(block)) return false;
   const process::RuntimeScope scope;
   const size_t size_class = shelved_arena.class_of(block);
+  if (retired_part(shelved_domain).contains(block)) return false;
   if (size_class == Arena::kNoClass || shelved_arena.books().begin + shelved_arena.root().offset == block)
     return false;
   Shelf& shelf = shelves[size_class];
@@ -134,13 +140,15 @@ template <class Work>
 [[gnu::always_inline]] inline void with_privilege(const void* block, Work work) {
   for (;;) {
     const DomainId domain = domain_at(address_of(block));
+    const bool is_hidden = domain != kNoDomain && hidden_part(domain).contains(address_of(block));
     {
       const process::RuntimeScope scope;
       if (domain == kNoDomain) refuse_block(block, domain);
-      if ((held[domain] & kAllocate) != 0) return work(domain);
+      if ((held[domain] & kAllocate) != 0 && !is_hidden) return work(domain);
       if (domain_table[domain].kind == Domain::kLost) return;
     }
-    static_cast<void>(*at<const volatile char>(arena_of(domain).books().begin));
+    static_cast<void>(
+        *at<const volatile char>(is_hidden ? address_of(block) : arena_of(domain).books().begin));
   }
 }
 

@@ -5,6 +5,7 @@
 #include "process/self.h"
 #include "process/signals/page_fault.h"
 #include "views/access.h"
+#include "views/protections.h"
 #include "views/sites.h"
 #include "views/zone.h"
 
@@ -34,6 +35,7 @@ bool lies_in_data(ByteRange range) {
 
 int allowed_at(DomainId domain, Address address) {
   if (is_in_books(domain, address)) return protection_of_books(held[domain]);
+  if (hidden_part(domain).contains(address)) return PROT_NONE;
   // The rest is what a persistent domain's block has to spare.
   return arena_of(domain).data().contains(address) ? protection_of(held[domain]) : PROT_READ | PROT_WRITE;
 }
@@ -75,19 +77,26 @@ bool may_pass_on(ByteRange range, bool is_written) {
          judge(range.begin, attempt) != Verdict::kDenied && judge(range.end - 1, attempt) != Verdict::kDenied;
 }
 
-// Other threads do not follow. After an audit, such blocks are ordinary memory, where they do.
+// It reaches every thread, so it takes the right to write.
 long protect_for_program(ByteRange range, int protection) {
   if (!lies_in_data(range)) return -EACCES;
   const DomainId domain = slot_at(range.begin);
   if (is_audited(domain)) {
     if ((protection & PROT_EXEC) != 0) domain_table[domain].holds_code = true;
     allow_crossing(domain, "protect", range.begin);
-  } else if ((protection & ~protection_of(held[domain])) != 0 &&
-             judge(range.begin, {PROT_EXEC, ""}) != Verdict::kMended) {
+  } else if ((allowed_at(domain, range.begin) & PROT_WRITE) == 0 ||
+             ((protection & ~protection_of(held[domain])) != 0 &&
+              judge(range.begin, {PROT_EXEC, ""}) != Verdict::kMended)) {
     return -EACCES;
   }
-  process::self.is_reusable = false;
-  return os::sys(SYS_mprotect, range.begin, range.size(), protection);
+  {
+    const os::Locked locked(table_lock);
+    // Its threads could not follow.
+    if (is_held_by_sealed_view(domain)) return -EACCES;
+    if (const long result = set_protection(range, protection); result != 0) return result;
+  }
+  spread_changes();
+  return 0;
 }
 
 long clear_for_program(ByteRange range) {
@@ -100,7 +109,9 @@ void explain_fault(Address address, const ucontext_t& context, os::Text& line) {
   line.add("denied: thread ", process::self.thread->pid.load(), " in view ", own_view, " may not ",
            attempt_in(context).verb, " ", os::Hex{address}, " in domain ", domain);
   if (is_in_books(domain, address)) line.add(", among its allocator's books");
-  if (is_implicit(domain)) {
+  if (retired_part(domain).contains(address)) {
+    line.add(", in a block that an exited thread has left");
+  } else if (is_implicit(domain)) {
     line.add(", which is private to view ", domain_table[domain].owner);
     if (mode == config::Views::kAuto) line.add(". If threads must share it, run with NVTHREADS_VIEWS=audit");
   } else if (!is_live_domain(domain)) {

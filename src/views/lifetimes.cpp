@@ -1,6 +1,7 @@
 #include "views/lifetimes.h"
 
 #include "views/access.h"
+#include "views/protections.h"
 #include "views/zone.h"
 
 namespace nv::views {
@@ -16,7 +17,38 @@ void destroy_or_orphan(DomainId domain) {
   destroy_domain(domain);
 }
 
+bool is_granted_to_another_view(DomainId domain) {
+  for (size_t view = 1; view < used_views().size(); ++view) {
+    if (privilege_table[view][domain] != 0) return true;
+  }
+  return false;
+}
+
+DomainId find_roomiest_orphan() {
+  DomainId best = kNoDomain;
+  size_t least = kSlotSize / 2;
+  for (DomainId domain = kFirstPersistent - 1; domain != 0 && least != 0; --domain) {
+    const Domain& each = domain_table[domain];
+    if (each.kind != Domain::kOrphaned || each.retired_bytes >= least || is_granted_to_another_view(domain))
+      continue;
+    best = domain;
+    least = each.retired_bytes;
+  }
+  return best;
+}
+
 }  // namespace
+
+DomainId take_over_orphan() {
+  const DomainId domain = find_roomiest_orphan();
+  if (domain == kNoDomain) return domain;
+  const Borrowed borrowed(domain);
+  const os::Locked locked(domain_table[domain].books_lock);
+  domain_table[domain].kind = Domain::kImplicit;
+  domain_table[domain].retired_bytes = arena_of(domain).retire();
+  note_new_protection(domain);
+  return domain;
+}
 
 long withdraw_domain(DomainId domain) {
   const uint64_t before = changes;
@@ -30,6 +62,8 @@ long withdraw_domain(DomainId domain) {
       return -EBUSY;
     domain_table[domain].kind = Domain::kDying;
     ++domain_table[domain].generation;
+    if (domain < kFirstPersistent) forget_protections(slot_of(domain));
+    if (domain_table[domain].retired_bytes.exchange(0) != 0) note_new_protection(domain);
     for (size_t view = 1; view < used_views().size(); ++view) set_privileges(view, domain, 0);
     // Threads come and go too often to tell view 0 of their domains.
     if (kind == Domain::kExplicit && domain < kFirstPersistent) set_privileges(kMainView, domain, 0);

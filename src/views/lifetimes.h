@@ -1,4 +1,4 @@
-// The ends of domains and views. For the files of this folder. None of these may hold the table's lock.
+// The ends of domains and views. For the files of this folder. Only the last may hold the table's lock.
 #pragma once
 
 #include "views/ids.h"
@@ -13,5 +13,9 @@ long destroy_domain(DomainId domain);
 
 // The last to let go of a view that is closing frees it, with those of its own domains that hold nothing.
 void release_view(ViewId view);
+
+// For when no domain is free, since failing to start a thread would break a program that only leaks. Returns
+// an orphan whose blocks are now out of its next owner's reach, or kNoDomain. Needs the lock.
+DomainId take_over_orphan();
 
 }  // namespace nv::views

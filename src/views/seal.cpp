@@ -32,7 +32,8 @@ void unmap_what_is_denied() {
   };
   for (DomainId domain = 0; domain < kFirstPersistent; ++domain) {
     if ((held[domain] & kAllocate) != 0) keep(arena_of(domain).books());
-    if (protection_of(held[domain]) != PROT_NONE) keep(arena_of(domain).data());
+    if (protection_of(held[domain]) != PROT_NONE)
+      keep({std::max(arena_of(domain).data().begin, hidden_part(domain).end), slot_of(domain).end});
   }
   keep({os::kDomainZone.end, os::kDomainZone.end});
 }

@@ -1,7 +1,7 @@
 #include "views/tables.h"
 
-#include "os/text.h"
 #include "process/safepoint.h"
+#include "views/lifetimes.h"
 
 namespace nv::views {
 
@@ -12,13 +12,13 @@ constinit std::array<Row, kMaxViews> privilege_table{};
 constinit Blocks persistent_blocks{};
 constinit std::array<Member, process::kMaxThreads> members{};
 constinit std::atomic<uint64_t> changes{0};
+constinit std::atomic<uint64_t> protection_changes{0};
 constinit config::Views mode = config::Views::kOff;
 constinit bool allows_global = true;
 
 namespace {
 
 constinit size_t views_used = 1;
-constinit bool warned_of_takeover = false;
 
 // The program's own domains count up, as in the original library, and the others down.
 DomainId first_of_kind(Domain::Kind kind, bool from_top) {
@@ -27,17 +27,6 @@ DomainId first_of_kind(Domain::Kind kind, bool from_top) {
     if (domain_table[domain].kind.load(std::memory_order_relaxed) == kind) return domain;
   }
   return kNoDomain;
-}
-
-// Failing to start a thread would break a program that only leaks.
-DomainId take_over_orphan() {
-  const DomainId domain = first_of_kind(Domain::kOrphaned, true);
-  if (domain == kNoDomain) return domain;
-  domain_table[domain].kind = Domain::kImplicit;
-  if (!std::exchange(warned_of_takeover, true))
-    os::warn(
-        "all domains are in use, so new threads can reach blocks that exited threads have left allocated");
-  return domain;
 }
 
 }  // namespace
@@ -50,6 +39,11 @@ void note_change(ViewId view) {
   view_table[view].changed_at = changes + 1;
   ++changes;
   ++process::world_changes;
+}
+
+void note_new_protection(DomainId domain) {
+  domain_table[domain].protected_at = protection_changes + 1;
+  ++protection_changes;
 }
 
 void set_privileges(ViewId view, DomainId domain, Privileges privileges) {

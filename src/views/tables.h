@@ -44,6 +44,10 @@ struct alignas(64) Domain {
   std::atomic<uint32_t> generation;  // Counts the domains that have had its id.
   size_t idle_bytes;  // About how much is free and still takes memory. Guarded by the books' lock.
   Address site;       // In an audit, where all of its blocks were allocated.
+  // How much of its data belongs to views that had it earlier. Only view 0 can reach that.
+  std::atomic<size_t> retired_bytes;
+  // The count of protection_changes when that or the program's own protections last changed.
+  std::atomic<uint64_t> protected_at;
   os::Lock books_lock;
 };
 
@@ -72,6 +76,7 @@ NV_EXTERN std::array<Row, kMaxViews> privilege_table;
 NV_EXTERN Blocks persistent_blocks;
 NV_EXTERN std::array<Member, process::kMaxThreads> members;
 NV_EXTERN std::atomic<uint64_t> changes;
+NV_EXTERN std::atomic<uint64_t> protection_changes;
 
 NV_EXTERN config::Views mode;
 NV_EXTERN bool allows_global;
@@ -79,6 +84,7 @@ NV_EXTERN bool allows_global;
 // These need the lock.
 std::span<View> used_views();
 void note_change(ViewId view);
+void note_new_protection(DomainId domain);
 void set_privileges(ViewId view, DomainId domain, Privileges privileges);
 // Both return an id or -ENOMEM.
 long add_view(View::State state);

@@ -4,6 +4,7 @@
 #include "views/allocation.h"
 #include "views/judgement.h"
 #include "views/lifetimes.h"
+#include "views/protections.h"
 #include "views/seal.h"
 #include "views/sites.h"
 #include "views/zone.h"
@@ -95,6 +96,11 @@ void give_stack(ByteRange stack, size_t guard, bool domain_goes_too) {
   set_stack_guard({});
   const DomainId domain = slot_at(stack.begin);
   const Arena arena = arena_of(domain);
+  if (domain_table[domain].protected_at != 0 && !is_thread_sealed()) {
+    const os::Locked locked(table_lock);
+    forget_protections(stack);
+    protect_domain(domain);
+  }
   if (!domain_goes_too || !arena.is_empty()) discard(stack);
   const os::Locked locked(domain_table[domain].books_lock);
   arena.deallocate_stack(stack.begin - guard);

@@ -37,10 +37,13 @@ void for_each_used_range(DomainId domain, Visit visit) {
   const Borrowed borrowed(domain);
   const Arena arena = arena_of(domain);
   if (arena.used_data().empty()) return;
-  // The calling thread's own guard lies among the data.
-  os::sys(SYS_mprotect, arena.data().begin, arena.used_data().size(), protection_of(held[domain]));
+  ByteRange data = arena.used_data();
+  data.begin = std::max(data.begin, hidden_part(domain).end);
+  // The calling thread's own guard lies among the data, and so may pages that the program has protected.
+  os::sys(SYS_mprotect, data.begin, data.size(), protection_of(held[domain]));
   visit(arena.used_books());
-  visit(arena.used_data());
+  if (!data.empty()) visit(data);
+  protect_domain(domain);
 }
 
 bool is_swap_in_use() {

@@ -68,6 +68,17 @@ TEST_F(Channels, ThatCannotBeToldApartLoseNoDependence) {
   EXPECT_TRUE(ties("screen", "read", "same"));
 }
 
+TEST_F(Channels, StayApartInNestedSetsAndAfterOthersWereJoined) {
+  expect_exact({"pipe"}, {"nested_epoll", "after_splice"});
+}
+
+TEST_F(Channels, DoNotIncludeABadDescriptor) { EXPECT_FALSE(ties("pipe", "bad_descriptor", "other")); }
+
+TEST_F(Channels, ReachInotifyOnlyFromFiles) {
+  EXPECT_TRUE(ties("file", "inotify", "same"));
+  EXPECT_FALSE(ties("pipe", "inotify", "same"));
+}
+
 TEST_F(Channels, ThatOnlyTakeLogLinesTieNobody) {
   EXPECT_FALSE(ties("null", "read", "same"));
   for (const char* way : {"read", "poll", "epoll"}) EXPECT_FALSE(ties("log", way, "same")) << way;

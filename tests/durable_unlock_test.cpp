@@ -32,7 +32,8 @@ TEST_P(DurableUnlock, EveryKindWaitsForTheOpenRegionThatItDependsOn) {
 TEST_P(DurableUnlock, WaitsForARegionThatSleepsUntilSomethingElseWakesIt) {
   std::vector<Process> programs;
   for (const char* kind :
-       {"helper", "alarm", "child", "childs_socket", "childs_poll", "socket_timeout", "poll_timeout"})
+       {"helper", "alarm", "child", "childs_socket", "childs_poll", "socket_timeout", "poll_timeout",
+        "childs_eventfd", "childs_select", "childs_epoll", "select_timeout", "epoll_timeout"})
     programs.push_back(play("blocks", kind).env("NVTHREADS_STORE", kind).start());
   for (Process& each : programs) {
     const Result result = each.wait();
@@ -42,7 +43,8 @@ TEST_P(DurableUnlock, WaitsForARegionThatSleepsUntilSomethingElseWakesIt) {
 }
 
 TEST_P(DurableUnlock, EndsTheProgramIfTheRegionWaitsForTheUnlocker) {
-  for (const char* kind : {"join", "semaphore", "condition", "barrier", "pipe", "poll", "ppoll"}) {
+  for (const char* kind : {"join", "semaphore", "condition", "barrier", "pipe", "poll", "ppoll", "eventfd",
+                           "select", "epoll", "eventfd_in_epoll"}) {
     EXPECT_TRUE(was_refused(play("blocks", kind).run(), {"SYNC=unlock", "deadlock", "(outer_lock)"})) << kind;
     EXPECT_EQ(recovered(), "0 0 crashed\n") << kind;
   }

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 #include <sys/un.h>
 
+#include "os/epoll_set.h"
 #include "os/line_reader.h"
 #include "os/unix_socket.h"
 #include "process/signals/signalfd.h"
@@ -25,6 +26,8 @@ enum class Kind : uint8_t {
   kProcess,
   kTerminal,
   kTerminalMaster,
+  kFileWatch,
+  kEpollSet,
 };
 
 struct Identity {
@@ -55,14 +58,16 @@ Identity identify_anonymous(int descriptor) {
       return {Kind::kEventfd, key_of_channel(Channel::kEventfd, os::take_number(*line))};
     if (field == "clockid:") return {Kind::kTimer, key_of_channel(Channel::kTimers)};
     if (field.starts_with("Pid:")) return {Kind::kProcess, key_of_channel(Channel::kAnySignal)};
-    if (field == "tfd:") break;
+    if (field == "inotify") return {Kind::kFileWatch, key_of_channel(Channel::kAnyFile)};
+    if (field == "tfd:") return {Kind::kEpollSet};
   }
   return {};
 }
 
 Identity identify(int descriptor) {
   struct stat status {};
-  if (os::sys(SYS_fstat, descriptor, &status) != 0) return {};
+  if (const long result = os::sys(SYS_fstat, descriptor, &status); result != 0)
+    return {result == -EBADF ? Kind::kSink : Kind::kUnknown, key_of_channel(Channel::kInode)};
   const auto as = [&](Kind kind) {
     return Identity{kind, key_of_channel(Channel::kInode, status.st_dev, status.st_ino), status.st_dev,
                     status.st_ino};
@@ -111,17 +116,44 @@ Key key_of_connection(int socket, in_port_t peer) {
   return key_of_channel(Channel::kConnection, std::min(own, peer), std::max(own, peer));
 }
 
-enum class Protocol : uint8_t { kOther, kTcp, kUdp, kUnix, kNetlink };
+// What never changes about a socket, by its inode. The kernel counts those up, and they have 32 bits.
+class SocketFacts {
+ public:
+  // 0 if it is not known.
+  uint32_t find(uint64_t inode) const {
+    const uint64_t entry = entries_[inode % entries_.size()].load(std::memory_order_relaxed);
+    return entry >> 32 == inode ? static_cast<uint32_t>(entry) : 0;
+  }
+  void keep(uint64_t inode, uint32_t fact) {
+    entries_[inode % entries_.size()].store(inode << 32 | fact, std::memory_order_relaxed);
+  }
 
-Protocol protocol_of(int socket) {
+ private:
+  std::array<std::atomic<uint64_t>, 16384> entries_{};
+};
+constinit SocketFacts known_protocols;
+constinit SocketFacts known_peers;
+
+enum class Protocol : uint8_t { kOther = 1, kTcp, kUdp, kUnixStream, kUnixDatagram, kNetlink };
+
+Protocol ask_for_protocol(int socket) {
   const int family = option_of(socket, SO_DOMAIN);
-  if (family == AF_UNIX) return Protocol::kUnix;
+  if (family == AF_UNIX)
+    return option_of(socket, SO_TYPE) == SOCK_DGRAM ? Protocol::kUnixDatagram : Protocol::kUnixStream;
   if (family == AF_NETLINK) return Protocol::kNetlink;
   if ((family != AF_INET && family != AF_INET6) || option_of(socket, SO_TYPE) == SOCK_RAW)
     return Protocol::kOther;
   const int protocol = option_of(socket, SO_PROTOCOL);
   if (protocol == IPPROTO_UDP) return Protocol::kUdp;
   return protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP ? Protocol::kTcp : Protocol::kOther;
+}
+
+Protocol protocol_of(int socket, const Identity& identity) {
+  if (const uint32_t known = known_protocols.find(identity.inode); known != 0)
+    return static_cast<Protocol>(known);
+  const Protocol protocol = ask_for_protocol(socket);
+  known_protocols.keep(identity.inode, static_cast<uint32_t>(protocol));
+  return protocol;
 }
 
 std::string_view name_in(const Destination& destination) {
@@ -146,7 +178,12 @@ void add_unix_name(std::string_view name, ChannelKeys& keys) {
 
 // The peer has no inode until it has been accepted.
 void add_unix_peer(int socket, const Identity& identity, ChannelKeys& keys) {
+  if (const uint32_t peer = known_peers.find(identity.inode); peer != 0)
+    return keys.add(Channel::kInode, identity.device, peer);
   const std::optional<os::UnixSocket> found = os::look_up_unix_socket(identity.inode);
+  // A datagram socket can be connected again.
+  if (found && protocol_of(socket, identity) == Protocol::kUnixStream)
+    known_peers.keep(identity.inode, found->peer);
   if (found && found->peer != 0) return keys.add(Channel::kInode, identity.device, found->peer);
   if (!found || found->has_peer || option_of(socket, SO_ACCEPTCONN) != 0) keys.add(Channel::kSomeUnixSocket);
 }
@@ -156,7 +193,7 @@ void add_socket_to_send(int socket, const Identity& identity, const Destination&
   keys.add(Channel::kAnySocket);
   PortAddress named{};
   std::memcpy(&named, &destination.address, sizeof named);
-  switch (protocol_of(socket)) {
+  switch (protocol_of(socket, identity)) {
     case Protocol::kTcp:
       if (const in_port_t peer = peers_port(socket); peer != 0) keys.add(key_of_connection(socket, peer));
       if (destination.size != 0) keys.add(Channel::kListenedPort, named.port);
@@ -165,7 +202,8 @@ void add_socket_to_send(int socket, const Identity& identity, const Destination&
       if (const in_port_t peer = peers_port(socket); peer != 0) keys.add(Channel::kDatagramPort, peer);
       if (destination.size != 0) keys.add(Channel::kDatagramPort, named.port);
       return;
-    case Protocol::kUnix:
+    case Protocol::kUnixStream:
+    case Protocol::kUnixDatagram:
       if (name_in(destination).empty()) return add_unix_peer(socket, identity, keys);
       return add_unix_name(name_in(destination), keys);
     case Protocol::kNetlink: return keys.add(Channel::kNetlink);
@@ -175,7 +213,7 @@ void add_socket_to_send(int socket, const Identity& identity, const Destination&
 
 void add_unix_to_receive(int socket, const Identity& identity, ChannelKeys& keys) {
   keys.add(Channel::kSomeUnixSocket);
-  if (option_of(socket, SO_TYPE) != SOCK_DGRAM && option_of(socket, SO_ACCEPTCONN) == 0) return;
+  if (protocol_of(socket, identity) == Protocol::kUnixStream && option_of(socket, SO_ACCEPTCONN) == 0) return;
   Destination own;
   socklen_t size = sizeof own.address;
   os::sys(SYS_getsockname, socket, &own.address, &size);
@@ -188,16 +226,25 @@ void add_unix_to_receive(int socket, const Identity& identity, ChannelKeys& keys
 
 void add_socket_to_receive(int socket, const Identity& identity, ChannelKeys& keys) {
   keys.add(Channel::kSomeSocket);
-  switch (protocol_of(socket)) {
+  switch (protocol_of(socket, identity)) {
     case Protocol::kTcp:
       if (const in_port_t peer = peers_port(socket); peer != 0)
         return keys.add(key_of_connection(socket, peer));
       return keys.add(Channel::kListenedPort, own_port(socket));
     case Protocol::kUdp: return keys.add(Channel::kDatagramPort, own_port(socket));
-    case Protocol::kUnix: return add_unix_to_receive(socket, identity, keys);
+    case Protocol::kUnixStream:
+    case Protocol::kUnixDatagram: return add_unix_to_receive(socket, identity, keys);
     case Protocol::kNetlink: return keys.add(Channel::kNetlink);
     case Protocol::kOther: return keys.add(Channel::kAnySocket);
   }
+}
+
+// The kernel allows neither cycles nor more than five levels. Which member was ready can no longer be told.
+void add_set_to_receive(int set, bool has_failed, ChannelKeys& keys) {
+  os::ScopedArray<os::EpollMember> members;
+  os::list_epoll_set(set, members);
+  for (const os::EpollMember& member : members)
+    member.is_current() ? add_keys_to_receive(member.descriptor, has_failed, keys) : keys.add(Channel::kAny);
 }
 
 }  // namespace
@@ -212,8 +259,10 @@ void add_keys_to_send(int descriptor, const Destination& destination, ChannelKey
   const Identity identity = identify(descriptor);
   switch (identity.kind) {
     case Kind::kUnknown: return keys.add(Channel::kUnknown);
-    case Kind::kSink: return;
-    case Kind::kFile: return keys.add(identity.key);
+    case Kind::kSink:
+    case Kind::kFileWatch:
+    case Kind::kEpollSet: return;
+    case Kind::kFile: keys.add(Channel::kAnyFile); return keys.add(identity.key);
     case Kind::kTerminal: return keys.add(Channel::kTerminalOutput);
     case Kind::kTerminalMaster: keys.add(Channel::kTerminalInput); break;
     case Kind::kSocket: add_socket_to_send(descriptor, identity, destination, keys); [[fallthrough]];
@@ -224,13 +273,18 @@ void add_keys_to_send(int descriptor, const Destination& destination, ChannelKey
 
 void add_keys_to_watch(int descriptor, ChannelKeys& keys) {
   const Identity identity = identify(descriptor);
-  keys.add(identity.kind != Kind::kUnknown ? identity.key : key_of_channel(Channel::kUnknown));
+  const bool has_key = identity.kind != Kind::kUnknown && identity.kind != Kind::kEpollSet;
+  keys.add(has_key ? identity.key : key_of_channel(Channel::kUnknown));
   keys.add(Channel::kAnyPolled);
 }
 
 void add_keys_to_receive(int descriptor, bool has_failed, ChannelKeys& keys) {
   const Identity identity = identify(descriptor);
   if (identity.kind == Kind::kUnknown) return keys.add(Channel::kAny);
+  if (identity.kind == Kind::kEpollSet) {
+    // The kernel allows no cycles, and five levels.
+    return add_set_to_receive(descriptor, has_failed, keys);
+  }
   keys.add(identity.key);
   switch (identity.kind) {
     case Kind::kSocket:

@@ -13,6 +13,7 @@ enum class Channel : uint8_t {
   kAny,         // Every release adds to it, so a call that is not understood acquires it.
   kUnknown,     // A call that is not understood adds to it, and every call acquires it.
   kAnyPolled,   // As kAny, without what never wakes a poll: files, and a terminal's output.
+  kAnyFile,     // As kAny, for files, which is what inotify tells of.
   kAnySocket,   // As kAny, for sockets.
   kSomeSocket,  // As kUnknown, for sockets.
   kSomeUnixSocket,

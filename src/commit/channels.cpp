@@ -7,7 +7,7 @@
 #include "commit/channel_keys.h"
 #include "commit/epoll_sets.h"
 #include "commit/publisher.h"
-#include "process/calls/calls.h"
+#include "process/calls/joining.h"
 #include "process/calls/seccomp.h"
 #include "process/user_memory.h"
 
@@ -17,13 +17,28 @@ namespace {
 using process::Call;
 using process::read_user;
 
+constinit std::atomic<bool> has_joins{false};
+constinit std::atomic<bool> has_unknown_joins{false};
+
 bool may_carry(Channel channel) { return dependence.may_carry(key_of_channel(channel)); }
 
 // Nothing can read a heap without names again, so its program need not spend time on that. A seccomp filter
 // may punish the calls that it takes.
-bool tells_channels_apart() {
-  return options.has_names && !process::joins_channels && !process::has_filter();
-}
+bool tells_channels_apart() { return options.has_names && !has_unknown_joins && !process::has_filter(); }
+
+// Notes the channels that the kernel itself feeds from others. A receiver there may wake before the thread
+// that asked for that has acquired anything, so it depends on all that was sent.
+class Joiner final : public ChannelKeys {
+ public:
+  using ChannelKeys::add;
+  void add(Key key) override { joined[key % kJoinedBits / 64] |= uint64_t{1} << key % 64; }
+  static bool is_joined(Key key) { return (joined[key % kJoinedBits / 64] >> key % 64 & 1) != 0; }
+
+ private:
+  // A prime, since futex words are known by their addresses.
+  static constexpr size_t kJoinedBits = 65521;
+  static inline constinit std::array<std::atomic<uint64_t>, kJoinedBits / 64 + 1> joined{};
+};
 
 class Sender final : public ChannelKeys {
  public:
@@ -40,12 +55,20 @@ class Sender final : public ChannelKeys {
 class Receiver final : public ChannelKeys {
  public:
   using ChannelKeys::add;
-  void add(Key key) override { depend_on(key); }
+  void add(Key key) override {
+    depend_on(key);
+    if (has_joins && Joiner::is_joined(key)) depend_on(key_of_channel(Channel::kAny));
+  }
 };
 
 bool is_waiting_futex(const Call& call) {
   const long operation = call[1] & FUTEX_CMD_MASK;
   return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
+}
+
+bool is_waking_futex(const Call& call) {
+  const long operation = call[1] & FUTEX_CMD_MASK;
+  return operation == FUTEX_WAKE || operation == FUTEX_REQUEUE || operation == FUTEX_CMP_REQUEUE;
 }
 
 // A word in a shared mapping can have several addresses.
@@ -90,6 +113,8 @@ void add_keys_of_waking(const Call& call, ChannelKeys& keys) {
     case SYS_shutdown:
     case SYS_flock:
     case SYS_close: return send(0);
+    case SYS_tee: return send(1);
+    case SYS_splice:
     case SYS_copy_file_range: return send(2);
     case SYS_sendto: return send_to(call.integer(0), call[4], call.integer(5), keys);
     case SYS_connect: return send_to(call.integer(0), call[1], call.integer(2), keys);
@@ -158,7 +183,8 @@ void receive_selected(const Call& call, ChannelKeys& keys) {
 }
 
 void receive_events(const Call& call, long count, ChannelKeys& keys) {
-  if (!may_carry(Channel::kAnyPolled) && !may_carry(Channel::kTerminalOutput)) return;
+  constexpr std::array kWakers{Channel::kAnyPolled, Channel::kAnyFile, Channel::kTerminalOutput};
+  if (std::ranges::none_of(kWakers, may_carry)) return;
   epoll_event event{};
   for (long i = 0; i < count && read_user(event, call[1] + i * static_cast<long>(sizeof event)); ++i) {
     const std::span<const int> descriptors = find_in_epoll_set(call.integer(0), event.data.u64);
@@ -191,6 +217,8 @@ void add_keys_of_waiting(const Call& call, long result, ChannelKeys& keys) {
     case SYS_mq_timedreceive:
     case SYS_shutdown:
     case SYS_flock:
+    case SYS_splice:
+    case SYS_tee:
     case SYS_copy_file_range: return receive(0);
     case SYS_sendfile: return receive(1);
     case SYS_poll:
@@ -224,8 +252,8 @@ bool has_learnt_nothing(const Call& call, long result) {
     // The C library tries nscd's socket for every look-up of a user or a host.
     case SYS_connect: return result == -ENOENT || process::was_interrupted(result) || result == -EAGAIN;
     // One that would not wait has seen its word change.
-    case SYS_futex: return (call[1] & FUTEX_CMD_MASK) == FUTEX_WAKE || result == -ETIMEDOUT;
-    default: return result == -EAGAIN || process::was_interrupted(result);
+    case SYS_futex: return (is_waking_futex(call) && result >= 0) || result == -ETIMEDOUT;
+    default: return result == -EAGAIN || result == -EBADF || process::was_interrupted(result);
   }
 }
 
@@ -239,7 +267,23 @@ void acquire_found(Find find) {
   refresh();
 }
 
+void note_joining(const Call& call) {
+  if (options.policy != Policy::kPrivate || !options.has_names) return;
+  Joiner joiner;
+  if (call.number == SYS_futex) {
+    joiner.add(static_cast<Key>(call[0]));
+    joiner.add(Channel::kSharedFutexes);
+  } else if (process::has_filter()) {
+    has_unknown_joins = true;
+  } else {
+    add_keys_of_waking(call, joiner);
+  }
+  has_joins = true;
+}
+
 }  // namespace
+
+void watch_joined_channels() { process::before_joining_channels = note_joining; }
 
 void release_to_channels(const Call& call) {
   if (!dependence.may_carry(key_of_thread(self.index))) return;

@@ -13,6 +13,8 @@
 
 namespace nv::commit {
 
+// Call once.
+void watch_joined_channels();
 // After the thread's release, and before the call.
 void release_to_channels(const process::Call& call);
 // These also let the thread see what others have published.

@@ -248,6 +248,7 @@ void configure(Client& observer, const Options& planned) {
   client = &observer;
   options = planned;
   size_space();
+  watch_joined_channels();
   process::configure(hooks, planned.settings->patch);
 }
 

@@ -2,18 +2,24 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "os/epoll_set.h"
 #include "os/file.h"
+#include "os/line_reader.h"
 #include "os/memory.h"
 #include "os/text.h"
 #include "os/unix_socket.h"
 #include "process/self.h"
+#include "process/signals/signalfd.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
 namespace {
+
+constexpr std::string_view kEventfdTarget = "anon_inode:[eventfd]";
 
 template <class Condition>
 bool any_entry_of(const char* path, Condition holds) {
@@ -41,14 +47,74 @@ bool can_write_to(std::string_view process, std::string_view target) {
   });
 }
 
-bool has_only_own_writers(std::string_view target) {
-  const auto is_other_writer = [&](const char* name) {
+template <class Condition>
+bool any_other_process(Condition holds) {
+  return any_entry_of("/proc", [&](const char* name) {
     std::string_view rest = name;
     const auto pid = static_cast<pid_t>(os::take_number(rest));
     const auto is_that = [&](const Thread& thread) { return thread.pid == pid; };
-    return rest.empty() && std::ranges::none_of(all_threads(), is_that) && can_write_to(name, target);
-  };
-  return can_write_to("thread-self", target) && !any_entry_of("/proc", is_other_writer);
+    return rest.empty() && std::ranges::none_of(all_threads(), is_that) && holds(name);
+  });
+}
+
+bool has_only_own_writers(std::string_view target) {
+  return can_write_to("thread-self", target) &&
+         !any_other_process([&](const char* process) { return can_write_to(process, target); });
+}
+
+// Calls holds(the descriptor's name, what its link says).
+template <class Condition>
+bool any_descriptor_of(std::string_view process, Condition holds) {
+  const os::Text directory = os::Text::of("/proc/", process, "/fd/");
+  return any_entry_of(directory.c_str(), [&](const char* name) {
+    return holds(name, target_of(os::Text::of(directory, name)).view());
+  });
+}
+
+std::optional<uint64_t> find_eventfd_id(std::string_view process, std::string_view descriptor) {
+  os::LineReader info(os::Text::of("/proc/", process, "/fdinfo/", descriptor).c_str());
+  while (std::optional<std::string_view> line = info.next()) {
+    if (os::take_until(*line, ' ') == "eventfd-id:") return os::take_number(*line);
+  }
+  return std::nullopt;
+}
+
+// The kernel itself signals an eventfd that was given to one of these.
+bool may_signal_eventfds(const char* /*descriptor*/, std::string_view target) {
+  return std::ranges::any_of(
+      std::array{"io_uring", "kvm", "vfio", "vhost", "cgroup"},
+      [&](std::string_view part) { return target.find(part) != std::string_view::npos; });
+}
+
+// A signalfd is an eventfd underneath.
+bool is_own_eventfd(int descriptor) {
+  const std::optional<uint64_t> id = find_eventfd_id("thread-self", os::Text::of(descriptor).view());
+  if (!id || signalfd_count != 0 || any_descriptor_of("thread-self", may_signal_eventfds)) return false;
+  return !any_other_process([&](const char* process) {
+    return any_descriptor_of(process, [&](const char* name, std::string_view target) {
+      return target == kEventfdTarget && find_eventfd_id(process, name) == id;
+    });
+  });
+}
+
+bool is_own_epoll_set(int set) {
+  os::ScopedArray<os::EpollMember> members;
+  os::list_epoll_set(set, members);
+  return std::ranges::all_of(members, [](const os::EpollMember& member) {
+    return (member.events & EPOLLIN) != 0 && (member.events & (EPOLLOUT | EPOLLWRNORM)) == 0 &&
+           member.is_current() && is_own_channel(member.descriptor);
+  });
+}
+
+// With private pages, the caller may see other bytes there than the thread that sleeps.
+bool is_persistent_buffer(long address) {
+  return ByteRange{os::kPersistentZone.begin, os::kVaultZone.end}.contains(address);
+}
+
+// When in doubt, it is.
+bool is_selected(long set, int descriptor) {
+  uint8_t bits = 0;
+  return set != 0 && (!read_user(bits, set + descriptor / 8) || (bits >> descriptor % 8 & 1) != 0);
 }
 
 bool is_own_socket(int socket) {
@@ -66,12 +132,23 @@ bool is_own_socket(int socket) {
 
 bool is_own_channel(int descriptor) {
   const os::Text target = target_of(os::Text::of("/proc/thread-self/fd/", descriptor));
+  if (target.view() == kEventfdTarget) return is_own_eventfd(descriptor);
+  if (target.view() == "anon_inode:[eventpoll]") return is_own_epoll_set(descriptor);
   return target.view().starts_with("pipe:") ? has_only_own_writers(target.view()) : is_own_socket(descriptor);
 }
 
+bool selects_only_own_channels(int count, long to_read, long to_write) {
+  if (is_persistent_buffer(to_read) || is_persistent_buffer(to_write)) return false;
+  for (int descriptor = 0; descriptor < count; ++descriptor) {
+    if (is_selected(to_write, descriptor) ||
+        (is_selected(to_read, descriptor) && !is_own_channel(descriptor)))
+      return false;
+  }
+  return true;
+}
+
 bool awaits_only_own_channels(long entries, long count) {
-  // With private pages, the caller may see other entries there than the thread that polls.
-  if (ByteRange{os::kPersistentZone.begin, os::kVaultZone.end}.contains(entries)) return false;
+  if (is_persistent_buffer(entries)) return false;
   for (unsigned i = 0; i < static_cast<unsigned>(count); ++i) {
     pollfd entry{};
     if (!read_user(entry, entries + static_cast<long>(i * sizeof entry))) return false;

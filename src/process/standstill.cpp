@@ -45,6 +45,15 @@ bool polls_for_another_thread(const CurrentCall& call) {
   return !may_handler_wake() && awaits_only_own_channels(call.arguments[0], call.arguments[1]);
 }
 
+bool reads_from_another_thread(const CurrentCall& call) {
+  return !may_handler_wake() && is_own_channel(static_cast<int>(call.arguments[0]));
+}
+
+bool selects_for_another_thread(const CurrentCall& call) {
+  return call.arguments[3] == 0 && !may_handler_wake() &&
+         selects_only_own_channels(static_cast<int>(call.arguments[0]), call.arguments[1], call.arguments[2]);
+}
+
 bool needs_another_thread(const Thread& thread) {
   const CurrentCall& call = thread.call;
   switch (call.number) {
@@ -55,9 +64,14 @@ bool needs_another_thread(const Thread& thread) {
     case SYS_read:
     case SYS_readv:
     case SYS_recvfrom:
-    case SYS_recvmsg: return !may_handler_wake() && is_own_channel(static_cast<int>(call.arguments[0]));
+    case SYS_recvmsg: return reads_from_another_thread(call);
     case SYS_poll: return static_cast<int>(call.arguments[2]) < 0 && polls_for_another_thread(call);
     case SYS_ppoll: return call.arguments[2] == 0 && polls_for_another_thread(call);
+    case SYS_select:
+    case SYS_pselect6: return selects_for_another_thread(call);
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait: return static_cast<int>(call.arguments[3]) < 0 && reads_from_another_thread(call);
+    case SYS_epoll_pwait2: return call.arguments[3] == 0 && reads_from_another_thread(call);
     case SYS_rt_sigtimedwait:
       return call.arguments[2] == 0 && (thread.awaited & ~kEndings) == 0 && !may_handler_wake();
     case SYS_rt_sigsuspend:

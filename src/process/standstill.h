@@ -16,7 +16,9 @@ namespace nv::process {
   call.arguments[0].store(arguments[0], std::memory_order_relaxed);
   call.arguments[1].store(arguments[1], std::memory_order_relaxed);
   call.arguments[2].store(arguments[2], std::memory_order_relaxed);
-  call.arguments[3].store(arguments[3], std::memory_order_relaxed);
+  // Of the last two that a select has, it only matters whether either is given.
+  const long fifth = number == SYS_select || number == SYS_pselect6 ? arguments[4] : 0;
+  call.arguments[3].store(arguments[3] | fifth, std::memory_order_relaxed);
   call.number.store(number, std::memory_order_release);
 }
 [[gnu::always_inline]] inline void note_return() {

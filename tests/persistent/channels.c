@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/inotify.h>
 #include <sys/msg.h>
 #include <sys/sendfile.h>
 #include <sys/signalfd.h>
@@ -26,6 +27,7 @@ struct channel {
 
 static const char *kind, *way;
 static struct channel channels[2];
+static int watch;
 
 static bool is(const char* name) { return strcmp(kind, name) == 0; }
 static bool by(const char* name) { return strcmp(way, name) == 0; }
@@ -131,6 +133,20 @@ static void receive_from(struct channel* channel) {
     CHECK(read(first, buffer, 8) == 8);
     CHECK(epoll_ctl(set, EPOLL_CTL_ADD, channel->from, &event) == 0 && epoll_wait(set, &event, 1, -1) == 1);
   }
+  if (by("nested_epoll")) {
+    const int inner = epoll_create1(0), outer = epoll_create1(0);
+    CHECK(epoll_ctl(inner, EPOLL_CTL_ADD, channel->from, &event) == 0 &&
+          epoll_ctl(outer, EPOLL_CTL_ADD, inner, &event) == 0 && epoll_wait(outer, &event, 1, -1) == 1);
+  }
+  if (by("after_splice")) {
+    int first[2], second[2];
+    CHECK(pipe(first) == 0 && pipe(second) == 0 && write(first[1], "", 1) == 1);
+    CHECK(tee(first[0], second[1], 1, 0) == 1 && splice(first[0], NULL, second[1], NULL, 1, 0) == 1);
+    CHECK(syscall(SYS_futex, &first[0], FUTEX_REQUEUE_PRIVATE, 0, 1, &first[1]) == 0);
+    CHECK(read(channel->from, buffer, sizeof buffer) >= 0);
+  }
+  if (by("bad_descriptor")) CHECK_ERRNO(read(999, buffer, 1) == -1, EBADF);
+  if (by("inotify")) CHECK(read(watch, buffer, sizeof buffer) > 0);
   if (by("sigwait")) CHECK(sigwaitinfo(&signals, NULL) == channel->signal);
   if (by("signalfd")) CHECK(read(signalfd(-1, &signals, 0), buffer, sizeof buffer) > 0);
   if (by("handler"))
@@ -179,6 +195,10 @@ int main(int argc, char** argv) {
     make(&channels[i], i);
     const sigset_t signals = set_of(channels[i].signal);
     CHECK(sigprocmask(SIG_BLOCK, &signals, NULL) == 0);
+  }
+  if (by("inotify")) {
+    CHECK((watch = inotify_init()) >= 0 && inotify_add_watch(watch, ".", IN_MODIFY | IN_CREATE) >= 0);
+    CHECK(close(creat("watched", 0600)) == 0 && unlink("watched") == 0);
   }
   if (is("splice")) {
     start_thread(relay, 0);

@@ -1,6 +1,8 @@
 /* durable_unlock CASE [KIND]: regions that end under NVTHREADS_SYNC=unlock while another is open. */
 #include <poll.h>
 #include <semaphore.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <threads.h>
 
@@ -99,6 +101,18 @@ static void block(void) {
   if (is("poll") || is("childs_poll")) CHECK(poll(&polled, 1, -1) == 1);
   if (is("ppoll")) CHECK(ppoll(&polled, 1, NULL, NULL) == 1);
   if (is("poll_timeout")) CHECK(poll(&polled, 1, 1200) == 0);
+  if (is("eventfd") || is("childs_eventfd")) CHECK(eventfd_read(ends[0], &(eventfd_t){0}) == 0);
+  fd_set readable = {0};
+  FD_SET(ends[0], &readable);
+  if (is("select") || is("childs_select")) CHECK(select(ends[0] + 1, &readable, NULL, NULL, NULL) == 1);
+  if (is("select_timeout"))
+    CHECK(select(ends[0] + 1, &readable, NULL, NULL, &(struct timeval){1, 200000}) == 0);
+  if (strstr(kind, "epoll") != NULL) {
+    struct epoll_event event = {EPOLLIN, {0}};
+    const int set = epoll_create1(0);
+    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, ends[0], &event) == 0);
+    CHECK(epoll_wait(set, &event, 1, is("epoll_timeout") ? 1200 : -1) >= 0);
+  }
   if (is("condition")) CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_cond_wait(&never, &mutex) == 0);
   if (is("semaphore") || is("helper") || is("alarm")) CHECK(TEMP_FAILURE_RETRY(sem_wait(&go_on)) == 0);
 }
@@ -114,13 +128,14 @@ static void* copy_and_crash(void* unused) {
 static void blocks(void) {
   CHECK(sem_init(&go_on, 0, 0) == 0 && pipe(ends) == 0 && pthread_barrier_init(&barrier, NULL, 2) == 0);
   if (strstr(kind, "socket") != NULL) CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+  if (strstr(kind, "eventfd") != NULL) ends[0] = ends[1] = eventfd(0, 0);
   main_thread = pthread_self();
   if (is("join")) start_thread(idle, 0);
   if (is("helper")) start_thread(post_late, 0);
   if (is("alarm")) CHECK(signal(SIGALRM, post) != SIG_ERR && alarm(2) == 0);
   if (strstr(kind, "child") != NULL && fork() == 0) {
     usleep(1200000);
-    _exit(write(ends[1], "", 1) != 1);
+    _exit(eventfd_write(ends[1], 1));
   }
   start_holder(block);
   if (is("barrier")) join_thread(start_thread(copy_and_crash, 0));

@@ -6,6 +6,7 @@
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
+#include "process/calls/joining.h"
 #include "process/hooks.h"
 #include "process/life/pause.h"
 #include "process/memory/address_space.h"
@@ -27,7 +28,7 @@ void open_futex(long word) {
 
 }  // namespace
 
-constinit std::atomic<bool> joins_channels{false};
+decltype(before_joining_channels) before_joining_channels = nullptr;
 
 long on_futex(Call& call) {
   if (call[0] % sizeof(uint32_t) != 0) return call_directly(call);
@@ -49,7 +50,8 @@ long on_futex(Call& call) {
     return emulate_inheriting_lock(call);
   const bool has_second =
       among({FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP, FUTEX_WAIT_REQUEUE_PI, FUTEX_CMP_REQUEUE_PI});
-  if (has_second && operation != FUTEX_WAKE_OP) joins_channels = true;
+  if (has_second && operation != FUTEX_WAKE_OP && before_joining_channels != nullptr)
+    before_joining_channels(call);
   // A world stop can protect the word again while the call is on its way.
   for (int attempt = 0;; ++attempt) {
     open_futex(call[0]);
@@ -91,7 +93,7 @@ long on_ioctl(Call& call) {
 }
 
 long on_splice(Call& call) {
-  joins_channels = true;
+  if (before_joining_channels != nullptr) before_joining_channels(call);
   return pass(call);
 }
 

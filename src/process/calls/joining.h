@@ -1,0 +1,12 @@
+// Calls that have the kernel move data or waiters from one pipe, socket or futex to another.
+#pragma once
+
+#include "process/gate/call.h"
+#include "process/per_thread.h"
+
+namespace nv::process {
+
+// Null, or what a layer above does before such a call. It runs as Hooks do.
+NV_EXTERN void (*before_joining_channels)(const Call& call);
+
+}  // namespace nv::process

@@ -22,8 +22,6 @@ constinit os::FutexWord stops{0};
 NV_PER_THREAD uint32_t stops_seen = 0;
 NV_PER_THREAD bool stopping = false;
 
-// Fails for a moment while the threads change their user one by one. The thread then looks by itself when it
-// does.
 bool send_poke(const Thread& thread) {
   const pid_t pid = thread.pid;
   return send_own_signal(pid, pid, kPokeSignal);

@@ -9,6 +9,7 @@
 #include "process/life/death.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
+#include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
@@ -126,6 +127,8 @@ Report await_child(int type, long id, int options) {
 
 }  // namespace
 
+constinit std::atomic<bool> workers_must_exit{false};
+
 std::atomic<pid_t>* reserve_adoption() {
   for (size_t index = 0; index < std::size(adopted); ++index) {
     if (pid_t expected = 0; !adopted[index].compare_exchange_strong(expected, kReserved)) continue;
@@ -200,14 +203,18 @@ void signal_workers(int signal) {
 
 void end_workers() {
   end_sentry();
+  workers_must_exit = true;
   // A worker may start another just before it is killed.
   for (bool found = true; std::exchange(found, false);) {
     signal_workers(SIGKILL);
     for (Thread& thread : all_threads().subspan(1)) {
       const pid_t pid = thread.pid.exchange(0);
       if (pid <= 0) continue;
-      os::sys(SYS_kill, pid, SIGKILL);
-      os::sys_retrying(SYS_wait4, pid, nullptr, __WALL, nullptr);
+      if (os::sys(SYS_kill, pid, SIGKILL) == 0) {
+        os::sys_retrying(SYS_wait4, pid, nullptr, __WALL, nullptr);
+      } else {
+        send_own_signal(pid, pid, kPokeSignal);
+      }
       thread.life = Life::kFree;
       found = true;
     }

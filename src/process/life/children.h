@@ -14,6 +14,9 @@ namespace nv::process {
 // Whether the program has forked or spawned since the runtime woke. A forked child inherits it.
 NV_EXTERN std::atomic<bool> has_started_process;
 
+// For one that cannot be killed, since it has changed to another user by itself.
+NV_EXTERN std::atomic<bool> workers_must_exit;
+
 // A cell for the kernel to write an adopted child's pid to, or null if there are too many.
 std::atomic<pid_t>* reserve_adoption();
 void forget_children();

@@ -119,6 +119,7 @@ void end_program_if_asked() {
 }
 
 void stop_if_program_ends() {
+  if (workers_must_exit && self.index != kMainThread) os::exit_process(0);
   if (ending.load().kind == Ending::kNone) return;
   if (self.index == kMainThread) main_stopped = true;
   self.thread->activity = Activity::kBlocked;

@@ -57,7 +57,7 @@ void route_signal(const siginfo_t& info) {
   if (is_own_signal(info, kPokeSignal))
     return static_cast<void>(send_own_signal(family.root, family.root, kPokeSignal));
   if (info.si_signo == SIGCONT) continue_workers();
-  if (info.si_signo == SIGCONT && info.si_code == SI_TKILL) return;
+  if (info.si_signo == SIGCONT && info.si_code == SI_TKILL) return relay_poke();
   if (info.si_signo == SIGCHLD) suspect_stopped_worker();
   if (info.si_signo == kWorkerExitSignal) suspect_dead_worker();
   // The kernel announces the death of each of our parent's threads as if that had sent the signal.

@@ -114,11 +114,7 @@ void stop_program(int signal) {
 }
 
 // Aimed at the supervisor, it does not merge with one for the program.
-bool pass_on_continue(const siginfo_t& info) {
-  if (info.si_pid == family.root || is_sentry(info.si_pid)) return true;
-  os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGCONT);
-  return false;
-}
+void pass_on_continue() { os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGCONT); }
 
 void prepare_sentry() { group_stop.sentry_stack = address_of(os::map_private(kSentryStackSize)); }
 

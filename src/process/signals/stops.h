@@ -13,8 +13,8 @@ namespace nv::process {
 
 // Stops every thread, and returns once the program has been continued.
 void stop_program(int signal);
-// In a worker's handler of SIGCONT. Returns whether the runtime itself has sent it.
-bool pass_on_continue(const siginfo_t& info);
+// In a worker's handler of a SIGCONT from outside.
+void pass_on_continue();
 // Before the supervisor starts, and so before the program can lower its limit on memory.
 void prepare_sentry();
 // Once a worker has been started.

@@ -10,14 +10,14 @@ namespace nv::process {
 
 inline long not_implemented(Call& /*call*/) { return -ENOSYS; }
 
+// gate/buffers.cpp
+long on_opaque_call(Call& call);
+
 // calls/kernel_access.cpp
 long on_futex(Call& call);
 long on_membarrier(Call& call);
 long on_ioctl(Call& call);
-long on_opaque_call(Call& call);
 long on_splice(Call& call);
-// Set once the program has had the kernel move data or waiters from one pipe, socket or futex to another.
-NV_EXTERN std::atomic<bool> joins_channels;
 
 // calls/inheriting_locks.cpp
 long emulate_inheriting_lock(Call& call);

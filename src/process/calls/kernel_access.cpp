@@ -75,21 +75,10 @@ long on_membarrier(Call& call) {
   return 0;
 }
 
-long on_opaque_call(Call& call) {
-  if (zone_in_use) hooks->open_everything();
-  return pass(call);
-}
-
 long on_ioctl(Call& call) {
-  const auto request = static_cast<uint32_t>(call[1]);
-  if (_IOC_TYPE(request) == 'T') {
-    mirror_job_control();
-    return pass(call);
-  }
-  if (zone_in_use && is_in_zone(call[2])) {
-    hooks->open_buffer(ByteRange::sized(call[2], _IOC_SIZE(request) + 1), Access::kWrite);
-  }
-  return on_opaque_call(call);
+  if (_IOC_TYPE(static_cast<uint32_t>(call[1])) != 'T') return on_opaque_call(call);
+  mirror_job_control();
+  return pass(call);
 }
 
 long on_splice(Call& call) {

@@ -1,11 +1,13 @@
 // Opening a system call's buffers: the kernel answers EFAULT where the program would take a fault that we
 // mend.
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <climits>
 
 #include "os/memory.h"
+#include "process/calls/calls.h"
 #include "process/gate/table.h"
 #include "process/guard.h"
 #include "process/hooks.h"
@@ -14,6 +16,9 @@
 
 namespace nv::process {
 namespace {
+
+// A commit can close the buffers again between two attempts at the call, so each attempt must know.
+NV_PER_THREAD bool is_opaque = false;
 
 bool shows_buffers() { return guard != nullptr && guard->shows_buffers; }
 
@@ -71,14 +76,37 @@ void open_buffer(const Call& call, const Buffer& buffer) {
   }
 }
 
+// Only the driver knows the layout of an ioctl's request, so any word in it may point at a buffer. Older
+// requests do not tell their size.
+void open_request(long request, size_t size) {
+  constexpr size_t kUntoldSize = 128;
+  constexpr size_t kBufferSize = 64 * kKiB;
+  open(request, size, Access::kWrite);
+  long word = 0;
+  for (size_t done = 0; done < (size != 0 ? size : kUntoldSize) && request >= long{kPageSize};
+       done += sizeof word) {
+    if (!read_user(word, request + static_cast<long>(done))) return;
+    if (is_in_zone(word)) open(word, kBufferSize, Access::kWrite);
+  }
+}
+
 }  // namespace
 
 void open_buffers(const Call& call, const Spec& spec) {
   if (!zone_in_use && !has_deferred_writes && !shows_buffers()) return void(catch_up_mappings());
   hooks->begin_buffers();
+  if (is_opaque && zone_in_use) hooks->open_everything();
+  if (is_opaque && call.number == SYS_ioctl) open_request(call[2], _IOC_SIZE(static_cast<uint32_t>(call[1])));
   for (const Buffer& buffer : spec.buffers) open_buffer(call, buffer);
   if ((spec.traits & kDescribed) != 0) return;
   for (const long argument : call.arguments) open(argument, kPageSize, Access::kWrite);
+}
+
+long on_opaque_call(Call& call) {
+  const bool was_opaque = std::exchange(is_opaque, true);
+  const long result = pass(call);
+  is_opaque = was_opaque;
+  return result;
 }
 
 }  // namespace nv::process

@@ -27,6 +27,7 @@ constexpr size_t kSentryStackSize = 64 * kKiB;
 struct Stops {
   std::atomic<pid_t> sentry;  // The latest, whose signals may still be on their way.
   std::atomic<bool> has_sentry;
+  std::atomic<bool> is_sentry_wanted;
   bool is_sentry_impossible;
   Address sentry_stack;
   std::atomic<int> stoppers;  // Who is stopping the workers, and will see to it that they go on.
@@ -119,7 +120,7 @@ void pass_on_continue() { os::sys(SYS_tgkill, family.root.load(), supervisor_thr
 void prepare_sentry() { group_stop.sentry_stack = address_of(os::map_private(kSentryStackSize)); }
 
 void ask_for_sentry() {
-  if (!group_stop.has_sentry && !group_stop.is_sentry_impossible) ask_for_chores();
+  if (!group_stop.is_sentry_wanted.exchange(true)) ask_for_chores();
 }
 
 bool is_sentry(pid_t pid) { return pid > 0 && pid == group_stop.sentry; }
@@ -138,7 +139,8 @@ void continue_workers() {
 void tend_stops(Duration& sleep) {
   // A filter may end the program for the calls that start one.
   group_stop.is_sentry_impossible |= has_filter_everywhere();
-  if (!has_workers() || group_stop.is_sentry_impossible) {
+  group_stop.is_sentry_wanted = has_workers();
+  if (!group_stop.is_sentry_wanted || group_stop.is_sentry_impossible) {
     end_sentry();
   } else if (!group_stop.has_sentry) {
     start_sentry();

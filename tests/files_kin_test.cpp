@@ -35,6 +35,11 @@ TEST_P(MappedFileKin, ItIsAtomicAgainOnceTheWorkersHaveUnmappedIt) {
   EXPECT_EQ(recovered(), "new");
 }
 
+TEST_P(MappedFileKin, WorkersShareWhatTheirParentMapsAfterTheFork) {
+  EXPECT_EQ(play("pool-first"), "");
+  EXPECT_EQ(recovered(), "new");
+}
+
 TEST_P(MappedFileKin, ALoneForkedServerKeepsItAtomic) {
   EXPECT_EQ(play("lone"), "");
   EXPECT_EQ(recovered(), "old");

@@ -129,6 +129,13 @@ bool is_any_file_vault_taken() {
   return std::ranges::count(std::span(is_taken).first(place_count), true) != 0;
 }
 
+const FileVault& adopt_file_vault(std::span<const FileVault> all, VaultId vault) {
+  std::ranges::copy(all, places.begin());
+  place_count = all.size();
+  is_taken[vault - store::kFirstFileVault] = true;
+  return places[vault - store::kFirstFileVault];
+}
+
 void forget_file_vaults() {
   place_count = 0;
   zone_used = kBoardZone.end;

@@ -35,6 +35,8 @@ void give_file_vault_back(VaultId vault);
 
 bool is_file_vault_taken(VaultId vault);
 bool is_any_file_vault_taken();
+// In a child that borrows one which its owner has taken since the fork. `all` are the owner's.
+const FileVault& adopt_file_vault(std::span<const FileVault> all, VaultId vault);
 // In a forked child that has borrowed none.
 void forget_file_vaults();
 

@@ -177,6 +177,7 @@ class Hooks final : public process::Hooks {
   }
 
   void before_fork() override {
+    has_forked = true;
     load_vaults_for_fork();
     if (policy == Policy::kNone) return;
     ensure_view();

@@ -16,6 +16,7 @@
 namespace nv::commit {
 
 constinit std::atomic<size_t> loan_count{0};
+constinit bool has_forked = false;
 NV_PER_THREAD long lent_descriptor = -EBADF;
 
 namespace {
@@ -45,8 +46,19 @@ void outdate_open_pages(VaultId vault) {
   ++merges;
 }
 
+void begin_loan(VaultId vault, bool is_offer = false) {
+  const os::Locked locked(loan_lock);
+  if (is_lent(vault)) return;
+  const os::Locked merging_nothing(redo_log());
+  if (policy == Policy::kPrivate) remember_logged(vault);
+  is_lent(vault) = true;
+  ++loan_count;
+  loan_board().offer_of(vault).is_open = is_offer;
+}
+
 void end_locked(VaultId vault) {
   if (!is_lent(vault)) return;
+  loan_board().offer_of(vault).is_open = false;
   if (policy == Policy::kPrivate && was_written_by_borrowers(vault)) outdate_open_pages(vault);
   loan_board().writers_of(vault) = 0;
   is_lent(vault) = false;
@@ -54,18 +66,32 @@ void end_locked(VaultId vault) {
   if (policy == Policy::kPrivate) forget_logged(vault);
 }
 
+struct Returned {
+  VaultId vault;
+  uint32_t writers;  // Who have all gone.
+};
+
+// An offer stays open, and another child may be taking it up.
+void take_back(Returned returned) {
+  if (!loan_board().offer_of(returned.vault).is_open) return end_locked(returned.vault);
+  if (policy == Policy::kPrivate && returned.writers != 0) outdate_open_pages(returned.vault);
+  loan_board().writers_of(returned.vault) -= returned.writers;
+}
+
 // Whoever has gone before `collect` looks has written nothing that it misses.
 template <class Collect>
 void gather(Collect collect) {
   const os::Locked locked(loan_lock);
   os::ScopedArray<VaultId> written;
-  os::ScopedArray<VaultId> returned;
+  os::ScopedArray<Returned> returned;
   for (const FileVault& vault : file_vaults()) {
-    if (is_lent(vault.id) && !has_borrowers(vault.id)) returned.push_back(vault.id);
+    if (!is_lent(vault.id)) continue;
+    const uint32_t writers = loan_board().writers_of(vault.id);
+    if (!has_borrowers(vault.id)) returned.push_back({vault.id, writers});
     if (was_written_by_borrowers(vault.id)) written.push_back(vault.id);
   }
   collect(std::span<const VaultId>(written.begin(), written.size()));
-  std::ranges::for_each(returned, end_locked);
+  std::ranges::for_each(returned, take_back);
 }
 
 // Each child gets an open file description of its own, whose locks last until it and its children have gone.
@@ -158,14 +184,18 @@ void lend_file_vaults() {
   for (const FileVault& vault : file_vaults()) {
     if (!is_file_vault_taken(vault.id)) continue;
     ++loan_board().writers_of(vault.id);
-    if (is_borrowing) continue;
-    const os::Locked locked(loan_lock);
-    if (is_lent(vault.id)) continue;
-    const os::Locked merging_nothing(redo_log());
-    if (policy == Policy::kPrivate) remember_logged(vault.id);
-    is_lent(vault.id) = true;
-    ++loan_count;
+    if (!is_borrowing) begin_loan(vault.id);
   }
+}
+
+void offer_to_earlier_children(VaultId vault, OfferedFile file) {
+  if (!has_forked || lock_byte(*working_file, F_OFD_SETLK, F_WRLCK, kLendersByte) != 0) return;
+  if (policy == Policy::kPrivate) publish_to_children();
+  LoanBoard& board = loan_board();
+  std::ranges::copy(file_vaults(), board.places.begin());
+  board.place_count = file_vaults().size();
+  board.offer_of(vault).file = file;
+  begin_loan(vault, true);
 }
 
 void finish_lending() {

@@ -7,6 +7,7 @@
 
 #include "commit/file_vaults.h"
 #include "commit/frames.h"
+#include "commit/loans.h"
 #include "os/futex.h"
 
 namespace nv::commit {
@@ -17,6 +18,12 @@ enum class Lender : uint32_t {
   kHasLeft,    // It has written the files back, and their records and checksums here say so.
 };
 
+// A vault that a child may borrow although it was forked before that was taken.
+struct Offer {
+  std::atomic<bool> is_open;
+  OfferedFile file;
+};
+
 struct LoanBoard {
   std::atomic<Lender> lender;
   // Requests for a commit are numbered. The result is that of the last one that was served.
@@ -25,7 +32,12 @@ struct LoanBoard {
   std::atomic<long> result;
   os::Event news;
   std::array<std::atomic<uint32_t>, store::kFileVaults> writers;
+  std::array<Offer, store::kFileVaults> offers;
+  // The owner's file_vaults(), as of the last offer.
+  std::array<FileVault, store::kFileVaults> places;
+  size_t place_count;
 
+  Offer& offer_of(VaultId vault) { return offers[vault - store::kFirstFileVault]; }
   // Not 0 once a child may have written to the vault, until all have gone.
   std::atomic<uint32_t>& writers_of(VaultId vault) { return writers[vault - store::kFirstFileVault]; }
 };

@@ -14,7 +14,17 @@
 
 namespace nv::commit {
 
+// What a child knows an offered vault by.
+struct OfferedFile {
+  uint64_t device;
+  uint64_t inode;
+
+  bool operator==(const OfferedFile&) const = default;
+};
+
 // In the store's owner.
+// For a vault that has just been filled: if the process has ever forked, lets those children borrow it too.
+void offer_to_earlier_children(VaultId vault, OfferedFile file);
 bool has_borrowers(VaultId vault);
 bool has_writing_borrowers(VaultId vault);
 // Around the last commit, before an exit or exec. Children write the files themselves after the second.
@@ -27,6 +37,9 @@ void stay_with_borrowers();
 void borrow_file_vaults();
 // Once its runtime is awake: protects them, so that a child which never writes costs the owner nothing.
 void watch_borrowed_vaults();
+// In a child without a store, with a turn: borrows the vault that the process offers for the file, or returns
+// null.
+const FileVault* accept_offer(pid_t owner, OfferedFile file);
 bool has_written_borrowed();
 bool is_lender_gone();
 
@@ -46,6 +59,7 @@ void let_sharers_in();
 
 // The rest is for this folder.
 NV_EXTERN bool is_borrowing;
+NV_EXTERN bool has_forked;
 NV_EXTERN std::atomic<size_t> loan_count;
 // Before the world stops for a fork, while it is stopped, and then in the parent.
 void prepare_to_lend();
@@ -60,6 +74,8 @@ inline bool is_shadow_in_file(Address address) {
 }
 // Makes the vault writable for a child's thread. Returns false if it has borrowed none there.
 bool open_borrowed(Address address);
+// Makes it readable. Returns false unless the thread had yet to map it.
+bool show_borrowed(Address address);
 
 // With shared pages: how many stripes children may have written, and marking those while the world is
 // stopped.

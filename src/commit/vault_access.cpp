@@ -121,7 +121,7 @@ Address place_in_area(Address address) {
 }
 
 bool vault_fault(Address address, Access access) {
-  if (is_borrowing) return access == Access::kWrite && open_borrowed(address);
+  if (is_borrowing) return access == Access::kWrite ? open_borrowed(address) : show_borrowed(address);
   // Resting closes pages, and a read may be the inspector's, in the middle of comparing them.
   if (!is_comparing && limit_splits()) return true;
   const Reached reached = reach_vault({address, address + 1}, access);
@@ -139,7 +139,7 @@ bool vault_fault(Address address, Access access) {
 }
 
 void open_vault_buffer(ByteRange range, Access access) {
-  if (is_borrowing && access == Access::kWrite) open_borrowed(range.begin);
+  if (is_borrowing) access == Access::kWrite ? open_borrowed(range.begin) : show_borrowed(range.begin);
   const Reached reached = reach_vault(range.whole_pages(), access);
   if (reached.mount == nullptr) return;
   process::apply_keys();

@@ -119,6 +119,8 @@ void join_family() {
   }
 }
 
+pid_t forking_parent() { return static_cast<pid_t>(family->parent.pid); }
+
 bool is_one_of_workers() {
   if (family->parent.pid == 0 || os::sys(SYS_getsid, 0) != family->first_session) return false;
   if (const Duration left = family->own.born + kTimeToForkSibling - os::now(); left > 0ns) {

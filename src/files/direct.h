@@ -19,6 +19,8 @@ void start_family();
 void leave_parents_claims();
 void join_family();
 
+// The process that forked this one, or 0 if this is no forked child.
+pid_t forking_parent();
 // Whether this is a forked child that has stayed in its session, and has a sibling that has not called exec.
 // It may wait a moment for one, so it must have no turn.
 bool is_one_of_workers();

@@ -6,6 +6,7 @@
 
 #include "commit/file_keeping.h"
 #include "commit/loans.h"
+#include "files/direct.h"
 #include "files/paths.h"
 #include "files/store_mark.h"
 #include "files/write_back.h"
@@ -62,6 +63,14 @@ bool make_copy(const commit::FileVault& vault, HeldFile& file) {
   file.object = vault.range.begin;
   file.room = Layout::room_in(vault.range.size());
   return true;
+}
+
+// From here on, other threads' calls on the file wait for their turn.
+void enter(HeldFile& slot, HeldFile&& file) {
+  slot = std::move(file);
+  slots_used = std::max<size_t>(slots_used, 1 + &slot - slots->begin());
+  ++held_count;
+  forget_descriptors(0, UINT_MAX);
 }
 
 // Through the program's own descriptor, since closing another would release its record locks.
@@ -227,15 +236,14 @@ HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::
     return refuse(EFBIG, "it has outgrown its place");
   if (!make_copy(place.empty() ? take_vault_for(needed) : commit::take_file_vault_at(place), taken))
     return refuse(ENOMEM, "the store has no room for ", needed, " bytes (see ulimit -v)");
-  // From here on, other threads' calls on the file wait for their turn.
-  *file = std::move(taken);
-  slots_used = std::max<size_t>(slots_used, 1 + file - slots->begin());
-  ++held_count;
-  forget_descriptors(0, UINT_MAX);
+  enter(*file, std::move(taken));
   const long result = fill(*file, descriptor, size, path);
-  if (result == 0) return file;
-  drop(*file);
-  return refuse(result, os::Errno{result});
+  if (result != 0) {
+    drop(*file);
+    return refuse(result, os::Errno{result});
+  }
+  commit::offer_to_earlier_children(file->vault(), {file->inode.device, file->inode.number});
+  return file;
 }
 
 void drop(HeldFile& file) {
@@ -278,6 +286,20 @@ void forget_descriptors(unsigned first, unsigned last) {
   for (size_t each = first; each <= last && each < std::size(descriptors); ++each) {
     if (descriptors[each] != 0) descriptors[each] = 0;
   }
+}
+
+bool borrow_late(Inode inode) {
+  HeldFile* const slot = std::ranges::find(*slots, Address{0}, &HeldFile::object);
+  if (forking_parent() == 0 || slot == slots->end()) return false;
+  const commit::FileVault* vault = commit::accept_offer(forking_parent(), {inode.device, inode.number});
+  if (vault == nullptr) return false;
+  HeldFile borrowed;
+  borrowed.object = vault->range.begin;
+  borrowed.room = Layout::room_in(vault->range.size());
+  borrowed.inode = inode;
+  is_child = true;
+  enter(*slot, std::move(borrowed));
+  return true;
 }
 
 void borrow_files() {

@@ -95,6 +95,9 @@ Opening opening_of(int descriptor);
 bool may_be_held(int descriptor);
 void forget_descriptors(unsigned first, unsigned last);
 
+// In a forked child: shares a file that its parent has taken since the fork. Returns false if there is no
+// such.
+bool borrow_late(Inode inode);
 // In a forked child. Needs no turn.
 void borrow_files();
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "commit/loans.h"
 #include "commit/state.h"
 #include "files/calls.h"
 #include "files/direct.h"
@@ -129,7 +130,12 @@ long map_chosen(Call& call, Next next) {
   if (const long result = check_shared(call, path_of(call.integer(4)).view(), O_RDWR, 0); result != 0)
     return result;
   const Inode inode = Inode::of(status);
-  const bool is_left_to_kernel = has_sharers(inode) ||
+  if (commit::policy == commit::Policy::kNone) {
+    const Turn turn;
+    // The descriptor may be older than the parent's mapping.
+    if (find_held(inode) != nullptr || borrow_late(inode)) return map_held(call, *find_held(inode), O_RDWR);
+  }
+  const bool is_left_to_kernel = has_sharers(inode) || commit::is_borrowing ||
                                  (commit::policy == commit::Policy::kNone && is_one_of_workers()) ||
                                  !host->attach_store();
   const std::optional<long> result = is_left_to_kernel ? std::nullopt : take_and_map(call);

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "commit/file_keeping.h"
+#include "commit/loans.h"
 #include "commit/regions.h"
 #include "files/calls.h"
 #include "files/children.h"
@@ -20,7 +21,7 @@ namespace nv::files {
 namespace {
 
 void recover_stores_of(const os::Text& path) {
-  if (commit::policy == commit::Policy::kNone) host->recover_store();
+  if (commit::policy == commit::Policy::kNone && !commit::is_borrowing) host->recover_store();
   recover_marked_store(path.c_str());
 }
 
@@ -61,7 +62,7 @@ bool is_held_elsewhere(const Name& name) {
     const Turn turn;
     const HeldFile* file = inode ? find_held(*inode) : nullptr;
     os::File socket;
-    return inode && file == nullptr && !claim(*inode, socket, 0ns);
+    return inode && file == nullptr && !claim(*inode, socket, 0ns) && !borrow_late(*inode);
   };
   for (const Duration deadline = os::now() + settings->wait; is_claimed();) {
     if (os::now() >= deadline) return true;

@@ -11,6 +11,7 @@ enum { kWorkers = 3, kSize = 3 };
 
 static int to_child[2];
 static int to_parent[2];
+static int go_on[2];
 
 static char* map_file(void) {
   const int file = open("data", O_RDWR);
@@ -83,6 +84,47 @@ static void map_before_and_after(void) {
   write_unsynced_and_crash(0);
 }
 
+static void* write_late(void* text) {
+  hear(to_child);
+  CHECK_EQ((*(char**)text)[kSize - 1], 'w');
+  (*(char**)text)[1] = 'e';
+  return NULL;
+}
+
+// The second worker has opened the file early, and has a thread that is older than its mapping.
+static void work_on_parents_file(int number) {
+  char* text = NULL;
+  const int early = open("data", O_RDWR);
+  pthread_t thread = 0;
+  tell(to_parent);
+  if (number == 0) {
+    hear(go_on);
+    map_file()[0] = 'n';
+  } else {
+    thread = start_thread(write_late, &text);
+    hear(go_on);
+    CHECK((text = mmap(NULL, kSize, PROT_READ | PROT_WRITE, MAP_SHARED, early, 0)) != MAP_FAILED);
+    tell(to_parent);
+    CHECK_OK(pthread_join(thread, NULL));
+  }
+}
+
+static void map_after_forking(void) {
+  CHECK_OK(pipe(go_on));
+  for (int i = 0; i < 2; i++) start(work_on_parents_file, i);
+  CHECK_OK(close(to_parent[1]));
+  for (int i = 0; i < 2; i++) hear(to_parent);
+  char* text = map_file();
+  text[kSize - 1] = 'w';
+  for (int i = 0; i < 2; i++) tell(go_on);
+  hear(to_parent);
+  tell(to_child);
+  for (int i = 0, status = 0; i < 2; i++) CHECK(wait(&status) > 0 && status == 0);
+  CHECK_OK(memcmp(text, "new", kSize) | msync(text, kSize, MS_SYNC));
+  text[0] = 'X';
+  raise(SIGKILL);
+}
+
 static void restart_lone_server(void) {
   for (int round = 0; round < 2; round++) {
     start(write_unsynced_and_crash, 0);
@@ -137,10 +179,10 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*play)(void);
-  } kScenes[] = {{"join", join_workers},         {"before-and-after", map_before_and_after},
-                 {"lone", restart_lone_server},  {"daemon", terminate_daemon},
-                 {"killed-daemon", kill_daemon}, {"ending-daemon", end_daemon},
-                 {"nothing", do_nothing}};
+  } kScenes[] = {{"join", join_workers},        {"before-and-after", map_before_and_after},
+                 {"lone", restart_lone_server}, {"pool-first", map_after_forking},
+                 {"daemon", terminate_daemon},  {"killed-daemon", kill_daemon},
+                 {"ending-daemon", end_daemon}, {"nothing", do_nothing}};
   CHECK(argc == 2);
   CHECK_OK(pipe(to_child) | pipe(to_parent));
   for (size_t i = 0; i < sizeof kScenes / sizeof *kScenes; i++) {

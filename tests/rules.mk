@@ -69,6 +69,8 @@ $(LIBRARY_CASES): $(CONFORMANCE_PLUGINS)
 $(LIBRARY_CASES): CASE_FLAGS += -Wl,-rpath,'$$ORIGIN/plugins'
 $(BUILD)/tests/conformance/library_constructor: CASE_FLAGS += $(@D)/plugins/early_threads.so
 $(BUILD)/tests/conformance/library_failure_before_main: CASE_FLAGS += $(@D)/plugins/early_failure.so
+$(BUILD)/tests/conformance/ring_provided_buffers: $(CONFORMANCE_PLUGINS)
+$(BUILD)/tests/conformance/ring_provided_buffers: private CASE_FLAGS += -Wl,-rpath,'$$ORIGIN/plugins' $(@D)/plugins/uring.so
 $(BUILD)/tests/conformance/atomics_openmp: CASE_FLAGS += -fopenmp
 $(BUILD)/tests/conformance/thread_reuse: CASE_FLAGS += -lm
 

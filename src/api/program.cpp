@@ -15,6 +15,15 @@
 namespace nv::api {
 namespace {
 
+// Of liburing, libibverbs and libxdp.
+constexpr std::string_view kPinningFunctions[] = {"io_uring_register_buf_ring",
+                                                  "io_uring_setup_buf_ring",
+                                                  "io_uring_queue_init_mem",
+                                                  "ibv_reg_mr",
+                                                  "ibv_reg_mr_iova",
+                                                  "ibv_reg_mr_iova2",
+                                                  "xsk_umem__create"};
+
 constexpr std::string_view kStoreFunctions[] = {"nvopen",
                                                 "nvmalloc",
                                                 "nvrealloc",
@@ -146,6 +155,7 @@ Program examine_program() {
       DynamicSection(*object).for_each_import([&](std::string_view function) {
         program.uses_api |= std::ranges::count(kStoreFunctions, function) != 0;
         program.uses_views |= std::ranges::count(kViewFunctions, function) != 0;
+        program.pins_memory |= std::ranges::count(kPinningFunctions, function) != 0;
         program.seals_views |= function == "smv_seal";
         program.is_checked |= function == "nvchecked_start";
         program.uses_spaces |= function.starts_with("petamem_");

@@ -13,6 +13,7 @@ struct Program {
   bool is_checked;
   bool seals_views;
   bool uses_openmp;
+  bool pins_memory;  // In a way that cannot be repeated once the memory has moved.
   bool has_other_allocator;
 };
 

@@ -30,6 +30,7 @@
 #include "heap/names.h"
 #include "os/futex.h"
 #include "process/gate/libraries.h"
+#include "process/memory/overcommit.h"
 #include "process/process.h"
 #include "process/signals/last_words.h"
 #include "resume/resume.h"
@@ -253,6 +254,8 @@ void start() {
   if (settings.views != config::Views::kOff) keep_views_watched();
   if (settings.resume) resume::start(settings);
   if (!settings.files.empty()) watch_mapped_files();
+  // Memory moves when the runtime wakes, which must therefore be before any is pinned.
+  if (program.pins_memory && has_means_for_threads()) need_threads();
   errno = saved_errno;
 }
 
@@ -300,6 +303,9 @@ void run_now_and_in_children(void (*work)()) {
 bool has_means_for_threads() {
   if (process::awake) return true;
   start();
+  // Commits take memory that the kernel may have promised to the program.
+  if (would_store_be_temporary() && settings.pages == config::Pages::kAuto && process::is_overcommit_strict())
+    commit::do_without_store();
   const char* shortage =
       first_thread_opens_store() ? process::find_shortage(commit::needs_of_store()) : nullptr;
   if (first_thread_opens_store() && shortage == nullptr) return true;

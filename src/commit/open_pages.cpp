@@ -27,9 +27,10 @@ void force_copy(Page& page) { asm volatile("lock orq $0, %0" : "+m"(page[0]) : :
 }  // namespace
 
 void OpenPages::cover(PageIndex end) {
-  if (end <= notes_.size()) return;
-  notes_.resize(std::max<size_t>(end, space.size() / kPageSize));
-  bits_.resize(notes_.size() / 64 + 1);
+  const bool is_frame = store::is_in_frame(end - 1);
+  os::Array<uint32_t>& notes = is_frame ? frame_notes_ : notes_;
+  notes.resize(std::max<size_t>(notes.size(), is_frame ? end - store::kFirstFramePage : end));
+  bits_.resize(std::max<size_t>(bits_.size(), end / 64 + 1));
 }
 
 void OpenPages::set_open(PageIndex page, bool open) {
@@ -49,16 +50,16 @@ Page& OpenPages::own_twin(OpenPage& open) {
     open.twin = free_twins_.pop_back();
     twins_[open.twin].fill(0);
   }
-  return twins_[notes_[open.page] = open.twin];
+  return twins_[note(open.page) = open.twin];
 }
 
 template <class Visit>
 void OpenPages::for_each_open_part(ByteRange range, Visit visit) const {
   const auto visit_page = [&](PageIndex page) {
     const ByteRange part = range & ByteRange::sized(address_of_page(page), kPageSize);
-    if (part.empty() || !is_open(page) || notes_[page] == kExempt) return;
+    if (part.empty() || !is_open(page) || note(page) == kExempt) return;
     const size_t first = part.begin % kPageSize / sizeof(uint64_t);
-    visit(std::span(&view_page(page)[first], part.size() / sizeof(uint64_t)), &twins_[notes_[page]][first]);
+    visit(std::span(&view_page(page)[first], part.size() / sizeof(uint64_t)), &twins_[note(page)][first]);
   };
   if (range.size() / kPageSize > pages_.size())
     return void(std::ranges::for_each(pages_, visit_page, &OpenPage::page));
@@ -92,9 +93,9 @@ void OpenPages::open_run(PageIndex first, PageIndex end) {
   const size_t known = pages_.size();
   for (PageIndex page = first; page < end; ++page) {
     const bool closed_too_soon =
-        notes_[page] != 0 && static_cast<uint16_t>(stamp() - notes_[page]) < kPatience / kStampUnit;
+        note(page) != 0 && static_cast<uint16_t>(stamp() - note(page)) < kPatience / kStampUnit;
     pages_.push_back({page, version_of(page).load(std::memory_order_acquire), 0, 0, false, closed_too_soon});
-    notes_[page] = 0;
+    note(page) = 0;
     set_open(page, true);
   }
   const ByteRange range = view_of_run(first, end);
@@ -152,8 +153,10 @@ bool OpenPages::open_without_splitting(PageIndex page) {
 
 void OpenPages::exempt(ByteRange range) {
   cover(page_of(range.end));
-  for (PageIndex page = page_of(range.begin); page < page_of(range.end); ++page)
-    set_open(page, true), notes_[page] = kExempt;
+  for (PageIndex page = page_of(range.begin); page < page_of(range.end); ++page) {
+    set_open(page, true);
+    note(page) = kExempt;
+  }
 }
 
 // Closing and the fault that follows cost about as much again as opening.
@@ -177,13 +180,11 @@ void OpenPages::close(std::span<OpenPage> closing) {
       open.idleness = 0;
       if (stays) closing[kept++] = open;
       if (!stays && open.twin != 0) free_twins_.push_back(open.twin);
-      if (!stays) notes_[open.page] = stamp();
+      if (!stays) note(open.page) = stamp();
       set_open(open.page, stays);
     }
     if (stays) continue;
-    const ByteRange range = view_of_run(low, high);
-    os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTNEED);
-    protect(range, PROT_READ);
+    drop_private_copies(view_of_run(low, high));
   }
   pages_.resize(pages_.size() - closing.size() + kept);
   self.writable = {};

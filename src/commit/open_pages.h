@@ -71,6 +71,11 @@ class OpenPages {
   };
 
   uint16_t stamp() const { return static_cast<uint16_t>(clock_ / kStampUnit) | 1; }
+  uint32_t& note(PageIndex page) const {
+    return store::is_in_frame(page) ? frame_notes_[page - store::kFirstFramePage] : notes_[page];
+  }
+  // The tables reach only as far as pages have been opened, since all of a private mapping may count as
+  // memory.
   void cover(PageIndex end);
   void open_run(PageIndex first, PageIndex end);
   void set_open(PageIndex page, bool open);
@@ -82,6 +87,7 @@ class OpenPages {
   os::Array<uint64_t> bits_;
   // For each page: while it is open, its twin or kExempt; and otherwise a stamp() of its closing, or 0.
   os::Array<uint32_t> notes_;
+  os::Array<uint32_t> frame_notes_;
   uint64_t clock_ = 0;
   ptrdiff_t runs_ = 0;
   std::array<Stream, 8> streams_{};

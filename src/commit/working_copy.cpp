@@ -44,9 +44,20 @@ constinit os::Lock load_lock;
 constinit std::array<std::atomic<bool>, kMaxChunks> loaded{};
 
 NV_PER_THREAD std::bitset<kMaxChunks> readable_chunks{};
+NV_PER_THREAD bool is_view_primed = false;
 
 void check_mapping(long result) {
   if (os::failed(result)) os::fatal("cannot map persistent memory (see ulimit -v): ", os::Errno{result});
+}
+
+void map_part_of_view(ByteRange range, int placement) {
+  const bool is_private = policy == Policy::kPrivate;
+  const int flags = (is_private ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED) | placement;
+  check_mapping(
+      working_file->map(range.begin, range.size(), PROT_NONE, flags, kPagesOffset + offset_of(range.begin)));
+  os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTDUMP);
+  // A new thread maps its own, which is cheaper than copying this one's page tables and then dropping them.
+  if (is_private) os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTFORK);
 }
 
 void check_loading(long result) {
@@ -88,10 +99,21 @@ void map_part(size_t offset, size_t size) {
   os::sys(SYS_madvise, mapped_parts + offset, size, MADV_DONTDUMP);
 }
 
-void prime_private_view(ByteRange range, Address page) {
-  if (os::sys(SYS_mprotect, range.begin, range.size(), kReadWrite) != 0) return;
+bool prime_private_view(ByteRange range, Address page) {
+  if (os::sys(SYS_mprotect, range.begin, range.size(), kReadWrite) != 0) return false;
   *at<volatile char>(page) = 0;
   os::sys(SYS_madvise, page, kPageSize, MADV_DONTNEED);
+  return true;
+}
+
+// Without priming, only a new mapping merges with its neighbours, and ends the charge for the pages.
+void drop_private_copies(ByteRange range) {
+  if (is_view_primed || !space.contains(range.begin)) {
+    os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTNEED);
+  } else {
+    map_part_of_view(range, MAP_FIXED);
+  }
+  protect(range, PROT_READ);
 }
 
 void load_piece(PageIndex first) {
@@ -234,14 +256,8 @@ void map_view() {
     if (has_secrets) hide_behind_fences();
   }
   const bool is_private = policy == Policy::kPrivate;
-  const int flags = (is_private ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED) | MAP_FIXED_NOREPLACE;
-  check_mapping(working_file->map(space.begin, space.size(), PROT_NONE, flags, kPagesOffset));
-  os::sys(SYS_madvise, space.begin, space.size(), MADV_DONTDUMP);
-  if (is_private) {
-    // A new thread maps its own, which is cheaper than copying this one's page tables and then dropping them.
-    os::sys(SYS_madvise, space.begin, space.size(), MADV_DONTFORK);
-    prime_private_view(space, kAreas[store::kNameArea].range.end - kPageSize);
-  }
+  map_part_of_view(space, MAP_FIXED_NOREPLACE);
+  is_view_primed = is_private && prime_private_view(space, kAreas[store::kNameArea].range.end - kPageSize);
   readable_chunks.reset();
   protect_view();
   self.readable = {std::max(stored[store::kHeapArea].end, kAreas[store::kHeapArea].range.begin), space.end};

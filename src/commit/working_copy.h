@@ -78,8 +78,11 @@ inline void ensure_view() {
 }
 void map_part(size_t offset, size_t size);
 // A private mapping that has never been writable and written does not merge again after mprotect splits it.
-// This writes to one page, and leaves the protection to be set.
-void prime_private_view(ByteRange range, Address page);
+// This writes to one page, and leaves the protection to be set. It fails where the kernel does not
+// overcommit.
+bool prime_private_view(ByteRange range, Address page);
+// Makes pages of a private view read-only, and show the working copy again.
+void drop_private_copies(ByteRange range);
 // Gives the whole view its resting protection: read-only where this thread has loaded, or needs not.
 void protect_view();
 

@@ -44,7 +44,9 @@ size_t touched() {
 
 }  // namespace
 
-void read_overcommit_rule() { is_strict = os::LineReader("/proc/sys/vm/overcommit_memory").next() == "2"; }
+bool is_overcommit_strict() { return os::LineReader("/proc/sys/vm/overcommit_memory").next() == "2"; }
+
+void read_overcommit_rule() { is_strict = is_overcommit_strict(); }
 
 bool may_promise(size_t size, int flags) {
   if (!is_strict || !awake) return size <= kAlwaysGranted || has_memory_for(size, flags & MAP_NORESERVE);

@@ -7,6 +7,7 @@
 
 namespace nv::process {
 
+bool is_overcommit_strict();
 // When the runtime wakes.
 void read_overcommit_rule();
 

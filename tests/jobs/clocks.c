@@ -62,6 +62,9 @@ int main(void) {
   const pthread_t watcher = start_thread(watch_clock, NULL);
   while (nanoseconds(CLOCK_THREAD_CPUTIME_ID) < 50000000) {
   }
+  timer_t budget;
+  CHECK_OK(timer_create(CLOCK_PROCESS_CPUTIME_ID, NULL, &budget));
+  CHECK_OK(timer_settime(budget, TIMER_ABSTIME, &(struct itimerspec){.it_value = {3600, 0}}, NULL));
   for (int run = 0; run < 2; run++) {
     long before[kClockCount];
     for (int i = 0; i < kClockCount; i++) before[i] = nanoseconds(kClocks[i]);
@@ -80,6 +83,10 @@ int main(void) {
     clockid_t watchers;
     CHECK_OK(pthread_getcpuclockid(watcher, &watchers));
     CHECK(nanoseconds(watchers) > 0);
+    struct itimerspec left;
+    CHECK_OK(timer_gettime(budget, &left));
+    CHECK(left.it_value.tv_sec > 3000 &&
+          left.it_value.tv_sec * 1000000000 + left.it_value.tv_nsec <= kHour - before[4]);
     wait_for_deadlines();
   }
   is_over = 1;

@@ -12,9 +12,13 @@
 
 // The kernel's own name for the calling thread's process, which a resumed job does not keep.
 static inline long real_pid(void) {
-  char text[32] = {0};
-  CHECK(readlink("/proc/self", text, sizeof text - 1) > 0);
-  return strtol(text, NULL, 10);
+  char text[4096] = {0};
+  const int file = open("/proc/self/status", O_RDONLY);
+  CHECK(read(file, text, sizeof text - 1) > 0);
+  CHECK_OK(close(file));
+  const char* line = strstr(text, "\nNSpid:");
+  CHECK(line != NULL);
+  return strtol(line + strlen("\nNSpid:"), NULL, 10);
 }
 
 // A signal to the group goes through the kernel, and so counts as one from outside.

@@ -1,4 +1,5 @@
 // Threads come back with their ids, names and locks, and new ones can be started.
+#include <dirent.h>
 #include <sys/syscall.h>
 
 #include "job.h"
@@ -57,6 +58,21 @@ static void* outlive_main(void* main_thread) {
   return NULL;
 }
 
+static void expect_listed(int count) {
+  DIR* tasks = opendir("/proc/self/task");
+  CHECK(tasks != NULL);
+  int kept_ids = 0;
+  for (struct dirent* entry; (entry = readdir(tasks)) != NULL;) {
+    const long id = strtol(entry->d_name, NULL, 10);
+    if (id == 0) continue;
+    CHECK_OK(faccessat(dirfd(tasks), entry->d_name, F_OK, 0));
+    kept_ids += id == getpid() || id == contender_id;
+    count--;
+  }
+  CHECK(count == 0 && kept_ids == 2);
+  CHECK_OK(closedir(tasks));
+}
+
 int main(void) {
   const pid_t pid = getpid();
   signal(SIGUSR1, note_signal);
@@ -73,6 +89,7 @@ int main(void) {
   stop_and_resume();
 
   CHECK(getpid() == pid && syscall(SYS_gettid) == pid);
+  expect_listed(3);
   char name[16];
   CHECK_OK(pthread_getname_np(holder, name, sizeof name));
   CHECK_OK(strcmp(name, "holder"));

@@ -17,6 +17,8 @@ constexpr Duration kSyncReserve = 20ms;
 
 constinit os::Lock recording_lock;
 constinit os::TimeBudget optional_syncs;
+// The lease's end on the monotonic clock, which every write reads anyway.
+constinit Duration lease_due_at{};
 
 // A name that may not be durable yet. Two that meet in one place stand for all that belong there.
 struct Unsettled {
@@ -80,11 +82,18 @@ size_t Recording::amend(size_t offset, const UndoRecord& record) const {
 
 size_t Recording::end() const { return present_log().size(); }
 
+Duration Recording::now() {
+  if (now_ == 0ns) now_ = os::now();
+  return now_;
+}
+
 void Recording::renew_lease() {
-  if (const Duration now = time_of_day(); now >= job.lease) set_lease(now + kLeaseLength);
+  if (job.lease == os::kForever || (job.lease != 0ns && now() < lease_due_at)) return;
+  set_lease(time_of_day() + kLeaseLength);
 }
 
 void Recording::set_lease(Duration until) {
+  lease_due_at = now() + kLeaseLength;
   job.lease = until;
   log({Undo::kLease, {}, job.boot, {}, until});
 }
@@ -95,7 +104,7 @@ void Recording::want_optional_sync() {
 }
 
 bool Recording::want_sync_if_affordable() {
-  if (optional_syncs.allows(os::now(), kSyncReserve)) want_optional_sync();
+  if (optional_syncs.allows(now(), kSyncReserve)) want_optional_sync();
   return wants_sync_;
 }
 

@@ -27,6 +27,8 @@ class Recording {
   // record to find another file there. So the name is synced before any later record uses it.
   void unsettle(std::string_view portable_path) const;
 
+  // The monotonic time at which it was first asked for.
+  Duration now();
   // Before any change to a file's contents.
   void renew_lease();
   void set_lease(Duration until);
@@ -38,6 +40,7 @@ class Recording {
   bool want_sync_if_affordable();
 
  private:
+  Duration now_{};
   bool wants_sync_ = false;
   bool is_optional_ = false;
 };

@@ -30,6 +30,7 @@ struct ChangedFile {
   Run run;
   uint64_t run_number;
   size_t run_offset;
+  bool is_run_behind;  // Its record still has the last append as pending.
   Duration changed_at;
 
   // Null once its name leads to another file.
@@ -184,18 +185,21 @@ void log_blocks(ChangedFile& file, const Subject& subject, ByteRange range, Reco
 }
 
 void log_run(ChangedFile& file, const Recording& recording) {
+  file.is_run_behind = false;
   file.run_offset = recording.amend(file.run_offset,
                                     {Undo::kRun, {}, file.run_number, bytes_of(file.run), {}, file.serial});
 }
 
-void begin_run(ChangedFile& file, bool is_appended) {
+// Only the last run may have an append pending.
+void begin_run(ChangedFile& file, bool is_appended, const Recording& recording) {
+  if (file.is_run_behind) log_run(file, recording);
   file.run = {{}, is_appended, false, file.run.has_shrunk, {}, {}, file.run.file_size};
   ++file.run_number;
   file.run_offset = kNowhere;
 }
 
 void log_run_before_change(ChangedFile& file, Recording& recording) {
-  file.changed_at = os::now();
+  file.changed_at = recording.now();
   if (Output* output = file.output()) {
     output->changed_at = file.changed_at;
     output->is_blank = false;
@@ -214,7 +218,7 @@ void log_overwriting(ChangedFile& file, ByteRange range, size_t size, const Samp
   Run& run = file.run;
   const bool touches = range.begin <= run.range.end && run.range.begin <= range.end;
   if (file.run_number == 0 || run.is_appended || (!touches && !file.is_exclusive && !range.empty()))
-    begin_run(file, false);
+    begin_run(file, false, recording);
   if (!range.empty()) {
     run.range = run.range.empty()
                     ? range
@@ -233,8 +237,8 @@ void log_overwriting(ChangedFile& file, ByteRange range, size_t size, const Samp
 void log_appending(ChangedFile& file, Sample bytes, size_t offset, Recording& recording) {
   // In a longer pause, another job could take its bytes out and append as many, which nothing would show.
   constexpr Duration kLongestPause = 10ms;
-  const bool has_paused = os::now() - file.changed_at > kLongestPause;
-  if (file.run_number == 0 || !file.run.is_appended || has_paused) begin_run(file, true);
+  const bool has_paused = recording.now() - file.changed_at > kLongestPause;
+  if (file.run_number == 0 || !file.run.is_appended || has_paused) begin_run(file, true, recording);
   // One task may write a heading that all then append to.
   if (Output* output = file.output(); output != nullptr && !output->is_mapped)
     output->is_exclusive = output->is_overwritten = false;
@@ -247,8 +251,13 @@ void log_appended(ChangedFile& file, const Sample& bytes, Recording& recording) 
   const bool follows_others = !bytes.range.empty() && bytes.range.begin != file.run.file_size;
   // Until its own record is written, the append stays pending in the one before.
   ChangedFile before = file;
-  if (follows_others && !file.run.range.empty()) begin_run(file, true);
+  if (follows_others && !file.run.range.empty()) begin_run(file, true, recording);
   Run& run = file.run;
+  // In a burst, a rollback finds the pending append right behind the others, and the next record will have
+  // it.
+  const bool is_as_pending = !follows_others && !run.range.empty() &&
+                             bytes.range.size() == run.pending.range.size() &&
+                             bytes.range.begin == run.pending.range.begin;
   run.pending = {};
   if (!bytes.range.empty()) {
     run.written.extend(bytes);
@@ -256,7 +265,8 @@ void log_appended(ChangedFile& file, const Sample& bytes, Recording& recording) 
     run.file_size = run.range.end;
     run.follows_others |= follows_others;
   }
-  log_run(file, recording);
+  file.is_run_behind = is_as_pending;
+  if (!is_as_pending) log_run(file, recording);
   before.run.pending = {};
   if (before.run_number != file.run_number) log_run(before, recording);
   if (follows_others) recording.want_sync_if_affordable();
@@ -295,7 +305,7 @@ void FileChange::write(ByteRange range, bool may_append, const Sample& bytes) {
   if (struct stat status{}; file->is_exclusive && range.begin > file->run.file_size &&
                             examine(subject_, status) == 0 &&
                             std::cmp_greater(status.st_size, file->run.file_size)) {
-    begin_run(*file, false);
+    begin_run(*file, false, recording);
     file->run.follows_others = true;
   }
   log_overwriting(*file, range, range.end, extends_ ? bytes : Sample{}, recording);

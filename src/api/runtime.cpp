@@ -29,8 +29,12 @@
 #include "heap/inspector.h"
 #include "heap/names.h"
 #include "os/futex.h"
+<<<<<<< ours
 #include "process/gate/libraries.h"
 #include "process/memory/overcommit.h"
+=======
+#include "process/long_lock.h"
+>>>>>>> theirs
 #include "process/process.h"
 #include "process/signals/last_words.h"
 #include "resume/resume.h"
@@ -156,29 +160,21 @@ bool open_for_names(const char* asked, store::Error& error) {
   return true;
 }
 
-void take_open_lock() {
-  const process::Blocked blocked;
-  open_lock.lock();
-}
-
 void start_spaces_once() {
-  take_open_lock();
-  if (!spaces_are_ready) {
-    if (store::Error error; !spaces::start(settings.identity.view(), error)) os::fatal(error.message);
-    if (views::started) adopt_domains_in_spaces();
-    spaces_are_ready = true;
-  }
-  open_lock.unlock();
+  const process::LongLocked locked(open_lock);
+  if (spaces_are_ready) return;
+  if (store::Error error; !spaces::start(settings.identity.view(), error)) os::fatal(error.message);
+  if (views::started) adopt_domains_in_spaces();
+  spaces_are_ready = true;
 }
 
 bool open_once(const char* path, store::Error& error) {
-  take_open_lock();
+  const process::LongLocked locked(open_lock);
   const bool was_ready = store_is_ready;
   const bool opened = was_ready || (uses_api ? open_for_names(path, error) : open_for_heap(error));
   if (!opened) commit::abandon_store();
   if (opened && !was_ready) mark_as_owner(settings);
   store_is_ready = opened;
-  open_lock.unlock();
   return opened;
 }
 
@@ -289,10 +285,9 @@ void need_store() {
 
 void recover_files() {
   const process::RuntimeScope scope;
-  take_open_lock();
+  const process::LongLocked locked(open_lock);
   if (store::Error error; !store_is_ready && !files::recover(settings.store.c_str(), error))
     os::fatal(error.message);
-  open_lock.unlock();
 }
 
 void run_now_and_in_children(void (*work)()) {

@@ -29,12 +29,9 @@
 #include "heap/inspector.h"
 #include "heap/names.h"
 #include "os/futex.h"
-<<<<<<< ours
 #include "process/gate/libraries.h"
-#include "process/memory/overcommit.h"
-=======
 #include "process/long_lock.h"
->>>>>>> theirs
+#include "process/memory/overcommit.h"
 #include "process/process.h"
 #include "process/signals/last_words.h"
 #include "resume/resume.h"

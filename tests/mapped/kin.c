@@ -120,7 +120,8 @@ static void map_after_forking(void) {
   hear(to_parent);
   tell(to_child);
   for (int i = 0, status = 0; i < 2; i++) CHECK(wait(&status) > 0 && status == 0);
-  CHECK_OK(memcmp(text, "new", kSize) | msync(text, kSize, MS_SYNC));
+  CHECK_OK(memcmp(text, "new", kSize));
+  CHECK_OK(msync(text, kSize, MS_SYNC));
   text[0] = 'X';
   raise(SIGKILL);
 }
@@ -144,7 +145,8 @@ static void kill_daemon(void) {
   CHECK_OK(memcmp(text, "nld", kSize));
   start_thread(linger, NULL);
   CHECK_OK(pthread_mutex_lock(&lock));
-  memcpy(text + 1, "ew", 2);
+  text[1] = 'e';
+  text[2] = 'w';
   CHECK_OK(pthread_mutex_unlock(&lock));
   CHECK_EQ(write(STDOUT_FILENO, "unlocked\n", 9), 9);
   CHECK_EQ(read(STDIN_FILENO, &(char){0}, 1), 0);

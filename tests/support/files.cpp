@@ -54,6 +54,7 @@ std::map<std::string, std::string> fingerprint(const fs::path& directory) {
     files[entry.path().filename()] = std::to_string(entry.file_size()) + " bytes, hash " +
                                      std::to_string(hash_of_data(entry.path())) + ", written at " +
                                      std::to_string(entry.last_write_time().time_since_epoch().count());
+  if (const auto lock = files.find("writer.lock"); lock != files.end()) lock->second = "exists";
   return files;
 }
 

@@ -15,7 +15,8 @@ void write_file(const std::filesystem::path& path, std::string_view content);
 // Writes within a file, as damage would. A file that is missing stays so.
 void overwrite(const std::filesystem::path& path, size_t offset, std::string_view bytes);
 
-// Equal before and after, if nothing changed the directory's files.
+// Equal before and after, if nothing changed the directory's files. Whoever locks a store leaves a mark in
+// its lock's file, even to refuse it, so that does not count.
 std::map<std::string, std::string> fingerprint(const std::filesystem::path& directory);
 
 // Removes a tree, even one in which a test has made directories read-only.

@@ -127,6 +127,13 @@ TEST_F(SharedFiles, ThreadsThatShareAPositionAreNoOtherProgram) {
   EXPECT_EQ(file("out").size(), 60000);
 }
 
+TEST_F(SharedFiles, NorIsACallThatSleptThroughTheCommit) {
+  const Command command = steps("a splice die");
+  stop_and_kill(command);
+  finish(command);
+  EXPECT_EQ(file("out"), "a\nlate\n");
+}
+
 TEST_F(SharedFiles, WhatFollowsAChildsOutputIsKeptUnlessTheJobWritesItAgain) {
   const Command command = steps("a stop child die");
   stop_and_kill(command);
@@ -185,9 +192,14 @@ TEST_F(SharedFiles, OthersSlotsInTheSameBlockStay) {
   write_file(dir_ / "job/needed", "");
   stop_and_kill(command);
   overwrite(dir_ / "job/slots", 2, "C");
+  last_write_time(dir_ / "job/slots", last_write_time(dir_ / "job/slots") + std::chrono::hours(1));
   std::filesystem::remove(dir_ / "job/needed");
   EXPECT_EQ(command.run().exit_code, 3);
   EXPECT_EQ(file("slots"), "a.C.");
+  overwrite(dir_ / "job/slots", 2, "D");
+  write_file(dir_ / "job/needed", "");
+  finish(command);
+  EXPECT_FALSE(exists(dir_ / "job/slots.unclaimed"));
 }
 
 TEST_F(SharedFiles, TheLogsOfEarlierRunsAreLeftAlone) {

@@ -1,5 +1,6 @@
 #include "resume/history.h"
 
+#include "resume/file_bytes.h"
 #include "resume/job.h"
 #include "resume/paths.h"
 
@@ -73,7 +74,9 @@ size_t History::proven_end(int file, size_t end) const {
 }
 
 // Another's append can lie where the job has written only if the file has been shorter than that.
-void History::list_own_ranges(int file, os::Array<ByteRange>& ranges) const {
+void History::list_safe_ranges(int file, const Verdict& verdict, os::Array<ByteRange>& ranges) const {
+  if (verdict.kind == Verdict::kRestoreRuns)
+    for_each_gap({0, first_.number}, written_, [&](ByteRange gap) { ranges.push_back(gap); });
   for (const Sample& each : samples_) {
     if (each.is_in_place(file)) ranges.push_back(each.range);
   }

@@ -61,8 +61,8 @@ class History {
   size_t own_size() const;
   // Where the last of the job's writes ends that the file is seen to have, if that is beyond `end`.
   size_t proven_end(int file, size_t end) const;
-  // Those that have the job's bytes, or would get them anyway.
-  void list_own_ranges(int file, os::Array<ByteRange>& ranges) const;
+  // Those that have the job's bytes, or would get them anyway, or that the verdict leaves as they are.
+  void list_safe_ranges(int file, const Verdict& verdict, os::Array<ByteRange>& ranges) const;
 
   // judge_appends.cpp
   std::optional<Verdict> judge_appends(const Evidence& evidence, os::Array<char>& moved) const;

@@ -15,7 +15,7 @@
 namespace nv::resume {
 namespace {
 
-struct Watch {
+struct FileWatch {
   FileNumbers file;
   int number;  // inotify's.
   int own_changes;
@@ -29,25 +29,25 @@ struct Watch {
 
 constinit os::Lock watches_lock;
 constinit os::Immortal<os::File> notifier;
-constinit std::array<Watch, 8192> watch_table{};
+constinit std::array<FileWatch, 8192> watch_table{};
 constinit std::atomic<size_t> watch_count{0};
 constinit os::TimeBudget searching_budget;
 
-std::span<Watch> watches() { return {watch_table.data(), watch_count.load()}; }
+std::span<FileWatch> watches() { return {watch_table.data(), watch_count.load()}; }
 
 template <class Key>
-Watch* find_watch(const Key& key, Key Watch::*member) {
+FileWatch* find_watch(const Key& key, Key FileWatch::*member) {
   const auto found = std::ranges::find(watches(), key, member);
   return found != watches().end() ? &*found : nullptr;
 }
 
 // A child's writes count as the job's.
-void note_other_writer(Watch& watch) {
+void note_other_writer(FileWatch& watch) {
   if (!job.has_spawned && std::exchange(watch.shared_in, job.epoch) != job.epoch) log_shared(watch.file);
 }
 
 // One that closes a file which it could write may have mapped it meanwhile.
-void take_event(Watch& watch, uint32_t mask) {
+void take_event(FileWatch& watch, uint32_t mask) {
   const bool is_others = watch.other_openings > 0 || watch.is_mapped_elsewhere;
   if (((mask & IN_MODIFY) != 0 && watch.own_changes == 0) || ((mask & IN_CLOSE_WRITE) != 0 && is_others))
     note_other_writer(watch);
@@ -60,7 +60,7 @@ void take_events() {
   inotify_event event{};
   while (notifier->call(SYS_read, &event, sizeof event) == sizeof event) {
     if ((event.mask & IN_Q_OVERFLOW) != 0) std::ranges::for_each(watches(), note_other_writer);
-    if (Watch* watch = find_watch(event.wd, &Watch::number)) take_event(*watch, event.mask);
+    if (FileWatch* watch = find_watch(event.wd, &FileWatch::number)) take_event(*watch, event.mask);
   }
 }
 
@@ -78,7 +78,7 @@ void list_files_mapped_by(std::string_view pid, ino_t own_memory, os::Array<File
     // The device that the line gives is not always that of stat.
     struct stat status {};
     if ((line.protection & PROT_WRITE) != 0 &&
-        std::ranges::any_of(watches(), [&](const Watch& each) { return each.file.inode == inode; }) &&
+        std::ranges::any_of(watches(), [&](const FileWatch& each) { return each.file.inode == inode; }) &&
         os::sys(SYS_stat, os::Text::of(line.path).c_str(), &status) == 0)
       files.push_back(FileNumbers::of(status));
   }
@@ -100,7 +100,7 @@ void watch_mapped_file(const os::Text& path) {
   struct stat status {};
   if (os::sys(SYS_stat, path.c_str(), &status) != 0) return;
   const os::Locked locked(watches_lock);
-  if (Watch* watch = find_watch(FileNumbers::of(status), &Watch::file)) {
+  if (FileWatch* watch = find_watch(FileNumbers::of(status), &FileWatch::file)) {
     watch->mapped_in = job.epoch;
     return;
   }
@@ -118,7 +118,7 @@ void watch_mapped_file(const os::Text& path) {
 void forget_unmapped_files() {
   const os::Locked locked(watches_lock);
   size_t kept = 0;
-  for (const Watch& watch : watches()) {
+  for (const FileWatch& watch : watches()) {
     if (watch.mapped_in == job.epoch) {
       watch_table[kept++] = watch;
     } else {
@@ -141,18 +141,18 @@ void look_for_other_writers() {
 
 // The search takes long, so the program's threads are not kept waiting for it.
 void look_for_other_mappings() {
-  const auto is_in_doubt = [](const Watch& watch) {
+  const auto is_in_doubt = [](const FileWatch& watch) {
     return watch.shared_in != job.epoch &&
            (watch.is_unsearched || watch.is_mapped_elsewhere || watch.other_openings > 0);
   };
   const Duration start = os::now();
   if (std::ranges::none_of(watches(), is_in_doubt) || !searching_budget.allows(start, 20ms)) return;
-  const std::span<Watch> searched = watches();
+  const std::span<FileWatch> searched = watches();
   os::ScopedArray<FileNumbers> files;
   list_files_mapped_elsewhere(files);
   searching_budget.spend(start, os::now() - start);
   const os::Locked locked(watches_lock);
-  for (Watch& watch : searched) {
+  for (FileWatch& watch : searched) {
     watch.is_unsearched = false;
     watch.is_mapped_elsewhere = std::ranges::count(files, watch.file) != 0;
     if (watch.is_mapped_elsewhere) note_other_writer(watch);
@@ -162,7 +162,7 @@ void look_for_other_mappings() {
 void note_own_opening(FileNumbers file) {
   if (watch_count == 0) return;
   const os::Locked locked(watches_lock);
-  Watch* watch = find_watch(file, &Watch::file);
+  FileWatch* watch = find_watch(file, &FileWatch::file);
   if (watch == nullptr) return;
   take_events();
   if (watch->other_openings > 0) --watch->other_openings;
@@ -171,7 +171,7 @@ void note_own_opening(FileNumbers file) {
 OwnChange::OwnChange(FileNumbers file) {
   if (watch_count == 0) return;
   const os::Locked locked(watches_lock);
-  Watch* watch = find_watch(file, &Watch::file);
+  FileWatch* watch = find_watch(file, &FileWatch::file);
   if (watch == nullptr || watch->number <= 0) return;
   take_events();
   watch_ = watch->number;
@@ -182,7 +182,9 @@ OwnChange::~OwnChange() {
   if (watch_ == 0) return;
   const os::Locked locked(watches_lock);
   take_events();
-  if (Watch* watch = find_watch(watch_, &Watch::number)) --watch->own_changes;
+  // A change that was paused may end in another run, with other watches.
+  if (FileWatch* watch = find_watch(watch_, &FileWatch::number); watch != nullptr && watch->own_changes > 0)
+    --watch->own_changes;
 }
 
 }  // namespace nv::resume

@@ -22,6 +22,7 @@
 #include "resume/succession.h"
 #include "resume/temporaries.h"
 #include "resume/unclaimed.h"
+#include "resume/writes.h"
 
 namespace nv::resume {
 namespace {
@@ -35,6 +36,7 @@ class JobSaver final : public process::Saver {
   }
   void program_dying(int signal) override { report_death(signal); }
   void child_reaped(bool has_failed) override { note_reaped_child(has_failed); }
+  void thread_continues() override { FileChange::continue_after_pause(); }
   // The child may start threads, and must then stay out of the job's files.
   void forked() override { settings->stats.clear(); }
 };

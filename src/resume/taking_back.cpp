@@ -69,15 +69,15 @@ long History::keep_unclaimed(int file, const Verdict& verdict) const {
   if (verdict.kind == Verdict::kSplice) {
     keep(verdict.doubtful, {});
   } else {
-    os::ScopedArray<ByteRange> own;
-    list_own_ranges(file, own);
+    os::ScopedArray<ByteRange> safe;
+    list_safe_ranges(file, verdict, safe);
     for_each_kept([&](ByteRange kept, std::string_view bytes) {
-      for_each_gap(kept & verdict.doubtful, own, [&](ByteRange gap) {
+      for_each_gap(kept & verdict.doubtful, safe, [&](ByteRange gap) {
         keep(gap, bytes.empty() ? bytes : std::string_view(&bytes[gap.begin - kept.begin], gap.size()));
       });
     });
     if (!verdict.keeps_size)
-      for_each_gap(verdict.doubtful & ByteRange{first_.number, SIZE_MAX}, own,
+      for_each_gap(verdict.doubtful & ByteRange{first_.number, SIZE_MAX}, safe,
                    [&](ByteRange gap) { keep(gap, {}); });
   }
   sync_unclaimed();

@@ -47,6 +47,8 @@ constinit std::array<KeptBlock, 16384> kept_blocks{};
 // Appends to a file take turns, so that each knows where it has gone.
 constinit std::array<os::Lock, 64> append_turns{};
 
+NV_PER_THREAD FileChange* change_under_way = nullptr;
+
 // For each place in `changed_files`, the last epoch that made one of its files shorter.
 constinit std::array<uint64_t, changed_files.size()> shrunk_in{};
 // And the last in which one's runs were not sealed. Looking at all the files would bring their pages in.
@@ -274,12 +276,36 @@ void log_appended(ChangedFile& file, const Sample& bytes, Recording& recording) 
 
 }  // namespace
 
+FileChange::~FileChange() { change_under_way = nullptr; }
+
+void FileChange::begin(const Intent& intent) {
+  intent_ = intent;
+  change_under_way = this;
+}
+
+// The file may have other numbers in this run.
+void FileChange::continue_after_pause() {
+  FileChange* change = change_under_way;
+  struct stat status {};
+  if (change == nullptr || change->intent_.epoch == job.epoch || examine(change->subject_, status) != 0)
+    return;
+  change->subject_.device = status.st_dev;
+  change->subject_.inode = status.st_ino;
+  const Intent intent = change->intent_;
+  switch (intent.kind) {
+    case kAppend: return change->append(intent.bytes);
+    case kWrite: return change->write(intent.range, intent.may_append, intent.bytes);
+    case kReshape: return change->reshape(intent.range, intent.size);
+  }
+}
+
 void FileChange::take_turn() {
   if (!turn_) turn_.emplace(append_turns[subject_.inode % append_turns.size()]);
 }
 
 void FileChange::append(const Sample& bytes) {
   take_turn();
+  begin({kAppend, {}, bytes, 0, false, job.epoch});
   Recording recording;
   ChangedFile* file = history_of(subject_, recording);
   if (file == nullptr) return;
@@ -289,6 +315,7 @@ void FileChange::append(const Sample& bytes) {
 }
 
 void FileChange::write(ByteRange range, bool may_append, const Sample& bytes) {
+  begin({kWrite, range, bytes, 0, may_append, job.epoch});
   Recording recording;
   ChangedFile* file = history_of(subject_, recording);
   if (file == nullptr) return;
@@ -312,6 +339,7 @@ void FileChange::write(ByteRange range, bool may_append, const Sample& bytes) {
 }
 
 void FileChange::reshape(ByteRange range, size_t size) {
+  begin({kReshape, range, {}, size, false, job.epoch});
   if (has_unclaimed()) claim_bytes_in(path_of(subject_));
   Recording recording;
   ChangedFile* file = history_of(subject_, recording);

@@ -32,6 +32,7 @@ struct Subject {
 class FileChange {
  public:
   explicit FileChange(const Subject& subject) : subject_(subject), own_({subject.device, subject.inode}) {}
+  ~FileChange();
   FileChange(const FileChange&) = delete;
   FileChange& operator=(const FileChange&) = delete;
 
@@ -48,8 +49,25 @@ class FileChange {
   void finish(const Sample& bytes, size_t count);
   void finish();
 
+  // A call that sleeps, as one that copies may, can be paused. What is left of it then belongs to the next
+  // epoch.
+  static void continue_after_pause();
+
  private:
+  enum Kind : uint8_t { kAppend, kWrite, kReshape };
+  struct Intent {
+    Kind kind;
+    ByteRange range;
+    Sample bytes;
+    size_t size;
+    bool may_append;
+    uint64_t epoch;
+  };
+
+  void begin(const Intent& intent);
+
   Subject subject_;
+  Intent intent_{};
   OwnChange own_;
   uint64_t serial_ = 0;
   std::optional<process::LongLocked> turn_;

@@ -160,6 +160,22 @@ static void print_in_a_crowd(void) {
   for (int i = 0; i < 3; i++) CHECK_OK(pthread_join(threads[i], NULL));
 }
 
+static void* splice_to_output(void* ends) {
+  CHECK_EQ(splice(((int*)ends)[0], NULL, STDOUT_FILENO, NULL, 100, 0), 5);
+  return NULL;
+}
+
+static void stop_in_a_splice(void) {
+  int ends[2];
+  pthread_t thread;
+  CHECK_OK(pipe(ends));
+  CHECK_OK(pthread_create(&thread, NULL, splice_to_output, ends));
+  CHECK_OK(usleep(100000));
+  stop_and_resume();
+  write_text(ends[1], "late\n");
+  CHECK_OK(pthread_join(thread, NULL));
+}
+
 static void await_go(void) {
   write_text(STDERR_FILENO, "ready\n");
   while (access("go", F_OK) != 0) usleep(1000);
@@ -200,6 +216,7 @@ static void act(const char* step, char** rest) {
   if (strcmp(step, "seed") == 0) return add_line(getenv("SEED") != NULL ? getenv("SEED") : "none");
   if (strcmp(step, "remap") == 0) return change_mapped_input();
   if (strcmp(step, "touch") == 0) return CHECK_EQ(pwrite(open("input", O_WRONLY), "S", 1, 8), 1);
+  if (strcmp(step, "splice") == 0) return stop_in_a_splice();
   if (strcmp(step, "map") == 0) return map_input();
   if (strcmp(step, "publish") == 0) return publish();
   if (strcmp(step, "exec") == 0) CHECK_NEVER_RETURNS(execv(rest[0], rest));

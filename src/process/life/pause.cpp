@@ -120,6 +120,7 @@ void pause_if_asked(Address code) {
   catch_up();
   save_thread();
   reach(saving);
+  saver->thread_continues();
   set_real_mask(mask);
 }
 

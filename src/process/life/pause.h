@@ -26,6 +26,8 @@ class Saver {
   virtual void program_dying(int /*signal*/) {}
   // On the supervisor, when one of the program's children has been waited for.
   virtual void child_reaped(bool /*has_failed*/) {}
+  // In each thread as it goes on after a pause, in this run or the next.
+  virtual void thread_continues() {}
   // In the child.
   virtual void forked() = 0;
 

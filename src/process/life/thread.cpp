@@ -20,6 +20,7 @@
 #include "process/life/pause.h"
 #include "process/life/rseq.h"
 #include "process/life/supervisor.h"
+#include "process/life/unwinding.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/signals/cpu_timers.h"
@@ -159,12 +160,7 @@ void adopt_main_thread() {
   family.root = main.pid = static_cast<pid_t>(os::sys(SYS_getpid));
   main.life = Life::kLive;
   live_threads = 1;
-  const long thread_pointer = os::to_word(__builtin_thread_pointer());
-  if (os::sys(SYS_prctl, PR_GET_TID_ADDRESS, &tid_address) != 0) {
-    // Where glibc has kept the id on x86-64 since 2.10.
-    constexpr long kTidOffset = 0x2d0;
-    tid_address = *at<pid_t>(thread_pointer + kTidOffset) == main.pid ? thread_pointer + kTidOffset : 0;
-  }
+  if (os::sys(SYS_prctl, PR_GET_TID_ADDRESS, &tid_address) != 0) tid_address = os::to_word(own_id_field());
   main.exit_word = tid_address;
   main.call.number = CurrentCall::kNone;
   find_rseq();

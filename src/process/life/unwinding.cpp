@@ -30,6 +30,11 @@ void locate_unwinding_state() {
   cancel_handling = static_cast<const Field*>(os::find_in_glibc("_thread_db_pthread_cancelhandling"));
 }
 
+Address own_id_field() {
+  const auto* field = static_cast<const Field*>(os::find_in_glibc("_thread_db_pthread_tid"));
+  return field != nullptr ? address_of(__builtin_thread_pointer()) + field->offset : 0;
+}
+
 bool is_unwinding() { return (own_state() & kExiting) != 0; }
 
 bool was_cancelled() { return (own_state() & kCancelled) != 0; }

@@ -1,4 +1,5 @@
 // A program dup2s a file over every descriptor. Each then is that file, and nothing else writes to it.
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/bystander.h"
@@ -7,6 +8,11 @@
 #include "common/mappings.h"
 
 int main(void) {
+  // Under the usual soft limit of 1,024, none would be left for anything else.
+  struct rlimit files;
+  CHECK_OK(getrlimit(RLIMIT_NOFILE, &files));
+  files.rlim_cur = files.rlim_max;
+  CHECK_OK(setrlimit(RLIMIT_NOFILE, &files));
   start_bystander();
   int file = create_file(1, 'x');
   // Where the limit is huge, the top of the range and the bottom are the likely places for hidden

@@ -9,7 +9,6 @@
 #include "common/servant.h"
 
 static struct ring pinning, polled, waiting;
-static char global[100];
 static struct iovec buffers[3];
 
 static void* use_pinned_buffers(void* unused) {
@@ -38,7 +37,8 @@ int main(void) {
     return 0;
   buffers[0] = (struct iovec){map_private(kPage), kPage};
   buffers[1] = (struct iovec){allocate(100), 100};
-  buffers[2] = (struct iovec){global, sizeof global};
+  char local[100];
+  buffers[2] = (struct iovec){local, sizeof local};
   CHECK_OK(syscall(SYS_io_uring_register, pinning.fd, IORING_REGISTER_BUFFERS, buffers, 3));
   int ends[2];
   CHECK_OK(pipe(ends));

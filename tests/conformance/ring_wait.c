@@ -16,7 +16,8 @@ static void note_signal(int signal) { handled = signal; }
 static void* wait_in_three_ways(void* unused) {
   char byte = 0;
   waiter = gettid();
-  CHECK(run_request(&ring, IORING_OP_READ, ends[0], &byte, 1) == 1 && byte == 'a');
+  CHECK_EQ(run_request(&ring, IORING_OP_READ, ends[0], &byte, 1), 1);
+  CHECK_EQ(byte, 'a');
 
   const int flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG;
   struct io_uring_getevents_arg limit = {.ts = (long)&(struct timespec){0, 50000000}};

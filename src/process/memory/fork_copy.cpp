@@ -4,10 +4,13 @@
 #include "process/memory/advice.h"
 #include "process/memory/file_handles.h"
 #include "process/memory/map_calls.h"
+#include "process/memory/overcommit.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
 namespace {
+
+constinit ForkCopy::Tails read_only_tails{};
 
 // The child's copy maps the file again, so that its MADV_DONTNEED and mremap find the file's contents.
 long copy_over_file(const Mapping& entry) {
@@ -58,11 +61,25 @@ long copy_huge_entry(const Mapping& entry) {
   return copy;
 }
 
+// Where the kernel does not overcommit, it would charge a child for all of the runtime's largest tables. They
+// fill from the front, and only while the runtime is awake, so the child can do with a read-only tail until
+// then.
+ByteRange unused_tail_of(const Mapping& entry) {
+  constexpr size_t kSpare = 4 * kMiB;
+  if (!entry.is_runtimes || entry.range.size() < kGiB || entry.range.overlaps(os::kPersistentZone) ||
+      !is_overcommit_strict())
+    return {};
+  Address used = entry.range.begin;
+  for (ByteRange data; !(data = memfd->next_data({used, entry.range.end})).empty();) used = data.end;
+  return {std::min(used + kSpare, entry.range.end), entry.range.end};
+}
+
 // Neighbours take one copy, since the parent has both them and their copies within vm.max_map_count. Large
 // ranges that cannot be written stay apart, lest they count as memory.
 bool may_share_copy(const Mapping& entry) {
-  return entry.is_anonymous() && !entry.advice.wipe_on_fork && !entry.advice.drop_on_fork &&
-         (entry.flags & MAP_GROWSDOWN) == 0 && (entry.protection == kReadWrite || entry.range.size() <= kMiB);
+  return entry.is_anonymous() && (!entry.is_runtimes || entry.range.size() < kGiB) &&
+         !entry.advice.wipe_on_fork && !entry.advice.drop_on_fork && (entry.flags & MAP_GROWSDOWN) == 0 &&
+         (entry.protection == kReadWrite || entry.range.size() <= kMiB);
 }
 
 }  // namespace
@@ -70,7 +87,7 @@ bool may_share_copy(const Mapping& entry) {
 long ForkCopy::make() {
   const AddressSpaceChange change;
   grown_break_ = grown_break();
-  pieces_.reserve(mappings.all().size());
+  pieces_.reserve(mappings.all().size() + tails_.size());
   os::sys(SYS_madvise, pieces_.begin(), pieces_.capacity_in_bytes(), MADV_DOFORK);
   const Entries entries = mappings.all();
   for (auto next = entries.begin(); next != entries.end();) {
@@ -81,12 +98,24 @@ long ForkCopy::make() {
         entry.range.end = (next++)->range.end;
     }
     if ((entry.backing != Backing::kMemfd && !entry.is_huge) || entry.advice.drop_on_fork) continue;
-    const long copy = entry.is_huge ? copy_huge_entry(entry) : copy_entry(entry);
-    if (os::failed(copy)) return -ENOMEM;
-    pieces_.push_back({entry.range, at(copy)});
-    os::sys(SYS_madvise, copy, entry.range.size(), MADV_DOFORK);
+    if (const ByteRange tail = unused_tail_of(entry); !tail.empty() && tail_count_ < tails_.size()) {
+      Mapping unused = entry.part(tail);
+      unused.protection = PROT_READ;
+      if (!add_piece(unused)) return -ENOMEM;
+      tails_[tail_count_++] = tail;
+      entry.range.end = tail.begin;
+    }
+    if (!add_piece(entry)) return -ENOMEM;
   }
   return 0;
+}
+
+bool ForkCopy::add_piece(const Mapping& entry) {
+  const long copy = entry.is_huge ? copy_huge_entry(entry) : copy_entry(entry);
+  if (os::failed(copy)) return false;
+  pieces_.push_back({entry.range, at(copy)});
+  os::sys(SYS_madvise, copy, entry.range.size(), MADV_DOFORK);
+  return true;
 }
 
 void ForkCopy::install() const {
@@ -106,6 +135,7 @@ void ForkCopy::install() const {
     if ((entry.backing == Backing::kMemfd || entry.is_huge) && entry.protection != kReadWrite)
       os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.protection);
   }
+  read_only_tails = tails_;
   os::sys(SYS_munmap, kHandleZone.begin, kHandleZone.size());
 }
 
@@ -121,6 +151,20 @@ void ForkCopy::restore_protections() {
     if (is_heap && entry.advice.wipe_on_fork) os::sys(SYS_madvise, begin, end - begin, MADV_DONTNEED);
     if (entry.defers_writes() || is_heap) os::sys(SYS_mprotect, begin, end - begin, entry.protection);
     hand_back_advice(entry);
+  }
+}
+
+void ForkCopy::reopen_tails() {
+  for (const ByteRange& tail : std::exchange(read_only_tails, {})) {
+    Mapping entry = mappings.first_in(tail);
+    // The child may have unmapped the table.
+    if (tail.empty() || entry.range.size() != tail.size() || !entry.is_anonymous() ||
+        entry.protection != PROT_READ)
+      continue;
+    entry.protection = kReadWrite;
+    entry.is_runtimes = true;
+    mappings.put(entry);
+    apply_mapping(entry);
   }
 }
 

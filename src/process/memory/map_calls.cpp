@@ -10,6 +10,7 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/guard.h"
+#include "process/hooks.h"
 #include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
@@ -197,6 +198,11 @@ bool is_sealed(ByteRange range) {
                                           [](const Mapping& entry) { return entry.advice.is_sealed; });
 }
 
+bool is_only_reserved(ByteRange range) {
+  return reaches_runtime(range) && !overlaps_vaults(range) && !is_guarded(range) &&
+         !hooks->next_used_range(range.begin).overlaps(range);
+}
+
 void refuse_in_runtime_zones(ByteRange range, const char* call) {
   if (reaches_runtime(range)) {
     os::fatal(call, " over persistent memory is not supported (at ", os::Hex{range.begin}, ")");
@@ -260,6 +266,7 @@ long on_mmap(Call& call) {
       (call[0] != 0 || is_placed) && (reaches_runtime(asked) || is_guarded(asked))) {
     if ((flags & MAP_FIXED_NOREPLACE) != 0) return -EEXIST;
     if (const long error = (flags & MAP_FIXED) != 0 ? error_elsewhere(call) : 0; error != 0) return error;
+    if ((flags & MAP_FIXED) != 0 && is_only_reserved(asked)) return -ENOMEM;
     if ((flags & MAP_FIXED) != 0) refuse_in_runtime_zones(asked, "mmap");
     call[0] = 0;
   }
@@ -314,6 +321,7 @@ long on_shmat(Call& call) {
   if (place != 0 && !is_valid_range(place, segment.shm_segsz)) return -EINVAL;
   // Without SHM_REMAP, the kernel replaces nothing.
   if ((call[2] & SHM_REMAP) == 0 && (reaches_runtime(asked) || is_guarded(asked))) return -EINVAL;
+  if (is_only_reserved(asked)) return -EINVAL;
   refuse_in_runtime_zones(asked, "shmat");
   AddressSpaceChange change;
   if ((call[2] & SHM_REMAP) != 0 && is_sealed(asked)) return -EPERM;

@@ -32,6 +32,9 @@ bool any_entry(ByteRange range, Condition holds) {
   return std::ranges::any_of(mappings.overlapping(range), holds);
 }
 
+// Whether the range reaches addresses that the runtime keeps for itself, but nothing that the program was
+// given.
+bool is_only_reserved(ByteRange range);
 // Ends the program if the range reaches into the runtime's own memory.
 void refuse_in_runtime_zones(ByteRange range, const char* call);
 

@@ -202,9 +202,11 @@ long on_mremap(Call& call) {
   const bool stays = new_size <= old.size() && !wanted.fixed && !wanted.keeps_old;
   if (new_size < old.size() && !is_valid_range(old.begin, old.size())) return -EINVAL;
   if (is_persistent(source) && old.empty()) return -EINVAL;
+  if (is_only_reserved(source)) return -EFAULT;
   refuse_in_runtime_zones(source, "mremap");
   if (!any_entry({old.begin, old.begin + 1}, &Mapping::is_mapped)) return -EFAULT;
   refuse_in_runtime_zones(old, "mremap");
+  if (wanted.fixed && is_only_reserved(ByteRange::sized(*wanted.fixed, new_size))) return -ENOMEM;
   if (wanted.fixed) refuse_in_runtime_zones(ByteRange::sized(*wanted.fixed, new_size), "mremap");
   if (!stays && any_entry(source, &Mapping::copy_on_write) && any_entry(source, has_private_pages))
     move_all_into_memfd(source);

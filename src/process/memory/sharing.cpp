@@ -13,6 +13,7 @@
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/command_line.h"
+#include "process/memory/fork_copy.h"
 #include "process/memory/held_files.h"
 #include "process/memory/main_stack.h"
 #include "process/memory/map_calls.h"
@@ -183,6 +184,7 @@ void share_memory() {
     }
     previous_end = range.end;
   }
+  ForkCopy::reopen_tails();
   // Taking over MCL_FUTURE has ended every lock.
   if (future_lock == Advice::kUnlocked) return;
   for (const Mapping& entry : mappings.all()) {

@@ -28,7 +28,7 @@ bool has_descriptors(size_t count) {
 // Only trying tells, since the limits of users and of control groups count other programs too. A process that
 // has exited counts until it is reaped.
 bool has_processes(size_t count) {
-  constexpr long kFlags = CLONE_VM | CLONE_VFORK | CLONE_FS | CLONE_FILES | CLONE_UNTRACED;
+  constexpr long kFlags = CLONE_VM | CLONE_VFORK | CLONE_UNTRACED;
   alignas(16) std::array<std::byte, kKiB> stack;
   std::array<long, 8> children{};
   const auto leave = [](void*) { os::exit_process(0); };

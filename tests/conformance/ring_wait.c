@@ -9,7 +9,7 @@
 
 static struct ring ring;
 static int ends[2];
-static atomic_int waiter, handled, has_timed_out;
+static atomic_int waiter, handled, has_read, has_timed_out;
 
 static void note_signal(int signal) { handled = signal; }
 
@@ -18,6 +18,7 @@ static void* wait_in_three_ways(void* unused) {
   waiter = gettid();
   CHECK_EQ(run_request(&ring, IORING_OP_READ, ends[0], &byte, 1), 1);
   CHECK_EQ(byte, 'a');
+  has_read = 1;
 
   const int flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG;
   struct io_uring_getevents_arg limit = {.ts = (long)&(struct timespec){0, 50000000}};
@@ -32,7 +33,12 @@ static void* wait_in_three_ways(void* unused) {
   return unused;
 }
 
-static void change_mappings(void) { CHECK_OK(munmap(map_private(kPage), kPage)); }
+// Sealing a file reaches the threads that sleep.
+static void change_mappings(void) {
+  CHECK_OK(munmap(map_private(kPage), kPage));
+  const int file = memfd_create("sealed", MFD_ALLOW_SEALING);
+  CHECK(fcntl(file, F_ADD_SEALS, F_SEAL_GROW) == 0 && close(file) == 0);
+}
 
 int main(void) {
   CHECK_OK(pipe(ends));
@@ -42,6 +48,7 @@ int main(void) {
   await_sleep(&waiter);
   for (int i = 0; i < 10; i++) change_mappings();
   CHECK_EQ(write(ends[1], "a", 1), 1);
+  await_value(&has_read, 1);
   while (!has_timed_out) change_mappings();
   join_thread(thread);
 }

@@ -1,5 +1,4 @@
-// io_uring. Each request runs in the address space of the thread that submitted it, and at any time, so that
-// thread must have every mapping at once, and no page may be protected for the runtime's sake.
+// io_uring. Each request runs in the address space of the thread that submitted it, and at any time.
 #include <linux/io_uring.h>
 
 #include <optional>
@@ -9,8 +8,8 @@
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
-#include "process/memory/earlier_rings.h"
 #include "process/memory/ring_placement.h"
+#include "process/memory/submitters.h"
 #include "process/signals/delivery.h"
 #include "process/user_memory.h"
 
@@ -19,6 +18,7 @@ namespace {
 
 // Newer than the oldest kernel headers.
 constexpr uint32_t kSingleIssuer = 1 << 12;
+constexpr uint32_t kRegisterBufferList = 22;
 constexpr uint32_t kAbsoluteTimer = 1 << 5;
 constexpr uint32_t kRegisteredArguments = 1 << 6;
 
@@ -103,10 +103,13 @@ long on_ring_setup(Call& call) {
                                     (parameters.flags & kSingleIssuer) == 0;
   if (!is_for_first_process) {
     const long ring = pass(call);
-    if (ring >= 0 && polls) open_memory_to_rings(self.index);
+    if (ring < 0 || !polls) return ring;
+    open_memory_to_rings(self.index);
+    expect_unseen_buffers();
     return ring;
   }
   open_memory_to_rings(kMainThread);
+  expect_unseen_buffers();
   await_main_safepoint();
   const auto [ring, filled] = on_supervisor([entries = call[0], parameters]() mutable {
     const long result = os::sys(SYS_io_uring_setup, entries, &parameters);
@@ -120,13 +123,17 @@ long on_ring_setup(Call& call) {
 long on_ring_register(Call& call) {
   if (is_refused_anyway(call)) return call_directly(call);
   open_memory_to_rings(self.index);
+  if (static_cast<uint8_t>(call[1]) == kRegisterBufferList) expect_unseen_buffers();
   return pass(call);
 }
 
 long on_ring_enter(Call& call) {
   if (!has_entered_ring && is_refused_anyway(call)) return call_directly(call);
   has_entered_ring = true;
-  if (static_cast<uint32_t>(call[1]) != 0) open_memory_to_rings(self.index);
+  if (static_cast<uint32_t>(call[1]) != 0) {
+    open_memory_to_rings(self.index);
+    update_submitters();
+  }
   if ((call[3] & IORING_ENTER_GETEVENTS) == 0) return pass(call);
   RingWait wait;
   if (const long result = wait.read(call); result != 0) return result;

@@ -16,6 +16,7 @@
 #include "process/memory/overcommit.h"
 #include "process/memory/ring_placement.h"
 #include "process/memory/stack_clearing.h"
+#include "process/memory/submitters.h"
 #include "process/safepoint.h"
 
 namespace nv::process {
@@ -37,8 +38,6 @@ constinit uint64_t last_strict_removal = 0;
 constinit std::atomic<uint64_t> reached_everyone{0};
 constinit uint64_t last_handle = 0;
 constinit size_t deferred_bytes = 0;
-constinit std::atomic<bool> follows_at_once[kMaxThreads] = {};
-constinit std::atomic<bool> has_prompt_followers{false};
 constinit std::atomic<uint64_t> seen_by_main{0};
 
 NV_PER_THREAD uint64_t seen = 0;
@@ -165,22 +164,6 @@ void await_threads(uint64_t stamp, bool sleepers_too) {
   os::raise_to(reached_everyone, stamp);
 }
 
-template <class Condition>
-void await_chosen_threads(uint64_t stamp, std::span<Thread> threads, Condition is_chosen) {
-  const auto all_follow = [&] {
-    catch_up_mappings();
-    bool follow = true;
-    for (Thread& thread : threads) {
-      if (!is_chosen(thread) || !thread.live() || thread.mappings_seen >= stamp) continue;
-      interrupt(thread);
-      follow = false;
-    }
-    return follow;
-  };
-  while (!progress.wait_until(all_follow, 200us)) {
-  }
-}
-
 void discount_entry(const Mapping& mapping) {
   end_use_of_file(mapping);
   end_promise(mapping);
@@ -234,11 +217,19 @@ long apply_mapping(const Mapping& mapping) {
   return result;
 }
 
-void follow_at_once(ThreadIndex index) {
-  if (follows_at_once[index]) return;
-  AddressSpaceChange change;
-  follows_at_once[index] = has_prompt_followers = true;
-  if (index == kMainThread) change.await_first_process();
+void await_chosen_threads(uint64_t stamp, bool (*is_chosen)(const Thread&), size_t among_first) {
+  const auto all_follow = [&] {
+    catch_up_mappings();
+    bool follow = true;
+    for (Thread& thread : all_threads().first(std::min(among_first, all_threads().size()))) {
+      if (!is_chosen(thread) || !thread.live() || thread.mappings_seen >= stamp) continue;
+      interrupt(thread);
+      follow = false;
+    }
+    return follow;
+  };
+  while (!progress.wait_until(all_follow, 200us)) {
+  }
 }
 
 void note_safepoint(uint64_t changes) {
@@ -277,7 +268,7 @@ void end_stale_mappings() {
 
 void guard_stack(Address pointer) {
   const AddressSpaceChange change;
-  if (self.index != kMainThread) follows_at_once[self.index] = false;
+  if (self.index != kMainThread) forget_submitter(self.index);
   inherit_locks();
   const Entries below = mappings.overlapping({0, pointer});
   for (auto entry = below.end(); entry != below.begin() && (--entry)->mapped_at == below.back().mapped_at;) {
@@ -311,11 +302,10 @@ AddressSpaceChange::~AddressSpaceChange() {
     return;
   }
   if (awaited_ != 0) await_threads(awaited_, false);
-  if (first_process_) await_chosen_threads(last, all_threads().first(1), [](const Thread&) { return true; });
-  if (gives_access_ && has_prompt_followers) {
-    await_chosen_threads(last, all_threads(),
-                         [](const Thread& thread) { return follows_at_once[thread.index()].load(); });
-  }
+  if (first_process_)
+    await_chosen_threads(
+        last, [](const Thread&) { return true; }, 1);
+  if (gives_access_) note_addition(last);
 }
 
 uint64_t AddressSpaceChange::stamp(ByteRange range) {
@@ -380,7 +370,7 @@ void reset_address_space() {
   memfd->forget();
   mappings.clear();
   latest = reached_everyone = seen = last_removal = last_strict_removal = last_handle = deferred_bytes = 0;
-  if (has_prompt_followers.exchange(false)) std::ranges::fill(follows_at_once, false);
+  forget_submitters();
   has_deferred_writes = zone_in_use = vault_zone_in_use = false;
   forget_held_files();
   forget_aio_contexts();

@@ -55,9 +55,8 @@ class AddressSpaceChange {
   bool has_replaced_file_ = false;
 };
 
-// Makes every later addition reach the thread before its call returns, even in its sleep. The kernel works in
-// its address space meanwhile, on pointers that other threads give it.
-void follow_at_once(ThreadIndex index);
+// Returns once those threads, asleep or not, have applied the change with that stamp.
+void await_chosen_threads(uint64_t stamp, bool (*is_chosen)(const Thread&), size_t among_first = kMaxThreads);
 
 // Returns once the main thread, asleep or not, has been through a safepoint.
 void await_main_safepoint();

@@ -11,6 +11,7 @@
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/memory/ring_placement.h"
+#include "process/memory/submitters.h"
 #include "process/self.h"
 
 namespace nv::process {
@@ -99,13 +100,9 @@ void adopt_earlier_rings() {
   if (rings.empty()) return;
   // Requests may be under way.
   open_memory_to_rings(self.index);
+  // The kernel may be polling one.
+  if (os::ProcessStatus(0)[os::ProcessStatus::kThreads] > count_own_threads()) expect_unseen_buffers();
   std::ranges::for_each(rings, register_again);
-}
-
-void open_memory_to_rings(ThreadIndex submitter) {
-  if (zone_in_use) hooks->give_up_protection({}, "io_uring");
-  if (has_deferred_writes) move_into_memfd({0, UINTPTR_MAX});
-  follow_at_once(submitter);
 }
 
 }  // namespace nv::process

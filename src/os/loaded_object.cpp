@@ -1,5 +1,7 @@
 #include "os/loaded_object.h"
 
+#include <atomic>
+
 namespace nv::os {
 namespace {
 
@@ -126,9 +128,14 @@ std::span<const Elf64_Phdr> LoadedObject::segments() const {
   return {at<const Elf64_Phdr>(map_.l_addr + header.e_phoff), header.e_phnum};
 }
 
+// It is remembered, since the search reads the vDSO, which a job that is being resumed may have to move.
 const link_map* find_c_library() {
-  const link_map* object = _r_debug.r_map;
+  static constinit std::atomic<const link_map*> found{nullptr};
+  const link_map* object = found.load(std::memory_order_relaxed);
+  if (object != nullptr) return object;
+  object = _r_debug.r_map;
   while (object != nullptr && !LoadedObject(*object).is_c_library()) object = object->l_next;
+  found.store(object, std::memory_order_relaxed);
   return object;
 }
 

@@ -75,7 +75,7 @@ class Crash : public StoreFixture, public testing::WithParamInterface<CrashSetti
     const auto is_ripe = [&] {
       if (board_.stage() != STAGE_WORKING || board_.progress(&worker_report::ended) < steps) return false;
       if (await_promise && board_.progress(promise) == 0) return false;
-      return !one_worker || (workers = children_of(process.pid())).size() >= WORKERS;
+      return !one_worker || (workers = workers_of(process.pid())).size() >= WORKERS;
     };
     ASSERT_TRUE(eventually([&] { return is_ripe() || !process.running(); })) << "it hangs " << process.err();
     ASSERT_TRUE(process.running()) << process.wait();

@@ -54,7 +54,7 @@ void check_tool(const TempDir& dir, const Tool& tool, Command command, const std
   Process process = command.preload().env("NVTHREADS_STATS", dir / "stats.json").start();
   size_t most_children = 0;
   eventually([&] {
-    most_children = std::max(most_children, children_of(process.pid()).size());
+    most_children = std::max(most_children, workers_of(process.pid()).size());
     return most_children >= tool.workers || !process.running();
   });
   EXPECT_GE(most_children, tool.workers) << "its threads should be child processes";

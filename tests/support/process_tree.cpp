@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <optional>
 #include <sstream>
@@ -51,7 +52,14 @@ ChildrenByParent scan_processes() {
 
 }  // namespace
 
-std::vector<pid_t> children_of(pid_t parent) { return scan_processes()[parent]; }
+std::vector<pid_t> workers_of(pid_t parent) {
+  std::vector<pid_t> children = scan_processes()[parent];
+  std::erase_if(children, [](pid_t child) {
+    std::string name;
+    return std::ifstream("/proc/" + std::to_string(child) + "/comm") >> name && name == "nvthreads";
+  });
+  return children;
+}
 
 std::vector<pid_t> descendants_of(pid_t ancestor) {
   if (ancestor <= 0) throw std::invalid_argument("not a pid: " + std::to_string(ancestor));

@@ -7,9 +7,9 @@
 
 namespace nvtest {
 
-// The processes whose parent is `parent`. Kernel threads of one process are not listed, and neither are
-// processes that have ended and wait to be reaped.
-std::vector<pid_t> children_of(pid_t parent);
+// The processes whose parent is `parent`, apart from the runtime's own. Kernel threads of one process are not
+// listed, and neither are processes that have ended and wait to be reaped.
+std::vector<pid_t> workers_of(pid_t parent);
 std::vector<pid_t> descendants_of(pid_t ancestor);
 
 // Returns false if the process is gone. Throws unless pid > 0: the other values reach whole groups.

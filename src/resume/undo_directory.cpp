@@ -21,7 +21,7 @@ bool is_present(const os::Text& path) { return os::sys(SYS_access, path.c_str(),
 template <class Visit>
 long for_each_name_in(const os::Text& directory, Visit visit) {
   const Opened file(directory, O_RDONLY | O_DIRECTORY);
-  alignas(dirent64) char buffer[kKiB];
+  alignas(dirent64) char buffer[kKiB] = {};
   for (;;) {
     const long size = file.call(SYS_getdents64, &buffer[0], sizeof buffer);
     if (size <= 0) return size;

@@ -25,7 +25,8 @@ void start();
 
 // Before anything that makes a thread, or otherwise needs the gate.
 void need_threads();
-// Whether that would find the addresses, descriptors and processes that it takes. If not, nothing has changed.
+// Whether that would find the addresses, descriptors and processes that it takes. If not, nothing has
+// changed.
 bool has_means_for_threads();
 // The runtime sleeps again in a forked child, so what must have it awake there is done anew.
 void run_now_and_in_children(void (*work)());

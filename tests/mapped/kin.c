@@ -11,6 +11,7 @@ enum { kWorkers = 3, kSize = 3 };
 
 static int to_child[2];
 static int to_parent[2];
+// Apart from to_child, where a quick worker that awaits the end would take the word meant for a slow one.
 static int go_on[2];
 
 static char* map_file(void) {
@@ -37,7 +38,7 @@ static void start(void (*body)(int), int number) {
 
 static void work(int number) {
   tell(to_parent);
-  hear(to_child);
+  hear(go_on);
   char* text = map_file();
   text[number] = "new"[number];
   tell(to_parent);
@@ -46,7 +47,7 @@ static void work(int number) {
 
 static void work_and_unmap(int number) {
   tell(to_parent);
-  hear(to_child);
+  hear(go_on);
   char* text = map_file();
   text[number] = "new"[number];
   CHECK_OK(munmap(text, kSize));
@@ -59,7 +60,7 @@ static void run_pool(void (*body)(int)) {
   for (int i = 0; i < kWorkers; i++) start(body, i);
   CHECK_OK(close(to_parent[1]));
   for (int i = 0; i < kWorkers; i++) hear(to_parent);
-  for (int i = 0; i < kWorkers; i++) tell(to_child);
+  for (int i = 0; i < kWorkers; i++) tell(go_on);
   for (int i = 0; i < kWorkers; i++) hear(to_parent);
 }
 
@@ -110,7 +111,6 @@ static void work_on_parents_file(int number) {
 }
 
 static void map_after_forking(void) {
-  CHECK_OK(pipe(go_on));
   for (int i = 0; i < 2; i++) start(work_on_parents_file, i);
   CHECK_OK(close(to_parent[1]));
   for (int i = 0; i < 2; i++) hear(to_parent);
@@ -186,7 +186,7 @@ int main(int argc, char** argv) {
                  {"daemon", terminate_daemon},  {"killed-daemon", kill_daemon},
                  {"ending-daemon", end_daemon}, {"nothing", do_nothing}};
   CHECK(argc == 2);
-  CHECK_OK(pipe(to_child) | pipe(to_parent));
+  CHECK_OK(pipe(to_child) | pipe(to_parent) | pipe(go_on));
   for (size_t i = 0; i < sizeof kScenes / sizeof *kScenes; i++) {
     if (strcmp(argv[1], kScenes[i].name) != 0) continue;
     kScenes[i].play();

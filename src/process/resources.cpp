@@ -7,6 +7,7 @@
 
 #include <span>
 
+#include "process/calls/usage.h"
 #include "process/gate/entry.h"
 #include "process/memory/overcommit.h"
 #include "process/signals/real.h"
@@ -33,6 +34,7 @@ bool has_processes(size_t count) {
   std::array<long, 8> children{};
   const auto leave = [](void*) { os::exit_process(0); };
   const SignalSet mask = set_real_mask(~SignalSet{0});
+  note_childrens_usage();
   size_t made = 0;
   while (made < count && (children[made] = nv_clone(kFlags, address_of(stack.data()) + stack.size(), nullptr,
                                                     leave, nullptr)) > 0)
@@ -40,7 +42,9 @@ bool has_processes(size_t count) {
   for (const long child : std::span(children).first(made))
     os::sys_retrying(SYS_wait4, child, nullptr, __WCLONE, nullptr);
   set_real_mask(mask);
-  return made == count || (children[made] != -EAGAIN && children[made] != -ENOMEM);
+  const bool has_enough = made == count || (children[made] != -EAGAIN && children[made] != -ENOMEM);
+  if (!has_enough) forget_childrens_usage();
+  return has_enough;
 }
 
 }  // namespace

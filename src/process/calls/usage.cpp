@@ -20,6 +20,7 @@ constexpr timeval rusage::*kTimes[] = {&rusage::ru_utime, &rusage::ru_stime};
 constinit rusage published[kMaxThreads] = {};
 constinit rusage of_reaped_threads{};
 constinit rusage of_children{};
+constinit bool has_noted_children = false;
 // What was last reported for the program.
 constinit Duration last_user{};
 constinit Duration last_system{};
@@ -66,10 +67,17 @@ rusage own_usage() {
 
 }  // namespace
 
+void note_childrens_usage() {
+  if (!std::exchange(has_noted_children, true)) os::sys(SYS_getrusage, RUSAGE_CHILDREN, &of_children);
+}
+
+void forget_childrens_usage() { has_noted_children = false; }
+
 void adopt_usage() {
   of_reaped_threads = {};
   last_user = last_system = 0ns;
-  os::sys(SYS_getrusage, RUSAGE_CHILDREN, &of_children);
+  note_childrens_usage();
+  forget_childrens_usage();
 }
 
 void forget_published_usage() {

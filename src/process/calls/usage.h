@@ -7,6 +7,10 @@
 
 namespace nv::process {
 
+// Before the runtime, still asleep, starts and reaps processes of its own. They must not count as children.
+void note_childrens_usage();
+// If it does not wake after all.
+void forget_childrens_usage();
 // When the runtime wakes.
 void adopt_usage();
 // In a forked child.

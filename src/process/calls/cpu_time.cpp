@@ -1,5 +1,7 @@
 #include "process/calls/cpu_time.h"
 
+#include <optional>
+
 #include "os/time_values.h"
 #include "process/calls/calls.h"
 #include "process/life/parking.h"

@@ -50,6 +50,15 @@ void remove_directories() {
   }
 }
 
+// The job must not run again, and find those files among its own.
+void hand_out_after_finishing() {
+  if (!has_unclaimed()) return;
+  sync_path(settings->store, SYS_fsync);
+  if (hand_out_unclaimed()) return;
+  os::warn("the job has finished, but keeps its store, ", settings->store, "; the same command tries again");
+  os::exit_process(1);
+}
+
 void report_failure(const os::Text& how, int status) {
   const bool is_repeated = publish_failure(status);
   os::warn("the job has ", how, is_repeated ? " again" : "", ", and keeps its store, ", settings->store,
@@ -67,12 +76,13 @@ void finish_job(int status) {
     os::exit_process(1);
   }
   if (status != 0) return report_failure(os::Text::of("failed with status ", status), status);
-  if (!sync_changes(job.epoch - 1) || !sync_changes(job.epoch) || !hand_out_unclaimed()) {
+  if (!sync_changes(job.epoch - 1) || !sync_changes(job.epoch)) {
     report_failure(os::Text::of("failed to make its files durable"), 1);
     os::exit_process(1);
   }
-  job.is_over = true;
   os::sys(SYS_symlink, os::Text::of(job.identity.output_key).c_str(), finished_link().c_str());
+  hand_out_after_finishing();
+  job.is_over = true;
   empty_store();
   os::close_kept_descriptors();
   remove_directories();
@@ -97,6 +107,10 @@ void end_if_finished() {
   if (!holder.open(settings->store.c_str(), store::Access::kUpdate, settings->wait, nullptr, error) &&
       error.code == EBUSY)
     os::fatal(error.message);
+  if (is_finished() && undo_directory_inode() != 0) {
+    UndoLog::open_all(false);
+    hand_out_after_finishing();
+  }
   if (is_finished()) empty_store();
   holder.close();
   remove_directories();

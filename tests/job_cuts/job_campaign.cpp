@@ -206,6 +206,10 @@ std::string JobCampaign::cut_power(State state) {
   const bool cuts_again = ++state.depth < kMostCutsInARow && random_() % 5 == 0;
   if (cuts_again && !state.promises.may_be_forgotten()) return explore(std::move(state), 2);
 
+  // A new job would find what the finished one has handed out, and a native run would not.
+  for (const std::string& copy : Listing(site_.root()).take_out_ending_in(".unclaimed")) {
+    if (state.promises.may_be_forgotten()) std::filesystem::remove(site_.root() / copy);
+  }
   const Listing before = Listing(site_.root()).without(kJobStore);
   const RecordedRun run = site_.run();
   const std::string fault = judge(state.promises, before, run);

@@ -1,4 +1,5 @@
-// A POSIX timer is created, armed, awaited and deleted by four different threads.
+// A POSIX timer is created, armed, awaited and deleted by four different threads. Expirations while its
+// signal is pending count as overruns.
 #include <signal.h>
 #include <time.h>
 
@@ -28,10 +29,22 @@ static void* receive(void* unused) {
   return unused;
 }
 
+static void check_overruns(void) {
+  CHECK_OK(timer_settime(timer, 0, &(struct itimerspec){{0, 2000000}, {0, 2000000}}, NULL));
+  const sigset_t set = set_of(SIGUSR1);
+  siginfo_t info;
+  for (int round = 0; round < 3; round++) {
+    usleep(30000);
+    CHECK_EQ(sigwaitinfo(&set, &info), SIGUSR1);
+    CHECK_EQ(timer_getoverrun(timer), info.si_overrun);
+  }
+}
+
 int main(void) {
   block_signal(SIGUSR1);
   run_in_thread(create, NULL);
   run_in_thread(arm, NULL);
   run_in_thread(receive, NULL);
+  check_overruns();
   CHECK_OK(timer_delete(timer));
 }

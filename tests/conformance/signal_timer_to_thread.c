@@ -1,4 +1,5 @@
-// A timer with SIGEV_THREAD_ID signals the thread that it names, though another thread made it.
+// A timer with SIGEV_THREAD_ID signals the thread that it names, though another thread made it, and
+// nobody once that has exited.
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -21,6 +22,13 @@ static void* receive(void* unused) {
   return sleep_forever(unused);
 }
 
+static void* create_for_self(void* timer) {
+  struct sigevent event = {
+      .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1, ._sigev_un._tid = gettid()};
+  CHECK_OK(timer_create(CLOCK_MONOTONIC, &event, timer));
+  return NULL;
+}
+
 int main(void) {
   set_handler(SIGUSR1, handle, 0);
   start_thread(receive, NULL);
@@ -32,4 +40,12 @@ int main(void) {
   CHECK_OK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1000000}, NULL));
   while (handled_by == 0) sched_yield();
   CHECK_EQ(handled_by, target);
+
+  run_in_thread(create_for_self, &timer);
+  handled_by = 0;
+  struct itimerspec setting = {.it_value.tv_nsec = 1000000};
+  CHECK_OK(timer_settime(timer, 0, &setting, NULL));
+  usleep(50000);
+  CHECK_OK(timer_delete(timer));
+  CHECK_EQ(handled_by, 0);
 }

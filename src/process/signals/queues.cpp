@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "process/life/supervisor.h"
+#include "process/signals/overruns.h"
 #include "process/signals/signalfd.h"
 
 namespace nv::process {
@@ -147,6 +148,7 @@ std::optional<Taken> take_signal(SignalSet wanted, bool runs_handler) {
     if ((queue->set & wanted) == 0) continue;
     const int signal = first_of(queue->set & wanted);
     const Taken taken{pop(*queue, signal), actions[signal]};
+    if (taken.info.si_code == SI_TIMER) note_overrun(taken.info.si_timerid, taken.info.si_overrun);
     if (runs_handler && taken.action.handler > kIgnore && (taken.action.flags & SA_RESETHAND) != 0) {
       actions[signal].handler = kDefault;
     }

@@ -74,7 +74,10 @@ void route_signal(const siginfo_t& info) {
     return;
   }
   if (info.si_code <= 0) strays[info.si_signo].note_direct(info.si_pid);
-  post_from_outside(info, timer_target(info));
+  // A timer whose thread has exited signals nobody.
+  const pid_t addressee = timer_target(info);
+  Thread* target = find_thread_by_id(addressee);
+  if (addressee == 0 || target != nullptr) post_from_outside(info, target);
 }
 
 bool route_one_signal(Duration timeout) {

@@ -11,6 +11,7 @@
 #include "process/life/supervisor.h"
 #include "process/signals/cpu_alarm.h"
 #include "process/signals/cpu_timers.h"
+#include "process/signals/overruns.h"
 #include "process/signals/routing.h"
 #include "process/user_memory.h"
 
@@ -35,7 +36,6 @@ struct Timer {
   Duration thread_time;  // What the program saw on that thread's clock when it was saved.
   // On the whole program's CPU time. The kernel's timer then only provides the id.
   std::optional<CpuAlarm> alarm;
-  int overrun;
 
   long create(int& created) const {
     return os::sys(SYS_timer_create, clock, has_event ? &event : nullptr, &created);
@@ -75,14 +75,13 @@ struct Outcome {
 
 // `wanted` is null unless the call sets the timer.
 Outcome use_alarm(Timer& timer, const Call& call, const Setting* wanted) {
-  if (call.number == SYS_timer_getoverrun) return {timer.overrun, {}};
+  if (call.number == SYS_timer_getoverrun) return {0, {}};
   const CpuAlarm::Setting old = timer.alarm->get();
   if (call.number == SYS_timer_settime) {
     if (wanted == nullptr || !os::is_valid(wanted->it_interval) || !os::is_valid(wanted->it_value))
       return {-EINVAL, {}};
     timer.alarm->set({os::to_duration(wanted->it_interval), os::to_duration(wanted->it_value)},
                      (call[1] & TIMER_ABSTIME) != 0);
-    timer.overrun = 0;
     ask_for_chores();
   }
   return {0, {os::to_timespec(old.interval), os::to_timespec(old.value)}};
@@ -106,18 +105,23 @@ bool is_for_interval_timer(const Call& call) {
   return call.number == SYS_setitimer || call.number == SYS_getitimer;
 }
 
+// Before Linux 6.13 a signal outlasts its timer, and only the entry tells which thread it is for.
+long delete_timer(Timer& timer) {
+  const long result = os::sys(SYS_timer_delete, timer.id);
+  if (timer.thread != 0) route_pending_signals();
+  timer.is_used = false;
+  if (timer.alarm) --alarm_count;
+  return result;
+}
+
 Outcome call_on_supervisor(Call call, Setting wanted) {
   const bool has_input = input_of(call) != 0 && call[input_of(call)] != 0;
   const bool is_posix = call.number != SYS_alarm && !is_for_interval_timer(call);
   Timer* timer = is_posix ? find_timer(call.integer(0)) : nullptr;
-  if (timer != nullptr && call.number == SYS_timer_delete) {
-    timer->is_used = false;
-    if (timer->alarm) --alarm_count;
-  } else if (timer != nullptr && timer->alarm) {
-    return use_alarm(*timer, call, has_input ? &wanted : nullptr);
-  } else if (timer != nullptr && call.number == SYS_timer_settime && (call[1] & TIMER_ABSTIME) != 0) {
+  if (timer != nullptr && call.number == SYS_timer_delete) return {delete_timer(*timer), {}};
+  if (timer != nullptr && timer->alarm) return use_alarm(*timer, call, has_input ? &wanted : nullptr);
+  if (timer != nullptr && call.number == SYS_timer_settime && (call[1] & TIMER_ABSTIME) != 0)
     wanted.it_value = for_kernel(*timer, wanted.it_value);
-  }
   Outcome done{};
   if (has_input) call[input_of(call)] = os::to_word(&wanted);
   if (output_of(call) != 0) call[output_of(call)] = os::to_word(&done.old);
@@ -147,7 +151,7 @@ void ring(Timer& timer, long expirations) {
   info.si_signo = timer.has_event ? timer.event.sigev_signo : SIGALRM;
   info.si_code = SI_TIMER;
   info.si_timerid = timer.id;
-  info.si_overrun = timer.overrun = static_cast<int>(std::min<long>(expirations - 1, INT_MAX));
+  info.si_overrun = static_cast<int>(std::min<long>(expirations - 1, INT_MAX));
   info.si_value = timer.has_event ? timer.event.sigev_value : sigval{.sival_int = timer.id};
   route_signal(info);
 }
@@ -162,7 +166,10 @@ long on_timer_call(Call& call) {
   const Outcome outcome = on_supervisor([call, wanted] { return call_on_supervisor(call, wanted); });
   if (call.number == SYS_setitimer && outcome.result == 0 && call.integer(0) != ITIMER_REAL)
     spread_cpu_timers();
-  if (output == 0 || os::failed(outcome.result)) return outcome.result;
+  if (os::failed(outcome.result)) return outcome.result;
+  if (call.number == SYS_timer_getoverrun) return noted_overrun(call.integer(0)).value_or(outcome.result);
+  if (call.number == SYS_timer_settime) note_overrun(call.integer(0), 0);
+  if (output == 0) return outcome.result;
   return only_reads(call) && call[output] == 0 ? -EFAULT : write_optional(call[output], outcome.old);
 }
 
@@ -208,9 +215,9 @@ long on_mq_notify(Call& call) {
   });
 }
 
-Thread* timer_target(const siginfo_t& info) {
+pid_t timer_target(const siginfo_t& info) {
   const Timer* entry = info.si_code == SI_TIMER ? find_timer(info.si_timerid) : nullptr;
-  return entry == nullptr ? nullptr : find_thread_by_id(entry->thread);
+  return entry == nullptr ? 0 : entry->thread;
 }
 
 void forget_timers() {
@@ -218,6 +225,7 @@ void forget_timers() {
     if (timer.is_used) timer.is_used = false;
   }
   alarm_count = 0;
+  forget_overruns();
 }
 
 void save_timers() {

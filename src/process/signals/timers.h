@@ -7,8 +7,8 @@
 
 namespace nv::process {
 
-// On the supervisor: the thread that a timer's signal is meant for, or null if it is for the process.
-Thread* timer_target(const siginfo_t& info);
+// On the supervisor: the id of the thread that a timer's signal is meant for, or 0 if it is for the process.
+pid_t timer_target(const siginfo_t& info);
 // On the supervisor: sends the signals of those on the program's CPU time, and shortens `sleep` to when it
 // must be called again.
 void tend_timers(Duration& sleep);

@@ -16,6 +16,7 @@
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
+#include "process/signals/cpu_timers.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
@@ -72,6 +73,7 @@ long exec_on_supervisor(const Call& call, const Inheritance& inherited) {
   os::sys(SYS_prctl, PR_SET_PDEATHSIG, family.parent_death_signal.load());
   end_sentry();
   reap_workers();
+  hand_back_cpu_timers();
   await_wake_up();
   route_pending_signals();
   // A poke that had to go to the whole process would outlast the exec.

@@ -68,6 +68,15 @@ void exchange_cpu_timer(int which, const itimerval* wanted, itimerval& old) {
   ask_for_chores();
 }
 
+void hand_back_cpu_timers() {
+  for (const int which : {ITIMER_VIRTUAL, ITIMER_PROF}) {
+    if (timers[which].is_profilers) continue;
+    itimerval left{};
+    exchange_cpu_timer(which, nullptr, left);
+    os::sys(SYS_setitimer, which, &left, nullptr);
+  }
+}
+
 void spread_cpu_timers() {
   ++world_changes;
   for (Thread& thread : all_threads()) {

@@ -23,6 +23,8 @@ bool is_profilers_signal(int signal);
 
 // After the first process's timer has been read into `old`, and set unless `wanted` is null.
 void exchange_cpu_timer(int which, const itimerval* wanted, itimerval& old);
+// Before an exec: gives the first process's timers, which outlast it, what the program's have left.
+void hand_back_cpu_timers();
 // Sends the signals that are due, and shortens `sleep` to when it must be called again.
 void tend_cpu_timers(Duration& sleep);
 

@@ -27,7 +27,7 @@ static void await_progress(void) {
 }
 
 static void stop_and_continue(pid_t child, pid_t stopped, pid_t continued) {
-  CHECK(stopped > 0 && continued > 0);
+  CHECK((stopped > 0 || stopped == -child) && continued > 0);
   CHECK_OK(kill(stopped, SIGSTOP));
   int status;
   CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
@@ -45,6 +45,7 @@ int main(void) {
   shared = (void*)map_shared(kPage);
   const pid_t child = fork_or_fail();
   if (child == 0) {
+    CHECK_OK(setpgid(0, 0));
     pthread_t threads[kThreads];
     for (long i = 1; i < kThreads; i++) threads[i] = start_thread(run, (void*)i);
     run(0);
@@ -52,6 +53,8 @@ int main(void) {
     _exit(0);
   }
   await_progress();
+  // The whole group is stopped, and the pid alone is continued.
+  stop_and_continue(child, -child, child);
   for (int stopped = 0; stopped < 2; stopped++) {
     for (int continued = 0; continued < kThreads; continued++)
       stop_and_continue(child, shared->ids[stopped], shared->ids[continued]);

@@ -134,6 +134,8 @@ void suspect_stopped_worker() {
 void continue_workers() {
   group_stop.workers_await_continue = false;
   signal_workers(SIGCONT);
+  // A SIGSTOP to the group stops it too.
+  if (group_stop.has_sentry) os::sys(SYS_kill, group_stop.sentry.load(), SIGCONT);
 }
 
 void tend_stops(Duration& sleep) {

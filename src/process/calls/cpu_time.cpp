@@ -126,9 +126,9 @@ void add_reaped_cpu_time(const rusage& usage) {
 }
 
 void reset_cpu_time() {
+  if (carried.of(kPrecise) != 0ns) std::ranges::fill(carried_by_threads, 0ns);
   reaped = carried = {};
   std::ranges::fill(last_totals, 0ns);
-  carried_by_threads[kMainThread] = {};
 }
 
 void save_cpu_time() {

@@ -54,18 +54,27 @@ void send_on_errand(pid_t addressee, const Call& call) {
   errands.current = 0;
 }
 
+bool send_name(pid_t id, const char* name) {
+  const Blocked blocked;
+  const os::Locked locked(errands.lock);
+  if (find_thread_by_id(id) == nullptr) return false;
+  std::memcpy(errands.name, name, kNameSize);
+  send_on_errand(id, make_call(SYS_prctl, PR_SET_NAME, &errands.name[0]));
+  return true;
+}
+
 }  // namespace
 
 bool name_thread(pid_t id, const char* name) {
   char copy[kNameSize] = {};
   std::strncpy(copy, name, kNameSize - 1);
   const RuntimeScope scope;
-  const Blocked blocked;
-  const os::Locked locked(errands.lock);
-  if (find_thread_by_id(id) == nullptr) return false;
-  std::memcpy(errands.name, copy, kNameSize);
-  send_on_errand(id, make_call(SYS_prctl, PR_SET_NAME, &errands.name[0]));
-  return true;
+  return send_name(id, copy);
+}
+
+bool name_from_gate(pid_t id, const char* name) {
+  const Unmasked unmasked;
+  return send_name(id, name);
 }
 
 void repeat_in_other_threads(const Call& call) {

@@ -11,6 +11,8 @@ namespace nv::process {
 
 // The call must not point at anything. Threads that start later inherit what it has done.
 void repeat_in_other_threads(const Call& call);
+// Names another thread. `name` has kNameSize bytes. Returns false if the thread is gone.
+bool name_from_gate(pid_t id, const char* name);
 
 // In the creator, before the thread starts.
 void hand_down_errands(const Thread& child);

@@ -1,4 +1,5 @@
 // /proc/self/cmdline and exe describe the program in every thread, and cmdline follows a rewritten argv.
+// status and statm can be read after the thread that opened them has gone.
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -26,10 +27,33 @@ static void* retitle(void* unused) {
   return unused;
 }
 
+static void* open_and_leave(void* path) {
+  // Its process then serves no other thread.
+  gettid();
+  return (void*)(long)open(path, O_RDONLY);
+}
+
+static void* read_often(void* file) {
+  char text[4096];
+  for (int round = 0; round < 20; round++) {
+    CHECK(pread((int)(long)file, text, sizeof text, 0) > 0);
+    usleep(1000);
+  }
+  return NULL;
+}
+
+static void check_kept_open(char* path) {
+  void* file = run_in_thread(open_and_leave, path);
+  read_often(file);
+  run_in_thread(read_often, file);
+}
+
 int main(int argc, char** argv) {
   CHECK_EQ(argc, 1);
   name = argv[0];
   run_in_thread(check_proc, NULL);
   run_in_thread(retitle, NULL);
   check_proc(NULL);
+  check_kept_open("/proc/self/status");
+  check_kept_open("/proc/self/statm");
 }

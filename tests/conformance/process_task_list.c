@@ -2,8 +2,10 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "common/check.h"
 #include "common/threading.h"
@@ -50,6 +52,7 @@ static void check_task(DIR* list, const char* name, int count) {
   CHECK_EQ(in_status(dirfd(list), path, "\nPid:"), id);
   snprintf(path, sizeof path, "/proc/%d/task/%s/status", getpid(), name);
   CHECK_EQ(in_status(AT_FDCWD, path, "\nTgid:"), getpid());
+  CHECK_EQ(in_status(AT_FDCWD, path, "\nNStgid:"), getpid());
   snprintf(path, sizeof path, "/proc/self/task/%s", name);
   struct stat status;
   CHECK(stat(path, &status) == 0 && S_ISDIR(status.st_mode));
@@ -73,6 +76,10 @@ static void check_list(int count) {
   CHECK_OK(closedir(list));
   int proc = open("/proc", O_RDONLY);
   CHECK(fstatat(proc, "self/task/", &status, 0) == 0 && status.st_nlink == 2U + count);
+  const struct open_how beneath = {.flags = O_RDONLY, .resolve = RESOLVE_BENEATH};
+  const int confined = (int)syscall(SYS_openat2, proc, "self/status", &beneath, sizeof beneath);
+  CHECK(confined >= 0 || errno == ENOSYS || errno == EPERM);
+  if (confined >= 0) CHECK(number_after(confined, "\nPid:") == getpid() && close(confined) == 0);
   CHECK_OK(close(proc));
   CHECK_EQ(in_status(AT_FDCWD, "/proc/self/status", "\nThreads:"), count);
   CHECK_EQ(in_status(AT_FDCWD, "/proc/self/status", "\nPid:"), getpid());

@@ -15,6 +15,20 @@ static void check_name(pthread_t thread, const char* expected) {
   CHECK_OK(strcmp(name, expected));
 }
 
+static void write_name(const char* path, const char* name) {
+  const int file = open(path, O_WRONLY);
+  CHECK_EQ(write(file, name, strlen(name)), strlen(name));
+  CHECK_OK(close(file));
+}
+
+static void check_name_in_status(const char* expected) {
+  char name[16];
+  FILE* status = fopen("/proc/self/status", "r");
+  CHECK(status != NULL && fscanf(status, "Name: %15[^\n]", name) == 1);
+  CHECK_OK(strcmp(name, expected));
+  CHECK_OK(fclose(status));
+}
+
 static void* worker(void* unused) {
   check_name(pthread_self(), "first");
   CHECK_OK(pthread_setname_np(pthread_self(), "by itself"));
@@ -22,6 +36,10 @@ static void* worker(void* unused) {
   await_value(&step, 2);
   check_name(pthread_self(), "by main");
   check_name(main_thread, "first");
+  check_name_in_status("first");
+  write_name("/proc/self/comm", "through a file, and too long");
+  check_name(main_thread, "through a file,");
+  check_name(pthread_self(), "by main");
   CHECK_OK(pthread_setname_np(main_thread, "by worker"));
   return unused;
 }

@@ -30,6 +30,7 @@ long on_dup_onto(Call& call);
 
 // procfs/proc_calls.cpp
 long on_open(Call& call);
+long on_write(Call& call);
 long on_path_query(Call& call);
 long on_descriptor_query(Call& call);
 

@@ -70,6 +70,7 @@ bool handler_would_pass(long number, const long* arguments) {
       return no_signalfd && static_cast<int>(arguments[1]) != F_ADD_SEALS && !is_watched(arguments[0]);
     case SYS_dup:
     case SYS_read: return no_signalfd && !is_watched(arguments[0]);
+    case SYS_write: return !may_be_name(arguments[0]);
     case SYS_pread64:
     case SYS_fstat:
     case SYS_getdents:

@@ -230,6 +230,7 @@ constexpr void add_process_state(TableBuilder& t) {
             SYS_readlink, SYS_readlinkat, SYS_chdir},
            on_path_query);
   t.handle({SYS_pread64, SYS_fstat, SYS_getdents, SYS_getdents64}, on_descriptor_query);
+  t.handle({SYS_write}, on_write);
   t.handle({SYS_getpgrp, SYS_getpgid, SYS_getsid}, on_get_group);
   t.handle({SYS_process_vm_readv, SYS_process_vm_writev}, on_process_memory);
   t.handle({SYS_sendmsg}, on_send_message);

@@ -1,11 +1,13 @@
 #include "process/procfs/contents.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <bit>
 #include <cstring>
 
+#include "os/file.h"
 #include "os/time_values.h"
 #include "process/calls/usage.h"
 #include "process/life/supervisor.h"
@@ -85,6 +87,10 @@ void edit_status(std::string_view lines, const ProcEntry& entry, os::Text& edite
       edited.add("\t");
       for (int shift = 60; shift >= 0; shift -= 4)
         edited.add(std::string_view(&"0123456789abcdef"[*set >> shift & 15], 1));
+    } else if (label == "NStgid" || label == "NSpid") {
+      // The last id is the one in the program's own namespace.
+      value.remove_suffix(value.size() - (value.rfind('\t') + 1));
+      edited.add(value, label == "NSpid" ? entry.thread->id() : program_id());
     } else {
       edited.add(value);
     }
@@ -92,17 +98,42 @@ void edit_status(std::string_view lines, const ProcEntry& entry, os::Text& edite
   }
 }
 
-// Returns false if the kernel's own text must do: there is none, or it is too long.
+// Empty if there is no text, or it is too long.
+std::string_view whole_text(const char (&text)[kPageSize], long size) {
+  return {&text[0], size > 0 && size < long{kPageSize} ? static_cast<size_t>(size) : 0};
+}
+
+// The first process may be behind with the mappings, so a worker reports its own memory.
+std::string_view read_own_text(const ProcEntry& entry, char (&text)[kPageSize]) {
+  if (entry.kind != ProcEntry::kProgram || self.index == kMainThread || entry.rest == "stat") return {};
+  os::File file;
+  file.open(os::Text::of("/proc/self/", entry.rest).c_str(), O_RDONLY);
+  return whole_text(text, file.call(SYS_pread64, &text[0], sizeof text, 0));
+}
+
+// Returns false if the kernel's own text must do.
 bool take_snapshot(long descriptor, const ProcEntry& entry) {
-  char real[kPageSize];
-  const long size = os::sys(SYS_pread64, descriptor, &real[0], sizeof real, 0);
-  const bool is_usable = size > 0 && size < long{sizeof real};
-  snapshot.descriptor = is_usable ? descriptor : -1;
+  char real_bytes[kPageSize];
+  char own_bytes[kPageSize];
+  const std::string_view real =
+      whole_text(real_bytes, os::sys(SYS_pread64, descriptor, &real_bytes[0], sizeof real_bytes, 0));
+  snapshot.descriptor = real.empty() ? -1 : descriptor;
   snapshot.text.clear();
-  if (is_usable)
-    (entry.rest == "stat" ? edit_stat : edit_status)({&real[0], static_cast<size_t>(size)}, entry,
-                                                     snapshot.text);
-  return is_usable;
+  if (real.empty()) return false;
+  const std::string_view own = read_own_text(entry, own_bytes);
+  if (entry.rest == "stat") {
+    edit_stat(real, entry, snapshot.text);
+  } else if (entry.rest == "statm") {
+    snapshot.text.add(own.empty() ? real : own);
+  } else {
+    // The first line has the name.
+    std::string_view lines = own.empty() ? real : own;
+    std::string_view first = real;
+    os::take_until(lines, '\n');
+    snapshot.text.add(os::take_until(first, '\n'), "\n");
+    edit_status(lines, entry, snapshot.text);
+  }
+  return true;
 }
 
 // Positions 0 and 1 are the two dots, and the threads' slots follow.

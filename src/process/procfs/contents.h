@@ -6,7 +6,7 @@
 
 namespace nv::process {
 
-// read or pread64 of a stat or status file.
+// read or pread64 of a stat, statm or status file.
 long read_edited(Call& call, const ProcEntry& entry);
 // getdents64 or getdents of the list of tasks.
 long list_tasks(const Call& call);

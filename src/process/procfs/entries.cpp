@@ -7,9 +7,9 @@
 namespace nv::process {
 namespace {
 
-// These must be the first process's. The rest are the same in all, or are about memory, with which the first
-// may be behind while the main thread sleeps.
-constexpr std::string_view kAboutProgram[] = {"", "stat", "comm", "timers"};
+// These must be the first process's, or are kept open for longer than a worker lives. The rest are the same
+// in all, or are about memory, with which the first may be behind while the main thread sleeps.
+constexpr std::string_view kAboutProgram[] = {"", "stat", "statm", "status", "comm", "timers"};
 
 std::string_view take_component(std::string_view& path) {
   std::string_view component;
@@ -49,7 +49,9 @@ std::optional<ProcEntry> parse_proc_entry(std::string_view path) {
                    thread != nullptr ? thread : main, below, false};
 }
 
-bool ProcEntry::needs_editing() const { return kind == kTaskList || rest == "stat" || rest == "status"; }
+bool ProcEntry::needs_editing() const {
+  return kind == kTaskList || rest == "stat" || rest == "statm" || rest == "status";
+}
 
 os::Text ProcEntry::real_path() const {
   const pid_t pid = thread->pid;

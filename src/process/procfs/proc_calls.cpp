@@ -1,11 +1,14 @@
 // The calls through which the program looks at itself in /proc.
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
 #include "os/paths.h"
 #include "process/calls/calls.h"
+#include "process/errands.h"
 #include "process/memory/command_line.h"
+#include "process/names.h"
 #include "process/procfs/contents.h"
 #include "process/procfs/path_filter.h"
 #include "process/self.h"
@@ -13,6 +16,7 @@
 namespace nv::process {
 
 constinit std::atomic<uint64_t> watched_descriptors[kWatchableDescriptors / 64] = {};
+constinit std::atomic<bool> has_opened_name{false};
 
 namespace {
 
@@ -21,6 +25,17 @@ bool is_in_proc(int directory) {
   const long result =
       directory == AT_FDCWD ? os::sys(SYS_statfs, ".", &system) : os::sys(SYS_fstatfs, directory, &system);
   return result == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
+bool is_worth_watching(const ProcEntry& entry) {
+  return entry.needs_editing() || entry.rest.empty() || entry.rest == "comm";
+}
+
+// Such a call would refuse an absolute path, or look for it in another place.
+bool is_confined_to_directory(const Call& call) {
+  open_how how{};
+  return call.number == SYS_openat2 && read_user(how, call[2]) &&
+         (how.resolve & (RESOLVE_BENEATH | RESOLVE_IN_ROOT | RESOLVE_NO_XDEV)) != 0;
 }
 
 // The entry that a call's path or descriptor leads to, if any.
@@ -48,7 +63,7 @@ class NamedEntry {
     // A worker has opened it through /proc/self, since its own entries lie among its tasks.
     if (entry_ && entry_->kind == ProcEntry::kThread && path_.view().find("/task/") == std::string_view::npos)
       entry_ = {ProcEntry::kProgram, &thread_table[kMainThread], entry_->rest, false};
-    if (!entry_ || !(entry_->needs_editing() || entry_->rest.empty()))
+    if (!entry_ || !is_worth_watching(*entry_))
       watched_descriptors[number / 64] &= ~(uint64_t{1} << number % 64);
   }
 
@@ -60,13 +75,16 @@ class NamedEntry {
 
   // Makes the call on the path that the kernel knows. A link stays one.
   long pass_with_real_path(Call& call) const {
-    if (!entry_ || is_descriptor_) return pass(call);
+    if (!entry_ || is_descriptor_ || is_confined_to_directory(call)) return pass(call);
     const os::Text real =
         entry_->is_link && call.number != SYS_open && call.number != SYS_openat && call.number != SYS_openat2
             ? path_
             : entry_->real_path();
-    call[has_directory_argument(call.number) ? 1 : 0] = os::to_word(real.c_str());
-    return pass(call);
+    Call changed = call;
+    changed[has_directory_argument(call.number) ? 1 : 0] = os::to_word(real.c_str());
+    const long result = pass(changed);
+    // /proc may hide other processes, and so the first one.
+    return result == -ENOENT && entry_->kind == ProcEntry::kProgram ? pass(call) : result;
   }
 
  private:
@@ -117,9 +135,20 @@ long on_open(Call& call) {
   const NamedEntry named(call);
   if (named.entry() && named.entry()->rest == "cmdline") refresh_command_line();
   const long descriptor = named.pass_with_real_path(call);
-  if (named.entry() && (named.entry()->needs_editing() || named.entry()->rest.empty()))
-    watch_descriptor(descriptor);
+  if (named.entry() && named.entry()->rest == "comm") has_opened_name = true;
+  if (named.entry() && is_worth_watching(*named.entry())) watch_descriptor(descriptor);
   return descriptor;
+}
+
+// The kernel lets a thread write only the names in its own process.
+long on_write(Call& call) {
+  const long result = pass(call);
+  if (result != -EINVAL || !may_be_name(call[0])) return result;
+  const NamedEntry named(call[0]);
+  if (!named.entry() || named.entry()->rest != "comm") return result;
+  char name[kNameSize] = {};
+  if (!nv_copy(name, at(call[1]), std::min<size_t>(call[2], kNameSize - 1))) return -EFAULT;
+  return name_from_gate(named.entry()->thread->id(), name) ? call[2] : -ESRCH;
 }
 
 long on_path_query(Call& call) {

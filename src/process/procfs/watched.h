@@ -18,6 +18,13 @@ NV_EXTERN std::atomic<uint64_t> watched_descriptors[kWatchableDescriptors / 64];
          (watched_descriptors[number / 64].load(std::memory_order_relaxed) >> number % 64 & 1) != 0;
 }
 
+// Whether the program has opened a thread's name, in a file called comm.
+NV_EXTERN std::atomic<bool> has_opened_name;
+
+[[gnu::always_inline]] inline bool may_be_name(long descriptor) {
+  return has_opened_name.load(std::memory_order_relaxed) && is_watched(descriptor);
+}
+
 void watch_descriptor(long descriptor);
 // When the runtime wakes.
 void watch_inherited_descriptors();

@@ -29,15 +29,15 @@ bool has_descriptors(size_t count) {
 // Only trying tells, since the limits of users and of control groups count other programs too. A process that
 // has exited counts until it is reaped.
 bool has_processes(size_t count) {
-  constexpr long kFlags = CLONE_VM | CLONE_VFORK | CLONE_UNTRACED;
-  alignas(16) std::array<std::byte, kKiB> stack;
+  constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_UNTRACED;
   std::array<long, 8> children{};
+  alignas(16) std::array<std::array<std::byte, 512>, children.size()> stacks;
   const auto leave = [](void*) { os::exit_process(0); };
   const SignalSet mask = set_real_mask(~SignalSet{0});
   note_childrens_usage();
   size_t made = 0;
-  while (made < count && (children[made] = nv_clone(kFlags, address_of(stack.data()) + stack.size(), nullptr,
-                                                    leave, nullptr)) > 0)
+  while (made < count &&
+         (children[made] = nv_clone(kFlags, address_of(stacks[made].end()), nullptr, leave, nullptr)) > 0)
     ++made;
   for (const long child : std::span(children).first(made))
     os::sys_retrying(SYS_wait4, child, nullptr, __WCLONE, nullptr);

@@ -75,8 +75,10 @@ bool move_chosen(ByteRange range, bool (*is_chosen)(const Mapping&)) {
 long copy_into_memfd(ByteRange range, Address to, bool anonymous) {
   os::TouchedPages touched;
   for (Address begin = range.begin; begin < range.end; begin += kPageSize) {
+    if (anonymous) begin = touched.skip_untouched({begin, range.end});
     Address end = begin;
     while (end < range.end && (!anonymous || touched.contains(end)) && holds_data(end)) end += kPageSize;
+    if (end == begin) continue;
     const long result = memfd->write_at(at(begin), end - begin, to + (begin - range.begin));
     if (os::failed(result)) return result;
     begin = end;

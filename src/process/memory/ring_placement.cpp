@@ -1,6 +1,8 @@
 #include "process/memory/ring_placement.h"
 
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "os/memory.h"
 #include "os/paths.h"
@@ -40,7 +42,10 @@ ByteRange fill_gap(ByteRange chosen, ByteRange wanted) {
 
 bool is_ring_descriptor(int descriptor) {
   struct stat status {};
-  return os::sys(SYS_fstat, descriptor, &status) == 0 && status.st_size == 0 &&
+  if (os::sys(SYS_fstat, descriptor, &status) != 0 || status.st_size != 0) return false;
+  // Asking /proc for the name costs far more.
+  struct statfs file_system {};
+  return os::sys(SYS_fstatfs, descriptor, &file_system) == 0 && file_system.f_type == ANON_INODE_FS_MAGIC &&
          os::path_of(descriptor).view() == "anon_inode:[io_uring]";
 }
 

@@ -57,6 +57,11 @@ static void* use_both(void* unused) {
 }
 
 static void* set_up_and_take_over(void* unused) {
+  // libaio reads the ring, and no other mapping may take its place.
+  CHECK(can_read((char*)early));
+  CHECK_FAILS(
+      (long)mmap((void*)early, kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
+      EEXIST);
   CHECK_OK(syscall(SYS_io_setup, 4, &late));
   CHECK_EQ(take_event(early).data, 1);
   return unused;

@@ -8,12 +8,14 @@
 #include <sys/uio.h>
 
 #include <optional>
+#include <span>
 
 #include "os/futex.h"
 #include "process/calls/calls.h"
 #include "process/gate/interposer.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
+#include "process/memory/map_calls.h"
 #include "process/signals/delivery.h"
 #include "process/user_memory.h"
 
@@ -46,6 +48,16 @@ struct AioContext {
 constinit os::Lock aio_lock;
 constinit std::array<AioContext, 1024> aio_contexts{};
 constinit size_t aio_contexts_used = 0;
+// Newer kernels keep these from the other threads' processes, so only the supervisor touches them.
+constinit std::array<ByteRange, aio_contexts.size()> earlier_aio_rings{};
+constinit size_t earlier_aio_ring_count = 0;
+
+ByteRange earlier_aio_ring_at(Address id) {
+  for (const ByteRange& ring : std::span(earlier_aio_rings).first(earlier_aio_ring_count)) {
+    if (ring.begin == id) return ring;
+  }
+  return {};
+}
 
 AioContext* find_aio_context(Address id) {
   for (size_t i = 0; i < aio_contexts_used; ++i) {
@@ -96,8 +108,8 @@ bool collect_earlier_events(Address id, AioContext* context) {
     const Batch batch = on_supervisor([id, room] {
       Batch taken{};
       const timespec no_wait{};
-      taken.count =
-          os::sys(SYS_io_getevents, id, 0, std::min(room, taken.events.size()), &taken.events, &no_wait);
+      taken.count = os::sys_retrying(SYS_io_getevents, id, 0, std::min(room, taken.events.size()),
+                                     &taken.events, &no_wait);
       return taken;
     });
     if (batch.count <= 0 || context == nullptr) return batch.count >= 0;
@@ -109,13 +121,13 @@ bool collect_earlier_events(Address id, AioContext* context) {
 AioContext* aio_context_of(Address id) {
   if (id == 0) return nullptr;
   if (AioContext* known = find_aio_context(id)) return known;
-  std::array<uint32_t, 2> header{};  // The ring's number, and how many events it holds.
-  if (!read_user(header, static_cast<long>(id)) || !collect_earlier_events(id, nullptr)) return nullptr;
-  AioContext* context = make_aio_context(header[1]);
+  const ByteRange ring = earlier_aio_ring_at(id);
+  if (ring.empty() || !collect_earlier_events(id, nullptr)) return nullptr;
+  AioContext* context = make_aio_context(ring.size() / sizeof(io_event));
   if (context == nullptr) return nullptr;
   context->id = id;
-  context->earlier_ring = ByteRange::sized(id, (1 + size_t{header[1]}) * sizeof(io_event)).whole_pages();
-  *at<uint32_t>(id + kRingMagicOffset) = 0;
+  context->earlier_ring = ring;
+  on_supervisor([id] { return *at<uint32_t>(id + kRingMagicOffset) = 0; });
   return context;
 }
 
@@ -241,8 +253,10 @@ long on_io_destroy(Call& call) {
   AioContext* context = aio_context_of(call[0]);
   if (context == nullptr) return -EINVAL;
   if (context->is_earlier()) {
+    // The kernel unmaps the ring, and nothing may take its place before the table knows.
+    AddressSpaceChange change;
     on_supervisor([id = context->id] { return os::sys(SYS_io_destroy, id); });
-    unmap_shared(context->earlier_ring);
+    unmap(change, context->earlier_ring, Removal::kLazy);
   }
   context->id = 0;
   announce_change(*context);
@@ -283,9 +297,15 @@ long on_io_getevents(Call& call) {
   return result;
 }
 
+void note_earlier_aio_ring(ByteRange ring) {
+  if (earlier_aio_ring_count < earlier_aio_rings.size()) earlier_aio_rings[earlier_aio_ring_count++] = ring;
+}
+
+bool is_earlier_aio_ring(Address address) { return !earlier_aio_ring_at(address).empty(); }
+
 void forget_aio_contexts() {
   aio_lock.reset();
-  aio_contexts_used = 0;
+  aio_contexts_used = earlier_aio_ring_count = 0;
 }
 
 }  // namespace nv::process

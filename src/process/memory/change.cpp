@@ -17,6 +17,7 @@
 #include "process/memory/ring_placement.h"
 #include "process/memory/stack_clearing.h"
 #include "process/memory/submitters.h"
+#include "process/memory/uninherited.h"
 #include "process/safepoint.h"
 
 namespace nv::process {
@@ -269,6 +270,7 @@ void end_stale_mappings() {
 void guard_stack(Address pointer) {
   const AddressSpaceChange change;
   if (self.index != kMainThread) forget_submitter(self.index);
+  replace_uninherited();
   inherit_locks();
   const Entries below = mappings.overlapping({0, pointer});
   for (auto entry = below.end(); entry != below.begin() && (--entry)->mapped_at == below.back().mapped_at;) {
@@ -374,6 +376,7 @@ void reset_address_space() {
   has_deferred_writes = zone_in_use = vault_zone_in_use = false;
   forget_held_files();
   forget_aio_contexts();
+  forget_uninherited();
   forget_locks();
   forget_promises();
 }

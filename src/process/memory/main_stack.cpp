@@ -36,6 +36,8 @@ Address adopt_main_stack(ByteRange stack, Address previous_end) {
   return main_stack.begin;
 }
 
+bool is_in_main_stack(Address address) { return main_stack.contains(address); }
+
 bool grow_main_stack(Address address) {
   if (address >= main_stack.begin || address < lowest_allowed()) return false;
   AddressSpaceChange change;

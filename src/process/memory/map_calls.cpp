@@ -18,6 +18,7 @@
 #include "process/memory/held_files.h"
 #include "process/memory/overcommit.h"
 #include "process/memory/ring_placement.h"
+#include "process/memory/uninherited.h"
 #include "process/self.h"
 
 namespace nv::process {
@@ -86,6 +87,7 @@ long map_file(AddressSpaceChange& change, const Call& call, bool is_huge) {
   mapping.offset = call[5];
   mapping.is_huge = is_huge;
   mapping.is_ring = is_ring_descriptor(call.integer(4));
+  if (!copy_on_write && !mapping.is_ring && (call[3] & MAP_HUGETLB) == 0) pass_to_new_threads(mapping.range);
   give_advice(mapping);
   change.await_lazy_removals();
   change.record(mapping);

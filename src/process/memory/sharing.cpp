@@ -7,6 +7,7 @@
 #include "os/maps_line.h"
 #include "os/memory.h"
 #include "os/text.h"
+#include "process/calls/linux_aio.h"
 #include "process/guard.h"
 #include "process/hooks.h"
 #include "process/life/pause.h"
@@ -18,6 +19,7 @@
 #include "process/memory/main_stack.h"
 #include "process/memory/map_calls.h"
 #include "process/memory/overcommit.h"
+#include "process/memory/uninherited.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_per_thread_begin[], nv_per_thread_end[];
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _end[];  // NOLINT: the linker's names
@@ -29,7 +31,8 @@ struct Found {
   Mapping mapping;
   bool anonymous;
   bool touched;
-  bool is_stack;
+  bool is_stack;  // A part of the main thread's.
+  bool grows_down = false;
 };
 
 Found describe(const os::MapsLine& line) {
@@ -41,7 +44,7 @@ Found describe(const os::MapsLine& line) {
                   static_cast<uint8_t>(line.protection)};
   mapping.from_file = moves && has_file;
   mapping.copy_on_write = !line.is_shared && !moves;
-  return {mapping, anonymous, false, line.path == "[stack]"};
+  return {mapping, anonymous, false, line.path == "[stack]" || is_in_main_stack(line.range.begin)};
 }
 
 void find_mappings(os::Array<Found>& found) {
@@ -51,15 +54,34 @@ void find_mappings(os::Array<Found>& found) {
     const size_t space = line->find(' ');
     if (space == 0 || space == std::string_view::npos) continue;
     if ((*line)[space - 1] != ':') {
-      found.push_back(describe(os::MapsLine::parse(*line)));
+      const os::MapsLine parsed = os::MapsLine::parse(*line);
+      found.push_back(describe(parsed));
+      if (parsed.path.starts_with("/[aio]")) note_earlier_aio_ring(parsed.range);
     } else if (line->starts_with("Anonymous:") || line->starts_with("Swap:") ||
                line->starts_with("Private_Hugetlb:") || line->starts_with("Shared_Hugetlb:")) {
       found.back().touched |= !line->ends_with(" 0 kB");
     } else if (line->starts_with("VmFlags:")) {
       found.back().mapping.advice = parse_advice(*line);
       if (line->find(" nr") != std::string_view::npos) found.back().mapping.flags |= MAP_NORESERVE;
+      found.back().grows_down = line->find(" gd") != std::string_view::npos;
     }
   }
+}
+
+// Locking or advising a buffer on the stack splits it, as does a fork, and the kernel names only one part.
+ByteRange mark_main_stack(os::Array<Found>& all) {
+  Found* lowest =
+      std::ranges::find_if(all, [](const Found& each) { return each.is_stack && each.grows_down; });
+  for (Found& each : all) each.is_stack = false;
+  if (lowest == all.end()) return {};
+  const auto are_joined = [](const Found& lower, const Found& upper) {
+    return lower.grows_down && upper.grows_down && lower.mapping.range.end == upper.mapping.range.begin;
+  };
+  Found* highest = lowest;
+  while (lowest != all.begin() && are_joined(lowest[-1], *lowest)) --lowest;
+  while (highest + 1 != all.end() && are_joined(*highest, highest[1])) ++highest;
+  for (Found* part = lowest; part <= highest; ++part) part->is_stack = true;
+  return {lowest->mapping.range.begin, highest->mapping.range.end};
 }
 
 ByteRange own_library() { return ByteRange{address_of(__ehdr_start), address_of(_end)}.whole_pages(); }
@@ -112,7 +134,7 @@ void share(const Found& found, ByteRange range, Address begin) {
   Mapping mapping = plan_sharing(found, {begin, range.end});
   has_seals |= mapping.advice.is_sealed;
   // A new thread is a fork to the kernel.
-  if (mapping.advice.drop_on_fork) os::sys(SYS_madvise, range.begin, range.size(), MADV_DOFORK);
+  if (mapping.advice.drop_on_fork) pass_to_new_threads(range);
   if (mapping.from_file && !mapping.is_runtimes) hold_first_mapping(mapping);
   if (mapping.backing == Backing::kMemfd) carry_policy(mapping);
   // The table is itself among what moves, so it must not change between the copy and the mmap.
@@ -159,6 +181,7 @@ void share_memory() {
   note_program_break();
   os::ScopedArray<Found> all;
   find_mappings(all);
+  const ByteRange stack = mark_main_stack(all);
   adopt_future_lock();
   read_overcommit_rule();
 
@@ -180,7 +203,9 @@ void share_memory() {
       share(found, {range.begin, own_library().end}, range.begin);
       share(found, {own_library().end, range.end}, own_library().end);
     } else {
-      share(found, range, found.is_stack ? adopt_main_stack(range, previous_end) : range.begin);
+      share(
+          found, range,
+          range.begin == stack.begin && found.is_stack ? adopt_main_stack(stack, previous_end) : range.begin);
     }
     previous_end = range.end;
   }

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
+#include <sys/wait.h>
 
 #include "job.h"
 
@@ -54,6 +55,24 @@ static void wait_for_deadlines(void) {
   expect_reached(setting.it_value);
 }
 
+static void* check_own_time(void* unused) {
+  const long own = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+  CHECK(own <= nanoseconds(CLOCK_PROCESS_CPUTIME_ID));
+  return unused;
+}
+
+// What the job's threads have used is not carried into a child's.
+static void check_child(void) {
+  const pid_t child = fork();
+  CHECK(child >= 0);
+  if (child == 0) {
+    run_in_thread(check_own_time, NULL);
+    _exit(0);
+  }
+  int status;
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 int main(void) {
   sigset_t set;
   sigemptyset(&set);
@@ -91,4 +110,5 @@ int main(void) {
   }
   is_over = 1;
   join_thread(watcher);
+  check_child();
 }

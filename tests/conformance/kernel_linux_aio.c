@@ -40,6 +40,8 @@ static void write_and_read(aio_context_t context) {
   CHECK(event.data == 7 && event.obj == (unsigned long)&request && event.res == (long)kPage);
   eventfd_t count;
   CHECK(eventfd_read(counter, &count) == 0 && count == 1);
+  request.aio_resfd = file;
+  CHECK_FAILS(submit(context, &request), EINVAL);
 
   request =
       (struct iocb){.aio_fildes = file, .aio_buf = (long)(buffer = allocate(1 << 20)), .aio_nbytes = 1 << 20};

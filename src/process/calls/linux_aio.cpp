@@ -2,9 +2,10 @@
 // request out at once, as the kernel does unless the file is open for direct I/O.
 #include "process/calls/linux_aio.h"
 
-#include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <linux/futex.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
 #include <sys/uio.h>
 
 #include <optional>
@@ -168,7 +169,12 @@ long submit_request(Address id, long address) {
   iocb request{};
   if (!read_user(request, address)) return -EFAULT;
   const bool notifies = (request.aio_flags & IOCB_FLAG_RESFD) != 0;
-  if (notifies && os::sys(SYS_fcntl, request.aio_resfd, F_GETFD) < 0) return -EBADF;
+  if (notifies) {
+    // The count must not be written to anything that holds data.
+    struct statfs file_system {};
+    if (os::sys(SYS_fstatfs, request.aio_resfd, &file_system) == -EBADF) return -EBADF;
+    if (file_system.f_type != ANON_INODE_FS_MAGIC) return -EINVAL;
+  }
   {
     const AioLocked locked;
     AioContext* context = aio_context_of(id);

@@ -5,6 +5,7 @@
 
 #include "common/check.h"
 #include "common/children.h"
+#include "common/heap.h"
 #include "common/mappings.h"
 #include "common/servant.h"
 
@@ -80,11 +81,32 @@ static void use(struct views* chosen) {
   run_everywhere(expect_files);
 }
 
+static char* neighbours;
+
+// Two files lie side by side, with the same protection.
+static void map_neighbours(void) {
+  neighbours = map_private(2 * kPage);
+  for (int i = 0; i < 2; i++) {
+    const int file = create_file(3 * kPage, (char)('m' + i));
+    map_or_fail(neighbours + i * kPage, kPage, PROT_READ, MAP_SHARED | MAP_FIXED, file);
+    CHECK_OK(close(file));
+  }
+}
+
+static void* expect_upper_neighbour(void* unused) {
+  CHECK(all_bytes_are(neighbours, 2 * kPage, 'n'));
+  return unused;
+}
+
 int main(void) {
   CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){256, 256}));
   early = map_views();
+  map_neighbours();
   start_servant();
   use(&early);
+  neighbours += kPage;
+  grow(&neighbours);
+  run_everywhere(expect_upper_neighbour);
 
   crowded = map_views();
   forked = map_views();

@@ -126,6 +126,8 @@ Mapping plan_sharing(const Found& found, ByteRange range) {
     mapping.copy_on_write = true;
     mapping.from_file = false;
   }
+  // This keeps the table from joining it to its neighbour, which may be another file.
+  if (mapping.backing == Backing::kInherited) mapping.offset = 0;
   return mapping;
 }
 

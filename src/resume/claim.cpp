@@ -1,7 +1,6 @@
 #include "resume/claim.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include "os/file.h"
 #include "os/immortal.h"
@@ -13,13 +12,21 @@ namespace {
 
 constinit os::Immortal<os::File> claimed_log;
 
+// On NFS a flock would cover every byte, and so collide with the store's own lock on the last one: see
+// store::tie_to_lease. A file system that has no locks keeps nobody out.
+bool try_claim() {
+  const struct flock lock { F_WRLCK, SEEK_SET, INT64_MAX - 2, 1, 0 };
+  const long result = claimed_log->call(SYS_fcntl, F_OFD_SETLK, &lock);
+  return result != -EAGAIN && result != -EACCES;
+}
+
 }  // namespace
 
 void claim_job() {
   const os::Text path = os::Text::of(settings->store, "/", store::name_of(store::FileId::kLog));
   if (claimed_log->is_open() || claimed_log->open(path.c_str(), O_RDWR) != 0) return;
   const Duration deadline = os::now() + settings->wait;
-  for (; claimed_log->call(SYS_flock, LOCK_EX | LOCK_NB) == -EWOULDBLOCK; os::sleep_for(1ms)) {
+  for (; !try_claim(); os::sleep_for(1ms)) {
     if (os::now() >= deadline)
       os::fatal("the store ", settings->store, " is in use by another run of the job");
   }

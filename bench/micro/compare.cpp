@@ -7,6 +7,7 @@
 #include <gnu/libc-version.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdio>
 #include <functional>
 #include <optional>
@@ -28,6 +29,7 @@ struct Benchmark {
   const char* operation;
   long count;
   std::optional<double> goal;  // The highest acceptable ratio.
+  int most_repeats = INT_MAX;
 };
 
 constexpr Benchmark kBenchmarks[] = {
@@ -40,6 +42,8 @@ constexpr Benchmark kBenchmarks[] = {
     {"poll one descriptor", "poll", 8000, 1.2},
     {"getrandom, 16 bytes", "getrandom", 8000, 1.2},
     {"create and join a thread", "thread", 200, 2},
+    {"the same, with 300 alive at once", "crowd", 300, std::nullopt, 11},
+    {"the same, with 3,000 alive at once", "crowd", 3000, std::nullopt, 3},
 };
 
 double median(std::vector<double> values) {
@@ -72,7 +76,7 @@ void print_times(const Subject& subject, int repeats) {
       repeats, gnu_get_libc_version());
   std::printf("%-34s %12s %12s %8s   %s\n", "", "glibc", "NVthreads", "ratio", "goal");
   for (const Benchmark& benchmark : kBenchmarks)
-    compare(benchmark.title, benchmark.goal, repeats, [&](Side side) {
+    compare(benchmark.title, benchmark.goal, std::min(repeats, benchmark.most_repeats), [&](Side side) {
       return subject.nanoseconds_per_operation(side, benchmark.operation, benchmark.count);
     });
   compare("start and exit, default settings", std::nullopt, repeats * kStartsPerRepeat,

@@ -89,13 +89,31 @@ static void create_and_join(long count) {
   }
 }
 
+static pthread_barrier_t crowd;
+
+static void* wait_for_crowd(void* unused) {
+  pthread_barrier_wait(&crowd);
+  return unused;
+}
+
+static void create_all_then_join(long count) {
+  pthread_t* threads = calloc(count, sizeof *threads);
+  require(threads != NULL && pthread_barrier_init(&crowd, NULL, count + 1) == 0, "a barrier");
+  for (long i = 0; i < count; i++)
+    require(pthread_create(&threads[i], NULL, wait_for_crowd, NULL) == 0, "pthread_create");
+  pthread_barrier_wait(&crowd);
+  for (long i = 0; i < count; i++) pthread_join(threads[i], NULL);
+  free(threads);
+}
+
 static const struct operation {
   const char* name;
   void (*repeat)(long count);
 } operations[] = {
-    {"lock", lock_and_unlock},  {"update", update_hot_pages}, {"getuid", call_getuid},
-    {"read", read_zeroes},      {"write", write_to_null},     {"thread", create_and_join},
-    {"read-alone", read_alone}, {"poll", poll_zeroes},        {"getrandom", draw_random_bytes},
+    {"lock", lock_and_unlock},       {"update", update_hot_pages}, {"getuid", call_getuid},
+    {"read", read_zeroes},           {"write", write_to_null},     {"thread", create_and_join},
+    {"read-alone", read_alone},      {"poll", poll_zeroes},        {"getrandom", draw_random_bytes},
+    {"crowd", create_all_then_join},
 };
 
 struct job {

@@ -62,6 +62,12 @@ bool has_control_data(long message) {
   return !read_user(size, message + static_cast<long>(offsetof(msghdr, msg_controllen))) || size != 0;
 }
 
+// These are made before their path is looked at, since a bad pointer would cost a fault.
+bool can_be_asked_again(long number) {
+  return number == SYS_stat || number == SYS_lstat || number == SYS_newfstatat || number == SYS_statx ||
+         number == SYS_access || number == SYS_faccessat || number == SYS_faccessat2;
+}
+
 bool handler_would_pass(long number, const long* arguments) {
   const bool no_signalfd = signalfd_count.load(std::memory_order_relaxed) == 0;
   switch (number) {
@@ -77,20 +83,13 @@ bool handler_would_pass(long number, const long* arguments) {
     case SYS_getdents64: return !is_watched(arguments[0]);
     case SYS_open:
     case SYS_openat:
-    case SYS_stat:
-    case SYS_lstat:
-    case SYS_newfstatat:
-    case SYS_statx:
-    case SYS_access:
-    case SYS_faccessat:
-    case SYS_faccessat2:
     case SYS_readlink:
     case SYS_readlinkat: return !may_name_proc_entry(number, arguments);
     case SYS_sendmsg: return !has_control_data(arguments[1]);
     case SYS_close:
       return no_signalfd &&
              static_cast<int>(arguments[0]) < os::lowest_kept_descriptor.load(std::memory_order_relaxed);
-    default: return false;
+    default: return can_be_asked_again(number);
   }
 }
 
@@ -136,6 +135,9 @@ long without_blocking(const GateFrame& frame) {
   frame.arguments[1] = operation;
   note_return();
   const bool behind = leave_blocked();
+  if (can_be_asked_again(frame.number) && frame.result != -EFAULT &&
+      may_name_proc_entry(frame.number, frame.arguments))
+    return Rest::kEverything;
   const bool must_acquire = (synchronises & kWaits) != 0 && acquires_wanted.load() != 0;
   return behind || must_acquire || self.attention ? Rest::kFinish : Rest::kNothing;
 }

@@ -153,6 +153,18 @@ bool is_beside_patch(const Stub& wanted) {
   });
 }
 
+// No site evicts another, or two that take turns would never be patched. Where it is crowded, they share.
+TrapCount& trap_count_of(Address site) {
+  constexpr size_t kProbes = 8;
+  const size_t first = (site * 0x9e3779b97f4a7c15) >> 54;
+  for (size_t probe = 0; probe < kProbes; ++probe) {
+    TrapCount& entry = trap_counts[(first + probe) % std::size(trap_counts)];
+    Address holder = 0;
+    if (std::atomic_ref(entry.site).compare_exchange_strong(holder, site) || holder == site) return entry;
+  }
+  return trap_counts[first];
+}
+
 const Stub* patch(Address site, long number) {
   if (patched_count == std::size(patched) || !is_private_code({site - kSiteContext, site + kSiteContext})) {
     return nullptr;
@@ -190,8 +202,7 @@ void enable_patching(bool enabled) { patching = enabled; }
 const Stub* note_trap(Address site, long number) {
   if (!patching) return nullptr;
   // Threads race on these counts, which can only make a patch come a little earlier or later.
-  TrapCount& entry = trap_counts[(site * 0x9e3779b97f4a7c15) >> 54];
-  if (std::atomic_ref(entry.site).exchange(site, std::memory_order_relaxed) != site) entry.traps = 0;
+  TrapCount& entry = trap_count_of(site);
   if (std::atomic_ref(entry.traps).fetch_add(1, std::memory_order_relaxed) != kTrapsBeforePatch)
     return nullptr;
   const Stub* stub = patch(site, number);

@@ -1,12 +1,14 @@
 #include "process/resources.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <span>
 
+#include "os/text.h"
 #include "process/calls/usage.h"
 #include "process/gate/entry.h"
 #include "process/memory/overcommit.h"
@@ -49,7 +51,15 @@ bool has_processes(size_t count) {
 
 }  // namespace
 
+void refuse_valgrind() {
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    if (std::string_view(object->l_name).find("/vgpreload_core-") != std::string_view::npos)
+      os::fatal("threads and stores do not work under valgrind: use the checked build to find memory errors");
+  }
+}
+
 const char* find_shortage(const Needs& needs) {
+  refuse_valgrind();
   if (!has_addresses_for(needs.addresses)) return "addresses (see ulimit -v)";
   if (!has_memory_to_wake()) return "memory (see ulimit -d and vm.overcommit_memory)";
   if (!has_descriptors(kOwnNeeds.descriptors + needs.descriptors)) return "descriptors (see ulimit -n)";

@@ -15,4 +15,8 @@ struct Needs {
 // The limit that is in the way of waking and starting one thread, in words for the user, or null.
 const char* find_shortage(const Needs& needs);
 
+// Ends a program that runs under it. Valgrind cannot start the trial processes, and the gate would trap its
+// own system calls.
+void refuse_valgrind();
+
 }  // namespace nv::process

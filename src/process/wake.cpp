@@ -16,6 +16,7 @@
 #include "process/memory/sharing.h"
 #include "process/process.h"
 #include "process/procfs/watched.h"
+#include "process/resources.h"
 #include "process/signals/cpu_timers.h"
 #include "process/signals/queues.h"
 #include "process/signals/signalfd.h"
@@ -38,17 +39,8 @@ void abandon() {
   signal_workers(SIGKILL);
 }
 
-// The gate would trap valgrind's own system calls.
-bool runs_under_valgrind() {
-  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
-    if (std::string_view(object->l_name).find("/vgpreload_core-") != std::string_view::npos) return true;
-  }
-  return false;
-}
-
 void refuse_what_cannot_work() {
-  if (runs_under_valgrind())
-    os::fatal("threads and stores do not work under valgrind: use the checked build to find memory errors");
+  refuse_valgrind();
   if (count_own_threads() > 1) {
     os::fatal("this program started threads without pthreads (as Go programs do), which is not supported");
   }

@@ -29,9 +29,13 @@ static void* check_process_clock(void* unused) {
   return unused;
 }
 
+static void* do_nothing(void* unused) { return unused; }
+
 int main(void) {
   sem_t burnt;
   CHECK_OK(sem_init(&burnt, 0, 0));
+  // The first thread may cost its creator more than later ones.
+  run_in_thread(do_nothing, NULL);
   long before = milliseconds_on(CLOCK_THREAD_CPUTIME_ID);
   pthread_t thread = start_thread(burn, &burnt);
   CHECK_OK(sem_wait(&burnt));

@@ -94,7 +94,7 @@ void on_sent_signal(const siginfo_t& info) {
     if (is_profilers_signal(info.si_signo)) receive(info, blocked ? Target::kProcess : Target::kThread);
     return;
   }
-  if (info.si_signo == SIGCONT) pass_on_continue();
+  if (info.si_signo == SIGCONT && !pass_on_continue()) return;
   const bool from_own_call = (bit(info.si_signo) & kCausedByCalls) != 0 && info.si_pid == self.thread->pid;
   const bool for_this_thread = from_own_call || info.si_code == SI_TKILL || info.si_code == SI_TIMER ||
                                (info.si_code > 0 && info.si_code != SI_KERNEL && self.index != kMainThread);

@@ -22,6 +22,8 @@ namespace {
 constexpr Duration kSentryPeriod = 100ms;
 // A stop of the first process would discard a SIGCONT that had followed the worker's SIGSTOP at once.
 constexpr Duration kStopGrace = 50ms;
+// A worker that is starved of time handles its SIGCONT late.
+constexpr Duration kLatestContinue = 5s;
 constexpr size_t kSentryStackSize = 64 * kKiB;
 
 struct Stops {
@@ -33,6 +35,7 @@ struct Stops {
   std::atomic<int> stoppers;  // Who is stopping the workers, and will see to it that they go on.
   std::atomic<bool> workers_await_continue;
   Duration suspected_since;
+  std::atomic<Duration> job_control_until;
 };
 
 constinit Stops group_stop{};
@@ -100,6 +103,7 @@ void stop_program(int signal) {
   const WorldStop stop(Caller::kProgramThread);
   on_supervisor([signal] {
     ++group_stop.stoppers;
+    if (signal != SIGSTOP) group_stop.job_control_until = os::kForever;
     signal_workers(SIGSTOP);
     // The real signal, so that the shell sees the right one, and an orphaned job goes on.
     Action ours{};
@@ -109,13 +113,19 @@ void stop_program(int signal) {
     set_real_mask(set_real_mask(~bit(signal)));
     set_real_action(signal, ours);
     continue_workers();
+    if (signal != SIGSTOP) group_stop.job_control_until = os::now() + kLatestContinue;
     --group_stop.stoppers;
     return 0;
   });
 }
 
-// Aimed at the supervisor, it does not merge with one for the program.
-void pass_on_continue() { os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGCONT); }
+// Aimed at the supervisor, it does not merge with one for the program. A shell continues the whole group, and
+// a worker's late copy of that would discard the next SIGTSTP.
+bool pass_on_continue() {
+  if (os::now() < group_stop.job_control_until.load()) return false;
+  os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGCONT);
+  return true;
+}
 
 void prepare_sentry() { group_stop.sentry_stack = address_of(os::map_private(kSentryStackSize)); }
 

@@ -13,8 +13,8 @@ namespace nv::process {
 
 // Stops every thread, and returns once the program has been continued.
 void stop_program(int signal);
-// In a worker's handler of a SIGCONT from outside.
-void pass_on_continue();
+// In a worker's handler of a SIGCONT from outside. Returns false if it is taken for a copy of the group's.
+bool pass_on_continue();
 // Before the supervisor starts, and so before the program can lower its limit on memory.
 void prepare_sentry();
 // Once a worker has been started.

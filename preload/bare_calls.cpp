@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "api/child_handlers.h"
-#include "commit/heir.h"
+#include "commit/succession/heir.h"
 #include "next.h"
 #include "process/signals/last_words.h"
 #include "thread_signals.h"

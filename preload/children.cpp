@@ -9,9 +9,9 @@
 #include <csignal>
 #include <cstdarg>
 
-#include "commit/heir.h"
-#include "files/daemon.h"
-#include "files/files.h"
+#include "commit/succession/heir.h"
+#include "features/files/daemon.h"
+#include "features/files/files.h"
 #include "next.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global

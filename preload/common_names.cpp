@@ -5,7 +5,7 @@
 
 #include "api/runtime.h"
 #include "api/space_domains.h"
-#include "os/loader.h"
+#include "os/loading/loader.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 

@@ -5,7 +5,7 @@
 #include <climits>
 
 #include "next.h"
-#include "views/threads.h"
+#include "features/views/threads.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 

@@ -3,7 +3,7 @@
 //
 // The C library calls its own exit directly, as errx does. So a handler of ours follows each of the
 // program's, and the last to be registered runs first.
-#include "commit/heir.h"
+#include "commit/succession/heir.h"
 #include "sync.h"
 
 using namespace nv;           // NOLINT(google-build-using-namespace): this file's own names are all global

@@ -5,13 +5,13 @@
 #include <cstdio>
 
 #include "api/runtime.h"
-#include "commit/ignored_locks.h"
-#include "commit/regions.h"
+#include "commit/regions/ignored_locks.h"
+#include "commit/regions/regions.h"
 #include "heap/heap.h"
 #include "heap/names.h"
 #include "next.h"
 #include "process/process.h"
-#include "views/allocation.h"
+#include "features/views/allocation.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using preload::next;

@@ -6,11 +6,11 @@
 #include <threads.h>
 
 #include "api/runtime.h"
-#include "commit/abandoned.h"
-#include "commit/heir.h"
-#include "commit/ignored_locks.h"
-#include "commit/regions.h"
-#include "commit/shadows.h"
+#include "commit/regions/abandoned.h"
+#include "commit/succession/heir.h"
+#include "commit/regions/ignored_locks.h"
+#include "commit/regions/regions.h"
+#include "commit/regions/lock_proxies.h"
 #include "next.h"
 #include "plain_mutex.h"
 

@@ -12,7 +12,7 @@
 #include "process/names.h"
 #include "process/process.h"
 #include "sync.h"
-#include "views/threads.h"
+#include "features/views/threads.h"
 
 using namespace nv;           // NOLINT(google-build-using-namespace): this file's own names are all global
 using namespace nv::preload;  // NOLINT(google-build-using-namespace)

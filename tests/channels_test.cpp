@@ -1,7 +1,7 @@
 // Dependence through system calls follows the channel that they share, and no other.
 #include <sys/socket.h>
 
-#include "os/unix_socket.h"
+#include "os/files/unix_socket.h"
 #include "persistent/fixture.h"
 #include "support/descriptor.h"
 

@@ -1,7 +1,7 @@
 // With SYNC=unlock, the call that ends a region returns only once the region is durable.
 #include <sys/socket.h>
 
-#include "os/unix_socket.h"
+#include "os/files/unix_socket.h"
 #include "persistent/fixture.h"
 #include "support/descriptor.h"
 

@@ -4,8 +4,8 @@
 
 #include "mapped/fixture.h"
 #include "support/mode.h"
-#include "tool/power_cut.h"
-#include "tool/trace.h"
+#include "cli/simulation/power_cut.h"
+#include "cli/simulation/trace.h"
 
 namespace nvtest {
 namespace {

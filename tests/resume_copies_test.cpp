@@ -2,7 +2,7 @@
 #include <set>
 
 #include "jobs/steps_fixture.h"
-#include "resume/aliases.h"
+#include "features/resume/calls/aliases.h"
 
 namespace nvtest {
 namespace {

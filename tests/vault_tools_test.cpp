@@ -3,7 +3,7 @@
 #include <random>
 
 #include "persistent/fixture.h"
-#include "spaces/layout.h"
+#include "features/spaces/layout.h"
 #include "store/checksum.h"
 #include "support/mode.h"
 

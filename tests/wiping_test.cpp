@@ -1,7 +1,7 @@
 // What a program has wiped and freed is in none of the store's files, nor in its copies.
 #include <fcntl.h>
 
-#include "os/file.h"
+#include "os/files/file.h"
 #include "persistent/fixture.h"
 
 namespace nvtest {

@@ -1,8 +1,8 @@
 // What the archive that is linked into a checked program calls; see checked/linked/library.h.
-#include "checked/checked.h"
+#include "features/checked/checked.h"
 
 #include "api/runtime.h"
-#include "checked/linked/library.h"
+#include "features/checked/linked/library.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 

@@ -1,6 +1,6 @@
 #include "api/damage.h"
 
-#include "spaces/layout.h"
+#include "features/spaces/layout.h"
 #include "store/snapshot.h"
 
 namespace nv::api {

@@ -1,9 +1,9 @@
 #include "api/fresh_start.h"
 
 #include "commit/commit.h"
-#include "files/record.h"
+#include "features/files/stored/record.h"
 #include "heap/owners.h"
-#include "spaces/layout.h"
+#include "features/spaces/layout.h"
 
 namespace nv::api {
 namespace {

@@ -5,7 +5,7 @@
 #include "api/runtime.h"
 #include "api/setting_checks.h"
 #include "config/environment.h"
-#include "files/files.h"
+#include "features/files/files.h"
 
 namespace nv::api {
 namespace {

@@ -3,8 +3,8 @@
 #include "api/fresh_start.h"
 #include "heap/heap.h"
 #include "heap/names.h"
-#include "views/allocation.h"
-#include "views/persistent.h"
+#include "features/views/allocation.h"
+#include "features/views/persistent.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::fail;

@@ -1,7 +1,7 @@
 #include "api/own_options.h"
 
 #include "api/program.h"
-#include "os/symbols.h"
+#include "os/loading/symbols.h"
 
 extern "C" [[gnu::weak]] const char* nvthreads_options;
 

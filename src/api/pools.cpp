@@ -5,10 +5,10 @@
 #pragma GCC visibility pop
 
 #include "api/entry.h"
-#include "commit/vaults.h"
-#include "spaces/attachments.h"
-#include "spaces/exposure.h"
-#include "spaces/pool_objects.h"
+#include "commit/segments/segments.h"
+#include "features/spaces/attachments.h"
+#include "features/spaces/exposure.h"
+#include "features/spaces/pool_objects.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using spaces::ObjectId;

@@ -7,8 +7,8 @@
 
 #include "api/real_functions.h"
 #include "api/second_copy.h"
-#include "os/loaded_object.h"
-#include "os/loader.h"
+#include "os/loading/loaded_object.h"
+#include "os/loading/loader.h"
 #include "os/range.h"
 #include "os/text.h"
 

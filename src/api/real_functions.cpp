@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "os/loaded_object.h"
+#include "os/loading/loaded_object.h"
 #include "os/syscall.h"
 #include "os/text.h"
 

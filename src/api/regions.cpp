@@ -1,14 +1,14 @@
 // The API's functions that make, undo and sync regions.
-#include "commit/regions.h"
+#include "commit/regions/regions.h"
 
 #include "api/entry.h"
-#include "commit/ignored_locks.h"
-#include "commit/shadows.h"
-#include "files/files.h"
+#include "commit/regions/ignored_locks.h"
+#include "commit/regions/lock_proxies.h"
+#include "features/files/files.h"
 #include "heap/journal.h"
 #include "process/life/unwinding.h"
 #include "process/memory/address_space.h"
-#include "spaces/spaces.h"
+#include "features/spaces/spaces.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 

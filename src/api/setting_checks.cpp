@@ -6,7 +6,7 @@
 
 #include "api/persistence_choice.h"
 #include "config/environment.h"
-#include "os/file.h"
+#include "os/files/file.h"
 
 namespace nv::api {
 namespace {

@@ -5,9 +5,9 @@
 #pragma GCC visibility pop
 
 #include "api/space_entry.h"
-#include "spaces/objects.h"
-#include "views/allocation.h"
-#include "views/persistent.h"
+#include "features/spaces/objects.h"
+#include "features/views/allocation.h"
+#include "features/views/persistent.h"
 
 namespace nv::api {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/entry.h"
-#include "commit/vaults.h"
-#include "spaces/spaces.h"
+#include "commit/segments/segments.h"
+#include "features/spaces/spaces.h"
 
 namespace nv::api {
 

@@ -8,10 +8,10 @@
 #include <climits>
 
 #include "api/space_entry.h"
-#include "os/loader.h"
-#include "spaces/objects.h"
-#include "views/allocation.h"
-#include "views/persistent.h"
+#include "os/loading/loader.h"
+#include "features/spaces/objects.h"
+#include "features/views/allocation.h"
+#include "features/views/persistent.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::in_space;

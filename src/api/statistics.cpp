@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "commit/commit.h"
-#include "os/file.h"
+#include "os/files/file.h"
 #include "process/process.h"
-#include "spaces/exposure.h"
+#include "features/spaces/exposure.h"
 
 namespace nv::api {
 namespace {

@@ -8,8 +8,8 @@
 #include <cstdlib>
 
 #include "config/rank.h"
-#include "os/line_reader.h"
-#include "os/paths.h"
+#include "os/files/line_reader.h"
+#include "os/files/paths.h"
 #include "os/process_status.h"
 #include "process/process.h"
 #include "store/checksum.h"

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "commit/commit.h"
-#include "heap/inspector.h"
+#include "heap/validator.h"
 #include "process/memory/change.h"
 
 namespace nv::api {

@@ -7,11 +7,11 @@
 
 #include "api/entry.h"
 #include "api/real_functions.h"
-#include "commit/vaults.h"
-#include "os/loader.h"
-#include "views/allocation.h"
-#include "views/persistent.h"
-#include "views/threads.h"
+#include "commit/segments/segments.h"
+#include "os/loading/loader.h"
+#include "features/views/allocation.h"
+#include "features/views/persistent.h"
+#include "features/views/threads.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::fail;

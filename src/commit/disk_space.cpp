@@ -1,7 +1,7 @@
 #include "commit/disk_space.h"
 
-#include "commit/frames.h"
-#include "commit/keeper.h"
+#include "commit/segments/extents.h"
+#include "commit/flusher.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "commit/private_pages.h"
-#include "commit/shared_pages.h"
+#include "commit/private/private_pages.h"
+#include "commit/shared/shared_pages.h"
 #include "commit/working_copy.h"
 #include "os/touched_pages.h"
 

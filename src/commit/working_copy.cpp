@@ -6,12 +6,12 @@
 #include <bit>
 #include <bitset>
 
-#include "commit/direct_ranges.h"
-#include "commit/fences.h"
-#include "commit/frames.h"
-#include "commit/keeper.h"
-#include "commit/private_pages.h"
-#include "commit/shield.h"
+#include "commit/private/direct_ranges.h"
+#include "commit/segments/restrictions.h"
+#include "commit/segments/extents.h"
+#include "commit/flusher.h"
+#include "commit/private/private_pages.h"
+#include "commit/key_protection.h"
 #include "os/immortal.h"
 #include "os/random.h"
 

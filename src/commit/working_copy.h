@@ -6,7 +6,7 @@
 
 #include "commit/state.h"
 #include "os/immortal.h"
-#include "store/frames.h"
+#include "store/extents.h"
 
 namespace nv::commit {
 

@@ -1,6 +1,6 @@
 #include "heap/guards.h"
 
-#include "commit/remains.h"
+#include "commit/private/remains.h"
 
 namespace nv::heap {
 

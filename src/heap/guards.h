@@ -2,7 +2,7 @@
 // commit can tell the program's writes from its own. For the allocators.
 #pragma once
 
-#include "commit/inspector.h"
+#include "commit/validator.h"
 #include "heap/canary.h"
 #include "heap/layout.h"
 

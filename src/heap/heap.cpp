@@ -1,7 +1,7 @@
 #include "heap/heap.h"
 
-#include "commit/remains.h"
-#include "commit/shadows.h"
+#include "commit/private/remains.h"
+#include "commit/regions/lock_proxies.h"
 #include "heap/guards.h"
 #include "heap/journal.h"
 #include "heap/names.h"

@@ -1,8 +1,8 @@
 #include "heap/violation.h"
 
-#include "commit/vaults.h"
+#include "commit/segments/segments.h"
 #include "heap/guards.h"
-#include "heap/inspector.h"
+#include "heap/validator.h"
 #include "heap/names.h"
 #include "process/life/death.h"
 

@@ -1,7 +1,7 @@
 // Reporting a write that must not be committed.
 #pragma once
 
-#include "commit/inspector.h"
+#include "commit/validator.h"
 
 namespace nv::heap {
 

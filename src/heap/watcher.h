@@ -2,7 +2,7 @@
 #pragma once
 
 #include "process/per_thread.h"
-#include "store/frames.h"
+#include "store/extents.h"
 
 namespace nv::heap {
 

@@ -5,8 +5,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "os/line_reader.h"
-#include "os/loader.h"
+#include "os/files/line_reader.h"
+#include "os/loading/loader.h"
 #include "os/text.h"
 
 namespace nv::os {

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "os/file.h"
+#include "os/files/file.h"
 #include "os/text.h"
 
 namespace nv::os {

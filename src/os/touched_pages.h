@@ -7,7 +7,7 @@
 
 #include <utility>
 
-#include "os/file.h"
+#include "os/files/file.h"
 
 namespace nv::os {
 

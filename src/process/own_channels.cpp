@@ -6,12 +6,12 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "os/epoll_set.h"
-#include "os/file.h"
-#include "os/line_reader.h"
+#include "os/files/epoll_set.h"
+#include "os/files/file.h"
+#include "os/files/line_reader.h"
 #include "os/memory.h"
 #include "os/text.h"
-#include "os/unix_socket.h"
+#include "os/files/unix_socket.h"
 #include "process/self.h"
 #include "process/signals/signalfd.h"
 #include "process/user_memory.h"

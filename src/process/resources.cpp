@@ -11,7 +11,7 @@
 #include "os/text.h"
 #include "process/calls/usage.h"
 #include "process/gate/entry.h"
-#include "process/memory/overcommit.h"
+#include "process/memory/calls/overcommit.h"
 #include "process/signals/real.h"
 
 namespace nv::process {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "os/clock.h"
-#include "os/file.h"
+#include "os/files/file.h"
 #include "store/error.h"
 #include "store/format.h"
 #include "store/writer_lock.h"

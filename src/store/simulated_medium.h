@@ -10,7 +10,7 @@
 #include "os/clock.h"
 #include "store/error.h"
 #include "store/format.h"
-#include "store/pmem.h"
+#include "store/log/pmem.h"
 
 namespace nv::store {
 

@@ -6,8 +6,8 @@
 
 #include <optional>
 
-#include "store/log_reader.h"
-#include "store/truncation.h"
+#include "store/log/log_reader.h"
+#include "store/log/truncation.h"
 
 namespace nv::store {
 

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "store/checksum.h"
-#include "store/mirrored_log.h"
-#include "store/truncation.h"
+#include "store/replica/mirrored_log.h"
+#include "store/log/truncation.h"
 
 namespace nv::store {
 

@@ -11,8 +11,8 @@
 // to read image().
 #pragma once
 
-#include "store/mender.h"
-#include "store/pairing.h"
+#include "store/replica/scrubber.h"
+#include "store/replica/pairing.h"
 #include "store/simulated_medium.h"
 #include "store/usage.h"
 

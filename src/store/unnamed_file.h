@@ -2,7 +2,7 @@
 // failure.
 #pragma once
 
-#include "os/file.h"
+#include "os/files/file.h"
 
 namespace nv::store {
 

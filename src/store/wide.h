@@ -1,7 +1,7 @@
 // AVX2 forms of the store's inner loops, for its own files. They give the same results as the plain ones.
 #pragma once
 
-#include "store/change.h"
+#include "store/log/change.h"
 
 namespace nv::store::wide {
 

@@ -13,7 +13,7 @@
 
 #include <atomic>
 
-#include "os/file.h"
+#include "os/files/file.h"
 
 namespace nv::store {
 

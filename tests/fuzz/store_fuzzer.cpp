@@ -13,10 +13,10 @@
 
 #include "store/checksum.h"
 #include "store/store.h"
-#include "tool/canaries.h"
-#include "tool/copy.h"
-#include "tool/examination.h"
-#include "tool/sweep.h"
+#include "cli/audit/canaries.h"
+#include "cli/copy.h"
+#include "cli/audit/examination.h"
+#include "cli/audit/sweep.h"
 
 namespace nv::store {
 namespace {

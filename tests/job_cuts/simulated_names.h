@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "tool/simulated_file.h"
+#include "cli/simulation/simulated_file.h"
 
 namespace nvtest {
 

@@ -6,7 +6,7 @@
 #include "store/store.h"
 #include "support/command.h"
 #include "support/paths.h"
-#include "tool/examination.h"
+#include "cli/audit/examination.h"
 
 namespace nvtest {
 namespace {

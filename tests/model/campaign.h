@@ -6,8 +6,8 @@
 
 #include "model/model.h"
 #include "support/files.h"
-#include "tool/power_cut.h"
-#include "tool/trace.h"
+#include "cli/simulation/power_cut.h"
+#include "cli/simulation/trace.h"
 
 namespace nvtest {
 

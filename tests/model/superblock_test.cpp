@@ -3,8 +3,8 @@
 
 #include "store/directory.h"
 #include "support/files.h"
-#include "tool/power_cut.h"
-#include "tool/trace.h"
+#include "cli/simulation/power_cut.h"
+#include "cli/simulation/trace.h"
 
 namespace nv::store {
 namespace {

@@ -1,5 +1,5 @@
 // When a resumable job is committed.
-#include "resume/budget.h"
+#include "features/resume/budget.h"
 
 #include <gtest/gtest.h>
 

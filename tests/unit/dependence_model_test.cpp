@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-#include "commit/dependence.h"
+#include "commit/regions/dependence.h"
 
 namespace nv::commit {
 namespace {

@@ -1,5 +1,5 @@
 // Each diff kernel against a comparison of bytes, and the encoding of what it finds.
-#include "commit/diff.h"
+#include "commit/private/diff.h"
 
 #include <gtest/gtest.h>
 

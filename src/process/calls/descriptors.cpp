@@ -1,5 +1,5 @@
 // Keeping the runtime's descriptors out of the program's reach.
-#include "os/descriptors.h"
+#include "os/files/descriptors.h"
 
 #include <fcntl.h>
 

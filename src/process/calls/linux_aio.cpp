@@ -16,7 +16,7 @@
 #include "process/gate/interposer.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
-#include "process/memory/map_calls.h"
+#include "process/memory/calls/map_calls.h"
 #include "process/signals/delivery.h"
 #include "process/user_memory.h"
 

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 
-#include "os/line_reader.h"
+#include "os/files/line_reader.h"
 #include "os/text.h"
 
 namespace nv::process {

@@ -8,8 +8,8 @@
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
-#include "process/memory/ring_placement.h"
-#include "process/memory/submitters.h"
+#include "process/memory/rings/ring_placement.h"
+#include "process/memory/rings/submitters.h"
 #include "process/signals/delivery.h"
 #include "process/user_memory.h"
 

@@ -4,7 +4,7 @@
 #include <linux/futex.h>
 #include <sys/socket.h>
 
-#include "os/descriptors.h"
+#include "os/files/descriptors.h"
 #include "os/memory.h"
 #include "process/gate/entry.h"
 #include "process/gate/interposer.h"

@@ -5,7 +5,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 
-#include "os/loaded_object.h"
+#include "os/loading/loaded_object.h"
 #include "process/gate/gate.h"
 #include "process/process.h"
 #include "process/user_memory.h"

@@ -9,7 +9,7 @@
 #include "process/gate/entry.h"
 #include "process/gate/site.h"
 #include "process/memory/address_space.h"
-#include "process/memory/map_calls.h"
+#include "process/memory/calls/map_calls.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-#include "os/loader.h"
+#include "os/loading/loader.h"
 #include "os/range.h"
 #include "os/text.h"
 #include "process/signals/page_fault.h"

@@ -16,7 +16,7 @@
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
-#include "process/signals/cpu_timers.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"

@@ -2,7 +2,7 @@
 // asleep.
 #include <sched.h>
 
-#include "os/descriptors.h"
+#include "os/files/descriptors.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/clock_shift.h"
@@ -31,7 +31,7 @@
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/signalfd.h"
-#include "process/signals/timers.h"
+#include "process/signals/timers/timers.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

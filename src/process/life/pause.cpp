@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "os/descriptors.h"
+#include "os/files/descriptors.h"
 #include "os/text.h"
 #include "process/calls/clock_shift.h"
 #include "process/calls/cpu_time.h"
@@ -13,10 +13,10 @@
 #include "process/memory/change.h"
 #include "process/memory/command_line.h"
 #include "process/memory/held_files.h"
-#include "process/memory/map_calls.h"
+#include "process/memory/calls/map_calls.h"
 #include "process/signals/real.h"
 #include "process/signals/routing.h"
-#include "process/signals/timers.h"
+#include "process/signals/timers/timers.h"
 
 namespace nv::process {
 

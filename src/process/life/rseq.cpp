@@ -2,7 +2,7 @@
 
 #include <linux/rseq.h>
 
-#include "os/loaded_object.h"
+#include "os/loading/loaded_object.h"
 #include "os/syscall.h"
 #include "process/calls/calls.h"
 #include "process/per_thread.h"

@@ -13,7 +13,7 @@
 #include "process/life/thread.h"
 #include "process/memory/change.h"
 #include "process/names.h"
-#include "process/signals/cpu_timers.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/real.h"
 #include "process/stacks.h"
 

@@ -23,7 +23,7 @@
 #include "process/life/unwinding.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
-#include "process/signals/cpu_timers.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/stops.h"

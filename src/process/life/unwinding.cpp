@@ -1,6 +1,6 @@
 #include "process/life/unwinding.h"
 
-#include "os/loaded_object.h"
+#include "os/loading/loaded_object.h"
 #include "os/range.h"
 
 namespace nv::process {

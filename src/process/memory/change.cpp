@@ -13,10 +13,10 @@
 #include "process/memory/advice.h"
 #include "process/memory/file_handles.h"
 #include "process/memory/held_files.h"
-#include "process/memory/overcommit.h"
-#include "process/memory/ring_placement.h"
+#include "process/memory/calls/overcommit.h"
+#include "process/memory/rings/ring_placement.h"
 #include "process/memory/stack_clearing.h"
-#include "process/memory/submitters.h"
+#include "process/memory/rings/submitters.h"
 #include "process/memory/uninherited.h"
 #include "process/safepoint.h"
 

@@ -1,7 +1,7 @@
 // Changing the address space, for the files of this layer.
 #pragma once
 
-#include "os/file.h"
+#include "os/files/file.h"
 #include "os/immortal.h"
 #include "process/memory/mapping_table.h"
 #include "process/per_thread.h"

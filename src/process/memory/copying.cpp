@@ -6,7 +6,7 @@
 #include "process/memory/advice.h"
 #include "process/memory/file_handles.h"
 #include "process/memory/held_files.h"
-#include "process/memory/map_calls.h"
+#include "process/memory/calls/map_calls.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "process/memory/address_space.h"
-#include "process/memory/map_calls.h"
+#include "process/memory/calls/map_calls.h"
 
 namespace nv::process {
 namespace {

@@ -3,7 +3,7 @@
 #include <linux/mempolicy.h>
 #include <sys/resource.h>
 
-#include "os/line_reader.h"
+#include "os/files/line_reader.h"
 #include "os/maps_line.h"
 #include "os/memory.h"
 #include "os/text.h"
@@ -17,8 +17,8 @@
 #include "process/memory/fork_copy.h"
 #include "process/memory/held_files.h"
 #include "process/memory/main_stack.h"
-#include "process/memory/map_calls.h"
-#include "process/memory/overcommit.h"
+#include "process/memory/calls/map_calls.h"
+#include "process/memory/calls/overcommit.h"
 #include "process/memory/uninherited.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_per_thread_begin[], nv_per_thread_end[];

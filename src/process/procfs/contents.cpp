@@ -7,7 +7,7 @@
 #include <bit>
 #include <cstring>
 
-#include "os/file.h"
+#include "os/files/file.h"
 #include "os/time_values.h"
 #include "process/calls/usage.h"
 #include "process/life/supervisor.h"

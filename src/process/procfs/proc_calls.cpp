@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "os/paths.h"
+#include "os/files/paths.h"
 #include "process/calls/calls.h"
 #include "process/errands.h"
 #include "process/memory/command_line.h"

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "os/file.h"
+#include "os/files/file.h"
 #include "os/immortal.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"

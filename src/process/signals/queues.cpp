@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "process/life/supervisor.h"
-#include "process/signals/overruns.h"
+#include "process/signals/timers/overruns.h"
 #include "process/signals/signalfd.h"
 
 namespace nv::process {

@@ -1,6 +1,6 @@
 // The calls that send signals. Those that stay within the program never reach the kernel.
 #include "process/signals/send_calls.h"
-#include "os/paths.h"
+#include "os/files/paths.h"
 #include "os/process_status.h"
 #include "process/calls/calls.h"
 #include "process/calls/replacing.h"

@@ -1,0 +1,133 @@
+#include "cli/audit/examination.h"
+
+#include "cli/audit/canaries.h"
+#include "cli/report.h"
+
+namespace nv::tool {
+namespace {
+
+const char* remedy_for(store::Damage damage) {
+  switch (damage) {
+    case store::Damage::kSuperblock:
+      return "make a new one; the log cannot be read without it, so its commits are lost";
+    case store::Damage::kHeld: return "drop it and the log; their commits are lost";
+    case store::Damage::kLog: return "keep the commits before the damage; the later ones are lost";
+    case store::Damage::kImageFile: break;
+  }
+  return "fill what is missing with zeros";
+}
+
+std::string objects_in(ByteRange range, const Holdings& holder) {
+  constexpr size_t kMostNamed = 5;
+  std::string text;
+  size_t named = 0;
+  size_t unnamed = 0;
+  const Block* first = holder.block_at(range.begin);
+  const Address start = first != nullptr ? first->address : range.begin;
+  for (auto object = std::ranges::lower_bound(holder.objects, start, {}, &NamedObject::address);
+       object != holder.objects.end() && object->address < range.end; ++object) {
+    // A domain's block has many.
+    if (object->address != start + holder.header_size() && object->address + object->size <= range.begin)
+      continue;
+    if (++named <= kMostNamed) text += (text.empty() ? "" : ", ") + json_string(object->name);
+  }
+  for (auto block = std::ranges::lower_bound(holder.blocks, start, {}, &Block::address);
+       block != holder.blocks.end() && block->address < range.end; ++block) {
+    unnamed += block->state != heap::BlockState::kNamed ? 1 : 0;
+  }
+  if (named > kMostNamed) text += ", " + counted(named - kMostNamed, "more object");
+  if (unnamed != 0) text += (text.empty() ? "" : " and ") + counted(unnamed, "unnamed block");
+  return text;
+}
+
+// The range lies in one frame.
+std::string what_a_frame_holds(ByteRange range, const Census& census) {
+  const store::FrameIndex frame = store::frame_of(store::page_of(range.begin));
+  if (store::is_table(frame)) return "a table of frames";
+  const auto record = census.frames.find(frame);
+  if (record == census.frames.end() || !census.vaults.contains(record->second.vault))
+    return "nothing of any space or pool";
+  const Vault& vault = census.vaults.at(record->second.vault);
+  range = ByteRange::sized(
+      vault.memory.base + record->second.chunk * store::kFrameSize + range.begin % store::kFrameSize,
+      range.size());
+  if (vault.arena.books().overlaps(range)) return "the books of " + vault.title;
+  std::string text = objects_in(range, vault);
+  if (text.empty()) text = vault.block_at(range.begin) != nullptr ? "part of a domain" : "no live block";
+  return text + vault.where();
+}
+
+std::string what_lies_in(ByteRange range, const Census& census) {
+  if (store::area_of(range.begin) == store::kSpanArea) return "the allocator's books";
+  if (store::area_of(range.begin) == store::kNameArea) return "the names";
+  if (store::area_of(range.begin) == store::kFrameArea) return what_a_frame_holds(range, census);
+  std::string text = objects_in(range, census);
+  if (std::ranges::any_of(census.catalogue,
+                          [&](const Block& block) { return block.range().overlaps(range); }))
+    text += (text.empty() ? "" : " and ") + std::string("the catalogue of spaces and pools");
+  return text.empty() ? "no live block" : text;
+}
+
+}  // namespace
+
+void Examination::restart() { *this = {}; }
+
+void Examination::found(store::Damage damage, const store::Error& error) {
+  findings.push_back({std::string(error.message.view()), remedy_for(damage)});
+}
+
+void Examination::report_pages(const store::Snapshot& snapshot, ByteRange range) {
+  const store::Area& area = store::kAreas[store::area_of(range.begin)];
+  findings.push_back({std::string(snapshot.directory().path().view()) + "/" + name_of(area.file) +
+                          " is damaged: it disagrees with " + name_of(area.sums_file) + " on " +
+                          counted(range.size() / kPageSize, "page") + " from " + hexadecimal(range.begin) +
+                          ", holding " + what_lies_in(range, census),
+                      "accept the bytes as they are, although they may be wrong"});
+}
+
+// An id's generation is nowhere else, so no repair could bring it back.
+void Examination::check_headers(const store::Snapshot& snapshot) {
+  Reader reader(snapshot);
+  for (const auto& numbered : census.vaults) {
+    const Vault& pool = numbered.second;
+    if (!pool.is_pool()) continue;
+    const auto lacks_id = [&](const Block& block) { return read_id(reader, pool, block) == 0; };
+    const auto first = std::ranges::find_if(pool.blocks, lacks_id);
+    if (first == pool.blocks.end()) continue;
+    notes.push_back("no id leads to " + counted(std::count_if(first, pool.blocks.end(), lacks_id), "block") +
+                    pool.where() + ", from offset " + hexadecimal(first->address) +
+                    ": the header was overwritten, or a repair kept the block");
+  }
+}
+
+void Examination::examine(const store::Snapshot& snapshot) {
+  store::Error ignored;
+  take_census(snapshot, census, ignored);
+  audit_canaries(snapshot, census);
+  if (findings.empty() && !snapshot.in_use() && !snapshot.directory().both_copies_intact())
+    notes.emplace_back(
+        "one of the superblock's two copies is torn or damaged; the next program to open the store rewrites "
+        "it");
+  Run run;
+  for (size_t area = 0; area < store::kAreaCount; ++area) {
+    std::vector<ByteRange> damaged;
+    for_each_data(snapshot, used_part(snapshot, area), [&](ByteRange range) {
+      run.read(snapshot, range, ignored);
+      for (size_t i = 0; i < run.pages.size(); ++i) {
+        const ByteRange page = ByteRange::sized(range.begin + i * kPageSize, kPageSize);
+        pages += run.sums[i] != 0 ? 1 : 0;
+        if (run.intact[i]) continue;
+        const bool starts_frame = area == store::kFrameArea && page.begin % store::kFrameSize == 0;
+        if (damaged.empty() || damaged.back().end != page.begin || starts_frame) damaged.push_back(page);
+        damaged.back().end = page.end;
+      }
+      return true;
+    });
+    for (const ByteRange& range : damaged) report_pages(snapshot, range);
+  }
+  findings.insert(findings.end(), census.findings.begin(), census.findings.end());
+  notes.insert(notes.end(), census.notes.begin(), census.notes.end());
+  check_headers(snapshot);
+}
+
+}  // namespace nv::tool

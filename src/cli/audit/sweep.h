@@ -1,0 +1,29 @@
+// Freeing unreachable blocks, through the log, so that it can be interrupted like any program.
+#pragma once
+
+#include "store/store.h"
+#include "cli/audit/reachability.h"
+
+namespace nv::tool {
+
+class Sweep {
+ public:
+  // Works out the changes. The census must have no findings.
+  bool plan(const store::Snapshot& snapshot, const Census& census, const std::vector<Unreachable>& blocks,
+            store::Error& error);
+  // The store must be as the snapshot saw it.
+  bool commit(store::Store& store, store::Error& error) const;
+
+ private:
+  // What must be recovered whole or not at all. The discards come first.
+  struct Step {
+    std::vector<ByteRange> discards;
+    std::vector<Edit> edits;
+  };
+
+  static Step plan_vault(Reader& reader, const Vault& vault, std::span<const Unreachable> blocks);
+
+  std::vector<Step> steps_;
+};
+
+}  // namespace nv::tool

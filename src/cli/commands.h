@@ -1,0 +1,20 @@
+// The one table of commands, and what is generated from it and from the table of settings.
+#pragma once
+
+#include "cli/cli.h"
+
+namespace nv::tool {
+
+struct Command {
+  std::string_view name;
+  int (*run)(Arguments);
+  std::string_view usage;  // Names every flag, and a flag's value in capitals.
+  std::string_view help;
+};
+
+std::span<const Command> commands();
+
+int print_manual(Arguments arguments);
+int print_completion(Arguments arguments);
+
+}  // namespace nv::tool

@@ -1,0 +1,140 @@
+#include "commit/files/loan_log.h"
+
+#include "commit/private/diff.h"
+#include "commit/disk_space.h"
+#include "commit/files/loan_board.h"
+#include "commit/files/loans.h"
+#include "commit/files/unlocked_files.h"
+#include "commit/working_copy.h"
+#include "store/checksum.h"
+
+namespace nv::commit {
+namespace {
+
+constexpr size_t kLoanRecordSize = 96 * kKiB;
+
+void check_copying(long result) {
+  if (os::failed(result)) os::fatal("cannot copy a mapped file: ", os::Errno{result});
+}
+
+// Calls visit(its offset in the vault, its pages) for each chunk that is not a hole.
+template <class Visit>
+void for_each_chunk(VaultId vault, bool (*is_wanted)(VaultId, size_t), Visit visit) {
+  const os::ScopedArray<Page> pages(store::kFramePages);
+  const ByteRange all = ByteRange::sized(file_offset_of_vault(vault), store::kLargestVault);
+  for (ByteRange left = all; !(left = working_file->from_next_data(left)).empty(); left.begin += kFrameSize) {
+    left.begin = align_down(left.begin, kFrameSize);
+    if (!is_wanted(vault, left.begin - all.begin)) continue;
+    check_copying(working_file->read_padded(pages.begin(), kFrameSize, left.begin));
+    visit(left.begin - all.begin, std::span<const Page>(pages.begin(), pages.size()));
+  }
+}
+
+bool has_frame(VaultId vault, size_t offset) { return find_frame(vault, offset) != 0; }
+bool lacks_frame(VaultId vault, size_t offset) { return !has_frame(vault, offset); }
+
+// Needs the log's lock.
+void append(store::RecordKind kind, std::span<const store::RegionId> regions,
+            std::span<const std::byte> changes) {
+  redo_log().append(kind, regions, {changes, store::checksum(changes), store::Reach::kDescriptor});
+}
+
+// As log_word(), but with nothing that belongs to a thread.
+void log_word_anywhere(Address address, uint64_t word) {
+  alignas(store::Change) std::byte buffer[store::kMaxChangeSize];
+  const store::Change& change = encode_word(buffer, store::page_of(address), address % kPageSize, word);
+  reserve_image(change.page);
+  const os::Locked locked(redo_log());
+  append(store::RecordKind::kChanges, {}, {buffer, change.size});
+}
+
+// Needs the log's lock throughout, so that no merge comes between reading the two copies.
+class Region {
+ public:
+  Region() { changes_.reserve(kLoanRecordSize + store::kMaxChangeSize); }
+
+  void add_frame(FrameIndex frame) {
+    const PageIndex first = store::first_page_of(frame);
+    const size_t logged = file_offset_of_logged(frame_table[frame].vault) + frame_table[frame].offset();
+    check_copying(working_file->read_padded(now_.begin(), kFrameSize, file_offset_of(first)));
+    check_copying(working_file->read_padded(then_.begin(), kFrameSize, logged));
+    for (PageIndex page = 0; page < store::kFramePages; ++page) {
+      store::ByteMasks masks;
+      const uint64_t lines = diff_(now_[page], then_[page], masks);
+      if (lines == 0) continue;
+      if (changes_.size() >= kLoanRecordSize) flush();
+      reserve_image(first + page);
+      const size_t size = store::encode_write(changes_.end(), first + page, now_[page], lines, masks).size;
+      changes_.resize(changes_.size() + size);
+      check_copying(working_file->write_at(&now_[page], kPageSize, logged + page * kPageSize));
+    }
+  }
+
+  void flush() {
+    if (changes_.empty()) return;
+    os::ScopedArray<store::RegionId> regions;
+    hold_borrowers_writes(regions);
+    append(store::RecordKind::kChanges, {regions.begin(), regions.size()},
+           {changes_.begin(), changes_.size()});
+    changes_.clear();
+  }
+
+ private:
+  Differ diff_ = differ_for(options.settings->simd.value_or(os::widest_simd()));
+  os::ScopedArray<Page> now_{store::kFramePages};
+  os::ScopedArray<Page> then_{store::kFramePages};
+  os::ScopedArray<std::byte> changes_;
+};
+
+}  // namespace
+
+// Reading a hole through a mapping fills it with zeros.
+void take_frames_for_data(VaultId vault, WordLogger log) {
+  for_each_chunk(vault, lacks_frame, [&](size_t offset, std::span<const Page> pages) {
+    if (!os::is_zero(pages.data(), kFrameSize)) take_frame(vault, offset, log);
+  });
+}
+
+void remember_logged(VaultId vault) {
+  for_each_chunk(vault, has_frame, [&](size_t offset, std::span<const Page> pages) {
+    for (const Page& page : pages) {
+      if (!os::is_zero(&page, kPageSize))
+        check_copying(working_file->write_at(&page, kPageSize, file_offset_of_logged(vault) + offset));
+      offset += kPageSize;
+    }
+  });
+}
+
+void forget_logged(VaultId vault) {
+  const os::Locked merging_nothing(redo_log());
+  working_file->zero(ByteRange::sized(file_offset_of_logged(vault), store::kLargestVault));
+}
+
+void log_unlogged(std::span<const VaultId> vaults) {
+  if (vaults.empty()) return;
+  for (const VaultId vault : vaults) take_frames_for_data(vault, log_word_anywhere);
+  const os::Locked locked(redo_log());
+  Region region;
+  for (const VaultId vault : vaults) {
+    for_each_frame(vault, {0, store::kLargestVault},
+                   [&](FrameIndex frame, ByteRange /*part*/) { region.add_frame(frame); });
+  }
+  region.flush();
+}
+
+void merge_into_loan(const store::Change& change) {
+  Page& working = working_page(change.page);
+  store::for_each_word(change, [&](size_t index, uint64_t value, uint64_t mask) {
+    const std::atomic_ref word(working[index]);
+    word.fetch_xor((word.load() ^ value) & mask);
+  });
+  const Frame& frame = frame_holding(change.page);
+  const size_t offset =
+      file_offset_of_logged(frame.vault) + frame.offset() + change.page % store::kFramePages * kPageSize;
+  alignas(store::kLineSize) Page logged;
+  check_copying(working_file->read_padded(&logged, kPageSize, offset));
+  store::apply_write(change, logged);
+  check_copying(working_file->write_at(&logged, kPageSize, offset));
+}
+
+}  // namespace nv::commit

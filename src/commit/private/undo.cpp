@@ -1,0 +1,106 @@
+#include "commit/private/undo.h"
+
+#include "commit/segments/segment_mappings.h"
+#include "commit/private/publisher.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+
+NV_PER_THREAD UndoLog undo_log;
+
+namespace {
+
+// A region that publishes without end must not take memory without end.
+constexpr size_t kLargest = 256 * kMiB;
+
+uint32_t own_sights() {
+  const Turn turn;
+  return dependence.sights(self.index);
+}
+
+// It goes round the view unless the page is open. Its vault may be hidden by now, and a fault could publish
+// half of the undoing to the inspector.
+void undo(const store::Change& change) {
+  if (open_pages.is_open(change.page)) return store::apply_write(change, view_page(change.page));
+  Page values{};
+  store::ByteMasks masks{};
+  store::apply_write(change, values);
+  store::mark_written(change, masks);
+  publisher.add(change.page, values, change.lines, masks, nullptr);
+}
+
+}  // namespace
+
+void UndoLog::add(PageIndex index, const Page& twin, uint64_t lines, const store::ByteMasks& masks) {
+  if (changes_.size() >= kLargest) return give_up();
+  if (const VaultId id = store::is_in_frame(index) ? frame_holding(index).vault.load() : 0;
+      id != 0 && (vaults_.size() == savepoints_.back().vaults || vaults_.back().id != id))
+    vaults_.push_back({id, vault_table[id].generation});
+  changes_.reserve(changes_.size() + store::kMaxChangeSize);
+  changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, twin, lines, masks).size);
+}
+
+void UndoLog::give_up() {
+  recording_ = false;
+  changes_.release();
+}
+
+// What the thread wrote before belongs to the same region, but must outlast a roll-back.
+void UndoLog::push() {
+  if ((self.interest & process::kReleases) != 0 && policy == Policy::kPrivate)
+    release(kNoKey, Then::kStaysOpen);
+  recording_ |= savepoints_.empty();
+  savepoints_.push_back({changes_.size(), dependence.sights(self.index), vaults_.size()});
+}
+
+void UndoLog::pop() { savepoints_.size() > 1 ? void(savepoints_.pop_back()) : clear(); }
+
+void UndoLog::clear() {
+  savepoints_.clear();
+  vaults_.clear();
+  changes_.capacity_in_bytes() > kMiB ? changes_.release() : changes_.clear();
+  exposed_ = inherited_ = 0;
+  recording_ = false;
+}
+
+bool UndoLog::was_seen(const Savepoint& savepoint) const {
+  return inherited_ > savepoint.size || (exposed_ > savepoint.size && own_sights() != savepoint.sights);
+}
+
+const char* UndoLog::roll_back() {
+  constexpr const char* kSeen = "another thread may have seen its writes";
+  if (!recording_) return "it has published too much, or lost a privilege";
+  if (policy != Policy::kPrivate) return nullptr;
+  const Savepoint savepoint = savepoints_.back();
+  if (was_seen(savepoint)) return kSeen;
+  ensure_view();
+  for (const OpenPage& open : open_pages.all()) view_page(open.page) = open_pages.twin(open);
+
+  os::ScopedArray<const store::Change*> published;
+  store::for_each_change({changes_.begin() + savepoint.size, changes_.end()},
+                         [&](const store::Change& change) { published.push_back(&change); });
+  const auto is_gone = [](TouchedVault vault) {
+    return vault_table[vault.id].generation != vault.generation;
+  };
+  if (std::any_of(vaults_.begin() + savepoint.vaults, vaults_.end(), is_gone))
+    return "a space or pool that it wrote has been destroyed";
+  recording_ = false;
+  const Unlocked unlocked;
+  while (!published.empty()) undo(*published.pop_back());
+  publish_undoing();
+  recording_ = true;
+  // A thread that acquired meanwhile may have seen half of the undoing.
+  if (was_seen(savepoint)) return kSeen;
+  changes_.resize(savepoint.size);
+  vaults_.resize(savepoint.vaults);
+  exposed_ = std::min(exposed_, savepoint.size);
+  return nullptr;
+}
+
+void push_savepoint() { undo_log.push(); }
+
+void pop_savepoint() { undo_log.pop(); }
+
+const char* roll_back() { return undo_log.roll_back(); }
+
+}  // namespace nv::commit

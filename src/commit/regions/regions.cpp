@@ -1,0 +1,318 @@
+#include "commit/regions/regions.h"
+
+#include "commit/regions/acknowledge.h"
+#include "commit/files/file_keeping.h"
+#include "commit/shared/group_commit.h"
+#include "commit/succession/heir.h"
+#include "commit/regions/ignored_locks.h"
+#include "commit/private/private_pages.h"
+#include "commit/private/region_starts.h"
+#include "commit/files/unlocked_files.h"
+#include "commit/shared/writers.h"
+
+namespace nv::commit {
+namespace {
+
+constexpr Duration kLongestHoldForChain = 20ms;
+constexpr Duration kLongestHoldForCommit = 1s;
+constexpr char kExplicitRegion = 0;
+constexpr char kCutShort = 0;
+
+constinit HeldLocks held_locks[process::kMaxThreads] = {};
+constinit os::Lock credit_lock;
+constinit os::Event let_go;
+
+// The empty region in which the thread began to exit. What exit handlers write there is finished work.
+struct Quiescence {
+  uint32_t depth = 0;
+  uint64_t regions_before = 0;
+};
+NV_PER_THREAD Quiescence quiescence;
+
+bool is_quiescing() {
+  return held->depth <= quiescence.depth &&
+         self.thread->counters[Counter::kRegions] == quiescence.regions_before;
+}
+
+std::span<std::atomic<const void*>> listed(HeldLocks& locks) {
+  return {locks.locks, std::min<size_t>(locks.depth, HeldLocks::kListed)};
+}
+
+bool is_listed(const void* lock) {
+  return std::ranges::any_of(listed(*held), [&](const auto& each) { return each == lock; });
+}
+
+bool is_programs_lock(const void* lock) {
+  return lock != nullptr && lock != &kExplicitRegion && lock != &kCutShort;
+}
+
+void add_own(const void* lock) {
+  const uint32_t depth = held->depth;
+  if (depth < HeldLocks::kListed) held->locks[depth].store(lock, std::memory_order_relaxed);
+  held->depth.store(depth + 1, std::memory_order_release);
+}
+
+bool remove_own(const void* lock) {
+  const std::span locks = listed(*held);
+  const bool overflowed = held->depth > HeldLocks::kListed;
+  const auto find = [&](const void* wanted) { return std::find(locks.rbegin(), locks.rend(), wanted); };
+  auto found = find(lock);
+  if (found == locks.rend()) found = find(nullptr);
+  if (found == locks.rend() && !overflowed) return false;
+  if (found != locks.rend())
+    found->store(overflowed ? nullptr : locks.back().load(), std::memory_order_release);
+  held->depth.store(held->depth - 1, std::memory_order_release);
+  if (!in_region()) process::count(Counter::kRegions);
+  return true;
+}
+
+// The owner fills a gap from the top before it lowers the top, so a search downwards cannot miss a lock.
+void credit_locker(const void* lock) {
+  const os::Locked locked(credit_lock);
+  for (process::Thread& thread : process::all_threads()) {
+    HeldLocks& other = held_locks[thread.index()];
+    const std::span locks = listed(other);
+    const std::span credits(other.credits, other.credit_count.load());
+    if (&other == held || std::count(locks.rbegin(), locks.rend(), lock) <= std::ranges::count(credits, lock))
+      continue;
+    other.credits[credits.size()] = lock;
+    // Only the locker can end its region, and it may be asleep.
+    if (++other.credit_count >= other.depth && policy == Policy::kPrivate) process::interrupt(thread);
+    return;
+  }
+}
+
+void release_object(const void* object) {
+  if (has_releases()) {
+    release(key_of_object(object), in_region() ? Then::kStaysOpen : Then::kEnds);
+  }
+}
+
+bool syncs_at_unlock() { return options.settings->sync == config::Sync::kUnlock; }
+
+// Does what needs no other thread. Returns whether SYNC=unlock has yet to be served.
+bool begin_to_settle() {
+  if (policy == Policy::kPrivate) return !finish_release() || (syncs_at_unlock() && heir != Heir::kNone);
+  return syncs_at_unlock() && (policy == Policy::kShared ? has_undurable_writes() : has_volatile_copy());
+}
+
+// Nothing can read a heap without names again, so its program is neither kept waiting for long nor ended.
+void serve_sync_at_unlock() {
+  if (options.has_names) return acknowledge(Promise::kSyncAtUnlock);
+  if (policy == Policy::kShared) commit_and_wait();
+}
+
+bool owes_file_sync() { return file_keeper != nullptr && file_keeper->owes_sync(); }
+
+void protect_files() {
+  if (!wants_files_closed()) return;
+  close_files_after_region();
+  watch_unlocks();
+}
+
+void serve_owed_sync() {
+  if (!std::exchange(owes_sync_at_end, false)) return;
+  watch_unlocks();
+  if (claim_store()) sync_thread();
+}
+
+void finish_with_files() {
+  protect_files();
+  if (!wants_region_end) return;
+  if (owes_file_sync()) acknowledge(Promise::kFileSync);
+  wants_region_end = false;
+  watch_unlocks();
+  file_keeper->region_ended();
+}
+
+}  // namespace
+
+NV_PER_THREAD bool owes_sync_at_end = false;
+NV_PER_THREAD HeldLocks* held = &held_locks[process::kMainThread];
+constinit std::atomic<uint8_t> holding_back{0};
+
+void apply_credits() {
+  if (held->credit_count == 0) return;
+  const process::RuntimeScope scope;
+  const os::Locked locked(credit_lock);
+  for (const void* lock : std::span(held->credits, held->credit_count.load())) remove_own(lock);
+  held->credit_count = 0;
+}
+
+void slow::wait_to_begin() {
+  if (self.busy == 0) wake_heir();
+  if (in_region() || self.busy != 0) return;
+  // An open region may need this thread, and the last commit does not let go to find out.
+  const bool is_brief = policy == Policy::kPrivate || is_last_commit_near();
+  const auto free_to_begin = [] { return holding_back == 0; };
+  if (!let_go.wait_until(free_to_begin, is_brief ? kLongestHoldForChain : kLongestHoldForCommit) &&
+      policy == Policy::kPrivate) {
+    process::in_runtime(stop_hastening);
+  }
+}
+
+void slow::locked(const void* lock, const void* caller) {
+  if (is_ignored(lock)) return;
+  if (held->credit_count != 0) {
+    apply_credits();
+    if (!in_region()) releasing(nullptr);
+  }
+  add_own(lock);
+  entered(lock, caller);
+}
+
+void slow::entered(const void* lock, const void* caller) {
+  acquired(lock);
+  if (held->depth.load(std::memory_order_relaxed) == 1) note_region_start(caller);
+}
+
+bool slow::unlocking(const void* lock, bool transferable) {
+  // A lock that was held when it came to be ignored must still leave the list.
+  if (is_ignored(lock) && !is_listed(lock)) return false;
+  bool was_held = false;
+  process::in_runtime([&] {
+    apply_credits();
+    was_held = remove_own(lock);
+    if (!was_held && transferable) credit_locker(lock);
+    if (self.busy == 1) release_object(lock);
+  });
+  return was_held;
+}
+
+void unlocked() {
+  if (in_region() || self.busy != 0) return;
+  if (begin_to_settle()) serve_sync_at_unlock();
+  serve_owed_sync();
+  finish_with_files();
+}
+
+// Other threads' regions cannot be awaited here, since they may need the mutex.
+Wait waiting() {
+  if (in_region() || self.busy != 0) return Wait::kPlain;
+  if (owes_file_sync() || owes_sync_at_end) return Wait::kSkip;
+  protect_files();
+  if (!begin_to_settle() || !options.has_names) return Wait::kPlain;
+  if (policy == Policy::kShared) ask_for_commit();
+  return Wait::kThenAcknowledge;
+}
+
+void woken() { acknowledge(Promise::kSyncAtUnlock); }
+
+// The thread has yet to post or arrive, which an open region may be waiting for.
+void released() {
+  if (in_region() || policy != Policy::kPrivate) return;
+  finish_release();
+  finish_with_files();
+}
+
+void watch_unlocks() {
+  const bool has_work = syncs_at_unlock() || owes_sync_at_end || wants_region_end || wants_files_closed();
+  if (policy == Policy::kShared || has_volatile_copy()) self.interest = has_work ? process::kReleases : 0;
+}
+
+// The runtime's own use of the C library, as when it loads libpmem, is no business of the program's regions.
+void slow::release(const void* object) {
+  if (self.busy != 0) return;
+  process::in_runtime([&] {
+    apply_credits();
+    release_object(object);
+  });
+  released();
+}
+
+void slow::acquire(const void* object) {
+  if (self.busy == 0) process::in_runtime([&] { commit::acquire(key_of_object(object)); });
+}
+
+void forget_held(const void* lock) {
+  while (is_listed(lock)) remove_own(lock);
+}
+
+void sync_at_region_end() {
+  owes_sync_at_end = true;
+  watch_next_unlock();
+}
+
+void begin_region(const void* caller) {
+  locking();
+  add_own(&kExplicitRegion);
+  if (has_work_at_lock(*held) && held->depth == 1) note_region_start(caller);
+}
+
+bool end_region() {
+  apply_credits();
+  if (!remove_own(&kExplicitRegion)) return false;
+  if (in_region()) return true;
+  if ((self.interest & process::kReleases) == 0 || self.busy != 0) return true;
+  process::in_runtime([] { release_object(nullptr); });
+  unlocked();
+  return true;
+}
+
+void exiting_program() {
+  apply_credits();
+  if (!in_region() || is_listed(&kCutShort) || is_quiescing()) return;
+  bool is_empty = false;
+  if (policy != Policy::kNone) process::in_runtime([&] { is_empty = is_region_empty(); });
+  if (!is_empty) return add_own(&kCutShort);
+  quiescence = {held->depth, self.thread->counters[Counter::kRegions]};
+}
+
+void end_empty_region() {
+  exiting_program();
+  if (in_region() && !is_listed(&kCutShort)) drop_held_locks();
+}
+
+void pass_dependence_to_held_locks() {
+  for (const void* lock : listed(*held)) {
+    if (is_programs_lock(lock)) pass_dependence(key_of_object(lock));
+  }
+}
+
+// The word is read at every lock, so it is written only when it changes.
+void set_holding_back(Hold reason, bool hold) {
+  const auto bit = static_cast<uint8_t>(reason);
+  if (((holding_back.load(std::memory_order_relaxed) & bit) != 0) == hold) return;
+  if ((holding_back ^= bit) == 0) let_go.notify();
+}
+
+bool is_in_region(const process::Thread& thread) {
+  const HeldLocks& locks = held_locks[thread.index()];
+  return thread.live() && locks.depth > locks.credit_count;
+}
+
+bool has_ended_unawares(const process::Thread& thread) {
+  return thread.live() && held_locks[thread.index()].depth != 0 && !is_in_region(thread);
+}
+
+const void* first_lock_of(const process::Thread& thread) {
+  for (const void* lock : listed(held_locks[thread.index()])) {
+    if (is_programs_lock(lock)) return lock;
+  }
+  return nullptr;
+}
+
+void drop_held_locks() {
+  const os::Locked locked(credit_lock);
+  if (in_region()) process::count(Counter::kRegions);
+  held->depth = held->credit_count = 0;
+}
+
+void start_holding_locks() {
+  held = &held_locks[self.index];
+  held->may_have_written = options.has_names;
+  quiescence = {};
+  reset_region_starts();
+  held->depth = held->credit_count = 0;
+}
+
+void move_held_locks_to_main() {
+  std::memmove(static_cast<void*>(held_locks), held, sizeof *held);
+  held = held_locks;
+  quiescence = {};
+  forget_region_start();
+  holding_back = 0;
+  std::construct_at(&let_go);
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,328 @@
+#include "commit/succession/heir.h"
+
+#include "commit/segments/restrictions.h"
+#include "commit/files/file_keeping.h"
+#include "commit/shared/group_commit.h"
+#include "commit/succession/inherited_memory.h"
+#include "commit/flusher.h"
+#include "commit/private/private_pages.h"
+#include "commit/private/region_starts.h"
+#include "commit/regions/regions.h"
+#include "commit/shared/shared_pages.h"
+#include "commit/succession/takeover.h"
+#include "commit/working_copy.h"
+#include "process/signals/last_words.h"
+
+namespace nv::commit {
+
+constinit std::atomic<Heir> heir{Heir::kNone};
+
+namespace {
+
+// A parent that is about to exit needs no longer. One that waits for this child should not wait much longer.
+constexpr Duration kPatienceOfWorker = 250ms;
+// A daemon may take a while to start, before it tells its parent to go.
+constexpr Duration kSilenceOfDaemon = 30s;
+constexpr size_t kLeastBacklog = 256 * kMiB;
+constexpr std::string_view kStillInUse = "its parent or another program still has the store";
+constexpr std::string_view kEndedBySignal = "a signal has ended it before it had the store";
+
+// What the store's owner leaves to its children.
+constinit Estate estate;
+constinit Policy owners_policy = Policy::kNone;
+constinit long owners_session = 0;
+constinit bool has_heirs = false;
+constinit Heir next_child = Heir::kNone;
+
+struct Child {
+  pid_t pid = 0;
+  int generation = 0;
+  uint64_t names_at_fork = 0;
+  bool wrote_asleep = false;
+  uint64_t regions_at_fork = 0;
+  bool has_lost_regions = false;
+  // With a persistent heap: where the log ended when the names were last looked at, and what that showed.
+  store::Lsn names_seen_at;
+  bool names_differ = false;
+  Duration written_since{};
+  std::atomic<int> claimants{0};
+  std::atomic<bool> has_waited{false};
+  std::atomic<bool> has_told{false};
+  os::Text refusal;
+};
+constinit Child child;
+
+bool keeps_heap() { return options.settings->persist == config::Persist::kHeap; }
+
+bool has_own_session() { return os::sys(SYS_getsid, 0) != owners_session; }
+
+bool may_be_daemon() { return child.generation > 1 || has_own_session(); }
+
+void start_child(int generation) {
+  std::construct_at(&child);
+  child.pid = static_cast<pid_t>(os::sys(SYS_getpid));
+  child.generation = generation;
+  if (keeps_heap()) child.names_at_fork = client->digest_of_names();
+}
+
+void tell_of_loss(std::string_view reason) {
+  if (child.has_told.exchange(true)) return;
+  os::warn("process ", child.pid, ", a forked child, has only a copy of ", estate.path,
+           ", and what it writes to named memory is not kept: ", reason);
+}
+
+// Where all that malloc returns persists, any child writes to the heap. That counts only in a daemon.
+bool is_any_write_to_be_kept(bool is_exec) { return !keeps_heap() || (!is_exec && has_own_session()); }
+
+bool has_written_copy(bool is_exec) {
+  return is_any_write_to_be_kept(is_exec) ? has_changed_since_fork()
+                                          : client->digest_of_names() != child.names_at_fork;
+}
+
+bool has_committed(bool is_exec) {
+  if (!child.wrote_asleep && !has_stand_in_commits()) return false;
+  if (is_any_write_to_be_kept(is_exec)) return true;
+  const os::Locked locked(maintenance_lock);
+  if (!child.names_differ && std::exchange(child.names_seen_at, redo_log().tail()) != redo_log().tail())
+    child.names_differ = client->digest_of_names() != child.names_at_fork;
+  return child.names_differ;
+}
+
+void refuse(std::string_view reason) {
+  if (heir != Heir::kWaiting) return;
+  child.refusal = os::Text::of(reason);
+  let_stand_in_forget();
+  heir = Heir::kRefused;
+}
+
+// A parent that is closing its store is waited for beyond the patience.
+bool await_takeover(Duration patience) {
+  process::in_runtime([&] {
+    ++child.claimants;
+    const Duration deadline = os::now() + patience;
+    // The keeper gets a look, even with no patience.
+    for (Holder holder = Holder::kNone; heir == Heir::kWaiting; holder = find_holder(estate)) {
+      if (holder == Holder::kRunning && os::now() >= deadline) break;
+      wake_keeper();
+      const process::Blocked blocked;
+      os::sleep_for(1ms);
+    }
+    --child.claimants;
+  });
+  return heir == Heir::kNone;
+}
+
+std::string_view why_not_owner() { return heir == Heir::kWaiting ? kStillInUse : child.refusal.view(); }
+
+void tell_why_not_owner() { tell_of_loss(why_not_owner()); }
+
+uint64_t count_regions() {
+  config::Counters total;
+  process::sum_counters(total);
+  return total[Counter::kRegions];
+}
+
+bool has_ended_regions() { return count_regions() != child.regions_at_fork; }
+
+// A child of vfork has another pid, and must leave its parent's memory alone.
+bool has_written_volatile_copy(bool is_exec) {
+  if (!has_volatile_copy() || child.pid != process::program_pid() || self.bypass) return false;
+  bool has_written = false;
+  process::in_runtime([&] { has_written = has_written_copy(is_exec); });
+  return has_written;
+}
+
+void settle_barred_child(bool is_exec) {
+  if (heir != Heir::kBarred || !has_written_volatile_copy(is_exec)) return;
+  process::in_runtime(tell_why_not_owner);
+  child.has_lost_regions = has_ended_regions();
+}
+
+void forfeit_volatile_copy() {
+  if (child.has_told || !has_written_volatile_copy(false)) return;
+  process::in_runtime([] { tell_of_loss(heir == Heir::kBarred ? child.refusal.view() : kEndedBySignal); });
+}
+
+[[noreturn]] void refuse_durable_region() {
+  os::fatal("process ", child.pid,
+            ", a forked child, has ended a region that must be durable, but has only a copy of ", estate.path,
+            ": ", why_not_owner(), ". The child ends here, and what it has written is not kept");
+}
+
+void try_to_take_over() {
+  const process::WorldStop stop(process::Caller::kBackgroundThread, 100ms);
+  if (!stop.complete() || heir != Heir::kWaiting) return;
+  if (has_seals) return refuse("it has sealed a view");
+  store::Error error;
+  if (take_over(estate, error)) {
+    heir = Heir::kNone;
+    client->inherited();
+  } else if (error.code != EBUSY) {
+    refuse(error.message.view());
+  }
+}
+
+}  // namespace
+
+void wake_sleeping_heir() {
+  const int saved_errno = errno;
+  // No handler may run while persistent memory is in neither place.
+  const process::RuntimeScope scope;
+  process::stop_watching_fatal_signals();
+  heir = Heir::kWaiting;
+  set_holding_back(Hold::kForHeir, false);
+  child.pid = static_cast<pid_t>(os::sys(SYS_getpid));
+  child.wrote_asleep = has_changed_since_fork();
+  options.policy = owners_policy;
+  move_vault_copies_aside();
+  process::wake();
+  process::in_runtime(attach_stand_in);
+  errno = saved_errno;
+}
+
+bool may_leave_heir() { return heir != Heir::kNone || (policy != Policy::kNone && options.has_names); }
+
+bool claim_store() {
+  wake_heir();
+  if (heir != Heir::kWaiting) return heir == Heir::kNone;
+  const bool owns = await_takeover(child.has_waited ? 0ns : options.settings->wait);
+  child.has_waited = true;
+  return owns;
+}
+
+void claim_store_as_daemon(int parent) {
+  if (heir == Heir::kNone) return;
+  while (heir != Heir::kBarred && os::sys(SYS_getppid) == parent) os::sleep_for(1ms);
+  if (!claim_store()) tell_why_not_owner();
+}
+
+void claim_store_if_written() {
+  if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
+  bool has_written = false;
+  process::in_runtime([&] { has_written = has_committed(false); });
+  if (has_written && !claim_store()) process::in_runtime(refuse_durable_region);
+}
+
+bool wake_heir_if_written() {
+  if (!has_written_volatile_copy(false)) return false;
+  if (heir == Heir::kBarred) process::in_runtime(refuse_durable_region);
+  wake_heir();
+  process::in_runtime(end_unlocked_writes);
+  return true;
+}
+
+void note_fork_of_heir() {
+  if (!has_volatile_copy()) return;
+  if (child.pid != os::sys(SYS_getpid)) {
+    const os::Text refusal = child.refusal;
+    start_child(child.generation + 1);
+    child.refusal = refusal;
+    note_memory_at_fork();
+  }
+  child.regions_at_fork = count_regions();
+  watch_unlocks();
+  process::watch_fatal_signals(forfeit_volatile_copy);
+  if (has_own_session()) wake_heir();
+}
+
+// A daemon may write with no call that could wake it later.
+void note_new_session() {
+  if (child.pid == os::sys(SYS_getpid)) wake_heir();
+}
+
+void prepare_heir_to_leave(bool is_exec) {
+  if (heir == Heir::kAsleep && has_written_volatile_copy(is_exec)) return wake_heir();
+  if (process::awake) return;
+  settle_barred_child(is_exec);
+  if (is_exec || !has_heir_lost_regions() || child.pid != process::program_pid()) return;
+  // Only the gate can change the status.
+  process::stop_watching_fatal_signals();
+  process::wake();
+}
+
+// What the allocator has yet to do would otherwise change the store after the fork, and it takes two rounds.
+void prepare_bequest() {
+  if (!client->has_named_objects() || commits_only_on_request()) return;
+  end_unlocked_writes();
+  end_unlocked_writes();
+}
+
+void make_bequest() {
+  next_child = Heir::kNone;
+  if (policy == Policy::kNone || !options.has_names || !client->has_named_objects()) return;
+  const auto is_denied = [](const Fence& fence) { return (fence.protection & PROT_WRITE) == 0; };
+  const bool is_whole = !is_simulated() && !has_seals && std::ranges::none_of(fences(), is_denied);
+  next_child = is_whole && !client->lends_files() ? Heir::kAsleep : Heir::kBarred;
+  begin_listing_vaults();
+  if (heir != Heir::kNone) return;
+  has_heirs = true;
+  estate = estate_of_open_store();
+  owners_policy = policy;
+  owners_session = os::sys(SYS_getsid, 0);
+}
+
+bool is_forking_heir() { return next_child == Heir::kAsleep; }
+
+bool has_forked_heir() { return has_heirs; }
+
+void become_heir() {
+  const bool is_first = heir == Heir::kNone;
+  has_heirs = false;
+  heir = std::exchange(next_child, Heir::kNone);
+  if (heir == Heir::kNone) return;
+  start_child(is_first ? 1 : child.generation + 1);
+  if (heir == Heir::kBarred)
+    child.refusal.add("it shares mapped files with its parent, or was forked in a view or a crash test");
+  inherit_memory(is_first || heir == Heir::kBarred);
+  set_holding_back(Hold::kForHeir, heir == Heir::kAsleep);
+}
+
+void settle_inheritance(bool is_exec) {
+  settle_barred_child(is_exec);
+  if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
+  end_unlocked_writes();
+  const bool is_held_up = policy == Policy::kShared && any_stripe_dirty() && try_to_commit(1s) == -EBUSY;
+  if (!is_held_up && !has_committed(is_exec)) {
+    // An exec may fail, and the program then goes on.
+    if (!is_exec) refuse("it is exiting");
+    return;
+  }
+  const Duration wait = child.has_waited ? 0ns : options.settings->wait;
+  if (await_takeover(may_be_daemon() ? wait : std::min(wait, kPatienceOfWorker))) return;
+  refuse(kStillInUse);
+  tell_why_not_owner();
+  child.has_lost_regions = has_ended_regions();
+}
+
+bool has_heir_lost_regions() { return heir != Heir::kNone && child.has_lost_regions; }
+
+// The thread may be anywhere in an update, so with private pages it must not publish.
+void forfeit_inheritance() {
+  forfeit_volatile_copy();
+  if ((heir != Heir::kWaiting && heir != Heir::kRefused) || child.has_told) return;
+  const bool has_uncommitted = policy == Policy::kShared
+                                   ? any_stripe_dirty() && try_to_commit(kPatienceOfWorker) == -EBUSY
+                                   : !is_region_empty();
+  if (!has_committed(false) && !(has_uncommitted && is_any_write_to_be_kept(false))) return;
+  refuse(kEndedBySignal);
+  if (heir == Heir::kRefused) tell_why_not_owner();
+}
+
+void tend_inheritance() {
+  if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
+  const bool has_written = has_committed(false);
+  if (heir == Heir::kWaiting && (has_written || child.claimants != 0) && find_holder(estate) == Holder::kNone)
+    try_to_take_over();
+  if (redo_log().error() != 0 || redo_log().size() > kLeastBacklog + 2 * used_part(store::kHeapArea).size())
+    refuse("it has committed too much before its parent let go of the store");
+  if (!has_written || heir == Heir::kNone) return;
+  if (child.written_since == 0ns) child.written_since = os::now();
+  const Duration silence = std::max(options.settings->wait, may_be_daemon() ? kSilenceOfDaemon : 1s);
+  if (heir == Heir::kRefused) {
+    tell_why_not_owner();
+  } else if (os::now() - child.written_since > silence) {
+    tell_of_loss("its parent or another program still has the store, and would have to leave it unchanged");
+  }
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,126 @@
+#include "commit/succession/takeover.h"
+
+#include <unistd.h>
+
+#include "commit/disk_space.h"
+#include "commit/segments/restrictions.h"
+#include "commit/succession/inherited_memory.h"
+#include "commit/flusher.h"
+#include "commit/key_protection.h"
+#include "commit/working_copy.h"
+#include "store/log/change.h"
+#include "store/checksum.h"
+#include "store/log/log_reader.h"
+
+namespace nv::commit {
+namespace {
+
+constinit std::atomic<uint32_t> logs_replaced{0};
+NV_PER_THREAD uint32_t replacements_seen = 0;
+
+// The store's object stays in its place, where every thread finds it.
+bool open_anew(const char* path, const store::OpenOptions& wanted, store::Error& error) {
+  std::construct_at(&*the_store);
+  return the_store->open(path, wanted, error);
+}
+
+void check_stand_in(bool is_done, const store::Error& error) {
+  if (!is_done) os::fatal("a forked child cannot keep its copy of persistent memory: ", error.message);
+}
+
+void open_stand_in() {
+  store::Error error;
+  check_stand_in(open_anew("memory", {store::Access::kInMemory}, error), error);
+}
+
+bool start_real_store(const Estate& estate, store::Error& error) {
+  store::OpenOptions wanted{store::Access::kCreate, {}, false, estate.user};
+  if (!options.settings->replica.empty()) wanted.replica = options.settings->replica.c_str();
+  if (os::sys(SYS_access, estate.path.c_str(), F_OK) == -ENOENT)
+    return error.set(ENOENT, "the store is gone");
+  if (!open_anew(estate.path.c_str(), wanted, error)) return false;
+  if (check_store_against_fork(error) && the_store->start(log_mapping(), false, error)) return true;
+  the_store->close();
+  return false;
+}
+
+void append_all(const store::Records& records) {
+  for (const store::Record* record : records) {
+    store::for_each_change(record->changes(), [](const store::Change& change) {
+      change.kind == store::ChangeKind::kWrite ? reserve_image(change.page)
+                                               : unreserve_image(change.page, change.lines);
+    });
+    const os::Locked locked(redo_log());
+    redo_log().append(record->kind, record->regions(),
+                      {record->changes(), store::checksum(record->changes()), store::Reach::kDescriptor});
+  }
+}
+
+}  // namespace
+
+Estate estate_of_open_store() {
+  Estate estate{the_store->directory().real_path(), the_store->user()};
+  if (estate.path.empty()) estate.path = the_store->directory().path();
+  estate.user.goes_on = true;
+  return estate;
+}
+
+Holder find_holder(const Estate& estate) {
+  store::Directory directory;
+  store::Error error;
+  if (!directory.open(estate.path.c_str(), store::Access::kRead, {}, nullptr, error) ||
+      !directory.has_writer())
+    return Holder::kNone;
+  if (!directory.read_superblock(error)) return Holder::kRunning;
+  const store::Superblock& superblock = directory.superblock();
+  const bool is_closing = superblock.phase == store::Phase::kFinishing || superblock.log_size == 0;
+  return is_closing ? Holder::kClosing : Holder::kRunning;
+}
+
+void attach_stand_in() {
+  options.temporary = true;
+  open_stand_in();
+  store::Error error;
+  check_stand_in(attach_memory(true, error), error);
+}
+
+bool has_stand_in_commits() { return redo_log().has_commits(); }
+
+void let_stand_in_forget() { log_limit = 16 * kMiB; }
+
+bool take_over(const Estate& estate, store::Error& error) {
+  const os::Locked locked(maintenance_lock);
+  store::LogReader reader(the_store->directory());
+  store::Records records;
+  if (!reader.open(the_store->sides().lead().log, true, error) || !reader.read_all(records, error))
+    return false;
+  the_store->close();
+  const bool is_taken = start_real_store(estate, error);
+  if (is_taken) {
+    options.temporary = false;
+    stored_frames_size = stored_sizes()[store::kFrameArea];
+    log_limit = choose_log_limit();
+    forget_reservations();
+    forget_inherited_memory();
+  } else {
+    open_stand_in();
+    store::Error failure;
+    check_stand_in(the_store->start(log_mapping(), false, failure), failure);
+  }
+  append_all(records);
+  // A failure is now the store's, and the keeper reports it.
+  redo_log().sync();
+  ++logs_replaced;
+  return is_taken;
+}
+
+void follow_takeover() {
+  const uint32_t count = logs_replaced;
+  if (std::exchange(replacements_seen, count) == count || !has_shared_parts) return;
+  if (const long result = redo_log().map(); result != 0)
+    os::fatal("cannot map the log (see ulimit -v): ", os::Errno{result});
+  shield_log(log_mapping());
+  if (has_secrets) hide_behind_fences();
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,56 @@
+// How the layer above gets to see each changed page before it is logged. It objects by ending the program.
+#pragma once
+
+#include "commit/commit.h"
+#include "store/log/change.h"
+#include "store/extents.h"
+
+namespace nv::commit {
+
+// The heap, or a vault at the addresses by which the inspector is shown it.
+struct Territory {
+  store::VaultId vault = 0;
+  ByteRange range;
+  size_t books_size = 0;
+};
+
+// With shared pages: the stripe that is being logged, and the books, as of the snapshot.
+class Frozen {
+ public:
+  // Within a page. Returns false for what the snapshot does not have.
+  virtual bool read(Address address, void* to, size_t size) = 0;
+
+ protected:
+  ~Frozen() = default;
+};
+
+class Inspector {
+ public:
+  // With private pages, by the thread that wrote: each page in its view, and then the end of the round.
+  virtual void inspect(const Territory& territory, const store::Page& page, const store::Page& twin,
+                       uint64_t lines, const store::ByteMasks& masks) = 0;
+  virtual void finish() = 0;
+  // The thread has dropped its changes.
+  virtual void forget() = 0;
+  // The same for nvwrite(), before the bytes are written.
+  virtual void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) = 0;
+
+  // With shared pages, on the keeper.
+  virtual void inspect_frozen(const Territory& territory, Address address, const store::Page& page,
+                              Frozen& frozen) = 0;
+  // The offset in a vault of the books on another offset.
+  virtual size_t books_on(size_t offset, size_t books_size) = 0;
+
+ protected:
+  ~Inspector() = default;
+};
+
+// Null if there is none. Set it before a store is attached.
+NV_EXTERN Inspector* inspector;
+
+// With private pages: takes back what the thread has written to the range since it last published.
+void drop_changes(ByteRange range);
+// Whether the program has protected part of the heap itself, or the like; see allow_raw_use().
+bool has_raw_ranges();
+
+}  // namespace nv::commit

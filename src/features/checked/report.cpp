@@ -1,0 +1,140 @@
+#include "features/checked/report.h"
+
+#include <dlfcn.h>
+
+#include "features/checked/shadow.h"
+#include "heap/heap.h"
+#include "heap/name_index.h"
+#include "process/life/death.h"
+#include "process/process.h"
+#include "process/self.h"
+
+namespace nv::checked {
+namespace {
+
+using os::Hex;
+
+struct FreeRecord {
+  ByteRange object;
+  Address caller;
+  uint32_t thread;
+  char name[36];
+};
+
+// A newer record takes the place of an older one. Threads may race for it, which at worst garbles a report.
+constexpr int kRecordBits = 12;
+constinit std::array<FreeRecord, 1 << kRecordBits> free_records{};
+NV_PER_THREAD Address last_noted = 0;
+
+FreeRecord& record_for(Address block) {
+  return free_records[block * 0x9e3779b97f4a7c15 >> (64 - kRecordBits)];
+}
+
+// The books forget where a large block began.
+const FreeRecord* find_free(Address address) {
+  const auto found = std::ranges::find_if(
+      free_records, [=](const FreeRecord& each) { return each.object.contains(address); });
+  return found != free_records.end() ? &*found : nullptr;
+}
+
+// The live object whose red zone the address is in, or the nearer of two.
+Place nearest_object(Address address, const Place& here) {
+  const bool was_unused = here.kind != Place::kFree || (here.vault == 0 && *shadow_of(address) == kRedZone);
+  const Place before = here.kind == Place::kLive ? here
+                       : was_unused              ? place_of(here.block.begin - 1)
+                                                 : Place{};
+  if (before.kind == Place::kLive && address < before.object.end) return before;
+  const Place after =
+      was_unused || here.block.end - address <= kRedZoneSize ? place_of(here.block.end) : Place{};
+  if (before.kind != Place::kLive) return after;
+  return after.kind == Place::kLive && after.object.begin - address <= address - before.object.end ? after
+                                                                                                   : before;
+}
+
+os::Text position(Address address, ByteRange object) {
+  os::Text text = os::Text::of(Hex{address}, " is located ");
+  address < object.begin ? text.add(object.begin - address, " bytes before ")
+  : address < object.end ? text.add(address - object.begin, " bytes inside of ")
+                         : text.add(address - object.end, " bytes after ");
+  return text.add(object.size(), "-byte region [", Hex{object.begin}, ",", Hex{object.end}, ")");
+}
+
+os::Text code_at(Address address) {
+  Dl_info object{};
+  if (dladdr(at(address), &object) == 0) return os::Text::of(Hex{address});
+  return os::Text::of(Hex{address}, " (", object.dli_fname, "+", Hex{address - address_of(object.dli_fbase)},
+                      ")");
+}
+
+void describe(Address address, const Place& here, const Place& near) {
+  if (near.kind == Place::kLive) {
+    os::Text line = position(address, near.object);
+    name_object(near.vault, near.object.begin, false, line.add(": "));
+    return os::print_line(line);
+  }
+  const FreeRecord* record = here.kind == Place::kFree ? find_free(address) : nullptr;
+  if (record == nullptr) {
+    os::Text line = os::Text::of(Hex{address}, " is located in ",
+                                 here.kind == Place::kFree ? "free memory" : "the allocator's books");
+    if (here.vault != 0) name_object(here.vault, 0, false, line.add(" of "));
+    return os::print_line(line);
+  }
+  os::Text line = position(address, record->object);
+  os::print_line(record->name[0] != '\0' ? line.add(": \"", &record->name[0], "\"") : line);
+  os::warn("freed by thread T", record->thread, " here: ", code_at(record->caller - 1));
+}
+
+// Addresses are those of the calls, so that a symbolizer gives their lines.
+[[noreturn]] void report(std::string_view kind, const os::Text& deed, Address address, const Place& near,
+                         const Frame& frame) {
+  const Address pc = frame.return_address - 1;
+  ucontext_t context{};
+  context.uc_mcontext.gregs[REG_RIP] = static_cast<greg_t>(pc);
+  context.uc_mcontext.gregs[REG_RBP] = static_cast<greg_t>(frame.frame_pointer);
+  context.uc_mcontext.gregs[REG_RSP] = static_cast<greg_t>(address_of(&frame + 1));
+  os::print_line(headline("ERROR", kind, address).add(" at pc ", Hex{pc}));
+  process::report_denial(os::Text::of(deed, " thread T", process::self.index), context);
+  const process::RuntimeScope scope;
+  describe(address, place_of(address), near);
+  os::fatal("SUMMARY: NVthreads: ", kind, " ", code_at(pc));
+}
+
+}  // namespace
+
+os::Text headline(std::string_view level, std::string_view kind, Address address) {
+  return os::Text::of("==", process::program_pid(), "==", level, ": NVthreads: ", kind, " on address ",
+                      Hex{address});
+}
+
+void note_free(ByteRange object, Address caller) {
+  FreeRecord& record = record_for(last_noted = object.begin) = {object, caller, process::self.index, {}};
+  if (heap::describe(at(object.begin)).state != heap::BlockState::kNamed) return;
+  const os::Locked locked(heap::name_index);
+  if (const heap::Link link = heap::name_index.find(at(object.begin))) {
+    const std::string_view name = heap::name_of(heap::record_at(link));
+    std::memcpy(record.name, name.data(), std::min(name.size(), sizeof record.name - 1));
+  }
+}
+
+void confirm_free(Address block) {
+  if (block != last_noted && record_for(block).object.begin == block) record_for(block) = {};
+}
+
+void report_access(const Access& access, Address address, const Frame& frame) {
+  const Place here = place_of(address);
+  const Place near = nearest_object(address, here);
+  const bool was_freed = near.kind != Place::kLive && here.kind == Place::kFree &&
+                         (here.vault != 0 || *shadow_of(address) != kRedZone);
+  report(was_freed ? "heap-use-after-free" : "heap-buffer-overflow",
+         os::Text::of(access.writes ? "WRITE" : "READ", " of size ", access.whole_size, " at ",
+                      Hex{access.range.begin}),
+         address, near, frame);
+}
+
+void report_free(Address address, const Frame& frame) {
+  const Place here = place_of(address);
+  report(here.kind == Place::kFree && here.block.begin == address ? "double-free" : "bad-free",
+         os::Text::of("FREE of ", Hex{address}), address, here, frame);
+}
+
+}  // namespace nv::checked

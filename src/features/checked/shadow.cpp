@@ -1,0 +1,110 @@
+#include "features/checked/shadow.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "os/syscall.h"
+#include "os/text.h"
+#include "process/hooks.h"
+#include "process/memory/address_space.h"
+
+namespace nv::checked {
+namespace {
+
+// How much is poisoned beyond the heap's end, and at each end of a vast range.
+constexpr size_t kMargin = kMiB;
+constexpr size_t kPoisonedEnd = 32 * kMiB;
+// Pools move, and each new place takes a mapping.
+constexpr size_t kMostTiles = 1024;
+constexpr size_t kTileSize = 256 * kKiB;
+
+constinit Address tile = 0;  // Shared poison, of which other mappings are made.
+constinit Address poisoned_end = heap::kHeapRange.begin;
+constinit Address mapped_end = heap::kHeapRange.begin;
+NV_PER_THREAD size_t vault_tiles = 0;
+
+ByteRange shadow_range(ByteRange range) {
+  return {address_of(shadow_of(range.begin)), address_of(shadow_of(range.end))};
+}
+
+long must(long result) {
+  if (os::failed(result))
+    os::fatal("cannot map the checked build's 16 TiB of shadow (see ulimit -v): ", os::Errno{result});
+  return result;
+}
+
+// Anonymous memory would move into the threads' memfd, where reading a hole fills it.
+void map_zeros(ByteRange shadow, int protection, int placement) {
+  const long zeros = must(os::sys(SYS_open, "/dev/zero", O_RDONLY | O_CLOEXEC));
+  must(os::sys(SYS_mmap, shadow.begin, shadow.size(), protection, MAP_PRIVATE | placement, zeros, 0));
+  os::sys(SYS_close, zeros);
+  os::sys(SYS_madvise, shadow.begin, shadow.size(), MADV_DONTDUMP);
+}
+
+void lay_tile(Address shadow) {
+  must(os::sys(SYS_mremap, tile, 0, kTileSize, MREMAP_MAYMOVE | MREMAP_FIXED, shadow));
+}
+
+bool mend_vault_shadow(Address shadow) {
+  const ByteRange all = shadow_range(os::kVaultZone);
+  if (!all.contains(shadow)) return false;
+  if (++vault_tiles % kMostTiles == 0) os::replace_with_nothing(all);
+  lay_tile(align_down(shadow, kTileSize));
+  return true;
+}
+
+void fill(ByteRange range, int8_t value) {
+  std::memset(shadow_of(range.begin), value, range.size() / kGranule);
+}
+
+}  // namespace
+
+void map_shadow() {
+  map_zeros(kShadowZone, PROT_READ, MAP_FIXED_NOREPLACE);
+  map_zeros(shadow_range(os::kVaultZone), PROT_NONE, MAP_FIXED);
+  tile = must(os::sys(SYS_mmap, 0, kTileSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  std::memset(at(tile), kRedZone, kTileSize);
+  const ByteRange heap = shadow_range(heap::kHeapRange);
+  os::sys(SYS_munmap, heap.begin, heap.size());
+  // The books that are in use, and what an underflow of the first object reaches.
+  for (const size_t area : {store::kSpanArea, store::kNameArea})
+    lay_tile(address_of(shadow_of(store::kAreas[area].range.begin)));
+  lay_tile(heap.begin - kTileSize);
+  process::mend_shadow = mend_vault_shadow;
+}
+
+bool grow_shadow(Address heap_end) {
+  const Address end = std::min(heap_end + kMargin, heap::kHeapRange.end);
+  if (end > mapped_end) {
+    const Address wanted = std::min(align_up(end, 64 * kMiB), heap::kHeapRange.end);
+    const ByteRange more = shadow_range({mapped_end, wanted});
+    if (os::failed(process::map_shared(more.begin, more.size()))) return false;
+    mapped_end = wanted;
+  }
+  if (end > poisoned_end) poison({std::exchange(poisoned_end, end), end}, kRedZone);
+  return true;
+}
+
+void forget_vault_shadow() { map_zeros(shadow_range(os::kVaultZone), PROT_READ, MAP_FIXED); }
+
+void allow(ByteRange range) {
+  constexpr size_t kShadowPage = kPageSize * kGranule;
+  if (range.size() > kPoisonedEnd) {
+    const ByteRange middle{align_up(range.begin, kShadowPage), align_down(range.end, kShadowPage)};
+    fill({range.begin, middle.begin}, 0);
+    process::discard_shared(shadow_range(middle));
+    range.begin = middle.end;
+  }
+  fill(range, 0);
+  if (range.end % kGranule != 0) *shadow_of(range.end) = static_cast<int8_t>(range.end % kGranule);
+}
+
+void poison(ByteRange range, Poison kind) {
+  if (range.size() > 2 * kPoisonedEnd) {
+    fill(ByteRange::sized(range.begin, kPoisonedEnd), kind);
+    range.begin = range.end - kPoisonedEnd;
+  }
+  fill(range, kind);
+}
+
+}  // namespace nv::checked

@@ -1,0 +1,32 @@
+// The system calls that this layer takes over, by family. For the files of this folder.
+#pragma once
+
+#include "features/files/files.h"
+#include "process/gate/interposer.h"
+
+namespace nv::files {
+
+using process::Call;
+using process::Next;
+
+NV_EXTERN Host* host;
+NV_EXTERN const config::Settings* settings;
+NV_EXTERN std::atomic<bool> has_mapped_chosen;
+
+// Recovers the store that the file's mark names, unless that is the program's own. Ends the program if that
+// fails.
+void recover_marked_store(const char* path);
+
+void watch_data_calls();
+void watch_descriptor_calls();
+void watch_mapping_calls();
+void watch_name_calls();
+
+// Prints that the call is not supported on the file, and returns the error.
+template <class... Parts>
+long refuse(long error, std::string_view path, const Parts&... what) {
+  os::warn(what..., " is refused for ", path, " (NVTHREADS_FILES)");
+  return -error;
+}
+
+}  // namespace nv::files

@@ -1,0 +1,81 @@
+// Following what the program's descriptors stand for, and noticing when it has finished with a file.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "commit/files/loans.h"
+#include "features/files/calls/calls.h"
+#include "features/files/children.h"
+#include "features/files/managed_files.h"
+#include "features/files/leaving.h"
+#include "process/user_memory.h"
+
+namespace nv::files {
+namespace {
+
+// Returns whether any of the descriptors may be of a held file.
+bool may_close_held(unsigned first, unsigned last) {
+  if (!holds_any() || (first == last && !may_be_held(static_cast<int>(first)))) return false;
+  const Turn turn;
+  const HeldFile* only = first == last ? opening_of(static_cast<int>(first)).file : nullptr;
+  return first != last || only != nullptr;
+}
+
+long on_closing(Call& call, Next next) {
+  const auto first = static_cast<unsigned>(call[call.number == SYS_dup2 || call.number == SYS_dup3 ? 1 : 0]);
+  const unsigned last = call.number == SYS_close_range ? call[1] : first;
+  const bool matters = may_close_held(first, last);
+  // Afterwards the number may be another thread's already, or after dup2 have been looked up too early.
+  forget_descriptors(first, last);
+  const long result = next(call);
+  forget_descriptors(first, last);
+  if (!matters) return result;
+  {
+    const Turn turn;
+    for (HeldFile& file : held_files()) {
+      if (file.object != 0) file.note_release();
+    }
+  }
+  let_idle_files_go();
+  return result;
+}
+
+// Duplicates share their flags.
+long on_flags(Call& call, Next next) {
+  const long result = next(call);
+  if (call.integer(1) == F_SETFL && may_be_held(call.integer(0))) {
+    const Turn turn;
+    if (opening_of(call.integer(0)).file != nullptr) forget_descriptors(0, UINT_MAX);
+  }
+  return result;
+}
+
+// The new program may know nothing of us.
+long on_new_program(Call& call, Next next) {
+  const bool is_missing = call.number == SYS_execve && holds_any() && [&] {
+    char path[PATH_MAX];
+    return process::read_user_string(path, sizeof path, call[0]) > 0 &&
+           os::sys(SYS_access, &path[0], F_OK) == -ENOENT;
+  }();
+  long result = is_missing ? -ENOENT : write_all_back();
+  if (result == 0) result = next(call);
+  if (!are_parents()) commit::stay_with_borrowers();
+  return result;
+}
+
+long on_exiting(Call& call, Next next) {
+  if (call.number == SYS_exit && has_other_threads()) return next(call);
+  commit::begin_leaving_borrowers();
+  if (are_parents() && part_with_borrowed() != 0 && call.integer(0) == 0) call[0] = 1;
+  return next(call);
+}
+
+}  // namespace
+
+void watch_descriptor_calls() {
+  process::interpose({SYS_close, SYS_close_range, SYS_dup2, SYS_dup3}, on_closing);
+  process::interpose({SYS_fcntl}, on_flags);
+  process::interpose({SYS_execve, SYS_execveat}, on_new_program);
+  process::interpose({SYS_exit, SYS_exit_group}, on_exiting);
+}
+
+}  // namespace nv::files

@@ -1,0 +1,237 @@
+// mmap, and the calls on what it has given.
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "commit/files/loans.h"
+#include "commit/state.h"
+#include "features/files/calls/calls.h"
+#include "features/files/direct.h"
+#include "features/files/managed_files.h"
+#include "features/files/leaving.h"
+#include "features/files/mappings.h"
+#include "features/files/paths.h"
+#include "features/files/patterns.h"
+#include "os/files/line_reader.h"
+#include "os/maps_line.h"
+#include "process/memory/address_space.h"
+
+namespace nv::files {
+namespace {
+
+bool is_shared(const Call& call) { return (call[3] & MAP_TYPE) != MAP_PRIVATE; }
+
+// A program that only reads through its mapping writes by calls, and has a journal of its own if it needs
+// one.
+bool is_chosen_and_shared(const Call& call) {
+  struct stat status {};
+  return is_shared(call) && os::sys(SYS_fstat, call[4], &status) == 0 && S_ISREG(status.st_mode) &&
+         (os::sys(SYS_fcntl, call[4], F_GETFL) & O_ACCMODE) == O_RDWR &&
+         is_chosen(path_of(call.integer(4)).view());
+}
+
+// Whether some such mapping was left to the kernel, so that mprotect could make it writable.
+constinit std::atomic<bool> has_readable_mapping{false};
+
+template <class Condition>
+bool any_shared_mapping(Condition holds) {
+  process::catch_up_mappings();
+  os::LineReader maps("/proc/thread-self/maps");
+  while (const std::optional<std::string_view> text = maps.next()) {
+    if (const os::MapsLine line = os::MapsLine::parse(*text); line.is_shared && holds(line)) return true;
+  }
+  return false;
+}
+
+bool would_write_past_store(const Call& call) {
+  const ByteRange range = ByteRange::sized(call[0], call[1]);
+  return (call.number == SYS_mprotect || call.number == SYS_pkey_mprotect) && (call[2] & PROT_WRITE) != 0 &&
+         has_readable_mapping && any_shared_mapping([&](const os::MapsLine& line) {
+           return line.range.overlaps(range) && is_chosen(line.path) &&
+                  refuse(EACCES, line.path, "making a read-only shared mapping writable") != 0;
+         });
+}
+
+long give_view(HeldFile& file, ByteRange offsets) {
+  const std::string_view path = file.record().path.view();
+  if (offsets.end > file.room)
+    return refuse(ENOMEM, path, "a mapping beyond the first ", file.room, " bytes, while it stays open,");
+  const ByteRange range = ByteRange::sized(file.contents().begin + offsets.begin, offsets.size());
+  ++file.changes;
+  return note_mapping(range.whole_pages()) ? static_cast<long>(range.begin) : -ENOMEM;
+}
+
+long check_shared(const Call& call, std::string_view path, int flags, Address place) {
+  if ((flags & O_ACCMODE) == O_WRONLY || ((call[2] & PROT_WRITE) != 0 && (flags & O_ACCMODE) != O_RDWR))
+    return -EACCES;
+  if ((call[2] & PROT_EXEC) != 0) return refuse(EACCES, path, "an executable shared mapping");
+  // MAP_SYNC would promise that flushing a cache line is enough. Its users go on without it.
+  if ((call[3] & MAP_TYPE) == MAP_SHARED_VALIDATE && (call[3] & MAP_SYNC) != 0) return -EOPNOTSUPP;
+  if ((call[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT)) != 0 &&
+      (place == 0 || static_cast<Address>(call[0]) != place))
+    return refuse(EINVAL, path, "a shared mapping at an address of the program's choosing");
+  return 0;
+}
+
+long map_held(const Call& call, HeldFile& file, int flags) {
+  const Address place = file.contents().begin + call[5];
+  if (const long result = check_shared(call, file.record().path.view(), flags, place); result != 0)
+    return result;
+  const ByteRange offsets = ByteRange::sized(call[5], call[1]);
+  if ((call[3] & MAP_FIXED) != 0) note_unmapping(ByteRange::sized(place, call[1]).whole_pages());
+  return give_view(file, offsets);
+}
+
+// It is a copy of the file as it is now, which POSIX allows.
+long map_copy(const Call& call, Next next) {
+  Call anonymous = call;
+  anonymous.arguments = {call[0], call[1], PROT_READ | PROT_WRITE, call[3] | MAP_ANONYMOUS, -1, 0};
+  const long address = next(anonymous);
+  if (os::failed(address)) return address;
+  {
+    const Turn turn;
+    const size_t size = align_up(call[1], kPageSize);
+    if (const HeldFile* file = opening_of(call.integer(4)).file) {
+      const Address start = file->contents().begin + call[5];
+      for_each_data(ByteRange::sized(start, size) & file->contents(), [&](ByteRange data) {
+        file->read(data.begin - file->contents().begin, address + (data.begin - start), data.size());
+      });
+    } else {
+      os::sys(SYS_pread64, call[4], address, size, call[5]);
+    }
+  }
+  Call protection = process::make_call(SYS_mprotect, address, call[1], call[2]);
+  process::spec_of(SYS_mprotect).handler(protection);
+  return address;
+}
+
+// Returns nothing if workers have mapped the file meanwhile.
+std::optional<long> take_and_map(const Call& call) {
+  const os::Text path = path_of(call.integer(4));
+  const Turn turn;
+  HeldFile* file = opening_of(call.integer(4)).file;
+  if (struct stat status{}; file == nullptr) {
+    if (const long result = os::sys(SYS_fstat, call[4], &status); result != 0) return result;
+    if (any_shared_mapping([&](const os::MapsLine& line) { return line.path == path.view(); }))
+      return refuse(EBUSY, path.view(), "a writable mapping after a read-only one");
+    store::Error error;
+    file = take(call.integer(4), status, ByteRange::sized(call[5], call[1]).end, error);
+    if (file == nullptr && has_sharers(Inode::of(status))) return std::nullopt;
+    if (file == nullptr) return os::warn(error.message), -error.code;
+    file->publish();
+    note_irrevocable();
+  }
+  return map_held(call, *file, O_RDWR);
+}
+
+// A worker that has come to own the store goes on using it.
+long map_chosen(Call& call, Next next) {
+  struct stat status {};
+  if (const long result = os::sys(SYS_fstat, call[4], &status); result != 0) return result;
+  if (const long result = check_shared(call, path_of(call.integer(4)).view(), O_RDWR, 0); result != 0)
+    return result;
+  const Inode inode = Inode::of(status);
+  if (commit::policy == commit::Policy::kNone) {
+    const Turn turn;
+    // The descriptor may be older than the parent's mapping.
+    if (find_held(inode) != nullptr || borrow_late(inode)) return map_held(call, *find_held(inode), O_RDWR);
+  }
+  const bool is_left_to_kernel = has_sharers(inode) || commit::is_borrowing ||
+                                 (commit::policy == commit::Policy::kNone && is_one_of_workers()) ||
+                                 !host->attach_store();
+  const std::optional<long> result = is_left_to_kernel ? std::nullopt : take_and_map(call);
+  return result ? *result : map_directly(call, next, inode);
+}
+
+long on_map(Call& call, Next next) {
+  const int type = call.integer(3) & MAP_TYPE;
+  if ((call[3] & MAP_ANONYMOUS) != 0 || call[1] == 0 || call[5] % kPageSize != 0 || type == 0 ||
+      type > MAP_SHARED_VALIDATE)
+    return next(call);
+  bool is_copy = false;
+  if (may_be_held(call.integer(4))) {
+    const Turn turn;
+    const auto [file, flags] = opening_of(call.integer(4));
+    if (file != nullptr && is_shared(call)) return map_held(call, *file, flags);
+    is_copy = file != nullptr && (flags & O_ACCMODE) != O_WRONLY;
+  }
+  if (is_copy) return map_copy(call, next);
+  if (!is_chosen_and_shared(call)) return next(call);
+  has_mapped_chosen = true;
+  if ((call[2] & PROT_WRITE) != 0) return map_chosen(call, next);
+  has_readable_mapping = true;
+  return next(call);
+}
+
+long unmap_view(HeldFile& file, ByteRange range) {
+  file.note_release();
+  return note_unmapping(range & file.contents()) ? 0 : -ENOMEM;
+}
+
+// A view can always grow where it is.
+long remap_view(const Call& call, HeldFile& file, ByteRange range) {
+  if (call[2] == 0) return -EINVAL;
+  if ((call[3] & MREMAP_FIXED) != 0)
+    return refuse(EINVAL, file.record().path.view(), "mremap to an address of the program's choosing");
+  const long address = give_view(file, ByteRange::sized(range.begin - file.contents().begin, call[2]));
+  if (!os::failed(address) && (call[3] & MREMAP_DONTUNMAP) == 0) note_unmapping(range);
+  return address;
+}
+
+// Views share their pages, so one cannot be protected without the others.
+long protect_view(const Call& call, const HeldFile& file) {
+  return (call[2] & (PROT_READ | PROT_EXEC)) == PROT_READ || call[2] == PROT_WRITE
+             ? 0
+             : refuse(EACCES, file.record().path.view(), "mprotect to PROT_NONE or PROT_EXEC");
+}
+
+long advise_view(const Call& call, HeldFile& file, ByteRange range) {
+  if (call.integer(2) != MADV_REMOVE) return call.integer(2) == MADV_FREE ? -EINVAL : 0;
+  file.zero(ByteRange::sized(range.begin - file.contents().begin, range.size()) &
+            ByteRange{0, file.record().size});
+  return 0;
+}
+
+std::optional<long> change_view(const Call& call) {
+  const Turn turn;
+  HeldFile* file = find_held(static_cast<Address>(call[0]));
+  if (file == nullptr) return std::nullopt;
+  const ByteRange range = ByteRange::sized(call[0], call[1]).whole_pages();
+  if (call[0] % kPageSize != 0 || (call.number == SYS_munmap && call[1] == 0)) return -EINVAL;
+  switch (call.number) {
+    case SYS_munmap: return unmap_view(*file, range);
+    case SYS_mremap: return remap_view(call, *file, range);
+    case SYS_madvise: return advise_view(call, *file, range);
+    case SYS_msync: return file->record(), 0;
+    default: return protect_view(call, *file);
+  }
+}
+
+long change_other_mapping(Call& call, Next next) {
+  if (would_write_past_store(call)) return -EACCES;
+  const ByteRange range = ByteRange::sized(call[0], call[1]).whole_pages();
+  const bool is_move = call.number == SYS_mremap;
+  const size_t new_size = call[2];
+  if (call.number == SYS_munmap && call[0] % kPageSize == 0) note_direct_unmapping(range);
+  const long result = next(call);
+  if (is_move && !os::failed(result))
+    note_direct_move(range, ByteRange::sized(result, new_size).whole_pages());
+  return result;
+}
+
+long on_view(Call& call, Next next) {
+  const std::optional<long> result =
+      holds_any() && commit::kFileZone.contains(call[0]) ? change_view(call) : std::nullopt;
+  if (!result) return change_other_mapping(call, next);
+  if (*result == 0 && call.number == SYS_munmap) let_idle_files_go();
+  return *result == 0 && call.number == SYS_msync ? sync_files() : *result;
+}
+
+}  // namespace
+
+void watch_mapping_calls() {
+  process::interpose({SYS_mmap}, on_map);
+  process::interpose({SYS_munmap, SYS_mremap, SYS_mprotect, SYS_pkey_mprotect, SYS_madvise, SYS_msync},
+                     on_view);
+}
+
+}  // namespace nv::files

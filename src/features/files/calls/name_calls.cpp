@@ -1,0 +1,271 @@
+// The calls that find a file by its name. Recovery comes before each, and the store follows changes of name.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "commit/files/file_keeping.h"
+#include "commit/files/loans.h"
+#include "commit/regions/regions.h"
+#include "features/files/calls/calls.h"
+#include "features/files/children.h"
+#include "features/files/managed_files.h"
+#include "features/files/leaving.h"
+#include "features/files/paths.h"
+#include "features/files/patterns.h"
+#include "features/files/stored/write_back.h"
+#include "process/safepoint.h"
+#include "process/user_memory.h"
+
+namespace nv::files {
+namespace {
+
+void recover_stores_of(const os::Text& path) {
+  if (commit::policy == commit::Policy::kNone && !commit::is_borrowing) host->recover_store();
+  recover_marked_store(path.c_str());
+}
+
+// A path among a call's arguments. One that cannot be read is empty, and is left for the kernel to refuse.
+class Name {
+ public:
+  Name(long directory, long pointer) : directory_(static_cast<int>(directory)) {
+    if (process::read_user_string(path_, sizeof path_, pointer) < 0) path_[0] = '\0';
+  }
+  // The nth path of a call that has a directory before each, or before none.
+  Name(const Call& call, bool has_directories, size_t nth = 0)
+      : Name(has_directories ? call[2 * nth] : AT_FDCWD, call[has_directories ? 2 * nth + 1 : nth]) {}
+
+  os::Text resolved() const { return path_[0] != '\0' ? resolve_name(directory_, path_) : os::Text(); }
+  std::optional<Inode> inode(int flags) const {
+    struct stat status {};
+    if (os::sys(SYS_newfstatat, directory_, &path_[0], &status, flags) != 0) return std::nullopt;
+    return Inode::of(status);
+  }
+  // Needs a turn.
+  HeldFile* held(int flags) const {
+    const std::optional<Inode> found = inode(flags);
+    return found ? find_held(*found) : nullptr;
+  }
+  void recover() const {
+    if (const os::Text path = resolved(); is_chosen(path.view())) recover_stores_of(path);
+  }
+
+ private:
+  int directory_;
+  char path_[PATH_MAX];
+};
+
+// The holder may be dying, or writing the file back.
+bool is_held_elsewhere(const Name& name) {
+  const auto is_claimed = [&] {
+    const std::optional<Inode> inode = name.inode(0);
+    const Turn turn;
+    const HeldFile* file = inode ? find_held(*inode) : nullptr;
+    os::File socket;
+    return inode && file == nullptr && !claim(*inode, socket, 0ns) && !borrow_late(*inode);
+  };
+  for (const Duration deadline = os::now() + settings->wait; is_claimed();) {
+    if (os::now() >= deadline) return true;
+    const process::Blocked blocked;
+    os::sleep_for(1ms);
+  }
+  return false;
+}
+
+long on_opening(Call& call, Next next) {
+  if (call.number == SYS_openat2) return -ENOSYS;
+  if (call.number == SYS_creat) {
+    call.number = SYS_open;
+    call.arguments = {call[0], O_CREAT | O_WRONLY | O_TRUNC, call[1]};
+  }
+  const Name name(call, call.number == SYS_openat);
+  long& flags = call[call.number == SYS_openat ? 2 : 1];
+  if ((flags & (O_PATH | O_DIRECTORY)) != 0) return next(call);
+  if (const os::Text path = name.resolved(); is_chosen(path.view())) {
+    if (are_parents()) forget_idle_borrowed();
+    if (is_held_elsewhere(name))
+      return refuse(EBUSY, path.view(), "opening a file that another process has mapped");
+    recover_stores_of(path);
+  }
+  bool truncates = false;
+  if ((flags & O_TRUNC) != 0 && holds_any()) {
+    const Turn turn;
+    truncates = name.held(0) != nullptr;
+  }
+  if (truncates) flags &= ~O_TRUNC;
+  const long descriptor = next(call);
+  if (descriptor < 0 || !holds_any()) return descriptor;
+  // This also waits for a write-back, which would release any record lock that the program went on to take.
+  const Turn turn;
+  if (!truncates) return descriptor;
+  HeldFile* file = opening_of(static_cast<int>(descriptor)).file;
+  file != nullptr ? (file->resize(0), file->publish()) : void(os::sys(SYS_ftruncate, descriptor, 0));
+  return descriptor;
+}
+
+long on_truncate(Call& call, Next next) {
+  const Name name(call, false);
+  name.recover();
+  if (holds_any() && call[1] >= 0) {
+    const Turn turn;
+    if (HeldFile* file = name.held(0)) {
+      const long result = file->resize(call[1]);
+      return file->publish(), result;
+    }
+  }
+  return next(call);
+}
+
+template <class Status, class Size>
+void correct_size(long address, Size Status::*size) {
+  Status status{};
+  if (!holds_any() || !process::read_user(status, address)) return;
+  const Turn turn;
+  if (const HeldFile* file = find_held(Inode::of(status))) {
+    status.*size = static_cast<Size>(file->record().size);
+    process::write_optional(address, status);
+  }
+}
+
+long on_status(Call& call, Next next) {
+  const bool has_directory = call.number == SYS_newfstatat || call.number == SYS_statx;
+  if (call.number != SYS_fstat && commit::policy == commit::Policy::kNone)
+    Name(call, has_directory).recover();
+  const long buffer = call[call.number == SYS_statx ? 4 : has_directory ? 2 : 1];
+  for (;;) {
+    const uint64_t seen = count_drops();
+    if (const long result = next(call); result != 0) return result;
+    call.number == SYS_statx ? correct_size(buffer, &statx::stx_size) : correct_size(buffer, &stat::st_size);
+    // A file that was written back in between may have had its old size.
+    if (count_drops() == seen) return 0;
+  }
+}
+
+// A program with a journal of its own counts on a sync coming before the removal or renaming that follows it.
+constinit std::atomic<bool> has_warned_of_order{false};
+
+// The store learns of a change of name durably before the directory does. Inside a region it cannot, so if
+// the region is then lost, recovery misses the file and refuses it.
+class Renaming {
+ public:
+  // What it does to a file that has the new name.
+  enum class Kind : uint8_t { kReplaces, kKeeps, kExchanges };
+
+  // `named` gets the name of `replaced`, which may be the only one.
+  Renaming(const Name* named, const Name& replaced, Kind kind)
+      : named_(named), replaced_(replaced), kind_(kind) {}
+
+  long run(Call& call, Next next) const {
+    if (named_ != nullptr) named_->recover();
+    replaced_.recover();
+    if (!holds_any() || are_parents()) return next(call);
+    if (is_sync_owed() && !has_warned_of_order.exchange(true)) {
+      os::warn("the program syncs a mapped file and then removes or renames ", replaced_.resolved(),
+               " under one lock; the sync is made only at the unlock (NVTHREADS_FILES)");
+    }
+    long result = announce();
+    const bool is_announced = result == 1;
+    if (is_announced) result = sync_files();
+    if (result == 0) result = next(call);
+    // The call has happened, whatever becomes of this. The layer below reports a failure.
+    if (follow() || is_announced) sync_files();
+    return result;
+  }
+
+ private:
+  // Inside a region the file is written ahead of the call, which cannot be taken back.
+  bool is_bound_to_fail(const HeldFile& moved) const {
+    const os::Text target = replaced_.resolved();
+    const os::Text directory = os::Text::of(directory_of(target.view()));
+    struct stat status {};
+    if (os::sys(SYS_stat, directory.c_str(), &status) != 0 || status.st_dev != moved.inode.device ||
+        os::sys(SYS_access, directory.c_str(), W_OK) != 0)
+      return true;
+    const std::optional<Inode> taken = replaced_.inode(AT_SYMLINK_NOFOLLOW);
+    const bool is_directory = taken && os::sys(SYS_stat, target.c_str(), &status) == 0 &&
+                              S_ISDIR(status.st_mode) && Inode::of(status) == *taken;
+    return is_directory || (taken && kind_ == Kind::kKeeps);
+  }
+
+  // Returns 1 if a held file is concerned, else 0 or an error.
+  long announce() const {
+    const Turn turn;
+    HeldFile* const moved = named_ != nullptr ? named_->held(AT_SYMLINK_NOFOLLOW) : nullptr;
+    HeldFile* const lost = replaced_.held(AT_SYMLINK_NOFOLLOW);
+    if (kind_ == Kind::kExchanges && (moved != nullptr || lost != nullptr))
+      return refuse(EINVAL, (moved != nullptr ? moved : lost)->record().path.view(), "RENAME_EXCHANGE");
+    if (moved != nullptr && is_bound_to_fail(*moved)) return 0;
+    // Nothing would lead to its other names.
+    if (struct stat status{}; lost != nullptr && lost != moved && kind_ == Kind::kReplaces &&
+                              lost->record().other_path.view().empty() &&
+                              lost->place.call(SYS_fstat, &status) == 0 && status.st_nlink > 1)
+      return refuse(EBUSY, lost->record().path.view(), "removing one of several names");
+    if (store::Error error; moved != nullptr && commit::in_region() && !write_ahead_of_region(*moved, error))
+      return refuse(error.code, moved->record().path.view(), "a rename or link under a lock (", error.message,
+                    ")");
+    if (moved != nullptr) moved->record().other_path.assign(replaced_.resolved().view());
+    if (lost != nullptr && lost != moved) lost->record().is_unlinked = 1;
+    for (HeldFile* file : {moved, lost}) {
+      if (file != nullptr) ++file->changes, file->publish();
+    }
+    return moved != nullptr || lost != nullptr ? 1 : 0;
+  }
+
+  // A directory above the file may have moved. Returns whether any record has changed.
+  static bool follow() {
+    const Turn turn;
+    bool changed = false;
+    for (HeldFile& file : held_files()) {
+      struct stat status {};
+      if (file.object == 0 || file.record().stage == Stage::kDone || file.place.call(SYS_fstat, &status) != 0)
+        continue;
+      os::Text path;
+      file.place.with_descriptor([&](int descriptor) { path = path_of(descriptor); });
+      Record& record = file.record();
+      if (status.st_nlink != 0 && record.is_unlinked == 0 &&
+          (path.empty() || path.view() == record.path.view()))
+        continue;
+      if (!path.empty()) sync_directory_of(path.view()), record.path.assign(path.view());
+      // A new file of that name may look just as this one did.
+      if (status.st_nlink == 0) sync_directory_of(record.path.view()), record.stage = Stage::kDone;
+      record.is_unlinked = 0;
+      record.store.assign(commit::real_store_path().view());
+      ++file.changes, file.publish();
+      note_irrevocable();
+      changed = true;
+    }
+    return changed;
+  }
+
+  const Name* named_;
+  const Name& replaced_;
+  Kind kind_;
+};
+
+long on_unlink(Call& call, Next next) {
+  return Renaming(nullptr, Name(call, call.number == SYS_unlinkat), Renaming::Kind::kReplaces)
+      .run(call, next);
+}
+
+long on_rename(Call& call, Next next) {
+  const bool has_directories = call.number != SYS_rename && call.number != SYS_link;
+  const Name named(call, has_directories);
+  const long flags = call.number == SYS_renameat2 ? call[4] : 0;
+  const bool keeps = call.number == SYS_link || call.number == SYS_linkat || (flags & RENAME_NOREPLACE) != 0;
+  const Renaming::Kind kind = (flags & RENAME_EXCHANGE) != 0 ? Renaming::Kind::kExchanges
+                              : keeps                        ? Renaming::Kind::kKeeps
+                                                             : Renaming::Kind::kReplaces;
+  return Renaming(&named, Name(call, has_directories, 1), kind).run(call, next);
+}
+
+}  // namespace
+
+void watch_name_calls() {
+  process::interpose({SYS_open, SYS_openat, SYS_openat2, SYS_creat}, on_opening);
+  process::interpose({SYS_truncate}, on_truncate);
+  process::interpose({SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat, SYS_statx}, on_status);
+  process::interpose({SYS_unlink, SYS_unlinkat}, on_unlink);
+  process::interpose({SYS_rename, SYS_renameat, SYS_renameat2, SYS_link, SYS_linkat}, on_rename);
+}
+
+}  // namespace nv::files

@@ -1,0 +1,98 @@
+#include "features/files/daemon.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "commit/files/file_proxies.h"
+#include "commit/files/loans.h"
+#include "commit/regions/regions.h"
+#include "features/files/calls/calls.h"
+#include "features/files/files.h"
+#include "features/files/leaving.h"
+#include "features/files/own_descriptor.h"
+
+namespace nv::files {
+namespace {
+
+struct SetDown {
+  ByteRange place;
+  Inode inode;
+  char path[PATH_MAX];
+};
+
+constinit std::array<SetDown, kMostFiles> set_down{};
+constinit size_t set_down_count = 0;
+
+bool can_be_set_down(const HeldFile& file) {
+  return file.object == 0 ||
+         (!commit::has_borrowers(file.vault()) &&
+          os::sys(SYS_faccessat2, AT_FDCWD, &file.record().path.text[0], R_OK | W_OK, AT_EACCESS) == 0);
+}
+
+bool can_all_be_set_down() {
+  if (!holds_any() || are_parents() || has_other_threads() || commit::in_region() || commit::is_simulated())
+    return false;
+  const Turn turn;
+  return std::ranges::all_of(held_files(), can_be_set_down) && !commit::has_used_semaphores_in_files();
+}
+
+void set_all_down() {
+  const Turn turn;
+  for (HeldFile& file : held_files()) {
+    if (file.object == 0) continue;
+    SetDown& entry = set_down[set_down_count++];
+    entry.place = commit::file_vault_at(file.object)->range;
+    entry.inode = file.inode;
+    *std::ranges::copy(file.record().path.view(), &entry.path[0]).out = '\0';
+    drop(file);
+  }
+  std::ranges::sort(std::span(set_down).first(set_down_count), {},
+                    [](const SetDown& entry) { return entry.place.begin; });
+}
+
+bool take_up(const SetDown& entry, store::Error& error) {
+  const Turn turn;
+  OwnDescriptor own(entry.inode);
+  os::File opened;
+  if (const long result = own.file() != nullptr ? 0 : opened.open(&entry.path[0], O_RDWR | O_NONBLOCK);
+      result != 0)
+    return error.set(result, os::Errno{result});
+  const os::File& file = own.file() != nullptr ? *own.file() : opened;
+  struct stat status {};
+  if (file.call(SYS_fstat, &status) != 0 || Inode::of(status) != entry.inode)
+    return error.set(ESTALE, "another file has its name");
+  const HeldFile* taken = nullptr;
+  file.with_descriptor([&](int descriptor) { taken = take(descriptor, status, 0, error, entry.place); });
+  if (taken != nullptr) taken->publish();
+  return taken != nullptr;
+}
+
+void take_all_up() {
+  if (!host->attach_store())
+    os::fatal("the daemon cannot keep ", &set_down[0].path[0],
+              " mapped, since it has no store (NVTHREADS_FILES)");
+  for (const SetDown& entry : std::span(set_down).first(std::exchange(set_down_count, 0))) {
+    if (store::Error error; !take_up(entry, error))
+      os::fatal("the daemon cannot keep ", &entry.path[0], " mapped: ", error.message);
+  }
+  // The copies hold what the files do, so the program need not sync before its regions can commit.
+  commit::sync_thread();
+}
+
+}  // namespace
+
+void set_files_down() {
+  process::in_runtime([] {
+    if (store::Error error; !can_all_be_set_down() || !write_back_and_keep(error)) return;
+    set_all_down();
+    commit::sync_thread();
+  });
+}
+
+bool are_files_set_down() { return set_down_count != 0; }
+
+void take_files_up() {
+  if (are_files_set_down()) process::in_runtime(take_all_up);
+}
+
+}  // namespace nv::files

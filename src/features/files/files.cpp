@@ -1,0 +1,199 @@
+#include "features/files/files.h"
+
+#include <unistd.h>
+
+#include "commit/files/file_keeping.h"
+#include "commit/files/loans.h"
+#include "features/files/calls/calls.h"
+#include "features/files/children.h"
+#include "features/files/daemon.h"
+#include "features/files/direct.h"
+#include "features/files/managed_files.h"
+#include "features/files/leaving.h"
+#include "features/files/patterns.h"
+#include "features/files/stored/recovery.h"
+#include "features/files/store_mark.h"
+#include "heap/names.h"
+#include "process/life/children.h"
+#include "process/life/death.h"
+#include "process/memory/address_space.h"
+
+namespace nv::files {
+
+constinit Host* host = nullptr;
+constinit const config::Settings* settings = nullptr;
+constinit std::atomic<bool> has_mapped_chosen{false};
+
+namespace {
+
+constinit bool program_uses_api = false;
+constinit bool reports_unused_globs = false;
+
+class Keeper final : public commit::FileKeeper {
+  void region_ended() override { finish_region(); }
+  bool owes_sync() override { return is_sync_owed(); }
+};
+constinit Keeper keeper;
+
+bool write_back(store::Store& store, store::Error& error) {
+  Recovery recovery;
+  recovery.may_empty = !program_uses_api;
+  if (!holds_any()) recovery.wait = settings->wait;
+  recovery.tap = commit::simulated_tap();
+  return write_files_back(store, recovery, error);
+}
+
+// A store that is in use was recovered by the program that has it.
+bool recover_in_turn(const char* store, store::Error& error) {
+  os::File socket;
+  claim_recovery(store, socket, os::kForever);
+  return commit::visit_store(store, write_back, error) || error.code == EBUSY;
+}
+
+// Opening a store takes several syncs. What cannot be read is left for that to report.
+bool may_hold_files(const char* path) {
+  store::Directory directory;
+  store::Error error;
+  if (!directory.open(path, store::Access::kRead, {}, nullptr, error) || !directory.read_superblock(error))
+    return error.code != ENOENT;
+  return directory.superblock().log_size != 0 || directory.superblock().area_sizes[store::kNameArea] != 0;
+}
+
+Record record_of(const heap::Named& named) {
+  if (named.version == kCopyInHeap) return *static_cast<const Record*>(named.object);
+  Record record{};
+  if (const Listing listing = *static_cast<const Listing*>(named.object); listing.is_plausible())
+    commit::peek_stored_vault(listing.vault, {0, sizeof record}, &record);
+  return record;
+}
+
+// Its writes would be in the page cache, if it had the file itself mapped.
+void write_borrowed_before_death() {
+  if (are_parents()) part_with_borrowed();
+}
+
+// Another process may have had a use for them, or an earlier run whose store this one has recovered.
+void report_unused_globs() {
+  if (!reports_unused_globs || has_mapped_chosen || process::has_started_process ||
+      os::sys(SYS_access, settings->store.c_str(), F_OK) == 0)
+    return;
+  os::warn("NVTHREADS_FILES had no effect: the program made no shared writable mapping of ", settings->files);
+}
+
+}  // namespace
+
+void expect_mapping() { reports_unused_globs = true; }
+
+void note_daemon() {
+  if (!are_parents()) return;
+  os::warn("after daemon(), files that were mapped before it are written only at a sync and at the end, so ",
+           "SIGKILL loses all since the last sync. Call daemon() with one thread, no lock and no child ",
+           "(NVTHREADS_FILES)");
+}
+
+void start(Host& above, const config::Settings& chosen, bool uses_api) {
+  host = &above;
+  settings = &chosen;
+  program_uses_api = uses_api;
+  commit::file_keeper = &keeper;
+  set_patterns(chosen.files);
+  start_family();
+  process::before_fatal_signal = write_borrowed_before_death;
+}
+
+void watch_calls() {
+  // From now on, the addresses that the program merely hints at are kept clear of where files will lie.
+  process::vault_zone_in_use = true;
+  process::in_runtime(commit::watch_borrowed_vaults);
+  process::in_runtime(join_family);
+  watch_data_calls();
+  watch_descriptor_calls();
+  watch_mapping_calls();
+  watch_name_calls();
+}
+
+// A program that has the store recovered it when it opened it.
+bool recover(const char* store, store::Error& error) {
+  if (host == nullptr || settings->fresh ||
+      !(may_hold_files(store) || (!settings->replica.empty() && may_hold_files(settings->replica.c_str()))))
+    return true;
+  return recover_in_turn(store, error);
+}
+
+// Whoever can write the file can mark it, so a store of another user's is not to be trusted.
+void recover_marked_store(const char* path) {
+  const os::Text marked = marked_store(path);
+  struct stat theirs {};
+  struct stat ours {};
+  if (marked.empty() || os::sys(SYS_stat, marked.c_str(), &theirs) != 0 ||
+      theirs.st_uid != static_cast<uid_t>(os::sys(SYS_geteuid)) ||
+      (os::sys(SYS_stat, settings->store.c_str(), &ours) == 0 && Inode::of(ours) == Inode::of(theirs)) ||
+      (commit::policy != commit::Policy::kNone && commit::is_open_store(marked.c_str())) ||
+      !may_hold_files(marked.c_str()))
+    return;
+  os::File socket;
+  claim_recovery(marked.c_str(), socket, os::kForever);
+  auto* store = std::construct_at(static_cast<store::Store*>(os::map_private(sizeof(store::Store))));
+  Recovery recovery;
+  recovery.wait = settings->wait;
+  store::Error error;
+  const bool is_recovered = store->open(marked.c_str(), {store::Access::kUpdate, 0ns}, error) &&
+                            write_files_back(*store, recovery, error);
+  std::destroy_at(store);
+  os::unmap_private(store, sizeof *store);
+  if (!is_recovered && error.code != EBUSY) os::fatal(error.message);
+}
+
+// What is refused now is reported when the file is opened.
+bool prepare_store() {
+  const char* path = settings->store.c_str();
+  store::Error error;
+  if (store::Directory directory;
+      !directory.open(path, store::Access::kRead, {}, nullptr, error) || directory.has_writer())
+    return settings->fresh && error.code == ENOENT && settings->replica.empty();
+  if (!settings->fresh) return recover(path, error), false;
+  return commit::visit_store(
+      path, [](store::Store& store, store::Error& why) { return store.discard(why); }, error);
+}
+
+void clear_up() {
+  if (host == nullptr) return;
+  if (store::Error error; !commit::start_vaults(error)) os::fatal(error.message);
+  char name[heap::NameRecord::kLongest + 1];
+  size_t cursor = 0;
+  for (heap::Named named; (named = heap::next_named(cursor, name)).object != nullptr;) {
+    if (!is_file_object(name, named.version)) continue;
+    // Another program has used the store, and crashed, since recover() looked.
+    if (const Record record = record_of(named); record.has_claim())
+      os::fatal("the store ", commit::store_path(), " still holds ", record.path.view(),
+                ": run nvthreads recover");
+    heap::free_named(named.object);
+  }
+  commit::destroy_stored_file_vaults();
+}
+
+void forked() {
+  if (host == nullptr) return;
+  borrow_files();
+  leave_parents_claims();
+}
+
+bool borrows_any() { return are_parents(); }
+
+// Other threads wrote to their mappings until they were stopped, so only the store knows what has committed.
+void program_exited() {
+  report_unused_globs();
+  if (host == nullptr || commit::policy == commit::Policy::kNone || (program_uses_api && !holds_any()))
+    return;
+  // A daemon takes over only a store that has stayed as it was.
+  if (are_files_set_down()) return;
+  // The files may have taken every descriptor, and opening the store takes a dozen.
+  for (HeldFile& file : held_files()) file.place.close();
+  if (store::Error error; !recover_in_turn(commit::real_store_path().c_str(), error))
+    os::fatal(error.message);
+  if (holds_any() && commit::has_lost_last_writes())
+    os::fatal("the mapped files lack what the program wrote after its last commit (NVTHREADS_FILES)");
+  hand_files_over();
+}
+
+}  // namespace nv::files

@@ -1,0 +1,315 @@
+#include "features/files/managed_files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "commit/files/file_keeping.h"
+#include "commit/files/loans.h"
+#include "features/files/direct.h"
+#include "features/files/paths.h"
+#include "features/files/store_mark.h"
+#include "features/files/stored/write_back.h"
+#include "heap/names.h"
+#include "os/immortal.h"
+#include "process/safepoint.h"
+#include "process/user_memory.h"
+#include "store/checksum.h"
+
+namespace nv::files {
+namespace {
+
+// A mapping never moves, so a file has all its room from the start. That takes only addresses, of which all
+// files together have 12 TiB, or half of that with private pages.
+constexpr size_t kFewFiles = 16;
+constexpr size_t kRoomOfFew = 64 * kGiB;
+constexpr size_t kRoomOfOthers = 4 * kGiB;
+constexpr size_t kGrowthFactor = 4;
+constexpr size_t kMostGrowth = 768 * kGiB;
+
+// What is known of a descriptor: 0 for nothing, or these.
+constexpr uint32_t kKnown = 1U << 31;
+constexpr int kSlotShift = 21;  // One more than the slot, or 0 if it is of something else.
+constexpr uint32_t kFlagBits = O_ACCMODE | O_APPEND | O_SYNC;
+static_assert(kFlagBits < 1U << kSlotShift && (kMostFiles << kSlotShift) < kKnown);
+
+constinit os::Lock turn_lock;
+constinit os::Immortal<std::array<HeldFile, kMostFiles>> slots;
+constinit size_t slots_used = 0;
+constinit std::atomic<size_t> held_count{0};
+constinit std::atomic<uint64_t> drops{0};
+constinit bool is_child = false;
+constinit std::atomic<uint32_t> descriptors[1 << 14] = {};
+
+commit::Key key_of(const HeldFile& file) { return file.object; }
+
+commit::FileVault take_vault_for(size_t needed) {
+  if (needed > store::kLargestVault) return {};
+  const size_t least = held_count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
+  const size_t wanted = std::max(least, std::min(kGrowthFactor * needed, needed + kMostGrowth));
+  return commit::take_file_vault(Layout::size_for(needed), Layout::size_for(wanted));
+}
+
+bool make_copy(const commit::FileVault& vault, HeldFile& file) {
+  if (vault.id == 0) return false;
+  const os::Text name = os::Text::of(kNamePrefix, vault.id);
+  file.listing =
+      static_cast<Listing*>(heap::find_or_create(name.view(), sizeof(Listing), kCopyInVault).object);
+  if (file.listing == nullptr) {
+    commit::give_file_vault_back(vault.id);
+    return false;
+  }
+  file.listing->vault = vault.id;
+  file.object = vault.range.begin;
+  file.room = Layout::room_in(vault.range.size());
+  return true;
+}
+
+// From here on, other threads' calls on the file wait for their turn.
+void enter(HeldFile& slot, HeldFile&& file) {
+  slot = std::move(file);
+  slots_used = std::max<size_t>(slots_used, 1 + &slot - slots->begin());
+  ++held_count;
+  forget_descriptors(0, UINT_MAX);
+}
+
+// Through the program's own descriptor, since closing another would release its record locks.
+long copy_in(int descriptor, size_t size, const Layout& layout) {
+  const os::ScopedArray<store::Page> pages(kMiB / kPageSize);
+  for (size_t offset = 0; offset < size;) {
+    const long data = os::sys(SYS_lseek, descriptor, offset, SEEK_DATA);
+    if (data == -ENXIO) break;
+    if (!os::failed(data)) offset = align_down(data, kPageSize);
+    const long count = os::sys_retrying(SYS_pread64, descriptor, pages.begin(), kMiB, offset);
+    if (count <= 0 || offset + count > size) return count < 0 ? count : -EIO;
+    // Only the file's end may leave part of a page.
+    const size_t taken = offset + count == size ? align_up(count, kPageSize) : align_down(count, kPageSize);
+    if (taken == 0) return -EIO;
+    std::memset(at(address_of(pages.begin()) + count), 0, align_up(count, kPageSize) - count);
+    for (const store::Page& page : std::span(pages.begin(), taken / kPageSize)) {
+      if (const uint64_t sum = store::page_checksum(page); sum != 0) {
+        *at<store::Page>(layout.contents().begin + offset) = page;
+        at<uint64_t>(layout.sums())[offset / kPageSize] = sum;
+      }
+      offset += kPageSize;
+    }
+  }
+  return 0;
+}
+
+// Reading a hole through the view would give it memory. For a small read, asking costs more than that.
+bool copy_out(ByteRange range, Address to) {
+  static constexpr std::array<std::byte, 64 * kKiB> kZeros{};
+  const bool may_skip = range.size() >= kZeros.size();
+  for (Address next = range.begin; next < range.end; next += kZeros.size()) {
+    const ByteRange part = ByteRange::sized(next, kZeros.size()) & range;
+    const bool is_hole = may_skip && commit::from_next_data_in_file_vault(part).empty();
+    if (!process::nv_copy(at(to + (next - range.begin)), is_hole ? kZeros.data() : at(next), part.size()))
+      return false;
+  }
+  return true;
+}
+
+// The checksums stand for what the disk has, so that must have it, under that name, before they commit.
+long fill(const HeldFile& file, int descriptor, size_t size, const os::Text& path) {
+  const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
+  long result = copy_in(descriptor, size, Layout(file.object, file.room));
+  os::sys(SYS_lseek, descriptor, position, SEEK_SET);
+  if (result == 0) mark_with_store(descriptor, commit::real_store_path().view());
+  if (result == 0) result = os::sys_retrying(SYS_fsync, descriptor);
+  if (result == 0) result = sync_directory_of(path.view());
+  Record& record = *at<Record>(file.object);
+  record.size = record.size_on_disk = size;
+  record.room = file.room;
+  record.path.assign(path.view());
+  record.store.assign(commit::real_store_path().view());
+  return result;
+}
+
+}  // namespace
+
+// A holder may be waiting for every running thread to notice a change of mappings.
+Turn::Turn() {
+  if (!turn_lock.try_lock()) {
+    const process::Blocked blocked;
+    turn_lock.lock();
+  }
+  has_sharers_ = commit::lock_out_sharers();  // NOLINT(*-prefer-member-initializer): it needs the lock
+}
+
+Turn::~Turn() {
+  commit::finish_file_call();
+  if (has_sharers_) commit::let_sharers_in();
+  turn_lock.unlock();
+}
+
+Record& HeldFile::record() const {
+  commit::acquire(key_of(*this));
+  return *at<Record>(object);
+}
+
+void HeldFile::publish() const { commit::publish_early(key_of(*this)); }
+
+long HeldFile::resize(size_t size) {
+  if (size > room) {
+    os::warn(record().path.view(), " cannot grow beyond ", room,
+             " bytes until the program has unmapped and closed it (NVTHREADS_FILES)");
+    return -EFBIG;
+  }
+  ++changes;
+  zero({size, record().size});
+  record().size = size;
+  return 0;
+}
+
+long HeldFile::write(size_t offset, Address from, size_t size) {
+  const size_t old_size = record().size;
+  const size_t end = ByteRange::sized(offset, size).end;
+  if (size == 0) return 0;
+  if (const long result = end > old_size ? resize(end) : 0; result != 0) return result;
+  ++changes;
+  commit::note_file_change();
+  if (process::nv_copy(at(contents().begin + offset), at(from), size)) return 0;
+  resize(old_size);
+  return -EFAULT;
+}
+
+long HeldFile::read(size_t offset, Address to, size_t size) const {
+  const ByteRange part = ByteRange::sized(offset, size) & ByteRange{0, record().size};
+  if (part.empty()) return 0;
+  return copy_out(ByteRange::sized(contents().begin + offset, part.size()), to)
+             ? static_cast<long>(part.size())
+             : -EFAULT;
+}
+
+void HeldFile::zero(ByteRange offsets) {
+  if (offsets.empty()) return;
+  ++changes;
+  commit::note_file_change();
+  const ByteRange range = ByteRange::sized(contents().begin + offsets.begin, offsets.size());
+  const Address head_end = std::min(align_up(range.begin, kPageSize), range.end);
+  const Address tail = std::max(align_down(range.end, kPageSize), head_end);
+  std::memset(at(range.begin), 0, head_end - range.begin);
+  if (head_end != tail) commit::clear_in_file_vault({head_end, tail});
+  std::memset(at(tail), 0, range.end - tail);
+}
+
+bool holds_any() { return held_count != 0; }
+
+uint64_t count_drops() { return drops; }
+
+bool are_parents() { return is_child && holds_any(); }
+
+std::span<HeldFile> held_files() { return std::span(*slots).first(slots_used); }
+
+HeldFile* find_held(Inode inode) {
+  for (HeldFile& file : held_files()) {
+    if (file.object != 0 && file.inode == inode) return &file;
+  }
+  return nullptr;
+}
+
+HeldFile* find_held(Address address) {
+  for (HeldFile& file : held_files()) {
+    if (file.object != 0 && file.contents().contains(address)) return &file;
+  }
+  return nullptr;
+}
+
+HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error,
+               ByteRange place) {
+  const os::Text path = path_of(descriptor);
+  const auto refuse = [&](long code, const auto&... reason) {
+    return error.set(code, "cannot make ", path, " failure-atomic: ", reason...), nullptr;
+  };
+  HeldFile* const file = std::ranges::find(*slots, Address{0}, &HeldFile::object);
+  if (file == slots->end()) return refuse(ENFILE, kMostFiles, " files are already");
+  HeldFile taken;
+  taken.inode = Inode::of(status);
+  if (!claim(taken.inode, taken.claim, kLongestProbe)) return refuse(EBUSY, "another program has it mapped");
+  if (has_sharers(taken.inode)) return refuse(EBUSY, "forked workers have it mapped");
+  if (const long result = taken.place.open(path.c_str(), O_PATH); result != 0)
+    return refuse(result, os::Errno{result});
+  const auto size = static_cast<size_t>(status.st_size);
+  needed = std::max(needed, size);
+  if (!place.empty() && needed > Layout::room_in(place.size()))
+    return refuse(EFBIG, "it has outgrown its place");
+  if (!make_copy(place.empty() ? take_vault_for(needed) : commit::take_file_vault_at(place), taken))
+    return refuse(ENOMEM, "the store has no room for ", needed, " bytes (see ulimit -v)");
+  enter(*file, std::move(taken));
+  const long result = fill(*file, descriptor, size, path);
+  if (result != 0) {
+    drop(*file);
+    return refuse(result, os::Errno{result});
+  }
+  commit::offer_to_earlier_children(file->vault(), {file->inode.device, file->inode.number});
+  return file;
+}
+
+void drop(HeldFile& file) {
+  remove_mark(file.record().path.text, file.record().store.view());
+  heap::free_named(file.listing);
+  commit::give_file_vault_back(file.vault());
+  forget(file);
+}
+
+void forget(HeldFile& file) {
+  file = {};
+  ++drops;
+  --held_count;
+  forget_descriptors(0, UINT_MAX);
+}
+
+Opening opening_of(int descriptor) {
+  const bool is_listed = static_cast<size_t>(descriptor) < std::size(descriptors);
+  uint32_t known = is_listed ? descriptors[descriptor].load() : 0;
+  if (known == 0) {
+    struct stat status {};
+    if (os::sys(SYS_fstat, descriptor, &status) != 0) return {};
+    const HeldFile* file = find_held(Inode::of(status));
+    const long flags = file != nullptr ? os::sys(SYS_fcntl, descriptor, F_GETFL) : 0;
+    // The kernel refuses most calls on these by itself.
+    if ((flags & O_PATH) != 0 || os::next_kept_descriptor(descriptor) == descriptor) return {};
+    known = kKnown | (file != nullptr ? (1 + file - slots->begin()) << kSlotShift | (flags & kFlagBits) : 0);
+    if (is_listed) descriptors[descriptor] = known;
+  }
+  const size_t slot = (known & ~kKnown) >> kSlotShift;
+  return {slot != 0 ? &(*slots)[slot - 1] : nullptr, static_cast<int>(known & kFlagBits)};
+}
+
+bool may_be_held(int descriptor) {
+  return holds_any() && descriptor >= 0 &&
+         (static_cast<size_t>(descriptor) >= std::size(descriptors) || descriptors[descriptor] != kKnown);
+}
+
+void forget_descriptors(unsigned first, unsigned last) {
+  for (size_t each = first; each <= last && each < std::size(descriptors); ++each) {
+    if (descriptors[each] != 0) descriptors[each] = 0;
+  }
+}
+
+bool borrow_late(Inode inode) {
+  HeldFile* const slot = std::ranges::find(*slots, Address{0}, &HeldFile::object);
+  if (forking_parent() == 0 || slot == slots->end()) return false;
+  const commit::FileVault* vault = commit::accept_offer(forking_parent(), {inode.device, inode.number});
+  if (vault == nullptr) return false;
+  HeldFile borrowed;
+  borrowed.object = vault->range.begin;
+  borrowed.room = Layout::room_in(vault->range.size());
+  borrowed.inode = inode;
+  is_child = true;
+  enter(*slot, std::move(borrowed));
+  return true;
+}
+
+void borrow_files() {
+  turn_lock.reset();
+  commit::borrow_file_vaults();
+  for (HeldFile& file : held_files()) {
+    file.place.forget();
+    file.claim.forget();
+  }
+  is_child = holds_any();
+}
+
+}  // namespace nv::files

@@ -1,0 +1,104 @@
+// The files whose contents are in persistent memory now. For the files of this folder.
+#pragma once
+
+#include <optional>
+
+#include "commit/files/file_segments.h"
+#include "features/files/stored/claim.h"
+#include "features/files/stored/record.h"
+#include "process/self.h"
+
+namespace nv::files {
+
+// All that follows needs one, except where it says otherwise. No snapshot is taken while one exists, so what
+// a system call does to a file commits whole. Processes that share files take turns too.
+class Turn {
+ public:
+  Turn();
+  ~Turn();
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+ private:
+  process::RuntimeScope scope_;
+  bool has_sharers_ = false;
+};
+
+constexpr size_t kMostFiles = 512;
+// A program that opens a file holds its claim for a moment, to see whether it is free.
+constexpr Duration kLongestProbe = 200ms;
+
+struct HeldFile {
+  Address object = 0;  // Where its copy starts, or 0 if the slot is free.
+  Listing* listing = nullptr;
+  size_t room = 0;
+  Inode inode;
+  os::File place;  // O_PATH.
+  os::File claim;
+  uint64_t changes = 0;  // Counts the calls that could change it, mmap among them.
+  bool may_be_idle = false;
+  bool is_leaving = false;  // A thread is writing it back.
+
+  store::VaultId vault() const { return commit::file_vault_at(object)->id; }
+  ByteRange contents() const { return Layout(object, room).contents(); }
+  // Makes the thread see what others have done to it, and depend on that.
+  Record& record() const;
+  // Lets others see what this thread has done.
+  void publish() const;
+  // The thread has let go of a mapping or a descriptor.
+  void note_release() { may_be_idle = true, publish(); }
+
+  // Both return 0 or an error. Growing adds zeros.
+  long resize(size_t size);
+  long write(size_t offset, Address from, size_t size);
+  // Returns the count, or an error.
+  long read(size_t offset, Address to, size_t size) const;
+  void zero(ByteRange offsets);
+};
+
+// Visits ranges that cover all but the holes of a part of a copy. A page that a thread has written to is no
+// hole, even before it is published.
+template <class Visit>
+void for_each_data(ByteRange range, Visit visit) {
+  // Finding where data end takes as long as they are, even beyond the range.
+  const auto next =
+      range.size() > 16 * kMiB ? commit::next_data_in_file_vault : commit::from_next_data_in_file_vault;
+  for (ByteRange data{0, range.begin}; !(data = next({data.end, range.end})).empty();) visit(data);
+}
+
+// These three need no turn.
+bool holds_any();
+uint64_t count_drops();
+// Whether this is a forked child, which shares the files that its parent held.
+bool are_parents();
+
+// Free slots included.
+std::span<HeldFile> held_files();
+HeldFile* find_held(Inode inode);
+HeldFile* find_held(Address address);
+
+// Copies the file into persistent memory, with room for `needed` bytes at least. The store must be attached.
+// `place` is the range of the vault that it must get, if any.
+HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error,
+               ByteRange place = {});
+// The file on the disk must be up to date, and the store must know so durably.
+void drop(HeldFile& file);
+// For a child, which has finished with a file whose owner has gone.
+void forget(HeldFile& file);
+
+struct Opening {
+  HeldFile* file;  // Null if the descriptor is of something else.
+  int flags;
+};
+Opening opening_of(int descriptor);
+// These two need no turn. The first may say yes wrongly. The second is for when their meaning changes.
+bool may_be_held(int descriptor);
+void forget_descriptors(unsigned first, unsigned last);
+
+// In a forked child: shares a file that its parent has taken since the fork. Returns false if there is no
+// such.
+bool borrow_late(Inode inode);
+// In a forked child. Needs no turn.
+void borrow_files();
+
+}  // namespace nv::files

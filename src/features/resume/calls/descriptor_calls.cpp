@@ -1,0 +1,117 @@
+// The calls that copy and close descriptors, or give them state that the kernel does not show.
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "process/calls/clock_shift.h"
+#include "process/calls/replacing.h"
+#include "process/threads.h"
+#include "process/user_memory.h"
+#include "features/resume/calls/calls.h"
+#include "features/resume/calls/listings.h"
+#include "features/resume/descriptors/marks.h"
+
+namespace nv::resume {
+namespace {
+
+void replace_mark(Mark& mark, const Mark& successor) {
+  const Mark former = std::exchange(mark, successor);
+  if (former.listing != 0) release_listing(former);
+}
+
+long on_job_close(Call& call, Next next) {
+  const auto first = static_cast<unsigned>(call[0]);
+  const auto last = static_cast<unsigned>(call[call.number == SYS_close ? 0 : 1]);
+  const bool closes = call.number == SYS_close || (call[2] & CLOSE_RANGE_CLOEXEC) == 0;
+  for (size_t number = first; closes && number <= last && number < used_marks().size(); ++number)
+    replace_mark(used_marks()[number], {});
+  return next(call);
+}
+
+// The program names itself by the ids of its first run.
+long on_owner_call(Call& call, Next next) {
+  const auto kept_id = [](long pid) -> pid_t {
+    const process::Thread* thread = pid > 0 ? process::find_live_thread(static_cast<pid_t>(pid)) : nullptr;
+    return thread != nullptr ? thread->id() : static_cast<pid_t>(pid);
+  };
+  const int command = call.integer(1);
+  if (command == F_GETOWN) return kept_id(next(call));
+  if (command == F_SETOWN) {
+    call[2] = call.integer(2) > 0 ? real_pid(call.integer(2)) : call[2];
+    return next(call);
+  }
+  f_owner_ex owner{};
+  if (command == F_SETOWN_EX && !process::read_user(owner, call[2])) return -EFAULT;
+  if (owner.type != F_OWNER_PGRP && owner.pid > 0) owner.pid = real_pid(owner.pid);
+  const long result = os::sys(SYS_fcntl, call[0], command, &owner);
+  if (owner.type != F_OWNER_PGRP) owner.pid = kept_id(owner.pid);
+  return result != 0 || command == F_SETOWN_EX ? result : process::write_optional(call[2], owner);
+}
+
+long on_job_dup(Call& call, Next next) {
+  const int original = call.integer(0);
+  const bool controls = call.number == SYS_fcntl;
+  const int command = call.integer(1);
+  if (controls &&
+      (command == F_SETOWN || command == F_GETOWN || command == F_SETOWN_EX || command == F_GETOWN_EX))
+    return on_owner_call(call, next);
+  const long result = next(call);
+  if (result < 0) return result;
+  if (controls && command == F_SETFL) {
+    for (Mark& mark : used_marks()) {
+      if (mark.use == Mark::kFile || mark.use == Mark::kAppendedFile) mark.use = Mark::kUnknown;
+    }
+  } else if (controls && command == F_NOTIFY) {
+    mark_of(original).has_unseen_state = static_cast<unsigned>(call[2]) != 0;
+  } else if (!controls || command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
+    share_listing(original);
+    mark_of(original).is_duplicate = true;
+    if (result != original) replace_mark(mark_of(static_cast<int>(result)), Mark(mark_of(original)));
+  }
+  return result;
+}
+
+long on_socketpair(Call& call, Next next) {
+  static constinit std::atomic<uint32_t> pairs{0};
+  const long result = next(call);
+  if (std::array<int, 2> ends{}; result == 0 && process::read_user(ends, call[3])) {
+    const uint32_t pair = ++pairs;
+    for (const uint32_t end : {0, 1}) {
+      Mark& mark = mark_of(ends[end]) = {};
+      mark.pair = 2 * pair + end;
+    }
+  }
+  return result;
+}
+
+// Otherwise the connections that a killed run had accepted would keep the next from its port for a minute.
+long on_listen(Call& call, Next next) {
+  const long result = next(call);
+  const int on = 1;
+  if (result == 0) os::sys(SYS_setsockopt, call[0], SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  return result;
+}
+
+long on_timerfd_settime(Call& call, Next next) {
+  itimerspec setting{};
+  if ((call[1] & TIMER_ABSTIME) == 0 || !process::read_user(setting, call[2])) return next(call);
+  process::for_each_fact(call.integer(0), "clockid:", [&](std::string_view text) {
+    setting.it_value =
+        process::to_real_time(static_cast<clockid_t>(process::take_field(text, 10)), setting.it_value);
+  });
+  call[2] = os::to_word(&setting);
+  return next(call);
+}
+
+}  // namespace
+
+void watch_descriptor_calls() {
+  using process::interpose;
+  interpose({SYS_close, SYS_close_range}, on_job_close);
+  interpose({SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl}, on_job_dup);
+  interpose({SYS_socketpair}, on_socketpair);
+  interpose({SYS_listen}, on_listen);
+  if (os::monotonic_shift != 0ns) interpose({SYS_timerfd_settime}, on_timerfd_settime);
+}
+
+}  // namespace nv::resume

@@ -1,0 +1,117 @@
+#include "features/resume/calls/file_ids.h"
+
+#include <sys/sysmacros.h>
+
+#include "process/memory/change.h"
+#include "process/user_memory.h"
+#include "features/resume/identity/inputs.h"
+#include "features/resume/image/manifest.h"
+#include "features/resume/descriptors/marks.h"
+#include "features/resume/paths.h"
+
+namespace nv::resume {
+namespace {
+
+// Section::kFileIds has these.
+struct OpenFileId {
+  int descriptor;  // Or AT_FDCWD.
+  FileNumbers shown;
+};
+
+// A whole device keeps its number, so that a file which the job has yet to see lies on that of its directory.
+constinit Aliases<256> device_aliases;
+constinit Aliases<65536> file_aliases;
+
+FileNumbers on_shown_device(FileNumbers real) {
+  return {device_aliases({real.device, 0}).device, real.inode};
+}
+
+long examine_open(int descriptor, struct stat& status) {
+  return os::sys(SYS_newfstatat, descriptor, "", &status, AT_EMPTY_PATH);
+}
+
+struct KnownFile {
+  FileNumbers real;
+  FileNumbers shown;
+};
+
+// Of two that contradict each other, the first counts.
+template <class Table, class Choose>
+void fill_aliases(Table& table, const os::Array<KnownFile>& files, Choose choose) {
+  const auto key = [](const FileNumbers& numbers) { return sum_of(bytes_of(numbers)); };
+  os::HashMap<bool> has_alias;
+  os::HashMap<bool> is_shown;
+  table.clear();
+  for (const KnownFile& file : files) {
+    const KnownFile chosen = choose(file);
+    if (has_alias[key(chosen.real)] || is_shown[key(chosen.shown)]) continue;
+    has_alias[key(chosen.real)] = true;
+    is_shown[key(chosen.shown)] = true;
+    table.add(chosen.real, chosen.shown);
+  }
+  table.sort();
+}
+
+void show_in_statx(long address) {
+  struct statx status {};
+  if (!process::read_user(status, address)) return;
+  const FileNumbers shown = shown_id({makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino});
+  status.stx_dev_major = major(shown.device);
+  status.stx_dev_minor = minor(shown.device);
+  status.stx_ino = shown.inode;
+  process::write_optional(address, status);
+}
+
+}  // namespace
+
+FileNumbers shown_id(FileNumbers real) { return file_aliases(on_shown_device(real)); }
+
+bool has_aliases() { return !device_aliases.empty() || !file_aliases.empty(); }
+
+void show_ids_in_result(const process::Call& call) {
+  if (!has_aliases()) return;
+  if (call.number == SYS_statx) return show_in_statx(call[4]);
+  // A status begins with the two.
+  static_assert(offsetof(struct stat, st_dev) == 0 &&
+                offsetof(struct stat, st_ino) == offsetof(FileNumbers, inode));
+  const long address = call[call.number == SYS_newfstatat ? 2 : 1];
+  if (FileNumbers real{}; process::read_user(real, address)) process::write_optional(address, shown_id(real));
+}
+
+// What the launcher gives may well be another file in the next run.
+void describe_file_ids() {
+  os::ScopedArray<int> numbers;
+  numbers.push_back(AT_FDCWD);
+  list_descriptors(numbers);
+  Writer writer(Section::kFileIds);
+  for (const int number : numbers) {
+    struct stat status {};
+    const bool is_own =
+        number == AT_FDCWD || (os::next_kept_descriptor(number) != number && mark_of(number).given == 0);
+    if (is_own && examine_open(number, status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+      writer.put(OpenFileId{number, shown_id(FileNumbers::of(status))});
+  }
+}
+
+void restore_file_ids() {
+  os::ScopedArray<KnownFile> files;
+  struct stat status {};
+  for (Reader reader(*process::memfd, Section::kFileIds); !reader.is_done();) {
+    const auto saved = reader.take<OpenFileId>();
+    if (examine_open(saved.descriptor, status) == 0) files.push_back({FileNumbers::of(status), saved.shown});
+  }
+  os::ScopedArray<UsedFile> used;
+  list_used_files(used);
+  for (const UsedFile& each : used) {
+    if (os::sys(SYS_lstat, located(each.path).c_str(), &status) == 0)
+      files.push_back({FileNumbers::of(status), each.shown});
+  }
+  fill_aliases(device_aliases, files, [](const KnownFile& file) {
+    return KnownFile{{file.real.device, 0}, {file.shown.device, 0}};
+  });
+  fill_aliases(file_aliases, files, [](const KnownFile& file) {
+    return KnownFile{on_shown_device(file.real), file.shown};
+  });
+}
+
+}  // namespace nv::resume

@@ -1,0 +1,70 @@
+#include "features/resume/calls/path_argument.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "process/user_memory.h"
+#include "features/resume/calls/calls.h"
+#include "features/resume/paths.h"
+
+namespace nv::resume {
+namespace {
+
+bool is_writable(const os::Text& path) { return os::sys(SYS_access, path.c_str(), W_OK) == 0; }
+
+bool is_changeable(const os::Text& name) {
+  return !name.empty() && !is_synthetic(name.view()) && is_writable(parent_of(name.view()));
+}
+
+}  // namespace
+
+PathArgument::PathArgument(Call& call, size_t index, bool is_at)
+    : directory_(is_at ? call.integer(index - 1) : AT_FDCWD) {
+  char text[PATH_MAX];
+  if (process::read_user_string(text, sizeof text, call[index]) < 0) return;
+  path_.add(&text[0]);
+  if (follow_move(path_) || translate_ids_in(path_)) call[index] = os::to_word(path_.c_str());
+}
+
+long PathArgument::examine(struct stat& status, bool follows) const {
+  return os::sys(SYS_newfstatat, directory_, path_.c_str(), &status, follows ? 0 : AT_SYMLINK_NOFOLLOW);
+}
+
+os::Text PathArgument::existing_name(bool follows) const {
+  if (path_.empty()) return directory_ == AT_FDCWD ? os::current_directory() : name_of_open(directory_);
+  const long found =
+      os::sys(SYS_openat, directory_, path_.c_str(), O_PATH | O_CLOEXEC | (follows ? 0 : O_NOFOLLOW));
+  if (os::failed(found)) return {};
+  const os::Text name = name_of_open(static_cast<int>(found));
+  os::sys(SYS_close, found);
+  return name;
+}
+
+os::Text PathArgument::changeable_name() const {
+  const os::Text name = resolved(directory_, path_, false);
+  return is_changeable(name) ? name : os::Text();
+}
+
+os::Text PathArgument::new_name(bool follows) const {
+  constexpr int kMostLinks = 40;
+  struct stat status {};
+  if (examine(status, follows) != -ENOENT) return {};
+  os::Text name = resolved(directory_, path_, false);
+  for (int links = 0; follows && links < kMostLinks; ++links) {
+    char target[PATH_MAX] = {};
+    if (os::sys(SYS_readlink, name.c_str(), &target[0], sizeof target - 1) <= 0) break;
+    const os::Text from = target[0] == '/' ? os::Text() : parent_of(name.view()).add("/");
+    name = resolved(AT_FDCWD, os::Text::of(from, &target[0]), false);
+  }
+  return is_changeable(name) ? name : os::Text();
+}
+
+os::Text PathArgument::writable_file(struct stat& status) const {
+  if (examine(status, true) != 0 || !S_ISREG(status.st_mode)) return {};
+  const os::Text name = existing_name(true);
+  return is_writable(name) ? name : os::Text();
+}
+
+}  // namespace nv::resume

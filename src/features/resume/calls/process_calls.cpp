@@ -1,0 +1,122 @@
+// The calls that make state which cannot be brought back, or that needs to be.
+#include <asm/prctl.h>
+#include <linux/prctl.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "features/resume/calls/calls.h"
+#include "features/resume/undo/changes.h"
+#include "features/resume/committer.h"
+#include "features/resume/descriptors/marks.h"
+
+namespace nv::resume {
+namespace {
+
+struct Obstacle {
+  long call;
+  const char* name;
+  bool lasts;  // Otherwise a commit sees whether it is still there.
+};
+
+constexpr Obstacle kObstacles[] = {
+    {SYS_inotify_init, "inotify", false},
+    {SYS_inotify_init1, "inotify", false},
+    {SYS_fanotify_init, "fanotify", false},
+    {SYS_pidfd_open, "a pidfd", false},
+    {SYS_perf_event_open, "a performance counter", false},
+    {SYS_shmat, "System V shared memory", false},
+    {SYS_semget, "a System V semaphore", true},
+    {SYS_msgget, "a System V message queue", true},
+    {SYS_mq_open, "a POSIX message queue", true},
+    {SYS_seccomp, "a seccomp filter", true},
+    {SYS_landlock_restrict_self, "a Landlock rule set", true},
+    {SYS_chroot, "chroot", true},
+    {SYS_unshare, "unshare", true},
+    {SYS_setns, "setns", true},
+};
+
+void block_for(const char* name) { block(os::Text::of(name, " cannot be resumed")); }
+
+long on_obstacle(Call& call, Next next) {
+  const Obstacle& obstacle = *std::ranges::find(kObstacles, call.number, &Obstacle::call);
+  const long result = next(call);
+  if (!os::failed(result))
+    obstacle.lasts ? block_for(obstacle.name) : report_obstacle(os::Text::of(obstacle.name));
+  return result;
+}
+
+long on_job_prctl(Call& call, Next next) {
+  const bool filters = call.number == SYS_prctl && call.integer(0) == PR_SET_SECCOMP;
+  const bool uses_tiles = call.number == SYS_arch_prctl && call.integer(0) == ARCH_REQ_XCOMP_PERM;
+  if (call.number == SYS_prctl && call.integer(0) == PR_SET_NO_NEW_PRIVS) job.forgoes_privileges = true;
+  const long result = next(call);
+  if (result == 0 && (filters || uses_tiles))
+    block_for(filters ? "a seccomp filter" : "the state of AMX tiles");
+  return result;
+}
+
+// The next run would have the privileges that this one gave up.
+long on_job_credentials(Call& call, Next next) {
+  const auto credentials = [] {
+    return std::array{os::sys(SYS_getuid), os::sys(SYS_geteuid), os::sys(SYS_getgid), os::sys(SYS_getegid)};
+  };
+  const auto before = credentials();
+  const long result = next(call);
+  if (credentials() != before) block_for("a change of user or group");
+  return result;
+}
+
+long on_job_clone(Call& call, Next next) {
+  if (call.number == SYS_clone && (call[0] & CLONE_THREAD) != 0) return next(call);
+  await_first_commit();
+  before_spawning();
+  report_obstacle(os::Text::of("a child process"));
+  // Nothing sees what the child writes there.
+  for (const Mark& mark : used_marks()) {
+    const auto descriptor = static_cast<int>(&mark - used_marks().data());
+    if (mark.given != 0 && mark.given - 1 != STDIN_FILENO &&
+        (descriptor == STDOUT_FILENO || classified(descriptor).use != Mark::kStream))
+      note_written(classified(descriptor));
+  }
+  return next(call);
+}
+
+long on_job_limit(Call& call, Next next) {
+  const bool has_pid = call.number == SYS_prlimit64;
+  const long resource = call[has_pid ? 1 : 0];
+  const bool changes = call[has_pid ? 2 : 1] != 0;
+  if (has_pid) call[0] = real_pid(call.integer(0));
+  const long result = next(call);
+  if (result == 0 && changes) job.changed_limits |= 1U << resource;
+  return result;
+}
+
+// Each could change a file unseen. Callers fall back on the calls that older kernels have.
+void withhold_calls() {
+  constexpr long kLastOfFirstBlock = 336;
+  constexpr long kSetExtendedAt = 463;
+  constexpr long kRemoveExtendedAt = 466;
+  constexpr long kLastKnown = 468;
+  const auto withhold = [](Call&, Next) -> long { return -ENOSYS; };
+  process::interpose(
+      {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup, kSetExtendedAt, kRemoveExtendedAt}, withhold);
+  for (long number = kLastOfFirstBlock + 1; number <= long{process::kSyscallCount}; ++number) {
+    if (number < SYS_pidfd_send_signal || number > kLastKnown) process::interpose({number}, withhold);
+  }
+}
+
+}  // namespace
+
+void watch_process_calls() {
+  using process::interpose;
+  withhold_calls();
+  for (const Obstacle& obstacle : kObstacles) interpose({obstacle.call}, on_obstacle);
+  interpose({SYS_prctl, SYS_arch_prctl}, on_job_prctl);
+  interpose({SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid, SYS_setresgid},
+            on_job_credentials);
+  interpose({SYS_clone, SYS_fork, SYS_vfork}, on_job_clone);
+  interpose({SYS_setrlimit, SYS_prlimit64}, on_job_limit);
+}
+
+}  // namespace nv::resume

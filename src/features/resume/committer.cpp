@@ -1,0 +1,274 @@
+#include "features/resume/committer.h"
+
+#include <memory>
+#include <utility>
+
+#include "process/life/children.h"
+#include "process/life/death.h"
+#include "process/life/pause.h"
+#include "process/life/supervisor.h"
+#include "process/memory/change.h"
+#include "process/process.h"
+#include "features/resume/budget.h"
+#include "features/resume/identity/inputs.h"
+#include "features/resume/job.h"
+#include "features/resume/identity/library_copy.h"
+#include "features/resume/undo/recording.h"
+#include "features/resume/signals.h"
+#include "features/resume/image/snapshot.h"
+#include "features/resume/identity/store_label.h"
+#include "features/resume/undo/syncing.h"
+#include "features/resume/undo/writes.h"
+
+namespace nv::resume {
+namespace {
+
+using config::Counter;
+
+constexpr process::Ending kStopped{process::Ending::kAbandon, kStoppedStatus};
+constexpr Duration kTick = 100ms;
+constexpr Duration kFirstPatience = 100ms;
+constexpr Duration kLongestPatience = 10s;
+// Less than schedulers usually leave between their warning and their kill.
+constexpr Duration kStopPatience = 10s;
+
+enum class Progress : uint8_t { kNone, kSnapshot, kCommit };
+
+struct Committer {
+  Pages* pages = nullptr;
+  os::Event wanted;
+  std::atomic<Progress> progress{Progress::kNone};
+  std::atomic<bool> is_unwanted{false};
+  os::Lock commit_lock;
+  os::Lock files_lock;  // Held while a replica's lost files may be made again.
+  Budget budget;
+  Duration last_start{};
+  Duration counted_cpu_time{};
+  Duration patience = kFirstPatience;
+  size_t summing_allowance = 0;
+};
+constinit Committer committer;
+// The signal may come before the committer starts.
+constinit std::atomic<bool> should_stop{false};
+// It outlasts a run, since the main thread waits for it during the first snapshot.
+constinit os::Event progress_made;
+
+void announce(Progress reached) {
+  committer.progress = std::max(committer.progress.load(), reached);
+  progress_made.notify();
+}
+
+Duration cpu_time() { return os::read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+size_t resident_pages() {
+  constexpr size_t kBlocksPerPage = kPageSize / 512;
+  struct stat status {};
+  process::memfd->call(SYS_fstat, &status);
+  return status.st_blocks / kBlocksPerPage;
+}
+
+bool has_live_children() { return job.has_spawned && process::has_children(); }
+
+void report_failure(long result) {
+  store::Error error;
+  committer.pages->store().directory().check(result, "write", store::FileId::kLog, error);
+  block(error.message);
+}
+
+// A long log lets more writes to a page reach the image as one, and a short one makes resuming quick.
+void truncate_if_long() {
+  store::Store& store = committer.pages->store();
+  const size_t limit = std::min({2 * committer.pages->tally().scanned * kPageSize,
+                                 store.directory().free_space() / 4, store::kMaxLogSize / 8});
+  if (store.log().size() < settings->log_size.value_or(std::max(limit, 16 * kMiB))) return;
+  if (store.has_replica()) committer.files_lock.lock();
+  if (store::Error error; !store.truncate(error)) block(error.message);
+  if (store.has_replica()) committer.files_lock.unlock();
+}
+
+bool sync_store_files() {
+  long result = sync_library();
+  if (result == 0) aside(Copies::kDropped, [&] { result = sync_path(label_path(), SYS_fsync); });
+  if (result == 0) result = sync_undo_directory();
+  if (result != 0) block(os::Text::of("cannot sync ", settings->store, ": ", os::Errno{result}));
+  return result == 0;
+}
+
+// A replica that has missed a commit would need records that are about to go.
+void tend_mirror() {
+  const store::Store& store = committer.pages->store();
+  if (!store.has_replica() || (store.sides().both_in_step() && UndoLog::is_mirrored())) return;
+  const os::Locked locked(committer.files_lock);
+  const Recording recording;
+  aside(Copies::kDropped, drop_mirror);
+  if (store.sides().both_in_step()) UndoLog::mirror_all();
+}
+
+bool make_durable() {
+  if ((committer.progress != Progress::kCommit && !sync_store_files()) || !sync_changes(job.epoch - 1))
+    return false;
+  if (const long result = committer.pages->commit(); result != 0) return report_failure(result), false;
+  job.durable_epoch = job.epoch;
+  publish_commit(job.committed_at);
+  tend_mirror();
+  retire_changes(job.epoch - 1);
+  return true;
+}
+
+// The main thread's counters have no other writer while it is paused.
+void count_commit(Duration paused) {
+  config::Counters& counters = process::thread_table[process::kMainThread].counters;
+  counters.add(Counter::kCommits);
+  counters.add(Counter::kLogPages, committer.pages->tally().logged);
+  counters.add(Counter::kLogBytes, committer.pages->tally().log_bytes);
+  counters.add(Counter::kLogNs, paused.count());
+  const Duration before = std::exchange(committer.counted_cpu_time, cpu_time());
+  counters.add(Counter::kKeeperNs, (committer.counted_cpu_time - before).count());
+}
+
+// After the last one, the job does not run again, so whatever then changes its files is somebody else.
+bool snapshot_if_possible(const process::Pause& pause, bool is_last) {
+  if (pause.has_timed_out() && committer.patience == kLongestPatience)
+    report_obstacle(os::Text::of("a thread that stays in a system call"));
+  committer.patience =
+      pause.has_timed_out() ? std::min(2 * committer.patience, kLongestPatience) : kFirstPatience;
+  if (!pause.complete() || has_live_children() || may_be_ending()) return false;
+  const Duration start = os::now();
+  look_for_other_writers();
+  refresh_inputs();
+  if (is_last) job.lease = 0ns;
+  if (!take_snapshot(*committer.pages)) return false;
+  clear_obstacle();
+  count_commit(os::now() - start);
+  return true;
+}
+
+// Large inputs are summed once the job has run for a hundred times as long as that takes.
+void sum_what_is_affordable(Duration waited) {
+  constexpr size_t kLeastAllowance = 8 * kMiB;
+  constexpr Duration kTimePerByte = 32ns;
+  committer.summing_allowance += waited / kTimePerByte;
+  committer.summing_allowance -=
+      std::min(committer.summing_allowance, sum_inputs(committer.summing_allowance + kLeastAllowance));
+}
+
+void commit_in_passing() {
+  const os::Locked locked(committer.commit_lock);
+  const Duration waited = os::now() - committer.last_start;
+  committer.last_start += waited;
+  if (job.is_blocked || has_live_children() || may_be_ending()) return;
+  const OpenLease lease;
+  if (committer.progress == Progress::kCommit) sum_what_is_affordable(waited);
+  const Duration start = os::now();
+  const bool is_taken =
+      snapshot_if_possible(process::Pause(committer.patience, committer.is_unwanted), false);
+  const Duration paused = os::now() - start;
+  const Duration cpu_before = cpu_time();
+  announce(Progress::kSnapshot);
+  if (is_taken && make_durable()) announce(Progress::kCommit), truncate_if_long();
+  committer.budget.spend(paused, cpu_time() - cpu_before, waited,
+                         is_taken ? &committer.pages->tally() : nullptr);
+}
+
+// The job stays paused, so that nothing is left to roll back.
+[[noreturn]] void commit_and_stop() {
+  const auto end = [] {
+    process::wake_supervisor();
+    os::sleep_for_ever();
+  };
+  const OpenLease lease;
+  // A script's earlier steps will write their outputs again, and only a checksum can show them to be the
+  // same.
+  committer.summing_allowance += 512 * kMiB;
+  sum_what_is_affordable(os::now() - committer.last_start);
+  for (const Duration deadline = os::now() + kStopPatience; !job.is_blocked && os::now() < deadline;
+       os::sleep_for(10ms)) {
+    if (has_live_children()) continue;
+    const os::Locked locked(committer.commit_lock);
+    const process::Pause pause(committer.patience, committer.is_unwanted);
+    if (!snapshot_if_possible(pause, true) || !make_durable()) continue;
+    process::ask_for_end(kStopped);
+    end();
+  }
+  // One that is exiting has its own status.
+  if (!process::program_is_exiting()) stop_without_commit();
+  end();
+  __builtin_unreachable();
+}
+
+Duration time_until_due() {
+  const Duration interval =
+      settings->interval ? *settings->interval : committer.budget.interval_for(resident_pages());
+  return committer.last_start + interval - os::now();
+}
+
+[[noreturn]] void run_committer() {
+  if (committer.progress == Progress::kNone) commit_in_passing();
+  // If that could not be made, there is nothing to wait for.
+  announce(Progress::kCommit);
+  for (store::Store& store = committer.pages->store();;) {
+    const uint32_t ticket = committer.wanted.ticket();
+    process::follow_credentials();
+    if (should_stop) commit_and_stop();
+    report_quiet_block();
+    tend_lease();
+    seal_resting_files();
+    look_for_other_writers();
+    look_for_other_mappings();
+    if (time_until_due() <= 0ns) {
+      const Duration start = os::now();
+      commit_in_passing();
+      // However short the interval, the job gets as long to run.
+      os::sleep_for(std::min<Duration>(os::now() - start, kTick));
+    }
+    committer.files_lock.lock();
+    const bool is_rebuilding = store.tend();
+    committer.files_lock.unlock();
+    if (!is_rebuilding) committer.wanted.wait(ticket, std::clamp<Duration>(time_until_due(), 0ns, kTick));
+  }
+}
+
+}  // namespace
+
+// The thread that waits is in the program's own context, where it can pause.
+void start_committer(Pages& pages, bool commits_at_once) {
+  const Budget budget = committer.budget;
+  std::construct_at(&committer);
+  committer.pages = &pages;
+  committer.budget = budget;
+  committer.last_start = os::now();
+  if (!commits_at_once) announce(Progress::kCommit);
+  if (commits_at_once) committer.patience = kLongestPatience;
+  pages.start();
+  process::in_runtime([] { process::start_background_thread(run_committer); });
+  progress_made.wait_until([] { return committer.progress != Progress::kNone; });
+}
+
+void await_first_commit() {
+  if (committer.progress == Progress::kCommit) return;
+  const process::Blocked blocked;
+  progress_made.wait_until([] { return committer.progress == Progress::kCommit; });
+}
+
+void ask_to_stop() {
+  should_stop = true;
+  committer.wanted.notify();
+}
+
+bool is_stopping() { return should_stop; }
+
+void forget_stop() { should_stop = false; }
+
+NoCommit::NoCommit() {
+  const process::Blocked blocked;
+  do {
+    committer.is_unwanted = true;
+  } while (!committer.commit_lock.try_lock_for(1ms));
+  committer.is_unwanted = false;
+}
+
+NoCommit::~NoCommit() { committer.commit_lock.unlock(); }
+
+void retire_committer() { committer.files_lock.lock(); }
+
+}  // namespace nv::resume

@@ -1,0 +1,283 @@
+#include "features/resume/descriptors/descriptors.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "process/memory/change.h"
+#include "process/memory/held_files.h"
+#include "features/resume/calls/calls.h"
+#include "features/resume/descriptors/marks.h"
+#include "features/resume/paths.h"
+
+namespace nv::resume {
+namespace {
+
+// The kinds of descriptor. The first three need no functions.
+struct Kind {
+  void (*describe)(const Found&, Description&);
+  long (*rebuild)(int flags, Rebuilding&);
+  const char* link = nullptr;  // What /proc calls it, if that tells the kind.
+};
+
+enum KindIndex : uint8_t {
+  kMemory,
+  kGiven,
+  kDuplicate,
+  kNamed,
+  kNameless,
+  kPipe,
+  kSocket,
+  kPairEnd,
+  kUnknownKind = 0xff
+};
+
+constexpr Kind kKinds[] = {
+    {},
+    {},
+    {},
+    {describe_named, rebuild_named},
+    {describe_nameless, rebuild_nameless},
+    {describe_pipe, rebuild_pipe},
+    {describe_socket, rebuild_socket},
+    {describe_pair_end, rebuild_pair_end},
+    {describe_eventfd, rebuild_eventfd, "anon_inode:[eventfd]"},
+    {describe_timerfd, rebuild_timerfd, "anon_inode:[timerfd]"},
+    {describe_epoll, rebuild_epoll, "anon_inode:[eventpoll]"},
+};
+
+struct Descriptor {
+  int number;
+  int flags;
+  int source;  // The number that it was given as, or that of the one that it duplicates.
+  uint8_t kind;
+  bool closes_on_exec;
+  bool is_held;
+  off_t offset;
+};
+
+// Who gets a signal when the descriptor is ready, and which.
+struct Owner {
+  f_owner_ex owner;
+  long signal;
+  long flags;
+};
+
+struct Seen {
+  int number;
+  dev_t device;
+  ino_t inode;
+  bool may_be_shared;
+};
+
+// kcmp would tell, but containers deny it. Descriptors that share an offset share their flags too.
+bool share_description(const Found& found, int other) {
+  if (os::sys(SYS_fcntl, other, F_GETFL) != found.flags ||
+      os::sys(SYS_fcntl, found.number, F_SETFL, found.flags ^ O_NONBLOCK) != 0)
+    return false;
+  const bool has_followed = os::sys(SYS_fcntl, other, F_GETFL) != found.flags;
+  os::sys(SYS_fcntl, found.number, F_SETFL, found.flags);
+  return has_followed;
+}
+
+// Returns the earlier descriptor that this one duplicates, or -1.
+int find_original(const Found& found, os::Array<Seen>& seen) {
+  const bool is_held = process::is_held_descriptor(found.number);
+  const bool is_duplicate = mark_of(found.number).is_duplicate;
+  for (const Seen& other :
+       std::span(seen.begin(), is_held || is_duplicate || S_ISREG(found.status.st_mode) ? seen.size() : 0)) {
+    if (other.inode == found.status.st_ino && other.device == found.status.st_dev &&
+        (is_held || is_duplicate || other.may_be_shared) && share_description(found, other.number))
+      return other.number;
+  }
+  seen.push_back({found.number, found.status.st_dev, found.status.st_ino, is_held});
+  return -1;
+}
+
+uint8_t kind_of(const Found& found) {
+  const mode_t mode = found.status.st_mode;
+  if ((found.flags & O_PATH) != 0) return is_named(found.path, found.status) ? kNamed : kUnknownKind;
+  for (const Kind& kind : kKinds) {
+    if (kind.link != nullptr && found.path.view() == kind.link) return static_cast<uint8_t>(&kind - kKinds);
+  }
+  if (S_ISSOCK(mode)) return mark_of(found.number).pair != 0 ? kPairEnd : kSocket;
+  if (found.path.view().starts_with("pipe:")) return kPipe;
+  if (!found.path.view().starts_with('/') || S_ISFIFO(mode)) return kUnknownKind;
+  if (is_named(found.path, found.status)) return kNamed;
+  return S_ISREG(mode) ? kNameless : kUnknownKind;
+}
+
+// The owner is kept by the id that the program has for it.
+void describe_owner(const Found& found, Description& description) {
+  Owner saved{{}, os::sys(SYS_fcntl, found.number, F_GETSIG), found.flags};
+  if (os::sys(SYS_fcntl, found.number, F_GETOWN_EX, &saved.owner) != 0 ||
+      (saved.owner.pid == 0 && saved.signal == 0))
+    return;
+  const process::Thread* thread = process::find_live_thread(saved.owner.pid);
+  if (saved.owner.type != F_OWNER_PGRP) saved.owner.pid = thread != nullptr ? thread->id() : 0;
+  description.attachments.put(Attachment::kOwner);
+  description.attachments.put(found.number);
+  description.attachments.put(saved);
+}
+
+void attach_owner(int descriptor, Reader& reader) {
+  auto saved = reader.take<Owner>();
+  saved.owner.pid = saved.owner.type == F_OWNER_PGRP ? static_cast<pid_t>(os::sys(SYS_getpgid, 0))
+                                                     : real_pid(saved.owner.pid);
+  os::sys(SYS_fcntl, descriptor, F_SETFL, saved.flags);
+  os::sys(SYS_fcntl, descriptor, F_SETOWN_EX, &saved.owner);
+  os::sys(SYS_fcntl, descriptor, F_SETSIG, saved.signal);
+}
+
+void describe_descriptor(int number, os::Array<Seen>& seen, Description& description) {
+  Found found{number, static_cast<int>(os::sys(SYS_fcntl, number, F_GETFL)), {}, os::path_of(number)};
+  os::sys(SYS_fstat, number, &found.status);
+  Descriptor entry{number,
+                   found.flags,
+                   mark_of(number).given - 1,
+                   kGiven,
+                   os::sys(SYS_fcntl, number, F_GETFD) == FD_CLOEXEC,
+                   process::is_held_descriptor(number),
+                   os::sys(SYS_lseek, number, 0, SEEK_CUR)};
+  if (number == process::memfd->number()) {
+    entry.kind = kMemory;
+    entry.offset = 0;
+  } else if (entry.source < 0) {
+    entry.source = find_original(found, seen);
+    entry.kind = entry.source >= 0 ? uint8_t{kDuplicate} : kind_of(found);
+  }
+  if (entry.kind == kUnknownKind || mark_of(number).has_unseen_state)
+    return description.cannot_resume(os::Text::of("descriptor ", number, " (", found.path, ")"));
+  description.descriptors.put(entry);
+  if (kKinds[entry.kind].describe != nullptr) kKinds[entry.kind].describe(found, description);
+  if (entry.kind == kMemory || entry.kind == kDuplicate) return;
+  if (entry.kind == kNamed || S_ISREG(found.status.st_mode)) describe_locks(found, description);
+  describe_owner(found, description);
+}
+
+long duplicate_anywhere(int number) { return os::sys(SYS_fcntl, number, F_DUPFD_CLOEXEC, 0); }
+
+}  // namespace
+
+void Description::cannot_resume(const os::Text& what) {
+  is_possible = false;
+  report_obstacle(what);
+}
+
+long Rebuilding::hand_out(int object) {
+  return std::exchange(is_handed_out[object], true) ? duplicate_anywhere(object) : object;
+}
+
+void describe_descriptors(Description& description) {
+  os::ScopedArray<int> numbers;
+  if (const long result = list_descriptors(numbers); result != 0)
+    return description.cannot_resume(
+        os::Text::of("a job whose descriptors cannot be listed (", os::Errno{result}, ")"));
+  os::ScopedArray<Seen> seen;
+  for (const int number : numbers) {
+    if (os::next_kept_descriptor(number) != number || process::is_held_descriptor(number))
+      describe_descriptor(number, seen, description);
+  }
+}
+
+int NewDescriptors::find(int number) const {
+  return std::partition_point(moves_.begin(), moves_.end(),
+                              [&](const Move& each) { return each.to < number; })
+      ->from;
+}
+
+void NewDescriptors::rebuild(Rebuilding& rebuilding, const Gifts& gifts, const Continued& continued,
+                             rlim_t limit) {
+  while (!rebuilding.descriptors.is_done()) {
+    const auto entry = rebuilding.descriptors.take<Descriptor>();
+    long made = 0;
+    bool seeks = entry.offset > 0;
+    if (entry.kind == kMemory) {
+      made = rebuilding.memory.call(SYS_fcntl, F_DUPFD_CLOEXEC, 0);
+    } else if (entry.kind == kDuplicate) {
+      made = duplicate_anywhere(find(entry.source));
+    } else if (entry.kind == kGiven) {
+      const Given* given = find_given(gifts, entry.source);
+      made = given != nullptr ? duplicate_anywhere(entry.source)
+                              : os::sys(SYS_open, "/dev/null", O_RDWR | O_CLOEXEC);
+      const Continuation how = given != nullptr ? continued[given - gifts.data()] : Continuation::kNew;
+      seeks = how == Continuation::kAtOffset;
+      if (how == Continuation::kAtEnd) os::sys(SYS_lseek, made, 0, SEEK_END);
+      if ((entry.flags & O_NONBLOCK) != 0)
+        os::sys(SYS_fcntl, made, F_SETFL, os::sys(SYS_fcntl, made, F_GETFL) | O_NONBLOCK);
+    } else {
+      made = kKinds[entry.kind].rebuild(entry.flags, rebuilding);
+      os::sys(SYS_fcntl, made, F_SETFL, entry.flags);
+    }
+    if (os::failed(made)) {
+      refuse("its descriptor ", entry.number, " cannot be made again",
+             made == -EMFILE ? " (see ulimit -n)" : "", ": ", os::Errno{made});
+    }
+    if (seeks) os::sys(SYS_lseek, made, entry.offset, SEEK_SET);
+    moves_.push_back({static_cast<int>(made), entry.number, entry.closes_on_exec, entry.is_held});
+  }
+  move_held_below(limit);
+}
+
+// They take the highest numbers that are free, which the program is the least likely to count on.
+void NewDescriptors::move_held_below(rlim_t limit) {
+  os::HashMap<bool> is_taken;
+  for (const Move& move : moves_) is_taken[move.to] = true;
+  int number = static_cast<int>(std::min<rlim_t>(limit, INT_MAX));
+  for (Move& move : moves_) {
+    if (!move.is_held || std::cmp_less(move.to, limit)) continue;
+    while (--number >= 0 && is_taken[number]) {
+    }
+    if (number < 0) refuse("its descriptors do not fit (see ulimit -n)");
+    renumbering_.add(std::exchange(move.to, number), number);
+  }
+  std::ranges::sort(moves_, {}, &Move::to);
+}
+
+int NewDescriptors::add_spare(int descriptor) {
+  if (descriptor < 0) return descriptor;
+  int number = 0;
+  while (static_cast<size_t>(number) < moves_.size() && moves_[number].to == number) ++number;
+  moves_.push_back({descriptor, number, true, false});
+  std::rotate(moves_.begin() + number, moves_.end() - 1, moves_.end());
+  return number;
+}
+
+void NewDescriptors::put_in_place() const {
+  os::ScopedArray<int> others;
+  list_descriptors(others);
+  // For each number, one more than the index of the move whose descriptor is there.
+  os::HashMap<size_t> occupants;
+  for (size_t index = 0; index < moves_.size(); ++index) occupants[moves_[index].from] = index + 1;
+  for (Move& move : moves_) {
+    long result = 0;
+    if (const size_t other = move.from == move.to ? 0 : occupants[move.to]; other != 0) {
+      result = moves_[other - 1].from = static_cast<int>(duplicate_anywhere(move.to));
+      occupants[static_cast<unsigned>(result)] = other;
+    }
+    if (move.from != move.to && !os::failed(result)) {
+      result = os::sys(SYS_dup2, move.from, move.to);
+      occupants[move.to] = occupants[move.from] = 0;
+      os::sys(SYS_close, move.from);
+    }
+    if (os::failed(result))
+      refuse("its descriptor ", move.to, " cannot be made again (see ulimit -n): ", os::Errno{result});
+    os::sys(SYS_fcntl, move.to, F_SETFD, move.closes_on_exec ? FD_CLOEXEC : 0);
+  }
+  for (const int number : others) {
+    if (!std::ranges::binary_search(moves_, number, {}, &Move::to)) os::sys(SYS_close, number);
+  }
+}
+
+void attach_to_descriptors(const Renumbering& renumbering) {
+  // In the order of Attachment.
+  constexpr void (*kAttach[])(int, Reader&) = {attach_lock, attach_watch, attach_timer, attach_seals,
+                                               attach_owner};
+  for (Reader reader(*process::memfd, Section::kAttachments); !reader.is_done();) {
+    const auto kind = reader.take<Attachment>();
+    kAttach[static_cast<size_t>(kind)](renumbering(reader.take<int>()), reader);
+  }
+}
+
+}  // namespace nv::resume

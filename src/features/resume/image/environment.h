@@ -1,0 +1,59 @@
+// What a job has of the kernel's beside its threads, its memory and its descriptors.
+#pragma once
+
+#include <sys/resource.h>
+
+#include "features/resume/image/description.h"
+#include "features/resume/identity/inputs.h"
+#include "features/resume/job.h"
+#include "features/resume/image/machine.h"
+
+namespace nv::resume {
+
+// That of the job's first run.
+NV_EXTERN Machine first_machine;
+
+// What becomes of each of a launcher's gifts.
+enum class Continuation : uint8_t {
+  kNew,       // It is not the file that the job had.
+  kAtOffset,  // It is, and goes to the offset that it had.
+  kAtEnd,     // It was at its end, where others may have written since.
+};
+using Continued = std::array<Continuation, std::tuple_size_v<Gifts>>;
+
+class Environment {
+ public:
+  // Writes Section::kEnvironment.
+  static void describe(Description& description);
+  explicit Environment(const os::File& memory);
+
+  // Refuses to go on unless this CPU, and what the launcher has given, can take the place of what the job
+  // had. Tells the rollback which files are no longer the job's.
+  Continued check(const Gifts& former, Gifts& gifts, Rollback& rollback) const;
+  // The directory, the umask, and the limits that the job has set itself.
+  void restore_process() const;
+  // What the program has asked of prctl, in the process that has been resumed.
+  static void restore_controls();
+
+ private:
+  struct GivenFile {
+    bool is_there;  // One that has been moved away is no longer there to be continued.
+    off_t size;
+    Duration modified;
+    Output output;
+  };
+  struct Facts {
+    Machine machine;
+    std::array<GivenFile, std::tuple_size_v<Gifts>> given_files;
+    uint32_t changed_limits;
+    std::array<rlimit, RLIM_NLIMITS> limits;
+    long umask;
+    long is_dumpable;
+    int is_subreaper;
+  };
+
+  Facts facts_{};
+  os::Text directory_;
+};
+
+}  // namespace nv::resume

@@ -1,0 +1,238 @@
+#include "features/resume/image/pages.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <memory>
+
+#include "features/resume/undo/aside.h"
+#include "features/resume/job.h"
+#include "store/log/change.h"
+#include "store/checksum.h"
+
+namespace nv::resume {
+namespace {
+
+using store::Page;
+
+constexpr size_t kRecordSize = 192 * kKiB;
+static_assert(kRecordSize + store::kMaxChangeSize <= store::LogWriter::kMaxChangesSize);
+constexpr ByteRange kSlotArea = store::kAreas[store::kHeapArea].range;
+constexpr Page kZeroPage{};
+
+// The first run of pages from `from` that is no hole. A file system that cannot tell has none.
+ByteRange next_extent(int descriptor, size_t from, size_t size) {
+  const long begin = from < size ? os::sys(SYS_lseek, descriptor, from, SEEK_DATA) : -ENXIO;
+  if (begin == -ENXIO) return {};
+  const long end = os::failed(begin) ? begin : os::sys(SYS_lseek, descriptor, begin, SEEK_HOLE);
+  return (os::failed(end) ? ByteRange{from, size} : ByteRange::sized(begin, end - begin)).whole_pages();
+}
+
+bool has_addresses_to_spare() {
+  rlimit limit{};
+  os::sys(SYS_getrlimit, RLIMIT_AS, &limit);
+  return limit.rlim_cur == RLIM_INFINITY;
+}
+
+}  // namespace
+
+Pages& Pages::open(bool fresh) {
+  Pages& pages = *std::construct_at(static_cast<Pages*>(os::map_private(sizeof(Pages))));
+  store::use_simd(settings->simd.value_or(os::widest_simd()));
+  store::OpenOptions wanted{store::Access::kCreate, settings->wait, fresh};
+  wanted.replica = settings->replica.empty() ? nullptr : settings->replica.c_str();
+  wanted.is_for_job = true;
+  if (store::Error error; !pages.store_.open(settings->store.c_str(), wanted, error))
+    os::fatal(error.message);
+  pages.buffer_.resize(kSlotPages);
+  pages.read_tables();
+  return pages;
+}
+
+void Pages::close() { store_.close(); }
+
+store::PageIndex Pages::first_page_of(size_t slot) {
+  return store::page_of(kSlotArea.begin + slot * kSlotSize);
+}
+
+void Pages::read_tables() {
+  const size_t count =
+      align_up(store_.directory().superblock().area_sizes[store::kHeapArea], kSlotSize) / kSlotSize;
+  slots_.resize(count);
+  entries_.resize(align_up(count, kGroupSlots));
+  store::Error error;
+  for (size_t slot = 0; slot < count; ++slot) {
+    const bool is_table = slot % kGroupSlots == 0;
+    const std::span table(reinterpret_cast<Page*>(&entries_[slot]), kSlotPages);
+    if ((is_table && !store_.image().read_verified(first_page_of(slot), table, error)) ||
+        !store_.image().read_sums(first_page_of(slot), slots_[slot].sums, error))
+      refuse(error.message);
+    if (entries_[slot] != 0) slots_by_key_[entries_[slot] - 1] = slot;
+    if (entries_[slot] == 0 && !is_table) free_slots_.push_back(slot);
+  }
+}
+
+void Pages::load(ByteRange keys, int descriptor) {
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    if (entries_[slot] == 0 || !keys.contains(entries_[slot] - 1)) continue;
+    if (store::Error error;
+        !store_.image().read_verified(first_page_of(slot), {buffer_.begin(), kSlotPages}, error))
+      refuse(error.message);
+    for (size_t first = 0, end = 0; first < kSlotPages; first = end + 1) {
+      for (end = first; end < kSlotPages && slots_[slot].sums[end] != 0;) ++end;
+      const long result = write_whole(descriptor, std::as_bytes(std::span(&buffer_[first], end - first)),
+                                      entries_[slot] - 1 - keys.begin + first * kPageSize);
+      if (result != 0) refuse("its memory cannot be loaded: ", os::Errno{result});
+    }
+  }
+}
+
+bool Pages::matches(ByteRange keys, int descriptor, size_t size) {
+  if (os::sys(SYS_lseek, descriptor, 0, SEEK_END) != static_cast<long>(size)) return false;
+  for (size_t offset = 0; offset < size; offset += kSlotSize) {
+    const size_t* slot = slots_by_key_.find(keys.begin + offset);
+    if (slot == nullptr &&
+        !next_extent(descriptor, offset, size).overlaps(ByteRange::sized(offset, kSlotSize)))
+      continue;
+    std::ranges::fill(buffer_, kZeroPage);
+    if (os::failed(os::sys_retrying(SYS_pread64, descriptor, buffer_.begin(), kSlotSize, offset)))
+      return false;
+    for (size_t index = 0; index < kSlotPages; ++index) {
+      if (store::page_checksum(buffer_[index]) != (slot != nullptr ? slots_[*slot].sums[index] : 0))
+        return false;
+    }
+  }
+  return true;
+}
+
+// The log is written through its descriptor, so nothing is ever mapped at these addresses.
+void Pages::start() {
+  if (store::Error error; !store_.start(ByteRange::sized(store::kBase, store::kMaxLogSize), false, error))
+    os::fatal(error.message);
+  changes_.reserve(kRecordSize + store::kMaxChangeSize);
+}
+
+void Pages::append(store::RecordKind kind) {
+  const std::span<const std::byte> changes(changes_.begin(), changes_.size());
+  const Duration start = os::now();
+  const store::Payload payload{changes, store::checksum(changes), store::Reach::kDescriptor};
+  const os::Locked locked(store_.log());
+  tally_.log_bytes += store_.log().append(kind, {&snapshot_, 1}, payload);
+  tally_.logging += os::now() - start;
+  changes_.clear();
+}
+
+void Pages::log_page(store::PageIndex index, const Page& page) {
+  if (changes_.size() >= kRecordSize) append(store::RecordKind::kChanges);
+  store::ByteMasks every_byte;
+  every_byte.fill(~uint64_t{0});
+  changes_.resize(changes_.size() +
+                  store::encode_write(changes_.end(), index, page, ~uint64_t{0}, every_byte).size);
+  ++tally_.logged;
+}
+
+void Pages::log_discard(size_t slot) {
+  if (changes_.size() >= kRecordSize) append(store::RecordKind::kChanges);
+  const store::Change change{first_page_of(slot), sizeof change, store::ChangeKind::kDiscard, kSlotPages};
+  std::memcpy(changes_.end(), &change, sizeof change);
+  changes_.resize(changes_.size() + sizeof change);
+}
+
+// A page has changed if its checksum has. Reading one that is not `present` would allocate it.
+void Pages::save_slot(size_t slot, const Page* pages, uint64_t present) {
+  slots_[slot].seen_in = snapshot_;
+  tally_.scanned += std::popcount(present);
+  for (size_t index = 0; index < kSlotPages; ++index) {
+    const uint64_t sum = (present >> index & 1) != 0 ? store::page_checksum(pages[index]) : 0;
+    const uint64_t old = std::exchange(slots_[slot].sums[index], sum);
+    if (sum != old) log_page(first_page_of(slot) + index, sum != 0 ? pages[index] : kZeroPage);
+    if (sum != old && old == 0) ++tally_.added;
+  }
+}
+
+size_t Pages::slot_for(Address key) {
+  size_t& slot = slots_by_key_[key];
+  if (slot != 0) return slot;
+  if (free_slots_.empty()) {
+    slots_.resize(slots_.size() + (slots_.size() % kGroupSlots == 0 ? 2 : 1));
+    entries_.resize(align_up(slots_.size(), kGroupSlots));
+    free_slots_.push_back(slots_.size() - 1);
+  }
+  slot = free_slots_.pop_back();
+  entries_[slot] = key + 1;
+  return slot;
+}
+
+// Memory is read through mappings that stay, which takes half as long as copying it first.
+const Page* Pages::view(int descriptor, ByteRange keys, Address key) {
+  constexpr size_t kMostWindows = 8192;
+  if (kKeysOfMemory.contains(key)) {
+    const Address base = align_down(key, kWindowSize);
+    Address& window = windows_[base];
+    if (window == 0 && window_count_ < kMostWindows && has_addresses_to_spare()) {
+      ++window_count_;
+      const Address place = address_of(os::map_private(kWindowSize));
+      if (!os::failed(
+              os::sys(SYS_mmap, place, kWindowSize, PROT_READ, MAP_SHARED | MAP_FIXED, descriptor, base)))
+        window = place;
+      for (const int advice : {MADV_DONTFORK, MADV_DONTDUMP})
+        os::sys(SYS_madvise, place, kWindowSize, advice);
+    }
+    if (window != 0) return at<const Page>(window + (key - base));
+  }
+  const long count = os::sys_retrying(SYS_pread64, descriptor, buffer_.begin(), kSlotSize, key - keys.begin);
+  if (os::failed(count)) store_.log().fail(count);
+  const size_t filled = std::max(count, 0L);
+  std::memset(at(address_of(buffer_.begin()) + filled), 0, kSlotSize - filled);
+  return buffer_.begin();
+}
+
+void Pages::begin_snapshot(store::RegionId number) {
+  snapshot_ = number;
+  tally_ = {};
+}
+
+void Pages::save(int descriptor, ByteRange keys) {
+  struct stat status {};
+  os::sys(SYS_fstat, descriptor, &status);
+  const Duration start = os::now();
+  const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
+  for (ByteRange data = next_extent(descriptor, 0, status.st_size);
+       !data.empty() && store_.log().error() == 0;) {
+    const ByteRange piece = ByteRange::sized(align_down(data.begin, kSlotSize), kSlotSize);
+    uint64_t present = 0;
+    while (data.overlaps(piece)) {
+      const ByteRange part = data & piece;
+      present |= ~uint64_t{0} >> (kSlotPages - part.size() / kPageSize)
+                                     << (part.begin - piece.begin) / kPageSize;
+      data = part.end < data.end ? ByteRange{part.end, data.end}
+                                 : next_extent(descriptor, data.end, status.st_size);
+    }
+    const Address key = keys.begin + piece.begin;
+    const size_t slot = piece.end <= keys.size() ? slot_for(key) : SIZE_MAX;
+    if (slot >= kSlotArea.size() / kSlotSize) return store_.log().fail(-ENOSPC);
+    save_slot(slot, view(descriptor, keys, key), present);
+  }
+  os::sys(SYS_lseek, descriptor, position, SEEK_SET);
+  tally_.saving += os::now() - start;
+}
+
+void Pages::end_snapshot() {
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    if (entries_[slot] == 0 || slots_[slot].seen_in == snapshot_) continue;
+    slots_by_key_[std::exchange(entries_[slot], 0) - 1] = 0;
+    slots_[slot] = {};
+    free_slots_.push_back(slot);
+    log_discard(slot);
+  }
+  for (size_t table = 0; table < slots_.size(); table += kGroupSlots)
+    save_slot(table, reinterpret_cast<const Page*>(&entries_[table]), ~uint64_t{0});
+}
+
+long Pages::commit() {
+  append(store::RecordKind::kRegionEnd);
+  return store_.log().sync();
+}
+
+}  // namespace nv::resume

@@ -1,0 +1,80 @@
+#include "features/resume/image/snapshot.h"
+
+#include "process/memory/change.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/descriptors/descriptors.h"
+#include "features/resume/image/environment.h"
+#include "features/resume/calls/file_ids.h"
+#include "features/resume/identity/inputs.h"
+#include "features/resume/identity/library_copy.h"
+#include "features/resume/image/mappings.h"
+#include "features/resume/paths.h"
+#include "features/resume/image/restore.h"
+#include "features/resume/temporaries.h"
+#include "features/resume/undo/writes.h"
+
+namespace nv::resume {
+namespace {
+
+// One that the program may only write is opened again.
+void save_file(Pages& pages, int descriptor, ByteRange keys) {
+  if ((os::sys(SYS_fcntl, descriptor, F_GETFL) & (O_WRONLY | O_DIRECT)) == 0)
+    return pages.save(descriptor, keys);
+  const Opened readable(os::Text::of("/proc/self/fd/", descriptor), O_RDONLY);
+  readable.is_open() ? pages.save(readable.number(), keys) : pages.store().log().fail(readable.number());
+}
+
+// The sections are in the memfd once this returns.
+bool describe_job(int memory, os::Array<int>& saved_files, CarriedFiles& carried) {
+  Description description;
+  Writer(Section::kHead)
+      .put(Head{sum_of_library(), address_of(&job), used_inputs().begin, address_of(&arrive), first_vdso(),
+                memory});
+  Environment::describe(description);
+  describe_descriptors(description);
+  describe_file_ids();
+  describe_mappings(description);
+  carried.describe(description);
+  std::swap<os::Array<int>>(saved_files, description.saved_files);
+  return description.is_possible && !job.is_blocked;
+}
+
+}  // namespace
+
+void cover_outputs() {
+  const auto cover = [](std::string_view name, bool is_exclusive, bool is_at_rest) {
+    const os::Text path = located(name);
+    if (struct stat status{}; os::sys(SYS_stat, path.c_str(), &status) == 0)
+      cover_output(path, status, is_exclusive, is_at_rest);
+  };
+  for (const Given& given : job.gifts) {
+    if (given.kind == Given::kFile && given.writes) cover(given.path.view(), false, false);
+  }
+  for (Reader reader(*process::memfd, Section::kOutputs); !reader.is_done();) {
+    const auto output = reader.take<OpenOutput>();
+    cover(reader.take_bytes(), output.is_exclusive, output.is_at_rest);
+  }
+  watch_mapped_files();
+}
+
+bool take_snapshot(Pages& pages) {
+  const int memory = process::memfd->number();
+  os::ScopedArray<int> saved_files;
+  CarriedFiles carried;
+  job.has_unseen_names |= job.has_spawned || job.has_aliased_paths;
+  if (!describe_job(memory, saved_files, carried)) return false;
+  ++job.epoch;
+  job.committed_at = os::read_clock(CLOCK_REALTIME);
+  job.has_spawned = job.has_aliased_paths = job.has_written_disk = false;
+  job.maps_files = !Reader(*process::memfd, Section::kContents).is_done();
+  cover_outputs();
+  pages.begin_snapshot(job.epoch);
+  pages.save(memory, kKeysOfMemory);
+  for (size_t number = 0; number < saved_files.size(); ++number)
+    save_file(pages, saved_files[number], keys_of_file(number));
+  carried.save(pages);
+  pages.end_snapshot();
+  return true;
+}
+
+}  // namespace nv::resume

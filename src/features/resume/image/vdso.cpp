@@ -1,0 +1,146 @@
+#include "features/resume/image/vdso.h"
+
+#include <elf.h>
+
+#include "os/files/line_reader.h"
+#include "os/maps_line.h"
+#include "process/calls/clock_shift.h"
+#include "process/memory/address_space.h"
+#include "process/memory/change.h"
+#include "process/self.h"
+
+namespace nv::resume {
+namespace {
+
+using VdsoFunction = long (*)(long, long, long);
+
+struct Forwarded {
+  std::string_view name;
+  long call;
+};
+
+constexpr Forwarded kForwarded[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
+                                    {"__vdso_clock_getres", SYS_clock_getres},
+                                    {"__vdso_gettimeofday", SYS_gettimeofday},
+                                    {"__vdso_time", SYS_time},
+                                    {"__vdso_getcpu", SYS_getcpu},
+                                    {"__vdso_getrandom", SYS_getrandom}};
+
+// The jumps to ours take the place of the section headers, which come last.
+constexpr size_t kJumpSize = 16;
+
+constinit Vdso first{};
+constinit Vdso present{};
+constinit std::array<VdsoFunction, std::size(kForwarded)> real_functions{};
+
+// The vDSO always has the old kind of hash table, which gives the number of symbols.
+Address find_function(ByteRange image, std::string_view name) {
+  if (image.empty()) return 0;
+  const auto* header = at<const Elf64_Ehdr>(image.begin);
+  std::array<Address, DT_NUM> tables{};
+  for (const Elf64_Phdr& segment :
+       std::span(at<const Elf64_Phdr>(image.begin + header->e_phoff), header->e_phnum)) {
+    if (segment.p_type != PT_DYNAMIC) continue;
+    for (const auto* entry = at<const Elf64_Dyn>(image.begin + segment.p_offset); entry->d_tag != DT_NULL;
+         ++entry) {
+      if (entry->d_tag < DT_NUM) tables[entry->d_tag] = image.begin + entry->d_un.d_ptr;
+    }
+  }
+  const size_t count = tables[DT_HASH] != 0 ? at<const Elf64_Word>(tables[DT_HASH])[1] : 0;
+  for (const Elf64_Sym& symbol : std::span(at<const Elf64_Sym>(tables[DT_SYMTAB]), count)) {
+    if (at<const char>(tables[DT_STRTAB] + symbol.st_name) == name) return image.begin + symbol.st_value;
+  }
+  return 0;
+}
+
+// No thread pauses in here, since neither the real function nor the shift would be the same afterwards.
+template <size_t kIndex>
+long forward(long a, long b, long c) {
+  const process::RuntimeScope scope;
+  constexpr long kCall = kForwarded[kIndex].call;
+  // The state that the C library keeps for getrandom is the old kernel's.
+  const VdsoFunction real = kCall == SYS_getrandom ? nullptr : real_functions[kIndex];
+  const long result = real != nullptr ? real(a, b, c) : os::sys(kCall, a, b, c);
+  if (kCall != SYS_clock_gettime || static_cast<int>(result) != 0) return result;
+  const Duration shift = process::shift_of(static_cast<clockid_t>(a));
+  if (shift != 0ns) *at<timespec>(b) = os::to_timespec(os::to_duration(*at<timespec>(b)) + shift);
+  return 0;
+}
+
+// The kernel would not know the id in a thread's CPU clock. The copy's own system call goes through the gate.
+template <size_t kIndex>
+long forward_clock(long clock, long time, long /*unused*/) {
+  const auto through_gate = reinterpret_cast<VdsoFunction>(first.image.end - kJumpSize * (2 * kIndex + 1));
+  const auto id = static_cast<clockid_t>(clock);
+  const bool counts_cpu = id < 0 || id == CLOCK_PROCESS_CPUTIME_ID || id == CLOCK_THREAD_CPUTIME_ID;
+  return counts_cpu ? through_gate(clock, time, 0) : forward<kIndex>(clock, time, 0);
+}
+
+constexpr VdsoFunction kForwarders[] = {forward_clock<0>, forward_clock<1>, forward<2>,
+                                        forward<3>,       forward<4>,       forward<5>};
+
+void redirect_copy() {
+  struct [[gnu::packed]] Jump {
+    uint8_t opcode = 0xe9;
+    int32_t displacement;
+  };
+  struct [[gnu::packed]] Pair {
+    uint8_t far_jump[6] = {0xff, 0x25, 0, 0, 0, 0};  // jmp *target(%rip)
+    VdsoFunction target;
+    uint8_t padding[2] = {};
+    uint8_t load = 0xb8;  // mov $call,%eax; syscall; ret
+    int32_t call;
+    uint8_t rest[3] = {0x0f, 0x05, 0xc3};
+  };
+  static_assert(offsetof(Pair, load) == kJumpSize && sizeof(Pair) <= 2 * kJumpSize);
+  for (size_t i = 0; i < std::size(kForwarded); ++i) {
+    const Address function = find_function(first.image, kForwarded[i].name);
+    if (function == 0) continue;
+    const Address place = first.image.end - 2 * kJumpSize * (i + 1);
+    const Pair pair{.target = kForwarders[i], .call = static_cast<int32_t>(kForwarded[i].call)};
+    const Jump jump{.displacement = static_cast<int32_t>(place - (function + sizeof jump))};
+    process::write_code(place, &pair, sizeof pair);
+    process::write_code(function, &jump, sizeof jump);
+  }
+}
+
+}  // namespace
+
+Vdso Vdso::find() {
+  Vdso found{};
+  os::LineReader maps("/proc/self/maps");
+  while (const std::optional<std::string_view> text = maps.next()) {
+    const os::MapsLine line = os::MapsLine::parse(*text);
+    if (!line.is_vdso()) continue;
+    found.pages = {found.pages.empty() ? line.range.begin : found.pages.begin, line.range.end};
+    if (line.path == "[vdso]") found.image = line.range;
+  }
+  return found;
+}
+
+// Its data stay zeros. Code that a signal handler had interrupted in there then falls back on a system call.
+void copy_vdso() {
+  first = present = Vdso::find();
+  process::write_code(first.image.begin, at(first.image.begin), first.image.size());
+  redirect_copy();
+}
+
+ByteRange first_vdso() { return first.pages; }
+
+void follow_vdso(const Vdso& real) {
+  using process::Backing;
+  if (!present.pages.empty()) process::mappings.put({present.pages});
+  if (!first.pages.empty()) {
+    process::Mapping copy{first.pages, Backing::kMemfd, PROT_READ | PROT_EXEC};
+    copy.offset = first.pages.begin;
+    process::mappings.put(copy);
+  }
+  present = real;
+  if (!real.pages.empty()) process::mappings.put({real.pages, Backing::kInherited, PROT_READ | PROT_EXEC});
+  for (size_t i = 0; i < std::size(kForwarded); ++i)
+    real_functions[i] = reinterpret_cast<VdsoFunction>(find_function(real.image, kForwarded[i].name));
+}
+
+bool is_in_vdso(Address code) { return present.image.contains(code); }
+
+}  // namespace nv::resume

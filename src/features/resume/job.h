@@ -1,0 +1,86 @@
+// What a job knows of itself. It lasts through resuming and through exec.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <array>
+
+#include "config/settings.h"
+#include "process/per_thread.h"
+#include "features/resume/status.h"
+
+namespace nv::resume {
+
+// A descriptor that the launcher gave the job. The next launcher's takes its place.
+struct Given {
+  enum Kind : uint8_t {
+    kClosed,
+    kDevice,  // A terminal or the like, which nobody expects to hold all of the output.
+    kStream,  // What has passed through it cannot be had again.
+    kFile,
+  };
+
+  Kind kind;
+  bool writes;
+  bool appends;
+  int number;
+  dev_t device;
+  ino_t inode;
+  bool is_used;  // The job, or perhaps a child, has written to it.
+  os::Text path;
+};
+
+using Gifts = std::array<Given, 32>;
+
+// Who may resume a job. Paths are portable; see paths.h.
+struct Identity {
+  os::Text program;
+  os::Text output;
+  os::Text task;     // The variables that tell it from the other tasks of an array.
+  os::Text command;  // For messages. It may be cut short.
+  uint64_t command_sum;
+  uint64_t key;         // Stands for all of those, and for its standard input.
+  uint64_t output_key;  // For its standard output too.
+};
+
+struct Job {
+  uint64_t epoch;                       // The number of the last snapshot,
+  std::atomic<uint64_t> durable_epoch;  // and of the last that has been committed.
+  Duration committed_at;                // The time of day of the last snapshot.
+  uint64_t serials;                     // Of histories and stashes; see undo_log.h.
+  uint64_t boot;                        // These two are explained in recording.h.
+  Duration lease;
+  Identity identity;
+  os::Text root;  // The directory in which this run started, and those of earlier runs.
+  std::array<os::Text, 8> former_roots;
+  size_t moves;
+  os::Text store;
+  ino_t undo_inode;
+  os::Text temporary_folders;  // Separated by colons.
+  Gifts gifts;
+  bool has_synced_gifts;
+  bool has_unseen_names;  // A child, or the renaming of a directory, may have put files into its own.
+  std::atomic<Duration> ending_until;  // See signals.cpp.
+  std::atomic<bool> is_over;           // Its store is being removed, so the committer's errors mean nothing.
+  std::atomic<bool> is_blocked;        // It will never be committed again.
+  std::atomic<bool> has_spawned;       // These three are since the last snapshot.
+  // It has moved a directory or a link, or removed one of a file's names. So it may have changed an input
+  // under a path that the table of inputs does not have.
+  std::atomic<bool> has_aliased_paths;
+  std::atomic<bool> has_written_disk;
+  std::atomic<bool> maps_files;          // It can write to a file through a mapping.
+  std::atomic<bool> forgoes_privileges;  // It has asked for PR_SET_NO_NEW_PRIVS.
+  std::atomic<uint32_t> changed_limits;  // A bit for each resource.
+};
+
+NV_EXTERN Job job;
+NV_EXTERN config::Settings* settings;
+
+// Ends a run that cannot continue the job, and leaves the store as it is.
+[[noreturn]] void refuse_with(const os::Text& reason);
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... parts) {
+  refuse_with(os::Text::of(parts...));
+}
+
+}  // namespace nv::resume

@@ -1,0 +1,148 @@
+#include <unistd.h>
+
+#include "config/environment.h"
+#include "process/life/pause.h"
+#include "process/process.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/identity/claim.h"
+#include "features/resume/committer.h"
+#include "features/resume/image/environment.h"
+#include "features/resume/finish.h"
+#include "features/resume/identity/identity.h"
+#include "features/resume/identity/inputs.h"
+#include "features/resume/identity/library_copy.h"
+#include "features/resume/descriptors/marks.h"
+#include "features/resume/paths.h"
+#include "features/resume/undo/recording.h"
+#include "features/resume/image/restore.h"
+#include "features/resume/resume.h"
+#include "features/resume/signals.h"
+#include "features/resume/status_record.h"
+#include "features/resume/identity/store_label.h"
+#include "features/resume/succession.h"
+#include "features/resume/temporaries.h"
+#include "features/resume/rollback/unclaimed.h"
+#include "features/resume/undo/writes.h"
+
+namespace nv::resume {
+namespace {
+
+class JobSaver final : public process::Saver {
+  bool takes_signal(int signal) override { return take_signal(signal); }
+  bool is_transient(Address code) override { return is_in_vdso(code); }
+  void program_exited(int status) override {
+    retire_committer();
+    finish_job(status);
+  }
+  void program_dying(int signal) override { report_death(signal); }
+  void child_reaped(bool has_failed) override { note_reaped_child(has_failed); }
+  void thread_continues() override { FileChange::continue_after_pause(); }
+  // The child may start threads, and must then stay out of the job's files.
+  void forked() override { settings->stats.clear(); }
+};
+
+constinit JobSaver job_saver;
+constinit bool is_successor = false;
+
+// It is the job's own file from then on.
+void forget_given_output() {
+  for (Given& given : job.gifts) {
+    if (given.number == STDOUT_FILENO) given.kind = Given::kClosed;
+  }
+}
+
+void open_output() {
+  const Opened file(settings->output, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+  struct stat status {};
+  long result = file.call(SYS_fstat, &status);
+  if (result == 0 && !S_ISREG(status.st_mode) && !S_ISCHR(status.st_mode))
+    os::fatal("NVTHREADS_OUTPUT must be a file, which ", settings->output, " is not");
+  if (result == 0) result = file.call(SYS_dup2, STDOUT_FILENO);
+  if (os::failed(result)) os::fatal("cannot write to ", settings->output, ": ", os::Errno{result});
+  mark_of(STDOUT_FILENO).is_exclusive = true;
+}
+
+void warn_of_emptied_outputs() {
+  for (const Given& given : job.gifts) {
+    if (given.kind != Given::kFile || !given.writes || given.appends || given.number != STDOUT_FILENO)
+      continue;
+    os::warn("if the shell empties ", located(given.path.view()),
+             " again (with >), this job cannot be resumed; use >> or --output");
+  }
+}
+
+// Finds out which job this run is, and holds its store.
+void find_job(LibraryFile& stored) {
+  job.root = os::current_directory();
+  job.boot = boot_number();
+  if (!settings->output.empty() && !settings->output.view().starts_with('/'))
+    settings->output = os::Text::of(job.root, "/", settings->output);
+  survey_gifts(job.gifts);
+  if (!settings->output.empty()) forget_given_output();
+  identify_job();
+  if (settings->store.empty()) settings->store = choose_store();
+  job.store = settings->store;
+  end_if_finished();
+  if (settings->fresh) return;
+  hand_over_to_library_in(settings->store, stored);
+  if (const auto status = StatusRecord::of_store(settings->store.view()); status && status->committed_at != 0)
+    stop_at_once_if_asked();
+}
+
+// Does not return if the job has a commit to go on from.
+Pages& open_job() {
+  LibraryFile stored;
+  if (!is_successor) find_job(stored);
+  claim_job();
+  Pages& pages = Pages::open(settings->fresh && !is_successor);
+  claim_job();
+  if (!is_successor && !pages.is_empty()) restore(pages, stored);
+  return pages;
+}
+
+// The store is empty.
+void begin_job() {
+  stop_by_default();
+  label_store();
+  store_library();
+  find_temporary_folders();
+  if (!settings->output.empty()) open_output();
+  mark_gifts();
+  warn_of_emptied_outputs();
+}
+
+}  // namespace
+
+void reclaim(config::Settings& given) {
+  finish_handover();
+  is_successor = inherit_job(given);
+}
+
+void start(config::Settings& given) {
+  settings = &given;
+  hold_stop_signal();
+  Pages& pages = open_job();
+  is_successor ? store_library() : begin_job();
+  open_status(!is_successor);
+  UndoLog::open_all(!is_successor);
+  find_unclaimed();
+  // They are those of a job that has been given up.
+  if (!is_successor && !hand_out_unclaimed()) os::abandon_program();
+  UndoLog::mirror_all();
+  job.undo_inode = undo_directory_inode();
+  // The programs that the job starts are no jobs, and must not find its store.
+  config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
+                            "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL",
+                            config::kJobVariable});
+  first_machine = Machine::current();
+  create_inputs();
+  if (is_successor) inherit_inputs();
+  process::saver = &job_saver;
+  watch_calls();
+  process::wake();
+  release_stop_signal();
+  process::in_runtime(copy_vdso);
+  start_committer(pages, true);
+}
+
+}  // namespace nv::resume

@@ -1,0 +1,132 @@
+#include "features/resume/status.h"
+
+#include <unistd.h>
+
+#include <memory>
+
+#include "os/futex.h"
+#include "os/immortal.h"
+#include "features/resume/job.h"
+#include "features/resume/paths.h"
+#include "features/resume/status_record.h"
+
+namespace nv::resume {
+namespace {
+
+constinit os::Immortal<os::File> status_file;
+constinit os::Lock status_lock;
+constinit std::atomic<Duration> quiet_since{};
+
+void set_line(StatusRecord::Line& line, std::string_view text) {
+  line = {};
+  std::copy_n(text.begin(), std::min(text.size(), line.size() - 1), line.begin());
+}
+
+// The lock's holder may have been killed.
+template <class Change>
+void update_status(Change change) {
+  const bool has_lock = status_lock.try_lock_for(100ms);
+  StatusRecord record = StatusRecord::read(*status_file).value_or(StatusRecord{});
+  set_line(record.command, job.identity.command.view());
+  change(record);
+  record.sum = record.checksum();
+  status_file->write_at(&record, sizeof record, 0);
+  if (has_lock) status_lock.unlock();
+}
+
+void warn_of_block(std::string_view what) {
+  os::warn(what, ", so the job is committed no more, and another run would start from before this");
+}
+
+os::Text describe_age(Duration age) {
+  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(std::max(age, 0ns)).count();
+  if (seconds < 120) return os::Text::of(seconds, " s");
+  return seconds < 7200 ? os::Text::of(seconds / 60, " min") : os::Text::of(seconds / 3600, " h");
+}
+
+}  // namespace
+
+// The objects may be those of a process that is gone.
+void open_status(bool is_new) {
+  status_lock.reset();
+  std::construct_at(&*status_file)
+      ->open(os::Text::of(settings->store, "/", kStatusFile).c_str(),
+             O_RDWR | O_CREAT | (is_new ? O_TRUNC : 0), 0600);
+  clear_obstacle();
+}
+
+void publish_obstacle(std::string_view what) {
+  update_status([&](StatusRecord& record) { set_line(record.obstacle, what); });
+}
+
+void clear_obstacle() {
+  if (!job.is_blocked) publish_obstacle("");
+}
+
+void publish_commit(Duration time) {
+  update_status([&](StatusRecord& record) {
+    record.committed_at = time.count();
+    record.has_used_output = std::ranges::any_of(job.gifts, [](const Given& given) {
+      return given.kind == Given::kFile && given.number == STDOUT_FILENO && given.is_used;
+    });
+  });
+}
+
+bool publish_failure(int status) {
+  bool is_repeated = false;
+  update_status([&](StatusRecord& record) { is_repeated = std::exchange(record.failure, status) == status; });
+  return is_repeated;
+}
+
+void report_obstacle(const os::Text& what) {
+  if (job.is_blocked) return;
+  publish_obstacle(what.view());
+  static constinit std::atomic<uint64_t> reported[32] = {};
+  const uint64_t sum = sum_of(what.view());
+  for (std::atomic<uint64_t>& entry : reported) {
+    uint64_t found = 0;
+    if (entry.compare_exchange_strong(found, sum))
+      os::warn(what, " cannot be resumed, so the job is not committed while that lasts");
+    if (found == 0 || found == sum) return;
+  }
+}
+
+void block(const os::Text& what) {
+  if (!job.is_blocked) block_aloud(what);
+}
+
+void block_aloud(const os::Text& what) {
+  job.is_blocked = true;
+  if (job.is_over) return;
+  publish_obstacle(what.view());
+  warn_of_block(what.view());
+}
+
+void block_quietly(const os::Text& what) {
+  if (job.is_blocked.exchange(true)) return;
+  publish_obstacle(what.view());
+  quiet_since = os::now();
+}
+
+void report_quiet_block() {
+  constexpr Duration kTimeToEnd = 10s;
+  if (quiet_since.load() == 0ns || os::now() < quiet_since.load() + kTimeToEnd) return;
+  quiet_since = 0ns;
+  if (const auto record = StatusRecord::read(*status_file)) warn_of_block(record->obstacle.data());
+}
+
+void announce_resuming(const os::Text& command, Duration committed_at) {
+  constexpr size_t kLongest = 200;
+  std::array<char, kLongest + 1> line{};
+  std::replace_copy_if(
+      command.view().begin(), command.view().begin() + std::min(kLongest, command.view().size()),
+      line.begin(), [](unsigned char each) { return each < ' '; }, ' ');
+  const time_t seconds = os::to_timespec(committed_at).tv_sec;
+  tm parts{};
+  std::array<char, 64> when{};
+  static_cast<void>(std::strftime(when.data(), when.size(), "%F %T %Z", localtime_r(&seconds, &parts)));
+  os::warn("resuming ", line.data(), command.view().size() > kLongest ? "..." : "", " from its commit of ",
+           when.data(), ", ", describe_age(os::read_clock(CLOCK_REALTIME) - committed_at), " ago");
+}
+
+}  // namespace nv::resume

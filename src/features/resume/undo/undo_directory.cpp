@@ -1,0 +1,133 @@
+#include "features/resume/undo/undo_directory.h"
+
+#include <climits>
+
+#include "os/files/file.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/job.h"
+#include "features/resume/undo/stash.h"
+#include "features/resume/undo/syncing.h"
+
+namespace nv::resume {
+namespace {
+
+constinit std::atomic<bool> is_mirroring{false};
+
+os::Text unfinished_in(const os::Text& side) { return undo_directory(side).add(".partial"); }
+
+bool is_present(const os::Text& path) { return os::sys(SYS_access, path.c_str(), F_OK) == 0; }
+
+// Returns 0 or an error.
+template <class Visit>
+long for_each_name_in(const os::Text& directory, Visit visit) {
+  const Opened file(directory, O_RDONLY | O_DIRECTORY);
+  alignas(dirent64) char buffer[kKiB] = {};
+  for (;;) {
+    const long size = file.call(SYS_getdents64, &buffer[0], sizeof buffer);
+    if (size <= 0) return size;
+    for (long offset = 0; offset < size;) {
+      const auto& entry = *reinterpret_cast<const dirent64*>(&buffer[offset]);
+      if (entry.d_name[0] != '.') visit(&entry.d_name[0]);
+      offset += entry.d_reclen;
+    }
+  }
+}
+
+void remove_flat(const os::Text& directory) {
+  for_each_name_in(
+      directory, [&](const char* name) { os::sys(SYS_unlink, os::Text::of(directory, "/", name).c_str()); });
+  os::sys(SYS_rmdir, directory.c_str());
+}
+
+long copy_entry(const os::Text& from, const os::Text& to) {
+  char target[PATH_MAX] = {};
+  const bool is_link = os::sys(SYS_readlink, from.c_str(), &target[0], sizeof target - 1) > 0;
+  return is_link ? os::sys(SYS_symlink, &target[0], to.c_str()) : copy_file(from, to);
+}
+
+long copy_undo_directory(const os::Text& from_side, const os::Text& to_side) {
+  const os::Text from = undo_directory(from_side);
+  const os::Text partial = unfinished_in(to_side);
+  remove_flat(partial);
+  long result = os::sys(SYS_mkdir, partial.c_str(), 0700);
+  const long listed = for_each_name_in(from, [&](const char* name) {
+    if (result == 0) result = copy_entry(os::Text::of(from, "/", name), os::Text::of(partial, "/", name));
+  });
+  if (result == 0) result = listed;
+  if (result == 0) result = sync_path(partial, SYS_fsync);
+  if (result == 0) result = os::sys(SYS_rename, partial.c_str(), undo_directory(to_side).c_str());
+  return result != 0 ? result : sync_path(to_side, SYS_fsync);
+}
+
+}  // namespace
+
+os::Text undo_directory(const os::Text& side) { return os::Text::of(side, "/undo"); }
+
+ino_t undo_directory_inode() {
+  struct stat status {};
+  os::sys(SYS_stat, undo_directory(settings->store).c_str(), &status);
+  return status.st_ino;
+}
+
+long sync_undo_directory() {
+  long result = 0;
+  aside(Copies::kDropped, [&] {
+    result = Opened(undo_directory(settings->store), O_RDONLY).call(SYS_fsync);
+    if (result == 0) result = Opened(settings->store, O_RDONLY).call(SYS_fsync);
+  });
+  return result;
+}
+
+void discard_stashes() {
+  for_each_name_in(undo_directory(settings->store), [](const char* name) {
+    if (const Stash stash = Stash::named(name); stash.number != 0) stash.discard();
+  });
+}
+
+void remove_undo_directories() {
+  drop_mirror();
+  discard_stashes();
+  remove_flat(undo_directory(settings->store));
+  remove_flat(unfinished_in(settings->store));
+}
+
+void recover_undo_directory() {
+  if (undo_directory_inode() != 0) return;
+  if (settings->replica.empty() || !is_present(undo_directory(settings->replica)))
+    refuse("it has lost ", undo_directory(settings->store), ", which takes its files back to the commit");
+  if (const long result = copy_undo_directory(settings->replica, settings->store); result != 0)
+    refuse("it cannot copy ", undo_directory(settings->replica), ": ", os::Errno{result});
+}
+
+bool has_mirror() { return is_mirroring; }
+
+bool start_mirror() {
+  is_mirroring = !settings->replica.empty();
+  if (!is_mirroring || is_present(undo_directory(settings->replica))) return is_mirroring;
+  long result = 0;
+  aside(Copies::kDropped, [&] { result = copy_undo_directory(settings->store, settings->replica); });
+  check_mirror(result);
+  return is_mirroring;
+}
+
+void drop_mirror() {
+  is_mirroring = false;
+  if (settings->replica.empty()) return;
+  const os::Text partial = unfinished_in(settings->replica);
+  remove_flat(partial);
+  if (os::sys(SYS_rename, undo_directory(settings->replica).c_str(), partial.c_str()) != 0) return;
+  sync_path(settings->replica, SYS_fsync);
+  remove_flat(partial);
+}
+
+void check_mirror(long result) {
+  if (!os::failed(result) || !is_mirroring.exchange(false)) return;
+  drop_mirror();
+  static constinit std::atomic<bool> has_warned{false};
+  if (!job.is_over && !has_warned.exchange(true)) {
+    os::warn("cannot write to ", undo_directory(settings->replica), ": ", os::Errno{result},
+             "; until that passes, the job cannot be resumed from its replica alone");
+  }
+}
+
+}  // namespace nv::resume

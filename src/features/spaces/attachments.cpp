@@ -1,0 +1,300 @@
+#include "features/spaces/attachments.h"
+
+#include "commit/files/file_segments.h"
+#include "os/atomic.h"
+#include "os/random.h"
+#include "process/safepoint.h"
+#include "features/spaces/exposure.h"
+
+namespace nv::spaces {
+
+constinit std::array<std::atomic<Address>, kMaxPools> pool_places{};
+
+namespace {
+
+using process::self;
+
+struct Holding {
+  Pool* pool;
+  uint32_t depth;        // 0 for a guest.
+  uint32_t write_depth;  // That of the first attachment that allows writing, or 0.
+};
+NV_PER_THREAD os::Array<Holding> holdings;
+
+// Those of the thread that last forked.
+constinit std::array<Holding, commit::kMostAttached> saved_holdings{};
+constinit size_t saved_count = 0;
+
+// Guarded by `pool_lock`.
+struct Window {
+  Pool* pool;
+  ByteRange range;
+};
+constinit std::array<Window, commit::kMostAttached> open_windows{};
+constinit size_t open_count = 0;
+// For reports.
+constinit std::array<Window, 1024> closed_windows{};
+constinit size_t closed_count = 0;
+
+// Counts the times that guests have lost something.
+constinit std::atomic<uint64_t> losses{0};
+constinit std::atomic<uint64_t> losses_settled{0};
+// For each thread that is a guest, one more than the count that it has seen; else 0.
+constinit std::atomic<uint64_t> guests_seen[process::kMaxThreads] = {};
+
+Holding* find_holding(const Pool& pool) {
+  Holding* found = std::ranges::find(holdings, &pool, &Holding::pool);
+  return found != holdings.end() ? found : nullptr;
+}
+
+void remove_holding(Holding& holding) {
+  holding = holdings.back();
+  holdings.pop_back();
+}
+
+Window* find_window(std::span<Window> windows, ByteRange range) {
+  const auto found =
+      std::ranges::find_if(windows, [&](const Window& each) { return each.range.overlaps(range); });
+  return found != windows.end() ? &*found : nullptr;
+}
+Window* find_open_window(ByteRange range) {
+  return find_window(std::span(open_windows).first(open_count), range);
+}
+
+long open_window(Pool& pool) {
+  if (open_count == open_windows.size()) return -EMFILE;
+  const size_t alignment = commit::vault_alignment(pool.extent());
+  const size_t size = align_up(pool.extent(), alignment);
+  for (int attempt = 0; attempt < 1024; ++attempt) {
+    const ByteRange range = os::random_place(commit::zone_for_attaching(), size, alignment);
+    if (range.overlaps(ByteRange::sized(pool.last_address, size)) || find_open_window(range) != nullptr)
+      continue;
+    open_windows[open_count++] = {&pool, range};
+    pool_places[pool.vault()].store(range.begin - commit::kVoidZone.begin, std::memory_order_relaxed);
+    pool.address = pool.last_address = range.begin;
+    begin_exposure(pool.exposure);
+    return 0;
+  }
+  return -ENOMEM;
+}
+
+void close_window(Pool& pool) {
+  Window& window = *find_open_window(ByteRange::sized(pool.address, 1));
+  closed_windows[closed_count++ % closed_windows.size()] =
+      std::exchange(window, open_windows[open_count - 1]);
+  --open_count;
+  pool_places[pool.vault()].store(0, std::memory_order_relaxed);
+  pool.address = 0;
+  end_exposure(pool.exposure);
+}
+
+// Interrupts those that have not, sleepers too, since the kernel may be using their buffers.
+bool have_guests_followed(uint64_t count) {
+  bool all = true;
+  for (process::Thread& thread : process::all_threads()) {
+    const uint64_t seen = guests_seen[thread.index()];
+    if (seen == 0 || seen > count || &thread == self.thread) continue;
+    process::interrupt(thread);
+    all = false;
+  }
+  return all;
+}
+
+// The thread keeps `depth` of its attachments. Returns whether guests must hear of it.
+bool reduce(Holding& holding, uint32_t depth) {
+  Pool& pool = *holding.pool;
+  const bool was_holder = std::exchange(holding.depth, depth) != 0;
+  const bool stops_writing = holding.write_depth > depth;
+  if (stops_writing) holding.write_depth = 0;
+  if (depth != 0 && !stops_writing) return false;
+  if (depth != 0) {
+    commit::show_vault(pool.vault(), pool.address, false);
+  } else {
+    pool.has_key.store(commit::hide_vault(pool.vault(), was_holder), std::memory_order_relaxed);
+    remove_holding(holding);
+  }
+  const os::Locked locked(pool_lock);
+  if (!was_holder) return --pool.guests, false;
+  const bool was_last_writer = stops_writing && --pool.writers == 0;
+  if (depth == 0 && --pool.holders == 0) close_window(pool);
+  if (pool.guests == 0 || (!was_last_writer && pool.holders != 0)) return false;
+  ++losses;
+  ++process::world_changes;
+  return true;
+}
+
+// A guest may still show one pool where the next would lie, so no window opens until all have followed.
+long begin_holding(Pool& pool) {
+  await_end_of_overdue_window(pool);
+  for (;; await_guests()) {
+    const os::Locked locked(pool_lock);
+    if (pool.opens == 0) return -EINVAL;
+    if (pool.holders == 0 && losses_settled != losses) continue;
+    if (const long result = pool.holders == 0 ? open_window(pool) : 0; result != 0) return result;
+    ++pool.holders;
+    if (find_holding(pool) != nullptr) {
+      --pool.guests;
+    } else {
+      holdings.push_back({&pool, 0, 0});
+    }
+    return 0;
+  }
+}
+
+// The thread comes to have that many attachments.
+long raise(Pool& pool, uint32_t depth, uint32_t write_depth) {
+  const bool is_new = hold_on(pool) == Hold::kNone;
+  if (const long result = is_new ? begin_holding(pool) : 0; result != 0) return result;
+  Holding& holding = *find_holding(pool);
+  holding.depth = depth;
+  const bool starts_writing = holding.write_depth == 0 && write_depth != 0;
+  if (starts_writing) {
+    holding.write_depth = write_depth;
+    const os::Locked locked(pool_lock);
+    ++pool.writers;
+  }
+  if ((!is_new && !starts_writing) ||
+      commit::show_vault(pool.vault(), pool.address, holding.write_depth != 0))
+    return 0;
+  if (reduce(holding, 0)) await_guests();
+  return -ENOMEM;
+}
+
+}  // namespace
+
+long attach(Pool& pool, bool writes) {
+  const Holding* holding = find_holding(pool);
+  const uint32_t depth = (holding != nullptr ? holding->depth : 0) + 1;
+  return depth != 0 ? raise(pool, depth, writes ? depth : 0) : -EMFILE;
+}
+
+long detach(Pool& pool) {
+  if (hold_on(pool) == Hold::kNone) return -EINVAL;
+  Holding& holding = *find_holding(pool);
+  if (reduce(holding, holding.depth - 1)) await_guests();
+  return 0;
+}
+
+long reach_safepoint(Pool& pool) {
+  if (hold_on(pool) == Hold::kNone) return -EINVAL;
+  if (!is_overdue(pool.exposure)) return 0;
+  const Holding before = *find_holding(pool);
+  const Address address = pool.address;
+  // Nobody must close it meanwhile.
+  const auto add_opens = [&](int count) {
+    const os::Locked locked(pool_lock);
+    pool.opens += count;
+  };
+  add_opens(1);
+  if (reduce(*find_holding(pool), 0)) await_guests();
+  const long result = raise(pool, before.depth, before.write_depth);
+  add_opens(-1);
+  return result != 0 ? result : pool.address != address ? 1 : 0;
+}
+
+// Another thread may be waiting for this one in the same way, and this one follows between the spells.
+void await_guests() {
+  const uint64_t count = losses;
+  follow_pools();
+  while (!have_guests_followed(count)) {
+    const process::Blocked blocked;
+    process::progress.wait_until([&] { return have_guests_followed(count); }, 1ms);
+  }
+  os::raise_to(losses_settled, count);
+}
+
+Hold hold_on(const Pool& pool) {
+  const Holding* holding = find_holding(pool);
+  return holding == nullptr || holding->depth == 0 ? Hold::kNone
+         : holding->write_depth != 0               ? Hold::kWrite
+                                                   : Hold::kRead;
+}
+
+Pool* pool_attached_at(Address address) {
+  const os::Locked locked(pool_lock);
+  const Window* window = find_open_window({address, address + 1});
+  return window != nullptr ? window->pool : nullptr;
+}
+
+void admit_guest(Address address) {
+  Window window{};
+  bool is_writable = false;
+  {
+    const os::Locked locked(pool_lock);
+    const Window* found = find_open_window({address, address + 1});
+    if (found == nullptr || hold_on(*found->pool) != Hold::kNone) return;
+    window = *found;
+    is_writable = window.pool->writers != 0;
+    if (guests_seen[self.index] == 0) guests_seen[self.index] = losses + 1;
+    if (find_holding(*window.pool) == nullptr) holdings.push_back({window.pool, 0, 0}), ++window.pool->guests;
+  }
+  if (!commit::show_vault(window.pool->vault(), window.range.begin, is_writable))
+    os::fatal("there is no room to map the pool \"", &window.pool->name[0], "\" in another thread");
+}
+
+void explain_pool_fault(Address address, process::Access access, os::Text& line) {
+  const os::Locked locked(pool_lock);
+  if (const Window* window = find_open_window({address, address + 1})) {
+    const Pool& pool = *window->pool;
+    line.add(address - window->range.begin >= pool.extent() ? ", past the end of" : ", in", " the pool \"",
+             &pool.name[0], "\"");
+    if (address - window->range.begin < pool.extent())
+      line.add(access == process::Access::kWrite ? ", which is attached read-only"
+                                                 : ", which is never executable");
+    return;
+  }
+  for (size_t age = 1; age <= std::min(closed_count, closed_windows.size()); ++age) {
+    const Window& window = closed_windows[(closed_count - age) % closed_windows.size()];
+    if (window.range.contains(address))
+      return void(line.add(", where the pool \"", &window.pool->name[0],
+                           "\" lay until it was detached: keep ids across a detach, and not pointers"));
+  }
+  line.add(", where no pool is attached: was the pointer kept across a detach?");
+}
+
+// What a guest may still use comes back at its next fault.
+void follow_pools() {
+  const uint64_t seen = guests_seen[self.index];
+  if (seen == 0 || seen > losses) return;
+  for (size_t i = holdings.size(); i-- > 0;) {
+    if (holdings[i].depth == 0) reduce(holdings[i], 0);
+  }
+  guests_seen[self.index] = 0;
+  process::progress.notify();
+}
+
+void forget_holds() { holdings = {}; }
+
+void save_holds() {
+  saved_count = std::ranges::copy(holdings, saved_holdings.begin()).out - saved_holdings.begin();
+}
+
+// The parent's other threads are gone, and what only they had attached is detached.
+void inherit_holds() {
+  for (const Window& window : std::span(open_windows).first(open_count))
+    window.pool->holders = window.pool->writers = window.pool->guests = 0;
+  std::ranges::fill(guests_seen, 0);
+  losses_settled = losses.load();
+  holdings = {};
+  for (Holding holding : std::span(saved_holdings).first(saved_count)) {
+    // A guest has nobody to depend on any more, and becomes a holder.
+    holding.depth = std::max(holding.depth, 1U);
+    holdings.push_back(holding);
+    holding.pool->holders = 1;
+    holding.pool->writers = holding.write_depth != 0 ? 1 : 0;
+  }
+  for (size_t i = open_count; i-- > 0;) {
+    if (open_windows[i].pool->holders == 0) close_window(*open_windows[i].pool);
+  }
+}
+
+// It cannot wait here, so the next window waits in its place.
+void drop_holds() {
+  bool concerns_guests = false;
+  while (!holdings.empty()) concerns_guests |= reduce(holdings.back(), 0);
+  guests_seen[self.index] = 0;
+  process::progress.notify();
+  if (concerns_guests) have_guests_followed(losses);
+}
+
+}  // namespace nv::spaces

@@ -1,0 +1,38 @@
+// Attaching and detaching pools.
+//
+// A holder shows the pool from its own attach to its own detach, so holders never have to disturb each other.
+// A guest has been handed a pointer: it shows the pool when it faults, and is interrupted to hide it again.
+#pragma once
+
+#include "process/hooks.h"
+#include "features/spaces/pools.h"
+
+namespace nv::spaces {
+
+// For each pool, its address less the start of commit::kVoidZone, or 0 while it is detached.
+NV_EXTERN std::array<std::atomic<Address>, kMaxPools> pool_places;
+
+// These may wait at a safepoint.
+long attach(Pool& pool, bool writes);
+long detach(Pool& pool);
+// Returns 1 if the pool has moved.
+long reach_safepoint(Pool& pool);
+// Until no guest shows a pool that it may not.
+void await_guests();
+
+enum class Hold : uint8_t { kNone, kRead, kWrite };
+// What the calling thread's own attachments allow.
+Hold hold_on(const Pool& pool);
+// Null if none is attached there.
+Pool* pool_attached_at(Address address);
+
+// This folder's part in commit::VaultClient.
+void admit_guest(Address address);
+void explain_pool_fault(Address address, process::Access access, os::Text& line);
+void follow_pools();
+void forget_holds();
+void drop_holds();
+void save_holds();
+void inherit_holds();
+
+}  // namespace nv::spaces

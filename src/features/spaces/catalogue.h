@@ -1,0 +1,44 @@
+// Reading and changing the catalogue. Callers that could add the same entry take turns.
+#pragma once
+
+#include "heap/names.h"
+#include "features/spaces/layout.h"
+
+namespace nv::spaces {
+
+// The longest text that any entry has room for.
+constexpr size_t kLongestText = heap::NameRecord::kLongest - 16;
+
+inline heap::Named find_entry(const Entry& entry) { return heap::find_named(entry.name().view()); }
+// Returns false if there is no room.
+bool add_entry(const Entry& entry, std::span<const std::byte> contents);
+void remove_entry(void* contents);
+
+// Ends the program, saying that the store is damaged.
+[[noreturn]] void refuse_entry(const heap::Named& entry);
+// Null for no entry. One of another size is refused.
+template <class Record>
+Record* record_in(const heap::Named& entry) {
+  if (entry.object != nullptr && entry.size != sizeof(Record)) refuse_entry(entry);
+  return static_cast<Record*>(entry.object);
+}
+template <class Record>
+Record* find_record(const Entry& entry) {
+  return record_in<Record>(find_entry(entry));
+}
+template <class Record>
+bool add_record(const Entry& entry, const Record& record) {
+  return add_entry(entry, std::as_bytes(std::span(&record, 1)));
+}
+
+// Calls visit(entry, its object), which may remove it.
+template <class Visit>
+void for_each_entry(Visit visit) {
+  char name[heap::NameRecord::kLongest + 1];
+  heap::Named named;
+  for (size_t cursor = 0; (named = heap::next_named(cursor, name, heap::Names::kHidden)).object != nullptr;) {
+    if (const std::optional<Entry> entry = Entry::of({&name[0], named.name_length})) visit(*entry, named);
+  }
+}
+
+}  // namespace nv::spaces

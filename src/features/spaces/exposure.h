@@ -1,0 +1,32 @@
+// Measuring and bounding the time for which pools are attached.
+#pragma once
+
+#include "features/spaces/pools.h"
+
+namespace nv::spaces {
+
+// These two need `pool_lock`.
+void begin_exposure(Exposure& exposure);
+void end_exposure(Exposure& exposure);
+
+void set_bound(Pool& pool, Duration bound);
+bool is_overdue(const Exposure& exposure);
+// For a thread that has not attached the pool. Waits at a safepoint, and not for long.
+void await_end_of_overdue_window(Pool& pool);
+
+// In seconds.
+struct ExposureReport {
+  double attached;
+  double share;
+  double longest;
+  uint64_t windows;
+  uint64_t overruns;
+  int entropy_bits;
+};
+ExposureReport report_exposure(const Pool& pool);
+
+// Writes the statistics' member on the pools that this run has opened, if any, with a comma in front. It may
+// run on the supervisor, once the threads are gone.
+long write_exposures(const os::File& file);
+
+}  // namespace nv::spaces

@@ -1,0 +1,87 @@
+#include "features/spaces/pool_objects.h"
+
+#include "commit/segments/segments.h"
+#include "os/cpu.h"
+#include "features/spaces/attachments.h"
+#include "features/spaces/metadata.h"
+
+namespace nv::spaces {
+namespace {
+
+// Calls work(books, whether it may write), with the pool attached.
+template <class Work>
+long with_books(Pool& pool, Work work) {
+  const Hold hold = hold_on(pool);
+  if (const long result = hold == Hold::kNone ? attach(pool, true) : 0; result != 0) return result;
+  long result = 0;
+  {
+    Books books(pool.vault(), pool.arena());
+    result = work(books, hold != Hold::kRead);
+  }
+  if (hold == Hold::kNone) detach(pool);
+  return result;
+}
+
+// A block that is reused goes on counting, so a stale id stays stale for as long as it can. Any other starts
+// anywhere.
+long allocate(const Pool& pool, Books& books, size_t size, ObjectId& object) {
+  const auto make_header = [&](Address block) {
+    const size_t offset = block + sizeof(ObjectHeader) - pool.address;
+    const ObjectId freed{~at<ObjectHeader>(block)->id};
+    const bool was_here = freed.pool() == pool.vault() && freed.offset() == offset;
+    const uint64_t before = was_here ? freed.generation() : os::cycles() * 0x9e3779b97f4a7c15 >> 32;
+    object = ObjectId::of(pool.vault(), before % (ObjectId::kGenerations - 1) + 1, offset);
+    return ObjectHeader{size, object.bits};
+  };
+  return size <= kLargestPool && books.allocate(sizeof(ObjectHeader) + size, make_header) != 0 ? 0 : -ENOMEM;
+}
+
+// Null unless a live object starts there.
+ObjectHeader* header_of(const Books& books, Address object) {
+  const Address block = object - sizeof(ObjectHeader);
+  return books.arena().size_of(block) != 0 ? at<ObjectHeader>(block) : nullptr;
+}
+
+}  // namespace
+
+long allocate_in_pool(Pool& pool, size_t size, ObjectId& object) {
+  return with_books(pool, [&](Books& books, bool writes) {
+    return writes ? allocate(pool, books, size, object) : -EACCES;
+  });
+}
+
+long find_pool_root(Pool& pool, size_t size, ObjectId& object) {
+  return with_books(pool, [&](Books& books, bool writes) -> long {
+    // Finding the root makes the thread depend on its making, and on no other allocation.
+    const commit::Key key = commit::key_in_vault(pool.vault(), 1);
+    commit::acquire(key);
+    heap::Arena::Root& root = books.arena().root();
+    if (root.offset != 0)
+      return object = {at<ObjectHeader>(pool.address + root.offset)->id}, root.size == size ? 0 : -EEXIST;
+    const long result = writes ? allocate(pool, books, size, object) : -EACCES;
+    if (result == 0) root = {object.offset() - sizeof(ObjectHeader), size}, commit::publish_early(key);
+    return result;
+  });
+}
+
+long free_in_pool(ObjectId object) {
+  Pool& pool = pool_table[object.pool()];
+  return with_books(pool, [&](Books& books, bool writes) -> long {
+    ObjectHeader* header = header_of(books, pool.address + object.offset());
+    if (header == nullptr || header->id != object.bits) return -ESTALE;
+    if (!writes) return -EACCES;
+    if (books.deallocate(address_of(header))) header->id = ~object.bits;
+    return 0;
+  });
+}
+
+long identify(Address address, ObjectId& object) {
+  Pool* pool = pool_attached_at(address);
+  if (pool == nullptr) return -EINVAL;
+  return with_books(*pool, [&](const Books& books, bool /*writes*/) -> long {
+    const ObjectHeader* header = header_of(books, address);
+    return header != nullptr ? (object = {header->id}, 0) : -EINVAL;
+  });
+}
+
+}  // namespace nv::spaces

@@ -1,0 +1,67 @@
+// The table of pools, and creating, opening and destroying them. See also attachments.h and pool_objects.h.
+#pragma once
+
+#include <atomic>
+
+#include "os/files/file.h"
+#include "os/futex.h"
+#include "process/per_thread.h"
+#include "features/spaces/layout.h"
+#include "store/error.h"
+
+namespace nv::spaces {
+
+// In cycles of os::cycles().
+struct Exposure {
+  uint64_t first_opened;
+  uint64_t since;  // Of the window that is open.
+  uint64_t attached;
+  uint64_t longest;
+  uint64_t windows;
+  uint64_t overruns;
+  uint64_t bound;  // 0 for none.
+  std::atomic<uint64_t> due;
+};
+
+// One for each id, whether or not there is such a pool.
+struct Pool {
+  static constexpr size_t kLongestName = 255;
+
+  size_t size;
+  uint32_t opens;
+  pid_t creator;     // The thread, if it was in this run.
+  uint32_t holders;  // Threads that have attached it, those of them that may write, and others that show it.
+  uint32_t writers;
+  uint32_t guests;
+  std::atomic<Address> address;  // 0 while it is detached.
+  Address last_address;
+  std::atomic<bool> has_key;
+  Exposure exposure;
+  char name[kLongestName + 1];
+
+  VaultId vault() const;
+  heap::Arena arena() const { return pool_arena(address, size); }
+  size_t extent() const { return pool_arena(0, size).data().end; }
+};
+
+// Guards the pools. Its holder must not touch a vault.
+NV_EXTERN os::Lock pool_lock;
+NV_EXTERN Pool* pool_table;
+NV_EXTERN VaultId highest_pool;
+inline VaultId Pool::vault() const { return static_cast<VaultId>(this - pool_table); }
+
+// Both return its vault.
+long create_pool(std::string_view name, size_t size);
+long open_pool(std::string_view name);
+
+// The named object that stands for the open pool with this handle, or null if it is no such handle.
+const void* find_entry_of_pool(const void* handle);
+long close_pool(Pool& pool);
+long destroy_pool(std::string_view name);
+
+// For this folder.
+bool reserve_pools(store::Error& error);
+void define_pool(const PoolRecord& record);
+void close_unmade_pools();
+
+}  // namespace nv::spaces

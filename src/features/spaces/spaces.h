@@ -1,0 +1,62 @@
+// The spaces layer: spaces and pools, each a vault with an arena in it, and the catalogue that names them.
+//
+// Invariants:
+//   - The catalogue alone says what exists, and changes in the caller's region. A vault that it does not list
+//     is destroyed when this layer next starts.
+//   - A thread is in a space, or has a pool attached, only while that cannot be destroyed.
+//
+// The functions of this folder are for the program's side of the gate, need a RuntimeScope, and return a
+// negated errno value if they fail.
+#pragma once
+
+#include "features/spaces/layout.h"
+#include "store/error.h"
+
+namespace nv::spaces {
+
+// Call it once, when the store is open and the runtime awake; a failure is final. `identity` is the program's
+// path, or empty for that of its executable.
+bool start(std::string_view identity, store::Error& error);
+// Whether this is a forked child of a program that had started. Needs no scope.
+bool is_forked();
+
+// After the calling thread has rolled back: takes it out of a space, and closes pools, that no longer exist.
+void follow_roll_back();
+
+// These return a vault. The first creates the program's main space if need be.
+long enter_main_space();
+long create_space();
+// Where the main thread last was, or else the main space.
+long enter_last_space();
+
+long enter_space(VaultId space);
+void leave_space();
+long grant(VaultId space, std::string_view program);
+// Those that the program may enter, in order.
+void list_spaces(os::Array<int>& spaces);
+
+// A space is killed in two steps. After the first, nobody can enter it.
+long unlist_space(VaultId space);
+void destroy_space(VaultId space);
+
+// While one exists, the calling thread is in that space, and no other can switch.
+class Visit {
+ public:
+  explicit Visit(VaultId space);
+  ~Visit();
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+
+  long error() const { return error_; }
+
+ private:
+  VaultId home_;
+  bool is_away_;
+  long error_;
+};
+
+// For this folder.
+void define_space(VaultId space);
+void note_stored_space(VaultId space);
+
+}  // namespace nv::spaces

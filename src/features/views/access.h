@@ -1,0 +1,77 @@
+// What the calling thread may do, and making its page tables agree with its view. For the files of this
+// folder.
+#pragma once
+
+#include "heap/arena.h"
+#include "heap/heap.h"
+#include "features/views/persistent.h"
+#include "features/views/tables.h"
+#include "features/views/views.h"
+
+namespace nv::views {
+
+using heap::Arena;
+
+NV_EXTERN Row held;  // For each thread.
+
+Arena persistent_arena_in(Address block);
+inline Arena arena_of(DomainId domain) {
+  return domain < kFirstPersistent
+             ? Arena(slot_of(domain))
+             : persistent_arena_in(persistent_blocks[domain - kFirstPersistent].address);
+}
+// kNoDomain if it lies in none.
+DomainId domain_at(Address address);
+
+// The data of a domain that earlier views have left in it, and the part of that which the caller may not
+// reach.
+inline ByteRange retired_part(DomainId domain) {
+  return ByteRange::sized(arena_of(domain).data().begin, domain_table[domain].retired_bytes);
+}
+inline ByteRange hidden_part(DomainId domain) {
+  return own_view != kMainView ? retired_part(domain) : ByteRange{};
+}
+
+// Ends the program if it fails.
+void protect_in_thread(ByteRange range, int protection);
+// Makes the calling thread's mappings of a volatile domain what they should be, whatever they are.
+void protect_domain(DomainId domain);
+
+int protection_of(Privileges privileges);
+int protection_of_books(Privileges privileges);
+
+// At a safepoint, without the table's lock.
+void follow();
+// The next follow() applies all of the view; with `distrust`, as if to mappings that are new.
+void forget_view(bool distrust);
+// For a thread that is exiting, whose view may go and its id be reused at any time.
+void stop_following();
+// Returns once every thread has followed all changes so far.
+void spread_changes();
+
+// Changes the calling thread alone, until its view next changes.
+void hold(DomainId domain, Privileges privileges);
+// Adds them to the view, and applies them in the calling thread at once. Others follow in their own time.
+void take_privileges(DomainId domain, Privileges privileges);
+
+// Lets the runtime work on a domain that the calling thread may not use. It must reach no safepoint.
+class Borrowed {
+ public:
+  explicit Borrowed(DomainId domain) : domain_(domain), before_(held[domain]) {
+    hold(domain, before_ | kOwnership);
+  }
+  ~Borrowed() { hold(domain_, before_); }
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+
+ private:
+  DomainId domain_;
+  Privileges before_;
+};
+
+// Makes the range fault for the calling thread, in place of the one before.
+void set_stack_guard(ByteRange guard);
+// After the protection of its domain has been set anew.
+void restore_stack_guard();
+
+}  // namespace nv::views

@@ -1,0 +1,123 @@
+#include "features/views/judgement.h"
+
+#include <sys/mman.h>
+
+#include "process/self.h"
+#include "process/signals/page_fault.h"
+#include "features/views/access.h"
+#include "features/views/protections.h"
+#include "features/views/sites.h"
+#include "features/views/zone.h"
+
+namespace nv::views {
+namespace {
+
+using process::Verdict;
+
+struct Attempt {
+  int protection;  // What would allow it.
+  std::string_view verb;
+};
+
+constexpr Attempt kWriting{PROT_WRITE, "write"};
+
+Attempt attempt_in(const ucontext_t& context) {
+  if (process::is_fetch_fault(context.uc_mcontext.gregs)) return {PROT_EXEC, "execute"};
+  return process::is_write_fault(context.uc_mcontext.gregs) ? kWriting : Attempt{PROT_READ, "read"};
+}
+
+bool is_in_books(DomainId domain, Address address) { return arena_of(domain).books().contains(address); }
+
+bool lies_in_data(ByteRange range) {
+  return os::kDomainZone.contains(range.begin) &&
+         (arena_of(slot_at(range.begin)).data() & range).size() == range.size();
+}
+
+int allowed_at(DomainId domain, Address address) {
+  if (is_in_books(domain, address)) return protection_of_books(held[domain]);
+  if (hidden_part(domain).contains(address)) return PROT_NONE;
+  // The rest is what a persistent domain's block has to spare.
+  return arena_of(domain).data().contains(address) ? protection_of(held[domain]) : PROT_READ | PROT_WRITE;
+}
+
+bool is_audited(DomainId domain) { return mode == config::Views::kAudit && is_implicit(domain); }
+
+// View 0 gets this only when it needs it, so that its heap and the other views' stacks never run.
+bool may_come_to_execute(DomainId domain) {
+  if (is_audited(domain)) return domain_table[domain].holds_code;
+  return own_view == kMainView &&
+         (domain_table[domain].kind == Domain::kExplicit || (domain == kMainDomain && allows_global));
+}
+
+Verdict judge(Address address, const Attempt& attempt) {
+  const DomainId domain = domain_at(address);
+  if (domain == kNoDomain || (allowed_at(domain, address) & attempt.protection) != 0)
+    return Verdict::kNoObjection;
+  const bool in_books = is_in_books(domain, address);
+  if (attempt.protection == PROT_EXEC) {
+    if (in_books || !may_come_to_execute(domain)) return Verdict::kDenied;
+    take_privileges(domain, kOwnership | kExecute);
+  } else {
+    if (!is_audited(domain)) return Verdict::kDenied;
+    allow_crossing(domain, in_books ? "free or resize a block, with books at" : attempt.verb, address);
+  }
+  return Verdict::kMended;
+}
+
+}  // namespace
+
+Verdict judge_fault(Address address, const ucontext_t& context) {
+  return judge(address, attempt_in(context));
+}
+
+bool may_pass_on(ByteRange range, bool is_written) {
+  const Attempt attempt{is_written ? PROT_WRITE : PROT_READ, "pass to the kernel"};
+  const process::RuntimeScope scope;
+  return domain_at(range.begin) == domain_at(range.end - 1) &&
+         judge(range.begin, attempt) != Verdict::kDenied && judge(range.end - 1, attempt) != Verdict::kDenied;
+}
+
+// It reaches every thread, so it takes the right to write.
+long protect_for_program(ByteRange range, int protection) {
+  if (!lies_in_data(range)) return -EACCES;
+  const DomainId domain = slot_at(range.begin);
+  if (is_audited(domain)) {
+    if ((protection & PROT_EXEC) != 0) domain_table[domain].holds_code = true;
+    allow_crossing(domain, "protect", range.begin);
+  } else if ((allowed_at(domain, range.begin) & PROT_WRITE) == 0 ||
+             ((protection & ~protection_of(held[domain])) != 0 &&
+              judge(range.begin, {PROT_EXEC, ""}) != Verdict::kMended)) {
+    return -EACCES;
+  }
+  {
+    const os::Locked locked(table_lock);
+    // Its threads could not follow.
+    if (is_held_by_sealed_view(domain)) return -EACCES;
+    if (const long result = set_protection(range, protection); result != 0) return result;
+  }
+  spread_changes();
+  return 0;
+}
+
+long clear_for_program(ByteRange range) {
+  if (!lies_in_data(range) || judge(range.begin, kWriting) == Verdict::kDenied) return -EACCES;
+  return discard(range) ? 0 : -EPERM;
+}
+
+void explain_fault(Address address, const ucontext_t& context, os::Text& line) {
+  const DomainId domain = domain_at(address);
+  line.add("denied: thread ", process::self.thread->pid.load(), " in view ", own_view, " may not ",
+           attempt_in(context).verb, " ", os::Hex{address}, " in domain ", domain);
+  if (is_in_books(domain, address)) line.add(", among its allocator's books");
+  if (retired_part(domain).contains(address)) {
+    line.add(", in a block that an exited thread has left");
+  } else if (is_implicit(domain)) {
+    line.add(", which is private to view ", domain_table[domain].owner);
+    if (mode == config::Views::kAuto) line.add(". If threads must share it, run with NVTHREADS_VIEWS=audit");
+  } else if (!is_live_domain(domain)) {
+    line.add(domain_table[domain].kind == Domain::kLost ? ", which a forked child does not get"
+                                                        : ", which does not exist");
+  }
+}
+
+}  // namespace nv::views

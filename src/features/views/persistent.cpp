@@ -1,0 +1,169 @@
+#include "features/views/persistent.h"
+
+#include "commit/regions/regions.h"
+#include "commit/regions/lock_proxies.h"
+#include "commit/segments/segments.h"
+#include "heap/names.h"
+#include "process/safepoint.h"
+#include "features/views/access.h"
+#include "features/views/allocation.h"
+#include "features/views/lifetimes.h"
+#include "features/views/views.h"
+
+namespace nv::views {
+
+constinit DomainHost* domain_host = nullptr;
+
+namespace {
+
+constexpr uint32_t kLayoutVersion = 1;
+
+constinit os::Lock turn_lock;
+
+long index_of_block(Block block) {
+  const auto* found = std::ranges::find(persistent_blocks, block);
+  return found != persistent_blocks.end() ? found - persistent_blocks.begin() : -ENOMEM;
+}
+
+// Every view must hear, since the addresses are open to all as long as they are ordinary heap.
+void set_block(DomainId domain, Block block) {
+  {
+    const os::Locked locked(table_lock);
+    persistent_blocks[domain - kFirstPersistent] = block;
+    domain_table[domain].kind = block.address != 0 ? Domain::kExplicit : Domain::kFree;
+    privilege_table[kMainView][domain] = block.address != 0 ? kOwnership : 0;
+    for (size_t view = 0; view < used_views().size(); ++view) note_change(view);
+  }
+  commit::has_secrets = true;
+  spread_changes();
+}
+
+long add(Block block) {
+  if (const long known = index_of_block(block); known >= 0) return kFirstPersistent + known;
+  const long vacant = index_of_block({});
+  if (vacant < 0) os::fatal("the store ", commit::store_path(), " has too many memory domains");
+  set_block(kFirstPersistent + vacant, block);
+  return kFirstPersistent + vacant;
+}
+
+long add(const heap::Named& named, std::string_view name) {
+  if (named.size != kPersistentBlockSize || named.version != kLayoutVersion)
+    os::fatal("the store ", commit::store_path(), " has a memory domain in an unknown format: ", name);
+  return add({address_of(named.object)});
+}
+
+// Nothing that other threads put into it may outlast its making.
+void publish_making(Address block) {
+  commit::publish_early(commit::key_of_object(at(persistent_arena_in(block).books().begin)));
+}
+
+}  // namespace
+
+// Its holder waits for other threads to follow, so they must do so between attempts.
+PersistentTurn::PersistentTurn() {
+  while (!turn_lock.try_lock()) {
+    const process::Blocked blocked;
+    os::sleep_for(200us);
+  }
+}
+
+PersistentTurn::~PersistentTurn() { turn_lock.unlock(); }
+
+void PersistentTurn::reset() { turn_lock.reset(); }
+
+void adopt_stored_domains() {
+  const PersistentTurn turn;
+  char name[heap::NameRecord::kLongest + 1];
+  heap::Named named;
+  for (size_t cursor = 0; (named = heap::next_named(cursor, name)).object != nullptr;) {
+    if (std::string_view(name).starts_with(kDomainPrefix)) add(named, name);
+  }
+}
+
+// A region could be aborted, and the tables cannot follow that.
+long open_persistent_domain(std::string_view name) {
+  if (!is_manager()) return -EPERM;
+  if (commit::in_region()) return -EDEADLK;
+  const os::Text full = os::Text::of(kDomainPrefix, name);
+  if (full.view().size() > heap::NameRecord::kLongest) return -ENAMETOOLONG;
+  const PersistentTurn turn;
+  heap::Named named = heap::find_named(full.view());
+  if (named.object == nullptr) {
+    if (any_view_is_sealed()) return -EBUSY;
+    if (index_of_block({}) >= 0)
+      named = heap::find_or_create(full.view(), kPersistentBlockSize, kLayoutVersion);
+    if (named.object == nullptr) return -ENOMEM;
+    publish_making(address_of(named.object));
+  }
+  return add(named, full.view());
+}
+
+// A crash between the two steps leaves the domain empty.
+long destroy_persistent_domain(DomainId domain) {
+  if (commit::in_region()) return -EDEADLK;
+  const PersistentTurn turn;
+  if (!is_within_reach(domain)) return -EXDEV;
+  if (const long result = withdraw_domain(domain); result != 0) return result;
+  const auto [block, vault] = persistent_blocks[domain - kFirstPersistent];
+  if (vault != 0) domain_host->emptying(block);
+  {
+    const Borrowed borrowed(domain);
+    commit::end_unlocked_writes();
+    commit::drop_shadows(arena_of(domain).used_data());
+    commit::discard(ByteRange::sized(block, kPersistentBlockSize));
+    commit::refresh();
+  }
+  set_block(domain, {});
+  vault != 0 ? domain_host->deallocate(block) : heap::deallocate(at(block));
+  return 0;
+}
+
+void adopt_domain_in(store::VaultId vault, Address block) {
+  const PersistentTurn turn;
+  add({block, vault});
+}
+
+long create_domain_in_window() {
+  if (!is_manager()) return -EPERM;
+  if (commit::in_region()) return -EDEADLK;
+  const PersistentTurn turn;
+  const long block = index_of_block({}) >= 0 ? domain_host->allocate() : -ENOMEM;
+  if (block < 0) return block;
+  publish_making(block);
+  return add({static_cast<Address>(block), commit::window_vault});
+}
+
+void forget_vault(store::VaultId vault) {
+  for (size_t view = 0; view < used_views().size(); ++view) {
+    if (vault_of_view(view) == vault) kill_view(view);
+  }
+  const PersistentTurn turn;
+  for (DomainId domain = kFirstPersistent; domain < kMaxDomains; ++domain) {
+    if (vault_of_domain(domain) == vault && withdraw_domain(domain) == 0) set_block(domain, {});
+  }
+}
+
+bool has_views_or_domains_in(store::VaultId vault) {
+  return std::ranges::count(persistent_blocks, vault, &Block::vault) != 0 ||
+         std::ranges::any_of(used_views(), [&](const View& view) {
+           return view.state == View::kOpen && view.vault == vault;
+         });
+}
+
+store::VaultId vault_of_domain(long domain) {
+  return domain >= kFirstPersistent && domain < kMaxDomains
+             ? persistent_blocks[domain - kFirstPersistent].vault
+             : 0;
+}
+
+store::VaultId vault_of_view(long view) {
+  return view >= 0 && view < kMaxViews && view_table[view].state != View::kFree ? view_table[view].vault : 0;
+}
+
+void bind_view(ViewId view, store::VaultId vault) { view_table[view].vault = vault; }
+
+bool is_within_reach(long domain) {
+  return vault_of_domain(domain) == 0 || vault_of_domain(domain) == commit::window_vault;
+}
+
+}  // namespace nv::views

@@ -1,0 +1,63 @@
+// Domains in the store. Each is one block that holds an arena: a named one in the heap, or one in a vault.
+#pragma once
+
+#include <string_view>
+
+#include "store/extents.h"
+#include "features/views/ids.h"
+
+namespace nv::views {
+
+// What the names of their blocks begin with.
+constexpr std::string_view kDomainPrefix = "nvthreads:memdom:";
+
+// These are called as those of views.h are. The first hides the domains that a store holds, as soon as it is
+// open.
+void adopt_stored_domains();
+long open_persistent_domain(std::string_view name);
+long destroy_persistent_domain(DomainId domain);
+
+constexpr size_t kPersistentSize = kGiB;
+// The store's blocks are aligned to a span only, so a persistent domain's has this much to spare.
+constexpr size_t kPersistentBlockSize = kPersistentSize + 192 * kKiB;
+
+// Those who allocate and free blocks in the vault that is in the window.
+class DomainHost {
+ public:
+  // Returns the address of a zeroed block, or an error.
+  virtual long allocate() = 0;
+  // The block is about to be emptied, and has been.
+  virtual void emptying(Address block) = 0;
+  virtual void deallocate(Address block) = 0;
+
+ protected:
+  ~DomainHost() = default;
+};
+NV_EXTERN DomainHost* domain_host;
+
+void adopt_domain_in(store::VaultId vault, Address block);
+long create_domain_in_window();
+// The vault is about to be destroyed, and no thread is in it. Kills its domains and its views.
+void forget_vault(store::VaultId vault);
+bool has_views_or_domains_in(store::VaultId vault);
+
+// 0 for none. A view is bound to its vault before it has threads.
+store::VaultId vault_of_domain(long domain);
+store::VaultId vault_of_view(long view);
+void bind_view(ViewId view, store::VaultId vault);
+// Whether it lies in no vault, or in the one in the calling thread's window.
+bool is_within_reach(long domain);
+
+// While one exists, no persistent domain comes or goes. It waits at a safepoint.
+class PersistentTurn {
+ public:
+  PersistentTurn();
+  ~PersistentTurn();
+  PersistentTurn(const PersistentTurn&) = delete;
+  PersistentTurn& operator=(const PersistentTurn&) = delete;
+
+  // In a forked child.
+  static void reset();
+};
+
+}  // namespace nv::views

@@ -1,0 +1,56 @@
+// Allocation sites: where in the program a block was allocated, and so which domain it goes into. A thread's
+// start function is the site of its stack. For the files of this folder.
+#pragma once
+
+#include <string_view>
+
+#include "features/views/access.h"
+
+namespace nv::views {
+
+// Learns where strdup and operator new keep their own return addresses while they call malloc.
+void find_wrappers();
+
+struct Wrapper {
+  Address call;   // Where malloc returns to.
+  size_t height;  // How many words above that on the stack its own return address lies.
+};
+
+struct KnownSite {
+  Address site : 48;
+  Address domain : 16;  // kMainDomain stands for the view's private domain.
+};
+
+NV_EXTERN std::array<Wrapper, 3> wrappers;
+NV_EXTERN Wrapper* wrapper_in_probe;
+NV_EXTERN std::array<KnownSite, 512> known_sites;  // For each thread.
+void measure_wrapper(const Address* return_slot);
+DomainId look_up_site(Address site);
+
+// The caller of malloc, or of a wrapper.
+inline Address site_of(const Address* return_slot) {
+  if (wrapper_in_probe != nullptr) [[unlikely]] {
+    measure_wrapper(return_slot);
+  }
+  for (const Wrapper& wrapper : wrappers) {
+    if (wrapper.call == *return_slot) return return_slot[wrapper.height];
+  }
+  return *return_slot;
+}
+
+// For the calling thread. kNoDomain if the site is to be shared. In an audit, each view has a domain for each
+// site, so that a fault names the site.
+inline DomainId domain_for(Address site) {
+  KnownSite& known = known_sites[(site ^ site >> 9) % known_sites.size()];
+  if (known.site != site) [[unlikely]] {
+    known = {site, look_up_site(site)};
+  }
+  return known.domain == kMainDomain ? view_table[own_view].home : static_cast<DomainId>(known.domain);
+}
+// In a new thread.
+void forget_sites();
+
+// In an audit: lets the thread's view use the domain from now on, and has its site shared.
+void allow_crossing(DomainId domain, std::string_view action, Address address);
+
+}  // namespace nv::views

@@ -1,0 +1,45 @@
+// The views layer: domains of memory, and the views that hold privileges on them.
+//
+// Invariants:
+//   - The tables say what each view may do. Each thread makes its own page tables agree at its safepoints,
+//     and checks its calls against what it has applied. So its privileges never change inside the runtime.
+//   - A call that changes a view returns once every thread in it has applied the change.
+//   - The memory of a volatile domain that does not exist is all zero.
+//
+// The functions here are for the program's side of the gate, need a RuntimeScope, and return a negated errno
+// value if they fail.
+#pragma once
+
+#include "config/settings.h"
+#include "features/views/ids.h"
+
+namespace nv::views {
+
+// Reserves the domains' addresses, unless that is done. Call it before the first thread starts. Needs no
+// scope.
+void start(const config::Settings& settings);
+NV_EXTERN bool started;
+NV_EXTERN ViewId own_view;  // For each thread.
+
+long set_global_access(bool allowed);
+
+long create_view();
+long kill_view(long view);
+bool view_exists(long view);
+long delegate(long view, bool allowed);
+long enter(long view);
+long seal(long view);
+
+long create_domain();
+long kill_domain(long domain);
+// Of the calling thread's view.
+long private_domain();
+
+// The privileges become (old & keep) | add, where both may include kJoined. Returns them.
+long change_privileges(long domain, long view, Privileges keep, Privileges add);
+// Includes kJoined.
+long privileges_of(long domain, long view);
+
+bool is_manager();
+
+}  // namespace nv::views

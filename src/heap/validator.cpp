@@ -1,0 +1,314 @@
+// With private pages the diff says which bytes the thread has written. With shared pages only the pages are
+// known, so all that lies in them must look as the allocator left it.
+#include "heap/validator.h"
+
+#include "heap/guards.h"
+#include "heap/owners.h"
+#include "heap/spans.h"
+#include "heap/survey.h"
+#include "heap/violation.h"
+
+namespace nv::heap {
+
+constinit VaultRules* vault_rules = nullptr;
+constinit ShowChange show_change = nullptr;
+
+namespace {
+
+using commit::Territory;
+using store::Page;
+
+NV_PER_THREAD Hints own_hints{};
+constinit Hints keepers_hints{};
+
+// The latest changes to the heap's books, to find the one that the account lacks.
+struct BooksChange {
+  Address word;
+  uint64_t weight;
+  uint64_t difference;
+};
+NV_PER_THREAD std::array<BooksChange, 32> books_changes{};
+NV_PER_THREAD size_t books_change_count = 0;
+
+Arena arena_of(const Territory& territory) { return {territory.range, territory.books_size}; }
+
+template <class Memory, class Work>
+[[gnu::always_inline]] inline void with_books_of(const Territory& territory, const Memory& memory,
+                                                 Work work) {
+  territory.vault == 0 ? work(HeapBooks(memory)) : work(ArenaBooks(memory, arena_of(territory)));
+}
+
+bool is_among_data(const Territory& territory, Address address) {
+  return address >= (territory.vault == 0 ? kHeapRange.begin : arena_of(territory).data().begin);
+}
+
+// Finds the object in a live block, and looks at what guards it from the address `from` on.
+template <class Memory>
+[[gnu::always_inline]] inline std::optional<Violation> examine(const Territory& territory,
+                                                               const Memory& memory, const Spot& spot,
+                                                               Address from, ByteRange& object) {
+  object = spot.range;
+  if (!spot.is_guarded) return std::nullopt;
+  const auto read = [&](Address word) { return memory.template read<uint64_t>(word); };
+  const std::optional<size_t> size = read_size(spot.range, read);
+  if (!size) return Violation{Violation::kOverrun, find_broken_trailer(spot.range, read), spot.range, size};
+  object.end = object.begin + *size;
+  if (const Address broken = find_broken_canary(spot.range, *size, read, from))
+    return Violation{Violation::kOverrun, broken, spot.range, size};
+  const size_t header = territory.vault != 0 ? vault_rules->header_size(territory.vault) : 0;
+  if (header != 0 && object.begin >= from &&
+      !vault_rules->is_sound(territory.vault, object.begin - territory.range.begin, *size,
+                             {read(object.begin), read(object.begin + 8)}))
+    return Violation{Violation::kUnderrun, object.begin, spot.range, size};
+  object.begin += header;
+  return std::nullopt;
+}
+
+// A linear overrun has broken the last word too, but the twin may still know the size.
+Violation pinpoint(Violation violation, const Page& page, const Page& twin) {
+  const ByteRange known = ByteRange::sized(address_of(&page), kPageSize);
+  const ByteRange block = violation.block;
+  if (violation.kind != Violation::kOverrun || violation.size || !known.contains(block.end - 1))
+    return violation;
+  violation.size = read_size(block, [&](Address word) { return twin[(word - known.begin) / 8]; });
+  if (const Address broken = violation.size ? find_broken_canary(block, *violation.size, ReadInPlace()) : 0)
+    violation.address = broken;
+  return violation;
+}
+
+// The first byte from `from` on that has changed, or the page's end.
+[[gnu::always_inline]] inline size_t next_change(uint64_t lines, const store::ByteMasks& masks, size_t from) {
+  size_t line = from / store::kLineSize;
+  if (line >= store::kLinesPerPage) return kPageSize;
+  if (const uint64_t rest = (lines >> line & 1) != 0 ? masks[line] >> from % store::kLineSize : 0)
+    return from + std::countr_zero(rest);
+  lines &= ~uint64_t{1} << line;
+  line = std::countr_zero(lines);
+  return lines != 0 ? line * store::kLineSize + std::countr_zero(masks[line]) : kPageSize;
+}
+
+// Returns the end of the word.
+size_t count_books_change(const Page& page, const Page& twin, size_t offset) {
+  const size_t index = offset / 8;
+  const BooksChange change{address_of(&page[index]),
+                           weigh(address_of(&page[index]), twin[index], page[index]),
+                           page[index] ^ twin[index]};
+  accounts.balance -= change.weight;
+  books_changes[books_change_count++ % books_changes.size()] = change;
+  return 8 * (index + 1);
+}
+
+// The end of the words from `offset` on, within the spot, that are zero or have not changed.
+size_t skip_zeroed(const Spot& spot, const Page& page, const Page& twin, size_t offset) {
+  const size_t end = std::min(spot.range.end - address_of(&page), kPageSize);
+  size_t word = offset / 8;
+  while (8 * word < end && (page[word] == 0 || page[word] == twin[word])) ++word;
+  return 8 * word;
+}
+
+class FrozenView {
+ public:
+  explicit FrozenView(commit::Frozen& frozen) : frozen_(frozen) {}
+
+  template <class T>
+  T read(Address address) const {
+    T value{};
+    is_incomplete |= !frozen_.read(address, &value, sizeof value);
+    return value;
+  }
+
+  mutable bool is_incomplete = false;
+
+ private:
+  commit::Frozen& frozen_;
+};
+
+// A byte of the records or marks in the range that the allocator cannot have written, or 0.
+Address find_invalid_books(ByteRange range, const std::byte* bytes) {
+  const size_t area = store::area_of(range.begin);
+  for (size_t offset = 0, size = 1; offset < range.size(); offset += size) {
+    bool is_valid = Mark{static_cast<uint8_t>(bytes[offset])}.is_valid(last_owner);
+    if (area == store::kSpanArea) {
+      const auto& record = *reinterpret_cast<const SpanRecord*>(bytes + offset);
+      is_valid = record.is_plausible_at(
+          (range.begin + offset - address_of_record(0)) / (size = sizeof record), last_owner);
+    } else if (area == store::kNameArea) {
+      const auto& record = *reinterpret_cast<const NameRecord*>(bytes + offset);
+      is_valid = record.object == 0 || record.is_plausible();
+      size = sizeof record;
+    }
+    if (!is_valid) return range.begin + offset;
+  }
+  return 0;
+}
+
+class Inspector final : public commit::Inspector {
+  void inspect(const Territory& territory, const Page& page, const Page& twin, uint64_t lines,
+               const store::ByteMasks& masks) override {
+    if (store::is_file_vault(territory.vault)) return;
+    const Address start = address_of(&page);
+    size_t offset = next_change(lines, masks, 0);
+    if (!is_among_data(territory, start)) {
+      if (territory.vault != 0 && (!accounts.has_used_arena || start >= arena_of(territory).used_books().end))
+        report(territory, {Violation::kBooks, start + offset, {}, {}}, false);
+      while (territory.vault == 0 && offset < kPageSize)
+        offset = next_change(lines, masks, count_books_change(page, twin, offset));
+      return;
+    }
+    if (territory.vault == 0 && span_of(start) >= span_count.load(std::memory_order_relaxed))
+      report(territory, {Violation::kFreed, start + offset, {}, {}}, false);
+    with_books_of(territory, OwnView(), [&](const auto& books) {
+      for (; offset < kPageSize; offset = next_change(lines, masks, offset))
+        offset = inspect_change(territory, locate(books, start + offset, own_hints), page, twin, offset);
+    });
+  }
+
+  // Returns the offset up to which all is well.
+  [[gnu::always_inline]] static size_t inspect_change(const Territory& territory, const Spot& spot,
+                                                      const Page& page, const Page& twin, size_t offset) {
+    const Address start = address_of(&page);
+    const Address address = start + offset;
+    if (spot.kind == Spot::kBooks && territory.vault == 0) return count_books_change(page, twin, offset);
+    // The span may have been put to another use since the object was freed.
+    if (const size_t word = offset / 8;
+        territory.vault != 0 && accounts.has_used_arena &&
+        vault_rules->marks_freed(territory.vault, address_of(&page[word]) - territory.range.begin,
+                                 page[word]))
+      return 8 * (word + 1);
+    if (spot.kind != Spot::kLive) {
+      if ((accounts.zeroed_pages & bit_of_page(start)) != 0 && page[offset / 8] == 0)
+        return skip_zeroed(spot, page, twin, offset);
+      report(territory,
+             {Violation::kFreed,
+              address,
+              spot.kind == Spot::kFree && !spot.is_large() ? spot.range : ByteRange{},
+              {}},
+             false);
+    }
+    // The end of a large block is far away, and is examined if it changes.
+    const bool is_amid = spot.is_large() && address < spot.range.end - kSpanSize &&
+                         (territory.vault == 0 || start != spot.range.begin);
+    ByteRange object = spot.range;
+    if (spot.range.begin != accounts.unfinished && (!is_amid || show_change != nullptr)) {
+      if (const auto violation = examine(territory, OwnView(), spot, 0, object))
+        report(territory, pinpoint(*violation, page, twin), false);
+      const ByteRange part = object & ByteRange::sized(start, kPageSize);
+      if (show_change != nullptr && !part.empty())
+        show_change({territory.vault, object, part, at(part.begin),
+                     at(address_of(&twin) + part.begin - start), false});
+    }
+    return spot.range.end - start;
+  }
+
+  void finish() override {
+    accounts.has_used_arena = accounts.is_in_arena;
+    accounts.zeroed_pages = 0;
+    const size_t count = std::min(std::exchange(books_change_count, 0), books_changes.size());
+    if (accounts.balance == 0) [[likely]] {
+      return;
+    }
+    // Books may lie on pages that are never compared.
+    if (commit::has_raw_ranges()) return forget();
+    const std::span changes = std::span(books_changes).first(count);
+    auto found = std::ranges::find(changes, 0 - accounts.balance, &BooksChange::weight);
+    if (found == changes.end())
+      found = std::ranges::max_element(
+          changes, {}, [](const BooksChange& each) { return std::popcount(each.difference); });
+    report({},
+           {Violation::kBooks,
+            found != changes.end() ? found->word + std::countr_zero(found->difference) / 8 : store::kBase,
+            {},
+            {}},
+           false);
+  }
+
+  void forget() override { accounts.balance = books_change_count = 0; }
+
+  void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) override {
+    if (store::is_file_vault(territory.vault)) return;
+    Spot spot{Spot::kBooks, {}, false};
+    if (is_among_data(territory, range.begin))
+      with_books_of(territory, OwnView(),
+                    [&](const auto& books) { spot = locate(books, range.begin, own_hints); });
+    if (spot.kind != Spot::kLive)
+      report(territory,
+             {spot.kind == Spot::kBooks ? Violation::kBooks : Violation::kFreed,
+              range.begin,
+              spot.is_large() ? ByteRange{} : spot.range,
+              {}},
+             false);
+    ByteRange object;
+    if (const auto violation = examine(territory, OwnView(), spot, 0, object))
+      report(territory, *violation, false);
+    if (range.begin < object.begin || range.end > object.end) {
+      const bool is_before = range.begin < object.begin;
+      report(territory,
+             {is_before ? Violation::kUnderrun : Violation::kOverrun, std::max(range.begin, object.end),
+              spot.range, object.end - spot.range.begin},
+             false);
+    }
+    if (show_change != nullptr) show_change({territory.vault, object, range, bytes, nullptr, false});
+  }
+
+  void inspect_frozen(const Territory& territory, Address start, const Page& page,
+                      commit::Frozen& frozen) override {
+    if (store::is_file_vault(territory.vault)) return;
+    const ByteRange whole = ByteRange::sized(start, kPageSize);
+    const auto* bytes = reinterpret_cast<const std::byte*>(&page);
+    if (!is_among_data(territory, start)) {
+      if (const Address invalid = territory.vault == 0 ? find_invalid_books(whole, bytes) : 0)
+        report(territory, {Violation::kBooks, invalid, {}, {}}, true);
+      return;
+    }
+    const FrozenView view(frozen);
+    with_books_of(territory, view, [&](const auto& books) {
+      for (Address address = start; address < whole.end;) {
+        const Spot spot = locate(books, address, keepers_hints);
+        const std::optional<Violation> violation =
+            inspect_spot(territory, view, spot, spot.range & whole, bytes + (address - start));
+        if (violation && !view.is_incomplete) report(territory, *violation, true);
+        address = spot.range.end;
+      }
+    });
+  }
+
+  static std::optional<Violation> inspect_freed(const Territory& territory, const FrozenView& view,
+                                                const Spot& spot, ByteRange part, const std::byte* bytes) {
+    ByteRange zeros = spot.is_guarded || (spot.is_large() && zeroes_freed) ? part : ByteRange{};
+    if (const Address last = spot.range.end - kTrailerSize;
+        territory.vault != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
+      zeros = part & ByteRange{spot.range.begin + vault_rules->header_size(territory.vault), last};
+    for (Address address = zeros.begin; address < zeros.end; ++address) {
+      if (bytes[address - part.begin] != std::byte{0})
+        return Violation{Violation::kFreed, address, spot.is_large() ? ByteRange{} : spot.range, {}};
+    }
+    return std::nullopt;
+  }
+
+  static std::optional<Violation> inspect_spot(const Territory& territory, const FrozenView& view,
+                                               const Spot& spot, ByteRange part, const std::byte* bytes) {
+    if (spot.kind == Spot::kBooks) {
+      const Address invalid = territory.vault == 0 && spot.is_guarded ? find_invalid_books(part, bytes) : 0;
+      return invalid != 0 ? std::optional(Violation{Violation::kBooks, invalid, {}, {}}) : std::nullopt;
+    }
+    if (spot.kind == Spot::kFree) return inspect_freed(territory, view, spot, part, bytes);
+    // The snapshot is sure to have only this span of a large block.
+    const Address span = align_down(part.begin, kSpanSize);
+    ByteRange object = spot.range;
+    const auto violation =
+        spot.range.end - span <= kSpanSize ? examine(territory, view, spot, span, object) : std::nullopt;
+    if (const ByteRange shown = part & object;
+        show_change != nullptr && !violation && !view.is_incomplete && !shown.empty())
+      show_change({territory.vault, object, shown, bytes + (shown.begin - part.begin), nullptr, true});
+    return violation;
+  }
+
+  size_t books_on(size_t offset, size_t books_size) override { return Arena::books_for(offset - books_size); }
+};
+constinit Inspector inspector;
+
+}  // namespace
+
+void start_inspector() { commit::inspector = &inspector; }
+
+}  // namespace nv::heap

@@ -1,0 +1,254 @@
+#include "process/signals/timers/timers.h"
+
+#include <bit>
+
+#include "os/text.h"
+#include "os/time_values.h"
+#include "process/calls/calls.h"
+#include "process/calls/clock_shift.h"
+#include "process/calls/cpu_time.h"
+#include "process/life/pause.h"
+#include "process/life/supervisor.h"
+#include "process/signals/timers/cpu_alarm.h"
+#include "process/signals/timers/cpu_timers.h"
+#include "process/signals/timers/overruns.h"
+#include "process/signals/routing.h"
+#include "process/user_memory.h"
+
+namespace nv::process {
+namespace {
+
+// Both kinds of timer describe themselves in 32 bytes.
+using Setting = itimerspec;
+
+// The kernel cannot aim a timer at a thread of another process, so the supervisor passes its signals on.
+// Timers on CPU clocks are entered too, and all others only in a program that can be resumed.
+struct Timer {
+  bool is_used;
+  int id;
+  pid_t thread;  // Its id, or 0 if the timer is for the process.
+  clockid_t clock;
+  pid_t timed_thread;  // The id of the one whose CPU time the clock counts, or 0.
+  sigevent event;
+  bool has_event;
+  Setting saved;
+  Duration earlier;      // See earlier_cpu_time().
+  Duration thread_time;  // What the program saw on that thread's clock when it was saved.
+  // On the whole program's CPU time. The kernel's timer then only provides the id.
+  std::optional<CpuAlarm> alarm;
+
+  long create(int& created) const {
+    return os::sys(SYS_timer_create, clock, has_event ? &event : nullptr, &created);
+  }
+};
+
+constinit Timer posix_timers[1024] = {};
+constinit size_t alarm_count = 0;
+constinit Setting saved_interval_timers[ITIMER_PROF + 1] = {};
+
+Timer* find_timer(int id) {
+  auto* found = std::ranges::find_if(posix_timers, [&](auto& each) { return each.is_used && each.id == id; });
+  return found == std::end(posix_timers) ? nullptr : found;
+}
+
+// The kernel numbers a process's timers in turn.
+void create_again(Timer& timer) {
+  if (timer.timed_thread != 0) {
+    const Thread* timed = find_thread_by_id(timer.timed_thread);
+    // The clock of a thread that has exited never moves again.
+    if (timed == nullptr) timer.saved = {};
+    timer.clock = clock_for_timer(timer.clock, timed != nullptr ? timed->pid : family.root);
+    timer.earlier = os::read_clock(timer.clock) - timer.thread_time;
+  }
+  for (int created = -1; created != timer.id;) {
+    if (created >= 0) os::sys(SYS_timer_delete, created);
+    const long result = created < timer.id ? timer.create(created) : -EEXIST;
+    if (result != 0) os::fatal("cannot create the job's timers again: ", os::Errno{result});
+  }
+  os::sys(SYS_timer_settime, timer.id, 0, &timer.saved, nullptr);
+}
+
+struct Outcome {
+  long result;
+  Setting old;
+};
+
+// `wanted` is null unless the call sets the timer.
+Outcome use_alarm(Timer& timer, const Call& call, const Setting* wanted) {
+  if (call.number == SYS_timer_getoverrun) return {0, {}};
+  const CpuAlarm::Setting old = timer.alarm->get();
+  if (call.number == SYS_timer_settime) {
+    if (wanted == nullptr || !os::is_valid(wanted->it_interval) || !os::is_valid(wanted->it_value))
+      return {-EINVAL, {}};
+    timer.alarm->set({os::to_duration(wanted->it_interval), os::to_duration(wanted->it_value)},
+                     (call[1] & TIMER_ABSTIME) != 0);
+    ask_for_chores();
+  }
+  return {0, {os::to_timespec(old.interval), os::to_timespec(old.value)}};
+}
+
+timespec for_kernel(const Timer& timer, timespec time) {
+  if (timer.timed_thread == 0) return to_real_time(timer.clock, time);
+  const Duration wanted = os::to_duration(time);
+  return !os::is_valid(time) || wanted == 0ns ? time : os::to_timespec(std::max(wanted + timer.earlier, 1ns));
+}
+
+// The arguments that point at a setting. Argument 0 is never a pointer, so it can stand for none.
+size_t input_of(const Call& call) {
+  return call.number == SYS_setitimer ? 1 : call.number == SYS_timer_settime ? 2 : 0;
+}
+bool only_reads(const Call& call) { return call.number == SYS_getitimer || call.number == SYS_timer_gettime; }
+size_t output_of(const Call& call) {
+  return only_reads(call) ? 1 : input_of(call) != 0 ? input_of(call) + 1 : 0;
+}
+bool is_for_interval_timer(const Call& call) {
+  return call.number == SYS_setitimer || call.number == SYS_getitimer;
+}
+
+// Before Linux 6.13 a signal outlasts its timer, and only the entry tells which thread it is for.
+long delete_timer(Timer& timer) {
+  const long result = os::sys(SYS_timer_delete, timer.id);
+  if (timer.thread != 0) route_pending_signals();
+  timer.is_used = false;
+  if (timer.alarm) --alarm_count;
+  return result;
+}
+
+Outcome call_on_supervisor(Call call, Setting wanted) {
+  const bool has_input = input_of(call) != 0 && call[input_of(call)] != 0;
+  const bool is_posix = call.number != SYS_alarm && !is_for_interval_timer(call);
+  Timer* timer = is_posix ? find_timer(call.integer(0)) : nullptr;
+  if (timer != nullptr && call.number == SYS_timer_delete) return {delete_timer(*timer), {}};
+  if (timer != nullptr && timer->alarm) return use_alarm(*timer, call, has_input ? &wanted : nullptr);
+  if (timer != nullptr && call.number == SYS_timer_settime && (call[1] & TIMER_ABSTIME) != 0)
+    wanted.it_value = for_kernel(*timer, wanted.it_value);
+  Outcome done{};
+  if (has_input) call[input_of(call)] = os::to_word(&wanted);
+  if (output_of(call) != 0) call[output_of(call)] = os::to_word(&done.old);
+  done.result = call_directly(call);
+  if (done.result == 0 && is_for_interval_timer(call) && call.integer(0) != ITIMER_REAL) {
+    const auto setting = std::bit_cast<itimerval>(wanted);
+    auto old = std::bit_cast<itimerval>(done.old);
+    exchange_cpu_timer(call.integer(0), only_reads(call) ? nullptr : &setting, old);
+    done.old = std::bit_cast<Setting>(old);
+  }
+  return done;
+}
+
+long create_on_supervisor(Timer wanted) {
+  const bool is_entered = wanted.thread != 0 || wanted.timed_thread != 0 || wanted.alarm || saver != nullptr;
+  Timer* entry = std::ranges::find(posix_timers, false, &Timer::is_used);
+  if (is_entered && entry == std::end(posix_timers)) return -EAGAIN;
+  if (const long result = wanted.create(wanted.id); result != 0) return result;
+  if (is_entered) *entry = wanted;
+  if (wanted.alarm) ++alarm_count;
+  return wanted.id;
+}
+
+void ring(Timer& timer, long expirations) {
+  if (timer.has_event && timer.event.sigev_notify == SIGEV_NONE) return;
+  siginfo_t info{};
+  info.si_signo = timer.has_event ? timer.event.sigev_signo : SIGALRM;
+  info.si_code = SI_TIMER;
+  info.si_timerid = timer.id;
+  info.si_overrun = static_cast<int>(std::min<long>(expirations - 1, INT_MAX));
+  info.si_value = timer.has_event ? timer.event.sigev_value : sigval{.sival_int = timer.id};
+  route_signal(info);
+}
+
+}  // namespace
+
+long on_timer_call(Call& call) {
+  const size_t input = input_of(call);
+  const size_t output = output_of(call);
+  Setting wanted{};
+  if (input != 0 && call[input] != 0 && !read_user(wanted, call[input])) return -EFAULT;
+  const Outcome outcome = on_supervisor([call, wanted] { return call_on_supervisor(call, wanted); });
+  if (call.number == SYS_setitimer && outcome.result == 0 && call.integer(0) != ITIMER_REAL)
+    spread_cpu_timers();
+  if (os::failed(outcome.result)) return outcome.result;
+  if (call.number == SYS_timer_getoverrun) return noted_overrun(call.integer(0)).value_or(outcome.result);
+  if (call.number == SYS_timer_settime) note_overrun(call.integer(0), 0);
+  if (output == 0) return outcome.result;
+  return only_reads(call) && call[output] == 0 ? -EFAULT : write_optional(call[output], outcome.old);
+}
+
+long on_timer_create(Call& call) {
+  if (int old = 0; !read_user(old, call[2]) || !write_user(call[2], old)) return -EFAULT;
+  Timer wanted{};
+  wanted.is_used = true;
+  wanted.has_event = call[1] != 0;
+  if (wanted.has_event && !read_user(wanted.event, call[1])) return -EFAULT;
+  if (wanted.has_event && wanted.event.sigev_notify == SIGEV_THREAD_ID) {
+    wanted.thread = wanted.event._sigev_un._tid;
+    if (find_thread_by_id(wanted.thread) == nullptr) return -EINVAL;
+    wanted.event.sigev_notify = SIGEV_SIGNAL;
+  }
+  const clockid_t clock = call.integer(0);
+  if (is_process_clock(clock)) wanted.alarm = CpuAlarm(kind_of_clock(clock));
+  wanted.clock = wanted.alarm ? CLOCK_MONOTONIC : clock_for_timer(clock);
+  if (const Thread* timed = find_live_thread(pid_of_clock(wanted.clock))) wanted.timed_thread = timed->id();
+  wanted.earlier = earlier_cpu_time(clock);
+  const long timer = on_supervisor([wanted] { return create_on_supervisor(wanted); });
+  return os::failed(timer) ? timer : write_user(call[2], static_cast<int>(timer)) ? 0 : -EFAULT;
+}
+
+void tend_timers(Duration& sleep) {
+  size_t left = alarm_count;
+  for (Timer* timer = posix_timers; left != 0; ++timer) {
+    if (!timer->is_used || !timer->alarm) continue;
+    --left;
+    if (const long expirations = timer->alarm->take_expirations(sleep); expirations != 0)
+      ring(*timer, expirations);
+  }
+}
+
+long on_mq_notify(Call& call) {
+  sigevent event{};
+  std::array<char, 32> cookie{};
+  if (call[1] != 0 && !read_user(event, call[1])) return -EFAULT;
+  const bool has_cookie = call[1] != 0 && event.sigev_notify == SIGEV_THREAD;
+  if (has_cookie && !read_user(cookie, os::to_word(event.sigev_value.sival_ptr))) return -EFAULT;
+  return on_supervisor([call, event, cookie, has_cookie]() mutable {
+    if (has_cookie) event.sigev_value.sival_ptr = cookie.data();
+    return os::sys(SYS_mq_notify, call[0], call[1] != 0 ? &event : nullptr);
+  });
+}
+
+pid_t timer_target(const siginfo_t& info) {
+  const Timer* entry = info.si_code == SI_TIMER ? find_timer(info.si_timerid) : nullptr;
+  return entry == nullptr ? 0 : entry->thread;
+}
+
+void forget_timers() {
+  for (Timer& timer : posix_timers) {
+    if (timer.is_used) timer.is_used = false;
+  }
+  alarm_count = 0;
+  forget_overruns();
+}
+
+void save_timers() {
+  for (int which = 0; which <= ITIMER_PROF; ++which)
+    os::sys(SYS_getitimer, which, &saved_interval_timers[which]);
+  for (Timer& timer : posix_timers) {
+    if (!timer.is_used) continue;
+    os::sys(SYS_timer_gettime, timer.id, &timer.saved);
+    timer.thread_time = timer.timed_thread == 0 ? 0ns : os::read_clock(timer.clock) - timer.earlier;
+  }
+}
+
+void revive_timers() {
+  for (int which = 0; which <= ITIMER_PROF; ++which) {
+    auto setting = std::bit_cast<itimerval>(saved_interval_timers[which]);
+    // A repeating timer reads as stopped from when it fires until its signal is taken.
+    if (which == ITIMER_REAL && !timerisset(&setting.it_value)) setting.it_value = setting.it_interval;
+    os::sys(SYS_setitimer, which, &setting, nullptr);
+  }
+  std::ranges::sort(posix_timers, {}, &Timer::id);
+  for (Timer& timer : posix_timers) {
+    if (timer.is_used) create_again(timer);
+  }
+}
+
+}  // namespace nv::process

@@ -1,0 +1,185 @@
+#include "store/log/log_files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+namespace nv::store {
+namespace {
+
+using Parts = LogFiles::Parts;
+
+// It lies on the writer's stack, since other threads may have no right to see what it holds.
+struct alignas(kLineSize) Staging {
+  std::byte bytes[kPageSize];
+
+  // Pads with zeros up to `size`.
+  std::span<const std::byte> gather(const Parts& parts, size_t size) {
+    std::byte* end = bytes;
+    // With a span's own iterators, this would go a byte at a time.
+    for (const auto& part : parts) end = std::copy_n(part.data(), part.size(), end);
+    std::fill(end, bytes + size, std::byte{0});
+    return {bytes, size};
+  }
+};
+
+size_t size_of(const Parts& parts) { return parts[0].size() + parts[1].size() + parts[2].size(); }
+
+long write_parts(const os::File& file, const Parts& parts, size_t offset) {
+  for (const auto& part : parts) {
+    if (const long result = file.write_at(part.data(), part.size(), offset); result != 0) return result;
+    offset += part.size();
+  }
+  return 0;
+}
+
+// A store that raises SIGBUS sets the flag, and then goes on into memory that leads nowhere.
+bool is_still_mapped(const Side& side) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  return !side.unmapped;
+}
+
+}  // namespace
+
+void LogFiles::start(Sides& sides, ByteRange mapping) {
+  sides_ = &sides;
+  may_buffer_ = sides.has_replica();
+  mapping_ = ByteRange::sized(mapping.begin, align_down(mapping.size() / sides.all().size(), kSegmentSize));
+}
+
+long LogFiles::map() const {
+  for (const Side& side : sides_->all()) {
+    if (!side.log.is_open()) continue;
+    // MAP_SYNC makes the file's own metadata durable before a store to it can succeed.
+    const int flags = on_pmem() && is_dax(side.log) ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
+    const long result =
+        side.log.map(mapping_of(side), mapping_.size(), PROT_READ | PROT_WRITE, flags | MAP_FIXED, 0);
+    if (os::failed(result)) return result;
+    os::sys(SYS_madvise, mapping_of(side), mapping_.size(), MADV_DONTDUMP);
+  }
+  return 0;
+}
+
+bool LogFiles::lose_mapping(Address address) const {
+  if (!sides_->has_replica()) return false;
+  (*sides_)[mapping_.contains(address) ? 0 : 1].unmapped = true;
+  return true;
+}
+
+[[gnu::cold, gnu::noinline]] long LogFiles::leave_behind(Side& side, long result) const {
+  Error error;
+  side.directory.check(result, "write", FileId::kLog, error);
+  return sides_->leave_behind(side, error) ? 0 : result;
+}
+
+template <class Step>
+long LogFiles::on_each(Step step) const {
+  for (Side& side : sides_->all()) {
+    const long result = side.role >= Role::kJoining ? step(side) : 0;
+    if (os::failed(result) && leave_behind(side, result) != 0) return result;
+  }
+  return 0;
+}
+
+long LogFiles::allocate(ByteRange range) const {
+  return on_each([&](const Side& side) { return side.log.allocate(range); });
+}
+
+long LogFiles::write_zeros(ByteRange range) const {
+  return on_each([&](const Side& side) { return side.log.write_zeros(range); });
+}
+
+uint64_t LogFiles::free_space() const {
+  uint64_t least = UINT64_MAX;
+  for (const Side& side : sides_->all())
+    least = std::min(least, side.is_in_step() ? side.log.free_space() : 0);
+  return least;
+}
+
+bool LogFiles::try_to_reserve(ByteRange range) const {
+  return std::ranges::all_of(sides_->all(), [&](const Side& side) {
+    return side.role < Role::kJoining ||
+           (side.log.may_grow_unwritten() && side.log.call(SYS_fallocate, 0, range.begin, range.size()) == 0);
+  });
+}
+
+bool LogFiles::store(const Side& side, const Parts& parts, size_t offset) const {
+  if (!side.is_in_step() || side.unmapped) return false;
+  for (const auto& part : parts)
+    side.log.store_at(mapping_of(side), part, std::exchange(offset, offset + part.size()));
+  return is_still_mapped(side);
+}
+
+long LogFiles::defer(Side& side, const Parts& parts, size_t offset) {
+  if (behind_ != &side || buffered_.end != offset || buffered_.size() + size_of(parts) > kBufferSize) {
+    if (const long result = drain(); result != 0) return result;
+    behind_ = &side;
+    buffered_ = {offset, offset};
+  }
+  for (const auto& part : parts) {
+    std::copy_n(part.data(), part.size(), buffer_.begin() + buffered_.size());
+    buffered_.end += part.size();
+  }
+  return 0;
+}
+
+long LogFiles::drain() {
+  Side* side = std::exchange(behind_, nullptr);
+  if (side == nullptr || side->role < Role::kJoining) return 0;
+  const long result = side->log.write_at(buffer_.data(), buffered_.size(), buffered_.begin);
+  return result == 0 ? 0 : leave_behind(*side, result);
+}
+
+void LogFiles::stop_buffering() {
+  may_buffer_ = false;
+  buffer_.fill({});
+}
+
+long LogFiles::write(Parts parts, size_t offset, bool mapped) {
+  for (size_t first = 0; mapped && (may_buffer_ || !sides_->has_replica()) && first < 2; ++first) {
+    if (!store((*sides_)[first], parts, offset)) continue;
+    Side& other = (*sides_)[1 - first];
+    return other.role >= Role::kJoining ? defer(other, parts, offset) : 0;
+  }
+  if (const long result = drain(); result != 0) return result;
+  Staging staging;
+  if (size_of(parts) <= sizeof staging) parts = {staging.gather(parts, size_of(parts))};
+  return on_each([&](const Side& side) { return write_parts(side.log, parts, offset); });
+}
+
+// Whole cache lines bypass the cache, and need no flush that would evict the next record's line.
+long LogFiles::write_to_pmem(Parts parts, size_t offset, size_t size, bool hidden) {
+  const auto protect = [&](const Side& side, int protection) {
+    const ByteRange window = ByteRange::sized(mapping_of(side) + offset, size).whole_pages();
+    return !hidden || os::sys(SYS_mprotect, window.begin, window.size(), protection) == 0;
+  };
+  Staging staging;
+  if (size <= sizeof staging) parts = {staging.gather(parts, size)};
+  const long result = on_each([&](const Side& side) -> long {
+    if (!side.unmapped) {
+      if (!protect(side, PROT_READ | PROT_WRITE)) return -EIO;
+      for (Address to = mapping_of(side) + offset; const auto& part : parts) {
+        if (!part.empty())
+          pmem_->copy(at(std::exchange(to, to + part.size())), part.data(), part.size(),
+                      Pmem::kStreamNoDrain);
+      }
+      protect(side, PROT_NONE);
+    }
+    if (is_still_mapped(side)) return 0;
+    const long written = write_parts(side.log, parts, offset);
+    return written != 0 ? written : side.log.sync();
+  });
+  pmem_->drain();
+  return result;
+}
+
+// The second side's disk gets its blocks while the first is awaited.
+long LogFiles::sync() const {
+  if (sides_->both_in_step()) (*sides_)[1].log.call(SYS_sync_file_range, 0, 0, SYNC_FILE_RANGE_WRITE);
+  if (const long result = on_each([](const Side& side) { return side.log.sync(); }); result != 0)
+    return result;
+  // Whoever takes the lock after this will find what has been synced.
+  Error error;
+  return sides_->check_locks(error) ? 0 : -EIO;
+}
+
+}  // namespace nv::store

@@ -1,0 +1,68 @@
+// How the log's bytes reach its file on each side.
+//
+// One side gets a record at once, so that it survives a kill. For the other, records gather in a buffer and
+// are written many at a time, and always before a sync. They come from the writer's memory, never from the
+// first side's file, so either file may fail at any moment.
+#pragma once
+
+#include "store/log/pmem.h"
+#include "store/replica/mirrors.h"
+
+namespace nv::store {
+
+// Those that return a number give 0, or an error once no side is left. They need the log's lock, unless they
+// are const.
+class LogFiles {
+ public:
+  using Parts = std::array<std::span<const std::byte>, 3>;
+
+  void start(Sides& sides, ByteRange mapping);
+  void use_pmem(std::optional<Pmem> pmem) { pmem_ = pmem; }
+  bool on_pmem() const { return pmem_.has_value(); }
+  size_t largest_size() const { return mapping_.size(); }
+  long map() const;
+  // For SIGBUS at an address in the mapping. Returns whether the log can go on, through the file's
+  // descriptor.
+  bool lose_mapping(Address address) const;
+
+  long allocate(ByteRange range) const;
+  long write_zeros(ByteRange range) const;
+  // None while a side is out, which would need as much to catch up.
+  uint64_t free_space() const;
+  // Unlike allocate(), this never falls back on writing zeros, which would race with an append.
+  bool try_to_reserve(ByteRange range) const;
+
+  long write(Parts parts, size_t offset, bool mapped);
+  // Durable on return. With `hidden`, the mapping is PROT_NONE before and after.
+  long write_to_pmem(Parts parts, size_t offset, size_t size, bool hidden);
+  long drain();
+  // After drain(): wipes the buffer, which any thread can read, and does without it from now on.
+  void stop_buffering();
+  bool may_buffer() const { return may_buffer_; }
+  // Covers what has been drained.
+  long sync() const;
+
+ private:
+  // Larger ones save little, and hold up the writer that fills them for longer.
+  static constexpr size_t kBufferSize = 128 * kKiB;
+
+  template <class Step>
+  long on_each(Step step) const;
+  long leave_behind(Side& side, long result) const;
+  Address mapping_of(const Side& side) const {
+    return mapping_.begin + sides_->index_of(side) * mapping_.size();
+  }
+  bool store(const Side& side, const Parts& parts, size_t offset) const;
+  long defer(Side& side, const Parts& parts, size_t offset);
+
+  Sides* sides_ = nullptr;
+  ByteRange mapping_;  // The first side's. The other's follows it.
+  std::optional<Pmem> pmem_;
+  std::atomic<bool> may_buffer_{false};
+
+  alignas(kLineSize) Side* behind_ = nullptr;
+  ByteRange buffered_;  // Of that side's file.
+  std::array<std::byte, kBufferSize> buffer_{};
+};
+
+}  // namespace nv::store

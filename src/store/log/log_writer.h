@@ -1,0 +1,130 @@
+// Appending to the redo log, and making it durable.
+//
+// One LogWriter serves every thread, from memory that they share. A record is in the kernel's hands when
+// append() returns, so it survives a kill; it survives a power failure once sync() has covered it.
+#pragma once
+
+#include "store/log/log_files.h"
+
+namespace nv::store {
+
+// How a writer reaches the log's file.
+enum class Reach : uint8_t {
+  kMapping,
+  kDescriptor,  // Except on persistent memory, where it has the mapping.
+  kHidden,      // The same, but the mapping is PROT_NONE, and is opened for each record.
+};
+
+// Changes, and the checksum that their writer took before its turn came.
+struct Payload {
+  std::span<const std::byte> changes;
+  uint64_t checksum = 0;
+  Reach reach = Reach::kMapping;
+};
+
+class LogWriter {
+ public:
+  static constexpr size_t kMaxChangesSize = 256 * kKiB;
+
+  // Keeps appends out, with every side's file up to date.
+  class [[nodiscard]] Pause {
+   public:
+    explicit Pause(LogWriter& log);
+    ~Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+
+   private:
+    LogWriter& log_;
+    bool locked_;
+  };
+
+  // The files must be empty, and get their first segment and record, durably. Each process that appends must
+  // map them at `mapping`, for all of that range. Returns 0 or an error.
+  long start(Sides& sides, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem);
+  long map() const { return files_.map(); }
+  // See LogFiles.
+  bool lose_mapping(Address address) const { return files_.lose_mapping(address); }
+  void stop_buffering();
+
+  // Whoever holds the lock has the log's tail. After stop(), lock() never returns.
+  void lock();
+  void unlock() { lock_.unlock(); }
+  void stop();
+
+  // Needs the lock. Returns the bytes written, or 0 if the log has failed.
+  size_t append(RecordKind kind, std::span<const RegionId> regions, Payload payload);
+
+  // Returns 0 once all that has been appended is durable. Callers that overlap share one sync.
+  long sync();
+  // Takes disk blocks ahead of need, so that appending makes no system call.
+  void reserve(size_t size);
+  // Lets the segments before the anchor's be used again.
+  void release(const Superblock& superblock);
+  // Zeroes the segments that have been released, durably. Returns 0 or an error.
+  long wipe_released();
+  // Commits a record of nothing in a new segment, so that a truncation can release all the earlier ones.
+  long leave_segment();
+  // From now on nothing is appended or acknowledged.
+  void fail(long error);
+
+  Lsn head() const { return head_.load(); }
+  Lsn tail() const { return tail_.load(std::memory_order_acquire); }
+  Lsn durable() const { return durable_.load(); }
+  bool has_commits() const { return appended_.load() != Lsn{}; }
+  bool is_durable() const { return appended_.load() <= durable(); }
+  // How many bytes the file has for certain.
+  size_t durable_size() const { return durable_size_.load(); }
+  // How many bytes the file should have: 0 until it is started.
+  size_t file_size() const { return slot_count_ * kSegmentSize; }
+  // No record lies beyond this part of the file.
+  size_t used_size() const { return used_size_; }
+  size_t size() const {
+    const Lsn first = head();
+    return tail() - first;
+  }
+  long error() const { return error_.load(std::memory_order_relaxed); }
+  bool on_pmem() const { return files_.on_pmem(); }
+  uint64_t syncs() const { return syncs_.load(); }
+
+ private:
+  static constexpr size_t kMaxSlots = kMaxLogSize / kSegmentSize;
+
+  bool check(long result);
+  bool lock_politely();
+  void note_slots(size_t slots);
+  bool enter_segment(uint64_t segment);
+  void resume(size_t room, Reach reach, bool always);
+  size_t write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload);
+  bool syncs_often() const;
+  void sync_as_leader();
+
+  alignas(kLineSize) os::Lock lock_;
+  std::atomic<bool> stopped_{false};
+  bool sealed_ = false;  // The tail's block has been synced, so the next record starts another.
+  std::atomic<Lsn> tail_{};
+  std::atomic<Lsn> appended_{};  // The tail, less what the log itself has added.
+  size_t slot_ = 0;              // Holds the tail's segment, unless the tail is at a segment's start.
+  uint64_t short_syncs_ = 0;     // How many in a row have covered little.
+  Lsn last_sealed_;
+
+  alignas(kLineSize) uint64_t generation_ = 0;
+  std::atomic<long> error_{0};
+  std::atomic<Lsn> head_{};
+  std::atomic<uint64_t> oldest_segment_{0};
+
+  alignas(kLineSize) std::atomic<Lsn> durable_{};
+  std::atomic<size_t> durable_size_{0};
+  std::atomic<bool> syncing_{false};
+  os::Event synced_;
+  std::atomic<uint64_t> syncs_{0};
+
+  LogFiles files_;
+  std::atomic<size_t> slot_count_{0};
+  std::atomic<size_t> used_size_{kMaxLogSize};
+  bool reserving_failed_ = false;
+  // For each slot of the file, one more than the number of the last segment that it held.
+  std::array<uint32_t, kMaxSlots> tenants_{};
+};
+
+}  // namespace nv::store

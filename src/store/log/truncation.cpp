@@ -1,0 +1,49 @@
+#include "store/log/truncation.h"
+
+#include "store/checksum.h"
+#include "store/log/pending_records.h"
+
+namespace nv::store {
+
+Truncation::Truncation(const Superblock& superblock, RecordSpan records)
+    : replay_(records), next_(superblock) {
+  if (superblock.phase == Phase::kTruncating) truncate(records);
+  for (const Record* record : records) {
+    if (record->position <= next_.head) next_.anchor = std::max(next_.anchor, record->position);
+  }
+  if (superblock.phase == Phase::kFinishing) {
+    replay_.select(records.size());
+    next_.anchor = next_.head = next_.durable = {};
+    next_.held_size = next_.log_size = 0;
+    // Records beyond the gap must not come back to life when the new log reaches them.
+    ++next_.generation;
+  }
+  replay_.extend(next_.area_sizes);
+  next_.phase = Phase::kIdle;
+}
+
+// Pending records stay where they are, unless setting them aside frees much more than it copies.
+void Truncation::truncate(RecordSpan records) {
+  const size_t first_pending = replay_.first_pending();
+  const Lsn settled = first_pending == records.size()
+                          ? next_.durable
+                          : std::min(records[first_pending]->position, next_.durable);
+  const size_t blocked = next_.durable - std::max(settled, next_.head);
+  if (blocked > (next_.durable - next_.head) / 4) {
+    if (const auto held = condense_pending(replay_, std::min(blocked, kMaxLogSize) / 2, buffer_)) {
+      held_ = *held;
+      replay_.select(records.size());
+      next_.head = next_.durable;
+      next_.held_file ^= 1;
+      next_.held_size = held_.size();
+      next_.held_checksum = checksum(held_);
+      return;
+    }
+  }
+  if (settled < next_.head) return;
+  replay_.select(first_pending);
+  next_.held_size = 0;
+  next_.head = settled;
+}
+
+}  // namespace nv::store

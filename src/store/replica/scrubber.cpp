@@ -1,0 +1,227 @@
+#include "store/replica/scrubber.h"
+
+#include <sys/stat.h>
+
+#include "store/replica/mirrored_log.h"
+
+namespace nv::store {
+namespace {
+
+constexpr Duration kLookPeriod = 100ms;
+// Scrubbing takes about one part in this many of the time.
+constexpr int kScrubBudget = 100;
+constexpr Duration kShortestRest = 500ms;
+constexpr size_t kScrubbedAtOnce = 1024;
+constexpr size_t kCopiedAtOnce = 4096;
+constexpr Duration kLongestRebuildDelay = 1h;
+
+// Copies what lies beyond the end of `to`, durably. What cannot be read must not become zeros, which would
+// pass for sound.
+long copy_tail(const os::File& from, const os::File& to) {
+  const long begin = to.size();
+  const long end = from.size();
+  if (os::failed(begin) || end <= begin) return std::min(begin, 0L);
+  const os::ScopedArray<std::byte> buffer(kMiB);
+  for (ByteRange data{0, static_cast<size_t>(begin)};
+       !(data = from.next_data({data.end, static_cast<size_t>(end)})).empty();) {
+    data.end = std::min(data.end, data.begin + buffer.size());
+    if (from.read_padded(buffer.begin(), data.size(), data.begin) != 0) {
+      data.end = std::min(data.end, align_up(data.begin + 1, kPageSize));
+      if (from.read_padded(buffer.begin(), data.size(), data.begin) != 0)
+        std::fill_n(buffer.begin(), data.size(), std::byte{0xfe});
+    }
+    if (const long result = to.write_at(buffer.begin(), data.size(), data.begin); result != 0) return result;
+  }
+  const long result = to.size() < end ? to.resize(end) : 0;
+  return result != 0 ? result : to.sync();
+}
+
+// Checksums come first, so that pages which an interruption leaves out are known to be missing.
+template <class Visit>
+bool for_each_part(Visit visit) {
+  for (size_t area = 0; area < kAreaCount; ++area) {
+    if (!visit(area, true, kAreas[area].sums_file) || !visit(area, false, kAreas[area].file)) return false;
+  }
+  return true;
+}
+
+uint64_t disk_usage(const Side& side) {
+  uint64_t bytes = 0;
+  const auto add = [&](const os::File& file) {
+    struct stat status {};
+    if (file.call(SYS_fstat, &status) == 0) bytes += status.st_blocks * S_BLKSIZE;
+    return true;
+  };
+  add(side.log);
+  for_each_part([&](size_t area, bool sums, FileId /*id*/) { return add(side.image.file(area, sums)); });
+  return bytes;
+}
+
+}  // namespace
+
+// The descriptor still leads to what the file held.
+bool Mender::relink(Side& side, FileId id, const os::File& file, Error& error) {
+  const Directory& directory = side.directory;
+  if (directory.still_has(id, file)) return true;
+  if (!may_open_) return directory.missing(id, error);
+  os::File copy;
+  if (id == FileId::kLog) side.unmapped = true;
+  if (side.is_in_step()) sides_.note_repair(side, id);
+  return directory.open_file(id, false, copy, error) && directory.check(copy.resize(0), "write", id, error) &&
+         directory.check(copy_tail(file, copy), "write", id, error) && directory.sync(error) &&
+         directory.check(file.redirect_to(copy), "open", id, error);
+}
+
+bool Mender::restore_log(Side& side, Error& error) {
+  const auto is_short = [&] { return side.log.size() < static_cast<long>(log_.file_size()); };
+  if (side.directory.still_has(FileId::kLog, side.log) && !is_short()) return true;
+  next_pass_ = {};
+  const LogWriter::Pause pause(log_);
+  return relink(side, FileId::kLog, side.log, error) &&
+         (!is_short() ||
+          side.directory.check(side.log.allocate({0, log_.file_size()}), "write", FileId::kLog, error));
+}
+
+bool Mender::restore_side(Side& side, Error& error) {
+  const Side& other = sides_.other(side);
+  const auto restore_part = [&](size_t area, bool sums, FileId id) {
+    const os::File& file = side.image.file(area, sums);
+    if (!relink(side, id, file, error)) return false;
+    const os::File& theirs = other.image.file(area, sums);
+    if (side.image.check_size(area, sums, error) || !other.is_in_step() || theirs.size() <= file.size())
+      return true;
+    sides_.note_repair(side, id);
+    return side.directory.check(copy_tail(theirs, file), "write", id, error);
+  };
+  return for_each_part(restore_part) && restore_log(side, error);
+}
+
+bool Mender::restore_files(Error& error) {
+  const auto restore_directory = [&](Side& side) {
+    if (may_open_) return side.directory.make_again(error);
+    return side.directory.has_file(FileId::kSuperblock) || side.directory.missing(FileId::kSuperblock, error);
+  };
+  return sides_.each(Role::kInStep, error, restore_directory) && sides_.mend_superblocks(error) &&
+         sides_.each(Role::kInStep, error, [&](Side& side) { return restore_side(side, error); });
+}
+
+// Until the log is started, it is recovery that mends it.
+bool Mender::mend_logs(Lsn end, Error& error) {
+  return log_.file_size() == 0 || MirroredLog(sides_, log_).mend_until(end, error);
+}
+
+// Whatever the side holds goes, since after a failed sync its files may read as sound and not be. The lead
+// has just been found whole.
+bool Mender::start_filling(Side& side, Error& error) {
+  Directory& directory = side.directory;
+  if (!may_open_ && !directory.has_file(FileId::kSuperblock))
+    return directory.missing(FileId::kSuperblock, error);
+  // An older copy is better than part of a new one.
+  if (const uint64_t needed = disk_usage(sides_.other(side)), own = disk_usage(side);
+      needed > own && needed - own > directory.free_space())
+    return error.set(ENOSPC, directory.path(), " has no room for a copy of ", needed, " bytes");
+  const auto empty = [&](FileId id, const os::File& file) {
+    if (!file.is_open()) return error.set(EIO, directory.path(), "/", name_of(id), " could not be opened");
+    return directory.check(file.resize(0), "write", id, error) && relink(side, id, file, error);
+  };
+  if ((may_open_ && !directory.make_again(error)) || !directory.mark_partial(error) ||
+      !empty(FileId::kLog, side.log) || !for_each_part([&](size_t area, bool sums, FileId id) {
+        return empty(id, side.image.file(area, sums));
+      }))
+    return false;
+  for (const FileId held : kHeldFiles) directory.remove_file(held);
+  side.role = Role::kFilling;
+  return true;
+}
+
+bool Mender::join(Side& side, Error& error) {
+  const Directory& directory = side.directory;
+  side.image.mark_unsynced();
+  if (!side.image.fit(sides_.superblock().area_sizes, true, error) || !side.image.sync(error)) return false;
+  Lsn end;
+  {
+    const LogWriter::Pause pause(log_);
+    end = log_.tail();
+    if (log_.file_size() != 0 &&
+        !directory.check(side.log.allocate({0, log_.file_size()}), "write", FileId::kLog, error))
+      return false;
+    if (Role filling = Role::kFilling; !side.role.compare_exchange_strong(filling, Role::kJoining))
+      return true;
+  }
+  if (!mend_logs(end, error) || !directory.check(side.log.sync(), "sync", FileId::kLog, error) ||
+      !directory.sync(error) || !directory.sync_parent(error))
+    return false;
+  const bool was_paired = sides_.superblock().lineage.stamp != 0;
+  if (!sides_.admit(side, error)) return false;
+  if (side.is_in_step() && was_paired) sides_.note_rebuilt(side);
+  return true;
+}
+
+// A side is rebuilt in two passes. The first makes sure of the lead, while there is still something to mend
+// it from, and the second copies.
+bool Mender::end_pass(Error& error) {
+  cursor_ = kBase;
+  Side& other = sides_.other(sides_.lead());
+  const bool is_whole = !std::exchange(found_loss_, false) && mend_logs(log_.durable(), error);
+  if (other.is_in_step()) return is_whole;
+  if (Error failure = error; other.role == Role::kFilling) {
+    if (!is_whole || !join(other, failure)) sides_.leave_behind(other, failure);
+  } else if (os::now() >= next_rebuild_) {
+    next_rebuild_ = os::now() + rebuild_delay_;
+    rebuild_delay_ = std::min(2 * rebuild_delay_, kLongestRebuildDelay);
+    if (is_whole && !start_filling(other, failure))
+      os::warn(failure.message, "; going on with ", sides_.lead().directory.path(), " alone");
+  }
+  return is_whole;
+}
+
+// Returns false at the end of a pass that found something lost. `error` keeps the first such thing.
+bool Mender::advance(size_t pages, Error& error) {
+  for (size_t area = area_of(cursor_); area < kAreaCount; ++area) {
+    const ByteRange stored = ByteRange::sized(kAreas[area].range.begin, sides_.superblock().area_sizes[area]);
+    for (cursor_ = std::max(cursor_, stored.begin);
+         cursor_ < stored.end && (cursor_ = image_.next_data({cursor_, stored.end})) < stored.end;) {
+      if (pages == 0) return true;
+      const size_t count =
+          std::min({pages, MirroredImage::kMostScrubbed, (stored.end - cursor_) / kPageSize});
+      if (Error own; !image_.scrub(page_of(cursor_), count, own) && !std::exchange(found_loss_, true))
+        error = own;
+      cursor_ += count * kPageSize;
+      pages -= count;
+    }
+  }
+  return end_pass(error);
+}
+
+bool Mender::scrub(Error& error) {
+  const bool is_whole = advance(SIZE_MAX, error) &&
+                        (sides_.other(sides_.lead()).role != Role::kFilling || advance(SIZE_MAX, error));
+  Error unsynced;
+  for (Side& side : sides_.all()) side.image.mark_unsynced();
+  return image_.sync(is_whole ? error : unsynced) && is_whole;
+}
+
+bool Mender::tend() {
+  const Duration start = os::now();
+  const Side& other = sides_.other(sides_.lead());
+  const bool hurries = other.role == Role::kFilling || (other.role == Role::kOut && start >= next_rebuild_);
+  if (!hurries && start < next_look_) return false;
+  Error error;
+  if (start >= next_look_) {
+    next_look_ = start + kLookPeriod;
+    if (!restore_files(error)) return os::warn(error.message), log_.fail(-error.code), false;
+  }
+  if (hurries || start >= next_pass_) {
+    const bool had_loss = found_loss_;
+    const bool is_whole = advance(hurries ? kCopiedAtOnce : kScrubbedAtOnce, error) && !found_loss_;
+    if (!is_whole && !had_loss && !std::exchange(reported_loss_, true))
+      os::warn(error.message, "; see nvthreads check");
+    pass_cost_ += os::now() - start;
+    if (cursor_ == kBase)
+      next_pass_ = os::now() + std::max(kScrubBudget * std::exchange(pass_cost_, {}), kShortestRest);
+  }
+  sides_.report_repairs(false);
+  return hurries;
+}
+
+}  // namespace nv::store

@@ -1,0 +1,50 @@
+// Keeping both sides of a store whole: replacing lost files, scrubbing, and rebuilding a side that is out.
+#pragma once
+
+#include "store/log/log_writer.h"
+#include "store/replica/mirrored_image.h"
+
+namespace nv::store {
+
+// For a store with a replica. Its caller takes turns with whoever truncates.
+class Mender {
+ public:
+  constexpr Mender(Sides& sides, MirroredImage& image, LogWriter& log)
+      : sides_(sides), image_(image), log_(log) {}
+
+  // Replaces the files that have been deleted or cut short.
+  bool restore_files(Error& error);
+  // Scrubs all, and puts both sides in step if it can. Fails if something is damaged on both.
+  bool scrub(Error& error);
+  // Restores files and scrubs a little, if that is due. Returns whether it should be called again at once.
+  bool tend();
+
+  // From now on no file is opened for long, since sealed threads could use its descriptor.
+  void keep_descriptors() { may_open_ = false; }
+
+ private:
+  bool restore_side(Side& side, Error& error);
+  bool relink(Side& side, FileId id, const os::File& file, Error& error);
+  bool restore_log(Side& side, Error& error);
+  bool mend_logs(Lsn end, Error& error);
+  bool advance(size_t pages, Error& error);
+  bool end_pass(Error& error);
+  bool start_filling(Side& side, Error& error);
+  bool join(Side& side, Error& error);
+
+  Sides& sides_;
+  MirroredImage& image_;
+  LogWriter& log_;
+  std::atomic<bool> may_open_{true};
+
+  Address cursor_ = kBase;      // Of the pass that is under way.
+  bool found_loss_ = false;     // In that pass.
+  bool reported_loss_ = false;  // In any.
+  Duration pass_cost_{};
+  Duration next_look_{};
+  Duration next_pass_{};
+  Duration next_rebuild_{};
+  Duration rebuild_delay_ = 1s;
+};
+
+}  // namespace nv::store

@@ -9,6 +9,9 @@
 # make bench      the 14 programs in every configuration; docs/benchmarking.md has the other benchmarks
 # make lint       formatting, static analysis and the layer check
 
+# Each feature lies in src/features/NAME, with its tests in tests/NAME. This line is all that registers it.
+FEATURES := checked files spaces views resume
+
 BUILD := build
 OPT ?= -O2 -g
 # Each new compiler has new warnings, which must not stop a user's build. CI sets WERROR=1.
@@ -16,7 +19,7 @@ WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE $(OPT) $(WARNINGS) -Iinclude -MMD -MP $(CFLAGS)
 PROJECT_CXXFLAGS := -std=c++20 $(OPT) $(WARNINGS) -Iinclude -Isrc -MMD -MP $(CXXFLAGS)
 
-VERSION := $(shell sed -n 's/.*kVersion = "\(.*\)";/\1/p' src/tool/version.h)
+VERSION := $(shell sed -n 's/.*kVersion = "\(.*\)";/\1/p' src/cli/version.h)
 # Its number goes up only if programs that were linked earlier would break.
 SONAME := libnvthreads.so.1
 LIBRARY := $(BUILD)/lib/libnvthreads.so
@@ -26,16 +29,31 @@ COMMAND := $(BUILD)/bin/nvthreads
 CORE := $(BUILD)/lib/libnvcore.a
 LINK_LIBRARY := -L$(BUILD)/lib -lnvthreads -Wl,-rpath,$(abspath $(BUILD)/lib) -pthread
 
-objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $(foreach dir,$(1),$(dir)/*.cpp $(dir)/*.S)))
-CORE_OBJECTS := $(call objects_in,src/os src/config src/store)
-COMMAND_OBJECTS := $(call objects_in,src/tool) \
-    $(patsubst %,$(BUILD)/obj/src/%.cpp.o,heap/arena files/claim files/recovery files/stored_copy files/write_back)
-RUNTIME_OBJECTS := $(call objects_in,src/process src/process/* src/commit src/heap src/views src/spaces \
-    src/files src/resume src/checked src/api preload)
-LINKED_OBJECTS := $(call objects_in,src/checked/linked)
+folders_in = $(if $(wildcard $(1)),$(sort $(shell find $(wildcard $(1)) -type d)))
+sources_in = $(wildcard $(1)/*.cpp)
+# JOIN=all compiles each folder as one file, which is several times quicker from scratch.
+ifeq ($(JOIN),all)
+units_in = $(filter $(SEPARATE_SOURCES),$(call sources_in,$(1))) \
+    $(if $(filter-out $(SEPARATE_SOURCES),$(call sources_in,$(1))),$(1)/joined.cc)
+else
+units_in = $(call sources_in,$(1))
+endif
+objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(foreach dir,$(1),$(call units_in,$(dir)) $(wildcard $(dir)/*.S)))
+objects_under = $(call objects_in,$(call folders_in,$(1)))
+# These have flags of their own, or are linked into the command or the tests too.
+SEPARATE_SOURCES := $(addprefix src/,process/gate/fast_path.cpp heap/arena.cpp cli/report.cpp cli/copy.cpp store/wide.cpp) $(wildcard preload/*.cpp)
+
+# A feature's stored/ reads its part of a store, for the library and the command. Its cli/ is for the command alone, and
+# its linked/ for the user's program.
+in_features = $(foreach feature,$(FEATURES),src/features/$(feature)$(1))
+CORE_OBJECTS := $(call objects_under,src/os src/config src/store $(call in_features,/stored)) $(BUILD)/obj/src/heap/arena.cpp.o
+COMMAND_OBJECTS := $(call objects_under,src/cli $(call in_features,/cli))
+LINKED_OBJECTS := $(call objects_under,$(call in_features,/linked))
+RUNTIME_OBJECTS := $(filter-out $(CORE_OBJECTS) $(COMMAND_OBJECTS) $(LINKED_OBJECTS),$(call objects_under,src/arch \
+    src/process src/snapshot src/commit src/heap src/runtime src/api preload) $(foreach dir,$(call in_features),$(call objects_under,$(dir))))
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(wildcard examples/*.c examples/*.cpp)))
 
-.PHONY: all demo lint format clean
+.PHONY: FORCE all demo lint format clean
 .DELETE_ON_ERROR:
 all: $(LIBRARY) $(COMMAND) $(EXAMPLES)
 
@@ -61,11 +79,20 @@ $(2): private PROJECT_CXXFLAGS += -include $(BUILD)/obj/$(1).h
 endef
 COMMON_HEADERS := algorithm array atomic bit chrono cstring optional span string_view utility
 $(eval $(call precompile,runtime,$(filter-out $(FAST_PATH) %.S.o,$(CORE_OBJECTS) $(RUNTIME_OBJECTS)),$(RUNTIME_FLAGS),$(COMMON_HEADERS)))
-$(eval $(call precompile,command,$(filter-out $(RUNTIME_OBJECTS),$(COMMAND_OBJECTS)),,$(COMMON_HEADERS) filesystem functional iostream map memory vector))
+$(eval $(call precompile,command,$(COMMAND_OBJECTS),,$(COMMON_HEADERS) filesystem functional iostream map memory vector))
 
 $(BUILD)/obj/%.cpp.o: %.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(PROJECT_CXXFLAGS) -c $< -o $@
+
+# The list is rewritten only when it changes.
+$(BUILD)/obj/%/joined.cc: FORCE
+	@mkdir -p $(@D)
+	@printf '#include "%s"\n' $(filter-out $(SEPARATE_SOURCES),$(call sources_in,$*)) >$@.new
+	@cmp -s $@.new $@ || mv $@.new $@
+.PRECIOUS: $(BUILD)/obj/%/joined.cc
+$(BUILD)/obj/%/joined.cc.o: $(BUILD)/obj/%/joined.cc
+	$(CXX) $(PROJECT_CXXFLAGS) -iquote . -Wno-subobject-linkage -c $< -o $@
 
 $(BUILD)/obj/%.S.o: %.S
 	@mkdir -p $(@D)
@@ -75,10 +102,10 @@ $(CORE): $(CORE_OBJECTS)
 	@mkdir -p $(@D)
 	rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/lib/$(SONAME): $(RUNTIME_OBJECTS) $(CORE) preload/exports.map preload/interposed.ld src/process/per_thread.ld
+$(BUILD)/lib/$(SONAME): $(RUNTIME_OBJECTS) $(CORE) preload/exports.map preload/interposed.ld src/os/state.ld
 	$(CC) -shared -o $@ $(RUNTIME_OBJECTS) $(CORE) preload/interposed.ld \
 	    -Wl,-soname,$(SONAME),-z,now,-z,defs,-z,nodelete \
-	    -Wl,--version-script=preload/exports.map,-T,src/process/per_thread.ld $(LDFLAGS)
+	    -Wl,--version-script=preload/exports.map,-T,src/os/state.ld $(LDFLAGS)
 
 $(LIBRARY): $(BUILD)/lib/$(SONAME) | $(ALIAS)
 	ln -sf $(SONAME) $@
@@ -114,6 +141,6 @@ format:
 clean:
 	rm -rf $(BUILD)
 
-include src/checked/flags.mk scripts/package/rules.mk
+include $(wildcard $(call in_features,/rules.mk)) scripts/package/rules.mk
 -include tests/rules.mk examples/mpi/rules.mk bench/rules.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -4,8 +4,8 @@
 
 #include <climits>
 
-#include "next.h"
 #include "features/views/threads.h"
+#include "next.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 

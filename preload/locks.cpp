@@ -16,8 +16,8 @@ NV_INTERPOSE int nv_pthread_mutex_timedlock(Mutex* m, Time t) { return lock<"pth
 NV_INTERPOSE int nv_pthread_mutex_clocklock(Mutex* m, clockid_t c, Time t) { return lock<"pthread_mutex_clocklock">(m, c, t); }
 NV_INTERPOSE int nv_pthread_mutex_unlock(Mutex* m) { return unlock<"pthread_mutex_unlock">(m); }
 NV_INTERPOSE int nv_pthread_mutex_consistent(Mutex* m) { return make_consistent(m); }
-NV_INTERPOSE int nv_pthread_mutex_getprioceiling(Mutex* m, int* p) { return next<"pthread_mutex_getprioceiling">(shadow(m), p); }
-NV_INTERPOSE int nv_pthread_mutex_setprioceiling(Mutex* m, int p, int* old) { return next<"pthread_mutex_setprioceiling">(shadow(m), p, old); }
+NV_INTERPOSE int nv_pthread_mutex_getprioceiling(Mutex* m, int* p) { return next<"pthread_mutex_getprioceiling">(proxy(m), p); }
+NV_INTERPOSE int nv_pthread_mutex_setprioceiling(Mutex* m, int p, int* old) { return next<"pthread_mutex_setprioceiling">(proxy(m), p, old); }
 
 NV_INTERPOSE int nv_pthread_rwlock_init(RwLock* l, const pthread_rwlockattr_t* a) { return initialise<"pthread_rwlock_init">(l, a); }
 NV_INTERPOSE int nv_pthread_rwlock_destroy(RwLock* l) { return destroy<"pthread_rwlock_destroy">(l); }

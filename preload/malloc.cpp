@@ -7,11 +7,11 @@
 #include "api/runtime.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/regions.h"
+#include "features/views/allocation.h"
 #include "heap/heap.h"
 #include "heap/names.h"
 #include "next.h"
 #include "process/process.h"
-#include "features/views/allocation.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using preload::next;
@@ -102,7 +102,7 @@ size_t usable_size(void* block) {
 // instead. So it does for one in a space or pool, which is not always there.
 int set_buffer(FILE* stream, char* buffer, int mode, size_t size) {
   const bool may_be_private = commit::planned_policy() == commit::Policy::kPrivate;
-  const bool may_vanish = process::overlaps_vaults(ByteRange::sized(address_of(buffer), 1));
+  const bool may_vanish = process::overlaps_segments(ByteRange::sized(address_of(buffer), 1));
   return next<"setvbuf">(stream, may_vanish || (may_be_private && heap::owns(buffer)) ? nullptr : buffer,
                          mode, size);
 }

@@ -1,5 +1,5 @@
 // The shapes of the interposed synchronisation calls. Each takes the name of the call to make on the object
-// or its shadow.
+// or its proxy.
 #pragma once
 
 #include <pthread.h>
@@ -7,10 +7,10 @@
 
 #include "api/runtime.h"
 #include "commit/regions/abandoned.h"
-#include "commit/succession/heir.h"
 #include "commit/regions/ignored_locks.h"
-#include "commit/regions/regions.h"
 #include "commit/regions/lock_proxies.h"
+#include "commit/regions/regions.h"
+#include "commit/succession/heir.h"
 #include "next.h"
 #include "plain_mutex.h"
 
@@ -28,55 +28,55 @@ inline int type_of(const pthread_rwlock_t* lock) { return static_cast<int>(lock-
 using commit::identity_of;
 
 template <class T>
-[[gnu::always_inline]] inline T* shadow(T* object) {
-  if (!commit::shadowed.contains(address_of(object))) [[likely]] {
+[[gnu::always_inline]] inline T* proxy(T* object) {
+  if (!commit::proxied.contains(address_of(object))) [[likely]] {
     return object;
   }
-  return static_cast<T*>(commit::find_shadow(at(address_of(object)), sizeof(T), type_of(object)));
+  return static_cast<T*>(commit::find_proxy(at(address_of(object)), sizeof(T), type_of(object)));
 }
 
-inline void forget_shadow(const volatile void* object) {
-  if (!commit::shadowed.contains(address_of(object))) return;
+inline void forget_proxy(const volatile void* object) {
+  if (!commit::proxied.contains(address_of(object))) return;
   commit::wake_heir();
-  process::in_runtime([&] { commit::drop_shadows(ByteRange::sized(address_of(object), 1)); });
+  process::in_runtime([&] { commit::drop_proxies(ByteRange::sized(address_of(object), 1)); });
 }
 
 // Whoever gives up a mutex whose owner has died takes on what that left.
 template <class T>
 void note_discarding(T* object) {
   if constexpr (std::is_same_v<T, pthread_mutex_t>) {
-    if (commit::has_abandoned_update()) commit::take_over_update(shadow(object));
+    if (commit::has_abandoned_update()) commit::take_over_update(proxy(object));
   }
 }
 
 inline int make_consistent(pthread_mutex_t* mutex) {
-  const int result = next<"pthread_mutex_consistent">(shadow(mutex));
-  if (result == 0 && commit::has_abandoned_update()) commit::take_over_update(shadow(mutex));
+  const int result = next<"pthread_mutex_consistent">(proxy(mutex));
+  if (result == 0 && commit::has_abandoned_update()) commit::take_over_update(proxy(mutex));
   return result;
 }
 
-// The object itself keeps its initial state, from which its shadow is made.
+// The object itself keeps its initial state, from which its proxy is made.
 template <Name kName, Name kVersion = "", class T, class... Arguments>
 int initialise(T* object, Arguments... arguments) {
   if (commit::in_region()) commit::forget_held(identity_of(object));
   note_discarding(object);
-  forget_shadow(object);
+  forget_proxy(object);
   return next<kName, int, kVersion>(object, arguments...);
 }
 
 template <Name kName, Name kVersion = "", class T>
 int destroy(T* object) {
-  const int result = next<kName, int, kVersion>(shadow(object));
+  const int result = next<kName, int, kVersion>(proxy(object));
   if (result != 0) return result;
   note_discarding(object);
-  forget_shadow(object);
+  forget_proxy(object);
   commit::stop_ignoring(ByteRange::sized(address_of(identity_of(object)), 1));
   return 0;
 }
 
 template <Name kName, class T, class... Arguments>
 [[gnu::always_inline]] inline int try_lock(T* lock, Arguments... arguments) {
-  T* object = shadow(lock);
+  T* object = proxy(lock);
   const int result =
       sizeof...(arguments) == 0 && lock_plainly(object) ? 0 : next<kName>(object, arguments...);
   if (result == 0 || result == EOWNERDEAD) [[likely]] {
@@ -109,15 +109,15 @@ template <Name kName, class T>
   if (api::unlock_wakes && !process::self.busy) api::need_threads();
   const bool held = commit::unlocking(identity_of(lock),
                                       std::is_same_v<T, pthread_rwlock_t> || is_transferable(type_of(lock)));
-  const int result = unlock_object<kName>(shadow(lock));
+  const int result = unlock_object<kName>(proxy(lock));
   if (held) commit::unlocked();
   return result;
 }
 
 template <Name kName, class T>
 [[gnu::always_inline]] inline int unlock(T* lock) {
-  if (commit::shadowed.contains(address_of(lock))) [[unlikely]] {
-    return commit::unlocks_plainly(identity_of(lock)) ? unlock_object<kName>(shadow(lock))
+  if (commit::proxied.contains(address_of(lock))) [[unlikely]] {
+    return commit::unlocks_plainly(identity_of(lock)) ? unlock_object<kName>(proxy(lock))
                                                       : unlock_and_release<kName>(lock);
   }
   if (!commit::unlocks_plainly(at(address_of(lock)))) [[unlikely]] {
@@ -130,25 +130,25 @@ template <Name kName, class T>
 template <Name kName, Name kVersion = "", class Condition, class Mutex, class... Arguments>
 int wait(Condition* condition, Mutex* mutex, Arguments... arguments) {
   if (!commit::unlocking(identity_of(mutex), false))
-    return next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
+    return next<kName, int, kVersion>(proxy(condition), proxy(mutex), arguments...);
   const commit::Wait kind = commit::waiting();
   if (kind == commit::Wait::kSkip) [[unlikely]] {
     // To the program, this is a spurious wake-up.
-    next<"pthread_mutex_unlock">(shadow(mutex));
+    next<"pthread_mutex_unlock">(proxy(mutex));
     commit::unlocked();
     return lock<"pthread_mutex_lock">(mutex);
   }
   _pthread_cleanup_buffer cleanup{};
   _pthread_cleanup_push(
       &cleanup, [](void* held) { commit::locked(identity_of(held)); }, mutex);
-  const int result = next<kName, int, kVersion>(shadow(condition), shadow(mutex), arguments...);
+  const int result = next<kName, int, kVersion>(proxy(condition), proxy(mutex), arguments...);
   // Letting go of a mutex whose owner has died would ruin it.
   const bool acknowledges =
       kind == commit::Wait::kThenAcknowledge && result != ENOTRECOVERABLE && result != EOWNERDEAD;
   _pthread_cleanup_pop(&cleanup, result != ENOTRECOVERABLE && !acknowledges ? 1 : 0);
   if (!acknowledges) return result;
   // To the program, the mutex only took longer to come back.
-  next<"pthread_mutex_unlock">(shadow(mutex));
+  next<"pthread_mutex_unlock">(proxy(mutex));
   commit::woken();
   const int relocked = lock<"pthread_mutex_lock">(mutex);
   return relocked != 0 ? relocked : result;
@@ -157,7 +157,7 @@ int wait(Condition* condition, Mutex* mutex, Arguments... arguments) {
 // For a call that returns 0 when it has waited successfully.
 template <Name kName, class T, class... Arguments>
 int acquire(T* object, Arguments... arguments) {
-  const int result = next<kName>(shadow(object), arguments...);
+  const int result = next<kName>(proxy(object), arguments...);
   if (result == 0) commit::acquired(object);
   return result;
 }

@@ -7,12 +7,12 @@
 #include <csignal>
 
 #include "api/setting_checks.h"
+#include "features/views/threads.h"
 #include "process/calls/cpu_time.h"
 #include "process/memory/address_space.h"
 #include "process/names.h"
 #include "process/process.h"
 #include "sync.h"
-#include "features/views/threads.h"
 
 using namespace nv;           // NOLINT(google-build-using-namespace): this file's own names are all global
 using namespace nv::preload;  // NOLINT(google-build-using-namespace)
@@ -21,8 +21,8 @@ using Time = const timespec*;
 namespace {
 
 // Another thread would find other bytes at that address, or none.
-void refuse_in_vault(const volatile void* memory, const char* use) {
-  if (process::overlaps_vaults(ByteRange::sized(address_of(memory), 1)))
+void refuse_in_segment(const volatile void* memory, const char* use) {
+  if (process::overlaps_segments(ByteRange::sized(address_of(memory), 1)))
     os::fatal(use, " in a space or pool is not supported");
 }
 
@@ -51,7 +51,7 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
   void* stack = nullptr;
   size_t size = 0;
   if (attributes != nullptr && pthread_attr_getstack(attributes, &stack, &size) == 0) {
-    refuse_in_vault(stack, "a thread's stack");
+    refuse_in_segment(stack, "a thread's stack");
     allow_raw_use(stack, size, "a thread's stack");
   }
   const views::Launch launch(views::Launch::kAsUsual, attributes, function);
@@ -104,8 +104,8 @@ void prepare_request(views::Errand& errand, aiocb* request, int operation) {
   if (operation != LIO_NOP)
     errand.add_buffer(ByteRange::sized(address_of(request->aio_buf), request->aio_nbytes),
                       operation == LIO_READ);
-  refuse_in_vault(request, "an asynchronous request");
-  refuse_in_vault(request->aio_buf, "an asynchronous buffer");
+  refuse_in_segment(request, "an asynchronous request");
+  refuse_in_segment(request->aio_buf, "an asynchronous buffer");
   if (commit::policy != commit::Policy::kPrivate) return;
   allow_raw_use(request, sizeof *request, "an asynchronous request");
   allow_raw_use(request->aio_buf, request->aio_nbytes, "an asynchronous buffer");

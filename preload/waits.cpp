@@ -22,14 +22,14 @@ struct OldCond {
 
 int pass_barrier(pthread_barrier_t* barrier) {
   commit::releasing(barrier);
-  const int result = next<"pthread_barrier_wait">(shadow(barrier));
+  const int result = next<"pthread_barrier_wait">(proxy(barrier));
   commit::acquired(barrier);
   return result;
 }
 
 int post(sem_t* semaphore) {
   commit::releasing(semaphore);
-  return next<"sem_post">(shadow(semaphore));
+  return next<"sem_post">(proxy(semaphore));
 }
 
 // Unlike the other waits, this one can be ended by a signal handler; see process/standstill.h.
@@ -48,14 +48,14 @@ NV_PER_THREAD OnceCall once_call{};
 
 // The release must come before the C library marks the work as done.
 int run_once(pthread_once_t* once, void (*function)()) {
-  pthread_once_t* state = shadow(once);
+  pthread_once_t* state = proxy(once);
   if (state != once) commit::reset_once_if_unmarked(once, state);
   const OnceCall outer = std::exchange(once_call, {once, function});
   const int result = next<"pthread_once">(
       state, +[] {
         const OnceCall call = once_call;
         call.function();
-        if (shadow(call.once) != call.once) commit::mark_once(call.once);
+        if (proxy(call.once) != call.once) commit::mark_once(call.once);
         commit::releasing(call.once);
       });
   once_call = outer;
@@ -68,23 +68,23 @@ int run_once(pthread_once_t* once, void (*function)()) {
 // clang-format off
 NV_INTERPOSE int nv_pthread_cond_init(Cond* c, const pthread_condattr_t* a) { return initialise<"pthread_cond_init", kNew>(c, a); }
 NV_INTERPOSE int nv_pthread_cond_destroy(Cond* c) { return destroy<"pthread_cond_destroy", kNew>(c); }
-NV_INTERPOSE int nv_pthread_cond_signal(Cond* c) { return next<"pthread_cond_signal", int, kNew>(shadow(c)); }
-NV_INTERPOSE int nv_pthread_cond_broadcast(Cond* c) { return next<"pthread_cond_broadcast", int, kNew>(shadow(c)); }
+NV_INTERPOSE int nv_pthread_cond_signal(Cond* c) { return next<"pthread_cond_signal", int, kNew>(proxy(c)); }
+NV_INTERPOSE int nv_pthread_cond_broadcast(Cond* c) { return next<"pthread_cond_broadcast", int, kNew>(proxy(c)); }
 NV_INTERPOSE int nv_pthread_cond_wait(Cond* c, Mutex* m) { return wait<"pthread_cond_wait", kNew>(c, m); }
 NV_INTERPOSE int nv_pthread_cond_timedwait(Cond* c, Mutex* m, Time t) { return wait<"pthread_cond_timedwait", kNew>(c, m, t); }
 NV_INTERPOSE int nv_pthread_cond_clockwait(Cond* c, Mutex* m, clockid_t k, Time t) { return wait<"pthread_cond_clockwait">(c, m, k, t); }
 
 NV_INTERPOSE int nv_old_cond_init(OldCond* c, const pthread_condattr_t* a) { return initialise<"pthread_cond_init", kOld>(c, a); }
 NV_INTERPOSE int nv_old_cond_destroy(OldCond* c) { return destroy<"pthread_cond_destroy", kOld>(c); }
-NV_INTERPOSE int nv_old_cond_signal(OldCond* c) { return next<"pthread_cond_signal", int, kOld>(shadow(c)); }
-NV_INTERPOSE int nv_old_cond_broadcast(OldCond* c) { return next<"pthread_cond_broadcast", int, kOld>(shadow(c)); }
+NV_INTERPOSE int nv_old_cond_signal(OldCond* c) { return next<"pthread_cond_signal", int, kOld>(proxy(c)); }
+NV_INTERPOSE int nv_old_cond_broadcast(OldCond* c) { return next<"pthread_cond_broadcast", int, kOld>(proxy(c)); }
 NV_INTERPOSE int nv_old_cond_wait(OldCond* c, Mutex* m) { return wait<"pthread_cond_wait", kOld>(c, m); }
 NV_INTERPOSE int nv_old_cond_timedwait(OldCond* c, Mutex* m, Time t) { return wait<"pthread_cond_timedwait", kOld>(c, m, t); }
 
 NV_INTERPOSE int nv_cnd_init(cnd_t* c) { return initialise<"cnd_init">(c); }
 NV_INTERPOSE void nv_cnd_destroy(cnd_t* c) { destroy<"pthread_cond_destroy", kNew>(c); }
-NV_INTERPOSE int nv_cnd_signal(cnd_t* c) { return next<"cnd_signal">(shadow(c)); }
-NV_INTERPOSE int nv_cnd_broadcast(cnd_t* c) { return next<"cnd_broadcast">(shadow(c)); }
+NV_INTERPOSE int nv_cnd_signal(cnd_t* c) { return next<"cnd_signal">(proxy(c)); }
+NV_INTERPOSE int nv_cnd_broadcast(cnd_t* c) { return next<"cnd_broadcast">(proxy(c)); }
 NV_INTERPOSE int nv_cnd_wait(cnd_t* c, mtx_t* m) { return wait<"cnd_wait">(c, m); }
 NV_INTERPOSE int nv_cnd_timedwait(cnd_t* c, mtx_t* m, Time t) { return wait<"cnd_timedwait">(c, m, t); }
 
@@ -94,7 +94,7 @@ NV_INTERPOSE int nv_pthread_barrier_wait(pthread_barrier_t* b) { return pass_bar
 
 NV_INTERPOSE int nv_sem_init(sem_t* s, int shared, unsigned value) { return initialise<"sem_init">(s, shared, value); }
 NV_INTERPOSE int nv_sem_destroy(sem_t* s) { return destroy<"sem_destroy">(s); }
-NV_INTERPOSE int nv_sem_getvalue(sem_t* s, int* value) { return next<"sem_getvalue">(shadow(s), value); }
+NV_INTERPOSE int nv_sem_getvalue(sem_t* s, int* value) { return next<"sem_getvalue">(proxy(s), value); }
 NV_INTERPOSE int nv_sem_post(sem_t* s) { return post(s); }
 NV_INTERPOSE int nv_sem_wait(sem_t* s) { return wait_for_post(s); }
 NV_INTERPOSE int nv_sem_trywait(sem_t* s) { return acquire<"sem_trywait">(s); }

@@ -2,10 +2,10 @@
 #include <random>
 #include <sstream>
 
-#include "mapped/fixture.h"
-#include "support/mode.h"
 #include "cli/simulation/power_cut.h"
 #include "cli/simulation/trace.h"
+#include "mapped/fixture.h"
+#include "support/mode.h"
 
 namespace nvtest {
 namespace {
@@ -93,14 +93,14 @@ TEST_P(MappedFileCrash, ASingleThreadGetsAtomicMsync) {
 
 // The run takes the file, commits, writes it back at a close, takes it again, and writes it back at the exit.
 TEST_P(MappedFileCrash, SurvivesPowerCutsInTheStoreAndTheFile) {
-  namespace tool = nv::tool;
+  namespace tool = nv::cli;
   const std::filesystem::path recording = dir_ / "recording";
   const std::filesystem::path cut = dir_ / "cut";
-  tool::start_trace(recording, {});
+  cli::start_trace(recording, {});
   create_directory(cut);
   output_of(native("journal", {"threads", "recording/data", "3"}));
-  tool::SimulatedStore store(recording / "store");
-  tool::SimulatedFile file(false);
+  cli::SimulatedStore store(recording / "store");
+  cli::SimulatedFile file(false);
   file.load(recording / "data");
   const Arguments work{"sh", "-c", "exec \"$0\" threads recording/data 16 again >recording/output",
                        build_dir() / "tests/mapped/journal"};
@@ -111,7 +111,7 @@ TEST_P(MappedFileCrash, SurvivesPowerCutsInTheStoreAndTheFile) {
                       {"NVTHREADS_SIMULATION", "recording"},
                       {"NVTHREADS_STORE", "recording/store"}}));
   const std::string output = read_file(recording / "output");
-  const tool::Trace trace(recording);
+  const cli::Trace trace(recording);
   std::vector<size_t> cuts{trace.size()};
   for (size_t i = 0; i < trace.size(); ++i) {
     if (trace[i].file == nv::store::kMappedFile) cuts.insert(cuts.end(), soaking() ? 50 : 2, i + 1);
@@ -124,7 +124,7 @@ TEST_P(MappedFileCrash, SurvivesPowerCutsInTheStoreAndTheFile) {
       trace[done].file == nv::store::kMappedFile ? file.apply(trace[done]) : store.apply(trace[done]);
     SCOPED_TRACE("before event " + std::to_string(position) + " of " + std::to_string(trace.size()));
     store.after_power_cut(random_()).save(cut / "store");
-    tool::SimulatedFile after = file;
+    cli::SimulatedFile after = file;
     after.cut_power(random_);
     after.save(cut / "data");
     const bool has_exited = position == trace.size();

@@ -1,8 +1,8 @@
 // Jobs that go on from a replica, or with copies of their files.
 #include <set>
 
-#include "jobs/steps_fixture.h"
 #include "features/resume/calls/aliases.h"
+#include "jobs/steps_fixture.h"
 
 namespace nvtest {
 namespace {

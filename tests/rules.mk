@@ -42,10 +42,8 @@ $(eval $(call precompile,tests,$(TEST_OBJECTS),$(TEST_FLAGS),gmock/gmock.h gtest
 $(BUILD)/obj/tests/support/paths.cpp.o: PROJECT_CXXFLAGS += -DNVTEST_SOURCE_DIR='"$(CURDIR)"'
 
 # The parts of the runtime and the command that the tests call directly.
-AUDIT_UNITS := heap/arena \
-    $(addprefix tool/,books books_audit canaries census examination frame_tables memory reader report vaults)
-PURE_OBJECTS := $(patsubst %,$(BUILD)/obj/src/%.cpp.o,commit/diff commit/dependence process/gate/site \
-    $(AUDIT_UNITS) $(addprefix tool/,power_cut simulated_file trace))
+PURE_OBJECTS := $(call objects_under,src/cli/audit src/cli/simulation) \
+    $(patsubst %,$(BUILD)/obj/src/%.cpp.o,cli/report cli/copy commit/private/diff commit/regions/dependence process/gate/site)
 
 $(TEST_BINARY): $(TEST_OBJECTS) $(PURE_OBJECTS) $(CORE)
 	@mkdir -p $(@D)
@@ -110,9 +108,8 @@ FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 600
 FUZZ_TRACE := -fsanitize=fuzzer-no-link
 FUZZ_CXX := clang++-14 -std=c++20 -O1 -g -Isrc -fconstexpr-steps=100000000 -fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(wildcard src/store/*.cpp) \
-    $(patsubst %,src/%.cpp,$(addprefix os/,descriptors file futex memory paths text) $(AUDIT_UNITS) \
-    $(addprefix tool/,copy reachability sweep))
+FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(foreach dir,$(call folders_in,src/store src/cli/audit),$(call sources_in,$(dir))) \
+    $(patsubst %,src/%.cpp,$(addprefix os/,files/descriptors files/file files/paths futex memory text) heap/arena cli/copy cli/report)
 
 $(FUZZ)/%.cpp.o: %.cpp
 	@mkdir -p $(@D)

@@ -2,8 +2,8 @@
 #include <fstream>
 #include <random>
 
-#include "persistent/fixture.h"
 #include "features/spaces/layout.h"
+#include "persistent/fixture.h"
 #include "store/checksum.h"
 #include "support/mode.h"
 
@@ -12,18 +12,18 @@ namespace {
 
 using nv::spaces::kSpaceArena;
 using nv::spaces::kWindow;
-using nv::store::FrameRecord;
-using nv::store::kFrameSize;
-using nv::store::VaultId;
+using nv::store::ExtentRecord;
+using nv::store::kExtentSize;
+using nv::store::SegmentId;
 
-class VaultTools : public StoreFixture {
+class SegmentTools : public StoreFixture {
  protected:
   void SetUp() override { ASSERT_TRUE(was_killed(program({"vault_garbage", "litter"}).run())); }
 
   Result verify() const { return program({"vault_garbage", "verify"}).run(); }
 };
 
-TEST_F(VaultTools, InspectListsSpacesAndPoolsApartFromTheHeap) {
+TEST_F(SegmentTools, InspectListsSpacesAndPoolsApartFromTheHeap) {
   const std::string json = inspect();
   EXPECT_EQ(json_size(json, "objects"), 1U) << json;
   EXPECT_EQ(json_integer(json, "blocks"), 6);
@@ -53,7 +53,7 @@ TEST_F(VaultTools, InspectListsSpacesAndPoolsApartFromTheHeap) {
   EXPECT_EQ(tool({"inspect", "--space", home, store_}).run().exit_code, 2);
 }
 
-TEST_F(VaultTools, GcFollowsPointersAndIdsEverywhere) {
+TEST_F(SegmentTools, GcFollowsPointersAndIdsEverywhere) {
   const auto before = fingerprint(store_);
   const std::string json = tool({"gc", "--json", store_}).run().out;
   ASSERT_EQ(json_size(json, "unreachable"), 6U) << json;
@@ -71,7 +71,7 @@ TEST_F(VaultTools, GcFollowsPointersAndIdsEverywhere) {
   EXPECT_EQ(fingerprint(store_), before);
 }
 
-TEST_F(VaultTools, GcFreesOnlyTheGarbage) {
+TEST_F(SegmentTools, GcFreesOnlyTheGarbage) {
   ASSERT_TRUE(ran_quietly(tool({"recover", store_}).run()));
   const long long before = disk_usage();
   EXPECT_THAT(tool({"gc", "--free", store_}).run().out, testing::ContainsRegex("^6 blocks .*: freed"));
@@ -81,15 +81,15 @@ TEST_F(VaultTools, GcFreesOnlyTheGarbage) {
   EXPECT_TRUE(ran_quietly(program({"vault_garbage", "verify_collected"}).run()));
 }
 
-class VaultDamage : public VaultTools {
+class SegmentDamage : public SegmentTools {
  protected:
-  static constexpr size_t kSpanRecord = nv::heap::Arena::books_for(nv::heap::kSpanSize) - 512;
+  static constexpr size_t kSpanRecord = nv::heap::Arena::metadata_for(nv::heap::kSpanSize) - 512;
 
   void SetUp() override {
-    VaultTools::SetUp();
+    SegmentTools::SetUp();
     ASSERT_TRUE(ran_quietly(tool({"recover", store_}).run()));
     json_ = inspect();
-    home_ = nv::spaces::vault_of_space(json_integer(json_, "spaces/0/id"));
+    home_ = nv::spaces::segment_of_space(json_integer(json_, "spaces/0/id"));
     pool_ = json_integer(json_, "pools/0/number");
   }
 
@@ -114,15 +114,15 @@ class VaultDamage : public VaultTools {
               {reinterpret_cast<const char*>(&sum), sizeof sum});
   }
 
-  // In the file of frames.
-  size_t place_of(VaultId vault, size_t offset) const {
-    std::array<FrameRecord, 512> table;
+  // In the file of extents.
+  size_t place_of(SegmentId segment, size_t offset) const {
+    std::array<ExtentRecord, 512> table;
     read_at("frames", 0, sizeof table).copy(reinterpret_cast<char*>(&table), sizeof table);
-    const auto* found = std::ranges::find_if(table, [&](FrameRecord record) {
-      return record.vault == vault && record.chunk == offset / kFrameSize;
+    const auto* found = std::ranges::find_if(table, [&](ExtentRecord record) {
+      return record.segment == segment && record.chunk == offset / kExtentSize;
     });
     EXPECT_NE(found, table.end());
-    return (found - table.begin()) * kFrameSize + offset % kFrameSize;
+    return (found - table.begin()) * kExtentSize + offset % kExtentSize;
   }
 
   void expect_repair(const Arguments& findings) const {
@@ -135,11 +135,11 @@ class VaultDamage : public VaultTools {
   }
 
   std::string json_;
-  VaultId home_ = 0;
-  VaultId pool_ = 0;
+  SegmentId home_ = 0;
+  SegmentId pool_ = 0;
 };
 
-TEST_F(VaultDamage, ToPagesIsDescribedByWhatTheyHold) {
+TEST_F(SegmentDamage, ToPagesIsDescribedByWhatTheyHold) {
   overwrite(store_ / "frames", place_of(home_, address_at("spaces/0/objects/1") - kWindow.begin + 8), "?");
   overwrite(store_ / "frames", place_of(home_, address_at("spaces/0/objects/2") - kWindow.begin - 64), "?");
   overwrite(store_ / "frames", place_of(pool_, address_at("pools/0/root") - 64), "?");
@@ -151,15 +151,15 @@ TEST_F(VaultDamage, ToPagesIsDescribedByWhatTheyHold) {
   EXPECT_TRUE(ran_quietly(verify()));
 }
 
-TEST_F(VaultDamage, ToListsAndCountsIsMendedWithoutLoss) {
-  const size_t books = place_of(home_, 0);
-  stray("frames", books, std::array<uint32_t, 4>{1, 0, 12345, 0});
+TEST_F(SegmentDamage, ToListsAndCountsIsMendedWithoutLoss) {
+  const size_t metadata = place_of(home_, 0);
+  stray("frames", metadata, std::array<uint32_t, 4>{1, 0, 12345, 0});
   // The first slab, which holds "index", follows itself in its list, and has no live block.
-  stray("frames", books + 512 + 8, std::array<uint32_t, 4>{1, 1, 0, 0});
+  stray("frames", metadata + 512 + 8, std::array<uint32_t, 4>{1, 1, 0, 0});
   stray("frames", place_of(pool_, 32), std::array<uint32_t, 68>{7, 7, UINT32_MAX});
   stray("frames", place_of(pool_, 512 + 100 * kSpanRecord + 16), 1);
   const uint64_t domain =
-      (address_at("spaces/0/objects/2") - kWindow.begin - 16 * kMiB) / kFrameSize * kFrameSize;
+      (address_at("spaces/0/objects/2") - kWindow.begin - 16 * kMiB) / kExtentSize * kExtentSize;
   stray("frames", place_of(home_, domain + 8), 99);
   expect_repair({"miscount the spans", "miscount the live blocks", "as free, but a name points to it",
                  "pool \"ledger\" have a wrong list of slabs", "stray marks", "books of the domain at"});
@@ -167,24 +167,24 @@ TEST_F(VaultDamage, ToListsAndCountsIsMendedWithoutLoss) {
   EXPECT_TRUE(ran_quietly(verify()));
 }
 
-TEST_F(VaultDamage, ToTheFrameTableCostsOnlyWhatItMust) {
-  const size_t frames = (file_size(store_ / "frames") + kFrameSize - 1) / kFrameSize;
-  stray("frames", place_of(home_, 0) / kFrameSize * 8, FrameRecord{});
-  stray("frames", (frames + 1) * 8, FrameRecord{pool_, 0});
-  stray("frames", (frames + 2) * 8, FrameRecord{UINT32_MAX, 0});
-  stray("frames", (frames + 3) * 8, FrameRecord{pool_, 100000});
+TEST_F(SegmentDamage, ToTheExtentTableCostsOnlyWhatItMust) {
+  const size_t extents = (file_size(store_ / "frames") + kExtentSize - 1) / kExtentSize;
+  stray("frames", place_of(home_, 0) / kExtentSize * 8, ExtentRecord{});
+  stray("frames", (extents + 1) * 8, ExtentRecord{pool_, 0});
+  stray("frames", (extents + 2) * 8, ExtentRecord{UINT32_MAX, 0});
+  stray("frames", (extents + 3) * 8, ExtentRecord{pool_, 100000});
   expect_repair({"is free, but holds data", "for the same addresses", "invalid record", "beyond the end",
                  "do not account for"});
   EXPECT_TRUE(ran_quietly(verify()));
   EXPECT_THAT(output_of(tool({"check", store_})), testing::Not(HasSubstr("note")));
 }
 
-TEST_F(VaultDamage, ToTheCatalogueRemovesOnlyThoseEntries) {
+TEST_F(SegmentDamage, ToTheCatalogueRemovesOnlyThoseEntries) {
   const std::string names = read_file(store_ / "names");
   const auto entry = [&](const std::string& text) { return names.find(text) / 64 * 64; };
   uint64_t motto = 0;
   names.copy(reinterpret_cast<char*>(&motto), sizeof motto, entry(":motto"));
-  stray("heap", motto - nv::heap::kHeapRange.begin, kSpaceArena.books().begin);
+  stray("heap", motto - nv::heap::kHeapRange.begin, kSpaceArena.metadata().begin);
   stray("names", entry(":vast") + offsetof(nv::heap::NameRecord, size), 15);
   expect_repair({"the name \"motto\" in space", ":vast\" is invalid"});
   const std::string json = inspect();
@@ -192,7 +192,7 @@ TEST_F(VaultDamage, ToTheCatalogueRemovesOnlyThoseEntries) {
   EXPECT_EQ(json_size(json, "spaces/1/objects"), 0U);
 }
 
-TEST_F(VaultDamage, ToAnObjectsHeaderIsNotedAndTheObjectKept) {
+TEST_F(SegmentDamage, ToAnObjectsHeaderIsNotedAndTheObjectKept) {
   const std::string root = output_of(tool({"inspect", "--root", "ledger", "--raw", store_}));
   nv::spaces::ObjectId id;
   root.copy(reinterpret_cast<char*>(&id), sizeof id, 24);
@@ -201,8 +201,8 @@ TEST_F(VaultDamage, ToAnObjectsHeaderIsNotedAndTheObjectKept) {
   EXPECT_THAT(tool({"gc", store_}).run().out, testing::StartsWith("6 blocks"));
 }
 
-TEST_F(VaultDamage, IsNotWhatAHalfFinishedKillLeaves) {
-  const auto other = nv::spaces::vault_of_space(json_integer(json_, "spaces/1/id"));
+TEST_F(SegmentDamage, IsNotWhatAHalfFinishedKillLeaves) {
+  const auto other = nv::spaces::segment_of_space(json_integer(json_, "spaces/1/id"));
   const std::string name(nv::spaces::Entry{nv::spaces::Kind::kSpace, other, {}}.name().view());
   const size_t place = read_file(store_ / "names").find(name) / 64 * 64;
   stray("names", place, nv::heap::NameRecord{});
@@ -211,13 +211,13 @@ TEST_F(VaultDamage, IsNotWhatAHalfFinishedKillLeaves) {
   EXPECT_EQ(json_size(inspect(), "spaces"), 1U);
 }
 
-TEST_F(VaultDamage, OfAnyBytesInTheBooksLeavesNamedObjectsAfterRepair) {
+TEST_F(SegmentDamage, OfAnyBytesInTheMetadataLeavesNamedObjectsAfterRepair) {
   std::mt19937_64 random(1);
   for (int round = 0; round < (soaking() ? 200 : 3); ++round) {
-    for (const VaultId vault : {home_, pool_}) {
+    for (const SegmentId segment : {home_, pool_}) {
       std::array<uint8_t, 4096> noise;
       for (uint8_t& byte : noise) byte = round % 2 == 0 ? random() : random() % 4 * (random() % 3 == 0);
-      stray("frames", place_of(vault, 0), noise);
+      stray("frames", place_of(segment, 0), noise);
     }
     expect_repair({"the books of space", "the books of pool"});
     remove_tree(dir_ / "store.before-repair");
@@ -227,9 +227,9 @@ TEST_F(VaultDamage, OfAnyBytesInTheBooksLeavesNamedObjectsAfterRepair) {
   }
 }
 
-class VaultBackup : public StoreFixture, public testing::WithParamInterface<const char*> {};
+class SegmentBackup : public StoreFixture, public testing::WithParamInterface<const char*> {};
 
-TEST_P(VaultBackup, BesideAWriterIsConsistentAndHasAllThatWasAcknowledged) {
+TEST_P(SegmentBackup, BesideAWriterIsConsistentAndHasAllThatWasAcknowledged) {
   Process writer = program({"vault_garbage", "transfer"})
                        .env({{"NVTHREADS_PAGES", GetParam()}, {"NVTHREADS_LOG_SIZE", "64K"}})
                        .start();
@@ -245,9 +245,9 @@ TEST_P(VaultBackup, BesideAWriterIsConsistentAndHasAllThatWasAcknowledged) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, VaultBackup, testing::Values("private", "shared"));
+INSTANTIATE_TEST_SUITE_P(, SegmentBackup, testing::Values("private", "shared"));
 
-TEST_F(VaultTools, BackupOfACrashedStoreHasAllOfIt) {
+TEST_F(SegmentTools, BackupOfACrashedStoreHasAllOfIt) {
   EXPECT_TRUE(ran_quietly(tool({"backup", store_, "copy"}).run()));
   EXPECT_TRUE(ran_quietly(program({"vault_garbage", "verify"}).env("NVTHREADS_STORE", "copy").run()));
 }

@@ -9,7 +9,7 @@ all: $(PKG_CONFIG_FILES) $(CMAKE_FILES)
 # These pkg-config files lead into the build tree. Installing changes their variables.
 $(PKG_CONFIG_FILES): $(BUILD)/lib/pkgconfig/%: scripts/package/%.in
 $(CMAKE_FILES): $(BUILD)/package/%: scripts/package/%.in
-$(PKG_CONFIG_FILES) $(CMAKE_FILES): src/checked/flags.mk src/tool/version.h $(wildcard src/checked/linked/*.cpp)
+$(PKG_CONFIG_FILES) $(CMAKE_FILES): src/features/checked/rules.mk src/cli/version.h $(wildcard src/features/checked/linked/*.cpp)
 	@mkdir -p $(@D)
 	sed -e 's|@SOURCE@|$(CURDIR)|; s|@BUILD@|$(abspath $(BUILD))|; s|@VERSION@|$(VERSION)|; s|@SONAME@|$(SONAME)|' \
 	    -e 's|@CHECKED_OPTIONS@|$(CHECKED_OPTIONS)|; s|@CHECKED_LDFLAGS@|$(CHECKED_LDFLAGS)|' \

@@ -22,28 +22,28 @@ class NameFinder final : store::Salvager {
     end_names(text);
   }
 
-  void add_objects_in_frame(Address page, os::Text& text) {
-    store::FrameRecord frame{};
-    const store::FrameIndex index = store::frame_of(store::page_of(page));
-    if (!read(store::address_of_frame_record(index), &frame, sizeof frame) || frame.vault == 0)
+  void add_objects_in_extent(Address page, os::Text& text) {
+    store::ExtentRecord extent{};
+    const store::ExtentIndex index = store::extent_of(store::page_of(page));
+    if (!read(store::address_of_extent_record(index), &extent, sizeof extent) || extent.segment == 0)
       return void(text.add("a table of frames, or a free one"));
-    if (store::is_file_vault(frame.vault)) return void(text.add("part of a mapped file"));
+    if (store::is_file_segment(extent.segment)) return void(text.add("part of a mapped file"));
     const ByteRange range = ByteRange::sized(
-        spaces::kWindow.begin + frame.chunk * store::kFrameSize + page % store::kFrameSize, kPageSize);
+        spaces::kWindow.begin + extent.chunk * store::kExtentSize + page % store::kExtentSize, kPageSize);
     for_each_name([&](const heap::NameRecord& record, std::string_view name) {
       const std::optional<spaces::Entry> entry = spaces::Entry::of(name);
       spaces::PoolRecord pool{};
       spaces::ObjectRecord object{};
       if (entry && entry->kind == spaces::Kind::kPool && read(record.object, &pool, sizeof pool) &&
-          pool.vault == frame.vault)
+          pool.segment == extent.segment)
         text.add("part of the pool \"", entry->text, "\"");
-      if (entry && entry->kind == spaces::Kind::kObject && entry->vault == frame.vault &&
+      if (entry && entry->kind == spaces::Kind::kObject && entry->segment == extent.segment &&
           read(record.object, &object, sizeof object) &&
           range.overlaps(ByteRange::sized(object.address, object.size)))
         add_name(entry->text, text);
     });
-    if (!spaces::is_pool(frame.vault))
-      end_names(text), text.add(" in space ", spaces::space_of_vault(frame.vault));
+    if (!spaces::is_pool(extent.segment))
+      end_names(text), text.add(" in space ", spaces::space_of_segment(extent.segment));
   }
 
  private:
@@ -103,8 +103,8 @@ void name_damaged_objects(const char* store, store::Error& error) {
   NameFinder* finder = std::construct_at(static_cast<NameFinder*>(os::map_private(sizeof(NameFinder))));
   if (finder->open(store)) {
     error.message.add("; it holds ");
-    store::area_of(page) == store::kFrameArea
-        ? finder->add_objects_in_frame(page, error.message)
+    store::area_of(page) == store::kExtentArea
+        ? finder->add_objects_in_extent(page, error.message)
         : finder->add_objects_in_heap(ByteRange::sized(page, kPageSize), error.message);
   }
   std::destroy_at(finder);

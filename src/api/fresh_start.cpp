@@ -2,8 +2,8 @@
 
 #include "commit/commit.h"
 #include "features/files/stored/record.h"
-#include "heap/owners.h"
 #include "features/spaces/layout.h"
+#include "heap/owners.h"
 
 namespace nv::api {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 // notes have their own end.
 bool outlasts_its_owner(std::string_view name) {
   if (const std::optional<spaces::Entry> entry = spaces::Entry::of(name))
-    return entry->kind == spaces::Kind::kNote || (entry->vault != 0 && entry->kind != spaces::Kind::kSpace);
+    return entry->kind == spaces::Kind::kNote || (entry->segment != 0 && entry->kind != spaces::Kind::kSpace);
   return name.starts_with(files::kNamePrefix);
 }
 

@@ -6,7 +6,7 @@
 
 namespace nv::api {
 
-// Both are for a store that has just been attached: before its books are read, and after.
+// Both are for a store that has just been attached: before its metadata is read, and after.
 void learn_owners();
 void free_last_runs_blocks();
 

@@ -1,7 +1,7 @@
 // What nvthreads_layouts.hpp needs of the library.
 #include "api/entry.h"
-#include "heap/names.h"
 #include "features/spaces/pools.h"
+#include "heap/names.h"
 
 #pragma GCC visibility push(default)
 extern "C" size_t nvlayout_read(const void* object, void* note, size_t size);

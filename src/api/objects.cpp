@@ -1,10 +1,10 @@
 // The API's functions that allocate, name and find objects.
 #include "api/entry.h"
 #include "api/fresh_start.h"
-#include "heap/heap.h"
-#include "heap/names.h"
 #include "features/views/allocation.h"
 #include "features/views/persistent.h"
+#include "heap/heap.h"
+#include "heap/names.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::fail;

@@ -32,15 +32,17 @@ long with_name(const char* name, Work work) {
   return api::with_spaces([&] { return work(copy.view()); });
 }
 
-nvpool* as_handle(long vault) { return vault < 0 ? nullptr : reinterpret_cast<nvpool*>(&pool_table[vault]); }
+nvpool* as_handle(long segment) {
+  return segment < 0 ? nullptr : reinterpret_cast<nvpool*>(&pool_table[segment]);
+}
 
 template <class Work>
 int with_pool(const nvpool* handle, Work work) {
   return static_cast<int>(api::with_spaces([&]() -> long {
     const size_t offset = address_of(handle) - address_of(pool_table);
-    const size_t vault = offset / sizeof(Pool);
-    return offset % sizeof(Pool) == 0 && vault < spaces::kMaxPools && pool_table[vault].opens != 0
-               ? work(pool_table[vault])
+    const size_t segment = offset / sizeof(Pool);
+    return offset % sizeof(Pool) == 0 && segment < spaces::kMaxPools && pool_table[segment].opens != 0
+               ? work(pool_table[segment])
                : -EINVAL;
   }));
 }
@@ -86,8 +88,8 @@ int nvpool_free(nvpool_id object) {
 }
 
 nvpool* nvpool_of(nvpool_id object) {
-  const long vault = ObjectId{object}.pool();
-  return as_handle(api::with_spaces([&] { return pool_table[vault].opens != 0 ? vault : -EINVAL; }));
+  const long segment = ObjectId{object}.pool();
+  return as_handle(api::with_spaces([&] { return pool_table[segment].opens != 0 ? segment : -EINVAL; }));
 }
 
 nvpool_id nvpool_id_of(const void* object) {

@@ -5,10 +5,10 @@
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/lock_proxies.h"
 #include "features/files/files.h"
+#include "features/spaces/spaces.h"
 #include "heap/journal.h"
 #include "process/life/unwinding.h"
 #include "process/memory/address_space.h"
-#include "features/spaces/spaces.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
@@ -46,7 +46,7 @@ void nvabort() {
   if (obstacle == nullptr && !files::can_undo_region()) obstacle = "it has mapped, renamed or removed a file";
   if (obstacle == nullptr && heap::journal.depth() != 0)
     process::in_runtime([&] { obstacle = heap::journal.roll_back(); });
-  if (obstacle == nullptr && process::vault_zone_in_use) process::in_runtime(spaces::follow_roll_back);
+  if (obstacle == nullptr && process::segment_zone_in_use) process::in_runtime(spaces::follow_roll_back);
   if (obstacle != nullptr && commit::in_region()) {
     os::fatal("nvabort() cannot undo the region in memory, because ", obstacle,
               ". The program ends here, and the store keeps the state from before the region");

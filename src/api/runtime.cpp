@@ -16,29 +16,29 @@
 #include "api/statistics.h"
 #include "api/store_choice.h"
 #include "api/unknown_mode.h"
-#include "features/checked/checked.h"
-#include "commit/segments/restrictions.h"
-#include "commit/succession/heir.h"
 #include "commit/program_memory.h"
 #include "commit/regions/regions.h"
+#include "commit/segments/restrictions.h"
+#include "commit/succession/heir.h"
+#include "features/checked/checked.h"
 #include "features/files/daemon.h"
 #include "features/files/files.h"
 #include "features/files/managed_files.h"
+#include "features/resume/resume.h"
+#include "features/spaces/spaces.h"
+#include "features/views/persistent.h"
+#include "features/views/views.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
-#include "heap/validator.h"
 #include "heap/names.h"
+#include "heap/validator.h"
 #include "os/futex.h"
 #include "process/gate/libraries.h"
 #include "process/long_lock.h"
 #include "process/memory/calls/overcommit.h"
 #include "process/process.h"
 #include "process/signals/last_words.h"
-#include "features/resume/resume.h"
-#include "features/spaces/spaces.h"
 #include "store/checksum.h"
-#include "features/views/persistent.h"
-#include "features/views/views.h"
 
 extern "C" [[gnu::weak]] const int nvthreads_starts_afresh;
 
@@ -179,7 +179,7 @@ bool open_once(const char* path, store::Error& error) {
 void start_checks() {
   heap::least_slack = heap::kTrailerSize;
   heap::zeroes_freed = uses_api && commit::planned_policy() == Policy::kShared;
-  heap::start_inspector();
+  heap::start_validator();
 }
 
 // Only a runtime that is awake sees faults and system calls. An audit must miss none, and a forked child that

@@ -14,7 +14,7 @@
 #include <atomic>
 
 #include "config/settings.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 #include "store/error.h"
 
 namespace nv::api {

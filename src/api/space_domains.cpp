@@ -26,19 +26,21 @@ class InDomain final : public spaces::Source {
   explicit InDomain(int domain = views::kNoDomain) : domain_(static_cast<views::DomainId>(domain)) {}
 
  private:
-  long allocate(spaces::Books& /*books*/, size_t size) override {
+  long allocate(spaces::Metadata& /*metadata*/, size_t size) override {
     const void* block = views::allocate(domain_, {size, 16, true});
     return block != nullptr ? static_cast<long>(address_of(block)) : -errno;
   }
 
-  long check(spaces::Books& /*books*/, Address block) override {
+  long check(spaces::Metadata& /*metadata*/, Address block) override {
     const views::DomainId domain = views::find_domain(at(block));
-    if (views::vault_of_domain(domain) == 0) return -EINVAL;
+    if (views::segment_of_domain(domain) == 0) return -EINVAL;
     const long result = views::check_privileges(domain, views::kAllocate);
     return result != 0 || views::is_live_block(at(block)) ? result : -EINVAL;
   }
 
-  void deallocate(spaces::Books& /*books*/, Address block) override { views::deallocate(at(block), true); }
+  void deallocate(spaces::Metadata& /*metadata*/, Address block) override {
+    views::deallocate(at(block), true);
+  }
 
   views::DomainId domain_;
 };
@@ -61,7 +63,7 @@ void adopt_domains_in_spaces() {
 int container_create() {
   return static_cast<int>(with_both(nullptr, [](std::string_view /*name*/) {
     const long view = views::create_view();
-    if (view >= 0) views::bind_view(view, commit::window_vault);
+    if (view >= 0) views::bind_view(view, commit::window_segment);
     return view;
   }));
 }
@@ -76,8 +78,8 @@ int domain_create() {
 int domain_kill(int domain) { return memdom_kill(domain); }
 
 int domain_privs_mod(int domain, int container, int privs) {
-  const store::VaultId vaults[] = {views::vault_of_domain(domain), views::vault_of_view(container)};
-  if (vaults[0] != 0 && vaults[1] != 0 && vaults[0] != vaults[1]) return fail(EXDEV, -1);
+  const store::SegmentId segments[] = {views::segment_of_domain(domain), views::segment_of_view(container)};
+  if (segments[0] != 0 && segments[1] != 0 && segments[0] != segments[1]) return fail(EXDEV, -1);
   if ((privs & ~views::kAllPrivileges) != 0) return fail(EINVAL, -1);
   return smv_join_domain(domain, container) == 0 ? memdom_priv_mod(domain, container, privs) : -1;
 }
@@ -85,7 +87,7 @@ int domain_privs_mod(int domain, int container, int privs) {
 void* domain_malloc(const char* name, int domain, size_t size) {
   return as_pointer(with_both(name, [&](std::string_view copy) -> long {
     if (const long result = views::check_privileges(domain, views::kAllocate); result != 0) return result;
-    if (views::vault_of_domain(domain) == 0) return -EINVAL;
+    if (views::segment_of_domain(domain) == 0) return -EINVAL;
     InDomain source(domain);
     const long block = spaces::find_or_allocate(copy, size, source);
     return block < 0 || views::find_domain(at(block)) == domain ? block : -EEXIST;

@@ -13,7 +13,7 @@ constexpr size_t kLongestObjectName = 4000;
 template <class Work>
 long in_space(Work work) {
   return with_spaces([&]() -> long {
-    const long entered = commit::window_vault == 0 ? spaces::enter_main_space() : 0;
+    const long entered = commit::window_segment == 0 ? spaces::enter_main_space() : 0;
     return entered < 0 ? entered : work();
   });
 }

@@ -8,36 +8,36 @@
 #include <climits>
 
 #include "api/space_entry.h"
-#include "os/loading/loader.h"
 #include "features/spaces/objects.h"
 #include "features/views/allocation.h"
 #include "features/views/persistent.h"
+#include "os/loading/loader.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::in_space;
-using commit::window_vault;
+using commit::window_segment;
 
 namespace {
 
 static_assert(PETAMEM_NAME_MAX == api::kLongestObjectName);
 
-// No space has kMaxVaults.
-store::VaultId vault_of(int space) {
-  return space >= 0 && spaces::vault_of_space(space) < store::kMaxVaults ? spaces::vault_of_space(space)
-                                                                         : store::kMaxVaults;
+// No space has kMaxSegments.
+store::SegmentId segment_of(int space) {
+  return space >= 0 && spaces::segment_of_space(space) < store::kMaxSegments ? spaces::segment_of_space(space)
+                                                                             : store::kMaxSegments;
 }
 
-int as_space(long vault) { return vault < 0 ? -1 : spaces::space_of_vault(vault); }
+int as_space(long segment) { return segment < 0 ? -1 : spaces::space_of_segment(segment); }
 
-bool is_contained() { return views::vault_of_view(views::own_view) != 0; }
+bool is_contained() { return views::segment_of_view(views::own_view) != 0; }
 
 template <class Work>
 long visiting(int space, const char* name, Work work) {
   os::Text copy;
   if (const int error = api::copy_name(name, copy); error != 0) return api::fail(error, -1);
   return in_space([&]() -> long {
-    if (vault_of(space) != window_vault && is_contained()) return -EPERM;
-    const spaces::Visit visit(vault_of(space));
+    if (segment_of(space) != window_segment && is_contained()) return -EPERM;
+    const spaces::Visit visit(segment_of(space));
     return visit.error() != 0 ? visit.error() : work(copy.view());
   });
 }
@@ -58,12 +58,12 @@ int petamem_create() { return as_space(in_space(spaces::create_space)); }
 
 int petamem_kill(int space) {
   return static_cast<int>(in_space([&]() -> long {
-    const store::VaultId vault = vault_of(space);
-    const bool has_views = views::started && views::has_views_or_domains_in(vault);
+    const store::SegmentId segment = segment_of(space);
+    const bool has_views = views::started && views::has_views_or_domains_in(segment);
     if (is_contained() || (has_views && !views::is_manager())) return -EPERM;
-    if (const long result = spaces::unlist_space(vault); result != 0) return result;
-    if (has_views) views::forget_vault(vault);
-    spaces::destroy_space(vault);
+    if (const long result = spaces::unlist_space(segment); result != 0) return result;
+    if (has_views) views::forget_segment(segment);
+    spaces::destroy_space(segment);
     return 0;
   }));
 }
@@ -73,17 +73,17 @@ int petamem_grant(int space, const char* executable) {
   if (executable == nullptr) return api::fail(EINVAL, -1);
   if (realpath(executable, &path[0]) == nullptr) return -1;
   return static_cast<int>(
-      in_space([&] { return is_contained() ? -EPERM : spaces::grant(vault_of(space), &path[0]); }));
+      in_space([&] { return is_contained() ? -EPERM : spaces::grant(segment_of(space), &path[0]); }));
 }
 
 int petamem_get_id() {
-  return as_space(in_space([] { return window_vault; }));
+  return as_space(in_space([] { return window_segment; }));
 }
 
 int petamem_switch_ams(int from, int to) {
   const long result = in_space([&]() -> long {
-    if (vault_of(from) != window_vault) return -EINVAL;
-    return from != to && is_contained() ? -EPERM : spaces::enter_space(vault_of(to));
+    if (segment_of(from) != window_segment) return -EINVAL;
+    return from != to && is_contained() ? -EPERM : spaces::enter_space(segment_of(to));
   });
   return result < 0 ? -1 : 0;
 }

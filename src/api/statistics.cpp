@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "commit/commit.h"
+#include "features/spaces/exposure.h"
 #include "os/files/file.h"
 #include "process/process.h"
-#include "features/spaces/exposure.h"
 
 namespace nv::api {
 namespace {

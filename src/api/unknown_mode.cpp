@@ -13,7 +13,7 @@ namespace {
 constexpr ByteRange kLikelyPointers{4 * kGiB, 128 * kTiB};
 // A program that is not position-independent has its first heap here.
 constexpr ByteRange kLowAddresses{4 * kMiB, kLikelyPointers.begin};
-constexpr ByteRange kRuntimes{os::kPersistentZone.begin, os::kVaultZone.end};
+constexpr ByteRange kRuntimes{os::kPersistentZone.begin, os::kSegmentZone.end};
 
 bool is_volatile_pointer(Address value) {
   return kLikelyPointers.contains(value) && !kRuntimes.contains(value);

@@ -8,10 +8,10 @@
 #include "api/entry.h"
 #include "api/real_functions.h"
 #include "commit/segments/segments.h"
-#include "os/loading/loader.h"
 #include "features/views/allocation.h"
 #include "features/views/persistent.h"
 #include "features/views/threads.h"
+#include "os/loading/loader.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::fail;
@@ -45,7 +45,7 @@ int as_status(int result) { return result < 0 ? -1 : 0; }
 int start_thread(int view, pthread_t* thread, views::ThreadFunction function, void* argument) {
   const auto create = reinterpret_cast<decltype(&pthread_create)>(api::real_function("pthread_create"));
   const views::Launch launch(view, nullptr, function);
-  commit::childs_window = views::vault_of_view(view);
+  commit::childs_window = views::segment_of_view(view);
   const int error =
       launch.error() != 0 ? launch.error() : create(thread, nullptr, launch.function(), argument);
   commit::childs_window = 0;

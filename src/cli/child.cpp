@@ -9,10 +9,10 @@
 #include <cstring>
 #include <iostream>
 
-#include "os/clock.h"
 #include "cli/cli.h"
+#include "os/clock.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 volatile sig_atomic_t interrupted = 0;
@@ -73,4 +73,4 @@ std::string describe_status(int status) {
                                  (sigabbrev_np(WTERMSIG(status)) ?: std::to_string(WTERMSIG(status)).c_str());
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

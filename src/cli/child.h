@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-namespace nv::tool {
+namespace nv::cli {
 
 // From now on, a signal that would end the command makes run_child() throw instead, so that files are cleaned
 // up.
@@ -26,4 +26,4 @@ std::optional<int> run_child(const Streams& streams, const std::function<int()>&
 // As in "exited with status 1".
 std::string describe_status(int status);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

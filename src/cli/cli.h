@@ -14,7 +14,7 @@
 
 #include "store/error.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 enum Status : int { kFine = 0, kFailed = 1, kWrongUsage = 2 };
 // For a program that could not be started, as shells have them.
@@ -46,4 +46,4 @@ int become_program(Arguments arguments);
 // Beside this command, or else by its bare name, for the loader to find.
 std::string library_path();
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 struct Command {
   std::string_view name;
@@ -17,4 +17,4 @@ std::span<const Command> commands();
 int print_manual(Arguments arguments);
 int print_completion(Arguments arguments);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

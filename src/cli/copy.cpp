@@ -2,7 +2,7 @@
 
 #include "store/checksum.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 using store::FileId;
 
@@ -108,4 +108,4 @@ bool open_new_directory(const std::string& path, store::Directory& directory, st
          (directory.is_empty() || error.set(EEXIST, path, " exists, and is not empty"));
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -3,7 +3,7 @@
 
 #include "cli/audit/census.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 class Copy {
  public:
@@ -35,4 +35,4 @@ bool copy_files(const store::Directory& from, const store::Directory& to, store:
 // Makes the directory if it is missing, and takes its lock. It must be empty.
 bool open_new_directory(const std::string& path, store::Directory& directory, store::Error& error);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -9,7 +9,7 @@
 #include <fstream>
 #include <sstream>
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 template <class T>
@@ -93,4 +93,4 @@ std::optional<std::string> obstacle_in(const std::string& path) {
   return std::nullopt;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

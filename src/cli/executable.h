@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace nv::tool {
+namespace nv::cli {
 
 // Searches PATH as execvp does.
 std::optional<std::string> find_executable(const std::string& name);
@@ -15,4 +15,4 @@ std::optional<std::string> loader_of(const std::string& path);
 // Why preloading would silently do nothing, or could not work. Nothing if there is no such reason.
 std::optional<std::string> obstacle_in(const std::string& path);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -4,7 +4,7 @@
 
 #include "config/rank.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 int refuse_flag(const std::string& flag, const Syntax& syntax) {
@@ -91,4 +91,4 @@ std::optional<config::Settings> read_settings() {
   return std::nullopt;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "config/settings.h"
 #include "cli/cli.h"
+#include "config/settings.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 struct Syntax {
   std::vector<std::string_view> switches;
@@ -44,4 +44,4 @@ class Flags {
 // What the environment says. Returns nothing after complaining.
 std::optional<config::Settings> read_settings();
 
-}  // namespace nv::tool
+}  // namespace nv::cli

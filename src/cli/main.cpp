@@ -2,13 +2,13 @@
 #include <filesystem>
 #include <iostream>
 
-#include "config/settings.h"
-#include "store/log/change.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/version.h"
+#include "config/settings.h"
+#include "store/log/change.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 int print_version(Arguments arguments) {
@@ -91,15 +91,15 @@ std::string library_path() {
   return std::filesystem::exists(beside, error) ? beside.string() : kName;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli
 
 int main(int argc, char** argv) {
-  namespace tool = nv::tool;
+  namespace cli = nv::cli;
   nv::store::use_simd(nv::os::widest_simd());
   try {
-    const int status = tool::dispatch(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc});
-    return std::cout.flush() ? status : tool::complain(tool::kFailed, "cannot write the report");
+    const int status = cli::dispatch(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc});
+    return std::cout.flush() ? status : cli::complain(cli::kFailed, "cannot write the report");
   } catch (const std::exception& exception) {
-    return tool::complain(tool::kFailed, exception.what());
+    return cli::complain(cli::kFailed, exception.what());
   }
 }

@@ -9,11 +9,11 @@
 #include <csignal>
 #include <filesystem>
 
-#include "config/alias.h"
-#include "cli/executable.h"
 #include "cli/cli.h"
+#include "cli/executable.h"
+#include "config/alias.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 void prepend(const char* variable, const std::string& item) {
@@ -96,4 +96,4 @@ std::optional<std::string> preload_library(const std::string& program) {
   return why_loader_skips(library, program);
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

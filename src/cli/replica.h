@@ -1,28 +1,28 @@
 // What the commands that take --replica share.
 #pragma once
 
-#include "store/store.h"
 #include "cli/flags.h"
+#include "store/store.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 // The store that a command is given, and its replica: that of --replica, or else of NVTHREADS_REPLICA.
 class Pair {
  public:
   Pair(const Flags& flags, const config::Settings& settings);
 
-  const std::string& path(size_t side) const { return paths_[side]; }
+  const std::string& path(size_t mirror) const { return paths_[mirror]; }
   bool has_replica() const { return !paths_[1].empty(); }
-  // The same two, with that side as the store.
-  Pair led_by(size_t side) const {
+  // The same two, with that mirror as the store.
+  Pair led_by(size_t mirror) const {
     Pair pair = *this;
-    std::swap(pair.paths_[0], pair.paths_[side]);
+    std::swap(pair.paths_[0], pair.paths_[mirror]);
     return pair;
   }
 
-  // As a writer. This also fails if a side is left out.
+  // As a writer. This also fails if a mirror is left out.
   bool open(store::Store& store, store::Error& error, bool scrubs = false) const;
-  // Finds which sides count, without changing anything.
+  // Finds which mirrors count, without changing anything.
   bool look(store::Pairing& pairing, store::Error& error) const;
 
  private:
@@ -30,4 +30,4 @@ class Pair {
   Duration wait_;
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <sstream>
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 // The length of the valid UTF-8 sequence at the front, or 0.
@@ -67,4 +67,4 @@ std::string hexadecimal(uint64_t number) {
   return out.str();
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

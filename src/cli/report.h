@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-namespace nv::tool {
+namespace nv::cli {
 
 // With its quotes. Bytes that are not UTF-8 come out as the characters of the same numbers.
 std::string json_string(std::string_view text);
@@ -38,4 +38,4 @@ void print_some(const Items& items, size_t most, Print print) {
   if (items.size() > most) std::cout << "  and " << items.size() - most << " more, which --json lists\n";
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <system_error>
 
-namespace nv::tool {
+namespace nv::cli {
 
 class Scratch {
  public:
@@ -28,4 +28,4 @@ class Scratch {
   std::filesystem::path path;
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-namespace nv::tool {
+namespace nv::cli {
 
 constexpr std::string_view kVersion = "1.1.0";
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -1,15 +1,15 @@
 // Attaching a store, and the operations that differ with the page policy.
 #include "commit/earlier_contents.h"
-#include "commit/segments/restrictions.h"
 #include "commit/files/file_keeping.h"
-#include "commit/shared/group_commit.h"
-#include "commit/succession/inherited_memory.h"
 #include "commit/flusher.h"
 #include "commit/private/private_pages.h"
-#include "commit/regions/regions.h"
 #include "commit/regions/lock_proxies.h"
-#include "commit/shared/shared_pages.h"
+#include "commit/regions/regions.h"
+#include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
+#include "commit/shared/group_commit.h"
+#include "commit/shared/shared_pages.h"
+#include "commit/succession/inherited_memory.h"
 #include "commit/working_copy.h"
 #include "os/immortal.h"
 #include "os/numa.h"
@@ -21,7 +21,7 @@ namespace nv::commit {
 constinit Policy policy = Policy::kNone;
 constinit Options options{};
 constinit Client* client = nullptr;
-constinit Inspector* inspector = nullptr;
+constinit Validator* validator = nullptr;
 constinit size_t log_limit = 0;
 constinit os::Immortal<store::Store> the_store;
 NV_PER_THREAD bool Timed::running = false;
@@ -38,7 +38,7 @@ bool choose_media(store::OpenOptions& wanted, store::Error& error) {
   if (is_simulated()) {
     constexpr Duration kSyncTime = 20us;
     wanted.medium = &*simulated_medium;
-    // The keeper of an attached store is using it.
+    // The flusher of an attached store is using it.
     if (policy == Policy::kNone && !wanted.medium->open(settings.simulation.c_str(), kSyncTime, error))
       return false;
   }
@@ -83,10 +83,10 @@ bool open_store(const char* path, bool temporary, const store::User& user, store
   return client->explain(path, error), false;
 }
 
-// The attached store's files stay open, since the keeper may be looking at them. It can no longer write.
+// The attached store's files stay open, since the flusher may be looking at them. It can no longer write.
 bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), store::Error& error) {
   if (policy != Policy::kNone) {
-    for (const store::Side& side : the_store->sides().all()) side.directory.unlock();
+    for (const store::Mirror& side : the_store->mirrors().all()) side.directory.unlock();
   }
   store::OpenOptions wanted{store::Access::kUpdate, options.settings->wait};
   store::use_simd(chosen_simd());
@@ -114,15 +114,15 @@ bool attach_store(store::Error& error) { return attach_memory(false, error); }
 
 bool attach_memory(bool is_inherited, store::Error& error) {
   // With shared pages and no names, nobody will ever see the locks again.
-  const bool needs_shadows = options.policy == Policy::kPrivate || options.has_names;
-  // The keeper appends group commits, and reaches libpmem only through the main thread's mappings. It cannot
+  const bool needs_proxies = options.policy == Policy::kPrivate || options.has_names;
+  // The flusher appends group commits, and reaches libpmem only through the main thread's mappings. It cannot
   // survive a SIGBUS there, which a replica must.
   // A store that a system call opens must do without the libraries, which cannot be loaded from the gate.
   const bool may_load = !self.in_gate && !is_inherited;
   const bool may_use_pmem =
       may_load && (options.policy == Policy::kPrivate ||
                    (process::all_threads()[process::kMainThread].live() && !the_store->has_replica()));
-  if (!create_working_copy(error) || (needs_shadows && !reserve_shadows(error)) ||
+  if (!create_working_copy(error) || (needs_proxies && !reserve_proxies(error)) ||
       !the_store->start(log_mapping(), may_use_pmem, error)) {
     return false;
   }
@@ -130,13 +130,13 @@ bool attach_memory(bool is_inherited, store::Error& error) {
   if (redo_log().on_pmem()) process::spread_mappings();
   const EarlierContents earlier;
   lay_out_working_copy();
-  if (needs_shadows) shadowed = space;
+  if (needs_proxies) proxied = space;
   start_private_pages(chosen_simd());
   policy = options.policy;
   process::zone_in_use = true;
   map_view();
   is_inherited ? adopt_inherited_memory(earlier) : earlier.adopt();
-  if (inspector != nullptr) inspector->forget();
+  if (validator != nullptr) validator->forget();
   for (ByteRange range{0, space.begin}; !(range = process::next_protected(range.end)).empty();) {
     allow_raw_use(range, "mprotect");
   }
@@ -146,7 +146,7 @@ bool attach_memory(bool is_inherited, store::Error& error) {
     // Every thread must come to take the slow path at its unlocks.
     const process::WorldStop stop(process::Caller::kProgramThread);
   }
-  start_keeper();
+  start_flusher();
   if (!may_load) return true;
   if (const auto cpus = os::cpus_near(the_store->directory().device())) process::place_runtime_threads(*cpus);
   return true;
@@ -172,11 +172,11 @@ std::string_view simd_name() { return os::name_of(chosen_simd()); }
 
 void sum_counters(config::Counters& total) {
   process::sum_counters(total);
-  if (policy != Policy::kNone) add_keepers_counters(total);
+  if (policy != Policy::kNone) add_flushers_counters(total);
 }
 
 void discard(ByteRange range) {
-  if (is_in_vault_zone(range.begin)) return discard_in_vault(range);
+  if (is_in_segment_zone(range.begin)) return discard_in_segment(range);
   if (policy == Policy::kNone) return process::discard_shared(range);
   ensure_view();
   if (policy == Policy::kShared && is_sealed()) return os::clear_pages(range);
@@ -192,14 +192,14 @@ void write(void* to, const void* from, size_t size) {
   const bool in_heap = (range & used_part(store::kHeapArea)).size() == size &&
                        used_part(store::kHeapArea).contains(range.begin);
   // A denied access must be the program's own.
-  const bool may_be_denied = is_fenced(range) || is_fenced(ByteRange::sized(address_of(from), size));
+  const bool may_be_denied = is_restricted(range) || is_restricted(ByteRange::sized(address_of(from), size));
   bool is_written = false;
   if (policy == Policy::kPrivate && size != 0 && !may_be_denied &&
-      (in_heap || is_in_vault_zone(range.begin))) {
+      (in_heap || is_in_segment_zone(range.begin))) {
     process::in_runtime([&] {
-      if (!in_heap) return void(is_written = write_in_vault(range, bytes));
+      if (!in_heap) return void(is_written = write_in_segment(range, bytes));
       ensure_view();
-      if (inspector != nullptr) inspector->inspect_write({}, range, bytes);
+      if (validator != nullptr) validator->inspect_write({}, range, bytes);
       if (!self.readable.contains(range.begin)) make_readable(range);
       write_private(range, bytes);
       is_written = true;

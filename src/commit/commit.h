@@ -8,16 +8,16 @@
 // Until a store is attached, and in a forked child, persistent addresses hold ordinary memory.
 //
 // The functions here are for the program's threads, and need a RuntimeScope unless they say otherwise. The
-// layers above also use regions.h, shadows.h and ignored_locks.h for locks, inspector.h, fences.h, vaults.h
-// and file_keeping.h. The other headers are for this folder.
+// layers above also use regions.h, proxies.h and ignored_locks.h for locks, validator.h, restrictions.h,
+// segments.h and file_keeping.h. The other headers are for this folder.
 //
-// The work starts in regions.cpp at a lock, in hooks.cpp at a fault or a system call, and in keeper.cpp in
+// The work starts in regions.cpp at a lock, in hooks.cpp at a fault or a system call, and in flusher.cpp in
 // the background.
 #pragma once
 
 #include "config/counters.h"
 #include "config/settings.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 #include "store/error.h"
 #include "store/usage.h"
 
@@ -45,11 +45,11 @@ class Client {
   // mapped files with it.
   virtual bool has_named_objects() { return false; }
   virtual bool lends_files() { return false; }
-  // The sum of digest_of() over the names and their objects. It may run on the keeper, as the next does.
+  // The sum of digest_of() over the names and their objects. It may run on the flusher, as the next does.
   virtual uint64_t digest_of_names() { return 0; }
   virtual void inherited() {}
   virtual void program_exited() {}
-  // Names the place in persistent memory, if it can. It may run on the keeper, so it must use peek().
+  // Names the place in persistent memory, if it can. It may run on the flusher, so it must use peek().
   virtual bool describe(Address /*address*/, os::Text& /*text*/) { return false; }
   // If the error is about a damaged page of that store, adds what the page holds. It may run on any thread.
   virtual void explain(const char* /*store*/, store::Error& /*error*/) {}
@@ -100,7 +100,7 @@ constexpr Address kClientZone = store::kBase + 7 * kTiB;
 
 // Objects that carry dependence are known by their addresses. Keys with the top bit set are the client's.
 using Key = uint64_t;
-// That of a lock or the like, which may lie in a vault.
+// That of a lock or the like, which may lie in a segment.
 Key key_of_object(const void* object);
 
 // Lets other threads see this one's writes without ending anything. Inside a region, whoever acquires the key

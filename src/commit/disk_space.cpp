@@ -1,7 +1,7 @@
 #include "commit/disk_space.h"
 
-#include "commit/segments/extents.h"
 #include "commit/flusher.h"
+#include "commit/segments/extents.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -11,12 +11,12 @@ using store::kDiscardPages;
 
 constexpr size_t kLongestRun = 16;
 
-// A bit for each group of pages. A frame has its own.
-constinit std::atomic<uint8_t> reserved[store::kFirstFramePage / kDiscardPages / 8] = {};
+// A bit for each group of pages. An extent has its own.
+constinit std::atomic<uint8_t> reserved[store::kFirstExtentPage / kDiscardPages / 8] = {};
 
 std::atomic<uint8_t>& bits_around(size_t group) {
   const PageIndex page = group * kDiscardPages;
-  return store::is_in_frame(page) ? frame_holding(page).reserved : reserved[group / 8];
+  return store::is_in_extent(page) ? extent_holding(page).reserved : reserved[group / 8];
 }
 uint8_t bit_of(size_t group) { return 1 << group % 8; }
 bool is_reserved(size_t group) {

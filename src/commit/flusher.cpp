@@ -1,13 +1,13 @@
 #include "commit/flusher.h"
 
 #include "commit/files/file_keeping.h"
-#include "commit/shared/group_commit.h"
-#include "commit/succession/heir.h"
 #include "commit/files/loans.h"
 #include "commit/private/region_starts.h"
 #include "commit/regions/regions.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/regions/watch.h"
+#include "commit/shared/group_commit.h"
+#include "commit/shared/shared_pages.h"
+#include "commit/succession/heir.h"
 #include "commit/working_copy.h"
 #include "process/keys.h"
 
@@ -22,15 +22,15 @@ constexpr int kBudget = 20;
 constexpr Duration kShortestSyncInterval = 50ms;
 constexpr Duration kShortestCommitInterval = 250ms;
 constexpr Duration kLongestInterval = 10s;
-// Threads make no system call to say that the log is filling, so the keeper looks this often while it is.
+// Threads make no system call to say that the log is filling, so the flusher looks this often while it is.
 constexpr Duration kBusyTick = 5ms;
 constexpr Duration kIdleTick = 100ms;
 constexpr size_t kLongestGrace = kGiB;
 constexpr size_t kLargestReserve = 256 * kMiB;
-// What committing a stripe is taken to cost, until that has been measured.
-constexpr Duration kFirstStripeCost = 400us;
+// What committing a chunk is taken to cost, until that has been measured.
+constexpr Duration kFirstChunkCost = 400us;
 
-struct Keeper {
+struct Flusher {
   os::Event wanted;
   os::Event truncated;
   // Records that wait for open regions cannot go, so after a truncation that left many the next one waits.
@@ -39,24 +39,24 @@ struct Keeper {
   std::atomic<size_t> grace{0};
   std::atomic<bool> failure_reported{false};
   std::atomic<pid_t> id{0};
-  Duration stripe_cost = kFirstStripeCost;
+  Duration chunk_cost = kFirstChunkCost;
   Duration rested_since{};
   config::Counters counters;
 };
-constinit Keeper keeper;
+constinit Flusher flusher;
 
 // A reader such as a backup gets time, but cannot make the log grow without bound.
 bool should_truncate() {
-  const size_t stuck = process::acquires_wanted != 0 ? keeper.stuck_size.load() : 0;
+  const size_t stuck = process::acquires_wanted != 0 ? flusher.stuck_size.load() : 0;
   const size_t size = redo_log().size();
   return redo_log().error() == 0 && size >= std::max(log_limit, stuck + stuck / 2) &&
-         (!keeper.pinned || size >= log_limit + keeper.grace);
+         (!flusher.pinned || size >= log_limit + flusher.grace);
 }
 
 void look_for_readers() {
-  keeper.pinned = redo_log().size() >= log_limit && the_store->is_pinned();
-  if (keeper.pinned)
-    keeper.grace =
+  flusher.pinned = redo_log().size() >= log_limit && the_store->is_pinned();
+  if (flusher.pinned)
+    flusher.grace =
         std::min({kLongestGrace, the_store->directory().free_space() / 4, log_mapping().size() / 4});
 }
 
@@ -66,8 +66,8 @@ void truncate() {
   const store::Lsn end = log.durable();
   const os::Locked locked(maintenance_lock);
   if (store::Error error; !the_store->truncate(error)) explained(error), fail_store(error);
-  keeper.stuck_size = end > log.head() ? end - log.head() : 0;
-  keeper.counters.add(Counter::kTruncations);
+  flusher.stuck_size = end > log.head() ? end - log.head() : 0;
+  flusher.counters.add(Counter::kTruncations);
 }
 
 // Returns whether there is more to do at once.
@@ -79,10 +79,10 @@ bool tend_replica() {
 
 // A group commit costs in proportion to what is dirty, so the program must have run for long enough to afford
 // it.
-bool is_affordable(size_t stripes) {
+bool is_affordable(size_t chunks) {
   return options.settings->interval ||
-         os::now() - keeper.rested_since >=
-             std::min<Duration>(kBudget * stripes * keeper.stripe_cost, kLongestInterval);
+         os::now() - flusher.rested_since >=
+             std::min<Duration>(kBudget * chunks * flusher.chunk_cost, kLongestInterval);
 }
 
 // Returns the time until it is due again.
@@ -91,14 +91,14 @@ Duration make_durable(Duration shortest) {
   const Occasion occasion = group_commit_wanted() ? Occasion::kRequest : Occasion::kTimer;
   if (policy == Policy::kPrivate) {
     note_caught_up(redo_log().sync() == 0, start);
-  } else if (const size_t stripes = count_dirty_stripes();
-             occasion == Occasion::kTimer && (commits_only_on_request() || !is_affordable(stripes))) {
+  } else if (const size_t chunks = count_dirty_chunks();
+             occasion == Occasion::kTimer && (commits_only_on_request() || !is_affordable(chunks))) {
     return kIdleTick;
-  } else if (try_group_commit(keeper.counters, occasion)) {
+  } else if (try_group_commit(flusher.counters, occasion)) {
     // A small commit is mostly its sync.
-    constexpr size_t kFewStripes = 16;
-    if (stripes >= kFewStripes) keeper.stripe_cost = (os::now() - start) / stripes;
-    keeper.rested_since = os::now();
+    constexpr size_t kFewChunks = 16;
+    if (chunks >= kFewChunks) flusher.chunk_cost = (os::now() - start) / chunks;
+    flusher.rested_since = os::now();
   } else {
     // Threads that were held back get as long to run before a waiter's next attempt.
     os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
@@ -108,23 +108,23 @@ Duration make_durable(Duration shortest) {
 }
 
 [[noreturn]] void keep() {
-  keeper.id = static_cast<pid_t>(os::sys(SYS_gettid));
+  flusher.id = static_cast<pid_t>(os::sys(SYS_gettid));
   process::open_every_key();
   store::LogWriter& log = redo_log();
   const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
   if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0)
     log.fail(result);
-  keeper.rested_since = os::now();
+  flusher.rested_since = os::now();
   Duration due = os::now() + options.settings->interval.value_or(shortest);
   Duration tick = kBusyTick;
   for (store::Lsn seen;;) {
-    const uint32_t ticket = keeper.wanted.ticket();
+    const uint32_t ticket = flusher.wanted.ticket();
     process::follow_credentials();
-    if (policy == Policy::kPrivate && log.tail().bytes > store::kSegmentSize / 4 &&
+    if (policy == Policy::kPrivate && log.tail().bytes > store::kLogSegmentSize / 4 &&
         log_limit != config::kUnlimited) {
       // Reserving memory takes as long as writing it.
       const size_t least_reserve = the_store->directory().is_in_memory() ? 4 * kMiB : kLargestReserve;
-      log.reserve(std::min(2 * log_limit + 3 * store::kSegmentSize,
+      log.reserve(std::min(2 * log_limit + 3 * store::kLogSegmentSize,
                            log.size() + std::clamp(log.size(), least_reserve, kLargestReserve)));
     }
     keep_watch();
@@ -136,34 +136,34 @@ Duration make_durable(Duration shortest) {
     tend_inheritance();
     look_for_readers();
     if (should_truncate()) truncate();
-    keeper.truncated.notify();
+    flusher.truncated.notify();
     const bool is_rebuilding = tend_replica();
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
-    if (serve_borrowers(keeper.counters)) tick = kBusyTick;
+    if (serve_borrowers(flusher.counters)) tick = kBusyTick;
     if (is_rebuilding || should_truncate() || group_commit_wanted()) continue;
-    keeper.wanted.wait(ticket, std::clamp<Duration>(due - os::now(), 0ns, tick));
+    flusher.wanted.wait(ticket, std::clamp<Duration>(due - os::now(), 0ns, tick));
   }
 }
 
 }  // namespace
 
-void start_keeper() {
-  std::construct_at(&keeper);
+void start_flusher() {
+  std::construct_at(&flusher);
   maintenance_lock.reset();
   start_watch();
   process::start_background_thread(keep);
 }
 
-void wake_keeper() { keeper.wanted.notify(); }
+void wake_flusher() { flusher.wanted.notify(); }
 
-void add_keepers_counters(config::Counters& total) {
-  total.add(keeper.counters);
+void add_flushers_counters(config::Counters& total) {
+  total.add(flusher.counters);
   // The id of a thread's precise CPU clock, as pthread_getcpuclockid makes it.
-  if (keeper.id != 0)
-    total.add(Counter::kKeeperNs,
-              os::read_clock(static_cast<clockid_t>(~static_cast<unsigned>(keeper.id) << 3 | 6)).count());
-  total.add(Counter::kRepairs, the_store->sides().repairs());
+  if (flusher.id != 0)
+    total.add(Counter::kFlusherNs,
+              os::read_clock(static_cast<clockid_t>(~static_cast<unsigned>(flusher.id) << 3 | 6)).count());
+  total.add(Counter::kRepairs, the_store->mirrors().repairs());
   total.add(Counter::kSyncs, redo_log().syncs());
 }
 
@@ -171,25 +171,25 @@ void wait_for_log_space() {
   const auto has_space = [] { return redo_log().size() < 2 * log_limit || !should_truncate(); };
   if (has_space()) return;
   const Timed timed;
-  wake_keeper();
-  wait_at_safepoint(keeper.truncated, has_space, os::kForever);
+  wake_flusher();
+  wait_at_safepoint(flusher.truncated, has_space, os::kForever);
 }
 
 void fail_store(const store::Error& error) {
-  const bool is_news = !keeper.failure_reported.exchange(true);
+  const bool is_news = !flusher.failure_reported.exchange(true);
   redo_log().fail(-error.code);
   if (is_news) os::warn(error.message, "; nothing more will be committed");
 }
 
 const os::Text& explained(store::Error& error) {
-  client->explain(the_store->sides().lead().directory.path().c_str(), error);
+  client->explain(the_store->mirrors().lead().directory.path().c_str(), error);
   return error.message;
 }
 
 void report_log_failure() {
-  if (redo_log().error() == 0 || keeper.failure_reported) return;
+  if (redo_log().error() == 0 || flusher.failure_reported) return;
   store::Error error;
-  if (the_store->sides().check_locks(error))
+  if (the_store->mirrors().check_locks(error))
     the_store->directory().check(redo_log().error(), "write", store::FileId::kLog, error);
   fail_store(error);
 }

@@ -1,9 +1,9 @@
-// The keeper: a background thread that syncs and truncates the log, and takes the group commits.
+// The flusher: a background thread that syncs and truncates the log, and takes the group commits.
 #pragma once
 
 #include "config/counters.h"
 #include "os/futex.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 #include "store/error.h"
 
 namespace nv::commit {
@@ -11,9 +11,9 @@ namespace nv::commit {
 // Held by whoever writes the superblock or the image.
 NV_EXTERN os::Lock maintenance_lock;
 
-void start_keeper();
-void wake_keeper();
-void add_keepers_counters(config::Counters& total);
+void start_flusher();
+void wake_flusher();
+void add_flushers_counters(config::Counters& total);
 
 // For a thread outside any region: waits while the log is far over its limit and truncating it can help.
 void wait_for_log_space();

@@ -2,29 +2,29 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "commit/regions/abandoned.h"
 #include "commit/channels/channels.h"
-#include "commit/private/direct_ranges.h"
-#include "commit/regions/endings.h"
-#include "commit/segments/restrictions.h"
 #include "commit/files/file_keeping.h"
-#include "commit/shared/group_commit.h"
-#include "commit/succession/heir.h"
-#include "commit/flusher.h"
 #include "commit/files/loans.h"
+#include "commit/files/unlocked_files.h"
+#include "commit/flusher.h"
+#include "commit/private/direct_ranges.h"
 #include "commit/private/open_pages.h"
 #include "commit/private/private_pages.h"
-#include "commit/program_memory.h"
-#include "commit/regions/regions.h"
-#include "commit/regions/lock_proxies.h"
-#include "commit/shared/shared_pages.h"
-#include "commit/succession/takeover.h"
 #include "commit/private/undo.h"
-#include "commit/files/unlocked_files.h"
+#include "commit/program_memory.h"
+#include "commit/regions/abandoned.h"
+#include "commit/regions/endings.h"
+#include "commit/regions/lock_proxies.h"
+#include "commit/regions/regions.h"
+#include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
 #include "commit/segments/segment_life.h"
-#include "commit/working_copy.h"
+#include "commit/shared/group_commit.h"
+#include "commit/shared/shared_pages.h"
 #include "commit/shared/writers.h"
+#include "commit/succession/heir.h"
+#include "commit/succession/takeover.h"
+#include "commit/working_copy.h"
 
 namespace nv::commit {
 namespace {
@@ -68,7 +68,7 @@ class Hooks final : public process::Hooks {
     inherit_writes();
     if (options.policy == Policy::kPrivate) reused ? resume_private_thread() : reset_private_thread();
     watch_unlocks();
-    begin_with_vaults(reused);
+    begin_with_segments(reused);
     if (!reused) client->thread_started();
   }
 
@@ -90,12 +90,12 @@ class Hooks final : public process::Hooks {
   void acquire(const siginfo_t& signal) override { acquire_from_signal(signal); }
 
   bool fault(Address address, Access access) override {
-    const bool in_vault = is_in_vault_zone(address);
-    if (!in_vault && (policy == Policy::kNone || !space.contains(address))) return false;
+    const bool in_segment = is_in_segment_zone(address);
+    if (!in_segment && (policy == Policy::kNone || !space.contains(address))) return false;
     process::count(Counter::kFaults);
     const Timed timed;
-    if (in_vault && access == Access::kWrite) note_opening(address);
-    if (in_vault) return vault_fault(address, access);
+    if (in_segment && access == Access::kWrite) note_opening(address);
+    if (in_segment) return segment_fault(address, access);
     const bool had_view = has_view;
     ensure_view();
     if (policy == Policy::kPrivate) return private_fault(address, access) || !had_view;
@@ -106,7 +106,7 @@ class Hooks final : public process::Hooks {
   }
 
   void explain(Address address, Access access, os::Text& line) override {
-    if (is_in_vault_zone(address)) return vault_client->explain(address, access, line);
+    if (is_in_segment_zone(address)) return segment_client->explain(address, access, line);
     const bool in_log = log_mapping().contains(address);
     if (policy != Policy::kNone && access == Access::kWrite &&
         (in_log || address - mapped_parts < space.size()))
@@ -118,7 +118,7 @@ class Hooks final : public process::Hooks {
   bool bus_error(Address address) override {
     if (policy == Policy::kNone || !log_mapping().contains(address)) return false;
     if (!redo_log().lose_mapping(address))
-      redo_log().fail(the_store->directory().free_space() < store::kSegmentSize ? -ENOSPC : -EIO);
+      redo_log().fail(the_store->directory().free_space() < store::kLogSegmentSize ? -ENOSPC : -EIO);
     return !os::failed(os::sys(SYS_mmap, align_down(address, kPageSize), kPageSize, PROT_READ | PROT_WRITE,
                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
   }
@@ -131,7 +131,7 @@ class Hooks final : public process::Hooks {
 
   void open_buffer(ByteRange range, Access access) override {
     if (access == Access::kWrite) note_opening(range.begin);
-    if (is_in_vault_zone(range.begin)) return open_vault_buffer(range, access);
+    if (is_in_segment_zone(range.begin)) return open_segment_buffer(range, access);
     if (policy == Policy::kNone || !space.contains(range.begin)) return;
     range = (range & used_part(store::area_of(range.begin))).whole_pages();
     if (range.empty()) return;
@@ -144,13 +144,13 @@ class Hooks final : public process::Hooks {
   void open_everything() override {
     if (policy == Policy::kNone) return;
     ensure_view();
-    if (policy == Policy::kShared) open_all_stripes();
+    if (policy == Policy::kShared) open_all_chunks();
   }
 
   void give_up_protection(ByteRange range, const char* use) override { allow_raw_use(range, use); }
 
   void futex_used(Address word) override {
-    if (is_shadow_in_file(word)) return;
+    if (is_proxy_in_file(word)) return;
     if (policy == Policy::kPrivate && !is_direct({word, word + 1})) {
       os::fatal("a futex in persistent memory (at ", os::Hex{word}, ") needs NVTHREADS_PAGES=shared");
     }
@@ -162,7 +162,7 @@ class Hooks final : public process::Hooks {
       commit::release(kNoKey, Then::kEnds);
   }
 
-  void wake_background_thread() override { wake_keeper(); }
+  void wake_background_thread() override { wake_flusher(); }
 
   void resumed() override {
     follow_takeover();
@@ -173,12 +173,12 @@ class Hooks final : public process::Hooks {
 
   void follow() override {
     if (is_last_commit_near() && self.busy == 0) before_sleep();
-    if (vault_client != nullptr) vault_client->follow();
+    if (segment_client != nullptr) segment_client->follow();
   }
 
   void before_fork() override {
     has_forked = true;
-    load_vaults_for_fork();
+    load_segments_for_fork();
     if (policy == Policy::kNone) return;
     ensure_view();
     make_readable(space);
@@ -191,11 +191,11 @@ class Hooks final : public process::Hooks {
       const ByteRange used = used_part(area);
       if (!used.empty()) fork_copies[area] = commit::copy_for_fork(used, offset_of(used.begin));
     }
-    copy_vaults_for_fork();
+    copy_segments_for_fork();
   }
 
   void after_fork(bool in_child) override {
-    finish_forking_vaults(in_child);
+    finish_forking_segments(in_child);
     if (in_child) return become_volatile();
     for (size_t area = 0; area < store::kAddressedAreas; ++area) {
       if (std::byte* copy = std::exchange(fork_copies[area], nullptr))
@@ -206,7 +206,7 @@ class Hooks final : public process::Hooks {
   static void become_volatile() {
     if (policy != Policy::kNone) install_fork_copies();
     fork_copies = {};
-    if (!is_forking_heir()) fold_shadows();
+    if (!is_forking_heir()) fold_proxies();
     move_held_locks_to_main();
     wants_region_end = owes_sync_at_end = false;
     // The child of a program with names can get no store but its parent's. Any other may get its own, and so
@@ -217,7 +217,7 @@ class Hooks final : public process::Hooks {
     reset_shared_pages();
     reset_group_commits();
     reset_unlocked_files();
-    reset_fences();
+    reset_restrictions();
     forget_abandoned_updates();
     client->forked();
     if (had_store) become_heir();

@@ -16,11 +16,11 @@ NV_PER_THREAD process::ProtectionKey log_key = process::kNoProtectionKey;
 void shield(ByteRange range, process::ProtectionKey& key) {
   if (key == process::kNoProtectionKey && options.settings->keys) key = process::take_key();
   if (key == process::kNoProtectionKey) return;
-  raise_shield();
+  close_protection_key();
   os::sys(SYS_pkey_mprotect, range.begin, range.size(), PROT_READ | PROT_WRITE, key);
 }
 
-void set_shield(KeyRights copy, KeyRights log) {
+void set_rights(KeyRights copy, KeyRights log) {
   process::set_key_rights(copy_key, copy);
   process::set_key_rights(log_key, log);
   process::apply_keys();
@@ -28,10 +28,10 @@ void set_shield(KeyRights copy, KeyRights log) {
 
 }  // namespace
 
-void shield_working_copy(ByteRange range) { shield(range, copy_key); }
-void shield_log(ByteRange range) { shield(range, log_key); }
+void key_protect_working_copy(ByteRange range) { shield(range, copy_key); }
+void key_protect_log(ByteRange range) { shield(range, log_key); }
 
-void lower_shield() { set_shield(KeyRights::kAll, KeyRights::kAll); }
-void raise_shield() { set_shield(KeyRights::kRead, KeyRights::kNone); }
+void open_protection_key() { set_rights(KeyRights::kAll, KeyRights::kAll); }
+void close_protection_key() { set_rights(KeyRights::kRead, KeyRights::kNone); }
 
 }  // namespace nv::commit

@@ -10,10 +10,10 @@ namespace nv::commit {
 
 // For ranges that have just been mapped readable and writable. A new thread inherits the keys with the
 // mappings.
-void shield_working_copy(ByteRange range);
-void shield_log(ByteRange range);
+void key_protect_working_copy(ByteRange range);
+void key_protect_log(ByteRange range);
 
-void lower_shield();
-void raise_shield();
+void open_protection_key();
+void close_protection_key();
 
 }  // namespace nv::commit

@@ -27,7 +27,7 @@ size_t touched_bytes() {
 
 process::Needs needs_of_store() {
   constexpr size_t kDescriptorsOfSide = 12;
-  // The view, the working copy, the shadow index and the log, and a small part for what is kept of each page.
+  // The view, the working copy, the proxy index and the log, and a small part for what is kept of each page.
   const size_t addresses = 3 * space.size() + log_mapping().size() + space.size() / 64;
   return {addresses, kDescriptorsOfSide * (options.settings->replica.empty() ? 1 : 2), 1};
 }

@@ -2,19 +2,19 @@
 #pragma once
 
 #include "commit/commit.h"
-#include "store/log/change.h"
 #include "store/extents.h"
+#include "store/log/change.h"
 
 namespace nv::commit {
 
-// The heap, or a vault at the addresses by which the inspector is shown it.
+// The heap, or a segment at the addresses by which the validator is shown it.
 struct Territory {
-  store::VaultId vault = 0;
+  store::SegmentId segment = 0;
   ByteRange range;
-  size_t books_size = 0;
+  size_t metadata_size = 0;
 };
 
-// With shared pages: the stripe that is being logged, and the books, as of the snapshot.
+// With shared pages: the chunk that is being logged, and the metadata, as of the snapshot.
 class Frozen {
  public:
   // Within a page. Returns false for what the snapshot does not have.
@@ -24,7 +24,7 @@ class Frozen {
   ~Frozen() = default;
 };
 
-class Inspector {
+class Validator {
  public:
   // With private pages, by the thread that wrote: each page in its view, and then the end of the round.
   virtual void inspect(const Territory& territory, const store::Page& page, const store::Page& twin,
@@ -35,18 +35,18 @@ class Inspector {
   // The same for nvwrite(), before the bytes are written.
   virtual void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) = 0;
 
-  // With shared pages, on the keeper.
+  // With shared pages, on the flusher.
   virtual void inspect_frozen(const Territory& territory, Address address, const store::Page& page,
                               Frozen& frozen) = 0;
-  // The offset in a vault of the books on another offset.
-  virtual size_t books_on(size_t offset, size_t books_size) = 0;
+  // The offset in a segment of the metadata on another offset.
+  virtual size_t metadata_on(size_t offset, size_t metadata_size) = 0;
 
  protected:
-  ~Inspector() = default;
+  ~Validator() = default;
 };
 
 // Null if there is none. Set it before a store is attached.
-NV_EXTERN Inspector* inspector;
+NV_EXTERN Validator* validator;
 
 // With private pages: takes back what the thread has written to the range since it last published.
 void drop_changes(ByteRange range);

@@ -6,12 +6,12 @@
 #include <bit>
 #include <bitset>
 
-#include "commit/private/direct_ranges.h"
-#include "commit/segments/restrictions.h"
-#include "commit/segments/extents.h"
 #include "commit/flusher.h"
-#include "commit/private/private_pages.h"
 #include "commit/key_protection.h"
+#include "commit/private/direct_ranges.h"
+#include "commit/private/private_pages.h"
+#include "commit/segments/extents.h"
+#include "commit/segments/restrictions.h"
 #include "os/immortal.h"
 #include "os/random.h"
 
@@ -20,7 +20,7 @@ namespace nv::commit {
 constinit os::Immortal<os::File> working_file;
 constinit ByteRange space;
 constinit Address mapped_parts = 0;
-constinit size_t stored_frames_size = 0;
+constinit size_t stored_extents_size = 0;
 NV_PER_THREAD bool has_view = false;
 NV_PER_THREAD bool has_shared_parts = false;
 
@@ -117,7 +117,7 @@ void drop_private_copies(ByteRange range) {
 }
 
 void load_piece(PageIndex first) {
-  static_assert(kSmallestChunk == kFrameSize);
+  static_assert(kSmallestChunk == kExtentSize);
   const os::ScopedArray<Page> pages(kSmallestChunk / kPageSize);
   if (store::Error error; !the_store->image().read_verified(first, {pages.begin(), pages.size()}, error))
     os::fatal(explained(error));
@@ -140,7 +140,7 @@ void load_fingerprints(PageIndex first) {
 void size_space() {
   rlimit limit{};
   os::sys(SYS_getrlimit, RLIMIT_AS, &limit);
-  // The view, the working copy and the shadow index each take this much, and the program needs its share.
+  // The view, the working copy and the proxy index each take this much, and the program needs its share.
   const size_t share = align_down(limit.rlim_cur / 6, 64 * kMiB);
   space = ByteRange::sized(kBase, std::clamp(share, kGiB + 64 * kMiB, store::kSpaceSize));
 }
@@ -190,7 +190,7 @@ bool create_working_copy(store::Error& error) {
 
 void lay_out_working_copy() {
   const store::AreaSizes& sizes = stored_sizes();
-  stored_frames_size = sizes[store::kFrameArea];
+  stored_extents_size = sizes[store::kExtentArea];
   chunk_size = std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / kMaxHeapChunks + 1));
   chunk_size = std::min(chunk_size, 128 * kMiB);
   for (size_t area = 0; area < store::kAddressedAreas; ++area) {
@@ -204,7 +204,9 @@ ByteRange used_part(size_t area) {
   return {begin, std::max(begin, used_ends[area].load())};
 }
 
-void extend_frames(FrameIndex count) { used_ends[store::kFrameArea] = store::range_of_frame(count).begin; }
+void extend_extents(ExtentIndex count) {
+  used_ends[store::kExtentArea] = store::range_of_extent(count).begin;
+}
 
 bool extend(Address end) {
   const size_t area = store::area_of(end - 1);
@@ -247,13 +249,13 @@ void protect_view() {
 void map_view() {
   if (!std::exchange(has_shared_parts, true)) {
     map_part(kPagesOffset, space.size());
-    map_part(kShadowIndexOffset, space.size());
+    map_part(kProxyIndexOffset, space.size());
     map_part(kVersionsOffset, space.size() / kPageSize * sizeof(uint32_t));
-    map_part(kShadowDirectoryOffset, space.size() / kPageSize * sizeof(uint32_t));
+    map_part(kProxyDirectoryOffset, space.size() / kPageSize * sizeof(uint32_t));
     check_mapping(redo_log().map());
-    shield_working_copy(ByteRange::sized(mapped_parts + kPagesOffset, space.size()));
-    shield_log(log_mapping());
-    if (has_secrets) hide_behind_fences();
+    key_protect_working_copy(ByteRange::sized(mapped_parts + kPagesOffset, space.size()));
+    key_protect_log(log_mapping());
+    if (has_secrets) hide_restricted();
   }
   const bool is_private = policy == Policy::kPrivate;
   map_part_of_view(space, MAP_FIXED_NOREPLACE);
@@ -309,7 +311,7 @@ void unmap_working_copy() {
   has_view = has_shared_parts = false;
   for_each_stored_chunk(space, [](size_t chunk) { loaded[chunk] = false; });
   stored = {};
-  used_ends[store::kFrameArea] = 0;
+  used_ends[store::kExtentArea] = 0;
 }
 
 }  // namespace nv::commit

@@ -12,31 +12,31 @@ namespace nv::commit {
 
 // What the memfd holds, by offset. The parts that threads map lie at the same distances from mapped_parts.
 constexpr size_t kPagesOffset = 0;
-constexpr size_t kShadowIndexOffset = 3 * kTiB / 2;
+constexpr size_t kProxyIndexOffset = 3 * kTiB / 2;
 constexpr size_t kVersionsOffset = 3 * kTiB;
-constexpr size_t kShadowDirectoryOffset = kVersionsOffset + 16 * kGiB;
+constexpr size_t kProxyDirectoryOffset = kVersionsOffset + 16 * kGiB;
 constexpr size_t kFingerprintsOffset = 4 * kTiB;
-constexpr size_t kSavedPagesOffset = 5 * kTiB;  // Vaults follow; see frames.h.
+constexpr size_t kSavedPagesOffset = 5 * kTiB;  // Segments follow; see extents.h.
 // It is chosen at random, as the log's address is.
 NV_EXTERN Address mapped_parts;
 
 NV_EXTERN os::Immortal<os::File> working_file;
 
 constexpr size_t offset_of(Address address) { return address - store::kBase; }
-// The first needs the page's vault to be mounted.
-Address view_of_frame_page(PageIndex page);
-Address working_copy_of_frame_page(PageIndex page);
+// The first needs the page's segment to be mapped.
+Address view_of_extent_page(PageIndex page);
+Address working_copy_of_extent_page(PageIndex page);
 inline Address view_of(PageIndex page) {
-  return store::is_in_frame(page) ? view_of_frame_page(page) : store::address_of_page(page);
+  return store::is_in_extent(page) ? view_of_extent_page(page) : store::address_of_page(page);
 }
 inline Page& view_page(PageIndex page) { return *at<Page>(view_of(page)); }
 inline Page& working_page(PageIndex page) {
-  return store::is_in_frame(page) ? *at<Page>(working_copy_of_frame_page(page))
-                                  : at<Page>(mapped_parts + kPagesOffset)[page];
+  return store::is_in_extent(page) ? *at<Page>(working_copy_of_extent_page(page))
+                                   : at<Page>(mapped_parts + kPagesOffset)[page];
 }
 // Whether the page follows the one before it in the view too.
 constexpr bool follows_in_view(PageIndex page) {
-  return page != 0 && !(store::is_in_frame(page) && page % store::kFramePages == 0);
+  return page != 0 && !(store::is_in_extent(page) && page % store::kExtentPages == 0);
 }
 // Counts the merges into a page.
 inline std::atomic<uint32_t>& version_of(PageIndex page) {
@@ -64,9 +64,9 @@ void lay_out_working_copy();
 
 // The part of an area that is in use.
 ByteRange used_part(size_t area);
-// What the image had of frames when the store was attached.
-NV_EXTERN size_t stored_frames_size;
-void extend_frames(store::FrameIndex count);
+// What the image had of extents when the store was attached.
+NV_EXTERN size_t stored_extents_size;
+void extend_extents(store::ExtentIndex count);
 
 // For each thread: whether it has mapped its view, and all else.
 NV_EXTERN bool has_view;
@@ -89,15 +89,15 @@ void protect_view();
 // For the 256 KiB from a page. The second is for contents that are no longer wanted.
 void load_piece(PageIndex first);
 void load_fingerprints(PageIndex first);
-// For the keeper too.
+// For the flusher too.
 void load_range(ByteRange range);
 // Loads the range, and makes it readable to this thread. Returns whether any of it was not.
 bool make_readable(ByteRange range);
 // Loads all but the chunks that lie wholly in the range, whose contents are no longer wanted.
 void drop_from_image(ByteRange range);
 
-// Within the thread's fences. Ends the program if this fails, as it does when the kernel's limit on mappings
-// is reached.
+// Within the thread's restrictions. Ends the program if this fails, as it does when the kernel's limit on
+// mappings is reached.
 void protect(ByteRange range, int protection);
 
 // What the thread sees in the range, which the file has at that offset, as memory that a forked child

@@ -23,7 +23,7 @@ enum class Counter : uint8_t {
   kPatchedSites,
   kLogPages,
   kLogNs,
-  kKeeperNs,
+  kFlusherNs,
   kMoves,
   kRepairs,
   kResumes,

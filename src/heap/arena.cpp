@@ -32,17 +32,17 @@ Arena::Block Arena::take_spans(size_t size, size_t alignment, Span::Kind kind) c
   if (size > data().size() || alignment > kGiB) return {};
   const auto length = static_cast<uint32_t>(align_up(std::max<size_t>(size, 1), kSpanSize) / kSpanSize);
   const auto padded = static_cast<uint32_t>(length + std::max(alignment, kSpanSize) / kSpanSize - 1);
-  Header& books = header();
+  Header& metadata = header();
   Link found = 0;
-  for (size_t bin = std::bit_width(padded); bin < books.free_extents.size() && found == 0; ++bin) {
-    for (found = books.free_extents[bin]; found != 0 && span(found - 1).length < padded;)
+  for (size_t bin = std::bit_width(padded); bin < metadata.free_extents.size() && found == 0; ++bin) {
+    for (found = metadata.free_extents[bin]; found != 0 && span(found - 1).length < padded;)
       found = span(found - 1).next;
   }
-  const uint32_t begin = found != 0 ? found - 1 : books.top;
+  const uint32_t begin = found != 0 ? found - 1 : metadata.top;
   const uint32_t end = begin + (found != 0 ? span(begin).length : padded);
   if (address_of_span(end) > range_.end) return {};
   if (found != 0) unmark_free(begin);
-  books.top = std::max(books.top, end);
+  metadata.top = std::max(metadata.top, end);
   const uint32_t first = span_at(align_up(address_of_span(begin), alignment));
   mark_free(begin, first - begin);
   mark_free(first + length, end - first - length);

@@ -1,9 +1,9 @@
 // The allocator of a domain, a space or a pool.
 //
-// Its books lie apart from its blocks, so that they can be protected apart, and a thread can allocate where
-// it may not write. They hold no address, and all zeros are an empty arena. Callers take turns.
+// Its metadata lies apart from its blocks, so that they can be protected apart, and a thread can allocate
+// where it may not write. They hold no address, and all zeros are an empty arena. Callers take turns.
 //
-// Stored books are as docs/store.md specifies them.
+// Stored metadata is as docs/store.md specifies them.
 #pragma once
 
 #include "heap/layout.h"
@@ -12,17 +12,19 @@ namespace nv::heap {
 
 class Arena {
  public:
-  constexpr explicit Arena(ByteRange range) : Arena(range, range.size() / kBooksShare) {}
-  constexpr Arena(ByteRange range, size_t books_size) : range_(range), books_size_(books_size) {}
+  constexpr explicit Arena(ByteRange range) : Arena(range, range.size() / kMetadataShare) {}
+  constexpr Arena(ByteRange range, size_t metadata_size) : range_(range), metadata_size_(metadata_size) {}
 
-  // The least that the books take, for that much data.
-  static constexpr size_t books_for(size_t size) { return sizeof(Header) + size / kSpanSize * sizeof(Span); }
+  // The least that the metadata take, for that much data.
+  static constexpr size_t metadata_for(size_t size) {
+    return sizeof(Header) + size / kSpanSize * sizeof(Span);
+  }
 
-  constexpr ByteRange books() const { return ByteRange::sized(range_.begin, books_size_); }
-  constexpr ByteRange data() const { return {books().end, range_.end}; }
-  // All that has ever been handed out, and its books.
+  constexpr ByteRange metadata() const { return ByteRange::sized(range_.begin, metadata_size_); }
+  constexpr ByteRange data() const { return {metadata().end, range_.end}; }
+  // All that has ever been handed out, and its metadata.
   ByteRange used_data() const { return {data().begin, address_of_span(header().top)}; }
-  ByteRange used_books() const {
+  ByteRange used_metadata() const {
     return ByteRange{range_.begin, address_of(&span(header().top))}.whole_pages();
   }
 
@@ -68,8 +70,8 @@ class Arena {
   Root& root() const { return header().root; }
 
  protected:
-  // The command audits stored books with these.
-  static constexpr size_t kBooksShare = 64;
+  // The command audits stored metadata with these.
+  static constexpr size_t kMetadataShare = 64;
   // One more than a span's index, so that 0 can end a list.
   using Link = uint32_t;
 
@@ -109,7 +111,7 @@ class Arena {
   size_t give_spans(uint32_t first) const;
 
   ByteRange range_;
-  size_t books_size_;
+  size_t metadata_size_;
 };
 
 inline size_t Arena::class_of(Address block) const {

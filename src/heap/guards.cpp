@@ -22,7 +22,7 @@ bool give_up_changes(ByteRange block) {
   return true;
 }
 
-void write_books(ByteRange range, const void* words) {
+void write_metadata(ByteRange range, const void* words) {
   for (size_t offset = 0; offset < range.size(); offset += sizeof(uint64_t)) {
     uint64_t word = 0;
     if (words != nullptr) std::memcpy(&word, static_cast<const std::byte*>(words) + offset, sizeof word);

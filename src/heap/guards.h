@@ -1,4 +1,4 @@
-// Guarding blocks with canaries, and keeping account of what the allocator writes to its books, so that a
+// Guarding blocks with canaries, and keeping account of what the allocator writes to its metadata, so that a
 // commit can tell the program's writes from its own. For the allocators.
 #pragma once
 
@@ -21,12 +21,12 @@ NV_EXTERN uint64_t freed_salt;
 inline uint64_t freed_word(ByteRange block) { return canary_word(block.end) ^ freed_salt ^ block.size(); }
 
 struct Accounts {
-  // The sum of weigh() over what the allocator has changed in the heap's books since the thread last
+  // The sum of weigh() over what the allocator has changed in the heap's metadata since the thread last
   // published.
   uint64_t balance;
   // A block that is allocated, and not yet guarded. A fault can publish it so.
   Address unfinished;
-  // For the books of spaces and pools, of which no account is kept.
+  // For the metadata of spaces and pools, of which no account is kept.
   bool is_in_arena;
   bool has_used_arena;
   // The pages in which give_up_changes() has left zeros to publish, by bit_of_page().
@@ -61,17 +61,17 @@ constexpr uint64_t weigh(Address word, uint64_t before, uint64_t after) {
 }
 
 // The write comes first, since its fault may settle the account.
-inline void write_books(Mark& place, Mark mark) {
+inline void write_metadata(Mark& place, Mark mark) {
   const Address address = address_of(&place);
   const uint8_t before = std::exchange(*at<volatile uint8_t>(address), mark.bits);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   accounts.balance += weigh(align_down(address, 8), before, mark.bits) << address % 8 * 8;
 }
 // Whole words within a page. `words` is null for zeros.
-void write_books(ByteRange range, const void* words);
+void write_metadata(ByteRange range, const void* words);
 template <class Record>
-void write_books(Record& place, const Record& record) {
-  write_books(ByteRange::sized(address_of(&place), sizeof record), &record);
+void write_metadata(Record& place, const Record& record) {
+  write_metadata(ByteRange::sized(address_of(&place), sizeof record), &record);
 }
 
 // In violation.cpp.

@@ -19,7 +19,8 @@ namespace {
 
 size_t spans_for(size_t size) { return (size + kSpanSize - 1) / kSpanSize; }
 
-// The books come first: a fault may publish what has been written, and that must not look like a stray write.
+// The metadata come first: a fault may publish what has been written, and that must not look like a stray
+// write.
 void* prepare(ByteRange block, size_t size, bool must_clear) {
   const Unfinished unfinished(block.begin);
   if (must_clear)
@@ -41,8 +42,8 @@ void* allocate_large(const Request& request, size_t size) {
     taken = take();
   const auto [extent, dirty] = taken;
   if (extent.length == 0) return nullptr;
-  write_books(record_of(extent.first),
-              {SpanKind::kLarge, 0, Mark::of(request.state, least_slack != 0, own_owner), 0, length});
+  write_metadata(record_of(extent.first),
+                 {SpanKind::kLarge, 0, Mark::of(request.state, least_slack != 0, own_owner), 0, length});
   journal.note({Step::kTookLarge, length, extent.bytes().begin});
   return prepare(extent.bytes(), request.size, request.zeroed && dirty);
 }
@@ -97,8 +98,8 @@ void* allocate(const Request& request) {
          watcher->withholds(ByteRange::sized(block, kClasses[size_class].size)))
     block = take_small(size_class);
   if (block == 0) return nullptr;
-  write_books(mark_in_slab(block, kClasses[size_class]),
-              Mark::of(request.state, least_slack != 0, own_owner));
+  write_metadata(mark_in_slab(block, kClasses[size_class]),
+                 Mark::of(request.state, least_slack != 0, own_owner));
   journal.note({Step::kTookSmall, static_cast<uint32_t>(size_class), block});
   return prepare(ByteRange::sized(block, kClasses[size_class].size), request.size, request.zeroed);
 }
@@ -136,19 +137,19 @@ void deallocate(void* block) {
   const Block found = describe(block, shape);
   if (found.state == BlockState::kNamed) return free_named(block);
   const ByteRange range = ByteRange::sized(address_of(block), found.capacity);
-  commit::drop_shadows(range);
+  commit::drop_proxies(range);
   const Unfinished unfinished(range.begin);
   const bool has_zeros_to_publish = give_up_changes(range);
   if (watcher != nullptr) [[unlikely]]
     watcher->freed(range);
   if (shape != nullptr) {
     if (zeroes_freed) std::memset(block, 0, range.size());
-    write_books(mark_of(block, shape), Mark::of(BlockState::kFree, zeroes_freed));
+    write_metadata(mark_of(block, shape), Mark::of(BlockState::kFree, zeroes_freed));
     const auto size_class = static_cast<uint32_t>(shape - kClasses.data());
     if (!journal.puts_off({Step::kFreedSmall, size_class, range.begin})) give_small(size_class, range.begin);
     return;
   }
-  write_books(record_of(span_of(range.begin)), {});
+  write_metadata(record_of(span_of(range.begin)), {});
   process::forget_advice(range);
   // The spans could become a slab, among whose marks the zeros would be changes that no account has.
   if (has_zeros_to_publish) commit::publish_zeroed();
@@ -159,14 +160,14 @@ void deallocate(void* block) {
 
 void set_state(void* block, BlockState state) {
   Mark& mark = mark_of(block, shape_of(block));
-  write_books(mark, Mark::of(state, mark.is_guarded(), mark.owner()));
+  write_metadata(mark, Mark::of(state, mark.is_guarded(), mark.owner()));
 }
 
 store::Owner owner_of(const void* block) { return mark_of(block, shape_of(block)).owner(); }
 
 void set_owner(void* block, store::Owner owner) {
   Mark& mark = mark_of(block, shape_of(block));
-  write_books(mark, Mark::of(mark.state(), mark.is_guarded(), owner));
+  write_metadata(mark, Mark::of(mark.state(), mark.is_guarded(), owner));
 }
 
 void* move_block(void* block, size_t old_size, const Request& request) {
@@ -188,7 +189,7 @@ void* move_block(void* block, size_t old_size, const Request& request) {
   return moved;
 }
 
-void refuse_books(const char* what, Address address) {
+void refuse_metadata(const char* what, Address address) {
   os::fatal("the store ", commit::store_path(), " is damaged: ", what, os::Hex{address},
             " is invalid. See nvthreads check");
 }
@@ -198,7 +199,7 @@ void recover(const store::AreaSizes& sizes) {
   const auto length_at = [](SpanIndex span) {
     const SpanRecord record = record_of(span);
     if (!record.is_plausible_at(span, last_owner))
-      refuse_books("the record of the span at ", address_of_span(span));
+      refuse_metadata("the record of the span at ", address_of_span(span));
     return record.spans();
   };
   // Beyond both the image and the last block, all is zero.

@@ -1,5 +1,5 @@
 // The heap layer: the persistent allocators, names, and the checks on each commit. This header is the main
-// heap's allocator; see also arena.h, names.h and inspector.h.
+// heap's allocator; see also arena.h, names.h and validator.h.
 //
 // What is allocated is recorded in persistent memory (layout.h). Free lists are volatile, and are rebuilt on
 // demand.
@@ -7,7 +7,7 @@
 // Invariant: a freed block passes to another thread only once its free has settled. Until then the thread
 // that freed it may reuse it, since whatever recovers the reuse recovers the free.
 //
-// The functions here are for the program's side of the gate. Those that touch blocks or books need a
+// The functions here are for the program's side of the gate. Those that touch blocks or metadata need a
 // RuntimeScope.
 #pragma once
 
@@ -21,9 +21,9 @@ bool thread_exiting();
 void settled();
 void forked();
 
-// Reads the books of a store that has just been attached.
+// Reads the metadata of a store that has just been attached.
 void recover(const store::AreaSizes& sizes);
-[[noreturn]] void refuse_books(const char* what, Address address);
+[[noreturn]] void refuse_metadata(const char* what, Address address);
 // How much freed memory is kept for reuse before it goes back to the system and the disk.
 void set_retention(size_t bytes);
 

@@ -75,7 +75,7 @@ void Journal::clear() {
   stop_recording();
 }
 
-// The steps need no order: each is about a block, a slab or a link, whose books say what it now is.
+// The steps need no order: each is about a block, a slab or a link, whose metadata says what it now is.
 const char* Journal::roll_back() {
   if (!recording_) return "it has allocated or freed too much";
   const std::span undone(steps_.begin() + marks_.back(), steps_.end());

@@ -1,9 +1,9 @@
-// Savepoints for the allocator. Its books roll back with the rest of persistent memory, and this journal
+// Savepoints for the allocator. Its metadata roll back with the rest of persistent memory, and this journal
 // brings its volatile lists and its index of names back into line with them.
 #pragma once
 
 #include "heap/layout.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::heap {
 

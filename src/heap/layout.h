@@ -1,8 +1,8 @@
-// How the allocator keeps its books in persistent memory, as docs/store.md specifies it.
+// How the allocator keeps its metadata in persistent memory, as docs/store.md specifies it.
 //
 // Every block has a byte or word of its own, which only the thread that allocates or frees it writes. So the
-// books change inside the region that does so, through the same diffs as the data, and regions never share a
-// byte: a lost one leaks nothing and frees nothing. The command reads stores with this header alone.
+// metadata change inside the region that does so, through the same diffs as the data, and regions never share
+// a byte: a lost one leaks nothing and frees nothing. The command reads stores with this header alone.
 #pragma once
 
 #include <array>
@@ -26,7 +26,7 @@ constexpr SpanIndex span_of(Address address) {
 
 enum class BlockState : uint8_t { kFree, kAnonymous, kNamed, kNameText };
 
-// A block's byte in the books.
+// A block's byte in the metadata.
 struct Mark {
   uint8_t bits;
 

@@ -74,7 +74,7 @@ void NameIndex::recover(size_t count) {
   for (Link link = links_used_; link != 0; --link) {
     const NameRecord& record = record_at(link);
     if (record.object != 0 && !record.is_plausible())
-      refuse_books("the name's record at ", address_of(&record));
+      refuse_metadata("the name's record at ", address_of(&record));
     record.object == 0 ? give_link(link) : add(link);
   }
 }

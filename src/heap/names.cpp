@@ -52,7 +52,7 @@ void free_unnamed(void* object) {
 
 void rewrite(Link link, const NameRecord& record) {
   name_index.remove(link);
-  write_books(record_at(link), record);
+  write_metadata(record_at(link), record);
   if (record.object != 0) name_index.add(link);
   journal.note({Step::kChangedName, link, 0});
 }
@@ -182,22 +182,22 @@ Named next_named(size_t& cursor, char* name, Names kind) {
   return {};
 }
 
-void read_for_report(bool on_keeper, ByteRange range, void* copy) {
-  on_keeper ? commit::peek(range, copy) : void(std::memcpy(copy, at(range.begin), range.size()));
+void read_for_report(bool on_flusher, ByteRange range, void* copy) {
+  on_flusher ? commit::peek(range, copy) : void(std::memcpy(copy, at(range.begin), range.size()));
 }
 
-void for_each_name(bool on_keeper, bool (*visit)(void*, const NameRecord&, std::string_view),
+void for_each_name(bool on_flusher, bool (*visit)(void*, const NameRecord&, std::string_view),
                    void* argument) {
   NameRecord records[kPageSize / sizeof(NameRecord)];
   for (size_t first = 0; first < name_index.size(); first += std::size(records)) {
-    read_for_report(on_keeper, ByteRange::sized(kNameRange.begin + first * sizeof *records, sizeof records),
+    read_for_report(on_flusher, ByteRange::sized(kNameRange.begin + first * sizeof *records, sizeof records),
                     records);
     for (const NameRecord& record : records) {
       if (!record.is_plausible()) continue;
       char name[256];
       const size_t length = std::min<size_t>(record.length, sizeof name);
       if (record.long_text() != 0)
-        read_for_report(on_keeper, ByteRange::sized(record.long_text(), length), name);
+        read_for_report(on_flusher, ByteRange::sized(record.long_text(), length), name);
       if (visit(argument, record, {record.long_text() != 0 ? name : record.text, length})) return;
     }
   }

@@ -42,16 +42,17 @@ enum class Names : uint8_t { kOrdinary, kHidden };
 // Returns the next named object from the cursor, which starts at 0, or none. `name` has room for the longest.
 Named next_named(size_t& cursor, char* name, Names kind = Names::kOrdinary);
 
-// For reports, which can take no lock. The keeper has no view, and reads what has been published.
-void read_for_report(bool on_keeper, ByteRange range, void* copy);
-void for_each_name(bool on_keeper, bool (*visit)(void*, const NameRecord&, std::string_view), void* argument);
+// For reports, which can take no lock. The flusher has no view, and reads what has been published.
+void read_for_report(bool on_flusher, ByteRange range, void* copy);
+void for_each_name(bool on_flusher, bool (*visit)(void*, const NameRecord&, std::string_view),
+                   void* argument);
 // Calls visit(record, the start of its name) until that returns true.
 template <class Visit>
-void for_each_name(bool on_keeper, Visit visit) {
+void for_each_name(bool on_flusher, Visit visit) {
   const auto call = [](void* own, const NameRecord& record, std::string_view name) {
     return (*static_cast<Visit*>(own))(record, name);
   };
-  for_each_name(on_keeper, call, &visit);
+  for_each_name(on_flusher, call, &visit);
 }
 // The layer's part in commit::Client.
 bool describe_place(Address address, os::Text& text);

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "heap/layout.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::heap {
 

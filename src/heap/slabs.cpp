@@ -32,9 +32,9 @@ void read_unread(ClassPool& pool, SpanIndex span) {
 }  // namespace
 
 void write_empty_slab(SpanIndex span, size_t size_class, bool dirty) {
-  write_books(record_of(span), {SpanKind::kSlab, static_cast<uint8_t>(size_class), {}, 0, 0});
+  write_metadata(record_of(span), {SpanKind::kSlab, static_cast<uint8_t>(size_class), {}, 0, 0});
   if (dirty)
-    write_books(ByteRange::sized(address_of_span(span), align_up(kClasses[size_class].count, 8)), nullptr);
+    write_metadata(ByteRange::sized(address_of_span(span), align_up(kClasses[size_class].count, 8)), nullptr);
 }
 
 void add_recovered_slab(SpanIndex span, size_t size_class) {

@@ -1,4 +1,4 @@
-// Finding out from the books what lies at an address, in the heap or in an arena.
+// Finding out from the metadata what lies at an address, in the heap or in an arena.
 //
 // `Memory` has read<T>(address), which gives the calling thread's view or a snapshot. A thread's view is
 // right about the blocks that it may use, whatever other threads are doing to their neighbours.
@@ -17,10 +17,10 @@ struct OwnView {
 };
 
 struct Spot {
-  enum Kind : uint8_t { kBooks, kFree, kLive } kind;
+  enum Kind : uint8_t { kMetadata, kFree, kLive } kind;
   // A block; a slab's marks, or the gap after them; or in free memory outside slabs, a span.
   ByteRange range;
-  // See Mark. Of books: whether they are the marks. The gap holds whatever the span held before.
+  // See Mark. Of metadata: whether they are the marks. The gap holds whatever the span held before.
   bool is_guarded;
 
   bool is_large() const { return range.size() >= kSpanSize; }
@@ -40,9 +40,9 @@ struct SpanSummary {
 };
 
 template <class Memory>
-class HeapBooks {
+class HeapMetadata {
  public:
-  explicit HeapBooks(const Memory& memory) : memory_(memory) {}
+  explicit HeapMetadata(const Memory& memory) : memory_(memory) {}
 
   static ByteRange data() { return kHeapRange; }
 
@@ -71,14 +71,14 @@ class HeapBooks {
 
 // Every block of a space or a pool is guarded.
 template <class Memory>
-class ArenaBooks : private Arena {
+class ArenaMetadata : private Arena {
  public:
-  ArenaBooks(const Memory& memory, Arena arena) : Arena(arena), memory_(memory) {}
+  ArenaMetadata(const Memory& memory, Arena arena) : Arena(arena), memory_(memory) {}
 
   using Arena::data;
 
   SpanSummary summary(SpanIndex span) const {
-    const auto head = memory_.template read<Head>(books().begin + record_offset(span));
+    const auto head = memory_.template read<Head>(metadata().begin + record_offset(span));
     const bool is_valid =
         head.kind <= Span::kLarge && (head.kind != Span::kSlab || head.size_class < kClassCount);
     return {is_valid ? static_cast<SpanSummary::Kind>(head.kind) : SpanSummary::kUnmarked, head.size_class,
@@ -86,7 +86,7 @@ class ArenaBooks : private Arena {
   }
 
   Mark mark(SpanIndex span, size_t block) const {
-    const Address bits = books().begin + record_offset(span) + offsetof(Span, live);
+    const Address bits = metadata().begin + record_offset(span) + offsetof(Span, live);
     const bool is_live = (memory_.template read<uint8_t>(bits + block / 8) >> block % 8 & 1) != 0;
     return Mark::of(is_live ? BlockState::kAnonymous : BlockState::kFree, is_live);
   }
@@ -94,7 +94,7 @@ class ArenaBooks : private Arena {
   // Going back is certain, but reads every record on the way. Going forwards leaps over blocks, and can go
   // astray among those that another thread is changing.
   SpanIndex find_start(SpanIndex span) const {
-    const auto top = memory_.template read<uint32_t>(books().begin + offsetof(Header, top));
+    const auto top = memory_.template read<uint32_t>(metadata().begin + offsetof(Header, top));
     SpanIndex start = span;
     const auto go_back = [&](size_t most) {
       while (start != 0 && most-- != 0 && summary(start).kind == SpanSummary::kUnmarked) --start;
@@ -110,7 +110,7 @@ class ArenaBooks : private Arena {
   }
 
  private:
-  static constexpr size_t record_offset(SpanIndex span) { return books_for(span * kSpanSize); }
+  static constexpr size_t record_offset(SpanIndex span) { return metadata_for(span * kSpanSize); }
 
   struct Head {
     uint8_t kind;
@@ -123,36 +123,36 @@ class ArenaBooks : private Arena {
   const Memory& memory_;
 };
 
-// For an address among the books' data.
-template <class Books>
-[[gnu::always_inline]] inline Spot locate(const Books& books, Address address, Hints& hints) {
-  const auto span = static_cast<SpanIndex>((address - books.data().begin) / kSpanSize);
+// For an address among the metadata's data.
+template <class Metadata>
+[[gnu::always_inline]] inline Spot locate(const Metadata& metadata, Address address, Hints& hints) {
+  const auto span = static_cast<SpanIndex>((address - metadata.data().begin) / kSpanSize);
   const Address span_start = align_down(address, kSpanSize);
-  SpanSummary found = books.summary(span);
+  SpanSummary found = metadata.summary(span);
   if (found.kind == SpanSummary::kSlab) {
     const SizeClass& shape = kClasses[found.size_class];
     if (address - span_start < shape.count)
-      return {Spot::kBooks, ByteRange::sized(span_start, shape.count), true};
+      return {Spot::kMetadata, ByteRange::sized(span_start, shape.count), true};
     if (address - span_start < shape.first)
-      return {Spot::kBooks, {span_start + shape.count, span_start + shape.first}, false};
+      return {Spot::kMetadata, {span_start + shape.count, span_start + shape.first}, false};
     const size_t block = shape.index_at(address - span_start);
-    const Mark mark = books.mark(span, block);
+    const Mark mark = metadata.mark(span, block);
     return {mark.is_free() ? Spot::kFree : Spot::kLive,
             ByteRange::sized(span_start + shape.first + block * shape.size, shape.size), mark.is_guarded()};
   }
   SpanIndex start = span;
   const auto starts_at = [&](SpanIndex candidate) {
-    return candidate <= span && (found = books.summary(start = candidate)).kind == SpanSummary::kLarge &&
+    return candidate <= span && (found = metadata.summary(start = candidate)).kind == SpanSummary::kLarge &&
            span - start < found.length;
   };
   if (found.kind == SpanSummary::kUnmarked) {
     SpanIndex& hint = hints.by_span[span / 4 % hints.by_span.size()];
-    if (!starts_at(hints.last) && !starts_at(hint) && !starts_at(books.find_start(span)))
+    if (!starts_at(hints.last) && !starts_at(hint) && !starts_at(metadata.find_start(span)))
       found.kind = SpanSummary::kFree;
     hints.last = hint = start;
   }
   if (found.kind != SpanSummary::kLarge) return {Spot::kFree, ByteRange::sized(span_start, kSpanSize), false};
-  return {Spot::kLive, ByteRange::sized(books.data().begin + start * kSpanSize, found.length * kSpanSize),
+  return {Spot::kLive, ByteRange::sized(metadata.data().begin + start * kSpanSize, found.length * kSpanSize),
           found.is_guarded};
 }
 

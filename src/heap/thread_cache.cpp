@@ -67,7 +67,7 @@ void reuse_large(Extent extent) {
 
 void retire_slab(SpanIndex span) {
   commit::refresh();
-  write_books(record_of(span), {});
+  write_metadata(record_of(span), {});
   zero_if_wanted({span, 1});
   reuse_large({span, 1});
 }

@@ -10,7 +10,7 @@
 
 namespace nv::heap {
 
-constinit VaultRules* vault_rules = nullptr;
+constinit SegmentRules* segment_rules = nullptr;
 constinit ShowChange show_change = nullptr;
 
 namespace {
@@ -19,27 +19,27 @@ using commit::Territory;
 using store::Page;
 
 NV_PER_THREAD Hints own_hints{};
-constinit Hints keepers_hints{};
+constinit Hints flushers_hints{};
 
-// The latest changes to the heap's books, to find the one that the account lacks.
-struct BooksChange {
+// The latest changes to the heap's metadata, to find the one that the account lacks.
+struct MetadataChange {
   Address word;
   uint64_t weight;
   uint64_t difference;
 };
-NV_PER_THREAD std::array<BooksChange, 32> books_changes{};
-NV_PER_THREAD size_t books_change_count = 0;
+NV_PER_THREAD std::array<MetadataChange, 32> metadata_changes{};
+NV_PER_THREAD size_t metadata_change_count = 0;
 
-Arena arena_of(const Territory& territory) { return {territory.range, territory.books_size}; }
+Arena arena_of(const Territory& territory) { return {territory.range, territory.metadata_size}; }
 
 template <class Memory, class Work>
-[[gnu::always_inline]] inline void with_books_of(const Territory& territory, const Memory& memory,
-                                                 Work work) {
-  territory.vault == 0 ? work(HeapBooks(memory)) : work(ArenaBooks(memory, arena_of(territory)));
+[[gnu::always_inline]] inline void with_metadata_of(const Territory& territory, const Memory& memory,
+                                                    Work work) {
+  territory.segment == 0 ? work(HeapMetadata(memory)) : work(ArenaMetadata(memory, arena_of(territory)));
 }
 
 bool is_among_data(const Territory& territory, Address address) {
-  return address >= (territory.vault == 0 ? kHeapRange.begin : arena_of(territory).data().begin);
+  return address >= (territory.segment == 0 ? kHeapRange.begin : arena_of(territory).data().begin);
 }
 
 // Finds the object in a live block, and looks at what guards it from the address `from` on.
@@ -55,10 +55,10 @@ template <class Memory>
   object.end = object.begin + *size;
   if (const Address broken = find_broken_canary(spot.range, *size, read, from))
     return Violation{Violation::kOverrun, broken, spot.range, size};
-  const size_t header = territory.vault != 0 ? vault_rules->header_size(territory.vault) : 0;
+  const size_t header = territory.segment != 0 ? segment_rules->header_size(territory.segment) : 0;
   if (header != 0 && object.begin >= from &&
-      !vault_rules->is_sound(territory.vault, object.begin - territory.range.begin, *size,
-                             {read(object.begin), read(object.begin + 8)}))
+      !segment_rules->is_sound(territory.segment, object.begin - territory.range.begin, *size,
+                               {read(object.begin), read(object.begin + 8)}))
     return Violation{Violation::kUnderrun, object.begin, spot.range, size};
   object.begin += header;
   return std::nullopt;
@@ -88,13 +88,13 @@ Violation pinpoint(Violation violation, const Page& page, const Page& twin) {
 }
 
 // Returns the end of the word.
-size_t count_books_change(const Page& page, const Page& twin, size_t offset) {
+size_t count_metadata_change(const Page& page, const Page& twin, size_t offset) {
   const size_t index = offset / 8;
-  const BooksChange change{address_of(&page[index]),
-                           weigh(address_of(&page[index]), twin[index], page[index]),
-                           page[index] ^ twin[index]};
+  const MetadataChange change{address_of(&page[index]),
+                              weigh(address_of(&page[index]), twin[index], page[index]),
+                              page[index] ^ twin[index]};
   accounts.balance -= change.weight;
-  books_changes[books_change_count++ % books_changes.size()] = change;
+  metadata_changes[metadata_change_count++ % metadata_changes.size()] = change;
   return 8 * (index + 1);
 }
 
@@ -124,7 +124,7 @@ class FrozenView {
 };
 
 // A byte of the records or marks in the range that the allocator cannot have written, or 0.
-Address find_invalid_books(ByteRange range, const std::byte* bytes) {
+Address find_invalid_metadata(ByteRange range, const std::byte* bytes) {
   const size_t area = store::area_of(range.begin);
   for (size_t offset = 0, size = 1; offset < range.size(); offset += size) {
     bool is_valid = Mark{static_cast<uint8_t>(bytes[offset])}.is_valid(last_owner);
@@ -142,24 +142,25 @@ Address find_invalid_books(ByteRange range, const std::byte* bytes) {
   return 0;
 }
 
-class Inspector final : public commit::Inspector {
+class Validator final : public commit::Validator {
   void inspect(const Territory& territory, const Page& page, const Page& twin, uint64_t lines,
                const store::ByteMasks& masks) override {
-    if (store::is_file_vault(territory.vault)) return;
+    if (store::is_file_segment(territory.segment)) return;
     const Address start = address_of(&page);
     size_t offset = next_change(lines, masks, 0);
     if (!is_among_data(territory, start)) {
-      if (territory.vault != 0 && (!accounts.has_used_arena || start >= arena_of(territory).used_books().end))
-        report(territory, {Violation::kBooks, start + offset, {}, {}}, false);
-      while (territory.vault == 0 && offset < kPageSize)
-        offset = next_change(lines, masks, count_books_change(page, twin, offset));
+      if (territory.segment != 0 &&
+          (!accounts.has_used_arena || start >= arena_of(territory).used_metadata().end))
+        report(territory, {Violation::kMetadata, start + offset, {}, {}}, false);
+      while (territory.segment == 0 && offset < kPageSize)
+        offset = next_change(lines, masks, count_metadata_change(page, twin, offset));
       return;
     }
-    if (territory.vault == 0 && span_of(start) >= span_count.load(std::memory_order_relaxed))
+    if (territory.segment == 0 && span_of(start) >= span_count.load(std::memory_order_relaxed))
       report(territory, {Violation::kFreed, start + offset, {}, {}}, false);
-    with_books_of(territory, OwnView(), [&](const auto& books) {
+    with_metadata_of(territory, OwnView(), [&](const auto& metadata) {
       for (; offset < kPageSize; offset = next_change(lines, masks, offset))
-        offset = inspect_change(territory, locate(books, start + offset, own_hints), page, twin, offset);
+        offset = inspect_change(territory, locate(metadata, start + offset, own_hints), page, twin, offset);
     });
   }
 
@@ -168,12 +169,13 @@ class Inspector final : public commit::Inspector {
                                                       const Page& page, const Page& twin, size_t offset) {
     const Address start = address_of(&page);
     const Address address = start + offset;
-    if (spot.kind == Spot::kBooks && territory.vault == 0) return count_books_change(page, twin, offset);
+    if (spot.kind == Spot::kMetadata && territory.segment == 0)
+      return count_metadata_change(page, twin, offset);
     // The span may have been put to another use since the object was freed.
     if (const size_t word = offset / 8;
-        territory.vault != 0 && accounts.has_used_arena &&
-        vault_rules->marks_freed(territory.vault, address_of(&page[word]) - territory.range.begin,
-                                 page[word]))
+        territory.segment != 0 && accounts.has_used_arena &&
+        segment_rules->marks_freed(territory.segment, address_of(&page[word]) - territory.range.begin,
+                                   page[word]))
       return 8 * (word + 1);
     if (spot.kind != Spot::kLive) {
       if ((accounts.zeroed_pages & bit_of_page(start)) != 0 && page[offset / 8] == 0)
@@ -187,14 +189,14 @@ class Inspector final : public commit::Inspector {
     }
     // The end of a large block is far away, and is examined if it changes.
     const bool is_amid = spot.is_large() && address < spot.range.end - kSpanSize &&
-                         (territory.vault == 0 || start != spot.range.begin);
+                         (territory.segment == 0 || start != spot.range.begin);
     ByteRange object = spot.range;
     if (spot.range.begin != accounts.unfinished && (!is_amid || show_change != nullptr)) {
       if (const auto violation = examine(territory, OwnView(), spot, 0, object))
         report(territory, pinpoint(*violation, page, twin), false);
       const ByteRange part = object & ByteRange::sized(start, kPageSize);
       if (show_change != nullptr && !part.empty())
-        show_change({territory.vault, object, part, at(part.begin),
+        show_change({territory.segment, object, part, at(part.begin),
                      at(address_of(&twin) + part.begin - start), false});
     }
     return spot.range.end - start;
@@ -203,36 +205,36 @@ class Inspector final : public commit::Inspector {
   void finish() override {
     accounts.has_used_arena = accounts.is_in_arena;
     accounts.zeroed_pages = 0;
-    const size_t count = std::min(std::exchange(books_change_count, 0), books_changes.size());
+    const size_t count = std::min(std::exchange(metadata_change_count, 0), metadata_changes.size());
     if (accounts.balance == 0) [[likely]] {
       return;
     }
-    // Books may lie on pages that are never compared.
+    // Metadata may lie on pages that are never compared.
     if (commit::has_raw_ranges()) return forget();
-    const std::span changes = std::span(books_changes).first(count);
-    auto found = std::ranges::find(changes, 0 - accounts.balance, &BooksChange::weight);
+    const std::span changes = std::span(metadata_changes).first(count);
+    auto found = std::ranges::find(changes, 0 - accounts.balance, &MetadataChange::weight);
     if (found == changes.end())
       found = std::ranges::max_element(
-          changes, {}, [](const BooksChange& each) { return std::popcount(each.difference); });
+          changes, {}, [](const MetadataChange& each) { return std::popcount(each.difference); });
     report({},
-           {Violation::kBooks,
+           {Violation::kMetadata,
             found != changes.end() ? found->word + std::countr_zero(found->difference) / 8 : store::kBase,
             {},
             {}},
            false);
   }
 
-  void forget() override { accounts.balance = books_change_count = 0; }
+  void forget() override { accounts.balance = metadata_change_count = 0; }
 
   void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) override {
-    if (store::is_file_vault(territory.vault)) return;
-    Spot spot{Spot::kBooks, {}, false};
+    if (store::is_file_segment(territory.segment)) return;
+    Spot spot{Spot::kMetadata, {}, false};
     if (is_among_data(territory, range.begin))
-      with_books_of(territory, OwnView(),
-                    [&](const auto& books) { spot = locate(books, range.begin, own_hints); });
+      with_metadata_of(territory, OwnView(),
+                       [&](const auto& metadata) { spot = locate(metadata, range.begin, own_hints); });
     if (spot.kind != Spot::kLive)
       report(territory,
-             {spot.kind == Spot::kBooks ? Violation::kBooks : Violation::kFreed,
+             {spot.kind == Spot::kMetadata ? Violation::kMetadata : Violation::kFreed,
               range.begin,
               spot.is_large() ? ByteRange{} : spot.range,
               {}},
@@ -247,23 +249,23 @@ class Inspector final : public commit::Inspector {
               spot.range, object.end - spot.range.begin},
              false);
     }
-    if (show_change != nullptr) show_change({territory.vault, object, range, bytes, nullptr, false});
+    if (show_change != nullptr) show_change({territory.segment, object, range, bytes, nullptr, false});
   }
 
   void inspect_frozen(const Territory& territory, Address start, const Page& page,
                       commit::Frozen& frozen) override {
-    if (store::is_file_vault(territory.vault)) return;
+    if (store::is_file_segment(territory.segment)) return;
     const ByteRange whole = ByteRange::sized(start, kPageSize);
     const auto* bytes = reinterpret_cast<const std::byte*>(&page);
     if (!is_among_data(territory, start)) {
-      if (const Address invalid = territory.vault == 0 ? find_invalid_books(whole, bytes) : 0)
-        report(territory, {Violation::kBooks, invalid, {}, {}}, true);
+      if (const Address invalid = territory.segment == 0 ? find_invalid_metadata(whole, bytes) : 0)
+        report(territory, {Violation::kMetadata, invalid, {}, {}}, true);
       return;
     }
     const FrozenView view(frozen);
-    with_books_of(territory, view, [&](const auto& books) {
+    with_metadata_of(territory, view, [&](const auto& metadata) {
       for (Address address = start; address < whole.end;) {
-        const Spot spot = locate(books, address, keepers_hints);
+        const Spot spot = locate(metadata, address, flushers_hints);
         const std::optional<Violation> violation =
             inspect_spot(territory, view, spot, spot.range & whole, bytes + (address - start));
         if (violation && !view.is_incomplete) report(territory, *violation, true);
@@ -276,8 +278,8 @@ class Inspector final : public commit::Inspector {
                                                 const Spot& spot, ByteRange part, const std::byte* bytes) {
     ByteRange zeros = spot.is_guarded || (spot.is_large() && zeroes_freed) ? part : ByteRange{};
     if (const Address last = spot.range.end - kTrailerSize;
-        territory.vault != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
-      zeros = part & ByteRange{spot.range.begin + vault_rules->header_size(territory.vault), last};
+        territory.segment != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
+      zeros = part & ByteRange{spot.range.begin + segment_rules->header_size(territory.segment), last};
     for (Address address = zeros.begin; address < zeros.end; ++address) {
       if (bytes[address - part.begin] != std::byte{0})
         return Violation{Violation::kFreed, address, spot.is_large() ? ByteRange{} : spot.range, {}};
@@ -287,9 +289,10 @@ class Inspector final : public commit::Inspector {
 
   static std::optional<Violation> inspect_spot(const Territory& territory, const FrozenView& view,
                                                const Spot& spot, ByteRange part, const std::byte* bytes) {
-    if (spot.kind == Spot::kBooks) {
-      const Address invalid = territory.vault == 0 && spot.is_guarded ? find_invalid_books(part, bytes) : 0;
-      return invalid != 0 ? std::optional(Violation{Violation::kBooks, invalid, {}, {}}) : std::nullopt;
+    if (spot.kind == Spot::kMetadata) {
+      const Address invalid =
+          territory.segment == 0 && spot.is_guarded ? find_invalid_metadata(part, bytes) : 0;
+      return invalid != 0 ? std::optional(Violation{Violation::kMetadata, invalid, {}, {}}) : std::nullopt;
     }
     if (spot.kind == Spot::kFree) return inspect_freed(territory, view, spot, part, bytes);
     // The snapshot is sure to have only this span of a large block.
@@ -299,16 +302,18 @@ class Inspector final : public commit::Inspector {
         spot.range.end - span <= kSpanSize ? examine(territory, view, spot, span, object) : std::nullopt;
     if (const ByteRange shown = part & object;
         show_change != nullptr && !violation && !view.is_incomplete && !shown.empty())
-      show_change({territory.vault, object, shown, bytes + (shown.begin - part.begin), nullptr, true});
+      show_change({territory.segment, object, shown, bytes + (shown.begin - part.begin), nullptr, true});
     return violation;
   }
 
-  size_t books_on(size_t offset, size_t books_size) override { return Arena::books_for(offset - books_size); }
+  size_t metadata_on(size_t offset, size_t metadata_size) override {
+    return Arena::metadata_for(offset - metadata_size);
+  }
 };
-constinit Inspector inspector;
+constinit Validator validator;
 
 }  // namespace
 
-void start_inspector() { commit::inspector = &inspector; }
+void start_validator() { commit::validator = &validator; }
 
 }  // namespace nv::heap

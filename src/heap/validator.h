@@ -1,4 +1,4 @@
-// Checking each commit for writes that overran an object, or went into freed memory or the books.
+// Checking each commit for writes that overran an object, or went into freed memory or the metadata.
 #pragma once
 
 #include "commit/validator.h"
@@ -6,38 +6,38 @@
 
 namespace nv::heap {
 
-void start_inspector();
+void start_validator();
 
-// What only the layer above knows of the blocks in a vault.
-class VaultRules {
+// What only the layer above knows of the blocks in a segment.
+class SegmentRules {
  public:
   // The bytes before each object.
-  virtual size_t header_size(store::VaultId vault) = 0;
+  virtual size_t header_size(store::SegmentId segment) = 0;
   // `size` counts the header too.
-  virtual bool is_sound(store::VaultId vault, size_t block_offset, size_t size,
+  virtual bool is_sound(store::SegmentId segment, size_t block_offset, size_t size,
                         std::array<uint64_t, 2> header) = 0;
   // Whether freeing an object has written the word at this offset.
-  virtual bool marks_freed(store::VaultId vault, size_t offset, uint64_t word) = 0;
-  // Adds what the object is called, or with 0, the vault. It may run on the keeper; see for_each_name().
-  virtual void describe(store::VaultId vault, Address object, bool on_keeper, os::Text& text) = 0;
+  virtual bool marks_freed(store::SegmentId segment, size_t offset, uint64_t word) = 0;
+  // Adds what the object is called, or with 0, the segment. It may run on the flusher; see for_each_name().
+  virtual void describe(store::SegmentId segment, Address object, bool on_flusher, os::Text& text) = 0;
 
  protected:
-  ~VaultRules() = default;
+  ~SegmentRules() = default;
 };
-NV_EXTERN VaultRules* vault_rules;
+NV_EXTERN SegmentRules* segment_rules;
 
 // A part of a live object that is about to be logged.
 struct ChangedPart {
-  store::VaultId vault;
+  store::SegmentId segment;
   ByteRange object;
   ByteRange part;
   const std::byte* bytes;   // The contents of `part`.
   const std::byte* before;  // Null if that is not known.
-  bool on_keeper;
+  bool on_flusher;
 };
 using ShowChange = void (*)(const ChangedPart& change);
-// If it is set, it is shown each one. With shared pages that is on the keeper, and takes in all that shares a
-// page with a change.
+// If it is set, it is shown each one. With shared pages that is on the flusher, and takes in all that shares
+// a page with a change.
 NV_EXTERN ShowChange show_change;
 
 }  // namespace nv::heap

@@ -6,13 +6,13 @@
 namespace nv::heap {
 
 struct Violation {
-  enum Kind : uint8_t { kOverrun, kUnderrun, kFreed, kBooks } kind;
+  enum Kind : uint8_t { kOverrun, kUnderrun, kFreed, kMetadata } kind;
   Address address;
   ByteRange block;             // Empty for none.
   std::optional<size_t> size;  // Of the block's object, if that is known.
 };
 
 // Ends the program, as a crash would.
-[[noreturn]] void report(const commit::Territory& territory, Violation violation, bool on_keeper);
+[[noreturn]] void report(const commit::Territory& territory, Violation violation, bool on_flusher);
 
 }  // namespace nv::heap

@@ -1,7 +1,7 @@
 // How a checked build follows the allocators, and keeps freed blocks from them for a while.
 #pragma once
 
-#include "process/per_thread.h"
+#include "os/state.h"
 #include "store/extents.h"
 
 namespace nv::heap {
@@ -19,9 +19,9 @@ class Watcher {
   // The block is free for good, and is the watcher's until that calls reuse_block().
   virtual void keep(ByteRange block) = 0;
 
-  virtual void freed_in_vault(store::VaultId vault, size_t offset) = 0;
+  virtual void freed_in_segment(store::SegmentId segment, size_t offset) = 0;
   // Must not be true of many blocks at once.
-  virtual bool withholds_in_vault(store::VaultId vault, size_t offset) = 0;
+  virtual bool withholds_in_segment(store::SegmentId segment, size_t offset) = 0;
 
  protected:
   ~Watcher() = default;

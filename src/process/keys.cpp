@@ -7,8 +7,8 @@
 
 #include "os/cpu.h"
 #include "os/range.h"
+#include "os/state.h"
 #include "os/syscall.h"
-#include "process/per_thread.h"
 
 namespace nv::process {
 namespace {

@@ -9,9 +9,9 @@
 #include "os/files/epoll_set.h"
 #include "os/files/file.h"
 #include "os/files/line_reader.h"
+#include "os/files/unix_socket.h"
 #include "os/memory.h"
 #include "os/text.h"
-#include "os/files/unix_socket.h"
 #include "process/self.h"
 #include "process/signals/signalfd.h"
 #include "process/user_memory.h"
@@ -108,7 +108,7 @@ bool is_own_epoll_set(int set) {
 
 // With private pages, the caller may see other bytes there than the thread that sleeps.
 bool is_persistent_buffer(long address) {
-  return ByteRange{os::kPersistentZone.begin, os::kVaultZone.end}.contains(address);
+  return ByteRange{os::kPersistentZone.begin, os::kSegmentZone.end}.contains(address);
 }
 
 // When in doubt, it is.

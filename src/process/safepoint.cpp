@@ -5,9 +5,9 @@
 #include "process/hooks.h"
 #include "process/life/death.h"
 #include "process/memory/address_space.h"
-#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/real.h"
+#include "process/signals/timers/cpu_timers.h"
 
 namespace nv::process {
 

@@ -8,7 +8,7 @@
 
 #include "config/counters.h"
 #include "os/clock.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::process {
 

@@ -17,9 +17,9 @@
 #include "process/process.h"
 #include "process/procfs/watched.h"
 #include "process/resources.h"
-#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/queues.h"
 #include "process/signals/signalfd.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/stacks.h"
 
 namespace nv::process {

@@ -75,7 +75,7 @@ class Directory {
   bool check_whole(Error& error) const;
   // Whether both copies are still what was last written.
   bool stores_its_superblock() const;
-  // For a reader that makes do without one, and a side that goes by the other's.
+  // For a reader that makes do without one, and a mirror that goes by the other's.
   void assume_superblock(const Superblock& superblock) { superblock_ = superblock; }
 
   // A missing file is damage if it is `required`. Otherwise a writer creates it, and a reader leaves it

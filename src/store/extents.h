@@ -1,8 +1,8 @@
-// The `frames` area, which holds vaults: memories that have no addresses of their own, such as spaces and
+// The `extents` area, which holds segments: memories that have no addresses of their own, such as spaces and
 // pools.
 //
-// A vault is sparse, and is given a frame for each chunk of it that has ever been written. The first of every
-// kFramesPerTable frames is a table, which says whose each of them is.
+// A segment is sparse, and is given an extent for each chunk of it that has ever been written. The first of
+// every kExtentsPerTable extents is a table, which says whose each of them is.
 #pragma once
 
 #include "store/format.h"
@@ -10,41 +10,45 @@
 namespace nv::store {
 
 // Never 0.
-using VaultId = uint32_t;
-using FrameIndex = uint32_t;
+using SegmentId = uint32_t;
+using ExtentIndex = uint32_t;
 
-// Spaces and pools have the numbers below kMaxVaults, and mapped files those that follow.
-constexpr VaultId kMaxVaults = (1 << 20) + (1 << 16);
-constexpr VaultId kFirstFileVault = kMaxVaults;
-constexpr VaultId kFileVaults = 1024;
-constexpr VaultId kVaultLimit = kFirstFileVault + kFileVaults;
-constexpr bool is_file_vault(VaultId vault) { return vault >= kFirstFileVault && vault < kVaultLimit; }
-constexpr size_t kLargestVault = 2 * kTiB;
+// Spaces and pools have the numbers below kMaxSegments, and mapped files those that follow.
+constexpr SegmentId kMaxSegments = (1 << 20) + (1 << 16);
+constexpr SegmentId kFirstFileSegment = kMaxSegments;
+constexpr SegmentId kFileSegments = 1024;
+constexpr SegmentId kSegmentLimit = kFirstFileSegment + kFileSegments;
+constexpr bool is_file_segment(SegmentId segment) {
+  return segment >= kFirstFileSegment && segment < kSegmentLimit;
+}
+constexpr size_t kLargestSegment = 2 * kTiB;
 
-constexpr size_t kFrameSize = 256 * kKiB;
-constexpr PageIndex kFramePages = kFrameSize / kPageSize;
-constexpr FrameIndex kMaxFrames = kFramesSize / kFrameSize;
-constexpr PageIndex kFirstFramePage = page_of(kAreas[kFrameArea].range.begin);
+constexpr size_t kExtentSize = 256 * kKiB;
+constexpr PageIndex kExtentPages = kExtentSize / kPageSize;
+constexpr ExtentIndex kMaxExtents = kExtentsSize / kExtentSize;
+constexpr PageIndex kFirstExtentPage = page_of(kAreas[kExtentArea].range.begin);
 
-struct FrameRecord {
-  VaultId vault;   // 0 for a table, and for a free frame, which holds zeros.
-  uint32_t chunk;  // Its offset in the vault, in frames.
+struct ExtentRecord {
+  SegmentId segment;  // 0 for a table, and for a free extent, which holds zeros.
+  uint32_t chunk;     // Its offset in the segment, in extents.
 
-  constexpr bool is_plausible() const { return vault < kVaultLimit && chunk < kLargestVault / kFrameSize; }
+  constexpr bool is_plausible() const {
+    return segment < kSegmentLimit && chunk < kLargestSegment / kExtentSize;
+  }
 };
-constexpr FrameIndex kFramesPerTable = kFrameSize / sizeof(FrameRecord);
+constexpr ExtentIndex kExtentsPerTable = kExtentSize / sizeof(ExtentRecord);
 
-constexpr bool is_in_frame(PageIndex page) { return page >= kFirstFramePage; }
-constexpr FrameIndex frame_of(PageIndex page) { return (page - kFirstFramePage) / kFramePages; }
-constexpr PageIndex first_page_of(FrameIndex frame) { return kFirstFramePage + frame * kFramePages; }
-constexpr ByteRange range_of_frame(FrameIndex frame) {
-  return ByteRange::sized(address_of_page(first_page_of(frame)), kFrameSize);
+constexpr bool is_in_extent(PageIndex page) { return page >= kFirstExtentPage; }
+constexpr ExtentIndex extent_of(PageIndex page) { return (page - kFirstExtentPage) / kExtentPages; }
+constexpr PageIndex first_page_of(ExtentIndex extent) { return kFirstExtentPage + extent * kExtentPages; }
+constexpr ByteRange range_of_extent(ExtentIndex extent) {
+  return ByteRange::sized(address_of_page(first_page_of(extent)), kExtentSize);
 }
 
-constexpr bool is_table(FrameIndex frame) { return frame % kFramesPerTable == 0; }
-constexpr FrameIndex table_of(FrameIndex frame) { return frame - frame % kFramesPerTable; }
-constexpr Address address_of_frame_record(FrameIndex frame) {
-  return range_of_frame(table_of(frame)).begin + frame % kFramesPerTable * sizeof(FrameRecord);
+constexpr bool is_table(ExtentIndex extent) { return extent % kExtentsPerTable == 0; }
+constexpr ExtentIndex table_of(ExtentIndex extent) { return extent - extent % kExtentsPerTable; }
+constexpr Address address_of_extent_record(ExtentIndex extent) {
+  return range_of_extent(table_of(extent)).begin + extent % kExtentsPerTable * sizeof(ExtentRecord);
 }
 
 }  // namespace nv::store

@@ -16,8 +16,8 @@ constexpr std::array<char, 8> kMagic = {'N', 'V', 'T', 'H', 'R', 'E', 'A', 'D'};
 // Persistent memory is one range of addresses, the same in every run.
 constexpr Address kBase = os::kPersistentZone.begin;
 constexpr size_t kSpaceSize = kGiB + kTiB;
-// The frames follow it. They are numbered by addresses too, but never lie there; see frames.h.
-constexpr size_t kFramesSize = 14 * kTiB;
+// The extents follow it. They are numbered by addresses too, but never lie there; see extents.h.
+constexpr size_t kExtentsSize = 14 * kTiB;
 
 // A page's distance from kBase.
 using PageIndex = uint32_t;
@@ -41,8 +41,8 @@ enum class FileId : uint8_t {
   kNameSums,
   kHeap,
   kHeapSums,
-  kFrames,
-  kFrameSums,
+  kExtents,
+  kExtentSums,
   kDirectory,
   kParent,
 };
@@ -70,16 +70,16 @@ constexpr Area kAreas[] = {
     {FileId::kSpans, FileId::kSpanSums, {kBase, kBase + 128 * kMiB}},
     {FileId::kNames, FileId::kNameSums, {kBase + 128 * kMiB, kBase + kGiB}},
     {FileId::kHeap, FileId::kHeapSums, {kBase + kGiB, kBase + kSpaceSize}},
-    {FileId::kFrames, FileId::kFrameSums, ByteRange::sized(kBase + kSpaceSize, kFramesSize)},
+    {FileId::kExtents, FileId::kExtentSums, ByteRange::sized(kBase + kSpaceSize, kExtentsSize)},
 };
 constexpr size_t kAreaCount = std::size(kAreas);
 constexpr size_t kSpanArea = 0;
 constexpr size_t kNameArea = 1;
 constexpr size_t kHeapArea = 2;
-constexpr size_t kFrameArea = 3;
-// Those before kFrameArea.
+constexpr size_t kExtentArea = 3;
+// Those before kExtentArea.
 constexpr size_t kAddressedAreas = 3;
-constexpr PageIndex kPageCount = page_of(kAreas[kFrameArea].range.end);
+constexpr PageIndex kPageCount = page_of(kAreas[kExtentArea].range.end);
 
 constexpr size_t area_of(Address address) {
   size_t area = 0;
@@ -90,7 +90,7 @@ constexpr size_t area_of(Address address) {
 using AreaSizes = std::array<uint64_t, kAreaCount>;
 
 // The log is a stream of segments. Any slot of the log file may hold any segment.
-constexpr size_t kSegmentSize = kMiB;
+constexpr size_t kLogSegmentSize = kMiB;
 constexpr size_t kMaxLogSize = 256 * kGiB;
 // Once a block has been synced, nothing is appended to it: a torn rewrite could damage what it holds.
 constexpr size_t kLogBlockSize = 4 * kKiB;
@@ -99,8 +99,8 @@ constexpr size_t kLogBlockSize = 4 * kKiB;
 struct Lsn {
   uint64_t bytes = 0;
 
-  constexpr uint64_t segment() const { return bytes / kSegmentSize; }
-  constexpr size_t offset() const { return bytes % kSegmentSize; }
+  constexpr uint64_t segment() const { return bytes / kLogSegmentSize; }
+  constexpr size_t offset() const { return bytes % kLogSegmentSize; }
   constexpr Lsn operator+(size_t size) const { return {bytes + size}; }
   constexpr size_t operator-(Lsn earlier) const { return bytes - earlier.bytes; }
   constexpr auto operator<=>(const Lsn&) const = default;
@@ -166,12 +166,12 @@ enum class Phase : uint32_t {
 
 enum class Standing : uint64_t {
   kSingle,   // It has never had a replica.
-  kPaired,   // The other side was in step when this was written.
-  kAhead,    // It has gone on without the other side.
-  kPartial,  // It is being copied from the other side, and is no store yet.
+  kPaired,   // The other mirror was in step when this was written.
+  kAhead,    // It has gone on without the other mirror.
+  kPartial,  // It is being copied from the other mirror, and is no store yet.
 };
 
-// Each superblock that both sides write gets a new stamp. A side that is ahead keeps the last.
+// Each superblock that both mirrors write gets a new stamp. A mirror that is ahead keeps the last.
 struct Lineage {
   Standing standing;
   uint64_t stamp;   // 0 for none.

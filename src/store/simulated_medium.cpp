@@ -109,15 +109,15 @@ long SimulatedMedium::call(uint8_t tag, Call call) {
 }
 
 long SimulatedMedium::perform(uint8_t tag, const Call& call) {
-  const uint8_t side = tag & kReplicaBit;
+  const uint8_t mirror = tag & kReplicaBit;
   const auto [number, descriptor, a, b, c, d, e] = call;
   const bool creates =
       number == SYS_openat && (b & O_CREAT) != 0 && os::sys(SYS_faccessat, descriptor, a, F_OK) != 0;
   const long result = os::sys_words(number, descriptor, a, b, c, d, e);
   if (os::failed(result)) return result;
-  if (creates) record(EventKind::kCreate, side | file_named(a));
-  if (number == SYS_unlinkat) record(EventKind::kRemove, side | file_named(a));
-  if (number == SYS_renameat) record(EventKind::kRename, side | file_named(c));
+  if (creates) record(EventKind::kCreate, mirror | file_named(a));
+  if (number == SYS_unlinkat) record(EventKind::kRemove, mirror | file_named(a));
+  if (number == SYS_renameat) record(EventKind::kRename, mirror | file_named(c));
   if (number == SYS_pwrite64) record(EventKind::kWrite, tag, ByteRange::sized(c, result), at(a));
   if (number == SYS_ftruncate) record(EventKind::kResize, tag, ByteRange::sized(0, a));
   if (number == SYS_fallocate && a == 0) record(EventKind::kGrow, tag, ByteRange::sized(0, b + c));

@@ -30,7 +30,7 @@ struct Faults {
   uint64_t failures = 0;       // How many calls fail from there on.
   int32_t error = 0;           // EIO, or ENOSPC for the calls that can need space.
   uint32_t hiccup_odds = 0;    // One call in this many gets EINTR, or is cut short. 0 for none.
-  uint64_t spared = 0;         // A bit for each side whose calls do not fail.
+  uint64_t spared = 0;         // A bit for each mirror whose calls do not fail.
 };
 
 enum class EventKind : uint8_t {
@@ -53,7 +53,7 @@ struct Event {
   uint32_t mark;
   EventKind kind;
   FileId file;
-  uint8_t side;
+  uint8_t mirror;
   uint64_t offset;
   uint64_t size;
   uint64_t output_size;  // What the program had written to the output file by then.
@@ -67,7 +67,7 @@ class SimulatedMedium final : public os::Tap {
   // Without a trace file in the directory, it records nothing.
   bool open(const char* directory, Duration sync_time, Error& error);
 
-  // What lies beneath the second side.
+  // What lies beneath the second mirror.
   os::Tap& replica() { return replica_; }
   // For a log that is mapped there; for two, each has half. One medium at a time may have it.
   Pmem pmem_at(ByteRange mapping, bool has_replica);
@@ -76,7 +76,7 @@ class SimulatedMedium final : public os::Tap {
   void stored(uint8_t tag, std::span<const std::byte> bytes, size_t offset) override;
 
  private:
-  // Set in the tags of the second side's files.
+  // Set in the tags of the second mirror's files.
   static constexpr uint8_t kReplicaBit = 0x80;
 
   class Replica final : public os::Tap {
@@ -100,7 +100,7 @@ class SimulatedMedium final : public os::Tap {
   os::File output_;
   Faults faults_;
   Duration sync_time_{};
-  ByteRange mapping_;  // The first side's.
+  ByteRange mapping_;  // The first mirror's.
   bool has_replica_ = false;
   std::atomic<uint64_t> calls_{0};
 };

@@ -3,17 +3,17 @@
 #include <unistd.h>
 
 #include "store/checksum.h"
-#include "store/replica/mirrored_log.h"
 #include "store/log/truncation.h"
+#include "store/replica/mirrored_log.h"
 
 namespace nv::store {
 
 bool Store::open_directories(const char* path, Pairing& pairing, Error& error) {
-  Directory& own = sides_[0].directory;
+  Directory& own = mirrors_[0].directory;
   const char* replica = options_.replica;
   if (replica == nullptr) return own.open(path, options_.access, options_.wait, options_.medium, error);
-  sides_.add_replica();
-  // Even a tool makes the side that is lost.
+  mirrors_.add_replica();
+  // Even a tool makes the mirror that is lost.
   const auto access_beside = [&](const char* other) {
     return os::sys(SYS_access, os::Text::of(other, "/", name_of(FileId::kSuperblock)).c_str(), F_OK) == 0
                ? Access::kCreate
@@ -22,8 +22,8 @@ bool Store::open_directories(const char* path, Pairing& pairing, Error& error) {
   os::Tap* tap = options_.medium != nullptr ? &options_.medium->replica() : nullptr;
   return own.open(path, access_beside(replica), options_.wait, options_.medium, error) &&
          (!own.is_at(replica) || error.set(EINVAL, "the replica ", replica, " is the store itself")) &&
-         sides_[1].directory.open(replica, access_beside(path), options_.wait, tap, error) &&
-         pair_up(own, sides_[1].directory, options_.fresh, pairing, error);
+         mirrors_[1].directory.open(replica, access_beside(path), options_.wait, tap, error) &&
+         pair_up(own, mirrors_[1].directory, options_.fresh, pairing, error);
 }
 
 bool Store::find_superblock(Directory& directory, bool& discards, Error& error) {
@@ -54,8 +54,8 @@ bool Store::find_superblock(Directory& directory, bool& discards, Error& error) 
 
 // After a kill, the newest copy may be in the page cache only, and nothing may be built on it yet.
 bool Store::align_superblocks(const Pairing& pairing, Error& error) {
-  Side& lead = sides_[pairing.lead];
-  Side& other = sides_.other(lead);
+  Mirror& lead = mirrors_[pairing.lead];
+  Mirror& other = mirrors_.other(lead);
   const Superblock newest = lead.directory.superblock();
   const Found found = pairing.found[1 - pairing.lead];
   const bool other_has_it = found == Found::kWhole && other.directory.copies_agree() &&
@@ -63,36 +63,37 @@ bool Store::align_superblocks(const Pairing& pairing, Error& error) {
   lead.role = Role::kInStep;
   if (pairing.in_step) other.role = Role::kInStep;
   if (!pairing.in_step || !other_has_it) other.directory.assume_superblock(newest);
-  if (pairing.in_step && found == Found::kOrphan) sides_.note_repair(other, FileId::kSuperblock);
-  const auto align = [&](Side& side) {
-    return (&side == &lead ? created_ || lead.directory.copies_agree() : other_has_it) ||
-           side.directory.put_superblock(side.directory.superblock(), error);
+  if (pairing.in_step && found == Found::kOrphan) mirrors_.note_repair(other, FileId::kSuperblock);
+  const auto align = [&](Mirror& mirror) {
+    return (&mirror == &lead ? created_ || lead.directory.copies_agree() : other_has_it) ||
+           mirror.directory.put_superblock(mirror.directory.superblock(), error);
   };
-  if (!sides_.each(Role::kInStep, error, align)) return false;
+  if (!mirrors_.each(Role::kInStep, error, align)) return false;
   if (!has_replica() || pairing.in_step) return true;
-  // A partial side must not outlast the one that it is copied from.
+  // A partial mirror must not outlast the one that it is copied from.
   return lead.directory.sync(error) && lead.directory.sync_parent(error) &&
          (found == Found::kWhole || other.directory.mark_partial(error));
 }
 
 // Other files must not outlast the superblock's name, which a writer that was killed may have left unsynced.
-bool Store::open_files(Side& side, Error& error) const {
-  const Directory& directory = side.directory;
-  const bool can_be_replaced = sides_.both_in_step() || !side.is_in_step();
-  return (created_ || directory.sync(error)) && side.image.open(directory, error, can_be_replaced) &&
-         directory.open_file(FileId::kLog, !can_be_replaced && directory.superblock().log_size != 0, side.log,
-                             error);
+bool Store::open_files(Mirror& mirror, Error& error) const {
+  const Directory& directory = mirror.directory;
+  const bool can_be_replaced = mirrors_.both_in_step() || !mirror.is_in_step();
+  return (created_ || directory.sync(error)) && mirror.image.open(directory, error, can_be_replaced) &&
+         directory.open_file(FileId::kLog, !can_be_replaced && directory.superblock().log_size != 0,
+                             mirror.log, error);
 }
 
 // An earlier writer may have been killed before a sync, and a copy of a store has had none.
 bool Store::ready_files(Error& error) {
-  const Superblock& superblock = sides_.superblock();
-  return sides_.each(Role::kOut, error, [&](Side& side) { return open_files(side, error); }) &&
-         (!sides_.both_in_step() || mender_.restore_files(error)) && sides_.lead().image.check_sizes(error) &&
-         sides_.each(Role::kInStep, error, [&](Side& side) {
-           if (!created_) side.image.mark_unsynced();
-           return (superblock.phase != Phase::kIdle || side.image.fit(superblock.area_sizes, false, error)) &&
-                  side.image.sync(error) && side.directory.sync(error);
+  const Superblock& superblock = mirrors_.superblock();
+  return mirrors_.each(Role::kOut, error, [&](Mirror& mirror) { return open_files(mirror, error); }) &&
+         (!mirrors_.both_in_step() || scrubber_.restore_files(error)) &&
+         mirrors_.lead().image.check_sizes(error) && mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) {
+           if (!created_) mirror.image.mark_unsynced();
+           return (superblock.phase != Phase::kIdle ||
+                   mirror.image.fit(superblock.area_sizes, false, error)) &&
+                  mirror.image.sync(error) && mirror.directory.sync(error);
          });
 }
 
@@ -100,20 +101,21 @@ bool Store::open_and_recover(const char* path, Error& error) {
   Pairing pairing;
   bool discards = false;
   if (!open_directories(path, pairing, error) ||
-      !find_superblock(sides_[pairing.lead].directory, discards, error) || !align_superblocks(pairing, error))
+      !find_superblock(mirrors_[pairing.lead].directory, discards, error) ||
+      !align_superblocks(pairing, error))
     return false;
-  // This step parts the pair from any copy that was made of one side while it was closed.
+  // This step parts the pair from any copy that was made of one mirror while it was closed.
   if (discards ? !forget_contents(error)
-               : pairing.in_step && !sides_.write_superblock(sides_.superblock(), error))
+               : pairing.in_step && !mirrors_.write_superblock(mirrors_.superblock(), error))
     return false;
-  crashed_ = sides_.superblock().running != 0;
+  crashed_ = mirrors_.superblock().running != 0;
   if (!ready_files(error)) return false;
   // What can be repaired should be, even if the log turns out to be lost.
-  if (options_.scrubs && sides_.both_in_step() && sides_.superblock().phase == Phase::kIdle)
-    mender_.scrub(error);
+  if (options_.scrubs && mirrors_.both_in_step() && mirrors_.superblock().phase == Phase::kIdle)
+    scrubber_.scrub(error);
   if (!recover(error)) return false;
-  const bool is_doubtful = !sides_.both_in_step() || pairing.found[0] != pairing.found[1];
-  if (!has_replica() || !(is_doubtful || options_.scrubs) || mender_.scrub(error)) return true;
+  const bool is_doubtful = !mirrors_.both_in_step() || pairing.found[0] != pairing.found[1];
+  if (!has_replica() || !(is_doubtful || options_.scrubs) || scrubber_.scrub(error)) return true;
   if (!options_.scrubs) os::warn(error.message, "; see nvthreads check");
   return !options_.scrubs;
 }
@@ -121,58 +123,59 @@ bool Store::open_and_recover(const char* path, Error& error) {
 bool Store::open(const char* path, const OpenOptions& options, Error& error) {
   options_ = options;
   const bool opened = open_and_recover(path, error);
-  sides_.report_repairs(true);
+  mirrors_.report_repairs(true);
   if (!opened) close();
   return opened;
 }
 
-// A side that is emptied by itself must not pass for the newer of its pair.
+// A mirror that is emptied by itself must not pass for the newer of its pair.
 bool Store::forget_contents(Error& error) {
-  return has_replica() ? sides_.write_superblock(empty_superblock(), error)
-                       : sides_[0].directory.write_superblock(empty_superblock(), error);
+  return has_replica() ? mirrors_.write_superblock(empty_superblock(), error)
+                       : mirrors_[0].directory.write_superblock(empty_superblock(), error);
 }
 
 bool Store::discard(Error& error) {
   crashed_ = false;
-  return forget_contents(error) && sides_.each(Role::kInStep, error, [&](Side& side) {
-    return side.image.fit({}, false, error) && side.image.sync(error);
+  return forget_contents(error) && mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) {
+    return mirror.image.fit({}, false, error) && mirror.image.sync(error);
   });
 }
 
 void Store::fix_descriptors() {
-  mender_.keep_descriptors();
-  for (const Side& side : sides_.all()) {
-    side.directory.fix_descriptors();
-    side.image.fix_descriptors();
-    side.log.fix();
-    side.status.fix();
+  scrubber_.keep_descriptors();
+  for (const Mirror& mirror : mirrors_.all()) {
+    mirror.directory.fix_descriptors();
+    mirror.image.fix_descriptors();
+    mirror.log.fix();
+    mirror.status.fix();
   }
 }
 
 void Store::close() {
-  for (Side& side : sides_.all()) {
-    side.status.close();
-    side.log.close();
-    side.image.close();
-    side.directory.close();
+  for (Mirror& mirror : mirrors_.all()) {
+    mirror.status.close();
+    mirror.log.close();
+    mirror.image.close();
+    mirror.directory.close();
   }
 }
 
 bool Store::is_pinned() const {
-  return std::ranges::any_of(sides_.all(), [](const Side& side) { return side.directory.is_pinned(); });
+  return std::ranges::any_of(mirrors_.all(),
+                             [](const Mirror& mirror) { return mirror.directory.is_pinned(); });
 }
 
 bool Store::enter_phase(Phase phase, Lsn durable, size_t log_size, Error& error) {
-  Superblock next = sides_.superblock();
+  Superblock next = mirrors_.superblock();
   next.phase = phase;
   next.durable = durable;
   next.log_size = log_size;
-  return sides_.write_superblock(next, error);
+  return mirrors_.write_superblock(next, error);
 }
 
 bool Store::complete_phase(bool may_hold, Error& error) {
-  const Superblock current = sides_.superblock();
-  MirroredLog log(sides_, log_);
+  const Superblock current = mirrors_.superblock();
+  MirroredLog log(mirrors_, log_);
   if (!log.read_until(current.durable, error)) return false;
   const Truncation truncation(current, log.records());
   Superblock next = truncation.next_superblock();
@@ -182,49 +185,51 @@ bool Store::complete_phase(bool may_hold, Error& error) {
     next = current;
     next.area_sizes = sizes;
     next.phase = Phase::kIdle;
-  } else if (!truncation.newly_held().empty() && !sides_.each(Role::kInStep, error, [&](const Side& side) {
-               return write_held(side.directory, kHeldFiles[next.held_file], truncation.newly_held(), error);
+  } else if (!truncation.newly_held().empty() &&
+             !mirrors_.each(Role::kInStep, error, [&](const Mirror& mirror) {
+               return write_held(mirror.directory, kHeldFiles[next.held_file], truncation.newly_held(),
+                                 error);
              })) {
     return false;
   }
-  return truncation.replay().apply_to(image_, error) && sides_.write_superblock(next, error);
+  return truncation.replay().apply_to(image_, error) && mirrors_.write_superblock(next, error);
 }
 
 bool Store::truncate(Error& error) {
   // Writing to a file that has been cut short would hide that.
-  if ((has_replica() && !mender_.restore_files(error)) ||
+  if ((has_replica() && !scrubber_.restore_files(error)) ||
       !enter_phase(Phase::kTruncating, log_.durable(), log_.durable_size(), error) ||
       !complete_phase(true, error))
     return false;
-  log_.release(sides_.superblock());
+  log_.release(mirrors_.superblock());
   return true;
 }
 
 // The new segment must not get a slot that still has an earlier one's bytes.
 bool Store::purge(Error& error) {
   const auto check = [&](long result) {
-    return sides_.lead().directory.check(result, "write", FileId::kLog, error);
+    return mirrors_.lead().directory.check(result, "write", FileId::kLog, error);
   };
   if (!log_.has_commits()) return true;
   if (!check(log_.wipe_released()) || !check(log_.leave_segment()) || !truncate(error)) return false;
-  const Superblock& current = sides_.superblock();
-  for (const Side& side : sides_.all()) {
-    for (uint32_t held = 0; held < std::size(kHeldFiles) && side.is_in_step(); ++held) {
-      if (held != current.held_file || current.held_size == 0) side.directory.remove_file(kHeldFiles[held]);
+  const Superblock& current = mirrors_.superblock();
+  for (const Mirror& mirror : mirrors_.all()) {
+    for (uint32_t held = 0; held < std::size(kHeldFiles) && mirror.is_in_step(); ++held) {
+      if (held != current.held_file || current.held_size == 0) mirror.directory.remove_file(kHeldFiles[held]);
     }
   }
   return check(log_.wipe_released());
 }
 
 bool Store::find_end_of_log(Error& error) {
-  MirroredLog log(sides_, log_);
+  MirroredLog log(mirrors_, log_);
   return log.settle_end(error) &&
-         enter_phase(Phase::kFinishing, log.end(), sides_.superblock().log_size, error);
+         enter_phase(Phase::kFinishing, log.end(), mirrors_.superblock().log_size, error);
 }
 
 // It takes no disk space that was not reserved, so that a store on a full disk opens.
 bool Store::recover(Error& error) {
-  const Superblock& current = sides_.superblock();
+  const Superblock& current = mirrors_.superblock();
   if (current.phase != Phase::kIdle || current.log_size != 0) {
     for (const Duration deadline = os::now() + options_.wait; is_pinned() && os::now() < deadline;)
       os::sleep_for(1ms);
@@ -233,16 +238,16 @@ bool Store::recover(Error& error) {
       return false;
     }
   }
-  return sides_.each(Role::kInStep, error, [&](const Side& side) {
-    if (side.log.size() == 0) return true;
-    for (const FileId held : kHeldFiles) side.directory.remove_file(held);
-    side.image.unreserve();
-    return side.directory.check(side.log.resize(0), "shorten", FileId::kLog, error);
+  return mirrors_.each(Role::kInStep, error, [&](const Mirror& mirror) {
+    if (mirror.log.size() == 0) return true;
+    for (const FileId held : kHeldFiles) mirror.directory.remove_file(held);
+    mirror.image.unreserve();
+    return mirror.directory.check(mirror.log.resize(0), "shorten", FileId::kLog, error);
   });
 }
 
 bool Store::set_running(bool running, Error& error) {
-  Superblock next = sides_.superblock();
+  Superblock next = mirrors_.superblock();
   // A tool leaves the next program to find what the last one left.
   const bool is_tool = options_.access == Access::kUpdate;
   next.running = running || (is_tool && crashed_) ? 1 : 0;
@@ -252,49 +257,49 @@ bool Store::set_running(bool running, Error& error) {
     next.usage = admission_.usage;
     set_unfinished(next.usage, admission_.owner, running);
   }
-  if (running) next.log_size = std::max(next.log_size, kSegmentSize);
-  return sides_.write_superblock(next, error);
+  if (running) next.log_size = std::max(next.log_size, kLogSegmentSize);
+  return mirrors_.write_superblock(next, error);
 }
 
 bool Store::set_persists(Persists persists, Error& error) {
-  Superblock next = sides_.superblock();
+  Superblock next = mirrors_.superblock();
   next.usage.persists = persists;
-  return sides_.write_superblock(next, error);
+  return mirrors_.write_superblock(next, error);
 }
 
 bool Store::start(ByteRange log_mapping, bool may_use_pmem, Error& error) {
   // The store may have been emptied since it was opened.
-  if (!admit(options_.user, sides_.superblock(), directory().path(), admission_, error)) return false;
+  if (!admit(options_.user, mirrors_.superblock(), directory().path(), admission_, error)) return false;
   if (admission_.owner != kNoOwner) crashed_ = admission_.was_unfinished;
-  if (!sides_.each(Role::kInStep, error, [&](Side& side) {
-        return side.directory.open_file(FileId::kStatus, false, side.status, error);
+  if (!mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) {
+        return mirror.directory.open_file(FileId::kStatus, false, mirror.status, error);
       }))
     return false;
-  generation_ = sides_.superblock().generation;
+  generation_ = mirrors_.superblock().generation;
   publish({});
   std::optional<Pmem> pmem;
-  if (may_use_pmem && std::ranges::all_of(sides_.all(), wants_pmem, &Side::log)) {
+  if (may_use_pmem && std::ranges::all_of(mirrors_.all(), wants_pmem, &Mirror::log)) {
     pmem = options_.medium != nullptr ? options_.medium->pmem_at(log_mapping, has_replica()) : load_pmem();
     if (!pmem)
       os::warn("cannot load libpmem.so.1, so ", directory().path(), " is synced as an ordinary file");
   }
-  const long started = log_.start(sides_, generation_, log_mapping, pmem);
-  return sides_.lead().directory.check(started, "write", FileId::kLog, error) &&
-         sides_.each(Role::kInStep, error,
-                     [&](const Side& side) { return side.directory.sync_parent(error); }) &&
+  const long started = log_.start(mirrors_, generation_, log_mapping, pmem);
+  return mirrors_.lead().directory.check(started, "write", FileId::kLog, error) &&
+         mirrors_.each(Role::kInStep, error,
+                       [&](const Mirror& mirror) { return mirror.directory.sync_parent(error); }) &&
          set_running(true, error);
 }
 
 void Store::publish(Status status) const {
   status.checksum = status_checksum(status, generation_);
-  for (const Side& side : sides_.all()) side.status.write_at(&status, sizeof status, 0);
+  for (const Mirror& mirror : mirrors_.all()) mirror.status.write_at(&status, sizeof status, 0);
 }
 
 bool Store::finish(Error& error) {
-  sides_.take_over();
+  mirrors_.take_over();
   const bool finished =
-      (!has_replica() || mender_.restore_files(error)) && recover(error) && set_running(false, error);
-  sides_.report_repairs(true);
+      (!has_replica() || scrubber_.restore_files(error)) && recover(error) && set_running(false, error);
+  mirrors_.report_repairs(true);
   return finished;
 }
 

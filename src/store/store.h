@@ -3,7 +3,7 @@
 // Invariants:
 //   - The image holds only what records that count wrote, and only after those records were durable.
 //   - Every step can be interrupted at any point and run again.
-//   - Sides that are in step both have whatever has been acknowledged.
+//   - Mirrors that are in step both have whatever has been acknowledged.
 //   - One writer at a time holds the store's lock; see writer_lock.h.
 //
 // Apart from pmem.h, which Store::start() uses, nothing here needs the C library's state. So it may run in
@@ -11,8 +11,8 @@
 // to read image().
 #pragma once
 
-#include "store/replica/scrubber.h"
 #include "store/replica/pairing.h"
+#include "store/replica/scrubber.h"
 #include "store/simulated_medium.h"
 #include "store/usage.h"
 
@@ -25,7 +25,7 @@ struct OpenOptions {
   User user{};
   SimulatedMedium* medium = nullptr;
   const char* replica = nullptr;
-  // Reads all of both sides, repairs what it can, and fails if anything is damaged on both.
+  // Reads all of both mirrors, repairs what it can, and fails if anything is damaged on both.
   bool scrubs = false;
   // A store that holds anything is either a resumable job's or not. Tools open both kinds.
   bool is_for_job = false;
@@ -58,8 +58,8 @@ class Store {
   // program go on.
   bool purge(Error& error);
 
-  // With a replica, looks after both sides for a moment. Returns whether it should be called again at once.
-  bool tend() { return has_replica() && log_.error() == 0 && mender_.tend(); }
+  // With a replica, looks after both mirrors for a moment. Returns whether it should be called again at once.
+  bool tend() { return has_replica() && log_.error() == 0 && scrubber_.tend(); }
 
   // For those who watch the store. A failure does not matter.
   void publish(Status status) const;
@@ -71,10 +71,10 @@ class Store {
   // See os::File::fix(). Other files are opened only to hold records of open regions.
   void fix_descriptors();
 
-  // The one that the program names. Its superblock is the store's, even if that side has failed.
-  const Directory& directory() const { return sides_[0].directory; }
-  const Sides& sides() const { return sides_; }
-  bool has_replica() const { return sides_.has_replica(); }
+  // The one that the program names. Its superblock is the store's, even if that mirror has failed.
+  const Directory& directory() const { return mirrors_[0].directory; }
+  const Mirrors& mirrors() const { return mirrors_; }
+  bool has_replica() const { return mirrors_.has_replica(); }
   // See Directory::pin().
   bool is_pinned() const;
   const MirroredImage& image() const { return image_; }
@@ -84,7 +84,7 @@ class Store {
   bool open_directories(const char* path, Pairing& pairing, Error& error);
   bool find_superblock(Directory& directory, bool& discards, Error& error);
   bool align_superblocks(const Pairing& pairing, Error& error);
-  bool open_files(Side& side, Error& error) const;
+  bool open_files(Mirror& mirror, Error& error) const;
   bool ready_files(Error& error);
   bool open_and_recover(const char* path, Error& error);
   bool forget_contents(Error& error);
@@ -94,14 +94,14 @@ class Store {
   bool complete_phase(bool may_hold, Error& error);
 
   OpenOptions options_;
-  Sides sides_;
-  MirroredImage image_{sides_};
+  Mirrors mirrors_;
+  MirroredImage image_{mirrors_};
   Admission admission_;
   uint64_t generation_ = 0;
   bool created_ = false;
   bool crashed_ = false;
   LogWriter log_;
-  Mender mender_{sides_, image_, log_};
+  Scrubber scrubber_{mirrors_, image_, log_};
 };
 
 }  // namespace nv::store

@@ -22,14 +22,14 @@ bool plausible(const Superblock& superblock) {
 
 // Format 2 lacks the usage. Format 1 also lacks the last area's size, and the lineage.
 bool is_intact(Superblock& copy) {
-  constexpr size_t kSize = sizeof copy.area_sizes[kFrameArea] + sizeof copy.lineage;
+  constexpr size_t kSize = sizeof copy.area_sizes[kExtentArea] + sizeof copy.lineage;
   if (copy.magic != kMagic || copy.version == 0 || copy.version > kFormatVersion) return false;
   if (copy.version < 3) copy.usage = {};
   if (copy.version != 1) return copy.checksum == checksum_of(copy) && plausible(copy);
   const std::span bytes = std::as_writable_bytes(std::span(&copy, 1)).first(offsetof(Superblock, usage));
   const uint64_t expected = checksum(bytes.first(offsetof(Superblock, checksum) - kSize));
   std::shift_right(bytes.begin() + offsetof(Superblock, running) - kSize, bytes.end(), kSize);
-  copy.area_sizes[kFrameArea] = 0;
+  copy.area_sizes[kExtentArea] = 0;
   copy.lineage = {};
   return copy.checksum == expected && plausible(copy);
 }

@@ -11,12 +11,12 @@
 #include <map>
 #include <sstream>
 
-#include "store/checksum.h"
-#include "store/store.h"
 #include "cli/audit/canaries.h"
-#include "cli/copy.h"
 #include "cli/audit/examination.h"
 #include "cli/audit/sweep.h"
+#include "cli/copy.h"
+#include "store/checksum.h"
+#include "store/store.h"
 
 namespace nv::store {
 namespace {
@@ -57,10 +57,10 @@ void find_pieces(FileId file, size_t from, size_t most, size_t end = SIZE_MAX) {
   }
 }
 
-// Some of each, which takes in the table, the books and the objects that hold pointers.
-void find_pieces_of_frames() {
-  for (size_t frame = 0; frame < original[FileId::kFrames].size(); frame += kFrameSize)
-    find_pieces(FileId::kFrames, frame, 768, frame + kFrameSize);
+// Some of each, which takes in the table, the metadata and the objects that hold pointers.
+void find_pieces_of_extents() {
+  for (size_t extent = 0; extent < original[FileId::kExtents].size(); extent += kExtentSize)
+    find_pieces(FileId::kExtents, extent, 768, extent + kExtentSize);
 }
 
 // seal() knows only the current format.
@@ -140,25 +140,25 @@ void require(bool holds, const char* what, const Error& error) {
 // Returns a summary of a store that is sound.
 std::optional<std::string> examine() {
   Error error;
-  tool::Examination examination;
+  cli::Examination examination;
   const auto snapshot = std::make_unique<Snapshot>();
   if (!snapshot->open(scratch.c_str(), error, &examination)) return std::nullopt;
   examination.examine(*snapshot);
-  tool::Reachability reachability;
+  cli::Reachability reachability;
   find_unreachable(*snapshot, examination.census, reachability, error);
   if (!examination.findings.empty()) return std::nullopt;
   std::ostringstream summary;
   summary << examination.pages << ' ' << examination.census.blocks.size() << ' '
           << reachability.unreachable.size();
-  for (const tool::NamedObject& object : examination.census.objects)
+  for (const cli::NamedObject& object : examination.census.objects)
     summary << object.name << object.address << object.size;
   return summary.str();
 }
 
 void require_no_findings(const fs::path& path, bool nor_garbage, const char* what) {
   Error error;
-  tool::Census census;
-  tool::Reachability reachability;
+  cli::Census census;
+  cli::Reachability reachability;
   const auto snapshot = std::make_unique<Snapshot>();
   require(snapshot->open(path.c_str(), error) && take_census(*snapshot, census, error), what, error);
   if (!census.findings.empty()) require(error.set(EIO, census.findings[0].damage), what, error);
@@ -170,14 +170,14 @@ void require_no_findings(const fs::path& path, bool nor_garbage, const char* wha
 // Returns false if there is nothing to repair from.
 bool repair_to(const fs::path& path) {
   Error error;
-  tool::Examination examination;
+  cli::Examination examination;
   const auto snapshot = std::make_unique<Snapshot>();
   if (!snapshot->open(scratch.c_str(), error, &examination)) return false;
   take_census(*snapshot, examination.census, error);
   audit_canaries(*snapshot, examination.census);
   Directory directory;
-  tool::Copy copy(directory);
-  return tool::open_new_directory(path, directory, error) && copy.update(*snapshot, true, error) &&
+  cli::Copy copy(directory);
+  return cli::open_new_directory(path, directory, error) && copy.update(*snapshot, true, error) &&
          std::ranges::all_of(examination.census.edits,
                              [&](const auto& edit) { return copy.apply(edit, error); }) &&
          copy.finish(error);
@@ -185,9 +185,9 @@ bool repair_to(const fs::path& path) {
 
 void collect_garbage(const fs::path& path) {
   Error error;
-  tool::Census census;
-  tool::Reachability reachability;
-  tool::Sweep sweep;
+  cli::Census census;
+  cli::Reachability reachability;
+  cli::Sweep sweep;
   const auto store = std::make_unique<Store>();
   auto snapshot = std::make_unique<Snapshot>();
   require(store->open(path.c_str(), {Access::kUpdate}, error) &&
@@ -229,7 +229,7 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
               align_down(view<Superblock>(original[FileId::kSuperblock]).anchor.bytes, kLineSize), 4 * kKiB);
   for (const FileId file : {FileId::kHeld1, FileId::kSpans, FileId::kNames, FileId::kHeap})
     find_pieces(file, 0, kKiB);
-  find_pieces_of_frames();
+  find_pieces_of_extents();
   scratch = fs::temp_directory_path() / ("nvfuzz." + std::to_string(os::sys(SYS_getpid)));
   std::atexit([] { remove_all(scratch); });
   if (const char* path = std::getenv("NVFUZZ_SEED")) {

@@ -18,7 +18,7 @@ bool may_scramble(const SimulatedTree::Origin& file) {
 }
 
 // Any four seeds in a row have each kind of output.
-JobPlan plan_for(const std::string& program, uint64_t seed, nv::tool::Random& random) {
+JobPlan plan_for(const std::string& program, uint64_t seed, nv::cli::Random& random) {
   return {.program = program,
           .seed = random() % 1'000'000,
           .appends_output = seed % 2 == 1,

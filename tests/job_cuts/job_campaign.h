@@ -49,7 +49,7 @@ class JobCampaign {
   std::string judge(const Promises& promises, const Listing& before, const RecordedRun& run) const;
   void count(const State& state, const RecordedRun& run, size_t cut);
 
-  nv::tool::Random random_;
+  nv::cli::Random random_;
   JobPlan plan_;
   JobSite site_;
   JobCoverage& coverage_;

@@ -57,7 +57,7 @@ void SimulatedNames::sync(Node directory) {
 }
 
 // As a journal would, it keeps the changes up to some point. But one in `odds` has the other fate.
-std::vector<std::string> SimulatedNames::cut_power(nv::tool::Random& random) {
+std::vector<std::string> SimulatedNames::cut_power(nv::cli::Random& random) {
   std::vector<size_t> in_doubt;
   for (size_t index = 0; index < changes_.size(); ++index) {
     if (!changes_[index].stays) in_doubt.push_back(index);

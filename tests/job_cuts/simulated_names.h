@@ -35,7 +35,7 @@ class SimulatedNames {
               std::string label);
   void sync(Node directory);
   // Returns the changes that vanished.
-  std::vector<std::string> cut_power(nv::tool::Random& random);
+  std::vector<std::string> cut_power(nv::cli::Random& random);
 
  private:
   struct Change {

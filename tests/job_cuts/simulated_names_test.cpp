@@ -24,7 +24,7 @@ class NamesAfterACut : public testing::Test {
   // Each is a list of the names that are left, with their nodes.
   std::set<std::string> outcomes() const {
     std::set<std::string> found;
-    nv::tool::Random random(1);
+    nv::cli::Random random(1);
     for (int cut = 0; cut < 500; ++cut) {
       SimulatedNames after = names_;
       after.cut_power(random);

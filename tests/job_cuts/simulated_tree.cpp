@@ -19,7 +19,7 @@ struct stat link_status(const fs::path& path) {
 
 // The oldest and the newest are the likeliest.
 template <class Value>
-void settle(std::vector<Value>& history, nv::tool::Random& random) {
+void settle(std::vector<Value>& history, nv::cli::Random& random) {
   const size_t choices[] = {0, history.size() - 1, random() % history.size()};
   history = {history[choices[random() % std::size(choices)]]};
 }
@@ -54,7 +54,7 @@ SimulatedTree::Node SimulatedTree::add(const Operation& creation) {
   const Origin origin{creation.path, S_ISDIR(creation.mode)};
   files_.push_back({origin,
                     creation.inode,
-                    nv::tool::SimulatedFile(may_scramble_(origin)),
+                    nv::cli::SimulatedFile(may_scramble_(origin)),
                     creation.data,
                     {creation.mode},
                     {creation.modified}});
@@ -108,7 +108,7 @@ void SimulatedTree::apply(const Operation& operation) {
   }
 }
 
-std::vector<std::string> SimulatedTree::cut_power(nv::tool::Random& random) {
+std::vector<std::string> SimulatedTree::cut_power(nv::cli::Random& random) {
   for (File& file : files_) {
     file.contents.cut_power(random);
     settle(file.modes, random);

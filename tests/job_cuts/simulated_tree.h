@@ -27,7 +27,7 @@ class SimulatedTree {
   // The operation must outlive this object and its copies.
   void apply(const Operation& operation);
   // Returns the changes to names that vanished.
-  std::vector<std::string> cut_power(nv::tool::Random& random);
+  std::vector<std::string> cut_power(nv::cli::Random& random);
 
   // Fills an empty directory. Later operations must be those of a run there. On a tmpfs that has just been
   // mounted, the files keep their inode numbers.
@@ -39,7 +39,7 @@ class SimulatedTree {
   struct File {
     Origin origin;
     uint64_t inode;
-    nv::tool::SimulatedFile contents;
+    nv::cli::SimulatedFile contents;
     std::string target;
     // From the durable one to the present one.
     std::vector<uint32_t> modes;

@@ -3,16 +3,16 @@
 #include <csignal>
 #include <sstream>
 
+#include "cli/audit/examination.h"
 #include "store/store.h"
 #include "support/command.h"
 #include "support/paths.h"
-#include "cli/audit/examination.h"
 
 namespace nvtest {
 namespace {
 
 namespace store = nv::store;
-namespace tool = nv::tool;
+namespace tool = nv::cli;
 
 constexpr const char* kSides[] = {store::kSimulatedStore, store::kSimulatedReplica};
 
@@ -27,17 +27,17 @@ bool recover(const std::filesystem::path& simulation, bool with_replica, store::
                                                 error);
 }
 
-Contents contents_of(const store::Snapshot& snapshot, const tool::Census& census) {
+Contents contents_of(const store::Snapshot& snapshot, const cli::Census& census) {
   Contents contents;
-  for (const tool::Block& block : census.blocks) {
+  for (const cli::Block& block : census.blocks) {
     if (block.state != nv::heap::BlockState::kNameText) contents.blocks[block.address] = block.size;
   }
-  for (const tool::NamedObject& object : census.objects) {
+  for (const cli::NamedObject& object : census.objects) {
     if (object.name != "world") {
       contents.names[object.name] = {object.address, object.size};
       continue;
     }
-    contents.data = tool::Reader(snapshot).read<world>(object.address);
+    contents.data = cli::Reader(snapshot).read<world>(object.address);
     contents.blocks.erase(object.address);
   }
   contents.words_in = [&snapshot](uint64_t address, uint64_t size) {
@@ -47,7 +47,7 @@ Contents contents_of(const store::Snapshot& snapshot, const tool::Census& census
          !left.empty() && (left.begin = snapshot.next_data(left)) < left.end;) {
       const nv::ByteRange range = wanted & nv::ByteRange::sized(left.begin, 64 * nv::kKiB);
       std::vector<uint64_t> words(range.size() / 8);
-      tool::Reader(snapshot).read(range.begin, words.data(), range.size());
+      cli::Reader(snapshot).read(range.begin, words.data(), range.size());
       for (size_t i = 0; i < words.size(); ++i) {
         if (words[i] != 0) found.emplace_back((range.begin - address) / 8 + i, words[i]);
       }
@@ -75,7 +75,7 @@ std::string complaints_in(const std::string& err, bool with_failure) {
 
 Campaign::Store Campaign::Store::after_power_cut(uint64_t seed) const {
   Store after;
-  for (const tool::SimulatedStore& side : sides) after.sides.push_back(side.after_power_cut(seed++));
+  for (const cli::SimulatedStore& side : sides) after.sides.push_back(side.after_power_cut(seed++));
   return after;
 }
 
@@ -95,14 +95,14 @@ store::Faults Campaign::choose_faults(uint64_t calls) {
   return faults;
 }
 
-std::vector<size_t> Campaign::choose_cuts(const tool::Trace& trace, size_t count) {
+std::vector<size_t> Campaign::choose_cuts(const cli::Trace& trace, size_t count) {
   std::vector<size_t> cuts(count);
   for (size_t& cut : cuts) cut = trace.choose_cut(random_());
   std::ranges::sort(cuts);
   return cuts;
 }
 
-void Campaign::advance(Store& store, const tool::Trace& trace, size_t& position, size_t end) const {
+void Campaign::advance(Store& store, const cli::Trace& trace, size_t& position, size_t end) const {
   for (; position < end; ++position) {
     if (!setup_.misses(trace[position])) store.sides[trace[position].side].apply(trace[position]);
   }
@@ -110,7 +110,7 @@ void Campaign::advance(Store& store, const tool::Trace& trace, size_t& position,
 
 std::string Campaign::judge(const std::filesystem::path& path, const Expectation& expected, bool counts) {
   store::Error error;
-  tool::Examination examination;
+  cli::Examination examination;
   const auto snapshot = std::make_unique<store::Snapshot>();
   if (!snapshot->open(path.c_str(), error, &examination)) return error.message.c_str();
   examination.examine(*snapshot);
@@ -154,13 +154,13 @@ std::string Campaign::recover_and_judge(const Store& state, const Expectation& e
 std::string Campaign::interrupt_recovery(Store store, const Expectation& expected, int depth) {
   const std::filesystem::path simulation = dir_ / "recovery";
   const store::Faults faults = choose_faults(80 * store.sides.size());
-  tool::start_trace(simulation, faults);
+  cli::start_trace(simulation, faults);
   store.save(simulation);
   if (store::Error error;
       !recover(simulation, setup_.with_replica, error) &&
       (faults.first_failure == 0 || error.message.view().find(simulation.c_str()) == std::string::npos))
     return error.message.c_str();
-  const tool::Trace trace(simulation);
+  const cli::Trace trace(simulation);
   for (size_t position = 0; const size_t cut : choose_cuts(trace, 3)) {
     advance(store, trace, position, cut);
     ++coverage_.in_recovery;
@@ -184,7 +184,7 @@ std::string Campaign::cut_power(const Store& store, const Expectation& expected,
 std::string Campaign::run_program(size_t cuts) {
   const std::filesystem::path simulation = dir_ / "run";
   const store::Faults faults = choose_faults(random_() % 2 == 0 ? 100 * store_.sides.size() : 1500);
-  tool::start_trace(simulation, faults);
+  cli::start_trace(simulation, faults);
   store_.save(simulation);
   write_file(dir_ / "history", "");
   resize_file(dir_ / "history", sizeof(history));
@@ -208,7 +208,7 @@ std::string Campaign::run_program(size_t cuts) {
       !(result.ok() || result.signal == SIGKILL || (failed && result.exit_code == 1)))
     return (std::ostringstream() << result).str();
 
-  const tool::Trace& trace = traces_.emplace_back(simulation);
+  const cli::Trace& trace = traces_.emplace_back(simulation);
   const Model model(dir_ / "history");
   const Expectation before = expected_;
   const auto expected_at = [&](size_t position) {

@@ -4,10 +4,10 @@
 
 #include <list>
 
-#include "model/model.h"
-#include "support/files.h"
 #include "cli/simulation/power_cut.h"
 #include "cli/simulation/trace.h"
+#include "model/model.h"
+#include "support/files.h"
 
 namespace nvtest {
 
@@ -49,15 +49,15 @@ class Campaign {
     bool exited = false;
   };
   struct Store {
-    std::vector<nv::tool::SimulatedStore> sides;
+    std::vector<nv::cli::SimulatedStore> sides;
 
     Store after_power_cut(uint64_t seed) const;
     void save(const std::filesystem::path& simulation) const;
   };
 
   nv::store::Faults choose_faults(uint64_t calls);
-  std::vector<size_t> choose_cuts(const nv::tool::Trace& trace, size_t count);
-  void advance(Store& store, const nv::tool::Trace& trace, size_t& position, size_t end) const;
+  std::vector<size_t> choose_cuts(const nv::cli::Trace& trace, size_t count);
+  void advance(Store& store, const nv::cli::Trace& trace, size_t& position, size_t end) const;
   std::string run_program(size_t cuts);
   std::string cut_power(const Store& store, const Expectation& expected, int depth);
   std::string interrupt_recovery(Store store, const Expectation& expected, int depth);
@@ -65,11 +65,11 @@ class Campaign {
   std::string recover_and_judge(const Store& store, const Expectation& expected);
 
   Setup setup_;
-  nv::tool::Random random_;
+  nv::cli::Random random_;
   Coverage& coverage_;
   TempDir dir_;
-  std::list<nv::tool::Trace> traces_;
-  Store store_{std::vector(setup_.with_replica ? 2 : 1, nv::tool::SimulatedStore(dir_ / "nothing"))};
+  std::list<nv::cli::Trace> traces_;
+  Store store_{std::vector(setup_.with_replica ? 2 : 1, nv::cli::SimulatedStore(dir_ / "nothing"))};
   Expectation expected_;
 };
 

@@ -1,10 +1,10 @@
 // Each of the superblock's two syncs has its reason.
 #include <gtest/gtest.h>
 
-#include "store/directory.h"
-#include "support/files.h"
 #include "cli/simulation/power_cut.h"
 #include "cli/simulation/trace.h"
+#include "store/directory.h"
+#include "support/files.h"
 
 namespace nv::store {
 namespace {
@@ -16,15 +16,15 @@ TEST(Superblock, AWriteAlwaysLeavesOneCopyAndEndsWithTwo) {
   ASSERT_TRUE(created.open((dir / "store").c_str(), Access::kCreate, {}, nullptr, error) &&
               created.create_superblock(empty_superblock(), error));
   created.close();
-  tool::SimulatedStore state(dir / "store");
-  tool::start_trace(dir.path(), {});
+  cli::SimulatedStore state(dir / "store");
+  cli::start_trace(dir.path(), {});
   SimulatedMedium medium;
   Directory writer;
   ASSERT_TRUE(medium.open(dir.path().c_str(), {}, error) &&
               writer.open((dir / "store").c_str(), Access::kUpdate, {}, &medium, error) &&
               writer.read_superblock(error) && writer.write_superblock(empty_superblock(), error));
 
-  const tool::Trace trace(dir.path());
+  const cli::Trace trace(dir.path());
   for (size_t event = 0; event < trace.size(); ++event) {
     state.apply(trace[event]);
     for (uint64_t seed = 0; seed < 100; ++seed) {

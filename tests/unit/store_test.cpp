@@ -144,12 +144,12 @@ TEST_F(StoreTest, AnEarlierGenerationsRecordsStayDead) {
 
 TEST_F(StoreTest, TruncationReusesTheLogsFile) {
   for (int round = 0; round < 8; ++round) {
-    fill_log(0, kSegmentSize);
+    fill_log(0, kLogSegmentSize);
     write(1, round);
     truncate();
     EXPECT_EQ(in_image(1), static_cast<uint64_t>(round));
   }
-  EXPECT_LE(file_size(path("log")), 3 * kSegmentSize);
+  EXPECT_LE(file_size(path("log")), 3 * kLogSegmentSize);
 }
 
 TEST_F(StoreTest, AHeldRecordDoesNotUndoLaterWrites) {
@@ -207,12 +207,12 @@ TEST_F(StoreTest, DamageToTheLastAcknowledgedRecordIsNoTornTail) {
 }
 
 TEST_F(StoreTest, NorIsALogThatHasLostWholeSegments) {
-  store_->log().reserve(3 * kSegmentSize);
+  store_->log().reserve(3 * kLogSegmentSize);
   write(0, 1);
   sync();
-  fill_log(0, kSegmentSize);
+  fill_log(0, kLogSegmentSize);
   sync();
-  resize_file(path("log"), kSegmentSize);
+  resize_file(path("log"), kLogSegmentSize);
   EXPECT_FALSE(open());
   EXPECT_THAT(message(), HasSubstr("log is damaged"));
 }
@@ -284,7 +284,7 @@ TEST_F(StoreTest, ASnapshotShowsWhatRecoveryWouldAndChangesNothing) {
 
 // The reader sees the superblock during a truncation, and the log after its slots have new tenants.
 TEST_F(StoreTest, ASnapshotThatATruncationOvertakesIsOutdatedAndNotDamaged) {
-  fill_log(0, 2 * kSegmentSize);
+  fill_log(0, 2 * kLogSegmentSize);
   const Superblock before = store_->directory().superblock();
   truncate();
   const std::string finished = nvtest::read_file(path("superblock"));
@@ -297,7 +297,7 @@ TEST_F(StoreTest, ASnapshotThatATruncationOvertakesIsOutdatedAndNotDamaged) {
   for (const size_t copy : kSuperblockOffsets) std::memcpy(&earlier[copy], &under_way, sizeof under_way);
 
   for (const bool is_reused : {false, true}) {
-    if (is_reused) fill_log(0, kSegmentSize);
+    if (is_reused) fill_log(0, kLogSegmentSize);
     nvtest::write_file(path("superblock"), earlier);
     Snapshot snapshot;
     EXPECT_EQ(snapshot.open(path("").c_str(), error_), !is_reused) << message();

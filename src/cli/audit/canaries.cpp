@@ -1,9 +1,9 @@
 #include "cli/audit/canaries.h"
 
-#include "heap/canary.h"
 #include "cli/report.h"
+#include "heap/canary.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 // If its size is lost, the object comes to fill its block.
@@ -58,8 +58,8 @@ void audit_canaries(const store::Snapshot& snapshot, Census& census) {
       if (block.is_guarded) audit_block(reader, census, block, census);
     }
   }
-  for (const auto& [id, vault] : census.vaults) {
-    for (const Block& block : vault.blocks) audit_block(reader, vault, block, census);
+  for (const auto& [id, segment] : census.segments) {
+    for (const Block& block : segment.blocks) audit_block(reader, segment, block, census);
   }
   Reader records(snapshot);
   for_each_data(snapshot, used_part(snapshot, store::kSpanArea), [&](ByteRange range) {
@@ -73,4 +73,4 @@ void audit_canaries(const store::Snapshot& snapshot, Census& census) {
   });
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -3,9 +3,9 @@
 
 #include "cli/audit/census.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 // Adds findings and edits to a census of the snapshot. It reads the end of every block.
 void audit_canaries(const store::Snapshot& snapshot, Census& census);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -2,11 +2,11 @@
 
 #include <unordered_set>
 
-#include "heap/canary.h"
-#include "cli/report.h"
 #include "cli/audit/segments.h"
+#include "cli/report.h"
+#include "heap/canary.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 using heap::BlockState;
@@ -30,7 +30,7 @@ class Auditor {
       list_blocks(span);
     }
     match_names();
-    audit_vaults(reader_, census_);
+    audit_segments(reader_, census_);
     return reader_.is_sound(error);
   }
 
@@ -253,7 +253,7 @@ bool take_sound_census(const store::Snapshot& snapshot, Census& census, store::E
 
 uint64_t read_id(Reader& reader, const Holdings& pool, const Block& block) {
   const spaces::ObjectId id{pool.memory.read<spaces::ObjectHeader>(reader, block.address).id};
-  return id.pool() == pool.memory.vault && id.generation() != 0 &&
+  return id.pool() == pool.memory.segment && id.generation() != 0 &&
                  id.offset() == block.address + pool.header_size()
              ? id.bits
              : 0;
@@ -270,4 +270,4 @@ Edit edit_state(const Block& block, BlockState state) {
       align_down(block.address, heap::kSpanSize) + shape.index_at(block.address % heap::kSpanSize), mark);
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

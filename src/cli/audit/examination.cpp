@@ -3,7 +3,7 @@
 #include "cli/audit/canaries.h"
 #include "cli/report.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 const char* remedy_for(store::Damage damage) {
@@ -40,27 +40,27 @@ std::string objects_in(ByteRange range, const Holdings& holder) {
   return text;
 }
 
-// The range lies in one frame.
-std::string what_a_frame_holds(ByteRange range, const Census& census) {
-  const store::FrameIndex frame = store::frame_of(store::page_of(range.begin));
-  if (store::is_table(frame)) return "a table of frames";
-  const auto record = census.frames.find(frame);
-  if (record == census.frames.end() || !census.vaults.contains(record->second.vault))
+// The range lies in one extent.
+std::string what_a_extent_holds(ByteRange range, const Census& census) {
+  const store::ExtentIndex extent = store::extent_of(store::page_of(range.begin));
+  if (store::is_table(extent)) return "a table of frames";
+  const auto record = census.extents.find(extent);
+  if (record == census.extents.end() || !census.segments.contains(record->second.segment))
     return "nothing of any space or pool";
-  const Vault& vault = census.vaults.at(record->second.vault);
+  const Segment& segment = census.segments.at(record->second.segment);
   range = ByteRange::sized(
-      vault.memory.base + record->second.chunk * store::kFrameSize + range.begin % store::kFrameSize,
+      segment.memory.base + record->second.chunk * store::kExtentSize + range.begin % store::kExtentSize,
       range.size());
-  if (vault.arena.books().overlaps(range)) return "the books of " + vault.title;
-  std::string text = objects_in(range, vault);
-  if (text.empty()) text = vault.block_at(range.begin) != nullptr ? "part of a domain" : "no live block";
-  return text + vault.where();
+  if (segment.arena.metadata().overlaps(range)) return "the books of " + segment.title;
+  std::string text = objects_in(range, segment);
+  if (text.empty()) text = segment.block_at(range.begin) != nullptr ? "part of a domain" : "no live block";
+  return text + segment.where();
 }
 
 std::string what_lies_in(ByteRange range, const Census& census) {
   if (store::area_of(range.begin) == store::kSpanArea) return "the allocator's books";
   if (store::area_of(range.begin) == store::kNameArea) return "the names";
-  if (store::area_of(range.begin) == store::kFrameArea) return what_a_frame_holds(range, census);
+  if (store::area_of(range.begin) == store::kExtentArea) return what_a_extent_holds(range, census);
   std::string text = objects_in(range, census);
   if (std::ranges::any_of(census.catalogue,
                           [&](const Block& block) { return block.range().overlaps(range); }))
@@ -88,8 +88,8 @@ void Examination::report_pages(const store::Snapshot& snapshot, ByteRange range)
 // An id's generation is nowhere else, so no repair could bring it back.
 void Examination::check_headers(const store::Snapshot& snapshot) {
   Reader reader(snapshot);
-  for (const auto& numbered : census.vaults) {
-    const Vault& pool = numbered.second;
+  for (const auto& numbered : census.segments) {
+    const Segment& pool = numbered.second;
     if (!pool.is_pool()) continue;
     const auto lacks_id = [&](const Block& block) { return read_id(reader, pool, block) == 0; };
     const auto first = std::ranges::find_if(pool.blocks, lacks_id);
@@ -117,8 +117,8 @@ void Examination::examine(const store::Snapshot& snapshot) {
         const ByteRange page = ByteRange::sized(range.begin + i * kPageSize, kPageSize);
         pages += run.sums[i] != 0 ? 1 : 0;
         if (run.intact[i]) continue;
-        const bool starts_frame = area == store::kFrameArea && page.begin % store::kFrameSize == 0;
-        if (damaged.empty() || damaged.back().end != page.begin || starts_frame) damaged.push_back(page);
+        const bool starts_extent = area == store::kExtentArea && page.begin % store::kExtentSize == 0;
+        if (damaged.empty() || damaged.back().end != page.begin || starts_extent) damaged.push_back(page);
         damaged.back().end = page.end;
       }
       return true;
@@ -130,4 +130,4 @@ void Examination::examine(const store::Snapshot& snapshot) {
   check_headers(snapshot);
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

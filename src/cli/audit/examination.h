@@ -3,7 +3,7 @@
 
 #include "cli/audit/census.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 class Examination final : public store::Salvager {
  public:
@@ -22,4 +22,4 @@ class Examination final : public store::Salvager {
   void report_pages(const store::Snapshot& snapshot, ByteRange range);
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -1,15 +1,15 @@
-// Auditing the tables that say whose each frame is.
+// Auditing the tables that say whose each extent is.
 #pragma once
 
 #include "cli/audit/census.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
-// Gives the census's vaults, which the catalogue has listed, their frames.
-void read_frame_tables(Reader& reader, Census& census);
+// Gives the census's segments, which the catalogue has listed, their extents.
+void read_extent_tables(Reader& reader, Census& census);
 
-// Where the store keeps that byte of the heap or a vault, after an edit that gives its chunk a frame if it
-// has none. Returns 0 if no frame is free.
-Address provide_frame(Census& census, Memory& memory, Address address);
+// Where the store keeps that byte of the heap or a segment, after an edit that gives its chunk an extent if
+// it has none. Returns 0 if no extent is free.
+Address provide_extent(Census& census, Memory& memory, Address address);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -1,6 +1,6 @@
 #include "cli/audit/memory.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 Address Memory::stored_at(Address address) const {
   Address found = 0;
@@ -10,19 +10,19 @@ Address Memory::stored_at(Address address) const {
 
 void Memory::for_each_part(ByteRange range, const std::function<void(ByteRange, Address)>& visit) const {
   if (range.empty()) return;
-  if (vault == 0) return visit(range, range.begin);
-  for (auto frame = frames.lower_bound(chunk_of(range.begin)); frame != frames.end(); ++frame) {
+  if (segment == 0) return visit(range, range.begin);
+  for (auto extent = extents.lower_bound(chunk_of(range.begin)); extent != extents.end(); ++extent) {
     const ByteRange part =
-        ByteRange::sized(base + frame->first * store::kFrameSize, store::kFrameSize) & range;
+        ByteRange::sized(base + extent->first * store::kExtentSize, store::kExtentSize) & range;
     if (part.empty()) break;
-    visit(part, store::range_of_frame(frame->second).begin + part.begin % store::kFrameSize);
+    visit(part, store::range_of_extent(extent->second).begin + part.begin % store::kExtentSize);
   }
 }
 
 void Memory::for_each_data(const Reader& reader, ByteRange range,
                            const std::function<void(ByteRange)>& visit) const {
   for_each_part(range, [&](ByteRange part, Address stored) {
-    tool::for_each_data(reader.snapshot(), ByteRange::sized(stored, part.size()), [&](ByteRange data) {
+    cli::for_each_data(reader.snapshot(), ByteRange::sized(stored, part.size()), [&](ByteRange data) {
       return visit(ByteRange::sized(part.begin + (data.begin - stored), data.size())), true;
     });
   });
@@ -47,10 +47,10 @@ Address Memory::end_of_data(Reader& reader, ByteRange range) const {
 }
 
 void Memory::read(Reader& reader, Address address, void* to, size_t size) const {
-  if (vault != 0) std::fill_n(static_cast<char*>(to), size, '\0');
+  if (segment != 0) std::fill_n(static_cast<char*>(to), size, '\0');
   for_each_part(ByteRange::sized(address, size), [&](ByteRange part, Address stored) {
     reader.read(stored, static_cast<char*>(to) + (part.begin - address), part.size());
   });
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -1,22 +1,22 @@
-// Reading the heap or a vault by the addresses that a program uses. A pool's addresses are its offsets.
+// Reading the heap or a segment by the addresses that a program uses. A pool's addresses are its offsets.
 #pragma once
 
 #include <map>
 
-#include "store/extents.h"
 #include "cli/audit/reader.h"
+#include "store/extents.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 struct Memory {
-  store::VaultId vault = 0;  // 0 for the heap.
+  store::SegmentId segment = 0;  // 0 for the heap.
   Address base = 0;
-  std::map<uint32_t, store::FrameIndex> frames;  // By chunk.
+  std::map<uint32_t, store::ExtentIndex> extents;  // By chunk.
 
-  uint32_t chunk_of(Address address) const { return (address - base) / store::kFrameSize; }
-  // Where the store keeps that byte, or 0 if its chunk has no frame.
+  uint32_t chunk_of(Address address) const { return (address - base) / store::kExtentSize; }
+  // Where the store keeps that byte, or 0 if its chunk has no extent.
   Address stored_at(Address address) const;
-  // Calls visit(part, where the store keeps it) for the parts of the range that have frames.
+  // Calls visit(part, where the store keeps it) for the parts of the range that have extents.
   void for_each_part(ByteRange range, const std::function<void(ByteRange, Address)>& visit) const;
   // Calls `visit` for ranges that cover all but the holes of a range of whole pages.
   void for_each_data(const Reader& reader, ByteRange range,
@@ -36,4 +36,4 @@ struct Memory {
   }
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -1,15 +1,15 @@
-// A private copy of an arena's stored books, to audit or to change.
+// A private copy of an arena's stored metadata, to audit or to change.
 #pragma once
 
 #include <set>
 
 #include "cli/audit/census.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
-class Books {
+class Metadata {
  public:
-  Books(Reader& reader, const Memory& memory, heap::Arena arena);
+  Metadata(Reader& reader, const Memory& memory, heap::Arena arena);
 
   struct Audit {
     std::vector<Block> blocks;  // The live ones, by address, all as anonymous.
@@ -19,7 +19,7 @@ class Books {
   // Mends the copy, which may hold any bytes. Where it is in doubt, it keeps memory allocated.
   Audit audit(const std::string& title, std::vector<Claim> claims, size_t header_size, size_t slack);
 
-  // Needs books that are sound.
+  // Needs metadata that are sound.
   void deallocate(const Block& block);
 
   // The pages in which the copy now differs, by the memory's addresses.
@@ -40,4 +40,4 @@ class Books {
   std::set<Address> pages_;  // The others are zeros, in the store and in the copy.
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

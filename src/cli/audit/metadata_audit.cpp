@@ -4,23 +4,23 @@
 #include "cli/audit/metadata.h"
 #include "cli/report.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 using heap::kSpanSize;
 
 // Its addresses are the memory's, and it is only the records that it finds in the copy.
-class Books::Auditor : heap::Arena {
+class Metadata::Auditor : heap::Arena {
  public:
-  Auditor(Books& books, const std::string& title, std::vector<Claim> claims)
-      : Arena(books.copy_),
-        books_(books),
+  Auditor(Metadata& metadata, const std::string& title, std::vector<Claim> claims)
+      : Arena(metadata.copy_),
+        metadata_(metadata),
         title_(title),
-        data_(books.arena_.data()),
+        data_(metadata.arena_.data()),
         capacity_(data_.size() / kSpanSize),
         claims_(std::move(claims)) {}
 
   Audit run(size_t header_size, size_t slack) {
-    const Claim root{books_.arena_.books().begin + header().root.offset, header().root.size};
+    const Claim root{metadata_.arena_.metadata().begin + header().root.offset, header().root.size};
     const bool has_root = header().root.offset != 0 && root.size < data_.size();
     if (has_root) claims_.push_back({root.address, root.size + header_size});
     for (Claim& claim : claims_) claim.size += slack;
@@ -36,7 +36,7 @@ class Books::Auditor : heap::Arena {
     check_lists();
     if (std::exchange(header().live_blocks, audit_.blocks.size()) != audit_.blocks.size())
       found("miscount the live blocks", "count them again");
-    const tool::Block* block = has_root ? block_at(audit_.blocks, root.address) : nullptr;
+    const cli::Block* block = has_root ? block_at(audit_.blocks, root.address) : nullptr;
     if (block != nullptr && block->address == root.address && block->size >= root.size + header_size) {
       audit_.root = root;
     } else if (header().root.offset != 0) {
@@ -76,11 +76,11 @@ class Books::Auditor : heap::Arena {
   }
 
   void find_starts() {
-    for (const Address page : books_.pages_) {
-      const size_t offset = page - books_.arena_.books().begin;
+    for (const Address page : metadata_.pages_) {
+      const size_t offset = page - metadata_.arena_.metadata().begin;
       size_t index = records_.empty() ? 0 : records_.back() + 1;
       if (offset != 0) index = std::max(index, (offset - sizeof(Header)) / sizeof(Span));
-      for (; index < capacity_ && books_for(index * kSpanSize) < offset + kPageSize; ++index) {
+      for (; index < capacity_ && metadata_for(index * kSpanSize) < offset + kPageSize; ++index) {
         records_.push_back(index);
         if (could_start(index)) starts_.push_back(index);
       }
@@ -92,7 +92,7 @@ class Books::Auditor : heap::Arena {
     uint32_t end = header().top <= capacity_ ? header().top : 0;
     if (!starts_.empty()) end = std::max(end, starts_.back() + 1);
     if (!claims_.empty()) end = std::max(end, index_of(claims_.back().address) + 1);
-    const Address written = books_.memory_.end_of_data(books_.reader_, {start_of(end), data_.end});
+    const Address written = metadata_.memory_.end_of_data(metadata_.reader_, {start_of(end), data_.end});
     return written != 0 ? index_of(written - 1) + 1 : end;
   }
 
@@ -124,7 +124,7 @@ class Books::Auditor : heap::Arena {
   }
 
   void keep(uint32_t index, uint32_t room) {
-    books_.touch(index);
+    metadata_.touch(index);
     Span& first = span(index) = {};
     const Claim claim = claimed_from(index) == index ? *claim_from(index) : Claim{};
     if (const heap::SizeClass* shape = claim.address != 0 ? claim.shape() : nullptr) {
@@ -201,7 +201,7 @@ class Books::Auditor : heap::Arena {
         if (lists(heads[i], members[i])) continue;
         are_right = false;
         heads[i] = 0;
-        for (const uint32_t index : members[i]) books_.touch(index), link(heads[i], index);
+        for (const uint32_t index : members[i]) metadata_.touch(index), link(heads[i], index);
       }
       if (!are_right) found("have a wrong list of " + what, "make it anew");
     };
@@ -209,7 +209,7 @@ class Books::Auditor : heap::Arena {
     check(header().free_extents, free_extents_, "free extents");
   }
 
-  Books& books_;
+  Metadata& metadata_;
   const std::string& title_;
   const ByteRange data_;
   const uint32_t capacity_;
@@ -223,9 +223,9 @@ class Books::Auditor : heap::Arena {
   Audit audit_;
 };
 
-Books::Audit Books::audit(const std::string& title, std::vector<Claim> claims, size_t header_size,
-                          size_t slack) {
+Metadata::Audit Metadata::audit(const std::string& title, std::vector<Claim> claims, size_t header_size,
+                                size_t slack) {
   return Auditor(*this, title, std::move(claims)).run(header_size, slack);
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

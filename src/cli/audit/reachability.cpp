@@ -6,7 +6,7 @@
 #include "commit/segments/segments.h"
 #include "features/files/stored/record.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 // Programs keep tags in a pointer's top bits.
@@ -20,21 +20,21 @@ class Marker {
  public:
   Marker(const store::Snapshot& snapshot, const Census& census, Reachability& result)
       : result_(result), reader_(snapshot) {
-    ledgers_.reserve(1 + census.vaults.size());
+    ledgers_.reserve(1 + census.segments.size());
     add(census);
     pass_over_files(census);
-    for (const auto& [id, vault] : census.vaults) {
-      Ledger& ledger = add(vault);
-      if (!vault.is_pool()) {
+    for (const auto& [id, segment] : census.segments) {
+      Ledger& ledger = add(segment);
+      if (!segment.is_pool()) {
         spaces_.push_back(&ledger);
         continue;
       }
       pools_.resize(id + 1);
       pools_[id] = &ledger;
-      for (const Block& block : vault.blocks) ledger.ids.push_back(read_id(reader_, vault, block));
-      const size_t chunks = vault.memory.frames.empty() ? 0 : vault.memory.frames.rbegin()->first + 1;
-      ledger.written = {vault.arena.data().begin,
-                        std::max(vault.arena.data().begin, chunks * store::kFrameSize)};
+      for (const Block& block : segment.blocks) ledger.ids.push_back(read_id(reader_, segment, block));
+      const size_t chunks = segment.memory.extents.empty() ? 0 : segment.memory.extents.rbegin()->first + 1;
+      ledger.written = {segment.arena.data().begin,
+                        std::max(segment.arena.data().begin, chunks * store::kExtentSize)};
     }
   }
 
@@ -56,7 +56,7 @@ class Marker {
       }
     }
     std::ranges::sort(result_.dangling, {}, [](const Dangling& pointer) {
-      return std::pair(pointer.holder->memory.vault, pointer.place);
+      return std::pair(pointer.holder->memory.segment, pointer.place);
     });
     return reader_.is_sound(error);
   }
@@ -196,4 +196,4 @@ bool find_unreachable(const store::Snapshot& snapshot, const Census& census, Rea
   return Marker(snapshot, census, result).run(error);
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -4,7 +4,7 @@
 
 #include "cli/audit/census.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 struct Unreachable : Block {
   const Holdings* holder;
@@ -24,7 +24,7 @@ struct Dangling {
   Kind kind;
 };
 
-// Both are in order: the heap's first, and then each vault's.
+// Both are in order: the heap's first, and then each segment's.
 struct Reachability {
   std::vector<Unreachable> unreachable;
   std::vector<Dangling> dangling;  // In reachable blocks.
@@ -34,4 +34,4 @@ struct Reachability {
 bool find_unreachable(const store::Snapshot& snapshot, const Census& census, Reachability& result,
                       store::Error& error);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-namespace nv::tool {
+namespace nv::cli {
 
 bool read_consistently(const std::string& path, store::Error& error,
                        const std::function<bool(const store::Snapshot&)>& work, store::Salvager* salvager) {
@@ -49,4 +49,4 @@ void Reader::read(Address address, void* to, size_t size) {
   }
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

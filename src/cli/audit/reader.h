@@ -7,7 +7,7 @@
 
 #include "store/snapshot.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 // Calls `work` with a new snapshot, and again if a writer has overtaken that one. Returns false, with an
 // error, if the snapshot cannot be taken or `work` fails.
@@ -57,4 +57,4 @@ class Reader {
   store::Error error_;
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -1,12 +1,12 @@
 #include "cli/audit/segments.h"
 
-#include "heap/canary.h"
-#include "cli/audit/metadata.h"
 #include "cli/audit/extent_tables.h"
+#include "cli/audit/metadata.h"
 #include "cli/report.h"
 #include "features/views/persistent.h"
+#include "heap/canary.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 using spaces::Entry;
@@ -18,9 +18,9 @@ heap::Arena domain_in(Address block) {
   return heap::Arena(ByteRange::sized(align_up(block, 256 * kKiB), views::kPersistentSize));
 }
 
-class VaultAuditor {
+class SegmentAuditor {
  public:
-  VaultAuditor(Reader& reader, Census& census) : reader_(reader), census_(census) {}
+  SegmentAuditor(Reader& reader, Census& census) : reader_(reader), census_(census) {}
 
   void run() {
     const auto ordinary =
@@ -28,21 +28,22 @@ class VaultAuditor {
                               [](const NamedObject& object) { return object.name[0] == '\0'; });
     const std::vector<NamedObject> entries(census_.objects.begin(), ordinary);
     census_.objects.erase(census_.objects.begin(), ordinary);
-    for (const bool of_vaults : {true, false}) {
+    for (const bool of_segments : {true, false}) {
       for (const NamedObject& object : entries) {
-        const bool is_vault = object.name.size() > 1 &&
-                              (Kind{object.name[1]} == Kind::kSpace || Kind{object.name[1]} == Kind::kPool);
-        if (is_vault == of_vaults && !take(object))
+        const bool is_segment = object.name.size() > 1 &&
+                                (Kind{object.name[1]} == Kind::kSpace || Kind{object.name[1]} == Kind::kPool);
+        if (is_segment == of_segments && !take(object))
           remove(object, "the catalogue's entry " + json_string(object.name.substr(1)) + " is invalid",
-                 is_vault ? "remove it; what its space or pool held is lost" : "remove it");
+                 is_segment ? "remove it; what its space or pool held is lost" : "remove it");
       }
     }
     if (orphans_ != 0)
       census_.notes.push_back(counted(orphans_, "record") +
                               " of the catalogue that a crash left without a space; the next " +
                               "program to use spaces or pools tidies up");
-    read_frame_tables(reader_, census_);
-    for (auto& [id, vault] : census_.vaults) vault.is_pool() ? audit_pool(vault) : audit_space(vault);
+    read_extent_tables(reader_, census_);
+    for (auto& [id, segment] : census_.segments)
+      segment.is_pool() ? audit_pool(segment) : audit_space(segment);
     for (const NamedObject& object : census_.objects) {
       if (object.name.starts_with(kDomainPrefix) && object.version == 1 &&
           object.size == kPersistentBlockSize)
@@ -66,20 +67,21 @@ class VaultAuditor {
     return object.size == sizeof(Record) ? std::optional(reader_.read<Record>(object.address)) : std::nullopt;
   }
 
-  Vault& add_vault(store::VaultId id, std::string title, heap::Arena arena) {
-    Vault& vault = census_.vaults[id];
-    vault.title = std::move(title);
-    vault.memory = {id, arena.books().begin, {}};
-    vault.arena = arena;
-    return vault;
+  Segment& add_segment(store::SegmentId id, std::string title, heap::Arena arena) {
+    Segment& segment = census_.segments[id];
+    segment.title = std::move(title);
+    segment.memory = {id, arena.metadata().begin, {}};
+    segment.arena = arena;
+    return segment;
   }
 
   bool take_pool(const NamedObject& object, std::string_view name) {
     const auto record = record_of<spaces::PoolRecord>(object);
-    if (!record || record->vault == 0 || record->vault >= spaces::kMaxPools ||
-        record->size > spaces::kLargestPool || census_.vaults.contains(record->vault))
+    if (!record || record->segment == 0 || record->segment >= spaces::kMaxPools ||
+        record->size > spaces::kLargestPool || census_.segments.contains(record->segment))
       return false;
-    Vault& pool = add_vault(record->vault, "pool " + json_string(name), spaces::pool_arena(0, record->size));
+    Segment& pool =
+        add_segment(record->segment, "pool " + json_string(name), spaces::pool_arena(0, record->size));
     pool.name = name;
     pool.size = record->size;
     return true;
@@ -89,18 +91,18 @@ class VaultAuditor {
   bool take(const NamedObject& object) {
     const std::optional<Entry> entry = Entry::of(object.name);
     if (!entry || entry->name().view() != object.name) return false;
-    if (entry->kind == Kind::kPool) return entry->vault == 0 && take_pool(object, entry->text);
-    if (entry->kind == Kind::kNote) return entry->vault == 0;
+    if (entry->kind == Kind::kPool) return entry->segment == 0 && take_pool(object, entry->text);
+    if (entry->kind == Kind::kNote) return entry->segment == 0;
     if (entry->kind == Kind::kProgram) {
       const auto record = record_of<spaces::ProgramRecord>(object);
-      return entry->vault == 0 && record && !spaces::is_pool(record->main) &&
-             census_.vaults.contains(record->main);
+      return entry->segment == 0 && record && !spaces::is_pool(record->main) &&
+             census_.segments.contains(record->main);
     }
-    if (spaces::is_pool(entry->vault)) return false;
+    if (spaces::is_pool(entry->segment)) return false;
     if (entry->kind == Kind::kSpace) {
       if (!entry->text.empty() || object.size > kPageSize) return false;
-      const std::string title = "space " + std::to_string(spaces::space_of_vault(entry->vault));
-      std::string& creator = add_vault(entry->vault, title, spaces::kSpaceArena).name;
+      const std::string title = "space " + std::to_string(spaces::space_of_segment(entry->segment));
+      std::string& creator = add_segment(entry->segment, title, spaces::kSpaceArena).name;
       creator.resize(object.size);
       return reader_.read(object.address, creator.data(), creator.size()), true;
     }
@@ -110,13 +112,13 @@ class VaultAuditor {
     if (is_member ? !record : entry->kind != Kind::kGrant && entry->kind != Kind::kName) return false;
     if (is_domain && (entry->text != std::to_string(record->address) || record->size != kPersistentBlockSize))
       return false;
-    const auto space = census_.vaults.find(entry->vault);
-    if (space == census_.vaults.end()) {
+    const auto space = census_.segments.find(entry->segment);
+    if (space == census_.segments.end()) {
       ++orphans_;
     } else if (entry->kind == Kind::kGrant) {
       space->second.grants.emplace_back(entry->text);
     } else if (is_member) {
-      members_[entry->vault].push_back({&object, entry->text, {record->address, record->size}, is_domain});
+      members_[entry->segment].push_back({&object, entry->text, {record->address, record->size}, is_domain});
     }
     return true;
   }
@@ -144,15 +146,15 @@ class VaultAuditor {
                   [&](const Block& block) { return block_at(census_.catalogue, block.address) != nullptr; });
   }
 
-  Books::Audit audit(Holdings& holder, heap::Arena arena, const std::string& title,
-                     const std::vector<Member>& members, size_t slack = 0) {
+  Metadata::Audit audit(Holdings& holder, heap::Arena arena, const std::string& title,
+                        const std::vector<Member>& members, size_t slack = 0) {
     std::vector<Claim> claims;
     std::ranges::transform(members, std::back_inserter(claims), &Member::claim);
-    Books books(reader_, holder.memory, arena);
-    Books::Audit result = books.audit(title, std::move(claims), holder.header_size(), slack);
+    Metadata metadata(reader_, holder.memory, arena);
+    Metadata::Audit result = metadata.audit(title, std::move(claims), holder.header_size(), slack);
     std::ranges::copy(result.findings, std::back_inserter(census_.findings));
-    for (Edit& edit : result.findings.empty() ? std::vector<Edit>() : books.changes()) {
-      edit.address = provide_frame(census_, holder.memory, edit.address);
+    for (Edit& edit : result.findings.empty() ? std::vector<Edit>() : metadata.changes()) {
+      edit.address = provide_extent(census_, holder.memory, edit.address);
       if (edit.address != 0) census_.edits.push_back(std::move(edit));
     }
     return result;
@@ -166,14 +168,14 @@ class VaultAuditor {
                heap::BlockState::kNamed;
   }
 
-  void audit_pool(Vault& pool) {
-    Books::Audit result = audit(pool, pool.arena, pool.title, {}, heap::kTrailerSize);
+  void audit_pool(Segment& pool) {
+    Metadata::Audit result = audit(pool, pool.arena, pool.title, {}, heap::kTrailerSize);
     pool.blocks = std::move(result.blocks);
     if (own(pool.blocks, result.root))
       pool.objects.push_back({"root", result.root.size, 0, result.root.address + pool.header_size()});
   }
 
-  void match(Vault& space, std::vector<Block>& blocks, const std::vector<Member>& members) {
+  void match(Segment& space, std::vector<Block>& blocks, const std::vector<Member>& members) {
     for (const auto& [entry, name, claim, is_domain] : members) {
       if (!own(blocks, claim)) {
         remove(*entry,
@@ -188,8 +190,8 @@ class VaultAuditor {
     }
   }
 
-  void audit_space(Vault& space) {
-    const std::vector<Member>& members = members_[space.memory.vault];
+  void audit_space(Segment& space) {
+    const std::vector<Member>& members = members_[space.memory.segment];
     std::map<Address, std::vector<Member>> inner;  // By the domain's block.
     std::vector<Member> outer;
     for (const Member& member : members) {
@@ -201,7 +203,7 @@ class VaultAuditor {
                             member.claim.address - (--domain)->first < kPersistentBlockSize;
       (is_inner ? domain->second : outer).push_back(member);
     }
-    Books::Audit result = audit(space, space.arena, space.title, outer, heap::kTrailerSize);
+    Metadata::Audit result = audit(space, space.arena, space.title, outer, heap::kTrailerSize);
     space.blocks = std::move(result.blocks);
     match(space, space.blocks, outer);
     own(space.blocks, result.root);
@@ -219,12 +221,12 @@ class VaultAuditor {
 
   Reader& reader_;
   Census& census_;
-  std::map<store::VaultId, std::vector<Member>> members_;
+  std::map<store::SegmentId, std::vector<Member>> members_;
   size_t orphans_ = 0;
 };
 
 }  // namespace
 
-void audit_vaults(Reader& reader, Census& census) { VaultAuditor(reader, census).run(); }
+void audit_segments(Reader& reader, Census& census) { SegmentAuditor(reader, census).run(); }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -3,9 +3,9 @@
 
 #include "cli/audit/census.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 // Needs the heap's blocks and objects, and takes the catalogue's out of them.
-void audit_vaults(Reader& reader, Census& census);
+void audit_segments(Reader& reader, Census& census);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

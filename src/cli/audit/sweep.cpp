@@ -1,11 +1,11 @@
 #include "cli/audit/sweep.h"
 
-#include "store/log/change.h"
-#include "store/checksum.h"
-#include "cli/audit/metadata.h"
 #include "cli/audit/extent_tables.h"
+#include "cli/audit/metadata.h"
+#include "store/checksum.h"
+#include "store/log/change.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 void append(store::LogWriter& log, store::RecordKind kind, store::RegionId region,
@@ -30,19 +30,19 @@ const store::Change& encode(const Edit& edit, std::byte* buffer) {
 
 }  // namespace
 
-Sweep::Step Sweep::plan_vault(Reader& reader, const Vault& vault, std::span<const Unreachable> blocks) {
+Sweep::Step Sweep::plan_segment(Reader& reader, const Segment& segment, std::span<const Unreachable> blocks) {
   Step step;
-  Books books(reader, vault.memory, vault.arena);
+  Metadata metadata(reader, segment.memory, segment.arena);
   for (const Block& block : blocks) {
-    books.deallocate(block);
+    metadata.deallocate(block);
     if (block.is_large())
-      vault.memory.for_each_part(block.range(), [&](ByteRange part, Address stored) {
+      segment.memory.for_each_part(block.range(), [&](ByteRange part, Address stored) {
         step.discards.push_back(ByteRange::sized(stored, part.size()));
       });
-    if (const uint64_t id = vault.is_pool() ? read_id(reader, vault, block) : 0; id != 0)
+    if (const uint64_t id = segment.is_pool() ? read_id(reader, segment, block) : 0; id != 0)
       step.edits.push_back(Edit::of(block.address + offsetof(spaces::ObjectHeader, id), ~id));
   }
-  std::ranges::move(books.changes(), std::back_inserter(step.edits));
+  std::ranges::move(metadata.changes(), std::back_inserter(step.edits));
   return step;
 }
 
@@ -50,7 +50,7 @@ bool Sweep::plan(const store::Snapshot& snapshot, const Census& census,
                  const std::vector<Unreachable>& blocks, store::Error& error) {
   Reader reader(snapshot);
   Census tables;
-  tables.frames = census.frames;
+  tables.extents = census.extents;
   for (auto block = blocks.begin(); block != blocks.end();) {
     if (block->holder == &census) {
       steps_.push_back({std::vector(block->is_large() ? 1 : 0, block->range()),
@@ -58,16 +58,16 @@ bool Sweep::plan(const store::Snapshot& snapshot, const Census& census,
       ++block;
       continue;
     }
-    const Vault& vault = census.vaults.at(block->holder->memory.vault);
+    const Segment& segment = census.segments.at(block->holder->memory.segment);
     const auto end =
-        std::find_if(block, blocks.end(), [&](const auto& next) { return next.holder != &vault; });
-    Step& step = steps_.emplace_back(plan_vault(reader, vault, {std::exchange(block, end), end}));
+        std::find_if(block, blocks.end(), [&](const auto& next) { return next.holder != &segment; });
+    Step& step = steps_.emplace_back(plan_segment(reader, segment, {std::exchange(block, end), end}));
     // The record of a vast block's last span may never have been written.
-    Memory memory = vault.memory;
+    Memory memory = segment.memory;
     for (Edit& edit : step.edits) {
-      edit.address = provide_frame(tables, memory, edit.address);
+      edit.address = provide_extent(tables, memory, edit.address);
       if (edit.address == 0)
-        return error.set(ENOSPC, "the store has no free frame for the books of ", vault.title);
+        return error.set(ENOSPC, "the store has no free frame for the books of ", segment.title);
     }
     std::ranges::move(std::exchange(tables.edits, {}), std::back_inserter(step.edits));
   }
@@ -95,4 +95,4 @@ bool Sweep::commit(store::Store& store, store::Error& error) const {
          store.finish(error);
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -1,10 +1,10 @@
 // Freeing unreachable blocks, through the log, so that it can be interrupted like any program.
 #pragma once
 
-#include "store/store.h"
 #include "cli/audit/reachability.h"
+#include "store/store.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 class Sweep {
  public:
@@ -21,9 +21,9 @@ class Sweep {
     std::vector<Edit> edits;
   };
 
-  static Step plan_vault(Reader& reader, const Vault& vault, std::span<const Unreachable> blocks);
+  static Step plan_segment(Reader& reader, const Segment& segment, std::span<const Unreachable> blocks);
 
   std::vector<Step> steps_;
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

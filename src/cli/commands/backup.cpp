@@ -3,7 +3,7 @@
 #include "cli/replica.h"
 #include "cli/report.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 int backup(Arguments arguments) {
   Flags flags;
@@ -47,4 +47,4 @@ int backup(Arguments arguments) {
   return kFine;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -3,12 +3,12 @@
 #include <memory>
 
 #include "cli/audit/canaries.h"
-#include "cli/copy.h"
 #include "cli/audit/examination.h"
+#include "cli/copy.h"
 #include "cli/replica.h"
 #include "cli/report.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 constexpr size_t kMostFindings = 100;
@@ -84,10 +84,10 @@ bool set_aside(const std::string& replica, bool quiet, store::Error& error) {
   return back_up(directory, backup, error) && empty(directory, error);
 }
 
-// Repairs one side by itself, which can lose data. Leaves `backup` empty if there was nothing to do.
-int salvage(const Flags& flags, const Pair& pair, size_t side, Duration wait, Examination& examination,
+// Repairs one mirror by itself, which can lose data. Leaves `backup` empty if there was nothing to do.
+int salvage(const Flags& flags, const Pair& pair, size_t mirror, Duration wait, Examination& examination,
             std::string& backup) {
-  const std::string& path = pair.path(side);
+  const std::string& path = pair.path(mirror);
   store::Error error;
   store::Directory store;
   const auto snapshot = std::make_unique<store::Snapshot>();
@@ -115,17 +115,17 @@ int salvage(const Flags& flags, const Pair& pair, size_t side, Duration wait, Ex
   if (!back_up(store, backup, error))
     return complain(kFailed, std::string(error.message.view()) +
                                  "; nothing was changed, and --backup chooses another place");
-  if ((pair.has_replica() && !set_aside(pair.path(1 - side), flags.has("json"), error)) ||
+  if ((pair.has_replica() && !set_aside(pair.path(1 - mirror), flags.has("json"), error)) ||
       !rebuild(store, backup, error))
     return complain(kFailed, std::string(error.message.view()) + "; the store as it was is in " + backup);
   return kFine;
 }
 
-// Fails with EIO if something is damaged on both sides.
+// Fails with EIO if something is damaged on both mirrors.
 bool scrub(const Pair& pair, uint64_t& restored, store::Error& error) {
   const auto store = std::make_unique<store::Store>();
   const bool scrubbed = pair.open(*store, error, true);
-  restored += store->sides().repairs();
+  restored += store->mirrors().repairs();
   return scrubbed;
 }
 
@@ -157,7 +157,7 @@ bool examine(const std::string& path, Examination& examination, store::Error& er
   return read_consistently(path, error, work, &examination);
 }
 
-// Each side is examined by itself, so this cannot tell whether both are damaged in the same place.
+// Each mirror is examined by itself, so this cannot tell whether both are damaged in the same place.
 bool examine_pair(const Pair& pair, Examination& examination, store::Error& error) {
   store::Pairing pairing;
   if (!pair.look(pairing, error) || !examine(pair.path(pairing.lead), examination, error)) return false;
@@ -199,4 +199,4 @@ int check(Arguments arguments) {
   return examination.findings.empty() ? kFine : kFailed;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

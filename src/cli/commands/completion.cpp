@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 // Where it offers nothing, bash offers files. It splits --flag=value into three words.
@@ -82,4 +82,4 @@ int print_completion(Arguments arguments) {
   return kFine;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -4,16 +4,16 @@
 
 #include <charconv>
 
-#include "store/store.h"
 #include "cli/child.h"
 #include "cli/flags.h"
-#include "cli/simulation/power_cut.h"
-#include "cli/simulation/recording.h"
 #include "cli/report.h"
 #include "cli/scratch.h"
+#include "cli/simulation/power_cut.h"
+#include "cli/simulation/recording.h"
 #include "cli/simulation/trace.h"
+#include "store/store.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -193,4 +193,4 @@ int crashtest(Arguments arguments) {
   return failure ? kFailed : kFine;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -15,18 +15,18 @@
 #include <memory>
 #include <vector>
 
+#include "cli/child.h"
+#include "cli/commands/subject.h"
+#include "cli/commands/trials.h"
+#include "cli/flags.h"
+#include "cli/report.h"
+#include "cli/scratch.h"
 #include "os/cpu.h"
 #include "os/files/paths.h"
 #include "store/format.h"
 #include "store/log/pmem.h"
-#include "cli/child.h"
-#include "cli/flags.h"
-#include "cli/report.h"
-#include "cli/scratch.h"
-#include "cli/commands/subject.h"
-#include "cli/commands/trials.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 struct Feature {
@@ -172,4 +172,4 @@ int doctor(Arguments arguments) {
   return usable ? kFine : kFailed;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -2,7 +2,7 @@
 
 #include "cli/report.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 void append_hex(std::string& text, uint64_t number, int digits) {
@@ -33,11 +33,11 @@ void print_hex_lines(std::string_view bytes) {
 // Null if the store has no such space or pool.
 const Holdings* find_holder(const Census& census, const Flags& flags) {
   if (!flags.has("space") && !flags.has("root")) return &census;
-  for (const auto& [id, vault] : census.vaults) {
-    if (vault.is_pool()
-            ? flags.has("root") && vault.name == flags.value("root")
-            : flags.has("space") && std::to_string(spaces::space_of_vault(id)) == flags.value("space"))
-      return &vault;
+  for (const auto& [id, segment] : census.segments) {
+    if (segment.is_pool()
+            ? flags.has("root") && segment.name == flags.value("root")
+            : flags.has("space") && std::to_string(spaces::space_of_segment(id)) == flags.value("space"))
+      return &segment;
   }
   return nullptr;
 }
@@ -86,4 +86,4 @@ int dump(const Flags& flags) {
   return kFine;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

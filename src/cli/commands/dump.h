@@ -4,11 +4,11 @@
 #include "cli/audit/census.h"
 #include "cli/flags.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 int dump(const Flags& flags);
 
 // Without braces.
 void print_json_fields(const NamedObject& object);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -2,11 +2,11 @@
 #include <memory>
 #include <numeric>
 
+#include "cli/audit/sweep.h"
 #include "cli/replica.h"
 #include "cli/report.h"
-#include "cli/audit/sweep.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 constexpr size_t kMostExamples = 20;
@@ -50,10 +50,10 @@ constexpr struct {
                       {"stale", " is the id of a freed object, "}};
 
 void print_json_address(const Census& census, const Holdings& holder, Address address) {
-  const store::VaultId vault = holder.memory.vault;
+  const store::SegmentId segment = holder.memory.segment;
   std::cout << "{\"address\": " << json_string(hexadecimal(address));
-  if (holder.is_pool()) std::cout << ", \"pool\": " << json_string(census.vaults.at(vault).name);
-  if (!spaces::is_pool(vault)) std::cout << ", \"space\": " << spaces::space_of_vault(vault);
+  if (holder.is_pool()) std::cout << ", \"pool\": " << json_string(census.segments.at(segment).name);
+  if (!spaces::is_pool(segment)) std::cout << ", \"space\": " << spaces::space_of_segment(segment);
 }
 
 void print_json(const Garbage& garbage, bool freed) {
@@ -116,4 +116,4 @@ int collect_garbage(Arguments arguments) {
              : kFailed;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

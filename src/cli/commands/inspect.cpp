@@ -2,12 +2,12 @@
 #include <iomanip>
 #include <numeric>
 
-#include "features/files/stored/record.h"
-#include "features/resume/status_record.h"
 #include "cli/commands/dump.h"
 #include "cli/report.h"
+#include "features/files/stored/record.h"
+#include "features/resume/status_record.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 constexpr size_t kMostListed = 1000;
@@ -26,14 +26,14 @@ struct Summary {
   std::optional<store::Status> status;
   std::string lock_place;
   std::vector<NamedObject> objects;  // By name.
-  std::vector<Vault> spaces;         // Their objects are by name too.
-  std::vector<Vault> pools;
+  std::vector<Segment> spaces;       // Their objects are by name too.
+  std::vector<Segment> pools;
   std::vector<files::Record> files;  // Those that the store has yet to write back.
 };
 
 files::Record read_file_record(Reader& reader, const Census& census, const NamedObject& object) {
   if (object.version == files::kCopyInHeap) return reader.read<files::Record>(object.address);
-  const auto copy = census.files.find(reader.read<files::Listing>(object.address).vault);
+  const auto copy = census.files.find(reader.read<files::Listing>(object.address).segment);
   return copy != census.files.end() ? copy->second.read<files::Record>(reader, 0) : files::Record{};
 }
 
@@ -63,9 +63,9 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   }
   summary.objects = std::move(census.objects);
   std::ranges::sort(summary.objects, {}, &NamedObject::name);
-  for (auto& [id, vault] : census.vaults) {
-    std::ranges::sort(vault.objects, {}, &NamedObject::name);
-    (vault.is_pool() ? summary.pools : summary.spaces).push_back(std::move(vault));
+  for (auto& [id, segment] : census.segments) {
+    std::ranges::sort(segment.objects, {}, &NamedObject::name);
+    (segment.is_pool() ? summary.pools : summary.spaces).push_back(std::move(segment));
   }
   return reader.is_sound(error);
 }
@@ -75,10 +75,10 @@ double seconds_since(uint64_t time) {
   return std::chrono::duration<double>(age).count();
 }
 
-uint64_t stored_bytes(const Vault& vault) { return vault.memory.frames.size() * store::kFrameSize; }
+uint64_t stored_bytes(const Segment& segment) { return segment.memory.extents.size() * store::kExtentSize; }
 
-uint64_t block_bytes(const Vault& vault) {
-  return std::transform_reduce(vault.blocks.begin(), vault.blocks.end(), uint64_t{0}, std::plus(),
+uint64_t block_bytes(const Segment& segment) {
+  return std::transform_reduce(segment.blocks.begin(), segment.blocks.end(), uint64_t{0}, std::plus(),
                                std::mem_fn(&Block::size));
 }
 
@@ -86,8 +86,8 @@ void print_json_object(const NamedObject& object) {
   std::cout << '{', print_json_fields(object), std::cout << '}';
 }
 
-void print_json_space(const Vault& space) {
-  std::cout << "{\"id\": " << spaces::space_of_vault(space.memory.vault)
+void print_json_space(const Segment& space) {
+  std::cout << "{\"id\": " << spaces::space_of_segment(space.memory.segment)
             << ", \"creator\": " << json_string(space.name) << ", \"grants\": ";
   print_json_strings(space.grants);
   std::cout << ", \"stored_bytes\": " << stored_bytes(space) << ", \"blocks\": " << space.blocks.size()
@@ -97,8 +97,8 @@ void print_json_space(const Vault& space) {
   std::cout << '}';
 }
 
-void print_json_pool(const Vault& pool) {
-  std::cout << "{\"name\": " << json_string(pool.name) << ", \"number\": " << pool.memory.vault
+void print_json_pool(const Segment& pool) {
+  std::cout << "{\"name\": " << json_string(pool.name) << ", \"number\": " << pool.memory.segment
             << ", \"size\": " << pool.size << ", \"stored_bytes\": " << stored_bytes(pool)
             << ", \"objects\": " << pool.blocks.size() << ", \"block_bytes\": " << block_bytes(pool)
             << ", \"root\": ";
@@ -147,8 +147,8 @@ void print_objects(const std::vector<NamedObject>& objects, size_t most) {
   });
 }
 
-void print_vaults(const Summary& summary, size_t most) {
-  for (const Vault& space : summary.spaces) {
+void print_segments(const Summary& summary, size_t most) {
+  for (const Segment& space : summary.spaces) {
     std::cout << '\n'
               << space.title << ": " << human_size(stored_bytes(space)) << " stored, "
               << counted(space.blocks.size(), "block") << " taking " << human_size(block_bytes(space))
@@ -157,9 +157,9 @@ void print_vaults(const Summary& summary, size_t most) {
     for (const std::string& path : space.grants) std::cout << "  granted to " << printable(path) << '\n';
     if (!space.objects.empty()) print_objects(space.objects, most);
   }
-  for (const Vault& pool : summary.pools) {
+  for (const Segment& pool : summary.pools) {
     std::cout << '\n'
-              << pool.title << ": number " << pool.memory.vault << ", of " << human_size(pool.size) << ", "
+              << pool.title << ": number " << pool.memory.segment << ", of " << human_size(pool.size) << ", "
               << human_size(stored_bytes(pool)) << " stored, " << counted(pool.blocks.size(), "object")
               << " taking " << human_size(block_bytes(pool)) << '\n';
     for (const NamedObject& root : pool.objects)
@@ -231,9 +231,9 @@ int inspect(Arguments arguments) {
   } else {
     flags.has("list") ? print_objects(summary.objects, SIZE_MAX)
                       : print_for_people(flags.operand(0), summary);
-    print_vaults(summary, flags.has("list") ? SIZE_MAX : kMostListed);
+    print_segments(summary, flags.has("list") ? SIZE_MAX : kMostListed);
   }
   return summary.status && summary.status->error != 0 ? kFailed : kFine;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

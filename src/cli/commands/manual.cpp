@@ -5,7 +5,7 @@
 #include "cli/flags.h"
 #include "cli/version.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 constexpr std::string_view kDescription = R"(.SH NAME
@@ -73,4 +73,4 @@ int print_manual(Arguments arguments) {
   return kFine;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

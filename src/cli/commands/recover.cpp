@@ -2,11 +2,11 @@
 #include <filesystem>
 #include <memory>
 
-#include "features/files/stored/recovery.h"
 #include "cli/replica.h"
 #include "cli/report.h"
+#include "features/files/stored/recovery.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 class Outcome final : public files::Listener {
@@ -82,4 +82,4 @@ int recover(Arguments arguments) {
   return kFine;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

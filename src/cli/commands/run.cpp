@@ -9,7 +9,7 @@
 #include "cli/flags.h"
 #include "cli/preloading.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 // A script may change its directory before it starts the program that has the files.
@@ -56,4 +56,4 @@ int run(Arguments arguments) {
   return become_program(flags.program());
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -15,7 +15,7 @@
 #include "nvthreads.h"
 #include "os/range.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 // The two lie in different pages, and are equal outside a region.
@@ -120,4 +120,4 @@ void be_subject(const std::string& part) {
   repeat_in_thread(part);
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

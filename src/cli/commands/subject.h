@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-namespace nv::tool {
+namespace nv::cli {
 
 constexpr const char* kSubjectFlag = "be-subject";
 constexpr int kCommonCallRounds = 500;
@@ -19,4 +19,4 @@ std::span<const CommonCall> common_calls();
 // `part` is threads, crash, recover or the name of a common call. Throws if it goes wrong.
 void be_subject(const std::string& part);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

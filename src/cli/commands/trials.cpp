@@ -7,12 +7,12 @@
 #include <fstream>
 #include <map>
 
-#include "os/clock.h"
 #include "cli/child.h"
-#include "cli/commands/subject.h"
 #include "cli/cli.h"
+#include "cli/commands/subject.h"
+#include "os/clock.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 using Environment = std::map<std::string, std::string>;
@@ -87,4 +87,4 @@ Trouble try_common_calls(const std::filesystem::path& directory) {
   return slow.empty() ? Trouble() : "these take a signal each time: " + slow;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace nv::tool {
+namespace nv::cli {
 
 // Each returns why it failed, or nothing. They keep their files in `directory`, which must be empty.
 using Trouble = std::optional<std::string>;
@@ -16,4 +16,4 @@ Trouble try_recovery(const std::filesystem::path& directory, const std::string& 
 // Names the common calls that trap each time, because their sites are not patched.
 Trouble try_common_calls(const std::filesystem::path& directory);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

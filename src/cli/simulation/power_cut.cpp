@@ -1,6 +1,6 @@
 #include "cli/simulation/power_cut.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 using store::EventKind;
 using store::FileId;
@@ -61,4 +61,4 @@ void SimulatedStore::save(const std::filesystem::path& store) const {
   for (const auto& [id, file] : names_) files_[file].save(store / name_of(id));
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -10,7 +10,7 @@
 
 #include "cli/simulation/simulated_file.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 class SimulatedStore {
  public:
@@ -44,4 +44,4 @@ class SimulatedStore {
   bool exists_durably_;
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -5,16 +5,16 @@
 #include <fstream>
 #include <sstream>
 
-#include "config/settings.h"
-#include "store/checksum.h"
 #include "cli/child.h"
 #include "cli/copy.h"
 #include "cli/executable.h"
-#include "cli/simulation/power_cut.h"
 #include "cli/report.h"
+#include "cli/simulation/power_cut.h"
 #include "cli/simulation/trace.h"
+#include "config/settings.h"
+#include "store/checksum.h"
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 // All of it is held in memory.
@@ -97,4 +97,4 @@ void record(Arguments program, const std::string& initial, Duration limit,
   remove_all(directory / store::kSimulatedStore);
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

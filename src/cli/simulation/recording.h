@@ -3,10 +3,10 @@
 
 #include <filesystem>
 
-#include "os/clock.h"
 #include "cli/cli.h"
+#include "os/clock.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 // Beside the trace and the output: the store that the run began with, and what identifies the program.
 constexpr const char* kInitialStore = "initial";
@@ -26,4 +26,4 @@ void direct_to(const std::filesystem::path& simulation);
 std::string read_whole(const std::filesystem::path& path);
 void write_whole(const std::filesystem::path& path, std::string_view contents);
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-namespace nv::tool {
+namespace nv::cli {
 namespace {
 
 constexpr size_t kSectorSize = 512;
@@ -169,4 +169,4 @@ void SimulatedFile::cut_power(Random& random) {
   sync();
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

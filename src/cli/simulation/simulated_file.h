@@ -9,7 +9,7 @@
 
 #include "store/simulated_medium.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 using Random = std::mt19937_64;
 
@@ -60,4 +60,4 @@ class SimulatedFile {
   uint64_t synced_time_ = 0;
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

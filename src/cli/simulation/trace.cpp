@@ -3,7 +3,7 @@
 #include <fstream>
 #include <random>
 
-namespace nv::tool {
+namespace nv::cli {
 
 using store::Event;
 
@@ -24,7 +24,7 @@ Trace::Trace(const std::filesystem::path& simulation)
        offset += events_.back()->size_in_trace()) {
     const auto* event = reinterpret_cast<const Event*>(&bytes[offset]);
     if (event->mark != Event::kMark || event->file > store::kMappedFile ||
-        event->size > 2 * store::kFramesSize || event->size_in_trace() > bytes.size() - offset) {
+        event->size > 2 * store::kExtentsSize || event->size_in_trace() > bytes.size() - offset) {
       break;
     }
     if (event->file != store::FileId::kLog && event->file != store::FileId::kStatus)
@@ -45,4 +45,4 @@ size_t Trace::choose_cut(uint64_t seed) const {
                                             : rare_[random() % rare_.size()] + random() % 2;
 }
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -6,7 +6,7 @@
 
 #include "store/simulated_medium.h"
 
-namespace nv::tool {
+namespace nv::cli {
 
 // Makes the directory, and an empty trace in it.
 void start_trace(const std::filesystem::path& simulation, const store::Faults& faults);
@@ -31,4 +31,4 @@ class Trace {
   std::vector<size_t> rare_;
 };
 
-}  // namespace nv::tool
+}  // namespace nv::cli

@@ -23,11 +23,11 @@ constexpr Duration kBorrowersPatience = 1s;
 
 // The process that the owner, or a borrower that is awake, has last counted as a writer.
 constinit long counted_process = 0;
-constinit std::array<std::atomic<bool>, store::kFileVaults> written{};
+constinit std::array<std::atomic<bool>, store::kFileSegments> written{};
 
-NV_PER_THREAD std::bitset<store::kFileVaults> shown;
+NV_PER_THREAD std::bitset<store::kFileSegments> shown;
 
-std::atomic<bool>& is_written(VaultId vault) { return written[vault - store::kFirstFileVault]; }
+std::atomic<bool>& is_written(SegmentId segment) { return written[segment - store::kFirstFileSegment]; }
 
 void check_borrowing(long result) {
   if (!os::failed(result)) return;
@@ -37,16 +37,16 @@ void check_borrowing(long result) {
 
 template <class Visit>
 void for_each_borrowed(Visit visit) {
-  for (const FileVault& vault : file_vaults()) {
-    if (is_file_vault_taken(vault.id)) visit(vault);
+  for (const FileSegment& segment : file_segments()) {
+    if (is_file_segment_taken(segment.id)) visit(segment);
   }
 }
 
-void map_borrowed(const FileVault& vault, int protection) {
-  check_borrowing(working_file->map(vault.range.begin, vault.range.size(), protection, MAP_SHARED | MAP_FIXED,
-                                    file_offset_of_vault(vault.id)));
-  os::sys(SYS_madvise, vault.range.begin, vault.range.size(), MADV_DONTDUMP);
-  shown[vault.id - store::kFirstFileVault] = true;
+void map_borrowed(const FileSegment& segment, int protection) {
+  check_borrowing(working_file->map(segment.range.begin, segment.range.size(), protection,
+                                    MAP_SHARED | MAP_FIXED, file_offset_of_segment(segment.id)));
+  os::sys(SYS_madvise, segment.range.begin, segment.range.size(), MADV_DONTDUMP);
+  shown[segment.id - store::kFirstFileSegment] = true;
 }
 
 // Opening it anew gives a description of its own, and so locks of its own.
@@ -66,41 +66,41 @@ bool open_working_file_of(pid_t owner) {
 }
 
 // Needs the turn's byte. An owner that is leaving says so before it looks for borrowers.
-const FileVault* borrow_offered(OfferedFile file) {
+const FileSegment* borrow_offered(OfferedFile file) {
   LoanBoard& board = loan_board();
   const auto* offer = std::ranges::find_if(
       board.offers, [&](const Offer& each) { return each.is_open && each.file == file; });
   if (offer == board.offers.end()) return nullptr;
-  const auto vault = static_cast<VaultId>(store::kFirstFileVault + (offer - board.offers.begin()));
-  if (lock_byte(*working_file, F_OFD_SETLK, F_RDLCK, vault) != 0) return nullptr;
+  const auto segment = static_cast<SegmentId>(store::kFirstFileSegment + (offer - board.offers.begin()));
+  if (lock_byte(*working_file, F_OFD_SETLK, F_RDLCK, segment) != 0) return nullptr;
   if (board.lender != Lender::kStays || is_lender_gone()) {
-    lock_byte(*working_file, F_OFD_SETLK, F_UNLCK, vault);
+    lock_byte(*working_file, F_OFD_SETLK, F_UNLCK, segment);
     return nullptr;
   }
-  is_written(vault) = false;
-  return &adopt_file_vault(std::span(board.places).first(board.place_count), vault);
+  is_written(segment) = false;
+  return &adopt_file_segment(std::span(board.places).first(board.place_count), segment);
 }
 
-const FileVault* begin_to_borrow(pid_t owner, OfferedFile file) {
-  const FileVault* vault = nullptr;
+const FileSegment* begin_to_borrow(pid_t owner, OfferedFile file) {
+  const FileSegment* segment = nullptr;
   if (open_working_file_of(owner)) {
     {
       const process::Blocked blocked;
       lock_byte(*working_file, F_SETLKW, F_WRLCK, kTurnByte);
     }
-    vault = borrow_offered(file);
+    segment = borrow_offered(file);
     lock_byte(*working_file, F_SETLK, F_UNLCK, kTurnByte);
   }
-  if (vault == nullptr) {
+  if (segment == nullptr) {
     unmap_loan_board();
     working_file->close();
     return nullptr;
   }
-  start_borrowed_vaults();
-  shadowed = kFileZone;
+  start_borrowed_segments();
+  proxied = kFileZone;
   is_borrowing = true;
   process::zone_in_use = true;
-  return vault;
+  return segment;
 }
 
 // Returns false if the owner has gone first.
@@ -120,56 +120,57 @@ Answer how_lender_went() {
 }  // namespace
 
 // Whatever it has inherited of the owner's mappings would keep the owner's lock alive.
-void borrow_file_vaults() {
+void borrow_file_segments() {
   unmap_loan_board();
   loan_count = 0;
   has_forked = false;
   shown.reset();
-  is_borrowing = is_any_file_vault_taken();
-  if (!is_borrowing) return forget_file_vaults();
+  is_borrowing = is_any_file_segment_taken();
+  if (!is_borrowing) return forget_file_segments();
   check_borrowing(lent_descriptor);
   check_borrowing(working_file->duplicate(static_cast<int>(lent_descriptor)));
   finish_lending();
-  for_each_borrowed([](const FileVault& vault) {
-    map_borrowed(vault, PROT_READ | PROT_WRITE);
-    is_written(vault.id) = true;
+  for_each_borrowed([](const FileSegment& segment) {
+    map_borrowed(segment, PROT_READ | PROT_WRITE);
+    is_written(segment.id) = true;
   });
   counted_process = os::sys(SYS_getpid);
-  shadowed = kFileZone;
-  start_borrowed_vaults();
+  proxied = kFileZone;
+  start_borrowed_segments();
 }
 
-void watch_borrowed_vaults() {
+void watch_borrowed_segments() {
   if (!is_borrowing) return;
   process::zone_in_use = true;
   if (counted_process != os::sys(SYS_getpid)) return;
-  for_each_borrowed([](const FileVault& vault) {
-    check_borrowing(os::sys(SYS_mprotect, vault.range.begin, vault.range.size(), PROT_READ));
-    is_written(vault.id) = false;
-    --loan_board().writers_of(vault.id);
+  for_each_borrowed([](const FileSegment& segment) {
+    check_borrowing(os::sys(SYS_mprotect, segment.range.begin, segment.range.size(), PROT_READ));
+    is_written(segment.id) = false;
+    --loan_board().writers_of(segment.id);
   });
 }
 
-const FileVault* accept_offer(pid_t owner, OfferedFile file) {
+const FileSegment* accept_offer(pid_t owner, OfferedFile file) {
   if (policy != Policy::kNone) return nullptr;
   return is_borrowing ? borrow_offered(file) : begin_to_borrow(owner, file);
 }
 
 bool show_borrowed(Address address) {
-  const FileVault* vault = file_vault_at(address);
-  if (vault == nullptr || !is_file_vault_taken(vault->id) || shown[vault->id - store::kFirstFileVault])
+  const FileSegment* segment = file_segment_at(address);
+  if (segment == nullptr || !is_file_segment_taken(segment->id) ||
+      shown[segment->id - store::kFirstFileSegment])
     return false;
-  map_borrowed(*vault, PROT_READ);
+  map_borrowed(*segment, PROT_READ);
   return true;
 }
 
 bool open_borrowed(Address address) {
   show_borrowed(address);
-  const FileVault* vault = file_vault_at(address);
-  if (vault == nullptr || !is_file_vault_taken(vault->id)) return false;
-  if (!is_written(vault->id)) ++loan_board().writers_of(vault->id);
-  is_written(vault->id) = true;
-  return os::sys(SYS_mprotect, vault->range.begin, vault->range.size(), PROT_READ | PROT_WRITE) == 0;
+  const FileSegment* segment = file_segment_at(address);
+  if (segment == nullptr || !is_file_segment_taken(segment->id)) return false;
+  if (!is_written(segment->id)) ++loan_board().writers_of(segment->id);
+  is_written(segment->id) = true;
+  return os::sys(SYS_mprotect, segment->range.begin, segment->range.size(), PROT_READ | PROT_WRITE) == 0;
 }
 
 bool has_written_borrowed() { return is_borrowing && std::ranges::any_of(written, std::identity()); }

@@ -1,7 +1,7 @@
 // What a layer that keeps the program's files in persistent memory needs of this one.
 #pragma once
 
-#include "process/per_thread.h"
+#include "os/state.h"
 #include "store/store.h"
 
 namespace nv::commit {

@@ -2,10 +2,10 @@
 
 #include "commit/files/file_keeping.h"
 #include "commit/files/file_proxies.h"
-#include "commit/regions/ignored_locks.h"
 #include "commit/files/loans.h"
-#include "commit/segments/segment_mappings.h"
 #include "commit/private/private_pages.h"
+#include "commit/regions/ignored_locks.h"
+#include "commit/segments/segment_mappings.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -13,10 +13,10 @@ namespace {
 
 constexpr size_t kAlignment = 2 * kMiB;
 
-// A vault keeps its addresses and its frames when it is given back, since other threads may still have it
+// A segment keeps its addresses and its extents when it is given back, since other threads may still have it
 // mapped, with pages open.
-constinit std::array<FileVault, store::kFileVaults> places{};
-constinit std::array<bool, store::kFileVaults> is_taken{};
+constinit std::array<FileSegment, store::kFileSegments> places{};
+constinit std::array<bool, store::kFileSegments> is_taken{};
 constinit std::atomic<size_t> place_count{0};
 constinit Address zone_used = kBoardZone.end;
 
@@ -24,14 +24,14 @@ constinit Address zone_used = kBoardZone.end;
 size_t footprint(size_t size) { return (policy == Policy::kPrivate ? 2 : 1) * size; }
 
 // Under ulimit -v, files get as many addresses as the heap does.
-size_t largest_new_vault() {
+size_t largest_new_segment() {
   const size_t all = has_limited_addresses() ? space.size() : kFileZone.end - kBoardZone.end;
   const size_t left = (all - (zone_used - kBoardZone.end)) / footprint(1);
-  return place_count == places.size() ? 0 : align_down(std::min(left, store::kLargestVault), kAlignment);
+  return place_count == places.size() ? 0 : align_down(std::min(left, store::kLargestSegment), kAlignment);
 }
 
 // The smallest that is free and large enough.
-FileVault reuse(size_t size) {
+FileSegment reuse(size_t size) {
   std::optional<size_t> best;
   for (size_t each = 0; each < place_count; ++each) {
     const size_t found = places[each].range.size();
@@ -42,20 +42,22 @@ FileVault reuse(size_t size) {
   return places[*best];
 }
 
-FileVault add(size_t size) {
+FileSegment add(size_t size) {
   const size_t index = place_count;
-  places[index] = {static_cast<VaultId>(store::kFirstFileVault + index), ByteRange::sized(zone_used, size)};
+  places[index] = {static_cast<SegmentId>(store::kFirstFileSegment + index),
+                   ByteRange::sized(zone_used, size)};
   is_taken[index] = true;
   zone_used += footprint(size);
-  define_vault(places[index].id, size, 0, false);
+  define_segment(places[index].id, size, 0, false);
   ++place_count;
   return places[index];
 }
 
 // Where the working copy's file has the range.
 ByteRange in_working_file(ByteRange range) {
-  const FileVault& vault = *file_vault_at(range.begin);
-  return ByteRange::sized(file_offset_of_vault(vault.id) + (range.begin - vault.range.begin), range.size());
+  const FileSegment& segment = *file_segment_at(range.begin);
+  return ByteRange::sized(file_offset_of_segment(segment.id) + (range.begin - segment.range.begin),
+                          range.size());
 }
 
 ByteRange find_data(ByteRange range, ByteRange (os::File::*find)(ByteRange) const) {
@@ -75,101 +77,101 @@ ByteRange zone_for_hiding() {
   return file_keeper != nullptr ? ByteRange{kFileZone.end, kSecretZone.end} : kSecretZone;
 }
 
-void peek_stored_vault(VaultId vault, ByteRange offsets, void* copy) {
-  load_frames(vault, offsets);
-  working_file->read_padded(copy, offsets.size(), file_offset_of_vault(vault) + offsets.begin);
+void peek_stored_segment(SegmentId segment, ByteRange offsets, void* copy) {
+  load_extents(segment, offsets);
+  working_file->read_padded(copy, offsets.size(), file_offset_of_segment(segment) + offsets.begin);
 }
 
-void destroy_stored_file_vaults() {
-  for (VaultId vault = store::kFirstFileVault; vault < store::kVaultLimit; ++vault) {
-    if (!is_vacant(vault)) destroy_vault(vault);
+void destroy_stored_file_segments() {
+  for (SegmentId segment = store::kFirstFileSegment; segment < store::kSegmentLimit; ++segment) {
+    if (!is_vacant(segment)) destroy_segment(segment);
   }
 }
 
-FileVault take_file_vault(size_t needed, size_t wanted) {
-  if (needed > store::kLargestVault) return {};
+FileSegment take_file_segment(size_t needed, size_t wanted) {
+  if (needed > store::kLargestSegment) return {};
   needed = align_up(needed, kAlignment);
-  const size_t largest = largest_new_vault();
+  const size_t largest = largest_new_segment();
   // What is merely wanted must leave addresses for other files.
   const size_t spare =
       align_down(has_limited_addresses() ? largest / (4 + place_count) : largest, kAlignment);
   wanted = std::max(needed, std::min(align_up(wanted, kAlignment), spare));
-  if (const FileVault found = reuse(wanted); found.id != 0) return found;
+  if (const FileSegment found = reuse(wanted); found.id != 0) return found;
   return wanted <= largest ? add(wanted) : reuse(needed);
 }
 
-FileVault take_file_vault_at(ByteRange range) {
-  if (const FileVault* known = file_vault_at(range.begin)) {
-    is_taken[known->id - store::kFirstFileVault] = true;
+FileSegment take_file_segment_at(ByteRange range) {
+  if (const FileSegment* known = file_segment_at(range.begin)) {
+    is_taken[known->id - store::kFirstFileSegment] = true;
     return *known;
   }
   zone_used = range.begin;
   return add(range.size());
 }
 
-void give_file_vault_back(VaultId vault) {
+void give_file_segment_back(SegmentId segment) {
   // What the thread has yet to publish would come after the zeros.
-  if (Mount* mount = find_mount(vault)) unmount(*mount);
-  map_frame_parts();
-  stop_ignoring(ByteRange::sized(key_in_vault(vault, 0), store::kLargestVault));
-  drop_file_shadows(places[vault - store::kFirstFileVault].range);
-  end_loan(vault);
-  const auto discard = [](FrameIndex frame, ByteRange /*part*/) {
-    discard_in_frame(store::range_of_frame(frame));
+  if (SegmentMapping* mapping = find_mapping(segment)) remove_mapping(*mapping);
+  map_extent_parts();
+  stop_ignoring(ByteRange::sized(key_in_segment(segment, 0), store::kLargestSegment));
+  drop_file_proxies(places[segment - store::kFirstFileSegment].range);
+  end_loan(segment);
+  const auto discard = [](ExtentIndex extent, ByteRange /*part*/) {
+    discard_in_extent(store::range_of_extent(extent));
   };
-  for_each_frame(vault, {0, kFrameSize}, discard);
-  for_each_frame(vault, {kFrameSize, store::kLargestVault}, discard);
-  working_file->zero(ByteRange::sized(file_offset_of_vault(vault), store::kLargestVault));
-  is_taken[vault - store::kFirstFileVault] = false;
+  for_each_extent(segment, {0, kExtentSize}, discard);
+  for_each_extent(segment, {kExtentSize, store::kLargestSegment}, discard);
+  working_file->zero(ByteRange::sized(file_offset_of_segment(segment), store::kLargestSegment));
+  is_taken[segment - store::kFirstFileSegment] = false;
 }
 
-bool is_file_vault_taken(VaultId vault) { return is_taken[vault - store::kFirstFileVault]; }
+bool is_file_segment_taken(SegmentId segment) { return is_taken[segment - store::kFirstFileSegment]; }
 
-bool is_any_file_vault_taken() {
+bool is_any_file_segment_taken() {
   return std::ranges::count(std::span(is_taken).first(place_count), true) != 0;
 }
 
-const FileVault& adopt_file_vault(std::span<const FileVault> all, VaultId vault) {
+const FileSegment& adopt_file_segment(std::span<const FileSegment> all, SegmentId segment) {
   std::ranges::copy(all, places.begin());
   place_count = all.size();
-  is_taken[vault - store::kFirstFileVault] = true;
-  return places[vault - store::kFirstFileVault];
+  is_taken[segment - store::kFirstFileSegment] = true;
+  return places[segment - store::kFirstFileSegment];
 }
 
-void forget_file_vaults() {
+void forget_file_segments() {
   place_count = 0;
   zone_used = kBoardZone.end;
 }
 
-std::span<const FileVault> file_vaults() { return std::span(places).first(place_count); }
+std::span<const FileSegment> file_segments() { return std::span(places).first(place_count); }
 
-const FileVault* file_vault_at(Address address) {
-  const std::span all = file_vaults();
-  const auto found =
-      std::ranges::upper_bound(all, address, {}, [](const FileVault& vault) { return vault.range.end; });
+const FileSegment* file_segment_at(Address address) {
+  const std::span all = file_segments();
+  const auto found = std::ranges::upper_bound(all, address, {},
+                                              [](const FileSegment& segment) { return segment.range.end; });
   return found != all.end() && found->range.contains(address) ? &*found : nullptr;
 }
 
-void peek_file_vault(ByteRange range, void* copy) {
+void peek_file_segment(ByteRange range, void* copy) {
   working_file->read_padded(copy, range.size(), in_working_file(range).begin);
 }
 
-ByteRange next_data_in_file_vault(ByteRange range) { return find_data(range, &os::File::next_data); }
+ByteRange next_data_in_file_segment(ByteRange range) { return find_data(range, &os::File::next_data); }
 
-ByteRange from_next_data_in_file_vault(ByteRange range) {
+ByteRange from_next_data_in_file_segment(ByteRange range) {
   return find_data(range, &os::File::from_next_data);
 }
 
-void clear_in_file_vault(ByteRange range) {
-  if (!is_borrowing) return clear_in_vault(range);
+void clear_in_file_segment(ByteRange range) {
+  if (!is_borrowing) return clear_in_segment(range);
   open_borrowed(range.begin);
-  punch_file_vault(range);
+  punch_file_segment(range);
 }
 
-void overwrite_file_vault(ByteRange range, const void* bytes) {
+void overwrite_file_segment(ByteRange range, const void* bytes) {
   working_file->write_at(bytes, range.size(), in_working_file(range).begin);
 }
 
-void punch_file_vault(ByteRange range) { working_file->zero(in_working_file(range)); }
+void punch_file_segment(ByteRange range) { working_file->zero(in_working_file(range)); }
 
 }  // namespace nv::commit

@@ -1,5 +1,5 @@
-// Vaults for the contents of mapped files. Unlike a space or a pool, one lies at the same address in every
-// thread, for the rest of the run. It has no allocator's books, so the inspector never sees it.
+// Segments for the contents of mapped files. Unlike a space or a pool, one lies at the same address in every
+// thread, for the rest of the run. It has no allocator's metadata, so the validator never sees it.
 //
 // The functions here need a RuntimeScope.
 #pragma once
@@ -15,48 +15,48 @@ constexpr ByteRange kBoardZone = ByteRange::sized(kFileZone.begin, 8 * kGiB);
 ByteRange zone_for_attaching();
 ByteRange zone_for_hiding();
 
-struct FileVault {
-  VaultId id = 0;
+struct FileSegment {
+  SegmentId id = 0;
   ByteRange range;
 };
 
-// All that follows needs vaults to have started. This reads one that an earlier run has left.
-void peek_stored_vault(VaultId vault, ByteRange offsets, void* copy);
+// All that follows needs segments to have started. This reads one that an earlier run has left.
+void peek_stored_segment(SegmentId segment, ByteRange offsets, void* copy);
 // Comes before the first is taken.
-void destroy_stored_file_vaults();
+void destroy_stored_file_segments();
 
-// Callers of these two take turns. The vault holds zeros, and has `wanted` bytes if there are addresses for
+// Callers of these two take turns. The segment holds zeros, and has `wanted` bytes if there are addresses for
 // them. Its id is 0 if there are not even `needed`.
-FileVault take_file_vault(size_t needed, size_t wanted);
+FileSegment take_file_segment(size_t needed, size_t wanted);
 // The same for a range that this process or its parent has had. Those of the parent must come in order.
-FileVault take_file_vault_at(ByteRange range);
-// Zeroes it, from its first frame on, in a way that no lost region takes back.
-void give_file_vault_back(VaultId vault);
+FileSegment take_file_segment_at(ByteRange range);
+// Zeroes it, from its first extent on, in a way that no lost region takes back.
+void give_file_segment_back(SegmentId segment);
 
-bool is_file_vault_taken(VaultId vault);
-bool is_any_file_vault_taken();
+bool is_file_segment_taken(SegmentId segment);
+bool is_any_file_segment_taken();
 // In a child that borrows one which its owner has taken since the fork. `all` are the owner's.
-const FileVault& adopt_file_vault(std::span<const FileVault> all, VaultId vault);
+const FileSegment& adopt_file_segment(std::span<const FileSegment> all, SegmentId segment);
 // In a forked child that has borrowed none.
-void forget_file_vaults();
+void forget_file_segments();
 
 // All that have been taken in this run, by address.
-std::span<const FileVault> file_vaults();
+std::span<const FileSegment> file_segments();
 // Null if the address is in none.
-const FileVault* file_vault_at(Address address);
+const FileSegment* file_segment_at(Address address);
 
-// These take addresses within one vault, need no view, and give no memory to holes.
+// These take addresses within one segment, need no view, and give no memory to holes.
 // Reads what has been published.
-void peek_file_vault(ByteRange range, void* copy);
+void peek_file_segment(ByteRange range, void* copy);
 // The first part of the range that may hold other than zeros, or an empty range.
-ByteRange next_data_in_file_vault(ByteRange range);
+ByteRange next_data_in_file_segment(ByteRange range);
 // The same, but up to the range's end, which is quicker.
-ByteRange from_next_data_in_file_vault(ByteRange range);
+ByteRange from_next_data_in_file_segment(ByteRange range);
 
 // Writes zeros to whole pages, as part of the caller's region.
-void clear_in_file_vault(ByteRange range);
+void clear_in_file_segment(ByteRange range);
 // These two change the working copy alone, which is for after the last commit.
-void overwrite_file_vault(ByteRange range, const void* bytes);
-void punch_file_vault(ByteRange range);
+void overwrite_file_segment(ByteRange range, const void* bytes);
+void punch_file_segment(ByteRange range);
 
 }  // namespace nv::commit

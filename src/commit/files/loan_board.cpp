@@ -39,14 +39,14 @@ LoanBoard& loan_board() {
     const ByteRange range = board_range();
     const long result = working_file->map(range.begin, range.size(), PROT_READ | PROT_WRITE,
                                           MAP_SHARED | MAP_FIXED, kBoardOffset);
-    if (os::failed(result)) refuse_vault_mapping(result);
+    if (os::failed(result)) refuse_segment_mapping(result);
     os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTDUMP);
     has_board = true;
   }
   return *at<LoanBoard>(kBoardZone.begin);
 }
 
-ByteRange room_for_file_shadows() {
+ByteRange room_for_file_proxies() {
   return {align_up(address_of(&loan_board() + 1), kPageSize), board_range().end};
 }
 

@@ -1,13 +1,13 @@
-// What the store's owner and the children that have borrowed its files' vaults all see. For the files of this
-// folder.
+// What the store's owner and the children that have borrowed its files' segments all see. For the files of
+// this folder.
 //
 // It lies in the working copy's file. Locks on bytes of that file tell who is still there, since the kernel
 // releases them however a process ends.
 #pragma once
 
 #include "commit/files/file_segments.h"
-#include "commit/segments/extents.h"
 #include "commit/files/loans.h"
+#include "commit/segments/extents.h"
 #include "os/futex.h"
 
 namespace nv::commit {
@@ -18,7 +18,7 @@ enum class Lender : uint32_t {
   kHasLeft,    // It has written the files back, and their records and checksums here say so.
 };
 
-// A vault that a child may borrow although it was forked before that was taken.
+// A segment that a child may borrow although it was forked before that was taken.
 struct Offer {
   std::atomic<bool> is_open;
   OfferedFile file;
@@ -31,34 +31,34 @@ struct LoanBoard {
   std::atomic<uint64_t> served;
   std::atomic<long> result;
   os::Event news;
-  std::array<std::atomic<uint32_t>, store::kFileVaults> writers;
-  std::array<Offer, store::kFileVaults> offers;
-  // The owner's file_vaults(), as of the last offer.
-  std::array<FileVault, store::kFileVaults> places;
+  std::array<std::atomic<uint32_t>, store::kFileSegments> writers;
+  std::array<Offer, store::kFileSegments> offers;
+  // The owner's file_segments(), as of the last offer.
+  std::array<FileSegment, store::kFileSegments> places;
   size_t place_count;
 
-  Offer& offer_of(VaultId vault) { return offers[vault - store::kFirstFileVault]; }
-  // Not 0 once a child may have written to the vault, until all have gone.
-  std::atomic<uint32_t>& writers_of(VaultId vault) { return writers[vault - store::kFirstFileVault]; }
+  Offer& offer_of(SegmentId segment) { return offers[segment - store::kFirstFileSegment]; }
+  // Not 0 once a child may have written to the segment, until all have gone.
+  std::atomic<uint32_t>& writers_of(SegmentId segment) { return writers[segment - store::kFirstFileSegment]; }
 };
 
-// The bytes that are locked. Borrowers also lock the one that has each vault's number.
+// The bytes that are locked. Borrowers also lock the one that has each segment's number.
 constexpr off_t kLendersByte = 0;
 constexpr off_t kTurnByte = 1;
 // Both take a command of fcntl. The first returns 0 or an error.
 long lock_byte(const os::File& file, int command, short type, off_t byte);
 bool is_locked_by_others(off_t byte);
 
-// With private pages: a vault as the log has it, without what children have written since.
-constexpr size_t file_offset_of_logged(VaultId vault) {
-  return file_offset_of_vault(vault + store::kFileVaults);
+// With private pages: a segment as the log has it, without what children have written since.
+constexpr size_t file_offset_of_logged(SegmentId segment) {
+  return file_offset_of_segment(segment + store::kFileSegments);
 }
-constexpr size_t kBoardOffset = file_offset_of_logged(store::kVaultLimit);
+constexpr size_t kBoardOffset = file_offset_of_logged(store::kSegmentLimit);
 constexpr size_t kWorkingFileSize = kBoardOffset + kBoardZone.size();
 
-// Both map it for the calling thread if need be. The second is the rest of it, for file_shadows.cpp.
+// Both map it for the calling thread if need be. The second is the rest of it, for file_proxies.cpp.
 LoanBoard& loan_board();
-ByteRange room_for_file_shadows();
+ByteRange room_for_file_proxies();
 // In a forked child.
 void unmap_loan_board();
 

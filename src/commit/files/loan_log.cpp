@@ -1,10 +1,10 @@
 #include "commit/files/loan_log.h"
 
-#include "commit/private/diff.h"
 #include "commit/disk_space.h"
 #include "commit/files/loan_board.h"
 #include "commit/files/loans.h"
 #include "commit/files/unlocked_files.h"
+#include "commit/private/diff.h"
 #include "commit/working_copy.h"
 #include "store/checksum.h"
 
@@ -17,21 +17,22 @@ void check_copying(long result) {
   if (os::failed(result)) os::fatal("cannot copy a mapped file: ", os::Errno{result});
 }
 
-// Calls visit(its offset in the vault, its pages) for each chunk that is not a hole.
+// Calls visit(its offset in the segment, its pages) for each chunk that is not a hole.
 template <class Visit>
-void for_each_chunk(VaultId vault, bool (*is_wanted)(VaultId, size_t), Visit visit) {
-  const os::ScopedArray<Page> pages(store::kFramePages);
-  const ByteRange all = ByteRange::sized(file_offset_of_vault(vault), store::kLargestVault);
-  for (ByteRange left = all; !(left = working_file->from_next_data(left)).empty(); left.begin += kFrameSize) {
-    left.begin = align_down(left.begin, kFrameSize);
-    if (!is_wanted(vault, left.begin - all.begin)) continue;
-    check_copying(working_file->read_padded(pages.begin(), kFrameSize, left.begin));
+void for_each_chunk(SegmentId segment, bool (*is_wanted)(SegmentId, size_t), Visit visit) {
+  const os::ScopedArray<Page> pages(store::kExtentPages);
+  const ByteRange all = ByteRange::sized(file_offset_of_segment(segment), store::kLargestSegment);
+  for (ByteRange left = all; !(left = working_file->from_next_data(left)).empty();
+       left.begin += kExtentSize) {
+    left.begin = align_down(left.begin, kExtentSize);
+    if (!is_wanted(segment, left.begin - all.begin)) continue;
+    check_copying(working_file->read_padded(pages.begin(), kExtentSize, left.begin));
     visit(left.begin - all.begin, std::span<const Page>(pages.begin(), pages.size()));
   }
 }
 
-bool has_frame(VaultId vault, size_t offset) { return find_frame(vault, offset) != 0; }
-bool lacks_frame(VaultId vault, size_t offset) { return !has_frame(vault, offset); }
+bool has_extent(SegmentId segment, size_t offset) { return find_extent(segment, offset) != 0; }
+bool lacks_extent(SegmentId segment, size_t offset) { return !has_extent(segment, offset); }
 
 // Needs the log's lock.
 void append(store::RecordKind kind, std::span<const store::RegionId> regions,
@@ -53,12 +54,12 @@ class Region {
  public:
   Region() { changes_.reserve(kLoanRecordSize + store::kMaxChangeSize); }
 
-  void add_frame(FrameIndex frame) {
-    const PageIndex first = store::first_page_of(frame);
-    const size_t logged = file_offset_of_logged(frame_table[frame].vault) + frame_table[frame].offset();
-    check_copying(working_file->read_padded(now_.begin(), kFrameSize, file_offset_of(first)));
-    check_copying(working_file->read_padded(then_.begin(), kFrameSize, logged));
-    for (PageIndex page = 0; page < store::kFramePages; ++page) {
+  void add_extent(ExtentIndex extent) {
+    const PageIndex first = store::first_page_of(extent);
+    const size_t logged = file_offset_of_logged(extent_table[extent].segment) + extent_table[extent].offset();
+    check_copying(working_file->read_padded(now_.begin(), kExtentSize, file_offset_of(first)));
+    check_copying(working_file->read_padded(then_.begin(), kExtentSize, logged));
+    for (PageIndex page = 0; page < store::kExtentPages; ++page) {
       store::ByteMasks masks;
       const uint64_t lines = diff_(now_[page], then_[page], masks);
       if (lines == 0) continue;
@@ -81,43 +82,43 @@ class Region {
 
  private:
   Differ diff_ = differ_for(options.settings->simd.value_or(os::widest_simd()));
-  os::ScopedArray<Page> now_{store::kFramePages};
-  os::ScopedArray<Page> then_{store::kFramePages};
+  os::ScopedArray<Page> now_{store::kExtentPages};
+  os::ScopedArray<Page> then_{store::kExtentPages};
   os::ScopedArray<std::byte> changes_;
 };
 
 }  // namespace
 
 // Reading a hole through a mapping fills it with zeros.
-void take_frames_for_data(VaultId vault, WordLogger log) {
-  for_each_chunk(vault, lacks_frame, [&](size_t offset, std::span<const Page> pages) {
-    if (!os::is_zero(pages.data(), kFrameSize)) take_frame(vault, offset, log);
+void take_extents_for_data(SegmentId segment, WordLogger log) {
+  for_each_chunk(segment, lacks_extent, [&](size_t offset, std::span<const Page> pages) {
+    if (!os::is_zero(pages.data(), kExtentSize)) take_extent(segment, offset, log);
   });
 }
 
-void remember_logged(VaultId vault) {
-  for_each_chunk(vault, has_frame, [&](size_t offset, std::span<const Page> pages) {
+void remember_logged(SegmentId segment) {
+  for_each_chunk(segment, has_extent, [&](size_t offset, std::span<const Page> pages) {
     for (const Page& page : pages) {
       if (!os::is_zero(&page, kPageSize))
-        check_copying(working_file->write_at(&page, kPageSize, file_offset_of_logged(vault) + offset));
+        check_copying(working_file->write_at(&page, kPageSize, file_offset_of_logged(segment) + offset));
       offset += kPageSize;
     }
   });
 }
 
-void forget_logged(VaultId vault) {
+void forget_logged(SegmentId segment) {
   const os::Locked merging_nothing(redo_log());
-  working_file->zero(ByteRange::sized(file_offset_of_logged(vault), store::kLargestVault));
+  working_file->zero(ByteRange::sized(file_offset_of_logged(segment), store::kLargestSegment));
 }
 
-void log_unlogged(std::span<const VaultId> vaults) {
-  if (vaults.empty()) return;
-  for (const VaultId vault : vaults) take_frames_for_data(vault, log_word_anywhere);
+void log_unlogged(std::span<const SegmentId> segments) {
+  if (segments.empty()) return;
+  for (const SegmentId segment : segments) take_extents_for_data(segment, log_word_anywhere);
   const os::Locked locked(redo_log());
   Region region;
-  for (const VaultId vault : vaults) {
-    for_each_frame(vault, {0, store::kLargestVault},
-                   [&](FrameIndex frame, ByteRange /*part*/) { region.add_frame(frame); });
+  for (const SegmentId segment : segments) {
+    for_each_extent(segment, {0, store::kLargestSegment},
+                    [&](ExtentIndex extent, ByteRange /*part*/) { region.add_extent(extent); });
   }
   region.flush();
 }
@@ -128,9 +129,9 @@ void merge_into_loan(const store::Change& change) {
     const std::atomic_ref word(working[index]);
     word.fetch_xor((word.load() ^ value) & mask);
   });
-  const Frame& frame = frame_holding(change.page);
+  const Extent& extent = extent_holding(change.page);
   const size_t offset =
-      file_offset_of_logged(frame.vault) + frame.offset() + change.page % store::kFramePages * kPageSize;
+      file_offset_of_logged(extent.segment) + extent.offset() + change.page % store::kExtentPages * kPageSize;
   alignas(store::kLineSize) Page logged;
   check_copying(working_file->read_padded(&logged, kPageSize, offset));
   store::apply_write(change, logged);

@@ -2,11 +2,11 @@
 
 #include "commit/files/file_keeping.h"
 #include "commit/files/file_segments.h"
-#include "commit/segments/extents.h"
 #include "commit/files/loans.h"
-#include "commit/segments/segment_mappings.h"
 #include "commit/private/publisher.h"
 #include "commit/regions/regions.h"
+#include "commit/segments/extents.h"
+#include "commit/segments/segment_mappings.h"
 #include "os/time_budget.h"
 #include "store/checksum.h"
 
@@ -31,7 +31,7 @@ struct Openings {
 NV_PER_THREAD Openings openings;
 
 bool is_in_file(PageIndex page) {
-  return store::is_in_frame(page) && store::is_file_vault(frame_holding(page).vault);
+  return store::is_in_extent(page) && store::is_file_segment(extent_holding(page).segment);
 }
 
 bool is_outside_regions() {
@@ -59,10 +59,10 @@ void depend_on_next_sync() {
 }
 
 void close_files() {
-  for (Mount& mount : all_mounts()) {
-    if (!store::is_file_vault(mount.vault)) continue;
-    if (std::exchange(mount.was_written, false)) close_vault(mount.vault, true);
-    rest_mount(mount);
+  for (SegmentMapping& mapping : all_mappings()) {
+    if (!store::is_file_segment(mapping.segment)) continue;
+    if (std::exchange(mapping.was_written, false)) close_segment(mapping.segment, true);
+    rest_mapping(mapping);
   }
   openings.unwatched = openings.is_held = false;
   openings.unlocked_after = 0;
@@ -74,7 +74,7 @@ bool can_afford_closing() { return openings.closing.allows(os::rough_now(), kClo
 
 // The runtime's own writes are to what it knows of a file, or announced by note_file_change().
 void note_opening(Address address) {
-  if (file_keeper == nullptr || policy == Policy::kNone || file_vault_at(address) == nullptr) return;
+  if (file_keeper == nullptr || policy == Policy::kNone || file_segment_at(address) == nullptr) return;
   if (self.busy == 0 && is_outside_regions()) return note_unlocked_write();
   if (policy == Policy::kShared && in_region() && !can_afford_closing()) return;
   openings.unwatched = true;
@@ -124,7 +124,7 @@ void note_declared_write(PageIndex page) {
 
 void hold_unlocked_write(PageIndex page) {
   if (openings.unlocked_after == 0 || !is_in_file(page) || std::exchange(openings.is_held, true)) return;
-  const Turn turn;
+  const LogGuard guard;
   open_until_next_sync();
   depend_on_next_sync();
 }
@@ -137,11 +137,11 @@ void hold_borrowers_writes(os::Array<store::RegionId>& regions) {
 
 void depend_on_borrowers_writes() {
   if (!holds_borrowers_writes) return;
-  const Turn turn;
+  const LogGuard guard;
   if (holds_borrowers_writes) depend_on_next_sync();
 }
 
-bool has_unlocked_file_writes() { return is_unsynced || count_borrowers_stripes() != 0; }
+bool has_unlocked_file_writes() { return is_unsynced || count_borrowers_chunks() != 0; }
 
 void accept_unlocked_writes(store::Reach reach) {
   if (!is_unsynced) return;
@@ -162,7 +162,7 @@ void sync_unlocked_writes() {
   if (!is_unsynced && openings.unlocked_after == 0) return;
   process::in_runtime([] {
     if (!in_region()) close_files();
-    const Turn turn;
+    const LogGuard guard;
     accept_unlocked_writes(log_reach);
   });
 }

@@ -28,7 +28,8 @@ void depend_on_borrowers_writes();
 void review_unlocked_writes();
 // Whether such a write has been noticed since the last sync.
 bool has_unlocked_file_writes();
-// For one of the program's own syncs. With private pages it needs the log's lock, and the keeper may call it.
+// For one of the program's own syncs. With private pages it needs the log's lock, and the flusher may call
+// it.
 void accept_unlocked_writes(store::Reach reach);
 // With private pages, on the thread that syncs, after its release. Needs no scope.
 void sync_unlocked_writes();

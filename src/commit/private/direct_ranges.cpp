@@ -2,10 +2,10 @@
 
 #include <sys/mman.h>
 
-#include "commit/validator.h"
 #include "commit/private/open_pages.h"
 #include "commit/private/private_pages.h"
 #include "commit/shared/shared_pages.h"
+#include "commit/validator.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {

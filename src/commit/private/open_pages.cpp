@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "commit/segments/restrictions.h"
 #include "commit/segments/extents.h"
+#include "commit/segments/restrictions.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -27,9 +27,9 @@ void force_copy(Page& page) { asm volatile("lock orq $0, %0" : "+m"(page[0]) : :
 }  // namespace
 
 void OpenPages::cover(PageIndex end) {
-  const bool is_frame = store::is_in_frame(end - 1);
-  os::Array<uint32_t>& notes = is_frame ? frame_notes_ : notes_;
-  notes.resize(std::max<size_t>(notes.size(), is_frame ? end - store::kFirstFramePage : end));
+  const bool is_extent = store::is_in_extent(end - 1);
+  os::Array<uint32_t>& notes = is_extent ? extent_notes_ : notes_;
+  notes.resize(std::max<size_t>(notes.size(), is_extent ? end - store::kFirstExtentPage : end));
   bits_.resize(std::max<size_t>(bits_.size(), end / 64 + 1));
 }
 
@@ -130,8 +130,8 @@ void OpenPages::open_for_fault(PageIndex page) {
   const size_t size = std::clamp<PageIndex>(2 * (stream->end - stream->first), 1, kLongestRun) * kPageSize;
   const Address address = address_of_page(page);
   const Address begin = stream->end == page ? address : address + kPageSize - size;
-  const ByteRange bounds = store::is_in_frame(page) ? store::range_of_frame(store::frame_of(page))
-                                                    : used_part(store::area_of(address));
+  const ByteRange bounds = store::is_in_extent(page) ? store::range_of_extent(store::extent_of(page))
+                                                     : used_part(store::area_of(address));
   const ByteRange run = ByteRange::sized(begin, size) & bounds;
   *stream = {std::min(page, page_of(run.begin)), std::max(page + 1, page_of(run.end))};
   make_readable(run);
@@ -174,7 +174,7 @@ void OpenPages::close(std::span<OpenPage> closing) {
       ++end;
     const PageIndex low = closing[first].page;
     const PageIndex high = closing[end - 1].page + 1;
-    const bool stays = is_fragmented() && closing.size() != pages_.size() && !store::is_in_frame(low) &&
+    const bool stays = is_fragmented() && closing.size() != pages_.size() && !store::is_in_extent(low) &&
                        low != 0 && is_open(low - 1) && is_open(high);
     for (OpenPage open : closing.subspan(first, end - first)) {
       open.idleness = 0;
@@ -207,9 +207,9 @@ void OpenPages::close_idle() {
 
 void OpenPages::close_all() { close(all()); }
 
-void OpenPages::close_in(VaultId vault) {
+void OpenPages::close_in(SegmentId segment) {
   const auto stays = [&](const OpenPage& open) {
-    return !store::is_in_frame(open.page) || frame_holding(open.page).vault != vault;
+    return !store::is_in_extent(open.page) || extent_holding(open.page).segment != segment;
   };
   close({std::partition(pages_.begin(), pages_.end(), stays), pages_.end()});
 }

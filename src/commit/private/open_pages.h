@@ -49,7 +49,7 @@ class OpenPages {
   // These drop the thread's copies, so all changes must have been published.
   void close_idle();
   void close_all();
-  void close_in(store::VaultId vault);
+  void close_in(store::SegmentId segment);
   // With no page open: leaves none of their bytes behind.
   void release_twins();
 
@@ -72,7 +72,7 @@ class OpenPages {
 
   uint16_t stamp() const { return static_cast<uint16_t>(clock_ / kStampUnit) | 1; }
   uint32_t& note(PageIndex page) const {
-    return store::is_in_frame(page) ? frame_notes_[page - store::kFirstFramePage] : notes_[page];
+    return store::is_in_extent(page) ? extent_notes_[page - store::kFirstExtentPage] : notes_[page];
   }
   // The tables reach only as far as pages have been opened, since all of a private mapping may count as
   // memory.
@@ -87,7 +87,7 @@ class OpenPages {
   os::Array<uint64_t> bits_;
   // For each page: while it is open, its twin or kExempt; and otherwise a stamp() of its closing, or 0.
   os::Array<uint32_t> notes_;
-  os::Array<uint32_t> frame_notes_;
+  os::Array<uint32_t> extent_notes_;
   uint64_t clock_ = 0;
   ptrdiff_t runs_ = 0;
   std::array<Stream, 8> streams_{};

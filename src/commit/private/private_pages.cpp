@@ -1,21 +1,21 @@
 #include "commit/private/private_pages.h"
 
+#include "commit/channels/epoll_sets.h"
+#include "commit/disk_space.h"
+#include "commit/files/file_keeping.h"
+#include "commit/files/loans.h"
+#include "commit/files/unlocked_files.h"
+#include "commit/flusher.h"
 #include "commit/private/diff.h"
 #include "commit/private/direct_ranges.h"
-#include "commit/disk_space.h"
-#include "commit/channels/epoll_sets.h"
-#include "commit/segments/restrictions.h"
-#include "commit/files/file_keeping.h"
-#include "commit/segments/extents.h"
-#include "commit/flusher.h"
-#include "commit/files/loans.h"
 #include "commit/private/publisher.h"
 #include "commit/private/region_starts.h"
-#include "commit/regions/regions.h"
 #include "commit/private/undo.h"
-#include "commit/files/unlocked_files.h"
-#include "commit/segments/segment_access.h"
+#include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
+#include "commit/segments/extents.h"
+#include "commit/segments/restrictions.h"
+#include "commit/segments/segment_access.h"
 #include "commit/working_copy.h"
 #include "store/checksum.h"
 
@@ -56,11 +56,11 @@ void prefetch(const OpenPage& open) {
 }
 
 Territory territory_of_page(PageIndex page) {
-  return store::is_in_frame(page) ? territory_of(*find_mount(frame_holding(page).vault)) : Territory{};
+  return store::is_in_extent(page) ? territory_of(*find_mapping(extent_holding(page).segment)) : Territory{};
 }
 
 // Returns whether some page is due to close.
-bool collect_changes(Inspector* checks = inspector) {
+bool collect_changes(Validator* checks = validator) {
   is_comparing = true;
   const std::span<OpenPage> pages = open_pages.all();
   const bool few = pages.size() <= kFewPages;
@@ -141,12 +141,12 @@ long sync_log() {
 bool depends_on_open_region() {
   if (!dependence.may_carry(own_key())) return false;
   const process::RuntimeScope scope;
-  const Turn turn;
+  const LogGuard guard;
   return dependence.carries(own_key());
 }
 
 bool depends_on_region_of(process::ThreadIndex thread) {
-  const Turn turn;
+  const LogGuard guard;
   return dependence.carries(own_key(), thread);
 }
 
@@ -192,24 +192,24 @@ void spill() {
 void publish_undoing() {
   collect_changes(nullptr);
   publisher.flush(kNoKey, Then::kStaysOpen);
-  if (inspector != nullptr) inspector->forget();
+  if (validator != nullptr) validator->forget();
   update_interest();
   cover_tracks();
 }
 
 void drop_changes(ByteRange range) {
-  if (policy != Policy::kPrivate || inspector == nullptr || open_pages.all().empty()) return;
-  if (!is_in_vault_zone(range.begin)) return open_pages.revert(range);
+  if (policy != Policy::kPrivate || validator == nullptr || open_pages.all().empty()) return;
+  if (!is_in_segment_zone(range.begin)) return open_pages.revert(range);
   const Reached reached = reach_block(range);
-  for_each_frame(reached.mount->vault, reached.offsets(),
-                 [](FrameIndex frame, ByteRange part) { open_pages.revert(in_area(frame, part)); });
+  for_each_extent(reached.mapping->segment, reached.offsets(),
+                  [](ExtentIndex extent, ByteRange part) { open_pages.revert(in_area(extent, part)); });
 }
 
-void close_vault(VaultId vault, bool may_end) {
+void close_segment(SegmentId segment, bool may_end) {
   const Timed timed;
   collect_changes();
   publisher.flush(kNoKey, may_end && !in_region() ? Then::kEndsIfSeen : Then::kStaysOpen);
-  open_pages.close_in(vault);
+  open_pages.close_in(segment);
   update_interest();
   cover_tracks();
 }
@@ -255,7 +255,7 @@ void publish_early(Key key) {
 
 bool carries_dependence(Key key) {
   if (policy != Policy::kPrivate || !dependence.may_carry(key)) return false;
-  const Turn turn;
+  const LogGuard guard;
   return dependence.carries(key);
 }
 
@@ -265,12 +265,12 @@ void pass_dependence(Key key) {
 
 void forget_dependence(Key key) {
   if (!dependence.may_carry(key)) return;
-  const Turn turn;
+  const LogGuard guard;
   dependence.forget(key);
 }
 
 void stop_hastening() {
-  const Turn turn;
+  const LogGuard guard;
   dependence.stop_hastening();
 }
 
@@ -295,7 +295,7 @@ bool private_fault(Address address, Access access) {
 bool open_for_write(PageIndex page) {
   if (open_pages.is_open(page)) return false;
   if (open_pages.is_fragmented()) {
-    if (!store::is_in_frame(page) && open_pages.open_without_splitting(page)) return true;
+    if (!store::is_in_extent(page) && open_pages.open_without_splitting(page)) return true;
     spill();
   }
   open_pages.open_for_fault(page);
@@ -333,7 +333,7 @@ void discard_private(ByteRange range) {
                              range.size() / kPageSize};
   const ByteRange offsets = ByteRange::sized(file_offset_of(change.page), range.size());
   unreserve_image(change.page, change.lines);
-  const Turn turn;
+  const LogGuard guard;
   append_alone(change);
   for_each_working_data(offsets, [&](ByteRange data) {
     working_file->zero(data);
@@ -347,7 +347,7 @@ void log_word(Address address, uint64_t word) {
   alignas(store::Change) std::byte buffer[store::kMaxChangeSize];
   const store::Change& change = encode_word(buffer, page_of(address), address % kPageSize, word);
   reserve_image(change.page);
-  const Turn turn;
+  const LogGuard guard;
   append_alone(change);
 }
 
@@ -356,7 +356,7 @@ long try_to_sync_private(Duration patience, bool hastens) {
   const auto is_decided = [] { return redo_log().error() != 0 || !depends_on_open_region(); };
   if (hastens && !is_decided()) {
     process::in_runtime([] {
-      const Turn turn;
+      const LogGuard guard;
       dependence.hasten(own_key());
     });
   }
@@ -385,7 +385,7 @@ long sync_private() {
   if (result != -EBUSY) return result;
   std::optional<Dependence::Slot> oldest;
   process::in_runtime([&] {
-    const Turn turn;
+    const LogGuard guard;
     oldest = dependence.find_oldest(own_key());
   });
   report_giving_up(oldest < Dependence::kNextSync ? oldest : std::nullopt);
@@ -434,7 +434,7 @@ void reset_private_thread() {
 }
 
 void resume_private_thread() {
-  if (inspector != nullptr) inspector->forget();
+  if (validator != nullptr) validator->forget();
   if (dependence.may_carry(own_key())) publisher.note_dependence();
   if (has_view) refresh();
   update_interest();

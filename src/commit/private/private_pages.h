@@ -2,8 +2,8 @@
 #pragma once
 
 #include "commit/state.h"
-#include "store/log/change.h"
 #include "store/extents.h"
+#include "store/log/change.h"
 
 namespace nv::commit {
 
@@ -33,9 +33,9 @@ bool finish_release();
 void spill();
 // Publishes all changes without ending anything or inspecting them.
 void publish_undoing();
-// As spill(), for the pages of one vault. With `may_end`, the thread is between two steps of its own
+// As spill(), for the pages of one segment. With `may_end`, the thread is between two steps of its own
 // choosing.
-void close_vault(store::VaultId vault, bool may_end);
+void close_segment(store::SegmentId segment, bool may_end);
 
 bool private_fault(Address address, Access access);
 // For a page that is readable. Returns false if it was open.

@@ -3,13 +3,13 @@
 #include "commit/disk_space.h"
 #include "commit/files/file_keeping.h"
 #include "commit/files/loans.h"
-#include "commit/private/region_starts.h"
-#include "commit/regions/regions.h"
-#include "commit/private/undo.h"
 #include "commit/files/unlocked_files.h"
+#include "commit/private/region_starts.h"
+#include "commit/private/undo.h"
+#include "commit/regions/regions.h"
 #include "commit/working_copy.h"
-#include "store/log/change.h"
 #include "store/checksum.h"
+#include "store/log/change.h"
 
 namespace nv::commit {
 
@@ -52,14 +52,14 @@ void copy_lines(Page& to, const Page& from, uint64_t lines) {
 }  // namespace
 
 // These words are read at every lock, so they are written only when they change.
-Turn::~Turn() {
+LogGuard::~LogGuard() {
   const uint32_t any_open = dependence.open_regions() != 0 ? 1 : 0;
   if (process::acquires_wanted.load(std::memory_order_relaxed) != any_open) {
     process::acquires_wanted.store(any_open, std::memory_order_release);
   }
   set_holding_back(Hold::kForCommit, dependence.hastened_regions() != 0);
   redo_log().unlock();
-  raise_shield();
+  close_protection_key();
 }
 
 void Publisher::add(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks,
@@ -125,9 +125,9 @@ void Publisher::write_through(Address address, std::span<const std::byte> bytes)
   if (undo_log.is_recording()) undo_log.add(index, working_page(index), lines, masks);
   add(index, page, lines, masks, nullptr);
   const os::Locked locked(redo_log());
-  lower_shield();
+  open_protection_key();
   std::memcpy(reinterpret_cast<std::byte*>(&working_page(index)) + range.begin, staged, bytes.size());
-  raise_shield();
+  close_protection_key();
   version_of(index).store(version_of(index).load(std::memory_order_relaxed) + 1, std::memory_order_release);
 }
 
@@ -170,7 +170,7 @@ void Publisher::append(process::ThreadIndex thread, bool ends, store::Payload pa
 // that.
 void Publisher::depend_on(Key key) {
   const Key own = key_of_thread(self.index);
-  const Turn turn;
+  const LogGuard guard;
   while (const std::optional<Dependence::Slot> loose = dependence.find_loose(key)) {
     if (*loose == self.index) break;
     append(*loose, true, {{}, store::checksum({})});
@@ -199,7 +199,7 @@ void Publisher::flush(Key key, Then then) {
   const uint64_t checksum = store::checksum(changes);
   if (!changes.empty() || ends) emulate_latency(sizeof(store::Record) + changes.size());
   {
-    const Turn turn;
+    const LogGuard guard;
     const bool was_open = dependence.is_open(self.index);
     if (!changes.empty() && then != Then::kEnds && !was_open)
       dependence.open(self.index, own, redo_log().tail());

@@ -4,10 +4,10 @@
 // merged with it, so the working copy always equals the log's replay.
 #pragma once
 
-#include "commit/regions/dependence.h"
+#include "commit/key_protection.h"
 #include "commit/private/open_pages.h"
 #include "commit/private/private_pages.h"
-#include "commit/key_protection.h"
+#include "commit/regions/dependence.h"
 #include "store/log/change.h"
 
 namespace nv::commit {
@@ -21,12 +21,12 @@ NV_EXTERN std::atomic<bool> merging;
 
 // Holds the log's lock, with the shield down, and at its end tells the other threads what `dependence` has
 // become.
-class Turn {
+class LogGuard {
  public:
-  Turn() { lower_shield(), redo_log().lock(); }
-  ~Turn();
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
+  LogGuard() { open_protection_key(), redo_log().lock(); }
+  ~LogGuard();
+  LogGuard(const LogGuard&) = delete;
+  LogGuard& operator=(const LogGuard&) = delete;
 };
 
 // Announces that a region has ended.

@@ -22,9 +22,9 @@ constexpr int kCostFactor = 4;
 constexpr Duration kCostOfReopening = 20us;
 constexpr int kSiteBits = 8;
 
-// Reading the clock would cost as much as a lock, so a thread that has run out waits for the keeper's next
+// Reading the clock would cost as much as a lock, so a thread that has run out waits for the flusher's next
 // tick.
-constinit std::atomic<uint32_t> keepers_ticks{1};
+constinit std::atomic<uint32_t> flushers_ticks{1};
 
 struct Looking {
   os::TimeBudget budget;
@@ -50,7 +50,7 @@ bool is_new_site(const void* caller) {
 bool can_afford_look(const void* caller) {
   const bool follows_join = std::exchange(looking.has_joined, false);
   const bool may_be_last = is_new_site(caller) || follows_join;
-  const uint32_t tick = keepers_ticks.load(std::memory_order_relaxed);
+  const uint32_t tick = flushers_ticks.load(std::memory_order_relaxed);
   if (!may_be_last && looking.ran_out_at == tick) return false;
   if (looking.budget.allows(os::rough_now(), may_be_last ? 2 * kLookingAdvance : kLookingAdvance))
     return true;
@@ -110,7 +110,7 @@ void note_region_start(const void* caller) {
 void note_join() { looking.has_joined = true; }
 
 void renew_looks() {
-  if (options.has_names) ++keepers_ticks;
+  if (options.has_names) ++flushers_ticks;
 }
 
 void weigh_published(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks) {

@@ -15,7 +15,7 @@ namespace nv::commit {
 
 // The thread has taken its first lock, and has not written under it yet. Needs no scope.
 void note_region_start(const void* caller);
-// On the keeper, as time passes.
+// On the flusher, as time passes.
 void renew_looks();
 
 // With private pages: while this is set, the publisher reports each change that it takes.

@@ -1,12 +1,12 @@
 #include "commit/private/remains.h"
 
-#include "commit/segments/restrictions.h"
-#include "commit/segments/extents.h"
-#include "commit/validator.h"
 #include "commit/private/open_pages.h"
 #include "commit/private/private_pages.h"
 #include "commit/regions/regions.h"
+#include "commit/segments/extents.h"
+#include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
+#include "commit/validator.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -23,12 +23,12 @@ void clear_bytes(ByteRange range) {
 }  // namespace
 
 bool zero_changes(ByteRange range) {
-  if (policy != Policy::kPrivate || inspector == nullptr || open_pages.all().empty()) return false;
-  if (!is_in_vault_zone(range.begin)) return open_pages.zero_changes(range);
+  if (policy != Policy::kPrivate || validator == nullptr || open_pages.all().empty()) return false;
+  if (!is_in_segment_zone(range.begin)) return open_pages.zero_changes(range);
   const Reached reached = reach_block(range);
   bool differs = false;
-  for_each_frame(reached.mount->vault, reached.offsets(), [&](FrameIndex frame, ByteRange part) {
-    differs |= open_pages.zero_changes(in_area(frame, part));
+  for_each_extent(reached.mapping->segment, reached.offsets(), [&](ExtentIndex extent, ByteRange part) {
+    differs |= open_pages.zero_changes(in_area(extent, part));
   });
   return differs;
 }

@@ -1,7 +1,7 @@
 #include "commit/private/undo.h"
 
-#include "commit/segments/segment_mappings.h"
 #include "commit/private/publisher.h"
+#include "commit/segments/segment_mappings.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -14,12 +14,12 @@ namespace {
 constexpr size_t kLargest = 256 * kMiB;
 
 uint32_t own_sights() {
-  const Turn turn;
+  const LogGuard guard;
   return dependence.sights(self.index);
 }
 
-// It goes round the view unless the page is open. Its vault may be hidden by now, and a fault could publish
-// half of the undoing to the inspector.
+// It goes round the view unless the page is open. Its segment may be hidden by now, and a fault could publish
+// half of the undoing to the validator.
 void undo(const store::Change& change) {
   if (open_pages.is_open(change.page)) return store::apply_write(change, view_page(change.page));
   Page values{};
@@ -33,9 +33,9 @@ void undo(const store::Change& change) {
 
 void UndoLog::add(PageIndex index, const Page& twin, uint64_t lines, const store::ByteMasks& masks) {
   if (changes_.size() >= kLargest) return give_up();
-  if (const VaultId id = store::is_in_frame(index) ? frame_holding(index).vault.load() : 0;
-      id != 0 && (vaults_.size() == savepoints_.back().vaults || vaults_.back().id != id))
-    vaults_.push_back({id, vault_table[id].generation});
+  if (const SegmentId id = store::is_in_extent(index) ? extent_holding(index).segment.load() : 0;
+      id != 0 && (segments_.size() == savepoints_.back().segments || segments_.back().id != id))
+    segments_.push_back({id, segment_table[id].generation});
   changes_.reserve(changes_.size() + store::kMaxChangeSize);
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, twin, lines, masks).size);
 }
@@ -50,14 +50,14 @@ void UndoLog::push() {
   if ((self.interest & process::kReleases) != 0 && policy == Policy::kPrivate)
     release(kNoKey, Then::kStaysOpen);
   recording_ |= savepoints_.empty();
-  savepoints_.push_back({changes_.size(), dependence.sights(self.index), vaults_.size()});
+  savepoints_.push_back({changes_.size(), dependence.sights(self.index), segments_.size()});
 }
 
 void UndoLog::pop() { savepoints_.size() > 1 ? void(savepoints_.pop_back()) : clear(); }
 
 void UndoLog::clear() {
   savepoints_.clear();
-  vaults_.clear();
+  segments_.clear();
   changes_.capacity_in_bytes() > kMiB ? changes_.release() : changes_.clear();
   exposed_ = inherited_ = 0;
   recording_ = false;
@@ -79,10 +79,10 @@ const char* UndoLog::roll_back() {
   os::ScopedArray<const store::Change*> published;
   store::for_each_change({changes_.begin() + savepoint.size, changes_.end()},
                          [&](const store::Change& change) { published.push_back(&change); });
-  const auto is_gone = [](TouchedVault vault) {
-    return vault_table[vault.id].generation != vault.generation;
+  const auto is_gone = [](TouchedSegment segment) {
+    return segment_table[segment.id].generation != segment.generation;
   };
-  if (std::any_of(vaults_.begin() + savepoint.vaults, vaults_.end(), is_gone))
+  if (std::any_of(segments_.begin() + savepoint.segments, segments_.end(), is_gone))
     return "a space or pool that it wrote has been destroyed";
   recording_ = false;
   const Unlocked unlocked;
@@ -92,7 +92,7 @@ const char* UndoLog::roll_back() {
   // A thread that acquired meanwhile may have seen half of the undoing.
   if (was_seen(savepoint)) return kSeen;
   changes_.resize(savepoint.size);
-  vaults_.resize(savepoint.vaults);
+  segments_.resize(savepoint.segments);
   exposed_ = std::min(exposed_, savepoint.size);
   return nullptr;
 }

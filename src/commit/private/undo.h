@@ -4,8 +4,8 @@
 #pragma once
 
 #include "commit/state.h"
-#include "store/log/change.h"
 #include "store/extents.h"
+#include "store/log/change.h"
 
 namespace nv::commit {
 
@@ -28,10 +28,10 @@ class UndoLog {
   struct Savepoint {
     size_t size;
     uint32_t sights;
-    size_t vaults;
+    size_t segments;
   };
-  struct TouchedVault {
-    store::VaultId id;
+  struct TouchedSegment {
+    store::SegmentId id;
     uint32_t generation;
   };
 
@@ -39,7 +39,7 @@ class UndoLog {
 
   os::Array<Savepoint> savepoints_;
   os::Array<std::byte> changes_;
-  os::Array<TouchedVault> vaults_;
+  os::Array<TouchedSegment> segments_;
   size_t exposed_ = 0;
   size_t inherited_ = 0;
   bool recording_ = false;

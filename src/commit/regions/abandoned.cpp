@@ -1,12 +1,12 @@
 #include "commit/regions/abandoned.h"
 
-#include "commit/regions/ignored_locks.h"
 #include "commit/private/publisher.h"
 #include "commit/private/region_starts.h"
+#include "commit/regions/ignored_locks.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
-#include "commit/working_copy.h"
 #include "commit/shared/writers.h"
+#include "commit/working_copy.h"
 #include "process/life/robust_list.h"
 #include "store/checksum.h"
 
@@ -38,7 +38,7 @@ void await_repair_of(Address mutex) {
 void keep_region_open() {
   release(kNoKey, Then::kStaysOpen);
   {
-    const Turn turn;
+    const LogGuard guard;
     if (!dependence.is_open(Dependence::kAbandoned))
       dependence.open(Dependence::kAbandoned, kAbandonedKey, redo_log().tail());
     dependence.pass(kAbandonedKey, key_of_thread(self.index));
@@ -60,7 +60,7 @@ void end_abandoned_region() {
 void join_abandoned_region(bool is_last) {
   const Key own = key_of_thread(self.index);
   {
-    const Turn turn;
+    const LogGuard guard;
     publisher.open_region();
     dependence.pass(kAbandonedKey, own);
     dependence.pass(own, kAbandonedKey);

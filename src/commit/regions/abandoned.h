@@ -9,8 +9,8 @@
 #include <atomic>
 
 #include "os/clock.h"
+#include "os/state.h"
 #include "os/text.h"
-#include "process/per_thread.h"
 
 namespace nv::commit {
 

@@ -1,13 +1,13 @@
 #include "commit/regions/acknowledge.h"
 
-#include "commit/regions/abandoned.h"
-#include "commit/shared/group_commit.h"
-#include "commit/succession/heir.h"
 #include "commit/flusher.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
+#include "commit/regions/abandoned.h"
 #include "commit/regions/watch.h"
+#include "commit/shared/group_commit.h"
 #include "commit/shared/writers.h"
+#include "commit/succession/heir.h"
 #include "process/life/death.h"
 #include "process/standstill.h"
 

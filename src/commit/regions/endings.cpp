@@ -1,20 +1,20 @@
 #include "commit/regions/endings.h"
 
-#include "commit/regions/abandoned.h"
-#include "commit/regions/acknowledge.h"
 #include "commit/files/file_keeping.h"
-#include "commit/shared/group_commit.h"
-#include "commit/succession/heir.h"
 #include "commit/flusher.h"
-#include "commit/regions/last_commit.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/region_starts.h"
-#include "commit/regions/regions.h"
-#include "commit/succession/takeover.h"
 #include "commit/private/undo.h"
-#include "commit/segments/segment_life.h"
+#include "commit/regions/abandoned.h"
+#include "commit/regions/acknowledge.h"
+#include "commit/regions/last_commit.h"
+#include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
+#include "commit/segments/segment_life.h"
+#include "commit/shared/group_commit.h"
 #include "commit/shared/writers.h"
+#include "commit/succession/heir.h"
+#include "commit/succession/takeover.h"
 #include "process/life/unwinding.h"
 
 namespace nv::commit {
@@ -104,7 +104,7 @@ void end_thread() {
   const bool is_abandoned = has_written && abandon_update();
   if (has_written && !is_abandoned) refuse_cancelled_region();
   const Promise promise = is_abandoned ? Promise::kNone : promise_of_exit();
-  leave_vaults();
+  leave_segments();
   wind_up();
   acknowledge(promise);
   bequeath_writes();

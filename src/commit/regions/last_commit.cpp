@@ -1,13 +1,13 @@
 #include "commit/regions/last_commit.h"
 
-#include "commit/regions/abandoned.h"
-#include "commit/shared/group_commit.h"
+#include "commit/files/unlocked_files.h"
 #include "commit/flusher.h"
 #include "commit/private/publisher.h"
 #include "commit/private/region_starts.h"
+#include "commit/regions/abandoned.h"
 #include "commit/regions/regions.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/regions/watch.h"
+#include "commit/shared/group_commit.h"
 #include "commit/shared/writers.h"
 #include "process/standstill.h"
 

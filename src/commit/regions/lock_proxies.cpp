@@ -2,15 +2,15 @@
 
 #include "commit/files/file_proxies.h"
 #include "commit/files/file_segments.h"
-#include "commit/succession/heir.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/segment_access.h"
+#include "commit/succession/heir.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
 
-constinit ByteRange shadowed;
+constinit ByteRange proxied;
 
 namespace {
 
@@ -20,35 +20,35 @@ constexpr size_t kGranule = 4;
 constexpr int kOnceDone = 2;
 constexpr int kOnceMark = 4;
 
-struct Shadow {
+struct LockProxy {
   alignas(8) std::byte state[56];
-  Address object;  // Its address in its area, or the next free shadow.
+  Address object;  // Its address in its area, or the next free proxy.
   uint32_t size;   // 0 while it is free.
   int type;
 };
 
 constinit os::Lock pool_lock;
 // Number 0 is not used.
-constinit std::span<Shadow> pool;
+constinit std::span<LockProxy> pool;
 constinit std::atomic<uint32_t> pool_used{0};
-constinit uint32_t free_shadows = 0;
+constinit uint32_t free_proxies = 0;
 constinit uint32_t indexed_pages = 0;
 
-// For each page that has had shadows, one more than the number of its page in the index.
+// For each page that has had proxies, one more than the number of its page in the index.
 std::atomic<uint32_t>& index_page_of(Address object) {
-  return at<std::atomic<uint32_t>>(mapped_parts + kShadowDirectoryOffset)[store::page_of(object)];
+  return at<std::atomic<uint32_t>>(mapped_parts + kProxyDirectoryOffset)[store::page_of(object)];
 }
 
-bool has_shadows(Address object) { return index_page_of(object).load(std::memory_order_acquire) != 0; }
+bool has_proxies(Address object) { return index_page_of(object).load(std::memory_order_acquire) != 0; }
 
 std::atomic<uint32_t>& number_of(Address object) {
   const size_t page = index_page_of(object).load(std::memory_order_relaxed) - 1;
-  return at<std::atomic<uint32_t>>(mapped_parts + kShadowIndexOffset +
+  return at<std::atomic<uint32_t>>(mapped_parts + kProxyIndexOffset +
                                    page * kPageSize)[object % kPageSize / kGranule];
 }
 
-Shadow* current_shadow(Address object, uint32_t size, int type) {
-  const uint32_t number = has_shadows(object) ? number_of(object).load(std::memory_order_acquire) : 0;
+LockProxy* current_proxy(Address object, uint32_t size, int type) {
+  const uint32_t number = has_proxies(object) ? number_of(object).load(std::memory_order_acquire) : 0;
   return number != 0 && pool[number].size == size && pool[number].type == type ? &pool[number] : nullptr;
 }
 
@@ -56,21 +56,21 @@ void drop(Address object) {
   const uint32_t number = number_of(object).exchange(0);
   if (number == 0) return;
   pool[number].size = 0;
-  pool[number].object = std::exchange(free_shadows, number);
+  pool[number].object = std::exchange(free_proxies, number);
 }
 
-Shadow* make_shadow(Address object, const void* bytes, uint32_t size, int type) {
-  Shadow fresh{{}, object, size, type};
+LockProxy* make_proxy(Address object, const void* bytes, uint32_t size, int type) {
+  LockProxy fresh{{}, object, size, type};
   std::memcpy(fresh.state, bytes, size);
   const os::Locked locked(pool_lock);
-  if (Shadow* made = current_shadow(object, size, type)) return made;
-  if (!has_shadows(object)) index_page_of(object) = ++indexed_pages;
-  if ((free_shadows == 0 && pool_used + 1 == pool.size()) || indexed_pages > space.size() / kPageSize) {
+  if (LockProxy* made = current_proxy(object, size, type)) return made;
+  if (!has_proxies(object)) index_page_of(object) = ++indexed_pages;
+  if ((free_proxies == 0 && pool_used + 1 == pool.size()) || indexed_pages > space.size() / kPageSize) {
     os::fatal("more than ", pool_used.load(), " locks in persistent memory are in use");
   }
   drop(object);
   const uint32_t number =
-      free_shadows != 0 ? std::exchange(free_shadows, pool[free_shadows].object) : ++pool_used;
+      free_proxies != 0 ? std::exchange(free_proxies, pool[free_proxies].object) : ++pool_used;
   pool[number] = fresh;
   number_of(object).store(number, std::memory_order_release);
   return &pool[number];
@@ -78,33 +78,33 @@ Shadow* make_shadow(Address object, const void* bytes, uint32_t size, int type) 
 
 }  // namespace
 
-bool reserve_shadows(store::Error& error) {
+bool reserve_proxies(store::Error& error) {
   if (!pool.empty()) return true;
   const size_t count = std::min<size_t>(space.size() / 512, size_t{1} << 28);
-  const long memory = process::map_shared(0, count * sizeof(Shadow));
+  const long memory = process::map_shared(0, count * sizeof(LockProxy));
   if (os::failed(memory)) return error.set(memory, "cannot reserve memory for locks (see ulimit -v)");
-  pool = {at<Shadow>(memory), count};
+  pool = {at<LockProxy>(memory), count};
   return true;
 }
 
-void* find_shadow(const void* object, uint32_t size, int type) {
+void* find_proxy(const void* object, uint32_t size, int type) {
   const Address address = address_of(object);
-  const bool in_vault = !space.contains(address);
-  Shadow* shadow = has_view && !in_vault ? current_shadow(address, size, type) : nullptr;
-  if (shadow != nullptr) return shadow->state;
+  const bool in_segment = !space.contains(address);
+  LockProxy* proxy = has_view && !in_segment ? current_proxy(address, size, type) : nullptr;
+  if (proxy != nullptr) return proxy->state;
   wake_heir();
-  if (in_vault && file_vault_at(address) != nullptr) return find_file_shadow(object, size, type);
+  if (in_segment && file_segment_at(address) != nullptr) return find_file_proxy(object, size, type);
   process::in_runtime([&] {
     ensure_view();
-    const Address place = in_vault ? place_in_area(address) : address;
-    if (place != 0 && (shadow = current_shadow(place, size, type)) == nullptr)
-      shadow = make_shadow(place, object, size, type);
+    const Address place = in_segment ? place_in_area(address) : address;
+    if (place != 0 && (proxy = current_proxy(place, size, type)) == nullptr)
+      proxy = make_proxy(place, object, size, type);
   });
   // In a pool that is detached, the program must fault.
-  return shadow != nullptr ? shadow->state : const_cast<void*>(object);
+  return proxy != nullptr ? proxy->state : const_cast<void*>(object);
 }
 
-const void* identity_in_vault(const void* object) {
+const void* identity_in_segment(const void* object) {
   wake_heir();
   Key key = 0;
   process::in_runtime([&] { key = key_of_object(object); });
@@ -113,8 +113,8 @@ const void* identity_in_vault(const void* object) {
 
 void mark_once(int* once) { *once = kOnceMark; }
 
-void reset_once_if_unmarked(const int* once, int* shadow) {
-  const std::atomic_ref state(*shadow);
+void reset_once_if_unmarked(const int* once, int* proxy) {
+  const std::atomic_ref state(*proxy);
   if ((state.load() & kOnceDone) == 0 || *once != 0) return;
   process::in_runtime([&] {
     const os::Locked locked(pool_lock);
@@ -124,24 +124,24 @@ void reset_once_if_unmarked(const int* once, int* shadow) {
   });
 }
 
-void drop_shadows(ByteRange range) {
+void drop_proxies(ByteRange range) {
   if (range.size() > 1 && any_lock_ignored.load(std::memory_order_relaxed))
     stop_ignoring(ByteRange::sized(key_of_object(at(range.begin)), range.size()));
-  if (kFileZone.contains(range.begin) && file_vault_at(range.begin) != nullptr)
-    return drop_file_shadows(range);
-  // What an heir frees while it sleeps keeps its shadows, which are made again for any other object.
+  if (kFileZone.contains(range.begin) && file_segment_at(range.begin) != nullptr)
+    return drop_file_proxies(range);
+  // What an heir frees while it sleeps keeps its proxies, which are made again for any other object.
   if (pool_used.load(std::memory_order_relaxed) == 0 || heir == Heir::kAsleep) return;
   ensure_view();
-  if (!is_in_vault_zone(range.begin)) return drop_shadows_in_area(range & space);
-  const Reached reached = reach_vault(range, Access::kRead);
-  if (reached.mount == nullptr) return;
-  for_each_frame(reached.mount->vault, reached.offsets(),
-                 [](FrameIndex frame, ByteRange part) { drop_shadows_in_area(in_area(frame, part)); });
+  if (!is_in_segment_zone(range.begin)) return drop_proxies_in_area(range & space);
+  const Reached reached = reach_segment(range, Access::kRead);
+  if (reached.mapping == nullptr) return;
+  for_each_extent(reached.mapping->segment, reached.offsets(),
+                  [](ExtentIndex extent, ByteRange part) { drop_proxies_in_area(in_area(extent, part)); });
 }
 
-void drop_shadows_in_area(ByteRange range) {
+void drop_proxies_in_area(ByteRange range) {
   for (Address page = align_down(range.begin, kPageSize); page < range.end; page += kPageSize) {
-    if (!has_shadows(page)) continue;
+    if (!has_proxies(page)) continue;
     const ByteRange part = range & ByteRange::sized(page, kPageSize);
     for (Address object = part.begin; object < part.end; object += kGranule) {
       if (number_of(object).load(std::memory_order_relaxed) == 0) continue;
@@ -151,35 +151,35 @@ void drop_shadows_in_area(ByteRange range) {
   }
 }
 
-void fold_shadows() {
+void fold_proxies() {
   if (pool.empty()) return;
-  for (const Shadow& shadow : pool.subspan(1, pool_used)) {
-    if (shadow.size != 0 && space.contains(shadow.object))
-      std::memcpy(at(shadow.object), shadow.state, shadow.size);
+  for (const LockProxy& proxy : pool.subspan(1, pool_used)) {
+    if (proxy.size != 0 && space.contains(proxy.object))
+      std::memcpy(at(proxy.object), proxy.state, proxy.size);
   }
   os::sys(SYS_munmap, pool.data(), pool.size_bytes());
   pool = {};
-  shadowed = {};
-  pool_used = free_shadows = indexed_pages = 0;
+  proxied = {};
+  pool_used = free_proxies = indexed_pages = 0;
 }
 
-void index_shadows_again() {
+void index_proxies_again() {
   indexed_pages = 0;
   for (uint32_t number = 1; number <= pool_used; ++number) {
-    const Shadow& shadow = pool[number];
-    if (shadow.size == 0) continue;
-    if (!has_shadows(shadow.object)) index_page_of(shadow.object) = ++indexed_pages;
-    number_of(shadow.object) = number;
+    const LockProxy& proxy = pool[number];
+    if (proxy.size == 0) continue;
+    if (!has_proxies(proxy.object)) index_page_of(proxy.object) = ++indexed_pages;
+    number_of(proxy.object) = number;
   }
 }
 
-void fold_shadows_into(VaultId vault, std::byte* copy) {
+void fold_proxies_into(SegmentId segment, std::byte* copy) {
   if (pool.empty()) return;
-  for (const Shadow& shadow : pool.subspan(1, pool_used)) {
-    if (shadow.size == 0 || space.contains(shadow.object)) continue;
-    const Frame& frame = frame_holding(store::page_of(shadow.object));
-    if (frame.vault == vault)
-      std::memcpy(copy + frame.offset() + shadow.object % kFrameSize, shadow.state, shadow.size);
+  for (const LockProxy& proxy : pool.subspan(1, pool_used)) {
+    if (proxy.size == 0 || space.contains(proxy.object)) continue;
+    const Extent& extent = extent_holding(store::page_of(proxy.object));
+    if (extent.segment == segment)
+      std::memcpy(copy + extent.offset() + proxy.object % kExtentSize, proxy.state, proxy.size);
   }
 }
 

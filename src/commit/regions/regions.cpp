@@ -1,14 +1,14 @@
 #include "commit/regions/regions.h"
 
-#include "commit/regions/acknowledge.h"
 #include "commit/files/file_keeping.h"
-#include "commit/shared/group_commit.h"
-#include "commit/succession/heir.h"
-#include "commit/regions/ignored_locks.h"
+#include "commit/files/unlocked_files.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/region_starts.h"
-#include "commit/files/unlocked_files.h"
+#include "commit/regions/acknowledge.h"
+#include "commit/regions/ignored_locks.h"
+#include "commit/shared/group_commit.h"
 #include "commit/shared/writers.h"
+#include "commit/succession/heir.h"
 
 namespace nv::commit {
 namespace {

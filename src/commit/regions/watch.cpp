@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "commit/regions/abandoned.h"
 #include "commit/private/publisher.h"
+#include "commit/regions/abandoned.h"
 #include "commit/regions/regions.h"
 #include "commit/shared/shared_pages.h"
 #include "os/loading/symbols.h"
@@ -44,7 +44,7 @@ constinit Sighting sightings[process::kMaxThreads] = {};
 
 bool has_undurable_commits() {
   return redo_log().error() != 0 ||
-         (policy == Policy::kShared ? any_stripe_dirty() || watch.catching_up : !redo_log().is_durable());
+         (policy == Policy::kShared ? any_chunk_dirty() || watch.catching_up : !redo_log().is_durable());
 }
 
 // Returns the thread with the oldest region.

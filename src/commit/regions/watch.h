@@ -1,6 +1,6 @@
 // Watching how far durability lags and how long regions stay open, and warning when one holds up others.
 //
-// Locks read no clock. The keeper looks at every thread a few times a second, and a region's age counts from
+// Locks read no clock. The flusher looks at every thread a few times a second, and a region's age counts from
 // when it was first seen.
 #pragma once
 
@@ -10,7 +10,7 @@
 
 namespace nv::commit {
 
-// For the keeper.
+// For the flusher.
 void start_watch();
 void keep_watch();
 // From here to the end of a group commit, writes that are not durable no longer show as dirty.

@@ -1,9 +1,9 @@
 #include "commit/segments/restrictions.h"
 
 #include "commit/private/publisher.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/private/undo.h"
 #include "commit/segments/segment_life.h"
+#include "commit/shared/shared_pages.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -14,11 +14,11 @@ constinit bool has_seals = false;
 
 namespace {
 
-static_assert(kFenceAlignment % kStripeSize == 0);
+static_assert(kRestrictionAlignment % kChunkSize == 0);
 
-NV_PER_THREAD std::array<Fence, kMaxFences> fence_list{};
-NV_PER_THREAD size_t fence_count = 0;
-NV_PER_THREAD std::array<Fence, kMaxFences> standing{};
+NV_PER_THREAD std::array<Restriction, kMaxRestrictions> restriction_list{};
+NV_PER_THREAD size_t restriction_count = 0;
+NV_PER_THREAD std::array<Restriction, kMaxRestrictions> standing{};
 NV_PER_THREAD size_t standing_count = 0;
 NV_PER_THREAD bool sealed = false;
 
@@ -26,8 +26,8 @@ ByteRange in_working_copy(ByteRange range) {
   return ByteRange::sized(mapped_parts + kPagesOffset + offset_of(range.begin), range.size());
 }
 
-// The keeper lives in the main thread's process, and on persistent memory it appends through the mapping.
-bool keeper_needs_log() {
+// The flusher lives in the main thread's process, and on persistent memory it appends through the mapping.
+bool flusher_needs_log() {
   return self.index == process::kMainThread && policy == Policy::kShared && redo_log().on_pmem();
 }
 
@@ -37,68 +37,73 @@ void replace_with_nothing(ByteRange range) {
 }
 
 // What the thread has written so far stays part of its region.
-void drop_private_copies(std::span<const Fence> wanted) {
+void drop_private_copies(std::span<const Restriction> wanted) {
   if (has_view) spill();
   open_pages.release_twins();
   publisher.release_buffers();
-  const auto is_new_limit = [](const Fence& fence) {
-    const auto denied_too = [&](const Fence& old) {
-      return old.range.contains(fence.range.begin) && (old.protection & PROT_WRITE) == 0;
+  const auto is_new_limit = [](const Restriction& restriction) {
+    const auto denied_too = [&](const Restriction& old) {
+      return old.range.contains(restriction.range.begin) && (old.protection & PROT_WRITE) == 0;
     };
-    return (fence.protection & PROT_WRITE) == 0 && std::ranges::none_of(fences_in(fence.vault), denied_too);
+    return (restriction.protection & PROT_WRITE) == 0 &&
+           std::ranges::none_of(restrictions_in(restriction.segment), denied_too);
   };
   if (std::ranges::any_of(wanted, is_new_limit)) undo_log.give_up();
 }
 
 }  // namespace
 
-std::span<const Fence> fences() { return {standing.data(), standing_count}; }
+std::span<const Restriction> restrictions() { return {standing.data(), standing_count}; }
 
-std::span<const Fence> fences_in(store::VaultId vault) {
-  const auto all = std::span(fence_list).first(fence_count);
-  return {std::ranges::lower_bound(all, vault, {}, &Fence::vault),
-          std::ranges::upper_bound(all, vault, {}, &Fence::vault)};
+std::span<const Restriction> restrictions_in(store::SegmentId segment) {
+  const auto all = std::span(restriction_list).first(restriction_count);
+  return {std::ranges::lower_bound(all, segment, {}, &Restriction::segment),
+          std::ranges::upper_bound(all, segment, {}, &Restriction::segment)};
 }
 
-void choose_fences() {
-  Fence* end = std::ranges::copy(fences_in(0), standing.begin()).out;
-  if (window_vault != 0) end = std::ranges::copy(fences_in(window_vault), end).out;
+void choose_restrictions() {
+  Restriction* end = std::ranges::copy(restrictions_in(0), standing.begin()).out;
+  if (window_segment != 0) end = std::ranges::copy(restrictions_in(window_segment), end).out;
   standing_count = end - standing.begin();
 }
 
 bool is_sealed() { return sealed; }
 
-bool is_fenced(ByteRange range) {
-  return std::ranges::any_of(fences(), [&](const Fence& fence) { return fence.range.overlaps(range); });
+bool is_restricted(ByteRange range) {
+  return std::ranges::any_of(
+      restrictions(), [&](const Restriction& restriction) { return restriction.range.overlaps(range); });
 }
 
 bool may_write(Address address) {
-  const std::span<const Fence> all = fences();
+  const std::span<const Restriction> all = restrictions();
   const auto next = std::ranges::partition_point(all, [&](auto& each) { return each.range.end <= address; });
   return next == all.end() || address < next->range.begin || (next->protection & PROT_WRITE) != 0;
 }
 
-void hide_behind_fences() {
+void hide_restricted() {
   for_each_allowance(space, [&](ByteRange part, int allowed) {
     protect(in_working_copy(part), (allowed & PROT_WRITE) != 0 ? PROT_READ | PROT_WRITE : PROT_NONE);
   });
-  const auto denies_writes = [](const Fence& fence) { return (fence.protection & PROT_WRITE) == 0; };
+  const auto denies_writes = [](const Restriction& restriction) {
+    return (restriction.protection & PROT_WRITE) == 0;
+  };
   const bool hides_log =
-      !keeper_needs_log() && std::ranges::any_of(std::span(fence_list).first(fence_count), denies_writes);
+      !flusher_needs_log() &&
+      std::ranges::any_of(std::span(restriction_list).first(restriction_count), denies_writes);
   if (hides_log) redo_log().stop_buffering();
   protect(log_mapping(), hides_log ? PROT_NONE : PROT_READ | PROT_WRITE);
   log_reach = hides_log ? store::Reach::kHidden : store::Reach::kMapping;
 }
 
-void set_fences(std::span<const Fence> wanted) {
+void set_restrictions(std::span<const Restriction> wanted) {
   if (policy == Policy::kPrivate) drop_private_copies(wanted);
-  if (fences_in(0).size() != fence_count || (!wanted.empty() && wanted.back().vault != 0))
-    unmount_vaults(false);
-  fence_count = std::ranges::copy(wanted, fence_list.begin()).out - fence_list.begin();
-  choose_fences();
+  if (restrictions_in(0).size() != restriction_count || (!wanted.empty() && wanted.back().segment != 0))
+    unmap_segments(false);
+  restriction_count = std::ranges::copy(wanted, restriction_list.begin()).out - restriction_list.begin();
+  choose_restrictions();
   self.writable = {};
   if (policy == Policy::kNone) return protect(used_part(store::kHeapArea), PROT_READ | PROT_WRITE);
-  if (has_shared_parts) hide_behind_fences();
+  if (has_shared_parts) hide_restricted();
   if (has_view) policy == Policy::kPrivate ? protect_view() : protect_shared_view();
 }
 
@@ -113,25 +118,25 @@ std::array<os::Text, 2> prepare_for_seals() {
   stop_protecting();
   the_store->fix_descriptors();
   redo_log().stop_buffering();
-  return {the_store->sides()[0].directory.real_path(), the_store->sides()[1].directory.real_path()};
+  return {the_store->mirrors()[0].directory.real_path(), the_store->mirrors()[1].directory.real_path()};
 }
 
 void seal_thread() {
-  leave_vaults();
+  leave_segments();
   set_window(0);
-  unmount_vaults(true);
+  unmap_segments(true);
   sealed = true;
   if (policy == Policy::kNone) return;
   resume_shared();
-  for (const Fence& fence : fences()) {
-    if (fence.protection == PROT_NONE) replace_with_nothing(fence.range);
+  for (const Restriction& restriction : restrictions()) {
+    if (restriction.protection == PROT_NONE) replace_with_nothing(restriction.range);
   }
   replace_with_nothing(in_working_copy(space));
-  if (!keeper_needs_log()) replace_with_nothing(log_mapping());
+  if (!flusher_needs_log()) replace_with_nothing(log_mapping());
 }
 
-void reset_fences() {
-  fence_count = standing_count = 0;
+void reset_restrictions() {
+  restriction_count = standing_count = 0;
   log_reach = store::Reach::kMapping;
 }
 

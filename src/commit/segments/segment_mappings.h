@@ -1,4 +1,4 @@
-// The calling thread's mappings of vaults, and moving them. For the files of this folder.
+// The calling thread's mappings of segments, and moving them. For the files of this folder.
 #pragma once
 
 #include "commit/segments/extents.h"
@@ -6,8 +6,8 @@
 
 namespace nv::commit {
 
-struct Mount {
-  VaultId vault;  // 0 if the slot is free.
+struct SegmentMapping {
+  SegmentId segment;  // 0 if the slot is free.
   uint32_t generation;
   Address view;
   size_t size;  // What is mapped. In the window it grows with what the thread touches.
@@ -20,7 +20,8 @@ struct Mount {
   bool is_writable;
   bool was_written;  // With private pages: it may have open pages or unpublished changes.
   bool is_split;     // Otherwise than by those.
-  int reach_bits;  // While it rests at PROT_NONE, a fault makes this many frames readable, as a power of two.
+  int reach_bits;    // While it rests at PROT_NONE, a fault makes this many extents readable, as a power of
+                     // two.
   os::Array<uint64_t> readable;
   uint64_t last_shown;
 
@@ -29,30 +30,30 @@ struct Mount {
   Address working_copy() const { return berth.begin + size; }
 };
 
-[[noreturn]] void refuse_vault_mapping(long error);
+[[noreturn]] void refuse_segment_mapping(long error);
 
-// Free slots included. A mount stays in its slot.
-std::span<Mount> all_mounts();
+// Free slots included. A mapping stays in its slot.
+std::span<SegmentMapping> all_mappings();
 // Null if the thread has not mapped it.
-Mount* find_mount(VaultId vault);
+SegmentMapping* find_mapping(SegmentId segment);
 
-// Maps at least that much of the vault, if it is not. Returns null if there is no room.
-Mount* show_mount(VaultId vault, Address address, size_t size, bool is_writable);
-void hide_mount(Mount& mount);
+// Maps at least that much of the segment, if it is not. Returns null if there is no room.
+SegmentMapping* show_mapping(SegmentId segment, Address address, size_t size, bool is_writable);
+void hide_mapping(SegmentMapping& mapping);
 // Of one that is shown. No page closes.
-void grow_mount(Mount& mount, size_t size);
+void grow_mapping(SegmentMapping& mapping, size_t size);
 // Shown or hidden, for the sake of its working copy.
-Mount& mount_covering(VaultId vault, size_t size);
-void unmount(Mount& mount);
+SegmentMapping& mapping_covering(SegmentId segment, size_t size);
+void remove_mapping(SegmentMapping& mapping);
 
 // Makes it one mapping again.
-void rest_mount(Mount& mount);
+void rest_mapping(SegmentMapping& mapping);
 // Counts a mapping that opening a part of it may have added.
-void note_split(Mount& mount);
+void note_split(SegmentMapping& mapping);
 // Rests them all if that count nears the kernel's limit. Returns whether it did.
 bool limit_splits();
 
-// While one exists, the runtime can reach the working copies of hidden vaults.
+// While one exists, the runtime can reach the working copies of hidden segments.
 class Unlocked {
  public:
   Unlocked() { set(true); }
@@ -65,6 +66,6 @@ class Unlocked {
 };
 
 // In a new process, which has inherited none.
-void forget_mounts();
+void forget_mappings();
 
 }  // namespace nv::commit

@@ -1,28 +1,28 @@
-// Starting vaults, showing and hiding them, and following threads.
+// Starting segments, showing and hiding them, and following threads.
 #include "commit/segments/segments.h"
 
 #include <sys/mman.h>
 
-#include "commit/segments/restrictions.h"
-#include "commit/succession/heir.h"
-#include "commit/succession/inherited_memory.h"
 #include "commit/files/loan_board.h"
 #include "commit/files/loans.h"
 #include "commit/private/private_pages.h"
 #include "commit/regions/lock_proxies.h"
+#include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
 #include "commit/segments/segment_life.h"
+#include "commit/succession/heir.h"
+#include "commit/succession/inherited_memory.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
 
-constinit VaultClient* vault_client = nullptr;
-NV_PER_THREAD VaultId window_vault = 0;
-NV_PER_THREAD VaultId childs_window = 0;
+constinit SegmentClient* segment_client = nullptr;
+NV_PER_THREAD SegmentId window_segment = 0;
+NV_PER_THREAD SegmentId childs_window = 0;
 
 namespace {
 
-class NoClient final : public VaultClient {
+class NoClient final : public SegmentClient {
   void reveal(Address /*address*/) override {}
   void explain(Address /*address*/, Access /*access*/, os::Text& /*line*/) override {}
   void follow() override {}
@@ -32,19 +32,19 @@ class NoClient final : public VaultClient {
 };
 constinit NoClient no_client;
 
-constinit std::atomic<VaultId> windows[process::kMaxThreads] = {};
+constinit std::atomic<SegmentId> windows[process::kMaxThreads] = {};
 
-struct ForkedVault {
+struct ForkedSegment {
   ByteRange range;
   std::byte* copy;
 };
-NV_PER_THREAD os::Array<ForkedVault> forked_vaults;
+NV_PER_THREAD os::Array<ForkedSegment> forked_segments;
 
 // If the thread has allocated outside a region, others depend on it, and should not have to wait for its next
 // release.
-void hide_on_request(Mount& mount) {
-  if (std::exchange(mount.was_written, false)) close_vault(mount.vault, true);
-  hide_mount(mount);
+void hide_on_request(SegmentMapping& mapping) {
+  if (std::exchange(mapping.was_written, false)) close_segment(mapping.segment, true);
+  hide_mapping(mapping);
 }
 
 bool make_room_in_working_file(store::Error& error) {
@@ -59,137 +59,142 @@ bool make_room_in_working_file(store::Error& error) {
 
 }  // namespace
 
-bool start_vaults(store::Error& error) {
-  if (vault_client != nullptr) return true;
+bool start_segments(store::Error& error) {
+  if (segment_client != nullptr) return true;
   process::catch_up_mappings();
-  if (!is_unmapped(os::kVaultZone)) {
-    return error.set(EADDRINUSE, "the program has mapped something between ", os::Hex{os::kVaultZone.begin},
-                     " and ", os::Hex{os::kVaultZone.end}, ", where spaces, pools and mapped files must lie");
+  if (!is_unmapped(os::kSegmentZone)) {
+    return error.set(EADDRINUSE, "the program has mapped something between ", os::Hex{os::kSegmentZone.begin},
+                     " and ", os::Hex{os::kSegmentZone.end},
+                     ", where spaces, pools and mapped files must lie");
   }
-  if (!make_room_in_working_file(error) || !start_frames(error)) return false;
-  if (!shadowed.empty()) shadowed.end = os::kVaultZone.end;
-  vault_client = &no_client;
-  process::zone_in_use = process::vault_zone_in_use = true;
+  if (!make_room_in_working_file(error) || !start_extents(error)) return false;
+  if (!proxied.empty()) proxied.end = os::kSegmentZone.end;
+  segment_client = &no_client;
+  process::zone_in_use = process::segment_zone_in_use = true;
   return true;
 }
 
-bool start_vaults(VaultClient& client, store::Error& error) {
-  if (!start_vaults(error)) return false;
-  vault_client = &client;
+bool start_segments(SegmentClient& client, store::Error& error) {
+  if (!start_segments(error)) return false;
+  segment_client = &client;
   return true;
 }
 
-void set_window(VaultId vault) {
-  if (vault == window_vault) return;
-  if (Mount* old = find_mount(window_vault); old != nullptr && old->is_shown) hide_on_request(*old);
-  windows[self.index] = window_vault = vault;
-  choose_fences();
-  if (find_mount(vault) != nullptr) show_mount(vault, kWindowZone.begin, 1, true);
+void set_window(SegmentId segment) {
+  if (segment == window_segment) return;
+  if (SegmentMapping* old = find_mapping(window_segment); old != nullptr && old->is_shown)
+    hide_on_request(*old);
+  windows[self.index] = window_segment = segment;
+  choose_restrictions();
+  if (find_mapping(segment) != nullptr) show_mapping(segment, kWindowZone.begin, 1, true);
 }
 
-bool is_in_any_window(VaultId vault) {
+bool is_in_any_window(SegmentId segment) {
   return std::ranges::any_of(process::all_threads(), [&](const process::Thread& thread) {
-    return thread.live() && windows[thread.index()] == vault;
+    return thread.live() && windows[thread.index()] == segment;
   });
 }
 
-bool show_vault(VaultId vault, Address address, bool is_writable) {
-  return show_mount(vault, address, vault_table[vault].size, is_writable) != nullptr;
+bool show_segment(SegmentId segment, Address address, bool is_writable) {
+  return show_mapping(segment, address, segment_table[segment].size, is_writable) != nullptr;
 }
 
-bool hide_vault(VaultId vault, bool is_requested) {
-  Mount* mount = find_mount(vault);
-  if (mount != nullptr && mount->is_shown) is_requested ? hide_on_request(*mount) : hide_mount(*mount);
-  return mount != nullptr && mount->key != process::kNoProtectionKey;
+bool hide_segment(SegmentId segment, bool is_requested) {
+  SegmentMapping* mapping = find_mapping(segment);
+  if (mapping != nullptr && mapping->is_shown)
+    is_requested ? hide_on_request(*mapping) : hide_mapping(*mapping);
+  return mapping != nullptr && mapping->key != process::kNoProtectionKey;
 }
 
 // No address has this bit, and no key of the client's lacks the next.
-Key key_in_vault(VaultId vault, size_t offset) {
-  return uint64_t{1} << 62 | (vault * store::kLargestVault + offset);
+Key key_in_segment(SegmentId segment, size_t offset) {
+  return uint64_t{1} << 62 | (segment * store::kLargestSegment + offset);
 }
 
 Key key_of_object(const void* object) {
   const Address address = address_of(object);
   const Reached reached =
-      is_in_vault_zone(address) ? reach_vault({address, address + 1}, Access::kRead) : Reached{};
-  return reached.mount != nullptr ? key_in_vault(reached.mount->vault, reached.offsets().begin) : address;
+      is_in_segment_zone(address) ? reach_segment({address, address + 1}, Access::kRead) : Reached{};
+  return reached.mapping != nullptr ? key_in_segment(reached.mapping->segment, reached.offsets().begin)
+                                    : address;
 }
 
 void pass_window(process::ThreadIndex child) {
-  if (vault_client != nullptr) windows[child] = childs_window != 0 ? childs_window : window_vault;
+  if (segment_client != nullptr) windows[child] = childs_window != 0 ? childs_window : window_segment;
 }
 
-void begin_with_vaults(bool reused) {
-  if (vault_client == nullptr) return;
-  if (!reused) forget_mounts();
+void begin_with_segments(bool reused) {
+  if (segment_client == nullptr) return;
+  if (!reused) forget_mappings();
   // Without a store, a reused process still shows its last thread's space.
   set_window(windows[self.index]);
   childs_window = 0;
-  vault_client->thread_started(reused);
+  segment_client->thread_started(reused);
 }
 
-void leave_vaults() {
-  if (vault_client == nullptr) return;
-  vault_client->thread_leaving();
-  // Without shadows, robust locks that the thread leaves behind have yet to be marked where they lie.
+void leave_segments() {
+  if (segment_client == nullptr) return;
+  segment_client->thread_leaving();
+  // Without proxies, robust locks that the thread leaves behind have yet to be marked where they lie.
   if (policy != Policy::kNone) set_window(0);
 }
 
-void unmount_vaults(bool secret_too) {
-  for (Mount& mount : all_mounts()) {
-    if (mount.vault != 0 && (secret_too || !vault_table[mount.vault].is_secret)) unmount(mount);
+void unmap_segments(bool secret_too) {
+  for (SegmentMapping& mapping : all_mappings()) {
+    if (mapping.segment != 0 && (secret_too || !segment_table[mapping.segment].is_secret))
+      remove_mapping(mapping);
   }
 }
 
-void load_vaults_for_fork() {
+void load_segments_for_fork() {
   prepare_to_lend();
-  if (window_vault != 0) reach_vault(ByteRange::sized(kWindowZone.begin, 1), Access::kRead);
-  for (Mount& mount : all_mounts()) {
-    if (mount.vault != 0 && !mount.is_shown && has_limited_addresses()) unmount(mount);
-    if (mount.is_shown) load_frames(mount.vault, {0, store::kLargestVault});
+  if (window_segment != 0) reach_segment(ByteRange::sized(kWindowZone.begin, 1), Access::kRead);
+  for (SegmentMapping& mapping : all_mappings()) {
+    if (mapping.segment != 0 && !mapping.is_shown && has_limited_addresses()) remove_mapping(mapping);
+    if (mapping.is_shown) load_extents(mapping.segment, {0, store::kLargestSegment});
   }
 }
 
-void copy_vaults_for_fork() {
-  lend_file_vaults();
-  if (vault_client != nullptr) vault_client->forking();
-  for (const Mount& mount : all_mounts()) {
-    if (!mount.is_shown || store::is_file_vault(mount.vault)) continue;
+void copy_segments_for_fork() {
+  lend_file_segments();
+  if (segment_client != nullptr) segment_client->forking();
+  for (const SegmentMapping& mapping : all_mappings()) {
+    if (!mapping.is_shown || store::is_file_segment(mapping.segment)) continue;
     // Every block ends with a word that is not zero, and the child cannot allocate.
-    const size_t start = file_offset_of_vault(mount.vault);
+    const size_t start = file_offset_of_segment(mapping.segment);
     size_t size = kPageSize;
-    for_each_working_data(ByteRange::sized(start, align_up(vault_table[mount.vault].size, kGiB)),
+    for_each_working_data(ByteRange::sized(start, align_up(segment_table[mapping.segment].size, kGiB)),
                           [&](ByteRange data) { size = data.end - start; });
-    const ByteRange range = ByteRange::sized(mount.view, size);
-    forked_vaults.push_back({range, copy_for_fork(range, start)});
-    list_vault(mount, range);
-    if (!is_forking_heir()) fold_shadows_into(mount.vault, forked_vaults.back().copy);
+    const ByteRange range = ByteRange::sized(mapping.view, size);
+    forked_segments.push_back({range, copy_for_fork(range, start)});
+    list_segment(mapping, range);
+    if (!is_forking_heir()) fold_proxies_into(mapping.segment, forked_segments.back().copy);
   }
-  if (!forked_vaults.empty())
-    os::sys(SYS_madvise, forked_vaults.begin(), forked_vaults.capacity_in_bytes(), MADV_DOFORK);
+  if (!forked_segments.empty())
+    os::sys(SYS_madvise, forked_segments.begin(), forked_segments.capacity_in_bytes(), MADV_DOFORK);
 }
 
-void finish_forking_vaults(bool in_child) {
-  for (const auto& [range, copy] : forked_vaults) {
+void finish_forking_segments(bool in_child) {
+  for (const auto& [range, copy] : forked_segments) {
     in_child ? install_fork_copy(copy, range) : os::unmap_private(copy, range.size());
   }
-  forked_vaults.release();
+  forked_segments.release();
   if (!in_child) return finish_lending();
-  if (vault_client == nullptr) return;
-  std::exchange(vault_client, nullptr)->forked();
+  if (segment_client == nullptr) return;
+  std::exchange(segment_client, nullptr)->forked();
   if (policy == Policy::kNone) working_file->forget();
-  forget_mounts();
-  forget_frames();
-  window_vault = 0;
+  forget_mappings();
+  forget_extents();
+  window_segment = 0;
 }
 
-void restart_vaults(VaultClient& client) {
+void restart_segments(SegmentClient& client) {
   if (store::Error error; !make_room_in_working_file(error)) os::fatal(error.message);
-  shadowed.end = os::kVaultZone.end;
-  vault_client = &client;
-  process::vault_zone_in_use = true;
+  proxied.end = os::kSegmentZone.end;
+  segment_client = &client;
+  process::segment_zone_in_use = true;
 }
 
-void start_borrowed_vaults() { vault_client = &no_client; }
+void start_borrowed_segments() { segment_client = &no_client; }
 
 }  // namespace nv::commit

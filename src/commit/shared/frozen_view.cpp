@@ -8,37 +8,36 @@ namespace {
 
 constinit uint64_t destroyed_at_snapshot = 0;
 
-// Once a vault has gone, a frame may have changed hands since the snapshot.
-bool is_current() { return vaults_destroyed == destroyed_at_snapshot; }
+// Once a segment has gone, an extent may have changed hands since the snapshot.
+bool is_current() { return segments_destroyed == destroyed_at_snapshot; }
 
 }  // namespace
 
-void FrozenStripe::note_snapshot() { destroyed_at_snapshot = vaults_destroyed; }
+void FrozenChunk::note_snapshot() { destroyed_at_snapshot = segments_destroyed; }
 
-FrozenStripe::FrozenStripe(Address stripe,
-                           std::span<const Page, kStripePages> pages)  // NOLINT(*-member-init)
-    : address_(stripe), pages_(pages) {
-  if (!store::is_in_frame(store::page_of(stripe))) return;
-  const Frame& frame = frame_holding(store::page_of(stripe));
-  const Vault& vault = vault_table[frame.vault];
-  territory_ = {frame.vault, ByteRange::sized(kWindowZone.begin, vault.size), vault.books_size};
-  address_ = vault.size != 0 && is_current() ? kWindowZone.begin + frame.offset() : 0;
+FrozenChunk::FrozenChunk(Address chunk, std::span<const Page, kChunkPages> pages)  // NOLINT(*-member-init)
+    : address_(chunk), pages_(pages) {
+  if (!store::is_in_extent(store::page_of(chunk))) return;
+  const Extent& extent = extent_holding(store::page_of(chunk));
+  const Segment& segment = segment_table[extent.segment];
+  territory_ = {extent.segment, ByteRange::sized(kWindowZone.begin, segment.size), segment.metadata_size};
+  address_ = segment.size != 0 && is_current() ? kWindowZone.begin + extent.offset() : 0;
 }
 
-void FrozenStripe::inspect(size_t page) {
-  if (inspector != nullptr && address_ != 0)
-    inspector->inspect_frozen(territory_, address_ + page * kPageSize, pages_[page], *this);
+void FrozenChunk::inspect(size_t page) {
+  if (validator != nullptr && address_ != 0)
+    validator->inspect_frozen(territory_, address_ + page * kPageSize, pages_[page], *this);
 }
 
-bool FrozenStripe::read(Address address, void* to, size_t size) {
-  if (address - address_ < kStripeSize)
+bool FrozenChunk::read(Address address, void* to, size_t size) {
+  if (address - address_ < kChunkSize)
     return std::memcpy(to, at(address_of(pages_.data()) + address - address_), size), true;
   if (const Address page = align_down(address, kPageSize); std::exchange(cached_at_, page) != page) {
     const ByteRange offsets = ByteRange::sized(page - territory_.range.begin, kPageSize);
-    const FrameIndex frame = territory_.vault != 0 ? find_frame(territory_.vault, offsets.begin) : 0;
-    is_cached_ = territory_.vault == 0
+    const ExtentIndex extent = territory_.segment != 0 ? find_extent(territory_.segment, offsets.begin) : 0;
+    is_cached_ = territory_.segment == 0
                      ? peek_frozen(offsets, &cache_)
-                     : frame != 0 && peek_frozen(in_area(frame, offsets), &cache_) && is_current();
+                     : extent != 0 && peek_frozen(in_area(extent, offsets), &cache_) && is_current();
   }
   if (is_cached_) std::memcpy(to, at(address_of(&cache_) + address % kPageSize), size);
   return is_cached_;

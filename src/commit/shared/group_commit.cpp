@@ -2,17 +2,17 @@
 
 #include "commit/disk_space.h"
 #include "commit/files/file_keeping.h"
-#include "commit/shared/frozen_view.h"
+#include "commit/files/unlocked_files.h"
 #include "commit/flusher.h"
 #include "commit/regions/regions.h"
-#include "commit/shared/shared_pages.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/regions/watch.h"
-#include "commit/working_copy.h"
+#include "commit/shared/frozen_view.h"
+#include "commit/shared/shared_pages.h"
 #include "commit/shared/writers.h"
+#include "commit/working_copy.h"
 #include "os/atomic.h"
-#include "store/log/change.h"
 #include "store/checksum.h"
+#include "store/log/change.h"
 
 namespace nv::commit {
 namespace {
@@ -34,7 +34,7 @@ constinit std::atomic<uint64_t> made_in_stop{0};
 constinit std::atomic<uint32_t> waiters{0};
 constinit os::Event news;
 
-// The keeper's own.
+// The flusher's own.
 struct Committer {
   Duration gather = kShortestGather;
   store::RegionId region = 0;
@@ -77,21 +77,21 @@ void add_discard(PageIndex first, config::Counters& counters) {
 }
 
 // A page has changed if its checksum has. Keeping the old contents to compare with would double the memory.
-void log_stripe(Address stripe, config::Counters& counters) {
-  const std::span<Page, kStripePages> pages(committer.pages.begin(), kStripePages);
-  const PageIndex first = store::page_of(stripe);
+void log_chunk(Address chunk, config::Counters& counters) {
+  const std::span<Page, kChunkPages> pages(committer.pages.begin(), kChunkPages);
+  const PageIndex first = store::page_of(chunk);
   const size_t offset = kFingerprintsOffset + first * sizeof(uint64_t);
-  std::array<uint64_t, kStripePages> old{};
-  std::array<uint64_t, kStripePages> now{};
+  std::array<uint64_t, kChunkPages> old{};
+  std::array<uint64_t, kChunkPages> now{};
   working_file->read_padded(&old, sizeof old, offset);
   // Gigabytes that were reserved and never written may all count as dirty.
-  if (!read_frozen(stripe, pages, os::is_zero(&old, sizeof old))) return;
+  if (!read_frozen(chunk, pages, os::is_zero(&old, sizeof old))) return;
   std::ranges::transform(pages, now.begin(), store::page_checksum);
   if (old == now) return;
   if (const long result = working_file->write_at(&now, sizeof now, offset); result != 0)
     redo_log().fail(result);
-  FrozenStripe view(stripe, pages);
-  for (size_t group = 0; group < kStripePages; group += store::kDiscardPages) {
+  FrozenChunk view(chunk, pages);
+  for (size_t group = 0; group < kChunkPages; group += store::kDiscardPages) {
     const auto is_empty = [&](const auto& sums) {
       return os::is_zero(&sums[group], store::kDiscardPages * sizeof sums[0]);
     };
@@ -105,9 +105,9 @@ void log_stripe(Address stripe, config::Counters& counters) {
 }
 
 void log_snapshot(config::Counters& counters) {
-  committer.pages.resize(kStripePages);
+  committer.pages.resize(kChunkPages);
   committer.changes.reserve(kGroupRecordSize + store::kMaxChangeSize);
-  for (const Address stripe : committer.frozen) log_stripe(stripe, counters);
+  for (const Address chunk : committer.frozen) log_chunk(chunk, counters);
   committer.frozen.clear();
   flush(store::RecordKind::kRegionEnd, counters);
 }
@@ -115,8 +115,8 @@ void log_snapshot(config::Counters& counters) {
 bool snapshot_stopped_world(uint64_t request, config::Counters& counters) {
   if (is_snapshot_held_up()) return false;
   note_snapshot();
-  FrozenStripe::note_snapshot();
-  freeze_stripes(committer.frozen);
+  FrozenChunk::note_snapshot();
+  freeze_chunks(committer.frozen);
   end_epoch();
   accept_unlocked_writes(store::Reach::kDescriptor);
   snapshotted = request;
@@ -157,7 +157,7 @@ bool group_commit_wanted() {
 bool try_group_commit(config::Counters& counters, Occasion occasion) {
   const Duration start = os::now();
   const uint64_t request = requested;
-  if (any_stripe_dirty() && redo_log().error() == 0) {
+  if (any_chunk_dirty() && redo_log().error() == 0) {
     if (!take_snapshot(request, occasion, counters)) {
       committer.gather = std::min(2 * committer.gather, kLongestGather);
       refused = request;
@@ -181,7 +181,7 @@ long try_to_commit(Duration patience) {
   const Timed timed;
   ++waiters;
   const uint64_t request = ++requested;
-  wake_keeper();
+  wake_flusher();
   // Only regions make it give up. A slow disk does not.
   const auto is_served = [&] { return served >= request; };
   while (!wait_at_safepoint(news, is_served, patience) && (refused < request || snapshotted >= request)) {
@@ -198,15 +198,15 @@ long commit_and_wait() {
 
 void ask_for_commit() {
   os::raise_to(unattended, ++requested);
-  wake_keeper();
+  wake_flusher();
 }
 
-// The keeper must see the request as made in a stop before it sees the request.
+// The flusher must see the request as made in a stop before it sees the request.
 void commit_stopped_world() {
   const Timed timed;
   made_in_stop = requested + 1;
   const uint64_t request = ++requested;
-  wake_keeper();
+  wake_flusher();
   news.wait_until([&] { return !is_unanswered(request); });
 }
 

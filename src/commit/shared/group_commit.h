@@ -11,12 +11,12 @@ namespace nv::commit {
 long commit_and_wait();
 // The same in silence, for a given time.
 long try_to_commit(Duration patience);
-// Has the keeper try soon, and does not wait.
+// Has the flusher try soon, and does not wait.
 void ask_for_commit();
-// For the thread that has stopped the world: returns once the keeper has committed, or found that it cannot.
+// For the thread that has stopped the world: returns once the flusher has committed, or found that it cannot.
 void commit_stopped_world();
 
-// For the keeper. Makes one attempt, and returns whether it has nothing left to commit.
+// For the flusher. Makes one attempt, and returns whether it has nothing left to commit.
 enum class Occasion : uint8_t { kRequest, kTimer };
 bool try_group_commit(config::Counters& counters, Occasion occasion = Occasion::kRequest);
 bool group_commit_wanted();

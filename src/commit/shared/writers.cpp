@@ -1,7 +1,7 @@
 #include "commit/shared/writers.h"
 
-#include "commit/regions/abandoned.h"
 #include "commit/files/loans.h"
+#include "commit/regions/abandoned.h"
 #include "commit/regions/regions.h"
 #include "commit/shared/shared_pages.h"
 
@@ -84,7 +84,7 @@ bool may_have_finished_writes() {
   const auto has_finished_some = [](const process::Thread& thread) {
     return thread.live() && has_written(thread) && !has_open_region_written(thread);
   };
-  return !is_protecting() || bequeathed == current || count_borrowers_stripes() != 0 ||
+  return !is_protecting() || bequeathed == current || count_borrowers_chunks() != 0 ||
          std::ranges::any_of(process::all_threads(), has_finished_some);
 }
 

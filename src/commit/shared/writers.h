@@ -8,7 +8,7 @@
 
 namespace nv::commit {
 
-// Before the thread writes to a stripe that it has not opened yet.
+// Before the thread writes to a chunk that it has not opened yet.
 void note_write();
 // The thread has protected its whole view again, and its region has not written.
 void note_view_closed();

@@ -1,14 +1,14 @@
 #include "commit/succession/heir.h"
 
-#include "commit/segments/restrictions.h"
 #include "commit/files/file_keeping.h"
-#include "commit/shared/group_commit.h"
-#include "commit/succession/inherited_memory.h"
 #include "commit/flusher.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/region_starts.h"
 #include "commit/regions/regions.h"
+#include "commit/segments/restrictions.h"
+#include "commit/shared/group_commit.h"
 #include "commit/shared/shared_pages.h"
+#include "commit/succession/inherited_memory.h"
 #include "commit/succession/takeover.h"
 #include "commit/working_copy.h"
 #include "process/signals/last_words.h"
@@ -100,10 +100,10 @@ bool await_takeover(Duration patience) {
   process::in_runtime([&] {
     ++child.claimants;
     const Duration deadline = os::now() + patience;
-    // The keeper gets a look, even with no patience.
+    // The flusher gets a look, even with no patience.
     for (Holder holder = Holder::kNone; heir == Heir::kWaiting; holder = find_holder(estate)) {
       if (holder == Holder::kRunning && os::now() >= deadline) break;
-      wake_keeper();
+      wake_flusher();
       const process::Blocked blocked;
       os::sleep_for(1ms);
     }
@@ -174,7 +174,7 @@ void wake_sleeping_heir() {
   child.pid = static_cast<pid_t>(os::sys(SYS_getpid));
   child.wrote_asleep = has_changed_since_fork();
   options.policy = owners_policy;
-  move_vault_copies_aside();
+  move_segment_copies_aside();
   process::wake();
   process::in_runtime(attach_stand_in);
   errno = saved_errno;
@@ -250,10 +250,12 @@ void prepare_bequest() {
 void make_bequest() {
   next_child = Heir::kNone;
   if (policy == Policy::kNone || !options.has_names || !client->has_named_objects()) return;
-  const auto is_denied = [](const Fence& fence) { return (fence.protection & PROT_WRITE) == 0; };
-  const bool is_whole = !is_simulated() && !has_seals && std::ranges::none_of(fences(), is_denied);
+  const auto is_denied = [](const Restriction& restriction) {
+    return (restriction.protection & PROT_WRITE) == 0;
+  };
+  const bool is_whole = !is_simulated() && !has_seals && std::ranges::none_of(restrictions(), is_denied);
   next_child = is_whole && !client->lends_files() ? Heir::kAsleep : Heir::kBarred;
-  begin_listing_vaults();
+  begin_listing_segments();
   if (heir != Heir::kNone) return;
   has_heirs = true;
   estate = estate_of_open_store();
@@ -281,7 +283,7 @@ void settle_inheritance(bool is_exec) {
   settle_barred_child(is_exec);
   if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
   end_unlocked_writes();
-  const bool is_held_up = policy == Policy::kShared && any_stripe_dirty() && try_to_commit(1s) == -EBUSY;
+  const bool is_held_up = policy == Policy::kShared && any_chunk_dirty() && try_to_commit(1s) == -EBUSY;
   if (!is_held_up && !has_committed(is_exec)) {
     // An exec may fail, and the program then goes on.
     if (!is_exec) refuse("it is exiting");
@@ -301,7 +303,7 @@ void forfeit_inheritance() {
   forfeit_volatile_copy();
   if ((heir != Heir::kWaiting && heir != Heir::kRefused) || child.has_told) return;
   const bool has_uncommitted = policy == Policy::kShared
-                                   ? any_stripe_dirty() && try_to_commit(kPatienceOfWorker) == -EBUSY
+                                   ? any_chunk_dirty() && try_to_commit(kPatienceOfWorker) == -EBUSY
                                    : !is_region_empty();
   if (!has_committed(false) && !(has_uncommitted && is_any_write_to_be_kept(false))) return;
   refuse(kEndedBySignal);

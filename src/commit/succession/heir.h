@@ -3,7 +3,7 @@
 // The heir starts with a volatile copy of persistent memory, and with the runtime asleep, so that a child
 // which only calls exec stays cheap and single-threaded. It wakes at the first sign that it is more than
 // that. From then on it commits as any program does, but to a stand-in store in memory. Once it has written,
-// and the parent has let go of the real store, the keeper moves the stand-in's log there; see takeover.h.
+// and the parent has let go of the real store, the flusher moves the stand-in's log there; see takeover.h.
 //
 // Invariants:
 //   - A child has no descriptor or lock of the real store until it takes that over.
@@ -15,7 +15,7 @@
 
 #include <atomic>
 
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::commit {
 
@@ -74,7 +74,7 @@ void settle_inheritance(bool is_exec);
 bool has_heir_lost_regions();
 // In the gate, before a signal ends the program.
 void forfeit_inheritance();
-// On the keeper.
+// On the flusher.
 void tend_inheritance();
 
 }  // namespace nv::commit

@@ -5,9 +5,9 @@
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
 #include "commit/regions/lock_proxies.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/segments/segment_access.h"
 #include "commit/segments/segment_life.h"
+#include "commit/shared/shared_pages.h"
 #include "commit/working_copy.h"
 #include "os/touched_pages.h"
 #include "store/checksum.h"
@@ -15,9 +15,9 @@
 namespace nv::commit {
 namespace {
 
-using store::FrameRecord;
+using store::ExtentRecord;
 
-// A page is known by its offset in the working copy's file, which does not depend on frames.
+// A page is known by its offset in the working copy's file, which does not depend on extents.
 struct PageSum {
   size_t offset;
   uint64_t sum;
@@ -28,27 +28,27 @@ uint64_t weigh(PageSum page) {
   return page.sum == 0 ? 0 : store::checksum(std::as_bytes(std::span(&page, 1)));
 }
 
-struct VaultCopy {
-  VaultId id;
+struct SegmentCopy {
+  SegmentId id;
   Address view;
   ByteRange copy;  // At the view, until it is moved aside.
   bool is_writable;
 };
 
-struct Vaults {
-  VaultClient* client = nullptr;  // Null if they had not started.
-  VaultId window = 0;
-  FrameIndex frame_count = 0;
+struct Segments {
+  SegmentClient* client = nullptr;  // Null if they had not started.
+  SegmentId window = 0;
+  ExtentIndex extent_count = 0;
   uint64_t table_digest = 0;
   size_t count = 0;
-  std::array<VaultCopy, kMostAttached + 1> copies{};
+  std::array<SegmentCopy, kMostAttached + 1> copies{};
 
-  std::span<VaultCopy> all() { return std::span(copies).first(count); }
-  bool has_copy_of(VaultId id) { return std::ranges::count(all(), id, &VaultCopy::id) != 0; }
+  std::span<SegmentCopy> all() { return std::span(copies).first(count); }
+  bool has_copy_of(SegmentId id) { return std::ranges::count(all(), id, &SegmentCopy::id) != 0; }
 };
 // Those of the child that is being forked, and the heir's own.
-constinit Vaults next_childs;
-constinit Vaults inherited;
+constinit Segments next_childs;
+constinit Segments inherited;
 
 // In order of offset, without pages of zeros.
 constinit std::span<PageSum> baseline;
@@ -65,7 +65,7 @@ template <class Visit>
 void for_each_copy(Visit visit) {
   for (size_t area = 0; area < store::kAddressedAreas; ++area)
     visit(used_part(area), offset_of(used_part(area).begin));
-  for (const VaultCopy& vault : inherited.all()) visit(vault.copy, file_offset_of_vault(vault.id));
+  for (const SegmentCopy& segment : inherited.all()) visit(segment.copy, file_offset_of_segment(segment.id));
 }
 
 // A page that the program has made unreadable counts as unchanged.
@@ -105,13 +105,13 @@ void take_baseline() {
   baseline = {at<PageSum>(memory), count};
 }
 
-FrameRecord record_of(FrameIndex frame) {
-  const VaultId vault = frame_table[frame].vault;
-  return {vault, vault != 0 ? frame_table[frame].chunk.load() : 0};
+ExtentRecord record_of(ExtentIndex extent) {
+  const SegmentId segment = extent_table[extent].segment;
+  return {segment, segment != 0 ? extent_table[extent].chunk.load() : 0};
 }
 
-uint64_t weigh(FrameIndex frame, FrameRecord record) {
-  return record.vault == 0 ? 0 : weigh({frame, std::bit_cast<uint64_t>(record)});
+uint64_t weigh(ExtentIndex extent, ExtentRecord record) {
+  return record.segment == 0 ? 0 : weigh({extent, std::bit_cast<uint64_t>(record)});
 }
 
 void check_adoption(long result) {
@@ -146,51 +146,52 @@ void adopt_copy(ByteRange copy, size_t offset, IndexAt index_at) {
   }
 }
 
-void adopt_frame_tables() {
-  constexpr FrameIndex kRecordsPerPage = kPageSize / sizeof(FrameRecord);
-  for (FrameIndex first = 0; first < inherited.frame_count; first += kRecordsPerPage) {
+void adopt_extent_tables() {
+  constexpr ExtentIndex kRecordsPerPage = kPageSize / sizeof(ExtentRecord);
+  for (ExtentIndex first = 0; first < inherited.extent_count; first += kRecordsPerPage) {
     Page page{};
-    for (FrameIndex frame = first; frame < std::min(first + kRecordsPerPage, inherited.frame_count); ++frame)
-      page[frame - first] = std::bit_cast<uint64_t>(record_of(frame));
+    for (ExtentIndex extent = first; extent < std::min(first + kRecordsPerPage, inherited.extent_count);
+         ++extent)
+      page[extent - first] = std::bit_cast<uint64_t>(record_of(extent));
     const uint64_t sum = store::page_checksum(page);
-    adopt_page(store::page_of(store::address_of_frame_record(first)), page, sum, sum);
+    adopt_page(store::page_of(store::address_of_extent_record(first)), page, sum, sum);
   }
 }
 
-// The vaults of which there is no copy are loaded from the real store. No call reaches them before the
+// The segments of which there is no copy are loaded from the real store. No call reaches them before the
 // takeover.
-void adopt_frames() {
-  for (FrameIndex frame = 0; frame < inherited.frame_count; ++frame) {
-    frame_table[frame].stripe = 0;
-    frame_table[frame].is_unloaded = false;
-    Vault& vault = vault_table[frame_table[frame].vault];
-    vault.stored = vault.unloaded = 0;
+void adopt_extents() {
+  for (ExtentIndex extent = 0; extent < inherited.extent_count; ++extent) {
+    extent_table[extent].chunk_state = 0;
+    extent_table[extent].is_unloaded = false;
+    Segment& segment = segment_table[extent_table[extent].segment];
+    segment.stored = segment.unloaded = 0;
   }
-  for (FrameIndex frame = 0; frame < inherited.frame_count; ++frame) {
-    const VaultId id = frame_table[frame].vault;
+  for (ExtentIndex extent = 0; extent < inherited.extent_count; ++extent) {
+    const SegmentId id = extent_table[extent].segment;
     if (id == 0 || inherited.has_copy_of(id)) continue;
-    frame_table[frame].is_unloaded = true;
-    vault_table[id].unloaded = ++vault_table[id].stored;
+    extent_table[extent].is_unloaded = true;
+    segment_table[id].unloaded = ++segment_table[id].stored;
   }
-  extend_frames(inherited.frame_count);
-  map_frame_parts();
-  adopt_frame_tables();
+  extend_extents(inherited.extent_count);
+  map_extent_parts();
+  adopt_extent_tables();
 }
 
-void adopt_vaults() {
-  restart_vaults(*inherited.client);
-  adopt_frames();
-  for (const VaultCopy& vault : inherited.all()) {
-    if (vault.id == inherited.window) {
-      set_window(vault.id);
-    } else if (!show_vault(vault.id, vault.view, vault.is_writable)) {
-      refuse_vault_mapping(-ENOMEM);
+void adopt_segments() {
+  restart_segments(*inherited.client);
+  adopt_extents();
+  for (const SegmentCopy& segment : inherited.all()) {
+    if (segment.id == inherited.window) {
+      set_window(segment.id);
+    } else if (!show_segment(segment.id, segment.view, segment.is_writable)) {
+      refuse_segment_mapping(-ENOMEM);
     }
-    adopt_copy(vault.copy, file_offset_of_vault(vault.id), [&](size_t offset) {
-      return static_cast<PageIndex>(store::first_page_of(take_frame(vault.id, offset)) +
-                                    offset % kFrameSize / kPageSize);
+    adopt_copy(segment.copy, file_offset_of_segment(segment.id), [&](size_t offset) {
+      return static_cast<PageIndex>(store::first_page_of(take_extent(segment.id, offset)) +
+                                    offset % kExtentSize / kPageSize);
     });
-    os::unmap_private(at(vault.copy.begin), vault.copy.size());
+    os::unmap_private(at(segment.copy.begin), segment.copy.size());
   }
   inherited.client->inherited();
 }
@@ -207,19 +208,20 @@ bool add_stored_sums(ByteRange range, size_t offset, uint64_t& digest, store::Er
   return true;
 }
 
-bool add_stored_vaults(uint64_t& digest, uint64_t& table_digest, store::Error& error) {
-  const size_t count = align_up(stored_sizes()[store::kFrameArea], kFrameSize) / kFrameSize;
-  const os::ScopedArray<Page> pages(store::kFramePages);
-  const auto* records = reinterpret_cast<const FrameRecord*>(pages.begin());
-  for (FrameIndex table = 0; table < count; table += store::kFramesPerTable) {
+bool add_stored_segments(uint64_t& digest, uint64_t& table_digest, store::Error& error) {
+  const size_t count = align_up(stored_sizes()[store::kExtentArea], kExtentSize) / kExtentSize;
+  const os::ScopedArray<Page> pages(store::kExtentPages);
+  const auto* records = reinterpret_cast<const ExtentRecord*>(pages.begin());
+  for (ExtentIndex table = 0; table < count; table += store::kExtentsPerTable) {
     if (!the_store->image().read_verified(store::first_page_of(table), {pages.begin(), pages.size()}, error))
       return false;
-    for (FrameIndex frame = table + 1; frame < table + store::kFramesPerTable; ++frame) {
-      const FrameRecord record = records[frame - table];
-      table_digest += weigh(frame, record);
-      if (record.vault != 0 && inherited.has_copy_of(record.vault) &&
-          !add_stored_sums(store::range_of_frame(frame),
-                           file_offset_of_vault(record.vault) + record.chunk * kFrameSize, digest, error))
+    for (ExtentIndex extent = table + 1; extent < table + store::kExtentsPerTable; ++extent) {
+      const ExtentRecord record = records[extent - table];
+      table_digest += weigh(extent, record);
+      if (record.segment != 0 && inherited.has_copy_of(record.segment) &&
+          !add_stored_sums(store::range_of_extent(extent),
+                           file_offset_of_segment(record.segment) + record.chunk * kExtentSize, digest,
+                           error))
         return false;
     }
   }
@@ -228,29 +230,29 @@ bool add_stored_vaults(uint64_t& digest, uint64_t& table_digest, store::Error& e
 
 }  // namespace
 
-void begin_listing_vaults() {
-  next_childs.client = vault_client;
-  next_childs.window = window_vault;
-  next_childs.frame_count = static_cast<FrameIndex>(used_part(store::kFrameArea).size() / kFrameSize);
+void begin_listing_segments() {
+  next_childs.client = segment_client;
+  next_childs.window = window_segment;
+  next_childs.extent_count = static_cast<ExtentIndex>(used_part(store::kExtentArea).size() / kExtentSize);
   next_childs.count = 0;
   next_childs.table_digest = 0;
-  for (FrameIndex frame = 0; frame < next_childs.frame_count; ++frame)
-    next_childs.table_digest += weigh(frame, record_of(frame));
+  for (ExtentIndex extent = 0; extent < next_childs.extent_count; ++extent)
+    next_childs.table_digest += weigh(extent, record_of(extent));
 }
 
-void list_vault(const Mount& mount, ByteRange copy) {
+void list_segment(const SegmentMapping& mapping, ByteRange copy) {
   if (next_childs.count < next_childs.copies.size())
-    next_childs.copies[next_childs.count++] = {mount.vault, mount.view, copy, mount.is_writable};
+    next_childs.copies[next_childs.count++] = {mapping.segment, mapping.view, copy, mapping.is_writable};
 }
 
 void inherit_memory(bool takes_baseline) {
   inherited.client = next_childs.client;
   inherited.window = next_childs.window;
-  inherited.frame_count = next_childs.frame_count;
+  inherited.extent_count = next_childs.extent_count;
   inherited.table_digest = next_childs.table_digest;
   inherited.count = next_childs.count;
   std::ranges::copy(next_childs.all(), inherited.copies.begin());
-  std::ranges::sort(inherited.all(), {}, &VaultCopy::id);
+  std::ranges::sort(inherited.all(), {}, &SegmentCopy::id);
   if (takes_baseline) take_baseline();
   fork_digest = takes_baseline ? baseline_digest : digest_of_copies(false);
 }
@@ -276,8 +278,8 @@ uint64_t digest_of(ByteRange range) {
   return digest;
 }
 
-void move_vault_copies_aside() {
-  for (VaultCopy& vault : inherited.all()) vault.copy = move_aside(vault.copy);
+void move_segment_copies_aside() {
+  for (SegmentCopy& segment : inherited.all()) segment.copy = move_aside(segment.copy);
 }
 
 void adopt_inherited_memory(const EarlierContents& earlier) {
@@ -286,8 +288,8 @@ void adopt_inherited_memory(const EarlierContents& earlier) {
     adopt_copy(earlier.copy_of(area), offset_of(start),
                [&](size_t distance) { return store::page_of(start + distance); });
   }
-  if (inherited.client != nullptr) adopt_vaults();
-  index_shadows_again();
+  if (inherited.client != nullptr) adopt_segments();
+  index_proxies_again();
   pass_dependence(kNoKey);
 }
 
@@ -298,7 +300,7 @@ bool check_store_against_fork(store::Error& error) {
     const ByteRange stored = ByteRange::sized(store::kAreas[area].range.begin, stored_sizes()[area]);
     if (!add_stored_sums(stored, offset_of(stored.begin), digest, error)) return false;
   }
-  if (inherited.client != nullptr && !add_stored_vaults(digest, table_digest, error)) return false;
+  if (inherited.client != nullptr && !add_stored_segments(digest, table_digest, error)) return false;
   const bool is_same =
       (digest == baseline_digest || digest == fork_digest) && table_digest == inherited.table_digest;
   return is_same || error.set(ESTALE, "the store no longer holds what its parent had at the fork");

@@ -10,9 +10,9 @@
 
 namespace nv::commit {
 
-// In the forking thread, while the world is stopped: the vaults of which the child gets a copy.
-void begin_listing_vaults();
-void list_vault(const Mount& mount, ByteRange copy);
+// In the forking thread, while the world is stopped: the segments of which the child gets a copy.
+void begin_listing_segments();
+void list_segment(const SegmentMapping& mapping, ByteRange copy);
 
 // In the child, once it has its copies. The second is for one that is forked while the runtime sleeps.
 void inherit_memory(bool takes_baseline);
@@ -21,7 +21,7 @@ void note_memory_at_fork();
 bool has_changed_since_fork();
 
 // Before the runtime wakes, which would take them for ordinary memory.
-void move_vault_copies_aside();
+void move_segment_copies_aside();
 // Once the view is mapped: fills the working copy, and makes what differs from the baseline the calling
 // thread's work.
 void adopt_inherited_memory(const EarlierContents& earlier);

@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include "commit/disk_space.h"
-#include "commit/segments/restrictions.h"
-#include "commit/succession/inherited_memory.h"
 #include "commit/flusher.h"
 #include "commit/key_protection.h"
+#include "commit/segments/restrictions.h"
+#include "commit/succession/inherited_memory.h"
 #include "commit/working_copy.h"
-#include "store/log/change.h"
 #include "store/checksum.h"
+#include "store/log/change.h"
 #include "store/log/log_reader.h"
 
 namespace nv::commit {
@@ -92,13 +92,13 @@ bool take_over(const Estate& estate, store::Error& error) {
   const os::Locked locked(maintenance_lock);
   store::LogReader reader(the_store->directory());
   store::Records records;
-  if (!reader.open(the_store->sides().lead().log, true, error) || !reader.read_all(records, error))
+  if (!reader.open(the_store->mirrors().lead().log, true, error) || !reader.read_all(records, error))
     return false;
   the_store->close();
   const bool is_taken = start_real_store(estate, error);
   if (is_taken) {
     options.temporary = false;
-    stored_frames_size = stored_sizes()[store::kFrameArea];
+    stored_extents_size = stored_sizes()[store::kExtentArea];
     log_limit = choose_log_limit();
     forget_reservations();
     forget_inherited_memory();
@@ -108,7 +108,7 @@ bool take_over(const Estate& estate, store::Error& error) {
     check_stand_in(the_store->start(log_mapping(), false, failure), failure);
   }
   append_all(records);
-  // A failure is now the store's, and the keeper reports it.
+  // A failure is now the store's, and the flusher reports it.
   redo_log().sync();
   ++logs_replaced;
   return is_taken;
@@ -119,8 +119,8 @@ void follow_takeover() {
   if (std::exchange(replacements_seen, count) == count || !has_shared_parts) return;
   if (const long result = redo_log().map(); result != 0)
     os::fatal("cannot map the log (see ulimit -v): ", os::Errno{result});
-  shield_log(log_mapping());
-  if (has_secrets) hide_behind_fences();
+  key_protect_log(log_mapping());
+  if (has_secrets) hide_restricted();
 }
 
 }  // namespace nv::commit

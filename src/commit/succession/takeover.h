@@ -25,7 +25,7 @@ bool has_stand_in_commits();
 // There will be no takeover, so the log may be truncated.
 void let_stand_in_forget();
 
-// On the keeper, while the world is stopped. Fails with EBUSY if somebody else has the store. After any
+// On the flusher, while the world is stopped. Fails with EBUSY if somebody else has the store. After any
 // failure, the stand-in is as it was.
 bool take_over(const Estate& estate, store::Error& error);
 // For each thread, after a world stop: maps the log that has replaced the one it had.

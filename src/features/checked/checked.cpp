@@ -40,11 +40,11 @@ class Watcher final : public heap::Watcher {
   void freed(ByteRange block) override { poison(block, kFreed), confirm_free(block.begin); }
   void keep(ByteRange block) override { poison(block, kFreed), quarantine::add(block); }
 
-  void freed_in_vault(store::VaultId vault, size_t offset) override {
-    quarantine::add_in_vault(vault, offset);
+  void freed_in_segment(store::SegmentId segment, size_t offset) override {
+    quarantine::add_in_segment(segment, offset);
   }
-  bool withholds_in_vault(store::VaultId vault, size_t offset) override {
-    return quarantine::holds_in_vault(vault, offset);
+  bool withholds_in_segment(store::SegmentId segment, size_t offset) override {
+    return quarantine::holds_in_segment(segment, offset);
   }
 };
 constinit Watcher watcher;
@@ -80,7 +80,7 @@ bool thread_exiting() { return started && quarantine::hand_over(); }
 
 void forked() {
   quarantine::forget_own();
-  if (started) forget_vault_shadow();
+  if (started) forget_segment_shadow();
 }
 
 void check(const Access& access, const Frame& frame) {

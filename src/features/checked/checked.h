@@ -1,7 +1,7 @@
 // The checked layer: the runtime of programs that are built with the flags of nvthreads-checked.pc.
 //
 // Invariants:
-//   - Only the allocator's books, as the accessing thread sees them, can condemn an access.
+//   - Only the allocator's metadata, as the accessing thread sees them, can condemn an access.
 //   - All that this layer keeps is volatile, so it has nothing to recover, and does not care who has had the
 //     store meanwhile.
 //
@@ -10,7 +10,7 @@
 
 #include "config/settings.h"
 #include "os/range.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::checked {
 

@@ -12,7 +12,7 @@ namespace {
 
 // Smaller values are mostly numbers. Only a program that is not position-independent has memory there.
 constexpr ByteRange kLikelyPointers{4 * kGiB, 128 * kTiB};
-constexpr ByteRange kRuntimes{os::kPersistentZone.begin, os::kVaultZone.end};
+constexpr ByteRange kRuntimes{os::kPersistentZone.begin, os::kSegmentZone.end};
 
 constinit bool stops_at_report = false;
 constinit std::array<Address, 16> reported{};
@@ -38,11 +38,11 @@ const char* target_of(Address value) {
   reported[number] = change.object.begin;
   os::print_line(headline(stops_at_report ? "ERROR" : "WARNING", "dangling-after-restart", place));
   os::Text line = os::Text::of("byte ", place - change.object.begin, " of ");
-  name_object(change.vault, change.object.begin, change.on_keeper, line);
+  name_object(change.segment, change.object.begin, change.on_flusher, line);
   line.add(" holds ", os::Hex{value}, ", which points to ", target);
   if (os::Text global; os::describe_global(value, global)) line.add(" (", global, ")");
   os::print_line(line);
-  if (stops_at_report) change.on_keeper ? os::abandon_program() : process::abandon_with_backtrace();
+  if (stops_at_report) change.on_flusher ? os::abandon_program() : process::abandon_with_backtrace();
 }
 
 void look_at(const heap::ChangedPart& change) {

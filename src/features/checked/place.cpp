@@ -1,13 +1,13 @@
 #include "features/checked/place.h"
 
-#include "features/checked/shadow.h"
 #include "commit/segments/segments.h"
-#include "heap/validator.h"
+#include "features/checked/shadow.h"
+#include "features/spaces/pools.h"
+#include "features/views/allocation.h"
 #include "heap/names.h"
 #include "heap/spans.h"
 #include "heap/survey.h"
-#include "features/spaces/pools.h"
-#include "features/views/allocation.h"
+#include "heap/validator.h"
 
 namespace nv::checked {
 namespace {
@@ -15,38 +15,38 @@ namespace {
 constexpr heap::OwnView kOwnView;
 
 NV_PER_THREAD heap::Hints hints{};
-NV_PER_THREAD store::VaultId last_pool = 0;
+NV_PER_THREAD store::SegmentId last_pool = 0;
 
 // A block whose last word is broken counts as whole, and is left to the commit's check.
-Place place_at(const heap::Spot& spot, store::VaultId vault) {
-  Place place{Place::kLive, vault, spot.range, spot.range};
+Place place_at(const heap::Spot& spot, store::SegmentId segment) {
+  Place place{Place::kLive, segment, spot.range, spot.range};
   if (spot.kind != heap::Spot::kLive)
-    return {spot.kind == heap::Spot::kFree ? Place::kFree : Place::kBooks, vault, spot.range, {}};
+    return {spot.kind == heap::Spot::kFree ? Place::kFree : Place::kMetadata, segment, spot.range, {}};
   if (spot.is_guarded)
     place.object.end =
         spot.range.begin + heap::read_size(spot.range, heap::ReadInPlace()).value_or(spot.range.size());
-  if (vault != 0) place.object.begin += heap::vault_rules->header_size(vault);
+  if (segment != 0) place.object.begin += heap::segment_rules->header_size(segment);
   return place;
 }
 
-Place place_in_vault(store::VaultId vault, heap::Arena arena, Address address) {
-  if (arena.books().contains(address)) return {Place::kBooks, vault, arena.books(), {}};
+Place place_in_segment(store::SegmentId segment, heap::Arena arena, Address address) {
+  if (arena.metadata().contains(address)) return {Place::kMetadata, segment, arena.metadata(), {}};
   if (!arena.data().contains(address)) return {};
-  return place_at(heap::locate(heap::ArenaBooks(kOwnView, arena), address, hints), vault);
+  return place_at(heap::locate(heap::ArenaMetadata(kOwnView, arena), address, hints), segment);
 }
 
 }  // namespace
 
-store::VaultId pool_at(Address address) {
-  const auto holds = [=](store::VaultId vault) {
-    const spaces::Pool& pool = spaces::pool_table[vault];
+store::SegmentId pool_at(Address address) {
+  const auto holds = [=](store::SegmentId segment) {
+    const spaces::Pool& pool = spaces::pool_table[segment];
     const Address start = pool.address;
     return start != 0 && address - start < pool.extent();
   };
   if (!commit::kAttachZone.contains(address) || spaces::pool_table == nullptr) return 0;
   if (holds(last_pool)) return last_pool;
-  for (store::VaultId vault = 1; vault <= spaces::highest_pool; ++vault) {
-    if (holds(vault)) return last_pool = vault;
+  for (store::SegmentId segment = 1; segment <= spaces::highest_pool; ++segment) {
+    if (holds(segment)) return last_pool = segment;
   }
   return 0;
 }
@@ -56,20 +56,20 @@ Place place_of(Address address) {
   if (heap::kHeapRange.contains(address)) {
     if (heap::span_of(address) >= heap::span_count)
       return {Place::kFree, 0, ByteRange::sized(align_down(address, heap::kSpanSize), heap::kSpanSize), {}};
-    return place_at(heap::locate(heap::HeapBooks(kOwnView), address, hints), 0);
+    return place_at(heap::locate(heap::HeapMetadata(kOwnView), address, hints), 0);
   }
-  if (kHeapAndBooks.contains(address))
-    return {Place::kBooks, 0, {kHeapAndBooks.begin, heap::kHeapRange.begin}, {}};
-  if (commit::window_vault != 0 && spaces::kWindow.contains(address))
-    return place_in_vault(commit::window_vault, spaces::kSpaceArena, address);
-  const store::VaultId pool = pool_at(address);
-  return pool != 0 ? place_in_vault(pool, spaces::pool_table[pool].arena(), address) : Place{};
+  if (kHeapAndMetadata.contains(address))
+    return {Place::kMetadata, 0, {kHeapAndMetadata.begin, heap::kHeapRange.begin}, {}};
+  if (commit::window_segment != 0 && spaces::kWindow.contains(address))
+    return place_in_segment(commit::window_segment, spaces::kSpaceArena, address);
+  const store::SegmentId pool = pool_at(address);
+  return pool != 0 ? place_in_segment(pool, spaces::pool_table[pool].arena(), address) : Place{};
 }
 
-void name_object(store::VaultId vault, Address object, bool on_keeper, os::Text& text) {
-  if (vault != 0) return heap::vault_rules->describe(vault, object, on_keeper, text);
+void name_object(store::SegmentId segment, Address object, bool on_flusher, os::Text& text) {
+  if (segment != 0) return heap::segment_rules->describe(segment, object, on_flusher, text);
   bool is_named = false;
-  heap::for_each_name(on_keeper, [&](const heap::NameRecord& record, std::string_view name) {
+  heap::for_each_name(on_flusher, [&](const heap::NameRecord& record, std::string_view name) {
     is_named = record.object == object && !heap::is_hidden_name(name);
     if (is_named) text.add("\"", name, "\"");
     return is_named;

@@ -1,4 +1,4 @@
-// What the calling thread's books say of an address. It takes no lock, so a signal handler may ask.
+// What the calling thread's metadata says of an address. It takes no lock, so a signal handler may ask.
 #pragma once
 
 #include "os/text.h"
@@ -7,18 +7,18 @@
 namespace nv::checked {
 
 struct Place {
-  // Elsewhere is volatile memory, a vault that is not there, or a domain, whose blocks have no exact sizes.
-  enum Kind : uint8_t { kElsewhere, kBooks, kFree, kLive } kind = kElsewhere;
-  store::VaultId vault = 0;
+  // Elsewhere is volatile memory, a segment that is not there, or a domain, whose blocks have no exact sizes.
+  enum Kind : uint8_t { kElsewhere, kMetadata, kFree, kLive } kind = kElsewhere;
+  store::SegmentId segment = 0;
   ByteRange block;
   ByteRange object;  // In a live block.
 };
 
 Place place_of(Address address);
 // The pool that is attached there, or 0.
-store::VaultId pool_at(Address address);
+store::SegmentId pool_at(Address address);
 
-// Adds what the object is called, and which vault it is in. With 0 for `object`, names the vault alone.
-void name_object(store::VaultId vault, Address object, bool on_keeper, os::Text& text);
+// Adds what the object is called, and which segment it is in. With 0 for `object`, names the segment alone.
+void name_object(store::SegmentId segment, Address object, bool on_flusher, os::Text& text);
 
 }  // namespace nv::checked

@@ -11,8 +11,8 @@ namespace {
 constinit size_t limit = 0;
 constinit std::atomic<size_t> inherited_bytes{0};
 
-constinit std::array<std::atomic<commit::Key>, 16> in_vaults{};
-constinit std::atomic<size_t> next_in_vaults{0};
+constinit std::array<std::atomic<commit::Key>, 16> in_segments{};
+constinit std::atomic<size_t> next_in_segments{0};
 
 // `Items` grows as os::Array does.
 template <class Items>
@@ -76,12 +76,12 @@ bool add_inherited(ByteRange block) {
   return add(block), true;
 }
 
-void add_in_vault(store::VaultId vault, size_t offset) {
-  in_vaults[next_in_vaults++ % in_vaults.size()] = commit::key_in_vault(vault, offset);
+void add_in_segment(store::SegmentId segment, size_t offset) {
+  in_segments[next_in_segments++ % in_segments.size()] = commit::key_in_segment(segment, offset);
 }
 
-bool holds_in_vault(store::VaultId vault, size_t offset) {
-  return std::ranges::count(in_vaults, commit::key_in_vault(vault, offset),
+bool holds_in_segment(store::SegmentId segment, size_t offset) {
+  return std::ranges::count(in_segments, commit::key_in_segment(segment, offset),
                             [](const auto& key) { return key.load(); }) != 0;
 }
 

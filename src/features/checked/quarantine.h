@@ -1,4 +1,5 @@
-// Freed blocks wait here before they are used again. The books already call them free, so a crash leaks none.
+// Freed blocks wait here before they are used again. The metadata already call them free, so a crash leaks
+// none.
 //
 // A thread has a queue of its own, since its frees may not have settled. What it leaves at its exit goes to
 // one that all share. The functions here need a RuntimeScope.
@@ -16,8 +17,8 @@ void add(ByteRange block);
 bool add_inherited(ByteRange block);
 
 // An arena has no volatile lists to keep a block from, so its allocator steps around the latest few.
-void add_in_vault(store::VaultId vault, size_t offset);
-bool holds_in_vault(store::VaultId vault, size_t offset);
+void add_in_segment(store::SegmentId segment, size_t offset);
+bool holds_in_segment(store::SegmentId segment, size_t offset);
 
 // For a process that has not inherited the thread's queue.
 void forget_own();

@@ -30,7 +30,7 @@ FreeRecord& record_for(Address block) {
   return free_records[block * 0x9e3779b97f4a7c15 >> (64 - kRecordBits)];
 }
 
-// The books forget where a large block began.
+// The metadata forget where a large block began.
 const FreeRecord* find_free(Address address) {
   const auto found = std::ranges::find_if(
       free_records, [=](const FreeRecord& each) { return each.object.contains(address); });
@@ -39,7 +39,7 @@ const FreeRecord* find_free(Address address) {
 
 // The live object whose red zone the address is in, or the nearer of two.
 Place nearest_object(Address address, const Place& here) {
-  const bool was_unused = here.kind != Place::kFree || (here.vault == 0 && *shadow_of(address) == kRedZone);
+  const bool was_unused = here.kind != Place::kFree || (here.segment == 0 && *shadow_of(address) == kRedZone);
   const Place before = here.kind == Place::kLive ? here
                        : was_unused              ? place_of(here.block.begin - 1)
                                                  : Place{};
@@ -69,14 +69,14 @@ os::Text code_at(Address address) {
 void describe(Address address, const Place& here, const Place& near) {
   if (near.kind == Place::kLive) {
     os::Text line = position(address, near.object);
-    name_object(near.vault, near.object.begin, false, line.add(": "));
+    name_object(near.segment, near.object.begin, false, line.add(": "));
     return os::print_line(line);
   }
   const FreeRecord* record = here.kind == Place::kFree ? find_free(address) : nullptr;
   if (record == nullptr) {
     os::Text line = os::Text::of(Hex{address}, " is located in ",
                                  here.kind == Place::kFree ? "free memory" : "the allocator's books");
-    if (here.vault != 0) name_object(here.vault, 0, false, line.add(" of "));
+    if (here.segment != 0) name_object(here.segment, 0, false, line.add(" of "));
     return os::print_line(line);
   }
   os::Text line = position(address, record->object);
@@ -124,7 +124,7 @@ void report_access(const Access& access, Address address, const Frame& frame) {
   const Place here = place_of(address);
   const Place near = nearest_object(address, here);
   const bool was_freed = near.kind != Place::kLive && here.kind == Place::kFree &&
-                         (here.vault != 0 || *shadow_of(address) != kRedZone);
+                         (here.segment != 0 || *shadow_of(address) != kRedZone);
   report(was_freed ? "heap-use-after-free" : "heap-buffer-overflow",
          os::Text::of(access.writes ? "WRITE" : "READ", " of size ", access.whole_size, " at ",
                       Hex{access.range.begin}),

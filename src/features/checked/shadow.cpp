@@ -21,7 +21,7 @@ constexpr size_t kTileSize = 256 * kKiB;
 constinit Address tile = 0;  // Shared poison, of which other mappings are made.
 constinit Address poisoned_end = heap::kHeapRange.begin;
 constinit Address mapped_end = heap::kHeapRange.begin;
-NV_PER_THREAD size_t vault_tiles = 0;
+NV_PER_THREAD size_t segment_tiles = 0;
 
 ByteRange shadow_range(ByteRange range) {
   return {address_of(shadow_of(range.begin)), address_of(shadow_of(range.end))};
@@ -45,10 +45,10 @@ void lay_tile(Address shadow) {
   must(os::sys(SYS_mremap, tile, 0, kTileSize, MREMAP_MAYMOVE | MREMAP_FIXED, shadow));
 }
 
-bool mend_vault_shadow(Address shadow) {
-  const ByteRange all = shadow_range(os::kVaultZone);
+bool mend_segment_shadow(Address shadow) {
+  const ByteRange all = shadow_range(os::kSegmentZone);
   if (!all.contains(shadow)) return false;
-  if (++vault_tiles % kMostTiles == 0) os::replace_with_nothing(all);
+  if (++segment_tiles % kMostTiles == 0) os::replace_with_nothing(all);
   lay_tile(align_down(shadow, kTileSize));
   return true;
 }
@@ -61,16 +61,16 @@ void fill(ByteRange range, int8_t value) {
 
 void map_shadow() {
   map_zeros(kShadowZone, PROT_READ, MAP_FIXED_NOREPLACE);
-  map_zeros(shadow_range(os::kVaultZone), PROT_NONE, MAP_FIXED);
+  map_zeros(shadow_range(os::kSegmentZone), PROT_NONE, MAP_FIXED);
   tile = must(os::sys(SYS_mmap, 0, kTileSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   std::memset(at(tile), kRedZone, kTileSize);
   const ByteRange heap = shadow_range(heap::kHeapRange);
   os::sys(SYS_munmap, heap.begin, heap.size());
-  // The books that are in use, and what an underflow of the first object reaches.
+  // The metadata that are in use, and what an underflow of the first object reaches.
   for (const size_t area : {store::kSpanArea, store::kNameArea})
     lay_tile(address_of(shadow_of(store::kAreas[area].range.begin)));
   lay_tile(heap.begin - kTileSize);
-  process::mend_shadow = mend_vault_shadow;
+  process::mend_shadow = mend_segment_shadow;
 }
 
 bool grow_shadow(Address heap_end) {
@@ -85,7 +85,7 @@ bool grow_shadow(Address heap_end) {
   return true;
 }
 
-void forget_vault_shadow() { map_zeros(shadow_range(os::kVaultZone), PROT_READ, MAP_FIXED); }
+void forget_segment_shadow() { map_zeros(shadow_range(os::kSegmentZone), PROT_READ, MAP_FIXED); }
 
 void allow(ByteRange range) {
   constexpr size_t kShadowPage = kPageSize * kGranule;

@@ -1,11 +1,11 @@
 // The shadow: one byte for each eight of the address space, which instrumented code reads before each access.
 //
-// It is volatile, and only a cache of what the books allow. 0 allows all eight bytes and 1 to 7 that many.
-// Anything else means "ask the books", so poison that is out of date costs time and never a false report.
+// It is volatile, and only a cache of what the metadata allow. 0 allows all eight bytes and 1 to 7 that many.
+// Anything else means "ask the metadata", so poison that is out of date costs time and never a false report.
 //
 //   The heap         shared by the threads, and grown with the heap
-//   Its books        poison
-//   Vaults           poison, mapped as each thread touches it: an address there means another thing to each
+//   Its metadata        poison
+//   Segments           poison, mapped as each thread touches it: an address there means another thing to each
 //   All the rest     the kernel's zero page
 #pragma once
 
@@ -16,11 +16,11 @@ namespace nv::checked {
 
 constexpr size_t kGranule = 8;
 constexpr size_t kRedZoneSize = 16;
-// For a longer range, the books are quicker.
+// For a longer range, the metadata is quicker.
 constexpr size_t kLongestScan = 512;
-// The compilers are told the same in flags.mk and gcc.specs.
+// The compilers are told the same in rules.mk and gcc.specs.
 constexpr ByteRange kShadowZone = ByteRange::sized(96 * kTiB, 128 * kTiB / kGranule);
-constexpr ByteRange kHeapAndBooks{store::kBase, heap::kHeapRange.end};
+constexpr ByteRange kHeapAndMetadata{store::kBase, heap::kHeapRange.end};
 
 enum Poison : int8_t {
   kRedZone = -6,    // Or memory that this run has not handed out.
@@ -30,9 +30,9 @@ enum Poison : int8_t {
 
 inline int8_t* shadow_of(Address address) { return at<int8_t>(kShadowZone.begin + address / kGranule); }
 
-// Whether the books need not be asked. The range must not be empty.
+// Whether the metadata need not be asked. The range must not be empty.
 [[gnu::always_inline]] inline bool is_plainly_allowed(ByteRange range) {
-  if (!kHeapAndBooks.contains(range.begin)) return !os::kVaultZone.contains(range.begin);
+  if (!kHeapAndMetadata.contains(range.begin)) return !os::kSegmentZone.contains(range.begin);
   if (range.size() > kLongestScan) return false;
   const int8_t* last = shadow_of(range.end - 1);
   for (const int8_t* next = shadow_of(range.begin); next != last; ++next) {
@@ -44,8 +44,8 @@ inline int8_t* shadow_of(Address address) { return at<int8_t>(kShadowZone.begin 
 void map_shadow();
 // Callers take turns. Returns false if there is no room.
 bool grow_shadow(Address heap_end);
-// A forked child has no fault handler, so its copies of vaults go unchecked.
-void forget_vault_shadow();
+// A forked child has no fault handler, so its copies of segments go unchecked.
+void forget_segment_shadow();
 
 // For ranges in the heap that begin with a granule. Of a vast one, only the ends are poisoned.
 void allow(ByteRange range);

@@ -12,7 +12,7 @@
 namespace nv::files {
 namespace {
 
-bool write_without_store(const HeldFile& file, store::Error& error) {
+bool write_without_store(const ManagedFile& file, store::Error& error) {
   const PublishedMemory memory;
   WriteBack copy(memory, file.object, file.record().store.text, nullptr);
   OwnDescriptor own(file.inode);
@@ -31,9 +31,9 @@ bool write_without_store(const HeldFile& file, store::Error& error) {
 }
 
 long write_all_without_store(commit::Answer answer) {
-  const Turn turn;
+  const FilesGuard guard;
   long result = 0;
-  for (const HeldFile& file : held_files()) {
+  for (const ManagedFile& file : managed_files()) {
     store::Error error;
     if (file.object == 0 || (answer == commit::Answer::kLenderHasLeft && write_without_store(file, error)))
       continue;
@@ -46,14 +46,14 @@ long write_all_without_store(commit::Answer answer) {
 }
 
 // A child may be writing to the copy, so only the file tells what it has been given.
-bool note_file_as_written(const HeldFile& file, Record& record) {
+bool note_file_as_written(const ManagedFile& file, Record& record) {
   const Layout layout(file.object, file.room);
   os::File disk;
   const char* path = record.path.text;
   if (os::open_as_owner(path, [&] { return disk.open(path, O_RDONLY | O_NONBLOCK); }) != 0) return false;
   const long size = disk.size();
   if (os::failed(size) || static_cast<size_t>(size) > file.room) return false;
-  commit::punch_file_vault({layout.sums(), layout.contents().begin});
+  commit::punch_file_segment({layout.sums(), layout.contents().begin});
   constexpr size_t kBatch = 256;
   const os::ScopedArray<store::Page> pages(kBatch);
   for (ByteRange left{0, align_up(size, kPageSize)}; !(left = disk.from_next_data(left)).empty();) {
@@ -62,13 +62,13 @@ bool note_file_as_written(const HeldFile& file, Record& record) {
     std::array<uint64_t, kBatch> sums{};
     if (disk.read_padded(pages.begin(), count * kPageSize, offset) != 0) return false;
     std::ranges::transform(std::span(pages.begin(), count), sums.begin(), store::page_checksum);
-    commit::overwrite_file_vault(ByteRange::sized(layout.sum_of(offset), count * sizeof sums[0]), &sums);
+    commit::overwrite_file_segment(ByteRange::sized(layout.sum_of(offset), count * sizeof sums[0]), &sums);
     left.begin = offset + count * kPageSize;
   }
   record.stage = Stage::kHeld;
   record.size_on_disk = size;
   const auto overwrite = [&](size_t offset, const void* field) {
-    commit::overwrite_file_vault(ByteRange::sized(file.object + offset, sizeof(uint64_t)), field);
+    commit::overwrite_file_segment(ByteRange::sized(file.object + offset, sizeof(uint64_t)), field);
   };
   overwrite(offsetof(Record, stage), &record.stage);
   overwrite(offsetof(Record, size_on_disk), &record.size_on_disk);
@@ -93,8 +93,8 @@ long part_with_borrowed() {
 void forget_idle_borrowed() {
   if (!commit::is_lender_gone()) return;
   const bool has_left = commit::part_from_lender() == commit::Answer::kLenderHasLeft;
-  const Turn turn;
-  for (HeldFile& file : held_files()) {
+  const FilesGuard guard;
+  for (ManagedFile& file : managed_files()) {
     if (file.object == 0 || is_in_use(file)) continue;
     if (store::Error error; !commit::has_written_borrowed() || (has_left && write_without_store(file, error)))
       forget(file);
@@ -102,10 +102,10 @@ void forget_idle_borrowed() {
 }
 
 void hand_files_over() {
-  for (const HeldFile& file : held_files()) {
-    if (file.object == 0 || !commit::has_borrowers(file.vault())) continue;
+  for (const ManagedFile& file : managed_files()) {
+    if (file.object == 0 || !commit::has_borrowers(file.segment())) continue;
     Record record{};
-    commit::peek_file_vault(ByteRange::sized(file.object, sizeof record), &record);
+    commit::peek_file_segment(ByteRange::sized(file.object, sizeof record), &record);
     if (record.has_claim() && !note_file_as_written(file, record)) return;
   }
   commit::finish_leaving_borrowers();

@@ -1,4 +1,4 @@
-// Forked children that share held files, and what becomes of their writes once the store's owner has gone.
+// Forked children that share managed files, and what becomes of their writes once the store's owner has gone.
 //
 // Until then the owner commits them. Afterwards there is no store, so a child writes the pages that have
 // changed to the file itself. It never does so after a crash, since the copy may hold half a region.

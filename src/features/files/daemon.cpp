@@ -23,25 +23,25 @@ struct SetDown {
 constinit std::array<SetDown, kMostFiles> set_down{};
 constinit size_t set_down_count = 0;
 
-bool can_be_set_down(const HeldFile& file) {
+bool can_be_set_down(const ManagedFile& file) {
   return file.object == 0 ||
-         (!commit::has_borrowers(file.vault()) &&
+         (!commit::has_borrowers(file.segment()) &&
           os::sys(SYS_faccessat2, AT_FDCWD, &file.record().path.text[0], R_OK | W_OK, AT_EACCESS) == 0);
 }
 
 bool can_all_be_set_down() {
   if (!holds_any() || are_parents() || has_other_threads() || commit::in_region() || commit::is_simulated())
     return false;
-  const Turn turn;
-  return std::ranges::all_of(held_files(), can_be_set_down) && !commit::has_used_semaphores_in_files();
+  const FilesGuard guard;
+  return std::ranges::all_of(managed_files(), can_be_set_down) && !commit::has_used_semaphores_in_files();
 }
 
 void set_all_down() {
-  const Turn turn;
-  for (HeldFile& file : held_files()) {
+  const FilesGuard guard;
+  for (ManagedFile& file : managed_files()) {
     if (file.object == 0) continue;
     SetDown& entry = set_down[set_down_count++];
-    entry.place = commit::file_vault_at(file.object)->range;
+    entry.place = commit::file_segment_at(file.object)->range;
     entry.inode = file.inode;
     *std::ranges::copy(file.record().path.view(), &entry.path[0]).out = '\0';
     drop(file);
@@ -51,7 +51,7 @@ void set_all_down() {
 }
 
 bool take_up(const SetDown& entry, store::Error& error) {
-  const Turn turn;
+  const FilesGuard guard;
   OwnDescriptor own(entry.inode);
   os::File opened;
   if (const long result = own.file() != nullptr ? 0 : opened.open(&entry.path[0], O_RDWR | O_NONBLOCK);
@@ -61,7 +61,7 @@ bool take_up(const SetDown& entry, store::Error& error) {
   struct stat status {};
   if (file.call(SYS_fstat, &status) != 0 || Inode::of(status) != entry.inode)
     return error.set(ESTALE, "another file has its name");
-  const HeldFile* taken = nullptr;
+  const ManagedFile* taken = nullptr;
   file.with_descriptor([&](int descriptor) { taken = take(descriptor, status, 0, error, entry.place); });
   if (taken != nullptr) taken->publish();
   return taken != nullptr;

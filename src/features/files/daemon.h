@@ -1,8 +1,8 @@
-// Taking held files along through daemon().
+// Taking managed files along through daemon().
 //
-// A child that shares a held file has no store once its parent has gone. So the parent writes the files back
-// and lets them go, the child takes the store over as any heir does, and then holds them again at the same
-// addresses. The program must run no code in between. These need no scope.
+// A child that shares a managed file has no store once its parent has gone. So the parent writes the files
+// back and lets them go, the child takes the store over as any heir does, and then holds them again at the
+// same addresses. The program must run no code in between. These need no scope.
 #pragma once
 
 namespace nv::files {

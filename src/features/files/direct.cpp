@@ -108,7 +108,7 @@ void leave_parents_claims() {
 
 void join_family() {
   if (family->parent.pid == 0) return;
-  const Turn turn;
+  const FilesGuard guard;
   share_claim(family->parent.as_key(), family->place_among_siblings);
   for (Mapping& each : mappings()) {
     const auto has_share = [&](const Mapping& other) {
@@ -127,7 +127,7 @@ bool is_one_of_workers() {
     const process::Blocked blocked;
     os::sleep_for(left);
   }
-  const Turn turn;
+  const FilesGuard guard;
   family->has_seen_sibling = family->has_seen_sibling || has_sharers(family->parent.as_key(), 2);
   return family->has_seen_sibling;
 }
@@ -142,7 +142,7 @@ long map_directly(Call& call, Next next, Inode inode) {
   if (has_holder(inode)) return refuse(EBUSY, path.view(), "mapping a file that another process holds");
   const long address = next(call);
   if (os::failed(address)) return address;
-  const Turn turn;
+  const FilesGuard guard;
   if (add(inode, ByteRange::sized(address, size).whole_pages()) == nullptr)
     os::fatal("more than ", table->size(), " mappings of files that workers share (NVTHREADS_FILES)");
   tell_once(path);
@@ -151,13 +151,13 @@ long map_directly(Call& call, Next next, Inode inode) {
 
 void note_direct_unmapping(ByteRange range) {
   if (used == 0) return;
-  const Turn turn;
+  const FilesGuard guard;
   cut_out(range);
 }
 
 void note_direct_move(ByteRange from, ByteRange to) {
   if (used == 0) return;
-  const Turn turn;
+  const FilesGuard guard;
   for (Mapping& each : mappings()) {
     if (!each.range.contains(from.begin)) continue;
     if (from.begin == each.range.begin && from.end >= each.range.end) {

@@ -8,11 +8,11 @@
 #include "features/files/children.h"
 #include "features/files/daemon.h"
 #include "features/files/direct.h"
-#include "features/files/managed_files.h"
 #include "features/files/leaving.h"
+#include "features/files/managed_files.h"
 #include "features/files/patterns.h"
-#include "features/files/stored/recovery.h"
 #include "features/files/store_mark.h"
+#include "features/files/stored/recovery.h"
 #include "heap/names.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
@@ -29,11 +29,11 @@ namespace {
 constinit bool program_uses_api = false;
 constinit bool reports_unused_globs = false;
 
-class Keeper final : public commit::FileKeeper {
+class Flusher final : public commit::FileKeeper {
   void region_ended() override { finish_region(); }
   bool owes_sync() override { return is_sync_owed(); }
 };
-constinit Keeper keeper;
+constinit Flusher flusher;
 
 bool write_back(store::Store& store, store::Error& error) {
   Recovery recovery;
@@ -63,7 +63,7 @@ Record record_of(const heap::Named& named) {
   if (named.version == kCopyInHeap) return *static_cast<const Record*>(named.object);
   Record record{};
   if (const Listing listing = *static_cast<const Listing*>(named.object); listing.is_plausible())
-    commit::peek_stored_vault(listing.vault, {0, sizeof record}, &record);
+    commit::peek_stored_segment(listing.segment, {0, sizeof record}, &record);
   return record;
 }
 
@@ -95,7 +95,7 @@ void start(Host& above, const config::Settings& chosen, bool uses_api) {
   host = &above;
   settings = &chosen;
   program_uses_api = uses_api;
-  commit::file_keeper = &keeper;
+  commit::file_keeper = &flusher;
   set_patterns(chosen.files);
   start_family();
   process::before_fatal_signal = write_borrowed_before_death;
@@ -103,8 +103,8 @@ void start(Host& above, const config::Settings& chosen, bool uses_api) {
 
 void watch_calls() {
   // From now on, the addresses that the program merely hints at are kept clear of where files will lie.
-  process::vault_zone_in_use = true;
-  process::in_runtime(commit::watch_borrowed_vaults);
+  process::segment_zone_in_use = true;
+  process::in_runtime(commit::watch_borrowed_segments);
   process::in_runtime(join_family);
   watch_data_calls();
   watch_descriptor_calls();
@@ -158,7 +158,7 @@ bool prepare_store() {
 
 void clear_up() {
   if (host == nullptr) return;
-  if (store::Error error; !commit::start_vaults(error)) os::fatal(error.message);
+  if (store::Error error; !commit::start_segments(error)) os::fatal(error.message);
   char name[heap::NameRecord::kLongest + 1];
   size_t cursor = 0;
   for (heap::Named named; (named = heap::next_named(cursor, name)).object != nullptr;) {
@@ -169,7 +169,7 @@ void clear_up() {
                 ": run nvthreads recover");
     heap::free_named(named.object);
   }
-  commit::destroy_stored_file_vaults();
+  commit::destroy_stored_file_segments();
 }
 
 void forked() {
@@ -188,7 +188,7 @@ void program_exited() {
   // A daemon takes over only a store that has stayed as it was.
   if (are_files_set_down()) return;
   // The files may have taken every descriptor, and opening the store takes a dozen.
-  for (HeldFile& file : held_files()) file.place.close();
+  for (ManagedFile& file : managed_files()) file.place.close();
   if (store::Error error; !recover_in_turn(commit::real_store_path().c_str(), error))
     os::fatal(error.message);
   if (holds_any() && commit::has_lost_last_writes())

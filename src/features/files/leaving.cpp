@@ -18,7 +18,8 @@ namespace {
 NV_PER_THREAD bool owes_sync = false;
 NV_PER_THREAD bool is_irrevocable = false;
 
-bool write_and_note(const HeldFile& file, const WriteBack& copy, const os::Text& path, store::Error& error) {
+bool write_and_note(const ManagedFile& file, const WriteBack& copy, const os::Text& path,
+                    store::Error& error) {
   if (!copy.write(path, error) ||
       !copy.update_sums(at<uint64_t>(Layout(file.object, file.room).sums()), error))
     return false;
@@ -34,18 +35,18 @@ void await_region_end() {
   commit::notify_at_region_end();
 }
 
-bool is_idle(const HeldFile& file) { return !is_in_use(file) && !commit::has_borrowers(file.vault()); }
+bool is_idle(const ManagedFile& file) { return !is_in_use(file) && !commit::has_borrowers(file.segment()); }
 
 // Each step takes a turn, and a commit lies between each two. No turn can last through a commit, which may be
 // waiting for a region that wants one. So the program may take the file up again meanwhile.
 class Departure {
  public:
-  Departure(HeldFile& file, bool stays) : file_(file), stays_(stays) {}
+  Departure(ManagedFile& file, bool stays) : file_(file), stays_(stays) {}
 
   bool run(store::Error& error) {
     const bool succeeded = step(&Departure::announce, error) && commit(error) &&
                            step(&Departure::write, error) && (!must_write_ || commit(error));
-    const Turn turn;
+    const FilesGuard guard;
     if (!has_begun_ && file_.record().stage == Stage::kWriting) set_stage(old_stage_);
     file_.is_leaving = false;
     if (succeeded && !stays_ && is_undisturbed()) drop(file_);
@@ -65,7 +66,7 @@ class Departure {
   void set_stage(Stage stage) const { file_.record().stage = stage, file_.publish(); }
 
   bool step(Step work, store::Error& error) {
-    const Turn turn;
+    const FilesGuard guard;
     if (work == &Departure::announce) changes_ = file_.changes, old_stage_ = file_.record().stage;
     if (!is_undisturbed()) return true;
     const os::Text store = os::Text::of(file_.record().store.view());
@@ -95,7 +96,7 @@ class Departure {
     return result == 0 || error.set(result, "cannot commit: ", os::Errno{result});
   }
 
-  HeldFile& file_;
+  ManagedFile& file_;
   bool stays_;
   PublishedMemory memory_;
   os::Text path_;
@@ -108,17 +109,17 @@ class Departure {
 
 // Letting a file go takes a commit, which would come between two syncs of another.
 bool would_commit_others() {
-  const Turn turn;
-  return commit::commits_only_on_request() && std::ranges::any_of(held_files(), [](const HeldFile& file) {
-           return file.object != 0 && !is_idle(file);
-         });
+  const FilesGuard guard;
+  return commit::commits_only_on_request() &&
+         std::ranges::any_of(managed_files(),
+                             [](const ManagedFile& file) { return file.object != 0 && !is_idle(file); });
 }
 
-HeldFile* next_idle_file() {
-  const Turn turn;
-  for (HeldFile& file : held_files()) {
+ManagedFile* next_idle_file() {
+  const FilesGuard guard;
+  for (ManagedFile& file : managed_files()) {
     // Nothing tells when the last child goes, so a file that they have is looked at again next time.
-    if (file.object == 0 || file.is_leaving || !file.may_be_idle || commit::has_borrowers(file.vault()))
+    if (file.object == 0 || file.is_leaving || !file.may_be_idle || commit::has_borrowers(file.segment()))
       continue;
     file.may_be_idle = false;
     if (!is_idle(file)) continue;
@@ -130,15 +131,15 @@ HeldFile* next_idle_file() {
 
 // A file that stays is tried again at the exit, which then reports what is wrong.
 void see_idle_files_off() {
-  while (HeldFile* file = next_idle_file()) {
+  while (ManagedFile* file = next_idle_file()) {
     if (store::Error error; !Departure(*file, false).run(error) && error.code != EBUSY)
       os::warn("a file that the program has closed stays in the store: ", error.message);
   }
 }
 
 // The file is written only from a commit, and nothing keeps a child from changing the copy meanwhile.
-bool write_back_held(HeldFile& file, store::Error& error) {
-  if (commit::has_writing_borrowers(file.vault()))
+bool write_back_managed(ManagedFile& file, store::Error& error) {
+  if (commit::has_writing_borrowers(file.segment()))
     return error.set(EBUSY, "a forked child that has written to ", file.record().path.view(),
                      " is still running");
   return Departure(file, true).run(error);
@@ -148,7 +149,7 @@ bool write_back_held(HeldFile& file, store::Error& error) {
 
 bool has_other_threads() { return std::ranges::count_if(process::all_threads(), &process::Thread::live) > 1; }
 
-bool is_in_use(const HeldFile& file) { return is_mapped(file.contents()) || is_open(file.inode); }
+bool is_in_use(const ManagedFile& file) { return is_mapped(file.contents()) || is_open(file.inode); }
 
 long sync_files() {
   if (are_parents()) return sync_borrowed();
@@ -171,8 +172,9 @@ void let_idle_files_go() {
 }
 
 bool write_back_and_keep(store::Error& error) {
-  return std::ranges::all_of(
-      held_files(), [&](HeldFile& file) { return file.object == 0 || write_back_held(file, error); });
+  return std::ranges::all_of(managed_files(), [&](ManagedFile& file) {
+    return file.object == 0 || write_back_managed(file, error);
+  });
 }
 
 long write_all_back() {
@@ -193,7 +195,7 @@ long write_all_back() {
   return 0;
 }
 
-bool write_ahead_of_region(HeldFile& file, store::Error& error) {
+bool write_ahead_of_region(ManagedFile& file, store::Error& error) {
   if (!is_idle(file)) return error.set(EBUSY, "it is still open or mapped");
   ++file.changes;
   const ViewedMemory memory;

@@ -1,4 +1,4 @@
-// Committing held files, and giving them back while the program runs. These must have no turn, unless they
+// Committing managed files, and giving them back while the program runs. These must have no turn, unless they
 // say otherwise.
 #pragma once
 
@@ -14,7 +14,7 @@ bool is_sync_owed();
 // Whether any thread but the caller is alive.
 bool has_other_threads();
 // Whether this process has it mapped or open. Needs a turn.
-bool is_in_use(const HeldFile& file);
+bool is_in_use(const ManagedFile& file);
 // Writes back and drops those that the program has closed and unmapped: now, or when the region ends.
 void let_idle_files_go();
 
@@ -25,7 +25,7 @@ long write_all_back();
 
 // Inside a region, for a file that is about to get a name which the store cannot learn in time: gives it the
 // copy as it is, so that a crash cannot leave old contents under that name. Needs a turn.
-bool write_ahead_of_region(HeldFile& file, store::Error& error);
+bool write_ahead_of_region(ManagedFile& file, store::Error& error);
 
 // The thread has done what persistent memory alone does not record, so its region cannot be undone. It may
 // have a turn.

@@ -34,42 +34,42 @@ constexpr uint32_t kFlagBits = O_ACCMODE | O_APPEND | O_SYNC;
 static_assert(kFlagBits < 1U << kSlotShift && (kMostFiles << kSlotShift) < kKnown);
 
 constinit os::Lock turn_lock;
-constinit os::Immortal<std::array<HeldFile, kMostFiles>> slots;
+constinit os::Immortal<std::array<ManagedFile, kMostFiles>> slots;
 constinit size_t slots_used = 0;
-constinit std::atomic<size_t> held_count{0};
+constinit std::atomic<size_t> managed_count{0};
 constinit std::atomic<uint64_t> drops{0};
 constinit bool is_child = false;
 constinit std::atomic<uint32_t> descriptors[1 << 14] = {};
 
-commit::Key key_of(const HeldFile& file) { return file.object; }
+commit::Key key_of(const ManagedFile& file) { return file.object; }
 
-commit::FileVault take_vault_for(size_t needed) {
-  if (needed > store::kLargestVault) return {};
-  const size_t least = held_count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
+commit::FileSegment take_segment_for(size_t needed) {
+  if (needed > store::kLargestSegment) return {};
+  const size_t least = managed_count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
   const size_t wanted = std::max(least, std::min(kGrowthFactor * needed, needed + kMostGrowth));
-  return commit::take_file_vault(Layout::size_for(needed), Layout::size_for(wanted));
+  return commit::take_file_segment(Layout::size_for(needed), Layout::size_for(wanted));
 }
 
-bool make_copy(const commit::FileVault& vault, HeldFile& file) {
-  if (vault.id == 0) return false;
-  const os::Text name = os::Text::of(kNamePrefix, vault.id);
+bool make_copy(const commit::FileSegment& segment, ManagedFile& file) {
+  if (segment.id == 0) return false;
+  const os::Text name = os::Text::of(kNamePrefix, segment.id);
   file.listing =
-      static_cast<Listing*>(heap::find_or_create(name.view(), sizeof(Listing), kCopyInVault).object);
+      static_cast<Listing*>(heap::find_or_create(name.view(), sizeof(Listing), kCopyInSegment).object);
   if (file.listing == nullptr) {
-    commit::give_file_vault_back(vault.id);
+    commit::give_file_segment_back(segment.id);
     return false;
   }
-  file.listing->vault = vault.id;
-  file.object = vault.range.begin;
-  file.room = Layout::room_in(vault.range.size());
+  file.listing->segment = segment.id;
+  file.object = segment.range.begin;
+  file.room = Layout::room_in(segment.range.size());
   return true;
 }
 
 // From here on, other threads' calls on the file wait for their turn.
-void enter(HeldFile& slot, HeldFile&& file) {
+void enter(ManagedFile& slot, ManagedFile&& file) {
   slot = std::move(file);
   slots_used = std::max<size_t>(slots_used, 1 + &slot - slots->begin());
-  ++held_count;
+  ++managed_count;
   forget_descriptors(0, UINT_MAX);
 }
 
@@ -103,7 +103,7 @@ bool copy_out(ByteRange range, Address to) {
   const bool may_skip = range.size() >= kZeros.size();
   for (Address next = range.begin; next < range.end; next += kZeros.size()) {
     const ByteRange part = ByteRange::sized(next, kZeros.size()) & range;
-    const bool is_hole = may_skip && commit::from_next_data_in_file_vault(part).empty();
+    const bool is_hole = may_skip && commit::from_next_data_in_file_segment(part).empty();
     if (!process::nv_copy(at(to + (next - range.begin)), is_hole ? kZeros.data() : at(next), part.size()))
       return false;
   }
@@ -111,7 +111,7 @@ bool copy_out(ByteRange range, Address to) {
 }
 
 // The checksums stand for what the disk has, so that must have it, under that name, before they commit.
-long fill(const HeldFile& file, int descriptor, size_t size, const os::Text& path) {
+long fill(const ManagedFile& file, int descriptor, size_t size, const os::Text& path) {
   const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
   long result = copy_in(descriptor, size, Layout(file.object, file.room));
   os::sys(SYS_lseek, descriptor, position, SEEK_SET);
@@ -129,7 +129,7 @@ long fill(const HeldFile& file, int descriptor, size_t size, const os::Text& pat
 }  // namespace
 
 // A holder may be waiting for every running thread to notice a change of mappings.
-Turn::Turn() {
+FilesGuard::FilesGuard() {
   if (!turn_lock.try_lock()) {
     const process::Blocked blocked;
     turn_lock.lock();
@@ -137,20 +137,20 @@ Turn::Turn() {
   has_sharers_ = commit::lock_out_sharers();  // NOLINT(*-prefer-member-initializer): it needs the lock
 }
 
-Turn::~Turn() {
+FilesGuard::~FilesGuard() {
   commit::finish_file_call();
   if (has_sharers_) commit::let_sharers_in();
   turn_lock.unlock();
 }
 
-Record& HeldFile::record() const {
+Record& ManagedFile::record() const {
   commit::acquire(key_of(*this));
   return *at<Record>(object);
 }
 
-void HeldFile::publish() const { commit::publish_early(key_of(*this)); }
+void ManagedFile::publish() const { commit::publish_early(key_of(*this)); }
 
-long HeldFile::resize(size_t size) {
+long ManagedFile::resize(size_t size) {
   if (size > room) {
     os::warn(record().path.view(), " cannot grow beyond ", room,
              " bytes until the program has unmapped and closed it (NVTHREADS_FILES)");
@@ -162,7 +162,7 @@ long HeldFile::resize(size_t size) {
   return 0;
 }
 
-long HeldFile::write(size_t offset, Address from, size_t size) {
+long ManagedFile::write(size_t offset, Address from, size_t size) {
   const size_t old_size = record().size;
   const size_t end = ByteRange::sized(offset, size).end;
   if (size == 0) return 0;
@@ -174,7 +174,7 @@ long HeldFile::write(size_t offset, Address from, size_t size) {
   return -EFAULT;
 }
 
-long HeldFile::read(size_t offset, Address to, size_t size) const {
+long ManagedFile::read(size_t offset, Address to, size_t size) const {
   const ByteRange part = ByteRange::sized(offset, size) & ByteRange{0, record().size};
   if (part.empty()) return 0;
   return copy_out(ByteRange::sized(contents().begin + offset, part.size()), to)
@@ -182,7 +182,7 @@ long HeldFile::read(size_t offset, Address to, size_t size) const {
              : -EFAULT;
 }
 
-void HeldFile::zero(ByteRange offsets) {
+void ManagedFile::zero(ByteRange offsets) {
   if (offsets.empty()) return;
   ++changes;
   commit::note_file_change();
@@ -190,41 +190,41 @@ void HeldFile::zero(ByteRange offsets) {
   const Address head_end = std::min(align_up(range.begin, kPageSize), range.end);
   const Address tail = std::max(align_down(range.end, kPageSize), head_end);
   std::memset(at(range.begin), 0, head_end - range.begin);
-  if (head_end != tail) commit::clear_in_file_vault({head_end, tail});
+  if (head_end != tail) commit::clear_in_file_segment({head_end, tail});
   std::memset(at(tail), 0, range.end - tail);
 }
 
-bool holds_any() { return held_count != 0; }
+bool holds_any() { return managed_count != 0; }
 
 uint64_t count_drops() { return drops; }
 
 bool are_parents() { return is_child && holds_any(); }
 
-std::span<HeldFile> held_files() { return std::span(*slots).first(slots_used); }
+std::span<ManagedFile> managed_files() { return std::span(*slots).first(slots_used); }
 
-HeldFile* find_held(Inode inode) {
-  for (HeldFile& file : held_files()) {
+ManagedFile* find_managed(Inode inode) {
+  for (ManagedFile& file : managed_files()) {
     if (file.object != 0 && file.inode == inode) return &file;
   }
   return nullptr;
 }
 
-HeldFile* find_held(Address address) {
-  for (HeldFile& file : held_files()) {
+ManagedFile* find_managed(Address address) {
+  for (ManagedFile& file : managed_files()) {
     if (file.object != 0 && file.contents().contains(address)) return &file;
   }
   return nullptr;
 }
 
-HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error,
-               ByteRange place) {
+ManagedFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error,
+                  ByteRange place) {
   const os::Text path = path_of(descriptor);
   const auto refuse = [&](long code, const auto&... reason) {
     return error.set(code, "cannot make ", path, " failure-atomic: ", reason...), nullptr;
   };
-  HeldFile* const file = std::ranges::find(*slots, Address{0}, &HeldFile::object);
+  ManagedFile* const file = std::ranges::find(*slots, Address{0}, &ManagedFile::object);
   if (file == slots->end()) return refuse(ENFILE, kMostFiles, " files are already");
-  HeldFile taken;
+  ManagedFile taken;
   taken.inode = Inode::of(status);
   if (!claim(taken.inode, taken.claim, kLongestProbe)) return refuse(EBUSY, "another program has it mapped");
   if (has_sharers(taken.inode)) return refuse(EBUSY, "forked workers have it mapped");
@@ -234,7 +234,7 @@ HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::
   needed = std::max(needed, size);
   if (!place.empty() && needed > Layout::room_in(place.size()))
     return refuse(EFBIG, "it has outgrown its place");
-  if (!make_copy(place.empty() ? take_vault_for(needed) : commit::take_file_vault_at(place), taken))
+  if (!make_copy(place.empty() ? take_segment_for(needed) : commit::take_file_segment_at(place), taken))
     return refuse(ENOMEM, "the store has no room for ", needed, " bytes (see ulimit -v)");
   enter(*file, std::move(taken));
   const long result = fill(*file, descriptor, size, path);
@@ -242,21 +242,21 @@ HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::
     drop(*file);
     return refuse(result, os::Errno{result});
   }
-  commit::offer_to_earlier_children(file->vault(), {file->inode.device, file->inode.number});
+  commit::offer_to_earlier_children(file->segment(), {file->inode.device, file->inode.number});
   return file;
 }
 
-void drop(HeldFile& file) {
+void drop(ManagedFile& file) {
   remove_mark(file.record().path.text, file.record().store.view());
   heap::free_named(file.listing);
-  commit::give_file_vault_back(file.vault());
+  commit::give_file_segment_back(file.segment());
   forget(file);
 }
 
-void forget(HeldFile& file) {
+void forget(ManagedFile& file) {
   file = {};
   ++drops;
-  --held_count;
+  --managed_count;
   forget_descriptors(0, UINT_MAX);
 }
 
@@ -266,7 +266,7 @@ Opening opening_of(int descriptor) {
   if (known == 0) {
     struct stat status {};
     if (os::sys(SYS_fstat, descriptor, &status) != 0) return {};
-    const HeldFile* file = find_held(Inode::of(status));
+    const ManagedFile* file = find_managed(Inode::of(status));
     const long flags = file != nullptr ? os::sys(SYS_fcntl, descriptor, F_GETFL) : 0;
     // The kernel refuses most calls on these by itself.
     if ((flags & O_PATH) != 0 || os::next_kept_descriptor(descriptor) == descriptor) return {};
@@ -277,7 +277,7 @@ Opening opening_of(int descriptor) {
   return {slot != 0 ? &(*slots)[slot - 1] : nullptr, static_cast<int>(known & kFlagBits)};
 }
 
-bool may_be_held(int descriptor) {
+bool may_be_managed(int descriptor) {
   return holds_any() && descriptor >= 0 &&
          (static_cast<size_t>(descriptor) >= std::size(descriptors) || descriptors[descriptor] != kKnown);
 }
@@ -289,13 +289,13 @@ void forget_descriptors(unsigned first, unsigned last) {
 }
 
 bool borrow_late(Inode inode) {
-  HeldFile* const slot = std::ranges::find(*slots, Address{0}, &HeldFile::object);
+  ManagedFile* const slot = std::ranges::find(*slots, Address{0}, &ManagedFile::object);
   if (forking_parent() == 0 || slot == slots->end()) return false;
-  const commit::FileVault* vault = commit::accept_offer(forking_parent(), {inode.device, inode.number});
-  if (vault == nullptr) return false;
-  HeldFile borrowed;
-  borrowed.object = vault->range.begin;
-  borrowed.room = Layout::room_in(vault->range.size());
+  const commit::FileSegment* segment = commit::accept_offer(forking_parent(), {inode.device, inode.number});
+  if (segment == nullptr) return false;
+  ManagedFile borrowed;
+  borrowed.object = segment->range.begin;
+  borrowed.room = Layout::room_in(segment->range.size());
   borrowed.inode = inode;
   is_child = true;
   enter(*slot, std::move(borrowed));
@@ -304,8 +304,8 @@ bool borrow_late(Inode inode) {
 
 void borrow_files() {
   turn_lock.reset();
-  commit::borrow_file_vaults();
-  for (HeldFile& file : held_files()) {
+  commit::borrow_file_segments();
+  for (ManagedFile& file : managed_files()) {
     file.place.forget();
     file.claim.forget();
   }

@@ -12,12 +12,12 @@ namespace nv::files {
 
 // All that follows needs one, except where it says otherwise. No snapshot is taken while one exists, so what
 // a system call does to a file commits whole. Processes that share files take turns too.
-class Turn {
+class FilesGuard {
  public:
-  Turn();
-  ~Turn();
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
+  FilesGuard();
+  ~FilesGuard();
+  FilesGuard(const FilesGuard&) = delete;
+  FilesGuard& operator=(const FilesGuard&) = delete;
 
  private:
   process::RuntimeScope scope_;
@@ -28,7 +28,7 @@ constexpr size_t kMostFiles = 512;
 // A program that opens a file holds its claim for a moment, to see whether it is free.
 constexpr Duration kLongestProbe = 200ms;
 
-struct HeldFile {
+struct ManagedFile {
   Address object = 0;  // Where its copy starts, or 0 if the slot is free.
   Listing* listing = nullptr;
   size_t room = 0;
@@ -39,7 +39,7 @@ struct HeldFile {
   bool may_be_idle = false;
   bool is_leaving = false;  // A thread is writing it back.
 
-  store::VaultId vault() const { return commit::file_vault_at(object)->id; }
+  store::SegmentId segment() const { return commit::file_segment_at(object)->id; }
   ByteRange contents() const { return Layout(object, room).contents(); }
   // Makes the thread see what others have done to it, and depend on that.
   Record& record() const;
@@ -62,7 +62,7 @@ template <class Visit>
 void for_each_data(ByteRange range, Visit visit) {
   // Finding where data end takes as long as they are, even beyond the range.
   const auto next =
-      range.size() > 16 * kMiB ? commit::next_data_in_file_vault : commit::from_next_data_in_file_vault;
+      range.size() > 16 * kMiB ? commit::next_data_in_file_segment : commit::from_next_data_in_file_segment;
   for (ByteRange data{0, range.begin}; !(data = next({data.end, range.end})).empty();) visit(data);
 }
 
@@ -73,26 +73,26 @@ uint64_t count_drops();
 bool are_parents();
 
 // Free slots included.
-std::span<HeldFile> held_files();
-HeldFile* find_held(Inode inode);
-HeldFile* find_held(Address address);
+std::span<ManagedFile> managed_files();
+ManagedFile* find_managed(Inode inode);
+ManagedFile* find_managed(Address address);
 
 // Copies the file into persistent memory, with room for `needed` bytes at least. The store must be attached.
-// `place` is the range of the vault that it must get, if any.
-HeldFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error,
-               ByteRange place = {});
+// `place` is the range of the segment that it must get, if any.
+ManagedFile* take(int descriptor, const struct stat& status, size_t needed, store::Error& error,
+                  ByteRange place = {});
 // The file on the disk must be up to date, and the store must know so durably.
-void drop(HeldFile& file);
+void drop(ManagedFile& file);
 // For a child, which has finished with a file whose owner has gone.
-void forget(HeldFile& file);
+void forget(ManagedFile& file);
 
 struct Opening {
-  HeldFile* file;  // Null if the descriptor is of something else.
+  ManagedFile* file;  // Null if the descriptor is of something else.
   int flags;
 };
 Opening opening_of(int descriptor);
 // These two need no turn. The first may say yes wrongly. The second is for when their meaning changes.
-bool may_be_held(int descriptor);
+bool may_be_managed(int descriptor);
 void forget_descriptors(unsigned first, unsigned last);
 
 // In a forked child: shares a file that its parent has taken since the fork. Returns false if there is no

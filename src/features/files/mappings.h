@@ -1,4 +1,4 @@
-// The program's mappings of held files. They are all views of the one copy, so they may overlap. Needs a
+// The program's mappings of managed files. They are all views of the one copy, so they may overlap. Needs a
 // turn.
 #pragma once
 

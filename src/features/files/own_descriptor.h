@@ -1,4 +1,4 @@
-// Finding the program's descriptors of a held file, and writing through one.
+// Finding the program's descriptors of a managed file, and writing through one.
 #pragma once
 
 #include "features/files/stored/claim.h"

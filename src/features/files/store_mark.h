@@ -1,4 +1,4 @@
-// An extended attribute by which a held file names its store. After a crash, it leads a program that has
+// An extended attribute by which a managed file names its store. After a crash, it leads a program that has
 // another store to the changes that the file still lacks. Where the file system has none, nothing does.
 #pragma once
 

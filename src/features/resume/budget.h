@@ -1,8 +1,8 @@
 // When a job can afford its next commit.
 #pragma once
 
-#include "os/clock.h"
 #include "features/resume/image/pages.h"
+#include "os/clock.h"
 
 namespace nv::resume {
 

@@ -3,22 +3,22 @@
 #include <memory>
 #include <utility>
 
+#include "features/resume/budget.h"
+#include "features/resume/identity/inputs.h"
+#include "features/resume/identity/library_copy.h"
+#include "features/resume/identity/store_label.h"
+#include "features/resume/image/snapshot.h"
+#include "features/resume/job.h"
+#include "features/resume/signals.h"
+#include "features/resume/undo/recording.h"
+#include "features/resume/undo/syncing.h"
+#include "features/resume/undo/writes.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/memory/change.h"
 #include "process/process.h"
-#include "features/resume/budget.h"
-#include "features/resume/identity/inputs.h"
-#include "features/resume/job.h"
-#include "features/resume/identity/library_copy.h"
-#include "features/resume/undo/recording.h"
-#include "features/resume/signals.h"
-#include "features/resume/image/snapshot.h"
-#include "features/resume/identity/store_label.h"
-#include "features/resume/undo/syncing.h"
-#include "features/resume/undo/writes.h"
 
 namespace nv::resume {
 namespace {
@@ -97,11 +97,11 @@ bool sync_store_files() {
 // A replica that has missed a commit would need records that are about to go.
 void tend_mirror() {
   const store::Store& store = committer.pages->store();
-  if (!store.has_replica() || (store.sides().both_in_step() && UndoLog::is_mirrored())) return;
+  if (!store.has_replica() || (store.mirrors().both_in_step() && UndoLog::is_mirrored())) return;
   const os::Locked locked(committer.files_lock);
   const Recording recording;
   aside(Copies::kDropped, drop_mirror);
-  if (store.sides().both_in_step()) UndoLog::mirror_all();
+  if (store.mirrors().both_in_step()) UndoLog::mirror_all();
 }
 
 bool make_durable() {
@@ -123,7 +123,7 @@ void count_commit(Duration paused) {
   counters.add(Counter::kLogBytes, committer.pages->tally().log_bytes);
   counters.add(Counter::kLogNs, paused.count());
   const Duration before = std::exchange(committer.counted_cpu_time, cpu_time());
-  counters.add(Counter::kKeeperNs, (committer.counted_cpu_time - before).count());
+  counters.add(Counter::kFlusherNs, (committer.counted_cpu_time - before).count());
 }
 
 // After the last one, the job does not run again, so whatever then changes its files is somebody else.

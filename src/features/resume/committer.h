@@ -1,8 +1,8 @@
 // The background thread that commits a job.
 #pragma once
 
-#include "os/futex.h"
 #include "features/resume/image/pages.h"
+#include "os/futex.h"
 
 namespace nv::resume {
 

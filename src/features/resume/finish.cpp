@@ -2,15 +2,15 @@
 
 #include <cstring>
 
-#include "os/files/descriptors.h"
-#include "features/resume/job.h"
 #include "features/resume/identity/library_copy.h"
+#include "features/resume/identity/store_label.h"
+#include "features/resume/job.h"
+#include "features/resume/rollback/unclaimed.h"
 #include "features/resume/signals.h"
 #include "features/resume/status_record.h"
-#include "features/resume/identity/store_label.h"
 #include "features/resume/undo/syncing.h"
-#include "features/resume/rollback/unclaimed.h"
 #include "features/resume/undo/undo_log.h"
+#include "os/files/descriptors.h"
 #include "store/directory.h"
 
 namespace nv::resume {

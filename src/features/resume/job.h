@@ -6,8 +6,8 @@
 #include <array>
 
 #include "config/settings.h"
-#include "process/per_thread.h"
 #include "features/resume/status.h"
+#include "os/state.h"
 
 namespace nv::resume {
 
@@ -30,7 +30,7 @@ struct Given {
   os::Text path;
 };
 
-using Gifts = std::array<Given, 32>;
+using InheritedDescriptors = std::array<Given, 32>;
 
 // Who may resume a job. Paths are portable; see paths.h.
 struct Identity {
@@ -57,8 +57,8 @@ struct Job {
   os::Text store;
   ino_t undo_inode;
   os::Text temporary_folders;  // Separated by colons.
-  Gifts gifts;
-  bool has_synced_gifts;
+  InheritedDescriptors inherited;
+  bool has_synced_inherited;
   bool has_unseen_names;  // A child, or the renaming of a directory, may have put files into its own.
   std::atomic<Duration> ending_until;  // See signals.cpp.
   std::atomic<bool> is_over;           // Its store is being removed, so the committer's errors mean nothing.

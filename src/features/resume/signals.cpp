@@ -2,11 +2,11 @@
 
 #include <csignal>
 
+#include "features/resume/committer.h"
+#include "features/resume/job.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/signals/queues.h"
-#include "features/resume/committer.h"
-#include "features/resume/job.h"
 
 namespace nv::resume {
 namespace {

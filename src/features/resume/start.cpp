@@ -1,28 +1,28 @@
 #include <unistd.h>
 
 #include "config/environment.h"
-#include "process/life/pause.h"
-#include "process/process.h"
-#include "features/resume/undo/aside.h"
-#include "features/resume/identity/claim.h"
 #include "features/resume/committer.h"
-#include "features/resume/image/environment.h"
+#include "features/resume/descriptors/marks.h"
 #include "features/resume/finish.h"
+#include "features/resume/identity/claim.h"
 #include "features/resume/identity/identity.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
-#include "features/resume/descriptors/marks.h"
-#include "features/resume/paths.h"
-#include "features/resume/undo/recording.h"
+#include "features/resume/identity/store_label.h"
+#include "features/resume/image/environment.h"
 #include "features/resume/image/restore.h"
+#include "features/resume/paths.h"
 #include "features/resume/resume.h"
+#include "features/resume/rollback/unclaimed.h"
 #include "features/resume/signals.h"
 #include "features/resume/status_record.h"
-#include "features/resume/identity/store_label.h"
 #include "features/resume/succession.h"
 #include "features/resume/temporaries.h"
-#include "features/resume/rollback/unclaimed.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/undo/recording.h"
 #include "features/resume/undo/writes.h"
+#include "process/life/pause.h"
+#include "process/process.h"
 
 namespace nv::resume {
 namespace {
@@ -46,7 +46,7 @@ constinit bool is_successor = false;
 
 // It is the job's own file from then on.
 void forget_given_output() {
-  for (Given& given : job.gifts) {
+  for (Given& given : job.inherited) {
     if (given.number == STDOUT_FILENO) given.kind = Given::kClosed;
   }
 }
@@ -63,7 +63,7 @@ void open_output() {
 }
 
 void warn_of_emptied_outputs() {
-  for (const Given& given : job.gifts) {
+  for (const Given& given : job.inherited) {
     if (given.kind != Given::kFile || !given.writes || given.appends || given.number != STDOUT_FILENO)
       continue;
     os::warn("if the shell empties ", located(given.path.view()),
@@ -77,7 +77,7 @@ void find_job(LibraryFile& stored) {
   job.boot = boot_number();
   if (!settings->output.empty() && !settings->output.view().starts_with('/'))
     settings->output = os::Text::of(job.root, "/", settings->output);
-  survey_gifts(job.gifts);
+  survey_inherited(job.inherited);
   if (!settings->output.empty()) forget_given_output();
   identify_job();
   if (settings->store.empty()) settings->store = choose_store();
@@ -107,7 +107,7 @@ void begin_job() {
   store_library();
   find_temporary_folders();
   if (!settings->output.empty()) open_output();
-  mark_gifts();
+  mark_inherited();
   warn_of_emptied_outputs();
 }
 

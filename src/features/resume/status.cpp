@@ -4,11 +4,11 @@
 
 #include <memory>
 
-#include "os/futex.h"
-#include "os/immortal.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "features/resume/status_record.h"
+#include "os/futex.h"
+#include "os/immortal.h"
 
 namespace nv::resume {
 namespace {
@@ -66,7 +66,7 @@ void clear_obstacle() {
 void publish_commit(Duration time) {
   update_status([&](StatusRecord& record) {
     record.committed_at = time.count();
-    record.has_used_output = std::ranges::any_of(job.gifts, [](const Given& given) {
+    record.has_used_output = std::ranges::any_of(job.inherited, [](const Given& given) {
       return given.kind == Given::kFile && given.number == STDOUT_FILENO && given.is_used;
     });
   });

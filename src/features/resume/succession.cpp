@@ -6,15 +6,15 @@
 #include <climits>
 #include <cstdlib>
 
-#include "process/life/supervisor.h"
-#include "process/user_memory.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/calls/calls.h"
 #include "features/resume/committer.h"
+#include "features/resume/descriptors/marks.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
-#include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
+#include "features/resume/undo/aside.h"
+#include "process/life/supervisor.h"
+#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {

@@ -1,10 +1,10 @@
 #include "features/spaces/attachments.h"
 
 #include "commit/files/file_segments.h"
+#include "features/spaces/exposure.h"
 #include "os/atomic.h"
 #include "os/random.h"
 #include "process/safepoint.h"
-#include "features/spaces/exposure.h"
 
 namespace nv::spaces {
 
@@ -63,14 +63,14 @@ Window* find_open_window(ByteRange range) {
 
 long open_window(Pool& pool) {
   if (open_count == open_windows.size()) return -EMFILE;
-  const size_t alignment = commit::vault_alignment(pool.extent());
+  const size_t alignment = commit::segment_alignment(pool.extent());
   const size_t size = align_up(pool.extent(), alignment);
   for (int attempt = 0; attempt < 1024; ++attempt) {
     const ByteRange range = os::random_place(commit::zone_for_attaching(), size, alignment);
     if (range.overlaps(ByteRange::sized(pool.last_address, size)) || find_open_window(range) != nullptr)
       continue;
     open_windows[open_count++] = {&pool, range};
-    pool_places[pool.vault()].store(range.begin - commit::kVoidZone.begin, std::memory_order_relaxed);
+    pool_places[pool.segment()].store(range.begin - commit::kVoidZone.begin, std::memory_order_relaxed);
     pool.address = pool.last_address = range.begin;
     begin_exposure(pool.exposure);
     return 0;
@@ -83,7 +83,7 @@ void close_window(Pool& pool) {
   closed_windows[closed_count++ % closed_windows.size()] =
       std::exchange(window, open_windows[open_count - 1]);
   --open_count;
-  pool_places[pool.vault()].store(0, std::memory_order_relaxed);
+  pool_places[pool.segment()].store(0, std::memory_order_relaxed);
   pool.address = 0;
   end_exposure(pool.exposure);
 }
@@ -108,9 +108,9 @@ bool reduce(Holding& holding, uint32_t depth) {
   if (stops_writing) holding.write_depth = 0;
   if (depth != 0 && !stops_writing) return false;
   if (depth != 0) {
-    commit::show_vault(pool.vault(), pool.address, false);
+    commit::show_segment(pool.segment(), pool.address, false);
   } else {
-    pool.has_key.store(commit::hide_vault(pool.vault(), was_holder), std::memory_order_relaxed);
+    pool.has_key.store(commit::hide_segment(pool.segment(), was_holder), std::memory_order_relaxed);
     remove_holding(holding);
   }
   const os::Locked locked(pool_lock);
@@ -154,7 +154,7 @@ long raise(Pool& pool, uint32_t depth, uint32_t write_depth) {
     ++pool.writers;
   }
   if ((!is_new && !starts_writing) ||
-      commit::show_vault(pool.vault(), pool.address, holding.write_depth != 0))
+      commit::show_segment(pool.segment(), pool.address, holding.write_depth != 0))
     return 0;
   if (reduce(holding, 0)) await_guests();
   return -ENOMEM;
@@ -228,7 +228,7 @@ void admit_guest(Address address) {
     if (guests_seen[self.index] == 0) guests_seen[self.index] = losses + 1;
     if (find_holding(*window.pool) == nullptr) holdings.push_back({window.pool, 0, 0}), ++window.pool->guests;
   }
-  if (!commit::show_vault(window.pool->vault(), window.range.begin, is_writable))
+  if (!commit::show_segment(window.pool->segment(), window.range.begin, is_writable))
     os::fatal("there is no room to map the pool \"", &window.pool->name[0], "\" in another thread");
 }
 

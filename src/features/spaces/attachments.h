@@ -4,8 +4,8 @@
 // A guest has been handed a pointer: it shows the pool when it faults, and is interrupted to hide it again.
 #pragma once
 
-#include "process/hooks.h"
 #include "features/spaces/pools.h"
+#include "process/hooks.h"
 
 namespace nv::spaces {
 
@@ -26,7 +26,7 @@ Hold hold_on(const Pool& pool);
 // Null if none is attached there.
 Pool* pool_attached_at(Address address);
 
-// This folder's part in commit::VaultClient.
+// This folder's part in commit::SegmentClient.
 void admit_guest(Address address);
 void explain_pool_fault(Address address, process::Access access, os::Text& line);
 void follow_pools();

@@ -17,7 +17,7 @@ bool add_entry(const Entry& entry, std::span<const std::byte> contents) {
 void remove_entry(void* contents) { heap::deallocate(contents); }
 
 void refuse_entry(const heap::Named& entry) {
-  heap::refuse_books("the catalogue's entry at ", address_of(entry.object));
+  heap::refuse_metadata("the catalogue's entry at ", address_of(entry.object));
 }
 
 }  // namespace nv::spaces

@@ -1,8 +1,8 @@
 // Reading and changing the catalogue. Callers that could add the same entry take turns.
 #pragma once
 
-#include "heap/names.h"
 #include "features/spaces/layout.h"
+#include "heap/names.h"
 
 namespace nv::spaces {
 

@@ -77,7 +77,7 @@ ExposureReport report_exposure(const Pool& pool) {
   const uint64_t open = exposure.since != 0 ? cycles_since(exposure.since) : 0;
   const uint64_t attached = exposure.attached + open;
   const uint64_t all = std::max({cycles_since(exposure.first_opened), attached, uint64_t{1}});
-  const size_t alignment = commit::vault_alignment(pool.extent());
+  const size_t alignment = commit::segment_alignment(pool.extent());
   const size_t size = align_up(pool.extent(), alignment);
   // Rounded to the nearest, since the zone's end takes away a few places.
   const size_t places = os::count_places(commit::zone_for_attaching(), size, alignment);
@@ -95,8 +95,8 @@ long write_exposures(const os::File& file) {
   };
   const auto whole = [](double number) { return static_cast<uint64_t>(number); };
   bool any = false;
-  for (VaultId vault = 1; vault <= highest_pool; ++vault) {
-    const Pool& pool = pool_table[vault];
+  for (SegmentId segment = 1; segment <= highest_pool; ++segment) {
+    const Pool& pool = pool_table[segment];
     if (pool.exposure.first_opened == 0) continue;
     const ExposureReport report = report_exposure(pool);
     os::Text json = os::Text::of(std::exchange(any, true) ? ", " : ", \"pools\": [", "{\"name\": ");

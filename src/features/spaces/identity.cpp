@@ -4,8 +4,8 @@
 
 #include <climits>
 
-#include "os/syscall.h"
 #include "features/spaces/catalogue.h"
+#include "os/syscall.h"
 
 namespace nv::spaces {
 namespace {

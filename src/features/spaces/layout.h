@@ -1,4 +1,4 @@
-// How spaces and pools lie in their vaults, and how they are catalogued, as docs/store.md specifies it. The
+// How spaces and pools lie in their segments, and how they are catalogued, as docs/store.md specifies it. The
 // command reads stores with this header alone.
 #pragma once
 
@@ -11,26 +11,26 @@
 
 namespace nv::spaces {
 
-using store::VaultId;
+using store::SegmentId;
 
-// A pool's vault has the number that its objects' ids carry. A space's follows those.
-constexpr VaultId kMaxPools = 1 << 16;
-constexpr bool is_pool(VaultId vault) { return vault < kMaxPools; }
-constexpr VaultId vault_of_space(uint32_t space) { return kMaxPools + space; }
-constexpr int space_of_vault(VaultId vault) { return static_cast<int>(vault - kMaxPools); }
+// A pool's segment has the number that its objects' ids carry. A space's follows those.
+constexpr SegmentId kMaxPools = 1 << 16;
+constexpr bool is_pool(SegmentId segment) { return segment < kMaxPools; }
+constexpr SegmentId segment_of_space(uint32_t space) { return kMaxPools + space; }
+constexpr int space_of_segment(SegmentId segment) { return static_cast<int>(segment - kMaxPools); }
 
 // Every space lies here.
-constexpr ByteRange kWindow = ByteRange::sized(os::kVaultZone.begin, kTiB + 16 * kGiB);
+constexpr ByteRange kWindow = ByteRange::sized(os::kSegmentZone.begin, kTiB + 16 * kGiB);
 constexpr heap::Arena kSpaceArena(kWindow, 9 * kGiB);
-static_assert(heap::Arena::books_for(kSpaceArena.data().size()) <= kSpaceArena.books().size());
+static_assert(heap::Arena::metadata_for(kSpaceArena.data().size()) <= kSpaceArena.metadata().size());
 
 constexpr size_t kLargestPool = 250 * kGiB;
 
 // Each size class takes a whole span, so a pool has one for each on top of its size.
 constexpr heap::Arena pool_arena(Address address, size_t size) {
-  const size_t data = align_up(size + heap::kClassCount * heap::kSpanSize, store::kFrameSize);
-  const size_t books = align_up(heap::Arena::books_for(data), store::kFrameSize);
-  return {ByteRange::sized(address, books + data), books};
+  const size_t data = align_up(size + heap::kClassCount * heap::kSpanSize, store::kExtentSize);
+  const size_t metadata = align_up(heap::Arena::metadata_for(data), store::kExtentSize);
+  return {ByteRange::sized(address, metadata + data), metadata};
 }
 
 // An object's id: its pool, a generation that is never 0, and its offset in the pool.
@@ -42,10 +42,10 @@ struct ObjectId {
 
   uint64_t bits = 0;
 
-  static constexpr ObjectId of(VaultId pool, uint64_t generation, size_t offset) {
+  static constexpr ObjectId of(SegmentId pool, uint64_t generation, size_t offset) {
     return {uint64_t{pool} << kPoolShift | generation << kGenerationShift | offset / kUnit};
   }
-  constexpr VaultId pool() const { return static_cast<VaultId>(bits >> kPoolShift); }
+  constexpr SegmentId pool() const { return static_cast<SegmentId>(bits >> kPoolShift); }
   constexpr uint64_t generation() const { return (bits >> kGenerationShift) % kGenerations; }
   constexpr size_t offset() const { return bits % (uint64_t{1} << kGenerationShift) * kUnit; }
 };
@@ -58,16 +58,16 @@ struct ObjectHeader {
 };
 
 // The catalogue is a set of named objects in the heap. Their names begin with a zero byte, so no program can
-// ask for one. The name goes on with a kind, a vault's number in decimal or 0, a colon, and a text.
+// ask for one. The name goes on with a kind, a segment's number in decimal or 0, a colon, and a text.
 enum class Kind : char {
   kSpace = 's',    // No text. The object is the path of its creator, without a terminator.
   kGrant = 'g',    // The path of a program that may enter. The object is one unused byte.
   kObject = 'o',   // The name of an object in the space, with an ObjectRecord.
   kName = 'n',     // The address of such an object, in decimal, with its name. A stale one is ignored.
   kDomain = 'd',   // The address of a domain's block in the space, in decimal, with an ObjectRecord.
-  kProgram = 'p',  // With vault 0: a program's path, with a ProgramRecord.
-  kPool = 'l',     // With vault 0: a pool's name, with a PoolRecord.
-  kNote = 't',     // With vault 0: a named object's address, in decimal. See heap::read_note().
+  kProgram = 'p',  // With segment 0: a program's path, with a ProgramRecord.
+  kPool = 'l',     // With segment 0: a pool's name, with a PoolRecord.
+  kNote = 't',     // With segment 0: a named object's address, in decimal. See heap::read_note().
 };
 
 struct ObjectRecord {
@@ -76,33 +76,33 @@ struct ObjectRecord {
 };
 
 struct ProgramRecord {
-  VaultId main;
-  VaultId last;  // Where its main thread last was.
+  SegmentId main;
+  SegmentId last;  // Where its main thread last was.
 };
 
 struct PoolRecord {
-  uint64_t vault;
+  uint64_t segment;
   uint64_t size;
 };
 
 struct Entry {
   Kind kind;
-  VaultId vault;
+  SegmentId segment;
   std::string_view text;
 
   os::Text name() const {
     const char start[] = {'\0', static_cast<char>(kind)};
-    return os::Text::of(std::string_view(&start[0], sizeof start), vault, ":", text);
+    return os::Text::of(std::string_view(&start[0], sizeof start), segment, ":", text);
   }
   // Nothing if the name is not the catalogue's.
   static std::optional<Entry> of(std::string_view name) {
     if (name.size() < 2 || name[0] != '\0') return std::nullopt;
     const auto kind = static_cast<Kind>(name[1]);
     name.remove_prefix(2);
-    const uint64_t vault = os::take_number(name);
-    if (vault >= store::kMaxVaults || !name.starts_with(':')) return std::nullopt;
+    const uint64_t segment = os::take_number(name);
+    if (segment >= store::kMaxSegments || !name.starts_with(':')) return std::nullopt;
     name.remove_prefix(1);
-    return Entry{kind, static_cast<VaultId>(vault), name};
+    return Entry{kind, static_cast<SegmentId>(segment), name};
   }
 };
 

@@ -1,4 +1,4 @@
-// Allocating in a vault that the calling thread shows.
+// Allocating in a segment that the calling thread shows.
 #pragma once
 
 #include "features/spaces/layout.h"
@@ -8,12 +8,12 @@ namespace nv::spaces {
 
 // Holds the lock on an arena. Its changes are published at once, and whoever changes it next depends on them,
 // as with names.
-class Books {
+class Metadata {
  public:
-  Books(VaultId vault, heap::Arena arena);
-  ~Books();
-  Books(const Books&) = delete;
-  Books& operator=(const Books&) = delete;
+  Metadata(SegmentId segment, heap::Arena arena);
+  ~Metadata();
+  Metadata(const Metadata&) = delete;
+  Metadata& operator=(const Metadata&) = delete;
 
   const heap::Arena& arena() const { return arena_; }
 
@@ -36,14 +36,14 @@ class Books {
 
   static bool reserve(store::Error& error);
   // Whether giving back is worth taking the lock.
-  static bool has_much_idle(VaultId vault);
+  static bool has_much_idle(SegmentId segment);
 
  private:
   void begin_change();
   heap::Arena::Block take(size_t size);
   static void prepare(const heap::Arena::Block& block, size_t size, ObjectHeader header);
 
-  VaultId vault_;
+  SegmentId segment_;
   heap::Arena arena_;
   bool is_changed_ = false;
 };

@@ -6,17 +6,17 @@
 namespace nv::spaces {
 namespace {
 
-using commit::window_vault;
+using commit::window_segment;
 
 heap::Named find_by_address(Kind kind, Address block) {
-  return find_entry({kind, window_vault, os::Text::of(block).view()});
+  return find_entry({kind, window_segment, os::Text::of(block).view()});
 }
 
 ObjectRecord* find_object_at(Address address) {
   const heap::Named name = find_by_address(Kind::kName, address);
   if (name.object == nullptr || name.size > kLongestText) return nullptr;
-  auto* record =
-      find_record<ObjectRecord>({Kind::kObject, window_vault, {static_cast<char*>(name.object), name.size}});
+  auto* record = find_record<ObjectRecord>(
+      {Kind::kObject, window_segment, {static_cast<char*>(name.object), name.size}});
   return record != nullptr && record->address == address ? record : nullptr;
 }
 
@@ -27,9 +27,9 @@ void remove_by_address(Kind kind, Address block) {
 // A name is found from its object too, so that freeing by address leaves no name behind.
 bool add_object(std::string_view name, ObjectRecord record) {
   remove_by_address(Kind::kName, record.address);
-  return add_entry({Kind::kName, window_vault, os::Text::of(record.address).view()},
+  return add_entry({Kind::kName, window_segment, os::Text::of(record.address).view()},
                    std::as_bytes(std::span(name))) &&
-         add_record({Kind::kObject, window_vault, name}, record);
+         add_record({Kind::kObject, window_segment, name}, record);
 }
 
 void remove_object(ObjectRecord* record) {
@@ -39,18 +39,18 @@ void remove_object(ObjectRecord* record) {
 }
 
 class OwnArena final : public Source {
-  long allocate(Books& books, size_t size) override {
-    const Address block = books.allocate(size);
+  long allocate(Metadata& metadata, size_t size) override {
+    const Address block = metadata.allocate(size);
     return block != 0 ? static_cast<long>(block) : -ENOMEM;
   }
 
-  long check(Books& books, Address block) override {
-    const size_t size = books.arena().size_of(block);
+  long check(Metadata& metadata, Address block) override {
+    const size_t size = metadata.arena().size_of(block);
     return size == 0 || (size >= kGiB && find_by_address(Kind::kDomain, block).object != nullptr) ? -EINVAL
                                                                                                   : 0;
   }
 
-  void deallocate(Books& books, Address block) override { books.deallocate(block); }
+  void deallocate(Metadata& metadata, Address block) override { metadata.deallocate(block); }
 };
 constinit OwnArena own;
 
@@ -59,67 +59,67 @@ constinit OwnArena own;
 Source& own_arena() { return own; }
 
 long find_or_allocate(std::string_view name, size_t size, Source& source) {
-  Books books(window_vault, kSpaceArena);
-  const Entry entry{Kind::kObject, window_vault, name};
+  Metadata metadata(window_segment, kSpaceArena);
+  const Entry entry{Kind::kObject, window_segment, name};
   if (const auto* found = name.empty() ? nullptr : find_record<ObjectRecord>(entry))
     return found->size == size ? static_cast<long>(found->address) : -EEXIST;
-  const long block = source.allocate(books, size);
+  const long block = source.allocate(metadata, size);
   if (block < 0 || name.empty() || add_object(name, {static_cast<Address>(block), size})) return block;
-  source.deallocate(books, block);
+  source.deallocate(metadata, block);
   return -ENOMEM;
 }
 
 long find_object(std::string_view name, size_t size) {
-  const Books books(window_vault, kSpaceArena);
-  const auto* found = find_record<ObjectRecord>({Kind::kObject, window_vault, name});
+  const Metadata metadata(window_segment, kSpaceArena);
+  const auto* found = find_record<ObjectRecord>({Kind::kObject, window_segment, name});
   return found == nullptr ? -ENOENT : found->size < size ? -EINVAL : static_cast<long>(found->address);
 }
 
 long free_object(std::string_view name, Address object, Source& source) {
-  Books books(window_vault, kSpaceArena);
-  ObjectRecord* named =
-      name.empty() ? find_object_at(object) : find_record<ObjectRecord>({Kind::kObject, window_vault, name});
+  Metadata metadata(window_segment, kSpaceArena);
+  ObjectRecord* named = name.empty() ? find_object_at(object)
+                                     : find_record<ObjectRecord>({Kind::kObject, window_segment, name});
   if (!name.empty() && named == nullptr) return -ENOENT;
   if (named != nullptr && object != 0 && object != named->address) return -EINVAL;
   if (named != nullptr) object = named->address;
-  if (const long result = source.check(books, object); result != 0) return result;
+  if (const long result = source.check(metadata, object); result != 0) return result;
   if (named != nullptr) remove_object(named);
-  source.deallocate(books, object);
+  source.deallocate(metadata, object);
   return 0;
 }
 
 void give_back_free_memory() {
-  if (Books::has_much_idle(window_vault)) Books(window_vault, kSpaceArena).give_back();
+  if (Metadata::has_much_idle(window_segment)) Metadata(window_segment, kSpaceArena).give_back();
 }
 
 long allocate_domain(size_t size) {
-  Books books(window_vault, kSpaceArena);
-  const long block = own_arena().allocate(books, size);
-  if (block < 0 || add_record(Entry{Kind::kDomain, window_vault, os::Text::of(block).view()},
+  Metadata metadata(window_segment, kSpaceArena);
+  const long block = own_arena().allocate(metadata, size);
+  if (block < 0 || add_record(Entry{Kind::kDomain, window_segment, os::Text::of(block).view()},
                               ObjectRecord{static_cast<Address>(block), size}))
     return block;
-  books.deallocate(block);
+  metadata.deallocate(block);
   return -ENOMEM;
 }
 
 void free_domain(Address block) {
-  Books books(window_vault, kSpaceArena);
+  Metadata metadata(window_segment, kSpaceArena);
   remove_by_address(Kind::kDomain, block);
-  books.deallocate(block);
+  metadata.deallocate(block);
 }
 
 void free_names_in(ByteRange block) {
-  const Books books(window_vault, kSpaceArena);
+  const Metadata metadata(window_segment, kSpaceArena);
   for_each_entry([&](const Entry& entry, const heap::Named& contents) {
-    if (entry.kind != Kind::kObject || entry.vault != window_vault) return;
+    if (entry.kind != Kind::kObject || entry.segment != window_segment) return;
     if (auto* record = record_in<ObjectRecord>(contents); block.contains(record->address))
       remove_object(record);
   });
 }
 
-void for_each_domain(void (*visit)(VaultId space, Address block)) {
+void for_each_domain(void (*visit)(SegmentId space, Address block)) {
   for_each_entry([&](const Entry& entry, const heap::Named& contents) {
-    if (entry.kind == Kind::kDomain) visit(entry.vault, record_in<ObjectRecord>(contents)->address);
+    if (entry.kind == Kind::kDomain) visit(entry.segment, record_in<ObjectRecord>(contents)->address);
   });
 }
 

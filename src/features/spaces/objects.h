@@ -9,10 +9,10 @@ namespace nv::spaces {
 class Source {
  public:
   // Returns a zeroed block, or a negated errno value.
-  virtual long allocate(Books& books, size_t size) = 0;
+  virtual long allocate(Metadata& metadata, size_t size) = 0;
   // Returns 0 if the caller may free the block.
-  virtual long check(Books& books, Address block) = 0;
-  virtual void deallocate(Books& books, Address block) = 0;
+  virtual long check(Metadata& metadata, Address block) = 0;
+  virtual void deallocate(Metadata& metadata, Address block) = 0;
 
  protected:
   ~Source() = default;
@@ -30,6 +30,6 @@ void give_back_free_memory();
 long allocate_domain(size_t size);
 void free_names_in(ByteRange block);
 void free_domain(Address block);
-void for_each_domain(void (*visit)(VaultId space, Address block));
+void for_each_domain(void (*visit)(SegmentId space, Address block));
 
 }  // namespace nv::spaces

@@ -2,34 +2,34 @@
 
 #include "commit/regions/regions.h"
 #include "commit/segments/segments.h"
+#include "features/spaces/attachments.h"
+#include "features/spaces/catalogue.h"
+#include "features/spaces/metadata.h"
 #include "os/cpu.h"
 #include "process/memory/address_space.h"
-#include "features/spaces/attachments.h"
-#include "features/spaces/metadata.h"
-#include "features/spaces/catalogue.h"
 
 namespace nv::spaces {
 
 constinit os::Lock pool_lock;
 constinit Pool* pool_table = nullptr;
-constinit VaultId highest_pool = 0;
+constinit SegmentId highest_pool = 0;
 
 namespace {
 
 // Held to create, open and destroy. It comes before `pool_lock`.
 constinit os::Lock naming_lock;
-constinit VaultId last_created_pool = 0;
+constinit SegmentId last_created_pool = 0;
 NV_PER_THREAD bool has_created = false;
 
 PoolRecord* find_pool(std::string_view name) { return find_record<PoolRecord>({Kind::kPool, 0, name}); }
 
-long open(VaultId vault, std::string_view name) {
-  Pool& pool = pool_table[vault];
+long open(SegmentId segment, std::string_view name) {
+  Pool& pool = pool_table[segment];
   if (pool.exposure.first_opened == 0) *std::ranges::copy(name, &pool.name[0]).out = '\0';
   const os::Locked locked(pool_lock);
   if (pool.exposure.first_opened == 0) pool.exposure.first_opened = os::cycles();
   ++pool.opens;
-  return vault;
+  return segment;
 }
 
 }  // namespace
@@ -44,11 +44,11 @@ bool reserve_pools(store::Error& error) {
 }
 
 void define_pool(const PoolRecord& record) {
-  const auto vault = static_cast<VaultId>(record.vault);
-  Pool& pool = *std::construct_at(&pool_table[vault]);
+  const auto segment = static_cast<SegmentId>(record.segment);
+  Pool& pool = *std::construct_at(&pool_table[segment]);
   pool.size = record.size;
-  commit::define_vault(vault, pool.extent(), pool.arena().books().size(), true);
-  highest_pool = std::max(highest_pool, vault);
+  commit::define_segment(segment, pool.extent(), pool.arena().metadata().size(), true);
+  highest_pool = std::max(highest_pool, segment);
 }
 
 long create_pool(std::string_view name, size_t size) {
@@ -56,7 +56,7 @@ long create_pool(std::string_view name, size_t size) {
   const os::Locked locked(naming_lock);
   if (find_pool(name) != nullptr) return -EEXIST;
   if (last_created_pool == 0) last_created_pool = highest_pool;
-  for (VaultId tries = 1; tries < kMaxPools; ++tries) {
+  for (SegmentId tries = 1; tries < kMaxPools; ++tries) {
     const PoolRecord record{last_created_pool = last_created_pool % (kMaxPools - 1) + 1, size};
     if (!commit::is_vacant(last_created_pool)) continue;
     if (!add_record({Kind::kPool, 0, name}, record)) break;
@@ -69,10 +69,10 @@ long create_pool(std::string_view name, size_t size) {
 }
 
 void close_unmade_pools() {
-  for (VaultId vault = 1; has_created && vault <= highest_pool; ++vault) {
-    Pool& pool = pool_table[vault];
+  for (SegmentId segment = 1; has_created && segment <= highest_pool; ++segment) {
+    Pool& pool = pool_table[segment];
     if (pool.opens == 0 || pool.creator != process::self.thread->pid) continue;
-    if (const PoolRecord* record = find_pool(&pool.name[0]); record != nullptr && record->vault == vault)
+    if (const PoolRecord* record = find_pool(&pool.name[0]); record != nullptr && record->segment == segment)
       continue;
     while (detach(pool) == 0) {
     }
@@ -84,18 +84,19 @@ void close_unmade_pools() {
 long open_pool(std::string_view name) {
   const os::Locked locked(naming_lock);
   const PoolRecord* record = find_pool(name);
-  return record != nullptr ? open(static_cast<VaultId>(record->vault), name) : -ENOENT;
+  return record != nullptr ? open(static_cast<SegmentId>(record->segment), name) : -ENOENT;
 }
 
 const void* find_entry_of_pool(const void* handle) {
-  const size_t vault = (address_of(handle) - address_of(pool_table)) / sizeof(Pool);
-  const bool is_open = pool_table != nullptr && vault < kMaxPools && pool_table[vault].opens != 0;
-  return is_open ? find_pool(&pool_table[vault].name[0]) : nullptr;
+  const size_t segment = (address_of(handle) - address_of(pool_table)) / sizeof(Pool);
+  const bool is_open = pool_table != nullptr && segment < kMaxPools && pool_table[segment].opens != 0;
+  return is_open ? find_pool(&pool_table[segment].name[0]) : nullptr;
 }
 
 long close_pool(Pool& pool) {
-  if (pool.opens == 1 && pool.address == 0 && Books::has_much_idle(pool.vault()) && attach(pool, true) == 0) {
-    Books(pool.vault(), pool.arena()).give_back();
+  if (pool.opens == 1 && pool.address == 0 && Metadata::has_much_idle(pool.segment()) &&
+      attach(pool, true) == 0) {
+    Metadata(pool.segment(), pool.arena()).give_back();
     detach(pool);
   }
   const os::Locked locked(pool_lock);
@@ -105,7 +106,7 @@ long close_pool(Pool& pool) {
   return 0;
 }
 
-// If a crash could still bring the pool back, its frames stay until the next run.
+// If a crash could still bring the pool back, its extents stay until the next run.
 long destroy_pool(std::string_view name) {
   if (commit::in_region()) return -EDEADLK;
   for (;;) {
@@ -113,12 +114,12 @@ long destroy_pool(std::string_view name) {
     const os::Locked locked(naming_lock);
     PoolRecord* record = find_pool(name);
     if (record == nullptr) return -ENOENT;
-    const Pool& pool = pool_table[record->vault];
+    const Pool& pool = pool_table[record->segment];
     if (const os::Locked pools(pool_lock); pool.opens != 0) return -EBUSY;
     if (const os::Locked pools(pool_lock); pool.guests != 0) continue;
     remove_entry(record);
     commit::end_unlocked_writes();
-    if (!commit::depends_on_open_region()) commit::destroy_vault(pool.vault());
+    if (!commit::depends_on_open_region()) commit::destroy_segment(pool.segment());
     return 0;
   }
 }

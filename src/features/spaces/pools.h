@@ -3,10 +3,10 @@
 
 #include <atomic>
 
+#include "features/spaces/layout.h"
 #include "os/files/file.h"
 #include "os/futex.h"
-#include "process/per_thread.h"
-#include "features/spaces/layout.h"
+#include "os/state.h"
 #include "store/error.h"
 
 namespace nv::spaces {
@@ -39,18 +39,18 @@ struct Pool {
   Exposure exposure;
   char name[kLongestName + 1];
 
-  VaultId vault() const;
+  SegmentId segment() const;
   heap::Arena arena() const { return pool_arena(address, size); }
   size_t extent() const { return pool_arena(0, size).data().end; }
 };
 
-// Guards the pools. Its holder must not touch a vault.
+// Guards the pools. Its holder must not touch a segment.
 NV_EXTERN os::Lock pool_lock;
 NV_EXTERN Pool* pool_table;
-NV_EXTERN VaultId highest_pool;
-inline VaultId Pool::vault() const { return static_cast<VaultId>(this - pool_table); }
+NV_EXTERN SegmentId highest_pool;
+inline SegmentId Pool::segment() const { return static_cast<SegmentId>(this - pool_table); }
 
-// Both return its vault.
+// Both return its segment.
 long create_pool(std::string_view name, size_t size);
 long open_pool(std::string_view name);
 

@@ -1,7 +1,8 @@
-// The spaces layer: spaces and pools, each a vault with an arena in it, and the catalogue that names them.
+// The spaces layer: spaces and pools, each a segment with an arena in it, and the catalogue that names them.
 //
 // Invariants:
-//   - The catalogue alone says what exists, and changes in the caller's region. A vault that it does not list
+//   - The catalogue alone says what exists, and changes in the caller's region. A segment that it does not
+//   list
 //     is destroyed when this layer next starts.
 //   - A thread is in a space, or has a pool attached, only while that cannot be destroyed.
 //
@@ -23,26 +24,26 @@ bool is_forked();
 // After the calling thread has rolled back: takes it out of a space, and closes pools, that no longer exist.
 void follow_roll_back();
 
-// These return a vault. The first creates the program's main space if need be.
+// These return a segment. The first creates the program's main space if need be.
 long enter_main_space();
 long create_space();
 // Where the main thread last was, or else the main space.
 long enter_last_space();
 
-long enter_space(VaultId space);
+long enter_space(SegmentId space);
 void leave_space();
-long grant(VaultId space, std::string_view program);
+long grant(SegmentId space, std::string_view program);
 // Those that the program may enter, in order.
 void list_spaces(os::Array<int>& spaces);
 
 // A space is killed in two steps. After the first, nobody can enter it.
-long unlist_space(VaultId space);
-void destroy_space(VaultId space);
+long unlist_space(SegmentId space);
+void destroy_space(SegmentId space);
 
 // While one exists, the calling thread is in that space, and no other can switch.
 class Visit {
  public:
-  explicit Visit(VaultId space);
+  explicit Visit(SegmentId space);
   ~Visit();
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
@@ -50,13 +51,13 @@ class Visit {
   long error() const { return error_; }
 
  private:
-  VaultId home_;
+  SegmentId home_;
   bool is_away_;
   long error_;
 };
 
 // For this folder.
-void define_space(VaultId space);
-void note_stored_space(VaultId space);
+void define_space(SegmentId space);
+void note_stored_space(SegmentId space);
 
 }  // namespace nv::spaces

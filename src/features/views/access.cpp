@@ -2,11 +2,11 @@
 
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segments.h"
+#include "features/views/protections.h"
+#include "features/views/sealing/seal.h"
 #include "heap/heap.h"
 #include "process/guard.h"
 #include "process/safepoint.h"
-#include "features/views/protections.h"
-#include "features/views/sealing/seal.h"
 
 namespace nv::views {
 
@@ -17,8 +17,8 @@ namespace {
 
 using process::self;
 
-static_assert(commit::kMaxFences >= size_t{2} * kMaxPersistent &&
-              kPersistentBlockSize - kPersistentSize == commit::kFenceAlignment - heap::kSpanSize);
+static_assert(commit::kMaxRestrictions >= size_t{2} * kMaxPersistent &&
+              kPersistentBlockSize - kPersistentSize == commit::kRestrictionAlignment - heap::kSpanSize);
 
 NV_PER_THREAD Blocks known_blocks{};
 NV_PER_THREAD uint64_t followed = 0;
@@ -31,7 +31,7 @@ NV_PER_THREAD ViewId protected_for = kMainView;
 
 void apply_volatile(DomainId domain, Privileges privileges) {
   const Privileges before = std::exchange(held[domain], privileges);
-  if (protection_of_books(privileges) != protection_of_books(before) ||
+  if (protection_of_metadata(privileges) != protection_of_metadata(before) ||
       protection_of(privileges) != protection_of(before))
     protect_domain(domain);
 }
@@ -47,21 +47,22 @@ void apply_new_protections(bool was_trusted) {
   }
 }
 
-void apply_fences() {
-  std::array<commit::Fence, commit::kMaxFences> fences;
+void apply_restrictions() {
+  std::array<commit::Restriction, commit::kMaxRestrictions> restrictions;
   size_t count = 0;
   for (size_t index = 0; index < kMaxPersistent; ++index) {
     const Privileges privileges = held[kFirstPersistent + index];
-    const auto [block, vault] = known_blocks[index];
+    const auto [block, segment] = known_blocks[index];
     if (block == 0 || privileges == kOwnership) continue;
     const Arena arena = persistent_arena_in(block);
-    fences[count++] = {arena.books(), protection_of_books(privileges), vault};
-    fences[count++] = {arena.data(), protection_of(privileges), vault};
+    restrictions[count++] = {arena.metadata(), protection_of_metadata(privileges), segment};
+    restrictions[count++] = {arena.data(), protection_of(privileges), segment};
   }
-  std::sort(fences.begin(), fences.begin() + count, [](const commit::Fence& a, const commit::Fence& b) {
-    return std::pair(a.vault, a.range.begin) < std::pair(b.vault, b.range.begin);
-  });
-  commit::set_fences({fences.data(), count});
+  std::sort(restrictions.begin(), restrictions.begin() + count,
+            [](const commit::Restriction& a, const commit::Restriction& b) {
+              return std::pair(a.segment, a.range.begin) < std::pair(b.segment, b.range.begin);
+            });
+  commit::set_restrictions({restrictions.data(), count});
 }
 
 void apply(const Row& wanted, const Blocks& blocks) {
@@ -80,7 +81,7 @@ void apply(const Row& wanted, const Blocks& blocks) {
   if (wanted == held && blocks == known_blocks && (was_trusted || blocks == Blocks{})) return;
   held = wanted;
   known_blocks = blocks;
-  apply_fences();
+  apply_restrictions();
   // Records and copies of persistent memory pass over them.
   if (process::awake && self.busy == 0) process::scrub_runtime_stacks();
 }
@@ -94,7 +95,7 @@ bool has_yet_to_follow(const process::Thread& thread, uint64_t change) {
 }  // namespace
 
 Arena persistent_arena_in(Address block) {
-  return Arena(ByteRange::sized(align_up(block, commit::kFenceAlignment), kPersistentSize));
+  return Arena(ByteRange::sized(align_up(block, commit::kRestrictionAlignment), kPersistentSize));
 }
 
 DomainId domain_at(Address address) {
@@ -102,7 +103,7 @@ DomainId domain_at(Address address) {
   if (!heap::owns(at(address)) && !commit::kWindowZone.contains(address)) return kNoDomain;
   const auto* found = std::ranges::find_if(known_blocks, [&](const Block& block) {
     return block.address != 0 && address - block.address < kPersistentBlockSize &&
-           (block.vault == 0 || block.vault == commit::window_vault);
+           (block.segment == 0 || block.segment == commit::window_segment);
   });
   return static_cast<DomainId>(kFirstPersistent + (found - known_blocks.begin()));
 }
@@ -116,11 +117,11 @@ void protect_in_thread(ByteRange range, int protection) {
 
 void protect_domain(DomainId domain) {
   const Arena arena(slot_of(domain));
-  const int books = protection_of_books(held[domain]);
+  const int metadata = protection_of_metadata(held[domain]);
   const int data = protection_of(held[domain]);
-  protect_in_thread(slot_of(domain), data & books);
-  if ((data & books) != books) protect_in_thread(arena.books(), books);
-  if ((data & books) != data) protect_in_thread(arena.data(), data);
+  protect_in_thread(slot_of(domain), data & metadata);
+  if ((data & metadata) != metadata) protect_in_thread(arena.metadata(), metadata);
+  if ((data & metadata) != data) protect_in_thread(arena.data(), data);
   if (data != PROT_NONE && domain_table[domain].protected_at != 0) {
     apply_protections(domain, data);
     if (const ByteRange hidden = hidden_part(domain); !hidden.empty()) protect_in_thread(hidden, PROT_NONE);
@@ -133,7 +134,7 @@ int protection_of(Privileges privileges) {
          ((privileges & kWrite) != 0 ? PROT_WRITE : 0) | ((privileges & kExecute) != 0 ? PROT_EXEC : 0);
 }
 
-int protection_of_books(Privileges privileges) {
+int protection_of_metadata(Privileges privileges) {
   return (privileges & kAllocate) != 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
 }
 
@@ -183,7 +184,7 @@ void spread_changes() {
 
 void hold(DomainId domain, Privileges privileges) {
   if (domain < kFirstPersistent) return apply_volatile(domain, privileges);
-  if (std::exchange(held[domain], privileges) != privileges) apply_fences();
+  if (std::exchange(held[domain], privileges) != privileges) apply_restrictions();
 }
 
 void take_privileges(DomainId domain, Privileges privileges) {

@@ -2,11 +2,11 @@
 // folder.
 #pragma once
 
-#include "heap/arena.h"
-#include "heap/heap.h"
 #include "features/views/persistent.h"
 #include "features/views/tables.h"
 #include "features/views/views.h"
+#include "heap/arena.h"
+#include "heap/heap.h"
 
 namespace nv::views {
 
@@ -38,7 +38,7 @@ void protect_in_thread(ByteRange range, int protection);
 void protect_domain(DomainId domain);
 
 int protection_of(Privileges privileges);
-int protection_of_books(Privileges privileges);
+int protection_of_metadata(Privileges privileges);
 
 // At a safepoint, without the table's lock.
 void follow();

@@ -2,14 +2,14 @@
 
 #include "commit/commit.h"
 #include "commit/regions/ignored_locks.h"
-#include "commit/regions/regions.h"
 #include "commit/regions/lock_proxies.h"
-#include "process/process.h"
+#include "commit/regions/regions.h"
 #include "features/views/access.h"
 #include "features/views/lifetimes.h"
 #include "features/views/persistent.h"
 #include "features/views/sites.h"
 #include "features/views/zone.h"
+#include "process/process.h"
 
 namespace nv::views {
 
@@ -22,7 +22,7 @@ constexpr size_t kLargestCleared = kMiB;
 // Beyond this, a domain's free memory goes back to the system.
 constexpr size_t kMostIdleBytes = 32 * kMiB;
 
-// Free blocks of the view's private domain, which the books count as live.
+// Free blocks of the view's private domain, which the metadata count as live.
 struct Shelf {
   static constexpr size_t kSize = 15;
   size_t count;
@@ -39,15 +39,15 @@ NV_PER_THREAD Arena shelved_arena{{}};
 NV_PER_THREAD DomainId chosen_domain = kNoDomain;
 NV_PER_THREAD uint32_t chosen_generation = 0;
 
-// Changes to stored books are published at once, and whoever uses them next depends on that, as with names.
+// Changes to stored metadata is published at once, and whoever uses them next depends on that, as with names.
 template <class Work>
-void with_books(DomainId domain, Work work) {
+void with_metadata(DomainId domain, Work work) {
   const auto locked_work = [&] {
     const Arena arena = arena_of(domain);
-    const os::Locked locked(domain_table[domain].books_lock);
-    if (domain >= kFirstPersistent) commit::acquire(commit::key_of_object(at(arena.books().begin)));
+    const os::Locked locked(domain_table[domain].metadata_lock);
+    if (domain >= kFirstPersistent) commit::acquire(commit::key_of_object(at(arena.metadata().begin)));
     work(arena);
-    if (domain >= kFirstPersistent) commit::publish_early(commit::key_of_object(at(arena.books().begin)));
+    if (domain >= kFirstPersistent) commit::publish_early(commit::key_of_object(at(arena.metadata().begin)));
   };
   domain < kFirstPersistent ? locked_work() : process::in_runtime(locked_work);
 }
@@ -60,7 +60,7 @@ void clear(DomainId domain, Address block, size_t size) {
 }
 
 void forget_locks(DomainId domain, ByteRange block) {
-  if (domain >= kFirstPersistent) return commit::drop_shadows(block);
+  if (domain >= kFirstPersistent) return commit::drop_proxies(block);
   if (commit::any_lock_ignored.load(std::memory_order_relaxed)) commit::stop_ignoring(block);
 }
 
@@ -83,7 +83,7 @@ void free_in(DomainId domain, const Arena& arena, Address block) {
   Shelf& shelf = shelves[size_class];
   const size_t batch =
       std::clamp<size_t>(kPageSize / heap::kClasses[size_class].size, 1, Shelf::kSize / 2 + 1);
-  with_books(shelved_domain, [&](const Arena& arena) {
+  with_metadata(shelved_domain, [&](const Arena& arena) {
     while (shelf.count < batch && (shelf.blocks[shelf.count] = arena.allocate_small(size_class).address) != 0)
       ++shelf.count;
   });
@@ -93,7 +93,7 @@ void free_in(DomainId domain, const Arena& arena, Address block) {
 
 [[gnu::noinline]] void shorten(Shelf& shelf, size_t count) {
   if (shelf.count <= count) return;
-  with_books(shelved_domain, [&](const Arena& arena) {
+  with_metadata(shelved_domain, [&](const Arena& arena) {
     while (shelf.count > count) free_in(shelved_domain, arena, shelf.blocks[--shelf.count]);
   });
 }
@@ -109,7 +109,7 @@ bool put_on_shelf(Address block) {
   const process::RuntimeScope scope;
   const size_t size_class = shelved_arena.class_of(block);
   if (retired_part(shelved_domain).contains(block)) return false;
-  if (size_class == Arena::kNoClass || shelved_arena.books().begin + shelved_arena.root().offset == block)
+  if (size_class == Arena::kNoClass || shelved_arena.metadata().begin + shelved_arena.root().offset == block)
     return false;
   Shelf& shelf = shelves[size_class];
   if (shelf.holds(block)) refuse_block(at(block), shelved_domain);
@@ -119,9 +119,9 @@ bool put_on_shelf(Address block) {
   return true;
 }
 
-void return_to_books(DomainId domain, Address block, bool scrub) {
+void return_to_metadata(DomainId domain, Address block, bool scrub) {
   bool was_last = false;
-  with_books(domain, [&](const Arena& arena) {
+  with_metadata(domain, [&](const Arena& arena) {
     const size_t size = arena.size_of(block);
     const bool may_be_shelved = domain == shelved_domain && size <= heap::kLargestSmall;
     if (size == 0 || (may_be_shelved && shelves[heap::class_of(size)].holds(block)))
@@ -135,7 +135,7 @@ void return_to_books(DomainId domain, Address block, bool scrub) {
 }
 
 // Does the work in a scope, once the thread may allocate in the block's domain. Until then it touches the
-// books, outside any scope, so that the denial is like any other.
+// metadata, outside any scope, so that the denial is like any other.
 template <class Work>
 [[gnu::always_inline]] inline void with_privilege(const void* block, Work work) {
   for (;;) {
@@ -148,20 +148,20 @@ template <class Work>
       if (domain_table[domain].kind == Domain::kLost) return;
     }
     static_cast<void>(
-        *at<const volatile char>(is_hidden ? address_of(block) : arena_of(domain).books().begin));
+        *at<const volatile char>(is_hidden ? address_of(block) : arena_of(domain).metadata().begin));
   }
 }
 
 [[gnu::noinline]] void give_back(void* block, bool scrub) {
-  with_privilege(block, [&](DomainId domain) { return_to_books(domain, address_of(block), scrub); });
+  with_privilege(block, [&](DomainId domain) { return_to_metadata(domain, address_of(block), scrub); });
 }
 
-[[gnu::noinline]] void* allocate_from_books(DomainId domain, const heap::Request& request) {
+[[gnu::noinline]] void* allocate_from_metadata(DomainId domain, const heap::Request& request) {
   const process::RuntimeScope scope;
   if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
   if (!is_within_reach(domain)) return errno = EXDEV, nullptr;
   Arena::Block block;
-  with_books(domain, [&](const Arena& arena) {
+  with_metadata(domain, [&](const Arena& arena) {
     block = arena.allocate(request.size, request.alignment);
     size_t& idle = domain_table[domain].idle_bytes;
     if (!block.is_fresh) idle -= std::min(idle, block.size);
@@ -183,7 +183,8 @@ DomainId route(const Address* return_slot) {
 
 void* allocate(DomainId domain, const heap::Request& request) {
   const size_t size_class = heap::class_for(request.size, request.alignment);
-  if (domain != shelved_domain || size_class == Arena::kNoClass) return allocate_from_books(domain, request);
+  if (domain != shelved_domain || size_class == Arena::kNoClass)
+    return allocate_from_metadata(domain, request);
   const process::RuntimeScope scope;
   Shelf& shelf = shelves[size_class];
   if (shelf.count == 0 && !restock(size_class)) return errno = ENOMEM, nullptr;
@@ -195,15 +196,15 @@ void* find_root(DomainId domain, size_t size) {
   const process::RuntimeScope scope;
   if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
   void* found = nullptr;
-  with_books(domain, [&](const Arena& arena) {
+  with_metadata(domain, [&](const Arena& arena) {
     Arena::Root& root = arena.root();
     if (root.offset == 0) {
       const Arena::Block block = arena.allocate(size, 16);
       if (block.address == 0) return void(errno = ENOMEM);
       if (!block.is_fresh) clear(domain, block.address, block.size);
-      root = {block.address - arena.books().begin, size};
+      root = {block.address - arena.metadata().begin, size};
     }
-    root.size == size ? void(found = at(arena.books().begin + root.offset)) : void(errno = EEXIST);
+    root.size == size ? void(found = at(arena.metadata().begin + root.offset)) : void(errno = EEXIST);
   });
   return found;
 }
@@ -218,7 +219,7 @@ size_t usable_size(const void* block) {
   size_t size = 0;
   with_privilege(block, [&](DomainId domain) {
     const auto look = [&](const Arena& arena) { size = arena.size_of(address_of(block)); };
-    domain < kFirstPersistent ? look(arena_of(domain)) : with_books(domain, look);
+    domain < kFirstPersistent ? look(arena_of(domain)) : with_metadata(domain, look);
     if (size == 0) refuse_block(block, domain);
   });
   return size;
@@ -226,8 +227,8 @@ size_t usable_size(const void* block) {
 
 bool is_live_block(const void* block) {
   bool is_live = false;
-  with_books(find_domain(block),
-             [&](const Arena& arena) { is_live = arena.size_of(address_of(block)) != 0; });
+  with_metadata(find_domain(block),
+                [&](const Arena& arena) { is_live = arena.size_of(address_of(block)) != 0; });
   return is_live;
 }
 

@@ -4,9 +4,9 @@
 #include <atomic>
 
 #include "commit/segments/restrictions.h"
-#include "heap/heap.h"
 #include "features/views/ids.h"
 #include "features/views/views.h"
+#include "heap/heap.h"
 
 namespace nv::views {
 

@@ -1,8 +1,6 @@
 // What this layer does as the program starts, faults, starts threads and forks.
 #include "process/guard.h"
 
-#include "process/life/backtrace.h"
-#include "process/self.h"
 #include "features/views/access.h"
 #include "features/views/allocation.h"
 #include "features/views/judgement.h"
@@ -12,6 +10,8 @@
 #include "features/views/sites.h"
 #include "features/views/threads.h"
 #include "features/views/zone.h"
+#include "process/life/backtrace.h"
+#include "process/self.h"
 
 namespace nv::views {
 

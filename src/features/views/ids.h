@@ -2,7 +2,7 @@
 #pragma once
 
 #include "os/memory.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::views {
 

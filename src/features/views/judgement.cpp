@@ -2,12 +2,12 @@
 
 #include <sys/mman.h>
 
-#include "process/self.h"
-#include "process/signals/page_fault.h"
 #include "features/views/access.h"
 #include "features/views/protections.h"
 #include "features/views/sites.h"
 #include "features/views/zone.h"
+#include "process/self.h"
+#include "process/signals/page_fault.h"
 
 namespace nv::views {
 namespace {
@@ -26,7 +26,9 @@ Attempt attempt_in(const ucontext_t& context) {
   return process::is_write_fault(context.uc_mcontext.gregs) ? kWriting : Attempt{PROT_READ, "read"};
 }
 
-bool is_in_books(DomainId domain, Address address) { return arena_of(domain).books().contains(address); }
+bool is_in_metadata(DomainId domain, Address address) {
+  return arena_of(domain).metadata().contains(address);
+}
 
 bool lies_in_data(ByteRange range) {
   return os::kDomainZone.contains(range.begin) &&
@@ -34,7 +36,7 @@ bool lies_in_data(ByteRange range) {
 }
 
 int allowed_at(DomainId domain, Address address) {
-  if (is_in_books(domain, address)) return protection_of_books(held[domain]);
+  if (is_in_metadata(domain, address)) return protection_of_metadata(held[domain]);
   if (hidden_part(domain).contains(address)) return PROT_NONE;
   // The rest is what a persistent domain's block has to spare.
   return arena_of(domain).data().contains(address) ? protection_of(held[domain]) : PROT_READ | PROT_WRITE;
@@ -53,13 +55,13 @@ Verdict judge(Address address, const Attempt& attempt) {
   const DomainId domain = domain_at(address);
   if (domain == kNoDomain || (allowed_at(domain, address) & attempt.protection) != 0)
     return Verdict::kNoObjection;
-  const bool in_books = is_in_books(domain, address);
+  const bool in_metadata = is_in_metadata(domain, address);
   if (attempt.protection == PROT_EXEC) {
-    if (in_books || !may_come_to_execute(domain)) return Verdict::kDenied;
+    if (in_metadata || !may_come_to_execute(domain)) return Verdict::kDenied;
     take_privileges(domain, kOwnership | kExecute);
   } else {
     if (!is_audited(domain)) return Verdict::kDenied;
-    allow_crossing(domain, in_books ? "free or resize a block, with books at" : attempt.verb, address);
+    allow_crossing(domain, in_metadata ? "free or resize a block, with books at" : attempt.verb, address);
   }
   return Verdict::kMended;
 }
@@ -108,7 +110,7 @@ void explain_fault(Address address, const ucontext_t& context, os::Text& line) {
   const DomainId domain = domain_at(address);
   line.add("denied: thread ", process::self.thread->pid.load(), " in view ", own_view, " may not ",
            attempt_in(context).verb, " ", os::Hex{address}, " in domain ", domain);
-  if (is_in_books(domain, address)) line.add(", among its allocator's books");
+  if (is_in_metadata(domain, address)) line.add(", among its allocator's books");
   if (retired_part(domain).contains(address)) {
     line.add(", in a block that an exited thread has left");
   } else if (is_implicit(domain)) {

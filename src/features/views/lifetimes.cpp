@@ -10,7 +10,7 @@ namespace {
 void destroy_or_orphan(DomainId domain) {
   {
     const Borrowed borrowed(domain);
-    const os::Locked locked(domain_table[domain].books_lock);
+    const os::Locked locked(domain_table[domain].metadata_lock);
     domain_table[domain].kind = Domain::kOrphaned;
     if (!arena_of(domain).is_empty()) return;
   }
@@ -43,7 +43,7 @@ DomainId take_over_orphan() {
   const DomainId domain = find_roomiest_orphan();
   if (domain == kNoDomain) return domain;
   const Borrowed borrowed(domain);
-  const os::Locked locked(domain_table[domain].books_lock);
+  const os::Locked locked(domain_table[domain].metadata_lock);
   domain_table[domain].kind = Domain::kImplicit;
   domain_table[domain].retired_bytes = arena_of(domain).retire();
   note_new_protection(domain);
@@ -56,9 +56,9 @@ long withdraw_domain(DomainId domain) {
     const os::Locked locked(table_lock);
     const Domain::Kind kind = domain_table[domain].kind;
     if (kind != Domain::kExplicit && kind != Domain::kOrphaned) return -EINVAL;
-    // A sealed thread has no vault.
+    // A sealed thread has no segment.
     if (domain < kFirstPersistent ? is_held_by_sealed_view(domain)
-                                  : vault_of_domain(domain) == 0 && any_view_is_sealed())
+                                  : segment_of_domain(domain) == 0 && any_view_is_sealed())
       return -EBUSY;
     domain_table[domain].kind = Domain::kDying;
     ++domain_table[domain].generation;

@@ -1,14 +1,14 @@
 #include "features/views/persistent.h"
 
-#include "commit/regions/regions.h"
 #include "commit/regions/lock_proxies.h"
+#include "commit/regions/regions.h"
 #include "commit/segments/segments.h"
-#include "heap/names.h"
-#include "process/safepoint.h"
 #include "features/views/access.h"
 #include "features/views/allocation.h"
 #include "features/views/lifetimes.h"
 #include "features/views/views.h"
+#include "heap/names.h"
+#include "process/safepoint.h"
 
 namespace nv::views {
 
@@ -54,7 +54,7 @@ long add(const heap::Named& named, std::string_view name) {
 
 // Nothing that other threads put into it may outlast its making.
 void publish_making(Address block) {
-  commit::publish_early(commit::key_of_object(at(persistent_arena_in(block).books().begin)));
+  commit::publish_early(commit::key_of_object(at(persistent_arena_in(block).metadata().begin)));
 }
 
 }  // namespace
@@ -104,23 +104,23 @@ long destroy_persistent_domain(DomainId domain) {
   const PersistentTurn turn;
   if (!is_within_reach(domain)) return -EXDEV;
   if (const long result = withdraw_domain(domain); result != 0) return result;
-  const auto [block, vault] = persistent_blocks[domain - kFirstPersistent];
-  if (vault != 0) domain_host->emptying(block);
+  const auto [block, segment] = persistent_blocks[domain - kFirstPersistent];
+  if (segment != 0) domain_host->emptying(block);
   {
     const Borrowed borrowed(domain);
     commit::end_unlocked_writes();
-    commit::drop_shadows(arena_of(domain).used_data());
+    commit::drop_proxies(arena_of(domain).used_data());
     commit::discard(ByteRange::sized(block, kPersistentBlockSize));
     commit::refresh();
   }
   set_block(domain, {});
-  vault != 0 ? domain_host->deallocate(block) : heap::deallocate(at(block));
+  segment != 0 ? domain_host->deallocate(block) : heap::deallocate(at(block));
   return 0;
 }
 
-void adopt_domain_in(store::VaultId vault, Address block) {
+void adopt_domain_in(store::SegmentId segment, Address block) {
   const PersistentTurn turn;
-  add({block, vault});
+  add({block, segment});
 }
 
 long create_domain_in_window() {
@@ -130,40 +130,41 @@ long create_domain_in_window() {
   const long block = index_of_block({}) >= 0 ? domain_host->allocate() : -ENOMEM;
   if (block < 0) return block;
   publish_making(block);
-  return add({static_cast<Address>(block), commit::window_vault});
+  return add({static_cast<Address>(block), commit::window_segment});
 }
 
-void forget_vault(store::VaultId vault) {
+void forget_segment(store::SegmentId segment) {
   for (size_t view = 0; view < used_views().size(); ++view) {
-    if (vault_of_view(view) == vault) kill_view(view);
+    if (segment_of_view(view) == segment) kill_view(view);
   }
   const PersistentTurn turn;
   for (DomainId domain = kFirstPersistent; domain < kMaxDomains; ++domain) {
-    if (vault_of_domain(domain) == vault && withdraw_domain(domain) == 0) set_block(domain, {});
+    if (segment_of_domain(domain) == segment && withdraw_domain(domain) == 0) set_block(domain, {});
   }
 }
 
-bool has_views_or_domains_in(store::VaultId vault) {
-  return std::ranges::count(persistent_blocks, vault, &Block::vault) != 0 ||
+bool has_views_or_domains_in(store::SegmentId segment) {
+  return std::ranges::count(persistent_blocks, segment, &Block::segment) != 0 ||
          std::ranges::any_of(used_views(), [&](const View& view) {
-           return view.state == View::kOpen && view.vault == vault;
+           return view.state == View::kOpen && view.segment == segment;
          });
 }
 
-store::VaultId vault_of_domain(long domain) {
+store::SegmentId segment_of_domain(long domain) {
   return domain >= kFirstPersistent && domain < kMaxDomains
-             ? persistent_blocks[domain - kFirstPersistent].vault
+             ? persistent_blocks[domain - kFirstPersistent].segment
              : 0;
 }
 
-store::VaultId vault_of_view(long view) {
-  return view >= 0 && view < kMaxViews && view_table[view].state != View::kFree ? view_table[view].vault : 0;
+store::SegmentId segment_of_view(long view) {
+  return view >= 0 && view < kMaxViews && view_table[view].state != View::kFree ? view_table[view].segment
+                                                                                : 0;
 }
 
-void bind_view(ViewId view, store::VaultId vault) { view_table[view].vault = vault; }
+void bind_view(ViewId view, store::SegmentId segment) { view_table[view].segment = segment; }
 
 bool is_within_reach(long domain) {
-  return vault_of_domain(domain) == 0 || vault_of_domain(domain) == commit::window_vault;
+  return segment_of_domain(domain) == 0 || segment_of_domain(domain) == commit::window_segment;
 }
 
 }  // namespace nv::views

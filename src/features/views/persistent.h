@@ -1,10 +1,10 @@
-// Domains in the store. Each is one block that holds an arena: a named one in the heap, or one in a vault.
+// Domains in the store. Each is one block that holds an arena: a named one in the heap, or one in a segment.
 #pragma once
 
 #include <string_view>
 
-#include "store/extents.h"
 #include "features/views/ids.h"
+#include "store/extents.h"
 
 namespace nv::views {
 
@@ -21,7 +21,7 @@ constexpr size_t kPersistentSize = kGiB;
 // The store's blocks are aligned to a span only, so a persistent domain's has this much to spare.
 constexpr size_t kPersistentBlockSize = kPersistentSize + 192 * kKiB;
 
-// Those who allocate and free blocks in the vault that is in the window.
+// Those who allocate and free blocks in the segment that is in the window.
 class DomainHost {
  public:
   // Returns the address of a zeroed block, or an error.
@@ -35,17 +35,17 @@ class DomainHost {
 };
 NV_EXTERN DomainHost* domain_host;
 
-void adopt_domain_in(store::VaultId vault, Address block);
+void adopt_domain_in(store::SegmentId segment, Address block);
 long create_domain_in_window();
-// The vault is about to be destroyed, and no thread is in it. Kills its domains and its views.
-void forget_vault(store::VaultId vault);
-bool has_views_or_domains_in(store::VaultId vault);
+// The segment is about to be destroyed, and no thread is in it. Kills its domains and its views.
+void forget_segment(store::SegmentId segment);
+bool has_views_or_domains_in(store::SegmentId segment);
 
-// 0 for none. A view is bound to its vault before it has threads.
-store::VaultId vault_of_domain(long domain);
-store::VaultId vault_of_view(long view);
-void bind_view(ViewId view, store::VaultId vault);
-// Whether it lies in no vault, or in the one in the calling thread's window.
+// 0 for none. A view is bound to its segment before it has threads.
+store::SegmentId segment_of_domain(long domain);
+store::SegmentId segment_of_view(long view);
+void bind_view(ViewId view, store::SegmentId segment);
+// Whether it lies in no segment, or in the one in the calling thread's window.
 bool is_within_reach(long domain);
 
 // While one exists, no persistent domain comes or goes. It waits at a safepoint.

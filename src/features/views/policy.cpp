@@ -5,10 +5,10 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "os/futex.h"
 #include "os/files/line_reader.h"
-#include "os/loading/loader.h"
 #include "os/files/paths.h"
+#include "os/futex.h"
+#include "os/loading/loader.h"
 
 namespace nv::views {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <cstdlib>
 
-#include "os/loading/loader.h"
-#include "process/process.h"
 #include "features/views/access.h"
 #include "features/views/allocation.h"
 #include "features/views/policy.h"
+#include "os/loading/loader.h"
+#include "process/process.h"
 
 namespace nv::views {
 

@@ -1,7 +1,7 @@
 #include "features/views/tables.h"
 
-#include "process/safepoint.h"
 #include "features/views/lifetimes.h"
+#include "process/safepoint.h"
 
 namespace nv::views {
 
@@ -61,7 +61,7 @@ long add_view(View::State state) {
   view.is_automatic = state == View::kClosing;
   view.is_sealed = view.is_delegated = false;
   view.home = kNoDomain;
-  view.vault = 0;
+  view.segment = 0;
   view.stack_bytes = 0;
   view.state = state;
   views_used = std::max<size_t>(views_used, id + 1);

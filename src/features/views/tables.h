@@ -2,10 +2,10 @@
 #pragma once
 
 #include "config/settings.h"
+#include "features/views/ids.h"
 #include "os/futex.h"
 #include "process/threads.h"
 #include "store/extents.h"
-#include "features/views/ids.h"
 
 namespace nv::views {
 
@@ -20,9 +20,9 @@ struct View {
   bool is_automatic;
   bool is_delegated;
   std::atomic<bool> is_sealed;
-  DomainId home;         // Its private domain, or kNoDomain until it needs one.
-  uint32_t holders;      // Its threads, and those that are about to start.
-  store::VaultId vault;  // The one that its threads must keep in the window, or 0.
+  DomainId home;             // Its private domain, or kNoDomain until it needs one.
+  uint32_t holders;          // Its threads, and those that are about to start.
+  store::SegmentId segment;  // The one that its threads must keep in the window, or 0.
   std::atomic<size_t> stack_bytes;
   std::atomic<uint64_t> changed_at;
 };
@@ -42,19 +42,19 @@ struct alignas(64) Domain {
   // In an audit: the program has made some of it executable.
   std::atomic<bool> holds_code;
   std::atomic<uint32_t> generation;  // Counts the domains that have had its id.
-  size_t idle_bytes;  // About how much is free and still takes memory. Guarded by the books' lock.
+  size_t idle_bytes;  // About how much is free and still takes memory. Guarded by the metadata's lock.
   Address site;       // In an audit, where all of its blocks were allocated.
   // How much of its data belongs to views that had it earlier. Only view 0 can reach that.
   std::atomic<size_t> retired_bytes;
   // The count of protection_changes when that or the program's own protections last changed.
   std::atomic<uint64_t> protected_at;
-  os::Lock books_lock;
+  os::Lock metadata_lock;
 };
 
-// The block that holds a persistent domain, in the heap or in a vault.
+// The block that holds a persistent domain, in the heap or in a segment.
 struct Block {
   Address address = 0;  // 0 for none.
-  store::VaultId vault = 0;
+  store::SegmentId segment = 0;
 
   bool operator==(const Block&) const = default;
 };

@@ -84,7 +84,7 @@ ByteRange take_stack(const Plan& plan) {
   const DomainId domain = domain_for(address_of(plan.function));
   if (domain == kNoDomain) return {};
   const process::RuntimeScope scope;
-  const os::Locked locked(domain_table[domain].books_lock);
+  const os::Locked locked(domain_table[domain].metadata_lock);
   const Address stack = arena_of(domain).allocate_stack(plan.stack.size, plan.stack.guard);
   if (stack == 0)
     os::fatal("the private domain of view ", own_view, " has no room for another thread's stack");
@@ -102,7 +102,7 @@ void give_stack(ByteRange stack, size_t guard, bool domain_goes_too) {
     protect_domain(domain);
   }
   if (!domain_goes_too || !arena.is_empty()) discard(stack);
-  const os::Locked locked(domain_table[domain].books_lock);
+  const os::Locked locked(domain_table[domain].metadata_lock);
   arena.deallocate_stack(stack.begin - guard);
 }
 

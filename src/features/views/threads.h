@@ -6,8 +6,8 @@
 
 #include <pthread.h>
 
-#include "process/self.h"
 #include "features/views/views.h"
+#include "process/self.h"
 
 namespace nv::views {
 

@@ -2,12 +2,12 @@
 #include "features/views/views.h"
 
 #include "commit/segments/segments.h"
-#include "process/self.h"
 #include "features/views/access.h"
 #include "features/views/allocation.h"
 #include "features/views/lifetimes.h"
 #include "features/views/persistent.h"
 #include "features/views/sealing/seal.h"
+#include "process/self.h"
 
 namespace nv::views {
 namespace {
@@ -76,7 +76,7 @@ long enter(long view) {
   {
     const os::Locked locked(table_lock);
     if (!is_other_view(view) || view_table[view].is_automatic) return -EINVAL;
-    if (view_table[view].vault != 0 && view_table[view].vault != commit::window_vault) return -EXDEV;
+    if (view_table[view].segment != 0 && view_table[view].segment != commit::window_segment) return -EXDEV;
     if (!give_home(view)) return -ENOMEM;
     ++view_table[view].holders;
   }

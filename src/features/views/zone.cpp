@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
+#include "features/views/access.h"
 #include "os/touched_pages.h"
 #include "process/self.h"
-#include "features/views/access.h"
 
 namespace nv::views {
 namespace {
@@ -41,7 +41,7 @@ void for_each_used_range(DomainId domain, Visit visit) {
   data.begin = std::max(data.begin, hidden_part(domain).end);
   // The calling thread's own guard lies among the data, and so may pages that the program has protected.
   os::sys(SYS_mprotect, data.begin, data.size(), protection_of(held[domain]));
-  visit(arena.used_books());
+  visit(arena.used_metadata());
   if (!data.empty()) visit(data);
   protect_domain(domain);
 }
@@ -142,7 +142,7 @@ void install_fork_copy() {
     const bool is_kept =
         domain < kFirstPersistent ? reaches_child(domain) : protection_of(held[domain]) != PROT_NONE;
     if (domain_table[domain].kind != Domain::kFree && !is_kept) lose(domain);
-    // Nobody can be given the books of a persistent domain that were not copied.
+    // Nobody can be given the metadata of a persistent domain that were not copied.
     if (domain >= kFirstPersistent && is_kept && (held[domain] & kAllocate) == 0)
       domain_table[domain].kind = Domain::kLost;
   }

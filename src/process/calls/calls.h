@@ -3,8 +3,8 @@
 
 #include <atomic>
 
+#include "os/state.h"
 #include "process/gate/call.h"
-#include "process/per_thread.h"
 
 namespace nv::process {
 

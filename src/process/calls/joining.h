@@ -1,8 +1,8 @@
 // Calls that have the kernel move data or waiters from one pipe, socket or futex to another.
 #pragma once
 
+#include "os/state.h"
 #include "process/gate/call.h"
-#include "process/per_thread.h"
 
 namespace nv::process {
 

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
+#include "os/state.h"
 #include "os/text.h"
-#include "process/per_thread.h"
 
 namespace nv::process {
 

@@ -16,11 +16,11 @@
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
-#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

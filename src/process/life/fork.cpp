@@ -119,6 +119,7 @@ void fall_asleep(const Call& call) {
   forget_children();
   forget_timers();
   forget_filters();
+  os::apply_fork_fates();
 
   if ((call[0] & CLONE_CHILD_SETTID) != 0) *at<pid_t>(call[3]) = static_cast<pid_t>(os::sys(SYS_getpid));
   if ((call[0] & CLONE_CHILD_CLEARTID) != 0) os::sys(SYS_set_tid_address, call[3]);

@@ -10,10 +10,10 @@
 #include "process/life/parking.h"
 #include "process/life/saved_thread.h"
 #include "process/life/supervisor.h"
+#include "process/memory/calls/map_calls.h"
 #include "process/memory/change.h"
 #include "process/memory/command_line.h"
 #include "process/memory/held_files.h"
-#include "process/memory/calls/map_calls.h"
 #include "process/signals/real.h"
 #include "process/signals/routing.h"
 #include "process/signals/timers/timers.h"
@@ -159,6 +159,7 @@ void revive() {
   carry_cpu_time();
   const int parent_death_signal = family.parent_death_signal;
   forget_old_processes();
+  os::apply_shared_resume_fates();
   family.parent_death_signal = parent_death_signal;
   note_launchers_scheduling();
   // A main thread that has exited still answers pokes, for which any thread's globals will do.

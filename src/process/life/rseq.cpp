@@ -3,9 +3,9 @@
 #include <linux/rseq.h>
 
 #include "os/loading/loaded_object.h"
+#include "os/state.h"
 #include "os/syscall.h"
 #include "process/calls/calls.h"
-#include "process/per_thread.h"
 
 namespace nv::process {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "os/futex.h"
+#include "os/state.h"
 #include "process/gate/call.h"
-#include "process/per_thread.h"
 
 namespace nv::process {
 

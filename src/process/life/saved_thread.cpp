@@ -13,8 +13,8 @@
 #include "process/life/thread.h"
 #include "process/memory/change.h"
 #include "process/names.h"
-#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/real.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/stacks.h"
 
 namespace nv::process {
@@ -99,6 +99,7 @@ void load_thread(ThreadIndex index) {
   map_stacks_again();
   check_transfer(memfd->read_padded(at(kernel_state.stack), live_stack().size(), offset_of_stack(index)));
   forget_patches();
+  os::apply_thread_resume_fates();
   use_signal_stack();
 }
 

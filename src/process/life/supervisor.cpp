@@ -7,12 +7,12 @@
 #include "process/life/death.h"
 #include "process/life/runtime_threads.h"
 #include "process/memory/command_line.h"
-#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/main_thread.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/real.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/timers/timers.h"
 
 namespace nv::process {

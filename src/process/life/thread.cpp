@@ -23,10 +23,10 @@
 #include "process/life/unwinding.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
-#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/stops.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

@@ -8,20 +8,22 @@
 #include <atomic>
 
 #include "os/memory.h"
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::process {
 
 // Whether a layer above has memory in os::kPersistentZone that the kernel cannot simply use.
 NV_EXTERN std::atomic<bool> zone_in_use;
-// Whether it has claimed os::kVaultZone too. There each thread has mappings of its own, which the program may
-// not change.
-NV_EXTERN std::atomic<bool> vault_zone_in_use;
+// Whether it has claimed os::kSegmentZone too. There each thread has mappings of its own, which the program
+// may not change.
+NV_EXTERN std::atomic<bool> segment_zone_in_use;
 [[gnu::always_inline]] inline bool is_in_zone(Address address) {
   return os::kPersistentZone.contains(address) ||
-         (os::kVaultZone.contains(address) && vault_zone_in_use.load(std::memory_order_relaxed));
+         (os::kSegmentZone.contains(address) && segment_zone_in_use.load(std::memory_order_relaxed));
 }
-inline bool overlaps_vaults(ByteRange range) { return vault_zone_in_use && range.overlaps(os::kVaultZone); }
+inline bool overlaps_segments(ByteRange range) {
+  return segment_zone_in_use && range.overlaps(os::kSegmentZone);
+}
 // Whether some writable private file mapping is still read-only, to spare copying it.
 NV_EXTERN std::atomic<bool> has_deferred_writes;
 

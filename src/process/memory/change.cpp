@@ -11,12 +11,12 @@
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
+#include "process/memory/calls/overcommit.h"
 #include "process/memory/file_handles.h"
 #include "process/memory/held_files.h"
-#include "process/memory/calls/overcommit.h"
 #include "process/memory/rings/ring_placement.h"
-#include "process/memory/stack_clearing.h"
 #include "process/memory/rings/submitters.h"
+#include "process/memory/stack_clearing.h"
 #include "process/memory/uninherited.h"
 #include "process/safepoint.h"
 
@@ -25,7 +25,7 @@ namespace nv::process {
 constinit os::Immortal<os::File> memfd;
 constinit MappingTable mappings;
 constinit std::atomic<bool> zone_in_use{false};
-constinit std::atomic<bool> vault_zone_in_use{false};
+constinit std::atomic<bool> segment_zone_in_use{false};
 
 namespace {
 
@@ -373,7 +373,7 @@ void reset_address_space() {
   mappings.clear();
   latest = reached_everyone = seen = last_removal = last_strict_removal = last_handle = deferred_bytes = 0;
   forget_submitters();
-  has_deferred_writes = zone_in_use = vault_zone_in_use = false;
+  has_deferred_writes = zone_in_use = segment_zone_in_use = false;
   forget_held_files();
   forget_aio_contexts();
   forget_uninherited();

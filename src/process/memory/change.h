@@ -3,8 +3,8 @@
 
 #include "os/files/file.h"
 #include "os/immortal.h"
+#include "os/state.h"
 #include "process/memory/mapping_table.h"
-#include "process/per_thread.h"
 #include "process/threads.h"
 
 namespace nv::process {

@@ -4,9 +4,9 @@
 #include "os/touched_pages.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
+#include "process/memory/calls/map_calls.h"
 #include "process/memory/file_handles.h"
 #include "process/memory/held_files.h"
-#include "process/memory/calls/map_calls.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

@@ -2,9 +2,9 @@
 
 #include "os/text.h"
 #include "process/memory/advice.h"
-#include "process/memory/file_handles.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/calls/overcommit.h"
+#include "process/memory/file_handles.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

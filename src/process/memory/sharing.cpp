@@ -13,12 +13,12 @@
 #include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
+#include "process/memory/calls/map_calls.h"
+#include "process/memory/calls/overcommit.h"
 #include "process/memory/command_line.h"
 #include "process/memory/fork_copy.h"
 #include "process/memory/held_files.h"
 #include "process/memory/main_stack.h"
-#include "process/memory/calls/map_calls.h"
-#include "process/memory/calls/overcommit.h"
 #include "process/memory/uninherited.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_per_thread_begin[], nv_per_thread_end[];

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::process {
 

@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "process/life/supervisor.h"
-#include "process/signals/timers/overruns.h"
 #include "process/signals/signalfd.h"
+#include "process/signals/timers/overruns.h"
 
 namespace nv::process {
 namespace {

@@ -15,7 +15,6 @@
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/safepoint.h"
-#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/main_thread.h"
@@ -24,6 +23,7 @@
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
+#include "process/signals/timers/cpu_timers.h"
 
 namespace nv::process {
 namespace {

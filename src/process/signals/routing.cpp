@@ -3,10 +3,10 @@
 #include "process/life/children.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
-#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/stops.h"
+#include "process/signals/timers/cpu_timers.h"
 #include "process/signals/timers/timers.h"
 
 namespace nv::process {

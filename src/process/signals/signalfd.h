@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "process/per_thread.h"
+#include "os/state.h"
 
 namespace nv::process {
 

@@ -33,86 +33,88 @@ long write_parts(const os::File& file, const Parts& parts, size_t offset) {
 }
 
 // A store that raises SIGBUS sets the flag, and then goes on into memory that leads nowhere.
-bool is_still_mapped(const Side& side) {
+bool is_still_mapped(const Mirror& mirror) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  return !side.unmapped;
+  return !mirror.unmapped;
 }
 
 }  // namespace
 
-void LogFiles::start(Sides& sides, ByteRange mapping) {
-  sides_ = &sides;
-  may_buffer_ = sides.has_replica();
-  mapping_ = ByteRange::sized(mapping.begin, align_down(mapping.size() / sides.all().size(), kSegmentSize));
+void LogFiles::start(Mirrors& mirrors, ByteRange mapping) {
+  mirrors_ = &mirrors;
+  may_buffer_ = mirrors.has_replica();
+  mapping_ =
+      ByteRange::sized(mapping.begin, align_down(mapping.size() / mirrors.all().size(), kLogSegmentSize));
 }
 
 long LogFiles::map() const {
-  for (const Side& side : sides_->all()) {
-    if (!side.log.is_open()) continue;
+  for (const Mirror& mirror : mirrors_->all()) {
+    if (!mirror.log.is_open()) continue;
     // MAP_SYNC makes the file's own metadata durable before a store to it can succeed.
-    const int flags = on_pmem() && is_dax(side.log) ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
+    const int flags = on_pmem() && is_dax(mirror.log) ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
     const long result =
-        side.log.map(mapping_of(side), mapping_.size(), PROT_READ | PROT_WRITE, flags | MAP_FIXED, 0);
+        mirror.log.map(mapping_of(mirror), mapping_.size(), PROT_READ | PROT_WRITE, flags | MAP_FIXED, 0);
     if (os::failed(result)) return result;
-    os::sys(SYS_madvise, mapping_of(side), mapping_.size(), MADV_DONTDUMP);
+    os::sys(SYS_madvise, mapping_of(mirror), mapping_.size(), MADV_DONTDUMP);
   }
   return 0;
 }
 
 bool LogFiles::lose_mapping(Address address) const {
-  if (!sides_->has_replica()) return false;
-  (*sides_)[mapping_.contains(address) ? 0 : 1].unmapped = true;
+  if (!mirrors_->has_replica()) return false;
+  (*mirrors_)[mapping_.contains(address) ? 0 : 1].unmapped = true;
   return true;
 }
 
-[[gnu::cold, gnu::noinline]] long LogFiles::leave_behind(Side& side, long result) const {
+[[gnu::cold, gnu::noinline]] long LogFiles::leave_behind(Mirror& mirror, long result) const {
   Error error;
-  side.directory.check(result, "write", FileId::kLog, error);
-  return sides_->leave_behind(side, error) ? 0 : result;
+  mirror.directory.check(result, "write", FileId::kLog, error);
+  return mirrors_->leave_behind(mirror, error) ? 0 : result;
 }
 
 template <class Step>
 long LogFiles::on_each(Step step) const {
-  for (Side& side : sides_->all()) {
-    const long result = side.role >= Role::kJoining ? step(side) : 0;
-    if (os::failed(result) && leave_behind(side, result) != 0) return result;
+  for (Mirror& mirror : mirrors_->all()) {
+    const long result = mirror.role >= Role::kJoining ? step(mirror) : 0;
+    if (os::failed(result) && leave_behind(mirror, result) != 0) return result;
   }
   return 0;
 }
 
 long LogFiles::allocate(ByteRange range) const {
-  return on_each([&](const Side& side) { return side.log.allocate(range); });
+  return on_each([&](const Mirror& mirror) { return mirror.log.allocate(range); });
 }
 
 long LogFiles::write_zeros(ByteRange range) const {
-  return on_each([&](const Side& side) { return side.log.write_zeros(range); });
+  return on_each([&](const Mirror& mirror) { return mirror.log.write_zeros(range); });
 }
 
 uint64_t LogFiles::free_space() const {
   uint64_t least = UINT64_MAX;
-  for (const Side& side : sides_->all())
-    least = std::min(least, side.is_in_step() ? side.log.free_space() : 0);
+  for (const Mirror& mirror : mirrors_->all())
+    least = std::min(least, mirror.is_in_step() ? mirror.log.free_space() : 0);
   return least;
 }
 
 bool LogFiles::try_to_reserve(ByteRange range) const {
-  return std::ranges::all_of(sides_->all(), [&](const Side& side) {
-    return side.role < Role::kJoining ||
-           (side.log.may_grow_unwritten() && side.log.call(SYS_fallocate, 0, range.begin, range.size()) == 0);
+  return std::ranges::all_of(mirrors_->all(), [&](const Mirror& mirror) {
+    return mirror.role < Role::kJoining ||
+           (mirror.log.may_grow_unwritten() &&
+            mirror.log.call(SYS_fallocate, 0, range.begin, range.size()) == 0);
   });
 }
 
-bool LogFiles::store(const Side& side, const Parts& parts, size_t offset) const {
-  if (!side.is_in_step() || side.unmapped) return false;
+bool LogFiles::store(const Mirror& mirror, const Parts& parts, size_t offset) const {
+  if (!mirror.is_in_step() || mirror.unmapped) return false;
   for (const auto& part : parts)
-    side.log.store_at(mapping_of(side), part, std::exchange(offset, offset + part.size()));
-  return is_still_mapped(side);
+    mirror.log.store_at(mapping_of(mirror), part, std::exchange(offset, offset + part.size()));
+  return is_still_mapped(mirror);
 }
 
-long LogFiles::defer(Side& side, const Parts& parts, size_t offset) {
-  if (behind_ != &side || buffered_.end != offset || buffered_.size() + size_of(parts) > kBufferSize) {
+long LogFiles::defer(Mirror& mirror, const Parts& parts, size_t offset) {
+  if (behind_ != &mirror || buffered_.end != offset || buffered_.size() + size_of(parts) > kBufferSize) {
     if (const long result = drain(); result != 0) return result;
-    behind_ = &side;
+    behind_ = &mirror;
     buffered_ = {offset, offset};
   }
   for (const auto& part : parts) {
@@ -123,10 +125,10 @@ long LogFiles::defer(Side& side, const Parts& parts, size_t offset) {
 }
 
 long LogFiles::drain() {
-  Side* side = std::exchange(behind_, nullptr);
-  if (side == nullptr || side->role < Role::kJoining) return 0;
-  const long result = side->log.write_at(buffer_.data(), buffered_.size(), buffered_.begin);
-  return result == 0 ? 0 : leave_behind(*side, result);
+  Mirror* mirror = std::exchange(behind_, nullptr);
+  if (mirror == nullptr || mirror->role < Role::kJoining) return 0;
+  const long result = mirror->log.write_at(buffer_.data(), buffered_.size(), buffered_.begin);
+  return result == 0 ? 0 : leave_behind(*mirror, result);
 }
 
 void LogFiles::stop_buffering() {
@@ -135,51 +137,51 @@ void LogFiles::stop_buffering() {
 }
 
 long LogFiles::write(Parts parts, size_t offset, bool mapped) {
-  for (size_t first = 0; mapped && (may_buffer_ || !sides_->has_replica()) && first < 2; ++first) {
-    if (!store((*sides_)[first], parts, offset)) continue;
-    Side& other = (*sides_)[1 - first];
+  for (size_t first = 0; mapped && (may_buffer_ || !mirrors_->has_replica()) && first < 2; ++first) {
+    if (!store((*mirrors_)[first], parts, offset)) continue;
+    Mirror& other = (*mirrors_)[1 - first];
     return other.role >= Role::kJoining ? defer(other, parts, offset) : 0;
   }
   if (const long result = drain(); result != 0) return result;
   Staging staging;
   if (size_of(parts) <= sizeof staging) parts = {staging.gather(parts, size_of(parts))};
-  return on_each([&](const Side& side) { return write_parts(side.log, parts, offset); });
+  return on_each([&](const Mirror& mirror) { return write_parts(mirror.log, parts, offset); });
 }
 
 // Whole cache lines bypass the cache, and need no flush that would evict the next record's line.
 long LogFiles::write_to_pmem(Parts parts, size_t offset, size_t size, bool hidden) {
-  const auto protect = [&](const Side& side, int protection) {
-    const ByteRange window = ByteRange::sized(mapping_of(side) + offset, size).whole_pages();
+  const auto protect = [&](const Mirror& mirror, int protection) {
+    const ByteRange window = ByteRange::sized(mapping_of(mirror) + offset, size).whole_pages();
     return !hidden || os::sys(SYS_mprotect, window.begin, window.size(), protection) == 0;
   };
   Staging staging;
   if (size <= sizeof staging) parts = {staging.gather(parts, size)};
-  const long result = on_each([&](const Side& side) -> long {
-    if (!side.unmapped) {
-      if (!protect(side, PROT_READ | PROT_WRITE)) return -EIO;
-      for (Address to = mapping_of(side) + offset; const auto& part : parts) {
+  const long result = on_each([&](const Mirror& mirror) -> long {
+    if (!mirror.unmapped) {
+      if (!protect(mirror, PROT_READ | PROT_WRITE)) return -EIO;
+      for (Address to = mapping_of(mirror) + offset; const auto& part : parts) {
         if (!part.empty())
           pmem_->copy(at(std::exchange(to, to + part.size())), part.data(), part.size(),
                       Pmem::kStreamNoDrain);
       }
-      protect(side, PROT_NONE);
+      protect(mirror, PROT_NONE);
     }
-    if (is_still_mapped(side)) return 0;
-    const long written = write_parts(side.log, parts, offset);
-    return written != 0 ? written : side.log.sync();
+    if (is_still_mapped(mirror)) return 0;
+    const long written = write_parts(mirror.log, parts, offset);
+    return written != 0 ? written : mirror.log.sync();
   });
   pmem_->drain();
   return result;
 }
 
-// The second side's disk gets its blocks while the first is awaited.
+// The second mirror's disk gets its blocks while the first is awaited.
 long LogFiles::sync() const {
-  if (sides_->both_in_step()) (*sides_)[1].log.call(SYS_sync_file_range, 0, 0, SYNC_FILE_RANGE_WRITE);
-  if (const long result = on_each([](const Side& side) { return side.log.sync(); }); result != 0)
+  if (mirrors_->both_in_step()) (*mirrors_)[1].log.call(SYS_sync_file_range, 0, 0, SYNC_FILE_RANGE_WRITE);
+  if (const long result = on_each([](const Mirror& mirror) { return mirror.log.sync(); }); result != 0)
     return result;
   // Whoever takes the lock after this will find what has been synced.
   Error error;
-  return sides_->check_locks(error) ? 0 : -EIO;
+  return mirrors_->check_locks(error) ? 0 : -EIO;
 }
 
 }  // namespace nv::store

@@ -1,8 +1,8 @@
-// How the log's bytes reach its file on each side.
+// How the log's bytes reach its file on each mirror.
 //
-// One side gets a record at once, so that it survives a kill. For the other, records gather in a buffer and
+// One mirror gets a record at once, so that it survives a kill. For the other, records gather in a buffer and
 // are written many at a time, and always before a sync. They come from the writer's memory, never from the
-// first side's file, so either file may fail at any moment.
+// first mirror's file, so either file may fail at any moment.
 #pragma once
 
 #include "store/log/pmem.h"
@@ -10,13 +10,13 @@
 
 namespace nv::store {
 
-// Those that return a number give 0, or an error once no side is left. They need the log's lock, unless they
-// are const.
+// Those that return a number give 0, or an error once no mirror is left. They need the log's lock, unless
+// they are const.
 class LogFiles {
  public:
   using Parts = std::array<std::span<const std::byte>, 3>;
 
-  void start(Sides& sides, ByteRange mapping);
+  void start(Mirrors& mirrors, ByteRange mapping);
   void use_pmem(std::optional<Pmem> pmem) { pmem_ = pmem; }
   bool on_pmem() const { return pmem_.has_value(); }
   size_t largest_size() const { return mapping_.size(); }
@@ -27,7 +27,7 @@ class LogFiles {
 
   long allocate(ByteRange range) const;
   long write_zeros(ByteRange range) const;
-  // None while a side is out, which would need as much to catch up.
+  // None while a mirror is out, which would need as much to catch up.
   uint64_t free_space() const;
   // Unlike allocate(), this never falls back on writing zeros, which would race with an append.
   bool try_to_reserve(ByteRange range) const;
@@ -48,20 +48,20 @@ class LogFiles {
 
   template <class Step>
   long on_each(Step step) const;
-  long leave_behind(Side& side, long result) const;
-  Address mapping_of(const Side& side) const {
-    return mapping_.begin + sides_->index_of(side) * mapping_.size();
+  long leave_behind(Mirror& mirror, long result) const;
+  Address mapping_of(const Mirror& mirror) const {
+    return mapping_.begin + mirrors_->index_of(mirror) * mapping_.size();
   }
-  bool store(const Side& side, const Parts& parts, size_t offset) const;
-  long defer(Side& side, const Parts& parts, size_t offset);
+  bool store(const Mirror& mirror, const Parts& parts, size_t offset) const;
+  long defer(Mirror& mirror, const Parts& parts, size_t offset);
 
-  Sides* sides_ = nullptr;
-  ByteRange mapping_;  // The first side's. The other's follows it.
+  Mirrors* mirrors_ = nullptr;
+  ByteRange mapping_;  // The first mirror's. The other's follows it.
   std::optional<Pmem> pmem_;
   std::atomic<bool> may_buffer_{false};
 
-  alignas(kLineSize) Side* behind_ = nullptr;
-  ByteRange buffered_;  // Of that side's file.
+  alignas(kLineSize) Mirror* behind_ = nullptr;
+  ByteRange buffered_;  // Of that mirror's file.
   std::array<std::byte, kBufferSize> buffer_{};
 };
 

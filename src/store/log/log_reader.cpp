@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "store/log/change.h"
 #include "store/checksum.h"
+#include "store/log/change.h"
 
 namespace nv::store {
 namespace {
@@ -32,9 +32,9 @@ bool LogReader::open(const os::File& log, bool copy, Error& error, size_t used_s
       !copy && !os::failed(log.map(address_of(file_.data()), size, PROT_READ, MAP_SHARED | MAP_FIXED, 0));
   os::sys(SYS_madvise, file_.data(), size, MADV_DONTFORK);
   long unread = 0;
-  for (size_t slot = 0; slot < std::min(size, used_size); slot += kSegmentSize)
+  for (size_t slot = 0; slot < std::min(size, used_size); slot += kLogSegmentSize)
     unread = std::min(unread, read_slot(log, slot));
-  std::ranges::sort(segments_, {}, &Segment::number);
+  std::ranges::sort(segments_, {}, &LogSegment::number);
   return directory_.check(unread, "read", FileId::kLog, error);
 }
 
@@ -54,7 +54,7 @@ long LogReader::load(const os::File& log, ByteRange range) {
 
 // Stale slots are harmless here: every record is checked against the position that it is read for.
 long LogReader::read_slot(const os::File& log, size_t slot) {
-  const ByteRange whole = ByteRange::sized(slot, kSegmentSize);
+  const ByteRange whole = ByteRange::sized(slot, kLogSegmentSize);
   const uint64_t oldest = directory_.superblock().anchor.segment();
   // Slots are used from the first on, and the rest were only reserved. Reading those would fill the page
   // cache with their zeros, and they would no longer show as holes.
@@ -63,7 +63,7 @@ long LogReader::read_slot(const os::File& log, size_t slot) {
   Record first{};
   long result = log.read_padded(&first, sizeof first, slot);
   if (result == 0 && first.checksum == 0 && is_hole) return found_blank_slot_ = true, 0;
-  if (result == 0 && first.position.segment() < oldest && fits(first, kSegmentSize) &&
+  if (result == 0 && first.position.segment() < oldest && fits(first, kLogSegmentSize) &&
       load(log, ByteRange::sized(slot, first.size())) == 0) {
     const Record* record = valid_record(slot);
     if (record != nullptr && record->position.segment() < oldest) return 0;
@@ -76,15 +76,15 @@ long LogReader::read_slot(const os::File& log, size_t slot) {
     segments_.push_back({live->position.segment(), slot});
     return result;
   }
-  os::sys(SYS_madvise, &file_[slot], std::min(kSegmentSize, file_.size() - slot), MADV_DONTNEED);
+  os::sys(SYS_madvise, &file_[slot], std::min(kLogSegmentSize, file_.size() - slot), MADV_DONTNEED);
   return result;
 }
 
 const Record* LogReader::valid_record(size_t offset) const {
   if (offset + sizeof(Record) > file_.size()) return nullptr;
-  const size_t room = std::min(file_.size() - offset, kSegmentSize - offset % kSegmentSize);
+  const size_t room = std::min(file_.size() - offset, kLogSegmentSize - offset % kLogSegmentSize);
   const auto* record = reinterpret_cast<const Record*>(&file_[offset]);
-  if (room < sizeof(Record) || record->position.offset() != offset % kSegmentSize) return nullptr;
+  if (room < sizeof(Record) || record->position.offset() != offset % kLogSegmentSize) return nullptr;
   // A writer may be filling this slot, so the sizes that were checked are the ones to use.
   const Record header = *record;
   if (!fits(header, room)) return nullptr;
@@ -97,7 +97,7 @@ const Record* LogReader::valid_record(size_t offset) const {
 
 // The first valid record from the offset to the end of its slot.
 const Record* LogReader::next_valid_record(size_t offset) const {
-  const size_t end = std::min(align_up(offset + 1, kSegmentSize), file_.size());
+  const size_t end = std::min(align_up(offset + 1, kLogSegmentSize), file_.size());
   for (; offset < end; offset += sizeof(uint64_t)) {
     while (offset % kPageSize == 0 && offset + kPageSize < end && os::is_zero(&file_[offset], kPageSize))
       offset += kPageSize;
@@ -108,21 +108,21 @@ const Record* LogReader::next_valid_record(size_t offset) const {
 
 template <class Test>
 const Record* LogReader::find_in_slot(size_t offset, Test passes) const {
-  for (const size_t slot = offset / kSegmentSize; offset / kSegmentSize == slot;) {
+  for (const size_t slot = offset / kLogSegmentSize; offset / kLogSegmentSize == slot;) {
     const Record* record = next_valid_record(offset);
     if (record == nullptr || passes(*record)) return record;
-    offset = slot * kSegmentSize + record->position.offset() + record->size();
+    offset = slot * kLogSegmentSize + record->position.offset() + record->size();
   }
   return nullptr;
 }
 
-const LogReader::Segment* LogReader::find_segment(uint64_t number) const {
-  const Segment* segment = std::ranges::lower_bound(segments_, number, {}, &Segment::number);
+const LogReader::LogSegment* LogReader::find_segment(uint64_t number) const {
+  const LogSegment* segment = std::ranges::lower_bound(segments_, number, {}, &LogSegment::number);
   return segment != segments_.end() && segment->number == number ? segment : nullptr;
 }
 
 const Record* LogReader::record_at(Lsn position) const {
-  const Segment* segment = find_segment(position.segment());
+  const LogSegment* segment = find_segment(position.segment());
   const Record* record = segment == nullptr ? nullptr : valid_record(segment->offset + position.offset());
   if (record != nullptr && record->position == position) return record;
   return spare_ == nullptr ? nullptr : spare_->record_at(position);
@@ -135,7 +135,7 @@ size_t LogReader::offset_of(const Record& record) const {
 
 const Record* LogReader::record_following(Lsn end) const {
   if (const Record* record = record_at(end)) return record;
-  for (const size_t unit : {kLogBlockSize, kSegmentSize}) {
+  for (const size_t unit : {kLogBlockSize, kLogSegmentSize}) {
     const Record* record = record_at({align_up(end.bytes, unit)});
     if (record != nullptr && record->kind == RecordKind::kResume && record->regions()[0] == end.bytes)
       return record;
@@ -166,7 +166,7 @@ void LogReader::walk(Lsn limit, Records& records) {
 
 bool LogReader::was_durable(Lsn gap) const {
   if (spare_ != nullptr && spare_->was_durable(gap)) return true;
-  return gap < known_durable_ || std::ranges::any_of(segments_, [&](const Segment& segment) {
+  return gap < known_durable_ || std::ranges::any_of(segments_, [&](const LogSegment& segment) {
            return segment.number >= gap.segment() &&
                   find_in_slot(segment.offset + (segment.number == gap.segment() ? gap.offset() : 0),
                                [&](const Record& record) { return record.durable > gap; }) != nullptr;
@@ -219,10 +219,10 @@ bool LogReader::read_all(Records& records, Error& error) {
 
 bool LogReader::rewrite_tail(const os::File& log, Error& error) const {
   // Writing a file from its own mapping copies a page onto itself, and can stall in the kernel.
-  const os::ScopedArray<std::byte> copy(kSegmentSize);
+  const os::ScopedArray<std::byte> copy(kLogSegmentSize);
   for (Lsn from = known_durable_, to; from < end_; from = to) {
-    to = std::min(end_, Lsn{align_up(from.bytes + 1, kSegmentSize)});
-    const Segment* segment = find_segment(from.segment());
+    to = std::min(end_, Lsn{align_up(from.bytes + 1, kLogSegmentSize)});
+    const LogSegment* segment = find_segment(from.segment());
     if (segment == nullptr) continue;
     const ByteRange range =
         ByteRange::sized(segment->offset + from.offset(), to - from) & ByteRange{0, file_.size()};

@@ -19,7 +19,7 @@ class LogReader {
   // counts as zeros, and is an error. A writer knows how much of the file is more than reserved.
   bool open(const os::File& log, bool copy, Error& error, size_t used_size = kMaxLogSize);
 
-  // From now on, a record that this log lacks is taken from the other side's.
+  // From now on, a record that this log lacks is taken from the other mirror's.
   void lean_on(const LogReader& spare) { spare_ = &spare; }
 
   // These append to `records`, and the held ones come first.
@@ -42,7 +42,7 @@ class LogReader {
   long write_lacking(const LogReader& target, const os::File& log, bool tail, size_t& lacking) const;
 
  private:
-  struct Segment {
+  struct LogSegment {
     uint64_t number;
     size_t offset;
   };
@@ -53,7 +53,7 @@ class LogReader {
   const Record* next_valid_record(size_t offset) const;
   template <class Test>
   const Record* find_in_slot(size_t offset, Test passes) const;
-  const Segment* find_segment(uint64_t number) const;
+  const LogSegment* find_segment(uint64_t number) const;
   const Record* record_at(Lsn position) const;
   size_t offset_of(const Record& record) const;
   const Record* record_following(Lsn end) const;
@@ -65,7 +65,7 @@ class LogReader {
   std::span<std::byte> file_;
   bool mapped_ = false;
   bool found_blank_slot_ = false;
-  os::ScopedArray<Segment> segments_;
+  os::ScopedArray<LogSegment> segments_;
   os::ScopedArray<std::byte> held_;
   bool has_held_ = false;
   const LogReader* spare_ = nullptr;

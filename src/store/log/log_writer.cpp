@@ -20,13 +20,13 @@ LogWriter::Pause::~Pause() {
   if (locked_) log_.unlock();
 }
 
-long LogWriter::start(Sides& sides, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem) {
-  files_.start(sides, mapping);
+long LogWriter::start(Mirrors& mirrors, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem) {
+  files_.start(mirrors, mapping);
   generation_ = generation;
   resume(0, Reach::kDescriptor, true);
   if (const long result = error() != 0 ? error() : files_.sync(); result != 0) return result;
   durable_ = tail();
-  durable_size_ = kSegmentSize;
+  durable_size_ = kLogSegmentSize;
   sealed_ = !pmem;
   files_.use_pmem(pmem);
   return 0;
@@ -76,14 +76,14 @@ bool LogWriter::check(long result) {
 void LogWriter::note_slots(size_t slots) { os::raise_to(slot_count_, slots); }
 
 void LogWriter::reserve(size_t size) {
-  size = std::min(align_up(size, kSegmentSize), files_.largest_size());
-  const size_t have = slot_count_ * kSegmentSize;
+  size = std::min(align_up(size, kLogSegmentSize), files_.largest_size());
+  const size_t have = slot_count_ * kLogSegmentSize;
   if (size <= have || stopped_ || reserving_failed_) return;
   // The image needs the disk more.
-  size = std::min(size, have + align_down(files_.free_space() / 16, kSegmentSize));
+  size = std::min(size, have + align_down(files_.free_space() / 16, kLogSegmentSize));
   if (size == have) return;
   reserving_failed_ = !files_.try_to_reserve({have, size});
-  if (!reserving_failed_) note_slots(size / kSegmentSize);
+  if (!reserving_failed_) note_slots(size / kLogSegmentSize);
 }
 
 // The lowest free slot is the likeliest to be in the page cache.
@@ -91,7 +91,7 @@ bool LogWriter::enter_segment(uint64_t segment) {
   const uint64_t oldest = oldest_segment_;
   size_t slot = 0;
   while (slot < slot_count_ && tenants_[slot] > oldest) ++slot;
-  const ByteRange bytes = ByteRange::sized(slot * kSegmentSize, kSegmentSize);
+  const ByteRange bytes = ByteRange::sized(slot * kLogSegmentSize, kLogSegmentSize);
   if (slot >= slot_count_) {
     if (!check(bytes.end > files_.largest_size() ? -ENOSPC : files_.allocate(bytes))) return false;
     note_slots(slot + 1);
@@ -118,7 +118,7 @@ long LogWriter::wipe_released() {
     const Pause pause(*this);
     for (size_t slot = 0; slot < slot_count_ && error() == 0; ++slot) {
       if (tenants_[slot] == 0 || tenants_[slot] > oldest_segment_) continue;
-      check(files_.write_zeros(ByteRange::sized(slot * kSegmentSize, kSegmentSize)));
+      check(files_.write_zeros(ByteRange::sized(slot * kLogSegmentSize, kLogSegmentSize)));
       tenants_[slot] = 0;
     }
   }
@@ -129,7 +129,7 @@ long LogWriter::wipe_released() {
 long LogWriter::leave_segment() {
   {
     const os::Locked locked(*this);
-    resume(kSegmentSize, Reach::kDescriptor, true);
+    resume(kLogSegmentSize, Reach::kDescriptor, true);
     append(RecordKind::kChanges, {}, {{}, checksum({}), Reach::kDescriptor});
   }
   return sync();
@@ -148,13 +148,13 @@ size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const Re
   if (on_pmem())
     header.padding = (align_up(header.next().bytes, kLineSize) - header.next().bytes) / sizeof(uint64_t);
   header.checksum = record_checksum(header, regions, payload.checksum, generation_);
-  const size_t offset = slot_ * kSegmentSize + header.position.offset();
+  const size_t offset = slot_ * kLogSegmentSize + header.position.offset();
   const LogFiles::Parts parts{std::as_bytes(std::span(&header, 1)), std::as_bytes(regions), payload.changes};
   if (on_pmem()) {
     check(files_.write_to_pmem(parts, offset, header.size(), payload.reach == Reach::kHidden));
     if (error() != 0) return 0;
     durable_.store(header.next(), std::memory_order_release);
-    if (position.offset() == 0) durable_size_ = std::max(durable_size(), (slot_ + 1) * kSegmentSize);
+    if (position.offset() == 0) durable_size_ = std::max(durable_size(), (slot_ + 1) * kLogSegmentSize);
   } else {
     check(files_.write(
         parts, offset,
@@ -169,8 +169,8 @@ void LogWriter::resume(size_t room, Reach reach, bool always) {
   const RegionId words[] = {tail().bytes, durable_size()};
   const Lsn end = tail();
   Lsn start{align_up(end.bytes, std::exchange(sealed_, false) ? kLogBlockSize : 1)};
-  if (start.offset() + sizeof(Record) + sizeof words + room > kSegmentSize)
-    start.bytes = align_up(start.bytes, kSegmentSize);
+  if (start.offset() + sizeof(Record) + sizeof words + room > kLogSegmentSize)
+    start.bytes = align_up(start.bytes, kLogSegmentSize);
   if (start != end || always) write_record(start, RecordKind::kResume, words, {{}, checksum({}), reach});
 }
 
@@ -188,7 +188,7 @@ void LogWriter::sync_as_leader() {
   const Lsn end = tail();
   short_syncs_ = end - durable() <= kLongestShortSync ? short_syncs_ + 1 : 0;
   last_sealed_ = end;
-  const size_t size = slot_count_ * kSegmentSize;
+  const size_t size = slot_count_ * kLogSegmentSize;
   unlock();
   // A failed sync may drop the dirty pages and let the next one succeed, so a failure is final.
   check(files_.sync());

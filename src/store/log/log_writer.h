@@ -26,7 +26,7 @@ class LogWriter {
  public:
   static constexpr size_t kMaxChangesSize = 256 * kKiB;
 
-  // Keeps appends out, with every side's file up to date.
+  // Keeps appends out, with every mirror's file up to date.
   class [[nodiscard]] Pause {
    public:
     explicit Pause(LogWriter& log);
@@ -41,7 +41,7 @@ class LogWriter {
 
   // The files must be empty, and get their first segment and record, durably. Each process that appends must
   // map them at `mapping`, for all of that range. Returns 0 or an error.
-  long start(Sides& sides, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem);
+  long start(Mirrors& mirrors, uint64_t generation, ByteRange mapping, std::optional<Pmem> pmem);
   long map() const { return files_.map(); }
   // See LogFiles.
   bool lose_mapping(Address address) const { return files_.lose_mapping(address); }
@@ -76,7 +76,7 @@ class LogWriter {
   // How many bytes the file has for certain.
   size_t durable_size() const { return durable_size_.load(); }
   // How many bytes the file should have: 0 until it is started.
-  size_t file_size() const { return slot_count_ * kSegmentSize; }
+  size_t file_size() const { return slot_count_ * kLogSegmentSize; }
   // No record lies beyond this part of the file.
   size_t used_size() const { return used_size_; }
   size_t size() const {
@@ -88,7 +88,7 @@ class LogWriter {
   uint64_t syncs() const { return syncs_.load(); }
 
  private:
-  static constexpr size_t kMaxSlots = kMaxLogSize / kSegmentSize;
+  static constexpr size_t kMaxSlots = kMaxLogSize / kLogSegmentSize;
 
   bool check(long result);
   bool lock_politely();

@@ -98,7 +98,7 @@ class Condenser {
   // Joins the record in front if that waits for the same regions.
   bool prepend(const Change& change, Awaited awaited, Lsn position) {
     const size_t header_size = sizeof(Record) + awaited.count * sizeof(RegionId);
-    if (front_size_ != 0 && front_size_ < kSegmentSize && front_awaits_ == awaited.first) {
+    if (front_size_ != 0 && front_size_ < kLogSegmentSize && front_awaits_ == awaited.first) {
       free_ = {free_.data(), free_.size() + header_size};
     } else {
       front_size_ = 0;

@@ -3,8 +3,8 @@
 
 #include "os/hash_map.h"
 #include "store/log/change.h"
-#include "store/replica/mirrored_image.h"
 #include "store/page_groups.h"
+#include "store/replica/mirrored_image.h"
 
 namespace nv::store {
 

@@ -1,4 +1,4 @@
-// The images of a store's sides, as one. Writes go to each, and what is damaged on one is read from the
+// The images of a store's mirrors, as one. Writes go to each, and what is damaged on one is read from the
 // other.
 #pragma once
 
@@ -13,7 +13,7 @@ class MirroredImage {
  public:
   static constexpr size_t kMostScrubbed = 256;
 
-  constexpr explicit MirroredImage(Sides& sides) : sides_(sides) {}
+  constexpr explicit MirroredImage(Mirrors& mirrors) : mirrors_(mirrors) {}
 
   // Also repairs what it finds damaged. No truncation may be writing these pages.
   bool read_verified(PageIndex first, std::span<Page> pages, Error& error) const;
@@ -24,7 +24,8 @@ class MirroredImage {
   // Gives the pages and their checksums as `replay` leaves them. Writing them is what repairs them.
   bool read_redone(const Replay& replay, PageIndex first, std::span<Page> pages, std::span<uint64_t> sums,
                    Error& error) const;
-  // Reads pages from every side in step, repairs all that it can, and copies them to a side that is filling.
+  // Reads pages from every mirror in step, repairs all that it can, and copies them to a mirror that is
+  // filling.
   bool scrub(PageIndex first, size_t count, Error& error);
 
   bool write(PageIndex first, std::span<const Page> pages, Error& error);
@@ -39,7 +40,7 @@ class MirroredImage {
   bool settle(const Replay* replay, PageIndex index, Page& page, uint64_t& sum, Error& error) const;
   void repair(const Replay* replay, PageIndex index, const Page& page, uint64_t sum) const;
 
-  Sides& sides_;
+  Mirrors& mirrors_;
 };
 
 }  // namespace nv::store

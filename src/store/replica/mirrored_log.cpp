@@ -10,27 +10,27 @@ bool write_held(const Directory& directory, FileId id, std::span<const std::byte
 }
 
 // With a replica it takes a copy, which cannot be damaged once it has been verified.
-bool MirroredLog::open(Side& side, Error& error) {
-  return readers_[sides_.index_of(side)]
-      .emplace(side.directory)
-      .open(side.log, sides_.has_replica(), error, writer_.used_size());
+bool MirroredLog::open(Mirror& mirror, Error& error) {
+  return readers_[mirrors_.index_of(mirror)]
+      .emplace(mirror.directory)
+      .open(mirror.log, mirrors_.has_replica(), error, writer_.used_size());
 }
 
 bool MirroredLog::read_until(Lsn end, Error& error) {
-  Side& lead = sides_.lead();
-  std::optional<LogReader>& reader = readers_[sides_.index_of(lead)];
+  Mirror& lead = mirrors_.lead();
+  std::optional<LogReader>& reader = readers_[mirrors_.index_of(lead)];
   return (open(lead, error) && reader->read_held(records_, error) &&
           reader->read_until(end, records_, error)) ||
-         (sides_.has_replica() && merge(end, error));
+         (mirrors_.has_replica() && merge(end, error));
 }
 
 bool MirroredLog::mend_until(Lsn end, Error& error) { return merge(end, error); }
 
-// A side that is out may have the start of the log, and must not make that pass for the whole.
+// A mirror that is out may have the start of the log, and must not make that pass for the whole.
 bool MirroredLog::settle_end(Error& error) {
-  if (sides_.both_in_step()) return merge(std::nullopt, error);
-  Side& lead = sides_.lead();
-  std::optional<LogReader>& reader = readers_[sides_.index_of(lead)];
+  if (mirrors_.both_in_step()) return merge(std::nullopt, error);
+  Mirror& lead = mirrors_.lead();
+  std::optional<LogReader>& reader = readers_[mirrors_.index_of(lead)];
   if (!open(lead, error) || !reader->read_held(records_, error) || !reader->read_all(records_, error))
     return false;
   end_ = reader->end();
@@ -40,13 +40,13 @@ bool MirroredLog::settle_end(Error& error) {
 
 bool MirroredLog::merge(std::optional<Lsn> end, Error& error) {
   records_.clear();
-  Side& lead = sides_.lead();
-  Side& other = sides_.other(lead);
+  Mirror& lead = mirrors_.lead();
+  Mirror& other = mirrors_.other(lead);
   // What neither can read might be the log's end.
   const bool lead_is_readable = open(lead, error);
   if (!open(other, error) && !lead_is_readable && !end) return false;
-  LogReader& reader = *readers_[sides_.index_of(lead)];
-  LogReader& spare = *readers_[sides_.index_of(other)];
+  LogReader& reader = *readers_[mirrors_.index_of(lead)];
+  LogReader& spare = *readers_[mirrors_.index_of(other)];
   reader.lean_on(spare);
   Records unused;
   const bool has_held = reader.read_held(records_, error);
@@ -55,29 +55,30 @@ bool MirroredLog::merge(std::optional<Lsn> end, Error& error) {
   end_ = reader.end();
   // What comes before a gap is still worth having, for a repair that keeps it.
   Error later;
-  const bool mended = sides_.each(Role::kJoining, is_whole ? error : later, [&](Side& side) {
-    return mend(side, reader, is_whole && !end, is_whole ? error : later);
+  const bool mended = mirrors_.each(Role::kJoining, is_whole ? error : later, [&](Mirror& mirror) {
+    return mend(mirror, reader, is_whole && !end, is_whole ? error : later);
   });
   if (!is_whole) error.message.add(", on both sides");
   return is_whole && mended;
 }
 
-bool MirroredLog::mend(Side& side, const LogReader& merged, bool finds_end, Error& error) {
-  const LogReader& own = *readers_[sides_.index_of(side)];
-  const LogReader& other = *readers_[1 - sides_.index_of(side)];
+bool MirroredLog::mend(Mirror& mirror, const LogReader& merged, bool finds_end, Error& error) {
+  const LogReader& own = *readers_[mirrors_.index_of(mirror)];
+  const LogReader& other = *readers_[1 - mirrors_.index_of(mirror)];
   const auto note = [&](FileId file, size_t count) {
-    if (side.is_in_step()) sides_.note_repair(side, file, count);
+    if (mirror.is_in_step()) mirrors_.note_repair(mirror, file, count);
   };
   if (own.held().size() < other.held().size()) {
-    const FileId id = kHeldFiles[sides_.superblock().held_file];
-    if (!write_held(side.directory, id, other.held(), error)) return false;
+    const FileId id = kHeldFiles[mirrors_.superblock().held_file];
+    if (!write_held(mirror.directory, id, other.held(), error)) return false;
     note(id, 1);
   }
   size_t lacking = 0;
-  const long result = merged.write_lacking(own, side.log, finds_end, lacking);
+  const long result = merged.write_lacking(own, mirror.log, finds_end, lacking);
   note(FileId::kLog, lacking);
-  return side.directory.check(result, "write", FileId::kLog, error) &&
-         ((lacking == 0 && !finds_end) || side.directory.check(side.log.sync(), "sync", FileId::kLog, error));
+  return mirror.directory.check(result, "write", FileId::kLog, error) &&
+         ((lacking == 0 && !finds_end) ||
+          mirror.directory.check(mirror.log.sync(), "sync", FileId::kLog, error));
 }
 
 }  // namespace nv::store

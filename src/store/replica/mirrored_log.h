@@ -1,4 +1,4 @@
-// Reading the logs of a store's sides as one. A record lies at the same place in each, and counts if either
+// Reading the logs of a store's mirrors as one. A record lies at the same place in each, and counts if either
 // has it.
 #pragma once
 
@@ -10,11 +10,11 @@ namespace nv::store {
 // The records point into this object. Call one of its functions, once.
 class MirroredLog {
  public:
-  MirroredLog(Sides& sides, const LogWriter& writer) : sides_(sides), writer_(writer) {}
+  MirroredLog(Mirrors& mirrors, const LogWriter& writer) : mirrors_(mirrors), writer_(writer) {}
 
-  // The held records, and the log's up to `end`. Mends the sides only if the first does not have them all.
+  // The held records, and the log's up to `end`. Mends the mirrors only if the first does not have them all.
   bool read_until(Lsn end, Error& error);
-  // Gives all of those to each side that takes the log, durably.
+  // Gives all of those to each mirror that takes the log, durably.
   bool mend_until(Lsn end, Error& error);
   // The same up to the first gap. After a kill, what the log holds may be in the page cache only.
   bool settle_end(Error& error);
@@ -23,11 +23,11 @@ class MirroredLog {
   Lsn end() const { return end_; }
 
  private:
-  bool open(Side& side, Error& error);
+  bool open(Mirror& mirror, Error& error);
   bool merge(std::optional<Lsn> end, Error& error);
-  bool mend(Side& side, const LogReader& merged, bool finds_end, Error& error);
+  bool mend(Mirror& mirror, const LogReader& merged, bool finds_end, Error& error);
 
-  Sides& sides_;
+  Mirrors& mirrors_;
   const LogWriter& writer_;
   std::array<std::optional<LogReader>, 2> readers_;
   Records records_;

@@ -4,43 +4,44 @@
 
 namespace nv::store {
 
-void Sides::put_out(Side& side, const Error& error) {
-  side.role = Role::kOut;
-  side.directory.assume_superblock(other(side).directory.superblock());
-  os::warn(error.message, "; going on with ", other(side).directory.path(), " alone");
+void Mirrors::put_out(Mirror& mirror, const Error& error) {
+  mirror.role = Role::kOut;
+  mirror.directory.assume_superblock(other(mirror).directory.superblock());
+  os::warn(error.message, "; going on with ", other(mirror).directory.path(), " alone");
 }
 
-// A side is out only once the other says so, since nothing may be acknowledged before that.
-bool Sides::write_locked(Superblock next, Error& error) {
-  for (Side& side : all()) {
-    if (!side.is_in_step() || side.directory.write_superblock(next, error)) continue;
+// A mirror is out only once the other says so, since nothing may be acknowledged before that.
+bool Mirrors::write_locked(Superblock next, Error& error) {
+  for (Mirror& mirror : all()) {
+    if (!mirror.is_in_step() || mirror.directory.write_superblock(next, error)) continue;
     if (!both_in_step()) return false;
     next.lineage.standing = Standing::kAhead;
-    if (!other(side).directory.write_superblock(next, error)) return false;
-    return put_out(side, error), true;
+    if (!other(mirror).directory.write_superblock(next, error)) return false;
+    return put_out(mirror, error), true;
   }
-  if (Side& rest = other(lead()); !rest.is_in_step()) rest.directory.assume_superblock(next);
+  if (Mirror& rest = other(lead()); !rest.is_in_step()) rest.directory.assume_superblock(next);
   return true;
 }
 
-bool Sides::check_locks(Error& error) const {
-  return std::ranges::all_of(
-      all(), [&](const Side& side) { return side.role == Role::kOut || side.directory.check_lock(error); });
+bool Mirrors::check_locks(Error& error) const {
+  return std::ranges::all_of(all(), [&](const Mirror& mirror) {
+    return mirror.role == Role::kOut || mirror.directory.check_lock(error);
+  });
 }
 
-bool Sides::leave_behind(Side& side, Error& error) {
+bool Mirrors::leave_behind(Mirror& mirror, Error& error) {
   if (!has_replica_) return false;
   const os::Locked locked(superblock_lock_);
-  if (side.role == Role::kOut) return true;
-  if (side.is_in_step()) {
-    Superblock next = other(side).directory.superblock();
+  if (mirror.role == Role::kOut) return true;
+  if (mirror.is_in_step()) {
+    Superblock next = other(mirror).directory.superblock();
     next.lineage.standing = Standing::kAhead;
-    if (!both_in_step() || !other(side).directory.write_superblock(next, error)) return false;
+    if (!both_in_step() || !other(mirror).directory.write_superblock(next, error)) return false;
   }
-  return put_out(side, error), true;
+  return put_out(mirror, error), true;
 }
 
-bool Sides::write_superblock(const Superblock& superblock, Error& error) {
+bool Mirrors::write_superblock(const Superblock& superblock, Error& error) {
   const os::Locked locked(superblock_lock_);
   Superblock next = superblock;
   Lineage& lineage = next.lineage = lead().directory.superblock().lineage;
@@ -58,57 +59,57 @@ bool Sides::write_superblock(const Superblock& superblock, Error& error) {
   return write_locked(next, error);
 }
 
-bool Sides::mend_superblocks(Error& error) {
-  return each(Role::kInStep, error, [&](Side& side) {
+bool Mirrors::mend_superblocks(Error& error) {
+  return each(Role::kInStep, error, [&](Mirror& mirror) {
     const os::Locked locked(superblock_lock_);
-    if (!side.is_in_step() || side.directory.stores_its_superblock()) return true;
-    note_repair(side, FileId::kSuperblock);
-    return side.directory.put_superblock(side.directory.superblock(), error);
+    if (!mirror.is_in_step() || mirror.directory.stores_its_superblock()) return true;
+    note_repair(mirror, FileId::kSuperblock);
+    return mirror.directory.put_superblock(mirror.directory.superblock(), error);
   });
 }
 
 // With no parent, no earlier replica can pass for this one.
-bool Sides::admit(Side& side, Error& error) {
+bool Mirrors::admit(Mirror& mirror, Error& error) {
   const os::Locked locked(superblock_lock_);
-  if (side.role != Role::kJoining) return true;
-  Directory& source = other(side).directory;
+  if (mirror.role != Role::kJoining) return true;
+  Directory& source = other(mirror).directory;
   Superblock next = source.superblock();
   next.lineage = {Standing::kPaired, unique_number() | 1, 0};
   if (!source.write_superblock(next, error)) return false;
-  side.role = Role::kInStep;
-  if (side.directory.write_superblock(next, error)) return true;
+  mirror.role = Role::kInStep;
+  if (mirror.directory.write_superblock(next, error)) return true;
   next.lineage.standing = Standing::kAhead;
   const bool written = source.write_superblock(next, error);
-  return put_out(side, error), written;
+  return put_out(mirror, error), written;
 }
 
-void Sides::take_over() {
+void Mirrors::take_over() {
   for (const Duration deadline = os::now() + 10s; !superblock_lock_.try_lock() && os::now() < deadline;)
     os::sleep_for(1ms);
   superblock_lock_.unlock();
 }
 
-void Sides::note_repair(Side& side, FileId file, uint64_t count) {
-  side.unreported[static_cast<size_t>(file)] += count;
+void Mirrors::note_repair(Mirror& mirror, FileId file, uint64_t count) {
+  mirror.unreported[static_cast<size_t>(file)] += count;
   repairs_ += count;
 }
 
-void Sides::note_rebuilt(const Side& side) {
+void Mirrors::note_rebuilt(const Mirror& mirror) {
   ++repairs_;
-  os::warn("repaired ", side.directory.path(), " from ", other(side).directory.path(),
+  os::warn("repaired ", mirror.directory.path(), " from ", other(mirror).directory.path(),
            ": it was lost or out of date, and has been copied anew");
 }
 
-void Sides::report_repairs(bool now) {
+void Mirrors::report_repairs(bool now) {
   if (!has_replica_ || (!now && os::now() < next_report_.load())) return;
-  for (Side& side : all()) {
+  for (Mirror& mirror : all()) {
     os::Text places;
     for (size_t file = 0; file < kFileCount; ++file) {
-      if (const uint64_t count = side.unreported[file].exchange(0); count != 0)
+      if (const uint64_t count = mirror.unreported[file].exchange(0); count != 0)
         places.add(places.empty() ? "" : ", ", kFileNames[file], " (", count, ")");
     }
     if (places.empty()) continue;
-    os::warn("repaired ", side.directory.path(), " from ", other(side).directory.path(), ": ", places);
+    os::warn("repaired ", mirror.directory.path(), " from ", other(mirror).directory.path(), ": ", places);
     next_report_ = os::now() + 1s;
   }
 }

@@ -1,7 +1,7 @@
-// The two sides of a store: the directory that the program names, and its replica if it has one.
+// The two mirrors of a store: the directory that the program names, and its replica if it has one.
 //
-// Sides that are in step take every step of the protocol together, so their superblocks differ by one write
-// at most. A side that fails is left behind, and the other records that it is ahead before anything more is
+// Mirrors that are in step take every step of the protocol together, so their superblocks differ by one write
+// at most. A mirror that fails is left behind, and the other records that it is ahead before anything more is
 // acknowledged. docs/replica.md has the protocol.
 #pragma once
 
@@ -12,13 +12,13 @@ namespace nv::store {
 
 // Each takes all that those before it take.
 enum class Role : uint8_t {
-  kOut,      // Is never written, and is believed only where the other side's checksums vouch for it.
+  kOut,      // Is never written, and is believed only where the other mirror's checksums vouch for it.
   kFilling,  // Takes writes to the image, which is being copied to it.
   kJoining,  // Takes writes to the log too.
   kInStep,
 };
 
-struct Side {
+struct Mirror {
   Directory directory;
   Image image;
   os::File log;
@@ -33,57 +33,58 @@ struct Side {
 };
 
 // Any thread may call these.
-class Sides {
+class Mirrors {
  public:
-  Side& operator[](size_t index) { return sides_[index]; }
-  const Side& operator[](size_t index) const { return sides_[index]; }
-  std::span<Side> all() { return std::span(sides_).first(has_replica_ ? 2 : 1); }
-  std::span<const Side> all() const { return std::span(sides_).first(has_replica_ ? 2 : 1); }
-  size_t index_of(const Side& side) const { return &side - sides_.data(); }
+  Mirror& operator[](size_t index) { return mirrors_[index]; }
+  const Mirror& operator[](size_t index) const { return mirrors_[index]; }
+  std::span<Mirror> all() { return std::span(mirrors_).first(has_replica_ ? 2 : 1); }
+  std::span<const Mirror> all() const { return std::span(mirrors_).first(has_replica_ ? 2 : 1); }
+  size_t index_of(const Mirror& mirror) const { return &mirror - mirrors_.data(); }
   // The first that is in step.
-  Side& lead() { return sides_[lead_index()]; }
-  const Side& lead() const { return sides_[lead_index()]; }
-  Side& other(const Side& side) { return sides_[1 - index_of(side)]; }
+  Mirror& lead() { return mirrors_[lead_index()]; }
+  const Mirror& lead() const { return mirrors_[lead_index()]; }
+  Mirror& other(const Mirror& mirror) { return mirrors_[1 - index_of(mirror)]; }
 
   void add_replica() { has_replica_ = true; }
   bool has_replica() const { return has_replica_; }
-  bool both_in_step() const { return sides_[0].is_in_step() && sides_[1].is_in_step(); }
+  bool both_in_step() const { return mirrors_[0].is_in_step() && mirrors_[1].is_in_step(); }
 
-  // Takes a step on each side that has at least that role. Fails only if the last side in step does.
+  // Takes a step on each mirror that has at least that role. Fails only if the last mirror in step does.
   template <class Step>
   bool each(Role least, Error& error, Step step) {
-    return std::ranges::all_of(
-        all(), [&](Side& side) { return side.role < least || step(side) || leave_behind(side, error); });
+    return std::ranges::all_of(all(), [&](Mirror& mirror) {
+      return mirror.role < least || step(mirror) || leave_behind(mirror, error);
+    });
   }
-  // For a side that has failed with this error. Returns false if there is no other to go on with.
-  bool leave_behind(Side& side, Error& error);
+  // For a mirror that has failed with this error. Returns false if there is no other to go on with.
+  bool leave_behind(Mirror& mirror, Error& error);
 
-  // Directory::check_lock(), for each side that takes writes.
+  // Directory::check_lock(), for each mirror that takes writes.
   bool check_locks(Error& error) const;
 
-  // Each side's directory has this in memory, whatever its file holds.
-  const Superblock& superblock() const { return sides_[0].directory.superblock(); }
+  // Each mirror's directory has this in memory, whatever its file holds.
+  const Superblock& superblock() const { return mirrors_[0].directory.superblock(); }
   // The lineage is not the caller's to choose.
   bool write_superblock(const Superblock& superblock, Error& error);
   // Writes it again wherever either copy differs from it.
   bool mend_superblocks(Error& error);
-  // Puts a side in step, once it has all that the other has. Does nothing if it has failed meanwhile.
-  bool admit(Side& side, Error& error);
+  // Puts a mirror in step, once it has all that the other has. Does nothing if it has failed meanwhile.
+  bool admit(Mirror& mirror, Error& error);
   // Frees the superblock's lock, which a killed thread may hold. Call it once no other thread is left.
   void take_over();
 
-  void note_repair(Side& side, FileId file, uint64_t count = 1);
-  void note_rebuilt(const Side& side);
+  void note_repair(Mirror& mirror, FileId file, uint64_t count = 1);
+  void note_rebuilt(const Mirror& mirror);
   // Prints what has been noted; unless `now`, at most once a second.
   void report_repairs(bool now);
   uint64_t repairs() const { return repairs_; }
 
  private:
-  size_t lead_index() const { return sides_[0].is_in_step() || !has_replica_ ? 0 : 1; }
+  size_t lead_index() const { return mirrors_[0].is_in_step() || !has_replica_ ? 0 : 1; }
   bool write_locked(Superblock next, Error& error);
-  void put_out(Side& side, const Error& error);
+  void put_out(Mirror& mirror, const Error& error);
 
-  std::array<Side, 2> sides_;
+  std::array<Mirror, 2> mirrors_;
   bool has_replica_ = false;
   os::Lock superblock_lock_;
   uint64_t salt_ = 0;

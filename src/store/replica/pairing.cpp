@@ -7,10 +7,10 @@
 namespace nv::store {
 namespace {
 
-// Leaves in `error` why a side that is neither whole nor empty cannot be used.
+// Leaves in `error` why a mirror that is neither whole nor empty cannot be used.
 bool classify(Directory& directory, Found& found, Error& error) {
   if (!directory.is_open()) return found = Found::kNothing, true;
-  // A passing error must not cost the newer side its superblock.
+  // A passing error must not cost the newer mirror its superblock.
   if (directory.read_superblock(error) || directory.read_superblock(error))
     return found = directory.check_whole(error) ? Found::kWhole : Found::kPartial, true;
   if (error.code == ENOENT && directory.is_empty()) return found = Found::kNothing, true;
@@ -22,7 +22,7 @@ bool classify(Directory& directory, Found& found, Error& error) {
 }
 
 // Damage never makes a page that matches its checksum, except for zeros. A truncation may have got further on
-// one side, so pages are compared as it leaves them.
+// one mirror, so pages are compared as it leaves them.
 bool has_page_of_its_own(const Directory& orphan, const Directory& whole, const Truncation& truncation) {
   Image ours;
   Image theirs;
@@ -49,19 +49,19 @@ bool has_page_of_its_own(const Directory& orphan, const Directory& whole, const 
   return false;
 }
 
-// Each run without the other side starts the next generation. A slot's first record tells whether it is of
+// Each run without the other mirror starts the next generation. A slot's first record tells whether it is of
 // one.
 bool has_later_log(const Directory& orphan, const Superblock& whole) {
   constexpr uint64_t kMostRuns = 1 << 16;
   constexpr size_t kMostSlots = 8;
   os::File log;
   Error ignored;
-  const os::ScopedArray<std::byte> slot(kSegmentSize);
+  const os::ScopedArray<std::byte> slot(kLogSegmentSize);
   const auto& record = *reinterpret_cast<const Record*>(slot.begin());
   if (!orphan.open_file(FileId::kLog, true, log, ignored)) return false;
   for (size_t number = 0; number < kMostSlots; ++number) {
-    if (log.read_padded(slot.begin(), kSegmentSize, number * kSegmentSize) != 0 || record.checksum == 0 ||
-        record.size() > kSegmentSize)
+    if (log.read_padded(slot.begin(), kLogSegmentSize, number * kLogSegmentSize) != 0 ||
+        record.checksum == 0 || record.size() > kLogSegmentSize)
       continue;
     const uint64_t changes = checksum(record.changes());
     for (uint64_t later = whole.log_size != 0 ? 1 : 0; later < kMostRuns; ++later) {
@@ -114,7 +114,7 @@ bool compare_lineages(const Directory& store, const Directory& replica, Pairing&
 }  // namespace
 
 bool pair_up(Directory& store, Directory& replica, bool fresh, Pairing& pairing, Error& error) {
-  const std::array sides{&store, &replica};
+  const std::array mirrors{&store, &replica};
   auto& [found, lead, in_step] = pairing = {};
   if (!classify(store, found[0], error) || !classify(replica, found[1], error)) return false;
   if (found[0] != Found::kWhole && found[1] != Found::kWhole) return fresh || found[1] == Found::kNothing;
@@ -124,7 +124,8 @@ bool pair_up(Directory& store, Directory& replica, bool fresh, Pairing& pairing,
     return error.set(EEXIST, replica.path(), " is not the replica of ", store.path(),
                      ": it is a store that has never had one");
   }
-  return found[1 - lead] != Found::kOrphan || adopt_orphan(*sides[1 - lead], *sides[lead], pairing, error);
+  return found[1 - lead] != Found::kOrphan ||
+         adopt_orphan(*mirrors[1 - lead], *mirrors[lead], pairing, error);
 }
 
 }  // namespace nv::store

@@ -1,4 +1,4 @@
-// Whether two directories are the sides of one store, and which of them counts. Nothing here writes.
+// Whether two directories are the mirrors of one store, and which of them counts. Nothing here writes.
 #pragma once
 
 #include "store/directory.h"
@@ -14,7 +14,7 @@ enum class Found : uint8_t {
 
 struct Pairing {
   std::array<Found, 2> found{};
-  // The side whose superblock counts. If neither has one, the first.
+  // The mirror whose superblock counts. If neither has one, the first.
   size_t lead = 0;
   // Whether the other is as new, but for one step.
   bool in_step = false;

@@ -45,140 +45,143 @@ bool for_each_part(Visit visit) {
   return true;
 }
 
-uint64_t disk_usage(const Side& side) {
+uint64_t disk_usage(const Mirror& mirror) {
   uint64_t bytes = 0;
   const auto add = [&](const os::File& file) {
     struct stat status {};
     if (file.call(SYS_fstat, &status) == 0) bytes += status.st_blocks * S_BLKSIZE;
     return true;
   };
-  add(side.log);
-  for_each_part([&](size_t area, bool sums, FileId /*id*/) { return add(side.image.file(area, sums)); });
+  add(mirror.log);
+  for_each_part([&](size_t area, bool sums, FileId /*id*/) { return add(mirror.image.file(area, sums)); });
   return bytes;
 }
 
 }  // namespace
 
 // The descriptor still leads to what the file held.
-bool Mender::relink(Side& side, FileId id, const os::File& file, Error& error) {
-  const Directory& directory = side.directory;
+bool Scrubber::relink(Mirror& mirror, FileId id, const os::File& file, Error& error) {
+  const Directory& directory = mirror.directory;
   if (directory.still_has(id, file)) return true;
   if (!may_open_) return directory.missing(id, error);
   os::File copy;
-  if (id == FileId::kLog) side.unmapped = true;
-  if (side.is_in_step()) sides_.note_repair(side, id);
+  if (id == FileId::kLog) mirror.unmapped = true;
+  if (mirror.is_in_step()) mirrors_.note_repair(mirror, id);
   return directory.open_file(id, false, copy, error) && directory.check(copy.resize(0), "write", id, error) &&
          directory.check(copy_tail(file, copy), "write", id, error) && directory.sync(error) &&
          directory.check(file.redirect_to(copy), "open", id, error);
 }
 
-bool Mender::restore_log(Side& side, Error& error) {
-  const auto is_short = [&] { return side.log.size() < static_cast<long>(log_.file_size()); };
-  if (side.directory.still_has(FileId::kLog, side.log) && !is_short()) return true;
+bool Scrubber::restore_log(Mirror& mirror, Error& error) {
+  const auto is_short = [&] { return mirror.log.size() < static_cast<long>(log_.file_size()); };
+  if (mirror.directory.still_has(FileId::kLog, mirror.log) && !is_short()) return true;
   next_pass_ = {};
   const LogWriter::Pause pause(log_);
-  return relink(side, FileId::kLog, side.log, error) &&
+  return relink(mirror, FileId::kLog, mirror.log, error) &&
          (!is_short() ||
-          side.directory.check(side.log.allocate({0, log_.file_size()}), "write", FileId::kLog, error));
+          mirror.directory.check(mirror.log.allocate({0, log_.file_size()}), "write", FileId::kLog, error));
 }
 
-bool Mender::restore_side(Side& side, Error& error) {
-  const Side& other = sides_.other(side);
+bool Scrubber::restore_mirror(Mirror& mirror, Error& error) {
+  const Mirror& other = mirrors_.other(mirror);
   const auto restore_part = [&](size_t area, bool sums, FileId id) {
-    const os::File& file = side.image.file(area, sums);
-    if (!relink(side, id, file, error)) return false;
+    const os::File& file = mirror.image.file(area, sums);
+    if (!relink(mirror, id, file, error)) return false;
     const os::File& theirs = other.image.file(area, sums);
-    if (side.image.check_size(area, sums, error) || !other.is_in_step() || theirs.size() <= file.size())
+    if (mirror.image.check_size(area, sums, error) || !other.is_in_step() || theirs.size() <= file.size())
       return true;
-    sides_.note_repair(side, id);
-    return side.directory.check(copy_tail(theirs, file), "write", id, error);
+    mirrors_.note_repair(mirror, id);
+    return mirror.directory.check(copy_tail(theirs, file), "write", id, error);
   };
-  return for_each_part(restore_part) && restore_log(side, error);
+  return for_each_part(restore_part) && restore_log(mirror, error);
 }
 
-bool Mender::restore_files(Error& error) {
-  const auto restore_directory = [&](Side& side) {
-    if (may_open_) return side.directory.make_again(error);
-    return side.directory.has_file(FileId::kSuperblock) || side.directory.missing(FileId::kSuperblock, error);
+bool Scrubber::restore_files(Error& error) {
+  const auto restore_directory = [&](Mirror& mirror) {
+    if (may_open_) return mirror.directory.make_again(error);
+    return mirror.directory.has_file(FileId::kSuperblock) ||
+           mirror.directory.missing(FileId::kSuperblock, error);
   };
-  return sides_.each(Role::kInStep, error, restore_directory) && sides_.mend_superblocks(error) &&
-         sides_.each(Role::kInStep, error, [&](Side& side) { return restore_side(side, error); });
+  return mirrors_.each(Role::kInStep, error, restore_directory) && mirrors_.mend_superblocks(error) &&
+         mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) { return restore_mirror(mirror, error); });
 }
 
 // Until the log is started, it is recovery that mends it.
-bool Mender::mend_logs(Lsn end, Error& error) {
-  return log_.file_size() == 0 || MirroredLog(sides_, log_).mend_until(end, error);
+bool Scrubber::mend_logs(Lsn end, Error& error) {
+  return log_.file_size() == 0 || MirroredLog(mirrors_, log_).mend_until(end, error);
 }
 
-// Whatever the side holds goes, since after a failed sync its files may read as sound and not be. The lead
+// Whatever the mirror holds goes, since after a failed sync its files may read as sound and not be. The lead
 // has just been found whole.
-bool Mender::start_filling(Side& side, Error& error) {
-  Directory& directory = side.directory;
+bool Scrubber::start_filling(Mirror& mirror, Error& error) {
+  Directory& directory = mirror.directory;
   if (!may_open_ && !directory.has_file(FileId::kSuperblock))
     return directory.missing(FileId::kSuperblock, error);
   // An older copy is better than part of a new one.
-  if (const uint64_t needed = disk_usage(sides_.other(side)), own = disk_usage(side);
+  if (const uint64_t needed = disk_usage(mirrors_.other(mirror)), own = disk_usage(mirror);
       needed > own && needed - own > directory.free_space())
     return error.set(ENOSPC, directory.path(), " has no room for a copy of ", needed, " bytes");
   const auto empty = [&](FileId id, const os::File& file) {
     if (!file.is_open()) return error.set(EIO, directory.path(), "/", name_of(id), " could not be opened");
-    return directory.check(file.resize(0), "write", id, error) && relink(side, id, file, error);
+    return directory.check(file.resize(0), "write", id, error) && relink(mirror, id, file, error);
   };
   if ((may_open_ && !directory.make_again(error)) || !directory.mark_partial(error) ||
-      !empty(FileId::kLog, side.log) || !for_each_part([&](size_t area, bool sums, FileId id) {
-        return empty(id, side.image.file(area, sums));
+      !empty(FileId::kLog, mirror.log) || !for_each_part([&](size_t area, bool sums, FileId id) {
+        return empty(id, mirror.image.file(area, sums));
       }))
     return false;
   for (const FileId held : kHeldFiles) directory.remove_file(held);
-  side.role = Role::kFilling;
+  mirror.role = Role::kFilling;
   return true;
 }
 
-bool Mender::join(Side& side, Error& error) {
-  const Directory& directory = side.directory;
-  side.image.mark_unsynced();
-  if (!side.image.fit(sides_.superblock().area_sizes, true, error) || !side.image.sync(error)) return false;
+bool Scrubber::join(Mirror& mirror, Error& error) {
+  const Directory& directory = mirror.directory;
+  mirror.image.mark_unsynced();
+  if (!mirror.image.fit(mirrors_.superblock().area_sizes, true, error) || !mirror.image.sync(error))
+    return false;
   Lsn end;
   {
     const LogWriter::Pause pause(log_);
     end = log_.tail();
     if (log_.file_size() != 0 &&
-        !directory.check(side.log.allocate({0, log_.file_size()}), "write", FileId::kLog, error))
+        !directory.check(mirror.log.allocate({0, log_.file_size()}), "write", FileId::kLog, error))
       return false;
-    if (Role filling = Role::kFilling; !side.role.compare_exchange_strong(filling, Role::kJoining))
+    if (Role filling = Role::kFilling; !mirror.role.compare_exchange_strong(filling, Role::kJoining))
       return true;
   }
-  if (!mend_logs(end, error) || !directory.check(side.log.sync(), "sync", FileId::kLog, error) ||
+  if (!mend_logs(end, error) || !directory.check(mirror.log.sync(), "sync", FileId::kLog, error) ||
       !directory.sync(error) || !directory.sync_parent(error))
     return false;
-  const bool was_paired = sides_.superblock().lineage.stamp != 0;
-  if (!sides_.admit(side, error)) return false;
-  if (side.is_in_step() && was_paired) sides_.note_rebuilt(side);
+  const bool was_paired = mirrors_.superblock().lineage.stamp != 0;
+  if (!mirrors_.admit(mirror, error)) return false;
+  if (mirror.is_in_step() && was_paired) mirrors_.note_rebuilt(mirror);
   return true;
 }
 
-// A side is rebuilt in two passes. The first makes sure of the lead, while there is still something to mend
+// A mirror is rebuilt in two passes. The first makes sure of the lead, while there is still something to mend
 // it from, and the second copies.
-bool Mender::end_pass(Error& error) {
+bool Scrubber::end_pass(Error& error) {
   cursor_ = kBase;
-  Side& other = sides_.other(sides_.lead());
+  Mirror& other = mirrors_.other(mirrors_.lead());
   const bool is_whole = !std::exchange(found_loss_, false) && mend_logs(log_.durable(), error);
   if (other.is_in_step()) return is_whole;
   if (Error failure = error; other.role == Role::kFilling) {
-    if (!is_whole || !join(other, failure)) sides_.leave_behind(other, failure);
+    if (!is_whole || !join(other, failure)) mirrors_.leave_behind(other, failure);
   } else if (os::now() >= next_rebuild_) {
     next_rebuild_ = os::now() + rebuild_delay_;
     rebuild_delay_ = std::min(2 * rebuild_delay_, kLongestRebuildDelay);
     if (is_whole && !start_filling(other, failure))
-      os::warn(failure.message, "; going on with ", sides_.lead().directory.path(), " alone");
+      os::warn(failure.message, "; going on with ", mirrors_.lead().directory.path(), " alone");
   }
   return is_whole;
 }
 
 // Returns false at the end of a pass that found something lost. `error` keeps the first such thing.
-bool Mender::advance(size_t pages, Error& error) {
+bool Scrubber::advance(size_t pages, Error& error) {
   for (size_t area = area_of(cursor_); area < kAreaCount; ++area) {
-    const ByteRange stored = ByteRange::sized(kAreas[area].range.begin, sides_.superblock().area_sizes[area]);
+    const ByteRange stored =
+        ByteRange::sized(kAreas[area].range.begin, mirrors_.superblock().area_sizes[area]);
     for (cursor_ = std::max(cursor_, stored.begin);
          cursor_ < stored.end && (cursor_ = image_.next_data({cursor_, stored.end})) < stored.end;) {
       if (pages == 0) return true;
@@ -193,17 +196,17 @@ bool Mender::advance(size_t pages, Error& error) {
   return end_pass(error);
 }
 
-bool Mender::scrub(Error& error) {
+bool Scrubber::scrub(Error& error) {
   const bool is_whole = advance(SIZE_MAX, error) &&
-                        (sides_.other(sides_.lead()).role != Role::kFilling || advance(SIZE_MAX, error));
+                        (mirrors_.other(mirrors_.lead()).role != Role::kFilling || advance(SIZE_MAX, error));
   Error unsynced;
-  for (Side& side : sides_.all()) side.image.mark_unsynced();
+  for (Mirror& mirror : mirrors_.all()) mirror.image.mark_unsynced();
   return image_.sync(is_whole ? error : unsynced) && is_whole;
 }
 
-bool Mender::tend() {
+bool Scrubber::tend() {
   const Duration start = os::now();
-  const Side& other = sides_.other(sides_.lead());
+  const Mirror& other = mirrors_.other(mirrors_.lead());
   const bool hurries = other.role == Role::kFilling || (other.role == Role::kOut && start >= next_rebuild_);
   if (!hurries && start < next_look_) return false;
   Error error;
@@ -220,7 +223,7 @@ bool Mender::tend() {
     if (cursor_ == kBase)
       next_pass_ = os::now() + std::max(kScrubBudget * std::exchange(pass_cost_, {}), kShortestRest);
   }
-  sides_.report_repairs(false);
+  mirrors_.report_repairs(false);
   return hurries;
 }
 

@@ -1,4 +1,5 @@
-// Keeping both sides of a store whole: replacing lost files, scrubbing, and rebuilding a side that is out.
+// Keeping both mirrors of a store whole: replacing lost files, scrubbing, and rebuilding a mirror that is
+// out.
 #pragma once
 
 #include "store/log/log_writer.h"
@@ -7,14 +8,14 @@
 namespace nv::store {
 
 // For a store with a replica. Its caller takes turns with whoever truncates.
-class Mender {
+class Scrubber {
  public:
-  constexpr Mender(Sides& sides, MirroredImage& image, LogWriter& log)
-      : sides_(sides), image_(image), log_(log) {}
+  constexpr Scrubber(Mirrors& mirrors, MirroredImage& image, LogWriter& log)
+      : mirrors_(mirrors), image_(image), log_(log) {}
 
   // Replaces the files that have been deleted or cut short.
   bool restore_files(Error& error);
-  // Scrubs all, and puts both sides in step if it can. Fails if something is damaged on both.
+  // Scrubs all, and puts both mirrors in step if it can. Fails if something is damaged on both.
   bool scrub(Error& error);
   // Restores files and scrubs a little, if that is due. Returns whether it should be called again at once.
   bool tend();
@@ -23,16 +24,16 @@ class Mender {
   void keep_descriptors() { may_open_ = false; }
 
  private:
-  bool restore_side(Side& side, Error& error);
-  bool relink(Side& side, FileId id, const os::File& file, Error& error);
-  bool restore_log(Side& side, Error& error);
+  bool restore_mirror(Mirror& mirror, Error& error);
+  bool relink(Mirror& mirror, FileId id, const os::File& file, Error& error);
+  bool restore_log(Mirror& mirror, Error& error);
   bool mend_logs(Lsn end, Error& error);
   bool advance(size_t pages, Error& error);
   bool end_pass(Error& error);
-  bool start_filling(Side& side, Error& error);
-  bool join(Side& side, Error& error);
+  bool start_filling(Mirror& mirror, Error& error);
+  bool join(Mirror& mirror, Error& error);
 
-  Sides& sides_;
+  Mirrors& mirrors_;
   MirroredImage& image_;
   LogWriter& log_;
   std::atomic<bool> may_open_{true};

@@ -1,5 +1,5 @@
 // What the compilers call where the shadow does not plainly allow an access. In their kernel mode the program
-// goes on afterwards, so these "reports" only ask the books. They are tail calls, which a backtrace omits.
+// goes on afterwards, so these "reports" only ask the metadata. They are tail calls, which a backtrace omits.
 #include "features/checked/linked/library.h"
 
 using nv::Address;

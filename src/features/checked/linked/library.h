@@ -8,7 +8,7 @@
 extern "C" {
 // Importing this is what marks a program as checked.
 void nvchecked_start();
-// Returns if the books allow `size` bytes there. A report gives the size as `whole`.
+// Returns if the metadata allow `size` bytes there. A report gives the size as `whole`.
 void nvchecked_access(nv::Address address, size_t size, bool writes, size_t whole);
 // The code at `caller` is about to free or move the object.
 void nvchecked_freeing(const void* object, const void* caller);
@@ -25,7 +25,7 @@ namespace nv::checked {
 [[gnu::always_inline]] inline void writes(const void* memory, size_t size) { check(memory, size, true); }
 
 inline bool persists(const void* memory) {
-  return kHeapAndBooks.contains(address_of(memory)) || os::kVaultZone.contains(address_of(memory));
+  return kHeapAndMetadata.contains(address_of(memory)) || os::kSegmentZone.contains(address_of(memory));
 }
 
 // Reads up to the terminator or the limit, and returns the length.

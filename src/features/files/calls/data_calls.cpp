@@ -1,4 +1,4 @@
-// Reading, writing, resizing and syncing a held file through its descriptors.
+// Reading, writing, resizing and syncing a managed file through its descriptors.
 #include <fcntl.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "features/files/calls/calls.h"
-#include "features/files/managed_files.h"
 #include "features/files/leaving.h"
+#include "features/files/managed_files.h"
 #include "process/user_memory.h"
 
 namespace nv::files {
@@ -16,11 +16,11 @@ namespace {
 // The kernel moves no more in one call.
 constexpr size_t kLongestTransfer = align_down(INT_MAX, kPageSize);
 
-// Returns nothing unless the descriptor is of a held file.
+// Returns nothing unless the descriptor is of a managed file.
 template <class Work>
 std::optional<long> with_file(int descriptor, Work work) {
-  if (!may_be_held(descriptor)) return std::nullopt;
-  const Turn turn;
+  if (!may_be_managed(descriptor)) return std::nullopt;
+  const FilesGuard guard;
   const Opening opening = opening_of(descriptor);
   return opening.file != nullptr ? std::optional<long>(work(*opening.file, opening.flags)) : std::nullopt;
 }
@@ -34,7 +34,7 @@ class Transfer {
   explicit Transfer(const Call& call) : call_(call) {}
 
   // The descriptor's own position serves, so that its duplicates share it.
-  long run(HeldFile& file, int flags) {
+  long run(ManagedFile& file, int flags) {
     const bool uses_position =
         is({SYS_read, SYS_write, SYS_readv, SYS_writev}) || (has_flags() && call_[3] == -1);
     if (!uses_position && call_[3] < 0) return -EINVAL;
@@ -62,13 +62,13 @@ class Transfer {
   bool writes() const { return is({SYS_write, SYS_pwrite64, SYS_writev, SYS_pwritev, SYS_pwritev2}); }
   bool has_flags() const { return is({SYS_preadv2, SYS_pwritev2}); }
 
-  long move(HeldFile& file, size_t offset, Address buffer, size_t size) const {
+  long move(ManagedFile& file, size_t offset, Address buffer, size_t size) const {
     if (!writes()) return file.read(offset, buffer, size);
     const long result = file.write(offset, buffer, size);
     return result != 0 ? result : static_cast<long>(size);
   }
 
-  long move_vector(HeldFile& file, size_t start) const {
+  long move_vector(ManagedFile& file, size_t start) const {
     if (static_cast<size_t>(call_[2]) > IOV_MAX) return -EINVAL;
     long total = 0;
     for (long i = 0; i < call_[2]; ++i) {
@@ -89,23 +89,23 @@ class Transfer {
 };
 
 long on_transfer(Call& call, Next next) {
-  if (!may_be_held(call.integer(0))) return next(call);
+  if (!may_be_managed(call.integer(0))) return next(call);
   Transfer transfer(call);
   const auto count =
-      with_file(call.integer(0), [&](HeldFile& file, int flags) { return transfer.run(file, flags); });
+      with_file(call.integer(0), [&](ManagedFile& file, int flags) { return transfer.run(file, flags); });
   if (!count) return next(call);
   const long synced = transfer.must_sync() ? sync_files() : 0;
   return synced != 0 ? synced : *count;
 }
 
 // Returns the position that SEEK_END, SEEK_DATA or SEEK_HOLE asks for, or an error.
-long find_position(const HeldFile& file, long offset, int whence) {
+long find_position(const ManagedFile& file, long offset, int whence) {
   const size_t size = file.record().size;
   if (whence == SEEK_END)
     return static_cast<long>(size + offset) >= 0 ? static_cast<long>(size + offset) : -EINVAL;
   if (static_cast<size_t>(offset) >= size) return -ENXIO;
   const Address start = file.contents().begin;
-  const ByteRange data = commit::next_data_in_file_vault({start + offset, start + size});
+  const ByteRange data = commit::next_data_in_file_segment({start + offset, start + size});
   if (whence == SEEK_DATA) return data.empty() ? -ENXIO : static_cast<long>(data.begin - start);
   return data.begin == start + offset ? static_cast<long>(data.end - start) : offset;
 }
@@ -113,7 +113,7 @@ long find_position(const HeldFile& file, long offset, int whence) {
 long on_seek(Call& call, Next next) {
   const int whence = call.integer(2);
   if (whence != SEEK_END && whence != SEEK_DATA && whence != SEEK_HOLE) return next(call);
-  const auto position = with_file(call.integer(0), [&](HeldFile& file, int /*flags*/) -> long {
+  const auto position = with_file(call.integer(0), [&](ManagedFile& file, int /*flags*/) -> long {
     const long found = find_position(file, call[1], whence);
     return found < 0 ? found : os::sys(SYS_lseek, call[0], found, SEEK_SET);
   });
@@ -121,14 +121,14 @@ long on_seek(Call& call, Next next) {
 }
 
 long on_resize(Call& call, Next next) {
-  const auto result = with_file(call.integer(0), [&](HeldFile& file, int flags) {
+  const auto result = with_file(call.integer(0), [&](ManagedFile& file, int flags) {
     const long resized = call[1] < 0 || !may_write(flags) ? -EINVAL : file.resize(call[1]);
     return file.publish(), resized;
   });
   return result ? *result : next(call);
 }
 
-long allocate_in(HeldFile& file, int mode, ByteRange offsets) {
+long allocate_in(ManagedFile& file, int mode, ByteRange offsets) {
   const int effect = mode & ~FALLOC_FL_KEEP_SIZE;
   const bool keeps_size = effect != mode;
   if (effect != 0 && effect != FALLOC_FL_ZERO_RANGE && !(effect == FALLOC_FL_PUNCH_HOLE && keeps_size))
@@ -141,7 +141,7 @@ long allocate_in(HeldFile& file, int mode, ByteRange offsets) {
 }
 
 long on_allocate(Call& call, Next next) {
-  const auto result = with_file(call.integer(0), [&](HeldFile& file, int flags) -> long {
+  const auto result = with_file(call.integer(0), [&](ManagedFile& file, int flags) -> long {
     if (call[2] < 0 || call[3] <= 0) return -EINVAL;
     return may_write(flags) ? allocate_in(file, call.integer(1), ByteRange::sized(call[2], call[3])) : -EBADF;
   });
@@ -150,9 +150,10 @@ long on_allocate(Call& call, Next next) {
 
 // Looking at the record makes the thread depend on what others have written to the file.
 long on_sync_file(Call& call, Next next) {
-  const bool is_held =
-      with_file(call.integer(0), [](HeldFile& file, int /*flags*/) { return file.record(), 0; }).has_value();
-  return is_held ? sync_files() : next(call);
+  const bool is_managed = with_file(call.integer(0), [](ManagedFile& file, int /*flags*/) {
+                            return file.record(), 0;
+                          }).has_value();
+  return is_managed ? sync_files() : next(call);
 }
 
 long on_sync_all(Call& call, Next next) {
@@ -168,7 +169,7 @@ long on_bypass(Call& call, Next next) {
                      : call.number == SYS_splice ? "splice"
                                                  : nullptr;
   for (const long descriptor : {call[0], call[call.number == SYS_sendfile ? 1 : 2]}) {
-    const auto refusal = with_file(static_cast<int>(descriptor), [&](HeldFile& file, int /*flags*/) {
+    const auto refusal = with_file(static_cast<int>(descriptor), [&](ManagedFile& file, int /*flags*/) {
       return name != nullptr ? refuse(EINVAL, file.record().path.view(), name) : -EXDEV;
     });
     if (refusal) return *refusal;
@@ -182,7 +183,7 @@ long on_control(Call& call, Next next) {
   long source = request == FICLONE ? call[2] : -1;
   if (request == FICLONERANGE && !process::read_user(source, call[2])) return -EFAULT;
   for (const long descriptor : {call[0], source}) {
-    if (with_file(static_cast<int>(descriptor), [](HeldFile& /*file*/, int /*flags*/) { return 0; }))
+    if (with_file(static_cast<int>(descriptor), [](ManagedFile& /*file*/, int /*flags*/) { return 0; }))
       return -EOPNOTSUPP;
   }
   return next(call);

@@ -5,33 +5,33 @@
 #include "commit/files/loans.h"
 #include "features/files/calls/calls.h"
 #include "features/files/children.h"
-#include "features/files/managed_files.h"
 #include "features/files/leaving.h"
+#include "features/files/managed_files.h"
 #include "process/user_memory.h"
 
 namespace nv::files {
 namespace {
 
-// Returns whether any of the descriptors may be of a held file.
-bool may_close_held(unsigned first, unsigned last) {
-  if (!holds_any() || (first == last && !may_be_held(static_cast<int>(first)))) return false;
-  const Turn turn;
-  const HeldFile* only = first == last ? opening_of(static_cast<int>(first)).file : nullptr;
+// Returns whether any of the descriptors may be of a managed file.
+bool may_close_managed(unsigned first, unsigned last) {
+  if (!holds_any() || (first == last && !may_be_managed(static_cast<int>(first)))) return false;
+  const FilesGuard guard;
+  const ManagedFile* only = first == last ? opening_of(static_cast<int>(first)).file : nullptr;
   return first != last || only != nullptr;
 }
 
 long on_closing(Call& call, Next next) {
   const auto first = static_cast<unsigned>(call[call.number == SYS_dup2 || call.number == SYS_dup3 ? 1 : 0]);
   const unsigned last = call.number == SYS_close_range ? call[1] : first;
-  const bool matters = may_close_held(first, last);
+  const bool matters = may_close_managed(first, last);
   // Afterwards the number may be another thread's already, or after dup2 have been looked up too early.
   forget_descriptors(first, last);
   const long result = next(call);
   forget_descriptors(first, last);
   if (!matters) return result;
   {
-    const Turn turn;
-    for (HeldFile& file : held_files()) {
+    const FilesGuard guard;
+    for (ManagedFile& file : managed_files()) {
       if (file.object != 0) file.note_release();
     }
   }
@@ -42,8 +42,8 @@ long on_closing(Call& call, Next next) {
 // Duplicates share their flags.
 long on_flags(Call& call, Next next) {
   const long result = next(call);
-  if (call.integer(1) == F_SETFL && may_be_held(call.integer(0))) {
-    const Turn turn;
+  if (call.integer(1) == F_SETFL && may_be_managed(call.integer(0))) {
+    const FilesGuard guard;
     if (opening_of(call.integer(0)).file != nullptr) forget_descriptors(0, UINT_MAX);
   }
   return result;

@@ -6,8 +6,8 @@
 #include "commit/state.h"
 #include "features/files/calls/calls.h"
 #include "features/files/direct.h"
-#include "features/files/managed_files.h"
 #include "features/files/leaving.h"
+#include "features/files/managed_files.h"
 #include "features/files/mappings.h"
 #include "features/files/paths.h"
 #include "features/files/patterns.h"
@@ -51,7 +51,7 @@ bool would_write_past_store(const Call& call) {
          });
 }
 
-long give_view(HeldFile& file, ByteRange offsets) {
+long give_view(ManagedFile& file, ByteRange offsets) {
   const std::string_view path = file.record().path.view();
   if (offsets.end > file.room)
     return refuse(ENOMEM, path, "a mapping beyond the first ", file.room, " bytes, while it stays open,");
@@ -72,7 +72,7 @@ long check_shared(const Call& call, std::string_view path, int flags, Address pl
   return 0;
 }
 
-long map_held(const Call& call, HeldFile& file, int flags) {
+long map_managed(const Call& call, ManagedFile& file, int flags) {
   const Address place = file.contents().begin + call[5];
   if (const long result = check_shared(call, file.record().path.view(), flags, place); result != 0)
     return result;
@@ -88,9 +88,9 @@ long map_copy(const Call& call, Next next) {
   const long address = next(anonymous);
   if (os::failed(address)) return address;
   {
-    const Turn turn;
+    const FilesGuard guard;
     const size_t size = align_up(call[1], kPageSize);
-    if (const HeldFile* file = opening_of(call.integer(4)).file) {
+    if (const ManagedFile* file = opening_of(call.integer(4)).file) {
       const Address start = file->contents().begin + call[5];
       for_each_data(ByteRange::sized(start, size) & file->contents(), [&](ByteRange data) {
         file->read(data.begin - file->contents().begin, address + (data.begin - start), data.size());
@@ -107,8 +107,8 @@ long map_copy(const Call& call, Next next) {
 // Returns nothing if workers have mapped the file meanwhile.
 std::optional<long> take_and_map(const Call& call) {
   const os::Text path = path_of(call.integer(4));
-  const Turn turn;
-  HeldFile* file = opening_of(call.integer(4)).file;
+  const FilesGuard guard;
+  ManagedFile* file = opening_of(call.integer(4)).file;
   if (struct stat status{}; file == nullptr) {
     if (const long result = os::sys(SYS_fstat, call[4], &status); result != 0) return result;
     if (any_shared_mapping([&](const os::MapsLine& line) { return line.path == path.view(); }))
@@ -120,7 +120,7 @@ std::optional<long> take_and_map(const Call& call) {
     file->publish();
     note_irrevocable();
   }
-  return map_held(call, *file, O_RDWR);
+  return map_managed(call, *file, O_RDWR);
 }
 
 // A worker that has come to own the store goes on using it.
@@ -131,9 +131,10 @@ long map_chosen(Call& call, Next next) {
     return result;
   const Inode inode = Inode::of(status);
   if (commit::policy == commit::Policy::kNone) {
-    const Turn turn;
+    const FilesGuard guard;
     // The descriptor may be older than the parent's mapping.
-    if (find_held(inode) != nullptr || borrow_late(inode)) return map_held(call, *find_held(inode), O_RDWR);
+    if (find_managed(inode) != nullptr || borrow_late(inode))
+      return map_managed(call, *find_managed(inode), O_RDWR);
   }
   const bool is_left_to_kernel = has_sharers(inode) || commit::is_borrowing ||
                                  (commit::policy == commit::Policy::kNone && is_one_of_workers()) ||
@@ -148,10 +149,10 @@ long on_map(Call& call, Next next) {
       type > MAP_SHARED_VALIDATE)
     return next(call);
   bool is_copy = false;
-  if (may_be_held(call.integer(4))) {
-    const Turn turn;
+  if (may_be_managed(call.integer(4))) {
+    const FilesGuard guard;
     const auto [file, flags] = opening_of(call.integer(4));
-    if (file != nullptr && is_shared(call)) return map_held(call, *file, flags);
+    if (file != nullptr && is_shared(call)) return map_managed(call, *file, flags);
     is_copy = file != nullptr && (flags & O_ACCMODE) != O_WRONLY;
   }
   if (is_copy) return map_copy(call, next);
@@ -162,13 +163,13 @@ long on_map(Call& call, Next next) {
   return next(call);
 }
 
-long unmap_view(HeldFile& file, ByteRange range) {
+long unmap_view(ManagedFile& file, ByteRange range) {
   file.note_release();
   return note_unmapping(range & file.contents()) ? 0 : -ENOMEM;
 }
 
 // A view can always grow where it is.
-long remap_view(const Call& call, HeldFile& file, ByteRange range) {
+long remap_view(const Call& call, ManagedFile& file, ByteRange range) {
   if (call[2] == 0) return -EINVAL;
   if ((call[3] & MREMAP_FIXED) != 0)
     return refuse(EINVAL, file.record().path.view(), "mremap to an address of the program's choosing");
@@ -178,13 +179,13 @@ long remap_view(const Call& call, HeldFile& file, ByteRange range) {
 }
 
 // Views share their pages, so one cannot be protected without the others.
-long protect_view(const Call& call, const HeldFile& file) {
+long protect_view(const Call& call, const ManagedFile& file) {
   return (call[2] & (PROT_READ | PROT_EXEC)) == PROT_READ || call[2] == PROT_WRITE
              ? 0
              : refuse(EACCES, file.record().path.view(), "mprotect to PROT_NONE or PROT_EXEC");
 }
 
-long advise_view(const Call& call, HeldFile& file, ByteRange range) {
+long advise_view(const Call& call, ManagedFile& file, ByteRange range) {
   if (call.integer(2) != MADV_REMOVE) return call.integer(2) == MADV_FREE ? -EINVAL : 0;
   file.zero(ByteRange::sized(range.begin - file.contents().begin, range.size()) &
             ByteRange{0, file.record().size});
@@ -192,8 +193,8 @@ long advise_view(const Call& call, HeldFile& file, ByteRange range) {
 }
 
 std::optional<long> change_view(const Call& call) {
-  const Turn turn;
-  HeldFile* file = find_held(static_cast<Address>(call[0]));
+  const FilesGuard guard;
+  ManagedFile* file = find_managed(static_cast<Address>(call[0]));
   if (file == nullptr) return std::nullopt;
   const ByteRange range = ByteRange::sized(call[0], call[1]).whole_pages();
   if (call[0] % kPageSize != 0 || (call.number == SYS_munmap && call[1] == 0)) return -EINVAL;

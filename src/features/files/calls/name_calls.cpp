@@ -9,8 +9,8 @@
 #include "commit/regions/regions.h"
 #include "features/files/calls/calls.h"
 #include "features/files/children.h"
-#include "features/files/managed_files.h"
 #include "features/files/leaving.h"
+#include "features/files/managed_files.h"
 #include "features/files/paths.h"
 #include "features/files/patterns.h"
 #include "features/files/stored/write_back.h"
@@ -42,9 +42,9 @@ class Name {
     return Inode::of(status);
   }
   // Needs a turn.
-  HeldFile* held(int flags) const {
+  ManagedFile* held(int flags) const {
     const std::optional<Inode> found = inode(flags);
-    return found ? find_held(*found) : nullptr;
+    return found ? find_managed(*found) : nullptr;
   }
   void recover() const {
     if (const os::Text path = resolved(); is_chosen(path.view())) recover_stores_of(path);
@@ -59,8 +59,8 @@ class Name {
 bool is_held_elsewhere(const Name& name) {
   const auto is_claimed = [&] {
     const std::optional<Inode> inode = name.inode(0);
-    const Turn turn;
-    const HeldFile* file = inode ? find_held(*inode) : nullptr;
+    const FilesGuard guard;
+    const ManagedFile* file = inode ? find_managed(*inode) : nullptr;
     os::File socket;
     return inode && file == nullptr && !claim(*inode, socket, 0ns) && !borrow_late(*inode);
   };
@@ -89,16 +89,16 @@ long on_opening(Call& call, Next next) {
   }
   bool truncates = false;
   if ((flags & O_TRUNC) != 0 && holds_any()) {
-    const Turn turn;
+    const FilesGuard guard;
     truncates = name.held(0) != nullptr;
   }
   if (truncates) flags &= ~O_TRUNC;
   const long descriptor = next(call);
   if (descriptor < 0 || !holds_any()) return descriptor;
   // This also waits for a write-back, which would release any record lock that the program went on to take.
-  const Turn turn;
+  const FilesGuard guard;
   if (!truncates) return descriptor;
-  HeldFile* file = opening_of(static_cast<int>(descriptor)).file;
+  ManagedFile* file = opening_of(static_cast<int>(descriptor)).file;
   file != nullptr ? (file->resize(0), file->publish()) : void(os::sys(SYS_ftruncate, descriptor, 0));
   return descriptor;
 }
@@ -107,8 +107,8 @@ long on_truncate(Call& call, Next next) {
   const Name name(call, false);
   name.recover();
   if (holds_any() && call[1] >= 0) {
-    const Turn turn;
-    if (HeldFile* file = name.held(0)) {
+    const FilesGuard guard;
+    if (ManagedFile* file = name.held(0)) {
       const long result = file->resize(call[1]);
       return file->publish(), result;
     }
@@ -120,8 +120,8 @@ template <class Status, class Size>
 void correct_size(long address, Size Status::*size) {
   Status status{};
   if (!holds_any() || !process::read_user(status, address)) return;
-  const Turn turn;
-  if (const HeldFile* file = find_held(Inode::of(status))) {
+  const FilesGuard guard;
+  if (const ManagedFile* file = find_managed(Inode::of(status))) {
     status.*size = static_cast<Size>(file->record().size);
     process::write_optional(address, status);
   }
@@ -174,7 +174,7 @@ class Renaming {
 
  private:
   // Inside a region the file is written ahead of the call, which cannot be taken back.
-  bool is_bound_to_fail(const HeldFile& moved) const {
+  bool is_bound_to_fail(const ManagedFile& moved) const {
     const os::Text target = replaced_.resolved();
     const os::Text directory = os::Text::of(directory_of(target.view()));
     struct stat status {};
@@ -187,11 +187,11 @@ class Renaming {
     return is_directory || (taken && kind_ == Kind::kKeeps);
   }
 
-  // Returns 1 if a held file is concerned, else 0 or an error.
+  // Returns 1 if a managed file is concerned, else 0 or an error.
   long announce() const {
-    const Turn turn;
-    HeldFile* const moved = named_ != nullptr ? named_->held(AT_SYMLINK_NOFOLLOW) : nullptr;
-    HeldFile* const lost = replaced_.held(AT_SYMLINK_NOFOLLOW);
+    const FilesGuard guard;
+    ManagedFile* const moved = named_ != nullptr ? named_->held(AT_SYMLINK_NOFOLLOW) : nullptr;
+    ManagedFile* const lost = replaced_.held(AT_SYMLINK_NOFOLLOW);
     if (kind_ == Kind::kExchanges && (moved != nullptr || lost != nullptr))
       return refuse(EINVAL, (moved != nullptr ? moved : lost)->record().path.view(), "RENAME_EXCHANGE");
     if (moved != nullptr && is_bound_to_fail(*moved)) return 0;
@@ -205,7 +205,7 @@ class Renaming {
                     ")");
     if (moved != nullptr) moved->record().other_path.assign(replaced_.resolved().view());
     if (lost != nullptr && lost != moved) lost->record().is_unlinked = 1;
-    for (HeldFile* file : {moved, lost}) {
+    for (ManagedFile* file : {moved, lost}) {
       if (file != nullptr) ++file->changes, file->publish();
     }
     return moved != nullptr || lost != nullptr ? 1 : 0;
@@ -213,9 +213,9 @@ class Renaming {
 
   // A directory above the file may have moved. Returns whether any record has changed.
   static bool follow() {
-    const Turn turn;
+    const FilesGuard guard;
     bool changed = false;
-    for (HeldFile& file : held_files()) {
+    for (ManagedFile& file : managed_files()) {
       struct stat status {};
       if (file.object == 0 || file.record().stage == Stage::kDone || file.place.call(SYS_fstat, &status) != 0)
         continue;

@@ -14,17 +14,19 @@ namespace nv::files {
 constexpr std::string_view kNamePrefix = "nvthreads:file:";
 // With this layout version the object is the file's copy itself. Such a one is only ever recovered.
 constexpr uint32_t kCopyInHeap = 1;
-// With this one it is a Listing, and the copy starts its vault.
-constexpr uint32_t kCopyInVault = 2;
+// With this one it is a Listing, and the copy starts its segment.
+constexpr uint32_t kCopyInSegment = 2;
 
 struct Listing {
-  uint64_t vault;
+  uint64_t segment;
 
-  constexpr bool is_plausible() const { return vault < store::kVaultLimit && store::is_file_vault(vault); }
+  constexpr bool is_plausible() const {
+    return segment < store::kSegmentLimit && store::is_file_segment(segment);
+  }
 };
 
 constexpr bool is_file_object(std::string_view name, uint32_t version) {
-  return name.starts_with(kNamePrefix) && (version == kCopyInHeap || version == kCopyInVault);
+  return name.starts_with(kNamePrefix) && (version == kCopyInHeap || version == kCopyInSegment);
 }
 
 enum class Stage : uint64_t {
@@ -55,7 +57,7 @@ struct Record {
   Path other_path;  // Empty, or a name that the program has given it, or is about to.
   Path store;       // Where the store lay, so that the two can move together.
 
-  // A vault that is being given back loses its record first.
+  // A segment that is being given back loses its record first.
   bool has_claim() const { return stage != Stage::kDone && room != 0; }
 };
 

@@ -1,10 +1,10 @@
 #include "features/files/stored/recovery.h"
 
-#include "features/files/stored/claim.h"
 #include "features/files/store_mark.h"
+#include "features/files/stored/claim.h"
 #include "features/files/stored/stored_copy.h"
-#include "store/log/change.h"
 #include "store/checksum.h"
+#include "store/log/change.h"
 
 namespace nv::files {
 namespace {

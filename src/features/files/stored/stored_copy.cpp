@@ -2,7 +2,7 @@
 
 namespace nv::files {
 
-using store::kFrameSize;
+using store::kExtentSize;
 
 bool read_image(const store::Store& store, ByteRange range, void* copy, store::Error& error) {
   return store.image().read_verified(store::page_of(range.begin),
@@ -21,16 +21,17 @@ bool StoredCopy::find(const heap::NameRecord& name, store::Error& error) {
   if (!listing.is_plausible())
     return error.set(EIO, "the store ", store_.directory().path(),
                      " is damaged: the record of a file is invalid");
-  return find_parts(listing.vault, error);
+  return find_parts(listing.segment, error);
 }
 
-bool StoredCopy::find_parts(store::VaultId vault, store::Error& error) {
-  const os::ScopedArray<store::FrameRecord> records(store::kFramesPerTable);
-  const size_t size = store_.directory().superblock().area_sizes[store::kFrameArea];
-  for (store::FrameIndex table = 0; table * kFrameSize < size; table += store::kFramesPerTable) {
-    if (!read_image(store_, store::range_of_frame(table), records.begin(), error)) return false;
-    for (store::FrameIndex each = 1; each < store::kFramesPerTable; ++each) {
-      if (records[each].vault == vault) parts_.push_back({records[each].chunk * kFrameSize, table + each});
+bool StoredCopy::find_parts(store::SegmentId segment, store::Error& error) {
+  const os::ScopedArray<store::ExtentRecord> records(store::kExtentsPerTable);
+  const size_t size = store_.directory().superblock().area_sizes[store::kExtentArea];
+  for (store::ExtentIndex table = 0; table * kExtentSize < size; table += store::kExtentsPerTable) {
+    if (!read_image(store_, store::range_of_extent(table), records.begin(), error)) return false;
+    for (store::ExtentIndex each = 1; each < store::kExtentsPerTable; ++each) {
+      if (records[each].segment == segment)
+        parts_.push_back({records[each].chunk * kExtentSize, table + each});
     }
   }
   std::ranges::sort(parts_, {}, &Part::offset);
@@ -38,20 +39,20 @@ bool StoredCopy::find_parts(store::VaultId vault, store::Error& error) {
 }
 
 std::span<const StoredCopy::Part> StoredCopy::parts_from(size_t offset) const {
-  return {std::ranges::lower_bound(parts_, align_down(offset, kFrameSize), {}, &Part::offset), parts_.end()};
+  return {std::ranges::lower_bound(parts_, align_down(offset, kExtentSize), {}, &Part::offset), parts_.end()};
 }
 
 Address StoredCopy::place_of_record() const {
-  return start_ != 0 ? start_ : store::range_of_frame(parts_[0].frame).begin;
+  return start_ != 0 ? start_ : store::range_of_extent(parts_[0].extent).begin;
 }
 
 bool StoredCopy::read(ByteRange range, void* copy, store::Error& error) const {
   if (start_ != 0) return read_image(store_, range, copy, error);
   std::memset(copy, 0, range.size());
-  for (const auto& [offset, frame] : parts_from(range.begin)) {
-    const ByteRange common = range & ByteRange::sized(offset, kFrameSize);
+  for (const auto& [offset, extent] : parts_from(range.begin)) {
+    const ByteRange common = range & ByteRange::sized(offset, kExtentSize);
     if (common.empty()) break;
-    const Address stored = store::range_of_frame(frame).begin + (common.begin - offset);
+    const Address stored = store::range_of_extent(extent).begin + (common.begin - offset);
     if (!read_image(store_, ByteRange::sized(stored, common.size()),
                     at(address_of(copy) + (common.begin - range.begin)), error))
       return false;

@@ -15,7 +15,7 @@ class StoredCopy final : public Memory {
 
   // Comes first. The name is that of a file's object.
   bool find(const heap::NameRecord& name, store::Error& error);
-  // The address at which it starts, which in a vault is 0.
+  // The address at which it starts, which in a segment is 0.
   Address start() const { return start_; }
   // Where the image has that byte, if it is not zeros.
   Address place_of_record() const;
@@ -26,16 +26,16 @@ class StoredCopy final : public Memory {
  private:
   struct Part {
     size_t offset;
-    store::FrameIndex frame;
+    store::ExtentIndex extent;
   };
 
-  bool find_parts(store::VaultId vault, store::Error& error);
+  bool find_parts(store::SegmentId segment, store::Error& error);
   // Those that end after the offset.
   std::span<const Part> parts_from(size_t offset) const;
 
   const store::Store& store_;
   Address start_ = 0;
-  os::ScopedArray<Part> parts_;  // Of a vault, in order.
+  os::ScopedArray<Part> parts_;  // Of a segment, in order.
 };
 
 }  // namespace nv::files

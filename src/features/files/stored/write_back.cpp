@@ -78,9 +78,9 @@ bool WriteBack::load(store::Error& error) {
   const Record& found = record();
   path_ = os::Text::of(found.path.view());
   const Address limit =
-      heap::kHeapRange.contains(object_) ? heap::kHeapRange.end : object_ + store::kLargestVault;
+      heap::kHeapRange.contains(object_) ? heap::kHeapRange.end : object_ + store::kLargestSegment;
   return (found.stage <= Stage::kDone && found.room % Layout::kGranule == 0 &&
-          found.room < store::kLargestVault && std::max(found.size, found.size_on_disk) <= found.room &&
+          found.room < store::kLargestSegment && std::max(found.size, found.size_on_disk) <= found.room &&
           Layout(object_, found.room).whole().end <= limit &&
           (found.room == 0 || found.path.view().starts_with('/'))) ||
          error.set(EIO, "the store ", store_, " is damaged: the record of a file is invalid");

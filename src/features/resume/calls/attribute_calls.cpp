@@ -2,13 +2,13 @@
 #include <fcntl.h>
 #include <linux/limits.h>
 
-#include "process/user_memory.h"
 #include "features/resume/calls/calls.h"
-#include "features/resume/undo/changes.h"
-#include "features/resume/committer.h"
-#include "features/resume/undo/mapping_watch.h"
 #include "features/resume/calls/path_argument.h"
+#include "features/resume/committer.h"
 #include "features/resume/paths.h"
+#include "features/resume/undo/changes.h"
+#include "features/resume/undo/mapping_watch.h"
+#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {

@@ -7,13 +7,13 @@
 
 #include <climits>
 
-#include "process/user_memory.h"
 #include "features/resume/calls/calls.h"
-#include "features/resume/undo/changes.h"
 #include "features/resume/committer.h"
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
+#include "features/resume/undo/changes.h"
 #include "features/resume/undo/writes.h"
+#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {
@@ -245,7 +245,7 @@ void watch_data_calls() {
   interpose({SYS_ftruncate, SYS_fallocate}, on_resize);
   interpose({SYS_mmap}, on_job_mmap);
   interpose({SYS_ioctl}, on_job_ioctl);
-  if (std::ranges::count(job.gifts, Given::kStream, &Given::kind) == 0) return;
+  if (std::ranges::count(job.inherited, Given::kStream, &Given::kind) == 0) return;
   interpose(
       {SYS_read, SYS_readv, SYS_pread64, SYS_preadv, SYS_preadv2, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg},
       on_job_read);

@@ -3,13 +3,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "features/resume/calls/calls.h"
+#include "features/resume/calls/listings.h"
+#include "features/resume/descriptors/marks.h"
 #include "process/calls/clock_shift.h"
 #include "process/calls/replacing.h"
 #include "process/threads.h"
 #include "process/user_memory.h"
-#include "features/resume/calls/calls.h"
-#include "features/resume/calls/listings.h"
-#include "features/resume/descriptors/marks.h"
 
 namespace nv::resume {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <sys/sysmacros.h>
 
-#include "process/memory/change.h"
-#include "process/user_memory.h"
+#include "features/resume/descriptors/marks.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/image/manifest.h"
-#include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
+#include "process/memory/change.h"
+#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {

@@ -5,8 +5,8 @@
 // has used, and each directory that it has made or has open, goes on showing those that it had.
 #pragma once
 
-#include "process/gate/call.h"
 #include "features/resume/calls/aliases.h"
+#include "process/gate/call.h"
 
 namespace nv::resume {
 

@@ -2,13 +2,13 @@
 // these calls knows the real ones.
 #include <sys/resource.h>
 
+#include "features/resume/calls/calls.h"
+#include "features/resume/job.h"
 #include "process/calls/clock_shift.h"
 #include "process/calls/cpu_time.h"
 #include "process/life/children.h"
 #include "process/life/supervisor.h"
 #include "process/user_memory.h"
-#include "features/resume/calls/calls.h"
-#include "features/resume/job.h"
 
 namespace nv::resume {
 namespace {

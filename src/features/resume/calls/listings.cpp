@@ -4,14 +4,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "process/long_lock.h"
-#include "process/memory/change.h"
-#include "process/user_memory.h"
 #include "features/resume/calls/calls.h"
 #include "features/resume/calls/file_ids.h"
 #include "features/resume/image/manifest.h"
 #include "features/resume/paths.h"
 #include "features/resume/undo/stash.h"
+#include "process/long_lock.h"
+#include "process/memory/change.h"
+#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {

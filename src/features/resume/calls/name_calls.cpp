@@ -5,16 +5,16 @@
 
 #include <cstdio>
 
-#include "process/user_memory.h"
 #include "features/resume/calls/calls.h"
-#include "features/resume/undo/changes.h"
-#include "features/resume/committer.h"
 #include "features/resume/calls/file_ids.h"
-#include "features/resume/identity/inputs.h"
-#include "features/resume/descriptors/marks.h"
 #include "features/resume/calls/path_argument.h"
+#include "features/resume/committer.h"
+#include "features/resume/descriptors/marks.h"
+#include "features/resume/identity/inputs.h"
 #include "features/resume/paths.h"
+#include "features/resume/undo/changes.h"
 #include "features/resume/undo/writes.h"
+#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {

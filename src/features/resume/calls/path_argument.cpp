@@ -5,9 +5,9 @@
 
 #include <climits>
 
-#include "process/user_memory.h"
 #include "features/resume/calls/calls.h"
 #include "features/resume/paths.h"
+#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "features/resume/calls/calls.h"
-#include "features/resume/undo/changes.h"
 #include "features/resume/committer.h"
 #include "features/resume/descriptors/marks.h"
+#include "features/resume/undo/changes.h"
 
 namespace nv::resume {
 namespace {

@@ -5,10 +5,10 @@
 #include <sys/ioctl.h>
 #include <sys/timerfd.h>
 
-#include "process/calls/replacing.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/image/description.h"
 #include "features/resume/job.h"
+#include "features/resume/undo/aside.h"
+#include "process/calls/replacing.h"
 
 namespace nv::resume {
 namespace {

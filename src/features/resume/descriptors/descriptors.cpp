@@ -5,11 +5,11 @@
 
 #include <climits>
 
-#include "process/memory/change.h"
-#include "process/memory/held_files.h"
 #include "features/resume/calls/calls.h"
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
+#include "process/memory/change.h"
+#include "process/memory/held_files.h"
 
 namespace nv::resume {
 namespace {
@@ -187,8 +187,8 @@ int NewDescriptors::find(int number) const {
       ->from;
 }
 
-void NewDescriptors::rebuild(Rebuilding& rebuilding, const Gifts& gifts, const Continued& continued,
-                             rlim_t limit) {
+void NewDescriptors::rebuild(Rebuilding& rebuilding, const InheritedDescriptors& inherited,
+                             const Continued& continued, rlim_t limit) {
   while (!rebuilding.descriptors.is_done()) {
     const auto entry = rebuilding.descriptors.take<Descriptor>();
     long made = 0;
@@ -198,10 +198,10 @@ void NewDescriptors::rebuild(Rebuilding& rebuilding, const Gifts& gifts, const C
     } else if (entry.kind == kDuplicate) {
       made = duplicate_anywhere(find(entry.source));
     } else if (entry.kind == kGiven) {
-      const Given* given = find_given(gifts, entry.source);
+      const Given* given = find_given(inherited, entry.source);
       made = given != nullptr ? duplicate_anywhere(entry.source)
                               : os::sys(SYS_open, "/dev/null", O_RDWR | O_CLOEXEC);
-      const Continuation how = given != nullptr ? continued[given - gifts.data()] : Continuation::kNew;
+      const Continuation how = given != nullptr ? continued[given - inherited.data()] : Continuation::kNew;
       seeks = how == Continuation::kAtOffset;
       if (how == Continuation::kAtEnd) os::sys(SYS_lseek, made, 0, SEEK_END);
       if ((entry.flags & O_NONBLOCK) != 0)

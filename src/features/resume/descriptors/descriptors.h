@@ -13,7 +13,8 @@ void describe_descriptors(Description& description);
 class NewDescriptors {
  public:
   // The runtime's own get other numbers if theirs are not below the limit.
-  void rebuild(Rebuilding& rebuilding, const Gifts& gifts, const Continued& continued, rlim_t limit);
+  void rebuild(Rebuilding& rebuilding, const InheritedDescriptors& inherited, const Continued& continued,
+               rlim_t limit);
   const Renumbering& renumbering() const { return renumbering_; }
   // Adds one that is not the job's. Returns the number that it will have.
   int add_spare(int descriptor);

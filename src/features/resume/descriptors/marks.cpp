@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "features/resume/paths.h"
 #include "os/atomic.h"
 #include "os/files/file.h"
-#include "features/resume/paths.h"
 
 namespace nv::resume {
 namespace {
@@ -48,7 +48,7 @@ const Mark& classified(int descriptor) {
   Mark& mark = mark_of(descriptor);
   struct stat status {};
   if (mark.use != Mark::kUnknown || os::sys(SYS_fstat, descriptor, &status) != 0) return mark;
-  const Given* given = find_given(job.gifts, mark.given - 1);
+  const Given* given = find_given(job.inherited, mark.given - 1);
   const long flags = os::sys(SYS_fcntl, descriptor, F_GETFL);
   mark.device = status.st_dev;
   mark.inode = status.st_ino;
@@ -75,32 +75,33 @@ long list_descriptors(os::Array<int>& numbers) {
   });
 }
 
-void survey_gifts(Gifts& gifts) {
+void survey_inherited(InheritedDescriptors& inherited) {
   os::ScopedArray<int> numbers;
   list_descriptors(numbers);
   size_t count = 0;
   for (const int number : numbers) {
     // Whatever closes on exec was opened since, by a library's constructor or by the runtime.
     if (os::sys(SYS_fcntl, number, F_GETFD) != 0) continue;
-    if (count == gifts.size()) os::fatal("a job can be given at most ", gifts.size(), " open descriptors");
-    gifts[count++] = describe_given(number);
+    if (count == inherited.size())
+      os::fatal("a job can be given at most ", inherited.size(), " open descriptors");
+    inherited[count++] = describe_given(number);
   }
 }
 
-void mark_gifts() {
-  for (const Given& given : job.gifts) {
+void mark_inherited() {
+  for (const Given& given : job.inherited) {
     if (given.kind != Given::kClosed) mark_of(given.number).given = static_cast<uint16_t>(given.number + 1);
   }
 }
 
-const Given* find_given(const Gifts& gifts, int number) {
+const Given* find_given(const InheritedDescriptors& inherited, int number) {
   const auto* found = std::ranges::find_if(
-      gifts, [&](const Given& each) { return each.kind != Given::kClosed && each.number == number; });
-  return found == gifts.end() ? nullptr : found;
+      inherited, [&](const Given& each) { return each.kind != Given::kClosed && each.number == number; });
+  return found == inherited.end() ? nullptr : found;
 }
 
 bool mark_if_given(int descriptor, const struct stat& status) {
-  for (const Given& given : job.gifts) {
+  for (const Given& given : job.inherited) {
     const bool is_terminal = given.path.view().starts_with("/dev/pts/");
     if ((given.kind != Given::kStream && !is_terminal) || given.device != status.st_dev ||
         given.inode != status.st_ino)
@@ -114,7 +115,7 @@ bool mark_if_given(int descriptor, const struct stat& status) {
 void note_written(const Mark& mark) {
   if (mark.given == 0) return;
   if (mark.use == Mark::kStream) return note_stream_use(mark.given - 1);
-  for (Given& given : job.gifts) {
+  for (Given& given : job.inherited) {
     if (given.kind != Given::kClosed && given.number == mark.given - 1) given.is_used = true;
   }
 }
@@ -125,8 +126,9 @@ void note_stream_use(int given_number) {
   const os::Text name = given_number == STDIN_FILENO    ? os::Text::of("standard input")
                         : given_number == STDOUT_FILENO ? os::Text::of("standard output")
                                                         : os::Text::of("descriptor ", given_number);
-  block(os::Text::of(name, " is a pipe or the like from outside (", find_given(job.gifts, given_number)->path,
-                     "), which cannot be resumed", given_number == STDOUT_FILENO ? " (see --output)" : ""));
+  block(os::Text::of(name, " is a pipe or the like from outside (",
+                     find_given(job.inherited, given_number)->path, "), which cannot be resumed",
+                     given_number == STDOUT_FILENO ? " (see --output)" : ""));
 }
 
 }  // namespace nv::resume

@@ -36,9 +36,9 @@ const Mark& classified(int descriptor);
 long list_descriptors(os::Array<int>& numbers);
 
 // Describes what the launcher has given this process.
-void survey_gifts(Gifts& gifts);
-void mark_gifts();
-const Given* find_given(const Gifts& gifts, int number);
+void survey_inherited(InheritedDescriptors& inherited);
+void mark_inherited();
+const Given* find_given(const InheritedDescriptors& inherited, int number);
 // For a descriptor that the program has opened. Returns whether it leads to a stream or a terminal that was
 // given.
 bool mark_if_given(int descriptor, const struct stat& status);

@@ -2,15 +2,15 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
+#include "features/resume/descriptors/marks.h"
+#include "features/resume/identity/inputs.h"
+#include "features/resume/image/description.h"
+#include "features/resume/job.h"
+#include "features/resume/paths.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/undo/undo_log.h"
 #include "process/calls/replacing.h"
 #include "process/threads.h"
-#include "features/resume/undo/aside.h"
-#include "features/resume/image/description.h"
-#include "features/resume/identity/inputs.h"
-#include "features/resume/job.h"
-#include "features/resume/descriptors/marks.h"
-#include "features/resume/paths.h"
-#include "features/resume/undo/undo_log.h"
 
 namespace nv::resume {
 namespace {

@@ -3,10 +3,10 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "os/futex.h"
-#include "process/user_memory.h"
 #include "features/resume/calls/calls.h"
 #include "features/resume/descriptors/marks.h"
+#include "os/futex.h"
+#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {

@@ -6,11 +6,11 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "features/resume/undo/aside.h"
-#include "features/resume/image/description.h"
 #include "features/resume/descriptors/marks.h"
-#include "features/resume/paths.h"
 #include "features/resume/descriptors/socket_options.h"
+#include "features/resume/image/description.h"
+#include "features/resume/paths.h"
+#include "features/resume/undo/aside.h"
 
 namespace nv::resume {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
+#include "features/resume/job.h"
 #include "os/files/file.h"
 #include "os/immortal.h"
-#include "features/resume/job.h"
 #include "store/format.h"
 
 namespace nv::resume {

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "os/memory.h"
 #include "features/resume/undo/aside.h"
+#include "os/memory.h"
 
 namespace nv::resume {
 

@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "features/resume/identity/command_line.h"
 #include "features/resume/descriptors/marks.h"
-#include "features/resume/paths.h"
+#include "features/resume/identity/command_line.h"
 #include "features/resume/identity/variables.h"
+#include "features/resume/paths.h"
 #include "store/checksum.h"
 
 namespace nv::resume {
@@ -16,7 +16,7 @@ uint64_t mixed(uint64_t sum, std::string_view text) {
 }
 
 std::string_view given_file(int number) {
-  const Given* given = find_given(job.gifts, number);
+  const Given* given = find_given(job.inherited, number);
   return given != nullptr && given->kind == Given::kFile ? given->path.view() : "";
 }
 

@@ -5,7 +5,7 @@
 
 namespace nv::resume {
 
-// Fills in `job.identity`, once the root and the gifts are known.
+// Fills in `job.identity`, once the root and the inherited are known.
 void identify_job();
 // Refuses to go on unless this run is that job.
 void check_identity(const Identity& saved);

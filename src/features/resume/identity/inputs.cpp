@@ -1,11 +1,11 @@
 #include "features/resume/identity/inputs.h"
 
-#include "os/futex.h"
-#include "process/memory/address_space.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/calls/file_ids.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/undo/aside.h"
+#include "os/futex.h"
+#include "process/memory/address_space.h"
 #include "store/checksum.h"
 
 namespace nv::resume {
@@ -89,7 +89,7 @@ uint64_t sum_of_file(const os::Text& path, Version version) {
 
 // Those have rules of their own.
 bool is_given_output(const Input& input) {
-  return std::ranges::any_of(job.gifts, [&](const Given& given) {
+  return std::ranges::any_of(job.inherited, [&](const Given& given) {
     return given.kind == Given::kFile && given.writes && given.path.view() == input.path();
   });
 }

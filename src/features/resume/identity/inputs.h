@@ -7,9 +7,9 @@
 
 #include <sys/stat.h>
 
-#include "os/files/file.h"
 #include "features/resume/calls/aliases.h"
 #include "features/resume/rollback/rollback.h"
+#include "os/files/file.h"
 
 namespace nv::resume {
 

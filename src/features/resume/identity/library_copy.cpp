@@ -7,11 +7,11 @@
 #include <cstdlib>
 
 #include "config/environment.h"
-#include "process/user_memory.h"
 #include "features/resume/identity/command_line.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "features/resume/undo/syncing.h"
+#include "process/user_memory.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT: the linker's names
 

@@ -5,8 +5,8 @@
 // the copy's trailer, and to the variable that puts LD_PRELOAD back.
 #pragma once
 
-#include "os/memory.h"
 #include "features/resume/undo/aside.h"
+#include "os/memory.h"
 
 namespace nv::resume {
 

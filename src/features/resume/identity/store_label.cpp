@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "os/files/file.h"
-#include "features/resume/rollback/file_bytes.h"
+#include "features/resume/identity/variables.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/rollback/file_bytes.h"
 #include "features/resume/status_record.h"
-#include "features/resume/identity/variables.h"
+#include "os/files/file.h"
 
 namespace nv::resume {
 namespace {

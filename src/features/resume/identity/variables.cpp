@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "config/rank.h"
-#include "os/hash_map.h"
 #include "features/resume/identity/command_line.h"
 #include "features/resume/paths.h"
+#include "os/hash_map.h"
 
 namespace nv::resume {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <sys/stat.h>
 
-#include "os/hash_map.h"
 #include "features/resume/image/manifest.h"
 #include "features/resume/image/pages.h"
+#include "os/hash_map.h"
 
 namespace nv::resume {
 

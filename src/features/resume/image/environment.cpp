@@ -3,9 +3,9 @@
 #include <linux/prctl.h>
 #include <unistd.h>
 
-#include "process/memory/change.h"
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
+#include "process/memory/change.h"
 
 namespace nv::resume {
 
@@ -35,13 +35,13 @@ void Environment::describe(Description& description) {
     if ((facts.changed_limits >> resource & 1) != 0)
       os::sys(SYS_getrlimit, resource, &facts.limits[resource]);
   }
-  for (const Given& given : job.gifts) {
+  for (const Given& given : job.inherited) {
     if (given.kind != Given::kFile) continue;
     const os::Text path = located(given.path.view());
     struct stat status {};
     const bool is_there = os::sys(SYS_stat, path.c_str(), &status) == 0 && status.st_ino == given.inode;
-    facts.given_files[&given - job.gifts.data()] = {is_there, status.st_size, os::to_duration(status.st_mtim),
-                                                    output_at(path, status)};
+    facts.given_files[&given - job.inherited.data()] = {
+        is_there, status.st_size, os::to_duration(status.st_mtim), output_at(path, status)};
     if (is_there && !given.writes) require_input(path, status);
   }
   const os::Text directory = os::current_directory();
@@ -57,7 +57,8 @@ Environment::Environment(const os::File& memory) {
   directory_ = located(reader.take_bytes());
 }
 
-Continued Environment::check(const Gifts& former, Gifts& gifts, Rollback& rollback) const {
+Continued Environment::check(const InheritedDescriptors& former, InheritedDescriptors& inherited,
+                             Rollback& rollback) const {
   if (const os::Text lacking = facts_.machine.lacking_in(Machine::current()); !lacking.empty())
     refuse("this CPU lacks ", lacking, ", which the job may be using");
   Continued continued{};
@@ -65,14 +66,14 @@ Continued Environment::check(const Gifts& former, Gifts& gifts, Rollback& rollba
     if (old.kind != Given::kFile) continue;
     GivenFile file = facts_.given_files[&old - former.data()];
     file.output.has_written |= old.is_used;
-    const Given* given = find_given(gifts, old.number);
+    const Given* given = find_given(inherited, old.number);
     const bool is_same =
         given != nullptr && given->kind == Given::kFile && given->path.view() == old.path.view();
     const os::Text path = located(old.path.view());
     if (is_same && (!old.writes || (file.is_there && file.output.is_kept_in(path, file.size)))) {
       const bool is_log = old.writes && file.output.is_only_appended();
-      continued[given - gifts.data()] = is_log ? Continuation::kAtEnd : Continuation::kAtOffset;
-      gifts[given - gifts.data()].is_used = old.is_used;
+      continued[given - inherited.data()] = is_log ? Continuation::kAtEnd : Continuation::kAtOffset;
+      inherited[given - inherited.data()].is_used = old.is_used;
       if (old.writes) rollback.add_output(old.path.view(), file.size, file.modified, false, false);
     } else if (old.number != STDERR_FILENO && (!old.writes || old.is_used)) {
       if (!is_same) refuse(name_of(old), " was ", path, ", and is not now");
@@ -84,8 +85,8 @@ Continued Environment::check(const Gifts& former, Gifts& gifts, Rollback& rollba
     if (old.kind == Given::kFile && old.writes) rollback.treat(old.path.view(), Treatment::kLeftAlone);
   }
   // An earlier run's log keeps what that run wrote.
-  for (const Given& given : gifts) {
-    if (continued[&given - gifts.data()] == Continuation::kNew || !given.writes) continue;
+  for (const Given& given : inherited) {
+    if (continued[&given - inherited.data()] == Continuation::kNew || !given.writes) continue;
     if (given.number != STDERR_FILENO || rollback.treatment_of(given.path.view()) == Treatment::kLeftAlone)
       rollback.treat(given.path.view(),
                      given.number == STDERR_FILENO ? Treatment::kDiagnostics : Treatment::kUsual);

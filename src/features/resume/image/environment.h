@@ -3,23 +3,23 @@
 
 #include <sys/resource.h>
 
-#include "features/resume/image/description.h"
 #include "features/resume/identity/inputs.h"
-#include "features/resume/job.h"
+#include "features/resume/image/description.h"
 #include "features/resume/image/machine.h"
+#include "features/resume/job.h"
 
 namespace nv::resume {
 
 // That of the job's first run.
 NV_EXTERN Machine first_machine;
 
-// What becomes of each of a launcher's gifts.
+// What becomes of each of a launcher's inherited.
 enum class Continuation : uint8_t {
   kNew,       // It is not the file that the job had.
   kAtOffset,  // It is, and goes to the offset that it had.
   kAtEnd,     // It was at its end, where others may have written since.
 };
-using Continued = std::array<Continuation, std::tuple_size_v<Gifts>>;
+using Continued = std::array<Continuation, std::tuple_size_v<InheritedDescriptors>>;
 
 class Environment {
  public:
@@ -29,7 +29,8 @@ class Environment {
 
   // Refuses to go on unless this CPU, and what the launcher has given, can take the place of what the job
   // had. Tells the rollback which files are no longer the job's.
-  Continued check(const Gifts& former, Gifts& gifts, Rollback& rollback) const;
+  Continued check(const InheritedDescriptors& former, InheritedDescriptors& inherited,
+                  Rollback& rollback) const;
   // The directory, the umask, and the limits that the job has set itself.
   void restore_process() const;
   // What the program has asked of prctl, in the process that has been resumed.
@@ -44,7 +45,7 @@ class Environment {
   };
   struct Facts {
     Machine machine;
-    std::array<GivenFile, std::tuple_size_v<Gifts>> given_files;
+    std::array<GivenFile, std::tuple_size_v<InheritedDescriptors>> given_files;
     uint32_t changed_limits;
     std::array<rlimit, RLIM_NLIMITS> limits;
     long umask;

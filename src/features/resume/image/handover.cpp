@@ -4,11 +4,11 @@
 
 #include <memory>
 
+#include "features/resume/paths.h"
+#include "features/resume/undo/aside.h"
 #include "os/files/line_reader.h"
 #include "os/maps_line.h"
 #include "process/life/thread.h"
-#include "features/resume/undo/aside.h"
-#include "features/resume/paths.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_switch_begin[], nv_switch_end[];
 

@@ -1,10 +1,10 @@
 // Replacing this process's address space with the job's, the library's own included.
 #pragma once
 
-#include "features/resume/job.h"
 #include "features/resume/image/manifest.h"
 #include "features/resume/image/mappings.h"
 #include "features/resume/image/vdso.h"
+#include "features/resume/job.h"
 
 namespace nv::resume {
 
@@ -25,7 +25,7 @@ struct Renumbering {
 struct Handover {
   config::Settings settings;
   os::Text root;
-  Gifts gifts;
+  InheritedDescriptors inherited;
   uint64_t boot;
   Vdso vdso;
   Renumbering renumbering;

@@ -1,18 +1,18 @@
 #include "features/resume/image/mappings.h"
 
+#include "features/resume/calls/file_ids.h"
+#include "features/resume/identity/inputs.h"
+#include "features/resume/identity/library_copy.h"
+#include "features/resume/job.h"
+#include "features/resume/paths.h"
+#include "features/resume/rollback/exclusion.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/undo/mapping_watch.h"
 #include "os/files/line_reader.h"
 #include "os/maps_line.h"
 #include "process/life/pause.h"
 #include "process/memory/change.h"
 #include "process/memory/held_files.h"
-#include "features/resume/undo/aside.h"
-#include "features/resume/rollback/exclusion.h"
-#include "features/resume/calls/file_ids.h"
-#include "features/resume/identity/inputs.h"
-#include "features/resume/job.h"
-#include "features/resume/identity/library_copy.h"
-#include "features/resume/undo/mapping_watch.h"
-#include "features/resume/paths.h"
 
 namespace nv::resume {
 namespace {

@@ -6,10 +6,10 @@
 
 #include <memory>
 
-#include "features/resume/undo/aside.h"
 #include "features/resume/job.h"
-#include "store/log/change.h"
+#include "features/resume/undo/aside.h"
 #include "store/checksum.h"
+#include "store/log/change.h"
 
 namespace nv::resume {
 namespace {

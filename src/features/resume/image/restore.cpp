@@ -2,31 +2,31 @@
 
 #include <memory>
 
-#include "os/immortal.h"
-#include "process/life/pause.h"
-#include "process/memory/advice.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/calls/calls.h"
-#include "features/resume/identity/claim.h"
+#include "features/resume/calls/file_ids.h"
 #include "features/resume/committer.h"
 #include "features/resume/descriptors/descriptors.h"
-#include "features/resume/image/environment.h"
-#include "features/resume/calls/file_ids.h"
+#include "features/resume/descriptors/marks.h"
+#include "features/resume/identity/claim.h"
 #include "features/resume/identity/identity.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
-#include "features/resume/image/mappings.h"
-#include "features/resume/descriptors/marks.h"
-#include "features/resume/paths.h"
-#include "features/resume/undo/recording.h"
-#include "features/resume/rollback/rollback.h"
-#include "features/resume/signals.h"
-#include "features/resume/image/snapshot.h"
 #include "features/resume/identity/store_label.h"
-#include "features/resume/undo/syncing.h"
-#include "features/resume/temporaries.h"
+#include "features/resume/image/environment.h"
+#include "features/resume/image/mappings.h"
+#include "features/resume/image/snapshot.h"
+#include "features/resume/paths.h"
+#include "features/resume/rollback/rollback.h"
 #include "features/resume/rollback/unclaimed.h"
+#include "features/resume/signals.h"
+#include "features/resume/temporaries.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/undo/recording.h"
+#include "features/resume/undo/syncing.h"
 #include "features/resume/undo/writes.h"
+#include "os/immortal.h"
+#include "process/life/pause.h"
+#include "process/memory/advice.h"
 
 namespace nv::resume {
 namespace {
@@ -51,12 +51,13 @@ void check_directory(const Job& saved) {
     refuse("it was started in ", saved.root, ", which is still there; run it there, or move that directory");
 }
 
-// Returns what becomes of the launcher's gifts. Nothing is changed before all that can be checked has been.
+// Returns what becomes of the launcher's inherited. Nothing is changed before all that can be checked has
+// been.
 Continued restore_files(Pages& pages, const os::File& memory, const Head& head, const Job& saved,
                         const Environment& environment) {
   Rollback rollback(saved);
   const Circumstances& circumstances = rollback.circumstances();
-  const Continued continued = environment.check(saved.gifts, job.gifts, rollback);
+  const Continued continued = environment.check(saved.inherited, job.inherited, rollback);
   for (Reader reader(memory, Section::kOutputs); !reader.is_done();) {
     const auto output = reader.take<OpenOutput>();
     rollback.add_output(reader.take_bytes(), output.size, output.modified, output.is_exclusive,
@@ -90,11 +91,11 @@ void begin_undo_log() {
   job.undo_inode = undo_directory_inode();
   job.lease = 0ns;
   job.durable_epoch = job.epoch;
-  job.has_synced_gifts = false;
+  job.has_synced_inherited = false;
   for (Mark& mark : used_marks()) mark.use = Mark::kUnknown;
   forget_changed_files();
   forget_mapping_watches();
-  for (const Given& given : job.gifts) {
+  for (const Given& given : job.inherited) {
     if (given.kind == Given::kFile && given.writes) Recording().note({Undo::kGiven, given.path.view()});
   }
   cover_outputs();
@@ -157,14 +158,14 @@ void restore(Pages& pages, LibraryFile& stored) {
   Handover& handover = address_space.handover();
   handover.settings = *settings;
   handover.root = job.root;
-  handover.gifts = job.gifts;
+  handover.inherited = job.inherited;
   handover.boot = job.boot;
   environment.restore_process();
   {
     const MoreDescriptors more;
     NewDescriptors descriptors;
     Rebuilding rebuilding{pages, *memory};
-    descriptors.rebuild(rebuilding, job.gifts, continued, more.limit());
+    descriptors.rebuild(rebuilding, job.inherited, continued, more.limit());
     handover.renumbering = descriptors.renumbering();
     handover.claim = descriptors.add_spare(copy_claim());
     const long library = stored.copy_to_memory();
@@ -193,7 +194,7 @@ void arrive(Handover& handover) {
   *settings = handover.settings;
   remember_former_root(job, handover.root);
   job.store = settings->store;
-  job.gifts = handover.gifts;
+  job.inherited = handover.inherited;
   job.boot = handover.boot;
   for (const auto& [from, to] : handover.renumbering.all()) os::renumber_kept_descriptor(from, to);
   forget_stop();

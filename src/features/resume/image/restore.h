@@ -1,8 +1,8 @@
 // Resuming a job: the half that runs in the new process's library, and the half that runs in the job's own.
 #pragma once
 
-#include "features/resume/image/handover.h"
 #include "features/resume/identity/library_copy.h"
+#include "features/resume/image/handover.h"
 #include "features/resume/image/pages.h"
 
 namespace nv::resume {

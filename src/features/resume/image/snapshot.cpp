@@ -1,17 +1,17 @@
 #include "features/resume/image/snapshot.h"
 
-#include "process/memory/change.h"
-#include "features/resume/undo/aside.h"
-#include "features/resume/descriptors/descriptors.h"
-#include "features/resume/image/environment.h"
 #include "features/resume/calls/file_ids.h"
+#include "features/resume/descriptors/descriptors.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
+#include "features/resume/image/environment.h"
 #include "features/resume/image/mappings.h"
-#include "features/resume/paths.h"
 #include "features/resume/image/restore.h"
+#include "features/resume/paths.h"
 #include "features/resume/temporaries.h"
+#include "features/resume/undo/aside.h"
 #include "features/resume/undo/writes.h"
+#include "process/memory/change.h"
 
 namespace nv::resume {
 namespace {
@@ -47,7 +47,7 @@ void cover_outputs() {
     if (struct stat status{}; os::sys(SYS_stat, path.c_str(), &status) == 0)
       cover_output(path, status, is_exclusive, is_at_rest);
   };
-  for (const Given& given : job.gifts) {
+  for (const Given& given : job.inherited) {
     if (given.kind == Given::kFile && given.writes) cover(given.path.view(), false, false);
   }
   for (Reader reader(*process::memfd, Section::kOutputs); !reader.is_done();) {

@@ -5,8 +5,8 @@
 
 #include <cstdio>
 
-#include "features/resume/rollback/file_bytes.h"
 #include "features/resume/paths.h"
+#include "features/resume/rollback/file_bytes.h"
 
 namespace nv::resume {
 namespace {

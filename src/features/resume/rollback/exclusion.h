@@ -4,8 +4,8 @@
 // the file's owner gets one, and only on a local file system.
 #pragma once
 
-#include "os/clock.h"
 #include "features/resume/undo/aside.h"
+#include "os/clock.h"
 
 namespace nv::resume {
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <string_view>
 
-#include "os/memory.h"
 #include "features/resume/undo/aside.h"
+#include "os/memory.h"
 
 namespace nv::resume {
 

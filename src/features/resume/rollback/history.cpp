@@ -1,8 +1,8 @@
 #include "features/resume/rollback/history.h"
 
-#include "features/resume/rollback/file_bytes.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/rollback/file_bytes.h"
 
 namespace nv::resume {
 namespace {

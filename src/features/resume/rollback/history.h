@@ -4,8 +4,8 @@
 #include <span>
 
 #include "features/resume/rollback/rollback_turn.h"
-#include "features/resume/undo/undo_log.h"
 #include "features/resume/rollback/verdict.h"
+#include "features/resume/undo/undo_log.h"
 
 namespace nv::resume {
 

@@ -4,12 +4,12 @@
 
 #include <linux/fs.h>
 
-#include "features/resume/undo/changes.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/rollback/unclaimed.h"
+#include "features/resume/undo/changes.h"
 #include "features/resume/undo/recording.h"
 #include "features/resume/undo/syncing.h"
-#include "features/resume/rollback/unclaimed.h"
 #include "store/directory.h"
 
 namespace nv::resume {

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "os/hash_map.h"
 #include "features/resume/rollback/history.h"
+#include "os/hash_map.h"
 
 namespace nv::resume {
 

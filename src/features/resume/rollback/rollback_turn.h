@@ -1,8 +1,8 @@
 // Jobs that append to one file take turns to look at it and to take their bytes out.
 #pragma once
 
-#include "os/clock.h"
 #include "features/resume/undo/aside.h"
+#include "os/clock.h"
 
 namespace nv::resume {
 

@@ -4,10 +4,10 @@
 #include <sys/statfs.h>
 #include <sys/uio.h>
 
-#include "features/resume/rollback/exclusion.h"
-#include "features/resume/rollback/file_bytes.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/rollback/exclusion.h"
+#include "features/resume/rollback/file_bytes.h"
 
 namespace nv::resume {
 namespace {
@@ -94,7 +94,7 @@ void drop_padding(os::Array<char>& moved) {
 bool is_given(const Opened& file) {
   struct stat status {};
   file.call(SYS_fstat, &status);
-  return std::ranges::any_of(job.gifts, [&](const Given& given) {
+  return std::ranges::any_of(job.inherited, [&](const Given& given) {
     return given.kind == Given::kFile && given.inode == status.st_ino && given.device == status.st_dev;
   });
 }

@@ -5,9 +5,9 @@
 // out while it holds appends up. ext4 and XFS can.
 #pragma once
 
-#include "os/memory.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/rollback/verdict.h"
+#include "features/resume/undo/aside.h"
+#include "os/memory.h"
 
 namespace nv::resume {
 

@@ -1,8 +1,8 @@
 // Carrying a verdict out.
+#include "features/resume/paths.h"
 #include "features/resume/rollback/exclusion.h"
 #include "features/resume/rollback/file_bytes.h"
 #include "features/resume/rollback/history.h"
-#include "features/resume/paths.h"
 #include "features/resume/rollback/splice.h"
 #include "features/resume/rollback/unclaimed.h"
 

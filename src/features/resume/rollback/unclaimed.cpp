@@ -1,11 +1,11 @@
 #include "features/resume/rollback/unclaimed.h"
 
-#include "os/futex.h"
-#include "os/hash_map.h"
-#include "features/resume/rollback/file_bytes.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/rollback/file_bytes.h"
 #include "features/resume/undo/undo_log.h"
+#include "os/futex.h"
+#include "os/hash_map.h"
 
 namespace nv::resume {
 namespace {

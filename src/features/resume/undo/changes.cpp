@@ -2,13 +2,13 @@
 
 #include <linux/fs.h>
 
-#include "features/resume/undo/aside.h"
-#include "features/resume/undo/extended_names.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
-#include "features/resume/undo/syncing.h"
 #include "features/resume/rollback/unclaimed.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/undo/extended_names.h"
+#include "features/resume/undo/syncing.h"
 #include "features/resume/undo/writes.h"
 
 namespace nv::resume {

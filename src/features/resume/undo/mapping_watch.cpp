@@ -3,14 +3,14 @@
 #include <sys/inotify.h>
 #include <sys/mman.h>
 
-#include "os/immortal.h"
+#include "features/resume/job.h"
+#include "features/resume/undo/aside.h"
+#include "features/resume/undo/writes.h"
 #include "os/files/line_reader.h"
+#include "os/immortal.h"
 #include "os/maps_line.h"
 #include "os/time_budget.h"
 #include "process/memory/change.h"
-#include "features/resume/undo/aside.h"
-#include "features/resume/job.h"
-#include "features/resume/undo/writes.h"
 
 namespace nv::resume {
 namespace {

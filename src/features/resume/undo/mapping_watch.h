@@ -4,8 +4,8 @@
 // must not if some are another's. inotify tells of others' calls, and /proc of their mappings.
 #pragma once
 
-#include "os/text.h"
 #include "features/resume/calls/aliases.h"
+#include "os/text.h"
 
 namespace nv::resume {
 

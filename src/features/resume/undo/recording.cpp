@@ -1,12 +1,12 @@
 #include "features/resume/undo/recording.h"
 
-#include "os/futex.h"
-#include "os/files/line_reader.h"
-#include "os/time_budget.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/undo/aside.h"
 #include "features/resume/undo/syncing.h"
+#include "os/files/line_reader.h"
+#include "os/futex.h"
+#include "os/time_budget.h"
 
 namespace nv::resume {
 namespace {

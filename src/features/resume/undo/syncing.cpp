@@ -1,11 +1,11 @@
 #include "features/resume/undo/syncing.h"
 
-#include "os/futex.h"
-#include "os/hash_map.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/undo/aside.h"
 #include "features/resume/undo/undo_log.h"
+#include "os/futex.h"
+#include "os/hash_map.h"
 
 namespace nv::resume {
 namespace {
@@ -58,7 +58,7 @@ void add_given_outputs(SyncList& list) {
     list.add(path, SYS_fsync);
     list.add(parent_of(path.view()), SYS_fsync);
   };
-  for (const Given& given : job.gifts) {
+  for (const Given& given : job.inherited) {
     if (given.kind == Given::kFile && given.writes) add(located(given.path.view()));
   }
   if (!settings->output.empty()) add(resolved(AT_FDCWD, settings->output, true));
@@ -100,7 +100,7 @@ bool sync_changes(uint64_t epoch) {
   const os::Locked locked(syncing_lock);
   if (has_sync_failed) return false;
   SyncList files;
-  if (!job.has_synced_gifts) add_given_outputs(files);
+  if (!job.has_synced_inherited) add_given_outputs(files);
   for_each_record(epoch, [&](const UndoRecord& record) {
     if (record.path.empty()) return;
     const os::Text path = located(record);
@@ -109,7 +109,7 @@ bool sync_changes(uint64_t epoch) {
     if (record.kind == Undo::kRenamed) files.add(parent_of(located(record.data).view()), SYS_fsync);
   });
   if (!sync_list(files)) return false;
-  job.has_synced_gifts = true;
+  job.has_synced_inherited = true;
   // A file that has lost its name, even just now, cannot be found by it.
   SyncList file_systems;
   for (const uint64_t each : {epoch, epoch + 1}) {

@@ -2,11 +2,11 @@
 
 #include <climits>
 
-#include "os/files/file.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/job.h"
+#include "features/resume/undo/aside.h"
 #include "features/resume/undo/stash.h"
 #include "features/resume/undo/syncing.h"
+#include "os/files/file.h"
 
 namespace nv::resume {
 namespace {

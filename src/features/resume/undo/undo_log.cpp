@@ -5,11 +5,11 @@
 
 #include <memory>
 
-#include "os/futex.h"
-#include "os/immortal.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "features/resume/undo/aside.h"
+#include "os/futex.h"
+#include "os/immortal.h"
 #include "store/checksum.h"
 
 namespace nv::resume {

@@ -8,12 +8,12 @@
 
 #include <sys/stat.h>
 
-#include "os/clock.h"
-#include "os/files/file.h"
-#include "os/memory.h"
 #include "features/resume/undo/sample.h"
 #include "features/resume/undo/stash.h"
 #include "features/resume/undo/undo_directory.h"
+#include "os/clock.h"
+#include "os/files/file.h"
+#include "os/memory.h"
 
 namespace nv::resume {
 

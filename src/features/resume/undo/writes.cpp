@@ -1,11 +1,11 @@
 #include "features/resume/undo/writes.h"
 
-#include "features/resume/undo/aside.h"
 #include "features/resume/calls/file_ids.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "features/resume/rollback/unclaimed.h"
+#include "features/resume/undo/aside.h"
 
 namespace nv::resume {
 namespace {

@@ -9,9 +9,9 @@
 
 #include <sys/stat.h>
 
-#include "process/long_lock.h"
 #include "features/resume/undo/mapping_watch.h"
 #include "features/resume/undo/recording.h"
+#include "process/long_lock.h"
 
 namespace nv::resume {
 

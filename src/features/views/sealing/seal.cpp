@@ -7,12 +7,12 @@
 
 #include "commit/commit.h"
 #include "commit/segments/restrictions.h"
-#include "process/calls/seccomp.h"
-#include "process/life/backtrace.h"
-#include "process/life/parking.h"
 #include "features/views/access.h"
 #include "features/views/sealing/file_rules.h"
 #include "features/views/sealing/system_call_filter.h"
+#include "process/calls/seccomp.h"
+#include "process/life/backtrace.h"
+#include "process/life/parking.h"
 
 namespace nv::views {
 namespace {
@@ -31,7 +31,7 @@ void unmap_what_is_denied() {
     from = range.end;
   };
   for (DomainId domain = 0; domain < kFirstPersistent; ++domain) {
-    if ((held[domain] & kAllocate) != 0) keep(arena_of(domain).books());
+    if ((held[domain] & kAllocate) != 0) keep(arena_of(domain).metadata());
     if (protection_of(held[domain]) != PROT_NONE)
       keep({std::max(arena_of(domain).data().begin, hidden_part(domain).end), slot_of(domain).end});
   }

@@ -28,7 +28,7 @@ constinit std::atomic<bool> has_advised_heap{false};
 ByteRange pages_of(const Call& call) { return ByteRange::sized(call[0], call[1]).whole_pages(); }
 
 // Such memory has no entries, since each thread has its own mappings of it.
-bool is_beyond_table(ByteRange range) { return is_guarded(range) || overlaps_vaults(range); }
+bool is_beyond_table(ByteRange range) { return is_guarded(range) || overlaps_segments(range); }
 
 // Calls `amend` with each entry's advice and the entry. It returns 0 or an error, which ends the loop.
 template <class Amend>
@@ -153,7 +153,7 @@ long on_madvise(Call& call) {
   // With a length of 0, the kernel checks only that it knows the advice.
   if (argument != MADV_DONTNEED && os::sys(SYS_madvise, range.begin, 0, argument) != 0) return -EINVAL;
   if (is_guarded(range)) return clears ? guard->clear(range) : 0;
-  if (overlaps_vaults(range)) return clears ? -EINVAL : 0;
+  if (overlaps_segments(range)) return clears ? -EINVAL : 0;
   if (is_lasting) {
     const long result = give_lasting_advice(range, argument);
     return result == 0 && mapped_start_of(range).end != range.end ? -ENOMEM : result;

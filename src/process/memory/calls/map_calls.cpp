@@ -14,9 +14,9 @@
 #include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
+#include "process/memory/calls/overcommit.h"
 #include "process/memory/file_handles.h"
 #include "process/memory/held_files.h"
-#include "process/memory/calls/overcommit.h"
 #include "process/memory/rings/ring_placement.h"
 #include "process/memory/uninherited.h"
 #include "process/self.h"
@@ -54,7 +54,7 @@ Advice::Lock lock_for(int flags) {
 }
 
 bool reaches_runtime(ByteRange range) {
-  return range.overlaps(kRuntimeZones) || range.overlaps(kHandleZone) || overlaps_vaults(range);
+  return range.overlaps(kRuntimeZones) || range.overlaps(kHandleZone) || overlaps_segments(range);
 }
 
 // The limits that the kernel would apply to a new mapping, were it what it seems to be. Returns 0 or an
@@ -201,7 +201,7 @@ bool is_sealed(ByteRange range) {
 }
 
 bool is_only_reserved(ByteRange range) {
-  return reaches_runtime(range) && !overlaps_vaults(range) && !is_guarded(range) &&
+  return reaches_runtime(range) && !overlaps_segments(range) && !is_guarded(range) &&
          !hooks->next_used_range(range.begin).overlaps(range);
 }
 

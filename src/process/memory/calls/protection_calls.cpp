@@ -77,7 +77,7 @@ long on_mprotect(Call& call) {
   if (range.empty()) return call_directly(call);
   if ((protection & ~(kReadWrite | PROT_EXEC)) != 0) return -EINVAL;
   if (call.number == SYS_pkey_mprotect && call.integer(3) != 0 && call.integer(3) != -1) return -EINVAL;
-  if (overlaps_vaults(range)) return -EACCES;
+  if (overlaps_segments(range)) return -EACCES;
   if (is_guarded(range)) return guard->protect(range, protection);
   const bool persistent = is_persistent(range);
   if (persistent && (call[2] & PROT_GROWSDOWN) != 0) return -EINVAL;

@@ -7,9 +7,9 @@
 #include "process/errands.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
-#include "process/memory/held_files.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/calls/overcommit.h"
+#include "process/memory/held_files.h"
 
 namespace nv::process {
 namespace {

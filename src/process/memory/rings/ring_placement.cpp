@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "os/memory.h"
 #include "os/files/paths.h"
+#include "os/memory.h"
 #include "process/memory/change.h"
 
 namespace nv::process {

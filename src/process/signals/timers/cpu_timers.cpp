@@ -6,8 +6,8 @@
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
 #include "process/safepoint.h"
-#include "process/signals/timers/cpu_alarm.h"
 #include "process/signals/routing.h"
+#include "process/signals/timers/cpu_alarm.h"
 
 namespace nv::process {
 namespace {

@@ -9,10 +9,10 @@
 #include "process/calls/cpu_time.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
+#include "process/signals/routing.h"
 #include "process/signals/timers/cpu_alarm.h"
 #include "process/signals/timers/cpu_timers.h"
 #include "process/signals/timers/overruns.h"
-#include "process/signals/routing.h"
 #include "process/user_memory.h"
 
 namespace nv::process {

@@ -7,10 +7,10 @@ CHECKED_ARCHIVE := $(BUILD)/lib/libnvthreads-checked.a
 CHECKED_OPTIONS := -DNVTHREADS_CHECKED -fsanitize=kernel-address -Wno-unused-command-line-argument \
     $(foreach option,mapping-offset=0x600000000000 stack=0 globals=0 \
     instrumentation-with-call-threshold=-1 force-experiment=1,-mllvm -asan-$(option))
-CHECKED_WRAPS := $(shell sed -n 's/^NV_WRAP.[^,]*, \(\w*\),.*/,--wrap=\1/p' src/checked/linked/*.cpp | tr -d '\n')
+CHECKED_WRAPS := $(shell sed -n 's/^NV_WRAP.[^,]*, \(\w*\),.*/,--wrap=\1/p' src/features/checked/linked/*.cpp | tr -d '\n')
 CHECKED_LDFLAGS := -Wl,-u,__asan_handle_no_return$(CHECKED_WRAPS)
 # For programs in this tree.
-CHECKED_CFLAGS := -specs=$(abspath src/checked/gcc.specs) $(CHECKED_OPTIONS)
+CHECKED_CFLAGS := -specs=$(abspath src/features/checked/gcc.specs) $(CHECKED_OPTIONS)
 CHECKED_LIBS := $(CHECKED_LDFLAGS) -L$(abspath $(BUILD)/lib) -lnvthreads-checked
 
 all: $(CHECKED_ARCHIVE)

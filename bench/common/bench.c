@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "random.h"
 
@@ -91,6 +92,12 @@ static size_t next_line_start(const char* text, size_t length, size_t at) {
 struct range lines_share_of(const char* text, size_t length, int part, int parts) {
   struct range bytes = share_of(length, part, parts);
   return (struct range){next_line_start(text, length, bytes.begin), next_line_start(text, length, bytes.end)};
+}
+
+double seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 uint64_t digest_bytes(uint64_t digest, const void* bytes, size_t length) {

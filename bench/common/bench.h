@@ -1,4 +1,5 @@
-/* What every benchmark program needs: its command line, and libc calls that end the program when they fail.
+/* What every benchmark program needs: libc calls that end the program when they fail, a clock and a digest.
+ * The suites' programs also share a command line:
  *
  *   NAME prepare SIZE DIR        writes the seeded input into the directory DIR
  *   NAME run SIZE DIR THREADS    prints a short result, the same in every run with that SIZE and THREADS
@@ -64,6 +65,8 @@ static inline struct range share_of(size_t total, int part, int parts) {
 
 /* As share_of, but no line is divided. */
 struct range lines_share_of(const char* text, size_t length, int part, int parts);
+
+double seconds_now(void);
 
 /* Folds bytes into a digest, which starts as 0. It detects accidents only, and is quick enough not to be
  * timed. */

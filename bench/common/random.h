@@ -37,3 +37,14 @@ static inline uint32_t random_rank(struct random* random, int bits) {
   uint32_t base = 1U << random_below(random, bits);
   return base + random_below(random, base);
 }
+
+/* Mixing a counter gives numbers that do not depend on the schedule. */
+static inline uint64_t mix(uint64_t counter) { return scramble(counter + GOLDEN_RATIO); }
+
+/* In [0, limit), without a division, which would show in the shortest operations. */
+static inline uint64_t below(uint64_t random, uint64_t limit) {
+  return (uint64_t)(((unsigned __int128)random * limit) >> 64);
+}
+
+/* In [0, 1). */
+static inline double fraction(uint64_t random) { return (double)(random >> 11) * 0x1p-53; }

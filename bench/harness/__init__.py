@@ -1,5 +1,1 @@
-"""The benchmark harness; docs/benchmarking.md has its use and method.
-
-audit, errors, machine, memory, placement, plots, process, progress, stats and tables know nothing of the
-suites, and serve any experiment.
-"""
+"""The benchmark harness. It knows no suite and no experiment: plan.py has what those give it."""

@@ -1,27 +1,59 @@
-"""The ways to run a program: the columns of a report."""
+"""A way to run a program: one column of a report."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 
 from harness.errors import UsageError
 
-NATIVE = "native"
-NONE = "none"
-VIEWS = "views"
-NAMES = (NATIVE, NONE, "private", "shared", "paper", VIEWS, "resume")
+
+class Medium(StrEnum):
+    DISK = "disk"
+    TMPFS = "tmpfs"
 
 
 @dataclass(frozen=True)
 class Configuration:
     name: str
     durability: str
-    medium: str
-    library: str | None = None
-    environment: dict[str, str] = field(default_factory=dict)
-    """In a value, {store} stands for an empty directory."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    medium: Medium = Medium.DISK
+    store: str = "files on {type}"
+    """Where the data goes, for the report. {type} stands for the medium's file system."""
+    preloads: bool = False
+    """The harness adds our library to the environment."""
+    memory: str = "native"
+    """What an experiment's program is linked with; see experiments/memory."""
+    arguments: Mapping[str, int] = field(default_factory=dict)
     private_pages: bool = False
-    on_nvm: bool = False
-    has_statistics: bool = False
+    """Threads see each other's writes to the heap only when they synchronise."""
+    feature: str | None = None
+    """It is left out of a build that lacks this feature."""
+    build: Path = Path()
+    """The harness sets this, to --build or --baseline."""
+
+    @property
+    def is_linked(self) -> bool:
+        return self.memory.startswith(("nvthreads", "declared"))
+
+    def having(self, **settings: str) -> "Configuration":
+        return replace(self, environment={**self.environment, **settings})
+
+    def named(self, name: str) -> "Configuration":
+        return replace(self, name=name)
+
+
+NATIVE = Configuration("native", "nothing persists", store="no store")
+NONE = replace(NATIVE, name="none", preloads=True).having(NVTHREADS_PERSIST="none")
+VIEWS = replace(NONE, name="views", feature="views").having(NVTHREADS_VIEWS="auto")
+RESUME = Configuration(
+    "resume",
+    "the whole process committed and synced at the default interval",
+    {"NVTHREADS_RESUME": "1"},
+    preloads=True,
+    feature="resume",
+)
 
 
 def preloadable(library: Path) -> str:
@@ -31,48 +63,3 @@ def preloadable(library: Path) -> str:
     if " " in path or ":" in path:
         raise UsageError(f"LD_PRELOAD cannot name {path}, which has a space or a colon")
     return path
-
-
-def built_in(name: str, library: Path, store_medium: str, nvm_medium: str) -> Configuration:
-    if name == NATIVE:
-        return Configuration(name, "nothing persists", "no store")
-    private = {"NVTHREADS_PERSIST": "heap", "NVTHREADS_PAGES": "private"}
-    environment, durability, medium = {
-        NONE: ({"NVTHREADS_PERSIST": "none"}, "nothing persists", "no store"),
-        "private": (private, "heap logged at each release, synced in the background", store_medium),
-        "shared": (
-            {"NVTHREADS_PERSIST": "heap", "NVTHREADS_PAGES": "shared"},
-            "heap logged and synced by background group commits",
-            store_medium,
-        ),
-        "paper": (
-            {
-                **private,
-                "NVTHREADS_SYNC": "unlock",
-                "NVTHREADS_NVM_DELAY_NS": "1000",
-                "PMEM_IS_PMEM_FORCE": "1",
-            },
-            "heap logged at each release, flushed before each unlock returns",
-            f"emulated NVM: {nvm_medium}, plus 1,000 ns for each 4 KiB",
-        ),
-        VIEWS: (
-            {"NVTHREADS_PERSIST": "none", "NVTHREADS_VIEWS": "auto"},
-            "nothing persists",
-            "no store",
-        ),
-        "resume": (
-            {"NVTHREADS_RESUME": "1", "NVTHREADS_STORE": "{store}/job"},
-            "the whole process committed and synced at the default interval",
-            store_medium,
-        ),
-    }[name]
-    return Configuration(
-        name,
-        durability,
-        medium,
-        preloadable(library),
-        environment,
-        private_pages=environment.get("NVTHREADS_PAGES") == "private",
-        on_nvm=name == "paper",
-        has_statistics=True,
-    )

@@ -52,7 +52,9 @@ class Topology:
     def cores(self) -> int:
         return sum(not cpu.is_sibling for cpu in self._cpus) or len(self._allowed)
 
-    def place(self, threads: int) -> Placement:
+    def place(self, threads: int | None) -> Placement:
+        if threads is None:
+            return Placement(sorted(self._allowed), "not placed")
         if not self._cpus:
             reason = "not placed, for want of hwloc-calc (`scripts/install-packages bench`)"
             return Placement(sorted(self._allowed), reason)

@@ -52,6 +52,10 @@ def _colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 
 
+def _line_style(index: int) -> dict[str, Any]:
+    return {"color": _colour(index), "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
+
+
 def ratio_bars(
     path: Path, title: str, label: str, groups: Sequence[str], series: Mapping[str, Mapping[str, Estimate]]
 ) -> None:
@@ -86,9 +90,8 @@ def ratio_bars(
 def _draw_curves(axes: Any, curves: Curves, names: Sequence[str], x: Axis, y: Axis) -> None:
     for name, points in curves.items():
         if points:
-            index = names.index(name)
             estimates = list(points.values())
-            style = {"color": _colour(index), "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
+            style = _line_style(names.index(name))
             values = [estimate.value for estimate in estimates]
             axes.errorbar(list(points), values, yerr=_error_bars(estimates), label=name, capsize=2, **style)
     if x.logarithmic:
@@ -134,8 +137,7 @@ def trade_off(
     figure = _figure(8, 4.5)
     axes = figure.subplots()
     for index, (name, points) in enumerate(curves.items()):
-        style = {"color": _colour(index), "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
-        axes.plot(*zip(*points.values(), strict=True), label=name, **style)
+        axes.plot(*zip(*points.values(), strict=True), label=name, **_line_style(index))
         for label, point in points.items():
             axes.annotate(label, point, xytext=(3, 3), textcoords="offset points", fontsize=7)
     if x.logarithmic:

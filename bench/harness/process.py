@@ -22,6 +22,10 @@ _PAUSE_PER_OBSERVATION = 9
 _INTERRUPTED, _WAKE_UP = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
 
+Observer = Callable[[int], None]
+"""Is called again and again during a run, with the id of the program's process group."""
+
+
 @dataclass(frozen=True)
 class Launch:
     arguments: Sequence[str]
@@ -33,6 +37,11 @@ class Launch:
     timeout: float
     continues: bool = False
     """It adds to the standard output of an earlier run."""
+
+    def error_lines(self) -> list[str]:
+        """What it printed on standard error, less the findings of an audit."""
+        lines = self.stderr.read_text(errors="replace").splitlines()
+        return [line for line in lines if not line.startswith("nvthreads: audit: ")]
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ def _bound_to(cpus: Sequence[int]) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
-def _await_exit(pid: int, deadline: float, observer: Callable[[int], None] | None) -> bool:
+def _await_exit(pid: int, deadline: float, observer: Observer | None) -> bool:
     """Does not reap, so that the id of the group cannot be reused before the group is killed."""
     descriptor = os.pidfd_open(pid)
     try:
@@ -157,8 +166,7 @@ class Server:
         return _describe(self._leader.returncode) if ended else f"ignored SIGTERM for {self._timeout:g} s"
 
 
-def run(launch: Launch, observer: Callable[[int], None] | None = None) -> Outcome:
-    """`observer` is called again and again during the run, with the id of the program's process group."""
+def run(launch: Launch, observer: Observer | None = None) -> Outcome:
     cpu_before = _children_cpu_seconds()
     leader, start = _start(launch)
     try:

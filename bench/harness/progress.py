@@ -14,6 +14,12 @@ class Progress:
         self._start = time.monotonic()
         self._on_terminal = sys.stderr.isatty()
 
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._clear()
+
     def step(self, label: str) -> None:
         """Announces the step that is about to start."""
         self._done += 1
@@ -26,10 +32,10 @@ class Progress:
 
     def note(self, text: str) -> None:
         """Prints a line that stays."""
-        self.finish()
+        self._clear()
         self._write(text + "\n")
 
-    def finish(self) -> None:
+    def _clear(self) -> None:
         if self._on_terminal:
             self._write(_CLEAR_LINE)
 

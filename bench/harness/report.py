@@ -1,97 +1,151 @@
-"""The Markdown report."""
+"""Writes report.md with its plots, and the summary for the terminal. A benchmark gives its own parts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from harness import contents, figures, goals, plots, summary, tables
-from harness.configurations import VIEWS
-from harness.results import Results, count_threads
-from harness.workload import Suite
+from harness import plots
+from harness.results import OF_BASELINE, Cell, Results, Row, first, mean_ratio
+from harness.stats import Estimate
 
-_METHOD = """\
-A time is the wall time from start to exit. The configurations take turns, and each time is divided by the
-native time of the same round. Figures are geometric means, with 95% intervals in brackets if there was more
-than one repetition. Timed runs use a temporary store, which is discarded at exit: they pay for logging and
-syncing while they run, but not for a last sync or group commit.
-
-The counts and the memory come from one extra run, whose last group commit is included. "In logging" is the
-time that the program's threads spent in faults, comparing, logging and waiting for the log, over their CPU
-time; waiting can take it past 100%. "Keeper" is the CPU time of the background thread. Memory is the sampled
-peak of anonymous Pss, page tables and memfd pages, over all of the program's processes. "Extra" is that peak
-less the native one. Mapped files and the store are not counted.
-
-Under `views`, untimed audits of the same program and input first write a policy. "Sites shared" counts the
-allocation sites in it, whose blocks all threads may use."""
+ABSENT = "–"
+_BREACH = "†"
 
 
-def _list(items: list[str]) -> str:
-    return "\n".join(f"- {item}" for item in items)
+@dataclass(frozen=True)
+class Table:
+    """The first line names the columns. A table with no other line is left out."""
 
+    heading: str
+    lines: Sequence[Sequence[str]]
+    text_columns: int = 1
+    """Later columns hold numbers, and are aligned to the right."""
+    terminal_columns: int | None = None
+    """The terminal shows only so many."""
 
-def _opening(results: Results) -> Iterator[str]:
-    yield "# Benchmark report"
-    yield f"`{results.invocation}`"
-    yield f"Measured at {results.date}. Size: {results.size}. Repetitions: {results.repetitions}."
-    yield _list(contents.verdict(results))
-    yield "## Configurations"
-    settings = [
-        " ".join(f"`{name}={value}`" for name, value in each.environment.items())
-        for each in results.configurations
-    ]
-    lines = zip(contents.durability(results), ["Settings", *settings], strict=True)
-    yield tables.markdown([[*line, setting] for line, setting in lines], text_columns=4)
-    if table := goals.table(results, threads := max(results.placements)):
-        yield f"## Goals at {count_threads(threads)}"
-        stores = {each.name: f"{each.durability}; {each.medium}" for each in results.configurations}
-        lines = zip(
-            table, ["Durability (native has none)", *(stores[line[1]] for line in table[1:])], strict=True
+    def plain(self) -> str:
+        lines = [line[: self.terminal_columns] for line in self.lines]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+
+        def pad(index: int, text: str) -> str:
+            return text.ljust(widths[index]) if index < self.text_columns else text.rjust(widths[index])
+
+        padded = ("  ".join(pad(*item) for item in enumerate(line)).rstrip() for line in lines)
+        return "\n".join([self.heading, *padded])
+
+    def markdown(self) -> str:
+        names, *body = ([text.replace("|", "\\|").replace("\n", " ") for text in line] for line in self.lines)
+        rule = ["---" if index < self.text_columns else "--:" for index in range(len(names))]
+        return f"## {self.heading}\n\n" + "\n".join(
+            f"| {' | '.join(line)} |" for line in [names, rule, *body]
         )
-        yield tables.markdown([[*line, store] for line, store in lines], text_columns=6)
 
 
-def _suite(results: Results, suite: Suite, plot_directory: Path | None) -> Iterator[str]:
-    measured = {threads: summary.rows(results, [suite.name], threads) for threads in results.placements}
-    measured = {threads: rows for threads, rows in measured.items() if rows}
-    if not measured:
-        return
-    yield f"## {suite.title}"
-    yield suite.provenance
-    if plot_directory and len(measured) > 1:
-        figures.scaling(path := plot_directory / f"{suite.name}-scaling.svg", results, suite)
-        yield f"![Time against threads]({path.name})"
-    for threads, rows in measured.items():
-        yield f"### {suite.title}, {count_threads(threads)}"
-        yield tables.markdown(contents.times(results, rows))
-        if summary.compared(results):
-            if plot_directory:
-                figures.overhead(
-                    path := plot_directory / f"{suite.name}-{threads}.svg", results, suite, threads
-                )
-                yield f"![Time over native]({path.name})"
-            if VIEWS in summary.compared(results):
-                yield tables.markdown(contents.memory_views(rows))
-            yield tables.markdown(contents.costs(results, rows), text_columns=2)
-        yield tables.markdown(contents.inputs(rows), text_columns=2)
+@dataclass(frozen=True)
+class Plot:
+    file_name: str
+    caption: str
+    draw: Callable[[Path], None]
 
 
-def _closing(results: Results) -> Iterator[str]:
-    if messages := [f"{cell.label}: `{message}`" for cell in results.cells for message in cell.messages]:
-        yield "## Messages from the library"
-        yield _list(messages)
-    yield "## Machine"
-    placements = {f"Placement of {count_threads(count)}": text for count, text in results.placements.items()}
-    yield tables.markdown([("What", "Value"), *(results.machine | placements).items()], text_columns=2)
-    yield "## Method"
-    yield _METHOD
+Part = Table | Plot | str
+"""A string is Markdown, and is not shown on the terminal."""
 
 
-def write(results: Results, directory: Path, wants_plots: bool) -> Path:
+def entry(cell: Cell, estimate: Estimate | None, digits: int | None = None) -> str:
+    text = "FAILED" if cell.failed else estimate.format(digits) if estimate else ABSENT
+    return text + (_BREACH if cell.breaks_contract else "")
+
+
+def mean_entry(rows: Sequence[Row], name: str, over: str, digits: int) -> str:
+    mean, count = mean_ratio(rows, name, over)
+    return ABSENT if mean is None else mean.format(digits) + (f" of {count}" if count < len(rows) else "")
+
+
+def mebibytes(count: float | None) -> str:
+    return ABSENT if count is None else f"{count / 2**20:,.1f}"
+
+
+def _change(ratio: Estimate | None) -> str:
+    if ratio is None or ratio.interval is None:
+        return ABSENT
+    low, high = ratio.interval
+    return "SLOWER" if low > 1 else "faster" if high < 1 else "within noise"
+
+
+def _against_baseline(results: Results) -> Table:
+    lines = [["Configuration", "Work", "Change", "Ratio"]]
+    for name in dict.fromkeys(cell.configuration for cell in results.cells):
+        old = name + OF_BASELINE
+        rows = [row for row in results.rows() if old in row]
+        for row in rows:
+            work, ratio = first(row).work, row[name].over(row[old])
+            label = f"{work.suite}/{work.label} ×{work.threads}" if work.suite else work.label
+            lines.append([name, label, _change(ratio), entry(row[name], ratio, 3)])
+        if len(rows) > 1:
+            change = _change(mean_ratio(rows, name, old)[0])
+            lines.append([name, "geometric mean", change, mean_entry(rows, name, old, 3)])
+    return Table("Time with this build over time with the baseline", lines, 3)
+
+
+def _common_parts(results: Results) -> Iterator[Part]:
+    settings: dict[tuple[str, str, str], dict[str, None]] = {}
+    for cell in results.cells:
+        # A configuration's settings may vary from row to row.
+        seen = settings.setdefault((cell.configuration, cell.durability, cell.store), {})
+        seen |= dict.fromkeys(f"`{name}={value}`" for name, value in cell.settings.items())
+    lines = [(*described, " ".join(seen)) for described, seen in settings.items()]
+    yield Table("Configurations", [("Configuration", "Durability", "Store", "Settings"), *lines], 4, 3)
+    yield _against_baseline(results)
+    messages = [(cell.label, f"`{message}`") for cell in results.cells for message in cell.messages]
+    yield Table("Messages from the library", [("Run", "Message"), *messages], 2, 0)
+    placements = dict.fromkeys(("Placement", cell.placement) for cell in results.cells)
+    yield Table("Conditions", [("What", "Value"), *results.conditions.items(), *placements], 2, 0)
+
+
+def _notes(results: Results) -> Iterator[str]:
+    """What the checks found, a sentence to a line."""
+    problems = [cell for cell in results.cells if cell.problem]
+    for cell in problems:
+        yield f"{'FAILED' if cell.failed else _BREACH} {cell.label}: {cell.problem}"
+    if not any(cell.failed for cell in problems):
+        yield f"Every {'other ' if problems else ''}run's result passed its check."
+    if any(cell.breaks_contract for cell in results.cells):
+        yield (
+            f"{_BREACH} This program uses compare-and-swap on the heap, which breaks the contract of private "
+            "pages. What goes wrong there is reported, but is not a failure."
+        )
+    if not results.complete:
+        yield "The measurement was interrupted, so some programs are missing."
+    if results.conditions["Size"] == "small":
+        yield "The small size checks results. Its times mean little."
+
+
+def write(results: Results, parts: Iterable[Part], method: str, directory: Path, no_plots: bool) -> str:
+    """Returns the summary."""
     directory.mkdir(parents=True, exist_ok=True)
-    parts = list(_opening(results))
-    if wants_plots and not plots.available():
-        parts.append(f"{plots.HOW_TO_GET_PLOTS} Then `bench/run --report results.json` adds them here.")
-    for suite in results.suites:
-        parts += _suite(results, suite, directory if wants_plots and plots.available() else None)
+    notes = list(_notes(results))
+    summary = []
+    document = [
+        f"# {results.title}",
+        f"`{results.invocation}`",
+        "Figures are geometric means of interleaved repetitions, with 95% intervals in brackets if there was "
+        "more than one. A ratio pairs the runs of one round.",
+        "\n".join(f"- {note}" for note in notes),
+    ]
+    if not no_plots and not plots.available():
+        document.append(f"{plots.HOW_TO_GET_PLOTS} Then `bench/run --report results.json` adds them here.")
+    for part in (*parts, *_common_parts(results), "## Method", method.strip()):
+        match part:
+            case str():
+                document.append(part)
+            case Table() if len(part.lines) > 1:
+                document.append(part.markdown())
+                if part.terminal_columns != 0:
+                    summary.append(part.plain())
+            case Plot() if not no_plots and plots.available():
+                part.draw(directory / part.file_name)
+                document.append(f"![{part.caption}]({part.file_name})")
     path = directory / "report.md"
-    path.write_text("\n\n".join([*parts, *_closing(results)]) + "\n", encoding="utf-8")
-    return path
+    path.write_text("\n\n".join(document) + "\n", encoding="utf-8")
+    return "\n\n".join([*summary, "\n".join([*notes, f"Report: {path}"])])

@@ -1,64 +1,148 @@
-"""The raw measurements, which are all that a report is made from."""
+"""The raw measurements, which are all that a report is made from, and the ratios between them."""
 
 import dataclasses
 import json
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.configurations import Configuration
+from harness import stats
 from harness.errors import UsageError
-from harness.workload import Suite
+from harness.stats import Estimate
 
-FORMAT = 1
+FORMAT = 2
+OF_BASELINE = "@baseline"
+"""Ends the name of a configuration that ran with the other build."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    """Of one operation if the program times itself, and otherwise of the whole run."""
+    operations: int = 1
+    digest: str = ""
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """At most so many times as long as another configuration of the row, by default its first."""
+
+    times: float
+    against: str | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """What the cells of a row have in common. `x` and `panel` place it in a plot of lines."""
+
+    label: str
+    x: float = 0
+    panel: str = ""
+    suite: str = ""
+    threads: int = 0
+    input: str = ""
 
 
 @dataclass
 class Cell:
-    """One program at one number of threads in one configuration."""
+    """One piece of work in one configuration."""
 
-    suite: str
-    program: str
-    threads: int
+    work: Work
     configuration: str
-    command: list[str]
-    input: str
-    seconds: list[float] = field(default_factory=list)
-    cpu_seconds: list[float] = field(default_factory=list)
+    durability: str
+    store: str
+    settings: dict[str, str]
+    command: str
+    placement: str
+    goal: Goal | None
+    breaks_contract: bool
+    """Nothing is promised to this program here, so a problem is reported without being a failure."""
+    status: str = "incomplete"
+    """Ends as "checked", "excused" or "failed", unless an excused or a skipped cell lacks samples."""
     problem: str | None = None
-    breaks_contract: bool = False
+    samples: list[Sample] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
-    # What the audits put in the policy, if there were any.
+    # From the untimed runs.
     shared_sites: list[str] | None = None
-    # From the extra run.
     peak_bytes: int | None = None
+    store_bytes: int | None = None
     statistics: dict[str, int | str] = field(default_factory=dict)
     statistics_cpu_seconds: float | None = None
 
     @property
     def failed(self) -> bool:
-        return self.problem is not None and not self.breaks_contract
+        return self.status == "failed"
+
+    @property
+    def usable(self) -> bool:
+        return self.status in ("checked", "excused")
 
     @property
     def label(self) -> str:
-        return f"{self.suite}/{self.program}, {self.configuration}, {count_threads(self.threads)}"
+        if not self.work.suite:
+            return f"{self.work.label}: {self.configuration}"
+        return (
+            f"{self.work.suite}/{self.work.label}, {self.configuration}, {count_threads(self.work.threads)}"
+        )
+
+    @property
+    def times(self) -> list[float]:
+        return [sample.seconds for sample in self.samples]
+
+    def time(self, units_in_a_second: float = 1) -> Estimate | None:
+        return (
+            stats.geometric_mean([units_in_a_second * time for time in self.times]) if self.usable else None
+        )
+
+    def rate(self) -> Estimate:
+        return stats.geometric_mean([1 / time for time in self.times])
+
+    def over(self, other: "Cell") -> Estimate | None:
+        return stats.ratio(self.times, other.times) if self.usable and other.usable else None
+
+    def median(self, figure: str) -> float:
+        return statistics.median(sample.figures[figure] for sample in self.samples)
+
+
+Row = dict[str, Cell]
+"""By configuration. The first is what the others are compared with."""
+
+
+def first(row: Row) -> Cell:
+    return next(iter(row.values()))
 
 
 def count_threads(threads: int) -> str:
     return "1 thread" if threads == 1 else f"{threads} threads"
 
 
+def mean_ratio(rows: Sequence[Row], name: str, over: str) -> tuple[Estimate | None, int]:
+    """Also returns how many rows have a ratio. Each round gives one sample of the mean."""
+    rows = [row for row in rows if name in row and row[name].over(row[over])]
+
+    def means(configuration: str) -> list[float]:
+        rounds = zip(*(row[configuration].times for row in rows), strict=True)
+        return [statistics.geometric_mean(times) for times in rounds]
+
+    return stats.ratio(means(name), means(over)) if rows else None, len(rows)
+
+
 @dataclass
 class Results:
+    benchmark: str
+    title: str
     invocation: str
-    date: str
-    size: str
-    repetitions: int
-    machine: dict[str, str]
-    placements: dict[int, str]
-    suites: list[Suite]
-    configurations: list[Configuration]
+    conditions: dict[str, str]
     cells: list[Cell] = field(default_factory=list)
     complete: bool = False
+
+    def rows(self) -> list[Row]:
+        rows: dict[Work, Row] = {}
+        for cell in self.cells:
+            rows.setdefault(cell.work, {})[cell.configuration] = cell
+        return list(rows.values())
 
     def save(self, path: Path) -> None:
         partial = path.with_suffix(".partial")
@@ -71,10 +155,10 @@ def load(path: Path) -> Results:
         fields = json.loads(path.read_text())
         if fields.pop("format") != FORMAT:
             raise UsageError(f"{path} is not in format {FORMAT}, the one that this harness reads")
-        fields["placements"] = {int(threads): text for threads, text in fields["placements"].items()}
-        fields["suites"] = [Suite(**suite) for suite in fields["suites"]]
-        fields["configurations"] = [Configuration(**each) for each in fields["configurations"]]
-        fields["cells"] = [Cell(**cell) for cell in fields["cells"]]
-        return Results(**fields)
+        for cell in fields["cells"]:
+            cell["work"] = Work(**cell["work"])
+            cell["goal"] = cell["goal"] and Goal(**cell["goal"])
+            cell["samples"] = [Sample(**sample) for sample in cell["samples"]]
+        return Results(**fields | {"cells": [Cell(**cell) for cell in fields["cells"]]})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} does not hold results of this harness: {error}") from error

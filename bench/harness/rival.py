@@ -38,7 +38,7 @@ def _validate(table: dict[str, Any]) -> None:
             raise UsageError(f"'environment.{variable}' must be a string")
 
 
-def load(path: Path, store_medium: str) -> Configuration:
+def load(path: Path) -> Configuration:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _validate(table)
@@ -52,8 +52,7 @@ def load(path: Path, store_medium: str) -> Configuration:
     return Configuration(
         table["name"],
         table["durability"],
-        table.get("medium", store_medium if has_store else "not stated"),
-        library,
-        environment,
-        table.get("private_pages", False),
+        environment | {"LD_PRELOAD": library},
+        store=table.get("medium", Configuration.store if has_store else "not stated"),
+        private_pages=table.get("private_pages", False),
     )

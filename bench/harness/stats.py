@@ -5,7 +5,7 @@ Times and ratios are averaged as logarithms, so that twice as slow and twice as 
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 # Student's t at 97.5%, from one degree of freedom up.
@@ -19,7 +19,20 @@ class Estimate:
     value: float
     interval: tuple[float, float] | None = None
 
-    def format(self, digits: int = 2) -> str:
+    def map(self, rising: Callable[[float], float]) -> "Estimate":
+        interval = self.interval and (rising(self.interval[0]), rising(self.interval[1]))
+        return Estimate(rising(self.value), interval)
+
+    def verdict(self, most: float) -> str:
+        verdict = "met" if self.value <= most else "missed"
+        if self.interval is None:
+            return f"{verdict}, from one run"
+        return verdict + (", within noise" if self.interval[0] <= most <= self.interval[1] else "")
+
+    def format(self, digits: int | None = 2) -> str:
+        """None gives three significant digits, for a table that spans several orders of magnitude."""
+        if digits is None:
+            digits = max(0, 2 - math.floor(math.log10(self.value)))
         text = f"{self.value:.{digits}f}"
         if self.interval is None:
             return text
@@ -44,10 +57,6 @@ def geometric_mean(samples: Sequence[float]) -> Estimate:
     return Estimate(math.exp(mean), (math.exp(mean - margin), math.exp(mean + margin)))
 
 
-def paired_ratios(samples: Sequence[float], baseline: Sequence[float]) -> list[float]:
-    """Divides each sample by the baseline's from the same round, which cancels the machine's slow drift."""
-    return [sample / base for sample, base in zip(samples, baseline, strict=True)]
-
-
 def ratio(samples: Sequence[float], baseline: Sequence[float]) -> Estimate:
-    return geometric_mean(paired_ratios(samples, baseline))
+    """Divides each sample by the baseline's from the same round, which cancels the machine's slow drift."""
+    return geometric_mean([sample / base for sample, base in zip(samples, baseline, strict=True)])

@@ -1,21 +1,34 @@
 // Measures operations.c natively and under the library, and prints medians, ratios and goals.
 //
-//   compare LIBRARY OPERATIONS [REPEATS]
+//   compare LIBRARY OPERATIONS [REPEATS] [--baseline LIBRARY]
 //
-// The two sides take turns, so that a change in the machine's load or clock reaches both. A missed goal shows
-// in the table; the status tells only whether the measurement worked.
+// The sides take turns, so that a change in the machine's load or clock reaches them all. A missed goal shows
+// in the table; the status tells only whether the measurement worked. This does without the harness, because
+// it also runs on platforms that have no Python, and starting a process from Python takes longer than the
+// start that it times.
 #include <gnu/libc-version.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <climits>
+#include <cmath>
+#include <csignal>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <functional>
+#include <numeric>
 #include <optional>
+#include <string>
+#include <system_error>
+#include <vector>
 
-#include "subject.h"
-#include "tracer.h"
+#include "report.h"
 
-namespace bench {
 namespace {
 
 // Runs are short and many, so that both of a pair meet the same noise.
@@ -46,6 +59,76 @@ constexpr Benchmark kBenchmarks[] = {
     {"the same, with 3,000 alive at once", "crowd", 3000, std::nullopt, 3},
 };
 
+// What each side preloads: nothing, our library, and any baseline.
+using Libraries = std::vector<std::string>;
+enum Side { kNative, kOurs, kBaseline };
+
+const char* program;
+std::filesystem::path scratch;
+const report* shared;
+
+void require(bool success, const char* what) {
+  if (!success) throw std::system_error(errno, std::generic_category(), what);
+}
+
+void set_up() {
+  std::string path = std::filesystem::temp_directory_path() / "nvthreads-bench-XXXXXX";
+  require(mkdtemp(path.data()) != nullptr, "mkdtemp");
+  scratch = path;
+  const int file = memfd_create("report", 0);
+  require(file >= 0 && ftruncate(file, sizeof(report)) == 0 && dup2(file, REPORT_DESCRIPTOR) >= 0, "memfd");
+  shared = static_cast<report*>(mmap(nullptr, sizeof(report), PROT_READ, MAP_SHARED, file, 0));
+  require(shared != MAP_FAILED, "mmap");
+}
+
+// An operation has a persistent heap with private pages, in a new store. Other settings are inherited, so
+// that `NVTHREADS_PATCH=0 make bench-micro` measures their effect.
+pid_t start(const std::string& library, const char* operation, long count, bool traced) {
+  library.empty() ? unsetenv("LD_PRELOAD") : setenv("LD_PRELOAD", library.c_str(), 1);
+  setenv("XDG_STATE_HOME", scratch.c_str(), 1);
+  const pid_t child = fork();
+  require(child >= 0, "fork");
+  if (child > 0) return child;
+  if (operation != nullptr) {
+    setenv("NVTHREADS_PERSIST", "heap", 1);
+    setenv("NVTHREADS_PAGES", "private", 1);
+    setenv("NVTHREADS_FRESH", "1", 1);
+    setenv("NVTHREADS_STORE", (scratch / "store").c_str(), 1);
+    setenv("NVTHREADS_STATS", (scratch / "statistics").c_str(), 1);
+  }
+  if (!traced || ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0)
+    execl(program, program, operation, std::to_string(count).c_str(), nullptr);
+  perror(program);
+  _exit(127);
+}
+
+int wait_for(pid_t child) {
+  int status = 0;
+  require(waitpid(child, &status, 0) == child, "waitpid");
+  return status;
+}
+
+void require_success(int status) {
+  if (status != 0) throw std::runtime_error("a run ended with wait status " + std::to_string(status));
+}
+
+// Checks how a run ended, and that any library was really at work in it.
+void check_run(const std::string& library, int status) {
+  require_success(status);
+  if (library.empty()) return;
+  std::string statistics;
+  std::getline(std::ifstream(scratch / "statistics"), statistics, '\0');
+  std::filesystem::remove(scratch / "statistics");
+  if (statistics.find("\"private\"") == std::string::npos)
+    throw std::runtime_error("the library did not run with private pages; its statistics: " + statistics);
+}
+
+double nanoseconds_to_start_and_exit(const std::string& library) {
+  const auto begin = std::chrono::steady_clock::now();
+  require_success(wait_for(start(library, nullptr, 0, false)));
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - begin).count();
+}
+
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
@@ -53,34 +136,112 @@ double median(std::vector<double> values) {
 
 const char* verdict(bool met) { return met ? "met" : "MISSED"; }
 
-void compare(const char* title, std::optional<double> goal, int repeats,
-             const std::function<double(Side)>& time) {
-  std::vector<double> native, library, ratios;
-  for (int repeat = 0; repeat < repeats; repeat++) {
-    if (repeat % 2 == 0) native.push_back(time(Side::kNative));
-    library.push_back(time(Side::kLibrary));
-    if (repeat % 2 == 1) native.push_back(time(Side::kNative));
-    ratios.push_back(library.back() / native.back());
+std::vector<double> paired_ratios(std::vector<double> times, const std::vector<double>& others) {
+  std::ranges::transform(times, others, times.begin(), std::divides());
+  return times;
+}
+
+// The median's 95% interval lies between two of the values, since the number below it is binomial. Fewer than
+// six values give none.
+void print_with_interval(std::vector<double> values) {
+  std::ranges::sort(values);
+  const auto count = static_cast<double>(values.size());
+  const auto outside = static_cast<size_t>(std::max(0.0, (count - 1.96 * std::sqrt(count) - 1) / 2));
+  std::printf(" %6.3f ", median(values));
+  if (values.size() < 6) {
+    std::printf("%14s", "");
+    return;
   }
-  const double ratio = median(ratios);
-  std::printf("%-34s %12.1f %12.1f %8.2f", title, median(native), median(library), ratio);
+  std::printf("[%.3f, %.3f]", values[outside], values[values.size() - 1 - outside]);
+}
+
+void compare(const Libraries& libraries, const char* title, std::optional<double> goal, int repeats,
+             const std::function<double(const std::string&)>& time) {
+  std::vector<size_t> order(libraries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::vector<double>> times(libraries.size());
+  for (int repeat = 0; repeat < repeats; repeat++) {
+    for (const size_t side : order) times[side].push_back(time(libraries[side]));
+    std::ranges::next_permutation(order);
+  }
+  const double ratio = median(paired_ratios(times[kOurs], times[kNative]));
+  std::printf("%-34s %12.1f %12.1f %8.2f", title, median(times[kNative]), median(times[kOurs]), ratio);
+  if (libraries.size() > kBaseline) {
+    std::printf(" %12.1f", median(times[kBaseline]));
+    print_with_interval(paired_ratios(times[kOurs], times[kBaseline]));
+  }
   if (goal) std::printf("   at most %.1f: %s", *goal, verdict(ratio <= *goal));
   std::printf("\n");
   std::fflush(stdout);
 }
 
-void print_times(const Subject& subject, int repeats) {
+void print_times(const Libraries& libraries, int repeats) {
   std::printf(
       "Nanoseconds for one operation: medians of %d pairs of runs, persistent heap, private pages, glibc "
       "%s\n\n",
       repeats, gnu_get_libc_version());
-  std::printf("%-34s %12s %12s %8s   %s\n", "", "glibc", "NVthreads", "ratio", "goal");
-  for (const Benchmark& benchmark : kBenchmarks)
-    compare(benchmark.title, benchmark.goal, std::min(repeats, benchmark.most_repeats), [&](Side side) {
-      return subject.nanoseconds_per_operation(side, benchmark.operation, benchmark.count);
-    });
-  compare("start and exit, default settings", std::nullopt, repeats * kStartsPerRepeat,
-          [&](Side side) { return subject.nanoseconds_to_start_and_exit(side); });
+  std::printf("%-34s %12s %12s %8s%s   goal\n", "", "glibc", "NVthreads", "ratio",
+              libraries.size() > kBaseline ? "     baseline  NVthreads over that " : "");
+  for (const Benchmark& benchmark : kBenchmarks) {
+    const auto time = [&](const std::string& library) {
+      check_run(library, wait_for(start(library, benchmark.operation, benchmark.count, false)));
+      return shared->nanoseconds;
+    };
+    compare(libraries, benchmark.title, benchmark.goal, std::min(repeats, benchmark.most_repeats), time);
+  }
+  compare(libraries, "start and exit, default settings", std::nullopt, repeats * kStartsPerRepeat,
+          nanoseconds_to_start_and_exit);
+}
+
+struct KernelEntries {
+  long system_calls = 0;  // Those that the kernel carried out.
+  long sigsegv = 0;
+  long sigsys = 0;  // System calls that trapped into the gate.
+};
+
+constexpr int kSystemCallStop = SIGTRAP | 0x80;
+constexpr long kOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                          PTRACE_O_TRACEVFORK | PTRACE_O_EXITKILL;
+
+bool is_entering_a_call(pid_t thread) {
+  __ptrace_syscall_info info = {};
+  require(ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof info, &info) > 0, "PTRACE_GET_SYSCALL_INFO");
+  return info.op == PTRACE_SYSCALL_INFO_ENTRY;
+}
+
+// ptrace makes these stops itself: for calls, for events, and for each new thread.
+bool is_for_the_tracer(int signal) {
+  return signal == kSystemCallStop || signal == SIGTRAP || signal == SIGSTOP;
+}
+
+// This may fail, for a thread that the program's exit has killed meanwhile.
+void resume(pid_t thread, long signal) { ptrace(PTRACE_SYSCALL, thread, nullptr, signal); }
+
+// Of the measured thread and loop alone. It uses ptrace, so it takes nothing on the library's word.
+KernelEntries count_kernel_entries(const std::string& library, const char* operation, long count) {
+  const pid_t first = start(library, operation, count, true);
+  int status = wait_for(first);
+  require(ptrace(PTRACE_SETOPTIONS, first, nullptr, kOptions) == 0, "ptrace");
+  resume(first, 0);
+
+  KernelEntries entries;
+  int first_status = -1;
+  for (pid_t thread = 0; (thread = waitpid(-1, &status, __WALL)) > 0;) {
+    if (!WIFSTOPPED(status)) {
+      if (thread == first) first_status = status;
+      continue;
+    }
+    const int signal = WSTOPSIG(status);
+    // The thread is stopped, so it cannot be changing its mark.
+    if (thread == shared->measured_thread) {
+      entries.system_calls += signal == kSystemCallStop && is_entering_a_call(thread);
+      entries.sigsegv += signal == SIGSEGV;
+      entries.sigsys += signal == SIGSYS;
+    }
+    resume(thread, is_for_the_tracer(signal) ? 0 : signal);
+  }
+  check_run(library, first_status);
+  return entries;
 }
 
 void print_entries(long count, const char* what, const KernelEntries& entries, const char* goal, bool met) {
@@ -88,12 +249,12 @@ void print_entries(long count, const char* what, const KernelEntries& entries, c
               entries.sigsys, goal, verdict(met));
 }
 
-void print_kernel_entries(const Subject& subject) {
+void print_kernel_entries(const std::string& library) {
   // A loop that must enter the kernel shows that the tracer sees the worker, so that a zero means something.
-  const KernelEntries calls = count_kernel_entries(subject, Side::kLibrary, "write", kTracedCalls);
+  const KernelEntries calls = count_kernel_entries(library, "write", kTracedCalls);
   if (calls.system_calls < kTracedCalls)
     throw std::runtime_error("the tracer missed the worker's system calls");
-  const KernelEntries updates = count_kernel_entries(subject, Side::kLibrary, "update", kTracedUpdates);
+  const KernelEntries updates = count_kernel_entries(library, "update", kTracedUpdates);
 
   std::printf("\nThe worker's entries into the kernel under NVthreads, counted with ptrace\n\n");
   std::printf("%-34s %12s %12s %8s   %s\n", "", "system calls", "SIGSEGV", "SIGSYS", "goal");
@@ -103,21 +264,28 @@ void print_kernel_entries(const Subject& subject) {
 }
 
 }  // namespace
-}  // namespace bench
 
 int main(int argc, char** argv) {
-  const int repeats = argc == 4 ? std::atoi(argv[3]) : bench::kDefaultRepeats;
-  if (argc < 3 || argc > 4 || repeats <= 0) {
-    std::fputs("usage: compare LIBRARY OPERATIONS [REPEATS]\n", stderr);
+  const bool has_baseline = argc >= 5 && std::string(argv[argc - 2]) == "--baseline";
+  const int words = has_baseline ? argc - 2 : argc;
+  const int repeats = words == 4 ? std::atoi(argv[3]) : kDefaultRepeats;
+  if (words < 3 || words > 4 || repeats <= 0) {
+    std::fputs("usage: compare LIBRARY OPERATIONS [REPEATS] [--baseline LIBRARY]\n", stderr);
     return 2;
   }
+  program = argv[2];
+  int status = 0;
   try {
-    const bench::Subject subject(argv[1], argv[2]);
-    bench::print_times(subject, repeats);
-    bench::print_kernel_entries(subject);
+    Libraries libraries = {"", argv[1]};
+    if (has_baseline) libraries.emplace_back(argv[argc - 1]);
+    set_up();
+    print_times(libraries, repeats);
+    print_kernel_entries(libraries[kOurs]);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "compare: %s\n", error.what());
-    return 1;
+    status = 1;
   }
-  return 0;
+  std::error_code ignored;
+  std::filesystem::remove_all(scratch, ignored);
+  return status;
 }

@@ -8,16 +8,11 @@
  */
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "../common/bench.h"
 #include "report.h"
 
 enum { PAGE = 4096, HOT_PAGES = 8 };
@@ -27,9 +22,7 @@ static volatile long* pages;
 static int zero_device, null_device;
 
 static void require(bool success, const char* what) {
-  if (success) return;
-  perror(what);
-  exit(1);
+  if (!success) fail("%s: %m", what);
 }
 
 static void lock_and_unlock(long count) {
@@ -82,11 +75,7 @@ static void draw_random_bytes(long count) {
 static void* do_nothing(void* unused) { return unused; }
 
 static void create_and_join(long count) {
-  for (long i = 0; i < count; i++) {
-    pthread_t thread;
-    require(pthread_create(&thread, NULL, do_nothing, NULL) == 0, "pthread_create");
-    pthread_join(thread, NULL);
-  }
+  for (long i = 0; i < count; i++) join_thread(start_thread(do_nothing, NULL));
 }
 
 static pthread_barrier_t crowd;
@@ -99,10 +88,9 @@ static void* wait_for_crowd(void* unused) {
 static void create_all_then_join(long count) {
   pthread_t* threads = calloc(count, sizeof *threads);
   require(threads != NULL && pthread_barrier_init(&crowd, NULL, count + 1) == 0, "a barrier");
-  for (long i = 0; i < count; i++)
-    require(pthread_create(&threads[i], NULL, wait_for_crowd, NULL) == 0, "pthread_create");
+  for (long i = 0; i < count; i++) threads[i] = start_thread(wait_for_crowd, NULL);
   pthread_barrier_wait(&crowd);
-  for (long i = 0; i < count; i++) pthread_join(threads[i], NULL);
+  for (long i = 0; i < count; i++) join_thread(threads[i]);
   free(threads);
 }
 
@@ -122,22 +110,16 @@ struct job {
   struct report* report;
 };
 
-static double now_ns(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
 static void* measure(void* argument) {
   const struct job* job = argument;
   const int self = gettid();
   job->operation->repeat(job->count / 4);
 
-  const double start = now_ns();
+  const double start = seconds_now();
   job->report->measured_thread = self;
   job->operation->repeat(job->count);
   job->report->measured_thread = 0;
-  job->report->nanoseconds = (now_ns() - start) / (double)job->count;
+  job->report->nanoseconds = (seconds_now() - start) * 1e9 / (double)job->count;
   return NULL;
 }
 
@@ -159,8 +141,6 @@ int main(int argc, char** argv) {
   require((pages = aligned_alloc(PAGE, (size_t)HOT_PAGES * PAGE)), "aligned_alloc");
   for (size_t i = 0; i < (size_t)HOT_PAGES * PAGE / sizeof *pages; i++) pages[i] = 1;
 
-  pthread_t worker;
-  require(pthread_create(&worker, NULL, measure, &job) == 0, "pthread_create");
-  pthread_join(worker, NULL);
+  join_thread(start_thread(measure, &job));
   return 0;
 }

@@ -3,15 +3,14 @@
  */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "../../common/experiment.h"
 
 /* What data holds in place of a pointer, because a libpmemobj pool moves from run to run. 0 is null. */
 typedef uintptr_t reference;
 extern uintptr_t reference_base;
 static inline void* follow(reference target) { return (void*)(reference_base + target); }
 
-/* Returns the root object: zeroed, or as recovered. `growth` bounds what allocate() will be asked for. */
+/* Returns the root object: zeroed, or as recovered. `growth` bounds what new_object() will be asked for. */
 void* open_root(size_t size, size_t growth);
 
 /* An update holds the one lock, and is failure-atomic. */
@@ -22,8 +21,5 @@ void end_update(void);
 void put(void* to, const void* from, size_t size);
 
 /* Inside an update: zeroed memory, and the end of it. */
-reference allocate(size_t size);
-void release(reference object);
-
-/* Returns when all that this thread wrote or saw is durable. */
-void make_durable(void);
+reference new_object(size_t size);
+void free_object(reference object);

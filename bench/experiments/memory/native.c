@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../common/support.h"
 #include "memory.h"
 
 uintptr_t reference_base;
@@ -20,12 +19,8 @@ void end_update(void) { pthread_mutex_unlock(&lock); }
 
 void put(void* to, const void* from, size_t size) { memcpy(to, from, size); }
 
-reference allocate(size_t size) {
-  void* object = calloc(1, size);
-  if (!object) die("cannot allocate %zu bytes: %m", size);
-  return (reference)object;
-}
+reference new_object(size_t size) { return (reference)allocate_zeroed(1, size); }
 
-void release(reference object) { free(follow(object)); }
+void free_object(reference object) { free(follow(object)); }
 
 void make_durable(void) {}

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "../common/support.h"
 #include "memory.h"
 
 #ifndef DECLARE_WRITES
@@ -13,16 +12,16 @@
 uintptr_t reference_base;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void* new_object(size_t size, const char* name) {
+static void* allocate_named(size_t size, const char* name) {
   void* object = nvmalloc(size, name);
-  if (!object) die("cannot allocate %zu persistent bytes: %m", size);
+  if (!object) fail("cannot allocate %zu persistent bytes: %m", size);
   return object;
 }
 
 void* open_root(size_t size, size_t growth) {
   (void)growth;
   /* A small object may straddle pages, and the programs count on whole ones, as native memory gives them. */
-  const uintptr_t root = (uintptr_t)new_object(size + PAGE_BYTES, "root");
+  const uintptr_t root = (uintptr_t)allocate_named(size + PAGE_BYTES, "root");
   return (void*)((root + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES);
 }
 
@@ -34,10 +33,10 @@ void put(void* to, const void* from, size_t size) {
   DECLARE_WRITES ? nvwrite(to, from, size) : (void)memcpy(to, from, size);
 }
 
-reference allocate(size_t size) { return (reference)new_object(size, NULL); }
+reference new_object(size_t size) { return (reference)allocate_named(size, NULL); }
 
-void release(reference object) { nvfree(follow(object)); }
+void free_object(reference object) { nvfree(follow(object)); }
 
 void make_durable(void) {
-  if (nvsync() != 0) die("cannot sync: %m");
+  if (nvsync() != 0) fail("cannot sync: %m");
 }

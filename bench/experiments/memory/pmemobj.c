@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../common/support.h"
 #include "memory.h"
 
 static const char POOL_FILE[] = "pmemobj.pool";
@@ -18,7 +17,7 @@ static PMEMobjpool* pool;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void check(int failed) {
-  if (failed) die("libpmemobj: %s", pmemobj_errormsg());
+  if (failed) fail("libpmemobj: %s", pmemobj_errormsg());
 }
 
 void* open_root(size_t size, size_t growth) {
@@ -50,13 +49,13 @@ void put(void* to, const void* from, size_t size) {
   memcpy(to, from, size);
 }
 
-reference allocate(size_t size) {
+reference new_object(size_t size) {
   const PMEMoid object = pmemobj_tx_zalloc(size, 0);
   check(OID_IS_NULL(object));
   return object.off;
 }
 
-void release(reference object) { check(pmemobj_tx_free(pmemobj_oid(follow(object)))); }
+void free_object(reference object) { check(pmemobj_tx_free(pmemobj_oid(follow(object)))); }
 
 /* A transaction is durable when it commits. */
 void make_durable(void) {}

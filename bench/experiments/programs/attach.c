@@ -1,7 +1,6 @@
 /* Attaches a populated pool, reads a word of it, and detaches it. */
 #include <nvpool.h>
 
-#include "../common/support.h"
 #include "../memory/memory.h"
 
 /* The cost could follow the page tables, but not the data. So all pages are mapped, and few are written. */
@@ -13,7 +12,7 @@ static nvpool_id root;
 static uint64_t words, seen;
 
 static uint64_t* attach(void) {
-  if (nvpool_attach(pool, NVPOOL_READ_WRITE) != 0) die("cannot attach: %m");
+  if (nvpool_attach(pool, NVPOOL_READ_WRITE) != 0) fail("cannot attach: %m");
   return nvpool_pointer(root);
 }
 
@@ -42,7 +41,7 @@ int main(int argc, char** argv) {
   words = (mebibytes << 20) / sizeof(uint64_t);
   pool = nvpool_create("pool", (mebibytes << 20) + 16);
   root = pool ? nvpool_root(pool, mebibytes << 20) : NVPOOL_NULL;
-  if (!root) die("cannot make the pool: %m");
+  if (!root) fail("cannot make the pool: %m");
   populate();
   open_windows(windows / 4);
   const double start = seconds_now();

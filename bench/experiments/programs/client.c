@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../common/support.h"
+#include "../../common/experiment.h"
 
 enum { MAX_VALUE = 1 << 16, MAX_MESSAGE = MAX_VALUE + 128 };
 
@@ -28,7 +28,7 @@ static void reconnect(struct client* client) {
   client->socket = socket(AF_INET, SOCK_STREAM, 0);
   if (client->socket < 0 || setsockopt(client->socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
       connect(client->socket, (const struct sockaddr*)&address, sizeof address) != 0)
-    die("cannot connect to port %ld: %m", port);
+    fail("cannot connect to port %ld: %m", port);
 }
 
 /* Compares each piece as it comes, so that a reply that is wrong and short does not leave it waiting. */
@@ -36,12 +36,12 @@ static void exchange(struct client* client, size_t request_size, size_t reply_si
   if (client->asked % session == 0) reconnect(client);
   client->asked++;
   if (send(client->socket, client->request, request_size, MSG_NOSIGNAL) != (ssize_t)request_size)
-    die("cannot send: %m");
+    fail("cannot send: %m");
   for (size_t have = 0; have < reply_size;) {
     const ssize_t got = recv(client->socket, client->reply + have, reply_size - have, 0);
-    if (got <= 0) die("the server closed a connection");
+    if (got <= 0) fail("the server closed a connection");
     if (memcmp(client->reply + have, client->expected + have, got) != 0)
-      die("wrong reply to '%.*s'", (int)strcspn(client->request, "\r"), client->request);
+      fail("wrong reply to '%.*s'", (int)strcspn(client->request, "\r"), client->request);
     have += got;
   }
   client->digest = digest_bytes(client->digest, client->reply, reply_size < 64 ? reply_size : 64);

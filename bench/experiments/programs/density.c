@@ -2,7 +2,6 @@
  * one region. An operation is one page in one round. */
 #include <pthread.h>
 
-#include "../common/support.h"
 #include "../memory/memory.h"
 
 enum { PAGE_WORDS = PAGE_BYTES / sizeof(uint64_t), WARM_ROUNDS = 3 };

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../common/support.h"
 #include "../memory/memory.h"
 
 enum { DIMENSIONS = 8, CLUSTERS = 32 };

@@ -1,7 +1,6 @@
 /* The key-value example's own code, on requests and replies that are held in memory. An operation is one
  * request. It also reports the shares of the time that the pool was attached and that the table took. */
 #include "../../../examples/kv_table.h"
-#include "../common/support.h"
 #include "../memory/memory.h"
 
 enum { LINE_BYTES = 32, SETS_IN_100 = 10 };
@@ -15,7 +14,7 @@ static double table_seconds;
 static FILE* open_buffer(size_t size, char** bytes) {
   *bytes = memset(map_volatile(size), 0, size);
   FILE* stream = fmemopen(*bytes, size, "w+");
-  if (!stream) die("cannot open a stream: %m");
+  if (!stream) fail("cannot open a stream: %m");
   return stream;
 }
 
@@ -41,7 +40,7 @@ static void attach(void) { require(nvpool_attach(table.pool, NVPOOL_READ_WRITE) 
 static void serve(FILE* in, FILE* out, long left, long most) {
   while (left > 0) {
     const size_t count = read_requests(in, batch, left < most ? left : most);
-    if (count == 0) die("the requests ran out");
+    if (count == 0) fail("the requests ran out");
     if (detaches) attach();
     const double start = seconds_now();
     apply_requests(&table, batch, count);

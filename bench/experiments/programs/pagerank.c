@@ -3,7 +3,6 @@
  * the same to the last bit for any number of threads. An operation is one iteration. */
 #include <math.h>
 
-#include "../common/support.h"
 #include "../memory/memory.h"
 
 /* The warm-up writes each array of ranks once. */
@@ -94,7 +93,7 @@ int main(int argc, char** argv) {
   const double* result = ranks[iterations % 2];
   double total = 0;
   for (long v = 0; v < vertices; v++) total += result[v];
-  if (fabs(total - 1) > 1e-6) die("the ranks add up to %f", total);
+  if (fabs(total - 1) > 1e-6) fail("the ranks add up to %f", total);
   report(seconds, iterations, digest_bytes(0, result, vertices * sizeof *result));
   return 0;
 }

@@ -33,7 +33,7 @@ int main(int argc, char** argv) {
   if (!recover) fill(data, words);
   if (crash) kill_self();
 
-  if (data[words / 2] != mix(words / 2)) die("the data is gone");
+  if (data[words / 2] != mix(words / 2)) fail("the data is gone");
   const double first_use = seconds_now() - start;
   const uint64_t digest = sum_words(data, words);
   const double all_read = seconds_now() - start;

@@ -5,7 +5,6 @@
  * NVTHREADS_PERSIST=heap the library's own lock makes each put a region. */
 #include <tcbdb.h>
 
-#include "../common/support.h"
 #include "../memory/memory.h"
 
 enum durability { LEAVE_IN_HEAP, SYNC_FILE, TRANSACTION };
@@ -17,7 +16,7 @@ static long crash = 0, recover = 0;
 static TCBDB* tree;
 
 static void check(bool ok) {
-  if (!ok) die("Tokyo Cabinet: %s", tcbdberrmsg(tcbdbecode(tree)));
+  if (!ok) fail("Tokyo Cabinet: %s", tcbdberrmsg(tcbdbecode(tree)));
 }
 
 static void open_file(int mode) {
@@ -29,7 +28,7 @@ static void open_file(int mode) {
 
 /* Reading a tree that is all in its cache follows one pointer out of the heap: that to the comparison. */
 static void adopt(TCBDB* recovered) {
-  if (!recovered) die("there is no tree to recover");
+  if (!recovered) fail("there is no tree to recover");
   tree = recovered;
   tree->cmp = tccmplexical;
 }
@@ -61,7 +60,7 @@ static uint64_t digest_records(void) {
     const uint64_t key = key_of(record);
     int size;
     const void* value = tcbdbget3(tree, &key, KEY_BYTES, &size);
-    if (!value) die("record %ld is missing", record);
+    if (!value) fail("record %ld is missing", record);
     digest = digest_bytes(digest, value, size);
   }
   return digest;

@@ -46,7 +46,7 @@ int main(int argc, char** argv) {
                             {"updates", &updates, 1, 1L << 40, "timed updates, of all threads together"},
                             {0},
                         });
-  if (loaded > keys) die("cannot load %ld of %ld keys", loaded, keys);
+  if (loaded > keys) fail("cannot load %ld of %ld keys", loaded, keys);
   const long additions = loaded + warm_ups + updates;
   table_open(keys, additions < keys ? additions : keys);
   load();

@@ -47,7 +47,7 @@ static void write_record(reference record) {
 }
 
 static void insert(uint64_t key) {
-  const reference record = allocate(RECORD_BYTES);
+  const reference record = new_object(RECORD_BYTES);
   write_record(record);
   table_add(key, record);
 }
@@ -62,7 +62,7 @@ static void serve(struct request request, bool churns) {
     insert(request.key);
   } else if (churns) {
     table_remove(request.key);
-    release(record);
+    free_object(record);
   } else {
     write_record(record);
   }

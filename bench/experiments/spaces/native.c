@@ -13,7 +13,7 @@ static char* memory;
 
 static char* map(void* address, size_t size, int flags, off_t offset) {
   char* mapped = mmap(address, size, PROT_READ | PROT_WRITE, MAP_SHARED | flags, file, offset);
-  if (mapped == MAP_FAILED) die("cannot map %zu bytes: %m", size);
+  if (mapped == MAP_FAILED) fail("cannot map %zu bytes: %m", size);
   return mapped;
 }
 
@@ -21,7 +21,7 @@ static char* read_file(size_t size) {
   char* copy = map_volatile(size);
   for (size_t done = 0; done < size;) {
     const ssize_t got = pread(file, copy + done, size - done, done);
-    if (got <= 0) die("cannot read the file: %m");
+    if (got <= 0) fail("cannot read the file: %m");
     done += got;
   }
   return copy;
@@ -32,7 +32,7 @@ void open_spaces(long count, size_t bytes, enum mapping mapping) {
   space_bytes = bytes;
   file = how < FILE_MAPPED ? memfd_create("spaces", 0) : open("spaces", O_RDWR | O_CREAT, 0600);
   const bool is_new = lseek(file, 0, SEEK_END) == 0;
-  if (is_new && ftruncate(file, count * bytes) != 0) die("cannot make the spaces: %m");
+  if (is_new && ftruncate(file, count * bytes) != 0) fail("cannot make the spaces: %m");
   const size_t size = how == REMAPPED || how == POPULATED ? bytes : count * bytes;
   memory = how == FILE_READ && !is_new ? read_file(size) : map(NULL, size, 0, 0);
 }

@@ -1,8 +1,7 @@
-/* Several memories of one size, of which the program uses one at a time. Each file of this folder is one
- * answer, chosen when linking. Failure is fatal. */
+/* Several memories of one size, of which the program uses one at a time. native.c and petamem.c are the
+ * answers, chosen when linking. Failure is fatal. */
 #pragma once
 
-#include "../common/support.h"
 #include "../memory/memory.h"
 
 enum { MAX_SPACES = 64 };

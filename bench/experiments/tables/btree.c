@@ -47,7 +47,7 @@ static void insert_slot(struct node* node, uint32_t at, struct slot slot) {
 
 static void split_child(struct node* parent, uint32_t at) {
   struct node* left = follow(parent->slots[at].child);
-  const reference fresh = allocate(sizeof *left);
+  const reference fresh = new_object(sizeof *left);
   struct node* right = follow(fresh);
   right->used = FANOUT / 2;
   right->is_leaf = left->is_leaf;
@@ -61,7 +61,7 @@ static void split_child(struct node* parent, uint32_t at) {
 static bool is_full(reference node) { return ((const struct node*)follow(node))->used == FANOUT; }
 
 static void add_level(void) {
-  const reference fresh = allocate(sizeof(struct node));
+  const reference fresh = new_object(sizeof(struct node));
   *(struct node*)follow(fresh) = (struct node){.used = 1, .slots = {{.key = 0, .child = *root}}};
   set_reference(root, fresh);
 }
@@ -70,7 +70,7 @@ void table_open(uint64_t keys, uint64_t entries) {
   (void)keys;
   root = open_root(sizeof *root, entries * sizeof(struct slot));
   begin_update();
-  set_reference(root, allocate(sizeof(struct node)));
+  set_reference(root, new_object(sizeof(struct node)));
   ((struct node*)follow(*root))->is_leaf = true;
   end_update();
 }
@@ -124,7 +124,7 @@ uint64_t table_digest(void) {
   while (!node->is_leaf) node = follow(node->slots[0].child);
   for (uint64_t digest = 0, least = 0;; node = follow(node->next_leaf)) {
     for (const struct slot* slot = node->slots; slot < node->slots + node->used; slot++) {
-      if (slot->key < least) die("the B+tree's keys are out of order");
+      if (slot->key < least) fail("the B+tree's keys are out of order");
       least = slot->key + 1;
       digest += entry_digest(slot->key, slot->value);
     }

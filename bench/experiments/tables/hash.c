@@ -27,7 +27,7 @@ void table_add(uint64_t key, uint64_t amount) {
     }
     at = entry->next;
   }
-  const reference fresh = allocate(sizeof(struct entry));
+  const reference fresh = new_object(sizeof(struct entry));
   *(struct entry*)follow(fresh) = (struct entry){*bucket, key, {1, amount}};
   put(bucket, &fresh, sizeof fresh);
 }
@@ -47,7 +47,7 @@ void table_remove(uint64_t key) {
   reference* link = link_to(key);
   const reference old = *link;
   put(link, &((struct entry*)follow(old))->next, sizeof *link);
-  release(old);
+  free_object(old);
 }
 
 uint64_t table_digest(void) {

@@ -15,7 +15,7 @@ static MDB_dbi database;
 static _Thread_local MDB_txn* transaction;
 
 static void check(int error) {
-  if (error) die("LMDB: %s", mdb_strerror(error));
+  if (error) fail("LMDB: %s", mdb_strerror(error));
 }
 
 /* LMDB takes its own writer's lock. */

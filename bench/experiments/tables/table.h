@@ -1,7 +1,6 @@
 /* A map from keys to two words. Each file of this folder is one structure, chosen when linking. */
 #pragma once
 
-#include "../common/support.h"
 #include "../memory/memory.h"
 
 struct value {

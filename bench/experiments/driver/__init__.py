@@ -1,1 +1,0 @@
-"""Runs the experiments. Each has a module whose plan() only describes it; runner and report do the rest."""

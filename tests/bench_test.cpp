@@ -22,8 +22,9 @@ class Bench : public testing::Test {
  protected:
   // A copy, because an ordinary user may not be able to read the checkout.
   Bench() {
-    fs::copy(source_dir() / "bench/harness", dir_ / "harness", fs::copy_options::recursive);
-    fs::copy_file(source_dir() / "bench/run", dir_ / "run");
+    for (const char* part : {"run", "harness", "suites", "experiments"})
+      fs::copy(source_dir() / "bench" / part, dir_ / part,
+               fs::copy_options::recursive | fs::copy_options::copy_symlinks);
   }
 
   Command harness(Arguments flags) const {
@@ -107,13 +108,13 @@ TEST_F(Bench, AllFourteenProgramsAgreeWithNativeInEveryConfiguration) {
   ASSERT_EQ(json_size(json, "cells"), 14 * policies.size());
   for (size_t index = 0; index < 14 * policies.size(); index++) {
     const std::string cell = "cells/" + std::to_string(index) + "/";
-    const std::string program = json_string(json, cell + "program");
+    const std::string program = json_string(json, cell + "work/label");
     const std::string& policy = policies[index % policies.size()];
     SCOPED_TRACE(program + " " + json_string(json, cell + "configuration"));
     const bool excused = program == "canneal" && policy == "private";
     EXPECT_EQ(json_bool(json, cell + "breaks_contract"), excused);
     if (excused) continue;
-    EXPECT_EQ(json_size(json, cell + "seconds"), 1U);
+    EXPECT_EQ(json_size(json, cell + "samples"), 1U);
     if (policy.empty()) continue;
     EXPECT_EQ(json_string(json, cell + "statistics/pages"), policy);
     EXPECT_EQ(json_integer(json, cell + "statistics/log_bytes") > 0, policy != "none");
@@ -145,6 +146,35 @@ TEST_F(Bench, ViewsAreAuditedThenEnforcedAndComparedWithNone) {
   EXPECT_THAT(result.out, AllOf(ContainsRegex("1.01× none +[0-9.]+× +(met|missed)"),
                                 ContainsRegex("1.0207× native[^0-9]+[0-9.]+× +(met|missed)")));
   EXPECT_THAT(report(), AllOf(HasSubstr("views over none"), Not(HasSubstr("nvthreads: audit"))));
+}
+
+TEST_F(Bench, ABaselineRunsBesideThisBuildAndTheyTakeTurns) {
+  create_parsec_package("blackscholes",
+                        R"(echo "${LD_PRELOAD:-native}" >>"$LOG"; exec cat in.txt >prices.txt)");
+  fs::create_directory(dir_ / "old");
+  fs::create_directory_symlink(build_dir() / "lib", dir_ / "old/lib");
+  const Result result = bench({"--parsec=parsec", "--programs=blackscholes", "--configs=none",
+                               "--baseline=old", "--repetitions=2"})
+                            .env("LOG", dir_ / "log")
+                            .run();
+  ASSERT_TRUE(result.ok()) << result;
+
+  // The untimed runs, and then two rounds.
+  const std::string ours = (build_dir() / "lib/libnvthreads.so").string() + "\n";
+  const std::string old = (dir_ / "old/lib/libnvthreads.so").string() + "\n";
+  EXPECT_EQ(read_file(dir_ / "log"),
+            "native\n" + ours + old + "native\n" + ours + old + old + ours + "native\n");
+  EXPECT_THAT(result.out, ContainsRegex(R"(none +parsec/blackscholes.* [0-9.]+ \[[0-9.]+, [0-9.]+\])"));
+  expect_usage_error(bench({"--baseline=nowhere"}), "nowhere/lib/libnvthreads.so does not exist");
+}
+
+TEST_F(Bench, WhatNeedsAMissingFeatureIsNotOffered) {
+  create("lean/bench/features", "resume\n");
+  expect_usage_error(harness({"--build=lean", "--configs=views"}),
+                     "is not one of native, none, private, shared, paper, resume");
+  expect_usage_error(harness({"pools", "--build=lean"}), "'pools' is not one of");
+  EXPECT_THAT(harness({"safety", "--build=lean", "--list"}).run().out,
+              AllOf(HasSubstr("replica"), Not(HasSubstr("checked build"))));
 }
 
 TEST_F(Bench, TheOutputOfAnAuditIsCheckedToo) {

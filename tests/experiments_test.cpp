@@ -1,6 +1,7 @@
 // Each experiment runs at its small size with checked results, and the driver notices wrong ones. Nothing
 // here depends on speed.
 #include "persistent/fixture.h"
+#include "support/mode.h"
 
 namespace nvtest {
 namespace {
@@ -11,12 +12,16 @@ using testing::ContainsRegex;
 using testing::Each;
 using testing::Not;
 
+// The rest of a line of the goals, after its configuration: the verdict, and our durability.
+const std::string kGoalOfAnAtomicStore = "([^|]+[|]){2} (met|missed)([^|]+[|]){3} atomic";
+
 class Experiments : public testing::Test {
  protected:
   // A copy, because an ordinary user may not be able to read the checkout.
   Experiments() {
-    for (const char* package : {"experiments", "harness"})
-      fs::copy(source_dir() / "bench" / package, dir_ / package, fs::copy_options::recursive);
+    for (const char* part : {"run", "harness", "suites", "experiments"})
+      fs::copy(source_dir() / "bench" / part, dir_ / part,
+               fs::copy_options::recursive | fs::copy_options::copy_symlinks);
   }
 
   // Both media are the test's own directory, so that nothing is left elsewhere.
@@ -106,9 +111,10 @@ TEST_F(Experiments, ThePeersHoldTheSameDataAndEachGoalHasAVerdict) {
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
   for (const std::string goal :
        {"hot page . private", "MiB . shared", "MiB . private", "1 thread . private", "8 threads . private"})
-    EXPECT_THAT(report, ContainsRegex(goal + "[^|]+. atomic[^|]+. (met|missed)"));
-  EXPECT_THAT(report, ContainsRegex("MiB . declared[^|]+. atomic[^|]+. (met|missed)"));
-  EXPECT_THAT(report, AllOf(HasSubstr("against libpmemobj | atomic"), HasSubstr("against LMDB | atomic")));
+    EXPECT_THAT(report, ContainsRegex(goal + kGoalOfAnAtomicStore));
+  EXPECT_THAT(report, ContainsRegex("MiB . declared" + kGoalOfAnAtomicStore));
+  EXPECT_THAT(report, AllOf(ContainsRegex("libpmemobj . (met|missed)([^|]+[|]){4} atomic"),
+                            ContainsRegex("LMDB . (met|missed)([^|]+[|]){4} atomic")));
 }
 
 TEST_F(Experiments, MemcachedGivesTheSameRepliesUnderAnAuditedPolicy) {
@@ -119,10 +125,9 @@ TEST_F(Experiments, MemcachedGivesTheSameRepliesUnderAnAuditedPolicy) {
 }
 
 TEST_F(Experiments, SpacesHoldWhatRemappedMemoryDoesAndSurviveAKill) {
-  EXPECT_THAT(report_of(driver("spaces")),
-              AllOf(ContainsRegex("no writes . private[^|]+. atomic[^|]+. (met|missed)"),
-                    HasSubstr("| GUPS, 64 nvwrites |"), HasSubstr("| STREAM |"),
-                    HasSubstr("| recovery, all read |")));
+  EXPECT_THAT(report_of(driver("spaces")), AllOf(ContainsRegex("no writes . private" + kGoalOfAnAtomicStore),
+                                                 HasSubstr("| GUPS, 64 nvwrites |"), HasSubstr("| STREAM |"),
+                                                 HasSubstr("| recovery, all read |")));
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
 }
 
@@ -136,6 +141,18 @@ TEST_F(Experiments, EachLevelOfSafetyReadsTheNativeRecords) {
   EXPECT_THAT(report_of(driver("safety").arg("--only=nvwrite")),
               AllOf(HasSubstr("| p99.9 (µs) | Store (MiB) |"),
                     ContainsRegex("churn . replica . checks . (met|missed)")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
+// The program has 64 descriptors, and fails if a word is wrong after its crash.
+TEST_F(Experiments, ManyObjectsNeedFewDescriptors) {
+  EXPECT_THAT(report_of(driver("scale").arg(soaking() ? "1048576" : "30000").arg("1024")),
+              HasSubstr("opening"));
+  EXPECT_THAT(of_each_cell("status"), testing::ElementsAre("checked", "checked"));
+}
+
+TEST_F(Experiments, AMappedFileHoldsEveryUpdate) {
+  EXPECT_THAT(report_of(driver("files").arg("--only=sync")), HasSubstr("private"));
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
 }
 

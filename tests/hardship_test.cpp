@@ -1,7 +1,6 @@
 // Full and failing disks, regions that are very large or stay open very long, and what those who watch are
 // told.
 #include "persistent/fixture.h"
-#include "support/mode.h"
 
 namespace nvtest {
 namespace {
@@ -69,13 +68,6 @@ TEST_P(EitherPolicy, TheLagGrowsUntilASync) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, EitherPolicy, testing::Values("private", "shared"));
-
-TEST_F(Hardship, ManyObjectsNeedFewDescriptors) {
-  copy_file(source_dir() / "bench/scale/run", dir_ / "run");
-  EXPECT_THAT(output_of(Command(dir_, {"bash", "run", build_dir() / "bench/scale/grow",
-                                       soaking() ? "1048576" : "30000", "1024"})),
-              testing::ContainsRegex(" 0 words wrong.* 0 words wrong"));
-}
 
 TEST_F(Hardship, ALogThatCannotBeWrittenRaisesNoSigbus) {
   Process service = program({"hardship", "lose_log"}).start();

@@ -20,7 +20,7 @@ namespace nv::commit {
 
 constinit Policy policy = Policy::kNone;
 constinit Options options{};
-constinit Client* client = nullptr;
+constinit os::Observers<Observer, 16> observers;
 constinit Validator* validator = nullptr;
 constinit size_t log_limit = 0;
 constinit os::Immortal<store::Store> the_store;
@@ -80,7 +80,8 @@ bool open_store(const char* path, bool temporary, const store::User& user, store
   store::use_simd(chosen_simd());
   if (!temporary && !choose_media(wanted, error)) return false;
   if (check_addresses(path, error) && the_store->open(path, wanted, error)) return true;
-  return client->explain(path, error), false;
+  observers.notify(&Observer::explain, path, error);
+  return false;
 }
 
 // The attached store's files stay open, since the flusher may be looking at them. It can no longer write.

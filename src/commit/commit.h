@@ -15,6 +15,7 @@
 // the background.
 #pragma once
 
+#include "commit/observer.h"
 #include "config/counters.h"
 #include "config/settings.h"
 #include "os/state.h"
@@ -32,27 +33,10 @@ struct Options {
   bool temporary;  // The store goes with the program. open_store() sets this.
 };
 
-// The layer above.
-class Client {
+class Client : public Observer {
  public:
-  virtual void thread_started() {}
-  // Is called until it returns false. Between calls the thread's writes are released.
-  virtual bool thread_exiting() { return false; }
-  // After notify_when_settled().
-  virtual void settled() {}
-  virtual void forked() {}
-  // These four are for heir.h. Whether the program can reach named objects, and whether a child would share
-  // mapped files with it.
-  virtual bool has_named_objects() { return false; }
   virtual bool lends_files() { return false; }
-  // The sum of digest_of() over the names and their objects. It may run on the flusher, as the next does.
-  virtual uint64_t digest_of_names() { return 0; }
-  virtual void inherited() {}
-  virtual void program_exited() {}
-  // Names the place in persistent memory, if it can. It may run on the flusher, so it must use peek().
-  virtual bool describe(Address /*address*/, os::Text& /*text*/) { return false; }
-  // If the error is about a damaged page of that store, adds what the page holds. It may run on any thread.
-  virtual void explain(const char* /*store*/, store::Error& /*error*/) {}
+  bool bars_heir() override { return lends_files(); }
 
  protected:
   ~Client() = default;

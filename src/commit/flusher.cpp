@@ -182,7 +182,7 @@ void fail_store(const store::Error& error) {
 }
 
 const os::Text& explained(store::Error& error) {
-  client->explain(the_store->mirrors().lead().directory.path().c_str(), error);
+  observers.notify(&Observer::explain, the_store->mirrors().lead().directory.path().c_str(), error);
   return error.message;
 }
 

@@ -69,7 +69,7 @@ class Hooks final : public process::Hooks {
     if (options.policy == Policy::kPrivate) reused ? resume_private_thread() : reset_private_thread();
     watch_unlocks();
     begin_with_segments(reused);
-    if (!reused) client->thread_started();
+    if (!reused) observers.notify(&Observer::thread_started);
   }
 
   void thread_exiting() override { end_thread(); }
@@ -219,7 +219,7 @@ class Hooks final : public process::Hooks {
     reset_unlocked_files();
     reset_restrictions();
     forget_abandoned_updates();
-    client->forked();
+    observers.notify(&Observer::forked);
     if (had_store) become_heir();
   }
 
@@ -246,7 +246,7 @@ void allow_raw_use(ByteRange range, const char* use) {
 }
 
 void configure(Client& observer, const Options& planned) {
-  client = &observer;
+  observers.add(observer);
   options = planned;
   size_space();
   watch_joined_channels();

@@ -15,7 +15,6 @@ using store::Page;
 using store::PageIndex;
 
 NV_EXTERN Options options;
-NV_EXTERN Client* client;
 // The size at which the log is truncated.
 NV_EXTERN size_t log_limit;
 NV_EXTERN os::Immortal<store::Store> the_store;

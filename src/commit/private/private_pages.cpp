@@ -168,7 +168,7 @@ void release(Key key, Then then) {
   if (file_keeper != nullptr) review_unlocked_writes();
   if (wants_settled && then == Then::kEnds && !publisher.is_entangled()) {
     wants_settled = false;
-    client->settled();
+    observers.notify(&Observer::settled);
   }
   update_interest();
   cover_tracks();

@@ -74,7 +74,7 @@ void wind_up() {
   undo_log.clear();
   do {
     if (has_releases()) release(address_of(__builtin_thread_pointer()), Then::kEnds);
-  } while (client->thread_exiting());
+  } while (observers.any(&Observer::thread_exiting));
 }
 
 void leave_store(std::optional<process::WorldStop>& stop) {
@@ -146,7 +146,7 @@ int finish_exit(int status) {
   if (policy != Policy::kNone) close_store();
   const bool has_lost = policy != Policy::kNone && !options.temporary && at_exit.error != 0;
   if (has_lost) os::warn("the store may lack work that the program had finished: ", at_exit.cause);
-  client->program_exited();
+  observers.notify(&Observer::program_exited);
   // The parent sees only the lowest byte.
   return (has_lost || has_heir_lost_regions()) && options.has_names && static_cast<uint8_t>(status) == 0
              ? 1

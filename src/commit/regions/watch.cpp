@@ -98,7 +98,8 @@ void describe_thread(pid_t thread, os::Text& text) {
 void describe_lock(const void* object, os::Text& text) {
   const Address lock = address_of(object);
   text.add("the lock at ", os::Hex{lock});
-  if (os::Text place; space.contains(lock) ? client->describe(lock, place) : os::describe_global(lock, place))
+  if (os::Text place; space.contains(lock) ? observers.any(&Observer::describe, lock, place)
+                                           : os::describe_global(lock, place))
     text.add(" (", place, ")");
 }
 

@@ -54,6 +54,12 @@ constinit Child child;
 
 bool keeps_heap() { return options.settings->persist == config::Persist::kHeap; }
 
+uint64_t digest_of_names() {
+  uint64_t digest = 0;
+  for (Observer* observer : observers) digest += observer->digest_of_names();
+  return digest;
+}
+
 bool has_own_session() { return os::sys(SYS_getsid, 0) != owners_session; }
 
 bool may_be_daemon() { return child.generation > 1 || has_own_session(); }
@@ -62,7 +68,7 @@ void start_child(int generation) {
   std::construct_at(&child);
   child.pid = static_cast<pid_t>(os::sys(SYS_getpid));
   child.generation = generation;
-  if (keeps_heap()) child.names_at_fork = client->digest_of_names();
+  if (keeps_heap()) child.names_at_fork = digest_of_names();
 }
 
 void tell_of_loss(std::string_view reason) {
@@ -76,7 +82,7 @@ bool is_any_write_to_be_kept(bool is_exec) { return !keeps_heap() || (!is_exec &
 
 bool has_written_copy(bool is_exec) {
   return is_any_write_to_be_kept(is_exec) ? has_changed_since_fork()
-                                          : client->digest_of_names() != child.names_at_fork;
+                                          : digest_of_names() != child.names_at_fork;
 }
 
 bool has_committed(bool is_exec) {
@@ -84,7 +90,7 @@ bool has_committed(bool is_exec) {
   if (is_any_write_to_be_kept(is_exec)) return true;
   const os::Locked locked(maintenance_lock);
   if (!child.names_differ && std::exchange(child.names_seen_at, redo_log().tail()) != redo_log().tail())
-    child.names_differ = client->digest_of_names() != child.names_at_fork;
+    child.names_differ = digest_of_names() != child.names_at_fork;
   return child.names_differ;
 }
 
@@ -156,7 +162,7 @@ void try_to_take_over() {
   store::Error error;
   if (take_over(estate, error)) {
     heir = Heir::kNone;
-    client->inherited();
+    observers.notify(&Observer::inherited);
   } else if (error.code != EBUSY) {
     refuse(error.message.view());
   }
@@ -242,19 +248,19 @@ void prepare_heir_to_leave(bool is_exec) {
 
 // What the allocator has yet to do would otherwise change the store after the fork, and it takes two rounds.
 void prepare_bequest() {
-  if (!client->has_named_objects() || commits_only_on_request()) return;
+  if (!observers.any(&Observer::has_named_objects) || commits_only_on_request()) return;
   end_unlocked_writes();
   end_unlocked_writes();
 }
 
 void make_bequest() {
   next_child = Heir::kNone;
-  if (policy == Policy::kNone || !options.has_names || !client->has_named_objects()) return;
+  if (policy == Policy::kNone || !options.has_names || !observers.any(&Observer::has_named_objects)) return;
   const auto is_denied = [](const Restriction& restriction) {
     return (restriction.protection & PROT_WRITE) == 0;
   };
   const bool is_whole = !is_simulated() && !has_seals && std::ranges::none_of(restrictions(), is_denied);
-  next_child = is_whole && !client->lends_files() ? Heir::kAsleep : Heir::kBarred;
+  next_child = is_whole && !observers.any(&Observer::bars_heir) ? Heir::kAsleep : Heir::kBarred;
   begin_listing_segments();
   if (heir != Heir::kNone) return;
   has_heirs = true;

@@ -10,6 +10,7 @@
 #include "commit/succession/heir.h"
 #include "commit/working_copy.h"
 #include "process/keys.h"
+#include "snapshot/scheduler.h"
 
 namespace nv::commit {
 
@@ -27,8 +28,6 @@ constexpr Duration kBusyTick = 5ms;
 constexpr Duration kIdleTick = 100ms;
 constexpr size_t kLongestGrace = kGiB;
 constexpr size_t kLargestReserve = 256 * kMiB;
-// What committing a chunk is taken to cost, until that has been measured.
-constexpr Duration kFirstChunkCost = 400us;
 
 struct Flusher {
   os::Event wanted;
@@ -39,8 +38,8 @@ struct Flusher {
   std::atomic<size_t> grace{0};
   std::atomic<bool> failure_reported{false};
   std::atomic<pid_t> id{0};
-  Duration chunk_cost = kFirstChunkCost;
-  Duration rested_since{};
+  snapshot::Scheduler scheduler;
+  snapshot::UnitCost chunk_cost{400us, 16};  // A commit of fewer chunks is mostly its sync.
   config::Counters counters;
 };
 constinit Flusher flusher;
@@ -77,34 +76,28 @@ bool tend_replica() {
   return the_store->tend();
 }
 
-// A group commit costs in proportion to what is dirty, so the program must have run for long enough to afford
-// it.
+// A group commit costs in proportion to what is dirty.
 bool is_affordable(size_t chunks) {
-  return options.settings->interval ||
-         os::now() - flusher.rested_since >=
-             std::min<Duration>(kBudget * chunks * flusher.chunk_cost, kLongestInterval);
+  return flusher.scheduler.time_until_due(os::now(), flusher.chunk_cost.of(chunks)) <= 0ns;
 }
 
-// Returns the time until it is due again.
-Duration make_durable(Duration shortest) {
+void make_durable() {
   const Duration start = os::now();
   const Occasion occasion = group_commit_wanted() ? Occasion::kRequest : Occasion::kTimer;
   if (policy == Policy::kPrivate) {
     note_caught_up(redo_log().sync() == 0, start);
   } else if (const size_t chunks = count_dirty_chunks();
              occasion == Occasion::kTimer && (commits_only_on_request() || !is_affordable(chunks))) {
-    return kIdleTick;
+    return flusher.scheduler.put_off_until(os::now() + kIdleTick);
   } else if (try_group_commit(flusher.counters, occasion)) {
-    // A small commit is mostly its sync.
-    constexpr size_t kFewChunks = 16;
-    if (chunks >= kFewChunks) flusher.chunk_cost = (os::now() - start) / chunks;
-    flusher.rested_since = os::now();
+    flusher.chunk_cost.measure(os::now() - start, chunks);
+    flusher.scheduler.restart(os::now());
   } else {
     // Threads that were held back get as long to run before a waiter's next attempt.
     os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
   }
-  return options.settings->interval.value_or(
-      std::clamp(kBudget * (os::now() - start), shortest, kLongestInterval));
+  const Duration end = os::now();
+  flusher.scheduler.put_off_until(end + flusher.scheduler.interval_for(end - start));
 }
 
 [[noreturn]] void keep() {
@@ -114,8 +107,11 @@ Duration make_durable(Duration shortest) {
   const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
   if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0)
     log.fail(result);
-  flusher.rested_since = os::now();
-  Duration due = os::now() + options.settings->interval.value_or(shortest);
+  flusher.scheduler.start({.parts = kBudget,
+                           .shortest = shortest,
+                           .longest = kLongestInterval,
+                           .interval = options.settings->interval},
+                          os::now());
   Duration tick = kBusyTick;
   for (store::Lsn seen;;) {
     const uint32_t ticket = flusher.wanted.ticket();
@@ -129,10 +125,7 @@ Duration make_durable(Duration shortest) {
     }
     keep_watch();
     renew_looks();
-    if (os::now() >= due || group_commit_wanted()) {
-      const Duration interval = make_durable(shortest);
-      due = os::now() + interval;
-    }
+    if (flusher.scheduler.time_until_due(os::now()) <= 0ns || group_commit_wanted()) make_durable();
     tend_inheritance();
     look_for_readers();
     if (should_truncate()) truncate();
@@ -142,7 +135,7 @@ Duration make_durable(Duration shortest) {
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
     if (serve_borrowers(flusher.counters)) tick = kBusyTick;
     if (is_rebuilding || should_truncate() || group_commit_wanted()) continue;
-    flusher.wanted.wait(ticket, std::clamp<Duration>(due - os::now(), 0ns, tick));
+    flusher.wanted.wait(ticket, std::clamp<Duration>(flusher.scheduler.time_until_due(os::now()), 0ns, tick));
   }
 }
 

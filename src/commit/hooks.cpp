@@ -215,7 +215,7 @@ class Hooks final : public process::Hooks {
     if (options.has_names && (had_store || file_keeper == nullptr)) options.policy = Policy::kNone;
     reset_private_pages();
     reset_shared_pages();
-    reset_group_commits();
+    reset_writers();
     reset_unlocked_files();
     reset_restrictions();
     forget_abandoned_updates();

@@ -21,6 +21,4 @@ enum class Occasion : uint8_t { kRequest, kTimer };
 bool try_group_commit(config::Counters& counters, Occasion occasion = Occasion::kRequest);
 bool group_commit_wanted();
 
-void reset_group_commits();
-
 }  // namespace nv::commit

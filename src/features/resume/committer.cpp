@@ -3,7 +3,7 @@
 #include <memory>
 #include <utility>
 
-#include "features/resume/budget.h"
+#include "features/resume/commit_cost.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
 #include "features/resume/identity/store_label.h"
@@ -39,23 +39,34 @@ struct Committer {
   os::Event wanted;
   std::atomic<Progress> progress{Progress::kNone};
   std::atomic<bool> is_unwanted{false};
+  std::atomic<bool> should_stop{false};
   os::Lock commit_lock;
   os::Lock files_lock;  // Held while a replica's lost files may be made again.
-  Budget budget;
-  Duration last_start{};
   Duration counted_cpu_time{};
   Duration patience = kFirstPatience;
   size_t summing_allowance = 0;
+  snapshot::Scheduler scheduler;
+  CommitCost cost;
+  os::Event progress_made;
+
+  // The main thread waits for `progress_made` during the first snapshot, and so may be waiting when it is
+  // back.
+  void begin_run() {
+    std::construct_at(&wanted);
+    progress = Progress::kNone;
+    is_unwanted = should_stop = false;
+    commit_lock.reset();
+    files_lock.reset();
+    counted_cpu_time = 0ns;
+    patience = kFirstPatience;
+    summing_allowance = 0;
+  }
 };
-constinit Committer committer;
-// The signal may come before the committer starts.
-constinit std::atomic<bool> should_stop{false};
-// It outlasts a run, since the main thread waits for it during the first snapshot.
-constinit os::Event progress_made;
+NV_SHARED_STATE(Committer, committer, /*fork=*/os::kKept, /*resume=*/&Committer::begin_run);
 
 void announce(Progress reached) {
   committer.progress = std::max(committer.progress.load(), reached);
-  progress_made.notify();
+  committer.progress_made.notify();
 }
 
 Duration cpu_time() { return os::read_clock(CLOCK_THREAD_CPUTIME_ID); }
@@ -107,7 +118,10 @@ void tend_mirror() {
 bool make_durable() {
   if ((committer.progress != Progress::kCommit && !sync_store_files()) || !sync_changes(job.epoch - 1))
     return false;
-  if (const long result = committer.pages->commit(); result != 0) return report_failure(result), false;
+  if (const long result = committer.pages->commit(); result != 0) {
+    report_failure(result);
+    return false;
+  }
   job.durable_epoch = job.epoch;
   publish_commit(job.committed_at);
   tend_mirror();
@@ -154,8 +168,7 @@ void sum_what_is_affordable(Duration waited) {
 
 void commit_in_passing() {
   const os::Locked locked(committer.commit_lock);
-  const Duration waited = os::now() - committer.last_start;
-  committer.last_start += waited;
+  const Duration waited = committer.scheduler.restart(os::now());
   if (job.is_blocked || has_live_children() || may_be_ending()) return;
   const OpenLease lease;
   if (committer.progress == Progress::kCommit) sum_what_is_affordable(waited);
@@ -165,9 +178,13 @@ void commit_in_passing() {
   const Duration paused = os::now() - start;
   const Duration cpu_before = cpu_time();
   announce(Progress::kSnapshot);
-  if (is_taken && make_durable()) announce(Progress::kCommit), truncate_if_long();
-  committer.budget.spend(paused, cpu_time() - cpu_before, waited,
-                         is_taken ? &committer.pages->tally() : nullptr);
+  if (is_taken && make_durable()) {
+    announce(Progress::kCommit);
+    truncate_if_long();
+  }
+  const Duration afterwards = cpu_time() - cpu_before;
+  committer.scheduler.charge(paused + afterwards, waited);
+  if (is_taken) committer.cost.measure(paused, afterwards, committer.pages->tally());
 }
 
 // The job stays paused, so that nothing is left to roll back.
@@ -180,7 +197,7 @@ void commit_in_passing() {
   // A script's earlier steps will write their outputs again, and only a checksum can show them to be the
   // same.
   committer.summing_allowance += 512 * kMiB;
-  sum_what_is_affordable(os::now() - committer.last_start);
+  sum_what_is_affordable(committer.scheduler.restart(os::now()));
   for (const Duration deadline = os::now() + kStopPatience; !job.is_blocked && os::now() < deadline;
        os::sleep_for(10ms)) {
     if (has_live_children()) continue;
@@ -197,9 +214,7 @@ void commit_in_passing() {
 }
 
 Duration time_until_due() {
-  const Duration interval =
-      settings->interval ? *settings->interval : committer.budget.interval_for(resident_pages());
-  return committer.last_start + interval - os::now();
+  return committer.scheduler.time_until_due(os::now(), committer.cost.expected(resident_pages()));
 }
 
 [[noreturn]] void run_committer() {
@@ -209,7 +224,7 @@ Duration time_until_due() {
   for (store::Store& store = committer.pages->store();;) {
     const uint32_t ticket = committer.wanted.ticket();
     process::follow_credentials();
-    if (should_stop) commit_and_stop();
+    if (committer.should_stop) commit_and_stop();
     report_quiet_block();
     tend_lease();
     seal_resting_files();
@@ -232,32 +247,27 @@ Duration time_until_due() {
 
 // The thread that waits is in the program's own context, where it can pause.
 void start_committer(Pages& pages, bool commits_at_once) {
-  const Budget budget = committer.budget;
-  std::construct_at(&committer);
   committer.pages = &pages;
-  committer.budget = budget;
-  committer.last_start = os::now();
+  committer.scheduler.start(pace_of_commits(settings->interval), os::now());
   if (!commits_at_once) announce(Progress::kCommit);
   if (commits_at_once) committer.patience = kLongestPatience;
   pages.start();
   process::in_runtime([] { process::start_background_thread(run_committer); });
-  progress_made.wait_until([] { return committer.progress != Progress::kNone; });
+  committer.progress_made.wait_until([] { return committer.progress != Progress::kNone; });
 }
 
 void await_first_commit() {
   if (committer.progress == Progress::kCommit) return;
   const process::Blocked blocked;
-  progress_made.wait_until([] { return committer.progress == Progress::kCommit; });
+  committer.progress_made.wait_until([] { return committer.progress == Progress::kCommit; });
 }
 
 void ask_to_stop() {
-  should_stop = true;
+  committer.should_stop = true;
   committer.wanted.notify();
 }
 
-bool is_stopping() { return should_stop; }
-
-void forget_stop() { should_stop = false; }
+bool is_stopping() { return committer.should_stop; }
 
 NoCommit::NoCommit() {
   const process::Blocked blocked;

@@ -15,8 +15,6 @@ void await_first_commit();
 // While signals are routed: has the job committed, and ended with status 75.
 void ask_to_stop();
 bool is_stopping();
-// In a process that has been resumed, before signals are routed.
-void forget_stop();
 
 // While one exists, no commit is under way. For a thread of the program.
 class NoCommit {

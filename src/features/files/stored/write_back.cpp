@@ -6,7 +6,7 @@
 
 #include "features/files/stored/claim.h"
 #include "os/files/own_file.h"
-#include "store/checksum.h"
+#include "snapshot/changed_pages.h"
 #include "store/simulated_medium.h"
 
 namespace nv::files {
@@ -25,13 +25,11 @@ bool check_call(long result, const char* action, const os::Text& path, store::Er
 struct WriteBack::Batch {
   size_t offset;
   std::span<store::Page> pages;  // With zeros after the copy's end.
-  store::Page old_sums;
-  store::Page new_sums;
+  snapshot::ChangedPages<kBatchPages> changed;
 
-  bool differs(size_t page) const { return old_sums[page] != new_sums[page]; }
   void update(uint64_t* sums) const {
     for (size_t page = 0; page < pages.size(); ++page) {
-      if (differs(page)) sums[offset / kPageSize + page] = new_sums[page];
+      if (changed.contains(page)) sums[offset / kPageSize + page] = changed.now[page];
     }
   }
 };
@@ -61,12 +59,11 @@ bool WriteBack::for_each_batch(const os::File* file, store::Error& error, Visit 
     const size_t size = std::min(kBatchSize, end - batch.offset);
     batch.pages = {pages.begin(), size / kPageSize};
     if (!memory_.read(ByteRange::sized(layout.contents().begin + batch.offset, size), pages.begin(), error) ||
-        !memory_.read(ByteRange::sized(layout.sum_of(batch.offset), kPageSize), &batch.old_sums, error))
+        !memory_.read(ByteRange::sized(layout.sum_of(batch.offset), kPageSize), &batch.changed.before, error))
       return false;
     const size_t used = std::clamp(record().size, batch.offset, batch.offset + size) - batch.offset;
     std::ranges::fill(std::as_writable_bytes(batch.pages).subspan(used), std::byte{});
-    batch.new_sums = batch.old_sums;
-    std::ranges::transform(batch.pages, batch.new_sums.begin(), store::page_checksum);
+    batch.changed.find(batch.pages);
     if (!visit(batch)) return false;
   }
   return true;
@@ -131,7 +128,8 @@ bool WriteBack::is_untouched(const os::Text& path, store::Error& error) const {
                     error))
       return false;
     for (size_t page = 0; page < batch.pages.size(); ++page) {
-      if (store::page_checksum(found[page]) != batch.old_sums[page] && !(was_begun && batch.differs(page)))
+      if (store::page_checksum(found[page]) != batch.changed.before[page] &&
+          !(was_begun && batch.changed.contains(page)))
         return refuse();
     }
     return true;
@@ -142,8 +140,7 @@ Verdict WriteBack::examine(store::Error& error) {
   if (!record().has_claim()) return Verdict::kNothingToWrite;
   bool differs = record().size != record().size_on_disk;
   if (!differs &&
-      !for_each_batch(nullptr, error,
-                      [&](const Batch& batch) { return !(differs = batch.old_sums != batch.new_sums); }) &&
+      !for_each_batch(nullptr, error, [&](const Batch& batch) { return !(differs = batch.changed.any()); }) &&
       !differs)
     return Verdict::kRefused;
   if (!differs) return Verdict::kNothingToWrite;
@@ -162,15 +159,14 @@ bool WriteBack::write_pages(const os::File& file, const os::Text& path, bool is_
   const auto write_batch = [&](const Batch& batch) {
     const auto is_wanted = [&](size_t page) {
       return batch.offset + page * kPageSize < record().size &&
-             (is_new ? batch.new_sums[page] != 0 : batch.differs(page));
+             (is_new ? batch.changed.now[page] != 0 : batch.changed.contains(page));
     };
-    for (size_t first = 0, end = 0; first < batch.pages.size(); first = end + 1) {
-      for (end = first; end < batch.pages.size() && is_wanted(end);) ++end;
+    const auto write_run = [&](size_t first, size_t count) {
       const size_t offset = batch.offset + first * kPageSize;
-      const size_t size = std::min((end - first) * kPageSize, record().size - offset);
-      if (end != first && !check_call(file.write_at(&batch.pages[first], size, offset), "write", path, error))
-        return false;
-    }
+      const size_t size = std::min(count * kPageSize, record().size - offset);
+      return check_call(file.write_at(&batch.pages[first], size, offset), "write", path, error);
+    };
+    if (!snapshot::for_each_run(batch.pages.size(), is_wanted, write_run)) return false;
     if (sums != nullptr) batch.update(sums);
     return true;
   };

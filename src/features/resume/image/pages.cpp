@@ -8,7 +8,6 @@
 
 #include "features/resume/job.h"
 #include "features/resume/undo/aside.h"
-#include "store/checksum.h"
 #include "store/log/change.h"
 
 namespace nv::resume {
@@ -16,8 +15,6 @@ namespace {
 
 using store::Page;
 
-constexpr size_t kRecordSize = 192 * kKiB;
-static_assert(kRecordSize + store::kMaxChangeSize <= store::LogWriter::kMaxChangesSize);
 constexpr ByteRange kSlotArea = store::kAreas[store::kHeapArea].range;
 constexpr Page kZeroPage{};
 
@@ -79,12 +76,13 @@ void Pages::load(ByteRange keys, int descriptor) {
     if (store::Error error;
         !store_.image().read_verified(first_page_of(slot), {buffer_.begin(), kSlotPages}, error))
       refuse(error.message);
-    for (size_t first = 0, end = 0; first < kSlotPages; first = end + 1) {
-      for (end = first; end < kSlotPages && slots_[slot].sums[end] != 0;) ++end;
-      const long result = write_whole(descriptor, std::as_bytes(std::span(&buffer_[first], end - first)),
+    const auto has_data = [&](size_t page) { return slots_[slot].sums[page] != 0; };
+    snapshot::for_each_run(kSlotPages, has_data, [&](size_t first, size_t count) {
+      const long result = write_whole(descriptor, std::as_bytes(std::span(&buffer_[first], count)),
                                       entries_[slot] - 1 - keys.begin + first * kPageSize);
       if (result != 0) refuse("its memory cannot be loaded: ", os::Errno{result});
-    }
+      return true;
+    });
   }
 }
 
@@ -98,10 +96,10 @@ bool Pages::matches(ByteRange keys, int descriptor, size_t size) {
     std::ranges::fill(buffer_, kZeroPage);
     if (os::failed(os::sys_retrying(SYS_pread64, descriptor, buffer_.begin(), kSlotSize, offset)))
       return false;
-    for (size_t index = 0; index < kSlotPages; ++index) {
-      if (store::page_checksum(buffer_[index]) != (slot != nullptr ? slots_[*slot].sums[index] : 0))
-        return false;
-    }
+    ChangedPages changed;
+    if (slot != nullptr) changed.before = slots_[*slot].sums;
+    changed.find({buffer_.begin(), kSlotPages});
+    if (changed.any()) return false;
   }
   return true;
 }
@@ -110,44 +108,18 @@ bool Pages::matches(ByteRange keys, int descriptor, size_t size) {
 void Pages::start() {
   if (store::Error error; !store_.start(ByteRange::sized(store::kBase, store::kMaxLogSize), false, error))
     os::fatal(error.message);
-  changes_.reserve(kRecordSize + store::kMaxChangeSize);
 }
 
-void Pages::append(store::RecordKind kind) {
-  const std::span<const std::byte> changes(changes_.begin(), changes_.size());
-  const Duration start = os::now();
-  const store::Payload payload{changes, store::checksum(changes), store::Reach::kDescriptor};
-  const os::Locked locked(store_.log());
-  tally_.log_bytes += store_.log().append(kind, {&snapshot_, 1}, payload);
-  tally_.logging += os::now() - start;
-  changes_.clear();
-}
-
-void Pages::log_page(store::PageIndex index, const Page& page) {
-  if (changes_.size() >= kRecordSize) append(store::RecordKind::kChanges);
-  store::ByteMasks every_byte;
-  every_byte.fill(~uint64_t{0});
-  changes_.resize(changes_.size() +
-                  store::encode_write(changes_.end(), index, page, ~uint64_t{0}, every_byte).size);
-  ++tally_.logged;
-}
-
-void Pages::log_discard(size_t slot) {
-  if (changes_.size() >= kRecordSize) append(store::RecordKind::kChanges);
-  const store::Change change{first_page_of(slot), sizeof change, store::ChangeKind::kDiscard, kSlotPages};
-  std::memcpy(changes_.end(), &change, sizeof change);
-  changes_.resize(changes_.size() + sizeof change);
-}
-
-// A page has changed if its checksum has. Reading one that is not `present` would allocate it.
+// Reading a page that is not `present` would allocate it.
 void Pages::save_slot(size_t slot, const Page* pages, uint64_t present) {
-  slots_[slot].seen_in = snapshot_;
-  tally_.scanned += std::popcount(present);
-  for (size_t index = 0; index < kSlotPages; ++index) {
-    const uint64_t sum = (present >> index & 1) != 0 ? store::page_checksum(pages[index]) : 0;
-    const uint64_t old = std::exchange(slots_[slot].sums[index], sum);
-    if (sum != old) log_page(first_page_of(slot) + index, sum != 0 ? pages[index] : kZeroPage);
-    if (sum != old && old == 0) ++tally_.added;
+  ChangedPages changed{slots_[slot].sums};
+  changed.find({pages, kSlotPages}, [&](size_t page) { return (present >> page & 1) != 0; });
+  slots_[slot] = {snapshot_, changed.now};
+  scanned_ += std::popcount(present);
+  for (store::PageIndex page = 0; page < kSlotPages; ++page) {
+    if (!changed.contains(page)) continue;
+    logger_.add_page(first_page_of(slot) + page, changed.now[page] != 0 ? pages[page] : kZeroPage);
+    if (changed.before[page] == 0) ++added_;
   }
 }
 
@@ -190,7 +162,9 @@ const Page* Pages::view(int descriptor, ByteRange keys, Address key) {
 
 void Pages::begin_snapshot(store::RegionId number) {
   snapshot_ = number;
-  tally_ = {};
+  scanned_ = added_ = 0;
+  saving_ = 0ns;
+  logger_.begin(store_.log(), number);
 }
 
 void Pages::save(int descriptor, ByteRange keys) {
@@ -215,7 +189,7 @@ void Pages::save(int descriptor, ByteRange keys) {
     save_slot(slot, view(descriptor, keys, key), present);
   }
   os::sys(SYS_lseek, descriptor, position, SEEK_SET);
-  tally_.saving += os::now() - start;
+  saving_ += os::now() - start;
 }
 
 void Pages::end_snapshot() {
@@ -224,15 +198,20 @@ void Pages::end_snapshot() {
     slots_by_key_[std::exchange(entries_[slot], 0) - 1] = 0;
     slots_[slot] = {};
     free_slots_.push_back(slot);
-    log_discard(slot);
+    logger_.add_discard(first_page_of(slot), kSlotPages);
   }
   for (size_t table = 0; table < slots_.size(); table += kGroupSlots)
     save_slot(table, reinterpret_cast<const Page*>(&entries_[table]), ~uint64_t{0});
 }
 
 long Pages::commit() {
-  append(store::RecordKind::kRegionEnd);
+  logger_.end();
   return store_.log().sync();
+}
+
+Pages::Tally Pages::tally() const {
+  const snapshot::PageLogger::Tally& logged = logger_.tally();
+  return {scanned_, logged.pages, added_, logged.bytes, saving_, logged.appending};
 }
 
 }  // namespace nv::resume

@@ -5,6 +5,8 @@
 #pragma once
 
 #include "os/hash_map.h"
+#include "snapshot/changed_pages.h"
+#include "snapshot/page_logger.h"
 #include "store/store.h"
 
 namespace nv::resume {
@@ -45,7 +47,7 @@ class Pages {
   void save(int descriptor, ByteRange keys);
   void end_snapshot();
   long commit();
-  const Tally& tally() const { return tally_; }
+  Tally tally() const;
 
  private:
   static constexpr size_t kSlotSize = 256 * kKiB;
@@ -53,9 +55,11 @@ class Pages {
   static constexpr size_t kGroupSlots = kSlotSize / sizeof(uint64_t);
   static constexpr size_t kWindowSize = 64 * kMiB;
 
+  using ChangedPages = snapshot::ChangedPages<kSlotPages>;
+
   struct Slot {
     store::RegionId seen_in;
-    std::array<uint64_t, kSlotPages> sums;
+    ChangedPages::Sums sums;
   };
 
   static store::PageIndex first_page_of(size_t slot);
@@ -63,9 +67,6 @@ class Pages {
   size_t slot_for(Address key);
   const store::Page* view(int descriptor, ByteRange keys, Address key);
   void save_slot(size_t slot, const store::Page* pages, uint64_t present);
-  void log_page(store::PageIndex index, const store::Page& page);
-  void log_discard(size_t slot);
-  void append(store::RecordKind kind);
 
   store::Store store_;
   os::ScopedArray<Slot> slots_;
@@ -75,9 +76,11 @@ class Pages {
   os::HashMap<Address> windows_;
   size_t window_count_ = 0;
   os::ScopedArray<store::Page> buffer_;
-  os::ScopedArray<std::byte> changes_;
+  snapshot::PageLogger logger_;
   store::RegionId snapshot_ = 0;
-  Tally tally_{};
+  size_t scanned_ = 0;
+  size_t added_ = 0;
+  Duration saving_{};
 };
 
 }  // namespace nv::resume

@@ -197,7 +197,6 @@ void arrive(Handover& handover) {
   job.inherited = handover.inherited;
   job.boot = handover.boot;
   for (const auto& [from, to] : handover.renumbering.all()) os::renumber_kept_descriptor(from, to);
-  forget_stop();
   follow_vdso(handover.vdso);
   Environment::restore_controls();
   if (const long result = process::restore_advice(); result != 0)

@@ -10,7 +10,7 @@
 # make lint       formatting, static analysis and the layer check
 
 # Each feature lies in src/features/NAME, with its tests in tests/NAME. This line is all that registers it.
-FEATURES := checked files spaces views resume
+FEATURES := resume checked files spaces views
 
 BUILD := build
 OPT ?= -O2 -g
@@ -23,10 +23,8 @@ VERSION := $(shell sed -n 's/.*kVersion = "\(.*\)";/\1/p' src/cli/version.h)
 # Its number goes up only if programs that were linked earlier would break.
 SONAME := libnvthreads.so.1
 LIBRARY := $(BUILD)/lib/libnvthreads.so
-ALIAS := $(BUILD)/lib/nvthreads/alias.so
 COMMAND := $(BUILD)/bin/nvthreads
-# The layers that know nothing of threads. The command and the unit tests link them too.
-CORE := $(BUILD)/lib/libnvcore.a
+EXPORTS := $(BUILD)/obj/exports.map
 LINK_LIBRARY := -L$(BUILD)/lib -lnvthreads -Wl,-rpath,$(abspath $(BUILD)/lib) -pthread
 
 folders_in = $(if $(wildcard $(1)),$(sort $(shell find $(wildcard $(1)) -type d)))
@@ -41,16 +39,21 @@ endif
 objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(foreach dir,$(1),$(call units_in,$(dir)) $(wildcard $(dir)/*.S)))
 objects_under = $(call objects_in,$(call folders_in,$(1)))
 # These have flags of their own, or are linked into the command or the tests too.
-SEPARATE_SOURCES := $(addprefix src/,process/gate/fast_path.cpp heap/arena.cpp cli/report.cpp cli/copy.cpp store/wide.cpp) $(wildcard preload/*.cpp)
+SEPARATE_SOURCES := $(addprefix src/,process/gate/fast_path.cpp heap/arena.cpp cli/report.cpp cli/copy.cpp store/wide.cpp) $(wildcard preload/*.cpp src/features/*/options.cpp)
 
-# A feature's stored/ reads its part of a store, for the library and the command. Its cli/ is for the command alone, and
-# its linked/ for the user's program.
+# A feature's stored/ reads its part of a store, for the library and the command. Its cli/ is for the command alone, its
+# linked/ for the user's program, and its with_NAME/ is built only if that other feature is.
 in_features = $(foreach feature,$(FEATURES),src/features/$(feature)$(1))
-CORE_OBJECTS := $(call objects_under,src/os src/config src/store $(call in_features,/stored)) $(BUILD)/obj/src/heap/arena.cpp.o
+UNMET_FOLDERS := $(filter-out $(addprefix %/with_,$(FEATURES)),$(wildcard src/features/*/with_*))
+folders_of = $(filter-out $(UNMET_FOLDERS),$(foreach dir,$(1),$(call folders_in,$(dir))))
+# The layers that know nothing of threads. The command and the unit tests link them too.
+CORE_OBJECTS := $(call objects_under,src/os src/config src/store $(call in_features,/stored)) \
+    $(patsubst %,$(BUILD)/obj/%.o,src/heap/arena.cpp $(wildcard $(call in_features,/options.cpp)))
+CORE = $(CORE_OBJECTS)
 COMMAND_OBJECTS := $(call objects_under,src/cli $(call in_features,/cli))
 LINKED_OBJECTS := $(call objects_under,$(call in_features,/linked))
-RUNTIME_OBJECTS := $(filter-out $(CORE_OBJECTS) $(COMMAND_OBJECTS) $(LINKED_OBJECTS),$(call objects_under,src/arch \
-    src/process src/snapshot src/commit src/heap src/runtime src/api preload) $(foreach dir,$(call in_features),$(call objects_under,$(dir))))
+RUNTIME_FOLDERS := $(call folders_of,src/arch src/process src/snapshot src/commit src/heap src/runtime src/api preload $(call in_features))
+RUNTIME_OBJECTS := $(filter-out $(CORE_OBJECTS) $(COMMAND_OBJECTS) $(LINKED_OBJECTS),$(call objects_in,$(RUNTIME_FOLDERS)))
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(wildcard examples/*.c examples/*.cpp)))
 
 .PHONY: FORCE all demo lint format clean
@@ -98,24 +101,19 @@ $(BUILD)/obj/%.S.o: %.S
 	@mkdir -p $(@D)
 	$(CC) -Isrc -MMD -MP -c $< -o $@
 
-$(CORE): $(CORE_OBJECTS)
+$(EXPORTS): preload/exports.map $(wildcard $(addsuffix /exports,$(RUNTIME_FOLDERS))) Makefile
 	@mkdir -p $(@D)
-	rm -f $@ && $(AR) rcs $@ $^
+	sed $(patsubst %,-e '/global:/r %',$(filter %/exports,$^)) $< >$@
 
-$(BUILD)/lib/$(SONAME): $(RUNTIME_OBJECTS) $(CORE) preload/exports.map preload/interposed.ld src/os/state.ld
-	$(CC) -shared -o $@ $(RUNTIME_OBJECTS) $(CORE) preload/interposed.ld \
+$(BUILD)/lib/$(SONAME): $(RUNTIME_OBJECTS) $(CORE_OBJECTS) $(EXPORTS) preload/interposed.ld src/os/state.ld
+	$(CC) -shared -o $@ $(RUNTIME_OBJECTS) $(CORE_OBJECTS) preload/interposed.ld \
 	    -Wl,-soname,$(SONAME),-z,now,-z,defs,-z,nodelete \
-	    -Wl,--version-script=preload/exports.map,-T,src/os/state.ld $(LDFLAGS)
+	    -Wl,--version-script=$(EXPORTS),-T,src/os/state.ld $(LDFLAGS)
 
-$(LIBRARY): $(BUILD)/lib/$(SONAME) | $(ALIAS)
+$(LIBRARY): $(BUILD)/lib/$(SONAME)
 	ln -sf $(SONAME) $@
 
-# See src/config/alias.h. The loader checks that it has the library's versions.
-$(ALIAS): preload/exports.map
-	@mkdir -p $(@D)
-	$(CC) -shared -nostdlib -o $@ -x c /dev/null -Wl,-soname,libnvthreads.so,--version-script=$<,--undefined-version
-
-$(COMMAND): $(COMMAND_OBJECTS) $(CORE)
+$(COMMAND): $(COMMAND_OBJECTS) $(CORE_OBJECTS)
 	@mkdir -p $(@D)
 	$(CXX) -o $@ $^ $(LDFLAGS)
 

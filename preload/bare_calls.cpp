@@ -5,10 +5,10 @@
 
 #include <csignal>
 
-#include "api/child_handlers.h"
 #include "commit/succession/heir.h"
 #include "next.h"
 #include "process/signals/last_words.h"
+#include "runtime/child_handlers.h"
 #include "thread_signals.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
@@ -24,7 +24,7 @@ SignalHandler exchange_handler(int signal, SignalHandler handler) {
 
 template <class Pid>
 Pid after_fork(Pid child) {
-  if (child == 0) api::run_child_handlers();
+  if (child == 0) runtime::run_child_handlers();
   return child;
 }
 
@@ -39,7 +39,7 @@ struct CloneStart {
 // The child has a copy of the caller's frame. The C library makes the exit itself.
 int start_cloned(void* start) {
   const CloneStart own = *static_cast<const CloneStart*>(start);
-  api::run_child_handlers();
+  runtime::run_child_handlers();
   const int status = own.function(own.argument);
   commit::prepare_heir_to_leave(false);
   return status;

@@ -1,5 +1,5 @@
 // The calls by which a forked child shows what it is, while the runtime sleeps and sees no system call. See
-// commit/heir.h.
+// commit/succession/heir.h.
 #include <alloca.h>
 #include <fcntl.h>
 #include <sys/syscall.h>
@@ -10,9 +10,8 @@
 #include <cstdarg>
 
 #include "commit/succession/heir.h"
-#include "features/files/daemon.h"
-#include "features/files/files.h"
 #include "next.h"
+#include "runtime/feature.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
@@ -51,21 +50,20 @@ int redirect_to_null() {
 // The standard descriptors stay until the takeover is over, so that its failure can be seen.
 NV_INTERPOSE int nv_daemon(int keeps_directory, int keeps_descriptors) {
   if (!commit::may_leave_heir()) return preload::next<"daemon">(keeps_directory, keeps_descriptors);
-  // No handler may touch a mapped file while it is in neither process.
+  // No handler may touch memory while a feature has it in neither process.
   sigset_t all;
   sigset_t mask;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &mask);
-  files::set_files_down();
+  for (runtime::Feature* feature : runtime::features()) feature->before_daemon();
   const pid_t parent = getpid();
   const int result = preload::next<"daemon">(keeps_directory, 1);
   const int error = errno;
   if (result == 0) commit::claim_store_as_daemon(parent);
-  files::take_files_up();
+  for (runtime::Feature* feature : runtime::features()) feature->after_daemon(result == 0);
   pthread_sigmask(SIG_SETMASK, &mask, nullptr);
   errno = error;
   if (result != 0) return result;
-  files::note_daemon();
   return keeps_descriptors != 0 ? 0 : redirect_to_null();
 }
 

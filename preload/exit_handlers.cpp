@@ -40,7 +40,7 @@ void note_exit_and_destruct() {
 // Handlers that were registered before this call run after the libraries' destructors.
 NV_INTERPOSE int nv_libc_start_main(void* main, int count, char** arguments, void* init, void* fini,
                                     Destructors destructors, void* stack_end) {
-  is_watching = api::may_open_store();
+  is_watching = runtime::may_open_store();
   run_library_destructors = destructors;
   if (is_watching) next<"__cxa_at_quick_exit">(Handler{leave_quickly}, nullptr);
   return next<"__libc_start_main">(main, count, arguments, init, fini,

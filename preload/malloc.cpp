@@ -4,7 +4,6 @@
 // own.
 #include <cstdio>
 
-#include "api/runtime.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/regions.h"
 #include "features/views/allocation.h"
@@ -12,6 +11,7 @@
 #include "heap/names.h"
 #include "next.h"
 #include "process/process.h"
+#include "runtime/runtime.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using preload::next;
@@ -32,7 +32,7 @@ struct Place {
 // The runtime's own calls into other libraries get volatile memory too.
 [[gnu::always_inline]] inline Place place_for(const Address* caller) {
   return {views::routes_malloc ? views::route(caller) : views::kNoDomain,
-          api::heap_persists && process::self.busy == 0 && !process::in_c_library(*caller)};
+          runtime::state.heap_persists && process::self.busy == 0 && !process::in_c_library(*caller)};
 }
 
 void* allocate(Place place, const heap::Request& request) {

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "api/real_functions.h"
 #include "os/text.h"
+#include "runtime/real_functions.h"
 
 namespace nv::preload {
 
@@ -29,7 +29,7 @@ template <Name kName, class Result = int, Name kVersion = "", class... Arguments
   static constinit std::atomic<void*> function{nullptr};
   void* found = function.load(std::memory_order_relaxed);
   if (found == nullptr) [[unlikely]] {
-    found = api::real_function(kName.text, kVersion.text[0] != '\0' ? kVersion.text : nullptr);
+    found = runtime::real_function(kName.text, kVersion.text[0] != '\0' ? kVersion.text : nullptr);
     function.store(found, std::memory_order_relaxed);
   }
   return reinterpret_cast<Result (*)(Arguments...)>(found)(arguments...);

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <threads.h>
 
-#include "api/runtime.h"
 #include "commit/regions/abandoned.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/lock_proxies.h"
@@ -13,6 +12,7 @@
 #include "commit/succession/heir.h"
 #include "next.h"
 #include "plain_mutex.h"
+#include "runtime/runtime.h"
 
 // Unlike pthread_cleanup_push, these need neither exceptions nor setjmp.
 extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer*, void (*)(void*), void*);  // NOLINT: glibc's
@@ -106,7 +106,7 @@ template <Name kName, class T>
 
 template <Name kName, class T>
 [[gnu::noinline]] int unlock_and_release(T* lock) {
-  if (api::unlock_wakes && !process::self.busy) api::need_threads();
+  if (runtime::state.unlock_wakes && !process::self.busy) runtime::need_threads();
   const bool held = commit::unlocking(identity_of(lock),
                                       std::is_same_v<T, pthread_rwlock_t> || is_transferable(type_of(lock)));
   const int result = unlock_object<kName>(proxy(lock));

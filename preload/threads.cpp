@@ -6,12 +6,12 @@
 
 #include <csignal>
 
-#include "api/setting_checks.h"
 #include "features/views/threads.h"
 #include "process/calls/cpu_time.h"
 #include "process/memory/address_space.h"
 #include "process/names.h"
 #include "process/process.h"
+#include "runtime/setting_checks.h"
 #include "sync.h"
 
 using namespace nv;           // NOLINT(google-build-using-namespace): this file's own names are all global
@@ -45,9 +45,9 @@ class KeptErrno {
 
 int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
   const KeptErrno kept;
-  if (!api::has_means_for_threads()) return EAGAIN;
-  api::need_threads();
-  api::check_settings_for_threads();
+  if (!runtime::has_means_for_threads()) return EAGAIN;
+  runtime::need_threads();
+  runtime::check_settings_for_threads();
   void* stack = nullptr;
   size_t size = 0;
   if (attributes != nullptr && pthread_attr_getstack(attributes, &stack, &size) == 0) {
@@ -62,9 +62,9 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
 // Both kinds of function leave their result in the same register.
 int create_c11(thrd_t* thread, void* (*function)(void*), void* argument) {
   const KeptErrno kept;
-  if (!api::has_means_for_threads()) return thrd_error;
-  api::need_threads();
-  api::check_settings_for_threads();
+  if (!runtime::has_means_for_threads()) return thrd_error;
+  runtime::need_threads();
+  runtime::check_settings_for_threads();
   const views::Launch launch(views::Launch::kAsUsual, nullptr, function);
   return launch.error() != 0 ? thrd_error : next<"thrd_create">(thread, launch.function(), argument);
 }
@@ -90,7 +90,7 @@ int send(const views::Errand& errand, Arguments... arguments) {
 }
 
 bool lacks_means_for_threads() {
-  if (api::has_means_for_threads()) return false;
+  if (runtime::has_means_for_threads()) return false;
   errno = EAGAIN;
   return true;
 }
@@ -98,7 +98,7 @@ bool lacks_means_for_threads() {
 // A thread of the C library's fills the buffer and the request, and hands them back through locks that we
 // cannot see.
 void prepare_request(views::Errand& errand, aiocb* request, int operation) {
-  api::need_threads();
+  runtime::need_threads();
   if (request == nullptr) return;
   errand.add_event(&request->aio_sigevent);
   if (operation != LIO_NOP)
@@ -122,7 +122,7 @@ int submit(aiocb* request, int operation, Arguments... arguments) {
 template <Name kName, Name kVersion>
 int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
   if (lacks_means_for_threads()) return -1;
-  api::need_threads();
+  runtime::need_threads();
   views::Errand errand;
   errand.add_event(mode == LIO_NOWAIT ? event : nullptr);
   for (int i = 0; i < count; ++i)
@@ -132,7 +132,7 @@ int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
 
 int look_up_names(int mode, gaicb* list[], int count, sigevent* event) {
   if (lacks_means_for_threads()) return EAI_AGAIN;
-  api::need_threads();
+  runtime::need_threads();
   views::Errand errand;
   errand.add_unknown();
   return errand.error() != 0 ? (errno = errand.error(), EAI_SYSTEM)
@@ -144,7 +144,7 @@ int notify(const sigevent* event, Arguments... arguments) {
   const int how = event != nullptr ? event->sigev_notify : SIGEV_NONE;
   if (how == SIGEV_THREAD || how == SIGEV_THREAD_ID) {
     if (lacks_means_for_threads()) return -1;
-    api::need_threads();
+    runtime::need_threads();
   }
   if (how != SIGEV_THREAD) return next<kName, int, kVersion>(arguments...);
   views::Errand errand;
@@ -157,7 +157,7 @@ template <Name kVersion, class Timer>
 int create_timer(clockid_t clock, sigevent* event, Timer* timer) {
   const bool names_own_pid = process::pid_of_clock(clock) == process::program_pid();
   if (process::is_process_clock(names_own_pid ? process::clock_with_pid(clock, 0) : clock))
-    api::need_threads();
+    runtime::need_threads();
   return notify<"timer_create", kVersion>(event, clock, event, timer);
 }
 

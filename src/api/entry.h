@@ -7,8 +7,8 @@
 
 #include <cstring>
 
-#include "api/runtime.h"
 #include "process/self.h"
+#include "runtime/runtime.h"
 
 namespace nv::api {
 
@@ -22,18 +22,10 @@ inline int status_of(long error) { return error == 0 ? 0 : fail(error, -1); }
 
 template <class Work>
 auto with_store(Work work) {
-  need_store();
+  runtime::need_store();
   decltype(work()) result{};
   process::in_runtime([&] { result = work(); });
   return result;
-}
-
-// The work returns a negated errno value if it fails. This returns that as -1 and errno.
-template <class Work>
-long with_spaces(Work work) {
-  long result = need_spaces();
-  if (result == 0) process::in_runtime([&] { result = work(); });
-  return result < 0 ? fail(result, -1L) : result;
 }
 
 // Returns 0 or an errno value.

@@ -1,7 +1,7 @@
 // What nvthreads_layouts.hpp needs of the library.
 #include "api/entry.h"
-#include "features/spaces/pools.h"
 #include "heap/names.h"
+#include "runtime/feature.h"
 
 #pragma GCC visibility push(default)
 extern "C" size_t nvlayout_read(const void* object, void* note, size_t size);
@@ -11,8 +11,10 @@ extern "C" int nvlayout_write(const void* object, const void* note, size_t size)
 namespace {
 
 const void* holder_of_note(const void* object) {
-  const void* entry = nv::spaces::find_entry_of_pool(object);
-  return entry != nullptr ? entry : object;
+  for (nv::runtime::Feature* feature : nv::runtime::features()) {
+    if (const void* holder = feature->holder_of_note(object)) return holder;
+  }
+  return object;
 }
 
 }  // namespace
@@ -24,7 +26,7 @@ size_t nvlayout_read(const void* object, void* note, size_t size) {
 }
 
 int nvlayout_write(const void* object, const void* note, size_t size) {
-  if (nv::api::is_detached()) return nv::api::fail(EPERM, -1);
+  if (nv::runtime::is_detached()) return nv::api::fail(EPERM, -1);
   return nv::api::status_of(nv::api::with_store([&] {
     return nv::heap::write_note(holder_of_note(object), {static_cast<const std::byte*>(note), size});
   }));

@@ -1,10 +1,10 @@
 // The API's functions that allocate, name and find objects.
 #include "api/entry.h"
-#include "api/fresh_start.h"
 #include "features/views/allocation.h"
-#include "features/views/persistent.h"
 #include "heap/heap.h"
 #include "heap/names.h"
+#include "runtime/feature.h"
+#include "runtime/fresh_start.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::fail;
@@ -16,10 +16,11 @@ static_assert(NVTHREADS_NAME_MAX == heap::NameRecord::kLongest);
 
 int check_name(const char* name) { return api::check_name(name, NVTHREADS_NAME_MAX); }
 
-// Renaming a memory domain's block would open it to every view in the next run.
 int check_own_name(const char* name) {
   if (const int error = check_name(name); error != 0) return error;
-  return std::string_view(name).starts_with(views::kDomainPrefix) ? EINVAL : 0;
+  return std::ranges::any_of(runtime::features(), [&](auto* feature) { return feature->reserves_name(name); })
+             ? EINVAL
+             : 0;
 }
 
 // Sets errno if there is none.
@@ -27,7 +28,7 @@ heap::Named find(const char* name) {
   if (const int error = check_name(name); error != 0) return fail<heap::Named>(error);
   const heap::Named named = with_store([&] {
     const heap::Named found = heap::find_named(name);
-    return api::is_leftover(found) ? heap::Named{} : found;
+    return runtime::is_leftover(found) ? heap::Named{} : found;
   });
   return named.object != nullptr ? named : fail<heap::Named>(ENOENT);
 }
@@ -61,10 +62,10 @@ void* resize(void* object, size_t size) {
 void* nvmalloc_versioned(size_t size, const char* name, unsigned version) {
   if (const int error = name == nullptr && version == 0 ? 0 : check_own_name(name); error != 0)
     return fail(error);
-  if (!api::may_change_objects()) return fail(EPERM);
+  if (!runtime::may_change_objects()) return fail(EPERM);
   const heap::Named named = with_store([&] {
     if (name == nullptr) return heap::Named{heap::allocate({size, 16, true}), size};
-    return heap::find_or_create(name, size, version, api::is_leftover);
+    return heap::find_or_create(name, size, version, runtime::is_leftover);
   });
   if (named.object == nullptr) return fail(ENOMEM);
   return named.version != version ? fail(EPROTO) : named.size != size ? fail(EEXIST) : named.object;
@@ -75,7 +76,7 @@ void* nvmalloc(size_t size, const char* name) { return nvmalloc_versioned(size, 
 void* nvrealloc(void* object, size_t size) {
   if (object == nullptr) return nvmalloc(size, nullptr);
   if (views::owns(object)) return fail(EINVAL);
-  return !api::may_change_objects() ? fail(EPERM) : with_store([&] { return resize(object, size); });
+  return !runtime::may_change_objects() ? fail(EPERM) : with_store([&] { return resize(object, size); });
 }
 
 void nvfree(void* object) {
@@ -108,7 +109,7 @@ int nvlist(size_t* cursor, nvobject* object) {
   if (cursor == nullptr || object == nullptr) return fail(EINVAL, -1);
   const heap::Named named = with_store([&] {
     heap::Named next = heap::next_named(*cursor, object->name);
-    while (api::is_leftover(next)) next = heap::next_named(*cursor, object->name);
+    while (runtime::is_leftover(next)) next = heap::next_named(*cursor, object->name);
     return next;
   });
   fill_in(*object, named);
@@ -117,7 +118,7 @@ int nvlist(size_t* cursor, nvobject* object) {
 
 int nvname(void* object, size_t size, const char* name, unsigned version) {
   if (const int error = !heap::owns(object) || views::owns(object) ? EINVAL
-                        : !api::may_change_objects()               ? EPERM
+                        : !runtime::may_change_objects()           ? EPERM
                                                                    : check_own_name(name))
     return fail(error, -1);
   return api::status_of(with_store([&] {
@@ -130,7 +131,7 @@ int nvname(void* object, size_t size, const char* name, unsigned version) {
 
 int nvrename(const char* from, const char* to) {
   if (const int error =
-          !api::may_change_objects() ? EPERM : std::max(check_own_name(from), check_own_name(to)))
+          !runtime::may_change_objects() ? EPERM : std::max(check_own_name(from), check_own_name(to)))
     return fail(error, -1);
   return api::status_of(with_store([&] { return heap::rename(from, to); }));
 }

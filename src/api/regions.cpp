@@ -4,11 +4,9 @@
 #include "api/entry.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/lock_proxies.h"
-#include "features/files/files.h"
-#include "features/spaces/spaces.h"
 #include "heap/journal.h"
 #include "process/life/unwinding.h"
-#include "process/memory/address_space.h"
+#include "runtime/feature.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
@@ -18,7 +16,7 @@ namespace {
 const char* why_nothing_can_be_undone() {
   if (commit::planned_policy() != commit::Policy::kPrivate) return "that needs private pages";
   // Volatile memory, the C++ runtime's included, points into such a heap.
-  return api::heap_persists ? "all of the heap persists" : nullptr;
+  return runtime::state.heap_persists ? "all of the heap persists" : nullptr;
 }
 
 void end(const char* function) {
@@ -28,14 +26,14 @@ void end(const char* function) {
 
 }  // namespace
 
-int nvsync() { return api::status_of(api::own_store() ? commit::sync_thread() : -EPERM); }
+int nvsync() { return api::status_of(runtime::own_store() ? commit::sync_thread() : -EPERM); }
 
 void nvbegin() {
-  api::start();
+  runtime::start();
   commit::begin_region();
   if (why_nothing_can_be_undone() != nullptr) return;
   // A forked child must be told that it has not inherited the journal.
-  api::need_threads();
+  runtime::need_threads();
   process::in_runtime([] { heap::journal.push(); });
 }
 
@@ -43,10 +41,14 @@ void nvend() { end("nvend()"); }
 
 void nvabort() {
   const char* obstacle = why_nothing_can_be_undone();
-  if (obstacle == nullptr && !files::can_undo_region()) obstacle = "it has mapped, renamed or removed a file";
+  for (runtime::Feature* feature : runtime::features()) {
+    if (obstacle == nullptr) obstacle = feature->why_region_stays();
+  }
   if (obstacle == nullptr && heap::journal.depth() != 0)
     process::in_runtime([&] { obstacle = heap::journal.roll_back(); });
-  if (obstacle == nullptr && process::segment_zone_in_use) process::in_runtime(spaces::follow_roll_back);
+  for (runtime::Feature* feature : runtime::features()) {
+    if (obstacle == nullptr) feature->region_undone();
+  }
   if (obstacle != nullptr && commit::in_region()) {
     os::fatal("nvabort() cannot undo the region in memory, because ", obstacle,
               ". The program ends here, and the store keeps the state from before the region");
@@ -55,7 +57,7 @@ void nvabort() {
 }
 
 bool nvunwinding() {
-  api::start();
+  runtime::start();
   return process::is_unwinding();
 }
 

@@ -7,27 +7,29 @@ using api::fail;
 
 namespace {
 
-constinit store::Error last_error;
+NV_SHARED_STATE(store::Error, last_error, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 double in_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
 }  // namespace
 
 int nvopen(const char* store) {
-  if (store != nullptr && store[0] == '\0')
-    return last_error.set(EINVAL, "the store's path is empty"), fail(EINVAL, -1);
-  return api::open_store(store, last_error) ? 0 : fail(last_error.code, -1);
+  if (store != nullptr && store[0] == '\0') {
+    last_error.set(EINVAL, "the store's path is empty");
+    return fail(EINVAL, -1);
+  }
+  return runtime::open_store(store, last_error) ? 0 : fail(last_error.code, -1);
 }
 
 const char* nverror() { return last_error.message.c_str(); }
 
-bool nvcrashed() { return api::with_store(api::store_had_crashed); }
+bool nvcrashed() { return api::with_store(runtime::store_had_crashed); }
 
 extern "C" [[gnu::visibility("default")]] bool isCrashed() { return nvcrashed(); }
 
 int nvstats(struct nvstats* stats) {
   if (stats == nullptr) return fail(EINVAL, -1);
-  if (api::is_detached()) return fail(EPERM, -1);
+  if (runtime::is_detached()) return fail(EPERM, -1);
   if (commit::policy == commit::Policy::kNone) return fail(ENOENT, -1);
   commit::Health health{};
   process::in_runtime([&] { health = commit::health(); });

@@ -11,7 +11,6 @@
 
 #include "cli/cli.h"
 #include "cli/executable.h"
-#include "config/alias.h"
 
 namespace nv::cli {
 namespace {
@@ -85,12 +84,9 @@ std::optional<std::string> preload_library(const std::string& program) {
   std::string library = library_path();
   if (library.find(':') != std::string::npos) return "cannot preload " + library + ": it has a colon";
   const std::string directory = library.substr(0, library.rfind('/'));
-  const std::string alias = directory + std::string(config::kAliasPath);
   if (library.find(' ') != std::string::npos) {
     prepend("LD_LIBRARY_PATH", directory);
     library.erase(0, directory.size() + 1);
-  } else if (access(alias.c_str(), R_OK) == 0) {
-    prepend("LD_PRELOAD", alias);
   }
   prepend("LD_PRELOAD", library);
   return why_loader_skips(library, program);

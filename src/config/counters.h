@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <string_view>
 
-#include "os/text.h"
-
 namespace nv::config {
 
 enum class Counter : uint8_t {
@@ -46,10 +44,6 @@ class Counters {
   uint64_t operator[](Counter counter) const { return values_[static_cast<size_t>(counter)]; }
   void clear() {
     for (auto& value : values_) value = 0;
-  }
-  // Appends the members of a JSON object, each with a comma in front.
-  void describe(os::Text& json) const {
-    for (size_t i = 0; i < values_.size(); ++i) json.add(", \"", kCounterNames[i], "\": ", values_[i].load());
   }
 
  private:

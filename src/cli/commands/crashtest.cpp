@@ -172,7 +172,7 @@ int crashtest(Arguments arguments) {
       !read_number(flags, "timeout", 0.001, 86400.0, plan.timeout)) {
     return kWrongUsage;
   }
-  if (!settings->files.empty())
+  if (config::find_option("files") != nullptr && settings->was_given("files"))
     return complain(kWrongUsage,
                     "crashtest cannot be combined with NVTHREADS_FILES: it would change the real files");
   catch_interruptions();

@@ -1,6 +1,7 @@
 #include "features/checked/checked.h"
 
 #include "features/checked/dangling.h"
+#include "features/checked/options.h"
 #include "features/checked/quarantine.h"
 #include "features/checked/report.h"
 #include "features/checked/shadow.h"
@@ -51,14 +52,14 @@ constinit Watcher watcher;
 
 }  // namespace
 
-void start(const config::Settings& settings, bool has_later_runs) {
+void start(bool has_later_runs) {
   started = true;
   map_shadow();
-  quarantine::set_limit(settings.quarantine);
+  quarantine::set_limit(options.quarantine);
   heap::least_slack = kRedZoneSize;
   heap::watcher = &watcher;
-  if (has_later_runs && settings.dangling != config::Dangling::kOff)
-    watch_for_dangling_pointers(settings.dangling == config::Dangling::kStop);
+  if (has_later_runs && options.dangling != Dangling::kOff)
+    watch_for_dangling_pointers(options.dangling == Dangling::kStop);
 }
 
 // It reads no object, so nothing is loaded. A large one ends in its block's last span, or just before.

@@ -8,7 +8,6 @@
 // It does nothing in any other program. The functions here are for the program's side of the gate.
 #pragma once
 
-#include "config/settings.h"
 #include "os/range.h"
 #include "os/state.h"
 
@@ -17,7 +16,7 @@ namespace nv::checked {
 NV_EXTERN bool started;
 
 // Call it before the first allocation, and before the runtime wakes.
-void start(const config::Settings& settings, bool has_later_runs);
+void start(bool has_later_runs);
 // After heap::recover().
 void adopt_stored_heap();
 

@@ -10,6 +10,7 @@
 #include "features/files/direct.h"
 #include "features/files/leaving.h"
 #include "features/files/managed_files.h"
+#include "features/files/options.h"
 #include "features/files/patterns.h"
 #include "features/files/store_mark.h"
 #include "features/files/stored/recovery.h"
@@ -77,7 +78,7 @@ void report_unused_globs() {
   if (!reports_unused_globs || has_mapped_chosen || process::has_started_process ||
       os::sys(SYS_access, settings->store.c_str(), F_OK) == 0)
     return;
-  os::warn("NVTHREADS_FILES had no effect: the program made no shared writable mapping of ", settings->files);
+  os::warn("NVTHREADS_FILES had no effect: the program made no shared writable mapping of ", options.globs);
 }
 
 }  // namespace
@@ -96,7 +97,7 @@ void start(Host& above, const config::Settings& chosen, bool uses_api) {
   settings = &chosen;
   program_uses_api = uses_api;
   commit::file_keeper = &flusher;
-  set_patterns(chosen.files);
+  set_patterns(options.globs);
   start_family();
   process::before_fatal_signal = write_borrowed_before_death;
 }

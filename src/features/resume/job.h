@@ -6,6 +6,7 @@
 #include <array>
 
 #include "config/settings.h"
+#include "features/resume/options.h"
 #include "features/resume/status.h"
 #include "os/state.h"
 

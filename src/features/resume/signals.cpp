@@ -25,7 +25,7 @@ constinit Duration child_suspect_until{};
 constinit std::optional<struct sigaction> launchers_action;
 
 void change_mask(int how) {
-  const process::SignalSet set = settings->stop_signal != 0 ? bit(settings->stop_signal) : 0;
+  const process::SignalSet set = options.stop_signal != 0 ? bit(options.stop_signal) : 0;
   os::sys(SYS_rt_sigprocmask, how, &set, nullptr, sizeof set);
 }
 
@@ -42,24 +42,24 @@ void hold_stop_signal() { change_mask(SIG_BLOCK); }
 void stop_at_once_if_asked() {
   struct sigaction action {};
   action.sa_handler = [](int) { os::exit_process(kStoppedStatus); };
-  if (settings->stop_signal == 0 || launchers_action) return;
-  sigaction(settings->stop_signal, &action, &launchers_action.emplace());
+  if (options.stop_signal == 0 || launchers_action) return;
+  sigaction(options.stop_signal, &action, &launchers_action.emplace());
   change_mask(SIG_UNBLOCK);
 }
 
 void stop_by_default() {
   hold_stop_signal();
-  if (launchers_action) sigaction(settings->stop_signal, &*launchers_action, nullptr);
+  if (launchers_action) sigaction(options.stop_signal, &*launchers_action, nullptr);
 }
 
 void release_stop_signal() {
   sigset_t set{};
-  if (settings->stop_signal != 0) sigaddset(&set, settings->stop_signal);
+  if (options.stop_signal != 0) sigaddset(&set, options.stop_signal);
   sigprocmask(SIG_UNBLOCK, &set, nullptr);
 }
 
 bool take_signal(int signal) {
-  if (signal == settings->stop_signal) {
+  if (signal == options.stop_signal) {
     if (!is_stopping() && (may_have_lost_a_child() || may_be_ending())) {
       stop_without_commit();
     } else {
@@ -89,7 +89,7 @@ void note_reaped_child(bool has_failed) {
 void stop_without_commit() {
   if (!process::program_is_ending())
     os::warn("the job ends without a commit; the same command would go on from its last one");
-  process::ask_for_end({process::Ending::kSignal, settings->stop_signal});
+  process::ask_for_end({process::Ending::kSignal, options.stop_signal});
 }
 
 }  // namespace nv::resume

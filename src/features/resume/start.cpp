@@ -52,13 +52,13 @@ void forget_given_output() {
 }
 
 void open_output() {
-  const Opened file(settings->output, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+  const Opened file(options.output, O_WRONLY | O_CREAT | O_TRUNC, 0666);
   struct stat status {};
   long result = file.call(SYS_fstat, &status);
   if (result == 0 && !S_ISREG(status.st_mode) && !S_ISCHR(status.st_mode))
-    os::fatal("NVTHREADS_OUTPUT must be a file, which ", settings->output, " is not");
+    os::fatal("NVTHREADS_OUTPUT must be a file, which ", options.output, " is not");
   if (result == 0) result = file.call(SYS_dup2, STDOUT_FILENO);
-  if (os::failed(result)) os::fatal("cannot write to ", settings->output, ": ", os::Errno{result});
+  if (os::failed(result)) os::fatal("cannot write to ", options.output, ": ", os::Errno{result});
   mark_of(STDOUT_FILENO).is_exclusive = true;
 }
 
@@ -75,10 +75,10 @@ void warn_of_emptied_outputs() {
 void find_job(LibraryFile& stored) {
   job.root = os::current_directory();
   job.boot = boot_number();
-  if (!settings->output.empty() && !settings->output.view().starts_with('/'))
-    settings->output = os::Text::of(job.root, "/", settings->output);
+  if (!options.output.empty() && !options.output.view().starts_with('/'))
+    options.output = os::Text::of(job.root, "/", options.output);
   survey_inherited(job.inherited);
-  if (!settings->output.empty()) forget_given_output();
+  if (!options.output.empty()) forget_given_output();
   identify_job();
   if (settings->store.empty()) settings->store = choose_store();
   job.store = settings->store;
@@ -106,7 +106,7 @@ void begin_job() {
   label_store();
   store_library();
   find_temporary_folders();
-  if (!settings->output.empty()) open_output();
+  if (!options.output.empty()) open_output();
   mark_inherited();
   warn_of_emptied_outputs();
 }
@@ -132,8 +132,7 @@ void start(config::Settings& given) {
   job.undo_inode = undo_directory_inode();
   // The programs that the job starts are no jobs, and must not find its store.
   config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
-                            "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL",
-                            config::kJobVariable});
+                            "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL", kJobVariable});
   first_machine = Machine::current();
   create_inputs();
   if (is_successor) inherit_inputs();

@@ -25,6 +25,7 @@ struct Bequest {
   size_t mark_count;
   size_t inputs_size;
   config::Settings settings;
+  Options options;
 };
 
 constexpr size_t kJobOffset = sizeof(Bequest);
@@ -33,7 +34,7 @@ constexpr size_t kMarksOffset = kJobOffset + sizeof(Job);
 constinit int bequest_descriptor = -1;
 
 long write_bequest(int file) {
-  const Bequest bequest{sum_of_library(), used_marks().size(), used_inputs().size(), *settings};
+  const Bequest bequest{sum_of_library(), used_marks().size(), used_inputs().size(), *settings, options};
   const auto marks = std::as_bytes(used_marks().first(bequest.mark_count));
   long result = write_whole(file, std::as_bytes(std::span(&bequest, 1)), 0);
   if (result == 0) result = write_whole(file, std::as_bytes(std::span(&job, 1)), kJobOffset);
@@ -61,8 +62,7 @@ long on_job_exec(Call& call, Next next) {
   const Opened file(os::sys(SYS_memfd_create, "nvthreads-job", 0));
   if (const long result = file.is_open() ? write_bequest(file.number()) : file.number(); result != 0)
     return result;
-  const os::Text note =
-      os::Text::of(config::kJobVariable, "=", process::family.root.load(), ":", file.number());
+  const os::Text note = os::Text::of(kJobVariable, "=", process::family.root.load(), ":", file.number());
   entries.push_back(os::to_word(note.c_str()));
   const Opened library(copy_library_to_memory());
   if (!library.is_open()) return library.number();
@@ -83,7 +83,7 @@ Bequest read_bequest() {
 void watch_exec() { process::interpose({SYS_execve, SYS_execveat}, on_job_exec); }
 
 bool inherit_job(config::Settings& inherited) {
-  const char* value = std::getenv(config::kJobVariable.data());
+  const char* value = std::getenv(kJobVariable.data());
   std::string_view note = value != nullptr ? value : "";
   if (note.empty() || os::take_number(note) != static_cast<uint64_t>(os::sys(SYS_getpid))) return false;
   os::take_until(note, ':');
@@ -91,6 +91,7 @@ bool inherit_job(config::Settings& inherited) {
   const Bequest bequest = read_bequest();
   if (bequest.library_sum != sum_of_library()) os::fatal("a job cannot go on with another libnvthreads.so");
   inherited = bequest.settings;
+  options = bequest.options;
   os::sys(SYS_pread64, bequest_descriptor, &job, sizeof job, kJobOffset);
   for (size_t number = 0; number < bequest.mark_count; ++number) {
     if (os::sys(SYS_fcntl, number, F_GETFD) != 0) continue;

@@ -15,18 +15,6 @@ uint64_t cycles_since(uint64_t start) { return std::max(os::cycles(), start) - s
 
 double in_nanoseconds(uint64_t cycles) { return static_cast<double>(cycles) / os::cycles_per_nanosecond(); }
 
-void add_json_string(os::Text& json, std::string_view text) {
-  json.add("\"");
-  for (const char& letter : text) {
-    const auto code = static_cast<uint8_t>(letter);
-    const bool is_plain = code >= ' ' && code < 0x7f && letter != '"' && letter != '\\';
-    const char digits[] = {"0123456789abcdef"[code / 16], "0123456789abcdef"[code % 16]};
-    is_plain ? json.add(std::string_view(&letter, 1))
-             : json.add("\\u00", std::string_view(&digits[0], sizeof digits));
-  }
-  json.add("\"");
-}
-
 }  // namespace
 
 void begin_exposure(Exposure& exposure) {
@@ -89,24 +77,18 @@ ExposureReport report_exposure(const Pool& pool) {
           static_cast<int>(std::bit_width(places + places / 2)) - 1};
 }
 
-long write_exposures(const os::File& file) {
-  const auto write = [&](const os::Text& text) {
-    return std::min(file.call(SYS_write, text.c_str(), text.view().size()), 0L);
-  };
-  const auto whole = [](double number) { return static_cast<uint64_t>(number); };
-  bool any = false;
+void add_exposures(os::Json& json) {
+  os::ScopedArray<const Pool*> opened;
   for (SegmentId segment = 1; segment <= highest_pool; ++segment) {
-    const Pool& pool = pool_table[segment];
-    if (pool.exposure.first_opened == 0) continue;
-    const ExposureReport report = report_exposure(pool);
-    os::Text json = os::Text::of(std::exchange(any, true) ? ", " : ", \"pools\": [", "{\"name\": ");
-    add_json_string(json, &pool.name[0]);
-    json.add(", \"attached_ns\": ", whole(report.attached * 1e9), ", \"share\": ", whole(report.share * 1e6),
-             "e-6, \"longest_ns\": ", whole(report.longest * 1e9), ", \"windows\": ", report.windows,
-             ", \"overruns\": ", report.overruns, "}");
-    if (const long result = write(json); result != 0) return result;
+    if (pool_table[segment].exposure.first_opened != 0) opened.push_back(&pool_table[segment]);
   }
-  return any ? write(os::Text::of("]")) : 0;
+  if (opened.size() == 0) return;
+  json.add_objects("pools", opened, [&](const Pool* pool) {
+    const ExposureReport report = report_exposure(*pool);
+    json.add("name", &pool->name[0], "attached_ns", static_cast<uint64_t>(report.attached * 1e9), "share",
+             report.share, "longest_ns", static_cast<uint64_t>(report.longest * 1e9), "windows",
+             report.windows, "overruns", report.overruns);
+  });
 }
 
 }  // namespace nv::spaces

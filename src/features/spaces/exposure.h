@@ -2,6 +2,7 @@
 #pragma once
 
 #include "features/spaces/pools.h"
+#include "os/json.h"
 
 namespace nv::spaces {
 
@@ -25,8 +26,7 @@ struct ExposureReport {
 };
 ExposureReport report_exposure(const Pool& pool);
 
-// Writes the statistics' member on the pools that this run has opened, if any, with a comma in front. It may
-// run on the supervisor, once the threads are gone.
-long write_exposures(const os::File& file);
+// Adds the member on the pools that this run has opened, if any.
+void add_exposures(os::Json& json);
 
 }  // namespace nv::spaces

@@ -19,7 +19,6 @@ constinit bool started = false;
 
 namespace {
 
-using config::Views;
 using process::Verdict;
 
 class Guard final : public process::Guard {
@@ -68,21 +67,20 @@ constinit Guard guard;
 
 }  // namespace
 
-void start(const config::Settings& settings) {
+void start() {
   if (started) return;
   if (process::all_threads().size() > 1) {
     os::fatal(
         "this program reaches memory views in a way that cannot be seen at its start: call smv_main_init() "
         "before it starts a thread");
   }
-  mode = settings.views;
-  if (mode != Views::kOff) read_policy(settings.policy, mode == Views::kAudit);
+  if (options.mode != Mode::kOff) read_policy(options.policy, options.mode == Mode::kAudit);
   start_tables();
   find_wrappers();
   // Such a program may handle denials and go on, so the first should not have to load a library.
-  if (mode == Views::kOff) process::load_unwinder();
-  allows_global = mode == Views::kOff;
-  guard.shows_buffers = mode == Views::kAudit;
+  if (options.mode == Mode::kOff) process::load_unwinder();
+  allows_global = options.mode == Mode::kOff;
+  guard.shows_buffers = options.mode == Mode::kAudit;
   process::in_runtime([] {
     reserve_zone();
     process::guard = &guard;

@@ -42,7 +42,7 @@ int allowed_at(DomainId domain, Address address) {
   return arena_of(domain).data().contains(address) ? protection_of(held[domain]) : PROT_READ | PROT_WRITE;
 }
 
-bool is_audited(DomainId domain) { return mode == config::Views::kAudit && is_implicit(domain); }
+bool is_audited(DomainId domain) { return options.mode == Mode::kAudit && is_implicit(domain); }
 
 // View 0 gets this only when it needs it, so that its heap and the other views' stacks never run.
 bool may_come_to_execute(DomainId domain) {
@@ -115,7 +115,7 @@ void explain_fault(Address address, const ucontext_t& context, os::Text& line) {
     line.add(", in a block that an exited thread has left");
   } else if (is_implicit(domain)) {
     line.add(", which is private to view ", domain_table[domain].owner);
-    if (mode == config::Views::kAuto) line.add(". If threads must share it, run with NVTHREADS_VIEWS=audit");
+    if (options.mode == Mode::kAuto) line.add(". If threads must share it, run with NVTHREADS_VIEWS=audit");
   } else if (!is_live_domain(domain)) {
     line.add(domain_table[domain].kind == Domain::kLost ? ", which a forked child does not get"
                                                         : ", which does not exist");

@@ -18,8 +18,6 @@ NV_PER_THREAD std::array<KnownSite, 512> known_sites{};
 
 namespace {
 
-using config::Views;
-
 constinit const Address* probe_frame = nullptr;
 
 // Each of them takes these two arguments well: a size of 1 or a string, and a length.
@@ -74,15 +72,17 @@ void find_wrappers() {
 DomainId look_up_site(Address site) {
   if (process::in_c_library(site)) return kNoDomain;
   DomainId domain = kMainDomain;
-  if (mode == Views::kOff) return domain;
+  if (options.mode == Mode::kOff) return domain;
   process::in_runtime([&] {
-    domain = is_shared_site(site) ? kNoDomain : mode == Views::kAudit ? audit_domain_for(site) : kMainDomain;
+    domain = is_shared_site(site)           ? kNoDomain
+             : options.mode == Mode::kAudit ? audit_domain_for(site)
+                                            : kMainDomain;
   });
   return domain;
 }
 
 void forget_sites() {
-  if (mode == Views::kAudit) known_sites = {};
+  if (options.mode == Mode::kAudit) known_sites = {};
 }
 
 void allow_crossing(DomainId domain, std::string_view action, Address address) {

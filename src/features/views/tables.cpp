@@ -13,7 +13,6 @@ constinit Blocks persistent_blocks{};
 constinit std::array<Member, process::kMaxThreads> members{};
 constinit std::atomic<uint64_t> changes{0};
 constinit std::atomic<uint64_t> protection_changes{0};
-constinit config::Views mode = config::Views::kOff;
 constinit bool allows_global = true;
 
 namespace {

@@ -1,8 +1,8 @@
 // The tables of views, domains and privileges, which all threads share. For the files of this folder.
 #pragma once
 
-#include "config/settings.h"
 #include "features/views/ids.h"
+#include "features/views/options.h"
 #include "os/futex.h"
 #include "process/threads.h"
 #include "store/extents.h"
@@ -78,7 +78,6 @@ NV_EXTERN std::array<Member, process::kMaxThreads> members;
 NV_EXTERN std::atomic<uint64_t> changes;
 NV_EXTERN std::atomic<uint64_t> protection_changes;
 
-NV_EXTERN config::Views mode;
 NV_EXTERN bool allows_global;
 
 // These need the lock.

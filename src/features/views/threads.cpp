@@ -59,14 +59,14 @@ StackShape shape_for(const pthread_attr_t* attributes) {
 long hold_view(long asked, size_t stack_size) {
   const os::Locked locked(table_lock);
   long view = asked == Launch::kAsUsual ? own_view : asked;
-  const bool is_automatic = mode != config::Views::kOff && asked == Launch::kAsUsual && !is_thread_sealed() &&
+  const bool is_automatic = options.mode != Mode::kOff && asked == Launch::kAsUsual && !is_thread_sealed() &&
                             (own_view == kMainView || view_table[own_view].state == View::kClosing);
   if (is_automatic && (view = add_view(View::kClosing)) < 0) return -EAGAIN;
   if (view != own_view && !is_automatic && !is_manager()) return -EPERM;
   if (asked != Launch::kAsUsual && !is_open_view(view)) return -EINVAL;
   if (view == kMainView) return view;
   if (view_table[view].stack_bytes + stack_size > kMostStackBytes ||
-      (mode != config::Views::kAudit && !give_home(view))) {
+      (options.mode != Mode::kAudit && !give_home(view))) {
     if (is_automatic) view_table[view].state = View::kFree;
     return -EAGAIN;
   }

@@ -34,7 +34,7 @@ bool is_manager() {
 
 long set_global_access(bool allowed) {
   // With automatic views, domain 0 is the main thread's private heap.
-  const long result = manage([&] { return allows_global = allowed && mode == config::Views::kOff, 0; });
+  const long result = manage([&] { return allows_global = allowed && options.mode == Mode::kOff, 0; });
   choose_route();
   return result;
 }
@@ -94,7 +94,7 @@ long seal(long view) {
     if (!is_other_view(view) || view_table[view].is_delegated || view_table[view].is_automatic)
       return -EINVAL;
     // An audit lets every thread reach everything.
-    return mode == config::Views::kAudit ? -ENOTSUP : give_home(view) ? 0 : -ENOMEM;
+    return options.mode == Mode::kAudit ? -ENOTSUP : give_home(view) ? 0 : -ENOMEM;
   };
   if (const long result = manage(obstacle); result != 0) return result;
   const PersistentTurn turn;

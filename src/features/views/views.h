@@ -10,14 +10,17 @@
 // value if they fail.
 #pragma once
 
-#include "config/settings.h"
 #include "features/views/ids.h"
 
 namespace nv::views {
 
 // Reserves the domains' addresses, unless that is done. Call it before the first thread starts. Needs no
 // scope.
-void start(const config::Settings& settings);
+void start();
+// Before any function of smv_lib.h: starts views, and wakes the runtime. Needs no scope.
+void need_views();
+// For a program whose use of views shows only in another feature's functions.
+void expect_views();
 NV_EXTERN bool started;
 NV_EXTERN ViewId own_view;  // For each thread.
 

@@ -67,9 +67,9 @@ void copy_pages(ByteRange range, std::byte* copy) {
 // A program that knows nothing of views expects all of its heap.
 bool reaches_child(DomainId domain) {
   if (!is_implicit(domain)) return false;
-  if (mode == config::Views::kAudit) return true;
+  if (options.mode == Mode::kAudit) return true;
   return (held[domain] & (kRead | kWrite)) != 0 &&
-         (domain == kMainDomain || domain == view_table[own_view].home || mode == config::Views::kAuto);
+         (domain == kMainDomain || domain == view_table[own_view].home || options.mode == Mode::kAuto);
 }
 
 void lose(DomainId domain) {

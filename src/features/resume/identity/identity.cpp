@@ -26,7 +26,7 @@ std::string_view given_file(int number) {
 void identify_job() {
   Identity& identity = job.identity;
   identity.program = portable(resolved(AT_FDCWD, os::Text::of("/proc/self/exe"), true).view());
-  if (!settings->output.empty()) identity.output = portable(settings->output.view());
+  if (!options.output.empty()) identity.output = portable(options.output.view());
   identity.task = describe_task();
   const CommandLine command_line;
   for (const std::string_view argument : command_line.arguments()) {

@@ -132,7 +132,7 @@ os::Text find_own_store(StoreSearch& search, std::span<const os::Text> names, co
 
 bool would_empty_output() {
   struct stat status {};
-  return os::sys(SYS_stat, settings->output.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  return os::sys(SYS_stat, options.output.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
 }  // namespace

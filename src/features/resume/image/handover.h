@@ -5,6 +5,7 @@
 #include "features/resume/image/mappings.h"
 #include "features/resume/image/vdso.h"
 #include "features/resume/job.h"
+#include "features/resume/options.h"
 
 namespace nv::resume {
 
@@ -24,6 +25,7 @@ struct Renumbering {
 // What the run that resumes a job tells the job's own copy of the library.
 struct Handover {
   config::Settings settings;
+  Options options;
   os::Text root;
   InheritedDescriptors inherited;
   uint64_t boot;

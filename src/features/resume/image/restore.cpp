@@ -157,6 +157,7 @@ void restore(Pages& pages, LibraryFile& stored) {
   Switch address_space;
   Handover& handover = address_space.handover();
   handover.settings = *settings;
+  handover.options = options;
   handover.root = job.root;
   handover.inherited = job.inherited;
   handover.boot = job.boot;
@@ -192,6 +193,7 @@ void watch_calls() {
 
 void arrive(Handover& handover) {
   *settings = handover.settings;
+  options = handover.options;
   remember_former_root(job, handover.root);
   job.store = settings->store;
   job.inherited = handover.inherited;

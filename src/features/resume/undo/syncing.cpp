@@ -61,7 +61,7 @@ void add_given_outputs(SyncList& list) {
   for (const Given& given : job.inherited) {
     if (given.kind == Given::kFile && given.writes) add(located(given.path.view()));
   }
-  if (!settings->output.empty()) add(resolved(AT_FDCWD, settings->output, true));
+  if (!options.output.empty()) add(resolved(AT_FDCWD, options.output, true));
 }
 
 bool sync_list(const SyncList& list) {

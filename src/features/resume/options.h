@@ -1,0 +1,21 @@
+// The settings of jobs.
+#pragma once
+
+#include <csignal>
+
+#include "config/settings.h"
+#include "os/state.h"
+
+namespace nv::resume {
+
+// Not a setting: a job leaves its pid and a descriptor here, for after an exec.
+constexpr std::string_view kJobVariable = "NVTHREADS_JOB";
+
+struct Options {
+  bool is_on = false;
+  os::Text output;
+  int stop_signal = SIGTERM;  // 0 for none.
+};
+NV_EXTERN Options options;
+
+}  // namespace nv::resume

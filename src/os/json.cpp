@@ -1,0 +1,92 @@
+#include "os/json.h"
+
+// The writer makes an allocator only if it is given none.
+#define RAPIDJSON_NEW(expression) nullptr
+#define RAPIDJSON_DELETE(pointer) static_cast<void>(pointer)
+#include <rapidjson/writer.h>
+
+#include <memory>
+
+namespace nv::os {
+namespace {
+
+struct JsonText {
+  using Ch = char;
+  void Put(char letter) { bytes.push_back(letter); }
+  void Flush() {}
+  friend void PutUnsafe(JsonText& text, char letter) { text.Put(letter); }
+
+  ScopedArray<char> bytes;
+};
+
+// Names and paths are any bytes.
+struct AnyBytes : rapidjson::UTF8<> {
+  template <class Stream>
+  static bool Decode(Stream& stream, unsigned* code) {
+    if (Stream ahead = stream; UTF8::Decode(ahead, code)) {
+      stream = ahead;
+    } else {
+      *code = static_cast<uint8_t>(stream.Take());
+    }
+    return true;
+  }
+};
+
+// For the writer's stack of open brackets.
+struct PageAllocator {
+  static constexpr bool kNeedFree = true;
+  static void* Realloc(void* old, size_t /*old_size*/, size_t size) {
+    return size > kPageSize ? nullptr : old != nullptr ? old : map_private(kPageSize);
+  }
+  static void Free(void* page) {
+    if (page != nullptr) unmap_private(page, kPageSize);
+  }
+};
+
+}  // namespace
+
+struct Json::Writer {
+  JsonText text;
+  PageAllocator allocator;
+  rapidjson::Writer<JsonText, AnyBytes, rapidjson::ASCII<>, PageAllocator> json{text, &allocator};
+};
+
+Json::Json() : writer_(std::construct_at(static_cast<Writer*>(map_private(sizeof(Writer))))) {
+  write(Token::kStartObject);
+}
+
+Json::~Json() {
+  std::destroy_at(writer_);
+  unmap_private(writer_, sizeof(Writer));
+}
+
+std::string_view Json::finish() {
+  write(Token::kEndObject);
+  writer_->text.Put('\n');
+  return {writer_->text.bytes.begin(), writer_->text.bytes.size()};
+}
+
+void Json::write(Token token) {
+  auto& json = writer_->json;
+  switch (token) {
+    case Token::kStartObject: return void(json.StartObject());
+    case Token::kEndObject: return void(json.EndObject());
+    case Token::kStartArray: return void(json.StartArray());
+    case Token::kEndArray: return void(json.EndArray());
+    case Token::kNull: return void(json.Null());
+    default: return void(json.Bool(token == Token::kTrue));
+  }
+}
+
+// The decoder may look three bytes beyond a sequence that is cut short.
+void Json::write(std::string_view text) {
+  ScopedArray<char> padded(text.size() + 4);
+  std::ranges::copy(text, padded.begin());
+  writer_->json.String(padded.begin(), static_cast<rapidjson::SizeType>(text.size()));
+}
+
+void Json::write(int64_t number) { writer_->json.Int64(number); }
+void Json::write(uint64_t number) { writer_->json.Uint64(number); }
+void Json::write(double number) { writer_->json.Double(number); }
+
+}  // namespace nv::os

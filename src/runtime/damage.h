@@ -1,0 +1,52 @@
+// Telling the user which objects a damaged page holds.
+#pragma once
+
+#include "heap/layout.h"
+#include "store/snapshot.h"
+
+namespace nv::runtime {
+
+// If the error is about a page, adds to its message what lies there. The names come from the store's files,
+// so it need not be open, and any thread may call this.
+void name_damaged_objects(const char* store, store::Error& error);
+
+// The names in a store's files, and the message that some of them go into.
+class StoredNames final : store::Salvager {
+ public:
+  explicit StoredNames(os::Text& text) : message(text) {}
+  bool open(const char* path) { return snapshot_.open(path, ignored_, this, true); }
+
+  // Of up to a page.
+  bool read(Address address, void* to, size_t size);
+
+  // Calls visit(record, the start of its name).
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (size_t offset = 0; offset < snapshot_.area_sizes()[store::kNameArea]; offset += sizeof records_) {
+      if (!read(heap::kNameRange.begin + offset, records_.data(), sizeof records_)) continue;
+      for (const heap::NameRecord& record : records_) {
+        if (record.is_plausible()) visit(record, name_of(record));
+      }
+    }
+  }
+
+  // These make a list of the first few.
+  void add_name(std::string_view name);
+  void end_names() const;
+
+  os::Text& message;
+
+ private:
+  void restart() override {}
+  void found(store::Damage /*damage*/, const store::Error& /*error*/) override {}
+  std::string_view name_of(const heap::NameRecord& record);
+
+  size_t count_ = 0;
+  store::Snapshot snapshot_;
+  store::Error ignored_;
+  std::array<char, 255> long_name_{};
+  std::array<store::Page, 2> pages_{};
+  std::array<heap::NameRecord, kPageSize / sizeof(heap::NameRecord)> records_{};
+};
+
+}  // namespace nv::runtime

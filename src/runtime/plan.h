@@ -1,0 +1,40 @@
+// What start-up decides from the settings, the program and the features' needs.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "config/settings.h"
+#include "runtime/program.h"
+
+namespace nv::runtime {
+
+struct Plan {
+  config::Settings settings;
+  Program program{};
+
+  // The features that are in use set these.
+  bool needs_store = false;  // Even in a program without names.
+  bool needs_shared_pages = false;
+  bool needs_checks = false;
+  bool needs_traps = false;       // No system call's site may be patched.
+  bool keeps_all_memory = false;  // By its own means, so the core persists nothing.
+  // If the heap is not to persist by default: the message that says so.
+  const char* why_nothing_persists = nullptr;
+
+  // The outcome. `settings.persist` stays as it was given until the features have had their say.
+  config::Persist persist = config::Persist::kNone;
+
+  // Whether the store is one for named memory.
+  bool has_names() const { return program.uses_api || persist == config::Persist::kNamed; }
+  // Whether the program itself can reach objects there.
+  bool reaches_names() const { return program.uses_api || (has_names() && !needs_store); }
+
+  // By these a feature can refuse another, which may not have been built. A name is that of a folder.
+  void note_use(std::string_view feature) { *std::ranges::find(used, std::string_view()) = feature; }
+  bool uses(std::string_view feature) const { return std::ranges::count(used, feature) != 0; }
+  std::array<std::string_view, 16> used{};
+};
+
+}  // namespace nv::runtime

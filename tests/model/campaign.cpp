@@ -12,9 +12,9 @@ namespace nvtest {
 namespace {
 
 namespace store = nv::store;
-namespace tool = nv::cli;
+namespace cli = nv::cli;
 
-constexpr const char* kSides[] = {store::kSimulatedStore, store::kSimulatedReplica};
+constexpr const char* kMirrors[] = {store::kSimulatedStore, store::kSimulatedReplica};
 
 bool recover(const std::filesystem::path& simulation, bool with_replica, store::Error& error) {
   const std::filesystem::path replica = simulation / store::kSimulatedReplica;
@@ -59,7 +59,7 @@ Contents contents_of(const store::Snapshot& snapshot, const cli::Census& census)
 }
 
 // What a program said, less what a replica is there to survive. A power cut alone is no cause for a repair,
-// except while a side is being copied.
+// except while a mirror is being copied.
 std::string complaints_in(const std::string& err, bool with_failure) {
   std::istringstream lines(err);
   std::string rest;
@@ -75,12 +75,13 @@ std::string complaints_in(const std::string& err, bool with_failure) {
 
 Campaign::Store Campaign::Store::after_power_cut(uint64_t seed) const {
   Store after;
-  for (const cli::SimulatedStore& side : sides) after.sides.push_back(side.after_power_cut(seed++));
+  for (const cli::SimulatedStore& mirror : mirrors) after.mirrors.push_back(mirror.after_power_cut(seed++));
   return after;
 }
 
 void Campaign::Store::save(const std::filesystem::path& simulation) const {
-  for (size_t side = 0; side < sides.size(); ++side) sides[side].save(simulation / kSides[side]);
+  for (size_t mirror = 0; mirror < mirrors.size(); ++mirror)
+    mirrors[mirror].save(simulation / kMirrors[mirror]);
 }
 
 store::Faults Campaign::choose_faults(uint64_t calls) {
@@ -104,7 +105,7 @@ std::vector<size_t> Campaign::choose_cuts(const cli::Trace& trace, size_t count)
 
 void Campaign::advance(Store& store, const cli::Trace& trace, size_t& position, size_t end) const {
   for (; position < end; ++position) {
-    if (!setup_.misses(trace[position])) store.sides[trace[position].side].apply(trace[position]);
+    if (!setup_.misses(trace[position])) store.mirrors[trace[position].mirror].apply(trace[position]);
   }
 }
 
@@ -127,33 +128,33 @@ std::string Campaign::judge(const std::filesystem::path& path, const Expectation
 }
 
 // The tools, which apply the log as they read, must see the same before recovery as after it. They read one
-// side, so of two that are in step, either alone must keep every promise.
+// mirror, so of two that are in step, either alone must keep every promise.
 std::string Campaign::recover_and_judge(const Store& state, const Expectation& expected) {
   const std::filesystem::path cut = dir_ / "cut";
   state.save(cut);
   store::Error error;
   store::Pairing pairing;
   if (setup_.with_replica) {
-    std::array<store::Directory, 2> sides;
-    for (size_t side = 0; side < 2; ++side)
-      sides[side].open((cut / kSides[side]).c_str(), store::Access::kRead, {}, nullptr, error);
-    if (!store::pair_up(sides[0], sides[1], false, pairing, error)) return error.message.c_str();
-    coverage_.with_a_side_out +=
+    std::array<store::Directory, 2> mirrors;
+    for (size_t mirror = 0; mirror < 2; ++mirror)
+      mirrors[mirror].open((cut / kMirrors[mirror]).c_str(), store::Access::kRead, {}, nullptr, error);
+    if (!store::pair_up(mirrors[0], mirrors[1], false, pairing, error)) return error.message.c_str();
+    coverage_.with_a_mirror_out +=
         !pairing.in_step && pairing.found[1 - pairing.lead] == store::Found::kWhole ? 1 : 0;
   }
-  const std::filesystem::path path = cut / kSides[pairing.in_step ? random_() % 2 : pairing.lead];
+  const std::filesystem::path path = cut / kMirrors[pairing.in_step ? random_() % 2 : pairing.lead];
   if (exists(path / "superblock") && random_() % (setup_.with_replica ? 2 : 4) == 0) {
-    coverage_.with_a_side_lost += pairing.in_step ? 1 : 0;
+    coverage_.with_a_mirror_lost += pairing.in_step ? 1 : 0;
     if (const std::string wrong = judge(path, expected, true); !wrong.empty())
       return "before recovery, in " + path.string() + ", " + wrong;
   }
   if (!recover(cut, setup_.with_replica, error)) return error.message.c_str();
-  return judge(cut / kSides[setup_.with_replica ? random_() % 2 : 0], expected, false);
+  return judge(cut / kMirrors[setup_.with_replica ? random_() % 2 : 0], expected, false);
 }
 
 std::string Campaign::interrupt_recovery(Store store, const Expectation& expected, int depth) {
   const std::filesystem::path simulation = dir_ / "recovery";
-  const store::Faults faults = choose_faults(80 * store.sides.size());
+  const store::Faults faults = choose_faults(80 * store.mirrors.size());
   cli::start_trace(simulation, faults);
   store.save(simulation);
   if (store::Error error;
@@ -183,13 +184,13 @@ std::string Campaign::cut_power(const Store& store, const Expectation& expected,
 
 std::string Campaign::run_program(size_t cuts) {
   const std::filesystem::path simulation = dir_ / "run";
-  const store::Faults faults = choose_faults(random_() % 2 == 0 ? 100 * store_.sides.size() : 1500);
+  const store::Faults faults = choose_faults(random_() % 2 == 0 ? 100 * store_.mirrors.size() : 1500);
   cli::start_trace(simulation, faults);
   store_.save(simulation);
   write_file(dir_ / "history", "");
   resize_file(dir_ / "history", sizeof(history));
   const Result result =
-      Command(dir_, {persistent_path("random_program"), dir_ / "history", simulation / store::kTraceFile,
+      Command(dir_, {program_path("model/random_program"), dir_ / "history", simulation / store::kTraceFile,
                      std::to_string(random_() % 1000000), std::to_string(10 + random_() % 70),
                      random_() % 2 == 0 ? "exit" : "crash"})
           .env({{"NVTHREADS_SIMULATION", simulation},

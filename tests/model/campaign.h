@@ -29,8 +29,8 @@ struct Coverage {
   size_t in_growth = 0;
   size_t with_held_records = 0;
   size_t after_failure = 0;
-  size_t with_a_side_lost = 0;
-  size_t with_a_side_out = 0;
+  size_t with_a_mirror_lost = 0;
+  size_t with_a_mirror_out = 0;
 };
 
 class Campaign {
@@ -49,7 +49,7 @@ class Campaign {
     bool exited = false;
   };
   struct Store {
-    std::vector<nv::cli::SimulatedStore> sides;
+    std::vector<nv::cli::SimulatedStore> mirrors;
 
     Store after_power_cut(uint64_t seed) const;
     void save(const std::filesystem::path& simulation) const;

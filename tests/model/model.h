@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "persistent/history.h"
+#include "model/history.h"
 
 namespace nvtest {
 

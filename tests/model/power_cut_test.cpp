@@ -66,8 +66,8 @@ TEST_P(ReplicaPowerCuts, BreakNoPromiseOnEitherSide) {
   }
   if (!soaking()) return;
   std::cout << "note: " << testing::PrintToString(GetParam()) << " with a replica: " << coverage.cuts
-            << " cuts, " << coverage.in_recovery << " in recovery, " << coverage.with_a_side_lost
-            << " with a side lost, " << coverage.with_a_side_out << " with one out\n";
+            << " cuts, " << coverage.in_recovery << " in recovery, " << coverage.with_a_mirror_lost
+            << " with a mirror lost, " << coverage.with_a_mirror_out << " with one out\n";
 }
 
 const PowerCuts::ParamType kWithReplica[] = {
@@ -78,7 +78,7 @@ INSTANTIATE_TEST_SUITE_P(, ReplicaPowerCuts,
 
 TEST(ReplicaPowerCutsWithout, SyncingItsLogBreakOne) {
   const auto misses = [](const Event& event) {
-    return event.side == 1 && event.kind == EventKind::kSync && event.file == FileId::kLog;
+    return event.mirror == 1 && event.kind == EventKind::kSync && event.file == FileId::kLog;
   };
   Coverage coverage;
   for (uint64_t seed = first_seed();

@@ -48,7 +48,7 @@ bool prepare_program(const LaunchPlan& plan) {
          (plan.filter == nullptr || install_filter(*plan.filter));
 }
 
-[[noreturn]] void keep(pid_t program, int status_fd) {
+[[noreturn]] void reap(pid_t program, int status_fd) {
   // Another program's pipe would never reach its end while a copy stayed open here.
   dup2(status_fd, STDOUT_FILENO);
   closefrom(STDERR_FILENO);
@@ -68,11 +68,11 @@ Launched launch(LaunchPlan plan) {
   Pipe status = make_pipe();
   Pipe failure = make_pipe();
 
-  const pid_t keeper = or_throw(fork(), "fork");
-  if (keeper == 0) {
-    // The keeper shares a session with the program but not a group, so job control works as under a shell.
+  const pid_t reaper = or_throw(fork(), "fork");
+  if (reaper == 0) {
+    // The reaper shares a session with the program but not a group, so job control works as under a shell.
     const pid_t program = setsid() > 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 ? fork() : -1;
-    if (program > 0) keep(program, status.writer.get());
+    if (program > 0) reap(program, status.writer.get());
     if (program == 0 && prepare_program(plan)) execvpe(arguments[0], arguments.data(), environment.data());
     send(failure.writer.get(), errno);
     _exit(EXIT_FAILURE);
@@ -83,10 +83,10 @@ Launched launch(LaunchPlan plan) {
   int error = ECHILD;
   pid_t program = 0;
   if (receive(failure.reader.get(), error) || !receive(status.reader.get(), program)) {
-    waitpid(keeper, nullptr, 0);
+    waitpid(reaper, nullptr, 0);
     throw std::system_error(error, std::generic_category(), "start " + plan.arguments[0]);
   }
-  return {keeper, program, std::move(status.reader)};
+  return {reaper, program, std::move(status.reader)};
 }
 
 }  // namespace nvtest

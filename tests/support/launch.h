@@ -1,7 +1,7 @@
 // The code between fork and exec. Tests use Command instead.
 //
-// Each program runs under a keeper: a subreaper that adopts whatever the program orphans, and exits when it
-// has no child left. So the program's processes are exactly the keeper's descendants, however they detach.
+// Each program runs under a reaper, which adopts whatever the program orphans, and exits when it
+// has no child left. So the program's processes are exactly the reaper's descendants, however they detach.
 #pragma once
 
 #include <linux/filter.h>
@@ -23,7 +23,7 @@ struct LaunchPlan {
 };
 
 struct Launched {
-  pid_t keeper = 0;
+  pid_t reaper = 0;
   pid_t program = 0;
   Descriptor status;  // Yields the program's wait status, as an int, when it ends.
 };

@@ -12,11 +12,7 @@ std::filesystem::path source_dir();
 inline std::string library_path() { return build_dir() / "lib/libnvthreads.so"; }
 inline std::string command_path() { return build_dir() / "bin/nvthreads"; }
 inline std::string example_path(const std::string& name) { return build_dir() / "examples" / name; }
-inline std::string conformance_path(const std::string& name) {
-  return build_dir() / "tests/conformance" / name;
-}
-inline std::string persistent_path(const std::string& name) {
-  return build_dir() / "tests/persistent" / name;
-}
+// The program that is built from tests/NAME.c or tests/NAME.cpp.
+inline std::string program_path(const std::string& name) { return build_dir() / "tests" / name; }
 
 }  // namespace nvtest

@@ -53,16 +53,16 @@ Process::Process(Process&& other) noexcept
       status_(other.status_) {}
 
 Process::~Process() {
-  if (keeper_has_exited()) return;
-  kill_descendants_of(launched_.keeper);
-  waitpid(launched_.keeper, nullptr, 0);
+  if (reaper_has_exited()) return;
+  kill_descendants_of(launched_.reaper);
+  waitpid(launched_.reaper, nullptr, 0);
 }
 
 bool Process::signal(int number) { return running() && send_signal(pid(), number); }
 
 std::vector<pid_t> Process::descendants() const {
-  if (launched_.keeper == 0) return {};
-  std::vector<pid_t> found = descendants_of(launched_.keeper);
+  if (launched_.reaper == 0) return {};
+  std::vector<pid_t> found = descendants_of(launched_.reaper);
   std::erase(found, pid());
   return found;
 }
@@ -85,7 +85,7 @@ Result Process::wait(Duration deadline) {
   Result result;
   if (!has_ended_within(deadline)) {
     result.timed_out = true;
-    kill_descendants_of(launched_.keeper);
+    kill_descendants_of(launched_.reaper);
     has_ended_within(kDefaultDeadline);
   } else if (WIFEXITED(*status_)) {
     result.exit_code = WEXITSTATUS(*status_);
@@ -98,8 +98,8 @@ Result Process::wait(Duration deadline) {
 }
 
 std::vector<pid_t> Process::left_behind(Duration grace) {
-  if (eventually([&] { return keeper_has_exited(); }, grace)) return {};
-  return descendants_of(launched_.keeper);
+  if (eventually([&] { return reaper_has_exited(); }, grace)) return {};
+  return descendants_of(launched_.reaper);
 }
 
 bool Process::has_ended_within(Duration deadline) {
@@ -109,14 +109,14 @@ bool Process::has_ended_within(Duration deadline) {
     return false;
   int status = 0;
   if (read(request.fd, &status, sizeof status) != sizeof status)
-    throw std::runtime_error("the keeper was killed");
+    throw std::runtime_error("the reaper was killed");
   status_ = status;
   return true;
 }
 
-bool Process::keeper_has_exited() {
-  if (launched_.keeper != 0 && waitpid(launched_.keeper, nullptr, WNOHANG) != 0) launched_.keeper = 0;
-  return launched_.keeper == 0;
+bool Process::reaper_has_exited() {
+  if (launched_.reaper != 0 && waitpid(launched_.reaper, nullptr, WNOHANG) != 0) launched_.reaper = 0;
+  return launched_.reaper == 0;
 }
 
 }  // namespace nvtest

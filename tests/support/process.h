@@ -58,7 +58,7 @@ class Process {
 
  private:
   bool has_ended_within(Duration deadline);
-  bool keeper_has_exited();
+  bool reaper_has_exited();
 
   Launched launched_;
   Descriptor input_;

@@ -30,7 +30,7 @@ class _Updates(Trial):
     options: Sequence[int]
 
     def prerequisites(self) -> Sequence[Path]:
-        return [self.configuration.build / "tests/mapped/tokyo", self.configuration.build / "bin/nvthreads"]
+        return [self.configuration.build / "tests/files/tokyo", self.configuration.build / "bin/nvthreads"]
 
     def _arguments(self) -> list[str]:
         program, command = map(str, self.prerequisites())

@@ -6,28 +6,28 @@
 #include "check.h"
 #include "threading.h"
 
-static sem_t errand_given, errand_done;
-static ThreadBody* errand;
+static sem_t task_given, task_done;
+static ThreadBody* task;
 
-static inline void* serve_errands(void* unused) {
+static inline void* serve_tasks(void* unused) {
   for (;;) {
-    CHECK_OK(sem_post(&errand_done));
-    CHECK_OK(sem_wait(&errand_given));
-    errand(NULL);
+    CHECK_OK(sem_post(&task_done));
+    CHECK_OK(sem_wait(&task_given));
+    task(NULL);
   }
   return unused;
 }
 
 static inline void start_servant(void) {
-  CHECK_OK(sem_init(&errand_given, 0, 0) | sem_init(&errand_done, 0, 0));
-  start_thread(serve_errands, NULL);
-  CHECK_OK(sem_wait(&errand_done));
+  CHECK_OK(sem_init(&task_given, 0, 0) | sem_init(&task_done, 0, 0));
+  start_thread(serve_tasks, NULL);
+  CHECK_OK(sem_wait(&task_done));
 }
 
 static inline void run_in_servant(ThreadBody* body) {
-  errand = body;
-  CHECK_OK(sem_post(&errand_given));
-  CHECK_OK(sem_wait(&errand_done));
+  task = body;
+  CHECK_OK(sem_post(&task_given));
+  CHECK_OK(sem_wait(&task_done));
 }
 
 // In the caller, in an old thread and in a new one.

@@ -1,0 +1,355 @@
+// The benchmark harness runs every program in every configuration, and notices what goes wrong. Nothing here
+// depends on speed.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <csignal>
+
+#include "support/command.h"
+#include "support/features.h"
+#include "support/json.h"
+#include "support/paths.h"
+
+namespace nvtest {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+class Bench : public testing::Test {
+ protected:
+  // A copy, because an ordinary user may not be able to read the checkout.
+  Bench() {
+    for (const char* part : {"run", "harness", "suites", "experiments"})
+      fs::copy(source_dir() / "bench" / part, dir_ / part,
+               fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  }
+
+  Command harness(Arguments flags) const {
+    flags.insert(flags.begin(), dir_ / "run");
+    return {dir_, flags};
+  }
+
+  // Later flags override these.
+  Command bench(Arguments flags) const {
+    flags.insert(flags.begin(),
+                 {"--build", build_dir() / "", "--work-dir=work", "--nvm-dir=work", "--output=out",
+                  "--size=small", "--threads=2", "--repetitions=1", "--no-plots"});
+    return harness(flags);
+  }
+
+  std::string results() const { return read_file(dir_ / "out/results.json"); }
+  std::string report() const { return read_file(dir_ / "out/report.md"); }
+
+  void create(const fs::path& name, const std::string& content) const {
+    fs::create_directories((dir_ / name).parent_path());
+    write_file(dir_ / name, content);
+  }
+
+  void create_script(const fs::path& name, const std::string& body) const {
+    create(name, "#!/bin/sh\n" + body + "\n");
+    fs::permissions(dir_ / name, static_cast<fs::perms>(0755));
+  }
+
+  // A rival whose library runs `statements` before main.
+  void create_rival(const std::string& statements, const std::string& more_keys = "") const {
+    create("rival.c",
+           "#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\n"
+           "__attribute__((constructor)) static void start(void) {" +
+               statements + "}\n");
+    const Result built = Command(dir_, {"cc", "-shared", "-fPIC", "rival.c", "-o", "rival.so"}).run();
+    ASSERT_TRUE(built.ok()) << built;
+    create("rival.toml", "name = 'other'\nlibrary = 'rival.so'\ndurability = 'hearsay'\n" + more_keys);
+  }
+
+  Command against_rival(const std::string& program) const {
+    return bench({"--configs=native", "--rival=rival.toml", "--programs", program});
+  }
+
+  // A PARSEC package whose program is `script`, and whose input archive holds in.txt.
+  void create_parsec_package(const std::string& name, const std::string& script) const {
+    const fs::path package = "parsec/pkgs/apps/" + name;
+    create(package / "parsec/simsmall.runconf",
+           "#!/bin/bash\nrun_exec=\"bin/price\"\nrun_args=\"-t ${NTHREADS} in.txt 'two words'\"\n");
+    create_script(package / "inst/amd64-linux.gcc-pthreads/bin/price", script);
+    create(package / "inputs/in.txt", "options\n");
+    const Command tar(
+        dir_, {"tar", "cf", package / "inputs/input_simsmall.tar", "-C", package / "inputs", "in.txt"});
+    ASSERT_TRUE(tar.run().ok());
+  }
+
+  Command parsec(const std::string& program) const {
+    return bench({"--parsec=parsec", "--configs=native", "--programs", program});
+  }
+
+  static void expect_failure(const Command& command, const std::string& text) {
+    const Result result = command.run();
+    EXPECT_EQ(result.exit_code, 1) << result;
+    EXPECT_THAT(result.out, HasSubstr(text));
+  }
+
+  static void expect_usage_error(const Command& command, const std::string& text) {
+    const Result result = command.run();
+    EXPECT_EQ(result.exit_code, 2) << result;
+    EXPECT_THAT(result.err, AllOf(HasSubstr("bench/run: "), HasSubstr(text), Not(HasSubstr("Traceback"))));
+  }
+
+  const TempDir dir_;
+};
+
+TEST_F(Bench, AllFourteenProgramsAgreeWithNativeInEveryConfiguration) {
+  SKIP_WITHOUT_FEATURE("views");
+  SKIP_WITHOUT_FEATURE("resume");
+  const Result result = bench({}).run(std::chrono::seconds(180));
+  ASSERT_TRUE(result.ok()) << result;
+
+  const std::string json = results();
+  const Arguments policies = {"", "none", "private", "shared", "private", "none", "shared"};
+  ASSERT_EQ(json_size(json, "cells"), 14 * policies.size());
+  for (size_t index = 0; index < 14 * policies.size(); index++) {
+    const std::string cell = "cells/" + std::to_string(index) + "/";
+    const std::string program = json_string(json, cell + "work/label");
+    const std::string& policy = policies[index % policies.size()];
+    SCOPED_TRACE(program + " " + json_string(json, cell + "configuration"));
+    const bool excused = program == "canneal" && policy == "private";
+    EXPECT_EQ(json_bool(json, cell + "breaks_contract"), excused);
+    if (excused) continue;
+    EXPECT_EQ(json_size(json, cell + "samples"), 1U);
+    if (policy.empty()) continue;
+    EXPECT_EQ(json_string(json, cell + "statistics/pages"), policy);
+    EXPECT_EQ(json_integer(json, cell + "statistics/log_bytes") > 0, policy != "none");
+  }
+  EXPECT_EQ(json_string(json, "cells/4/statistics/medium"), "pmem");
+  EXPECT_THAT(report(), AllOf(HasSubstr("they are not PARSEC"), HasSubstr("they are not Phoenix"),
+                              HasSubstr("compare-and-swap"), HasSubstr("geometric mean ≤ 1.25×")));
+}
+
+TEST_F(Bench, ViewsAreAuditedThenEnforcedAndComparedWithNone) {
+  SKIP_WITHOUT_FEATURE("views");
+  create_parsec_package("blackscholes",
+                        R"(echo "${NVTHREADS_VIEWS:-off}" >>"$LOG"; exec "$WORKER" >prices.txt)");
+  create("worker.c",
+         "#include <pthread.h>\n#include <stdio.h>\n#include <stdlib.h>\n"
+         "static void* work(void* block) { *(int*)block = 7; return 0; }\n"
+         "int main(void) { pthread_t thread; int* block = malloc(sizeof *block);\n"
+         "  pthread_create(&thread, 0, work, block); pthread_join(thread, 0); printf(\"%d\", *block); }\n");
+  ASSERT_TRUE(Command(dir_, {"cc", "-pthread", "worker.c", "-o", "worker"}).run().ok());
+  const Result result = parsec("blackscholes")
+                            .arg("--configs=views")
+                            .env({{"LOG", dir_ / "log"}, {"WORKER", dir_ / "worker"}})
+                            .run();
+  ASSERT_TRUE(result.ok()) << result;
+
+  // The second audit finds nothing new. Each configuration has an untimed run and a timed one.
+  EXPECT_EQ(read_file(dir_ / "log"), "off\noff\naudit\naudit\nauto\noff\noff\nauto\n");
+  ASSERT_EQ(json_size(results(), "cells/2/shared_sites"), 1U);
+  EXPECT_THAT(json_string(results(), "cells/2/shared_sites/0"), testing::StartsWith("worker@"));
+  EXPECT_THAT(result.out, AllOf(ContainsRegex("1.01× none +[0-9.]+× +(met|missed)"),
+                                ContainsRegex("1.0207× native[^0-9]+[0-9.]+× +(met|missed)")));
+  EXPECT_THAT(report(), AllOf(HasSubstr("views over none"), Not(HasSubstr("nvthreads: audit"))));
+}
+
+TEST_F(Bench, ABaselineRunsBesideThisBuildAndTheyTakeTurns) {
+  create_parsec_package("blackscholes",
+                        R"(echo "${LD_PRELOAD:-native}" >>"$LOG"; exec cat in.txt >prices.txt)");
+  fs::create_directory(dir_ / "old");
+  fs::create_directory_symlink(build_dir() / "lib", dir_ / "old/lib");
+  const Result result = bench({"--parsec=parsec", "--programs=blackscholes", "--configs=none",
+                               "--baseline=old", "--repetitions=2"})
+                            .env("LOG", dir_ / "log")
+                            .run();
+  ASSERT_TRUE(result.ok()) << result;
+
+  // The untimed runs, and then two rounds.
+  const std::string ours = (build_dir() / "lib/libnvthreads.so").string() + "\n";
+  const std::string old = (dir_ / "old/lib/libnvthreads.so").string() + "\n";
+  EXPECT_EQ(read_file(dir_ / "log"),
+            "native\n" + ours + old + "native\n" + ours + old + old + ours + "native\n");
+  EXPECT_THAT(result.out, ContainsRegex(R"(none +parsec/blackscholes.* [0-9.]+ \[[0-9.]+, [0-9.]+\])"));
+  expect_usage_error(bench({"--baseline=nowhere"}), "nowhere/lib/libnvthreads.so does not exist");
+}
+
+TEST_F(Bench, WhatNeedsAMissingFeatureIsNotOffered) {
+  create("lean/bench/features", "resume\n");
+  expect_usage_error(harness({"--build=lean", "--configs=views"}),
+                     "is not one of native, none, private, shared, paper, resume");
+  expect_usage_error(harness({"pools", "--build=lean"}), "'pools' is not one of");
+  EXPECT_THAT(harness({"safety", "--build=lean", "--list"}).run().out,
+              AllOf(HasSubstr("replica"), Not(HasSubstr("checked build"))));
+}
+
+TEST_F(Bench, TheOutputOfAnAuditIsCheckedToo) {
+  SKIP_WITHOUT_FEATURE("views");
+  create_parsec_package("blackscholes",
+                        R"([ "$NVTHREADS_VIEWS" = audit ] && echo odd; exec cat in.txt >prices.txt)");
+  expect_failure(parsec("blackscholes").arg("--configs=views"), "views, 2 threads: wrong output");
+}
+
+TEST_F(Bench, TheToolsRunOnAGivenFile) {
+  create("text", "pear\napple\nquince\n");
+  const Result result = bench({"--suites=tools", "--tools-input=text", "--configs=private"}).run();
+  ASSERT_TRUE(result.ok()) << result;
+  EXPECT_EQ(json_size(results(), "cells"), 10U);
+}
+
+TEST_F(Bench, TheReportAndItsPlotsAreMadeAgainFromTheResults) {
+  const Result measured =
+      bench({"--programs=pca", "--configs=none", "--threads=1,2", "--repetitions=2"}).run();
+  ASSERT_TRUE(measured.ok()) << measured;
+  const std::string first = report();
+  fs::remove(dir_ / "out/report.md");
+  EXPECT_EQ(harness({"--report=out/results.json", "--no-plots"}).run().out, measured.out);
+  EXPECT_EQ(report(), first);
+
+  // -S hides the installed packages.
+  ASSERT_TRUE(Command(dir_, {"/usr/bin/python3", "-S", "run", "--report=out/results.json"}).run().ok());
+  EXPECT_THAT(report(), HasSubstr("Plots need matplotlib"));
+
+  const Result plotted = harness({"--report=out/results.json"}).run();
+  ASSERT_TRUE(plotted.ok()) << plotted;
+  EXPECT_THAT(read_file(dir_ / "out/phoenix-like-2.svg"), HasSubstr("pca"));
+  EXPECT_THAT(read_file(dir_ / "out/phoenix-like-scaling.svg"), HasSubstr("threads"));
+}
+
+TEST_F(Bench, RatiosArePairedAndHaveIntervals) {
+  // The ratios are 1, 2 and 4, whose logarithms have a standard error of ln 2 / sqrt 3.
+  const char* script = "from harness import stats; print(stats.ratio([1, 20, 400], [1, 10, 100]).format())";
+  EXPECT_EQ(Command(dir_, {"/usr/bin/python3", "-c", script}).run().out, "2.00 [0.36, 11.19]\n");
+}
+
+TEST_F(Bench, ARivalIsAColumnWithItsOwnSettingsAndMemory) {
+  create_rival(R"(if (access(getenv("RIVAL_STORE"), W_OK) != 0) abort();
+                  volatile char* waste = malloc(64 << 20);
+                  for (int i = 0; i < 64 << 20; i += 4096) waste[i] = 1;
+                  usleep(500000);)",
+               "[environment]\nRIVAL_STORE = '{store}'\n");
+  const Result result = against_rival("histogram").run();
+  ASSERT_TRUE(result.ok()) << result;
+  EXPECT_THAT(result.out, ContainsRegex("other +hearsay"));
+  EXPECT_GE(json_integer(results(), "cells/1/peak_bytes"), 64 << 20);
+}
+
+TEST_F(Bench, WrongOutputIsCaughtAndKept) {
+  create_rival("putchar('!');");
+  expect_failure(against_rival("histogram"), "histogram, other, 2 threads: wrong output: standard output");
+  EXPECT_THAT(report(), HasSubstr("FAILED"));
+  EXPECT_EQ(read_file(dir_ / "out/failed-runs/phoenix-like-histogram-other-2/run/stdout")[0], '!');
+}
+
+TEST_F(Bench, ACrashAHangAndALibraryThatDoesNotLoadAreFailures) {
+  create_rival("abort();");
+  expect_failure(against_rival("histogram"), "killed by signal 6");
+  create_rival("fork(); pause();");
+  expect_failure(against_rival("histogram").arg("--timeout=2"), "timed out after 2 s");
+  create("rival.so", "no library");
+  expect_failure(against_rival("histogram"), "cannot be preloaded");
+}
+
+TEST_F(Bench, CannealIsExcusedOnlyUnderPrivatePages) {
+  create_rival("putchar('!');");
+  expect_failure(against_rival("canneal"), "wrong output");
+  create_rival("putchar('!');", "private_pages = true\n");
+  const Result result = against_rival("canneal").run();
+  EXPECT_TRUE(result.ok()) << result;
+  EXPECT_THAT(result.out, HasSubstr("† parsec-like/canneal, other, 2 threads: wrong output"));
+}
+
+TEST_F(Bench, AnInterruptEndsTheMeasuredProgram) {
+  create_rival(R"(fclose(fopen(getenv("STARTED"), "w")); pause();)");
+  Process process = against_rival("histogram").env("STARTED", dir_ / "started").start();
+  ASSERT_TRUE(eventually([&] { return exists(dir_ / "started"); })) << process.err();
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.wait().exit_code, 130);
+  EXPECT_THAT(process.left_behind(), testing::IsEmpty());
+}
+
+TEST_F(Bench, AnInterruptJustBeforeAWaitEndsIt) {
+  create("early.py", R"(
+import contextlib, pathlib, signal
+from harness import process
+process.treat_termination_as_interrupt()
+with contextlib.suppress(KeyboardInterrupt):
+    signal.raise_signal(signal.SIGTERM)
+here = pathlib.Path()
+with contextlib.suppress(KeyboardInterrupt):
+    print(process.run(process.Launch(["/bin/sleep", "1000"], {}, here, here / "out", here / "err", range(1024), 5)))
+)");
+  const Result result = Command(dir_, {"/usr/bin/python3", "early.py"}).run();
+  EXPECT_TRUE(result.ok()) << result;
+  EXPECT_EQ(result.out, "");
+}
+
+TEST_F(Bench, ARunconfIsFollowed) {
+  create_parsec_package("blackscholes",
+                        R"sh([ "$#:$1:$2:$4" = "4:-t:3:two words" ] && cat "$3" >prices.txt)sh");
+  const Result result = parsec("blackscholes").arg("--threads=3").run();
+  ASSERT_TRUE(result.ok()) << result;
+  EXPECT_THAT(report(), HasSubstr("input_simsmall.tar"));
+  expect_usage_error(parsec("blackscholes").arg("--parsec-input=huge"), "the input sets are simsmall");
+  expect_usage_error(parsec("blackscholes").arg("--parsec-build=icc"), "is not built");
+  expect_usage_error(parsec("dedup"), "has no pkgs/*/dedup");
+}
+
+TEST_F(Bench, OutputFilesAreChecked) {
+  create_parsec_package("blackscholes", "echo $$ >prices.txt");
+  expect_failure(parsec("blackscholes"), "prices.txt differs");
+  create_parsec_package("blackscholes", ": >prices.txt");
+  expect_failure(parsec("blackscholes"), "wrote no result");
+}
+
+TEST_F(Bench, TheRealCannealNeedOnlyBeNear) {
+  create_parsec_package("canneal", "echo Final routing is: ${COST:-1.000e+06}");
+  create_rival("", "[environment]\nCOST = '1.001e+06'\n");
+  EXPECT_TRUE(parsec("canneal").arg("--rival=rival.toml").run().ok());
+  create_rival("", "[environment]\nCOST = '1.2e+06'\n");
+  expect_failure(parsec("canneal").arg("--rival=rival.toml"), "is not within");
+}
+
+TEST_F(Bench, PhoenixIsComparedWithoutItsTimingLines) {
+  create_script("phoenix/tests/word_count/word_count-pthread", "echo Word Count: Completed $$; cat \"$1\"");
+  const Command command = bench({"--phoenix=phoenix", "--programs=word_count", "--configs=native"});
+  expect_usage_error(command, "word_count_datafiles/word_10MB.txt does not exist");
+  create("phoenix/tests/word_count/word_count_datafiles/word_10MB.txt", "words\n");
+  const Result result = command.run();
+  EXPECT_TRUE(result.ok()) << result;
+}
+
+TEST_F(Bench, BadFlagsAreExplained) {
+  SKIP_WITHOUT_FEATURE("views");
+  SKIP_WITHOUT_FEATURE("resume");
+  const std::pair<std::string, std::string> cases[] = {
+      {"--colour", "unrecognized arguments: --colour"},
+      {"--configs=privat", "'privat' is not one of native, none, private, shared, paper, views, resume"},
+      {"--programs=kmean", "unknown program 'kmean'"},
+      {"--threads=2,0", "'0' is not a whole number above 0"},
+      {"--timeout=nan", "is not a number of seconds"},
+      {"--suites=parsec", "needs --parsec DIR"},
+      {"--phoenix=nowhere", "nowhere is not a directory"},
+      {"--library=nothing.so", "nothing.so does not exist"},
+      {"--report=run", "does not hold results"},
+  };
+  for (const auto& [flag, message] : cases) expect_usage_error(bench({flag}), message);
+}
+
+TEST_F(Bench, ABadRivalFileIsExplained) {
+  const std::string whole = "name = 'other'\ndurability = 'none'\nlibrary = 'run'\n";
+  const std::pair<std::string, std::string> cases[] = {
+      {"name = other\n", "line 1"},
+      {"name = 'other'\n", "rival.toml: 'library' is missing"},
+      {whole + "libary = 'x'\n", "unknown key 'libary'"},
+      {whole + "[environment]\nDEPTH = 3\n", "'environment.DEPTH' must be a string"},
+      {"name = 'paper'\ndurability = 'none'\nlibrary = 'run'\n", "the name 'paper' is taken"},
+      {"name = 'other'\ndurability = 'none'\nlibrary = 'gone.so'\n", "gone.so does not exist"},
+  };
+  expect_usage_error(against_rival("pca"), "rival.toml: No such file");
+  for (const auto& [content, message] : cases) {
+    create("rival.toml", content);
+    expect_usage_error(against_rival("pca"), message);
+  }
+}
+
+}  // namespace
+}  // namespace nvtest

@@ -1,0 +1,29 @@
+# The fuzzer needs Clang: scripts/install-packages fuzz. What it finds goes in $(FUZZ).
+FUZZ := $(BUILD)/fuzz
+FUZZ_SECONDS ?= 600
+FUZZ_TRACE := -fsanitize=fuzzer-no-link
+FUZZ_CXX := clang++-14 -std=c++20 -O1 -g -Isrc -fconstexpr-steps=100000000 -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(foreach dir,$(call folders_in,src/store src/cli/audit),$(call sources_in,$(dir))) \
+    $(patsubst %,src/%.cpp,$(addprefix os/,files/descriptors files/file files/paths futex memory text) heap/arena cli/copy cli/report)
+
+$(FUZZ)/%.cpp.o: %.cpp
+	@mkdir -p $(@D)
+	$(FUZZ_CXX) $(FUZZ_TRACE) -MMD -MP -c $< -o $@
+
+# Tracing the search for zeros, or checking the checksums' arithmetic, would take most of the time.
+$(FUZZ)/src/os/memory.cpp.o: FUZZ_TRACE :=
+$(FUZZ)/src/store/checksum.cpp.o: FUZZ_TRACE := -O2 -fno-sanitize=all
+
+$(FUZZ)/store_fuzzer: $(FUZZ_SOURCES:%=$(FUZZ)/%.o)
+	$(FUZZ_CXX) -fsanitize=fuzzer $^ -o $@
+
+.PHONY: fuzz
+# Half of the time goes on a crashed store of named memory, and half on a store of spaces and pools.
+fuzz: $(FUZZ)/store_fuzzer $(COMMAND) $(BUILD)/tests/spaces/with_views/garbage
+	rm -rf $(FUZZ)/named $(FUZZ)/segments && mkdir -p $(FUZZ)/named $(FUZZ)/named.corpus $(FUZZ)/segments.corpus
+	tar -xf tests/fixtures/format-1.tar.gz -C $(FUZZ)/named
+	NVTHREADS_STORE=$(FUZZ)/segments $(BUILD)/tests/spaces/with_views/garbage litter; $(COMMAND) recover $(FUZZ)/segments
+	cd $(FUZZ) && for store in named segments; do \
+	    TMPDIR=/dev/shm NVFUZZ_STORE=$$store NVFUZZ_SEED=$$store.corpus/seed ./store_fuzzer $$store.corpus \
+	    -max_total_time=$$((($(FUZZ_SECONDS) + 1) / 2)) -timeout=20 -rss_limit_mb=2048 -len_control=0 -print_final_stats=1 || exit; \
+	done

@@ -34,6 +34,8 @@ TEST_P(Api, ImpossibleRequestsFailWithTheirErrnoAndLeaveNothing) {
 TEST_P(Api, AnObjectHasTheSameAddressInEveryRun) {
   const std::string address = output_of(with_policy({"api/objects", "same_address"}));
   EXPECT_THAT(address, testing::StartsWith("0x"));
+  // A new store would give the same address.
+  EXPECT_EQ(json_string(inspect(), "objects/0/name"), "object");
   EXPECT_EQ(output_of(with_policy({"api/objects", "same_address"})), address);
 }
 

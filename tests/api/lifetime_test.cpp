@@ -68,7 +68,9 @@ TEST_F(Lifetime, WithPersistHeapMallocIsPersistentToo) {
 }
 
 TEST_F(Lifetime, WithPersistNoneTheApiWorksWithoutAStore) {
-  EXPECT_EQ(program({"api/counter", "crash"}).env("NVTHREADS_PERSIST", "none").run().out, "run 1\n");
+  const Result crashed = program({"api/counter", "crash"}).env("NVTHREADS_PERSIST", "none").run();
+  EXPECT_TRUE(was_killed(crashed));
+  EXPECT_EQ(crashed.out, "run 1\n");
   const Command command = program({"api/counter"}).env("NVTHREADS_PERSIST", "none");
   EXPECT_EQ(output_of(command), "run 1\n");
   const std::string statistics = statistics_of(command);

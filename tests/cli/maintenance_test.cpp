@@ -151,6 +151,8 @@ TEST_F(Backup, ThatNeverEndsOnlyDelaysTheWriter) {
   const Command bank =
       example("bank").arg("40000").env({{"NVTHREADS_LOG_SIZE", "64K"}, {"NVTHREADS_WAIT", "0.1"}});
   EXPECT_EQ(json_integer(statistics_of(bank), "truncations"), 0);
+  ASSERT_EQ(flock(superblock.get(), LOCK_UN), 0);
+  EXPECT_GT(json_integer(statistics_of(bank), "truncations"), 0);
 }
 
 class InspectObjects : public KeptStore {};

@@ -142,6 +142,7 @@ void aborted_memory_is_used_again() {
 }
 
 void an_array_checks_its_bounds() {
+  if (nvlookup("items") != nullptr) puts("found");
   auto& items = nv::find_or_construct<nv::array<long>>("items", std::size_t{3}, 7L);
   bool has_thrown = false;
   try {

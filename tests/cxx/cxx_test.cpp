@@ -47,7 +47,7 @@ TEST_F(Cxx, MismatchesAndFailedConstructorsThrowAndLeakNothing) {
 }
 
 TEST_F(Cxx, AnArrayChecksItsBounds) {
-  for (int run = 0; run < 2; ++run) EXPECT_TRUE(ran_quietly(run_case("an_array_checks_its_bounds").run()));
+  for (const char* said : {"", "found\n"}) EXPECT_EQ(output_of(run_case("an_array_checks_its_bounds")), said);
 }
 
 TEST_F(Cxx, AbortsNest) {

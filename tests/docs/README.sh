@@ -15,7 +15,13 @@ sed -i '/^#include/d' blocks/c-1
 compile_around transfer.c
 [[ $(./transfer) == '-5 5' && $(./transfer) == '-10 10' ]]
 
-# On a busy machine, the kill may come before the bank has opened.
+# On a busy machine, a second may pass before the bank has opened. So the kill waits for its first sync.
+timeout() {
+  "${@:5}" >said &
+  await $! grep -qs '^durable' said
+  kill -KILL $!
+  wait $!
+}
 run sh-3
 printed '^killed$'
-printed '^(recovered|opened): .*\(right\)'
+printed '^recovered: [1-9].*\(right\)'

@@ -1,4 +1,5 @@
 #!/bin/bash
+needs checked
 cp tests/docs/overread.c.in program.c
 block c-1 >/dev/null
 run sh-1

@@ -1,9 +1,15 @@
 #!/bin/bash
-export HYDRA_IFACE=lo UCX_TLS=self,sm
-run sh-1
-printed '^rank 2 has 20 iterations, and goes on from 20$'
-printed '^after 30 iterations'
+if [[ -e build/examples/mpi/tools/missing ]]; then
+  leave_out sh-1 "$(<build/examples/mpi/tools/missing)"
+else
+  mapfile -t settings < <(grep -v '^#' tests/examples/mpi.env)
+  export "${settings[@]}" PATH="$top/build/examples/mpi/tools:$PATH"
+  run sh-1
+  printed '^rank 2 has 20 iterations, and goes on from 20$'
+  printed '^after 30 iterations'
+fi
 
+needs resume
 # A stand-in for Slurm, whose first run of the script comes to its time limit.
 printf '#!/bin/sh\necho "$*" >requeued\n' >stand-ins/scontrol
 chmod +x stand-ins/scontrol
@@ -11,7 +17,8 @@ catches_usr1() { (((0x$(awk '/^SigCgt/ { print $2 }' "/proc/$1/status") >> ($(ki
 sbatch() {
   export SLURM_JOB_ID=4711
   RUN=first bash "$1" &
-  until [[ -s result.txt ]] && catches_usr1 $!; do kill -0 $! && sleep 0.01 || return; done
+  await $! test -s result.txt
+  await $! catches_usr1 $!
   kill -USR1 $!
   wait $!
   [[ $(<requeued) == 'requeue 4711' && -d job-4711.nvstore ]]

@@ -39,6 +39,8 @@ class ManualPage : public Samples, public testing::WithParamInterface<std::strin
 
 TEST_P(ManualPage, SamplesRun) {
   const Result result = run_samples(source_dir() / GetParam());
+  constexpr int kIncomplete = 77;
+  if (result.exit_code == kIncomplete) GTEST_SKIP() << result.err;
   EXPECT_TRUE(result.ok()) << result;
 }
 

@@ -1,4 +1,5 @@
 #!/bin/bash
+needs files
 cat >server.c <<'END'
 #include <stdio.h>
 #include <tchdb.h>

@@ -1,4 +1,10 @@
 #!/bin/bash
+ln -s build/examples/bank bank
+nvthreads() { command nvthreads "$1" --cuts 5 "${@:2}"; }
+run sh-2
+printed '^Passed 5 power cuts'
+
+needs spaces
 cat >filler.c <<'END'
 #include <nvpool.h>
 #include <petamem.h>
@@ -15,7 +21,3 @@ NVTHREADS_STORE=STORE ./filler
 run sh-1
 printed 'in a space'
 printed 'in a pool'
-
-ln -s build/examples/bank bank
-nvthreads() { command nvthreads "$1" --cuts 5 "${@:2}"; }
-run sh-2

@@ -1,4 +1,5 @@
 #!/bin/bash
+needs views
 compile_around keys.c
 [[ $(./keys 2>report) == $'signed with 42\ndenied' ]]
 grep -q 'denied: .* may not read' report

@@ -1,4 +1,6 @@
 // MPI ranks that recover together.
+#include <sstream>
+
 #include "support/process_tree.h"
 #include "support/store_fixture.h"
 
@@ -9,11 +11,26 @@ namespace fs = std::filesystem;
 
 class MpiHeat : public StoreFixture {
  protected:
-  // MPICH is kept to this machine.
+  void SetUp() override {
+    const fs::path missing = example_path("mpi/tools/missing");
+    if (exists(missing)) GTEST_SKIP() << "no MPI compiler works:\n" << read_file(missing);
+  }
+
+  static std::map<std::string, std::string> local_settings() {
+    std::istringstream lines(read_file(source_dir() / "tests/examples/mpi.env"));
+    std::map<std::string, std::string> settings;
+    for (std::string line; std::getline(lines, line);) {
+      const size_t equals = line.find('=');
+      if (!line.starts_with('#')) settings[line.substr(0, equals)] = line.substr(equals + 1);
+    }
+    return settings;
+  }
+
   Command heat(long iterations, const std::string& stores = "heat.%r", int ranks = kRanks) const {
-    return Command(dir_, {"mpirun", "-n", std::to_string(ranks), example_path("mpi/heat"),
-                          std::to_string(iterations)})
-        .env({{"NVTHREADS_STORE", stores}, {"HYDRA_IFACE", "lo"}, {"UCX_TLS", "self,sm"}});
+    return Command(dir_, {example_path("mpi/tools/mpirun"), "-n", std::to_string(ranks),
+                          example_path("mpi/heat"), std::to_string(iterations)})
+        .env("NVTHREADS_STORE", stores)
+        .env(local_settings());
   }
 
   static std::string report_of(const Command& command) {
@@ -33,7 +50,7 @@ class MpiHeat : public StoreFixture {
   static pid_t find_rank(const Process& job, int rank) {
     for (const pid_t pid : job.descendants()) {
       const fs::path process = fs::path("/proc") / std::to_string(pid);
-      if (read_file(process / "environ").find("PMI_RANK=" + std::to_string(rank) + '\0') == std::string::npos)
+      if (read_file(process / "environ").find("_RANK=" + std::to_string(rank) + '\0') == std::string::npos)
         continue;
       const std::string status = read_file(process / "status");
       const std::string parent = std::to_string(std::stol(status.substr(status.find("PPid:") + 5)));

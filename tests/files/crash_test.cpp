@@ -84,11 +84,13 @@ TEST_P(MappedFileCrash, GrowingRemappingAndWritingCommitWithTheirRegion) {
     if (round == 6) settings_["NVTHREADS_SYNC"] = "unlock";
     kill_and_check("journal", {"threads", "data", kEndlessSteps}, round);
   }
+  EXPECT_THAT(reached_, testing::Contains(testing::Gt(0)));
 }
 
 TEST_P(MappedFileCrash, ASingleThreadGetsAtomicMsync) {
   for (int round = 0; round < (soaking() ? 200 : 12) && !HasFailure(); ++round)
     EXPECT_EQ(kill_and_check("journal", {"alone", "data", kEndlessSteps}, round).at(0) % 4, 0);
+  EXPECT_THAT(reached_, testing::Contains(testing::Gt(0)));
 }
 
 // The run takes the file, commits, writes it back at a close, takes it again, and writes it back at the exit.
@@ -111,6 +113,7 @@ TEST_P(MappedFileCrash, SurvivesPowerCutsInTheStoreAndTheFile) {
                       {"NVTHREADS_SIMULATION", "recording"},
                       {"NVTHREADS_STORE", "recording/store"}}));
   const std::string output = read_file(recording / "output");
+  ASSERT_THAT(output, testing::HasSubstr("synced "));
   const cli::Trace trace(recording);
   std::vector<size_t> cuts{trace.size()};
   for (size_t i = 0; i < trace.size(); ++i) {

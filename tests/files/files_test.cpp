@@ -55,7 +55,9 @@ TEST_P(MappedFile, IsRecoveredForTheParentOfAChildThatCrashed) {
 }
 
 TEST_P(MappedFile, IsWrittenBackAtTheEndOfTheRegionThatClosesIt) {
-  EXPECT_EQ(scene("close").run().out, "new");
+  const Result crashed = scene("close").run();
+  EXPECT_TRUE(was_killed(crashed));
+  EXPECT_EQ(crashed.out, "new");
   write_file(dir_ / "data", "theirs");
   EXPECT_EQ(output_of(scene("show")), "theirs\n");
 }

@@ -129,7 +129,8 @@ static void map_after_forking(void) {
 static void restart_lone_server(void) {
   for (int round = 0; round < 2; round++) {
     start(write_unsynced_and_crash, 0);
-    CHECK(wait(NULL) > 0);
+    int status = 0;
+    CHECK(wait(&status) > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
   }
 }
 

@@ -42,6 +42,7 @@ TEST_P(MappedFileKin, WorkersShareWhatTheirParentMapsAfterTheFork) {
 
 TEST_P(MappedFileKin, ALoneForkedServerKeepsItAtomic) {
   EXPECT_EQ(play("lone"), "");
+  EXPECT_TRUE(exists(dir_ / "store"));
   EXPECT_EQ(recovered(), "old");
 }
 

@@ -61,7 +61,9 @@ TEST_P(SparseMappedFile, GivesItsAddressesToTheNextWithNothingLeftInThem) {
 TEST_P(SparseMappedFile, TwoLmdbDatabasesKeepEveryCommit) {
   settings_["NVTHREADS_FILES"] = "data.?";
   EXPECT_EQ(output_of(scene("lmdb")), "0\n");
-  EXPECT_EQ(scene("lmdb-crash").run().out, "2000\n");
+  const Result crashed = scene("lmdb-crash").run();
+  EXPECT_TRUE(was_killed(crashed));
+  EXPECT_EQ(crashed.out, "2000\n");
   EXPECT_EQ(output_of(scene("lmdb")), "4000\n");
   EXPECT_EQ(output_of(native("sparse", {"lmdb"})), "6000\n");
 }

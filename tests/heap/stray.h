@@ -44,8 +44,9 @@ static void interior_free(void) { release(other + 16); }
 static void write_to_mapping_of(const char* name) {
   FILE* maps = fopen("/proc/thread-self/maps", "r");
   char line[512];
-  while (fgets(line, sizeof line, maps) && !(strstr(line, name) && strstr(line, " rw-s 00000000 "))) {
-  }
+  do {
+    CHECK(fgets(line, sizeof line, maps) != NULL);
+  } while (!strstr(line, name) || !strstr(line, " rw-s 00000000 "));
   printf("%.12s\n", line);
   fflush(stdout);
   poke((char*)strtoul(line, NULL, 16), 'x');

@@ -1,5 +1,6 @@
 // make install and uninstall, what they put in place, and programs from before the soname had a number.
 #include "support/facts.h"
+#include "support/features.h"
 #include "support/mode.h"
 #include "support/store_fixture.h"
 
@@ -45,7 +46,7 @@ TEST_F(Installing, AnOrdinaryUserRunsPigzAndRecoversTheBank) {
   write_file(dir_ / "CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.13)
     project(bank C)
     find_package(nvthreads 1.0 REQUIRED)
-    foreach(kind nvthreads checked)
+    foreach(kind $ENV{KINDS})
       add_executable(${kind} bank.c)
       target_link_libraries(${kind} PRIVATE nvthreads::${kind})
     endforeach())");
@@ -54,11 +55,16 @@ TEST_F(Installing, AnOrdinaryUserRunsPigzAndRecoversTheBank) {
     nvthreads run --stats stats.json -- pigz -p2 <input | gzip -d | cmp - input
     cp "$P/share/doc/nvthreads/examples/bank.c" .
     cc bank.c -o bank $(pkg-config --cflags --libs nvthreads)
-    cc bank.c -o checked $(pkg-config --cflags --libs nvthreads-checked)
     { cmake -S . -B out && cmake --build out; } >cmake.log
-    nm checked out/checked | grep -c 'U nvchecked_start'
-    ldd bank out/nvthreads | grep -cF "libnvthreads.so.1 => $P/lib/")")),
-            "2\n2\n");
+    ldd bank out/nvthreads | grep -cF "libnvthreads.so.1 => $P/lib/")")
+                          .env("KINDS", has_feature("checked") ? "nvthreads;checked" : "nvthreads")),
+            "2\n");
+  if (has_feature("checked")) {
+    EXPECT_EQ(output_of(shell(R"(
+      cc bank.c -o checked $(pkg-config --cflags --libs nvthreads-checked)
+      nm checked out/checked | grep -c 'U nvchecked_start')")),
+              "2\n");
+  }
   EXPECT_GT(json_integer(read_file(dir_ / "stats.json"), "threads"), 1);
 
   for (const std::string bank : {"./bank", "out/nvthreads"}) {

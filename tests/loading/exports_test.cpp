@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "support/command.h"
+#include "support/features.h"
 #include "support/paths.h"
 
 namespace nvtest {
@@ -47,10 +48,16 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
       own.insert(name);
     }
   }
-  std::set<std::string> api = {"nvpool_places",     "nvchecked_start", "nvchecked_access",
-                               "nvchecked_freeing", "nvlayout_read",   "nvlayout_write"};
+  std::set<std::string> api = {"nvlayout_read", "nvlayout_write"};
+  Arguments headers = {"nvthreads.h", "nvrecovery.h"};
+  if (has_feature("checked")) api.insert({"nvchecked_start", "nvchecked_access", "nvchecked_freeing"});
+  if (has_feature("views")) headers.emplace_back("smv_lib.h");
+  if (has_feature("spaces")) {
+    api.insert("nvpool_places");
+    headers.insert(headers.end(), {"petamem.h", "nvpool.h"});
+  }
   const std::regex declaration(R"(\n\w[\w *]* \**(\w+)\([^\n]*\);)");
-  for (const char* header : {"nvthreads.h", "nvrecovery.h", "smv_lib.h", "petamem.h", "nvpool.h"}) {
+  for (const std::string& header : headers) {
     const std::string text = read_file(source_dir() / "include" / header);
     for (std::sregex_iterator found(text.begin(), text.end(), declaration), end; found != end; ++found)
       api.insert((*found)[1]);

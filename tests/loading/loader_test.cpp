@@ -9,6 +9,7 @@ class Loading : public StoreFixture {};
 TEST_F(Loading, HotCallsStopTrappingWhateverShapeTheCLibraryGivesThem) {
   const std::string statistics =
       statistics_of(Command(dir_, {program_path("loading/unaware_hot_calls")}).preload());
+  EXPECT_GT(json_integer(statistics, "patched_sites"), 0) << statistics;
   // It makes each call 4,000 times.
   EXPECT_LT(json_integer(statistics, "traps"), 1000) << statistics;
 }

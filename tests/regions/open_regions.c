@@ -14,6 +14,7 @@ static char* data;
 static bool is_second_run(void) {
   const bool found = nvlookup("data");
   CHECK((data = nvmalloc(WORKERS * SHARE, "data")) && nvsync() == 0);
+  if (found) puts("found");
   return found;
 }
 

@@ -10,8 +10,8 @@ class OpenRegions : public StoreFixture,
 TEST_P(OpenRegions, EndInTimeToBeRecovered) {
   const auto [name, pages] = GetParam();
   const Command command = program({"regions/open_regions", name}).env("NVTHREADS_PAGES", pages);
-  EXPECT_TRUE(ran_quietly(command.run()));
-  EXPECT_TRUE(ran_quietly(command.run()));
+  EXPECT_EQ(output_of(command), "");
+  EXPECT_EQ(output_of(command), "found\n");
 }
 
 INSTANTIATE_TEST_SUITE_P(, OpenRegions,

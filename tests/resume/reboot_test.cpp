@@ -37,6 +37,9 @@ TEST_F(AfterAReboot, WhatFollowsTheJobsOutputIsNotDestroyed) {
   EXPECT_EQ(file("out"), result.ok() ? "a\nb\n" : "a\nb\ntheirs\n") << result;
   if (result.ok()) {
     EXPECT_EQ(file("out.unclaimed"), "theirs\n");
+  } else {
+    EXPECT_EQ(result.exit_code, 1) << result;
+    EXPECT_THAT(result.err, testing::HasSubstr("another program has written to"));
   }
 }
 

@@ -1,6 +1,16 @@
-/* Keeps a counter with each feature that it is compiled for, and prints those that it finds. A thread adds 1
- * to them all, syncs, and is killed while it adds again, unless the file "spared" exists. */
+/* Keeps a counter in the heap, and one with each feature that it is compiled for. A thread adds 1 to them
+ * all, commits, waits for the end of its input, and is killed while it adds again, unless the file "spared"
+ * exists. Then the features' counters are printed.
+ *
+ *   counters            commits with a sync, if a feature has one
+ *   counters unlock     leaves that to its unlocks
+ *   counters stop       commits by being stopped, as a job, and also prints whether it began before the kill
+ *   counters trespass   reads a domain that it has not been granted
+ *   counters borrow     reads another thread's heap
+ *   counters overread   reads past the end of its first counter
+ */
 #include <signal.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -10,13 +20,20 @@
 #include "petamem.h"
 #include "smv_lib.h"
 
+enum { kUnlocks = 41 };
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const char* manner;
 static long* counters[8];
 static int count;
 
-static void add_to_all(void) {
+static bool is_asked_to(const char* word) { return strcmp(manner, word) == 0; }
+static bool is_spared(void) { return access("spared", F_OK) == 0; }
+
+static void add_to_all(volatile char* digit, int amount) {
   CHECK_OK(pthread_mutex_lock(&lock));
-  for (int i = 0; i < count; i++) ++*counters[i];
+  *digit = (char)(*digit + amount);
+  for (int i = 0; i < count; i++) *counters[i] += amount;
 }
 
 static void find_counters(void) {
@@ -42,41 +59,66 @@ static void find_counters(void) {
 #endif
 }
 
-static void* work(void* unused) {
-  long* volatile block = malloc(sizeof *block);
-  *block = 1;
-  free(block);
-  add_to_all();
-  CHECK_OK(pthread_mutex_unlock(&lock));
+/* The test looks for this text in the store. */
+static volatile char* new_digit_in_the_heap(void) {
+  static const char kText[] = "the heap's counter is 0";
+  char* text = strdup(kText);
+  CHECK(text != NULL);
+  return text + strlen(kText) - 1;
+}
+
+static void commit(void) {
+  if (is_asked_to("unlock")) return;
+  if (is_asked_to("stop")) {
+    /* A signal to the group counts as one from outside. The test makes the file once the job has stopped. */
+    CHECK_OK(kill(0, SIGTERM));
+    while (access("stopped", F_OK) != 0) usleep(1000);
+  }
 #if defined NAMES || defined SPACES || defined POOLS
   CHECK_OK(nvsync());
 #elif defined FILES
   CHECK_OK(msync(counters[0], sizeof(long), MS_SYNC));
 #endif
-  if (access("spared", F_OK) == 0) return unused;
-  add_to_all();
+}
+
+static void* work(void* unused) {
+  volatile char* digit = new_digit_in_the_heap();
+  for (int i = 0; i < kUnlocks; i++) {
+    add_to_all(digit, i % 2 == 0 ? 1 : -1);
+    CHECK_OK(pthread_mutex_unlock(&lock));
+  }
+  commit();
+  CHECK_OK(read(STDIN_FILENO, &(char){0}, 1));
+  CHECK(*digit == '1');
+  if (is_spared()) return unused;
+  add_to_all(digit, 1);
   CHECK_NEVER_RETURNS(raise(SIGKILL));
 }
 
-#ifdef VIEWS
 static void* read_secret(void* secret) { return *(volatile char*)secret == 7 ? secret : NULL; }
 
+#ifdef VIEWS
 static void use_views(void) {
   CHECK_OK(smv_main_init(1));
   const int domain = memdom_create(), view = smv_create();
   char* secret = memdom_alloc(domain, 1);
   *secret = 7;
-  memdom_priv_grant(domain, view, MEMDOM_READ);
+  if (!is_asked_to("trespass")) memdom_priv_grant(domain, view, MEMDOM_READ);
   pthread_t thread;
   CHECK(smvthread_create(view, &thread, read_secret, secret) >= 0 && join_thread(thread) == secret);
 }
 #endif
 
-int main(void) {
+int main(int argc, char** argv) {
+  manner = argc > 1 ? argv[1] : "";
+  const bool began_before_the_kill = !is_spared();
 #ifdef VIEWS
   use_views();
 #endif
   find_counters();
+  if (is_asked_to("borrow")) run_in_thread(read_secret, strdup("\7"));
+  if (is_asked_to("overread")) read_secret(counters[0] + 1);
   run_in_thread(work, NULL);
   for (int i = 0; i < count; i++) printf("%ld", *counters[i]);
+  if (is_asked_to("stop")) fputs(began_before_the_kill ? "resumed" : "restarted", stdout);
 }

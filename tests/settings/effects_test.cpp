@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "support/facts.h"
+#include "support/features.h"
 #include "support/json.h"
 #include "support/mode.h"
 #include "support/outcomes.h"
@@ -16,29 +17,31 @@ class SettingEffects : public testing::Test {
     if (confined()) GTEST_SKIP() << "it compiles from the checkout, which may be closed to an ordinary user";
   }
 
-  // Runs a shell's command that has $counters, and the flags of each kind of build in $linked and $checked.
+  // Runs a shell's command that has $counters, the library's flags in $linked, and `checked` to compile with.
   static Result build(const TempDir& dir, const std::string& command) {
     const std::string prologue =
         R"(counters="-D_GNU_SOURCE -I$0/include $0/tests/settings/counters.c"; export PKG_CONFIG_PATH=$1; )"
         R"sh(linked="-Wl,--no-as-needed $(pkg-config --cflags --libs nvthreads)"; )sh"
-        R"(checked=$(pkg-config --cflags --libs nvthreads-checked); )";
+        R"(checked() { cc "$@" $(pkg-config --cflags --libs nvthreads-checked); }; )";
     return Command(dir, {"sh", "-ec", prologue + command, source_dir(), build_dir() / "lib/pkgconfig"}).run();
   }
 
   // Each starts a thread, and exits with 0.
   static std::string program(const std::string& kind) {
     static const TempDir dir;
-    static const Result built = build(dir, R"(
-        cc $counters -o plain -pthread
-        cc $counters -o files -pthread -DFILES
-        cc $counters -o malloc -pthread -Wl,--no-as-needed -l:libjemalloc.so.2
-        cc $counters -o names -DNAMES $linked
-        cc $counters -o views -DVIEWS $linked
-        cc $counters -o spaces -DSPACES $linked
-        cc $counters -o checked -DNAMES $checked
-        echo 'int main(int c, char** v) { nvmalloc(1, "x"); return system(v[1]) != 0; }' |
-            cc -include nvthreads.h -include stdlib.h -x c - -x none -o parent $checked)");
-    EXPECT_TRUE(passed(built));
+    static const std::map<std::string, std::string> commands = {
+        {"plain", "cc $counters -pthread"},
+        {"files", "cc $counters -pthread -DFILES"},
+        {"malloc", "cc $counters -pthread -Wl,--no-as-needed -l:libjemalloc.so.2"},
+        {"names", "cc $counters -DNAMES $linked"},
+        {"views", "cc $counters -DVIEWS $linked"},
+        {"spaces", "cc $counters -DSPACES $linked"},
+        {"checked", "checked $counters -DNAMES"},
+        {"parent", R"(echo 'int main(int c, char** v) { nvmalloc(1, "x"); return system(v[1]) != 0; }' |
+                      checked -include nvthreads.h -include stdlib.h -x c - -x none)"}};
+    if (!exists(dir / kind)) {
+      EXPECT_TRUE(passed(build(dir, commands.at(kind) + " -o " + kind)));
+    }
     return dir / kind;
   }
 
@@ -58,6 +61,7 @@ class SettingEffects : public testing::Test {
 struct KindOfRun {
   const char* program;
   Arguments flags;
+  const char* feature = "";
 };
 
 struct SettingCase {
@@ -68,16 +72,25 @@ struct SettingCase {
   const char* statistics = nullptr;  // What they then say.
 };
 
+bool is_in_this_build(const std::string& flag) {
+  static const std::map<std::string, std::string> features = {
+      {"--files", "files"},        {"--resume", "resume"},      {"--output", "resume"},
+      {"--stop-signal", "resume"}, {"--views", "views"},        {"--policy", "views"},
+      {"--identity", "spaces"},    {"--quarantine", "checked"}, {"--dangling", "checked"}};
+  const auto found = features.find(flag.substr(0, flag.find('=')));
+  return found == features.end() || has_feature(found->second);
+}
+
 TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
   const std::vector<KindOfRun> kinds = {{"plain", {}},
                                         {"malloc", {}},
                                         {"names", {}},
-                                        {"views", {}},
-                                        {"spaces", {}},
-                                        {"checked", {}},
-                                        {"files", {"--files=data"}},
-                                        {"plain", {"--resume", "--output=/dev/null"}},
-                                        {"plain", {"--views=audit"}},
+                                        {"views", {}, "views"},
+                                        {"spaces", {}, "spaces"},
+                                        {"checked", {}, "checked"},
+                                        {"files", {"--files=data"}, "files"},
+                                        {"plain", {"--resume", "--output=/dev/null"}, "resume"},
+                                        {"plain", {"--views=audit"}, "views"},
                                         {"names", {"--persist=none"}}};
   const std::vector<SettingCase> cases = {
       {{"--store=kept"}, "+-+-++++--", "kept"},
@@ -118,8 +131,13 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
     EXPECT_TRUE(std::ranges::any_of(cases, tries_it)) << setting.flag;
   }
   for (const SettingCase& each : cases) {
+    if (!is_in_this_build(each.flags.back())) continue;
     std::string found;
-    for (const KindOfRun& kind : kinds) {
+    std::string wanted;
+    for (size_t column = 0; column < kinds.size(); ++column) {
+      const KindOfRun& kind = kinds[column];
+      if (!has_feature(kind.feature)) continue;
+      wanted += each.cells.at(column);
       const TempDir dir("/dev/shm");
       Arguments flags = kind.flags;
       flags.emplace_back("--stats=statistics");
@@ -132,11 +150,13 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
                              read_file(dir / "statistics").find(each.statistics) != std::string::npos);
       found += is_shown ? '+' : was_refused(result, {"NVTHREADS_"}) ? '-' : '!';
     }
-    EXPECT_EQ(found, each.cells) << each.flags.back();
+    EXPECT_EQ(found, wanted) << each.flags.back();
   }
 }
 
 TEST_F(SettingEffects, AWrapperAndItsOtherProgramsPassOnWhatIsMeantForOne) {
+  SKIP_WITHOUT_FEATURE("checked");
+  SKIP_WITHOUT_FEATURE("views");
   const TempDir dir("/dev/shm");
   const std::string script = "mkdir made; " + program("malloc") + "; " + program("checked") + "; rmdir made";
   EXPECT_TRUE(
@@ -147,6 +167,8 @@ TEST_F(SettingEffects, AWrapperAndItsOtherProgramsPassOnWhatIsMeantForOne) {
 }
 
 TEST_F(SettingEffects, WhatAProgramHadAUseForDoesNotStopItsChildren) {
+  SKIP_WITHOUT_FEATURE("checked");
+  SKIP_WITHOUT_FEATURE("views");
   const TempDir dir("/dev/shm");
   EXPECT_TRUE(ran_quietly(in(dir, {program("parent"), program("views")})
                               .env({{"NVTHREADS_QUARANTINE", "1M"}, {"NVTHREADS_PAGES", "shared"}})
@@ -154,6 +176,7 @@ TEST_F(SettingEffects, WhatAProgramHadAUseForDoesNotStopItsChildren) {
 }
 
 TEST_F(SettingEffects, APreloadedProgramIsRefusedAtItsFirstThread) {
+  SKIP_WITHOUT_FEATURE("views");
   const TempDir dir("/dev/shm");
   EXPECT_TRUE(was_refused(
       in(dir, {"sh", "-c", program("plain") + " || exit"}).preload().env("NVTHREADS_POLICY", "sites").run(),
@@ -163,6 +186,8 @@ TEST_F(SettingEffects, APreloadedProgramIsRefusedAtItsFirstThread) {
 }
 
 TEST_F(SettingEffects, AnInterpreterIsRefusedAFlagAtItsFirstThread) {
+  SKIP_WITHOUT_FEATURE("checked");
+  SKIP_WITHOUT_FEATURE("spaces");
   const TempDir dir("/dev/shm");
   const Arguments threaded = {"/usr/bin/python3", "-c", "import threading; threading.Thread().start()"};
   EXPECT_TRUE(was_refused(run_with(dir, {"--quarantine=1M"}, threaded), {"NVTHREADS_QUARANTINE"}));
@@ -207,7 +232,9 @@ TEST_F(SettingEffects, OwnOptionsThatCannotCountAreRefusedUnlessTheEnvironmentIs
   };
   EXPECT_TRUE(was_refused(run("later()"), {"nvthreads_options", "string constant"}));
   EXPECT_TRUE(was_refused(run("\"store\""), {"store in nvthreads_options"}));
-  EXPECT_TRUE(was_refused(run("\"policy=sites\""), {"policy in nvthreads_options", "no effect"}));
+  if (has_feature("views")) {
+    EXPECT_TRUE(was_refused(run("\"policy=sites\""), {"policy in nvthreads_options", "no effect"}));
+  }
   EXPECT_TRUE(ran_quietly(run("\"sync=unlock\"", "NVTHREADS_PERSIST=none")));
 }
 

@@ -37,6 +37,7 @@ void build(nvpool* pool) {
 int main() {  // NOLINT(bugprone-exception-escape)
   nvpool* pool = nvpool_open("list");
   CHECK(error_of([] { const nv::attachment attached(nullptr); }) == EINVAL);
+  fputs(pool == nullptr ? "built " : "found ", stdout);
   if (pool == nullptr) build(pool = nvpool_create("list", MIB));
   {
     const nv::attachment attached(pool, NVPOOL_READ_ONLY);

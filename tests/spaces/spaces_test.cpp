@@ -129,7 +129,8 @@ TEST_F(Spaces, TheStatisticsHaveEachPoolsExposure) {
 }
 
 TEST_F(Spaces, TypedPointersSurvive) {
-  for (int run = 0; run < 2; ++run) EXPECT_EQ(output_of(program({"spaces/pool_pointers"})), "987654321");
+  for (const std::string verb : {"built", "found"})
+    EXPECT_EQ(output_of(program({"spaces/pool_pointers"})), verb + " 987654321");
 }
 
 TEST_F(Spaces, ThePoolsOfAProgramThatStartsAfreshGoAndOthersStay) {

@@ -99,13 +99,13 @@ TEST_F(StoreErrors, AFileIsNotAStore) {
 TEST_F(StoreErrors, ARuinedSuperblockIsNotTakenForANewStore) {
   make_crashed_store();
   write_file(store_ / "superblock", std::string(fs::file_size(store_ / "superblock"), 'x'));
-  expect_harmless_refusal("", "(EIO|EINVAL)");
+  expect_harmless_refusal("superblock", "(EIO|EINVAL)");
 }
 
 TEST_F(StoreErrors, ALostLogIsNotTakenForNothingToRecover) {
   make_crashed_store();
   fs::remove(store_ / "log");
-  expect_harmless_refusal("", "EIO");
+  expect_harmless_refusal("/log", "EIO");
 }
 
 TEST_F(StoreErrors, NvopenMayBeTriedAgainButOpensOneStoreOnly) {

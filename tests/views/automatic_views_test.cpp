@@ -17,7 +17,9 @@ class AutomaticViews : public StoreFixture {
 class Crossings : public AutomaticViews, public testing::WithParamInterface<std::string> {};
 
 TEST_P(Crossings, AreDeniedUntilAnAuditHasSeenThem) {
-  EXPECT_FALSE(under("auto", {GetParam()}).unset_env("NVTHREADS_POLICY").run().ok());
+  const Result denied = under("auto", {GetParam()}).unset_env("NVTHREADS_POLICY").run();
+  EXPECT_FALSE(denied.ok());
+  EXPECT_THAT(denied.err, HasSubstr("nvthreads: denied: "));
   const Result audit = under("audit", {GetParam()}).run();
   ASSERT_TRUE(audit.ok()) << audit;
   EXPECT_TRUE(is_one_message(audit.err, {"audit: ", "allocated at unaware@"}));

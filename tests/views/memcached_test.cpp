@@ -1,4 +1,6 @@
 // An unmodified server in automatic views.
+#include <gmock/gmock.h>
+
 #include "real_programs/memcached.h"
 
 namespace nvtest {
@@ -7,10 +9,21 @@ namespace {
 TEST(RealPrograms, MemcachedServesInViewsWithAnAuditedPolicy) {
   const TempDir dir;
   Command command = memcached(dir).env("NVTHREADS_POLICY", dir / "policy").env("NVTHREADS_VIEWS", "audit");
-  const Result first = serve_clients(dir, command);
-  ASSERT_TRUE(first.ok() && first.err.starts_with("nvthreads: audit: ")) << first;
-  // What crosses between threads depends on the schedule, so one audit may not see it all.
-  for (int audits = 1; audits < 8 && !serve_clients(dir, command).err.empty();) ++audits;
+  // What crosses between threads depends on the schedule, so audits go on until one finds nothing new.
+  std::string policy;
+  for (int audits = 0;; ++audits) {
+    ASSERT_LT(audits, 20) << "every audit finds more: " << policy;
+    const Result audit = serve_clients(dir, command);
+    ASSERT_TRUE(passed(audit));
+    const std::string before = std::exchange(policy, read_file(dir / "policy"));
+    if (audits > 0 && audit.err.empty()) {
+      EXPECT_EQ(policy, before);
+      break;
+    }
+    ASSERT_THAT(audit.err, testing::MatchesRegex("(nvthreads: audit: [^\n]+\n)+"));
+    ASSERT_TRUE(policy.size() > before.size() && policy.starts_with(before)) << before << "became\n"
+                                                                             << policy;
+  }
 
   const Result enforced = serve_clients(dir, command.env("NVTHREADS_VIEWS", "auto"));
   EXPECT_TRUE(ran_quietly(enforced));

@@ -107,7 +107,8 @@ TEST_P(KilledJob, EndsAsAnUndisturbedRunDoes) {
   write_file(native / "out", undisturbed.out);
 
   std::mt19937 random(GTEST_FLAG_GET(random_seed));
-  for (long resumes = 0; resumes < (soaking() ? 20 : 4) && !HasFailure();) {
+  for (long resumes = 0, jobs = 0; resumes < (soaking() ? 20 : 4) && !HasFailure(); ++jobs) {
+    ASSERT_LT(jobs, 100) << "the killed runs start again, and do not resume";
     const TempDir dir = make_directory();
     prepare(dir);
     const Command command =

@@ -4,29 +4,28 @@
 
 #include <climits>
 
-#include "features/views/threads.h"
 #include "next.h"
+#include "process/self.h"
+#include "runtime/thread_calls.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
 namespace {
 
-template <class Call>
-int on_shared_stack(Call call) {
-  const Address top = views::started ? views::shared_stack_top() : 0;
-  if (top == 0) return call();
+template <preload::Name kName, class... Arguments>
+int change(Arguments... arguments) {
+  Address top = 0;
+  for (runtime::ThreadCallObserver* observer : runtime::thread_call_observers)
+    top = std::max(top, observer->top_of_first_stack());
   int result = 0;
-  process::call_on_stack(top, [&] { result = call(); });
+  const auto call = [&] { result = preload::next<kName>(arguments...); };
+  top != 0 ? process::call_on_stack(top, call) : call();
   return result;
 }
 
-template <preload::Name kName, class... Arguments>
-int change(Arguments... arguments) {
-  return on_shared_stack([&] { return preload::next<kName>(arguments...); });
-}
-
 int set_groups(size_t count, const gid_t* groups) {
-  if (!views::started || count > NGROUPS_MAX || groups == nullptr) return change<"setgroups">(count, groups);
+  if (runtime::thread_call_observers.empty() || count > NGROUPS_MAX || groups == nullptr)
+    return change<"setgroups">(count, groups);
   auto* copy = preload::next<"calloc", gid_t*>(count + 1, sizeof *groups);
   if (copy == nullptr) return -1;
   std::copy_n(groups, count, copy);

@@ -6,16 +6,18 @@
 
 #include <csignal>
 
-#include "features/views/threads.h"
+#include "api/entry.h"
 #include "process/calls/cpu_time.h"
 #include "process/memory/address_space.h"
 #include "process/names.h"
 #include "process/process.h"
 #include "runtime/setting_checks.h"
+#include "runtime/thread_calls.h"
 #include "sync.h"
 
 using namespace nv;           // NOLINT(google-build-using-namespace): this file's own names are all global
 using namespace nv::preload;  // NOLINT(google-build-using-namespace)
+using runtime::ThreadCallObserver;
 using Time = const timespec*;
 
 namespace {
@@ -43,10 +45,53 @@ class KeptErrno {
   int saved_ = errno;
 };
 
+// Lasts for one call that may start a thread. The last refusal counts.
+class ObservedCall {
+ public:
+  ObservedCall() = default;
+  ~ObservedCall() { runtime::thread_call_observers.notify(&ThreadCallObserver::call_ended); }
+  ObservedCall(const ObservedCall&) = delete;
+  ObservedCall& operator=(const ObservedCall&) = delete;
+
+  template <class Question, class... Arguments>
+  int ask(Question question, Arguments&&... arguments) {
+    for (ThreadCallObserver* observer : runtime::thread_call_observers) {
+      if (const int refusal = (observer->*question)(arguments...)) error_ = refusal;
+    }
+    return error_;
+  }
+  int error() const { return error_; }
+
+ private:
+  int error_ = 0;
+};
+
+// For work that the C library hands to threads of its own.
+class Delegation : public ObservedCall {
+ public:
+  Delegation() { ask(&ThreadCallObserver::delegating); }
+
+  void add_event(const sigevent* event) {
+    if (event != nullptr && event->sigev_notify == SIGEV_THREAD)
+      ask(&ThreadCallObserver::check_unlisted_work);
+  }
+
+  template <Name kName, Name kVersion = "", class... Arguments>
+  int send(Arguments... arguments) const {
+    return error() != 0 ? api::fail(error(), -1) : next<kName, int, kVersion>(arguments...);
+  }
+};
+
+// Sets errno if it fails.
+bool ready_for_threads() {
+  if (!runtime::has_means_for_threads()) return api::fail(EAGAIN, false);
+  runtime::need_threads();
+  return true;
+}
+
 int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
   const KeptErrno kept;
-  if (!runtime::has_means_for_threads()) return EAGAIN;
-  runtime::need_threads();
+  if (!ready_for_threads()) return EAGAIN;
   runtime::check_settings_for_threads();
   void* stack = nullptr;
   size_t size = 0;
@@ -54,25 +99,28 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
     refuse_in_segment(stack, "a thread's stack");
     allow_raw_use(stack, size, "a thread's stack");
   }
-  const views::Launch launch(views::Launch::kAsUsual, attributes, function);
-  return launch.error() != 0 ? launch.error()
-                             : next<"pthread_create">(thread, attributes, launch.function(), argument);
+  ObservedCall call;
+  if (call.ask(&ThreadCallObserver::creating, attributes, function) != 0) return call.error();
+  return next<"pthread_create">(thread, attributes, function, argument);
 }
 
 // Both kinds of function leave their result in the same register.
 int create_c11(thrd_t* thread, void* (*function)(void*), void* argument) {
   const KeptErrno kept;
-  if (!runtime::has_means_for_threads()) return thrd_error;
-  runtime::need_threads();
+  if (!ready_for_threads()) return thrd_error;
   runtime::check_settings_for_threads();
-  const views::Launch launch(views::Launch::kAsUsual, nullptr, function);
-  return launch.error() != 0 ? thrd_error : next<"thrd_create">(thread, launch.function(), argument);
+  ObservedCall call;
+  if (call.ask(&ThreadCallObserver::creating, nullptr, function) != 0) return thrd_error;
+  return next<"thrd_create">(thread, function, argument);
 }
 
 int get_attributes(pthread_t thread, pthread_attr_t* attributes) {
-  const int result = next<"pthread_getattr_np">(thread, attributes);
-  const ByteRange stack = result == 0 && views::started ? views::private_stack_of(thread) : ByteRange{};
-  return stack.empty() ? result : pthread_attr_setstack(attributes, at(stack.begin), stack.size());
+  if (const int error = next<"pthread_getattr_np">(thread, attributes)) return error;
+  for (ThreadCallObserver* observer : runtime::thread_call_observers) {
+    const ByteRange stack = observer->stack_of(thread);
+    if (!stack.empty()) return pthread_attr_setstack(attributes, at(stack.begin), stack.size());
+  }
+  return 0;
 }
 
 template <Name kName, class... Arguments>
@@ -84,26 +132,14 @@ int join(pthread_t thread, Arguments... arguments) {
   return 0;
 }
 
-template <Name kName, Name kVersion = "", class... Arguments>
-int send(const views::Errand& errand, Arguments... arguments) {
-  return errand.error() != 0 ? (errno = errand.error(), -1) : next<kName, int, kVersion>(arguments...);
-}
-
-bool lacks_means_for_threads() {
-  if (runtime::has_means_for_threads()) return false;
-  errno = EAGAIN;
-  return true;
-}
-
 // A thread of the C library's fills the buffer and the request, and hands them back through locks that we
 // cannot see.
-void prepare_request(views::Errand& errand, aiocb* request, int operation) {
-  runtime::need_threads();
+void prepare_request(Delegation& work, aiocb* request, int operation) {
   if (request == nullptr) return;
-  errand.add_event(&request->aio_sigevent);
-  if (operation != LIO_NOP)
-    errand.add_buffer(ByteRange::sized(address_of(request->aio_buf), request->aio_nbytes),
-                      operation == LIO_READ);
+  work.add_event(&request->aio_sigevent);
+  const ByteRange buffer = ByteRange::sized(address_of(request->aio_buf), request->aio_nbytes);
+  if (operation != LIO_NOP && !buffer.empty())
+    work.ask(&ThreadCallObserver::check_buffer, buffer, operation == LIO_READ);
   refuse_in_segment(request, "an asynchronous request");
   refuse_in_segment(request->aio_buf, "an asynchronous buffer");
   if (commit::policy != commit::Policy::kPrivate) return;
@@ -113,43 +149,37 @@ void prepare_request(views::Errand& errand, aiocb* request, int operation) {
 
 template <Name kName, class... Arguments>
 int submit(aiocb* request, int operation, Arguments... arguments) {
-  if (lacks_means_for_threads()) return -1;
-  views::Errand errand;
-  prepare_request(errand, request, operation);
-  return send<kName>(errand, arguments..., request);
+  if (!ready_for_threads()) return -1;
+  Delegation work;
+  prepare_request(work, request, operation);
+  return work.send<kName>(arguments..., request);
 }
 
 template <Name kName, Name kVersion>
 int submit_list(int mode, aiocb* const list[], int count, sigevent* event) {
-  if (lacks_means_for_threads()) return -1;
-  runtime::need_threads();
-  views::Errand errand;
-  errand.add_event(mode == LIO_NOWAIT ? event : nullptr);
+  if (!ready_for_threads()) return -1;
+  Delegation work;
+  work.add_event(mode == LIO_NOWAIT ? event : nullptr);
   for (int i = 0; i < count; ++i)
-    prepare_request(errand, list[i], list[i] != nullptr ? list[i]->aio_lio_opcode : LIO_NOP);
-  return send<kName, kVersion>(errand, mode, list, count, event);
+    prepare_request(work, list[i], list[i] != nullptr ? list[i]->aio_lio_opcode : LIO_NOP);
+  return work.send<kName, kVersion>(mode, list, count, event);
 }
 
 int look_up_names(int mode, gaicb* list[], int count, sigevent* event) {
-  if (lacks_means_for_threads()) return EAI_AGAIN;
-  runtime::need_threads();
-  views::Errand errand;
-  errand.add_unknown();
-  return errand.error() != 0 ? (errno = errand.error(), EAI_SYSTEM)
-                             : next<"getaddrinfo_a">(mode, list, count, event);
+  if (!ready_for_threads()) return EAI_AGAIN;
+  Delegation work;
+  if (work.ask(&ThreadCallObserver::check_unlisted_work) != 0) return api::fail(work.error(), EAI_SYSTEM);
+  return next<"getaddrinfo_a">(mode, list, count, event);
 }
 
 template <Name kName, Name kVersion = "", class... Arguments>
 int notify(const sigevent* event, Arguments... arguments) {
   const int how = event != nullptr ? event->sigev_notify : SIGEV_NONE;
-  if (how == SIGEV_THREAD || how == SIGEV_THREAD_ID) {
-    if (lacks_means_for_threads()) return -1;
-    runtime::need_threads();
-  }
+  if ((how == SIGEV_THREAD || how == SIGEV_THREAD_ID) && !ready_for_threads()) return -1;
   if (how != SIGEV_THREAD) return next<kName, int, kVersion>(arguments...);
-  views::Errand errand;
-  errand.add_event(event);
-  return send<kName, kVersion>(errand, arguments...);
+  Delegation work;
+  work.add_event(event);
+  return work.send<kName, kVersion>(arguments...);
 }
 
 // The kernel's timer on the process's CPU clock would miss the threads that start later.

@@ -1,7 +1,6 @@
 // The API's functions that allocate, name and find objects.
 #include "api/entry.h"
-#include "features/views/allocation.h"
-#include "heap/heap.h"
+#include "heap/malloc_zones.h"
 #include "heap/names.h"
 #include "runtime/feature.h"
 #include "runtime/fresh_start.h"
@@ -75,12 +74,12 @@ void* nvmalloc(size_t size, const char* name) { return nvmalloc_versioned(size, 
 
 void* nvrealloc(void* object, size_t size) {
   if (object == nullptr) return nvmalloc(size, nullptr);
-  if (views::owns(object)) return fail(EINVAL);
+  if (heap::zone_of(object) != nullptr) return fail(EINVAL);
   return !runtime::may_change_objects() ? fail(EPERM) : with_store([&] { return resize(object, size); });
 }
 
 void nvfree(void* object) {
-  if (views::owns(object)) return views::deallocate(object);
+  if (heap::MallocZone* zone = heap::zone_of(object)) return zone->deallocate(object);
   if (object != nullptr) process::in_runtime([&] { heap::deallocate(object); });
 }
 
@@ -117,9 +116,9 @@ int nvlist(size_t* cursor, nvobject* object) {
 }
 
 int nvname(void* object, size_t size, const char* name, unsigned version) {
-  if (const int error = !heap::owns(object) || views::owns(object) ? EINVAL
-                        : !runtime::may_change_objects()           ? EPERM
-                                                                   : check_own_name(name))
+  if (const int error = !heap::owns(object) || heap::zone_of(object) != nullptr ? EINVAL
+                        : !runtime::may_change_objects()                        ? EPERM
+                                                                                : check_own_name(name))
     return fail(error, -1);
   return api::status_of(with_store([&] {
     const heap::Block block = heap::describe(object);

@@ -4,14 +4,11 @@
 
 namespace nv::heap {
 
-constinit size_t least_slack = 0;
-constinit bool zeroes_freed = false;
-constinit bool leaves_no_remains = false;
-constinit uint64_t freed_salt = 0;
-NV_PER_THREAD Accounts accounts{};
+NV_SHARED_STATE(Guards, guards, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(Accounts, accounts, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 bool give_up_changes(ByteRange block) {
-  if (!leaves_no_remains) {
+  if (!guards.leaves_no_remains) {
     commit::drop_changes(block);
     return false;
   }

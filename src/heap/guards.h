@@ -8,17 +8,28 @@
 
 namespace nv::heap {
 
-// How many bytes a new block has beyond its object, at least. 0 if the heap's are left unguarded. Set it
-// before the first allocation.
-NV_EXTERN size_t least_slack;
-// Whether what is freed is zeroed. With shared pages nothing else can tell a later write to it.
-NV_EXTERN bool zeroes_freed;
-// Whether the store outlives the program, so that what was wiped before it was freed must not stay there.
-NV_EXTERN bool leaves_no_remains;
-// An arena has no mark to say so, and there the last word of such a block is this. It differs from run to
-// run, since one with private pages may have used the memory in between.
-NV_EXTERN uint64_t freed_salt;
-inline uint64_t freed_word(ByteRange block) { return canary_word(block.end) ^ freed_salt ^ block.size(); }
+// Set these before the first allocation.
+struct Guards {
+  // How many bytes a new block has beyond its object, at least. 0 if the heap's are left unguarded.
+  size_t least_slack;
+  // With shared pages, nothing but zeroing what is freed can tell a later write to it.
+  bool zeroes_freed;
+  // The store outlives the program, so what was wiped before it was freed must not stay there.
+  bool leaves_no_remains;
+  // It differs from run to run, since one with private pages may have used the memory in between.
+  uint64_t freed_salt;
+};
+NV_EXTERN Guards guards;
+
+// An arena has no mark to say that a free block holds zeros, so there its last word is this.
+inline uint64_t freed_word(ByteRange block) {
+  return canary_word(block.end) ^ guards.freed_salt ^ block.size();
+}
+
+// A large block may be mostly untouched, and should stay so.
+inline void clear_block(ByteRange block, void (*clear_pages)(ByteRange)) {
+  block.size() > kLargestSmall ? clear_pages(block) : void(std::memset(at(block.begin), 0, block.size()));
+}
 
 struct Accounts {
   // The sum of weigh() over what the allocator has changed in the heap's metadata since the thread last
@@ -26,7 +37,7 @@ struct Accounts {
   uint64_t balance;
   // A block that is allocated, and not yet guarded. A fault can publish it so.
   Address unfinished;
-  // For the metadata of spaces and pools, of which no account is kept.
+  // For the metadata of arenas, of which no account is kept.
   bool is_in_arena;
   bool has_used_arena;
   // The pages in which give_up_changes() has left zeros to publish, by bit_of_page().

@@ -4,48 +4,51 @@
 #include "commit/regions/lock_proxies.h"
 #include "heap/guards.h"
 #include "heap/journal.h"
+#include "heap/malloc_zones.h"
+#include "heap/name_index.h"
 #include "heap/names.h"
+#include "heap/observers.h"
 #include "heap/owners.h"
-#include "heap/slabs.h"
-#include "heap/thread_cache.h"
-#include "heap/watcher.h"
+#include "heap/thread_heap.h"
 #include "os/text.h"
 
 namespace nv::heap {
 
-constinit Watcher* watcher = nullptr;
+NV_SHARED_STATE(Observers, observers, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(os::Observers<MallocZone>, malloc_zones, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(MallocZone*, current_zone, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
-size_t spans_for(size_t size) { return (size + kSpanSize - 1) / kSpanSize; }
+[[gnu::always_inline]] inline bool is_observed() { return __builtin_expect(!observers.of_blocks.empty(), 0); }
 
-// The metadata come first: a fault may publish what has been written, and that must not look like a stray
+[[gnu::always_inline]] inline bool is_withheld(ByteRange block) {
+  return is_observed() && observers.of_blocks.any(&BlockObserver::withholds, block);
+}
+
+Mark mark_for(const Request& request) { return Mark::of(request.state, guards.least_slack != 0, owners.own); }
+
+// The metadata comes first: a fault may publish what has been written, and that must not look like a stray
 // write.
 void* prepare(ByteRange block, size_t size, bool must_clear) {
   const Unfinished unfinished(block.begin);
-  if (must_clear)
-    block.size() > kLargestSmall ? os::clear_pages(block)
-                                 : void(std::memset(at(block.begin), 0, block.size()));
-  if (least_slack != 0) write_canary(block, size);
-  if (watcher != nullptr) [[unlikely]]
-    watcher->allocated(block, size);
+  if (must_clear) clear_block(block, os::clear_pages);
+  if (guards.least_slack != 0) write_canary(block, size);
+  if (is_observed()) observers.of_blocks.notify(&BlockObserver::allocated, block, size);
   return at(block.begin);
 }
 
 void* allocate_large(const Request& request, size_t size) {
-  if (request.alignment > kGiB) return nullptr;
-  if (!may_take(request.size)) return nullptr;
-  const auto length = static_cast<uint32_t>(std::max<size_t>(spans_for(size), 1));
-  const auto take = [&] { return take_large(length, spans_for(request.alignment), request.zeroed); };
-  Taken taken = take();
-  while (watcher != nullptr && taken.extent.length != 0 && watcher->withholds(taken.extent.bytes()))
-    taken = take();
-  const auto [extent, dirty] = taken;
-  if (extent.length == 0) return nullptr;
-  write_metadata(record_of(extent.first),
-                 {SpanKind::kLarge, 0, Mark::of(request.state, least_slack != 0, own_owner), 0, length});
-  journal.note({Step::kTookLarge, length, extent.bytes().begin});
-  return prepare(extent.bytes(), request.size, request.zeroed && dirty);
+  if (request.alignment > kGiB || !may_take(request.size)) return nullptr;
+  const uint32_t length = spans_for(size);
+  for (;;) {
+    const auto [extent, dirty] = take_large(length, spans_for(request.alignment), request.zeroed);
+    if (extent.length == 0) return nullptr;
+    if (is_withheld(bytes_of(extent))) continue;
+    write_metadata(record_of(extent.first), {SpanKind::kLarge, 0, mark_for(request), 0, length});
+    journal.note({Step::kTookLarge, length, address_of_span(extent.first)});
+    return prepare(bytes_of(extent), request.size, request.zeroed && dirty);
+  }
 }
 
 [[noreturn]] void refuse_pointer(const void* block) {
@@ -55,14 +58,12 @@ void* allocate_large(const Request& request, size_t size) {
 // Null for a large block.
 const SizeClass* shape_of(const void* block) {
   const SpanIndex span = span_of(address_of(block));
-  if (!owns(block) || span >= span_count.load(std::memory_order_relaxed)) refuse_pointer(block);
-  const Use use = span_info[span].use.load(std::memory_order_acquire);
-  if (use == Use::kUnreadSlab) read_slab(span);
-  return use == Use::kSlab || use == Use::kUnreadSlab ? &kClasses[span_info[span].size_class] : nullptr;
+  if (!owns(block) || span >= span_count()) refuse_pointer(block);
+  return shape_of_slab(span);
 }
 
 Mark& mark_of(const void* block, const SizeClass* shape) {
-  return shape != nullptr ? mark_in_slab(address_of(block), *shape)
+  return shape != nullptr ? *at<Mark>(shape->mark_of(address_of(block)))
                           : record_of(span_of(address_of(block))).mark;
 }
 
@@ -72,8 +73,7 @@ Mark& mark_of(const void* block, const SizeClass* shape) {
   if (shape == nullptr) {
     const SpanRecord record = record_of(span_of(address_of(block)));
     if (offset == 0 && record.kind == SpanKind::kLarge) capacity = record.length * kSpanSize;
-  } else if (offset >= shape->first &&
-             shape->first + size_t{shape->index_at(offset)} * shape->size == offset) {
+  } else if (shape->starts_block(offset)) {
     capacity = shape->size;
   }
   const Mark mark = capacity != 0 ? mark_of(block, shape) : Mark{};
@@ -83,25 +83,23 @@ Mark& mark_of(const void* block, const SizeClass* shape) {
 }
 
 size_t slack_for(const Block& block) {
-  return block.size != block.capacity ? std::max(least_slack, kTrailerSize) : 0;
+  return block.size != block.capacity ? std::max(guards.least_slack, kTrailerSize) : 0;
 }
 
 }  // namespace
 
 void* allocate(const Request& request) {
   if (request.size > kHeapRange.size()) return nullptr;
-  const size_t size = request.size + request.room + least_slack;
+  const size_t size = request.size + request.room + guards.least_slack;
   const size_t size_class = class_for(size, request.alignment);
-  if (size_class == kClassCount) return allocate_large(request, size);
+  if (size_class == kNoClass) return allocate_large(request, size);
+  const SizeClass& shape = kClasses[size_class];
   Address block = take_small(size_class);
-  while (watcher != nullptr && block != 0 &&
-         watcher->withholds(ByteRange::sized(block, kClasses[size_class].size)))
-    block = take_small(size_class);
+  while (block != 0 && is_withheld(ByteRange::sized(block, shape.size))) block = take_small(size_class);
   if (block == 0) return nullptr;
-  write_metadata(mark_in_slab(block, kClasses[size_class]),
-                 Mark::of(request.state, least_slack != 0, own_owner));
+  write_metadata(*at<Mark>(shape.mark_of(block)), mark_for(request));
   journal.note({Step::kTookSmall, static_cast<uint32_t>(size_class), block});
-  return prepare(ByteRange::sized(block, kClasses[size_class].size), request.size, request.zeroed);
+  return prepare(ByteRange::sized(block, shape.size), request.size, request.zeroed);
 }
 
 Block describe(const void* block) { return describe(block, shape_of(block)); }
@@ -116,7 +114,7 @@ bool is_same_fit(const Block& block, size_t size) {
 // What lies beyond the object in an unguarded block is kept zero, since its size is not known.
 bool resize_in_place(void* block, size_t size, bool zeroed) {
   const Block old = describe(block);
-  if (size > old.capacity - slack_for(old) || watcher != nullptr) return false;
+  if (size > old.capacity - slack_for(old) || is_observed()) return false;
   const ByteRange range = ByteRange::sized(address_of(block), old.capacity);
   const Unfinished unfinished(range.begin);
   const ByteRange between{range.begin + std::min(size, old.size), range.begin + std::max(size, old.size)};
@@ -124,7 +122,7 @@ bool resize_in_place(void* block, size_t size, bool zeroed) {
   const bool has_shrunk = size < old.size && (old.size != old.capacity || old.capacity <= kLargestSmall);
   if (zeroed) {
     std::memset(at(between.begin), 0, between.size());
-  } else if (leaves_no_remains && has_shrunk) {
+  } else if (guards.leaves_no_remains && has_shrunk) {
     commit::clear_in_heap(between);
   }
   if (old.size != old.capacity) write_canary(range, size);
@@ -140,11 +138,10 @@ void deallocate(void* block) {
   commit::drop_proxies(range);
   const Unfinished unfinished(range.begin);
   const bool has_zeros_to_publish = give_up_changes(range);
-  if (watcher != nullptr) [[unlikely]]
-    watcher->freed(range);
+  if (is_observed()) observers.of_blocks.notify(&BlockObserver::freed, range);
   if (shape != nullptr) {
-    if (zeroes_freed) std::memset(block, 0, range.size());
-    write_metadata(mark_of(block, shape), Mark::of(BlockState::kFree, zeroes_freed));
+    if (guards.zeroes_freed) std::memset(block, 0, range.size());
+    write_metadata(mark_of(block, shape), Mark::of(BlockState::kFree, guards.zeroes_freed));
     const auto size_class = static_cast<uint32_t>(shape - kClasses.data());
     if (!journal.puts_off({Step::kFreedSmall, size_class, range.begin})) give_small(size_class, range.begin);
     return;
@@ -153,7 +150,7 @@ void deallocate(void* block) {
   process::forget_advice(range);
   // The spans could become a slab, among whose marks the zeros would be changes that no account has.
   if (has_zeros_to_publish) commit::publish_zeroed();
-  const auto length = static_cast<uint32_t>(range.size() / kSpanSize);
+  const uint32_t length = spans_for(range.size());
   if (!journal.puts_off({Step::kFreedLarge, length, range.begin})) give_large({span_of(range.begin), length});
   if (wants_early_release()) commit::settle_if_unobservable();
 }
@@ -173,7 +170,7 @@ void set_owner(void* block, store::Owner owner) {
 void* move_block(void* block, size_t old_size, const Request& request) {
   void* moved = allocate(request);
   if (moved == nullptr) return nullptr;
-  if (last_owner != store::kNoOwner) set_owner(moved, owner_of(block));
+  if (owners.last != store::kNoOwner) set_owner(moved, owner_of(block));
   const size_t kept = std::min(old_size, request.size);
   // A large block may be mostly untouched, and should stay so.
   for (size_t offset = 0; offset < kept; offset += kPageSize) {
@@ -184,7 +181,7 @@ void* move_block(void* block, size_t old_size, const Request& request) {
     }
   }
   // The program cannot wipe the old copy.
-  if (leaves_no_remains && !zeroes_freed)
+  if (guards.leaves_no_remains && !guards.zeroes_freed)
     commit::clear_in_heap(ByteRange::sized(address_of(block), describe(block).size));
   return moved;
 }
@@ -195,30 +192,8 @@ void refuse_metadata(const char* what, Address address) {
 }
 
 void recover(const store::AreaSizes& sizes) {
-  const auto recorded = static_cast<SpanIndex>(sizes[store::kSpanArea] / sizeof(SpanRecord));
-  const auto length_at = [](SpanIndex span) {
-    const SpanRecord record = record_of(span);
-    if (!record.is_plausible_at(span, last_owner))
-      refuse_metadata("the record of the span at ", address_of_span(span));
-    return record.spans();
-  };
-  // Beyond both the image and the last block, all is zero.
-  auto count = static_cast<SpanIndex>(spans_for(sizes[store::kHeapArea]));
-  for (SpanIndex span = 0; span < recorded; span += length_at(span)) {
-    if (record_of(span).kind != SpanKind::kFree) count = std::max(count, span + length_at(span));
-  }
-  if (count != 0 && !grow_spans(count))
-    os::fatal("the store is too large for this address space (see ulimit -v)");
-  SpanIndex free_from = 0;
-  for (SpanIndex span = 0; span < std::min(count, recorded); span += length_at(span)) {
-    const SpanRecord record = record_of(span);
-    if (record.kind == SpanKind::kFree) continue;
-    if (record.kind == SpanKind::kSlab) add_recovered_slab(span, record.size_class);
-    add_recovered_spans({free_from, span - free_from});
-    free_from = span + length_at(span);
-  }
-  add_recovered_spans({free_from, count - free_from});
-  recover_names(sizes[store::kNameArea]);
+  recover_free_lists(sizes);
+  name_index.recover(sizes[store::kNameArea] / sizeof(NameRecord));
 }
 
 }  // namespace nv::heap

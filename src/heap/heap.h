@@ -1,8 +1,10 @@
-// The heap layer: the persistent allocators, names, and the checks on each commit. This header is the main
-// heap's allocator; see also arena.h, names.h and validator.h.
+// The heap layer: persistent allocation, names, and the checks on each commit. This header is the heap
+// itself; see also arena.h, names.h, validator.h, observers.h and malloc_zones.h.
 //
-// What is allocated is recorded in persistent memory (layout.h). Free lists are volatile, and are rebuilt on
-// demand.
+// The heap and the arenas share one allocator (allocator.h) and one kind of cache (thread_cache.h). They
+// differ in what is stored. An arena stores the allocator's own table, so its users take turns. The heap
+// stores a mark for each block (layout.h), so that regions share no byte, and keeps the table volatile
+// (free_lists.h).
 //
 // Invariant: a freed block passes to another thread only once its free has settled. Until then the thread
 // that freed it may reuse it, since whatever recovers the reuse recovers the free.
@@ -15,17 +17,12 @@
 
 namespace nv::heap {
 
-// The layer's part in commit::Client.
-void thread_started();
-bool thread_exiting();
-void settled();
-void forked();
-
+// Call it once, before the first thread or store. Freed memory beyond `retention` bytes goes back to the
+// system and the disk.
+void start(size_t retention);
 // Reads the metadata of a store that has just been attached.
 void recover(const store::AreaSizes& sizes);
 [[noreturn]] void refuse_metadata(const char* what, Address address);
-// How much freed memory is kept for reuse before it goes back to the system and the disk.
-void set_retention(size_t bytes);
 
 struct Request {
   size_t size;
@@ -53,6 +50,10 @@ void set_state(void* block, BlockState state);
 // Allocates, and copies what fits of the old block, which stays allocated, only to be freed.
 void* move_block(void* block, size_t old_size, const Request& request);
 
+// Room to grow costs only addresses, and keeps growth in small steps from copying each time.
+constexpr size_t room_to_grow(size_t old_size, size_t size) {
+  return size > old_size && size > kLargestSmall && size < kTiB / 4 ? size / 2 : 0;
+}
 // Whether allocating `size` would give a block as large as this one.
 bool is_same_fit(const Block& block, size_t size);
 // Returns false if the block has no room. With `zeroed`, what it gains is zero.

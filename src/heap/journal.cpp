@@ -1,12 +1,11 @@
 #include "heap/journal.h"
 
 #include "heap/name_index.h"
-#include "heap/slabs.h"
-#include "heap/thread_cache.h"
+#include "heap/thread_heap.h"
 
 namespace nv::heap {
 
-NV_PER_THREAD Journal journal;
+NV_THREAD_STATE(Journal, journal, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 

@@ -1,5 +1,5 @@
-// Savepoints for the allocator. Its metadata roll back with the rest of persistent memory, and this journal
-// brings its volatile lists and its index of names back into line with them.
+// Savepoints for the allocator. Its metadata rolls back with the rest of persistent memory, and this journal
+// brings its volatile lists and its index of names back into line with it.
 #pragma once
 
 #include "heap/layout.h"

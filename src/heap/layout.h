@@ -1,8 +1,8 @@
-// How the allocator keeps its metadata in persistent memory, as docs/store.md specifies it.
+// How the heap keeps its metadata in persistent memory, as docs/store.md specifies it.
 //
 // Every block has a byte or word of its own, which only the thread that allocates or frees it writes. So the
-// metadata change inside the region that does so, through the same diffs as the data, and regions never share
-// a byte: a lost one leaks nothing and frees nothing. The command reads stores with this header alone.
+// metadata changes inside the region that does so, through the same diffs as the data, and regions never
+// share a byte: a lost one leaks nothing and frees nothing. The command reads stores with this header alone.
 #pragma once
 
 #include <array>
@@ -17,12 +17,15 @@ constexpr size_t kSpanSize = 64 * kKiB;
 constexpr ByteRange kHeapRange = store::kAreas[store::kHeapArea].range;
 
 constexpr size_t kClassCount = 36;
+constexpr size_t kNoClass = kClassCount;
 
 using SpanIndex = uint32_t;
 constexpr Address address_of_span(SpanIndex span) { return kHeapRange.begin + span * kSpanSize; }
 constexpr SpanIndex span_of(Address address) {
   return static_cast<SpanIndex>((address - kHeapRange.begin) / kSpanSize);
 }
+// At least one.
+constexpr uint32_t spans_for(size_t size) { return size == 0 ? 1 : (size - 1) / kSpanSize + 1; }
 
 enum class BlockState : uint8_t { kFree, kAnonymous, kNamed, kNameText };
 
@@ -79,6 +82,13 @@ struct SizeClass {
   uint32_t reciprocal;  // Of the size, in units of 2^-32, rounded up.
 
   constexpr uint32_t index_at(size_t offset) const { return ((offset - first) * reciprocal) >> 32; }
+  constexpr bool starts_block(size_t offset) const {
+    return offset >= first && block_in(0, index_at(offset)) == offset;
+  }
+  constexpr Address block_in(Address slab, size_t index) const { return slab + first + index * size; }
+  constexpr Address mark_of(Address block) const {
+    return align_down(block, kSpanSize) + index_at(block % kSpanSize);
+  }
 };
 
 // Steps of 16 bytes up to 128, and then four to each doubling.
@@ -101,9 +111,9 @@ constexpr std::array<SizeClass, kClassCount> kClasses = [] {
   return classes;
 }();
 
-// kClassCount if the block must be a large one.
+// kNoClass if the block must be a large one.
 constexpr size_t class_for(size_t size, size_t alignment) {
-  if (std::max(size, alignment) > kLargestSmall) return kClassCount;
+  if (std::max(size, alignment) > kLargestSmall) return kNoClass;
   size_t size_class = class_of(size);
   while ((kClasses[size_class].size & (alignment - 1)) != 0) ++size_class;
   return size_class;

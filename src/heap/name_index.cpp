@@ -5,7 +5,7 @@
 
 namespace nv::heap {
 
-constinit NameIndex name_index;
+NV_SHARED_STATE(NameIndex, name_index, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMaxNames = (kNameRange.size() - kPageSize) / sizeof(NameRecord);
 constexpr uint64_t kScatter = 0x9e3779b97f4a7c15;
 
-NV_PER_THREAD bool holds_lock = false;
+NV_THREAD_STATE(bool, holds_lock, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
 

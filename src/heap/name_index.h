@@ -4,14 +4,11 @@
 
 #include <string_view>
 
-#include "heap/layout.h"
+#include "heap/allocator.h"
 #include "heap/volatile_table.h"
 #include "os/futex.h"
 
 namespace nv::heap {
-
-// One more than the number of a record, so that 0 can stand for none.
-using Link = uint32_t;
 
 inline NameRecord& record_at(Link link) { return at<NameRecord>(kNameRange.begin)[link - 1]; }
 std::string_view name_of(const NameRecord& record);

@@ -8,9 +8,6 @@
 namespace nv::heap {
 namespace {
 
-// A hidden name, in the form that the catalogue of spaces has. The object's address follows.
-constexpr std::string_view kNotePrefix{"\0t0:", 4};
-
 Named named_at(Link link) {
   return link == 0 ? Named{}
                    : Named{at(record_at(link).object), record_at(link).size, record_at(link).version,
@@ -61,7 +58,10 @@ bool add_name(std::string_view name, Named named) {
   NameRecord record{};
   if (!fill(record, name, named)) return false;
   const Link link = name_index.take_link();
-  if (link == 0) return free_text(record), false;
+  if (link == 0) {
+    free_text(record);
+    return false;
+  }
   journal.note({Step::kTookName, link, 0});
   set_state(named.object, BlockState::kNamed);
   rewrite(link, record);
@@ -186,33 +186,23 @@ void read_for_report(bool on_flusher, ByteRange range, void* copy) {
   on_flusher ? commit::peek(range, copy) : void(std::memcpy(copy, at(range.begin), range.size()));
 }
 
-void for_each_name(bool on_flusher, bool (*visit)(void*, const NameRecord&, std::string_view),
-                   void* argument) {
-  NameRecord records[kPageSize / sizeof(NameRecord)];
-  for (size_t first = 0; first < name_index.size(); first += std::size(records)) {
-    read_for_report(on_flusher, ByteRange::sized(kNameRange.begin + first * sizeof *records, sizeof records),
-                    records);
-    for (const NameRecord& record : records) {
-      if (!record.is_plausible()) continue;
-      char name[256];
-      const size_t length = std::min<size_t>(record.length, sizeof name);
-      if (record.long_text() != 0)
-        read_for_report(on_flusher, ByteRange::sized(record.long_text(), length), name);
-      if (visit(argument, record, {record.long_text() != 0 ? name : record.text, length})) return;
-    }
-  }
-}
-
 bool describe_place(Address address, os::Text& text) {
-  bool found = false;
-  for_each_name(true, [&](const NameRecord& record, std::string_view name) {
-    found = address - record.object < record.size && !is_hidden_name(name);
-    if (found) text.add("byte ", address - record.object, " of \"", name, "\"");
-    return found;
+  return for_each_name(true, [&](const NameRecord& record, std::string_view name) {
+    if (address - record.object >= record.size || is_hidden_name(name)) return false;
+    text.add("byte ", address - record.object, " of \"", name, "\"");
+    return true;
   });
-  return found;
 }
 
-void recover_names(size_t area_size) { name_index.recover(area_size / sizeof(NameRecord)); }
+std::optional<size_t> quote_name(Address object, bool on_flusher, os::Text& text) {
+  std::optional<size_t> size;
+  for_each_name(on_flusher, [&](const NameRecord& record, std::string_view name) {
+    if (record.object != object || is_hidden_name(name)) return false;
+    text.add("\"", name, "\"");
+    size = record.size;
+    return true;
+  });
+  return size;
+}
 
 }  // namespace nv::heap

@@ -4,9 +4,11 @@
 // finds it or finds it gone, depends on that.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string_view>
 
-#include "heap/layout.h"
+#include "heap/name_index.h"
 #include "os/text.h"
 
 namespace nv::heap {
@@ -32,6 +34,8 @@ void free_named(void* object);
 // Frees any other object that is called `to`. Returns 0, ENOENT or ENOMEM.
 int rename(std::string_view from, std::string_view to);
 
+// A note's hidden name is this, and then its object's address in decimal.
+constexpr std::string_view kNotePrefix{"\0t0:", 4};
 // A named object may have a note, which stays through a rename, and goes when the object is freed or resized.
 // The first copies what fits, and returns the note's size. The second returns 0, EINVAL or ENOMEM.
 size_t read_note(const void* object, std::span<std::byte> note);
@@ -44,19 +48,27 @@ Named next_named(size_t& cursor, char* name, Names kind = Names::kOrdinary);
 
 // For reports, which can take no lock. The flusher has no view, and reads what has been published.
 void read_for_report(bool on_flusher, ByteRange range, void* copy);
-void for_each_name(bool on_flusher, bool (*visit)(void*, const NameRecord&, std::string_view),
-                   void* argument);
-// Calls visit(record, the start of its name) until that returns true.
-template <class Visit>
-void for_each_name(bool on_flusher, Visit visit) {
-  const auto call = [](void* own, const NameRecord& record, std::string_view name) {
-    return (*static_cast<Visit*>(own))(record, name);
-  };
-  for_each_name(on_flusher, call, &visit);
-}
-// The layer's part in commit::Client.
+// Adds which byte of which named object that is, for the flusher.
 bool describe_place(Address address, os::Text& text);
+// Adds the object's name in quotes, and returns its size, if it has an ordinary name.
+std::optional<size_t> quote_name(Address object, bool on_flusher, os::Text& text);
 
-void recover_names(size_t area_size);
+// Calls visit(record, the start of its name) until that returns true, and returns whether it did.
+template <class Visit>
+bool for_each_name(bool on_flusher, Visit visit) {
+  NameRecord records[kPageSize / sizeof(NameRecord)];
+  for (size_t first = 0; first < name_index.size(); first += std::size(records)) {
+    read_for_report(on_flusher, ByteRange::sized(address_of(&record_at(first + 1)), sizeof records), records);
+    for (const NameRecord& record : records) {
+      if (!record.is_plausible()) continue;
+      char name[256];
+      const size_t length = std::min<size_t>(record.length, sizeof name);
+      if (record.long_text() != 0)
+        read_for_report(on_flusher, ByteRange::sized(record.long_text(), length), name);
+      if (visit(record, std::string_view(record.long_text() != 0 ? name : record.text, length))) return true;
+    }
+  }
+  return false;
+}
 
 }  // namespace nv::heap

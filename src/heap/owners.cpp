@@ -1,13 +1,12 @@
 #include "heap/owners.h"
 
+#include "heap/free_lists.h"
 #include "heap/heap.h"
 #include "heap/names.h"
-#include "heap/spans.h"
 
 namespace nv::heap {
 
-constinit store::Owner own_owner = store::kNoOwner;
-constinit store::Owner last_owner = store::kNoOwner;
+NV_SHARED_STATE(Owners, owners, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -30,16 +29,14 @@ void free_if_unnamed(Mark mark, store::Owner owner, Address block) {
 void free_all_of(store::Owner owner, bool (*stays)(std::string_view name)) {
   free_names_of(owner, Names::kOrdinary, stays);
   free_names_of(owner, Names::kHidden, stays);
-  for (SpanIndex span = 0; span < span_count;) {
+  for (SpanIndex span = 0; span < span_count();) {
     const SpanRecord record = record_of(span);
     const Address start = address_of_span(span);
     if (record.kind == SpanKind::kLarge) free_if_unnamed(record.mark, owner, start);
+    const SizeClass& shape = kClasses[record.kind == SpanKind::kSlab ? record.size_class : 0];
     // Freeing a slab's last block retires it.
-    for (size_t i = 0; record_of(span).kind == SpanKind::kSlab && i < kClasses[record.size_class].count;
-         ++i) {
-      const SizeClass& shape = kClasses[record.size_class];
-      free_if_unnamed(at<const Mark>(start)[i], owner, start + shape.first + i * shape.size);
-    }
+    for (size_t i = 0; record_of(span).kind == SpanKind::kSlab && i < shape.count; ++i)
+      free_if_unnamed(at<const Mark>(start)[i], owner, shape.block_in(start, i));
     span += record.spans();
   }
 }

@@ -8,10 +8,12 @@
 
 namespace nv::heap {
 
-// Of the blocks that this run allocates. A block that moves keeps the one that it has.
-NV_EXTERN store::Owner own_owner;
-// The highest that a valid mark has in this store.
-NV_EXTERN store::Owner last_owner;
+struct Owners {
+  store::Owner own =
+      store::kNoOwner;  // Of the blocks that this run allocates. One that moves keeps its owner.
+  store::Owner last = store::kNoOwner;  // The highest that a valid mark has in this store.
+};
+NV_EXTERN Owners owners;
 
 // Both take a live block.
 store::Owner owner_of(const void* block);

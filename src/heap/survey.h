@@ -32,13 +32,7 @@ struct Hints {
   SpanIndex last;
 };
 
-struct SpanSummary {
-  enum Kind : uint8_t { kUnmarked, kFree, kSlab, kLarge } kind;
-  uint8_t size_class;
-  bool is_guarded;
-  uint32_t length;
-};
-
+// The two stored layouts, as locate() reads them. A span that is not valid counts as unmarked.
 template <class Memory>
 class HeapMetadata {
  public:
@@ -46,18 +40,19 @@ class HeapMetadata {
 
   static ByteRange data() { return kHeapRange; }
 
-  SpanSummary summary(SpanIndex span) const {
-    const auto record = memory_.template read<SpanRecord>(address_of_record(span));
-    const SpanSummary::Kind kind = record.kind == SpanKind::kLarge ? SpanSummary::kLarge
-                                   : record.kind == SpanKind::kSlab && record.size_class < kClassCount
-                                       ? SpanSummary::kSlab
-                                       : SpanSummary::kUnmarked;
-    return {kind, record.size_class, record.mark.is_guarded(), record.length};
+  Span span(SpanIndex index) const {
+    const SpanRecord found = record(index);
+    const bool is_slab = found.kind == SpanKind::kSlab && found.size_class < kClassCount;
+    const Span::Kind kind = found.kind == SpanKind::kLarge ? Span::kLarge
+                            : is_slab                      ? Span::kSlab
+                                                           : Span::kUnmarked;
+    return {kind, found.size_class, 0, found.length, 0, 0};
   }
 
-  Mark mark(SpanIndex span, size_t block) const {
-    return memory_.template read<Mark>(address_of_span(span) + block);
+  Mark mark(SpanIndex slab, size_t block) const {
+    return memory_.template read<Mark>(address_of_span(slab) + block);
   }
+  bool is_guarded(SpanIndex large) const { return record(large).mark.is_guarded(); }
 
   // The nearest span before this one that is marked, or 0.
   SpanIndex find_start(SpanIndex span) const {
@@ -66,61 +61,58 @@ class HeapMetadata {
   }
 
  private:
+  SpanRecord record(SpanIndex index) const {
+    return memory_.template read<SpanRecord>(address_of_record(index));
+  }
+
   const Memory& memory_;
 };
 
-// Every block of a space or a pool is guarded.
+// For an arena whose blocks are all guarded.
 template <class Memory>
-class ArenaMetadata : private Arena {
+class ArenaMetadata {
  public:
-  ArenaMetadata(const Memory& memory, Arena arena) : Arena(arena), memory_(memory) {}
+  ArenaMetadata(const Memory& memory, Arena arena) : memory_(memory), arena_(arena) {}
 
-  using Arena::data;
+  ByteRange data() const { return arena_.data(); }
 
-  SpanSummary summary(SpanIndex span) const {
-    const auto head = memory_.template read<Head>(metadata().begin + record_offset(span));
-    const bool is_valid =
-        head.kind <= Span::kLarge && (head.kind != Span::kSlab || head.size_class < kClassCount);
-    return {is_valid ? static_cast<SpanSummary::Kind>(head.kind) : SpanSummary::kUnmarked, head.size_class,
-            true, head.length};
+  Span span(SpanIndex index) const {
+    auto found = memory_.template read<Span>(arena_.address_of_record(index));
+    if (found.kind > Span::kLarge || (found.kind == Span::kSlab && found.size_class >= kClassCount))
+      found.kind = Span::kUnmarked;
+    return found;
   }
 
-  Mark mark(SpanIndex span, size_t block) const {
-    const Address bits = metadata().begin + record_offset(span) + offsetof(Span, live);
+  Mark mark(SpanIndex slab, size_t block) const {
+    const Address bits = arena_.address_of_record(slab) + offsetof(Arena::Record, live);
     const bool is_live = (memory_.template read<uint8_t>(bits + block / 8) >> block % 8 & 1) != 0;
     return Mark::of(is_live ? BlockState::kAnonymous : BlockState::kFree, is_live);
   }
+  static bool is_guarded(SpanIndex /*large*/) { return true; }
 
   // Going back is certain, but reads every record on the way. Going forwards leaps over blocks, and can go
   // astray among those that another thread is changing.
-  SpanIndex find_start(SpanIndex span) const {
-    const auto top = memory_.template read<uint32_t>(metadata().begin + offsetof(Header, top));
-    SpanIndex start = span;
-    const auto go_back = [&](size_t most) {
-      while (start != 0 && most-- != 0 && summary(start).kind == SpanSummary::kUnmarked) --start;
-      return summary(start).kind != SpanSummary::kUnmarked;
-    };
-    if (span >= top || go_back(64)) return start;
-    for (size_t next = 0, length = 0; next < start; next += length) {
-      const SpanSummary each = summary(next);
-      length = each.kind == SpanSummary::kUnmarked ? 1 : std::max<size_t>(each.length, 1);
-      if (each.kind == SpanSummary::kLarge && span - next < length) return next;
+  SpanIndex find_start(SpanIndex index) const {
+    const auto top = memory_.template read<SpanIndex>(arena_.metadata().begin + offsetof(Arena::Header, top));
+    if (index >= top) return index;
+    const SpanIndex near = go_back(index, 64);
+    if (span(near).kind != Span::kUnmarked) return near;
+    for (size_t next = 0, length = 0; next < near; next += length) {
+      const Span each = span(next);
+      length = each.kind == Span::kUnmarked ? 1 : std::max<size_t>(each.length, 1);
+      if (each.kind == Span::kLarge && index - next < length) return next;
     }
-    return go_back(1 << 16), start;
+    return go_back(near, 1 << 16);
   }
 
  private:
-  static constexpr size_t record_offset(SpanIndex span) { return metadata_for(span * kSpanSize); }
-
-  struct Head {
-    uint8_t kind;
-    uint8_t size_class;
-    uint32_t length;
-  };
-  static_assert(offsetof(Head, length) == offsetof(Span, length) && int{Span::kSlab} == SpanSummary::kSlab &&
-                int{Span::kLarge} == SpanSummary::kLarge);
+  SpanIndex go_back(SpanIndex index, size_t most) const {
+    while (index != 0 && most-- != 0 && span(index).kind == Span::kUnmarked) --index;
+    return index;
+  }
 
   const Memory& memory_;
+  Arena arena_;
 };
 
 // For an address among the metadata's data.
@@ -128,8 +120,8 @@ template <class Metadata>
 [[gnu::always_inline]] inline Spot locate(const Metadata& metadata, Address address, Hints& hints) {
   const auto span = static_cast<SpanIndex>((address - metadata.data().begin) / kSpanSize);
   const Address span_start = align_down(address, kSpanSize);
-  SpanSummary found = metadata.summary(span);
-  if (found.kind == SpanSummary::kSlab) {
+  Span found = metadata.span(span);
+  if (found.kind == Span::kSlab) {
     const SizeClass& shape = kClasses[found.size_class];
     if (address - span_start < shape.count)
       return {Spot::kMetadata, ByteRange::sized(span_start, shape.count), true};
@@ -138,22 +130,22 @@ template <class Metadata>
     const size_t block = shape.index_at(address - span_start);
     const Mark mark = metadata.mark(span, block);
     return {mark.is_free() ? Spot::kFree : Spot::kLive,
-            ByteRange::sized(span_start + shape.first + block * shape.size, shape.size), mark.is_guarded()};
+            ByteRange::sized(shape.block_in(span_start, block), shape.size), mark.is_guarded()};
   }
   SpanIndex start = span;
   const auto starts_at = [&](SpanIndex candidate) {
-    return candidate <= span && (found = metadata.summary(start = candidate)).kind == SpanSummary::kLarge &&
+    return candidate <= span && (found = metadata.span(start = candidate)).kind == Span::kLarge &&
            span - start < found.length;
   };
-  if (found.kind == SpanSummary::kUnmarked) {
+  if (found.kind == Span::kUnmarked) {
     SpanIndex& hint = hints.by_span[span / 4 % hints.by_span.size()];
     if (!starts_at(hints.last) && !starts_at(hint) && !starts_at(metadata.find_start(span)))
-      found.kind = SpanSummary::kFree;
+      found.kind = Span::kFree;
     hints.last = hint = start;
   }
-  if (found.kind != SpanSummary::kLarge) return {Spot::kFree, ByteRange::sized(span_start, kSpanSize), false};
+  if (found.kind != Span::kLarge) return {Spot::kFree, ByteRange::sized(span_start, kSpanSize), false};
   return {Spot::kLive, ByteRange::sized(metadata.data().begin + start * kSpanSize, found.length * kSpanSize),
-          found.is_guarded};
+          metadata.is_guarded(start)};
 }
 
 }  // namespace nv::heap

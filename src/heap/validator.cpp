@@ -2,16 +2,16 @@
 // known, so all that lies in them must look as the allocator left it.
 #include "heap/validator.h"
 
+#include "heap/free_lists.h"
 #include "heap/guards.h"
+#include "heap/observers.h"
 #include "heap/owners.h"
-#include "heap/spans.h"
 #include "heap/survey.h"
 #include "heap/violation.h"
 
 namespace nv::heap {
 
 constinit SegmentRules* segment_rules = nullptr;
-constinit ShowChange show_change = nullptr;
 
 namespace {
 
@@ -29,6 +29,10 @@ struct MetadataChange {
 };
 NV_PER_THREAD std::array<MetadataChange, 32> metadata_changes{};
 NV_PER_THREAD size_t metadata_change_count = 0;
+
+void show_change(const ChangedPart& change) {
+  if (!change.part.empty()) observers.of_changes.notify(&ChangeObserver::changed, change);
+}
 
 Arena arena_of(const Territory& territory) { return {territory.range, territory.metadata_size}; }
 
@@ -127,11 +131,11 @@ class FrozenView {
 Address find_invalid_metadata(ByteRange range, const std::byte* bytes) {
   const size_t area = store::area_of(range.begin);
   for (size_t offset = 0, size = 1; offset < range.size(); offset += size) {
-    bool is_valid = Mark{static_cast<uint8_t>(bytes[offset])}.is_valid(last_owner);
+    bool is_valid = Mark{static_cast<uint8_t>(bytes[offset])}.is_valid(owners.last);
     if (area == store::kSpanArea) {
       const auto& record = *reinterpret_cast<const SpanRecord*>(bytes + offset);
       is_valid = record.is_plausible_at(
-          (range.begin + offset - address_of_record(0)) / (size = sizeof record), last_owner);
+          (range.begin + offset - address_of_record(0)) / (size = sizeof record), owners.last);
     } else if (area == store::kNameArea) {
       const auto& record = *reinterpret_cast<const NameRecord*>(bytes + offset);
       is_valid = record.object == 0 || record.is_plausible();
@@ -156,7 +160,7 @@ class Validator final : public commit::Validator {
         offset = next_change(lines, masks, count_metadata_change(page, twin, offset));
       return;
     }
-    if (territory.segment == 0 && span_of(start) >= span_count.load(std::memory_order_relaxed))
+    if (territory.segment == 0 && span_of(start) >= span_count())
       report(territory, {Violation::kFreed, start + offset, {}, {}}, false);
     with_metadata_of(territory, OwnView(), [&](const auto& metadata) {
       for (; offset < kPageSize; offset = next_change(lines, masks, offset))
@@ -191,13 +195,12 @@ class Validator final : public commit::Validator {
     const bool is_amid = spot.is_large() && address < spot.range.end - kSpanSize &&
                          (territory.segment == 0 || start != spot.range.begin);
     ByteRange object = spot.range;
-    if (spot.range.begin != accounts.unfinished && (!is_amid || show_change != nullptr)) {
+    if (spot.range.begin != accounts.unfinished && (!is_amid || !observers.of_changes.empty())) {
       if (const auto violation = examine(territory, OwnView(), spot, 0, object))
         report(territory, pinpoint(*violation, page, twin), false);
       const ByteRange part = object & ByteRange::sized(start, kPageSize);
-      if (show_change != nullptr && !part.empty())
-        show_change({territory.segment, object, part, at(part.begin),
-                     at(address_of(&twin) + part.begin - start), false});
+      show_change({territory.segment, object, part, at(part.begin),
+                   at(address_of(&twin) + part.begin - start), false});
     }
     return spot.range.end - start;
   }
@@ -249,7 +252,7 @@ class Validator final : public commit::Validator {
               spot.range, object.end - spot.range.begin},
              false);
     }
-    if (show_change != nullptr) show_change({territory.segment, object, range, bytes, nullptr, false});
+    show_change({territory.segment, object, range, bytes, nullptr, false});
   }
 
   void inspect_frozen(const Territory& territory, Address start, const Page& page,
@@ -276,7 +279,7 @@ class Validator final : public commit::Validator {
 
   static std::optional<Violation> inspect_freed(const Territory& territory, const FrozenView& view,
                                                 const Spot& spot, ByteRange part, const std::byte* bytes) {
-    ByteRange zeros = spot.is_guarded || (spot.is_large() && zeroes_freed) ? part : ByteRange{};
+    ByteRange zeros = spot.is_guarded || (spot.is_large() && guards.zeroes_freed) ? part : ByteRange{};
     if (const Address last = spot.range.end - kTrailerSize;
         territory.segment != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
       zeros = part & ByteRange{spot.range.begin + segment_rules->header_size(territory.segment), last};
@@ -300,8 +303,7 @@ class Validator final : public commit::Validator {
     ByteRange object = spot.range;
     const auto violation =
         spot.range.end - span <= kSpanSize ? examine(territory, view, spot, span, object) : std::nullopt;
-    if (const ByteRange shown = part & object;
-        show_change != nullptr && !violation && !view.is_incomplete && !shown.empty())
+    if (const ByteRange shown = part & object; !violation && !view.is_incomplete)
       show_change({territory.segment, object, shown, bytes + (shown.begin - part.begin), nullptr, true});
     return violation;
   }

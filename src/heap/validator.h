@@ -26,18 +26,4 @@ class SegmentRules {
 };
 NV_EXTERN SegmentRules* segment_rules;
 
-// A part of a live object that is about to be logged.
-struct ChangedPart {
-  store::SegmentId segment;
-  ByteRange object;
-  ByteRange part;
-  const std::byte* bytes;   // The contents of `part`.
-  const std::byte* before;  // Null if that is not known.
-  bool on_flusher;
-};
-using ShowChange = void (*)(const ChangedPart& change);
-// If it is set, it is shown each one. With shared pages that is on the flusher, and takes in all that shares
-// a page with a change.
-NV_EXTERN ShowChange show_change;
-
 }  // namespace nv::heap

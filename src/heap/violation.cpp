@@ -13,12 +13,8 @@ namespace {
 void describe_object(const commit::Territory& territory, Address object, std::optional<size_t>& size,
                      bool on_flusher, os::Text& text) {
   if (territory.segment != 0) return segment_rules->describe(territory.segment, object, on_flusher, text);
-  for_each_name(on_flusher, [&](const NameRecord& record, std::string_view name) {
-    if (record.object != object || is_hidden_name(name)) return false;
-    text.add("\"", name, "\"");
-    size = size.value_or(record.size);
-    return true;
-  });
+  const std::optional<size_t> named_size = quote_name(object, on_flusher, text);
+  if (!size) size = named_size;
   if (text.empty()) text.add("the object");
   text.add(" at ", os::Hex{object});
 }

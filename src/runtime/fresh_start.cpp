@@ -7,11 +7,9 @@
 namespace nv::runtime {
 namespace {
 
-constexpr std::string_view kNotePrefix{"\0t0:", 4};
-
 // A note goes when its object does.
 bool outlasts_its_owner(std::string_view name) {
-  return name.starts_with(kNotePrefix) || std::ranges::any_of(features(), [&](Feature* feature) {
+  return name.starts_with(heap::kNotePrefix) || std::ranges::any_of(features(), [&](Feature* feature) {
            return feature->outlasts_fresh_start(name);
          });
 }
@@ -19,8 +17,8 @@ bool outlasts_its_owner(std::string_view name) {
 }  // namespace
 
 void learn_owners() {
-  heap::own_owner = commit::admission().owner;
-  heap::last_owner = commit::admission().usage.last_owner();
+  heap::owners.own = commit::admission().owner;
+  heap::owners.last = commit::admission().usage.last_owner();
 }
 
 // A run that crashed may not have committed this, so the next one does it again.
@@ -31,7 +29,7 @@ void free_last_runs_blocks() {
 }
 
 bool is_leftover(const heap::Named& named) {
-  if (heap::own_owner == store::kNoOwner || named.object == nullptr) return false;
+  if (heap::owners.own == store::kNoOwner || named.object == nullptr) return false;
   const store::Admission& admission = commit::admission();
   return admission.usage.has_unowned_leftovers != 0 && !admission.was_unfinished &&
          heap::owner_of(named.object) == store::kNoOwner;

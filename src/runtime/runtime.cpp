@@ -6,7 +6,6 @@
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/succession/heir.h"
-#include "features/checked/checked.h"
 #include "features/files/daemon.h"
 #include "features/files/files.h"
 #include "features/files/managed_files.h"
@@ -31,6 +30,7 @@
 #include "runtime/setting_checks.h"
 #include "runtime/statistics.h"
 #include "runtime/store_choice.h"
+#include "runtime/thread_calls.h"
 #include "runtime/unknown_mode.h"
 #include "store/checksum.h"
 
@@ -39,6 +39,8 @@ extern "C" [[gnu::weak]] const int nvthreads_starts_afresh;
 namespace nv::runtime {
 
 NV_SHARED_STATE(State, state, /*fork=*/&State::leave_parents_store, /*resume=*/os::kKept);
+NV_SHARED_STATE(os::Observers<ThreadCallObserver>, thread_call_observers, /*fork=*/os::kKept,
+                /*resume=*/os::kKept);
 
 namespace {
 
@@ -60,9 +62,6 @@ uint64_t digest_names() {
 }
 
 class Client final : public commit::Client {
-  void thread_started() override { heap::thread_started(), checked::thread_started(); }
-  bool thread_exiting() override { return checked::thread_exiting() || heap::thread_exiting(); }
-  void settled() override { heap::settled(); }
   void program_exited() override {
     if (commit::heir != commit::Heir::kNone) return;
     write_statistics();
@@ -75,13 +74,8 @@ class Client final : public commit::Client {
     state.is_detached = false;
     renew_owners_notes();
   }
-  bool describe(Address address, os::Text& text) override { return heap::describe_place(address, text); }
   void explain(const char* store, store::Error& error) override { name_damaged_objects(store, error); }
-  void forked() override {
-    heap::forked();
-    checked::forked();
-    files::forked();
-  }
+  void forked() override { files::forked(); }
 };
 constinit Client client;
 
@@ -145,8 +139,8 @@ bool open_once(const char* path, store::Error& error) {
 
 // Zeroing all that is freed would slow down a heap that no later run can read.
 void start_checks() {
-  heap::least_slack = heap::kTrailerSize;
-  heap::zeroes_freed = plan.has_names() && commit::planned_policy() == Policy::kShared;
+  heap::guards.least_slack = heap::kTrailerSize;
+  heap::guards.zeroes_freed = plan.has_names() && commit::planned_policy() == Policy::kShared;
   heap::start_validator();
 }
 
@@ -181,8 +175,8 @@ void configure_core() {
   settings.patch &= !plan.needs_traps;
   commit::configure(client, {&settings, choose_policy(plan), plan.has_names(), false});
   if (would_store_be_temporary() && commit::is_heap_cramped()) commit::do_without_store();
-  heap::set_retention(plan.has_names() ? 16 * kMiB : 256 * kMiB);
-  heap::leaves_no_remains = plan.persist != Persist::kNone && !settings.store.empty();
+  heap::start(plan.has_names() ? 16 * kMiB : 256 * kMiB);
+  heap::guards.leaves_no_remains = plan.persist != Persist::kNone && !settings.store.empty();
   if (settings.checks || plan.needs_checks) start_checks();
 }
 

@@ -1,9 +1,7 @@
 #include "runtime/unknown_mode.h"
 
-#include <cstring>
-
 #include "commit/commit.h"
-#include "heap/validator.h"
+#include "heap/observers.h"
 #include "process/memory/change.h"
 
 namespace nv::runtime {
@@ -38,33 +36,27 @@ bool may_be_from_malloc(Address value) {
   return is_mapped && (!is_low || follows_block_size(value));
 }
 
-Address word_at(const std::byte* bytes) {
-  Address word = 0;
-  std::memcpy(&word, bytes, sizeof word);
-  return word;
-}
+class Watcher final : public heap::ChangeObserver {
+  void changed(const heap::ChangedPart& change) override { change.for_each_word(look_at); }
 
-void look_at(const heap::ChangedPart& change) {
-  constexpr size_t kWord = sizeof(Address);
-  for (Address place = align_up(change.part.begin, kWord); place + kWord <= change.part.end; place += kWord) {
-    const size_t offset = place - change.part.begin;
-    if (!may_be_from_malloc(word_at(change.bytes + offset))) continue;
+  static void look_at(Address place, Address value, Address before) {
     // A program that has kept a volatile pointer here before sets it anew in each run.
-    const Address before = change.before != nullptr ? word_at(change.before + offset) : 0;
-    if (is_volatile_pointer(before) || kLowAddresses.contains(before)) continue;
+    if (!may_be_from_malloc(value) || is_volatile_pointer(before) || kLowAddresses.contains(before)) return;
     os::fatal("the store ", commit::store_path(),
               " is too old to tell how it was made, and this run has put a pointer to volatile memory at ",
               os::Hex{place},
               ". The program ends here, and the store keeps the state from before. Run it once with "
               "NVTHREADS_PERSIST=heap if the store was made so, and otherwise with NVTHREADS_PERSIST=named");
   }
-}
+};
+constinit Watcher watcher;
 
 }  // namespace
 
 void guard_unknown_mode() {
-  if (commit::admission().usage.persists != store::Persists::kUnknown || heap::show_change != nullptr) return;
-  heap::show_change = look_at;
+  if (commit::admission().usage.persists != store::Persists::kUnknown) return;
+  // One that is there already reports such pointers, as the user has asked.
+  if (heap::observers.of_changes.empty()) heap::observers.of_changes.add(watcher);
 }
 
 }  // namespace nv::runtime

@@ -38,7 +38,7 @@ void audit_freed(Reader& reader, Address start, const heap::SizeClass& shape, Ce
   std::vector<char> bytes(shape.size);
   reader.read(start, marks.data(), marks.size());
   for (size_t i = 0; i < marks.size(); ++i) {
-    const Address block = start + shape.first + i * shape.size;
+    const Address block = shape.block_in(start, i);
     if (!marks[i].is_valid(store::kNoOwner) || !marks[i].is_free() || !marks[i].is_guarded() ||
         census.block_at(block) != nullptr)
       continue;

@@ -113,8 +113,7 @@ class Auditor {
     const heap::SizeClass* shape = claimed ? with_canary(*claim).shape() : nullptr;
     const bool is_whole = claimed && claim->address == start;
     if (plausible && shape == nullptr && !is_whole) return;
-    const size_t wanted =
-        is_whole ? (claim->size + heap::kSpanSize - 1) / heap::kSpanSize : spans_.size() - span;
+    const size_t wanted = is_whole ? heap::spans_for(claim->size) : spans_.size() - span;
     record = shape != nullptr
                  ? SpanRecord{SpanKind::kSlab, static_cast<uint8_t>(heap::class_of(shape->size)), {}, 0, 0}
                  : SpanRecord{SpanKind::kLarge, 0, Mark::of(BlockState::kAnonymous, false), 0,
@@ -135,7 +134,7 @@ class Auditor {
     reader_.read(start, marks.data(), marks.size());
     auto claim = std::ranges::lower_bound(claims_, start, {}, &Claim::address);
     for (size_t i = 0; i < marks.size(); ++i) {
-      Block block{start + shape.first + i * shape.size, shape.size, marks[i].state(),
+      Block block{shape.block_in(start, i), shape.size, marks[i].state(),
                   marks[i].is_valid(last_owner_) && !marks[i].is_free() && marks[i].is_guarded()};
       while (claim != claims_.end() && claim->address < block.address) ++claim;
       const bool claimed = claim != claims_.end() && claim->address == block.address;
@@ -217,8 +216,7 @@ const Block* block_at(const std::vector<Block>& blocks, Address address) {
 const heap::SizeClass* Claim::shape() const {
   if (size > heap::kLargestSmall) return nullptr;
   const heap::SizeClass& shape = heap::kClasses[heap::class_of(size)];
-  const size_t offset = address % heap::kSpanSize;
-  return offset >= shape.first && (offset - shape.first) % shape.size == 0 ? &shape : nullptr;
+  return shape.starts_block(address % heap::kSpanSize) ? &shape : nullptr;
 }
 
 // An object fills its block, unless that is a domain.
@@ -265,9 +263,7 @@ Edit edit_state(const Block& block, BlockState state) {
   if (block.is_large())
     return state == BlockState::kFree ? Edit::of(record, SpanRecord{})
                                       : Edit::of(record + offsetof(SpanRecord, mark), mark);
-  const heap::SizeClass& shape = heap::kClasses[heap::class_of(block.size)];
-  return Edit::of(
-      align_down(block.address, heap::kSpanSize) + shape.index_at(block.address % heap::kSpanSize), mark);
+  return Edit::of(heap::kClasses[heap::class_of(block.size)].mark_of(block.address), mark);
 }
 
 }  // namespace nv::cli

@@ -17,15 +17,13 @@ Metadata::Metadata(Reader& reader, const Memory& memory, heap::Arena arena)
 }
 
 void Metadata::touch(uint32_t span) {
-  for (const size_t offset : {heap::Arena::metadata_for(span * heap::kSpanSize),
-                              heap::Arena::metadata_for((span + 1) * heap::kSpanSize) - 1})
-    pages_.insert(align_down(arena_.metadata().begin + offset, kPageSize));
+  for (const Address end : {arena_.address_of_record(span), arena_.address_of_record(span + 1) - 1})
+    pages_.insert(align_down(end, kPageSize));
 }
 
 // Its last span may become the end of a free extent. All else that changes is marked already.
 void Metadata::deallocate(const Block& block) {
-  for (const Address end : {block.address, block.range().end - 1})
-    touch((end - arena_.data().begin) / heap::kSpanSize);
+  for (const Address end : {block.address, block.range().end - 1}) touch(arena_.span_at(end));
   copy_.deallocate(block.address + shift_);
 }
 

@@ -7,6 +7,9 @@
 namespace nv::cli {
 
 using heap::kSpanSize;
+using heap::Link;
+using heap::Span;
+using heap::spans_for;
 
 // Its addresses are the memory's, and it is only the records that it finds in the copy.
 class Metadata::Auditor : heap::Arena {
@@ -53,11 +56,8 @@ class Metadata::Auditor : heap::Arena {
     audit_.findings.push_back({"the books of " + title_ + " " + damage, remedy});
   }
 
-  Address start_of(uint32_t index) const { return data_.begin + index * kSpanSize; }
-  uint32_t index_of(Address address) const { return (address - data_.begin) / kSpanSize; }
-  static uint32_t spans_for(size_t size) {
-    return align_up(std::max<size_t>(size, 1), kSpanSize) / kSpanSize;
-  }
+  Address start_of(uint32_t index) const { return metadata_.arena_.address_of_span(index); }
+  uint32_t index_of(Address address) const { return metadata_.arena_.span_at(address); }
   auto claim_from(uint32_t index) const {
     return std::ranges::lower_bound(claims_, start_of(index), {}, &Claim::address);
   }
@@ -79,7 +79,7 @@ class Metadata::Auditor : heap::Arena {
     for (const Address page : metadata_.pages_) {
       const size_t offset = page - metadata_.arena_.metadata().begin;
       size_t index = records_.empty() ? 0 : records_.back() + 1;
-      if (offset != 0) index = std::max(index, (offset - sizeof(Header)) / sizeof(Span));
+      if (offset != 0) index = std::max(index, (offset - sizeof(Header)) / sizeof(Record));
       for (; index < capacity_ && metadata_for(index * kSpanSize) < offset + kPageSize; ++index) {
         records_.push_back(index);
         if (could_start(index)) starts_.push_back(index);
@@ -111,7 +111,10 @@ class Metadata::Auditor : heap::Arena {
       return first.length;
     }
     if (!is_start || first.kind == Span::kFree) keep(index, room);
-    if (first.kind == Span::kSlab) return settle_slab(index), 1;
+    if (first.kind == Span::kSlab) {
+      settle_slab(index);
+      return 1;
+    }
     const auto claim = claim_from(index);
     const bool is_confirmed =
         claim != claims_.end() && claim->address == start_of(index) && spans_for(claim->size) == first.length;
@@ -126,13 +129,14 @@ class Metadata::Auditor : heap::Arena {
   void keep(uint32_t index, uint32_t room) {
     metadata_.touch(index);
     Span& first = span(index) = {};
+    bitmap(index) = {};
     const Claim claim = claimed_from(index) == index ? *claim_from(index) : Claim{};
     if (const heap::SizeClass* shape = claim.address != 0 ? claim.shape() : nullptr) {
       first.kind = Span::kSlab;
       first.size_class = heap::class_of(claim.size);
-      first.live_blocks = shape->count;
+      first.taken_blocks = shape->count;
       first.length = 1;
-      for (size_t i = 0; i < shape->count; ++i) first.live[i / 64] |= uint64_t{1} << i % 64;
+      for (size_t i = 0; i < shape->count; ++i) flip_bit(index, i);
     } else {
       first.kind = Span::kLarge;
       first.length =
@@ -146,27 +150,31 @@ class Metadata::Auditor : heap::Arena {
   void settle_slab(uint32_t index) {
     Span& slab = span(index);
     const heap::SizeClass& shape = heap::kClasses[slab.size_class];
-    const Address first = start_of(index) + shape.first;
     for (auto claim = claim_from(index); claim != claims_.end() && index_of(claim->address) == index;
          ++claim) {
-      if (claim->address < first || (claim->address - first) % shape.size != 0) continue;
-      const size_t i = (claim->address - first) / shape.size;
-      const uint64_t bit = uint64_t{1} << i % 64;
-      if ((std::exchange(slab.live[i / 64], slab.live[i / 64] | bit) & bit) == 0)
-        found("have the block at " + hexadecimal(claim->address) + " as free, but a name points to it",
-              "keep it allocated");
+      const size_t offset = claim->address % kSpanSize;
+      if (!shape.starts_block(offset) || is_taken(index, shape.index_at(offset))) continue;
+      flip_bit(index, shape.index_at(offset));
+      found("have the block at " + hexadecimal(claim->address) + " as free, but a name points to it",
+            "keep it allocated");
     }
-    decltype(slab.live) live{};
     uint16_t count = 0;
-    for (size_t i = 0; i < shape.count; ++i) {
-      if ((slab.live[i / 64] >> i % 64 & 1) == 0) continue;
-      live[i / 64] |= uint64_t{1} << i % 64;
-      ++count;
-      audit_.blocks.push_back({first + i * shape.size, shape.size, heap::BlockState::kAnonymous});
+    bool has_strays = false;
+    for (size_t i = 0; i < heap::kMostBlocks; ++i) {
+      if (!is_taken(index, i)) continue;
+      if (i >= shape.count) {
+        flip_bit(index, i);
+        has_strays = true;
+      } else {
+        ++count;
+        audit_.blocks.push_back(
+            {shape.block_in(start_of(index), i), shape.size, heap::BlockState::kAnonymous});
+      }
     }
     if (count < shape.count) open_slabs_[slab.size_class].push_back(index);
-    if (slab.live == live && slab.live_blocks == count && slab.length == 1) return;
-    slab.live = live, slab.live_blocks = count, slab.length = 1;
+    if (!has_strays && slab.taken_blocks == count && slab.length == 1) return;
+    slab.taken_blocks = count;
+    slab.length = 1;
     found("miscount the slab at " + hexadecimal(start_of(index)), "count its blocks again");
   }
 
@@ -177,9 +185,11 @@ class Metadata::Auditor : heap::Arena {
       Span& record = span(index);
       const Span::Kind kind = std::ranges::binary_search(marks_, index) ? record.kind : Span::kUnmarked;
       if (kind == Span::kSlab ||
-          (kind == record.kind && record.live_blocks == 0 && os::is_zero(&record.live, sizeof record.live)))
+          (kind == record.kind && record.taken_blocks == 0 && bitmap(index) == heap::Bitmap{}))
         continue;
-      record.kind = kind, record.live_blocks = 0, record.live = {};
+      record.kind = kind;
+      record.taken_blocks = 0;
+      bitmap(index) = {};
       ++strays;
     }
     if (strays != 0) found("have stray marks in " + counted(strays, "record"), "clear them");
@@ -201,7 +211,10 @@ class Metadata::Auditor : heap::Arena {
         if (lists(heads[i], members[i])) continue;
         are_right = false;
         heads[i] = 0;
-        for (const uint32_t index : members[i]) metadata_.touch(index), link(heads[i], index);
+        for (const uint32_t index : members[i]) {
+          metadata_.touch(index);
+          link(heads[i], index);
+        }
       }
       if (!are_right) found("have a wrong list of " + what, "make it anew");
     };
@@ -219,7 +232,7 @@ class Metadata::Auditor : heap::Arena {
   Spans starts_;   // Those that could be the first of an extent.
   Spans marks_;    // Those that should have a kind.
   std::array<Spans, heap::kClassCount> open_slabs_;
-  std::array<Spans, std::tuple_size_v<decltype(Header::free_extents)>> free_extents_;
+  std::array<Spans, std::tuple_size_v<heap::Bins>> free_extents_;
   Audit audit_;
 };
 

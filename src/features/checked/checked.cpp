@@ -5,14 +5,14 @@
 #include "features/checked/quarantine.h"
 #include "features/checked/report.h"
 #include "features/checked/shadow.h"
+#include "heap/free_lists.h"
 #include "heap/guards.h"
-#include "heap/spans.h"
-#include "heap/watcher.h"
+#include "heap/observers.h"
 #include "process/self.h"
 
 namespace nv::checked {
 
-constinit bool started = false;
+NV_SHARED_STATE(bool, started, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -20,8 +20,8 @@ using heap::kSpanSize;
 
 ByteRange span_around(Address address) { return ByteRange::sized(align_down(address, kSpanSize), kSpanSize); }
 
-class Watcher final : public heap::Watcher {
-  bool growing(Address end) override { return grow_shadow(end); }
+class HeapEvents final : public heap::BlockObserver {
+  bool forbids_growth(Address end) override { return !grow_shadow(end); }
 
   bool withholds(ByteRange block) override {
     if (*shadow_of(block.begin) != kInherited) return false;
@@ -38,8 +38,19 @@ class Watcher final : public heap::Watcher {
     allow(ByteRange::sized(block.begin, size));
   }
 
-  void freed(ByteRange block) override { poison(block, kFreed), confirm_free(block.begin); }
-  void keep(ByteRange block) override { poison(block, kFreed), quarantine::add(block); }
+  void freed(ByteRange block) override {
+    poison(block, kFreed);
+    confirm_free(block.begin);
+  }
+
+  bool keeps(ByteRange block) override {
+    poison(block, kFreed);
+    quarantine::add(block);
+    return true;
+  }
+
+  void thread_started() override { quarantine::forget_own(); }
+  bool thread_exiting() override { return quarantine::hand_over(); }
 
   void freed_in_segment(store::SegmentId segment, size_t offset) override {
     quarantine::add_in_segment(segment, offset);
@@ -48,40 +59,29 @@ class Watcher final : public heap::Watcher {
     return quarantine::holds_in_segment(segment, offset);
   }
 };
-constinit Watcher watcher;
+constinit HeapEvents heap_events;
 
 }  // namespace
 
 void start(bool has_later_runs) {
   started = true;
   map_shadow();
-  quarantine::set_limit(options.quarantine);
-  heap::least_slack = kRedZoneSize;
-  heap::watcher = &watcher;
-  if (has_later_runs && options.dangling != Dangling::kOff)
-    watch_for_dangling_pointers(options.dangling == Dangling::kStop);
+  heap::guards.least_slack = kRedZoneSize;
+  heap::observers.of_blocks.add(heap_events);
+  if (has_later_runs && options.dangling != Dangling::kOff) watch_for_dangling_pointers();
 }
 
 // It reads no object, so nothing is loaded. A large one ends in its block's last span, or just before.
 void adopt_stored_heap() {
   Address from = heap::kHeapRange.begin;
-  for (heap::SpanIndex span = 0; span < heap::span_count; span += heap::record_of(span).spans()) {
+  for (heap::SpanIndex span = 0; span < heap::span_count(); span += heap::record_of(span).spans()) {
     const heap::SpanRecord record = heap::record_of(span);
     if (record.kind == heap::SpanKind::kFree) continue;
-    const ByteRange bytes = heap::Extent{span, record.spans()}.bytes();
+    const ByteRange bytes = heap::bytes_of({span, record.spans()});
     poison({std::exchange(from, bytes.end), bytes.begin}, kInherited);
     poison({std::max(bytes.begin, bytes.end - kSpanSize - kRedZoneSize), bytes.end}, kInherited);
   }
-  poison({from, heap::address_of_span(heap::span_count)}, kInherited);
-}
-
-void thread_started() { quarantine::forget_own(); }
-
-bool thread_exiting() { return started && quarantine::hand_over(); }
-
-void forked() {
-  quarantine::forget_own();
-  if (started) forget_segment_shadow();
+  poison({from, heap::address_of_span(heap::span_count())}, kInherited);
 }
 
 void check(const Access& access, const Frame& frame) {

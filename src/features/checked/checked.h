@@ -20,11 +20,6 @@ void start(bool has_later_runs);
 // After heap::recover().
 void adopt_stored_heap();
 
-// The layer's part in commit::Client.
-void thread_started();
-bool thread_exiting();
-void forked();
-
 // A function's frame pointer, from which a backtrace starts at its caller.
 struct Frame {
   Address frame_pointer;

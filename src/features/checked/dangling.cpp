@@ -1,8 +1,9 @@
 #include "features/checked/dangling.h"
 
+#include "features/checked/options.h"
 #include "features/checked/report.h"
 #include "features/checked/shadow.h"
-#include "heap/validator.h"
+#include "heap/observers.h"
 #include "os/loading/symbols.h"
 #include "process/life/death.h"
 #include "process/memory/change.h"
@@ -13,10 +14,6 @@ namespace {
 // Smaller values are mostly numbers. Only a program that is not position-independent has memory there.
 constexpr ByteRange kLikelyPointers{4 * kGiB, 128 * kTiB};
 constexpr ByteRange kRuntimes{os::kPersistentZone.begin, os::kSegmentZone.end};
-
-constinit bool stops_at_report = false;
-constinit std::array<Address, 16> reported{};
-constinit std::atomic<size_t> report_count{0};
 
 // Null if it is not an address that will be gone. A commit cannot wait for the table's lock, so a mapping
 // that is just changing may be missed.
@@ -30,37 +27,38 @@ const char* target_of(Address value) {
   return nullptr;
 }
 
-[[gnu::noinline]] void report_pointer(const heap::ChangedPart& change, Address place, Address value,
-                                      const char* target) {
+struct DanglingPointers final : heap::ChangeObserver {
+  void changed(const heap::ChangedPart& change) override {
+    change.for_each_word([&](Address place, Address value, Address /*before*/) {
+      if (const char* target = target_of(value)) report(change, place, value, target);
+    });
+  }
+  [[gnu::noinline]] void report(const heap::ChangedPart& change, Address place, Address value,
+                                const char* target);
+
+  std::array<Address, 16> reported{};  // The objects.
+  std::atomic<size_t> report_count{0};
+};
+NV_SHARED_STATE(DanglingPointers, dangling_pointers, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+void DanglingPointers::report(const heap::ChangedPart& change, Address place, Address value,
+                              const char* target) {
   if (std::ranges::count(reported, change.object.begin) != 0) return;
   const size_t number = report_count++;
   if (number >= reported.size()) return;
   reported[number] = change.object.begin;
-  os::print_line(headline(stops_at_report ? "ERROR" : "WARNING", "dangling-after-restart", place));
+  const bool stops = options.dangling == Dangling::kStop;
+  os::print_line(headline(stops ? "ERROR" : "WARNING", "dangling-after-restart", place));
   os::Text line = os::Text::of("byte ", place - change.object.begin, " of ");
   name_object(change.segment, change.object.begin, change.on_flusher, line);
   line.add(" holds ", os::Hex{value}, ", which points to ", target);
   if (os::Text global; os::describe_global(value, global)) line.add(" (", global, ")");
   os::print_line(line);
-  if (stops_at_report) change.on_flusher ? os::abandon_program() : process::abandon_with_backtrace();
-}
-
-void look_at(const heap::ChangedPart& change) {
-  constexpr size_t kWord = sizeof(Address);
-  for (Address place = align_up(change.part.begin, kWord); place + kWord <= change.part.end; place += kWord) {
-    const size_t offset = place - change.part.begin;
-    Address value = 0;
-    std::memcpy(&value, change.bytes + offset, kWord);
-    if (change.before != nullptr && std::memcmp(&value, change.before + offset, kWord) == 0) continue;
-    if (const char* target = target_of(value)) report_pointer(change, place, value, target);
-  }
+  if (stops) change.on_flusher ? os::abandon_program() : process::abandon_with_backtrace();
 }
 
 }  // namespace
 
-void watch_for_dangling_pointers(bool stops) {
-  stops_at_report = stops;
-  heap::show_change = look_at;
-}
+void watch_for_dangling_pointers() { heap::observers.of_changes.add(dangling_pointers); }
 
 }  // namespace nv::checked

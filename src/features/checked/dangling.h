@@ -3,7 +3,6 @@
 
 namespace nv::checked {
 
-// After a report, the program goes on unless it `stops`.
-void watch_for_dangling_pointers(bool stops);
+void watch_for_dangling_pointers();
 
 }  // namespace nv::checked

@@ -3,9 +3,9 @@
 #include "commit/segments/segments.h"
 #include "features/checked/shadow.h"
 #include "features/spaces/pools.h"
-#include "features/views/allocation.h"
+#include "heap/free_lists.h"
+#include "heap/malloc_zones.h"
 #include "heap/names.h"
-#include "heap/spans.h"
 #include "heap/survey.h"
 #include "heap/validator.h"
 
@@ -14,7 +14,7 @@ namespace {
 
 constexpr heap::OwnView kOwnView;
 
-NV_PER_THREAD heap::Hints hints{};
+NV_THREAD_STATE(heap::Hints, hints, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_PER_THREAD store::SegmentId last_pool = 0;
 
 // A block whose last word is broken counts as whole, and is left to the commit's check.
@@ -52,9 +52,9 @@ store::SegmentId pool_at(Address address) {
 }
 
 Place place_of(Address address) {
-  if (views::owns(at(address))) return {};
+  if (heap::zone_of(at(address)) != nullptr) return {};
   if (heap::kHeapRange.contains(address)) {
-    if (heap::span_of(address) >= heap::span_count)
+    if (heap::span_of(address) >= heap::span_count())
       return {Place::kFree, 0, ByteRange::sized(align_down(address, heap::kSpanSize), heap::kSpanSize), {}};
     return place_at(heap::locate(heap::HeapMetadata(kOwnView), address, hints), 0);
   }
@@ -68,13 +68,7 @@ Place place_of(Address address) {
 
 void name_object(store::SegmentId segment, Address object, bool on_flusher, os::Text& text) {
   if (segment != 0) return heap::segment_rules->describe(segment, object, on_flusher, text);
-  bool is_named = false;
-  heap::for_each_name(on_flusher, [&](const heap::NameRecord& record, std::string_view name) {
-    is_named = record.object == object && !heap::is_hidden_name(name);
-    if (is_named) text.add("\"", name, "\"");
-    return is_named;
-  });
-  if (!is_named) text.add("an object without a name");
+  if (!heap::quote_name(object, on_flusher, text)) text.add("an object without a name");
 }
 
 }  // namespace nv::checked

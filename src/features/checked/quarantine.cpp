@@ -1,18 +1,13 @@
 #include "features/checked/quarantine.h"
 
 #include "commit/segments/segments.h"
-#include "heap/thread_cache.h"
+#include "features/checked/options.h"
+#include "heap/thread_heap.h"
 #include "os/futex.h"
 #include "process/self.h"
 
 namespace nv::checked::quarantine {
 namespace {
-
-constinit size_t limit = 0;
-constinit std::atomic<size_t> inherited_bytes{0};
-
-constinit std::array<std::atomic<commit::Key>, 16> in_segments{};
-constinit std::atomic<size_t> next_in_segments{0};
 
 // `Items` grows as os::Array does.
 template <class Items>
@@ -28,7 +23,7 @@ class Queue {
     if (!make_room()) return heap::reuse_block(block);
     items_[end_++] = block;
     bytes_ += block.size();
-    while (bytes_ > limit) heap::reuse_block(pop());
+    while (bytes_ > options.quarantine) heap::reuse_block(pop());
   }
 
   ByteRange pop() {
@@ -36,13 +31,17 @@ class Queue {
     return items_[first_++];
   }
 
-  void release() { items_.release(), *this = {}; }
+  void release() {
+    items_.release();
+    *this = {};
+  }
 
  private:
   // A table in shared memory may fail to grow.
   bool make_room() {
     if constexpr (std::is_void_v<decltype(items_.reserve(0))>) {
-      return items_.reserve(end_ + 1), true;
+      items_.reserve(end_ + 1);
+      return true;
     } else {
       return items_.reserve(end_ + 1);
     }
@@ -54,48 +53,59 @@ class Queue {
   size_t bytes_ = 0;
 };
 
-NV_PER_THREAD Queue<os::Array<ByteRange>> own;
-NV_PER_THREAD bool has_released = false;
-constinit os::Lock left_lock;
-constinit Queue<heap::VolatileTable<ByteRange, 5>> left;
+struct OwnQuarantine {
+  Queue<os::Array<ByteRange>> queue;
+  bool has_released = false;
+};
+NV_THREAD_STATE(OwnQuarantine, own, /*fork=*/os::kReset, /*resume=*/os::kKept);
+
+struct SharedQuarantine {
+  os::Lock lock;
+  Queue<heap::VolatileTable<ByteRange, 5>> queue;
+  std::atomic<size_t> inherited_bytes;
+  std::array<std::atomic<commit::Key>, 16> in_segments;
+  std::atomic<size_t> next_in_segments;
+};
+NV_SHARED_STATE(SharedQuarantine, shared, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
-
-void set_limit(size_t bytes) { limit = bytes; }
 
 // One that is too large would only flush the others out. A sleeping runtime has one thread, and would not
 // learn that a fork has lost its queue.
 void add(ByteRange block) {
-  if (block.size() > limit) return heap::reuse_block(block);
-  process::awake ? own.push(block) : left.push(block);
+  if (block.size() > options.quarantine) return heap::reuse_block(block);
+  process::awake ? own.queue.push(block) : shared.queue.push(block);
 }
 
 bool add_inherited(ByteRange block) {
-  if (inherited_bytes + block.size() > limit) return false;
-  inherited_bytes += block.size();
-  return add(block), true;
+  if (shared.inherited_bytes + block.size() > options.quarantine) return false;
+  shared.inherited_bytes += block.size();
+  add(block);
+  return true;
 }
 
 void add_in_segment(store::SegmentId segment, size_t offset) {
-  in_segments[next_in_segments++ % in_segments.size()] = commit::key_in_segment(segment, offset);
+  shared.in_segments[shared.next_in_segments++ % shared.in_segments.size()] =
+      commit::key_in_segment(segment, offset);
 }
 
 bool holds_in_segment(store::SegmentId segment, size_t offset) {
-  return std::ranges::count(in_segments, commit::key_in_segment(segment, offset),
+  return std::ranges::count(shared.in_segments, commit::key_in_segment(segment, offset),
                             [](const auto& key) { return key.load(); }) != 0;
 }
 
-void forget_own() { own = {}, has_released = false; }
+void forget_own() { own = {}; }
 
 // Frees have settled after a release, unless the thread depends on an open region.
 bool hand_over() {
-  if (!own.empty() && !std::exchange(has_released, true)) return true;
+  if (!own.queue.empty() && !std::exchange(own.has_released, true)) return true;
   const bool has_settled = !commit::depends_on_open_region();
-  const os::Locked locked(left_lock);
+  const os::Locked locked(shared.lock);
   // This thread's open pages may still show what others have left as live.
   commit::refresh();
-  while (!own.empty()) has_settled ? left.push(own.pop()) : heap::reuse_block(own.pop());
-  own.release();
+  while (!own.queue.empty())
+    has_settled ? shared.queue.push(own.queue.pop()) : heap::reuse_block(own.queue.pop());
+  own.queue.release();
   return false;
 }
 

@@ -1,4 +1,4 @@
-// Freed blocks wait here before they are used again. The metadata already call them free, so a crash leaks
+// Freed blocks wait here before they are used again. The metadata already calls them free, so a crash leaks
 // none.
 //
 // A thread has a queue of its own, since its frees may not have settled. What it leaves at its exit goes to
@@ -9,9 +9,6 @@
 
 namespace nv::checked::quarantine {
 
-// For each queue, in bytes.
-void set_limit(size_t bytes);
-
 void add(ByteRange block);
 // For a block that an earlier run may have freed. Returns false once the limit's worth has been passed over.
 bool add_inherited(ByteRange block);
@@ -20,9 +17,9 @@ bool add_inherited(ByteRange block);
 void add_in_segment(store::SegmentId segment, size_t offset);
 bool holds_in_segment(store::SegmentId segment, size_t offset);
 
-// For a process that has not inherited the thread's queue.
+// In a new thread, which has not inherited its creator's queue.
 void forget_own();
-// As commit::Client::thread_exiting().
+// As commit::Observer::thread_exiting().
 bool hand_over();
 
 }  // namespace nv::checked::quarantine

@@ -23,14 +23,15 @@ struct FreeRecord {
 
 // A newer record takes the place of an older one. Threads may race for it, which at worst garbles a report.
 constexpr int kRecordBits = 12;
-constinit std::array<FreeRecord, 1 << kRecordBits> free_records{};
-NV_PER_THREAD Address last_noted = 0;
+using FreeRecords = std::array<FreeRecord, 1 << kRecordBits>;
+NV_SHARED_STATE(FreeRecords, free_records, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(Address, last_noted, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 FreeRecord& record_for(Address block) {
   return free_records[block * 0x9e3779b97f4a7c15 >> (64 - kRecordBits)];
 }
 
-// The metadata forget where a large block began.
+// The metadata forgets where a large block began.
 const FreeRecord* find_free(Address address) {
   const auto found = std::ranges::find_if(
       free_records, [=](const FreeRecord& each) { return each.object.contains(address); });

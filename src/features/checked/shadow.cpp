@@ -18,10 +18,16 @@ constexpr size_t kPoisonedEnd = 32 * kMiB;
 constexpr size_t kMostTiles = 1024;
 constexpr size_t kTileSize = 256 * kKiB;
 
-constinit Address tile = 0;  // Shared poison, of which other mappings are made.
-constinit Address poisoned_end = heap::kHeapRange.begin;
-constinit Address mapped_end = heap::kHeapRange.begin;
-NV_PER_THREAD size_t segment_tiles = 0;
+struct Shadow {
+  Address tile = 0;  // Shared poison, of which other mappings are made.
+  Address poisoned_end = heap::kHeapRange.begin;
+  Address mapped_end = heap::kHeapRange.begin;
+
+  // A forked child has no fault handler, so its copies of segments go unchecked.
+  void allow_segments() const;
+};
+NV_SHARED_STATE(Shadow, shadow_state, /*fork=*/&Shadow::allow_segments, /*resume=*/os::kKept);
+NV_THREAD_STATE(size_t, segment_tiles, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 ByteRange shadow_range(ByteRange range) {
   return {address_of(shadow_of(range.begin)), address_of(shadow_of(range.end))};
@@ -41,8 +47,12 @@ void map_zeros(ByteRange shadow, int protection, int placement) {
   os::sys(SYS_madvise, shadow.begin, shadow.size(), MADV_DONTDUMP);
 }
 
+void Shadow::allow_segments() const {
+  if (tile != 0) map_zeros(shadow_range(os::kSegmentZone), PROT_READ, MAP_FIXED);
+}
+
 void lay_tile(Address shadow) {
-  must(os::sys(SYS_mremap, tile, 0, kTileSize, MREMAP_MAYMOVE | MREMAP_FIXED, shadow));
+  must(os::sys(SYS_mremap, shadow_state.tile, 0, kTileSize, MREMAP_MAYMOVE | MREMAP_FIXED, shadow));
 }
 
 bool mend_segment_shadow(Address shadow) {
@@ -62,8 +72,9 @@ void fill(ByteRange range, int8_t value) {
 void map_shadow() {
   map_zeros(kShadowZone, PROT_READ, MAP_FIXED_NOREPLACE);
   map_zeros(shadow_range(os::kSegmentZone), PROT_NONE, MAP_FIXED);
-  tile = must(os::sys(SYS_mmap, 0, kTileSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-  std::memset(at(tile), kRedZone, kTileSize);
+  shadow_state.tile =
+      must(os::sys(SYS_mmap, 0, kTileSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  std::memset(at(shadow_state.tile), kRedZone, kTileSize);
   const ByteRange heap = shadow_range(heap::kHeapRange);
   os::sys(SYS_munmap, heap.begin, heap.size());
   // The metadata that are in use, and what an underflow of the first object reaches.
@@ -75,17 +86,15 @@ void map_shadow() {
 
 bool grow_shadow(Address heap_end) {
   const Address end = std::min(heap_end + kMargin, heap::kHeapRange.end);
-  if (end > mapped_end) {
+  if (end > shadow_state.mapped_end) {
     const Address wanted = std::min(align_up(end, 64 * kMiB), heap::kHeapRange.end);
-    const ByteRange more = shadow_range({mapped_end, wanted});
+    const ByteRange more = shadow_range({shadow_state.mapped_end, wanted});
     if (os::failed(process::map_shared(more.begin, more.size()))) return false;
-    mapped_end = wanted;
+    shadow_state.mapped_end = wanted;
   }
-  if (end > poisoned_end) poison({std::exchange(poisoned_end, end), end}, kRedZone);
+  if (end > shadow_state.poisoned_end) poison({std::exchange(shadow_state.poisoned_end, end), end}, kRedZone);
   return true;
 }
-
-void forget_segment_shadow() { map_zeros(shadow_range(os::kSegmentZone), PROT_READ, MAP_FIXED); }
 
 void allow(ByteRange range) {
   constexpr size_t kShadowPage = kPageSize * kGranule;

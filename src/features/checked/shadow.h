@@ -1,11 +1,12 @@
 // The shadow: one byte for each eight of the address space, which instrumented code reads before each access.
 //
-// It is volatile, and only a cache of what the metadata allow. 0 allows all eight bytes and 1 to 7 that many.
-// Anything else means "ask the metadata", so poison that is out of date costs time and never a false report.
+// It is volatile, and only a cache of what the metadata allows. 0 allows all eight bytes and 1 to 7 that
+// many. Anything else means "ask the metadata", so poison that is out of date costs time and never a false
+// report.
 //
 //   The heap         shared by the threads, and grown with the heap
-//   Its metadata        poison
-//   Segments           poison, mapped as each thread touches it: an address there means another thing to each
+//   Its metadata     poison
+//   Segments         poison, mapped as each thread touches it: an address there means another thing to each
 //   All the rest     the kernel's zero page
 #pragma once
 
@@ -44,8 +45,6 @@ inline int8_t* shadow_of(Address address) { return at<int8_t>(kShadowZone.begin 
 void map_shadow();
 // Callers take turns. Returns false if there is no room.
 bool grow_shadow(Address heap_end);
-// A forked child has no fault handler, so its copies of segments go unchecked.
-void forget_segment_shadow();
 
 // For ranges in the heap that begin with a granule. Of a vast one, only the ends are poisoned.
 void allow(ByteRange range);

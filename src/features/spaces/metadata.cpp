@@ -4,7 +4,7 @@
 #include "commit/regions/regions.h"
 #include "commit/segments/segments.h"
 #include "heap/guards.h"
-#include "heap/watcher.h"
+#include "heap/observers.h"
 #include "os/futex.h"
 #include "os/random.h"
 #include "process/memory/address_space.h"
@@ -24,19 +24,22 @@ constinit Ledger* ledgers = nullptr;
 commit::Key key_of_metadata(SegmentId segment) { return commit::key_in_segment(segment, 0); }
 
 // A block that is withheld stays allocated while another is found, and serves after all if there is none.
-heap::Arena::Block take_unwatched(SegmentId segment, const heap::Arena& arena, size_t size) {
+heap::Arena::Block take_unless_withheld(SegmentId segment, const heap::Arena& arena, size_t size) {
   const heap::Arena::Block block = arena.allocate(size, 16);
-  if (heap::watcher == nullptr || block.address == 0 ||
-      !heap::watcher->withholds_in_segment(segment, block.address - arena.metadata().begin))
+  const size_t offset = block.address - arena.metadata().begin;
+  if (block.address == 0 ||
+      !heap::observers.of_blocks.any(&heap::BlockObserver::withholds_in_segment, segment, offset))
     return block;
-  const heap::Arena::Block other = take_unwatched(segment, arena, size);
-  return other.address != 0 ? arena.deallocate(block.address), other : block;
+  const heap::Arena::Block other = take_unless_withheld(segment, arena, size);
+  if (other.address == 0) return block;
+  arena.deallocate(block.address);
+  return other;
 }
 
 }  // namespace
 
 bool Metadata::reserve(store::Error& error) {
-  heap::freed_salt = os::random_word();
+  heap::guards.freed_salt = os::random_word();
   const long memory = process::map_shared(0, store::kMaxSegments * sizeof(Ledger));
   ledgers = at<Ledger>(memory);
   return !os::failed(memory) ||
@@ -62,15 +65,14 @@ void Metadata::begin_change() {
 heap::Arena::Block Metadata::take(size_t size) {
   begin_change();
   if (size > arena_.data().size()) return {};
-  return take_unwatched(segment_, arena_, size + std::max(heap::least_slack, heap::kTrailerSize));
+  return take_unless_withheld(segment_, arena_,
+                              size + std::max(heap::guards.least_slack, heap::kTrailerSize));
 }
 
 void Metadata::prepare(const heap::Arena::Block& block, size_t size, ObjectHeader header) {
   const ByteRange range = ByteRange::sized(block.address, block.size);
   const heap::Unfinished unfinished(range.begin);
-  if (!block.is_fresh)
-    range.size() > heap::kLargestSmall ? commit::clear_in_segment(range)
-                                       : void(std::memset(at(range.begin), 0, range.size()));
+  if (!block.is_fresh) heap::clear_block(range, commit::clear_in_segment);
   if (header.id != 0) *at<ObjectHeader>(range.begin) = header;
   heap::write_canary(range, size);
 }
@@ -82,12 +84,17 @@ bool Metadata::deallocate(Address block) {
   commit::drop_proxies(range);
   const heap::Unfinished unfinished(range.begin);
   heap::give_up_changes(range);
-  if (heap::watcher != nullptr) heap::watcher->freed_in_segment(segment_, block - arena_.metadata().begin);
-  const size_t freed_spans = arena_.deallocate(block);
-  if (!heap::zeroes_freed) return ledgers[segment_].idle_bytes += freed_spans, true;
-  if (freed_spans != 0)
-    return commit::discard_in_segment(ByteRange::sized(align_down(block, heap::kSpanSize), freed_spans)),
-           false;
+  heap::observers.of_blocks.notify(&heap::BlockObserver::freed_in_segment, segment_,
+                                   block - arena_.metadata().begin);
+  const size_t freed_bytes = arena_.deallocate(block);
+  if (!heap::guards.zeroes_freed) {
+    ledgers[segment_].idle_bytes += freed_bytes;
+    return true;
+  }
+  if (freed_bytes != 0) {
+    commit::discard_in_segment(ByteRange::sized(align_down(block, heap::kSpanSize), freed_bytes));
+    return false;
+  }
   std::memset(at(block), 0, range.size());
   *at<uint64_t>(range.end - heap::kTrailerSize) = heap::freed_word(range);
   return true;

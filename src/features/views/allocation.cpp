@@ -9,11 +9,11 @@
 #include "features/views/persistent.h"
 #include "features/views/sites.h"
 #include "features/views/zone.h"
+#include "heap/guards.h"
+#include "heap/thread_cache.h"
 #include "process/process.h"
 
 namespace nv::views {
-
-NV_PER_THREAD bool routes_malloc = false;
 
 namespace {
 
@@ -22,24 +22,24 @@ constexpr size_t kLargestCleared = kMiB;
 // Beyond this, a domain's free memory goes back to the system.
 constexpr size_t kMostIdleBytes = 32 * kMiB;
 
-// Free blocks of the view's private domain, which the metadata count as live.
-struct Shelf {
-  static constexpr size_t kSize = 15;
-  size_t count;
-  std::array<Address, kSize> blocks;
-
-  bool holds(Address block) const {
-    return std::find(blocks.begin(), blocks.begin() + count, block) != blocks.begin() + count;
-  }
+// The cache holds blocks of the view's private domain, which its metadata counts as live.
+struct HomeSource {
+  static constexpr size_t kDepth = 15;
+  static size_t capacity(size_t /*size_class*/) { return kDepth; }
+  static size_t take(size_t size_class, std::span<Address> blocks);
+  static void give(size_t size_class, std::span<const Address> blocks);
 };
 
-NV_PER_THREAD std::array<Shelf, heap::kClassCount> shelves{};
-NV_PER_THREAD DomainId shelved_domain = kNoDomain;
-NV_PER_THREAD Arena shelved_arena{{}};
-NV_PER_THREAD DomainId chosen_domain = kNoDomain;
-NV_PER_THREAD uint32_t chosen_generation = 0;
+struct Route {
+  DomainId home = kNoDomain;
+  DomainId chosen = kNoDomain;  // By memdom_use().
+  uint32_t chosen_generation = 0;
+  Arena home_arena{ByteRange{}};
+  heap::ThreadCache<HomeSource> cache;
+};
+NV_THREAD_STATE(Route, route, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-// Changes to stored metadata is published at once, and whoever uses them next depends on that, as with names.
+// Changes to stored metadata are published at once, and whoever uses it next depends on that, as with names.
 template <class Work>
 void with_metadata(DomainId domain, Work work) {
   const auto locked_work = [&] {
@@ -54,9 +54,9 @@ void with_metadata(DomainId domain, Work work) {
 
 void clear(DomainId domain, Address block, size_t size) {
   if ((held[domain] & kWrite) == 0) return;
-  if (size <= heap::kLargestSmall) return void(std::memset(at(block), 0, size));
   const ByteRange range = ByteRange::sized(block, size);
-  if (domain >= kFirstPersistent || size < kLargestCleared || !discard(range)) os::clear_pages(range);
+  if (domain >= kFirstPersistent || size < kLargestCleared || !discard(range))
+    heap::clear_block(range, os::clear_pages);
 }
 
 void forget_locks(DomainId domain, ByteRange block) {
@@ -64,12 +64,19 @@ void forget_locks(DomainId domain, ByteRange block) {
   if (commit::any_lock_ignored.load(std::memory_order_relaxed)) commit::stop_ignoring(block);
 }
 
+// Its memory is never handed out again, so it goes on no list.
+void free_retired(const Arena& arena, Address block) {
+  heap::Span& span = arena.span(arena.span_at(block));
+  --arena.header().live_blocks;
+  if (span.kind != heap::Span::kLarge)
+    return arena.flip_bit(arena.span_at(block),
+                          heap::kClasses[span.size_class].index_at(block % heap::kSpanSize));
+  discard(ByteRange::sized(block, arena.size_of(block)));
+  span.kind = heap::Span::kUnmarked;
+}
+
 void free_in(DomainId domain, const Arena& arena, Address block) {
-  if (retired_part(domain).contains(block)) {
-    if (const size_t size = arena.size_of(block); size > heap::kLargestSmall)
-      discard(ByteRange::sized(block, size));
-    return arena.forget_retired(block);
-  }
+  if (retired_part(domain).contains(block)) return free_retired(arena, block);
   size_t& idle = domain_table[domain].idle_bytes;
   if ((idle += arena.deallocate(block)) <= kMostIdleBytes || domain >= kFirstPersistent ||
       (held[domain] & kWrite) == 0)
@@ -78,24 +85,16 @@ void free_in(DomainId domain, const Arena& arena, Address block) {
   idle = 0;
 }
 
-// Large blocks would tie up too much. The lowest goes on top, to be used first.
-[[gnu::noinline]] bool restock(size_t size_class) {
-  Shelf& shelf = shelves[size_class];
-  const size_t batch =
-      std::clamp<size_t>(kPageSize / heap::kClasses[size_class].size, 1, Shelf::kSize / 2 + 1);
-  with_metadata(shelved_domain, [&](const Arena& arena) {
-    while (shelf.count < batch && (shelf.blocks[shelf.count] = arena.allocate_small(size_class).address) != 0)
-      ++shelf.count;
-  });
-  std::reverse(shelf.blocks.begin(), shelf.blocks.begin() + shelf.count);
-  return shelf.count != 0;
+// Many large blocks would tie up too much.
+size_t HomeSource::take(size_t size_class, std::span<Address> blocks) {
+  const size_t batch = std::clamp<size_t>(kPageSize / heap::kClasses[size_class].size, 1, kDepth / 2 + 1);
+  const os::Locked locked(domain_table[route.home].metadata_lock);
+  return route.home_arena.allocate_small(size_class, blocks.first(batch));
 }
 
-[[gnu::noinline]] void shorten(Shelf& shelf, size_t count) {
-  if (shelf.count <= count) return;
-  with_metadata(shelved_domain, [&](const Arena& arena) {
-    while (shelf.count > count) free_in(shelved_domain, arena, shelf.blocks[--shelf.count]);
-  });
+void HomeSource::give(size_t /*size_class*/, std::span<const Address> blocks) {
+  const os::Locked locked(domain_table[route.home].metadata_lock);
+  for (const Address block : blocks) free_in(route.home, route.home_arena, block);
 }
 
 [[noreturn]] void refuse_block(const void* block, DomainId domain) {
@@ -104,18 +103,17 @@ void free_in(DomainId domain, const Arena& arena, Address block) {
 }
 
 // A view never loses its privileges on its private domain.
-bool put_on_shelf(Address block) {
-  if (!shelved_arena.data().contains(block)) return false;
+bool put_in_cache(Address block) {
+  const Arena& arena = route.home_arena;
+  if (!arena.data().contains(block)) return false;
   const process::RuntimeScope scope;
-  const size_t size_class = shelved_arena.class_of(block);
-  if (retired_part(shelved_domain).contains(block)) return false;
-  if (size_class == Arena::kNoClass || shelved_arena.metadata().begin + shelved_arena.root().offset == block)
+  const size_t size_class = arena.class_of(block);
+  if (size_class == heap::kNoClass || retired_part(route.home).contains(block) ||
+      arena.metadata().begin + arena.root().offset == block)
     return false;
-  Shelf& shelf = shelves[size_class];
-  if (shelf.holds(block)) refuse_block(at(block), shelved_domain);
+  if (route.cache.holds(size_class, block)) refuse_block(at(block), route.home);
   forget_locks(kMainDomain, ByteRange::sized(block, heap::kClasses[size_class].size));
-  if (shelf.count == Shelf::kSize) shorten(shelf, Shelf::kSize / 2);
-  shelf.blocks[shelf.count++] = block;
+  route.cache.give(size_class, block);
   return true;
 }
 
@@ -123,8 +121,8 @@ void return_to_metadata(DomainId domain, Address block, bool scrub) {
   bool was_last = false;
   with_metadata(domain, [&](const Arena& arena) {
     const size_t size = arena.size_of(block);
-    const bool may_be_shelved = domain == shelved_domain && size <= heap::kLargestSmall;
-    if (size == 0 || (may_be_shelved && shelves[heap::class_of(size)].holds(block)))
+    const bool may_be_cached = domain == route.home && size <= heap::kLargestSmall;
+    if (size == 0 || (may_be_cached && route.cache.holds(heap::class_of(size), block)))
       refuse_block(at(block), domain);
     if (scrub || domain_table[domain].kind == Domain::kExplicit) clear(domain, block, size);
     forget_locks(domain, ByteRange::sized(block, size));
@@ -156,45 +154,93 @@ template <class Work>
   with_privilege(block, [&](DomainId domain) { return_to_metadata(domain, address_of(block), scrub); });
 }
 
+void* fail_with(int error) {
+  errno = error;
+  return nullptr;
+}
+
 [[gnu::noinline]] void* allocate_from_metadata(DomainId domain, const heap::Request& request) {
   const process::RuntimeScope scope;
-  if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
-  if (!is_within_reach(domain)) return errno = EXDEV, nullptr;
+  if ((held[domain] & kAllocate) == 0) return fail_with(EPERM);
+  if (!is_within_reach(domain)) return fail_with(EXDEV);
   Arena::Block block;
   with_metadata(domain, [&](const Arena& arena) {
     block = arena.allocate(request.size, request.alignment);
     size_t& idle = domain_table[domain].idle_bytes;
     if (!block.is_fresh) idle -= std::min(idle, block.size);
   });
-  if (block.address == 0) return errno = ENOMEM, nullptr;
+  if (block.address == 0) return fail_with(ENOMEM);
   if (request.zeroed && !block.is_fresh) clear(domain, block.address, block.size);
   return at(block.address);
 }
 
-}  // namespace
-
-DomainId route(const Address* return_slot) {
-  if (process::self.busy != 0) return kNoDomain;
-  const Address site = site_of(return_slot);
-  if (chosen_domain != kNoDomain && domain_table[chosen_domain].generation == chosen_generation)
-    return process::in_c_library(site) ? kNoDomain : chosen_domain;
-  return allows_global ? kNoDomain : domain_for(site);
-}
-
-void* allocate(DomainId domain, const heap::Request& request) {
+[[gnu::always_inline]] inline void* allocate_in(DomainId domain, const heap::Request& request) {
   const size_t size_class = heap::class_for(request.size, request.alignment);
-  if (domain != shelved_domain || size_class == Arena::kNoClass)
-    return allocate_from_metadata(domain, request);
+  if (domain != route.home || size_class == heap::kNoClass) return allocate_from_metadata(domain, request);
   const process::RuntimeScope scope;
-  Shelf& shelf = shelves[size_class];
-  if (shelf.count == 0 && !restock(size_class)) return errno = ENOMEM, nullptr;
-  void* block = at(shelf.blocks[--shelf.count]);
+  void* block = at(route.cache.take(size_class));
+  if (block == nullptr) return fail_with(ENOMEM);
   return request.zeroed ? std::memset(block, 0, request.size) : block;
 }
 
+DomainId domain_for_call(const Address* return_slot) {
+  if (process::self.busy != 0) return kNoDomain;
+  const Address site = site_of(return_slot);
+  if (route.chosen != kNoDomain && domain_table[route.chosen].generation == route.chosen_generation)
+    return process::in_c_library(site) ? kNoDomain : route.chosen;
+  return allows_global ? kNoDomain : domain_for(site);
+}
+
+class DomainZone final : public heap::MallocZone {
+ public:
+  constexpr DomainZone() : MallocZone(os::kDomainZone) {}
+
+ private:
+  bool owns_other(Address address) const override { return domain_at(address) != kNoDomain; }
+
+  Answer allocate(const heap::Request& request, const Address* return_slot) override {
+    const DomainId domain = domain_for_call(return_slot);
+    return domain != kNoDomain ? Answer{true, allocate_in(domain, request)} : Answer{};
+  }
+
+  void deallocate(void* block) override {
+    if (!put_in_cache(address_of(block))) give_back(block, false);
+  }
+
+  size_t usable_size(const void* block) override {
+    size_t size = 0;
+    with_privilege(block, [&](DomainId domain) {
+      const auto look = [&](const Arena& arena) { size = arena.size_of(address_of(block)); };
+      domain < kFirstPersistent ? look(arena_of(domain)) : with_metadata(domain, look);
+      if (size == 0) refuse_block(block, domain);
+    });
+    return size;
+  }
+
+  void* reallocate(void* block, size_t size) override {
+    const size_t old_size = usable_size(block);
+    if (size <= old_size && size >= old_size / 2) return block;
+    const DomainId domain = find_domain(block);
+    const size_t room = heap::room_to_grow(old_size, size);
+    void* moved = room != 0 ? views::allocate(domain, {size + room}) : nullptr;
+    if (moved == nullptr) moved = views::allocate(domain, {size});
+    if (moved == nullptr) return nullptr;
+    std::memcpy(moved, block, std::min(old_size, size));
+    deallocate(block);
+    return moved;
+  }
+};
+NV_SHARED_STATE(DomainZone, domain_zone, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+}  // namespace
+
+heap::MallocZone& malloc_zone() { return domain_zone; }
+
+void* allocate(DomainId domain, const heap::Request& request) { return allocate_in(domain, request); }
+
 void* find_root(DomainId domain, size_t size) {
   const process::RuntimeScope scope;
-  if ((held[domain] & kAllocate) == 0) return errno = EPERM, nullptr;
+  if ((held[domain] & kAllocate) == 0) return fail_with(EPERM);
   void* found = nullptr;
   with_metadata(domain, [&](const Arena& arena) {
     Arena::Root& root = arena.root();
@@ -211,40 +257,13 @@ void* find_root(DomainId domain, size_t size) {
 
 DomainId find_domain(const void* pointer) { return domain_at(address_of(pointer)); }
 
-void deallocate(void* block, bool scrub) {
-  if (scrub || !put_on_shelf(address_of(block))) give_back(block, scrub);
-}
-
-size_t usable_size(const void* block) {
-  size_t size = 0;
-  with_privilege(block, [&](DomainId domain) {
-    const auto look = [&](const Arena& arena) { size = arena.size_of(address_of(block)); };
-    domain < kFirstPersistent ? look(arena_of(domain)) : with_metadata(domain, look);
-    if (size == 0) refuse_block(block, domain);
-  });
-  return size;
-}
+void scrub_and_deallocate(void* block) { give_back(block, true); }
 
 bool is_live_block(const void* block) {
   bool is_live = false;
   with_metadata(find_domain(block),
                 [&](const Arena& arena) { is_live = arena.size_of(address_of(block)) != 0; });
   return is_live;
-}
-
-void* reallocate(void* block, size_t size) {
-  if (size == 0) return deallocate(block), nullptr;
-  const size_t old_size = usable_size(block);
-  if (size <= old_size && size >= old_size / 2) return block;
-  const DomainId domain = find_domain(block);
-  // Room to grow costs only addresses.
-  const bool grows_large = size > old_size && size > heap::kLargestSmall && size < kTiB;
-  void* moved = grows_large ? allocate(domain, {size + size / 2}) : nullptr;
-  if (moved == nullptr) moved = allocate(domain, {size});
-  if (moved == nullptr) return nullptr;
-  std::memcpy(moved, block, std::min(old_size, size));
-  deallocate(block);
-  return moved;
 }
 
 long check_privileges(long domain, Privileges needed) {
@@ -256,26 +275,26 @@ long use_domain(long domain) {
   if (const long result = domain == kMainDomain ? 0 : check_privileges(domain, kAllocate | kWrite);
       result != 0)
     return result;
-  chosen_domain = domain == kMainDomain ? kNoDomain : static_cast<DomainId>(domain);
-  chosen_generation = domain_table[domain].generation;
+  route.chosen = domain == kMainDomain ? kNoDomain : static_cast<DomainId>(domain);
+  route.chosen_generation = domain_table[domain].generation;
   choose_route();
   return 0;
 }
 
 void choose_route() {
-  routes_malloc = chosen_domain != kNoDomain || !allows_global;
-  shelved_domain = view_table[own_view].home;
-  shelved_arena = shelved_domain != kNoDomain ? arena_of(shelved_domain) : Arena({});
+  heap::current_zone = route.chosen != kNoDomain || !allows_global ? &domain_zone : nullptr;
+  route.home = view_table[own_view].home;
+  route.home_arena = route.home != kNoDomain ? arena_of(route.home) : Arena(ByteRange{});
 }
 
 void leave_route() {
-  for (Shelf& shelf : shelves) shorten(shelf, 0);
-  chosen_domain = kNoDomain;
+  route.cache.flush();
+  route.chosen = kNoDomain;
 }
 
 void forget_cached_blocks() {
-  for (Shelf& shelf : shelves) shelf.count = 0;
-  chosen_domain = kNoDomain;
+  route.cache.forget();
+  route.chosen = kNoDomain;
 }
 
 }  // namespace nv::views

@@ -84,6 +84,8 @@ void start() {
   process::in_runtime([] {
     reserve_zone();
     process::guard = &guard;
+    heap::malloc_zones.add(malloc_zone());
+    observe_thread_calls();
     started = true;
     process::awake ? share_zone() : follow();
   });

@@ -37,6 +37,17 @@ DomainId find_roomiest_orphan() {
   return best;
 }
 
+// Nothing that has been used so far is ever handed out again. Returns how much that is.
+size_t retire(const Arena& arena) {
+  for (const heap::Link& first : arena.header().free_extents) {
+    while (first != 0) arena.remove_free(arena.free_extents(), first - 1);
+  }
+  arena.header().open_slabs = {};
+  arena.header().reserved = 0;
+  arena.root() = {};
+  return arena.used_data().size();
+}
+
 }  // namespace
 
 DomainId take_over_orphan() {
@@ -45,7 +56,7 @@ DomainId take_over_orphan() {
   const Borrowed borrowed(domain);
   const os::Locked locked(domain_table[domain].metadata_lock);
   domain_table[domain].kind = Domain::kImplicit;
-  domain_table[domain].retired_bytes = arena_of(domain).retire();
+  domain_table[domain].retired_bytes = retire(arena_of(domain));
   note_new_protection(domain);
   return domain;
 }

@@ -35,6 +35,7 @@ void set_block(DomainId domain, Block block) {
     for (size_t view = 0; view < used_views().size(); ++view) note_change(view);
   }
   commit::has_secrets = true;
+  malloc_zone().has_other_blocks = true;
   spread_changes();
 }
 

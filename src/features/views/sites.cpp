@@ -59,14 +59,14 @@ void find_wrappers() {
       {"strdup", address_of("")}, {"strndup", address_of("")}, {"_Znwm", 1}};
   const os::ErrorsAside aside;
   const auto release = reinterpret_cast<decltype(&std::free)>(dlsym(RTLD_DEFAULT, "free"));
-  const bool routed = std::exchange(routes_malloc, true);
+  heap::MallocZone* const zone_before = std::exchange(heap::current_zone, &malloc_zone());
   for (size_t index = 0; index < wrappers.size(); ++index) {
     void* function = dlsym(RTLD_NEXT, probes[index].first);
     if (function == nullptr) continue;
     wrapper_in_probe = &wrappers[index];
     release(call_wrapper(function, probes[index].second));
   }
-  routes_malloc = routed;
+  heap::current_zone = zone_before;
 }
 
 DomainId look_up_site(Address site) {

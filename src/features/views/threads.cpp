@@ -13,6 +13,10 @@ namespace nv::views {
 namespace {
 
 using process::self;
+using runtime::ThreadFunction;
+
+// In place of a view: the creator's own, or an automatic one.
+constexpr long kAsUsual = -1;
 
 struct StackShape {
   size_t size;  // With the guard. 0 if the program has chosen the memory itself.
@@ -37,7 +41,7 @@ constinit std::array<Runner, process::kMaxThreads> runners{};
 // The creator holds its view, and hands that on to the thread.
 NV_PER_THREAD std::optional<Plan> planned;
 NV_PER_THREAD Address shared_top = 0;
-NV_PER_THREAD bool is_on_errand = false;
+NV_PER_THREAD bool is_delegating = false;
 
 StackShape shape_for(const pthread_attr_t* attributes) {
   void* stack = nullptr;
@@ -58,12 +62,12 @@ StackShape shape_for(const pthread_attr_t* attributes) {
 
 long hold_view(long asked, size_t stack_size) {
   const os::Locked locked(table_lock);
-  long view = asked == Launch::kAsUsual ? own_view : asked;
-  const bool is_automatic = options.mode != Mode::kOff && asked == Launch::kAsUsual && !is_thread_sealed() &&
+  long view = asked == kAsUsual ? own_view : asked;
+  const bool is_automatic = options.mode != Mode::kOff && asked == kAsUsual && !is_thread_sealed() &&
                             (own_view == kMainView || view_table[own_view].state == View::kClosing);
   if (is_automatic && (view = add_view(View::kClosing)) < 0) return -EAGAIN;
   if (view != own_view && !is_automatic && !is_manager()) return -EPERM;
-  if (asked != Launch::kAsUsual && !is_open_view(view)) return -EINVAL;
+  if (asked != kAsUsual && !is_open_view(view)) return -EINVAL;
   if (view == kMainView) return view;
   if (view_table[view].stack_bytes + stack_size > kMostStackBytes ||
       (options.mode != Mode::kAudit && !give_home(view))) {
@@ -80,12 +84,28 @@ void let_go(const Plan& plan) {
   release_view(plan.view);
 }
 
+// A stack is only ever reused as a stack of the same shape, since a sealed thread cannot take a guard away.
+// Its record has the length of its guard where a slab has its count of blocks.
+Address allocate_stack(const Arena& arena, StackShape shape) {
+  for (heap::Link spare = arena.header().reserved; spare != 0; spare = arena.span(spare - 1).next) {
+    const heap::Span& first = arena.span(spare - 1);
+    if (first.length * heap::kSpanSize != shape.size || first.taken_blocks * heap::kSpanSize != shape.guard)
+      continue;
+    arena.unlink(arena.header().reserved, spare - 1);
+    return arena.address_of_span(spare - 1);
+  }
+  const Address stack = arena.take_spans(shape.size, heap::kSpanSize, heap::Span::kReserved).address;
+  if (stack != 0)
+    arena.span(arena.span_at(stack)).taken_blocks = static_cast<uint16_t>(shape.guard / heap::kSpanSize);
+  return stack;
+}
+
 ByteRange take_stack(const Plan& plan) {
   const DomainId domain = domain_for(address_of(plan.function));
   if (domain == kNoDomain) return {};
   const process::RuntimeScope scope;
   const os::Locked locked(domain_table[domain].metadata_lock);
-  const Address stack = arena_of(domain).allocate_stack(plan.stack.size, plan.stack.guard);
+  const Address stack = allocate_stack(arena_of(domain), plan.stack);
   if (stack == 0)
     os::fatal("the private domain of view ", own_view, " has no room for another thread's stack");
   set_stack_guard(ByteRange::sized(stack, plan.stack.guard));
@@ -103,7 +123,7 @@ void give_stack(ByteRange stack, size_t guard, bool domain_goes_too) {
   }
   if (!domain_goes_too || !arena.is_empty()) discard(stack);
   const os::Locked locked(domain_table[domain].metadata_lock);
-  arena.deallocate_stack(stack.begin - guard);
+  arena.link(arena.header().reserved, arena.span_at(stack.begin - guard));
 }
 
 void* run_on_private_stack(void* argument) {
@@ -118,62 +138,70 @@ void* run_on_private_stack(void* argument) {
   return result;
 }
 
+class ThreadCalls final : public runtime::ThreadCallObserver {
+  int creating(const pthread_attr_t* attributes, ThreadFunction& function) override {
+    return plan_thread(kAsUsual, attributes, function);
+  }
+
+  // The C library's own threads serve every view, so they run in view 0, and the caller's rights are checked
+  // here.
+  int delegating() override {
+    is_delegating = true;
+    return is_thread_sealed() ? EPERM : 0;
+  }
+  int check_buffer(ByteRange range, bool is_written) override {
+    return may_pass_on(range, is_written) ? 0 : EFAULT;
+  }
+  // A program that knows nothing of views must go on working.
+  int check_unlisted_work() override {
+    return own_view == kMainView || view_table[own_view].is_automatic ? 0 : EPERM;
+  }
+
+  void call_ended() override {
+    is_delegating = false;
+    drop_unused_plan();
+  }
+
+  ByteRange stack_of(pthread_t thread) override {
+    for (const process::Thread& each : process::all_threads()) {
+      const Runner& runner = runners[each.index()];
+      if (runner.handle == thread) return runner.stack;
+    }
+    return {};
+  }
+
+  Address top_of_first_stack() override {
+    return os::kDomainZone.contains(address_of(__builtin_frame_address(0))) ? shared_top : 0;
+  }
+};
+constinit ThreadCalls thread_calls;
+
 }  // namespace
 
-Launch::Launch(long view, const pthread_attr_t* attributes, ThreadFunction function) : function_(function) {
-  if (!started) return;
+void observe_thread_calls() { runtime::thread_call_observers.add(thread_calls); }
+
+int plan_thread(long view, const pthread_attr_t* attributes, ThreadFunction& function) {
   const StackShape stack = shape_for(attributes);
   process::in_runtime([&] {
     const uint64_t before = changes;
     view = hold_view(view, stack.size);
     if (changes != before) spread_changes();
   });
-  if (view < 0) {
-    error_ = static_cast<int>(-view);
-    return;
-  }
+  if (view < 0) return static_cast<int>(-view);
   planned = {static_cast<ViewId>(view), function, stack};
-  if (view != kMainView && stack.size != 0) function_ = run_on_private_stack;
+  if (view != kMainView && stack.size != 0) function = run_on_private_stack;
+  return 0;
 }
 
-Launch::~Launch() {
+void drop_unused_plan() {
   if (planned) process::in_runtime([] { let_go(*std::exchange(planned, std::nullopt)); });
-}
-
-Errand::Errand() : error_(is_thread_sealed() ? EPERM : 0) { is_on_errand = true; }
-
-Errand::~Errand() { is_on_errand = false; }
-
-void Errand::add_event(const sigevent* event) {
-  if (event != nullptr && event->sigev_notify == SIGEV_THREAD) add_unknown();
-}
-
-void Errand::add_buffer(ByteRange range, bool is_written) {
-  if (started && !range.empty() && !may_pass_on(range, is_written)) error_ = EFAULT;
-}
-
-// A program that knows nothing of views must go on working.
-void Errand::add_unknown() {
-  if (own_view != kMainView && !view_table[own_view].is_automatic) error_ = EPERM;
-}
-
-ByteRange private_stack_of(pthread_t thread) {
-  for (const process::Thread& each : process::all_threads()) {
-    const Runner& runner = runners[each.index()];
-    if (runner.handle == thread) return runner.stack;
-  }
-  return {};
-}
-
-Address shared_stack_top() {
-  return os::kDomainZone.contains(address_of(__builtin_frame_address(0))) ? shared_top : 0;
 }
 
 // A thread that the C library starts for itself has no plan.
 void assign_view(process::ThreadIndex child) {
   if (!planned) {
     const os::Locked locked(table_lock);
-    planned = {is_on_errand ? kMainView : own_view, nullptr, {}};
+    planned = {is_delegating ? kMainView : own_view, nullptr, {}};
     if (planned->view != kMainView) ++view_table[own_view].holders;
   }
   runners[child].plan = *std::exchange(planned, std::nullopt);
@@ -188,7 +216,7 @@ void begin_in_view(bool reused) {
   forget_view(!reused);
   set_stack_guard({});
   shared_top = 0;
-  is_on_errand = false;
+  is_delegating = false;
   forget_cached_blocks();
   forget_sites();
   choose_route();

@@ -68,7 +68,7 @@ class InDomain final : public Source {
     return result != 0 || views::is_live_block(at(block)) ? result : -EINVAL;
   }
 
-  void deallocate(Metadata& /*metadata*/, Address block) override { views::deallocate(at(block), true); }
+  void deallocate(Metadata& /*metadata*/, Address block) override { views::scrub_and_deallocate(at(block)); }
 
   views::DomainId domain_;
 };

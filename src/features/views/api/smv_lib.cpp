@@ -42,12 +42,12 @@ int change(int memdom, int smv, unsigned long named, unsigned long keep, unsigne
 
 int as_status(int result) { return result < 0 ? -1 : 0; }
 
-int start_thread(int view, pthread_t* thread, views::ThreadFunction function, void* argument) {
+int start_thread(int view, pthread_t* thread, runtime::ThreadFunction function, void* argument) {
   const auto create = reinterpret_cast<decltype(&pthread_create)>(runtime::real_function("pthread_create"));
-  const views::Launch launch(view, nullptr, function);
+  if (const int error = views::plan_thread(view, nullptr, function)) return error;
   commit::childs_window = views::segment_of_view(view);
-  const int error =
-      launch.error() != 0 ? launch.error() : create(thread, nullptr, launch.function(), argument);
+  const int error = create(thread, nullptr, function, argument);
+  views::drop_unused_plan();
   commit::childs_window = 0;
   return error;
 }
@@ -138,7 +138,7 @@ void* memdom_alloc(int memdom, unsigned long size) {
 void memdom_free(void* data) {
   if (!views::owns(data))
     return reinterpret_cast<decltype(&free)>(os::find_symbol(RTLD_DEFAULT, "free"))(data);
-  if (may_allocate(views::find_domain(data))) views::deallocate(data, true);
+  if (may_allocate(views::find_domain(data))) views::scrub_and_deallocate(data);
 }
 
 void* memdom_root(int memdom, unsigned long size) {

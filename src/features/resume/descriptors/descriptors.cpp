@@ -5,63 +5,27 @@
 
 #include <climits>
 
-#include "features/resume/calls/calls.h"
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
 #include "process/memory/change.h"
 #include "process/memory/held_files.h"
+#include "process/calls/replacing.h"
 
 namespace nv::resume {
 namespace {
 
-// The kinds of descriptor. The first three need no functions.
-struct Kind {
-  void (*describe)(const Found&, Description&);
-  long (*rebuild)(int flags, Rebuilding&);
-  const char* link = nullptr;  // What /proc calls it, if that tells the kind.
-};
-
-enum KindIndex : uint8_t {
-  kMemory,
-  kGiven,
-  kDuplicate,
-  kNamed,
-  kNameless,
-  kPipe,
-  kSocket,
-  kPairEnd,
-  kUnknownKind = 0xff
-};
-
-constexpr Kind kKinds[] = {
-    {},
-    {},
-    {},
-    {describe_named, rebuild_named},
-    {describe_nameless, rebuild_nameless},
-    {describe_pipe, rebuild_pipe},
-    {describe_socket, rebuild_socket},
-    {describe_pair_end, rebuild_pair_end},
-    {describe_eventfd, rebuild_eventfd, "anon_inode:[eventfd]"},
-    {describe_timerfd, rebuild_timerfd, "anon_inode:[timerfd]"},
-    {describe_epoll, rebuild_epoll, "anon_inode:[eventpoll]"},
-};
+// Where a descriptor comes from in the next run.
+enum class Origin : uint8_t { kMemory, kLauncher, kDuplicate, kReopened };
 
 struct Descriptor {
   int number;
   int flags;
   int source;  // The number that it was given as, or that of the one that it duplicates.
-  uint8_t kind;
+  Origin origin;
+  uint8_t kind;  // If it is reopened: its index in kKinds.
   bool closes_on_exec;
   bool is_held;
   off_t offset;
-};
-
-// Who gets a signal when the descriptor is ready, and which.
-struct Owner {
-  f_owner_ex owner;
-  long signal;
-  long flags;
 };
 
 struct Seen {
@@ -95,39 +59,12 @@ int find_original(const Found& found, os::Array<Seen>& seen) {
   return -1;
 }
 
+// The size of kKinds if it is of none. O_PATH gives nothing but a name, whatever the file is.
 uint8_t kind_of(const Found& found) {
-  const mode_t mode = found.status.st_mode;
-  if ((found.flags & O_PATH) != 0) return is_named(found.path, found.status) ? kNamed : kUnknownKind;
-  for (const Kind& kind : kKinds) {
-    if (kind.link != nullptr && found.path.view() == kind.link) return static_cast<uint8_t>(&kind - kKinds);
-  }
-  if (S_ISSOCK(mode)) return mark_of(found.number).pair != 0 ? kPairEnd : kSocket;
-  if (found.path.view().starts_with("pipe:")) return kPipe;
-  if (!found.path.view().starts_with('/') || S_ISFIFO(mode)) return kUnknownKind;
-  if (is_named(found.path, found.status)) return kNamed;
-  return S_ISREG(mode) ? kNameless : kUnknownKind;
-}
-
-// The owner is kept by the id that the program has for it.
-void describe_owner(const Found& found, Description& description) {
-  Owner saved{{}, os::sys(SYS_fcntl, found.number, F_GETSIG), found.flags};
-  if (os::sys(SYS_fcntl, found.number, F_GETOWN_EX, &saved.owner) != 0 ||
-      (saved.owner.pid == 0 && saved.signal == 0))
-    return;
-  const process::Thread* thread = process::find_live_thread(saved.owner.pid);
-  if (saved.owner.type != F_OWNER_PGRP) saved.owner.pid = thread != nullptr ? thread->id() : 0;
-  description.attachments.put(Attachment::kOwner);
-  description.attachments.put(found.number);
-  description.attachments.put(saved);
-}
-
-void attach_owner(int descriptor, Reader& reader) {
-  auto saved = reader.take<Owner>();
-  saved.owner.pid = saved.owner.type == F_OWNER_PGRP ? static_cast<pid_t>(os::sys(SYS_getpgid, 0))
-                                                     : real_pid(saved.owner.pid);
-  os::sys(SYS_fcntl, descriptor, F_SETFL, saved.flags);
-  os::sys(SYS_fcntl, descriptor, F_SETOWN_EX, &saved.owner);
-  os::sys(SYS_fcntl, descriptor, F_SETSIG, saved.signal);
+  const auto collects = [&](const Kind* kind) {
+    return ((found.flags & O_PATH) == 0 || kind == &kNamedFile) && kind->collects(found);
+  };
+  return static_cast<uint8_t>(std::ranges::find_if(kKinds, collects) - std::begin(kKinds));
 }
 
 void describe_descriptor(int number, os::Array<Seen>& seen, Description& description) {
@@ -136,24 +73,27 @@ void describe_descriptor(int number, os::Array<Seen>& seen, Description& descrip
   Descriptor entry{number,
                    found.flags,
                    mark_of(number).given - 1,
-                   kGiven,
+                   Origin::kLauncher,
+ 0,
                    os::sys(SYS_fcntl, number, F_GETFD) == FD_CLOEXEC,
                    process::is_held_descriptor(number),
                    os::sys(SYS_lseek, number, 0, SEEK_CUR)};
   if (number == process::memfd->number()) {
-    entry.kind = kMemory;
+    entry.origin = Origin::kMemory;
     entry.offset = 0;
   } else if (entry.source < 0) {
     entry.source = find_original(found, seen);
-    entry.kind = entry.source >= 0 ? uint8_t{kDuplicate} : kind_of(found);
+    entry.origin = entry.source >= 0 ? Origin::kDuplicate : Origin::kReopened;
+    if (entry.source < 0) entry.kind = kind_of(found);
   }
-  if (entry.kind == kUnknownKind || mark_of(number).has_unseen_state)
+  if (entry.kind == std::size(kKinds) || mark_of(number).has_unseen_state)
     return description.cannot_resume(os::Text::of("descriptor ", number, " (", found.path, ")"));
   description.descriptors.put(entry);
-  if (kKinds[entry.kind].describe != nullptr) kKinds[entry.kind].describe(found, description);
-  if (entry.kind == kMemory || entry.kind == kDuplicate) return;
-  if (entry.kind == kNamed || S_ISREG(found.status.st_mode)) describe_locks(found, description);
-  describe_owner(found, description);
+  if (entry.origin == Origin::kMemory || entry.origin == Origin::kDuplicate) return;
+  const Kind* kind = entry.origin == Origin::kReopened ? kKinds[entry.kind] : nullptr;
+  if (kind != nullptr) kind->save(found, description);
+  if (kind == &kNamedFile || S_ISREG(found.status.st_mode)) save_locks(found, description);
+  save_owner(found, description);
 }
 
 long duplicate_anywhere(int number) { return os::sys(SYS_fcntl, number, F_DUPFD_CLOEXEC, 0); }
@@ -167,6 +107,13 @@ void Description::cannot_resume(const os::Text& what) {
 
 long Rebuilding::hand_out(int object) {
   return std::exchange(is_handed_out[object], true) ? duplicate_anywhere(object) : object;
+}
+
+uint64_t read_fact(int descriptor, std::string_view label, int base) {
+  uint64_t value = 0;
+  process::for_each_fact(descriptor, label,
+                         [&](std::string_view text) { value = process::take_field(text, base); });
+  return value;
 }
 
 void describe_descriptors(Description& description) {
@@ -193,11 +140,11 @@ void NewDescriptors::rebuild(Rebuilding& rebuilding, const InheritedDescriptors&
     const auto entry = rebuilding.descriptors.take<Descriptor>();
     long made = 0;
     bool seeks = entry.offset > 0;
-    if (entry.kind == kMemory) {
+    if (entry.origin == Origin::kMemory) {
       made = rebuilding.memory.call(SYS_fcntl, F_DUPFD_CLOEXEC, 0);
-    } else if (entry.kind == kDuplicate) {
+    } else if (entry.origin == Origin::kDuplicate) {
       made = duplicate_anywhere(find(entry.source));
-    } else if (entry.kind == kGiven) {
+    } else if (entry.origin == Origin::kLauncher) {
       const Given* given = find_given(inherited, entry.source);
       made = given != nullptr ? duplicate_anywhere(entry.source)
                               : os::sys(SYS_open, "/dev/null", O_RDWR | O_CLOEXEC);
@@ -207,7 +154,7 @@ void NewDescriptors::rebuild(Rebuilding& rebuilding, const InheritedDescriptors&
       if ((entry.flags & O_NONBLOCK) != 0)
         os::sys(SYS_fcntl, made, F_SETFL, os::sys(SYS_fcntl, made, F_GETFL) | O_NONBLOCK);
     } else {
-      made = kKinds[entry.kind].rebuild(entry.flags, rebuilding);
+      made = kKinds[entry.kind]->reopen(entry.flags, rebuilding);
       os::sys(SYS_fcntl, made, F_SETFL, entry.flags);
     }
     if (os::failed(made)) {
@@ -271,12 +218,9 @@ void NewDescriptors::put_in_place() const {
 }
 
 void attach_to_descriptors(const Renumbering& renumbering) {
-  // In the order of Attachment.
-  constexpr void (*kAttach[])(int, Reader&) = {attach_lock, attach_watch, attach_timer, attach_seals,
-                                               attach_owner};
   for (Reader reader(*process::memfd, Section::kAttachments); !reader.is_done();) {
-    const auto kind = reader.take<Attachment>();
-    kAttach[static_cast<size_t>(kind)](renumbering(reader.take<int>()), reader);
+    const auto attach = reader.take<Attach>();
+    attach(renumbering(reader.take<int>()), reader);
   }
 }
 

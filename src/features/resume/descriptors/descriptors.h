@@ -1,7 +1,7 @@
 // The job's table of descriptors.
 #pragma once
 
-#include "features/resume/image/description.h"
+#include "features/resume/descriptors/kinds.h"
 #include "features/resume/image/environment.h"
 #include "features/resume/image/handover.h"
 

@@ -1,6 +1,7 @@
 #include "features/resume/descriptors/socket_options.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "features/resume/calls/calls.h"
@@ -10,6 +11,18 @@
 
 namespace nv::resume {
 namespace {
+
+struct OptionName {
+  int level;
+  int name;
+};
+
+// These are read back too. What accepted connections inherit is among them.
+constexpr OptionName kReadOptions[] = {{SOL_SOCKET, SO_REUSEADDR}, {SOL_SOCKET, SO_REUSEPORT},
+                                         {SOL_SOCKET, SO_KEEPALIVE}, {SOL_SOCKET, SO_BROADCAST},
+                                         {SOL_SOCKET, SO_LINGER},    {SOL_SOCKET, SO_RCVTIMEO},
+                                         {SOL_SOCKET, SO_SNDTIMEO},  {SOL_SOCKET, SO_PASSCRED},
+                                         {IPPROTO_TCP, TCP_NODELAY}, {IPPROTO_IPV6, IPV6_V6ONLY}};
 
 struct SetOption {
   uint32_t socket;
@@ -21,12 +34,15 @@ struct SetOption {
   bool operator==(const SetOption&) const = default;
 };
 
-constinit os::Lock options_lock;
-constinit std::array<SetOption, 4096> set_options{};
-constinit size_t options_used = 0;
-constinit uint32_t sockets_numbered = 0;
+struct KeptOptions {
+  os::Lock lock;
+  std::array<SetOption, 4096> table{};
+  size_t used = 0;
+  uint32_t sockets_numbered = 0;
+};
+NV_SHARED_STATE(KeptOptions, kept_options, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-std::span<SetOption> used_options() { return {set_options.data(), options_used}; }
+std::span<SetOption> used_options() { return {kept_options.table.data(), kept_options.used}; }
 
 // Each such call adds to what the socket has, or takes from it.
 bool is_cumulative(const SetOption& option) {
@@ -46,8 +62,8 @@ bool is_indirect(const SetOption& option) {
 
 template <class Predicate>
 void forget_options(Predicate is_stale) {
-  options_used =
-      std::remove_if(set_options.begin(), set_options.begin() + options_used, is_stale) - set_options.begin();
+  kept_options.used =
+      std::remove_if(kept_options.table.begin(), kept_options.table.begin() + kept_options.used, is_stale) - kept_options.table.begin();
 }
 
 bool keep_option(const SetOption& option) {
@@ -55,32 +71,30 @@ bool keep_option(const SetOption& option) {
     return each.socket == option.socket && each.level == option.level && each.name == option.name &&
            (!is_cumulative(option) || each == option);
   });
-  if (options_used == set_options.size()) {
+  if (kept_options.used == kept_options.table.size()) {
     forget_options([](const SetOption& each) {
       return std::ranges::count(used_marks(), each.socket, &Mark::socket) == 0;
     });
   }
-  if (options_used == set_options.size()) return false;
-  set_options[options_used++] = option;
+  if (kept_options.used == kept_options.table.size()) return false;
+  kept_options.table[kept_options.used++] = option;
   return true;
 }
 
 // It would only come back reset.
 bool is_connection(int descriptor) {
-  int type = 0;
-  socklen_t size = sizeof type;
   sockaddr_storage peer{};
   socklen_t peer_size = sizeof peer;
   return mark_of(descriptor).pair == 0 && os::sys(SYS_getpeername, descriptor, &peer, &peer_size) == 0 &&
-         os::sys(SYS_getsockopt, descriptor, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type != SOCK_DGRAM;
+         option_of(descriptor, SO_TYPE) != SOCK_DGRAM;
 }
 
 long on_set_option(Call& call, Next next) {
   const long result = next(call);
   if (result != 0 || is_connection(call.integer(0))) return result;
-  const os::Locked locked(options_lock);
+  const os::Locked locked(kept_options.lock);
   Mark& mark = mark_of(call.integer(0));
-  if (mark.socket == 0) mark.socket = ++sockets_numbered;
+  if (mark.socket == 0) mark.socket = ++kept_options.sockets_numbered;
   SetOption option{mark.socket, call.integer(1), call.integer(2), static_cast<socklen_t>(call[4]), {}};
   if (is_indirect(option) || option.size > option.value.size() ||
       !process::nv_copy(option.value.data(), at(call[3]), option.size) || !keep_option(option))
@@ -90,22 +104,35 @@ long on_set_option(Call& call, Next next) {
 
 }  // namespace
 
-void describe_set_options(int descriptor, Description& description) {
-  os::ScopedArray<SetOption> own;
-  for (const SetOption& option : used_options()) {
-    if (option.socket == mark_of(descriptor).socket) own.push_back(option);
-  }
-  description.descriptors.put_bytes(
-      {reinterpret_cast<const char*>(own.begin()), own.size() * sizeof(SetOption)});
+int option_of(int socket, int name) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  os::sys(SYS_getsockopt, socket, SOL_SOCKET, name, &value, &size);
+  return value;
 }
 
-SetOptions::SetOptions(Reader& reader) : bytes_(reader.take_bytes()) {}
+void save_options(int socket, Description& description) {
+  const auto put = [&](OptionName name, std::string_view value) {
+    description.descriptors.put(true);
+    description.descriptors.put(name);
+    description.descriptors.put_bytes(value);
+  };
+  for (const OptionName& option : kReadOptions) {
+    std::array<char, 16> value{};
+    if (socklen_t size = value.size(); os::sys(SYS_getsockopt, socket, option.level, option.name, &value, &size) == 0)
+      put(option, {value.data(), size});
+  }
+  for (const SetOption& option : used_options()) {
+    if (option.socket == mark_of(socket).socket) put({option.level, option.name}, {option.value.data(), option.size});
+  }
+  description.descriptors.put(false);
+}
 
-void SetOptions::apply(long socket) const {
-  for (size_t offset = 0; offset < bytes_.size(); offset += sizeof(SetOption)) {
-    SetOption option{};
-    std::memcpy(&option, &bytes_[offset], sizeof option);
-    os::sys(SYS_setsockopt, socket, option.level, option.name, option.value.data(), option.size);
+void restore_options(int socket, Reader& reader) {
+  while (reader.take<bool>()) {
+    const auto option = reader.take<OptionName>();
+    const std::string_view value = reader.take_bytes();
+    os::sys(SYS_setsockopt, socket, option.level, option.name, value.data(), value.size());
   }
 }
 

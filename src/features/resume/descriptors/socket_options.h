@@ -1,20 +1,15 @@
-// The options that the program has set on its sockets. Many cannot be read back, so the calls are kept.
+// The options of the job's sockets. Many cannot be read back, so the calls that set them are kept.
 #pragma once
 
 #include "features/resume/image/description.h"
 
 namespace nv::resume {
 
-// Both follow a socket's own description.
-void describe_set_options(int descriptor, Description& description);
+// One of the level SOL_SOCKET, or 0.
+int option_of(int socket, int name);
 
-class SetOptions {
- public:
-  explicit SetOptions(Reader& reader);
-  void apply(long socket) const;
-
- private:
-  std::string_view bytes_;
-};
+// The second takes what the first has put.
+void save_options(int socket, Description& description);
+void restore_options(int socket, Reader& reader);
 
 }  // namespace nv::resume

@@ -1,16 +1,11 @@
-// Describing a paused job for the manifest, and rebuilding it from that. For the files that do so.
+// Describing a paused job for the manifest.
 #pragma once
-
-#include <sys/stat.h>
 
 #include "features/resume/image/manifest.h"
 #include "features/resume/image/pages.h"
 #include "os/hash_map.h"
 
 namespace nv::resume {
-
-// What is done to a descriptor once all are in place, and the program's clocks run again.
-enum class Attachment : uint8_t { kLock, kWatch, kTimer, kSeals, kOwner };
 
 // In Section::kOutputs, for each file that is open for writing. Its portable path follows.
 struct OpenOutput {
@@ -19,6 +14,8 @@ struct OpenOutput {
   bool is_exclusive;
   bool is_at_rest;
 };
+
+using Attach = void (*)(int descriptor, Reader& reader);
 
 struct Description {
   Writer outputs{Section::kOutputs};
@@ -33,55 +30,14 @@ struct Description {
   bool is_possible = true;
 
   void cannot_resume(const os::Text& what);
+  // Has attach(descriptor, item) called once all descriptors are in place, and the program's clocks run again.
+  // That is done by this very copy of the library, at the same addresses.
+  template <auto attach, class Item>
+  void attach_later(int descriptor, const Item& item) {
+    attachments.put<Attach>([](int number, Reader& reader) { attach(number, reader.take<Item>()); });
+    attachments.put(descriptor);
+    attachments.put(item);
+  }
 };
-
-struct Rebuilding {
-  Pages& pages;
-  const os::File& memory;
-  Reader descriptors{memory, Section::kDescriptors};
-  // Both ends of each pipe and socket pair, plus one; or a nameless file. They are closed at the end.
-  os::HashMap<std::array<int, 2>> objects{};
-  os::HashMap<bool> is_handed_out{};
-
-  // A descriptor for one of those. The first is that very one, since a job may have all that it can.
-  long hand_out(int object);
-};
-
-// A descriptor at the time of the snapshot.
-struct Found {
-  int number;
-  int flags;
-  struct stat status;
-  os::Text path;
-};
-
-// Each pair writes and reads the same items. The second returns a new descriptor, or an error.
-
-// open_files.cpp
-void describe_named(const Found& found, Description& description);
-long rebuild_named(int flags, Rebuilding& rebuilding);
-void describe_nameless(const Found& found, Description& description);
-long rebuild_nameless(int flags, Rebuilding& rebuilding);
-void attach_seals(int descriptor, Reader& reader);
-void describe_locks(const Found& found, Description& description);
-void attach_lock(int descriptor, Reader& reader);
-
-// channels.cpp
-void describe_pipe(const Found& found, Description& description);
-long rebuild_pipe(int flags, Rebuilding& rebuilding);
-void describe_eventfd(const Found& found, Description& description);
-long rebuild_eventfd(int flags, Rebuilding& rebuilding);
-void describe_timerfd(const Found& found, Description& description);
-long rebuild_timerfd(int flags, Rebuilding& rebuilding);
-void attach_timer(int descriptor, Reader& reader);
-void describe_epoll(const Found& found, Description& description);
-long rebuild_epoll(int flags, Rebuilding& rebuilding);
-void attach_watch(int descriptor, Reader& reader);
-
-// sockets.cpp
-void describe_socket(const Found& found, Description& description);
-long rebuild_socket(int flags, Rebuilding& rebuilding);
-void describe_pair_end(const Found& found, Description& description);
-long rebuild_pair_end(int flags, Rebuilding& rebuilding);
 
 }  // namespace nv::resume

@@ -13,9 +13,18 @@
 namespace nv::resume {
 namespace {
 
-constinit os::Immortal<os::File> status_file;
-constinit os::Lock status_lock;
-constinit std::atomic<Duration> quiet_since{};
+struct PublishedStatus {
+  os::Immortal<os::File> file;
+  os::Lock lock;
+  std::atomic<Duration> quiet_since{};
+  std::array<std::atomic<uint64_t>, 32> reported{};  // The sums of the obstacles that have been warned of.
+
+  void forget_file() {
+    file->forget();
+    lock.reset();
+  }
+};
+NV_SHARED_STATE(PublishedStatus, published, /*fork=*/os::kKept, /*resume=*/&PublishedStatus::forget_file);
 
 void set_line(StatusRecord::Line& line, std::string_view text) {
   line = {};
@@ -25,13 +34,13 @@ void set_line(StatusRecord::Line& line, std::string_view text) {
 // The lock's holder may have been killed.
 template <class Change>
 void update_status(Change change) {
-  const bool has_lock = status_lock.try_lock_for(100ms);
-  StatusRecord record = StatusRecord::read(*status_file).value_or(StatusRecord{});
+  const bool has_lock = published.lock.try_lock_for(100ms);
+  StatusRecord record = StatusRecord::read(*published.file).value_or(StatusRecord{});
   set_line(record.command, job.identity.command.view());
   change(record);
   record.sum = record.checksum();
-  status_file->write_at(&record, sizeof record, 0);
-  if (has_lock) status_lock.unlock();
+  published.file->write_at(&record, sizeof record, 0);
+  if (has_lock) published.lock.unlock();
 }
 
 void warn_of_block(std::string_view what) {
@@ -46,12 +55,9 @@ os::Text describe_age(Duration age) {
 
 }  // namespace
 
-// The objects may be those of a process that is gone.
 void open_status(bool is_new) {
-  status_lock.reset();
-  std::construct_at(&*status_file)
-      ->open(os::Text::of(settings->store, "/", kStatusFile).c_str(),
-             O_RDWR | O_CREAT | (is_new ? O_TRUNC : 0), 0600);
+  published.file->open(os::Text::of(settings->store, "/", kStatusFile).c_str(),
+                       O_RDWR | O_CREAT | (is_new ? O_TRUNC : 0), 0600);
   clear_obstacle();
 }
 
@@ -81,9 +87,8 @@ bool publish_failure(int status) {
 void report_obstacle(const os::Text& what) {
   if (job.is_blocked) return;
   publish_obstacle(what.view());
-  static constinit std::atomic<uint64_t> reported[32] = {};
   const uint64_t sum = sum_of(what.view());
-  for (std::atomic<uint64_t>& entry : reported) {
+  for (std::atomic<uint64_t>& entry : published.reported) {
     uint64_t found = 0;
     if (entry.compare_exchange_strong(found, sum))
       os::warn(what, " cannot be resumed, so the job is not committed while that lasts");
@@ -105,14 +110,14 @@ void block_aloud(const os::Text& what) {
 void block_quietly(const os::Text& what) {
   if (job.is_blocked.exchange(true)) return;
   publish_obstacle(what.view());
-  quiet_since = os::now();
+  published.quiet_since = os::now();
 }
 
 void report_quiet_block() {
   constexpr Duration kTimeToEnd = 10s;
-  if (quiet_since.load() == 0ns || os::now() < quiet_since.load() + kTimeToEnd) return;
-  quiet_since = 0ns;
-  if (const auto record = StatusRecord::read(*status_file)) warn_of_block(record->obstacle.data());
+  if (published.quiet_since.load() == 0ns || os::now() < published.quiet_since.load() + kTimeToEnd) return;
+  published.quiet_since = 0ns;
+  if (const auto record = StatusRecord::read(*published.file)) warn_of_block(record->obstacle.data());
 }
 
 void announce_resuming(const os::Text& command, Duration committed_at) {

@@ -7,9 +7,9 @@
 
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
+#include "process/calls/replacing.h"
 #include "process/memory/change.h"
 #include "process/memory/held_files.h"
-#include "process/calls/replacing.h"
 
 namespace nv::resume {
 namespace {
@@ -74,7 +74,7 @@ void describe_descriptor(int number, os::Array<Seen>& seen, Description& descrip
                    found.flags,
                    mark_of(number).given - 1,
                    Origin::kLauncher,
- 0,
+                   0,
                    os::sys(SYS_fcntl, number, F_GETFD) == FD_CLOEXEC,
                    process::is_held_descriptor(number),
                    os::sys(SYS_lseek, number, 0, SEEK_CUR)};

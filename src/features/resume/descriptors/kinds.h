@@ -33,13 +33,14 @@ struct Kind {
   bool (*collects)(const Found& found);
   // While the job is paused: puts items into description.descriptors, or says that it cannot be resumed.
   void (*save)(const Found& found, Description& description);
-  // Takes the same items from rebuilding.descriptors. Returns a new descriptor, or an error. The caller sees to
-  // its number, flags and offset.
+  // Takes the same items from rebuilding.descriptors. Returns a new descriptor, or an error. The caller sees
+  // to its number, flags and offset.
   long (*reopen)(int flags, Rebuilding& rebuilding);
 };
 
 extern const Kind kNamedFile, kNamelessFile, kPipe, kSocket, kSocketPair, kEventfd, kTimerfd, kEpoll;
-constexpr const Kind* kKinds[] = {&kNamedFile, &kNamelessFile, &kPipe, &kSocket, &kSocketPair, &kEventfd, &kTimerfd, &kEpoll};
+constexpr const Kind* kKinds[] = {&kNamedFile,  &kNamelessFile, &kPipe,    &kSocket,
+                                  &kSocketPair, &kEventfd,      &kTimerfd, &kEpoll};
 
 // The rest is for the kinds, and for descriptors.cpp.
 

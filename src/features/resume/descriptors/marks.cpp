@@ -10,8 +10,18 @@
 namespace nv::resume {
 namespace {
 
-constinit std::array<Mark, 65536> marks{};
-constinit std::atomic<size_t> marks_used{0};
+struct Marks {
+  std::array<Mark, 65536> table{};
+  std::atomic<size_t> used{0};
+};
+
+// The files may have other numbers, and the launcher may have given others.
+void forget_uses() {
+  for (Mark& mark : used_marks()) mark.use = Mark::kUnknown;
+}
+
+NV_SHARED_STATE(Marks, marks, /*fork=*/os::kKept, /*resume=*/forget_uses);
+NV_THREAD_STATE(Mark, spare_mark, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Given describe_given(int number) {
   struct stat status {};
@@ -35,14 +45,13 @@ Given describe_given(int number) {
 }  // namespace
 
 Mark& mark_of(int descriptor) {
-  NV_PER_THREAD static Mark spare{};
   const auto index = static_cast<size_t>(descriptor);
-  if (index >= marks.size()) return spare = {};
-  os::raise_to(marks_used, index + 1);
-  return marks[index];
+  if (index >= marks.table.size()) return spare_mark = {};
+  os::raise_to(marks.used, index + 1);
+  return marks.table[index];
 }
 
-std::span<Mark> used_marks() { return {marks.data(), marks_used.load()}; }
+std::span<Mark> used_marks() { return {marks.table.data(), marks.used.load()}; }
 
 const Mark& classified(int descriptor) {
   Mark& mark = mark_of(descriptor);

@@ -11,7 +11,8 @@ namespace nv::resume {
 namespace {
 
 bool is_named_file(const Found& found) {
-  return ((found.flags & O_PATH) != 0 || (found.path.view().starts_with('/') && !S_ISFIFO(found.status.st_mode))) &&
+  return ((found.flags & O_PATH) != 0 ||
+          (found.path.view().starts_with('/') && !S_ISFIFO(found.status.st_mode))) &&
          is_named(found.path, found.status);
 }
 

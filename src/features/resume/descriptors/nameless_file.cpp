@@ -10,7 +10,8 @@ namespace nv::resume {
 namespace {
 
 bool is_nameless_file(const Found& found) {
-  return S_ISREG(found.status.st_mode) && found.path.view().starts_with('/') && !is_named(found.path, found.status);
+  return S_ISREG(found.status.st_mode) && found.path.view().starts_with('/') &&
+         !is_named(found.path, found.status);
 }
 
 constexpr std::string_view kMemoryPrefix = "/memfd:";

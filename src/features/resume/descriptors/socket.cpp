@@ -14,7 +14,9 @@
 namespace nv::resume {
 namespace {
 
-bool is_socket(const Found& found) { return S_ISSOCK(found.status.st_mode) && mark_of(found.number).pair == 0; }
+bool is_socket(const Found& found) {
+  return S_ISSOCK(found.status.st_mode) && mark_of(found.number).pair == 0;
+}
 
 struct SocketAddress {
   sockaddr_storage storage;
@@ -83,9 +85,7 @@ void bind_again(int socket, SocketAddress& address) {
 
 void save_socket(const Found& found, Description& description) {
   const int number = found.number;
-  Socket socket{option_of(number, SO_DOMAIN),
-                option_of(number, SO_TYPE),
-                option_of(number, SO_PROTOCOL),
+  Socket socket{option_of(number, SO_DOMAIN), option_of(number, SO_TYPE), option_of(number, SO_PROTOCOL),
                 option_of(number, SO_ACCEPTCONN) != 0};
   if (socket.domain != AF_UNIX && socket.domain != AF_INET && socket.domain != AF_INET6)
     return description.cannot_resume(os::Text::of("a socket of the address family ", socket.domain));

@@ -19,10 +19,10 @@ struct OptionName {
 
 // These are read back too. What accepted connections inherit is among them.
 constexpr OptionName kReadOptions[] = {{SOL_SOCKET, SO_REUSEADDR}, {SOL_SOCKET, SO_REUSEPORT},
-                                         {SOL_SOCKET, SO_KEEPALIVE}, {SOL_SOCKET, SO_BROADCAST},
-                                         {SOL_SOCKET, SO_LINGER},    {SOL_SOCKET, SO_RCVTIMEO},
-                                         {SOL_SOCKET, SO_SNDTIMEO},  {SOL_SOCKET, SO_PASSCRED},
-                                         {IPPROTO_TCP, TCP_NODELAY}, {IPPROTO_IPV6, IPV6_V6ONLY}};
+                                       {SOL_SOCKET, SO_KEEPALIVE}, {SOL_SOCKET, SO_BROADCAST},
+                                       {SOL_SOCKET, SO_LINGER},    {SOL_SOCKET, SO_RCVTIMEO},
+                                       {SOL_SOCKET, SO_SNDTIMEO},  {SOL_SOCKET, SO_PASSCRED},
+                                       {IPPROTO_TCP, TCP_NODELAY}, {IPPROTO_IPV6, IPV6_V6ONLY}};
 
 struct SetOption {
   uint32_t socket;
@@ -63,7 +63,8 @@ bool is_indirect(const SetOption& option) {
 template <class Predicate>
 void forget_options(Predicate is_stale) {
   kept_options.used =
-      std::remove_if(kept_options.table.begin(), kept_options.table.begin() + kept_options.used, is_stale) - kept_options.table.begin();
+      std::remove_if(kept_options.table.begin(), kept_options.table.begin() + kept_options.used, is_stale) -
+      kept_options.table.begin();
 }
 
 bool keep_option(const SetOption& option) {
@@ -119,11 +120,13 @@ void save_options(int socket, Description& description) {
   };
   for (const OptionName& option : kReadOptions) {
     std::array<char, 16> value{};
-    if (socklen_t size = value.size(); os::sys(SYS_getsockopt, socket, option.level, option.name, &value, &size) == 0)
+    if (socklen_t size = value.size();
+        os::sys(SYS_getsockopt, socket, option.level, option.name, &value, &size) == 0)
       put(option, {value.data(), size});
   }
   for (const SetOption& option : used_options()) {
-    if (option.socket == mark_of(socket).socket) put({option.level, option.name}, {option.value.data(), option.size});
+    if (option.socket == mark_of(socket).socket)
+      put({option.level, option.name}, {option.value.data(), option.size});
   }
   description.descriptors.put(false);
 }

@@ -9,7 +9,9 @@
 namespace nv::resume {
 namespace {
 
-bool is_socket_pair(const Found& found) { return S_ISSOCK(found.status.st_mode) && mark_of(found.number).pair != 0; }
+bool is_socket_pair(const Found& found) {
+  return S_ISSOCK(found.status.st_mode) && mark_of(found.number).pair != 0;
+}
 
 struct PairEnd {
   uint32_t pair;
@@ -25,8 +27,8 @@ void set_option(long socket, int name, int value) {
 void save_socket_pair(const Found& found, Description& description) {
   pollfd state{found.number, POLLRDHUP, 0};
   os::sys(SYS_poll, &state, 1, 0);
-  const PairEnd end{
-      mark_of(found.number).pair, option_of(found.number, SO_TYPE), (state.revents & POLLRDHUP) != 0};
+  const PairEnd end{mark_of(found.number).pair, option_of(found.number, SO_TYPE),
+                    (state.revents & POLLRDHUP) != 0};
   description.descriptors.put(end);
   const int offset = option_of(found.number, SO_PEEK_OFF);
   set_option(found.number, SO_PEEK_OFF, 0);

@@ -10,7 +10,7 @@
 namespace nv::resume {
 namespace {
 
-constinit os::Immortal<os::File> claimed_log;
+NV_SHARED_STATE(os::Immortal<os::File>, claimed_log, /*fork=*/os::kKept, /*resume=*/os::kReset);
 
 // On NFS a flock would cover every byte, and so collide with the store's own lock on the last one: see
 // store::tie_to_lease. A file system that has no locks keeps nobody out.
@@ -38,7 +38,6 @@ void claim_job() {
 int copy_claim() { return static_cast<int>(std::max(claimed_log->call(SYS_fcntl, F_DUPFD_CLOEXEC, 0), -1L)); }
 
 void adopt_claim(int descriptor) {
-  claimed_log->forget();
   claimed_log->duplicate(descriptor);
   os::sys(SYS_close, descriptor);
 }

@@ -51,22 +51,27 @@ struct InputTable {
   }
 };
 
-constinit InputTable* inputs = nullptr;
-constinit os::Lock inputs_lock;
+struct Inputs {
+  InputTable* table = nullptr;
+  os::Lock lock;
+};
+NV_SHARED_STATE(Inputs, inputs, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Input* find_input(const os::Text& absolute, bool adds) {
   const os::Text path = portable(absolute.view());
-  uint32_t& bucket = inputs->buckets[sum_of(path.view()) / 2 % inputs->buckets.size()];
-  for (uint32_t offset = bucket; offset != 0; offset = (*inputs)[offset].next_in_bucket) {
-    if ((*inputs)[offset].path() == path.view()) return &(*inputs)[offset];
+  uint32_t& bucket = inputs.table->buckets[sum_of(path.view()) / 2 % inputs.table->buckets.size()];
+  for (uint32_t offset = bucket; offset != 0; offset = (*inputs.table)[offset].next_in_bucket) {
+    if ((*inputs.table)[offset].path() == path.view()) return &(*inputs.table)[offset];
   }
   if (!adds) return nullptr;
-  if (inputs->used + sizeof(Input) + sizeof path > kInputsRoom)
-    return block(os::Text::of("the job has read more files than can be remembered")), nullptr;
-  Input& input = (*inputs)[inputs->used];
+  if (inputs.table->used + sizeof(Input) + sizeof path > kInputsRoom) {
+    block(os::Text::of("the job has read more files than can be remembered"));
+    return nullptr;
+  }
+  Input& input = (*inputs.table)[inputs.table->used];
   input = {{-1, {}}, 0, 0, bucket, static_cast<uint16_t>(path.view().size()), false, false, false, {}, {}};
   std::memcpy(static_cast<void*>(&input + 1), path.c_str(), input.path_size);
-  bucket = static_cast<uint32_t>(inputs->used.fetch_add(input.size()));
+  bucket = static_cast<uint32_t>(inputs.table->used.fetch_add(input.size()));
   return &input;
 }
 
@@ -186,17 +191,17 @@ bool Output::is_kept_in(const os::Text& path, size_t size) const {
 void create_inputs() {
   const long address = process::map_shared(0, kInputsRoom);
   if (os::failed(address)) os::fatal("cannot map a job's tables (see ulimit -v): ", os::Errno{address});
-  inputs = at<InputTable>(address);
-  inputs->used = sizeof(InputTable);
+  inputs.table = at<InputTable>(address);
+  inputs.table->used = sizeof(InputTable);
 }
 
-ByteRange used_inputs() { return ByteRange::sized(address_of(inputs), inputs->used); }
+ByteRange used_inputs() { return ByteRange::sized(address_of(inputs.table), inputs.table->used); }
 
 // What describes the machine may well differ on the next.
 void note_input(const os::Text& path, const struct stat& status) {
   if (is_synthetic(path.view()) || path.view().starts_with("/etc/") || path.view().starts_with("/run/"))
     return;
-  const os::Locked locked(inputs_lock);
+  const os::Locked locked(inputs.lock);
   Input* input = find_input(path, true);
   if (input == nullptr) return;
   input->is_read = true;
@@ -211,7 +216,7 @@ void require_input(const os::Text& path, const struct stat& status) {
 }
 
 Output* claim_output(const os::Text& path, const struct stat& status, bool is_exclusive) {
-  const os::Locked locked(inputs_lock);
+  const os::Locked locked(inputs.lock);
   Input* input = find_input(path, true);
   if (input == nullptr) return nullptr;
   input->is_disowned = true;
@@ -223,7 +228,7 @@ Output* claim_output(const os::Text& path, const struct stat& status, bool is_ex
 }
 
 Output output_at(const os::Text& path, const struct stat& status) {
-  const os::Locked locked(inputs_lock);
+  const os::Locked locked(inputs.lock);
   const Input* input = find_input(path, false);
   if (input == nullptr) return {};
   Output output = input->output;
@@ -232,12 +237,12 @@ Output output_at(const os::Text& path, const struct stat& status) {
 }
 
 void disown_input(const os::Text& path) {
-  const os::Locked locked(inputs_lock);
+  const os::Locked locked(inputs.lock);
   disown(path);
 }
 
 void note_made(const os::Text& path) {
-  const os::Locked locked(inputs_lock);
+  const os::Locked locked(inputs.lock);
   Input* input = disown(path);
   if (input == nullptr) return;
   input->is_made = true;
@@ -245,7 +250,7 @@ void note_made(const os::Text& path) {
 }
 
 void note_renamed(const os::Text& from, const os::Text& to) {
-  const os::Locked locked(inputs_lock);
+  const os::Locked locked(inputs.lock);
   const Input* source = find_input(from, false);
   const Output moved = source != nullptr ? source->output : Output{};
   disown(from);
@@ -259,24 +264,24 @@ void note_renamed(const os::Text& from, const os::Text& to) {
 void refresh_inputs() {
   const bool has_unseen_changes = job.has_spawned || job.has_aliased_paths;
   bool has_links = false;
-  inputs->for_each([&](Input& input) {
+  inputs.table->for_each([&](Input& input) {
     if (input.is_disowned) has_links |= refresh(input, has_unseen_changes);
   });
   if (!has_unseen_changes && !has_links) return;
-  inputs->for_each([&](Input& input) {
+  inputs.table->for_each([&](Input& input) {
     if (!input.is_disowned) refresh(input, true);
   });
 }
 
 void list_made_paths(os::Array<std::string_view>& paths) {
-  inputs->for_each([&](const Input& input) {
+  inputs.table->for_each([&](const Input& input) {
     if (input.is_made) paths.push_back(input.path());
   });
 }
 
 void list_used_files(os::Array<UsedFile>& files) {
   for (const bool is_own : {true, false}) {
-    inputs->for_each([&](const Input& input) {
+    inputs.table->for_each([&](const Input& input) {
       if (input.is_disowned == is_own && input.shown.inode != 0) files.push_back({input.path(), input.shown});
     });
   }
@@ -291,15 +296,15 @@ size_t sum_inputs(size_t allowance) {
            spent + kOpening + input.version.size <= allowance;
   };
   bool any = false;
-  inputs->for_each([&](const Input& input) { any |= is_due(input); });
+  inputs.table->for_each([&](const Input& input) { any |= is_due(input); });
   if (!any) return 0;
   aside(Copies::kDropped, [&] {
-    inputs->for_each([&](Input& input) {
+    inputs.table->for_each([&](Input& input) {
       if (!is_due(input)) return;
       const Version version = input.version;
       spent += kOpening + version.size;
       const uint64_t sum = sum_of_file(located(input.path()), version);
-      const os::Locked locked(inputs_lock);
+      const os::Locked locked(inputs.lock);
       if (input.version == version) input.sum = sum != 0 ? sum : kUnreadable;
     });
   });

@@ -23,9 +23,12 @@ constexpr std::string_view kPreload = "LD_PRELOAD=";
 constexpr std::string_view kFormer = "NV_JOB_";
 constexpr std::string_view kInMemory = "/proc/self/fd/";
 
-constinit bool is_handed_over = false;
-// The file that this process has loaded, until the store has it.
-constinit int handed_file = -1;
+struct LoadedLibrary {
+  uint64_t sum = 0;
+  bool is_handed_over = false;
+  int handed_file = -1;  // The file that this process has loaded, until the store has it.
+};
+NV_SHARED_STATE(LoadedLibrary, loaded, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 std::span<const Elf64_Phdr> segments() {
   const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(&__ehdr_start[0]);
@@ -53,9 +56,8 @@ ByteRange library_range() {
 }
 
 uint64_t sum_of_library() {
-  static constinit uint64_t sum = 0;
-  if (sum == 0) sum = sum_of({&__ehdr_start[0], &__etext[0]});
-  return sum;
+  if (loaded.sum == 0) loaded.sum = sum_of({&__ehdr_start[0], &__etext[0]});
+  return loaded.sum;
 }
 
 bool LibraryFile::read(const Opened& file, size_t size) {
@@ -79,8 +81,9 @@ bool LibraryFile::read_from(const os::Text& directory) {
 bool LibraryFile::read_loaded() {
   size_t size = 0;
   for (const Elf64_Phdr& each : segments()) size = std::max(size, each.p_offset + each.p_filesz);
-  const Opened file(handed_file >= 0 ? os::Text::of(kInMemory, handed_file) : os::Text::of(loaded_path()),
-                    O_RDONLY);
+  const Opened file(
+      loaded.handed_file >= 0 ? os::Text::of(kInMemory, loaded.handed_file) : os::Text::of(loaded_path()),
+      O_RDONLY);
   if (!read(file, size)) return false;
   trailer_ = {sum_of({bytes_.begin(), std::min<size_t>(size, &__etext[0] - &__ehdr_start[0])}),
               sum_of(text())};
@@ -114,7 +117,7 @@ bool store_library(LibraryFile& stored) {
   const bool replica_lacks_it =
       !settings->replica.empty() && !(other.read_from(settings->replica) && other.is_this_build());
   if (replica_lacks_it) write_into(settings->replica);
-  if (handed_file >= 0) os::sys(SYS_close, std::exchange(handed_file, -1));
+  if (loaded.handed_file >= 0) os::sys(SYS_close, std::exchange(loaded.handed_file, -1));
   return store_lacks_it || replica_lacks_it;
 }
 
@@ -163,7 +166,7 @@ PreloadedEnvironment::PreloadedEnvironment(os::Array<long>& entries, int library
 
 void hand_over_to_library_in(const os::Text& directory, LibraryFile& library) {
   if (!library.read_from(directory) || library.is_this_build()) return;
-  long result = is_handed_over ? -ELIBEXEC : library.copy_to_memory();
+  long result = loaded.is_handed_over ? -ELIBEXEC : library.copy_to_memory();
   if (!os::failed(result)) {
     os::ScopedArray<long> entries;
     for (char** entry = environ; *entry != nullptr; ++entry) entries.push_back(os::to_word(*entry));
@@ -181,10 +184,10 @@ void finish_handover() {
   const char* preload = std::getenv("LD_PRELOAD");
   if (!path.starts_with(kInMemory) || preload == nullptr || !std::string_view(preload).starts_with(path))
     return;
-  is_handed_over = true;
+  loaded.is_handed_over = true;
   path.remove_prefix(kInMemory.size());
-  handed_file = static_cast<int>(os::take_number(path));
-  os::sys(SYS_fcntl, handed_file, F_SETFD, FD_CLOEXEC);
+  loaded.handed_file = static_cast<int>(os::take_number(path));
+  os::sys(SYS_fcntl, loaded.handed_file, F_SETFD, FD_CLOEXEC);
   config::remove_variables({"LD_PRELOAD"});
   const os::Text former = os::Text::of(kFormer, kPreload);
   for (char** entry = environ; *entry != nullptr; ++entry) {

@@ -30,8 +30,8 @@ struct Description {
   bool is_possible = true;
 
   void cannot_resume(const os::Text& what);
-  // Has attach(descriptor, item) called once all descriptors are in place, and the program's clocks run again.
-  // That is done by this very copy of the library, at the same addresses.
+  // Has attach(descriptor, item) called once all descriptors are in place, and the program's clocks run
+  // again. That is done by this very copy of the library, at the same addresses.
   template <auto attach, class Item>
   void attach_later(int descriptor, const Item& item) {
     attachments.put<Attach>([](int number, Reader& reader) { attach(number, reader.take<Item>()); });

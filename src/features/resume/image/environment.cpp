@@ -9,7 +9,7 @@
 
 namespace nv::resume {
 
-constinit Machine first_machine{};
+NV_SHARED_STATE(Machine, first_machine, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 

@@ -13,7 +13,7 @@ namespace nv::resume {
 // That of the job's first run.
 NV_EXTERN Machine first_machine;
 
-// What becomes of each of a launcher's inherited.
+// What becomes of each descriptor that a launcher has given.
 enum class Continuation : uint8_t {
   kNew,       // It is not the file that the job had.
   kAtOffset,  // It is, and goes to the offset that it had.

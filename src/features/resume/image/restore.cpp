@@ -51,7 +51,7 @@ void check_directory(const Job& saved) {
     refuse("it was started in ", saved.root, ", which is still there; run it there, or move that directory");
 }
 
-// Returns what becomes of the launcher's inherited. Nothing is changed before all that can be checked has
+// Returns what becomes of the descriptors that the launcher has given. Nothing is changed before all that can be checked has
 // been.
 Continued restore_files(Pages& pages, const os::File& memory, const Head& head, const Job& saved,
                         const Environment& environment) {
@@ -83,7 +83,6 @@ Continued restore_files(Pages& pages, const os::File& memory, const Head& head, 
   return continued;
 }
 
-// The files may have other numbers, and the launcher may have given others.
 void begin_undo_log() {
   UndoLog::open_all(false);
   find_unclaimed();
@@ -92,9 +91,6 @@ void begin_undo_log() {
   job.lease = 0ns;
   job.durable_epoch = job.epoch;
   job.has_synced_inherited = false;
-  for (Mark& mark : used_marks()) mark.use = Mark::kUnknown;
-  forget_changed_files();
-  forget_mapping_watches();
   for (const Given& given : job.inherited) {
     if (given.kind == Given::kFile && given.writes) Recording().note({Undo::kGiven, given.path.view()});
   }

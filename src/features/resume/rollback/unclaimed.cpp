@@ -18,9 +18,12 @@ struct Waiting {
   ByteRange offsets;
 };
 
-constinit os::Lock unclaimed_lock;
-constinit std::array<Waiting, 1024> waiting_files{};
-constinit size_t waiting_count = 0;
+struct UnclaimedFiles {
+  os::Lock lock;
+  std::array<Waiting, 1024> files{};
+  size_t count = 0;
+};
+NV_SHARED_STATE(UnclaimedFiles, unclaimed, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // Visits the records that no later one has cancelled, with their offsets. Returns the log's end.
 template <class Visit>
@@ -87,17 +90,17 @@ long hand_out(const UndoRecord& record, std::string_view bytes, os::HashMap<bool
 }  // namespace
 
 void find_unclaimed() {
-  waiting_count = 0;
+  unclaimed.count = 0;
   if (!has_unclaimed()) return;
   const size_t end = for_each_unclaimed([](const UndoRecord& record, ByteRange offsets) {
-    Waiting* last = waiting_count != 0 ? &waiting_files[waiting_count - 1] : nullptr;
+    Waiting* last = unclaimed.count != 0 ? &unclaimed.files[unclaimed.count - 1] : nullptr;
     if (last != nullptr && last->path_sum == sum_of(record.path) && last->offsets.end == offsets.begin) {
       last->offsets.end = offsets.end;
-    } else if (waiting_count < waiting_files.size()) {
-      waiting_files[waiting_count++] = {sum_of(record.path), offsets};
+    } else if (unclaimed.count < unclaimed.files.size()) {
+      unclaimed.files[unclaimed.count++] = {sum_of(record.path), offsets};
     }
   });
-  UndoLog::of_unclaimed().cut(waiting_count != 0 ? end : 0);
+  UndoLog::of_unclaimed().cut(unclaimed.count != 0 ? end : 0);
 }
 
 void add_unclaimed(std::string_view path, size_t offset, std::string_view bytes) {
@@ -113,8 +116,8 @@ bool has_unclaimed() { return UndoLog::of_unclaimed().size() != 0; }
 void claim_bytes_in(const os::Text& path) {
   if (!has_unclaimed()) return;
   const uint64_t sum = sum_of(portable(path.view()).view());
-  const os::Locked locked(unclaimed_lock);
-  for (Waiting& waiting : std::span(waiting_files).first(waiting_count)) {
+  const os::Locked locked(unclaimed.lock);
+  for (Waiting& waiting : std::span(unclaimed.files).first(unclaimed.count)) {
     if (waiting.path_sum == sum && !waiting.offsets.empty())
       aside(Copies::kKept, [&] { claim_from_start(waiting); });
   }
@@ -133,7 +136,7 @@ bool hand_out_unclaimed() {
     result = hand_out(record, rest, is_told);
   });
   if (result != 0) return false;
-  waiting_count = 0;
+  unclaimed.count = 0;
   UndoLog::of_unclaimed().cut(0);
   UndoLog::of_unclaimed().sync();
   return true;

@@ -27,13 +27,21 @@ struct FileWatch {
   uint64_t shared_in;
 };
 
-constinit os::Lock watches_lock;
-constinit os::Immortal<os::File> notifier;
-constinit std::array<FileWatch, 8192> watch_table{};
-constinit std::atomic<size_t> watch_count{0};
-constinit os::TimeBudget searching_budget;
+struct MappingWatches {
+  os::Lock lock;
+  os::Immortal<os::File> notifier;
+  std::array<FileWatch, 8192> table{};
+  std::atomic<size_t> count{0};
+  os::TimeBudget searching_budget;
 
-std::span<FileWatch> watches() { return {watch_table.data(), watch_count.load()}; }
+  void forget_all() {
+    notifier->forget();
+    count = 0;
+  }
+};
+NV_SHARED_STATE(MappingWatches, watching, /*fork=*/os::kKept, /*resume=*/&MappingWatches::forget_all);
+
+std::span<FileWatch> watches() { return {watching.table.data(), watching.count.load()}; }
 
 template <class Key>
 FileWatch* find_watch(const Key& key, Key FileWatch::*member) {
@@ -58,7 +66,7 @@ void take_event(FileWatch& watch, uint32_t mask) {
 void take_events() {
   // Those of a file have no names.
   inotify_event event{};
-  while (notifier->call(SYS_read, &event, sizeof event) == sizeof event) {
+  while (watching.notifier->call(SYS_read, &event, sizeof event) == sizeof event) {
     if ((event.mask & IN_Q_OVERFLOW) != 0) std::ranges::for_each(watches(), note_other_writer);
     if (FileWatch* watch = find_watch(event.wd, &FileWatch::number)) take_event(*watch, event.mask);
   }
@@ -99,43 +107,39 @@ void list_files_mapped_elsewhere(os::Array<FileNumbers>& files) {
 void watch_mapped_file(const os::Text& path) {
   struct stat status {};
   if (os::sys(SYS_stat, path.c_str(), &status) != 0) return;
-  const os::Locked locked(watches_lock);
+  const os::Locked locked(watching.lock);
   if (FileWatch* watch = find_watch(FileNumbers::of(status), &FileWatch::file)) {
     watch->mapped_in = job.epoch;
     return;
   }
-  if (watch_count == watch_table.size()) return;
-  if (!notifier->is_open()) {
+  if (watching.count == watching.table.size()) return;
+  if (!watching.notifier->is_open()) {
     const Opened made(os::sys(SYS_inotify_init1, IN_NONBLOCK | IN_CLOEXEC));
-    if (made.is_open()) notifier->duplicate(made.number());
+    if (made.is_open()) watching.notifier->duplicate(made.number());
   }
-  const long number = notifier->call(SYS_inotify_add_watch, path.c_str(), IN_MODIFY | IN_OPEN | IN_CLOSE);
-  watch_table[watch_count] = {
+  const long number =
+      watching.notifier->call(SYS_inotify_add_watch, path.c_str(), IN_MODIFY | IN_OPEN | IN_CLOSE);
+  watching.table[watching.count] = {
       FileNumbers::of(status), static_cast<int>(number), 0, 0, true, false, job.epoch, 0};
-  ++watch_count;
+  ++watching.count;
 }
 
 void forget_unmapped_files() {
-  const os::Locked locked(watches_lock);
+  const os::Locked locked(watching.lock);
   size_t kept = 0;
   for (const FileWatch& watch : watches()) {
     if (watch.mapped_in == job.epoch) {
-      watch_table[kept++] = watch;
+      watching.table[kept++] = watch;
     } else {
-      notifier->call(SYS_inotify_rm_watch, watch.number);
+      watching.notifier->call(SYS_inotify_rm_watch, watch.number);
     }
   }
-  watch_count = kept;
-}
-
-void forget_mapping_watches() {
-  notifier->forget();
-  watch_count = 0;
+  watching.count = kept;
 }
 
 void look_for_other_writers() {
-  if (watch_count == 0) return;
-  const os::Locked locked(watches_lock);
+  if (watching.count == 0) return;
+  const os::Locked locked(watching.lock);
   take_events();
 }
 
@@ -146,12 +150,12 @@ void look_for_other_mappings() {
            (watch.is_unsearched || watch.is_mapped_elsewhere || watch.other_openings > 0);
   };
   const Duration start = os::now();
-  if (std::ranges::none_of(watches(), is_in_doubt) || !searching_budget.allows(start, 20ms)) return;
+  if (std::ranges::none_of(watches(), is_in_doubt) || !watching.searching_budget.allows(start, 20ms)) return;
   const std::span<FileWatch> searched = watches();
   os::ScopedArray<FileNumbers> files;
   list_files_mapped_elsewhere(files);
-  searching_budget.spend(start, os::now() - start);
-  const os::Locked locked(watches_lock);
+  watching.searching_budget.spend(start, os::now() - start);
+  const os::Locked locked(watching.lock);
   for (FileWatch& watch : searched) {
     watch.is_unsearched = false;
     watch.is_mapped_elsewhere = std::ranges::count(files, watch.file) != 0;
@@ -160,8 +164,8 @@ void look_for_other_mappings() {
 }
 
 void note_own_opening(FileNumbers file) {
-  if (watch_count == 0) return;
-  const os::Locked locked(watches_lock);
+  if (watching.count == 0) return;
+  const os::Locked locked(watching.lock);
   FileWatch* watch = find_watch(file, &FileWatch::file);
   if (watch == nullptr) return;
   take_events();
@@ -169,8 +173,8 @@ void note_own_opening(FileNumbers file) {
 }
 
 OwnChange::OwnChange(FileNumbers file) {
-  if (watch_count == 0) return;
-  const os::Locked locked(watches_lock);
+  if (watching.count == 0) return;
+  const os::Locked locked(watching.lock);
   FileWatch* watch = find_watch(file, &FileWatch::file);
   if (watch == nullptr || watch->number <= 0) return;
   take_events();
@@ -180,7 +184,7 @@ OwnChange::OwnChange(FileNumbers file) {
 
 OwnChange::~OwnChange() {
   if (watch_ == 0) return;
-  const os::Locked locked(watches_lock);
+  const os::Locked locked(watching.lock);
   take_events();
   // A change that was paused may end in another run, with other watches.
   if (FileWatch* watch = find_watch(watch_, &FileWatch::number); watch != nullptr && watch->own_changes > 0)

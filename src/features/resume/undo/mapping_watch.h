@@ -13,8 +13,6 @@ namespace nv::resume {
 void watch_mapped_file(const os::Text& path);
 // In a new epoch, once the files that are still mapped have been given to that function again.
 void forget_unmapped_files();
-// In a process that has been resumed.
-void forget_mapping_watches();
 
 // For the committer, every moment. They tell the undo log of what they find. The first is also for a job that
 // is paused, since what it finds would otherwise count against the next commit.

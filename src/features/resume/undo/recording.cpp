@@ -15,20 +15,23 @@ constexpr Duration kLeaseLength = 2s;
 // Optional syncs take no more than this at once.
 constexpr Duration kSyncReserve = 20ms;
 
-constinit os::Lock recording_lock;
-constinit os::TimeBudget optional_syncs;
-// The lease's end on the monotonic clock, which every write reads anyway.
-constinit Duration lease_due_at{};
-
 // A name that may not be durable yet. Two that meet in one place stand for all that belong there.
 struct Unsettled {
   uint64_t sum;
   uint64_t epoch;
 };
 constexpr uint64_t kAnyName = 2;
-constinit std::array<Unsettled, 16384> unsettled{};
 
-Unsettled& place_of_name(uint64_t sum) { return unsettled[sum / 2 % unsettled.size()]; }
+struct Recorder {
+  os::Lock lock;
+  os::TimeBudget optional_syncs;
+  // The lease's end on the monotonic clock, which every write reads anyway.
+  Duration lease_due_at{};
+  std::array<Unsettled, 16384> unsettled{};
+};
+NV_SHARED_STATE(Recorder, recorder, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+Unsettled& place_of_name(uint64_t sum) { return recorder.unsettled[sum / 2 % recorder.unsettled.size()]; }
 
 // A commit syncs all that the epochs before it have changed.
 bool is_in_use(const Unsettled& place) { return place.sum != 0 && place.epoch >= job.durable_epoch; }
@@ -48,15 +51,15 @@ Duration time_of_day() { return os::read_clock(CLOCK_REALTIME); }
 
 }  // namespace
 
-Recording::Recording() { recording_lock.lock(); }
+Recording::Recording() { recorder.lock.lock(); }
 
 Recording::~Recording() {
   if (wants_sync_) {
     const Duration start = os::now();
     present_log().sync();
-    if (is_optional_) optional_syncs.spend(start, os::now() - start);
+    if (is_optional_) recorder.optional_syncs.spend(start, os::now() - start);
   }
-  recording_lock.unlock();
+  recorder.lock.unlock();
 }
 
 size_t Recording::log(const UndoRecord& record) {
@@ -88,12 +91,12 @@ Duration Recording::now() {
 }
 
 void Recording::renew_lease() {
-  if (job.lease == os::kForever || (job.lease != 0ns && now() < lease_due_at)) return;
+  if (job.lease == os::kForever || (job.lease != 0ns && now() < recorder.lease_due_at)) return;
   set_lease(time_of_day() + kLeaseLength);
 }
 
 void Recording::set_lease(Duration until) {
-  lease_due_at = now() + kLeaseLength;
+  recorder.lease_due_at = now() + kLeaseLength;
   job.lease = until;
   log({Undo::kLease, {}, job.boot, {}, until});
 }
@@ -104,7 +107,7 @@ void Recording::want_optional_sync() {
 }
 
 bool Recording::want_sync_if_affordable() {
-  if (optional_syncs.allows(now(), kSyncReserve)) want_optional_sync();
+  if (recorder.optional_syncs.allows(now(), kSyncReserve)) want_optional_sync();
   return wants_sync_;
 }
 

@@ -11,7 +11,11 @@
 namespace nv::resume {
 namespace {
 
-constinit std::atomic<bool> is_mirroring{false};
+struct UndoMirror {
+  std::atomic<bool> is_on{false};
+  std::atomic<bool> has_warned{false};
+};
+NV_SHARED_STATE(UndoMirror, undo_mirror, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 os::Text unfinished_in(const os::Text& side) { return undo_directory(side).add(".partial"); }
 
@@ -99,19 +103,19 @@ void recover_undo_directory() {
     refuse("it cannot copy ", undo_directory(settings->replica), ": ", os::Errno{result});
 }
 
-bool has_mirror() { return is_mirroring; }
+bool has_mirror() { return undo_mirror.is_on; }
 
 bool start_mirror() {
-  is_mirroring = !settings->replica.empty();
-  if (!is_mirroring || is_present(undo_directory(settings->replica))) return is_mirroring;
+  undo_mirror.is_on = !settings->replica.empty();
+  if (!undo_mirror.is_on || is_present(undo_directory(settings->replica))) return undo_mirror.is_on;
   long result = 0;
   aside(Copies::kDropped, [&] { result = copy_undo_directory(settings->store, settings->replica); });
   check_mirror(result);
-  return is_mirroring;
+  return undo_mirror.is_on;
 }
 
 void drop_mirror() {
-  is_mirroring = false;
+  undo_mirror.is_on = false;
   if (settings->replica.empty()) return;
   const os::Text partial = unfinished_in(settings->replica);
   remove_flat(partial);
@@ -121,10 +125,9 @@ void drop_mirror() {
 }
 
 void check_mirror(long result) {
-  if (!os::failed(result) || !is_mirroring.exchange(false)) return;
+  if (!os::failed(result) || !undo_mirror.is_on.exchange(false)) return;
   drop_mirror();
-  static constinit std::atomic<bool> has_warned{false};
-  if (!job.is_over && !has_warned.exchange(true)) {
+  if (!job.is_over && !undo_mirror.has_warned.exchange(true)) {
     os::warn("cannot write to ", undo_directory(settings->replica), ": ", os::Errno{result},
              "; until that passes, the job cannot be resumed from its replica alone");
   }

@@ -45,7 +45,8 @@ struct UndoHeader {
 constexpr size_t kRollbackLog = 2;
 constexpr size_t kUnclaimedLog = 3;
 constexpr const char* kLogNames[] = {"0", "1", "2", "unclaimed"};
-constinit os::Immortal<std::array<UndoLog, std::size(kLogNames)>> undo_logs;
+using UndoLogs = os::Immortal<std::array<UndoLog, std::size(kLogNames)>>;
+NV_SHARED_STATE(UndoLogs, undo_logs, /*fork=*/os::kKept, /*resume=*/os::kReset);
 
 void check_undo(long result) {
   if (os::failed(result) && job.is_over) os::sleep_for_ever();
@@ -63,7 +64,6 @@ UndoLog& UndoLog::of_rollback() { return (*undo_logs)[kRollbackLog]; }
 
 UndoLog& UndoLog::of_unclaimed() { return (*undo_logs)[kUnclaimedLog]; }
 
-// The objects may be those of a process that is gone.
 void UndoLog::open_all(bool empties) {
   const os::Text path = undo_directory(settings->store);
   const long made = os::sys(SYS_mkdir, path.c_str(), 0700);

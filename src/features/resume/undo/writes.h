@@ -7,26 +7,11 @@
 // runs are sealed: they are durably known to be complete, and its next change waits for a sync.
 #pragma once
 
-#include <sys/stat.h>
-
+#include "features/resume/undo/changed_files.h"
 #include "features/resume/undo/mapping_watch.h"
-#include "features/resume/undo/recording.h"
 #include "process/long_lock.h"
 
 namespace nv::resume {
-
-// A file that is about to be changed.
-struct Subject {
-  dev_t device;
-  ino_t inode;
-  bool is_exclusive;
-  int descriptor;        // -1 if it is known by its path,
-  const os::Text* path;  // which is absolute, and without symbolic links.
-
-  static Subject at(const os::Text& path, const struct stat& status, bool is_exclusive) {
-    return {status.st_dev, status.st_ino, is_exclusive, -1, &path};
-  }
-};
 
 // One call that changes a file. Call one of the first three before it, and finish() after it.
 class FileChange {
@@ -83,20 +68,5 @@ void before_opening(const Subject& subject);
 void before_mapping(const Subject& subject);
 // Another program has written to a file that the job has mapped.
 void log_shared(FileNumbers real);
-// It has just been made, under a record with this serial. Nothing that it held needs to be kept.
-void note_created(const os::Text& path, const struct stat& status, uint64_t serial, bool is_exclusive);
-
-// For these two, the caller has a Recording. The first says whether this epoch has made the file. After the
-// second, further changes begin a new history.
-bool is_new_file(const struct stat& status);
-void end_history(const struct stat& status);
-
-// While the job is paused, in a new epoch: the file is open for writing. The manifest has its size too, so an
-// exclusive file's history can begin without a sync, unless it is at rest.
-void cover_output(const os::Text& path, const struct stat& status, bool is_exclusive, bool is_at_rest);
-// For the committer, every moment.
-void seal_resting_files();
-// In a process in which the files may have other numbers.
-void forget_changed_files();
 
 }  // namespace nv::resume

@@ -2,8 +2,9 @@
 
 namespace nv::resume {
 
-constinit Job job{};
-constinit config::Settings* settings = nullptr;
+// A resume brings both up to date from its Handover.
+NV_SHARED_STATE(Job, job, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(config::Settings*, settings, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void refuse_with(const os::Text& reason) {
   os::fatal("cannot resume the job in ", settings->store, ": ", reason, "; --fresh would start it again");

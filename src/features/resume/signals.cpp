@@ -20,9 +20,12 @@ constexpr process::SignalSet kAsksToEnd =
 constexpr process::SignalSet kHasOtherUses = bit(SIGHUP) | bit(SIGQUIT);
 constexpr Duration kTimeToEnd = 120s;
 
-// Until this time, the last child's end may have been the stop signal's doing.
-constinit Duration child_suspect_until{};
-constinit std::optional<struct sigaction> launchers_action;
+struct StopSignal {
+  // Until this time, the last child's end may have been its doing.
+  Duration child_suspect_until{};
+  std::optional<struct sigaction> launchers_action;
+};
+NV_SHARED_STATE(StopSignal, stop_signal, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void change_mask(int how) {
   const process::SignalSet set = options.stop_signal != 0 ? bit(options.stop_signal) : 0;
@@ -31,7 +34,7 @@ void change_mask(int how) {
 
 // A scheduler signals the job's children too, and what the job makes of their deaths must not be committed.
 bool may_have_lost_a_child() {
-  return job.has_spawned && (os::now() < child_suspect_until || process::has_children());
+  return job.has_spawned && (os::now() < stop_signal.child_suspect_until || process::has_children());
 }
 
 }  // namespace
@@ -42,14 +45,14 @@ void hold_stop_signal() { change_mask(SIG_BLOCK); }
 void stop_at_once_if_asked() {
   struct sigaction action {};
   action.sa_handler = [](int) { os::exit_process(kStoppedStatus); };
-  if (options.stop_signal == 0 || launchers_action) return;
-  sigaction(options.stop_signal, &action, &launchers_action.emplace());
+  if (options.stop_signal == 0 || stop_signal.launchers_action) return;
+  sigaction(options.stop_signal, &action, &stop_signal.launchers_action.emplace());
   change_mask(SIG_UNBLOCK);
 }
 
 void stop_by_default() {
   hold_stop_signal();
-  if (launchers_action) sigaction(options.stop_signal, &*launchers_action, nullptr);
+  if (stop_signal.launchers_action) sigaction(options.stop_signal, &*stop_signal.launchers_action, nullptr);
 }
 
 void release_stop_signal() {
@@ -83,7 +86,8 @@ bool may_be_ending() { return os::now() < job.ending_until.load(); }
 
 // One may catch the signal, and exit with 0.
 void note_reaped_child(bool has_failed) {
-  child_suspect_until = std::max(child_suspect_until, os::now() + (has_failed ? 1000ms : 50ms));
+  stop_signal.child_suspect_until =
+      std::max(stop_signal.child_suspect_until, os::now() + (has_failed ? 1000ms : 50ms));
 }
 
 void stop_without_commit() {

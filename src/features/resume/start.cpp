@@ -3,6 +3,7 @@
 #include "config/environment.h"
 #include "features/resume/committer.h"
 #include "features/resume/descriptors/marks.h"
+#include "features/resume/exec.h"
 #include "features/resume/finish.h"
 #include "features/resume/identity/claim.h"
 #include "features/resume/identity/identity.h"
@@ -16,7 +17,6 @@
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/signals.h"
 #include "features/resume/status_record.h"
-#include "features/resume/succession.h"
 #include "features/resume/temporaries.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/recording.h"
@@ -42,7 +42,8 @@ class JobSaver final : public process::Saver {
 };
 
 constinit JobSaver job_saver;
-constinit bool is_successor = false;
+// The process is a program that the job has become by exec.
+NV_SHARED_STATE(bool, follows_exec, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // It is the job's own file from then on.
 void forget_given_output() {
@@ -92,11 +93,11 @@ void find_job(LibraryFile& stored) {
 // Does not return if the job has a commit to go on from.
 Pages& open_job() {
   LibraryFile stored;
-  if (!is_successor) find_job(stored);
+  if (!follows_exec) find_job(stored);
   claim_job();
-  Pages& pages = Pages::open(settings->fresh && !is_successor);
+  Pages& pages = Pages::open(settings->fresh && !follows_exec);
   claim_job();
-  if (!is_successor && !pages.is_empty()) restore(pages, stored);
+  if (!follows_exec && !pages.is_empty()) restore(pages, stored);
   return pages;
 }
 
@@ -115,19 +116,19 @@ void begin_job() {
 
 void reclaim(config::Settings& given) {
   finish_handover();
-  is_successor = inherit_job(given);
+  follows_exec = inherit_job(given);
 }
 
 void start(config::Settings& given) {
   settings = &given;
   hold_stop_signal();
   Pages& pages = open_job();
-  is_successor ? store_library() : begin_job();
-  open_status(!is_successor);
-  UndoLog::open_all(!is_successor);
+  follows_exec ? store_library() : begin_job();
+  open_status(!follows_exec);
+  UndoLog::open_all(!follows_exec);
   find_unclaimed();
   // They are those of a job that has been given up.
-  if (!is_successor && !hand_out_unclaimed()) os::abandon_program();
+  if (!follows_exec && !hand_out_unclaimed()) os::abandon_program();
   UndoLog::mirror_all();
   job.undo_inode = undo_directory_inode();
   // The programs that the job starts are no jobs, and must not find its store.
@@ -135,7 +136,7 @@ void start(config::Settings& given) {
                             "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL", kJobVariable});
   first_machine = Machine::current();
   create_inputs();
-  if (is_successor) inherit_inputs();
+  if (follows_exec) inherit_inputs();
   process::saver = &job_saver;
   watch_calls();
   process::wake();

@@ -17,14 +17,13 @@ void watch_data_calls();
 void watch_attribute_calls();
 // descriptor_calls.cpp: those that copy and close descriptors.
 void watch_descriptor_calls();
-// advice.cpp
 // listings.cpp
 void watch_listing_calls();
 // socket_options.cpp
 void watch_socket_options();
 // process_calls.cpp: those that make state which cannot be brought back, or that needs to be.
 void watch_process_calls();
-// succession.cpp
+// exec.cpp
 void watch_exec();
 
 // ids.cpp: in a process that has been resumed, those that name threads or read clocks.

@@ -10,9 +10,12 @@
 namespace nv::resume {
 namespace {
 
-// The job's end may come while the committer syncs, and only one of them would be told of an error.
-constinit os::Lock syncing_lock;
-constinit std::atomic<bool> has_sync_failed{false};
+struct Syncing {
+  // The job's end may come while the committer syncs, and only one of them would be told of an error.
+  os::Lock lock;
+  std::atomic<bool> has_failed{false};
+};
+NV_SHARED_STATE(Syncing, syncing, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // The job may be amending them, so they are not verified.
 template <class Visit>
@@ -69,7 +72,7 @@ bool sync_list(const SyncList& list) {
   os::Text path;
   if (!list.empty()) aside(Copies::kDropped, [&] { result = list.sync(path); });
   if (result == 0) return true;
-  has_sync_failed = true;
+  syncing.has_failed = true;
   block_aloud(os::Text::of("cannot sync ", path, ": ", os::Errno{result}));
   return false;
 }
@@ -97,8 +100,8 @@ void sync_now(const os::Text& path, long call) {
 }
 
 bool sync_changes(uint64_t epoch) {
-  const os::Locked locked(syncing_lock);
-  if (has_sync_failed) return false;
+  const os::Locked locked(syncing.lock);
+  if (syncing.has_failed) return false;
   SyncList files;
   if (!job.has_synced_inherited) add_given_outputs(files);
   for_each_record(epoch, [&](const UndoRecord& record) {
@@ -125,7 +128,7 @@ bool sync_changes(uint64_t epoch) {
 }
 
 void retire_changes(uint64_t epoch) {
-  const os::Locked locked(syncing_lock);
+  const os::Locked locked(syncing.lock);
   os::ScopedArray<Stash> stashes;
   for_each_record(epoch, [&](const UndoRecord& record) {
     if (record.kind == Undo::kRemoved) stashes.push_back({epoch, record.number});

@@ -5,7 +5,7 @@
 
 namespace nv::resume {
 
-// Whether this program is such a successor. If so, it has the job, its marks and its settings.
+// Whether this is such a program. If so, it has the job, its marks and its settings.
 bool inherit_job(config::Settings& inherited);
 // Once the table exists.
 void inherit_inputs();

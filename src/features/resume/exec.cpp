@@ -1,4 +1,4 @@
-#include "features/resume/succession.h"
+#include "features/resume/exec.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -20,7 +20,7 @@ namespace nv::resume {
 namespace {
 
 // It starts a file without a name, whose descriptor the environment gives. The marks and the inputs follow.
-struct Bequest {
+struct ExecState {
   uint64_t library_sum;
   size_t mark_count;
   size_t inputs_size;
@@ -28,20 +28,20 @@ struct Bequest {
   Options options;
 };
 
-constexpr size_t kJobOffset = sizeof(Bequest);
+constexpr size_t kJobOffset = sizeof(ExecState);
 constexpr size_t kMarksOffset = kJobOffset + sizeof(Job);
 
-constinit int bequest_descriptor = -1;
+NV_SHARED_STATE(int, exec_state_file, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-long write_bequest(int file) {
-  const Bequest bequest{sum_of_library(), used_marks().size(), used_inputs().size(), *settings, options};
-  const auto marks = std::as_bytes(used_marks().first(bequest.mark_count));
-  long result = write_whole(file, std::as_bytes(std::span(&bequest, 1)), 0);
+long write_exec_state(int file) {
+  const ExecState state{sum_of_library(), used_marks().size(), used_inputs().size(), *settings, options};
+  const auto marks = std::as_bytes(used_marks().first(state.mark_count));
+  long result = write_whole(file, std::as_bytes(std::span(&state, 1)), 0);
   if (result == 0) result = write_whole(file, std::as_bytes(std::span(&job, 1)), kJobOffset);
   if (result == 0) result = write_whole(file, marks, kMarksOffset);
   return result != 0
              ? result
-             : write_whole(file, {at(used_inputs().begin), bequest.inputs_size}, kMarksOffset + marks.size());
+             : write_whole(file, {at(used_inputs().begin), state.inputs_size}, kMarksOffset + marks.size());
 }
 
 long on_job_exec(Call& call, Next next) {
@@ -60,7 +60,7 @@ long on_job_exec(Call& call, Next next) {
   await_first_commit();
   const NoCommit no_commit;
   const Opened file(os::sys(SYS_memfd_create, "nvthreads-job", 0));
-  if (const long result = file.is_open() ? write_bequest(file.number()) : file.number(); result != 0)
+  if (const long result = file.is_open() ? write_exec_state(file.number()) : file.number(); result != 0)
     return result;
   const os::Text note = os::Text::of(kJobVariable, "=", process::family.root.load(), ":", file.number());
   entries.push_back(os::to_word(note.c_str()));
@@ -72,10 +72,10 @@ long on_job_exec(Call& call, Next next) {
   return next(call);
 }
 
-Bequest read_bequest() {
-  Bequest bequest{};
-  os::sys(SYS_pread64, bequest_descriptor, &bequest, sizeof bequest, 0);
-  return bequest;
+ExecState read_exec_state() {
+  ExecState state{};
+  os::sys(SYS_pread64, exec_state_file, &state, sizeof state, 0);
+  return state;
 }
 
 }  // namespace
@@ -87,16 +87,16 @@ bool inherit_job(config::Settings& inherited) {
   std::string_view note = value != nullptr ? value : "";
   if (note.empty() || os::take_number(note) != static_cast<uint64_t>(os::sys(SYS_getpid))) return false;
   os::take_until(note, ':');
-  bequest_descriptor = static_cast<int>(os::take_number(note));
-  const Bequest bequest = read_bequest();
-  if (bequest.library_sum != sum_of_library()) os::fatal("a job cannot go on with another libnvthreads.so");
-  inherited = bequest.settings;
-  options = bequest.options;
-  os::sys(SYS_pread64, bequest_descriptor, &job, sizeof job, kJobOffset);
-  for (size_t number = 0; number < bequest.mark_count; ++number) {
+  exec_state_file = static_cast<int>(os::take_number(note));
+  const ExecState state = read_exec_state();
+  if (state.library_sum != sum_of_library()) os::fatal("a job cannot go on with another libnvthreads.so");
+  inherited = state.settings;
+  options = state.options;
+  os::sys(SYS_pread64, exec_state_file, &job, sizeof job, kJobOffset);
+  for (size_t number = 0; number < state.mark_count; ++number) {
     if (os::sys(SYS_fcntl, number, F_GETFD) != 0) continue;
     Mark& mark = mark_of(static_cast<int>(number));
-    os::sys(SYS_pread64, bequest_descriptor, &mark, sizeof mark, kMarksOffset + number * sizeof mark);
+    os::sys(SYS_pread64, exec_state_file, &mark, sizeof mark, kMarksOffset + number * sizeof mark);
     // What they refer to was in the old program's memory.
     mark.listing = 0;
     mark.socket = 0;
@@ -105,10 +105,10 @@ bool inherit_job(config::Settings& inherited) {
 }
 
 void inherit_inputs() {
-  const Bequest bequest = read_bequest();
-  os::sys(SYS_pread64, bequest_descriptor, used_inputs().begin, bequest.inputs_size,
-          kMarksOffset + bequest.mark_count * sizeof(Mark));
-  os::sys(SYS_close, bequest_descriptor);
+  const ExecState state = read_exec_state();
+  os::sys(SYS_pread64, exec_state_file, used_inputs().begin, state.inputs_size,
+          kMarksOffset + state.mark_count * sizeof(Mark));
+  os::sys(SYS_close, exec_state_file);
 }
 
 }  // namespace nv::resume

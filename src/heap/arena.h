@@ -2,8 +2,7 @@
 //
 // The metadata lies apart from the blocks, so that the two can be protected apart, and a thread can allocate
 // where it may not write. It holds no address, and all zeros are an empty arena. Callers take turns.
-//
-// docs/store.md specifies the stored form.
+// Header and Record are stored, and so are part of the store's format.
 #pragma once
 
 #include <climits>

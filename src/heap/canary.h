@@ -1,5 +1,5 @@
-// The end of a guarded block, as docs/store.md specifies it: canary bytes right after the object, and a last
-// word from which the object's size follows. The command reads stores with this header too.
+// The stored form of a guarded block's end: canary bytes right after the object, and a last word from which
+// the object's size follows. The command reads stores with this header too.
 #pragma once
 
 #include <cstring>

@@ -1,4 +1,4 @@
-// How the heap keeps its metadata in persistent memory, as docs/store.md specifies it.
+// How the heap keeps its metadata in persistent memory. This is part of the store's format.
 //
 // Every block has a byte or word of its own, which only the thread that allocates or frees it writes. So the
 // metadata changes inside the region that does so, through the same diffs as the data, and regions never

@@ -1,4 +1,5 @@
-// The store's layout on the medium, as docs/store.md specifies it. All numbers are little-endian.
+// The store's layout on the medium. These structs are the specification; docs/store.md is the overview. All
+// numbers are little-endian, and checksum.cpp defines each checksum.
 #pragma once
 
 #include <array>
@@ -62,7 +63,7 @@ constexpr const char* kJobFiles[] = {"job.status", "job.library"};
 // Each area fills from its start and has a file of its own, so that no file begins with a vast hole.
 struct Area {
   FileId file;
-  FileId sums_file;
+  FileId sums_file;  // Has the page_checksum() of each page.
   ByteRange range;
 };
 
@@ -112,12 +113,12 @@ using RegionId = uint64_t;
 enum class RecordKind : uint8_t {
   kChanges = 1,    // Counts once every region that it lists has ended, and counts.
   kRegionEnd = 2,  // The same, except that it ends the first region that it lists.
-  // Follows a sync, or starts a segment, perhaps after unused bytes. In place of regions, it has the position
-  // where those began, and a size that the log's file was known to have durably.
+  // Starts the log, follows a sync, or starts a segment, perhaps after unused bytes. In place of regions, it
+  // has the position where those began, and a size that the log's file was known to have durably.
   kResume = 3,
 };
 
-// Followed by the regions, and then by Changes.
+// Followed by the regions, and then by Changes. It is aligned to 8 bytes, and never crosses a segment's end.
 struct Record {
   uint64_t checksum;
   Lsn position;
@@ -125,7 +126,7 @@ struct Record {
   uint32_t changes_size;
   uint16_t region_count;
   RecordKind kind;
-  uint8_t padding;  // Unused words at the end.
+  uint8_t padding;  // Unused words at the end. On DAX they fill the last cache line.
 
   size_t size() const { return sizeof(Record) + (region_count + padding) * sizeof(RegionId) + changes_size; }
   std::span<const RegionId> regions() const {
@@ -171,7 +172,8 @@ enum class Standing : uint64_t {
   kPartial,  // It is being copied from the other mirror, and is no store yet.
 };
 
-// Each superblock that both mirrors write gets a new stamp. A mirror that is ahead keeps the last.
+// Each superblock that both mirrors write gets a new random stamp. A mirror that is ahead keeps the last. Two
+// mirrors belong together if their stamps are the same, or one's is the other's parent.
 struct Lineage {
   Standing standing;
   uint64_t stamp;   // 0 for none.
@@ -198,7 +200,7 @@ struct Usage {
   // A bit for each of them: its last run has not exited cleanly; it has its second owner.
   uint16_t unfinished;
   uint16_t second_owners;
-  std::array<uint64_t, 15> programs;  // The checksums of their names.
+  std::array<uint64_t, 15> programs;  // The checksums of their file names, with bit 0 set.
 
   Owner last_owner() const { return program_count == 0 ? kNoOwner : first_owner_of(program_count) - 1; }
   bool operator==(const Usage&) const = default;
@@ -206,9 +208,9 @@ struct Usage {
 
 struct Superblock {
   std::array<char, 8> magic;
-  uint32_t version;
+  uint32_t version;  // This and the magic never move.
   Phase phase;
-  uint64_t sequence;
+  uint64_t sequence;  // Of two valid copies, the higher counts.
   uint64_t base;
   uint64_t generation;  // Salts the log's checksums. Starts at random, and grows with each recovery.
   Lsn head;
@@ -217,7 +219,7 @@ struct Superblock {
   // wiped cannot pass for one with nothing in it.
   uint64_t log_size;
   Lsn anchor;
-  // Records from before `head` that still wait for a region to end.
+  // Records from before `head` that still wait for a region to end: a run of kChanges, without checksums.
   uint64_t held_file;
   uint64_t held_size;
   uint64_t held_checksum;
@@ -226,7 +228,7 @@ struct Superblock {
   uint32_t running;     // A program has the store open, or died with it open.
   uint16_t disposable;  // Its last program starts afresh after a clean exit.
   uint16_t holds_job;   // The heap's area has a whole process, and no allocator's blocks; see src/resume.
-  uint64_t checksum;
+  uint64_t checksum;    // Of the bytes before. In format 3, its seed is the checksum of the usage.
   Usage usage;
 
   bool is_empty() const { return area_sizes == AreaSizes{} && log_size == 0; }

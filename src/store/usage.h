@@ -1,4 +1,10 @@
 // What a store remembers of the programs that use it, and what that means for the next one.
+//
+// An empty store takes the mode of its next run, and one of an older format that of the first run which
+// states it. To start afresh, a program empties a store that has had no other user. In any other it changes
+// to its other Owner, and frees the former one's blocks. A reallocated block keeps its owner, and what lies
+// in a segment belongs to that. An older format has no owners: unless it is the program's default store, a
+// fresh start there hides the names without an owner, and replaces each one that the program allocates.
 #pragma once
 
 #include "store/error.h"

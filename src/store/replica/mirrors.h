@@ -2,7 +2,7 @@
 //
 // Mirrors that are in step take every step of the protocol together, so their superblocks differ by one write
 // at most. A mirror that fails is left behind, and the other records that it is ahead before anything more is
-// acknowledged. docs/replica.md has the protocol.
+// acknowledged. Lineage in format.h tells which two belong together.
 #pragma once
 
 #include "os/futex.h"

@@ -1,5 +1,11 @@
 // Keeping both mirrors of a store whole: replacing lost files, scrubbing, and rebuilding a mirror that is
-// out.
+// out. A rebuild has these steps:
+//
+//   1. Scrub the mirror that counts, and stop if anything is lost.
+//   2. Mark the other as partial, so that it cannot be opened, and empty its files.
+//   3. Copy the image. Truncations write to both meanwhile.
+//   4. Let new records go to both logs, copy the earlier ones and the held file, and sync.
+//   5. Write a superblock with a new stamp and no parent, first to the mirror that counts.
 #pragma once
 
 #include "store/log/log_writer.h"

@@ -1,4 +1,4 @@
-// How a store holds a file, as docs/store.md specifies it. The command reads stores with this header too.
+// The format in which a store holds a file. The command reads stores with this header too.
 #pragma once
 
 #include <climits>

@@ -2,7 +2,8 @@
 // recovery and for the command.
 //
 // The caller makes Stage::kWriting and the copy durable between examine() and write(), and changes neither
-// until write() has returned. So write() can be interrupted at any point and run again.
+// until write() has returned. So write() can be interrupted at any point and run again. Afterwards it makes
+// Stage::kDone durable, or in a running program commits Stage::kHeld with the new checksums.
 //
 // Holes are passed over, so the work follows the data and not the length of the file.
 #pragma once

@@ -48,7 +48,7 @@ void install_fork_copies() {
   }
 }
 
-class Hooks final : public process::Hooks {
+class Hooks final : public process::Observer, public process::ZoneOwner {
   // The heap of a program that has been running without threads is about to be attached to a store.
   ByteRange owned_range() override { return options.policy == Policy::kNone ? ByteRange{} : space; }
   ByteRange next_used_range(Address from) override { return commit::next_used_range(from); }
@@ -69,7 +69,7 @@ class Hooks final : public process::Hooks {
     if (options.policy == Policy::kPrivate) reused ? resume_private_thread() : reset_private_thread();
     watch_unlocks();
     begin_with_segments(reused);
-    if (!reused) observers.notify(&Observer::thread_started);
+    if (!reused) observers.notify(&commit::Observer::thread_started);
   }
 
   void thread_exiting() override { end_thread(); }
@@ -87,7 +87,7 @@ class Hooks final : public process::Hooks {
 
   void acquire(const process::Call& call, long result) override { acquire_from_channels(call, result); }
 
-  void acquire(const siginfo_t& signal) override { acquire_from_signal(signal); }
+  void acquire_signal(const siginfo_t& signal) override { acquire_from_signal(signal); }
 
   bool fault(Address address, Access access) override {
     const bool in_segment = is_in_segment_zone(address);
@@ -219,13 +219,15 @@ class Hooks final : public process::Hooks {
     reset_unlocked_files();
     reset_restrictions();
     forget_abandoned_updates();
-    observers.notify(&Observer::forked);
+    observers.notify(&commit::Observer::forked);
     if (had_store) become_heir();
   }
 
   long before_exec(std::optional<process::WorldStop>& stop) override { return leave_by_exec(stop); }
   void exec_failed() override { stay_after_exec(); }
-  void signal_ends_program() override { forfeit_inheritance(); }
+  void signal_ends_program(bool is_fault) override {
+    if (!is_fault) forfeit_inheritance();
+  }
   void program_exiting(std::optional<process::WorldStop>& stop) override { leave_by_exit(stop); }
   int program_exited(int status) override { return finish_exit(status); }
 };
@@ -250,6 +252,7 @@ void configure(Client& observer, const Options& planned) {
   options = planned;
   size_space();
   watch_joined_channels();
+  process::observers.add(hooks);
   process::configure(hooks, planned.settings->patch);
 }
 

@@ -31,6 +31,11 @@ class Observers {
     for (Observer* observer : *this) (observer->*event)(arguments...);
   }
 
+  template <class Event, class... Arguments>
+  void notify_in_reverse(Event event, Arguments&&... arguments) const {
+    for (Observer* const* next = end(); next != begin(); --next) (next[-1]->*event)(arguments...);
+  }
+
   // Asks each until one says yes.
   template <class Question, class... Arguments>
   bool any(Question question, Arguments&&... arguments) const {

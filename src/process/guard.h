@@ -1,49 +1,35 @@
-// How a layer above keeps memory from some of the threads. It owns os::kDomainZone.
+// How a layer above has the first word on faults, and keeps a range of addresses to itself.
 #pragma once
 
 #include <ucontext.h>
 
-#include "os/memory.h"
+#include <cerrno>
+
+#include "os/observers.h"
+#include "os/range.h"
+#include "os/state.h"
 #include "os/text.h"
-#include "process/threads.h"
 
 namespace nv::process {
 
 enum class Verdict : uint8_t { kNoObjection, kMended, kDenied };
 
-// These run as Hooks do.
+// It is called as an Observer is.
 class Guard {
  public:
-  // Once all other memory is shared.
-  virtual void waking() = 0;
-
-  // The first two run in the creator. The last runs before a joiner hears of the exit.
-  virtual void thread_spawning(ThreadIndex child) = 0;
-  virtual void spawn_failed(ThreadIndex child) = 0;
-  virtual void thread_started(bool reused) = 0;
-  virtual void thread_exiting() = 0;
-
-  // At a safepoint: in a new thread, and whenever world_changes has moved.
-  virtual void follow() = 0;
-
   // For every fault, before anything else tries to mend it. A denial is reported unless it becomes an EFAULT.
   virtual Verdict judge(Address address, const ucontext_t& context) = 0;
-  virtual void explain(Address address, const ucontext_t& context, os::Text& line) = 0;
+  // After a denial, by this guard or another.
+  virtual void explain(Address /*address*/, const ucontext_t& /*context*/, os::Text& /*line*/) {}
 
-  // For the zone. The first is called only if `shows_buffers` is set, and the others answer mprotect and
+  // For its zone. The first is called only if `shows_buffers` is set, and the others answer mprotect and
   // MADV_DONTNEED.
-  virtual void kernel_will_use(Address address, bool writes) = 0;
-  virtual long protect(ByteRange range, int protection) = 0;
-  virtual long clear(ByteRange range) = 0;
+  virtual void kernel_will_use(Address /*address*/, bool /*writes*/) {}
+  virtual long protect(ByteRange /*range*/, int /*protection*/) { return -EACCES; }
+  virtual long clear(ByteRange /*range*/) { return -EINVAL; }
 
-  // Before the world stops, while it is stopped, and then on both sides.
-  virtual bool may_fork() = 0;
-  virtual void copy_for_fork() = 0;
-  virtual void after_fork(bool in_child) = 0;
-
-  // Around the life of a vfork child, up to its exec.
-  virtual void lend_process(bool lent) = 0;
-
+  // This layer does not share what lies here, and the program may not map or unmap it.
+  ByteRange zone;
   // It works only while no site is patched.
   bool shows_buffers = false;
 
@@ -51,10 +37,17 @@ class Guard {
   ~Guard() = default;
 };
 
-// Null in a program without one. Set it before the first thread starts.
-NV_EXTERN Guard* guard;
+// Add one before the first thread starts. Most programs have none, and so pay for none at a fault.
+NV_EXTERN os::Observers<Guard> guards;
 
-inline bool is_guarded(ByteRange range) { return guard != nullptr && range.overlaps(os::kDomainZone); }
+// The one whose zone overlaps the range, or null.
+inline Guard* guard_of(ByteRange range) {
+  for (Guard* guard : guards) {
+    if (range.overlaps(guard->zone)) return guard;
+  }
+  return nullptr;
+}
+inline bool is_guarded(ByteRange range) { return guard_of(range) != nullptr; }
 
 // At a safepoint outside any RuntimeScope: zeroes what earlier work has left on the runtime's stacks.
 void scrub_runtime_stacks();

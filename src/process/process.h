@@ -12,21 +12,22 @@
 // Code in the gate, in a signal handler or on the runtime's own threads must not use the program's heap,
 // stdio or locks, nor make a system call through the C library.
 //
-// The layers above learn of the program's doings through hooks.h, guard.h and gate/interposer.h. Their own
+// The layers above learn of the program's doings through observer.h and gate/interposer.h. Their own
 // code, when the program calls it, enters by a RuntimeScope; see self.h.
 #pragma once
 
 #include <sched.h>
 
-#include "process/hooks.h"
 #include "process/memory/address_space.h"
+#include "process/observer.h"
 #include "process/safepoint.h"
 #include "process/self.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 
 // Call once, before anything else.
-void configure(Hooks& hooks, bool patch_sites);
+void configure(ZoneOwner& owner, bool patch_sites);
 
 // Shares memory, and starts the gate and the supervisor, unless that is done. It refuses by name what it
 // cannot support. Call it from the program's side of the gate.

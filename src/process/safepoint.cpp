@@ -1,10 +1,9 @@
 #include "process/safepoint.h"
 
 #include "process/calls/seccomp.h"
-#include "process/guard.h"
-#include "process/hooks.h"
 #include "process/life/death.h"
 #include "process/memory/address_space.h"
+#include "process/observer.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/real.h"
 #include "process/signals/timers/cpu_timers.h"
@@ -64,12 +63,11 @@ void catch_up() {
       continue;
     }
     // The hook comes first, because it may reset protections that the program has since changed.
-    if (std::exchange(stops_seen, stop) != stop) hooks->resumed();
+    if (std::exchange(stops_seen, stop) != stop) observers.notify(&Observer::resumed);
     catch_up_mappings();
     follow_cpu_timers(false);
     follow_filters();
-    hooks->follow();
-    if (guard != nullptr) guard->follow();
+    observers.notify(&Observer::follow);
     note_safepoint(changes);
     self.changes_seen = changes;
   }

@@ -8,7 +8,7 @@
 
 namespace nv::process {
 
-// Which hooks the gate must call for this thread. With none, a system call stays on the fast path.
+// Which events the gate must tell for this thread. With none, a system call stays on the fast path.
 enum Interest : uint8_t { kReleases = 1, kAcquires = 2 };
 
 struct Self {
@@ -23,14 +23,14 @@ struct Self {
   ThreadIndex index = kMainThread;
   uint64_t changes_seen = 0;
 
-  // Parts of the persistent zone that the kernel can use without a call to Hooks::open_buffer.
+  // Parts of the persistent zone that the kernel can use without a call to ZoneOwner::open_buffer.
   ByteRange readable;
   ByteRange writable;
 
   Address gate_stack = 0;
   Address work_stack = 0;
   ByteRange signal_stack;
-  volatile bool was_poked = false;  // Since the last Hooks::before_sleep.
+  volatile bool was_poked = false;  // Since the last Observer::before_sleep.
   bool is_reusable = false;         // Nothing yet speaks against giving its process to a later thread.
 };
 

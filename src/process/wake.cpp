@@ -25,9 +25,9 @@
 namespace nv::process {
 
 constinit bool awake = false;
-constinit Hooks* hooks = nullptr;
-constinit decltype(mend_shadow) mend_shadow = nullptr;
-constinit Guard* guard = nullptr;
+constinit ZoneOwner* zone_owner = nullptr;
+constinit os::Observers<Observer> observers;
+constinit os::Observers<Guard> guards;
 
 namespace {
 
@@ -51,8 +51,8 @@ void refuse_what_cannot_work() {
 
 }  // namespace
 
-void configure(Hooks& observer, bool patch_sites) {
-  hooks = &observer;
+void configure(ZoneOwner& owner, bool patch_sites) {
+  zone_owner = &owner;
   enable_patching(patch_sites);
   locate_libraries();
   locate_unwinding_state();
@@ -69,6 +69,7 @@ void wake() {
     refuse_what_cannot_work();
     adopt_main_thread();
     if (saver != nullptr) note_launchers_scheduling();
+    observers.notify(&Observer::waking);
     self.thread->mask = mask;
     take_over_signals();
     adopt_cpu_timers();
@@ -76,7 +77,7 @@ void wake() {
     watch_inherited_descriptors();
     set_real_mask(kAsynchronous);
     share_memory();
-    if (guard != nullptr) guard->waking();
+    observers.notify(&Observer::memory_shared);
     adopt_signalfds();
     start_supervisor();
     os::set_abandon_hook(abandon);

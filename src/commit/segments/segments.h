@@ -11,7 +11,7 @@
 #pragma once
 
 #include "commit/validator.h"
-#include "process/hooks.h"
+#include "process/zone_owner.h"
 #include "store/extents.h"
 
 namespace nv::commit {
@@ -30,7 +30,7 @@ constexpr size_t kMostAttached = 4096;
 // Whole page tables move at once only between addresses that are multiples of what they cover.
 constexpr size_t segment_alignment(size_t size) { return size <= 32 * kMiB ? 2 * kMiB : kGiB; }
 
-// The layer above. It is called as process::Hooks are.
+// The layer above. It is called as a process::Observer is.
 class SegmentClient {
  public:
   // For an address in the attach zone that the thread cannot use as it wants: shows a segment there, as far

@@ -5,7 +5,7 @@
 
 #include "os/syscall.h"
 #include "os/text.h"
-#include "process/hooks.h"
+#include "process/guard.h"
 #include "process/memory/address_space.h"
 
 namespace nv::checked {
@@ -63,6 +63,14 @@ bool mend_segment_shadow(Address shadow) {
   return true;
 }
 
+class Guard final : public process::Guard {
+  process::Verdict judge(Address address, const ucontext_t& /*context*/) override {
+    return mend_segment_shadow(address) ? process::Verdict::kMended : process::Verdict::kNoObjection;
+  }
+};
+
+constinit Guard guard;
+
 void fill(ByteRange range, int8_t value) {
   std::memset(shadow_of(range.begin), value, range.size() / kGranule);
 }
@@ -81,7 +89,7 @@ void map_shadow() {
   for (const size_t area : {store::kSpanArea, store::kNameArea})
     lay_tile(address_of(shadow_of(store::kAreas[area].range.begin)));
   lay_tile(heap.begin - kTileSize);
-  process::mend_shadow = mend_segment_shadow;
+  process::guards.add(guard);
 }
 
 bool grow_shadow(Address heap_end) {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "features/spaces/pools.h"
-#include "process/hooks.h"
+#include "process/zone_owner.h"
 
 namespace nv::spaces {
 

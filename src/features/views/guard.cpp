@@ -11,6 +11,7 @@
 #include "features/views/threads.h"
 #include "features/views/zone.h"
 #include "process/life/backtrace.h"
+#include "process/observer.h"
 #include "process/self.h"
 
 namespace nv::views {
@@ -21,12 +22,16 @@ namespace {
 
 using process::Verdict;
 
-class Guard final : public process::Guard {
-  void waking() override { share_zone(); }
+class Guard final : public process::Guard, public process::Observer {
+  void memory_shared() override { share_zone(); }
   void thread_spawning(process::ThreadIndex child) override { assign_view(child); }
   void spawn_failed(process::ThreadIndex child) override { unassign_view(child); }
-  void thread_started(bool reused) override { begin_in_view(reused); }
-  void thread_exiting() override { end_in_view(); }
+  void thread_running(bool reused) override {
+    begin_in_view(reused);
+    process::catch_up();
+    views::follow();
+  }
+  void thread_exited() override { end_in_view(); }
   void follow() override { views::follow(); }
 
   Verdict judge(Address address, const ucontext_t& context) override { return judge_fault(address, context); }
@@ -46,9 +51,9 @@ class Guard final : public process::Guard {
     if (!lent) forget_view(false), views::follow();
   }
 
-  bool may_fork() override {
+  bool refuses_fork() override {
     if (is_thread_sealed()) os::warn("fork is refused in a sealed view");
-    return !is_thread_sealed();
+    return is_thread_sealed();
   }
 
   void copy_for_fork() override { copy_zone_for_fork(); }
@@ -83,9 +88,11 @@ void start() {
   guard.shows_buffers = options.mode == Mode::kAudit;
   process::in_runtime([] {
     reserve_zone();
-    process::guard = &guard;
     heap::malloc_zones.add(malloc_zone());
     observe_thread_calls();
+    guard.zone = os::kDomainZone;
+    process::guards.add(guard);
+    process::observers.add(guard);
     started = true;
     process::awake ? share_zone() : follow();
   });

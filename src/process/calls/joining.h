@@ -6,7 +6,7 @@
 
 namespace nv::process {
 
-// Null, or what a layer above does before such a call. It runs as Hooks do.
+// Null, or what a layer above does before such a call. It runs as an Observer does.
 NV_EXTERN void (*before_joining_channels)(const Call& call);
 
 }  // namespace nv::process

@@ -7,12 +7,13 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/joining.h"
-#include "process/hooks.h"
 #include "process/life/pause.h"
 #include "process/memory/address_space.h"
+#include "process/observer.h"
 #include "process/safepoint.h"
 #include "process/signals/real.h"
 #include "process/user_memory.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -20,10 +21,15 @@ namespace {
 // A futex is known by its page, so the page must be the final one before anybody waits on it.
 void open_futex(long word) {
   if (zone_in_use && is_in_zone(word)) {
-    hooks->futex_used(word);
+    zone_owner->futex_used(word);
   } else {
     allow_deferred_writes(ByteRange::sized(word, sizeof(uint32_t)));
   }
+}
+
+void note_joining(const Call& call) {
+  if (before_joining_channels != nullptr) before_joining_channels(call);
+  observers.notify(&Observer::joining_channels, call);
 }
 
 }  // namespace
@@ -46,12 +52,13 @@ long on_futex(Call& call) {
     if (!read_user(timeout, call[3])) return -EFAULT;
     call[3] = os::to_word(&timeout);
   }
-  if (saver != nullptr && among({FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_TRYLOCK_PI, FUTEX_UNLOCK_PI}))
-    return emulate_inheriting_lock(call);
+  if (among({FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_TRYLOCK_PI, FUTEX_UNLOCK_PI})) {
+    if (saver != nullptr) return emulate_inheriting_lock(call);
+    if (long result = 0; observers.any(&Observer::serves_inheriting_lock, call, result)) return result;
+  }
   const bool has_second =
       among({FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP, FUTEX_WAIT_REQUEUE_PI, FUTEX_CMP_REQUEUE_PI});
-  if (has_second && operation != FUTEX_WAKE_OP && before_joining_channels != nullptr)
-    before_joining_channels(call);
+  if (has_second && operation != FUTEX_WAKE_OP) note_joining(call);
   // A world stop can protect the word again while the call is on its way.
   for (int attempt = 0;; ++attempt) {
     open_futex(call[0]);
@@ -82,7 +89,7 @@ long on_ioctl(Call& call) {
 }
 
 long on_splice(Call& call) {
-  if (before_joining_channels != nullptr) before_joining_channels(call);
+  note_joining(call);
   return pass(call);
 }
 

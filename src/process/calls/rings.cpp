@@ -4,12 +4,12 @@
 #include <optional>
 
 #include "process/calls/calls.h"
-#include "process/hooks.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/memory/rings/ring_placement.h"
 #include "process/memory/rings/submitters.h"
+#include "process/observer.h"
 #include "process/signals/delivery.h"
 #include "process/user_memory.h"
 
@@ -139,7 +139,7 @@ long on_ring_enter(Call& call) {
   if (const long result = wait.read(call); result != 0) return result;
   if (self.was_poked && self.busy == 0) {
     self.was_poked = false;
-    hooks->before_sleep();
+    observers.notify(&Observer::before_sleep);
   }
   if (wait.mask()) begin_temporary_mask(*wait.mask());
   const long result = submit_and_wait(call, wait);

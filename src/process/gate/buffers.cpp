@@ -10,9 +10,9 @@
 #include "process/calls/calls.h"
 #include "process/gate/table.h"
 #include "process/guard.h"
-#include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/user_memory.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -20,15 +20,16 @@ namespace {
 // A commit can close the buffers again between two attempts at the call, so each attempt must know.
 NV_PER_THREAD bool is_opaque = false;
 
-bool shows_buffers() { return guard != nullptr && guard->shows_buffers; }
+bool shows_buffers() { return std::ranges::any_of(guards, &Guard::shows_buffers); }
 
 void open(long pointer, size_t size, Access access) {
   if (pointer == 0 || size == 0) return;
   // The kernel moves no more than this in one call.
   const ByteRange range = ByteRange::sized(pointer, std::min<size_t>(size, INT_MAX));
   if (is_in_zone(range.begin)) {
-    hooks->open_buffer(range, access);
-  } else if (shows_buffers() && os::kDomainZone.contains(range.begin)) {
+    zone_owner->open_buffer(range, access);
+  } else if (Guard* guard = guard_of({range.begin, range.begin + 1});
+             guard != nullptr && guard->shows_buffers) {
     guard->kernel_will_use(range.begin, access == Access::kWrite);
   } else if (access == Access::kWrite) {
     allow_deferred_writes(range);
@@ -94,8 +95,8 @@ void open_request(long request, size_t size) {
 
 void open_buffers(const Call& call, const Spec& spec) {
   if (!zone_in_use && !has_deferred_writes && !shows_buffers()) return void(catch_up_mappings());
-  hooks->begin_buffers();
-  if (is_opaque && zone_in_use) hooks->open_everything();
+  zone_owner->begin_buffers();
+  if (is_opaque && zone_in_use) zone_owner->open_everything();
   if (is_opaque && call.number == SYS_ioctl) open_request(call[2], _IOC_SIZE(static_cast<uint32_t>(call[1])));
   for (const Buffer& buffer : spec.buffers) open_buffer(call, buffer);
   if ((spec.traits & kDescribed) != 0) return;

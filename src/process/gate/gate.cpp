@@ -5,9 +5,9 @@
 #include "os/cpu.h"
 #include "process/gate/entry.h"
 #include "process/gate/interposer.h"
-#include "process/hooks.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
+#include "process/observer.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"
 #include "process/standstill.h"
@@ -42,14 +42,14 @@ long serve(Call call) {
   const Call original = call;
   // What such a call passes on, another thread may get before it returns.
   const bool copies = call.number == SYS_sendfile || call.number == SYS_copy_file_range;
-  if (copies && synchronises(original, kWaits)) hooks->acquire(original, 0);
-  if (synchronises(original, kWakes)) hooks->release(original);
+  if (copies && synchronises(original, kWaits)) observers.notify(&Observer::acquire, original, 0);
+  if (synchronises(original, kWakes)) observers.notify(&Observer::release, original);
   const Next next = spec_of(call.number).handler != nullptr ? spec_of(call.number).handler : pass;
   const Interposer interposer = self.busy == 0 ? interposer_of(call.number) : nullptr;
   note_call(call.number, call.arguments.data());
   const long result = interposer != nullptr ? interposer(call, next) : next(call);
   note_return();
-  if (synchronises(original, kWaits)) hooks->acquire(original, result);
+  if (synchronises(original, kWaits)) observers.notify(&Observer::acquire, original, result);
   return result;
 }
 
@@ -142,7 +142,7 @@ void nv_gate_slow(Rest rest) {
     note_call(call.number, call.arguments.data());
     frame.result = finish_passing(call, frame.result);
     note_return();
-    if (synchronises(original, kWaits)) hooks->acquire(original, frame.result);
+    if (synchronises(original, kWaits)) observers.notify(&Observer::acquire, original, frame.result);
   }
   if (frame.result == kRestartIfAsked || frame.result == kRestartAlways) self.attention = true;
 }

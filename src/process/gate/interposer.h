@@ -9,7 +9,7 @@ namespace nv::process {
 
 // What the gate would have done with the call.
 using Next = long (*)(Call& call);
-// Runs as Hooks do, between the call's release and its acquire. Calls that the runtime itself makes
+// Runs as an Observer does, between the call's release and its acquire. Calls that the runtime itself makes
 // through the C library do not come here.
 using Interposer = long (*)(Call& call, Next next);
 

@@ -6,7 +6,7 @@
 #include "process/gate/gate.h"
 #include "process/gate/remainder.h"
 #include "process/gate/table.h"
-#include "process/hooks.h"
+#include "process/observer.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"
 #include "process/signals/real.h"
@@ -51,7 +51,7 @@ class Countdown {
 long attempt(const Call& call, const Spec& spec) {
   if (self.was_poked && self.busy == 0) {
     self.was_poked = false;
-    hooks->before_sleep();
+    observers.notify(&Observer::before_sleep);
   }
   open_buffers(call, spec);
   return sleep_in(call);

@@ -9,6 +9,7 @@
 #include "process/life/death.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
+#include "process/observer.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
@@ -87,6 +88,7 @@ Report collect_child(int type, long id, int options) {
   if (!report.is_death() || (options & WNOWAIT) != 0) return report;
   account_for_reaped_child(report.usage);
   if (saver != nullptr) saver->child_reaped(report.info.si_status != 0);
+  observers.notify(&Observer::child_reaped, report.info.si_status != 0);
   for (size_t index = 0; index < adopted_used; ++index) {
     if (adopted[index] == report.info.si_pid) adopted[index] = announced[index] = 0;
   }

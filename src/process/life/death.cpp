@@ -4,13 +4,13 @@
 
 #include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/hooks.h"
 #include "process/life/backtrace.h"
 #include "process/life/children.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/sharing.h"
+#include "process/observer.h"
 #include "process/signals/real.h"
 
 namespace nv::process {
@@ -112,7 +112,7 @@ void end_program_if_asked() {
     interrupt(main);
     // One that is in a handler of ours stops when that returns, and until then does nothing of the program's.
     for (int round = 0; round < 20 && !main_stopped; ++round) os::sleep_for(100us);
-    asked.value = hooks->program_exited(asked.value);
+    for (Observer* observer : observers) asked.value = observer->program_exited(asked.value);
     if (saver != nullptr) saver->program_exited(asked.value);
   }
   os::exit_process(asked.value);
@@ -154,7 +154,7 @@ long on_exit_program(Call& call) {
   }
   await_finished_threads();
   std::optional<WorldStop> stop;
-  hooks->program_exiting(stop);
+  observers.notify(&Observer::program_exiting, stop);
   end_program({Ending::kExit, call.integer(0)});
 }
 
@@ -164,6 +164,7 @@ void die_by(int signal, const ucontext_t* context) {
   if (!std::exchange(dying, true)) {
     if (context != nullptr && (bit(signal) & kCrashes) != 0) report_crash(signal, *context);
     if (saver != nullptr) saver->program_dying(signal);
+    observers.notify(&Observer::program_dying, signal);
   }
   exclude_holes_from_core();
   // The parent learns of the first process's death, and then expects the program's descriptors to be closed.

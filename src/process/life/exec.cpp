@@ -12,10 +12,10 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/seccomp.h"
-#include "process/hooks.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
+#include "process/observer.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
@@ -109,12 +109,14 @@ long exec_once_all_are_tied(const Call& call, const Inheritance& inherited) {
   const auto would_survive = [](const Thread& thread) { return thread.live() && thread.untied; };
   for (;; os::sleep_for(200us)) {
     std::optional<WorldStop> stop;
-    if (const long refusal = hooks->before_exec(stop); refusal != 0) return refusal;
+    for (Observer* observer : observers) {
+      if (const long refusal = observer->before_exec(stop); refusal != 0) return refusal;
+    }
     if (!stop) stop.emplace(Caller::kProgramThread);
     const long result = std::ranges::none_of(all_threads(), would_survive)
                             ? on_supervisor([call, inherited] { return exec_on_supervisor(call, inherited); })
                             : 0;
-    hooks->exec_failed();
+    observers.notify(&Observer::exec_failed);
     if (result != 0) return result;
   }
 }

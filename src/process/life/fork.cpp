@@ -14,8 +14,6 @@
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
 #include "process/gate/interposer.h"
-#include "process/guard.h"
-#include "process/hooks.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/exec.h"
@@ -28,11 +26,13 @@
 #include "process/memory/command_line.h"
 #include "process/memory/fork_copy.h"
 #include "process/memory/stack_clearing.h"
+#include "process/observer.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/signalfd.h"
 #include "process/signals/timers/timers.h"
 #include "process/user_memory.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -85,8 +85,7 @@ void fall_asleep(const Call& call) {
   undo_patches();
   make_signalfds_real();
   os::close_kept_descriptors();
-  hooks->after_fork(true);
-  if (guard != nullptr) guard->after_fork(true);
+  observers.notify(&Observer::after_fork, true);
   ForkCopy::restore_protections();
   hand_back_actions(false);
   // The kernel will not change the alternate stack of a thread that is on it.
@@ -120,19 +119,19 @@ void fall_asleep(const Call& call) {
   forget_timers();
   forget_filters();
   os::apply_fork_fates();
+  observers.notify(&Observer::forked);
 
   if ((call[0] & CLONE_CHILD_SETTID) != 0) *at<pid_t>(call[3]) = static_cast<pid_t>(os::sys(SYS_getpid));
   if ((call[0] & CLONE_CHILD_CLEARTID) != 0) os::sys(SYS_set_tid_address, call[3]);
 }
 
 long fork_program(const Call& call) {
-  if (guard != nullptr && !guard->may_fork()) return -EPERM;
+  if (observers.any(&Observer::refuses_fork)) return -EPERM;
   const Adoption adoption(call);
   if (!adoption.possible()) return -EAGAIN;
-  hooks->before_fork();
+  observers.notify(&Observer::before_fork);
   const WorldStop stop(Caller::kProgramThread);
-  hooks->copy_for_fork();
-  if (guard != nullptr) guard->copy_for_fork();
+  observers.notify(&Observer::copy_for_fork);
   const WithoutRseq without_rseq;
   ForkCopy copy;
   long pid = copy.make();
@@ -141,8 +140,7 @@ long fork_program(const Call& call) {
     copy.install();
     fall_asleep(call);
   } else {
-    hooks->after_fork(false);
-    if (guard != nullptr) guard->after_fork(false);
+    observers.notify(&Observer::after_fork, false);
   }
   copy.discard();
   return pid == 0 ? 0 : adoption.finish(pid);
@@ -152,7 +150,7 @@ long fork_program(const Call& call) {
 long borrow_process(const Call& call) {
   const Adoption adoption(call);
   if (!adoption.possible()) return -EAGAIN;
-  hooks->begin_buffers();
+  zone_owner->begin_buffers();
   ucontext_t context{};
   std::memcpy(&context, call.context, offsetof(ucontext_t, uc_sigmask));
   set_childs_context(context, call, self.thread->mask);
@@ -164,7 +162,7 @@ long borrow_process(const Call& call) {
     os::sys(SYS_sigaltstack, &static_cast<ucontext_t*>(resumed)->uc_stack, nullptr);
     nv_resume(static_cast<ucontext_t*>(resumed));
   };
-  if (guard != nullptr) guard->lend_process(true);
+  observers.notify(&Observer::lend_process, true);
   long pid = 0;
   {
     const Blocked blocked;
@@ -172,7 +170,7 @@ long borrow_process(const Call& call) {
     pid = nv_clone(adoption.flags(), self.gate_stack, adoption.cell(), child, &context);
     self.bypass = false;
   }
-  if (guard != nullptr) guard->lend_process(false);
+  observers.notify(&Observer::lend_process, false);
   return adoption.finish(pid);
 }
 

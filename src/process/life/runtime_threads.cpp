@@ -9,6 +9,7 @@
 #include "process/gate/entry.h"
 #include "process/keys.h"
 #include "process/life/supervisor.h"
+#include "process/observer.h"
 #include "process/process.h"
 #include "process/signals/real.h"
 #include "process/signals/stops.h"
@@ -90,7 +91,7 @@ void repeat_on_runtime_threads(const Call& call) {
   const Blocked blocked;
   credentials_call = call;
   credentials_waiting = 1;
-  hooks->wake_background_thread();
+  observers.notify(&Observer::wake_background_thread);
   while (credentials_waiting != 0) os::futex_wait(credentials_waiting, 1);
 }
 
@@ -107,7 +108,7 @@ WithoutRuntimeThreads::WithoutRuntimeThreads() {
   if (background_thread.id() != 0) {
     const Blocked blocked;
     background_thread.ask_to_leave();
-    hooks->wake_background_thread();
+    observers.notify(&Observer::wake_background_thread);
     background_thread.await_absence();
   }
   on_supervisor([] {

@@ -13,8 +13,6 @@
 #include "process/calls/usage.h"
 #include "process/errands.h"
 #include "process/gate/gate.h"
-#include "process/guard.h"
-#include "process/hooks.h"
 #include "process/life/death.h"
 #include "process/life/parking.h"
 #include "process/life/pause.h"
@@ -23,6 +21,7 @@
 #include "process/life/unwinding.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
+#include "process/observer.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/stops.h"
@@ -92,11 +91,10 @@ void begin_thread(const Call& call, bool reused) {
   disable_alternate_stack();
   count(config::Counter::kThreads);
   carry_own_cpu_time({});
-  hooks->thread_started(reused);
+  observers.notify(&Observer::thread_started, reused);
   leave_blocked();
-  if (guard != nullptr) guard->thread_started(reused);
+  observers.notify(&Observer::thread_running, reused);
   catch_up();
-  if (guard != nullptr) guard->follow();
   guard_stack(call[1]);
   if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], self.thread->id());
   // Signals may have been queued for it, or for the process, before it ran.
@@ -186,8 +184,7 @@ long spawn_thread(Call& call) {
   }
   slot->mask = self.thread->mask.load();
   hand_down_errands(*slot);
-  hooks->thread_spawning(slot->index());
-  if (guard != nullptr) guard->thread_spawning(slot->index());
+  observers.notify(&Observer::thread_spawning, slot->index());
   ++live_threads;
   if (parked != nullptr) {
     const pid_t pid = parked->id();
@@ -213,7 +210,7 @@ long spawn_thread(Call& call) {
     ask_for_sentry();
   } else if (pid < 0) {
     --live_threads;
-    if (guard != nullptr) guard->spawn_failed(slot->index());
+    observers.notify(&Observer::spawn_failed, slot->index());
     slot->life = Life::kFree;
   }
   return pid > 0 && alias != 0 ? alias : pid;
@@ -222,9 +219,9 @@ long spawn_thread(Call& call) {
 long on_exit_thread(Call& call) {
   set_real_mask(kAsynchronous);
   if (--live_threads == 0) return on_exit_program(call);
-  hooks->thread_exiting();
+  observers.notify(&Observer::thread_exiting);
   release_robust_mutexes();
-  if (guard != nullptr) guard->thread_exiting();
+  observers.notify(&Observer::thread_exited);
   unregister_rseq();
   publish_usage();
   // It is parked before its joiner hears, so that the joiner's next thread finds it.

@@ -4,8 +4,8 @@
 
 #include "os/text.h"
 #include "process/gate/numbers.h"
-#include "process/hooks.h"
 #include "process/self.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 
@@ -36,7 +36,7 @@ constinit std::atomic<bool> has_locked{false};
 NV_PER_THREAD pid_t locking_process = 0;
 
 ByteRange place_of(const Mapping& mapping) {
-  return mapping.backing == Backing::kForeign ? hooks->place_for_advice(mapping.range) : mapping.range;
+  return mapping.backing == Backing::kForeign ? zone_owner->place_for_advice(mapping.range) : mapping.range;
 }
 
 // Pages that exist are locked only once they are in this process's page tables.

@@ -9,7 +9,6 @@
 #include "os/text.h"
 #include "process/calls/linux_aio.h"
 #include "process/guard.h"
-#include "process/hooks.h"
 #include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
@@ -20,6 +19,7 @@
 #include "process/memory/held_files.h"
 #include "process/memory/main_stack.h"
 #include "process/memory/uninherited.h"
+#include "process/zone_owner.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_per_thread_begin[], nv_per_thread_end[];
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _end[];  // NOLINT: the linker's names
@@ -193,7 +193,7 @@ void share_memory() {
     const ByteRange range = found.mapping.range;
     if (os::kPrivateZone.contains(range.begin) || range.end > kAddressSpaceSize || is_guarded(range))
       continue;
-    if (hooks->owned_range().contains(range.begin)) {
+    if (zone_owner->owned_range().contains(range.begin)) {
       note_foreign(found.mapping);
       continue;
     }

@@ -2,10 +2,10 @@
 
 #include <bit>
 
-#include "process/hooks.h"
 #include "process/life/death.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
+#include "process/observer.h"
 #include "process/signals/frames.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
@@ -77,7 +77,7 @@ bool claim_signal(bool may_pause) {
       stop_program(signal);
     } else {
       if (before_fatal_signal != nullptr && self.busy == 0) before_fatal_signal();
-      hooks->signal_ends_program();
+      observers.notify_in_reverse(&Observer::signal_ends_program, false);
       die_by(signal, program_context);
     }
   }
@@ -93,7 +93,8 @@ void attend(ucontext_t& context) {
   catch_up();
   while (claim_signal()) {
     // The handler may read what the sender wrote.
-    if ((self.interest & kAcquires) != 0 || acquires_wanted != 0) hooks->acquire(claimed->info);
+    if ((self.interest & kAcquires) != 0 || acquires_wanted != 0)
+      observers.notify(&Observer::acquire_signal, claimed->info);
     enter(*std::exchange(claimed, std::nullopt), context);
   }
   program_context = nullptr;
@@ -104,6 +105,7 @@ void deliver_fault(const siginfo_t& info, ucontext_t& context) {
   Action action = exchange_action(info.si_signo, nullptr);
   if (action.handler <= kIgnore || (self.thread->mask & bit(info.si_signo)) != 0) {
     if (before_fatal_signal != nullptr) before_fatal_signal();
+    observers.notify_in_reverse(&Observer::signal_ends_program, true);
     die_by(info.si_signo, &context);
   }
   enter({info, action}, context);

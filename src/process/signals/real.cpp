@@ -8,7 +8,6 @@
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
 #include "process/guard.h"
-#include "process/hooks.h"
 #include "process/keys.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
@@ -24,6 +23,7 @@
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
 #include "process/signals/timers/cpu_timers.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -44,38 +44,41 @@ bool mend_fault(const siginfo_t& info, ucontext_t& context) {
   const Access access = access_in(context);
   const InGate in_gate;
   const uint64_t seen = own_mappings_seen();
-  if (is_in_zone(address) && hooks->fault(address, access)) return true;
-  if (mend_shadow != nullptr && mend_shadow(address)) return true;
+  if (is_in_zone(address) && zone_owner->fault(address, access)) return true;
   if (grow_main_stack(address)) return true;
   if (!catch_up_mappings() && access == Access::kWrite) allow_deferred_writes({address, address + 1});
   return own_mappings_seen() != seen;
 }
 
-Verdict ask_guard(const siginfo_t& info, const ucontext_t& context) {
-  if (guard == nullptr || info.si_signo != SIGSEGV || info.si_code == SI_KERNEL) return Verdict::kNoObjection;
+Verdict ask_guards(const siginfo_t& info, const ucontext_t& context) {
+  if (guards.empty() || info.si_signo != SIGSEGV || info.si_code == SI_KERNEL) return Verdict::kNoObjection;
   const InGate in_gate;
-  return guard->judge(address_of(info.si_addr), context);
+  for (Guard* guard : guards) {
+    const Verdict verdict = guard->judge(address_of(info.si_addr), context);
+    if (verdict != Verdict::kNoObjection) return verdict;
+  }
+  return Verdict::kNoObjection;
 }
 
 [[gnu::noinline]] void explain_fault(const siginfo_t& info, const ucontext_t& context, Verdict verdict) {
   const Address address = address_of(info.si_addr);
   os::Text line;
-  if (verdict == Verdict::kDenied) guard->explain(address, context, line);
+  if (verdict == Verdict::kDenied) guards.notify(&Guard::explain, address, context, line);
   if (line.empty() && info.si_signo == SIGSEGV && is_in_zone(address))
-    hooks->explain(address, access_in(context), line);
+    zone_owner->explain(address, access_in(context), line);
   if (!line.empty()) report_denial(line, context);
 }
 
 void on_fault(const siginfo_t& info, ucontext_t& context) {
   greg_t& address = context.uc_mcontext.gregs[REG_RIP];
-  const Verdict verdict = ask_guard(info, context);
+  const Verdict verdict = ask_guards(info, context);
   if (verdict == Verdict::kMended) return;
   if (verdict == Verdict::kNoObjection && info.si_signo == SIGSEGV &&
       (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
     return;
   }
   if (address != os::to_word(&nv_copy_access[0]) && !self.bypass) explain_fault(info, context, verdict);
-  if (info.si_signo == SIGBUS && hooks->bus_error(address_of(info.si_addr))) return;
+  if (info.si_signo == SIGBUS && zone_owner->bus_error(address_of(info.si_addr))) return;
   if (address == os::to_word(&nv_copy_access[0])) {
     address = os::to_word(&nv_copy_failed[0]);
   } else if (self.bypass) {

@@ -3,6 +3,7 @@
 #include "process/life/children.h"
 #include "process/life/pause.h"
 #include "process/life/supervisor.h"
+#include "process/observer.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/queues.h"
 #include "process/signals/stops.h"
@@ -48,6 +49,7 @@ constinit StraySignal strays[kSignalCount + 1] = {};
 }  // namespace
 
 void post_from_outside(const siginfo_t& info, Thread* target) {
+  if (observers.any(&Observer::takes_signal, info.si_signo)) return;
   if (saver == nullptr || !saver->takes_signal(info.si_signo))
     post_signal(info, target, Caller::kBackgroundThread);
 }

@@ -7,7 +7,6 @@
 
 #include "process/calls/calls.h"
 #include "process/guard.h"
-#include "process/hooks.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
@@ -16,6 +15,7 @@
 #include "process/self.h"
 #include "process/signals/send_calls.h"
 #include "process/user_memory.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -36,9 +36,9 @@ long change_advice(ByteRange range, Amend amend) {
   if (range.empty()) return 0;
   const bool is_heap = os::kPersistentZone.contains(range.begin);
   if (is_heap) has_advised_heap = true;
-  if (is_persistent(range)) hooks->open_buffer(range, Access::kRead);
+  if (is_persistent(range)) zone_owner->open_buffer(range, Access::kRead);
   AddressSpaceChange change;
-  if (is_persistent(range)) enter_foreign(change, range & hooks->owned_range(), Backing::kForeign);
+  if (is_persistent(range)) enter_foreign(change, range & zone_owner->owned_range(), Backing::kForeign);
   if (!mappings.has_room()) return -ENOMEM;
   long result = 0;
   for (Mapping& entry : mappings.isolate(range)) {
@@ -65,7 +65,7 @@ long set_lock(ByteRange range, Advice::Lock lock) {
 long set_lock_on_everything(Advice::Lock lock) {
   long result = set_lock({0, os::kPersistentZone.begin}, lock);
   if (result == 0) result = set_lock({os::kPersistentZone.end, kAddressSpaceSize}, lock);
-  for (ByteRange part; result == 0 && !(part = hooks->next_used_range(part.end)).empty();)
+  for (ByteRange part; result == 0 && !(part = zone_owner->next_used_range(part.end)).empty();)
     result = set_lock(part, lock);
   return result;
 }
@@ -73,7 +73,7 @@ long set_lock_on_everything(Advice::Lock lock) {
 // The kernel locks all or nothing.
 bool may_lock_everything() {
   size_t total = 0;
-  for (ByteRange part; !(part = hooks->next_used_range(part.end)).empty();) total += part.size();
+  for (ByteRange part; !(part = zone_owner->next_used_range(part.end)).empty();) total += part.size();
   const AddressSpaceChange change;
   for (const Mapping& entry : mappings.all()) {
     if (entry.is_mapped() && !entry.is_runtimes)
@@ -127,7 +127,7 @@ long drop_persistent_pages(ByteRange range, int argument) {
   if (argument == MADV_REMOVE) return -EINVAL;
   const auto is_locked = [](const Mapping& entry) { return entry.advice.lock != Advice::kUnlocked; };
   if (argument != kDontNeedLocked && has_advised_heap && any_entry(range, is_locked)) return -EINVAL;
-  const ByteRange used = range & hooks->next_used_range(range.begin);
+  const ByteRange used = range & zone_owner->next_used_range(range.begin);
   if (argument != MADV_FREE && !used.empty()) std::memset(at(used.begin), 0, used.size());
   return used.size() == range.size() ? 0 : -ENOMEM;
 }
@@ -152,7 +152,7 @@ long on_madvise(Call& call) {
   const bool is_lasting = advised({}, argument).has_value();
   // With a length of 0, the kernel checks only that it knows the advice.
   if (argument != MADV_DONTNEED && os::sys(SYS_madvise, range.begin, 0, argument) != 0) return -EINVAL;
-  if (is_guarded(range)) return clears ? guard->clear(range) : 0;
+  if (Guard* guard = guard_of(range)) return clears ? guard->clear(range) : 0;
   if (overlaps_segments(range)) return clears ? -EINVAL : 0;
   if (is_lasting) {
     const long result = give_lasting_advice(range, argument);
@@ -191,7 +191,7 @@ long on_mlock(Call& call) {
   const long result = set_lock(mapped_start_of(range), call.number == SYS_munlock ? Advice::kUnlocked : lock);
   if (result != 0) return result;
   if (is_persistent(range)) {
-    const ByteRange place = hooks->place_for_advice(range);
+    const ByteRange place = zone_owner->place_for_advice(range);
     call[0] = static_cast<long>(place.begin);
     call[1] = static_cast<long>(place.size());
   }

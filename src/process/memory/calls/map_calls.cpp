@@ -10,7 +10,6 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/guard.h"
-#include "process/hooks.h"
 #include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
@@ -20,6 +19,7 @@
 #include "process/memory/rings/ring_placement.h"
 #include "process/memory/uninherited.h"
 #include "process/self.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 
@@ -202,7 +202,7 @@ bool is_sealed(ByteRange range) {
 
 bool is_only_reserved(ByteRange range) {
   return reaches_runtime(range) && !overlaps_segments(range) && !is_guarded(range) &&
-         !hooks->next_used_range(range.begin).overlaps(range);
+         !zone_owner->next_used_range(range.begin).overlaps(range);
 }
 
 void refuse_in_runtime_zones(ByteRange range, const char* call) {

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "os/files/line_reader.h"
-#include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/self.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -39,7 +39,7 @@ bool has_memory_for(size_t size, int flags) {
 size_t touched() {
   struct stat status {};
   memfd->call(SYS_fstat, &status);
-  return status.st_blocks * S_BLKSIZE + hooks->touched_bytes();
+  return status.st_blocks * S_BLKSIZE + zone_owner->touched_bytes();
 }
 
 }  // namespace

@@ -2,11 +2,11 @@
 #include "os/memory.h"
 #include "process/calls/calls.h"
 #include "process/guard.h"
-#include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/calls/overcommit.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -78,11 +78,11 @@ long on_mprotect(Call& call) {
   if ((protection & ~(kReadWrite | PROT_EXEC)) != 0) return -EINVAL;
   if (call.number == SYS_pkey_mprotect && call.integer(3) != 0 && call.integer(3) != -1) return -EINVAL;
   if (overlaps_segments(range)) return -EACCES;
-  if (is_guarded(range)) return guard->protect(range, protection);
+  if (Guard* guard = guard_of(range)) return guard->protect(range, protection);
   const bool persistent = is_persistent(range);
   if (persistent && (call[2] & PROT_GROWSDOWN) != 0) return -EINVAL;
-  if (persistent && (range & hooks->owned_range()).size() != range.size()) return -ENOMEM;
-  if (persistent && protection != kReadWrite) hooks->give_up_protection(range, "mprotect");
+  if (persistent && (range & zone_owner->owned_range()).size() != range.size()) return -ENOMEM;
+  if (persistent && protection != kReadWrite) zone_owner->give_up_protection(range, "mprotect");
   long result = 0;
   {
     AddressSpaceChange change;

@@ -7,12 +7,12 @@
 #include "os/files/line_reader.h"
 #include "os/memory.h"
 #include "os/process_status.h"
-#include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/memory/rings/ring_placement.h"
 #include "process/memory/rings/submitters.h"
 #include "process/self.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -42,7 +42,7 @@ void list_buffers(int ring, os::Array<RegisteredBuffer>& buffers) {
 }
 
 bool has_moved(ByteRange range) {
-  if (hooks->owned_range().overlaps(range)) return zone_in_use;
+  if (zone_owner->owned_range().overlaps(range)) return zone_in_use;
   const AddressSpaceChange change;
   return mappings.covers(range) && std::ranges::any_of(mappings.overlapping(range), [](const Mapping& entry) {
            return entry.backing == Backing::kMemfd;

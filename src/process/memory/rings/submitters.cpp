@@ -1,9 +1,9 @@
 #include "process/memory/rings/submitters.h"
 
 #include "os/atomic.h"
-#include "process/hooks.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 namespace {
@@ -17,7 +17,7 @@ constinit std::atomic<uint64_t> reached_submitters{0};
 }  // namespace
 
 void open_memory_to_rings(ThreadIndex submitter) {
-  if (zone_in_use) hooks->give_up_protection({}, "io_uring");
+  if (zone_in_use) zone_owner->give_up_protection({}, "io_uring");
   if (has_deferred_writes) move_into_memfd({0, UINTPTR_MAX});
   if (is_submitter[submitter]) return;
   is_submitter[submitter] = has_submitters = true;

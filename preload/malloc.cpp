@@ -97,7 +97,7 @@ size_t usable_size(void* block) {
 // A stream is shared under the C library's own lock, so with private pages it gets a buffer of its own
 // instead. So it does for one in a segment, which is not always there.
 int set_buffer(FILE* stream, char* buffer, int mode, size_t size) {
-  const bool may_be_private = commit::planned_policy() == commit::Policy::kPrivate;
+  const bool may_be_private = commit::planned_policy().has_private_views;
   const bool may_vanish = process::overlaps_segments(ByteRange::sized(address_of(buffer), 1));
   return next<"setvbuf">(stream, may_vanish || (may_be_private && heap::owns(buffer)) ? nullptr : buffer,
                          mode, size);

@@ -142,7 +142,7 @@ void prepare_request(Delegation& work, aiocb* request, int operation) {
     work.ask(&ThreadCallObserver::check_buffer, buffer, operation == LIO_READ);
   refuse_in_segment(request, "an asynchronous request");
   refuse_in_segment(request->aio_buf, "an asynchronous buffer");
-  if (commit::policy != commit::Policy::kPrivate) return;
+  if (!commit::page_policy->has_private_views) return;
   allow_raw_use(request, sizeof *request, "an asynchronous request");
   allow_raw_use(request->aio_buf, request->aio_nbytes, "an asynchronous buffer");
 }

@@ -1,14 +1,11 @@
-// Attaching a store, and the operations that differ with the page policy.
+// Opening and attaching a store, and the operations that the page policy serves.
 #include "commit/earlier_contents.h"
 #include "commit/files/file_keeping.h"
 #include "commit/flusher.h"
-#include "commit/private/private_pages.h"
 #include "commit/regions/lock_proxies.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
-#include "commit/shared/group_commit.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/succession/inherited_memory.h"
 #include "commit/working_copy.h"
 #include "os/immortal.h"
@@ -18,7 +15,7 @@
 
 namespace nv::commit {
 
-constinit Policy policy = Policy::kNone;
+constinit const PagePolicy* page_policy = &kNoPolicy;
 constinit Options options{};
 constinit os::Observers<Observer, 16> observers;
 constinit Validator* validator = nullptr;
@@ -31,16 +28,13 @@ namespace {
 constinit bool store_was_used = false;
 constinit os::Immortal<store::SimulatedMedium> simulated_medium;
 
-os::Simd chosen_simd() { return options.settings->simd.value_or(os::widest_simd()); }
-
 bool choose_media(store::OpenOptions& wanted, store::Error& error) {
   const config::Settings& settings = *options.settings;
   if (is_simulated()) {
     constexpr Duration kSyncTime = 20us;
     wanted.medium = &*simulated_medium;
     // The flusher of an attached store is using it.
-    if (policy == Policy::kNone && !wanted.medium->open(settings.simulation.c_str(), kSyncTime, error))
-      return false;
+    if (!has_store() && !wanted.medium->open(settings.simulation.c_str(), kSyncTime, error)) return false;
   }
   // A crash test must not touch the replica that the program has in mind.
   const bool is_mirrored =
@@ -49,6 +43,14 @@ bool choose_media(store::OpenOptions& wanted, store::Error& error) {
        settings.replica.view() == os::Text::of(settings.simulation, "/", store::kSimulatedReplica).view());
   if (is_mirrored) wanted.replica = settings.replica.c_str();
   return true;
+}
+
+void clear_bytes(ByteRange range) {
+  const ByteRange pages{align_up(range.begin, kPageSize), align_down(range.end, kPageSize)};
+  if (pages.begin >= pages.end) return void(std::memset(at(range.begin), 0, range.size()));
+  std::memset(at(range.begin), 0, pages.begin - range.begin);
+  os::clear_pages(pages);
+  std::memset(at(pages.end), 0, range.end - pages.end);
 }
 
 }  // namespace
@@ -86,7 +88,7 @@ bool open_store(const char* path, bool temporary, const store::User& user, store
 
 // The attached store's files stay open, since the flusher may be looking at them. It can no longer write.
 bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), store::Error& error) {
-  if (policy != Policy::kNone) {
+  if (has_store()) {
     for (const store::Mirror& side : the_store->mirrors().all()) side.directory.unlock();
   }
   store::OpenOptions wanted{store::Access::kUpdate, options.settings->wait};
@@ -103,7 +105,7 @@ os::Tap* simulated_tap() { return is_simulated() ? &*simulated_medium : nullptr;
 
 const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
 
-bool store_crashed() { return policy != Policy::kNone && the_store->crashed(); }
+bool store_crashed() { return has_store() && the_store->crashed(); }
 
 const store::Admission& admission() { return the_store->admission(); }
 
@@ -114,14 +116,14 @@ bool discard_store(store::Error& error) { return the_store->discard(error); }
 bool attach_store(store::Error& error) { return attach_memory(false, error); }
 
 bool attach_memory(bool is_inherited, store::Error& error) {
-  // With shared pages and no names, nobody will ever see the locks again.
-  const bool needs_proxies = options.policy == Policy::kPrivate || options.has_names;
+  // Where threads share one view and there are no names, nobody will ever see the locks again.
+  const bool needs_proxies = options.policy->logs_releases || options.has_names;
   // The flusher appends group commits, and reaches libpmem only through the main thread's mappings. It cannot
   // survive a SIGBUS there, which a replica must.
   // A store that a system call opens must do without the libraries, which cannot be loaded from the gate.
   const bool may_load = !self.in_gate && !is_inherited;
   const bool may_use_pmem =
-      may_load && (options.policy == Policy::kPrivate ||
+      may_load && (options.policy->logs_releases ||
                    (process::all_threads()[process::kMainThread].live() && !the_store->has_replica()));
   if (!create_working_copy(error) || (needs_proxies && !reserve_proxies(error)) ||
       !the_store->start(log_mapping(), may_use_pmem, error)) {
@@ -132,10 +134,10 @@ bool attach_memory(bool is_inherited, store::Error& error) {
   const EarlierContents earlier;
   lay_out_working_copy();
   if (needs_proxies) proxied = space;
-  start_private_pages(chosen_simd());
-  policy = options.policy;
+  page_policy = options.policy;
   process::zone_in_use = true;
   map_view();
+  page_policy->start();
   is_inherited ? adopt_inherited_memory(earlier) : earlier.adopt();
   if (validator != nullptr) validator->forget();
   for (ByteRange range{0, space.begin}; !(range = process::next_protected(range.end)).empty();) {
@@ -143,48 +145,53 @@ bool attach_memory(bool is_inherited, store::Error& error) {
   }
   process::repeat_protections();
   process::adopt_earlier_rings();
-  if (policy == Policy::kShared && options.settings->sync == config::Sync::kUnlock) {
-    // Every thread must come to take the slow path at its unlocks.
-    const process::WorldStop stop(process::Caller::kProgramThread);
-  }
   start_flusher();
   if (!may_load) return true;
   if (const auto cpus = os::cpus_near(the_store->directory().device())) process::place_runtime_threads(*cpus);
   return true;
 }
 
-Policy planned_policy() { return options.policy; }
+const PagePolicy& planned_policy() { return *options.policy; }
 
 bool is_open_store(const char* path) { return the_store->directory().is_at(path); }
 
 const os::Text& store_path() { return the_store->directory().path(); }
 
-std::string_view policy_name() {
-  if (options.settings->resume) return "shared";
-  return options.policy == Policy::kNone ? "none" : options.policy == Policy::kPrivate ? "private" : "shared";
-}
-
-std::string_view medium_name() {
-  if (options.settings->resume) return "file";
-  return policy == Policy::kNone ? "none" : redo_log().on_pmem() ? "pmem" : "file";
-}
+std::string_view medium_name() { return !has_store() ? "none" : redo_log().on_pmem() ? "pmem" : "file"; }
 
 std::string_view simd_name() { return os::name_of(chosen_simd()); }
 
 void sum_counters(config::Counters& total) {
   process::sum_counters(total);
-  if (policy != Policy::kNone) add_flushers_counters(total);
+  if (has_store()) add_flushers_counters(total);
 }
 
 void discard(ByteRange range) {
-  if (is_in_segment_zone(range.begin)) return discard_in_segment(range);
-  if (policy == Policy::kNone) return process::discard_shared(range);
-  ensure_view();
-  if (policy == Policy::kShared && is_sealed()) return os::clear_pages(range);
-  // Loading is what gives the pages the fingerprints from which a commit learns that they have changed.
-  if (policy == Policy::kShared) return make_readable(range), discard_shared(range);
-  drop_from_image(range);
-  discard_private(range);
+  is_in_segment_zone(range.begin) ? discard_in_segment(range) : page_policy->discard(range);
+}
+
+// Opening a page gives it data in the working copy, so the holes hide no unpublished write.
+void clear_in_heap(ByteRange range) {
+  if (!has_store() || range.size() <= kMiB || is_sealed()) return clear_bytes(range);
+  load_range(range);
+  for_each_working_data(ByteRange::sized(offset_of(range.begin), range.size()), [](ByteRange data) {
+    clear_bytes(ByteRange::sized(store::kBase + data.begin, data.size()));
+  });
+}
+
+void publish_zeroed() { page_policy->release(kNoKey, what_early_release_does()); }
+
+// A thread that starts later gets everything from its creator.
+void publish_early(Key key) {
+  if (process::all_threads().size() != 1) page_policy->release(key, what_early_release_does());
+}
+
+void settle_if_unobservable() {
+  if (!options.has_names) end_unlocked_writes();
+}
+
+void end_unlocked_writes() {
+  if (!in_region()) page_policy->release(kNoKey, Then::kEnds);
 }
 
 void write(void* to, const void* from, size_t size) {
@@ -195,14 +202,14 @@ void write(void* to, const void* from, size_t size) {
   // A denied access must be the program's own.
   const bool may_be_denied = is_restricted(range) || is_restricted(ByteRange::sized(address_of(from), size));
   bool is_written = false;
-  if (policy == Policy::kPrivate && size != 0 && !may_be_denied &&
+  if (page_policy->logs_releases && size != 0 && !may_be_denied &&
       (in_heap || is_in_segment_zone(range.begin))) {
     process::in_runtime([&] {
       if (!in_heap) return void(is_written = write_in_segment(range, bytes));
       ensure_view();
       if (validator != nullptr) validator->inspect_write({}, range, bytes);
       if (!self.readable.contains(range.begin)) make_readable(range);
-      write_private(range, bytes);
+      page_policy->write(range, bytes);
       is_written = true;
     });
   }
@@ -211,9 +218,7 @@ void write(void* to, const void* from, size_t size) {
 
 long sync_thread() {
   apply_credits();
-  if (in_region()) return -EDEADLK;
-  if (policy == Policy::kNone) return 0;
-  return policy == Policy::kShared ? commit_and_wait() : sync_private();
+  return in_region() ? -EDEADLK : page_policy->sync();
 }
 
 }  // namespace nv::commit

@@ -16,6 +16,7 @@
 #pragma once
 
 #include "commit/observer.h"
+#include "commit/page_policy.h"
 #include "config/counters.h"
 #include "config/settings.h"
 #include "os/state.h"
@@ -24,13 +25,11 @@
 
 namespace nv::commit {
 
-enum class Policy : uint8_t { kNone, kPrivate, kShared };
-
 struct Options {
-  const config::Settings* settings;
-  Policy policy;
-  bool has_names;  // The program uses the API, so a later run may read what this one leaves.
-  bool temporary;  // The store goes with the program. open_store() sets this.
+  const config::Settings* settings = nullptr;
+  const PagePolicy* policy = &kNoPolicy;  // The one that is planned, for when a store is attached.
+  bool has_names = false;  // The program uses the API, so a later run may read what this one leaves.
+  bool temporary = false;  // The store goes with the program. open_store() sets this.
 };
 
 class Client : public Observer {
@@ -60,12 +59,13 @@ bool discard_store(store::Error& error);
 void abandon_store();
 bool attach_store(store::Error& error);
 
-// kNone until a store is attached.
-NV_EXTERN Policy policy;
-Policy planned_policy();
+// kNoPolicy until a store is attached.
+NV_EXTERN const PagePolicy* page_policy;
+inline bool has_store() { return page_policy != &kNoPolicy; }
+const PagePolicy& planned_policy();
+inline bool plans_store() { return &planned_policy() != &kNoPolicy; }
 bool is_open_store(const char* path);
 const os::Text& store_path();
-std::string_view policy_name();
 std::string_view medium_name();
 std::string_view simd_name();
 void sum_counters(config::Counters& total);
@@ -77,14 +77,14 @@ bool extend(Address end);
 // Zeroes whole multiples of 64 KiB and frees their memory and disk. Their frees must have settled.
 void discard(ByteRange range);
 
-// The range is about to be used in a way that page faults cannot serve. Refuses by name what it cannot allow.
-void allow_raw_use(ByteRange range, const char* use);
+// Zeroes a range of the heap as the thread's own writes would, but without touching pages that have no data.
+void clear_in_heap(ByteRange range);
+
+inline void allow_raw_use(ByteRange range, const char* use) { page_policy->allow_raw_use(range, use); }
 // The client may map volatile memory of its own here, for as far as a terabyte.
 constexpr Address kClientZone = store::kBase + 7 * kTiB;
 
-// Objects that carry dependence are known by their addresses. Keys with the top bit set are the client's.
-using Key = uint64_t;
-// That of a lock or the like, which may lie in a segment.
+// The key of a lock or the like, which may lie in a segment.
 Key key_of_object(const void* object);
 
 // Lets other threads see this one's writes without ending anything. Inside a region, whoever acquires the key
@@ -93,13 +93,13 @@ Key key_of_object(const void* object);
 void publish_early(Key key);
 // Makes the thread see all that has been published, and depend on what the key carries.
 void acquire(Key key);
-void refresh();
+inline void refresh() { page_policy->refresh(); }
 bool carries_dependence(Key key);
 // Makes the key carry what the thread depends on.
-void pass_dependence(Key key);
+inline void pass_dependence(Key key) { page_policy->pass_dependence(key); }
 
 // A thread has settled when all that it wrote is certain to be recovered if anything later is.
-inline bool settles_at_once() { return policy != Policy::kPrivate; }
+inline bool settles_at_once() { return !page_policy->logs_releases; }
 void notify_when_settled();
 bool depends_on_open_region();
 // For a program without names, which cannot tell: releases now, unless the thread is in a region.
@@ -107,12 +107,12 @@ void settle_if_unobservable();
 // The same in any program.
 void end_unlocked_writes();
 
-// With private pages. Savepoints nest, and lie inside a region.
-void push_savepoint();
-void pop_savepoint();
+// If the planned policy can abort. Savepoints nest, and lie inside a region.
+inline void push_savepoint() { planned_policy().push_savepoint(); }
+inline void pop_savepoint() { planned_policy().pop_savepoint(); }
 // Takes back all that the thread wrote since the last one. Returns null, or why it cannot; the region must
 // then never end.
-const char* roll_back();
+inline const char* roll_back() { return planned_policy().roll_back(); }
 
 // Reads what has been published, without a view.
 void peek(ByteRange range, void* copy);

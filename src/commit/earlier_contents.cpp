@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "commit/private/private_pages.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/working_copy.h"
 #include "os/touched_pages.h"
 
@@ -55,8 +53,7 @@ void EarlierContents::adopt() const {
     for (size_t first = 0, end = 0; first < pages.size(); first = end + 1) {
       for (end = first; end < pages.size() && holds_data(end);) ++end;
       const PageIndex index = store::page_of(ranges_[area].begin) + first;
-      if (end != first)
-        (policy == Policy::kPrivate ? adopt_private : adopt_shared)(index, pages.subspan(first, end - first));
+      if (end != first) page_policy->adopt(index, pages.subspan(first, end - first));
     }
   }
   pass_dependence(kNoKey);

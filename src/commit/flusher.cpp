@@ -1,12 +1,9 @@
 #include "commit/flusher.h"
 
-#include "commit/files/file_keeping.h"
 #include "commit/files/loans.h"
-#include "commit/private/region_starts.h"
+#include "commit/regions/region_starts.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
-#include "commit/shared/group_commit.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/succession/heir.h"
 #include "commit/working_copy.h"
 #include "process/keys.h"
@@ -20,8 +17,6 @@ namespace {
 
 // Syncing, or committing, takes about one part in this many of the time.
 constexpr int kBudget = 20;
-constexpr Duration kShortestSyncInterval = 50ms;
-constexpr Duration kShortestCommitInterval = 250ms;
 constexpr Duration kLongestInterval = 10s;
 // Threads make no system call to say that the log is filling, so the flusher looks this often while it is.
 constexpr Duration kBusyTick = 5ms;
@@ -39,7 +34,6 @@ struct Flusher {
   std::atomic<bool> failure_reported{false};
   std::atomic<pid_t> id{0};
   snapshot::Scheduler scheduler;
-  snapshot::UnitCost chunk_cost{400us, 16};  // A commit of fewer chunks is mostly its sync.
   config::Counters counters;
 };
 constinit Flusher flusher;
@@ -64,7 +58,10 @@ void truncate() {
   if (log.sync() != 0) return;
   const store::Lsn end = log.durable();
   const os::Locked locked(maintenance_lock);
-  if (store::Error error; !the_store->truncate(error)) explained(error), fail_store(error);
+  if (store::Error error; !the_store->truncate(error)) {
+    explained(error);
+    fail_store(error);
+  }
   flusher.stuck_size = end > log.head() ? end - log.head() : 0;
   flusher.counters.add(Counter::kTruncations);
 }
@@ -76,26 +73,20 @@ bool tend_replica() {
   return the_store->tend();
 }
 
-// A group commit costs in proportion to what is dirty.
-bool is_affordable(size_t chunks) {
-  return flusher.scheduler.time_until_due(os::now(), flusher.chunk_cost.of(chunks)) <= 0ns;
+// Threads that log for themselves should find room there.
+void reserve_log() {
+  store::LogWriter& log = redo_log();
+  if (log.tail().bytes <= store::kLogSegmentSize / 4 || log_limit == config::kUnlimited) return;
+  // Reserving memory takes as long as writing it.
+  const size_t least_reserve = the_store->directory().is_in_memory() ? 4 * kMiB : kLargestReserve;
+  log.reserve(std::min(2 * log_limit + 3 * store::kLogSegmentSize,
+                       log.size() + std::clamp(log.size(), least_reserve, kLargestReserve)));
 }
 
 void make_durable() {
   const Duration start = os::now();
-  const Occasion occasion = group_commit_wanted() ? Occasion::kRequest : Occasion::kTimer;
-  if (policy == Policy::kPrivate) {
-    note_caught_up(redo_log().sync() == 0, start);
-  } else if (const size_t chunks = count_dirty_chunks();
-             occasion == Occasion::kTimer && (commits_only_on_request() || !is_affordable(chunks))) {
+  if (!page_policy->make_durable(flusher.counters, flusher.scheduler))
     return flusher.scheduler.put_off_until(os::now() + kIdleTick);
-  } else if (try_group_commit(flusher.counters, occasion)) {
-    flusher.chunk_cost.measure(os::now() - start, chunks);
-    flusher.scheduler.restart(os::now());
-  } else {
-    // Threads that were held back get as long to run before a waiter's next attempt.
-    os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
-  }
   const Duration end = os::now();
   flusher.scheduler.put_off_until(end + flusher.scheduler.interval_for(end - start));
 }
@@ -104,9 +95,7 @@ void make_durable() {
   flusher.id = static_cast<pid_t>(os::sys(SYS_gettid));
   process::open_every_key();
   store::LogWriter& log = redo_log();
-  const Duration shortest = policy == Policy::kShared ? kShortestCommitInterval : kShortestSyncInterval;
-  if (const long result = log.on_pmem() && policy == Policy::kShared ? log.map() : 0; result != 0)
-    log.fail(result);
+  const Duration shortest = page_policy->start_flushing();
   flusher.scheduler.start({.parts = kBudget,
                            .shortest = shortest,
                            .longest = kLongestInterval,
@@ -116,16 +105,10 @@ void make_durable() {
   for (store::Lsn seen;;) {
     const uint32_t ticket = flusher.wanted.ticket();
     process::follow_credentials();
-    if (policy == Policy::kPrivate && log.tail().bytes > store::kLogSegmentSize / 4 &&
-        log_limit != config::kUnlimited) {
-      // Reserving memory takes as long as writing it.
-      const size_t least_reserve = the_store->directory().is_in_memory() ? 4 * kMiB : kLargestReserve;
-      log.reserve(std::min(2 * log_limit + 3 * store::kLogSegmentSize,
-                           log.size() + std::clamp(log.size(), least_reserve, kLargestReserve)));
-    }
+    if (page_policy->logs_releases) reserve_log();
     keep_watch();
     renew_looks();
-    if (flusher.scheduler.time_until_due(os::now()) <= 0ns || group_commit_wanted()) make_durable();
+    if (flusher.scheduler.time_until_due(os::now()) <= 0ns || page_policy->is_commit_wanted()) make_durable();
     tend_inheritance();
     look_for_readers();
     if (should_truncate()) truncate();
@@ -134,7 +117,7 @@ void make_durable() {
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
     if (serve_borrowers(flusher.counters)) tick = kBusyTick;
-    if (is_rebuilding || should_truncate() || group_commit_wanted()) continue;
+    if (is_rebuilding || should_truncate() || page_policy->is_commit_wanted()) continue;
     flusher.wanted.wait(ticket, std::clamp<Duration>(flusher.scheduler.time_until_due(os::now()), 0ns, tick));
   }
 }

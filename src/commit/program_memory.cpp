@@ -8,7 +8,7 @@ namespace nv::commit {
 
 // A private view drops its copies with MADV_DONTNEED, which the kernel refuses where it is locked.
 ByteRange place_for_advice(ByteRange range) {
-  if (policy != Policy::kPrivate) return range;
+  if (!page_policy->has_private_views) return range;
   return ByteRange::sized(mapped_parts + kPagesOffset + offset_of(range.begin), range.size());
 }
 
@@ -21,8 +21,7 @@ ByteRange next_used_range(Address from) {
 
 size_t touched_bytes() {
   struct stat status {};
-  return policy != Policy::kNone && working_file->call(SYS_fstat, &status) == 0 ? status.st_blocks * S_BLKSIZE
-                                                                                : 0;
+  return has_store() && working_file->call(SYS_fstat, &status) == 0 ? status.st_blocks * S_BLKSIZE : 0;
 }
 
 process::Needs needs_of_store() {
@@ -35,7 +34,7 @@ process::Needs needs_of_store() {
 bool is_heap_cramped() { return has_limited_addresses(); }
 
 void do_without_store() {
-  options.policy = Policy::kNone;
+  options.policy = &kNoPolicy;
   space = ByteRange::sized(store::kBase, store::kSpaceSize);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commit/commit.h"
+#include "os/cpu.h"
 #include "os/immortal.h"
 #include "process/process.h"
 #include "store/store.h"
@@ -19,6 +20,11 @@ NV_EXTERN Options options;
 NV_EXTERN size_t log_limit;
 NV_EXTERN os::Immortal<store::Store> the_store;
 
+// How long nvsync() waits for other threads' regions.
+constexpr Duration kSyncPatience = 1s;
+
+inline bool syncs_at_unlock() { return options.settings->sync == config::Sync::kUnlock; }
+inline os::Simd chosen_simd() { return options.settings->simd.value_or(os::widest_simd()); }
 size_t choose_log_limit();
 // attach_store(), for the stand-in store of an heir or for any other.
 bool attach_memory(bool is_inherited, store::Error& error);

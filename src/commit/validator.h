@@ -48,9 +48,20 @@ class Validator {
 // Null if there is none. Set it before a store is attached.
 NV_EXTERN Validator* validator;
 
-// With private pages: takes back what the thread has written to the range since it last published.
-void drop_changes(ByteRange range);
+// These do nothing unless the policy logs releases, and are for a block that is being freed.
+// Takes back what the thread has written to the range since it last published.
+inline void drop_changes(ByteRange range) {
+  if (page_policy->logs_releases) page_policy->drop_changes(range);
+}
+// Zeroes each word that it has changed instead, since taking a change back would bring back the secret that
+// it overwrote. Returns whether that leaves anything to publish.
+inline bool zero_changes(ByteRange range) {
+  return page_policy->logs_releases && page_policy->zero_changes(range);
+}
+// Publishes the thread's changes without ending its region.
+void publish_zeroed();
+
 // Whether the program has protected part of the heap itself, or the like; see allow_raw_use().
-bool has_raw_ranges();
+inline bool has_raw_ranges() { return page_policy->has_raw_ranges(); }
 
 }  // namespace nv::commit

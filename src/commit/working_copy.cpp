@@ -8,8 +8,6 @@
 
 #include "commit/flusher.h"
 #include "commit/key_protection.h"
-#include "commit/private/direct_ranges.h"
-#include "commit/private/private_pages.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
 #include "os/immortal.h"
@@ -44,24 +42,9 @@ constinit os::Lock load_lock;
 constinit std::array<std::atomic<bool>, kMaxChunks> loaded{};
 
 NV_PER_THREAD std::bitset<kMaxChunks> readable_chunks{};
-NV_PER_THREAD bool is_view_primed = false;
 
 void check_mapping(long result) {
   if (os::failed(result)) os::fatal("cannot map persistent memory (see ulimit -v): ", os::Errno{result});
-}
-
-void map_part_of_view(ByteRange range, int placement) {
-  const bool is_private = policy == Policy::kPrivate;
-  const int flags = (is_private ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED) | placement;
-  check_mapping(
-      working_file->map(range.begin, range.size(), PROT_NONE, flags, kPagesOffset + offset_of(range.begin)));
-  os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTDUMP);
-  // A new thread maps its own, which is cheaper than copying this one's page tables and then dropping them.
-  if (is_private) os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTFORK);
-}
-
-void check_loading(long result) {
-  if (result != 0) os::fatal("cannot load persistent memory: ", os::Errno{result});
 }
 
 ByteRange range_of_chunk(size_t chunk) { return ByteRange::sized(kBase + chunk * chunk_size, chunk_size); }
@@ -92,6 +75,25 @@ void for_each_stored_chunk(ByteRange range, Visit visit) {
 
 }  // namespace
 
+void check_loading(long result) {
+  if (result != 0) os::fatal("cannot load persistent memory: ", os::Errno{result});
+}
+
+void check_copying(long result) {
+  if (os::failed(result)) os::fatal("cannot copy persistent memory: ", os::Errno{result});
+}
+
+ByteRange file_offsets_of(ByteRange place) {
+  return ByteRange::sized(file_offset_of(store::page_of(place.begin)) + place.begin % kPageSize,
+                          place.size());
+}
+
+void map_part_of_view(ByteRange range, int flags) {
+  check_mapping(
+      working_file->map(range.begin, range.size(), PROT_NONE, flags, kPagesOffset + offset_of(range.begin)));
+  os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTDUMP);
+}
+
 void map_part(size_t offset, size_t size) {
   size = align_up(size, kPageSize);
   check_mapping(
@@ -106,16 +108,6 @@ bool prime_private_view(ByteRange range, Address page) {
   return true;
 }
 
-// Without priming, only a new mapping merges with its neighbours, and ends the charge for the pages.
-void drop_private_copies(ByteRange range) {
-  if (is_view_primed || !space.contains(range.begin)) {
-    os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTNEED);
-  } else {
-    map_part_of_view(range, MAP_FIXED);
-  }
-  protect(range, PROT_READ);
-}
-
 void load_piece(PageIndex first) {
   static_assert(kSmallestChunk == kExtentSize);
   const os::ScopedArray<Page> pages(kSmallestChunk / kPageSize);
@@ -127,14 +119,7 @@ void load_piece(PageIndex first) {
       check_loading(
           working_file->write_at(&pages[page], (end - page) * kPageSize, file_offset_of(first + page)));
   }
-  load_fingerprints(first);
-}
-
-void load_fingerprints(PageIndex first) {
-  if (policy != Policy::kShared) return;
-  std::array<uint64_t, kSmallestChunk / kPageSize> sums{};
-  if (store::Error error; !the_store->image().read_sums(first, sums, error)) os::fatal(explained(error));
-  check_loading(working_file->write_at(&sums, sizeof sums, kFingerprintsOffset + first * sizeof(uint64_t)));
+  page_policy->piece_loaded(first);
 }
 
 void size_space() {
@@ -214,9 +199,9 @@ bool extend(Address end) {
   if (end <= old_end) return true;
   if (end > space.end) return false;
   end = align_up(end, area == store::kHeapArea ? kGrowthStep : kSmallestChunk);
-  if (policy == Policy::kNone && os::failed(process::map_shared(old_end, end - old_end))) return false;
+  if (!has_store() && os::failed(process::map_shared(old_end, end - old_end))) return false;
   if (!process::lock_new_heap({old_end, end})) {
-    if (policy == Policy::kNone) process::unmap_shared({old_end, end});
+    if (!has_store()) process::unmap_shared({old_end, end});
     return false;
   }
   used_ends[area] = end;
@@ -232,7 +217,7 @@ void protect(ByteRange range, int protection) {
   });
 }
 
-void protect_view() {
+void rest_view() {
   Address done = space.begin;
   for_each_stored_chunk(space, [&](size_t chunk) {
     if (readable_chunks[chunk] || range_of_chunk(chunk).begin < done) return;
@@ -257,14 +242,14 @@ void map_view() {
     key_protect_log(log_mapping());
     if (has_secrets) hide_restricted();
   }
-  const bool is_private = policy == Policy::kPrivate;
-  map_part_of_view(space, MAP_FIXED_NOREPLACE);
-  is_view_primed = is_private && prime_private_view(space, kAreas[store::kNameArea].range.end - kPageSize);
+  page_policy->map_view();
+}
+
+void finish_view() {
   readable_chunks.reset();
-  protect_view();
+  rest_view();
   self.readable = {std::max(stored[store::kHeapArea].end, kAreas[store::kHeapArea].range.begin), space.end};
   has_view = true;
-  if (is_private) map_direct_ranges(true);
 }
 
 void load_range(ByteRange range) { for_each_stored_chunk(range, load_chunk); }
@@ -293,7 +278,7 @@ std::byte* copy_for_fork(ByteRange range, size_t offset) {
   os::sys(SYS_madvise, copy, range.size(), MADV_DOFORK);
   const long result = working_file->read_sparse(copy, ByteRange::sized(offset, range.size()));
   if (os::failed(result)) os::fatal("cannot copy persistent memory for fork: ", os::Errno{result});
-  if (policy == Policy::kPrivate) overlay_own_changes(range, copy);
+  page_policy->overlay_own_changes(range, copy);
   for_each_allowance(range, [&](ByteRange part, int allowed) {
     if (allowed == PROT_NONE)
       os::sys(SYS_madvise, copy + (part.begin - range.begin), part.size(), MADV_DONTNEED);
@@ -307,7 +292,6 @@ void install_fork_copy(std::byte* copy, ByteRange range) {
 
 void unmap_working_copy() {
   os::sys(SYS_munmap, space.begin, kClientZone - space.begin);
-  working_file->forget();
   has_view = has_shared_parts = false;
   for_each_stored_chunk(space, [](size_t chunk) { loaded[chunk] = false; });
   stored = {};

@@ -77,18 +77,24 @@ inline void ensure_view() {
   if (!has_view) map_view();
 }
 void map_part(size_t offset, size_t size);
+// For PagePolicy::map_view(). The first maps with no access, and the second gives what has been loaded.
+void map_part_of_view(ByteRange range, int flags);
+void finish_view();
 // A private mapping that has never been writable and written does not merge again after mprotect splits it.
 // This writes to one page, and leaves the protection to be set. It fails where the kernel does not
 // overcommit.
 bool prime_private_view(ByteRange range, Address page);
-// Makes pages of a private view read-only, and show the working copy again.
-void drop_private_copies(ByteRange range);
 // Gives the whole view its resting protection: read-only where this thread has loaded, or needs not.
-void protect_view();
+void rest_view();
 
-// For the 256 KiB from a page. The second is for contents that are no longer wanted.
+// These end the program if a call on the file has failed.
+void check_loading(long result);
+void check_copying(long result);
+// Where the file has a range of the store's addresses, which lies in one area or extent.
+ByteRange file_offsets_of(ByteRange place);
+
+// For the 256 KiB from a page.
 void load_piece(PageIndex first);
-void load_fingerprints(PageIndex first);
 // For the flusher too.
 void load_range(ByteRange range);
 // Loads the range, and makes it readable to this thread. Returns whether any of it was not.

@@ -38,7 +38,6 @@ struct Settings {
   std::optional<size_t> log_size;
   Duration wait = 2s;
   bool fresh = false;
-  bool resume = false;
   uint64_t nvm_delay_ns = 0;
   os::Text stats;
   os::Text simulation;

@@ -1,6 +1,6 @@
 #include "heap/guards.h"
 
-#include "commit/private/remains.h"
+#include "commit/validator.h"
 
 namespace nv::heap {
 

@@ -1,7 +1,7 @@
 #include "heap/heap.h"
 
-#include "commit/private/remains.h"
 #include "commit/regions/lock_proxies.h"
+#include "commit/validator.h"
 #include "heap/guards.h"
 #include "heap/journal.h"
 #include "heap/malloc_zones.h"

@@ -1,10 +1,11 @@
 #include "runtime/persistence_choice.h"
 
+#include "commit/private/private_policy.h"
+#include "commit/shared/shared_policy.h"
 #include "os/text.h"
 
 namespace nv::runtime {
 
-using commit::Policy;
 using config::Persist;
 
 Persist choose_what_persists(const Plan& plan) {
@@ -18,13 +19,17 @@ Persist choose_what_persists(const Plan& plan) {
   return plan.why_nothing_persists != nullptr ? Persist::kNone : Persist::kHeap;
 }
 
-// Nothing tells whether a program that knows nothing of us synchronises through its heap with atomics.
-Policy choose_policy(const Plan& plan) {
-  if (plan.persist == Persist::kNone) return Policy::kNone;
-  if (plan.settings.pages != config::Pages::kAuto)
-    return plan.settings.pages == config::Pages::kPrivate ? Policy::kPrivate : Policy::kShared;
-  const bool needs_shared = plan.program.uses_openmp || plan.needs_shared_pages;
-  return plan.persist == Persist::kNamed && !needs_shared ? Policy::kPrivate : Policy::kShared;
+const commit::PagePolicy* choose_policy(const Plan& plan) {
+  if (plan.persist == Persist::kNone) return &commit::kNoPolicy;
+  switch (plan.settings.pages) {
+    case config::Pages::kPrivate: return &commit::kPrivatePolicy;
+    case config::Pages::kShared: return &commit::kSharedPolicy;
+    case config::Pages::kAuto: break;
+  }
+  // Nothing tells whether a program that knows nothing of us synchronises through its heap with atomics.
+  if (plan.persist != Persist::kNamed || plan.program.uses_openmp || plan.needs_shared_pages)
+    return &commit::kSharedPolicy;
+  return &commit::kPrivatePolicy;
 }
 
 }  // namespace nv::runtime

@@ -9,6 +9,6 @@ namespace nv::runtime {
 // Ends the program if the settings ask for what cannot work in it.
 config::Persist choose_what_persists(const Plan& plan);
 // Once `plan.persist` holds the outcome of that.
-commit::Policy choose_policy(const Plan& plan);
+const commit::PagePolicy* choose_policy(const Plan& plan);
 
 }  // namespace nv::runtime

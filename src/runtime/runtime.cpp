@@ -44,7 +44,6 @@ NV_SHARED_STATE(os::Observers<ThreadCallObserver>, thread_call_observers, /*fork
 
 namespace {
 
-using commit::Policy;
 using config::Persist;
 
 constexpr Plan& plan = state.plan;
@@ -53,7 +52,7 @@ constexpr config::Settings& settings = plan.settings;
 // The runtime's hidden names count too, since they stand for segments.
 uint64_t digest_names() {
   uint64_t digest = 0;
-  heap::for_each_name(commit::policy != Policy::kNone, [&](const heap::NameRecord& record, std::string_view) {
+  heap::for_each_name(commit::has_store(), [&](const heap::NameRecord& record, std::string_view) {
     digest += store::checksum(std::as_bytes(std::span(&record, 1))) +
               commit::digest_of(ByteRange::sized(record.object, record.size));
     return false;
@@ -140,7 +139,8 @@ bool open_once(const char* path, store::Error& error) {
 // Zeroing all that is freed would slow down a heap that no later run can read.
 void start_checks() {
   heap::guards.least_slack = heap::kTrailerSize;
-  heap::guards.zeroes_freed = plan.has_names() && commit::planned_policy() == Policy::kShared;
+  heap::guards.zeroes_freed =
+      plan.has_names() && commit::plans_store() && !commit::planned_policy().logs_releases;
   heap::start_validator();
 }
 
@@ -150,9 +150,7 @@ bool would_store_be_temporary() {
          (settings.store.empty() || is_held_by_ancestor(settings.store));
 }
 
-bool first_thread_opens_store() {
-  return state.heap_persists && !plan.has_names() && commit::planned_policy() != Policy::kNone;
-}
+bool first_thread_opens_store() { return state.heap_persists && !plan.has_names() && commit::plans_store(); }
 
 void make_plan() {
   plan.program = examine_program();

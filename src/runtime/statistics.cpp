@@ -49,7 +49,7 @@ void write_statistics() {
   if (statistics.plan->keeps_all_memory) {
     json.add("pages", "shared", "medium", "file");
   } else {
-    json.add("pages", commit::policy_name(), "medium", commit::medium_name());
+    json.add("pages", commit::planned_policy().name, "medium", commit::medium_name());
   }
   json.add("simd", commit::simd_name());
   add_counters(json);

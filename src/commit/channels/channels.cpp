@@ -6,7 +6,7 @@
 
 #include "commit/channels/channel_keys.h"
 #include "commit/channels/epoll_sets.h"
-#include "commit/private/publisher.h"
+#include "commit/regions/region_log.h"
 #include "process/calls/joining.h"
 #include "process/calls/seccomp.h"
 #include "process/user_memory.h"
@@ -56,8 +56,8 @@ class Receiver final : public ChannelKeys {
  public:
   using ChannelKeys::add;
   void add(Key key) override {
-    depend_on(key);
-    if (has_joins && Joiner::is_joined(key)) depend_on(key_of_channel(Channel::kAny));
+    region_log.depend_on(key);
+    if (has_joins && Joiner::is_joined(key)) region_log.depend_on(key_of_channel(Channel::kAny));
   }
 };
 
@@ -268,7 +268,7 @@ void acquire_found(Find find) {
 }
 
 void note_joining(const Call& call) {
-  if (options.policy != Policy::kPrivate || !options.has_names) return;
+  if (!planned_policy().logs_releases || !options.has_names) return;
   Joiner joiner;
   if (call.number == SYS_futex) {
     joiner.add(static_cast<Key>(call[0]));
@@ -286,7 +286,7 @@ void note_joining(const Call& call) {
 void watch_joined_channels() { process::before_joining_channels = note_joining; }
 
 void release_to_channels(const Call& call) {
-  if (!dependence.may_carry(key_of_thread(self.index))) return;
+  if (!dependence.may_carry(own_key())) return;
   Sender sender;
   tells_channels_apart() ? add_keys_of_waking(call, sender) : sender.add(Channel::kUnknown);
 }

@@ -1,4 +1,4 @@
-// Dependence through system calls, with private pages.
+// Dependence through system calls, for a policy that logs releases.
 //
 // A call that can wake a thread makes its channel carry what the caller depends on, and a call that can wait
 // takes over what its channel carries. A channel is a pipe, a socket with its peer, a file, an eventfd, a

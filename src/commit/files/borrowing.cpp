@@ -151,7 +151,7 @@ void watch_borrowed_segments() {
 }
 
 const FileSegment* accept_offer(pid_t owner, OfferedFile file) {
-  if (policy != Policy::kNone) return nullptr;
+  if (has_store()) return nullptr;
   return is_borrowing ? borrow_offered(file) : begin_to_borrow(owner, file);
 }
 

@@ -21,7 +21,7 @@ constinit std::atomic<size_t> place_count{0};
 constinit Address zone_used = kBoardZone.end;
 
 // With private pages, each thread maps the working copy after the view.
-size_t footprint(size_t size) { return (policy == Policy::kPrivate ? 2 : 1) * size; }
+size_t footprint(size_t size) { return (page_policy->has_private_views ? 2 : 1) * size; }
 
 // Under ulimit -v, files get as many addresses as the heap does.
 size_t largest_new_segment() {

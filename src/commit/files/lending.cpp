@@ -45,14 +45,14 @@ void outdate_open_pages(SegmentId segment) {
     for (PageIndex page = 0; page < store::kExtentPages; ++page)
       ++version_of(store::first_page_of(extent) + page);
   });
-  ++merges;
+  ++private_pages.merges;
 }
 
 void begin_loan(SegmentId segment, bool is_offer = false) {
   const os::Locked locked(loan_lock);
   if (is_lent(segment)) return;
   const os::Locked merging_nothing(redo_log());
-  if (policy == Policy::kPrivate) remember_logged(segment);
+  if (page_policy->logs_releases) remember_logged(segment);
   is_lent(segment) = true;
   ++loan_count;
   loan_board().offer_of(segment).is_open = is_offer;
@@ -61,11 +61,11 @@ void begin_loan(SegmentId segment, bool is_offer = false) {
 void end_locked(SegmentId segment) {
   if (!is_lent(segment)) return;
   loan_board().offer_of(segment).is_open = false;
-  if (policy == Policy::kPrivate && was_written_by_borrowers(segment)) outdate_open_pages(segment);
+  if (page_policy->logs_releases && was_written_by_borrowers(segment)) outdate_open_pages(segment);
   loan_board().writers_of(segment) = 0;
   is_lent(segment) = false;
   --loan_count;
-  if (policy == Policy::kPrivate) forget_logged(segment);
+  if (page_policy->logs_releases) forget_logged(segment);
 }
 
 struct Returned {
@@ -76,7 +76,7 @@ struct Returned {
 // An offer stays open, and another child may be taking it up.
 void take_back(Returned returned) {
   if (!loan_board().offer_of(returned.segment).is_open) return end_locked(returned.segment);
-  if (policy == Policy::kPrivate && returned.writers != 0) outdate_open_pages(returned.segment);
+  if (page_policy->logs_releases && returned.writers != 0) outdate_open_pages(returned.segment);
   loan_board().writers_of(returned.segment) -= returned.writers;
 }
 
@@ -113,7 +113,7 @@ long open_for_borrower() {
 // It carries the open regions whose writes children may have seen.
 Key key_of_loans() { return address_of(&loan_lock); }
 
-void publish_to_children() { release(key_of_loans(), in_region() ? Then::kStaysOpen : Then::kEndsIfSeen); }
+void publish_to_children() { page_policy->release(key_of_loans(), what_early_release_does()); }
 
 // On the flusher. Ends those that hold no lock, and returns whether none is left.
 bool end_regions_that_children_saw() {
@@ -125,7 +125,7 @@ bool end_regions_that_children_saw() {
     redo_log().append(store::RecordKind::kRegionEnd, {regions.begin(), regions.size()},
                       {{}, store::checksum({}), store::Reach::kDescriptor});
     dependence.end(*loose, key_of_thread(*loose));
-    regions_ended.notify();
+    open_regions.ended.notify();
   }
   return !dependence.carries(key_of_loans());
 }
@@ -178,7 +178,7 @@ void let_sharers_in() {
 }
 
 void prepare_to_lend() {
-  if (policy == Policy::kPrivate && is_any_file_segment_taken()) publish_to_children();
+  if (page_policy->logs_releases && is_any_file_segment_taken()) publish_to_children();
 }
 
 // A child counts as a writer until it says that it is watching its writes.
@@ -195,7 +195,7 @@ void lend_file_segments() {
 
 void offer_to_earlier_children(SegmentId segment, OfferedFile file) {
   if (!has_forked || lock_byte(*working_file, F_OFD_SETLK, F_WRLCK, kLendersByte) != 0) return;
-  if (policy == Policy::kPrivate) publish_to_children();
+  if (page_policy->logs_releases) publish_to_children();
   LoanBoard& board = loan_board();
   std::ranges::copy(file_segments(), board.places.begin());
   board.place_count = file_segments().size();
@@ -237,7 +237,7 @@ void log_borrowers_writes() {
 }
 
 void publish_for_borrowers() {
-  if (policy == Policy::kPrivate && loan_count != 0) publish_to_children();
+  if (page_policy->logs_releases && loan_count != 0) publish_to_children();
 }
 
 void expect_borrowers_writes() {
@@ -245,7 +245,7 @@ void expect_borrowers_writes() {
   for (OpenPage& open : open_pages.all()) {
     if (!is_lent_extent_page(open.page)) continue;
     --open.version;
-    --publisher.merges_seen;
+    --private_view.merges_seen;
   }
 }
 
@@ -258,7 +258,7 @@ bool serve_borrowers(config::Counters& counters) {
   if (loan_count == 0) return false;
   LoanBoard& board = loan_board();
   if (const uint64_t request = board.requested; request > board.served) {
-    board.result = policy == Policy::kPrivate   ? commit_privately_for_borrowers()
+    board.result = page_policy->logs_releases   ? commit_privately_for_borrowers()
                    : try_group_commit(counters) ? redo_log().error()
                                                 : -EBUSY;
     board.served = request;

@@ -5,6 +5,7 @@
 #include "commit/files/loans.h"
 #include "commit/files/unlocked_files.h"
 #include "commit/private/diff.h"
+#include "commit/regions/region_log.h"
 #include "commit/working_copy.h"
 #include "store/checksum.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 constexpr size_t kLoanRecordSize = 96 * kKiB;
 
-void check_copying(long result) {
+void check_file_copy(long result) {
   if (os::failed(result)) os::fatal("cannot copy a mapped file: ", os::Errno{result});
 }
 
@@ -26,7 +27,7 @@ void for_each_chunk(SegmentId segment, bool (*is_wanted)(SegmentId, size_t), Vis
        left.begin += kExtentSize) {
     left.begin = align_down(left.begin, kExtentSize);
     if (!is_wanted(segment, left.begin - all.begin)) continue;
-    check_copying(working_file->read_padded(pages.begin(), kExtentSize, left.begin));
+    check_file_copy(working_file->read_padded(pages.begin(), kExtentSize, left.begin));
     visit(left.begin - all.begin, std::span<const Page>(pages.begin(), pages.size()));
   }
 }
@@ -57,8 +58,8 @@ class Region {
   void add_extent(ExtentIndex extent) {
     const PageIndex first = store::first_page_of(extent);
     const size_t logged = file_offset_of_logged(extent_table[extent].segment) + extent_table[extent].offset();
-    check_copying(working_file->read_padded(now_.begin(), kExtentSize, file_offset_of(first)));
-    check_copying(working_file->read_padded(then_.begin(), kExtentSize, logged));
+    check_file_copy(working_file->read_padded(now_.begin(), kExtentSize, file_offset_of(first)));
+    check_file_copy(working_file->read_padded(then_.begin(), kExtentSize, logged));
     for (PageIndex page = 0; page < store::kExtentPages; ++page) {
       store::ByteMasks masks;
       const uint64_t lines = diff_(now_[page], then_[page], masks);
@@ -67,7 +68,7 @@ class Region {
       reserve_image(first + page);
       const size_t size = store::encode_write(changes_.end(), first + page, now_[page], lines, masks).size;
       changes_.resize(changes_.size() + size);
-      check_copying(working_file->write_at(&now_[page], kPageSize, logged + page * kPageSize));
+      check_file_copy(working_file->write_at(&now_[page], kPageSize, logged + page * kPageSize));
     }
   }
 
@@ -100,7 +101,7 @@ void remember_logged(SegmentId segment) {
   for_each_chunk(segment, has_extent, [&](size_t offset, std::span<const Page> pages) {
     for (const Page& page : pages) {
       if (!os::is_zero(&page, kPageSize))
-        check_copying(working_file->write_at(&page, kPageSize, file_offset_of_logged(segment) + offset));
+        check_file_copy(working_file->write_at(&page, kPageSize, file_offset_of_logged(segment) + offset));
       offset += kPageSize;
     }
   });
@@ -133,9 +134,9 @@ void merge_into_loan(const store::Change& change) {
   const size_t offset =
       file_offset_of_logged(extent.segment) + extent.offset() + change.page % store::kExtentPages * kPageSize;
   alignas(store::kLineSize) Page logged;
-  check_copying(working_file->read_padded(&logged, kPageSize, offset));
+  check_file_copy(working_file->read_padded(&logged, kPageSize, offset));
   store::apply_write(change, logged);
-  check_copying(working_file->write_at(&logged, kPageSize, offset));
+  check_file_copy(working_file->write_at(&logged, kPageSize, offset));
 }
 
 }  // namespace nv::commit

@@ -3,7 +3,7 @@
 #include "commit/files/file_keeping.h"
 #include "commit/files/file_segments.h"
 #include "commit/files/loans.h"
-#include "commit/private/publisher.h"
+#include "commit/private/private_pages.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/segment_mappings.h"
@@ -43,7 +43,7 @@ void note_unlocked_write() {
   is_unsynced = true;
   openings.unlocked_after = syncs;
   openings.is_held = false;
-  if (policy == Policy::kPrivate) self.interest |= process::kReleases;
+  if (page_policy->logs_releases) self.interest |= process::kReleases;
 }
 
 // These two need the log's lock.
@@ -55,7 +55,7 @@ void open_until_next_sync() {
 
 void depend_on_next_sync() {
   dependence.pass(key_of_thread(Dependence::kNextSync), key_of_thread(self.index));
-  publisher.note_dependence();
+  region_log.note_dependence();
 }
 
 void close_files() {
@@ -74,27 +74,26 @@ bool can_afford_closing() { return openings.closing.allows(os::rough_now(), kClo
 
 // The runtime's own writes are to what it knows of a file, or announced by note_file_change().
 void note_opening(Address address) {
-  if (file_keeper == nullptr || policy == Policy::kNone || file_segment_at(address) == nullptr) return;
+  if (file_keeper == nullptr || !has_store() || file_segment_at(address) == nullptr) return;
   if (self.busy == 0 && is_outside_regions()) return note_unlocked_write();
-  if (policy == Policy::kShared && in_region() && !can_afford_closing()) return;
+  if (!page_policy->logs_releases && in_region() && !can_afford_closing()) return;
   openings.unwatched = true;
   if (in_region()) self.interest |= process::kReleases;
 }
 
 void note_file_change() {
-  if (policy != Policy::kNone && is_outside_regions()) note_unlocked_write();
+  if (has_store() && is_outside_regions()) note_unlocked_write();
 }
 
 void finish_file_call() {
-  if (openings.unwatched && openings.unlocked_after != syncs && policy != Policy::kNone && !in_region())
-    close_files();
+  if (openings.unwatched && openings.unlocked_after != syncs && has_store() && !in_region()) close_files();
 }
 
 bool wants_files_closed() { return openings.unwatched; }
 
 void close_files_after_region() {
   // With shared pages, the next snapshot closes everything anyway.
-  if (openings.unlocked_after == syncs || (policy == Policy::kShared && !can_afford_closing())) {
+  if (openings.unlocked_after == syncs || (!page_policy->logs_releases && !can_afford_closing())) {
     openings.unwatched = false;
     return;
   }
@@ -148,14 +147,14 @@ void accept_unlocked_writes(store::Reach reach) {
   is_unsynced = false;
   holds_borrowers_writes = false;
   ++syncs;
-  if (policy != Policy::kPrivate || !dependence.is_open(Dependence::kNextSync)) return;
+  if (!page_policy->logs_releases || !dependence.is_open(Dependence::kNextSync)) return;
   const Key key = key_of_thread(Dependence::kNextSync);
   os::ScopedArray<store::RegionId> regions;
   dependence.list(key, Dependence::kNextSync, regions);
   redo_log().append(store::RecordKind::kRegionEnd, {regions.begin(), regions.size()},
                     {{}, store::checksum({}), reach});
   dependence.end(Dependence::kNextSync, key);
-  regions_ended.notify();
+  open_regions.ended.notify();
 }
 
 void sync_unlocked_writes() {

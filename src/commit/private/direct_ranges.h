@@ -3,14 +3,9 @@
 // are not logged. A program with names could notice that after a crash, so it is refused instead.
 #pragma once
 
-#include "os/range.h"
-
 namespace nv::commit {
 
-void make_direct(ByteRange range, const char* use);
-bool is_direct(ByteRange range);
 // Maps those that the calling thread has not, or all of them into a new view.
 void map_direct_ranges(bool new_view);
-void forget_direct_ranges();
 
 }  // namespace nv::commit

@@ -2,13 +2,14 @@
 
 #include <sys/mman.h>
 
+#include "commit/private/private_pages.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
 
-NV_PER_THREAD OpenPages open_pages;
+NV_THREAD_STATE(OpenPages, open_pages, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 

@@ -53,9 +53,6 @@ class OpenPages {
   // With no page open: leaves none of their bytes behind.
   void release_twins();
 
-  // In a new thread or a forked child, which has none of the memory.
-  void forget() { *this = {}; }
-
  private:
   // Calls visit(the words in the view, their twins) for each part of the range that lies in an open page.
   template <class Visit>

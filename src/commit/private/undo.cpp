@@ -1,12 +1,13 @@
 #include "commit/private/undo.h"
 
 #include "commit/private/publisher.h"
+#include "commit/regions/regions.h"
 #include "commit/segments/segment_mappings.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
 
-NV_PER_THREAD UndoLog undo_log;
+NV_THREAD_STATE(UndoLog, undo_log, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 
@@ -47,8 +48,7 @@ void UndoLog::give_up() {
 
 // What the thread wrote before belongs to the same region, but must outlast a roll-back.
 void UndoLog::push() {
-  if ((self.interest & process::kReleases) != 0 && policy == Policy::kPrivate)
-    release(kNoKey, Then::kStaysOpen);
+  if (has_releases()) kPrivatePolicy.release(kNoKey, Then::kStaysOpen);
   recording_ |= savepoints_.empty();
   savepoints_.push_back({changes_.size(), dependence.sights(self.index), segments_.size()});
 }
@@ -70,7 +70,7 @@ bool UndoLog::was_seen(const Savepoint& savepoint) const {
 const char* UndoLog::roll_back() {
   constexpr const char* kSeen = "another thread may have seen its writes";
   if (!recording_) return "it has published too much, or lost a privilege";
-  if (policy != Policy::kPrivate) return nullptr;
+  if (!has_store()) return nullptr;
   const Savepoint savepoint = savepoints_.back();
   if (was_seen(savepoint)) return kSeen;
   ensure_view();
@@ -97,10 +97,12 @@ const char* UndoLog::roll_back() {
   return nullptr;
 }
 
-void push_savepoint() { undo_log.push(); }
+void PrivatePolicy::push_savepoint() const { undo_log.push(); }
 
-void pop_savepoint() { undo_log.pop(); }
+void PrivatePolicy::pop_savepoint() const { undo_log.pop(); }
 
-const char* roll_back() { return undo_log.roll_back(); }
+void PrivatePolicy::drop_savepoints() const { undo_log.clear(); }
+
+const char* PrivatePolicy::roll_back() const { return undo_log.roll_back(); }
 
 }  // namespace nv::commit

@@ -1,4 +1,4 @@
-// Taking back what a thread has written since a savepoint, with private pages.
+// Taking back what a thread has written since a savepoint.
 //
 // What it has not published, its twins still know. What it publishes meanwhile, it first copies from them.
 #pragma once

@@ -1,12 +1,8 @@
 #include "commit/regions/acknowledge.h"
 
 #include "commit/flusher.h"
-#include "commit/private/private_pages.h"
-#include "commit/private/publisher.h"
 #include "commit/regions/abandoned.h"
 #include "commit/regions/watch.h"
-#include "commit/shared/group_commit.h"
-#include "commit/shared/writers.h"
 #include "commit/succession/heir.h"
 #include "process/life/death.h"
 #include "process/standstill.h"
@@ -15,20 +11,6 @@ namespace nv::commit {
 namespace {
 
 constexpr Duration kSpell = 250ms;
-
-bool is_awaited(const process::Thread& thread) {
-  return policy == Policy::kShared ? holds_up_snapshot(thread) : depends_on_region_of(thread.index());
-}
-
-bool awaits_repair() {
-  return policy == Policy::kShared ? has_abandoned_update() : depends_on_region_of(Dependence::kAbandoned);
-}
-
-// Holding new regions back lets a chain of them end, but costs other threads time. Most waits need none.
-long wait_for_a_spell(bool is_first) {
-  if (policy == Policy::kShared) return try_to_commit(kSpell);
-  return try_to_sync_private(kSpell, !is_first);
-}
 
 [[noreturn, gnu::noinline]] void break_promise(Promise promise, const process::Thread* holder, long error) {
   os::Text cause;
@@ -51,9 +33,9 @@ void end_if_deadlocked(Promise promise, process::Standstill& standstill, Duratio
   for (const process::Thread& thread : process::all_threads()) {
     const bool is_stuck =
         all_are_stuck || (process::awaits_callers_exit(thread) && process::Standstill::is_asleep(thread));
-    if (is_stuck && is_awaited(thread)) break_promise(promise, &thread, 0);
+    if (is_stuck && page_policy->awaits(thread)) break_promise(promise, &thread, 0);
   }
-  if (all_are_stuck && awaits_repair()) break_promise(promise, nullptr, -EDEADLK);
+  if (all_are_stuck && page_policy->awaits_repair()) break_promise(promise, nullptr, -EDEADLK);
 }
 
 [[noreturn]] void wait_for_exit() {
@@ -64,11 +46,12 @@ void end_if_deadlocked(Promise promise, process::Standstill& standstill, Duratio
 }  // namespace
 
 void acknowledge(Promise promise) {
-  if (promise == Promise::kNone || (policy == Policy::kNone && !wake_heir_if_written())) return;
+  if (promise == Promise::kNone || (!has_store() && !wake_heir_if_written())) return;
   process::Standstill standstill;
   for (bool is_first = true;; is_first = false) {
     const Duration start = is_first ? 0ns : os::now();
-    const long result = wait_for_a_spell(is_first);
+    // Holding new regions back lets a chain of them end, but costs other threads time. Most waits need none.
+    const long result = page_policy->try_to_sync(kSpell, !is_first);
     if (result == 0) return claim_store_if_written();
     if (result == -ECANCELED) wait_for_exit();
     if (result != -EBUSY) process::in_runtime([&] { break_promise(promise, nullptr, result); });

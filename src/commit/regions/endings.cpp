@@ -2,17 +2,12 @@
 
 #include "commit/files/file_keeping.h"
 #include "commit/flusher.h"
-#include "commit/private/private_pages.h"
-#include "commit/private/region_starts.h"
-#include "commit/private/undo.h"
 #include "commit/regions/abandoned.h"
 #include "commit/regions/acknowledge.h"
 #include "commit/regions/last_commit.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
 #include "commit/segments/segment_life.h"
-#include "commit/shared/group_commit.h"
-#include "commit/shared/writers.h"
 #include "commit/succession/heir.h"
 #include "commit/succession/takeover.h"
 #include "process/life/unwinding.h"
@@ -36,20 +31,20 @@ void purge_log() {
 // Nobody will read a temporary store, but the statistics should count what logging the heap takes.
 void leave_temporary_store() {
   drop_held_locks();
-  if (policy == Policy::kPrivate) release(kNoKey, Then::kEnds);
-  if (policy == Policy::kShared && !options.settings->stats.empty()) commit_and_wait();
+  page_policy->release(kNoKey, Then::kEnds);
+  if (!options.settings->stats.empty()) page_policy->log_finished_work(kSyncPatience);
 }
 
 // What the thread's exit promises by ending its region.
 Promise promise_of_exit() {
   if (file_keeper != nullptr && file_keeper->owes_sync()) return Promise::kFileSync;
-  const bool syncs = options.has_names && options.settings->sync == config::Sync::kUnlock;
-  return syncs && policy != Policy::kNone && in_region() ? Promise::kSyncAtUnlock : Promise::kNone;
+  const bool syncs = options.has_names && syncs_at_unlock();
+  return syncs && has_store() && in_region() ? Promise::kSyncAtUnlock : Promise::kNone;
 }
 
 bool is_amid_update() {
-  return options.has_names && policy != Policy::kNone && what_release_does() == Then::kStaysOpen &&
-         !is_region_empty();
+  return options.has_names && has_store() && what_release_does() == Then::kStaysOpen &&
+         !page_policy->is_region_empty();
 }
 
 // A thread that returns or exits with a lock has chosen where its region ends. A cancelled one has not.
@@ -71,9 +66,9 @@ void report_cutting_short(const char* call) {
 // pointer.
 void wind_up() {
   drop_held_locks();
-  undo_log.clear();
+  planned_policy().drop_savepoints();
   do {
-    if (has_releases()) release(address_of(__builtin_thread_pointer()), Then::kEnds);
+    if (has_releases()) page_policy->release(address_of(__builtin_thread_pointer()), Then::kEnds);
   } while (observers.any(&Observer::thread_exiting));
 }
 
@@ -107,16 +102,13 @@ void end_thread() {
   leave_segments();
   wind_up();
   acknowledge(promise);
-  bequeath_writes();
-  if (policy != Policy::kPrivate) return;
-  forget_dependence(key_of_thread(self.index));
-  finish_release();
+  page_policy->thread_ended();
 }
 
 // The exec may fail, so the store is marked as clean, and stays open.
 long leave_by_exec(std::optional<process::WorldStop>& stop) {
   settle_inheritance(true);
-  if (policy == Policy::kNone || options.temporary) return 0;
+  if (!has_store() || options.temporary) return 0;
   LastCommit last = make_last_commit(stop);
   if (last.is_clean()) last.sync();
   if (last.error != 0 && options.has_names) {
@@ -131,11 +123,11 @@ long leave_by_exec(std::optional<process::WorldStop>& stop) {
 }
 
 void stay_after_exec() {
-  if (policy != Policy::kNone && !options.temporary) set_running(true);
+  if (has_store() && !options.temporary) set_running(true);
 }
 
 void leave_by_exit(std::optional<process::WorldStop>& stop) {
-  if (policy == Policy::kNone) return settle_inheritance(false);
+  if (!has_store()) return settle_inheritance(false);
   end_empty_region();
   settle_inheritance(false);
   options.temporary ? leave_temporary_store() : leave_store(stop);
@@ -143,8 +135,8 @@ void leave_by_exit(std::optional<process::WorldStop>& stop) {
 }
 
 int finish_exit(int status) {
-  if (policy != Policy::kNone) close_store();
-  const bool has_lost = policy != Policy::kNone && !options.temporary && at_exit.error != 0;
+  if (has_store()) close_store();
+  const bool has_lost = has_store() && !options.temporary && at_exit.error != 0;
   if (has_lost) os::warn("the store may lack work that the program had finished: ", at_exit.cause);
   observers.notify(&Observer::program_exited);
   // The parent sees only the lowest byte.

@@ -1,14 +1,9 @@
 #include "commit/regions/last_commit.h"
 
-#include "commit/files/unlocked_files.h"
 #include "commit/flusher.h"
-#include "commit/private/publisher.h"
-#include "commit/private/region_starts.h"
 #include "commit/regions/abandoned.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
-#include "commit/shared/group_commit.h"
-#include "commit/shared/writers.h"
 #include "process/standstill.h"
 
 namespace nv::commit {
@@ -21,18 +16,12 @@ constexpr Duration kPatienceForNames = 5s;
 constexpr Duration kPatienceForHeap = 1s;
 constexpr Duration kClosingSpell = 50ms;
 
-// Whether finished work is lost if the thread's region stays open.
-bool is_in_the_way(const Thread& thread) {
-  if (policy == Policy::kPrivate)
-    return dependence.holds_up_finished(thread.index()) || has_ended_unawares(thread);
-  return holds_up_snapshot(thread) && may_have_finished_writes();
-}
+bool is_in_the_way(const Thread& thread) { return page_policy->is_in_the_way(thread); }
 
 bool is_worth_waiting_for(const Thread& thread) { return &thread != self.thread && is_in_the_way(thread); }
 
-// With shared pages, the caller's own region spoils every snapshot.
 bool would_waiting_help() {
-  return !(policy == Policy::kShared && holds_up_snapshot(*self.thread)) &&
+  return !page_policy->is_waiting_hopeless() &&
          std::ranges::any_of(process::all_threads(), is_worth_waiting_for);
 }
 
@@ -62,26 +51,16 @@ void stop_between_regions(std::optional<process::WorldStop>& stop) {
   set_holding_back(Hold::kForLastCommit, false);
 }
 
-void explain_obstacle(const Thread& thread, os::Text& cause) {
-  if (policy == Policy::kShared) {
-    cause.add("shared pages commit nothing while a region is open, and ");
-  } else {
-    cause.add("it depends on a region that is still open, and ");
-  }
-  describe_region_of(thread, cause);
-}
-
 }  // namespace
 
 LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
   const Then then = what_release_does();
-  if (policy == Policy::kPrivate)
-    release(kNoKey, then == Then::kStaysOpen && is_region_empty() ? Then::kEnds : then);
+  page_policy->release(kNoKey,
+                       then == Then::kStaysOpen && page_policy->is_region_empty() ? Then::kEnds : then);
   stop_between_regions(stop);
   LastCommit last;
-  last.cuts_region_short =
-      policy == Policy::kShared ? holds_up_snapshot(*self.thread) : dependence.is_open(self.index);
-  policy == Policy::kShared ? commit_stopped_world() : sync_unlocked_writes();
+  last.cuts_region_short = page_policy->awaits(*self.thread);
+  page_policy->commit_stopped_world();
 
   const std::span threads = process::all_threads();
   if (has_abandoned_update()) {
@@ -89,8 +68,8 @@ LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
     describe_abandoned_update(last.cause);
   } else if (const auto obstacle = std::ranges::find_if(threads, is_in_the_way); obstacle != threads.end()) {
     last.error = -EBUSY;
-    explain_obstacle(*obstacle, last.cause);
-  } else if (policy == Policy::kPrivate && last.cuts_region_short && may_hold_earlier_writes()) {
+    describe_region_of(*obstacle, last.cause.add(page_policy->why_in_the_way(), ", and "));
+  } else if (last.cuts_region_short && page_policy->may_hold_earlier_writes()) {
     last.error = -EBUSY;
     last.cause.add("what it wrote before its open region cannot be kept without that region, and ");
     describe_region_of(*self.thread, last.cause);

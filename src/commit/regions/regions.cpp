@@ -2,12 +2,11 @@
 
 #include "commit/files/file_keeping.h"
 #include "commit/files/unlocked_files.h"
-#include "commit/private/private_pages.h"
-#include "commit/private/region_starts.h"
 #include "commit/regions/acknowledge.h"
 #include "commit/regions/ignored_locks.h"
-#include "commit/shared/group_commit.h"
-#include "commit/shared/writers.h"
+#include "commit/regions/region_log.h"
+#include "commit/regions/region_starts.h"
+#include "commit/regions/watch.h"
 #include "commit/succession/heir.h"
 
 namespace nv::commit {
@@ -77,29 +76,25 @@ void credit_locker(const void* lock) {
       continue;
     other.credits[credits.size()] = lock;
     // Only the locker can end its region, and it may be asleep.
-    if (++other.credit_count >= other.depth && policy == Policy::kPrivate) process::interrupt(thread);
+    if (++other.credit_count >= other.depth && page_policy->logs_releases) process::interrupt(thread);
     return;
   }
 }
 
 void release_object(const void* object) {
-  if (has_releases()) {
-    release(key_of_object(object), in_region() ? Then::kStaysOpen : Then::kEnds);
-  }
+  if (has_releases())
+    page_policy->release(key_of_object(object), in_region() ? Then::kStaysOpen : Then::kEnds);
 }
-
-bool syncs_at_unlock() { return options.settings->sync == config::Sync::kUnlock; }
 
 // Does what needs no other thread. Returns whether SYNC=unlock has yet to be served.
 bool begin_to_settle() {
-  if (policy == Policy::kPrivate) return !finish_release() || (syncs_at_unlock() && heir != Heir::kNone);
-  return syncs_at_unlock() && (policy == Policy::kShared ? has_undurable_writes() : has_volatile_copy());
+  return !page_policy->finish_release() || (syncs_at_unlock() && has_volatile_copy());
 }
 
 // Nothing can read a heap without names again, so its program is neither kept waiting for long nor ended.
 void serve_sync_at_unlock() {
   if (options.has_names) return acknowledge(Promise::kSyncAtUnlock);
-  if (policy == Policy::kShared) commit_and_wait();
+  if (page_policy->log_finished_work(kSyncPatience) == -EBUSY) report_giving_up(std::nullopt);
 }
 
 bool owes_file_sync() { return file_keeper != nullptr && file_keeper->owes_sync(); }
@@ -139,14 +134,20 @@ void apply_credits() {
   held->credit_count = 0;
 }
 
+Then what_release_does() {
+  apply_credits();
+  return in_region() ? Then::kStaysOpen : Then::kEnds;
+}
+
 void slow::wait_to_begin() {
   if (self.busy == 0) wake_heir();
   if (in_region() || self.busy != 0) return;
   // An open region may need this thread, and the last commit does not let go to find out.
-  const bool is_brief = policy == Policy::kPrivate || is_last_commit_near();
+  const bool is_for_chain = page_policy->logs_releases;
+  const bool is_brief = is_for_chain || is_last_commit_near();
   const auto free_to_begin = [] { return holding_back == 0; };
   if (!let_go.wait_until(free_to_begin, is_brief ? kLongestHoldForChain : kLongestHoldForCommit) &&
-      policy == Policy::kPrivate) {
+      is_for_chain) {
     process::in_runtime(stop_hastening);
   }
 }
@@ -192,7 +193,7 @@ Wait waiting() {
   if (owes_file_sync() || owes_sync_at_end) return Wait::kSkip;
   protect_files();
   if (!begin_to_settle() || !options.has_names) return Wait::kPlain;
-  if (policy == Policy::kShared) ask_for_commit();
+  page_policy->ask_for_commit();
   return Wait::kThenAcknowledge;
 }
 
@@ -200,14 +201,15 @@ void woken() { acknowledge(Promise::kSyncAtUnlock); }
 
 // The thread has yet to post or arrive, which an open region may be waiting for.
 void released() {
-  if (in_region() || policy != Policy::kPrivate) return;
-  finish_release();
+  if (in_region() || !page_policy->logs_releases) return;
+  page_policy->finish_release();
   finish_with_files();
 }
 
 void watch_unlocks() {
   const bool has_work = syncs_at_unlock() || owes_sync_at_end || wants_region_end || wants_files_closed();
-  if (policy == Policy::kShared || has_volatile_copy()) self.interest = has_work ? process::kReleases : 0;
+  if (has_store() ? !page_policy->logs_releases : has_volatile_copy())
+    self.interest = has_work ? process::kReleases : 0;
 }
 
 // The runtime's own use of the C library, as when it loads libpmem, is no business of the program's regions.
@@ -253,7 +255,7 @@ void exiting_program() {
   apply_credits();
   if (!in_region() || is_listed(&kCutShort) || is_quiescing()) return;
   bool is_empty = false;
-  if (policy != Policy::kNone) process::in_runtime([&] { is_empty = is_region_empty(); });
+  if (has_store()) process::in_runtime([&] { is_empty = page_policy->is_region_empty(); });
   if (!is_empty) return add_own(&kCutShort);
   quiescence = {held->depth, self.thread->counters[Counter::kRegions]};
 }
@@ -302,7 +304,7 @@ void start_holding_locks() {
   held = &held_locks[self.index];
   held->may_have_written = options.has_names;
   quiescence = {};
-  reset_region_starts();
+  start_looking();
   held->depth = held->credit_count = 0;
 }
 
@@ -310,7 +312,6 @@ void move_held_locks_to_main() {
   std::memmove(static_cast<void*>(held_locks), held, sizeof *held);
   held = held_locks;
   quiescence = {};
-  forget_region_start();
   holding_back = 0;
   std::construct_at(&let_go);
 }

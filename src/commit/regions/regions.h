@@ -16,8 +16,7 @@ struct alignas(64) HeldLocks {
 
   std::atomic<uint32_t> depth;
   std::atomic<uint32_t> credit_count;
-  std::atomic<bool>
-      may_have_written;  // With shared pages: the next region needs a look; see region_starts.h.
+  std::atomic<bool> may_have_written;  // The next region may need a look; see region_starts.h.
   // Null stands for a lock that was taken while the list was full.
   std::atomic<const void*> locks[kListed];
   const void* credits[kListed];  // Locks that other threads have unlocked for this one.
@@ -130,12 +129,19 @@ void exiting_program();
 void note_join();
 
 // The rest is for this folder.
+// Whether a release now would have anything to do, and what it would do to the thread's region. The last is
+// for one that the program has not asked for.
+inline bool has_releases() {
+  return page_policy->logs_releases && (process::self.interest & process::kReleases) != 0;
+}
+Then what_release_does();
+inline Then what_early_release_does() { return in_region() ? Then::kStaysOpen : Then::kEndsIfSeen; }
 // Takes into account what others have unlocked for this thread.
 void apply_credits();
 void set_holding_back(Hold reason, bool hold);
 // After a release that the thread makes outside any region, and that acknowledges nothing.
 void released();
-// With shared pages: makes unlocks take the slow path if they have something to do.
+// Makes unlocks take the slow path if they have something to do, unless the policy's releases see to that.
 void watch_unlocks();
 bool is_in_region(const process::Thread& thread);
 // Whether others have unlocked all that it held, and it has yet to notice.
@@ -144,7 +150,7 @@ bool has_ended_unawares(const process::Thread& thread);
 const void* first_lock_of(const process::Thread& thread);
 // As the program exits: ends the thread's region, if that had written nothing when the exit began.
 void end_empty_region();
-// With private pages: makes each lock that the thread holds carry what it depends on.
+// Makes each lock that the thread holds carry what it depends on.
 void pass_dependence_to_held_locks();
 void drop_held_locks();
 void start_holding_locks();

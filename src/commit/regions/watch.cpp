@@ -2,10 +2,9 @@
 
 #include <fcntl.h>
 
-#include "commit/private/publisher.h"
 #include "commit/regions/abandoned.h"
+#include "commit/regions/region_log.h"
 #include "commit/regions/regions.h"
-#include "commit/shared/shared_pages.h"
 #include "os/loading/symbols.h"
 
 namespace nv::commit {
@@ -31,7 +30,6 @@ struct Sighting {
 struct Watch {
   os::Lock lock;
   std::atomic<Duration> caught_up_at{};
-  std::atomic<bool> catching_up{false};
   Duration next_look{};
   store::Status published{};
   // One lock that is always held too long gets one warning.
@@ -42,15 +40,13 @@ struct Watch {
 constinit Watch watch;
 constinit Sighting sightings[process::kMaxThreads] = {};
 
-bool has_undurable_commits() {
-  return redo_log().error() != 0 ||
-         (policy == Policy::kShared ? any_chunk_dirty() || watch.catching_up : !redo_log().is_durable());
-}
+bool has_undurable_commits() { return redo_log().error() != 0 || page_policy->is_behind(); }
 
 // Returns the thread with the oldest region.
 std::optional<ThreadIndex> look(Duration now) {
   std::optional<ThreadIndex> oldest;
-  const bool all_are_awaited = policy == Policy::kShared && has_undurable_commits();
+  // A snapshot waits for every region.
+  const bool all_are_awaited = !page_policy->logs_releases && has_undurable_commits();
   for (const process::Thread& thread : process::all_threads()) {
     const ThreadIndex index = thread.index();
     Sighting& sighting = sightings[index];
@@ -137,12 +133,7 @@ void start_watch() {
   watch.caught_up_at = os::now();
 }
 
-void note_snapshot() { watch.catching_up = true; }
-
-void note_caught_up(bool succeeded, Duration start) {
-  if (succeeded) watch.caught_up_at = start;
-  watch.catching_up = false;
-}
+void note_caught_up(Duration start) { watch.caught_up_at = start; }
 
 void keep_watch() {
   const Duration now = os::now();

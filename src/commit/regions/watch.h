@@ -13,10 +13,8 @@ namespace nv::commit {
 // For the flusher.
 void start_watch();
 void keep_watch();
-// From here to the end of a group commit, writes that are not durable no longer show as dirty.
-void note_snapshot();
-// After a sync or a group commit that began at `start`.
-void note_caught_up(bool succeeded, Duration start);
+// After a sync or a group commit that began at `start` has succeeded.
+void note_caught_up(Duration start);
 
 // A wait for durability has given up on that thread's region, or on whichever is the oldest.
 void report_giving_up(std::optional<process::ThreadIndex> thread);

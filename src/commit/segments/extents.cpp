@@ -71,8 +71,7 @@ void unlink_extent(ExtentIndex index) {
 void write_record(ExtentIndex extent, ExtentRecord record, WordLogger log = nullptr) {
   const Address place = store::address_of_extent_record(extent);
   const auto word = std::bit_cast<uint64_t>(record);
-  if (policy != Policy::kPrivate) return write_shared_word(place, word);
-  log != nullptr ? log(place, word) : log_word(place, word);
+  log != nullptr ? log(place, word) : page_policy->write_word(place, word);
 }
 
 // `with_data` is false if all of it is about to be discarded.
@@ -82,7 +81,7 @@ void load(ExtentIndex index, bool with_data) {
   const os::Locked locked(loading_locks[index % std::size(loading_locks)]);
   if (!extent.is_unloaded) return;
   const PageIndex first = store::first_page_of(index);
-  with_data ? load_piece(first) : load_fingerprints(first);
+  with_data ? load_piece(first) : page_policy->piece_loaded(first);
   extent.is_unloaded = false;
   --segment_table[extent.segment].unloaded;
 }
@@ -125,8 +124,7 @@ size_t file_offset_of(PageIndex page) {
 }
 
 bool start_extents(store::Error& error) {
-  const size_t stored =
-      policy == Policy::kNone ? 0 : align_up(stored_extents_size, kExtentSize) / kExtentSize;
+  const size_t stored = has_store() ? align_up(stored_extents_size, kExtentSize) / kExtentSize : 0;
   if (stored > most_extents())
     return error.set(ENOMEM, "the store ", store_path(),
                      " has too much in spaces, pools and files for ulimit -v");
@@ -153,7 +151,7 @@ bool start_extents(store::Error& error) {
 }
 
 void map_extent_parts() {
-  if (policy == Policy::kNone) return;
+  if (!has_store()) return;
   ensure_view();
   if (std::exchange(has_extent_parts, true)) return;
   for (const size_t part : {kVersionsOffset, kProxyDirectoryOffset})
@@ -198,7 +196,7 @@ void load_extent(ExtentIndex extent) { load(extent, true); }
 
 void discard_in_extent(ByteRange range) {
   load(store::extent_of(store::page_of(range.begin)), range.size() != kExtentSize);
-  policy == Policy::kPrivate ? discard_private(range) : discard_shared(range);
+  page_policy->discard_loaded(range);
 }
 
 void define_segment(SegmentId segment, size_t size, size_t metadata_size, bool is_secret) {

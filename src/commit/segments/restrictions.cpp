@@ -28,7 +28,8 @@ ByteRange in_working_copy(ByteRange range) {
 
 // The flusher lives in the main thread's process, and on persistent memory it appends through the mapping.
 bool flusher_needs_log() {
-  return self.index == process::kMainThread && policy == Policy::kShared && redo_log().on_pmem();
+  return self.index == process::kMainThread && has_store() && !page_policy->logs_releases &&
+         redo_log().on_pmem();
 }
 
 void replace_with_nothing(ByteRange range) {
@@ -96,15 +97,14 @@ void hide_restricted() {
 }
 
 void set_restrictions(std::span<const Restriction> wanted) {
-  if (policy == Policy::kPrivate) drop_private_copies(wanted);
+  if (page_policy->has_private_views) drop_private_copies(wanted);
   if (restrictions_in(0).size() != restriction_count || (!wanted.empty() && wanted.back().segment != 0))
     unmap_segments(false);
   restriction_count = std::ranges::copy(wanted, restriction_list.begin()).out - restriction_list.begin();
   choose_restrictions();
   self.writable = {};
-  if (policy == Policy::kNone) return protect(used_part(store::kHeapArea), PROT_READ | PROT_WRITE);
   if (has_shared_parts) hide_restricted();
-  if (has_view) policy == Policy::kPrivate ? protect_view() : protect_shared_view();
+  page_policy->protect_view();
 }
 
 std::array<os::Text, 2> prepare_for_seals() {
@@ -112,10 +112,10 @@ std::array<os::Text, 2> prepare_for_seals() {
   working_file->fix();
   // Landlock does not cover a memfd, which could be opened again through /proc/self/fd.
   working_file->call(SYS_fchmod, 0);
-  if (policy == Policy::kNone) return {};
+  if (!has_store()) return {};
   ensure_view();
   // A sealed thread cannot protect its view again for each snapshot.
-  stop_protecting();
+  allow_raw_use({}, "a seal");
   the_store->fix_descriptors();
   redo_log().stop_buffering();
   return {the_store->mirrors()[0].directory.real_path(), the_store->mirrors()[1].directory.real_path()};
@@ -126,8 +126,8 @@ void seal_thread() {
   set_window(0);
   unmap_segments(true);
   sealed = true;
-  if (policy == Policy::kNone) return;
-  resume_shared();
+  if (!has_store()) return;
+  page_policy->resumed();
   for (const Restriction& restriction : restrictions()) {
     if (restriction.protection == PROT_NONE) replace_with_nothing(restriction.range);
   }

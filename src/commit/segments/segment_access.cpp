@@ -7,7 +7,7 @@
 #include "commit/private/open_pages.h"
 #include "commit/private/private_pages.h"
 #include "commit/segments/restrictions.h"
-#include "commit/shared/shared_pages.h"
+#include "commit/shared/shared_view.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -71,7 +71,7 @@ bool make_part_readable(const Reached& reached) {
 // Calls visit(addresses in the area) for the range's part in each extent, which it assigns if need be.
 template <class Visit>
 void for_each_place(const Reached& reached, Visit visit) {
-  reached.mapping->was_written |= policy == Policy::kPrivate;
+  reached.mapping->was_written |= page_policy->logs_releases;
   for (ByteRange left = reached.offsets(); !left.empty();) {
     const ByteRange part{left.begin, std::min(left.end, align_up(left.begin + 1, kExtentSize))};
     visit(in_area(take_extent(reached.mapping->segment, part.begin), part));
@@ -125,12 +125,12 @@ Address place_in_area(Address address) {
 bool segment_fault(Address address, Access access) {
   if (is_borrowing) return access == Access::kWrite ? open_borrowed(address) : show_borrowed(address);
   // Resting closes pages, and a read may be the validator's, in the middle of comparing them.
-  if (!is_comparing && limit_splits()) return true;
+  if (!private_view.is_comparing && limit_splits()) return true;
   const Reached reached = reach_segment({address, address + 1}, access);
   if (reached.mapping == nullptr) return false;
   const bool was_hidden = make_part_readable(reached) || reached.was_hidden;
-  if (access == Access::kRead || policy == Policy::kNone) return was_hidden;
-  if (policy == Policy::kShared) {
+  if (access == Access::kRead || !has_store()) return was_hidden;
+  if (!page_policy->logs_releases) {
     open_shared_part(reached);
     populate_if_filling(address);
     return true;
@@ -146,8 +146,8 @@ void open_segment_buffer(ByteRange range, Access access) {
   if (reached.mapping == nullptr) return;
   process::apply_keys();
   make_part_readable(reached);
-  if (access == Access::kRead || policy == Policy::kNone) return;
-  if (policy == Policy::kShared) {
+  if (access == Access::kRead || !has_store()) return;
+  if (!page_policy->logs_releases) {
     open_shared_part(reached);
     return remember_buffer(reached.range);
   }
@@ -163,8 +163,9 @@ bool write_in_segment(ByteRange range, const std::byte* bytes) {
   if (store::is_file_segment(reached.mapping->segment) && loan_count != 0) return false;
   if (validator != nullptr) validator->inspect_write(territory_of(*reached.mapping), range, bytes);
   make_part_readable(reached);
-  for_each_place(reached,
-                 [&](ByteRange place) { write_private(place, std::exchange(bytes, bytes + place.size())); });
+  for_each_place(reached, [&](ByteRange place) {
+    page_policy->write(place, std::exchange(bytes, bytes + place.size()));
+  });
   // Reading the source may have rested the view.
   reached.mapping->was_written = true;
   return true;
@@ -188,7 +189,7 @@ void mark_dirty_in_segments(ByteRange range) {
 }
 
 void clear_in_segment(ByteRange range) {
-  if (policy != Policy::kPrivate) return discard_in_segment(range);
+  if (!page_policy->logs_releases) return discard_in_segment(range);
   const Reached reached = reach_block(range);
   const size_t start = file_offset_of_segment(reached.mapping->segment);
   load_extents(reached.mapping->segment, reached.offsets());

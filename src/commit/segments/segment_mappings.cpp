@@ -90,7 +90,7 @@ bool make_room(size_t size) {
 
 // Returns an empty range if there is no room.
 ByteRange find_berth(SegmentId segment, size_t mapped) {
-  const size_t size = (policy == Policy::kPrivate ? 2 : 1) * mapped;
+  const size_t size = (page_policy->has_private_views ? 2 : 1) * mapped;
   const bool secret = segment_table[segment].is_secret;
   if (!make_room(size)) return {};
   if (store::is_file_segment(segment))
@@ -134,7 +134,7 @@ void map_segment(const SegmentMapping& mapping, Address address, int protection,
 }
 
 void map_working_copy(const SegmentMapping& mapping) {
-  if (policy != Policy::kPrivate) return;
+  if (!page_policy->has_private_views) return;
   map_segment(mapping, mapping.working_copy(), PROT_READ | PROT_WRITE, MAP_SHARED);
   // One under a key of its own is as open as its view, at an address that is secret.
   if (mapping.key == process::kNoProtectionKey)
@@ -149,7 +149,7 @@ void map_working_copy(const SegmentMapping& mapping) {
 
 // Once half of a segment has been loaded, the rest costs less than opening its parts again after each move.
 int resting_protection(const SegmentMapping& mapping) {
-  if (policy == Policy::kNone) return PROT_READ | (mapping.is_writable ? PROT_WRITE : 0);
+  if (!has_store()) return PROT_READ | (mapping.is_writable ? PROT_WRITE : 0);
   const Segment& segment = segment_table[mapping.segment];
   if (segment.unloaded > std::max(kFewExtents, segment.stored / 2)) return PROT_NONE;
   for (ExtentIndex extent = segment.extents; extent != 0 && segment.unloaded != 0;
@@ -193,8 +193,8 @@ SegmentMapping* add_mapping(SegmentId segment, Address address, size_t needed, b
               .last_shown = ++showings};
   process::set_key_locked(key, false);
   map_segment(*mapping, mapping->view, PROT_NONE,
-              policy == Policy::kPrivate ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED);
-  if (policy == Policy::kPrivate) prime_private_view(mapping->range(), mapping->view);
+              page_policy->has_private_views ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED);
+  if (page_policy->has_private_views) prime_private_view(mapping->range(), mapping->view);
   map_working_copy(*mapping);
   // A restricted part must not be readable in the berth.
   if (mapping->is_shown) mapping->resting = resting_protection(*mapping);
@@ -237,7 +237,7 @@ SegmentMapping* show_mapping(SegmentId segment, Address address, size_t size, bo
   if (mapping == nullptr || (!mapping->is_shown && !move_mapping(*mapping, address)))
     return add_mapping(segment, address, size, is_writable);
   const bool must_rest =
-      policy == Policy::kNone ? mapping->is_writable != is_writable : mapping->is_shown && !is_writable;
+      !has_store() ? mapping->is_writable != is_writable : mapping->is_shown && !is_writable;
   mapping->is_shown = true;
   mapping->is_writable = is_writable;
   mapping->last_shown = ++showings;
@@ -257,7 +257,7 @@ void hide_mapping(SegmentMapping& mapping) {
 void grow_mapping(SegmentMapping& mapping, size_t size) {
   size = size_to_map(mapping.segment, size);
   const ByteRange added{mapping.view + mapping.size, mapping.view + size};
-  if (policy == Policy::kPrivate) os::sys(SYS_munmap, mapping.working_copy(), mapping.size);
+  if (page_policy->has_private_views) os::sys(SYS_munmap, mapping.working_copy(), mapping.size);
   mapping.berth = {};
   mapping.berth = find_berth(mapping.segment, size);
   if (mapping.berth.empty()) refuse_segment_mapping(-ENOMEM);
@@ -291,8 +291,7 @@ void remove_mapping(SegmentMapping& mapping) {
 
 void rest_mapping(SegmentMapping& mapping) {
   if (std::exchange(mapping.was_written, false)) close_segment(mapping.segment, false);
-  const int resting =
-      mapping.resting == PROT_READ && policy != Policy::kNone ? PROT_READ : resting_protection(mapping);
+  const int resting = mapping.resting == PROT_READ && has_store() ? PROT_READ : resting_protection(mapping);
   const bool differs = std::exchange(mapping.resting, resting) != resting;
   if (!std::exchange(mapping.is_split, false) && !differs) return;
   protect(mapping.range(), resting);

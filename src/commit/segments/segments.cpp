@@ -136,7 +136,7 @@ void leave_segments() {
   if (segment_client == nullptr) return;
   segment_client->thread_leaving();
   // Without proxies, robust locks that the thread leaves behind have yet to be marked where they lie.
-  if (policy != Policy::kNone) set_window(0);
+  if (has_store()) set_window(0);
 }
 
 void unmap_segments(bool secret_too) {
@@ -182,7 +182,7 @@ void finish_forking_segments(bool in_child) {
   if (!in_child) return finish_lending();
   if (segment_client == nullptr) return;
   std::exchange(segment_client, nullptr)->forked();
-  if (policy == Policy::kNone) working_file->forget();
+  if (!has_store()) working_file->forget();
   forget_mappings();
   forget_extents();
   window_segment = 0;

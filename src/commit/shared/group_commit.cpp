@@ -19,7 +19,7 @@ namespace {
 
 constexpr Duration kShortestGather = 2ms;
 constexpr Duration kLongestGather = 128ms;
-constexpr Duration kCommitPatience = 1s;
+constexpr Duration kShortestCommitInterval = 250ms;
 
 struct GroupCommits {
   // Requests are numbered. A snapshot serves those that were made before it.
@@ -32,9 +32,12 @@ struct GroupCommits {
   std::atomic<uint64_t> made_in_stop{0};
   std::atomic<uint32_t> waiters{0};
   os::Event news;
+  // From a snapshot to the end of its commit, writes that are not durable no longer show as dirty.
+  std::atomic<bool> is_logging{false};
 
   // The rest is the flusher's own.
   Duration gather = kShortestGather;
+  snapshot::UnitCost chunk_cost{400us, 16};  // A commit of fewer chunks is mostly its sync.
   store::RegionId last_region = 0;
   os::Array<Address> frozen;
   os::Array<Page> pages;
@@ -84,7 +87,7 @@ void log_snapshot(config::Counters& counters) {
 
 bool snapshot_stopped_world(uint64_t request, config::Counters& counters) {
   if (is_snapshot_held_up()) return false;
-  note_snapshot();
+  group.is_logging = true;
   FrozenChunk::note_snapshot();
   freeze_chunks(group.frozen);
   end_epoch();
@@ -120,7 +123,32 @@ bool take_snapshot(uint64_t request, Occasion occasion, config::Counters& counte
 
 }  // namespace
 
-bool group_commit_wanted() {
+// The flusher appends group commits, so on persistent memory it needs the log's mapping.
+Duration SharedPolicy::start_flushing() const {
+  if (const long result = redo_log().on_pmem() ? redo_log().map() : 0; result != 0) redo_log().fail(result);
+  return kShortestCommitInterval;
+}
+
+// A group commit costs in proportion to what is dirty.
+bool SharedPolicy::make_durable(config::Counters& counters, snapshot::Scheduler& scheduler) const {
+  const Duration start = os::now();
+  const Occasion occasion = is_commit_wanted() ? Occasion::kRequest : Occasion::kTimer;
+  const size_t dirty = count_dirty_chunks();
+  const bool is_affordable = scheduler.time_until_due(os::now(), group.chunk_cost.of(dirty)) <= 0ns;
+  if (occasion == Occasion::kTimer && (commits_only_on_request() || !is_affordable)) return false;
+  if (try_group_commit(counters, occasion)) {
+    group.chunk_cost.measure(os::now() - start, dirty);
+    scheduler.restart(os::now());
+  } else {
+    // Threads that were held back get as long to run before a waiter's next attempt.
+    os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
+  }
+  return true;
+}
+
+bool SharedPolicy::is_behind() const { return any_chunk_dirty() || group.is_logging; }
+
+bool SharedPolicy::is_commit_wanted() const {
   return (group.waiters != 0 && group.requested > group.served) ||
          is_unanswered(std::max(group.unattended, group.made_in_stop));
 }
@@ -142,13 +170,14 @@ bool try_group_commit(config::Counters& counters, Occasion occasion) {
     if (redo_log().error() == 0) note_epochs_durable();
   }
   group.gather = std::max(group.gather / 2, kShortestGather);
-  note_caught_up(redo_log().error() == 0, start);
+  if (redo_log().error() == 0) note_caught_up(start);
+  group.is_logging = false;
   group.served = request;
   group.news.notify();
   return true;
 }
 
-long try_to_commit(Duration patience) {
+long SharedPolicy::log_finished_work(Duration patience) const {
   const Timed timed;
   ++group.waiters;
   const uint64_t request = ++group.requested;
@@ -162,19 +191,19 @@ long try_to_commit(Duration patience) {
   return redo_log().error() != 0 || is_served() ? redo_log().error() : -EBUSY;
 }
 
-long commit_and_wait() {
-  const long result = try_to_commit(kCommitPatience);
+long SharedPolicy::sync() const {
+  const long result = log_finished_work(kSyncPatience);
   if (result == -EBUSY) report_giving_up(std::nullopt);
   return result;
 }
 
-void ask_for_commit() {
+void SharedPolicy::ask_for_commit() const {
   os::raise_to(group.unattended, ++group.requested);
   wake_flusher();
 }
 
 // The flusher must see the request as made in a stop before it sees the request.
-void commit_stopped_world() {
+void SharedPolicy::commit_stopped_world() const {
   const Timed timed;
   group.made_in_stop = group.requested + 1;
   const uint64_t request = ++group.requested;

@@ -1,7 +1,5 @@
 #include "commit/shared/shared_pages.h"
 
-#include <sys/mman.h>
-
 #include "commit/files/loans.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
@@ -14,40 +12,32 @@ namespace {
 constexpr uint8_t kDirty = 1;   // Since the last snapshot.
 constexpr uint8_t kFrozen = 2;  // The commit needs what it held at the snapshot.
 constexpr uint8_t kSaved = 4;   // That is at kSavedPagesOffset.
-// Each chunk opened apart from its neighbours is a mapping, and vm.max_map_count is about 65,000.
-constexpr size_t kMostOpenings = 8192;
 
-constinit std::atomic<uint8_t> chunks[store::kSpaceSize / kChunkSize] = {};
-constinit os::Lock chunk_locks[64];
-constinit std::atomic<uint32_t> snapshots{0};
-constinit std::atomic<bool> unprotected{false};
+struct Chunks {
+  std::array<std::atomic<uint8_t>, store::kSpaceSize / kChunkSize> states{};
+  std::array<os::Lock, 64> locks{};
+  std::atomic<uint32_t> snapshots{0};
+  std::atomic<bool> unprotected{false};
 
-struct View {
-  uint32_t snapshot = 0;
-  bool unprotected = false;
-  size_t openings = 0;
-  // Some of the chunks that are open, so that a system call on one of them needs no mprotect.
-  std::array<Address, 128> recent{};
-  std::array<ByteRange, 8> buffers{};
-  size_t buffer_count = 0;
-  bool buffers_unknown = false;
+  void clean() {
+    for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+      const ByteRange used = used_part(area);
+      for (Address chunk = used.begin; chunk < used.end; chunk += kChunkSize) states[chunk_number(chunk)] = 0;
+    }
+    for (os::Lock& lock : locks) lock.reset();
+    snapshots = 0;
+    unprotected = false;
+  }
 };
-NV_PER_THREAD View view;
+NV_SHARED_STATE(Chunks, chunks, /*fork=*/&Chunks::clean, /*resume=*/os::kKept);
 
-size_t chunk_number(Address address) { return offset_of(address) / kChunkSize; }
 bool is_extent(Address chunk) { return store::is_in_extent(store::page_of(chunk)); }
 std::atomic<uint8_t>& state_of(Address chunk) {
   static_assert(kChunkSize == kExtentSize);
-  return is_extent(chunk) ? extent_holding(store::page_of(chunk)).chunk_state : chunks[chunk_number(chunk)];
+  return is_extent(chunk) ? extent_holding(store::page_of(chunk)).chunk_state
+                          : chunks.states[chunk_number(chunk)];
 }
-os::Lock& lock_of(Address chunk) { return chunk_locks[chunk_number(chunk) % std::size(chunk_locks)]; }
-ByteRange whole_chunks(ByteRange range) {
-  return {align_down(range.begin, kChunkSize), align_up(range.end, kChunkSize)};
-}
-
-void check(long result) {
-  if (os::failed(result)) os::fatal("cannot copy persistent memory: ", os::Errno{result});
-}
+os::Lock& lock_of(Address chunk) { return chunks.locks[chunk_number(chunk) % chunks.locks.size()]; }
 
 // Reading holes through a mapping would fill them, and the thread may have none of an extent.
 void save(Address chunk) {
@@ -56,13 +46,15 @@ void save(Address chunk) {
     std::array<Page, 8> copy;
     for (size_t offset = data.begin; offset < data.end; offset += sizeof copy) {
       const size_t size = std::min(sizeof copy, data.end - offset);
-      check(working_file->read_padded(&copy, size, offset));
+      check_copying(working_file->read_padded(&copy, size, offset));
       if (!os::is_zero(&copy, size))
-        check(working_file->write_at(&copy, size,
-                                     kSavedPagesOffset + offset_of(chunk) + (offset - offsets.begin)));
+        check_copying(working_file->write_at(
+            &copy, size, kSavedPagesOffset + offset_of(chunk) + (offset - offsets.begin)));
     }
     // The thread may have no right to see them.
-    if (has_secrets) explicit_bzero(&copy, sizeof copy), os::clear_vector_registers();
+    if (!has_secrets) return;
+    explicit_bzero(&copy, sizeof copy);
+    os::clear_vector_registers();
   });
 }
 
@@ -98,28 +90,6 @@ size_t frozen_offset_of(Address chunk, uint8_t state) {
   return (state & kSaved) != 0 ? kSavedPagesOffset + offset_of(chunk) : file_offset_of(store::page_of(chunk));
 }
 
-void open_range(ByteRange range) {
-  make_readable(range);
-  mark_dirty(range);
-  protect(range, PROT_READ | PROT_WRITE);
-  ++view.openings;
-}
-
-void open_chunks(ByteRange range) {
-  if (view.unprotected) return;
-  range = whole_chunks(range);
-  const auto recent = [](Address chunk) -> Address& {
-    return view.recent[chunk_number(chunk) % view.recent.size()];
-  };
-  while (!range.empty() && recent(range.begin) == range.begin) range.begin += kChunkSize;
-  if (range.empty()) return;
-  if (view.openings == kMostOpenings) {
-    for (size_t area = 0; area < store::kAddressedAreas; ++area) open_range(used_part(area));
-  }
-  open_range(range);
-  for (Address chunk = range.begin; chunk < range.end; chunk += kChunkSize) recent(chunk) = chunk;
-}
-
 }  // namespace
 
 void mark_dirty(ByteRange range) {
@@ -139,130 +109,18 @@ void mark_dirty_for_others(ByteRange range) {
   }
 }
 
-void remember_buffer(ByteRange range) {
-  if (view.buffer_count < view.buffers.size()) {
-    view.buffers[view.buffer_count++] = range;
-  } else {
-    ByteRange& last = view.buffers.back();
-    last = {std::min(last.begin, range.begin), std::max(last.end, range.end)};
-  }
-}
+uint32_t count_snapshots() { return chunks.snapshots; }
 
-void shared_fault(Address address) {
-  open_chunks({address, address + 1});
-  populate_if_filling(address);
-}
+void note_unprotected() { chunks.unprotected = true; }
 
-// A thread that has filled memory up to this chunk, from either side, will fill it too. One call then does
-// the work of 64 faults, from Linux 5.14.
-void populate_if_filling(Address address) {
-  const ByteRange chunk = whole_chunks({address, address + 1});
-  const Address neighbour = address < chunk.begin + kPageSize  ? chunk.begin - kPageSize
-                            : address >= chunk.end - kPageSize ? chunk.end
-                                                               : 0;
-  unsigned char resident = 0;
-  if (neighbour != 0 && os::sys(SYS_mincore, neighbour, kPageSize, &resident) == 0 && (resident & 1) != 0)
-    os::sys(SYS_madvise, chunk.begin, chunk.size(), MADV_POPULATE_WRITE);
-}
-
-void begin_shared_buffers() {
-  view.buffer_count = 0;
-  self.writable = view.unprotected ? space : ByteRange{};
-}
-
-void open_shared_buffer(ByteRange range, Access access) {
-  if (access == Access::kRead || view.unprotected) return;
-  open_chunks(range);
-  remember_buffer(range);
-  self.writable = range;
-}
-
-void open_all_chunks() {
-  view.buffers_unknown = true;
-  for (size_t area = 0; area < store::kAddressedAreas; ++area) open_chunks(used_part(area));
-}
-
-void write_shared_word(Address address, uint64_t word) {
-  mark_dirty({address, address + 1});
-  check(working_file->write_at(&word, sizeof word,
-                               file_offset_of(store::page_of(address)) + address % kPageSize));
-}
-
-void discard_shared(ByteRange range) {
-  // An extent may have been given fingerprints without its data.
-  if (is_extent(range.begin)) mark_dirty(range);
-  const ByteRange offsets = ByteRange::sized(file_offset_of(store::page_of(range.begin)), range.size());
-  for_each_working_data(offsets, [&](ByteRange data) {
-    mark_dirty(ByteRange::sized(range.begin + (data.begin - offsets.begin), data.size()));
-    working_file->zero(data);
-  });
-}
-
-void adopt_shared(PageIndex first, std::span<const Page> pages) {
-  mark_dirty(ByteRange::sized(store::address_of_page(first), pages.size_bytes()));
-  check(working_file->write_at(pages.data(), pages.size_bytes(), first * kPageSize));
-}
-
-void resume_shared() {
-  const bool is_new = std::exchange(view.snapshot, snapshots) != snapshots;
-  if (is_new && segment_client != nullptr) {
-    protect_segments_again();
-    std::ranges::for_each(std::span(view.buffers).first(view.buffer_count), mark_dirty_in_segments);
-  }
-  if (view.unprotected) return;
-  if (unprotected) {
-    ensure_view();
-    make_readable(space);
-    protect(space, PROT_READ | PROT_WRITE);
-    view.unprotected = true;
-    return;
-  }
-  if (!is_new || view.openings == 0) return;
-  protect_view();
-  if (view.buffers_unknown) remember_buffer(space);
-  for (const ByteRange& buffer : std::span(view.buffers).first(view.buffer_count)) {
-    for (size_t area = 0; area < store::kAddressedAreas; ++area) {
-      const ByteRange part = buffer & used_part(area);
-      if (part.empty()) continue;
-      make_readable(part);
-      mark_dirty(part);
-    }
-  }
-  view = {view.snapshot};
-  self.writable = {};
-}
-
-size_t close_shared_view() {
-  if (view.unprotected) return 0;
-  if (segment_client != nullptr) protect_segments_again();
-  const size_t openings = view.openings;
-  if (openings != 0) protect_view();
-  view = {view.snapshot};
-  self.writable = {};
-  return openings;
-}
-
-void protect_shared_view() {
-  view.recent = {};
-  view.unprotected ? protect(space, PROT_READ | PROT_WRITE) : protect_view();
-}
-
-void stop_protecting() {
-  if (unprotected) return;
-  const process::WorldStop stop(process::Caller::kProgramThread);
-  // A commit that is under way must have its snapshot before writes stop being noticed.
-  open_all_chunks();
-  unprotected = true;
-}
-
-bool is_protecting() { return !unprotected; }
+bool is_protecting() { return !chunks.unprotected; }
 
 size_t count_dirty_chunks(size_t most) {
   size_t count = count_borrowers_chunks();
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     for (Address chunk = used.begin; chunk < used.end && count < most; chunk += kChunkSize) {
-      count += (unprotected && !is_extent(chunk)) || (state_of(chunk) & kDirty) != 0 ? 1 : 0;
+      count += (chunks.unprotected && !is_extent(chunk)) || (state_of(chunk) & kDirty) != 0 ? 1 : 0;
     }
   }
   return count;
@@ -270,13 +128,13 @@ size_t count_dirty_chunks(size_t most) {
 
 void freeze_chunks(os::Array<Address>& frozen) {
   mark_borrowers_writes();
-  ++snapshots;
+  ++chunks.snapshots;
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     ByteRange data;
     for (Address chunk = used.begin; chunk < used.end; chunk += kChunkSize) {
       // A hole has not been written, unless it was made by a discard, which marks it.
-      if (unprotected && !is_extent(chunk) && data.end <= offset_of(chunk)) {
+      if (chunks.unprotected && !is_extent(chunk) && data.end <= offset_of(chunk)) {
         data = working_file->next_data({offset_of(chunk), offset_of(used.end)});
         if (data.empty()) data = {offset_of(used.end), offset_of(used.end)};
       }
@@ -304,19 +162,9 @@ bool read_frozen(Address chunk, std::span<Page, kChunkPages> pages, bool may_ski
   const size_t offset = frozen_offset_of(chunk, state);
   const ByteRange offsets = ByteRange::sized(offset, kChunkSize);
   if (may_skip && working_file->from_next_data(offsets).empty()) return false;
-  check(working_file->read_padded(pages.data(), kChunkSize, offset));
+  check_copying(working_file->read_padded(pages.data(), kChunkSize, offset));
   if ((state & kSaved) != 0) working_file->zero(offsets);
   return true;
-}
-
-void reset_shared_pages() {
-  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
-    const ByteRange used = used_part(area);
-    for (Address chunk = used.begin; chunk < used.end; chunk += kChunkSize) chunks[chunk_number(chunk)] = 0;
-  }
-  for (os::Lock& lock : chunk_locks) lock.reset();
-  unprotected = false;
-  view = {snapshots};
 }
 
 }  // namespace nv::commit

@@ -2,12 +2,8 @@
 
 #include "commit/files/file_keeping.h"
 #include "commit/flusher.h"
-#include "commit/private/private_pages.h"
-#include "commit/private/region_starts.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
-#include "commit/shared/group_commit.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/succession/inherited_memory.h"
 #include "commit/succession/takeover.h"
 #include "commit/working_copy.h"
@@ -29,7 +25,7 @@ constexpr std::string_view kEndedBySignal = "a signal has ended it before it had
 
 // What the store's owner leaves to its children.
 constinit Estate estate;
-constinit Policy owners_policy = Policy::kNone;
+constinit const PagePolicy* owners_policy = nullptr;
 constinit long owners_session = 0;
 constinit bool has_heirs = false;
 constinit Heir next_child = Heir::kNone;
@@ -155,6 +151,11 @@ void forfeit_volatile_copy() {
             ": ", why_not_owner(), ". The child ends here, and what it has written is not kept");
 }
 
+// Whether open regions keep finished work from the stand-in's log for that long.
+bool is_held_up(Duration patience) {
+  return page_policy->is_behind() && page_policy->log_finished_work(patience) == -EBUSY;
+}
+
 void try_to_take_over() {
   const process::WorldStop stop(process::Caller::kBackgroundThread, 100ms);
   if (!stop.complete() || heir != Heir::kWaiting) return;
@@ -186,7 +187,7 @@ void wake_sleeping_heir() {
   errno = saved_errno;
 }
 
-bool may_leave_heir() { return heir != Heir::kNone || (policy != Policy::kNone && options.has_names); }
+bool may_leave_heir() { return heir != Heir::kNone || (has_store() && options.has_names); }
 
 bool claim_store() {
   wake_heir();
@@ -255,7 +256,7 @@ void prepare_bequest() {
 
 void make_bequest() {
   next_child = Heir::kNone;
-  if (policy == Policy::kNone || !options.has_names || !observers.any(&Observer::has_named_objects)) return;
+  if (!has_store() || !options.has_names || !observers.any(&Observer::has_named_objects)) return;
   const auto is_denied = [](const Restriction& restriction) {
     return (restriction.protection & PROT_WRITE) == 0;
   };
@@ -265,7 +266,7 @@ void make_bequest() {
   if (heir != Heir::kNone) return;
   has_heirs = true;
   estate = estate_of_open_store();
-  owners_policy = policy;
+  owners_policy = page_policy;
   owners_session = os::sys(SYS_getsid, 0);
 }
 
@@ -289,8 +290,7 @@ void settle_inheritance(bool is_exec) {
   settle_barred_child(is_exec);
   if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
   end_unlocked_writes();
-  const bool is_held_up = policy == Policy::kShared && any_chunk_dirty() && try_to_commit(1s) == -EBUSY;
-  if (!is_held_up && !has_committed(is_exec)) {
+  if (!is_held_up(1s) && !has_committed(is_exec)) {
     // An exec may fail, and the program then goes on.
     if (!is_exec) refuse("it is exiting");
     return;
@@ -304,13 +304,11 @@ void settle_inheritance(bool is_exec) {
 
 bool has_heir_lost_regions() { return heir != Heir::kNone && child.has_lost_regions; }
 
-// The thread may be anywhere in an update, so with private pages it must not publish.
+// The thread may be anywhere in an update, so it must not publish.
 void forfeit_inheritance() {
   forfeit_volatile_copy();
   if ((heir != Heir::kWaiting && heir != Heir::kRefused) || child.has_told) return;
-  const bool has_uncommitted = policy == Policy::kShared
-                                   ? any_chunk_dirty() && try_to_commit(kPatienceOfWorker) == -EBUSY
-                                   : !is_region_empty();
+  const bool has_uncommitted = is_held_up(kPatienceOfWorker) || !page_policy->is_region_empty();
   if (!has_committed(false) && !(has_uncommitted && is_any_write_to_be_kept(false))) return;
   refuse(kEndedBySignal);
   if (heir == Heir::kRefused) tell_why_not_owner();

@@ -34,6 +34,7 @@ inline void wake_heir() {
     wake_sleeping_heir();
 }
 
+inline bool is_heir() { return heir != Heir::kNone; }
 inline bool has_volatile_copy() {
   const Heir stage = heir.load(std::memory_order_relaxed);
   return stage == Heir::kAsleep || stage == Heir::kBarred;

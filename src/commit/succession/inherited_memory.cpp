@@ -2,12 +2,9 @@
 
 #include <sys/mman.h>
 
-#include "commit/private/private_pages.h"
-#include "commit/private/publisher.h"
 #include "commit/regions/lock_proxies.h"
 #include "commit/segments/segment_access.h"
 #include "commit/segments/segment_life.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/working_copy.h"
 #include "os/touched_pages.h"
 #include "store/checksum.h"
@@ -121,16 +118,7 @@ void check_adoption(long result) {
 // `stored` is the checksum that the page has in the real store.
 void adopt_page(PageIndex index, const Page& page, uint64_t sum, uint64_t stored) {
   if (sum != 0) check_adoption(working_file->write_at(&page, kPageSize, file_offset_of(index)));
-  if (policy == Policy::kShared) {
-    check_adoption(
-        working_file->write_at(&stored, sizeof stored, kFingerprintsOffset + index * sizeof stored));
-    if (sum != stored) mark_dirty(ByteRange::sized(store::address_of_page(index), kPageSize));
-  } else if (sum != stored) {
-    store::ByteMasks every_byte;
-    every_byte.fill(~uint64_t{0});
-    publisher.add(index, page, ~uint64_t{0}, every_byte, nullptr);
-    self.interest |= process::kReleases;
-  }
+  page_policy->adopt_copy(index, page, sum, stored);
 }
 
 // index_at(a distance from the copy's start) gives the page that lies there.
@@ -267,7 +255,7 @@ uint64_t digest_of(ByteRange range) {
   while (!range.empty()) {
     const ByteRange part = range & ByteRange::sized(align_down(range.begin, kPageSize), kPageSize);
     Page page{};
-    if (policy != Policy::kNone) {
+    if (has_store()) {
       peek(part, &page);
     } else if (os::is_readable(part.begin)) {
       std::memcpy(&page, at(part.begin), part.size());

@@ -129,8 +129,7 @@ void recover_marked_store(const char* path) {
   if (marked.empty() || os::sys(SYS_stat, marked.c_str(), &theirs) != 0 ||
       theirs.st_uid != static_cast<uid_t>(os::sys(SYS_geteuid)) ||
       (os::sys(SYS_stat, settings->store.c_str(), &ours) == 0 && Inode::of(ours) == Inode::of(theirs)) ||
-      (commit::policy != commit::Policy::kNone && commit::is_open_store(marked.c_str())) ||
-      !may_hold_files(marked.c_str()))
+      (commit::has_store() && commit::is_open_store(marked.c_str())) || !may_hold_files(marked.c_str()))
     return;
   os::File socket;
   claim_recovery(marked.c_str(), socket, os::kForever);
@@ -184,8 +183,7 @@ bool borrows_any() { return are_parents(); }
 // Other threads wrote to their mappings until they were stopped, so only the store knows what has committed.
 void program_exited() {
   report_unused_globs();
-  if (host == nullptr || commit::policy == commit::Policy::kNone || (program_uses_api && !holds_any()))
-    return;
+  if (host == nullptr || !commit::has_store() || (program_uses_api && !holds_any())) return;
   // A daemon takes over only a store that has stayed as it was.
   if (are_files_set_down()) return;
   // The files may have taken every descriptor, and opening the store takes a dozen.

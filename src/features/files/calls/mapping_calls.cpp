@@ -130,15 +130,14 @@ long map_chosen(Call& call, Next next) {
   if (const long result = check_shared(call, path_of(call.integer(4)).view(), O_RDWR, 0); result != 0)
     return result;
   const Inode inode = Inode::of(status);
-  if (commit::policy == commit::Policy::kNone) {
+  if (!commit::has_store()) {
     const FilesGuard guard;
     // The descriptor may be older than the parent's mapping.
     if (find_managed(inode) != nullptr || borrow_late(inode))
       return map_managed(call, *find_managed(inode), O_RDWR);
   }
   const bool is_left_to_kernel = has_sharers(inode) || commit::is_borrowing ||
-                                 (commit::policy == commit::Policy::kNone && is_one_of_workers()) ||
-                                 !host->attach_store();
+                                 (!commit::has_store() && is_one_of_workers()) || !host->attach_store();
   const std::optional<long> result = is_left_to_kernel ? std::nullopt : take_and_map(call);
   return result ? *result : map_directly(call, next, inode);
 }

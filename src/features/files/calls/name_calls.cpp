@@ -21,7 +21,7 @@ namespace nv::files {
 namespace {
 
 void recover_stores_of(const os::Text& path) {
-  if (commit::policy == commit::Policy::kNone && !commit::is_borrowing) host->recover_store();
+  if (!commit::has_store() && !commit::is_borrowing) host->recover_store();
   recover_marked_store(path.c_str());
 }
 
@@ -129,8 +129,7 @@ void correct_size(long address, Size Status::*size) {
 
 long on_status(Call& call, Next next) {
   const bool has_directory = call.number == SYS_newfstatat || call.number == SYS_statx;
-  if (call.number != SYS_fstat && commit::policy == commit::Policy::kNone)
-    Name(call, has_directory).recover();
+  if (call.number != SYS_fstat && !commit::has_store()) Name(call, has_directory).recover();
   const long buffer = call[call.number == SYS_statx ? 4 : has_directory ? 2 : 1];
   for (;;) {
     const uint64_t seen = count_drops();

@@ -58,7 +58,7 @@ long prepare_to_seal() {
     os::warn("a view cannot be sealed without seccomp");
     return -ENOTSUP;
   }
-  if (commit::policy == commit::Policy::kPrivate) {
+  if (commit::page_policy->logs_releases) {
     os::warn(
         "a view cannot be sealed with private pages, where each thread writes the log: set "
         "NVTHREADS_PAGES=shared");

@@ -1,0 +1,216 @@
+// Releasing and acquiring with private pages: comparing the open pages with their twins.
+#include <sys/stat.h>
+
+#include "commit/files/file_keeping.h"
+#include "commit/files/loans.h"
+#include "commit/files/unlocked_files.h"
+#include "commit/private/earlier_writes.h"
+#include "commit/private/private_pages.h"
+#include "commit/private/publisher.h"
+#include "commit/private/undo.h"
+#include "commit/regions/regions.h"
+#include "commit/segments/extents.h"
+#include "commit/segments/restrictions.h"
+#include "commit/segments/segment_access.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+
+constinit const PrivatePolicy kPrivatePolicy;
+NV_SHARED_STATE(PrivatePages, private_pages, /*fork=*/&PrivatePages::stop_merging, /*resume=*/os::kKept);
+NV_THREAD_STATE(PrivateView, private_view, /*fork=*/os::kReset, /*resume=*/os::kKept);
+
+namespace {
+
+// With no more pages open than this, comparing is too cheap to be worth timing, avoiding, or closing soon.
+constexpr size_t kFewPages = 16;
+constexpr uint32_t kHaste = 8;
+constexpr int kFewLines = 8;
+
+void update_interest() {
+  const bool any_open = !open_pages.all().empty();
+  const bool releases = any_open || publisher.has_changes() || region_log.is_entangled() ||
+                        region_log.wants_settled || wants_region_end || owes_sync_at_end;
+  self.interest = (releases ? process::kReleases : 0) | (any_open ? process::kAcquires : 0);
+}
+
+// The CPU's own prefetching starts afresh on each page.
+void prefetch(const OpenPage& open) {
+  for (size_t word = 0; word < 8 * store::kWordsPerLine; word += store::kWordsPerLine) {
+    __builtin_prefetch(&view_page(open.page)[word]);
+    __builtin_prefetch(&open_pages.twin(open)[word]);
+  }
+}
+
+Territory territory_of_page(PageIndex page) {
+  return store::is_in_extent(page) ? territory_of(*find_mapping(extent_holding(page).segment)) : Territory{};
+}
+
+// Returns whether some page is due to close.
+bool collect_changes(Validator* checks = validator) {
+  private_view.is_comparing = true;
+  const std::span<OpenPage> pages = open_pages.all();
+  const bool few = pages.size() <= kFewPages;
+  const uint32_t step = few ? 1 : private_view.idleness_step;
+  const uint64_t start = few ? 0 : os::cycles();
+  size_t changed = 0;
+  bool due = false;
+  store::ByteMasks masks;
+  open_pages.advance_clock(step);
+  for (OpenPage& open : pages) {
+    if (!few && &open != &pages.back()) prefetch((&open)[1]);
+    const Page& page = view_page(open.page);
+    const uint64_t lines = private_pages.diff(page, open_pages.twin(open), masks);
+    // Most pages that are written once, as buffers are, are not written again for a long time.
+    const bool is_spent = !few && open.was_written && !open.is_revisited;
+    open.is_revisited |= lines != 0 && open.was_written && open.idleness > 1;
+    open.was_written |= lines != 0;
+    open.idleness =
+        lines == 0 ? std::min(open.idleness + (is_spent ? kHaste : 1) * step, OpenPages::kPatience) : 0;
+    due |= open.idleness >= OpenPages::kPatience;
+    if (lines == 0) continue;
+    if (checks != nullptr)
+      checks->inspect(territory_of_page(open.page), page, open_pages.twin(open), lines, masks);
+    // A small change may be a pointer to a large one; see refresh().
+    const bool is_small = !few && std::popcount(lines) <= kFewLines;
+    is_small ? publisher.put_off(page, lines, masks, open)
+             : publisher.add(open.page, page, lines, masks, &open);
+    ++changed;
+  }
+  private_view.is_comparing = false;
+  if (checks != nullptr) checks->finish();
+  publisher.add_late();
+  // Only a round that was mostly comparing tells what comparing costs.
+  if (!few && changed <= pages.size() / 16)
+    private_view.idleness_step = open_pages.idleness_for(os::cycles() - start);
+  return due;
+}
+
+// Brings in the bytes that others changed, except where this thread has changed them too.
+void refresh_page(OpenPage& open) {
+  const Page& working = working_page(open.page);
+  store::ByteMasks masks;
+  const uint64_t lines = private_pages.diff(working, open_pages.twin(open), masks);
+  if (lines == 0) return;
+  Page& page = view_page(open.page);
+  Page& twin = open_pages.own_twin(open);
+  store::for_each_bit(lines, [&](size_t line) {
+    store::for_each_word(masks[line], [&](size_t word, uint64_t /*mask*/) {
+      word += line * store::kWordsPerLine;
+      const uint64_t theirs = *static_cast<const volatile uint64_t*>(&working[word]);
+      const uint64_t ours = store::nonzero_bytes(page[word] ^ twin[word]);
+      page[word] = (page[word] & ours) | (theirs & ~ours);
+      twin[word] = (twin[word] & ours) | (theirs & ~ours);
+    });
+  });
+  open.idleness = std::min<uint32_t>(open.idleness + 1, OpenPages::kPatience);
+}
+
+// Asking costs about as much as comparing a few pages.
+bool is_costly_and_wakes_nobody(const process::Call& call) {
+  struct stat status {};
+  const bool writes = call.number == SYS_write || call.number == SYS_writev || call.number == SYS_pwrite64;
+  return writes && open_pages.all().size() > kFewPages && os::sys(SYS_fstat, call[0], &status) == 0 &&
+         S_ISREG(status.st_mode);
+}
+
+}  // namespace
+
+// The thread's stack may be open to threads that may not see the pages.
+void cover_tracks() {
+  if (has_secrets.load(std::memory_order_relaxed)) os::clear_vector_registers();
+}
+
+void PrivatePolicy::start() const { private_pages.diff = differ_for(chosen_simd()); }
+
+void PrivatePolicy::thread_spawning(process::ThreadIndex child) const {
+  if (!has_releases()) return;
+  ReleasePolicy::thread_spawning(child);
+  if (undo_log.is_recording()) undo_log.show_to_new_thread();
+}
+
+// A new process has none of its creator's private memory, the view included.
+void PrivatePolicy::thread_started(bool reused) const {
+  if (!reused) {
+    open_pages = {};
+    publisher = {};
+    undo_log = {};
+    private_view.merges_seen = 0;
+    has_view = false;
+  }
+  earlier_writes.forget();
+  if (validator != nullptr) validator->forget();
+  ReleasePolicy::thread_started(reused);
+  if (has_view) refresh();
+  update_interest();
+}
+
+void PrivatePolicy::release(Key key, Then then) const {
+  const Timed timed;
+  ensure_view();
+  if (then == Then::kEnds) log_borrowers_writes();
+  const bool due = collect_changes();
+  publisher.flush(key, then);
+  if (then == Then::kEnds) earlier_writes.forget();
+  if (due) open_pages.close_idle();
+  if (file_keeper != nullptr) review_unlocked_writes();
+  if (region_log.wants_settled && then == Then::kEnds && !region_log.is_entangled() &&
+      !publisher.has_changes()) {
+    region_log.wants_settled = false;
+    observers.notify(&Observer::settled);
+  }
+  update_interest();
+  cover_tracks();
+}
+
+void PrivatePolicy::pass_dependence(Key key) const { publisher.flush(key, Then::kStaysOpen); }
+
+// A program with names can tell when its writes commit, so for that one every such call counts.
+void PrivatePolicy::release_for_call(const process::Call& call) const {
+  if (options.has_names || !is_costly_and_wakes_nobody(call)) ReleasePolicy::release_for_call(call);
+}
+
+void spill() {
+  collect_changes();
+  publisher.flush(kNoKey, Then::kStaysOpen);
+  open_pages.close_all();
+  update_interest();
+}
+
+void publish_undoing() {
+  collect_changes(nullptr);
+  publisher.flush(kNoKey, Then::kStaysOpen);
+  if (validator != nullptr) validator->forget();
+  update_interest();
+  cover_tracks();
+}
+
+void close_segment(SegmentId segment, bool may_end) {
+  const Timed timed;
+  collect_changes();
+  publisher.flush(kNoKey, may_end && !in_region() ? Then::kEndsIfSeen : Then::kStaysOpen);
+  open_pages.close_in(segment);
+  update_interest();
+  cover_tracks();
+}
+
+// A program may store data and then a pointer to it, and read both under another lock, as GNU sort does. That
+// breaks the contract, but costs little to tolerate: small changes are merged last and in one record, and a
+// thread that may have seen part of a record waits for the rest, and looks again.
+void PrivatePolicy::refresh() const {
+  expect_borrowers_writes();
+  constexpr int kMostLooks = 4;
+  for (int look = 0; look < kMostLooks; ++look) {
+    if (private_pages.is_half_merged.load(std::memory_order_acquire)) const os::Locked wait(redo_log());
+    const uint64_t latest = private_pages.merges.load(std::memory_order_acquire);
+    if (std::exchange(private_view.merges_seen, latest) == latest) return;
+    const Timed timed;
+    for (OpenPage& open : open_pages.all()) {
+      const uint32_t version = version_of(open.page).load(std::memory_order_acquire);
+      if (std::exchange(open.version, version) != version) refresh_page(open);
+    }
+    cover_tracks();
+  }
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,104 @@
+#include "commit/regions/region_log.h"
+
+#include "commit/regions/regions.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+
+static_assert(Dependence::kNextSync == process::kMaxThreads);
+
+NV_SHARED_STATE(OpenRegions, open_regions, /*fork=*/&OpenRegions::forget, /*resume=*/os::kKept);
+NV_THREAD_STATE(RegionLog, region_log, /*fork=*/os::kReset, /*resume=*/os::kKept);
+
+void OpenRegions::forget() {
+  dependence.reset();
+  std::construct_at(&ended);
+}
+
+// These words are read at every lock, so they are written only when they change.
+LogGuard::~LogGuard() {
+  const uint32_t any_open = dependence.open_regions() != 0 ? 1 : 0;
+  if (process::acquires_wanted.load(std::memory_order_relaxed) != any_open) {
+    process::acquires_wanted.store(any_open, std::memory_order_release);
+  }
+  set_holding_back(Hold::kForCommit, dependence.hastened_regions() != 0);
+  redo_log().unlock();
+  close_protection_key();
+}
+
+void RegionLog::append_record(process::ThreadIndex thread, bool ends, store::Payload payload) {
+  const Key holder = key_of_thread(thread);
+  store::LogWriter& log = redo_log();
+  payload.reach = log_reach;
+  regions_.clear();
+  if (dependence.open_regions() != 0) dependence.list(holder, thread, regions_);
+  const size_t size = log.append(ends ? store::RecordKind::kRegionEnd : store::RecordKind::kChanges,
+                                 {regions_.begin(), regions_.size()}, payload);
+  if (!regions_.empty()) dependence.note_record(holder, thread, size, ends || !dependence.is_open(thread));
+  process::count(Counter::kLogBytes, size);
+  process::count(Counter::kCommits);
+  logged_ = true;
+  if (!ends) return;
+  // Overlapping regions can hand the oldest record on for ever, and it would then never count.
+  const std::optional<store::Lsn> waiting_since = dependence.end(thread, holder);
+  if (waiting_since && log.tail() - *waiting_since > std::min(log_limit / 8, kMiB)) {
+    dependence.hasten(holder);
+  }
+}
+
+void RegionLog::depend_on(Key key) {
+  if (process::acquires_wanted.load(std::memory_order_acquire) == 0 || !dependence.may_carry(key)) return;
+  ensure_view();
+  const LogGuard guard;
+  // A thread that named an object outside any lock may not release for a long time, and nobody should wait
+  // for that.
+  while (const std::optional<Dependence::Slot> loose = dependence.find_loose(key)) {
+    if (*loose == self.index) break;
+    append_record(*loose, true, {{}, store::checksum({})});
+  }
+  dependence.pass(key, own_key());
+  dependence.note_sight(key, self.index);
+  may_depend_ = true;
+  watch_next_unlock();
+}
+
+void RegionLog::open_region() {
+  if (!dependence.is_open(self.index)) dependence.open(self.index, own_key(), redo_log().tail());
+  dependence.set_loose(self.index, false);
+  region_open_ = true;
+}
+
+void append_alone(const store::Change& change) {
+  const std::span bytes(reinterpret_cast<const std::byte*>(&change), change.size);
+  process::count(Counter::kLogBytes, redo_log().append(store::RecordKind::kChanges, {},
+                                                       {bytes, store::checksum(bytes), log_reach}));
+}
+
+void stop_hastening() {
+  const LogGuard guard;
+  dependence.stop_hastening();
+}
+
+void acquire(Key key) {
+  region_log.depend_on(key);
+  refresh();
+}
+
+bool carries_dependence(Key key) {
+  if (!dependence.may_carry(key)) return false;
+  const LogGuard guard;
+  return dependence.carries(key);
+}
+
+bool depends_on_open_region() {
+  if (!dependence.may_carry(own_key())) return false;
+  const process::RuntimeScope scope;
+  return carries_dependence(own_key());
+}
+
+void notify_when_settled() {
+  region_log.wants_settled = true;
+  watch_next_unlock();
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,110 @@
+// Logging regions as their threads release, together with what each depends on.
+//
+// The log's lock orders everything. A record is built and summed without it, and is numbered, appended and
+// merged with it. Under a policy that takes snapshots instead, no region is ever open here.
+#pragma once
+
+#include "commit/key_protection.h"
+#include "commit/regions/dependence.h"
+#include "commit/state.h"
+#include "store/checksum.h"
+#include "store/log/change.h"
+
+namespace nv::commit {
+
+constexpr Key key_of_thread(process::ThreadIndex thread) { return 1 + Key{thread}; }
+inline Key own_key() { return key_of_thread(self.index); }
+
+struct OpenRegions {
+  Dependence dependence;  // Guarded by the log's lock.
+  os::Event ended;
+
+  void forget();
+};
+NV_EXTERN OpenRegions open_regions;
+inline constexpr Dependence& dependence = open_regions.dependence;
+
+// Holds the log's lock with the protection keys open, and at its end tells the other threads what
+// `dependence` has become.
+class LogGuard {
+ public:
+  LogGuard() {
+    open_protection_key();
+    redo_log().lock();
+  }
+  ~LogGuard();
+  LogGuard(const LogGuard&) = delete;
+  LogGuard& operator=(const LogGuard&) = delete;
+};
+
+// One thread's side of that.
+class RegionLog {
+ public:
+  // Appends the changes if there is anything to say, and calls merge() under the same lock.
+  template <class Merge>
+  void append(std::span<const std::byte> changes, Key key, Then then, Merge merge);
+  // Makes the thread depend on what the key carries, and refreshes nothing.
+  void depend_on(Key key);
+  void note_dependence() { may_depend_ = true; }
+  // With the log's lock: lets others depend on the thread's region, though it may have published nothing.
+  void open_region();
+
+  bool is_region_open() const { return region_open_; }
+  bool is_entangled() const { return region_open_ || may_depend_; }
+  // Whether the thread has logged anything since this was last called.
+  bool take_logged() { return std::exchange(logged_, false); }
+
+  bool wants_settled = false;  // See notify_when_settled().
+
+ private:
+  void append_record(process::ThreadIndex thread, bool ends, store::Payload payload);
+
+  os::Array<store::RegionId> regions_;
+  bool region_open_ = false;  // Unless another thread has ended it.
+  bool may_depend_ = false;
+  bool logged_ = false;
+};
+NV_EXTERN RegionLog region_log;
+
+// As store::encode_write(), for one word at that offset of the page.
+inline const store::Change& encode_word(std::byte* output, store::PageIndex index, size_t offset,
+                                        uint64_t word) {
+  const size_t line = offset / store::kLineSize;
+  store::Page page{};
+  page[offset / sizeof word] = word;
+  store::ByteMasks masks;
+  masks[line] = uint64_t{0xff} << offset % store::kLineSize;
+  return store::encode_write(output, index, page, uint64_t{1} << line, masks);
+}
+// Appends a change that counts whatever becomes of any region. Needs the log's lock.
+void append_alone(const store::Change& change);
+// Gives up on hastening a chain of regions that has not come to an end.
+void stop_hastening();
+
+template <class Merge>
+void RegionLog::append(std::span<const std::byte> changes, Key key, Then then, Merge merge) {
+  const Key own = own_key();
+  const bool ends = then == Then::kEnds && region_open_;
+  if (changes.empty() && !ends && (key == kNoKey || !dependence.may_carry(own))) {
+    may_depend_ = may_depend_ && dependence.may_carry(own);
+    return;
+  }
+  const uint64_t checksum = store::checksum(changes);
+  if (!changes.empty() || ends) emulate_latency(sizeof(store::Record) + changes.size());
+  {
+    const LogGuard guard;
+    const bool was_open = dependence.is_open(self.index);
+    if (!changes.empty() && then != Then::kEnds && !was_open)
+      dependence.open(self.index, own, redo_log().tail());
+    if (!changes.empty() || (ends && was_open))
+      append_record(self.index, ends && was_open, {changes, checksum});
+    region_open_ = dependence.is_open(self.index);
+    if (region_open_) dependence.set_loose(self.index, then == Then::kEndsIfSeen);
+    merge();
+    may_depend_ = dependence.open_regions() != 0 && dependence.carries(own);
+    if (may_depend_ && key != kNoKey) dependence.pass(own, key);
+  }
+  if (ends) open_regions.ended.notify();
+}
+
+}  // namespace nv::commit

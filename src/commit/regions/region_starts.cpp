@@ -1,0 +1,78 @@
+#include "commit/regions/region_starts.h"
+
+#include "commit/regions/regions.h"
+#include "commit/state.h"
+#include "os/time_budget.h"
+
+namespace nv::commit {
+namespace {
+
+// Looking may take this much of a thread's time at once, and twice as much for the locks that
+// are likeliest to be its last.
+constexpr Duration kLookingAdvance = 10ms;
+// A program may start threads all the time.
+constexpr Duration kNewThreadsAdvance = 200us;
+constexpr Duration kDearestLook = 100ms;
+// What follows a look costs more than the look itself: faults, or a second digest.
+constexpr int kCostFactor = 4;
+constexpr int kSiteBits = 8;
+
+// Reading the clock would cost as much as a lock, so a thread that has run out waits for the flusher's next
+// tick.
+struct LookingClock {
+  std::atomic<uint32_t> ticks{1};
+};
+NV_SHARED_STATE(LookingClock, looking_clock, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+struct Looking {
+  os::TimeBudget budget;
+  uint32_t ran_out_at = 0;  // A tick.
+  bool has_joined = false;
+  std::array<Address, size_t{1} << kSiteBits> sites{};  // From which it has started regions.
+};
+NV_THREAD_STATE(Looking, looking, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+// A wrapper takes every lock from one instruction, but seldom at one depth of the stack.
+bool is_new_site(const void* caller) {
+  const Address site = address_of(caller) ^ address_of(__builtin_frame_address(0)) << 16;
+  return std::exchange(looking.sites[site * 0x9e3779b97f4a7c15 >> (64 - kSiteBits)], site) != site;
+}
+
+// The lock before an exit tends to follow a join, or to be taken where no other has been.
+bool can_afford_look(const void* caller) {
+  const bool follows_join = std::exchange(looking.has_joined, false);
+  const bool may_be_last = is_new_site(caller) || follows_join;
+  const uint32_t tick = looking_clock.ticks.load(std::memory_order_relaxed);
+  if (!may_be_last && looking.ran_out_at == tick) return false;
+  if (looking.budget.allows(os::rough_now(), may_be_last ? 2 * kLookingAdvance : kLookingAdvance))
+    return true;
+  looking.ran_out_at = tick;
+  return false;
+}
+
+void take_look() {
+  const Duration start = os::rough_now();
+  const Duration later = page_policy->look_at_region_start();
+  looking.budget.spend(start, std::min(later + kCostFactor * (os::rough_now() - start), kDearestLook));
+}
+
+}  // namespace
+
+void note_region_start(const void* caller) {
+  if (!options.has_names || !page_policy->region_started()) return;
+  if (self.busy == 0 && !self.in_gate && !self.bypass && can_afford_look(caller))
+    process::in_runtime(take_look);
+}
+
+void note_join() { looking.has_joined = true; }
+
+void renew_looks() {
+  if (options.has_names) ++looking_clock.ticks;
+}
+
+void start_looking() {
+  looking = {};
+  looking.budget.spend(os::rough_now(), kLookingAdvance - kNewThreadsAdvance);
+}
+
+}  // namespace nv::commit

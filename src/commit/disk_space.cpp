@@ -11,12 +11,15 @@ using store::kDiscardPages;
 
 constexpr size_t kLongestRun = 16;
 
-// A bit for each group of pages. An extent has its own.
-constinit std::atomic<uint8_t> reserved[store::kFirstExtentPage / kDiscardPages / 8] = {};
+struct Reservations {
+  // A bit for each group of pages. An extent has its own.
+  std::array<std::atomic<uint8_t>, store::kFirstExtentPage / kDiscardPages / 8> bits{};
+};
+NV_SHARED_STATE(Reservations, reservations, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 std::atomic<uint8_t>& bits_around(size_t group) {
   const PageIndex page = group * kDiscardPages;
-  return store::is_in_extent(page) ? extent_holding(page).reserved : reserved[group / 8];
+  return store::is_in_extent(page) ? extent_holding(page).reserved : reservations.bits[group / 8];
 }
 uint8_t bit_of(size_t group) { return 1 << group % 8; }
 bool is_reserved(size_t group) {

@@ -11,8 +11,6 @@
 
 namespace nv::commit {
 
-constinit os::Lock maintenance_lock;
-
 namespace {
 
 // Syncing, or committing, takes about one part in this many of the time.
@@ -25,6 +23,7 @@ constexpr size_t kLongestGrace = kGiB;
 constexpr size_t kLargestReserve = 256 * kMiB;
 
 struct Flusher {
+  os::Lock maintenance_lock;
   os::Event wanted;
   os::Event truncated;
   // Records that wait for open regions cannot go, so after a truncation that left many the next one waits.
@@ -36,7 +35,7 @@ struct Flusher {
   snapshot::Scheduler scheduler;
   config::Counters counters;
 };
-constinit Flusher flusher;
+NV_SHARED_STATE(Flusher, flusher, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 // A reader such as a backup gets time, but cannot make the log grow without bound.
 bool should_truncate() {
@@ -91,7 +90,7 @@ void make_durable() {
   flusher.scheduler.put_off_until(end + flusher.scheduler.interval_for(end - start));
 }
 
-[[noreturn]] void keep() {
+[[noreturn]] void run_flusher() {
   flusher.id = static_cast<pid_t>(os::sys(SYS_gettid));
   process::open_every_key();
   store::LogWriter& log = redo_log();
@@ -124,11 +123,11 @@ void make_durable() {
 
 }  // namespace
 
+constinit os::Lock& maintenance_lock = flusher.maintenance_lock;
+
 void start_flusher() {
-  std::construct_at(&flusher);
-  maintenance_lock.reset();
   start_watch();
-  process::start_background_thread(keep);
+  process::start_background_thread(run_flusher);
 }
 
 void wake_flusher() { flusher.wanted.notify(); }

@@ -1,4 +1,4 @@
-// The flusher: a background thread that syncs and truncates the log, and takes the group commits.
+// The flusher: a background thread that syncs and truncates the log, and does what the policy leaves to it.
 #pragma once
 
 #include "config/counters.h"
@@ -9,7 +9,7 @@
 namespace nv::commit {
 
 // Held by whoever writes the superblock or the image.
-NV_EXTERN os::Lock maintenance_lock;
+NV_EXTERN os::Lock& maintenance_lock;
 
 void start_flusher();
 void wake_flusher();

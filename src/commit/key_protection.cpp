@@ -10,10 +10,13 @@ namespace {
 
 using process::KeyRights;
 
-NV_PER_THREAD process::ProtectionKey copy_key = process::kNoProtectionKey;
-NV_PER_THREAD process::ProtectionKey log_key = process::kNoProtectionKey;
+struct StoreKeys {
+  process::ProtectionKey copy = process::kNoProtectionKey;
+  process::ProtectionKey log = process::kNoProtectionKey;
+};
+NV_THREAD_STATE(StoreKeys, store_keys, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-void shield(ByteRange range, process::ProtectionKey& key) {
+void key_protect(ByteRange range, process::ProtectionKey& key) {
   if (key == process::kNoProtectionKey && options.settings->keys) key = process::take_key();
   if (key == process::kNoProtectionKey) return;
   close_protection_key();
@@ -21,15 +24,15 @@ void shield(ByteRange range, process::ProtectionKey& key) {
 }
 
 void set_rights(KeyRights copy, KeyRights log) {
-  process::set_key_rights(copy_key, copy);
-  process::set_key_rights(log_key, log);
+  process::set_key_rights(store_keys.copy, copy);
+  process::set_key_rights(store_keys.log, log);
   process::apply_keys();
 }
 
 }  // namespace
 
-void key_protect_working_copy(ByteRange range) { shield(range, copy_key); }
-void key_protect_log(ByteRange range) { shield(range, log_key); }
+void key_protect_working_copy(ByteRange range) { key_protect(range, store_keys.copy); }
+void key_protect_log(ByteRange range) { key_protect(range, store_keys.log); }
 
 void open_protection_key() { set_rights(KeyRights::kAll, KeyRights::kAll); }
 void close_protection_key() { set_rights(KeyRights::kRead, KeyRights::kNone); }

@@ -131,8 +131,12 @@ class SocketFacts {
  private:
   std::array<std::atomic<uint64_t>, 16384> entries_{};
 };
-constinit SocketFacts known_protocols;
-constinit SocketFacts known_peers;
+
+struct KnownSockets {
+  SocketFacts protocols;
+  SocketFacts peers;
+};
+NV_SHARED_STATE(KnownSockets, known_sockets, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 enum class Protocol : uint8_t { kOther = 1, kTcp, kUdp, kUnixStream, kUnixDatagram, kNetlink };
 
@@ -149,10 +153,10 @@ Protocol ask_for_protocol(int socket) {
 }
 
 Protocol protocol_of(int socket, const Identity& identity) {
-  if (const uint32_t known = known_protocols.find(identity.inode); known != 0)
+  if (const uint32_t known = known_sockets.protocols.find(identity.inode); known != 0)
     return static_cast<Protocol>(known);
   const Protocol protocol = ask_for_protocol(socket);
-  known_protocols.keep(identity.inode, static_cast<uint32_t>(protocol));
+  known_sockets.protocols.keep(identity.inode, static_cast<uint32_t>(protocol));
   return protocol;
 }
 
@@ -178,12 +182,12 @@ void add_unix_name(std::string_view name, ChannelKeys& keys) {
 
 // The peer has no inode until it has been accepted.
 void add_unix_peer(int socket, const Identity& identity, ChannelKeys& keys) {
-  if (const uint32_t peer = known_peers.find(identity.inode); peer != 0)
+  if (const uint32_t peer = known_sockets.peers.find(identity.inode); peer != 0)
     return keys.add(Channel::kInode, identity.device, peer);
   const std::optional<os::UnixSocket> found = os::look_up_unix_socket(identity.inode);
   // A datagram socket can be connected again.
   if (found && protocol_of(socket, identity) == Protocol::kUnixStream)
-    known_peers.keep(identity.inode, found->peer);
+    known_sockets.peers.keep(identity.inode, found->peer);
   if (found && found->peer != 0) return keys.add(Channel::kInode, identity.device, found->peer);
   if (!found || found->has_peer || option_of(socket, SO_ACCEPTCONN) != 0) keys.add(Channel::kSomeUnixSocket);
 }
@@ -249,7 +253,7 @@ void add_set_to_receive(int set, bool has_failed, ChannelKeys& keys) {
 
 }  // namespace
 
-// No address has the second bit from the top, and only the client's keys have the first.
+// No address has the second bit from the top, and only the heap's keys have the first.
 Key key_of_channel(Channel channel, uint64_t first, uint64_t second) {
   const std::array<uint64_t, 3> words{static_cast<uint64_t>(channel) + 1, first, second};
   return store::checksum(std::as_bytes(std::span(words))) >> 2 | Key{1} << 62;

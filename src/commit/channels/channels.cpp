@@ -17,27 +17,31 @@ namespace {
 using process::Call;
 using process::read_user;
 
-constinit std::atomic<bool> has_joins{false};
-constinit std::atomic<bool> has_unknown_joins{false};
+// The channels that the kernel itself feeds from others. A receiver there may wake before the thread that
+// asked for that has acquired anything, so it depends on all that was sent.
+struct Joins {
+  // A prime, since futex words are known by their addresses.
+  static constexpr size_t kBits = 65521;
+
+  std::atomic<bool> any{false};
+  std::atomic<bool> any_unknown{false};
+  std::array<std::atomic<uint64_t>, kBits / 64 + 1> bits{};
+
+  void add(Key key) { bits[key % kBits / 64] |= uint64_t{1} << key % 64; }
+  bool contain(Key key) const { return any && (bits[key % kBits / 64] >> key % 64 & 1) != 0; }
+};
+NV_SHARED_STATE(Joins, joins, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 bool may_carry(Channel channel) { return dependence.may_carry(key_of_channel(channel)); }
 
 // Nothing can read a heap without names again, so its program need not spend time on that. A seccomp filter
 // may punish the calls that it takes.
-bool tells_channels_apart() { return options.has_names && !has_unknown_joins && !process::has_filter(); }
+bool tells_channels_apart() { return options.has_names && !joins.any_unknown && !process::has_filter(); }
 
-// Notes the channels that the kernel itself feeds from others. A receiver there may wake before the thread
-// that asked for that has acquired anything, so it depends on all that was sent.
 class Joiner final : public ChannelKeys {
  public:
   using ChannelKeys::add;
-  void add(Key key) override { joined[key % kJoinedBits / 64] |= uint64_t{1} << key % 64; }
-  static bool is_joined(Key key) { return (joined[key % kJoinedBits / 64] >> key % 64 & 1) != 0; }
-
- private:
-  // A prime, since futex words are known by their addresses.
-  static constexpr size_t kJoinedBits = 65521;
-  static inline constinit std::array<std::atomic<uint64_t>, kJoinedBits / 64 + 1> joined{};
+  void add(Key key) override { joins.add(key); }
 };
 
 class Sender final : public ChannelKeys {
@@ -57,7 +61,7 @@ class Receiver final : public ChannelKeys {
   using ChannelKeys::add;
   void add(Key key) override {
     region_log.depend_on(key);
-    if (has_joins && Joiner::is_joined(key)) region_log.depend_on(key_of_channel(Channel::kAny));
+    if (joins.contain(key)) region_log.depend_on(key_of_channel(Channel::kAny));
   }
 };
 
@@ -274,11 +278,11 @@ void note_joining(const Call& call) {
     joiner.add(static_cast<Key>(call[0]));
     joiner.add(Channel::kSharedFutexes);
   } else if (process::has_filter()) {
-    has_unknown_joins = true;
+    joins.any_unknown = true;
   } else {
     add_keys_of_waking(call, joiner);
   }
-  has_joins = true;
+  joins.any = true;
 }
 
 }  // namespace

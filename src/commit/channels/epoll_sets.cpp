@@ -5,6 +5,7 @@
 #include "os/files/epoll_set.h"
 #include "os/futex.h"
 #include "os/memory.h"
+#include "os/state.h"
 #include "process/gate/interposer.h"
 #include "process/user_memory.h"
 
@@ -18,9 +19,12 @@ struct Registration {
 
 // The latest ones. Nothing is ever taken back, since a descriptor too many is safe.
 constexpr size_t kMostRecent = 1024;
-constinit os::Lock recent_lock;
-constinit std::array<Registration, kMostRecent> recent{};
-constinit uint64_t registered = 0;
+struct Registrations {
+  os::Lock lock;
+  std::array<Registration, kMostRecent> recent{};
+  uint64_t count = 0;
+};
+NV_SHARED_STATE(Registrations, registrations, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 struct Listing {
   int set = -1;
@@ -28,14 +32,14 @@ struct Listing {
   os::Array<os::EpollMember> by_data;
   os::Array<int> found;
 };
-NV_PER_THREAD Listing listing;
+NV_THREAD_STATE(Listing, listing, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 long on_control(process::Call& call, process::Next next) {
   epoll_event event{};
   if (call.integer(1) != EPOLL_CTL_DEL && process::read_user(event, call[3])) {
-    const os::Locked locked(recent_lock);
-    recent[registered++ % kMostRecent] = {call.integer(0),
-                                          {call.integer(2), event.events, event.data.u64, 0}};
+    const os::Locked locked(registrations.lock);
+    registrations.recent[registrations.count++ % kMostRecent] = {
+        call.integer(0), {call.integer(2), event.events, event.data.u64, 0}};
   }
   return next(call);
 }
@@ -43,8 +47,8 @@ long on_control(process::Call& call, process::Next next) {
 void list_set(int set) {
   process::interpose({SYS_epoll_ctl}, on_control);
   {
-    const os::Locked locked(recent_lock);
-    listing.registered_before = registered;
+    const os::Locked locked(registrations.lock);
+    listing.registered_before = registrations.count;
   }
   listing.set = set;
   listing.by_data.clear();
@@ -59,12 +63,13 @@ bool look_up(int set, uint64_t data) {
     if (each.data == data && std::ranges::count(listing.found, each.descriptor) == 0 && each.is_current())
       listing.found.push_back(each.descriptor);
   };
-  const os::Locked locked(recent_lock);
-  if (listing.set != set || registered - listing.registered_before > kMostRecent) return false;
+  const os::Locked locked(registrations.lock);
+  if (listing.set != set || registrations.count - listing.registered_before > kMostRecent) return false;
   std::for_each(std::ranges::lower_bound(listing.by_data, data, {}, &os::EpollMember::data),
                 std::ranges::upper_bound(listing.by_data, data, {}, &os::EpollMember::data), consider);
-  for (uint64_t each = listing.registered_before; each < registered; ++each) {
-    if (const Registration& added = recent[each % kMostRecent]; added.set == set) consider(added.member);
+  for (uint64_t each = listing.registered_before; each < registrations.count; ++each) {
+    if (const Registration& added = registrations.recent[each % kMostRecent]; added.set == set)
+      consider(added.member);
   }
   return !listing.found.empty();
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "commit/commit.h"
+#include "commit/regions/ignored_locks.h"
 #include "process/self.h"
 
 namespace nv::commit {
@@ -23,7 +24,7 @@ struct alignas(64) HeldLocks {
 };
 
 NV_EXTERN HeldLocks* held;  // For each thread.
-NV_EXTERN std::atomic<bool> any_lock_ignored;
+inline constexpr std::atomic<bool>& any_lock_ignored = ignored_locks.any;
 // While any of these is set, a thread waits a bounded time before it starts a region.
 enum class Hold : uint8_t { kForCommit = 1, kForLastCommit = 2, kForHeir = 4 };
 NV_EXTERN std::atomic<uint8_t> holding_back;
@@ -50,8 +51,8 @@ inline bool has_work_at_lock(const HeldLocks& own) {
 }
 
 inline bool is_unusual(const HeldLocks& own) {
-  return (own.credit_count.load(std::memory_order_relaxed) |
-          static_cast<uint32_t>(any_lock_ignored.load(std::memory_order_relaxed))) != 0;
+  return (own.credit_count.load(std::memory_order_relaxed) | static_cast<uint32_t>(is_any_lock_ignored())) !=
+         0;
 }
 
 inline bool is_last_commit_near() { return (holding_back & static_cast<uint8_t>(Hold::kForLastCommit)) != 0; }

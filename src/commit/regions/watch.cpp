@@ -36,9 +36,17 @@ struct Watch {
   std::array<const void*, 16> reported_locks{};
   size_t reports = 0;
   Duration reported_abandonment{};
+  std::array<Sighting, process::kMaxThreads> sightings{};
+
+  // A sighting names its thread, so an old one does no harm.
+  void forget() {
+    lock.reset();
+    next_look = reported_abandonment = {};
+    published = {};
+    reports = 0;
+  }
 };
-constinit Watch watch;
-constinit Sighting sightings[process::kMaxThreads] = {};
+NV_SHARED_STATE(Watch, watch, /*fork=*/&Watch::forget, /*resume=*/os::kKept);
 
 bool has_undurable_commits() { return redo_log().error() != 0 || page_policy->is_behind(); }
 
@@ -49,7 +57,7 @@ std::optional<ThreadIndex> look(Duration now) {
   const bool all_are_awaited = !page_policy->logs_releases && has_undurable_commits();
   for (const process::Thread& thread : process::all_threads()) {
     const ThreadIndex index = thread.index();
-    Sighting& sighting = sightings[index];
+    Sighting& sighting = watch.sightings[index];
     const uint64_t regions = thread.counters[Counter::kRegions];
     const bool awaited = dependence.waiting_bytes(index) != 0;
     if (!awaited && !is_in_region(thread)) {
@@ -60,7 +68,7 @@ std::optional<ThreadIndex> look(Duration now) {
       sighting = {thread.pid, regions, nullptr, now, 0ns, false};
     sighting.lock = first_lock_of(thread);
     if ((awaited || all_are_awaited) && sighting.awaited_since == 0ns) sighting.awaited_since = now;
-    if (!oldest || sighting.since < sightings[*oldest].since) oldest = index;
+    if (!oldest || sighting.since < watch.sightings[*oldest].since) oldest = index;
   }
   return oldest;
 }
@@ -69,11 +77,11 @@ std::optional<ThreadIndex> look(Duration now) {
 store::Status take_status(Duration now) {
   const std::optional<ThreadIndex> oldest = look(now);
   Duration behind = has_undurable_commits() ? watch.caught_up_at.load() : os::kForever;
-  for (const Sighting& sighting : std::span(sightings, process::all_threads().size())) {
+  for (const Sighting& sighting : std::span(watch.sightings).first(process::all_threads().size())) {
     if (sighting.awaited_since != 0ns) behind = std::min(behind, sighting.awaited_since);
   }
   if (const Duration since = abandoned_since; since != 0ns) behind = std::min(behind, since);
-  const Sighting region = oldest ? sightings[*oldest] : Sighting{};
+  const Sighting region = oldest ? watch.sightings[*oldest] : Sighting{};
   return {0,
           static_cast<uint64_t>(behind == os::kForever ? 0 : behind.count()),
           static_cast<uint64_t>(region.since.count()),
@@ -128,10 +136,7 @@ void report_abandoned_update(Duration now) {
 
 }  // namespace
 
-void start_watch() {
-  std::construct_at(&watch);
-  watch.caught_up_at = os::now();
-}
+void start_watch() { note_caught_up(os::now()); }
 
 void note_caught_up(Duration start) { watch.caught_up_at = start; }
 
@@ -143,7 +148,7 @@ void keep_watch() {
   if (!has_undurable_commits()) watch.caught_up_at = now;
   store::Status status = take_status(now);
   for (ThreadIndex index = 0; index < process::all_threads().size(); ++index) {
-    Sighting& sighting = sightings[index];
+    Sighting& sighting = watch.sightings[index];
     if (sighting.awaited_since == 0ns) continue;
     if (dependence.waiting_bytes(index) > log_limit) {
       report(sighting, now,
@@ -167,7 +172,7 @@ void report_giving_up(std::optional<ThreadIndex> thread) {
     const Duration now = os::now();
     const std::optional<ThreadIndex> oldest = look(now);
     if (thread || oldest)
-      report(sightings[thread ? *thread : *oldest], now,
+      report(watch.sightings[thread ? *thread : *oldest], now,
              "Another thread has given up waiting for its own work to become durable");
   });
 }

@@ -20,8 +20,6 @@ NV_THREAD_STATE(MallocZone*, current_zone, /*fork=*/os::kKept, /*resume=*/os::kK
 
 namespace {
 
-[[gnu::always_inline]] inline bool is_observed() { return __builtin_expect(!observers.of_blocks.empty(), 0); }
-
 [[gnu::always_inline]] inline bool is_withheld(ByteRange block) {
   return is_observed() && observers.of_blocks.any(&BlockObserver::withholds, block);
 }

@@ -70,4 +70,6 @@ struct Observers {
 };
 NV_EXTERN Observers observers;
 
+[[gnu::always_inline]] inline bool is_observed() { return __builtin_expect(!observers.of_blocks.empty(), 0); }
+
 }  // namespace nv::heap

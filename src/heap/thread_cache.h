@@ -20,20 +20,13 @@ class ThreadCache {
  public:
   // Returns 0 if there is no room.
   Address take(size_t size_class) {
-    uint32_t& count = counts_[size_class];
-    if (count == 0) [[unlikely]] {
-      count = static_cast<uint32_t>(Source::take(size_class, blocks_[size_class]));
-      if (count == 0) return 0;
-    }
-    return blocks_[size_class][--count];
+    return counts_[size_class] != 0 ? blocks_[size_class][--counts_[size_class]]
+                                    : refill_and_take(size_class);
   }
 
   void give(size_t size_class, Address block) {
-    uint32_t& count = counts_[size_class];
-    if (count == Source::capacity(size_class)) [[unlikely]] {
-      shorten(size_class, count / 2);
-    }
-    blocks_[size_class][count++] = block;
+    if (counts_[size_class] == Source::capacity(size_class)) return shorten_and_give(size_class, block);
+    blocks_[size_class][counts_[size_class]++] = block;
   }
 
   bool holds(size_t size_class, Address block) const {
@@ -54,7 +47,18 @@ class ThreadCache {
  private:
   using Counts = std::array<uint32_t, kClassCount>;
 
-  [[gnu::noinline]] void shorten(size_t size_class, uint32_t kept) {
+  // These two are tail calls, so that the fast paths save no registers.
+  [[gnu::noinline]] Address refill_and_take(size_t size_class) {
+    counts_[size_class] = static_cast<uint32_t>(Source::take(size_class, blocks_[size_class]));
+    return counts_[size_class] != 0 ? blocks_[size_class][--counts_[size_class]] : 0;
+  }
+
+  [[gnu::noinline]] void shorten_and_give(size_t size_class, Address block) {
+    shorten(size_class, counts_[size_class] / 2);
+    blocks_[size_class][counts_[size_class]++] = block;
+  }
+
+  void shorten(size_t size_class, uint32_t kept) {
     const uint32_t count = std::exchange(counts_[size_class], kept);
     if (count != kept) Source::give(size_class, std::span(blocks_[size_class]).subspan(kept, count - kept));
   }

@@ -171,8 +171,8 @@ void HeapSource::give(size_t size_class, std::span<const Address> blocks) {
   commit::notify_when_settled();
 }
 
-[[gnu::always_inline]] inline bool is_kept(ByteRange block) {
-  return !observers.of_blocks.empty() && observers.of_blocks.any(&BlockObserver::keeps, block);
+[[gnu::noinline]] void offer_to_observers(ByteRange block) {
+  if (!observers.of_blocks.any(&BlockObserver::keeps, block)) reuse_block(block);
 }
 
 class CommitEvents final : public commit::Observer {
@@ -235,12 +235,13 @@ Taken take_large(uint32_t length, uint32_t alignment, bool zeroed) {
 }
 
 void give_small(size_t size_class, Address block) {
-  if (!is_kept(ByteRange::sized(block, kClasses[size_class].size))) own_heap.cache.give(size_class, block);
+  if (is_observed()) return offer_to_observers(ByteRange::sized(block, kClasses[size_class].size));
+  own_heap.cache.give(size_class, block);
 }
 
 void give_large(Extent extent) {
   zero_if_wanted(extent);
-  if (!is_kept(bytes_of(extent))) reuse_large(extent);
+  is_observed() ? offer_to_observers(bytes_of(extent)) : reuse_large(extent);
 }
 
 void reuse_block(ByteRange block) {

@@ -7,8 +7,6 @@
 #include "process/guard.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
-#include "process/life/pause.h"
-#include "process/life/saved_thread.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/life/unwinding.h"
@@ -68,7 +66,6 @@ void wake() {
   in_runtime([mask] {
     refuse_what_cannot_work();
     adopt_main_thread();
-    if (saver != nullptr) note_launchers_scheduling();
     observers.notify(&Observer::waking);
     self.thread->mask = mask;
     take_over_signals();

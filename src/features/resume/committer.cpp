@@ -10,12 +10,12 @@
 #include "features/resume/image/snapshot.h"
 #include "features/resume/job.h"
 #include "features/resume/signals.h"
+#include "features/resume/threads/pause.h"
 #include "features/resume/undo/recording.h"
 #include "features/resume/undo/syncing.h"
 #include "features/resume/undo/writes.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
-#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/memory/change.h"
 #include "process/process.h"
@@ -141,7 +141,7 @@ void count_commit(Duration paused) {
 }
 
 // After the last one, the job does not run again, so whatever then changes its files is somebody else.
-bool snapshot_if_possible(const process::Pause& pause, bool is_last) {
+bool snapshot_if_possible(const Pause& pause, bool is_last) {
   if (pause.has_timed_out() && committer.patience == kLongestPatience)
     report_obstacle(os::Text::of("a thread that stays in a system call"));
   committer.patience =
@@ -173,8 +173,7 @@ void commit_in_passing() {
   const OpenLease lease;
   if (committer.progress == Progress::kCommit) sum_what_is_affordable(waited);
   const Duration start = os::now();
-  const bool is_taken =
-      snapshot_if_possible(process::Pause(committer.patience, committer.is_unwanted), false);
+  const bool is_taken = snapshot_if_possible(Pause(committer.patience, committer.is_unwanted), false);
   const Duration paused = os::now() - start;
   const Duration cpu_before = cpu_time();
   announce(Progress::kSnapshot);
@@ -202,7 +201,7 @@ void commit_in_passing() {
        os::sleep_for(10ms)) {
     if (has_live_children()) continue;
     const os::Locked locked(committer.commit_lock);
-    const process::Pause pause(committer.patience, committer.is_unwanted);
+    const Pause pause(committer.patience, committer.is_unwanted);
     if (!snapshot_if_possible(pause, true) || !make_durable()) continue;
     process::ask_for_end(kStopped);
     end();

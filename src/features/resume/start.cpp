@@ -18,30 +18,46 @@
 #include "features/resume/signals.h"
 #include "features/resume/status_record.h"
 #include "features/resume/temporaries.h"
+#include "features/resume/threads/clock_shift.h"
+#include "features/resume/threads/inheriting_locks.h"
+#include "features/resume/threads/pause.h"
+#include "features/resume/threads/saved_thread.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/recording.h"
-#include "features/resume/undo/writes.h"
-#include "process/life/pause.h"
+#include "process/observer.h"
 #include "process/process.h"
 
 namespace nv::resume {
 namespace {
 
-class JobSaver final : public process::Saver {
-  bool takes_signal(int signal) override { return take_signal(signal); }
-  bool is_transient(Address code) override { return is_in_vdso(code); }
-  void program_exited(int status) override {
-    retire_committer();
-    finish_job(status);
+// A forked child is no job.
+struct JobObserver final : process::Observer {
+  bool is_job = false;
+
+  bool snapshots_process() override { return is_job; }
+  void waking() override { note_launchers_scheduling(); }
+  void thread_spawning(process::ThreadIndex child) override { give_id_to(process::thread_table[child]); }
+  void to_kernel_time(clockid_t clock, timespec& time) override { time = to_real_time(clock, time); }
+  bool serves_inheriting_lock(process::Call& call, long& result) override {
+    if (is_job) result = emulate_inheriting_lock(call);
+    return is_job;
   }
-  void program_dying(int signal) override { report_death(signal); }
+  bool takes_signal(int signal) override { return is_job && take_signal(signal); }
   void child_reaped(bool has_failed) override { note_reaped_child(has_failed); }
-  void thread_continues() override { FileChange::continue_after_pause(); }
   // The child may start threads, and must then stay out of the job's files.
   void forked() override { settings->stats.clear(); }
+  void program_dying(int signal) override {
+    if (is_job) report_death(signal);
+  }
+  int program_exited(int status) override {
+    if (!is_job) return status;
+    retire_committer();
+    finish_job(status);
+    return status;
+  }
 };
+NV_SHARED_STATE(JobObserver, job_observer, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
-constinit JobSaver job_saver;
 // The process is a program that the job has become by exec.
 NV_SHARED_STATE(bool, follows_exec, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
@@ -137,7 +153,8 @@ void start(config::Settings& given) {
   first_machine = Machine::current();
   create_inputs();
   if (follows_exec) inherit_inputs();
-  process::saver = &job_saver;
+  job_observer.is_job = true;
+  process::observers.add(job_observer);
   watch_calls();
   process::wake();
   release_stop_signal();

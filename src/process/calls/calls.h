@@ -19,9 +19,6 @@ long on_membarrier(Call& call);
 long on_ioctl(Call& call);
 long on_splice(Call& call);
 
-// calls/inheriting_locks.cpp
-long emulate_inheriting_lock(Call& call);
-
 // calls/descriptors.cpp
 long on_close(Call& call);
 long on_close_range(Call& call);

@@ -24,13 +24,23 @@ struct Times {
   Duration of(CpuKind kind) const { return kind == kUserOnly ? user : user + system; }
 };
 
-// The supervisor alone reaps, and alone adds up, so no thread is counted twice or missed.
-constinit Times reaped{};
-constinit Duration last_totals[kPrecise + 1] = {};
-// From before the program was resumed.
-constinit Times saved_times{};
-constinit Times carried{};
-constinit Duration carried_by_threads[kMaxThreads] = {};
+struct CpuTimes {
+  // The supervisor alone reaps, and alone adds up, so no thread is counted twice or missed.
+  Times reaped{};
+  Duration last_totals[kPrecise + 1] = {};
+  Times carried{};
+  Duration carried_by_threads[kMaxThreads] = {};
+
+  void start_from_zero() {
+    if (carried.of(kPrecise) != 0ns) std::ranges::fill(carried_by_threads, 0ns);
+    reaped = carried = {};
+    std::ranges::fill(last_totals, 0ns);
+  }
+  // What is carried includes them.
+  void forget_reaped() { reaped = {}; }
+};
+NV_SHARED_STATE(CpuTimes, cpu_times, /*fork=*/&CpuTimes::start_from_zero,
+                /*resume=*/&CpuTimes::forget_reaped);
 
 constexpr clockid_t process_clock(pid_t pid, clockid_t kind) {
   return static_cast<clockid_t>(~static_cast<unsigned>(pid) << kIdShift) | kind;
@@ -100,7 +110,7 @@ Duration earlier_cpu_time(clockid_t clock) {
   if (thread == nullptr) return 0ns;
   const rusage& usage = earlier_usage(*thread);
   const Times earlier{os::to_duration(usage.ru_utime), os::to_duration(usage.ru_stime)};
-  return earlier.of(kind_of_clock(clock)) - carried_by_threads[thread->index()];
+  return earlier.of(kind_of_clock(clock)) - cpu_times.carried_by_threads[thread->index()];
 }
 
 // The kernel too looks at these clocks only once in a tick. More threads may start meanwhile.
@@ -109,49 +119,30 @@ Duration real_time_for(Duration cpu_time) {
 }
 
 Duration program_cpu_time(CpuKind kind) {
-  Duration total = reaped.of(kind) + carried.of(kind);
+  Duration total = cpu_times.reaped.of(kind) + cpu_times.carried.of(kind);
   for (const Thread& thread : all_threads()) {
     if (const pid_t pid = thread.pid; pid > 0) total += os::read_clock(process_clock(pid, kind));
   }
   // What is reported for a reaped thread is rounded, and split in another way than its ticks were.
-  last_totals[kind] = std::max(last_totals[kind], total);
-  return last_totals[kind];
+  cpu_times.last_totals[kind] = std::max(cpu_times.last_totals[kind], total);
+  return cpu_times.last_totals[kind];
 }
 
-Duration cpu_time_of_this_run() { return program_cpu_time(kPrecise) - carried.of(kPrecise); }
+Duration cpu_time_of_this_run() { return program_cpu_time(kPrecise) - cpu_times.carried.of(kPrecise); }
 
 void add_reaped_cpu_time(const rusage& usage) {
-  reaped.user += os::to_duration(usage.ru_utime);
-  reaped.system += os::to_duration(usage.ru_stime);
+  cpu_times.reaped.user += os::to_duration(usage.ru_utime);
+  cpu_times.reaped.system += os::to_duration(usage.ru_stime);
 }
 
-void reset_cpu_time() {
-  if (carried.of(kPrecise) != 0ns) std::ranges::fill(carried_by_threads, 0ns);
-  reaped = carried = {};
-  std::ranges::fill(last_totals, 0ns);
-}
-
-void save_cpu_time() {
-  const Duration total = program_cpu_time(kPrecise);
-  saved_times.user = std::min(program_cpu_time(kUserOnly), total);
-  saved_times.system = total - saved_times.user;
-}
-
-void carry_cpu_time() {
-  carried = saved_times;
-  reaped = {};
-}
-
-Duration own_cpu_time() {
-  return os::read_clock(CLOCK_THREAD_CPUTIME_ID) - earlier_cpu_time(CLOCK_THREAD_CPUTIME_ID);
-}
+void carry_cpu_time(Duration user, Duration system) { cpu_times.carried = {user, system}; }
 
 // A new thread's slot is written only if it must be, since that would touch a page.
 void carry_own_cpu_time(Duration used) {
-  if (carried.of(kPrecise) != 0ns) carried_by_threads[self.index] = used;
+  if (cpu_times.carried.of(kPrecise) != 0ns) cpu_times.carried_by_threads[self.index] = used;
 }
 
-Duration own_carried_cpu_time() { return carried_by_threads[self.index]; }
+Duration own_carried_cpu_time() { return cpu_times.carried_by_threads[self.index]; }
 
 long on_read_clock(Call& call) {
   const clockid_t clock = call.integer(0);

@@ -28,16 +28,13 @@ Duration real_time_for(Duration cpu_time);
 
 // These three run on the supervisor. The program's time never goes back.
 Duration program_cpu_time(CpuKind kind);
-// Without what it had used before it was resumed.
+// Without what has been carried.
 Duration cpu_time_of_this_run();
 void add_reaped_cpu_time(const rusage& usage);
 
-void reset_cpu_time();
-
-// What the program, and the calling thread, had used when they were paused counts after they are resumed.
-void save_cpu_time();
-void carry_cpu_time();
-Duration own_cpu_time();
+// Has the program's clocks, or the calling thread's, count what was used in the process that a snapshot came
+// from.
+void carry_cpu_time(Duration user, Duration system);
 void carry_own_cpu_time(Duration used);
 Duration own_carried_cpu_time();
 

@@ -7,7 +7,6 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/joining.h"
-#include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/observer.h"
 #include "process/safepoint.h"
@@ -53,7 +52,6 @@ long on_futex(Call& call) {
     call[3] = os::to_word(&timeout);
   }
   if (among({FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_TRYLOCK_PI, FUTEX_UNLOCK_PI})) {
-    if (saver != nullptr) return emulate_inheriting_lock(call);
     if (long result = 0; observers.any(&Observer::serves_inheriting_lock, call, result)) return result;
   }
   const bool has_second =

@@ -1,7 +1,6 @@
 // Making a call for the program, so that only the program's own signals seem to interrupt it.
 #include <linux/futex.h>
 
-#include "process/calls/clock_shift.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
 #include "process/gate/remainder.h"
@@ -47,6 +46,18 @@ class Countdown {
   Duration deadline_{};
   timespec left_{};
 };
+
+// If the call sleeps until a time of a shifted clock, the copy has the kernel's, in `deadline`.
+Call with_real_deadline(Call call, timespec& deadline) {
+  if (os::monotonic_shift == 0ns) return call;
+  const bool is_futex = call.number == SYS_futex && (call[1] & ~FUTEX_PRIVATE_FLAG) == FUTEX_WAIT_BITSET;
+  const bool is_sleep = call.number == SYS_clock_nanosleep && (call[1] & TIMER_ABSTIME) != 0;
+  long& pointer = call[is_futex ? 3 : 2];
+  if ((!is_futex && !is_sleep) || pointer == 0 || !read_user(deadline, pointer)) return call;
+  observers.notify(&Observer::to_kernel_time, is_futex ? CLOCK_MONOTONIC : call.integer(0), deadline);
+  pointer = os::to_word(&deadline);
+  return call;
+}
 
 long attempt(const Call& call, const Spec& spec) {
   if (self.was_poked && self.busy == 0) {

@@ -7,7 +7,6 @@
 #include "process/calls/calls.h"
 #include "process/calls/usage.h"
 #include "process/life/death.h"
-#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/observer.h"
 #include "process/signals/own_signals.h"
@@ -87,7 +86,6 @@ Report collect_child(int type, long id, int options) {
   const Report report = poll_programs_children(type, id, options);
   if (!report.is_death() || (options & WNOWAIT) != 0) return report;
   account_for_reaped_child(report.usage);
-  if (saver != nullptr) saver->child_reaped(report.info.si_status != 0);
   observers.notify(&Observer::child_reaped, report.info.si_status != 0);
   for (size_t index = 0; index < adopted_used; ++index) {
     if (adopted[index] == report.info.si_pid) adopted[index] = announced[index] = 0;

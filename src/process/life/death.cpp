@@ -6,7 +6,6 @@
 #include "process/calls/calls.h"
 #include "process/life/backtrace.h"
 #include "process/life/children.h"
-#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/sharing.h"
@@ -113,7 +112,6 @@ void end_program_if_asked() {
     // One that is in a handler of ours stops when that returns, and until then does nothing of the program's.
     for (int round = 0; round < 20 && !main_stopped; ++round) os::sleep_for(100us);
     for (Observer* observer : observers) asked.value = observer->program_exited(asked.value);
-    if (saver != nullptr) saver->program_exited(asked.value);
   }
   os::exit_process(asked.value);
 }
@@ -163,7 +161,6 @@ void die_by(int signal, const ucontext_t* context) {
   if (!fatal_signal.compare_exchange_strong(none, signal) && !dying) yield_to_death();
   if (!std::exchange(dying, true)) {
     if (context != nullptr && (bit(signal) & kCrashes) != 0) report_crash(signal, *context);
-    if (saver != nullptr) saver->program_dying(signal);
     observers.notify(&Observer::program_dying, signal);
   }
   exclude_holes_from_core();

@@ -5,8 +5,6 @@
 #include "os/files/descriptors.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/calls/clock_shift.h"
-#include "process/calls/cpu_time.h"
 #include "process/calls/namespaces.h"
 #include "process/calls/seccomp.h"
 #include "process/calls/usage.h"
@@ -18,7 +16,6 @@
 #include "process/life/death.h"
 #include "process/life/exec.h"
 #include "process/life/parking.h"
-#include "process/life/pause.h"
 #include "process/life/rseq.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
@@ -30,7 +27,7 @@
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/signalfd.h"
-#include "process/signals/timers/timers.h"
+#include "process/signals/timers/overruns.h"
 #include "process/user_memory.h"
 #include "process/zone_owner.h"
 
@@ -102,11 +99,8 @@ void fall_asleep(const Call& call) {
   self.readable = self.writable = {};
   acquires_wanted = 0;
   interposers = {};
-  if (saver != nullptr) std::exchange(saver, nullptr)->forked();
-  reset_clocks();
   reset_address_space();
   forget_cleared_stacks();
-  reset_safepoints();
   reset_signal_queues();
   reset_delivery();
   reset_supervisor();
@@ -114,9 +108,8 @@ void fall_asleep(const Call& call) {
   reset_exec();
   reset_errands();
   reset_namespaces();
-  reset_cpu_time();
   forget_children();
-  forget_timers();
+  forget_overruns();
   forget_filters();
   os::apply_fork_fates();
   observers.notify(&Observer::forked);

@@ -15,7 +15,6 @@
 #include "process/gate/gate.h"
 #include "process/life/death.h"
 #include "process/life/parking.h"
-#include "process/life/pause.h"
 #include "process/life/rseq.h"
 #include "process/life/supervisor.h"
 #include "process/life/unwinding.h"
@@ -37,15 +36,6 @@ namespace {
 
 // The kernel clears this word only for a thread that shares its memory, so we do it.
 NV_PER_THREAD long tid_address = 0;
-
-// The threads that came back have the ids of processes that are gone, which a new one could get. No process
-// has one of these, and they still fit a futex word and a CPU clock's id.
-pid_t invent_alias() {
-  constexpr uint32_t kPidLimit = 1 << 22;
-  constexpr uint32_t kChoices = 1 << 27;
-  static constinit std::atomic<uint32_t> invented{0};
-  return static_cast<pid_t>(kPidLimit + invented++ % kChoices);
-}
 
 void mark_owner_dead(long word_address) {
   uint32_t value = 0;
@@ -138,7 +128,7 @@ void tie_to_first_process() {
   self.thread->untied = false;
 }
 
-void attach_revived_thread() {
+void attach_resumed_thread() {
   tie_to_first_process();
   register_rseq();
   open_own_gate();
@@ -180,7 +170,7 @@ long spawn_thread(Call& call) {
   if (slot == nullptr) return -EAGAIN;
   if (parked == nullptr) {
     slot->mappings_seen = own_mappings_seen();
-    slot->alias = thread_table[kMainThread].alias != 0 ? invent_alias() : 0;
+    slot->alias = 0;
   }
   slot->mask = self.thread->mask.load();
   hand_down_errands(*slot);
@@ -227,10 +217,10 @@ long on_exit_thread(Call& call) {
   // It is parked before its joiner hears, so that the joiner's next thread finds it.
   const bool parks = prepare_to_park();
   if (parks) self.thread->activity = Activity::kBlocked;
-  ++threads_leaving;
+  ++world.threads_leaving;
   abandon_signals(parks ? Life::kParked : Life::kExited);
   if (tid_address != 0 && write_user(tid_address, pid_t{0})) os::sys(SYS_futex, tid_address, FUTEX_WAKE, 1);
-  --threads_leaving;
+  --world.threads_leaving;
   progress.notify();
   if (const Assignment* next = parks ? await_assignment() : nullptr)
     return become_next_thread(*next, *call.context);

@@ -25,6 +25,7 @@ void await_finished_threads();
 void tie_to_first_process();
 // While the runtime sleeps: makes the kernel forget the thread's memory, which is about to be replaced.
 void detach_from_memory();
-void attach_revived_thread();
+// The reverse, for a thread that is brought back from a snapshot.
+void attach_resumed_thread();
 
 }  // namespace nv::process

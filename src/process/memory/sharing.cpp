@@ -9,7 +9,6 @@
 #include "os/text.h"
 #include "process/calls/linux_aio.h"
 #include "process/guard.h"
-#include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
@@ -19,6 +18,7 @@
 #include "process/memory/held_files.h"
 #include "process/memory/main_stack.h"
 #include "process/memory/uninherited.h"
+#include "process/observer.h"
 #include "process/zone_owner.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char nv_per_thread_begin[], nv_per_thread_end[];
@@ -115,7 +115,7 @@ Mapping plan_sharing(const Found& found, ByteRange range) {
       os::fatal("cannot start threads: the program has sealed writable memory at ", os::Hex{range.begin});
     // Nothing can change it.
     mapping.backing = Backing::kInherited;
-  } else if (saver != nullptr && mapping.has_copies) {
+  } else if (mapping.has_copies && observers.any(&Observer::snapshots_process)) {
     // What the loader has relocated and then protected must be saved with the rest.
     mapping.backing = Backing::kMemfd;
     mapping.from_file = true;

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "process/life/death.h"
-#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/observer.h"
 #include "process/signals/frames.h"
@@ -61,11 +60,11 @@ void receive(const siginfo_t& info, Target target) {
   if (has_room_to_receive()) inbox[received++ % std::size(inbox)] = {info, target};
 }
 
-bool claim_signal(bool may_pause) {
+bool claim_signal(bool may_gather) {
   while (!claimed) {
     self.attention = false;
-    if (saver != nullptr && may_pause)
-      pause_if_asked(program_context != nullptr ? program_context->uc_mcontext.gregs[REG_RIP] : 0);
+    if (may_gather)
+      join_gathering(program_context != nullptr ? program_context->uc_mcontext.gregs[REG_RIP] : 0);
     empty_inbox();
     const std::optional<Taken> taken = take_signal(~self.thread->mask, true);
     if (!taken) return false;

@@ -15,8 +15,8 @@ bool has_room_to_receive();
 
 // Carries out the default action of each pending signal, up to the first that has a handler. Returns whether
 // there is one, which attend() will then run. It decides whether an interrupted call fails or goes on.
-// Unless the call has yet to begin, the thread may also pause here; see life/pause.h.
-bool claim_signal(bool may_pause = true);
+// Unless the call has yet to begin, the thread may also gather here for a StopTask.
+bool claim_signal(bool may_gather = true);
 bool claimed_signal_restarts();
 
 // With the context of the program's own code: catches up, and enters the handlers that are due.

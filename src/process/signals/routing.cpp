@@ -1,7 +1,6 @@
 #include "process/signals/routing.h"
 
 #include "process/life/children.h"
-#include "process/life/pause.h"
 #include "process/life/supervisor.h"
 #include "process/observer.h"
 #include "process/signals/own_signals.h"
@@ -50,8 +49,7 @@ constinit StraySignal strays[kSignalCount + 1] = {};
 
 void post_from_outside(const siginfo_t& info, Thread* target) {
   if (observers.any(&Observer::takes_signal, info.si_signo)) return;
-  if (saver == nullptr || !saver->takes_signal(info.si_signo))
-    post_signal(info, target, Caller::kBackgroundThread);
+  post_signal(info, target, Caller::kBackgroundThread);
 }
 
 void route_signal(const siginfo_t& info) {

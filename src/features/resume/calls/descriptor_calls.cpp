@@ -6,7 +6,7 @@
 #include "features/resume/calls/calls.h"
 #include "features/resume/calls/listings.h"
 #include "features/resume/descriptors/marks.h"
-#include "process/calls/clock_shift.h"
+#include "features/resume/threads/clock_shift.h"
 #include "process/calls/replacing.h"
 #include "process/threads.h"
 #include "process/user_memory.h"
@@ -96,8 +96,7 @@ long on_timerfd_settime(Call& call, Next next) {
   itimerspec setting{};
   if ((call[1] & TIMER_ABSTIME) == 0 || !process::read_user(setting, call[2])) return next(call);
   process::for_each_fact(call.integer(0), "clockid:", [&](std::string_view text) {
-    setting.it_value =
-        process::to_real_time(static_cast<clockid_t>(process::take_field(text, 10)), setting.it_value);
+    setting.it_value = to_real_time(static_cast<clockid_t>(process::take_field(text, 10)), setting.it_value);
   });
   call[2] = os::to_word(&setting);
   return next(call);

@@ -4,7 +4,7 @@
 
 #include "features/resume/calls/calls.h"
 #include "features/resume/job.h"
-#include "process/calls/clock_shift.h"
+#include "features/resume/threads/clock_shift.h"
 #include "process/calls/cpu_time.h"
 #include "process/life/children.h"
 #include "process/life/supervisor.h"
@@ -60,7 +60,7 @@ long on_clock(Call& call, Next next) {
   const long result = next(call);
   timespec time{};
   if (call.number != SYS_clock_gettime || result != 0 || !process::read_user(time, call[1])) return result;
-  return process::write_optional(call[1], os::to_timespec(os::to_duration(time) + process::shift_of(clock)));
+  return process::write_optional(call[1], os::to_timespec(os::to_duration(time) + shift_of(clock)));
 }
 
 // Returns whether there is a number at the front.

@@ -7,7 +7,7 @@ namespace {
 
 ByteRange offsets_of(Section section) {
   constexpr size_t kRoom = 64 * kGiB;
-  return ByteRange::sized(process::kSaversOffsets.begin + static_cast<size_t>(section) * kRoom, kRoom);
+  return ByteRange::sized(kManifestOffsets.begin + static_cast<size_t>(section) * kRoom, kRoom);
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 // Only the library that wrote a manifest reads it, which Head makes sure of. So items are stored as they are.
 #pragma once
 
+#include "features/resume/threads/saved_thread.h"
 #include "os/files/file.h"
 #include "os/memory.h"
-#include "process/life/pause.h"
 
 namespace nv::resume {
 
@@ -31,8 +31,9 @@ struct Head {
   int memory_descriptor;
 };
 
-// The sections leave these to listings.cpp.
-constexpr ByteRange kListingOffsets{process::kSaversOffsets.begin + kTiB, process::kSaversOffsets.end};
+// No mapping uses these offsets of the memfd. The sections leave the second to listings.cpp.
+constexpr ByteRange kManifestOffsets{kSavedThreads.end, os::kPrivateZone.end};
+constexpr ByteRange kListingOffsets{kManifestOffsets.begin + kTiB, kManifestOffsets.end};
 
 // Replaces the section when it is destroyed.
 class Writer {

@@ -6,11 +6,11 @@
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "features/resume/rollback/exclusion.h"
+#include "features/resume/threads/pause.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/mapping_watch.h"
 #include "os/files/line_reader.h"
 #include "os/maps_line.h"
-#include "process/life/pause.h"
 #include "process/memory/change.h"
 #include "process/memory/held_files.h"
 
@@ -93,7 +93,7 @@ void describe_mappings(Description& description) {
                 {}, description);
     if (is_shared && !is_memory) describe_shared_file(descriptor, description);
   }
-  os::LineReader maps(os::Text::of("/proc/", process::Pause::witness(), "/maps").c_str());
+  os::LineReader maps(os::Text::of("/proc/", Pause::witness(), "/maps").c_str());
   if (!maps.is_open())
     return description.cannot_resume(os::Text::of("a job whose mappings cannot be listed"));
   while (const std::optional<std::string_view> text = maps.next()) {

@@ -20,12 +20,12 @@
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/signals.h"
 #include "features/resume/temporaries.h"
+#include "features/resume/threads/pause.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/recording.h"
 #include "features/resume/undo/syncing.h"
 #include "features/resume/undo/writes.h"
 #include "os/immortal.h"
-#include "process/life/pause.h"
 #include "process/memory/advice.h"
 
 namespace nv::resume {
@@ -51,8 +51,8 @@ void check_directory(const Job& saved) {
     refuse("it was started in ", saved.root, ", which is still there; run it there, or move that directory");
 }
 
-// Returns what becomes of the descriptors that the launcher has given. Nothing is changed before all that can be checked has
-// been.
+// Returns what becomes of the descriptors that the launcher has given. Nothing is changed before all that can
+// be checked has been.
 Continued restore_files(Pages& pages, const os::File& memory, const Head& head, const Job& saved,
                         const Environment& environment) {
   Rollback rollback(saved);
@@ -199,7 +199,7 @@ void arrive(Handover& handover) {
   Environment::restore_controls();
   if (const long result = process::restore_advice(); result != 0)
     refuse("its memory cannot be locked again (see ulimit -l): ", os::Errno{result});
-  process::revive();
+  revive();
   process::count(config::Counter::kResumes);
   adopt_claim(handover.claim);
   open_status(false);
@@ -210,7 +210,7 @@ void arrive(Handover& handover) {
   Pages& pages = Pages::open(false);
   begin_undo_log();
   start_committer(pages, false);
-  process::continue_revived();
+  continue_revived();
 }
 
 }  // namespace nv::resume

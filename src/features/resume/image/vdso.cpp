@@ -2,9 +2,9 @@
 
 #include <elf.h>
 
+#include "features/resume/threads/clock_shift.h"
 #include "os/files/line_reader.h"
 #include "os/maps_line.h"
-#include "process/calls/clock_shift.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/self.h"
@@ -62,7 +62,7 @@ long forward(long a, long b, long c) {
   const VdsoFunction real = kCall == SYS_getrandom ? nullptr : real_functions[kIndex];
   const long result = real != nullptr ? real(a, b, c) : os::sys(kCall, a, b, c);
   if (kCall != SYS_clock_gettime || static_cast<int>(result) != 0) return result;
-  const Duration shift = process::shift_of(static_cast<clockid_t>(a));
+  const Duration shift = shift_of(static_cast<clockid_t>(a));
   if (shift != 0ns) *at<timespec>(b) = os::to_timespec(os::to_duration(*at<timespec>(b)) + shift);
   return 0;
 }

@@ -10,7 +10,6 @@
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/guard.h"
-#include "process/life/pause.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/overcommit.h"
@@ -18,6 +17,7 @@
 #include "process/memory/held_files.h"
 #include "process/memory/rings/ring_placement.h"
 #include "process/memory/uninherited.h"
+#include "process/observer.h"
 #include "process/self.h"
 #include "process/zone_owner.h"
 
@@ -117,8 +117,8 @@ long map_in_own_file(Call call) {
   const bool is_huge = (flags & MAP_HUGETLB) != 0;
   const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
   if ((flags & MAP_TYPE) == MAP_SHARED_VALIDATE || (flags & MAP_GROWSDOWN) != 0) return -EINVAL;
-  // A job could not write such pages back.
-  if (is_huge && saver != nullptr) return -ENOMEM;
+  // Such pages could not be written back from a snapshot.
+  if (is_huge && observers.any(&Observer::snapshots_process)) return -ENOMEM;
   if (!is_huge && !may_promise(call[1], flags)) return -ENOMEM;
   call[4] =
       os::sys(SYS_memfd_create, "shared", MFD_CLOEXEC | (is_huge ? MFD_HUGETLB | (flags & kHugeSize) : 0U));

@@ -2,15 +2,12 @@
 
 #include <bit>
 
-#include "os/text.h"
 #include "os/time_values.h"
 #include "process/calls/calls.h"
-#include "process/calls/clock_shift.h"
 #include "process/calls/cpu_time.h"
-#include "process/life/pause.h"
 #include "process/life/supervisor.h"
+#include "process/observer.h"
 #include "process/signals/routing.h"
-#include "process/signals/timers/cpu_alarm.h"
 #include "process/signals/timers/cpu_timers.h"
 #include "process/signals/timers/overruns.h"
 #include "process/user_memory.h"
@@ -21,51 +18,23 @@ namespace {
 // Both kinds of timer describe themselves in 32 bytes.
 using Setting = itimerspec;
 
-// The kernel cannot aim a timer at a thread of another process, so the supervisor passes its signals on.
-// Timers on CPU clocks are entered too, and all others only in a program that can be resumed.
-struct Timer {
-  bool is_used;
-  int id;
-  pid_t thread;  // Its id, or 0 if the timer is for the process.
-  clockid_t clock;
-  pid_t timed_thread;  // The id of the one whose CPU time the clock counts, or 0.
-  sigevent event;
-  bool has_event;
-  Setting saved;
-  Duration earlier;      // See earlier_cpu_time().
-  Duration thread_time;  // What the program saw on that thread's clock when it was saved.
-  // On the whole program's CPU time. The kernel's timer then only provides the id.
-  std::optional<CpuAlarm> alarm;
+struct Timers {
+  Timer table[kMostTimers] = {};
+  size_t alarm_count = 0;
 
-  long create(int& created) const {
-    return os::sys(SYS_timer_create, clock, has_event ? &event : nullptr, &created);
+  void forget_all() {
+    for (Timer& timer : table) {
+      if (timer.is_used) timer.is_used = false;
+    }
+    alarm_count = 0;
   }
 };
-
-constinit Timer posix_timers[1024] = {};
-constinit size_t alarm_count = 0;
-constinit Setting saved_interval_timers[ITIMER_PROF + 1] = {};
+NV_SHARED_STATE(Timers, posix_timers, /*fork=*/&Timers::forget_all, /*resume=*/os::kKept);
 
 Timer* find_timer(int id) {
-  auto* found = std::ranges::find_if(posix_timers, [&](auto& each) { return each.is_used && each.id == id; });
-  return found == std::end(posix_timers) ? nullptr : found;
-}
-
-// The kernel numbers a process's timers in turn.
-void create_again(Timer& timer) {
-  if (timer.timed_thread != 0) {
-    const Thread* timed = find_thread_by_id(timer.timed_thread);
-    // The clock of a thread that has exited never moves again.
-    if (timed == nullptr) timer.saved = {};
-    timer.clock = clock_for_timer(timer.clock, timed != nullptr ? timed->pid : family.root);
-    timer.earlier = os::read_clock(timer.clock) - timer.thread_time;
-  }
-  for (int created = -1; created != timer.id;) {
-    if (created >= 0) os::sys(SYS_timer_delete, created);
-    const long result = created < timer.id ? timer.create(created) : -EEXIST;
-    if (result != 0) os::fatal("cannot create the job's timers again: ", os::Errno{result});
-  }
-  os::sys(SYS_timer_settime, timer.id, 0, &timer.saved, nullptr);
+  auto* found =
+      std::ranges::find_if(posix_timers.table, [&](auto& each) { return each.is_used && each.id == id; });
+  return found == std::end(posix_timers.table) ? nullptr : found;
 }
 
 struct Outcome {
@@ -88,7 +57,10 @@ Outcome use_alarm(Timer& timer, const Call& call, const Setting* wanted) {
 }
 
 timespec for_kernel(const Timer& timer, timespec time) {
-  if (timer.timed_thread == 0) return to_real_time(timer.clock, time);
+  if (timer.timed_thread == 0) {
+    observers.notify(&Observer::to_kernel_time, timer.clock, time);
+    return time;
+  }
   const Duration wanted = os::to_duration(time);
   return !os::is_valid(time) || wanted == 0ns ? time : os::to_timespec(std::max(wanted + timer.earlier, 1ns));
 }
@@ -110,7 +82,7 @@ long delete_timer(Timer& timer) {
   const long result = os::sys(SYS_timer_delete, timer.id);
   if (timer.thread != 0) route_pending_signals();
   timer.is_used = false;
-  if (timer.alarm) --alarm_count;
+  if (timer.alarm) --posix_timers.alarm_count;
   return result;
 }
 
@@ -136,12 +108,13 @@ Outcome call_on_supervisor(Call call, Setting wanted) {
 }
 
 long create_on_supervisor(Timer wanted) {
-  const bool is_entered = wanted.thread != 0 || wanted.timed_thread != 0 || wanted.alarm || saver != nullptr;
-  Timer* entry = std::ranges::find(posix_timers, false, &Timer::is_used);
-  if (is_entered && entry == std::end(posix_timers)) return -EAGAIN;
+  const bool is_entered = wanted.thread != 0 || wanted.timed_thread != 0 || wanted.alarm ||
+                          observers.any(&Observer::snapshots_process);
+  Timer* entry = std::ranges::find(posix_timers.table, false, &Timer::is_used);
+  if (is_entered && entry == std::end(posix_timers.table)) return -EAGAIN;
   if (const long result = wanted.create(wanted.id); result != 0) return result;
   if (is_entered) *entry = wanted;
-  if (wanted.alarm) ++alarm_count;
+  if (wanted.alarm) ++posix_timers.alarm_count;
   return wanted.id;
 }
 
@@ -194,8 +167,8 @@ long on_timer_create(Call& call) {
 }
 
 void tend_timers(Duration& sleep) {
-  size_t left = alarm_count;
-  for (Timer* timer = posix_timers; left != 0; ++timer) {
+  size_t left = posix_timers.alarm_count;
+  for (Timer* timer = posix_timers.table; left != 0; ++timer) {
     if (!timer->is_used || !timer->alarm) continue;
     --left;
     if (const long expirations = timer->alarm->take_expirations(sleep); expirations != 0)
@@ -220,35 +193,6 @@ pid_t timer_target(const siginfo_t& info) {
   return entry == nullptr ? 0 : entry->thread;
 }
 
-void forget_timers() {
-  for (Timer& timer : posix_timers) {
-    if (timer.is_used) timer.is_used = false;
-  }
-  alarm_count = 0;
-  forget_overruns();
-}
-
-void save_timers() {
-  for (int which = 0; which <= ITIMER_PROF; ++which)
-    os::sys(SYS_getitimer, which, &saved_interval_timers[which]);
-  for (Timer& timer : posix_timers) {
-    if (!timer.is_used) continue;
-    os::sys(SYS_timer_gettime, timer.id, &timer.saved);
-    timer.thread_time = timer.timed_thread == 0 ? 0ns : os::read_clock(timer.clock) - timer.earlier;
-  }
-}
-
-void revive_timers() {
-  for (int which = 0; which <= ITIMER_PROF; ++which) {
-    auto setting = std::bit_cast<itimerval>(saved_interval_timers[which]);
-    // A repeating timer reads as stopped from when it fires until its signal is taken.
-    if (which == ITIMER_REAL && !timerisset(&setting.it_value)) setting.it_value = setting.it_interval;
-    os::sys(SYS_setitimer, which, &setting, nullptr);
-  }
-  std::ranges::sort(posix_timers, {}, &Timer::id);
-  for (Timer& timer : posix_timers) {
-    if (timer.is_used) create_again(timer);
-  }
-}
+std::span<Timer> timer_table() { return posix_timers.table; }
 
 }  // namespace nv::process

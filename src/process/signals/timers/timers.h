@@ -2,7 +2,10 @@
 #pragma once
 
 #include <csignal>
+#include <optional>
+#include <span>
 
+#include "process/signals/timers/cpu_alarm.h"
 #include "process/threads.h"
 
 namespace nv::process {
@@ -12,11 +15,28 @@ pid_t timer_target(const siginfo_t& info);
 // On the supervisor: sends the signals of those on the program's CPU time, and shortens `sleep` to when it
 // must be called again.
 void tend_timers(Duration& sleep);
-void forget_timers();
 
-// In the first process, while the program is paused and before it goes on. They keep the time that they had
-// left.
-void save_timers();
-void revive_timers();
+// The kernel cannot aim a timer at a thread of another process, so the supervisor passes its signals on.
+// Timers on CPU clocks are entered too, and all others only if an observer snapshots the process.
+struct Timer {
+  bool is_used;
+  int id;
+  pid_t thread;  // Its id, or 0 if the timer is for the process.
+  clockid_t clock;
+  pid_t timed_thread;  // The id of the one whose CPU time the clock counts, or 0.
+  sigevent event;
+  bool has_event;
+  Duration earlier;  // See earlier_cpu_time().
+  // On the whole program's CPU time. The kernel's timer then only provides the id.
+  std::optional<CpuAlarm> alarm;
+
+  long create(int& created) const {
+    return os::sys(SYS_timer_create, clock, has_event ? &event : nullptr, &created);
+  }
+};
+
+constexpr size_t kMostTimers = 1024;
+// For the supervisor, or whoever holds it still.
+std::span<Timer> timer_table();
 
 }  // namespace nv::process

@@ -1,4 +1,4 @@
-#include "process/life/saved_thread.h"
+#include "features/resume/threads/saved_thread.h"
 
 #include <asm/prctl.h>
 #include <linux/prctl.h>
@@ -9,7 +9,6 @@
 #include "process/calls/cpu_time.h"
 #include "process/gate/entry.h"
 #include "process/gate/gate.h"
-#include "process/life/pause.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"
 #include "process/names.h"
@@ -17,8 +16,11 @@
 #include "process/signals/timers/cpu_timers.h"
 #include "process/stacks.h"
 
-namespace nv::process {
+namespace nv::resume {
 namespace {
+
+using process::self;
+using process::ThreadIndex;
 
 struct Scheduling {
   cpu_set_t affinity;
@@ -31,23 +33,22 @@ struct Scheduling {
   }
 };
 
-// It travels with the thread's other globals.
+// It travels with the thread's other state.
 struct KernelState {
   alignas(16) std::byte float_state[512];
   Address stack;
   Address segment_bases[2];
   long robust_list[2];
-  char name[kNameSize];
+  char name[process::kNameSize];
   Scheduling scheduling;
   Duration cpu_time;
+  Scheduling former_launchers;  // The launcher's of the run that was saved.
 };
 
-NV_PER_THREAD KernelState kernel_state{};
-constinit Scheduling launchers{};
-// The launcher's of the run that was saved, in each thread that comes back.
-NV_PER_THREAD Scheduling former_launchers{};
+NV_THREAD_STATE(KernelState, kernel_state, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(Scheduling, launchers, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-constexpr size_t kRoomPerThread = kSavedThreads.size() / kMaxThreads;
+constexpr size_t kRoomPerThread = kSavedThreads.size() / process::kMaxThreads;
 
 size_t offset_of_globals(ThreadIndex index) { return kSavedThreads.begin + index * kRoomPerThread; }
 size_t offset_of_stack(ThreadIndex index) { return offset_of_globals(index) + kRoomPerThread / 2; }
@@ -64,15 +65,16 @@ void check_transfer(long result) {
 
 void write_thread(Address stack) {
   kernel_state.stack = stack;
-  check_transfer(copy_into_memfd(per_thread_globals(), offset_of_globals(self.index), false));
-  check_transfer(memfd->write_at(at(stack), live_stack().size(), offset_of_stack(self.index)));
+  check_transfer(
+      process::copy_into_memfd(process::per_thread_globals(), offset_of_globals(self.index), false));
+  check_transfer(process::memfd->write_at(at(stack), live_stack().size(), offset_of_stack(self.index)));
 }
 
 // These fail if the new launcher allows less.
 void restore_scheduling(const Scheduling& wanted) {
-  if (std::memcmp(&wanted.affinity, &former_launchers.affinity, sizeof wanted.affinity) != 0)
+  if (std::memcmp(&wanted.affinity, &kernel_state.former_launchers.affinity, sizeof wanted.affinity) != 0)
     os::sys(SYS_sched_setaffinity, 0, sizeof wanted.affinity, &wanted.affinity);
-  if (wanted.priority != former_launchers.priority)
+  if (wanted.priority != kernel_state.former_launchers.priority)
     os::sys(SYS_setpriority, PRIO_PROCESS, 0, 20 - wanted.priority);
 }
 
@@ -80,7 +82,7 @@ void restore_scheduling(const Scheduling& wanted) {
 
 void note_launchers_scheduling() { launchers = Scheduling::current(); }
 
-bool save_thread() {
+void save_thread() {
   KernelState& state = kernel_state;
   __builtin_ia32_fxsave64(&state.float_state);
   os::sys(SYS_arch_prctl, ARCH_GET_FS, &state.segment_bases[0]);
@@ -88,19 +90,21 @@ bool save_thread() {
   os::sys(SYS_get_robust_list, 0, &state.robust_list[0], &state.robust_list[1]);
   os::sys(SYS_prctl, PR_GET_NAME, &state.name[0]);
   state.scheduling = Scheduling::current();
-  former_launchers = launchers;
-  state.cpu_time = own_cpu_time();
-  return nv_call_to_return_twice(write_thread);
+  state.former_launchers = launchers;
+  state.cpu_time =
+      os::read_clock(CLOCK_THREAD_CPUTIME_ID) - process::earlier_cpu_time(CLOCK_THREAD_CPUTIME_ID);
+  process::nv_call_to_return_twice(write_thread);
 }
 
 void load_thread(ThreadIndex index) {
-  const ByteRange globals = per_thread_globals();
-  check_transfer(memfd->read_padded(at(globals.begin), globals.size(), offset_of_globals(index)));
-  map_stacks_again();
-  check_transfer(memfd->read_padded(at(kernel_state.stack), live_stack().size(), offset_of_stack(index)));
-  forget_patches();
+  const ByteRange globals = process::per_thread_globals();
+  check_transfer(process::memfd->read_padded(at(globals.begin), globals.size(), offset_of_globals(index)));
+  process::map_stacks_again();
+  check_transfer(
+      process::memfd->read_padded(at(kernel_state.stack), live_stack().size(), offset_of_stack(index)));
+  process::forget_patches();
   os::apply_thread_resume_fates();
-  use_signal_stack();
+  process::use_signal_stack();
 }
 
 void enter_loaded_thread() {
@@ -110,14 +114,14 @@ void enter_loaded_thread() {
   os::sys(SYS_set_robust_list, state.robust_list[0], state.robust_list[1]);
   os::sys(SYS_prctl, PR_SET_NAME, &state.name[0]);
   restore_scheduling(state.scheduling);
-  carry_own_cpu_time(state.cpu_time);
-  follow_cpu_timers(true);
+  process::carry_own_cpu_time(state.cpu_time);
+  process::follow_cpu_timers(true);
   // The C library puts a thread's control block at the top of its stack.
-  if (self.index != kMainThread) guard_stack(state.segment_bases[0]);
-  attach_revived_thread();
+  if (self.index != process::kMainThread) process::guard_stack(state.segment_bases[0]);
+  process::attach_resumed_thread();
   // The gate saves the other vector registers, and a trap all of them.
   __builtin_ia32_fxrstor64(&kernel_state.float_state);
-  nv_return_again(state.stack);
+  process::nv_return_again(state.stack);
 }
 
-}  // namespace nv::process
+}  // namespace nv::resume

@@ -1,11 +1,12 @@
-// The tool layer: the nvthreads command. main.cpp has the table of commands.
+// The cli layer: the nvthreads command. main.cpp has the table of commands.
 //
 // Invariants:
 //   - A command that only looks at a store reads a store::Snapshot, and never takes the writer's lock.
 //   - A command returns its exit status. An exception that reaches main() is printed, and gives kFailed.
 //
 // It is an ordinary program with one thread and the C++ library, and the runtime never calls it. It links os,
-// config and store; of the layers above, only the heap's arena and the recovery of mapped files.
+// config and store; of the layers above, only the heap's arena and the features' folders stored/. Features
+// join in through extension.h.
 #pragma once
 
 #include <span>

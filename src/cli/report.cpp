@@ -1,25 +1,23 @@
 #include "cli/report.h"
 
+#include <rapidjson/encodings.h>
+#include <rapidjson/memorystream.h>
+
 #include <bit>
 #include <iomanip>
 #include <sstream>
+
+#include "cli/audit/census.h"
+#include "os/clock.h"
 
 namespace nv::cli {
 namespace {
 
 // The length of the valid UTF-8 sequence at the front, or 0.
 size_t sequence_length(std::string_view text) {
-  const auto first = static_cast<uint8_t>(text[0]);
-  const size_t length = std::countl_one(first);
-  if (length == 0) return 1;
-  if (length == 1 || length > 4 || length > text.size()) return 0;
-  uint32_t code = first & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  return code >= kSmallest[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  unsigned code = 0;
+  return rapidjson::UTF8<>::Decode(stream, &code) ? stream.Tell() : 0;
 }
 
 std::string escaped(std::string_view text, std::string_view special) {
@@ -39,12 +37,13 @@ std::string escaped(std::string_view text, std::string_view special) {
 
 }  // namespace
 
-std::string json_string(std::string_view text) { return '"' + escaped(text, "\"\\") + '"'; }
+std::string quoted(std::string_view text) { return '"' + escaped(text, "\"\\") + '"'; }
 
 std::string printable(std::string_view text) { return escaped(text, ""); }
 
-void print_json_strings(std::span<const std::string> items) {
-  print_json_array(items, [](const std::string& item) { std::cout << json_string(item); });
+double seconds_since(uint64_t time) {
+  const Duration age = time == 0 ? 0ns : std::max(0ns, os::read_clock(CLOCK_REALTIME) - Duration(time));
+  return std::chrono::duration<double>(age).count();
 }
 
 std::string human_size(uint64_t bytes) {
@@ -65,6 +64,19 @@ std::string hexadecimal(uint64_t number) {
   std::ostringstream out;
   out << "0x" << std::hex << number;
   return out.str();
+}
+
+void describe(const NamedObject& object, os::Json& json) {
+  json.add("name", object.name, "size", object.size, "version", object.version, "address",
+           hexadecimal(object.address));
+}
+
+void print_objects(const std::vector<NamedObject>& objects, size_t most) {
+  std::cout << "  address                 bytes  version  name\n";
+  print_some(objects, most, [](const NamedObject& object) {
+    std::cout << hexadecimal(object.address) << std::setw(15) << object.size << std::setw(9) << object.version
+              << "  " << printable(object.name);
+  });
 }
 
 }  // namespace nv::cli

@@ -36,7 +36,7 @@ void report(const commit::Territory& territory, Violation violation, bool on_flu
   os::Text place;
   header != 0 ? place.add("offset ", address - territory.range.begin) : place.add(os::Hex{address});
   os::Text line = os::Text::of("memory error: a write ");
-  if (kind == Violation::kMetadata) line.add("to ", place, ", in the allocator's books", subject);
+  if (kind == Violation::kMetadata) line.add("to ", place, ", in the allocator's metadata", subject);
   if (kind == Violation::kFreed) line.add("to ", place, ", in free memory", subject);
   if (kind == Violation::kFreed && !block.empty() && address >= object)
     line.add(", at byte ", address - object, " of a block of ", block.size() - header,

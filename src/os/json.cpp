@@ -47,6 +47,7 @@ struct PageAllocator {
 
 struct Json::Writer {
   JsonText text;
+  ScopedArray<char> padded;
   PageAllocator allocator;
   rapidjson::Writer<JsonText, AnyBytes, rapidjson::ASCII<>, PageAllocator> json{text, &allocator};
 };
@@ -80,8 +81,10 @@ void Json::write(Token token) {
 
 // The decoder may look three bytes beyond a sequence that is cut short.
 void Json::write(std::string_view text) {
-  ScopedArray<char> padded(text.size() + 4);
-  std::ranges::copy(text, padded.begin());
+  Array<char>& padded = writer_->padded;
+  padded.clear();
+  for (const char letter : text) padded.push_back(letter);
+  for (int i = 0; i < 4; ++i) padded.push_back('\0');
   writer_->json.String(padded.begin(), static_cast<rapidjson::SizeType>(text.size()));
 }
 

@@ -18,7 +18,7 @@ INSTANTIATE_TEST_SUITE_P(
         {{"pool", "use_after_free", "2000000"}, "in free memory of the pool"},
         {{"pool", "use_after_free", "100"}, "in free memory of the pool"},
         {{"pool", "wild", "100"}, "in free memory"},
-        {{"space", "scribble_on_the_arena", "100"}, "in the allocator's books of space 0", false}}),
+        {{"space", "scribble_on_the_arena", "100"}, "in the allocator's metadata of space 0", false}}),
     name_of_stray);
 
 TEST_F(Checks, CorrectUseOfSpacesAndPoolsGetsNoReport) { expect_no_report({"heap", "space", "pool"}); }

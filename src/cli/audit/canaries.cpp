@@ -25,7 +25,7 @@ void audit_block(Reader& reader, const Holdings& holder, const Block& block, Cen
   census.findings.push_back({"a write has overrun an object, at " + holder.describe(broken),
                              "accept the bytes, and mend the canary"});
   if (!size) write(last, heap::canary_word(last));
-  if (!size && holder.is_pool()) write(block.address, last - block.address - holder.header_size());
+  if (!size && holder.header_size != 0) write(block.address, last - block.address - holder.header_size);
   if (!size) return;
   heap::for_each_canary_word(range, *size, [&](Address word, uint64_t mask) {
     if (holder.memory.stored_at(word) != 0)

@@ -176,7 +176,7 @@ class Auditor {
       const bool fits = object && (text == 0 || holder);
       if (!fits || !known.insert(name).second) {
         census_.found(
-            "the name " + json_string(name) +
+            "the name " + cli::quoted(name) +
                 (fits ? " is there twice" : " has no block of its own at " + hexadecimal(record.object)),
             "remove the name", Edit::of(place, NameRecord{}));
         continue;
@@ -219,17 +219,17 @@ const heap::SizeClass* Claim::shape() const {
   return shape.starts_block(address % heap::kSpanSize) ? &shape : nullptr;
 }
 
-// An object fills its block, unless that is a domain.
+// An object fills its block, unless that holds a nested arena.
 std::string Holdings::describe(Address address) const {
   const Block* block = block_at(address);
   if (block == nullptr) return hexadecimal(address) + where();
-  const Address start = block->address + header_size();
+  const Address start = block->address + header_size;
   const auto after = std::ranges::upper_bound(objects, address, {}, &NamedObject::address);
   const NamedObject* object = after != objects.begin() ? &after[-1] : nullptr;
   const bool named =
       object != nullptr && (object->address == start || address - object->address < object->size);
   return "byte " + std::to_string(address - (named ? object->address : block->address)) + " of " +
-         (named ? json_string(object->name) : "the block at " + hexadecimal(block->address)) + where();
+         (named ? cli::quoted(object->name) : "the block at " + hexadecimal(block->address)) + where();
 }
 
 void Census::found(std::string damage, std::string remedy, Edit edit) {
@@ -242,19 +242,16 @@ bool take_census(const store::Snapshot& snapshot, Census& census, store::Error& 
   return Auditor(snapshot, census).run(error);
 }
 
+bool is_understood(const store::Snapshot& snapshot, const Census& census, store::Error& error) {
+  return !census.needs_other_build || error.set(ENOTSUP, "the store ", snapshot.directory().path(),
+                                                " has the data of a feature that this build lacks");
+}
+
 bool take_sound_census(const store::Snapshot& snapshot, Census& census, store::Error& error) {
-  return take_census(snapshot, census, error) &&
+  return take_census(snapshot, census, error) && is_understood(snapshot, census, error) &&
          (census.findings.empty() ||
           error.set(EIO, "the store ", snapshot.directory().path(),
                     " is damaged: ", census.findings[0].damage, ". See nvthreads check"));
-}
-
-uint64_t read_id(Reader& reader, const Holdings& pool, const Block& block) {
-  const spaces::ObjectId id{pool.memory.read<spaces::ObjectHeader>(reader, block.address).id};
-  return id.pool() == pool.memory.segment && id.generation() != 0 &&
-                 id.offset() == block.address + pool.header_size()
-             ? id.bits
-             : 0;
 }
 
 Edit edit_state(const Block& block, BlockState state) {

@@ -1,6 +1,7 @@
 #include "cli/audit/examination.h"
 
 #include "cli/audit/canaries.h"
+#include "cli/extension.h"
 #include "cli/report.h"
 
 namespace nv::cli {
@@ -26,10 +27,10 @@ std::string objects_in(ByteRange range, const Holdings& holder) {
   const Address start = first != nullptr ? first->address : range.begin;
   for (auto object = std::ranges::lower_bound(holder.objects, start, {}, &NamedObject::address);
        object != holder.objects.end() && object->address < range.end; ++object) {
-    // A domain's block has many.
-    if (object->address != start + holder.header_size() && object->address + object->size <= range.begin)
+    // A nested arena's block has many.
+    if (object->address != start + holder.header_size && object->address + object->size <= range.begin)
       continue;
-    if (++named <= kMostNamed) text += (text.empty() ? "" : ", ") + json_string(object->name);
+    if (++named <= kMostNamed) text += (text.empty() ? "" : ", ") + cli::quoted(object->name);
   }
   for (auto block = std::ranges::lower_bound(holder.blocks, start, {}, &Block::address);
        block != holder.blocks.end() && block->address < range.end; ++block) {
@@ -41,30 +42,31 @@ std::string objects_in(ByteRange range, const Holdings& holder) {
 }
 
 // The range lies in one extent.
-std::string what_a_extent_holds(ByteRange range, const Census& census) {
+std::string what_an_extent_holds(ByteRange range, const Census& census) {
   const store::ExtentIndex extent = store::extent_of(store::page_of(range.begin));
-  if (store::is_table(extent)) return "a table of frames";
+  if (store::is_table(extent)) return "a table of extents";
   const auto record = census.extents.find(extent);
   if (record == census.extents.end() || !census.segments.contains(record->second.segment))
-    return "nothing of any space or pool";
+    return "nothing of any listed segment";
   const Segment& segment = census.segments.at(record->second.segment);
   range = ByteRange::sized(
       segment.memory.base + record->second.chunk * store::kExtentSize + range.begin % store::kExtentSize,
       range.size());
-  if (segment.arena.metadata().overlaps(range)) return "the books of " + segment.title;
+  if (segment.arena.metadata().overlaps(range)) return "the metadata of " + segment.title;
   std::string text = objects_in(range, segment);
-  if (text.empty()) text = segment.block_at(range.begin) != nullptr ? "part of a domain" : "no live block";
+  if (text.empty())
+    text = segment.block_at(range.begin) != nullptr ? "part of a nested arena" : "no live block";
   return text + segment.where();
 }
 
 std::string what_lies_in(ByteRange range, const Census& census) {
-  if (store::area_of(range.begin) == store::kSpanArea) return "the allocator's books";
+  if (store::area_of(range.begin) == store::kSpanArea) return "the allocator's metadata";
   if (store::area_of(range.begin) == store::kNameArea) return "the names";
-  if (store::area_of(range.begin) == store::kExtentArea) return what_a_extent_holds(range, census);
+  if (store::area_of(range.begin) == store::kExtentArea) return what_an_extent_holds(range, census);
   std::string text = objects_in(range, census);
   if (std::ranges::any_of(census.catalogue,
                           [&](const Block& block) { return block.range().overlaps(range); }))
-    text += (text.empty() ? "" : " and ") + std::string("the catalogue of spaces and pools");
+    text += (text.empty() ? "" : " and ") + std::string("the library's own records");
   return text.empty() ? "no live block" : text;
 }
 
@@ -83,21 +85,6 @@ void Examination::report_pages(const store::Snapshot& snapshot, ByteRange range)
                           counted(range.size() / kPageSize, "page") + " from " + hexadecimal(range.begin) +
                           ", holding " + what_lies_in(range, census),
                       "accept the bytes as they are, although they may be wrong"});
-}
-
-// An id's generation is nowhere else, so no repair could bring it back.
-void Examination::check_headers(const store::Snapshot& snapshot) {
-  Reader reader(snapshot);
-  for (const auto& numbered : census.segments) {
-    const Segment& pool = numbered.second;
-    if (!pool.is_pool()) continue;
-    const auto lacks_id = [&](const Block& block) { return read_id(reader, pool, block) == 0; };
-    const auto first = std::ranges::find_if(pool.blocks, lacks_id);
-    if (first == pool.blocks.end()) continue;
-    notes.push_back("no id leads to " + counted(std::count_if(first, pool.blocks.end(), lacks_id), "block") +
-                    pool.where() + ", from offset " + hexadecimal(first->address) +
-                    ": the header was overwritten, or a repair kept the block");
-  }
 }
 
 void Examination::examine(const store::Snapshot& snapshot) {
@@ -127,7 +114,8 @@ void Examination::examine(const store::Snapshot& snapshot) {
   }
   findings.insert(findings.end(), census.findings.begin(), census.findings.end());
   notes.insert(notes.end(), census.notes.begin(), census.notes.end());
-  check_headers(snapshot);
+  Reader reader(snapshot);
+  for (Extension* extension : extensions()) extension->add_notes(reader, census, notes);
 }
 
 }  // namespace nv::cli

@@ -18,7 +18,6 @@ class Examination final : public store::Salvager {
  private:
   void restart() override;
   void found(store::Damage damage, const store::Error& error) override;
-  void check_headers(const store::Snapshot& snapshot);
   void report_pages(const store::Snapshot& snapshot, ByteRange range);
 };
 

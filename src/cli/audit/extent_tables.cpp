@@ -1,5 +1,6 @@
 #include "cli/audit/extent_tables.h"
 
+#include "cli/extension.h"
 #include "cli/report.h"
 
 namespace nv::cli {
@@ -20,10 +21,6 @@ class TableAuditor {
     for (Address table = area_.begin; table < area_.end; table += store::kExtentsPerTable * kExtentSize)
       read_table(extent_at(table));
     find_unowned_data();
-    if (!orphans_.empty())
-      census_.notes.push_back(counted(orphans_.size(), "space or pool") +
-                              " that a crash left without an entry in the catalogue; the next program to use "
-                              "spaces or pools frees the frames");
     set_aside();
   }
 
@@ -39,32 +36,38 @@ class TableAuditor {
           std::memcpy(&records[address % kExtentSize / sizeof(ExtentRecord)], &page, kPageSize);
         });
     if (records[0].segment != 0 || !records[0].is_plausible())
-      census_.found("frame " + std::to_string(table) + " is a table, but its record says otherwise",
+      census_.found("extent " + std::to_string(table) + " is a table, but its record says otherwise",
                     "correct the record", Edit::of(store::address_of_extent_record(table), ExtentRecord{}));
     for (ExtentIndex i = 1; i < records.size(); ++i) take(table + i, records[i]);
+  }
+
+  size_t largest_size_of(store::SegmentId segment) {
+    for (Extension* extension : extensions()) {
+      if (const std::optional<size_t> size = extension->largest_size_of(segment)) return *size;
+    }
+    census_.needs_other_build = true;
+    return store::kLargestSegment;
   }
 
   void take(ExtentIndex extent, ExtentRecord record) {
     if (!record.is_plausible()) return reject(extent, "has an invalid record");
     if (record.segment == 0) return;
     const auto known = census_.segments.find(record.segment);
-    const bool is_file = store::is_file_segment(record.segment);
-    Memory& memory = known != census_.segments.end() ? known->second.memory
-                     : is_file                       ? census_.files[record.segment]
-                                                     : orphans_[record.segment];
+    Memory& memory =
+        known != census_.segments.end() ? known->second.memory : census_.unlisted[record.segment];
     memory.segment = record.segment;
-    const heap::Arena arena = known != census_.segments.end() ? known->second.arena : spaces::kSpaceArena;
-    if (!is_file && record.chunk * kExtentSize >= arena.data().end - arena.metadata().begin)
-      return reject(extent, "lies beyond the end of its space or pool");
+    const size_t size = known != census_.segments.end() ? known->second.arena.data().end - memory.base
+                                                        : largest_size_of(record.segment);
+    if (record.chunk * kExtentSize >= size) return reject(extent, "lies beyond the end of its segment");
     census_.extents[extent] = record;
     const auto [held, is_first] = memory.extents.try_emplace(record.chunk, extent);
     if (is_first) return;
     if (!has_data(held->second)) std::swap(held->second, extent);
-    reject(extent, "is for the same addresses as frame " + std::to_string(held->second));
+    reject(extent, "is for the same addresses as extent " + std::to_string(held->second));
   }
 
   void reject(ExtentIndex extent, const std::string& damage) {
-    census_.findings.push_back({"frame " + std::to_string(extent) + " " + damage, "give up what it holds"});
+    census_.findings.push_back({"extent " + std::to_string(extent) + " " + damage, "give up what it holds"});
     census_.extents[extent] = {};
   }
 
@@ -78,14 +81,14 @@ class TableAuditor {
     }
   }
 
-  // A free extent must hold zeros. So rejected ones go to spaces that do not exist, for a program to sweep.
+  // A free extent must hold zeros. So rejected ones go to segments that do not exist, for a program to sweep.
   void set_aside() {
-    constexpr uint32_t kChunks = spaces::kWindow.size() / kExtentSize;
+    constexpr uint32_t kChunks = kTiB / kExtentSize;
     ExtentRecord next{store::kMaxSegments, kChunks};
     for (auto& [extent, record] : census_.extents) {
       if (record.segment != 0) continue;
       while (next.chunk == kChunks || census_.segments.contains(next.segment) ||
-             orphans_.contains(next.segment))
+             census_.unlisted.contains(next.segment))
         next = {next.segment - 1, 0};
       record = next;
       ++next.chunk;
@@ -96,7 +99,6 @@ class TableAuditor {
   Reader& reader_;
   Census& census_;
   ByteRange area_;
-  std::map<store::SegmentId, Memory> orphans_;
 };
 
 }  // namespace

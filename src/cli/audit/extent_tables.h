@@ -5,7 +5,7 @@
 
 namespace nv::cli {
 
-// Gives the census's segments, which the catalogue has listed, their extents.
+// Gives the census's segments their extents.
 void read_extent_tables(Reader& reader, Census& census);
 
 // Where the store keeps that byte of the heap or a segment, after an edit that gives its chunk an extent if

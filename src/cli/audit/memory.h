@@ -1,4 +1,4 @@
-// Reading the heap or a segment by the addresses that a program uses. A pool's addresses are its offsets.
+// Reading the heap or a segment by the addresses that a program uses.
 #pragma once
 
 #include <map>

@@ -53,7 +53,7 @@ class Metadata::Auditor : heap::Arena {
   using Spans = std::vector<uint32_t>;  // In order.
 
   void found(const std::string& damage, const char* remedy) {
-    audit_.findings.push_back({"the books of " + title_ + " " + damage, remedy});
+    audit_.findings.push_back({"the allocator's records of " + title_ + " " + damage, remedy});
   }
 
   Address start_of(uint32_t index) const { return metadata_.arena_.address_of_span(index); }

@@ -3,8 +3,7 @@
 #include <queue>
 #include <unordered_set>
 
-#include "commit/segments/segments.h"
-#include "features/files/stored/record.h"
+#include "cli/extension.h"
 
 namespace nv::cli {
 namespace {
@@ -16,30 +15,33 @@ constexpr uint64_t kAddressBits = (uint64_t{1} << 48) - 1;
 constexpr ByteRange kVolatileZones[] = {{0x5555'5555'4000, 0x6600'0000'0000},
                                         {0x7000'0000'0000, 0x7fff'ffff'f000}};
 
+constexpr Dangling::Kind kFreed{"freed", " points to freed memory at "};
+constexpr Dangling::Kind kVolatile{"volatile", " points to volatile memory at "};
+
 class Marker {
  public:
   Marker(const store::Snapshot& snapshot, const Census& census, Reachability& result)
       : result_(result), reader_(snapshot) {
-    ledgers_.reserve(1 + census.segments.size());
     add(census);
-    pass_over_files(census);
     for (const auto& [id, segment] : census.segments) {
       Ledger& ledger = add(segment);
-      if (!segment.is_pool()) {
-        spaces_.push_back(&ledger);
-        continue;
+      if (segment.memory.base == 0) continue;
+      addressed_.push_back(&ledger);
+      const ByteRange data = segment.arena.data();
+      addresses_ = {addresses_.empty() ? data.begin : std::min(addresses_.begin, data.begin),
+                    std::max(addresses_.end, data.end)};
+    }
+    for (Extension* extension : extensions()) {
+      if (auto tracer = extension->make_tracer(reader_, census)) tracers_.push_back(std::move(tracer));
+      for (const NamedObject& object : census.objects) {
+        const Block* block = extension->holds_no_pointers(object) ? census.block_at(object.address) : nullptr;
+        if (block != nullptr) heaps_ledger().marked[block - census.blocks.data()] = true;
       }
-      pools_.resize(id + 1);
-      pools_[id] = &ledger;
-      for (const Block& block : segment.blocks) ledger.ids.push_back(read_id(reader_, segment, block));
-      const size_t chunks = segment.memory.extents.empty() ? 0 : segment.memory.extents.rbegin()->first + 1;
-      ledger.written = {segment.arena.data().begin,
-                        std::max(segment.arena.data().begin, chunks * store::kExtentSize)};
     }
   }
 
   bool run(store::Error& error) {
-    for (Ledger& ledger : ledgers_) {
+    for (auto& [id, ledger] : ledgers_) {
       for (const Block& block : ledger.holder.blocks) {
         if (block.state == heap::BlockState::kNamed) mark(ledger, &block);
       }
@@ -49,7 +51,7 @@ class Marker {
       waiting_.pop();
       scan(ledger->holder, *block);
     }
-    for (const Ledger& ledger : ledgers_) {
+    for (const auto& [id, ledger] : ledgers_) {
       for (size_t i = 0; i < ledger.marked.size(); ++i) {
         if (!ledger.marked[i] && ledger.holder.blocks[i].state == heap::BlockState::kAnonymous)
           result_.unreachable.push_back({ledger.holder.blocks[i], &ledger.holder});
@@ -64,22 +66,14 @@ class Marker {
  private:
   struct Ledger {
     const Holdings& holder;
-    std::vector<bool> marked;   // For each block.
-    std::vector<uint64_t> ids;  // The same, in a pool.
-    ByteRange written;          // Where a pool can have had objects.
+    std::vector<bool> marked;  // For each block.
   };
 
-  Ledger& add(const Holdings& holder) {
-    return ledgers_.emplace_back(Ledger{holder, std::vector<bool>(holder.blocks.size()), {}, {}});
-  }
+  Ledger& heaps_ledger() { return ledgers_.begin()->second; }
 
-  // A file's bytes are no pointers.
-  void pass_over_files(const Census& census) {
-    for (const NamedObject& object : census.objects) {
-      const Block* block =
-          files::is_file_object(object.name, object.version) ? census.block_at(object.address) : nullptr;
-      if (block != nullptr) ledgers_[0].marked[block - census.blocks.data()] = true;
-    }
+  Ledger& add(const Holdings& holder) {
+    return ledgers_.emplace(holder.memory.segment, Ledger{holder, std::vector<bool>(holder.blocks.size())})
+        .first->second;
   }
 
   bool mark(Ledger& ledger, const Block* block) {
@@ -90,40 +84,42 @@ class Marker {
     return block != nullptr;
   }
 
-  // A pointer does not say which space it belongs to, even by where it lies: one space may index the others.
+  // A pointer does not say which segment it belongs to, even by where it lies: one may index the others.
   bool follow_pointer(Address address) {
-    if (heap::kHeapRange.contains(address)) return mark(ledgers_[0], ledgers_[0].holder.block_at(address));
-    if (!spaces::kWindow.contains(address)) return false;
+    if (heap::kHeapRange.contains(address))
+      return mark(heaps_ledger(), heaps_ledger().holder.block_at(address));
+    if (!addresses_.contains(address)) return false;
     if (followed_.contains(address)) return true;
     bool is_live = false;
-    for (Ledger* space : spaces_) is_live |= mark(*space, space->holder.block_at(address));
-    if (is_live && spaces_.size() > 1) followed_.insert(address);
+    for (Ledger* each : addressed_) is_live |= mark(*each, each->holder.block_at(address));
+    if (is_live && addressed_.size() > 1) followed_.insert(address);
     return is_live;
   }
 
-  // Returns whether it is a stale id. A block whose header is damaged answers to any generation.
-  bool follow_id(spaces::ObjectId id) {
-    Ledger* pool = id.pool() < pools_.size() && id.generation() != 0 ? pools_[id.pool()] : nullptr;
-    if (pool == nullptr) return false;
-    const Address header = id.offset() - sizeof(spaces::ObjectHeader);
-    const Block* block = pool->holder.block_at(header);
-    if (block == nullptr) return pool->written.contains(header);
-    const uint64_t current = pool->ids[block - pool->holder.blocks.data()];
-    if (current != 0 && current != id.bits && block->address == header) return true;
-    return mark(*pool, block), false;
+  // Returns how the word dangles, if it is a reference of some feature's that does.
+  const Dangling::Kind* follow_reference(uint64_t word) {
+    const Dangling::Kind* kind = nullptr;
+    for (const auto& tracer : tracers_) {
+      const auto [holder, block, dangles] = tracer->follow(word);
+      if (holder != nullptr) mark(ledgers_.at(holder->memory.segment), block);
+      if (dangles != nullptr) kind = dangles;
+    }
+    return kind;
   }
 
   // Of a word that leads to no block. Text that ends in two zero bytes can look like an address.
-  std::optional<Dangling::Kind> judge_address(uint64_t word) const {
-    if (heap::kHeapRange.contains(word)) return Dangling::kFreed;
+  const Dangling::Kind* judge_address(uint64_t word) const {
+    if (heap::kHeapRange.contains(word)) return &kFreed;
     bool is_text = true;
     for (int shift = 0; shift < 48; shift += 8) is_text &= (word >> shift & 0xff) - ' ' < 95;
-    if (is_text) return std::nullopt;
-    if (!spaces_.empty() && spaces::kSpaceArena.data().contains(word)) return Dangling::kFreed;
-    if (!pools_.empty() && commit::kAttachZone.contains(word)) return Dangling::kAttached;
+    if (is_text) return nullptr;
+    if (addresses_.contains(word)) return &kFreed;
+    for (const auto& tracer : tracers_) {
+      if (const Dangling::Kind* kind = tracer->judge_address(word)) return kind;
+    }
     if (std::ranges::any_of(kVolatileZones, [&](ByteRange zone) { return zone.contains(word); }))
-      return Dangling::kVolatile;
-    return std::nullopt;
+      return &kVolatile;
+    return nullptr;
   }
 
   void scan(const Holdings& holder, const Block& block) {
@@ -146,8 +142,8 @@ class Marker {
         const auto target = std::ranges::lower_bound(targets_, before->address);
         return target != targets_.end() && *target < pointer.target;
       };
-      return pointer.kind == Dangling::kFreed &&
-             (ends_in(ledgers_.data()) || std::ranges::any_of(spaces_, ends_in));
+      return pointer.kind == &kFreed &&
+             (ends_in(&heaps_ledger()) || std::ranges::any_of(addressed_, ends_in));
     };
     result_.dangling.erase(
         std::remove_if(result_.dangling.begin() + known, result_.dangling.end(), marks_an_end),
@@ -164,12 +160,12 @@ class Marker {
         offset += 512 - sizeof(Address);
       uint64_t word = 0;
       std::memcpy(&word, &bytes_[offset], sizeof word);
-      const bool is_stale = follow_id({word});
+      const Dangling::Kind* stale = follow_reference(word);
       if (follow_pointer(word & kAddressBits)) {
         targets_.push_back(word & kAddressBits);
       } else if ((range.begin + offset) % sizeof word == 0) {
-        if (const auto kind = is_stale ? Dangling::kStale : judge_address(word))
-          result_.dangling.push_back({&holder, range.begin + offset, word, *kind});
+        if (const auto* kind = stale != nullptr ? stale : judge_address(word))
+          result_.dangling.push_back({&holder, range.begin + offset, word, kind});
       }
     }
   }
@@ -178,10 +174,11 @@ class Marker {
 
   Reachability& result_;
   Reader reader_;
-  std::vector<Ledger> ledgers_;  // The heap's is first.
-  std::vector<Ledger*> spaces_;
-  std::vector<Ledger*> pools_;            // By number.
-  std::unordered_set<Address> followed_;  // So that each address is looked up in all the spaces only once.
+  std::map<store::SegmentId, Ledger> ledgers_;
+  std::vector<Ledger*> addressed_;  // The segments into which pointers lead, and where those can lie.
+  ByteRange addresses_;
+  std::vector<std::unique_ptr<Tracer>> tracers_;
+  std::unordered_set<Address> followed_;  // So that each address is looked up in all of those only once.
   // Lowest first, so that blocks of one page tend to be read together.
   std::priority_queue<Waiting, std::vector<Waiting>, std::greater<>> waiting_;
   std::vector<Address> targets_;

@@ -11,17 +11,30 @@ struct Unreachable : Block {
 };
 
 struct Dangling {
-  enum Kind : uint8_t {
-    kFreed,     // It points to persistent memory that is free.
-    kVolatile,  // To memory that ends with the program.
-    kAttached,  // To where a pool once lay.
-    kStale,     // It is the id of a pool's object that was freed.
+  struct Kind {
+    const char* name;
+    const char* words;  // Between the place and the target.
   };
 
   const Holdings* holder;
   Address place;
   uint64_t target;
-  Kind kind;
+  const Kind* kind;
+};
+
+// Follows a feature's own kind of reference.
+class Tracer {
+ public:
+  struct Target {
+    const Holdings* holder = nullptr;
+    const Block* block = nullptr;
+    const Dangling::Kind* dangles = nullptr;
+  };
+
+  virtual ~Tracer() = default;
+  virtual Target follow(uint64_t word) const = 0;
+  // Of a word that leads to no block. Null if it does not look like one of the feature's addresses.
+  virtual const Dangling::Kind* judge_address(Address address) const = 0;
 };
 
 // Both are in order: the heap's first, and then each segment's.

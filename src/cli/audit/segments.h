@@ -1,11 +1,19 @@
-// The part of a census that concerns spaces, pools and persistent domains.
+// The part of a census that concerns segments and nested arenas, which the features' extensions list.
 #pragma once
 
-#include "cli/audit/census.h"
+#include "cli/audit/metadata.h"
 
 namespace nv::cli {
 
-// Needs the heap's blocks and objects, and takes the catalogue's out of them.
+// Needs the heap's blocks and objects, and takes those of hidden names out of them.
 void audit_segments(Reader& reader, Census& census);
+
+// Adds the findings and edits for an arena in the holder's memory.
+Metadata::Audit audit_arena(Reader& reader, Census& census, Holdings& holder, heap::Arena arena,
+                            const std::string& title, std::vector<Claim> claims = {}, size_t slack = 0);
+
+// A finding whose remedy removes a hidden name.
+void remove_hidden_name(Reader& reader, Census& census, const NamedObject& name, std::string damage,
+                        std::string remedy);
 
 }  // namespace nv::cli

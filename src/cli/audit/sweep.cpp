@@ -2,6 +2,7 @@
 
 #include "cli/audit/extent_tables.h"
 #include "cli/audit/metadata.h"
+#include "cli/extension.h"
 #include "store/checksum.h"
 #include "store/log/change.h"
 
@@ -39,8 +40,7 @@ Sweep::Step Sweep::plan_segment(Reader& reader, const Segment& segment, std::spa
       segment.memory.for_each_part(block.range(), [&](ByteRange part, Address stored) {
         step.discards.push_back(ByteRange::sized(stored, part.size()));
       });
-    if (const uint64_t id = segment.is_pool() ? read_id(reader, segment, block) : 0; id != 0)
-      step.edits.push_back(Edit::of(block.address + offsetof(spaces::ObjectHeader, id), ~id));
+    segment.owner->free_block(reader, segment, block, step.edits);
   }
   std::ranges::move(metadata.changes(), std::back_inserter(step.edits));
   return step;
@@ -67,7 +67,7 @@ bool Sweep::plan(const store::Snapshot& snapshot, const Census& census,
     for (Edit& edit : step.edits) {
       edit.address = provide_extent(tables, memory, edit.address);
       if (edit.address == 0)
-        return error.set(ENOSPC, "the store has no free frame for the books of ", segment.title);
+        return error.set(ENOSPC, "the store has no free extent for the metadata of ", segment.title);
     }
     std::ranges::move(std::exchange(tables.edits, {}), std::back_inserter(step.edits));
   }

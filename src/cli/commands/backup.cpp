@@ -2,6 +2,7 @@
 #include "cli/copy.h"
 #include "cli/replica.h"
 #include "cli/report.h"
+#include "os/json.h"
 
 namespace nv::cli {
 
@@ -39,8 +40,9 @@ int backup(Arguments arguments) {
     return complain(error);
   }
   if (flags.has("json")) {
-    std::cout << "{\"destination\": " << json_string(destination) << ", \"bytes\": " << copy.bytes_written()
-              << "}\n";
+    os::Json json;
+    json.add("destination", destination, "bytes", copy.bytes_written());
+    std::cout << json.finish();
   } else {
     std::cout << printable(destination) << ": copied " << human_size(copy.bytes_written()) << '\n';
   }

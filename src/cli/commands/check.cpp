@@ -7,6 +7,7 @@
 #include "cli/copy.h"
 #include "cli/replica.h"
 #include "cli/report.h"
+#include "os/json.h"
 
 namespace nv::cli {
 namespace {
@@ -14,16 +15,14 @@ namespace {
 constexpr size_t kMostFindings = 100;
 
 void print_json(const Examination& examination, const std::string& backup, uint64_t restored = 0) {
-  std::cout << "{\"pages\": " << examination.pages << ", \"objects\": " << examination.census.objects.size()
-            << ", \"repaired\": " << std::boolalpha << (!backup.empty() || restored != 0)
-            << ", \"restored\": " << restored << ", \"backup\": " << json_string(backup) << ", \"notes\": ";
-  print_json_strings(examination.notes);
-  std::cout << ", \"findings\": ";
-  print_json_array(examination.findings, [](const Finding& finding) {
-    std::cout << "{\"damage\": " << json_string(finding.damage)
-              << ", \"remedy\": " << json_string(finding.remedy) << '}';
+  os::Json json;
+  json.add("pages", examination.pages, "objects", examination.census.objects.size(), "repaired",
+           !backup.empty() || restored != 0, "restored", restored, "backup", backup, "notes",
+           examination.notes);
+  json.add_objects("findings", examination.findings, [&](const Finding& finding) {
+    json.add("damage", finding.damage, "remedy", finding.remedy);
   });
-  std::cout << "}\n";
+  std::cout << json.finish();
 }
 
 void print_for_people(const std::string& path, const Examination& examination) {
@@ -95,6 +94,7 @@ int salvage(const Flags& flags, const Pair& pair, size_t mirror, Duration wait, 
       !snapshot->open(path.c_str(), error, &examination, true))
     return complain(error);
   examination.examine(*snapshot);
+  if (!is_understood(*snapshot, examination.census, error)) return complain(error);
   if (!flags.has("json")) print_for_people(path, examination);
   if (examination.findings.empty()) return kFine;
   if (snapshot->directory().superblock().holds_job != 0)
@@ -153,7 +153,10 @@ int repair(const Flags& flags, const Pair& pair, Duration wait) {
 }
 
 bool examine(const std::string& path, Examination& examination, store::Error& error) {
-  const auto work = [&](const store::Snapshot& snapshot) { return examination.examine(snapshot), true; };
+  const auto work = [&](const store::Snapshot& snapshot) {
+    examination.examine(snapshot);
+    return is_understood(snapshot, examination.census, error);
+  };
   return read_consistently(path, error, work, &examination);
 }
 
@@ -175,7 +178,7 @@ bool examine_pair(const Pair& pair, Examination& examination, store::Error& erro
   for (const std::string& note : second.notes)
     examination.notes.push_back(("in " + other).append(", ").append(note));
   for (Finding& finding : examination.findings)
-    finding.remedy = "take it from the other side; if that is damaged too, " + finding.remedy;
+    finding.remedy = "take it from the other mirror; if that is damaged too, " + finding.remedy;
   return true;
 }
 

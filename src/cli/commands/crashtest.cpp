@@ -5,12 +5,14 @@
 #include <charconv>
 
 #include "cli/child.h"
+#include "cli/extension.h"
 #include "cli/flags.h"
 #include "cli/report.h"
 #include "cli/scratch.h"
 #include "cli/simulation/power_cut.h"
 #include "cli/simulation/recording.h"
 #include "cli/simulation/trace.h"
+#include "os/json.h"
 #include "store/store.h"
 
 namespace nv::cli {
@@ -136,15 +138,14 @@ bool read_number(const Flags& flags, const std::string& flag, Number least, Numb
   return complain(kWrongUsage, reason.str()), false;
 }
 
-void report(const Plan& plan, const std::optional<Failure>& failure, bool json) {
-  if (json) {
-    std::cout << "{\"passed\": " << std::boolalpha << !failure << ", \"cuts\": " << plan.cuts
-              << ", \"seed\": " << (failure ? failure->seed : plan.seed);
+void report(const Plan& plan, const std::optional<Failure>& failure, bool as_json) {
+  if (as_json) {
+    os::Json json;
+    json.add("passed", !failure, "cuts", plan.cuts, "seed", failure ? failure->seed : plan.seed);
     if (failure)
-      std::cout << ", \"checker\": " << json_string(failure->ending)
-                << ", \"output\": " << json_string(failure->output)
-                << ", \"kept\": " << json_string(kept_path(failure->seed).string());
-    std::cout << "}\n";
+      json.add("checker", failure->ending, "output", failure->output, "kept",
+               kept_path(failure->seed).string());
+    std::cout << json.finish();
   } else if (failure) {
     std::cout << failure->output << (failure->output.empty() || failure->output.ends_with('\n') ? "" : "\n")
               << "FAILED: after a power cut, the checker " << failure->ending
@@ -172,9 +173,9 @@ int crashtest(Arguments arguments) {
       !read_number(flags, "timeout", 0.001, 86400.0, plan.timeout)) {
     return kWrongUsage;
   }
-  if (config::find_option("files") != nullptr && settings->was_given("files"))
-    return complain(kWrongUsage,
-                    "crashtest cannot be combined with NVTHREADS_FILES: it would change the real files");
+  for (Extension* extension : extensions()) {
+    if (const char* reason = extension->why_no_crashtest()) return complain(kWrongUsage, reason);
+  }
   catch_interruptions();
   const Scratch scratch(fs::temp_directory_path() / "nvthreads-crashtest");
   fs::path recording = kept_path(plan.seed);

@@ -23,6 +23,7 @@
 #include "cli/scratch.h"
 #include "os/cpu.h"
 #include "os/files/paths.h"
+#include "os/json.h"
 #include "store/format.h"
 #include "store/log/pmem.h"
 
@@ -114,7 +115,7 @@ std::vector<Feature> examine(const std::filesystem::path& directory) {
       {"bulk_faults", "runs of pages per call", works_on_a_page(nullptr, populate), false,
        "each page takes its own fault"},
       {"keys", "protection keys", pkey_free(pkey_alloc(0, 0)) == 0, false,
-       "the log and detached pools are only hidden"},
+       "the log and segments that are not in use are only hidden"},
       {"libpmem", "libpmem", store::load_pmem().has_value(), false, "a store on DAX is synced as a file"},
       {"dax", "DAX in this directory", is_on_dax(directory), false, "a store here is synced in groups"},
       {"libunwind", "libunwind", dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL) != nullptr, false,
@@ -150,15 +151,14 @@ int doctor(Arguments arguments) {
       std::ranges::all_of(features, [](const Feature& each) { return each.present || !each.required; });
 
   if (flags.has("json")) {
-    std::cout << '{' << std::boolalpha;
-    for (const auto& [key, value] : facts)
-      std::cout << json_string(key) << ": " << json_string(value) << ", ";
+    os::Json json;
+    for (const auto& [key, value] : facts) json.add(key, value);
     for (const Feature& each : features) {
-      std::cout << json_string(each.key) << ": " << each.present << ", ";
-      if (!each.present)
-        std::cout << json_string(each.key + "_note") << ": " << json_string(each.without) << ", ";
+      json.add(each.key, each.present);
+      if (!each.present) json.add(each.key + "_note", each.without);
     }
-    std::cout << "\"usable\": " << usable << "}\n";
+    json.add("usable", usable);
+    std::cout << json.finish();
   } else {
     std::cout << std::left;
     for (const auto& [key, value] : facts) std::cout << std::setw(26) << key << value << '\n';

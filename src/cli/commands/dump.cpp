@@ -30,45 +30,22 @@ void print_hex_lines(std::string_view bytes) {
   }
 }
 
-// Null if the store has no such space or pool.
-const Holdings* find_holder(const Census& census, const Flags& flags) {
-  if (!flags.has("space") && !flags.has("root")) return &census;
-  for (const auto& [id, segment] : census.segments) {
-    if (segment.is_pool()
-            ? flags.has("root") && segment.name == flags.value("root")
-            : flags.has("space") && std::to_string(spaces::space_of_segment(id)) == flags.value("space"))
-      return &segment;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
-void print_json_fields(const NamedObject& object) {
-  std::cout << "\"name\": " << json_string(object.name) << ", \"size\": " << object.size
-            << ", \"version\": " << object.version
-            << ", \"address\": " << json_string(hexadecimal(object.address));
-}
-
 // The bytes are read whole before any is printed, so that a slow reader does not hold up the store's writer.
-int dump(const Flags& flags) {
+int dump(const Flags& flags, const Extension::Dump& request) {
   const std::string& path = flags.operand(0);
-  const std::string name = flags.has("root") ? "root" : flags.value("dump");
   NamedObject object;
   std::string bytes;
   store::Error error;
   const auto read_object = [&](const store::Snapshot& snapshot) {
     Census census;
     take_census(snapshot, census, error);
-    const Holdings* holder = find_holder(census, flags);
-    if (holder == nullptr)
-      return error.set(ENOENT, "the store ", path, " has no ",
-                       flags.has("root") ? "pool called " + json_string(flags.value("root"))
-                                         : "space " + printable(flags.value("space")));
-    const auto found = std::ranges::find(holder->objects, name, &NamedObject::name);
+    const Holdings* holder = request.find_holder(census);
+    if (holder == nullptr) return error.set(ENOENT, "the store ", path, " has no ", request.missing_holder);
+    const auto found = std::ranges::find(holder->objects, *request.object, &NamedObject::name);
     if (found == holder->objects.end())
-      return error.set(ENOENT, "the store ", path, " has no ",
-                       holder->is_pool() ? "root" : "object called " + json_string(name), holder->where());
+      return error.set(ENOENT, "the store ", path, " has no ", request.missing, holder->where());
     object = *found;
     bytes.resize(object.size);
     Reader reader(snapshot);
@@ -79,7 +56,10 @@ int dump(const Flags& flags) {
   if (flags.has("json")) {
     std::string digits;
     for (const char byte : bytes) append_hex(digits, static_cast<uint8_t>(byte), 2);
-    std::cout << '{', print_json_fields(object), std::cout << ", \"bytes\": \"" << digits << "\"}\n";
+    os::Json json;
+    describe(object, json);
+    json.add("bytes", digits);
+    std::cout << json.finish();
   } else {
     flags.has("raw") ? void(std::cout << bytes) : print_hex_lines(bytes);
   }

@@ -1,14 +1,10 @@
-// nvthreads inspect --dump and --root: the bytes of one object.
+// nvthreads inspect --dump: the bytes of one object.
 #pragma once
 
-#include "cli/audit/census.h"
-#include "cli/flags.h"
+#include "cli/extension.h"
 
 namespace nv::cli {
 
-int dump(const Flags& flags);
-
-// Without braces.
-void print_json_fields(const NamedObject& object);
+int dump(const Flags& flags, const Extension::Dump& request);
 
 }  // namespace nv::cli

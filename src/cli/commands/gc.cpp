@@ -1,8 +1,8 @@
 // nvthreads gc: reports unreachable blocks and dangling pointers, and with --free frees those blocks.
 #include <memory>
-#include <numeric>
 
 #include "cli/audit/sweep.h"
+#include "cli/extension.h"
 #include "cli/replica.h"
 #include "cli/report.h"
 
@@ -21,10 +21,6 @@ struct Garbage {
     return take_sound_census(snapshot, census, error) &&
            find_unreachable(snapshot, census, reachability, error);
   }
-  uint64_t bytes() const {
-    return std::transform_reduce(reachability.unreachable.begin(), reachability.unreachable.end(),
-                                 uint64_t{0}, std::plus(), std::mem_fn(&Block::size));
-  }
 };
 
 bool find_and_free(const Pair& pair, Garbage& garbage, store::Error& error) {
@@ -40,42 +36,30 @@ bool find_and_free(const Pair& pair, Garbage& garbage, store::Error& error) {
   return sweep.commit(*store, error);
 }
 
-// By Dangling::Kind.
-constexpr struct {
-  const char* name;
-  const char* words;
-} kDanglingKinds[] = {{"freed", " points to freed memory at "},
-                      {"volatile", " points to volatile memory at "},
-                      {"attached", " points to where a pool was attached, at "},
-                      {"stale", " is the id of a freed object, "}};
-
-void print_json_address(const Census& census, const Holdings& holder, Address address) {
-  const store::SegmentId segment = holder.memory.segment;
-  std::cout << "{\"address\": " << json_string(hexadecimal(address));
-  if (holder.is_pool()) std::cout << ", \"pool\": " << json_string(census.segments.at(segment).name);
-  if (!spaces::is_pool(segment)) std::cout << ", \"space\": " << spaces::space_of_segment(segment);
-}
-
 void print_json(const Garbage& garbage, bool freed) {
-  std::cout << "{\"freed\": " << std::boolalpha << freed << ", \"unreachable_bytes\": " << garbage.bytes()
-            << ", \"unreachable\": ";
-  print_json_array(garbage.reachability.unreachable, [&](const Unreachable& block) {
-    print_json_address(garbage.census, *block.holder, block.address);
-    std::cout << ", \"size\": " << block.size << '}';
+  os::Json json;
+  const auto add_address = [&](const Holdings& holder, Address address) {
+    json.add("address", hexadecimal(address));
+    if (holder.memory.segment == 0) return;
+    const Segment& segment = garbage.census.segments.at(holder.memory.segment);
+    segment.owner->identify(segment, json);
+  };
+  json.add("freed", freed, "unreachable_bytes", total_size(garbage.reachability.unreachable));
+  json.add_objects("unreachable", garbage.reachability.unreachable, [&](const Unreachable& block) {
+    add_address(*block.holder, block.address);
+    json.add("size", block.size);
   });
-  std::cout << ", \"dangling\": ";
-  print_json_array(garbage.reachability.dangling, [&](const Dangling& pointer) {
-    print_json_address(garbage.census, *pointer.holder, pointer.place);
-    std::cout << ", \"place\": " << json_string(pointer.holder->describe(pointer.place))
-              << ", \"target\": " << json_string(hexadecimal(pointer.target))
-              << ", \"kind\": " << json_string(kDanglingKinds[pointer.kind].name) << '}';
+  json.add_objects("dangling", garbage.reachability.dangling, [&](const Dangling& pointer) {
+    add_address(*pointer.holder, pointer.place);
+    json.add("place", pointer.holder->describe(pointer.place), "target", hexadecimal(pointer.target), "kind",
+             pointer.kind->name);
   });
-  std::cout << "}\n";
+  std::cout << json.finish();
 }
 
 void print_for_people(const Garbage& garbage, bool freed) {
   const auto& [unreachable, dangling] = garbage.reachability;
-  std::cout << counted(unreachable.size(), "block") << " (" << human_size(garbage.bytes())
+  std::cout << counted(unreachable.size(), "block") << " (" << human_size(total_size(unreachable))
             << ") that no named object reaches"
             << (unreachable.empty() ? ""
                 : freed             ? ": freed"
@@ -87,7 +71,7 @@ void print_for_people(const Garbage& garbage, bool freed) {
   });
   std::cout << counted(dangling.size(), "word") << " that may be a dangling pointer\n";
   print_some(dangling, kMostExamples, [](const Dangling& pointer) {
-    std::cout << pointer.holder->describe(pointer.place) << kDanglingKinds[pointer.kind].words
+    std::cout << pointer.holder->describe(pointer.place) << pointer.kind->words
               << hexadecimal(pointer.target);
   });
 }

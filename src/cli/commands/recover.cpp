@@ -1,43 +1,28 @@
-// nvthreads recover: applies a crashed store's log, and writes its mapped files back.
-#include <filesystem>
+// nvthreads recover: applies a crashed store's log, and has the features finish their part.
 #include <memory>
 
+#include "cli/extension.h"
 #include "cli/replica.h"
 #include "cli/report.h"
-#include "features/files/stored/recovery.h"
 
 namespace nv::cli {
 namespace {
 
-class Outcome final : public files::Listener {
- public:
-  void print(const std::string& store, bool crashed, bool json) const {
-    if (!json) {
-      std::cout << printable(store)
-                << (crashed || !written_.empty() || !extracted_.empty()
-                        ? ": recovered\n"
-                        : ": clean, so there was nothing to recover\n");
-      for (const std::string& path : written_) std::cout << "  wrote back " << printable(path) << '\n';
-      for (const std::string& path : extracted_) std::cout << "  extracted " << printable(path) << '\n';
-      return;
-    }
-    std::cout << "{\"crashed\": " << std::boolalpha << crashed;
-    for (const auto& [key, paths] : {std::pair{"written", &written_}, {"extracted", &extracted_}}) {
-      if (paths->empty()) continue;
-      std::cout << ", " << json_string(key) << ": ";
-      print_json_strings(*paths);
-    }
-    std::cout << "}\n";
-  }
+using Steps = std::vector<std::unique_ptr<RecoveryStep>>;
 
- private:
-  void wrote(const char* path, bool was_extracted) override {
-    (was_extracted ? extracted_ : written_).emplace_back(path);
+void print_outcome(const Flags& flags, bool crashed, const Steps& steps) {
+  if (flags.has("json")) {
+    os::Json json;
+    json.add("crashed", crashed);
+    for (const auto& step : steps) step->add_to(json);
+    std::cout << json.finish();
+    return;
   }
-
-  std::vector<std::string> written_;
-  std::vector<std::string> extracted_;
-};
+  const bool has_recovered = crashed || std::ranges::any_of(steps, &RecoveryStep::has_done_something);
+  std::cout << printable(flags.operand(0))
+            << (has_recovered ? ": recovered\n" : ": clean, so there was nothing to recover\n");
+  for (const auto& step : steps) step->print_lines();
+}
 
 store::Persists parse_mode(const std::string& name) {
   for (const store::Persists mode : {store::Persists::kNamed, store::Persists::kHeap}) {
@@ -50,35 +35,32 @@ store::Persists parse_mode(const std::string& name) {
 
 int recover(Arguments arguments) {
   Flags flags;
-  if (const auto status = flags.parse(arguments, {{"json"}, {"extract", "persist", "replica"}, {"store"}}))
+  if (const auto status = flags.parse(
+          arguments, with_features_flags("recover", {{"json"}, {"persist", "replica"}, {"store"}})))
     return *status;
   const auto settings = read_settings();
   if (!settings) return kWrongUsage;
-  Outcome outcome;
-  files::Recovery recovery;
-  recovery.wait = settings->wait;
-  recovery.listener = &outcome;
-  if (flags.has("extract")) {
-    recovery.extract_to = flags.value("extract").c_str();
-    if (std::error_code ignored; !std::filesystem::is_directory(recovery.extract_to, ignored))
-      return complain_of_usage("--extract needs a directory that exists");
-  }
   const store::Persists persists =
       flags.has("persist") ? parse_mode(flags.value("persist")) : store::Persists::kUnknown;
   if (flags.has("persist") && persists == store::Persists::kUnknown)
     return complain_of_usage("--persist takes named or heap");
-  os::File claim;
-  files::claim_recovery(flags.operand(0).c_str(), claim, settings->wait);
+  Steps steps;
+  for (Extension* extension : extensions()) {
+    if (const char* wrong = extension->plan_recovery(flags, *settings, steps.emplace_back()))
+      return complain_of_usage(wrong);
+  }
+  std::erase(steps, nullptr);
   const auto store = std::make_unique<store::Store>();
   if (store::Error error;
-      !Pair(flags, *settings).open(*store, error) || !files::write_files_back(*store, recovery, error))
+      !Pair(flags, *settings).open(*store, error) ||
+      !std::ranges::all_of(steps, [&](const auto& step) { return step->run(*store, error); }))
     return complain(error);
   if (persists != store::Persists::kUnknown) {
     if (store->directory().superblock().holds_job != 0)
       return complain(kFailed, flags.operand(0) + " holds a job, which has no mode");
     if (store::Error error; !store->set_persists(persists, error)) return complain(error);
   }
-  outcome.print(flags.operand(0), store->crashed(), flags.has("json"));
+  print_outcome(flags, store->crashed(), steps);
   return kFine;
 }
 

@@ -76,7 +76,7 @@ void describe(Address address, const Place& here, const Place& near) {
   const FreeRecord* record = here.kind == Place::kFree ? find_free(address) : nullptr;
   if (record == nullptr) {
     os::Text line = os::Text::of(Hex{address}, " is located in ",
-                                 here.kind == Place::kFree ? "free memory" : "the allocator's books");
+                                 here.kind == Place::kFree ? "free memory" : "the allocator's metadata");
     if (here.segment != 0) name_object(here.segment, 0, false, line.add(" of "));
     return os::print_line(line);
   }

@@ -61,7 +61,7 @@ Verdict judge(Address address, const Attempt& attempt) {
     take_privileges(domain, kOwnership | kExecute);
   } else {
     if (!is_audited(domain)) return Verdict::kDenied;
-    allow_crossing(domain, in_metadata ? "free or resize a block, with books at" : attempt.verb, address);
+    allow_crossing(domain, in_metadata ? "free or resize a block, with metadata at" : attempt.verb, address);
   }
   return Verdict::kMended;
 }
@@ -110,7 +110,7 @@ void explain_fault(Address address, const ucontext_t& context, os::Text& line) {
   const DomainId domain = domain_at(address);
   line.add("denied: thread ", process::self.thread->pid.load(), " in view ", own_view, " may not ",
            attempt_in(context).verb, " ", os::Hex{address}, " in domain ", domain);
-  if (is_in_metadata(domain, address)) line.add(", among its allocator's books");
+  if (is_in_metadata(domain, address)) line.add(", among its allocator's metadata");
   if (retired_part(domain).contains(address)) {
     line.add(", in a block that an exited thread has left");
   } else if (is_implicit(domain)) {

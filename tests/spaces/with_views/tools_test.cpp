@@ -146,8 +146,8 @@ TEST_F(SegmentDamage, ToPagesIsDescribedByWhatTheyHold) {
   overwrite(store_ / "frames", place_of(pool_, 500), "?");
   overwrite(store_ / "frames", 4004, "?");
   expect_repair({"holding \"motto\" in space", "holding \"secret\" in space",
-                 "holding \"root\" in pool \"ledger\"", "holding the books of pool \"ledger\"",
-                 "holding a table of frames"});
+                 "holding \"root\" in pool \"ledger\"", "holding the metadata of pool \"ledger\"",
+                 "holding a table of extents"});
   EXPECT_TRUE(ran_quietly(verify()));
 }
 
@@ -162,7 +162,7 @@ TEST_F(SegmentDamage, ToListsAndCountsIsMendedWithoutLoss) {
       (address_at("spaces/0/objects/2") - kWindow.begin - 16 * kMiB) / kExtentSize * kExtentSize;
   stray("frames", place_of(home_, domain + 8), 99);
   expect_repair({"miscount the spans", "miscount the live blocks", "as free, but a name points to it",
-                 "pool \"ledger\" have a wrong list of slabs", "stray marks", "books of the domain at"});
+                 "pool \"ledger\" have a wrong list of slabs", "stray marks", "records of the domain at"});
   EXPECT_EQ(json_integer(inspect(), "spaces/0/blocks"), json_integer(json_, "spaces/0/blocks"));
   EXPECT_TRUE(ran_quietly(verify()));
 }
@@ -219,7 +219,7 @@ TEST_F(SegmentDamage, OfAnyBytesInTheMetadataLeavesNamedObjectsAfterRepair) {
       for (uint8_t& byte : noise) byte = round % 2 == 0 ? random() : random() % 4 * (random() % 3 == 0);
       stray("frames", place_of(segment, 0), noise);
     }
-    expect_repair({"the books of space", "the books of pool"});
+    expect_repair({"records of space", "records of pool"});
     remove_tree(dir_ / "store.before-repair");
     if (round == 0) {
       EXPECT_EQ(json_size(inspect(), "spaces/0/objects"), 3U);

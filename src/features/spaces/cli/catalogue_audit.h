@@ -1,0 +1,29 @@
+// The part of a census that concerns spaces and pools.
+#pragma once
+
+#include "cli/extension.h"
+#include "features/spaces/layout.h"
+
+namespace nv::spaces {
+
+// A space's cli::Segment::details.
+struct SpaceDetails {
+  // A name in the space, or a domain.
+  struct Member {
+    cli::NamedObject entry;
+    std::string name;
+    cli::Claim claim;
+    bool is_domain;
+  };
+
+  std::vector<std::string> grants;
+  std::vector<Member> members;   // As the catalogue lists them.
+  std::vector<Address> domains;  // Their blocks.
+};
+
+// Adds the segments, with this owner.
+void read_catalogue(cli::Reader& reader, cli::Census& census, std::span<const cli::NamedObject> entries,
+                    cli::Extension& owner);
+void audit_segments(cli::Reader& reader, cli::Census& census);
+
+}  // namespace nv::spaces

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "api/entry.h"
+#include "commit/segments/segment_kind.h"
 #include "process/calls/cpu_time.h"
 #include "process/memory/address_space.h"
 #include "process/names.h"
@@ -24,8 +25,9 @@ namespace {
 
 // Another thread would find other bytes at that address, or none.
 void refuse_in_segment(const volatile void* memory, const char* use) {
-  if (process::overlaps_segments(ByteRange::sized(address_of(memory), 1)))
-    os::fatal(use, " in a space or pool is not supported");
+  if (!process::overlaps_segments(ByteRange::sized(address_of(memory), 1))) return;
+  const commit::SegmentKind* kind = commit::kind_at(address_of(memory));
+  os::fatal(use, " in ", kind != nullptr ? kind->noun : "a hidden segment", " is not supported");
 }
 
 void allow_raw_use(const volatile void* memory, size_t size, const char* use) {

@@ -172,7 +172,7 @@ void discard(ByteRange range) {
 
 // Opening a page gives it data in the working copy, so the holes hide no unpublished write.
 void clear_in_heap(ByteRange range) {
-  if (!has_store() || range.size() <= kMiB || is_sealed()) return clear_bytes(range);
+  if (!has_store() || range.size() <= kMiB || is_confined()) return clear_bytes(range);
   load_range(range);
   for_each_working_data(ByteRange::sized(offset_of(range.begin), range.size()), [](ByteRange data) {
     clear_bytes(ByteRange::sized(store::kBase + data.begin, data.size()));

@@ -11,9 +11,7 @@
 #include "commit/regions/endings.h"
 #include "commit/regions/lock_proxies.h"
 #include "commit/regions/regions.h"
-#include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
-#include "commit/segments/segment_life.h"
 #include "commit/succession/heir.h"
 #include "commit/succession/takeover.h"
 #include "commit/working_copy.h"
@@ -22,6 +20,7 @@ namespace nv::commit {
 namespace {
 
 NV_PER_THREAD std::array<std::byte*, store::kAddressedAreas> fork_copies{};
+NV_PER_THREAD bool had_store = false;
 
 void install_fork_copies() {
   unmap_working_copy();
@@ -31,6 +30,10 @@ void install_fork_copies() {
   }
 }
 
+bool serve_borrowed(Address address, Access access) {
+  return access == Access::kWrite ? open_borrowed(address) : show_borrowed(address);
+}
+
 class Hooks final : public process::Observer, public process::ZoneOwner {
   // The heap of a program that has been running without threads is about to be attached to a store.
   ByteRange owned_range() override { return plans_store() ? space : ByteRange{}; }
@@ -38,17 +41,13 @@ class Hooks final : public process::Observer, public process::ZoneOwner {
   ByteRange place_for_advice(ByteRange range) override { return commit::place_for_advice(range); }
   size_t touched_bytes() override { return commit::touched_bytes(); }
 
-  void thread_spawning(process::ThreadIndex child) override {
-    pass_window(child);
-    page_policy->thread_spawning(child);
-  }
+  void thread_spawning(process::ThreadIndex child) override { page_policy->thread_spawning(child); }
 
   void thread_started(bool reused) override {
     start_holding_locks();
     wants_region_end = owes_sync_at_end = false;
     planned_policy().thread_started(reused);
     watch_unlocks();
-    begin_with_segments(reused);
     if (!reused) observers.notify(&commit::Observer::thread_started);
   }
 
@@ -63,19 +62,18 @@ class Hooks final : public process::Observer, public process::ZoneOwner {
   void acquire_signal(const siginfo_t& signal) override { acquire_from_signal(signal); }
 
   bool fault(Address address, Access access) override {
-    const bool in_segment = is_in_segment_zone(address);
-    if (!in_segment && (!has_store() || !space.contains(address))) return false;
+    if (is_in_segment_zone(address)) return segment_fault(address, access);
+    if (is_borrowing && os::kSegmentZone.contains(address)) return serve_borrowed(address, access);
+    if (!has_store() || !space.contains(address)) return false;
     process::count(Counter::kFaults);
     const Timed timed;
-    if (in_segment && access == Access::kWrite) note_opening(address);
-    if (in_segment) return segment_fault(address, access);
     const bool had_view = has_view;
     ensure_view();
     return page_policy->fault(address, access) || !had_view;
   }
 
   void explain(Address address, Access access, os::Text& line) override {
-    if (is_in_segment_zone(address)) return segment_client->explain(address, access, line);
+    if (is_in_segment_zone(address)) return explain_segment_fault(address, access, line);
     const bool in_log = log_mapping().contains(address);
     if (has_store() && access == Access::kWrite && (in_log || address - mapped_parts < space.size()))
       line.add("denied: a stray write to ", os::Hex{address}, ", in the store's ",
@@ -97,7 +95,7 @@ class Hooks final : public process::Observer, public process::ZoneOwner {
   }
 
   void open_buffer(ByteRange range, Access access) override {
-    if (access == Access::kWrite) note_opening(range.begin);
+    if (is_borrowing && os::kSegmentZone.contains(range.begin)) serve_borrowed(range.begin, access);
     if (is_in_segment_zone(range.begin)) return open_segment_buffer(range, access);
     if (!has_store() || !space.contains(range.begin)) return;
     range = (range & used_part(store::area_of(range.begin))).whole_pages();
@@ -137,12 +135,11 @@ class Hooks final : public process::Observer, public process::ZoneOwner {
 
   void follow() override {
     if (is_last_commit_near() && self.busy == 0) before_sleep();
-    if (segment_client != nullptr) segment_client->follow();
   }
 
   void before_fork() override {
     has_forked = true;
-    load_segments_for_fork();
+    prepare_to_lend();
     if (!has_store()) return;
     ensure_view();
     make_readable(space);
@@ -155,12 +152,12 @@ class Hooks final : public process::Observer, public process::ZoneOwner {
       const ByteRange used = used_part(area);
       if (!used.empty()) fork_copies[area] = commit::copy_for_fork(used, offset_of(used.begin));
     }
-    copy_segments_for_fork();
+    lend_file_segments();
   }
 
   void after_fork(bool in_child) override {
-    finish_forking_segments(in_child);
     if (in_child) return become_volatile();
+    finish_lending();
     for (size_t area = 0; area < store::kAddressedAreas; ++area) {
       if (std::byte* copy = std::exchange(fork_copies[area], nullptr))
         os::unmap_private(copy, used_part(area).size());
@@ -176,13 +173,10 @@ class Hooks final : public process::Observer, public process::ZoneOwner {
     wants_region_end = owes_sync_at_end = false;
     // The child of a program with names can get no store but its parent's. Any other may get its own, and so
     // may that of one which was awake only to watch for files.
-    const bool had_store = std::exchange(page_policy, &kNoPolicy) != &kNoPolicy;
+    had_store = std::exchange(page_policy, &kNoPolicy) != &kNoPolicy;
     if (options.has_names && (had_store || file_keeper == nullptr)) options.policy = &kNoPolicy;
     reset_unlocked_files();
-    reset_restrictions();
     forget_abandoned_updates();
-    observers.notify(&commit::Observer::forked);
-    if (had_store) become_heir();
   }
 
   long before_exec(std::optional<process::WorldStop>& stop) override { return leave_by_exec(stop); }
@@ -196,6 +190,16 @@ class Hooks final : public process::Observer, public process::ZoneOwner {
 
 constinit Hooks hooks;
 
+// An heir sums its copy of memory once that has its segments, and before the program's protections are back.
+class ChildHooks final : public process::Observer {
+  void after_fork(bool in_child) override {
+    if (!in_child) return;
+    observers.notify(&commit::Observer::forked);
+    if (had_store) become_heir();
+  }
+};
+constinit ChildHooks child_hooks;
+
 }  // namespace
 
 void configure(Client& observer, const Options& planned) {
@@ -204,6 +208,8 @@ void configure(Client& observer, const Options& planned) {
   size_space();
   watch_joined_channels();
   process::observers.add(hooks);
+  add_segment_observer();
+  process::observers.add(child_hooks);
   process::configure(hooks, planned.settings->patch);
 }
 

@@ -17,7 +17,7 @@
 #include "os/state.h"
 #include "process/process.h"
 #include "snapshot/scheduler.h"
-#include "store/format.h"
+#include "store/extents.h"
 
 namespace nv::commit {
 
@@ -31,6 +31,8 @@ enum class Then : uint8_t {
   kEndsIfSeen,  // The same, or as soon as another thread acquires it.
   kEnds,
 };
+
+struct Reached;
 
 // Plain data, so that hot paths can test it without a call.
 struct PolicyTraits {
@@ -93,6 +95,19 @@ class PagePolicy : public PolicyTraits {
   // As commit::discard(), for a range of the heap, and for a place.
   virtual void discard(ByteRange range) const;
   virtual void discard_loaded(ByteRange place) const;
+
+  // Segments; see segments/segment_access.h.
+  // As fault() for a write, and as open_buffer(). The range is readable.
+  virtual bool open_in_segment(const Reached& /*reached*/) const { return false; }
+  virtual void open_buffer_in_segment(const Reached& /*reached*/) const {}
+  // Before a view that was written moves: publishes the thread's changes, and closes that segment's pages.
+  // With `may_end`, the thread is between two steps of its own choosing.
+  virtual void close_segment(store::SegmentId /*segment*/, bool /*may_end*/) const {}
+  // Whether a fault has interrupted the policy's own work, so that no page may close.
+  virtual bool is_using_open_pages() const { return false; }
+  // Before the thread's restrictions change: gives up every copy of persistent bytes that it holds. What it
+  // has written stays part of its region.
+  virtual void drop_copies(bool /*loses_right_to_write*/) const {}
 
   // Taking writes back. A savepoint may be older than the store, so those are the planned policy's.
   virtual void drop_changes(ByteRange /*range*/) const {}

@@ -240,7 +240,7 @@ void map_view() {
     check_mapping(redo_log().map());
     key_protect_working_copy(ByteRange::sized(mapped_parts + kPagesOffset, space.size()));
     key_protect_log(log_mapping());
-    if (has_secrets) hide_restricted();
+    if (has_secrets()) hide_restricted();
   }
   page_policy->map_view();
 }

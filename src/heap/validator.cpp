@@ -11,8 +11,6 @@
 
 namespace nv::heap {
 
-constinit SegmentRules* segment_rules = nullptr;
-
 namespace {
 
 using commit::Territory;
@@ -32,6 +30,10 @@ NV_PER_THREAD size_t metadata_change_count = 0;
 
 void show_change(const ChangedPart& change) {
   if (!change.part.empty()) observers.of_changes.notify(&ChangeObserver::changed, change);
+}
+
+bool has_allocator(const Territory& territory) {
+  return territory.segment == 0 || territory.metadata_size != 0;
 }
 
 Arena arena_of(const Territory& territory) { return {territory.range, territory.metadata_size}; }
@@ -59,10 +61,11 @@ template <class Memory>
   object.end = object.begin + *size;
   if (const Address broken = find_broken_canary(spot.range, *size, read, from))
     return Violation{Violation::kOverrun, broken, spot.range, size};
-  const size_t header = territory.segment != 0 ? segment_rules->header_size(territory.segment) : 0;
+  const size_t header = territory.segment != 0 ? rules_of(territory.segment).header_size() : 0;
   if (header != 0 && object.begin >= from &&
-      !segment_rules->is_sound(territory.segment, object.begin - territory.range.begin, *size,
-                               {read(object.begin), read(object.begin + 8)}))
+      !rules_of(territory.segment)
+           .is_sound(territory.segment, object.begin - territory.range.begin, *size,
+                     {read(object.begin), read(object.begin + 8)}))
     return Violation{Violation::kUnderrun, object.begin, spot.range, size};
   object.begin += header;
   return std::nullopt;
@@ -149,7 +152,7 @@ Address find_invalid_metadata(ByteRange range, const std::byte* bytes) {
 class Validator final : public commit::Validator {
   void inspect(const Territory& territory, const Page& page, const Page& twin, uint64_t lines,
                const store::ByteMasks& masks) override {
-    if (store::is_file_segment(territory.segment)) return;
+    if (!has_allocator(territory)) return;
     const Address start = address_of(&page);
     size_t offset = next_change(lines, masks, 0);
     if (!is_among_data(territory, start)) {
@@ -178,8 +181,8 @@ class Validator final : public commit::Validator {
     // The span may have been put to another use since the object was freed.
     if (const size_t word = offset / 8;
         territory.segment != 0 && accounts.has_used_arena &&
-        segment_rules->marks_freed(territory.segment, address_of(&page[word]) - territory.range.begin,
-                                   page[word]))
+        rules_of(territory.segment)
+            .marks_freed(territory.segment, address_of(&page[word]) - territory.range.begin, page[word]))
       return 8 * (word + 1);
     if (spot.kind != Spot::kLive) {
       if ((accounts.zeroed_pages & bit_of_page(start)) != 0 && page[offset / 8] == 0)
@@ -230,7 +233,7 @@ class Validator final : public commit::Validator {
   void forget() override { accounts.balance = metadata_change_count = 0; }
 
   void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) override {
-    if (store::is_file_segment(territory.segment)) return;
+    if (!has_allocator(territory)) return;
     Spot spot{Spot::kMetadata, {}, false};
     if (is_among_data(territory, range.begin))
       with_metadata_of(territory, OwnView(),
@@ -257,7 +260,7 @@ class Validator final : public commit::Validator {
 
   void inspect_frozen(const Territory& territory, Address start, const Page& page,
                       commit::Frozen& frozen) override {
-    if (store::is_file_segment(territory.segment)) return;
+    if (!has_allocator(territory)) return;
     const ByteRange whole = ByteRange::sized(start, kPageSize);
     const auto* bytes = reinterpret_cast<const std::byte*>(&page);
     if (!is_among_data(territory, start)) {
@@ -282,7 +285,7 @@ class Validator final : public commit::Validator {
     ByteRange zeros = spot.is_guarded || (spot.is_large() && guards.zeroes_freed) ? part : ByteRange{};
     if (const Address last = spot.range.end - kTrailerSize;
         territory.segment != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
-      zeros = part & ByteRange{spot.range.begin + segment_rules->header_size(territory.segment), last};
+      zeros = part & ByteRange{spot.range.begin + rules_of(territory.segment).header_size(), last};
     for (Address address = zeros.begin; address < zeros.end; ++address) {
       if (bytes[address - part.begin] != std::byte{0})
         return Violation{Violation::kFreed, address, spot.is_large() ? ByteRange{} : spot.range, {}};

@@ -1,29 +1,41 @@
 // Checking each commit for writes that overran an object, or went into freed memory or the metadata.
 #pragma once
 
-#include "commit/validator.h"
+#include "commit/segments/segment_kind.h"
 #include "os/text.h"
 
 namespace nv::heap {
 
 void start_validator();
 
-// What only the layer above knows of the blocks in a segment.
-class SegmentRules {
+// A kind of segment that holds an Arena: what only its feature knows of the blocks there. Every segment with
+// metadata is of such a kind.
+class SegmentRules : public commit::SegmentKind {
  public:
-  // The bytes before each object.
-  virtual size_t header_size(store::SegmentId segment) = 0;
+  using SegmentKind::SegmentKind;
+
+  // The bytes before each object. The next two are asked about what is written there.
+  virtual size_t header_size() const { return 0; }
   // `size` counts the header too.
-  virtual bool is_sound(store::SegmentId segment, size_t block_offset, size_t size,
-                        std::array<uint64_t, 2> header) = 0;
+  virtual bool is_sound(store::SegmentId /*segment*/, size_t /*block_offset*/, size_t /*size*/,
+                        std::array<uint64_t, 2> /*header*/) const {
+    return true;
+  }
   // Whether freeing an object has written the word at this offset.
-  virtual bool marks_freed(store::SegmentId segment, size_t offset, uint64_t word) = 0;
+  virtual bool marks_freed(store::SegmentId /*segment*/, size_t /*offset*/, uint64_t /*word*/) const {
+    return false;
+  }
   // Adds what the object is called, or with 0, the segment. It may run on the flusher; see for_each_name().
-  virtual void describe(store::SegmentId segment, Address object, bool on_flusher, os::Text& text) = 0;
+  virtual void describe(store::SegmentId segment, Address object, bool on_flusher, os::Text& text) const = 0;
+  // What to call such a segment if it changes its address, so that pointers into it do not last; else null.
+  virtual const char* noun_if_moving() const { return nullptr; }
 
  protected:
   ~SegmentRules() = default;
 };
-NV_EXTERN SegmentRules* segment_rules;
+
+inline const SegmentRules& rules_of(store::SegmentId segment) {
+  return static_cast<const SegmentRules&>(commit::kind_of(segment));
+}
 
 }  // namespace nv::heap

@@ -12,7 +12,8 @@ namespace {
 // A name also has the size that a broken last word has lost.
 void describe_object(const commit::Territory& territory, Address object, std::optional<size_t>& size,
                      bool on_flusher, os::Text& text) {
-  if (territory.segment != 0) return segment_rules->describe(territory.segment, object, on_flusher, text);
+  if (territory.segment != 0)
+    return rules_of(territory.segment).describe(territory.segment, object, on_flusher, text);
   const std::optional<size_t> named_size = quote_name(object, on_flusher, text);
   if (!size) size = named_size;
   if (text.empty()) text.add("the object");
@@ -23,16 +24,16 @@ void describe_object(const commit::Territory& territory, Address object, std::op
 
 void report(const commit::Territory& territory, Violation violation, bool on_flusher) {
   auto& [kind, address, block, size] = violation;
-  const size_t header = territory.segment != 0 ? segment_rules->header_size(territory.segment) : 0;
+  const size_t header = territory.segment != 0 ? rules_of(territory.segment).header_size() : 0;
   const Address object = block.begin + header;
   os::Text subject;
   if (kind == Violation::kOverrun || kind == Violation::kUnderrun) {
     if (size) *size -= header;
     describe_object(territory, object, size, on_flusher, subject);
   } else if (territory.segment != 0) {
-    segment_rules->describe(territory.segment, 0, on_flusher, subject.add(" of "));
+    rules_of(territory.segment).describe(territory.segment, 0, on_flusher, subject.add(" of "));
   }
-  // A pool has no one address for the flusher.
+  // A segment whose objects have headers is known by offsets, and has no one address for the flusher.
   os::Text place;
   header != 0 ? place.add("offset ", address - territory.range.begin) : place.add(os::Hex{address});
   os::Text line = os::Text::of("memory error: a write ");

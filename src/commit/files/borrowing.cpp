@@ -7,7 +7,6 @@
 #include "commit/files/loan_board.h"
 #include "commit/files/loans.h"
 #include "commit/regions/lock_proxies.h"
-#include "commit/segments/segment_life.h"
 #include "commit/working_copy.h"
 #include "process/safepoint.h"
 
@@ -96,7 +95,6 @@ const FileSegment* begin_to_borrow(pid_t owner, OfferedFile file) {
     working_file->close();
     return nullptr;
   }
-  start_borrowed_segments();
   proxied = kFileZone;
   is_borrowing = true;
   process::zone_in_use = true;
@@ -136,7 +134,6 @@ void borrow_file_segments() {
   });
   counted_process = os::sys(SYS_getpid);
   proxied = kFileZone;
-  start_borrowed_segments();
 }
 
 void watch_borrowed_segments() {

@@ -1,8 +1,8 @@
 #include "commit/files/file_segments.h"
 
-#include "commit/files/file_keeping.h"
 #include "commit/files/file_proxies.h"
 #include "commit/files/loans.h"
+#include "commit/files/unlocked_files.h"
 #include "commit/private/private_pages.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/segments/segment_mappings.h"
@@ -20,13 +20,34 @@ constinit std::array<bool, store::kFileSegments> is_taken{};
 constinit std::atomic<size_t> place_count{0};
 constinit Address zone_used = kBoardZone.end;
 
-// With private pages, each thread maps the working copy after the view.
-size_t footprint(size_t size) { return (page_policy->has_private_views ? 2 : 1) * size; }
+struct FileKind final : SegmentKind {
+  constexpr FileKind() : SegmentKind(kFileZone, "a mapped file") {}
+
+  Reached reach(ByteRange range, Access /*access*/) const override {
+    const FileSegment* segment = file_segment_at(range.begin);
+    if (segment == nullptr || is_borrowing) return {};
+    SegmentMapping* mapping = find_mapping(segment->id);
+    const bool was_hidden = mapping == nullptr;
+    if (was_hidden) mapping = show_mapping(segment->id, segment->range.begin, segment->range.size(), true);
+    if (mapping == nullptr) refuse_segment_mapping(-ENOMEM);
+    return {mapping, range & segment->range, was_hidden};
+  }
+
+  ByteRange find_home(SegmentId segment, size_t mapped) const override {
+    return ByteRange::sized(places[segment - store::kFirstFileSegment].range.begin, footprint_of(mapped));
+  }
+
+  void opening(Address address) const override { note_opening(address); }
+  // Bytes that reach the working copy ahead of their merge would pass for a child's.
+  bool allows_declared_writes() const override { return loan_count == 0; }
+  bool is_copied_at_fork() const override { return false; }
+};
+constinit const FileKind file_kind;
 
 // Under ulimit -v, files get as many addresses as the heap does.
 size_t largest_new_segment() {
   const size_t all = has_limited_addresses() ? space.size() : kFileZone.end - kBoardZone.end;
-  const size_t left = (all - (zone_used - kBoardZone.end)) / footprint(1);
+  const size_t left = (all - (zone_used - kBoardZone.end)) / footprint_of(1);
   return place_count == places.size() ? 0 : align_down(std::min(left, store::kLargestSegment), kAlignment);
 }
 
@@ -47,8 +68,8 @@ FileSegment add(size_t size) {
   places[index] = {static_cast<SegmentId>(store::kFirstFileSegment + index),
                    ByteRange::sized(zone_used, size)};
   is_taken[index] = true;
-  zone_used += footprint(size);
-  define_segment(places[index].id, size, 0, false);
+  zone_used += footprint_of(size);
+  define_segment(places[index].id, file_kind, size, 0);
   ++place_count;
   return places[index];
 }
@@ -69,23 +90,11 @@ ByteRange find_data(ByteRange range, ByteRange (os::File::*find)(ByteRange) cons
 
 }  // namespace
 
-ByteRange zone_for_attaching() {
-  return file_keeper != nullptr ? ByteRange{kAttachZone.begin, kFileZone.begin} : kAttachZone;
-}
-
-ByteRange zone_for_hiding() {
-  return file_keeper != nullptr ? ByteRange{kFileZone.end, kSecretZone.end} : kSecretZone;
-}
+void add_file_segment_kind() { add_segment_kind(file_kind); }
 
 void peek_stored_segment(SegmentId segment, ByteRange offsets, void* copy) {
   load_extents(segment, offsets);
   working_file->read_padded(copy, offsets.size(), file_offset_of_segment(segment) + offsets.begin);
-}
-
-void destroy_stored_file_segments() {
-  for (SegmentId segment = store::kFirstFileSegment; segment < store::kSegmentLimit; ++segment) {
-    if (!is_vacant(segment)) destroy_segment(segment);
-  }
 }
 
 FileSegment take_file_segment(size_t needed, size_t wanted) {

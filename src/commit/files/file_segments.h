@@ -1,4 +1,4 @@
-// Segments for the contents of mapped files. Unlike a space or a pool, one lies at the same address in every
+// Segments for the contents of mapped files. Each lies at the same address in every
 // thread, for the rest of the run. It has no allocator's metadata, so the validator never sees it.
 //
 // The functions here need a RuntimeScope.
@@ -8,12 +8,12 @@
 
 namespace nv::commit {
 
-// A program that may hold files leaves a quarter of each zone to its pools.
-constexpr ByteRange kFileZone{kAttachZone.begin + 2 * kTiB, kSecretZone.end - 2 * kTiB};
+// Other kinds of segment have what lies on both sides.
+constexpr ByteRange kFileZone{os::kSegmentZone.begin + 10 * kTiB, os::kSegmentZone.end - 2 * kTiB};
 // See loan_board.h.
 constexpr ByteRange kBoardZone = ByteRange::sized(kFileZone.begin, 8 * kGiB);
-ByteRange zone_for_attaching();
-ByteRange zone_for_hiding();
+// At start-up, in a program that may hold files.
+void add_file_segment_kind();
 
 struct FileSegment {
   SegmentId id = 0;
@@ -22,8 +22,6 @@ struct FileSegment {
 
 // All that follows needs segments to have started. This reads one that an earlier run has left.
 void peek_stored_segment(SegmentId segment, ByteRange offsets, void* copy);
-// Comes before the first is taken.
-void destroy_stored_file_segments();
 
 // Callers of these two take turns. The segment holds zeros, and has `wanted` bytes if there are addresses for
 // them. Its id is 0 if there are not even `needed`.

@@ -54,7 +54,7 @@ constexpr size_t file_offset_of_logged(SegmentId segment) {
   return file_offset_of_segment(segment + store::kFileSegments);
 }
 constexpr size_t kBoardOffset = file_offset_of_logged(store::kSegmentLimit);
-constexpr size_t kWorkingFileSize = kBoardOffset + kBoardZone.size();
+static_assert(kBoardOffset + kBoardZone.size() <= kWorkingFileSize);
 
 // Both map it for the calling thread if need be. The second is the rest of it, for file_proxies.cpp.
 LoanBoard& loan_board();

@@ -57,7 +57,7 @@ class Region {
 
   void add_extent(ExtentIndex extent) {
     const PageIndex first = store::first_page_of(extent);
-    const size_t logged = file_offset_of_logged(extent_table[extent].segment) + extent_table[extent].offset();
+    const size_t logged = file_offset_of_logged(extent_entry(extent).segment) + extent_entry(extent).offset();
     check_file_copy(working_file->read_padded(now_.begin(), kExtentSize, file_offset_of(first)));
     check_file_copy(working_file->read_padded(then_.begin(), kExtentSize, logged));
     for (PageIndex page = 0; page < store::kExtentPages; ++page) {

@@ -61,7 +61,7 @@ void depend_on_next_sync() {
 void close_files() {
   for (SegmentMapping& mapping : all_mappings()) {
     if (!store::is_file_segment(mapping.segment)) continue;
-    if (std::exchange(mapping.was_written, false)) close_segment(mapping.segment, true);
+    if (std::exchange(mapping.was_written, false)) page_policy->close_segment(mapping.segment, true);
     rest_mapping(mapping);
   }
   openings.unwatched = openings.is_held = false;

@@ -30,9 +30,6 @@ NV_EXTERN PrivateView private_view;
 void spill();
 // Publishes all changes without ending anything or inspecting them.
 void publish_undoing();
-// As spill(), for the pages of one segment. With `may_end`, the thread is between two steps of its own
-// choosing.
-void close_segment(store::SegmentId segment, bool may_end);
 // After persistent bytes have passed through the registers.
 void cover_tracks();
 

@@ -24,6 +24,10 @@ class PrivatePolicy final : public ReleasePolicy {
   bool fault(Address address, Access access) const override;
   void begin_buffers() const override;
   void open_buffer(ByteRange range) const override;
+  bool open_in_segment(const Reached& reached) const override;
+  void open_buffer_in_segment(const Reached& reached) const override;
+  bool is_using_open_pages() const override;
+  void drop_copies(bool loses_right_to_write) const override;
   void write(ByteRange place, const std::byte* bytes) const override;
   void discard(ByteRange range) const override;
   void discard_loaded(ByteRange place) const override;
@@ -49,6 +53,7 @@ class PrivatePolicy final : public ReleasePolicy {
   void release(Key key, Then then) const override;
   void pass_dependence(Key key) const override;
   void release_for_call(const process::Call& call) const override;
+  void close_segment(store::SegmentId segment, bool may_end) const override;
   void refresh() const override;
 
   // earlier_writes.cpp

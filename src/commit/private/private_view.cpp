@@ -7,6 +7,7 @@
 #include "commit/private/direct_ranges.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
+#include "commit/private/undo.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/segment_access.h"
 #include "commit/working_copy.h"
@@ -82,6 +83,26 @@ void PrivatePolicy::begin_buffers() const {
 void PrivatePolicy::open_buffer(ByteRange range) const {
   open_pages.open(page_of(range.begin), page_of(range.end));
   self.writable = range;
+}
+
+bool PrivatePolicy::open_in_segment(const Reached& reached) const {
+  bool opened = false;
+  for_each_place(reached, [&](ByteRange place) { opened = open_for_write(page_of(place.begin)); });
+  return opened;
+}
+
+void PrivatePolicy::open_buffer_in_segment(const Reached& reached) const {
+  for_each_place(reached, [](ByteRange place) { open_pages.open(page_of(place.begin), page_of(place.end)); });
+}
+
+// The validator may read a segment in the middle of a comparison.
+bool PrivatePolicy::is_using_open_pages() const { return private_view.is_comparing; }
+
+void PrivatePolicy::drop_copies(bool loses_right_to_write) const {
+  if (has_view) spill();
+  open_pages.release_twins();
+  publisher.release_buffers();
+  if (loses_right_to_write) undo_log.give_up();
 }
 
 void PrivatePolicy::write(ByteRange place, const std::byte* bytes) const {

@@ -118,7 +118,7 @@ bool is_costly_and_wakes_nobody(const process::Call& call) {
 
 // The thread's stack may be open to threads that may not see the pages.
 void cover_tracks() {
-  if (has_secrets.load(std::memory_order_relaxed)) os::clear_vector_registers();
+  if (has_secrets()) os::clear_vector_registers();
 }
 
 void PrivatePolicy::start() const { private_pages.diff = differ_for(chosen_simd()); }
@@ -185,7 +185,7 @@ void publish_undoing() {
   cover_tracks();
 }
 
-void close_segment(SegmentId segment, bool may_end) {
+void PrivatePolicy::close_segment(SegmentId segment, bool may_end) const {
   const Timed timed;
   collect_changes();
   publisher.flush(kNoKey, may_end && !in_region() ? Then::kEndsIfSeen : Then::kStaysOpen);

@@ -36,7 +36,7 @@ void UndoLog::add(PageIndex index, const Page& twin, uint64_t lines, const store
   if (changes_.size() >= kLargest) return give_up();
   if (const SegmentId id = store::is_in_extent(index) ? extent_holding(index).segment.load() : 0;
       id != 0 && (segments_.size() == savepoints_.back().segments || segments_.back().id != id))
-    segments_.push_back({id, segment_table[id].generation});
+    segments_.push_back({id, segment_entry(id).generation});
   changes_.reserve(changes_.size() + store::kMaxChangeSize);
   changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, twin, lines, masks).size);
 }
@@ -80,10 +80,10 @@ const char* UndoLog::roll_back() {
   store::for_each_change({changes_.begin() + savepoint.size, changes_.end()},
                          [&](const store::Change& change) { published.push_back(&change); });
   const auto is_gone = [](TouchedSegment segment) {
-    return segment_table[segment.id].generation != segment.generation;
+    return segment_entry(segment.id).generation != segment.generation;
   };
   if (std::any_of(segments_.begin() + savepoint.segments, segments_.end(), is_gone))
-    return "a space or pool that it wrote has been destroyed";
+    return "a segment that it wrote has been destroyed";
   recording_ = false;
   const Unlocked unlocked;
   while (!published.empty()) undo(*published.pop_back());

@@ -7,7 +7,7 @@
 #include "commit/regions/last_commit.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
-#include "commit/segments/segment_life.h"
+#include "commit/segments/segments.h"
 #include "commit/succession/heir.h"
 #include "commit/succession/takeover.h"
 #include "process/life/unwinding.h"
@@ -99,7 +99,7 @@ void end_thread() {
   const bool is_abandoned = has_written && abandon_update();
   if (has_written && !is_abandoned) refuse_cancelled_region();
   const Promise promise = is_abandoned ? Promise::kNone : promise_of_exit();
-  leave_segments();
+  leave_segments(true);
   wind_up();
   acknowledge(promise);
   page_policy->thread_ended();

@@ -100,7 +100,7 @@ void* find_proxy(const void* object, uint32_t size, int type) {
     if (place != 0 && (proxy = current_proxy(place, size, type)) == nullptr)
       proxy = make_proxy(place, object, size, type);
   });
-  // In a pool that is detached, the program must fault.
+  // In a segment that is hidden, the program must fault.
   return proxy != nullptr ? proxy->state : const_cast<void*>(object);
 }
 

@@ -3,18 +3,15 @@
 #include <bit>
 
 #include "commit/disk_space.h"
-#include "commit/private/private_pages.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/lock_proxies.h"
 #include "commit/segments/segment_mappings.h"
-#include "commit/shared/shared_pages.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
 
-constinit Extent* extent_table = nullptr;
-constinit Segment* segment_table = nullptr;
-constinit std::atomic<uint64_t> segments_destroyed{0};
+NV_SHARED_STATE(ExtentTables, extent_tables, /*fork=*/&ExtentTables::forget_free_extents,
+                /*resume=*/os::kKept);
 
 namespace {
 
@@ -23,49 +20,37 @@ using store::range_of_extent;
 
 constexpr size_t kBuckets = 1 << 20;
 
-// Guards all changes to the tables. It comes before the log's lock.
-constinit os::Lock extent_lock;
-constinit std::atomic<ExtentIndex>* buckets = nullptr;
-constinit ExtentIndex extents_used = 0;
-constinit ExtentIndex free_extents = 0;
-constinit SegmentId highest_stored = 0;
-constinit os::Lock loading_locks[16];
-NV_PER_THREAD bool has_extent_parts = false;
-
-// The tables shrink with the limit on address space, as the heap does.
-ExtentIndex most_extents() { return space.size() / kGiB * store::kMaxExtents / (store::kSpaceSize / kGiB); }
-
 std::atomic<ExtentIndex>& bucket_of(SegmentId segment, size_t offset) {
-  return buckets[((segment * 0x9e3779b97f4a7c15 >> 32) + offset / kExtentSize) % kBuckets];
+  return extent_tables.buckets[((segment * 0x9e3779b97f4a7c15 >> 32) + offset / kExtentSize) % kBuckets];
 }
 
 // Without the lock, it may miss one while another segment is being destroyed.
 ExtentIndex search(SegmentId segment, size_t offset) {
   ExtentIndex extent = bucket_of(segment, offset);
   while (extent != 0 &&
-         (extent_table[extent].segment != segment || extent_table[extent].chunk != offset / kExtentSize))
-    extent = extent_table[extent].next_in_bucket;
+         (extent_entry(extent).segment != segment || extent_entry(extent).chunk != offset / kExtentSize))
+    extent = extent_entry(extent).next_in_bucket;
   return extent;
 }
 
 void link_extent(ExtentIndex index, ExtentRecord record) {
-  Extent& extent = extent_table[index];
+  Extent& extent = extent_entry(index);
   std::atomic<ExtentIndex>& bucket = bucket_of(record.segment, record.chunk * kExtentSize);
   extent.chunk = record.chunk;
   extent.segment = record.segment;
-  extent.next = segment_table[record.segment].extents;
+  extent.next = segment_entry(record.segment).extents;
   extent.next_in_bucket = bucket.load();
-  segment_table[record.segment].extents = index;
+  segment_entry(record.segment).extents = index;
   bucket = index;
 }
 
 void unlink_extent(ExtentIndex index) {
-  Extent& extent = extent_table[index];
+  Extent& extent = extent_entry(index);
   std::atomic<ExtentIndex>* link = &bucket_of(extent.segment, extent.offset());
-  while (*link != index) link = &extent_table[*link].next_in_bucket;
+  while (*link != index) link = &extent_entry(*link).next_in_bucket;
   *link = extent.next_in_bucket.load();
   extent.segment = 0;
-  extent.next = std::exchange(free_extents, index);
+  extent.next = std::exchange(extent_tables.first_free, index);
 }
 
 void write_record(ExtentIndex extent, ExtentRecord record, WordLogger log = nullptr) {
@@ -76,18 +61,19 @@ void write_record(ExtentIndex extent, ExtentRecord record, WordLogger log = null
 
 // `with_data` is false if all of it is about to be discarded.
 void load(ExtentIndex index, bool with_data) {
-  Extent& extent = extent_table[index];
+  Extent& extent = extent_entry(index);
   if (!extent.is_unloaded) return;
-  const os::Locked locked(loading_locks[index % std::size(loading_locks)]);
+  auto& locks = extent_tables.loading_locks;
+  const os::Locked locked(locks[index % std::size(locks)]);
   if (!extent.is_unloaded) return;
   const PageIndex first = store::first_page_of(index);
   with_data ? load_piece(first) : page_policy->piece_loaded(first);
   extent.is_unloaded = false;
-  --segment_table[extent.segment].unloaded;
+  --segment_entry(extent.segment).unloaded;
 }
 
 bool read_table(ExtentIndex table, store::Error& error) {
-  extent_table[table].is_unloaded = true;
+  extent_entry(table).is_unloaded = true;
   load_extent(table);
   const os::ScopedArray<ExtentRecord> records(store::kExtentsPerTable);
   working_file->read_padded(records.begin(), kExtentSize, file_offset_of(store::first_page_of(table)));
@@ -100,20 +86,21 @@ bool read_table(ExtentIndex table, store::Error& error) {
                                             " is invalid. See nvthreads check");
     }
     link_extent(extent, record);
-    extent_table[extent].is_unloaded = true;
-    segment_table[record.segment].unloaded = ++segment_table[record.segment].stored;
-    if (!store::is_file_segment(record.segment)) highest_stored = std::max(highest_stored, record.segment);
-    extents_used = std::max(extents_used, extent + 1);
+    extent_entry(extent).is_unloaded = true;
+    segment_entry(record.segment).unloaded = ++segment_entry(record.segment).stored;
+    extent_tables.used = std::max(extent_tables.used, extent + 1);
   }
   return true;
 }
 
 }  // namespace
 
+ExtentIndex most_extents() { return space.size() / kGiB * store::kMaxExtents / (store::kSpaceSize / kGiB); }
+
 size_t file_offset_of(PageIndex page) {
   if (!store::is_in_extent(page)) return kPagesOffset + page * kPageSize;
   const ExtentIndex index = store::extent_of(page);
-  const Extent& extent = extent_table[index];
+  const Extent& extent = extent_entry(index);
   const size_t within = page % store::kExtentPages * kPageSize;
   // Segment 0 has the tables, and zeros for the free extents.
   if (store::is_table(index))
@@ -126,65 +113,50 @@ size_t file_offset_of(PageIndex page) {
 bool start_extents(store::Error& error) {
   const size_t stored = has_store() ? align_up(stored_extents_size, kExtentSize) / kExtentSize : 0;
   if (stored > most_extents())
-    return error.set(ENOMEM, "the store ", store_path(),
-                     " has too much in spaces, pools and files for ulimit -v");
-  constexpr size_t kExtentsOffset = store::kSegmentLimit * sizeof(Segment) + kBuckets * sizeof *buckets;
+    return error.set(ENOMEM, "the store ", store_path(), " has too much in its segments for ulimit -v");
+  constexpr size_t kExtentsOffset = store::kSegmentLimit * sizeof(Segment) + kBuckets * sizeof(ExtentIndex);
   const long memory =
       process::map_shared(0, align_up(kExtentsOffset + most_extents() * sizeof(Extent), kPageSize));
-  if (os::failed(memory))
-    return error.set(memory, "cannot reserve memory for spaces, pools and files (see ulimit -v)");
+  if (os::failed(memory)) return error.set(memory, "cannot reserve memory for segments (see ulimit -v)");
   // The flusher sees what the main thread has mapped.
   process::spread_mappings();
-  segment_table = at<Segment>(memory);
-  buckets = at<std::atomic<ExtentIndex>>(memory + store::kSegmentLimit * sizeof(Segment));
-  extent_table = at<Extent>(memory + kExtentsOffset);
-  extents_used = stored;
+  extent_tables.segments = at<Segment>(memory);
+  extent_tables.buckets = at<std::atomic<ExtentIndex>>(memory + store::kSegmentLimit * sizeof(Segment));
+  extent_tables.extents = at<Extent>(memory + kExtentsOffset);
+  extent_tables.used = stored;
   for (ExtentIndex table = 0; table < stored; table += store::kExtentsPerTable) {
     if (!read_table(table, error)) return false;
   }
-  for (ExtentIndex extent = extents_used; extent-- > 0;) {
-    if (!store::is_table(extent) && extent_table[extent].segment == 0)
-      extent_table[extent].next = std::exchange(free_extents, extent);
+  for (ExtentIndex extent = extent_tables.used; extent-- > 0;) {
+    if (!store::is_table(extent) && extent_entry(extent).segment == 0)
+      extent_entry(extent).next = std::exchange(extent_tables.first_free, extent);
   }
-  extend_extents(extents_used);
+  extend_extents(extent_tables.used);
   return true;
 }
 
-void map_extent_parts() {
-  if (!has_store()) return;
-  ensure_view();
-  if (std::exchange(has_extent_parts, true)) return;
-  for (const size_t part : {kVersionsOffset, kProxyDirectoryOffset})
-    map_part(part + store::kFirstExtentPage * sizeof(uint32_t),
-             most_extents() * (store::kExtentPages * sizeof(uint32_t)));
-}
-
-void forget_extents() {
-  has_extent_parts = false;
-  free_extents = 0;
-}
-
 ExtentIndex find_extent(SegmentId segment, size_t offset) {
-  const uint64_t before = segments_destroyed;
+  const uint64_t before = extent_tables.destructions;
   const ExtentIndex extent = search(segment, offset);
-  if (extent != 0 || (before % 2 == 0 && segments_destroyed == before)) return extent;
-  const os::Locked locked(extent_lock);
+  if (extent != 0 || (before % 2 == 0 && extent_tables.destructions == before)) return extent;
+  const os::Locked locked(extent_tables.lock);
   return search(segment, offset);
 }
 
 ExtentIndex take_extent(SegmentId segment, size_t offset, WordLogger log) {
   if (const ExtentIndex extent = search(segment, offset)) return extent;
-  const os::Locked locked(extent_lock);
+  const os::Locked locked(extent_tables.lock);
   ExtentIndex extent = search(segment, offset);
   if (extent != 0) return extent;
-  if (free_extents != 0) {
-    extent = std::exchange(free_extents, extent_table[free_extents].next);
+  if (extent_tables.first_free != 0) {
+    extent = std::exchange(extent_tables.first_free, extent_entry(extent_tables.first_free).next);
   } else {
-    extent = extents_used + (store::is_table(extents_used) ? 1 : 0);
+    extent = extent_tables.used + (store::is_table(extent_tables.used) ? 1 : 0);
     if (extent >= most_extents())
-      os::fatal("the store ", store_path(), " is full: spaces, pools and files have written to ",
+      os::fatal("the store ", store_path(), " is full: its segments have written to ",
                 extent * kExtentSize / kGiB, " GiB");
-    extend_extents(extents_used = extent + 1);
+    extent_tables.used = extent + 1;
+    extend_extents(extent_tables.used);
   }
   const ExtentRecord record{segment, static_cast<uint32_t>(offset / kExtentSize)};
   write_record(extent, record, log);
@@ -199,41 +171,42 @@ void discard_in_extent(ByteRange range) {
   page_policy->discard_loaded(range);
 }
 
-void define_segment(SegmentId segment, size_t size, size_t metadata_size, bool is_secret) {
-  segment_table[segment].metadata_size = metadata_size;
-  segment_table[segment].size = size;
-  segment_table[segment].is_secret = is_secret;
+void define_segment(SegmentId segment, const SegmentKind& kind, size_t size, size_t metadata_size) {
+  segment_entry(segment).kind = &kind;
+  segment_entry(segment).metadata_size = metadata_size;
+  segment_entry(segment).size = size;
 }
 
 bool is_vacant(SegmentId segment) {
-  return segment_table[segment].size == 0 && segment_table[segment].extents == 0;
+  return segment_entry(segment).size == 0 && segment_entry(segment).extents == 0;
 }
 
 // An extent is discarded before it is freed, so a crash in between leaves it to be destroyed again.
 void destroy_segment(SegmentId id) {
   map_extent_parts();
   if (SegmentMapping* mapping = find_mapping(id)) remove_mapping(*mapping);
-  Segment& segment = segment_table[id];
-  const os::Locked locked(extent_lock);
-  ++segments_destroyed;
+  Segment& segment = segment_entry(id);
+  const os::Locked locked(extent_tables.lock);
+  ++extent_tables.destructions;
   ++segment.generation;
   stop_ignoring(ByteRange::sized(key_in_segment(id, 0), store::kLargestSegment));
   while (const ExtentIndex extent = segment.extents) {
     drop_proxies_in_area(range_of_extent(extent));
     discard_in_extent(range_of_extent(extent));
     write_record(extent, {});
-    segment.extents = extent_table[extent].next;
+    segment.extents = extent_entry(extent).next;
     unlink_extent(extent);
   }
   // Reading takes memory too.
   working_file->zero(ByteRange::sized(file_offset_of_segment(id), store::kLargestSegment));
   segment.size = segment.stored = 0;
-  ++segments_destroyed;
+  ++extent_tables.destructions;
 }
 
-void destroy_undefined_segments() {
-  for (SegmentId segment = 1; segment <= highest_stored; ++segment) {
-    if (segment_table[segment].size == 0 && !is_vacant(segment)) destroy_segment(segment);
+void destroy_undefined_segments(SegmentId first, SegmentId end) {
+  for (ExtentIndex extent = 0; extent < extent_tables.used; ++extent) {
+    const SegmentId segment = extent_entry(extent).segment;
+    if (first <= segment && segment < end && segment_entry(segment).size == 0) destroy_segment(segment);
   }
 }
 

@@ -1,5 +1,4 @@
-// Which extents each segment has, and what they hold: tables that all threads share. For the files of this
-// folder.
+// Which extents each segment has, and what they hold: tables that all threads share.
 #pragma once
 
 #include "commit/segments/segments.h"
@@ -26,32 +25,47 @@ struct Extent {
 struct Segment {
   size_t size;  // 0 unless it is defined.
   size_t metadata_size;
-  bool is_secret;
+  const SegmentKind* kind;
   std::atomic<uint32_t> generation;  // Counts the segments that have had its id.
   std::atomic<ExtentIndex> extents;
   uint32_t stored;  // How many of them came from an earlier run, and how many of those have yet to be loaded.
   std::atomic<uint32_t> unloaded;
 };
 
-NV_EXTERN Extent* extent_table;
-NV_EXTERN Segment* segment_table;
-// Twice their number, and odd while one is going. Extents change hands only then.
-NV_EXTERN std::atomic<uint64_t> segments_destroyed;
+struct ExtentTables {
+  Extent* extents;
+  Segment* segments;
+  std::atomic<ExtentIndex>* buckets;
+  // Twice the number of segments destroyed, and odd while one is going. Extents change hands only then.
+  std::atomic<uint64_t> destructions;
+  os::Lock lock;  // Guards all changes to the tables. It comes before the log's lock.
+  ExtentIndex used;
+  ExtentIndex first_free;
+  os::Lock loading_locks[16];
+
+  // An heir goes on with the rest.
+  void forget_free_extents() { first_free = 0; }
+};
+NV_EXTERN ExtentTables extent_tables;
+
+inline Extent& extent_entry(ExtentIndex extent) { return extent_tables.extents[extent]; }
+inline Segment& segment_entry(SegmentId segment) { return extent_tables.segments[segment]; }
 
 // For a page in the area of extents.
-inline Extent& extent_holding(PageIndex page) { return extent_table[store::extent_of(page)]; }
+inline Extent& extent_holding(PageIndex page) { return extent_entry(store::extent_of(page)); }
 
 constexpr size_t file_offset_of_segment(SegmentId segment) {
   return 64 * kTiB + segment * store::kLargestSegment;
 }
+// After the last segment, the file has room for what a kind must share with other processes.
+constexpr size_t kWorkingFileSize = file_offset_of_segment(store::kSegmentLimit) + 4096 * kTiB;
 // Where the working copy's file has the page, of any area.
 size_t file_offset_of(PageIndex page);
 
 // Reserves the tables, and reads them from the image.
 bool start_extents(store::Error& error);
-// Maps what else the calling thread needs to work on extents.
-void map_extent_parts();
-void forget_extents();
+// The most that there can be. The tables shrink with the limit on address space, as the heap does.
+ExtentIndex most_extents();
 
 // The extent for an offset in a segment, or 0.
 ExtentIndex find_extent(SegmentId segment, size_t offset);
@@ -67,11 +81,11 @@ template <class Visit>
 void for_each_extent(SegmentId segment, ByteRange offsets, Visit visit) {
   constexpr size_t kLongestSearch = 256 * kMiB;
   const auto visit_part = [&](ExtentIndex extent) {
-    const ByteRange part = ByteRange::sized(extent_table[extent].offset(), kExtentSize) & offsets;
+    const ByteRange part = ByteRange::sized(extent_entry(extent).offset(), kExtentSize) & offsets;
     if (!part.empty()) visit(extent, part);
   };
   if (offsets.size() > kLongestSearch) {
-    for (ExtentIndex extent = segment_table[segment].extents; extent != 0; extent = extent_table[extent].next)
+    for (ExtentIndex extent = segment_entry(segment).extents; extent != 0; extent = extent_entry(extent).next)
       visit_part(extent);
     return;
   }

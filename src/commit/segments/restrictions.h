@@ -3,10 +3,14 @@
 // A restriction limits the thread's view, and every other way in which its process could reach the same
 // bytes: the working copy, twins, records that it has built, and the log. A new thread starts with its
 // creator's restrictions.
+//
+// A thread may also be confined, for good: the kernel then denies it the store's descriptors and all changes
+// to its mappings of persistent memory, so that it cannot lift its restrictions.
 #pragma once
 
 #include <sys/mman.h>
 
+#include <array>
 #include <atomic>
 #include <span>
 
@@ -24,34 +28,43 @@ constexpr size_t kMaxRestrictions = 512;
 struct Restriction {
   ByteRange range;
   int protection;            // The most that is allowed. With PROT_EXEC, whatever can be read can be run.
-  store::SegmentId segment;  // It stands while that one is in the window. 0 for one in the heap.
+  store::SegmentId segment;  // 0 for the heap. Any other must be shown at kSegmentBase, if at all.
+
+  bool denies_writes() const { return (protection & PROT_WRITE) == 0; }
 };
 
-// Set it before any thread gets a restriction.
-NV_EXTERN std::atomic<bool> has_secrets;
+struct RestrictionFlags {
+  std::atomic<bool> has_secrets;  // Set it before any thread gets a restriction.
+  bool has_confined_threads;      // Or is about to have.
+};
+NV_EXTERN RestrictionFlags restriction_flags;
+
+// Whether copies of persistent memory must be wiped after use.
+inline bool has_secrets() { return restriction_flags.has_secrets.load(std::memory_order_relaxed); }
+inline bool has_confined_threads() { return restriction_flags.has_confined_threads; }
 
 // Replaces them all. They must be in order of segment and address. Call it at a safepoint.
 void set_restrictions(std::span<const Restriction> wanted);
+// For the kind that shows segments at kSegmentBase, once it has hidden one and before it shows the next, or
+// 0. Only the heap's restrictions and that segment's are in force.
+void restrict_for(store::SegmentId segment);
 
-// For threads that the kernel is about to deny the store's descriptors, and all changes to their mappings.
-// This needs shared pages, or no store. The first is called once for all of them, and returns where the store
-// and its replica are; the second by each.
-std::array<os::Text, 2> prepare_for_seals();
-void seal_thread();
-bool is_sealed();
+// Confining needs shared pages, or no store. The first is called once for all threads, and returns where the
+// store and its replica are. The second is called by each, before the kernel's limits begin.
+std::array<os::Text, 2> prepare_for_confinement();
+void confine_thread();
+bool is_confined();
 
-// The rest is for this folder.
-NV_EXTERN bool has_seals;
-// Those that stand now, in order; and those of one segment.
+// The rest is for src/commit.
+// Those that are in force, in order; and those of one segment.
 std::span<const Restriction> restrictions();
 std::span<const Restriction> restrictions_in(store::SegmentId segment);
-// After the window has changed.
-void choose_restrictions();
 bool is_restricted(ByteRange range);
 bool may_write(Address address);
 // Once the working copy and the log are mapped.
 void hide_restricted();
-void reset_restrictions();
+// In a forked child, whose copies lack what the thread could not read.
+void lift_restrictions();
 
 // Visits the parts of the range in order, each with what is allowed there.
 template <class Visit>

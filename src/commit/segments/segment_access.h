@@ -1,30 +1,16 @@
-// Serving the calling thread's accesses to segments. For the files of this folder.
+// Serving the calling thread's accesses to segments. For src/commit.
 #pragma once
 
 #include "commit/segments/segment_mappings.h"
 
 namespace nv::commit {
 
-NV_EXTERN SegmentClient* segment_client;  // Null until segments have started.
-
-inline bool is_in_segment_zone(Address address) {
-  return segment_client != nullptr && os::kSegmentZone.contains(address);
-}
-
-// Where the thread may use the range's start in that way: its mapping, and the range cut to the segment's
-// end.
-struct Reached {
-  SegmentMapping* mapping = nullptr;
-  ByteRange range;
-  bool was_hidden = false;
-
-  ByteRange offsets() const { return mapping->offsets_of(range); }
-};
+// Asks the kind that has the range's start, if any.
 Reached reach_segment(ByteRange range, Access access);
 // For an allocator's own blocks, in a segment that it has shown.
 inline Reached reach_block(ByteRange range) {
   const Reached reached = reach_segment(range, Access::kWrite);
-  if (reached.mapping == nullptr) os::fatal("no space or pool lies at ", os::Hex{range.begin});
+  if (reached.mapping == nullptr) os::fatal("no segment lies at ", os::Hex{range.begin});
   return reached;
 }
 
@@ -33,11 +19,20 @@ Territory territory_of(const SegmentMapping& mapping);
 Address place_in_area(Address address);
 
 bool segment_fault(Address address, Access access);
+void explain_segment_fault(Address address, Access access, os::Text& line);
 void open_segment_buffer(ByteRange range, Access access);
-// With private pages. Returns false if the program must make the access itself.
+// nvwrite(), under a policy that logs releases. Returns false if the program must make the access itself.
 bool write_in_segment(ByteRange range, const std::byte* bytes);
-// With shared pages, after a snapshot.
-void protect_segments_again();
-void mark_dirty_in_segments(ByteRange range);
+
+// Calls visit(addresses in the area) for the range's part in each extent, which it assigns if need be.
+template <class Visit>
+void for_each_place(const Reached& reached, Visit visit) {
+  reached.mapping->was_written |= page_policy->logs_releases;
+  for (ByteRange left = reached.offsets(); !left.empty();) {
+    const ByteRange part{left.begin, std::min(left.end, align_up(left.begin + 1, kExtentSize))};
+    visit(in_area(take_extent(reached.mapping->segment, part.begin), part));
+    left.begin = part.end;
+  }
+}
 
 }  // namespace nv::commit

@@ -4,34 +4,31 @@
 
 #include <bit>
 
-#include "commit/files/file_segments.h"
 #include "commit/key_protection.h"
-#include "commit/private/private_pages.h"
 #include "commit/segments/restrictions.h"
 #include "commit/working_copy.h"
-#include "os/random.h"
 
 namespace nv::commit {
 namespace {
 
 constexpr size_t kMostHidden = 256;
-constexpr size_t kMostMappings = kMostAttached + kMostHidden + store::kFileSegments + 2;
+constexpr size_t kMostMappings = kMostShown + kMostHidden;
 constexpr size_t kMostSplits = 8192;
 // The others are left to the rest of the runtime.
 constexpr size_t kMostKeys = 12;
 // Loading this many extents takes about as long as opening a store.
 constexpr uint32_t kFewExtents = 4;
 
-NV_PER_THREAD os::Array<SegmentMapping> mappings;
-// For each segment, one more than the index of its mapping, or 0.
-NV_PER_THREAD uint16_t* slots = nullptr;
-NV_PER_THREAD std::array<process::ProtectionKey, kMostKeys> keys_taken{};
-NV_PER_THREAD uint64_t showings = 0;
-NV_PER_THREAD size_t splits = 0;
-NV_PER_THREAD Address berth_cursor = kBerthZone.begin;
-NV_PER_THREAD bool is_unlocked = false;
-
-bool is_secret(const SegmentMapping& mapping) { return segment_table[mapping.segment].is_secret; }
+struct OwnMappings {
+  os::Array<SegmentMapping> all;
+  uint16_t* slots;  // For each segment, one more than the index of its mapping, or 0.
+  std::array<process::ProtectionKey, kMostKeys> keys;
+  uint64_t showings;
+  size_t splits;
+  bool is_unlocked;
+  bool has_extent_parts;
+};
+NV_THREAD_STATE(OwnMappings, own_mappings, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 void check_segment_mapping(long result) {
   if (os::failed(result)) refuse_segment_mapping(result);
@@ -40,7 +37,7 @@ void check_segment_mapping(long result) {
 template <class Test>
 bool evict(Test may_go) {
   SegmentMapping* oldest = nullptr;
-  for (SegmentMapping& mapping : mappings) {
+  for (SegmentMapping& mapping : own_mappings.all) {
     if (mapping.segment != 0 && !mapping.is_shown && may_go(mapping) &&
         (oldest == nullptr || mapping.last_shown < oldest->last_shown))
       oldest = &mapping;
@@ -49,38 +46,12 @@ bool evict(Test may_go) {
   return oldest != nullptr;
 }
 
-const SegmentMapping* mapping_berthed_in(ByteRange range) {
-  const SegmentMapping* found =
-      std::ranges::find_if(mappings, [&](const SegmentMapping& each) { return each.berth.overlaps(range); });
-  return found != mappings.end() ? found : nullptr;
-}
-
-ByteRange find_secret_berth(size_t size, size_t alignment) {
-  for (int attempt = 0; attempt < 64; ++attempt) {
-    if (const ByteRange berth = os::random_place(zone_for_hiding(), size, alignment);
-        mapping_berthed_in(berth) == nullptr)
-      return berth;
-  }
-  return {};
-}
-
-ByteRange find_next_berth(size_t size) {
-  for (const Address start : {berth_cursor, kBerthZone.begin}) {
-    for (ByteRange berth = ByteRange::sized(start, size); berth.end <= kBerthZone.end;) {
-      const SegmentMapping* other = mapping_berthed_in(berth);
-      if (other == nullptr) return berth_cursor = berth.end, berth;
-      berth = ByteRange::sized(other->berth.end, size);
-    }
-  }
-  return {};
-}
-
-// Under ulimit -v, hidden views make way.
-bool make_room(size_t size) {
+// Under ulimit -v, hidden mappings make way.
+bool make_room(ByteRange home) {
   const auto fits = [&] {
-    const long result = os::sys(SYS_mmap, kVoidZone.begin, size, PROT_NONE,
+    const long result = os::sys(SYS_mmap, home.begin, home.size(), PROT_NONE,
                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return !os::failed(result) && os::sys(SYS_munmap, result, size) == 0;
+    return !os::failed(result) && os::sys(SYS_munmap, result, home.size()) == 0;
   };
   while (has_limited_addresses() && !fits()) {
     if (!evict([](const SegmentMapping& /*mapping*/) { return true; })) return false;
@@ -89,25 +60,20 @@ bool make_room(size_t size) {
 }
 
 // Returns an empty range if there is no room.
-ByteRange find_berth(SegmentId segment, size_t mapped) {
-  const size_t size = (page_policy->has_private_views ? 2 : 1) * mapped;
-  const bool secret = segment_table[segment].is_secret;
-  if (!make_room(size)) return {};
-  if (store::is_file_segment(segment))
-    return ByteRange::sized(file_segments()[segment - store::kFirstFileSegment].range.begin, size);
+ByteRange find_home(SegmentId segment, size_t mapped) {
+  const SegmentKind& kind = kind_of(segment);
   for (;;) {
-    const ByteRange berth =
-        secret ? find_secret_berth(size, segment_alignment(mapped)) : find_next_berth(size);
-    if (!berth.empty() || !evict([&](const SegmentMapping& mapping) { return is_secret(mapping) == secret; }))
-      return berth;
+    const ByteRange home = kind.find_home(segment, mapped);
+    if (!home.empty()) return make_room(home) ? home : ByteRange{};
+    if (!evict([&](const SegmentMapping& mapping) { return &kind_of(mapping.segment) == &kind; })) return {};
   }
 }
 
 process::ProtectionKey find_key() {
   if (!options.settings->keys) return process::kNoProtectionKey;
   for (bool may_evict = true;; may_evict = false) {
-    auto* const vacant = std::ranges::find(keys_taken, process::kNoProtectionKey);
-    if (vacant != keys_taken.end() && (*vacant = process::take_key()) != process::kNoProtectionKey)
+    auto* const vacant = std::ranges::find(own_mappings.keys, process::kNoProtectionKey);
+    if (vacant != own_mappings.keys.end() && (*vacant = process::take_key()) != process::kNoProtectionKey)
       return *vacant;
     if (!may_evict ||
         !evict([](const SegmentMapping& mapping) { return mapping.key != process::kNoProtectionKey; }))
@@ -115,11 +81,8 @@ process::ProtectionKey find_key() {
   }
 }
 
-size_t size_to_map(SegmentId id, size_t needed) {
-  const Segment& segment = segment_table[id];
-  if (store::is_file_segment(id)) return segment.size;
-  return align_up(segment.is_secret ? segment.size : std::min(segment.size, needed + needed / 4),
-                  segment_alignment(segment.size));
+size_t size_to_map(SegmentId segment, size_t needed) {
+  return kind_of(segment).size_to_map(segment_entry(segment).size, needed);
 }
 
 // A new thread maps its own, and a core dump should not read a terabyte of holes.
@@ -140,9 +103,9 @@ void map_working_copy(const SegmentMapping& mapping) {
   if (mapping.key == process::kNoProtectionKey)
     key_protect_working_copy(ByteRange::sized(mapping.working_copy(), mapping.size));
   for (const Restriction& restriction : restrictions_in(mapping.segment)) {
-    const ByteRange part = restriction.range & ByteRange::sized(kWindowZone.begin, mapping.size);
+    const ByteRange part = restriction.range & ByteRange::sized(kSegmentBase, mapping.size);
     if (!part.empty() && (restriction.protection & PROT_WRITE) == 0)
-      check_segment_mapping(os::sys(SYS_mprotect, mapping.working_copy() + (part.begin - kWindowZone.begin),
+      check_segment_mapping(os::sys(SYS_mprotect, mapping.working_copy() + (part.begin - kSegmentBase),
                                     part.size(), PROT_NONE));
   }
 }
@@ -150,10 +113,10 @@ void map_working_copy(const SegmentMapping& mapping) {
 // Once half of a segment has been loaded, the rest costs less than opening its parts again after each move.
 int resting_protection(const SegmentMapping& mapping) {
   if (!has_store()) return PROT_READ | (mapping.is_writable ? PROT_WRITE : 0);
-  const Segment& segment = segment_table[mapping.segment];
+  const Segment& segment = segment_entry(mapping.segment);
   if (segment.unloaded > std::max(kFewExtents, segment.stored / 2)) return PROT_NONE;
   for (ExtentIndex extent = segment.extents; extent != 0 && segment.unloaded != 0;
-       extent = extent_table[extent].next)
+       extent = extent_entry(extent).next)
     load_extent(extent);
   return PROT_READ;
 }
@@ -161,27 +124,27 @@ int resting_protection(const SegmentMapping& mapping) {
 // `address` is 0 to leave it hidden.
 SegmentMapping* add_mapping(SegmentId segment, Address address, size_t needed, bool is_writable) {
   map_extent_parts();
-  if (slots == nullptr) {
-    slots = static_cast<uint16_t*>(os::map_private(store::kSegmentLimit * sizeof *slots));
-    mappings.reserve(kMostMappings);
+  if (own_mappings.slots == nullptr) {
+    own_mappings.slots = static_cast<uint16_t*>(os::map_private(store::kSegmentLimit * sizeof(uint16_t)));
+    own_mappings.all.reserve(kMostMappings);
   }
   const auto is_hidden = [](const SegmentMapping& mapping) {
     return mapping.segment != 0 && !mapping.is_shown;
   };
-  while (static_cast<size_t>(std::ranges::count_if(mappings, is_hidden)) >= kMostHidden) evict(is_hidden);
+  while (static_cast<size_t>(std::ranges::count_if(own_mappings.all, is_hidden)) >= kMostHidden)
+    evict(is_hidden);
   const size_t size = size_to_map(segment, needed);
-  const ByteRange berth = find_berth(segment, size);
-  if (berth.empty()) return nullptr;
-  const process::ProtectionKey key =
-      segment_table[segment].is_secret ? find_key() : process::kNoProtectionKey;
-  SegmentMapping* mapping = std::ranges::find(mappings, 0U, &SegmentMapping::segment);
-  if (mapping == mappings.end()) mappings.push_back({});
-  slots[segment] = static_cast<uint16_t>(1 + mapping - mappings.begin());
+  const ByteRange home = find_home(segment, size);
+  if (home.empty()) return nullptr;
+  const process::ProtectionKey key = kind_of(segment).wants_key() ? find_key() : process::kNoProtectionKey;
+  SegmentMapping* mapping = std::ranges::find(own_mappings.all, 0U, &SegmentMapping::segment);
+  if (mapping == own_mappings.all.end()) own_mappings.all.push_back({});
+  own_mappings.slots[segment] = static_cast<uint16_t>(1 + mapping - own_mappings.all.begin());
   *mapping = {.segment = segment,
-              .generation = segment_table[segment].generation,
-              .view = address != 0 ? address : berth.begin,
+              .generation = segment_entry(segment).generation,
+              .view = address != 0 ? address : home.begin,
               .size = size,
-              .berth = berth,
+              .home = home,
               .key = key,
               .resting = PROT_NONE,
               .is_shown = address != 0,
@@ -190,24 +153,26 @@ SegmentMapping* add_mapping(SegmentId segment, Address address, size_t needed, b
               .is_split = false,
               .reach_bits = 0,
               .readable = {},
-              .last_shown = ++showings};
+              .last_shown = ++own_mappings.showings};
   process::set_key_locked(key, false);
   map_segment(*mapping, mapping->view, PROT_NONE,
               page_policy->has_private_views ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED);
   if (page_policy->has_private_views) prime_private_view(mapping->range(), mapping->view);
   map_working_copy(*mapping);
-  // A restricted part must not be readable in the berth.
+  // A restricted part must not be readable in the home.
   if (mapping->is_shown) mapping->resting = resting_protection(*mapping);
   protect(mapping->range(), mapping->resting);
-  process::set_key_locked(key, !mapping->is_shown && !is_unlocked);
+  process::set_key_locked(key, !mapping->is_shown && !own_mappings.is_unlocked);
   return mapping;
 }
 
 // Fails if the range is not one mapping, before Linux 6.17.
 bool move_mapping(SegmentMapping& mapping, Address to) {
   if (os::failed(
-          os::sys(SYS_mremap, mapping.view, mapping.size, mapping.size, MREMAP_MAYMOVE | MREMAP_FIXED, to)))
-    return remove_mapping(mapping), false;
+          os::sys(SYS_mremap, mapping.view, mapping.size, mapping.size, MREMAP_MAYMOVE | MREMAP_FIXED, to))) {
+    remove_mapping(mapping);
+    return false;
+  }
   process::count(Counter::kMoves);
   mapping.view = to;
   return true;
@@ -216,31 +181,51 @@ bool move_mapping(SegmentMapping& mapping, Address to) {
 }  // namespace
 
 void refuse_segment_mapping(long error) {
-  os::fatal("cannot map a space, pool or file (see ulimit -v and vm.max_map_count): ", os::Errno{error});
+  os::fatal("cannot map a segment of persistent memory (see ulimit -v and vm.max_map_count): ",
+            os::Errno{error});
 }
 
-std::span<SegmentMapping> all_mappings() { return {mappings.begin(), mappings.size()}; }
+size_t footprint_of(size_t mapped) { return (page_policy->has_private_views ? 2 : 1) * mapped; }
+
+void map_extent_parts() {
+  if (!has_store()) return;
+  ensure_view();
+  if (std::exchange(own_mappings.has_extent_parts, true)) return;
+  for (const size_t part : {kVersionsOffset, kProxyDirectoryOffset})
+    map_part(part + store::kFirstExtentPage * sizeof(uint32_t),
+             most_extents() * (store::kExtentPages * sizeof(uint32_t)));
+}
+
+std::span<SegmentMapping> all_mappings() { return {own_mappings.all.begin(), own_mappings.all.size()}; }
 
 SegmentMapping* find_mapping(SegmentId segment) {
-  if (slots == nullptr || slots[segment] == 0) return nullptr;
-  SegmentMapping& mapping = mappings[slots[segment] - 1];
-  if (mapping.generation == segment_table[segment].generation.load(std::memory_order_relaxed))
+  if (own_mappings.slots == nullptr || own_mappings.slots[segment] == 0) return nullptr;
+  SegmentMapping& mapping = own_mappings.all[own_mappings.slots[segment] - 1];
+  if (mapping.generation == segment_entry(segment).generation.load(std::memory_order_relaxed))
     return &mapping;
   remove_mapping(mapping);
   return nullptr;
 }
 
+const SegmentMapping* mapping_with_home_in(ByteRange range) {
+  const SegmentMapping* found = std::ranges::find_if(
+      own_mappings.all, [&](const SegmentMapping& each) { return each.home.overlaps(range); });
+  return found != own_mappings.all.end() ? found : nullptr;
+}
+
 SegmentMapping* show_mapping(SegmentId segment, Address address, size_t size, bool is_writable) {
   SegmentMapping* mapping = find_mapping(segment);
-  if (mapping != nullptr && mapping->is_shown && mapping->view != address)
-    hide_mapping(*mapping), mapping = find_mapping(segment);
+  if (mapping != nullptr && mapping->is_shown && mapping->view != address) {
+    hide_mapping(*mapping);
+    mapping = find_mapping(segment);
+  }
   if (mapping == nullptr || (!mapping->is_shown && !move_mapping(*mapping, address)))
     return add_mapping(segment, address, size, is_writable);
   const bool must_rest =
       !has_store() ? mapping->is_writable != is_writable : mapping->is_shown && !is_writable;
   mapping->is_shown = true;
   mapping->is_writable = is_writable;
-  mapping->last_shown = ++showings;
+  mapping->last_shown = ++own_mappings.showings;
   process::set_key_locked(mapping->key, false);
   if (must_rest || (mapping->resting == PROT_NONE && !mapping->is_split)) rest_mapping(*mapping);
   return mapping;
@@ -250,7 +235,8 @@ void hide_mapping(SegmentMapping& mapping) {
   if (!restrictions_in(mapping.segment).empty()) return remove_mapping(mapping);
   rest_mapping(mapping);
   mapping.is_shown = false;
-  if (move_mapping(mapping, mapping.berth.begin)) process::set_key_locked(mapping.key, !is_unlocked);
+  if (move_mapping(mapping, mapping.home.begin))
+    process::set_key_locked(mapping.key, !own_mappings.is_unlocked);
 }
 
 // The last mapping grows in place, so that the view can become one again.
@@ -258,9 +244,9 @@ void grow_mapping(SegmentMapping& mapping, size_t size) {
   size = size_to_map(mapping.segment, size);
   const ByteRange added{mapping.view + mapping.size, mapping.view + size};
   if (page_policy->has_private_views) os::sys(SYS_munmap, mapping.working_copy(), mapping.size);
-  mapping.berth = {};
-  mapping.berth = find_berth(mapping.segment, size);
-  if (mapping.berth.empty()) refuse_segment_mapping(-ENOMEM);
+  mapping.home = {};
+  mapping.home = find_home(mapping.segment, size);
+  if (mapping.home.empty()) refuse_segment_mapping(-ENOMEM);
   check_segment_mapping(os::sys(SYS_mremap, added.begin - kPageSize, kPageSize, kPageSize + added.size(), 0));
   mapping.size = size;
   protect(added, mapping.resting);
@@ -270,7 +256,10 @@ void grow_mapping(SegmentMapping& mapping, size_t size) {
 SegmentMapping& mapping_covering(SegmentId segment, size_t size) {
   SegmentMapping* mapping = find_mapping(segment);
   if (mapping != nullptr && mapping->size >= size) return *mapping;
-  if (mapping != nullptr && mapping->is_shown) return grow_mapping(*mapping, size), *mapping;
+  if (mapping != nullptr && mapping->is_shown) {
+    grow_mapping(*mapping, size);
+    return *mapping;
+  }
   if (mapping != nullptr) remove_mapping(*mapping);
   mapping = add_mapping(segment, 0, size, false);
   if (mapping == nullptr) refuse_segment_mapping(-ENOMEM);
@@ -278,19 +267,19 @@ SegmentMapping& mapping_covering(SegmentId segment, size_t size) {
 }
 
 void remove_mapping(SegmentMapping& mapping) {
-  if (std::exchange(mapping.was_written, false)) close_segment(mapping.segment, false);
-  if (mapping.view != mapping.berth.begin) os::sys(SYS_munmap, mapping.view, mapping.size);
-  os::sys(SYS_munmap, mapping.berth.begin, mapping.berth.size());
+  if (std::exchange(mapping.was_written, false)) page_policy->close_segment(mapping.segment, false);
+  if (mapping.view != mapping.home.begin) os::sys(SYS_munmap, mapping.view, mapping.size);
+  os::sys(SYS_munmap, mapping.home.begin, mapping.home.size());
   process::give_key(mapping.key);
-  std::ranges::replace(keys_taken, mapping.key, process::kNoProtectionKey);
+  std::ranges::replace(own_mappings.keys, mapping.key, process::kNoProtectionKey);
   mapping.readable.release();
-  slots[mapping.segment] = 0;
+  own_mappings.slots[mapping.segment] = 0;
   mapping = {};
   self.writable = {};
 }
 
 void rest_mapping(SegmentMapping& mapping) {
-  if (std::exchange(mapping.was_written, false)) close_segment(mapping.segment, false);
+  if (std::exchange(mapping.was_written, false)) page_policy->close_segment(mapping.segment, false);
   const int resting = mapping.resting == PROT_READ && has_store() ? PROT_READ : resting_protection(mapping);
   const bool differs = std::exchange(mapping.resting, resting) != resting;
   if (!std::exchange(mapping.is_split, false) && !differs) return;
@@ -301,14 +290,15 @@ void rest_mapping(SegmentMapping& mapping) {
 
 void note_split(SegmentMapping& mapping) {
   mapping.is_split = true;
-  ++splits;
+  ++own_mappings.splits;
 }
 
 // Touching a large segment at random must come to an end of faults, so each round opens larger parts.
 bool limit_splits() {
-  if (splits < kMostSplits) return false;
-  splits = 0;
-  for (SegmentMapping& mapping : mappings) {
+  // Resting closes pages.
+  if (own_mappings.splits < kMostSplits || page_policy->is_using_open_pages()) return false;
+  own_mappings.splits = 0;
+  for (SegmentMapping& mapping : own_mappings.all) {
     if (!mapping.is_split) continue;
     size_t parts = 0;
     for (const uint64_t word : mapping.readable) parts += std::popcount(word);
@@ -319,17 +309,17 @@ bool limit_splits() {
 }
 
 void Unlocked::set(bool unlocked) {
-  is_unlocked = unlocked;
-  for (const SegmentMapping& mapping : mappings)
+  own_mappings.is_unlocked = unlocked;
+  for (const SegmentMapping& mapping : own_mappings.all)
     process::set_key_locked(mapping.key, !unlocked && !mapping.is_shown);
 }
 
 void forget_mappings() {
-  for (process::ProtectionKey& key : keys_taken)
+  for (process::ProtectionKey& key : own_mappings.keys)
     process::give_key(std::exchange(key, process::kNoProtectionKey));
-  mappings = {};
-  slots = nullptr;
-  splits = 0;
+  own_mappings.all = {};
+  own_mappings.slots = nullptr;
+  own_mappings.splits = 0;
 }
 
 }  // namespace nv::commit

@@ -9,19 +9,19 @@ namespace {
 constinit uint64_t destroyed_at_snapshot = 0;
 
 // Once a segment has gone, an extent may have changed hands since the snapshot.
-bool is_current() { return segments_destroyed == destroyed_at_snapshot; }
+bool is_current() { return extent_tables.destructions == destroyed_at_snapshot; }
 
 }  // namespace
 
-void FrozenChunk::note_snapshot() { destroyed_at_snapshot = segments_destroyed; }
+void FrozenChunk::note_snapshot() { destroyed_at_snapshot = extent_tables.destructions; }
 
 FrozenChunk::FrozenChunk(Address chunk, std::span<const Page, kChunkPages> pages)  // NOLINT(*-member-init)
     : address_(chunk), pages_(pages) {
   if (!store::is_in_extent(store::page_of(chunk))) return;
   const Extent& extent = extent_holding(store::page_of(chunk));
-  const Segment& segment = segment_table[extent.segment];
-  territory_ = {extent.segment, ByteRange::sized(kWindowZone.begin, segment.size), segment.metadata_size};
-  address_ = segment.size != 0 && is_current() ? kWindowZone.begin + extent.offset() : 0;
+  const Segment& segment = segment_entry(extent.segment);
+  territory_ = {extent.segment, ByteRange::sized(kSegmentBase, segment.size), segment.metadata_size};
+  address_ = segment.size != 0 && is_current() ? kSegmentBase + extent.offset() : 0;
 }
 
 void FrozenChunk::inspect(size_t page) {

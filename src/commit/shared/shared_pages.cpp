@@ -52,7 +52,7 @@ void save(Address chunk) {
             &copy, size, kSavedPagesOffset + offset_of(chunk) + (offset - offsets.begin)));
     }
     // The thread may have no right to see them.
-    if (!has_secrets) return;
+    if (!has_secrets()) return;
     explicit_bzero(&copy, sizeof copy);
     os::clear_vector_registers();
   });
@@ -61,7 +61,7 @@ void save(Address chunk) {
 bool holds_metadata(Address chunk) {
   if (!is_extent(chunk)) return store::area_of(chunk) == store::kSpanArea;
   const Extent& extent = extent_holding(store::page_of(chunk));
-  return extent.offset() < segment_table[extent.segment].metadata_size;
+  return extent.offset() < segment_entry(extent.segment).metadata_size;
 }
 
 void freeze_metadata(os::Array<Address>& frozen) {
@@ -70,10 +70,10 @@ void freeze_metadata(os::Array<Address>& frozen) {
   };
   for (size_t i = 0, dirty = frozen.size(); i < dirty; ++i) {
     if (!is_extent(frozen[i]) || holds_metadata(frozen[i])) continue;
-    const Extent& extent = extent_table[store::extent_of(store::page_of(frozen[i]))];
-    if (extent.segment == 0 || store::is_file_segment(extent.segment)) continue;
+    const Extent& extent = extent_entry(store::extent_of(store::page_of(frozen[i])));
+    if (extent.segment == 0 || segment_entry(extent.segment).metadata_size == 0) continue;
     const size_t metadata =
-        validator->metadata_on(extent.offset(), segment_table[extent.segment].metadata_size);
+        validator->metadata_on(extent.offset(), segment_entry(extent.segment).metadata_size);
     for (const size_t offset :
          {size_t{0}, std::max(metadata, kExtentSize) - kExtentSize, metadata, metadata + kPageSize}) {
       if (const ExtentIndex found = find_extent(extent.segment, offset))

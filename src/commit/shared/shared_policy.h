@@ -22,6 +22,8 @@ class SharedPolicy final : public PagePolicy {
   bool fault(Address address, Access access) const override;
   void begin_buffers() const override;
   void open_buffer(ByteRange range) const override;
+  bool open_in_segment(const Reached& reached) const override;
+  void open_buffer_in_segment(const Reached& reached) const override;
   void open_everything() const override;
   void allow_raw_use(ByteRange range, const char* use) const override;
   bool has_raw_ranges() const override;

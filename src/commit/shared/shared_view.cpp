@@ -13,6 +13,8 @@ constinit const SharedPolicy kSharedPolicy;
 
 namespace {
 
+static_assert(kRestrictionAlignment % kChunkSize == 0);
+
 // Each chunk opened apart from its neighbours is a mapping, and vm.max_map_count is about 65,000.
 constexpr size_t kMostOpenings = 8192;
 
@@ -48,6 +50,31 @@ void open_chunks(ByteRange range) {
   }
   open_range(range);
   for (Address chunk = range.begin; chunk < range.end; chunk += kChunkSize) recent(chunk) = chunk;
+}
+
+void open_chunks_in_segment(const Reached& reached) {
+  const ByteRange whole{align_down(reached.range.begin, kExtentSize),
+                        align_up(reached.range.end, kExtentSize)};
+  for_each_place({reached.mapping, whole}, mark_dirty);
+  protect(whole, PROT_READ | PROT_WRITE);
+  note_split(*reached.mapping);
+}
+
+void protect_segments_again() {
+  for (SegmentMapping& mapping : all_mappings()) {
+    if (mapping.is_split) rest_mapping(mapping);
+  }
+}
+
+void mark_dirty_in_segments(ByteRange range) {
+  for (const SegmentMapping& mapping : all_mappings()) {
+    if (!mapping.is_shown || !mapping.range().overlaps(range)) continue;
+    for_each_extent(mapping.segment, mapping.offsets_of(mapping.range() & range),
+                    [](ExtentIndex extent, ByteRange part) {
+                      load_extent(extent);
+                      mark_dirty(in_area(extent, part));
+                    });
+  }
 }
 
 }  // namespace
@@ -115,6 +142,17 @@ void SharedPolicy::open_buffer(ByteRange range) const {
   self.writable = range;
 }
 
+bool SharedPolicy::open_in_segment(const Reached& reached) const {
+  open_chunks_in_segment(reached);
+  populate_if_filling(reached.range.begin);
+  return true;
+}
+
+void SharedPolicy::open_buffer_in_segment(const Reached& reached) const {
+  open_chunks_in_segment(reached);
+  remember_buffer(reached.range);
+}
+
 void SharedPolicy::open_everything() const {
   view.buffers_unknown = true;
   for (size_t area = 0; area < store::kAddressedAreas; ++area) open_chunks(used_part(area));
@@ -127,7 +165,7 @@ void SharedPolicy::write_word(Address place, uint64_t word) const {
 
 void SharedPolicy::discard(ByteRange range) const {
   ensure_view();
-  if (is_sealed()) return os::clear_pages(range);
+  if (is_confined()) return os::clear_pages(range);
   // Loading is what gives the pages their fingerprints.
   make_readable(range);
   discard_loaded(range);
@@ -146,7 +184,7 @@ void SharedPolicy::discard_loaded(ByteRange place) const {
 void SharedPolicy::resumed() const {
   const uint32_t snapshots = count_snapshots();
   const bool is_new = std::exchange(view.snapshot, snapshots) != snapshots;
-  if (is_new && segment_client != nullptr) {
+  if (is_new && has_segments()) {
     protect_segments_again();
     std::ranges::for_each(std::span(view.buffers).first(view.buffer_count), mark_dirty_in_segments);
   }
@@ -175,7 +213,7 @@ void SharedPolicy::resumed() const {
 
 size_t close_shared_view() {
   if (view.unprotected) return 0;
-  if (segment_client != nullptr) protect_segments_again();
+  if (has_segments()) protect_segments_again();
   const size_t openings = view.openings;
   if (openings != 0) rest_view();
   view = {view.snapshot};

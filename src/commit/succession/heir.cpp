@@ -159,7 +159,7 @@ bool is_held_up(Duration patience) {
 void try_to_take_over() {
   const process::WorldStop stop(process::Caller::kBackgroundThread, 100ms);
   if (!stop.complete() || heir != Heir::kWaiting) return;
-  if (has_seals) return refuse("it has sealed a view");
+  if (has_confined_threads()) return refuse("it has confined a thread");
   store::Error error;
   if (take_over(estate, error)) {
     heir = Heir::kNone;
@@ -257,10 +257,8 @@ void prepare_bequest() {
 void make_bequest() {
   next_child = Heir::kNone;
   if (!has_store() || !options.has_names || !observers.any(&Observer::has_named_objects)) return;
-  const auto is_denied = [](const Restriction& restriction) {
-    return (restriction.protection & PROT_WRITE) == 0;
-  };
-  const bool is_whole = !is_simulated() && !has_seals && std::ranges::none_of(restrictions(), is_denied);
+  const bool is_whole = !is_simulated() && !has_confined_threads() &&
+                        std::ranges::none_of(restrictions(), &Restriction::denies_writes);
   next_child = is_whole && !observers.any(&Observer::bars_heir) ? Heir::kAsleep : Heir::kBarred;
   begin_listing_segments();
   if (heir != Heir::kNone) return;

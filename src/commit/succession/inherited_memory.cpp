@@ -4,7 +4,6 @@
 
 #include "commit/regions/lock_proxies.h"
 #include "commit/segments/segment_access.h"
-#include "commit/segments/segment_life.h"
 #include "commit/working_copy.h"
 #include "os/touched_pages.h"
 #include "store/checksum.h"
@@ -33,12 +32,11 @@ struct SegmentCopy {
 };
 
 struct Segments {
-  SegmentClient* client = nullptr;  // Null if they had not started.
-  SegmentId window = 0;
+  bool had_started = false;
   ExtentIndex extent_count = 0;
   uint64_t table_digest = 0;
   size_t count = 0;
-  std::array<SegmentCopy, kMostAttached + 1> copies{};
+  std::array<SegmentCopy, kMostShown> copies{};
 
   std::span<SegmentCopy> all() { return std::span(copies).first(count); }
   bool has_copy_of(SegmentId id) { return std::ranges::count(all(), id, &SegmentCopy::id) != 0; }
@@ -103,8 +101,8 @@ void take_baseline() {
 }
 
 ExtentRecord record_of(ExtentIndex extent) {
-  const SegmentId segment = extent_table[extent].segment;
-  return {segment, segment != 0 ? extent_table[extent].chunk.load() : 0};
+  const SegmentId segment = extent_entry(extent).segment;
+  return {segment, segment != 0 ? extent_entry(extent).chunk.load() : 0};
 }
 
 uint64_t weigh(ExtentIndex extent, ExtentRecord record) {
@@ -150,16 +148,16 @@ void adopt_extent_tables() {
 // takeover.
 void adopt_extents() {
   for (ExtentIndex extent = 0; extent < inherited.extent_count; ++extent) {
-    extent_table[extent].chunk_state = 0;
-    extent_table[extent].is_unloaded = false;
-    Segment& segment = segment_table[extent_table[extent].segment];
+    extent_entry(extent).chunk_state = 0;
+    extent_entry(extent).is_unloaded = false;
+    Segment& segment = segment_entry(extent_entry(extent).segment);
     segment.stored = segment.unloaded = 0;
   }
   for (ExtentIndex extent = 0; extent < inherited.extent_count; ++extent) {
-    const SegmentId id = extent_table[extent].segment;
+    const SegmentId id = extent_entry(extent).segment;
     if (id == 0 || inherited.has_copy_of(id)) continue;
-    extent_table[extent].is_unloaded = true;
-    segment_table[id].unloaded = ++segment_table[id].stored;
+    extent_entry(extent).is_unloaded = true;
+    segment_entry(id).unloaded = ++segment_entry(id).stored;
   }
   extend_extents(inherited.extent_count);
   map_extent_parts();
@@ -167,21 +165,17 @@ void adopt_extents() {
 }
 
 void adopt_segments() {
-  restart_segments(*inherited.client);
+  restart_segments();
   adopt_extents();
   for (const SegmentCopy& segment : inherited.all()) {
-    if (segment.id == inherited.window) {
-      set_window(segment.id);
-    } else if (!show_segment(segment.id, segment.view, segment.is_writable)) {
-      refuse_segment_mapping(-ENOMEM);
-    }
+    kind_of(segment.id).show_inherited(segment.id, segment.view, segment.is_writable);
     adopt_copy(segment.copy, file_offset_of_segment(segment.id), [&](size_t offset) {
       return static_cast<PageIndex>(store::first_page_of(take_extent(segment.id, offset)) +
                                     offset % kExtentSize / kPageSize);
     });
     os::unmap_private(at(segment.copy.begin), segment.copy.size());
   }
-  inherited.client->inherited();
+  segment_registry.kinds.notify(&SegmentKind::inherited);
 }
 
 // Adds the stored pages of the range, the first of which has that offset in the working copy's file.
@@ -219,8 +213,7 @@ bool add_stored_segments(uint64_t& digest, uint64_t& table_digest, store::Error&
 }  // namespace
 
 void begin_listing_segments() {
-  next_childs.client = segment_client;
-  next_childs.window = window_segment;
+  next_childs.had_started = has_segments();
   next_childs.extent_count = static_cast<ExtentIndex>(used_part(store::kExtentArea).size() / kExtentSize);
   next_childs.count = 0;
   next_childs.table_digest = 0;
@@ -234,8 +227,7 @@ void list_segment(const SegmentMapping& mapping, ByteRange copy) {
 }
 
 void inherit_memory(bool takes_baseline) {
-  inherited.client = next_childs.client;
-  inherited.window = next_childs.window;
+  inherited.had_started = next_childs.had_started;
   inherited.extent_count = next_childs.extent_count;
   inherited.table_digest = next_childs.table_digest;
   inherited.count = next_childs.count;
@@ -276,7 +268,7 @@ void adopt_inherited_memory(const EarlierContents& earlier) {
     adopt_copy(earlier.copy_of(area), offset_of(start),
                [&](size_t distance) { return store::page_of(start + distance); });
   }
-  if (inherited.client != nullptr) adopt_segments();
+  if (inherited.had_started) adopt_segments();
   index_proxies_again();
   pass_dependence(kNoKey);
 }
@@ -288,7 +280,7 @@ bool check_store_against_fork(store::Error& error) {
     const ByteRange stored = ByteRange::sized(store::kAreas[area].range.begin, stored_sizes()[area]);
     if (!add_stored_sums(stored, offset_of(stored.begin), digest, error)) return false;
   }
-  if (inherited.client != nullptr && !add_stored_segments(digest, table_digest, error)) return false;
+  if (inherited.had_started && !add_stored_segments(digest, table_digest, error)) return false;
   const bool is_same =
       (digest == baseline_digest || digest == fork_digest) && table_digest == inherited.table_digest;
   return is_same || error.set(ESTALE, "the store no longer holds what its parent had at the fork");

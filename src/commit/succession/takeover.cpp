@@ -120,7 +120,7 @@ void follow_takeover() {
   if (const long result = redo_log().map(); result != 0)
     os::fatal("cannot map the log (see ulimit -v): ", os::Errno{result});
   key_protect_log(log_mapping());
-  if (has_secrets) hide_restricted();
+  if (has_secrets()) hide_restricted();
 }
 
 }  // namespace nv::commit

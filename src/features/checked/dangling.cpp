@@ -1,9 +1,11 @@
 #include "features/checked/dangling.h"
 
+#include "commit/segments/segments.h"
 #include "features/checked/options.h"
 #include "features/checked/report.h"
 #include "features/checked/shadow.h"
 #include "heap/observers.h"
+#include "heap/validator.h"
 #include "os/loading/symbols.h"
 #include "process/life/death.h"
 #include "process/memory/change.h"
@@ -19,7 +21,10 @@ constexpr ByteRange kRuntimes{os::kPersistentZone.begin, os::kSegmentZone.end};
 // that is just changing may be missed.
 const char* target_of(Address value) {
   if (!kLikelyPointers.contains(value) || kShadowZone.contains(value)) return nullptr;
-  if (kRuntimes.contains(value)) return pool_at(value) != 0 ? "a pool" : nullptr;
+  if (kRuntimes.contains(value)) {
+    const store::SegmentId segment = commit::find_territory(value).segment;
+    return segment != 0 ? heap::rules_of(segment).noun_if_moving() : nullptr;
+  }
   for (const process::Mapping& mapping : process::mappings.overlapping({value, value + 1})) {
     if (mapping.range.contains(value) && mapping.is_mapped() && mapping.protection != PROT_NONE)
       return (mapping.protection & PROT_EXEC) != 0 ? "code" : "volatile memory";

@@ -2,7 +2,6 @@
 
 #include "commit/segments/segments.h"
 #include "features/checked/shadow.h"
-#include "features/spaces/pools.h"
 #include "heap/free_lists.h"
 #include "heap/malloc_zones.h"
 #include "heap/names.h"
@@ -15,7 +14,6 @@ namespace {
 constexpr heap::OwnView kOwnView;
 
 NV_THREAD_STATE(heap::Hints, hints, /*fork=*/os::kKept, /*resume=*/os::kKept);
-NV_PER_THREAD store::SegmentId last_pool = 0;
 
 // A block whose last word is broken counts as whole, and is left to the commit's check.
 Place place_at(const heap::Spot& spot, store::SegmentId segment) {
@@ -25,31 +23,20 @@ Place place_at(const heap::Spot& spot, store::SegmentId segment) {
   if (spot.is_guarded)
     place.object.end =
         spot.range.begin + heap::read_size(spot.range, heap::ReadInPlace()).value_or(spot.range.size());
-  if (segment != 0) place.object.begin += heap::segment_rules->header_size(segment);
+  if (segment != 0) place.object.begin += heap::rules_of(segment).header_size();
   return place;
 }
 
-Place place_in_segment(store::SegmentId segment, heap::Arena arena, Address address) {
+Place place_in_segment(Address address) {
+  const auto [segment, range, metadata_size] = commit::find_territory(address);
+  if (segment == 0) return {};
+  const heap::Arena arena(range, metadata_size);
   if (arena.metadata().contains(address)) return {Place::kMetadata, segment, arena.metadata(), {}};
   if (!arena.data().contains(address)) return {};
   return place_at(heap::locate(heap::ArenaMetadata(kOwnView, arena), address, hints), segment);
 }
 
 }  // namespace
-
-store::SegmentId pool_at(Address address) {
-  const auto holds = [=](store::SegmentId segment) {
-    const spaces::Pool& pool = spaces::pool_table[segment];
-    const Address start = pool.address;
-    return start != 0 && address - start < pool.extent();
-  };
-  if (!commit::kAttachZone.contains(address) || spaces::pool_table == nullptr) return 0;
-  if (holds(last_pool)) return last_pool;
-  for (store::SegmentId segment = 1; segment <= spaces::highest_pool; ++segment) {
-    if (holds(segment)) return last_pool = segment;
-  }
-  return 0;
-}
 
 Place place_of(Address address) {
   if (heap::zone_of(at(address)) != nullptr) return {};
@@ -60,14 +47,11 @@ Place place_of(Address address) {
   }
   if (kHeapAndMetadata.contains(address))
     return {Place::kMetadata, 0, {kHeapAndMetadata.begin, heap::kHeapRange.begin}, {}};
-  if (commit::window_segment != 0 && spaces::kWindow.contains(address))
-    return place_in_segment(commit::window_segment, spaces::kSpaceArena, address);
-  const store::SegmentId pool = pool_at(address);
-  return pool != 0 ? place_in_segment(pool, spaces::pool_table[pool].arena(), address) : Place{};
+  return place_in_segment(address);
 }
 
 void name_object(store::SegmentId segment, Address object, bool on_flusher, os::Text& text) {
-  if (segment != 0) return heap::segment_rules->describe(segment, object, on_flusher, text);
+  if (segment != 0) return heap::rules_of(segment).describe(segment, object, on_flusher, text);
   if (!heap::quote_name(object, on_flusher, text)) text.add("an object without a name");
 }
 

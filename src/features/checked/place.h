@@ -15,8 +15,6 @@ struct Place {
 };
 
 Place place_of(Address address);
-// The pool that is attached there, or 0.
-store::SegmentId pool_at(Address address);
 
 // Adds what the object is called, and which segment it is in. With 0 for `object`, names the segment alone.
 void name_object(store::SegmentId segment, Address object, bool on_flusher, os::Text& text);

@@ -97,6 +97,7 @@ void start(Host& above, const config::Settings& chosen, bool uses_api) {
   settings = &chosen;
   program_uses_api = uses_api;
   commit::file_keeper = &flusher;
+  commit::add_file_segment_kind();
   set_patterns(options.globs);
   start_family();
   process::before_fatal_signal = write_borrowed_before_death;
@@ -169,7 +170,7 @@ void clear_up() {
                 ": run nvthreads recover");
     heap::free_named(named.object);
   }
-  commit::destroy_stored_file_segments();
+  commit::destroy_undefined_segments(store::kFirstFileSegment, store::kSegmentLimit);
 }
 
 void forked() {

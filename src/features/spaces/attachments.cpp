@@ -1,15 +1,12 @@
 #include "features/spaces/attachments.h"
 
-#include "commit/files/file_segments.h"
+#include "commit/segments/segments.h"
 #include "features/spaces/exposure.h"
 #include "os/atomic.h"
 #include "os/random.h"
 #include "process/safepoint.h"
 
 namespace nv::spaces {
-
-constinit std::array<std::atomic<Address>, kMaxPools> pool_places{};
-
 namespace {
 
 using process::self;
@@ -19,28 +16,36 @@ struct Holding {
   uint32_t depth;        // 0 for a guest.
   uint32_t write_depth;  // That of the first attachment that allows writing, or 0.
 };
-NV_PER_THREAD os::Array<Holding> holdings;
+NV_THREAD_STATE(os::Array<Holding>, holdings, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
-// Those of the thread that last forked.
-constinit std::array<Holding, commit::kMostAttached> saved_holdings{};
-constinit size_t saved_count = 0;
-
-// Guarded by `pool_lock`.
+// Where a pool lies, from the attach that finds it detached to the detach that leaves it so.
 struct Window {
   Pool* pool;
   ByteRange range;
 };
-constinit std::array<Window, commit::kMostAttached> open_windows{};
-constinit size_t open_count = 0;
-// For reports.
-constinit std::array<Window, 1024> closed_windows{};
-constinit size_t closed_count = 0;
 
-// Counts the times that guests have lost something.
-constinit std::atomic<uint64_t> losses{0};
-constinit std::atomic<uint64_t> losses_settled{0};
-// For each thread that is a guest, one more than the count that it has seen; else 0.
-constinit std::atomic<uint64_t> guests_seen[process::kMaxThreads] = {};
+constexpr size_t kMostAttached = 4096;
+static_assert(kMostAttached < commit::kMostShown);
+
+// Guarded by `pools.lock`.
+struct Attachments {
+  std::array<Window, kMostAttached> open;
+  size_t open_count;
+  std::array<Window, 1024> closed;  // For reports.
+  size_t closed_count;
+  // Counts the times that guests have lost something.
+  std::atomic<uint64_t> losses;
+  std::atomic<uint64_t> losses_settled;
+  // For each thread that is a guest, one more than the count that it has seen; else 0.
+  std::atomic<uint64_t> guests_seen[process::kMaxThreads];
+  // Those of the thread that last forked.
+  std::array<Holding, kMostAttached> saved;
+  size_t saved_count;
+
+  std::span<Window> open_windows() { return std::span(open).first(open_count); }
+};
+// An heir puts them right when it wakes; see inherit_holds().
+NV_SHARED_STATE(Attachments, attachments, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Holding* find_holding(const Pool& pool) {
   Holding* found = std::ranges::find(holdings, &pool, &Holding::pool);
@@ -52,25 +57,23 @@ void remove_holding(Holding& holding) {
   holdings.pop_back();
 }
 
-Window* find_window(std::span<Window> windows, ByteRange range) {
+Window* find_open_window(ByteRange range) {
+  const std::span windows = attachments.open_windows();
   const auto found =
       std::ranges::find_if(windows, [&](const Window& each) { return each.range.overlaps(range); });
   return found != windows.end() ? &*found : nullptr;
 }
-Window* find_open_window(ByteRange range) {
-  return find_window(std::span(open_windows).first(open_count), range);
-}
 
 long open_window(Pool& pool) {
-  if (open_count == open_windows.size()) return -EMFILE;
+  if (attachments.open_count == attachments.open.size()) return -EMFILE;
   const size_t alignment = commit::segment_alignment(pool.extent());
   const size_t size = align_up(pool.extent(), alignment);
   for (int attempt = 0; attempt < 1024; ++attempt) {
-    const ByteRange range = os::random_place(commit::zone_for_attaching(), size, alignment);
+    const ByteRange range = os::random_place(zone_for_attaching(), size, alignment);
     if (range.overlaps(ByteRange::sized(pool.last_address, size)) || find_open_window(range) != nullptr)
       continue;
-    open_windows[open_count++] = {&pool, range};
-    pool_places[pool.segment()].store(range.begin - commit::kVoidZone.begin, std::memory_order_relaxed);
+    attachments.open[attachments.open_count++] = {&pool, range};
+    pools.places[pool.segment()].store(range.begin - kVoidZone.begin, std::memory_order_relaxed);
     pool.address = pool.last_address = range.begin;
     begin_exposure(pool.exposure);
     return 0;
@@ -80,10 +83,10 @@ long open_window(Pool& pool) {
 
 void close_window(Pool& pool) {
   Window& window = *find_open_window(ByteRange::sized(pool.address, 1));
-  closed_windows[closed_count++ % closed_windows.size()] =
-      std::exchange(window, open_windows[open_count - 1]);
-  --open_count;
-  pool_places[pool.segment()].store(0, std::memory_order_relaxed);
+  attachments.closed[attachments.closed_count++ % attachments.closed.size()] =
+      std::exchange(window, attachments.open[attachments.open_count - 1]);
+  --attachments.open_count;
+  pools.places[pool.segment()].store(0, std::memory_order_relaxed);
   pool.address = 0;
   end_exposure(pool.exposure);
 }
@@ -92,7 +95,7 @@ void close_window(Pool& pool) {
 bool have_guests_followed(uint64_t count) {
   bool all = true;
   for (process::Thread& thread : process::all_threads()) {
-    const uint64_t seen = guests_seen[thread.index()];
+    const uint64_t seen = attachments.guests_seen[thread.index()];
     if (seen == 0 || seen > count || &thread == self.thread) continue;
     process::interrupt(thread);
     all = false;
@@ -113,12 +116,15 @@ bool reduce(Holding& holding, uint32_t depth) {
     pool.has_key.store(commit::hide_segment(pool.segment(), was_holder), std::memory_order_relaxed);
     remove_holding(holding);
   }
-  const os::Locked locked(pool_lock);
-  if (!was_holder) return --pool.guests, false;
+  const os::Locked locked(pools.lock);
+  if (!was_holder) {
+    --pool.guests;
+    return false;
+  }
   const bool was_last_writer = stops_writing && --pool.writers == 0;
   if (depth == 0 && --pool.holders == 0) close_window(pool);
   if (pool.guests == 0 || (!was_last_writer && pool.holders != 0)) return false;
-  ++losses;
+  ++attachments.losses;
   ++process::world_changes;
   return true;
 }
@@ -127,9 +133,9 @@ bool reduce(Holding& holding, uint32_t depth) {
 long begin_holding(Pool& pool) {
   await_end_of_overdue_window(pool);
   for (;; await_guests()) {
-    const os::Locked locked(pool_lock);
+    const os::Locked locked(pools.lock);
     if (pool.opens == 0) return -EINVAL;
-    if (pool.holders == 0 && losses_settled != losses) continue;
+    if (pool.holders == 0 && attachments.losses_settled != attachments.losses) continue;
     if (const long result = pool.holders == 0 ? open_window(pool) : 0; result != 0) return result;
     ++pool.holders;
     if (find_holding(pool) != nullptr) {
@@ -150,7 +156,7 @@ long raise(Pool& pool, uint32_t depth, uint32_t write_depth) {
   const bool starts_writing = holding.write_depth == 0 && write_depth != 0;
   if (starts_writing) {
     holding.write_depth = write_depth;
-    const os::Locked locked(pool_lock);
+    const os::Locked locked(pools.lock);
     ++pool.writers;
   }
   if ((!is_new && !starts_writing) ||
@@ -182,7 +188,7 @@ long reach_safepoint(Pool& pool) {
   const Address address = pool.address;
   // Nobody must close it meanwhile.
   const auto add_opens = [&](int count) {
-    const os::Locked locked(pool_lock);
+    const os::Locked locked(pools.lock);
     pool.opens += count;
   };
   add_opens(1);
@@ -194,13 +200,13 @@ long reach_safepoint(Pool& pool) {
 
 // Another thread may be waiting for this one in the same way, and this one follows between the spells.
 void await_guests() {
-  const uint64_t count = losses;
+  const uint64_t count = attachments.losses;
   follow_pools();
   while (!have_guests_followed(count)) {
     const process::Blocked blocked;
     process::progress.wait_until([&] { return have_guests_followed(count); }, 1ms);
   }
-  os::raise_to(losses_settled, count);
+  os::raise_to(attachments.losses_settled, count);
 }
 
 Hold hold_on(const Pool& pool) {
@@ -211,7 +217,7 @@ Hold hold_on(const Pool& pool) {
 }
 
 Pool* pool_attached_at(Address address) {
-  const os::Locked locked(pool_lock);
+  const os::Locked locked(pools.lock);
   const Window* window = find_open_window({address, address + 1});
   return window != nullptr ? window->pool : nullptr;
 }
@@ -220,20 +226,24 @@ void admit_guest(Address address) {
   Window window{};
   bool is_writable = false;
   {
-    const os::Locked locked(pool_lock);
+    const os::Locked locked(pools.lock);
     const Window* found = find_open_window({address, address + 1});
-    if (found == nullptr || hold_on(*found->pool) != Hold::kNone) return;
+    if (found == nullptr || pools.is_forked || hold_on(*found->pool) != Hold::kNone) return;
     window = *found;
     is_writable = window.pool->writers != 0;
-    if (guests_seen[self.index] == 0) guests_seen[self.index] = losses + 1;
-    if (find_holding(*window.pool) == nullptr) holdings.push_back({window.pool, 0, 0}), ++window.pool->guests;
+    if (attachments.guests_seen[self.index] == 0)
+      attachments.guests_seen[self.index] = attachments.losses + 1;
+    if (find_holding(*window.pool) == nullptr) {
+      holdings.push_back({window.pool, 0, 0});
+      ++window.pool->guests;
+    }
   }
   if (!commit::show_segment(window.pool->segment(), window.range.begin, is_writable))
     os::fatal("there is no room to map the pool \"", &window.pool->name[0], "\" in another thread");
 }
 
 void explain_pool_fault(Address address, process::Access access, os::Text& line) {
-  const os::Locked locked(pool_lock);
+  const os::Locked locked(pools.lock);
   if (const Window* window = find_open_window({address, address + 1})) {
     const Pool& pool = *window->pool;
     line.add(address - window->range.begin >= pool.extent() ? ", past the end of" : ", in", " the pool \"",
@@ -243,48 +253,50 @@ void explain_pool_fault(Address address, process::Access access, os::Text& line)
                                                  : ", which is never executable");
     return;
   }
-  for (size_t age = 1; age <= std::min(closed_count, closed_windows.size()); ++age) {
-    const Window& window = closed_windows[(closed_count - age) % closed_windows.size()];
-    if (window.range.contains(address))
-      return void(line.add(", where the pool \"", &window.pool->name[0],
-                           "\" lay until it was detached: keep ids across a detach, and not pointers"));
+  for (size_t age = 1; age <= std::min(attachments.closed_count, attachments.closed.size()); ++age) {
+    const Window& window = attachments.closed[(attachments.closed_count - age) % attachments.closed.size()];
+    if (!window.range.contains(address)) continue;
+    line.add(", where the pool \"", &window.pool->name[0],
+             "\" lay until it was detached: keep ids across a detach, and not pointers");
+    return;
   }
   line.add(", where no pool is attached: was the pointer kept across a detach?");
 }
 
 // What a guest may still use comes back at its next fault.
 void follow_pools() {
-  const uint64_t seen = guests_seen[self.index];
-  if (seen == 0 || seen > losses) return;
+  const uint64_t seen = attachments.guests_seen[self.index];
+  if (seen == 0 || seen > attachments.losses) return;
   for (size_t i = holdings.size(); i-- > 0;) {
     if (holdings[i].depth == 0) reduce(holdings[i], 0);
   }
-  guests_seen[self.index] = 0;
+  attachments.guests_seen[self.index] = 0;
   process::progress.notify();
 }
 
 void forget_holds() { holdings = {}; }
 
 void save_holds() {
-  saved_count = std::ranges::copy(holdings, saved_holdings.begin()).out - saved_holdings.begin();
+  std::ranges::copy(holdings, attachments.saved.begin());
+  attachments.saved_count = holdings.size();
 }
 
 // The parent's other threads are gone, and what only they had attached is detached.
 void inherit_holds() {
-  for (const Window& window : std::span(open_windows).first(open_count))
+  for (const Window& window : attachments.open_windows())
     window.pool->holders = window.pool->writers = window.pool->guests = 0;
-  std::ranges::fill(guests_seen, 0);
-  losses_settled = losses.load();
+  std::ranges::fill(attachments.guests_seen, 0);
+  attachments.losses_settled = attachments.losses.load();
   holdings = {};
-  for (Holding holding : std::span(saved_holdings).first(saved_count)) {
+  for (Holding holding : std::span(attachments.saved).first(attachments.saved_count)) {
     // A guest has nobody to depend on any more, and becomes a holder.
     holding.depth = std::max(holding.depth, 1U);
     holdings.push_back(holding);
     holding.pool->holders = 1;
     holding.pool->writers = holding.write_depth != 0 ? 1 : 0;
   }
-  for (size_t i = open_count; i-- > 0;) {
-    if (open_windows[i].pool->holders == 0) close_window(*open_windows[i].pool);
+  for (size_t i = attachments.open_count; i-- > 0;) {
+    if (attachments.open[i].pool->holders == 0) close_window(*attachments.open[i].pool);
   }
 }
 
@@ -292,9 +304,9 @@ void inherit_holds() {
 void drop_holds() {
   bool concerns_guests = false;
   while (!holdings.empty()) concerns_guests |= reduce(holdings.back(), 0);
-  guests_seen[self.index] = 0;
+  attachments.guests_seen[self.index] = 0;
   process::progress.notify();
-  if (concerns_guests) have_guests_followed(losses);
+  if (concerns_guests) have_guests_followed(attachments.losses);
 }
 
 }  // namespace nv::spaces

@@ -9,9 +9,6 @@
 
 namespace nv::spaces {
 
-// For each pool, its address less the start of commit::kVoidZone, or 0 while it is detached.
-NV_EXTERN std::array<std::atomic<Address>, kMaxPools> pool_places;
-
 // These may wait at a safepoint.
 long attach(Pool& pool, bool writes);
 long detach(Pool& pool);
@@ -26,7 +23,7 @@ Hold hold_on(const Pool& pool);
 // Null if none is attached there.
 Pool* pool_attached_at(Address address);
 
-// This folder's part in commit::SegmentClient.
+// For the kinds of segment; see commit::SegmentKind.
 void admit_guest(Address address);
 void explain_pool_fault(Address address, process::Access access, os::Text& line);
 void follow_pools();

@@ -1,14 +1,12 @@
 #include "features/spaces/exposure.h"
 
-#include "commit/files/file_segments.h"
+#include "commit/segments/segments.h"
 #include "os/cpu.h"
 #include "os/random.h"
 #include "process/safepoint.h"
 
 namespace nv::spaces {
 namespace {
-
-constinit os::Event window_closed;
 
 // The counters of two CPUs may differ a little.
 uint64_t cycles_since(uint64_t start) { return std::max(os::cycles(), start) - start; }
@@ -27,12 +25,12 @@ void end_exposure(Exposure& exposure) {
   const uint64_t length = cycles_since(std::exchange(exposure.since, 0));
   exposure.attached += length;
   exposure.longest = std::max(exposure.longest, length);
-  if (exposure.due.exchange(0) != 0) window_closed.notify();
+  if (exposure.due.exchange(0) != 0) pools.window_closed.notify();
 }
 
 void set_bound(Pool& pool, Duration bound) {
   const auto cycles = static_cast<uint64_t>(static_cast<double>(bound.count()) * os::cycles_per_nanosecond());
-  const os::Locked locked(pool_lock);
+  const os::Locked locked(pools.lock);
   Exposure& exposure = pool.exposure;
   exposure.bound = bound != 0ns ? std::max<uint64_t>(cycles, 1) : 0;
   exposure.due = exposure.bound != 0 && exposure.since != 0 ? exposure.since + exposure.bound : 0;
@@ -54,9 +52,9 @@ void await_end_of_overdue_window(Pool& pool) {
   const uint64_t start = os::cycles();
   {
     const process::Blocked blocked;
-    if (window_closed.wait_until([&] { return exposure.due != due; }, patience)) return;
+    if (pools.window_closed.wait_until([&] { return exposure.due != due; }, patience)) return;
   }
-  const os::Locked locked(pool_lock);
+  const os::Locked locked(pools.lock);
   if (exposure.due.compare_exchange_strong(due, os::cycles() + cycles_since(start))) ++exposure.overruns;
 }
 
@@ -68,7 +66,7 @@ ExposureReport report_exposure(const Pool& pool) {
   const size_t alignment = commit::segment_alignment(pool.extent());
   const size_t size = align_up(pool.extent(), alignment);
   // Rounded to the nearest, since the zone's end takes away a few places.
-  const size_t places = os::count_places(commit::zone_for_attaching(), size, alignment);
+  const size_t places = os::count_places(zone_for_attaching(), size, alignment);
   return {in_nanoseconds(attached) / 1e9,
           static_cast<double>(attached) / static_cast<double>(all),
           in_nanoseconds(std::max(exposure.longest, open)) / 1e9,
@@ -79,8 +77,8 @@ ExposureReport report_exposure(const Pool& pool) {
 
 void add_exposures(os::Json& json) {
   os::ScopedArray<const Pool*> opened;
-  for (SegmentId segment = 1; segment <= highest_pool; ++segment) {
-    if (pool_table[segment].exposure.first_opened != 0) opened.push_back(&pool_table[segment]);
+  for (SegmentId segment = 1; segment <= pools.highest; ++segment) {
+    if (pools.table[segment].exposure.first_opened != 0) opened.push_back(&pools.table[segment]);
   }
   if (opened.size() == 0) return;
   json.add_objects("pools", opened, [&](const Pool* pool) {

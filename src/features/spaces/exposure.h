@@ -6,7 +6,7 @@
 
 namespace nv::spaces {
 
-// These two need `pool_lock`.
+// These two need `pools.lock`.
 void begin_exposure(Exposure& exposure);
 void end_exposure(Exposure& exposure);
 

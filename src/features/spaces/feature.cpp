@@ -7,7 +7,6 @@
 #include "features/spaces/options.h"
 #include "features/spaces/pools.h"
 #include "process/long_lock.h"
-#include "process/memory/address_space.h"
 #include "runtime/damage.h"
 #include "runtime/setting_checks.h"
 
@@ -41,7 +40,7 @@ struct Feature final : runtime::Feature {
 
   bool describe_damage(SegmentId segment, ByteRange offsets, runtime::StoredNames& names) override {
     if (segment >= store::kMaxSegments) return false;
-    const ByteRange range = ByteRange::sized(kWindow.begin + offsets.begin, offsets.size());
+    const ByteRange range = ByteRange::sized(kSpaceRange.begin + offsets.begin, offsets.size());
     names.for_each([&](const heap::NameRecord& record, std::string_view name) {
       const std::optional<Entry> entry = Entry::of(name);
       PoolRecord pool{};
@@ -61,7 +60,7 @@ struct Feature final : runtime::Feature {
   }
 
   void region_undone() override {
-    if (process::segment_zone_in_use) process::in_runtime(follow_roll_back);
+    if (use.has_started && !is_forked()) process::in_runtime(follow_roll_back);
   }
 
   void add_statistics(os::Json& json) override { add_exposures(json); }
@@ -74,7 +73,7 @@ NV_FEATURE(feature);
 NV_SHARED_STATE(Use, use, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 long need_spaces() {
-  if (!runtime::own_store() || is_forked() || commit::is_sealed()) return -EPERM;
+  if (!runtime::own_store() || is_forked() || commit::is_confined()) return -EPERM;
   if (use.is_ready) return 0;
   runtime::need_store();
   runtime::need_threads();

@@ -5,13 +5,17 @@
 #include <climits>
 
 #include "features/spaces/catalogue.h"
+#include "os/state.h"
 #include "os/syscall.h"
 
 namespace nv::spaces {
 namespace {
 
-constinit os::Text known_as;
-constinit os::Text present;
+struct Paths {
+  os::Text known_as;
+  os::Text present;
+};
+NV_SHARED_STATE(Paths, paths, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // The kernel adds this to the path of an executable that has been replaced.
 os::Text path_of_executable() {
@@ -38,12 +42,12 @@ std::string_view creator_of(const ProgramRecord& program) {
 const ProgramRecord* find_former_self() {
   const ProgramRecord* found = nullptr;
   for_each_entry([&](const Entry& entry, const heap::Named& contents) {
-    if (entry.kind != Kind::kProgram || file_name_of(entry.text) != file_name_of(present.view()) ||
+    if (entry.kind != Kind::kProgram || file_name_of(entry.text) != file_name_of(paths.present.view()) ||
         os::sys(SYS_access, os::Text::of(entry.text).c_str(), F_OK) != -ENOENT)
       return;
     const ProgramRecord* record = record_in<ProgramRecord>(contents);
     if (found != nullptr && found->main != record->main) {
-      os::fatal(present, " may have moved from ", creator_of(*found), " or from ", creator_of(*record),
+      os::fatal(paths.present, " may have moved from ", creator_of(*found), " or from ", creator_of(*record),
                 ", which both have spaces: set NVTHREADS_IDENTITY to one of the three");
     }
     found = record;
@@ -56,21 +60,21 @@ const ProgramRecord* find_former_self() {
 // A program that has moved gets a record under its new path too, which leads to its old main space. So it
 // stays who it is if the old path comes back.
 void set_identity(std::string_view chosen) {
-  present = chosen.empty()
-                ? path_of_executable()
-                : os::Text::of(std::string_view(chosen.data(), std::min(chosen.size(), kLongestText)));
-  const Entry own{Kind::kProgram, 0, present.view()};
+  paths.present = chosen.empty()
+                      ? path_of_executable()
+                      : os::Text::of(std::string_view(chosen.data(), std::min(chosen.size(), kLongestText)));
+  const Entry own{Kind::kProgram, 0, paths.present.view()};
   const ProgramRecord* record = find_record<ProgramRecord>(own);
   if (record == nullptr && chosen.empty()) {
     record = find_former_self();
     if (record != nullptr) add_record(own, *record);
   }
   const std::string_view creator = record != nullptr ? creator_of(*record) : std::string_view();
-  known_as = creator.empty() ? present : os::Text::of(creator);
+  paths.known_as = creator.empty() ? paths.present : os::Text::of(creator);
 }
 
-std::string_view own_path() { return known_as.view(); }
+std::string_view own_path() { return paths.known_as.view(); }
 
-std::string_view present_path() { return present.view(); }
+std::string_view present_path() { return paths.present.view(); }
 
 }  // namespace nv::spaces

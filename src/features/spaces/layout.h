@@ -1,11 +1,12 @@
-// How spaces and pools lie in their segments, and how they are catalogued, as docs/store.md specifies it. The
-// command reads stores with this header alone.
+// How spaces and pools lie in their segments, and how they are catalogued. This is part of the store's
+// format, and the command reads stores with this header alone.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
 #include "heap/arena.h"
+#include "os/memory.h"
 #include "os/text.h"
 #include "store/extents.h"
 
@@ -19,9 +20,15 @@ constexpr bool is_pool(SegmentId segment) { return segment < kMaxPools; }
 constexpr SegmentId segment_of_space(uint32_t space) { return kMaxPools + space; }
 constexpr int space_of_segment(SegmentId segment) { return static_cast<int>(segment - kMaxPools); }
 
-// Every space lies here.
-constexpr ByteRange kWindow = ByteRange::sized(os::kSegmentZone.begin, kTiB + 16 * kGiB);
-constexpr heap::Arena kSpaceArena(kWindow, 9 * kGiB);
+// How os::kSegmentZone is divided. Every space lies in the first range, and nothing is ever mapped in the
+// second.
+constexpr ByteRange kSpaceRange = ByteRange::sized(os::kSegmentZone.begin, kTiB + 16 * kGiB);
+constexpr ByteRange kVoidZone = ByteRange::sized(os::kSegmentZone.begin + 3 * kTiB / 2, kTiB / 2);
+constexpr ByteRange kHiddenSpacesZone = ByteRange::sized(kVoidZone.end, 6 * kTiB);
+constexpr ByteRange kAttachZone = ByteRange::sized(kHiddenSpacesZone.end, 8 * kTiB);
+constexpr ByteRange kHiddenPoolsZone{kAttachZone.end, os::kSegmentZone.end};
+
+constexpr heap::Arena kSpaceArena(kSpaceRange, 9 * kGiB);
 static_assert(heap::Arena::metadata_for(kSpaceArena.data().size()) <= kSpaceArena.metadata().size());
 
 constexpr size_t kLargestPool = 250 * kGiB;
@@ -59,6 +66,8 @@ struct ObjectHeader {
 
 // The catalogue is a set of named objects in the heap. Their names begin with a zero byte, so no program can
 // ask for one. The name goes on with a kind, a segment's number in decimal or 0, a colon, and a text.
+// A segment that the catalogue does not list, and its entries, are removed by the next program that uses
+// spaces or pools.
 enum class Kind : char {
   kSpace = 's',    // No text. The object is the path of its creator, without a terminator.
   kGrant = 'g',    // The path of a program that may enter. The object is one unused byte.

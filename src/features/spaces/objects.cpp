@@ -1,22 +1,20 @@
 #include "features/spaces/objects.h"
 
-#include "commit/segments/segments.h"
 #include "features/spaces/catalogue.h"
+#include "features/spaces/current_space.h"
 
 namespace nv::spaces {
 namespace {
 
-using commit::window_segment;
-
 heap::Named find_by_address(Kind kind, Address block) {
-  return find_entry({kind, window_segment, os::Text::of(block).view()});
+  return find_entry({kind, current_space(), os::Text::of(block).view()});
 }
 
 ObjectRecord* find_object_at(Address address) {
   const heap::Named name = find_by_address(Kind::kName, address);
   if (name.object == nullptr || name.size > kLongestText) return nullptr;
   auto* record = find_record<ObjectRecord>(
-      {Kind::kObject, window_segment, {static_cast<char*>(name.object), name.size}});
+      {Kind::kObject, current_space(), {static_cast<char*>(name.object), name.size}});
   return record != nullptr && record->address == address ? record : nullptr;
 }
 
@@ -27,9 +25,9 @@ void remove_by_address(Kind kind, Address block) {
 // A name is found from its object too, so that freeing by address leaves no name behind.
 bool add_object(std::string_view name, ObjectRecord record) {
   remove_by_address(Kind::kName, record.address);
-  return add_entry({Kind::kName, window_segment, os::Text::of(record.address).view()},
+  return add_entry({Kind::kName, current_space(), os::Text::of(record.address).view()},
                    std::as_bytes(std::span(name))) &&
-         add_record({Kind::kObject, window_segment, name}, record);
+         add_record({Kind::kObject, current_space(), name}, record);
 }
 
 void remove_object(ObjectRecord* record) {
@@ -59,8 +57,8 @@ constinit OwnArena own;
 Source& own_arena() { return own; }
 
 long find_or_allocate(std::string_view name, size_t size, Source& source) {
-  Metadata metadata(window_segment, kSpaceArena);
-  const Entry entry{Kind::kObject, window_segment, name};
+  Metadata metadata(current_space(), kSpaceArena);
+  const Entry entry{Kind::kObject, current_space(), name};
   if (const auto* found = name.empty() ? nullptr : find_record<ObjectRecord>(entry))
     return found->size == size ? static_cast<long>(found->address) : -EEXIST;
   const long block = source.allocate(metadata, size);
@@ -70,15 +68,15 @@ long find_or_allocate(std::string_view name, size_t size, Source& source) {
 }
 
 long find_object(std::string_view name, size_t size) {
-  const Metadata metadata(window_segment, kSpaceArena);
-  const auto* found = find_record<ObjectRecord>({Kind::kObject, window_segment, name});
+  const Metadata metadata(current_space(), kSpaceArena);
+  const auto* found = find_record<ObjectRecord>({Kind::kObject, current_space(), name});
   return found == nullptr ? -ENOENT : found->size < size ? -EINVAL : static_cast<long>(found->address);
 }
 
 long free_object(std::string_view name, Address object, Source& source) {
-  Metadata metadata(window_segment, kSpaceArena);
+  Metadata metadata(current_space(), kSpaceArena);
   ObjectRecord* named = name.empty() ? find_object_at(object)
-                                     : find_record<ObjectRecord>({Kind::kObject, window_segment, name});
+                                     : find_record<ObjectRecord>({Kind::kObject, current_space(), name});
   if (!name.empty() && named == nullptr) return -ENOENT;
   if (named != nullptr && object != 0 && object != named->address) return -EINVAL;
   if (named != nullptr) object = named->address;
@@ -89,13 +87,13 @@ long free_object(std::string_view name, Address object, Source& source) {
 }
 
 void give_back_free_memory() {
-  if (Metadata::has_much_idle(window_segment)) Metadata(window_segment, kSpaceArena).give_back();
+  if (Metadata::has_much_idle(current_space())) Metadata(current_space(), kSpaceArena).give_back();
 }
 
 long allocate_domain(size_t size) {
-  Metadata metadata(window_segment, kSpaceArena);
+  Metadata metadata(current_space(), kSpaceArena);
   const long block = own_arena().allocate(metadata, size);
-  if (block < 0 || add_record(Entry{Kind::kDomain, window_segment, os::Text::of(block).view()},
+  if (block < 0 || add_record(Entry{Kind::kDomain, current_space(), os::Text::of(block).view()},
                               ObjectRecord{static_cast<Address>(block), size}))
     return block;
   metadata.deallocate(block);
@@ -103,15 +101,15 @@ long allocate_domain(size_t size) {
 }
 
 void free_domain(Address block) {
-  Metadata metadata(window_segment, kSpaceArena);
+  Metadata metadata(current_space(), kSpaceArena);
   remove_by_address(Kind::kDomain, block);
   metadata.deallocate(block);
 }
 
 void free_names_in(ByteRange block) {
-  const Metadata metadata(window_segment, kSpaceArena);
+  const Metadata metadata(current_space(), kSpaceArena);
   for_each_entry([&](const Entry& entry, const heap::Named& contents) {
-    if (entry.kind != Kind::kObject || entry.segment != window_segment) return;
+    if (entry.kind != Kind::kObject || entry.segment != current_space()) return;
     if (auto* record = record_in<ObjectRecord>(contents); block.contains(record->address))
       remove_object(record);
   });

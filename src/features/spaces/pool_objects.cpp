@@ -66,7 +66,7 @@ long find_pool_root(Pool& pool, size_t size, ObjectId& object) {
 }
 
 long free_in_pool(ObjectId object) {
-  Pool& pool = pool_table[object.pool()];
+  Pool& pool = pools.table[object.pool()];
   return with_metadata(pool, [&](Metadata& metadata, bool writes) -> long {
     ObjectHeader* header = header_of(metadata, pool.address + object.offset());
     if (header == nullptr || header->id != object.bits) return -ESTALE;

@@ -1,8 +1,10 @@
 // The table of pools, and creating, opening and destroying them. See also attachments.h and pool_objects.h.
 #pragma once
 
+#include <array>
 #include <atomic>
 
+#include "commit/segments/segment_kind.h"
 #include "features/spaces/layout.h"
 #include "os/files/file.h"
 #include "os/futex.h"
@@ -44,11 +46,24 @@ struct Pool {
   size_t extent() const { return pool_arena(0, size).data().end; }
 };
 
-// Guards the pools. Its holder must not touch a segment.
-NV_EXTERN os::Lock pool_lock;
-NV_EXTERN Pool* pool_table;
-NV_EXTERN SegmentId highest_pool;
-inline SegmentId Pool::segment() const { return static_cast<SegmentId>(this - pool_table); }
+struct Pools {
+  os::Lock lock;         // Guards the pools and their attachments. Its holder must not touch a segment.
+  os::Lock naming_lock;  // Held to create, open and destroy. It comes before the other.
+  Pool* table;
+  SegmentId highest;
+  SegmentId last_created;
+  os::Event window_closed;
+  // Whether this is a forked child of a program that had spaces and pools, and has yet to inherit them.
+  bool is_forked;
+  SegmentId parents_highest;
+  // For each pool, its address less the start of kVoidZone, or 0 while it is detached.
+  std::array<std::atomic<Address>, kMaxPools> places;
+
+  void set_aside();
+  void inherit();
+};
+NV_EXTERN Pools pools;
+inline SegmentId Pool::segment() const { return static_cast<SegmentId>(this - pools.table); }
 
 // Both return its segment.
 long create_pool(std::string_view name, size_t size);
@@ -60,6 +75,8 @@ long close_pool(Pool& pool);
 long destroy_pool(std::string_view name);
 
 // For this folder.
+const commit::SegmentKind& pool_kind();
+ByteRange zone_for_attaching();
 bool reserve_pools(store::Error& error);
 void define_pool(const PoolRecord& record);
 void close_unmade_pools();

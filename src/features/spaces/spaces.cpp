@@ -1,22 +1,38 @@
 #include "features/spaces/spaces.h"
 
 #include "commit/regions/regions.h"
+#include "commit/segments/restrictions.h"
 #include "commit/segments/segments.h"
+#include "commit/working_copy.h"
 #include "features/spaces/catalogue.h"
 #include "features/spaces/identity.h"
+#include "features/spaces/metadata.h"
 #include "features/spaces/pools.h"
 #include "os/futex.h"
 
 namespace nv::spaces {
 namespace {
 
-using commit::window_segment;
+struct Spaces {
+  os::Lock lock;  // Held to enter, create and kill spaces.
+  SegmentId last_created = kMaxPools - 1;
+};
+NV_SHARED_STATE(Spaces, all_spaces, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-static_assert(kWindow.begin == commit::kWindowZone.begin && kWindow.end <= commit::kWindowZone.end);
+void define_space(SegmentId space) {
+  commit::define_segment(space, space_kind(), kSpaceRange.size(), kSpaceArena.metadata().size());
+}
 
-// Held to enter, create and kill spaces.
-constinit os::Lock space_lock;
-constinit SegmentId last_created = kMaxPools - 1;
+void define_listed(const Entry& entry, const heap::Named& contents) {
+  if (!is_pool(entry.segment)) all_spaces.last_created = std::max(all_spaces.last_created, entry.segment);
+  if (entry.kind == Kind::kSpace && !is_pool(entry.segment)) define_space(entry.segment);
+  if (entry.kind != Kind::kPool) return;
+  const PoolRecord& record = *record_in<PoolRecord>(contents);
+  if (record.segment == 0 || record.segment >= kMaxPools || record.size > kLargestPool ||
+      pools.table[record.segment].size != 0)
+    refuse_entry(contents);
+  define_pool(record);
+}
 
 bool is_own(const heap::Named& space) {
   return own_path() == std::string_view(static_cast<char*>(space.object), space.size);
@@ -39,8 +55,9 @@ long check_entrant(SegmentId space) {
 // Ids go round, so that a stale one does not soon mean another space.
 long create() {
   for (SegmentId tries = kMaxPools; tries < store::kMaxSegments; ++tries) {
-    const SegmentId space = last_created =
-        last_created + 1 < store::kMaxSegments ? last_created + 1 : kMaxPools;
+    const SegmentId space =
+        all_spaces.last_created + 1 < store::kMaxSegments ? all_spaces.last_created + 1 : kMaxPools;
+    all_spaces.last_created = space;
     if (!commit::is_vacant(space)) continue;
     if (!add_entry({Kind::kSpace, space, {}}, std::as_bytes(std::span(own_path())))) break;
     define_space(space);
@@ -54,7 +71,7 @@ ProgramRecord* find_program() { return find_record<ProgramRecord>({Kind::kProgra
 long enter(SegmentId space) {
   if (const long result = space < store::kMaxSegments ? check_entrant(space) : -EINVAL; result != 0)
     return result;
-  commit::set_window(space);
+  switch_to(space);
   return space;
 }
 
@@ -68,36 +85,48 @@ long enter_main() {
 
 }  // namespace
 
-void define_space(SegmentId space) {
-  commit::define_segment(space, kWindow.size(), kSpaceArena.metadata().size(), false);
+// What the catalogue does not list was being made or destroyed at a crash.
+bool start(std::string_view identity, store::Error& error) {
+  if (commit::has_confined_threads() && !commit::working_file->is_open())
+    return error.set(EBUSY, "without a store, spaces and pools must be used before a view is sealed");
+  if (!Metadata::reserve(error) || !reserve_pools(error) || !commit::start_segments(error)) return false;
+  commit::add_segment_kind(pool_kind());
+  commit::add_segment_kind(space_kind());
+  for_each_entry(define_listed);
+  commit::destroy_undefined_segments(1, store::kMaxSegments);
+  for_each_entry([](const Entry& entry, const heap::Named& contents) {
+    if (!is_pool(entry.segment) && commit::is_vacant(entry.segment)) remove_entry(contents.object);
+  });
+  set_identity(identity);
+  return true;
 }
 
-void note_stored_space(SegmentId space) { last_created = std::max(last_created, space); }
+bool is_forked() { return pools.is_forked; }
 
 void follow_roll_back() {
-  if (window_segment != 0 && find_entry({Kind::kSpace, window_segment, {}}).object == nullptr) leave_space();
+  if (current_space() != 0 && find_entry({Kind::kSpace, current_space(), {}}).object == nullptr) switch_to(0);
   close_unmade_pools();
 }
 
 long enter_main_space() {
-  const os::Locked locked(space_lock);
+  const os::Locked locked(all_spaces.lock);
   return enter_main();
 }
 
 long create_space() {
-  const os::Locked locked(space_lock);
+  const os::Locked locked(all_spaces.lock);
   return create();
 }
 
 long enter_last_space() {
-  const os::Locked locked(space_lock);
+  const os::Locked locked(all_spaces.lock);
   const ProgramRecord* record = find_program();
   const long result = record != nullptr ? enter(record->last) : -EINVAL;
   return result >= 0 ? result : enter_main();
 }
 
 long enter_space(SegmentId space) {
-  const os::Locked locked(space_lock);
+  const os::Locked locked(all_spaces.lock);
   const long result = enter(space);
   ProgramRecord* record =
       result >= 0 && process::self.index == process::kMainThread ? find_program() : nullptr;
@@ -105,18 +134,16 @@ long enter_space(SegmentId space) {
   return result;
 }
 
-void leave_space() { commit::set_window(0); }
-
 long grant(SegmentId space, std::string_view program) {
   if (program.size() > kLongestText) return -ENAMETOOLONG;
-  const os::Locked locked(space_lock);
+  const os::Locked locked(all_spaces.lock);
   if (const long result = check_creator(space); result != 0) return result;
   const Entry entry{Kind::kGrant, space, program};
   return find_entry(entry).object != nullptr || add_record(entry, char{}) ? 0 : -ENOMEM;
 }
 
 void list_spaces(os::Array<int>& spaces) {
-  const os::Locked locked(space_lock);
+  const os::Locked locked(all_spaces.lock);
   for_each_entry([&](const Entry& entry, const heap::Named& /*contents*/) {
     if (entry.kind == Kind::kSpace && check_entrant(entry.segment) == 0)
       spaces.push_back(space_of_segment(entry.segment));
@@ -126,17 +153,17 @@ void list_spaces(os::Array<int>& spaces) {
 
 long unlist_space(SegmentId space) {
   if (commit::in_region()) return -EDEADLK;
-  const os::Locked locked(space_lock);
+  const os::Locked locked(all_spaces.lock);
   if (const long result = check_creator(space); result != 0) return result;
   const ProgramRecord* record = find_program();
-  if ((record != nullptr && record->main == space) || commit::is_in_any_window(space)) return -EBUSY;
+  if ((record != nullptr && record->main == space) || has_threads(space)) return -EBUSY;
   remove_entry(find_entry({Kind::kSpace, space, {}}).object);
   return 0;
 }
 
 // If a crash could still bring the space back, its extents stay until the next run.
 void destroy_space(SegmentId space) {
-  const os::Locked locked(space_lock);
+  const os::Locked locked(all_spaces.lock);
   for_each_entry([&](const Entry& entry, const heap::Named& contents) {
     if (entry.segment == space) remove_entry(contents.object);
   });
@@ -145,15 +172,15 @@ void destroy_space(SegmentId space) {
 }
 
 // The lock keeps the thread's own space from being killed while it is away.
-Visit::Visit(SegmentId space) : home_(window_segment), is_away_(space != window_segment) {
-  if (is_away_) space_lock.lock();
+Visit::Visit(SegmentId space) : home_(current_space()), is_away_(space != current_space()) {
+  if (is_away_) all_spaces.lock.lock();
   error_ = is_away_ ? std::min(enter(space), 0L) : 0;
 }
 
 Visit::~Visit() {
   if (!is_away_) return;
-  commit::set_window(home_);
-  space_lock.unlock();
+  switch_to(home_);
+  all_spaces.lock.unlock();
 }
 
 }  // namespace nv::spaces

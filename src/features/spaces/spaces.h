@@ -1,16 +1,15 @@
-// The spaces layer: spaces and pools, each a segment with an arena in it, and the catalogue that names them.
+// Spaces and pools, each a segment with an arena in it, and the catalogue that names them.
 //
 // Invariants:
 //   - The catalogue alone says what exists, and changes in the caller's region. A segment that it does not
-//   list
-//     is destroyed when this layer next starts.
+//     list is destroyed when this feature next starts.
 //   - A thread is in a space, or has a pool attached, only while that cannot be destroyed.
 //
 // The functions of this folder are for the program's side of the gate, need a RuntimeScope, and return a
 // negated errno value if they fail.
 #pragma once
 
-#include "features/spaces/layout.h"
+#include "features/spaces/current_space.h"
 #include "store/error.h"
 
 namespace nv::spaces {
@@ -31,7 +30,6 @@ long create_space();
 long enter_last_space();
 
 long enter_space(SegmentId space);
-void leave_space();
 long grant(SegmentId space, std::string_view program);
 // Those that the program may enter, in order.
 void list_spaces(os::Array<int>& spaces);
@@ -55,9 +53,5 @@ class Visit {
   bool is_away_;
   long error_;
 };
-
-// For this folder.
-void define_space(SegmentId space);
-void note_stored_space(SegmentId space);
 
 }  // namespace nv::spaces

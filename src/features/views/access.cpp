@@ -2,6 +2,7 @@
 
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segments.h"
+#include "features/views/persistent.h"
 #include "features/views/protections.h"
 #include "features/views/sealing/seal.h"
 #include "heap/heap.h"
@@ -100,10 +101,10 @@ Arena persistent_arena_in(Address block) {
 
 DomainId domain_at(Address address) {
   if (os::kDomainZone.contains(address)) return slot_at(address);
-  if (!heap::owns(at(address)) && !commit::kWindowZone.contains(address)) return kNoDomain;
+  if (!heap::owns(at(address)) && address - commit::kSegmentBase >= store::kLargestSegment) return kNoDomain;
   const auto* found = std::ranges::find_if(known_blocks, [&](const Block& block) {
     return block.address != 0 && address - block.address < kPersistentBlockSize &&
-           (block.segment == 0 || block.segment == commit::window_segment);
+           (block.segment == 0 || block.segment == current_segment());
   });
   return static_cast<DomainId>(kFirstPersistent + (found - known_blocks.begin()));
 }

@@ -34,7 +34,7 @@ void set_block(DomainId domain, Block block) {
     privilege_table[kMainView][domain] = block.address != 0 ? kOwnership : 0;
     for (size_t view = 0; view < used_views().size(); ++view) note_change(view);
   }
-  commit::has_secrets = true;
+  commit::restriction_flags.has_secrets = true;
   malloc_zone().has_other_blocks = true;
   spread_changes();
 }
@@ -124,14 +124,14 @@ void adopt_domain_in(store::SegmentId segment, Address block) {
   add({block, segment});
 }
 
-long create_domain_in_window() {
+long create_hosted_domain() {
   if (!is_manager()) return -EPERM;
   if (commit::in_region()) return -EDEADLK;
   const PersistentTurn turn;
   const long block = index_of_block({}) >= 0 ? domain_host->allocate() : -ENOMEM;
   if (block < 0) return block;
   publish_making(block);
-  return add({static_cast<Address>(block), commit::window_segment});
+  return add({static_cast<Address>(block), current_segment()});
 }
 
 void forget_segment(store::SegmentId segment) {
@@ -165,7 +165,7 @@ store::SegmentId segment_of_view(long view) {
 void bind_view(ViewId view, store::SegmentId segment) { view_table[view].segment = segment; }
 
 bool is_within_reach(long domain) {
-  return segment_of_domain(domain) == 0 || segment_of_domain(domain) == commit::window_segment;
+  return segment_of_domain(domain) == 0 || segment_of_domain(domain) == current_segment();
 }
 
 }  // namespace nv::views

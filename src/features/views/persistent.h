@@ -21,9 +21,12 @@ constexpr size_t kPersistentSize = kGiB;
 // The store's blocks are aligned to a span only, so a persistent domain's has this much to spare.
 constexpr size_t kPersistentBlockSize = kPersistentSize + 192 * kKiB;
 
-// Those who allocate and free blocks in the segment that is in the window.
+// Those who put threads into segments, and allocate and free blocks in the calling thread's.
 class DomainHost {
  public:
+  // 0 for none. The second is for the threads that the calling one starts; 0 leaves them in its own.
+  virtual store::SegmentId current_segment() = 0;
+  virtual void start_threads_in(store::SegmentId segment) = 0;
   // Returns the address of a zeroed block, or an error.
   virtual long allocate() = 0;
   // The block is about to be emptied, and has been.
@@ -35,8 +38,15 @@ class DomainHost {
 };
 NV_EXTERN DomainHost* domain_host;
 
+inline store::SegmentId current_segment() {
+  return domain_host != nullptr ? domain_host->current_segment() : 0;
+}
+inline void start_threads_in(store::SegmentId segment) {
+  if (domain_host != nullptr) domain_host->start_threads_in(segment);
+}
+
 void adopt_domain_in(store::SegmentId segment, Address block);
-long create_domain_in_window();
+long create_hosted_domain();
 // The segment is about to be destroyed, and no thread is in it. Kills its domains and its views.
 void forget_segment(store::SegmentId segment);
 bool has_views_or_domains_in(store::SegmentId segment);
@@ -45,7 +55,7 @@ bool has_views_or_domains_in(store::SegmentId segment);
 store::SegmentId segment_of_domain(long domain);
 store::SegmentId segment_of_view(long view);
 void bind_view(ViewId view, store::SegmentId segment);
-// Whether it lies in no segment, or in the one in the calling thread's window.
+// Whether it lies in no segment, or in the calling thread's.
 bool is_within_reach(long domain);
 
 // While one exists, no persistent domain comes or goes. It waits at a safepoint.

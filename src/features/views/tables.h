@@ -22,7 +22,7 @@ struct View {
   std::atomic<bool> is_sealed;
   DomainId home;             // Its private domain, or kNoDomain until it needs one.
   uint32_t holders;          // Its threads, and those that are about to start.
-  store::SegmentId segment;  // The one that its threads must keep in the window, or 0.
+  store::SegmentId segment;  // The one that its threads must stay in, or 0.
   std::atomic<size_t> stack_bytes;
   std::atomic<uint64_t> changed_at;
 };

@@ -1,7 +1,6 @@
 // What a manager can do to views, domains and privileges.
 #include "features/views/views.h"
 
-#include "commit/segments/segments.h"
 #include "features/views/access.h"
 #include "features/views/allocation.h"
 #include "features/views/lifetimes.h"
@@ -76,7 +75,7 @@ long enter(long view) {
   {
     const os::Locked locked(table_lock);
     if (!is_other_view(view) || view_table[view].is_automatic) return -EINVAL;
-    if (view_table[view].segment != 0 && view_table[view].segment != commit::window_segment) return -EXDEV;
+    if (view_table[view].segment != 0 && view_table[view].segment != current_segment()) return -EXDEV;
     if (!give_home(view)) return -ENOMEM;
     ++view_table[view].holders;
   }

@@ -11,7 +11,7 @@ namespace nvtest {
 namespace {
 
 using nv::spaces::kSpaceArena;
-using nv::spaces::kWindow;
+using nv::spaces::kSpaceRange;
 using nv::store::ExtentRecord;
 using nv::store::kExtentSize;
 using nv::store::SegmentId;
@@ -140,8 +140,10 @@ class SegmentDamage : public SegmentTools {
 };
 
 TEST_F(SegmentDamage, ToPagesIsDescribedByWhatTheyHold) {
-  overwrite(store_ / "frames", place_of(home_, address_at("spaces/0/objects/1") - kWindow.begin + 8), "?");
-  overwrite(store_ / "frames", place_of(home_, address_at("spaces/0/objects/2") - kWindow.begin - 64), "?");
+  overwrite(store_ / "frames", place_of(home_, address_at("spaces/0/objects/1") - kSpaceRange.begin + 8),
+            "?");
+  overwrite(store_ / "frames", place_of(home_, address_at("spaces/0/objects/2") - kSpaceRange.begin - 64),
+            "?");
   overwrite(store_ / "frames", place_of(pool_, address_at("pools/0/root") - 64), "?");
   overwrite(store_ / "frames", place_of(pool_, 500), "?");
   overwrite(store_ / "frames", 4004, "?");
@@ -159,7 +161,7 @@ TEST_F(SegmentDamage, ToListsAndCountsIsMendedWithoutLoss) {
   stray("frames", place_of(pool_, 32), std::array<uint32_t, 68>{7, 7, UINT32_MAX});
   stray("frames", place_of(pool_, 512 + 100 * kSpanRecord + 16), 1);
   const uint64_t domain =
-      (address_at("spaces/0/objects/2") - kWindow.begin - 16 * kMiB) / kExtentSize * kExtentSize;
+      (address_at("spaces/0/objects/2") - kSpaceRange.begin - 16 * kMiB) / kExtentSize * kExtentSize;
   stray("frames", place_of(home_, domain + 8), 99);
   expect_repair({"miscount the spans", "miscount the live blocks", "as free, but a name points to it",
                  "pool \"ledger\" have a wrong list of slabs", "stray marks", "records of the domain at"});

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "api/entry.h"
-#include "commit/segments/segments.h"
 #include "features/spaces/spaces.h"
 #include "os/observers.h"
 
@@ -46,7 +45,7 @@ long with_spaces(Work work) {
 template <class Work>
 long in_space(Work work) {
   return with_spaces([&]() -> long {
-    const long entered = commit::window_segment == 0 ? enter_main_space() : 0;
+    const long entered = current_space() == 0 ? enter_main_space() : 0;
     return entered < 0 ? entered : work();
   });
 }

@@ -13,14 +13,14 @@
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using spaces::ObjectId;
 using spaces::Pool;
-using spaces::pool_table;
+using spaces::pools;
 
-const uintptr_t* const nvpool_places = reinterpret_cast<const uintptr_t*>(&spaces::pool_places);
+const uintptr_t* const nvpool_places = reinterpret_cast<const uintptr_t*>(&spaces::pools.places);
 
 namespace {
 
 // What nvpool_pointer() has compiled in.
-static_assert(commit::kVoidZone.begin == 0x3d8000000000 && ObjectId::kPoolShift == 48 &&
+static_assert(spaces::kVoidZone.begin == 0x3d8000000000 && ObjectId::kPoolShift == 48 &&
               ObjectId::kGenerationShift == 64 - 30 && ObjectId::kUnit == 1 << (30 - 26) &&
               sizeof(spaces::ObjectHeader) == 16);
 static_assert(NVPOOL_NAME_MAX == Pool::kLongestName);
@@ -33,16 +33,16 @@ long with_name(const char* name, Work work) {
 }
 
 nvpool* as_handle(long segment) {
-  return segment < 0 ? nullptr : reinterpret_cast<nvpool*>(&pool_table[segment]);
+  return segment < 0 ? nullptr : reinterpret_cast<nvpool*>(&pools.table[segment]);
 }
 
 template <class Work>
 int with_pool(const nvpool* handle, Work work) {
   return static_cast<int>(spaces::with_spaces([&]() -> long {
-    const size_t offset = address_of(handle) - address_of(pool_table);
+    const size_t offset = address_of(handle) - address_of(pools.table);
     const size_t segment = offset / sizeof(Pool);
-    return offset % sizeof(Pool) == 0 && segment < spaces::kMaxPools && pool_table[segment].opens != 0
-               ? work(pool_table[segment])
+    return offset % sizeof(Pool) == 0 && segment < spaces::kMaxPools && pools.table[segment].opens != 0
+               ? work(pools.table[segment])
                : -EINVAL;
   }));
 }
@@ -89,7 +89,7 @@ int nvpool_free(nvpool_id object) {
 
 nvpool* nvpool_of(nvpool_id object) {
   const long segment = ObjectId{object}.pool();
-  return as_handle(spaces::with_spaces([&] { return pool_table[segment].opens != 0 ? segment : -EINVAL; }));
+  return as_handle(spaces::with_spaces([&] { return pools.table[segment].opens != 0 ? segment : -EINVAL; }));
 }
 
 nvpool_id nvpool_id_of(const void* object) {
@@ -103,7 +103,7 @@ int nvpool_exposure(nvpool* pool, struct nvpool_exposure* exposure) {
   spaces::ExposureReport report{};
   bool has_key = false;
   const int result = with_pool(pool, [&](const Pool& open) {
-    const os::Locked locked(spaces::pool_lock);
+    const os::Locked locked(spaces::pools.lock);
     report = spaces::report_exposure(open);
     has_key = open.has_key;
     return 0;

@@ -12,7 +12,7 @@
 #include "os/loading/loader.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
-using commit::window_segment;
+using spaces::current_space;
 using spaces::in_space;
 
 namespace {
@@ -34,7 +34,7 @@ long visiting(int space, const char* name, Work work) {
   os::Text copy;
   if (const int error = spaces::copy_name(name, copy); error != 0) return api::fail(error, -1);
   return in_space([&]() -> long {
-    if (segment_of(space) != window_segment && is_contained()) return -EPERM;
+    if (segment_of(space) != current_space() && is_contained()) return -EPERM;
     const spaces::Visit visit(segment_of(space));
     return visit.error() != 0 ? visit.error() : work(copy.view());
   });
@@ -49,7 +49,7 @@ int petamem_main_init() {
 int petamem_main_finalize() {
   if (petamem_persist() != 0) return -1;
   return static_cast<int>(
-      spaces::with_spaces([] { return is_contained() ? -EPERM : (spaces::leave_space(), 0); }));
+      spaces::with_spaces([] { return is_contained() ? -EPERM : (spaces::switch_to(0), 0); }));
 }
 
 int petamem_create() { return as_space(in_space(spaces::create_space)); }
@@ -74,12 +74,12 @@ int petamem_grant(int space, const char* executable) {
 }
 
 int petamem_get_id() {
-  return as_space(in_space([] { return window_segment; }));
+  return as_space(in_space([] { return current_space(); }));
 }
 
 int petamem_switch_ams(int from, int to) {
   const long result = in_space([&]() -> long {
-    if (segment_of(from) != window_segment) return -EINVAL;
+    if (segment_of(from) != current_space()) return -EINVAL;
     return from != to && is_contained() ? -EPERM : spaces::enter_space(segment_of(to));
   });
   return result < 0 ? -1 : 0;

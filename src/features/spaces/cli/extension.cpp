@@ -1,6 +1,5 @@
 // How spaces and pools join the commands.
 #include "cli/report.h"
-#include "commit/segments/segments.h"
 #include "features/spaces/cli/catalogue_audit.h"
 #include "features/spaces/cli/summary.h"
 
@@ -55,7 +54,7 @@ class IdTracer final : public cli::Tracer {
   }
 
   const cli::Dangling::Kind* judge_address(Address address) const override {
-    return commit::kAttachZone.contains(address) ? &kAttached : nullptr;
+    return kAttachZone.contains(address) ? &kAttached : nullptr;
   }
 
   std::vector<Pool> pools_;  // By number.
@@ -68,7 +67,7 @@ class Extension final : public cli::Extension {
   }
 
   std::optional<size_t> largest_size_of(SegmentId segment) override {
-    return segment < store::kMaxSegments ? std::optional(kWindow.size()) : std::nullopt;
+    return segment < store::kMaxSegments ? std::optional(kSpaceRange.size()) : std::nullopt;
   }
 
   void audit(Reader& reader, Census& census) override { spaces::audit_segments(reader, census); }

@@ -39,6 +39,8 @@ struct DomainsInSpaces final : runtime::Feature, Tenant, views::DomainHost {
     if (views::has_views_or_domains_in(space)) views::forget_segment(space);
   }
 
+  SegmentId current_segment() override { return current_space(); }
+  void start_threads_in(SegmentId space) override { spaces::start_threads_in(space); }
   long allocate() override { return allocate_domain(views::kPersistentBlockSize); }
   void emptying(Address block) override {
     free_names_in(ByteRange::sized(block, views::kPersistentBlockSize));
@@ -86,7 +88,7 @@ long with_both(const char* name, Work work) {
 int container_create() {
   return static_cast<int>(with_both(nullptr, [](std::string_view /*name*/) {
     const long view = views::create_view();
-    if (view >= 0) views::bind_view(view, commit::window_segment);
+    if (view >= 0) views::bind_view(view, current_space());
     return view;
   }));
 }
@@ -95,7 +97,7 @@ int container_kill(int container) { return smv_kill(container); }
 
 int domain_create() {
   return static_cast<int>(
-      with_both(nullptr, [](std::string_view /*name*/) { return views::create_domain_in_window(); }));
+      with_both(nullptr, [](std::string_view /*name*/) { return views::create_hosted_domain(); }));
 }
 
 int domain_kill(int domain) { return memdom_kill(domain); }

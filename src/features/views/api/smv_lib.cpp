@@ -45,10 +45,10 @@ int as_status(int result) { return result < 0 ? -1 : 0; }
 int start_thread(int view, pthread_t* thread, runtime::ThreadFunction function, void* argument) {
   const auto create = reinterpret_cast<decltype(&pthread_create)>(runtime::real_function("pthread_create"));
   if (const int error = views::plan_thread(view, nullptr, function)) return error;
-  commit::childs_window = views::segment_of_view(view);
+  views::start_threads_in(views::segment_of_view(view));
   const int error = create(thread, nullptr, function, argument);
   views::drop_unused_plan();
-  commit::childs_window = 0;
+  views::start_threads_in(0);
   return error;
 }
 

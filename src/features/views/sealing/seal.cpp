@@ -66,12 +66,12 @@ long prepare_to_seal() {
   }
   process::load_unwinder();
   process::stop_parking();
-  if (store_directories[0].empty()) store_directories = commit::prepare_for_seals();
+  if (store_directories[0].empty()) store_directories = commit::prepare_for_confinement();
   return 0;
 }
 
 void seal_thread() {
-  commit::seal_thread();
+  commit::confine_thread();
   unmap_what_is_denied();
   check(os::sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
   const bool may_open = keep_from_files({"/proc", store_directories[0].view(), store_directories[1].view()});
@@ -80,6 +80,6 @@ void seal_thread() {
   process::note_own_filter();
 }
 
-bool is_thread_sealed() { return commit::is_sealed(); }
+bool is_thread_sealed() { return commit::is_confined(); }
 
 }  // namespace nv::views

@@ -72,6 +72,8 @@ struct alignas(64) Thread {
 NV_EXTERN Thread thread_table[kMaxThreads];
 
 inline ThreadIndex Thread::index() const { return static_cast<ThreadIndex>(this - thread_table); }
+// The pid as the program knows it.
+inline pid_t program_id() { return thread_table[kMainThread].id(); }
 
 // Every slot that has been used, free ones included.
 std::span<Thread> all_threads();

@@ -169,6 +169,12 @@ TEST_P(MappedFile, RefusesByNameWhatCannotStayCoherent) {
   EXPECT_EQ(data(), "new");
 }
 
+TEST_P(MappedFile, ServesOrRefusesTheRarerCalls) {
+  const Result result = scene("rare").run();
+  EXPECT_TRUE(result.ok()) << result;
+  EXPECT_EQ(data(), "New");
+}
+
 INSTANTIATE_TEST_SUITE_P(, MappedFile, kMappedPolicies, name_of_mapped_policy);
 
 TEST_F(MappedFileRecovery, CommitsAndAbortsTogetherWithNamedMemory) {

@@ -1,10 +1,14 @@
 // scenes NAME: one situation each, on a file called "data" that starts as "old". Those that end by SIGKILL
 // have committed "new".
+#include <linux/fs.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "../conformance/common/threading.h"
@@ -149,6 +153,26 @@ static void ask_too_much(void) {
   CHECK_OK(pthread_mutex_unlock(&lock));
 }
 
+// Each would use the file on the disk, or put the bytes in the wrong place.
+static void use_rarer_calls(void) {
+  enum { kNoAppend = 0x20, kUnknownFlag = 1 << 20 };
+  commit();
+  const int appender = open("data", O_WRONLY | O_APPEND);
+  const struct iovec letter = {"N", 1};
+  CHECK_EQ(pwritev2(appender, &letter, 1, 0, kNoAppend), 1);
+  CHECK_FAILS(pwritev2(appender, &letter, 1, 0, kUnknownFlag), EOPNOTSUPP);
+  char argument[256] = {0};
+  CHECK_FAILS(ioctl(file, _IOW('X', 57, char[48]), argument), EOPNOTSUPP);  // FS_IOC_ZERO_RANGE
+  CHECK_FAILS(ioctl(file, FIBMAP, argument), EOPNOTSUPP);
+  const int other = creat("other", 0600);
+  CHECK_FAILS(ioctl(other, _IOW('X', 129, char[40]), argument), EOPNOTSUPP);  // XFS_IOC_EXCHANGE_RANGE
+  CHECK_FAILS(ioctl(other, _IOW('X', 57, char[48]), argument), EINVAL);
+  CHECK_FAILS(syscall(SYS_open_by_handle_at, other, argument, O_WRONLY | O_TRUNC), ENOSYS);
+  CHECK_OK(symlink("data", "alias") | pthread_mutex_lock(&lock));
+  CHECK_FAILS(linkat(AT_FDCWD, "alias", AT_FDCWD, "linked", AT_SYMLINK_FOLLOW), EBUSY);
+  CHECK_OK(pthread_mutex_unlock(&lock));
+}
+
 static void keep_record_lock(void) {
   struct flock whole = {.l_type = F_WRLCK};
   const int holder = open("data", O_RDWR);
@@ -241,6 +265,7 @@ int main(int argc, char** argv) {
                  {"supervise", supervise},
                  {"exec", become_cat},
                  {"refusals", ask_too_much},
+                 {"rare", use_rarer_calls},
                  {"lock", keep_record_lock},
                  {"locked", check_record_lock},
                  {"exec-locked", exec_with_record_lock},

@@ -78,6 +78,13 @@ TEST_F(Resume, InputGoesOnFromItsOffset) {
   EXPECT_EQ(file("out"), "one one two two six ");
 }
 
+TEST_F(Resume, EveryLookUpOfAKeptPathFollowsAMove) {
+  const std::string line = "--output out -- ./steps remember stop look";
+  stop(shell(line));
+  fs::rename(dir_ / "job", dir_ / "moved");
+  finish(shell(line, "moved"));
+}
+
 TEST_F(Resume, TheJobAndItsStoreCanMove) {
   const std::string line = "--output out -- ./steps remember open read stop read create die read";
   stop_and_kill(shell(line));

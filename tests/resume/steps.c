@@ -80,6 +80,19 @@ static void check_numbers(int index, int parent, const char* name) {
         makedev(extended.stx_dev_major, extended.stx_dev_minor) == named.st_dev);
 }
 
+// These only look the remembered directory up. A kernel or a file system may lack them.
+static void look_up_directory(void) {
+  enum { kGetxattrat = 464, kListxattrat = 465, kFileGetattr = 468 };
+  unsigned long buffer[32] = {0};
+  int mount = 0;
+  CHECK(syscall(kGetxattrat, AT_FDCWD, directory, 0, "user.none", buffer, 16) >= 0 || errno != ENOENT);
+  CHECK(syscall(kListxattrat, AT_FDCWD, directory, 0, NULL, 0) >= 0 || errno != ENOENT);
+  CHECK(syscall(SYS_name_to_handle_at, AT_FDCWD, directory, buffer, &mount, 0) >= 0 || errno != ENOENT);
+  CHECK(syscall(kFileGetattr, AT_FDCWD, directory, buffer, 24, 0) >= 0 || errno != ENOENT);
+  const int watcher = inotify_init();
+  CHECK(inotify_add_watch(watcher, directory, IN_CREATE) >= 0 && close(watcher) == 0);
+}
+
 static void list_own_directory(void) {
   DIR* listing = opendir(".");
   CHECK(listing != NULL);
@@ -229,6 +242,7 @@ static void act(const char* step, char** rest) {
   if (strcmp(step, "read") == 0) return copy_some(input);
   if (strcmp(step, "close") == 0) return CHECK_OK(close(input));
   if (strcmp(step, "stdin") == 0) return copy_some(STDIN_FILENO);
+  if (strcmp(step, "look") == 0) return look_up_directory();
   if (strcmp(step, "remember") == 0) return CHECK(getcwd(directory, sizeof directory - 16) != NULL);
   if (strcmp(step, "create") == 0)
     return put_file(strncat(directory, "/created", 9), O_CREAT | O_EXCL, "made");

@@ -169,7 +169,7 @@ long ManagedFile::write(size_t offset, Address from, size_t size) {
   if (const long result = end > old_size ? resize(end) : 0; result != 0) return result;
   ++changes;
   commit::note_file_change();
-  if (process::nv_copy(at(contents().begin + offset), at(from), size)) return 0;
+  if (process::nv_copy(at(contents().begin + offset), at(from), size)) return static_cast<long>(size);
   resize(old_size);
   return -EFAULT;
 }

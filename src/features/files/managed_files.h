@@ -46,12 +46,20 @@ struct ManagedFile {
   // Lets others see what this thread has done.
   void publish() const;
   // The thread has let go of a mapping or a descriptor.
-  void note_release() { may_be_idle = true, publish(); }
+  void note_release() {
+    may_be_idle = true;
+    publish();
+  }
+  // It has changed the record.
+  void note_change() {
+    ++changes;
+    publish();
+  }
 
-  // Both return 0 or an error. Growing adds zeros.
+  // Returns 0 or an error. Growing adds zeros.
   long resize(size_t size);
+  // Both return the count, or an error.
   long write(size_t offset, Address from, size_t size);
-  // Returns the count, or an error.
   long read(size_t offset, Address to, size_t size) const;
   void zero(ByteRange offsets);
 };

@@ -3,6 +3,7 @@
 #include <linux/prctl.h>
 
 #include "os/cpu.h"
+#include "os/text.h"
 #include "process/gate/entry.h"
 #include "process/gate/interposer.h"
 #include "process/life/parking.h"
@@ -18,7 +19,7 @@ namespace nv::process {
 
 constinit bool nv_gate_has_xsave = false;
 constinit std::atomic<uint32_t> acquires_wanted{0};
-constinit std::array<Interposer, kSyscallCount + 1> interposers{};
+NV_SHARED_STATE(Interposers, interposers, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 
@@ -104,6 +105,14 @@ long open_gate() {
   nv_gate_has_xsave = os::has_xsave();
   return os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, &__ehdr_start[0],
                  address_of(__etext) - address_of(__ehdr_start), nullptr);
+}
+
+void interpose(std::initializer_list<long> numbers, Interposer interposer) {
+  for (const long number : numbers) {
+    const Interposer former = std::exchange(interposers[number], interposer);
+    if (former != nullptr && former != interposer)
+      os::fatal("two layers have taken over system call ", number);
+  }
 }
 
 void serve_trap(ucontext_t& context) {

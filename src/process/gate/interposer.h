@@ -13,12 +13,12 @@ using Next = long (*)(Call& call);
 // through the C library do not come here.
 using Interposer = long (*)(Call& call, Next next);
 
-NV_EXTERN std::array<Interposer, kSyscallCount + 1> interposers;
+using Interposers = std::array<Interposer, kSyscallCount + 1>;
+NV_EXTERN Interposers interposers;
 
-// A call has one interposer at most, and a forked child has none.
-inline void interpose(std::initializer_list<long> numbers, Interposer interposer) {
-  for (const long number : numbers) interposers[number] = interposer;
-}
+// A call has one interposer at most: a different second one ends the program. A forked child has none. For
+// the calls on files, which several layers know, see file_operation.h.
+void interpose(std::initializer_list<long> numbers, Interposer interposer);
 
 [[gnu::always_inline]] inline Interposer interposer_of(long number) {
   return interposers[std::min(static_cast<size_t>(number), kSyscallCount)];

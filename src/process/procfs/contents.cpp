@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstring>
 
+#include "os/files/directory_entry.h"
 #include "os/files/file.h"
 #include "os/time_values.h"
 #include "process/calls/usage.h"
@@ -24,8 +25,6 @@ struct Snapshot {
 };
 
 NV_PER_THREAD Snapshot snapshot;
-
-pid_t program_id() { return thread_table[kMainThread].id(); }
 
 // The fields are counted as in proc(5).
 void edit_stat(std::string_view line, const ProcEntry& entry, os::Text& edited) {
@@ -140,15 +139,14 @@ bool take_snapshot(long descriptor, const ProcEntry& entry) {
 // Positions 0 and 1 are the two dots, and the threads' slots follow.
 constexpr long kFirstTask = 2;
 
-// Returns the record's size. The older call has an entry's type in its last byte, and not before its name.
+// Returns the record's size.
 size_t make_task_record(long position, bool is_older_call, dirent64& record) {
   const os::Text name = position >= kFirstTask ? os::Text::of(thread_table[position - kFirstTask].id())
                                                : os::Text::of(position == 0 ? "." : "..");
   record = {static_cast<ino64_t>(position + 1), position + 1, 0, DT_DIR, {}};
   record.d_reclen = align_up(offsetof(dirent64, d_name) + name.view().size() + 1, alignof(dirent64));
-  char* bytes = reinterpret_cast<char*>(&record);
-  std::memcpy(bytes + offsetof(dirent64, d_name) - (is_older_call ? 1 : 0), name.c_str(), name.view().size());
-  if (is_older_call) bytes[record.d_reclen - 1] = DT_DIR;
+  std::ranges::copy(name.view(), &record.d_name[0]);
+  if (is_older_call) os::convert_for_getdents(record);
   return record.d_reclen;
 }
 

@@ -1,5 +1,6 @@
 // The rarer ways to change a file are taken back too.
 #include <linux/fs.h>
+#include <stdint.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -7,7 +8,7 @@
 
 #include "../job.h"
 
-enum { kNoAppend = 0x20, kSparseSize = 1 << 30 };
+enum { kSetxattrat = 463, kRemovexattrat = 466, kNoAppend = 0x20, kSparseSize = 1 << 30 };
 
 static const char* const kNames[] = {"not appended", "appended", "flagged", "cloned",
                                      "punched",      "mode",     "time"};
@@ -44,14 +45,21 @@ static void change_contents(void) {
 static void change_attributes(void) {
   CHECK_OK(chmod("mode", 0400) | utimensat(AT_FDCWD, "time", (struct timespec[]){{1, 0}, {1, 0}}, 0));
   CHECK_OK(unlink("fifo") | rmdir("group"));
-  if (has_attributes)
-    CHECK_OK(setxattr("time", "user.old", "X", 1, 0) | setxattr("time", "user.new", "X", 1, 0));
+  if (!has_attributes) return;
+  CHECK_OK(setxattr("time", "user.old", "X", 1, 0) | setxattr("time", "user.new", "X", 1, 0));
+  // Linux 6.13 has added these.
+  const uint64_t value[] = {(uintptr_t) "X", 1};
+  CHECK(syscall(kSetxattrat, AT_FDCWD, "cloned", 0, "user.new", value, sizeof value) == 0 || errno == ENOSYS);
+  CHECK(syscall(kRemovexattrat, AT_FDCWD, "cloned", 0, "user.old") == 0 || errno == ENOSYS);
 }
 
 // These would change files unseen.
 static void expect_withheld(void) {
   CHECK_FAILS(syscall(SYS_io_uring_setup, 1, &(char[120]){0}), ENOSYS);
-  CHECK_FAILS(syscall(469, AT_FDCWD, "mode", NULL, 0, 0), ENOSYS);
+  CHECK_FAILS(syscall(SYS_openat2, AT_FDCWD, "mode", &(char[24]){0}, 24), ENOSYS);
+  CHECK_FAILS(syscall(SYS_open_by_handle_at, AT_FDCWD, NULL, 0), ENOSYS);
+  for (long number = 469; number <= 473; number++)
+    CHECK_FAILS(syscall(number, -1, "mode", NULL, 0, 0), ENOSYS);
 }
 
 int main(void) {
@@ -59,7 +67,8 @@ int main(void) {
   put_file("sparse", O_CREAT, "");
   CHECK_OK(truncate("sparse", kSparseSize) | symlink("target", "dangling") | mkfifo("fifo", 0600));
   CHECK_OK(mkdir("group", 0700) | chmod("group", 0777));
-  has_attributes = setxattr("time", "user.old", "old", 3, 0) == 0;
+  has_attributes =
+      setxattr("time", "user.old", "old", 3, 0) == 0 && setxattr("cloned", "user.old", "old", 3, 0) == 0;
   const struct timespec modified = status_of("time").st_mtim;
   stop_and_resume();
 
@@ -71,6 +80,8 @@ int main(void) {
         status_of("time").st_mtim.tv_nsec == modified.tv_nsec);
   CHECK(!has_attributes ||
         (getxattr("time", "user.old", NULL, 0) == 3 && getxattr("time", "user.new", NULL, 0) < 0));
+  CHECK(!has_attributes ||
+        (getxattr("cloned", "user.old", NULL, 0) == 3 && getxattr("cloned", "user.new", NULL, 0) < 0));
   expect_withheld();
   change_contents();
   change_attributes();

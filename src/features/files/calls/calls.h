@@ -2,11 +2,13 @@
 #pragma once
 
 #include "features/files/files.h"
-#include "process/gate/interposer.h"
+#include "process/file_operations/file_operation.h"
 
 namespace nv::files {
 
 using process::Call;
+using process::FileOperation;
+using process::handle_file_operations;
 using process::Next;
 
 NV_EXTERN Host* host;
@@ -16,6 +18,8 @@ NV_EXTERN std::atomic<bool> has_mapped_chosen;
 // Recovers the store that the file's mark names, unless that is the program's own. Ends the program if that
 // fails.
 void recover_marked_store(const char* path);
+
+long resize_named(const FileOperation& operation);
 
 void watch_data_calls();
 void watch_descriptor_calls();

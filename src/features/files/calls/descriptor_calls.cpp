@@ -20,13 +20,15 @@ bool may_close_managed(unsigned first, unsigned last) {
   return first != last || only != nullptr;
 }
 
-long on_closing(Call& call, Next next) {
-  const auto first = static_cast<unsigned>(call[call.number == SYS_dup2 || call.number == SYS_dup3 ? 1 : 0]);
-  const unsigned last = call.number == SYS_close_range ? call[1] : first;
+long on_closing(FileOperation& operation) {
+  // Only dup2 and dup3 close a descriptor as they make one.
+  if (operation.file.descriptor == AT_FDCWD) return operation.proceed();
+  const auto first = static_cast<unsigned>(operation.file.descriptor);
+  const unsigned last = operation.last_descriptor;
   const bool matters = may_close_managed(first, last);
   // Afterwards the number may be another thread's already, or after dup2 have been looked up too early.
   forget_descriptors(first, last);
-  const long result = next(call);
+  const long result = operation.proceed();
   forget_descriptors(first, last);
   if (!matters) return result;
   {
@@ -40,11 +42,11 @@ long on_closing(Call& call, Next next) {
 }
 
 // Duplicates share their flags.
-long on_flags(Call& call, Next next) {
-  const long result = next(call);
-  if (call.integer(1) == F_SETFL && may_be_managed(call.integer(0))) {
+long on_flags(FileOperation& operation) {
+  const long result = operation.proceed();
+  if (may_be_managed(operation.file.descriptor)) {
     const FilesGuard guard;
-    if (opening_of(call.integer(0)).file != nullptr) forget_descriptors(0, UINT_MAX);
+    if (opening_of(operation.file.descriptor).file != nullptr) forget_descriptors(0, UINT_MAX);
   }
   return result;
 }
@@ -72,8 +74,8 @@ long on_exiting(Call& call, Next next) {
 }  // namespace
 
 void watch_descriptor_calls() {
-  process::interpose({SYS_close, SYS_close_range, SYS_dup2, SYS_dup3}, on_closing);
-  process::interpose({SYS_fcntl}, on_flags);
+  handle_file_operations({FileOperation::kClose, FileOperation::kDuplicate}, on_closing);
+  handle_file_operations({FileOperation::kSetFlags}, on_flags);
   process::interpose({SYS_execve, SYS_execveat}, on_new_program);
   process::interpose({SYS_exit, SYS_exit_group}, on_exiting);
 }

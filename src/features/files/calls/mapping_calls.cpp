@@ -116,7 +116,10 @@ std::optional<long> take_and_map(const Call& call) {
     store::Error error;
     file = take(call.integer(4), status, ByteRange::sized(call[5], call[1]).end, error);
     if (file == nullptr && has_sharers(Inode::of(status))) return std::nullopt;
-    if (file == nullptr) return os::warn(error.message), -error.code;
+    if (file == nullptr) {
+      os::warn(error.message);
+      return -error.code;
+    }
     file->publish();
     note_irrevocable();
   }
@@ -142,10 +145,11 @@ long map_chosen(Call& call, Next next) {
   return result ? *result : map_directly(call, next, inode);
 }
 
-long on_map(Call& call, Next next) {
-  const int type = call.integer(3) & MAP_TYPE;
-  if ((call[3] & MAP_ANONYMOUS) != 0 || call[1] == 0 || call[5] % kPageSize != 0 || type == 0 ||
-      type > MAP_SHARED_VALIDATE)
+long on_map(FileOperation& operation) {
+  Call& call = operation.call;
+  const Next next = operation.next;
+  const int type = operation.flags & MAP_TYPE;
+  if (operation.size == 0 || *operation.offset % kPageSize != 0 || type == 0 || type > MAP_SHARED_VALIDATE)
     return next(call);
   bool is_copy = false;
   if (may_be_managed(call.integer(4))) {
@@ -201,7 +205,7 @@ std::optional<long> change_view(const Call& call) {
     case SYS_munmap: return unmap_view(*file, range);
     case SYS_mremap: return remap_view(call, *file, range);
     case SYS_madvise: return advise_view(call, *file, range);
-    case SYS_msync: return file->record(), 0;
+    case SYS_msync: file->record(); return 0;
     default: return protect_view(call, *file);
   }
 }
@@ -229,7 +233,7 @@ long on_view(Call& call, Next next) {
 }  // namespace
 
 void watch_mapping_calls() {
-  process::interpose({SYS_mmap}, on_map);
+  handle_file_operations({FileOperation::kMap}, on_map);
   process::interpose({SYS_munmap, SYS_mremap, SYS_mprotect, SYS_pkey_mprotect, SYS_madvise, SYS_msync},
                      on_view);
 }

@@ -15,7 +15,6 @@
 #include "features/files/patterns.h"
 #include "features/files/stored/write_back.h"
 #include "process/safepoint.h"
-#include "process/user_memory.h"
 
 namespace nv::files {
 namespace {
@@ -28,17 +27,12 @@ void recover_stores_of(const os::Text& path) {
 // A path among a call's arguments. One that cannot be read is empty, and is left for the kernel to refuse.
 class Name {
  public:
-  Name(long directory, long pointer) : directory_(static_cast<int>(directory)) {
-    if (process::read_user_string(path_, sizeof path_, pointer) < 0) path_[0] = '\0';
-  }
-  // The nth path of a call that has a directory before each, or before none.
-  Name(const Call& call, bool has_directories, size_t nth = 0)
-      : Name(has_directories ? call[2 * nth] : AT_FDCWD, call[has_directories ? 2 * nth + 1 : nth]) {}
+  explicit Name(process::FileArgument file) : directory_(file.descriptor), path_(file.read_path()) {}
 
-  os::Text resolved() const { return path_[0] != '\0' ? resolve_name(directory_, path_) : os::Text(); }
+  os::Text resolved() const { return path_.empty() ? path_ : resolve_name(directory_, path_.c_str()); }
   std::optional<Inode> inode(int flags) const {
     struct stat status {};
-    if (os::sys(SYS_newfstatat, directory_, &path_[0], &status, flags) != 0) return std::nullopt;
+    if (os::sys(SYS_newfstatat, directory_, path_.c_str(), &status, flags) != 0) return std::nullopt;
     return Inode::of(status);
   }
   // Needs a turn.
@@ -52,7 +46,7 @@ class Name {
 
  private:
   int directory_;
-  char path_[PATH_MAX];
+  os::Text path_;
 };
 
 // The holder may be dying, or writing the file back.
@@ -72,15 +66,10 @@ bool is_held_elsewhere(const Name& name) {
   return false;
 }
 
-long on_opening(Call& call, Next next) {
-  if (call.number == SYS_openat2) return -ENOSYS;
-  if (call.number == SYS_creat) {
-    call.number = SYS_open;
-    call.arguments = {call[0], O_CREAT | O_WRONLY | O_TRUNC, call[1]};
-  }
-  const Name name(call, call.number == SYS_openat);
-  long& flags = call[call.number == SYS_openat ? 2 : 1];
-  if ((flags & (O_PATH | O_DIRECTORY)) != 0) return next(call);
+long on_opening(FileOperation& operation) {
+  const Name name(operation.file);
+  long& flags = *operation.flags_argument;
+  if ((flags & (O_PATH | O_DIRECTORY)) != 0) return operation.proceed();
   if (const os::Text path = name.resolved(); is_chosen(path.view())) {
     if (are_parents()) forget_idle_borrowed();
     if (is_held_elsewhere(name))
@@ -93,48 +82,35 @@ long on_opening(Call& call, Next next) {
     truncates = name.held(0) != nullptr;
   }
   if (truncates) flags &= ~O_TRUNC;
-  const long descriptor = next(call);
+  const long descriptor = operation.proceed();
   if (descriptor < 0 || !holds_any()) return descriptor;
   // This also waits for a write-back, which would release any record lock that the program went on to take.
   const FilesGuard guard;
   if (!truncates) return descriptor;
   ManagedFile* file = opening_of(static_cast<int>(descriptor)).file;
-  file != nullptr ? (file->resize(0), file->publish()) : void(os::sys(SYS_ftruncate, descriptor, 0));
+  if (file != nullptr) {
+    file->resize(0);
+    file->publish();
+  } else {
+    os::sys(SYS_ftruncate, descriptor, 0);
+  }
   return descriptor;
 }
 
-long on_truncate(Call& call, Next next) {
-  const Name name(call, false);
-  name.recover();
-  if (holds_any() && call[1] >= 0) {
-    const FilesGuard guard;
-    if (ManagedFile* file = name.held(0)) {
-      const long result = file->resize(call[1]);
-      return file->publish(), result;
-    }
-  }
-  return next(call);
-}
-
-template <class Status, class Size>
-void correct_size(long address, Size Status::*size) {
-  Status status{};
-  if (!holds_any() || !process::read_user(status, address)) return;
+void correct_size(const FileOperation& operation) {
+  const std::optional<process::FileStatus> status = holds_any() ? operation.status() : std::nullopt;
+  if (!status) return;
   const FilesGuard guard;
-  if (const ManagedFile* file = find_managed(Inode::of(status))) {
-    status.*size = static_cast<Size>(file->record().size);
-    process::write_optional(address, status);
-  }
+  if (const ManagedFile* file = find_managed(Inode{status->device, status->inode}))
+    operation.replace_status({status->device, status->inode, file->record().size});
 }
 
-long on_status(Call& call, Next next) {
-  const bool has_directory = call.number == SYS_newfstatat || call.number == SYS_statx;
-  if (call.number != SYS_fstat && !commit::has_store()) Name(call, has_directory).recover();
-  const long buffer = call[call.number == SYS_statx ? 4 : has_directory ? 2 : 1];
+long on_status(FileOperation& operation) {
+  if (operation.file.path != nullptr && !commit::has_store()) Name(operation.file).recover();
   for (;;) {
     const uint64_t seen = count_drops();
-    if (const long result = next(call); result != 0) return result;
-    call.number == SYS_statx ? correct_size(buffer, &statx::stx_size) : correct_size(buffer, &stat::st_size);
+    if (const long result = operation.proceed(); result != 0) return result;
+    correct_size(operation);
     // A file that was written back in between may have had its old size.
     if (count_drops() == seen) return 0;
   }
@@ -150,14 +126,15 @@ class Renaming {
   // What it does to a file that has the new name.
   enum class Kind : uint8_t { kReplaces, kKeeps, kExchanges };
 
-  // `named` gets the name of `replaced`, which may be the only one.
-  Renaming(const Name* named, const Name& replaced, Kind kind)
-      : named_(named), replaced_(replaced), kind_(kind) {}
+  // `named` gets the name of `replaced`, which may be the only one. With `follows`, a symbolic link
+  // there stands for its target.
+  Renaming(const Name* named, const Name& replaced, Kind kind, bool follows = false)
+      : named_(named), replaced_(replaced), kind_(kind), follows_(follows) {}
 
-  long run(Call& call, Next next) const {
+  long run(const FileOperation& operation) const {
     if (named_ != nullptr) named_->recover();
     replaced_.recover();
-    if (!holds_any() || are_parents()) return next(call);
+    if (!holds_any() || are_parents()) return operation.proceed();
     if (is_sync_owed() && !has_warned_of_order.exchange(true)) {
       os::warn("the program syncs a mapped file and then removes or renames ", replaced_.resolved(),
                " under one lock; the sync is made only at the unlock (NVTHREADS_FILES)");
@@ -165,7 +142,7 @@ class Renaming {
     long result = announce();
     const bool is_announced = result == 1;
     if (is_announced) result = sync_files();
-    if (result == 0) result = next(call);
+    if (result == 0) result = operation.proceed();
     // The call has happened, whatever becomes of this. The layer below reports a failure.
     if (follow() || is_announced) sync_files();
     return result;
@@ -189,7 +166,7 @@ class Renaming {
   // Returns 1 if a managed file is concerned, else 0 or an error.
   long announce() const {
     const FilesGuard guard;
-    ManagedFile* const moved = named_ != nullptr ? named_->held(AT_SYMLINK_NOFOLLOW) : nullptr;
+    ManagedFile* const moved = named_ != nullptr ? named_->held(follows_ ? 0 : AT_SYMLINK_NOFOLLOW) : nullptr;
     ManagedFile* const lost = replaced_.held(AT_SYMLINK_NOFOLLOW);
     if (kind_ == Kind::kExchanges && (moved != nullptr || lost != nullptr))
       return refuse(EINVAL, (moved != nullptr ? moved : lost)->record().path.view(), "RENAME_EXCHANGE");
@@ -205,7 +182,7 @@ class Renaming {
     if (moved != nullptr) moved->record().other_path.assign(replaced_.resolved().view());
     if (lost != nullptr && lost != moved) lost->record().is_unlinked = 1;
     for (ManagedFile* file : {moved, lost}) {
-      if (file != nullptr) ++file->changes, file->publish();
+      if (file != nullptr) file->note_change();
     }
     return moved != nullptr || lost != nullptr ? 1 : 0;
   }
@@ -224,12 +201,18 @@ class Renaming {
       if (status.st_nlink != 0 && record.is_unlinked == 0 &&
           (path.empty() || path.view() == record.path.view()))
         continue;
-      if (!path.empty()) sync_directory_of(path.view()), record.path.assign(path.view());
+      if (!path.empty()) {
+        sync_directory_of(path.view());
+        record.path.assign(path.view());
+      }
       // A new file of that name may look just as this one did.
-      if (status.st_nlink == 0) sync_directory_of(record.path.view()), record.stage = Stage::kDone;
+      if (status.st_nlink == 0) {
+        sync_directory_of(record.path.view());
+        record.stage = Stage::kDone;
+      }
       record.is_unlinked = 0;
       record.store.assign(commit::real_store_path().view());
-      ++file.changes, file.publish();
+      file.note_change();
       note_irrevocable();
       changed = true;
     }
@@ -239,32 +222,50 @@ class Renaming {
   const Name* named_;
   const Name& replaced_;
   Kind kind_;
+  bool follows_;
 };
 
-long on_unlink(Call& call, Next next) {
-  return Renaming(nullptr, Name(call, call.number == SYS_unlinkat), Renaming::Kind::kReplaces)
-      .run(call, next);
+long on_unlink(FileOperation& operation) {
+  return Renaming(nullptr, Name(operation.file), Renaming::Kind::kReplaces).run(operation);
 }
 
-long on_rename(Call& call, Next next) {
-  const bool has_directories = call.number != SYS_rename && call.number != SYS_link;
-  const Name named(call, has_directories);
-  const long flags = call.number == SYS_renameat2 ? call[4] : 0;
-  const bool keeps = call.number == SYS_link || call.number == SYS_linkat || (flags & RENAME_NOREPLACE) != 0;
-  const Renaming::Kind kind = (flags & RENAME_EXCHANGE) != 0 ? Renaming::Kind::kExchanges
-                              : keeps                        ? Renaming::Kind::kKeeps
-                                                             : Renaming::Kind::kReplaces;
-  return Renaming(&named, Name(call, has_directories, 1), kind).run(call, next);
+long on_link(FileOperation& operation) {
+  const Name named(operation.source);
+  const bool follows = (operation.flags & AT_SYMLINK_FOLLOW) != 0;
+  return Renaming(&named, Name(operation.file), Renaming::Kind::kKeeps, follows).run(operation);
+}
+
+long on_rename(FileOperation& operation) {
+  const Name named(operation.source);
+  const Renaming::Kind kind = (operation.flags & RENAME_EXCHANGE) != 0    ? Renaming::Kind::kExchanges
+                              : (operation.flags & RENAME_NOREPLACE) != 0 ? Renaming::Kind::kKeeps
+                                                                          : Renaming::Kind::kReplaces;
+  return Renaming(&named, Name(operation.file), kind).run(operation);
 }
 
 }  // namespace
 
+long resize_named(const FileOperation& operation) {
+  const Name name(operation.file);
+  name.recover();
+  if (holds_any() && operation.size >= 0) {
+    const FilesGuard guard;
+    if (ManagedFile* file = name.held(0)) {
+      const long result = file->resize(operation.size);
+      file->publish();
+      return result;
+    }
+  }
+  return operation.proceed();
+}
+
 void watch_name_calls() {
-  process::interpose({SYS_open, SYS_openat, SYS_openat2, SYS_creat}, on_opening);
-  process::interpose({SYS_truncate}, on_truncate);
-  process::interpose({SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat, SYS_statx}, on_status);
-  process::interpose({SYS_unlink, SYS_unlinkat}, on_unlink);
-  process::interpose({SYS_rename, SYS_renameat, SYS_renameat2, SYS_link, SYS_linkat}, on_rename);
+  using enum FileOperation::Kind;
+  handle_file_operations({kOpen}, on_opening);
+  handle_file_operations({kStatusOfName, kStatusOfOpen}, on_status);
+  handle_file_operations({kRemove}, on_unlink);
+  handle_file_operations({kLink}, on_link);
+  handle_file_operations({kRename}, on_rename);
 }
 
 }  // namespace nv::files

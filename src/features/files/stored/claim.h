@@ -5,7 +5,6 @@
 #pragma once
 
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "os/clock.h"
 #include "os/files/file.h"
@@ -17,9 +16,6 @@ struct Inode {
   uint64_t number = 0;
 
   static Inode of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
-  static Inode of(const struct statx& status) {
-    return {makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
-  }
   bool operator==(const Inode&) const = default;
 };
 

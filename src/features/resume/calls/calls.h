@@ -1,20 +1,25 @@
 // The system calls that a job watches or translates, by the file that does so.
 #pragma once
 
-#include "os/text.h"
-#include "process/gate/interposer.h"
+#include "os/range.h"
+#include "process/file_operations/file_operation.h"
 
 namespace nv::resume {
 
 using process::Call;
+using process::FileOperation;
+using process::handle_file_operations;
 using process::Next;
+struct Subject;
 
-// name_calls.cpp: those that take paths.
+// name_calls.cpp: those that take paths, or change attributes.
 void watch_name_calls();
 // data_calls.cpp: those that change a file through a descriptor, or use a stream.
 void watch_data_calls();
-// attribute_calls.cpp: those that change modes, owners, times and extended attributes.
-void watch_attribute_calls();
+// Makes a call that may change the bytes in the range, and make the size up to `size`.
+long reshape(const FileOperation& operation, const Subject& subject, ByteRange range, size_t size);
+// An ioctl on anything else changes no file.
+bool is_file_or_directory(int descriptor);
 // descriptor_calls.cpp: those that copy and close descriptors.
 void watch_descriptor_calls();
 // listings.cpp
@@ -28,8 +33,6 @@ void watch_exec();
 
 // ids.cpp: in a process that has been resumed, those that name threads or read clocks.
 void translate_ids();
-// Gives a path under /proc the real id of the process or the thread that it names. Returns whether it had to.
-bool translate_ids_in(os::Text& path);
 // The real pid for an id that the program has. That of another program stays as it is.
 pid_t real_pid(pid_t id);
 

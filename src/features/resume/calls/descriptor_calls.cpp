@@ -14,18 +14,19 @@
 namespace nv::resume {
 namespace {
 
+// Of the socket pairs that the job has made.
+NV_SHARED_STATE(std::atomic<uint32_t>, pair_count, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
 void replace_mark(Mark& mark, const Mark& successor) {
   const Mark former = std::exchange(mark, successor);
   if (former.listing != 0) release_listing(former);
 }
 
-long on_job_close(Call& call, Next next) {
-  const auto first = static_cast<unsigned>(call[0]);
-  const auto last = static_cast<unsigned>(call[call.number == SYS_close ? 0 : 1]);
-  const bool closes = call.number == SYS_close || (call[2] & CLOSE_RANGE_CLOEXEC) == 0;
-  for (size_t number = first; closes && number <= last && number < used_marks().size(); ++number)
+long on_job_close(FileOperation& operation) {
+  for (size_t number = static_cast<unsigned>(operation.file.descriptor);
+       number <= operation.last_descriptor && number < used_marks().size(); ++number)
     replace_mark(used_marks()[number], {});
-  return next(call);
+  return operation.proceed();
 }
 
 // The program names itself by the ids of its first run.
@@ -48,34 +49,40 @@ long on_owner_call(Call& call, Next next) {
   return result != 0 || command == F_SETOWN_EX ? result : process::write_optional(call[2], owner);
 }
 
-long on_job_dup(Call& call, Next next) {
-  const int original = call.integer(0);
-  const bool controls = call.number == SYS_fcntl;
-  const int command = call.integer(1);
-  if (controls &&
-      (command == F_SETOWN || command == F_GETOWN || command == F_SETOWN_EX || command == F_GETOWN_EX))
-    return on_owner_call(call, next);
-  const long result = next(call);
+long on_job_control(FileOperation& operation) {
+  const int command = operation.flags;
+  if (command == F_SETOWN || command == F_GETOWN || command == F_SETOWN_EX || command == F_GETOWN_EX)
+    return on_owner_call(operation.call, operation.next);
+  const long result = operation.proceed();
+  if (result >= 0 && command == F_NOTIFY)
+    mark_of(operation.file.descriptor).has_unseen_state = operation.call.integer(2) != 0;
+  return result;
+}
+
+// Duplicates share their flags.
+long on_job_flags(FileOperation& operation) {
+  const long result = operation.proceed();
   if (result < 0) return result;
-  if (controls && command == F_SETFL) {
-    for (Mark& mark : used_marks()) {
-      if (mark.use == Mark::kFile || mark.use == Mark::kAppendedFile) mark.use = Mark::kUnknown;
-    }
-  } else if (controls && command == F_NOTIFY) {
-    mark_of(original).has_unseen_state = static_cast<unsigned>(call[2]) != 0;
-  } else if (!controls || command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
-    share_listing(original);
-    mark_of(original).is_duplicate = true;
-    if (result != original) replace_mark(mark_of(static_cast<int>(result)), Mark(mark_of(original)));
+  for (Mark& mark : used_marks()) {
+    if (mark.use == Mark::kFile || mark.use == Mark::kAppendedFile) mark.use = Mark::kUnknown;
   }
   return result;
 }
 
+long on_job_dup(FileOperation& operation) {
+  const int original = operation.source.descriptor;
+  const long copy = operation.proceed();
+  if (copy < 0) return copy;
+  share_listing(original);
+  mark_of(original).is_duplicate = true;
+  if (copy != original) replace_mark(mark_of(static_cast<int>(copy)), Mark(mark_of(original)));
+  return copy;
+}
+
 long on_socketpair(Call& call, Next next) {
-  static constinit std::atomic<uint32_t> pairs{0};
   const long result = next(call);
   if (std::array<int, 2> ends{}; result == 0 && process::read_user(ends, call[3])) {
-    const uint32_t pair = ++pairs;
+    const uint32_t pair = ++pair_count;
     for (const uint32_t end : {0, 1}) {
       Mark& mark = mark_of(ends[end]) = {};
       mark.pair = 2 * pair + end;
@@ -106,8 +113,10 @@ long on_timerfd_settime(Call& call, Next next) {
 
 void watch_descriptor_calls() {
   using process::interpose;
-  interpose({SYS_close, SYS_close_range}, on_job_close);
-  interpose({SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl}, on_job_dup);
+  handle_file_operations({FileOperation::kClose}, on_job_close);
+  handle_file_operations({FileOperation::kDuplicate}, on_job_dup);
+  handle_file_operations({FileOperation::kSetFlags}, on_job_flags);
+  handle_file_operations({FileOperation::kControl}, on_job_control);
   interpose({SYS_socketpair}, on_socketpair);
   interpose({SYS_listen}, on_listen);
   if (os::monotonic_shift != 0ns) interpose({SYS_timerfd_settime}, on_timerfd_settime);

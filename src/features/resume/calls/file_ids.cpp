@@ -1,13 +1,10 @@
 #include "features/resume/calls/file_ids.h"
 
-#include <sys/sysmacros.h>
-
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/image/manifest.h"
 #include "features/resume/paths.h"
 #include "process/memory/change.h"
-#include "process/user_memory.h"
 
 namespace nv::resume {
 namespace {
@@ -18,12 +15,16 @@ struct OpenFileId {
   FileNumbers shown;
 };
 
-// A whole device keeps its number, so that a file which the job has yet to see lies on that of its directory.
-constinit Aliases<256> device_aliases;
-constinit Aliases<65536> file_aliases;
+struct AllAliases {
+  // A whole device keeps its number, so that a file which the job has yet to see lies on that of its
+  // directory.
+  Aliases<256> devices;
+  Aliases<65536> files;
+};
+NV_SHARED_STATE(AllAliases, aliases, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 FileNumbers on_shown_device(FileNumbers real) {
-  return {device_aliases({real.device, 0}).device, real.inode};
+  return {aliases.devices({real.device, 0}).device, real.inode};
 }
 
 long examine_open(int descriptor, struct stat& status) {
@@ -52,31 +53,11 @@ void fill_aliases(Table& table, const os::Array<KnownFile>& files, Choose choose
   table.sort();
 }
 
-void show_in_statx(long address) {
-  struct statx status {};
-  if (!process::read_user(status, address)) return;
-  const FileNumbers shown = shown_id({makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino});
-  status.stx_dev_major = major(shown.device);
-  status.stx_dev_minor = minor(shown.device);
-  status.stx_ino = shown.inode;
-  process::write_optional(address, status);
-}
-
 }  // namespace
 
-FileNumbers shown_id(FileNumbers real) { return file_aliases(on_shown_device(real)); }
+FileNumbers shown_id(FileNumbers real) { return aliases.files(on_shown_device(real)); }
 
-bool has_aliases() { return !device_aliases.empty() || !file_aliases.empty(); }
-
-void show_ids_in_result(const process::Call& call) {
-  if (!has_aliases()) return;
-  if (call.number == SYS_statx) return show_in_statx(call[4]);
-  // A status begins with the two.
-  static_assert(offsetof(struct stat, st_dev) == 0 &&
-                offsetof(struct stat, st_ino) == offsetof(FileNumbers, inode));
-  const long address = call[call.number == SYS_newfstatat ? 2 : 1];
-  if (FileNumbers real{}; process::read_user(real, address)) process::write_optional(address, shown_id(real));
-}
+bool has_aliases() { return !aliases.devices.empty() || !aliases.files.empty(); }
 
 // What the launcher gives may well be another file in the next run.
 void describe_file_ids() {
@@ -106,10 +87,10 @@ void restore_file_ids() {
     if (os::sys(SYS_lstat, located(each.path).c_str(), &status) == 0)
       files.push_back({FileNumbers::of(status), each.shown});
   }
-  fill_aliases(device_aliases, files, [](const KnownFile& file) {
+  fill_aliases(aliases.devices, files, [](const KnownFile& file) {
     return KnownFile{{file.real.device, 0}, {file.shown.device, 0}};
   });
-  fill_aliases(file_aliases, files, [](const KnownFile& file) {
+  fill_aliases(aliases.files, files, [](const KnownFile& file) {
     return KnownFile{on_shown_device(file.real), file.shown};
   });
 }

@@ -6,15 +6,12 @@
 #pragma once
 
 #include "features/resume/calls/aliases.h"
-#include "process/gate/call.h"
 
 namespace nv::resume {
 
 FileNumbers shown_id(FileNumbers real);
 // Whether any file shows others than its own.
 bool has_aliases();
-// After a call of the stat family has succeeded.
-void show_ids_in_result(const process::Call& call);
 
 // While the job is paused.
 void describe_file_ids();

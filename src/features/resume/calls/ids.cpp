@@ -13,7 +13,7 @@
 namespace nv::resume {
 namespace {
 
-pid_t program_id() { return process::thread_table[process::kMainThread].id(); }
+using process::program_id;
 
 long on_one_id(Call& call, Next next) {
   call[0] = real_pid(call.integer(0));
@@ -63,38 +63,12 @@ long on_clock(Call& call, Next next) {
   return process::write_optional(call[1], os::to_timespec(os::to_duration(time) + shift_of(clock)));
 }
 
-// Returns whether there is a number at the front.
-bool take_id(std::string_view& rest, os::Text& translated) {
-  const auto id = static_cast<pid_t>(os::take_number(rest));
-  if (id != 0) translated.add(real_pid(id));
-  return id != 0;
-}
-
-bool take_prefix(std::string_view& rest, std::string_view prefix, os::Text& translated) {
-  if (!rest.starts_with(prefix)) return false;
-  rest.remove_prefix(prefix.size());
-  translated.add(prefix);
-  return true;
-}
-
 }  // namespace
 
 pid_t real_pid(pid_t id) {
   if (id == program_id()) return process::family.root;
   const process::Thread* thread = process::find_thread_by_id(id);
   return thread != nullptr ? thread->pid.load() : id;
-}
-
-bool translate_ids_in(os::Text& path) {
-  std::string_view rest = path.view();
-  os::Text translated;
-  if (!take_prefix(rest, "/proc/", translated) ||
-      (!take_prefix(rest, "self", translated) && !take_id(rest, translated)))
-    return false;
-  if (take_prefix(rest, "/task/", translated)) take_id(rest, translated);
-  if (translated.add(rest).view() == path.view()) return false;
-  path = translated;
-  return true;
 }
 
 void translate_ids() {

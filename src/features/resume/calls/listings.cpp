@@ -9,6 +9,7 @@
 #include "features/resume/image/manifest.h"
 #include "features/resume/paths.h"
 #include "features/resume/undo/stash.h"
+#include "os/files/directory_entry.h"
 #include "process/long_lock.h"
 #include "process/memory/change.h"
 #include "process/user_memory.h"
@@ -28,26 +29,29 @@ struct Listing {
   Duration changed;
 };
 
-constinit os::Lock listings_lock;
-constinit std::array<Listing, UINT16_MAX> listings{};
-constinit size_t listings_used = 0;
+struct Listings {
+  os::Lock lock;
+  std::array<Listing, UINT16_MAX> table;
+  size_t used;
+};
+NV_SHARED_STATE(Listings, listings, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-std::span<Listing> used_listings() { return {listings.data(), listings_used}; }
+std::span<Listing> used_listings() { return {listings.table.data(), listings.used}; }
 
 // Null for what the kernel makes up, which the next run does not have.
 Listing* listing_for(int descriptor) {
   Mark& mark = mark_of(descriptor);
-  if (mark.listing != 0) return &listings[mark.listing - 1];
+  if (mark.listing != 0) return &listings.table[mark.listing - 1];
   struct stat status {};
   if (std::cmp_greater_equal(descriptor, used_marks().size()) || mark.given != 0 ||
       os::sys(SYS_fstat, descriptor, &status) != 0 || !S_ISDIR(status.st_mode) ||
       is_synthetic(os::path_of(descriptor).add("/").view()) ||
       os::sys(SYS_lseek, descriptor, 0, SEEK_CUR) != 0)
     return nullptr;
-  Listing* free = std::ranges::find(listings, false, &Listing::is_taken);
-  if (free == listings.end()) return nullptr;
-  mark.listing = static_cast<uint16_t>(free - listings.begin() + 1);
-  listings_used = std::max<size_t>(listings_used, mark.listing);
+  Listing* free = std::ranges::find(listings.table, false, &Listing::is_taken);
+  if (free == listings.table.end()) return nullptr;
+  mark.listing = static_cast<uint16_t>(free - listings.table.begin() + 1);
+  listings.used = std::max<size_t>(listings.used, mark.listing);
   free->is_taken = true;
   return free;
 }
@@ -85,23 +89,15 @@ bool refresh_entry(int descriptor, dirent64& entry) {
   return result != -ENOENT;
 }
 
-// The older call has an entry's type in its last byte, and not before its name. The sizes are the same.
-void convert_for_getdents(dirent64& entry) {
-  char* bytes = reinterpret_cast<char*>(&entry);
-  const auto type = static_cast<char>(entry.d_type);
-  std::memmove(&entry.d_type, &entry.d_name[0], std::strlen(&entry.d_name[0]) + 1);
-  bytes[entry.d_reclen - 1] = type;
-}
-
 // Returns how many bytes of entries it has put into the batch, which may be none although more follow.
-long take_entries(const Call& call, Listing& listing, char* batch) {
-  const int descriptor = call.integer(0);
+long take_entries(const FileOperation& operation, Listing& listing, char* batch) {
+  const int descriptor = operation.file.descriptor;
   struct stat status {};
   os::sys(SYS_fstat, descriptor, &status);
   const bool has_changed =
       status.st_ino != listing.inode || os::to_duration(status.st_ctim) != listing.changed;
   const size_t size = std::min(
-      {kBatchSize, size_t{static_cast<unsigned>(call[2])}, listing.offsets.size() - listing.position});
+      {kBatchSize, size_t{static_cast<unsigned>(operation.size)}, listing.offsets.size() - listing.position});
   process::memfd->read_padded(batch, size, listing.offsets.begin + listing.position);
   size_t taken = 0;
   size_t kept = 0;
@@ -116,46 +112,46 @@ long take_entries(const Call& call, Listing& listing, char* batch) {
         (has_changed && !refresh_entry(descriptor, entry)))
       continue;
     entry.d_ino = shown_id({status.st_dev, entry.d_ino}).inode;
-    if (call.number == SYS_getdents) convert_for_getdents(entry);
+    if (operation.call.number == SYS_getdents) os::convert_for_getdents(entry);
     std::memmove(batch + kept, &entry, length);
     kept += length;
   }
   if (taken == 0) return -EINVAL;
-  if (!process::nv_copy(at(call[1]), batch, kept)) return -EFAULT;
+  if (!process::nv_copy(at(operation.buffer), batch, kept)) return -EFAULT;
   listing.position += taken;
   // A child that goes on reading asks the kernel.
   os::sys(SYS_lseek, descriptor, cookie, SEEK_SET);
   return static_cast<long>(kept);
 }
 
-long read_listing(const Call& call, Listing& listing) {
-  long result = listing.is_read ? 0 : read_entries(call.integer(0), listing);
+long read_listing(const FileOperation& operation, Listing& listing) {
+  long result = listing.is_read ? 0 : read_entries(operation.file.descriptor, listing);
   alignas(dirent64) char batch[kBatchSize];
   while (result == 0 && listing.position < listing.offsets.size())
-    result = take_entries(call, listing, batch);
+    result = take_entries(operation, listing, batch);
   return result;
 }
 
-long on_list(Call& call, Next next) {
+long on_list(FileOperation& operation) {
   {
-    const process::LongLocked locked(listings_lock);
-    if (Listing* listing = listing_for(call.integer(0))) return read_listing(call, *listing);
+    const process::LongLocked locked(listings.lock);
+    if (Listing* listing = listing_for(operation.file.descriptor)) return read_listing(operation, *listing);
   }
-  return next(call);
+  return operation.proceed();
 }
 
 // Going back to the start shows the directory as it is by then.
-long on_seek(Call& call, Next next) {
-  const uint16_t number = mark_of(call.integer(0)).listing;
-  if (number == 0) return next(call);
-  const process::LongLocked locked(listings_lock);
-  Listing& listing = listings[number - 1];
-  const int whence = call.integer(2);
-  const long position = call[1] + (whence == SEEK_CUR ? static_cast<long>(listing.position) : 0);
+long on_seek(FileOperation& operation) {
+  const uint16_t number = mark_of(operation.file.descriptor).listing;
+  if (number == 0) return operation.proceed();
+  const process::LongLocked locked(listings.lock);
+  Listing& listing = listings.table[number - 1];
+  const int whence = operation.flags;
+  const long position = *operation.offset + (whence == SEEK_CUR ? static_cast<long>(listing.position) : 0);
   if (position < 0 || (whence != SEEK_SET && whence != SEEK_CUR)) return -EINVAL;
   if (position == 0) {
     forget_entries(listing);
-    os::sys(SYS_lseek, call[0], 0, SEEK_SET);
+    os::sys(SYS_lseek, operation.file.descriptor, 0, SEEK_SET);
   }
   listing.position = position;
   return position;
@@ -165,21 +161,21 @@ long on_seek(Call& call, Next next) {
 
 void share_listing(int descriptor) {
   if (classified(descriptor).use != Mark::kHarmless) return;
-  const process::LongLocked locked(listings_lock);
+  const process::LongLocked locked(listings.lock);
   listing_for(descriptor);
 }
 
 void release_listing(const Mark& mark) {
-  const process::LongLocked locked(listings_lock);
+  const process::LongLocked locked(listings.lock);
   if (mark.is_duplicate && std::ranges::count(used_marks(), mark.listing, &Mark::listing) != 0) return;
-  Listing& listing = listings[mark.listing - 1];
+  Listing& listing = listings.table[mark.listing - 1];
   forget_entries(listing);
   listing.is_taken = false;
 }
 
 void watch_listing_calls() {
-  process::interpose({SYS_getdents, SYS_getdents64}, on_list);
-  process::interpose({SYS_lseek}, on_seek);
+  handle_file_operations({FileOperation::kList}, on_list);
+  handle_file_operations({FileOperation::kSeek}, on_seek);
 }
 
 }  // namespace nv::resume

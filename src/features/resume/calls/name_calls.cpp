@@ -1,5 +1,6 @@
-// The calls that take paths.
+// The operations on names and attributes.
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -36,28 +37,22 @@ void note_opened(int descriptor, long flags, const Logged& creation) {
   if ((flags & (O_WRONLY | O_TRUNC)) == 0 && is_named(path, status)) note_input(path, status);
 }
 
-long open_existing(Call& call, Next next, const PathArgument& path, long flags) {
+long open_existing(const FileOperation& operation, const PathArgument& path) {
   struct stat status {};
   const os::Text name = path.writable_file(status);
-  if (name.empty()) return next(call);
+  if (name.empty()) return operation.proceed();
   await_first_commit();
-  const Subject subject = Subject::at(name, status, is_exclusive(flags));
-  if ((flags & O_TRUNC) == 0) {
-    before_opening(subject);
-    return next(call);
-  }
-  FileChange change(subject);
-  change.reshape({0, static_cast<size_t>(status.st_size)}, 0);
-  const long result = next(call);
-  change.finish();
-  return result;
+  const Subject subject = Subject::at(name, status, is_exclusive(operation.flags));
+  if ((operation.flags & O_TRUNC) != 0)
+    return reshape(operation, subject, {0, static_cast<size_t>(status.st_size)}, 0);
+  before_opening(subject);
+  return operation.proceed();
 }
 
-long on_job_open(Call& call, Next next) {
-  const bool is_at = call.number == SYS_openat;
-  const PathArgument path(call, is_at ? 1 : 0, is_at);
-  const long flags = call.number == SYS_creat ? O_WRONLY | O_CREAT | O_TRUNC : call[is_at ? 2 : 1];
-  if ((flags & (O_PATH | O_DIRECTORY)) != 0) return next(call);
+long on_job_open(FileOperation& operation) {
+  const PathArgument path(operation.file);
+  const int flags = operation.flags;
+  if ((flags & (O_PATH | O_DIRECTORY)) != 0) return operation.proceed();
   const os::Text new_name =
       (flags & O_CREAT) != 0 ? path.new_name((flags & (O_EXCL | O_NOFOLLOW)) == 0) : os::Text();
   Logged creation;
@@ -65,124 +60,123 @@ long on_job_open(Call& call, Next next) {
   if (!new_name.empty()) {
     await_first_commit();
     creation = before_creating_file(new_name, is_exclusive(flags));
-    result = creation.finish(next(call));
+    result = creation.finish(operation.proceed());
   } else if ((flags & (O_WRONLY | O_TRUNC)) != 0 && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL)) {
-    result = open_existing(call, next, path, flags);
+    result = open_existing(operation, path);
   } else {
-    result = next(call);
+    result = operation.proceed();
   }
   if (result >= 0) note_opened(static_cast<int>(result), flags, creation);
   return result;
 }
 
-long on_truncate(Call& call, Next next) {
-  const PathArgument path(call, 0, false);
-  struct stat status {};
-  const os::Text name = path.writable_file(status);
-  if (name.empty() || call[1] < 0) return next(call);
-  await_first_commit();
-  FileChange change(Subject::at(name, status, false));
-  change.reshape({static_cast<size_t>(call[1]), static_cast<size_t>(status.st_size)}, call[1]);
-  const long result = next(call);
-  change.finish();
-  return result;
-}
-
-long create(Call& call, Next next, const PathArgument& path) {
+long create(const FileOperation& operation, const PathArgument& path) {
   const os::Text name = path.new_name(false);
-  if (name.empty()) return next(call);
+  if (name.empty()) return operation.proceed();
   await_first_commit();
   const Logged logged = before_creating(name);
-  return logged.finish(next(call));
+  return logged.finish(operation.proceed());
 }
 
-template <size_t kIndex, bool kIsAt>
-long on_create(Call& call, Next next) {
-  const PathArgument path(call, kIndex, kIsAt);
-  return create(call, next, path);
-}
+long on_create(FileOperation& operation) { return create(operation, PathArgument(operation.file)); }
 
-template <bool kIsAt>
-long on_link(Call& call, Next next) {
-  const PathArgument from(call, kIsAt ? 1 : 0, kIsAt);
-  return on_create < kIsAt ? 3 : 1, kIsAt > (call, next);
-}
-
-template <bool kIsAt>
-long on_remove(Call& call, Next next) {
-  const PathArgument path(call, kIsAt ? 1 : 0, kIsAt);
-  struct stat status {};
-  const os::Text name = path.examine(status, false) == 0 ? path.changeable_name() : os::Text();
-  if (name.empty()) return next(call);
-  await_first_commit();
-  const Logged logged = before_removing(name);
-  return logged.finish(next(call));
-}
-
-template <bool kIsAt>
-long on_rename(Call& call, Next next) {
-  // Nothing would tell whether an exchange had been made. Many file systems give this answer too.
-  if (call.number == SYS_renameat2 && (call[4] & ~RENAME_NOREPLACE) != 0) return -EINVAL;
-  const PathArgument from(call, kIsAt ? 1 : 0, kIsAt);
-  const PathArgument to(call, kIsAt ? 3 : 1, kIsAt);
-  struct stat status {};
-  const os::Text old_name = from.examine(status, false) == 0 ? from.changeable_name() : os::Text();
-  const os::Text new_name = to.changeable_name();
-  if (old_name.empty() || new_name.empty()) return next(call);
-  await_first_commit();
-  const Logged logged = before_renaming(old_name, new_name);
-  return logged.finish(next(call));
+long on_link(FileOperation& operation) {
+  const PathArgument from(operation.source);
+  return on_create(operation);
 }
 
 // Binding a local socket creates a file.
-long on_bind(Call& call, Next next) {
+long on_bind(FileOperation& operation) {
   sockaddr_un address{};
-  if (process::nv_copy(&address, at(call[1]), std::min<size_t>(call[2], sizeof address - 1)) &&
-      address.sun_family == AF_UNIX && address.sun_path[0] != '\0') {
-    Call naming = process::make_call(SYS_mknod, &address.sun_path[0]);
-    return create(call, next, PathArgument(naming, 0, false));
+  if (!process::nv_copy(&address, at(operation.buffer),
+                        std::min<size_t>(operation.size, sizeof address - 1)) ||
+      address.sun_family != AF_UNIX || address.sun_path[0] == '\0')
+    return operation.proceed();
+  long path = os::to_word(&address.sun_path[0]);
+  return create(operation, PathArgument({AT_FDCWD, &path}));
+}
+
+long on_remove(FileOperation& operation) {
+  const PathArgument path(operation.file);
+  struct stat status {};
+  const os::Text name = path.examine(status, false) == 0 ? path.changeable_name() : os::Text();
+  if (name.empty()) return operation.proceed();
+  await_first_commit();
+  const Logged logged = before_removing(name);
+  return logged.finish(operation.proceed());
+}
+
+long on_rename(FileOperation& operation) {
+  // Nothing would tell whether an exchange had been made. Many file systems give this answer too.
+  if ((operation.flags & ~RENAME_NOREPLACE) != 0) return -EINVAL;
+  const PathArgument from(operation.source);
+  const PathArgument to(operation.file);
+  struct stat status {};
+  const os::Text old_name = from.examine(status, false) == 0 ? from.changeable_name() : os::Text();
+  const os::Text new_name = to.changeable_name();
+  if (old_name.empty() || new_name.empty()) return operation.proceed();
+  await_first_commit();
+  const Logged logged = before_renaming(old_name, new_name);
+  return logged.finish(operation.proceed());
+}
+
+long change_attribute(const FileOperation& operation, Attribute attribute) {
+  const PathArgument argument(operation.file);
+  const os::Text path = argument.existing_name((operation.flags & AT_SYMLINK_NOFOLLOW) == 0);
+  char name[XATTR_NAME_MAX + 1] = {};
+  if (path.empty() || (attribute == Attribute::kExtended &&
+                       process::read_user_string(name, sizeof name, operation.buffer) < 0))
+    return operation.proceed();
+  await_first_commit();
+  // Setting only its time of modification looks like a write.
+  struct stat status {};
+  if (attribute == Attribute::kTimes) os::sys(SYS_lstat, path.c_str(), &status);
+  const OwnChange own(FileNumbers::of(status));
+  const Logged logged = before_changing(path, attribute, name);
+  return logged.finish(operation.proceed());
+}
+
+template <Attribute kAttribute>
+long on_attribute(FileOperation& operation) {
+  const bool applies =
+      kAttribute != Attribute::kInodeFlags || is_file_or_directory(operation.file.descriptor);
+  return applies ? change_attribute(operation, kAttribute) : operation.proceed();
+}
+
+long on_lookup(FileOperation& operation) {
+  const PathArgument path(operation.file);
+  return operation.proceed();
+}
+
+long on_job_status(FileOperation& operation) {
+  const long result = on_lookup(operation);
+  if (const std::optional real = result == 0 && has_aliases() ? operation.status() : std::nullopt) {
+    const FileNumbers shown = shown_id({real->device, real->inode});
+    operation.replace_status({shown.device, shown.inode, real->size});
   }
-  return next(call);
-}
-
-template <bool kIsAt>
-long on_lookup(Call& call, Next next) {
-  const PathArgument path(call, kIsAt ? 1 : 0, kIsAt);
-  return next(call);
-}
-
-long on_job_status(Call& call, Next next) {
-  const long result = call.number == SYS_fstat                              ? next(call)
-                      : call.number == SYS_stat || call.number == SYS_lstat ? on_lookup<false>(call, next)
-                                                                            : on_lookup<true>(call, next);
-  if (result == 0) show_ids_in_result(call);
   return result;
 }
 
 }  // namespace
 
 void watch_name_calls() {
-  using process::interpose;
-  interpose({SYS_open, SYS_openat, SYS_creat}, on_job_open);
-  interpose({SYS_truncate}, on_truncate);
-  interpose({SYS_mkdir, SYS_mknod}, on_create<0, false>);
-  interpose({SYS_mkdirat, SYS_mknodat}, on_create<1, true>);
-  interpose({SYS_symlink}, on_create<1, false>);
-  interpose({SYS_symlinkat}, on_create<2, true>);
-  interpose({SYS_link}, on_link<false>);
-  interpose({SYS_linkat}, on_link<true>);
-  interpose({SYS_unlink, SYS_rmdir}, on_remove<false>);
-  interpose({SYS_unlinkat}, on_remove<true>);
-  interpose({SYS_rename}, on_rename<false>);
-  interpose({SYS_renameat, SYS_renameat2}, on_rename<true>);
-  interpose({SYS_bind}, on_bind);
+  using enum FileOperation::Kind;
+  handle_file_operations({kOpen}, on_job_open);
+  handle_file_operations({kCreate}, on_create);
+  handle_file_operations({kLink}, on_link);
+  handle_file_operations({kBind}, on_bind);
+  handle_file_operations({kRemove}, on_remove);
+  handle_file_operations({kRename}, on_rename);
+  handle_file_operations({kSetMode}, on_attribute<Attribute::kMode>);
+  handle_file_operations({kSetOwner}, on_attribute<Attribute::kOwner>);
+  handle_file_operations({kSetTimes}, on_attribute<Attribute::kTimes>);
+  handle_file_operations({kSetExtended}, on_attribute<Attribute::kExtended>);
+  handle_file_operations({kSetInodeFlags}, on_attribute<Attribute::kInodeFlags>);
+  // Until the job has been resumed, its paths and its files' numbers are all real.
   if (process::thread_table[process::kMainThread].alias == 0) return;
-  interpose({SYS_access, SYS_chdir, SYS_readlink, SYS_statfs, SYS_getxattr, SYS_lgetxattr, SYS_listxattr,
-             SYS_llistxattr},
-            on_lookup<false>);
-  interpose({SYS_stat, SYS_lstat, SYS_newfstatat, SYS_statx}, on_job_status);
-  if (has_aliases()) interpose({SYS_fstat}, on_job_status);
-  interpose({SYS_faccessat, SYS_faccessat2, SYS_readlinkat}, on_lookup<true>);
+  handle_file_operations({kLookUp}, on_lookup);
+  handle_file_operations({kStatusOfName}, on_job_status);
+  if (has_aliases()) handle_file_operations({kStatusOfOpen}, on_job_status);
 }
 
 }  // namespace nv::resume

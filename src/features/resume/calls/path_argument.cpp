@@ -5,9 +5,8 @@
 
 #include <climits>
 
-#include "features/resume/calls/calls.h"
 #include "features/resume/paths.h"
-#include "process/user_memory.h"
+#include "process/procfs/entries.h"
 
 namespace nv::resume {
 namespace {
@@ -18,14 +17,23 @@ bool is_changeable(const os::Text& name) {
   return !name.empty() && !is_synthetic(name.view()) && is_writable(parent_of(name.view()));
 }
 
+// Gives a path under /proc the real id of the process or the thread that it names. Returns whether it had to.
+bool translate_ids_in(os::Text& path) {
+  if (process::thread_table[process::kMainThread].alias == 0 || !path.view().starts_with("/proc/"))
+    return false;
+  const std::optional<process::ProcEntry> entry = process::parse_proc_entry(path.view());
+  if (!entry || entry->is_link ||
+      (entry->kind == process::ProcEntry::kProgram && path.view().starts_with("/proc/self/")))
+    return false;
+  path = entry->real_path();
+  return true;
+}
+
 }  // namespace
 
-PathArgument::PathArgument(Call& call, size_t index, bool is_at)
-    : directory_(is_at ? call.integer(index - 1) : AT_FDCWD) {
-  char text[PATH_MAX];
-  if (process::read_user_string(text, sizeof text, call[index]) < 0) return;
-  path_.add(&text[0]);
-  if (follow_move(path_) || translate_ids_in(path_)) call[index] = os::to_word(path_.c_str());
+PathArgument::PathArgument(process::FileArgument file)
+    : directory_(file.descriptor), path_(file.read_path()) {
+  if (follow_move(path_) || translate_ids_in(path_)) *file.path = os::to_word(path_.c_str());
 }
 
 long PathArgument::examine(struct stat& status, bool follows) const {

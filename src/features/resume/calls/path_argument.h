@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "os/text.h"
-#include "process/gate/call.h"
+#include "process/file_operations/file_operation.h"
 
 namespace nv::resume {
 
@@ -12,8 +12,7 @@ namespace nv::resume {
 // nothing that a rollback must take back.
 class PathArgument {
  public:
-  // With `is_at`, the argument before it is a directory.
-  PathArgument(process::Call& call, size_t index, bool is_at);
+  explicit PathArgument(process::FileArgument file);
   PathArgument(const PathArgument&) = delete;
   PathArgument& operator=(const PathArgument&) = delete;
 

@@ -9,6 +9,7 @@
 #include "features/resume/committer.h"
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/undo/changes.h"
+#include "process/gate/numbers.h"
 
 namespace nv::resume {
 namespace {
@@ -92,18 +93,14 @@ long on_job_limit(Call& call, Next next) {
   return result;
 }
 
-// Each could change a file unseen. Callers fall back on the calls that older kernels have.
+// Each could change a file, or make state, unseen. Callers fall back on the calls that older kernels have.
 void withhold_calls() {
-  constexpr long kLastOfFirstBlock = 336;
-  constexpr long kSetExtendedAt = 463;
-  constexpr long kRemoveExtendedAt = 466;
-  constexpr long kLastKnown = 468;
-  const auto withhold = [](Call&, Next) -> long { return -ENOSYS; };
-  process::interpose(
-      {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup, kSetExtendedAt, kRemoveExtendedAt}, withhold);
-  for (long number = kLastOfFirstBlock + 1; number <= long{process::kSyscallCount}; ++number) {
-    if (number < SYS_pidfd_send_signal || number > kLastKnown) process::interpose({number}, withhold);
-  }
+  using namespace process::number;  // NOLINT(google-build-using-namespace)
+  static_assert(kNewest == kFchroot,
+                "a job must watch or withhold each call that changes its files or its state");
+  handle_file_operations({FileOperation::kOpaque}, [](FileOperation&) -> long { return -ENOSYS; });
+  process::interpose({kFileSetattr, kListns, kRseqSliceYield, kFchroot},
+                     [](Call&, Next) -> long { return -ENOSYS; });
 }
 
 }  // namespace

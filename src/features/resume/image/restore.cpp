@@ -179,7 +179,6 @@ void restore(Pages& pages, LibraryFile& stored) {
 void watch_calls() {
   watch_name_calls();
   watch_data_calls();
-  watch_attribute_calls();
   watch_descriptor_calls();
   watch_listing_calls();
   watch_socket_options();

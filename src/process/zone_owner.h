@@ -1,7 +1,9 @@
 // What this layer asks of the one above, which maps and protects the memory that is_in_zone() knows.
 #pragma once
 
-#include "os/range.h"
+#include <atomic>
+
+#include "os/memory.h"
 #include "os/state.h"
 #include "os/text.h"
 
@@ -9,8 +11,23 @@ namespace nv::process {
 
 enum class Access : uint8_t { kRead, kWrite };
 
-// It is called as an Observer is.
-class ZoneOwner {
+// Serves the accesses to one zone. It is called as an Observer is.
+class AccessServer {
+ public:
+  // Returns whether the access can now be tried again.
+  virtual bool fault(Address address, Access access) = 0;
+  // If it cannot: what to tell the user, if anything.
+  virtual void explain(Address /*address*/, Access /*access*/, os::Text& /*line*/) {}
+  // The kernel is about to use these buffers, and would answer EFAULT where the program would fault.
+  virtual void begin_buffers() {}
+  virtual void open_buffer(ByteRange range, Access access) = 0;
+
+ protected:
+  ~AccessServer() = default;
+};
+
+// That of os::kPersistentZone.
+class ZoneOwner : public AccessServer {
  public:
   // Memory in this range is left as it is when the runtime wakes.
   virtual ByteRange owned_range() = 0;
@@ -21,16 +38,8 @@ class ZoneOwner {
   // How much memory the kernel has given it.
   virtual size_t touched_bytes() = 0;
 
-  // Returns whether the access can now be tried again.
-  virtual bool fault(Address address, Access access) = 0;
-  // If it cannot: what to tell the user, if anything.
-  virtual void explain(Address address, Access access, os::Text& line) = 0;
   // As fault(), for SIGBUS, which a mapping of a file gives when its disk is full or fails.
   virtual bool bus_error(Address address) = 0;
-
-  // The kernel is about to use these buffers, and would answer EFAULT where the program would fault.
-  virtual void begin_buffers() = 0;
-  virtual void open_buffer(ByteRange range, Access access) = 0;
   // The kernel may follow pointers that the gate cannot see, during this call.
   virtual void open_everything() = 0;
   // The kernel or the program will do `what` to the memory at any time from now on. An empty range is all of
@@ -45,5 +54,23 @@ class ZoneOwner {
 
 // The one given to configure().
 NV_EXTERN ZoneOwner* zone_owner;
+// Null until a layer above claims os::kSegmentZone. There each thread has mappings of its own, which the
+// program may not change.
+NV_EXTERN std::atomic<AccessServer*> segment_server;
+
+// Leaves an earlier claim in place.
+inline void claim_segment_zone(AccessServer& server) {
+  if (segment_server == nullptr) segment_server = &server;
+}
+
+// For an address that is_in_zone() knows.
+inline AccessServer& server_of(Address address) {
+  return os::kSegmentZone.contains(address) ? *segment_server : *zone_owner;
+}
+
+inline void begin_zone_buffers() {
+  if (AccessServer* server = segment_server) server->begin_buffers();
+  zone_owner->begin_buffers();
+}
 
 }  // namespace nv::process

@@ -32,7 +32,22 @@ void note_opening_for(Address address, Access access) {
   if (kind != nullptr && access == Access::kWrite) kind->opening(address);
 }
 
+struct SegmentServer final : process::AccessServer {
+  bool fault(Address address, Access access) override { return segment_fault(address, access); }
+  void explain(Address address, Access access, os::Text& line) override {
+    explain_segment_fault(address, access, line);
+  }
+  void begin_buffers() override { limit_splits(); }
+  void open_buffer(ByteRange range, Access access) override { open_segment_buffer(range, access); }
+};
+NV_SHARED_STATE(SegmentServer, the_segment_server, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
 }  // namespace
+
+void serve_segment_zone() {
+  process::segment_server = &the_segment_server;
+  process::zone_in_use = true;
+}
 
 Reached reach_segment(ByteRange range, Access access) {
   const SegmentKind* kind = has_segments() ? kind_at(range.begin) : nullptr;

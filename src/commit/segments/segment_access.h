@@ -18,6 +18,8 @@ Territory territory_of(const SegmentMapping& mapping);
 // The address in the area of extents that stands for one in a segment, or 0 if it is not shown.
 Address place_in_area(Address address);
 
+// Takes the faults and the buffers of system calls in os::kSegmentZone.
+void serve_segment_zone();
 bool segment_fault(Address address, Access access);
 void explain_segment_fault(Address address, Access access, os::Text& line);
 void open_segment_buffer(ByteRange range, Access access);

@@ -20,10 +20,10 @@ bool make_room_in_working_file(store::Error& error) {
          error.set(result, "cannot make room for segments (memfd_create): ", os::Errno{result});
 }
 
-void claim_segment_zone() {
+void note_started() {
   if (!proxied.empty()) proxied.end = os::kSegmentZone.end;
   segment_registry.is_started = true;
-  process::zone_in_use = process::segment_zone_in_use = true;
+  serve_segment_zone();
 }
 
 }  // namespace
@@ -66,13 +66,13 @@ bool start_segments(store::Error& error) {
                      " and ", os::Hex{os::kSegmentZone.end}, ", where the store's segments must lie");
   }
   if (!make_room_in_working_file(error) || !start_extents(error)) return false;
-  claim_segment_zone();
+  note_started();
   return true;
 }
 
 void restart_segments() {
   if (store::Error error; !make_room_in_working_file(error)) os::fatal(error.message);
-  claim_segment_zone();
+  note_started();
 }
 
 void leave_segments(bool is_exiting) {

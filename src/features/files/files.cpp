@@ -105,7 +105,7 @@ void start(Host& above, const config::Settings& chosen, bool uses_api) {
 
 void watch_calls() {
   // From now on, the addresses that the program merely hints at are kept clear of where files will lie.
-  process::segment_zone_in_use = true;
+  process::claim_segment_zone(*process::zone_owner);
   process::in_runtime(commit::watch_borrowed_segments);
   process::in_runtime(join_family);
   watch_data_calls();

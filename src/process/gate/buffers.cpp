@@ -27,7 +27,7 @@ void open(long pointer, size_t size, Access access) {
   // The kernel moves no more than this in one call.
   const ByteRange range = ByteRange::sized(pointer, std::min<size_t>(size, INT_MAX));
   if (is_in_zone(range.begin)) {
-    zone_owner->open_buffer(range, access);
+    server_of(range.begin).open_buffer(range, access);
   } else if (Guard* guard = guard_of({range.begin, range.begin + 1});
              guard != nullptr && guard->shows_buffers) {
     guard->kernel_will_use(range.begin, access == Access::kWrite);
@@ -95,7 +95,7 @@ void open_request(long request, size_t size) {
 
 void open_buffers(const Call& call, const Spec& spec) {
   if (!zone_in_use && !has_deferred_writes && !shows_buffers()) return void(catch_up_mappings());
-  zone_owner->begin_buffers();
+  begin_zone_buffers();
   if (is_opaque && zone_in_use) zone_owner->open_everything();
   if (is_opaque && call.number == SYS_ioctl) open_request(call[2], _IOC_SIZE(static_cast<uint32_t>(call[1])));
   for (const Buffer& buffer : spec.buffers) open_buffer(call, buffer);

@@ -143,7 +143,7 @@ long fork_program(const Call& call) {
 long borrow_process(const Call& call) {
   const Adoption adoption(call);
   if (!adoption.possible()) return -EAGAIN;
-  zone_owner->begin_buffers();
+  begin_zone_buffers();
   ucontext_t context{};
   std::memcpy(&context, call.context, offsetof(ucontext_t, uc_sigmask));
   set_childs_context(context, call, self.thread->mask);

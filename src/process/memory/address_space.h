@@ -7,22 +7,18 @@
 
 #include <atomic>
 
-#include "os/memory.h"
-#include "os/state.h"
+#include "process/zone_owner.h"
 
 namespace nv::process {
 
 // Whether a layer above has memory in os::kPersistentZone that the kernel cannot simply use.
 NV_EXTERN std::atomic<bool> zone_in_use;
-// Whether it has claimed os::kSegmentZone too. There each thread has mappings of its own, which the program
-// may not change.
-NV_EXTERN std::atomic<bool> segment_zone_in_use;
 [[gnu::always_inline]] inline bool is_in_zone(Address address) {
   return os::kPersistentZone.contains(address) ||
-         (os::kSegmentZone.contains(address) && segment_zone_in_use.load(std::memory_order_relaxed));
+         (os::kSegmentZone.contains(address) && segment_server.load(std::memory_order_relaxed) != nullptr);
 }
 inline bool overlaps_segments(ByteRange range) {
-  return segment_zone_in_use && range.overlaps(os::kSegmentZone);
+  return segment_server != nullptr && range.overlaps(os::kSegmentZone);
 }
 // Whether some writable private file mapping is still read-only, to spare copying it.
 NV_EXTERN std::atomic<bool> has_deferred_writes;

@@ -25,7 +25,7 @@ namespace nv::process {
 constinit os::Immortal<os::File> memfd;
 constinit MappingTable mappings;
 constinit std::atomic<bool> zone_in_use{false};
-constinit std::atomic<bool> segment_zone_in_use{false};
+NV_SHARED_STATE(std::atomic<AccessServer*>, segment_server, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 
@@ -373,7 +373,7 @@ void reset_address_space() {
   mappings.clear();
   latest = reached_everyone = seen = last_removal = last_strict_removal = last_handle = deferred_bytes = 0;
   forget_submitters();
-  has_deferred_writes = zone_in_use = segment_zone_in_use = false;
+  has_deferred_writes = zone_in_use = false;
   forget_held_files();
   forget_aio_contexts();
   forget_uninherited();

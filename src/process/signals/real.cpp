@@ -44,7 +44,7 @@ bool mend_fault(const siginfo_t& info, ucontext_t& context) {
   const Access access = access_in(context);
   const InGate in_gate;
   const uint64_t seen = own_mappings_seen();
-  if (is_in_zone(address) && zone_owner->fault(address, access)) return true;
+  if (is_in_zone(address) && server_of(address).fault(address, access)) return true;
   if (grow_main_stack(address)) return true;
   if (!catch_up_mappings() && access == Access::kWrite) allow_deferred_writes({address, address + 1});
   return own_mappings_seen() != seen;
@@ -65,7 +65,7 @@ Verdict ask_guards(const siginfo_t& info, const ucontext_t& context) {
   os::Text line;
   if (verdict == Verdict::kDenied) guards.notify(&Guard::explain, address, context, line);
   if (line.empty() && info.si_signo == SIGSEGV && is_in_zone(address))
-    zone_owner->explain(address, access_in(context), line);
+    server_of(address).explain(address, access_in(context), line);
   if (!line.empty()) report_denial(line, context);
 }
 

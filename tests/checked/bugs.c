@@ -54,7 +54,7 @@ static void reused_write(void) { allocate_more(SMALL), store(dead(s->freed)); }
 static void reused_large_read(void) { allocate_more(LARGE), load(dead(s->freed_large)); }
 static void moved_write(void) { store(dead(s->moved)); }
 static void moved_read(void) { load(dead(s->moved)); }
-static void grown_read(void) { char* old = s->odd; s->odd = nvrealloc(old, ODD + 1); load(dead(old)); }
+static void grown_read(void) { char* volatile old = s->odd; s->odd = nvrealloc(old, ODD + 1); load(dead(old)); }
 static void shrunk_write(void) { store((char*)nvrealloc(nvmalloc(FULL, NULL), FULL - 4) + FULL - 5 + stray); }
 static void other_thread_read(void) { char* old = nvmalloc(FULL, NULL); join_thread(start_thread(free_it, (uintptr_t)old)); allocate_more(FULL), load(dead(old)); }
 static void double_free(void) { nvfree(stray ? s->freed : NULL); }

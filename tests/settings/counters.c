@@ -62,9 +62,9 @@ static void find_counters(void) {
 /* The test looks for this text in the store. */
 static volatile char* new_digit_in_the_heap(void) {
   static const char kText[] = "the heap's counter is 0";
-  char* text = strdup(kText);
+  char* text = malloc(sizeof kText);
   CHECK(text != NULL);
-  return text + strlen(kText) - 1;
+  return strcpy(text, kText) + strlen(kText) - 1;
 }
 
 static void commit(void) {

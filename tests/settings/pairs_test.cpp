@@ -116,9 +116,10 @@ class PairTrial {
 
   // Where an unlock or a stop should commit, nothing in the background comes to the rescue.
   Command worker() const {
-    if (has({"Unlock"})) return counters("unlock").env("NVTHREADS_INTERVAL", "1000");
-    if (has({"Resume"})) return counters("stop").env("NVTHREADS_INTERVAL", "1000");
-    return keeps_the_heap() ? counters("").env("NVTHREADS_INTERVAL", "0.005") : counters("");
+    const bool is_explicit = has({"Unlock", "Resume"});
+    return counters(has({"Unlock"}) ? "unlock" : has({"Resume"}) ? "stop" : "")
+        .env("NVTHREADS_INTERVAL", is_explicit ? "1000" : keeps_the_heap() ? "0.005" : "")
+        .env("NVTHREADS_STATS", "statistics");
   }
 
   // As recovery would leave it, or nothing.
@@ -151,7 +152,7 @@ class PairTrial {
 
   // Each counter has the committed addition of the first run, and that of this one.
   void expect_recovery() const {
-    const Result result = worker().env("NVTHREADS_STATS", "statistics").run();
+    const Result result = worker().run();
     EXPECT_TRUE(passed(result));
     std::string messages = has({"Replica"}) ? "nvthreads: repaired [^\n]*copied anew[^\n]*\n" : "";
     if (has({"Resume"})) messages += "nvthreads: resuming [^\n]*\n";

@@ -22,7 +22,7 @@ static void keep(void* block, size_t alignment) {
 }
 
 static void* create(void* unused) {
-  void* block;
+  void* block = NULL;
   for (size_t alignment = 8; alignment <= 1 << 21; alignment *= 4) {
     CHECK_OK(posix_memalign(&block, alignment, kSize));
     keep(block, alignment);

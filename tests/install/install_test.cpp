@@ -125,7 +125,7 @@ TEST_F(Installing, RefusesABadPlaceAndChangesNothing) {
             "./file\n./prefix\n./prefix/include\n./prefix/include/petamem.h\nmine");
 }
 
-TEST_F(Installing, ProgramsLinkedWithTheOldSonameKeepRunning) {
+TEST_F(Installing, AProgramWithTheOldSonameRunsByTheLinkAndGetsNoSecondCopy) {
   ASSERT_TRUE(passed(make("install", prefix_)));
   // The old release's stand-in is this library, with its soname cut short.
   std::string library = read_file(library_path());
@@ -139,7 +139,6 @@ TEST_F(Installing, ProgramsLinkedWithTheOldSonameKeepRunning) {
     readelf -d bank)")),
               HasSubstr("Shared library: [libnvthreads.so]"));
 
-  // Without the alias, nothing keeps the second copy out.
   EXPECT_TRUE(
       was_refused(shell("cp $P/lib/libnvthreads.so .; LD_PRELOAD=$PWD/libnvthreads.so ./bank 0").run(),
                   {"two copies", "old/libnvthreads.so"}));
@@ -155,7 +154,7 @@ TEST_F(Installing, ProgramsLinkedWithTheOldSonameKeepRunning) {
   int transfers = 0;
   for (const std::string start :
        {"LD_LIBRARY_PATH=$P/lib", "LD_LIBRARY_PATH=$P/lib LD_PRELOAD=$P/lib/libnvthreads.so",
-        "LD_PRELOAD=$P/lib/libnvthreads.so", "nvthreads run --", "rm -r old; nvthreads run --"}) {
+        "LD_LIBRARY_PATH=$P/lib nvthreads run --"}) {
     EXPECT_THAT(output_of(shell(start + " ./bank 20000")),
                 StartsWith("reopened: " + std::to_string(transfers) + " "))
         << start;

@@ -53,7 +53,7 @@ INSTANTIATE_TEST_SUITE_P(, PowerCuts,
 
 class ReplicaPowerCuts : public PowerCuts {};
 
-TEST_P(ReplicaPowerCuts, BreakNoPromiseOnEitherSide) {
+TEST_P(ReplicaPowerCuts, BreakNoPromiseOnEitherMirror) {
   nvtest::Setup setup{std::get<0>(GetParam()), std::get<1>(GetParam()), std::get<2>(GetParam()) == "pmem"};
   setup.with_replica = true;
   Coverage coverage;

@@ -1,4 +1,4 @@
-// Damage at random places of either side, while the program is stopped and while it runs, loses nothing.
+// Damage at random places of either mirror, while the program is stopped and while it runs, loses nothing.
 #include <fstream>
 #include <random>
 #include <thread>
@@ -15,8 +15,9 @@ using Circumstances = std::tuple<std::string, std::string, bool>;
 
 class ReplicaInjection : public Replicated, public testing::WithParamInterface<Circumstances> {
  protected:
-  // Nothing can mend a place that is damaged on both sides. So in each round every block of a file belongs to
-  // one side, and only a file that belongs wholly to one can be lost. Records of the log lie across blocks.
+  // Nothing can mend a place that is damaged on both mirrors. So in each round every block of a file belongs
+  // to one mirror, and only a file that belongs wholly to one can be lost. Records of the log lie across
+  // blocks.
   bool inject(uint64_t round) {
     constexpr const char* kFiles[] = {"superblock", "log",   "log",        "log",      "held.0",
                                       "held.1",     "spans", "spans.sums", "names",    "names.sums",
@@ -26,11 +27,11 @@ class ReplicaInjection : public Replicated, public testing::WithParamInterface<C
       return std::hash<std::string>()(name + std::to_string(round) + "/" + std::to_string(unit)) >> 8;
     };
     const bool is_whole = dice(SIZE_MAX) % 3 == 0 || name == "superblock" || name.starts_with("held");
-    const std::string bytes = contents_of(sides_[dice(0) % 2] / name);
+    const std::string bytes = contents_of(mirrors_[dice(0) % 2] / name);
     const size_t used = bytes.find_last_not_of('\0') + 1;
     if (used == 0) return false;
     const size_t offset = random_() % used;
-    const fs::path path = sides_[dice(is_whole ? 0 : offset / (name == "log" ? kMiB : 4096)) % 2] / name;
+    const fs::path path = mirrors_[dice(is_whole ? 0 : offset / (name == "log" ? kMiB : 4096)) % 2] / name;
     std::error_code missing;
     if (file_size(path, missing) <= offset || missing) return false;
     std::string block(std::min<size_t>(4096, bytes.size() - offset / 4096 * 4096), 0);

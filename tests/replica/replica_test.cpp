@@ -1,4 +1,4 @@
-// Which directories make a pair, what happens when a side is lost or fails, and the commands on a pair.
+// Which directories make a pair, what happens when a mirror is lost or fails, and the commands on a pair.
 #include "replica/replicated.h"
 
 namespace nvtest {
@@ -96,8 +96,8 @@ TEST_F(Replica, ThatWentItsOwnWayIsRefused) {
   expect_refusal(ledger({}), {store_, replica_, "each been used without the other"});
 }
 
-// The copy stands for a side that failed while the program ran, whose log has the same generation.
-TEST_F(Replica, ThatIsBehindDoesNotOverwriteASideThatHasLostItsSuperblock) {
+// The copy stands for a mirror that failed while the program ran, whose log has the same generation.
+TEST_F(Replica, ThatIsBehindDoesNotOverwriteAMirrorThatHasLostItsSuperblock) {
   Process process = ledger({"100", "sync", "-"}).env("NVTHREADS_LOG_SIZE", "64K").piped_stdin().start();
   ASSERT_TRUE(process.wait_for_output("\n"));
   fs::copy(replica_, dir_ / "behind");
@@ -137,8 +137,8 @@ TEST_F(Replica, ThatIsStaleMendsWhatHasNotChanged) {
   expect_both_have(1000);
 }
 
-TEST_F(Replica, DamageOnBothSidesIsNamedAndSalvagedOnlyOnRequest) {
-  for (const fs::path& side : sides_) overwrite(side / "heap", kInTable, "damage");
+TEST_F(Replica, DamageOnBothMirrorsIsNamedAndSalvagedOnlyOnRequest) {
+  for (const fs::path& mirror : mirrors_) overwrite(mirror / "heap", kInTable, "damage");
   overwrite(store_ / "heap", kInTable + 8192, "this can be mended");
   const Result result = ledger({"verify"}).run();
   EXPECT_EQ(result.exit_code, 1) << result;
@@ -151,7 +151,7 @@ TEST_F(Replica, DamageOnBothSidesIsNamedAndSalvagedOnlyOnRequest) {
   EXPECT_TRUE(ran_quietly(on_pair({"check"}).run()));
 }
 
-TEST_F(Replica, LostFilesDoNotPassForZerosWhereTheOtherSideIsDamaged) {
+TEST_F(Replica, LostFilesDoNotPassForZerosWhereTheOtherMirrorIsDamaged) {
   fs::remove(store_ / "heap"), fs::remove(store_ / "heap.sums");
   overwrite(replica_ / "heap", kInTable, "damage");
   for (int run = 0; run < 2; ++run) EXPECT_THAT(ledger({"verify"}).run().err, HasSubstr("no sound copy"));
@@ -159,24 +159,24 @@ TEST_F(Replica, LostFilesDoNotPassForZerosWhereTheOtherSideIsDamaged) {
 
 TEST_F(Replica, TheLogIsMergedRecordByRecord) {
   ASSERT_TRUE(was_killed(ledger({"500", "sync", "crash"}).run()));
-  for (size_t block = 2; block < 20; ++block) overwrite(sides_[block % 2] / "log", block * 4096, "damage");
+  for (size_t block = 2; block < 20; ++block) overwrite(mirrors_[block % 2] / "log", block * 4096, "damage");
   EXPECT_THAT(on_pair({"recover"}).run().err, HasSubstr("log (9)"));
   expect_both_have(1500);
 }
 
-TEST_F(Replica, ARecordThatBothSidesHaveLostIsAnError) {
+TEST_F(Replica, ARecordThatBothMirrorsHaveLostIsAnError) {
   ASSERT_TRUE(was_killed(ledger({"500", "sync", "crash"}).run()));
-  for (const fs::path& side : sides_) overwrite(side / "log", 10000, std::string(64, 'x'));
+  for (const fs::path& mirror : mirrors_) overwrite(mirror / "log", 10000, std::string(64, 'x'));
   EXPECT_TRUE(was_refused(ledger({}).run(), {"log is damaged", "on both sides"}));
   EXPECT_TRUE(on_pair({"check", "--repair"}).run().ok());
   EXPECT_THAT(last_step(output_of(ledger({"verify"}))), testing::AllOf(testing::Gt(1000), testing::Lt(1500)));
 }
 
-TEST_F(Replica, GarbageIsFreedOnBothSides) {
+TEST_F(Replica, GarbageIsFreedOnBothMirrors) {
   ASSERT_TRUE(ran_quietly(ledger({"leak"}).run()));
   EXPECT_EQ(tool({"gc", replica_}).run().exit_code, 1);
   EXPECT_TRUE(ran_quietly(tool({"gc", "--free", store_}).env("NVTHREADS_REPLICA", replica_).run()));
-  for (const fs::path& side : sides_) EXPECT_TRUE(ran_quietly(tool({"gc", side}).run()));
+  for (const fs::path& mirror : mirrors_) EXPECT_TRUE(ran_quietly(tool({"gc", mirror}).run()));
 }
 
 TEST_F(Replica, WithoutOneDamageIsToldByName) {
@@ -191,23 +191,23 @@ TEST_F(Replica, WithoutOneDamageIsToldByName) {
   }
 }
 
-class EitherSide : public Replica, public testing::WithParamInterface<size_t> {
+class EitherMirror : public Replica, public testing::WithParamInterface<size_t> {
  protected:
-  const fs::path side_ = sides_[GetParam()];
-  const fs::path other_ = sides_[1 - GetParam()];
+  const fs::path mirror_ = mirrors_[GetParam()];
+  const fs::path other_ = mirrors_[1 - GetParam()];
 };
 
-TEST_P(EitherSide, ThatIsLostIsCopiedAnew) {
+TEST_P(EitherMirror, ThatIsLostIsCopiedAnew) {
   ASSERT_TRUE(was_killed(ledger({"9", "sync", "crash"}).run()));
-  remove_tree(side_);
-  EXPECT_THAT(on_pair({"check"}).run().out, HasSubstr(side_.string() + " is missing"));
-  expect_repair(ledger({"verify"}), 1009, {"repaired " + side_.string(), "copied anew"});
+  remove_tree(mirror_);
+  EXPECT_THAT(on_pair({"check"}).run().out, HasSubstr(mirror_.string() + " is missing"));
+  expect_repair(ledger({"verify"}), 1009, {"repaired " + mirror_.string(), "copied anew"});
   expect_both_have(1009);
 }
 
-TEST_P(EitherSide, ThatRanAloneIsTheOneThatCounts) {
-  expect_repair(alone({"9", "verify"}, GetParam()), 1009, {side_, "the other copy is out of date"});
-  EXPECT_EQ(json_string(output_of(tool({"inspect", "--json", side_})), "replica"), "out of date");
+TEST_P(EitherMirror, ThatRanAloneIsTheOneThatCounts) {
+  expect_repair(alone({"9", "verify"}, GetParam()), 1009, {mirror_, "the other copy is out of date"});
+  EXPECT_EQ(json_string(output_of(tool({"inspect", "--json", mirror_})), "replica"), "out of date");
   EXPECT_THAT(on_pair({"check"}).run().out, HasSubstr(other_.string() + " is out of date"));
   ASSERT_TRUE(ran_quietly(on_pair({"backup"}).arg(dir_ / "backup").run()));
   EXPECT_EQ(output_of(alone({"verify"}).env("NVTHREADS_STORE", dir_ / "backup")), "verified 1009\n");
@@ -215,48 +215,48 @@ TEST_P(EitherSide, ThatRanAloneIsTheOneThatCounts) {
   expect_both_have(1009);
 }
 
-TEST_P(EitherSide, ThatIsAllNoiseIsRepaired) {
+TEST_P(EitherMirror, ThatIsAllNoiseIsRepaired) {
   ASSERT_TRUE(was_killed(ledger({"9", "sync", "crash"}).run()));
-  for (const auto& entry : fs::directory_iterator(side_))
+  for (const auto& entry : fs::directory_iterator(mirror_))
     write_file(entry, std::string(entry.file_size(), '\xa5'));
   EXPECT_EQ(verified_by(ledger({"verify"}).env("NVTHREADS_STATS", statistics_)), 1009);
   EXPECT_GT(json_integer(read_file(statistics_), "repairs"), 96);
   expect_both_have(1009);
 }
 
-TEST_P(EitherSide, IsScrubbedByTheCommand) {
-  overwrite(side_ / "heap", kInTable, "damage");
+TEST_P(EitherMirror, IsScrubbedByTheCommand) {
+  overwrite(mirror_ / "heap", kInTable, "damage");
   const Result checked = on_pair({"check"}).run();
   EXPECT_EQ(checked.exit_code, 1);
-  EXPECT_THAT(checked.out, HasSubstr(side_.string() + "/heap is damaged"));
+  EXPECT_THAT(checked.out, HasSubstr(mirror_.string() + "/heap is damaged"));
   EXPECT_TRUE(on_pair({"backup"}).arg(dir_ / "backup").run().ok());
   EXPECT_EQ(json_integer(on_pair({"check", "--repair", "--json"}).run().out, "restored"), 1);
   expect_both_have(1000);
 }
 
-TEST_P(EitherSide, IsScrubbedAndReplacedWhileTheProgramRuns) {
+TEST_P(EitherMirror, IsScrubbedAndReplacedWhileTheProgramRuns) {
   Process process = serve();
-  overwrite(side_ / "heap", kInTable, "damage");
+  overwrite(mirror_ / "heap", kInTable, "damage");
   EXPECT_TRUE(comes_to_say(process, "heap (1)")) << process.err();
   // A name that comes back meanwhile makes this fail.
-  for (std::error_code busy; fs::remove_all(side_, busy), busy;) continue;
-  EXPECT_TRUE(eventually([&] { return exists(side_ / "log") && tool({"check", side_}).run().ok(); }));
+  for (std::error_code busy; fs::remove_all(mirror_, busy), busy;) continue;
+  EXPECT_TRUE(eventually([&] { return exists(mirror_ / "log") && tool({"check", mirror_}).run().ok(); }));
   process.write_input("50 sync crash\n");
   EXPECT_TRUE(was_killed(process.wait()));
   expect_both_have(1150);
 }
 
-TEST_P(EitherSide, MayLoseItsLogUnderTheMapping) {
+TEST_P(EitherMirror, MayLoseItsLogUnderTheMapping) {
   Process process = serve();
-  resize_file(side_ / "log", 0);
+  resize_file(mirror_ / "log", 0);
   process.write_input("50 crash\n");
   EXPECT_TRUE(was_killed(process.wait()));
   EXPECT_EQ(verified_by(ledger({"verify"})), 1150);
   expect_both_have(1150);
 }
 
-// The other side takes over, and once there is room again this one catches up while the program runs.
-TEST_P(EitherSide, MayFillItsDisk) {
+// The other mirror takes over, and once there is room again this one catches up while the program runs.
+TEST_P(EitherMirror, MayFillItsDisk) {
   const auto shell = [&](const std::string& script) {
     return on_small_disk("8m", "replica/ledger", script)
         .env(GetParam() == 0 ? "NVTHREADS_STORE" : "NVTHREADS_REPLICA", "disk/small")
@@ -273,8 +273,8 @@ TEST_P(EitherSide, MayFillItsDisk) {
   EXPECT_THAT(result.out, testing::EndsWith("verified 9005\n")) << result;
 }
 
-// Losing the side that the program names asks the most.
-INSTANTIATE_TEST_SUITE_P(, EitherSide, testing::Range<size_t>(0, soaking() ? 2 : 1),
+// Losing the mirror that the program names asks the most.
+INSTANTIATE_TEST_SUITE_P(, EitherMirror, testing::Range<size_t>(0, soaking() ? 2 : 1),
                          [](const auto& info) { return info.param == 0 ? "store" : "replica"; });
 
 }  // namespace

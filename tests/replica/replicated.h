@@ -8,9 +8,9 @@ namespace nvtest {
 
 class Replicated : public StoreFixture {
  protected:
-  Command alone(Arguments orders, size_t side = 0) const {
+  Command alone(Arguments orders, size_t mirror = 0) const {
     orders.insert(orders.begin(), "replica/ledger");
-    return program(orders).env(settings_).env("NVTHREADS_STORE", sides_[side]);
+    return program(orders).env(settings_).env("NVTHREADS_STORE", mirrors_[mirror]);
   }
   Command ledger(const Arguments& orders) const { return alone(orders).env("NVTHREADS_REPLICA", replica_); }
 
@@ -31,16 +31,16 @@ class Replicated : public StoreFixture {
     return last_step(result.out);
   }
 
-  // Each side by itself must be sound, and have that many steps. They are no pair afterwards.
+  // Each mirror by itself must be sound, and have that many steps. They are no pair afterwards.
   void expect_both_have(long steps) const {
-    for (size_t side = 0; side < 2; ++side) {
-      EXPECT_TRUE(ran_quietly(tool({"check", sides_[side]}).run()));
-      EXPECT_EQ(verified_by(alone({"verify"}, side)), steps) << sides_[side];
+    for (size_t mirror = 0; mirror < 2; ++mirror) {
+      EXPECT_TRUE(ran_quietly(tool({"check", mirrors_[mirror]}).run()));
+      EXPECT_EQ(verified_by(alone({"verify"}, mirror)), steps) << mirrors_[mirror];
     }
   }
 
   const std::filesystem::path replica_ = dir_ / "replica";
-  const std::array<std::filesystem::path, 2> sides_{store_, replica_};
+  const std::array<std::filesystem::path, 2> mirrors_{store_, replica_};
   // The simulated medium does not wait for the disk.
   std::map<std::string, std::string> settings_{{"NVTHREADS_SIMULATION", soaking() ? "" : dir_.path()}};
 };

@@ -34,12 +34,12 @@ class StoreLocks : public StoreFixture {
   const std::filesystem::path replica_ = dir_ / "replica";
 };
 
-TEST_F(StoreLocks, AProgramHoldsBothOnEachSide) {
+TEST_F(StoreLocks, AProgramHoldsBothOnEachMirror) {
   Process holder = program({"api/counter", "hold"}).env("NVTHREADS_REPLICA", replica_).start();
   ASSERT_TRUE(holder.wait_for_output("\n")) << holder.err();
-  for (const auto& side : {store_, replica_}) {
-    EXPECT_TRUE(is_taken(side / "writer.lock")) << side;
-    EXPECT_TRUE(is_taken(side)) << side;
+  for (const auto& mirror : {store_, replica_}) {
+    EXPECT_TRUE(is_taken(mirror / "writer.lock")) << mirror;
+    EXPECT_TRUE(is_taken(mirror)) << mirror;
   }
   std::filesystem::remove(replica_ / "writer.lock");
   EXPECT_TRUE(eventually([&] { return is_taken(replica_ / "writer.lock"); }));

@@ -1,5 +1,4 @@
-// Reads one value from a JSON object, such as the statistics. The parser stays out of this header, because
-// it takes seconds to compile.
+// Reads one value from a JSON object, such as the statistics.
 #pragma once
 
 #include <string>

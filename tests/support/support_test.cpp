@@ -86,6 +86,9 @@ TEST(Support, ReadsJson) {
   EXPECT_EQ(json_string(text, "pages"), "private");
   EXPECT_EQ(json_integer(text, "objects/0/size"), 8);
   EXPECT_ANY_THROW(json_integer(text, "missing"));
+  EXPECT_ANY_THROW(json_integer(text, "pages"));
+  EXPECT_ANY_THROW(json_size(text, "pages"));
+  EXPECT_ANY_THROW(json_string(text + ",", "pages"));
 }
 
 }  // namespace

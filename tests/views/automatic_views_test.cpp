@@ -19,7 +19,8 @@ class Crossings : public AutomaticViews, public testing::WithParamInterface<std:
 TEST_P(Crossings, AreDeniedUntilAnAuditHasSeenThem) {
   const Result denied = under("auto", {GetParam()}).unset_env("NVTHREADS_POLICY").run();
   EXPECT_FALSE(denied.ok());
-  EXPECT_THAT(denied.err, HasSubstr("nvthreads: denied: "));
+  // A system call only fails, at which the program aborts.
+  EXPECT_THAT(denied.err, HasSubstr(GetParam() == "through_the_kernel" ? "SIGABRT" : "nvthreads: denied: "));
   const Result audit = under("audit", {GetParam()}).run();
   ASSERT_TRUE(audit.ok()) << audit;
   EXPECT_TRUE(is_one_message(audit.err, {"audit: ", "allocated at unaware@"}));

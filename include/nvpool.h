@@ -23,7 +23,11 @@
  *   - Without protection keys, a detached pool is only hidden. docs/pools.md has the threat model.
  *   - A forked child has a copy of the pools that its thread was using, and a sealed thread has none. The
  *     functions fail with EPERM in both, unless the child can take the store over. None may be called from a
- * signal handler.
+ *     signal handler.
+ *
+ * A store has up to 65,535 pools. The limits in petamem.h on data, addresses and uses apply to them too.
+ * Attaching and detaching take the same time for any size, but the first writes after an attach take page
+ * faults, which nvwrite() avoids with private pages.
  *
  * A call that fails returns -1, NULL or NVPOOL_NULL, with errno: EINVAL for a pool that is not open, and
  * ENOMEM if there is no room.
@@ -48,8 +52,9 @@ typedef uint64_t nvpool_id;   /* NOLINT(modernize-use-using) */
 #define NVPOOL_NAME_MAX 255
 
 /* Creates and opens a pool of `size` bytes, up to 250 GiB. An object takes 32 more than its own size, rounded
- * up as docs/pools.md says. A pool takes memory and disk only as it is written, so be generous. It is part of
- * the caller's region. EEXIST if the name is taken. */
+ * up to a size class. Those go in steps of 16 bytes up to 128, then in four steps to each doubling up to
+ * 16 KiB, and then in steps of 64 KiB. A pool takes memory and disk only as it is written, so be generous. It
+ * is part of the caller's region. EEXIST if the name is taken. */
 nvpool* nvpool_create(const char* name, size_t size);
 /* ENOENT if there is none. Opening a pool again gives the same handle, to be closed once more. */
 nvpool* nvpool_open(const char* name);
@@ -84,7 +89,9 @@ nvpool_id nvpool_id_of(const void* object);
 extern const uintptr_t* const nvpool_places;
 
 /* The object's address while its pool is attached; for a pool that is not, this is reported and faults.
- * Returns NULL for NVPOOL_NULL, and NULL and ESTALE for an object that has been freed. */
+ * Returns NULL for NVPOOL_NULL, and NULL and ESTALE for an object that has been freed, in later runs too.
+ * That holds for 16,382 reuses of its block. If the memory has served another size meanwhile, a stale id is
+ * accepted at most once in 16,383 times. */
 NVTHREADS_UNCHECKED static inline void* nvpool_pointer(nvpool_id object) {
   nvpool_id* place;
   if (object == NVPOOL_NULL) return NULL;
@@ -116,7 +123,7 @@ int nvpool_exposure(nvpool* pool, struct nvpool_exposure* exposure);
 
 /* Bounds the window, or lifts the bound with 0. Once a window is older, a thread that comes to attach the
  * pool, or to a safe point, first waits for the others to detach or reach theirs, so that the pool moves. It
- * waits for as long as the bound again, and at least a millisecond. */
+ * waits for as long as the bound again, and at least a millisecond, and then counts an overrun. */
 int nvpool_bound(nvpool* pool, double seconds);
 /* Declares that the calling thread, which has the pool attached, keeps no pointer into it. Returns 1 if the
  * pool has moved, and otherwise 0. */

@@ -23,6 +23,8 @@
  * barrier, create, exit, nvsync(), or a system call that can wake another thread, such as write().
  *
  * The first call that needs the store opens it. If it cannot, the program ends with a message and status 1.
+ *
+ * docs/programming.md explains the model, and has the limits.
  */
 #ifndef NVTHREADS_H
 #define NVTHREADS_H
@@ -39,7 +41,9 @@ extern "C" {
 #define NVTHREADS_NAME_MAX 4095
 
 /* Define this, with a string constant, to give the program its own defaults, as in "pages=private
- * sync=unlock". The environment overrides them. */
+ * sync=unlock". The environment overrides them. Define it in the program or a library that it is linked with,
+ * in a file that includes this header, which keeps it visible under -fvisibility=hidden, LTO and
+ * --gc-sections. */
 extern __attribute__((visibility("default"))) const char* nvthreads_options;
 
 /* Opens the store in the directory `store`, or the one that the settings name if that is NULL. Returns 0, or
@@ -111,9 +115,14 @@ void nvend(void);
 /* Instead of nvend(): takes back what this thread has written to persistent memory, allocated, freed and
  * named since the matching nvbegin(). Volatile memory stays as it is.
  *
- * Call it while still holding the locks that guard those writes. If another thread may have seen them, or
- * with shared pages or a persistent heap, they cannot be taken back. The program then ends with a message and
- * status 1, as if it had crashed, so the store never gets them. */
+ * Call it while still holding the locks that guard those writes, and keep no pointer to what was allocated
+ * meanwhile. If the writes cannot be taken back, the program ends with a message and status 1, as if it had
+ * crashed, so the store never gets them.
+ *
+ * That is always so with shared pages or a persistent heap. Otherwise it is so once another thread may have
+ * seen the writes, or once the region has published 256 MiB at inner releases, freed 4 GiB, allocated and
+ * freed 4 million blocks, lost the right to write a persistent domain, or mapped, renamed or removed a
+ * managed file. */
 void nvabort(void);
 
 /* Whether the calling thread is being unwound by a cancellation or by pthread_exit(). A scope guard that sees
@@ -122,7 +131,8 @@ bool nvunwinding(void);
 
 /* memcpy() into persistent memory, with the write declared. With private pages it takes no fault and leaves
  * no page to compare, which makes small scattered writes many times faster. It is never needed, and mixes
- * freely with plain stores. */
+ * freely with plain stores. With private pages and checks, a write that is not within one object ends the
+ * program at once. */
 void nvwrite(void* dest, const void* source, size_t size);
 
 /* Declares that a lock (a logger's, say) guards no persistent data, so that it makes no region, commit or

@@ -10,10 +10,30 @@
 //   nv::region update(index.lock);
 //   ++index.counts["word"];
 //
+// A type that would dangle in the next run does not compile as a root, as an element or in a pool:
+//   - one with virtual functions, or a pointer to a function;
+//   - a container with std::allocator or a pmr allocator;
+//   - a view, such as string_view, span, reference_wrapper, initializer_list or an iterator;
+//   - another standard type that owns volatile memory, such as shared_ptr, unique_ptr, function, future,
+//     locale or filesystem::path.
+// Specialise nv::is_trusted to allow a type, such as an iterator that only points into persistent memory.
+//
+// A root keeps a description of its layout: the kinds, sizes and order of its members and of its containers'
+// elements, at any depth. Names, the compiler and its flags make no difference. A root that has none gets one
+// when it is first found. nv::find() refuses these changes:
+//   - in an aggregate or a container's element, any change, unless two members of one type trade places, or
+//     bit-fields or arrays of over 1,024 elements trade widths;
+//   - in a class with constructors or private members, a change of size;
+//   - behind such a class or a pointer, a change to a class that has kept its name and is given to
+//     nv::allocator.
+// For other changes, raise the type's `static constexpr unsigned layout_version`, which an element may have
+// too. To migrate, keep the old types under new names, and find the old root with those.
+//
 // What is not promised, besides the list in nvthreads.h
 //   - A store holds the standard library's own layouts. Open it with the library and ABI that wrote it.
-//   - The checks look into arrays, aggregates, containers, pairs, tuples, optionals, variants and atomics.
-//     Of a union or any other class they see only the size, and what it gives to nv::allocator.
+//   - The checks look into arrays, containers, pairs, tuples, optionals, variants, atomics and the first 128
+//     members of an aggregate. Of a union or any other class they see only the size, and what it gives to
+//     nv::allocator.
 #ifndef NVTHREADS_HPP
 #define NVTHREADS_HPP
 
@@ -130,7 +150,7 @@ class array {
 
 // Holds the locks, if any, for a scope that is one region. If an exception, a cancellation or pthread_exit()
 // leaves the scope, it calls nvabort() before it unlocks. Give it the locks: a lock_guard inside it would
-// unlock first, and show others half an update.
+// unlock first, and show others half an update. A lock_guard alone makes a region too, but undoes nothing.
 template <class... Locks>
 class [[nodiscard]] region {
  public:

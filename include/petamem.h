@@ -19,12 +19,23 @@
  *   - One program at a time has the store. docs/spaces.md says how to pass a space along a pipeline.
  *   - A forked child has a copy of its thread's space, and a sealed thread has no space. These functions
  *     fail with EPERM in both, unless the child can take the store over. None may be called from a signal
- * handler.
+ *     handler.
+ *
+ * Limits
+ *   - A store has about a million spaces, and 256 persistent domains. Each name in a space counts as
+ *     two of the store's.
+ *   - Spaces and pools together can write to 14 TiB, counted in extents of 256 KiB, or under ulimit -v to
+ *     fourteen times the heap's limit. Beyond that the program ends. Killing a space frees its share.
+ *   - The addresses from 0x3c0000000000 to 0x540000000000 must be free. Under ulimit -v, a thread needs about
+ *     24 GiB for the space that it is in.
+ *   - A thread's stack or an asynchronous buffer may not lie in a space. mprotect() fails there with EACCES,
+ *     and io_uring with EFAULT. A stream that is given a buffer there uses its own.
  *
  * A call that fails returns -1 or NULL, with errno: EINVAL for an id that does not exist, EACCES for a space
  * that this program may not enter, EPERM if it is denied otherwise, and ENOMEM if there is no room. A program
  * is known by the path of its executable, without symbolic links, or by NVTHREADS_IDENTITY. One that moves to
- * another directory keeps its spaces.
+ * another directory keeps its spaces, if its old path is gone. A copy or a renamed one is another program,
+ * unless its NVTHREADS_IDENTITY is the first one's path, which `nvthreads inspect` shows.
  */
 #ifndef PETAMEM_H
 #define PETAMEM_H
@@ -55,7 +66,15 @@ int petamem_grant(int space, const char* executable);
 
 /* The calling thread's space. */
 int petamem_get_id(void);
-/* EINVAL if the thread is not in `from`. EPERM in a container. */
+/* EINVAL if the thread is not in `from`. EPERM in a container.
+ *
+ * A switch publishes the thread's writes, as an inner unlock does. A lock belongs to the space that it lies
+ * in, so switch back to unlock it. If nvabort() unmakes the thread's space, the thread is left in none.
+ *
+ * The first write after a switch takes a fault for each page, or with shared pages for each 256 KiB. Reading
+ * takes one for each 256 KiB until half of a stored space has been loaded. A thread keeps the page tables of
+ * up to 256 spaces and pools, within 6 TiB of addresses. It faults the others in again, and also any space in
+ * which it lacks a privilege. */
 int petamem_switch_ams(int from, int to);
 
 /* Returns `size` zeroed bytes of that space, aligned to 16, which the caller need not be in. If the space has
@@ -76,7 +95,8 @@ int petamem_recover(int** ids);
 /* Sets *object to the named object. ENOENT if there is none; EINVAL if it has fewer than `size` bytes. */
 int petamem_recover_var(const char* name, int space, size_t size, void** object);
 
-/* A container is a view of smv_lib.h whose threads stay in the space where it was created. */
+/* A container is a view of smv_lib.h whose threads stay in the space where it was created. Containers and
+ * their privileges last for one run. All of the space outside its domains is open to them. */
 int container_create(void);
 int container_kill(int container);
 /* smvthread_create(), in the container's space. Returns the container's id. */

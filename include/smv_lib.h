@@ -18,7 +18,26 @@
  *     threads through them. docs/views.md has the threat model.
  *   - x86 has no write-only pages, so MEMDOM_WRITE allows reading too. So does MEMDOM_EXECUTE on a CPU
  *     without protection keys.
+ *   - A stack that the program supplies with pthread_attr_setstack() is not private.
  *   - None of these functions may be called from a signal handler.
+ *
+ * The C library's own threads run in view 0. So the aio functions check the caller's right to the buffer, and
+ * SIGEV_THREAD and getaddrinfo_a() fail with EPERM in a view that the program made. mprotect() in a volatile
+ * domain reaches every thread, and gives none more than its privileges. It fails with EACCES unless the
+ * caller may write there, and while a sealed view has the domain. A forked child gets its thread's private
+ * domain, and copies of domain 0 and of the persistent domains if that thread may read them. No domain is in
+ * a core dump.
+ *
+ * Limits
+ *   - There are 4,096 views, 4,096 volatile domains including private ones, and 256 persistent domains.
+ *     Domain 0 has 1 TiB.
+ *   - The live threads of one view can have 7 GiB of stacks, or 889 of 8 MiB. More give EAGAIN.
+ *   - A private domain outlives its view until its last block is freed. When domains run out, new views get
+ *     the unused parts of such domains, which serves about two million threads that leak.
+ *   - Views need the 33 TiB of addresses from 0x80000000000, so ulimit -v and strict overcommit are refused.
+ *
+ * Programs for the original SMV library compile as they are, unless they use its internals, such as
+ * memdom_mmap(), MAX_MEMDOM or kernel_comm.h.
  *
  * A call that fails returns -1 or NULL, with errno: EPERM if it is denied, EINVAL for an id that does not
  * exist, and ENOMEM if there is no room. Only a manager may create or kill views and domains, or change
@@ -51,7 +70,7 @@ enum { MEMDOM_READ = 1, MEMDOM_WRITE = 2, MEMDOM_EXECUTE = 4, MEMDOM_ALLOCATE = 
  *
  * With allow_global, every new view has all privileges on domain 0, and malloc returns memory that all views
  * share. Without, new views have none, and from now on malloc returns memory of domain 0 in view 0, and of
- * the view's private domain in any other. */
+ * the view's private domain in any other. Earlier blocks stay open to every view. */
 int smv_main_init(int allow_global);
 
 /* Returns the id of a view that has no privileges, apart from those on domain 0. */
@@ -79,13 +98,27 @@ int smv_delegate(int smv, bool allow);
 int smv_enter(int smv);
 /* Freezes the view's privileges, and has the kernel deny its threads, running and future, the ways of undoing
  * them. EINVAL for view 0, and for a delegated or automatic view. ENOTSUP without seccomp, or with a store
- * that has private pages. */
+ * that has private pages, since each thread writes the log there.
+ *
+ * The threads unmap what they may not use, drop their capabilities, and get a seccomp filter that lets only
+ * known calls through. Others fail with EPERM: changing the mappings of domains or persistent memory, using
+ * the store's descriptors, fork, exec, ptrace, process_vm_readv, pidfd_getfd, io_uring, the aio functions,
+ * and with a store open sendmsg, which could copy a descriptor. Landlock hides /proc and the store, and with
+ * them any file that is created later in the store's parent directories or in /. Without Landlock, they can
+ * open no file.
+ *
+ * What they free goes back to the system only when the domain is killed. From the first seal on, each group
+ * commit reads all persistent memory in use while the threads wait. */
 int smv_seal(int smv);
 
 /* Returns the id of a domain of up to 7.8 GiB that only view 0 may use. */
 int memdom_create(void);
 /* The same for a domain of up to 1,008 MiB in the store, or the one that has this name already. Privileges
- * are not stored. EDEADLK inside a region. EBUSY for a new one once a view is sealed. */
+ * are not stored, so it is closed to all but view 0 from the moment that the store opens. EDEADLK inside a
+ * region. EBUSY for a new one once a view is sealed.
+ *
+ * With private pages, an allocation or a free depends on the region that did the last one in that domain. A
+ * thread that may not write every such domain pays a system call for each commit, or two on DAX. */
 int memdom_create_persistent(const char* name);
 /* Frees all that it holds, in the store too. EBUSY while a sealed view depends on it. */
 int memdom_kill(int memdom);
@@ -98,7 +131,8 @@ int memdom_private_id(void);
 int memdom_query_id(const void* data);
 
 /* These three need MEMDOM_ALLOCATE. If the caller may also write, blocks are zeroed both when they are
- * allocated and when they are freed. free() and realloc() take such blocks too. */
+ * allocated and when they are freed. free() and realloc() take such blocks too, and raise SIGSEGV without
+ * that privilege. */
 void* memdom_alloc(int memdom, unsigned long size);
 void memdom_free(void* data);
 /* The block from which a later run finds the rest. The first call allocates it. EEXIST for another size. */
@@ -106,11 +140,14 @@ void* memdom_root(int memdom, unsigned long size);
 
 /* From now on, the calling thread's malloc and its kin allocate in this domain, or as usual for 0
  * or once the domain is killed. realloc() leaves a block in the domain that it is in. Needs MEMDOM_ALLOCATE
- * and MEMDOM_WRITE. */
+ * and MEMDOM_WRITE.
+ *
+ * It covers strdup(), strndup() and new, but not the C library's stream buffers, or the results of getline()
+ * and asprintf(). So read a key with read(), and not through a FILE. */
 int memdom_use(int memdom);
 
 /* These add, remove and replace privileges, and return 0. EINVAL if the view has not joined the domain,
- * and for taking a privilege from view 0. */
+ * and for taking a privilege from view 0: use smv_enter() instead. */
 int memdom_priv_add(int memdom, int smv, unsigned long privs);
 int memdom_priv_del(int memdom, int smv, unsigned long privs);
 int memdom_priv_mod(int memdom, int smv, unsigned long privs);

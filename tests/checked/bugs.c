@@ -1,4 +1,4 @@
-/* Small memory bugs, for the table in docs/checked.md.
+/* Small memory bugs, for the table in bugs.md.
  *
  *   bugs exit | crash   sets the scene for a later run
  *   bugs BUG            commits that bug, in the scene that the store has or else a new one

@@ -1,4 +1,4 @@
-// The checked build, and the table in docs/checked.md of what each mode catches.
+// The checked build, and the table in bugs.md of what each mode catches.
 #include <regex>
 #include <sstream>
 
@@ -24,7 +24,7 @@ bool is_built(const std::string& name) {
 std::vector<Bug> documented_bugs() {
   const std::regex row(R"(\| `(\w+)` \|[^|]+\| ([^|]+) \| ([^|]+) \| ([^|]+) \| ([^|]+) \| ([^|]+) \|)");
   std::vector<Bug> bugs;
-  std::istringstream lines(read_file(source_dir() / "docs/checked.md"));
+  std::istringstream lines(read_file(source_dir() / "tests/checked/bugs.md"));
   std::smatch cells;
   for (std::string line; std::getline(lines, line);) {
     if (std::regex_match(line, cells, row) && is_built(cells[1]))

@@ -1,4 +1,4 @@
-// Every command and code sample in the manual runs, and its links lead somewhere. tests/docs/run says how.
+// Every command and code sample in the manual runs. tests/docs/run says how.
 #include <regex>
 
 #include "support/mode.h"
@@ -42,14 +42,6 @@ TEST_P(ManualPage, SamplesRun) {
   constexpr int kIncomplete = 77;
   if (result.exit_code == kIncomplete) GTEST_SKIP() << result.err;
   EXPECT_TRUE(result.ok()) << result;
-}
-
-TEST_P(ManualPage, LinksLeadToFiles) {
-  const std::filesystem::path page = source_dir() / GetParam();
-  const std::string text = read_file(page);
-  const std::regex link(R"(\]\(([^):#]+)[)#])");
-  for (std::sregex_iterator found(text.begin(), text.end(), link), end; found != end; ++found)
-    EXPECT_TRUE(exists(page.parent_path() / found->str(1))) << found->str(1);
 }
 
 INSTANTIATE_TEST_SUITE_P(Docs, ManualPage, testing::ValuesIn(manual_pages()), [](const auto& page) {

@@ -1,6 +1,6 @@
 #!/bin/bash
 ln -s build/examples/bank bank
-nvthreads() { command nvthreads "$1" --cuts 5 "${@:2}"; }
+sed -i "s/crashtest/& --cuts 5/" blocks/sh-2
 run sh-2
 printed '^Passed 5 power cuts'
 

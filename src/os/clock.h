@@ -44,4 +44,13 @@ inline void sleep_for(Duration time) {
   sys(SYS_nanosleep, &request, nullptr);
 }
 
+// For what nobody announces. Returns whether the condition came to hold in time.
+template <class Condition>
+bool poll_until(Condition holds, Duration patience, Duration pause = 1ms) {
+  for (const Duration deadline = now() + patience; !holds(); sleep_for(pause)) {
+    if (now() >= deadline) return false;
+  }
+  return true;
+}
+
 }  // namespace nv::os

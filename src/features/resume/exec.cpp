@@ -1,4 +1,4 @@
-#include "features/resume/exec.h"
+#include "features/resume/resume.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -36,12 +36,12 @@ NV_SHARED_STATE(int, exec_state_file, /*fork=*/os::kKept, /*resume=*/os::kKept);
 long write_exec_state(int file) {
   const ExecState state{sum_of_library(), used_marks().size(), used_inputs().size(), *settings, options};
   const auto marks = std::as_bytes(used_marks().first(state.mark_count));
-  long result = write_whole(file, std::as_bytes(std::span(&state, 1)), 0);
-  if (result == 0) result = write_whole(file, std::as_bytes(std::span(&job, 1)), kJobOffset);
+  long result = write_whole(file, std::span(&state, 1), 0);
+  if (result == 0) result = write_whole(file, std::span(&job, 1), kJobOffset);
   if (result == 0) result = write_whole(file, marks, kMarksOffset);
-  return result != 0
-             ? result
-             : write_whole(file, {at(used_inputs().begin), state.inputs_size}, kMarksOffset + marks.size());
+  return result != 0 ? result
+                     : write_whole(file, std::span{at(used_inputs().begin), state.inputs_size},
+                                   kMarksOffset + marks.size());
 }
 
 long on_job_exec(Call& call, Next next) {

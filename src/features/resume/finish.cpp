@@ -1,4 +1,4 @@
-#include "features/resume/finish.h"
+#include "features/resume/resume.h"
 
 #include <cstring>
 

@@ -29,7 +29,9 @@ bool follow_move(os::Text& path) {
   std::string_view rest = path.view();
   if (take_directory(rest, job.root.view())) return false;
   for (size_t move = 0; move < std::min(job.moves, job.former_roots.size()); ++move) {
-    if (take_directory(rest, job.former_roots[move].view())) return path = os::Text::of(job.root, rest), true;
+    if (!take_directory(rest, job.former_roots[move].view())) continue;
+    path = os::Text::of(job.root, rest);
+    return true;
   }
   return false;
 }
@@ -68,5 +70,10 @@ bool is_named(const os::Text& path, const struct stat& status) {
 bool is_synthetic(std::string_view path) { return path.starts_with("/proc/") || path.starts_with("/sys/"); }
 
 uint64_t sum_of(std::string_view text) { return store::checksum(std::as_bytes(std::span(text))) | 1; }
+
+void add_text(os::Array<char>& bytes, std::string_view text) {
+  bytes.resize(bytes.size() + text.size());
+  std::ranges::copy(text, bytes.end() - text.size());
+}
 
 }  // namespace nv::resume

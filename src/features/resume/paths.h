@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "os/files/paths.h"
+#include "os/memory.h"
 
 namespace nv::resume {
 
@@ -35,5 +36,12 @@ bool is_named(const os::Text& path, const struct stat& status);
 bool is_synthetic(std::string_view path);
 
 uint64_t sum_of(std::string_view text);
+
+void add_text(os::Array<char>& bytes, std::string_view text);
+// To a list in which each ends with a zero.
+inline void add_path(os::Array<char>& list, std::string_view path) {
+  add_text(list, path);
+  list.push_back('\0');
+}
 
 }  // namespace nv::resume

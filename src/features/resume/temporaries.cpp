@@ -150,13 +150,8 @@ struct CarriedFiles::Walk {
   size_t names = 0;
   size_t bytes = 0;
 
-  static void add_to(os::Array<char>& list, std::string_view path) {
-    list.resize(list.size() + path.size() + 1);
-    *std::ranges::copy(path, list.end() - path.size() - 1).out = '\0';
-  }
-
   void enter(const os::Text& path) {
-    if (!std::exchange(is_listed[sum_of(path.view())], true)) add_to(waiting, path.view());
+    if (!std::exchange(is_listed[sum_of(path.view())], true)) add_path(waiting, path.view());
   }
 
   void put(const Temporary& saved, const os::Text& path, const char* target) {
@@ -184,7 +179,7 @@ struct CarriedFiles::Walk {
       ++names;
       bytes += size;
       saved.number = is_file ? next_number++ : 0;
-      if (is_file) add_to(files.paths_, path.view());
+      if (is_file) add_path(files.paths_, path.view());
     }
     char target[PATH_MAX] = {};
     if (S_ISLNK(status.st_mode)) os::sys(SYS_readlink, path.c_str(), &target[0], sizeof target - 1);

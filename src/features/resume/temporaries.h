@@ -2,7 +2,7 @@
 // memory, as far as it fits.
 #pragma once
 
-#include "features/resume/image/description.h"
+#include "features/resume/image/manifest.h"
 #include "features/resume/rollback/rollback.h"
 
 namespace nv::resume {

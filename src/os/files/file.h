@@ -30,6 +30,21 @@ class Tap {
   ~Tap() = default;
 };
 
+// Visits the names in a directory that has just been opened. Returns 0 if it was read to its end.
+template <class Directory, class Visit>
+long for_each_entry(const Directory& directory, Visit visit) {
+  alignas(dirent64) char buffer[1024] = {};
+  for (;;) {
+    const long size = directory.call(SYS_getdents64, &buffer[0], sizeof buffer);
+    if (size <= 0) return size;
+    for (long offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer + offset);
+      visit(&entry->d_name[0]);
+      offset += entry->d_reclen;
+    }
+  }
+}
+
 class File {
  public:
   constexpr File() = default;
@@ -116,19 +131,9 @@ class File {
   ByteRange next_data(ByteRange range) const;
   // The same, but up to the range's end. Finding a hole takes as long as the data are, even beyond the range.
   ByteRange from_next_data(ByteRange range) const;
-  // Of a directory that has just been opened. Returns 0 if it was read to its end.
   template <class Visit>
   long for_each_entry(Visit visit) const {
-    alignas(dirent64) char buffer[1024] = {};
-    for (;;) {
-      const long size = call(SYS_getdents64, &buffer[0], sizeof buffer);
-      if (size <= 0) return size;
-      for (long offset = 0; offset < size;) {
-        const auto* entry = reinterpret_cast<const dirent64*>(buffer + offset);
-        visit(&entry->d_name[0]);
-        offset += entry->d_reclen;
-      }
-    }
+    return os::for_each_entry(*this, visit);
   }
   // Returns the address.
   long map(Address address, size_t size, int protection, int flags, size_t offset) const;

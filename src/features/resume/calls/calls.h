@@ -36,4 +36,7 @@ void translate_ids();
 // The real pid for an id that the program has. That of another program stays as it is.
 pid_t real_pid(pid_t id);
 
+// inheriting_locks.cpp: those futex calls, in the kernel's place.
+long emulate_inheriting_lock(Call& call);
+
 }  // namespace nv::resume

@@ -6,7 +6,6 @@
 #include <climits>
 
 #include "features/resume/descriptors/marks.h"
-#include "features/resume/paths.h"
 #include "process/calls/replacing.h"
 #include "process/memory/change.h"
 #include "process/memory/held_files.h"

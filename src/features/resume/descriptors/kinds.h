@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "features/resume/image/description.h"
+#include "features/resume/image/manifest.h"
 
 namespace nv::resume {
 

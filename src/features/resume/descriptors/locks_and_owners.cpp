@@ -4,7 +4,6 @@
 #include "features/resume/calls/calls.h"
 #include "features/resume/descriptors/kinds.h"
 #include "features/resume/job.h"
-#include "features/resume/paths.h"
 #include "process/calls/replacing.h"
 #include "process/threads.h"
 

@@ -75,12 +75,12 @@ void bind_again(int socket, SocketAddress& address) {
     if (struct stat status{}; os::sys(SYS_lstat, path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode))
       os::sys(SYS_unlink, path.c_str());
   }
-  for (const Duration deadline = os::now() + settings->wait;; os::sleep_for(1ms)) {
-    const long result = os::sys(SYS_bind, socket, &address.storage, address.size);
-    if (result == 0) return;
-    if (result != -EADDRINUSE || os::now() >= deadline)
-      refuse("its socket cannot be bound to ", describe_address(address), ": ", os::Errno{result});
-  }
+  long result = 0;
+  os::poll_until(
+      [&] { return (result = os::sys(SYS_bind, socket, &address.storage, address.size)) != -EADDRINUSE; },
+      settings->wait);
+  if (result != 0)
+    refuse("its socket cannot be bound to ", describe_address(address), ": ", os::Errno{result});
 }
 
 void save_socket(const Found& found, Description& description) {

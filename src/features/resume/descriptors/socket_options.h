@@ -1,7 +1,7 @@
 // The options of the job's sockets. Many cannot be read back, so the calls that set them are kept.
 #pragma once
 
-#include "features/resume/image/description.h"
+#include "features/resume/image/manifest.h"
 
 namespace nv::resume {
 

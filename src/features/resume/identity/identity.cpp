@@ -1,12 +1,16 @@
 #include "features/resume/identity/identity.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "features/resume/descriptors/marks.h"
-#include "features/resume/identity/command_line.h"
 #include "features/resume/identity/variables.h"
+#include "features/resume/job.h"
 #include "features/resume/paths.h"
+#include "os/files/file.h"
+#include "os/immortal.h"
 #include "store/checksum.h"
+#include "store/format.h"
 
 namespace nv::resume {
 namespace {
@@ -18,6 +22,16 @@ uint64_t mixed(uint64_t sum, std::string_view text) {
 std::string_view given_file(int number) {
   const Given* given = find_given(job.inherited, number);
   return given != nullptr && given->kind == Given::kFile ? given->path.view() : "";
+}
+
+NV_SHARED_STATE(os::Immortal<os::File>, claimed_log, /*fork=*/os::kKept, /*resume=*/os::kReset);
+
+// On NFS a flock would cover every byte, and so collide with the store's own lock on the last one: see
+// store::tie_to_lease. A file system that has no locks keeps nobody out.
+bool try_claim() {
+  const struct flock lock { F_WRLCK, SEEK_SET, INT64_MAX - 2, 1, 0 };
+  const long result = claimed_log->call(SYS_fcntl, F_OFD_SETLK, &lock);
+  return result != -EAGAIN && result != -EACCES;
 }
 
 }  // namespace
@@ -54,6 +68,23 @@ void check_identity(const Identity& saved) {
     refuse("it is another task, started with ", saved.task.empty() ? "no task's number" : saved.task.view(),
            "; give each task a store of its own, or none");
   }
+}
+
+void claim_job() {
+  const os::Text path = os::Text::of(settings->store, "/", store::name_of(store::FileId::kLog));
+  if (claimed_log->is_open() || claimed_log->open(path.c_str(), O_RDWR) != 0) return;
+  if (!os::poll_until(try_claim, settings->wait))
+    os::fatal("the store ", settings->store, " is in use by another run of the job");
+  // That run may have finished the job meanwhile.
+  if (struct stat status{}; claimed_log->call(SYS_fstat, &status) == 0 && status.st_nlink == 0)
+    os::fatal("another run has just finished the job in ", settings->store);
+}
+
+int copy_claim() { return static_cast<int>(std::max(claimed_log->call(SYS_fcntl, F_DUPFD_CLOEXEC, 0), -1L)); }
+
+void adopt_claim(int descriptor) {
+  claimed_log->duplicate(descriptor);
+  os::sys(SYS_close, descriptor);
 }
 
 }  // namespace nv::resume

@@ -1,13 +1,49 @@
-// Which job a run is.
+// Which job a run is, and its claim to be the only one.
 #pragma once
 
+#include <span>
+
 #include "features/resume/job.h"
+#include "features/resume/undo/aside.h"
+#include "os/memory.h"
 
 namespace nv::resume {
 
-// Fills in `job.identity`, once the root and the inherited are known.
+// Fills in `job.identity`, once the root and the inherited descriptors are known.
 void identify_job();
 // Refuses to go on unless this run is that job.
 void check_identity(const Identity& saved);
+
+// The arguments that this process was started with.
+class CommandLine {
+ public:
+  CommandLine() {
+    const Opened file(os::Text::of("/proc/self/cmdline"), O_RDONLY);
+    size_t size = 0;
+    for (long count = 0; (count = file.call(SYS_read, &bytes_[size], bytes_.size() - size)) > 0;)
+      size += count;
+    for (std::string_view rest(bytes_.begin(), size); !rest.empty();)
+      pointers_.push_back(os::take_until(rest, '\0').data());
+    pointers_.push_back(nullptr);
+  }
+
+  // A null pointer follows them.
+  std::span<const char* const> arguments() const { return {pointers_.begin(), pointers_.size() - 1}; }
+
+ private:
+  os::ScopedArray<char> bytes_{8 * kMiB};
+  os::ScopedArray<const char*> pointers_;
+};
+
+// Keeps other runs from the job, by a lock on its store's log. The store's own lock is let go while the
+// address space is replaced. And it is on a directory, which a shared file system may lock within one node
+// only.
+//
+// Does nothing if it is claimed already, or the store has no log yet. Ends the program if another run has the
+// job.
+void claim_job();
+// A descriptor that keeps the claim, or -1; and taking such a one over, in the process that has been resumed.
+int copy_claim();
+void adopt_claim(int descriptor);
 
 }  // namespace nv::resume

@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "config/environment.h"
-#include "features/resume/identity/command_line.h"
+#include "features/resume/identity/identity.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "features/resume/undo/syncing.h"
@@ -39,12 +39,6 @@ const char* loaded_path() {
   Dl_info library{};
   dladdr(&job, &library);
   return library.dli_fname;
-}
-
-template <class Visit>
-void for_each_side(Visit visit) {
-  visit(settings->store);
-  if (!settings->replica.empty()) visit(settings->replica);
 }
 
 }  // namespace
@@ -92,9 +86,8 @@ bool LibraryFile::read_loaded() {
 
 long LibraryFile::write_to(const Opened& file) const {
   if (!file.is_open()) return file.number();
-  const long result = write_whole(file.number(), std::as_bytes(std::span(text())), 0);
-  return result != 0 ? result
-                     : write_whole(file.number(), std::as_bytes(std::span(&trailer_, 1)), bytes_.size());
+  const long result = write_whole(file.number(), text(), 0);
+  return result != 0 ? result : write_whole(file.number(), std::span(&trailer_, 1), bytes_.size());
 }
 
 long LibraryFile::copy_to_memory() const {
@@ -130,11 +123,10 @@ void store_library() {
 long sync_library() {
   long result = 0;
   aside(Copies::kDropped, [&] {
-    for_each_side([&](const os::Text& directory) {
-      const long synced = sync_path(os::Text::of(directory, "/", kLibraryFile), SYS_fsync);
-      if (&directory == &settings->store) result = synced;
-      if (&directory == &settings->replica) sync_path(directory, SYS_fsync);
-    });
+    result = sync_path(os::Text::of(settings->store, "/", kLibraryFile), SYS_fsync);
+    if (settings->replica.empty()) return;
+    sync_path(os::Text::of(settings->replica, "/", kLibraryFile), SYS_fsync);
+    sync_path(settings->replica, SYS_fsync);
   });
   return result;
 }

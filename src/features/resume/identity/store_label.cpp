@@ -50,16 +50,14 @@ class Label {
   bool has_own_keys() const { return text().starts_with(own_keys().view()); }
 
  private:
-  void add(const os::Text& part) {
-    for (const char letter : part.view()) bytes_.push_back(letter);
-  }
+  void add(const os::Text& part) { add_text(bytes_, part.view()); }
 
   os::ScopedArray<char> bytes_;
 };
 
 long write_label(const os::Text& store, std::string_view text, int flags) {
   const Opened file(label_in(store), O_WRONLY | O_CREAT | flags, 0600);
-  return file.is_open() ? write_whole(file.number(), std::as_bytes(std::span(text)), 0) : file.number();
+  return file.is_open() ? write_whole(file.number(), text, 0) : file.number();
 }
 
 class StoreSearch {
@@ -88,9 +86,7 @@ class StoreSearch {
       const long result = write_label(store, Label().text(), O_EXCL);
       if (result == -EEXIST) {
         // Its maker is about to write it, or else has died.
-        for (const Duration deadline = os::now() + 1s; Label(store).empty() && os::now() < deadline;)
-          os::sleep_for(1ms);
-        return Label(store).empty() || is_own(store, false);
+        return !os::poll_until([&] { return !Label(store).empty(); }, 1s) || is_own(store, false);
       }
       // Unless the job that had it has just removed it.
       if (struct stat status{}; result != -ENOENT || os::sys(SYS_lstat, store.c_str(), &status) == 0)

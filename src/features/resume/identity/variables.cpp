@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "config/rank.h"
-#include "features/resume/identity/command_line.h"
+#include "features/resume/identity/identity.h"
 #include "features/resume/paths.h"
 #include "os/hash_map.h"
 

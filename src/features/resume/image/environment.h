@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 
 #include "features/resume/identity/inputs.h"
-#include "features/resume/image/description.h"
 #include "features/resume/image/machine.h"
+#include "features/resume/image/manifest.h"
 #include "features/resume/job.h"
 
 namespace nv::resume {

@@ -69,8 +69,7 @@ void Switch::map_file(const SavedMapping& mapping, const os::Text& path) {
   add(SYS_mmap, mapping.range.begin, mapping.range.size(), mapping.protection, mapping.flags | MAP_FIXED,
       kOpenedFile, mapping.offset);
   add(SYS_close, kOpenedFile);
-  paths_.resize(paths_.size() + path.view().size() + 1);
-  std::memcpy(paths_.end() - path.view().size() - 1, path.c_str(), path.view().size() + 1);
+  add_path(paths_, path.view());
 }
 
 void Switch::plan(const os::File& memory, const Head& head, int library) {

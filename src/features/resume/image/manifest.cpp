@@ -21,11 +21,6 @@ Writer::~Writer() {
   if (result != 0) os::fatal("cannot describe the job: ", os::Errno{result});
 }
 
-void Writer::append(const void* bytes, size_t size) {
-  bytes_.resize(bytes_.size() + size);
-  if (size != 0) std::memcpy(bytes_.end() - size, bytes, size);
-}
-
 Reader::Reader(const os::File& memory, Section section) {
   const ByteRange offsets = offsets_of(section);
   size_t size = 0;

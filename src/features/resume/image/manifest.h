@@ -3,8 +3,11 @@
 // Only the library that wrote a manifest reads it, which Head makes sure of. So items are stored as they are.
 #pragma once
 
+#include "features/resume/image/pages.h"
+#include "features/resume/paths.h"
 #include "features/resume/threads/saved_thread.h"
 #include "os/files/file.h"
+#include "os/hash_map.h"
 #include "os/memory.h"
 
 namespace nv::resume {
@@ -46,16 +49,14 @@ class Writer {
   template <class T>
   void put(const T& item) {
     static_assert(std::is_trivially_copyable_v<T> && !std::is_same_v<T, os::Text>);
-    append(&item, sizeof item);
+    add_text(bytes_, {reinterpret_cast<const char*>(&item), sizeof item});
   }
   void put_bytes(std::string_view bytes) {
     put(bytes.size());
-    append(bytes.data(), bytes.size());
+    add_text(bytes_, bytes);
   }
 
  private:
-  void append(const void* bytes, size_t size);
-
   Section section_;
   os::ScopedArray<char> bytes_;
 };
@@ -80,6 +81,39 @@ class Reader {
 
   os::ScopedArray<char> bytes_;
   std::string_view rest_;
+};
+
+// In Section::kOutputs, for each file that is open for writing. Its portable path follows.
+struct OpenOutput {
+  size_t size;
+  Duration modified;
+  bool is_exclusive;
+  bool is_at_rest;
+};
+
+using Attach = void (*)(int descriptor, Reader& reader);
+
+struct Description {
+  Writer outputs{Section::kOutputs};
+  Writer descriptors{Section::kDescriptors};
+  Writer mappings{Section::kMappings};
+  Writer contents{Section::kContents};
+  Writer attachments{Section::kAttachments};
+  // The descriptors of files whose bytes are saved, by their number in keys_of_file().
+  os::ScopedArray<int> saved_files;
+  // The pipes and the nameless files whose contents have been described.
+  os::HashMap<bool> described;
+  bool is_possible = true;
+
+  void cannot_resume(const os::Text& what);
+  // Has attach(descriptor, item) called once all descriptors are in place, and the program's clocks run
+  // again. That is done by this very copy of the library, at the same addresses.
+  template <auto attach, class Item>
+  void attach_later(int descriptor, const Item& item) {
+    attachments.put<Attach>([](int number, Reader& reader) { attach(number, reader.take<Item>()); });
+    attachments.put(descriptor);
+    attachments.put(item);
+  }
 };
 
 }  // namespace nv::resume

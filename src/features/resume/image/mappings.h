@@ -1,7 +1,7 @@
 // The job's address space. What is private and has been written lies in the memfd, and the rest is files.
 #pragma once
 
-#include "features/resume/image/description.h"
+#include "features/resume/image/manifest.h"
 #include "features/resume/rollback/rollback.h"
 
 namespace nv::resume {

@@ -78,7 +78,7 @@ void Pages::load(ByteRange keys, int descriptor) {
       refuse(error.message);
     const auto has_data = [&](size_t page) { return slots_[slot].sums[page] != 0; };
     snapshot::for_each_run(kSlotPages, has_data, [&](size_t first, size_t count) {
-      const long result = write_whole(descriptor, std::as_bytes(std::span(&buffer_[first], count)),
+      const long result = write_whole(descriptor, std::span(&buffer_[first], count),
                                       entries_[slot] - 1 - keys.begin + first * kPageSize);
       if (result != 0) refuse("its memory cannot be loaded: ", os::Errno{result});
       return true;

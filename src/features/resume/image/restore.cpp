@@ -1,4 +1,4 @@
-#include "features/resume/image/restore.h"
+#include "features/resume/image/image.h"
 
 #include <memory>
 
@@ -7,24 +7,20 @@
 #include "features/resume/committer.h"
 #include "features/resume/descriptors/descriptors.h"
 #include "features/resume/descriptors/marks.h"
-#include "features/resume/identity/claim.h"
 #include "features/resume/identity/identity.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
 #include "features/resume/identity/store_label.h"
 #include "features/resume/image/environment.h"
 #include "features/resume/image/mappings.h"
-#include "features/resume/image/snapshot.h"
 #include "features/resume/paths.h"
 #include "features/resume/rollback/rollback.h"
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/signals.h"
 #include "features/resume/temporaries.h"
 #include "features/resume/threads/pause.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/undo/recording.h"
 #include "features/resume/undo/syncing.h"
-#include "features/resume/undo/writes.h"
 #include "os/immortal.h"
 #include "process/memory/advice.h"
 

@@ -1,16 +1,15 @@
-#include "features/resume/image/snapshot.h"
 
 #include "features/resume/calls/file_ids.h"
 #include "features/resume/descriptors/descriptors.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
 #include "features/resume/image/environment.h"
+#include "features/resume/image/image.h"
 #include "features/resume/image/mappings.h"
-#include "features/resume/image/restore.h"
 #include "features/resume/paths.h"
 #include "features/resume/temporaries.h"
 #include "features/resume/undo/aside.h"
-#include "features/resume/undo/writes.h"
+#include "features/resume/undo/changed_files.h"
 #include "process/memory/change.h"
 
 namespace nv::resume {

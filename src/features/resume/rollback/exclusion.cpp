@@ -17,10 +17,10 @@ long take_lease(const Opened& file, int type, Duration patience) {
   if (file.call(SYS_fstatfs, &system) != 0 || system.f_type == NFS_SUPER_MAGIC) return -EINVAL;
   // Whoever comes meanwhile has this process signalled.
   file.call(SYS_fcntl, F_SETSIG, SIGURG);
-  for (const Duration deadline = os::now() + patience;; os::sleep_for(100us)) {
-    const long result = file.call(SYS_fcntl, F_SETLEASE, type);
-    if (result != -EAGAIN || os::now() >= deadline) return result;
-  }
+  long result = 0;
+  os::poll_until([&] { return (result = file.call(SYS_fcntl, F_SETLEASE, type)) != -EAGAIN; }, patience,
+                 100us);
+  return result;
 }
 
 }  // namespace

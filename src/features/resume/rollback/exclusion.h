@@ -16,4 +16,25 @@ bool has_writers(const os::Text& path, Duration patience);
 // Removes the file if it is empty, and nobody is about to write it. Returns 0 or an error.
 long remove_if_unused(const os::Text& path);
 
+// Jobs that append to one file take turns to look at it and to take their bytes out.
+// It locks a byte that no file reaches. A program that keeps the whole file locked is no such job, and is not
+// waited for.
+class RollbackTurn {
+ public:
+  explicit RollbackTurn(const os::Text& path) : file_(open_own_file(path, O_RDWR | O_NOFOLLOW)) {
+    const struct flock wanted = {F_WRLCK, SEEK_SET, off_t{1} << 62, 1, 0};
+    for (const Duration deadline = os::now() + 60s; os::now() < deadline; os::sleep_for(1ms)) {
+      struct flock holder = wanted;
+      if (file_.call(SYS_fcntl, F_OFD_SETLK, &wanted) != -EAGAIN) return;
+      file_.call(SYS_fcntl, F_OFD_GETLK, &holder);
+      if (holder.l_type != F_UNLCK && holder.l_start != wanted.l_start) return;
+    }
+  }
+
+  const Opened& file() const { return file_; }
+
+ private:
+  Opened file_;
+};
+
 }  // namespace nv::resume

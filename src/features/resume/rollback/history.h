@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "features/resume/rollback/rollback_turn.h"
+#include "features/resume/rollback/exclusion.h"
 #include "features/resume/rollback/verdict.h"
 #include "features/resume/undo/undo_log.h"
 

@@ -8,7 +8,6 @@
 #include "features/resume/paths.h"
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/undo/changes.h"
-#include "features/resume/undo/recording.h"
 #include "features/resume/undo/syncing.h"
 #include "store/directory.h"
 

@@ -28,12 +28,12 @@ long move_down_and_cut(const Opened& file, const Verdict& verdict, std::string_v
   size_t end = verdict.offset + moved.size();
   if (size_of(file) < verdict.size || !has_doomed(file.number(), {end, verdict.size}, verdict.doomed))
     return 0;
-  long result = write_whole(file.number(), std::as_bytes(std::span(moved)), verdict.offset);
+  long result = write_whole(file.number(), moved, verdict.offset);
   if (result == 0 && !moved.empty()) result = file.call(SYS_fdatasync);
   os::ScopedArray<char> later;
   for (size_t done = verdict.size; result == 0 && size_of(file) > done; later.clear()) {
     result = add_bytes(file.number(), {done, size_of(file)}, later);
-    if (result == 0) result = write_whole(file.number(), std::as_bytes(std::span(later)), end);
+    if (result == 0) result = write_whole(file.number(), later, end);
     done += later.size();
     end += later.size();
   }
@@ -45,7 +45,7 @@ long move_up_and_collapse(const Opened& file, const Verdict& verdict, std::strin
   const std::string_view mark(verdict.doomed.data(), kMarkSize);
   const ByteRange gap{verdict.offset, verdict.size - moved.size()};
   const auto write_durably = [&](std::string_view bytes, size_t offset) {
-    const long result = write_whole(file.number(), std::as_bytes(std::span(bytes)), offset);
+    const long result = write_whole(file.number(), bytes, offset);
     return result != 0 ? result : file.call(SYS_fdatasync);
   };
   long result = 0;

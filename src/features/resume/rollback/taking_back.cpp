@@ -16,7 +16,8 @@ long write_zeros(const Opened& file, ByteRange range) {
   const os::ScopedArray<std::byte> zeros(kChunkSize);
   long result = 0;
   for (; result == 0 && !range.empty(); range.begin += kChunkSize)
-    result = write_whole(file.number(), {zeros.begin(), std::min(kChunkSize, range.size())}, range.begin);
+    result =
+        write_whole(file.number(), std::span{zeros.begin(), std::min(kChunkSize, range.size())}, range.begin);
   return result;
 }
 
@@ -29,8 +30,7 @@ long History::restore_kept(const Opened& file, bool only_runs) const {
       if (result != 0 || range.empty()) return;
       result = bytes.empty()
                    ? write_zeros(file, range)
-                   : write_whole(file.number(),
-                                 std::as_bytes(std::span(&bytes[range.begin - kept.begin], range.size())),
+                   : write_whole(file.number(), std::span(&bytes[range.begin - kept.begin], range.size()),
                                  range.begin);
     };
     if (!only_runs) return restore(kept);

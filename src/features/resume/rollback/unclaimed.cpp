@@ -64,7 +64,7 @@ void claim_from_start(Waiting& waiting) {
 long append_durably(const os::Text& path, std::string_view bytes) {
   const Opened file(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0600);
   if (!file.is_open()) return file.number();
-  long result = write_whole(file.number(), std::as_bytes(std::span(bytes)), size_of(file));
+  long result = write_whole(file.number(), bytes, size_of(file));
   if (result == 0) result = file.call(SYS_fsync);
   return result != 0 ? result : Opened(parent_of(path.view()), O_RDONLY).call(SYS_fsync);
 }

@@ -1,5 +1,5 @@
-// In a job that was resumed, the monotonic clocks go on from where it was paused, whatever the machine's
-// say.
+// A job's time stands still between a pause and the next run: its monotonic clocks go on from where they
+// were, whatever the machine's say, and its timers keep the time that they had left.
 #pragma once
 
 #include "os/clock.h"
@@ -14,5 +14,9 @@ timespec to_real_time(clockid_t clock, timespec time);
 void save_clocks();
 // Comes before all else that reads the time in the new process.
 void shift_clocks();
+
+// Both run in the first process, while the job is paused and the supervisor does nothing.
+void save_timers();
+void restore_timers();
 
 }  // namespace nv::resume

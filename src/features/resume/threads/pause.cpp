@@ -5,7 +5,6 @@
 #include "features/resume/image/vdso.h"
 #include "features/resume/threads/clock_shift.h"
 #include "features/resume/threads/saved_thread.h"
-#include "features/resume/threads/saved_timers.h"
 #include "features/resume/undo/writes.h"
 #include "os/files/descriptors.h"
 #include "os/text.h"

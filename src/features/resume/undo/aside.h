@@ -74,7 +74,9 @@ inline long open_own_file(const os::Text& path, int flags) {
 }
 
 // Returns 0 or an error.
-inline long write_whole(int descriptor, std::span<const std::byte> bytes, size_t offset) {
+template <class Items>
+long write_whole(int descriptor, const Items& items, size_t offset) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(items));
   for (size_t done = 0; done < bytes.size();) {
     const long count =
         os::sys_retrying(SYS_pwrite64, descriptor, &bytes[done], bytes.size() - done, offset + done);

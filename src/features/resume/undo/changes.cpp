@@ -7,9 +7,9 @@
 #include "features/resume/paths.h"
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/undo/aside.h"
-#include "features/resume/undo/extended_names.h"
+#include "features/resume/undo/changed_files.h"
+#include "features/resume/undo/stash.h"
 #include "features/resume/undo/syncing.h"
-#include "features/resume/undo/writes.h"
 
 namespace nv::resume {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
-#include "features/resume/undo/aside.h"
 #include "features/resume/undo/syncing.h"
 #include "os/files/line_reader.h"
 #include "os/futex.h"

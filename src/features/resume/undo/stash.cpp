@@ -5,7 +5,6 @@
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "features/resume/undo/aside.h"
-#include "features/resume/undo/extended_names.h"
 #include "features/resume/undo/syncing.h"
 #include "features/resume/undo/undo_directory.h"
 #include "os/files/file.h"

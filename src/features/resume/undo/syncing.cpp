@@ -30,8 +30,7 @@ class SyncList {
   void add(const os::Text& path, long call) {
     if (std::exchange(listed_[sum_of(path.view()) + call], true)) return;
     entries_.push_back({call, bytes_.size()});
-    bytes_.resize(bytes_.size() + path.view().size() + 1);
-    std::memcpy(&bytes_[entries_.back().offset], path.c_str(), path.view().size() + 1);
+    add_path(bytes_, path.view());
   }
   bool empty() const { return entries_.empty(); }
 

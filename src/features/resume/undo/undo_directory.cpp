@@ -25,16 +25,9 @@ bool is_present(const os::Text& path) { return os::sys(SYS_access, path.c_str(),
 template <class Visit>
 long for_each_name_in(const os::Text& directory, Visit visit) {
   const Opened file(directory, O_RDONLY | O_DIRECTORY);
-  alignas(dirent64) char buffer[kKiB] = {};
-  for (;;) {
-    const long size = file.call(SYS_getdents64, &buffer[0], sizeof buffer);
-    if (size <= 0) return size;
-    for (long offset = 0; offset < size;) {
-      const auto& entry = *reinterpret_cast<const dirent64*>(&buffer[offset]);
-      if (entry.d_name[0] != '.') visit(&entry.d_name[0]);
-      offset += entry.d_reclen;
-    }
-  }
+  return os::for_each_entry(file, [&](const char* name) {
+    if (name[0] != '.') visit(name);
+  });
 }
 
 void remove_flat(const os::Text& directory) {

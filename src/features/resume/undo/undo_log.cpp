@@ -7,7 +7,6 @@
 
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
-#include "features/resume/undo/aside.h"
 #include "os/futex.h"
 #include "os/immortal.h"
 #include "store/checksum.h"

@@ -1,14 +1,14 @@
-#include "features/resume/threads/inheriting_locks.h"
-
+// Priority-inheriting futexes on top of plain ones. The kernel's own look the owner up by the id in the word,
+// which names no process once a job has been resumed. No priority is passed on.
 #include <linux/futex.h>
 
-#include "process/gate/call.h"
+#include "features/resume/calls/calls.h"
 #include "process/self.h"
 #include "process/user_memory.h"
 
 namespace nv::resume {
 
-long emulate_inheriting_lock(process::Call& call) {
+long emulate_inheriting_lock(Call& call) {
   const long operation = call[1] & FUTEX_CMD_MASK;
   const auto own = static_cast<uint32_t>(process::self.thread->id());
   uint32_t value = 0;
@@ -29,8 +29,8 @@ long emulate_inheriting_lock(process::Call& call) {
     const uint32_t marked = value | FUTEX_WAITERS | (owner == 0 ? own : 0);
     if (!word.compare_exchange_strong(value, marked)) continue;
     if (owner == 0) return 0;
-    process::Call sleep = process::make_call(SYS_futex, call[0], FUTEX_WAIT_BITSET | clock, marked, call[3],
-                                             0, FUTEX_BITSET_MATCH_ANY);
+    Call sleep = process::make_call(SYS_futex, call[0], FUTEX_WAIT_BITSET | clock, marked, call[3], 0,
+                                    FUTEX_BITSET_MATCH_ANY);
     const long result = process::pass(sleep);
     if (process::was_interrupted(result)) return process::kRestartAlways;
     if (result != 0 && result != -EAGAIN) return result;

@@ -13,6 +13,7 @@
 FEATURES := resume checked files spaces views
 
 BUILD := build
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 OPT ?= -O2 -g
 # Each new compiler has new warnings, which must not stop a user's build. CI sets WERROR=1.
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
@@ -39,7 +40,7 @@ endif
 objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(foreach dir,$(1),$(call units_in,$(dir)) $(wildcard $(dir)/*.S)))
 objects_under = $(call objects_in,$(call folders_in,$(1)))
 # These have flags of their own, or are linked into the command or the tests too.
-SEPARATE_SOURCES := $(addprefix src/,process/gate/fast_path.cpp heap/arena.cpp cli/report.cpp cli/copy.cpp store/wide.cpp) $(wildcard preload/*.cpp src/features/*/options.cpp)
+SEPARATE_SOURCES := $(addprefix src/,process/gate/fast_path.cpp heap/arena.cpp cli/report.cpp cli/copy.cpp) $(wildcard src/arch/$(ARCH)/wide.cpp preload/*.cpp src/features/*/options.cpp)
 
 # A feature's stored/ reads its part of a store, for the library and the command. Its cli/ is for the command alone, its
 # linked/ for the user's program, and its with_NAME/ is built only if that other feature is.
@@ -47,12 +48,12 @@ in_features = $(foreach feature,$(FEATURES),src/features/$(feature)$(1))
 UNMET_FOLDERS := $(filter-out $(addprefix %/with_,$(FEATURES)),$(wildcard src/features/*/with_*))
 folders_of = $(filter-out $(UNMET_FOLDERS),$(foreach dir,$(1),$(call folders_in,$(dir))))
 # The layers that know nothing of threads. The command and the unit tests link them too.
-CORE_OBJECTS := $(call objects_under,src/os src/config src/store $(call in_features,/stored)) \
+CORE_OBJECTS := $(call objects_in,src/arch/$(ARCH)) $(call objects_under,src/os src/config src/store $(call in_features,/stored)) \
     $(patsubst %,$(BUILD)/obj/%.o,src/heap/arena.cpp $(wildcard $(call in_features,/options.cpp)))
 CORE = $(CORE_OBJECTS)
 COMMAND_OBJECTS := $(call objects_under,src/cli $(call in_features,/cli))
 LINKED_OBJECTS := $(call objects_under,$(call in_features,/linked))
-RUNTIME_FOLDERS := $(call folders_of,src/arch src/process src/snapshot src/commit src/heap src/runtime src/api preload $(call in_features))
+RUNTIME_FOLDERS := $(call folders_of,src/arch/$(ARCH) src/process src/snapshot src/commit src/heap src/runtime src/api preload $(call in_features))
 RUNTIME_OBJECTS := $(filter-out $(CORE_OBJECTS) $(COMMAND_OBJECTS) $(LINKED_OBJECTS),$(call objects_in,$(RUNTIME_FOLDERS)))
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(wildcard examples/*.c examples/*.cpp)))
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <ctime>
 
+#include "os/state.h"
 #include "os/syscall.h"
 
 namespace nv {
@@ -34,7 +35,7 @@ inline Duration read_clock(clockid_t clock) {
 
 // What a program that was resumed adds to the machine's monotonic clock, so that its own goes on where it
 // was.
-[[gnu::visibility("hidden")]] inline constinit Duration monotonic_shift{};
+NV_EXTERN Duration monotonic_shift;
 
 inline Duration now() { return read_clock(CLOCK_MONOTONIC) + monotonic_shift; }
 

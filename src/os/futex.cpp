@@ -16,7 +16,7 @@ bool Lock::lock_contended(Duration timeout) {
   constexpr int kSpins = 400;
   for (int spin = 0; spin < kSpins; ++spin) {
     if (state_.load(std::memory_order_relaxed) == kFree && try_lock()) return true;
-    __builtin_ia32_pause();
+    arch::relax();
   }
   for (bool waited = false; state_.exchange(kAwaited, std::memory_order_acquire) != kFree; waited = true) {
     if (waited && timeout != kForever) return false;

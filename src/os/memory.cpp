@@ -1,23 +1,23 @@
 #include "os/memory.h"
 
-#include <emmintrin.h>
 #include <sys/mman.h>
 
 #include <atomic>
 
 #include "os/syscall.h"
 #include "os/text.h"
+#include "os/state.h"
 
 namespace nv::os {
 namespace {
 
-constinit std::atomic<size_t> cursor{0};
+NV_SHARED_STATE(std::atomic<size_t>, zone_cursor, /*fork=*/kKept, /*resume=*/kKept);
 
 // Walks round the zone, so that a thread's arrays tend to share page tables.
 long try_to_reserve(size_t size, int protection) {
   if (size >= kPrivateZone.size()) return -ENOMEM;
   for (;;) {
-    const Address address = kPrivateZone.begin + cursor.fetch_add(size + kPageSize) % kPrivateZone.size();
+    const Address address = kPrivateZone.begin + zone_cursor.fetch_add(size + kPageSize) % kPrivateZone.size();
     if (address + size > kPrivateZone.end) continue;
     const long result = sys(SYS_mmap, address, size, protection,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
@@ -55,16 +55,6 @@ long reserve_private(size_t size) { return try_to_reserve(align_up(size, kPageSi
 long replace_with_nothing(ByteRange range) {
   return sys(SYS_mmap, range.begin, range.size(), PROT_NONE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
-}
-
-bool is_zero(const void* memory, size_t size) {
-  const auto* words = static_cast<const __m128i*>(memory);
-  for (const __m128i* end = words + size / sizeof *words; words != end; words += 4) {
-    const __m128i any = (_mm_loadu_si128(words) | _mm_loadu_si128(words + 1)) |
-                        (_mm_loadu_si128(words + 2) | _mm_loadu_si128(words + 3));
-    if (_mm_movemask_epi8(_mm_cmpeq_epi8(any, _mm_setzero_si128())) != 0xffff) return false;
-  }
-  return true;
 }
 
 // The kernel reads the set before it looks at the operation, which is invalid.

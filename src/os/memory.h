@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "arch/pages.h"
 #include "os/range.h"
 
 namespace nv::os {
@@ -34,8 +35,7 @@ long replace_with_nothing(ByteRange range);
 // Whether reading the page that holds the address would succeed.
 bool is_readable(Address address);
 
-// Whether the bytes, a multiple of 64, are all zero.
-bool is_zero(const void* memory, size_t size);
+using arch::is_zero;
 // Zeroes whole pages, without writing to those that are zero already.
 void clear_pages(ByteRange range);
 

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <utility>
 
-namespace nv {
+#include "arch/native.h"
 
-using Address = std::uintptr_t;
+namespace nv {
 
 constexpr size_t kKiB = 1024;
 constexpr size_t kMiB = kKiB * kKiB;
@@ -19,11 +19,6 @@ constexpr size_t kPageSize = 4 * kKiB;
 constexpr size_t align_down(size_t value, size_t power_of_two) { return value & ~(power_of_two - 1); }
 constexpr size_t align_up(size_t value, size_t power_of_two) {
   return align_down(value + power_of_two - 1, power_of_two);
-}
-
-template <class T>
-[[gnu::always_inline]] inline Address address_of(T* pointer) {
-  return reinterpret_cast<Address>(pointer);
 }
 
 template <class T = std::byte>

@@ -14,6 +14,8 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "arch/native.h"
+
 namespace nv::os {
 
 constexpr bool failed(long result) { return static_cast<unsigned long>(result) > -4096UL; }
@@ -29,22 +31,10 @@ template <class T>
   }
 }
 
-[[gnu::always_inline]] inline long sys_words(long number, long a = 0, long b = 0, long c = 0, long d = 0,
-                                             long e = 0, long f = 0) {
-  register long r10 asm("r10") = d;
-  register long r8 asm("r8") = e;
-  register long r9 asm("r9") = f;
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-               : "rcx", "r11", "memory");
-  return number;
-}
-
 // Goes straight to the kernel: this library's code is exempt from the gate.
 template <class... Arguments>
 [[gnu::always_inline]] inline long sys(long number, Arguments... arguments) {
-  return sys_words(number, to_word(arguments)...);
+  return arch::system_call(number, to_word(arguments)...);
 }
 
 template <class... Arguments>

@@ -8,11 +8,13 @@
 #include <cstring>
 
 #include "os/syscall.h"
+#include "os/state.h"
 
 namespace nv::os {
 namespace {
 
-void (*abandon_hook)() = nullptr;
+using Hook = void (*)();
+NV_SHARED_STATE(Hook, abandon_hook, /*fork=*/kReset, /*resume=*/kKept);
 
 }  // namespace
 

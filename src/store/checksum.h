@@ -1,9 +1,13 @@
 // The store's checksums, all XXH3.
 #pragma once
 
+#include "os/state.h"
 #include "store/format.h"
 
 namespace nv::store {
+
+// Whether checksums and the coding of changes use arch::wide; see use_simd().
+NV_EXTERN bool uses_wide_vectors;
 
 uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed = 0);
 

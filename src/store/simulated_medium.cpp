@@ -113,7 +113,7 @@ long SimulatedMedium::perform(uint8_t tag, const Call& call) {
   const auto [number, descriptor, a, b, c, d, e] = call;
   const bool creates =
       number == SYS_openat && (b & O_CREAT) != 0 && os::sys(SYS_faccessat, descriptor, a, F_OK) != 0;
-  const long result = os::sys_words(number, descriptor, a, b, c, d, e);
+  const long result = os::sys(number, descriptor, a, b, c, d, e);
   if (os::failed(result)) return result;
   if (creates) record(EventKind::kCreate, mirror | file_named(a));
   if (number == SYS_unlinkat) record(EventKind::kRemove, mirror | file_named(a));

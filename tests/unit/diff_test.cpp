@@ -1,5 +1,7 @@
 // Each diff kernel against a comparison of bytes, and the encoding of what it finds.
-#include "commit/private/diff.h"
+#include "arch/pages.h"
+#include "os/cpu.h"
+#include "store/log/change.h"
 
 #include <gtest/gtest.h>
 
@@ -21,7 +23,7 @@ class Diff : public testing::TestWithParam<os::Simd> {
   // The write must carry the changed bytes, and only those, onto a page that differs everywhere else.
   void check() {
     store::ByteMasks masks{};
-    const uint64_t lines = differ_for(GetParam())(page_, twin_, masks);
+    const uint64_t lines = arch::differ_for(GetParam())(page_, twin_, masks);
     alignas(store::Change) std::byte buffer[store::kMaxChangeSize];
     const store::Change& write = store::encode_write(buffer, 0, page_, lines, masks);
     ASSERT_TRUE(store::well_formed({buffer, write.size}));

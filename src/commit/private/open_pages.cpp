@@ -23,7 +23,7 @@ ByteRange view_of_run(PageIndex first, PageIndex end) {
 }
 
 // A write that changes nothing makes the kernel copy the page.
-void force_copy(Page& page) { asm volatile("lock orq $0, %0" : "+m"(page[0]) : : "cc", "memory"); }
+void force_copy(Page& page) { arch::touch_for_writing(page[0]); }
 
 }  // namespace
 

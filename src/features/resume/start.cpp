@@ -147,7 +147,7 @@ void start(config::Settings& given) {
   // The programs that the job starts are no jobs, and must not find its store.
   config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
                             "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL", kJobVariable});
-  first_machine = Machine::current();
+  first_cpu = arch::cpu_features();
   create_inputs();
   if (follows_exec) inherit_inputs();
   job_observer.is_job = true;

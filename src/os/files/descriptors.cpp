@@ -4,20 +4,16 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <climits>
 #include <memory>
 
 #include "os/clock.h"
 
 namespace nv::os {
 
-constinit std::atomic<int> lowest_kept_descriptor{INT_MAX};
+// A forked child closes them, and a resumed process sorts them out, before any fate is applied.
+NV_SHARED_STATE(KeptDescriptors, kept_descriptors, /*fork=*/kKept, /*resume=*/kKept);
 
 namespace {
-
-// Each of 512 mapped files takes two.
-constexpr int kSlotCount = 1280;
-constinit DescriptorSlot slots[kSlotCount];
 
 long duplicate_high(int number) {
   // Above this, the kernel's table, which every fork copies, would grow for our sake alone.
@@ -28,15 +24,15 @@ long duplicate_high(int number) {
   long copy = sys(SYS_fcntl, number, F_DUPFD_CLOEXEC, ceiling - ceiling / 4);
   if (copy == -EMFILE || copy == -EINVAL) copy = sys(SYS_fcntl, number, F_DUPFD_CLOEXEC, 3);
   if (failed(copy)) return copy;
-  int lowest = lowest_kept_descriptor.load();
-  while (copy < lowest && !lowest_kept_descriptor.compare_exchange_weak(lowest, static_cast<int>(copy))) {
+  int lowest = kept_descriptors.lowest.load();
+  while (copy < lowest && !kept_descriptors.lowest.compare_exchange_weak(lowest, static_cast<int>(copy))) {
   }
   return copy;
 }
 
 int next_descriptor(int number, bool only_fixed) {
   int next = -1;
-  for (const DescriptorSlot& slot : slots) {
+  for (const DescriptorSlot& slot : kept_descriptors.slots) {
     const int kept = slot.number.load();
     if (kept >= 0 && kept >= number && (next < 0 || kept < next) && (!only_fixed || slot.fixed)) next = kept;
   }
@@ -46,7 +42,7 @@ int next_descriptor(int number, bool only_fixed) {
 }  // namespace
 
 long keep_descriptor(int number, DescriptorSlot*& slot) {
-  for (DescriptorSlot& candidate : slots) {
+  for (DescriptorSlot& candidate : kept_descriptors.slots) {
     if (candidate.taken.load() || candidate.taken.exchange(true)) continue;
     const long copy = duplicate_high(number);
     if (failed(copy)) {
@@ -71,7 +67,7 @@ int next_kept_descriptor(int number) { return next_descriptor(number, false); }
 int next_fixed_descriptor(int number) { return next_descriptor(number, true); }
 
 long vacate_descriptor(int number) {
-  for (DescriptorSlot& slot : slots) {
+  for (DescriptorSlot& slot : kept_descriptors.slots) {
     if (number < 0 || slot.number.load() != number) continue;
     if (slot.fixed) return -EBUSY;
     const long copy = duplicate_high(number);
@@ -87,7 +83,7 @@ long vacate_descriptor(int number) {
 }
 
 void forget_kept_descriptors_unless(bool (*has_come_back)(int number)) {
-  for (DescriptorSlot& slot : slots) {
+  for (DescriptorSlot& slot : kept_descriptors.slots) {
     if (slot.number < 0 || !has_come_back(slot.number)) std::construct_at(&slot);
     slot.users = 0;
   }
@@ -95,20 +91,20 @@ void forget_kept_descriptors_unless(bool (*has_come_back)(int number)) {
 
 void renumber_kept_descriptor(int from, int to) {
   // One that has the new number has not come back.
-  for (DescriptorSlot& slot : slots) {
+  for (DescriptorSlot& slot : kept_descriptors.slots) {
     if (slot.number == to) std::construct_at(&slot);
     if (slot.number == from) slot.number = to;
   }
-  lowest_kept_descriptor = std::min(lowest_kept_descriptor.load(), to);
+  kept_descriptors.lowest = std::min(kept_descriptors.lowest.load(), to);
 }
 
 void close_kept_descriptors() {
-  for (DescriptorSlot& slot : slots) {
+  for (DescriptorSlot& slot : kept_descriptors.slots) {
     if (slot.number.load() >= 0) drop_descriptor(slot);
     slot.taken = false;
     slot.users = 0;
   }
-  lowest_kept_descriptor = INT_MAX;
+  kept_descriptors.lowest = INT_MAX;
 }
 
 }  // namespace nv::os

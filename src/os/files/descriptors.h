@@ -5,6 +5,9 @@
 #pragma once
 
 #include <atomic>
+#include <climits>
+
+#include "os/state.h"
 
 namespace nv::os {
 
@@ -37,8 +40,11 @@ class PinnedDescriptor {
 long keep_descriptor(int number, DescriptorSlot*& slot);
 void drop_descriptor(DescriptorSlot& slot);
 
-// No kept descriptor has a smaller number.
-extern std::atomic<int> lowest_kept_descriptor;
+struct KeptDescriptors {
+  std::atomic<int> lowest{INT_MAX};  // None has a smaller number.
+  DescriptorSlot slots[1280];        // Two for each of 512 segments, and some to spare.
+};
+NV_EXTERN KeptDescriptors kept_descriptors;
 
 // The smallest kept descriptor that is at least `number`, or -1.
 int next_kept_descriptor(int number);

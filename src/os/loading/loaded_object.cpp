@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "os/state.h"
+
 namespace nv::os {
 namespace {
 
@@ -128,14 +130,15 @@ std::span<const Elf64_Phdr> LoadedObject::segments() const {
   return {at<const Elf64_Phdr>(map_.l_addr + header.e_phoff), header.e_phnum};
 }
 
-// It is remembered, since the search reads the vDSO, which a job that is being resumed may have to move.
+// It is remembered, since the search reads the vDSO, which a process that is being resumed may have to move.
+NV_SHARED_STATE(std::atomic<const link_map*>, c_library_map, /*fork=*/kKept, /*resume=*/kKept);
+
 const link_map* find_c_library() {
-  static constinit std::atomic<const link_map*> found{nullptr};
-  const link_map* object = found.load(std::memory_order_relaxed);
+  const link_map* object = c_library_map.load(std::memory_order_relaxed);
   if (object != nullptr) return object;
   object = _r_debug.r_map;
   while (object != nullptr && !LoadedObject(*object).is_c_library()) object = object->l_next;
-  found.store(object, std::memory_order_relaxed);
+  c_library_map.store(object, std::memory_order_relaxed);
   return object;
 }
 

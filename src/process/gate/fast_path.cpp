@@ -88,7 +88,7 @@ bool handler_would_pass(long number, const long* arguments) {
     case SYS_sendmsg: return !has_control_data(arguments[1]);
     case SYS_close:
       return no_signalfd &&
-             static_cast<int>(arguments[0]) < os::lowest_kept_descriptor.load(std::memory_order_relaxed);
+             static_cast<int>(arguments[0]) < os::kept_descriptors.lowest.load(std::memory_order_relaxed);
     default: return can_be_asked_again(number);
   }
 }

@@ -2,7 +2,8 @@
 
 #include <cstring>
 
-#include "store/wide.h"
+#include "arch/pages.h"
+#include "store/checksum.h"
 
 namespace nv::store {
 namespace {
@@ -29,14 +30,14 @@ bool well_formed_write(const Change& write) {
 
 }  // namespace
 
-void use_simd(os::Simd simd) { wide::enabled = simd >= os::Simd::kAvx2; }
+void use_simd(os::Simd simd) { uses_wide_vectors = simd >= arch::kWideSimd; }
 
 const Change& encode_write(std::byte* output, PageIndex index, const Page& page, uint64_t lines,
                            const ByteMasks& masks) {
   auto* change = reinterpret_cast<Change*>(output);
   auto* cursor = reinterpret_cast<uint64_t*>(change + 1);
-  if (wide::enabled) cursor = wide::encode_lines(cursor, page, lines, masks);
-  for_each_bit(wide::enabled ? 0 : lines, [&](size_t line) {
+  if (uses_wide_vectors) cursor = arch::wide::encode_lines(cursor, page, lines, masks);
+  for_each_bit(uses_wide_vectors ? 0 : lines, [&](size_t line) {
     const uint64_t* words = &page[line * kWordsPerLine];
     *cursor++ = masks[line];
     if (words_in(masks[line]) == kWordsPerLine) {
@@ -52,8 +53,8 @@ const Change& encode_write(std::byte* output, PageIndex index, const Page& page,
 }
 
 void apply_write(const Change& write, Page& page) {
-  if (wide::enabled) return wide::apply_write(write, page);
   const auto* input = reinterpret_cast<const uint64_t*>(&write + 1);
+  if (uses_wide_vectors) return arch::wide::apply_lines(input, write.lines, page);
   for_each_bit(write.lines, [&](size_t line) {
     uint64_t* words = &page[line * kWordsPerLine];
     const uint64_t byte_mask = *input++;

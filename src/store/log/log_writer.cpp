@@ -50,7 +50,7 @@ void LogWriter::lock() {
 bool LogWriter::lock_politely() {
   for (int attempt = 1; !stopped_; ++attempt) {
     if (lock_.try_lock()) return true;
-    attempt % 256 == 0 ? os::sleep_for(20us) : __builtin_ia32_pause();
+    attempt % 256 == 0 ? os::sleep_for(20us) : arch::relax();
   }
   return false;
 }

@@ -9,7 +9,7 @@
 
 namespace nv::resume {
 
-NV_SHARED_STATE(Machine, first_machine, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(arch::CpuFeatures, first_cpu, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -19,10 +19,18 @@ os::Text name_of(const Given& given) {
                                            : os::Text::of("its descriptor ", given.number);
 }
 
+void refuse_lesser_cpu(const arch::CpuFeatures& wanted) {
+  std::array<const char*, arch::kMostCpuFeatures> names{};
+  os::Text lacking;
+  for (const char* name : arch::name_lacking(wanted, arch::cpu_features(), names))
+    lacking.add(lacking.empty() ? "" : ", ", name);
+  if (!lacking.empty()) refuse("this CPU lacks ", lacking, ", which the job may be using");
+}
+
 }  // namespace
 
 void Environment::describe(Description& description) {
-  Facts facts{first_machine,
+  Facts facts{first_cpu,
               {},
               job.changed_limits,
               {},
@@ -59,8 +67,7 @@ Environment::Environment(const os::File& memory) {
 
 Continued Environment::check(const InheritedDescriptors& former, InheritedDescriptors& inherited,
                              Rollback& rollback) const {
-  if (const os::Text lacking = facts_.machine.lacking_in(Machine::current()); !lacking.empty())
-    refuse("this CPU lacks ", lacking, ", which the job may be using");
+  refuse_lesser_cpu(facts_.cpu);
   Continued continued{};
   for (const Given& old : former) {
     if (old.kind != Given::kFile) continue;

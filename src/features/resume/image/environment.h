@@ -4,14 +4,15 @@
 #include <sys/resource.h>
 
 #include "features/resume/identity/inputs.h"
-#include "features/resume/image/machine.h"
 #include "features/resume/image/manifest.h"
+#include "arch/cpu.h"
 #include "features/resume/job.h"
 
 namespace nv::resume {
 
-// That of the job's first run.
-NV_EXTERN Machine first_machine;
+// The CPU that the job began on. Its libraries chose their code for that one, and its signal frames have that
+// one's layout. Nothing tells which instructions a job uses, so the next CPU must have them all.
+NV_EXTERN arch::CpuFeatures first_cpu;
 
 // What becomes of each descriptor that a launcher has given.
 enum class Continuation : uint8_t {
@@ -44,7 +45,7 @@ class Environment {
     Output output;
   };
   struct Facts {
-    Machine machine;
+    arch::CpuFeatures cpu;
     std::array<GivenFile, std::tuple_size_v<InheritedDescriptors>> given_files;
     uint32_t changed_limits;
     std::array<rlimit, RLIM_NLIMITS> limits;

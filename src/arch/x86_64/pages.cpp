@@ -1,14 +1,12 @@
 // Most comparisons find nothing, so each kernel first tests several lines at once.
-#include "commit/private/diff.h"
+#include "arch/pages.h"
 
 #include <immintrin.h>
 
-namespace nv::commit {
+namespace nv::arch {
 namespace {
 
-using store::ByteMasks;
-using store::kLinesPerPage;
-using store::Page;
+constexpr size_t kLinesPerPage = std::tuple_size_v<ByteMasks>;
 
 [[gnu::target("avx512f,avx512bw")]] uint64_t diff_avx512(const Page& page, const Page& twin,
                                                          ByteMasks& masks) {
@@ -77,13 +75,23 @@ uint64_t diff_sse2(const Page& page, const Page& twin, ByteMasks& masks) {
 
 }  // namespace
 
-Differ differ_for(os::Simd simd) {
+bool is_zero(const void* memory, size_t size) {
+  const auto* words = static_cast<const __m128i*>(memory);
+  for (const __m128i* end = words + size / sizeof *words; words != end; words += 4) {
+    const __m128i any = (_mm_loadu_si128(words) | _mm_loadu_si128(words + 1)) |
+                        (_mm_loadu_si128(words + 2) | _mm_loadu_si128(words + 3));
+    if (_mm_movemask_epi8(_mm_cmpeq_epi8(any, _mm_setzero_si128())) != 0xffff) return false;
+  }
+  return true;
+}
+
+Differ differ_for(Simd simd) {
   switch (simd) {
-    case os::Simd::kAvx512: return diff_avx512;
-    case os::Simd::kAvx2: return diff_avx2;
-    case os::Simd::kSse2: break;
+    case Simd::kAvx512: return diff_avx512;
+    case Simd::kAvx2: return diff_avx2;
+    case Simd::kSse2: break;
   }
   return diff_sse2;
 }
 
-}  // namespace nv::commit
+}  // namespace nv::arch

@@ -1,10 +1,10 @@
 // A loop over a line's changed words mispredicts once for each line. These have no branch inside a line.
-#include "store/wide.h"
-
 #include <immintrin.h>
 
 #include <cstdlib>
 #include <cstring>
+
+#include "arch/pages.h"
 
 // Only what follows may use AVX2. Inline functions from the headers above must not, since other files share
 // them.
@@ -19,11 +19,11 @@
 #define XXH_VECTOR 2  // XXH_AVX2
 #include <xxhash.h>
 
-namespace nv::store::wide {
-
-constinit bool enabled = false;
-
+namespace nv::arch::wide {
 namespace {
+
+constexpr size_t kLineSize = 64;
+constexpr size_t kWordsPerLine = kLineSize / sizeof(uint64_t);
 
 // For each set of the four words in half a line: where each 32-bit lane comes from, when those words are
 // packed together and when they are spread out again; and which lanes the packed words fill.
@@ -80,9 +80,8 @@ uint64_t* encode_lines(uint64_t* output, const Page& page, uint64_t lines, const
   return output;
 }
 
-void apply_write(const Change& write, Page& page) {
-  const auto* input = reinterpret_cast<const uint64_t*>(&write + 1);
-  for (uint64_t lines = write.lines; lines != 0; lines &= lines - 1) {
+void apply_lines(const uint64_t* input, uint64_t lines, Page& page) {
+  for (; lines != 0; lines &= lines - 1) {
     uint64_t* target = &page[__builtin_ctzll(lines) * kWordsPerLine];
     const uint64_t byte_mask = *input++;
     if (byte_mask == ~uint64_t{0}) {
@@ -106,7 +105,7 @@ uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
-}  // namespace nv::store::wide
+}  // namespace nv::arch::wide
 
 #ifdef __clang__
 #pragma clang attribute pop

@@ -1,0 +1,116 @@
+// What x86-64 defines inline. Include arch/native.h for it. Another architecture defines the same names.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace nv::arch {
+
+constexpr const char* kName = "x86-64";
+constexpr uint16_t kElfMachine = 62;         // EM_X86_64
+constexpr uint32_t kAuditArch = 0xc000003e;  // AUDIT_ARCH_X86_64, as seccomp and SIGSYS report it.
+constexpr long kRseqSignature = 0x53053053;  // RSEQ_SIG, which the headers of glibc 2.34 lack.
+constexpr const char* kUnwinderPrefix = "_ULx86_64_";  // Of libunwind's functions.
+constexpr size_t kSyscallSize = 2;                     // Of the instruction.
+constexpr size_t kJumpSize = 5;
+// What a function may use below the stack pointer.
+constexpr size_t kRedZone = 128;
+
+// The sets of vector instructions, narrowest first.
+enum class Simd : uint8_t { kSse2, kAvx2, kAvx512 };
+constexpr std::array<const char*, 3> kSimdNames = {"sse2", "avx2", "avx512"};
+// The narrowest that the functions in arch::wide can use.
+constexpr Simd kWideSimd = Simd::kAvx2;
+
+[[gnu::always_inline]] inline long system_call(long number, long a = 0, long b = 0, long c = 0, long d = 0,
+                                               long e = 0, long f = 0) {
+  register long r10 asm("r10") = d;
+  register long r8 asm("r8") = e;
+  register long r9 asm("r9") = f;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+}
+
+// A counter that is cheap to read, and runs at a steady rate.
+[[gnu::always_inline]] inline uint64_t cycles() { return __builtin_ia32_rdtsc(); }
+// For each round of a spin.
+[[gnu::always_inline]] inline void relax() { __builtin_ia32_pause(); }
+// Takes the word's page for writing with a single fault, and changes nothing.
+[[gnu::always_inline]] inline void touch_for_writing(uint64_t& word) {
+  asm volatile("lock orq $0, %0" : "+m"(word) : : "cc", "memory");
+}
+
+[[gnu::always_inline]] inline Address current_stack_pointer() {
+  Address pointer = 0;
+  asm volatile("mov %%rsp, %0" : "=r"(pointer));
+  return pointer;
+}
+
+// Stores the registers that unwinding needs, as they are in the calling function.
+[[gnu::always_inline]] inline void capture_for_unwinding(ucontext_t& context) {
+  greg_t* registers = context.uc_mcontext.gregs;
+  asm volatile("lea 0(%%rip), %%rax\n mov %%rax, %0\n mov %%rsp, %1\n mov %%rbp, %2\n mov %%rbx, %3"
+               : "=m"(registers[REG_RIP]), "=m"(registers[REG_RSP]), "=m"(registers[REG_RBP]),
+                 "=m"(registers[REG_RBX])
+               :
+               : "rax");
+}
+
+// The rest is used through the functions of cpu.h, registers.h and gate.h.
+
+struct CpuFeatures {
+  uint64_t present;                        // A bit for each feature, as CPUID has them.
+  uint64_t active;                         // Those that the kernel and GLIBC_TUNABLES allow.
+  std::array<uint32_t, 4> vector_offsets;  // Of the AVX and AVX-512 registers, in what XSAVE writes.
+};
+
+struct CopiedRegisters {
+  gregset_t general;
+  std::byte float_state[416];
+};
+
+struct HiddenRegisters {
+  alignas(16) std::byte float_state[512];
+  Address thread_pointer;
+  Address second_base;
+};
+
+enum class Form : uint8_t {
+  kMove,       // A mov of five bytes; syscall. The jump replaces the mov, and the syscall stays valid.
+  kCompare64,  // syscall; cmp $operand,%rax. The jump covers the cmp too, which the gate then does.
+  kCompare32,  // The same with %eax.
+  // Anything else. The jump replaces the syscall, and the three bytes after that, which stay as they are, are
+  // the top of its displacement. So they decide where the stub must lie.
+  kOverlap,
+};
+
+// Other layers use `gate`, `internal`, `replaced`, site() and jump().
+struct Stub {
+  uint8_t code[32];
+  Address gate;  // 0 in a slot that is free.
+  Address resume;
+  int32_t operand;
+  Form form;
+  bool internal;  // The site is one of the C library's own, and not its syscall().
+  std::array<uint8_t, kJumpSize> replaced;
+
+  bool covers_compare() const { return form == Form::kCompare64 || form == Form::kCompare32; }
+  Address site() const {
+    return resume - kSyscallSize - (!covers_compare() ? 0 : form == Form::kCompare64 ? 6 : 5);
+  }
+  Address jump() const { return form == Form::kMove ? site() - kJumpSize : site(); }
+  bool operator==(const Stub&) const = default;
+};
+
+}  // namespace nv::arch
+
+// Defines the global function `name`, which goes where the arch::LazyFunction `entry` says; see jumps.h.
+#define NV_LAZY_FUNCTION(name, entry)                                                             \
+  asm(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\nlea " #entry \
+      "(%rip), %r11\njmp nv_jump_lazily\n.popsection")

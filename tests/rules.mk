@@ -66,7 +66,7 @@ $(BUILD)/obj/tests/support/paths.cpp.o $(BUILD)/obj/test-units/support.o: \
 # The parts of the runtime and the command that the tests call directly.
 PURE_OBJECTS := $(call objects_under,src/cli/audit) \
     $(patsubst %,$(BUILD)/obj/src/cli/simulation/%.cpp.o,power_cut simulated_file trace) \
-    $(patsubst %,$(BUILD)/obj/src/%.cpp.o,cli/report cli/copy commit/regions/dependence process/gate/site)
+    $(patsubst %,$(BUILD)/obj/src/%.cpp.o,cli/report cli/copy commit/regions/dependence arch/$(ARCH)/library/site)
 
 $(TEST_BINARY): $(TEST_OBJECTS) $(PURE_OBJECTS) $(CORE) $(FEATURE_LIST)
 	$(CXX) -o $@ $(filter %.o %.a,$^) -lgmock -lgtest -lseccomp -pthread $(LDFLAGS)

@@ -10,7 +10,7 @@
 
 #include "os/text.h"
 #include "process/calls/usage.h"
-#include "process/gate/entry.h"
+#include "arch/jumps.h"
 #include "process/memory/calls/overcommit.h"
 #include "process/signals/real.h"
 
@@ -39,7 +39,7 @@ bool has_processes(size_t count) {
   note_childrens_usage();
   size_t made = 0;
   while (made < count &&
-         (children[made] = nv_clone(kFlags, address_of(stacks[made].end()), nullptr, leave, nullptr)) > 0)
+         (children[made] = arch::nv_clone(kFlags, address_of(stacks[made].end()), nullptr, leave, nullptr)) > 0)
     ++made;
   for (const long child : std::span(children).first(made))
     os::sys_retrying(SYS_wait4, child, nullptr, __WCLONE, nullptr);

@@ -5,17 +5,15 @@
 
 #include "os/range.h"
 #include "process/threads.h"
+#include "arch/gate.h"
+#include "arch/jumps.h"
 
 namespace nv::process {
 
 // Which events the gate must tell for this thread. With none, a system call stays on the fast path.
 enum Interest : uint8_t { kReleases = 1, kAcquires = 2 };
 
-struct Self {
-  // gate/entry.S reaches the first three, and gate_stack, by the offsets in gate/layout.h.
-  volatile bool attention = false;  // Something waits for the next safepoint: a signal, a stop, an exit.
-  volatile bool in_gate = false;
-  bool bypass = false;  // This is a vfork child, borrowing its parent's memory.
+struct Self : arch::GateState {
   uint8_t interest = 0;
   volatile int busy = 0;  // The depth of RuntimeScopes.
 
@@ -27,7 +25,6 @@ struct Self {
   ByteRange readable;
   ByteRange writable;
 
-  Address gate_stack = 0;
   Address work_stack = 0;
   ByteRange signal_stack;
   volatile bool was_poked = false;  // Since the last Observer::before_sleep.
@@ -43,12 +40,6 @@ NV_EXTERN std::atomic<uint32_t> acquires_wanted;
   self.thread->counters.add(counter, amount);
 }
 
-extern "C" {
-// Traps, so that what is waiting happens with a context for the program's handlers to see.
-[[gnu::visibility("hidden")]] void nv_attend();
-[[gnu::visibility("hidden")]] void nv_call_on_stack(void (*function)(void*), void* argument, Address top);
-}
-
 // Inside one, the program's signals and world stops wait. They are attended to when the outermost ends.
 // Do not wait in one for anything that another thread's program code must do.
 class RuntimeScope {
@@ -61,7 +52,7 @@ class RuntimeScope {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     self.busy = self.busy - 1;
     if (self.attention && self.busy == 0 && !self.in_gate) [[unlikely]] {
-      nv_attend();
+      arch::nv_attend();
     }
   }
   RuntimeScope(const RuntimeScope&) = delete;
@@ -82,7 +73,7 @@ class InGate {
 
 template <class Work>
 void call_on_stack(Address top, Work work) {
-  nv_call_on_stack([](void* argument) { (*static_cast<Work*>(argument))(); }, &work, top);
+  arch::nv_call_on_stack([](void* argument) { (*static_cast<Work*>(argument))(); }, &work, top);
 }
 
 constexpr size_t kRuntimeStackSize = 256 * kKiB;

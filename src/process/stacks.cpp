@@ -42,8 +42,7 @@ void map_stacks_again() {
 
 // Outside any scope, only the stack that the thread is on can hold live frames.
 void scrub_runtime_stacks() {
-  constexpr size_t kOwnFrame = 256;
-  const Address here = address_of(__builtin_frame_address(0)) - kOwnFrame;
+  const Address here = arch::current_stack_pointer() - arch::kRedZone;
   const ByteRange stacks[] = {self.signal_stack,
                               {self.signal_stack.end, self.work_stack},
                               {self.work_stack, self.gate_stack + kPageSize}};

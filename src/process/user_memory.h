@@ -4,10 +4,11 @@
 #include <cerrno>
 
 #include "os/range.h"
+#include "arch/jumps.h"
 
 namespace nv::process {
 
-extern "C" [[gnu::visibility("hidden")]] bool nv_copy(void* to, const void* from, size_t size);
+using arch::nv_copy;
 
 template <class T>
 [[nodiscard]] bool read_user(T& value, long address) {

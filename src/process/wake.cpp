@@ -3,7 +3,7 @@
 #include "os/text.h"
 #include "process/calls/usage.h"
 #include "process/gate/gate.h"
-#include "process/gate/stub.h"
+#include "process/gate/patching.h"
 #include "process/guard.h"
 #include "process/life/children.h"
 #include "process/life/death.h"

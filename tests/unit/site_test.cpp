@@ -1,11 +1,11 @@
 // How each kind of system-call site may be patched.
-#include "process/gate/site.h"
+#include "arch/x86_64/library/site.h"
 
 #include <gtest/gtest.h>
 
 #include <vector>
 
-namespace nv::process {
+namespace nv::arch {
 namespace {
 
 using Bytes = std::vector<uint8_t>;
@@ -44,4 +44,4 @@ TEST(Sites, TheEndOfALongerInstructionIsNotTakenForALoad) {
 }
 
 }  // namespace
-}  // namespace nv::process
+}  // namespace nv::arch

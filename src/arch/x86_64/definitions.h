@@ -90,7 +90,7 @@ enum class Form : uint8_t {
   kOverlap,
 };
 
-// Other layers use `gate`, `internal`, `replaced`, site() and jump().
+// Other layers use `gate`, `internal`, `replaced` and the functions.
 struct Stub {
   uint8_t code[32];
   Address gate;  // 0 in a slot that is free.
@@ -100,9 +100,10 @@ struct Stub {
   bool internal;  // The site is one of the C library's own, and not its syscall().
   std::array<uint8_t, kJumpSize> replaced;
 
-  bool covers_compare() const { return form == Form::kCompare64 || form == Form::kCompare32; }
+  // Whether the patch covers the instruction after the system call too.
+  bool covers_next() const { return form == Form::kCompare64 || form == Form::kCompare32; }
   Address site() const {
-    return resume - kSyscallSize - (!covers_compare() ? 0 : form == Form::kCompare64 ? 6 : 5);
+    return resume - kSyscallSize - (!covers_next() ? 0 : form == Form::kCompare64 ? 6 : 5);
   }
   Address jump() const { return form == Form::kMove ? site() - kJumpSize : site(); }
   bool operator==(const Stub&) const = default;

@@ -8,6 +8,7 @@
 #include "process/life/death.h"
 #include "process/process.h"
 #include "process/self.h"
+#include "arch/registers.h"
 
 namespace nv::checked {
 namespace {
@@ -88,11 +89,8 @@ void describe(Address address, const Place& here, const Place& near) {
 // Addresses are those of the calls, so that a symbolizer gives their lines.
 [[noreturn]] void report(std::string_view kind, const os::Text& deed, Address address, const Place& near,
                          const Frame& frame) {
-  const Address pc = frame.return_address - 1;
-  ucontext_t context{};
-  context.uc_mcontext.gregs[REG_RIP] = static_cast<greg_t>(pc);
-  context.uc_mcontext.gregs[REG_RBP] = static_cast<greg_t>(frame.frame_pointer);
-  context.uc_mcontext.gregs[REG_RSP] = static_cast<greg_t>(address_of(&frame + 1));
+  const ucontext_t context = arch::context_of_caller(&frame);
+  const Address pc = arch::program_counter(context);
   os::print_line(headline("ERROR", kind, address).add(" at pc ", Hex{pc}));
   process::report_denial(os::Text::of(deed, " thread T", process::self.index), context);
   const process::RuntimeScope scope;

@@ -7,7 +7,7 @@
 #include "features/views/sites.h"
 #include "features/views/zone.h"
 #include "process/self.h"
-#include "process/signals/page_fault.h"
+#include "arch/registers.h"
 
 namespace nv::views {
 namespace {
@@ -22,8 +22,8 @@ struct Attempt {
 constexpr Attempt kWriting{PROT_WRITE, "write"};
 
 Attempt attempt_in(const ucontext_t& context) {
-  if (process::is_fetch_fault(context.uc_mcontext.gregs)) return {PROT_EXEC, "execute"};
-  return process::is_write_fault(context.uc_mcontext.gregs) ? kWriting : Attempt{PROT_READ, "read"};
+  if (arch::is_fetch_fault(context)) return {PROT_EXEC, "execute"};
+  return arch::is_write_fault(context) ? kWriting : Attempt{PROT_READ, "read"};
 }
 
 bool is_in_metadata(DomainId domain, Address address) {

@@ -7,12 +7,13 @@
 
 #include "os/clock.h"
 #include "os/range.h"
+#include "arch/gate.h"
 
 namespace nv::process {
 
-// Results that never reach the program. They have the kernel's own values and meanings.
-constexpr long kRestartIfAsked = -512;  // Becomes EINTR unless the handler has SA_RESTART.
-constexpr long kRestartAlways = -513;   // The call had not begun.
+using arch::kRestartAlways;
+using arch::kRestartIfAsked;
+// Like those, it never reaches the program.
 constexpr long kContextReplaced = -520;
 
 constexpr bool was_interrupted(long result) {

@@ -6,7 +6,7 @@
 
 #include "os/files/descriptors.h"
 #include "os/memory.h"
-#include "process/gate/entry.h"
+#include "arch/gate.h"
 #include "process/gate/interposer.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
@@ -16,10 +16,10 @@
 #include "process/standstill.h"
 
 namespace nv::process {
-
-NV_PER_THREAD GateFrame nv_gate_frame{};
-
 namespace {
+
+using arch::GateFrame;
+using arch::Rest;
 
 bool in_zone(long argument) { return is_in_zone(argument); }
 
@@ -108,8 +108,8 @@ long without_blocking(const GateFrame& frame) {
 
 }  // namespace
 
-[[gnu::flatten]] Rest nv_gate_fast() {
-  GateFrame& frame = nv_gate_frame;
+extern "C" [[gnu::flatten]] Rest nv_gate_fast() {
+  GateFrame& frame = arch::nv_gate_frame;
   const Spec& spec = spec_of(frame.number);
   if ((spec.traits & kNeedsContext) != 0) return Rest::kTrap;
   if (interposer_of(frame.number) != nullptr) return Rest::kEverything;
@@ -131,7 +131,7 @@ long without_blocking(const GateFrame& frame) {
   note_call(frame.number, frame.arguments);
   const long operation = frame.arguments[1];
   if (is_futex) frame.arguments[1] &= ~FUTEX_PRIVATE_FLAG;
-  frame.result = nv_interruptible(frame.number, frame.arguments);
+  frame.result = arch::nv_interruptible(frame.number, frame.arguments);
   frame.arguments[1] = operation;
   note_return();
   const bool behind = leave_blocked();

@@ -2,9 +2,9 @@
 
 #include <linux/prctl.h>
 
-#include "os/cpu.h"
 #include "os/text.h"
-#include "process/gate/entry.h"
+#include "arch/registers.h"
+#include "process/gate/patching.h"
 #include "process/gate/interposer.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
@@ -15,15 +15,16 @@
 
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT: the linker's names
 
+namespace nv::arch {
+NV_THREAD_STATE(GateFrame, nv_gate_frame, /*fork=*/os::kKept, /*resume=*/os::kKept);
+}  // namespace nv::arch
+
 namespace nv::process {
 
-constinit bool nv_gate_has_xsave = false;
-constinit std::atomic<uint32_t> acquires_wanted{0};
 NV_SHARED_STATE(Interposers, interposers, /*fork=*/os::kReset, /*resume=*/os::kKept);
+NV_SHARED_STATE(std::atomic<uint32_t>, acquires_wanted, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
-
-constexpr int kArgumentRegisters[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
 
 bool synchronises(const Call& call, Trait how) {
   if (self.busy != 0 || (call.number == SYS_futex && call.internal)) return false;
@@ -54,55 +55,29 @@ long serve(Call call) {
   return result;
 }
 
-// Sets the flags as the cmp that the patch covers would have.
-void emulate_compare(const Stub& stub, ucontext_t& context) {
-  greg_t* registers = context.uc_mcontext.gregs;
-  registers[REG_RIP] = static_cast<greg_t>(stub.resume);
-  if (!stub.covers_compare()) return;
-  // Moved to the top of the word, 32-bit operands give the same carry, zero, sign and overflow.
-  const int shift = stub.form == Form::kCompare32 ? 32 : 0;
-  const uint64_t left = static_cast<uint64_t>(registers[REG_RAX]) << shift;
-  const uint64_t right = static_cast<uint64_t>(int64_t{stub.operand}) << shift;
-  int64_t difference = 0;
-  const bool overflow =
-      __builtin_sub_overflow(static_cast<int64_t>(left), static_cast<int64_t>(right), &difference);
-  constexpr greg_t kCarry = 0x1;
-  constexpr greg_t kZero = 0x40;
-  constexpr greg_t kSign = 0x80;
-  constexpr greg_t kOverflow = 0x800;
-  registers[REG_EFL] &= ~(kCarry | kZero | kSign | kOverflow);
-  registers[REG_EFL] |= (left < right ? kCarry : 0) | (left == right ? kZero : 0) |
-                        (difference < 0 ? kSign : 0) | (overflow ? kOverflow : 0);
-}
-
 // Leaves the context as the kernel would before it delivers a signal: after the call, or at it again.
 void complete(ucontext_t& context, Address site, const Stub* stub, long number, long result) {
-  greg_t* registers = context.uc_mcontext.gregs;
   if (result == kRestartIfAsked && !claimed_signal_restarts()) result = -EINTR;
   const bool restart = result == kRestartIfAsked || result == kRestartAlways;
-  registers[REG_RAX] = restart ? number : result;
-  registers[REG_RIP] = static_cast<greg_t>(restart ? site : site + kSyscallSize);
-  if (!restart && stub != nullptr) emulate_compare(*stub, context);
+  arch::set_call_result(context, restart ? number : result);
+  arch::set_program_counter(context, restart ? site : site + arch::kSyscallSize);
+  if (!restart && stub != nullptr) arch::resume_behind(*stub, context);
 }
 
-void finish_leaving(ucontext_t& context) {
-  const GateFrame& frame = nv_gate_frame;
-  greg_t* registers = context.uc_mcontext.gregs;
-  for (size_t i = 0; i < std::size(kArgumentRegisters); ++i)
-    registers[kArgumentRegisters[i]] = frame.arguments[i];
-  registers[REG_RSP] = static_cast<greg_t>(frame.stack);
+// Returns whether the thread was leaving the gate.
+bool finish_leaving(ucontext_t& context) {
+  if (!arch::is_leaving_gate(context)) return false;
+  const arch::GateFrame& frame = arch::nv_gate_frame;
+  arch::load_frame(frame, context);
   self.in_gate = false;
   complete(context, frame.stub->site(), frame.stub, frame.number, frame.result);
-}
-
-bool between(Address address, const char* begin, const char* end) {
-  return ByteRange{address_of(begin), address_of(end)}.contains(address);
+  return true;
 }
 
 }  // namespace
 
 long open_gate() {
-  nv_gate_has_xsave = os::has_xsave();
+  arch::prepare_gate(self);
   return os::sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, &__ehdr_start[0],
                  address_of(__etext) - address_of(__ehdr_start), nullptr);
 }
@@ -116,14 +91,7 @@ void interpose(std::initializer_list<long> numbers, Interposer interposer) {
 }
 
 void serve_trap(ucontext_t& context) {
-  const greg_t* registers = context.uc_mcontext.gregs;
-  Call call{registers[REG_RAX],
-            {},
-            &context,
-            false,
-            registers[REG_RIP] - kSyscallSize,
-            static_cast<Address>(registers[REG_RSP])};
-  for (size_t i = 0; i < std::size(kArgumentRegisters); ++i) call[i] = registers[kArgumentRegisters[i]];
+  Call call{arch::call_number(context), arch::call_arguments(context), &context, false, arch::program_counter(context) - arch::kSyscallSize, arch::stack_pointer(context)};
   count(config::Counter::kTraps);
   const InGate in_gate;
 
@@ -135,15 +103,15 @@ void serve_trap(ucontext_t& context) {
   }
   call.internal = is_internal_site(call.site);
   const long result = serve(call);
-  // A forked child has no stubs any more, but its site is whole again, and may run its own cmp.
+  // A forked child has no stubs any more, but its site is whole again, and runs by itself what the patch covered.
   if (result != kContextReplaced) complete(context, call.site, awake ? stub : nullptr, call.number, result);
 }
 
-void nv_gate_slow(Rest rest) {
-  GateFrame& frame = nv_gate_frame;
+extern "C" void nv_gate_slow(arch::Rest rest) {
+  arch::GateFrame& frame = arch::nv_gate_frame;
   Call call{frame.number, std::to_array(frame.arguments), nullptr, frame.stub->internal, frame.stub->site(),
             frame.stack};
-  if (rest == Rest::kEverything) {
+  if (rest == arch::Rest::kEverything) {
     frame.result = serve(call);
   } else {
     catch_up();
@@ -157,32 +125,18 @@ void nv_gate_slow(Rest rest) {
 }
 
 Place locate_interruption(ucontext_t& context) {
-  greg_t* registers = context.uc_mcontext.gregs;
-  const auto address = static_cast<Address>(registers[REG_RIP]);
-  if (between(address, nv_gate_leaving, nv_gate_end)) {
-    finish_leaving(context);
-  } else if (between(address, nv_interruptible_window, nv_interruptible_return)) {
-    const bool had_begun = registers[REG_RCX] == os::to_word(&nv_interruptible_return[0]);
-    registers[REG_RAX] = had_begun ? kRestartIfAsked : kRestartAlways;
-    registers[REG_RIP] = os::to_word(&nv_interruptible_return[0]);
-  } else if (between(address, nv_gate_entry, nv_gate_leaving) || stub_containing(address) != nullptr) {
+  if (!finish_leaving(context) && !arch::cut_call_short(context) &&
+      (arch::is_entering_gate(context) || stub_containing(arch::program_counter(context)) != nullptr)) {
     return Place::kRuntime;
   }
   return self.in_gate || self.busy != 0 ? Place::kRuntime : Place::kProgram;
 }
 
 bool serve_gate_fault(ucontext_t& context) {
-  greg_t& address = context.uc_mcontext.gregs[REG_RIP];
-  if (address == os::to_word(&nv_attend)) {
-    ++address;
-  } else if (between(address, nv_gate_leaving, nv_gate_end)) {
-    finish_leaving(context);
-  } else if (const Stub* stub = stub_covering(address)) {
-    emulate_compare(*stub, context);
-  } else {
-    return false;
-  }
-  return true;
+  if (arch::skip_attending(context) || finish_leaving(context)) return true;
+  const Stub* stub = stub_covering(arch::program_counter(context));
+  if (stub != nullptr) arch::resume_behind(*stub, context);
+  return stub != nullptr;
 }
 
 }  // namespace nv::process

@@ -1,7 +1,7 @@
 // Making a call for the program, so that only the program's own signals seem to interrupt it.
 #include <linux/futex.h>
 
-#include "process/gate/entry.h"
+#include "arch/gate.h"
 #include "process/gate/gate.h"
 #include "process/gate/remainder.h"
 #include "process/gate/table.h"
@@ -95,7 +95,7 @@ long sleep_in(const Call& asked) {
   }
   const Unmasked unmasked;
   while (!try_enter_blocked()) os::sys(SYS_sched_yield);
-  const long result = nv_interruptible(call.number, call.arguments.data());
+  const long result = arch::nv_interruptible(call.number, call.arguments.data());
   if (leave_blocked()) catch_up();
   return result;
 }

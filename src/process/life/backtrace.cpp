@@ -9,8 +9,7 @@
 #include "os/loading/loader.h"
 #include "os/range.h"
 #include "os/text.h"
-#include "process/signals/page_fault.h"
-#include "process/user_memory.h"
+#include "arch/registers.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT: the linker's names
 
@@ -21,25 +20,12 @@ constexpr int kMaxFrames = 48;
 
 template <class Function>
 bool load(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(os::find_symbol(library, name));
+  function = reinterpret_cast<Function*>(os::find_symbol(library, os::Text::of(arch::kUnwinderPrefix, name).c_str()));
   return function != nullptr;
 }
 
 bool is_own_code(Address address) {
   return ByteRange{address_of(__ehdr_start), address_of(__etext)}.contains(address);
-}
-
-// The target of a call that could not even be fetched has no frame yet.
-bool return_from_bad_call(greg_t* registers) {
-  constexpr greg_t kPageFault = 14;
-  const greg_t target = registers[REG_RIP];
-  if (registers[REG_TRAPNO] != kPageFault || !is_fetch_fault(registers) || registers[REG_CR2] != target ||
-      !read_user(registers[REG_RIP], registers[REG_RSP])) {
-    return false;
-  }
-  registers[REG_RSP] += sizeof target;
-  os::warn("  #0 ", os::Hex{static_cast<uint64_t>(target)});
-  return true;
 }
 
 }  // namespace
@@ -56,14 +42,15 @@ void print_backtrace(const ucontext_t& context, bool skips_runtime) {
   decltype(&unw_step) step = nullptr;
   decltype(&unw_get_reg) read_register = nullptr;
   decltype(&unw_get_proc_name) function_name = nullptr;
-  if (library == nullptr || !load(library, "_ULx86_64_init_local2", start) ||
-      !load(library, "_ULx86_64_step", step) || !load(library, "_ULx86_64_get_reg", read_register) ||
-      !load(library, "_ULx86_64_get_proc_name", function_name)) {
+  if (library == nullptr || !load(library, "init_local2", start) ||
+      !load(library, "step", step) || !load(library, "get_reg", read_register) ||
+      !load(library, "get_proc_name", function_name)) {
     return;
   }
   unw_context_t registers{};
   registers.uc_mcontext = context.uc_mcontext;
-  const bool was_bad_call = return_from_bad_call(registers.uc_mcontext.gregs);
+  const bool was_bad_call = arch::return_from_bad_call(registers);
+  if (was_bad_call) os::warn("  #0 ", os::Hex{arch::program_counter(context)});
   unw_cursor_t cursor;
   if (start(&cursor, &registers, was_bad_call ? 0 : UNW_INIT_SIGNAL_FRAME) != 0) return;
   for (int frame = was_bad_call ? 1 : 0; frame < kMaxFrames; ++frame) {

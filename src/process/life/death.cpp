@@ -11,6 +11,7 @@
 #include "process/memory/sharing.h"
 #include "process/observer.h"
 #include "process/signals/real.h"
+#include "arch/registers.h"
 
 namespace nv::process {
 namespace {
@@ -54,22 +55,16 @@ void print_last_backtrace(int signal, const ucontext_t& context, bool skips_runt
 
 void report_crash(int signal, const ucontext_t& context) {
   os::warn("thread ", self.thread->pid.load(), " crashed with SIG", sigabbrev_np(signal), " at ",
-           os::Hex{static_cast<uint64_t>(context.uc_mcontext.gregs[REG_RIP])});
-  if (self.busy == 0 && reported_at != context.uc_mcontext.gregs[REG_RIP])
+           os::Hex{arch::program_counter(context)});
+  if (self.busy == 0 && reported_at != arch::program_counter(context))
     print_last_backtrace(signal, context);
 }
 
 }  // namespace
 
-// The registers that unwinding needs, as they are here.
 void abandon_with_backtrace() {
   ucontext_t context{};
-  greg_t* registers = context.uc_mcontext.gregs;
-  asm volatile("lea 0(%%rip), %%rax\n mov %%rax, %0\n mov %%rsp, %1\n mov %%rbp, %2\n mov %%rbx, %3"
-               : "=m"(registers[REG_RIP]), "=m"(registers[REG_RSP]), "=m"(registers[REG_RBP]),
-                 "=m"(registers[REG_RBX])
-               :
-               : "rax");
+  arch::capture_for_unwinding(context);
   print_last_backtrace(SIGABRT, context, true);
   os::abandon_program();
 }
@@ -87,7 +82,7 @@ void report_denial(const os::Text& line, const ucontext_t& context) {
   print_backtrace(context);
   if (has_turn) report_lock.unlock();
   errno = saved_errno;
-  reported_at = context.uc_mcontext.gregs[REG_RIP];
+  reported_at = arch::program_counter(context);
 }
 
 void ask_for_end(Ending wanted) {

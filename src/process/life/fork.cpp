@@ -9,7 +9,7 @@
 #include "process/calls/seccomp.h"
 #include "process/calls/usage.h"
 #include "process/errands.h"
-#include "process/gate/entry.h"
+#include "arch/jumps.h"
 #include "process/gate/gate.h"
 #include "process/gate/interposer.h"
 #include "process/life/children.h"
@@ -30,6 +30,8 @@
 #include "process/signals/timers/overruns.h"
 #include "process/user_memory.h"
 #include "process/zone_owner.h"
+#include "arch/registers.h"
+#include "process/gate/patching.h"
 
 namespace nv::process {
 namespace {
@@ -73,7 +75,7 @@ class Adoption {
 void set_childs_context(ucontext_t& context, const Call& call, SignalSet mask) {
   *reinterpret_cast<SignalSet*>(&context.uc_sigmask) = mask;
   context.uc_stack = alternate_stack();
-  if (call[1] != 0) context.uc_mcontext.gregs[REG_RSP] = call[1];
+  if (call[1] != 0) arch::set_stack_pointer(context, call[1]);
 }
 
 void fall_asleep(const Call& call) {
@@ -148,19 +150,19 @@ long borrow_process(const Call& call) {
   std::memcpy(&context, call.context, offsetof(ucontext_t, uc_sigmask));
   set_childs_context(context, call, self.thread->mask);
   context.uc_stack = {nullptr, SS_DISABLE, 0};
-  context.uc_mcontext.gregs[REG_RAX] = 0;
+  arch::set_call_result(context, 0);
   const auto child = [](void* resumed) {
     hand_back_actions(true);
     // A fault's frame must not land on the parent's.
     os::sys(SYS_sigaltstack, &static_cast<ucontext_t*>(resumed)->uc_stack, nullptr);
-    nv_resume(static_cast<ucontext_t*>(resumed));
+    arch::nv_resume(static_cast<ucontext_t*>(resumed));
   };
   observers.notify(&Observer::lend_process, true);
   long pid = 0;
   {
     const Blocked blocked;
     self.bypass = true;
-    pid = nv_clone(adoption.flags(), self.gate_stack, adoption.cell(), child, &context);
+    pid = arch::nv_clone(adoption.flags(), self.gate_stack, adoption.cell(), child, &context);
     self.bypass = false;
   }
   observers.notify(&Observer::lend_process, false);

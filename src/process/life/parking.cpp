@@ -2,10 +2,8 @@
 
 #include <sched.h>
 
-#include <cstring>
-
 #include "os/futex.h"
-#include "process/gate/site.h"
+#include "arch/registers.h"
 #include "process/self.h"
 
 namespace nv::process {
@@ -40,7 +38,7 @@ bool is_ordinary_thread(const Call& clone) {
   constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD |
                           CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
   return clone[0] == kFlags &&
-         static_cast<Address>(clone.context->uc_mcontext.gregs[REG_RIP]) == clone.site + kSyscallSize;
+         arch::program_counter(*clone.context) == clone.site + arch::kSyscallSize;
 }
 
 bool prepare_to_park() {
@@ -67,9 +65,7 @@ Thread* claim_parked() {
 void assign(Thread& thread, const Call& clone) {
   Berth& berth = berths[thread.index()];
   berth.assignment.arguments = clone.arguments;
-  std::ranges::copy(clone.context->uc_mcontext.gregs, berth.assignment.registers);
-  std::memcpy(berth.assignment.float_state, clone.context->uc_mcontext.fpregs,
-              sizeof berth.assignment.float_state);
+  arch::copy_registers(*clone.context, berth.assignment.registers);
   berth.assigned = true;
   berth.changed.notify();
 }

@@ -16,8 +16,7 @@ namespace nv::process {
 // All that a parked process needs in order to return from the creator's clone.
 struct Assignment {
   std::array<long, 6> arguments;
-  gregset_t registers;
-  std::byte float_state[416];
+  arch::CopiedRegisters registers;
 };
 
 // Whether a thread that starts with this call can be parked later, or can be given a parked process.

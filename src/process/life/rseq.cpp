@@ -16,8 +16,6 @@ struct Rseq {
   long signature;
 };
 
-// RSEQ_SIG, which the headers of glibc 2.34 lack.
-constexpr long kGlibcSignature = 0x53053053;
 constexpr long kSmallestRseq = 32;
 
 NV_PER_THREAD Rseq registered_rseq{};
@@ -38,9 +36,9 @@ void find_rseq() {
   if (offset == nullptr || used == nullptr || *used == 0) return;
   const long area = os::to_word(__builtin_thread_pointer()) + *offset;
   for (long size = std::max<long>(*used, kSmallestRseq); size <= static_cast<long>(kPageSize); ++size) {
-    const long result = os::sys(SYS_rseq, area, size, RSEQ_FLAG_UNREGISTER, kGlibcSignature);
+    const long result = os::sys(SYS_rseq, area, size, RSEQ_FLAG_UNREGISTER, arch::kRseqSignature);
     if (result == -EINVAL) continue;
-    if (result == 0) registered_rseq = {area, size, kGlibcSignature};
+    if (result == 0) registered_rseq = {area, size, arch::kRseqSignature};
     break;
   }
   register_rseq();

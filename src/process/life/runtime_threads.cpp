@@ -6,7 +6,7 @@
 
 #include "os/memory.h"
 #include "os/text.h"
-#include "process/gate/entry.h"
+#include "arch/jumps.h"
 #include "process/keys.h"
 #include "process/life/supervisor.h"
 #include "process/observer.h"
@@ -33,7 +33,7 @@ void name_runtime_thread() { os::sys(SYS_prctl, PR_SET_NAME, "nvthreads"); }
 void RuntimeThread::clone(Address stack, void (*entry)(void*), void* argument) {
   constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
   const SignalSet mask = set_real_mask(~SignalSet{0});
-  const long id = nv_clone(kFlags, stack, nullptr, entry, argument);
+  const long id = arch::nv_clone(kFlags, stack, nullptr, entry, argument);
   set_real_mask(mask);
   if (os::failed(id)) os::fatal("cannot start a thread of the runtime (see ulimit -u): ", os::Errno{id});
   id_ = static_cast<pid_t>(id);
@@ -59,7 +59,7 @@ bool RuntimeThread::leave_if_asked() {
   if (!leaving_) return false;
   cpu_set_t affinity{};
   os::sys(SYS_sched_getaffinity, 0, sizeof affinity, &affinity);
-  nv_call_to_return_twice([](Address stack) {
+  arch::nv_call_to_return_twice([](Address stack) {
     last_stack = stack;
     for (;;) os::sys(SYS_exit, 0);
   });
@@ -77,7 +77,7 @@ void RuntimeThread::recall() {
   leaving_ = false;
   clone(
       align_down(saved_stack_, kPageSize) - kPageSize,
-      [](void* stack) { nv_return_again(address_of(stack)); }, at(saved_stack_));
+      [](void* stack) { arch::nv_return_again(address_of(stack)); }, at(saved_stack_));
 }
 
 void repeat_on_runtime_threads(const Call& call) {

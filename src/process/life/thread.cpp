@@ -1,6 +1,5 @@
 #include "process/life/thread.h"
 
-#include <asm/prctl.h>
 #include <linux/futex.h>
 #include <linux/prctl.h>
 #include <sched.h>
@@ -26,6 +25,7 @@
 #include "process/signals/stops.h"
 #include "process/signals/timers/cpu_timers.h"
 #include "process/user_memory.h"
+#include "arch/registers.h"
 
 namespace nv::process {
 
@@ -89,7 +89,7 @@ void begin_thread(const Call& call, bool reused) {
   if ((call[0] & CLONE_CHILD_SETTID) != 0) write_optional(call[3], self.thread->id());
   // Signals may have been queued for it, or for the process, before it ran.
   self.attention = true;
-  call.context->uc_mcontext.gregs[REG_RSP] = call[1];
+  arch::set_stack_pointer(*call.context, call[1]);
 }
 
 void become_thread(Thread& slot, const Call& call) {
@@ -107,14 +107,14 @@ void become_thread(Thread& slot, const Call& call) {
 
 // Returns from the exit of the last thread as from the clone of the next.
 long become_next_thread(const Assignment& assignment, ucontext_t& context) {
-  std::ranges::copy(assignment.registers, context.uc_mcontext.gregs);
-  std::memcpy(context.uc_mcontext.fpregs, assignment.float_state, sizeof assignment.float_state);
-  context.uc_mcontext.gregs[REG_RAX] = 0;
-  os::sys(SYS_arch_prctl, ARCH_SET_FS, assignment.arguments[4]);
+  arch::load_registers(assignment.registers, context);
+  const Address creators_stack = arch::stack_pointer(context);
+  arch::set_call_result(context, 0);
+  arch::set_thread_pointer(assignment.arguments[4]);
   mirror_job_control();
   begin_thread({SYS_clone, assignment.arguments, &context}, true);
   // A clone would have inherited this guard.
-  guard_stack(assignment.registers[REG_RSP]);
+  guard_stack(creators_stack);
   return kContextReplaced;
 }
 

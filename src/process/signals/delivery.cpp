@@ -9,6 +9,7 @@
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
+#include "arch/registers.h"
 
 namespace nv::process {
 namespace {
@@ -64,7 +65,7 @@ bool claim_signal(bool may_gather) {
   while (!claimed) {
     self.attention = false;
     if (may_gather)
-      join_gathering(program_context != nullptr ? program_context->uc_mcontext.gregs[REG_RIP] : 0);
+      join_gathering(program_context != nullptr ? arch::program_counter(*program_context) : 0);
     empty_inbox();
     const std::optional<Taken> taken = take_signal(~self.thread->mask, true);
     if (!taken) return false;

@@ -1,7 +1,7 @@
 #include "process/signals/last_words.h"
 
 #include "os/syscall.h"
-#include "process/gate/entry.h"
+#include "arch/jumps.h"
 #include "process/signals/real.h"
 
 namespace nv::process {
@@ -32,7 +32,7 @@ void watch_signal(int signal) {
   if (own.handler == address_of(&stand_in) || (own.handler != kDefault && !is_one_shot)) return;
   programs_actions[signal] = own;
   Action ours =
-      is_one_shot ? own : Action{0, SA_ONSTACK | kWithRestorer, address_of(nv_restorer), ~SignalSet{0}};
+      is_one_shot ? own : Action{0, SA_ONSTACK | kWithRestorer, address_of(arch::nv_restorer), ~SignalSet{0}};
   ours.handler = address_of(&stand_in);
   ours.flags |= SA_SIGINFO | kOneShot;
   set_real_action(signal, ours);

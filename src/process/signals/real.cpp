@@ -1,11 +1,9 @@
 #include "process/signals/real.h"
 
-#include <linux/audit.h>
-
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/errands.h"
-#include "process/gate/entry.h"
+#include "arch/jumps.h"
 #include "process/gate/gate.h"
 #include "process/guard.h"
 #include "process/keys.h"
@@ -18,7 +16,7 @@
 #include "process/signals/frames.h"
 #include "process/signals/main_thread.h"
 #include "process/signals/own_signals.h"
-#include "process/signals/page_fault.h"
+#include "arch/registers.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
@@ -35,7 +33,7 @@ NV_PER_THREAD bool masked = false;
 NV_PER_THREAD SignalSet terminal_mask = 0;
 
 Access access_in(const ucontext_t& context) {
-  return is_write_fault(context.uc_mcontext.gregs) ? Access::kWrite : Access::kRead;
+  return arch::is_write_fault(context) ? Access::kWrite : Access::kRead;
 }
 
 bool mend_fault(const siginfo_t& info, ucontext_t& context) {
@@ -70,17 +68,16 @@ Verdict ask_guards(const siginfo_t& info, const ucontext_t& context) {
 }
 
 void on_fault(const siginfo_t& info, ucontext_t& context) {
-  greg_t& address = context.uc_mcontext.gregs[REG_RIP];
   const Verdict verdict = ask_guards(info, context);
   if (verdict == Verdict::kMended) return;
   if (verdict == Verdict::kNoObjection && info.si_signo == SIGSEGV &&
       (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
     return;
   }
-  if (address != os::to_word(&nv_copy_access[0]) && !self.bypass) explain_fault(info, context, verdict);
+  if (!arch::is_copying(context) && !self.bypass) explain_fault(info, context, verdict);
   if (info.si_signo == SIGBUS && zone_owner->bus_error(address_of(info.si_addr))) return;
-  if (address == os::to_word(&nv_copy_access[0])) {
-    address = os::to_word(&nv_copy_failed[0]);
+  if (arch::is_copying(context)) {
+    arch::fail_copy(context);
   } else if (self.bypass) {
     set_real_action(info.si_signo, {});
   } else if (self.in_gate || self.busy != 0) {
@@ -117,11 +114,11 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
   apply_keys();
   Place place = self.in_gate || self.busy != 0 ? Place::kRuntime : Place::kProgram;
   if (signal == SIGSYS && info->si_code == kUserDispatch) {
-    // The calls of int 0x80 have other numbers and other registers.
-    if (info->si_arch == AUDIT_ARCH_X86_64) {
+    // The calls of the 32-bit interface have other numbers and other registers.
+    if (info->si_arch == arch::kAuditArch) {
       serve_trap(context);
     } else {
-      context.uc_mcontext.gregs[REG_RAX] = -ENOSYS;
+      arch::set_call_result(context, -ENOSYS);
     }
   } else if ((bit(signal) & kFaults) != 0 && info->si_code > 0) {
     on_fault(*info, context);
@@ -149,7 +146,7 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
 
 Action real_action() {
   return {address_of(&on_signal), SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | kHasRestorer,
-          address_of(nv_restorer), kAsynchronous};
+          address_of(arch::nv_restorer), kAsynchronous};
 }
 
 }  // namespace

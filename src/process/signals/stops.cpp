@@ -9,7 +9,7 @@
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/seccomp.h"
-#include "process/gate/entry.h"
+#include "arch/jumps.h"
 #include "process/life/children.h"
 #include "process/life/runtime_threads.h"
 #include "process/life/supervisor.h"
@@ -88,7 +88,7 @@ long open_parents_state() {
 void start_sentry() {
   constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED | kWorkerExitSignal;
   const long pid =
-      nv_clone(kFlags, group_stop.sentry_stack + kSentryStackSize, nullptr, keep_watch_for_stop, nullptr);
+      arch::nv_clone(kFlags, group_stop.sentry_stack + kSentryStackSize, nullptr, keep_watch_for_stop, nullptr);
   if (os::failed(pid)) return;
   group_stop.sentry = static_cast<pid_t>(pid);
   group_stop.has_sentry = true;

@@ -18,10 +18,10 @@ void nvchecked_start() {
 // The barriers keep the frames alive.
 void nvchecked_access(Address address, size_t size, bool writes, size_t whole) {
   checked::check({ByteRange::sized(address, size), whole, writes}, OWN_FRAME);
-  asm volatile("");
+  std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
 void nvchecked_freeing(const void* object, const void* caller) {
   checked::check_free(address_of(object), address_of(caller), OWN_FRAME);
-  asm volatile("");
+  std::atomic_signal_fence(std::memory_order_seq_cst);
 }

@@ -1,5 +1,4 @@
 // The calls that make state which cannot be brought back, or that needs to be.
-#include <asm/prctl.h>
 #include <linux/prctl.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -10,6 +9,7 @@
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/undo/changes.h"
 #include "process/gate/numbers.h"
+#include "arch/registers.h"
 
 namespace nv::resume {
 namespace {
@@ -49,7 +49,7 @@ long on_obstacle(Call& call, Next next) {
 
 long on_job_prctl(Call& call, Next next) {
   const bool filters = call.number == SYS_prctl && call.integer(0) == PR_SET_SECCOMP;
-  const bool uses_tiles = call.number == SYS_arch_prctl && call.integer(0) == ARCH_REQ_XCOMP_PERM;
+  const bool uses_tiles = arch::asks_for_more_registers(call.number, call.integer(0));
   if (call.number == SYS_prctl && call.integer(0) == PR_SET_NO_NEW_PRIVS) job.forgoes_privileges = true;
   const long result = next(call);
   if (result == 0 && (filters || uses_tiles))

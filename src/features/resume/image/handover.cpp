@@ -10,8 +10,6 @@
 #include "os/maps_line.h"
 #include "process/life/thread.h"
 
-extern "C" [[gnu::visibility("hidden")]] const char nv_switch_begin[], nv_switch_end[];
-
 namespace nv::resume {
 namespace {
 
@@ -112,7 +110,7 @@ void Switch::make(Address entry) {
   const int free_number = Opened(os::Text::of("/"), O_PATH).number();
   if (free_number < 0) refuse("its descriptors do not fit (see ulimit -n)");
   for (Step& step : steps_) {
-    long& descriptor = step.arguments[step.call == SYS_mmap ? kMappedFile : 0];
+    long& descriptor = step.arguments[step.number == SYS_mmap ? kMappedFile : 0];
     if (descriptor == kOpenedFile) descriptor = free_number;
   }
   map_kept(kPathsPlace, paths_.size() + 1);
@@ -120,14 +118,14 @@ void Switch::make(Address entry) {
   map_kept(kCodePlace, kPageSize);
   map_kept(kSwitchStack.begin, kSwitchStack.size());
   map_kept(kStepsPlace, steps_.size() * sizeof(Step));
-  std::copy(&nv_switch_begin[0], &nv_switch_end[0], at<char>(kCodePlace));
+  constexpr std::string_view kFailure = "nvthreads: cannot map the job's memory (see ulimit -v and vm.max_map_count)\n";
+  const arch::CallRunner run = arch::copy_call_runner(kCodePlace, kFailure);
   std::ranges::copy(steps_, at<Step>(kStepsPlace));
   if (const long result = os::sys(SYS_mprotect, kCodePlace, kPageSize, PROT_READ | PROT_EXEC); result != 0)
     refuse("memory cannot be made executable: ", os::Errno{result});
   process::set_real_mask(~process::SignalSet{0});
   process::detach_from_memory();
-  reinterpret_cast<void (*)(Address, size_t, Address, Address, Address)>(kCodePlace)(
-      kStepsPlace, steps_.size(), entry, kHandoverPlace, kSwitchStack.end);
+  run(at<Step>(kStepsPlace), steps_.size(), entry, kHandoverPlace, kSwitchStack.end, kFailure.size());
   __builtin_unreachable();
 }
 

@@ -6,6 +6,7 @@
 #include "features/resume/image/vdso.h"
 #include "features/resume/job.h"
 #include "features/resume/options.h"
+#include "arch/jumps.h"
 
 namespace nv::resume {
 
@@ -46,10 +47,7 @@ class Switch {
   [[noreturn]] void make(Address entry);
 
  private:
-  struct Step {
-    long call;
-    std::array<long, 6> arguments;
-  };
+  using Step = arch::SystemCall;
 
   template <class... Arguments>
   void add(long call, Arguments... arguments) {

@@ -8,6 +8,7 @@
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/self.h"
+#include "arch/gate.h"
 
 namespace nv::resume {
 namespace {
@@ -26,12 +27,12 @@ constexpr Forwarded kForwarded[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
                                     {"__vdso_getcpu", SYS_getcpu},
                                     {"__vdso_getrandom", SYS_getrandom}};
 
-// The jumps to ours take the place of the section headers, which come last.
-constexpr size_t kJumpSize = 16;
-
 constinit Vdso first{};
 constinit Vdso present{};
 constinit std::array<VdsoFunction, std::size(kForwarded)> real_functions{};
+
+// They take the place of the section headers, which come last.
+Address trampolines_of(size_t index) { return first.image.end - sizeof(arch::Trampolines) * (index + 1); }
 
 // The vDSO always has the old kind of hash table, which gives the number of symbols.
 Address find_function(ByteRange image, std::string_view name) {
@@ -70,7 +71,7 @@ long forward(long a, long b, long c) {
 // The kernel would not know the id in a thread's CPU clock. The copy's own system call goes through the gate.
 template <size_t kIndex>
 long forward_clock(long clock, long time, long /*unused*/) {
-  const auto through_gate = reinterpret_cast<VdsoFunction>(first.image.end - kJumpSize * (2 * kIndex + 1));
+  const auto through_gate = reinterpret_cast<VdsoFunction>(trampolines_of(kIndex) + offsetof(arch::Trampolines, to_kernel));
   const auto id = static_cast<clockid_t>(clock);
   const bool counts_cpu = id < 0 || id == CLOCK_PROCESS_CPUTIME_ID || id == CLOCK_THREAD_CPUTIME_ID;
   return counts_cpu ? through_gate(clock, time, 0) : forward<kIndex>(clock, time, 0);
@@ -80,26 +81,12 @@ constexpr VdsoFunction kForwarders[] = {forward_clock<0>, forward_clock<1>, forw
                                         forward<3>,       forward<4>,       forward<5>};
 
 void redirect_copy() {
-  struct [[gnu::packed]] Jump {
-    uint8_t opcode = 0xe9;
-    int32_t displacement;
-  };
-  struct [[gnu::packed]] Pair {
-    uint8_t far_jump[6] = {0xff, 0x25, 0, 0, 0, 0};  // jmp *target(%rip)
-    VdsoFunction target;
-    uint8_t padding[2] = {};
-    uint8_t load = 0xb8;  // mov $call,%eax; syscall; ret
-    int32_t call;
-    uint8_t rest[3] = {0x0f, 0x05, 0xc3};
-  };
-  static_assert(offsetof(Pair, load) == kJumpSize && sizeof(Pair) <= 2 * kJumpSize);
   for (size_t i = 0; i < std::size(kForwarded); ++i) {
     const Address function = find_function(first.image, kForwarded[i].name);
     if (function == 0) continue;
-    const Address place = first.image.end - 2 * kJumpSize * (i + 1);
-    const Pair pair{.target = kForwarders[i], .call = static_cast<int32_t>(kForwarded[i].call)};
-    const Jump jump{.displacement = static_cast<int32_t>(place - (function + sizeof jump))};
-    process::write_code(place, &pair, sizeof pair);
+    const arch::Trampolines code = arch::make_trampolines(address_of(kForwarders[i]), kForwarded[i].call);
+    const arch::Jump jump = arch::make_jump(function, trampolines_of(i));
+    process::write_code(trampolines_of(i), &code, sizeof code);
     process::write_code(function, &jump, sizeof jump);
   }
 }

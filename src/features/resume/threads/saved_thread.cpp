@@ -1,13 +1,12 @@
 #include "features/resume/threads/saved_thread.h"
 
-#include <asm/prctl.h>
 #include <linux/prctl.h>
 #include <sched.h>
 #include <sys/resource.h>
 
 #include "os/text.h"
 #include "process/calls/cpu_time.h"
-#include "process/gate/entry.h"
+#include "arch/jumps.h"
 #include "process/gate/gate.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"
@@ -15,6 +14,7 @@
 #include "process/signals/real.h"
 #include "process/signals/timers/cpu_timers.h"
 #include "process/stacks.h"
+#include "arch/registers.h"
 
 namespace nv::resume {
 namespace {
@@ -35,9 +35,8 @@ struct Scheduling {
 
 // It travels with the thread's other state.
 struct KernelState {
-  alignas(16) std::byte float_state[512];
+  arch::HiddenRegisters registers;
   Address stack;
-  Address segment_bases[2];
   long robust_list[2];
   char name[process::kNameSize];
   Scheduling scheduling;
@@ -84,16 +83,14 @@ void note_launchers_scheduling() { launchers = Scheduling::current(); }
 
 void save_thread() {
   KernelState& state = kernel_state;
-  __builtin_ia32_fxsave64(&state.float_state);
-  os::sys(SYS_arch_prctl, ARCH_GET_FS, &state.segment_bases[0]);
-  os::sys(SYS_arch_prctl, ARCH_GET_GS, &state.segment_bases[1]);
+  arch::save_hidden_registers(state.registers);
   os::sys(SYS_get_robust_list, 0, &state.robust_list[0], &state.robust_list[1]);
   os::sys(SYS_prctl, PR_GET_NAME, &state.name[0]);
   state.scheduling = Scheduling::current();
   state.former_launchers = launchers;
   state.cpu_time =
       os::read_clock(CLOCK_THREAD_CPUTIME_ID) - process::earlier_cpu_time(CLOCK_THREAD_CPUTIME_ID);
-  process::nv_call_to_return_twice(write_thread);
+  arch::nv_call_to_return_twice(write_thread);
 }
 
 void load_thread(ThreadIndex index) {
@@ -102,26 +99,23 @@ void load_thread(ThreadIndex index) {
   process::map_stacks_again();
   check_transfer(
       process::memfd->read_padded(at(kernel_state.stack), live_stack().size(), offset_of_stack(index)));
-  process::forget_patches();
   os::apply_thread_resume_fates();
   process::use_signal_stack();
 }
 
 void enter_loaded_thread() {
   const KernelState& state = kernel_state;
-  os::sys(SYS_arch_prctl, ARCH_SET_FS, state.segment_bases[0]);
-  os::sys(SYS_arch_prctl, ARCH_SET_GS, state.segment_bases[1]);
+  arch::restore_bases(state.registers);
   os::sys(SYS_set_robust_list, state.robust_list[0], state.robust_list[1]);
   os::sys(SYS_prctl, PR_SET_NAME, &state.name[0]);
   restore_scheduling(state.scheduling);
   process::carry_own_cpu_time(state.cpu_time);
   process::follow_cpu_timers(true);
   // The C library puts a thread's control block at the top of its stack.
-  if (self.index != process::kMainThread) process::guard_stack(state.segment_bases[0]);
+  if (self.index != process::kMainThread) process::guard_stack(state.registers.thread_pointer);
   process::attach_resumed_thread();
-  // The gate saves the other vector registers, and a trap all of them.
-  __builtin_ia32_fxrstor64(&kernel_state.float_state);
-  process::nv_return_again(state.stack);
+  arch::restore_float_state(kernel_state.registers);
+  arch::nv_return_again(state.stack);
 }
 
 }  // namespace nv::resume

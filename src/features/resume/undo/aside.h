@@ -12,7 +12,7 @@
 
 #include "os/files/own_file.h"
 #include "os/text.h"
-#include "process/gate/entry.h"
+#include "arch/jumps.h"
 #include "process/signals/real.h"
 
 namespace nv::resume {
@@ -36,7 +36,7 @@ template <class Work>
     os::sys(SYS_exit, 0);
   };
   const process::SignalSet mask = process::set_real_mask(~process::SignalSet{0});
-  const long id = process::nv_clone(kFlags, address_of(std::end(stack)), nullptr, entry, &whole);
+  const long id = arch::nv_clone(kFlags, address_of(std::end(stack)), nullptr, entry, &whole);
   process::set_real_mask(mask);
   if (os::failed(id)) work();
 }

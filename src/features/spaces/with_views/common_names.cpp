@@ -6,11 +6,11 @@
 #include "features/spaces/api/entry.h"
 #include "features/spaces/with_views/domains.h"
 #include "os/loading/loader.h"
+#include "arch/jumps.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
-struct CommonName {
-  std::atomic<void*> target;  // Null until it is known for good.
+struct CommonName : arch::LazyFunction {
   const char* name;
   void* own;
 };
@@ -30,9 +30,9 @@ void* find_local(const char* name) {
   return found;
 }
 
-}  // namespace
-
-extern "C" [[gnu::used]] void* nv_resolve_common_name(CommonName& entry) {
+// The target stays null until it is known for good.
+void* resolve_common_name(arch::LazyFunction& function) {
+  auto& entry = static_cast<CommonName&>(function);
   runtime::start();
   if (spaces::use.calls_petamem) return entry.target = entry.own;
   const os::ErrorsAside aside;
@@ -41,50 +41,11 @@ extern "C" [[gnu::used]] void* nv_resolve_common_name(CommonName& entry) {
   return local != nullptr ? local : entry.own;
 }
 
-asm(R"(
-  .pushsection .text
-  .macro move_arguments there
-    .set offset, 0
-    .irp register, rdi, rsi, rdx, rcx, r8, r9, rax, r10
-      .if \there
-        mov %\register, offset(%rsp)
-      .else
-        mov offset(%rsp), %\register
-      .endif
-      .set offset, offset + 8
-    .endr
-    .irp number, 0, 1, 2, 3, 4, 5, 6, 7
-      .if \there
-        movups %xmm\number, 64 + 16 * \number(%rsp)
-      .else
-        movups 64 + 16 * \number(%rsp), %xmm\number
-      .endif
-    .endr
-  .endm
-nv_jump_to_common_name:
-  .cfi_startproc
-  cmpq $0, (%r11)
-  je 1f
-  jmp *(%r11)
-1:
-  sub $200, %rsp
-  .cfi_adjust_cfa_offset 200
-  move_arguments 1
-  mov %r11, %rdi
-  call nv_resolve_common_name
-  mov %rax, %r11
-  move_arguments 0
-  add $200, %rsp
-  .cfi_adjust_cfa_offset -200
-  jmp *%r11
-  .cfi_endproc
-  .popsection
-)");
+}  // namespace
 
-#define NV_COMMON_NAME(name)                                                                        \
-  [[gnu::used]] CommonName nv_##name{nullptr, #name, reinterpret_cast<void*>(&spaces::name)};       \
-  asm(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\nlea nv_" #name \
-      "(%rip), %r11\njmp nv_jump_to_common_name\n.popsection")
+#define NV_COMMON_NAME(name) \
+  [[gnu::used]] CommonName nv_##name{{nullptr, resolve_common_name}, #name, reinterpret_cast<void*>(&spaces::name)}; \
+  NV_LAZY_FUNCTION(name, nv_##name)
 
 extern "C" {
 NV_COMMON_NAME(container_create);

@@ -1,7 +1,6 @@
 #include "features/views/sealing/system_call_filter.h"
 
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -22,7 +21,7 @@ class FilterBuilder {
  public:
   FilterBuilder() {
     load(offsetof(seccomp_data, arch));
-    deny_unless(BPF_JEQ, AUDIT_ARCH_X86_64);
+    deny_unless(BPF_JEQ, arch::kAuditArch);
     load(offsetof(seccomp_data, nr));
   }
 

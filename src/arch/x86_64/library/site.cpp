@@ -1,19 +1,11 @@
-#include "process/gate/site.h"
+#include "arch/x86_64/library/site.h"
 
-#include <cstring>
-
-namespace nv::process {
+namespace nv::arch {
 namespace {
 
 constexpr uint8_t kLoadEax = 0xb8;
 constexpr uint8_t kCompareEax = 0x3d;
 constexpr uint8_t kRexW = 0x48;
-
-int32_t immediate_at(const uint8_t* bytes) {
-  int32_t value = 0;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
 
 // The length of a ModRM byte with its SIB byte and displacement.
 size_t operand_size(const uint8_t* modrm) {
@@ -67,4 +59,4 @@ SiteShape recognise_site(const uint8_t* site, long number) {
   return SiteShape{Form::kOverlap, 0, 0};
 }
 
-}  // namespace nv::process
+}  // namespace nv::arch

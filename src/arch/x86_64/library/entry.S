@@ -1,7 +1,7 @@
-// The runtime's assembly: the way in from a patched site, and the few places that a signal handler must recognise.
+// For arch/gate.h and arch/jumps.h: the way in from a patched site, and the few places that a signal handler must recognise.
 #include <sys/syscall.h>
 
-#include "process/gate/layout.h"
+#include "arch/x86_64/library/layout.h"
 
 .macro label name
   .globl \name
@@ -69,7 +69,7 @@ function nv_gate_entry
   // The top of the gate's stack is page-aligned, and above it is a page for the vector registers.
 .Lslow:
   mov %eax, %edi
-  cmpb $0, nv_gate_has_xsave(%rip)
+  cmpb $0, nv_self+NV_SELF_HAS_XSAVE(%rip)
   je .Lwithout_xsave
   mov $0xe6, %eax  // SSE, AVX and AVX-512.
   xor %edx, %edx
@@ -123,7 +123,7 @@ label nv_interruptible_window
 label nv_interruptible_return
   ret
 1:
-  mov $-513, %rax  // kRestartAlways
+  mov $NV_RESTART_ALWAYS, %rax
   ret
 end nv_interruptible
 
@@ -204,6 +204,43 @@ function nv_resume
   mov %rdi, %rsp
   jmp nv_restorer
 end nv_resume
+
+.macro move_arguments there
+  .set offset, 0
+  .irp register, rdi, rsi, rdx, rcx, r8, r9, rax, r10
+    .if \there
+      mov %\register, offset(%rsp)
+    .else
+      mov offset(%rsp), %\register
+    .endif
+    .set offset, offset + 8
+  .endr
+  .irp number, 0, 1, 2, 3, 4, 5, 6, 7
+    .if \there
+      movups %xmm\number, 64 + 16 * \number(%rsp)
+    .else
+      movups 64 + 16 * \number(%rsp), %xmm\number
+    .endif
+  .endr
+.endm
+
+// NV_LAZY_FUNCTION jumps here, with its LazyFunction in r11.
+function nv_jump_lazily
+  cmpq $0, (%r11)
+  je 1f
+  jmp *(%r11)
+1:
+  sub $200, %rsp
+  .cfi_adjust_cfa_offset 200
+  move_arguments 1
+  mov %r11, %rdi
+  call *8(%r11)
+  mov %rax, %r11
+  move_arguments 0
+  add $200, %rsp
+  .cfi_adjust_cfa_offset -200
+  jmp *%r11
+end nv_jump_lazily
 
 // Debuggers know a signal frame by exactly these bytes.
   nop

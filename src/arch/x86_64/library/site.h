@@ -1,12 +1,17 @@
 // Recognising how a system-call site can be patched.
 #pragma once
 
-#include "process/gate/stub.h"
+#include <cstring>
 
-namespace nv::process {
+#include "arch/gate.h"
 
-// How far from the syscall instruction recognise_site() reads, each way.
-constexpr size_t kSiteContext = 16;
+namespace nv::arch {
+
+inline int32_t immediate_at(const uint8_t* bytes) {
+  int32_t value = 0;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
 
 struct SiteShape {
   Form form;
@@ -17,4 +22,4 @@ struct SiteShape {
 // `site` points at a syscall instruction that has just been run for call `number`.
 SiteShape recognise_site(const uint8_t* site, long number);
 
-}  // namespace nv::process
+}  // namespace nv::arch

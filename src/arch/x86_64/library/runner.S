@@ -1,17 +1,17 @@
-// The code that outlives the address space. It is copied elsewhere, and so refers to nothing.
+// The CallRunner of arch/jumps.h. It is copied elsewhere, and so refers to nothing.
 #include <sys/syscall.h>
 
   .section .rodata
-  .globl nv_switch_begin, nv_switch_end
-  .hidden nv_switch_begin, nv_switch_end
+  .globl nv_runner_begin, nv_runner_end
+  .hidden nv_runner_begin, nv_runner_end
 
-// void (const Step* steps, size_t count, void (*entry)(Handover&), Handover& handover, Address stack)
-nv_switch_begin:
+nv_runner_begin:
   mov %rdi, %rbx
   mov %rsi, %rbp
   mov %rdx, %r12
   mov %rcx, %r13
   mov %r8, %rsp
+  mov %r9, %r14
 1:
   mov (%rbx), %rax
   mov 8(%rbx), %rdi
@@ -32,13 +32,12 @@ nv_switch_begin:
   mov $SYS_write, %eax
   mov $2, %edi
   lea 3f(%rip), %rsi
-  mov $nv_switch_end - 3f, %edx
+  mov %r14, %rdx
   syscall
   mov $SYS_exit_group, %eax
   mov $1, %edi
   syscall
 3:
-  .ascii "nvthreads: cannot map the job's memory (see ulimit -v and vm.max_map_count)\n"
-nv_switch_end:
+nv_runner_end:
 
   .section .note.GNU-stack, "", @progbits

@@ -6,7 +6,7 @@
 
 #include "next.h"
 #include "process/self.h"
-#include "process/signals/other_programs.h"
+#include "process/signals/send_calls.h"
 
 long nv::preload::signal_thread(long number, long program, long thread, long signal, long info) {
   const int saved_errno = errno;

@@ -9,8 +9,8 @@
 #include "api/entry.h"
 #include "commit/segments/segment_kind.h"
 #include "process/calls/cpu_time.h"
+#include "process/calls/remote_calls.h"
 #include "process/memory/address_space.h"
-#include "process/names.h"
 #include "process/process.h"
 #include "runtime/setting_checks.h"
 #include "runtime/thread_calls.h"
@@ -91,6 +91,14 @@ bool ready_for_threads() {
   return true;
 }
 
+template <Name kName, class... Arguments>
+int start_thread(Arguments... arguments) {
+  process::self.is_creating_thread = true;
+  const int result = next<kName>(arguments...);
+  process::self.is_creating_thread = false;
+  return result;
+}
+
 int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
   const KeptErrno kept;
   if (!ready_for_threads()) return EAGAIN;
@@ -103,7 +111,7 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
   }
   ObservedCall call;
   if (call.ask(&ThreadCallObserver::creating, attributes, function) != 0) return call.error();
-  return next<"pthread_create">(thread, attributes, function, argument);
+  return start_thread<"pthread_create">(thread, attributes, function, argument);
 }
 
 // Both kinds of function leave their result in the same register.
@@ -113,7 +121,7 @@ int create_c11(thrd_t* thread, void* (*function)(void*), void* argument) {
   runtime::check_settings_for_threads();
   ObservedCall call;
   if (call.ask(&ThreadCallObserver::creating, nullptr, function) != 0) return thrd_error;
-  return next<"thrd_create">(thread, function, argument);
+  return start_thread<"thrd_create">(thread, function, argument);
 }
 
 int get_attributes(pthread_t thread, pthread_attr_t* attributes) {

@@ -88,8 +88,8 @@ using Jump = std::array<uint8_t, kJumpSize>;
 Jump make_jump(Address from, Address to);
 // Where the bytes at `from` lead, or 0 if they are no such jump.
 Address target_of(const Jump& jump, Address from);
-// A branch into the middle of a patch faults, however it was hidden. For the address of such a fault: where the
-// patch would begin.
+// A branch into the middle of a patch faults, however it was hidden. For the address of such a fault: where
+// the patch would begin.
 Address patch_around(Address fault);
 
 // Two functions, for code that has little room: one jumps to `target`, and one makes that system call.

@@ -41,8 +41,8 @@ using CallRunner = void (*)(const SystemCall* calls, size_t count, Address entry
 // Copies it and the message to a page, which must then be made executable.
 CallRunner copy_call_runner(Address page, std::string_view message);
 
-// For NV_LAZY_FUNCTION, which jumps to the target with all arguments as they were. While that is null, it asks
-// `resolve` for one each time.
+// For NV_LAZY_FUNCTION, which jumps to the target with all arguments as they were. While that is null, it
+// asks `resolve` for one each time.
 struct LazyFunction {
   std::atomic<void*> target;
   void* (*resolve)(LazyFunction& self);

@@ -22,8 +22,8 @@ void set_call_result(ucontext_t& context, long result);
 bool is_write_fault(const ucontext_t& context);
 bool is_fetch_fault(const ucontext_t& context);
 
-// If the fault is that of a call whose target could not even be fetched, and so has no frame yet: returns from
-// that call.
+// If the fault is that of a call whose target could not even be fetched, and so has no frame yet: returns
+// from that call.
 bool return_from_bad_call(ucontext_t& context);
 // A context from which to unwind, at the call that made the function whose frame pointer this is.
 ucontext_t context_of_caller(const void* frame);
@@ -38,7 +38,8 @@ struct SignalSettings {
 // Fails if it would reach `floor`, or cannot be written.
 bool enter_handler(ucontext_t& context, Address handler, Address restorer, const siginfo_t& info,
                    const SignalSettings& settings, Address top, Address floor);
-// For the context of a sigreturn that has trapped: puts back what the frame holds. Fails if it cannot be read.
+// For the context of a sigreturn that has trapped: puts back what the frame holds. Fails if it cannot be
+// read.
 bool leave_handler(ucontext_t& context, SignalSettings& settings);
 
 // All that one thread needs in order to return from another's system call.

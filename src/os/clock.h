@@ -33,7 +33,7 @@ inline Duration read_clock(clockid_t clock) {
   return to_duration(time);
 }
 
-// What a program that was resumed adds to the machine's monotonic clock, so that its own goes on where it
+// What a resumed process adds to the machine's monotonic clock, so that its own goes on where it
 // was.
 NV_EXTERN Duration monotonic_shift;
 

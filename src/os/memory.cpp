@@ -4,9 +4,9 @@
 
 #include <atomic>
 
+#include "os/state.h"
 #include "os/syscall.h"
 #include "os/text.h"
-#include "os/state.h"
 
 namespace nv::os {
 namespace {
@@ -17,7 +17,8 @@ NV_SHARED_STATE(std::atomic<size_t>, zone_cursor, /*fork=*/kKept, /*resume=*/kKe
 long try_to_reserve(size_t size, int protection) {
   if (size >= kPrivateZone.size()) return -ENOMEM;
   for (;;) {
-    const Address address = kPrivateZone.begin + zone_cursor.fetch_add(size + kPageSize) % kPrivateZone.size();
+    const Address address =
+        kPrivateZone.begin + zone_cursor.fetch_add(size + kPageSize) % kPrivateZone.size();
     if (address + size > kPrivateZone.end) continue;
     const long result = sys(SYS_mmap, address, size, protection,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);

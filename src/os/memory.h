@@ -18,7 +18,7 @@ constexpr ByteRange kPersistentZone{48 * kTiB, 56 * kTiB};
 constexpr ByteRange kPrivateZone{56 * kTiB, 60 * kTiB};
 // Reserved only in a program that has memory views.
 constexpr ByteRange kDomainZone{8 * kTiB, 41 * kTiB};
-// Reserved only once a program uses spaces or pools.
+// Reserved only once a program uses segments.
 constexpr ByteRange kSegmentZone{60 * kTiB, 84 * kTiB};
 
 // Zeroed and sparse. These end the program with a message if there is no address space.

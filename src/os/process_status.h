@@ -11,6 +11,8 @@ class ProcessStatus {
  public:
   // 0 stands for the caller.
   explicit ProcessStatus(long pid);
+  // From that file, without an os::File, for a process that has a table of descriptors of its own.
+  static ProcessStatus read_from(long descriptor);
   uint64_t operator[](size_t field) const { return fields_[field]; }
 
   static constexpr size_t kState = 3;  // A letter.
@@ -18,6 +20,9 @@ class ProcessStatus {
   static constexpr size_t kThreads = 20;
 
  private:
+  ProcessStatus() = default;
+  void parse(const char* text, long size);
+
   uint64_t fields_[53] = {};
 };
 

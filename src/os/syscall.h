@@ -1,4 +1,4 @@
-// The os layer: raw system calls, files, futexes, private memory, CPU features and printing without the heap.
+// The os layer: raw system calls, files, futexes, private memory and printing without the heap.
 //
 // Invariants:
 //   - Nothing touches errno, thread-local storage, stdio or malloc.

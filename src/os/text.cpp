@@ -7,8 +7,8 @@
 #include <charconv>
 #include <cstring>
 
-#include "os/syscall.h"
 #include "os/state.h"
+#include "os/syscall.h"
 
 namespace nv::os {
 namespace {

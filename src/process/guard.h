@@ -30,6 +30,7 @@ class Guard {
 
   // This layer does not share what lies here, and the program may not map or unmap it.
   ByteRange zone;
+  const char* zone_name = nullptr;  // For messages.
   // It works only while no site is patched.
   bool shows_buffers = false;
 

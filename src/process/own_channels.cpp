@@ -52,8 +52,7 @@ bool any_other_process(Condition holds) {
   return any_entry_of("/proc", [&](const char* name) {
     std::string_view rest = name;
     const auto pid = static_cast<pid_t>(os::take_number(rest));
-    const auto is_that = [&](const Thread& thread) { return thread.pid == pid; };
-    return rest.empty() && std::ranges::none_of(all_threads(), is_that) && holds(name);
+    return rest.empty() && find_thread_by_pid(pid) == nullptr && holds(name);
   });
 }
 

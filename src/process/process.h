@@ -34,7 +34,7 @@ void configure(ZoneOwner& owner, bool patch_sites);
 void wake();
 
 // Starts a thread of the runtime's own in the first process. It sees the shared globals and whatever it maps
-// itself, must not touch NV_PER_THREAD globals, and is not stopped by WorldStop.
+// itself, must not touch per-thread state, and is not stopped by WorldStop.
 void start_background_thread(void (*run)());
 // That thread calls this whenever it is woken, so that it gives up privileges when the program does.
 void follow_credentials();

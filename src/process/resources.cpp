@@ -8,9 +8,9 @@
 
 #include <span>
 
+#include "arch/jumps.h"
 #include "os/text.h"
 #include "process/calls/usage.h"
-#include "arch/jumps.h"
 #include "process/memory/calls/overcommit.h"
 #include "process/signals/real.h"
 
@@ -38,8 +38,8 @@ bool has_processes(size_t count) {
   const SignalSet mask = set_real_mask(~SignalSet{0});
   note_childrens_usage();
   size_t made = 0;
-  while (made < count &&
-         (children[made] = arch::nv_clone(kFlags, address_of(stacks[made].end()), nullptr, leave, nullptr)) > 0)
+  while (made < count && (children[made] = arch::nv_clone(kFlags, address_of(stacks[made].end()), nullptr,
+                                                          leave, nullptr)) > 0)
     ++made;
   for (const long child : std::span(children).first(made))
     os::sys_retrying(SYS_wait4, child, nullptr, __WCLONE, nullptr);
@@ -54,7 +54,7 @@ bool has_processes(size_t count) {
 void refuse_valgrind() {
   for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
     if (std::string_view(object->l_name).find("/vgpreload_core-") != std::string_view::npos)
-      os::fatal("threads and stores do not work under valgrind: use the checked build to find memory errors");
+      os::fatal("threads and stores do not work under valgrind");
   }
 }
 

@@ -3,10 +3,10 @@
 
 #include <csignal>
 
-#include "os/range.h"
-#include "process/threads.h"
 #include "arch/gate.h"
 #include "arch/jumps.h"
+#include "os/range.h"
+#include "process/threads.h"
 
 namespace nv::process {
 
@@ -29,6 +29,7 @@ struct Self : arch::GateState {
   ByteRange signal_stack;
   volatile bool was_poked = false;  // Since the last Observer::before_sleep.
   bool is_reusable = false;         // Nothing yet speaks against giving its process to a later thread.
+  bool is_creating_thread = false;  // So the stack that it maps is one of the C library's.
 };
 
 NV_EXTERN Self self asm("nv_self");

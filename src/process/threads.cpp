@@ -6,17 +6,33 @@
 #include "process/process.h"
 
 namespace nv::process {
-
-constinit Thread thread_table[kMaxThreads];
-NV_PER_THREAD Self self;
-
 namespace {
 
-constinit std::atomic<ThreadIndex> slots_used{1};
+// It is the main thread of a program that is asleep.
+void become_main_thread() {
+  self.thread = &thread_table[self.index = kMainThread];
+  self.attention = false;
+  self.interest = 0;
+  self.readable = self.writable = {};
+}
 
 }  // namespace
 
-std::span<Thread> all_threads() { return {thread_table, slots_used.load()}; }
+NV_SHARED_STATE(ThreadTable, thread_table, /*fork=*/&ThreadTable::clear, /*resume=*/os::kKept);
+NV_THREAD_STATE(Self, self, /*fork=*/become_main_thread, /*resume=*/os::kKept);
+
+void ThreadTable::clear() {
+  std::memset(static_cast<void*>(slots), 0, (last_used.exchange(0) + 1) * sizeof(Thread));
+}
+
+std::span<Thread> all_threads() { return {thread_table.slots, thread_table.last_used.load() + 1}; }
+
+Thread* find_thread_by_pid(pid_t pid) {
+  for (Thread& thread : all_threads()) {
+    if (pid > 0 && thread.pid == pid) return &thread;
+  }
+  return nullptr;
+}
 
 Thread* find_live_thread(pid_t pid) {
   for (Thread& thread : all_threads()) {
@@ -42,15 +58,10 @@ Thread* claim_thread() {
     thread.activity = Activity::kBlocked;
     thread.untied = true;
     thread.call.number = CurrentCall::kNone;
-    os::raise_to(slots_used, index + 1);
+    os::raise_to(thread_table.last_used, index);
     return &thread;
   }
   return nullptr;
-}
-
-void reset_threads() {
-  std::memset(static_cast<void*>(thread_table), 0, all_threads().size_bytes());
-  slots_used = 1;
 }
 
 // A slot's counters go on counting for its next thread.

@@ -51,7 +51,7 @@ struct alignas(64) Thread {
   std::atomic<Activity> activity;
   std::atomic<Life> life;
   std::atomic<pid_t> pid;
-  std::atomic<pid_t> alias;      // In a program that was resumed: the id that it knows the thread by.
+  std::atomic<pid_t> alias;      // The id that the program knows the thread by, if that is not the pid.
   std::atomic<bool> registered;  // Its creator has finished with the slot.
   std::atomic<bool> interrupted;
   std::atomic<bool> untied;  // It would outlive the main thread; see tie_to_first_process().
@@ -69,18 +69,26 @@ struct alignas(64) Thread {
   ThreadIndex index() const;
 };
 
-NV_EXTERN Thread thread_table[kMaxThreads];
+struct ThreadTable {
+  Thread slots[kMaxThreads];
+  std::atomic<ThreadIndex> last_used;
 
-inline ThreadIndex Thread::index() const { return static_cast<ThreadIndex>(this - thread_table); }
+  [[gnu::always_inline]] constexpr Thread& operator[](size_t index) { return slots[index]; }
+  void clear();
+};
+NV_EXTERN ThreadTable thread_table;
+
+inline ThreadIndex Thread::index() const { return static_cast<ThreadIndex>(this - thread_table.slots); }
 // The pid as the program knows it.
 inline pid_t program_id() { return thread_table[kMainThread].id(); }
 
 // Every slot that has been used, free ones included.
 std::span<Thread> all_threads();
+// By the pid of its process, whether or not it is live.
+Thread* find_thread_by_pid(pid_t pid);
 Thread* find_live_thread(pid_t pid);
 Thread* find_thread_by_id(pid_t id);
 // A live slot that counts as blocked, or null if there are too many.
 Thread* claim_thread();
-void reset_threads();
 
 }  // namespace nv::process

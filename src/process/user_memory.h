@@ -3,8 +3,8 @@
 
 #include <cerrno>
 
-#include "os/range.h"
 #include "arch/jumps.h"
+#include "os/range.h"
 
 namespace nv::process {
 

@@ -7,25 +7,26 @@
 #include "process/guard.h"
 #include "process/life/children.h"
 #include "process/life/death.h"
+#include "process/life/stacks.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/life/unwinding.h"
+#include "process/memory/conversion/sharing.h"
 #include "process/memory/rings/earlier_rings.h"
-#include "process/memory/sharing.h"
 #include "process/process.h"
 #include "process/procfs/watched.h"
 #include "process/resources.h"
 #include "process/signals/queues.h"
 #include "process/signals/signalfd.h"
 #include "process/signals/timers/cpu_timers.h"
-#include "process/stacks.h"
 
 namespace nv::process {
 
-constinit bool awake = false;
-constinit ZoneOwner* zone_owner = nullptr;
-constinit os::Observers<Observer> observers;
-constinit os::Observers<Guard> guards;
+// A forked child clears it before any fate is applied.
+NV_SHARED_STATE(bool, awake, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(ZoneOwner*, zone_owner, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(os::Observers<Observer>, observers, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(os::Observers<Guard>, guards, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 

@@ -10,7 +10,8 @@ namespace nv::store {
 NV_SHARED_STATE(bool, uses_wide_vectors, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed) {
-  return uses_wide_vectors ? arch::wide::checksum(bytes, seed) : XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+  return uses_wide_vectors ? arch::wide::checksum(bytes, seed)
+                           : XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
 uint64_t page_checksum(const Page& page) {

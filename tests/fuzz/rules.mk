@@ -3,7 +3,7 @@ FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 600
 FUZZ_TRACE := -fsanitize=fuzzer-no-link
 FUZZ_CXX := clang++-14 -std=c++20 -O1 -g -Isrc -fconstexpr-steps=100000000 -fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(foreach dir,$(call folders_in,src/store src/cli/audit $(filter-out %/files/cli %/resume/cli,$(call in_features,/cli))),$(call sources_in,$(dir))) \
+FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(call sources_in,src/arch/$(ARCH)) $(foreach dir,$(call folders_in,src/store src/cli/audit $(filter-out %/files/cli %/resume/cli,$(call in_features,/cli))),$(call sources_in,$(dir))) \
     $(patsubst %,src/%.cpp,$(addprefix os/,files/descriptors files/file files/paths futex json memory text) heap/arena cli/copy cli/report)
 
 $(FUZZ)/%.cpp.o: %.cpp
@@ -11,7 +11,7 @@ $(FUZZ)/%.cpp.o: %.cpp
 	$(FUZZ_CXX) $(FUZZ_TRACE) -MMD -MP -c $< -o $@
 
 # Tracing the search for zeros, or checking the checksums' arithmetic, would take most of the time.
-$(FUZZ)/src/os/memory.cpp.o: FUZZ_TRACE :=
+$(FUZZ)/src/arch/$(ARCH)/pages.cpp.o: FUZZ_TRACE :=
 $(FUZZ)/src/store/checksum.cpp.o: FUZZ_TRACE := -O2 -fno-sanitize=all
 
 $(FUZZ)/store_fuzzer: $(FUZZ_SOURCES:%=$(FUZZ)/%.o)

@@ -14,6 +14,13 @@ TEST_F(Loading, HotCallsStopTrappingWhateverShapeTheCLibraryGivesThem) {
   EXPECT_LT(json_integer(statistics, "traps"), 1000) << statistics;
 }
 
+// Each mapping costs time at every clone. With real guards, 200 stacks would be 400 mappings.
+TEST_F(Loading, ManyStacksShareFewMappingsHoweverTheCLibraryWasCompiled) {
+  const Result result = Command(dir_, {program_path("loading/unaware_many_stacks")}).preload().run();
+  ASSERT_TRUE(passed(result));
+  EXPECT_LT(std::stoi(result.out), 100);
+}
+
 // It finds pthread_create with dlsym(RTLD_NEXT), and calls that before our constructor has run.
 TEST_F(Loading, JemallocKeepsItsBackgroundThreads) {
   const Result result = tool({"run", "--", program_path("conformance/lock/hand_over_hand")})

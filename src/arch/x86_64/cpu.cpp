@@ -93,7 +93,8 @@ uint32_t* saved_key_rights(ucontext_t& context, uint32_t location) {
 }
 
 CpuFeatures cpu_features() {
-  CpuFeatures features{0, 0, {offset_of_component(2), offset_of_component(5), offset_of_component(6), offset_of_component(7)}};
+  CpuFeatures features{
+      0, 0, {offset_of_component(2), offset_of_component(5), offset_of_component(6), offset_of_component(7)}};
   for (size_t i = 0; i < std::size(kFeatures); ++i) {
     if (x86_cpu_present(kFeatures[i].index)) features.present |= uint64_t{1} << i;
     if (x86_cpu_active(kFeatures[i].index)) features.active |= uint64_t{1} << i;

@@ -10,9 +10,9 @@
 namespace nv::arch {
 
 constexpr const char* kName = "x86-64";
-constexpr uint16_t kElfMachine = 62;         // EM_X86_64
-constexpr uint32_t kAuditArch = 0xc000003e;  // AUDIT_ARCH_X86_64, as seccomp and SIGSYS report it.
-constexpr long kRseqSignature = 0x53053053;  // RSEQ_SIG, which the headers of glibc 2.34 lack.
+constexpr uint16_t kElfMachine = 62;                   // EM_X86_64
+constexpr uint32_t kAuditArch = 0xc000003e;            // AUDIT_ARCH_X86_64, as seccomp and SIGSYS report it.
+constexpr long kRseqSignature = 0x53053053;            // RSEQ_SIG, which the headers of glibc 2.34 lack.
 constexpr const char* kUnwinderPrefix = "_ULx86_64_";  // Of libunwind's functions.
 constexpr size_t kSyscallSize = 2;                     // Of the instruction.
 constexpr size_t kJumpSize = 5;

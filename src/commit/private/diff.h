@@ -1,8 +1,8 @@
 // Comparing a page with its twin.
 #pragma once
 
-#include "os/cpu.h"
 #include "arch/pages.h"
+#include "os/cpu.h"
 
 namespace nv::commit {
 

@@ -2,13 +2,13 @@
 
 #include <dlfcn.h>
 
+#include "arch/registers.h"
 #include "features/checked/shadow.h"
 #include "heap/heap.h"
 #include "heap/name_index.h"
 #include "process/life/death.h"
 #include "process/process.h"
 #include "process/self.h"
-#include "arch/registers.h"
 
 namespace nv::checked {
 namespace {

@@ -91,6 +91,7 @@ void start() {
     heap::malloc_zones.add(malloc_zone());
     observe_thread_calls();
     guard.zone = os::kDomainZone;
+    guard.zone_name = "a memory domain";
     process::guards.add(guard);
     process::observers.add(guard);
     started = true;

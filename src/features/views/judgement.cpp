@@ -2,12 +2,12 @@
 
 #include <sys/mman.h>
 
+#include "arch/registers.h"
 #include "features/views/access.h"
 #include "features/views/protections.h"
 #include "features/views/sites.h"
 #include "features/views/zone.h"
 #include "process/self.h"
-#include "arch/registers.h"
 
 namespace nv::views {
 namespace {

@@ -69,19 +69,19 @@ long on_ring_setup(Call& call);
 long on_ring_register(Call& call);
 long on_ring_enter(Call& call);
 
-// memory/map_calls.cpp
+// memory/calls/map_calls.cpp
 long on_mmap(Call& call);
 long on_munmap(Call& call);
 long on_brk(Call& call);
 long on_shmat(Call& call);
 long on_shmdt(Call& call);
 
-// memory/protection_calls.cpp, memory/remap_call.cpp
+// memory/calls/protection_calls.cpp, memory/calls/remap_call.cpp
 long on_mprotect(Call& call);
 long on_mremap(Call& call);
 long on_remap_file_pages(Call& call);
 
-// memory/advice_calls.cpp
+// memory/calls/advice_calls.cpp
 long on_madvise(Call& call);
 long on_process_madvise(Call& call);
 long on_mlock(Call& call);
@@ -110,7 +110,7 @@ long on_pidfd_signal(Call& call);
 long on_signalfd(Call& call);
 long on_read(Call& call);
 
-// signals/timers.cpp
+// signals/timers/timers.cpp
 long on_timer_call(Call& call);
 long on_timer_create(Call& call);
 long on_mq_notify(Call& call);

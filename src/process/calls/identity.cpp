@@ -5,7 +5,7 @@
 
 #include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/errands.h"
+#include "process/calls/remote_calls.h"
 #include "process/life/runtime_threads.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
@@ -19,7 +19,8 @@ namespace {
 constexpr int kSetMemoryMerge = 67;
 
 // The C library changes credentials under a lock, so one copy is enough.
-constinit gid_t groups[NGROUPS_MAX];
+using Groups = gid_t[NGROUPS_MAX];
+NV_SHARED_STATE(Groups, groups, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 template <class Visit>
 void for_each_other_process(Visit visit) {

@@ -46,23 +46,33 @@ struct AioContext {
   }
 };
 
-constinit os::Lock aio_lock;
-constinit std::array<AioContext, 1024> aio_contexts{};
-constinit size_t aio_contexts_used = 0;
-// Newer kernels keep these from the other threads' processes, so only the supervisor touches them.
-constinit std::array<ByteRange, aio_contexts.size()> earlier_aio_rings{};
-constinit size_t earlier_aio_ring_count = 0;
+struct Aio {
+  static constexpr size_t kMostContexts = 1024;
+
+  os::Lock lock;
+  std::array<AioContext, kMostContexts> contexts;
+  size_t contexts_used;
+  // Newer kernels keep these from the other threads' processes, so only the supervisor touches them.
+  std::array<ByteRange, kMostContexts> earlier_rings;
+  size_t earlier_ring_count;
+
+  void forget_contexts() {
+    lock.reset();
+    contexts_used = earlier_ring_count = 0;
+  }
+};
+NV_SHARED_STATE(Aio, aio, /*fork=*/&Aio::forget_contexts, /*resume=*/os::kKept);
 
 ByteRange earlier_aio_ring_at(Address id) {
-  for (const ByteRange& ring : std::span(earlier_aio_rings).first(earlier_aio_ring_count)) {
+  for (const ByteRange& ring : std::span(aio.earlier_rings).first(aio.earlier_ring_count)) {
     if (ring.begin == id) return ring;
   }
   return {};
 }
 
 AioContext* find_aio_context(Address id) {
-  for (size_t i = 0; i < aio_contexts_used; ++i) {
-    if (aio_contexts[i].id == id) return &aio_contexts[i];
+  for (size_t i = 0; i < aio.contexts_used; ++i) {
+    if (aio.contexts[i].id == id) return &aio.contexts[i];
   }
   return nullptr;
 }
@@ -71,21 +81,21 @@ AioContext* find_aio_context(Address id) {
 class AioLocked {
  public:
   AioLocked() {
-    while (!aio_lock.try_lock_for(200us)) catch_up_mappings();
+    while (!aio.lock.try_lock_for(200us)) catch_up_mappings();
     catch_up_mappings();
   }
-  ~AioLocked() { aio_lock.unlock(); }
+  ~AioLocked() { aio.lock.unlock(); }
   AioLocked(const AioLocked&) = delete;
   AioLocked& operator=(const AioLocked&) = delete;
 };
 
 AioContext* make_aio_context(size_t events) {
   AioContext* context = find_aio_context(0);
-  if (context == nullptr && aio_contexts_used == aio_contexts.size()) return nullptr;
+  if (context == nullptr && aio.contexts_used == aio.contexts.size()) return nullptr;
   const size_t size = kPageSize + align_up(2 * std::max(events, kFewestEvents) * sizeof(io_event), kPageSize);
   const long memory = map_shared(0, size);
   if (os::failed(memory)) return nullptr;
-  if (context == nullptr) context = &aio_contexts[aio_contexts_used++];
+  if (context == nullptr) context = &aio.contexts[aio.contexts_used++];
   context->id = memory;
   context->earlier_ring = {};
   context->memory = ByteRange::sized(memory, size);
@@ -304,14 +314,9 @@ long on_io_getevents(Call& call) {
 }
 
 void note_earlier_aio_ring(ByteRange ring) {
-  if (earlier_aio_ring_count < earlier_aio_rings.size()) earlier_aio_rings[earlier_aio_ring_count++] = ring;
+  if (aio.earlier_ring_count < aio.earlier_rings.size()) aio.earlier_rings[aio.earlier_ring_count++] = ring;
 }
 
 bool is_earlier_aio_ring(Address address) { return !earlier_aio_ring_at(address).empty(); }
-
-void forget_aio_contexts() {
-  aio_lock.reset();
-  aio_contexts_used = earlier_aio_ring_count = 0;
-}
 
 }  // namespace nv::process

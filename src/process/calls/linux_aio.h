@@ -9,7 +9,4 @@ namespace nv::process {
 void note_earlier_aio_ring(ByteRange ring);
 bool is_earlier_aio_ring(Address address);
 
-// In a forked child, which inherits no context.
-void forget_aio_contexts();
-
 }  // namespace nv::process

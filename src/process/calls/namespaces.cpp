@@ -14,7 +14,7 @@ namespace {
 
 constexpr long kNewTime = 0x80;
 
-NV_PER_THREAD bool children_elsewhere = false;
+NV_THREAD_STATE(bool, children_elsewhere, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 bool is_only_thread() {
   return self.index == kMainThread && std::ranges::count_if(all_threads(), &Thread::live) == 1;
@@ -57,8 +57,6 @@ long change_namespaces(Call call, size_t argument, long later) {
 }  // namespace
 
 bool has_children_elsewhere() { return children_elsewhere; }
-
-void reset_namespaces() { children_elsewhere = false; }
 
 long on_unshare(Call& call) {
   // A worker is alone in its process, but not in the program.

@@ -5,7 +5,5 @@ namespace nv::process {
 
 // Whether the calling thread's children would be born into another PID namespace, which no thread may be.
 bool has_children_elsewhere();
-// In a forked child.
-void reset_namespaces();
 
 }  // namespace nv::process

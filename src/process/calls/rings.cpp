@@ -22,7 +22,7 @@ constexpr uint32_t kRegisterBufferList = 22;
 constexpr uint32_t kAbsoluteTimer = 1 << 5;
 constexpr uint32_t kRegisteredArguments = 1 << 6;
 
-NV_PER_THREAD bool has_entered_ring = false;
+NV_THREAD_STATE(bool, has_entered_ring, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // A call that the kernel is going to refuse must not cost the program anything.
 bool is_refused_anyway(const Call& call) {

@@ -20,11 +20,20 @@ struct Filter {
   sock_filter rules[BPF_MAXINSNS];
 };
 
-// Added to only while the world is stopped.
-constinit Filter filters[16] = {};
-constinit std::atomic<size_t> filter_count{0};
-NV_PER_THREAD size_t installed = 0;
-NV_PER_THREAD bool own_filter = false;
+// Added to only while the world is stopped. In a forked child the kernel sees to them all.
+struct Filters {
+  Filter all[16];
+  std::atomic<size_t> count;
+
+  void clear() { count = 0; }
+};
+NV_SHARED_STATE(Filters, filters, /*fork=*/&Filters::clear, /*resume=*/os::kKept);
+
+struct OwnFilters {
+  size_t installed;
+  bool has_others;
+};
+NV_THREAD_STATE(OwnFilters, own_filters, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 long install(Filter& filter) {
   if (filter.no_new_privileges) os::sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
@@ -34,8 +43,8 @@ long install(Filter& filter) {
 
 long install_everywhere(const Call& call) {
   const WorldStop stop(Caller::kProgramThread);
-  if (filter_count == std::size(filters)) return -ENOMEM;
-  Filter& filter = filters[filter_count];
+  if (filters.count == std::size(filters.all)) return -ENOMEM;
+  Filter& filter = filters.all[filters.count];
   sock_fprog program{};
   if (!read_user(program, call[2])) return -EFAULT;
   if (program.len > BPF_MAXINSNS || (call[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER) != 0) return -EINVAL;
@@ -46,8 +55,8 @@ long install_everywhere(const Call& call) {
   // That covers the main thread and the runtime's own.
   return on_supervisor([] {
     end_sentry();
-    const long installed_there = install(filters[filter_count]);
-    if (installed_there == 0) ++filter_count;
+    const long installed_there = install(filters.all[filters.count]);
+    if (installed_there == 0) ++filters.count;
     return installed_there;
   });
 }
@@ -55,24 +64,19 @@ long install_everywhere(const Call& call) {
 }  // namespace
 
 void follow_filters() {
-  for (; installed < filter_count; ++installed) {
-    const long result = self.index == kMainThread ? 0 : install(filters[installed]);
+  for (; own_filters.installed < filters.count; ++own_filters.installed) {
+    const long result = self.index == kMainThread ? 0 : install(filters.all[own_filters.installed]);
     if (result != 0) os::fatal("cannot give a thread the program's seccomp filter: ", os::Errno{result});
   }
 }
 
-bool has_own_filter() { return own_filter; }
+bool has_own_filter() { return own_filters.has_others; }
 
-bool has_filter() { return own_filter || filter_count != 0; }
+bool has_filter() { return own_filters.has_others || filters.count != 0; }
 
-bool has_filter_everywhere() { return filter_count != 0; }
+bool has_filter_everywhere() { return filters.count != 0; }
 
-void note_own_filter() { own_filter = true; }
-
-void forget_filters() {
-  filter_count = installed = 0;
-  own_filter = false;
-}
+void note_own_filter() { own_filters.has_others = true; }
 
 long on_seccomp(Call& call) {
   const bool by_prctl = call.number == SYS_prctl;
@@ -80,7 +84,7 @@ long on_seccomp(Call& call) {
     return install_everywhere(call);
   }
   const long result = on_opaque_call(call);
-  own_filter |= result >= 0 && (by_prctl || call[0] <= SECCOMP_SET_MODE_FILTER);
+  own_filters.has_others |= result >= 0 && (by_prctl || call[0] <= SECCOMP_SET_MODE_FILTER);
   return result;
 }
 

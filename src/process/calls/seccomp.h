@@ -14,6 +14,5 @@ bool has_filter();
 bool has_filter_everywhere();
 // For one that the runtime has installed itself.
 void note_own_filter();
-void forget_filters();
 
 }  // namespace nv::process

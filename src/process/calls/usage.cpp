@@ -2,6 +2,7 @@
 
 #include <sys/times.h>
 
+#include "os/atomic.h"
 #include "os/time_values.h"
 #include "process/calls/calls.h"
 #include "process/calls/cpu_time.h"
@@ -16,14 +17,23 @@ constexpr long rusage::*kCounts[] = {&rusage::ru_minflt,  &rusage::ru_majflt, &r
                                      &rusage::ru_oublock, &rusage::ru_nvcsw,  &rusage::ru_nivcsw};
 constexpr timeval rusage::*kTimes[] = {&rusage::ru_utime, &rusage::ru_stime};
 
-// Of each worker's process, as it last told.
-constinit rusage published[kMaxThreads] = {};
-constinit rusage of_reaped_threads{};
-constinit rusage of_children{};
-constinit bool has_noted_children = false;
-// What was last reported for the program.
-constinit Duration last_user{};
-constinit Duration last_system{};
+struct Totals {
+  rusage published[kMaxThreads];  // Of each worker's process, as it last told.
+  std::atomic<ThreadIndex> last_publisher;
+  rusage of_reaped_threads;
+  rusage of_children;
+  bool has_noted_children;
+  // What was last reported for the program.
+  Duration last_user;
+  Duration last_system;
+
+  void start_from_zero() {
+    std::fill_n(published, last_publisher.exchange(0) + 1, rusage{});
+    of_reaped_threads = {};
+    last_user = last_system = 0ns;
+  }
+};
+NV_SHARED_STATE(Totals, totals, /*fork=*/&Totals::start_from_zero, /*resume=*/os::kKept);
 
 void add_usage(rusage& sum, const rusage& more) {
   for (const auto count : kCounts) sum.*count += more.*count;
@@ -38,18 +48,18 @@ void split_program_time() {
   const Duration total = program_cpu_time(kPrecise);
   const auto scaled = static_cast<__int128>(total.count()) * program_cpu_time(kUserOnly).count();
   const Duration user = ticks == 0ns ? total : Duration(static_cast<int64_t>(scaled / ticks.count()));
-  last_user = std::clamp(user, last_user, total - last_system);
-  last_system = total - last_user;
+  totals.last_user = std::clamp(user, totals.last_user, total - totals.last_system);
+  totals.last_system = total - totals.last_user;
 }
 
 rusage usage_of_program() {
   rusage usage{};
   os::sys(SYS_getrusage, RUSAGE_SELF, &usage);
-  add_usage(usage, of_reaped_threads);
-  for (const Thread& thread : all_threads().subspan(1)) add_usage(usage, published[thread.index()]);
+  add_usage(usage, totals.of_reaped_threads);
+  for (const Thread& thread : all_threads().subspan(1)) add_usage(usage, totals.published[thread.index()]);
   split_program_time();
-  usage.ru_utime = os::to_timeval(last_user);
-  usage.ru_stime = os::to_timeval(last_system);
+  usage.ru_utime = os::to_timeval(totals.last_user);
+  usage.ru_stime = os::to_timeval(totals.last_system);
   return usage;
 }
 
@@ -68,37 +78,34 @@ rusage own_usage() {
 }  // namespace
 
 void note_childrens_usage() {
-  if (!std::exchange(has_noted_children, true)) os::sys(SYS_getrusage, RUSAGE_CHILDREN, &of_children);
+  if (!std::exchange(totals.has_noted_children, true))
+    os::sys(SYS_getrusage, RUSAGE_CHILDREN, &totals.of_children);
 }
 
-void forget_childrens_usage() { has_noted_children = false; }
+void forget_childrens_usage() { totals.has_noted_children = false; }
 
 void adopt_usage() {
-  of_reaped_threads = {};
-  last_user = last_system = 0ns;
   note_childrens_usage();
   forget_childrens_usage();
 }
 
-void forget_published_usage() {
-  for (const Thread& thread : all_threads()) published[thread.index()] = {};
-}
-
 void publish_usage() {
-  if (self.index != kMainThread) os::sys(SYS_getrusage, RUSAGE_THREAD, &published[self.index]);
+  if (self.index == kMainThread) return;
+  os::raise_to(totals.last_publisher, self.index);
+  os::sys(SYS_getrusage, RUSAGE_THREAD, &totals.published[self.index]);
 }
 
 void account_for_reaped_thread(const Thread& thread, const rusage& usage) {
   add_reaped_cpu_time(usage);
-  add_usage(of_reaped_threads, usage);
-  published[thread.index()] = {};
+  add_usage(totals.of_reaped_threads, usage);
+  totals.published[thread.index()] = {};
 }
 
-void account_for_reaped_child(const rusage& usage) { add_usage(of_children, usage); }
+void account_for_reaped_child(const rusage& usage) { add_usage(totals.of_children, usage); }
 
 rusage usage_of(int who) {
   publish_usage();
-  return on_supervisor([who] { return who == RUSAGE_SELF ? usage_of_program() : of_children; });
+  return on_supervisor([who] { return who == RUSAGE_SELF ? usage_of_program() : totals.of_children; });
 }
 
 long on_getrusage(Call& call) {

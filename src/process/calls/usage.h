@@ -13,8 +13,6 @@ void note_childrens_usage();
 void forget_childrens_usage();
 // When the runtime wakes.
 void adopt_usage();
-// In a forked child.
-void forget_published_usage();
 // Makes the calling thread's faults, switches and the like count. Its CPU time always does.
 void publish_usage();
 

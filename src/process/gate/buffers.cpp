@@ -18,7 +18,7 @@ namespace nv::process {
 namespace {
 
 // A commit can close the buffers again between two attempts at the call, so each attempt must know.
-NV_PER_THREAD bool is_opaque = false;
+NV_THREAD_STATE(bool, is_opaque, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 bool shows_buffers() { return std::ranges::any_of(guards, &Guard::shows_buffers); }
 

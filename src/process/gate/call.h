@@ -5,9 +5,9 @@
 
 #include <array>
 
+#include "arch/gate.h"
 #include "os/clock.h"
 #include "os/range.h"
-#include "arch/gate.h"
 
 namespace nv::process {
 
@@ -52,7 +52,7 @@ long pass(Call& call);
 long sleep_in(const Call& asked);
 
 bool is_internal_site(Address site);
-// Whether the call is from the function mmap, munmap or mprotect, and the C library itself called that, as it
+// Whether the call is from the function munmap or mprotect, and the C library itself called that, as it
 // does for its allocator and for stacks. A wrong no costs only time.
 bool is_called_by_c_library(const Call& call);
 

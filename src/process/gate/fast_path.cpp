@@ -4,9 +4,9 @@
 #include <linux/futex.h>
 #include <sys/socket.h>
 
+#include "arch/gate.h"
 #include "os/files/descriptors.h"
 #include "os/memory.h"
-#include "arch/gate.h"
 #include "process/gate/interposer.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"

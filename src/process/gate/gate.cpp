@@ -4,8 +4,8 @@
 
 #include "os/text.h"
 #include "arch/registers.h"
-#include "process/gate/patching.h"
 #include "process/gate/interposer.h"
+#include "process/gate/patching.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
 #include "process/observer.h"
@@ -91,7 +91,12 @@ void interpose(std::initializer_list<long> numbers, Interposer interposer) {
 }
 
 void serve_trap(ucontext_t& context) {
-  Call call{arch::call_number(context), arch::call_arguments(context), &context, false, arch::program_counter(context) - arch::kSyscallSize, arch::stack_pointer(context)};
+  Call call{arch::call_number(context),
+            arch::call_arguments(context),
+            &context,
+            false,
+            arch::program_counter(context) - arch::kSyscallSize,
+            arch::stack_pointer(context)};
   count(config::Counter::kTraps);
   const InGate in_gate;
 
@@ -103,7 +108,8 @@ void serve_trap(ucontext_t& context) {
   }
   call.internal = is_internal_site(call.site);
   const long result = serve(call);
-  // A forked child has no stubs any more, but its site is whole again, and runs by itself what the patch covered.
+  // A forked child has no stubs any more, but its site is whole again, and runs by itself what the patch
+  // covered.
   if (result != kContextReplaced) complete(context, call.site, awake ? stub : nullptr, call.number, result);
 }
 

@@ -6,9 +6,9 @@
 
 #include "os/futex.h"
 #include "process/gate/call.h"
-#include "process/self.h"
 #include "process/memory/address_space.h"
 #include "process/memory/calls/map_calls.h"
+#include "process/self.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -130,7 +130,8 @@ TrapCount& trap_count_of(Address site) {
 }
 
 const Stub* patch(Address site, long number) {
-  if (own_patches.count == std::size(own_patches.stubs) || !is_private_code({site - arch::kSiteContext, site + arch::kSiteContext})) {
+  if (own_patches.count == std::size(own_patches.stubs) ||
+      !is_private_code({site - arch::kSiteContext, site + arch::kSiteContext})) {
     return nullptr;
   }
   const Stub wanted = arch::plan_stub(site, number, is_internal_site(site));
@@ -139,7 +140,8 @@ const Stub* patch(Address site, long number) {
   while (!stubs.lock.try_lock_for(200us)) catch_up_mappings();
   const Stub* stub = place(wanted);
   stubs.lock.unlock();
-  if (stub == nullptr || !overwrite(stub->jump(), arch::make_jump(stub->jump(), address_of(stub)))) return nullptr;
+  if (stub == nullptr || !overwrite(stub->jump(), arch::make_jump(stub->jump(), address_of(stub))))
+    return nullptr;
   own_patches.stubs[own_patches.count++] = stub;
   count(config::Counter::kPatchedSites);
   return stub;

@@ -6,10 +6,11 @@
 
 #include <atomic>
 
+#include "arch/registers.h"
 #include "os/loading/loader.h"
 #include "os/range.h"
+#include "os/state.h"
 #include "os/text.h"
-#include "arch/registers.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT: the linker's names
 
@@ -18,9 +19,12 @@ namespace {
 
 constexpr int kMaxFrames = 48;
 
+NV_SHARED_STATE(std::atomic<void*>, unwinder, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
 template <class Function>
 bool load(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(os::find_symbol(library, os::Text::of(arch::kUnwinderPrefix, name).c_str()));
+  function = reinterpret_cast<Function*>(
+      os::find_symbol(library, os::Text::of(arch::kUnwinderPrefix, name).c_str()));
   return function != nullptr;
 }
 
@@ -31,9 +35,8 @@ bool is_own_code(Address address) {
 }  // namespace
 
 void* load_unwinder() {
-  static constinit std::atomic<void*> library{nullptr};
-  if (library == nullptr) library = os::load_library("libunwind.so.8");
-  return library;
+  if (unwinder == nullptr) unwinder = os::load_library("libunwind.so.8");
+  return unwinder;
 }
 
 void print_backtrace(const ucontext_t& context, bool skips_runtime) {
@@ -42,9 +45,8 @@ void print_backtrace(const ucontext_t& context, bool skips_runtime) {
   decltype(&unw_step) step = nullptr;
   decltype(&unw_get_reg) read_register = nullptr;
   decltype(&unw_get_proc_name) function_name = nullptr;
-  if (library == nullptr || !load(library, "init_local2", start) ||
-      !load(library, "step", step) || !load(library, "get_reg", read_register) ||
-      !load(library, "get_proc_name", function_name)) {
+  if (library == nullptr || !load(library, "init_local2", start) || !load(library, "step", step) ||
+      !load(library, "get_reg", read_register) || !load(library, "get_proc_name", function_name)) {
     return;
   }
   unw_context_t registers{};

@@ -20,13 +20,23 @@ namespace {
 
 constexpr pid_t kReserved = -1;
 
-constinit std::atomic<pid_t> adopted[4096];
-constinit pid_t announced[std::size(adopted)];
-constinit std::atomic<size_t> adopted_used{0};
-// Changes whenever a child of the program's may have something to report.
-constinit os::FutexWord child_events{0};
-constinit std::atomic<bool> has_suspects{false};
-constinit Duration last_look{};
+struct Children {
+  static constexpr size_t kMostAdopted = 4096;
+
+  std::atomic<pid_t> adopted[kMostAdopted];
+  pid_t announced[kMostAdopted];
+  std::atomic<size_t> adopted_used;
+  os::FutexWord events;  // Changes whenever a child of the program's may have something to report.
+  std::atomic<bool> has_suspects;
+  Duration last_look;
+
+  void forget_all() {
+    const size_t used = adopted_used.exchange(0);
+    std::fill_n(adopted, used, 0);
+    std::fill_n(announced, used, 0);
+  }
+};
+NV_SHARED_STATE(Children, children, /*fork=*/&Children::forget_all, /*resume=*/os::kKept);
 
 struct Report {
   long result;
@@ -43,14 +53,7 @@ Report poll_child(int type, long id, int options) {
   return report;
 }
 
-std::span<std::atomic<pid_t>> adoptions() { return {adopted, adopted_used.load()}; }
-
-Thread* find_worker(pid_t pid) {
-  for (Thread& thread : all_threads().subspan(1)) {
-    if (thread.pid == pid) return &thread;
-  }
-  return nullptr;
-}
+std::span<std::atomic<pid_t>> adoptions() { return {children.adopted, children.adopted_used.load()}; }
 
 bool reap(Thread& worker) {
   if (!worker.registered) return false;
@@ -69,7 +72,7 @@ bool reap(Thread& worker) {
 }
 
 Report poll_programs_children(int type, long id, int options) {
-  if (type == P_PID && find_worker(static_cast<pid_t>(id)) != nullptr) return {-ECHILD, {}, {}};
+  if (type == P_PID && find_thread_by_pid(static_cast<pid_t>(id)) != nullptr) return {-ECHILD, {}, {}};
   constexpr int kByPidfd = 3;  // P_PIDFD, which the headers of glibc 2.34 lack.
   const bool one_child = type == P_PID || type == kByPidfd;
   Report report = poll_child(type, id, options | (one_child ? static_cast<int>(__WALL) : 0));
@@ -87,8 +90,9 @@ Report collect_child(int type, long id, int options) {
   if (!report.is_death() || (options & WNOWAIT) != 0) return report;
   account_for_reaped_child(report.usage);
   observers.notify(&Observer::child_reaped, report.info.si_status != 0);
-  for (size_t index = 0; index < adopted_used; ++index) {
-    if (adopted[index] == report.info.si_pid) adopted[index] = announced[index] = 0;
+  for (size_t index = 0; index < children.adopted_used; ++index) {
+    if (children.adopted[index] == report.info.si_pid)
+      children.adopted[index] = children.announced[index] = 0;
   }
   return report;
 }
@@ -115,31 +119,28 @@ int wait_status(const siginfo_t& info) {
 Report await_child(int type, long id, int options) {
   options &= ~static_cast<int>(__WALL | __WCLONE | __WNOTHREAD);
   for (;;) {
-    const uint32_t events = child_events;
+    const uint32_t events = children.events;
     const Report report = on_supervisor([=] { return announce_and_collect(type, id, options); });
     if (report.result != 0 || report.is_news() || (options & WNOHANG) != 0) return report;
-    Call sleep = make_call(SYS_futex, &child_events, 0, events);
+    Call sleep = make_call(SYS_futex, &children.events, 0, events);
     // A child's news comes before an interruption by its own SIGCHLD.
-    if (const long result = pass(sleep); was_interrupted(result) && child_events == events)
+    if (const long result = pass(sleep); was_interrupted(result) && children.events == events)
       return {result, {}, {}};
   }
 }
 
 }  // namespace
 
-constinit std::atomic<bool> workers_must_exit{false};
+NV_SHARED_STATE(std::atomic<bool>, workers_must_exit, /*fork=*/os::kReset, /*resume=*/os::kKept);
+NV_SHARED_STATE(std::atomic<bool>, has_started_process, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 std::atomic<pid_t>* reserve_adoption() {
-  for (size_t index = 0; index < std::size(adopted); ++index) {
-    if (pid_t expected = 0; !adopted[index].compare_exchange_strong(expected, kReserved)) continue;
-    os::raise_to(adopted_used, index + 1);
-    return &adopted[index];
+  for (size_t index = 0; index < std::size(children.adopted); ++index) {
+    if (pid_t expected = 0; !children.adopted[index].compare_exchange_strong(expected, kReserved)) continue;
+    os::raise_to(children.adopted_used, index + 1);
+    return &children.adopted[index];
   }
   return nullptr;
-}
-
-void forget_children() {
-  for (std::atomic<pid_t>& child : adoptions()) child = 0;
 }
 
 bool has_children() { return poll_programs_children(P_ALL, 0, WEXITED | WNOWAIT).result == 0; }
@@ -151,19 +152,20 @@ bool has_workers() {
                              [](const Thread& thread) { return thread.life != Life::kFree; });
 }
 
-void suspect_dead_worker() { has_suspects = true; }
+void suspect_dead_worker() { children.has_suspects = true; }
 
 // A look costs in proportion to the threads, so those that end in a burst share one.
 bool reap_suspects() {
   constexpr Duration kRestPerThread = 4us;
   constexpr long kFewThreads = 64;
   const long count = std::ssize(all_threads());
-  if (!has_suspects || (count > kFewThreads && os::now() - last_look < count * kRestPerThread))
-    return !has_suspects;
-  has_suspects = false;
-  if (!reap_workers()) has_suspects = true;
-  last_look = os::now();
-  return !has_suspects;
+  if (!children.has_suspects ||
+      (count > kFewThreads && os::now() - children.last_look < count * kRestPerThread))
+    return !children.has_suspects;
+  children.has_suspects = false;
+  if (!reap_workers()) children.has_suspects = true;
+  children.last_look = os::now();
+  return !children.has_suspects;
 }
 
 bool has_stopped_worker() {
@@ -184,7 +186,7 @@ bool reap_workers() {
     const Report dead = poll_child(P_ALL, 0, WEXITED | WNOWAIT | static_cast<int>(__WCLONE));
     if (!dead.is_news()) return true;
     if (is_sentry(dead.info.si_pid) && bury_sentry()) continue;
-    Thread* worker = find_worker(dead.info.si_pid);
+    Thread* worker = find_thread_by_pid(dead.info.si_pid);
     if (worker != nullptr && reap(*worker)) continue;
     // This child is not ours to reap yet, and it hides those behind it.
     bool settled = true;
@@ -222,12 +224,12 @@ void end_workers() {
 }
 
 void announce_adopted_deaths() {
-  for (size_t index = 0; index < adopted_used; ++index) {
-    const pid_t child = adopted[index];
-    if (child <= 0 || announced[index] == child) continue;
+  for (size_t index = 0; index < children.adopted_used; ++index) {
+    const pid_t child = children.adopted[index];
+    if (child <= 0 || children.announced[index] == child) continue;
     const Report report = poll_child(P_PID, child, WEXITED | WNOWAIT | static_cast<int>(__WCLONE));
     if (!report.is_news()) continue;
-    announced[index] = child;
+    children.announced[index] = child;
     announce_child(report.info);
   }
 }
@@ -239,15 +241,15 @@ void recheck_children() {
 
 void announce_child(const siginfo_t& info) {
   // Workers that stop and continue send SIGCHLD too, and it does not queue.
-  if (find_worker(info.si_pid) != nullptr || (is_sentry(info.si_pid) && info.si_code > CLD_DUMPED))
+  if (find_thread_by_pid(info.si_pid) != nullptr || (is_sentry(info.si_pid) && info.si_code > CLD_DUMPED))
     return recheck_children();
   const Action action = peek_action(SIGCHLD);
   if (action.handler == kIgnore || (action.flags & SA_NOCLDWAIT) != 0) {
     while (collect_child(P_ALL, 0, WEXITED).is_news()) {
     }
   }
-  ++child_events;
-  os::futex_wake(child_events);
+  ++children.events;
+  os::futex_wake(children.events);
   siginfo_t signal = info;
   signal.si_signo = SIGCHLD;
   const bool unwanted = info.si_code > CLD_DUMPED && (action.flags & SA_NOCLDSTOP) != 0;

@@ -19,7 +19,6 @@ NV_EXTERN std::atomic<bool> workers_must_exit;
 
 // A cell for the kernel to write an adopted child's pid to, or null if there are too many.
 std::atomic<pid_t>* reserve_adoption();
-void forget_children();
 // In the first process. Both count a child that has died and has yet to be waited for.
 bool has_children();
 bool is_child(pid_t pid);

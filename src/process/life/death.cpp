@@ -2,33 +2,38 @@
 
 #include <sys/resource.h>
 
+#include "arch/registers.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/life/backtrace.h"
 #include "process/life/children.h"
 #include "process/life/supervisor.h"
 #include "process/life/thread.h"
-#include "process/memory/sharing.h"
+#include "process/memory/conversion/sharing.h"
 #include "process/observer.h"
 #include "process/signals/real.h"
-#include "arch/registers.h"
 
 namespace nv::process {
 namespace {
 
 constexpr SignalSet kCrashes = (kFaults & ~bit(SIGTRAP)) | bit(SIGABRT);
 
-constinit std::atomic<Ending> ending{};
-constinit std::atomic<bool> main_stopped{false};
-constinit std::atomic<bool> exiting{false};
-// The signal by which some thread has begun to die. Its backtrace and core take time, and it must not lose a
-// race.
-constinit std::atomic<int> fatal_signal{0};
+struct Death {
+  std::atomic<Ending> ending;
+  std::atomic<bool> main_stopped;
+  std::atomic<bool> exiting;
+  // The signal by which some thread has begun to die. Its backtrace and core take time, and it must not lose
+  // a race.
+  std::atomic<int> fatal_signal;
+  os::Lock report_lock;
+};
+NV_SHARED_STATE(Death, death, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
-constinit os::Lock report_lock;
-
-NV_PER_THREAD bool dying = false;
-NV_PER_THREAD greg_t reported_at = 0;
+struct OwnDeath {
+  bool has_begun;
+  Address reported_at;
+};
+NV_THREAD_STATE(OwnDeath, own_death, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 [[noreturn]] void raise_fatally(int signal) {
   set_real_action(signal, {});
@@ -56,7 +61,7 @@ void print_last_backtrace(int signal, const ucontext_t& context, bool skips_runt
 void report_crash(int signal, const ucontext_t& context) {
   os::warn("thread ", self.thread->pid.load(), " crashed with SIG", sigabbrev_np(signal), " at ",
            os::Hex{arch::program_counter(context)});
-  if (self.busy == 0 && reported_at != arch::program_counter(context))
+  if (self.busy == 0 && own_death.reported_at != arch::program_counter(context))
     print_last_backtrace(signal, context);
 }
 
@@ -76,36 +81,36 @@ void report_denial(const os::Text& line, const ucontext_t& context) {
   // Unwinding takes the loader's locks, whose holder may be waiting for this thread to follow a new mapping.
   const Blocked blocked;
   // Keeps reports apart, without ever making this thread wait for long.
-  const bool has_turn = report_lock.try_lock_for(200ms);
+  const bool has_turn = death.report_lock.try_lock_for(200ms);
   const int saved_errno = errno;
   os::print_line(line);
   print_backtrace(context);
-  if (has_turn) report_lock.unlock();
+  if (has_turn) death.report_lock.unlock();
   errno = saved_errno;
-  reported_at = arch::program_counter(context);
+  own_death.reported_at = arch::program_counter(context);
 }
 
 void ask_for_end(Ending wanted) {
   Ending none{};
-  ending.compare_exchange_strong(none, wanted);
+  death.ending.compare_exchange_strong(none, wanted);
 }
 
 void end_program_if_asked() {
-  Ending asked = ending;
+  Ending asked = death.ending;
   if (asked.kind == Ending::kNone) return;
   end_workers();
   if (asked.kind == Ending::kSignal) {
     // The thread that died has left the core that matters.
     const rlimit no_core{};
     os::sys(SYS_setrlimit, RLIMIT_CORE, &no_core);
-    raise_fatally(fatal_signal != 0 ? fatal_signal.load() : asked.value);
+    raise_fatally(death.fatal_signal != 0 ? death.fatal_signal.load() : asked.value);
   }
   if (asked.kind == Ending::kExit) {
     Thread& main = thread_table[kMainThread];
     main.interrupted = false;
     interrupt(main);
     // One that is in a handler of ours stops when that returns, and until then does nothing of the program's.
-    for (int round = 0; round < 20 && !main_stopped; ++round) os::sleep_for(100us);
+    for (int round = 0; round < 20 && !death.main_stopped; ++round) os::sleep_for(100us);
     for (Observer* observer : observers) asked.value = observer->program_exited(asked.value);
   }
   os::exit_process(asked.value);
@@ -113,8 +118,8 @@ void end_program_if_asked() {
 
 void stop_if_program_ends() {
   if (workers_must_exit && self.index != kMainThread) os::exit_process(0);
-  if (ending.load().kind == Ending::kNone) return;
-  if (self.index == kMainThread) main_stopped = true;
+  if (death.ending.load().kind == Ending::kNone) return;
+  if (self.index == kMainThread) death.main_stopped = true;
   self.thread->activity = Activity::kBlocked;
   os::sleep_for_ever();
 }
@@ -122,18 +127,18 @@ void stop_if_program_ends() {
 void end_program(Ending wanted) {
   set_real_mask(kAsynchronous);
   ask_for_end(wanted);
-  if (self.index == kMainThread) main_stopped = true;
+  if (self.index == kMainThread) death.main_stopped = true;
   self.thread->activity = Activity::kBlocked;
   wake_supervisor();
   os::sleep_for_ever();
 }
 
-bool program_is_ending() { return ending.load().kind != Ending::kNone || fatal_signal != 0; }
+bool program_is_ending() { return death.ending.load().kind != Ending::kNone || death.fatal_signal != 0; }
 
-bool program_is_exiting() { return exiting; }
+bool program_is_exiting() { return death.exiting; }
 
 void yield_to_death() {
-  if (fatal_signal == 0) return;
+  if (death.fatal_signal == 0) return;
   const Blocked blocked;
   os::sleep_for_ever();
 }
@@ -141,7 +146,7 @@ void yield_to_death() {
 long on_exit_program(Call& call) {
   yield_to_death();
   // Two threads may call exit at once.
-  if (exiting.exchange(true)) {
+  if (death.exiting.exchange(true)) {
     const Blocked blocked;
     os::sleep_for_ever();
   }
@@ -153,22 +158,15 @@ long on_exit_program(Call& call) {
 
 void die_by(int signal, const ucontext_t* context) {
   int none = 0;
-  if (!fatal_signal.compare_exchange_strong(none, signal) && !dying) yield_to_death();
-  if (!std::exchange(dying, true)) {
+  if (!death.fatal_signal.compare_exchange_strong(none, signal) && !own_death.has_begun) yield_to_death();
+  if (!std::exchange(own_death.has_begun, true)) {
     if (context != nullptr && (bit(signal) & kCrashes) != 0) report_crash(signal, *context);
     observers.notify(&Observer::program_dying, signal);
   }
   exclude_holes_from_core();
   // The parent learns of the first process's death, and then expects the program's descriptors to be closed.
-  if (self.index == kMainThread) on_supervisor([] { return end_workers(), 0; });
-  raise_fatally(fatal_signal);
-}
-
-void reset_ending() {
-  ending = Ending{};
-  main_stopped = exiting = false;
-  fatal_signal = 0;
-  report_lock.reset();
+  if (self.index == kMainThread) on_supervisor([] { end_workers(); });
+  raise_fatally(death.fatal_signal);
 }
 
 }  // namespace nv::process

@@ -43,6 +43,4 @@ bool program_is_exiting();
 // Does not return if another thread is dying.
 void yield_to_death();
 
-void reset_ending();
-
 }  // namespace nv::process

@@ -1,7 +1,7 @@
+// exec, which must replace the first process whichever thread calls it.
+//
 // The supervisor makes the call. If it succeeds, the kernel ends the main thread, and with it every worker.
 // If it fails, they all go on.
-#include "process/life/exec.h"
-
 #include <fcntl.h>
 #include <linux/prctl.h>
 #include <sched.h>
@@ -28,12 +28,16 @@ namespace {
 
 // The caller's memory may be out of the supervisor's sight, so everything is copied here.
 struct Request {
+  os::Lock lock;
   char path[PATH_MAX];
   char* pointers[1 << 18];
   char strings[6 * kMiB];  // The most that the kernel accepts.
   size_t pointers_used;
   size_t strings_used;
+
+  void abandon() { lock.reset(); }
 };
+NV_SHARED_STATE(Request, request, /*fork=*/&Request::abandon, /*resume=*/os::kKept);
 
 // What a new program inherits from the thread that starts it.
 struct Inheritance {
@@ -43,9 +47,6 @@ struct Inheritance {
   long priority;
   cpu_set_t affinity;
 };
-
-constinit os::Lock request_lock;
-constinit Request request = {};
 
 // Returns the index of the first pointer, or an error.
 long copy_vector(long vector) {
@@ -153,13 +154,11 @@ long on_exec(Call& call) {
   if (call.number == SYS_execve) call.arguments = {AT_FDCWD, call[0], call[1], call[2], 0};
   {
     const Blocked blocked;
-    request_lock.lock();
+    request.lock.lock();
   }
   const long result = copy_and_exec(call);
-  request_lock.unlock();
+  request.lock.unlock();
   return result;
 }
-
-void reset_exec() { request_lock.reset(); }
 
 }  // namespace nv::process

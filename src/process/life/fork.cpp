@@ -2,36 +2,23 @@
 // asleep.
 #include <sched.h>
 
+#include "arch/jumps.h"
+#include "arch/registers.h"
 #include "os/files/descriptors.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/calls/namespaces.h"
-#include "process/calls/seccomp.h"
-#include "process/calls/usage.h"
-#include "process/errands.h"
-#include "arch/jumps.h"
-#include "process/gate/gate.h"
-#include "process/gate/interposer.h"
+#include "process/gate/patching.h"
 #include "process/life/children.h"
-#include "process/life/death.h"
-#include "process/life/exec.h"
-#include "process/life/parking.h"
 #include "process/life/rseq.h"
-#include "process/life/supervisor.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"
-#include "process/memory/command_line.h"
-#include "process/memory/fork_copy.h"
-#include "process/memory/stack_clearing.h"
+#include "process/memory/conversion/command_line.h"
+#include "process/memory/conversion/fork_copy.h"
 #include "process/observer.h"
-#include "process/signals/delivery.h"
 #include "process/signals/frames.h"
 #include "process/signals/signalfd.h"
-#include "process/signals/timers/overruns.h"
 #include "process/user_memory.h"
 #include "process/zone_owner.h"
-#include "arch/registers.h"
-#include "process/gate/patching.h"
 
 namespace nv::process {
 namespace {
@@ -73,11 +60,12 @@ class Adoption {
 
 // The child leaves by sigreturn, which sets all of this at once.
 void set_childs_context(ucontext_t& context, const Call& call, SignalSet mask) {
-  *reinterpret_cast<SignalSet*>(&context.uc_sigmask) = mask;
+  set_saved_mask(context, mask);
   context.uc_stack = alternate_stack();
   if (call[1] != 0) arch::set_stack_pointer(context, call[1]);
 }
 
+// What must be undone in order comes first. The rest of the state then meets the fates that it has declared.
 void fall_asleep(const Call& call) {
   set_childs_context(*call.context, call, self.thread->mask);
   unlock_copied_table();
@@ -92,27 +80,6 @@ void fall_asleep(const Call& call) {
 
   restore_command_line();
   awake = false;
-  os::set_abandon_hook(nullptr);
-  forget_published_usage();
-  reset_parking();
-  reset_threads();
-  self.thread = &thread_table[self.index = kMainThread];
-  self.interest = 0;
-  self.readable = self.writable = {};
-  acquires_wanted = 0;
-  interposers = {};
-  reset_address_space();
-  forget_cleared_stacks();
-  reset_signal_queues();
-  reset_delivery();
-  reset_supervisor();
-  reset_ending();
-  reset_exec();
-  reset_errands();
-  reset_namespaces();
-  forget_children();
-  forget_overruns();
-  forget_filters();
   os::apply_fork_fates();
   observers.notify(&Observer::forked);
 
@@ -170,8 +137,6 @@ long borrow_process(const Call& call) {
 }
 
 }  // namespace
-
-constinit std::atomic<bool> has_started_process{false};
 
 long on_clone(Call& call) {
   if (call.number != SYS_clone)

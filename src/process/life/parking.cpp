@@ -2,29 +2,42 @@
 
 #include <sched.h>
 
-#include "os/futex.h"
 #include "arch/registers.h"
+#include "os/atomic.h"
+#include "os/futex.h"
 #include "process/self.h"
 
 namespace nv::process {
 namespace {
 
 // Only the first slots park, since a parked process keeps its memory.
-constexpr ThreadIndex kBerths = 128;
+constexpr ThreadIndex kParkingPlaces = 128;
 constexpr Duration kLongestStay = 500ms;
 
-struct Berth {
+struct ParkingPlace {
   os::Event changed;
   std::atomic<bool> assigned;
   Assignment assignment;
   rusage usage;
 };
 
-constinit Berth berths[kBerths] = {};
-constinit std::atomic<bool> stopped{false};
+struct Parking {
+  ParkingPlace places[kParkingPlaces];
+  std::atomic<ThreadIndex> last_used;
+  std::atomic<bool> is_stopped;
 
-std::span<Thread> threads_with_berths() {
-  return all_threads().first(std::min<size_t>(all_threads().size(), kBerths));
+  void forget_processes() {
+    for (ParkingPlace& place : std::span(places, last_used.exchange(0) + 1)) std::construct_at(&place);
+  }
+  void start_again() {
+    forget_processes();
+    is_stopped = false;
+  }
+};
+NV_SHARED_STATE(Parking, parking, /*fork=*/&Parking::start_again, /*resume=*/&Parking::forget_processes);
+
+std::span<Thread> threads_with_places() {
+  return all_threads().first(std::min<size_t>(all_threads().size(), kParkingPlaces));
 }
 
 bool leave_parking(Thread& thread, Life next) {
@@ -37,64 +50,56 @@ bool leave_parking(Thread& thread, Life next) {
 bool is_ordinary_thread(const Call& clone) {
   constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD |
                           CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
-  return clone[0] == kFlags &&
-         arch::program_counter(*clone.context) == clone.site + arch::kSyscallSize;
+  return clone[0] == kFlags && arch::program_counter(*clone.context) == clone.site + arch::kSyscallSize;
 }
 
 bool prepare_to_park() {
-  if (stopped || self.index == kMainThread || self.index >= kBerths || !self.is_reusable) return false;
-  os::sys(SYS_getrusage, RUSAGE_THREAD, &berths[self.index].usage);
+  if (parking.is_stopped || self.index == kMainThread || self.index >= kParkingPlaces || !self.is_reusable)
+    return false;
+  os::raise_to(parking.last_used, self.index);
+  os::sys(SYS_getrusage, RUSAGE_THREAD, &parking.places[self.index].usage);
   return true;
 }
 
 const Assignment* await_assignment() {
-  Berth& berth = berths[self.index];
-  const auto is_decided = [&] { return berth.assigned || self.thread->life == Life::kExited; };
-  if (stopped || !berth.changed.wait_until(is_decided, kLongestStay)) dismiss(*self.thread);
-  berth.changed.wait_until(is_decided);
-  return berth.assigned.exchange(false) ? &berth.assignment : nullptr;
+  ParkingPlace& place = parking.places[self.index];
+  const auto is_decided = [&] { return place.assigned || self.thread->life == Life::kExited; };
+  if (parking.is_stopped || !place.changed.wait_until(is_decided, kLongestStay)) dismiss(*self.thread);
+  place.changed.wait_until(is_decided);
+  return place.assigned.exchange(false) ? &place.assignment : nullptr;
 }
 
 Thread* claim_parked() {
-  for (Thread& thread : threads_with_berths()) {
-    if (!stopped && leave_parking(thread, Life::kLive)) return &thread;
+  for (Thread& thread : threads_with_places()) {
+    if (!parking.is_stopped && leave_parking(thread, Life::kLive)) return &thread;
   }
   return nullptr;
 }
 
 void assign(Thread& thread, const Call& clone) {
-  Berth& berth = berths[thread.index()];
-  berth.assignment.arguments = clone.arguments;
-  arch::copy_registers(*clone.context, berth.assignment.registers);
-  berth.assigned = true;
-  berth.changed.notify();
+  ParkingPlace& place = parking.places[thread.index()];
+  place.assignment.arguments = clone.arguments;
+  arch::copy_registers(*clone.context, place.assignment.registers);
+  place.assigned = true;
+  place.changed.notify();
 }
 
 bool dismiss(Thread& thread) {
   if (!leave_parking(thread, Life::kExited)) return false;
-  berths[thread.index()].changed.notify();
+  parking.places[thread.index()].changed.notify();
   return true;
 }
 
 void stop_parking() {
-  if (!stopped.exchange(true)) std::ranges::for_each(threads_with_berths(), dismiss);
+  if (!parking.is_stopped.exchange(true)) std::ranges::for_each(threads_with_places(), dismiss);
 }
 
 const rusage& earlier_usage(const Thread& thread) {
-  return berths[thread.index() < kBerths ? thread.index() : kMainThread].usage;
+  return parking.places[thread.index() < kParkingPlaces ? thread.index() : kMainThread].usage;
 }
 
 void forget_earlier_usage() {
-  if (self.index < kBerths) berths[self.index].usage = {};
-}
-
-void empty_berths() {
-  for (const Thread& thread : threads_with_berths()) std::construct_at(&berths[thread.index()]);
-}
-
-void reset_parking() {
-  empty_berths();
-  stopped = false;
+  if (self.index < kParkingPlaces) parking.places[self.index].usage = {};
 }
 
 }  // namespace nv::process

@@ -38,8 +38,5 @@ void stop_parking();
 // What the earlier threads of this one's process have used, and which its clocks must not count.
 const rusage& earlier_usage(const Thread& thread);
 void forget_earlier_usage();
-void reset_parking();
-// For a program that was resumed, whose parked processes are gone.
-void empty_berths();
 
 }  // namespace nv::process

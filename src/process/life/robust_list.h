@@ -16,7 +16,8 @@ void for_each_robust_mutex(Visit visit) {
   long head_address = 0;
   size_t size = 0;
   robust_list_head head{};
-  if (os::sys(SYS_get_robust_list, 0, &head_address, &size) != 0 || !read_user(head, head_address)) return;
+  os::sys(SYS_get_robust_list, 0, &head_address, &size);
+  if (head_address == 0 || !read_user(head, head_address)) return;
   long link = os::to_word(head.list.next);
   for (int count = 0; count < ROBUST_LIST_LIMIT && (link & kAddressBits) != head_address; ++count) {
     const long entry = link & kAddressBits;

@@ -18,7 +18,7 @@ struct Rseq {
 
 constexpr long kSmallestRseq = 32;
 
-NV_PER_THREAD Rseq registered_rseq{};
+NV_THREAD_STATE(Rseq, registered_rseq, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void change_rseq(int flags) {
   const auto [area, size, signature] = registered_rseq;

@@ -4,9 +4,9 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include "arch/jumps.h"
 #include "os/memory.h"
 #include "os/text.h"
-#include "arch/jumps.h"
 #include "process/keys.h"
 #include "process/life/supervisor.h"
 #include "process/observer.h"
@@ -16,15 +16,9 @@
 
 namespace nv::process {
 
-constinit RuntimeThread supervisor_thread;
-constinit RuntimeThread background_thread;
+NV_SHARED_STATE(RuntimeThreads, runtime_threads, /*fork=*/os::kReset, /*resume=*/os::kReset);
 
 namespace {
-
-constinit Call credentials_call;
-constinit os::FutexWord credentials_waiting{0};
-// They leave one at a time.
-constinit Address last_stack = 0;
 
 void name_runtime_thread() { os::sys(SYS_prctl, PR_SET_NAME, "nvthreads"); }
 
@@ -50,17 +44,12 @@ void RuntimeThread::start(void (*run)()) {
   clone(stack + kRuntimeStackSize, entry, reinterpret_cast<void*>(run));
 }
 
-void RuntimeThread::forget() {
-  id_ = 0;
-  leaving_ = false;
-}
-
 bool RuntimeThread::leave_if_asked() {
   if (!leaving_) return false;
   cpu_set_t affinity{};
   os::sys(SYS_sched_getaffinity, 0, sizeof affinity, &affinity);
   arch::nv_call_to_return_twice([](Address stack) {
-    last_stack = stack;
+    runtime_threads.last_stack = stack;
     for (;;) os::sys(SYS_exit, 0);
   });
   name_runtime_thread();
@@ -70,7 +59,7 @@ bool RuntimeThread::leave_if_asked() {
 
 void RuntimeThread::await_absence() {
   while (os::sys(SYS_tgkill, family.root.load(), id_.load(), 0) == 0) os::sleep_for(50us);
-  saved_stack_ = last_stack;
+  saved_stack_ = runtime_threads.last_stack;
 }
 
 void RuntimeThread::recall() {
@@ -85,69 +74,57 @@ void repeat_on_runtime_threads(const Call& call) {
     end_sentry();
     call_directly(call);
     watch_parent();
-    return 0;
   });
-  if (background_thread.id() == 0) return;
+  if (runtime_threads.background.id() == 0) return;
   const Blocked blocked;
-  credentials_call = call;
-  credentials_waiting = 1;
+  runtime_threads.credentials_call = call;
+  runtime_threads.credentials_waiting = 1;
   observers.notify(&Observer::wake_background_thread);
-  while (credentials_waiting != 0) os::futex_wait(credentials_waiting, 1);
+  while (runtime_threads.credentials_waiting != 0) os::futex_wait(runtime_threads.credentials_waiting, 1);
 }
 
 void follow_credentials() {
-  if (background_thread.leave_if_asked()) open_every_key();
-  if (credentials_waiting == 0) return;
-  call_directly(credentials_call);
-  credentials_waiting = 0;
-  os::futex_wake(credentials_waiting);
+  if (runtime_threads.background.leave_if_asked()) open_every_key();
+  if (runtime_threads.credentials_waiting == 0) return;
+  call_directly(runtime_threads.credentials_call);
+  runtime_threads.credentials_waiting = 0;
+  os::futex_wake(runtime_threads.credentials_waiting);
 }
 
 // The background thread goes first, since it may need the supervisor.
 WithoutRuntimeThreads::WithoutRuntimeThreads() {
-  if (background_thread.id() != 0) {
+  if (runtime_threads.background.id() != 0) {
     const Blocked blocked;
-    background_thread.ask_to_leave();
+    runtime_threads.background.ask_to_leave();
     observers.notify(&Observer::wake_background_thread);
-    background_thread.await_absence();
+    runtime_threads.background.await_absence();
   }
   on_supervisor([] {
     end_sentry();
-    supervisor_thread.ask_to_leave();
-    return 0;
+    runtime_threads.supervisor.ask_to_leave();
   });
-  supervisor_thread.await_absence();
+  runtime_threads.supervisor.await_absence();
 }
 
 WithoutRuntimeThreads::~WithoutRuntimeThreads() {
-  supervisor_thread.recall();
+  runtime_threads.supervisor.recall();
   on_supervisor([] {
     watch_parent();
-    if (background_thread.id() != 0) background_thread.recall();
-    return 0;
+    if (runtime_threads.background.id() != 0) runtime_threads.background.recall();
   });
 }
 
 void start_background_thread(void (*run)()) {
-  on_supervisor([run] {
-    background_thread.start(run);
-    return 0;
-  });
+  on_supervisor([run] { runtime_threads.background.start(run); });
 }
 
 void place_runtime_threads(cpu_set_t cpus) {
   cpu_set_t allowed{};
-  os::sys(SYS_sched_getaffinity, supervisor_thread.id(), sizeof allowed, &allowed);
+  os::sys(SYS_sched_getaffinity, runtime_threads.supervisor.id(), sizeof allowed, &allowed);
   CPU_AND(&cpus, &cpus, &allowed);
   // The kernel refuses an empty set, which leaves them where they are.
-  for (const pid_t id : {supervisor_thread.id(), background_thread.id()})
+  for (const pid_t id : {runtime_threads.supervisor.id(), runtime_threads.background.id()})
     os::sys(SYS_sched_setaffinity, id, sizeof cpus, &cpus);
-}
-
-void reset_runtime_threads() {
-  background_thread.forget();
-  supervisor_thread.forget();
-  credentials_waiting = 0;
 }
 
 }  // namespace nv::process

@@ -14,8 +14,6 @@ class RuntimeThread {
   void start(void (*run)());
   // 0 until it has been started.
   pid_t id() const { return id_; }
-  // For a process in which it does not exist.
-  void forget();
 
   // The thread must then be woken.
   void ask_to_leave() { leaving_ = true; }
@@ -33,8 +31,16 @@ class RuntimeThread {
   Address saved_stack_ = 0;
 };
 
-NV_EXTERN RuntimeThread supervisor_thread;
-NV_EXTERN RuntimeThread background_thread;
+struct RuntimeThreads {
+  RuntimeThread supervisor;
+  RuntimeThread background;
+
+  // The rest is for runtime_threads.cpp.
+  Call credentials_call;
+  os::FutexWord credentials_waiting{0};
+  Address last_stack = 0;  // They leave one at a time.
+};
+NV_EXTERN RuntimeThreads runtime_threads;
 
 // Has both make a call that changes credentials.
 void repeat_on_runtime_threads(const Call& call);
@@ -48,7 +54,5 @@ class WithoutRuntimeThreads {
   WithoutRuntimeThreads(const WithoutRuntimeThreads&) = delete;
   WithoutRuntimeThreads& operator=(const WithoutRuntimeThreads&) = delete;
 };
-
-void reset_runtime_threads();
 
 }  // namespace nv::process

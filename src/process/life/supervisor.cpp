@@ -6,7 +6,7 @@
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/runtime_threads.h"
-#include "process/memory/command_line.h"
+#include "process/memory/conversion/command_line.h"
 #include "process/signals/main_thread.h"
 #include "process/signals/own_signals.h"
 #include "process/signals/real.h"
@@ -17,7 +17,7 @@
 
 namespace nv::process {
 
-constinit Family family;
+NV_SHARED_STATE(Family, family, /*fork=*/&Family::forget_signal, /*resume=*/os::kKept);
 
 namespace {
 
@@ -25,26 +25,29 @@ struct Mailbox {
   os::Lock lock;
   os::FutexWord waiting;
   std::atomic<bool> announced;
-  void (*job)(void*);
+  void (*work)(void*);
   alignas(16) std::byte data[512];
 };
 
-constinit pid_t previous_parent = 0;
-constinit Mailbox mailbox{};
-
 constexpr Duration kChoresPeriod = 100ms;
-constinit std::atomic<bool> chores_wanted{false};
-
 constexpr uint32_t kHoldWanted = 1;
 constexpr uint32_t kHeld = 2;
-constinit os::FutexWord hold{0};
+
+struct Supervision {
+  Mailbox mailbox;
+  pid_t previous_parent;
+  std::atomic<bool> chores_wanted;
+  os::FutexWord hold;
+};
+NV_SHARED_STATE(Supervision, supervision, /*fork=*/os::kReset, /*resume=*/os::kReset);
+constexpr Mailbox& mailbox = supervision.mailbox;
 
 void hold_still() {
-  if (hold != kHoldWanted) return;
-  hold = kHeld;
-  os::futex_wake(hold);
-  while (hold == kHeld) {
-    os::futex_wait(hold, kHeld, 20ms);
+  if (supervision.hold != kHoldWanted) return;
+  supervision.hold = kHeld;
+  os::futex_wake(supervision.hold);
+  while (supervision.hold == kHeld) {
+    os::futex_wait(supervision.hold, kHeld, 20ms);
     reap_workers();
     end_program_if_asked();
   }
@@ -52,7 +55,7 @@ void hold_still() {
 
 void serve_mailbox() {
   if (mailbox.waiting == 0) return;
-  mailbox.job(mailbox.data);
+  mailbox.work(mailbox.data);
   mailbox.waiting = 0;
   os::futex_wake(mailbox.waiting);
 }
@@ -60,7 +63,7 @@ void serve_mailbox() {
 void check_parent() {
   const auto parent = static_cast<pid_t>(os::sys(SYS_getppid));
   if (family.parent == parent) return;
-  previous_parent = family.parent.exchange(parent);
+  supervision.previous_parent = family.parent.exchange(parent);
   if (family.parent_death_signal != 0)
     os::sys(SYS_kill, family.root.load(), family.parent_death_signal.load());
 }
@@ -81,16 +84,17 @@ Duration do_chores() {
   watch_parent();
   for (Duration chores_due = os::now() + kChoresPeriod;;) {
     serve_mailbox();
-    supervisor_thread.leave_if_asked();
+    runtime_threads.supervisor.leave_if_asked();
     hold_still();
     const Duration now = os::now();
-    if (chores_wanted.exchange(false) || now >= chores_due) chores_due = now + do_chores();
+    if (supervision.chores_wanted.exchange(false) || now >= chores_due) chores_due = now + do_chores();
     const Duration timeout = std::min(route_strays(), chores_due - now);
     // These come after whatever may take signals, so that no wake-up is lost before the sleep.
     const bool reaped_all = reap_suspects();
     end_program_if_asked();
     check_parent();
-    if (mailbox.waiting == 0 && hold == 0 && !chores_wanted) route_one_signal(reaped_all ? timeout : 1ms);
+    if (mailbox.waiting == 0 && supervision.hold == 0 && !supervision.chores_wanted)
+      route_one_signal(reaped_all ? timeout : 1ms);
   }
 }
 
@@ -98,21 +102,21 @@ Duration do_chores() {
 
 void watch_parent() { os::sys(SYS_prctl, PR_SET_PDEATHSIG, kWorkerExitSignal); }
 
-bool is_or_was_parent(pid_t pid) { return pid == family.parent || pid == previous_parent; }
+bool is_or_was_parent(pid_t pid) { return pid == family.parent || pid == supervision.previous_parent; }
 
 void await_wake_up() {
   for (int round = 0; round < 1000 && !mailbox.announced; ++round) os::sleep_for(1ms);
 }
 
 void hold_supervisor() {
-  hold = kHoldWanted;
+  supervision.hold = kHoldWanted;
   wake_supervisor();
-  while (hold != kHeld) os::futex_wait(hold, kHoldWanted);
+  while (supervision.hold != kHeld) os::futex_wait(supervision.hold, kHoldWanted);
 }
 
 void release_supervisor() {
-  hold = 0;
-  os::futex_wake(hold);
+  supervision.hold = 0;
+  os::futex_wake(supervision.hold);
 }
 
 void lock_as_supervisor(os::Lock& lock) {
@@ -122,17 +126,17 @@ void lock_as_supervisor(os::Lock& lock) {
   }
 }
 
-void wake_supervisor() { send_own_signal(family.root, supervisor_thread.id(), kSupervisorSignal); }
+void wake_supervisor() { send_own_signal(family.root, runtime_threads.supervisor.id(), kSupervisorSignal); }
 
 void ask_for_chores() {
-  if (!chores_wanted.exchange(true)) wake_supervisor();
+  if (!supervision.chores_wanted.exchange(true)) wake_supervisor();
 }
 
-void run_on_supervisor(void (*job)(void*), void* data, size_t size) {
+void run_on_supervisor(void (*work)(void*), void* data, size_t size) {
   if (size > sizeof mailbox.data)
     os::fatal("a request of ", size, " bytes does not fit the supervisor's mailbox");
   const os::Locked locked(mailbox.lock);
-  mailbox.job = job;
+  mailbox.work = work;
   std::memcpy(mailbox.data, data, size);
   mailbox.announced = false;
   mailbox.waiting = 1;
@@ -146,19 +150,7 @@ void start_supervisor() {
   family.parent = static_cast<pid_t>(os::sys(SYS_getppid));
   watch_main_thread();
   prepare_sentry();
-  supervisor_thread.start(supervise);
-}
-
-void reset_supervisor() {
-  mailbox.lock.reset();
-  mailbox.waiting = 0;
-  family.parent_death_signal = 0;
-  hold = 0;
-  chores_wanted = false;
-  reset_runtime_threads();
-  reset_stops();
-  forget_main_thread();
-  forget_strays();
+  runtime_threads.supervisor.start(supervise);
 }
 
 }  // namespace nv::process

@@ -18,25 +18,30 @@ struct Family {
   std::atomic<pid_t> root;    // The pid that the program sees.
   std::atomic<pid_t> parent;  // The first process's.
   std::atomic<int> parent_death_signal;
+
+  void forget_signal() { parent_death_signal = 0; }
 };
 NV_EXTERN Family family;
 
 void start_supervisor();
 void wake_supervisor();
-void reset_supervisor();
 
-// Runs a job that does not block. Its captures are copied, and any pointer among them is meaningless there.
-void run_on_supervisor(void (*job)(void*), void* data, size_t size);
-template <class Job>
-auto on_supervisor(Job job) {
-  struct Request {
-    Job job;
-    decltype(job()) result;
-  } request{job, {}};
-  run_on_supervisor(
-      [](void* data) { static_cast<Request*>(data)->result = static_cast<Request*>(data)->job(); }, &request,
-      sizeof request);
-  return request.result;
+// Runs work that does not block. Its captures are copied, and any pointer among them is meaningless there.
+void run_on_supervisor(void (*work)(void*), void* data, size_t size);
+template <class Work>
+auto on_supervisor(Work work) {
+  if constexpr (std::is_void_v<decltype(work())>) {
+    run_on_supervisor([](void* data) { (*static_cast<Work*>(data))(); }, &work, sizeof work);
+  } else {
+    struct Request {
+      Work work;
+      decltype(work()) result;
+    } request{work, {}};
+    run_on_supervisor(
+        [](void* data) { static_cast<Request*>(data)->result = static_cast<Request*>(data)->work(); },
+        &request, sizeof request);
+    return request.result;
+  }
 }
 
 // Has it do at once what it does ten times a second: tend the CPU timers and the sentry.
@@ -49,7 +54,7 @@ void release_supervisor();
 
 // The rest is for the supervisor.
 
-// Returns once the signal that announces the current job has been sent.
+// Returns once the signal that announces the current work has been sent.
 void await_wake_up();
 // Takes a lock whose holder may be killed.
 void lock_as_supervisor(os::Lock& lock);

@@ -4,16 +4,18 @@
 #include <linux/prctl.h>
 #include <sched.h>
 
+#include "arch/registers.h"
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/cpu_time.h"
 #include "process/calls/namespaces.h"
+#include "process/calls/remote_calls.h"
 #include "process/calls/usage.h"
-#include "process/errands.h"
 #include "process/gate/gate.h"
 #include "process/life/death.h"
 #include "process/life/parking.h"
+#include "process/life/robust_list.h"
 #include "process/life/rseq.h"
 #include "process/life/supervisor.h"
 #include "process/life/unwinding.h"
@@ -25,17 +27,17 @@
 #include "process/signals/stops.h"
 #include "process/signals/timers/cpu_timers.h"
 #include "process/user_memory.h"
-#include "arch/registers.h"
 
 namespace nv::process {
 
-constinit const std::atomic<unsigned>* c_library_threads = nullptr;
-constinit std::atomic<uint32_t> live_threads{0};
+NV_SHARED_STATE(const std::atomic<unsigned>*, c_library_threads, /*fork=*/os::kKept, /*resume=*/os::kKept);
+// A forked child sets it when it wakes.
+NV_SHARED_STATE(std::atomic<uint32_t>, live_threads, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
 // The kernel clears this word only for a thread that shares its memory, so we do it.
-NV_PER_THREAD long tid_address = 0;
+NV_THREAD_STATE(long, tid_address, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void mark_owner_dead(long word_address) {
   uint32_t value = 0;
@@ -51,20 +53,11 @@ void mark_owner_dead(long word_address) {
 
 // The kernel would walk the list too late: once the tid word is clear, the stack that holds it may be reused.
 void release_robust_mutexes() {
-  long head_address = 0;
-  size_t size = 0;
-  robust_list_head head{};
-  os::sys(SYS_get_robust_list, 0, &head_address, &size);
-  if (head_address == 0 || !read_user(head, head_address)) return;
-  os::sys(SYS_set_robust_list, nullptr, sizeof head);
-  long entry = os::to_word(head.list.next) & ~1L;
-  for (int count = 0; entry != head_address && count < ROBUST_LIST_LIMIT; ++count) {
+  for_each_robust_mutex([](Address word) {
     self.is_reusable = false;
-    long next = 0;
-    if (!read_user(next, entry)) return;
-    mark_owner_dead(entry + head.futex_offset);
-    entry = next & ~1L;
-  }
+    mark_owner_dead(static_cast<long>(word));
+  });
+  os::sys(SYS_set_robust_list, nullptr, sizeof(robust_list_head));
 }
 
 void open_own_gate() {
@@ -77,7 +70,8 @@ void begin_thread(const Call& call, bool reused) {
   forget_rseq();
   tid_address = (call[0] & CLONE_CHILD_CLEARTID) != 0 ? call[3] : 0;
   self.thread->exit_word = tid_address;
-  reset_delivery();
+  drop_inherited_signals();
+  self.attention = false;
   disable_alternate_stack();
   count(config::Counter::kThreads);
   carry_own_cpu_time({});
@@ -164,6 +158,7 @@ void detach_from_memory() {
 long spawn_thread(Call& call) {
   constexpr long kKept =
       CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_IO;
+  self.is_creating_thread = false;
   if (call[1] == 0 || has_children_elsewhere()) return -EINVAL;
   Thread* parked = is_ordinary_thread(call) ? claim_parked() : nullptr;
   Thread* slot = parked != nullptr ? parked : claim_thread();
@@ -173,7 +168,7 @@ long spawn_thread(Call& call) {
     slot->alias = 0;
   }
   slot->mask = self.thread->mask.load();
-  hand_down_errands(*slot);
+  hand_down_remote_calls(*slot);
   observers.notify(&Observer::thread_spawning, slot->index());
   ++live_threads;
   if (parked != nullptr) {

@@ -2,6 +2,7 @@
 
 #include "os/loading/loaded_object.h"
 #include "os/range.h"
+#include "os/state.h"
 
 namespace nv::process {
 namespace {
@@ -16,7 +17,7 @@ struct Field {
 constexpr int kCancelled = 1 << 3;
 constexpr int kExiting = 1 << 4;
 
-constinit const Field* cancel_handling = nullptr;
+NV_SHARED_STATE(const Field*, cancel_handling, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 int own_state() {
   return cancel_handling != nullptr

@@ -9,7 +9,8 @@
 
 namespace nv::process {
 
-constinit Advice::Lock future_lock = Advice::kUnlocked;
+// A forked child inherits no lock.
+NV_SHARED_STATE(Advice::Lock, future_lock, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 
@@ -32,8 +33,8 @@ constexpr HintKind kHintKinds[] = {
     {Advice::kRandom, MADV_RANDOM, MADV_NORMAL, Advice::kSequential, "rr"},
 };
 
-constinit std::atomic<bool> has_locked{false};
-NV_PER_THREAD pid_t locking_process = 0;
+NV_SHARED_STATE(std::atomic<bool>, has_locked, /*fork=*/os::kReset, /*resume=*/os::kKept);
+NV_THREAD_STATE(pid_t, locking_process, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 ByteRange place_of(const Mapping& mapping) {
   return mapping.backing == Backing::kForeign ? zone_owner->place_for_advice(mapping.range) : mapping.range;
@@ -169,11 +170,6 @@ void inherit_locks() {
     stretch.end = place.end;
   }
   lock_stretch();
-}
-
-void forget_locks() {
-  future_lock = Advice::kUnlocked;
-  has_locked = false;
 }
 
 long restore_advice() {

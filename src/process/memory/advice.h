@@ -36,7 +36,6 @@ void note_advised_heap();
 
 // In a new thread, within an AddressSpaceChange.
 void inherit_locks();
-void forget_locks();
 
 // In a process that has taken over the memory of another. Returns 0, or the error of a lock.
 long restore_advice();

@@ -7,13 +7,12 @@
 #include "os/atomic.h"
 #include "os/immortal.h"
 #include "os/text.h"
-#include "process/calls/linux_aio.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/overcommit.h"
-#include "process/memory/file_handles.h"
-#include "process/memory/held_files.h"
+#include "process/memory/files/file_handles.h"
+#include "process/memory/files/held_files.h"
 #include "process/memory/rings/ring_placement.h"
 #include "process/memory/rings/submitters.h"
 #include "process/memory/stack_clearing.h"
@@ -22,27 +21,35 @@
 
 namespace nv::process {
 
-constinit os::Immortal<os::File> memfd;
-constinit MappingTable mappings;
-constinit std::atomic<bool> zone_in_use{false};
+NV_SHARED_STATE(os::Immortal<os::File>, memfd, /*fork=*/os::kReset, /*resume=*/os::kKept);
+NV_SHARED_STATE(MappingTable, mappings, /*fork=*/&MappingTable::clear, /*resume=*/os::kKept);
+NV_SHARED_STATE(std::atomic<bool>, zone_in_use, /*fork=*/os::kReset, /*resume=*/os::kKept);
 NV_SHARED_STATE(std::atomic<AccessServer*>, segment_server, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 
-constinit os::Lock table_lock;
-constinit std::atomic<uint64_t> latest{0};
-// Where the last changes were, so that a thread that is not far behind need not read the whole table.
-constinit std::array<ByteRange, 512> recent{};
-constinit uint64_t last_removal = 0;
-constinit uint64_t last_strict_removal = 0;
-// No running thread is behind this.
-constinit std::atomic<uint64_t> reached_everyone{0};
-constinit uint64_t last_handle = 0;
-constinit size_t deferred_bytes = 0;
-constinit std::atomic<uint64_t> seen_by_main{0};
+constexpr size_t kRecent = 512;
 
-NV_PER_THREAD uint64_t seen = 0;
-NV_PER_THREAD volatile bool holding_lock = false;
+// The numbers are the stamps of changes.
+struct History {
+  os::Lock table_lock;
+  std::atomic<uint64_t> latest;
+  // Where the last changes were, so that a thread that is not far behind need not read the whole table.
+  std::array<ByteRange, kRecent> recent;
+  uint64_t last_removal;
+  uint64_t last_strict_removal;
+  std::atomic<uint64_t> reached_everyone;  // No running thread is behind this.
+  uint64_t last_handle;
+  size_t deferred_bytes;
+  std::atomic<uint64_t> seen_by_main;  // Of world_changes.
+};
+NV_SHARED_STATE(History, history, /*fork=*/os::kReset, /*resume=*/os::kKept);
+
+struct OwnHistory {
+  uint64_t seen;
+  volatile bool holds_lock;
+};
+NV_THREAD_STATE(OwnHistory, own_history, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 void check_repeated(const Mapping& entry, long result) {
   if (!os::failed(result)) return;
@@ -56,7 +63,7 @@ class Follower {
   void follow(const Mapping& entry) {
     if (entry.range.end <= done_) return;
     done_ = entry.range.end;
-    if (entry.mapped_at <= seen) return amend(entry);
+    if (entry.mapped_at <= own_history.seen) return amend(entry);
     if (entry.backing == Backing::kHandle) return;
     if (entry.is_ring) {
       rings_ = {rings_.empty() ? entry.range.begin : rings_.begin, entry.range.end};
@@ -72,17 +79,17 @@ class Follower {
   void finish() {
     flush();
     for (const Mapping& entry : mappings.overlapping(rings_)) {
-      if (entry.is_ring && entry.mapped_at > seen) check_repeated(entry, apply_mapping(entry));
+      if (entry.is_ring && entry.mapped_at > own_history.seen) check_repeated(entry, apply_mapping(entry));
     }
   }
 
  private:
   static void amend(const Mapping& entry) {
     if (!entry.is_mapped()) return;
-    if (entry.protected_at > seen)
+    if (entry.protected_at > own_history.seen)
       check_repeated(entry,
                      os::sys(SYS_mprotect, entry.range.begin, entry.range.size(), entry.real_protection()));
-    if (entry.advised_at > seen) replace_advice(entry);
+    if (entry.advised_at > own_history.seen) replace_advice(entry);
   }
 
   bool continues_stretch(const Mapping& entry) const {
@@ -103,18 +110,18 @@ class Follower {
 // A handle is made from a mapping that a later change may remove.
 void follow_handles() {
   for (const Mapping& entry : mappings.overlapping(kHandleZone)) {
-    if (entry.backing == Backing::kHandle && entry.mapped_at > seen)
+    if (entry.backing == Backing::kHandle && entry.mapped_at > own_history.seen)
       check_repeated(entry, apply_mapping(entry));
   }
 }
 
 void follow_changes_until(uint64_t target) {
-  if (last_handle > seen) follow_handles();
-  std::array<ByteRange, recent.size()> changed{ByteRange{0, UINTPTR_MAX}};
+  if (history.last_handle > own_history.seen) follow_handles();
+  std::array<ByteRange, kRecent> changed{ByteRange{0, UINTPTR_MAX}};
   std::span ranges(changed.data(), 1);
-  if (target - seen <= recent.size()) {
-    ranges = {changed.data(), target - seen};
-    for (size_t i = 0; i < ranges.size(); ++i) ranges[i] = recent[(target - i) % recent.size()];
+  if (target - own_history.seen <= kRecent) {
+    ranges = {changed.data(), target - own_history.seen};
+    for (size_t i = 0; i < ranges.size(); ++i) ranges[i] = history.recent[(target - i) % kRecent];
     std::ranges::sort(ranges, {}, &ByteRange::begin);
   }
   Follower follower;
@@ -125,27 +132,27 @@ void follow_changes_until(uint64_t target) {
 }
 
 void publish_seen(uint64_t stamp) {
-  seen = stamp;
+  own_history.seen = stamp;
   self.thread->mappings_seen = stamp;
 }
 
 void lock_and_catch_up() {
-  holding_lock = true;
-  table_lock.lock();
-  const uint64_t target = latest;
-  if (target == seen) return;
+  own_history.holds_lock = true;
+  history.table_lock.lock();
+  const uint64_t target = history.latest;
+  if (target == own_history.seen) return;
   follow_changes_until(target);
   publish_seen(target);
   progress.notify();
 }
 
 void unlock() {
-  table_lock.unlock();
-  holding_lock = false;
+  history.table_lock.unlock();
+  own_history.holds_lock = false;
 }
 
 void await_threads(uint64_t stamp, bool sleepers_too) {
-  if (!sleepers_too && reached_everyone >= stamp) return;
+  if (!sleepers_too && history.reached_everyone >= stamp) return;
   const auto all_follow = [&] {
     // Another thread may be waiting for this one in the same way, and this one's pokes may be blocked.
     catch_up_mappings();
@@ -162,13 +169,13 @@ void await_threads(uint64_t stamp, bool sleepers_too) {
   // A thread that goes to sleep on the fast path does not say so, hence the short waits.
   while (!progress.wait_until(all_follow, 200us)) {
   }
-  os::raise_to(reached_everyone, stamp);
+  os::raise_to(history.reached_everyone, stamp);
 }
 
 void discount_entry(const Mapping& mapping) {
   end_use_of_file(mapping);
   end_promise(mapping);
-  if (mapping.defers_writes()) deferred_bytes -= mapping.range.size();
+  if (mapping.defers_writes()) history.deferred_bytes -= mapping.range.size();
 }
 
 long map_held_file(const Mapping& mapping) {
@@ -208,7 +215,7 @@ void count_entry(const Mapping& mapping) {
   note_use_of_file(mapping);
   note_promise(mapping);
   if (!mapping.defers_writes()) return;
-  deferred_bytes += mapping.range.size();
+  history.deferred_bytes += mapping.range.size();
   has_deferred_writes = true;
 }
 
@@ -234,20 +241,20 @@ void await_chosen_threads(uint64_t stamp, bool (*is_chosen)(const Thread&), size
 }
 
 void note_safepoint(uint64_t changes) {
-  if (self.index == kMainThread) seen_by_main = changes;
+  if (self.index == kMainThread) history.seen_by_main = changes;
 }
 
 void await_main_safepoint() {
   Thread& main = thread_table[kMainThread];
   const uint64_t changes = ++world_changes;
   const Blocked blocked;
-  for (; main.live() && seen_by_main < changes; os::sleep_for(100us)) interrupt(main);
+  for (; main.live() && history.seen_by_main < changes; os::sleep_for(100us)) interrupt(main);
 }
 
 bool catch_up_mappings() {
   bool changed = false;
   // A thread that is interrupted with the lock catches up when it lets go.
-  while (!holding_lock && latest.load() != seen) {
+  while (!own_history.holds_lock && history.latest.load() != own_history.seen) {
     lock_and_catch_up();
     unlock();
     changed = true;
@@ -259,7 +266,7 @@ void spread_mappings() { AddressSpaceChange().await_everyone(); }
 
 void end_stale_mappings() {
   spread_mappings();
-  const uint64_t stamp = seen;
+  const uint64_t stamp = own_history.seen;
   const auto is_ending = [stamp](const Thread& thread) {
     return thread.life == Life::kExited && thread.mappings_seen < stamp;
   };
@@ -280,10 +287,10 @@ void guard_stack(Address pointer) {
   }
 }
 
-uint64_t own_mappings_seen() { return seen; }
+uint64_t own_mappings_seen() { return own_history.seen; }
 
 uint64_t seen_by_everyone() {
-  uint64_t oldest = latest;
+  uint64_t oldest = history.latest;
   for (const Thread& thread : all_threads()) {
     const Life life = thread.life;
     if (life == Life::kLive || life == Life::kParked) oldest = std::min(oldest, thread.mappings_seen.load());
@@ -295,8 +302,8 @@ AddressSpaceChange::AddressSpaceChange() { lock_and_catch_up(); }
 
 AddressSpaceChange::~AddressSpaceChange() {
   if (has_replaced_file_) close_unused_files(*this);
-  if (deferred_bytes == 0 && has_deferred_writes) has_deferred_writes = false;
-  const uint64_t last = seen;
+  if (history.deferred_bytes == 0 && has_deferred_writes) has_deferred_writes = false;
+  const uint64_t last = own_history.seen;
   unlock();
   catch_up_mappings();
   if (everyone_ || (first_process_ && !thread_table[kMainThread].live())) {
@@ -311,21 +318,21 @@ AddressSpaceChange::~AddressSpaceChange() {
 }
 
 uint64_t AddressSpaceChange::stamp(ByteRange range) {
-  const uint64_t next = latest + 1;
-  recent[next % recent.size()] = range;
-  publish_seen(latest = next);
+  const uint64_t next = history.latest + 1;
+  history.recent[next % kRecent] = range;
+  publish_seen(history.latest = next);
   ++world_changes;
   // A removal that is still on its way to some thread must arrive before its addresses are used again.
-  awaited_ = std::max(awaited_, last_strict_removal);
+  awaited_ = std::max(awaited_, history.last_strict_removal);
   return next;
 }
 
-void AddressSpaceChange::await_lazy_removals() { awaited_ = std::max(awaited_, last_removal); }
+void AddressSpaceChange::await_lazy_removals() { awaited_ = std::max(awaited_, history.last_removal); }
 
 void AddressSpaceChange::record(Mapping mapping, Removal removal, bool keep_contents) {
   mapping.mapped_at = stamp(mapping.range);
   gives_access_ |= mapping.is_mapped();
-  if (mapping.backing == Backing::kHandle) last_handle = mapping.mapped_at;
+  if (mapping.backing == Backing::kHandle) history.last_handle = mapping.mapped_at;
   count_entry(mapping);
   bool used_memfd = false;
   bool is_stack = mapping.is_stack;
@@ -339,8 +346,8 @@ void AddressSpaceChange::record(Mapping mapping, Removal removal, bool keep_cont
                                 (old.real_protection() & ~mapping.real_protection()) == 0;
     if (!old.is_mapped() || old.backing == Backing::kForeign) continue;
     if (old.real_protection() == PROT_NONE || looks_the_same) continue;
-    last_removal = mapping.mapped_at;
-    if (removal == Removal::kStrict || !in_memfd) awaited_ = last_strict_removal = mapping.mapped_at;
+    history.last_removal = mapping.mapped_at;
+    if (removal == Removal::kStrict || !in_memfd) awaited_ = history.last_strict_removal = mapping.mapped_at;
   }
   // New memory is cleared as well, in case a thread wrote to the old while its removal was on the way.
   if (!keep_contents && (used_memfd || mapping.backing == Backing::kMemfd))
@@ -357,7 +364,7 @@ void AddressSpaceChange::record_protection(Mapping& entry, const Mapping& wanted
   entry.protected_at = stamp(entry.range);
   gives_access_ |= (entry.real_protection() & ~before) != 0;
   if ((before & ~entry.real_protection()) != 0)
-    awaited_ = last_removal = last_strict_removal = entry.protected_at;
+    awaited_ = history.last_removal = history.last_strict_removal = entry.protected_at;
 }
 
 void AddressSpaceChange::record_advice(Mapping& entry, const Advice& wanted) {
@@ -366,19 +373,6 @@ void AddressSpaceChange::record_advice(Mapping& entry, const Advice& wanted) {
   entry.advised_at = stamp(entry.range);
 }
 
-void unlock_copied_table() { table_lock.reset(); }
-
-void reset_address_space() {
-  memfd->forget();
-  mappings.clear();
-  latest = reached_everyone = seen = last_removal = last_strict_removal = last_handle = deferred_bytes = 0;
-  forget_submitters();
-  has_deferred_writes = zone_in_use = false;
-  forget_held_files();
-  forget_aio_contexts();
-  forget_uninherited();
-  forget_locks();
-  forget_promises();
-}
+void unlock_copied_table() { history.table_lock.reset(); }
 
 }  // namespace nv::process

@@ -61,7 +61,7 @@ void await_chosen_threads(uint64_t stamp, bool (*is_chosen)(const Thread&), size
 // Returns once the main thread, asleep or not, has been through a safepoint.
 void await_main_safepoint();
 
-// The pages of the NV_PER_THREAD globals, which the table leaves out.
+// The pages of per-thread state, which the table leaves out.
 ByteRange per_thread_globals();
 
 // Adds an entry to the totals that are kept beside the table. An AddressSpaceChange does that by itself.
@@ -88,6 +88,5 @@ void move_all_into_memfd(ByteRange range);
 
 // In a forked child, whose copy of the table was made with the lock held.
 void unlock_copied_table();
-void reset_address_space();
 
 }  // namespace nv::process

@@ -5,13 +5,13 @@
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
-#include "process/memory/file_handles.h"
-#include "process/memory/held_files.h"
+#include "process/memory/files/file_handles.h"
+#include "process/memory/files/held_files.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
 
-constinit std::atomic<bool> has_deferred_writes{false};
+NV_SHARED_STATE(std::atomic<bool>, has_deferred_writes, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 

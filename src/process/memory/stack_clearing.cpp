@@ -18,9 +18,10 @@ struct Overwritten {
   std::array<ByteRange, 4 * kMaxThreads> ranges;
   size_t count;
   size_t pages;
-};
 
-constinit Overwritten overwritten{};
+  void clear() { count = pages = 0; }
+};
+NV_SHARED_STATE(Overwritten, overwritten, /*fork=*/&Overwritten::clear, /*resume=*/os::kKept);
 
 void punch_unmapped(ByteRange range) {
   for (const Mapping& entry : mappings.overlapping(range)) {
@@ -40,7 +41,7 @@ void punch_overwritten() {
     run.end = std::max(run.end, range.end);
   }
   punch_unmapped(run);
-  forget_cleared_stacks();
+  overwritten.clear();
 }
 
 // Returns how many pages there were, unless that is more than `most`.
@@ -69,7 +70,5 @@ long clear_stack(ByteRange range) {
   overwritten.pages += *pages;
   return 0;
 }
-
-void forget_cleared_stacks() { overwritten.count = overwritten.pages = 0; }
 
 }  // namespace nv::process

@@ -12,7 +12,5 @@ namespace nv::process {
 // With the table's lock held: makes the range read as zeros. Its pages go back to the system once it is
 // unmapped.
 long clear_stack(ByteRange range);
-// In a forked child.
-void forget_cleared_stacks();
 
 }  // namespace nv::process

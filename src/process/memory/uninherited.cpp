@@ -7,7 +7,7 @@
 namespace nv::process {
 namespace {
 
-constinit std::atomic<bool> has_uninherited{false};
+NV_SHARED_STATE(std::atomic<bool>, has_uninherited, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 bool is_missing(const Mapping& entry) {
   const bool is_shared =
@@ -33,7 +33,5 @@ void replace_uninherited() {
             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
   }
 }
-
-void forget_uninherited() { has_uninherited = false; }
 
 }  // namespace nv::process

@@ -11,6 +11,5 @@ void pass_to_new_threads(ByteRange range);
 
 // In a new thread, within an AddressSpaceChange: maps again what it lacks, or else reserves the addresses.
 void replace_uninherited();
-void forget_uninherited();
 
 }  // namespace nv::process

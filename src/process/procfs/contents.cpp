@@ -24,7 +24,7 @@ struct Snapshot {
   os::Text text;
 };
 
-NV_PER_THREAD Snapshot snapshot;
+NV_THREAD_STATE(Snapshot, snapshot, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // The fields are counted as in proc(5).
 void edit_stat(std::string_view line, const ProcEntry& entry, os::Text& edited) {
@@ -87,8 +87,8 @@ void edit_status(std::string_view lines, const ProcEntry& entry, os::Text& edite
       for (int shift = 60; shift >= 0; shift -= 4)
         edited.add(std::string_view(&"0123456789abcdef"[*set >> shift & 15], 1));
     } else if (label == "NStgid" || label == "NSpid") {
-      // The last id is the one in the program's own namespace. It stays the kernel's in a resumed job, like
-      // those before it.
+      // The last id is the one in the program's own namespace. It stays the kernel's in a resumed process,
+      // like those before it.
       value.remove_suffix(value.size() - (value.rfind('\t') + 1));
       edited.add(value, label == "NSpid" ? entry.thread->pid.load() : family.root.load());
     } else {

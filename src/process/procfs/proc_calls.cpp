@@ -6,17 +6,15 @@
 
 #include "os/files/paths.h"
 #include "process/calls/calls.h"
-#include "process/errands.h"
-#include "process/memory/command_line.h"
-#include "process/names.h"
+#include "process/calls/remote_calls.h"
+#include "process/memory/conversion/command_line.h"
 #include "process/procfs/contents.h"
 #include "process/procfs/path_filter.h"
 #include "process/self.h"
 
 namespace nv::process {
 
-constinit std::atomic<uint64_t> watched_descriptors[kWatchableDescriptors / 64] = {};
-constinit std::atomic<bool> has_opened_name{false};
+NV_SHARED_STATE(Watched, watched, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -64,7 +62,7 @@ class NamedEntry {
     if (entry_ && entry_->kind == ProcEntry::kThread && path_.view().find("/task/") == std::string_view::npos)
       entry_ = {ProcEntry::kProgram, &thread_table[kMainThread], entry_->rest, false};
     if (!entry_ || !is_worth_watching(*entry_))
-      watched_descriptors[number / 64] &= ~(uint64_t{1} << number % 64);
+      watched.descriptors[number / 64] &= ~(uint64_t{1} << number % 64);
   }
 
   NamedEntry(const NamedEntry&) = delete;
@@ -122,12 +120,12 @@ long count_links(const Call& call) {
 
 void watch_descriptor(long descriptor) {
   if (descriptor >= 0 && descriptor < kWatchableDescriptors)
-    watched_descriptors[descriptor / 64] |= uint64_t{1} << descriptor % 64;
+    watched.descriptors[descriptor / 64] |= uint64_t{1} << descriptor % 64;
 }
 
 void watch_inherited_descriptors() {
   constexpr size_t kUsualLimit = 1024;
-  std::fill_n(watched_descriptors, kUsualLimit / 64, ~uint64_t{0});
+  std::fill_n(watched.descriptors, kUsualLimit / 64, ~uint64_t{0});
 }
 
 long on_open(Call& call) {
@@ -135,7 +133,7 @@ long on_open(Call& call) {
   const NamedEntry named(call);
   if (named.entry() && named.entry()->rest == "cmdline") refresh_command_line();
   const long descriptor = named.pass_with_real_path(call);
-  if (named.entry() && named.entry()->rest == "comm") has_opened_name = true;
+  if (named.entry() && named.entry()->rest == "comm") watched.has_opened_name = true;
   if (named.entry() && is_worth_watching(*named.entry())) watch_descriptor(descriptor);
   return descriptor;
 }

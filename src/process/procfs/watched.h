@@ -10,19 +10,21 @@
 namespace nv::process {
 
 constexpr unsigned kWatchableDescriptors = 1 << 20;
-NV_EXTERN std::atomic<uint64_t> watched_descriptors[kWatchableDescriptors / 64];
+
+struct Watched {
+  std::atomic<uint64_t> descriptors[kWatchableDescriptors / 64];
+  std::atomic<bool> has_opened_name;  // That of a thread, in a file called comm.
+};
+NV_EXTERN Watched watched;
 
 [[gnu::always_inline]] inline bool is_watched(long descriptor) {
   const auto number = static_cast<unsigned>(descriptor);
   return number < kWatchableDescriptors &&
-         (watched_descriptors[number / 64].load(std::memory_order_relaxed) >> number % 64 & 1) != 0;
+         (watched.descriptors[number / 64].load(std::memory_order_relaxed) >> number % 64 & 1) != 0;
 }
 
-// Whether the program has opened a thread's name, in a file called comm.
-NV_EXTERN std::atomic<bool> has_opened_name;
-
 [[gnu::always_inline]] inline bool may_be_name(long descriptor) {
-  return has_opened_name.load(std::memory_order_relaxed) && is_watched(descriptor);
+  return watched.has_opened_name.load(std::memory_order_relaxed) && is_watched(descriptor);
 }
 
 void watch_descriptor(long descriptor);

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "arch/registers.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
 #include "process/observer.h"
@@ -9,7 +10,6 @@
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
-#include "arch/registers.h"
 
 namespace nv::process {
 namespace {
@@ -19,34 +19,35 @@ struct Received {
   Target target;
 };
 
-// A ring that handlers fill and the thread empties, all in one process.
-NV_PER_THREAD Received inbox[32] = {};
-NV_PER_THREAD std::atomic<uint32_t> received{0};
-NV_PER_THREAD uint32_t queued = 0;
+struct Delivery {
+  // A ring that handlers fill and the thread empties, all in one process.
+  Received inbox[32];
+  std::atomic<uint32_t> received;
+  uint32_t queued;
 
-NV_PER_THREAD std::optional<Taken> claimed;
-NV_PER_THREAD std::optional<SignalSet> mask_to_restore;
+  std::optional<Taken> claimed;
+  std::optional<SignalSet> mask_to_restore;
+  const ucontext_t* program_context;  // The one that the thread would have had, had the kernel killed it.
+};
+NV_THREAD_STATE(Delivery, delivery, /*fork=*/drop_inherited_signals, /*resume=*/os::kKept);
 
 void empty_inbox() {
-  for (; queued != received; ++queued) {
-    Received& entry = inbox[queued % std::size(inbox)];
+  for (; delivery.queued != delivery.received; ++delivery.queued) {
+    Received& entry = delivery.inbox[delivery.queued % std::size(delivery.inbox)];
     if (entry.info.si_code == SI_USER && entry.info.si_pid == self.thread->pid)
       entry.info.si_pid = thread_table[kMainThread].id();
     if (entry.target == Target::kProcess) {
-      on_supervisor([info = entry.info] { return route_signal(info), 0; });
+      on_supervisor([info = entry.info] { route_signal(info); });
     } else {
       post_signal(entry.info, self.thread, Caller::kProgramThread);
     }
   }
 }
 
-// The context is the one that the thread would have had, had the kernel killed it.
-NV_PER_THREAD const ucontext_t* program_context = nullptr;
-
 void enter(const Taken& taken, ucontext_t& context) {
   const SignalSet mask = self.thread->mask;
-  if (!push_signal_frame(taken, mask_to_restore.value_or(mask), context)) die_by(SIGSEGV, &context);
-  mask_to_restore.reset();
+  if (!push_signal_frame(taken, delivery.mask_to_restore.value_or(mask), context)) die_by(SIGSEGV, &context);
+  delivery.mask_to_restore.reset();
   set_mask(mask | taken.action.mask |
            ((taken.action.flags & SA_NODEFER) != 0 ? 0 : bit(taken.info.si_signo)));
 }
@@ -55,49 +56,52 @@ void enter(const Taken& taken, ucontext_t& context) {
 
 void (*before_fatal_signal)() = nullptr;
 
-bool has_room_to_receive() { return received - queued < std::size(inbox); }
+bool has_room_to_receive() { return delivery.received - delivery.queued < std::size(delivery.inbox); }
 
 void receive(const siginfo_t& info, Target target) {
-  if (has_room_to_receive()) inbox[received++ % std::size(inbox)] = {info, target};
+  if (has_room_to_receive()) delivery.inbox[delivery.received++ % std::size(delivery.inbox)] = {info, target};
 }
 
 bool claim_signal(bool may_gather) {
-  while (!claimed) {
+  while (!delivery.claimed) {
     self.attention = false;
     if (may_gather)
-      join_gathering(program_context != nullptr ? arch::program_counter(*program_context) : 0);
+      join_gathering(delivery.program_context != nullptr ? arch::program_counter(*delivery.program_context)
+                                                         : 0);
     empty_inbox();
     const std::optional<Taken> taken = take_signal(~self.thread->mask, true);
     if (!taken) return false;
     const int signal = taken->info.si_signo;
     if (has_no_effect(signal, taken->action)) continue;
     if (taken->action.handler != kDefault) {
-      claimed = taken;
+      delivery.claimed = taken;
     } else if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
       stop_program(signal);
     } else {
       if (before_fatal_signal != nullptr && self.busy == 0) before_fatal_signal();
       observers.notify_in_reverse(&Observer::signal_ends_program, false);
-      die_by(signal, program_context);
+      die_by(signal, delivery.program_context);
     }
   }
   self.attention = true;
   return true;
 }
 
-bool claimed_signal_restarts() { return !claimed || (claimed->action.flags & SA_RESTART) != 0; }
+bool claimed_signal_restarts() {
+  return !delivery.claimed || (delivery.claimed->action.flags & SA_RESTART) != 0;
+}
 
 void attend(ucontext_t& context) {
   const InGate in_gate;
-  program_context = &context;
+  delivery.program_context = &context;
   catch_up();
   while (claim_signal()) {
     // The handler may read what the sender wrote.
     if ((self.interest & kAcquires) != 0 || acquires_wanted != 0)
-      observers.notify(&Observer::acquire_signal, claimed->info);
-    enter(*std::exchange(claimed, std::nullopt), context);
+      observers.notify(&Observer::acquire_signal, delivery.claimed->info);
+    enter(*std::exchange(delivery.claimed, std::nullopt), context);
   }
-  program_context = nullptr;
+  delivery.program_context = nullptr;
 }
 
 void deliver_fault(const siginfo_t& info, ucontext_t& context) {
@@ -116,19 +120,18 @@ void deliver_fault(const siginfo_t& info, ucontext_t& context) {
 }
 
 void begin_temporary_mask(SignalSet mask) {
-  mask_to_restore = self.thread->mask;
+  delivery.mask_to_restore = self.thread->mask;
   set_mask(mask);
 }
 
 void end_temporary_mask() {
-  if (!claimed) set_mask(*std::exchange(mask_to_restore, std::nullopt));
+  if (!delivery.claimed) set_mask(*std::exchange(delivery.mask_to_restore, std::nullopt));
 }
 
-void reset_delivery() {
-  queued = received;
-  claimed.reset();
-  mask_to_restore.reset();
-  self.attention = false;
+void drop_inherited_signals() {
+  delivery.queued = delivery.received;
+  delivery.claimed.reset();
+  delivery.mask_to_restore.reset();
 }
 
 }  // namespace nv::process

@@ -28,6 +28,7 @@ void deliver_fault(const siginfo_t& info, ucontext_t& context);
 void begin_temporary_mask(SignalSet mask);
 void end_temporary_mask();
 
-void reset_delivery();
+// In a new thread or process, for those that its creator had received.
+void drop_inherited_signals();
 
 }  // namespace nv::process

@@ -1,9 +1,9 @@
 #include "process/signals/frames.h"
 
+#include "arch/registers.h"
 #include "process/calls/calls.h"
 #include "process/life/death.h"
 #include "process/user_memory.h"
-#include "arch/registers.h"
 
 namespace nv::process {
 namespace {
@@ -11,7 +11,8 @@ namespace {
 constexpr size_t kSmallestStack = 2048;
 constexpr int kAutoDisarm = static_cast<int>(1U << 31);
 
-NV_PER_THREAD stack_t alternate{nullptr, SS_DISABLE, 0};
+// It is read from the kernel when the runtime wakes.
+NV_THREAD_STATE(stack_t, alternate, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 bool on_alternate_stack(Address pointer) {
   return (alternate.ss_flags & kAutoDisarm) == 0 &&
@@ -40,7 +41,8 @@ bool push_signal_frame(const Taken& taken, SignalSet mask, ucontext_t& context) 
   const Address interrupted = arch::stack_pointer(context);
   const bool is_there = on_alternate_stack(interrupted);
   const bool switches = (taken.action.flags & SA_ONSTACK) != 0 && alternate.ss_size != 0 && !is_there;
-  const Address top = switches ? address_of(alternate.ss_sp) + alternate.ss_size : interrupted - arch::kRedZone;
+  const Address top =
+      switches ? address_of(alternate.ss_sp) + alternate.ss_size : interrupted - arch::kRedZone;
   const Address floor = switches || is_there ? address_of(alternate.ss_sp) : 0;
   if (!arch::enter_handler(context, taken.action.handler, taken.action.restorer, taken.info,
                            {mask, describe_alternate_stack(interrupted)}, top, floor)) {

@@ -14,7 +14,5 @@ void watch_main_thread();
 void look_at_main_thread(Duration& sleep);
 // In the handler of a poke.
 void take_aimed_signals();
-// For a process in which the old descriptors are gone.
-void forget_main_thread();
 
 }  // namespace nv::process

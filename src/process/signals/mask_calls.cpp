@@ -1,6 +1,7 @@
 // The calls that set actions and masks, and those that wait for signals.
 #include <sys/select.h>
 
+#include "os/time_values.h"
 #include "process/calls/calls.h"
 #include "process/signals/delivery.h"
 #include "process/signals/mask_calls.h"
@@ -89,7 +90,8 @@ long await_signal(SignalSet wanted, Duration timeout, siginfo_t& info) {
       result = info.si_signo;
     } else if (const Duration left = deadline - os::now(); result == 0) {
       const timespec time = os::to_timespec(left);
-      result = left <= 0ns ? -EAGAIN : (sleep_in(make_call(SYS_nanosleep, &time)), 0);
+      if (left > 0ns) sleep_in(make_call(SYS_nanosleep, &time));
+      if (left <= 0ns) result = -EAGAIN;
     }
   }
   self.thread->awaited = 0;
@@ -103,7 +105,7 @@ long on_sigtimedwait(Call& call) {
   timespec limit = os::to_timespec(os::kForever);
   if (call[3] != sizeof wanted) return -EINVAL;
   if (!read_user(wanted, call[0]) || (call[2] != 0 && !read_user(limit, call[2]))) return -EFAULT;
-  if (limit.tv_sec < 0 || limit.tv_nsec < 0 || limit.tv_nsec >= std::nano::den) return -EINVAL;
+  if (!os::is_valid(limit)) return -EINVAL;
   siginfo_t info{};
   const long result = await_signal(wanted & ~kUnblockable, os::to_duration(limit), info);
   return result > 0 && write_optional(call[1], info) != 0 ? -EFAULT : result;

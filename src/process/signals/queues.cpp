@@ -19,17 +19,26 @@ struct Node {
   uint32_t next;
 };
 
-constinit os::Lock signal_lock;
-constinit Action actions[kSignalCount + 1] = {};
-constinit SignalQueue process_queue;
-constinit Node nodes[1 << 16] = {};
-constinit uint32_t nodes_used = 0;
-constinit uint32_t free_nodes = 0;
+struct Queues {
+  os::Lock lock;
+  Action actions[kSignalCount + 1];
+  SignalQueue for_process;
+  Node nodes[1 << 16];
+  uint32_t nodes_used;
+  uint32_t free_nodes;
+
+  void drop_pending() {
+    lock.reset();
+    for_process.set = 0;
+    for_process.first = nodes_used = free_nodes = 0;
+  }
+};
+NV_SHARED_STATE(Queues, queues, /*fork=*/&Queues::drop_pending, /*resume=*/os::kKept);
 
 bool push(SignalQueue& queue, const siginfo_t& info) {
   uint32_t* link = &queue.first;
-  for (; *link != 0; link = &nodes[*link].next) {
-    siginfo_t& queued = nodes[*link].info;
+  for (; *link != 0; link = &queues.nodes[*link].next) {
+    siginfo_t& queued = queues.nodes[*link].info;
     if (queued.si_signo != info.si_signo) continue;
     if (info.si_code == SI_TIMER && queued.si_code == SI_TIMER && queued.si_timerid == info.si_timerid) {
       queued.si_overrun += 1 + info.si_overrun;
@@ -37,22 +46,23 @@ bool push(SignalQueue& queue, const siginfo_t& info) {
     }
     if (info.si_signo < kFirstRealTime) return true;
   }
-  if (free_nodes == 0 && nodes_used + 1 == std::size(nodes)) return false;
-  *link = free_nodes != 0 ? std::exchange(free_nodes, nodes[free_nodes].next) : ++nodes_used;
-  nodes[*link] = {info, 0};
+  if (queues.free_nodes == 0 && queues.nodes_used + 1 == std::size(queues.nodes)) return false;
+  *link = queues.free_nodes != 0 ? std::exchange(queues.free_nodes, queues.nodes[queues.free_nodes].next)
+                                 : ++queues.nodes_used;
+  queues.nodes[*link] = {info, 0};
   queue.set |= bit(info.si_signo);
   return true;
 }
 
 siginfo_t pop(SignalQueue& queue, int signal) {
   uint32_t* link = &queue.first;
-  while (nodes[*link].info.si_signo != signal) link = &nodes[*link].next;
-  const uint32_t taken = std::exchange(*link, nodes[*link].next);
+  while (queues.nodes[*link].info.si_signo != signal) link = &queues.nodes[*link].next;
+  const uint32_t taken = std::exchange(*link, queues.nodes[*link].next);
   uint32_t another = *link;
-  while (another != 0 && nodes[another].info.si_signo != signal) another = nodes[another].next;
+  while (another != 0 && queues.nodes[another].info.si_signo != signal) another = queues.nodes[another].next;
   if (another == 0) queue.set &= ~bit(signal);
-  nodes[taken].next = std::exchange(free_nodes, taken);
-  return nodes[taken].info;
+  queues.nodes[taken].next = std::exchange(queues.free_nodes, taken);
+  return queues.nodes[taken].info;
 }
 
 int first_of(SignalSet set) { return std::countr_zero((set & kFaults) != 0 ? set & kFaults : set) + 1; }
@@ -62,7 +72,7 @@ void discard(SignalQueue& queue, SignalSet signals) {
 }
 
 void discard_everywhere(SignalSet signals) {
-  discard(process_queue, signals);
+  discard(queues.for_process, signals);
   for (Thread& thread : all_threads()) discard(thread.pending, signals);
 }
 
@@ -86,15 +96,15 @@ void find_taker(int signal, Caller caller) {
 
 SignalLock::SignalLock(Caller caller) {
   if (caller == Caller::kProgramThread) {
-    signal_lock.lock();
+    queues.lock.lock();
   } else {
-    lock_as_supervisor(signal_lock);
+    lock_as_supervisor(queues.lock);
   }
 }
 
 SignalLock::~SignalLock() {
   update_signalfds();
-  signal_lock.unlock();
+  queues.lock.unlock();
 }
 
 bool accepts(const Thread& thread, int signal) {
@@ -105,13 +115,13 @@ bool has_no_effect(int signal, const Action& action) {
   return action.handler == kIgnore || (action.handler == kDefault && (bit(signal) & kIgnoredByDefault) != 0);
 }
 
-Action peek_action(int signal) { return actions[signal]; }
+Action peek_action(int signal) { return queues.actions[signal]; }
 
 Action exchange_action(int signal, const Action* action) {
   const SignalLock locked;
-  if (action == nullptr) return actions[signal];
+  if (action == nullptr) return queues.actions[signal];
   if (has_no_effect(signal, *action)) discard_everywhere(bit(signal));
-  return std::exchange(actions[signal], *action);
+  return std::exchange(queues.actions[signal], *action);
 }
 
 long post_signal(const siginfo_t& info, Thread* target, Caller caller) {
@@ -121,8 +131,8 @@ long post_signal(const siginfo_t& info, Thread* target, Caller caller) {
   if (signal == SIGCONT) discard_everywhere(kStops);
   if ((bit(signal) & kStops) != 0) discard_everywhere(bit(SIGCONT));
   const Thread& judge = target != nullptr ? *target : thread_table[kMainThread];
-  if (has_no_effect(signal, actions[signal]) && (judge.mask & bit(signal)) == 0) return 0;
-  if (!push(target != nullptr ? target->pending : process_queue, info)) return -EAGAIN;
+  if (has_no_effect(signal, queues.actions[signal]) && (judge.mask & bit(signal)) == 0) return 0;
+  if (!push(target != nullptr ? target->pending : queues.for_process, info)) return -EAGAIN;
   if (target == nullptr) {
     find_taker(signal, caller);
   } else if (accepts(*target, signal)) {
@@ -131,12 +141,12 @@ long post_signal(const siginfo_t& info, Thread* target, Caller caller) {
   return 0;
 }
 
-SignalSet pending_signals() { return self.thread->pending.set | process_queue.set; }
+SignalSet pending_signals() { return self.thread->pending.set | queues.for_process.set; }
 
-SignalSet pending_for_process() { return process_queue.set; }
+SignalSet pending_for_process() { return queues.for_process.set; }
 
 SignalSet pending_anywhere() {
-  SignalSet pending = process_queue.set;
+  SignalSet pending = queues.for_process.set;
   for (const Thread& thread : all_threads()) pending |= thread.pending.set;
   return pending;
 }
@@ -144,13 +154,13 @@ SignalSet pending_anywhere() {
 std::optional<Taken> take_signal(SignalSet wanted, bool runs_handler) {
   if ((pending_signals() & wanted) == 0) return std::nullopt;
   const SignalLock locked;
-  for (SignalQueue* queue : {&self.thread->pending, &process_queue}) {
+  for (SignalQueue* queue : {&self.thread->pending, &queues.for_process}) {
     if ((queue->set & wanted) == 0) continue;
     const int signal = first_of(queue->set & wanted);
-    const Taken taken{pop(*queue, signal), actions[signal]};
+    const Taken taken{pop(*queue, signal), queues.actions[signal]};
     if (taken.info.si_code == SI_TIMER) note_overrun(taken.info.si_timerid, taken.info.si_overrun);
     if (runs_handler && taken.action.handler > kIgnore && (taken.action.flags & SA_RESETHAND) != 0) {
-      actions[signal].handler = kDefault;
+      queues.actions[signal].handler = kDefault;
     }
     return taken;
   }
@@ -163,7 +173,7 @@ void set_mask(SignalSet mask) {
   mask &= ~kUnblockable;
   self.thread->mask = mask;
   if ((pending_signals() & ~mask) != 0) self.attention = true;
-  for (SignalSet left = process_queue.set & mask; left != 0; left &= left - 1) {
+  for (SignalSet left = queues.for_process.set & mask; left != 0; left &= left - 1) {
     find_taker(std::countr_zero(left) + 1, Caller::kProgramThread);
   }
 }
@@ -173,12 +183,6 @@ void abandon_signals(Life next) {
   const SignalLock locked;
   discard(self.thread->pending, ~SignalSet{0});
   self.thread->life = next;
-}
-
-void reset_signal_queues() {
-  signal_lock.reset();
-  process_queue.set = 0;
-  process_queue.first = nodes_used = free_nodes = 0;
 }
 
 }  // namespace nv::process

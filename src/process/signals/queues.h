@@ -50,6 +50,4 @@ class SignalLock {
   SignalLock& operator=(const SignalLock&) = delete;
 };
 
-void reset_signal_queues();
-
 }  // namespace nv::process

@@ -1,9 +1,10 @@
 #include "process/signals/real.h"
 
+#include "arch/jumps.h"
+#include "arch/registers.h"
 #include "os/memory.h"
 #include "os/text.h"
-#include "process/errands.h"
-#include "arch/jumps.h"
+#include "process/calls/remote_calls.h"
 #include "process/gate/gate.h"
 #include "process/guard.h"
 #include "process/keys.h"
@@ -16,7 +17,6 @@
 #include "process/signals/frames.h"
 #include "process/signals/main_thread.h"
 #include "process/signals/own_signals.h"
-#include "arch/registers.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
@@ -26,11 +26,13 @@
 namespace nv::process {
 namespace {
 
-constexpr uint64_t kHasRestorer = 0x04000000;
 constexpr int kUserDispatch = 2;
 
-NV_PER_THREAD bool masked = false;
-NV_PER_THREAD SignalSet terminal_mask = 0;
+struct RealMask {
+  bool is_handlers;
+  SignalSet for_terminal;
+};
+NV_THREAD_STATE(RealMask, real_mask, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Access access_in(const ucontext_t& context) {
   return arch::is_write_fault(context) ? Access::kWrite : Access::kRead;
@@ -110,7 +112,7 @@ void on_sent_signal(const siginfo_t& info) {
 
 void on_signal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
-  const bool was_masked = std::exchange(masked, true);
+  const bool was_masked = std::exchange(real_mask.is_handlers, true);
   apply_keys();
   Place place = self.in_gate || self.busy != 0 ? Place::kRuntime : Place::kProgram;
   if (signal == SIGSYS && info->si_code == kUserDispatch) {
@@ -128,7 +130,7 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
       note_poke();
       stop_if_program_ends();
       catch_up_mappings();
-      run_errand();
+      make_remote_call();
       take_aimed_signals();
     } else {
       on_sent_signal(*info);
@@ -138,10 +140,10 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
   }
   if (awake && !self.bypass && place == Place::kProgram && !was_masked) {
     if (self.attention) attend(context);
-    *reinterpret_cast<SignalSet*>(&context.uc_sigmask) = resting_mask();
+    set_saved_mask(context, resting_mask());
   }
   apply_keys(context);
-  masked = was_masked;
+  real_mask.is_handlers = was_masked;
 }
 
 Action real_action() {
@@ -164,13 +166,14 @@ void set_real_action(int signal, const Action& action) {
 SignalSet resting_mask() {
   // These reach a worker only as copies of what the whole group gets.
   constexpr SignalSet kWorkerMask = bit(SIGWINCH) | bit(SIGTSTP) | bit(SIGCHLD);
-  return terminal_mask | (self.index == kMainThread ? kBlockedByMainThread : kWorkerMask);
+  return real_mask.for_terminal | (self.index == kMainThread ? kBlockedByMainThread : kWorkerMask);
 }
 
 void mirror_job_control() {
   SignalSet wanted = self.thread->mask & kTerminalAccess;
   for (const int signal : {SIGTTIN, SIGTTOU}) wanted |= is_set_to_ignore(signal) ? bit(signal) : 0;
-  if (std::exchange(terminal_mask, wanted) != wanted && !masked) set_real_mask(resting_mask());
+  if (std::exchange(real_mask.for_terminal, wanted) != wanted && !real_mask.is_handlers)
+    set_real_mask(resting_mask());
 }
 
 void use_signal_stack() {
@@ -209,13 +212,13 @@ void hand_back_actions(bool keep_faults) {
   }
 }
 
-Unmasked::Unmasked() : was_masked_(std::exchange(masked, false)) {
+Unmasked::Unmasked() : was_masked_(std::exchange(real_mask.is_handlers, false)) {
   if (was_masked_) set_real_mask(resting_mask());
 }
 
 Unmasked::~Unmasked() {
   if (was_masked_) set_real_mask(kAsynchronous);
-  masked = was_masked_;
+  real_mask.is_handlers = was_masked_;
 }
 
 }  // namespace nv::process

@@ -38,6 +38,12 @@ struct Action {
 };
 constexpr Address kDefault = 0;
 constexpr Address kIgnore = 1;
+constexpr uint64_t kHasRestorer = 0x04000000;
+
+// The mask that a thread gets when its handler returns. The kernel's is the first word of the C library's.
+inline void set_saved_mask(ucontext_t& context, SignalSet mask) {
+  *reinterpret_cast<SignalSet*>(&context.uc_sigmask) = mask;
+}
 
 // Returns the old mask.
 SignalSet set_real_mask(SignalSet mask);

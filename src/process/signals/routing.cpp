@@ -43,7 +43,8 @@ struct StraySignal {
   }
 };
 
-constinit StraySignal strays[kSignalCount + 1] = {};
+using Strays = std::array<StraySignal, kSignalCount + 1>;
+NV_SHARED_STATE(Strays, strays, /*fork=*/os::kReset, /*resume=*/os::kReset);
 
 }  // namespace
 
@@ -123,10 +124,6 @@ Duration route_strays() {
     if (!stray.is_copy(info.si_pid)) post_from_outside(info, accepts(*receiver, signal) ? receiver : nullptr);
   }
   return next;
-}
-
-void forget_strays() {
-  for (StraySignal& stray : strays) stray.sender_plus_one = 0;
 }
 
 }  // namespace nv::process

@@ -22,6 +22,5 @@ bool route_pending_signals();
 void report_signal_to_worker(const siginfo_t& info);
 // Routes those that are due. Returns how long the supervisor may sleep before it calls this again.
 Duration route_strays();
-void forget_strays();
 
 }  // namespace nv::process

@@ -1,11 +1,11 @@
 // The calls that send signals. Those that stay within the program never reach the kernel.
 #include "process/signals/send_calls.h"
+
 #include "os/files/paths.h"
 #include "os/process_status.h"
 #include "process/calls/calls.h"
 #include "process/calls/replacing.h"
 #include "process/life/supervisor.h"
-#include "process/signals/other_programs.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
@@ -26,9 +26,13 @@ long send(int signal, int code, long info_address, Thread* target) {
   }
   info.si_signo = signal;
   if (signal == 0) return 0;
-  if (signal == SIGKILL) return os::sys(SYS_kill, family.root.load(), SIGKILL), os::sleep_for_ever(), 0;
-  if (signal == SIGSTOP) return stop_program(SIGSTOP), 0;
-  return post_signal(info, target, Caller::kProgramThread);
+  if (signal == SIGKILL) {
+    os::sys(SYS_kill, family.root.load(), SIGKILL);
+    os::sleep_for_ever();
+  }
+  if (signal != SIGSTOP) return post_signal(info, target, Caller::kProgramThread);
+  stop_program(SIGSTOP);
+  return 0;
 }
 
 // The first process sends it, so that the receiver sees the pid that it knows. If the signal is for this

@@ -13,7 +13,8 @@
 
 namespace nv::process {
 
-constinit std::atomic<int> signalfd_count{0};
+// A forked child ends them with make_signalfds_real().
+NV_SHARED_STATE(std::atomic<int>, signalfd_count, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -24,7 +25,8 @@ struct Emulated {
   bool readable;
 };
 
-constinit Emulated emulated[32] = {};
+using AllEmulated = std::array<Emulated, 32>;
+NV_SHARED_STATE(AllEmulated, emulated, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Emulated* find(int descriptor) {
   auto* found =

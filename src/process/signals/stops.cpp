@@ -6,10 +6,11 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+#include "arch/jumps.h"
 #include "os/memory.h"
+#include "os/process_status.h"
 #include "os/text.h"
 #include "process/calls/seccomp.h"
-#include "arch/jumps.h"
 #include "process/life/children.h"
 #include "process/life/runtime_threads.h"
 #include "process/life/supervisor.h"
@@ -37,29 +38,19 @@ struct Stops {
   Duration suspected_since;
   std::atomic<Duration> job_control_until;
 };
-
-constinit Stops group_stop{};
+NV_SHARED_STATE(Stops, group_stop, /*fork=*/os::kReset, /*resume=*/os::kReset);
 
 void stop_workers() {
   group_stop.workers_await_continue = true;
   signal_workers(SIGSTOP);
 }
 
-// What follows the name in a process's stat file: its state, its parent and so on.
-template <size_t kSize>
-std::string_view read_state(long descriptor, char (&text)[kSize]) {
-  std::string_view line(&text[0], std::max(os::sys(SYS_pread64, descriptor, &text[0], kSize, 0), 0L));
-  const size_t name_end = line.rfind(") ");
-  line.remove_prefix(name_end == std::string_view::npos ? line.size() : name_end + 2);
-  return line;
-}
+using os::ProcessStatus;
 
 // /proc may number the processes as another namespace does.
 long open_parents_state() {
-  char text[128];
-  std::string_view own = read_state(os::sys(SYS_open, "/proc/self/stat", O_RDONLY), text);
-  os::take_until(own, ' ');
-  return os::sys(SYS_open, os::Text::of("/proc/", os::take_number(own), "/stat").c_str(), O_RDONLY);
+  const ProcessStatus own = ProcessStatus::read_from(os::sys(SYS_open, "/proc/self/stat", O_RDONLY));
+  return os::sys(SYS_open, os::Text::of("/proc/", own[ProcessStatus::kParent], "/stat").c_str(), O_RDONLY);
 }
 
 [[noreturn]] void keep_watch_for_stop(void* /*unused*/) {
@@ -68,10 +59,7 @@ long open_parents_state() {
     os::exit_process(1);
   const long state = open_parents_state();
   if (os::failed(state)) os::exit_process(1);
-  const auto is_stopped = [state] {
-    char text[128];
-    return read_state(state, text).starts_with('T');
-  };
+  const auto is_stopped = [state] { return ProcessStatus::read_from(state)[ProcessStatus::kState] == 'T'; };
   const SignalSet all = ~SignalSet{0};
   const timespec period = os::to_timespec(kSentryPeriod);
   for (;;) {
@@ -87,8 +75,8 @@ long open_parents_state() {
 
 void start_sentry() {
   constexpr long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED | kWorkerExitSignal;
-  const long pid =
-      arch::nv_clone(kFlags, group_stop.sentry_stack + kSentryStackSize, nullptr, keep_watch_for_stop, nullptr);
+  const long pid = arch::nv_clone(kFlags, group_stop.sentry_stack + kSentryStackSize, nullptr,
+                                  keep_watch_for_stop, nullptr);
   if (os::failed(pid)) return;
   group_stop.sentry = static_cast<pid_t>(pid);
   group_stop.has_sentry = true;
@@ -109,13 +97,12 @@ void stop_program(int signal) {
     Action ours{};
     const Action by_default{};
     os::sys(SYS_rt_sigaction, signal, &by_default, &ours, sizeof ours.mask);
-    os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), signal);
+    os::sys(SYS_tgkill, family.root.load(), runtime_threads.supervisor.id(), signal);
     set_real_mask(set_real_mask(~bit(signal)));
     set_real_action(signal, ours);
     continue_workers();
     if (signal != SIGSTOP) group_stop.job_control_until = os::now() + kLatestContinue;
     --group_stop.stoppers;
-    return 0;
   });
 }
 
@@ -123,7 +110,7 @@ void stop_program(int signal) {
 // a worker's late copy of that would discard the next SIGTSTP.
 bool pass_on_continue() {
   if (os::now() < group_stop.job_control_until.load()) return false;
-  os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGCONT);
+  os::sys(SYS_tgkill, family.root.load(), runtime_threads.supervisor.id(), SIGCONT);
   return true;
 }
 
@@ -134,8 +121,6 @@ void ask_for_sentry() {
 }
 
 bool is_sentry(pid_t pid) { return pid > 0 && pid == group_stop.sentry; }
-
-void reset_stops() { std::construct_at(&group_stop); }
 
 void suspect_stopped_worker() {
   if (group_stop.suspected_since == 0ns && has_workers()) group_stop.suspected_since = os::now();
@@ -164,7 +149,7 @@ void tend_stops(Duration& sleep) {
   route_pending_signals();
   if (!has_stopped_worker()) return;
   stop_workers();
-  os::sys(SYS_tgkill, family.root.load(), supervisor_thread.id(), SIGSTOP);
+  os::sys(SYS_tgkill, family.root.load(), runtime_threads.supervisor.id(), SIGSTOP);
 }
 
 void end_sentry() {

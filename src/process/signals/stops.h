@@ -20,7 +20,6 @@ void prepare_sentry();
 // Once a worker has been started.
 void ask_for_sentry();
 bool is_sentry(pid_t pid);
-void reset_stops();
 
 // The rest run on the supervisor.
 

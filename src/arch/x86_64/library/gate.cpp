@@ -52,7 +52,8 @@ bool is_leaving_gate(const ucontext_t& context) { return is_between(context, nv_
 
 std::array<long, 6> call_arguments(const ucontext_t& context) {
   std::array<long, 6> arguments{};
-  for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = context.uc_mcontext.gregs[kArgumentRegisters[i]];
+  for (size_t i = 0; i < arguments.size(); ++i)
+    arguments[i] = context.uc_mcontext.gregs[kArgumentRegisters[i]];
   return arguments;
 }
 
@@ -103,7 +104,8 @@ bool is_copying(const ucontext_t& context) { return program_counter(context) == 
 void fail_copy(ucontext_t& context) { set_program_counter(context, address_of(nv_copy_failed)); }
 
 CallRunner copy_call_runner(Address page, std::string_view message) {
-  std::ranges::copy(message, std::copy(&nv_runner_begin[0], &nv_runner_end[0], reinterpret_cast<char*>(page)));
+  std::ranges::copy(message,
+                    std::copy(&nv_runner_begin[0], &nv_runner_end[0], reinterpret_cast<char*>(page)));
   return reinterpret_cast<CallRunner>(page);
 }
 

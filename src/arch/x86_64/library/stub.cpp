@@ -49,7 +49,13 @@ Address patch_around(Address fault) { return fault - kSyscallSize; }
 
 Stub plan_stub(Address site, long number, bool internal) {
   const SiteShape shape = recognise_site(reinterpret_cast<const uint8_t*>(site), number);
-  Stub stub{{}, address_of(nv_gate_entry), site + kSyscallSize + shape.size_after, shape.operand, shape.form, internal, {}};
+  Stub stub{{},
+            address_of(nv_gate_entry),
+            site + kSyscallSize + shape.size_after,
+            shape.operand,
+            shape.form,
+            internal,
+            {}};
   std::memcpy(stub.replaced.data(), reinterpret_cast<const void*>(stub.jump()), kJumpSize);
   return stub;
 }
@@ -86,7 +92,7 @@ bool assemble_stub(Stub& stub, Address address) {
 }
 
 Trampolines make_trampolines(Address target, long number) {
-  Trampolines code{{0xff, 0x25},  // jmp *target(%rip)
+  Trampolines code{{0xff, 0x25},                           // jmp *target(%rip)
                    {0xb8, 0, 0, 0, 0, 0x0f, 0x05, 0xc3}};  // mov $number,%eax; syscall; ret
   std::memcpy(&code.to_target[6], &target, sizeof target);
   Assembler(&code.to_kernel[1]).word(number);

@@ -4,12 +4,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "arch/registers.h"
 #include "features/resume/calls/calls.h"
 #include "features/resume/committer.h"
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/undo/changes.h"
 #include "process/gate/numbers.h"
-#include "arch/registers.h"
 
 namespace nv::resume {
 namespace {

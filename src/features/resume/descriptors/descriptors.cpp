@@ -8,7 +8,7 @@
 #include "features/resume/descriptors/marks.h"
 #include "process/calls/replacing.h"
 #include "process/memory/change.h"
-#include "process/memory/held_files.h"
+#include "process/memory/files/held_files.h"
 
 namespace nv::resume {
 namespace {

@@ -30,13 +30,8 @@ void refuse_lesser_cpu(const arch::CpuFeatures& wanted) {
 }  // namespace
 
 void Environment::describe(Description& description) {
-  Facts facts{first_cpu,
-              {},
-              job.changed_limits,
-              {},
-              os::sys(SYS_umask, 0),
-              os::sys(SYS_prctl, PR_GET_DUMPABLE),
-              0};
+  Facts facts{
+      first_cpu, {}, job.changed_limits, {}, os::sys(SYS_umask, 0), os::sys(SYS_prctl, PR_GET_DUMPABLE), 0};
   os::sys(SYS_prctl, PR_GET_CHILD_SUBREAPER, &facts.is_subreaper);
   os::sys(SYS_umask, facts.umask);
   for (size_t resource = 0; resource < facts.limits.size(); ++resource) {

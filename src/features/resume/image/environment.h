@@ -3,9 +3,9 @@
 
 #include <sys/resource.h>
 
+#include "arch/cpu.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/image/manifest.h"
-#include "arch/cpu.h"
 #include "features/resume/job.h"
 
 namespace nv::resume {

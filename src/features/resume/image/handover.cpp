@@ -118,7 +118,8 @@ void Switch::make(Address entry) {
   map_kept(kCodePlace, kPageSize);
   map_kept(kSwitchStack.begin, kSwitchStack.size());
   map_kept(kStepsPlace, steps_.size() * sizeof(Step));
-  constexpr std::string_view kFailure = "nvthreads: cannot map the job's memory (see ulimit -v and vm.max_map_count)\n";
+  constexpr std::string_view kFailure =
+      "nvthreads: cannot map the job's memory (see ulimit -v and vm.max_map_count)\n";
   const arch::CallRunner run = arch::copy_call_runner(kCodePlace, kFailure);
   std::ranges::copy(steps_, at<Step>(kStepsPlace));
   if (const long result = os::sys(SYS_mprotect, kCodePlace, kPageSize, PROT_READ | PROT_EXEC); result != 0)

@@ -1,12 +1,12 @@
 // Replacing this process's address space with the job's, the library's own included.
 #pragma once
 
+#include "arch/jumps.h"
 #include "features/resume/image/manifest.h"
 #include "features/resume/image/mappings.h"
 #include "features/resume/image/vdso.h"
 #include "features/resume/job.h"
 #include "features/resume/options.h"
-#include "arch/jumps.h"
 
 namespace nv::resume {
 

@@ -12,7 +12,7 @@
 #include "os/files/line_reader.h"
 #include "os/maps_line.h"
 #include "process/memory/change.h"
-#include "process/memory/held_files.h"
+#include "process/memory/files/held_files.h"
 
 namespace nv::resume {
 namespace {

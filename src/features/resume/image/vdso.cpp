@@ -2,13 +2,13 @@
 
 #include <elf.h>
 
+#include "arch/gate.h"
 #include "features/resume/threads/clock_shift.h"
 #include "os/files/line_reader.h"
 #include "os/maps_line.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/self.h"
-#include "arch/gate.h"
 
 namespace nv::resume {
 namespace {
@@ -27,12 +27,17 @@ constexpr Forwarded kForwarded[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
                                     {"__vdso_getcpu", SYS_getcpu},
                                     {"__vdso_getrandom", SYS_getrandom}};
 
-constinit Vdso first{};
-constinit Vdso present{};
-constinit std::array<VdsoFunction, std::size(kForwarded)> real_functions{};
+struct Vdsos {
+  Vdso first;
+  Vdso present;
+  std::array<VdsoFunction, std::size(kForwarded)> real_functions;
+};
+NV_SHARED_STATE(Vdsos, vdsos, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // They take the place of the section headers, which come last.
-Address trampolines_of(size_t index) { return first.image.end - sizeof(arch::Trampolines) * (index + 1); }
+Address trampolines_of(size_t index) {
+  return vdsos.first.image.end - sizeof(arch::Trampolines) * (index + 1);
+}
 
 // The vDSO always has the old kind of hash table, which gives the number of symbols.
 Address find_function(ByteRange image, std::string_view name) {
@@ -60,7 +65,7 @@ long forward(long a, long b, long c) {
   const process::RuntimeScope scope;
   constexpr long kCall = kForwarded[kIndex].call;
   // The state that the C library keeps for getrandom is the old kernel's.
-  const VdsoFunction real = kCall == SYS_getrandom ? nullptr : real_functions[kIndex];
+  const VdsoFunction real = kCall == SYS_getrandom ? nullptr : vdsos.real_functions[kIndex];
   const long result = real != nullptr ? real(a, b, c) : os::sys(kCall, a, b, c);
   if (kCall != SYS_clock_gettime || static_cast<int>(result) != 0) return result;
   const Duration shift = shift_of(static_cast<clockid_t>(a));
@@ -71,7 +76,8 @@ long forward(long a, long b, long c) {
 // The kernel would not know the id in a thread's CPU clock. The copy's own system call goes through the gate.
 template <size_t kIndex>
 long forward_clock(long clock, long time, long /*unused*/) {
-  const auto through_gate = reinterpret_cast<VdsoFunction>(trampolines_of(kIndex) + offsetof(arch::Trampolines, to_kernel));
+  const auto through_gate =
+      reinterpret_cast<VdsoFunction>(trampolines_of(kIndex) + offsetof(arch::Trampolines, to_kernel));
   const auto id = static_cast<clockid_t>(clock);
   const bool counts_cpu = id < 0 || id == CLOCK_PROCESS_CPUTIME_ID || id == CLOCK_THREAD_CPUTIME_ID;
   return counts_cpu ? through_gate(clock, time, 0) : forward<kIndex>(clock, time, 0);
@@ -82,7 +88,7 @@ constexpr VdsoFunction kForwarders[] = {forward_clock<0>, forward_clock<1>, forw
 
 void redirect_copy() {
   for (size_t i = 0; i < std::size(kForwarded); ++i) {
-    const Address function = find_function(first.image, kForwarded[i].name);
+    const Address function = find_function(vdsos.first.image, kForwarded[i].name);
     if (function == 0) continue;
     const arch::Trampolines code = arch::make_trampolines(address_of(kForwarders[i]), kForwarded[i].call);
     const arch::Jump jump = arch::make_jump(function, trampolines_of(i));
@@ -107,27 +113,27 @@ Vdso Vdso::find() {
 
 // Its data stay zeros. Code that a signal handler had interrupted in there then falls back on a system call.
 void copy_vdso() {
-  first = present = Vdso::find();
-  process::write_code(first.image.begin, at(first.image.begin), first.image.size());
+  vdsos.first = vdsos.present = Vdso::find();
+  process::write_code(vdsos.first.image.begin, at(vdsos.first.image.begin), vdsos.first.image.size());
   redirect_copy();
 }
 
-ByteRange first_vdso() { return first.pages; }
+ByteRange first_vdso() { return vdsos.first.pages; }
 
 void follow_vdso(const Vdso& real) {
   using process::Backing;
-  if (!present.pages.empty()) process::mappings.put({present.pages});
-  if (!first.pages.empty()) {
-    process::Mapping copy{first.pages, Backing::kMemfd, PROT_READ | PROT_EXEC};
-    copy.offset = first.pages.begin;
+  if (!vdsos.present.pages.empty()) process::mappings.put({vdsos.present.pages});
+  if (!vdsos.first.pages.empty()) {
+    process::Mapping copy{vdsos.first.pages, Backing::kMemfd, PROT_READ | PROT_EXEC};
+    copy.offset = vdsos.first.pages.begin;
     process::mappings.put(copy);
   }
-  present = real;
+  vdsos.present = real;
   if (!real.pages.empty()) process::mappings.put({real.pages, Backing::kInherited, PROT_READ | PROT_EXEC});
   for (size_t i = 0; i < std::size(kForwarded); ++i)
-    real_functions[i] = reinterpret_cast<VdsoFunction>(find_function(real.image, kForwarded[i].name));
+    vdsos.real_functions[i] = reinterpret_cast<VdsoFunction>(find_function(real.image, kForwarded[i].name));
 }
 
-bool is_in_vdso(Address code) { return present.image.contains(code); }
+bool is_in_vdso(Address code) { return vdsos.present.image.contains(code); }
 
 }  // namespace nv::resume

@@ -9,12 +9,11 @@
 #include "os/files/descriptors.h"
 #include "os/text.h"
 #include "process/calls/cpu_time.h"
-#include "process/life/parking.h"
 #include "process/life/supervisor.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/change.h"
-#include "process/memory/command_line.h"
-#include "process/memory/held_files.h"
+#include "process/memory/conversion/command_line.h"
+#include "process/memory/files/held_files.h"
 #include "process/signals/real.h"
 #include "process/signals/routing.h"
 
@@ -71,8 +70,6 @@ void forget_old_processes() {
     if (!comes_back) thread.life = process::Life::kFree;
   }
   process::family.root = thread_table[kMainThread].pid = static_cast<pid_t>(os::sys(SYS_getpid));
-  process::empty_berths();
-  process::reset_supervisor();
 }
 
 void start_worker(Thread& slot) {
@@ -116,10 +113,8 @@ void revive() {
   os::forget_kept_descriptors_unless(process::is_held_descriptor);
   shift_clocks();
   process::carry_cpu_time(saving.user_time, saving.system_time);
-  const int parent_death_signal = process::family.parent_death_signal;
   forget_old_processes();
   os::apply_shared_resume_fates();
-  process::family.parent_death_signal = parent_death_signal;
   note_launchers_scheduling();
   // A main thread that has exited still answers pokes, for which any thread's globals will do.
   load_thread(std::ranges::find_if(all_threads(), &Thread::live)->index());

@@ -4,17 +4,17 @@
 #include <sched.h>
 #include <sys/resource.h>
 
+#include "arch/jumps.h"
+#include "arch/registers.h"
 #include "os/text.h"
 #include "process/calls/cpu_time.h"
-#include "arch/jumps.h"
+#include "process/calls/remote_calls.h"
 #include "process/gate/gate.h"
+#include "process/life/stacks.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"
-#include "process/names.h"
 #include "process/signals/real.h"
 #include "process/signals/timers/cpu_timers.h"
-#include "process/stacks.h"
-#include "arch/registers.h"
 
 namespace nv::resume {
 namespace {

@@ -10,9 +10,9 @@
 
 #include <span>
 
+#include "arch/jumps.h"
 #include "os/files/own_file.h"
 #include "os/text.h"
-#include "arch/jumps.h"
 #include "process/signals/real.h"
 
 namespace nv::resume {

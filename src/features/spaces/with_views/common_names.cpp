@@ -3,10 +3,10 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include "arch/jumps.h"
 #include "features/spaces/api/entry.h"
 #include "features/spaces/with_views/domains.h"
 #include "os/loading/loader.h"
-#include "arch/jumps.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 
@@ -43,8 +43,9 @@ void* resolve_common_name(arch::LazyFunction& function) {
 
 }  // namespace
 
-#define NV_COMMON_NAME(name) \
-  [[gnu::used]] CommonName nv_##name{{nullptr, resolve_common_name}, #name, reinterpret_cast<void*>(&spaces::name)}; \
+#define NV_COMMON_NAME(name)                                                          \
+  [[gnu::used]] CommonName nv_##name{                                                 \
+      {nullptr, resolve_common_name}, #name, reinterpret_cast<void*>(&spaces::name)}; \
   NV_LAZY_FUNCTION(name, nv_##name)
 
 extern "C" {

@@ -23,7 +23,7 @@ namespace {
 constexpr int kDontNeedLocked = 24;  // Linux 5.18.
 constexpr int kInstallGuard = 102;   // Linux 6.13.
 
-constinit std::atomic<bool> has_advised_heap{false};
+NV_SHARED_STATE(std::atomic<bool>, has_advised_heap, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 ByteRange pages_of(const Call& call) { return ByteRange::sized(call[0], call[1]).whole_pages(); }
 

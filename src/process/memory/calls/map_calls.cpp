@@ -13,8 +13,8 @@
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/overcommit.h"
-#include "process/memory/file_handles.h"
-#include "process/memory/held_files.h"
+#include "process/memory/files/file_handles.h"
+#include "process/memory/files/held_files.h"
 #include "process/memory/rings/ring_placement.h"
 #include "process/memory/uninherited.h"
 #include "process/observer.h"
@@ -23,7 +23,7 @@
 
 namespace nv::process {
 
-constinit bool has_seals = false;
+NV_SHARED_STATE(bool, has_seals, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -35,17 +35,11 @@ constexpr int kDroppable = 0x08;  // A type of mapping, since Linux 6.11.
 // A larger writable private file mapping is copied when it is written, which it often never is.
 constexpr size_t kLargestEagerCopy = kMiB;
 
-constinit ByteRange program_break;
+NV_SHARED_STATE(ByteRange, program_break, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Mapping anonymous_memory(int protection, int flags) {
   Mapping mapping{{}, Backing::kMemfd, static_cast<uint8_t>(protection & kAnyProtection)};
   mapping.flags = flags & MAP_NORESERVE;
-  return mapping;
-}
-
-Mapping runtimes_memory(int protection) {
-  Mapping mapping = anonymous_memory(protection, MAP_NORESERVE);
-  mapping.is_runtimes = true;
   return mapping;
 }
 
@@ -154,7 +148,7 @@ long map_droppable(const Call& call) {
 long map_private_anonymous(const Call& call) {
   const int flags = call.integer(3);
   Mapping model = anonymous_memory(call.integer(2), flags);
-  model.is_stack = (flags & MAP_STACK) != 0 && call.integer(2) == PROT_NONE && is_called_by_c_library(call);
+  model.is_stack = (flags & MAP_STACK) != 0 && call.integer(2) == PROT_NONE && self.is_creating_thread;
   model.advice.lock = lock_for(flags);
   long address = 0;
   {
@@ -209,8 +203,8 @@ void refuse_in_runtime_zones(ByteRange range, const char* call) {
   if (reaches_runtime(range)) {
     os::fatal(call, " over persistent memory is not supported (at ", os::Hex{range.begin}, ")");
   }
-  if (is_guarded(range))
-    os::fatal(call, " over a memory domain is not supported (at ", os::Hex{range.begin}, ")");
+  if (const Guard* guard = guard_of(range))
+    os::fatal(call, " over ", guard->zone_name, " is not supported (at ", os::Hex{range.begin}, ")");
 }
 
 long map_anonymous(AddressSpaceChange& change, Address address, size_t size, int flags, Mapping model) {
@@ -352,55 +346,6 @@ long on_shmdt(Call& call) {
   }
   if (!range.empty()) change.record({range});
   return 0;
-}
-
-long map_shared(Address address, size_t size) {
-  const int flags = kAnonymous | (address != 0 ? MAP_FIXED_NOREPLACE : 0);
-  if (!awake) return os::sys(SYS_mmap, address, size, kReadWrite, flags, -1, 0);
-  AddressSpaceChange change;
-  return map_anonymous(change, address, size, flags, runtimes_memory(kReadWrite));
-}
-
-void unmap_shared(ByteRange range) {
-  AddressSpaceChange change;
-  unmap(change, range, Removal::kLazy);
-}
-
-void discard_shared(ByteRange range) {
-  if (awake) {
-    memfd->zero(range);
-  } else {
-    os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTNEED);
-  }
-}
-
-bool is_private_code(ByteRange range) {
-  const AddressSpaceChange change;
-  return mappings.covers(range) && std::ranges::all_of(mappings.overlapping(range), [](const Mapping& each) {
-           return each.copy_on_write && each.backing != Backing::kMemfd &&
-                  each.protection == (PROT_READ | PROT_EXEC);
-         });
-}
-
-bool map_code_at(Address address, size_t size) {
-  AddressSpaceChange change;
-  return !os::failed(
-      map_anonymous(change, address, size, MAP_FIXED_NOREPLACE, runtimes_memory(PROT_READ | PROT_EXEC)));
-}
-
-Address map_code_near(Address near, size_t size) {
-  // Below the code is best, since the heap grows above a program's.
-  for (const long direction : {-1, 1}) {
-    for (size_t distance = kGiB; distance >= kMiB; distance /= 2) {
-      const Address address = align_down(near + direction * distance, kPageSize);
-      if (map_code_at(address, size)) return address;
-    }
-  }
-  return 0;
-}
-
-bool write_code(Address address, const void* bytes, size_t size) {
-  return memfd->write_at(bytes, size, address) == 0;
 }
 
 }  // namespace nv::process

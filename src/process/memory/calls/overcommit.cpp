@@ -17,11 +17,15 @@ constexpr size_t kAlwaysGranted = 64 * kMiB;
 // For the runtime's own stacks and arrays, which it cannot do without.
 constexpr size_t kRuntimesShare = 16 * kMiB;
 
-constinit bool is_strict = false;
-constinit std::atomic<size_t> promised{0};
-constinit std::atomic<size_t> promised_by_heap{0};
-// The total of those two that the kernel was last found to have room for.
-constinit std::atomic<size_t> granted{0};
+struct Promises {
+  bool is_strict;
+  std::atomic<size_t> by_mappings;
+  std::atomic<size_t> by_heap;
+  std::atomic<size_t> granted;  // The total of those two that the kernel was last found to have room for.
+
+  void forget_mappings() { by_mappings = granted = 0; }
+};
+NV_SHARED_STATE(Promises, promises, /*fork=*/&Promises::forget_mappings, /*resume=*/os::kKept);
 
 bool kernel_grants(size_t size, int protection, int flags) {
   const long place = os::sys(SYS_mmap, 0, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
@@ -46,23 +50,24 @@ size_t touched() {
 
 bool is_overcommit_strict() { return os::LineReader("/proc/sys/vm/overcommit_memory").next() == "2"; }
 
-void read_overcommit_rule() { is_strict = is_overcommit_strict(); }
+void read_overcommit_rule() { promises.is_strict = is_overcommit_strict(); }
 
 bool may_promise(size_t size, int flags) {
-  if (!is_strict || !awake) return size <= kAlwaysGranted || has_memory_for(size, flags & MAP_NORESERVE);
+  if (!promises.is_strict || !awake)
+    return size <= kAlwaysGranted || has_memory_for(size, flags & MAP_NORESERVE);
   if (size >= kAddressSpaceSize) return false;
-  const size_t total = promised + promised_by_heap + size;
-  if (total <= granted) return true;
+  const size_t total = promises.by_mappings + promises.by_heap + size;
+  if (total <= promises.granted) return true;
   const size_t uncharged = total - std::min(total, touched()) + kRuntimesShare;
   // Asking for more than is needed spares most of the next questions.
   const bool has_spare = kernel_grants(uncharged + kRuntimesShare, PROT_WRITE, 0);
-  granted = has_spare ? total + kRuntimesShare : 0;
+  promises.granted = has_spare ? total + kRuntimesShare : 0;
   return has_spare || has_memory_for(uncharged, 0);
 }
 
 bool may_allocate(size_t size) { return may_promise(size, 0); }
 
-void note_heap_size(size_t size) { promised_by_heap = size; }
+void note_heap_size(size_t size) { promises.by_heap = size; }
 
 bool has_addresses_for(size_t size) {
   rlimit limit{};
@@ -79,13 +84,11 @@ bool is_promised(const Mapping& mapping) {
 }
 
 void note_promise(const Mapping& mapping) {
-  if (is_promised(mapping)) promised += mapping.range.size();
+  if (is_promised(mapping)) promises.by_mappings += mapping.range.size();
 }
 
 void end_promise(const Mapping& mapping) {
-  if (is_promised(mapping)) promised -= mapping.range.size();
+  if (is_promised(mapping)) promises.by_mappings -= mapping.range.size();
 }
-
-void forget_promises() { promised = granted = 0; }
 
 }  // namespace nv::process

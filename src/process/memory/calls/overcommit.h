@@ -24,6 +24,5 @@ bool has_memory_to_wake();
 bool is_promised(const Mapping& mapping);
 void note_promise(const Mapping& mapping);
 void end_promise(const Mapping& mapping);
-void forget_promises();
 
 }  // namespace nv::process

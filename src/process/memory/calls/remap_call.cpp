@@ -4,12 +4,12 @@
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/errands.h"
+#include "process/calls/remote_calls.h"
 #include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/calls/overcommit.h"
-#include "process/memory/held_files.h"
+#include "process/memory/files/held_files.h"
 
 namespace nv::process {
 namespace {

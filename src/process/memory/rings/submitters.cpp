@@ -8,45 +8,49 @@
 namespace nv::process {
 namespace {
 
-constinit std::atomic<bool> is_submitter[kMaxThreads] = {};
-constinit std::atomic<bool> has_submitters{false};
-constinit std::atomic<bool> has_unseen_buffers{false};
-constinit std::atomic<uint64_t> last_addition{0};
-constinit std::atomic<uint64_t> reached_submitters{0};
+struct Submitters {
+  std::atomic<bool> includes[kMaxThreads];
+  std::atomic<bool> exist;
+  std::atomic<bool> have_unseen_buffers;
+  std::atomic<uint64_t> last_addition;
+  std::atomic<uint64_t> seen_by_all;
+
+  void forget_all() {
+    if (exist.exchange(false)) std::ranges::fill(includes, false);
+    have_unseen_buffers = false;
+    last_addition = seen_by_all = 0;
+  }
+};
+NV_SHARED_STATE(Submitters, submitters, /*fork=*/&Submitters::forget_all, /*resume=*/os::kKept);
 
 }  // namespace
 
 void open_memory_to_rings(ThreadIndex submitter) {
   if (zone_in_use) zone_owner->give_up_protection({}, "io_uring");
   if (has_deferred_writes) move_into_memfd({0, UINTPTR_MAX});
-  if (is_submitter[submitter]) return;
-  is_submitter[submitter] = has_submitters = true;
+  if (submitters.includes[submitter]) return;
+  submitters.includes[submitter] = submitters.exist = true;
   catch_up_mappings();
 }
 
 void expect_unseen_buffers() {
-  has_unseen_buffers = true;
+  submitters.have_unseen_buffers = true;
   update_submitters();
 }
 
 void update_submitters() {
-  const uint64_t stamp = last_addition;
-  if (reached_submitters >= stamp) return;
-  await_chosen_threads(stamp, [](const Thread& thread) { return is_submitter[thread.index()].load(); });
-  os::raise_to(reached_submitters, stamp);
+  const uint64_t stamp = submitters.last_addition;
+  if (submitters.seen_by_all >= stamp) return;
+  await_chosen_threads(stamp,
+                       [](const Thread& thread) { return submitters.includes[thread.index()].load(); });
+  os::raise_to(submitters.seen_by_all, stamp);
 }
 
 void note_addition(uint64_t stamp) {
-  os::raise_to(last_addition, stamp);
-  if (has_unseen_buffers) update_submitters();
+  os::raise_to(submitters.last_addition, stamp);
+  if (submitters.have_unseen_buffers) update_submitters();
 }
 
-void forget_submitter(ThreadIndex index) { is_submitter[index] = false; }
-
-void forget_submitters() {
-  if (has_submitters.exchange(false)) std::ranges::fill(is_submitter, false);
-  has_unseen_buffers = false;
-  last_addition = reached_submitters = 0;
-}
+void forget_submitter(ThreadIndex index) { submitters.includes[index] = false; }
 
 }  // namespace nv::process

@@ -20,6 +20,5 @@ void update_submitters();
 // For AddressSpaceChange, once it has let go of the table.
 void note_addition(uint64_t stamp);
 void forget_submitter(ThreadIndex index);
-void forget_submitters();
 
 }  // namespace nv::process

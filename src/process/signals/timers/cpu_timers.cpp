@@ -22,11 +22,13 @@ struct CpuTimer {
 };
 
 // Indexed as setitimer numbers them, so the first is not used.
-constinit CpuTimer timers[ITIMER_PROF + 1] = {};
-NV_PER_THREAD uint32_t applied[ITIMER_PROF + 1] = {};
+using CpuTimers = std::array<CpuTimer, ITIMER_PROF + 1>;
+using Versions = std::array<uint32_t, ITIMER_PROF + 1>;
+NV_SHARED_STATE(CpuTimers, cpu_timers, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(Versions, applied, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void set_cpu_timer(int which, const itimerval& wanted) {
-  CpuTimer& timer = timers[which];
+  CpuTimer& timer = cpu_timers[which];
   const CpuAlarm::Setting setting{os::to_duration(wanted.it_interval), os::to_duration(wanted.it_value)};
   timer.is_profilers = std::min(setting.interval, setting.value) != 0ns &&
                        std::max(setting.interval, setting.value) <= kSlowestProfiler;
@@ -59,8 +61,8 @@ void enforce_cpu_limit(Duration& sleep) {
 }  // namespace
 
 void exchange_cpu_timer(int which, const itimerval* wanted, itimerval& old) {
-  if (!timers[which].is_profilers) {
-    const CpuAlarm::Setting left = timers[which].alarm.get();
+  if (!cpu_timers[which].is_profilers) {
+    const CpuAlarm::Setting left = cpu_timers[which].alarm.get();
     old = {os::to_timeval(left.interval), os::to_timeval(left.value)};
   }
   if (wanted == nullptr) return;
@@ -70,7 +72,7 @@ void exchange_cpu_timer(int which, const itimerval* wanted, itimerval& old) {
 
 void hand_back_cpu_timers() {
   for (const int which : {ITIMER_VIRTUAL, ITIMER_PROF}) {
-    if (timers[which].is_profilers) continue;
+    if (cpu_timers[which].is_profilers) continue;
     itimerval left{};
     exchange_cpu_timer(which, nullptr, left);
     os::sys(SYS_setitimer, which, &left, nullptr);
@@ -90,7 +92,7 @@ void adopt_cpu_timers() {
     itimerval setting{};
     os::sys(SYS_getitimer, which, &setting);
     set_cpu_timer(which, setting);
-    timers[which].version = timers[which].is_profilers ? 1 : 0;
+    cpu_timers[which].version = cpu_timers[which].is_profilers ? 1 : 0;
   }
 }
 
@@ -98,19 +100,19 @@ void follow_cpu_timers(bool is_new_thread) {
   if (self.index == kMainThread) return;
   for (const int which : {ITIMER_VIRTUAL, ITIMER_PROF}) {
     if (is_new_thread) applied[which] = 0;
-    const uint32_t version = timers[which].version;
+    const uint32_t version = cpu_timers[which].version;
     if (std::exchange(applied[which], version) != version)
-      os::sys(SYS_setitimer, which, &timers[which].copied, nullptr);
+      os::sys(SYS_setitimer, which, &cpu_timers[which].copied, nullptr);
   }
 }
 
 bool is_profilers_signal(int signal) {
-  return timers[signal == SIGPROF ? ITIMER_PROF : ITIMER_VIRTUAL].is_profilers;
+  return cpu_timers[signal == SIGPROF ? ITIMER_PROF : ITIMER_VIRTUAL].is_profilers;
 }
 
 void tend_cpu_timers(Duration& sleep) {
-  if (timers[ITIMER_VIRTUAL].alarm.take_expirations(sleep) != 0) send_as_kernel(SIGVTALRM);
-  if (timers[ITIMER_PROF].alarm.take_expirations(sleep) != 0) send_as_kernel(SIGPROF);
+  if (cpu_timers[ITIMER_VIRTUAL].alarm.take_expirations(sleep) != 0) send_as_kernel(SIGVTALRM);
+  if (cpu_timers[ITIMER_PROF].alarm.take_expirations(sleep) != 0) send_as_kernel(SIGPROF);
   enforce_cpu_limit(sleep);
 }
 

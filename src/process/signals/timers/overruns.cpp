@@ -1,8 +1,10 @@
 #include "process/signals/timers/overruns.h"
 
+#include <array>
 #include <atomic>
 #include <cstdint>
-#include <iterator>
+
+#include "os/state.h"
 
 namespace nv::process {
 namespace {
@@ -13,7 +15,8 @@ struct alignas(uint64_t) Overrun {
 };
 
 // The kernel numbers timers in turn, so those in use seldom share a place.
-constinit std::atomic<Overrun> overruns[1024] = {};
+using Overruns = std::array<std::atomic<Overrun>, 1024>;
+NV_SHARED_STATE(Overruns, overruns, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 std::atomic<Overrun>& overrun_of(uint32_t timer) { return overruns[timer % std::size(overruns)]; }
 
@@ -25,12 +28,6 @@ std::optional<int> noted_overrun(int timer) {
   const Overrun noted = overrun_of(timer);
   if (noted.timer_plus_one != static_cast<uint32_t>(timer) + 1) return std::nullopt;
   return noted.count;
-}
-
-void forget_overruns() {
-  for (std::atomic<Overrun>& each : overruns) {
-    if (each.load().timer_plus_one != 0) each = Overrun{};
-  }
 }
 
 }  // namespace nv::process

@@ -9,7 +9,5 @@ namespace nv::process {
 // When a thread takes the timer's signal, or sets the timer.
 void note_overrun(int timer, int count);
 std::optional<int> noted_overrun(int timer);
-// In a forked child, whose timers are numbered afresh.
-void forget_overruns();
 
 }  // namespace nv::process

@@ -1,4 +1,4 @@
-#include "process/stacks.h"
+#include "process/life/stacks.h"
 
 #include <sys/mman.h>
 

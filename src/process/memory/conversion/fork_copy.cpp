@@ -1,16 +1,16 @@
-#include "process/memory/fork_copy.h"
+#include "process/memory/conversion/fork_copy.h"
 
 #include "os/text.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/calls/overcommit.h"
-#include "process/memory/file_handles.h"
+#include "process/memory/files/file_handles.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
 namespace {
 
-constinit ForkCopy::Tails read_only_tails{};
+NV_SHARED_STATE(ForkCopy::Tails, read_only_tails, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // The child's copy maps the file again, so that its MADV_DONTNEED and mremap find the file's contents.
 long copy_over_file(const Mapping& entry) {

@@ -1,4 +1,4 @@
-#include "process/memory/held_files.h"
+#include "process/memory/files/held_files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 
 #include "os/immortal.h"
 #include "process/memory/advice.h"
-#include "process/memory/file_handles.h"
+#include "process/memory/files/file_handles.h"
 
 namespace nv::process {
 namespace {
@@ -33,19 +33,28 @@ struct HeldFile {
   bool is_listed = false;
 };
 
-// Number 0 stands for no file.
-constinit std::array<HeldFile, kMaxHandles> held{};
-constinit int numbers_used = 0;
-constinit int first_vacant = 0;
-constinit int first_unused = 0;
+struct HeldFiles {
+  std::array<HeldFile, kMaxHandles> by_number{};  // Number 0 stands for no file.
+  int numbers_used = 0;
+  int first_vacant = 0;
+  int first_unused = 0;
 
-constinit os::Immortal<std::array<OpenFile, kMaxOpen>> open_files;
-constinit size_t places_used = 0;
-constinit size_t open_count = 0;
-constinit size_t stuck_count = 0;  // Those that could not be given up the last time.
-constinit os::Immortal<os::File> no_file;
+  os::Immortal<std::array<OpenFile, kMaxOpen>> open;
+  size_t places_used = 0;
+  size_t open_count = 0;
+  size_t stuck_count = 0;  // Those that could not be given up the last time.
+  os::Immortal<os::File> no_file;
 
-std::span<OpenFile> used_places() { return std::span(*open_files).first(places_used); }
+  void forget_all() {
+    for (OpenFile& each : std::span(*open).first(places_used)) each.file.forget();
+    std::fill_n(by_number.begin(), numbers_used + 1, HeldFile{});
+    numbers_used = first_vacant = first_unused = 0;
+    places_used = open_count = stuck_count = 0;
+  }
+};
+NV_SHARED_STATE(HeldFiles, held, /*fork=*/&HeldFiles::forget_all, /*resume=*/os::kKept);
+
+std::span<OpenFile> used_places() { return std::span(*held.open).first(held.places_used); }
 
 // Closing any descriptor of a file drops every record lock that the program holds on it.
 bool has_record_locks(const os::File& file) {
@@ -55,28 +64,28 @@ bool has_record_locks(const os::File& file) {
 }
 
 int take_file_number() {
-  if (first_vacant != 0) return std::exchange(first_vacant, held[first_vacant].next);
-  return numbers_used + 1 < static_cast<int>(held.size()) ? ++numbers_used : 0;
+  if (held.first_vacant != 0) return std::exchange(held.first_vacant, held.by_number[held.first_vacant].next);
+  return held.numbers_used + 1 < static_cast<int>(held.by_number.size()) ? ++held.numbers_used : 0;
 }
 
 void vacate_number(int number) {
-  held[number] = {0, first_vacant};
-  first_vacant = number;
+  held.by_number[number] = {0, held.first_vacant};
+  held.first_vacant = number;
 }
 
 void list_as_unused(int number) {
-  if (std::exchange(held[number].is_listed, true)) return;
-  held[number].next = std::exchange(first_unused, number);
+  if (std::exchange(held.by_number[number].is_listed, true)) return;
+  held.by_number[number].next = std::exchange(held.first_unused, number);
 }
 
 // Returns whether the file has no descriptor any more.
 bool try_to_close(HeldFile& entry) {
   if (entry.place == 0) return true;
-  os::File& file = (*open_files)[entry.place - 1].file;
+  os::File& file = (*held.open)[entry.place - 1].file;
   if (has_record_locks(file)) return false;
   file.close();
   entry.place = 0;
-  --open_count;
+  --held.open_count;
   return true;
 }
 
@@ -98,7 +107,7 @@ int hold_by_handle(Address page) {
     vacate_number(number);
     return 0;
   }
-  held[number].has_handle = true;
+  held.by_number[number].has_handle = true;
   return number;
 }
 
@@ -110,19 +119,19 @@ long hold_file(int descriptor) {
   const long access = os::sys(SYS_fcntl, descriptor, F_GETFL) & (O_ACCMODE | O_APPEND | O_PATH);
   // Files such as a ring's look regular, and may share one inode.
   const bool is_known_by_inode = S_ISREG(status.st_mode) && status.st_size != 0;
-  size_t place = places_used;
+  size_t place = held.places_used;
   for (OpenFile& each : used_places()) {
     if (!each.file.is_open()) {
-      place = &each - open_files->data();
+      place = &each - held.open->data();
     } else if (is_known_by_inode && each.device == status.st_dev && each.inode == status.st_ino &&
                each.access == access) {
       return each.number;
     }
   }
-  if (open_count >= stuck_count + kBatch || place == kMaxOpen) return -EMFILE;
+  if (held.open_count >= held.stuck_count + kBatch || place == kMaxOpen) return -EMFILE;
   const int number = take_file_number();
   if (number == 0) return -ENOMEM;
-  OpenFile& entry = (*open_files)[place];
+  OpenFile& entry = (*held.open)[place];
   if (const long result = entry.file.duplicate(descriptor); os::failed(result)) {
     vacate_number(number);
     return result;
@@ -131,15 +140,16 @@ long hold_file(int descriptor) {
   entry.inode = status.st_ino;
   entry.access = access;
   entry.number = number;
-  places_used = std::max(places_used, place + 1);
-  ++open_count;
-  held[number].place = static_cast<uint16_t>(place + 1);
+  held.places_used = std::max(held.places_used, place + 1);
+  ++held.open_count;
+  held.by_number[number].place = static_cast<uint16_t>(place + 1);
   list_as_unused(number);
   return number;
 }
 
 const os::File& held_file(int number) {
-  return held[number].place != 0 ? (*open_files)[held[number].place - 1].file : *no_file;
+  return held.by_number[number].place != 0 ? (*held.open)[held.by_number[number].place - 1].file
+                                           : *held.no_file;
 }
 
 bool hold_mapped_file(AddressSpaceChange& change, Address address) {
@@ -168,19 +178,19 @@ void hold_first_mapping(Mapping& mapping) {
 }
 
 void note_use_of_file(const Mapping& mapping) {
-  if (counts_as_use(mapping)) held[mapping.source].mapped_bytes += mapping.range.size();
+  if (counts_as_use(mapping)) held.by_number[mapping.source].mapped_bytes += mapping.range.size();
 }
 
 void end_use_of_file(const Mapping& mapping) {
   if (!counts_as_use(mapping)) return;
-  held[mapping.source].mapped_bytes -= mapping.range.size();
-  if (held[mapping.source].mapped_bytes == 0) list_as_unused(mapping.source);
+  held.by_number[mapping.source].mapped_bytes -= mapping.range.size();
+  if (held.by_number[mapping.source].mapped_bytes == 0) list_as_unused(mapping.source);
 }
 
 void close_unused_files(AddressSpaceChange& change) {
-  while (first_unused != 0 && mappings.has_room()) {
-    const int number = std::exchange(first_unused, held[first_unused].next);
-    HeldFile& entry = held[number];
+  while (held.first_unused != 0 && mappings.has_room()) {
+    const int number = std::exchange(held.first_unused, held.by_number[held.first_unused].next);
+    HeldFile& entry = held.by_number[number];
     entry.is_listed = false;
     if (entry.mapped_bytes != 0) continue;
     if (std::exchange(entry.has_handle, false)) {
@@ -195,16 +205,16 @@ void close_unused_files(AddressSpaceChange& change) {
 void prepare_to_close_files(AddressSpaceChange& change) {
   std::bitset<kMaxOpen> is_copied;
   for (const Mapping& mapping : mappings.all()) {
-    if (mapping.from_file && held[mapping.source].place != 0)
-      is_copied[held[mapping.source].place - 1] = true;
+    if (mapping.from_file && held.by_number[mapping.source].place != 0)
+      is_copied[held.by_number[mapping.source].place - 1] = true;
   }
-  for (size_t place = 0; place < places_used && mappings.has_room(); ++place) {
-    const int number = (*open_files)[place].number;
-    if (!is_copied[place] || held[number].has_handle) continue;
+  for (size_t place = 0; place < held.places_used && mappings.has_room(); ++place) {
+    const int number = (*held.open)[place].number;
+    if (!is_copied[place] || held.by_number[number].has_handle) continue;
     Mapping handle = handle_entry(number, Backing::kFile, 0);
     handle.source = number;
     if (os::failed(apply_mapping(handle))) continue;
-    held[number].has_handle = true;
+    held.by_number[number].has_handle = true;
     change.record(handle);
   }
   change.await_everyone();
@@ -214,8 +224,8 @@ void close_settled_files(AddressSpaceChange& change) {
   const uint64_t settled = seen_by_everyone();
   std::bitset<kMaxOpen> is_needed;
   for (Mapping& mapping : mappings.all()) {
-    if (!mapping.holds_file() || held[mapping.source].place == 0) continue;
-    const HeldFile& file = held[mapping.source];
+    if (!mapping.holds_file() || held.by_number[mapping.source].place == 0) continue;
+    const HeldFile& file = held.by_number[mapping.source];
     if (mapping.from_file ? !file.has_handle : mapping.mapped_at > settled) {
       is_needed[file.place - 1] = true;
     } else if (!mapping.from_file) {
@@ -224,27 +234,20 @@ void close_settled_files(AddressSpaceChange& change) {
       mapping.source = 0;
     }
   }
-  for (size_t place = 0; place < places_used; ++place) {
-    const OpenFile& each = (*open_files)[place];
+  for (size_t place = 0; place < held.places_used; ++place) {
+    const OpenFile& each = (*held.open)[place];
     if (!each.file.is_open() || is_needed[place]) continue;
-    try_to_close(held[each.number]);
+    try_to_close(held.by_number[each.number]);
     list_as_unused(each.number);
   }
   close_unused_files(change);
-  stuck_count = open_count;
+  held.stuck_count = held.open_count;
 }
 
 bool is_held_descriptor(int descriptor) {
   return memfd->number() == descriptor || std::ranges::any_of(used_places(), [&](const OpenFile& each) {
            return each.file.number() == descriptor;
          });
-}
-
-void forget_held_files() {
-  for (OpenFile& each : used_places()) each.file.forget();
-  std::fill_n(held.begin(), numbers_used + 1, HeldFile{});
-  numbers_used = first_vacant = first_unused = 0;
-  places_used = open_count = stuck_count = 0;
 }
 
 }  // namespace nv::process

@@ -1,4 +1,4 @@
-#include "process/memory/sharing.h"
+#include "process/memory/conversion/sharing.h"
 
 #include <linux/mempolicy.h>
 #include <sys/resource.h>
@@ -13,10 +13,10 @@
 #include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/calls/overcommit.h"
-#include "process/memory/command_line.h"
-#include "process/memory/fork_copy.h"
-#include "process/memory/held_files.h"
-#include "process/memory/main_stack.h"
+#include "process/memory/conversion/command_line.h"
+#include "process/memory/conversion/fork_copy.h"
+#include "process/memory/conversion/main_stack.h"
+#include "process/memory/files/held_files.h"
 #include "process/memory/uninherited.h"
 #include "process/observer.h"
 #include "process/zone_owner.h"

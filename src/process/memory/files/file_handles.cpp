@@ -1,7 +1,7 @@
-#include "process/memory/file_handles.h"
+#include "process/memory/files/file_handles.h"
 
 #include "os/memory.h"
-#include "process/memory/held_files.h"
+#include "process/memory/files/held_files.h"
 
 namespace nv::process {
 namespace {

@@ -25,7 +25,6 @@ void close_unused_files(AddressSpaceChange& change);
 void prepare_to_close_files(AddressSpaceChange& change);
 void close_settled_files(AddressSpaceChange& change);
 
-void forget_held_files();
 // Whether it is that of the memfd or of a held file.
 bool is_held_descriptor(int descriptor);
 

@@ -11,14 +11,15 @@ namespace nv::process {
 
 // The call must not point at anything. Threads that start later inherit what it has done.
 void repeat_in_other_threads(const Call& call);
-// Names another thread. `name` has kNameSize bytes. Returns false if the thread is gone.
+
+constexpr size_t kNameSize = 16;
+// These name another thread, and return false if it is gone. For the second, `name` has kNameSize bytes.
+bool name_thread(pid_t id, const char* name);
 bool name_from_gate(pid_t id, const char* name);
 
 // In the creator, before the thread starts.
-void hand_down_errands(const Thread& child);
+void hand_down_remote_calls(const Thread& child);
 // In the handler of a poke.
-void run_errand();
-// In a forked child.
-void reset_errands();
+void make_remote_call();
 
 }  // namespace nv::process

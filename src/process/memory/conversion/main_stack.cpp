@@ -1,4 +1,4 @@
-#include "process/memory/main_stack.h"
+#include "process/memory/conversion/main_stack.h"
 
 #include <sys/resource.h>
 
@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kStackStep = kMiB;
 constexpr size_t kStackGap = kMiB;  // As the kernel keeps.
 
-constinit ByteRange main_stack;
+NV_SHARED_STATE(ByteRange, main_stack, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Address lowest_allowed() {
   rlimit limit{};

@@ -266,8 +266,12 @@ SegmentMapping& mapping_covering(SegmentId segment, size_t size) {
   return *mapping;
 }
 
+void close_written(SegmentMapping& mapping, bool may_end) {
+  if (std::exchange(mapping.was_written, false)) page_policy->close_segment(mapping.segment, may_end);
+}
+
 void remove_mapping(SegmentMapping& mapping) {
-  if (std::exchange(mapping.was_written, false)) page_policy->close_segment(mapping.segment, false);
+  close_written(mapping, false);
   if (mapping.view != mapping.home.begin) os::sys(SYS_munmap, mapping.view, mapping.size);
   os::sys(SYS_munmap, mapping.home.begin, mapping.home.size());
   process::give_key(mapping.key);
@@ -279,7 +283,7 @@ void remove_mapping(SegmentMapping& mapping) {
 }
 
 void rest_mapping(SegmentMapping& mapping) {
-  if (std::exchange(mapping.was_written, false)) page_policy->close_segment(mapping.segment, false);
+  close_written(mapping, false);
   const int resting = mapping.resting == PROT_READ && has_store() ? PROT_READ : resting_protection(mapping);
   const bool differs = std::exchange(mapping.resting, resting) != resting;
   if (!std::exchange(mapping.is_split, false) && !differs) return;

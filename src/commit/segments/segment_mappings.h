@@ -62,6 +62,8 @@ void grow_mapping(SegmentMapping& mapping, size_t size);
 SegmentMapping& mapping_covering(SegmentId segment, size_t size);
 void remove_mapping(SegmentMapping& mapping);
 
+// Publishes and closes what the thread has written there; see PagePolicy::close_segment().
+void close_written(SegmentMapping& mapping, bool may_end);
 // Makes it one mapping again.
 void rest_mapping(SegmentMapping& mapping);
 // Counts a mapping that opening a part of it may have added.

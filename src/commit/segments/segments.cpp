@@ -89,7 +89,7 @@ bool hide_segment(SegmentId segment, bool is_requested) {
   if (mapping->is_shown) {
     // If the thread has allocated outside a region, others depend on it, and should not have to wait for its
     // next release.
-    if (is_requested && std::exchange(mapping->was_written, false)) page_policy->close_segment(segment, true);
+    if (is_requested) close_written(*mapping, true);
     hide_mapping(*mapping);
   }
   return mapping->key != process::kNoProtectionKey;

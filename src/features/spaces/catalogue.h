@@ -1,4 +1,5 @@
-// Reading and changing the catalogue. Callers that could add the same entry take turns.
+// Reading and changing the catalogue, and finding which program this one counts as there. Callers that could
+// add the same entry take turns.
 #pragma once
 
 #include "features/spaces/layout.h"
@@ -40,5 +41,12 @@ void for_each_entry(Visit visit) {
     if (const std::optional<Entry> entry = Entry::of({&name[0], named.name_length})) visit(*entry, named);
   }
 }
+
+// Call once, when the catalogue can be read. `chosen` is NVTHREADS_IDENTITY, or empty.
+void set_identity(std::string_view chosen);
+// The path by which the store knows the program.
+std::string_view own_path();
+// Where it lies now. That differs if it has moved.
+std::string_view present_path();
 
 }  // namespace nv::spaces

@@ -1,5 +1,4 @@
-#include "features/spaces/pool_objects.h"
-
+// Allocating, freeing and identifying the objects of a pool.
 #include "commit/segments/segments.h"
 #include "features/spaces/attachments.h"
 #include "features/spaces/metadata.h"
@@ -57,11 +56,15 @@ long find_pool_root(Pool& pool, size_t size, ObjectId& object) {
     const commit::Key key = commit::key_in_segment(pool.segment(), 1);
     commit::acquire(key);
     heap::Arena::Root& root = metadata.arena().root();
-    if (root.offset != 0)
-      return object = {at<ObjectHeader>(pool.address + root.offset)->id}, root.size == size ? 0 : -EEXIST;
-    const long result = writes ? allocate(pool, metadata, size, object) : -EACCES;
-    if (result == 0) root = {object.offset() - sizeof(ObjectHeader), size}, commit::publish_early(key);
-    return result;
+    if (root.offset != 0) {
+      object = {at<ObjectHeader>(pool.address + root.offset)->id};
+      return root.size == size ? 0 : -EEXIST;
+    }
+    if (const long result = writes ? allocate(pool, metadata, size, object) : -EACCES; result != 0)
+      return result;
+    root = {object.offset() - sizeof(ObjectHeader), size};
+    commit::publish_early(key);
+    return 0;
   });
 }
 
@@ -81,7 +84,8 @@ long identify(Address address, ObjectId& object) {
   if (pool == nullptr) return -EINVAL;
   return with_metadata(*pool, [&](const Metadata& metadata, bool /*writes*/) -> long {
     const ObjectHeader* header = header_of(metadata, address);
-    return header != nullptr ? (object = {header->id}, 0) : -EINVAL;
+    if (header != nullptr) object = {header->id};
+    return header != nullptr ? 0 : -EINVAL;
   });
 }
 

@@ -1,4 +1,4 @@
-// The table of pools, and creating, opening and destroying them. See also attachments.h and pool_objects.h.
+// The table of pools, and creating, opening and destroying them and their objects. See also attachments.h.
 #pragma once
 
 #include <array>
@@ -73,6 +73,12 @@ long open_pool(std::string_view name);
 const void* find_entry_of_pool(const void* handle);
 long close_pool(Pool& pool);
 long destroy_pool(std::string_view name);
+
+// For a pool that is open. Three of them return an id through `object`.
+long allocate_in_pool(Pool& pool, size_t size, ObjectId& object);
+long find_pool_root(Pool& pool, size_t size, ObjectId& object);
+long free_in_pool(ObjectId object);
+long identify(Address address, ObjectId& object);
 
 // For this folder.
 const commit::SegmentKind& pool_kind();

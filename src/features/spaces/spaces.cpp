@@ -5,7 +5,6 @@
 #include "commit/segments/segments.h"
 #include "commit/working_copy.h"
 #include "features/spaces/catalogue.h"
-#include "features/spaces/identity.h"
 #include "features/spaces/metadata.h"
 #include "features/spaces/pools.h"
 #include "os/futex.h"

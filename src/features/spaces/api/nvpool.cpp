@@ -4,11 +4,9 @@
 #include "nvpool.h"
 #pragma GCC visibility pop
 
-#include "commit/segments/segments.h"
 #include "features/spaces/api/entry.h"
 #include "features/spaces/attachments.h"
 #include "features/spaces/exposure.h"
-#include "features/spaces/pool_objects.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using spaces::ObjectId;
@@ -117,7 +115,10 @@ int nvpool_exposure(nvpool* pool, struct nvpool_exposure* exposure) {
 int nvpool_bound(nvpool* pool, double seconds) {
   if (!(seconds >= 0 && seconds <= 1e9)) return api::fail(EINVAL, -1);
   const auto bound = std::chrono::ceil<Duration>(std::chrono::duration<double>(seconds));
-  return with_pool(pool, [&](Pool& open) { return spaces::set_bound(open, bound), 0; });
+  return with_pool(pool, [&](Pool& open) {
+    spaces::set_bound(open, bound);
+    return 0;
+  });
 }
 
 int nvpool_safepoint(nvpool* pool) { return with_pool(pool, spaces::reach_safepoint); }

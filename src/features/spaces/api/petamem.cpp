@@ -48,8 +48,9 @@ int petamem_main_init() {
 
 int petamem_main_finalize() {
   if (petamem_persist() != 0) return -1;
-  return static_cast<int>(
-      spaces::with_spaces([] { return is_contained() ? -EPERM : (spaces::switch_to(0), 0); }));
+  if (is_contained()) return api::fail(EPERM, -1);
+  process::in_runtime([] { spaces::switch_to(0); });
+  return 0;
 }
 
 int petamem_create() { return as_space(in_space(spaces::create_space)); }
@@ -73,9 +74,7 @@ int petamem_grant(int space, const char* executable) {
       in_space([&] { return is_contained() ? -EPERM : spaces::grant(segment_of(space), &path[0]); }));
 }
 
-int petamem_get_id() {
-  return as_space(in_space([] { return current_space(); }));
-}
+int petamem_get_id() { return as_space(in_space(current_space)); }
 
 int petamem_switch_ams(int from, int to) {
   const long result = in_space([&]() -> long {
@@ -100,7 +99,9 @@ int petamem_free(const char* name, void* object) {
 }
 
 int petamem_persist() {
-  return in_space([] { return spaces::give_back_free_memory(), 0; }) == 0 ? nvsync() : -1;
+  if (petamem_get_id() < 0) return -1;
+  process::in_runtime(spaces::give_back_free_memory);
+  return nvsync();
 }
 
 bool petamem_crashed() { return nvcrashed(); }
@@ -113,7 +114,8 @@ int petamem_recover(int** ids) {
   auto* block = static_cast<int*>(reinterpret_cast<decltype(&malloc)>(
       os::find_symbol(RTLD_DEFAULT, "malloc"))(found.size() * sizeof(int)));
   if (block == nullptr) return -1;
-  std::ranges::copy(found, *ids = block);
+  std::ranges::copy(found, block);
+  *ids = block;
   return static_cast<int>(found.size());
 }
 

@@ -15,24 +15,19 @@
 
 namespace nv::commit {
 
-constinit const PagePolicy* page_policy = &kNoPolicy;
-constinit Options options{};
-constinit os::Observers<Observer, 16> observers;
-constinit Validator* validator = nullptr;
-constinit size_t log_limit = 0;
-constinit os::Immortal<store::Store> the_store;
-NV_PER_THREAD bool Timed::running = false;
+NV_SHARED_STATE(Layer, layer, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(ObserverList, observers, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(Validator*, validator, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(OpenStore, opened_store, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(bool, is_timing, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
-
-constinit bool store_was_used = false;
-constinit os::Immortal<store::SimulatedMedium> simulated_medium;
 
 bool choose_media(store::OpenOptions& wanted, store::Error& error) {
   const config::Settings& settings = *options.settings;
   if (is_simulated()) {
     constexpr Duration kSyncTime = 20us;
-    wanted.medium = &*simulated_medium;
+    wanted.medium = &*opened_store.simulated_medium;
     // The flusher of an attached store is using it.
     if (!has_store() && !wanted.medium->open(settings.simulation.c_str(), kSyncTime, error)) return false;
   }
@@ -73,8 +68,7 @@ bool is_simulated() {
 }
 
 bool open_store(const char* path, bool temporary, const store::User& user, store::Error& error) {
-  // A forked child finds its parent's, whose descriptors it has closed.
-  if (std::exchange(store_was_used, true)) std::construct_at(&*the_store);
+  if (std::exchange(opened_store.was_used, true)) std::construct_at(&*the_store);
   options.temporary = temporary;
   const config::Settings& settings = *options.settings;
   store::OpenOptions wanted{store::Access::kCreate, settings.wait, settings.fresh, user};
@@ -89,7 +83,7 @@ bool open_store(const char* path, bool temporary, const store::User& user, store
 // The attached store's files stay open, since the flusher may be looking at them. It can no longer write.
 bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), store::Error& error) {
   if (has_store()) {
-    for (const store::Mirror& side : the_store->mirrors().all()) side.directory.unlock();
+    for (const store::Mirror& mirror : the_store->mirrors().all()) mirror.directory.unlock();
   }
   store::OpenOptions wanted{store::Access::kUpdate, options.settings->wait};
   store::use_simd(chosen_simd());
@@ -101,7 +95,7 @@ bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), s
   return done;
 }
 
-os::Tap* simulated_tap() { return is_simulated() ? &*simulated_medium : nullptr; }
+os::Tap* simulated_tap() { return is_simulated() ? &*opened_store.simulated_medium : nullptr; }
 
 const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
 
@@ -150,8 +144,6 @@ bool attach_memory(bool is_inherited, store::Error& error) {
   if (const auto cpus = os::cpus_near(the_store->directory().device())) process::place_runtime_threads(*cpus);
   return true;
 }
-
-const PagePolicy& planned_policy() { return *options.policy; }
 
 bool is_open_store(const char* path) { return the_store->directory().is_at(path); }
 

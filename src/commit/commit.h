@@ -20,6 +20,7 @@
 #include "config/counters.h"
 #include "config/settings.h"
 #include "os/state.h"
+#include "process/resources.h"
 #include "store/error.h"
 #include "store/usage.h"
 
@@ -41,8 +42,29 @@ class Client : public Observer {
   ~Client() = default;
 };
 
+// A forked child gives up its policy before the fates are applied; see hooks.cpp.
+struct Layer {
+  Options options;
+  const PagePolicy* policy = &kNoPolicy;  // Until a store is attached.
+  ByteRange space;                        // All the addresses that the areas can come to use.
+};
+NV_EXTERN Layer layer;
+inline constexpr const PagePolicy*& page_policy = layer.policy;
+inline constexpr ByteRange& space = layer.space;
+
+inline bool has_store() { return page_policy != &kNoPolicy; }
+inline const PagePolicy& planned_policy() { return *layer.options.policy; }
+inline bool plans_store() { return &planned_policy() != &kNoPolicy; }
+
 // Call once, before anything else but the functions of regions.h. Needs no scope.
 void configure(Client& client, const Options& options);
+
+// What attaching a store takes.
+process::Needs needs_of_store();
+// Whether ulimit -v makes the heap smaller than it could be without a store.
+inline bool has_limited_addresses() { return space.size() < store::kSpaceSize; }
+// Before the runtime wakes: the heap stays volatile, and takes only the addresses that it uses.
+void do_without_store();
 
 // Opens and recovers the store, which the program does not yet see. The runtime must be awake. The path of a
 // temporary one is any directory on the file system that is to hold it.
@@ -59,19 +81,12 @@ bool discard_store(store::Error& error);
 void abandon_store();
 bool attach_store(store::Error& error);
 
-// kNoPolicy until a store is attached.
-NV_EXTERN const PagePolicy* page_policy;
-inline bool has_store() { return page_policy != &kNoPolicy; }
-const PagePolicy& planned_policy();
-inline bool plans_store() { return &planned_policy() != &kNoPolicy; }
 bool is_open_store(const char* path);
 const os::Text& store_path();
 std::string_view medium_name();
 std::string_view simd_name();
 void sum_counters(config::Counters& total);
 
-// All the addresses that the areas can come to use.
-NV_EXTERN ByteRange space;
 // Readies an area up to `end`. Returns false if it cannot grow that far. Callers take turns.
 bool extend(Address end);
 // Zeroes whole multiples of 64 KiB and frees their memory and disk. Their frees must have settled.

@@ -4,7 +4,6 @@
 #include "commit/regions/region_starts.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
-#include "commit/succession/heir.h"
 #include "commit/working_copy.h"
 #include "process/keys.h"
 #include "snapshot/scheduler.h"
@@ -56,7 +55,7 @@ void truncate() {
   store::LogWriter& log = redo_log();
   if (log.sync() != 0) return;
   const store::Lsn end = log.durable();
-  const os::Locked locked(maintenance_lock);
+  const os::Locked locked(maintenance_lock());
   if (store::Error error; !the_store->truncate(error)) {
     explained(error);
     fail_store(error);
@@ -68,7 +67,7 @@ void truncate() {
 // Returns whether there is more to do at once.
 bool tend_replica() {
   if (!the_store->has_replica()) return false;
-  const os::Locked locked(maintenance_lock);
+  const os::Locked locked(maintenance_lock());
   return the_store->tend();
 }
 
@@ -108,14 +107,15 @@ void make_durable() {
     keep_watch();
     renew_looks();
     if (flusher.scheduler.time_until_due(os::now()) <= 0ns || page_policy->is_commit_wanted()) make_durable();
-    tend_inheritance();
+    bool is_awaited = false;
+    for (Observer* observer : observers) is_awaited |= observer->tend(flusher.counters);
     look_for_readers();
     if (should_truncate()) truncate();
     flusher.truncated.notify();
     const bool is_rebuilding = tend_replica();
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
-    if (serve_borrowers(flusher.counters)) tick = kBusyTick;
+    if (serve_borrowers(flusher.counters) || is_awaited) tick = kBusyTick;
     if (is_rebuilding || should_truncate() || page_policy->is_commit_wanted()) continue;
     flusher.wanted.wait(ticket, std::clamp<Duration>(flusher.scheduler.time_until_due(os::now()), 0ns, tick));
   }
@@ -123,7 +123,7 @@ void make_durable() {
 
 }  // namespace
 
-constinit os::Lock& maintenance_lock = flusher.maintenance_lock;
+os::Lock& maintenance_lock() { return flusher.maintenance_lock; }
 
 void start_flusher() {
   start_watch();

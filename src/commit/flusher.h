@@ -3,13 +3,12 @@
 
 #include "config/counters.h"
 #include "os/futex.h"
-#include "os/state.h"
 #include "store/error.h"
 
 namespace nv::commit {
 
 // Held by whoever writes the superblock or the image.
-NV_EXTERN os::Lock& maintenance_lock;
+os::Lock& maintenance_lock();
 
 void start_flusher();
 void wake_flusher();

@@ -1,6 +1,7 @@
 // How other subsystems hear of this layer's events, and answer its questions.
 #pragma once
 
+#include "config/counters.h"
 #include "os/observers.h"
 #include "os/range.h"
 #include "os/state.h"
@@ -19,10 +20,15 @@ class Observer {
   virtual bool thread_exiting() { return false; }
   // After notify_when_settled().
   virtual void settled() {}
-  // In a forked child, whose persistent addresses now hold ordinary memory.
+  // In a forked child, whose persistent addresses now hold ordinary memory. The fates of os/state.h, and the
+  // program's own protections, are yet to be applied.
   virtual void forked() {}
+  // Before the last commit, as the program exits or calls exec.
+  virtual void leaving(bool /*is_exec*/) {}
   // On the supervisor, once the store is closed.
   virtual void program_exited() {}
+  // On the flusher, at each of its ticks. Returns whether the next should come soon.
+  virtual bool tend(config::Counters& /*counters*/) { return false; }
 
   // Names the place in persistent memory, if it can. It may run on the flusher, so it must use peek().
   virtual bool describe(Address /*address*/, os::Text& /*text*/) { return false; }
@@ -43,6 +49,7 @@ class Observer {
   ~Observer() = default;
 };
 
-NV_EXTERN os::Observers<Observer, 16> observers;
+using ObserverList = os::Observers<Observer, 16>;
+NV_EXTERN ObserverList observers;
 
 }  // namespace nv::commit

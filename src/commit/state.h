@@ -15,10 +15,20 @@ using process::self;
 using store::Page;
 using store::PageIndex;
 
-NV_EXTERN Options options;
-// The size at which the log is truncated.
-NV_EXTERN size_t log_limit;
-NV_EXTERN os::Immortal<store::Store> the_store;
+inline constexpr Options& options = layer.options;
+
+// A forked child finds its parent's store here, whose descriptors it has closed.
+struct OpenStore {
+  constexpr OpenStore() = default;
+
+  os::Immortal<store::Store> store;
+  os::Immortal<store::SimulatedMedium> simulated_medium;
+  bool was_used = false;
+  size_t log_limit = 0;  // The size at which the log is truncated.
+};
+NV_EXTERN OpenStore opened_store;
+inline constexpr os::Immortal<store::Store>& the_store = opened_store.store;
+inline constexpr size_t& log_limit = opened_store.log_limit;
 
 // How long nvsync() waits for other threads' regions.
 constexpr Duration kSyncPatience = 1s;
@@ -26,29 +36,31 @@ constexpr Duration kSyncPatience = 1s;
 inline bool syncs_at_unlock() { return options.settings->sync == config::Sync::kUnlock; }
 inline os::Simd chosen_simd() { return options.settings->simd.value_or(os::widest_simd()); }
 size_t choose_log_limit();
+process::ZoneOwner& zone_owner();
 // attach_store(), for the stand-in store of an heir or for any other.
 bool attach_memory(bool is_inherited, store::Error& error);
 
 inline store::LogWriter& redo_log() { return the_store->log(); }
 NV_EXTERN store::Reach log_reach;  // For each thread.
 
+NV_EXTERN bool is_timing;  // For each thread.
+
 // Adds its lifetime to the thread's time in logging, if statistics were asked for. Only the outermost counts.
 class Timed {
  public:
   Timed() {
-    if (!options.settings->stats.empty() && !std::exchange(running, true)) start_ = os::cycles();
+    if (!options.settings->stats.empty() && !std::exchange(is_timing, true)) start_ = os::cycles();
   }
   ~Timed() {
     if (start_ == 0) return;
     const double elapsed = static_cast<double>(os::cycles() - start_) / os::cycles_per_nanosecond();
     process::count(Counter::kLogNs, static_cast<uint64_t>(elapsed));
-    running = false;
+    is_timing = false;
   }
   Timed(const Timed&) = delete;
   Timed& operator=(const Timed&) = delete;
 
  private:
-  static bool running;  // For each thread.
   uint64_t start_ = 0;
 };
 

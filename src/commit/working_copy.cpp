@@ -4,23 +4,17 @@
 #include <sys/resource.h>
 
 #include <bit>
-#include <bitset>
 
 #include "commit/flusher.h"
 #include "commit/key_protection.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
-#include "os/immortal.h"
 #include "os/random.h"
 
 namespace nv::commit {
 
-constinit os::Immortal<os::File> working_file;
-constinit ByteRange space;
-constinit Address mapped_parts = 0;
-constinit size_t stored_extents_size = 0;
-NV_PER_THREAD bool has_view = false;
-NV_PER_THREAD bool has_shared_parts = false;
+NV_SHARED_STATE(WorkingCopy, working_copy, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(OwnView, own_view, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -28,46 +22,36 @@ using store::kAreas;
 using store::kBase;
 
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
-constexpr size_t kSmallestChunk = 256 * kKiB;
-// Chunks grow with the image, so that touching them at random cannot exhaust vm.max_map_count.
-constexpr size_t kMaxHeapChunks = 8192;
-constexpr size_t kMaxChunks = kMaxHeapChunks + kGiB / kSmallestChunk;
+constexpr size_t kSmallestChunk = WorkingCopy::kSmallestChunk;
 constexpr size_t kGrowthStep = 4 * kMiB;
-
-constinit std::array<std::atomic<Address>, store::kAreaCount> used_ends{};
-constinit std::array<ByteRange, store::kAddressedAreas> stored{};
-constinit Address log_address = 0;
-constinit size_t chunk_size = kSmallestChunk;
-constinit os::Lock load_lock;
-constinit std::array<std::atomic<bool>, kMaxChunks> loaded{};
-
-NV_PER_THREAD std::bitset<kMaxChunks> readable_chunks{};
 
 void check_mapping(long result) {
   if (os::failed(result)) os::fatal("cannot map persistent memory (see ulimit -v): ", os::Errno{result});
 }
 
-ByteRange range_of_chunk(size_t chunk) { return ByteRange::sized(kBase + chunk * chunk_size, chunk_size); }
+ByteRange range_of_chunk(size_t chunk) {
+  return ByteRange::sized(kBase + chunk * working_copy.chunk_size, working_copy.chunk_size);
+}
 
 void load_chunk(size_t chunk) {
-  if (loaded[chunk]) return;
-  const os::Locked locked(load_lock);
-  if (loaded[chunk]) return;
+  if (working_copy.loaded[chunk]) return;
+  const os::Locked locked(working_copy.load_lock);
+  if (working_copy.loaded[chunk]) return;
   const ByteRange range = range_of_chunk(chunk);
   for (Address next = range.begin; next < range.end; next += kSmallestChunk) {
     next = align_down(the_store->image().next_data({next, range.end}), kSmallestChunk);
     if (next < range.end) load_piece(store::page_of(next));
   }
-  loaded[chunk] = true;
+  working_copy.loaded[chunk] = true;
 }
 
 template <class Visit>
 void for_each_stored_chunk(ByteRange range, Visit visit) {
-  for (const ByteRange& part : stored) {
+  for (const ByteRange& part : working_copy.stored) {
     const ByteRange common = part & range;
     if (common.empty()) continue;
-    for (size_t chunk = offset_of(common.begin) / chunk_size; range_of_chunk(chunk).begin < common.end;
-         ++chunk) {
+    for (size_t chunk = offset_of(common.begin) / working_copy.chunk_size;
+         range_of_chunk(chunk).begin < common.end; ++chunk) {
       visit(chunk);
     }
   }
@@ -131,7 +115,7 @@ void size_space() {
 }
 
 ByteRange log_mapping() {
-  return ByteRange::sized(log_address, std::min(space.size() / 4, store::kMaxLogSize));
+  return ByteRange::sized(working_copy.log_address, std::min(space.size() / 4, store::kMaxLogSize));
 }
 
 // The kernel looks for an overlap before it looks at ulimit -v.
@@ -161,7 +145,8 @@ void peek(ByteRange range, void* copy) {
 
 bool create_working_copy(store::Error& error) {
   mapped_parts = os::random_place(ByteRange::sized(kBase + 3 * kTiB / 2, kTiB), 0, 2 * kMiB).begin;
-  log_address = os::random_place({kBase + 23 * kTiB / 4, kClientZone}, store::kMaxLogSize, kPageSize).begin;
+  working_copy.log_address =
+      os::random_place({kBase + 23 * kTiB / 4, kClientZone}, store::kMaxLogSize, kPageSize).begin;
   const store::AreaSizes& sizes = stored_sizes();
   if (kAreas[store::kHeapArea].range.begin + sizes[store::kHeapArea] > space.end) {
     return error.set(ENOMEM, "the store ", the_store->directory().path(), " is too large for ulimit -v");
@@ -175,22 +160,25 @@ bool create_working_copy(store::Error& error) {
 
 void lay_out_working_copy() {
   const store::AreaSizes& sizes = stored_sizes();
-  stored_extents_size = sizes[store::kExtentArea];
-  chunk_size = std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / kMaxHeapChunks + 1));
-  chunk_size = std::min(chunk_size, 128 * kMiB);
+  working_copy.stored_extents_size = sizes[store::kExtentArea];
+  working_copy.chunk_size =
+      std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / WorkingCopy::kMaxHeapChunks + 1));
+  working_copy.chunk_size = std::min(working_copy.chunk_size, 128 * kMiB);
   for (size_t area = 0; area < store::kAddressedAreas; ++area) {
-    stored[area] = ByteRange::sized(kAreas[area].range.begin, align_up(sizes[area], chunk_size)) & space;
-    used_ends[area] = std::max(used_ends[area].load(), stored[area].end);
+    working_copy.stored[area] =
+        ByteRange::sized(kAreas[area].range.begin, align_up(sizes[area], working_copy.chunk_size)) & space;
+    working_copy.used_ends[area] =
+        std::max(working_copy.used_ends[area].load(), working_copy.stored[area].end);
   }
 }
 
 ByteRange used_part(size_t area) {
   const Address begin = kAreas[area].range.begin;
-  return {begin, std::max(begin, used_ends[area].load())};
+  return {begin, std::max(begin, working_copy.used_ends[area].load())};
 }
 
 void extend_extents(ExtentIndex count) {
-  used_ends[store::kExtentArea] = store::range_of_extent(count).begin;
+  working_copy.used_ends[store::kExtentArea] = store::range_of_extent(count).begin;
 }
 
 bool extend(Address end) {
@@ -204,7 +192,7 @@ bool extend(Address end) {
     if (!has_store()) process::unmap_shared({old_end, end});
     return false;
   }
-  used_ends[area] = end;
+  working_copy.used_ends[area] = end;
   return true;
 }
 
@@ -220,10 +208,10 @@ void protect(ByteRange range, int protection) {
 void rest_view() {
   Address done = space.begin;
   for_each_stored_chunk(space, [&](size_t chunk) {
-    if (readable_chunks[chunk] || range_of_chunk(chunk).begin < done) return;
-    const Address part_end = stored[store::area_of(range_of_chunk(chunk).begin)].end;
+    if (own_view.readable_chunks[chunk] || range_of_chunk(chunk).begin < done) return;
+    const Address part_end = working_copy.stored[store::area_of(range_of_chunk(chunk).begin)].end;
     ByteRange hidden = range_of_chunk(chunk);
-    while (hidden.end < part_end && !readable_chunks[++chunk]) hidden.end += chunk_size;
+    while (hidden.end < part_end && !own_view.readable_chunks[++chunk]) hidden.end += working_copy.chunk_size;
     protect({done, hidden.begin}, PROT_READ);
     protect(hidden, PROT_NONE);
     done = hidden.end;
@@ -246,9 +234,10 @@ void map_view() {
 }
 
 void finish_view() {
-  readable_chunks.reset();
+  own_view.readable_chunks.reset();
   rest_view();
-  self.readable = {std::max(stored[store::kHeapArea].end, kAreas[store::kHeapArea].range.begin), space.end};
+  self.readable = {std::max(working_copy.stored[store::kHeapArea].end, kAreas[store::kHeapArea].range.begin),
+                   space.end};
   has_view = true;
 }
 
@@ -257,19 +246,19 @@ void load_range(ByteRange range) { for_each_stored_chunk(range, load_chunk); }
 bool make_readable(ByteRange range) {
   bool changed = false;
   for_each_stored_chunk(range, [&](size_t chunk) {
-    if (readable_chunks[chunk]) return;
+    if (own_view.readable_chunks[chunk]) return;
     load_chunk(chunk);
     protect(range_of_chunk(chunk), PROT_READ);
-    readable_chunks[chunk] = changed = true;
+    own_view.readable_chunks[chunk] = changed = true;
   });
   return changed;
 }
 
 void drop_from_image(ByteRange range) {
   for_each_stored_chunk(range, [&](size_t chunk) {
-    if ((range & range_of_chunk(chunk)).size() != chunk_size) return load_chunk(chunk);
-    const os::Locked locked(load_lock);
-    loaded[chunk] = true;
+    if ((range & range_of_chunk(chunk)).size() != working_copy.chunk_size) return load_chunk(chunk);
+    const os::Locked locked(working_copy.load_lock);
+    working_copy.loaded[chunk] = true;
   });
 }
 
@@ -290,12 +279,26 @@ void install_fork_copy(std::byte* copy, ByteRange range) {
   os::sys(SYS_mremap, copy, range.size(), range.size(), MREMAP_MAYMOVE | MREMAP_FIXED, range.begin);
 }
 
-void unmap_working_copy() {
-  os::sys(SYS_munmap, space.begin, kClientZone - space.begin);
+void copy_areas_for_fork() {
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+    const ByteRange used = used_part(area);
+    if (!used.empty()) own_view.fork_copies[area] = copy_for_fork(used, offset_of(used.begin));
+  }
+}
+
+void finish_forking_working_copy(bool in_child) {
+  if (in_child) working_file->forget();
+  if (!has_store()) return;
+  if (in_child) os::sys(SYS_munmap, space.begin, kClientZone - space.begin);
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+    if (std::byte* copy = std::exchange(own_view.fork_copies[area], nullptr))
+      in_child ? install_fork_copy(copy, used_part(area)) : os::unmap_private(copy, used_part(area).size());
+  }
+  if (!in_child) return;
   has_view = has_shared_parts = false;
-  for_each_stored_chunk(space, [](size_t chunk) { loaded[chunk] = false; });
-  stored = {};
-  used_ends[store::kExtentArea] = 0;
+  for_each_stored_chunk(space, [](size_t chunk) { working_copy.loaded[chunk] = false; });
+  working_copy.stored = {};
+  working_copy.used_ends[store::kExtentArea] = 0;
 }
 
 }  // namespace nv::commit

@@ -4,6 +4,8 @@
 // it, and a view is PROT_NONE there until its own thread does.
 #pragma once
 
+#include <bitset>
+
 #include "commit/state.h"
 #include "os/immortal.h"
 #include "store/extents.h"
@@ -17,10 +19,38 @@ constexpr size_t kVersionsOffset = 3 * kTiB;
 constexpr size_t kProxyDirectoryOffset = kVersionsOffset + 16 * kGiB;
 constexpr size_t kFingerprintsOffset = 4 * kTiB;
 constexpr size_t kSavedPagesOffset = 5 * kTiB;  // Segments follow; see extents.h.
-// It is chosen at random, as the log's address is.
-NV_EXTERN Address mapped_parts;
 
-NV_EXTERN os::Immortal<os::File> working_file;
+// A forked child lets go of both before the fates are applied, in finish_forking_working_copy().
+struct WorkingCopy {
+  static constexpr size_t kSmallestChunk = 256 * kKiB;
+  // Chunks grow with the image, so that touching them at random cannot exhaust vm.max_map_count.
+  static constexpr size_t kMaxHeapChunks = 8192;
+  static constexpr size_t kMaxChunks = kMaxHeapChunks + kGiB / kSmallestChunk;
+
+  os::Immortal<os::File> file;
+  // These two are chosen at random.
+  Address mapped_parts = 0;
+  Address log_address = 0;
+  std::array<std::atomic<Address>, store::kAreaCount> used_ends{};
+  // What the image had when the store was attached.
+  std::array<ByteRange, store::kAddressedAreas> stored{};
+  size_t stored_extents_size = 0;
+  size_t chunk_size = kSmallestChunk;
+  os::Lock load_lock;
+  std::array<std::atomic<bool>, kMaxChunks> loaded{};
+};
+struct OwnView {
+  bool is_mapped = false;
+  bool has_shared_parts = false;  // All else that the thread maps.
+  std::bitset<WorkingCopy::kMaxChunks> readable_chunks{};
+  std::array<std::byte*, store::kAddressedAreas> fork_copies{};
+};
+NV_EXTERN WorkingCopy working_copy;
+NV_EXTERN OwnView own_view;
+inline constexpr os::Immortal<os::File>& working_file = working_copy.file;
+inline constexpr Address& mapped_parts = working_copy.mapped_parts;
+inline constexpr bool& has_view = own_view.is_mapped;
+inline constexpr bool& has_shared_parts = own_view.has_shared_parts;
 
 constexpr size_t offset_of(Address address) { return address - store::kBase; }
 // The first needs the page's segment to be mapped.
@@ -53,7 +83,6 @@ void for_each_working_data(ByteRange offsets, Visit visit) {
 
 // Fits the space to the limit on address space.
 void size_space();
-inline bool has_limited_addresses() { return space.size() < store::kSpaceSize; }
 ByteRange log_mapping();
 bool is_unmapped(ByteRange range);
 // Fails if the program has mapped something where persistent memory must lie.
@@ -64,13 +93,8 @@ void lay_out_working_copy();
 
 // The part of an area that is in use.
 ByteRange used_part(size_t area);
-// What the image had of extents when the store was attached.
-NV_EXTERN size_t stored_extents_size;
 void extend_extents(store::ExtentIndex count);
 
-// For each thread: whether it has mapped its view, and all else.
-NV_EXTERN bool has_view;
-NV_EXTERN bool has_shared_parts;
 // Maps the calling thread's view, and all else that it needs.
 void map_view();
 inline void ensure_view() {
@@ -111,6 +135,8 @@ void protect(ByteRange range, int protection);
 std::byte* copy_for_fork(ByteRange range, size_t offset);
 // In a forked child.
 void install_fork_copy(std::byte* copy, ByteRange range);
-void unmap_working_copy();
+// The same two for the areas. In the child, the second also unmaps all else.
+void copy_areas_for_fork();
+void finish_forking_working_copy(bool in_child);
 
 }  // namespace nv::commit

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "commit/program_memory.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/succession/heir.h"
@@ -172,7 +171,7 @@ void configure_core() {
   process::note_syscall_function(real_function("syscall"));
   settings.patch &= !plan.needs_traps;
   commit::configure(client, {&settings, choose_policy(plan), plan.has_names(), false});
-  if (would_store_be_temporary() && commit::is_heap_cramped()) commit::do_without_store();
+  if (would_store_be_temporary() && commit::has_limited_addresses()) commit::do_without_store();
   heap::start(plan.has_names() ? 16 * kMiB : 256 * kMiB);
   heap::guards.leaves_no_remains = plan.persist != Persist::kNone && !settings.store.empty();
   if (settings.checks || plan.needs_checks) start_checks();

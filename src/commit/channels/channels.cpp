@@ -7,7 +7,6 @@
 #include "commit/channels/channel_keys.h"
 #include "commit/channels/epoll_sets.h"
 #include "commit/regions/region_log.h"
-#include "process/calls/joining.h"
 #include "process/calls/seccomp.h"
 #include "process/user_memory.h"
 
@@ -271,6 +270,8 @@ void acquire_found(Find find) {
   refresh();
 }
 
+}  // namespace
+
 void note_joining(const Call& call) {
   if (!planned_policy().logs_releases || !options.has_names) return;
   Joiner joiner;
@@ -284,10 +285,6 @@ void note_joining(const Call& call) {
   }
   joins.any = true;
 }
-
-}  // namespace
-
-void watch_joined_channels() { process::before_joining_channels = note_joining; }
 
 void release_to_channels(const Call& call) {
   if (!dependence.may_carry(own_key())) return;

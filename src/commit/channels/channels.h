@@ -13,8 +13,8 @@
 
 namespace nv::commit {
 
-// Call once.
-void watch_joined_channels();
+// Before a call that has the kernel move data or waiters from one channel to another.
+void note_joining(const process::Call& call);
 // After the thread's release, and before the call.
 void release_to_channels(const process::Call& call);
 // These also let the thread see what others have published.

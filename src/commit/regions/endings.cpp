@@ -9,22 +9,21 @@
 #include "commit/regions/watch.h"
 #include "commit/segments/segments.h"
 #include "commit/succession/heir.h"
-#include "commit/succession/takeover.h"
 #include "process/life/unwinding.h"
 
 namespace nv::commit {
 namespace {
 
-constinit LastCommit at_exit;
+NV_SHARED_STATE(LastCommit, at_exit, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void set_running(bool running) {
-  const os::Locked locked(maintenance_lock);
+  const os::Locked locked(maintenance_lock());
   if (store::Error error; !the_store->set_running(running, error)) os::warn(error.message);
 }
 
 // The log may have secrets that the program has since wiped.
 void purge_log() {
-  const os::Locked locked(maintenance_lock);
+  const os::Locked locked(maintenance_lock());
   if (store::Error error; !the_store->purge(error)) fail_store(error);
 }
 
@@ -82,7 +81,7 @@ void leave_store(std::optional<process::WorldStop>& stop) {
 void close_store() {
   if (options.temporary) return;
   report_log_failure();
-  maintenance_lock.lock();
+  maintenance_lock().lock();
   if (redo_log().error() != 0) at_exit.note_failure(redo_log().error());
   if (store::Error error; at_exit.is_clean() && !the_store->finish(error)) {
     at_exit.error = -error.code;
@@ -107,7 +106,7 @@ void end_thread() {
 
 // The exec may fail, so the store is marked as clean, and stays open.
 long leave_by_exec(std::optional<process::WorldStop>& stop) {
-  settle_inheritance(true);
+  observers.notify(&Observer::leaving, true);
   if (!has_store() || options.temporary) return 0;
   LastCommit last = make_last_commit(stop);
   if (last.is_clean()) last.sync();
@@ -127,9 +126,9 @@ void stay_after_exec() {
 }
 
 void leave_by_exit(std::optional<process::WorldStop>& stop) {
-  if (!has_store()) return settle_inheritance(false);
-  end_empty_region();
-  settle_inheritance(false);
+  if (has_store()) end_empty_region();
+  observers.notify(&Observer::leaving, false);
+  if (!has_store()) return;
   options.temporary ? leave_temporary_store() : leave_store(stop);
   redo_log().stop();
 }
@@ -139,11 +138,11 @@ int finish_exit(int status) {
   const bool has_lost = has_store() && !options.temporary && at_exit.error != 0;
   if (has_lost) os::warn("the store may lack work that the program had finished: ", at_exit.cause);
   observers.notify(&Observer::program_exited);
-  // The parent sees only the lowest byte.
-  return (has_lost || has_heir_lost_regions()) && options.has_names && static_cast<uint8_t>(status) == 0
-             ? 1
-             : status;
+  return has_lost ? failing_status(status) : status;
 }
+
+// The parent sees only the lowest byte.
+int failing_status(int status) { return options.has_names && static_cast<uint8_t>(status) == 0 ? 1 : status; }
 
 bool has_lost_last_writes() { return at_exit.error != 0 || redo_log().error() != 0; }
 

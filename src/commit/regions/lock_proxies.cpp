@@ -10,7 +10,14 @@
 
 namespace nv::commit {
 
-constinit ByteRange proxied;
+struct LockProxy {
+  alignas(8) std::byte state[56];
+  Address object;  // Its address in its area, or the next free proxy.
+  uint32_t size;   // 0 while it is free.
+  int type;
+};
+
+NV_SHARED_STATE(LockProxies, proxies, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -20,19 +27,7 @@ constexpr size_t kGranule = 4;
 constexpr int kOnceDone = 2;
 constexpr int kOnceMark = 4;
 
-struct LockProxy {
-  alignas(8) std::byte state[56];
-  Address object;  // Its address in its area, or the next free proxy.
-  uint32_t size;   // 0 while it is free.
-  int type;
-};
-
-constinit os::Lock pool_lock;
-// Number 0 is not used.
-constinit std::span<LockProxy> pool;
-constinit std::atomic<uint32_t> pool_used{0};
-constinit uint32_t free_proxies = 0;
-constinit uint32_t indexed_pages = 0;
+std::span<const LockProxy> used_proxies() { return {proxies.pool + 1, proxies.used}; }
 
 // For each page that has had proxies, one more than the number of its page in the index.
 std::atomic<uint32_t>& index_page_of(Address object) {
@@ -49,41 +44,46 @@ std::atomic<uint32_t>& number_of(Address object) {
 
 LockProxy* current_proxy(Address object, uint32_t size, int type) {
   const uint32_t number = has_proxies(object) ? number_of(object).load(std::memory_order_acquire) : 0;
-  return number != 0 && pool[number].size == size && pool[number].type == type ? &pool[number] : nullptr;
+  return number != 0 && proxies.pool[number].size == size && proxies.pool[number].type == type
+             ? &proxies.pool[number]
+             : nullptr;
 }
 
 void drop(Address object) {
   const uint32_t number = number_of(object).exchange(0);
   if (number == 0) return;
-  pool[number].size = 0;
-  pool[number].object = std::exchange(free_proxies, number);
+  proxies.pool[number].size = 0;
+  proxies.pool[number].object = std::exchange(proxies.first_free, number);
 }
 
 LockProxy* make_proxy(Address object, const void* bytes, uint32_t size, int type) {
   LockProxy fresh{{}, object, size, type};
   std::memcpy(fresh.state, bytes, size);
-  const os::Locked locked(pool_lock);
+  const os::Locked locked(proxies.lock);
   if (LockProxy* made = current_proxy(object, size, type)) return made;
-  if (!has_proxies(object)) index_page_of(object) = ++indexed_pages;
-  if ((free_proxies == 0 && pool_used + 1 == pool.size()) || indexed_pages > space.size() / kPageSize) {
-    os::fatal("more than ", pool_used.load(), " locks in persistent memory are in use");
+  if (!has_proxies(object)) index_page_of(object) = ++proxies.indexed_pages;
+  if ((proxies.first_free == 0 && proxies.used + 1 == proxies.capacity) ||
+      proxies.indexed_pages > space.size() / kPageSize) {
+    os::fatal("more than ", proxies.used.load(), " locks in persistent memory are in use");
   }
   drop(object);
-  const uint32_t number =
-      free_proxies != 0 ? std::exchange(free_proxies, pool[free_proxies].object) : ++pool_used;
-  pool[number] = fresh;
+  const uint32_t number = proxies.first_free != 0
+                              ? std::exchange(proxies.first_free, proxies.pool[proxies.first_free].object)
+                              : ++proxies.used;
+  proxies.pool[number] = fresh;
   number_of(object).store(number, std::memory_order_release);
-  return &pool[number];
+  return &proxies.pool[number];
 }
 
 }  // namespace
 
 bool reserve_proxies(store::Error& error) {
-  if (!pool.empty()) return true;
+  if (proxies.capacity != 0) return true;
   const size_t count = std::min<size_t>(space.size() / 512, size_t{1} << 28);
   const long memory = process::map_shared(0, count * sizeof(LockProxy));
   if (os::failed(memory)) return error.set(memory, "cannot reserve memory for locks (see ulimit -v)");
-  pool = {at<LockProxy>(memory), count};
+  proxies.pool = at<LockProxy>(memory);
+  proxies.capacity = count;
   return true;
 }
 
@@ -117,7 +117,7 @@ void reset_once_if_unmarked(const int* once, int* proxy) {
   const std::atomic_ref state(*proxy);
   if ((state.load() & kOnceDone) == 0 || *once != 0) return;
   process::in_runtime([&] {
-    const os::Locked locked(pool_lock);
+    const os::Locked locked(proxies.lock);
     const bool done = (state.load() & kOnceDone) != 0;
     refresh();
     if (done && *once == 0) state = 0;
@@ -125,12 +125,12 @@ void reset_once_if_unmarked(const int* once, int* proxy) {
 }
 
 void drop_proxies(ByteRange range) {
-  if (range.size() > 1 && any_lock_ignored.load(std::memory_order_relaxed))
+  if (range.size() > 1 && is_any_lock_ignored())
     stop_ignoring(ByteRange::sized(key_of_object(at(range.begin)), range.size()));
   if (kFileZone.contains(range.begin) && file_segment_at(range.begin) != nullptr)
     return drop_file_proxies(range);
   // What an heir frees while it sleeps keeps its proxies, which are made again for any other object.
-  if (pool_used.load(std::memory_order_relaxed) == 0 || heir == Heir::kAsleep) return;
+  if (proxies.used.load(std::memory_order_relaxed) == 0 || heir == Heir::kAsleep) return;
   ensure_view();
   if (!is_in_segment_zone(range.begin)) return drop_proxies_in_area(range & space);
   const Reached reached = reach_segment(range, Access::kRead);
@@ -145,37 +145,35 @@ void drop_proxies_in_area(ByteRange range) {
     const ByteRange part = range & ByteRange::sized(page, kPageSize);
     for (Address object = part.begin; object < part.end; object += kGranule) {
       if (number_of(object).load(std::memory_order_relaxed) == 0) continue;
-      const os::Locked locked(pool_lock);
+      const os::Locked locked(proxies.lock);
       drop(object);
     }
   }
 }
 
 void fold_proxies() {
-  if (pool.empty()) return;
-  for (const LockProxy& proxy : pool.subspan(1, pool_used)) {
+  if (proxies.capacity == 0) return;
+  for (const LockProxy& proxy : used_proxies()) {
     if (proxy.size != 0 && space.contains(proxy.object))
       std::memcpy(at(proxy.object), proxy.state, proxy.size);
   }
-  os::sys(SYS_munmap, pool.data(), pool.size_bytes());
-  pool = {};
-  proxied = {};
-  pool_used = free_proxies = indexed_pages = 0;
+  os::sys(SYS_munmap, proxies.pool, proxies.capacity * sizeof(LockProxy));
+  std::construct_at(&proxies);
 }
 
 void index_proxies_again() {
-  indexed_pages = 0;
-  for (uint32_t number = 1; number <= pool_used; ++number) {
-    const LockProxy& proxy = pool[number];
+  proxies.indexed_pages = 0;
+  for (uint32_t number = 1; number <= proxies.used; ++number) {
+    const LockProxy& proxy = proxies.pool[number];
     if (proxy.size == 0) continue;
-    if (!has_proxies(proxy.object)) index_page_of(proxy.object) = ++indexed_pages;
+    if (!has_proxies(proxy.object)) index_page_of(proxy.object) = ++proxies.indexed_pages;
     number_of(proxy.object) = number;
   }
 }
 
 void fold_proxies_into(SegmentId segment, std::byte* copy) {
-  if (pool.empty()) return;
-  for (const LockProxy& proxy : pool.subspan(1, pool_used)) {
+  if (proxies.capacity == 0) return;
+  for (const LockProxy& proxy : used_proxies()) {
     if (proxy.size == 0 || space.contains(proxy.object)) continue;
     const Extent& extent = extent_holding(store::page_of(proxy.object));
     if (extent.segment == segment)

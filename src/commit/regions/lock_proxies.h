@@ -4,6 +4,7 @@
 // them, so after a crash a lock comes back unlocked, with its type.
 #pragma once
 
+#include "os/futex.h"
 #include "os/range.h"
 #include "os/state.h"
 #include "store/error.h"
@@ -11,8 +12,20 @@
 
 namespace nv::commit {
 
-// Empty when objects can be used where they lie.
-NV_EXTERN ByteRange proxied;
+struct LockProxy;
+
+// An heir keeps these, and any other forked child folds them before the fates are applied.
+struct LockProxies {
+  ByteRange range;  // Empty when objects can be used where they lie.
+  alignas(64) os::Lock lock;
+  LockProxy* pool = nullptr;  // Number 0 is not used.
+  size_t capacity = 0;
+  std::atomic<uint32_t> used{0};
+  uint32_t first_free = 0;
+  uint32_t indexed_pages = 0;
+};
+NV_EXTERN LockProxies proxies;
+inline constexpr ByteRange& proxied = proxies.range;
 
 // Needs no scope. A proxy is made again if the object's size or `type` is not what it was made for, since a
 // static initialiser can put a new object in an old one's place without any call.

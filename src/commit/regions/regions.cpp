@@ -17,20 +17,9 @@ constexpr Duration kLongestHoldForCommit = 1s;
 constexpr char kExplicitRegion = 0;
 constexpr char kCutShort = 0;
 
-constinit HeldLocks held_locks[process::kMaxThreads] = {};
-constinit os::Lock credit_lock;
-constinit os::Event let_go;
-
-// The empty region in which the thread began to exit. What exit handlers write there is finished work.
-struct Quiescence {
-  uint32_t depth = 0;
-  uint64_t regions_before = 0;
-};
-NV_PER_THREAD Quiescence quiescence;
-
 bool is_quiescing() {
-  return held->depth <= quiescence.depth &&
-         self.thread->counters[Counter::kRegions] == quiescence.regions_before;
+  return held->depth <= own_region.depth_at_exit &&
+         self.thread->counters[Counter::kRegions] == own_region.regions_before_exit;
 }
 
 std::span<std::atomic<const void*>> listed(HeldLocks& locks) {
@@ -67,9 +56,9 @@ bool remove_own(const void* lock) {
 
 // The owner fills a gap from the top before it lowers the top, so a search downwards cannot miss a lock.
 void credit_locker(const void* lock) {
-  const os::Locked locked(credit_lock);
+  const os::Locked locked(all_regions.credit_lock);
   for (process::Thread& thread : process::all_threads()) {
-    HeldLocks& other = held_locks[thread.index()];
+    HeldLocks& other = all_regions.held_locks[thread.index()];
     const std::span locks = listed(other);
     const std::span credits(other.credits, other.credit_count.load());
     if (&other == held || std::count(locks.rbegin(), locks.rend(), lock) <= std::ranges::count(credits, lock))
@@ -106,7 +95,7 @@ void protect_files() {
 }
 
 void serve_owed_sync() {
-  if (!std::exchange(owes_sync_at_end, false)) return;
+  if (!std::exchange(own_region.owes_sync_at_end, false)) return;
   watch_unlocks();
   if (claim_store()) sync_thread();
 }
@@ -120,16 +109,26 @@ void finish_with_files() {
   file_keeper->region_ended();
 }
 
+void stop_holding_back() {
+  all_regions.holds = 0;
+  std::construct_at(&all_regions.let_go);
+}
+
+// A forked child's one thread becomes the main one, and keeps its locks.
+void move_held_locks_to_main() {
+  std::memmove(static_cast<void*>(&all_regions.held_locks[process::kMainThread]), held, sizeof *held);
+  own_region = {};
+}
+
 }  // namespace
 
-NV_PER_THREAD bool owes_sync_at_end = false;
-NV_PER_THREAD HeldLocks* held = &held_locks[process::kMainThread];
-constinit std::atomic<uint8_t> holding_back{0};
+NV_SHARED_STATE(AllRegions, all_regions, /*fork=*/stop_holding_back, /*resume=*/os::kKept);
+NV_THREAD_STATE(OwnRegion, own_region, /*fork=*/move_held_locks_to_main, /*resume=*/os::kKept);
 
 void apply_credits() {
   if (held->credit_count == 0) return;
   const process::RuntimeScope scope;
-  const os::Locked locked(credit_lock);
+  const os::Locked locked(all_regions.credit_lock);
   for (const void* lock : std::span(held->credits, held->credit_count.load())) remove_own(lock);
   held->credit_count = 0;
 }
@@ -145,8 +144,9 @@ void slow::wait_to_begin() {
   // An open region may need this thread, and the last commit does not let go to find out.
   const bool is_for_chain = page_policy->logs_releases;
   const bool is_brief = is_for_chain || is_last_commit_near();
-  const auto free_to_begin = [] { return holding_back == 0; };
-  if (!let_go.wait_until(free_to_begin, is_brief ? kLongestHoldForChain : kLongestHoldForCommit) &&
+  const auto free_to_begin = [] { return all_regions.holds == 0; };
+  if (!all_regions.let_go.wait_until(free_to_begin,
+                                     is_brief ? kLongestHoldForChain : kLongestHoldForCommit) &&
       is_for_chain) {
     process::in_runtime(stop_hastening);
   }
@@ -190,7 +190,7 @@ void unlocked() {
 // Other threads' regions cannot be awaited here, since they may need the mutex.
 Wait waiting() {
   if (in_region() || self.busy != 0) return Wait::kPlain;
-  if (owes_file_sync() || owes_sync_at_end) return Wait::kSkip;
+  if (owes_file_sync() || own_region.owes_sync_at_end) return Wait::kSkip;
   protect_files();
   if (!begin_to_settle() || !options.has_names) return Wait::kPlain;
   page_policy->ask_for_commit();
@@ -207,7 +207,8 @@ void released() {
 }
 
 void watch_unlocks() {
-  const bool has_work = syncs_at_unlock() || owes_sync_at_end || wants_region_end || wants_files_closed();
+  const bool has_work =
+      syncs_at_unlock() || own_region.owes_sync_at_end || wants_region_end || wants_files_closed();
   if (has_store() ? !page_policy->logs_releases : has_volatile_copy())
     self.interest = has_work ? process::kReleases : 0;
 }
@@ -231,7 +232,7 @@ void forget_held(const void* lock) {
 }
 
 void sync_at_region_end() {
-  owes_sync_at_end = true;
+  own_region.owes_sync_at_end = true;
   watch_next_unlock();
 }
 
@@ -257,7 +258,8 @@ void exiting_program() {
   bool is_empty = false;
   if (has_store()) process::in_runtime([&] { is_empty = page_policy->is_region_empty(); });
   if (!is_empty) return add_own(&kCutShort);
-  quiescence = {held->depth, self.thread->counters[Counter::kRegions]};
+  own_region.depth_at_exit = held->depth;
+  own_region.regions_before_exit = self.thread->counters[Counter::kRegions];
 }
 
 void end_empty_region() {
@@ -274,46 +276,37 @@ void pass_dependence_to_held_locks() {
 // The word is read at every lock, so it is written only when it changes.
 void set_holding_back(Hold reason, bool hold) {
   const auto bit = static_cast<uint8_t>(reason);
-  if (((holding_back.load(std::memory_order_relaxed) & bit) != 0) == hold) return;
-  if ((holding_back ^= bit) == 0) let_go.notify();
+  if (((all_regions.holds.load(std::memory_order_relaxed) & bit) != 0) == hold) return;
+  if ((all_regions.holds ^= bit) == 0) all_regions.let_go.notify();
 }
 
 bool is_in_region(const process::Thread& thread) {
-  const HeldLocks& locks = held_locks[thread.index()];
+  const HeldLocks& locks = all_regions.held_locks[thread.index()];
   return thread.live() && locks.depth > locks.credit_count;
 }
 
 bool has_ended_unawares(const process::Thread& thread) {
-  return thread.live() && held_locks[thread.index()].depth != 0 && !is_in_region(thread);
+  return thread.live() && all_regions.held_locks[thread.index()].depth != 0 && !is_in_region(thread);
 }
 
 const void* first_lock_of(const process::Thread& thread) {
-  for (const void* lock : listed(held_locks[thread.index()])) {
+  for (const void* lock : listed(all_regions.held_locks[thread.index()])) {
     if (is_programs_lock(lock)) return lock;
   }
   return nullptr;
 }
 
 void drop_held_locks() {
-  const os::Locked locked(credit_lock);
+  const os::Locked locked(all_regions.credit_lock);
   if (in_region()) process::count(Counter::kRegions);
   held->depth = held->credit_count = 0;
 }
 
 void start_holding_locks() {
-  held = &held_locks[self.index];
+  own_region = {&all_regions.held_locks[self.index]};
   held->may_have_written = options.has_names;
-  quiescence = {};
   start_looking();
   held->depth = held->credit_count = 0;
-}
-
-void move_held_locks_to_main() {
-  std::memmove(static_cast<void*>(held_locks), held, sizeof *held);
-  held = held_locks;
-  quiescence = {};
-  holding_back = 0;
-  std::construct_at(&let_go);
 }
 
 }  // namespace nv::commit

@@ -23,11 +23,28 @@ struct alignas(64) HeldLocks {
   const void* credits[kListed];  // Locks that other threads have unlocked for this one.
 };
 
-NV_EXTERN HeldLocks* held;  // For each thread.
-inline constexpr std::atomic<bool>& any_lock_ignored = ignored_locks.any;
 // While any of these is set, a thread waits a bounded time before it starts a region.
 enum class Hold : uint8_t { kForCommit = 1, kForLastCommit = 2, kForHeir = 4 };
-NV_EXTERN std::atomic<uint8_t> holding_back;
+
+struct AllRegions {
+  std::atomic<uint8_t> holds{0};  // It is read at every lock.
+  alignas(64) os::Event let_go;
+  os::Lock credit_lock;
+  std::array<HeldLocks, process::kMaxThreads> held_locks{};
+};
+NV_EXTERN AllRegions all_regions;
+
+struct OwnRegion {
+  HeldLocks* held = &all_regions.held_locks[process::kMainThread];
+  bool owes_sync_at_end = false;
+  // The empty region in which the thread began to exit. What exit handlers write there is finished work.
+  uint32_t depth_at_exit = 0;
+  uint64_t regions_before_exit = 0;
+};
+NV_EXTERN OwnRegion own_region;
+inline constexpr HeldLocks*& held = own_region.held;
+inline constexpr bool& owes_sync_at_end = own_region.owes_sync_at_end;
+inline constexpr std::atomic<bool>& any_lock_ignored = ignored_locks.any;
 
 namespace slow {
 void wait_to_begin();
@@ -55,11 +72,13 @@ inline bool is_unusual(const HeldLocks& own) {
          0;
 }
 
-inline bool is_last_commit_near() { return (holding_back & static_cast<uint8_t>(Hold::kForLastCommit)) != 0; }
+inline bool is_last_commit_near() {
+  return (all_regions.holds & static_cast<uint8_t>(Hold::kForLastCommit)) != 0;
+}
 
 // Before a call that may block for the lock.
 inline void locking() {
-  if (holding_back.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+  if (all_regions.holds.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     slow::wait_to_begin();
   }
 }
@@ -118,7 +137,6 @@ void forget_held(const void* lock);
 
 // Has the thread call sync_thread() once its region has ended.
 void sync_at_region_end();
-NV_EXTERN bool owes_sync_at_end;  // For each thread.
 
 void begin_region(const void* caller = __builtin_return_address(0));
 // Returns false if none was begun.
@@ -155,7 +173,5 @@ void end_empty_region();
 void pass_dependence_to_held_locks();
 void drop_held_locks();
 void start_holding_locks();
-// In a forked child, whose one thread becomes the main one.
-void move_held_locks_to_main();
 
 }  // namespace nv::commit

@@ -80,7 +80,7 @@ store::Status take_status(Duration now) {
   for (const Sighting& sighting : std::span(watch.sightings).first(process::all_threads().size())) {
     if (sighting.awaited_since != 0ns) behind = std::min(behind, sighting.awaited_since);
   }
-  if (const Duration since = abandoned_since; since != 0ns) behind = std::min(behind, since);
+  if (const Duration since = abandoned.since; since != 0ns) behind = std::min(behind, since);
   const Sighting region = oldest ? watch.sightings[*oldest] : Sighting{};
   return {0,
           static_cast<uint64_t>(behind == os::kForever ? 0 : behind.count()),
@@ -125,7 +125,7 @@ void report(Sighting& sighting, Duration now, const char* consequence) {
 }
 
 void report_abandoned_update(Duration now) {
-  const Duration since = abandoned_since;
+  const Duration since = abandoned.since;
   if (since == 0ns || now - since < kLongestSilence ||
       std::exchange(watch.reported_abandonment, since) == since)
     return;

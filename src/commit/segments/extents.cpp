@@ -111,7 +111,8 @@ size_t file_offset_of(PageIndex page) {
 }
 
 bool start_extents(store::Error& error) {
-  const size_t stored = has_store() ? align_up(stored_extents_size, kExtentSize) / kExtentSize : 0;
+  const size_t stored =
+      has_store() ? align_up(working_copy.stored_extents_size, kExtentSize) / kExtentSize : 0;
   if (stored > most_extents())
     return error.set(ENOMEM, "the store ", store_path(), " has too much in its segments for ulimit -v");
   constexpr size_t kExtentsOffset = store::kSegmentLimit * sizeof(Segment) + kBuckets * sizeof(ExtentIndex);

@@ -2,6 +2,7 @@
 
 #include "commit/files/file_keeping.h"
 #include "commit/flusher.h"
+#include "commit/regions/endings.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/succession/inherited_memory.h"
@@ -11,7 +12,7 @@
 
 namespace nv::commit {
 
-constinit std::atomic<Heir> heir{Heir::kNone};
+NV_SHARED_STATE(std::atomic<Heir>, heir, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
@@ -24,11 +25,16 @@ constexpr std::string_view kStillInUse = "its parent or another program still ha
 constexpr std::string_view kEndedBySignal = "a signal has ended it before it had the store";
 
 // What the store's owner leaves to its children.
-constinit Estate estate;
-constinit const PagePolicy* owners_policy = nullptr;
-constinit long owners_session = 0;
-constinit bool has_heirs = false;
-constinit Heir next_child = Heir::kNone;
+struct Owner {
+  StoreAddress store;
+  const PagePolicy* policy = nullptr;
+  long session = 0;
+  bool has_heirs = false;
+  // Of the fork that is under way.
+  bool forks_with_store = false;
+  Heir next_child = Heir::kNone;
+};
+NV_SHARED_STATE(Owner, owner, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 struct Child {
   pid_t pid = 0;
@@ -46,9 +52,11 @@ struct Child {
   std::atomic<bool> has_told{false};
   os::Text refusal;
 };
-constinit Child child;
+NV_SHARED_STATE(Child, child, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 bool keeps_heap() { return options.settings->persist == config::Persist::kHeap; }
+
+bool has_stand_in() { return heir == Heir::kWaiting || heir == Heir::kRefused; }
 
 uint64_t digest_of_names() {
   uint64_t digest = 0;
@@ -56,7 +64,7 @@ uint64_t digest_of_names() {
   return digest;
 }
 
-bool has_own_session() { return os::sys(SYS_getsid, 0) != owners_session; }
+bool has_own_session() { return os::sys(SYS_getsid, 0) != owner.session; }
 
 bool may_be_daemon() { return child.generation > 1 || has_own_session(); }
 
@@ -69,7 +77,7 @@ void start_child(int generation) {
 
 void tell_of_loss(std::string_view reason) {
   if (child.has_told.exchange(true)) return;
-  os::warn("process ", child.pid, ", a forked child, has only a copy of ", estate.path,
+  os::warn("process ", child.pid, ", a forked child, has only a copy of ", owner.store.path,
            ", and what it writes to named memory is not kept: ", reason);
 }
 
@@ -84,7 +92,7 @@ bool has_written_copy(bool is_exec) {
 bool has_committed(bool is_exec) {
   if (!child.wrote_asleep && !has_stand_in_commits()) return false;
   if (is_any_write_to_be_kept(is_exec)) return true;
-  const os::Locked locked(maintenance_lock);
+  const os::Locked locked(maintenance_lock());
   if (!child.names_differ && std::exchange(child.names_seen_at, redo_log().tail()) != redo_log().tail())
     child.names_differ = digest_of_names() != child.names_at_fork;
   return child.names_differ;
@@ -103,7 +111,7 @@ bool await_takeover(Duration patience) {
     ++child.claimants;
     const Duration deadline = os::now() + patience;
     // The flusher gets a look, even with no patience.
-    for (Holder holder = Holder::kNone; heir == Heir::kWaiting; holder = find_holder(estate)) {
+    for (Holder holder = Holder::kNone; heir == Heir::kWaiting; holder = find_holder(owner.store)) {
       if (holder == Holder::kRunning && os::now() >= deadline) break;
       wake_flusher();
       const process::Blocked blocked;
@@ -147,8 +155,9 @@ void forfeit_volatile_copy() {
 
 [[noreturn]] void refuse_durable_region() {
   os::fatal("process ", child.pid,
-            ", a forked child, has ended a region that must be durable, but has only a copy of ", estate.path,
-            ": ", why_not_owner(), ". The child ends here, and what it has written is not kept");
+            ", a forked child, has ended a region that must be durable, but has only a copy of ",
+            owner.store.path, ": ", why_not_owner(),
+            ". The child ends here, and what it has written is not kept");
 }
 
 // Whether open regions keep finished work from the stand-in's log for that long.
@@ -161,7 +170,7 @@ void try_to_take_over() {
   if (!stop.complete() || heir != Heir::kWaiting) return;
   if (has_confined_threads()) return refuse("it has confined a thread");
   store::Error error;
-  if (take_over(estate, error)) {
+  if (take_over(owner.store, error)) {
     heir = Heir::kNone;
     observers.notify(&Observer::inherited);
   } else if (error.code != EBUSY) {
@@ -169,7 +178,117 @@ void try_to_take_over() {
   }
 }
 
+void tend_stand_in() {
+  const bool has_written = has_committed(false);
+  if (heir == Heir::kWaiting && (has_written || child.claimants != 0) &&
+      find_holder(owner.store) == Holder::kNone)
+    try_to_take_over();
+  if (redo_log().error() != 0 || redo_log().size() > kLeastBacklog + 2 * used_part(store::kHeapArea).size())
+    refuse("it has committed too much before its parent let go of the store");
+  if (!has_written || heir == Heir::kNone) return;
+  if (child.written_since == 0ns) child.written_since = os::now();
+  const Duration silence = std::max(options.settings->wait, may_be_daemon() ? kSilenceOfDaemon : 1s);
+  if (heir == Heir::kRefused) {
+    tell_why_not_owner();
+  } else if (os::now() - child.written_since > silence) {
+    tell_of_loss("its parent or another program still has the store, and would have to leave it unchanged");
+  }
+}
+
+// Whether the child has finished regions, and its writes are lost.
+bool has_heir_lost_regions() { return heir != Heir::kNone && child.has_lost_regions; }
+
+class ProcessEvents final : public process::Observer {
+  // What the allocator has yet to do would otherwise change the store after the fork, and it takes two
+  // rounds.
+  void before_fork() override {
+    if (!has_store() || !commit::observers.any(&commit::Observer::has_named_objects) ||
+        commits_only_on_request())
+      return;
+    end_unlocked_writes();
+    end_unlocked_writes();
+  }
+
+  void copy_for_fork() override {
+    owner.next_child = Heir::kNone;
+    owner.forks_with_store = has_store();
+    if (!has_store() || !commit::observers.any(&commit::Observer::has_named_objects)) return;
+    const bool is_whole = !is_simulated() && !has_confined_threads() &&
+                          std::ranges::none_of(restrictions(), &Restriction::denies_writes);
+    owner.next_child =
+        is_whole && !commit::observers.any(&commit::Observer::bars_heir) ? Heir::kAsleep : Heir::kBarred;
+    begin_listing_segments();
+    if (heir != Heir::kNone) return;
+    owner.has_heirs = true;
+    owner.store = address_of_open_store();
+    owner.policy = page_policy;
+    owner.session = os::sys(SYS_getsid, 0);
+  }
+
+  void forked() override { set_holding_back(Hold::kForHeir, heir == Heir::kAsleep); }
+
+  void resumed() override { follow_takeover(); }
+
+  // The thread may be anywhere in an update, so it must not publish.
+  void signal_ends_program(bool is_fault) override {
+    if (is_fault) return;
+    forfeit_volatile_copy();
+    if (!has_stand_in() || child.has_told) return;
+    const bool has_uncommitted = is_held_up(kPatienceOfWorker) || !page_policy->is_region_empty();
+    if (!has_committed(false) && !(has_uncommitted && is_any_write_to_be_kept(false))) return;
+    refuse(kEndedBySignal);
+    if (heir == Heir::kRefused) tell_why_not_owner();
+  }
+
+  int program_exited(int status) override {
+    return has_heir_lost_regions() ? failing_status(status) : status;
+  }
+};
+NV_SHARED_STATE(ProcessEvents, process_events, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+class CommitEvents final : public Observer {
+  // The child sums its copy now, since it cannot read what the program has protected.
+  void forked() override {
+    if (!owner.forks_with_store) return;
+    const bool is_first = heir == Heir::kNone;
+    owner.has_heirs = false;
+    heir = std::exchange(owner.next_child, Heir::kNone);
+    if (heir == Heir::kNone) return;
+    start_child(is_first ? 1 : child.generation + 1);
+    if (heir == Heir::kBarred)
+      child.refusal.add("it shares mapped files with its parent, or was forked in a view or a crash test");
+    inherit_memory(is_first || heir == Heir::kBarred);
+  }
+
+  void leaving(bool is_exec) override {
+    settle_barred_child(is_exec);
+    if (!has_stand_in()) return;
+    end_unlocked_writes();
+    if (!is_held_up(1s) && !has_committed(is_exec)) {
+      // An exec may fail, and the program then goes on.
+      if (!is_exec) refuse("it is exiting");
+      return;
+    }
+    const Duration wait = child.has_waited ? 0ns : options.settings->wait;
+    if (await_takeover(may_be_daemon() ? wait : std::min(wait, kPatienceOfWorker))) return;
+    refuse(kStillInUse);
+    tell_why_not_owner();
+    child.has_lost_regions = has_ended_regions();
+  }
+
+  bool tend(config::Counters& /*counters*/) override {
+    if (has_stand_in()) tend_stand_in();
+    return false;
+  }
+};
+NV_SHARED_STATE(CommitEvents, commit_events, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
 }  // namespace
+
+void watch_for_heirs() {
+  process::observers.add(process_events);
+  observers.add(commit_events);
+}
 
 void wake_sleeping_heir() {
   const int saved_errno = errno;
@@ -180,7 +299,7 @@ void wake_sleeping_heir() {
   set_holding_back(Hold::kForHeir, false);
   child.pid = static_cast<pid_t>(os::sys(SYS_getpid));
   child.wrote_asleep = has_changed_since_fork();
-  options.policy = owners_policy;
+  options.policy = owner.policy;
   move_segment_copies_aside();
   process::wake();
   process::in_runtime(attach_stand_in);
@@ -204,7 +323,7 @@ void claim_store_as_daemon(int parent) {
 }
 
 void claim_store_if_written() {
-  if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
+  if (!has_stand_in()) return;
   bool has_written = false;
   process::in_runtime([&] { has_written = has_committed(false); });
   if (has_written && !claim_store()) process::in_runtime(refuse_durable_region);
@@ -247,86 +366,8 @@ void prepare_heir_to_leave(bool is_exec) {
   process::wake();
 }
 
-// What the allocator has yet to do would otherwise change the store after the fork, and it takes two rounds.
-void prepare_bequest() {
-  if (!observers.any(&Observer::has_named_objects) || commits_only_on_request()) return;
-  end_unlocked_writes();
-  end_unlocked_writes();
-}
+bool is_forking_heir() { return owner.next_child == Heir::kAsleep; }
 
-void make_bequest() {
-  next_child = Heir::kNone;
-  if (!has_store() || !options.has_names || !observers.any(&Observer::has_named_objects)) return;
-  const bool is_whole = !is_simulated() && !has_confined_threads() &&
-                        std::ranges::none_of(restrictions(), &Restriction::denies_writes);
-  next_child = is_whole && !observers.any(&Observer::bars_heir) ? Heir::kAsleep : Heir::kBarred;
-  begin_listing_segments();
-  if (heir != Heir::kNone) return;
-  has_heirs = true;
-  estate = estate_of_open_store();
-  owners_policy = page_policy;
-  owners_session = os::sys(SYS_getsid, 0);
-}
-
-bool is_forking_heir() { return next_child == Heir::kAsleep; }
-
-bool has_forked_heir() { return has_heirs; }
-
-void become_heir() {
-  const bool is_first = heir == Heir::kNone;
-  has_heirs = false;
-  heir = std::exchange(next_child, Heir::kNone);
-  if (heir == Heir::kNone) return;
-  start_child(is_first ? 1 : child.generation + 1);
-  if (heir == Heir::kBarred)
-    child.refusal.add("it shares mapped files with its parent, or was forked in a view or a crash test");
-  inherit_memory(is_first || heir == Heir::kBarred);
-  set_holding_back(Hold::kForHeir, heir == Heir::kAsleep);
-}
-
-void settle_inheritance(bool is_exec) {
-  settle_barred_child(is_exec);
-  if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
-  end_unlocked_writes();
-  if (!is_held_up(1s) && !has_committed(is_exec)) {
-    // An exec may fail, and the program then goes on.
-    if (!is_exec) refuse("it is exiting");
-    return;
-  }
-  const Duration wait = child.has_waited ? 0ns : options.settings->wait;
-  if (await_takeover(may_be_daemon() ? wait : std::min(wait, kPatienceOfWorker))) return;
-  refuse(kStillInUse);
-  tell_why_not_owner();
-  child.has_lost_regions = has_ended_regions();
-}
-
-bool has_heir_lost_regions() { return heir != Heir::kNone && child.has_lost_regions; }
-
-// The thread may be anywhere in an update, so it must not publish.
-void forfeit_inheritance() {
-  forfeit_volatile_copy();
-  if ((heir != Heir::kWaiting && heir != Heir::kRefused) || child.has_told) return;
-  const bool has_uncommitted = is_held_up(kPatienceOfWorker) || !page_policy->is_region_empty();
-  if (!has_committed(false) && !(has_uncommitted && is_any_write_to_be_kept(false))) return;
-  refuse(kEndedBySignal);
-  if (heir == Heir::kRefused) tell_why_not_owner();
-}
-
-void tend_inheritance() {
-  if (heir != Heir::kWaiting && heir != Heir::kRefused) return;
-  const bool has_written = has_committed(false);
-  if (heir == Heir::kWaiting && (has_written || child.claimants != 0) && find_holder(estate) == Holder::kNone)
-    try_to_take_over();
-  if (redo_log().error() != 0 || redo_log().size() > kLeastBacklog + 2 * used_part(store::kHeapArea).size())
-    refuse("it has committed too much before its parent let go of the store");
-  if (!has_written || heir == Heir::kNone) return;
-  if (child.written_since == 0ns) child.written_since = os::now();
-  const Duration silence = std::max(options.settings->wait, may_be_daemon() ? kSilenceOfDaemon : 1s);
-  if (heir == Heir::kRefused) {
-    tell_why_not_owner();
-  } else if (os::now() - child.written_since > silence) {
-    tell_of_loss("its parent or another program still has the store, and would have to leave it unchanged");
-  }
-}
+bool has_forked_heir() { return owner.has_heirs; }
 
 }  // namespace nv::commit

@@ -60,22 +60,11 @@ void note_new_session();
 void prepare_heir_to_leave(bool is_exec);
 
 // The rest is for this folder.
-// In the forking thread: before the world stops, and while it is stopped.
-void prepare_bequest();
-void make_bequest();
+// Adds the observers through which it hears of forks, exits and the flusher's ticks.
+void watch_for_heirs();
 // Whether the child that is being forked will be an heir that is not barred.
 bool is_forking_heir();
 // Whether a child may be comparing the store with its copy.
 bool has_forked_heir();
-// In the child, once it has its copy of the store that its parent had attached.
-void become_heir();
-// In the gate, before an exit or exec.
-void settle_inheritance(bool is_exec);
-// After that: whether the child has finished regions, and its writes are lost.
-bool has_heir_lost_regions();
-// In the gate, before a signal ends the program.
-void forfeit_inheritance();
-// On the flusher.
-void tend_inheritance();
 
 }  // namespace nv::commit

@@ -41,14 +41,18 @@ struct Segments {
   std::span<SegmentCopy> all() { return std::span(copies).first(count); }
   bool has_copy_of(SegmentId id) { return std::ranges::count(all(), id, &SegmentCopy::id) != 0; }
 };
-// Those of the child that is being forked, and the heir's own.
-constinit Segments next_childs;
-constinit Segments inherited;
 
-// In order of offset, without pages of zeros.
-constinit std::span<PageSum> baseline;
-constinit uint64_t baseline_digest = 0;
-constinit uint64_t fork_digest = 0;
+struct Inheritance {
+  Segments next_childs;  // Those of the child that is being forked.
+  Segments segments;
+  std::span<PageSum> baseline;  // In order of offset, without pages of zeros.
+  uint64_t baseline_digest = 0;
+  uint64_t fork_digest = 0;
+};
+NV_SHARED_STATE(Inheritance, inheritance, /*fork=*/os::kKept, /*resume=*/os::kKept);
+constexpr Segments& next_childs = inheritance.next_childs;
+constexpr Segments& inherited = inheritance.segments;
+constexpr std::span<PageSum>& baseline = inheritance.baseline;
 
 uint64_t baseline_at(size_t offset) {
   const auto found = std::ranges::lower_bound(baseline, offset, {}, &PageSum::offset);
@@ -91,11 +95,11 @@ void take_baseline() {
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (os::failed(memory)) os::fatal("a forked child has no memory (see ulimit -v): ", os::Errno{memory});
   baseline = {};
-  baseline_digest = 0;
+  inheritance.baseline_digest = 0;
   size_t count = 0;
   for_each_sum(false, [&](PageSum page) {
     at<PageSum>(memory)[count++] = page;
-    baseline_digest += weigh(page);
+    inheritance.baseline_digest += weigh(page);
   });
   baseline = {at<PageSum>(memory), count};
 }
@@ -234,13 +238,13 @@ void inherit_memory(bool takes_baseline) {
   std::ranges::copy(next_childs.all(), inherited.copies.begin());
   std::ranges::sort(inherited.all(), {}, &SegmentCopy::id);
   if (takes_baseline) take_baseline();
-  fork_digest = takes_baseline ? baseline_digest : digest_of_copies(false);
+  inheritance.fork_digest = takes_baseline ? inheritance.baseline_digest : digest_of_copies(false);
 }
 
-void note_memory_at_fork() { fork_digest = digest_of_copies(false); }
+void note_memory_at_fork() { inheritance.fork_digest = digest_of_copies(false); }
 
 // A child that is barred may have woken, and moved its copy into the memory that its threads share.
-bool has_changed_since_fork() { return digest_of_copies(process::awake) != fork_digest; }
+bool has_changed_since_fork() { return digest_of_copies(process::awake) != inheritance.fork_digest; }
 
 uint64_t digest_of(ByteRange range) {
   uint64_t digest = 0;
@@ -281,8 +285,8 @@ bool check_store_against_fork(store::Error& error) {
     if (!add_stored_sums(stored, offset_of(stored.begin), digest, error)) return false;
   }
   if (inherited.had_started && !add_stored_segments(digest, table_digest, error)) return false;
-  const bool is_same =
-      (digest == baseline_digest || digest == fork_digest) && table_digest == inherited.table_digest;
+  const bool is_same = (digest == inheritance.baseline_digest || digest == inheritance.fork_digest) &&
+                       table_digest == inherited.table_digest;
   return is_same || error.set(ESTALE, "the store no longer holds what its parent had at the fork");
 }
 

@@ -15,8 +15,8 @@
 namespace nv::commit {
 namespace {
 
-constinit std::atomic<uint32_t> logs_replaced{0};
-NV_PER_THREAD uint32_t replacements_seen = 0;
+NV_SHARED_STATE(std::atomic<uint32_t>, logs_replaced, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(uint32_t, replacements_seen, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // The store's object stays in its place, where every thread finds it.
 bool open_anew(const char* path, const store::OpenOptions& wanted, store::Error& error) {
@@ -33,12 +33,11 @@ void open_stand_in() {
   check_stand_in(open_anew("memory", {store::Access::kInMemory}, error), error);
 }
 
-bool start_real_store(const Estate& estate, store::Error& error) {
-  store::OpenOptions wanted{store::Access::kCreate, {}, false, estate.user};
+bool start_real_store(const StoreAddress& real, store::Error& error) {
+  store::OpenOptions wanted{store::Access::kCreate, {}, false, real.user};
   if (!options.settings->replica.empty()) wanted.replica = options.settings->replica.c_str();
-  if (os::sys(SYS_access, estate.path.c_str(), F_OK) == -ENOENT)
-    return error.set(ENOENT, "the store is gone");
-  if (!open_anew(estate.path.c_str(), wanted, error)) return false;
+  if (os::sys(SYS_access, real.path.c_str(), F_OK) == -ENOENT) return error.set(ENOENT, "the store is gone");
+  if (!open_anew(real.path.c_str(), wanted, error)) return false;
   if (check_store_against_fork(error) && the_store->start(log_mapping(), false, error)) return true;
   the_store->close();
   return false;
@@ -58,18 +57,17 @@ void append_all(const store::Records& records) {
 
 }  // namespace
 
-Estate estate_of_open_store() {
-  Estate estate{the_store->directory().real_path(), the_store->user()};
-  if (estate.path.empty()) estate.path = the_store->directory().path();
-  estate.user.goes_on = true;
-  return estate;
+StoreAddress address_of_open_store() {
+  StoreAddress real{the_store->directory().real_path(), the_store->user()};
+  if (real.path.empty()) real.path = the_store->directory().path();
+  real.user.goes_on = true;
+  return real;
 }
 
-Holder find_holder(const Estate& estate) {
+Holder find_holder(const StoreAddress& real) {
   store::Directory directory;
   store::Error error;
-  if (!directory.open(estate.path.c_str(), store::Access::kRead, {}, nullptr, error) ||
-      !directory.has_writer())
+  if (!directory.open(real.path.c_str(), store::Access::kRead, {}, nullptr, error) || !directory.has_writer())
     return Holder::kNone;
   if (!directory.read_superblock(error)) return Holder::kRunning;
   const store::Superblock& superblock = directory.superblock();
@@ -88,17 +86,17 @@ bool has_stand_in_commits() { return redo_log().has_commits(); }
 
 void let_stand_in_forget() { log_limit = 16 * kMiB; }
 
-bool take_over(const Estate& estate, store::Error& error) {
-  const os::Locked locked(maintenance_lock);
+bool take_over(const StoreAddress& real, store::Error& error) {
+  const os::Locked locked(maintenance_lock());
   store::LogReader reader(the_store->directory());
   store::Records records;
   if (!reader.open(the_store->mirrors().lead().log, true, error) || !reader.read_all(records, error))
     return false;
   the_store->close();
-  const bool is_taken = start_real_store(estate, error);
+  const bool is_taken = start_real_store(real, error);
   if (is_taken) {
     options.temporary = false;
-    stored_extents_size = stored_sizes()[store::kExtentArea];
+    working_copy.stored_extents_size = stored_sizes()[store::kExtentArea];
     log_limit = choose_log_limit();
     forget_reservations();
     forget_inherited_memory();

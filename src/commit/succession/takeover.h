@@ -9,15 +9,15 @@
 namespace nv::commit {
 
 // How to open the real store again.
-struct Estate {
+struct StoreAddress {
   os::Text path;
   store::User user;
 };
-Estate estate_of_open_store();
+StoreAddress address_of_open_store();
 
 enum class Holder : uint8_t { kNone, kRunning, kClosing };
 // Who has the real store. It may be called on any thread.
-Holder find_holder(const Estate& estate);
+Holder find_holder(const StoreAddress& real);
 
 // Ends the program if that fails.
 void attach_stand_in();
@@ -27,7 +27,7 @@ void let_stand_in_forget();
 
 // On the flusher, while the world is stopped. Fails with EBUSY if somebody else has the store. After any
 // failure, the stand-in is as it was.
-bool take_over(const Estate& estate, store::Error& error);
+bool take_over(const StoreAddress& real, store::Error& error);
 // For each thread, after a world stop: maps the log that has replaced the one it had.
 void follow_takeover();
 

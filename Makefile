@@ -4,6 +4,7 @@
 # make demo       a real program under the library, then a program killed and recovered
 # make test       the test suite
 # make test-platforms  the conformance and crash tests on other glibcs and kernels; docs/platforms.md
+# make test-features  the test suite without each feature in turn
 # make soak       the crash tests at full length
 # make fuzz       the fuzzer of the store's parsers
 # make bench      the 14 programs in every configuration; docs/benchmarking.md has the other benchmarks
@@ -55,7 +56,8 @@ COMMAND_OBJECTS := $(call objects_under,src/cli $(call in_features,/cli))
 LINKED_OBJECTS := $(call objects_under,$(call in_features,/linked))
 RUNTIME_FOLDERS := $(call folders_of,src/arch/$(ARCH) src/process src/snapshot src/commit src/heap src/runtime src/api preload $(call in_features))
 RUNTIME_OBJECTS := $(filter-out $(CORE_OBJECTS) $(COMMAND_OBJECTS) $(LINKED_OBJECTS),$(call objects_in,$(RUNTIME_FOLDERS)))
-EXAMPLES := $(addprefix $(BUILD)/,$(basename $(wildcard examples/*.c examples/*.cpp)))
+EXAMPLES := $(addprefix $(BUILD)/examples/,bank kmeans migrate tree words \
+    $(if $(filter spaces,$(FEATURES)),kv pipeline) $(if $(filter views,$(FEATURES)),signer))
 
 .PHONY: FORCE all demo lint format clean
 .DELETE_ON_ERROR:

@@ -13,8 +13,11 @@ using Handler = void (*)(void*);
 
 namespace {
 
-constinit bool is_watching = false;
-constinit Destructors run_library_destructors = nullptr;
+struct ExitWatch {
+  bool is_on = false;
+  Destructors run_library_destructors = nullptr;
+};
+NV_SHARED_STATE(ExitWatch, watch, /*fork=*/os::kKept, /*resume=*/os::kKept);
 // dlclose runs the handlers of one library, and ours with them.
 NV_PER_THREAD int unloading = 0;
 
@@ -26,13 +29,13 @@ void note_exit(void* /*unused*/) {
 void leave_quickly(void* /*unused*/) { commit::prepare_heir_to_leave(false); }
 
 int follow(int result, void* library) {
-  if (result == 0 && is_watching) next<"__cxa_atexit">(Handler{note_exit}, nullptr, library);
+  if (result == 0 && watch.is_on) next<"__cxa_atexit">(Handler{note_exit}, nullptr, library);
   return result;
 }
 
 void note_exit_and_destruct() {
   note_exit(nullptr);
-  if (run_library_destructors != nullptr) run_library_destructors();
+  if (watch.run_library_destructors != nullptr) watch.run_library_destructors();
 }
 
 }  // namespace
@@ -40,11 +43,11 @@ void note_exit_and_destruct() {
 // Handlers that were registered before this call run after the libraries' destructors.
 NV_INTERPOSE int nv_libc_start_main(void* main, int count, char** arguments, void* init, void* fini,
                                     Destructors destructors, void* stack_end) {
-  is_watching = runtime::may_open_store();
-  run_library_destructors = destructors;
-  if (is_watching) next<"__cxa_at_quick_exit">(Handler{leave_quickly}, nullptr);
+  watch.is_on = runtime::may_open_store();
+  watch.run_library_destructors = destructors;
+  if (watch.is_on) next<"__cxa_at_quick_exit">(Handler{leave_quickly}, nullptr);
   return next<"__libc_start_main">(main, count, arguments, init, fini,
-                                   is_watching ? note_exit_and_destruct : destructors, stack_end);
+                                   watch.is_on ? note_exit_and_destruct : destructors, stack_end);
 }
 
 NV_INTERPOSE int nv_cxa_atexit(Handler handler, void* argument, void* library) {
@@ -57,14 +60,14 @@ NV_INTERPOSE int nv_on_exit(void (*handler)(int, void*), void* argument) {
 
 NV_INTERPOSE int nv_cxa_at_quick_exit(Handler handler, void* library) {
   const int result = next<"__cxa_at_quick_exit">(handler, library);
-  if (result == 0 && is_watching) next<"__cxa_at_quick_exit">(Handler{note_exit}, library);
+  if (result == 0 && watch.is_on) next<"__cxa_at_quick_exit">(Handler{note_exit}, library);
   return result;
 }
 
 // These run first at an exit, and also as a thread ends, which ends its region in any case.
 NV_INTERPOSE int nv_cxa_thread_atexit(Handler destructor, void* object, void* library) {
   const int result = next<"__cxa_thread_atexit_impl">(destructor, object, library);
-  if (result == 0 && is_watching) next<"__cxa_thread_atexit_impl">(Handler{note_exit}, nullptr, library);
+  if (result == 0 && watch.is_on) next<"__cxa_thread_atexit_impl">(Handler{note_exit}, nullptr, library);
   return result;
 }
 

@@ -26,7 +26,7 @@ struct Name {
 // only takes a copy of the address.
 template <Name kName, class Result = int, Name kVersion = "", class... Arguments>
 [[gnu::always_inline]] inline Result next(Arguments... arguments) {
-  static constinit std::atomic<void*> function{nullptr};
+  static constinit std::atomic<void*> function{nullptr};  // No fate: it never changes.
   void* found = function.load(std::memory_order_relaxed);
   if (found == nullptr) [[unlikely]] {
     found = runtime::real_function(kName.text, kVersion.text[0] != '\0' ? kVersion.text : nullptr);

@@ -16,7 +16,7 @@ ORDINARY_SOURCES := $(filter-out $(SPECIAL_SOURCES),$(filter %.c %.cpp,$(TEST_FI
 TEST_SOURCES := $(filter %_test.cpp tests/support/% $(patsubst %.h,%.cpp,$(filter %.h,$(TEST_FILES))),$(ORDINARY_SOURCES))
 TEST_PROGRAMS := $(addprefix $(BUILD)/,$(basename $(filter-out $(TEST_SOURCES),$(ORDINARY_SOURCES))))
 
-.PHONY: test test-platforms soak test-programs list-test-units
+.PHONY: test test-features test-platforms soak test-programs list-test-units
 test-programs: all $(TEST_BINARY) $(TEST_PROGRAMS)
 
 test: test-programs
@@ -28,6 +28,10 @@ soak: test-programs
 # Needs root, and stays out of CI. PLATFORMS chooses some of those that tests/platforms/run lists.
 test-platforms: test-programs $(addprefix $(BUILD)/bench/micro/,compare operations)
 	@tests/platforms/run $(BUILD) $(PLATFORMS)
+
+# The whole suite once for each feature, so it stays out of CI.
+test-features:
+	+@tests/removal/run $(FEATURES) -- JOIN=all
 
 # With JOIN, and for clang-tidy, the binary's sources form a few units, which share googletest's templates. So names in
 # anonymous namespaces must be unique in a unit. The largest, `core`, includes nothing from src.

@@ -69,6 +69,8 @@ class Extension {
                                     std::unique_ptr<RecoveryStep>& /*step*/) {
     return nullptr;
   }
+  // The command is about to become the user's program.
+  virtual void before_running() {}
   virtual const char* why_no_crashtest() { return nullptr; }
 
  protected:

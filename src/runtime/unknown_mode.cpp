@@ -49,7 +49,7 @@ class Watcher final : public heap::ChangeObserver {
               "NVTHREADS_PERSIST=heap if the store was made so, and otherwise with NVTHREADS_PERSIST=named");
   }
 };
-constinit Watcher watcher;
+NV_SHARED_STATE(Watcher, watcher, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
 

@@ -38,8 +38,8 @@ bool Directory::open(const char* path, Access access, Duration wait, os::Tap* ta
   if (access == Access::kRead) return open_directory(error);
   if (!is_temporary()) return open_and_lock(wait, error);
   if (access == Access::kTemporary && !open_directory(error)) return false;
-  return std::ranges::all_of(unnamed_held_files_, [&](os::File& file) {
-    return check(create_temporary(FileId::kHeld0, file), "create", FileId::kHeld0, error);
+  return std::ranges::all_of(unnamed_pending_files_, [&](os::File& file) {
+    return check(create_temporary(FileId::kPending0, file), "create", FileId::kPending0, error);
   });
 }
 
@@ -83,7 +83,7 @@ bool Directory::open_and_lock(Duration wait, Error& error) {
 }
 
 void Directory::close() {
-  for (os::File& file : unnamed_held_files_) file.close();
+  for (os::File& file : unnamed_pending_files_) file.close();
   superblock_file_.close();
   lock_.close();
   directory_.close();
@@ -93,7 +93,7 @@ void Directory::fix_descriptors() const {
   directory_.fix();
   lock_.fix_descriptors();
   superblock_file_.fix();
-  for (const os::File& file : unnamed_held_files_) file.fix();
+  for (const os::File& file : unnamed_pending_files_) file.fix();
 }
 
 bool Directory::check_lock(Error& error) const {
@@ -142,7 +142,7 @@ bool Directory::still_has(FileId id, const os::File& file) const {
   return is_temporary() || leads_to(directory_, name_of(id), file);
 }
 
-bool Directory::has_writer() const { return WriterLock::is_held(directory_); }
+bool Directory::has_writer() const { return WriterLock::is_pending(directory_); }
 
 // The writer holds the lock only for as long as it takes to look.
 void Directory::pin() const {
@@ -167,8 +167,8 @@ bool Directory::is_empty() const {
 }
 
 const os::File* Directory::unnamed_file(FileId id) const {
-  const size_t index = std::ranges::find(kHeldFiles, id) - std::begin(kHeldFiles);
-  return is_temporary() && index < unnamed_held_files_.size() ? &unnamed_held_files_[index] : nullptr;
+  const size_t index = std::ranges::find(kPendingFiles, id) - std::begin(kPendingFiles);
+  return is_temporary() && index < unnamed_pending_files_.size() ? &unnamed_pending_files_[index] : nullptr;
 }
 
 // Without O_NONBLOCK, a pipe in a file's place would make this wait for ever.

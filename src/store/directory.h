@@ -109,7 +109,7 @@ class Directory {
   os::File directory_;
   WriterLock lock_;
   os::File superblock_file_;
-  std::array<os::File, std::size(kHeldFiles)> unnamed_held_files_;
+  std::array<os::File, std::size(kPendingFiles)> unnamed_pending_files_;
   Superblock superblock_{};
   uint64_t next_sequence_ = 0;
   int intact_copies_ = 0;

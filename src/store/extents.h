@@ -1,5 +1,4 @@
-// The `extents` area, which holds segments: memories that have no addresses of their own, such as spaces and
-// pools.
+// The `extents` area, which holds segments: memories that have no addresses of their own.
 //
 // A segment is sparse, and is given an extent for each chunk of it that has ever been written. The first of
 // every kExtentsPerTable extents is a table, which says whose each of them is.
@@ -13,7 +12,7 @@ namespace nv::store {
 using SegmentId = uint32_t;
 using ExtentIndex = uint32_t;
 
-// Spaces and pools have the numbers below kMaxSegments, and mapped files those that follow.
+// Hidden names list the segments below kMaxSegments, and named objects those that follow.
 constexpr SegmentId kMaxSegments = (1 << 20) + (1 << 16);
 constexpr SegmentId kFirstFileSegment = kMaxSegments;
 constexpr SegmentId kFileSegments = 1024;

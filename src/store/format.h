@@ -33,8 +33,8 @@ enum class FileId : uint8_t {
   kSuperblock,
   kNewSuperblock,
   kLog,
-  kHeld0,
-  kHeld1,
+  kPending0,
+  kPending1,
   kStatus,
   kSpans,
   kSpanSums,
@@ -220,9 +220,9 @@ struct Superblock {
   uint64_t log_size;
   Lsn anchor;
   // Records from before `head` that still wait for a region to end: a run of kChanges, without checksums.
-  uint64_t held_file;
-  uint64_t held_size;
-  uint64_t held_checksum;
+  uint64_t pending_file;
+  uint64_t pending_size;
+  uint64_t pending_checksum;
   AreaSizes area_sizes;
   Lineage lineage;
   uint32_t running;     // A program has the store open, or died with it open.
@@ -236,7 +236,7 @@ struct Superblock {
 static_assert(sizeof(Superblock) == 296);
 
 constexpr size_t kSuperblockOffsets[] = {0, kPageSize};
-constexpr FileId kHeldFiles[] = {FileId::kHeld0, FileId::kHeld1};
+constexpr FileId kPendingFiles[] = {FileId::kPending0, FileId::kPending1};
 
 // What a running program tells those who watch its store. It is never synced, and recovery ignores it. Times
 // are nanoseconds of CLOCK_REALTIME, or 0 for none.

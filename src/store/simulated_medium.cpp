@@ -4,12 +4,13 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "os/state.h"
 #include "store/checksum.h"
 
 namespace nv::store {
 namespace {
 
-constinit SimulatedMedium* pmem_owner = nullptr;
+NV_SHARED_STATE(SimulatedMedium*, pmem_owner, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 uint8_t file_named(long name) {
   const auto* found = std::find(kFileNames, kFileNames + kFileCount, std::string_view(at<const char>(name)));

@@ -43,11 +43,11 @@ bool Snapshot::read_log(Error& error) {
     records_.clear();
     reader_.emplace(directory_);
     if (!reader_->open(log, true, error) && !tolerate(Damage::kLog, error)) return false;
-    if (!reader_->read_held(records_, error)) return records_.clear(), tolerate(Damage::kHeld, error);
+    if (!reader_->read_pending(records_, error)) return records_.clear(), tolerate(Damage::kPending, error);
     const bool whole = superblock.phase == Phase::kFinishing
                            ? reader_->read_until(superblock.durable, records_, error)
                            : reader_->read_all(records_, error);
-    log_size_ = reader_->end() - superblock.head + superblock.held_size;
+    log_size_ = reader_->end() - superblock.head + superblock.pending_size;
     if (whole || (in_use_ && gap && reader_->end() > *gap && reader_->end() >= superblock.durable))
       return true;
     if (!in_use_ || gap) return tolerate(Damage::kLog, error);
@@ -78,8 +78,8 @@ bool Snapshot::open(const char* path, Error& error, Salvager* salvager, bool loc
 }
 
 // A truncation that was under way may finish, since what it writes is foreseen. No other may begin. But its
-// end frees the log and the held file that it applied, so what seemed damaged may only have been read too
-// late.
+// end frees the log and the file of pending records that it applied, so what seemed damaged may only have
+// been read too late.
 bool Snapshot::is_current() const {
   Directory directory;
   Error error;

@@ -13,7 +13,7 @@ namespace nv::store {
 
 enum class Damage : uint8_t {
   kSuperblock,  // The image is taken as it is, without the log.
-  kHeld,        // The same.
+  kPending,     // The same.
   kLog,         // It is taken up to the damage.
   kImageFile,   // What is missing reads as zeros.
 };

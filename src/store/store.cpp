@@ -179,16 +179,16 @@ bool Store::complete_phase(bool may_hold, Error& error) {
   if (!log.read_until(current.durable, error)) return false;
   const Truncation truncation(current, log.records());
   Superblock next = truncation.next_superblock();
-  if (!may_hold && !truncation.newly_held().empty()) {
+  if (!may_hold && !truncation.newly_pending().empty()) {
     // The log keeps what the image now has too, which does no harm.
     const AreaSizes sizes = next.area_sizes;
     next = current;
     next.area_sizes = sizes;
     next.phase = Phase::kIdle;
-  } else if (!truncation.newly_held().empty() &&
+  } else if (!truncation.newly_pending().empty() &&
              !mirrors_.each(Role::kInStep, error, [&](const Mirror& mirror) {
-               return write_held(mirror.directory, kHeldFiles[next.held_file], truncation.newly_held(),
-                                 error);
+               return write_pending(mirror.directory, kPendingFiles[next.pending_file],
+                                    truncation.newly_pending(), error);
              })) {
     return false;
   }
@@ -214,8 +214,9 @@ bool Store::purge(Error& error) {
   if (!check(log_.wipe_released()) || !check(log_.leave_segment()) || !truncate(error)) return false;
   const Superblock& current = mirrors_.superblock();
   for (const Mirror& mirror : mirrors_.all()) {
-    for (uint32_t held = 0; held < std::size(kHeldFiles) && mirror.is_in_step(); ++held) {
-      if (held != current.held_file || current.held_size == 0) mirror.directory.remove_file(kHeldFiles[held]);
+    for (uint32_t pending = 0; pending < std::size(kPendingFiles) && mirror.is_in_step(); ++pending) {
+      if (pending != current.pending_file || current.pending_size == 0)
+        mirror.directory.remove_file(kPendingFiles[pending]);
     }
   }
   return check(log_.wipe_released());
@@ -240,7 +241,7 @@ bool Store::recover(Error& error) {
   }
   return mirrors_.each(Role::kInStep, error, [&](const Mirror& mirror) {
     if (mirror.log.size() == 0) return true;
-    for (const FileId held : kHeldFiles) mirror.directory.remove_file(held);
+    for (const FileId pending : kPendingFiles) mirror.directory.remove_file(pending);
     mirror.image.unreserve();
     return mirror.directory.check(mirror.log.resize(0), "shorten", FileId::kLog, error);
   });

@@ -27,7 +27,7 @@ struct OpenOptions {
   const char* replica = nullptr;
   // Reads all of both mirrors, repairs what it can, and fails if anything is damaged on both.
   bool scrubs = false;
-  // A store that holds anything is either a resumable job's or not. Tools open both kinds.
+  // A store that holds anything either holds a job or does not. Tools open both kinds.
   bool is_for_job = false;
 };
 

@@ -14,7 +14,7 @@ bool plausible(const Superblock& superblock) {
   }
   const Usage& usage = superblock.usage;
   if (usage.persists > Persists::kHeap || usage.program_count > usage.programs.size()) return false;
-  return superblock.base == kBase && superblock.phase <= Phase::kFinishing && superblock.held_file <= 1 &&
+  return superblock.base == kBase && superblock.phase <= Phase::kFinishing && superblock.pending_file <= 1 &&
          superblock.lineage.standing <= Standing::kPartial && superblock.anchor <= superblock.head &&
          superblock.head <= superblock.durable &&
          (superblock.head.bytes | superblock.anchor.bytes) % sizeof(uint64_t) == 0;
@@ -140,7 +140,7 @@ bool Directory::read_superblock(Error& error) {
 bool Directory::write_superblock(const Superblock& superblock, Error& error) {
   if (!check_lock(error)) return false;
   Superblock next = superblock;
-  // A job must be finished by the release that began it, which may know only format 2.
+  // A store that holds a job goes back to the release that made it, which may know only format 2.
   next.version = next.usage == Usage{} ? 2 : kFormatVersion;
   next.sequence = next_sequence_;
   next.checksum = checksum_of(next);

@@ -12,7 +12,7 @@
 
 namespace nv::store {
 
-// What a run says of itself. A tool or a job says nothing.
+// What a run says of itself. A tool says nothing, nor does a run whose store holds a job.
 struct User {
   Persists persists = Persists::kUnknown;
   // It was told so, and has not just taken the default.

@@ -139,7 +139,7 @@ void WriterLock::fix_descriptors() const {
   file_.fix();
 }
 
-bool WriterLock::is_held(const os::File& directory) {
+bool WriterLock::is_pending(const os::File& directory) {
   os::File own;
   os::File file;
   if (own.duplicate(directory) != 0) return false;

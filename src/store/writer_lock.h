@@ -37,7 +37,7 @@ class WriterLock {
   void close();
   void fix_descriptors() const;
 
-  static bool is_held(const os::File& directory);
+  static bool is_pending(const os::File& directory);
 
  private:
   long lock_file();

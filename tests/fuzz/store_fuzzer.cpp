@@ -88,9 +88,9 @@ void seal_log(std::string& log, uint64_t generation) {
 
 void seal(Files& files, uint8_t unsealed) {
   auto& superblock = view<Superblock>(files[FileId::kSuperblock]);
-  const std::span held = std::as_bytes(std::span(files[FileId::kHeld1]));
+  const std::span held = std::as_bytes(std::span(files[FileId::kPending1]));
   if ((unsealed & 2) == 0)
-    superblock.held_checksum = checksum(held.first(std::min(held.size(), superblock.held_size)));
+    superblock.pending_checksum = checksum(held.first(std::min(held.size(), superblock.pending_size)));
   if ((unsealed & 4) == 0) seal_log(files[FileId::kLog], superblock.generation);
   for (const Area& area : kAreas) {
     for (const Piece& piece : pieces) {
@@ -227,7 +227,7 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   find_pieces(FileId::kSuperblock, 0, 192);
   find_pieces(FileId::kLog,
               align_down(view<Superblock>(original[FileId::kSuperblock]).anchor.bytes, kLineSize), 4 * kKiB);
-  for (const FileId file : {FileId::kHeld1, FileId::kSpans, FileId::kNames, FileId::kHeap})
+  for (const FileId file : {FileId::kPending1, FileId::kSpans, FileId::kNames, FileId::kHeap})
     find_pieces(file, 0, kKiB);
   find_pieces_of_extents();
   scratch = fs::temp_directory_path() / ("nvfuzz." + std::to_string(os::sys(SYS_getpid)));

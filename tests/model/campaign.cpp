@@ -122,7 +122,7 @@ std::string Campaign::judge(const std::filesystem::path& path, const Expectation
       counts && superblock.phase != store::Phase::kIdle && snapshot->area_sizes() != superblock.area_sizes
           ? 1
           : 0;
-  coverage_.with_held_records += counts && superblock.held_size != 0 ? 1 : 0;
+  coverage_.with_held_records += counts && superblock.pending_size != 0 ? 1 : 0;
   return expected.model.judge(contents_of(*snapshot, examination.census), expected.trace_size,
                               expected.exited);
 }

@@ -97,11 +97,11 @@ class PowerCutsWithout : public testing::TestWithParam<Omission> {};
 
 TEST_P(PowerCutsWithout, BreakOne) {
   const Omission omission = GetParam();
-  const bool is_held = omission.file == FileId::kHeld1;
+  const bool is_held = omission.file == FileId::kPending1;
   const nvtest::Setup setup{
       "private", "background", omission.kind != EventKind::kSync, false, [&](const Event& event) {
         return event.kind == omission.kind &&
-               (event.file == omission.file || (is_held && event.file == FileId::kHeld0));
+               (event.file == omission.file || (is_held && event.file == FileId::kPending0));
       }};
   Coverage coverage;
   for (uint64_t seed = first_seed(); Campaign(setup, seed, coverage).run(1, 20).empty(); ++seed)
@@ -114,7 +114,7 @@ constexpr Omission kOmissions[] = {
     {"syncing_the_log", EventKind::kSync, FileId::kLog},
     {"syncing_the_superblock", EventKind::kSync, FileId::kSuperblock},
     {"syncing_the_first_superblock", EventKind::kSync, FileId::kNewSuperblock},
-    {"syncing_held_records", EventKind::kSync, FileId::kHeld1},
+    {"syncing_held_records", EventKind::kSync, FileId::kPending1},
     {"syncing_the_spans", EventKind::kSync, FileId::kSpans},
     {"syncing_their_checksums", EventKind::kSync, FileId::kSpanSums},
     {"syncing_the_names", EventKind::kSync, FileId::kNames},

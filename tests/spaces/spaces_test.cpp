@@ -124,7 +124,7 @@ TEST_F(Spaces, TheStatisticsHaveEachPoolsExposure) {
   EXPECT_THAT(
       statistics,
       testing::ContainsRegex(R"("pools": \[\{"name": "sec.u0022rets", .*"windows": 1, "overruns": 0\}\]\})"));
-  EXPECT_THAT(statistics, testing::ContainsRegex("\"longest_ns\": [1-9]"));
+  EXPECT_THAT(statistics, testing::ContainsRegex("\"longest_ns\":[1-9]"));
   EXPECT_EQ(json_integer(statistics, "moves"), 1);
 }
 

@@ -189,7 +189,7 @@ TEST_F(StoreTest, WhatWaitsForOneRegionIsHeldOnceHoweverOftenItIsWritten) {
       end({dependant, 7});
     }
     truncate();
-    EXPECT_LT(store_->directory().superblock().held_size, 200U);
+    EXPECT_LT(store_->directory().superblock().pending_size, 200U);
   }
   EXPECT_EQ(in_image(1), 0U);
   end({7});

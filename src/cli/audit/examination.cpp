@@ -11,7 +11,7 @@ const char* remedy_for(store::Damage damage) {
   switch (damage) {
     case store::Damage::kSuperblock:
       return "make a new one; the log cannot be read without it, so its commits are lost";
-    case store::Damage::kHeld: return "drop it and the log; their commits are lost";
+    case store::Damage::kPending: return "drop it and the log; their commits are lost";
     case store::Damage::kLog: return "keep the commits before the damage; the later ones are lost";
     case store::Damage::kImageFile: break;
   }

@@ -24,7 +24,7 @@ int backup(Arguments arguments) {
     if (snapshot.directory().superblock().holds_job != 0) {
       return error.set(EINVAL, snapshot.directory().path(),
                        " holds a job, whose commit is of no use without its files as they were then. ",
-                       "Stop the job, and copy both with cp -a");
+                       "Stop it, and copy both with cp -a");
     }
     opened = opened || open_new_directory(destination, directory, error);
     return opened && copy.update(snapshot, false, error);

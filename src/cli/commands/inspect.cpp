@@ -55,7 +55,6 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
 void print_json(const Summary& summary) {
   os::Json json;
   json.add("state", summary.state, "format", summary.format);
-  if (summary.holds_job) json.add("job", true);
   json.add("replica", summary.replica, "log_bytes", summary.log_bytes, "image_bytes", summary.image_bytes,
            "free_bytes", summary.free_bytes, "blocks", summary.blocks, "block_bytes", summary.block_bytes);
   if (const auto& status = summary.status) {

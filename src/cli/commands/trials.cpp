@@ -1,5 +1,7 @@
 #include "cli/commands/trials.h"
 
+#include <rapidjson/document.h>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -72,16 +74,15 @@ Trouble try_recovery(const std::filesystem::path& directory, const std::string& 
 }
 
 Trouble try_common_calls(const std::filesystem::path& directory) {
-  constexpr std::string_view kTraps = "\"traps\": ";
   const std::filesystem::path statistics = directory / "statistics";
   std::string slow;
   for (const CommonCall& call : common_calls()) {
     const Environment settings = {{"NVTHREADS_PERSIST", "none"}, {"NVTHREADS_STATS", statistics}};
     if (Trouble trouble = run_subject(directory, call.name, settings)) return trouble;
-    const std::string report = text_of(statistics);
-    const size_t at = report.find(kTraps);
-    if (at == std::string::npos) return "the trial left no statistics";
-    if (std::stol(report.substr(at + kTraps.size())) >= kCommonCallRounds)
+    rapidjson::Document report;
+    report.Parse(text_of(statistics).c_str());
+    if (!report.IsObject() || !report.HasMember("traps")) return "the trial left no statistics";
+    if (report["traps"].GetInt64() >= kCommonCallRounds)
       slow.append(slow.empty() ? "" : ", ").append(call.name);
   }
   return slow.empty() ? Trouble() : "these take a signal each time: " + slow;

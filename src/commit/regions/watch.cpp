@@ -193,7 +193,7 @@ Health health() {
           age(status.region_since),
           static_cast<pid_t>(status.region_thread),
           at(status.region_lock),
-          redo_log().size() + the_store->directory().superblock().held_size,
+          redo_log().size() + the_store->directory().superblock().pending_size,
           the_store->directory().free_space(),
           status.error};
 }

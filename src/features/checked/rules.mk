@@ -14,6 +14,9 @@ CHECKED_CFLAGS := -specs=$(abspath src/features/checked/gcc.specs) $(CHECKED_OPT
 CHECKED_LIBS := $(CHECKED_LDFLAGS) -L$(abspath $(BUILD)/lib) -lnvthreads-checked
 
 all: $(CHECKED_ARCHIVE)
+ARCHIVES += $(CHECKED_ARCHIVE)
+TEMPLATE_EDITS += -e 's|@CHECKED_OPTIONS@|$(CHECKED_OPTIONS)|; s|@CHECKED_LDFLAGS@|$(CHECKED_LDFLAGS)|'
+TEMPLATE_INPUTS += src/features/checked/rules.mk $(wildcard src/features/checked/linked/*.cpp)
 
 # Its tail calls must not depend on OPT.
 $(LINKED_OBJECTS): PROJECT_CXXFLAGS += -O2

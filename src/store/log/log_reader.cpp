@@ -173,28 +173,29 @@ bool LogReader::was_durable(Lsn gap) const {
          });
 }
 
-bool LogReader::read_held(Records& records, Error& error) {
+bool LogReader::read_pending(Records& records, Error& error) {
   const Superblock& superblock = directory_.superblock();
-  if (superblock.held_size == 0) return true;
-  const FileId id = kHeldFiles[superblock.held_file];
+  if (superblock.pending_size == 0) return true;
+  const FileId id = kPendingFiles[superblock.pending_file];
   os::File file;
   if (!directory_.open_file(id, true, file, error)) return false;
-  if (static_cast<uint64_t>(std::max(file.size(), 0L)) < superblock.held_size) {
+  if (static_cast<uint64_t>(std::max(file.size(), 0L)) < superblock.pending_size) {
     return directory_.damaged(id, error, "it is too short");
   }
-  held_.resize(superblock.held_size);
-  if (!directory_.check(file.read_padded(held_.begin(), held_.size(), 0), "read", id, error)) return false;
-  if (checksum({held_.begin(), held_.size()}) != superblock.held_checksum) {
+  pending_.resize(superblock.pending_size);
+  if (!directory_.check(file.read_padded(pending_.begin(), pending_.size(), 0), "read", id, error))
+    return false;
+  if (checksum({pending_.begin(), pending_.size()}) != superblock.pending_checksum) {
     return directory_.damaged(id, error, "it does not match its checksum");
   }
-  for (size_t offset = 0; offset < held_.size(); offset += records.back()->size()) {
-    const auto* record = reinterpret_cast<const Record*>(&held_[offset]);
-    if (!fits(*record, held_.size() - offset) || !well_formed(record->changes())) {
+  for (size_t offset = 0; offset < pending_.size(); offset += records.back()->size()) {
+    const auto* record = reinterpret_cast<const Record*>(&pending_[offset]);
+    if (!fits(*record, pending_.size() - offset) || !well_formed(record->changes())) {
       return directory_.damaged(id, error, "a record is malformed");
     }
     records.push_back(record);
   }
-  return has_held_ = true;
+  return has_pending_ = true;
 }
 
 bool LogReader::report_gap(Error& error) const {

@@ -22,8 +22,8 @@ class LogReader {
   // From now on, a record that this log lacks is taken from the other mirror's.
   void lean_on(const LogReader& spare) { spare_ = &spare; }
 
-  // These append to `records`, and the held ones come first.
-  bool read_held(Records& records, Error& error);
+  // These append to `records`, and the pending ones come first.
+  bool read_pending(Records& records, Error& error);
   // Those from the head up to `end`, all of which must be there.
   bool read_until(Lsn end, Records& records, Error& error);
   // Those up to the first gap. A gap in what was durable is damage, and so is a file that has lost its end.
@@ -31,8 +31,10 @@ class LogReader {
 
   // Where reading stopped.
   Lsn end() const { return end_; }
-  // The held file, if it has been read and is sound.
-  std::span<const std::byte> held() const { return {held_.begin(), has_held_ ? held_.size() : 0}; }
+  // The file of pending records, if it has been read and is sound.
+  std::span<const std::byte> pending() const {
+    return {pending_.begin(), has_pending_ ? pending_.size() : 0};
+  }
 
   // Writes again what was read and is not known to be durable. A failed sync can leave it in the page cache
   // alone, where no later sync would look.
@@ -66,8 +68,8 @@ class LogReader {
   bool mapped_ = false;
   bool found_blank_slot_ = false;
   os::ScopedArray<LogSegment> segments_;
-  os::ScopedArray<std::byte> held_;
-  bool has_held_ = false;
+  os::ScopedArray<std::byte> pending_;
+  bool has_pending_ = false;
   const LogReader* spare_ = nullptr;
   Records walked_;  // With a spare: all that the log needs, of every kind.
   Lsn end_;

@@ -14,7 +14,7 @@ Truncation::Truncation(const Superblock& superblock, RecordSpan records)
   if (superblock.phase == Phase::kFinishing) {
     replay_.select(records.size());
     next_.anchor = next_.head = next_.durable = {};
-    next_.held_size = next_.log_size = 0;
+    next_.pending_size = next_.log_size = 0;
     // Records beyond the gap must not come back to life when the new log reaches them.
     ++next_.generation;
   }
@@ -30,19 +30,19 @@ void Truncation::truncate(RecordSpan records) {
                           : std::min(records[first_pending]->position, next_.durable);
   const size_t blocked = next_.durable - std::max(settled, next_.head);
   if (blocked > (next_.durable - next_.head) / 4) {
-    if (const auto held = condense_pending(replay_, std::min(blocked, kMaxLogSize) / 2, buffer_)) {
-      held_ = *held;
+    if (const auto pending = condense_pending(replay_, std::min(blocked, kMaxLogSize) / 2, buffer_)) {
+      pending_ = *pending;
       replay_.select(records.size());
       next_.head = next_.durable;
-      next_.held_file ^= 1;
-      next_.held_size = held_.size();
-      next_.held_checksum = checksum(held_);
+      next_.pending_file ^= 1;
+      next_.pending_size = pending_.size();
+      next_.pending_checksum = checksum(pending_);
       return;
     }
   }
   if (settled < next_.head) return;
   replay_.select(first_pending);
-  next_.held_size = 0;
+  next_.pending_size = 0;
   next_.head = settled;
 }
 

@@ -8,13 +8,13 @@ namespace nv::store {
 
 class Truncation {
  public:
-  // `records` are the held ones, and the log's up to the superblock's durable point. With an idle superblock,
-  // nothing is under way.
+  // `records` are the pending ones, and the log's up to the superblock's durable point. With an idle
+  // superblock, nothing is under way.
   Truncation(const Superblock& superblock, RecordSpan records);
 
   const Replay& replay() const { return replay_; }
-  // What must be in the next superblock's held file, if that changes.
-  std::span<const std::byte> newly_held() const { return held_; }
+  // What must be in the next superblock's file of pending records, if that changes.
+  std::span<const std::byte> newly_pending() const { return pending_; }
   const Superblock& next_superblock() const { return next_; }
 
  private:
@@ -23,7 +23,7 @@ class Truncation {
   Replay replay_;
   Superblock next_;
   os::ScopedArray<std::byte> buffer_;
-  std::span<const std::byte> held_;
+  std::span<const std::byte> pending_;
 };
 
 }  // namespace nv::store

@@ -2,7 +2,7 @@
 
 namespace nv::store {
 
-bool write_held(const Directory& directory, FileId id, std::span<const std::byte> records, Error& error) {
+bool write_pending(const Directory& directory, FileId id, std::span<const std::byte> records, Error& error) {
   os::File file;
   return directory.open_file(id, false, file, error) && directory.check(file.resize(0), "write", id, error) &&
          directory.check(file.write_at(records.data(), records.size(), 0), "write", id, error) &&
@@ -19,7 +19,7 @@ bool MirroredLog::open(Mirror& mirror, Error& error) {
 bool MirroredLog::read_until(Lsn end, Error& error) {
   Mirror& lead = mirrors_.lead();
   std::optional<LogReader>& reader = readers_[mirrors_.index_of(lead)];
-  return (open(lead, error) && reader->read_held(records_, error) &&
+  return (open(lead, error) && reader->read_pending(records_, error) &&
           reader->read_until(end, records_, error)) ||
          (mirrors_.has_replica() && merge(end, error));
 }
@@ -31,7 +31,7 @@ bool MirroredLog::settle_end(Error& error) {
   if (mirrors_.both_in_step()) return merge(std::nullopt, error);
   Mirror& lead = mirrors_.lead();
   std::optional<LogReader>& reader = readers_[mirrors_.index_of(lead)];
-  if (!open(lead, error) || !reader->read_held(records_, error) || !reader->read_all(records_, error))
+  if (!open(lead, error) || !reader->read_pending(records_, error) || !reader->read_all(records_, error))
     return false;
   end_ = reader->end();
   return reader->rewrite_tail(lead.log, error) &&
@@ -49,8 +49,8 @@ bool MirroredLog::merge(std::optional<Lsn> end, Error& error) {
   LogReader& spare = *readers_[mirrors_.index_of(other)];
   reader.lean_on(spare);
   Records unused;
-  const bool has_held = reader.read_held(records_, error);
-  const bool is_whole = (spare.read_held(has_held ? unused : records_, error) || has_held) &&
+  const bool has_pending = reader.read_pending(records_, error);
+  const bool is_whole = (spare.read_pending(has_pending ? unused : records_, error) || has_pending) &&
                         (end ? reader.read_until(*end, records_, error) : reader.read_all(records_, error));
   end_ = reader.end();
   // What comes before a gap is still worth having, for a repair that keeps it.
@@ -68,9 +68,9 @@ bool MirroredLog::mend(Mirror& mirror, const LogReader& merged, bool finds_end, 
   const auto note = [&](FileId file, size_t count) {
     if (mirror.is_in_step()) mirrors_.note_repair(mirror, file, count);
   };
-  if (own.held().size() < other.held().size()) {
-    const FileId id = kHeldFiles[mirrors_.superblock().held_file];
-    if (!write_held(mirror.directory, id, other.held(), error)) return false;
+  if (own.pending().size() < other.pending().size()) {
+    const FileId id = kPendingFiles[mirrors_.superblock().pending_file];
+    if (!write_pending(mirror.directory, id, other.pending(), error)) return false;
     note(id, 1);
   }
   size_t lacking = 0;

@@ -12,7 +12,8 @@ class MirroredLog {
  public:
   MirroredLog(Mirrors& mirrors, const LogWriter& writer) : mirrors_(mirrors), writer_(writer) {}
 
-  // The held records, and the log's up to `end`. Mends the mirrors only if the first does not have them all.
+  // The pending records, and the log's up to `end`. Mends the mirrors only if the first does not have them
+  // all.
   bool read_until(Lsn end, Error& error);
   // Gives all of those to each mirror that takes the log, durably.
   bool mend_until(Lsn end, Error& error);
@@ -34,7 +35,7 @@ class MirroredLog {
   Lsn end_;
 };
 
-// Writes a held file, durably.
-bool write_held(const Directory& directory, FileId id, std::span<const std::byte> records, Error& error);
+// Writes a file of pending records, durably.
+bool write_pending(const Directory& directory, FileId id, std::span<const std::byte> records, Error& error);
 
 }  // namespace nv::store

@@ -83,7 +83,7 @@ bool adopt_orphan(Directory& orphan, const Directory& whole, Pairing& pairing, E
     if (whole.open_file(FileId::kLog, true, logs[0], error)) reader.open(logs[0], true, error);
     if (orphan.open_file(FileId::kLog, true, logs[1], error)) spare.open(logs[1], true, error);
     reader.lean_on(spare);
-    if (reader.read_held(records, error) || spare.read_held(records, error))
+    if (reader.read_pending(records, error) || spare.read_pending(records, error))
       reader.read_until(whole.superblock().durable, records, error);
   }
   const Truncation truncation(whole.superblock(), {records.begin(), records.size()});

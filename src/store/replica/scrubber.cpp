@@ -130,7 +130,7 @@ bool Scrubber::start_filling(Mirror& mirror, Error& error) {
         return empty(id, mirror.image.file(area, sums));
       }))
     return false;
-  for (const FileId held : kHeldFiles) directory.remove_file(held);
+  for (const FileId pending : kPendingFiles) directory.remove_file(pending);
   mirror.role = Role::kFilling;
   return true;
 }

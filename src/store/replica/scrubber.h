@@ -4,7 +4,7 @@
 //   1. Scrub the mirror that counts, and stop if anything is lost.
 //   2. Mark the other as partial, so that it cannot be opened, and empty its files.
 //   3. Copy the image. Truncations write to both meanwhile.
-//   4. Let new records go to both logs, copy the earlier ones and the held file, and sync.
+//   4. Let new records go to both logs, copy the earlier ones and the file of pending records, and sync.
 //   5. Write a superblock with a new stamp and no parent, first to the mirror that counts.
 #pragma once
 
@@ -26,7 +26,7 @@ class Scrubber {
   // Restores files and scrubs a little, if that is due. Returns whether it should be called again at once.
   bool tend();
 
-  // From now on no file is opened for long, since sealed threads could use its descriptor.
+  // From now on no file is opened for long, since restricted threads could use its descriptor.
   void keep_descriptors() { may_open_ = false; }
 
  private:

@@ -13,8 +13,8 @@ const std::string kGrowingFiles[] = {"output/out", "job/often", "job/old/copies"
 
 bool may_scramble(const SimulatedTree::Origin& file) {
   const auto is = [&](FileId id) { return file.path == kJobStore / name_of(id); };
-  return is(FileId::kSuperblock) || is(FileId::kNewSuperblock) || is(FileId::kLog) || is(FileId::kHeld0) ||
-         is(FileId::kHeld1);
+  return is(FileId::kSuperblock) || is(FileId::kNewSuperblock) || is(FileId::kLog) || is(FileId::kPending0) ||
+         is(FileId::kPending1);
 }
 
 // Any four seeds in a row have each kind of output.

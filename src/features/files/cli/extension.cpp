@@ -102,6 +102,27 @@ class Extension final : public cli::Extension {
                ? nullptr
                : "crashtest cannot be combined with NVTHREADS_FILES: it would change the real files";
   }
+
+  // A script may change its directory before it starts the program that has the files.
+  void before_running() override {
+    std::error_code error;
+    const std::string here = std::filesystem::current_path(error).string() + "/";
+    const char* globs = std::getenv("NVTHREADS_FILES");
+    if (globs == nullptr || globs[0] == '\0' || error || here.find_first_of(":*?[\\%") != std::string::npos)
+      return;
+    std::string anchored;
+    for (std::string_view rest = globs; !rest.empty();) {
+      const std::string_view glob = os::take_until(rest, ':');
+      const bool is_relative = glob.find('/') != std::string_view::npos && !glob.starts_with('/');
+      anchored.append(anchored.empty() ? "" : ":").append(is_relative ? here : "").append(glob);
+    }
+    setenv("NVTHREADS_FILES", anchored.c_str(), 1);
+    for (const char* variable : {"NVTHREADS_STORE", "NVTHREADS_REPLICA"}) {
+      const char* path = std::getenv(variable);
+      if (path != nullptr && path[0] != '\0' && path[0] != '/') setenv(variable, (here + path).c_str(), 1);
+    }
+  }
+
 } extension;
 NV_EXTENSION(extension);
 

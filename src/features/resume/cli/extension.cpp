@@ -8,30 +8,32 @@ namespace nv::resume {
 namespace {
 
 struct Summary final : cli::Section {
-  explicit Summary(const StatusRecord& record) : job(record) {}
+  explicit Summary(const std::optional<StatusRecord>& record) : job(record) {}
 
   void add_to(os::Json& json) const override {
-    json.add("command", job.command.data(), "obstacle", job.obstacle.data(), "failure", job.failure);
-    if (job.committed_at != 0) json.add("commit_age", cli::seconds_since(job.committed_at));
+    json.add("job", true);
+    if (!job) return;
+    json.add("command", job->command.data(), "obstacle", job->obstacle.data(), "failure", job->failure);
+    if (job->committed_at != 0) json.add("commit_age", cli::seconds_since(job->committed_at));
   }
 
   void print_lines() const override {
-    std::cout << "command  " << cli::printable(job.command.data()) << "\ncommit   ";
-    if (job.committed_at == 0) std::cout << "none yet\n";
-    if (job.committed_at != 0) std::cout << cli::seconds_since(job.committed_at) << " s ago\n";
-    if (job.obstacle[0] != '\0') std::cout << "obstacle " << cli::printable(job.obstacle.data()) << '\n';
-    if (job.failure != 0) std::cout << "failure  a run has ended with status " << job.failure << '\n';
+    if (!job) return;
+    std::cout << "command  " << cli::printable(job->command.data()) << "\ncommit   ";
+    if (job->committed_at == 0) std::cout << "none yet\n";
+    if (job->committed_at != 0) std::cout << cli::seconds_since(job->committed_at) << " s ago\n";
+    if (job->obstacle[0] != '\0') std::cout << "obstacle " << cli::printable(job->obstacle.data()) << '\n';
+    if (job->failure != 0) std::cout << "failure  a run has ended with status " << job->failure << '\n';
   }
 
-  StatusRecord job;
+  std::optional<StatusRecord> job;
 };
 
 class Extension final : public cli::Extension {
   void summarise(cli::Reader& reader, const cli::Census& /*census*/, cli::Sections& sections) override {
     const store::Directory& directory = reader.snapshot().directory();
     if (directory.superblock().holds_job == 0) return;
-    if (const auto record = StatusRecord::of_store(directory.path().view()))
-      sections.push_back(std::make_unique<Summary>(*record));
+    sections.push_back(std::make_unique<Summary>(StatusRecord::of_store(directory.path().view())));
   }
 } extension;
 NV_EXTENSION(extension);

@@ -37,6 +37,11 @@ INSTANTIATE_TEST_SUITE_P(, ResumedState,
                                          JobCase{"kernel_state", "ss."}),
                          testing::PrintToStringParamName());
 
+TEST(PausedJob, ItsOwnThreadsMayStopTheWorldMeanwhile) {
+  const TempDir dir;
+  EXPECT_EQ(history_of(dir, job(dir, {program_path("resume/state/own_stops")}, "0.001")), "ss.");
+}
+
 // The job of a case, started by a program that changes something about its machine.
 Command launched_by(const TempDir& dir, std::vector<std::string> launcher, const std::string& name) {
   launcher.insert(launcher.end(), {command_path(), "run", "--resume", "--output=out", "--",

@@ -13,8 +13,8 @@ constexpr size_t kTrailerSize = 8;
 constexpr size_t kCanarySize = 16;
 constexpr int kSlackShift = 24;
 
-// It differs from place to place, so that copying one object over the end of another does not mend it. Pools
-// move by multiples of 2 MiB. No byte is ASCII, or 0xff.
+// It differs from place to place, so that copying one object over the end of another does not mend it.
+// Segments move by multiples of 2 MiB. No byte is ASCII, or 0xff.
 constexpr uint64_t canary_word(Address word) {
   const uint64_t mixed = (word % (2 * kMiB) / 8 + 1) * 0x9e3779b97f4a7c15;
   return ((mixed ^ mixed >> 32) & 0x3f3f3f3f3f3f3f3f) | 0x8080808080808080;

@@ -3,7 +3,6 @@
 #include "commit/state.h"
 #include "heap/heap.h"
 #include "heap/observers.h"
-#include "heap/owners.h"
 
 namespace nv::heap {
 

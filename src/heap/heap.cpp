@@ -8,7 +8,6 @@
 #include "heap/name_index.h"
 #include "heap/names.h"
 #include "heap/observers.h"
-#include "heap/owners.h"
 #include "heap/thread_heap.h"
 #include "os/text.h"
 

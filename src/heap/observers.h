@@ -12,21 +12,21 @@ namespace nv::heap {
 class BlockObserver {
  public:
   // Before the heap grows as far as `end`. Callers take turns.
-  virtual bool forbids_growth(Address end) = 0;
+  virtual bool forbids_growth(Address /*end*/) { return false; }
   // Is asked of each block that is about to be allocated. It keeps one that it withholds.
-  virtual bool withholds(ByteRange block) = 0;
-  virtual void allocated(ByteRange block, size_t size) = 0;
+  virtual bool withholds(ByteRange /*block*/) { return false; }
+  virtual void allocated(ByteRange /*block*/, size_t /*size*/) {}
   // A roll-back may bring it to life again, unannounced.
-  virtual void freed(ByteRange block) = 0;
+  virtual void freed(ByteRange /*block*/) {}
   // The block is free for good. An observer that keeps it hands it to reuse_block() later.
-  virtual bool keeps(ByteRange block) = 0;
+  virtual bool keeps(ByteRange /*block*/) { return false; }
   // As commit::Observer's. The second comes before the thread's cache is emptied.
-  virtual void thread_started() = 0;
-  virtual bool thread_exiting() = 0;
+  virtual void thread_started() {}
+  virtual bool thread_exiting() { return false; }
 
   // An arena has no volatile lists to keep a block from, so the second must not be true of many at once.
-  virtual void freed_in_segment(store::SegmentId segment, size_t offset) = 0;
-  virtual bool withholds_in_segment(store::SegmentId segment, size_t offset) = 0;
+  virtual void freed_in_segment(store::SegmentId /*segment*/, size_t /*offset*/) {}
+  virtual bool withholds_in_segment(store::SegmentId /*segment*/, size_t /*offset*/) { return false; }
 
  protected:
   ~BlockObserver() = default;

@@ -1,5 +1,4 @@
-#include "heap/owners.h"
-
+// Freeing all that one program has left in a store.
 #include "heap/free_lists.h"
 #include "heap/heap.h"
 #include "heap/names.h"

@@ -4,29 +4,30 @@
 
 #include "heap/free_lists.h"
 #include "heap/guards.h"
+#include "heap/heap.h"
 #include "heap/observers.h"
-#include "heap/owners.h"
 #include "heap/survey.h"
-#include "heap/violation.h"
 
 namespace nv::heap {
-
 namespace {
 
 using commit::Territory;
 using store::Page;
 
-NV_PER_THREAD Hints own_hints{};
-constinit Hints flushers_hints{};
-
-// The latest changes to the heap's metadata, to find the one that the account lacks.
 struct MetadataChange {
   Address word;
   uint64_t weight;
   uint64_t difference;
 };
-NV_PER_THREAD std::array<MetadataChange, 32> metadata_changes{};
-NV_PER_THREAD size_t metadata_change_count = 0;
+
+struct OwnRound {
+  Hints hints;
+  // The latest changes to the heap's metadata, to find the one that the account lacks.
+  std::array<MetadataChange, 32> changes;
+  size_t change_count;
+};
+NV_THREAD_STATE(OwnRound, own_round, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(Hints, flushers_hints, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void show_change(const ChangedPart& change) {
   if (!change.part.empty()) observers.of_changes.notify(&ChangeObserver::changed, change);
@@ -48,6 +49,11 @@ bool is_among_data(const Territory& territory, Address address) {
   return address >= (territory.segment == 0 ? kHeapRange.begin : arena_of(territory).data().begin);
 }
 
+// Only in a slab is it known where a free block lies.
+Violation outside_blocks(Violation::Kind kind, Address address, const Spot& spot) {
+  return {kind, address, spot.kind == Spot::kFree && !spot.is_large() ? spot.range : ByteRange{}};
+}
+
 // Finds the object in a live block, and looks at what guards it from the address `from` on.
 template <class Memory>
 [[gnu::always_inline]] inline std::optional<Violation> examine(const Territory& territory,
@@ -61,7 +67,7 @@ template <class Memory>
   object.end = object.begin + *size;
   if (const Address broken = find_broken_canary(spot.range, *size, read, from))
     return Violation{Violation::kOverrun, broken, spot.range, size};
-  const size_t header = territory.segment != 0 ? rules_of(territory.segment).header_size() : 0;
+  const size_t header = header_size_in(territory.segment);
   if (header != 0 && object.begin >= from &&
       !rules_of(territory.segment)
            .is_sound(territory.segment, object.begin - territory.range.begin, *size,
@@ -101,7 +107,7 @@ size_t count_metadata_change(const Page& page, const Page& twin, size_t offset) 
                               weigh(address_of(&page[index]), twin[index], page[index]),
                               page[index] ^ twin[index]};
   accounts.balance -= change.weight;
-  metadata_changes[metadata_change_count++ % metadata_changes.size()] = change;
+  own_round.changes[own_round.change_count++ % own_round.changes.size()] = change;
   return 8 * (index + 1);
 }
 
@@ -158,16 +164,17 @@ class Validator final : public commit::Validator {
     if (!is_among_data(territory, start)) {
       if (territory.segment != 0 &&
           (!accounts.has_used_arena || start >= arena_of(territory).used_metadata().end))
-        report(territory, {Violation::kMetadata, start + offset, {}, {}}, false);
+        report(territory, {Violation::kMetadata, start + offset});
       while (territory.segment == 0 && offset < kPageSize)
         offset = next_change(lines, masks, count_metadata_change(page, twin, offset));
       return;
     }
     if (territory.segment == 0 && span_of(start) >= span_count())
-      report(territory, {Violation::kFreed, start + offset, {}, {}}, false);
+      report(territory, {Violation::kFreed, start + offset});
     with_metadata_of(territory, OwnView(), [&](const auto& metadata) {
       for (; offset < kPageSize; offset = next_change(lines, masks, offset))
-        offset = inspect_change(territory, locate(metadata, start + offset, own_hints), page, twin, offset);
+        offset =
+            inspect_change(territory, locate(metadata, start + offset, own_round.hints), page, twin, offset);
     });
   }
 
@@ -187,12 +194,7 @@ class Validator final : public commit::Validator {
     if (spot.kind != Spot::kLive) {
       if ((accounts.zeroed_pages & bit_of_page(start)) != 0 && page[offset / 8] == 0)
         return skip_zeroed(spot, page, twin, offset);
-      report(territory,
-             {Violation::kFreed,
-              address,
-              spot.kind == Spot::kFree && !spot.is_large() ? spot.range : ByteRange{},
-              {}},
-             false);
+      report(territory, outside_blocks(Violation::kFreed, address, spot));
     }
     // The end of a large block is far away, and is examined if it changes.
     const bool is_amid = spot.is_large() && address < spot.range.end - kSpanSize &&
@@ -200,7 +202,7 @@ class Validator final : public commit::Validator {
     ByteRange object = spot.range;
     if (spot.range.begin != accounts.unfinished && (!is_amid || !observers.of_changes.empty())) {
       if (const auto violation = examine(territory, OwnView(), spot, 0, object))
-        report(territory, pinpoint(*violation, page, twin), false);
+        report(territory, pinpoint(*violation, page, twin));
       const ByteRange part = object & ByteRange::sized(start, kPageSize);
       show_change({territory.segment, object, part, at(part.begin),
                    at(address_of(&twin) + part.begin - start), false});
@@ -211,49 +213,39 @@ class Validator final : public commit::Validator {
   void finish() override {
     accounts.has_used_arena = accounts.is_in_arena;
     accounts.zeroed_pages = 0;
-    const size_t count = std::min(std::exchange(metadata_change_count, 0), metadata_changes.size());
+    const size_t count = std::min(std::exchange(own_round.change_count, 0), own_round.changes.size());
     if (accounts.balance == 0) [[likely]] {
       return;
     }
     // Metadata may lie on pages that are never compared.
     if (commit::has_raw_ranges()) return forget();
-    const std::span changes = std::span(metadata_changes).first(count);
+    const std::span changes = std::span(own_round.changes).first(count);
     auto found = std::ranges::find(changes, 0 - accounts.balance, &MetadataChange::weight);
     if (found == changes.end())
       found = std::ranges::max_element(
           changes, {}, [](const MetadataChange& each) { return std::popcount(each.difference); });
-    report({},
-           {Violation::kMetadata,
-            found != changes.end() ? found->word + std::countr_zero(found->difference) / 8 : store::kBase,
-            {},
-            {}},
-           false);
+    const Address address =
+        found != changes.end() ? found->word + std::countr_zero(found->difference) / 8 : store::kBase;
+    report({}, {Violation::kMetadata, address});
   }
 
-  void forget() override { accounts.balance = metadata_change_count = 0; }
+  void forget() override { accounts.balance = own_round.change_count = 0; }
 
   void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) override {
     if (!has_allocator(territory)) return;
     Spot spot{Spot::kMetadata, {}, false};
     if (is_among_data(territory, range.begin))
       with_metadata_of(territory, OwnView(),
-                       [&](const auto& metadata) { spot = locate(metadata, range.begin, own_hints); });
+                       [&](const auto& metadata) { spot = locate(metadata, range.begin, own_round.hints); });
     if (spot.kind != Spot::kLive)
-      report(territory,
-             {spot.kind == Spot::kMetadata ? Violation::kMetadata : Violation::kFreed,
-              range.begin,
-              spot.is_large() ? ByteRange{} : spot.range,
-              {}},
-             false);
+      report(territory, outside_blocks(spot.kind == Spot::kFree ? Violation::kFreed : Violation::kMetadata,
+                                       range.begin, spot));
     ByteRange object;
-    if (const auto violation = examine(territory, OwnView(), spot, 0, object))
-      report(territory, *violation, false);
+    if (const auto violation = examine(territory, OwnView(), spot, 0, object)) report(territory, *violation);
     if (range.begin < object.begin || range.end > object.end) {
       const bool is_before = range.begin < object.begin;
-      report(territory,
-             {is_before ? Violation::kUnderrun : Violation::kOverrun, std::max(range.begin, object.end),
-              spot.range, object.end - spot.range.begin},
-             false);
+      report(territory, {is_before ? Violation::kUnderrun : Violation::kOverrun,
+                         std::max(range.begin, object.end), spot.range, object.end - spot.range.begin});
     }
     show_change({territory.segment, object, range, bytes, nullptr, false});
   }
@@ -265,7 +257,7 @@ class Validator final : public commit::Validator {
     const auto* bytes = reinterpret_cast<const std::byte*>(&page);
     if (!is_among_data(territory, start)) {
       if (const Address invalid = territory.segment == 0 ? find_invalid_metadata(whole, bytes) : 0)
-        report(territory, {Violation::kMetadata, invalid, {}, {}}, true);
+        report(territory, {Violation::kMetadata, invalid}, true);
       return;
     }
     const FrozenView view(frozen);
@@ -285,10 +277,10 @@ class Validator final : public commit::Validator {
     ByteRange zeros = spot.is_guarded || (spot.is_large() && guards.zeroes_freed) ? part : ByteRange{};
     if (const Address last = spot.range.end - kTrailerSize;
         territory.segment != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
-      zeros = part & ByteRange{spot.range.begin + rules_of(territory.segment).header_size(), last};
+      zeros = part & ByteRange{spot.range.begin + header_size_in(territory.segment), last};
     for (Address address = zeros.begin; address < zeros.end; ++address) {
       if (bytes[address - part.begin] != std::byte{0})
-        return Violation{Violation::kFreed, address, spot.is_large() ? ByteRange{} : spot.range, {}};
+        return outside_blocks(Violation::kFreed, address, spot);
     }
     return std::nullopt;
   }
@@ -298,7 +290,7 @@ class Validator final : public commit::Validator {
     if (spot.kind == Spot::kMetadata) {
       const Address invalid =
           territory.segment == 0 && spot.is_guarded ? find_invalid_metadata(part, bytes) : 0;
-      return invalid != 0 ? std::optional(Violation{Violation::kMetadata, invalid, {}, {}}) : std::nullopt;
+      return invalid != 0 ? std::optional(Violation{Violation::kMetadata, invalid}) : std::nullopt;
     }
     if (spot.kind == Spot::kFree) return inspect_freed(territory, view, spot, part, bytes);
     // The snapshot is sure to have only this span of a large block.

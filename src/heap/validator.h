@@ -1,6 +1,8 @@
 // Checking each commit for writes that overran an object, or went into freed memory or the metadata.
 #pragma once
 
+#include <optional>
+
 #include "commit/segments/segment_kind.h"
 #include "os/text.h"
 
@@ -37,5 +39,20 @@ class SegmentRules : public commit::SegmentKind {
 inline const SegmentRules& rules_of(store::SegmentId segment) {
   return static_cast<const SegmentRules&>(commit::kind_of(segment));
 }
+// The bytes before each object, in a segment or in the heap.
+inline size_t header_size_in(store::SegmentId segment) {
+  return segment != 0 ? rules_of(segment).header_size() : 0;
+}
+
+// A write that must not be committed.
+struct Violation {
+  enum Kind : uint8_t { kOverrun, kUnderrun, kFreed, kMetadata } kind;
+  Address address;
+  ByteRange block = {};             // Empty for none.
+  std::optional<size_t> size = {};  // Of the block's object, if that is known.
+};
+
+// Ends the program, as a crash would.
+[[noreturn]] void report(const commit::Territory& territory, Violation violation, bool on_flusher = false);
 
 }  // namespace nv::heap

@@ -1,5 +1,4 @@
-#include "heap/violation.h"
-
+// Reporting a write that must not be committed.
 #include "commit/segments/segments.h"
 #include "heap/guards.h"
 #include "heap/names.h"
@@ -24,7 +23,7 @@ void describe_object(const commit::Territory& territory, Address object, std::op
 
 void report(const commit::Territory& territory, Violation violation, bool on_flusher) {
   auto& [kind, address, block, size] = violation;
-  const size_t header = territory.segment != 0 ? rules_of(territory.segment).header_size() : 0;
+  const size_t header = header_size_in(territory.segment);
   const Address object = block.begin + header;
   os::Text subject;
   if (kind == Violation::kOverrun || kind == Violation::kUnderrun) {
@@ -54,7 +53,7 @@ void refuse_overrun(ByteRange block) {
   const std::optional<size_t> size = read_size(block, ReadInPlace());
   const Address broken =
       size ? find_broken_canary(block, *size, ReadInPlace()) : find_broken_trailer(block, ReadInPlace());
-  report(commit::territory_at(block.begin), {Violation::kOverrun, broken, block, size}, false);
+  report(commit::find_territory(block.begin), {Violation::kOverrun, broken, block, size});
 }
 
 }  // namespace nv::heap

@@ -16,8 +16,6 @@ namespace nv::os {
 // Far from where the kernel puts programs, libraries and stacks, in either of its layouts.
 constexpr ByteRange kPersistentZone{48 * kTiB, 56 * kTiB};
 constexpr ByteRange kPrivateZone{56 * kTiB, 60 * kTiB};
-// Reserved only in a program that has memory views.
-constexpr ByteRange kDomainZone{8 * kTiB, 41 * kTiB};
 // Reserved only once a program uses segments.
 constexpr ByteRange kSegmentZone{60 * kTiB, 84 * kTiB};
 

@@ -1,7 +1,7 @@
 #include "runtime/fresh_start.h"
 
 #include "commit/commit.h"
-#include "heap/owners.h"
+#include "heap/heap.h"
 #include "runtime/feature.h"
 
 namespace nv::runtime {

@@ -1,8 +1,9 @@
-// The checked layer: the runtime of programs that are built with the flags of nvthreads-checked.pc.
+// The checked build: the runtime of programs that are built with the flags of nvthreads-checked.pc.
 //
 // Invariants:
-//   - Only the allocator's metadata, as the accessing thread sees them, can condemn an access.
-//   - All that this layer keeps is volatile, so it has nothing to recover, and does not care who has had the
+//   - Only the allocator's metadata, as the accessing thread sees it, can condemn an access.
+//   - All that this feature keeps is volatile, so it has nothing to recover, and does not care who has had
+//   the
 //     store meanwhile.
 //
 // It does nothing in any other program. The functions here are for the program's side of the gate.
@@ -10,15 +11,16 @@
 
 #include "os/range.h"
 #include "os/state.h"
+#include "os/text.h"
 
 namespace nv::checked {
 
-NV_EXTERN bool started;
+// Whether the program is a checked build.
+NV_EXTERN bool is_used;
 
-// Call it before the first allocation, and before the runtime wakes.
-void start(bool has_later_runs);
-// After heap::recover().
-void adopt_stored_heap();
+// The parts that feature.cpp starts, besides the shadow.
+void start_quarantine();
+void watch_for_dangling_pointers();
 
 // A function's frame pointer, from which a backtrace starts at its caller.
 struct Frame {
@@ -35,5 +37,10 @@ struct Access {
 // These end the program with a report, or return.
 void check(const Access& access, const Frame& frame);
 void check_free(Address object, Address caller, const Frame& frame);
+// As the block is freed: it has no record unless check_free() has just seen it.
+void confirm_free(Address block);
+
+// The first line of any report.
+os::Text headline(std::string_view level, std::string_view kind, Address address);
 
 }  // namespace nv::checked

@@ -1,8 +1,8 @@
-#include "features/checked/dangling.h"
-
+// Finding, in what is about to be committed, pointers that a later run could not follow.
 #include "commit/segments/segments.h"
+#include "features/checked/checked.h"
 #include "features/checked/options.h"
-#include "features/checked/report.h"
+#include "features/checked/place.h"
 #include "features/checked/shadow.h"
 #include "heap/observers.h"
 #include "heap/validator.h"

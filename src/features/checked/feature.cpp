@@ -3,9 +3,14 @@
 #include "runtime/feature.h"
 #include "features/checked/checked.h"
 #include "features/checked/options.h"
+#include "features/checked/shadow.h"
+#include "heap/guards.h"
 #include "runtime/setting_checks.h"
 
 namespace nv::checked {
+
+NV_SHARED_STATE(bool, is_used, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
 namespace {
 
 using runtime::Plan;
@@ -32,14 +37,17 @@ struct Feature final : runtime::Feature {
   }
 
   void start(const Plan& plan) override {
-    if (is_used) checked::start(plan.persist == config::Persist::kNamed);
+    if (!is_used) return;
+    heap::guards.least_slack = kRedZoneSize;
+    map_shadow();
+    start_quarantine();
+    if (plan.persist == config::Persist::kNamed && options.dangling != Dangling::kOff)
+      watch_for_dangling_pointers();
   }
 
   void store_recovered() override {
     if (is_used) adopt_stored_heap();
   }
-
-  bool is_used = false;
 };
 NV_SHARED_STATE(Feature, feature, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_FEATURE(feature);

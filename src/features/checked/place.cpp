@@ -23,7 +23,7 @@ Place place_at(const heap::Spot& spot, store::SegmentId segment) {
   if (spot.is_guarded)
     place.object.end =
         spot.range.begin + heap::read_size(spot.range, heap::ReadInPlace()).value_or(spot.range.size());
-  if (segment != 0) place.object.begin += heap::rules_of(segment).header_size();
+  place.object.begin += heap::header_size_in(segment);
   return place;
 }
 

@@ -1,12 +1,18 @@
-#include "features/checked/quarantine.h"
-
+// Freed blocks wait here before they are used again. The metadata already calls them free, so a crash leaks
+// none.
+//
+// A thread has a queue of its own, since its frees may not have settled. What it leaves at its exit goes to
+// one that all share.
 #include "commit/segments/segments.h"
+#include "features/checked/checked.h"
 #include "features/checked/options.h"
+#include "features/checked/shadow.h"
+#include "heap/observers.h"
 #include "heap/thread_heap.h"
 #include "os/futex.h"
 #include "process/self.h"
 
-namespace nv::checked::quarantine {
+namespace nv::checked {
 namespace {
 
 // `Items` grows as os::Array does.
@@ -59,54 +65,60 @@ struct OwnQuarantine {
 };
 NV_THREAD_STATE(OwnQuarantine, own, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
-struct SharedQuarantine {
-  os::Lock lock;
-  Queue<heap::VolatileTable<ByteRange, 5>> queue;
-  std::atomic<size_t> inherited_bytes;
-  std::array<std::atomic<commit::Key>, 16> in_segments;
-  std::atomic<size_t> next_in_segments;
+class Quarantine final : public heap::BlockObserver {
+  // One that is too large would only flush the others out. A sleeping runtime has one thread, and would not
+  // learn that a fork has lost its queue.
+  bool keeps(ByteRange block) override {
+    poison(block, kFreed);
+    if (block.size() > options.quarantine) return false;
+    process::awake ? own.queue.push(block) : queue_.push(block);
+    return true;
+  }
+
+  // An earlier run may have freed it, so a queue's worth of such blocks is passed over.
+  bool withholds(ByteRange block) override {
+    if (*shadow_of(block.begin) != kInherited) return false;
+    *shadow_of(block.begin) = kFreed;
+    if (inherited_bytes_ + block.size() > options.quarantine) return false;
+    inherited_bytes_ += block.size();
+    process::awake ? own.queue.push(block) : queue_.push(block);
+    return true;
+  }
+
+  void freed_in_segment(store::SegmentId segment, size_t offset) override {
+    in_segments_[next_in_segments_++ % in_segments_.size()] = commit::key_in_segment(segment, offset);
+  }
+
+  bool withholds_in_segment(store::SegmentId segment, size_t offset) override {
+    return std::ranges::count(in_segments_, commit::key_in_segment(segment, offset),
+                              [](const auto& key) { return key.load(); }) != 0;
+  }
+
+  void thread_started() override { own = {}; }
+
+  // Frees have settled after a release, unless the thread depends on an open region.
+  bool thread_exiting() override {
+    if (!own.queue.empty() && !std::exchange(own.has_released, true)) return true;
+    const bool has_settled = !commit::depends_on_open_region();
+    const os::Locked locked(lock_);
+    // This thread's open pages may still show what others have left as live.
+    commit::refresh();
+    while (!own.queue.empty())
+      has_settled ? queue_.push(own.queue.pop()) : heap::reuse_block(own.queue.pop());
+    own.queue.release();
+    return false;
+  }
+
+  os::Lock lock_;
+  Queue<heap::VolatileTable<ByteRange, 5>> queue_;
+  std::atomic<size_t> inherited_bytes_;
+  std::array<std::atomic<commit::Key>, 16> in_segments_;
+  std::atomic<size_t> next_in_segments_;
 };
-NV_SHARED_STATE(SharedQuarantine, shared, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(Quarantine, quarantine, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
 
-// One that is too large would only flush the others out. A sleeping runtime has one thread, and would not
-// learn that a fork has lost its queue.
-void add(ByteRange block) {
-  if (block.size() > options.quarantine) return heap::reuse_block(block);
-  process::awake ? own.queue.push(block) : shared.queue.push(block);
-}
+void start_quarantine() { heap::observers.of_blocks.add(quarantine); }
 
-bool add_inherited(ByteRange block) {
-  if (shared.inherited_bytes + block.size() > options.quarantine) return false;
-  shared.inherited_bytes += block.size();
-  add(block);
-  return true;
-}
-
-void add_in_segment(store::SegmentId segment, size_t offset) {
-  shared.in_segments[shared.next_in_segments++ % shared.in_segments.size()] =
-      commit::key_in_segment(segment, offset);
-}
-
-bool holds_in_segment(store::SegmentId segment, size_t offset) {
-  return std::ranges::count(shared.in_segments, commit::key_in_segment(segment, offset),
-                            [](const auto& key) { return key.load(); }) != 0;
-}
-
-void forget_own() { own = {}; }
-
-// Frees have settled after a release, unless the thread depends on an open region.
-bool hand_over() {
-  if (!own.queue.empty() && !std::exchange(own.has_released, true)) return true;
-  const bool has_settled = !commit::depends_on_open_region();
-  const os::Locked locked(shared.lock);
-  // This thread's open pages may still show what others have left as live.
-  commit::refresh();
-  while (!own.queue.empty())
-    has_settled ? shared.queue.push(own.queue.pop()) : heap::reuse_block(own.queue.pop());
-  own.queue.release();
-  return false;
-}
-
-}  // namespace nv::checked::quarantine
+}  // namespace nv::checked

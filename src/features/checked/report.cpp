@@ -1,8 +1,10 @@
-#include "features/checked/report.h"
-
+// Judging accesses and frees. Reports are in the manner of AddressSanitizer's, and draw on a memory of recent
+// frees.
 #include <dlfcn.h>
 
 #include "arch/registers.h"
+#include "features/checked/checked.h"
+#include "features/checked/place.h"
 #include "features/checked/shadow.h"
 #include "heap/heap.h"
 #include "heap/name_index.h"
@@ -98,13 +100,7 @@ void describe(Address address, const Place& here, const Place& near) {
   os::fatal("SUMMARY: NVthreads: ", kind, " ", code_at(pc));
 }
 
-}  // namespace
-
-os::Text headline(std::string_view level, std::string_view kind, Address address) {
-  return os::Text::of("==", process::program_pid(), "==", level, ": NVthreads: ", kind, " on address ",
-                      Hex{address});
-}
-
+// Needs a RuntimeScope.
 void note_free(ByteRange object, Address caller) {
   FreeRecord& record = record_for(last_noted = object.begin) = {object, caller, process::self.index, {}};
   if (heap::describe(at(object.begin)).state != heap::BlockState::kNamed) return;
@@ -115,11 +111,8 @@ void note_free(ByteRange object, Address caller) {
   }
 }
 
-void confirm_free(Address block) {
-  if (block != last_noted && record_for(block).object.begin == block) record_for(block) = {};
-}
-
-void report_access(const Access& access, Address address, const Frame& frame) {
+// `address` is the first byte that may not be used.
+[[noreturn]] void report_access(const Access& access, Address address, const Frame& frame) {
   const Place here = place_of(address);
   const Place near = nearest_object(address, here);
   const bool was_freed = near.kind != Place::kLive && here.kind == Place::kFree &&
@@ -130,10 +123,41 @@ void report_access(const Access& access, Address address, const Frame& frame) {
          address, near, frame);
 }
 
-void report_free(Address address, const Frame& frame) {
+[[noreturn]] void report_free(Address address, const Frame& frame) {
   const Place here = place_of(address);
   report(here.kind == Place::kFree && here.block.begin == address ? "double-free" : "bad-free",
          os::Text::of("FREE of ", Hex{address}), address, here, frame);
+}
+
+}  // namespace
+
+os::Text headline(std::string_view level, std::string_view kind, Address address) {
+  return os::Text::of("==", process::program_pid(), "==", level, ": NVthreads: ", kind, " on address ",
+                      Hex{address});
+}
+
+void confirm_free(Address block) {
+  if (block != last_noted && record_for(block).object.begin == block) record_for(block) = {};
+}
+
+void check(const Access& access, const Frame& frame) {
+  const Address address = access.range.begin;
+  const Place place = place_of(address);
+  if (place.kind != Place::kElsewhere) {
+    if (!place.object.contains(address)) report_access(access, address, frame);
+    if (access.range.end > place.object.end) report_access(access, place.object.end, frame);
+  }
+  // What is left of a large object is allowed as it comes to be used.
+  if (heap::kHeapRange.contains(address) && access.range.size() <= kLongestScan)
+    allow(place.kind == Place::kLive ? place.object & span_around(address) : span_around(address));
+}
+
+void check_free(Address object, Address caller, const Frame& frame) {
+  const Place place = heap::kHeapRange.contains(object) ? place_of(object) : Place{};
+  if (place.kind == Place::kElsewhere) return;
+  if (place.object.begin != object) report_free(object, frame);
+  const process::RuntimeScope scope;
+  note_free(place.object, caller);
 }
 
 }  // namespace nv::checked

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "features/checked/checked.h"
+#include "heap/free_lists.h"
+#include "heap/observers.h"
 #include "os/syscall.h"
 #include "os/text.h"
 #include "process/guard.h"
@@ -14,19 +17,10 @@ namespace {
 // How much is poisoned beyond the heap's end, and at each end of a vast range.
 constexpr size_t kMargin = kMiB;
 constexpr size_t kPoisonedEnd = 32 * kMiB;
-// Pools move, and each new place takes a mapping.
+// Segments may move, and each new place takes a mapping.
 constexpr size_t kMostTiles = 1024;
 constexpr size_t kTileSize = 256 * kKiB;
 
-struct Shadow {
-  Address tile = 0;  // Shared poison, of which other mappings are made.
-  Address poisoned_end = heap::kHeapRange.begin;
-  Address mapped_end = heap::kHeapRange.begin;
-
-  // A forked child has no fault handler, so its copies of segments go unchecked.
-  void allow_segments() const;
-};
-NV_SHARED_STATE(Shadow, shadow_state, /*fork=*/&Shadow::allow_segments, /*resume=*/os::kKept);
 NV_THREAD_STATE(size_t, segment_tiles, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 ByteRange shadow_range(ByteRange range) {
@@ -47,29 +41,55 @@ void map_zeros(ByteRange shadow, int protection, int placement) {
   os::sys(SYS_madvise, shadow.begin, shadow.size(), MADV_DONTDUMP);
 }
 
-void Shadow::allow_segments() const {
-  if (tile != 0) map_zeros(shadow_range(os::kSegmentZone), PROT_READ, MAP_FIXED);
-}
-
-void lay_tile(Address shadow) {
-  must(os::sys(SYS_mremap, shadow_state.tile, 0, kTileSize, MREMAP_MAYMOVE | MREMAP_FIXED, shadow));
-}
-
-bool mend_segment_shadow(Address shadow) {
-  const ByteRange all = shadow_range(os::kSegmentZone);
-  if (!all.contains(shadow)) return false;
-  if (++segment_tiles % kMostTiles == 0) os::replace_with_nothing(all);
-  lay_tile(align_down(shadow, kTileSize));
-  return true;
-}
-
-class Guard final : public process::Guard {
-  process::Verdict judge(Address address, const ucontext_t& /*context*/) override {
-    return mend_segment_shadow(address) ? process::Verdict::kMended : process::Verdict::kNoObjection;
+struct Shadow final : process::Guard, heap::BlockObserver {
+  void lay_tile(Address shadow) const {
+    must(os::sys(SYS_mremap, tile, 0, kTileSize, MREMAP_MAYMOVE | MREMAP_FIXED, shadow));
   }
-};
 
-constinit Guard guard;
+  process::Verdict judge(Address address, const ucontext_t& /*context*/) override {
+    const ByteRange all = shadow_range(os::kSegmentZone);
+    if (!all.contains(address)) return process::Verdict::kNoObjection;
+    if (++segment_tiles % kMostTiles == 0) os::replace_with_nothing(all);
+    lay_tile(align_down(address, kTileSize));
+    return process::Verdict::kMended;
+  }
+
+  // A forked child has no fault handler, so its copies of segments go unchecked.
+  void allow_segments() const {
+    if (tile != 0) map_zeros(shadow_range(os::kSegmentZone), PROT_READ, MAP_FIXED);
+  }
+
+  bool forbids_growth(Address heap_end) override {
+    const Address end = std::min(heap_end + kMargin, heap::kHeapRange.end);
+    if (end > mapped_end) {
+      const Address wanted = std::min(align_up(end, 64 * kMiB), heap::kHeapRange.end);
+      const ByteRange more = shadow_range({mapped_end, wanted});
+      if (os::failed(process::map_shared(more.begin, more.size()))) return true;
+      mapped_end = wanted;
+    }
+    if (end > poisoned_end) poison({std::exchange(poisoned_end, end), end}, kRedZone);
+    return false;
+  }
+
+  void allocated(ByteRange block, size_t size) override {
+    // A new slab, amid a range that was too vast to poison.
+    if (const ByteRange span = span_around(block.begin);
+        block.size() < span.size() && *shadow_of(span.begin) == 0)
+      poison(span, kRedZone);
+    poison({align_down(block.begin + size, kGranule), block.end}, kRedZone);
+    allow(ByteRange::sized(block.begin, size));
+  }
+
+  void freed(ByteRange block) override {
+    poison(block, kFreed);
+    confirm_free(block.begin);
+  }
+
+  Address tile = 0;  // Shared poison, of which other mappings are made.
+  Address poisoned_end = heap::kHeapRange.begin;
+  Address mapped_end = heap::kHeapRange.begin;
+};
+NV_SHARED_STATE(Shadow, shadow_state, /*fork=*/&Shadow::allow_segments, /*resume=*/os::kKept);
 
 void fill(ByteRange range, int8_t value) {
   std::memset(shadow_of(range.begin), value, range.size() / kGranule);
@@ -85,23 +105,25 @@ void map_shadow() {
   std::memset(at(shadow_state.tile), kRedZone, kTileSize);
   const ByteRange heap = shadow_range(heap::kHeapRange);
   os::sys(SYS_munmap, heap.begin, heap.size());
-  // The metadata that are in use, and what an underflow of the first object reaches.
+  // The metadata that is in use, and what an underflow of the first object reaches.
   for (const size_t area : {store::kSpanArea, store::kNameArea})
-    lay_tile(address_of(shadow_of(store::kAreas[area].range.begin)));
-  lay_tile(heap.begin - kTileSize);
-  process::guards.add(guard);
+    shadow_state.lay_tile(address_of(shadow_of(store::kAreas[area].range.begin)));
+  shadow_state.lay_tile(heap.begin - kTileSize);
+  process::guards.add(shadow_state);
+  heap::observers.of_blocks.add(shadow_state);
 }
 
-bool grow_shadow(Address heap_end) {
-  const Address end = std::min(heap_end + kMargin, heap::kHeapRange.end);
-  if (end > shadow_state.mapped_end) {
-    const Address wanted = std::min(align_up(end, 64 * kMiB), heap::kHeapRange.end);
-    const ByteRange more = shadow_range({shadow_state.mapped_end, wanted});
-    if (os::failed(process::map_shared(more.begin, more.size()))) return false;
-    shadow_state.mapped_end = wanted;
+// It reads no object, so nothing is loaded. A large one ends in its block's last span, or just before.
+void adopt_stored_heap() {
+  Address from = heap::kHeapRange.begin;
+  for (heap::SpanIndex span = 0; span < heap::span_count(); span += heap::record_of(span).spans()) {
+    const heap::SpanRecord record = heap::record_of(span);
+    if (record.kind == heap::SpanKind::kFree) continue;
+    const ByteRange bytes = heap::bytes_of({span, record.spans()});
+    poison({std::exchange(from, bytes.end), bytes.begin}, kInherited);
+    poison({std::max(bytes.begin, bytes.end - heap::kSpanSize - kRedZoneSize), bytes.end}, kInherited);
   }
-  if (end > shadow_state.poisoned_end) poison({std::exchange(shadow_state.poisoned_end, end), end}, kRedZone);
-  return true;
+  poison({from, heap::address_of_span(heap::span_count())}, kInherited);
 }
 
 void allow(ByteRange range) {

@@ -42,9 +42,14 @@ inline int8_t* shadow_of(Address address) { return at<int8_t>(kShadowZone.begin 
   return *last == 0 || static_cast<int8_t>((range.end - 1) % kGranule) < *last;
 }
 
+inline ByteRange span_around(Address address) {
+  return ByteRange::sized(align_down(address, heap::kSpanSize), heap::kSpanSize);
+}
+
+// Call it before the first allocation, and before the runtime wakes. It then follows the allocator.
 void map_shadow();
-// Callers take turns. Returns false if there is no room.
-bool grow_shadow(Address heap_end);
+// After heap::recover().
+void adopt_stored_heap();
 
 // For ranges in the heap that begin with a granule. Of a vast one, only the ends are poisoned.
 void allow(ByteRange range);

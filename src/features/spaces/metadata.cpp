@@ -14,12 +14,12 @@ namespace {
 
 using heap::accounts;
 
-struct Ledger {
+struct ArenaState {
   os::Lock lock;
   std::atomic<size_t> idle_bytes;  // What this run has freed since it last gave back.
 };
 
-constinit Ledger* ledgers = nullptr;
+NV_SHARED_STATE(ArenaState*, arenas, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 commit::Key key_of_metadata(SegmentId segment) { return commit::key_in_segment(segment, 0); }
 
@@ -40,21 +40,21 @@ heap::Arena::Block take_unless_withheld(SegmentId segment, const heap::Arena& ar
 
 bool Metadata::reserve(store::Error& error) {
   heap::guards.freed_salt = os::random_word();
-  const long memory = process::map_shared(0, store::kMaxSegments * sizeof(Ledger));
-  ledgers = at<Ledger>(memory);
+  const long memory = process::map_shared(0, store::kMaxSegments * sizeof(ArenaState));
+  arenas = at<ArenaState>(memory);
   return !os::failed(memory) ||
          error.set(memory, "cannot reserve memory for spaces and pools (see ulimit -v)");
 }
 
 Metadata::Metadata(SegmentId segment, heap::Arena arena) : segment_(segment), arena_(arena) {
-  ledgers[segment].lock.lock();
+  arenas[segment].lock.lock();
   commit::refresh();
 }
 
 Metadata::~Metadata() {
   accounts.is_in_arena = false;
   if (is_changed_) commit::publish_early(key_of_metadata(segment_));
-  ledgers[segment_].lock.unlock();
+  arenas[segment_].lock.unlock();
 }
 
 void Metadata::begin_change() {
@@ -88,7 +88,7 @@ bool Metadata::deallocate(Address block) {
                                    block - arena_.metadata().begin);
   const size_t freed_bytes = arena_.deallocate(block);
   if (!heap::guards.zeroes_freed) {
-    ledgers[segment_].idle_bytes += freed_bytes;
+    arenas[segment_].idle_bytes += freed_bytes;
     return true;
   }
   if (freed_bytes != 0) {
@@ -100,7 +100,7 @@ bool Metadata::deallocate(Address block) {
   return true;
 }
 
-bool Metadata::has_much_idle(SegmentId segment) { return ledgers[segment].idle_bytes >= kMiB; }
+bool Metadata::has_much_idle(SegmentId segment) { return arenas[segment].idle_bytes >= kMiB; }
 
 void Metadata::give_back() {
   if (commit::in_region()) return;
@@ -108,7 +108,7 @@ void Metadata::give_back() {
   commit::end_unlocked_writes();
   if (commit::depends_on_open_region()) return;
   arena_.for_each_free_extent(commit::discard_in_segment);
-  ledgers[segment_].idle_bytes = 0;
+  arenas[segment_].idle_bytes = 0;
 }
 
 }  // namespace nv::spaces

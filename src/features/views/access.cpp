@@ -2,36 +2,26 @@
 
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segments.h"
-#include "features/views/persistent.h"
 #include "features/views/protections.h"
 #include "features/views/sealing/seal.h"
-#include "heap/heap.h"
 #include "process/guard.h"
 #include "process/safepoint.h"
 
 namespace nv::views {
 
-NV_PER_THREAD ViewId own_view = kMainView;
-NV_PER_THREAD Row held{};
+NV_THREAD_STATE(ViewId, own_view, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(Applied, applied, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
 using process::self;
 
 static_assert(commit::kMaxRestrictions >= size_t{2} * kMaxPersistent &&
-              kPersistentBlockSize - kPersistentSize == commit::kRestrictionAlignment - heap::kSpanSize);
-
-NV_PER_THREAD Blocks known_blocks{};
-NV_PER_THREAD uint64_t followed = 0;
-NV_PER_THREAD bool is_stale = true;
-NV_PER_THREAD bool is_trusted = false;
-NV_PER_THREAD ByteRange stack_guard;
-
-NV_PER_THREAD uint64_t protections_seen = 0;
-NV_PER_THREAD ViewId protected_for = kMainView;
+              heap::kNestedBlockSize - heap::kNestedArenaSize ==
+                  commit::kRestrictionAlignment - heap::kSpanSize);
 
 void apply_volatile(DomainId domain, Privileges privileges) {
-  const Privileges before = std::exchange(held[domain], privileges);
+  const Privileges before = std::exchange(applied.held[domain], privileges);
   if (protection_of_metadata(privileges) != protection_of_metadata(before) ||
       protection_of(privileges) != protection_of(before))
     protect_domain(domain);
@@ -39,12 +29,12 @@ void apply_volatile(DomainId domain, Privileges privileges) {
 
 // These change while the privileges stay, and a process may have had the same privileges in another view.
 void apply_new_protections(bool was_trusted) {
-  const uint64_t latest = protection_changes;
-  const bool is_same_view = std::exchange(protected_for, own_view) == own_view;
-  const uint64_t seen = was_trusted && is_same_view ? protections_seen : 0;
-  protections_seen = latest;
+  const uint64_t latest = tables.protection_changes;
+  const bool is_same_view = std::exchange(applied.protected_for, own_view) == own_view;
+  const uint64_t seen = was_trusted && is_same_view ? applied.protections_seen : 0;
+  applied.protections_seen = latest;
   for (DomainId domain = 0; seen != latest && domain < kFirstPersistent; ++domain) {
-    if (held[domain] != 0 && domain_table[domain].protected_at > seen) protect_domain(domain);
+    if (applied.held[domain] != 0 && tables.domains[domain].protected_at > seen) protect_domain(domain);
   }
 }
 
@@ -52,10 +42,10 @@ void apply_restrictions() {
   std::array<commit::Restriction, commit::kMaxRestrictions> restrictions;
   size_t count = 0;
   for (size_t index = 0; index < kMaxPersistent; ++index) {
-    const Privileges privileges = held[kFirstPersistent + index];
-    const auto [block, segment] = known_blocks[index];
+    const Privileges privileges = applied.held[kFirstPersistent + index];
+    const auto [block, segment] = applied.known_blocks[index];
     if (block == 0 || privileges == kOwnership) continue;
-    const Arena arena = persistent_arena_in(block);
+    const Arena arena = heap::nested_arena(block);
     restrictions[count++] = {arena.metadata(), protection_of_metadata(privileges), segment};
     restrictions[count++] = {arena.data(), protection_of(privileges), segment};
   }
@@ -67,46 +57,42 @@ void apply_restrictions() {
 }
 
 void apply(const Row& wanted, const Blocks& blocks) {
-  const bool was_trusted = std::exchange(is_trusted, true);
+  const bool was_trusted = std::exchange(applied.is_trusted, true);
   if (!was_trusted) {
     const Privileges everywhere = own_view == kMainView ? kOwnership : 0;
-    protect_in_thread(os::kDomainZone, protection_of(everywhere));
-    std::fill_n(held.begin(), kFirstPersistent, everywhere);
+    protect_in_thread(kDomainZone, protection_of(everywhere));
+    std::fill_n(applied.held.begin(), kFirstPersistent, everywhere);
     restore_stack_guard();
   }
   for (DomainId line = 0; line < kFirstPersistent; line += 64) {
-    if (std::memcmp(&wanted[line], &held[line], 64) == 0) continue;
+    if (std::memcmp(&wanted[line], &applied.held[line], 64) == 0) continue;
     for (DomainId domain = line; domain < line + 64; ++domain) apply_volatile(domain, wanted[domain]);
   }
   apply_new_protections(was_trusted);
-  if (wanted == held && blocks == known_blocks && (was_trusted || blocks == Blocks{})) return;
-  held = wanted;
-  known_blocks = blocks;
+  if (wanted == applied.held && blocks == applied.known_blocks && (was_trusted || blocks == Blocks{})) return;
+  applied.held = wanted;
+  applied.known_blocks = blocks;
   apply_restrictions();
   // Records and copies of persistent memory pass over them.
   if (process::awake && self.busy == 0) process::scrub_runtime_stacks();
 }
 
 bool has_yet_to_follow(const process::Thread& thread, uint64_t change) {
-  const Member& member = members[thread.index()];
+  const Member& member = tables.members[thread.index()];
   const uint64_t seen = member.changes_seen;
-  return thread.live() && seen < change && seen < view_table[member.view].changed_at;
+  return thread.live() && seen < change && seen < tables.views[member.view].changed_at;
 }
 
 }  // namespace
 
-Arena persistent_arena_in(Address block) {
-  return Arena(ByteRange::sized(align_up(block, commit::kRestrictionAlignment), kPersistentSize));
-}
-
 DomainId domain_at(Address address) {
-  if (os::kDomainZone.contains(address)) return slot_at(address);
+  if (kDomainZone.contains(address)) return slot_at(address);
   if (!heap::owns(at(address)) && address - commit::kSegmentBase >= store::kLargestSegment) return kNoDomain;
-  const auto* found = std::ranges::find_if(known_blocks, [&](const Block& block) {
-    return block.address != 0 && address - block.address < kPersistentBlockSize &&
+  const auto* found = std::ranges::find_if(applied.known_blocks, [&](const Block& block) {
+    return block.address != 0 && address - block.address < heap::kNestedBlockSize &&
            (block.segment == 0 || block.segment == current_segment());
   });
-  return static_cast<DomainId>(kFirstPersistent + (found - known_blocks.begin()));
+  return static_cast<DomainId>(kFirstPersistent + (found - applied.known_blocks.begin()));
 }
 
 void protect_in_thread(ByteRange range, int protection) {
@@ -118,16 +104,16 @@ void protect_in_thread(ByteRange range, int protection) {
 
 void protect_domain(DomainId domain) {
   const Arena arena(slot_of(domain));
-  const int metadata = protection_of_metadata(held[domain]);
-  const int data = protection_of(held[domain]);
+  const int metadata = protection_of_metadata(applied.held[domain]);
+  const int data = protection_of(applied.held[domain]);
   protect_in_thread(slot_of(domain), data & metadata);
   if ((data & metadata) != metadata) protect_in_thread(arena.metadata(), metadata);
   if ((data & metadata) != data) protect_in_thread(arena.data(), data);
-  if (data != PROT_NONE && domain_table[domain].protected_at != 0) {
+  if (data != PROT_NONE && tables.domains[domain].protected_at != 0) {
     apply_protections(domain, data);
     if (const ByteRange hidden = hidden_part(domain); !hidden.empty()) protect_in_thread(hidden, PROT_NONE);
   }
-  if (arena.data().contains(stack_guard.begin)) restore_stack_guard();
+  if (arena.data().contains(applied.stack_guard.begin)) restore_stack_guard();
 }
 
 int protection_of(Privileges privileges) {
@@ -140,32 +126,32 @@ int protection_of_metadata(Privileges privileges) {
 }
 
 void follow() {
-  const uint64_t latest = changes;
-  if (!is_stale && view_table[own_view].changed_at <= followed) return;
-  is_stale = false;
+  const uint64_t latest = tables.changes;
+  if (!applied.is_stale && tables.views[own_view].changed_at <= applied.followed) return;
+  applied.is_stale = false;
   if (!is_thread_sealed()) {
-    table_lock.lock();
-    const Row wanted = privilege_table[own_view];
-    const Blocks blocks = persistent_blocks;
-    const bool must_seal = view_table[own_view].is_sealed;
-    table_lock.unlock();
+    tables.lock.lock();
+    const Row wanted = tables.privileges[own_view];
+    const Blocks blocks = tables.persistent_blocks;
+    const bool must_seal = tables.views[own_view].is_sealed;
+    tables.lock.unlock();
     apply(wanted, blocks);
     if (must_seal) seal_thread();
   }
-  members[self.index].changes_seen = followed = latest;
+  tables.members[self.index].changes_seen = applied.followed = latest;
   process::progress.notify();
 }
 
 void forget_view(bool distrust) {
-  is_stale = true;
-  is_trusted &= !distrust;
+  applied.is_stale = true;
+  applied.is_trusted &= !distrust;
 }
 
-void stop_following() { members[self.index].changes_seen = followed = UINT64_MAX; }
+void stop_following() { tables.members[self.index].changes_seen = applied.followed = UINT64_MAX; }
 
 // A thread that sleeps in a system call is interrupted, since the kernel may be about to use its buffers.
 void spread_changes() {
-  const uint64_t change = changes;
+  const uint64_t change = tables.changes;
   const auto all_follow = [&] {
     bool all = true;
     for (process::Thread& thread : process::all_threads()) {
@@ -185,26 +171,26 @@ void spread_changes() {
 
 void hold(DomainId domain, Privileges privileges) {
   if (domain < kFirstPersistent) return apply_volatile(domain, privileges);
-  if (std::exchange(held[domain], privileges) != privileges) apply_restrictions();
+  if (std::exchange(applied.held[domain], privileges) != privileges) apply_restrictions();
 }
 
 void take_privileges(DomainId domain, Privileges privileges) {
   {
-    const os::Locked locked(table_lock);
-    privilege_table[own_view][domain] |= privileges;
+    const os::Locked locked(tables.lock);
+    tables.privileges[own_view][domain] |= privileges;
   }
-  hold(domain, held[domain] | privileges);
+  hold(domain, applied.held[domain] | privileges);
 }
 
 void set_stack_guard(ByteRange guard) {
-  if (const ByteRange old = std::exchange(stack_guard, guard);
-      !old.empty() && is_trusted && !is_thread_sealed())
-    protect_in_thread(old, protection_of(held[slot_at(old.begin)]));
+  if (const ByteRange old = std::exchange(applied.stack_guard, guard);
+      !old.empty() && applied.is_trusted && !is_thread_sealed())
+    protect_in_thread(old, protection_of(applied.held[slot_at(old.begin)]));
   restore_stack_guard();
 }
 
 void restore_stack_guard() {
-  if (!stack_guard.empty()) protect_in_thread(stack_guard, PROT_NONE);
+  if (!applied.stack_guard.empty()) protect_in_thread(applied.stack_guard, PROT_NONE);
 }
 
 }  // namespace nv::views

@@ -5,20 +5,30 @@
 #include "features/views/persistent.h"
 #include "features/views/tables.h"
 #include "features/views/views.h"
-#include "heap/arena.h"
 #include "heap/heap.h"
+#include "heap/nested_arena.h"
 
 namespace nv::views {
 
 using heap::Arena;
 
-NV_EXTERN Row held;  // For each thread.
+// What the thread's page tables have.
+struct Applied {
+  Row held{};
+  Blocks known_blocks{};
+  uint64_t followed = 0;  // The count of changes.
+  uint64_t protections_seen = 0;
+  ViewId protected_for = kMainView;
+  bool is_stale = true;
+  bool is_trusted = false;
+  ByteRange stack_guard;
+};
+NV_EXTERN Applied applied;  // For each thread.
 
-Arena persistent_arena_in(Address block);
 inline Arena arena_of(DomainId domain) {
   return domain < kFirstPersistent
              ? Arena(slot_of(domain))
-             : persistent_arena_in(persistent_blocks[domain - kFirstPersistent].address);
+             : heap::nested_arena(tables.persistent_blocks[domain - kFirstPersistent].address);
 }
 // kNoDomain if it lies in none.
 DomainId domain_at(Address address);
@@ -26,7 +36,7 @@ DomainId domain_at(Address address);
 // The data of a domain that earlier views have left in it, and the part of that which the caller may not
 // reach.
 inline ByteRange retired_part(DomainId domain) {
-  return ByteRange::sized(arena_of(domain).data().begin, domain_table[domain].retired_bytes);
+  return ByteRange::sized(arena_of(domain).data().begin, tables.domains[domain].retired_bytes);
 }
 inline ByteRange hidden_part(DomainId domain) {
   return own_view != kMainView ? retired_part(domain) : ByteRange{};
@@ -57,7 +67,7 @@ void take_privileges(DomainId domain, Privileges privileges);
 // Lets the runtime work on a domain that the calling thread may not use. It must reach no safepoint.
 class Borrowed {
  public:
-  explicit Borrowed(DomainId domain) : domain_(domain), before_(held[domain]) {
+  explicit Borrowed(DomainId domain) : domain_(domain), before_(applied.held[domain]) {
     hold(domain, before_ | kOwnership);
   }
   ~Borrowed() { hold(domain_, before_); }

@@ -44,7 +44,7 @@ template <class Work>
 void with_metadata(DomainId domain, Work work) {
   const auto locked_work = [&] {
     const Arena arena = arena_of(domain);
-    const os::Locked locked(domain_table[domain].metadata_lock);
+    const os::Locked locked(tables.domains[domain].metadata_lock);
     if (domain >= kFirstPersistent) commit::acquire(commit::key_of_object(at(arena.metadata().begin)));
     work(arena);
     if (domain >= kFirstPersistent) commit::publish_early(commit::key_of_object(at(arena.metadata().begin)));
@@ -53,7 +53,7 @@ void with_metadata(DomainId domain, Work work) {
 }
 
 void clear(DomainId domain, Address block, size_t size) {
-  if ((held[domain] & kWrite) == 0) return;
+  if ((applied.held[domain] & kWrite) == 0) return;
   const ByteRange range = ByteRange::sized(block, size);
   if (domain >= kFirstPersistent || size < kLargestCleared || !discard(range))
     heap::clear_block(range, os::clear_pages);
@@ -77,9 +77,9 @@ void free_retired(const Arena& arena, Address block) {
 
 void free_in(DomainId domain, const Arena& arena, Address block) {
   if (retired_part(domain).contains(block)) return free_retired(arena, block);
-  size_t& idle = domain_table[domain].idle_bytes;
+  size_t& idle = tables.domains[domain].idle_bytes;
   if ((idle += arena.deallocate(block)) <= kMostIdleBytes || domain >= kFirstPersistent ||
-      (held[domain] & kWrite) == 0)
+      (applied.held[domain] & kWrite) == 0)
     return;
   arena.for_each_free_extent(discard);
   idle = 0;
@@ -88,12 +88,12 @@ void free_in(DomainId domain, const Arena& arena, Address block) {
 // Many large blocks would tie up too much.
 size_t HomeSource::take(size_t size_class, std::span<Address> blocks) {
   const size_t batch = std::clamp<size_t>(kPageSize / heap::kClasses[size_class].size, 1, kDepth / 2 + 1);
-  const os::Locked locked(domain_table[route.home].metadata_lock);
+  const os::Locked locked(tables.domains[route.home].metadata_lock);
   return route.home_arena.allocate_small(size_class, blocks.first(batch));
 }
 
 void HomeSource::give(size_t /*size_class*/, std::span<const Address> blocks) {
-  const os::Locked locked(domain_table[route.home].metadata_lock);
+  const os::Locked locked(tables.domains[route.home].metadata_lock);
   for (const Address block : blocks) free_in(route.home, route.home_arena, block);
 }
 
@@ -124,10 +124,10 @@ void return_to_metadata(DomainId domain, Address block, bool scrub) {
     const bool may_be_cached = domain == route.home && size <= heap::kLargestSmall;
     if (size == 0 || (may_be_cached && route.cache.holds(heap::class_of(size), block)))
       refuse_block(at(block), domain);
-    if (scrub || domain_table[domain].kind == Domain::kExplicit) clear(domain, block, size);
+    if (scrub || tables.domains[domain].kind == Domain::kExplicit) clear(domain, block, size);
     forget_locks(domain, ByteRange::sized(block, size));
     free_in(domain, arena, block);
-    was_last = arena.is_empty() && domain_table[domain].kind == Domain::kOrphaned;
+    was_last = arena.is_empty() && tables.domains[domain].kind == Domain::kOrphaned;
   });
   if (was_last) process::in_runtime([&] { destroy_domain(domain); });
 }
@@ -142,8 +142,8 @@ template <class Work>
     {
       const process::RuntimeScope scope;
       if (domain == kNoDomain) refuse_block(block, domain);
-      if ((held[domain] & kAllocate) != 0 && !is_hidden) return work(domain);
-      if (domain_table[domain].kind == Domain::kLost) return;
+      if ((applied.held[domain] & kAllocate) != 0 && !is_hidden) return work(domain);
+      if (tables.domains[domain].kind == Domain::kLost) return;
     }
     static_cast<void>(
         *at<const volatile char>(is_hidden ? address_of(block) : arena_of(domain).metadata().begin));
@@ -161,12 +161,12 @@ void* fail_with(int error) {
 
 [[gnu::noinline]] void* allocate_from_metadata(DomainId domain, const heap::Request& request) {
   const process::RuntimeScope scope;
-  if ((held[domain] & kAllocate) == 0) return fail_with(EPERM);
+  if ((applied.held[domain] & kAllocate) == 0) return fail_with(EPERM);
   if (!is_within_reach(domain)) return fail_with(EXDEV);
   Arena::Block block;
   with_metadata(domain, [&](const Arena& arena) {
     block = arena.allocate(request.size, request.alignment);
-    size_t& idle = domain_table[domain].idle_bytes;
+    size_t& idle = tables.domains[domain].idle_bytes;
     if (!block.is_fresh) idle -= std::min(idle, block.size);
   });
   if (block.address == 0) return fail_with(ENOMEM);
@@ -186,14 +186,14 @@ void* fail_with(int error) {
 DomainId domain_for_call(const Address* return_slot) {
   if (process::self.busy != 0) return kNoDomain;
   const Address site = site_of(return_slot);
-  if (route.chosen != kNoDomain && domain_table[route.chosen].generation == route.chosen_generation)
+  if (route.chosen != kNoDomain && tables.domains[route.chosen].generation == route.chosen_generation)
     return process::in_c_library(site) ? kNoDomain : route.chosen;
-  return allows_global ? kNoDomain : domain_for(site);
+  return tables.allows_global ? kNoDomain : domain_for(site);
 }
 
 class DomainZone final : public heap::MallocZone {
  public:
-  constexpr DomainZone() : MallocZone(os::kDomainZone) {}
+  constexpr DomainZone() : MallocZone(kDomainZone) {}
 
  private:
   bool owns_other(Address address) const override { return domain_at(address) != kNoDomain; }
@@ -220,7 +220,7 @@ class DomainZone final : public heap::MallocZone {
   void* reallocate(void* block, size_t size) override {
     const size_t old_size = usable_size(block);
     if (size <= old_size && size >= old_size / 2) return block;
-    const DomainId domain = find_domain(block);
+    const DomainId domain = domain_at(address_of(block));
     const size_t room = heap::room_to_grow(old_size, size);
     void* moved = room != 0 ? views::allocate(domain, {size + room}) : nullptr;
     if (moved == nullptr) moved = views::allocate(domain, {size});
@@ -240,7 +240,7 @@ void* allocate(DomainId domain, const heap::Request& request) { return allocate_
 
 void* find_root(DomainId domain, size_t size) {
   const process::RuntimeScope scope;
-  if ((held[domain] & kAllocate) == 0) return fail_with(EPERM);
+  if ((applied.held[domain] & kAllocate) == 0) return fail_with(EPERM);
   void* found = nullptr;
   with_metadata(domain, [&](const Arena& arena) {
     Arena::Root& root = arena.root();
@@ -261,14 +261,14 @@ void scrub_and_deallocate(void* block) { give_back(block, true); }
 
 bool is_live_block(const void* block) {
   bool is_live = false;
-  with_metadata(find_domain(block),
+  with_metadata(domain_at(address_of(block)),
                 [&](const Arena& arena) { is_live = arena.size_of(address_of(block)) != 0; });
   return is_live;
 }
 
 long check_privileges(long domain, Privileges needed) {
   if (!is_live_domain(domain)) return -EINVAL;
-  return (held[domain] & needed) != needed ? -EPERM : is_within_reach(domain) ? 0 : -EXDEV;
+  return (applied.held[domain] & needed) != needed ? -EPERM : is_within_reach(domain) ? 0 : -EXDEV;
 }
 
 long use_domain(long domain) {
@@ -276,14 +276,14 @@ long use_domain(long domain) {
       result != 0)
     return result;
   route.chosen = domain == kMainDomain ? kNoDomain : static_cast<DomainId>(domain);
-  route.chosen_generation = domain_table[domain].generation;
+  route.chosen_generation = tables.domains[domain].generation;
   choose_route();
   return 0;
 }
 
 void choose_route() {
-  heap::current_zone = route.chosen != kNoDomain || !allows_global ? &domain_zone : nullptr;
-  route.home = view_table[own_view].home;
+  heap::current_zone = route.chosen != kNoDomain || !tables.allows_global ? &domain_zone : nullptr;
+  route.home = tables.views[own_view].home;
   route.home_arena = route.home != kNoDomain ? arena_of(route.home) : Arena(ByteRange{});
 }
 

@@ -1,9 +1,13 @@
 // How memory views join the runtime.
 #include <algorithm>
 
-#include "features/views/options.h"
-#include "features/views/persistent.h"
-#include "features/views/views.h"
+#include "features/views/allocation.h"
+#include "features/views/judgement.h"
+#include "features/views/policy.h"
+#include "features/views/sites.h"
+#include "features/views/threads.h"
+#include "features/views/zone.h"
+#include "process/life/backtrace.h"
 #include "process/self.h"
 #include "runtime/feature.h"
 #include "runtime/runtime.h"
@@ -11,6 +15,9 @@
 #include "runtime/store_choice.h"
 
 namespace nv::views {
+
+NV_SHARED_STATE(bool, started, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
 namespace {
 
 using runtime::Scope;
@@ -21,6 +28,30 @@ constexpr std::string_view kFirstCalls[] = {
     "memdom_alloc"};
 
 bool is_automatic() { return options.mode != Mode::kOff; }
+
+// Reserves the domains' addresses. It must come before the first thread.
+void start_views() {
+  if (process::all_threads().size() > 1) {
+    os::fatal(
+        "this program reaches memory views in a way that cannot be seen at its start: call smv_main_init() "
+        "before it starts a thread");
+  }
+  if (is_automatic()) read_policy(options.policy, options.mode == Mode::kAudit);
+  start_tables();
+  find_wrappers();
+  // Such a program may handle denials and go on, so the first should not have to load a library.
+  if (!is_automatic()) process::load_unwinder();
+  tables.allows_global = !is_automatic();
+  process::in_runtime([] {
+    reserve_zone();
+    heap::malloc_zones.add(malloc_zone());
+    guard_domains();
+    observe_threads();
+    started = true;
+    process::awake ? share_zone() : follow();
+  });
+  choose_route();
+}
 
 struct Feature final : runtime::Feature {
   void see_import(std::string_view function, runtime::Program& program) override {
@@ -52,7 +83,7 @@ struct Feature final : runtime::Feature {
 
   void start(const runtime::Plan& plan) override {
     runtime::make_absolute(options.policy);
-    if (plan.uses("views")) views::start();
+    if (plan.uses("views")) start_views();
   }
 
   // Only a runtime that is awake sees faults and system calls. An audit must miss none, and a forked child
@@ -85,7 +116,7 @@ void need_views() {
   if (started && process::awake) return;
   runtime::start();
   if (!started) {
-    start();
+    start_views();
     if (runtime::state.store_is_ready && runtime::may_open_store()) process::in_runtime(adopt_stored_domains);
     process::in_runtime(runtime::announce_late_start);
   }

@@ -29,12 +29,14 @@ constexpr DomainId kMaxPersistent = 256;
 constexpr DomainId kMaxDomains = kFirstPersistent + kMaxPersistent;
 constexpr DomainId kNoDomain = kMaxDomains;
 
+// Far from where the kernel puts anything, and from the zones of os/memory.h.
+constexpr ByteRange kDomainZone{8 * kTiB, 41 * kTiB};
 // A volatile domain has all of its addresses from the start, since a sealed thread can map no more.
 constexpr size_t kSlotSize = 8 * kGiB;
-constexpr Address kFirstSlot = os::kDomainZone.end - (kFirstPersistent - 1) * kSlotSize;
+constexpr Address kFirstSlot = kDomainZone.end - (kFirstPersistent - 1) * kSlotSize;
 
 constexpr ByteRange slot_of(DomainId domain) {
-  return domain == kMainDomain ? ByteRange{os::kDomainZone.begin, kFirstSlot}
+  return domain == kMainDomain ? ByteRange{kDomainZone.begin, kFirstSlot}
                                : ByteRange::sized(kFirstSlot + (domain - 1) * kSlotSize, kSlotSize);
 }
 

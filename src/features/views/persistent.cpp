@@ -13,25 +13,24 @@
 namespace nv::views {
 
 constinit DomainHost* domain_host = nullptr;
+NV_SHARED_STATE(PersistentLock, persistent_lock, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 
 constexpr uint32_t kLayoutVersion = 1;
 
-constinit os::Lock turn_lock;
-
 long index_of_block(Block block) {
-  const auto* found = std::ranges::find(persistent_blocks, block);
-  return found != persistent_blocks.end() ? found - persistent_blocks.begin() : -ENOMEM;
+  const auto* found = std::ranges::find(tables.persistent_blocks, block);
+  return found != tables.persistent_blocks.end() ? found - tables.persistent_blocks.begin() : -ENOMEM;
 }
 
 // Every view must hear, since the addresses are open to all as long as they are ordinary heap.
 void set_block(DomainId domain, Block block) {
   {
-    const os::Locked locked(table_lock);
-    persistent_blocks[domain - kFirstPersistent] = block;
-    domain_table[domain].kind = block.address != 0 ? Domain::kExplicit : Domain::kFree;
-    privilege_table[kMainView][domain] = block.address != 0 ? kOwnership : 0;
+    const os::Locked locked(tables.lock);
+    tables.persistent_blocks[domain - kFirstPersistent] = block;
+    tables.domains[domain].kind = block.address != 0 ? Domain::kExplicit : Domain::kFree;
+    tables.privileges[kMainView][domain] = block.address != 0 ? kOwnership : 0;
     for (size_t view = 0; view < used_views().size(); ++view) note_change(view);
   }
   commit::restriction_flags.has_secrets = true;
@@ -48,32 +47,28 @@ long add(Block block) {
 }
 
 long add(const heap::Named& named, std::string_view name) {
-  if (named.size != kPersistentBlockSize || named.version != kLayoutVersion)
+  if (named.size != heap::kNestedBlockSize || named.version != kLayoutVersion)
     os::fatal("the store ", commit::store_path(), " has a memory domain in an unknown format: ", name);
   return add({address_of(named.object)});
 }
 
 // Nothing that other threads put into it may outlast its making.
 void publish_making(Address block) {
-  commit::publish_early(commit::key_of_object(at(persistent_arena_in(block).metadata().begin)));
+  commit::publish_early(commit::key_of_object(at(heap::nested_arena(block).metadata().begin)));
 }
 
 }  // namespace
 
 // Its holder waits for other threads to follow, so they must do so between attempts.
-PersistentTurn::PersistentTurn() {
-  while (!turn_lock.try_lock()) {
+void PersistentLock::lock() {
+  while (!lock_.try_lock()) {
     const process::Blocked blocked;
     os::sleep_for(200us);
   }
 }
 
-PersistentTurn::~PersistentTurn() { turn_lock.unlock(); }
-
-void PersistentTurn::reset() { turn_lock.reset(); }
-
 void adopt_stored_domains() {
-  const PersistentTurn turn;
+  const os::Locked locked(persistent_lock);
   char name[heap::NameRecord::kLongest + 1];
   heap::Named named;
   for (size_t cursor = 0; (named = heap::next_named(cursor, name)).object != nullptr;) {
@@ -87,12 +82,12 @@ long open_persistent_domain(std::string_view name) {
   if (commit::in_region()) return -EDEADLK;
   const os::Text full = os::Text::of(kDomainPrefix, name);
   if (full.view().size() > heap::NameRecord::kLongest) return -ENAMETOOLONG;
-  const PersistentTurn turn;
+  const os::Locked locked(persistent_lock);
   heap::Named named = heap::find_named(full.view());
   if (named.object == nullptr) {
     if (any_view_is_sealed()) return -EBUSY;
     if (index_of_block({}) >= 0)
-      named = heap::find_or_create(full.view(), kPersistentBlockSize, kLayoutVersion);
+      named = heap::find_or_create(full.view(), heap::kNestedBlockSize, kLayoutVersion);
     if (named.object == nullptr) return -ENOMEM;
     publish_making(address_of(named.object));
   }
@@ -102,16 +97,16 @@ long open_persistent_domain(std::string_view name) {
 // A crash between the two steps leaves the domain empty.
 long destroy_persistent_domain(DomainId domain) {
   if (commit::in_region()) return -EDEADLK;
-  const PersistentTurn turn;
+  const os::Locked locked(persistent_lock);
   if (!is_within_reach(domain)) return -EXDEV;
   if (const long result = withdraw_domain(domain); result != 0) return result;
-  const auto [block, segment] = persistent_blocks[domain - kFirstPersistent];
+  const auto [block, segment] = tables.persistent_blocks[domain - kFirstPersistent];
   if (segment != 0) domain_host->emptying(block);
   {
     const Borrowed borrowed(domain);
     commit::end_unlocked_writes();
     commit::drop_proxies(arena_of(domain).used_data());
-    commit::discard(ByteRange::sized(block, kPersistentBlockSize));
+    commit::discard(ByteRange::sized(block, heap::kNestedBlockSize));
     commit::refresh();
   }
   set_block(domain, {});
@@ -120,14 +115,14 @@ long destroy_persistent_domain(DomainId domain) {
 }
 
 void adopt_domain_in(store::SegmentId segment, Address block) {
-  const PersistentTurn turn;
+  const os::Locked locked(persistent_lock);
   add({block, segment});
 }
 
 long create_hosted_domain() {
   if (!is_manager()) return -EPERM;
   if (commit::in_region()) return -EDEADLK;
-  const PersistentTurn turn;
+  const os::Locked locked(persistent_lock);
   const long block = index_of_block({}) >= 0 ? domain_host->allocate() : -ENOMEM;
   if (block < 0) return block;
   publish_making(block);
@@ -138,14 +133,14 @@ void forget_segment(store::SegmentId segment) {
   for (size_t view = 0; view < used_views().size(); ++view) {
     if (segment_of_view(view) == segment) kill_view(view);
   }
-  const PersistentTurn turn;
+  const os::Locked locked(persistent_lock);
   for (DomainId domain = kFirstPersistent; domain < kMaxDomains; ++domain) {
     if (segment_of_domain(domain) == segment && withdraw_domain(domain) == 0) set_block(domain, {});
   }
 }
 
 bool has_views_or_domains_in(store::SegmentId segment) {
-  return std::ranges::count(persistent_blocks, segment, &Block::segment) != 0 ||
+  return std::ranges::count(tables.persistent_blocks, segment, &Block::segment) != 0 ||
          std::ranges::any_of(used_views(), [&](const View& view) {
            return view.state == View::kOpen && view.segment == segment;
          });
@@ -153,16 +148,16 @@ bool has_views_or_domains_in(store::SegmentId segment) {
 
 store::SegmentId segment_of_domain(long domain) {
   return domain >= kFirstPersistent && domain < kMaxDomains
-             ? persistent_blocks[domain - kFirstPersistent].segment
+             ? tables.persistent_blocks[domain - kFirstPersistent].segment
              : 0;
 }
 
 store::SegmentId segment_of_view(long view) {
-  return view >= 0 && view < kMaxViews && view_table[view].state != View::kFree ? view_table[view].segment
-                                                                                : 0;
+  return view >= 0 && view < kMaxViews && tables.views[view].state != View::kFree ? tables.views[view].segment
+                                                                                  : 0;
 }
 
-void bind_view(ViewId view, store::SegmentId segment) { view_table[view].segment = segment; }
+void bind_view(ViewId view, store::SegmentId segment) { tables.views[view].segment = segment; }
 
 bool is_within_reach(long domain) {
   return segment_of_domain(domain) == 0 || segment_of_domain(domain) == current_segment();

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "features/views/ids.h"
+#include "os/futex.h"
 #include "store/extents.h"
 
 namespace nv::views {
@@ -16,10 +17,6 @@ constexpr std::string_view kDomainPrefix = "nvthreads:memdom:";
 void adopt_stored_domains();
 long open_persistent_domain(std::string_view name);
 long destroy_persistent_domain(DomainId domain);
-
-constexpr size_t kPersistentSize = kGiB;
-// The store's blocks are aligned to a span only, so a persistent domain's has this much to spare.
-constexpr size_t kPersistentBlockSize = kPersistentSize + 192 * kKiB;
 
 // Those who put threads into segments, and allocate and free blocks in the calling thread's.
 class DomainHost {
@@ -58,16 +55,15 @@ void bind_view(ViewId view, store::SegmentId segment);
 // Whether it lies in no segment, or in the calling thread's.
 bool is_within_reach(long domain);
 
-// While one exists, no persistent domain comes or goes. It waits at a safepoint.
-class PersistentTurn {
+// While it is held, no persistent domain comes or goes. Taking it may wait at a safepoint.
+class PersistentLock {
  public:
-  PersistentTurn();
-  ~PersistentTurn();
-  PersistentTurn(const PersistentTurn&) = delete;
-  PersistentTurn& operator=(const PersistentTurn&) = delete;
+  void lock();
+  void unlock() { lock_.unlock(); }
 
-  // In a forked child.
-  static void reset();
+ private:
+  os::Lock lock_;
 };
+NV_EXTERN PersistentLock persistent_lock;
 
 }  // namespace nv::views

@@ -26,13 +26,16 @@ struct Site {
   }
 };
 
-constinit os::Text policy_path;
-constinit os::Lock policy_lock;
-constinit std::array<Site, 1 << 16> shared_sites{};
-constinit std::atomic<size_t> shared_count{0};
-constinit std::atomic<bool> warned_of_other_build{false};
+struct PolicyFile {
+  os::Text path;
+  os::Lock lock;
+  std::atomic<size_t> count;
+  std::atomic<bool> has_warned_of_build;
+  std::array<Site, 1 << 16> sites;
+};
+NV_SHARED_STATE(PolicyFile, policy_file, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-std::span<const Site> all_shared() { return {shared_sites.data(), shared_count.load()}; }
+std::span<const Site> all_shared() { return {policy_file.sites.data(), policy_file.count.load()}; }
 
 uint64_t hash_of(std::string_view name) {
   uint64_t hash = 0;
@@ -48,8 +51,11 @@ uint64_t build_id_of(const os::Module& object) {
       const Elf64_Nhdr& note = *at<const Elf64_Nhdr>(next);
       const size_t alignment = std::max<size_t>(segment.p_align, 4);
       const Address contents = align_up(next + sizeof note + note.n_namesz, alignment);
-      if (uint64_t id = 0; note.n_type == NT_GNU_BUILD_ID && note.n_descsz >= sizeof id)
-        return std::memcpy(&id, at(contents), sizeof id), __builtin_bswap64(id);
+      if (note.n_type == NT_GNU_BUILD_ID && note.n_descsz >= sizeof(uint64_t)) {
+        uint64_t id = 0;
+        std::memcpy(&id, at(contents), sizeof id);
+        return __builtin_bswap64(id);
+      }
       next = align_up(contents + note.n_descsz, alignment);
     }
   }
@@ -73,10 +79,10 @@ bool is_listed(const Site& site) {
 }
 
 void add(const Site& site) {
-  if (shared_count == shared_sites.size())
-    os::fatal(policy_path, " has more than ", shared_sites.size(), " sites");
-  shared_sites[shared_count] = site;
-  ++shared_count;
+  if (policy_file.count == policy_file.sites.size())
+    os::fatal(policy_file.path, " has more than ", policy_file.sites.size(), " sites");
+  policy_file.sites[policy_file.count] = site;
+  ++policy_file.count;
 }
 
 // Takes the number that follows the last `mark`, with the mark.
@@ -87,13 +93,8 @@ bool take_last_number(std::string_view& text, std::string_view mark, uint64_t& n
   digits.remove_prefix(place + mark.size());
   text.remove_suffix(text.size() - place);
   if (digits.empty() || digits.size() > 16) return false;
-  number = 0;
-  return std::ranges::all_of(digits, [&](char digit) {
-    const size_t value =
-        kHexDigits.find(digit >= 'A' && digit <= 'F' ? static_cast<char>(digit - 'A' + 'a') : digit);
-    number = number << 4 | value;
-    return value != std::string_view::npos;
-  });
+  number = os::take_number(digits, 16);
+  return digits.empty();
 }
 
 void parse_line(std::string_view line, size_t number) {
@@ -107,7 +108,7 @@ void parse_line(std::string_view line, size_t number) {
   Site site{};
   if (!take_last_number(text, "+0x", site.offset) || !take_last_number(text, "@", site.build) ||
       text.empty() || text.find_first_of(kSpace) != std::string_view::npos) {
-    os::fatal(policy_path, ":", number, ": expected one site, as in server@0123456789abcdef+0x1a2b");
+    os::fatal(policy_file.path, ":", number, ": expected one site, as in server@0123456789abcdef+0x1a2b");
   }
   site.module = hash_of(text);
   add(site);
@@ -116,7 +117,7 @@ void parse_line(std::string_view line, size_t number) {
 // An editor may have left the last line without its end.
 long append_line(const os::Text& line) {
   os::File file;
-  if (const long result = file.open(policy_path.c_str(), O_RDWR | O_CREAT | O_APPEND, 0666); result != 0)
+  if (const long result = file.open(policy_file.path.c_str(), O_RDWR | O_CREAT | O_APPEND, 0666); result != 0)
     return result;
   char last = '\n';
   const long size = file.size();
@@ -131,41 +132,42 @@ long append_line(const os::Text& line) {
 }  // namespace
 
 void read_policy(const os::Text& path, bool is_audit) {
-  policy_path = path;
+  policy_file.path = path;
   if (path.empty() && !is_audit) return;
   if (path.empty()) {
     const os::Text directory = os::current_directory();
-    policy_path.add(directory.empty() ? "." : directory.c_str(), "/", program_invocation_short_name,
-                    ".nvpolicy");
+    policy_file.path.add(directory.empty() ? "." : directory.c_str(), "/", program_invocation_short_name,
+                         ".nvpolicy");
   }
   long result = 0;
-  if (os::File file; (result = file.open(policy_path.c_str(), O_RDONLY | O_NONBLOCK)) == 0) {
+  if (os::File file; (result = file.open(policy_file.path.c_str(), O_RDONLY | O_NONBLOCK)) == 0) {
     char first = 0;
     result = file.read_at(&first, 1, 0);
   }
   // Each program that the audited one starts would leave an empty file.
   if (result == -ENOENT && path.empty()) return;
   if (result > 0) {
-    os::LineReader reader(policy_path.c_str());
+    os::LineReader reader(policy_file.path.c_str());
     // A carriage return ends a line too.
     for (size_t number = 1; auto line = reader.next(); ++number) {
       while (!line->empty()) parse_line(os::take_until(*line, '\r'), number);
     }
   }
   if (is_audit && (result == -ENOENT || result >= 0)) result = append_line({});
-  if (os::failed(result)) os::fatal("cannot use the policy file ", policy_path, ": ", os::Errno{result});
+  if (os::failed(result)) os::fatal("cannot use the policy file ", policy_file.path, ": ", os::Errno{result});
 }
 
 bool is_shared_site(Address address) {
-  if (shared_count == 0) return false;
+  if (policy_file.count == 0) return false;
   os::Text module;
   const Site site = locate(address, module);
   if (is_listed(site)) return true;
   const auto has_its_name = [&](const Site& each) { return each.module == site.module; };
   const auto has_its_build = [&](const Site& each) { return each.build == site.build; };
   if (std::ranges::any_of(all_shared(), has_its_name) && std::ranges::none_of(all_shared(), has_its_build) &&
-      !warned_of_other_build.exchange(true)) {
-    os::warn(policy_path, " was written for another build of ", module, ", and shares nothing of this one");
+      !policy_file.has_warned_of_build.exchange(true)) {
+    os::warn(policy_file.path, " was written for another build of ", module,
+             ", and shares nothing of this one");
   }
   return false;
 }
@@ -175,11 +177,11 @@ bool share_site(Address address) {
   const Site site = locate(address, module);
   // Finding it takes a lock of the loader's.
   const os::Text name = name_of_site(address);
-  const os::Locked locked(policy_lock);
+  const os::Locked locked(policy_file.lock);
   if (is_listed(site)) return false;
   add(site);
   if (const long result = append_line(name); result != 0)
-    os::warn("cannot add ", name, " to ", policy_path, ": ", os::Errno{result});
+    os::warn("cannot add ", name, " to ", policy_file.path, ": ", os::Errno{result});
   return true;
 }
 

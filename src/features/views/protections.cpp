@@ -10,14 +10,16 @@ struct Protection {
   int protection;
 };
 
-// It comes after the table's lock.
-constinit os::Lock protections_lock;
-// In order of address, and no two overlap. The kernel allows a process as many mappings by default.
-constinit std::array<Protection, 1 << 16> protections{};
-constinit size_t protection_count = 0;
+struct Protections {
+  os::Lock lock;  // It comes after the table's lock.
+  size_t count;
+  // In order of address, and no two overlap. The kernel allows a process as many mappings by default.
+  std::array<Protection, 1 << 16> all;
+};
+NV_SHARED_STATE(Protections, protections, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 std::span<Protection> protections_touching(ByteRange range) {
-  const std::span all = std::span(protections).first(protection_count);
+  const std::span all = std::span(protections.all).first(protections.count);
   const auto first = std::ranges::partition_point(
       all, [&](const Protection& each) { return each.range.end <= range.begin; });
   const auto end =
@@ -27,7 +29,7 @@ std::span<Protection> protections_touching(ByteRange range) {
 
 // Returns false if the table is full.
 bool replace_protections(ByteRange range, std::optional<int> protection) {
-  const os::Locked locked(protections_lock);
+  const os::Locked locked(protections.lock);
   // Neighbours are taken along, so that equal ones merge.
   const std::span old = protections_touching({range.begin - 1, range.end + 1});
   std::array<Protection, 3> pieces{};
@@ -43,18 +45,18 @@ bool replace_protections(ByteRange range, std::optional<int> protection) {
   if (!old.empty()) add({old.front().range.begin, range.begin}, old.front().protection);
   if (protection) add(range, *protection);
   if (!old.empty()) add({range.end, old.back().range.end}, old.back().protection);
-  if (protection_count - old.size() + count > protections.size()) return false;
+  if (protections.count - old.size() + count > protections.all.size()) return false;
   const Protection* rest = old.data() + old.size();
-  std::memmove(old.data() + count, rest, (protections.data() + protection_count - rest) * sizeof *rest);
+  std::memmove(old.data() + count, rest, (protections.all.data() + protections.count - rest) * sizeof *rest);
   std::copy_n(pieces.begin(), count, old.data());
-  protection_count += count - old.size();
+  protections.count += count - old.size();
   return true;
 }
 
 void announce_protection(DomainId domain) {
   note_new_protection(domain);
   for (size_t view = 0; view < used_views().size(); ++view) {
-    if (privilege_table[view][domain] != 0) note_change(view);
+    if (tables.privileges[view][domain] != 0) note_change(view);
   }
 }
 
@@ -73,7 +75,7 @@ void forget_protections(ByteRange range) {
 }
 
 void apply_protections(DomainId domain, int most) {
-  const os::Locked locked(protections_lock);
+  const os::Locked locked(protections.lock);
   for (const Protection& each : protections_touching(slot_of(domain)))
     protect_in_thread(each.range, each.protection & most);
 }

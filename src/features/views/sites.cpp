@@ -12,28 +12,25 @@
 
 namespace nv::views {
 
-constinit std::array<Wrapper, 3> wrappers{};
-constinit Wrapper* wrapper_in_probe = nullptr;
-NV_PER_THREAD std::array<KnownSite, 512> known_sites{};
+NV_SHARED_STATE(Wrappers, wrappers, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_THREAD_STATE(KnownSites, known_sites, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
-constinit const Address* probe_frame = nullptr;
-
 // Each of them takes these two arguments well: a size of 1 or a string, and a length.
 [[gnu::noinline]] void* call_wrapper(void* function, Address argument) {
-  probe_frame = static_cast<const Address*>(__builtin_frame_address(0));
+  wrappers.probe_frame = static_cast<const Address*>(__builtin_frame_address(0));
   void* block = reinterpret_cast<void* (*)(Address, size_t)>(function)(argument, 1);
-  wrapper_in_probe = nullptr;
+  wrappers.in_probe = nullptr;
   return block;
 }
 
 DomainId audit_domain_for(Address site) {
   DomainId domain = 1;
   {
-    const os::Locked locked(table_lock);
+    const os::Locked locked(tables.lock);
     const auto is_it = [&](DomainId each) {
-      return held[each] != 0 && is_own_domain(each, own_view) && domain_table[each].site == site;
+      return applied.held[each] != 0 && is_own_domain(each, own_view) && tables.domains[each].site == site;
     };
     while (domain < kFirstPersistent && !is_it(domain)) ++domain;
     if (domain == kFirstPersistent) domain = add_implicit_domain(own_view, site);
@@ -48,9 +45,9 @@ DomainId audit_domain_for(Address site) {
 
 void measure_wrapper(const Address* return_slot) {
   const ByteRange prober = ByteRange::sized(address_of(&call_wrapper), 128);
-  for (const Address* slot = probe_frame - 1; slot > return_slot; --slot) {
+  for (const Address* slot = wrappers.probe_frame - 1; slot > return_slot; --slot) {
     if (prober.contains(*slot))
-      return void(*wrapper_in_probe = {*return_slot, static_cast<size_t>(slot - return_slot)});
+      return void(*wrappers.in_probe = {*return_slot, static_cast<size_t>(slot - return_slot)});
   }
 }
 
@@ -60,10 +57,10 @@ void find_wrappers() {
   const os::ErrorsAside aside;
   const auto release = reinterpret_cast<decltype(&std::free)>(dlsym(RTLD_DEFAULT, "free"));
   heap::MallocZone* const zone_before = std::exchange(heap::current_zone, &malloc_zone());
-  for (size_t index = 0; index < wrappers.size(); ++index) {
+  for (size_t index = 0; index < wrappers.found.size(); ++index) {
     void* function = dlsym(RTLD_NEXT, probes[index].first);
     if (function == nullptr) continue;
-    wrapper_in_probe = &wrappers[index];
+    wrappers.in_probe = &wrappers.found[index];
     release(call_wrapper(function, probes[index].second));
   }
   heap::current_zone = zone_before;
@@ -81,16 +78,12 @@ DomainId look_up_site(Address site) {
   return domain;
 }
 
-void forget_sites() {
-  if (options.mode == Mode::kAudit) known_sites = {};
-}
-
 void allow_crossing(DomainId domain, std::string_view action, Address address) {
   take_privileges(domain, kOwnership);
-  const Address site = domain_table[domain].site;
+  const Address site = tables.domains[domain].site;
   if (site == 0 || !share_site(site)) return;
   os::warn("audit: thread ", process::self.thread->pid.load(), " in view ", own_view,
-           " would be denied: ", action, " ", os::Hex{address}, ", which view ", domain_table[domain].owner,
+           " would be denied: ", action, " ", os::Hex{address}, ", which view ", tables.domains[domain].owner,
            " allocated at ", name_of_site(site));
 }
 

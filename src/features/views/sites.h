@@ -21,18 +21,25 @@ struct KnownSite {
   Address domain : 16;  // kMainDomain stands for the view's private domain.
 };
 
-NV_EXTERN std::array<Wrapper, 3> wrappers;
-NV_EXTERN Wrapper* wrapper_in_probe;
-NV_EXTERN std::array<KnownSite, 512> known_sites;  // For each thread.
+struct Wrappers {
+  std::array<Wrapper, 3> found;
+  Wrapper* in_probe;
+  const Address* probe_frame;
+};
+NV_EXTERN Wrappers wrappers;
+
+using KnownSites = std::array<KnownSite, 512>;
+NV_EXTERN KnownSites known_sites;  // For each thread.
+
 void measure_wrapper(const Address* return_slot);
 DomainId look_up_site(Address site);
 
 // The caller of malloc, or of a wrapper.
 inline Address site_of(const Address* return_slot) {
-  if (wrapper_in_probe != nullptr) [[unlikely]] {
+  if (wrappers.in_probe != nullptr) [[unlikely]] {
     measure_wrapper(return_slot);
   }
-  for (const Wrapper& wrapper : wrappers) {
+  for (const Wrapper& wrapper : wrappers.found) {
     if (wrapper.call == *return_slot) return return_slot[wrapper.height];
   }
   return *return_slot;
@@ -45,10 +52,8 @@ inline DomainId domain_for(Address site) {
   if (known.site != site) [[unlikely]] {
     known = {site, look_up_site(site)};
   }
-  return known.domain == kMainDomain ? view_table[own_view].home : static_cast<DomainId>(known.domain);
+  return known.domain == kMainDomain ? tables.views[own_view].home : static_cast<DomainId>(known.domain);
 }
-// In a new thread.
-void forget_sites();
 
 // In an audit: lets the thread's view use the domain from now on, and has its site shared.
 void allow_crossing(DomainId domain, std::string_view action, Address address);

@@ -66,19 +66,23 @@ struct Member {
   std::atomic<uint64_t> changes_seen;
 };
 
-// Guards all below. Its holder must wait for nothing, since threads take it to follow changes.
-NV_EXTERN os::Lock table_lock;
-NV_EXTERN std::array<View, kMaxViews> view_table;
-NV_EXTERN std::array<Domain, kMaxDomains> domain_table;
-// By view. View 0's row has kOwnership for a volatile domain that has never existed, so that its threads need
-// not hear of new ones.
-NV_EXTERN std::array<Row, kMaxViews> privilege_table;
-NV_EXTERN Blocks persistent_blocks;
-NV_EXTERN std::array<Member, process::kMaxThreads> members;
-NV_EXTERN std::atomic<uint64_t> changes;
-NV_EXTERN std::atomic<uint64_t> protection_changes;
-
-NV_EXTERN bool allows_global;
+// All start as zeros, which keeps them out of the library's file.
+struct Tables {
+  // Guards the rest. Its holder must wait for nothing, since threads take it to follow changes.
+  os::Lock lock;
+  bool allows_global;
+  size_t views_used;
+  std::atomic<uint64_t> changes;
+  std::atomic<uint64_t> protection_changes;
+  std::array<View, kMaxViews> views;
+  std::array<Domain, kMaxDomains> domains;
+  // By view. View 0's row has kOwnership for a volatile domain that has never existed, so that its threads
+  // need not hear of new ones.
+  std::array<Row, kMaxViews> privileges;
+  Blocks persistent_blocks;
+  std::array<Member, process::kMaxThreads> members;
+};
+NV_EXTERN Tables tables;
 
 // These need the lock.
 std::span<View> used_views();
@@ -96,21 +100,21 @@ bool is_held_by_sealed_view(DomainId domain);
 bool any_view_is_sealed();
 
 inline bool is_open_view(long view) {
-  return view >= 0 && view < kMaxViews && view_table[view].state != View::kFree &&
-         (view_table[view].state == View::kOpen || view_table[view].is_automatic);
+  return view >= 0 && view < kMaxViews && tables.views[view].state != View::kFree &&
+         (tables.views[view].state == View::kOpen || tables.views[view].is_automatic);
 }
 inline bool is_live_domain(long domain) {
-  return domain >= 0 && domain < kMaxDomains && domain_table[domain].kind != Domain::kFree &&
-         domain_table[domain].kind < Domain::kDying;
+  return domain >= 0 && domain < kMaxDomains && tables.domains[domain].kind != Domain::kFree &&
+         tables.domains[domain].kind < Domain::kDying;
 }
 
 inline bool is_implicit(DomainId domain) {
-  const Domain::Kind kind = domain_table[domain].kind;
+  const Domain::Kind kind = tables.domains[domain].kind;
   return kind == Domain::kImplicit || kind == Domain::kOrphaned;
 }
 
 inline bool is_own_domain(long domain, long view) {
-  return domain_table[domain].kind == Domain::kImplicit && domain_table[domain].owner == view;
+  return tables.domains[domain].kind == Domain::kImplicit && tables.domains[domain].owner == view;
 }
 
 void start_tables();

@@ -15,9 +15,9 @@ namespace {
 template <class Work>
 long manage(Work work) {
   if (!is_manager()) return -EPERM;
-  table_lock.lock();
+  tables.lock.lock();
   const long result = work();
-  table_lock.unlock();
+  tables.lock.unlock();
   spread_changes();
   return result;
 }
@@ -28,12 +28,15 @@ bool is_other_view(long view) { return view != kMainView && is_open_view(view); 
 
 bool is_manager() {
   return own_view == kMainView ? process::self.index == process::kMainThread
-                               : view_table[own_view].is_delegated;
+                               : tables.views[own_view].is_delegated;
 }
 
 long set_global_access(bool allowed) {
   // With automatic views, domain 0 is the main thread's private heap.
-  const long result = manage([&] { return allows_global = allowed && options.mode == Mode::kOff, 0; });
+  const long result = manage([&] {
+    tables.allows_global = allowed && options.mode == Mode::kOff;
+    return 0;
+  });
   choose_route();
   return result;
 }
@@ -44,8 +47,8 @@ long create_view() {
 
 long kill_view(long id) {
   const long result = manage([&]() -> long {
-    if (!is_other_view(id) || view_table[id].is_automatic) return -EINVAL;
-    View& view = view_table[id];
+    if (!is_other_view(id) || tables.views[id].is_automatic) return -EINVAL;
+    View& view = tables.views[id];
     if (view.is_sealed && view.holders != 0) return -EBUSY;
     for (DomainId domain = 0; domain < kMaxDomains; ++domain) {
       if (!is_own_domain(domain, id)) set_privileges(id, domain, 0);
@@ -59,13 +62,11 @@ long kill_view(long id) {
   return result;
 }
 
-bool view_exists(long view) { return is_open_view(view); }
-
 long delegate(long view, bool allowed) {
   return manage([&]() -> long {
     if (!is_other_view(view)) return -EINVAL;
-    if (view_table[view].is_sealed) return -EPERM;
-    view_table[view].is_delegated = allowed;
+    if (tables.views[view].is_sealed) return -EPERM;
+    tables.views[view].is_delegated = allowed;
     return 0;
   });
 }
@@ -73,15 +74,15 @@ long delegate(long view, bool allowed) {
 long enter(long view) {
   if (own_view != kMainView) return -EPERM;
   {
-    const os::Locked locked(table_lock);
-    if (!is_other_view(view) || view_table[view].is_automatic) return -EINVAL;
-    if (view_table[view].segment != 0 && view_table[view].segment != current_segment()) return -EXDEV;
+    const os::Locked locked(tables.lock);
+    if (!is_other_view(view) || tables.views[view].is_automatic) return -EINVAL;
+    if (tables.views[view].segment != 0 && tables.views[view].segment != current_segment()) return -EXDEV;
     if (!give_home(view)) return -ENOMEM;
-    ++view_table[view].holders;
+    ++tables.views[view].holders;
   }
   leave_route();
-  members[process::self.index].changes_seen = 0;
-  members[process::self.index].view = own_view = view;
+  tables.members[process::self.index].changes_seen = 0;
+  tables.members[process::self.index].view = own_view = view;
   forget_view(true);
   spread_changes();
   choose_route();
@@ -90,17 +91,17 @@ long enter(long view) {
 
 long seal(long view) {
   const auto obstacle = [&]() -> long {
-    if (!is_other_view(view) || view_table[view].is_delegated || view_table[view].is_automatic)
+    if (!is_other_view(view) || tables.views[view].is_delegated || tables.views[view].is_automatic)
       return -EINVAL;
     // An audit lets every thread reach everything.
     return options.mode == Mode::kAudit ? -ENOTSUP : give_home(view) ? 0 : -ENOMEM;
   };
   if (const long result = manage(obstacle); result != 0) return result;
-  const PersistentTurn turn;
+  const os::Locked locked(persistent_lock);
   if (const long result = prepare_to_seal(); result != 0) return result;
   return manage([&] {
     const long result = obstacle();
-    if (result == 0 && !view_table[view].is_sealed.exchange(true)) note_change(view);
+    if (result == 0 && !tables.views[view].is_sealed.exchange(true)) note_change(view);
     return result;
   });
 }
@@ -111,12 +112,12 @@ long create_domain() {
 
 long kill_domain(long domain) {
   if (!is_manager()) return -EPERM;
-  if (!is_live_domain(domain) || domain_table[domain].kind != Domain::kExplicit) return -EINVAL;
+  if (!is_live_domain(domain) || tables.domains[domain].kind != Domain::kExplicit) return -EINVAL;
   return domain < kFirstPersistent ? destroy_domain(domain) : destroy_persistent_domain(domain);
 }
 
 long private_domain() {
-  const DomainId home = view_table[own_view].home;
+  const DomainId home = tables.views[own_view].home;
   return home != kNoDomain ? home : -ENOTSUP;
 }
 
@@ -125,8 +126,8 @@ long change_privileges(long domain, long view, Privileges keep, Privileges add) 
     if (!is_live_domain(domain) || !is_open_view(view)) return -EINVAL;
     // Programs for the original library give it privileges, which it has already. It cannot lose any.
     if (view == kMainView) return (keep | add) == kEverything ? keep | add : -EINVAL;
-    if (view_table[view].is_sealed) return -EPERM;
-    const Privileges wanted = (privilege_table[view][domain] & keep) | add;
+    if (tables.views[view].is_sealed) return -EPERM;
+    const Privileges wanted = (tables.privileges[view][domain] & keep) | add;
     if (wanted != 0 && (wanted & kJoined) == 0) return -EINVAL;
     // Its threads could not even take the signal.
     if (is_own_domain(domain, view) && (wanted & kOwnership) != kOwnership) return -EINVAL;
@@ -137,7 +138,7 @@ long change_privileges(long domain, long view, Privileges keep, Privileges add) 
 
 long privileges_of(long domain, long view) {
   if (!is_live_domain(domain) || !is_open_view(view)) return -EINVAL;
-  return view == kMainView ? kEverything : privilege_table[view][domain];
+  return view == kMainView ? kEverything : tables.privileges[view][domain];
 }
 
 }  // namespace nv::views

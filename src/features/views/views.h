@@ -14,9 +14,6 @@
 
 namespace nv::views {
 
-// Reserves the domains' addresses, unless that is done. Call it before the first thread starts. Needs no
-// scope.
-void start();
 // Before any function of smv_lib.h: starts views, and wakes the runtime. Needs no scope.
 void need_views();
 // For a program whose use of views shows only in another feature's functions.
@@ -28,7 +25,6 @@ long set_global_access(bool allowed);
 
 long create_view();
 long kill_view(long view);
-bool view_exists(long view);
 long delegate(long view, bool allowed);
 long enter(long view);
 long seal(long view);

@@ -10,7 +10,7 @@
 namespace nv::views {
 namespace {
 
-constexpr ByteRange kZone = os::kDomainZone;
+constexpr ByteRange kZone = kDomainZone;
 constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 struct ForkPiece {
@@ -18,7 +18,8 @@ struct ForkPiece {
   void* copy;
 };
 
-NV_PER_THREAD os::Array<ForkPiece> fork_pieces;
+// Filled for each fork, and emptied on both sides of it.
+NV_THREAD_STATE(os::Array<ForkPiece>, fork_pieces, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void check(long result) {
   if (!os::failed(result)) return;
@@ -40,7 +41,7 @@ void for_each_used_range(DomainId domain, Visit visit) {
   ByteRange data = arena.used_data();
   data.begin = std::max(data.begin, hidden_part(domain).end);
   // The calling thread's own guard lies among the data, and so may pages that the program has protected.
-  os::sys(SYS_mprotect, data.begin, data.size(), protection_of(held[domain]));
+  os::sys(SYS_mprotect, data.begin, data.size(), protection_of(applied.held[domain]));
   visit(arena.used_metadata());
   if (!data.empty()) visit(data);
   protect_domain(domain);
@@ -68,16 +69,16 @@ void copy_pages(ByteRange range, std::byte* copy) {
 bool reaches_child(DomainId domain) {
   if (!is_implicit(domain)) return false;
   if (options.mode == Mode::kAudit) return true;
-  return (held[domain] & (kRead | kWrite)) != 0 &&
-         (domain == kMainDomain || domain == view_table[own_view].home || options.mode == Mode::kAuto);
+  return (applied.held[domain] & (kRead | kWrite)) != 0 &&
+         (domain == kMainDomain || domain == tables.views[own_view].home || options.mode == Mode::kAuto);
 }
 
 void lose(DomainId domain) {
-  domain_table[domain].kind = Domain::kLost;
-  ++domain_table[domain].generation;
+  tables.domains[domain].kind = Domain::kLost;
+  ++tables.domains[domain].generation;
   for (size_t view = 0; view < used_views().size(); ++view) {
     set_privileges(view, domain, 0);
-    if (view_table[view].home == domain) view_table[view].home = kNoDomain;
+    if (tables.views[view].home == domain) tables.views[view].home = kNoDomain;
   }
 }
 
@@ -140,11 +141,11 @@ void install_fork_copy() {
   for (DomainId domain = 0; domain < kMaxDomains; ++domain) {
     // The commit layer has copied what the thread may read of persistent memory.
     const bool is_kept =
-        domain < kFirstPersistent ? reaches_child(domain) : protection_of(held[domain]) != PROT_NONE;
-    if (domain_table[domain].kind != Domain::kFree && !is_kept) lose(domain);
+        domain < kFirstPersistent ? reaches_child(domain) : protection_of(applied.held[domain]) != PROT_NONE;
+    if (tables.domains[domain].kind != Domain::kFree && !is_kept) lose(domain);
     // Nobody can be given the metadata of a persistent domain that were not copied.
-    if (domain >= kFirstPersistent && is_kept && (held[domain] & kAllocate) == 0)
-      domain_table[domain].kind = Domain::kLost;
+    if (domain >= kFirstPersistent && is_kept && (applied.held[domain] & kAllocate) == 0)
+      tables.domains[domain].kind = Domain::kLost;
   }
 }
 

@@ -10,7 +10,7 @@ using namespace nv;  // NOLINT(google-build-using-namespace): this file's own na
 
 void nvchecked_start() {
   runtime::start();
-  if (checked::started) return;
+  if (checked::is_used) return;
   os::fatal(
       "a checked library cannot be loaded into an unchecked program: link that with nvthreads-checked too");
 }

@@ -8,7 +8,7 @@
 extern "C" {
 // Importing this is what marks a program as checked.
 void nvchecked_start();
-// Returns if the metadata allow `size` bytes there. A report gives the size as `whole`.
+// Returns if the metadata allows `size` bytes there. A report gives the size as `whole`.
 void nvchecked_access(nv::Address address, size_t size, bool writes, size_t whole);
 // The code at `caller` is about to free or move the object.
 void nvchecked_freeing(const void* object, const void* caller);

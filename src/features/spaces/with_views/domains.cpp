@@ -9,6 +9,7 @@
 #include "features/views/allocation.h"
 #include "features/views/persistent.h"
 #include "features/views/views.h"
+#include "heap/nested_arena.h"
 #include "runtime/feature.h"
 
 namespace nv::spaces {
@@ -41,10 +42,8 @@ struct DomainsInSpaces final : runtime::Feature, Tenant, views::DomainHost {
 
   SegmentId current_segment() override { return current_space(); }
   void start_threads_in(SegmentId space) override { spaces::start_threads_in(space); }
-  long allocate() override { return allocate_domain(views::kPersistentBlockSize); }
-  void emptying(Address block) override {
-    free_names_in(ByteRange::sized(block, views::kPersistentBlockSize));
-  }
+  long allocate() override { return allocate_domain(heap::kNestedBlockSize); }
+  void emptying(Address block) override { free_names_in(ByteRange::sized(block, heap::kNestedBlockSize)); }
   void deallocate(Address block) override { free_domain(block); }
 
   bool calls_petamem = false;

@@ -9,7 +9,9 @@
 #include "commit/segments/segments.h"
 #include "features/views/allocation.h"
 #include "features/views/persistent.h"
+#include "features/views/tables.h"
 #include "features/views/threads.h"
+#include "features/views/views.h"
 #include "os/loading/loader.h"
 #include "runtime/real_functions.h"
 
@@ -70,7 +72,7 @@ int smv_kill(int smv) {
 }
 
 int smv_exists(int smv) {
-  return with_views([&] { return views::view_exists(smv) ? 1 : 0; });
+  return with_views([&] { return views::is_open_view(smv) ? 1 : 0; });
 }
 
 int smv_self() { return views::own_view; }

@@ -1,9 +1,9 @@
-#include "features/views/sealing/file_rules.h"
-
+// Keeping a sealed thread out of some directories.
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <sys/stat.h>
 
+#include "features/views/sealing/seal.h"
 #include "os/files/file.h"
 #include "os/files/paths.h"
 

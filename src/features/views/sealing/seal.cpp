@@ -8,8 +8,6 @@
 #include "commit/commit.h"
 #include "commit/segments/restrictions.h"
 #include "features/views/access.h"
-#include "features/views/sealing/file_rules.h"
-#include "features/views/sealing/system_call_filter.h"
 #include "process/calls/seccomp.h"
 #include "process/life/backtrace.h"
 #include "process/life/parking.h"
@@ -17,7 +15,8 @@
 namespace nv::views {
 namespace {
 
-constinit std::array<os::Text, 2> store_directories;
+using Directories = std::array<os::Text, 2>;
+NV_SHARED_STATE(Directories, store_directories, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void check(long result, const char* step) {
   if (os::failed(result)) os::fatal("cannot seal view ", own_view, " (", step, "): ", os::Errno{result});
@@ -25,17 +24,17 @@ void check(long result, const char* step) {
 
 // PROT_NONE would not be enough: /proc/self/mem reads through it.
 void unmap_what_is_denied() {
-  Address from = os::kDomainZone.begin;
+  Address from = kDomainZone.begin;
   const auto keep = [&](ByteRange range) {
     if (from < range.begin) check(os::replace_with_nothing({from, range.begin}), "mmap");
     from = range.end;
   };
   for (DomainId domain = 0; domain < kFirstPersistent; ++domain) {
-    if ((held[domain] & kAllocate) != 0) keep(arena_of(domain).metadata());
-    if (protection_of(held[domain]) != PROT_NONE)
+    if ((applied.held[domain] & kAllocate) != 0) keep(arena_of(domain).metadata());
+    if (protection_of(applied.held[domain]) != PROT_NONE)
       keep({std::max(arena_of(domain).data().begin, hidden_part(domain).end), slot_of(domain).end});
   }
-  keep({os::kDomainZone.end, os::kDomainZone.end});
+  keep({kDomainZone.end, kDomainZone.end});
 }
 
 // The C library has every thread change its user together, and ends the program if one cannot.

@@ -1,5 +1,4 @@
-#include "features/views/sealing/system_call_filter.h"
-
+// The seccomp filter of a sealed thread.
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -7,6 +6,8 @@
 #include <sys/mman.h>
 
 #include "commit/commit.h"
+#include "features/views/ids.h"
+#include "features/views/sealing/seal.h"
 #include "os/files/descriptors.h"
 #include "os/syscall.h"
 
@@ -15,7 +16,7 @@ namespace {
 
 using Numbers = std::initializer_list<long>;
 
-constexpr ByteRange kFrozenRanges[] = {os::kDomainZone, {os::kPersistentZone.begin, commit::kClientZone}};
+constexpr ByteRange kFrozenRanges[] = {kDomainZone, {os::kPersistentZone.begin, commit::kClientZone}};
 
 class FilterBuilder {
  public:
@@ -48,11 +49,11 @@ class FilterBuilder {
     load(offsetof(seccomp_data, args) + argument * sizeof(uint64_t) + sizeof(uint32_t));
   }
   void mask(uint32_t bits) { add(BPF_ALU | BPF_AND, bits); }
-  void deny() { add(BPF_RET, SECCOMP_RET_ERRNO | EPERM); }
-  void deny_if(int test, uint32_t value) { jump(test, value, 0, 1), deny(); }
-  void deny_unless(int test, uint32_t value) { jump(test, value, 1, 0), deny(); }
-  void allow_if(int test, uint32_t value) { jump(test, value, 0, 1), add(BPF_RET, SECCOMP_RET_ALLOW); }
-  void allow_unless(int test, uint32_t value) { jump(test, value, 1, 0), add(BPF_RET, SECCOMP_RET_ALLOW); }
+  void deny() { add(BPF_RET, kDenial); }
+  void deny_if(int test, uint32_t value) { return_if(true, test, value, kDenial); }
+  void deny_unless(int test, uint32_t value) { return_if(false, test, value, kDenial); }
+  void allow_if(int test, uint32_t value) { return_if(true, test, value, SECCOMP_RET_ALLOW); }
+  void allow_unless(int test, uint32_t value) { return_if(false, test, value, SECCOMP_RET_ALLOW); }
 
   void deny_fixed_descriptor(size_t argument) {
     for (int fixed = -1; (fixed = os::next_fixed_descriptor(fixed + 1)) >= 0;) {
@@ -81,6 +82,13 @@ class FilterBuilder {
   }
 
  private:
+  static constexpr uint32_t kDenial = SECCOMP_RET_ERRNO | EPERM;
+
+  void return_if(bool holds, int test, uint32_t value, uint32_t action) {
+    jump(test, value, holds ? 0 : 1, holds ? 1 : 0);
+    add(BPF_RET, action);
+  }
+
   void add(int operation, uint32_t value) {
     code_.push_back({static_cast<uint16_t>(operation), 0, 0, value});
   }

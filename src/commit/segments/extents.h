@@ -69,7 +69,7 @@ ExtentIndex most_extents();
 
 // The extent for an offset in a segment, or 0.
 ExtentIndex find_extent(SegmentId segment, size_t offset);
-// The same, but it assigns one if need be. With private pages it logs that with log_word(), or with `log`.
+// The same, but it assigns one if need be. The page policy logs that, or else `log`.
 using WordLogger = void (*)(Address, uint64_t);
 ExtentIndex take_extent(SegmentId segment, size_t offset, WordLogger log = nullptr);
 void load_extent(ExtentIndex extent);

@@ -11,13 +11,6 @@ namespace {
 
 using process::self;
 
-struct Holding {
-  Pool* pool;
-  uint32_t depth;        // 0 for a guest.
-  uint32_t write_depth;  // That of the first attachment that allows writing, or 0.
-};
-NV_THREAD_STATE(os::Array<Holding>, holdings, /*fork=*/os::kReset, /*resume=*/os::kKept);
-
 // Where a pool lies, from the attach that finds it detached to the detach that leaves it so.
 struct Window {
   Pool* pool;
@@ -48,13 +41,13 @@ struct Attachments {
 NV_SHARED_STATE(Attachments, attachments, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Holding* find_holding(const Pool& pool) {
-  Holding* found = std::ranges::find(holdings, &pool, &Holding::pool);
-  return found != holdings.end() ? found : nullptr;
+  Holding* found = std::ranges::find(own_pools.holdings, &pool, &Holding::pool);
+  return found != own_pools.holdings.end() ? found : nullptr;
 }
 
 void remove_holding(Holding& holding) {
-  holding = holdings.back();
-  holdings.pop_back();
+  holding = own_pools.holdings.back();
+  own_pools.holdings.pop_back();
 }
 
 Window* find_open_window(ByteRange range) {
@@ -66,8 +59,8 @@ Window* find_open_window(ByteRange range) {
 
 long open_window(Pool& pool) {
   if (attachments.open_count == attachments.open.size()) return -EMFILE;
-  const size_t alignment = commit::segment_alignment(pool.extent());
-  const size_t size = align_up(pool.extent(), alignment);
+  const size_t alignment = commit::segment_alignment(pool.total_size());
+  const size_t size = align_up(pool.total_size(), alignment);
   for (int attempt = 0; attempt < 1024; ++attempt) {
     const ByteRange range = os::random_place(zone_for_attaching(), size, alignment);
     if (range.overlaps(ByteRange::sized(pool.last_address, size)) || find_open_window(range) != nullptr)
@@ -141,7 +134,7 @@ long begin_holding(Pool& pool) {
     if (find_holding(pool) != nullptr) {
       --pool.guests;
     } else {
-      holdings.push_back({&pool, 0, 0});
+      own_pools.holdings.push_back({&pool, 0, 0});
     }
     return 0;
   }
@@ -234,7 +227,7 @@ void admit_guest(Address address) {
     if (attachments.guests_seen[self.index] == 0)
       attachments.guests_seen[self.index] = attachments.losses + 1;
     if (find_holding(*window.pool) == nullptr) {
-      holdings.push_back({window.pool, 0, 0});
+      own_pools.holdings.push_back({window.pool, 0, 0});
       ++window.pool->guests;
     }
   }
@@ -246,9 +239,9 @@ void explain_pool_fault(Address address, process::Access access, os::Text& line)
   const os::Locked locked(pools.lock);
   if (const Window* window = find_open_window({address, address + 1})) {
     const Pool& pool = *window->pool;
-    line.add(address - window->range.begin >= pool.extent() ? ", past the end of" : ", in", " the pool \"",
-             &pool.name[0], "\"");
-    if (address - window->range.begin < pool.extent())
+    line.add(address - window->range.begin >= pool.total_size() ? ", past the end of" : ", in",
+             " the pool \"", &pool.name[0], "\"");
+    if (address - window->range.begin < pool.total_size())
       line.add(access == process::Access::kWrite ? ", which is attached read-only"
                                                  : ", which is never executable");
     return;
@@ -267,18 +260,16 @@ void explain_pool_fault(Address address, process::Access access, os::Text& line)
 void follow_pools() {
   const uint64_t seen = attachments.guests_seen[self.index];
   if (seen == 0 || seen > attachments.losses) return;
-  for (size_t i = holdings.size(); i-- > 0;) {
-    if (holdings[i].depth == 0) reduce(holdings[i], 0);
+  for (size_t i = own_pools.holdings.size(); i-- > 0;) {
+    if (own_pools.holdings[i].depth == 0) reduce(own_pools.holdings[i], 0);
   }
   attachments.guests_seen[self.index] = 0;
   process::progress.notify();
 }
 
-void forget_holds() { holdings = {}; }
-
 void save_holds() {
-  std::ranges::copy(holdings, attachments.saved.begin());
-  attachments.saved_count = holdings.size();
+  std::ranges::copy(own_pools.holdings, attachments.saved.begin());
+  attachments.saved_count = own_pools.holdings.size();
 }
 
 // The parent's other threads are gone, and what only they had attached is detached.
@@ -287,11 +278,11 @@ void inherit_holds() {
     window.pool->holders = window.pool->writers = window.pool->guests = 0;
   std::ranges::fill(attachments.guests_seen, 0);
   attachments.losses_settled = attachments.losses.load();
-  holdings = {};
+  own_pools.forget_holdings();
   for (Holding holding : std::span(attachments.saved).first(attachments.saved_count)) {
     // A guest has nobody to depend on any more, and becomes a holder.
     holding.depth = std::max(holding.depth, 1U);
-    holdings.push_back(holding);
+    own_pools.holdings.push_back(holding);
     holding.pool->holders = 1;
     holding.pool->writers = holding.write_depth != 0 ? 1 : 0;
   }
@@ -303,7 +294,7 @@ void inherit_holds() {
 // It cannot wait here, so the next window waits in its place.
 void drop_holds() {
   bool concerns_guests = false;
-  while (!holdings.empty()) concerns_guests |= reduce(holdings.back(), 0);
+  while (!own_pools.holdings.empty()) concerns_guests |= reduce(own_pools.holdings.back(), 0);
   attachments.guests_seen[self.index] = 0;
   process::progress.notify();
   if (concerns_guests) have_guests_followed(attachments.losses);

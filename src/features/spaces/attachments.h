@@ -27,7 +27,6 @@ Pool* pool_attached_at(Address address);
 void admit_guest(Address address);
 void explain_pool_fault(Address address, process::Access access, os::Text& line);
 void follow_pools();
-void forget_holds();
 void drop_holds();
 void save_holds();
 void inherit_holds();

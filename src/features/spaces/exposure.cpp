@@ -63,8 +63,8 @@ ExposureReport report_exposure(const Pool& pool) {
   const uint64_t open = exposure.since != 0 ? cycles_since(exposure.since) : 0;
   const uint64_t attached = exposure.attached + open;
   const uint64_t all = std::max({cycles_since(exposure.first_opened), attached, uint64_t{1}});
-  const size_t alignment = commit::segment_alignment(pool.extent());
-  const size_t size = align_up(pool.extent(), alignment);
+  const size_t alignment = commit::segment_alignment(pool.total_size());
+  const size_t size = align_up(pool.total_size(), alignment);
   // Rounded to the nearest, since the zone's end takes away a few places.
   const size_t places = os::count_places(zone_for_attaching(), size, alignment);
   return {in_nanoseconds(attached) / 1e9,

@@ -50,7 +50,7 @@ class OwnArena final : public Source {
 
   void deallocate(Metadata& metadata, Address block) override { metadata.deallocate(block); }
 };
-constinit OwnArena own;
+NV_SHARED_STATE(OwnArena, own, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
 

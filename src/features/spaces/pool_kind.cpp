@@ -11,19 +11,16 @@ namespace {
 using commit::SegmentMapping;
 using process::Access;
 
-// Where to look first for the pool that has an address.
-NV_THREAD_STATE(SegmentId, last_reached, /*fork=*/os::kKept, /*resume=*/os::kKept);
-
 bool is_shown_at(const SegmentMapping& mapping, Address address) {
   return mapping.is_shown && address - mapping.view < commit::segment_entry(mapping.segment).size;
 }
 
 SegmentMapping* mapping_shown_at(Address address) {
-  SegmentMapping* last = commit::find_mapping(last_reached);
+  SegmentMapping* last = commit::find_mapping(own_pools.last_reached);
   if (last != nullptr && is_shown_at(*last, address)) return last;
   for (SegmentMapping& mapping : commit::all_mappings()) {
     if (!is_shown_at(mapping, address)) continue;
-    last_reached = mapping.segment;
+    own_pools.last_reached = mapping.segment;
     return &mapping;
   }
   return nullptr;
@@ -37,7 +34,7 @@ SegmentMapping* mapping_for(Address address, Access access) {
 bool lies_at(SegmentId segment, Address address) {
   const Pool& pool = pools.table[segment];
   const Address start = pool.address;
-  return start != 0 && address - start < pool.extent();
+  return start != 0 && address - start < pool.total_size();
 }
 
 struct PoolKind final : heap::SegmentRules {
@@ -56,11 +53,11 @@ struct PoolKind final : heap::SegmentRules {
   }
 
   commit::Territory find(Address address) const override {
-    SegmentId segment = last_reached;
+    SegmentId segment = own_pools.last_reached;
     for (SegmentId next = 1; !lies_at(segment, address); segment = next++) {
       if (next > pools.highest) return {};
     }
-    last_reached = segment;
+    own_pools.last_reached = segment;
     const heap::Arena arena = pools.table[segment].arena();
     return {segment, {arena.metadata().begin, arena.data().end}, arena.metadata().size()};
   }
@@ -81,7 +78,7 @@ struct PoolKind final : heap::SegmentRules {
   bool wants_key() const override { return true; }
 
   void thread_started(bool reused) const override {
-    if (!reused) forget_holds();
+    if (!reused) own_pools.forget_holdings();
   }
   void thread_leaving(bool /*is_exiting*/) const override { drop_holds(); }
   void follow() const override { follow_pools(); }

@@ -11,10 +11,9 @@
 namespace nv::spaces {
 
 NV_SHARED_STATE(Pools, pools, /*fork=*/&Pools::set_aside, /*resume=*/os::kKept);
+NV_THREAD_STATE(OwnPools, own_pools, /*fork=*/&OwnPools::forget_holdings, /*resume=*/os::kKept);
 
 namespace {
-
-NV_THREAD_STATE(bool, has_created, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 PoolRecord* find_pool(std::string_view name) { return find_record<PoolRecord>({Kind::kPool, 0, name}); }
 
@@ -51,7 +50,7 @@ void define_pool(const PoolRecord& record) {
   const auto segment = static_cast<SegmentId>(record.segment);
   Pool& pool = *std::construct_at(&pools.table[segment]);
   pool.size = record.size;
-  commit::define_segment(segment, pool_kind(), pool.extent(), pool.arena().metadata().size());
+  commit::define_segment(segment, pool_kind(), pool.total_size(), pool.arena().metadata().size());
   pools.highest = std::max(pools.highest, segment);
 }
 
@@ -66,7 +65,7 @@ long create_pool(std::string_view name, size_t size) {
     if (!commit::is_vacant(pools.last_created)) continue;
     if (!add_record({Kind::kPool, 0, name}, record)) break;
     define_pool(record);
-    has_created = true;
+    own_pools.has_created = true;
     pools.table[pools.last_created].creator = process::self.thread->pid;
     return open(pools.last_created, name);
   }
@@ -74,7 +73,7 @@ long create_pool(std::string_view name, size_t size) {
 }
 
 void close_unmade_pools() {
-  for (SegmentId segment = 1; has_created && segment <= pools.highest; ++segment) {
+  for (SegmentId segment = 1; own_pools.has_created && segment <= pools.highest; ++segment) {
     Pool& pool = pools.table[segment];
     if (pool.opens == 0 || pool.creator != process::self.thread->pid) continue;
     if (const PoolRecord* record = find_pool(&pool.name[0]); record != nullptr && record->segment == segment)

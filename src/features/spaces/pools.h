@@ -43,7 +43,8 @@ struct Pool {
 
   SegmentId segment() const;
   heap::Arena arena() const { return pool_arena(address, size); }
-  size_t extent() const { return pool_arena(0, size).data().end; }
+  // With its metadata.
+  size_t total_size() const { return pool_arena(0, size).data().end; }
 };
 
 struct Pools {
@@ -64,6 +65,23 @@ struct Pools {
 };
 NV_EXTERN Pools pools;
 inline SegmentId Pool::segment() const { return static_cast<SegmentId>(this - pools.table); }
+
+// A pool that a thread shows; see attachments.h.
+struct Holding {
+  Pool* pool;
+  uint32_t depth;        // 0 for a guest.
+  uint32_t write_depth;  // That of the first attachment that allows writing, or 0.
+};
+
+struct OwnPools {
+  os::Array<Holding> holdings;
+  SegmentId last_reached;  // Where to look first for the pool that has an address.
+  bool has_created;
+
+  // A new process does not get the array's memory.
+  void forget_holdings() { holdings = {}; }
+};
+NV_EXTERN OwnPools own_pools;
 
 // Both return its segment.
 long create_pool(std::string_view name, size_t size);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <atomic>
 
 #include "config/settings.h"
 #include "features/resume/options.h"

@@ -38,8 +38,9 @@ class Validator {
   // With shared pages, on the flusher.
   virtual void inspect_frozen(const Territory& territory, Address address, const store::Page& page,
                               Frozen& frozen) = 0;
-  // The offset in a segment of the metadata on another offset.
-  virtual size_t metadata_on(size_t offset, size_t metadata_size) = 0;
+  // While the world is stopped: what else that will read for this chunk, if anything. All chunks of the heap
+  // that need any need the same one range.
+  virtual std::array<ByteRange, 2> metadata_on(const Territory& territory, Address chunk) = 0;
 
  protected:
   ~Validator() = default;

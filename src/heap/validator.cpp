@@ -303,8 +303,14 @@ class Validator final : public commit::Validator {
     return violation;
   }
 
-  size_t metadata_on(size_t offset, size_t metadata_size) override {
-    return Arena::metadata_for(offset - metadata_size);
+  std::array<ByteRange, 2> metadata_on(const Territory& territory, Address chunk) override {
+    if (!has_allocator(territory) || !is_among_data(territory, chunk)) return {};
+    if (territory.segment == 0) return {store::kAreas[store::kSpanArea].range};
+    // A large block may have started long before.
+    const Arena arena = arena_of(territory);
+    const Address record = arena.address_of_record(arena.span_at(chunk));
+    const Address from = record - std::min(record - arena.metadata().begin, store::kExtentSize);
+    return {ByteRange::sized(arena.metadata().begin, sizeof(Arena::Header)), {from, record + kPageSize + 1}};
   }
 };
 constinit Validator validator;

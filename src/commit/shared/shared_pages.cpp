@@ -58,32 +58,42 @@ void save(Address chunk) {
   });
 }
 
-bool holds_metadata(Address chunk) {
-  if (!is_extent(chunk)) return store::area_of(chunk) == store::kSpanArea;
+// In a segment, these are offsets.
+std::array<ByteRange, 2> metadata_on(Address chunk) {
+  if (!is_extent(chunk)) return validator->metadata_on({}, chunk);
   const Extent& extent = extent_holding(store::page_of(chunk));
-  return extent.offset() < segment_entry(extent.segment).metadata_size;
+  if (extent.segment == 0) return {};
+  const Segment& segment = segment_entry(extent.segment);
+  return validator->metadata_on({extent.segment, {0, segment.size}, segment.metadata_size}, extent.offset());
 }
 
+// Chunks that need no metadata go last, since any of them may be some.
 void freeze_metadata(os::Array<Address>& frozen) {
+  const auto needs_some = [](Address chunk) { return !metadata_on(chunk)[0].empty(); };
+  const size_t count = std::partition(frozen.begin(), frozen.end(), needs_some) - frozen.begin();
   const auto add = [&](Address chunk) {
     if (state_of(chunk).exchange(kFrozen) != kFrozen) frozen.push_back(chunk);
   };
-  for (size_t i = 0, dirty = frozen.size(); i < dirty; ++i) {
-    if (!is_extent(frozen[i]) || holds_metadata(frozen[i])) continue;
-    const Extent& extent = extent_entry(store::extent_of(store::page_of(frozen[i])));
-    if (extent.segment == 0 || segment_entry(extent.segment).metadata_size == 0) continue;
-    const size_t metadata =
-        validator->metadata_on(extent.offset(), segment_entry(extent.segment).metadata_size);
-    for (const size_t offset :
-         {size_t{0}, std::max(metadata, kExtentSize) - kExtentSize, metadata, metadata + kPageSize}) {
-      if (const ExtentIndex found = find_extent(extent.segment, offset))
-        load_extent(found), add(store::range_of_extent(found).begin);
+  const auto add_extent = [&](ExtentIndex extent, ByteRange /*part*/) {
+    load_extent(extent);
+    add(store::range_of_extent(extent).begin);
+  };
+  ByteRange of_heap;
+  for (size_t i = 0; i < count; ++i) {
+    if (!is_extent(frozen[i])) {
+      of_heap = metadata_on(frozen[i])[0];
+      continue;
     }
+    const SegmentId segment = extent_holding(store::page_of(frozen[i])).segment;
+    for (const ByteRange offsets : metadata_on(frozen[i])) for_each_extent(segment, offsets, add_extent);
   }
-  const ByteRange spans = used_part(store::kSpanArea);
-  for (Address chunk = spans.begin; chunk < spans.end; chunk += kChunkSize)
-    load_range({chunk, chunk + 1}), add(chunk);
-  std::ranges::sort(frozen, {}, [](Address chunk) { return std::pair(holds_metadata(chunk), chunk); });
+  if (!of_heap.empty()) of_heap = of_heap & used_part(store::area_of(of_heap.begin));
+  for (Address chunk = of_heap.begin; chunk < of_heap.end; chunk += kChunkSize) {
+    load_range({chunk, chunk + 1});
+    add(chunk);
+  }
+  std::sort(frozen.begin(), frozen.begin() + count);
+  std::sort(frozen.begin() + count, frozen.end());
 }
 
 size_t frozen_offset_of(Address chunk, uint8_t state) {

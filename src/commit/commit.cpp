@@ -1,6 +1,5 @@
 // Opening and attaching a store, and the operations that the page policy serves.
 #include "commit/earlier_contents.h"
-#include "commit/files/file_keeping.h"
 #include "commit/flusher.h"
 #include "commit/regions/lock_proxies.h"
 #include "commit/regions/regions.h"
@@ -17,6 +16,7 @@ namespace nv::commit {
 
 NV_SHARED_STATE(Layer, layer, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(ObserverList, observers, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(WriteObservers, write_observers, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(Validator*, validator, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(OpenStore, opened_store, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_THREAD_STATE(bool, is_timing, /*fork=*/os::kKept, /*resume=*/os::kKept);

@@ -8,8 +8,8 @@
 // Until a store is attached, and in a forked child, persistent addresses hold ordinary memory.
 //
 // The functions here are for the program's threads, and need a RuntimeScope unless they say otherwise. The
-// layers above also use regions.h, proxies.h and ignored_locks.h for locks, validator.h, restrictions.h,
-// segments.h and file_keeping.h. The other headers are for this folder.
+// layers above also use regions.h, proxies.h and ignored_locks.h for locks, validator.h, restrictions.h
+// and segments.h. The other headers are for this folder.
 //
 // The work starts in regions.cpp at a lock, in hooks.cpp at a fault or a system call, and in flusher.cpp in
 // the background.
@@ -17,11 +17,13 @@
 
 #include "commit/observer.h"
 #include "commit/page_policy.h"
+#include "commit/write_observer.h"
 #include "config/counters.h"
 #include "config/settings.h"
 #include "os/state.h"
 #include "process/resources.h"
 #include "store/error.h"
+#include "store/store.h"
 #include "store/usage.h"
 
 namespace nv::commit {
@@ -31,15 +33,6 @@ struct Options {
   const PagePolicy* policy = &kNoPolicy;  // The one that is planned, for when a store is attached.
   bool has_names = false;  // The program uses the API, so a later run may read what this one leaves.
   bool temporary = false;  // The store goes with the program. open_store() sets this.
-};
-
-class Client : public Observer {
- public:
-  virtual bool lends_files() { return false; }
-  bool bars_heir() override { return lends_files(); }
-
- protected:
-  ~Client() = default;
 };
 
 // A forked child gives up its policy before the fates are applied; see hooks.cpp.
@@ -57,7 +50,7 @@ inline const PagePolicy& planned_policy() { return *layer.options.policy; }
 inline bool plans_store() { return &planned_policy() != &kNoPolicy; }
 
 // Call once, before anything else but the functions of regions.h. Needs no scope.
-void configure(Client& client, const Options& options);
+void configure(const Options& options);
 
 // What attaching a store takes.
 process::Needs needs_of_store();
@@ -80,6 +73,13 @@ bool discard_store(store::Error& error);
 // be empty.
 void abandon_store();
 bool attach_store(store::Error& error);
+// Opens and recovers a store that exists, as the command does, and closes it after the work. It may be the
+// attached one only in Observer::program_exited().
+bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), store::Error& error);
+// In Observer::program_exited(): whether something that the program wrote could not be committed.
+bool has_lost_last_writes();
+// The simulated medium, or null if the store is on a real one.
+os::Tap* simulated_tap();
 
 bool is_open_store(const char* path);
 const os::Text& store_path();

@@ -1,6 +1,5 @@
 #include "commit/flusher.h"
 
-#include "commit/files/loans.h"
 #include "commit/regions/region_starts.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
@@ -115,7 +114,7 @@ void make_durable() {
     const bool is_rebuilding = tend_replica();
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
-    if (serve_borrowers(flusher.counters) || is_awaited) tick = kBusyTick;
+    if (is_awaited) tick = kBusyTick;
     if (is_rebuilding || should_truncate() || page_policy->is_commit_wanted()) continue;
     flusher.wanted.wait(ticket, std::clamp<Duration>(flusher.scheduler.time_until_due(os::now()), 0ns, tick));
   }

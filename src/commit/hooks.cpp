@@ -1,8 +1,5 @@
 // What this layer does as the program starts threads, makes system calls, forks and exits.
 #include "commit/channels/channels.h"
-#include "commit/files/file_keeping.h"
-#include "commit/files/loans.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/flusher.h"
 #include "commit/regions/endings.h"
 #include "commit/regions/lock_proxies.h"
@@ -19,7 +16,6 @@ class Hooks final : public process::Observer {
 
   void thread_started(bool reused) override {
     start_holding_locks();
-    wants_region_end = false;
     planned_policy().thread_started(reused);
     watch_unlocks();
     if (!reused) observers.notify(&commit::Observer::thread_started);
@@ -28,7 +24,7 @@ class Hooks final : public process::Observer {
   void thread_exiting() override { end_thread(); }
 
   void release(const process::Call& call) override {
-    is_alone_with_files() ? publish_for_borrowers() : page_policy->release_for_call(call);
+    if (!write_observers.any(&WriteObserver::releases_for_call)) page_policy->release_for_call(call);
   }
 
   void acquire(const process::Call& call, long result) override { acquire_from_channels(call, result); }
@@ -54,8 +50,6 @@ class Hooks final : public process::Observer {
   }
 
   void before_fork() override {
-    has_forked = true;
-    prepare_to_lend();
     if (!has_store()) return;
     ensure_view();
     make_readable(space);
@@ -63,19 +57,17 @@ class Hooks final : public process::Observer {
 
   void copy_for_fork() override {
     if (has_store()) copy_areas_for_fork();
-    lend_file_segments();
   }
 
   void after_fork(bool in_child) override {
     finish_forking_working_copy(in_child);
-    if (!in_child) return finish_lending();
+    if (!in_child) return;
     if (!is_forking_heir()) fold_proxies();
-    wants_region_end = false;
     // The child of a program with names can get no store but its parent's. Any other may get its own, and so
-    // may that of one which was awake only to watch for files.
-    if (options.has_names && (has_store() || file_keeper == nullptr)) options.policy = &kNoPolicy;
+    // may that of one which had yet to open it.
+    if (options.has_names && (has_store() || !observers.any(&commit::Observer::opens_store_late)))
+      options.policy = &kNoPolicy;
     page_policy = &kNoPolicy;
-    reset_unlocked_files();
   }
 
   long before_exec(std::optional<process::WorldStop>& stop) override { return leave_by_exec(stop); }
@@ -95,8 +87,7 @@ NV_SHARED_STATE(ChildHooks, child_hooks, /*fork=*/os::kKept, /*resume=*/os::kKep
 
 }  // namespace
 
-void configure(Client& observer, const Options& planned) {
-  observers.add(observer);
+void configure(const Options& planned) {
   options = planned;
   size_space();
   process::observers.add(hooks);

@@ -23,6 +23,9 @@ class Observer {
   // In a forked child, whose persistent addresses now hold ordinary memory. The fates of os/state.h, and the
   // program's own protections, are yet to be applied.
   virtual void forked() {}
+  // Whether the runtime may be awake long before there is a store. A child that is forked until then may open
+  // one.
+  virtual bool opens_store_late() { return false; }
   // Before the last commit, as the program exits or calls exec.
   virtual void leaving(bool /*is_exec*/) {}
   // On the supervisor, once the store is closed.
@@ -38,8 +41,8 @@ class Observer {
   // The rest is for a forked child that may take the store over; see succession/heir.h.
   // Whether the program can reach named objects.
   virtual bool has_named_objects() { return false; }
-  // Whether a child that was forked now must stay a volatile copy.
-  virtual bool bars_heir() { return false; }
+  // Whether a child that was forked now must stay a volatile copy. If so, it sets the reason.
+  virtual bool bars_heir(const char*& /*reason*/) { return false; }
   // The sum of digest_of() over the names and their objects. It may run on the flusher, as the next does.
   virtual uint64_t digest_of_names() { return 0; }
   // The child now owns the store.

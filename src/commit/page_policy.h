@@ -109,6 +109,15 @@ class PagePolicy : public PolicyTraits {
   // has written stays part of its region.
   virtual void drop_copies(bool /*loses_right_to_write*/) const {}
 
+  // Segments whose working copy other processes write; see write_observer.h.
+  // They may have written to any of its extents. It may run on the flusher.
+  virtual void written_outside(store::SegmentId /*segment*/) const {}
+  // Makes the next refresh() look at such pages, though no merge has changed them.
+  virtual void expect_outside_writes(bool (* /*is_such*/)(PageIndex)) const {}
+  // On the flusher: commits now, and returns what sync() would. A policy that takes no snapshot first calls
+  // `log`, which logs those writes and returns false if an open region is in their way.
+  virtual long commit_on_flusher(config::Counters& /*counters*/, bool (* /*log*/)()) const { return 0; }
+
   // Taking writes back. A savepoint may be older than the store, so those are the planned policy's.
   virtual void drop_changes(ByteRange /*range*/) const {}
   virtual bool zero_changes(ByteRange /*range*/) const { return false; }

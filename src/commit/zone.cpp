@@ -2,15 +2,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "commit/files/loans.h"
+#include "commit/segments/segment_kind.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
 namespace {
-
-bool serve_borrowed(Address address, Access access) {
-  return access == Access::kWrite ? open_borrowed(address) : show_borrowed(address);
-}
 
 class Zone final : public process::ZoneOwner {
   // The heap of a program that has been running without threads is about to be attached to a store.
@@ -35,7 +31,6 @@ class Zone final : public process::ZoneOwner {
   }
 
   bool fault(Address address, Access access) override {
-    if (is_borrowing && os::kSegmentZone.contains(address)) return serve_borrowed(address, access);
     if (!has_store() || !space.contains(address)) return false;
     process::count(Counter::kFaults);
     const Timed timed;
@@ -63,7 +58,6 @@ class Zone final : public process::ZoneOwner {
   void begin_buffers() override { page_policy->begin_buffers(); }
 
   void open_buffer(ByteRange range, Access access) override {
-    if (is_borrowing && os::kSegmentZone.contains(range.begin)) serve_borrowed(range.begin, access);
     if (!has_store() || !space.contains(range.begin)) return;
     range = (range & used_part(store::area_of(range.begin))).whole_pages();
     if (range.empty()) return;
@@ -82,7 +76,7 @@ class Zone final : public process::ZoneOwner {
   void give_up_protection(ByteRange range, const char* use) override { allow_raw_use(range, use); }
 
   void futex_used(Address word) override {
-    if (is_proxy_in_file(word)) return;
+    if (const SegmentKind* kind = kind_at(word); kind != nullptr && kind->holds_proxy(word)) return;
     page_policy->check_futex(word);
     process::server_of(word).open_buffer({word, word + sizeof(uint32_t)}, Access::kWrite);
   }

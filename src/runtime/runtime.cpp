@@ -5,9 +5,6 @@
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/succession/heir.h"
-#include "features/files/daemon.h"
-#include "features/files/files.h"
-#include "features/files/managed_files.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
 #include "heap/names.h"
@@ -59,21 +56,18 @@ uint64_t digest_names() {
   return digest;
 }
 
-class Client final : public commit::Client {
+class Client final : public commit::Observer {
   void program_exited() override {
     if (commit::heir != commit::Heir::kNone) return;
     write_statistics();
-    files::program_exited();
   }
-  bool has_named_objects() override { return plan.reaches_names() || files::are_files_set_down(); }
-  bool lends_files() override { return files::holds_any(); }
+  bool has_named_objects() override { return plan.reaches_names(); }
   uint64_t digest_of_names() override { return digest_names(); }
   void inherited() override {
     state.is_detached = false;
     renew_owners_notes();
   }
   void explain(const char* store, store::Error& error) override { name_damaged_objects(store, error); }
-  void forked() override { files::forked(); }
 };
 constinit Client client;
 
@@ -170,7 +164,8 @@ void configure_core() {
   plan_statistics(plan);
   process::note_syscall_function(real_function("syscall"));
   settings.patch &= !plan.needs_traps;
-  commit::configure(client, {&settings, choose_policy(plan), plan.has_names(), false});
+  commit::observers.add(client);
+  commit::configure({&settings, choose_policy(plan), plan.has_names(), false});
   if (would_store_be_temporary() && commit::has_limited_addresses()) commit::do_without_store();
   heap::start(plan.has_names() ? 16 * kMiB : 256 * kMiB);
   heap::guards.leaves_no_remains = plan.persist != Persist::kNone && !settings.store.empty();

@@ -14,12 +14,7 @@ using ExtentIndex = uint32_t;
 
 // Hidden names list the segments below kMaxSegments, and named objects those that follow.
 constexpr SegmentId kMaxSegments = (1 << 20) + (1 << 16);
-constexpr SegmentId kFirstFileSegment = kMaxSegments;
-constexpr SegmentId kFileSegments = 1024;
-constexpr SegmentId kSegmentLimit = kFirstFileSegment + kFileSegments;
-constexpr bool is_file_segment(SegmentId segment) {
-  return segment >= kFirstFileSegment && segment < kSegmentLimit;
-}
+constexpr SegmentId kSegmentLimit = kMaxSegments + 1024;
 constexpr size_t kLargestSegment = 2 * kTiB;
 
 constexpr size_t kExtentSize = 256 * kKiB;

@@ -55,6 +55,8 @@ class PrivatePolicy final : public ReleasePolicy {
   void release_for_call(const process::Call& call) const override;
   void close_segment(store::SegmentId segment, bool may_end) const override;
   void refresh() const override;
+  void written_outside(store::SegmentId segment) const override;
+  void expect_outside_writes(bool (*is_such)(PageIndex)) const override;
 
   // earlier_writes.cpp
   bool region_started() const override;

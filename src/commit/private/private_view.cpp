@@ -2,8 +2,6 @@
 #include <sys/mman.h>
 
 #include "commit/disk_space.h"
-#include "commit/files/file_keeping.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/private/direct_ranges.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
@@ -106,7 +104,6 @@ void PrivatePolicy::drop_copies(bool loses_right_to_write) const {
 }
 
 void PrivatePolicy::write(ByteRange place, const std::byte* bytes) const {
-  if (file_keeper != nullptr) note_declared_write(page_of(place.begin));
   for (Address next = 0; !place.empty(); bytes += next - std::exchange(place.begin, next)) {
     next = std::min(align_down(place.begin, kPageSize) + kPageSize, place.end);
     if (open_pages.is_open(page_of(place.begin))) {

@@ -1,9 +1,6 @@
 #include "commit/private/publisher.h"
 
 #include "commit/disk_space.h"
-#include "commit/files/file_keeping.h"
-#include "commit/files/loans.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/private/earlier_writes.h"
 #include "commit/private/undo.h"
 #include "commit/working_copy.h"
@@ -75,7 +72,7 @@ void Publisher::add_late() {
 void Publisher::prepare(PageIndex index, uint64_t lines, const store::ByteMasks& masks, OpenPage* open) {
   process::count(Counter::kLogPages);
   reserve_image(index);
-  if (file_keeper != nullptr) hold_unlocked_write(index);
+  write_observers.notify(&WriteObserver::logging, index);
   if (open != nullptr && undo_log.is_recording()) undo_log.add(index, open_pages.twin(*open), lines, masks);
   // Takes the page fault of the merge now, while no other thread has to wait for it.
   static_cast<void>(
@@ -113,8 +110,8 @@ void Publisher::write_through(Address address, std::span<const std::byte> bytes)
 
 void Publisher::merge(const store::Change& change, OpenPage* open) {
   const uint32_t version = version_of(change.page).load(std::memory_order_relaxed);
-  if (is_lent_page(change.page)) {
-    merge_into_loan(change);
+  if (write_observers.any(&WriteObserver::merges, change)) {
+    // Another process may be writing the rest of the page.
   } else if (open != nullptr && open->version == version) {
     // Nobody else has written the page, so the rest of each line is the same on both sides.
     ++open->version;

@@ -1,9 +1,6 @@
 // Releasing and acquiring with private pages: comparing the open pages with their twins.
 #include <sys/stat.h>
 
-#include "commit/files/file_keeping.h"
-#include "commit/files/loans.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/private/earlier_writes.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
@@ -30,7 +27,7 @@ constexpr int kFewLines = 8;
 void update_interest() {
   const bool any_open = !open_pages.all().empty();
   const bool releases = any_open || publisher.has_changes() || region_log.is_entangled() ||
-                        region_log.wants_settled || wants_region_end || owes_sync_at_end;
+                        region_log.wants_settled || has_work_at_region_end();
   self.interest = (releases ? process::kReleases : 0) | (any_open ? process::kAcquires : 0);
 }
 
@@ -148,12 +145,12 @@ void PrivatePolicy::thread_started(bool reused) const {
 void PrivatePolicy::release(Key key, Then then) const {
   const Timed timed;
   ensure_view();
-  if (then == Then::kEnds) log_borrowers_writes();
+  if (then == Then::kEnds) write_observers.notify(&WriteObserver::ending_release);
   const bool due = collect_changes();
   publisher.flush(key, then);
   if (then == Then::kEnds) earlier_writes.forget();
   if (due) open_pages.close_idle();
-  if (file_keeper != nullptr) review_unlocked_writes();
+  write_observers.notify(&WriteObserver::released);
   if (region_log.wants_settled && then == Then::kEnds && !region_log.is_entangled() &&
       !publisher.has_changes()) {
     region_log.wants_settled = false;
@@ -198,7 +195,7 @@ void PrivatePolicy::close_segment(SegmentId segment, bool may_end) const {
 // breaks the contract, but costs little to tolerate: small changes are merged last and in one record, and a
 // thread that may have seen part of a record waits for the rest, and looks again.
 void PrivatePolicy::refresh() const {
-  expect_borrowers_writes();
+  write_observers.notify(&WriteObserver::refreshing);
   constexpr int kMostLooks = 4;
   for (int look = 0; look < kMostLooks; ++look) {
     if (private_pages.is_half_merged.load(std::memory_order_acquire)) const os::Locked wait(redo_log());
@@ -210,6 +207,25 @@ void PrivatePolicy::refresh() const {
       if (std::exchange(open.version, version) != version) refresh_page(open);
     }
     cover_tracks();
+  }
+}
+
+// Other threads may have such pages open.
+void PrivatePolicy::written_outside(SegmentId segment) const {
+  map_extent_parts();
+  const os::Locked locked(redo_log());
+  for_each_extent(segment, {0, store::kLargestSegment}, [](ExtentIndex extent, ByteRange /*part*/) {
+    for (PageIndex page = 0; page < store::kExtentPages; ++page)
+      ++version_of(store::first_page_of(extent) + page);
+  });
+  ++private_pages.merges;
+}
+
+void PrivatePolicy::expect_outside_writes(bool (*is_such)(PageIndex)) const {
+  for (OpenPage& open : open_pages.all()) {
+    if (!is_such(open.page)) continue;
+    --open.version;
+    --private_view.merges_seen;
   }
 }
 

@@ -23,8 +23,7 @@ constexpr Duration kSpell = 250ms;
     report_log_failure();
     cause.add("the store has failed: ", os::Errno{error});
   }
-  const char* asker = promise == Promise::kFileSync ? "it has synced a mapped file" : "NVTHREADS_SYNC=unlock";
-  os::fatal("the region that thread ", self.thread->id(), " has ended must be durable (", asker, "), but ",
+  os::fatal("the region that thread ", self.thread->id(), " has ended must be durable (", promise, "), but ",
             cause, ". The program ends here, as if it had crashed");
 }
 
@@ -46,7 +45,7 @@ void end_if_deadlocked(Promise promise, process::Standstill& standstill, Duratio
 }  // namespace
 
 void acknowledge(Promise promise) {
-  if (promise == Promise::kNone || (!has_store() && !wake_heir_if_written())) return;
+  if (promise == nullptr || (!has_store() && !wake_heir_if_written())) return;
   process::Standstill standstill;
   for (bool is_first = true;; is_first = false) {
     const Duration start = is_first ? 0ns : os::now();

@@ -1,6 +1,5 @@
 #include "commit/regions/endings.h"
 
-#include "commit/files/file_keeping.h"
 #include "commit/flusher.h"
 #include "commit/regions/abandoned.h"
 #include "commit/regions/acknowledge.h"
@@ -36,9 +35,9 @@ void leave_temporary_store() {
 
 // What the thread's exit promises by ending its region.
 Promise promise_of_exit() {
-  if (file_keeper != nullptr && file_keeper->owes_sync()) return Promise::kFileSync;
+  if (own_region.promise != nullptr) return own_region.promise;
   const bool syncs = options.has_names && syncs_at_unlock();
-  return syncs && has_store() && in_region() ? Promise::kSyncAtUnlock : Promise::kNone;
+  return syncs && has_store() && in_region() ? kSyncAtUnlock : nullptr;
 }
 
 bool is_amid_update() {
@@ -97,7 +96,7 @@ void end_thread() {
   const bool has_written = is_amid_update();
   const bool is_abandoned = has_written && abandon_update();
   if (has_written && !is_abandoned) refuse_cancelled_region();
-  const Promise promise = is_abandoned ? Promise::kNone : promise_of_exit();
+  const Promise promise = is_abandoned ? nullptr : promise_of_exit();
   leave_segments(true);
   wind_up();
   acknowledge(promise);

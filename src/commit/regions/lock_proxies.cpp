@@ -1,7 +1,5 @@
 #include "commit/regions/lock_proxies.h"
 
-#include "commit/files/file_proxies.h"
-#include "commit/files/file_segments.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/segment_access.h"
@@ -93,7 +91,9 @@ void* find_proxy(const void* object, uint32_t size, int type) {
   LockProxy* proxy = has_view && !in_segment ? current_proxy(address, size, type) : nullptr;
   if (proxy != nullptr) return proxy->state;
   wake_heir();
-  if (in_segment && file_segment_at(address) != nullptr) return find_file_proxy(object, size, type);
+  if (const SegmentKind* kind = in_segment ? kind_at(address) : nullptr) {
+    if (void* own = kind->find_proxy(object, size, type)) return own;
+  }
   process::in_runtime([&] {
     ensure_view();
     const Address place = in_segment ? place_in_area(address) : address;
@@ -127,8 +127,8 @@ void reset_once_if_unmarked(const int* once, int* proxy) {
 void drop_proxies(ByteRange range) {
   if (range.size() > 1 && is_any_lock_ignored())
     stop_ignoring(ByteRange::sized(key_of_object(at(range.begin)), range.size()));
-  if (kFileZone.contains(range.begin) && file_segment_at(range.begin) != nullptr)
-    return drop_file_proxies(range);
+  const SegmentKind* kind = os::kSegmentZone.contains(range.begin) ? kind_at(range.begin) : nullptr;
+  if (kind != nullptr && kind->drop_proxies(range)) return;
   // What an heir frees while it sleeps keeps its proxies, which are made again for any other object.
   if (proxies.used.load(std::memory_order_relaxed) == 0 || heir == Heir::kAsleep) return;
   ensure_view();

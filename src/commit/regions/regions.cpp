@@ -1,7 +1,5 @@
 #include "commit/regions/regions.h"
 
-#include "commit/files/file_keeping.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/regions/acknowledge.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/region_log.h"
@@ -82,16 +80,8 @@ bool begin_to_settle() {
 
 // Nothing can read a heap without names again, so its program is neither kept waiting for long nor ended.
 void serve_sync_at_unlock() {
-  if (options.has_names) return acknowledge(Promise::kSyncAtUnlock);
+  if (options.has_names) return acknowledge(kSyncAtUnlock);
   if (page_policy->log_finished_work(kSyncPatience) == -EBUSY) report_giving_up(std::nullopt);
-}
-
-bool owes_file_sync() { return file_keeper != nullptr && file_keeper->owes_sync(); }
-
-void protect_files() {
-  if (!wants_files_closed()) return;
-  close_files_after_region();
-  watch_unlocks();
 }
 
 void serve_owed_sync() {
@@ -100,13 +90,14 @@ void serve_owed_sync() {
   if (claim_store()) sync_thread();
 }
 
-void finish_with_files() {
-  protect_files();
-  if (!wants_region_end) return;
-  if (owes_file_sync()) acknowledge(Promise::kFileSync);
-  wants_region_end = false;
+void tell_observers() {
+  write_observers.notify(&WriteObserver::left_region);
+  if (!own_region.notifies_at_end) return;
+  acknowledge(own_region.promise);
+  own_region.promise = nullptr;
+  own_region.notifies_at_end = false;
   watch_unlocks();
-  file_keeper->region_ended();
+  write_observers.notify(&WriteObserver::region_ended);
 }
 
 void stop_holding_back() {
@@ -184,31 +175,31 @@ void unlocked() {
   if (in_region() || self.busy != 0) return;
   if (begin_to_settle()) serve_sync_at_unlock();
   serve_owed_sync();
-  finish_with_files();
+  tell_observers();
 }
 
 // Other threads' regions cannot be awaited here, since they may need the mutex.
 Wait waiting() {
   if (in_region() || self.busy != 0) return Wait::kPlain;
-  if (owes_file_sync() || own_region.owes_sync_at_end) return Wait::kSkip;
-  protect_files();
+  if (own_region.promise != nullptr || own_region.owes_sync_at_end) return Wait::kSkip;
+  write_observers.notify(&WriteObserver::left_region);
   if (!begin_to_settle() || !options.has_names) return Wait::kPlain;
   page_policy->ask_for_commit();
   return Wait::kThenAcknowledge;
 }
 
-void woken() { acknowledge(Promise::kSyncAtUnlock); }
+void woken() { acknowledge(kSyncAtUnlock); }
 
 // The thread has yet to post or arrive, which an open region may be waiting for.
 void released() {
   if (in_region() || !page_policy->logs_releases) return;
   page_policy->finish_release();
-  finish_with_files();
+  tell_observers();
 }
 
 void watch_unlocks() {
   const bool has_work =
-      syncs_at_unlock() || own_region.owes_sync_at_end || wants_region_end || wants_files_closed();
+      syncs_at_unlock() || has_work_at_region_end() || write_observers.any(&WriteObserver::wants_unlocks);
   if (has_store() ? !page_policy->logs_releases : has_volatile_copy())
     self.interest = has_work ? process::kReleases : 0;
 }
@@ -234,6 +225,12 @@ void forget_held(const void* lock) {
 void sync_at_region_end() {
   own_region.owes_sync_at_end = true;
   watch_next_unlock();
+}
+
+void notify_at_region_end(const char* promise) {
+  if (promise != nullptr) own_region.promise = promise;
+  own_region.notifies_at_end = true;
+  self.interest |= process::kReleases;
 }
 
 void begin_region(const void* caller) {

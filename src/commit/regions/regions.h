@@ -37,13 +37,14 @@ NV_EXTERN AllRegions all_regions;
 struct OwnRegion {
   HeldLocks* held = &all_regions.held_locks[process::kMainThread];
   bool owes_sync_at_end = false;
+  bool notifies_at_end = false;
+  const char* promise = nullptr;
   // The empty region in which the thread began to exit. What exit handlers write there is finished work.
   uint32_t depth_at_exit = 0;
   uint64_t regions_before_exit = 0;
 };
 NV_EXTERN OwnRegion own_region;
 inline constexpr HeldLocks*& held = own_region.held;
-inline constexpr bool& owes_sync_at_end = own_region.owes_sync_at_end;
 inline constexpr std::atomic<bool>& any_lock_ignored = ignored_locks.any;
 
 namespace slow {
@@ -137,6 +138,9 @@ void forget_held(const void* lock);
 
 // Has the thread call sync_thread() once its region has ended.
 void sync_at_region_end();
+// Has it tell WriteObserver::region_ended(). With a promise, it first waits as acknowledge() does.
+void notify_at_region_end(const char* promise = nullptr);
+inline bool has_work_at_region_end() { return own_region.owes_sync_at_end || own_region.notifies_at_end; }
 
 void begin_region(const void* caller = __builtin_return_address(0));
 // Returns false if none was begun.

@@ -3,7 +3,6 @@
 #include "commit/channels/channels.h"
 #include "commit/channels/epoll_sets.h"
 #include "commit/disk_space.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/flusher.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
@@ -132,7 +131,7 @@ long ReleasePolicy::sync() const {
 }
 
 long ReleasePolicy::try_to_sync(Duration patience, bool hastens) const {
-  sync_unlocked_writes();
+  write_observers.notify(&WriteObserver::syncing);
   const auto is_decided = [] { return redo_log().error() != 0 || !depends_on_open_region(); };
   if (hastens && !is_decided()) {
     process::in_runtime([] {
@@ -162,7 +161,13 @@ bool ReleasePolicy::is_in_the_way(const Thread& thread) const {
   return dependence.holds_up_finished(thread.index()) || has_ended_unawares(thread);
 }
 
-void ReleasePolicy::commit_stopped_world() const { sync_unlocked_writes(); }
+void ReleasePolicy::commit_stopped_world() const { write_observers.notify(&WriteObserver::syncing); }
+
+long ReleasePolicy::commit_on_flusher(config::Counters& /*counters*/, bool (*log)()) const {
+  // The flusher has only the main thread's mappings.
+  if (redo_log().on_pmem() && !has_shared_parts) redo_log().map();
+  return log() ? redo_log().sync() : -EBUSY;
+}
 
 Duration ReleasePolicy::start_flushing() const { return kShortestSyncInterval; }
 

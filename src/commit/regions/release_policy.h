@@ -31,6 +31,7 @@ class ReleasePolicy : public PagePolicy {
   std::string_view why_in_the_way() const override { return "it depends on a region that is still open"; }
   void commit_stopped_world() const override;
 
+  long commit_on_flusher(config::Counters& counters, bool (*log)()) const override;
   Duration start_flushing() const override;
   bool make_durable(config::Counters& counters, snapshot::Scheduler& scheduler) const override;
   bool is_behind() const override { return !redo_log().is_durable(); }

@@ -97,7 +97,7 @@ void open_segment_buffer(ByteRange range, Access access) {
 bool write_in_segment(ByteRange range, const std::byte* bytes) {
   const Reached reached = reach_segment(range, Access::kWrite);
   if (reached.mapping == nullptr || reached.range.size() != range.size()) return false;
-  if (!kind_of(reached.mapping->segment).allows_declared_writes()) return false;
+  if (!kind_of(reached.mapping->segment).accepts_declared_write()) return false;
   if (validator != nullptr) validator->inspect_write(territory_of(*reached.mapping), range, bytes);
   make_part_readable(reached);
   for_each_place(reached, [&](ByteRange place) {

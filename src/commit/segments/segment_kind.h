@@ -31,8 +31,14 @@ class SegmentKind {
   virtual Territory find(Address /*address*/) const { return {}; }
   // The program or the kernel is about to write there, where it could not.
   virtual void opening(Address /*address*/) const {}
-  // Otherwise nvwrite() is an ordinary copy.
-  virtual bool allows_declared_writes() const { return true; }
+  // nvwrite() is about to write there with no fault. If this says no, it makes an ordinary copy.
+  virtual bool accepts_declared_write() const { return true; }
+  // For a kind that keeps its locks' proxies itself; see lock_proxies.h. These work before segments start
+  // too. The first two say whether they have done the work, and the third whether one of its proxies lies
+  // there.
+  virtual void* find_proxy(const void* /*object*/, uint32_t /*size*/, int /*type*/) const { return nullptr; }
+  virtual bool drop_proxies(ByteRange /*range*/) const { return false; }
+  virtual bool holds_proxy(Address /*address*/) const { return false; }
   // For a fault anywhere in os::kSegmentZone that nothing could serve: what to tell the user, if anything.
   virtual void explain(Address /*address*/, process::Access /*access*/, os::Text& /*line*/) const {}
 

@@ -1,11 +1,9 @@
-#include "commit/shared/group_commit.h"
-
+// Group commits of shared pages: one snapshot, taken while no thread is in a region, logged as one region.
 #include "commit/disk_space.h"
-#include "commit/files/file_keeping.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/flusher.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
+#include "commit/segments/extents.h"
 #include "commit/shared/frozen_view.h"
 #include "commit/shared/shared_pages.h"
 #include "commit/shared/writers.h"
@@ -20,6 +18,8 @@ namespace {
 constexpr Duration kShortestGather = 2ms;
 constexpr Duration kLongestGather = 128ms;
 constexpr Duration kShortestCommitInterval = 250ms;
+
+enum class Occasion : uint8_t { kRequest, kTimer };
 
 struct GroupCommits {
   // Requests are numbered. A snapshot serves those that were made before it.
@@ -89,9 +89,10 @@ bool snapshot_stopped_world(uint64_t request, config::Counters& counters) {
   if (is_snapshot_held_up()) return false;
   group.is_logging = true;
   FrozenChunk::note_snapshot();
+  write_observers.notify(&WriteObserver::taking_snapshot);
   freeze_chunks(group.frozen);
   end_epoch();
-  accept_unlocked_writes(store::Reach::kDescriptor);
+  write_observers.notify(&WriteObserver::snapshot_taken);
   group.snapshotted = request;
   if (!is_protecting()) log_snapshot(counters);
   return true;
@@ -114,45 +115,14 @@ bool take_snapshot(uint64_t request, Occasion occasion, config::Counters& counte
       continue;
     }
     const process::WorldStop stop(process::Caller::kBackgroundThread, kLongestGather);
-    if (occasion == Occasion::kTimer && commits_only_on_request()) break;
+    if (occasion == Occasion::kTimer && are_commits_held()) break;
     taken = stop.complete() && snapshot_stopped_world(request, counters);
   }
   set_holding_back(Hold::kForCommit, false);
   return taken;
 }
 
-}  // namespace
-
-// The flusher appends group commits, so on persistent memory it needs the log's mapping.
-Duration SharedPolicy::start_flushing() const {
-  if (const long result = redo_log().on_pmem() ? redo_log().map() : 0; result != 0) redo_log().fail(result);
-  return kShortestCommitInterval;
-}
-
-// A group commit costs in proportion to what is dirty.
-bool SharedPolicy::make_durable(config::Counters& counters, snapshot::Scheduler& scheduler) const {
-  const Duration start = os::now();
-  const Occasion occasion = is_commit_wanted() ? Occasion::kRequest : Occasion::kTimer;
-  const size_t dirty = count_dirty_chunks();
-  const bool is_affordable = scheduler.time_until_due(os::now(), group.chunk_cost.of(dirty)) <= 0ns;
-  if (occasion == Occasion::kTimer && (commits_only_on_request() || !is_affordable)) return false;
-  if (try_group_commit(counters, occasion)) {
-    group.chunk_cost.measure(os::now() - start, dirty);
-    scheduler.restart(os::now());
-  } else {
-    // Threads that were held back get as long to run before a waiter's next attempt.
-    os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
-  }
-  return true;
-}
-
-bool SharedPolicy::is_behind() const { return any_chunk_dirty() || group.is_logging; }
-
-bool SharedPolicy::is_commit_wanted() const {
-  return (group.waiters != 0 && group.requested > group.served) ||
-         is_unanswered(std::max(group.unattended, group.made_in_stop));
-}
-
+// For the flusher. Makes one attempt, and returns whether it has nothing left to commit.
 bool try_group_commit(config::Counters& counters, Occasion occasion) {
   const Duration start = os::now();
   const uint64_t request = group.requested;
@@ -175,6 +145,48 @@ bool try_group_commit(config::Counters& counters, Occasion occasion) {
   group.served = request;
   group.news.notify();
   return true;
+}
+
+}  // namespace
+
+// The flusher appends group commits, so on persistent memory it needs the log's mapping.
+Duration SharedPolicy::start_flushing() const {
+  if (const long result = redo_log().on_pmem() ? redo_log().map() : 0; result != 0) redo_log().fail(result);
+  return kShortestCommitInterval;
+}
+
+// A group commit costs in proportion to what is dirty.
+bool SharedPolicy::make_durable(config::Counters& counters, snapshot::Scheduler& scheduler) const {
+  const Duration start = os::now();
+  const Occasion occasion = is_commit_wanted() ? Occasion::kRequest : Occasion::kTimer;
+  const size_t dirty = count_dirty_chunks();
+  const bool is_affordable = scheduler.time_until_due(os::now(), group.chunk_cost.of(dirty)) <= 0ns;
+  if (occasion == Occasion::kTimer && (are_commits_held() || !is_affordable)) return false;
+  if (try_group_commit(counters, occasion)) {
+    group.chunk_cost.measure(os::now() - start, dirty);
+    scheduler.restart(os::now());
+  } else {
+    // Threads that were held back get as long to run before a waiter's next attempt.
+    os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
+  }
+  return true;
+}
+
+bool SharedPolicy::is_behind() const { return any_chunk_dirty() || group.is_logging; }
+
+bool SharedPolicy::is_commit_wanted() const {
+  return (group.waiters != 0 && group.requested > group.served) ||
+         is_unanswered(std::max(group.unattended, group.made_in_stop));
+}
+
+long SharedPolicy::commit_on_flusher(config::Counters& counters, bool (* /*log*/)()) const {
+  return try_group_commit(counters, Occasion::kRequest) ? redo_log().error() : -EBUSY;
+}
+
+void SharedPolicy::written_outside(SegmentId segment) const {
+  for_each_extent(segment, {0, store::kLargestSegment}, [](ExtentIndex extent, ByteRange /*part*/) {
+    mark_dirty_for_others(store::range_of_extent(extent));
+  });
 }
 
 long SharedPolicy::log_finished_work(Duration patience) const {

@@ -1,6 +1,5 @@
 #include "commit/shared/shared_pages.h"
 
-#include "commit/files/loans.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
 #include "commit/shared/writers.h"
@@ -125,8 +124,14 @@ void note_unprotected() { chunks.unprotected = true; }
 
 bool is_protecting() { return !chunks.unprotected; }
 
+size_t count_outside_chunks() {
+  size_t count = 0;
+  for (const WriteObserver* observer : write_observers) count += observer->count_outside_chunks();
+  return count;
+}
+
 size_t count_dirty_chunks(size_t most) {
-  size_t count = count_borrowers_chunks();
+  size_t count = count_outside_chunks();
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     for (Address chunk = used.begin; chunk < used.end && count < most; chunk += kChunkSize) {
@@ -137,7 +142,6 @@ size_t count_dirty_chunks(size_t most) {
 }
 
 void freeze_chunks(os::Array<Address>& frozen) {
-  mark_borrowers_writes();
   ++chunks.snapshots;
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);

@@ -28,6 +28,8 @@ bool is_protecting();
 
 // The rest is for the thread that commits.
 size_t count_dirty_chunks(size_t most = SIZE_MAX);
+// Those of them that other processes may have written.
+size_t count_outside_chunks();
 inline bool any_chunk_dirty() { return count_dirty_chunks(1) != 0; }
 // While the world is stopped. For a validator, it adds the metadata on the dirty chunks, which come last.
 void freeze_chunks(os::Array<Address>& frozen);

@@ -1,7 +1,8 @@
 // Shared pages: threads write the working copy itself, and the flusher logs snapshots of it.
 //
 // Faults mark chunks dirty (shared_pages.h), and tell which threads have written (writers.h). A group commit
-// takes a snapshot while none of those is in a region, and logs the pages that have changed (group_commit.h).
+// takes a snapshot while none of those is in a region, and logs the pages that have changed
+// (group_commit.cpp).
 #pragma once
 
 #include "commit/state.h"
@@ -53,6 +54,8 @@ class SharedPolicy final : public PagePolicy {
   long log_finished_work(Duration patience) const override;
   void ask_for_commit() const override;
   void commit_stopped_world() const override;
+  long commit_on_flusher(config::Counters& counters, bool (*log)()) const override;
+  void written_outside(store::SegmentId segment) const override;
   Duration start_flushing() const override;
   bool make_durable(config::Counters& counters, snapshot::Scheduler& scheduler) const override;
   bool is_commit_wanted() const override;

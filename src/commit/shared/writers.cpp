@@ -1,6 +1,5 @@
 #include "commit/shared/writers.h"
 
-#include "commit/files/loans.h"
 #include "commit/regions/abandoned.h"
 #include "commit/regions/regions.h"
 #include "commit/shared/shared_view.h"
@@ -72,7 +71,7 @@ bool may_have_finished_writes() {
   const auto has_finished_some = [](const Thread& thread) {
     return thread.live() && has_written(thread) && !has_open_region_written(thread);
   };
-  return !is_protecting() || writers.left_behind == writers.current() || count_borrowers_chunks() != 0 ||
+  return !is_protecting() || writers.left_behind == writers.current() || count_outside_chunks() != 0 ||
          std::ranges::any_of(process::all_threads(), has_finished_some);
 }
 

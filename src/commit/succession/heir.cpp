@@ -1,6 +1,5 @@
 #include "commit/succession/heir.h"
 
-#include "commit/files/file_keeping.h"
 #include "commit/flusher.h"
 #include "commit/regions/endings.h"
 #include "commit/regions/regions.h"
@@ -33,6 +32,7 @@ struct Owner {
   // Of the fork that is under way.
   bool forks_with_store = false;
   Heir next_child = Heir::kNone;
+  const char* why_barred = nullptr;
 };
 NV_SHARED_STATE(Owner, owner, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
@@ -202,8 +202,7 @@ class ProcessEvents final : public process::Observer {
   // What the allocator has yet to do would otherwise change the store after the fork, and it takes two
   // rounds.
   void before_fork() override {
-    if (!has_store() || !commit::observers.any(&commit::Observer::has_named_objects) ||
-        commits_only_on_request())
+    if (!has_store() || !commit::observers.any(&commit::Observer::has_named_objects) || are_commits_held())
       return;
     end_unlocked_writes();
     end_unlocked_writes();
@@ -215,8 +214,10 @@ class ProcessEvents final : public process::Observer {
     if (!has_store() || !commit::observers.any(&commit::Observer::has_named_objects)) return;
     const bool is_whole = !is_simulated() && !has_confined_threads() &&
                           std::ranges::none_of(restrictions(), &Restriction::denies_writes);
-    owner.next_child =
-        is_whole && !commit::observers.any(&commit::Observer::bars_heir) ? Heir::kAsleep : Heir::kBarred;
+    owner.why_barred = "it was forked with restricted access, or in a crash test";
+    owner.next_child = is_whole && !commit::observers.any(&commit::Observer::bars_heir, owner.why_barred)
+                           ? Heir::kAsleep
+                           : Heir::kBarred;
     begin_listing_segments();
     if (heir != Heir::kNone) return;
     owner.has_heirs = true;
@@ -255,8 +256,7 @@ class CommitEvents final : public Observer {
     heir = std::exchange(owner.next_child, Heir::kNone);
     if (heir == Heir::kNone) return;
     start_child(is_first ? 1 : child.generation + 1);
-    if (heir == Heir::kBarred)
-      child.refusal.add("it shares mapped files with its parent, or was forked in a view or a crash test");
+    if (heir == Heir::kBarred) child.refusal.add(owner.why_barred);
     inherit_memory(is_first || heir == Heir::kBarred);
   }
 

@@ -2,44 +2,29 @@
 
 #include <unistd.h>
 
-#include "commit/files/file_keeping.h"
-#include "commit/files/loans.h"
-#include "features/files/calls/calls.h"
-#include "features/files/children.h"
-#include "features/files/daemon.h"
-#include "features/files/direct.h"
-#include "features/files/leaving.h"
+#include "commit/commit.h"
+#include "commit/state.h"
 #include "features/files/managed_files.h"
-#include "features/files/options.h"
-#include "features/files/patterns.h"
+#include "features/files/paths.h"
+#include "features/files/sharing/children.h"
+#include "features/files/sharing/daemon.h"
 #include "features/files/store_mark.h"
 #include "features/files/stored/recovery.h"
 #include "heap/names.h"
-#include "process/life/children.h"
-#include "process/life/death.h"
-#include "process/memory/address_space.h"
+#include "process/long_lock.h"
 
 namespace nv::files {
 
-constinit Host* host = nullptr;
-constinit const config::Settings* settings = nullptr;
-constinit std::atomic<bool> has_mapped_chosen{false};
+NV_SHARED_STATE(State, state, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
-constinit bool program_uses_api = false;
-constinit bool reports_unused_globs = false;
-
-class Flusher final : public commit::FileKeeper {
-  void region_ended() override { finish_region(); }
-  bool owes_sync() override { return is_sync_owed(); }
-};
-constinit Flusher flusher;
+bool program_uses_api() { return runtime::state.plan.program.uses_api; }
 
 bool write_back(store::Store& store, store::Error& error) {
   Recovery recovery;
-  recovery.may_empty = !program_uses_api;
-  if (!holds_any()) recovery.wait = settings->wait;
+  recovery.may_empty = !program_uses_api();
+  if (!holds_any()) recovery.wait = settings().wait;
   recovery.tap = commit::simulated_tap();
   return write_files_back(store, recovery, error);
 }
@@ -64,60 +49,29 @@ Record record_of(const heap::Named& named) {
   if (named.version == kCopyInHeap) return *static_cast<const Record*>(named.object);
   Record record{};
   if (const Listing listing = *static_cast<const Listing*>(named.object); listing.is_plausible())
-    commit::peek_stored_segment(listing.segment, {0, sizeof record}, &record);
+    peek_stored_segment(listing.segment, {0, sizeof record}, &record);
   return record;
-}
-
-// Its writes would be in the page cache, if it had the file itself mapped.
-void write_borrowed_before_death() {
-  if (are_parents()) part_with_borrowed();
-}
-
-// Another process may have had a use for them, or an earlier run whose store this one has recovered.
-void report_unused_globs() {
-  if (!reports_unused_globs || has_mapped_chosen || process::has_started_process ||
-      os::sys(SYS_access, settings->store.c_str(), F_OK) == 0)
-    return;
-  os::warn("NVTHREADS_FILES had no effect: the program made no shared writable mapping of ", options.globs);
 }
 
 }  // namespace
 
-void expect_mapping() { reports_unused_globs = true; }
-
-void note_daemon() {
-  if (!are_parents()) return;
-  os::warn("after daemon(), files that were mapped before it are written only at a sync and at the end, so ",
-           "SIGKILL loses all since the last sync. Call daemon() with one thread, no lock and no child ",
-           "(NVTHREADS_FILES)");
+void recover_own_store() {
+  const process::RuntimeScope scope;
+  const process::LongLocked locked(runtime::state.open_lock);
+  if (store::Error error; !runtime::state.store_is_ready && !recover(settings().store.c_str(), error))
+    os::fatal(error.message);
 }
 
-void start(Host& above, const config::Settings& chosen, bool uses_api) {
-  host = &above;
-  settings = &chosen;
-  program_uses_api = uses_api;
-  commit::file_keeper = &flusher;
-  commit::add_file_segment_kind();
-  set_patterns(options.globs);
-  start_family();
-  process::before_fatal_signal = write_borrowed_before_death;
-}
-
-void watch_calls() {
-  // From now on, the addresses that the program merely hints at are kept clear of where files will lie.
-  process::claim_segment_zone(*process::zone_owner);
-  process::in_runtime(commit::watch_borrowed_segments);
-  process::in_runtime(join_family);
-  watch_data_calls();
-  watch_descriptor_calls();
-  watch_mapping_calls();
-  watch_name_calls();
+// The store opens at the first mapping, so that it belongs to the process that has a use for it.
+bool attach_own_store() {
+  runtime::need_store();
+  return runtime::own_store();
 }
 
 // A program that has the store recovered it when it opened it.
 bool recover(const char* store, store::Error& error) {
-  if (host == nullptr || settings->fresh ||
-      !(may_hold_files(store) || (!settings->replica.empty() && may_hold_files(settings->replica.c_str()))))
+  if (settings().fresh ||
+      !(may_hold_files(store) || (!settings().replica.empty() && may_hold_files(settings().replica.c_str()))))
     return true;
   return recover_in_turn(store, error);
 }
@@ -129,14 +83,14 @@ void recover_marked_store(const char* path) {
   struct stat ours {};
   if (marked.empty() || os::sys(SYS_stat, marked.c_str(), &theirs) != 0 ||
       theirs.st_uid != static_cast<uid_t>(os::sys(SYS_geteuid)) ||
-      (os::sys(SYS_stat, settings->store.c_str(), &ours) == 0 && Inode::of(ours) == Inode::of(theirs)) ||
+      (os::sys(SYS_stat, settings().store.c_str(), &ours) == 0 && Inode::of(ours) == Inode::of(theirs)) ||
       (commit::has_store() && commit::is_open_store(marked.c_str())) || !may_hold_files(marked.c_str()))
     return;
   os::File socket;
   claim_recovery(marked.c_str(), socket, os::kForever);
   auto* store = std::construct_at(static_cast<store::Store*>(os::map_private(sizeof(store::Store))));
   Recovery recovery;
-  recovery.wait = settings->wait;
+  recovery.wait = settings().wait;
   store::Error error;
   const bool is_recovered = store->open(marked.c_str(), {store::Access::kUpdate, 0ns}, error) &&
                             write_files_back(*store, recovery, error);
@@ -147,18 +101,20 @@ void recover_marked_store(const char* path) {
 
 // What is refused now is reported when the file is opened.
 bool prepare_store() {
-  const char* path = settings->store.c_str();
+  const char* path = settings().store.c_str();
   store::Error error;
   if (store::Directory directory;
       !directory.open(path, store::Access::kRead, {}, nullptr, error) || directory.has_writer())
-    return settings->fresh && error.code == ENOENT && settings->replica.empty();
-  if (!settings->fresh) return recover(path, error), false;
+    return settings().fresh && error.code == ENOENT && settings().replica.empty();
+  if (!settings().fresh) {
+    recover(path, error);
+    return false;
+  }
   return commit::visit_store(
       path, [](store::Store& store, store::Error& why) { return store.discard(why); }, error);
 }
 
 void clear_up() {
-  if (host == nullptr) return;
   if (store::Error error; !commit::start_segments(error)) os::fatal(error.message);
   char name[heap::NameRecord::kLongest + 1];
   size_t cursor = 0;
@@ -170,27 +126,17 @@ void clear_up() {
                 ": run nvthreads recover");
     heap::free_named(named.object);
   }
-  commit::destroy_undefined_segments(store::kFirstFileSegment, store::kSegmentLimit);
+  commit::destroy_undefined_segments(kFirstFileSegment, store::kSegmentLimit);
 }
-
-void forked() {
-  if (host == nullptr) return;
-  borrow_files();
-  leave_parents_claims();
-}
-
-bool borrows_any() { return are_parents(); }
 
 // Other threads wrote to their mappings until they were stopped, so only the store knows what has committed.
-void program_exited() {
-  report_unused_globs();
-  if (host == nullptr || !commit::has_store() || (program_uses_api && !holds_any())) return;
+void write_back_at_exit() {
+  if (!commit::has_store() || (program_uses_api() && !holds_any())) return;
   // A daemon takes over only a store that has stayed as it was.
   if (are_files_set_down()) return;
   // The files may have taken every descriptor, and opening the store takes a dozen.
   for (ManagedFile& file : managed_files()) file.place.close();
-  if (store::Error error; !recover_in_turn(commit::real_store_path().c_str(), error))
-    os::fatal(error.message);
+  if (store::Error error; !recover_in_turn(real_store_path().c_str(), error)) os::fatal(error.message);
   if (holds_any() && commit::has_lost_last_writes())
     os::fatal("the mapped files lack what the program wrote after its last commit (NVTHREADS_FILES)");
   hand_files_over();

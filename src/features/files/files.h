@@ -8,36 +8,33 @@
 //   - Whatever has been committed is in the store, until the file has it durably.
 //   - A file that differs from what the store last saw of it is never written.
 //
-// The functions here are for src/api. The layer's other ways in are the system calls that it takes over
-// (calls.h), which run in the gate, and recovery.h, which needs no runtime.
+// The ways in are feature.cpp, the system calls that it takes over (calls/), which run in the gate, and
+// stored/recovery.h, which needs no runtime. This header is about the program's store.
 #pragma once
 
-#include "config/settings.h"
+#include "runtime/runtime.h"
 #include "store/error.h"
 
 namespace nv::files {
 
-// The layer above. These are called from the gate, and end the program if they fail.
-class Host {
- public:
-  // Unless this process has the store, or never can: calls recover() for it.
-  virtual void recover_store() = 0;
-  // Returns false in a forked child of the store's owner.
-  virtual bool attach_store() = 0;
-
- protected:
-  ~Host() = default;
+struct State {
+  os::Text first_directory;
+  std::atomic<bool> has_mapped_chosen;
+  // Some shared mapping of a chosen file was left to the kernel, so that mprotect could make it writable.
+  std::atomic<bool> has_readable_mapping;
+  std::atomic<bool> has_warned_of_order;
 };
+NV_EXTERN State state;
 
-// Call once. The rest may be called without it, and then does nothing.
-void start(Host& host, const config::Settings& settings, bool uses_api);
-// Takes system calls over, once the runtime is awake. A forked child must do so again.
-void watch_calls();
+inline const config::Settings& settings() { return runtime::state.plan.settings; }
 
-// This is plainly the program that the globs are meant for, so its exit says if they matched no mapping.
-void expect_mapping();
-// In the child of daemon().
-void note_daemon();
+// These three are called from the gate, and end the program if they fail.
+// Unless this process has the store, or never can: calls recover() for it.
+void recover_own_store();
+// Recovers the store that the file's mark names, unless that is the program's own.
+void recover_marked_store(const char* path);
+// Returns false in a forked child of the store's owner.
+bool attach_own_store();
 
 // Writes back what a store holds that is not attached. One that is missing or in use is left alone.
 bool recover(const char* store, store::Error& error);
@@ -46,15 +43,7 @@ bool recover(const char* store, store::Error& error);
 bool prepare_store();
 // After attaching: frees the copies that recover() has finished with. Needs a RuntimeScope.
 void clear_up();
-
-// False once the thread's region has taken, renamed or removed a file.
-bool can_undo_region();
-
-// Whether this is a forked child that shares files with the store's owner.
-bool borrows_any();
-
-// The layer's part in commit::Client.
-void forked();
-void program_exited();
+// On the supervisor, once the store is closed.
+void write_back_at_exit();
 
 }  // namespace nv::files

@@ -2,21 +2,19 @@
 
 #include <fcntl.h>
 
-#include "commit/files/file_keeping.h"
-#include "commit/files/loans.h"
+#include "commit/commit.h"
 #include "commit/regions/regions.h"
-#include "features/files/children.h"
-#include "features/files/files.h"
 #include "features/files/live_memory.h"
-#include "features/files/mappings.h"
-#include "features/files/own_descriptor.h"
+#include "features/files/sharing/children.h"
+#include "features/files/sharing/sharing.h"
+#include "features/files/unlocked_writes.h"
+#include "features/files/uses.h"
 
 namespace nv::files {
 namespace {
 
-// Both count only while commit::wants_region_end, which a new thread does not inherit.
-NV_PER_THREAD bool owes_sync = false;
-NV_PER_THREAD bool is_irrevocable = false;
+// It counts only while commit::own_region.notifies_at_end, which a new thread does not inherit.
+NV_THREAD_STATE(bool, is_irrevocable, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 bool write_and_note(const ManagedFile& file, const WriteBack& copy, const os::Text& path,
                     store::Error& error) {
@@ -25,20 +23,19 @@ bool write_and_note(const ManagedFile& file, const WriteBack& copy, const os::Te
     return false;
   file.record().size_on_disk = copy.record().size;
   file.record().stage = Stage::kHeld;
-  return file.publish(), true;
+  file.publish();
+  return true;
 }
 
-bool is_within_region() { return commit::apply_credits(), commit::in_region(); }
-
 void await_region_end() {
-  if (!commit::wants_region_end) owes_sync = is_irrevocable = false;
+  if (!commit::own_region.notifies_at_end) is_irrevocable = false;
   commit::notify_at_region_end();
 }
 
-bool is_idle(const ManagedFile& file) { return !is_in_use(file) && !commit::has_borrowers(file.segment()); }
+bool is_idle(const ManagedFile& file) { return !is_in_use(file) && !has_borrowers(file.segment()); }
 
-// Each step takes a turn, and a commit lies between each two. No turn can last through a commit, which may be
-// waiting for a region that wants one. So the program may take the file up again meanwhile.
+// Each step takes a FilesGuard, and a commit lies between each two. No guard can last through a commit, which
+// may be waiting for a region that wants one. So the program may take the file up again meanwhile.
 class Departure {
  public:
   Departure(ManagedFile& file, bool stays) : file_(file), stays_(stays) {}
@@ -63,11 +60,17 @@ class Departure {
     return !is_disturbed_;
   }
 
-  void set_stage(Stage stage) const { file_.record().stage = stage, file_.publish(); }
+  void set_stage(Stage stage) const {
+    file_.record().stage = stage;
+    file_.publish();
+  }
 
   bool step(Step work, store::Error& error) {
     const FilesGuard guard;
-    if (work == &Departure::announce) changes_ = file_.changes, old_stage_ = file_.record().stage;
+    if (work == &Departure::announce) {
+      changes_ = file_.changes;
+      old_stage_ = file_.record().stage;
+    }
     if (!is_undisturbed()) return true;
     const os::Text store = os::Text::of(file_.record().store.view());
     commit::end_unlocked_writes();
@@ -110,17 +113,16 @@ class Departure {
 // Letting a file go takes a commit, which would come between two syncs of another.
 bool would_commit_others() {
   const FilesGuard guard;
-  return commit::commits_only_on_request() &&
-         std::ranges::any_of(managed_files(),
-                             [](const ManagedFile& file) { return file.object != 0 && !is_idle(file); });
+  return commits_only_on_request() && std::ranges::any_of(managed_files(), [](const ManagedFile& file) {
+           return file.object != 0 && !is_idle(file);
+         });
 }
 
 ManagedFile* next_idle_file() {
   const FilesGuard guard;
   for (ManagedFile& file : managed_files()) {
     // Nothing tells when the last child goes, so a file that they have is looked at again next time.
-    if (file.object == 0 || file.is_leaving || !file.may_be_idle || commit::has_borrowers(file.segment()))
-      continue;
+    if (file.object == 0 || file.is_leaving || !file.may_be_idle || has_borrowers(file.segment())) continue;
     file.may_be_idle = false;
     if (!is_idle(file)) continue;
     file.is_leaving = true;
@@ -139,7 +141,7 @@ void see_idle_files_off() {
 
 // The file is written only from a commit, and nothing keeps a child from changing the copy meanwhile.
 bool write_back_managed(ManagedFile& file, store::Error& error) {
-  if (commit::has_writing_borrowers(file.segment()))
+  if (has_writing_borrowers(file.segment()))
     return error.set(EBUSY, "a forked child that has written to ", file.record().path.view(),
                      " is still running");
   return Departure(file, true).run(error);
@@ -159,11 +161,9 @@ long sync_files() {
     return result;
   }
   await_region_end();
-  owes_sync = true;
+  commit::notify_at_region_end("it has synced a mapped file");
   return 0;
 }
-
-bool is_sync_owed() { return commit::wants_region_end && owes_sync; }
 
 void let_idle_files_go() {
   if (are_parents()) return forget_idle_borrowed();
@@ -186,12 +186,12 @@ long write_all_back() {
         "and holds no lock");
     return -EBUSY;
   }
-  commit::begin_leaving_borrowers();
+  begin_leaving_borrowers();
   if (store::Error error; !write_back_and_keep(error)) {
     os::warn("exec is refused: ", error.message);
     return error.code == EBUSY ? -EBUSY : -EIO;
   }
-  commit::finish_leaving_borrowers();
+  finish_leaving_borrowers();
   return 0;
 }
 
@@ -212,8 +212,6 @@ void note_irrevocable() {
   is_irrevocable = true;
 }
 
-bool can_undo_region() { return !commit::wants_region_end || !is_irrevocable; }
-
-void finish_region() { process::in_runtime(let_idle_files_go); }
+bool can_undo_region() { return !commit::own_region.notifies_at_end || !is_irrevocable; }
 
 }  // namespace nv::files

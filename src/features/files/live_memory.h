@@ -10,11 +10,11 @@ namespace nv::files {
 class PublishedMemory : public Memory {
  public:
   bool read(ByteRange range, void* copy, store::Error& /*error*/) const override {
-    commit::peek_file_segment(range, copy);
+    peek_file_segment(range, copy);
     return true;
   }
   Address next_data(ByteRange range) const override {
-    const ByteRange data = commit::from_next_data_in_file_segment(range);
+    const ByteRange data = from_next_data_in_file_segment(range);
     return data.empty() ? range.end : data.begin;
   }
 };

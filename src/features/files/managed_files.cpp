@@ -4,12 +4,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "commit/files/file_keeping.h"
-#include "commit/files/loans.h"
-#include "features/files/direct.h"
+#include "commit/commit.h"
 #include "features/files/paths.h"
+#include "features/files/sharing/direct.h"
+#include "features/files/sharing/sharing.h"
 #include "features/files/store_mark.h"
 #include "features/files/stored/write_back.h"
+#include "features/files/unlocked_writes.h"
 #include "heap/names.h"
 #include "os/immortal.h"
 #include "process/safepoint.h"
@@ -33,30 +34,42 @@ constexpr int kSlotShift = 21;  // One more than the slot, or 0 if it is of some
 constexpr uint32_t kFlagBits = O_ACCMODE | O_APPEND | O_SYNC;
 static_assert(kFlagBits < 1U << kSlotShift && (kMostFiles << kSlotShift) < kKnown);
 
-constinit os::Lock turn_lock;
-constinit os::Immortal<std::array<ManagedFile, kMostFiles>> slots;
-constinit size_t slots_used = 0;
-constinit std::atomic<size_t> managed_count{0};
-constinit std::atomic<uint64_t> drops{0};
-constinit bool is_child = false;
-constinit std::atomic<uint32_t> descriptors[1 << 14] = {};
+struct ManagedFiles {
+  os::Lock lock;
+  os::Immortal<std::array<ManagedFile, kMostFiles>> slots;
+  size_t slots_used;
+  std::atomic<size_t> count;
+  std::atomic<uint64_t> drops;
+  bool is_child;
+  std::array<std::atomic<uint32_t>, 1 << 14> descriptors;
+
+  void borrow() {
+    lock.reset();
+    for (ManagedFile& file : managed_files()) {
+      file.place.forget();
+      file.claim.forget();
+    }
+    is_child = holds_any();
+  }
+};
+NV_SHARED_STATE(ManagedFiles, managed, /*fork=*/&ManagedFiles::borrow, /*resume=*/os::kKept);
 
 commit::Key key_of(const ManagedFile& file) { return file.object; }
 
-commit::FileSegment take_segment_for(size_t needed) {
+FileSegment take_segment_for(size_t needed) {
   if (needed > store::kLargestSegment) return {};
-  const size_t least = managed_count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
+  const size_t least = managed.count < kFewFiles ? kRoomOfFew : kRoomOfOthers;
   const size_t wanted = std::max(least, std::min(kGrowthFactor * needed, needed + kMostGrowth));
-  return commit::take_file_segment(Layout::size_for(needed), Layout::size_for(wanted));
+  return take_file_segment(Layout::size_for(needed), Layout::size_for(wanted));
 }
 
-bool make_copy(const commit::FileSegment& segment, ManagedFile& file) {
+bool make_copy(const FileSegment& segment, ManagedFile& file) {
   if (segment.id == 0) return false;
   const os::Text name = os::Text::of(kNamePrefix, segment.id);
   file.listing =
       static_cast<Listing*>(heap::find_or_create(name.view(), sizeof(Listing), kCopyInSegment).object);
   if (file.listing == nullptr) {
-    commit::give_file_segment_back(segment.id);
+    give_file_segment_back(segment.id);
     return false;
   }
   file.listing->segment = segment.id;
@@ -68,8 +81,8 @@ bool make_copy(const commit::FileSegment& segment, ManagedFile& file) {
 // From here on, other threads' calls on the file wait for their turn.
 void enter(ManagedFile& slot, ManagedFile&& file) {
   slot = std::move(file);
-  slots_used = std::max<size_t>(slots_used, 1 + &slot - slots->begin());
-  ++managed_count;
+  managed.slots_used = std::max<size_t>(managed.slots_used, 1 + &slot - managed.slots->begin());
+  ++managed.count;
   forget_descriptors(0, UINT_MAX);
 }
 
@@ -103,7 +116,7 @@ bool copy_out(ByteRange range, Address to) {
   const bool may_skip = range.size() >= kZeros.size();
   for (Address next = range.begin; next < range.end; next += kZeros.size()) {
     const ByteRange part = ByteRange::sized(next, kZeros.size()) & range;
-    const bool is_hole = may_skip && commit::from_next_data_in_file_segment(part).empty();
+    const bool is_hole = may_skip && from_next_data_in_file_segment(part).empty();
     if (!process::nv_copy(at(to + (next - range.begin)), is_hole ? kZeros.data() : at(next), part.size()))
       return false;
   }
@@ -115,14 +128,14 @@ long fill(const ManagedFile& file, int descriptor, size_t size, const os::Text& 
   const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
   long result = copy_in(descriptor, size, Layout(file.object, file.room));
   os::sys(SYS_lseek, descriptor, position, SEEK_SET);
-  if (result == 0) mark_with_store(descriptor, commit::real_store_path().view());
+  if (result == 0) mark_with_store(descriptor, real_store_path().view());
   if (result == 0) result = os::sys_retrying(SYS_fsync, descriptor);
   if (result == 0) result = sync_directory_of(path.view());
   Record& record = *at<Record>(file.object);
   record.size = record.size_on_disk = size;
   record.room = file.room;
   record.path.assign(path.view());
-  record.store.assign(commit::real_store_path().view());
+  record.store.assign(real_store_path().view());
   return result;
 }
 
@@ -130,17 +143,17 @@ long fill(const ManagedFile& file, int descriptor, size_t size, const os::Text& 
 
 // A holder may be waiting for every running thread to notice a change of mappings.
 FilesGuard::FilesGuard() {
-  if (!turn_lock.try_lock()) {
+  if (!managed.lock.try_lock()) {
     const process::Blocked blocked;
-    turn_lock.lock();
+    managed.lock.lock();
   }
-  has_sharers_ = commit::lock_out_sharers();  // NOLINT(*-prefer-member-initializer): it needs the lock
+  has_sharers_ = lock_out_sharers();  // NOLINT(*-prefer-member-initializer): it needs the lock
 }
 
 FilesGuard::~FilesGuard() {
-  commit::finish_file_call();
-  if (has_sharers_) commit::let_sharers_in();
-  turn_lock.unlock();
+  finish_file_call();
+  if (has_sharers_) let_sharers_in();
+  managed.lock.unlock();
 }
 
 Record& ManagedFile::record() const {
@@ -168,7 +181,7 @@ long ManagedFile::write(size_t offset, Address from, size_t size) {
   if (size == 0) return 0;
   if (const long result = end > old_size ? resize(end) : 0; result != 0) return result;
   ++changes;
-  commit::note_file_change();
+  note_file_change();
   if (process::nv_copy(at(contents().begin + offset), at(from), size)) return static_cast<long>(size);
   resize(old_size);
   return -EFAULT;
@@ -185,22 +198,22 @@ long ManagedFile::read(size_t offset, Address to, size_t size) const {
 void ManagedFile::zero(ByteRange offsets) {
   if (offsets.empty()) return;
   ++changes;
-  commit::note_file_change();
+  note_file_change();
   const ByteRange range = ByteRange::sized(contents().begin + offsets.begin, offsets.size());
   const Address head_end = std::min(align_up(range.begin, kPageSize), range.end);
   const Address tail = std::max(align_down(range.end, kPageSize), head_end);
   std::memset(at(range.begin), 0, head_end - range.begin);
-  if (head_end != tail) commit::clear_in_file_segment({head_end, tail});
+  if (head_end != tail) clear_in_file_segment({head_end, tail});
   std::memset(at(tail), 0, range.end - tail);
 }
 
-bool holds_any() { return managed_count != 0; }
+bool holds_any() { return managed.count != 0; }
 
-uint64_t count_drops() { return drops; }
+uint64_t count_drops() { return managed.drops; }
 
-bool are_parents() { return is_child && holds_any(); }
+bool are_parents() { return managed.is_child && holds_any(); }
 
-std::span<ManagedFile> managed_files() { return std::span(*slots).first(slots_used); }
+std::span<ManagedFile> managed_files() { return std::span(*managed.slots).first(managed.slots_used); }
 
 ManagedFile* find_managed(Inode inode) {
   for (ManagedFile& file : managed_files()) {
@@ -220,10 +233,11 @@ ManagedFile* take(int descriptor, const struct stat& status, size_t needed, stor
                   ByteRange place) {
   const os::Text path = path_of(descriptor);
   const auto refuse = [&](long code, const auto&... reason) {
-    return error.set(code, "cannot make ", path, " failure-atomic: ", reason...), nullptr;
+    error.set(code, "cannot make ", path, " failure-atomic: ", reason...);
+    return nullptr;
   };
-  ManagedFile* const file = std::ranges::find(*slots, Address{0}, &ManagedFile::object);
-  if (file == slots->end()) return refuse(ENFILE, kMostFiles, " files are already");
+  ManagedFile* const file = std::ranges::find(*managed.slots, Address{0}, &ManagedFile::object);
+  if (file == managed.slots->end()) return refuse(ENFILE, kMostFiles, " files are already");
   ManagedFile taken;
   taken.inode = Inode::of(status);
   if (!claim(taken.inode, taken.claim, kLongestProbe)) return refuse(EBUSY, "another program has it mapped");
@@ -234,7 +248,7 @@ ManagedFile* take(int descriptor, const struct stat& status, size_t needed, stor
   needed = std::max(needed, size);
   if (!place.empty() && needed > Layout::room_in(place.size()))
     return refuse(EFBIG, "it has outgrown its place");
-  if (!make_copy(place.empty() ? take_segment_for(needed) : commit::take_file_segment_at(place), taken))
+  if (!make_copy(place.empty() ? take_segment_for(needed) : take_file_segment_at(place), taken))
     return refuse(ENOMEM, "the store has no room for ", needed, " bytes (see ulimit -v)");
   enter(*file, std::move(taken));
   const long result = fill(*file, descriptor, size, path);
@@ -242,27 +256,27 @@ ManagedFile* take(int descriptor, const struct stat& status, size_t needed, stor
     drop(*file);
     return refuse(result, os::Errno{result});
   }
-  commit::offer_to_earlier_children(file->segment(), {file->inode.device, file->inode.number});
+  offer_to_earlier_children(file->segment(), file->inode);
   return file;
 }
 
 void drop(ManagedFile& file) {
   remove_mark(file.record().path.text, file.record().store.view());
   heap::free_named(file.listing);
-  commit::give_file_segment_back(file.segment());
+  give_file_segment_back(file.segment());
   forget(file);
 }
 
 void forget(ManagedFile& file) {
   file = {};
-  ++drops;
-  --managed_count;
+  ++managed.drops;
+  --managed.count;
   forget_descriptors(0, UINT_MAX);
 }
 
 Opening opening_of(int descriptor) {
-  const bool is_listed = static_cast<size_t>(descriptor) < std::size(descriptors);
-  uint32_t known = is_listed ? descriptors[descriptor].load() : 0;
+  const bool is_listed = static_cast<size_t>(descriptor) < std::size(managed.descriptors);
+  uint32_t known = is_listed ? managed.descriptors[descriptor].load() : 0;
   if (known == 0) {
     struct stat status {};
     if (os::sys(SYS_fstat, descriptor, &status) != 0) return {};
@@ -270,46 +284,38 @@ Opening opening_of(int descriptor) {
     const long flags = file != nullptr ? os::sys(SYS_fcntl, descriptor, F_GETFL) : 0;
     // The kernel refuses most calls on these by itself.
     if ((flags & O_PATH) != 0 || os::next_kept_descriptor(descriptor) == descriptor) return {};
-    known = kKnown | (file != nullptr ? (1 + file - slots->begin()) << kSlotShift | (flags & kFlagBits) : 0);
-    if (is_listed) descriptors[descriptor] = known;
+    known = kKnown |
+            (file != nullptr ? (1 + file - managed.slots->begin()) << kSlotShift | (flags & kFlagBits) : 0);
+    if (is_listed) managed.descriptors[descriptor] = known;
   }
   const size_t slot = (known & ~kKnown) >> kSlotShift;
-  return {slot != 0 ? &(*slots)[slot - 1] : nullptr, static_cast<int>(known & kFlagBits)};
+  return {slot != 0 ? &(*managed.slots)[slot - 1] : nullptr, static_cast<int>(known & kFlagBits)};
 }
 
 bool may_be_managed(int descriptor) {
   return holds_any() && descriptor >= 0 &&
-         (static_cast<size_t>(descriptor) >= std::size(descriptors) || descriptors[descriptor] != kKnown);
+         (static_cast<size_t>(descriptor) >= std::size(managed.descriptors) ||
+          managed.descriptors[descriptor] != kKnown);
 }
 
 void forget_descriptors(unsigned first, unsigned last) {
-  for (size_t each = first; each <= last && each < std::size(descriptors); ++each) {
-    if (descriptors[each] != 0) descriptors[each] = 0;
+  for (size_t each = first; each <= last && each < std::size(managed.descriptors); ++each) {
+    if (managed.descriptors[each] != 0) managed.descriptors[each] = 0;
   }
 }
 
 bool borrow_late(Inode inode) {
-  ManagedFile* const slot = std::ranges::find(*slots, Address{0}, &ManagedFile::object);
-  if (forking_parent() == 0 || slot == slots->end()) return false;
-  const commit::FileSegment* segment = commit::accept_offer(forking_parent(), {inode.device, inode.number});
+  ManagedFile* const slot = std::ranges::find(*managed.slots, Address{0}, &ManagedFile::object);
+  if (forking_parent() == 0 || slot == managed.slots->end()) return false;
+  const FileSegment* segment = accept_offer(forking_parent(), inode);
   if (segment == nullptr) return false;
   ManagedFile borrowed;
   borrowed.object = segment->range.begin;
   borrowed.room = Layout::room_in(segment->range.size());
   borrowed.inode = inode;
-  is_child = true;
+  managed.is_child = true;
   enter(*slot, std::move(borrowed));
   return true;
-}
-
-void borrow_files() {
-  turn_lock.reset();
-  commit::borrow_file_segments();
-  for (ManagedFile& file : managed_files()) {
-    file.place.forget();
-    file.claim.forget();
-  }
-  is_child = holds_any();
 }
 
 }  // namespace nv::files

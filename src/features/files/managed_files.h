@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "commit/files/file_segments.h"
+#include "features/files/segments.h"
 #include "features/files/stored/claim.h"
 #include "features/files/stored/record.h"
 #include "process/self.h"
@@ -39,7 +39,7 @@ struct ManagedFile {
   bool may_be_idle = false;
   bool is_leaving = false;  // A thread is writing it back.
 
-  store::SegmentId segment() const { return commit::file_segment_at(object)->id; }
+  store::SegmentId segment() const { return file_segment_at(object)->id; }
   ByteRange contents() const { return Layout(object, room).contents(); }
   // Makes the thread see what others have done to it, and depend on that.
   Record& record() const;
@@ -69,12 +69,11 @@ struct ManagedFile {
 template <class Visit>
 void for_each_data(ByteRange range, Visit visit) {
   // Finding where data end takes as long as they are, even beyond the range.
-  const auto next =
-      range.size() > 16 * kMiB ? commit::next_data_in_file_segment : commit::from_next_data_in_file_segment;
+  const auto next = range.size() > 16 * kMiB ? next_data_in_file_segment : from_next_data_in_file_segment;
   for (ByteRange data{0, range.begin}; !(data = next({data.end, range.end})).empty();) visit(data);
 }
 
-// These three need no turn.
+// These three need no guard.
 bool holds_any();
 uint64_t count_drops();
 // Whether this is a forked child, which shares the files that its parent held.
@@ -99,14 +98,12 @@ struct Opening {
   int flags;
 };
 Opening opening_of(int descriptor);
-// These two need no turn. The first may say yes wrongly. The second is for when their meaning changes.
+// These two need no guard. The first may say yes wrongly. The second is for when their meaning changes.
 bool may_be_managed(int descriptor);
 void forget_descriptors(unsigned first, unsigned last);
 
 // In a forked child: shares a file that its parent has taken since the fork. Returns false if there is no
 // such.
 bool borrow_late(Inode inode);
-// In a forked child. Needs no turn.
-void borrow_files();
 
 }  // namespace nv::files

@@ -11,7 +11,8 @@ constexpr std::string_view before(std::string_view text, size_t end) {
 }
 
 constexpr std::string_view from(std::string_view text, size_t begin) {
-  return text.remove_prefix(std::min(begin, text.size())), text;
+  text.remove_prefix(std::min(begin, text.size()));
+  return text;
 }
 
 // With its last slash.

@@ -11,14 +11,6 @@ using process::FileOperation;
 using process::handle_file_operations;
 using process::Next;
 
-NV_EXTERN Host* host;
-NV_EXTERN const config::Settings* settings;
-NV_EXTERN std::atomic<bool> has_mapped_chosen;
-
-// Recovers the store that the file's mark names, unless that is the program's own. Ends the program if that
-// fails.
-void recover_marked_store(const char* path);
-
 long resize_named(const FileOperation& operation);
 
 void watch_data_calls();

@@ -89,7 +89,7 @@ long find_position(const ManagedFile& file, long offset, int whence) {
     return static_cast<long>(size + offset) >= 0 ? static_cast<long>(size + offset) : -EINVAL;
   if (static_cast<size_t>(offset) >= size) return -ENXIO;
   const Address start = file.contents().begin;
-  const ByteRange data = commit::next_data_in_file_segment({start + offset, start + size});
+  const ByteRange data = next_data_in_file_segment({start + offset, start + size});
   if (whence == SEEK_DATA) return data.empty() ? -ENXIO : static_cast<long>(data.begin - start);
   return data.begin == start + offset ? static_cast<long>(data.end - start) : offset;
 }

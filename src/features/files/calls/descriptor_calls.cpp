@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "commit/files/loans.h"
 #include "features/files/calls/calls.h"
-#include "features/files/children.h"
 #include "features/files/leaving.h"
 #include "features/files/managed_files.h"
+#include "features/files/sharing/children.h"
+#include "features/files/sharing/sharing.h"
 #include "process/user_memory.h"
 
 namespace nv::files {
@@ -60,13 +60,13 @@ long on_new_program(Call& call, Next next) {
   }();
   long result = is_missing ? -ENOENT : write_all_back();
   if (result == 0) result = next(call);
-  if (!are_parents()) commit::stay_with_borrowers();
+  if (!are_parents()) stay_with_borrowers();
   return result;
 }
 
 long on_exiting(Call& call, Next next) {
   if (call.number == SYS_exit && has_other_threads()) return next(call);
-  commit::begin_leaving_borrowers();
+  begin_leaving_borrowers();
   if (are_parents() && part_with_borrowed() != 0 && call.integer(0) == 0) call[0] = 1;
   return next(call);
 }

@@ -2,15 +2,13 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "commit/files/loans.h"
-#include "commit/state.h"
 #include "features/files/calls/calls.h"
-#include "features/files/direct.h"
 #include "features/files/leaving.h"
 #include "features/files/managed_files.h"
-#include "features/files/mappings.h"
 #include "features/files/paths.h"
-#include "features/files/patterns.h"
+#include "features/files/sharing/direct.h"
+#include "features/files/sharing/sharing.h"
+#include "features/files/uses.h"
 #include "os/files/line_reader.h"
 #include "os/maps_line.h"
 #include "process/memory/address_space.h"
@@ -29,9 +27,6 @@ bool is_chosen_and_shared(const Call& call) {
          is_chosen(path_of(call.integer(4)).view());
 }
 
-// Whether some such mapping was left to the kernel, so that mprotect could make it writable.
-constinit std::atomic<bool> has_readable_mapping{false};
-
 template <class Condition>
 bool any_shared_mapping(Condition holds) {
   process::catch_up_mappings();
@@ -45,7 +40,7 @@ bool any_shared_mapping(Condition holds) {
 bool would_write_past_store(const Call& call) {
   const ByteRange range = ByteRange::sized(call[0], call[1]);
   return (call.number == SYS_mprotect || call.number == SYS_pkey_mprotect) && (call[2] & PROT_WRITE) != 0 &&
-         has_readable_mapping && any_shared_mapping([&](const os::MapsLine& line) {
+         state.has_readable_mapping && any_shared_mapping([&](const os::MapsLine& line) {
            return line.range.overlaps(range) && is_chosen(line.path) &&
                   refuse(EACCES, line.path, "making a read-only shared mapping writable") != 0;
          });
@@ -139,8 +134,8 @@ long map_chosen(Call& call, Next next) {
     if (find_managed(inode) != nullptr || borrow_late(inode))
       return map_managed(call, *find_managed(inode), O_RDWR);
   }
-  const bool is_left_to_kernel = has_sharers(inode) || commit::is_borrowing ||
-                                 (!commit::has_store() && is_one_of_workers()) || !host->attach_store();
+  const bool is_left_to_kernel = has_sharers(inode) || is_borrowing() ||
+                                 (!commit::has_store() && is_one_of_workers()) || !attach_own_store();
   const std::optional<long> result = is_left_to_kernel ? std::nullopt : take_and_map(call);
   return result ? *result : map_directly(call, next, inode);
 }
@@ -160,9 +155,9 @@ long on_map(FileOperation& operation) {
   }
   if (is_copy) return map_copy(call, next);
   if (!is_chosen_and_shared(call)) return next(call);
-  has_mapped_chosen = true;
+  state.has_mapped_chosen = true;
   if ((call[2] & PROT_WRITE) != 0) return map_chosen(call, next);
-  has_readable_mapping = true;
+  state.has_readable_mapping = true;
   return next(call);
 }
 
@@ -224,7 +219,7 @@ long change_other_mapping(Call& call, Next next) {
 
 long on_view(Call& call, Next next) {
   const std::optional<long> result =
-      holds_any() && commit::kFileZone.contains(call[0]) ? change_view(call) : std::nullopt;
+      holds_any() && kFileZone.contains(call[0]) ? change_view(call) : std::nullopt;
   if (!result) return change_other_mapping(call, next);
   if (*result == 0 && call.number == SYS_munmap) let_idle_files_go();
   return *result == 0 && call.number == SYS_msync ? sync_files() : *result;

@@ -4,15 +4,14 @@
 
 #include <cstdio>
 
-#include "commit/files/file_keeping.h"
-#include "commit/files/loans.h"
+#include "commit/commit.h"
 #include "commit/regions/regions.h"
 #include "features/files/calls/calls.h"
-#include "features/files/children.h"
 #include "features/files/leaving.h"
 #include "features/files/managed_files.h"
 #include "features/files/paths.h"
-#include "features/files/patterns.h"
+#include "features/files/sharing/children.h"
+#include "features/files/sharing/sharing.h"
 #include "features/files/stored/write_back.h"
 #include "process/safepoint.h"
 
@@ -20,7 +19,7 @@ namespace nv::files {
 namespace {
 
 void recover_stores_of(const os::Text& path) {
-  if (!commit::has_store() && !commit::is_borrowing) host->recover_store();
+  if (!commit::has_store() && !is_borrowing()) recover_own_store();
   recover_marked_store(path.c_str());
 }
 
@@ -35,7 +34,7 @@ class Name {
     if (os::sys(SYS_newfstatat, directory_, path_.c_str(), &status, flags) != 0) return std::nullopt;
     return Inode::of(status);
   }
-  // Needs a turn.
+  // Needs a FilesGuard.
   ManagedFile* held(int flags) const {
     const std::optional<Inode> found = inode(flags);
     return found ? find_managed(*found) : nullptr;
@@ -58,7 +57,7 @@ bool is_held_elsewhere(const Name& name) {
     os::File socket;
     return inode && file == nullptr && !claim(*inode, socket, 0ns) && !borrow_late(*inode);
   };
-  for (const Duration deadline = os::now() + settings->wait; is_claimed();) {
+  for (const Duration deadline = os::now() + settings().wait; is_claimed();) {
     if (os::now() >= deadline) return true;
     const process::Blocked blocked;
     os::sleep_for(1ms);
@@ -116,9 +115,6 @@ long on_status(FileOperation& operation) {
   }
 }
 
-// A program with a journal of its own counts on a sync coming before the removal or renaming that follows it.
-constinit std::atomic<bool> has_warned_of_order{false};
-
 // The store learns of a change of name durably before the directory does. Inside a region it cannot, so if
 // the region is then lost, recovery misses the file and refuses it.
 class Renaming {
@@ -135,7 +131,9 @@ class Renaming {
     if (named_ != nullptr) named_->recover();
     replaced_.recover();
     if (!holds_any() || are_parents()) return operation.proceed();
-    if (is_sync_owed() && !has_warned_of_order.exchange(true)) {
+    // A program with a journal of its own counts on a sync coming before the removal or renaming that follows
+    // it.
+    if (commit::own_region.promise != nullptr && !state.has_warned_of_order.exchange(true)) {
       os::warn("the program syncs a mapped file and then removes or renames ", replaced_.resolved(),
                " under one lock; the sync is made only at the unlock (NVTHREADS_FILES)");
     }
@@ -211,7 +209,7 @@ class Renaming {
         record.stage = Stage::kDone;
       }
       record.is_unlinked = 0;
-      record.store.assign(commit::real_store_path().view());
+      record.store.assign(real_store_path().view());
       file.note_change();
       note_irrevocable();
       changed = true;

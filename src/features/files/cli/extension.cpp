@@ -14,9 +14,8 @@ namespace {
 Record read_record(cli::Reader& reader, const cli::Census& census, const cli::NamedObject& object) {
   if (object.version == kCopyInHeap) return reader.read<Record>(object.address);
   const auto copy = census.unlisted.find(reader.read<Listing>(object.address).segment);
-  return copy != census.unlisted.end() && store::is_file_segment(copy->first)
-             ? copy->second.read<Record>(reader, 0)
-             : Record{};
+  return copy != census.unlisted.end() && is_file_segment(copy->first) ? copy->second.read<Record>(reader, 0)
+                                                                       : Record{};
 }
 
 struct Summary final : cli::Section {
@@ -61,7 +60,7 @@ struct WritingBack final : cli::RecoveryStep, Listener {
 
 class Extension final : public cli::Extension {
   std::optional<size_t> largest_size_of(store::SegmentId segment) override {
-    return store::is_file_segment(segment) ? std::optional(store::kLargestSegment) : std::nullopt;
+    return is_file_segment(segment) ? std::optional(store::kLargestSegment) : std::nullopt;
   }
 
   bool holds_no_pointers(const cli::NamedObject& object) override {

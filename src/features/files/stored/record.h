@@ -17,12 +17,15 @@ constexpr uint32_t kCopyInHeap = 1;
 // With this one it is a Listing, and the copy starts its segment.
 constexpr uint32_t kCopyInSegment = 2;
 
+// Copies have the highest numbers that segments can have.
+constexpr store::SegmentId kFileSegments = 1024;
+constexpr store::SegmentId kFirstFileSegment = store::kSegmentLimit - kFileSegments;
+constexpr bool is_file_segment(uint64_t segment) { return segment - kFirstFileSegment < kFileSegments; }
+
 struct Listing {
   uint64_t segment;
 
-  constexpr bool is_plausible() const {
-    return segment < store::kSegmentLimit && store::is_file_segment(segment);
-  }
+  constexpr bool is_plausible() const { return is_file_segment(segment); }
 };
 
 constexpr bool is_file_object(std::string_view name, uint32_t version) {

@@ -1,4 +1,4 @@
-#include "features/files/direct.h"
+#include "features/files/sharing/direct.h"
 
 #include "features/files/managed_files.h"
 #include "features/files/paths.h"
@@ -35,11 +35,31 @@ struct Mapping {
   os::File share;
 };
 
-constinit os::Immortal<Family> family;
-constinit os::Immortal<std::array<Mapping, 4096>> table;
-constinit std::atomic<size_t> used{0};
+struct DirectMappings {
+  std::array<Mapping, 4096> table;
+  std::atomic<size_t> used;
+};
 
-std::span<Mapping> mappings() { return std::span(*table).first(used); }
+void leave_parents_claims();
+void leave_parents_shares();
+NV_SHARED_STATE(os::Immortal<Family>, family, /*fork=*/leave_parents_claims, /*resume=*/os::kKept);
+NV_SHARED_STATE(os::Immortal<DirectMappings>, direct, /*fork=*/leave_parents_shares, /*resume=*/os::kKept);
+
+std::span<Mapping> mappings() { return std::span(direct->table).first(direct->used); }
+
+void leave_parents_claims() {
+  if (family->own.pid == 0) return;
+  family->parent = family->own;
+  start_family();
+  family->first_session = os::sys(SYS_getsid, 0);
+  family->has_seen_sibling = false;
+  family->place_among_siblings.forget();
+  family->has_told.forget();
+}
+
+void leave_parents_shares() {
+  for (Mapping& each : mappings()) each.share.forget();
+}
 
 Mapping* find_other(const Mapping& mapping) {
   for (Mapping& each : mappings()) {
@@ -49,18 +69,19 @@ Mapping* find_other(const Mapping& mapping) {
 }
 
 Mapping* add(Inode inode, ByteRange range) {
-  Mapping* added = std::ranges::find_if(*table, [](const Mapping& each) { return each.range.empty(); });
-  if (added == table->end()) return nullptr;
+  Mapping* added =
+      std::ranges::find_if(direct->table, [](const Mapping& each) { return each.range.empty(); });
+  if (added == direct->table.end()) return nullptr;
   added->inode = inode;
   added->range = range;
-  used = std::max<size_t>(used, 1 + added - table->begin());
+  direct->used = std::max<size_t>(direct->used, 1 + added - direct->table.begin());
   if (find_other(*added) == nullptr) share_claim(inode, added->share);
   return added;
 }
 
 void remove(Mapping& mapping) {
-  if (Mapping* heir = find_other(mapping); heir != nullptr && mapping.share.is_open())
-    heir->share = std::move(mapping.share);
+  if (Mapping* other = find_other(mapping); other != nullptr && mapping.share.is_open())
+    other->share = std::move(mapping.share);
   mapping = {};
 }
 
@@ -81,7 +102,7 @@ void cut_out(ByteRange range) {
 bool has_holder(Inode inode) {
   const process::Blocked blocked;
   os::File socket;
-  return !claim(inode, socket, std::max(settings->wait, kLongestProbe));
+  return !claim(inode, socket, std::max(settings().wait, kLongestProbe));
 }
 
 // Once for a parent and all its workers.
@@ -89,22 +110,12 @@ void tell_once(const os::Text& path) {
   const Process& head = family->parent.pid != 0 ? family->parent : family->own;
   if (family->has_told.is_open() || !claim(head.as_key(), family->has_told, 0ns)) return;
   os::warn(path, " is not failure-atomic while forked workers map it each for itself. To keep it so, map it ",
-           "in their parent first (NVTHREADS_FILES)");
+           "in tother parent first (NVTHREADS_FILES)");
 }
 
 }  // namespace
 
 void start_family() { family->own = {static_cast<uint64_t>(os::sys(SYS_getpid)), os::now()}; }
-
-void leave_parents_claims() {
-  family->parent = family->own;
-  start_family();
-  family->first_session = os::sys(SYS_getsid, 0);
-  family->has_seen_sibling = false;
-  family->place_among_siblings.forget();
-  family->has_told.forget();
-  for (Mapping& each : mappings()) each.share.forget();
-}
 
 void join_family() {
   if (family->parent.pid == 0) return;
@@ -144,19 +155,19 @@ long map_directly(Call& call, Next next, Inode inode) {
   if (os::failed(address)) return address;
   const FilesGuard guard;
   if (add(inode, ByteRange::sized(address, size).whole_pages()) == nullptr)
-    os::fatal("more than ", table->size(), " mappings of files that workers share (NVTHREADS_FILES)");
+    os::fatal("more than ", direct->table.size(), " mappings of files that workers share (NVTHREADS_FILES)");
   tell_once(path);
   return address;
 }
 
 void note_direct_unmapping(ByteRange range) {
-  if (used == 0) return;
+  if (direct->used == 0) return;
   const FilesGuard guard;
   cut_out(range);
 }
 
 void note_direct_move(ByteRange from, ByteRange to) {
-  if (used == 0) return;
+  if (direct->used == 0) return;
   const FilesGuard guard;
   for (Mapping& each : mappings()) {
     if (!each.range.contains(from.begin)) continue;

@@ -8,7 +8,7 @@
 
 namespace nv::files {
 
-// In a child, with no turn. Each returns 0, or an error after a message.
+// In a child, with no guard. Each returns 0, or an error after a message.
 long sync_borrowed();
 // Before an exit or exec.
 long part_with_borrowed();

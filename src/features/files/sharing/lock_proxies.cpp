@@ -1,11 +1,13 @@
 // Any of the processes may be killed at any time, so the table has no lock. An address keeps its entry.
-#include "commit/files/file_proxies.h"
 
 #include <semaphore.h>
 
-#include "commit/files/loan_board.h"
+#include "features/files/sharing/control_block.h"
 
-namespace nv::commit {
+namespace nv::files {
+
+using namespace commit;  // NOLINT(google-build-using-namespace): this file works on that layer's terms
+
 namespace {
 
 constexpr uint64_t kDropped = 0;
@@ -93,4 +95,4 @@ void drop_file_proxies(ByteRange range) {
   }
 }
 
-}  // namespace nv::commit
+}  // namespace nv::files

@@ -1,31 +1,40 @@
-#include "commit/files/file_segments.h"
+#include "features/files/segments.h"
 
-#include "commit/files/file_proxies.h"
-#include "commit/files/loans.h"
-#include "commit/files/unlocked_files.h"
-#include "commit/private/private_pages.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/segments/segment_mappings.h"
 #include "commit/working_copy.h"
+#include "features/files/sharing/control_block.h"
+#include "features/files/sharing/sharing.h"
+#include "features/files/unlocked_writes.h"
 
-namespace nv::commit {
+namespace nv::files {
+
+using namespace commit;  // NOLINT(google-build-using-namespace): this file works on that layer's terms
+
 namespace {
 
 constexpr size_t kAlignment = 2 * kMiB;
 
 // A segment keeps its addresses and its extents when it is given back, since other threads may still have it
 // mapped, with pages open.
-constinit std::array<FileSegment, store::kFileSegments> places{};
-constinit std::array<bool, store::kFileSegments> is_taken{};
-constinit std::atomic<size_t> place_count{0};
-constinit Address zone_used = kBoardZone.end;
+struct Places {
+  std::array<FileSegment, kFileSegments> all;
+  std::array<bool, kFileSegments> is_taken;
+  std::atomic<size_t> count;
+  size_t used;  // Of the addresses that follow the control block.
+
+  void forget_unless_borrowed() {
+    if (!is_any_file_segment_taken()) count = used = 0;
+  }
+};
+NV_SHARED_STATE(Places, places, /*fork=*/&Places::forget_unless_borrowed, /*resume=*/os::kKept);
 
 struct FileKind final : SegmentKind {
   constexpr FileKind() : SegmentKind(kFileZone, "a mapped file") {}
 
   Reached reach(ByteRange range, Access /*access*/) const override {
     const FileSegment* segment = file_segment_at(range.begin);
-    if (segment == nullptr || is_borrowing) return {};
+    if (segment == nullptr || is_borrowing()) return {};
     SegmentMapping* mapping = find_mapping(segment->id);
     const bool was_hidden = mapping == nullptr;
     if (was_hidden) mapping = show_mapping(segment->id, segment->range.begin, segment->range.size(), true);
@@ -34,44 +43,61 @@ struct FileKind final : SegmentKind {
   }
 
   ByteRange find_home(SegmentId segment, size_t mapped) const override {
-    return ByteRange::sized(places[segment - store::kFirstFileSegment].range.begin, footprint_of(mapped));
+    return ByteRange::sized(places.all[index_of(segment)].range.begin, footprint_of(mapped));
   }
 
   void opening(Address address) const override { note_opening(address); }
   // Bytes that reach the working copy ahead of their merge would pass for a child's.
-  bool allows_declared_writes() const override { return loan_count == 0; }
+  bool accepts_declared_write() const override {
+    if (is_lending()) return false;
+    note_file_change();
+    return true;
+  }
+  void* find_proxy(const void* object, uint32_t size, int type) const override {
+    return file_segment_at(address_of(object)) != nullptr ? find_file_proxy(object, size, type) : nullptr;
+  }
+  bool drop_proxies(ByteRange range) const override {
+    if (file_segment_at(range.begin) == nullptr) return false;
+    drop_file_proxies(range);
+    return true;
+  }
+  bool holds_proxy(Address address) const override {
+    return places.count != 0 && kControlZone.contains(address);
+  }
   bool is_copied_at_fork() const override { return false; }
 };
 constinit const FileKind file_kind;
 
 // Under ulimit -v, files get as many addresses as the heap does.
 size_t largest_new_segment() {
-  const size_t all = has_limited_addresses() ? space.size() : kFileZone.end - kBoardZone.end;
-  const size_t left = (all - (zone_used - kBoardZone.end)) / footprint_of(1);
-  return place_count == places.size() ? 0 : align_down(std::min(left, store::kLargestSegment), kAlignment);
+  const size_t all = has_limited_addresses() ? space.size() : kFileZone.end - kControlZone.end;
+  const size_t left = (all - places.used) / footprint_of(1);
+  return places.count == places.all.size() ? 0
+                                           : align_down(std::min(left, store::kLargestSegment), kAlignment);
 }
 
 // The smallest that is free and large enough.
 FileSegment reuse(size_t size) {
   std::optional<size_t> best;
-  for (size_t each = 0; each < place_count; ++each) {
-    const size_t found = places[each].range.size();
-    if (!is_taken[each] && found >= size && (!best || found < places[*best].range.size())) best = each;
+  for (size_t each = 0; each < places.count; ++each) {
+    const size_t found = places.all[each].range.size();
+    if (!places.is_taken[each] && found >= size && (!best || found < places.all[*best].range.size()))
+      best = each;
   }
   if (!best) return {};
-  is_taken[*best] = true;
-  return places[*best];
+  places.is_taken[*best] = true;
+  return places.all[*best];
 }
 
 FileSegment add(size_t size) {
-  const size_t index = place_count;
-  places[index] = {static_cast<SegmentId>(store::kFirstFileSegment + index),
-                   ByteRange::sized(zone_used, size)};
-  is_taken[index] = true;
-  zone_used += footprint_of(size);
-  define_segment(places[index].id, file_kind, size, 0);
-  ++place_count;
-  return places[index];
+  const size_t index = places.count;
+  places.all[index] = {static_cast<SegmentId>(kFirstFileSegment + index),
+                       ByteRange::sized(kControlZone.end + places.used, size)};
+  places.is_taken[index] = true;
+  places.used += footprint_of(size);
+  define_segment(places.all[index].id, file_kind, size, 0);
+  ++places.count;
+  return places.all[index];
 }
 
 // Where the working copy's file has the range.
@@ -103,7 +129,7 @@ FileSegment take_file_segment(size_t needed, size_t wanted) {
   const size_t largest = largest_new_segment();
   // What is merely wanted must leave addresses for other files.
   const size_t spare =
-      align_down(has_limited_addresses() ? largest / (4 + place_count) : largest, kAlignment);
+      align_down(has_limited_addresses() ? largest / (4 + places.count) : largest, kAlignment);
   wanted = std::max(needed, std::min(align_up(wanted, kAlignment), spare));
   if (const FileSegment found = reuse(wanted); found.id != 0) return found;
   return wanted <= largest ? add(wanted) : reuse(needed);
@@ -111,10 +137,10 @@ FileSegment take_file_segment(size_t needed, size_t wanted) {
 
 FileSegment take_file_segment_at(ByteRange range) {
   if (const FileSegment* known = file_segment_at(range.begin)) {
-    is_taken[known->id - store::kFirstFileSegment] = true;
+    places.is_taken[index_of(known->id)] = true;
     return *known;
   }
-  zone_used = range.begin;
+  places.used = range.begin - kControlZone.end;
   return add(range.size());
 }
 
@@ -123,36 +149,31 @@ void give_file_segment_back(SegmentId segment) {
   if (SegmentMapping* mapping = find_mapping(segment)) remove_mapping(*mapping);
   map_extent_parts();
   stop_ignoring(ByteRange::sized(key_in_segment(segment, 0), store::kLargestSegment));
-  drop_file_proxies(places[segment - store::kFirstFileSegment].range);
-  end_loan(segment);
+  drop_file_proxies(places.all[index_of(segment)].range);
+  stop_lending(segment);
   const auto discard = [](ExtentIndex extent, ByteRange /*part*/) {
     discard_in_extent(store::range_of_extent(extent));
   };
   for_each_extent(segment, {0, kExtentSize}, discard);
   for_each_extent(segment, {kExtentSize, store::kLargestSegment}, discard);
   working_file->zero(ByteRange::sized(file_offset_of_segment(segment), store::kLargestSegment));
-  is_taken[segment - store::kFirstFileSegment] = false;
+  places.is_taken[index_of(segment)] = false;
 }
 
-bool is_file_segment_taken(SegmentId segment) { return is_taken[segment - store::kFirstFileSegment]; }
+bool is_file_segment_taken(SegmentId segment) { return places.is_taken[index_of(segment)]; }
 
 bool is_any_file_segment_taken() {
-  return std::ranges::count(std::span(is_taken).first(place_count), true) != 0;
+  return std::ranges::count(std::span(places.is_taken).first(places.count), true) != 0;
 }
 
 const FileSegment& adopt_file_segment(std::span<const FileSegment> all, SegmentId segment) {
-  std::ranges::copy(all, places.begin());
-  place_count = all.size();
-  is_taken[segment - store::kFirstFileSegment] = true;
-  return places[segment - store::kFirstFileSegment];
+  std::ranges::copy(all, places.all.begin());
+  places.count = all.size();
+  places.is_taken[index_of(segment)] = true;
+  return places.all[index_of(segment)];
 }
 
-void forget_file_segments() {
-  place_count = 0;
-  zone_used = kBoardZone.end;
-}
-
-std::span<const FileSegment> file_segments() { return std::span(places).first(place_count); }
+std::span<const FileSegment> file_segments() { return std::span(places.all).first(places.count); }
 
 const FileSegment* file_segment_at(Address address) {
   const std::span all = file_segments();
@@ -172,7 +193,7 @@ ByteRange from_next_data_in_file_segment(ByteRange range) {
 }
 
 void clear_in_file_segment(ByteRange range) {
-  if (!is_borrowing) return clear_in_segment(range);
+  if (!is_borrowing()) return clear_in_segment(range);
   open_borrowed(range.begin);
   punch_file_segment(range);
 }
@@ -183,4 +204,4 @@ void overwrite_file_segment(ByteRange range, const void* bytes) {
 
 void punch_file_segment(ByteRange range) { working_file->zero(in_working_file(range)); }
 
-}  // namespace nv::commit
+}  // namespace nv::files

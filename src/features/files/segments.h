@@ -5,13 +5,16 @@
 #pragma once
 
 #include "commit/segments/segments.h"
+#include "features/files/stored/record.h"
 
-namespace nv::commit {
+namespace nv::files {
+
+using store::SegmentId;
 
 // Other kinds of segment have what lies on both sides.
 constexpr ByteRange kFileZone{os::kSegmentZone.begin + 10 * kTiB, os::kSegmentZone.end - 2 * kTiB};
-// See loan_board.h.
-constexpr ByteRange kBoardZone = ByteRange::sized(kFileZone.begin, 8 * kGiB);
+// See sharing/control_block.h.
+constexpr ByteRange kControlZone = ByteRange::sized(kFileZone.begin, 8 * kGiB);
 // At start-up, in a program that may hold files.
 void add_file_segment_kind();
 
@@ -35,11 +38,11 @@ bool is_file_segment_taken(SegmentId segment);
 bool is_any_file_segment_taken();
 // In a child that borrows one which its owner has taken since the fork. `all` are the owner's.
 const FileSegment& adopt_file_segment(std::span<const FileSegment> all, SegmentId segment);
-// In a forked child that has borrowed none.
-void forget_file_segments();
 
 // All that have been taken in this run, by address.
 std::span<const FileSegment> file_segments();
+// Its place in that list.
+constexpr size_t index_of(SegmentId segment) { return segment - kFirstFileSegment; }
 // Null if the address is in none.
 const FileSegment* file_segment_at(Address address);
 
@@ -57,4 +60,4 @@ void clear_in_file_segment(ByteRange range);
 void overwrite_file_segment(ByteRange range, const void* bytes);
 void punch_file_segment(ByteRange range);
 
-}  // namespace nv::commit
+}  // namespace nv::files

@@ -1,18 +1,21 @@
-#include "commit/files/loan_log.h"
+#include "features/files/sharing/child_writes.h"
 
 #include "commit/disk_space.h"
-#include "commit/files/loan_board.h"
-#include "commit/files/loans.h"
-#include "commit/files/unlocked_files.h"
 #include "commit/private/diff.h"
 #include "commit/regions/region_log.h"
 #include "commit/working_copy.h"
+#include "features/files/sharing/control_block.h"
+#include "features/files/sharing/sharing.h"
+#include "features/files/unlocked_writes.h"
 #include "store/checksum.h"
 
-namespace nv::commit {
+namespace nv::files {
+
+using namespace commit;  // NOLINT(google-build-using-namespace): this file works on that layer's terms
+
 namespace {
 
-constexpr size_t kLoanRecordSize = 96 * kKiB;
+constexpr size_t kChildRecordSize = 96 * kKiB;
 
 void check_file_copy(long result) {
   if (os::failed(result)) os::fatal("cannot copy a mapped file: ", os::Errno{result});
@@ -53,7 +56,7 @@ void log_word_anywhere(Address address, uint64_t word) {
 // Needs the log's lock throughout, so that no merge comes between reading the two copies.
 class Region {
  public:
-  Region() { changes_.reserve(kLoanRecordSize + store::kMaxChangeSize); }
+  Region() { changes_.reserve(kChildRecordSize + store::kMaxChangeSize); }
 
   void add_extent(ExtentIndex extent) {
     const PageIndex first = store::first_page_of(extent);
@@ -64,7 +67,7 @@ class Region {
       store::ByteMasks masks;
       const uint64_t lines = diff_(now_[page], then_[page], masks);
       if (lines == 0) continue;
-      if (changes_.size() >= kLoanRecordSize) flush();
+      if (changes_.size() >= kChildRecordSize) flush();
       reserve_image(first + page);
       const size_t size = store::encode_write(changes_.end(), first + page, now_[page], lines, masks).size;
       changes_.resize(changes_.size() + size);
@@ -82,7 +85,7 @@ class Region {
   }
 
  private:
-  Differ diff_ = differ_for(options.settings->simd.value_or(os::widest_simd()));
+  Differ diff_ = differ_for(chosen_simd());
   os::ScopedArray<Page> now_{store::kExtentPages};
   os::ScopedArray<Page> then_{store::kExtentPages};
   os::ScopedArray<std::byte> changes_;
@@ -98,6 +101,7 @@ void take_extents_for_data(SegmentId segment, WordLogger log) {
 }
 
 void remember_logged(SegmentId segment) {
+  if (!page_policy->logs_releases) return;
   for_each_chunk(segment, has_extent, [&](size_t offset, std::span<const Page> pages) {
     for (const Page& page : pages) {
       if (!os::is_zero(&page, kPageSize))
@@ -108,6 +112,7 @@ void remember_logged(SegmentId segment) {
 }
 
 void forget_logged(SegmentId segment) {
+  if (!page_policy->logs_releases) return;
   const os::Locked merging_nothing(redo_log());
   working_file->zero(ByteRange::sized(file_offset_of_logged(segment), store::kLargestSegment));
 }
@@ -124,7 +129,7 @@ void log_unlogged(std::span<const SegmentId> segments) {
   region.flush();
 }
 
-void merge_into_loan(const store::Change& change) {
+void merge_into_lent(const store::Change& change) {
   Page& working = working_page(change.page);
   store::for_each_word(change, [&](size_t index, uint64_t value, uint64_t mask) {
     const std::atomic_ref word(working[index]);
@@ -139,4 +144,4 @@ void merge_into_loan(const store::Change& change) {
   check_file_copy(working_file->write_at(&logged, kPageSize, offset));
 }
 
-}  // namespace nv::commit
+}  // namespace nv::files

@@ -1,15 +1,14 @@
-#include "features/files/daemon.h"
+#include "features/files/sharing/daemon.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "commit/files/file_proxies.h"
-#include "commit/files/loans.h"
 #include "commit/regions/regions.h"
-#include "features/files/calls/calls.h"
 #include "features/files/files.h"
 #include "features/files/leaving.h"
-#include "features/files/own_descriptor.h"
+#include "features/files/sharing/control_block.h"
+#include "features/files/sharing/sharing.h"
+#include "features/files/uses.h"
 
 namespace nv::files {
 namespace {
@@ -20,12 +19,15 @@ struct SetDown {
   char path[PATH_MAX];
 };
 
-constinit std::array<SetDown, kMostFiles> set_down{};
-constinit size_t set_down_count = 0;
+struct SetDownFiles {
+  std::array<SetDown, kMostFiles> all;
+  size_t count;
+};
+NV_SHARED_STATE(SetDownFiles, set_down, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 bool can_be_set_down(const ManagedFile& file) {
   return file.object == 0 ||
-         (!commit::has_borrowers(file.segment()) &&
+         (!has_borrowers(file.segment()) &&
           os::sys(SYS_faccessat2, AT_FDCWD, &file.record().path.text[0], R_OK | W_OK, AT_EACCESS) == 0);
 }
 
@@ -33,20 +35,20 @@ bool can_all_be_set_down() {
   if (!holds_any() || are_parents() || has_other_threads() || commit::in_region() || commit::is_simulated())
     return false;
   const FilesGuard guard;
-  return std::ranges::all_of(managed_files(), can_be_set_down) && !commit::has_used_semaphores_in_files();
+  return std::ranges::all_of(managed_files(), can_be_set_down) && !has_used_semaphores_in_files();
 }
 
 void set_all_down() {
   const FilesGuard guard;
   for (ManagedFile& file : managed_files()) {
     if (file.object == 0) continue;
-    SetDown& entry = set_down[set_down_count++];
-    entry.place = commit::file_segment_at(file.object)->range;
+    SetDown& entry = set_down.all[set_down.count++];
+    entry.place = file_segment_at(file.object)->range;
     entry.inode = file.inode;
     *std::ranges::copy(file.record().path.view(), &entry.path[0]).out = '\0';
     drop(file);
   }
-  std::ranges::sort(std::span(set_down).first(set_down_count), {},
+  std::ranges::sort(std::span(set_down.all).first(set_down.count), {},
                     [](const SetDown& entry) { return entry.place.begin; });
 }
 
@@ -68,10 +70,10 @@ bool take_up(const SetDown& entry, store::Error& error) {
 }
 
 void take_all_up() {
-  if (!host->attach_store())
-    os::fatal("the daemon cannot keep ", &set_down[0].path[0],
+  if (!attach_own_store())
+    os::fatal("the daemon cannot keep ", &set_down.all[0].path[0],
               " mapped, since it has no store (NVTHREADS_FILES)");
-  for (const SetDown& entry : std::span(set_down).first(std::exchange(set_down_count, 0))) {
+  for (const SetDown& entry : std::span(set_down.all).first(std::exchange(set_down.count, 0))) {
     if (store::Error error; !take_up(entry, error))
       os::fatal("the daemon cannot keep ", &entry.path[0], " mapped: ", error.message);
   }
@@ -89,7 +91,7 @@ void set_files_down() {
   });
 }
 
-bool are_files_set_down() { return set_down_count != 0; }
+bool are_files_set_down() { return set_down.count != 0; }
 
 void take_files_up() {
   if (are_files_set_down()) process::in_runtime(take_all_up);

@@ -15,19 +15,18 @@ namespace nv::files {
 
 // At the start.
 void start_family();
-// In each forked child: the first in the gate, and the second once its runtime is awake.
-void leave_parents_claims();
+// In each forked child, once its runtime is awake.
 void join_family();
 
 // The process that forked this one, or 0 if this is no forked child.
 pid_t forking_parent();
 // Whether this is a forked child that has stayed in its session, and has a sibling that has not called exec.
-// It may wait a moment for one, so it must have no turn.
+// It may wait a moment for one, so it must have no FilesGuard.
 bool is_one_of_workers();
 
-// With no turn. Passes the mmap on, unless another process holds the file.
+// With no guard. Passes the mmap on, unless another process holds the file.
 long map_directly(Call& call, Next next, Inode inode);
-// With no turn: before the range is unmapped, and after it has moved.
+// With no guard: before the range is unmapped, and after it has moved.
 void note_direct_unmapping(ByteRange range);
 void note_direct_move(ByteRange from, ByteRange to);
 

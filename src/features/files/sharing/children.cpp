@@ -1,11 +1,11 @@
-#include "features/files/children.h"
+#include "features/files/sharing/children.h"
 
 #include <fcntl.h>
 
-#include "commit/files/loans.h"
 #include "features/files/leaving.h"
 #include "features/files/live_memory.h"
-#include "features/files/own_descriptor.h"
+#include "features/files/sharing/sharing.h"
+#include "features/files/uses.h"
 #include "os/files/own_file.h"
 #include "store/checksum.h"
 
@@ -30,14 +30,13 @@ bool write_without_store(const ManagedFile& file, store::Error& error) {
   return true;
 }
 
-long write_all_without_store(commit::Answer answer) {
+long write_all_without_store(Answer answer) {
   const FilesGuard guard;
   long result = 0;
   for (const ManagedFile& file : managed_files()) {
     store::Error error;
-    if (file.object == 0 || (answer == commit::Answer::kLenderHasLeft && write_without_store(file, error)))
-      continue;
-    if (answer == commit::Answer::kLenderHasDied) error.set(EIO, "the process that mapped it has crashed");
+    if (file.object == 0 || (answer == Answer::kLenderHasLeft && write_without_store(file, error))) continue;
+    if (answer == Answer::kLenderHasDied) error.set(EIO, "the process that mapped it has crashed");
     os::warn("what a forked child has written to ", file.record().path.view(),
              " since the last commit is lost: ", error.message);
     result = -EIO;
@@ -53,7 +52,7 @@ bool note_file_as_written(const ManagedFile& file, Record& record) {
   if (os::open_as_owner(path, [&] { return disk.open(path, O_RDONLY | O_NONBLOCK); }) != 0) return false;
   const long size = disk.size();
   if (os::failed(size) || static_cast<size_t>(size) > file.room) return false;
-  commit::punch_file_segment({layout.sums(), layout.contents().begin});
+  punch_file_segment({layout.sums(), layout.contents().begin});
   constexpr size_t kBatch = 256;
   const os::ScopedArray<store::Page> pages(kBatch);
   for (ByteRange left{0, align_up(size, kPageSize)}; !(left = disk.from_next_data(left)).empty();) {
@@ -62,13 +61,13 @@ bool note_file_as_written(const ManagedFile& file, Record& record) {
     std::array<uint64_t, kBatch> sums{};
     if (disk.read_padded(pages.begin(), count * kPageSize, offset) != 0) return false;
     std::ranges::transform(std::span(pages.begin(), count), sums.begin(), store::page_checksum);
-    commit::overwrite_file_segment(ByteRange::sized(layout.sum_of(offset), count * sizeof sums[0]), &sums);
+    overwrite_file_segment(ByteRange::sized(layout.sum_of(offset), count * sizeof sums[0]), &sums);
     left.begin = offset + count * kPageSize;
   }
   record.stage = Stage::kHeld;
   record.size_on_disk = size;
   const auto overwrite = [&](size_t offset, const void* field) {
-    commit::overwrite_file_segment(ByteRange::sized(file.object + offset, sizeof(uint64_t)), field);
+    overwrite_file_segment(ByteRange::sized(file.object + offset, sizeof(uint64_t)), field);
   };
   overwrite(offsetof(Record, stage), &record.stage);
   overwrite(offsetof(Record, size_on_disk), &record.size_on_disk);
@@ -79,36 +78,36 @@ bool note_file_as_written(const ManagedFile& file, Record& record) {
 
 long sync_borrowed() {
   long result = 0;
-  const commit::Answer answer = commit::ask_lender_to_commit(result);
-  return answer == commit::Answer::kFromLender ? result : write_all_without_store(answer);
+  const Answer answer = ask_lender_to_commit(result);
+  return answer == Answer::kFromLender ? result : write_all_without_store(answer);
 }
 
 long part_with_borrowed() {
-  if (!commit::has_written_borrowed()) return 0;
-  const commit::Answer answer = commit::part_from_lender();
-  return answer == commit::Answer::kFromLender ? 0 : write_all_without_store(answer);
+  if (!has_written_borrowed()) return 0;
+  const Answer answer = part_from_lender();
+  return answer == Answer::kFromLender ? 0 : write_all_without_store(answer);
 }
 
 // A file that cannot be written stays, so that the exit tries again and fails.
 void forget_idle_borrowed() {
-  if (!commit::is_lender_gone()) return;
-  const bool has_left = commit::part_from_lender() == commit::Answer::kLenderHasLeft;
+  if (!is_lender_gone()) return;
+  const bool has_left = part_from_lender() == Answer::kLenderHasLeft;
   const FilesGuard guard;
   for (ManagedFile& file : managed_files()) {
     if (file.object == 0 || is_in_use(file)) continue;
-    if (store::Error error; !commit::has_written_borrowed() || (has_left && write_without_store(file, error)))
+    if (store::Error error; !has_written_borrowed() || (has_left && write_without_store(file, error)))
       forget(file);
   }
 }
 
 void hand_files_over() {
   for (const ManagedFile& file : managed_files()) {
-    if (file.object == 0 || !commit::has_borrowers(file.segment())) continue;
+    if (file.object == 0 || !has_borrowers(file.segment())) continue;
     Record record{};
-    commit::peek_file_segment(ByteRange::sized(file.object, sizeof record), &record);
+    peek_file_segment(ByteRange::sized(file.object, sizeof record), &record);
     if (record.has_claim() && !note_file_as_written(file, record)) return;
   }
-  commit::finish_leaving_borrowers();
+  finish_leaving_borrowers();
 }
 
 }  // namespace nv::files

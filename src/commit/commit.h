@@ -1,18 +1,18 @@
-// The commit layer: regions, the dependence between them, and the two page policies.
+// The commit layer: regions, the dependence between them, and the page policies that find and log writes.
 //
 // Invariants:
-//   - Replaying the log over the image reproduces the working copy: with private pages after every release,
-//     and with shared pages as of the last group commit.
+//   - Replaying the log over the image reproduces the working copy: after every release if the policy logs
+//     those, and otherwise as of the last snapshot.
 //   - A record lists every open region whose writes its thread may have seen.
 //
 // Until a store is attached, and in a forked child, persistent addresses hold ordinary memory.
 //
 // The functions here are for the program's threads, and need a RuntimeScope unless they say otherwise. The
-// layers above also use regions.h, proxies.h and ignored_locks.h for locks, validator.h, restrictions.h
-// and segments.h. The other headers are for this folder.
+// layers above also use regions/ for locks, segments/ for memory beside the heap, and succession/heir.h for
+// forked children. They hear of events through observer.h, write_observer.h and validator.h.
 //
-// The work starts in regions.cpp at a lock, in hooks.cpp at a fault or a system call, and in flusher.cpp in
-// the background.
+// The work starts in regions/regions.cpp at a lock, in zone.cpp at a fault, in hooks.cpp at a system call,
+// and in flusher.cpp in the background. Each hands it to the policy; see page_policy.h.
 #pragma once
 
 #include "commit/observer.h"
@@ -96,7 +96,7 @@ void discard(ByteRange range);
 void clear_in_heap(ByteRange range);
 
 inline void allow_raw_use(ByteRange range, const char* use) { page_policy->allow_raw_use(range, use); }
-// The client may map volatile memory of its own here, for as far as a terabyte.
+// The heap may map volatile memory of its own here, for as far as a terabyte.
 constexpr Address kClientZone = store::kBase + 7 * kTiB;
 
 // The key of a lock or the like, which may lie in a segment.

@@ -1,6 +1,5 @@
 #include "commit/flusher.h"
 
-#include "commit/regions/region_starts.h"
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
 #include "commit/working_copy.h"

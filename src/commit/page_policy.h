@@ -145,7 +145,7 @@ class PagePolicy : public PolicyTraits {
   // Makes the thread see all that has been published.
   virtual void refresh() const {}
 
-  // Telling what an open region has written; see regions/region_starts.h.
+  // Telling what an open region has written; see regions/region_starts.cpp.
   // With no scope. Returns whether a look would tell more.
   virtual bool region_started() const;
   // Returns what the look will cost later.
@@ -171,7 +171,7 @@ class PagePolicy : public PolicyTraits {
   virtual bool awaits(const Thread& /*thread*/) const { return false; }
   virtual bool awaits_repair() const { return false; }
 
-  // The last commit; see regions/last_commit.h.
+  // The last commit; see regions/endings.cpp.
   // Whether finished work is lost if that thread's region stays open, and the reason.
   virtual bool is_in_the_way(const Thread& /*thread*/) const { return false; }
   virtual std::string_view why_in_the_way() const { return {}; }

@@ -1,5 +1,6 @@
-#include "commit/private/direct_ranges.h"
-
+// Parts of a private heap that the program has put to a use that copy-on-write cannot serve: a thread's
+// stack, or pages that it protects itself. Every thread maps these straight onto the working copy, and they
+// are not logged. A program with names could notice that after a crash, so it is refused instead.
 #include <sys/mman.h>
 
 #include "commit/private/open_pages.h"

@@ -1,5 +1,4 @@
-#include "commit/private/earlier_writes.h"
-
+// Telling what an open region has written, by a digest of the thread's unpublished changes as it starts.
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
 #include "commit/regions/regions.h"

@@ -26,6 +26,23 @@ struct PrivateView {
 };
 NV_EXTERN PrivateView private_view;
 
+// What the thread had written, and not finished, when its region started.
+struct EarlierWrites {
+  enum class Known : uint8_t { kNothing, kWrites, kUnknown };
+  Known known = Known::kNothing;
+  // The weight of those writes, less that of all that has been published since.
+  uint64_t balance = 0;
+
+  void note_published(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks) {
+    if (known == Known::kWrites) balance -= weigh(index, page, lines, masks);
+  }
+  void forget() { known = Known::kNothing; }
+
+  // Adding these up gives a digest in which order does not matter.
+  static uint64_t weigh(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks);
+};
+NV_EXTERN EarlierWrites earlier_writes;
+
 // Publishes all changes without ending anything, and closes every page.
 void spill();
 // Publishes all changes without ending anything or inspecting them.
@@ -33,9 +50,9 @@ void publish_undoing();
 // After persistent bytes have passed through the registers.
 void cover_tracks();
 
-// For a page that is readable. Returns false if it was open.
-bool open_for_write(PageIndex page);
 // Makes pages of the view read-only, and show the working copy again.
 void drop_private_copies(ByteRange range);
+// Maps the direct ranges that the calling thread has not, or all of them into a new view.
+void map_direct_ranges(bool new_view);
 
 }  // namespace nv::commit

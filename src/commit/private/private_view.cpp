@@ -2,7 +2,6 @@
 #include <sys/mman.h>
 
 #include "commit/disk_space.h"
-#include "commit/private/direct_ranges.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
 #include "commit/private/undo.h"
@@ -33,6 +32,19 @@ void for_each_inspected_place(ByteRange block, Visit visit) {
                   [&](ExtentIndex extent, ByteRange part) { visit(in_area(extent, part)); });
 }
 
+// For a page that is readable. Returns false if it was open.
+bool open_for_write(PageIndex page) {
+  if (open_pages.is_open(page)) return false;
+  if (open_pages.is_fragmented()) {
+    if (!store::is_in_extent(page) && open_pages.open_without_splitting(page)) return true;
+    spill();
+  }
+  open_pages.open_for_fault(page);
+  // The page is now newer than the others.
+  kPrivatePolicy.refresh();
+  return true;
+}
+
 }  // namespace
 
 void PrivatePolicy::map_view() const {
@@ -59,18 +71,6 @@ void drop_private_copies(ByteRange range) {
 bool PrivatePolicy::fault(Address address, Access access) const {
   const bool was_hidden = make_readable({address, address + 1});
   return (access == Access::kWrite && open_for_write(page_of(address))) || was_hidden;
-}
-
-bool open_for_write(PageIndex page) {
-  if (open_pages.is_open(page)) return false;
-  if (open_pages.is_fragmented()) {
-    if (!store::is_in_extent(page) && open_pages.open_without_splitting(page)) return true;
-    spill();
-  }
-  open_pages.open_for_fault(page);
-  // The page is now newer than the others.
-  kPrivatePolicy.refresh();
-  return true;
 }
 
 // No page may close between the opening of a call's first buffer and the call.

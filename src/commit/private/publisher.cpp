@@ -1,7 +1,7 @@
 #include "commit/private/publisher.h"
 
 #include "commit/disk_space.h"
-#include "commit/private/earlier_writes.h"
+#include "commit/private/private_pages.h"
 #include "commit/private/undo.h"
 #include "commit/working_copy.h"
 #include "store/log/change.h"

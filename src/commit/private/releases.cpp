@@ -1,7 +1,6 @@
 // Releasing and acquiring with private pages: comparing the open pages with their twins.
 #include <sys/stat.h>
 
-#include "commit/private/earlier_writes.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
 #include "commit/private/undo.h"

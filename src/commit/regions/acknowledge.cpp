@@ -1,7 +1,7 @@
-#include "commit/regions/acknowledge.h"
-
+// Waiting for a region that has ended to become durable, where the program has been promised that it is.
 #include "commit/flusher.h"
 #include "commit/regions/abandoned.h"
+#include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
 #include "commit/succession/heir.h"
 #include "process/life/death.h"

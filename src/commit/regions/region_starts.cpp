@@ -1,5 +1,9 @@
-#include "commit/regions/region_starts.h"
-
+// Telling what an open region has written from what its thread wrote before it. An exit needs that, since a
+// program may take a lock only to keep its other threads still, and exit with it.
+//
+// In a program with names, the policy takes a look as the region starts, which changes nothing about what
+// commits together. Looking at every region would double the cost of each or worse, so a thread has a budget,
+// and a reserve for regions that start at a new place.
 #include "commit/regions/regions.h"
 #include "commit/state.h"
 #include "os/time_budget.h"

@@ -1,9 +1,7 @@
 #include "commit/regions/regions.h"
 
-#include "commit/regions/acknowledge.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/region_log.h"
-#include "commit/regions/region_starts.h"
 #include "commit/regions/watch.h"
 #include "commit/succession/heir.h"
 

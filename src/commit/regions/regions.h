@@ -17,7 +17,7 @@ struct alignas(64) HeldLocks {
 
   std::atomic<uint32_t> depth;
   std::atomic<uint32_t> credit_count;
-  std::atomic<bool> may_have_written;  // The next region may need a look; see region_starts.h.
+  std::atomic<bool> may_have_written;  // The next region may need a look; see region_starts.cpp.
   // Null stands for a lock that was taken while the list was full.
   std::atomic<const void*> locks[kListed];
   const void* credits[kListed];  // Locks that other threads have unlocked for this one.
@@ -136,10 +136,18 @@ inline void acquired(const void* object) {
 // The lock is being initialised again, as fork handlers do instead of unlocking.
 void forget_held(const void* lock);
 
+// Who made the promise, for a message. Null if nobody did.
+using Promise = const char*;
+constexpr Promise kSyncAtUnlock = "NVTHREADS_SYNC=unlock";
+
+// For a thread that holds no lock, with no scope. It waits for other threads' regions however long they take.
+// If the disk fails, or those regions cannot end before this thread goes on, it ends the program.
+void acknowledge(Promise promise);
+
 // Has the thread call sync_thread() once its region has ended.
 void sync_at_region_end();
 // Has it tell WriteObserver::region_ended(). With a promise, it first waits as acknowledge() does.
-void notify_at_region_end(const char* promise = nullptr);
+void notify_at_region_end(Promise promise = nullptr);
 inline bool has_work_at_region_end() { return own_region.owes_sync_at_end || own_region.notifies_at_end; }
 
 void begin_region(const void* caller = __builtin_return_address(0));
@@ -177,5 +185,13 @@ void end_empty_region();
 void pass_dependence_to_held_locks();
 void drop_held_locks();
 void start_holding_locks();
+
+// See region_starts.cpp.
+// The thread has taken its first lock, and has not written under it yet. Needs no scope.
+void note_region_start(const void* caller);
+// On the flusher, as time passes.
+void renew_looks();
+// In a new thread.
+void start_looking();
 
 }  // namespace nv::commit

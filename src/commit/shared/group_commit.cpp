@@ -4,9 +4,8 @@
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
 #include "commit/segments/extents.h"
-#include "commit/shared/frozen_view.h"
 #include "commit/shared/shared_pages.h"
-#include "commit/shared/writers.h"
+#include "commit/validator.h"
 #include "commit/working_copy.h"
 #include "os/atomic.h"
 #include "snapshot/changed_pages.h"
@@ -39,11 +38,58 @@ struct GroupCommits {
   Duration gather = kShortestGather;
   snapshot::UnitCost chunk_cost{400us, 16};  // A commit of fewer chunks is mostly its sync.
   store::RegionId last_region = 0;
+  uint64_t destructions_at_snapshot = 0;
   os::Array<Address> frozen;
   os::Array<Page> pages;
   snapshot::PageLogger logger;
 };
 NV_SHARED_STATE(GroupCommits, group, /*fork=*/os::kReset, /*resume=*/os::kKept);
+
+// One chunk of a snapshot, as the validator is shown it.
+class FrozenChunk final : public Frozen {
+ public:
+  // `pages` are what the chunk held.
+  FrozenChunk(Address chunk, std::span<const Page, kChunkPages> pages)  // NOLINT(*-member-init)
+      : address_(chunk), pages_(pages) {
+    if (!store::is_in_extent(store::page_of(chunk))) return;
+    const Extent& extent = extent_holding(store::page_of(chunk));
+    const Segment& segment = segment_entry(extent.segment);
+    territory_ = {extent.segment, ByteRange::sized(kSegmentBase, segment.size), segment.metadata_size};
+    address_ = segment.size != 0 && is_current() ? kSegmentBase + extent.offset() : 0;
+  }
+
+  void inspect(size_t page) {
+    if (validator != nullptr && address_ != 0)
+      validator->inspect_frozen(territory_, address_ + page * kPageSize, pages_[page], *this);
+  }
+
+  bool read(Address address, void* to, size_t size) override {
+    if (address - address_ < kChunkSize) {
+      std::memcpy(to, at(address_of(pages_.data()) + address - address_), size);
+      return true;
+    }
+    if (const Address page = align_down(address, kPageSize); std::exchange(cached_at_, page) != page) {
+      const ByteRange offsets = ByteRange::sized(page - territory_.range.begin, kPageSize);
+      const ExtentIndex extent = territory_.segment != 0 ? find_extent(territory_.segment, offsets.begin) : 0;
+      is_cached_ = territory_.segment == 0
+                       ? peek_frozen(offsets, &cache_)
+                       : extent != 0 && peek_frozen(in_area(extent, offsets), &cache_) && is_current();
+    }
+    if (is_cached_) std::memcpy(to, at(address_of(&cache_) + address % kPageSize), size);
+    return is_cached_;
+  }
+
+ private:
+  // Once a segment has gone, an extent may have changed hands since the snapshot.
+  static bool is_current() { return extent_tables.destructions == group.destructions_at_snapshot; }
+
+  Territory territory_;
+  Address address_;  // 0 if there is nothing to inspect.
+  std::span<const Page, kChunkPages> pages_;
+  Address cached_at_ = 0;
+  bool is_cached_ = false;
+  Page cache_;
+};
 
 void log_chunk(Address chunk) {
   const std::span<Page, kChunkPages> pages(group.pages.begin(), kChunkPages);
@@ -88,7 +134,7 @@ void log_snapshot(config::Counters& counters) {
 bool snapshot_stopped_world(uint64_t request, config::Counters& counters) {
   if (is_snapshot_held_up()) return false;
   group.is_logging = true;
-  FrozenChunk::note_snapshot();
+  group.destructions_at_snapshot = extent_tables.destructions;
   write_observers.notify(&WriteObserver::taking_snapshot);
   freeze_chunks(group.frozen);
   end_epoch();

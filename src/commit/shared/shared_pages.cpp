@@ -2,7 +2,6 @@
 
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
-#include "commit/shared/writers.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {

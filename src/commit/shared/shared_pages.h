@@ -1,4 +1,4 @@
-// Which chunks of the working copy have been written since the last snapshot, and what they held then.
+// What the files of the shared policy share.
 //
 // Each thread's view is write-protected a chunk at a time. The first write to a chunk after a snapshot
 // marks it dirty, and saves its contents first if the commit has yet to read them. So the world stops only
@@ -26,7 +26,19 @@ uint32_t count_snapshots();
 void note_unprotected();
 bool is_protecting();
 
+// Between system calls: makes the thread's next write fault, wherever it is. Returns how many openings that
+// has undone, outside segments.
+size_t close_shared_view();
+// Before the thread writes to a chunk that it has not opened yet.
+void note_write();
+
 // The rest is for the thread that commits.
+// Whether a snapshot might catch some thread in the middle of an update.
+bool is_snapshot_held_up();
+// While the world is stopped for a snapshot, and once that is durable.
+void end_epoch();
+void note_epochs_durable();
+
 size_t count_dirty_chunks(size_t most = SIZE_MAX);
 // Those of them that other processes may have written.
 size_t count_outside_chunks();

@@ -1,7 +1,7 @@
 // Shared pages: threads write the working copy itself, and the flusher logs snapshots of it.
 //
-// Faults mark chunks dirty (shared_pages.h), and tell which threads have written (writers.h). A group commit
-// takes a snapshot while none of those is in a region, and logs the pages that have changed
+// Faults mark chunks dirty (shared_pages.h), and tell which threads have written (writers.cpp). A group
+// commit takes a snapshot while none of those is in a region, and logs the pages that have changed
 // (group_commit.cpp).
 #pragma once
 

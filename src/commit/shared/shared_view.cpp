@@ -1,11 +1,11 @@
-#include "commit/shared/shared_view.h"
-
+// A thread's view under shared pages: opening chunks for writing, and closing them after a snapshot.
 #include <sys/mman.h>
 
 #include "commit/flusher.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
+#include "commit/shared/shared_pages.h"
 
 namespace nv::commit {
 
@@ -77,6 +77,28 @@ void mark_dirty_in_segments(ByteRange range) {
   }
 }
 
+// A thread that has filled memory up to this chunk, from either side, will fill it too. One call then does
+// the work of 64 faults, from Linux 5.14.
+void populate_if_filling(Address address) {
+  const ByteRange chunk = whole_chunks({address, address + 1});
+  const Address neighbour = address < chunk.begin + kPageSize  ? chunk.begin - kPageSize
+                            : address >= chunk.end - kPageSize ? chunk.end
+                                                               : 0;
+  unsigned char resident = 0;
+  if (neighbour != 0 && os::sys(SYS_mincore, neighbour, kPageSize, &resident) == 0 && (resident & 1) != 0)
+    os::sys(SYS_madvise, chunk.begin, chunk.size(), MADV_POPULATE_WRITE);
+}
+
+// What the kernel may still be writing while the thread sleeps through a snapshot.
+void remember_buffer(ByteRange range) {
+  if (view.buffer_count < view.buffers.size()) {
+    view.buffers[view.buffer_count++] = range;
+  } else {
+    ByteRange& last = view.buffers.back();
+    last = {std::min(last.begin, range.begin), std::max(last.end, range.end)};
+  }
+}
+
 }  // namespace
 
 // Every thread must come to take the slow path at its unlocks.
@@ -107,27 +129,6 @@ bool SharedPolicy::fault(Address address, Access access) const {
   open_chunks({address, address + 1});
   populate_if_filling(address);
   return true;
-}
-
-// A thread that has filled memory up to this chunk, from either side, will fill it too. One call then does
-// the work of 64 faults, from Linux 5.14.
-void populate_if_filling(Address address) {
-  const ByteRange chunk = whole_chunks({address, address + 1});
-  const Address neighbour = address < chunk.begin + kPageSize  ? chunk.begin - kPageSize
-                            : address >= chunk.end - kPageSize ? chunk.end
-                                                               : 0;
-  unsigned char resident = 0;
-  if (neighbour != 0 && os::sys(SYS_mincore, neighbour, kPageSize, &resident) == 0 && (resident & 1) != 0)
-    os::sys(SYS_madvise, chunk.begin, chunk.size(), MADV_POPULATE_WRITE);
-}
-
-void remember_buffer(ByteRange range) {
-  if (view.buffer_count < view.buffers.size()) {
-    view.buffers[view.buffer_count++] = range;
-  } else {
-    ByteRange& last = view.buffers.back();
-    last = {std::min(last.begin, range.begin), std::max(last.end, range.end)};
-  }
 }
 
 void SharedPolicy::begin_buffers() const {

@@ -1,8 +1,10 @@
-#include "commit/shared/writers.h"
-
+// Which threads have written persistent memory since the last snapshot.
+//
+// A snapshot protects every view again, so a thread's first write after one is always noticed. A region whose
+// thread has not written since need not hold up the next.
 #include "commit/regions/abandoned.h"
 #include "commit/regions/regions.h"
-#include "commit/shared/shared_view.h"
+#include "commit/shared/shared_pages.h"
 
 namespace nv::commit {
 namespace {

@@ -7,7 +7,7 @@ namespace {
 class PoolLayouts : public StoreFixture {
  protected:
   std::string errors_of(Arguments steps) const {
-    steps.insert(steps.begin(), "pool_layouts");
+    steps.insert(steps.begin(), "spaces/pool_layouts");
     return output_of(program(steps));
   }
 };

@@ -76,11 +76,6 @@ void restrict_for(store::SegmentId segment) {
 
 bool is_confined() { return own_restrictions.is_confined; }
 
-bool is_restricted(ByteRange range) {
-  return std::ranges::any_of(
-      restrictions(), [&](const Restriction& restriction) { return restriction.range.overlaps(range); });
-}
-
 bool may_write(Address address) {
   const std::span<const Restriction> all = restrictions();
   const auto next = std::ranges::partition_point(all, [&](auto& each) { return each.range.end <= address; });

@@ -10,6 +10,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <span>
@@ -59,7 +60,10 @@ bool is_confined();
 // Those that are in force, in order; and those of one segment.
 std::span<const Restriction> restrictions();
 std::span<const Restriction> restrictions_in(store::SegmentId segment);
-bool is_restricted(ByteRange range);
+inline bool is_restricted(ByteRange range) {
+  const auto overlaps = [&](const Restriction& restriction) { return restriction.range.overlaps(range); };
+  return has_secrets() && std::ranges::any_of(restrictions(), overlaps);
+}
 bool may_write(Address address);
 // Once the working copy and the log are mapped.
 void hide_restricted();

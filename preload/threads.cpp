@@ -36,24 +36,20 @@ void allow_raw_use(const volatile void* memory, size_t size, const char* use) {
 }
 
 // The C library's first choice among system calls may be one that the gate withholds.
-class KeptErrno {
+class KeptErrno : os::Pinned {
  public:
   KeptErrno() = default;
   ~KeptErrno() { errno = saved_; }
-  KeptErrno(const KeptErrno&) = delete;
-  KeptErrno& operator=(const KeptErrno&) = delete;
 
  private:
   int saved_ = errno;
 };
 
 // Lasts for one call that may start a thread. The last refusal counts.
-class ObservedCall {
+class ObservedCall : os::Pinned {
  public:
   ObservedCall() = default;
   ~ObservedCall() { runtime::thread_call_observers.notify(&ThreadCallObserver::call_ended); }
-  ObservedCall(const ObservedCall&) = delete;
-  ObservedCall& operator=(const ObservedCall&) = delete;
 
   template <class Question, class... Arguments>
   int ask(Question question, Arguments&&... arguments) {

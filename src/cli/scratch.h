@@ -5,9 +5,11 @@
 #include <filesystem>
 #include <system_error>
 
+#include "os/pinned.h"
+
 namespace nv::cli {
 
-class Scratch {
+class Scratch : os::Pinned {
  public:
   // Its name begins with the last part of `prefix`. Throws if it cannot be made.
   explicit Scratch(const std::filesystem::path& prefix) {
@@ -22,8 +24,6 @@ class Scratch {
     std::error_code ignored;
     remove_all(path, ignored);
   }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
 
   std::filesystem::path path;
 };

@@ -8,13 +8,11 @@ namespace nv::commit {
 // Moves private memory out of the way, and returns where it now lies, readable.
 ByteRange move_aside(ByteRange range);
 
-class EarlierContents {
+class EarlierContents : os::Pinned {
  public:
   // Moves it aside, to make way for the view.
   EarlierContents();
   ~EarlierContents();
-  EarlierContents(const EarlierContents&) = delete;
-  EarlierContents& operator=(const EarlierContents&) = delete;
 
   // Once the view is mapped: writes it to the working copy, as the calling thread's work.
   void adopt() const;

@@ -46,7 +46,7 @@ NV_EXTERN store::Reach log_reach;  // For each thread.
 NV_EXTERN bool is_timing;  // For each thread.
 
 // Adds its lifetime to the thread's time in logging, if statistics were asked for. Only the outermost counts.
-class Timed {
+class Timed : os::Pinned {
  public:
   Timed() {
     if (!options.settings->stats.empty() && !std::exchange(is_timing, true)) start_ = os::cycles();
@@ -57,8 +57,6 @@ class Timed {
     process::count(Counter::kLogNs, static_cast<uint64_t>(elapsed));
     is_timing = false;
   }
-  Timed(const Timed&) = delete;
-  Timed& operator=(const Timed&) = delete;
 
  private:
   uint64_t start_ = 0;

@@ -51,12 +51,10 @@ constexpr uint64_t bit_of_page(Address address) { return uint64_t{1} << address 
 // published out of the log. Returns whether zeros will be published in its place.
 bool give_up_changes(ByteRange block);
 
-class Unfinished {
+class Unfinished : os::Pinned {
  public:
   explicit Unfinished(Address block) { set(block); }
   ~Unfinished() { set(0); }
-  Unfinished(const Unfinished&) = delete;
-  Unfinished& operator=(const Unfinished&) = delete;
 
  private:
   static void set(Address block) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "os/clock.h"
+#include "os/pinned.h"
 
 namespace nv::os {
 
@@ -44,12 +45,10 @@ class Lock {
 };
 
 template <class Lockable>
-class [[nodiscard]] Locked {
+class [[nodiscard]] Locked : Pinned {
  public:
   explicit Locked(Lockable& lock) : lock_(lock) { lock_.lock(); }
   ~Locked() { lock_.unlock(); }
-  Locked(const Locked&) = delete;
-  Locked& operator=(const Locked&) = delete;
 
  private:
   Lockable& lock_;

@@ -7,18 +7,17 @@
 #include <string_view>
 
 #include "os/memory.h"
+#include "os/pinned.h"
 
 namespace nv::os {
 
 // One object. Its members may be strings, numbers, truth values, optional ones, and ranges of any of those. A
 // function stands for an object, and adds that one's members. Bytes that are not UTF-8 come out as the
 // characters of the same numbers.
-class Json {
+class Json : Pinned {
  public:
   Json();
   ~Json();
-  Json(const Json&) = delete;
-  Json& operator=(const Json&) = delete;
 
   // Takes any number of keys, each followed by its value.
   template <class Value, class... Rest>

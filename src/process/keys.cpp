@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <bit>
+#include <utility>
 
 #include "arch/cpu.h"
-#include "os/range.h"
 #include "os/state.h"
 #include "os/syscall.h"
 

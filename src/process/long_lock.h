@@ -6,7 +6,7 @@
 namespace nv::process {
 
 // A thread that has to wait for the lock counts as blocked, so it must hold no other lock of the runtime's.
-class [[nodiscard]] LongLocked {
+class [[nodiscard]] LongLocked : os::Pinned {
  public:
   explicit LongLocked(os::Lock& lock) : lock_(lock) {
     if (lock_.try_lock()) return;
@@ -14,8 +14,6 @@ class [[nodiscard]] LongLocked {
     lock_.lock();
   }
   ~LongLocked() { lock_.unlock(); }
-  LongLocked(const LongLocked&) = delete;
-  LongLocked& operator=(const LongLocked&) = delete;
 
  private:
   os::Lock& lock_;

@@ -1,17 +1,12 @@
 #include "process/own_channels.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "os/files/epoll_set.h"
-#include "os/files/file.h"
-#include "os/files/line_reader.h"
+#include "os/files/proc.h"
 #include "os/files/unix_socket.h"
-#include "os/memory.h"
-#include "os/text.h"
 #include "process/self.h"
 #include "process/signals/signalfd.h"
 #include "process/user_memory.h"
@@ -21,65 +16,37 @@ namespace {
 
 constexpr std::string_view kEventfdTarget = "anon_inode:[eventfd]";
 
+// Calls holds(the descriptor, its kind).
 template <class Condition>
-bool any_entry_of(const char* path, Condition holds) {
-  os::File directory;
-  bool found = false;
-  const auto look_at = [&](const char* name) { found = found || (name[0] != '.' && holds(name)); };
-  if (directory.open(path, O_RDONLY | O_DIRECTORY) == 0) directory.for_each_entry(look_at);
-  return found;
-}
-
-os::Text target_of(const os::Text& link) {
-  char target[32];
-  const long size = os::sys(SYS_readlink, link.c_str(), &target[0], sizeof target);
-  return os::Text::of(std::string_view(&target[0], std::max(size, 0L)));
+bool any_descriptor_of(pid_t process, Condition holds) {
+  return os::any_number_in(os::proc_directory(process).add("fd").c_str(), [&](int descriptor) {
+    return holds(descriptor, os::kind_of_descriptor(descriptor, process).view());
+  });
 }
 
 // A link under /proc has its descriptor's access mode for permissions.
-bool can_write_to(std::string_view process, std::string_view target) {
-  const os::Text directory = os::Text::of("/proc/", process, "/fd/");
-  return any_entry_of(directory.c_str(), [&](const char* name) {
-    const os::Text link = os::Text::of(directory, name);
+bool can_write_to(pid_t process, std::string_view target) {
+  return any_descriptor_of(process, [&](int descriptor, std::string_view kind) {
     struct stat status {};
-    return target_of(link).view() == target && os::sys(SYS_lstat, link.c_str(), &status) == 0 &&
+    return kind == target &&
+           os::sys(SYS_lstat, os::proc_directory(process).add("fd/", descriptor).c_str(), &status) == 0 &&
            (status.st_mode & S_IWUSR) != 0;
   });
 }
 
 template <class Condition>
 bool any_other_process(Condition holds) {
-  return any_entry_of("/proc", [&](const char* name) {
-    std::string_view rest = name;
-    const auto pid = static_cast<pid_t>(os::take_number(rest));
-    return rest.empty() && find_thread_by_pid(pid) == nullptr && holds(name);
-  });
+  return os::any_number_in("/proc",
+                           [&](pid_t pid) { return find_thread_by_pid(pid) == nullptr && holds(pid); });
 }
 
 bool has_only_own_writers(std::string_view target) {
-  return can_write_to("thread-self", target) &&
-         !any_other_process([&](const char* process) { return can_write_to(process, target); });
-}
-
-// Calls holds(the descriptor's name, what its link says).
-template <class Condition>
-bool any_descriptor_of(std::string_view process, Condition holds) {
-  const os::Text directory = os::Text::of("/proc/", process, "/fd/");
-  return any_entry_of(directory.c_str(), [&](const char* name) {
-    return holds(name, target_of(os::Text::of(directory, name)).view());
-  });
-}
-
-std::optional<uint64_t> find_eventfd_id(std::string_view process, std::string_view descriptor) {
-  os::LineReader info(os::Text::of("/proc/", process, "/fdinfo/", descriptor).c_str());
-  while (std::optional<std::string_view> line = info.next()) {
-    if (os::take_until(*line, ' ') == "eventfd-id:") return os::take_number(*line);
-  }
-  return std::nullopt;
+  return can_write_to(0, target) &&
+         !any_other_process([&](pid_t process) { return can_write_to(process, target); });
 }
 
 // The kernel itself signals an eventfd that was given to one of these.
-bool may_signal_eventfds(const char* /*descriptor*/, std::string_view target) {
+bool may_signal_eventfds(int /*descriptor*/, std::string_view target) {
   return std::ranges::any_of(
       std::array{"io_uring", "kvm", "vfio", "vhost", "cgroup"},
       [&](std::string_view part) { return target.find(part) != std::string_view::npos; });
@@ -87,11 +54,11 @@ bool may_signal_eventfds(const char* /*descriptor*/, std::string_view target) {
 
 // A signalfd is an eventfd underneath.
 bool is_own_eventfd(int descriptor) {
-  const std::optional<uint64_t> id = find_eventfd_id("thread-self", os::Text::of(descriptor).view());
-  if (!id || signalfd_count != 0 || any_descriptor_of("thread-self", may_signal_eventfds)) return false;
-  return !any_other_process([&](const char* process) {
-    return any_descriptor_of(process, [&](const char* name, std::string_view target) {
-      return target == kEventfdTarget && find_eventfd_id(process, name) == id;
+  const std::optional<uint64_t> id = os::read_fact(descriptor, "eventfd-id:", 10);
+  if (!id || signalfd_count != 0 || any_descriptor_of(0, may_signal_eventfds)) return false;
+  return !any_other_process([&](pid_t process) {
+    return any_descriptor_of(process, [&](int other, std::string_view target) {
+      return target == kEventfdTarget && os::read_fact(other, "eventfd-id:", 10, process) == id;
     });
   });
 }
@@ -130,7 +97,7 @@ bool is_own_socket(int socket) {
 }  // namespace
 
 bool is_own_channel(int descriptor) {
-  const os::Text target = target_of(os::Text::of("/proc/thread-self/fd/", descriptor));
+  const os::Text target = os::kind_of_descriptor(descriptor);
   if (target.view() == kEventfdTarget) return is_own_eventfd(descriptor);
   if (target.view() == "anon_inode:[eventpoll]") return is_own_epoll_set(descriptor);
   return target.view().starts_with("pipe:") ? has_only_own_writers(target.view()) : is_own_socket(descriptor);

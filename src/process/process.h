@@ -47,6 +47,9 @@ pid_t program_pid();
 // Whether the address lies in the code of the C library or the dynamic loader. Valid after configure().
 bool in_c_library(Address address);
 
+// Tells this layer of the C library's syscall(), whose name leads to the interposed one.
+void note_syscall_function(const void* function);
+
 // Adds up the counters of all threads, live and gone.
 void sum_counters(config::Counters& total);
 

@@ -61,12 +61,10 @@ void note_poke();
 void catch_up();
 
 // Counts the thread as blocked while it waits for something of the runtime's. It must hold no runtime lock.
-class Blocked {
+class Blocked : os::Pinned {
  public:
   Blocked();
   ~Blocked();
-  Blocked(const Blocked&) = delete;
-  Blocked& operator=(const Blocked&) = delete;
 };
 
 enum class Caller : uint8_t { kProgramThread, kBackgroundThread };
@@ -91,7 +89,7 @@ class StopTask {
 };
 
 // While one exists, every other thread of the program waits at a safepoint.
-class WorldStop {
+class WorldStop : os::Pinned {
  public:
   // Gives up if some thread has not stopped in time. A background thread also gives up waiting for its turn.
   explicit WorldStop(Caller caller, Duration timeout = os::kForever);
@@ -99,8 +97,6 @@ class WorldStop {
   // program.
   WorldStop(StopTask& task, Duration timeout);
   ~WorldStop();
-  WorldStop(const WorldStop&) = delete;
-  WorldStop& operator=(const WorldStop&) = delete;
 
   // False too if some thread was killed, since that one stopped at no safepoint.
   bool complete() const { return complete_; }

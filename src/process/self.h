@@ -5,6 +5,7 @@
 
 #include "arch/gate.h"
 #include "arch/jumps.h"
+#include "os/pinned.h"
 #include "os/range.h"
 #include "process/threads.h"
 
@@ -43,7 +44,7 @@ NV_EXTERN std::atomic<uint32_t> acquires_wanted;
 
 // Inside one, the program's signals and world stops wait. They are attended to when the outermost ends.
 // Do not wait in one for anything that another thread's program code must do.
-class RuntimeScope {
+class RuntimeScope : os::Pinned {
  public:
   RuntimeScope() {
     self.busy = self.busy + 1;
@@ -56,17 +57,13 @@ class RuntimeScope {
       arch::nv_attend();
     }
   }
-  RuntimeScope(const RuntimeScope&) = delete;
-  RuntimeScope& operator=(const RuntimeScope&) = delete;
 };
 
 // For a handler of the runtime's, which itself attends to what is waiting when it is done.
-class InGate {
+class InGate : os::Pinned {
  public:
   InGate() : was_(self.in_gate) { self.in_gate = true; }
   ~InGate() { self.in_gate = was_; }
-  InGate(const InGate&) = delete;
-  InGate& operator=(const InGate&) = delete;
 
  private:
   bool was_;

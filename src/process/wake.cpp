@@ -16,7 +16,7 @@
 #include "process/process.h"
 #include "process/procfs/watched.h"
 #include "process/resources.h"
-#include "process/signals/queues.h"
+#include "process/signals/real.h"
 #include "process/signals/signalfd.h"
 #include "process/signals/timers/cpu_timers.h"
 

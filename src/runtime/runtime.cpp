@@ -10,7 +10,6 @@
 #include "heap/names.h"
 #include "heap/validator.h"
 #include "os/futex.h"
-#include "process/gate/libraries.h"
 #include "process/long_lock.h"
 #include "process/memory/calls/overcommit.h"
 #include "process/process.h"

@@ -17,12 +17,10 @@
 
 namespace nv::store {
 
-class WriterLock {
+class WriterLock : os::Pinned {
  public:
   constexpr WriterLock() = default;
   ~WriterLock() { close(); }
-  WriterLock(const WriterLock&) = delete;
-  WriterLock& operator=(const WriterLock&) = delete;
 
   // Does not wait. Returns 0, -EWOULDBLOCK if another has it, -ENOENT if the directory or the file has just
   // been removed or made, or another error.

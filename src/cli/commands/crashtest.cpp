@@ -13,6 +13,7 @@
 #include "cli/simulation/recording.h"
 #include "cli/simulation/trace.h"
 #include "os/json.h"
+#include "os/pinned.h"
 #include "store/store.h"
 
 namespace nv::cli {
@@ -41,12 +42,10 @@ Duration in_seconds(double seconds) {
 fs::path kept_path(uint64_t seed) { return "crashtest-" + std::to_string(seed); }
 
 // Away from a terminal, the bar only grows.
-class ProgressBar {
+class ProgressBar : os::Pinned {
  public:
   explicit ProgressBar(uint64_t total) : total_(total) { std::cerr << (redraws_ ? "" : "["); }
   ~ProgressBar() { std::cerr << (redraws_ ? "\n" : "] " + count() + "\n"); }
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
 
   void advance() {
     const size_t before = filled();

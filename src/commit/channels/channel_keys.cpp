@@ -6,8 +6,8 @@
 #include <sys/sysmacros.h>
 #include <sys/un.h>
 
-#include "os/files/epoll_set.h"
 #include "os/files/line_reader.h"
+#include "os/files/proc.h"
 #include "os/files/unix_socket.h"
 #include "process/signals/signalfd.h"
 #include "store/checksum.h"

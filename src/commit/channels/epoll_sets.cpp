@@ -2,7 +2,7 @@
 
 #include <sys/epoll.h>
 
-#include "os/files/epoll_set.h"
+#include "os/files/proc.h"
 #include "os/futex.h"
 #include "os/memory.h"
 #include "os/state.h"

@@ -26,15 +26,13 @@ inline constexpr Dependence& dependence = open_regions.dependence;
 
 // Holds the log's lock with the protection keys open, and at its end tells the other threads what
 // `dependence` has become.
-class LogGuard {
+class LogGuard : os::Pinned {
  public:
   LogGuard() {
     open_protection_key();
     redo_log().lock();
   }
   ~LogGuard();
-  LogGuard(const LogGuard&) = delete;
-  LogGuard& operator=(const LogGuard&) = delete;
 };
 
 // One thread's side of that.

@@ -72,12 +72,10 @@ void note_split(SegmentMapping& mapping);
 bool limit_splits();
 
 // While one exists, the runtime can reach the working copies of hidden segments.
-class Unlocked {
+class Unlocked : os::Pinned {
  public:
   Unlocked() { set(true); }
   ~Unlocked() { set(false); }
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
 
  private:
   static void set(bool unlocked);

@@ -17,12 +17,10 @@ void ask_to_stop();
 bool is_stopping();
 
 // While one exists, no commit is under way. For a thread of the program.
-class NoCommit {
+class NoCommit : os::Pinned {
  public:
   NoCommit();
   ~NoCommit();
-  NoCommit(const NoCommit&) = delete;
-  NoCommit& operator=(const NoCommit&) = delete;
 };
 
 // On the supervisor, when the job has finished. The store's files are left alone from then on.

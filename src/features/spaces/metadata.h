@@ -2,18 +2,17 @@
 #pragma once
 
 #include "features/spaces/layout.h"
+#include "os/pinned.h"
 #include "store/error.h"
 
 namespace nv::spaces {
 
 // Holds the lock on an arena. Its changes are published at once, and whoever changes it next depends on them,
 // as with names.
-class Metadata {
+class Metadata : os::Pinned {
  public:
   Metadata(SegmentId segment, heap::Arena arena);
   ~Metadata();
-  Metadata(const Metadata&) = delete;
-  Metadata& operator=(const Metadata&) = delete;
 
   const heap::Arena& arena() const { return arena_; }
 

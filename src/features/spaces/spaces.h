@@ -39,12 +39,10 @@ long unlist_space(SegmentId space);
 void destroy_space(SegmentId space);
 
 // While one exists, the calling thread is in that space, and no other can switch.
-class Visit {
+class Visit : os::Pinned {
  public:
   explicit Visit(SegmentId space);
   ~Visit();
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
 
   long error() const { return error_; }
 

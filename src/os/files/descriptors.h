@@ -7,6 +7,7 @@
 #include <atomic>
 #include <climits>
 
+#include "os/pinned.h"
 #include "os/state.h"
 
 namespace nv::os {
@@ -19,15 +20,13 @@ struct DescriptorSlot {
 };
 
 // Keeps the descriptor from moving while a system call uses its number.
-class PinnedDescriptor {
+class PinnedDescriptor : Pinned {
  public:
   explicit PinnedDescriptor(DescriptorSlot& slot) : slot_(slot) {
     ++slot_.users;
     number_ = slot_.number.load();
   }
   ~PinnedDescriptor() { --slot_.users; }
-  PinnedDescriptor(const PinnedDescriptor&) = delete;
-  PinnedDescriptor& operator=(const PinnedDescriptor&) = delete;
 
   int number() const { return number_; }
 

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 
+#include <cstddef>
 #include <cstring>
 
 namespace nv::os {

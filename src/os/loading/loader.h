@@ -6,18 +6,17 @@
 #include <optional>
 #include <span>
 
+#include "os/pinned.h"
 #include "os/range.h"
 
 namespace nv::os {
 
 // Every dlopen and dlsym discards the message that dlerror holds for the program, and a failure leaves one.
 // While one of these exists, that message and errno are set aside.
-class ErrorsAside {
+class ErrorsAside : Pinned {
  public:
   ErrorsAside();
   ~ErrorsAside();
-  ErrorsAside(const ErrorsAside&) = delete;
-  ErrorsAside& operator=(const ErrorsAside&) = delete;
 
  private:
   int errno_;

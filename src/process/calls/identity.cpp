@@ -121,7 +121,7 @@ long on_send_message(Call& call) {
         part->cmsg_len != CMSG_LEN(sizeof(ucred)))
       continue;
     pid_t& pid = reinterpret_cast<ucred*>(CMSG_DATA(part))->pid;
-    if (pid != thread_table[kMainThread].id()) continue;
+    if (pid != program_id()) continue;
     pid = self.thread->pid;
     call[1] = os::to_word(&message);
     return pass(call);

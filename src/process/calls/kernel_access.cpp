@@ -4,9 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "os/memory.h"
-#include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/calls/joining.h"
 #include "process/memory/address_space.h"
 #include "process/observer.h"
 #include "process/safepoint.h"
@@ -26,14 +24,7 @@ void open_futex(long word) {
   }
 }
 
-void note_joining(const Call& call) {
-  if (before_joining_channels != nullptr) before_joining_channels(call);
-  observers.notify(&Observer::joining_channels, call);
-}
-
 }  // namespace
-
-decltype(before_joining_channels) before_joining_channels = nullptr;
 
 long on_futex(Call& call) {
   if (call[0] % sizeof(uint32_t) != 0) return call_directly(call);
@@ -56,7 +47,7 @@ long on_futex(Call& call) {
   }
   const bool has_second =
       among({FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP, FUTEX_WAIT_REQUEUE_PI, FUTEX_CMP_REQUEUE_PI});
-  if (has_second && operation != FUTEX_WAKE_OP) note_joining(call);
+  if (has_second && operation != FUTEX_WAKE_OP) observers.notify(&Observer::joining_channels, call);
   // A world stop can protect the word again while the call is on its way.
   for (int attempt = 0;; ++attempt) {
     open_futex(call[0]);
@@ -87,7 +78,7 @@ long on_ioctl(Call& call) {
 }
 
 long on_splice(Call& call) {
-  note_joining(call);
+  observers.notify(&Observer::joining_channels, call);
   return pass(call);
 }
 

@@ -78,15 +78,13 @@ AioContext* find_aio_context(Address id) {
 }
 
 // The holder may be waiting for this thread to follow a change of mappings.
-class AioLocked {
+class AioLocked : os::Pinned {
  public:
   AioLocked() {
     while (!aio.lock.try_lock_for(200us)) catch_up_mappings();
     catch_up_mappings();
   }
   ~AioLocked() { aio.lock.unlock(); }
-  AioLocked(const AioLocked&) = delete;
-  AioLocked& operator=(const AioLocked&) = delete;
 };
 
 AioContext* make_aio_context(size_t events) {

@@ -1,5 +1,4 @@
-#include "process/calls/namespaces.h"
-
+// unshare and setns, most of which the kernel allows only in a process with one thread.
 #include <linux/nsfs.h>
 #include <sched.h>
 #include <sys/stat.h>
@@ -7,7 +6,6 @@
 #include "process/calls/calls.h"
 #include "process/life/children.h"
 #include "process/life/runtime_threads.h"
-#include "process/life/supervisor.h"
 
 namespace nv::process {
 namespace {

@@ -5,11 +5,9 @@
 
 #include "process/calls/calls.h"
 #include "process/life/supervisor.h"
-#include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/memory/rings/ring_placement.h"
 #include "process/memory/rings/submitters.h"
-#include "process/observer.h"
 #include "process/signals/delivery.h"
 #include "process/user_memory.h"
 
@@ -137,10 +135,7 @@ long on_ring_enter(Call& call) {
   if ((call[3] & IORING_ENTER_GETEVENTS) == 0) return pass(call);
   RingWait wait;
   if (const long result = wait.read(call); result != 0) return result;
-  if (self.was_poked && self.busy == 0) {
-    self.was_poked = false;
-    observers.notify(&Observer::before_sleep);
-  }
+  announce_sleep();
   if (wait.mask()) begin_temporary_mask(*wait.mask());
   const long result = submit_and_wait(call, wait);
   if (wait.mask()) end_temporary_mask();

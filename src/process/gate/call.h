@@ -50,6 +50,8 @@ long pass(Call& call);
 
 // One attempt at a call that sleeps, with no buffer opened and no retry.
 long sleep_in(const Call& asked);
+// Before such an attempt: tells Observer::before_sleep, if that is due.
+void announce_sleep();
 
 bool is_internal_site(Address site);
 // Whether the call is from the function munmap or mprotect, and the C library itself called that, as it

@@ -1,6 +1,4 @@
 // Telling the C library's own doings from the program's.
-#include "process/gate/libraries.h"
-
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <sys/auxv.h>

@@ -60,10 +60,7 @@ Call with_real_deadline(Call call, timespec& deadline) {
 }
 
 long attempt(const Call& call, const Spec& spec) {
-  if (self.was_poked && self.busy == 0) {
-    self.was_poked = false;
-    observers.notify(&Observer::before_sleep);
-  }
+  announce_sleep();
   open_buffers(call, spec);
   return sleep_in(call);
 }
@@ -85,6 +82,12 @@ long settle(Call& call, long result, Countdown& countdown) {
 }
 
 }  // namespace
+
+void announce_sleep() {
+  if (!self.was_poked || self.busy != 0) return;
+  self.was_poked = false;
+  observers.notify(&Observer::before_sleep);
+}
 
 long sleep_in(const Call& asked) {
   timespec deadline{};

@@ -23,6 +23,9 @@ std::atomic<pid_t>* reserve_adoption();
 bool has_children();
 bool is_child(pid_t pid);
 
+// Whether the calling thread's children would be born into another PID namespace, which no thread may be.
+bool has_children_elsewhere();
+
 // Counts those that are parked, or have yet to be reaped.
 bool has_workers();
 

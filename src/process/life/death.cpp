@@ -124,15 +124,6 @@ void stop_if_program_ends() {
   os::sleep_for_ever();
 }
 
-void end_program(Ending wanted) {
-  set_real_mask(kAsynchronous);
-  ask_for_end(wanted);
-  if (self.index == kMainThread) death.main_stopped = true;
-  self.thread->activity = Activity::kBlocked;
-  wake_supervisor();
-  os::sleep_for_ever();
-}
-
 bool program_is_ending() { return death.ending.load().kind != Ending::kNone || death.fatal_signal != 0; }
 
 bool program_is_exiting() { return death.exiting; }
@@ -153,7 +144,12 @@ long on_exit_program(Call& call) {
   await_finished_threads();
   std::optional<WorldStop> stop;
   observers.notify(&Observer::program_exiting, stop);
-  end_program({Ending::kExit, call.integer(0)});
+  set_real_mask(kAsynchronous);
+  ask_for_end({Ending::kExit, call.integer(0)});
+  if (self.index == kMainThread) death.main_stopped = true;
+  self.thread->activity = Activity::kBlocked;
+  wake_supervisor();
+  os::sleep_for_ever();
 }
 
 void die_by(int signal, const ucontext_t* context) {

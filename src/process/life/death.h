@@ -22,8 +22,6 @@ void end_program_if_asked();
 // In the handler of a poke: the main thread cannot be killed apart from the supervisor, so it stops here.
 void stop_if_program_ends();
 
-[[noreturn]] void end_program(Ending ending);
-
 // Null, or what a layer above does before a signal that the program has left fatal ends it. It runs in the
 // gate, outside any RuntimeScope.
 NV_EXTERN void (*before_fatal_signal)();

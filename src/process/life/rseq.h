@@ -1,6 +1,8 @@
 // The calling thread's area for restartable sequences, which the kernel writes to whenever it is scheduled.
 #pragma once
 
+#include "os/pinned.h"
+
 namespace nv::process {
 
 // Learns what the C library has registered while the runtime slept.
@@ -13,12 +15,10 @@ void unregister_rseq();
 
 // A clone without CLONE_VM would inherit the area, and the kernel would write to it for two processes. So it
 // is unregistered while one of these exists.
-class WithoutRseq {
+class WithoutRseq : os::Pinned {
  public:
   WithoutRseq() { unregister_rseq(); }
   ~WithoutRseq() { register_rseq(); }
-  WithoutRseq(const WithoutRseq&) = delete;
-  WithoutRseq& operator=(const WithoutRseq&) = delete;
 };
 
 }  // namespace nv::process

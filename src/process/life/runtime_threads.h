@@ -47,12 +47,10 @@ void repeat_on_runtime_threads(const Call& call);
 
 // While one exists, the main thread is the only one in the first process. No other may be live. The runtime's
 // threads come back with its namespaces, descriptors and directories.
-class WithoutRuntimeThreads {
+class WithoutRuntimeThreads : os::Pinned {
  public:
   WithoutRuntimeThreads();
   ~WithoutRuntimeThreads();
-  WithoutRuntimeThreads(const WithoutRuntimeThreads&) = delete;
-  WithoutRuntimeThreads& operator=(const WithoutRuntimeThreads&) = delete;
 };
 
 }  // namespace nv::process

@@ -24,12 +24,10 @@ enum class Removal : uint8_t {
 
 // Holds the table's lock, with the calling thread up to date. Its end waits for the threads that must follow.
 // The caller makes each change in its own process first, so the kernel does the checking.
-class AddressSpaceChange {
+class AddressSpaceChange : os::Pinned {
  public:
   AddressSpaceChange();
   ~AddressSpaceChange();
-  AddressSpaceChange(const AddressSpaceChange&) = delete;
-  AddressSpaceChange& operator=(const AddressSpaceChange&) = delete;
 
   // Records that the range now holds `mapping`, and frees what the memfd held there unless `keep_contents`.
   void record(Mapping mapping, Removal removal = Removal::kStrict, bool keep_contents = false);
@@ -42,8 +40,6 @@ class AddressSpaceChange {
   void await_lazy_removals();
   // Waits until every thread, asleep or not, has applied this change.
   void await_everyone() { everyone_ = true; }
-  // The same for the first process, which outlives all the others.
-  void await_first_process() { first_process_ = true; }
 
  private:
   uint64_t stamp(ByteRange range);

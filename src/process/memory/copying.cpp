@@ -3,7 +3,6 @@
 #include "os/text.h"
 #include "os/touched_pages.h"
 #include "process/memory/address_space.h"
-#include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/files/file_handles.h"
 #include "process/memory/files/held_files.h"

@@ -1,5 +1,4 @@
-#include "process/procfs/contents.h"
-
+// What the program reads from the entries that need editing.
 #include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include "os/time_values.h"
 #include "process/calls/usage.h"
 #include "process/life/supervisor.h"
+#include "process/procfs/entries.h"
 #include "process/signals/queues.h"
 #include "process/user_memory.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "process/life/supervisor.h"
+#include "process/self.h"
 
 namespace nv::process {
 namespace {

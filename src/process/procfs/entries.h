@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "os/text.h"
+#include "process/gate/call.h"
 #include "process/threads.h"
 
 namespace nv::process {
@@ -37,5 +38,10 @@ inline bool is_listed(const Thread& thread) {
   return thread.index() == kMainThread || (thread.live() && thread.pid > 0);
 }
 size_t count_listed_threads();
+
+// read or pread64 of a stat, statm or status file.
+long read_edited(Call& call, const ProcEntry& entry);
+// getdents64 or getdents of the list of tasks.
+long list_tasks(const Call& call);
 
 }  // namespace nv::process

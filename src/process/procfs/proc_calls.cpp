@@ -8,7 +8,7 @@
 #include "process/calls/calls.h"
 #include "process/calls/remote_calls.h"
 #include "process/memory/conversion/command_line.h"
-#include "process/procfs/contents.h"
+#include "process/procfs/entries.h"
 #include "process/procfs/path_filter.h"
 #include "process/self.h"
 
@@ -37,7 +37,7 @@ bool is_confined_to_directory(const Call& call) {
 }
 
 // The entry that a call's path or descriptor leads to, if any.
-class NamedEntry {
+class NamedEntry : os::Pinned {
  public:
   explicit NamedEntry(const Call& call) {
     if (!may_name_proc_entry(call.number, call.arguments.data())) return;
@@ -65,9 +65,6 @@ class NamedEntry {
       watched.descriptors[number / 64] &= ~(uint64_t{1} << number % 64);
   }
 
-  NamedEntry(const NamedEntry&) = delete;
-  NamedEntry& operator=(const NamedEntry&) = delete;
-
   const std::optional<ProcEntry>& entry() const { return entry_; }
   bool is_task_list() const { return entry_ && entry_->kind == ProcEntry::kTaskList; }
 
@@ -93,7 +90,7 @@ class NamedEntry {
 
 long answer_link(const ProcEntry& entry, long buffer, int size) {
   if (size <= 0) return -EINVAL;
-  os::Text target = os::Text::of(thread_table[kMainThread].id());
+  os::Text target = os::Text::of(program_id());
   if (entry.kind == ProcEntry::kThread) {
     target.add("/task/", self.thread->id());
     self.is_reusable = false;

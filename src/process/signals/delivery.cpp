@@ -35,7 +35,7 @@ void empty_inbox() {
   for (; delivery.queued != delivery.received; ++delivery.queued) {
     Received& entry = delivery.inbox[delivery.queued % std::size(delivery.inbox)];
     if (entry.info.si_code == SI_USER && entry.info.si_pid == self.thread->pid)
-      entry.info.si_pid = thread_table[kMainThread].id();
+      entry.info.si_pid = program_id();
     if (entry.target == Target::kProcess) {
       on_supervisor([info = entry.info] { route_signal(info); });
     } else {

@@ -23,6 +23,9 @@ bool claimed_signal_restarts();
 void attend(ucontext_t& context);
 void deliver_fault(const siginfo_t& info, ucontext_t& context);
 
+// Returns the signal, -EAGAIN after the timeout, or -EINTR if another signal's handler is due.
+long await_signal(SignalSet wanted, Duration timeout, siginfo_t& info);
+
 // For sigsuspend and its kin: the mask holds until the call returns, or else until the handler that ends it
 // does.
 void begin_temporary_mask(SignalSet mask);

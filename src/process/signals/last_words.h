@@ -4,6 +4,8 @@
 // it, provided that it asks for its actions only while an UnwatchedSignal exists.
 #pragma once
 
+#include "os/pinned.h"
+
 namespace nv::process {
 
 // The function runs in a signal handler, and the signal then takes its course.
@@ -12,12 +14,10 @@ void watch_fatal_signals(void (*last_words)());
 void stop_watching_fatal_signals();
 
 // Gives the signal the program's own action for a moment. It does nothing unless signals are watched.
-class UnwatchedSignal {
+class UnwatchedSignal : os::Pinned {
  public:
   explicit UnwatchedSignal(long signal);
   ~UnwatchedSignal();
-  UnwatchedSignal(const UnwatchedSignal&) = delete;
-  UnwatchedSignal& operator=(const UnwatchedSignal&) = delete;
 
  private:
   int signal_ = 0;

@@ -4,7 +4,6 @@
 #include "os/time_values.h"
 #include "process/calls/calls.h"
 #include "process/signals/delivery.h"
-#include "process/signals/mask_calls.h"
 #include "process/signals/queues.h"
 #include "process/user_memory.h"
 

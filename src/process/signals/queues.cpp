@@ -4,7 +4,7 @@
 
 #include "process/life/supervisor.h"
 #include "process/signals/signalfd.h"
-#include "process/signals/timers/overruns.h"
+#include "process/signals/timers/timers.h"
 
 namespace nv::process {
 namespace {

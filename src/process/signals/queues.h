@@ -42,12 +42,10 @@ void set_mask(SignalSet mask);
 void abandon_signals(Life next);
 
 // Holds the lock on all of this. The functions above take it themselves.
-class SignalLock {
+class SignalLock : os::Pinned {
  public:
   explicit SignalLock(Caller caller = Caller::kProgramThread);
   ~SignalLock();
-  SignalLock(const SignalLock&) = delete;
-  SignalLock& operator=(const SignalLock&) = delete;
 };
 
 }  // namespace nv::process

@@ -9,7 +9,6 @@
 #include "process/guard.h"
 #include "process/keys.h"
 #include "process/life/death.h"
-#include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/safepoint.h"

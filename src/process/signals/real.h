@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "os/pinned.h"
 #include "os/range.h"
 #include "process/threads.h"
 
@@ -63,12 +64,10 @@ void use_signal_stack();
 void hand_back_actions(bool keep_faults);
 
 // A trap's handler runs with signals blocked. This lets them in while it sleeps on the program's behalf.
-class Unmasked {
+class Unmasked : os::Pinned {
  public:
   Unmasked();
   ~Unmasked();
-  Unmasked(const Unmasked&) = delete;
-  Unmasked& operator=(const Unmasked&) = delete;
 
  private:
   bool was_masked_;

@@ -2,9 +2,9 @@
 #include "process/signals/send_calls.h"
 
 #include "os/files/paths.h"
+#include "os/files/proc.h"
 #include "os/process_status.h"
 #include "process/calls/calls.h"
-#include "process/calls/replacing.h"
 #include "process/life/supervisor.h"
 #include "process/signals/queues.h"
 #include "process/signals/routing.h"
@@ -19,7 +19,7 @@ long send(int signal, int code, long info_address, Thread* target) {
   siginfo_t info{};
   if (info_address == 0) {
     info.si_code = code;
-    info.si_pid = thread_table[kMainThread].id();
+    info.si_pid = program_id();
     info.si_uid = static_cast<uid_t>(os::sys(SYS_getuid));
   } else if (!read_user(info, info_address)) {
     return -EFAULT;
@@ -68,8 +68,7 @@ bool aims_at_thread(const Call& call) {
 pid_t pid_behind(int descriptor) {
   if (descriptor == kOwnThread) return self.thread->pid;
   if (descriptor == kOwnProcess) return family.root;
-  uint64_t pid = 0;
-  for_each_fact(descriptor, "Pid:", [&](std::string_view text) { pid = take_field(text, 10); });
+  const uint64_t pid = os::read_fact(descriptor, "Pid:", 10).value_or(0);
   if (pid != 0) return static_cast<pid_t>(pid);
   const os::Text path = os::path_of(descriptor);
   std::string_view name = path.view();

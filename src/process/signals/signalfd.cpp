@@ -1,13 +1,14 @@
 #include "process/signals/signalfd.h"
 
 #include <fcntl.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 
+#include "os/files/proc.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
-#include "process/calls/replacing.h"
-#include "process/signals/mask_calls.h"
+#include "process/signals/delivery.h"
 #include "process/signals/queues.h"
 #include "process/user_memory.h"
 
@@ -58,6 +59,38 @@ signalfd_siginfo describe(const siginfo_t& info) {
     record.ssi_ptr = address_of(info.si_ptr);
   }
   return record;
+}
+
+template <class Visit>
+void for_each_descriptor_of(std::string_view kind, Visit visit) {
+  os::for_each_number_in("/proc/thread-self/fd", [&](int descriptor) {
+    if (os::kind_of_descriptor(descriptor).view() == kind) visit(descriptor);
+  });
+}
+
+// Closes `replacement`. The descriptor keeps its flags, and with `keep_epoll` its place in epoll sets.
+void replace_descriptor(int descriptor, int replacement, bool keep_epoll) {
+  struct Watch {
+    int set;
+    epoll_event event;
+  };
+  os::ScopedArray<Watch> watches;
+  const auto find_watches = [&](int set) {
+    os::ScopedArray<os::EpollMember> members;
+    os::list_epoll_set(set, members);
+    for (const os::EpollMember& member : members) {
+      if (member.descriptor == descriptor) watches.push_back({set, {member.events, {.u64 = member.data}}});
+    }
+  };
+  if (keep_epoll) for_each_descriptor_of("anon_inode:[eventpoll]", find_watches);
+
+  os::sys(SYS_fcntl, replacement, F_SETFL, os::sys(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK);
+  const bool close_on_exec = (os::sys(SYS_fcntl, descriptor, F_GETFD) & FD_CLOEXEC) != 0;
+  for (const Watch& watch : watches) os::sys(SYS_epoll_ctl, watch.set, EPOLL_CTL_DEL, descriptor, nullptr);
+  os::sys(SYS_dup3, replacement, descriptor, close_on_exec ? O_CLOEXEC : 0);
+  os::sys(SYS_close, replacement);
+  for (const Watch& watch : watches)
+    os::sys(SYS_epoll_ctl, watch.set, EPOLL_CTL_ADD, descriptor, &watch.event);
 }
 
 // With the signal lock held. Returns the entry's descriptor, or an error.
@@ -137,9 +170,7 @@ void note_duplicate(int original, int copy) {
 
 void adopt_signalfds() {
   for_each_descriptor_of("anon_inode:[signalfd]", [](int descriptor) {
-    SignalSet mask = 0;
-    for_each_fact(descriptor, "sigmask:", [&](std::string_view text) { mask = take_field(text, 16); });
-    emulate(descriptor, mask);
+    emulate(descriptor, os::read_fact(descriptor, "sigmask:", 16).value_or(0));
   });
 }
 

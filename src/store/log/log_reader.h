@@ -8,12 +8,10 @@ namespace nv::store {
 using Records = os::ScopedArray<const Record*>;
 
 // The records point into this object, which must outlive them.
-class LogReader {
+class LogReader : os::Pinned {
  public:
   explicit LogReader(const Directory& directory) : directory_(directory) {}
   ~LogReader();
-  LogReader(const LogReader&) = delete;
-  LogReader& operator=(const LogReader&) = delete;
 
   // A copy is for readers beside a writer, which may shorten the file under a mapping. What cannot be read
   // counts as zeros, and is an error. A writer knows how much of the file is more than reserved.

@@ -27,12 +27,10 @@ class LogWriter {
   static constexpr size_t kMaxChangesSize = 256 * kKiB;
 
   // Keeps appends out, with every mirror's file up to date.
-  class [[nodiscard]] Pause {
+  class [[nodiscard]] Pause : os::Pinned {
    public:
     explicit Pause(LogWriter& log);
     ~Pause();
-    Pause(const Pause&) = delete;
-    Pause& operator=(const Pause&) = delete;
 
    private:
     LogWriter& log_;

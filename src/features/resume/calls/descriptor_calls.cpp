@@ -7,7 +7,7 @@
 #include "features/resume/calls/listings.h"
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/threads/clock_shift.h"
-#include "process/calls/replacing.h"
+#include "os/files/proc.h"
 #include "process/threads.h"
 #include "process/user_memory.h"
 
@@ -102,9 +102,8 @@ long on_listen(Call& call, Next next) {
 long on_timerfd_settime(Call& call, Next next) {
   itimerspec setting{};
   if ((call[1] & TIMER_ABSTIME) == 0 || !process::read_user(setting, call[2])) return next(call);
-  process::for_each_fact(call.integer(0), "clockid:", [&](std::string_view text) {
-    setting.it_value = to_real_time(static_cast<clockid_t>(process::take_field(text, 10)), setting.it_value);
-  });
+  if (const std::optional<uint64_t> clock = os::read_fact(call.integer(0), "clockid:", 10))
+    setting.it_value = to_real_time(static_cast<clockid_t>(*clock), setting.it_value);
   call[2] = os::to_word(&setting);
   return next(call);
 }

@@ -10,11 +10,9 @@ namespace nv::resume {
 
 // The names that it gives are absolute, and without symbolic links. They are empty if the call can change
 // nothing that a rollback must take back.
-class PathArgument {
+class PathArgument : os::Pinned {
  public:
   explicit PathArgument(process::FileArgument file);
-  PathArgument(const PathArgument&) = delete;
-  PathArgument& operator=(const PathArgument&) = delete;
 
   long examine(struct stat& status, bool follows) const;
   // Of whatever it is. An empty path stands for the directory argument.

@@ -6,7 +6,6 @@
 #include <climits>
 
 #include "features/resume/descriptors/marks.h"
-#include "process/calls/replacing.h"
 #include "process/memory/change.h"
 #include "process/memory/files/held_files.h"
 
@@ -106,13 +105,6 @@ void Description::cannot_resume(const os::Text& what) {
 
 long Rebuilding::hand_out(int object) {
   return std::exchange(is_handed_out[object], true) ? duplicate_anywhere(object) : object;
-}
-
-uint64_t read_fact(int descriptor, std::string_view label, int base) {
-  uint64_t value = 0;
-  process::for_each_fact(descriptor, label,
-                         [&](std::string_view text) { value = process::take_field(text, base); });
-  return value;
 }
 
 void describe_descriptors(Description& description) {

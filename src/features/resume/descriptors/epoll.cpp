@@ -2,7 +2,6 @@
 #include <sys/epoll.h>
 
 #include "features/resume/descriptors/kinds.h"
-#include "process/calls/replacing.h"
 
 namespace nv::resume {
 namespace {
@@ -19,11 +18,13 @@ void attach_watch(int descriptor, Watch watch) {
 }
 
 void save_epoll(const Found& found, Description& description) {
-  process::for_each_watch(found.number, [&](int watched, const epoll_event& event) {
+  os::ScopedArray<os::EpollMember> members;
+  os::list_epoll_set(found.number, members);
+  for (const auto& [watched, events, data, inode] : members) {
     if (os::sys(SYS_fcntl, watched, F_GETFD) < 0)
       description.cannot_resume(os::Text::of("an epoll set that watches a descriptor that has been closed"));
-    description.attach_later<attach_watch>(found.number, Watch{watched, event});
-  });
+    description.attach_later<attach_watch>(found.number, Watch{watched, {events, {.u64 = data}}});
+  }
 }
 
 long reopen_epoll(int /*flags*/, Rebuilding& /*rebuilding*/) {

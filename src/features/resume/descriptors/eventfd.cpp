@@ -2,7 +2,6 @@
 #include <sys/eventfd.h>
 
 #include "features/resume/descriptors/kinds.h"
-#include "process/calls/replacing.h"
 
 namespace nv::resume {
 namespace {
@@ -11,10 +10,10 @@ bool is_eventfd(const Found& found) { return found.path.view() == "anon_inode:[e
 
 // Before Linux 6.5, only reading tells a semaphore, which gives 1 however much it holds.
 void save_eventfd(const Found& found, Description& description) {
-  const uint64_t count = read_fact(found.number, "eventfd-count:", 16);
+  const uint64_t count = os::read_fact(found.number, "eventfd-count:", 16).value_or(0);
   std::optional<bool> is_semaphore;
-  process::for_each_fact(
-      found.number, "eventfd-semaphore:", [&](std::string_view text) { is_semaphore = text.ends_with('1'); });
+  os::for_each_fact(found.number,
+                    "eventfd-semaphore:", [&](std::string_view text) { is_semaphore = text.ends_with('1'); });
   if (!is_semaphore) {
     const uint64_t added = count < 2 ? 2 : 0;
     uint64_t taken = 0;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "features/resume/image/manifest.h"
+#include "os/files/proc.h"
 
 namespace nv::resume {
 
@@ -45,9 +46,6 @@ constexpr const Kind* kKinds[] = {&kNamedFile,  &kNamelessFile, &kPipe,    &kSoc
 // The rest is for the kinds, and for descriptors.cpp.
 
 constexpr int kFlagsOfOpening = O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW | (O_TMPFILE & ~O_DIRECTORY);
-
-// The number after that label in the descriptor's fdinfo.
-uint64_t read_fact(int descriptor, std::string_view label, int base);
 
 void save_locks(const Found& found, Description& description);
 void save_owner(const Found& found, Description& description);

@@ -4,7 +4,6 @@
 #include "features/resume/calls/calls.h"
 #include "features/resume/descriptors/kinds.h"
 #include "features/resume/job.h"
-#include "process/calls/replacing.h"
 #include "process/threads.h"
 
 namespace nv::resume {
@@ -51,7 +50,7 @@ void attach_owner(int descriptor, Owner saved) {
 
 // A line is like "1: POSIX  ADVISORY  WRITE 123 08:01:456 0 EOF".
 void save_locks(const Found& found, Description& description) {
-  process::for_each_fact(found.number, "lock:", [&](std::string_view text) {
+  os::for_each_fact(found.number, "lock:", [&](std::string_view text) {
     std::array<std::string_view, 8> words;
     for (std::string_view& word : words) word = take_word(text);
     if (words[1] == "LEASE") return description.cannot_resume(os::Text::of("the lease on ", found.path));

@@ -32,10 +32,10 @@ void save_timerfd(const Found& found, Description& description) {
   const bool seems_stopped = os::to_duration(state.setting.it_value) == 0ns;
   pollfd tick{found.number, POLLIN, 0};
   if (seems_stopped) os::sys(SYS_poll, &tick, 1, 2);
-  state.ticks = read_fact(found.number, "ticks:", 10);
+  state.ticks = os::read_fact(found.number, "ticks:", 10).value_or(0);
   if (seems_stopped && state.ticks != 0) state.setting.it_value = state.setting.it_interval;
-  const uint64_t clock = read_fact(found.number, "clockid:", 10);
-  const auto flags = static_cast<int>(read_fact(found.number, "settime flags:", 8));
+  const uint64_t clock = os::read_fact(found.number, "clockid:", 10).value_or(0);
+  const auto flags = static_cast<int>(os::read_fact(found.number, "settime flags:", 8).value_or(0));
   const Duration left = os::to_duration(state.setting.it_value);
   if ((clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_ALARM) && (flags & TFD_TIMER_ABSTIME) != 0 &&
       left != 0ns) {

@@ -39,12 +39,10 @@ constexpr ByteRange kManifestOffsets{kSavedThreads.end, os::kPrivateZone.end};
 constexpr ByteRange kListingOffsets{kManifestOffsets.begin + kTiB, kManifestOffsets.end};
 
 // Replaces the section when it is destroyed.
-class Writer {
+class Writer : os::Pinned {
  public:
   explicit Writer(Section section) : section_(section) {}
   ~Writer();
-  Writer(const Writer&) = delete;
-  Writer& operator=(const Writer&) = delete;
 
   template <class T>
   void put(const T& item) {

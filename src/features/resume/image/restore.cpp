@@ -101,7 +101,7 @@ void remember_former_root(Job& target, const os::Text& root) {
 }
 
 // The limit that counts is the one that the job gets in the end.
-class MoreDescriptors {
+class MoreDescriptors : os::Pinned {
  public:
   MoreDescriptors() {
     os::sys(SYS_getrlimit, RLIMIT_NOFILE, &limit_);
@@ -109,8 +109,6 @@ class MoreDescriptors {
     os::sys(SYS_setrlimit, RLIMIT_NOFILE, &raised);
   }
   ~MoreDescriptors() { os::sys(SYS_setrlimit, RLIMIT_NOFILE, &limit_); }
-  MoreDescriptors(const MoreDescriptors&) = delete;
-  MoreDescriptors& operator=(const MoreDescriptors&) = delete;
 
   rlim_t limit() const { return limit_.rlim_cur; }
 

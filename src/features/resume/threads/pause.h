@@ -11,13 +11,11 @@
 namespace nv::resume {
 
 // For the committer. While one is complete, nothing else changes the memfd or the descriptors.
-class Pause {
+class Pause : os::Pinned {
  public:
   // Gives up if some thread has not paused in time, or when `is_unwanted` is set.
   Pause(Duration timeout, const std::atomic<bool>& is_unwanted);
   ~Pause();
-  Pause(const Pause&) = delete;
-  Pause& operator=(const Pause&) = delete;
 
   bool complete() const { return stop_.complete(); }
   bool has_timed_out() const { return has_timed_out_; }

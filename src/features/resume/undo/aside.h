@@ -12,6 +12,7 @@
 
 #include "arch/jumps.h"
 #include "os/files/own_file.h"
+#include "os/pinned.h"
 #include "os/text.h"
 #include "process/signals/real.h"
 
@@ -42,7 +43,7 @@ template <class Work>
 }
 
 // A descriptor at whichever number the kernel gives it.
-class Opened {
+class Opened : os::Pinned {
  public:
   explicit Opened(long result) : result_(result) {}
   Opened(const os::Text& path, int flags, int mode = 0)
@@ -50,8 +51,6 @@ class Opened {
   ~Opened() {
     if (is_open()) os::sys(SYS_close, result_);
   }
-  Opened(const Opened&) = delete;
-  Opened& operator=(const Opened&) = delete;
 
   bool is_open() const { return !os::failed(result_); }
   // If it is not open, the error.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "features/resume/calls/aliases.h"
+#include "os/pinned.h"
 #include "os/text.h"
 
 namespace nv::resume {
@@ -23,12 +24,10 @@ void look_for_other_mappings();
 void note_own_opening(FileNumbers file);
 
 // While one exists, changes to the file are the job's. The thread must have no Recording at either end.
-class OwnChange {
+class OwnChange : os::Pinned {
  public:
   explicit OwnChange(FileNumbers file);
   ~OwnChange();
-  OwnChange(const OwnChange&) = delete;
-  OwnChange& operator=(const OwnChange&) = delete;
 
  private:
   int watch_ = 0;

@@ -11,12 +11,10 @@
 namespace nv::resume {
 
 // One exists at a time. If anything asks for a sync, its end waits for that.
-class Recording {
+class Recording : os::Pinned {
  public:
   Recording();
   ~Recording();
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
 
   // Both return the record's offset. The second is for one that a power failure may lose.
   size_t log(const UndoRecord& record);
@@ -56,12 +54,10 @@ uint64_t boot_number();
 void tend_lease();
 
 // While one exists the committer is too busy for that, so such a job's lease has no end.
-class OpenLease {
+class OpenLease : os::Pinned {
  public:
   OpenLease();
   ~OpenLease();
-  OpenLease(const OpenLease&) = delete;
-  OpenLease& operator=(const OpenLease&) = delete;
 };
 
 }  // namespace nv::resume

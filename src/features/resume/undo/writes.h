@@ -14,12 +14,10 @@
 namespace nv::resume {
 
 // One call that changes a file. Call one of the first three before it, and finish() after it.
-class FileChange {
+class FileChange : os::Pinned {
  public:
   explicit FileChange(const Subject& subject) : subject_(subject), own_({subject.device, subject.inode}) {}
   ~FileChange();
-  FileChange(const FileChange&) = delete;
-  FileChange& operator=(const FileChange&) = delete;
 
   // Before the descriptor's position is read, which must then be the write's. Appends take turns anyway.
   void take_turn();

@@ -1,11 +1,9 @@
 #include "process/memory/rings/earlier_rings.h"
 
-#include <fcntl.h>
 #include <linux/io_uring.h>
 #include <sys/uio.h>
 
-#include "os/files/line_reader.h"
-#include "os/memory.h"
+#include "os/files/proc.h"
 #include "os/process_status.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
@@ -69,15 +67,6 @@ void register_again(int ring) {
   }
 }
 
-template <class Visit>
-void for_each_number_in(const char* path, Visit visit) {
-  os::File directory;
-  if (directory.open(path, O_RDONLY | O_DIRECTORY) != 0) return;
-  directory.for_each_entry([&](std::string_view name) {
-    if (name.front() != '.') visit(static_cast<int>(os::take_number(name)));
-  });
-}
-
 }  // namespace
 
 size_t count_own_threads() {
@@ -85,7 +74,7 @@ size_t count_own_threads() {
   constexpr uint64_t kIoWorker = 0x10;  // PF_IO_WORKER
   if (os::ProcessStatus(0)[os::ProcessStatus::kThreads] <= 1) return 1;
   size_t count = 0;
-  for_each_number_in("/proc/self/task", [&](int id) {
+  os::for_each_number_in("/proc/self/task", [&](int id) {
     const os::ProcessStatus status(id);
     if (status[os::ProcessStatus::kState] != 0 && (status[kFlags] & kIoWorker) == 0) ++count;
   });
@@ -94,7 +83,7 @@ size_t count_own_threads() {
 
 void adopt_earlier_rings() {
   os::ScopedArray<int> rings;
-  for_each_number_in("/proc/self/fd", [&](int descriptor) {
+  os::for_each_number_in("/proc/self/fd", [&](int descriptor) {
     if (is_ring_descriptor(descriptor)) rings.push_back(descriptor);
   });
   if (rings.empty()) return;

@@ -9,7 +9,6 @@
 #include "process/observer.h"
 #include "process/signals/routing.h"
 #include "process/signals/timers/cpu_timers.h"
-#include "process/signals/timers/overruns.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -30,6 +29,21 @@ struct Timers {
   }
 };
 NV_SHARED_STATE(Timers, posix_timers, /*fork=*/&Timers::forget_all, /*resume=*/os::kKept);
+
+// What timer_getoverrun reports. The supervisor takes a timer's signals at once, so the kernel sees no
+// overrun: they add up in the program's own queues.
+struct alignas(uint64_t) Overrun {
+  uint32_t timer_plus_one;
+  int count;
+};
+// The kernel numbers timers in turn, so those in use seldom share a place.
+using Overruns = std::array<std::atomic<Overrun>, kMostTimers>;
+NV_SHARED_STATE(Overruns, overruns, /*fork=*/os::kReset, /*resume=*/os::kKept);
+
+long overrun_of(uint32_t timer, long by_kernel) {
+  const Overrun noted = overruns[timer % kMostTimers];
+  return noted.timer_plus_one == timer + 1 ? noted.count : by_kernel;
+}
 
 Timer* find_timer(int id) {
   auto* found =
@@ -131,6 +145,8 @@ void ring(Timer& timer, long expirations) {
 
 }  // namespace
 
+void note_overrun(uint32_t timer, int count) { overruns[timer % kMostTimers] = {timer + 1, count}; }
+
 long on_timer_call(Call& call) {
   const size_t input = input_of(call);
   const size_t output = output_of(call);
@@ -140,7 +156,7 @@ long on_timer_call(Call& call) {
   if (call.number == SYS_setitimer && outcome.result == 0 && call.integer(0) != ITIMER_REAL)
     spread_cpu_timers();
   if (os::failed(outcome.result)) return outcome.result;
-  if (call.number == SYS_timer_getoverrun) return noted_overrun(call.integer(0)).value_or(outcome.result);
+  if (call.number == SYS_timer_getoverrun) return overrun_of(call.integer(0), outcome.result);
   if (call.number == SYS_timer_settime) note_overrun(call.integer(0), 0);
   if (output == 0) return outcome.result;
   return only_reads(call) && call[output] == 0 ? -EFAULT : write_optional(call[output], outcome.old);

@@ -15,6 +15,8 @@ pid_t timer_target(const siginfo_t& info);
 // On the supervisor: sends the signals of those on the program's CPU time, and shortens `sleep` to when it
 // must be called again.
 void tend_timers(Duration& sleep);
+// When a thread takes the timer's signal, or sets the timer.
+void note_overrun(uint32_t timer, int count);
 
 // The kernel cannot aim a timer at a thread of another process, so the supervisor passes its signals on.
 // Timers on CPU clocks are entered too, and all others only if an observer snapshots the process.

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 
-#include "os/state.h"
 #include "os/text.h"
 
 namespace nv::process {
@@ -22,9 +21,6 @@ void end_program_if_asked();
 // In the handler of a poke: the main thread cannot be killed apart from the supervisor, so it stops here.
 void stop_if_program_ends();
 
-// Null, or what a layer above does before a signal that the program has left fatal ends it. It runs in the
-// gate, outside any RuntimeScope.
-NV_EXTERN void (*before_fatal_signal)();
 // The calling thread dies by the signal, and the program with it. A crash prints a backtrace of `context`.
 [[noreturn]] void die_by(int signal, const ucontext_t* context);
 

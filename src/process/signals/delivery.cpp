@@ -54,8 +54,6 @@ void enter(const Taken& taken, ucontext_t& context) {
 
 }  // namespace
 
-void (*before_fatal_signal)() = nullptr;
-
 bool has_room_to_receive() { return delivery.received - delivery.queued < std::size(delivery.inbox); }
 
 void receive(const siginfo_t& info, Target target) {
@@ -78,7 +76,6 @@ bool claim_signal(bool may_gather) {
     } else if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
       stop_program(signal);
     } else {
-      if (before_fatal_signal != nullptr && self.busy == 0) before_fatal_signal();
       observers.notify_in_reverse(&Observer::signal_ends_program, false);
       die_by(signal, delivery.program_context);
     }
@@ -108,7 +105,6 @@ void deliver_fault(const siginfo_t& info, ucontext_t& context) {
   const InGate in_gate;
   Action action = exchange_action(info.si_signo, nullptr);
   if (action.handler <= kIgnore || (self.thread->mask & bit(info.si_signo)) != 0) {
-    if (before_fatal_signal != nullptr) before_fatal_signal();
     observers.notify_in_reverse(&Observer::signal_ends_program, true);
     die_by(info.si_signo, &context);
   }

@@ -68,8 +68,9 @@ struct SettingCase {
   Arguments flags;  // The last is the one that is tried.
   // For each kind: + takes effect, and - is refused.
   std::string cells;
-  const char* file = nullptr;        // That then exists.
-  const char* statistics = nullptr;  // What they then say.
+  const char* file = nullptr;  // That then exists.
+  const char* key = nullptr;   // Of the statistics, which then has this value.
+  const char* value = nullptr;
 };
 
 bool is_in_this_build(const std::string& flag) {
@@ -96,10 +97,10 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       {{"--store=kept"}, "+-+-++++--", "kept"},
       {{"--store=kept", "--replica=copy"}, "+-+-++++--", "copy"},
       {{"--replica=copy"}, "--+-++++--", "copy"},
-      {{"--persist=none"}, "++++++--++", nullptr, R"("pages": "none")"},
+      {{"--persist=none"}, "++++++--++", nullptr, "pages", "none"},
       {{"--persist=heap"}, "+-++++-+-+"},
-      {{"--pages=private"}, "+-+-+++---", nullptr, R"("pages": "private")"},
-      {{"--pages=shared"}, "+-+-++++--", nullptr, R"("pages": "shared")"},
+      {{"--pages=private"}, "+-+-+++---", nullptr, "pages", "private"},
+      {{"--pages=shared"}, "+-+-++++--", nullptr, "pages", "shared"},
       {{"--sync=unlock"}, "+-+-+++---"},
       {{"--interval=1"}, "+-+-++++--"},
       {{"--log-size=1M"}, "+-+-++++--"},
@@ -122,7 +123,7 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       {{"--quarantine=16M"}, "-----+----"},
       {{"--dangling=stop"}, "-----+----"},
       {{"--keys=0"}, "++++++++++"},
-      {{"--simd=sse2"}, "++++++++++", nullptr, R"("simd": "sse2")"},
+      {{"--simd=sse2"}, "++++++++++", nullptr, "simd", "sse2"},
   };
   for (const SettingName& setting : setting_names()) {
     const auto tries_it = [&](const SettingCase& each) {
@@ -145,9 +146,9 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       const Result result = run_with(dir, flags, {program(kind.program)});
       // A job that has finished leaves no store.
       const bool is_job = std::ranges::count(flags, "--resume") != 0;
-      const bool is_shown = result.ok() && (each.file == nullptr || is_job || exists(dir / each.file)) &&
-                            (each.statistics == nullptr ||
-                             read_file(dir / "statistics").find(each.statistics) != std::string::npos);
+      const bool is_shown =
+          result.ok() && (each.file == nullptr || is_job || exists(dir / each.file)) &&
+          (each.key == nullptr || json_string(read_file(dir / "statistics"), each.key) == each.value);
       found += is_shown ? '+' : was_refused(result, {"NVTHREADS_"}) ? '-' : '!';
     }
     EXPECT_EQ(found, wanted) << each.flags.back();

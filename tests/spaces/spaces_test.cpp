@@ -121,10 +121,11 @@ TEST_F(Spaces, APointerKeptAcrossADetachIsReportedAndThenKills) {
 
 TEST_F(Spaces, TheStatisticsHaveEachPoolsExposure) {
   const std::string statistics = statistics_of(program({"spaces/pools", "one_window"}));
-  EXPECT_THAT(
-      statistics,
-      testing::ContainsRegex(R"("pools": \[\{"name": "sec.u0022rets", .*"windows": 1, "overruns": 0\}\]\})"));
-  EXPECT_THAT(statistics, testing::ContainsRegex("\"longest_ns\":[1-9]"));
+  ASSERT_EQ(json_size(statistics, "pools"), 1);
+  EXPECT_EQ(json_string(statistics, "pools/0/name"), "sec\"rets");
+  EXPECT_EQ(json_integer(statistics, "pools/0/windows"), 1);
+  EXPECT_EQ(json_integer(statistics, "pools/0/overruns"), 0);
+  EXPECT_GT(json_integer(statistics, "pools/0/longest_ns"), 0);
   EXPECT_EQ(json_integer(statistics, "moves"), 1);
 }
 

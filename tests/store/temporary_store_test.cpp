@@ -67,7 +67,7 @@ TEST_P(TemporaryStore, IsKeptInMemoryWhenNoFolderWillDo) {
                              GetParam() + R"( -- "$0" | cat)";
   const Result result = on_small_disk("4k", "store/unaware_holder", script).run();
   EXPECT_TRUE(passed(result));
-  EXPECT_THAT(result.out, HasSubstr(R"("medium": "file")")) << result;
+  EXPECT_EQ(json_string(result.out.substr(result.out.find('{')), "medium"), "file");
 }
 
 INSTANTIATE_TEST_SUITE_P(, TemporaryStore, testing::Values("private", "shared"),

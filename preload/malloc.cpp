@@ -77,13 +77,10 @@ void deallocate_volatile(void* block) {
 void* reallocate(void* block, size_t size) {
   void* moved = block;
   process::in_runtime([&] {
-    const auto [old_size, state, capacity] = heap::describe(block);
-    if ((size < capacity / 2 && size < old_size) || !heap::resize_in_place(block, size, false)) {
-      moved = heap::move_block(block, std::min(old_size, size),
-                               {size, 16, false, state, heap::room_to_grow(old_size, size)});
-    }
-    if (moved != nullptr && state == heap::BlockState::kNamed) return heap::replace_named(block, moved, size);
-    if (moved != nullptr && moved != block) heap::deallocate(block);
+    const heap::Block old = heap::describe(block);
+    const bool may_stay = size >= old.capacity / 2 || size >= old.size;
+    moved =
+        heap::reallocate(block, old, may_stay, {.size = size, .room = heap::room_to_grow(old.size, size)});
   });
   if (moved == nullptr) errno = ENOMEM;
   return moved;

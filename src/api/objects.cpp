@@ -45,15 +45,8 @@ void fill_in(nvobject& description, const heap::Named& named) {
 
 void* resize(void* object, size_t size) {
   const heap::Block old = heap::describe(object);
-  const bool stays = heap::is_same_fit(old, size) && heap::resize_in_place(object, size, true);
-  void* resized = stays ? object : heap::move_block(object, old.size, {size, 16, true, old.state});
-  if (resized == nullptr) return fail(ENOMEM);
-  if (old.state == heap::BlockState::kNamed) {
-    heap::replace_named(object, resized, size);
-  } else if (resized != object) {
-    heap::deallocate(object);
-  }
-  return resized;
+  void* resized = heap::reallocate(object, old, heap::is_same_fit(old, size), {size, 16, true});
+  return resized != nullptr ? resized : fail(ENOMEM);
 }
 
 }  // namespace

@@ -83,6 +83,43 @@ size_t slack_for(const Block& block) {
   return block.size != block.capacity ? std::max(guards.least_slack, kTrailerSize) : 0;
 }
 
+// What lies beyond the object in an unguarded block is kept zero, since its size is not known.
+bool resize_in_place(void* block, const Block& old, size_t size, bool zeroed) {
+  if (size > old.capacity - slack_for(old) || is_observed()) return false;
+  const ByteRange range = ByteRange::sized(address_of(block), old.capacity);
+  const Unfinished unfinished(range.begin);
+  const ByteRange between{range.begin + std::min(size, old.size), range.begin + std::max(size, old.size)};
+  // A large block without a canary seems to shrink each time that it grows into its room.
+  const bool has_shrunk = size < old.size && (old.size != old.capacity || old.capacity <= kLargestSmall);
+  if (zeroed) {
+    std::memset(at(between.begin), 0, between.size());
+  } else if (guards.leaves_no_remains && has_shrunk) {
+    commit::clear_in_heap(between);
+  }
+  if (old.size != old.capacity) write_canary(range, size);
+  return true;
+}
+
+// The old block stays allocated, only to be freed.
+void* move_block(void* block, size_t old_size, const Request& request) {
+  void* moved = allocate(request);
+  if (moved == nullptr) return nullptr;
+  if (owners.last != store::kNoOwner) set_owner(moved, owner_of(block));
+  const size_t kept = std::min(old_size, request.size);
+  // A large block may be mostly untouched, and should stay so.
+  for (size_t offset = 0; offset < kept; offset += kPageSize) {
+    const size_t size = std::min(kept - offset, kPageSize);
+    const std::byte* from = static_cast<std::byte*>(block) + offset;
+    if (!request.zeroed || size < kPageSize || !os::is_zero(from, size)) {
+      std::memcpy(static_cast<std::byte*>(moved) + offset, from, size);
+    }
+  }
+  // The program cannot wipe the old copy.
+  if (guards.leaves_no_remains && !guards.zeroes_freed)
+    commit::clear_in_heap(ByteRange::sized(address_of(block), old_size));
+  return moved;
+}
+
 }  // namespace
 
 void* allocate(const Request& request) {
@@ -106,24 +143,6 @@ bool is_same_fit(const Block& block, size_t size) {
   size += slack_for(block);
   return block.capacity ==
          (size <= kLargestSmall ? kClasses[class_of(size)].size : spans_for(size) * kSpanSize);
-}
-
-// What lies beyond the object in an unguarded block is kept zero, since its size is not known.
-bool resize_in_place(void* block, size_t size, bool zeroed) {
-  const Block old = describe(block);
-  if (size > old.capacity - slack_for(old) || is_observed()) return false;
-  const ByteRange range = ByteRange::sized(address_of(block), old.capacity);
-  const Unfinished unfinished(range.begin);
-  const ByteRange between{range.begin + std::min(size, old.size), range.begin + std::max(size, old.size)};
-  // A large block without a canary seems to shrink each time that it grows into its room.
-  const bool has_shrunk = size < old.size && (old.size != old.capacity || old.capacity <= kLargestSmall);
-  if (zeroed) {
-    std::memset(at(between.begin), 0, between.size());
-  } else if (guards.leaves_no_remains && has_shrunk) {
-    commit::clear_in_heap(between);
-  }
-  if (old.size != old.capacity) write_canary(range, size);
-  return true;
 }
 
 // Once the block's changes are given up, any later one is a write to freed memory.
@@ -164,23 +183,16 @@ void set_owner(void* block, store::Owner owner) {
   write_metadata(mark, Mark::of(mark.state(), mark.is_guarded(), owner));
 }
 
-void* move_block(void* block, size_t old_size, const Request& request) {
-  void* moved = allocate(request);
-  if (moved == nullptr) return nullptr;
-  if (owners.last != store::kNoOwner) set_owner(moved, owner_of(block));
-  const size_t kept = std::min(old_size, request.size);
-  // A large block may be mostly untouched, and should stay so.
-  for (size_t offset = 0; offset < kept; offset += kPageSize) {
-    const size_t size = std::min(kept - offset, kPageSize);
-    const std::byte* from = static_cast<std::byte*>(block) + offset;
-    if (!request.zeroed || size < kPageSize || !os::is_zero(from, size)) {
-      std::memcpy(static_cast<std::byte*>(moved) + offset, from, size);
-    }
+void* reallocate(void* block, const Block& old, bool may_stay, Request request) {
+  request.state = old.state;
+  const bool stays = may_stay && resize_in_place(block, old, request.size, request.zeroed);
+  void* resized = stays ? block : move_block(block, old.size, request);
+  if (resized != nullptr && old.state == BlockState::kNamed) {
+    replace_named(block, resized, request.size);
+  } else if (resized != nullptr && !stays) {
+    deallocate(block);
   }
-  // The program cannot wipe the old copy.
-  if (guards.leaves_no_remains && !guards.zeroes_freed)
-    commit::clear_in_heap(ByteRange::sized(address_of(block), describe(block).size));
-  return moved;
+  return resized;
 }
 
 void refuse_metadata(const char* what, Address address) {

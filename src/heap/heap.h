@@ -50,17 +50,16 @@ Block describe(const void* block);
 void deallocate(void* block);
 
 void set_state(void* block, BlockState state);
-// Allocates, and copies what fits of the old block, which stays allocated, only to be freed.
-void* move_block(void* block, size_t old_size, const Request& request);
 
+// Resizes the block in place if it `may_stay` and has room, and else moves it. It keeps its state, owner and
+// name. With `zeroed`, what it gains is zero. Returns null, and leaves the block alone, if there is no room.
+void* reallocate(void* block, const Block& old, bool may_stay, Request request);
 // Room to grow costs only addresses, and keeps growth in small steps from copying each time.
 constexpr size_t room_to_grow(size_t old_size, size_t size) {
   return size > old_size && size > kLargestSmall && size < kTiB / 4 ? size / 2 : 0;
 }
 // Whether allocating `size` would give a block as large as this one.
 bool is_same_fit(const Block& block, size_t size);
-// Returns false if the block has no room. With `zeroed`, what it gains is zero.
-bool resize_in_place(void* block, size_t size, bool zeroed);
 
 // Whose each block is, so that a program which starts afresh frees only its own. See store::Usage.
 struct Owners {

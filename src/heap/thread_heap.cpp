@@ -211,7 +211,7 @@ class CommitEvents final : public commit::Observer {
 
   bool describe(Address address, os::Text& text) override { return describe_place(address, text); }
 };
-constinit CommitEvents commit_events;
+NV_SHARED_STATE(CommitEvents, commit_events, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
 

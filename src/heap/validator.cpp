@@ -6,7 +6,6 @@
 #include "heap/guards.h"
 #include "heap/heap.h"
 #include "heap/observers.h"
-#include "heap/survey.h"
 
 namespace nv::heap {
 namespace {
@@ -233,10 +232,7 @@ class Validator final : public commit::Validator {
 
   void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) override {
     if (!has_allocator(territory)) return;
-    Spot spot{Spot::kMetadata, {}, false};
-    if (is_among_data(territory, range.begin))
-      with_metadata_of(territory, OwnView(),
-                       [&](const auto& metadata) { spot = locate(metadata, range.begin, own_round.hints); });
+    const Spot spot = spot_at(territory, range.begin);
     if (spot.kind != Spot::kLive)
       report(territory, outside_blocks(spot.kind == Spot::kFree ? Violation::kFreed : Violation::kMetadata,
                                        range.begin, spot));
@@ -313,9 +309,21 @@ class Validator final : public commit::Validator {
     return {ByteRange::sized(arena.metadata().begin, sizeof(Arena::Header)), {from, record + kPageSize + 1}};
   }
 };
-constinit Validator validator;
+NV_SHARED_STATE(Validator, validator, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
+
+Spot spot_at(const Territory& territory, Address address) {
+  if (territory.segment != 0) {
+    const Arena arena = arena_of(territory);
+    if (address < arena.data().begin) return {Spot::kMetadata, arena.metadata(), false};
+    return locate(ArenaMetadata(OwnView(), arena), address, own_round.hints);
+  }
+  if (address < kHeapRange.begin) return {Spot::kMetadata, {store::kBase, kHeapRange.begin}, false};
+  if (span_of(address) >= span_count())
+    return {Spot::kFree, ByteRange::sized(align_down(address, kSpanSize), kSpanSize), false};
+  return locate(HeapMetadata(OwnView()), address, own_round.hints);
+}
 
 void start_validator() { commit::validator = &validator; }
 

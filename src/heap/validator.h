@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "commit/segments/segment_kind.h"
+#include "heap/survey.h"
 #include "os/text.h"
 
 namespace nv::heap {
@@ -43,6 +44,10 @@ inline const SegmentRules& rules_of(store::SegmentId segment) {
 inline size_t header_size_in(store::SegmentId segment) {
   return segment != 0 ? rules_of(segment).header_size() : 0;
 }
+
+// What lies at an address of the heap, of its metadata or of a segment, as the calling thread sees it. It
+// takes no lock, so a signal handler may ask.
+Spot spot_at(const commit::Territory& territory, Address address);
 
 // A write that must not be committed.
 struct Violation {

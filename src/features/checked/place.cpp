@@ -2,52 +2,29 @@
 
 #include "commit/segments/segments.h"
 #include "features/checked/shadow.h"
-#include "heap/free_lists.h"
 #include "heap/malloc_zones.h"
 #include "heap/names.h"
-#include "heap/survey.h"
 #include "heap/validator.h"
 
 namespace nv::checked {
-namespace {
-
-constexpr heap::OwnView kOwnView;
-
-NV_THREAD_STATE(heap::Hints, hints, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // A block whose last word is broken counts as whole, and is left to the commit's check.
-Place place_at(const heap::Spot& spot, store::SegmentId segment) {
-  Place place{Place::kLive, segment, spot.range, spot.range};
-  if (spot.kind != heap::Spot::kLive)
-    return {spot.kind == heap::Spot::kFree ? Place::kFree : Place::kMetadata, segment, spot.range, {}};
-  if (spot.is_guarded)
-    place.object.end =
-        spot.range.begin + heap::read_size(spot.range, heap::ReadInPlace()).value_or(spot.range.size());
-  place.object.begin += heap::header_size_in(segment);
-  return place;
-}
-
-Place place_in_segment(Address address) {
-  const auto [segment, range, metadata_size] = commit::find_territory(address);
-  if (segment == 0) return {};
-  const heap::Arena arena(range, metadata_size);
-  if (arena.metadata().contains(address)) return {Place::kMetadata, segment, arena.metadata(), {}};
-  if (!arena.data().contains(address)) return {};
-  return place_at(heap::locate(heap::ArenaMetadata(kOwnView, arena), address, hints), segment);
-}
-
-}  // namespace
-
 Place place_of(Address address) {
-  if (heap::zone_of(at(address)) != nullptr) return {};
-  if (heap::kHeapRange.contains(address)) {
-    if (heap::span_of(address) >= heap::span_count())
-      return {Place::kFree, 0, ByteRange::sized(align_down(address, heap::kSpanSize), heap::kSpanSize), {}};
-    return place_at(heap::locate(heap::HeapMetadata(kOwnView), address, hints), 0);
-  }
-  if (kHeapAndMetadata.contains(address))
-    return {Place::kMetadata, 0, {kHeapAndMetadata.begin, heap::kHeapRange.begin}, {}};
-  return place_in_segment(address);
+  const bool is_in_heap = kHeapAndMetadata.contains(address);
+  const commit::Territory territory = is_in_heap ? commit::Territory{} : commit::find_territory(address);
+  const bool is_in_segment = territory.segment != 0 && territory.range.contains(address);
+  if (!(is_in_heap || is_in_segment) || heap::zone_of(at(address)) != nullptr) return {};
+  const heap::Spot spot = heap::spot_at(territory, address);
+  if (spot.kind != heap::Spot::kLive)
+    return {
+        spot.kind == heap::Spot::kFree ? Place::kFree : Place::kMetadata, territory.segment, spot.range, {}};
+  const std::optional<size_t> size =
+      spot.is_guarded ? heap::read_size(spot.range, heap::ReadInPlace()) : std::nullopt;
+  const Address start = spot.range.begin;
+  return {Place::kLive,
+          territory.segment,
+          spot.range,
+          {start + heap::header_size_in(territory.segment), start + size.value_or(spot.range.size())}};
 }
 
 void name_object(store::SegmentId segment, Address object, bool on_flusher, os::Text& text) {

@@ -12,7 +12,7 @@
 
 namespace nv::views {
 
-constinit DomainHost* domain_host = nullptr;
+NV_SHARED_STATE(DomainHost*, domain_host, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(PersistentLock, persistent_lock, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {

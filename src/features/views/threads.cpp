@@ -180,7 +180,7 @@ class ThreadCalls final : public runtime::ThreadCallObserver {
     return kDomainZone.contains(address_of(__builtin_frame_address(0))) ? own_calls.shared_top : 0;
   }
 };
-constinit ThreadCalls thread_calls;
+NV_SHARED_STATE(ThreadCalls, thread_calls, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 class ProcessEvents final : public process::Observer {
   void memory_shared() override { share_zone(); }
@@ -260,7 +260,7 @@ class ProcessEvents final : public process::Observer {
     views::follow();
   }
 };
-constinit ProcessEvents process_events;
+NV_SHARED_STATE(ProcessEvents, process_events, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
 

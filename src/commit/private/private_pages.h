@@ -1,14 +1,14 @@
 // What the files of the private policy share.
 #pragma once
 
-#include "commit/private/diff.h"
+#include "arch/pages.h"
 #include "commit/private/private_policy.h"
 #include "store/extents.h"
 
 namespace nv::commit {
 
 struct PrivatePages {
-  Differ diff = nullptr;
+  arch::Differ diff = nullptr;
   // Counts the changes to the working copy, so that an acquire can tell when there were none.
   alignas(64) std::atomic<uint64_t> merges{0};
   std::atomic<bool> is_half_merged{false};

@@ -117,7 +117,7 @@ void cover_tracks() {
   if (has_secrets()) os::clear_vector_registers();
 }
 
-void PrivatePolicy::start() const { private_pages.diff = differ_for(chosen_simd()); }
+void PrivatePolicy::start() const { private_pages.diff = arch::differ_for(chosen_simd()); }
 
 void PrivatePolicy::thread_spawning(process::ThreadIndex child) const {
   if (!has_releases()) return;

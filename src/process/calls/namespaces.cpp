@@ -6,6 +6,7 @@
 #include "process/calls/calls.h"
 #include "process/life/children.h"
 #include "process/life/runtime_threads.h"
+#include "process/safepoint.h"
 
 namespace nv::process {
 namespace {

@@ -18,7 +18,7 @@ static void* check_proc(void* unused) {
   CHECK_OK(close(fd));
   memset(text, 0, sizeof text);
   CHECK(readlink("/proc/self/exe", text, sizeof text - 1) > 0);
-  CHECK(strstr(text, "/process_proc_self") != NULL);
+  CHECK(strstr(text, "/process/proc_self") != NULL);
   return unused;
 }
 

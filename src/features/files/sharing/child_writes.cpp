@@ -1,7 +1,7 @@
 #include "features/files/sharing/child_writes.h"
 
+#include "arch/pages.h"
 #include "commit/disk_space.h"
-#include "commit/private/diff.h"
 #include "commit/regions/region_log.h"
 #include "commit/working_copy.h"
 #include "features/files/sharing/control_block.h"
@@ -85,7 +85,7 @@ class Region {
   }
 
  private:
-  Differ diff_ = differ_for(chosen_simd());
+  arch::Differ diff_ = arch::differ_for(chosen_simd());
   os::ScopedArray<Page> now_{store::kExtentPages};
   os::ScopedArray<Page> then_{store::kExtentPages};
   os::ScopedArray<std::byte> changes_;

@@ -19,7 +19,7 @@ struct ExitWatch {
 };
 NV_SHARED_STATE(ExitWatch, watch, /*fork=*/os::kKept, /*resume=*/os::kKept);
 // dlclose runs the handlers of one library, and ours with them.
-NV_PER_THREAD int unloading = 0;
+NV_THREAD_STATE(int, unloading, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void note_exit(void* /*unused*/) {
   if (unloading == 0) commit::exiting_program();

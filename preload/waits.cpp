@@ -44,7 +44,7 @@ struct OnceCall {
   pthread_once_t* once;
   void (*function)();
 };
-NV_PER_THREAD OnceCall once_call{};
+NV_THREAD_STATE(OnceCall, once_call, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // The release must come before the C library marks the work as done.
 int run_once(pthread_once_t* once, void (*function)()) {

@@ -55,7 +55,7 @@ uint64_t digest_names() {
   return digest;
 }
 
-class Client final : public commit::Observer {
+class CommitEvents final : public commit::Observer {
   void program_exited() override {
     if (commit::heir != commit::Heir::kNone) return;
     write_statistics();
@@ -68,7 +68,7 @@ class Client final : public commit::Observer {
   }
   void explain(const char* store, store::Error& error) override { name_damaged_objects(store, error); }
 };
-constinit Client client;
+NV_SHARED_STATE(CommitEvents, commit_events, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void read_settings() {
   os::Text reason;
@@ -163,7 +163,7 @@ void configure_core() {
   plan_statistics(plan);
   process::note_syscall_function(real_function("syscall"));
   settings.patch &= !plan.needs_traps;
-  commit::observers.add(client);
+  commit::observers.add(commit_events);
   commit::configure({&settings, choose_policy(plan), plan.has_names(), false});
   if (would_store_be_temporary() && commit::has_limited_addresses()) commit::do_without_store();
   heap::start(plan.has_names() ? 16 * kMiB : 256 * kMiB);

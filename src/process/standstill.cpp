@@ -2,7 +2,7 @@
 
 #include <linux/futex.h>
 
-#include "os/process_status.h"
+#include "os/files/process_status.h"
 #include "process/own_channels.h"
 #include "process/signals/queues.h"
 

@@ -10,7 +10,7 @@
 #include "config/rank.h"
 #include "os/files/line_reader.h"
 #include "os/files/paths.h"
-#include "os/process_status.h"
+#include "os/files/process_status.h"
 #include "process/process.h"
 #include "store/checksum.h"
 #include "store/directory.h"

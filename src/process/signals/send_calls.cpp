@@ -3,7 +3,7 @@
 
 #include "os/files/paths.h"
 #include "os/files/proc.h"
-#include "os/process_status.h"
+#include "os/files/process_status.h"
 #include "process/calls/calls.h"
 #include "process/life/supervisor.h"
 #include "process/signals/queues.h"

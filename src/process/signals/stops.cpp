@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 
 #include "arch/jumps.h"
+#include "os/files/process_status.h"
 #include "os/memory.h"
-#include "os/process_status.h"
 #include "os/text.h"
 #include "process/calls/seccomp.h"
 #include "process/life/children.h"

@@ -10,7 +10,7 @@
 #include "features/files/sharing/sharing.h"
 #include "features/files/uses.h"
 #include "os/files/line_reader.h"
-#include "os/maps_line.h"
+#include "os/files/maps_line.h"
 #include "process/memory/address_space.h"
 
 namespace nv::files {

@@ -7,7 +7,7 @@
 #include "features/resume/paths.h"
 #include "features/resume/undo/aside.h"
 #include "os/files/line_reader.h"
-#include "os/maps_line.h"
+#include "os/files/maps_line.h"
 #include "process/life/thread.h"
 
 namespace nv::resume {

@@ -10,7 +10,7 @@
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/mapping_watch.h"
 #include "os/files/line_reader.h"
-#include "os/maps_line.h"
+#include "os/files/maps_line.h"
 #include "process/memory/change.h"
 #include "process/memory/files/held_files.h"
 

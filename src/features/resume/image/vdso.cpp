@@ -5,7 +5,7 @@
 #include "arch/gate.h"
 #include "features/resume/threads/clock_shift.h"
 #include "os/files/line_reader.h"
-#include "os/maps_line.h"
+#include "os/files/maps_line.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/self.h"

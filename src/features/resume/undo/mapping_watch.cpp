@@ -7,8 +7,8 @@
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/writes.h"
 #include "os/files/line_reader.h"
+#include "os/files/maps_line.h"
 #include "os/immortal.h"
-#include "os/maps_line.h"
 #include "os/time_budget.h"
 #include "process/memory/change.h"
 

@@ -3,8 +3,8 @@
 #include <linux/prctl.h>
 #include <sys/mman.h>
 
+#include "os/files/process_status.h"
 #include "os/memory.h"
-#include "os/process_status.h"
 #include "os/state.h"
 #include "os/syscall.h"
 

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "os/files/line_reader.h"
-#include "os/maps_line.h"
+#include "os/files/maps_line.h"
 #include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/linux_aio.h"

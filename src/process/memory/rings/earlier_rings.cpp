@@ -4,7 +4,7 @@
 #include <sys/uio.h>
 
 #include "os/files/proc.h"
-#include "os/process_status.h"
+#include "os/files/process_status.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/memory/rings/ring_placement.h"

@@ -1,4 +1,4 @@
-#include "os/maps_line.h"
+#include "os/files/maps_line.h"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "os/process_status.h"
+#include "os/files/process_status.h"
 
 #include <fcntl.h>
 

@@ -33,12 +33,31 @@ void note_opening_for(Address address, Access access) {
 }
 
 struct SegmentServer final : process::AccessServer {
-  bool fault(Address address, Access access) override { return segment_fault(address, access); }
-  void explain(Address address, Access access, os::Text& line) override {
-    explain_segment_fault(address, access, line);
+  bool fault(Address address, Access access) override {
+    process::count(Counter::kFaults);
+    const Timed timed;
+    note_opening_for(address, access);
+    if (limit_splits()) return true;
+    const Reached reached = reach_segment({address, address + 1}, access);
+    if (reached.mapping == nullptr) return false;
+    const bool was_hidden = make_part_readable(reached) || reached.was_hidden;
+    return (access == Access::kWrite && page_policy->open_in_segment(reached)) || was_hidden;
   }
+
+  void explain(Address address, Access access, os::Text& line) override {
+    segment_registry.kinds.notify(&SegmentKind::explain, address, access, line);
+  }
+
   void begin_buffers() override { limit_splits(); }
-  void open_buffer(ByteRange range, Access access) override { open_segment_buffer(range, access); }
+
+  void open_buffer(ByteRange range, Access access) override {
+    note_opening_for(range.begin, access);
+    const Reached reached = reach_segment(range.whole_pages(), access);
+    if (reached.mapping == nullptr) return;
+    process::apply_keys();
+    make_part_readable(reached);
+    if (access == Access::kWrite) page_policy->open_buffer_in_segment(reached);
+  }
 };
 NV_SHARED_STATE(SegmentServer, the_segment_server, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
@@ -59,39 +78,10 @@ Territory territory_of(const SegmentMapping& mapping) {
   return {mapping.segment, ByteRange::sized(mapping.view, segment.size), segment.metadata_size};
 }
 
-Territory territory_at(Address address) {
-  const SegmentMapping* mapping = reach_segment({address, address + 1}, Access::kRead).mapping;
-  return mapping != nullptr ? territory_of(*mapping) : Territory{};
-}
-
 Address place_in_area(Address address) {
   const Reached reached = reach_segment({address, address + 1}, Access::kRead);
   if (reached.mapping == nullptr) return 0;
   return in_area(take_extent(reached.mapping->segment, reached.offsets().begin), reached.offsets()).begin;
-}
-
-bool segment_fault(Address address, Access access) {
-  process::count(Counter::kFaults);
-  const Timed timed;
-  note_opening_for(address, access);
-  if (limit_splits()) return true;
-  const Reached reached = reach_segment({address, address + 1}, access);
-  if (reached.mapping == nullptr) return false;
-  const bool was_hidden = make_part_readable(reached) || reached.was_hidden;
-  return (access == Access::kWrite && page_policy->open_in_segment(reached)) || was_hidden;
-}
-
-void explain_segment_fault(Address address, Access access, os::Text& line) {
-  segment_registry.kinds.notify(&SegmentKind::explain, address, access, line);
-}
-
-void open_segment_buffer(ByteRange range, Access access) {
-  note_opening_for(range.begin, access);
-  const Reached reached = reach_segment(range.whole_pages(), access);
-  if (reached.mapping == nullptr) return;
-  process::apply_keys();
-  make_part_readable(reached);
-  if (access == Access::kWrite) page_policy->open_buffer_in_segment(reached);
 }
 
 bool write_in_segment(ByteRange range, const std::byte* bytes) {

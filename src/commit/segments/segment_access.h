@@ -20,9 +20,6 @@ Address place_in_area(Address address);
 
 // Takes the faults and the buffers of system calls in os::kSegmentZone.
 void serve_segment_zone();
-bool segment_fault(Address address, Access access);
-void explain_segment_fault(Address address, Access access, os::Text& line);
-void open_segment_buffer(ByteRange range, Access access);
 // nvwrite(), under a policy that logs releases. Returns false if the program must make the access itself.
 bool write_in_segment(ByteRange range, const std::byte* bytes);
 

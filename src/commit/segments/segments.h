@@ -58,9 +58,7 @@ bool show_segment(SegmentId segment, Address address, bool is_writable);
 // `is_requested` says that the thread itself has asked. Returns whether a key has locked it.
 bool hide_segment(SegmentId segment, bool is_requested);
 
-// For an address that the calling thread can use.
-Territory territory_at(Address address);
-// The same for any, as SegmentKind::find() gives it. Its segment is 0 if there is none. Needs no scope.
+// As SegmentKind::find(), for any address. The segment is 0 if there is none.
 Territory find_territory(Address address);
 // What carries dependence for an object in a segment, wherever that is shown.
 Key key_in_segment(SegmentId segment, size_t offset);

@@ -8,7 +8,7 @@
 namespace nv::commit {
 
 // The heap, or a segment at the addresses by which the validator is shown it.
-struct Territory {
+struct Placement {
   store::SegmentId segment = 0;
   ByteRange range;
   size_t metadata_size = 0;
@@ -27,20 +27,20 @@ class Frozen {
 class Validator {
  public:
   // With private pages, by the thread that wrote: each page in its view, and then the end of the round.
-  virtual void inspect(const Territory& territory, const store::Page& page, const store::Page& twin,
+  virtual void inspect(const Placement& placement, const store::Page& page, const store::Page& twin,
                        uint64_t lines, const store::ByteMasks& masks) = 0;
   virtual void finish() = 0;
   // The thread has dropped its changes.
   virtual void forget() = 0;
   // The same for nvwrite(), before the bytes are written.
-  virtual void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) = 0;
+  virtual void inspect_write(const Placement& placement, ByteRange range, const std::byte* bytes) = 0;
 
   // With shared pages, on the flusher.
-  virtual void inspect_frozen(const Territory& territory, Address address, const store::Page& page,
+  virtual void inspect_frozen(const Placement& placement, Address address, const store::Page& page,
                               Frozen& frozen) = 0;
   // While the world is stopped: what else that will read for this chunk, if anything. All chunks of the heap
   // that need any need the same one range.
-  virtual std::array<ByteRange, 2> metadata_on(const Territory& territory, Address chunk) = 0;
+  virtual std::array<ByteRange, 2> metadata_on(const Placement& placement, Address chunk) = 0;
 
  protected:
   ~Validator() = default;

@@ -10,7 +10,7 @@
 namespace nv::heap {
 namespace {
 
-using commit::Territory;
+using commit::Placement;
 using store::Page;
 
 struct MetadataChange {
@@ -32,20 +32,20 @@ void show_change(const ChangedPart& change) {
   if (!change.part.empty()) observers.of_changes.notify(&ChangeObserver::changed, change);
 }
 
-bool has_allocator(const Territory& territory) {
-  return territory.segment == 0 || territory.metadata_size != 0;
+bool has_allocator(const Placement& placement) {
+  return placement.segment == 0 || placement.metadata_size != 0;
 }
 
-Arena arena_of(const Territory& territory) { return {territory.range, territory.metadata_size}; }
+Arena arena_of(const Placement& placement) { return {placement.range, placement.metadata_size}; }
 
 template <class Memory, class Work>
-[[gnu::always_inline]] inline void with_metadata_of(const Territory& territory, const Memory& memory,
+[[gnu::always_inline]] inline void with_metadata_of(const Placement& placement, const Memory& memory,
                                                     Work work) {
-  territory.segment == 0 ? work(HeapMetadata(memory)) : work(ArenaMetadata(memory, arena_of(territory)));
+  placement.segment == 0 ? work(HeapMetadata(memory)) : work(ArenaMetadata(memory, arena_of(placement)));
 }
 
-bool is_among_data(const Territory& territory, Address address) {
-  return address >= (territory.segment == 0 ? kHeapRange.begin : arena_of(territory).data().begin);
+bool is_among_data(const Placement& placement, Address address) {
+  return address >= (placement.segment == 0 ? kHeapRange.begin : arena_of(placement).data().begin);
 }
 
 // Only in a slab is it known where a free block lies.
@@ -55,7 +55,7 @@ Violation outside_blocks(Violation::Kind kind, Address address, const Spot& spot
 
 // Finds the object in a live block, and looks at what guards it from the address `from` on.
 template <class Memory>
-[[gnu::always_inline]] inline std::optional<Violation> examine(const Territory& territory,
+[[gnu::always_inline]] inline std::optional<Violation> examine(const Placement& placement,
                                                                const Memory& memory, const Spot& spot,
                                                                Address from, ByteRange& object) {
   object = spot.range;
@@ -66,10 +66,10 @@ template <class Memory>
   object.end = object.begin + *size;
   if (const Address broken = find_broken_canary(spot.range, *size, read, from))
     return Violation{Violation::kOverrun, broken, spot.range, size};
-  const size_t header = header_size_in(territory.segment);
+  const size_t header = header_size_in(placement.segment);
   if (header != 0 && object.begin >= from &&
-      !rules_of(territory.segment)
-           .is_sound(territory.segment, object.begin - territory.range.begin, *size,
+      !rules_of(placement.segment)
+           .is_sound(placement.segment, object.begin - placement.range.begin, *size,
                      {read(object.begin), read(object.begin + 8)}))
     return Violation{Violation::kUnderrun, object.begin, spot.range, size};
   object.begin += header;
@@ -155,55 +155,55 @@ Address find_invalid_metadata(ByteRange range, const std::byte* bytes) {
 }
 
 class Validator final : public commit::Validator {
-  void inspect(const Territory& territory, const Page& page, const Page& twin, uint64_t lines,
+  void inspect(const Placement& placement, const Page& page, const Page& twin, uint64_t lines,
                const store::ByteMasks& masks) override {
-    if (!has_allocator(territory)) return;
+    if (!has_allocator(placement)) return;
     const Address start = address_of(&page);
     size_t offset = next_change(lines, masks, 0);
-    if (!is_among_data(territory, start)) {
-      if (territory.segment != 0 &&
-          (!accounts.has_used_arena || start >= arena_of(territory).used_metadata().end))
-        report(territory, {Violation::kMetadata, start + offset});
-      while (territory.segment == 0 && offset < kPageSize)
+    if (!is_among_data(placement, start)) {
+      if (placement.segment != 0 &&
+          (!accounts.has_used_arena || start >= arena_of(placement).used_metadata().end))
+        report(placement, {Violation::kMetadata, start + offset});
+      while (placement.segment == 0 && offset < kPageSize)
         offset = next_change(lines, masks, count_metadata_change(page, twin, offset));
       return;
     }
-    if (territory.segment == 0 && span_of(start) >= span_count())
-      report(territory, {Violation::kFreed, start + offset});
-    with_metadata_of(territory, OwnView(), [&](const auto& metadata) {
+    if (placement.segment == 0 && span_of(start) >= span_count())
+      report(placement, {Violation::kFreed, start + offset});
+    with_metadata_of(placement, OwnView(), [&](const auto& metadata) {
       for (; offset < kPageSize; offset = next_change(lines, masks, offset))
         offset =
-            inspect_change(territory, locate(metadata, start + offset, own_round.hints), page, twin, offset);
+            inspect_change(placement, locate(metadata, start + offset, own_round.hints), page, twin, offset);
     });
   }
 
   // Returns the offset up to which all is well.
-  [[gnu::always_inline]] static size_t inspect_change(const Territory& territory, const Spot& spot,
+  [[gnu::always_inline]] static size_t inspect_change(const Placement& placement, const Spot& spot,
                                                       const Page& page, const Page& twin, size_t offset) {
     const Address start = address_of(&page);
     const Address address = start + offset;
-    if (spot.kind == Spot::kMetadata && territory.segment == 0)
+    if (spot.kind == Spot::kMetadata && placement.segment == 0)
       return count_metadata_change(page, twin, offset);
     // The span may have been put to another use since the object was freed.
     if (const size_t word = offset / 8;
-        territory.segment != 0 && accounts.has_used_arena &&
-        rules_of(territory.segment)
-            .marks_freed(territory.segment, address_of(&page[word]) - territory.range.begin, page[word]))
+        placement.segment != 0 && accounts.has_used_arena &&
+        rules_of(placement.segment)
+            .marks_freed(placement.segment, address_of(&page[word]) - placement.range.begin, page[word]))
       return 8 * (word + 1);
     if (spot.kind != Spot::kLive) {
       if ((accounts.zeroed_pages & bit_of_page(start)) != 0 && page[offset / 8] == 0)
         return skip_zeroed(spot, page, twin, offset);
-      report(territory, outside_blocks(Violation::kFreed, address, spot));
+      report(placement, outside_blocks(Violation::kFreed, address, spot));
     }
     // The end of a large block is far away, and is examined if it changes.
     const bool is_amid = spot.is_large() && address < spot.range.end - kSpanSize &&
-                         (territory.segment == 0 || start != spot.range.begin);
+                         (placement.segment == 0 || start != spot.range.begin);
     ByteRange object = spot.range;
     if (spot.range.begin != accounts.unfinished && (!is_amid || !observers.of_changes.empty())) {
-      if (const auto violation = examine(territory, OwnView(), spot, 0, object))
-        report(territory, pinpoint(*violation, page, twin));
+      if (const auto violation = examine(placement, OwnView(), spot, 0, object))
+        report(placement, pinpoint(*violation, page, twin));
       const ByteRange part = object & ByteRange::sized(start, kPageSize);
-      show_change({territory.segment, object, part, at(part.begin),
+      show_change({placement.segment, object, part, at(part.begin),
                    at(address_of(&twin) + part.begin - start), false});
     }
     return spot.range.end - start;
@@ -230,50 +230,50 @@ class Validator final : public commit::Validator {
 
   void forget() override { accounts.balance = own_round.change_count = 0; }
 
-  void inspect_write(const Territory& territory, ByteRange range, const std::byte* bytes) override {
-    if (!has_allocator(territory)) return;
-    const Spot spot = spot_at(territory, range.begin);
+  void inspect_write(const Placement& placement, ByteRange range, const std::byte* bytes) override {
+    if (!has_allocator(placement)) return;
+    const Spot spot = spot_at(placement, range.begin);
     if (spot.kind != Spot::kLive)
-      report(territory, outside_blocks(spot.kind == Spot::kFree ? Violation::kFreed : Violation::kMetadata,
+      report(placement, outside_blocks(spot.kind == Spot::kFree ? Violation::kFreed : Violation::kMetadata,
                                        range.begin, spot));
     ByteRange object;
-    if (const auto violation = examine(territory, OwnView(), spot, 0, object)) report(territory, *violation);
+    if (const auto violation = examine(placement, OwnView(), spot, 0, object)) report(placement, *violation);
     if (range.begin < object.begin || range.end > object.end) {
       const bool is_before = range.begin < object.begin;
-      report(territory, {is_before ? Violation::kUnderrun : Violation::kOverrun,
+      report(placement, {is_before ? Violation::kUnderrun : Violation::kOverrun,
                          std::max(range.begin, object.end), spot.range, object.end - spot.range.begin});
     }
-    show_change({territory.segment, object, range, bytes, nullptr, false});
+    show_change({placement.segment, object, range, bytes, nullptr, false});
   }
 
-  void inspect_frozen(const Territory& territory, Address start, const Page& page,
+  void inspect_frozen(const Placement& placement, Address start, const Page& page,
                       commit::Frozen& frozen) override {
-    if (!has_allocator(territory)) return;
+    if (!has_allocator(placement)) return;
     const ByteRange whole = ByteRange::sized(start, kPageSize);
     const auto* bytes = reinterpret_cast<const std::byte*>(&page);
-    if (!is_among_data(territory, start)) {
-      if (const Address invalid = territory.segment == 0 ? find_invalid_metadata(whole, bytes) : 0)
-        report(territory, {Violation::kMetadata, invalid}, true);
+    if (!is_among_data(placement, start)) {
+      if (const Address invalid = placement.segment == 0 ? find_invalid_metadata(whole, bytes) : 0)
+        report(placement, {Violation::kMetadata, invalid}, true);
       return;
     }
     const FrozenView view(frozen);
-    with_metadata_of(territory, view, [&](const auto& metadata) {
+    with_metadata_of(placement, view, [&](const auto& metadata) {
       for (Address address = start; address < whole.end;) {
         const Spot spot = locate(metadata, address, flushers_hints);
         const std::optional<Violation> violation =
-            inspect_spot(territory, view, spot, spot.range & whole, bytes + (address - start));
-        if (violation && !view.is_incomplete) report(territory, *violation, true);
+            inspect_spot(placement, view, spot, spot.range & whole, bytes + (address - start));
+        if (violation && !view.is_incomplete) report(placement, *violation, true);
         address = spot.range.end;
       }
     });
   }
 
-  static std::optional<Violation> inspect_freed(const Territory& territory, const FrozenView& view,
+  static std::optional<Violation> inspect_freed(const Placement& placement, const FrozenView& view,
                                                 const Spot& spot, ByteRange part, const std::byte* bytes) {
     ByteRange zeros = spot.is_guarded || (spot.is_large() && guards.zeroes_freed) ? part : ByteRange{};
     if (const Address last = spot.range.end - kTrailerSize;
-        territory.segment != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
-      zeros = part & ByteRange{spot.range.begin + header_size_in(territory.segment), last};
+        placement.segment != 0 && !spot.is_large() && view.read<uint64_t>(last) == freed_word(spot.range))
+      zeros = part & ByteRange{spot.range.begin + header_size_in(placement.segment), last};
     for (Address address = zeros.begin; address < zeros.end; ++address) {
       if (bytes[address - part.begin] != std::byte{0})
         return outside_blocks(Violation::kFreed, address, spot);
@@ -281,29 +281,29 @@ class Validator final : public commit::Validator {
     return std::nullopt;
   }
 
-  static std::optional<Violation> inspect_spot(const Territory& territory, const FrozenView& view,
+  static std::optional<Violation> inspect_spot(const Placement& placement, const FrozenView& view,
                                                const Spot& spot, ByteRange part, const std::byte* bytes) {
     if (spot.kind == Spot::kMetadata) {
       const Address invalid =
-          territory.segment == 0 && spot.is_guarded ? find_invalid_metadata(part, bytes) : 0;
+          placement.segment == 0 && spot.is_guarded ? find_invalid_metadata(part, bytes) : 0;
       return invalid != 0 ? std::optional(Violation{Violation::kMetadata, invalid}) : std::nullopt;
     }
-    if (spot.kind == Spot::kFree) return inspect_freed(territory, view, spot, part, bytes);
+    if (spot.kind == Spot::kFree) return inspect_freed(placement, view, spot, part, bytes);
     // The snapshot is sure to have only this span of a large block.
     const Address span = align_down(part.begin, kSpanSize);
     ByteRange object = spot.range;
     const auto violation =
-        spot.range.end - span <= kSpanSize ? examine(territory, view, spot, span, object) : std::nullopt;
+        spot.range.end - span <= kSpanSize ? examine(placement, view, spot, span, object) : std::nullopt;
     if (const ByteRange shown = part & object; !violation && !view.is_incomplete)
-      show_change({territory.segment, object, shown, bytes + (shown.begin - part.begin), nullptr, true});
+      show_change({placement.segment, object, shown, bytes + (shown.begin - part.begin), nullptr, true});
     return violation;
   }
 
-  std::array<ByteRange, 2> metadata_on(const Territory& territory, Address chunk) override {
-    if (!has_allocator(territory) || !is_among_data(territory, chunk)) return {};
-    if (territory.segment == 0) return {store::kAreas[store::kSpanArea].range};
+  std::array<ByteRange, 2> metadata_on(const Placement& placement, Address chunk) override {
+    if (!has_allocator(placement) || !is_among_data(placement, chunk)) return {};
+    if (placement.segment == 0) return {store::kAreas[store::kSpanArea].range};
     // A large block may have started long before.
-    const Arena arena = arena_of(territory);
+    const Arena arena = arena_of(placement);
     const Address record = arena.address_of_record(arena.span_at(chunk));
     const Address from = record - std::min(record - arena.metadata().begin, store::kExtentSize);
     return {ByteRange::sized(arena.metadata().begin, sizeof(Arena::Header)), {from, record + kPageSize + 1}};
@@ -313,9 +313,9 @@ NV_SHARED_STATE(Validator, validator, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 }  // namespace
 
-Spot spot_at(const Territory& territory, Address address) {
-  if (territory.segment != 0) {
-    const Arena arena = arena_of(territory);
+Spot spot_at(const Placement& placement, Address address) {
+  if (placement.segment != 0) {
+    const Arena arena = arena_of(placement);
     if (address < arena.data().begin) return {Spot::kMetadata, arena.metadata(), false};
     return locate(ArenaMetadata(OwnView(), arena), address, own_round.hints);
   }

@@ -47,7 +47,7 @@ inline size_t header_size_in(store::SegmentId segment) {
 
 // What lies at an address of the heap, of its metadata or of a segment, as the calling thread sees it. It
 // takes no lock, so a signal handler may ask.
-Spot spot_at(const commit::Territory& territory, Address address);
+Spot spot_at(const commit::Placement& placement, Address address);
 
 // A write that must not be committed.
 struct Violation {
@@ -58,6 +58,6 @@ struct Violation {
 };
 
 // Ends the program, as a crash would.
-[[noreturn]] void report(const commit::Territory& territory, Violation violation, bool on_flusher = false);
+[[noreturn]] void report(const commit::Placement& placement, Violation violation, bool on_flusher = false);
 
 }  // namespace nv::heap

@@ -9,10 +9,10 @@ namespace nv::heap {
 namespace {
 
 // A name also has the size that a broken last word has lost.
-void describe_object(const commit::Territory& territory, Address object, std::optional<size_t>& size,
+void describe_object(const commit::Placement& placement, Address object, std::optional<size_t>& size,
                      bool on_flusher, os::Text& text) {
-  if (territory.segment != 0)
-    return rules_of(territory.segment).describe(territory.segment, object, on_flusher, text);
+  if (placement.segment != 0)
+    return rules_of(placement.segment).describe(placement.segment, object, on_flusher, text);
   const std::optional<size_t> named_size = quote_name(object, on_flusher, text);
   if (!size) size = named_size;
   if (text.empty()) text.add("the object");
@@ -21,20 +21,20 @@ void describe_object(const commit::Territory& territory, Address object, std::op
 
 }  // namespace
 
-void report(const commit::Territory& territory, Violation violation, bool on_flusher) {
+void report(const commit::Placement& placement, Violation violation, bool on_flusher) {
   auto& [kind, address, block, size] = violation;
-  const size_t header = header_size_in(territory.segment);
+  const size_t header = header_size_in(placement.segment);
   const Address object = block.begin + header;
   os::Text subject;
   if (kind == Violation::kOverrun || kind == Violation::kUnderrun) {
     if (size) *size -= header;
-    describe_object(territory, object, size, on_flusher, subject);
-  } else if (territory.segment != 0) {
-    rules_of(territory.segment).describe(territory.segment, 0, on_flusher, subject.add(" of "));
+    describe_object(placement, object, size, on_flusher, subject);
+  } else if (placement.segment != 0) {
+    rules_of(placement.segment).describe(placement.segment, 0, on_flusher, subject.add(" of "));
   }
   // A segment whose objects have headers is known by offsets, and has no one address for the flusher.
   os::Text place;
-  header != 0 ? place.add("offset ", address - territory.range.begin) : place.add(os::Hex{address});
+  header != 0 ? place.add("offset ", address - placement.range.begin) : place.add(os::Hex{address});
   os::Text line = os::Text::of("memory error: a write ");
   if (kind == Violation::kMetadata) line.add("to ", place, ", in the allocator's metadata", subject);
   if (kind == Violation::kFreed) line.add("to ", place, ", in free memory", subject);
@@ -53,7 +53,7 @@ void refuse_overrun(ByteRange block) {
   const std::optional<size_t> size = read_size(block, ReadInPlace());
   const Address broken =
       size ? find_broken_canary(block, *size, ReadInPlace()) : find_broken_trailer(block, ReadInPlace());
-  report(commit::find_territory(block.begin), {Violation::kOverrun, broken, block, size});
+  report(commit::find_placement(block.begin), {Violation::kOverrun, broken, block, size});
 }
 
 }  // namespace nv::heap

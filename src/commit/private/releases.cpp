@@ -38,8 +38,8 @@ void prefetch(const OpenPage& open) {
   }
 }
 
-Territory territory_of_page(PageIndex page) {
-  return store::is_in_extent(page) ? territory_of(*find_mapping(extent_holding(page).segment)) : Territory{};
+Placement placement_of_page(PageIndex page) {
+  return store::is_in_extent(page) ? placement_of(*find_mapping(extent_holding(page).segment)) : Placement{};
 }
 
 // Returns whether some page is due to close.
@@ -66,7 +66,7 @@ bool collect_changes(Validator* checks = validator) {
     due |= open.idleness >= OpenPages::kPatience;
     if (lines == 0) continue;
     if (checks != nullptr)
-      checks->inspect(territory_of_page(open.page), page, open_pages.twin(open), lines, masks);
+      checks->inspect(placement_of_page(open.page), page, open_pages.twin(open), lines, masks);
     // A small change may be a pointer to a large one; see refresh().
     const bool is_small = !few && std::popcount(lines) <= kFewLines;
     is_small ? publisher.put_off(page, lines, masks, open)

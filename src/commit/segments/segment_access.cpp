@@ -73,7 +73,7 @@ Reached reach_segment(ByteRange range, Access access) {
   return kind != nullptr ? kind->reach(range, access) : Reached{};
 }
 
-Territory territory_of(const SegmentMapping& mapping) {
+Placement placement_of(const SegmentMapping& mapping) {
   const Segment& segment = segment_entry(mapping.segment);
   return {mapping.segment, ByteRange::sized(mapping.view, segment.size), segment.metadata_size};
 }
@@ -88,7 +88,7 @@ bool write_in_segment(ByteRange range, const std::byte* bytes) {
   const Reached reached = reach_segment(range, Access::kWrite);
   if (reached.mapping == nullptr || reached.range.size() != range.size()) return false;
   if (!kind_of(reached.mapping->segment).accepts_declared_write()) return false;
-  if (validator != nullptr) validator->inspect_write(territory_of(*reached.mapping), range, bytes);
+  if (validator != nullptr) validator->inspect_write(placement_of(*reached.mapping), range, bytes);
   make_part_readable(reached);
   for_each_place(reached, [&](ByteRange place) {
     page_policy->write(place, std::exchange(bytes, bytes + place.size()));

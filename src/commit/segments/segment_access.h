@@ -14,7 +14,7 @@ inline Reached reach_block(ByteRange range) {
   return reached;
 }
 
-Territory territory_of(const SegmentMapping& mapping);
+Placement placement_of(const SegmentMapping& mapping);
 // The address in the area of extents that stands for one in a segment, or 0 if it is not shown.
 Address place_in_area(Address address);
 

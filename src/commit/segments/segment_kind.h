@@ -28,7 +28,7 @@ class SegmentKind {
   // in that way.
   virtual Reached reach(ByteRange range, process::Access access) const = 0;
   // The segment that reach() would find, if it has metadata. This shows nothing, and needs no scope.
-  virtual Territory find(Address /*address*/) const { return {}; }
+  virtual Placement find(Address /*address*/) const { return {}; }
   // The program or the kernel is about to write there, where it could not.
   virtual void opening(Address /*address*/) const {}
   // nvwrite() is about to write there with no fault. If this says no, it makes an ordinary copy.

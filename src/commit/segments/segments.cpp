@@ -53,9 +53,9 @@ const SegmentKind* kind_at(Address address) {
 
 const SegmentKind& kind_of(SegmentId segment) { return *segment_entry(segment).kind; }
 
-Territory find_territory(Address address) {
+Placement find_placement(Address address) {
   const SegmentKind* kind = kind_at(address);
-  return kind != nullptr && has_segments() ? kind->find(address) : Territory{};
+  return kind != nullptr && has_segments() ? kind->find(address) : Placement{};
 }
 
 bool start_segments(store::Error& error) {

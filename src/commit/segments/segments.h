@@ -59,7 +59,7 @@ bool show_segment(SegmentId segment, Address address, bool is_writable);
 bool hide_segment(SegmentId segment, bool is_requested);
 
 // As SegmentKind::find(), for any address. The segment is 0 if there is none.
-Territory find_territory(Address address);
+Placement find_placement(Address address);
 // What carries dependence for an object in a segment, wherever that is shown.
 Key key_in_segment(SegmentId segment, size_t offset);
 

@@ -54,13 +54,13 @@ class FrozenChunk final : public Frozen {
     if (!store::is_in_extent(store::page_of(chunk))) return;
     const Extent& extent = extent_holding(store::page_of(chunk));
     const Segment& segment = segment_entry(extent.segment);
-    territory_ = {extent.segment, ByteRange::sized(kSegmentBase, segment.size), segment.metadata_size};
+    placement_ = {extent.segment, ByteRange::sized(kSegmentBase, segment.size), segment.metadata_size};
     address_ = segment.size != 0 && is_current() ? kSegmentBase + extent.offset() : 0;
   }
 
   void inspect(size_t page) {
     if (validator != nullptr && address_ != 0)
-      validator->inspect_frozen(territory_, address_ + page * kPageSize, pages_[page], *this);
+      validator->inspect_frozen(placement_, address_ + page * kPageSize, pages_[page], *this);
   }
 
   bool read(Address address, void* to, size_t size) override {
@@ -69,9 +69,9 @@ class FrozenChunk final : public Frozen {
       return true;
     }
     if (const Address page = align_down(address, kPageSize); std::exchange(cached_at_, page) != page) {
-      const ByteRange offsets = ByteRange::sized(page - territory_.range.begin, kPageSize);
-      const ExtentIndex extent = territory_.segment != 0 ? find_extent(territory_.segment, offsets.begin) : 0;
-      is_cached_ = territory_.segment == 0
+      const ByteRange offsets = ByteRange::sized(page - placement_.range.begin, kPageSize);
+      const ExtentIndex extent = placement_.segment != 0 ? find_extent(placement_.segment, offsets.begin) : 0;
+      is_cached_ = placement_.segment == 0
                        ? peek_frozen(offsets, &cache_)
                        : extent != 0 && peek_frozen(in_area(extent, offsets), &cache_) && is_current();
     }
@@ -83,7 +83,7 @@ class FrozenChunk final : public Frozen {
   // Once a segment has gone, an extent may have changed hands since the snapshot.
   static bool is_current() { return extent_tables.destructions == group.destructions_at_snapshot; }
 
-  Territory territory_;
+  Placement placement_;
   Address address_;  // 0 if there is nothing to inspect.
   std::span<const Page, kChunkPages> pages_;
   Address cached_at_ = 0;

@@ -22,7 +22,7 @@ constexpr ByteRange kRuntimes{os::kPersistentZone.begin, os::kSegmentZone.end};
 const char* target_of(Address value) {
   if (!kLikelyPointers.contains(value) || kShadowZone.contains(value)) return nullptr;
   if (kRuntimes.contains(value)) {
-    const store::SegmentId segment = commit::find_territory(value).segment;
+    const store::SegmentId segment = commit::find_placement(value).segment;
     return segment != 0 ? heap::rules_of(segment).noun_if_moving() : nullptr;
   }
   for (const process::Mapping& mapping : process::mappings.overlapping({value, value + 1})) {

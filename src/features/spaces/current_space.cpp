@@ -55,7 +55,7 @@ struct SpaceKind final : heap::SegmentRules {
     return {mapping, range, was_hidden};
   }
 
-  commit::Territory find(Address /*address*/) const override {
+  commit::Placement find(Address /*address*/) const override {
     return {own_space.current, kSpaceRange, kSpaceArena.metadata().size()};
   }
 

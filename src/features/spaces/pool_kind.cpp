@@ -52,7 +52,7 @@ struct PoolKind final : heap::SegmentRules {
     return {mapping, range & ByteRange::sized(mapping->view, size), was_hidden};
   }
 
-  commit::Territory find(Address address) const override {
+  commit::Placement find(Address address) const override {
     SegmentId segment = own_pools.last_reached;
     for (SegmentId next = 1; !lies_at(segment, address); segment = next++) {
       if (next > pools.highest) return {};

@@ -53,7 +53,11 @@ static void* come_later(void* unused) {
 
 static void* outlive_main(void* main_thread) {
   join_thread(*(pthread_t*)main_thread);
+  // This names the first process, whose main thread has gone.
+  const int status = open("/proc/self/status", O_RDONLY);
   stop_and_resume();
+  char letter = 0;
+  CHECK(read(status, &letter, 1) == 1 && letter == 'N');
   run_in_thread(come_later, NULL);
   return NULL;
 }

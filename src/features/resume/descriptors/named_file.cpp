@@ -16,13 +16,13 @@ bool is_named_file(const Found& found) {
          is_named(found.path, found.status);
 }
 
-// The pids of the job's processes will be others.
+// The pids of the job's processes will be others. The first stays the program's after the main thread's exit.
 os::Text without_own_pid(const os::Text& path) {
   std::string_view rest = path.view();
   if (!rest.starts_with("/proc/")) return path;
   rest.remove_prefix(std::string_view("/proc/").size());
   const auto pid = static_cast<pid_t>(os::take_number(rest));
-  if (process::find_live_thread(pid) == nullptr) return path;
+  if (process::find_thread_by_pid(pid) == nullptr) return path;
   if (rest.starts_with("/task/")) {
     rest.remove_prefix(std::string_view("/task/").size());
     os::take_number(rest);

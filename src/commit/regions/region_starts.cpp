@@ -11,8 +11,7 @@
 namespace nv::commit {
 namespace {
 
-// Looking may take this much of a thread's time at once, and twice as much for the locks that
-// are likeliest to be its last.
+// Each of the two budgets may take this much of a thread's time at once.
 constexpr Duration kLookingAdvance = 10ms;
 // A program may start threads all the time.
 constexpr Duration kNewThreadsAdvance = 200us;
@@ -30,6 +29,7 @@ NV_SHARED_STATE(LookingClock, looking_clock, /*fork=*/os::kKept, /*resume=*/os::
 
 struct Looking {
   os::TimeBudget budget;
+  os::TimeBudget reserve;   // For the locks that are likeliest to be its last.
   uint32_t ran_out_at = 0;  // A tick.
   bool has_joined = false;
   std::array<Address, size_t{1} << kSiteBits> sites{};  // From which it has started regions.
@@ -42,30 +42,35 @@ bool is_new_site(const void* caller) {
   return std::exchange(looking.sites[site * 0x9e3779b97f4a7c15 >> (64 - kSiteBits)], site) != site;
 }
 
-// The lock before an exit tends to follow a join, or to be taken where no other has been.
-bool can_afford_look(const void* caller) {
+// The lock before an exit tends to follow a join, or to be taken where no other has been. Returns the budget
+// that can afford a look, or null.
+os::TimeBudget* choose_budget(const void* caller) {
   const bool follows_join = std::exchange(looking.has_joined, false);
   const bool may_be_last = is_new_site(caller) || follows_join;
   const uint32_t tick = looking_clock.ticks.load(std::memory_order_relaxed);
-  if (!may_be_last && looking.ran_out_at == tick) return false;
-  if (looking.budget.allows(os::rough_now(), may_be_last ? 2 * kLookingAdvance : kLookingAdvance))
-    return true;
+  if (!may_be_last && looking.ran_out_at == tick) return nullptr;
+  const Duration now = os::rough_now();
+  if (looking.budget.allows(now, kLookingAdvance)) return &looking.budget;
   looking.ran_out_at = tick;
-  return false;
+  return may_be_last && looking.reserve.allows(now, kLookingAdvance) ? &looking.reserve : nullptr;
 }
 
-void take_look() {
-  const Duration start = os::rough_now();
+// A look during which the thread is preempted seems dear. So the reserve is apart, and counts CPU time.
+void take_look(os::TimeBudget& budget) {
+  const auto read_time = [&] {
+    return &budget == &looking.reserve ? os::read_clock(CLOCK_THREAD_CPUTIME_ID) : os::rough_now();
+  };
+  const Duration start = read_time();
   const Duration later = page_policy->look_at_region_start();
-  looking.budget.spend(start, std::min(later + kCostFactor * (os::rough_now() - start), kDearestLook));
+  budget.spend(os::rough_now(), std::min(later + kCostFactor * (read_time() - start), kDearestLook));
 }
 
 }  // namespace
 
 void note_region_start(const void* caller) {
   if (!options.has_names || !page_policy->region_started()) return;
-  if (self.busy == 0 && !self.in_gate && !self.bypass && can_afford_look(caller))
-    process::in_runtime(take_look);
+  if (self.busy != 0 || self.in_gate || self.bypass) return;
+  if (os::TimeBudget* budget = choose_budget(caller)) process::in_runtime([&] { take_look(*budget); });
 }
 
 void note_join() { looking.has_joined = true; }

@@ -1,5 +1,5 @@
-// The library does not link libstdc++. Without optimisation, std::string_view refers to this function even where
-// it can never call it.
+// The library does not link libstdc++. Without optimisation, std::string_view refers to this function even
+// where it can never call it.
 #include "os/text.h"
 
 namespace std {

@@ -3,6 +3,7 @@ if [[ -e build/examples/mpi/tools/missing ]]; then
   leave_out sh-1 "$(<build/examples/mpi/tools/missing)"
 else
   mapfile -t settings < <(grep -v '^#' tests/examples/mpi.env)
+  # shellcheck disable=SC2154  # tests/docs/run sets it.
   export "${settings[@]}" PATH="$top/build/examples/mpi/tools:$PATH"
   run sh-1
   printed '^rank 2 has 20 iterations, and goes on from 20$'

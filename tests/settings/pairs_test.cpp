@@ -117,8 +117,12 @@ class PairTrial {
   // Where an unlock or a stop should commit, nothing in the background comes to the rescue.
   Command worker() const {
     const bool is_explicit = has({"Unlock", "Resume"});
-    return counters(has({"Unlock"}) ? "unlock" : has({"Resume"}) ? "stop" : "")
-        .env("NVTHREADS_INTERVAL", is_explicit ? "1000" : keeps_the_heap() ? "0.005" : "")
+    return counters(has({"Unlock"})   ? "unlock"
+                    : has({"Resume"}) ? "stop"
+                                      : "")
+        .env("NVTHREADS_INTERVAL", is_explicit        ? "1000"
+                                   : keeps_the_heap() ? "0.005"
+                                                      : "")
         .env("NVTHREADS_STATS", "statistics");
   }
 

@@ -2,8 +2,8 @@
 
 #include <linux/prctl.h>
 
-#include "os/text.h"
 #include "arch/registers.h"
+#include "os/text.h"
 #include "process/gate/interposer.h"
 #include "process/gate/patching.h"
 #include "process/life/parking.h"

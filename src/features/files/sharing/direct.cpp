@@ -110,7 +110,7 @@ void tell_once(const os::Text& path) {
   const Process& head = family->parent.pid != 0 ? family->parent : family->own;
   if (family->has_told.is_open() || !claim(head.as_key(), family->has_told, 0ns)) return;
   os::warn(path, " is not failure-atomic while forked workers map it each for itself. To keep it so, map it ",
-           "in tother parent first (NVTHREADS_FILES)");
+           "in their parent first (NVTHREADS_FILES)");
 }
 
 }  // namespace

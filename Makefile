@@ -116,9 +116,9 @@ $(BUILD)/lib/$(SONAME): $(RUNTIME_OBJECTS) $(CORE_OBJECTS) $(EXPORTS) preload/in
 $(LIBRARY): $(BUILD)/lib/$(SONAME)
 	ln -sf $(SONAME) $@
 
-$(COMMAND): $(COMMAND_OBJECTS) $(CORE_OBJECTS)
+$(COMMAND): $(COMMAND_OBJECTS) $(CORE_OBJECTS) Makefile
 	@mkdir -p $(@D)
-	$(CXX) -o $@ $^ $(LDFLAGS)
+	$(CXX) -o $@ $(filter %.o,$^) $(LDFLAGS)
 
 $(BUILD)/examples/%: examples/%.c | $(LIBRARY)
 	@mkdir -p $(@D)

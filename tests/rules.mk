@@ -31,7 +31,7 @@ test-platforms: test-programs $(addprefix $(BUILD)/bench/micro/,compare operatio
 
 # The whole suite once for each feature, so it stays out of CI.
 test-features:
-	+@tests/removal/run $(FEATURES) -- JOIN=all
+	+@tests/removal/run build/removal '$(FEATURES)' JOIN=all
 
 # With JOIN, and for clang-tidy, the binary's sources form a few units, which share googletest's templates. So names in
 # anonymous namespaces must be unique in a unit. The largest, `core`, includes nothing from src.

@@ -87,7 +87,7 @@ std::optional<std::string> obstacle_in(const std::string& path) {
   Elf64_Ehdr header{};
   if (!read_at(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != arch::kElfMachine)
-    return std::string("it is not an ") + arch::kName + " program";
+    return std::string("it is not an ").append(arch::kName).append(" program");
   if (has_go_section(file, header)) return "it is a Go program, whose threads and locks are not pthreads";
   const std::optional<std::string> interpreter = interpreter_of(file, header);
   if (!interpreter) return "it is statically linked, so no library can be preloaded";

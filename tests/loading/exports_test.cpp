@@ -62,6 +62,10 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
     for (std::sregex_iterator found(text.begin(), text.end(), declaration), end; found != end; ++found)
       api.insert((*found)[1]);
   }
+  // The containers and domains of petamem.h are views.
+  const std::regex needs_views("PMthread_.*|container_.*|domain_.*");
+  if (!has_feature("views"))
+    std::erase_if(api, [&](const std::string& name) { return std::regex_match(name, needs_views); });
   EXPECT_EQ(own, api);
 }
 

@@ -109,6 +109,7 @@ $(EXPORTS): preload/exports.map $(wildcard $(addsuffix /exports,$(RUNTIME_FOLDER
 	sed $(patsubst %,-e '/global:/r %',$(filter %/exports,$^)) $< >$@
 
 $(BUILD)/lib/$(SONAME): $(RUNTIME_OBJECTS) $(CORE_OBJECTS) $(EXPORTS) preload/interposed.ld src/os/state.ld
+	@mkdir -p $(@D)
 	$(CC) -shared -o $@ $(RUNTIME_OBJECTS) $(CORE_OBJECTS) preload/interposed.ld \
 	    -Wl,-soname,$(SONAME),-z,now,-z,defs,-z,nodelete \
 	    -Wl,--version-script=$(EXPORTS),-T,src/os/state.ld $(LDFLAGS)

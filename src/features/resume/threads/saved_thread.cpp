@@ -13,6 +13,7 @@
 #include "process/life/stacks.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"
+#include "process/self.h"
 #include "process/signals/real.h"
 #include "process/signals/timers/cpu_timers.h"
 

@@ -2,6 +2,7 @@
 
 #include "commit/regions/lock_proxies.h"
 #include "commit/regions/regions.h"
+#include "commit/segments/restrictions.h"
 #include "commit/segments/segments.h"
 #include "features/views/access.h"
 #include "features/views/allocation.h"

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "store/kept_store.h"
+#include "support/features.h"
 #include "support/mode.h"
 
 namespace nvtest {
@@ -18,7 +19,9 @@ TEST_F(KeptStore, OfFormat1OpensWhole) {
 TEST_F(KeptStore, OfFormat2OpensWhole) {
   for (const char* pages : {"private", "shared"}) {
     unpack_store("format-2");
-    EXPECT_TRUE(ran_quietly(tool({"check", store_}).run()));
+    const Result checked = tool({"check", store_}).run();
+    EXPECT_TRUE(has_feature("spaces") ? ran_quietly(checked)
+                                      : was_refused(checked, {"that this build lacks"}));
     EXPECT_TRUE(ran_quietly(verify().env("NVTHREADS_PAGES", pages).run()));
   }
 }

@@ -2,6 +2,7 @@
 
 #include "cli/audit/extent_tables.h"
 #include "cli/extension.h"
+#include "cli/report.h"
 #include "heap/names.h"
 
 namespace nv::cli {
@@ -37,7 +38,15 @@ void audit_segments(Reader& reader, Census& census) {
   bool are_taken = of_features.empty();
   for (Extension* extension : extensions())
     are_taken |= extension->take_hidden_names(reader, census, of_features);
-  census.needs_other_build = !are_taken;
+  // A feature's names go on with a letter. Any other is a name whose text was lost.
+  for (const NamedObject& object : are_taken ? std::vector<NamedObject>() : of_features) {
+    if (object.name.size() > 1 && object.name[1] >= 'a' && object.name[1] <= 'z') {
+      census.needs_other_build = true;
+    } else {
+      remove_hidden_name(reader, census, object, "the name " + cli::quoted(object.name) + " is invalid",
+                         "remove it");
+    }
+  }
   read_extent_tables(reader, census);
   for (Extension* extension : extensions()) extension->audit(reader, census);
   hide(reader, census, hidden);

@@ -22,7 +22,8 @@ os::Text name_of(const Given& given) {
 void refuse_lesser_cpu(const arch::CpuFeatures& wanted) {
   std::array<const char*, arch::kMostCpuFeatures> names{};
   os::Text lacking;
-  for (const char* name : arch::name_lacking(wanted, arch::cpu_features(), names))
+  const arch::CpuFeatures offered = arch::cpu_features();
+  for (const char* name : arch::name_lacking(wanted, offered, names))
     lacking.add(lacking.empty() ? "" : ", ", name);
   if (!lacking.empty()) refuse("this CPU lacks ", lacking, ", which the job may be using");
 }

@@ -65,9 +65,10 @@ all: $(LIBRARY) $(COMMAND) $(EXAMPLES)
 
 # The runtime needs no C++ library. It keeps unwind tables, because cancellation passes through it, and leaves
 # out the stack protector and CET, because it changes stacks and thread pointers under running frames.
+# The last flag drops xxHash's unused calls of malloc even at -O0.
 RUNTIME_FLAGS := -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
     -fno-threadsafe-statics -fasynchronous-unwind-tables -fno-stack-protector -fcf-protection=none -fno-plt \
-    -U_FORTIFY_SOURCE
+    -U_FORTIFY_SOURCE -ftoplevel-reorder
 $(CORE_OBJECTS) $(RUNTIME_OBJECTS) $(LINKED_OBJECTS): private PROJECT_CXXFLAGS += $(RUNTIME_FLAGS)
 # A system call preserves the vector registers, and the gate's fast path does not save them.
 FAST_PATH := $(BUILD)/obj/src/process/gate/fast_path.cpp.o

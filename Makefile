@@ -73,7 +73,8 @@ $(CORE_OBJECTS) $(RUNTIME_OBJECTS) $(LINKED_OBJECTS): private PROJECT_CXXFLAGS +
 FAST_PATH := $(BUILD)/obj/src/process/gate/fast_path.cpp.o
 $(FAST_PATH): PROJECT_CXXFLAGS += -mgeneral-regs-only -O2
 # Unoptimised, xxHash would keep its unused calls of malloc.
-$(patsubst %,$(BUILD)/obj/src/%.cpp.o,store/checksum arch/$(ARCH)/wide): private PROJECT_CXXFLAGS += -O2
+HASHING := $(patsubst %,$(BUILD)/obj/src/%.cpp.o,store/checksum arch/$(ARCH)/wide)
+$(HASHING): private PROJECT_CXXFLAGS += -O2
 
 # Parsing the standard headers would be half of the time that each file takes.
 # $(call precompile,NAME,OBJECTS,THEIR FLAGS,HEADERS)
@@ -86,7 +87,7 @@ $(2): $(BUILD)/obj/$(1).h.gch
 $(2): private PROJECT_CXXFLAGS += -include $(BUILD)/obj/$(1).h
 endef
 COMMON_HEADERS := algorithm array atomic bit chrono cstring optional span string_view utility
-$(eval $(call precompile,runtime,$(filter-out $(FAST_PATH) %.S.o,$(CORE_OBJECTS) $(RUNTIME_OBJECTS)),$(RUNTIME_FLAGS),$(COMMON_HEADERS)))
+$(eval $(call precompile,runtime,$(filter-out $(FAST_PATH) $(HASHING) %.S.o,$(CORE_OBJECTS) $(RUNTIME_OBJECTS)),$(RUNTIME_FLAGS),$(COMMON_HEADERS)))
 $(eval $(call precompile,command,$(COMMAND_OBJECTS),,$(COMMON_HEADERS) filesystem functional iostream map memory vector))
 
 $(BUILD)/obj/%.cpp.o: %.cpp

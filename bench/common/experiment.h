@@ -45,4 +45,4 @@ struct figure {
 void report_with(double seconds, long operations, uint64_t digest, const struct figure* figures);
 
 /* Ends the program as a crash would. */
-_Noreturn void kill_self(void);
+__attribute__((noreturn)) void kill_self(void);

@@ -30,6 +30,9 @@ PRIVATE_ON_DISK = Configuration(
 )
 PRIVATE_ON_PMEM = on_pmem("private, pmem", "atomic; flushed at each unlock", "nvthreads", **_EACH_UNLOCK)
 DECLARED = replace(PRIVATE_ON_PMEM, name="declared, pmem", memory="declared")
+TRACKED = PRIVATE.named("tracked").having(NVTHREADS_PAGES="tracked")
+TRACKED_ON_DISK = PRIVATE_ON_DISK.named("tracked, disk").having(NVTHREADS_PAGES="tracked")
+TRACKED_ON_PMEM = PRIVATE_ON_PMEM.named("tracked, pmem").having(NVTHREADS_PAGES="tracked")
 SHARED_ON_PMEM = on_pmem(
     "shared, pmem", "atomic; flushed only by group commits", "nvthreads", NVTHREADS_PAGES="shared"
 )

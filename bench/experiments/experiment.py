@@ -59,6 +59,8 @@ class Experiment:
     feature: str | None = None
     repetitions: int = 3
     timeout: float = 300
+    lists_goals: bool = True
+    """False if `more` gives the verdicts."""
 
     def benchmark(self, name: str) -> Benchmark:
         return Benchmark(
@@ -90,7 +92,8 @@ class Experiment:
         compares = len(results.cells) > len(results.rows()) and all(cell.usable for cell in results.cells)
         if compares and not any(isinstance(part, Plot) for part in more):
             yield Plot("plot.svg", results.title, partial(self._plot, results))
-        yield _goals(results)
+        if self.lists_goals:
+            yield _goals(results)
 
     def _plot(self, results: Results, path: Path) -> None:
         series: dict[str, dict[str, Estimate]] = {}

@@ -8,6 +8,7 @@ experiment_objects = $(patsubst %,$(BUILD)/obj/bench/experiments/%.o,$(1))
 EXPERIMENT_WORK_array := programs/updates tables/array
 EXPERIMENT_WORK_hash := programs/updates tables/hash
 EXPERIMENT_WORK_btree := programs/updates tables/btree
+EXPERIMENT_WORK_apart := programs/apart tables/array
 EXPERIMENT_WORK_ycsb_hash := programs/ycsb tables/hash
 EXPERIMENT_WORK_ycsb_btree := programs/ycsb tables/btree
 EXPERIMENT_LIBS_ycsb_hash := -lm
@@ -39,12 +40,20 @@ $(call experiment_objects,memory/declared.c memory/declared.checked): bench/expe
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(if $(filter %.checked.o,$@),$(CHECKED_CFLAGS)) -DDECLARE_WRITES=1 -c $< -o $@
 
-EXPERIMENTS := density delay pagerank recovery tokyo peers safety scale
-$(call experiment_programs,density pagerank kmeans tokyo,native nvthreads)
+$(call experiment_objects,tables/nv_map.cpp): bench/experiments/tables/std_map.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(PROJECT_CXXFLAGS) -DNV_MAP -c $< -o $@
+
+EXPERIMENTS := density delay pagerank recovery tokyo peers updates safety scale
+$(call experiment_programs,density pagerank kmeans tokyo apart,native nvthreads)
 $(call experiment_programs,array hash btree,native nvthreads declared pmemobj)
 $(call experiment_programs,ycsb_hash ycsb_btree,native nvthreads declared)
 $(call experiment_programs,grow,nvthreads)
 $(eval $(call experiment_program,btree-lmdb,$(call experiment_objects,programs/updates.c tables/lmdb.c) $(BENCH_COMMON),-llmdb))
+map_program = $(call experiment_program,map-$(1), \
+    $(call experiment_objects,programs/updates.c tables/$(2).cpp memory/$(1).c) $(BENCH_COMMON),$(EXPERIMENT_LIBS_$(1)) -lstdc++)
+$(eval $(call map_program,native,std_map))
+$(eval $(call map_program,nvthreads,nv_map))
 
 EXPERIMENTS += $(filter resume files,$(FEATURES))
 
@@ -83,6 +92,7 @@ $(call experiment_needs,recovery,kmeans-%)
 $(call experiment_needs,resume,kmeans-native)
 $(call experiment_needs,tokyo,tokyo-%)
 $(call experiment_needs,peers,array-% hash-% btree-%)
+$(call experiment_needs,updates,array-% hash-% btree-pmemobj btree-nvthreads map-% apart-%)
 $(call experiment_needs,memcached,client-%)
 $(call experiment_needs,spaces,gups-% stream-% reload-%)
 $(call experiment_needs,pools,attach-% kv-%)

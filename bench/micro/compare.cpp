@@ -2,6 +2,7 @@
 //
 //   compare LIBRARY OPERATIONS [REPEATS] [--baseline LIBRARY]
 //
+// It does so for tracked pages and then for private ones, or for those that NVTHREADS_PAGES names.
 // The sides take turns, so that a change in the machine's load or clock reaches them all. A missed goal shows
 // in the table; the status tells only whether the measurement worked. This does without the harness, because
 // it also runs on platforms that have no Python, and starting a process from Python takes longer than the
@@ -64,6 +65,7 @@ using Libraries = std::vector<std::string>;
 enum Side { kNative, kOurs, kBaseline };
 
 const char* program;
+std::string policy;
 std::filesystem::path scratch;
 const report* shared;
 
@@ -81,17 +83,18 @@ void set_up() {
   require(shared != MAP_FAILED, "mmap");
 }
 
-// An operation has a persistent heap with private pages, in a new store. Other settings are inherited, so
+// An operation has a persistent heap, in a new store. Other settings are inherited, so
 // that `NVTHREADS_PATCH=0 make bench-micro` measures their effect.
 pid_t start(const std::string& library, const char* operation, long count, bool traced) {
   library.empty() ? unsetenv("LD_PRELOAD") : setenv("LD_PRELOAD", library.c_str(), 1);
+  unsetenv("NVTHREADS_PAGES");
   setenv("XDG_STATE_HOME", scratch.c_str(), 1);
   const pid_t child = fork();
   require(child >= 0, "fork");
   if (child > 0) return child;
   if (operation != nullptr) {
     setenv("NVTHREADS_PERSIST", "heap", 1);
-    setenv("NVTHREADS_PAGES", "private", 1);
+    setenv("NVTHREADS_PAGES", policy.c_str(), 1);
     setenv("NVTHREADS_FRESH", "1", 1);
     setenv("NVTHREADS_STORE", (scratch / "store").c_str(), 1);
     setenv("NVTHREADS_STATS", (scratch / "statistics").c_str(), 1);
@@ -119,8 +122,9 @@ void check_run(const std::string& library, int status) {
   std::string statistics;
   std::getline(std::ifstream(scratch / "statistics"), statistics, '\0');
   std::filesystem::remove(scratch / "statistics");
-  if (statistics.find("\"private\"") == std::string::npos)
-    throw std::runtime_error("the library did not run with private pages; its statistics: " + statistics);
+  if (statistics.find('"' + policy + '"') == std::string::npos)
+    throw std::runtime_error("the library did not run with " + policy +
+                             " pages; its statistics: " + statistics);
 }
 
 double nanoseconds_to_start_and_exit(const std::string& library) {
@@ -177,9 +181,9 @@ void compare(const Libraries& libraries, const char* title, std::optional<double
 
 void print_times(const Libraries& libraries, int repeats) {
   std::printf(
-      "Nanoseconds for one operation: medians of %d pairs of runs, persistent heap, private pages, glibc "
+      "Nanoseconds for one operation: medians of %d pairs of runs, persistent heap, %s pages, glibc "
       "%s\n\n",
-      repeats, gnu_get_libc_version());
+      repeats, policy.c_str(), gnu_get_libc_version());
   std::printf("%-34s %12s %12s %8s%s   goal\n", "", "glibc", "NVthreads", "ratio",
               libraries.size() > kBaseline ? "     baseline  NVthreads over that " : "");
   for (const Benchmark& benchmark : kBenchmarks) {
@@ -279,8 +283,14 @@ int main(int argc, char** argv) {
     Libraries libraries = {"", argv[1]};
     if (has_baseline) libraries.emplace_back(argv[argc - 1]);
     set_up();
-    print_times(libraries, repeats);
-    print_kernel_entries(libraries[kOurs]);
+    std::vector<std::string> policies = {"tracked", "private"};
+    if (const char* chosen = std::getenv("NVTHREADS_PAGES")) policies = {chosen};
+    for (const std::string& each : policies) {
+      policy = each;
+      print_times(libraries, repeats);
+      print_kernel_entries(libraries[kOurs]);
+      std::printf("\n");
+    }
   } catch (const std::exception& error) {
     std::fprintf(stderr, "compare: %s\n", error.what());
     status = 1;

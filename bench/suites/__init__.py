@@ -40,6 +40,7 @@ _PRIVATE = Configuration(
     preloads=True,
     private_pages=True,
 )
+_TRACKED = replace(_PRIVATE.having(NVTHREADS_PAGES="tracked"), name="tracked", private_pages=False)
 _SHARED = Configuration(
     "shared",
     "heap logged and synced by background group commits",
@@ -57,6 +58,7 @@ _PAPER = replace(
 _CONFIGURATIONS = (
     NATIVE,
     NONE,
+    _TRACKED,
     _PRIVATE,
     _SHARED,
     _PAPER,

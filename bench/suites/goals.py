@@ -25,6 +25,7 @@ class _Goal:
 
 _FOR_THE_14 = (
     _Goal("none", 1.05, bounds_memory=False),
+    _Goal("tracked", 1.20, 2.0),
     _Goal("private", 1.25, 2.5),
     _Goal("shared", 1.10, 1.4),
     _Goal("views", 1.01, over="none", bounds_memory=False),

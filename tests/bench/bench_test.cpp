@@ -107,7 +107,7 @@ TEST_F(Bench, AllFourteenProgramsAgreeWithNativeInEveryConfiguration) {
   ASSERT_TRUE(result.ok()) << result;
 
   const std::string json = results();
-  const Arguments policies = {"", "none", "private", "shared", "private", "none", "shared"};
+  const Arguments policies = {"", "none", "tracked", "private", "shared", "private", "none", "shared"};
   ASSERT_EQ(json_size(json, "cells"), 14 * policies.size());
   for (size_t index = 0; index < 14 * policies.size(); index++) {
     const std::string cell = "cells/" + std::to_string(index) + "/";
@@ -122,7 +122,7 @@ TEST_F(Bench, AllFourteenProgramsAgreeWithNativeInEveryConfiguration) {
     EXPECT_EQ(json_string(json, cell + "statistics/pages"), policy);
     EXPECT_EQ(json_integer(json, cell + "statistics/log_bytes") > 0, policy != "none");
   }
-  EXPECT_EQ(json_string(json, "cells/4/statistics/medium"), "pmem");
+  EXPECT_EQ(json_string(json, "cells/5/statistics/medium"), "pmem");
   EXPECT_THAT(report(), AllOf(HasSubstr("they are not PARSEC"), HasSubstr("they are not Phoenix"),
                               HasSubstr("compare-and-swap"), HasSubstr("geometric mean ≤ 1.25×")));
 }
@@ -175,7 +175,7 @@ TEST_F(Bench, ABaselineRunsBesideThisBuildAndTheyTakeTurns) {
 TEST_F(Bench, WhatNeedsAMissingFeatureIsNotOffered) {
   create("lean/bench/features", "resume\n");
   expect_usage_error(harness({"--build=lean", "--configs=views"}),
-                     "is not one of native, none, private, shared, paper, resume");
+                     "is not one of native, none, tracked, private, shared, paper, resume");
   expect_usage_error(harness({"pools", "--build=lean"}), "'pools' is not one of");
   EXPECT_THAT(harness({"safety", "--build=lean", "--list"}).run().out,
               AllOf(HasSubstr("replica"), Not(HasSubstr("checked build"))));
@@ -322,7 +322,8 @@ TEST_F(Bench, BadFlagsAreExplained) {
   SKIP_WITHOUT_FEATURE("resume");
   const std::pair<std::string, std::string> cases[] = {
       {"--colour", "unrecognized arguments: --colour"},
-      {"--configs=privat", "'privat' is not one of native, none, private, shared, paper, views, resume"},
+      {"--configs=privat",
+       "'privat' is not one of native, none, tracked, private, shared, paper, views, resume"},
       {"--programs=kmean", "unknown program 'kmean'"},
       {"--threads=2,0", "'0' is not a whole number above 0"},
       {"--timeout=nan", "is not a number of seconds"},

@@ -119,6 +119,16 @@ TEST_F(Experiments, ThePeersHoldTheSameDataAndEachGoalHasAVerdict) {
                             ContainsRegex("LMDB . (met|missed)([^|]+[|]){4} atomic")));
 }
 
+TEST_F(Experiments, EachUpdateByPlainStoresHasAGoalAndAFigureForBothPolicies) {
+  const std::string report = report_of(driver("updates"));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+  const std::string figures = " . (met|missed)[^|]+([|] [0-9.]+ ){2}";
+  for (const std::string row : {"MiB . time over libpmemobj's . ≤ 0.5", "hash table[^≤]+≤ 0.7",
+                                "tree[^≤]+≤ 0.7", "hot page[^≤]+≤ 0.3", "volatile std::map's . ≤ 2"})
+    EXPECT_THAT(report, ContainsRegex(row + figures));
+  EXPECT_THAT(report, ContainsRegex("one thread's . ≥ 1.8" + figures + "[|] [0-9.]+ "));
+}
+
 TEST_F(Experiments, MemcachedGivesTheSameRepliesUnderAnAuditedPolicy) {
   SKIP_WITHOUT_FEATURE("views");
   EXPECT_THAT(report_of(driver("memcached").arg("--only=64")),

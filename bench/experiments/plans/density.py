@@ -6,7 +6,7 @@ between two group commits are logged as one.
 """
 
 from experiments.case import Case
-from experiments.configurations import PRIVATE, SHARED
+from experiments.configurations import PRIVATE, SHARED, TRACKED
 from experiments.experiment import Experiment
 from harness.configurations import NATIVE
 from harness.plan import Plan, Size
@@ -20,7 +20,7 @@ def _plan(size: Size) -> Plan:
     for percent in (5, 100) if size is Size.SMALL else (5, 10, 25, 50, 75, 100):
         arguments = {"threads": 4, "pages": pages, "percent": percent, "rounds": size.scaled(100)}
         rows[Work(f"{percent}%", percent)] = [
-            Case(each, "density", arguments) for each in (NATIVE, PRIVATE, SHARED)
+            Case(each, "density", arguments) for each in (NATIVE, TRACKED, PRIVATE, SHARED)
         ]
     return Plan(f"4 threads change a part of each of {pages:,} pages", rows)
 

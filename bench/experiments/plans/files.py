@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from experiments.case import execute
-from experiments.configurations import PRIVATE, SHARED
+from experiments.configurations import PRIVATE, SHARED, TRACKED
 from experiments.experiment import Experiment, cell_table
 from harness.configurations import Configuration
 from harness.errors import RunError
@@ -55,9 +55,9 @@ class _Updates(Trial):
 def _plan(size: Size) -> Plan:
     rows = {}
     for label, steps, options, ours in (
-        ("all mapped", size.scaled(100_000), [0], [SHARED]),
+        ("all mapped", size.scaled(100_000), [0], [SHARED, TRACKED]),
         ("most through pread and pwrite", size.scaled(100_000), [0, 200_000], [SHARED]),
-        ("with a sync after every 50th", size.pick(50, size.scaled(5000)), [50], [SHARED, PRIVATE]),
+        ("with a sync after every 50th", size.pick(50, size.scaled(5000)), [50], [SHARED, TRACKED, PRIVATE]),
     ):
         rows[Work(f"{_THREADS * steps:,} updates, {label}")] = [
             _Updates(each, steps, options) for each in (_NATIVE, *ours)

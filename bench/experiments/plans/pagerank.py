@@ -9,7 +9,7 @@ that is more, up to 64.
 import os
 
 from experiments.case import Case
-from experiments.configurations import PRIVATE, SHARED
+from experiments.configurations import PRIVATE, SHARED, TRACKED
 from experiments.experiment import Experiment
 from harness.configurations import NATIVE
 from harness.plan import Plan, Size
@@ -23,7 +23,7 @@ def _plan(size: Size) -> Plan:
     rows = {}
     for threads in (2**power for power in range(7) if 2**power <= most_threads):
         arguments = {"threads": threads, "vertices": vertices, "degree": 16, "iterations": size.scaled(40)}
-        cases = [Case(each, "pagerank", arguments) for each in (NATIVE, PRIVATE, SHARED)]
+        cases = [Case(each, "pagerank", arguments) for each in (NATIVE, TRACKED, PRIVATE, SHARED)]
         rows[Work(count_threads(threads), threads)] = cases
     return Plan(f"PageRank on {vertices:,} vertices and {16 * vertices:,} links", rows)
 

@@ -3,7 +3,8 @@
 The centres, the count and the labels are persistent. The program kills itself inside an iteration's region,
 with the centres moved and the count not. The figure is the whole life of the next run: making the input,
 recovering, the remaining iterations and the exit. The native run starts from nothing, and pays nothing for
-logging. Private pages must recover every finished iteration. Shared pages go back to their last group commit.
+logging. Tracked and private pages must recover every finished iteration. Shared pages go back to their last
+group commit.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from experiments.case import Case, execute, parse
-from experiments.configurations import PRIVATE, SHARED
+from experiments.configurations import PRIVATE, SHARED, TRACKED
 from experiments.experiment import Experiment, cell_table
 from harness.configurations import NATIVE
 from harness.errors import RunError
@@ -46,7 +47,7 @@ def _plan(size: Size) -> Plan:
     for done in (10, 90) if size is Size.SMALL else (10, 30, 50, 70, 90):
         killed = [
             replace(each, name=f"{each.name}, recover", arguments={"kill_at": done})
-            for each in (PRIVATE, SHARED)
+            for each in (TRACKED, PRIVATE, SHARED)
         ]
         cases = [
             _Finish(each, "kmeans", arguments) for each in (NATIVE.named("native, start again"), *killed)

@@ -22,7 +22,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from experiments.case import Arguments, Case, execute, parse
-from experiments.configurations import DECLARED, PRIVATE_ON_PMEM, SHARED_ON_PMEM
+from experiments.configurations import DECLARED, PRIVATE_ON_PMEM, SHARED_ON_PMEM, TRACKED_ON_PMEM
 from experiments.experiment import Experiment
 from harness.configurations import NONE, Configuration, Medium
 from harness.plan import Plan, Session, Size
@@ -41,9 +41,10 @@ _FILE_MAPPED = _native("map the file", 3, "not atomic", "a file on {type}")
 _FILE_READ = _native("read the file", 4, "only what the program saves", "a file on {type}")
 # These programs choose between plain and declared writes as they run.
 _NONE = replace(NONE, preloads=False, medium=Medium.TMPFS, memory=DECLARED.memory)
+_TRACKED = replace(TRACKED_ON_PMEM, memory=DECLARED.memory)
 _PRIVATE = replace(PRIVATE_ON_PMEM, memory=DECLARED.memory)
 _SHARED = replace(SHARED_ON_PMEM, memory=DECLARED.memory)
-_SWITCHING = (_native("remap and populate", 2), _native("remap", 1), _NONE, _PRIVATE, _SHARED)
+_SWITCHING = (_native("remap and populate", 2), _native("remap", 1), _NONE, _TRACKED, _PRIVATE, _SHARED)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _plan(size: Size) -> Plan:
     rows = {}
     work = {"spaces": 2, "mebibytes": size.pick(2, 1024), "few": 1, "many": 16}
     for part, label in enumerate(("no writes", "1 store", "16 stores", "1 nvwrite", "16 nvwrites")):
-        rows[Work(f"switch, {label}")] = _visits(size, work, (2, 8000, 8000, 8000, 8000), part)
+        rows[Work(f"switch, {label}")] = _visits(size, work, (2, 8000, 8000, 8000, 8000, 8000), part)
 
     few, many = 64, size.pick(256, 4096)
     work = {"spaces": 4, "mebibytes": size.pick(1, 32), "few": few, "many": many}
@@ -74,7 +75,7 @@ def _plan(size: Size) -> Plan:
         (f"{few} stores", f"{many} stores", f"{few} nvwrites", f"{many} nvwrites"), 1
     ):
         rows[Work(f"GUPS, {label}")] = _visits(
-            size, work, (16, 20_000, 400_000, 10_000, 10_000, 400_000), part
+            size, work, (16, 20_000, 400_000, 100_000, 10_000, 10_000, 400_000), part
         )
 
     work = {"spaces": size.pick(2, 4), "mebibytes": size.pick(1, 8), "passes": size.scaled(2)}
@@ -85,7 +86,7 @@ def _plan(size: Size) -> Plan:
     for part, label in enumerate(("first use", "all read")):
         rows[Work(f"recovery, {label}")] = [
             _KillAndTime(each, "reload", work, part=part)
-            for each in (_FILE_READ, _FILE_MAPPED, _PRIVATE, short_log)
+            for each in (_FILE_READ, _FILE_MAPPED, _TRACKED, _PRIVATE, short_log)
         ]
     return Plan("Spaces", rows)
 

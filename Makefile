@@ -51,7 +51,6 @@ folders_of = $(filter-out $(UNMET_FOLDERS),$(foreach dir,$(1),$(call folders_in,
 # The layers that know nothing of threads. The command and the unit tests link them too.
 CORE_OBJECTS := $(call objects_in,src/arch/$(ARCH)) $(call objects_under,src/os src/config src/store $(call in_features,/stored)) \
     $(patsubst %,$(BUILD)/obj/%.o,src/heap/arena.cpp $(wildcard $(call in_features,/options.cpp)))
-CORE = $(CORE_OBJECTS)
 COMMAND_OBJECTS := $(call objects_under,src/cli $(call in_features,/cli))
 LINKED_OBJECTS := $(call objects_under,$(call in_features,/linked))
 RUNTIME_FOLDERS := $(call folders_of,src/arch/$(ARCH) src/process src/snapshot src/commit src/heap src/runtime src/api preload $(call in_features))
@@ -94,11 +93,11 @@ $(BUILD)/obj/%.cpp.o: %.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(PROJECT_CXXFLAGS) -c $< -o $@
 
-# The list is rewritten only when it changes.
+# $(call update_list,FORMAT,WORDS) leaves the target's time alone if it has them already.
+update_list = mkdir -p $(@D) && { printf $(1) $(2) | cmp -s - $@ || printf $(1) $(2) >$@; }
+
 $(BUILD)/obj/%/joined.cc: FORCE
-	@mkdir -p $(@D)
-	@printf '#include "%s"\n' $(filter-out $(SEPARATE_SOURCES),$(call sources_in,$*)) >$@.new
-	@cmp -s $@.new $@ || mv $@.new $@
+	@$(call update_list,'#include "%s"\n',$(filter-out $(SEPARATE_SOURCES),$(call sources_in,$*)))
 .PRECIOUS: $(BUILD)/obj/%/joined.cc
 $(BUILD)/obj/%/joined.cc.o: $(BUILD)/obj/%/joined.cc
 	$(CXX) $(PROJECT_CXXFLAGS) -iquote . -Wno-subobject-linkage -c $< -o $@

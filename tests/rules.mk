@@ -52,9 +52,6 @@ else
 TEST_OBJECTS := $(TEST_SOURCES:%=$(BUILD)/obj/%.o)
 endif
 
-# $(call update_list,FORMAT,WORDS) leaves the target's time alone if it has them already.
-update_list = mkdir -p $(@D) && { printf $(1) $(2) | cmp -s - $@ || printf $(1) $(2) >$@; }
-
 # For support/features.h and docs/run.
 FEATURE_LIST := $(BUILD)/tests/features
 $(FEATURE_LIST): FORCE
@@ -72,7 +69,7 @@ PURE_OBJECTS := $(call objects_under,src/cli/audit) \
     $(patsubst %,$(BUILD)/obj/src/cli/simulation/%.cpp.o,power_cut simulated_file trace) \
     $(patsubst %,$(BUILD)/obj/src/%.cpp.o,cli/report cli/copy commit/regions/dependence arch/$(ARCH)/library/site)
 
-$(TEST_BINARY): $(TEST_OBJECTS) $(PURE_OBJECTS) $(CORE) $(FEATURE_LIST)
+$(TEST_BINARY): $(TEST_OBJECTS) $(PURE_OBJECTS) $(CORE_OBJECTS) $(FEATURE_LIST)
 	$(CXX) -o $@ $(filter %.o %.a,$^) -lgmock -lgtest -lseccomp -pthread $(LDFLAGS)
 
 # A subject whose programs know nothing of the library empties PROGRAM_LIBRARY.

@@ -77,10 +77,7 @@ class Extension {
   ~Extension() = default;
 };
 
-// The linker gathers them.
-[[gnu::weak]] NV_EXTERN Extension* const extensions_begin[] asm("__start_nv_extensions");
-[[gnu::weak]] NV_EXTERN Extension* const extensions_end[] asm("__stop_nv_extensions");
-inline std::span<Extension* const> extensions() { return {extensions_begin, extensions_end}; }
+NV_GATHERED(Extension*, extensions, "nv_extensions")
 
 inline Syntax with_features_flags(std::string_view command, Syntax syntax) {
   for (Extension* extension : extensions()) extension->add_flags(command, syntax);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "config/values.h"
-#include "os/state.h"
 
 namespace nv::config {
 namespace {
@@ -95,11 +94,6 @@ uint64_t Option::bit() const { return uint64_t{1} << (this - options().data()); 
 
 bool Settings::was_given(std::string_view name) const { return (given & find_option(name)->bit()) != 0; }
 
-NV_EXTERN const Option options_begin[] asm("__start_nv_options");
-NV_EXTERN const Option options_end[] asm("__stop_nv_options");
-
-std::span<const Option> options() { return {options_begin, options_end}; }
-
 const Option* find_option(std::string_view name) {
   const auto found =
       std::ranges::find_if(options(), [&](const Option& each) { return same(each.name, name); });
@@ -123,7 +117,7 @@ bool apply(const Option& option, std::string_view source, std::string_view value
 
 bool apply_program_options(std::string_view text, Settings& settings, os::Text& reason) {
   while (!(text = trimmed(text)).empty()) {
-    std::string_view value(text.data(), std::min(text.find_first_of(kSpace), text.size()));
+    std::string_view value = os::before(text, text.find_first_of(os::kSpace));
     text.remove_prefix(value.size());
     const std::string_view name = os::take_until(value, '=');
     const os::Text source = os::Text::of(name, " in nvthreads_options");
@@ -142,9 +136,7 @@ bool apply_environment(const char* const* environment, Settings& settings, os::T
     if (variable == kRunVariable || variable == kAcceptedVariable ||
         std::ranges::count(options(), variable, &Option::note) != 0)
       continue;
-    std::string_view name = variable;
-    name.remove_prefix(kPrefix.size());
-    const Option* option = find_option(name);
+    const Option* option = find_option(os::from(variable, kPrefix.size()));
     if (option == nullptr) return refuse_name(variable, reason, [](auto& each) { return each.variable(); });
     // As shells and service managers expect, an empty variable is an unset one.
     if (value.empty()) continue;

@@ -17,6 +17,7 @@
 #include "os/clock.h"
 #include "os/cpu.h"
 #include "os/range.h"
+#include "os/state.h"
 #include "os/text.h"
 
 namespace nv::config {
@@ -72,7 +73,7 @@ struct Option {
   bool is_switch() const { return values == "0, 1"; }
 };
 
-std::span<const Option> options();
+NV_GATHERED(Option, options, "nv_options")
 
 // Ignores letter case, and the difference between '-' and '_'.
 const Option* find_option(std::string_view name);

@@ -34,12 +34,6 @@ std::optional<uint64_t> take_decimal(std::string_view& text, uint64_t unit) {
 
 bool same(std::string_view a, std::string_view b) { return std::ranges::equal(a, b, {}, fold, fold); }
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  text.remove_suffix(text.size() - (text.find_last_not_of(kSpace) + 1));
-  return text;
-}
-
 bool parse_switch(std::string_view value, bool& result) { return parse_choice(value, {"0", "1"}, result); }
 
 bool parse_seconds(std::string_view value, Duration& result) {
@@ -59,8 +53,7 @@ bool parse_count(std::string_view value, uint64_t most, uint64_t& result) {
 bool parse_size(std::string_view value, size_t& result) {
   value = trimmed(value);
   if (same(value, "unlimited")) return result = kUnlimited, true;
-  std::string_view suffix = value;
-  suffix.remove_prefix(std::min(value.find_first_not_of("0123456789. "), value.size()));
+  std::string_view suffix = os::from(value, value.find_first_not_of("0123456789. "));
   size_t unit = 1;
   if (const size_t power = suffix.empty() ? 4 : std::string_view("kmgt").find(fold(suffix[0])); power < 4) {
     unit <<= 10 * (power + 1);

@@ -9,11 +9,10 @@ namespace nv::config {
 
 using Value = std::string_view;
 
-constexpr std::string_view kSpace = " \t\r\n";
+using os::trimmed;
 
 // Ignores letter case, and the difference between '-' and '_'.
 bool same(Value a, Value b);
-Value trimmed(Value text);
 
 // `choices` lists the names in the order of the enumerators.
 template <class T>

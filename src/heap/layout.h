@@ -5,6 +5,7 @@
 // share a byte: a lost one leaks nothing and frees nothing. The command reads stores with this header alone.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <string_view>
@@ -149,5 +150,24 @@ struct NameRecord {
 static_assert(sizeof(NameRecord) == 64);
 
 constexpr ByteRange kNameRange = store::kAreas[store::kNameArea].range;
+
+// Walks the first `size` bytes of the names through read(range, copy), which may fail. Calls visit(record,
+// the start of its name) until that returns true, and returns whether it did.
+template <class Read, class Visit>
+bool walk_names(size_t size, Read read, Visit visit) {
+  NameRecord records[kPageSize / sizeof(NameRecord)];
+  for (size_t offset = 0; offset < size; offset += sizeof records) {
+    if (!read(ByteRange::sized(kNameRange.begin + offset, sizeof records), &records)) continue;
+    for (const NameRecord& record : records) {
+      if (!record.is_plausible()) continue;
+      char copy[256];
+      const size_t length = std::min<size_t>(record.length, sizeof copy);
+      std::string_view name(record.long_text() != 0 ? &copy[0] : &record.text[0], length);
+      if (record.long_text() != 0 && !read(ByteRange::sized(record.long_text(), length), &copy)) name = "?";
+      if (visit(record, name)) return true;
+    }
+  }
+  return false;
+}
 
 }  // namespace nv::heap

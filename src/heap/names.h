@@ -45,6 +45,14 @@ int write_note(const void* object, std::span<const std::byte> note);
 enum class Names : uint8_t { kOrdinary, kHidden };
 // Returns the next named object from the cursor, which starts at 0, or none. `name` has room for the longest.
 Named next_named(size_t& cursor, char* name, Names kind = Names::kOrdinary);
+// Calls visit(name, its object), which may free that.
+template <class Visit>
+void for_each_named(Names kind, Visit visit) {
+  char name[NameRecord::kLongest + 1];
+  Named named;
+  for (size_t cursor = 0; (named = next_named(cursor, name, kind)).object != nullptr;)
+    visit(std::string_view(&name[0], named.name_length), named);
+}
 
 // For reports, which can take no lock. The flusher has no view, and reads what has been published.
 void read_for_report(bool on_flusher, ByteRange range, void* copy);
@@ -56,19 +64,11 @@ std::optional<size_t> quote_name(Address object, bool on_flusher, os::Text& text
 // Calls visit(record, the start of its name) until that returns true, and returns whether it did.
 template <class Visit>
 bool for_each_name(bool on_flusher, Visit visit) {
-  NameRecord records[kPageSize / sizeof(NameRecord)];
-  for (size_t first = 0; first < name_index.size(); first += std::size(records)) {
-    read_for_report(on_flusher, ByteRange::sized(address_of(&record_at(first + 1)), sizeof records), records);
-    for (const NameRecord& record : records) {
-      if (!record.is_plausible()) continue;
-      char name[256];
-      const size_t length = std::min<size_t>(record.length, sizeof name);
-      if (record.long_text() != 0)
-        read_for_report(on_flusher, ByteRange::sized(record.long_text(), length), name);
-      if (visit(record, std::string_view(record.long_text() != 0 ? name : record.text, length))) return true;
-    }
-  }
-  return false;
+  const auto read = [=](ByteRange range, void* copy) {
+    read_for_report(on_flusher, range, copy);
+    return true;
+  };
+  return walk_names(name_index.size() * sizeof(NameRecord), read, visit);
 }
 
 }  // namespace nv::heap

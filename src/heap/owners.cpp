@@ -10,13 +10,10 @@ NV_SHARED_STATE(Owners, owners, /*fork=*/os::kKept, /*resume=*/os::kKept);
 namespace {
 
 void free_names_of(store::Owner owner, Names kind, bool (*stays)(std::string_view name)) {
-  char name[NameRecord::kLongest + 1];
-  Named named;
-  for (size_t cursor = 0; (named = next_named(cursor, name, kind)).object != nullptr;) {
-    if (owner_of(named.object) != owner) continue;
-    stays({&name[0], named.name_length}) ? set_owner(named.object, store::kNoOwner)
-                                         : free_named(named.object);
-  }
+  for_each_named(kind, [&](std::string_view name, const Named& named) {
+    if (owner_of(named.object) != owner) return;
+    stays(name) ? set_owner(named.object, store::kNoOwner) : free_named(named.object);
+  });
 }
 
 void free_if_unnamed(Mark mark, store::Owner owner, Address block) {

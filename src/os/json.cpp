@@ -7,6 +7,8 @@
 
 #include <memory>
 
+#include "os/text.h"
+
 namespace nv::os {
 namespace {
 
@@ -47,7 +49,6 @@ struct PageAllocator {
 
 struct Json::Writer {
   JsonText text;
-  ScopedArray<char> padded;
   PageAllocator allocator;
   rapidjson::Writer<JsonText, AnyBytes, rapidjson::ASCII<>, PageAllocator> json{text, &allocator};
 };
@@ -79,13 +80,14 @@ void Json::write(Token token) {
   }
 }
 
-// The decoder may look three bytes beyond a sequence that is cut short.
 void Json::write(std::string_view text) {
-  Array<char>& padded = writer_->padded;
-  padded.clear();
-  for (const char letter : text) padded.push_back(letter);
-  for (int i = 0; i < 4; ++i) padded.push_back('\0');
-  writer_->json.String(padded.begin(), static_cast<rapidjson::SizeType>(text.size()));
+  // The decoder may look three bytes beyond a sequence that is cut short, so a text that could end in one is
+  // padded.
+  const std::string_view end = from(text, std::max<size_t>(text.size(), 3) - 3);
+  const bool is_padded = std::ranges::any_of(end, [](unsigned char byte) { return byte >= 0x80; });
+  const ScopedArray<char> padded(is_padded ? text.size() + 3 : 0);
+  if (is_padded) text = {padded.begin(), std::ranges::copy(text, padded.begin()).out};
+  writer_->json.String(text.empty() ? "" : text.data(), static_cast<rapidjson::SizeType>(text.size()));
 }
 
 void Json::write(int64_t number) { writer_->json.Int64(number); }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <type_traits>
 
 namespace nv::os {
@@ -63,3 +64,9 @@ void apply_thread_resume_fates();
 
 // On a declaration: the variable is this library's own, so reaching it takes one instruction.
 #define NV_EXTERN [[gnu::visibility("hidden")]] extern
+
+// Defines name(), the list that the linker has gathered in the section. A program may have no such section.
+#define NV_GATHERED(Type, name, section)                                     \
+  [[gnu::weak]] NV_EXTERN Type const name##_begin[] asm("__start_" section); \
+  [[gnu::weak]] NV_EXTERN Type const name##_end[] asm("__stop_" section);    \
+  inline std::span<Type const> name() { return {name##_begin, name##_end}; }

@@ -59,9 +59,8 @@ void abandon_program() {
 }
 
 std::string_view take_until(std::string_view& text, char separator) {
-  const size_t length = std::min(text.find(separator), text.size());
-  const std::string_view front(text.data(), length);
-  text.remove_prefix(std::min(length + 1, text.size()));
+  const std::string_view front = before(text, text.find(separator));
+  text = from(text, front.size() + 1);
   return front;
 }
 

@@ -1,6 +1,7 @@
 // Building strings and printing messages in a fixed buffer.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <string_view>
@@ -77,6 +78,20 @@ template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fatal(const Parts&... parts) {
   warn(parts...);
   abandon_program();
+}
+
+// Parts of a text. string_view::substr() needs the C++ library, to throw.
+constexpr std::string_view before(std::string_view text, size_t end) {
+  return {text.data(), std::min(end, text.size())};
+}
+constexpr std::string_view from(std::string_view text, size_t begin) {
+  text.remove_prefix(std::min(begin, text.size()));
+  return text;
+}
+constexpr std::string_view kSpace = " \t\r\n";
+constexpr std::string_view trimmed(std::string_view text) {
+  text = from(text, text.find_first_not_of(kSpace));
+  return before(text, text.find_last_not_of(kSpace) + 1);
 }
 
 // Removes and returns the text before the first separator, and removes that separator too.

@@ -40,13 +40,6 @@ bool StoredNames::read(Address address, void* to, size_t size) {
   return true;
 }
 
-std::string_view StoredNames::name_of(const heap::NameRecord& record) {
-  const size_t length = std::min<size_t>(record.length, long_name_.size());
-  if (record.long_text() == 0) return {record.text, length};
-  return read(record.long_text(), long_name_.data(), length) ? std::string_view(long_name_.data(), length)
-                                                             : "?";
-}
-
 void StoredNames::add_name(std::string_view name) {
   if (++count_ <= kMostNamed) message.add(count_ == 1 ? "\"" : ", \"", name, "\"");
 }

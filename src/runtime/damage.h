@@ -22,12 +22,12 @@ class StoredNames final : store::Salvager {
   // Calls visit(record, the start of its name).
   template <class Visit>
   void for_each(Visit visit) {
-    for (size_t offset = 0; offset < snapshot_.area_sizes()[store::kNameArea]; offset += sizeof records_) {
-      if (!read(heap::kNameRange.begin + offset, records_.data(), sizeof records_)) continue;
-      for (const heap::NameRecord& record : records_) {
-        if (record.is_plausible()) visit(record, name_of(record));
-      }
-    }
+    const auto read_range = [&](ByteRange range, void* to) { return read(range.begin, to, range.size()); };
+    heap::walk_names(snapshot_.area_sizes()[store::kNameArea], read_range,
+                     [&](const auto& record, std::string_view name) {
+                       visit(record, name);
+                       return false;
+                     });
   }
 
   // These make a list of the first few.
@@ -39,14 +39,11 @@ class StoredNames final : store::Salvager {
  private:
   void restart() override {}
   void found(store::Damage /*damage*/, const store::Error& /*error*/) override {}
-  std::string_view name_of(const heap::NameRecord& record);
 
   size_t count_ = 0;
   store::Snapshot snapshot_;
   store::Error ignored_;
-  std::array<char, 255> long_name_{};
   std::array<store::Page, 2> pages_{};
-  std::array<heap::NameRecord, kPageSize / sizeof(heap::NameRecord)> records_{};
 };
 
 }  // namespace nv::runtime

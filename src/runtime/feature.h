@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "os/json.h"
+#include "os/state.h"
 #include "runtime/plan.h"
 #include "store/error.h"
 #include "store/extents.h"
@@ -63,13 +64,16 @@ class Feature {
   ~Feature() = default;
 };
 
-std::span<Feature* const> features();
+NV_GATHERED(Feature*, features, "nv_features")
 
 // For a feature that starts only when the program first calls it.
-void announce_late_start();
+inline void announce_late_start() {
+  for (Feature* feature : features()) feature->another_started();
+}
 
 }  // namespace nv::runtime
 
-// The linker gathers them.
-#define NV_FEATURE(object) \
+// Defines the feature, whose members are shared state that fork and resume keep.
+#define NV_FEATURE(Type, object)                                                       \
+  NV_SHARED_STATE(Type, object, /*fork=*/::nv::os::kKept, /*resume=*/::nv::os::kKept); \
   [[gnu::section("nv_features"), gnu::used]] constinit ::nv::runtime::Feature* const object##_entry = &object

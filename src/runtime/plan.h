@@ -23,11 +23,18 @@ struct Plan {
   // If the heap is not to persist by default: the message that says so.
   const char* why_nothing_persists = nullptr;
 
-  // The outcome. `settings.persist` stays as it was given until the features have had their say.
-  config::Persist persist = config::Persist::kNone;
+  // The outcome, once the features have had their say. It replaces `settings.persist` when they have checked
+  // that.
+  config::Persist persist() const {
+    using enum config::Persist;
+    if (keeps_all_memory) return kNone;
+    if (settings.persist) return *settings.persist;
+    if (program.uses_api || needs_store) return kNamed;
+    return why_nothing_persists != nullptr ? kNone : kHeap;
+  }
 
   // Whether the store is one for named memory.
-  bool has_names() const { return program.uses_api || persist == config::Persist::kNamed; }
+  bool has_names() const { return program.uses_api || persist() == config::Persist::kNamed; }
   // Whether the program itself can reach objects there.
   bool reaches_names() const { return program.uses_api || (has_names() && !needs_store); }
 

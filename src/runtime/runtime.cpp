@@ -138,7 +138,7 @@ void start_checks() {
 
 // Such a store goes with the program, so a program that lacks the means for it loses nothing without it.
 bool would_store_be_temporary() {
-  return !plan.has_names() && plan.persist == Persist::kHeap && settings.replica.empty() &&
+  return !plan.has_names() && plan.persist() == Persist::kHeap && settings.replica.empty() &&
          (settings.store.empty() || is_held_by_ancestor(settings.store));
 }
 
@@ -149,16 +149,18 @@ void make_plan() {
   for (Feature* feature : features()) feature->add_to_plan(plan);
   if (plan.program.has_other_allocator)
     plan.why_nothing_persists = "nothing persists in a program that has its own malloc and no names";
-  plan.persist = choose_what_persists(plan);
+  if (plan.persist() == Persist::kHeap && plan.program.has_other_allocator)
+    os::fatal(
+        "NVTHREADS_PERSIST=heap cannot work, because the program uses another malloc than the C library's");
   check_settings(plan);
   for (Feature* feature : features()) feature->refuse_conflicts(plan);
-  settings.persist = plan.persist;
+  settings.persist = plan.persist();
   complete_paths(settings, plan.has_names());
 }
 
 void configure_core() {
   if (plan.reaches_names()) run_in_children(commit::note_fork_of_heir);
-  state.unlock_wakes = !plan.has_names() && plan.persist == Persist::kHeap && !settings.store.empty();
+  state.unlock_wakes = !plan.has_names() && plan.persist() == Persist::kHeap && !settings.store.empty();
   if (state.unlock_wakes) commit::watch_next_unlock();
   plan_statistics(plan);
   process::note_syscall_function(real_function("syscall"));
@@ -167,7 +169,7 @@ void configure_core() {
   commit::configure({&settings, choose_policy(plan), plan.has_names(), false});
   if (would_store_be_temporary() && commit::has_limited_addresses()) commit::do_without_store();
   heap::start(plan.has_names() ? 16 * kMiB : 256 * kMiB);
-  heap::guards.leaves_no_remains = plan.persist != Persist::kNone && !settings.store.empty();
+  heap::guards.leaves_no_remains = plan.persist() != Persist::kNone && !settings.store.empty();
   if (settings.checks || plan.needs_checks) start_checks();
 }
 
@@ -191,8 +193,8 @@ void start() {
   configure_core();
   for (Feature* feature : features()) feature->start(plan);
   // What malloc returns must lie beside what the store holds.
-  if (plan.has_names() && plan.persist == Persist::kHeap) need_store();
-  state.heap_persists = plan.persist == Persist::kHeap;
+  if (plan.has_names() && plan.persist() == Persist::kHeap) need_store();
+  state.heap_persists = plan.persist() == Persist::kHeap;
   for (Feature* feature : features()) feature->run(plan);
   // Memory moves when the runtime wakes, which must therefore be before any is pinned.
   if (plan.program.pins_memory && has_means_for_threads()) need_threads();
@@ -210,7 +212,7 @@ void State::leave_parents_store() {
 
 bool open_store(const char* path, store::Error& error) {
   start();
-  if (plan.persist == Persist::kNone || state.is_detached) return true;
+  if (plan.persist() == Persist::kNone || state.is_detached) return true;
   if (state.store_is_ready) {
     return path == nullptr || commit::is_open_store(path) || commit::is_simulated() ||
            error.set(EALREADY, "another store than ", path, " is open");
@@ -228,7 +230,7 @@ bool open_store(const char* path, store::Error& error) {
 void need_store() {
   if (state.store_is_ready && plan.has_names()) return;
   start();
-  if (!plan.has_names() && plan.persist != Persist::kNone) {
+  if (!plan.has_names() && plan.persist() != Persist::kNone) {
     os::fatal(
         "this program reaches the API in a way that cannot be seen at its start: set "
         "NVTHREADS_PERSIST=named");

@@ -32,7 +32,7 @@ uint64_t from_environment_with(const Settings& settings, config::Trait trait) {
 void check_own_settings(const SettingChecks& checks) {
   const auto& [settings, program] = std::tie(checks.plan.settings, checks.plan.program);
   const bool is_switched_off = settings.persist == Persist::kNone;
-  const bool persists = checks.plan.persist != Persist::kNone || checks.plan.keeps_all_memory;
+  const bool persists = checks.plan.persist() != Persist::kNone || checks.plan.keeps_all_memory;
   const Scope of_stores = is_switched_off ? Scope::kEvery : Scope::kFirstWithThreads;
   const char* const why = is_switched_off ? "NVTHREADS_PERSIST is none" : checks.plan.why_nothing_persists;
   checks.unless(persists, "store", of_stores, why);
@@ -45,7 +45,7 @@ void check_own_settings(const SettingChecks& checks) {
   checks.unless(persists || !settings.fresh, "fresh", of_stores, why);
   checks.unless(persists || settings.nvm_delay_ns == 0, "nvm-delay-ns", of_stores, why);
   checks.unless(persists || program.uses_api || !settings.checks, "checks", Scope::kFirstWithThreads, why);
-  checks.unless(checks.plan.persist != Persist::kHeap || program.uses_api || !settings.store.empty(),
+  checks.unless(checks.plan.persist() != Persist::kHeap || program.uses_api || !settings.store.empty(),
                 "replica", Scope::kPlainlyTheProgram,
                 "it needs NVTHREADS_STORE, since a temporary store has no replica");
   checks.unless(persists && settings.store.view().starts_with(settings.simulation.view()), "simulation",

@@ -83,7 +83,7 @@ os::Text place_temporary_store() {
 
 // A program is known by the name that its default store has, so that it may be moved and rebuilt.
 store::User describe_user(const Plan& plan, bool starts_afresh, const os::Text& path) {
-  const bool keeps_heap = plan.persist == config::Persist::kHeap;
+  const bool keeps_heap = plan.persist() == config::Persist::kHeap;
   store::User user{keeps_heap ? store::Persists::kHeap : store::Persists::kNamed,
                    plan.settings.was_given("persist")};
   if (!starts_afresh) return user;
@@ -97,10 +97,9 @@ store::User describe_user(const Plan& plan, bool starts_afresh, const os::Text& 
 void mark_as_owner(const config::Settings& settings) {
   const auto is_for_owner = [](std::string_view entry) {
     const std::string_view name = os::take_until(entry, '=');
-    return name.starts_with("NVTHREADS_") &&
-           std::ranges::any_of(config::options(), [&](const config::Option& option) {
-             return (option.traits & config::kForOwner) != 0 && option.variable().view() == name;
-           });
+    const config::Option* option = config::find_option(os::from(name, name.find('_') + 1));
+    return option != nullptr && (option->traits & config::kForOwner) != 0 &&
+           option->variable().view() == name;
   };
   size_t count = 0;
   bool found = false;

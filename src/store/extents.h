@@ -12,9 +12,8 @@ namespace nv::store {
 using SegmentId = uint32_t;
 using ExtentIndex = uint32_t;
 
-// Hidden names list the segments below kMaxSegments, and named objects those that follow.
-constexpr SegmentId kMaxSegments = (1 << 20) + (1 << 16);
-constexpr SegmentId kSegmentLimit = kMaxSegments + 1024;
+// The features divide the numbers below this among them.
+constexpr SegmentId kSegmentLimit = (1 << 20) + (1 << 16) + 1024;
 constexpr size_t kLargestSegment = 2 * kTiB;
 
 constexpr size_t kExtentSize = 256 * kKiB;

@@ -101,6 +101,8 @@ struct Census : Holdings {
   std::vector<Finding> findings;
   std::vector<Edit> edits;
   std::vector<std::string> notes;  // Of what the next program tidies up.
+  // The next program frees the extents of unlisted segments just below this.
+  store::SegmentId swept_segments_end = store::kSegmentLimit;
   bool needs_other_build = false;  // It has the data of a feature that this one lacks.
 
   void found(std::string damage, std::string remedy, Edit edit);

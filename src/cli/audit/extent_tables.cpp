@@ -84,7 +84,7 @@ class TableAuditor {
   // A free extent must hold zeros. So rejected ones go to segments that do not exist, for a program to sweep.
   void set_aside() {
     constexpr uint32_t kChunks = kTiB / kExtentSize;
-    ExtentRecord next{store::kMaxSegments, kChunks};
+    ExtentRecord next{census_.swept_segments_end, kChunks};
     for (auto& [extent, record] : census_.extents) {
       if (record.segment != 0) continue;
       while (next.chunk == kChunks || census_.segments.contains(next.segment) ||

@@ -42,27 +42,13 @@ bool is_new_site(const void* caller) {
   return std::exchange(looking.sites[site * 0x9e3779b97f4a7c15 >> (64 - kSiteBits)], site) != site;
 }
 
-// The lock before an exit tends to follow a join, or to be taken where no other has been. Returns the budget
-// that can afford a look, or null.
-os::TimeBudget* choose_budget(const void* caller) {
-  const bool follows_join = std::exchange(looking.has_joined, false);
-  const bool may_be_last = is_new_site(caller) || follows_join;
-  const uint32_t tick = looking_clock.ticks.load(std::memory_order_relaxed);
-  if (!may_be_last && looking.ran_out_at == tick) return nullptr;
-  const Duration now = os::rough_now();
-  if (looking.budget.allows(now, kLookingAdvance)) return &looking.budget;
-  looking.ran_out_at = tick;
-  return may_be_last && looking.reserve.allows(now, kLookingAdvance) ? &looking.reserve : nullptr;
-}
-
-// A look during which the thread is preempted seems dear. So the reserve is apart, and counts CPU time.
-void take_look(os::TimeBudget& budget) {
-  const auto read_time = [&] {
-    return &budget == &looking.reserve ? os::read_clock(CLOCK_THREAD_CPUTIME_ID) : os::rough_now();
-  };
-  const Duration start = read_time();
-  const Duration later = page_policy->look_at_region_start();
-  budget.spend(os::rough_now(), std::min(later + kCostFactor * (read_time() - start), kDearestLook));
+// `read_time` is the clock on which the look's cost is measured.
+void take_look(os::TimeBudget& budget, Duration (*read_time)()) {
+  process::in_runtime([&] {
+    const Duration start = read_time();
+    const Duration later = page_policy->look_at_region_start();
+    budget.spend(os::rough_now(), std::min(later + kCostFactor * (read_time() - start), kDearestLook));
+  });
 }
 
 }  // namespace
@@ -70,7 +56,17 @@ void take_look(os::TimeBudget& budget) {
 void note_region_start(const void* caller) {
   if (!options.has_names || !page_policy->region_started()) return;
   if (self.busy != 0 || self.in_gate || self.bypass) return;
-  if (os::TimeBudget* budget = choose_budget(caller)) process::in_runtime([&] { take_look(*budget); });
+  // The lock before an exit tends to follow a join, or to be taken where no other has been.
+  const bool follows_join = std::exchange(looking.has_joined, false);
+  const bool may_be_last = is_new_site(caller) || follows_join;
+  const uint32_t tick = looking_clock.ticks.load(std::memory_order_relaxed);
+  if (!may_be_last && looking.ran_out_at == tick) return;
+  const Duration now = os::rough_now();
+  if (looking.budget.allows(now, kLookingAdvance)) return take_look(looking.budget, os::rough_now);
+  looking.ran_out_at = tick;
+  // A look during which the thread is preempted seems dear. So the reserve is apart, and counts CPU time.
+  if (may_be_last && looking.reserve.allows(now, kLookingAdvance))
+    take_look(looking.reserve, [] { return os::read_clock(CLOCK_THREAD_CPUTIME_ID); });
 }
 
 void note_join() { looking.has_joined = true; }

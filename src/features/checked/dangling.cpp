@@ -2,7 +2,6 @@
 #include "commit/segments/segments.h"
 #include "features/checked/checked.h"
 #include "features/checked/options.h"
-#include "features/checked/place.h"
 #include "features/checked/shadow.h"
 #include "heap/observers.h"
 #include "heap/validator.h"

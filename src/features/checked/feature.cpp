@@ -31,7 +31,7 @@ struct Feature final : runtime::Feature {
     const bool wants_dangling = options.dangling != Dangling::kOff;
     checks.unless(is_used, "quarantine", kOwn, "the program is not a checked build");
     checks.unless(is_used || !wants_dangling, "dangling", kOwn, "the program is not a checked build");
-    checks.unless(checks.plan.persist == config::Persist::kNamed || !wants_dangling, "dangling", kOwn,
+    checks.unless(checks.plan.persist() == config::Persist::kNamed || !wants_dangling, "dangling", kOwn,
                   "it needs NVTHREADS_PERSIST=named");
     checks.unless(!is_used || checks.plan.settings.checks, "checks", kOwn, "a checked build needs them");
   }
@@ -41,7 +41,7 @@ struct Feature final : runtime::Feature {
     heap::guards.least_slack = kRedZoneSize;
     map_shadow();
     start_quarantine();
-    if (plan.persist == config::Persist::kNamed && options.dangling != Dangling::kOff)
+    if (plan.persist() == config::Persist::kNamed && options.dangling != Dangling::kOff)
       watch_for_dangling_pointers();
   }
 
@@ -49,8 +49,7 @@ struct Feature final : runtime::Feature {
     if (is_used) adopt_stored_heap();
   }
 };
-NV_SHARED_STATE(Feature, feature, /*fork=*/os::kKept, /*resume=*/os::kKept);
-NV_FEATURE(feature);
+NV_FEATURE(Feature, feature);
 
 }  // namespace
 }  // namespace nv::checked

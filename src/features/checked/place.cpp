@@ -1,4 +1,4 @@
-#include "features/checked/place.h"
+#include "features/checked/checked.h"
 
 #include "commit/segments/segments.h"
 #include "features/checked/shadow.h"

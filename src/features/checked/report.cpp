@@ -4,7 +4,6 @@
 
 #include "arch/registers.h"
 #include "features/checked/checked.h"
-#include "features/checked/place.h"
 #include "features/checked/shadow.h"
 #include "heap/heap.h"
 #include "heap/name_index.h"

@@ -9,7 +9,7 @@
 #include "features/files/files.h"
 #include "features/files/leaving.h"
 #include "features/files/options.h"
-#include "features/files/sharing/daemon.h"
+#include "features/files/sharing/children.h"
 #include "features/files/sharing/direct.h"
 #include "features/files/sharing/sharing.h"
 #include "features/files/stored/record.h"
@@ -69,9 +69,9 @@ struct Feature final : runtime::Feature {
 
   void refuse_conflicts(const Plan& plan) override {
     if (!is_used()) return;
-    if (plan.persist != config::Persist::kNamed)
+    if (plan.persist() != config::Persist::kNamed)
       os::fatal("NVTHREADS_FILES cannot be combined with NVTHREADS_PERSIST=",
-                plan.persist == config::Persist::kHeap ? "heap" : "none");
+                plan.persist() == config::Persist::kHeap ? "heap" : "none");
     if (plan.uses("views")) os::fatal("NVTHREADS_FILES cannot be combined with memory views");
     if (plan.uses("checked")) os::fatal("NVTHREADS_FILES cannot be combined with the checked build");
   }
@@ -126,8 +126,7 @@ struct Feature final : runtime::Feature {
 
   StoreObserver observer;
 };
-NV_SHARED_STATE(Feature, feature, /*fork=*/os::kKept, /*resume=*/os::kKept);
-NV_FEATURE(feature);
+NV_FEATURE(Feature, feature);
 
 }  // namespace
 }  // namespace nv::files

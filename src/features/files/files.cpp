@@ -5,10 +5,9 @@
 #include "commit/commit.h"
 #include "commit/state.h"
 #include "features/files/managed_files.h"
-#include "features/files/paths.h"
 #include "features/files/sharing/children.h"
-#include "features/files/sharing/daemon.h"
 #include "features/files/store_mark.h"
+#include "features/files/stored/claim.h"
 #include "features/files/stored/recovery.h"
 #include "heap/names.h"
 #include "process/long_lock.h"
@@ -32,7 +31,7 @@ bool write_back(store::Store& store, store::Error& error) {
 // A store that is in use was recovered by the program that has it.
 bool recover_in_turn(const char* store, store::Error& error) {
   os::File socket;
-  claim_recovery(store, socket, os::kForever);
+  claim(store, socket, os::kForever);
   return commit::visit_store(store, write_back, error) || error.code == EBUSY;
 }
 
@@ -80,14 +79,13 @@ bool recover(const char* store, store::Error& error) {
 void recover_marked_store(const char* path) {
   const os::Text marked = marked_store(path);
   struct stat theirs {};
-  struct stat ours {};
   if (marked.empty() || os::sys(SYS_stat, marked.c_str(), &theirs) != 0 ||
       theirs.st_uid != static_cast<uid_t>(os::sys(SYS_geteuid)) ||
-      (os::sys(SYS_stat, settings().store.c_str(), &ours) == 0 && Inode::of(ours) == Inode::of(theirs)) ||
+      Inode::at(settings().store.c_str()) == Inode::of(theirs) ||
       (commit::has_store() && commit::is_open_store(marked.c_str())) || !may_hold_files(marked.c_str()))
     return;
   os::File socket;
-  claim_recovery(marked.c_str(), socket, os::kForever);
+  claim(marked.c_str(), socket, os::kForever);
   auto* store = std::construct_at(static_cast<store::Store*>(os::map_private(sizeof(store::Store))));
   Recovery recovery;
   recovery.wait = settings().wait;
@@ -116,16 +114,14 @@ bool prepare_store() {
 
 void clear_up() {
   if (store::Error error; !commit::start_segments(error)) os::fatal(error.message);
-  char name[heap::NameRecord::kLongest + 1];
-  size_t cursor = 0;
-  for (heap::Named named; (named = heap::next_named(cursor, name)).object != nullptr;) {
-    if (!is_file_object(name, named.version)) continue;
+  heap::for_each_named(heap::Names::kOrdinary, [](std::string_view name, const heap::Named& named) {
+    if (!is_file_object(name, named.version)) return;
     // Another program has used the store, and crashed, since recover() looked.
     if (const Record record = record_of(named); record.has_claim())
       os::fatal("the store ", commit::store_path(), " still holds ", record.path.view(),
                 ": run nvthreads recover");
     heap::free_named(named.object);
-  }
+  });
   commit::destroy_undefined_segments(kFirstFileSegment, store::kSegmentLimit);
 }
 

@@ -5,10 +5,10 @@
 #include "commit/commit.h"
 #include "commit/regions/regions.h"
 #include "features/files/live_memory.h"
+#include "features/files/managed_files.h"
 #include "features/files/sharing/children.h"
 #include "features/files/sharing/sharing.h"
 #include "features/files/unlocked_writes.h"
-#include "features/files/uses.h"
 
 namespace nv::files {
 namespace {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "commit/commit.h"
-#include "features/files/paths.h"
+#include "features/files/files.h"
 #include "features/files/sharing/direct.h"
 #include "features/files/sharing/sharing.h"
 #include "features/files/store_mark.h"

@@ -6,18 +6,18 @@
 #include "features/files/segments.h"
 #include "features/files/stored/claim.h"
 #include "features/files/stored/record.h"
+#include "os/pinned.h"
+#include "os/range.h"
 #include "process/self.h"
 
 namespace nv::files {
 
 // All that follows needs one, except where it says otherwise. No snapshot is taken while one exists, so what
 // a system call does to a file commits whole. Processes that share files take turns too.
-class FilesGuard {
+class FilesGuard : os::Pinned {
  public:
   FilesGuard();
   ~FilesGuard();
-  FilesGuard(const FilesGuard&) = delete;
-  FilesGuard& operator=(const FilesGuard&) = delete;
 
  private:
   process::RuntimeScope scope_;
@@ -105,5 +105,31 @@ void forget_descriptors(unsigned first, unsigned last);
 // In a forked child: shares a file that its parent has taken since the fork. Returns false if there is no
 // such.
 bool borrow_late(Inode inode);
+
+// uses.cpp: the program's mappings and descriptors of managed files. All of this needs a FilesGuard.
+
+// Mappings are all views of the one copy, so they may overlap. The first two return false if there are too
+// many.
+bool note_mapping(ByteRange range);
+bool note_unmapping(ByteRange range);
+bool is_mapped(ByteRange range);
+// Whether the program has any descriptor of it.
+bool is_open(Inode inode);
+
+// Closing any descriptor of a file releases all the record locks that the process has on it. So a file that
+// the program still has open is written back through the program's own, where that will do.
+class OwnDescriptor : os::Pinned {
+ public:
+  explicit OwnDescriptor(Inode inode);
+  ~OwnDescriptor();
+
+  // Null if there is none.
+  os::File* file() { return file_.is_open() ? &file_ : nullptr; }
+
+ private:
+  os::DescriptorSlot slot_;
+  os::File file_;
+  long position_ = 0;
+};
 
 }  // namespace nv::files

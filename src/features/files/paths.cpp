@@ -1,12 +1,10 @@
-#include "features/files/paths.h"
+#include "features/files/files.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "commit/state.h"
-#include "features/files/files.h"
 #include "features/files/options.h"
-#include "features/files/slices.h"
 #include "os/files/paths.h"
 #include "os/syscall.h"
 
@@ -47,7 +45,7 @@ bool matches_name(std::string_view pattern, std::string_view name) {
   size_t star_end = kNowhere;
   for (size_t next = 0; next < name.size();) {
     if (pattern.starts_with('*')) {
-      after_star = pattern = from(pattern, 1);
+      after_star = pattern = os::from(pattern, 1);
       star_end = next;
     } else if (!pattern.empty() && take_character(pattern, name[next])) {
       ++next;
@@ -71,17 +69,17 @@ bool matches_path(std::string_view pattern, std::string_view path) {
 // What comes before the first wildcard is resolved as the file's path was, and only now: it may be new.
 bool matches_pattern(std::string_view pattern, std::string_view path) {
   const size_t wildcard = pattern.find_first_of("*?[\\");
-  if (pattern.find('/') == kNowhere && matches_name(pattern, base_name_of(path))) return true;
+  if (pattern.find('/') == kNowhere && matches_name(pattern, os::base_name_of(path))) return true;
   const size_t plain = wildcard == kNowhere ? pattern.size() : pattern.rfind('/', wildcard) + 1;
   if (plain == 0) return false;
-  const os::Text start = resolve_name(
-      AT_FDCWD,
-      os::Text::of(pattern.starts_with('/') ? "" : state.first_directory.c_str(), "/", before(pattern, plain))
-          .c_str());
+  const os::Text start =
+      resolve_name(AT_FDCWD, os::Text::of(pattern.starts_with('/') ? "" : state.first_directory.c_str(), "/",
+                                          os::before(pattern, plain))
+                                 .c_str());
   if (wildcard == kNowhere) return start.view() == path;
   const size_t length = start.view() == "/" ? 0 : start.view().size();
-  return !start.empty() && path.starts_with(start.view()) && from(path, length).starts_with('/') &&
-         matches_path(from(pattern, plain), from(path, length + 1));
+  return !start.empty() && path.starts_with(start.view()) && os::from(path, length).starts_with('/') &&
+         matches_path(os::from(pattern, plain), os::from(path, length + 1));
 }
 
 }  // namespace
@@ -91,8 +89,8 @@ os::Text path_of(int descriptor) { return if_named(os::path_of(descriptor)); }
 os::Text resolve_name(int directory, const char* path) {
   os::Text found = if_named(os::path_of(directory, path));
   if (!found.empty()) return found;
-  found = if_named(os::path_of(directory, os::Text::of(directory_of(path), ".").c_str()));
-  return found.empty() ? found : found.add(found.view() == "/" ? "" : "/", base_name_of(path));
+  found = if_named(os::path_of(directory, os::Text::of(os::directory_of(path), ".").c_str()));
+  return found.empty() ? found : found.add(found.view() == "/" ? "" : "/", os::base_name_of(path));
 }
 
 os::Text real_store_path() { return commit::the_store->directory().real_path(); }

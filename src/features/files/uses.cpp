@@ -1,4 +1,4 @@
-#include "features/files/uses.h"
+#include "features/files/managed_files.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -24,9 +24,8 @@ template <class Visit>
 bool for_each_descriptor(Inode inode, Visit visit) {
   const auto look_at = [&](std::string_view name) {
     const auto descriptor = static_cast<int>(os::take_number(name));
-    struct stat status {};
     if (name.empty() && os::next_kept_descriptor(descriptor) != descriptor &&
-        os::sys(SYS_fstat, descriptor, &status) == 0 && Inode::of(status) == inode)
+        Inode::of_open(descriptor) == inode)
       visit(descriptor);
   };
   os::File directory;

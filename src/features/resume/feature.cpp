@@ -58,8 +58,7 @@ struct Feature final : runtime::Feature {
     resume::start(runtime::state.plan.settings);
   }
 };
-NV_SHARED_STATE(Feature, feature, /*fork=*/os::kKept, /*resume=*/os::kKept);
-NV_FEATURE(feature);
+NV_FEATURE(Feature, feature);
 
 }  // namespace
 }  // namespace nv::resume

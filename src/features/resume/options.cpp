@@ -8,27 +8,26 @@ NV_SHARED_STATE(Options, options, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 namespace {
 
-using namespace config;  // NOLINT(google-build-using-namespace): the table is all in its terms
-
 bool parse_signal(std::string_view value, int& result) {
   constexpr int kSignals[] = {0, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTERM, SIGXCPU};
-  value = trimmed(value);
-  if (same(std::string_view(value.data(), std::min<size_t>(value.size(), 3)), "sig")) value.remove_prefix(3);
+  value = os::trimmed(value);
+  if (config::same(os::before(value, 3), "sig")) value.remove_prefix(3);
   size_t choice = 0;
   const bool is_known =
-      parse_choice(value, {"none", "hup", "int", "quit", "usr1", "usr2", "term", "xcpu"}, choice);
+      config::parse_choice(value, {"none", "hup", "int", "quit", "usr1", "usr2", "term", "xcpu"}, choice);
   result = kSignals[choice];
   return is_known;
 }
 
 NV_OPTIONS kOptions[] = {
     {"resume", "0, 1", "0", "Commit the whole process, and continue from the last commit if there is one",
-     [](Value value, Settings&) { return parse_switch(value, options.is_on); }, kSetsMode, kJobVariable},
+     [](auto value, auto&) { return config::parse_switch(value, options.is_on); }, config::kSetsMode,
+     kJobVariable},
     {"output", "a file", "none", "With resume: the job's standard output, which only its first run empties",
-     [](Value value, Settings&) { return parse_path(value, options.output); }},
+     [](auto value, auto&) { return config::parse_path(value, options.output); }},
     {"stop-signal", "TERM, INT, HUP, QUIT, USR1, USR2, XCPU, none", "TERM",
      "With resume: the signal on which the job commits, and exits with status 75",
-     [](Value value, Settings&) { return parse_signal(value, options.stop_signal); }},
+     [](auto value, auto&) { return parse_signal(value, options.stop_signal); }},
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "features/spaces/attachments.h"
 
 #include "commit/segments/segments.h"
-#include "features/spaces/exposure.h"
 #include "os/atomic.h"
 #include "os/random.h"
 #include "process/safepoint.h"

@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "heap/heap.h"
+#include "os/files/paths.h"
 #include "os/state.h"
 #include "os/syscall.h"
 
@@ -28,11 +29,6 @@ os::Text path_of_executable() {
   return os::Text::of(found);
 }
 
-std::string_view file_name_of(std::string_view path) {
-  path.remove_prefix(path.rfind('/') + 1);
-  return path;
-}
-
 std::string_view creator_of(const ProgramRecord& program) {
   const heap::Named space = find_entry({Kind::kSpace, program.main, {}});
   return {static_cast<char*>(space.object), space.size};
@@ -42,7 +38,8 @@ std::string_view creator_of(const ProgramRecord& program) {
 const ProgramRecord* find_former_self() {
   const ProgramRecord* found = nullptr;
   for_each_entry([&](const Entry& entry, const heap::Named& contents) {
-    if (entry.kind != Kind::kProgram || file_name_of(entry.text) != file_name_of(paths.present.view()) ||
+    if (entry.kind != Kind::kProgram ||
+        os::base_name_of(entry.text) != os::base_name_of(paths.present.view()) ||
         os::sys(SYS_access, os::Text::of(entry.text).c_str(), F_OK) != -ENOENT)
       return;
     const ProgramRecord* record = record_in<ProgramRecord>(contents);
@@ -76,9 +73,7 @@ void refuse_entry(const heap::Named& entry) {
 // A program that has moved gets a record under its new path too, which leads to its old main space. So it
 // stays who it is if the old path comes back.
 void set_identity(std::string_view chosen) {
-  paths.present = chosen.empty()
-                      ? path_of_executable()
-                      : os::Text::of(std::string_view(chosen.data(), std::min(chosen.size(), kLongestText)));
+  paths.present = chosen.empty() ? path_of_executable() : os::Text::of(os::before(chosen, kLongestText));
   const Entry own{Kind::kProgram, 0, paths.present.view()};
   const ProgramRecord* record = find_record<ProgramRecord>(own);
   if (record == nullptr && chosen.empty()) {

@@ -35,11 +35,9 @@ bool add_record(const Entry& entry, const Record& record) {
 // Calls visit(entry, its object), which may remove it.
 template <class Visit>
 void for_each_entry(Visit visit) {
-  char name[heap::NameRecord::kLongest + 1];
-  heap::Named named;
-  for (size_t cursor = 0; (named = heap::next_named(cursor, name, heap::Names::kHidden)).object != nullptr;) {
-    if (const std::optional<Entry> entry = Entry::of({&name[0], named.name_length})) visit(*entry, named);
-  }
+  heap::for_each_named(heap::Names::kHidden, [&](std::string_view name, const heap::Named& named) {
+    if (const std::optional<Entry> entry = Entry::of(name)) visit(*entry, named);
+  });
 }
 
 // Call once, when the catalogue can be read. `chosen` is NVTHREADS_IDENTITY, or empty.

@@ -1,4 +1,4 @@
-#include "features/spaces/exposure.h"
+#include "features/spaces/attachments.h"
 
 #include "commit/segments/segments.h"
 #include "os/cpu.h"

@@ -3,7 +3,7 @@
 #include "runtime/feature.h"
 #include "commit/segments/restrictions.h"
 #include "features/spaces/api/entry.h"
-#include "features/spaces/exposure.h"
+#include "features/spaces/attachments.h"
 #include "features/spaces/options.h"
 #include "features/spaces/pools.h"
 #include "process/long_lock.h"
@@ -39,7 +39,7 @@ struct Feature final : runtime::Feature {
   const void* holder_of_note(const void* object) override { return find_entry_of_pool(object); }
 
   bool describe_damage(SegmentId segment, ByteRange offsets, runtime::StoredNames& names) override {
-    if (segment >= store::kMaxSegments) return false;
+    if (segment >= kMaxSegments) return false;
     const ByteRange range = ByteRange::sized(kSpaceRange.begin + offsets.begin, offsets.size());
     names.for_each([&](const heap::NameRecord& record, std::string_view name) {
       const std::optional<Entry> entry = Entry::of(name);
@@ -65,8 +65,7 @@ struct Feature final : runtime::Feature {
 
   void add_statistics(os::Json& json) override { add_exposures(json); }
 };
-NV_SHARED_STATE(Feature, feature, /*fork=*/os::kKept, /*resume=*/os::kKept);
-NV_FEATURE(feature);
+NV_FEATURE(Feature, feature);
 
 }  // namespace
 

@@ -16,6 +16,8 @@ using store::SegmentId;
 
 // A pool's segment has the number that its objects' ids carry. A space's follows those.
 constexpr SegmentId kMaxPools = 1 << 16;
+constexpr SegmentId kMaxSegments = kMaxPools + (1 << 20);
+static_assert(kMaxSegments <= store::kSegmentLimit);
 constexpr bool is_pool(SegmentId segment) { return segment < kMaxPools; }
 constexpr SegmentId segment_of_space(uint32_t space) { return kMaxPools + space; }
 constexpr int space_of_segment(SegmentId segment) { return static_cast<int>(segment - kMaxPools); }
@@ -76,7 +78,7 @@ enum class Kind : char {
   kDomain = 'd',   // The address of a domain's block in the space, in decimal, with an ObjectRecord.
   kProgram = 'p',  // With segment 0: a program's path, with a ProgramRecord.
   kPool = 'l',     // With segment 0: a pool's name, with a PoolRecord.
-  kNote = 't',     // With segment 0: a named object's address, in decimal. See heap::read_note().
+  // The heap has taken 't'; see heap::kNotePrefix.
 };
 
 struct ObjectRecord {
@@ -109,7 +111,7 @@ struct Entry {
     const auto kind = static_cast<Kind>(name[1]);
     name.remove_prefix(2);
     const uint64_t segment = os::take_number(name);
-    if (segment >= store::kMaxSegments || !name.starts_with(':')) return std::nullopt;
+    if (segment >= kMaxSegments || !name.starts_with(':')) return std::nullopt;
     name.remove_prefix(1);
     return Entry{kind, static_cast<SegmentId>(segment), name};
   }

@@ -40,7 +40,7 @@ heap::Arena::Block take_unless_withheld(SegmentId segment, const heap::Arena& ar
 
 bool Metadata::reserve(store::Error& error) {
   heap::guards.freed_salt = os::random_word();
-  const long memory = process::map_shared(0, store::kMaxSegments * sizeof(ArenaState));
+  const long memory = process::map_shared(0, kMaxSegments * sizeof(ArenaState));
   arenas = at<ArenaState>(memory);
   return !os::failed(memory) ||
          error.set(memory, "cannot reserve memory for spaces and pools (see ulimit -v)");

@@ -53,9 +53,9 @@ long check_entrant(SegmentId space) {
 
 // Ids go round, so that a stale one does not soon mean another space.
 long create() {
-  for (SegmentId tries = kMaxPools; tries < store::kMaxSegments; ++tries) {
+  for (SegmentId tries = kMaxPools; tries < kMaxSegments; ++tries) {
     const SegmentId space =
-        all_spaces.last_created + 1 < store::kMaxSegments ? all_spaces.last_created + 1 : kMaxPools;
+        all_spaces.last_created + 1 < kMaxSegments ? all_spaces.last_created + 1 : kMaxPools;
     all_spaces.last_created = space;
     if (!commit::is_vacant(space)) continue;
     if (!add_entry({Kind::kSpace, space, {}}, std::as_bytes(std::span(own_path())))) break;
@@ -68,8 +68,7 @@ long create() {
 ProgramRecord* find_program() { return find_record<ProgramRecord>({Kind::kProgram, 0, own_path()}); }
 
 long enter(SegmentId space) {
-  if (const long result = space < store::kMaxSegments ? check_entrant(space) : -EINVAL; result != 0)
-    return result;
+  if (const long result = space < kMaxSegments ? check_entrant(space) : -EINVAL; result != 0) return result;
   switch_to(space);
   return space;
 }
@@ -92,7 +91,7 @@ bool start(std::string_view identity, store::Error& error) {
   commit::add_segment_kind(pool_kind());
   commit::add_segment_kind(space_kind());
   for_each_entry(define_listed);
-  commit::destroy_undefined_segments(1, store::kMaxSegments);
+  commit::destroy_undefined_segments(1, kMaxSegments);
   for_each_entry([](const Entry& entry, const heap::Named& contents) {
     if (!is_pool(entry.segment) && commit::is_vacant(entry.segment)) remove_entry(contents.object);
   });

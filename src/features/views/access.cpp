@@ -2,7 +2,6 @@
 
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segments.h"
-#include "features/views/protections.h"
 #include "features/views/sealing/seal.h"
 #include "process/guard.h"
 #include "process/safepoint.h"

@@ -2,11 +2,14 @@
 // folder.
 #pragma once
 
+#include "features/views/ids.h"
 #include "features/views/persistent.h"
 #include "features/views/tables.h"
 #include "features/views/views.h"
 #include "heap/heap.h"
 #include "heap/nested_arena.h"
+#include "os/pinned.h"
+#include "os/range.h"
 
 namespace nv::views {
 
@@ -65,14 +68,12 @@ void hold(DomainId domain, Privileges privileges);
 void take_privileges(DomainId domain, Privileges privileges);
 
 // Lets the runtime work on a domain that the calling thread may not use. It must reach no safepoint.
-class Borrowed {
+class Borrowed : os::Pinned {
  public:
   explicit Borrowed(DomainId domain) : domain_(domain), before_(applied.held[domain]) {
     hold(domain, before_ | kOwnership);
   }
   ~Borrowed() { hold(domain_, before_); }
-  Borrowed(const Borrowed&) = delete;
-  Borrowed& operator=(const Borrowed&) = delete;
 
  private:
   DomainId domain_;
@@ -83,5 +84,23 @@ class Borrowed {
 void set_stack_guard(ByteRange guard);
 // After the protection of its domain has been set anew.
 void restore_stack_guard();
+
+// protections.cpp: what the program has asked for with mprotect inside volatile domains. It limits every
+// thread, on top of the privileges of its view.
+
+// These two need the table's lock. Threads apply the change as they follow their views.
+// The range lies in one domain. Returns 0 or -ENOMEM.
+long set_protection(ByteRange range, int protection);
+void forget_protections(ByteRange range);
+
+// Makes the calling thread's mappings of the domain obey them, where its view allows `most`.
+void apply_protections(DomainId domain, int most);
+
+// judgement.cpp: judging what the calling thread does to a domain.
+
+// From now on, judges each fault. An audit allows what would be denied, and has its site shared.
+void guard_domains();
+// Whether the kernel, or a thread of the C library's, may use the range for this thread.
+bool may_pass_on(ByteRange range, bool is_written);
 
 }  // namespace nv::views

@@ -1,9 +1,8 @@
 // How memory views join the runtime.
 #include <algorithm>
 
+#include "features/views/access.h"
 #include "features/views/allocation.h"
-#include "features/views/judgement.h"
-#include "features/views/policy.h"
 #include "features/views/sites.h"
 #include "features/views/threads.h"
 #include "features/views/zone.h"
@@ -105,8 +104,7 @@ struct Feature final : runtime::Feature {
   bool is_called = false;
   bool seals = false;
 };
-NV_SHARED_STATE(Feature, feature, /*fork=*/os::kKept, /*resume=*/os::kKept);
-NV_FEATURE(feature);
+NV_FEATURE(Feature, feature);
 
 }  // namespace
 

@@ -1,10 +1,8 @@
-#include "features/views/judgement.h"
+#include "features/views/access.h"
 
 #include <sys/mman.h>
 
 #include "arch/registers.h"
-#include "features/views/access.h"
-#include "features/views/protections.h"
 #include "features/views/sites.h"
 #include "features/views/zone.h"
 #include "process/guard.h"

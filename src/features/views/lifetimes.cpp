@@ -1,7 +1,6 @@
-#include "features/views/lifetimes.h"
+#include "features/views/tables.h"
 
 #include "features/views/access.h"
-#include "features/views/protections.h"
 #include "features/views/zone.h"
 
 namespace nv::views {

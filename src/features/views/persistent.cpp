@@ -6,7 +6,7 @@
 #include "commit/segments/segments.h"
 #include "features/views/access.h"
 #include "features/views/allocation.h"
-#include "features/views/lifetimes.h"
+#include "features/views/tables.h"
 #include "features/views/views.h"
 #include "heap/names.h"
 #include "process/safepoint.h"
@@ -70,11 +70,9 @@ void PersistentLock::lock() {
 
 void adopt_stored_domains() {
   const os::Locked locked(persistent_lock);
-  char name[heap::NameRecord::kLongest + 1];
-  heap::Named named;
-  for (size_t cursor = 0; (named = heap::next_named(cursor, name)).object != nullptr;) {
-    if (std::string_view(name).starts_with(kDomainPrefix)) add(named, name);
-  }
+  heap::for_each_named(heap::Names::kOrdinary, [](std::string_view name, const heap::Named& named) {
+    if (name.starts_with(kDomainPrefix)) add(named, name);
+  });
 }
 
 // A region could be aborted, and the tables cannot follow that.

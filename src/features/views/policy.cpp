@@ -1,4 +1,4 @@
-#include "features/views/policy.h"
+#include "features/views/sites.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -68,8 +68,7 @@ Site locate(Address address, os::Text& module) {
   if (!object) return {hash_of(module.add("generated-code").view()), 0, 0};
   std::string_view path = object->path;
   if (path.empty()) path = at<const char>(getauxval(AT_EXECFN));
-  path.remove_prefix(path.rfind('/') + 1);
-  for (const char letter : path)
+  for (const char letter : os::base_name_of(path))
     module.add(letter <= ' ' || letter == '#' ? "_" : std::string_view(&letter, 1));
   return {hash_of(module.view()), build_id_of(*object), address - object->bias};
 }
@@ -89,9 +88,8 @@ void add(const Site& site) {
 bool take_last_number(std::string_view& text, std::string_view mark, uint64_t& number) {
   const size_t place = text.rfind(mark);
   if (place == std::string_view::npos) return false;
-  std::string_view digits = text;
-  digits.remove_prefix(place + mark.size());
-  text.remove_suffix(text.size() - place);
+  std::string_view digits = os::from(text, place + mark.size());
+  text = os::before(text, place);
   if (digits.empty() || digits.size() > 16) return false;
   number = os::take_number(digits, 16);
   return digits.empty();
@@ -99,15 +97,12 @@ bool take_last_number(std::string_view& text, std::string_view mark, uint64_t& n
 
 void parse_line(std::string_view line, size_t number) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  constexpr std::string_view kSpace = " \t";
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
-  std::string_view text = os::take_until(line, '#');
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  text.remove_suffix(text.size() - (text.find_last_not_of(kSpace) + 1));
+  std::string_view text = os::trimmed(os::take_until(line, '#'));
   if (text.empty()) return;
   Site site{};
   if (!take_last_number(text, "+0x", site.offset) || !take_last_number(text, "@", site.build) ||
-      text.empty() || text.find_first_of(kSpace) != std::string_view::npos) {
+      text.empty() || text.find_first_of(os::kSpace) != std::string_view::npos) {
     os::fatal(policy_file.path, ":", number, ": expected one site, as in server@0123456789abcdef+0x1a2b");
   }
   site.module = hash_of(text);

@@ -1,5 +1,3 @@
-#include "features/views/protections.h"
-
 #include "features/views/access.h"
 
 namespace nv::views {

@@ -6,7 +6,6 @@
 
 #include "features/views/access.h"
 #include "features/views/allocation.h"
-#include "features/views/policy.h"
 #include "os/loading/loader.h"
 #include "process/process.h"
 

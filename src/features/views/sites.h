@@ -5,6 +5,8 @@
 #include <string_view>
 
 #include "features/views/access.h"
+#include "os/range.h"
+#include "os/text.h"
 
 namespace nv::views {
 
@@ -57,5 +59,18 @@ inline DomainId domain_for(Address site) {
 
 // In an audit: lets the thread's view use the domain from now on, and has its site shared.
 void allow_crossing(DomainId domain, std::string_view action, Address address);
+
+// policy.cpp: the policy file, of the allocation sites whose blocks all threads share.
+//
+// A line is MODULE@BUILD+0xOFFSET. The build id keeps a policy from sharing the wrong sites of another build.
+
+// Ends the program, with the reason, if the file is unusable. An audit creates one that it was given.
+void read_policy(const os::Text& path, bool is_audit);
+
+bool is_shared_site(Address site);
+// Adds it to the file at once, so that a killed audit loses nothing. Returns false if it was there.
+bool share_site(Address site);
+
+os::Text name_of_site(Address site);
 
 }  // namespace nv::views

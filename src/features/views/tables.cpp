@@ -1,6 +1,5 @@
 #include "features/views/tables.h"
 
-#include "features/views/lifetimes.h"
 #include "process/safepoint.h"
 
 namespace nv::views {

@@ -2,11 +2,9 @@
 
 #include "features/views/access.h"
 #include "features/views/allocation.h"
-#include "features/views/judgement.h"
-#include "features/views/lifetimes.h"
-#include "features/views/protections.h"
 #include "features/views/sealing/seal.h"
 #include "features/views/sites.h"
+#include "features/views/tables.h"
 #include "features/views/zone.h"
 #include "process/observer.h"
 #include "process/self.h"

@@ -3,9 +3,9 @@
 
 #include "features/views/access.h"
 #include "features/views/allocation.h"
-#include "features/views/lifetimes.h"
 #include "features/views/persistent.h"
 #include "features/views/sealing/seal.h"
+#include "features/views/tables.h"
 #include "process/self.h"
 
 namespace nv::views {

@@ -20,8 +20,7 @@ MapsLine MapsLine::parse(std::string_view line) {
   parsed.offset = take_number(line, 16);
   for (int field = 0; field < 2; ++field) take_until(line, ' ');
   parsed.has_inode = take_number(line) != 0;
-  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-  parsed.path = line;
+  parsed.path = from(line, line.find_first_not_of(' '));
   return parsed;
 }
 

@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "os/files/opened.h"
 #include "os/syscall.h"
 
 namespace nv::os {
@@ -14,19 +15,18 @@ Text current_directory() {
   return Text::of(path[0] == '/' ? &path[0] : "");
 }
 
-Text path_of(int descriptor) {
-  char path[PATH_MAX] = {};
-  sys(SYS_readlink, Text::of("/proc/thread-self/fd/", descriptor).c_str(), &path[0], sizeof path - 1);
-  return Text::of(&path[0]);
+Text read_link(const Text& path) {
+  char target[PATH_MAX] = {};
+  sys(SYS_readlink, path.c_str(), &target[0], sizeof target - 1);
+  return Text::of(&target[0]);
 }
+
+Text path_of(int descriptor) { return read_link(Text::of("/proc/thread-self/fd/", descriptor)); }
 
 // Closing any other kind of descriptor would release the program's record locks.
 Text path_of(int directory, const char* path) {
-  const long descriptor = sys(SYS_openat, directory, path, O_PATH | O_CLOEXEC);
-  if (failed(descriptor)) return {};
-  const Text found = path_of(static_cast<int>(descriptor));
-  sys(SYS_close, descriptor);
-  return found;
+  const Opened file(sys(SYS_openat, directory, path, O_PATH | O_CLOEXEC));
+  return file.is_open() ? path_of(file.number()) : Text();
 }
 
 }  // namespace nv::os

@@ -7,8 +7,8 @@ namespace {
 
 // Takes the number that follows the name.
 uint64_t take_field(std::string_view& line, std::string_view name, int base) {
-  line.remove_prefix(std::min(line.find(name), line.size()));
-  line.remove_prefix(std::min(line.find_first_not_of(" \t", name.size()), line.size()));
+  line = from(line, line.find(name));
+  line = from(line, line.find_first_not_of(" \t", name.size()));
   return take_number(line, base);
 }
 

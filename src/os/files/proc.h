@@ -39,9 +39,7 @@ template <class Visit>
 void for_each_fact(int descriptor, std::string_view label, Visit visit, pid_t process = 0) {
   LineReader facts(proc_directory(process).add("fdinfo/", descriptor).c_str());
   while (std::optional<std::string_view> line = facts.next()) {
-    if (!line->starts_with(label)) continue;
-    line->remove_prefix(label.size());
-    visit(*line);
+    if (line->starts_with(label)) visit(from(*line, label.size()));
   }
 }
 // The number on that line.

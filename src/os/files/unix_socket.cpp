@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "os/files/opened.h"
 #include "os/range.h"
 #include "os/syscall.h"
 
@@ -26,13 +27,10 @@ struct Answer {
 
 // Returns the answer's size, or an error.
 long ask(const Request& request, Answer& answer) {
-  const long socket = sys(SYS_socket, AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-  if (failed(socket)) return socket;
-  long result = sys(SYS_sendto, socket, &request, sizeof request, 0, nullptr, 0);
-  if (!failed(result))
-    result = sys(SYS_recvfrom, socket, &answer, sizeof answer, MSG_DONTWAIT, nullptr, nullptr);
-  sys(SYS_close, socket);
-  return result;
+  const Opened socket(sys(SYS_socket, AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  const long sent = socket.call(SYS_sendto, &request, sizeof request, 0, nullptr, 0);
+  return failed(sent) ? sent
+                      : socket.call(SYS_recvfrom, &answer, sizeof answer, MSG_DONTWAIT, nullptr, nullptr);
 }
 
 }  // namespace

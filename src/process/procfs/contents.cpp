@@ -89,8 +89,8 @@ void edit_status(std::string_view lines, const ProcEntry& entry, os::Text& edite
     } else if (label == "NStgid" || label == "NSpid") {
       // The last id is the one in the program's own namespace. It stays the kernel's in a resumed process,
       // like those before it.
-      value.remove_suffix(value.size() - (value.rfind('\t') + 1));
-      edited.add(value, label == "NSpid" ? entry.thread->pid.load() : family.root.load());
+      edited.add(os::before(value, value.rfind('\t') + 1),
+                 label == "NSpid" ? entry.thread->pid.load() : family.root.load());
     } else {
       edited.add(value);
     }
@@ -157,9 +157,7 @@ long read_edited(Call& call, const ProcEntry& entry) {
   const long offset = call.number == SYS_read ? os::sys(SYS_lseek, descriptor, 0, SEEK_CUR) : call[3];
   if (offset < 0 || ((offset == 0 || snapshot.descriptor != descriptor) && !take_snapshot(descriptor, entry)))
     return pass(call);
-  std::string_view left = snapshot.text.view();
-  left.remove_prefix(std::min<size_t>(offset, left.size()));
-  const std::string_view part(left.data(), std::min<size_t>(left.size(), call[2]));
+  const std::string_view part = os::before(os::from(snapshot.text.view(), offset), call[2]);
   if (!nv_copy(at(call[1]), part.data(), part.size())) return -EFAULT;
   if (call.number == SYS_read) os::sys(SYS_lseek, descriptor, offset + part.size(), SEEK_SET);
   return static_cast<long>(part.size());

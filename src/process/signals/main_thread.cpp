@@ -25,9 +25,7 @@ SignalSet read_aimed_signals() {
   char text[16 * kKiB];
   std::string_view status(&text[0],
                           std::max(main_thread.status->call(SYS_pread64, &text[0], sizeof text, 0), 0L));
-  const size_t label = status.find(kLabel);
-  if (label == std::string_view::npos) return 0;
-  status.remove_prefix(label + kLabel.size());
+  status = os::from(os::from(status, status.find(kLabel)), kLabel.size());
   return os::take_number(status, 16) & kBlockedByMainThread;
 }
 

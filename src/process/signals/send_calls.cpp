@@ -71,8 +71,7 @@ pid_t pid_behind(int descriptor) {
   const uint64_t pid = os::read_fact(descriptor, "Pid:", 10).value_or(0);
   if (pid != 0) return static_cast<pid_t>(pid);
   const os::Text path = os::path_of(descriptor);
-  std::string_view name = path.view();
-  name.remove_prefix(name.rfind('/') + 1);
+  std::string_view name = os::base_name_of(path.view());
   return static_cast<pid_t>(os::take_number(name));
 }
 

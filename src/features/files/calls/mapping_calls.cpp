@@ -3,12 +3,11 @@
 #include <sys/mman.h>
 
 #include "features/files/calls/calls.h"
+#include "features/files/files.h"
 #include "features/files/leaving.h"
 #include "features/files/managed_files.h"
-#include "features/files/paths.h"
 #include "features/files/sharing/direct.h"
 #include "features/files/sharing/sharing.h"
-#include "features/files/uses.h"
 #include "os/files/line_reader.h"
 #include "os/files/maps_line.h"
 #include "process/memory/address_space.h"

@@ -7,12 +7,13 @@
 #include "commit/commit.h"
 #include "commit/regions/regions.h"
 #include "features/files/calls/calls.h"
+#include "features/files/files.h"
 #include "features/files/leaving.h"
 #include "features/files/managed_files.h"
-#include "features/files/paths.h"
 #include "features/files/sharing/children.h"
 #include "features/files/sharing/sharing.h"
 #include "features/files/stored/write_back.h"
+#include "os/files/paths.h"
 #include "process/safepoint.h"
 
 namespace nv::files {
@@ -29,11 +30,7 @@ class Name {
   explicit Name(process::FileArgument file) : directory_(file.descriptor), path_(file.read_path()) {}
 
   os::Text resolved() const { return path_.empty() ? path_ : resolve_name(directory_, path_.c_str()); }
-  std::optional<Inode> inode(int flags) const {
-    struct stat status {};
-    if (os::sys(SYS_newfstatat, directory_, path_.c_str(), &status, flags) != 0) return std::nullopt;
-    return Inode::of(status);
-  }
+  std::optional<Inode> inode(int flags) const { return Inode::at(path_.c_str(), directory_, flags); }
   // Needs a FilesGuard.
   ManagedFile* held(int flags) const {
     const std::optional<Inode> found = inode(flags);
@@ -150,7 +147,7 @@ class Renaming {
   // Inside a region the file is written ahead of the call, which cannot be taken back.
   bool is_bound_to_fail(const ManagedFile& moved) const {
     const os::Text target = replaced_.resolved();
-    const os::Text directory = os::Text::of(directory_of(target.view()));
+    const os::Text directory = os::Text::of(os::directory_of(target.view()));
     struct stat status {};
     if (os::sys(SYS_stat, directory.c_str(), &status) != 0 || status.st_dev != moved.inode.device ||
         os::sys(SYS_access, directory.c_str(), W_OK) != 0)

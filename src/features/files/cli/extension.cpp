@@ -5,6 +5,7 @@
 
 #include "cli/report.h"
 #include "features/files/options.h"
+#include "features/files/stored/claim.h"
 #include "features/files/stored/record.h"
 #include "features/files/stored/recovery.h"
 
@@ -91,7 +92,7 @@ class Extension final : public cli::Extension {
       if (std::error_code ignored; !std::filesystem::is_directory(flags.value("extract"), ignored))
         return "--extract needs a directory that exists";
     }
-    claim_recovery(flags.operand(0).c_str(), writing->claim, settings.wait);
+    claim(flags.operand(0).c_str(), writing->claim, settings.wait);
     step = std::move(writing);
     return nullptr;
   }

@@ -4,8 +4,8 @@
 
 #include "features/files/leaving.h"
 #include "features/files/live_memory.h"
+#include "features/files/managed_files.h"
 #include "features/files/sharing/sharing.h"
-#include "features/files/uses.h"
 #include "os/files/own_file.h"
 #include "store/checksum.h"
 

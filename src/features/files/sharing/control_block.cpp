@@ -24,16 +24,12 @@ static_assert(store::kSpaceSize / 256 <= kControlZone.size());
 }  // namespace
 
 long lock_byte(const os::File& file, int command, short type, off_t byte) {
-  struct flock lock {
-    type, SEEK_SET, byte, 1, 0
-  };
+  struct flock lock = {type, SEEK_SET, byte, 1, 0};
   return file.call(SYS_fcntl, command, &lock);
 }
 
 bool is_locked_by_others(off_t byte) {
-  struct flock lock {
-    F_WRLCK, SEEK_SET, byte, 1, 0
-  };
+  struct flock lock = {F_WRLCK, SEEK_SET, byte, 1, 0};
   return working_file->call(SYS_fcntl, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 

@@ -1,4 +1,4 @@
-#include "features/files/sharing/daemon.h"
+#include "features/files/sharing/children.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,9 +6,9 @@
 #include "commit/regions/regions.h"
 #include "features/files/files.h"
 #include "features/files/leaving.h"
+#include "features/files/managed_files.h"
 #include "features/files/sharing/control_block.h"
 #include "features/files/sharing/sharing.h"
-#include "features/files/uses.h"
 
 namespace nv::files {
 namespace {

@@ -1,7 +1,7 @@
 #include "features/files/sharing/direct.h"
 
+#include "features/files/files.h"
 #include "features/files/managed_files.h"
-#include "features/files/paths.h"
 #include "os/immortal.h"
 #include "process/safepoint.h"
 

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "os/files/opened.h"
+
 namespace nv::files {
 namespace {
 
@@ -22,42 +24,42 @@ sockaddr_un address_of_share(Inode inode, int share) {
 }  // namespace
 
 bool claim(Inode inode, os::File& socket, Duration wait) {
-  const long descriptor = os::sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (os::failed(descriptor)) return true;
+  const os::Opened made(os::sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!made.is_open()) return true;
   const sockaddr_un address =
       abstract_address(os::Text::of("nvthreads:file:", inode.device, ":", inode.number));
-  const Duration deadline = os::now() + wait;
   long result = 0;
-  while ((result = os::sys(SYS_bind, descriptor, &address, sizeof address)) == -EADDRINUSE &&
-         os::now() < deadline)
-    os::sleep_for(1ms);
-  if (result == 0) socket.duplicate(static_cast<int>(descriptor));
-  os::sys(SYS_close, descriptor);
+  os::poll_until([&] { return (result = made.call(SYS_bind, &address, sizeof address)) != -EADDRINUSE; },
+                 wait);
+  if (result == 0) socket.duplicate(made.number());
   return result != -EADDRINUSE;
 }
 
+bool claim(const char* path, os::File& socket, Duration wait) {
+  const std::optional<Inode> inode = Inode::at(path);
+  return !inode || claim(*inode, socket, wait);
+}
+
 void share_claim(Inode inode, os::File& socket) {
-  const long descriptor = os::sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  if (os::failed(descriptor)) return;
+  const os::Opened made(os::sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!made.is_open()) return;
   long result = -EADDRINUSE;
   for (int share = 0; share < kShares && result == -EADDRINUSE; ++share) {
     const sockaddr_un address = address_of_share(inode, share);
-    result = os::sys(SYS_bind, descriptor, &address, sizeof address);
+    result = made.call(SYS_bind, &address, sizeof address);
   }
-  if (result == 0) socket.duplicate(static_cast<int>(descriptor));
-  os::sys(SYS_close, descriptor);
+  if (result == 0) socket.duplicate(made.number());
 }
 
 // Connecting a datagram socket sends nothing, and succeeds only if the name is bound.
 bool has_sharers(Inode inode, size_t least) {
-  const long descriptor = os::sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  if (os::failed(descriptor)) return false;
+  const os::Opened made(os::sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!made.is_open()) return false;
   size_t found = 0;
   for (int share = 0; share < kShares && found < least; ++share) {
     const sockaddr_un address = address_of_share(inode, share);
-    if (os::sys(SYS_connect, descriptor, &address, sizeof address) == 0) ++found;
+    if (made.call(SYS_connect, &address, sizeof address) == 0) ++found;
   }
-  os::sys(SYS_close, descriptor);
   return found == least;
 }
 

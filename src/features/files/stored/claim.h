@@ -4,24 +4,20 @@
 // get in the way of the program's own.
 #pragma once
 
-#include <sys/stat.h>
-
 #include "os/clock.h"
 #include "os/files/file.h"
+#include "os/files/inode.h"
 
 namespace nv::files {
 
-struct Inode {
-  uint64_t device = 0;
-  uint64_t number = 0;
-
-  static Inode of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
-  bool operator==(const Inode&) const = default;
-};
+using os::Inode;
 
 // Returns false if another still holds it after `wait`. It lasts while `socket` is open. Where sockets are
 // denied, nobody holds one.
 bool claim(Inode inode, os::File& socket, Duration wait);
+// The same by name. Whoever recovers a store claims its directory, so that others can tell it from a program
+// that is using the store.
+bool claim(const char* path, os::File& socket, Duration wait);
 
 // Many can share a claim, which does not keep anybody from taking it. It lasts while `socket` is open.
 void share_claim(Inode inode, os::File& socket);

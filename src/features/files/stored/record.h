@@ -4,8 +4,8 @@
 #include <climits>
 #include <string_view>
 
-#include "features/files/slices.h"
 #include "heap/layout.h"
+#include "os/files/paths.h"
 #include "store/extents.h"
 
 namespace nv::files {
@@ -43,7 +43,7 @@ struct Path {
 
   std::string_view view() const { return {text, strnlen(text, sizeof text)}; }
   void assign(std::string_view path) {
-    path = before(path, sizeof text - 1);
+    path = os::before(path, sizeof text - 1);
     *std::ranges::copy(path, text).out = '\0';
   }
 };

@@ -3,6 +3,7 @@
 #include "features/files/store_mark.h"
 #include "features/files/stored/claim.h"
 #include "features/files/stored/stored_copy.h"
+#include "os/files/paths.h"
 #include "store/checksum.h"
 #include "store/log/change.h"
 
@@ -54,7 +55,7 @@ bool advise(const store::Store& store, store::Error& error) {
 
 bool extract(const WriteBack& copy, const Recovery& recovery, store::Error& error) {
   const std::string_view original = copy.record().path.view();
-  const os::Text path = os::Text::of(recovery.extract_to, "/", base_name_of(original));
+  const os::Text path = os::Text::of(recovery.extract_to, "/", os::base_name_of(original));
   if (!copy.extract(path, error)) return false;
   if (recovery.listener != nullptr) recovery.listener->wrote(path.c_str(), true);
   return true;
@@ -62,9 +63,7 @@ bool extract(const WriteBack& copy, const Recovery& recovery, store::Error& erro
 
 // A backup of a store names the files that the original's program may still be using.
 bool claim_file(const os::Text& path, Duration wait, os::File& socket, store::Error& error) {
-  struct stat status {};
-  return os::sys(SYS_stat, path.c_str(), &status) != 0 || claim(Inode::of(status), socket, wait) ||
-         error.set(ETXTBSY, "another program has mapped ", path);
+  return claim(path.c_str(), socket, wait) || error.set(ETXTBSY, "another program has mapped ", path);
 }
 
 bool write_one_back(store::Store& store, const heap::NameRecord& name, const Recovery& recovery,
@@ -94,11 +93,6 @@ bool write_one_back(store::Store& store, const heap::NameRecord& name, const Rec
 }
 
 }  // namespace
-
-bool claim_recovery(const char* store, os::File& socket, Duration wait) {
-  struct stat status {};
-  return os::sys(SYS_stat, store, &status) != 0 || claim(Inode::of(status), socket, wait);
-}
 
 bool write_files_back(store::Store& store, const Recovery& recovery, store::Error& error) {
   os::ScopedArray<heap::NameRecord> objects;

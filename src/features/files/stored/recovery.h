@@ -24,10 +24,6 @@ struct Recovery {
   Listener* listener = nullptr;
 };
 
-// Whoever recovers a store holds this claim, so that others can tell it from a program that is using the
-// store.
-bool claim_recovery(const char* store, os::File& socket, Duration wait);
-
 // The store must be open, and not started. A file that is refused does not keep the others from being
 // written; the error is about the first.
 bool write_files_back(store::Store& store, const Recovery& recovery, store::Error& error);

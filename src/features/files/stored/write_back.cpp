@@ -6,6 +6,7 @@
 
 #include "features/files/stored/claim.h"
 #include "os/files/own_file.h"
+#include "os/files/paths.h"
 #include "snapshot/changed_pages.h"
 #include "store/simulated_medium.h"
 
@@ -84,10 +85,9 @@ bool WriteBack::load(store::Error& error) {
 }
 
 os::File* WriteBack::open(const os::Text& path, os::File& own, store::Error& error) const {
-  struct stat named {};
   struct stat given {};
-  if (given_ != nullptr && os::sys(SYS_stat, path.c_str(), &named) == 0 &&
-      given_->call(SYS_fstat, &given) == 0 && Inode::of(named) == Inode::of(given))
+  if (given_ != nullptr && given_->call(SYS_fstat, &given) == 0 &&
+      Inode::at(path.c_str()) == Inode::of(given))
     return given_;
   const long result =
       os::open_as_owner(path.c_str(), [&] { return own.open(path.c_str(), O_RDWR | O_NONBLOCK); });
@@ -99,13 +99,13 @@ os::Text WriteBack::follow_store(std::string_view path) const {
   std::string_view then = record().store.view();
   std::string_view now = store_;
   const auto cut_last = [](std::string_view& directory) {
-    directory = before(directory, directory.rfind('/'));
+    directory = os::before(directory, directory.rfind('/'));
   };
   const auto leads_to_path = [&] {
-    return path.starts_with(then) && from(path, then.size()).starts_with('/');
+    return path.starts_with(then) && os::from(path, then.size()).starts_with('/');
   };
   for (; then.starts_with('/') && !leads_to_path(); cut_last(then)) cut_last(now);
-  const os::Text moved = os::Text::of(now, from(path, then.size()));
+  const os::Text moved = os::Text::of(now, os::from(path, then.size()));
   return os::sys(SYS_access, moved.c_str(), F_OK) == 0 ? moved : os::Text::of(path);
 }
 
@@ -206,7 +206,8 @@ bool WriteBack::update_sums(uint64_t* sums, store::Error& error) const {
 // A directory that may not be read cannot be synced, by the program either.
 long sync_directory_of(std::string_view path) {
   os::File directory;
-  const long result = directory.open(os::Text::of(directory_of(path), ".").c_str(), O_RDONLY | O_DIRECTORY);
+  const long result =
+      directory.open(os::Text::of(os::directory_of(path), ".").c_str(), O_RDONLY | O_DIRECTORY);
   return result == 0 ? directory.call(SYS_fsync) : result == -EACCES ? 0 : result;
 }
 

@@ -11,12 +11,14 @@
 #include <span>
 
 #include "arch/jumps.h"
+#include "os/files/opened.h"
 #include "os/files/own_file.h"
-#include "os/pinned.h"
 #include "os/text.h"
 #include "process/signals/real.h"
 
 namespace nv::resume {
+
+using os::Opened;
 
 enum class Copies : uint8_t {
   kKept,     // The work may use an os::File that is open, but must neither open nor close one.
@@ -41,30 +43,6 @@ template <class Work>
   process::set_real_mask(mask);
   if (os::failed(id)) work();
 }
-
-// A descriptor at whichever number the kernel gives it.
-class Opened : os::Pinned {
- public:
-  explicit Opened(long result) : result_(result) {}
-  Opened(const os::Text& path, int flags, int mode = 0)
-      : result_(os::sys_retrying(SYS_open, path.c_str(), flags | O_CLOEXEC, mode)) {}
-  ~Opened() {
-    if (is_open()) os::sys(SYS_close, result_);
-  }
-
-  bool is_open() const { return !os::failed(result_); }
-  // If it is not open, the error.
-  int number() const { return static_cast<int>(result_); }
-  long release() { return std::exchange(result_, -EBADF); }
-
-  template <class... Arguments>
-  long call(long number, Arguments... arguments) const {
-    return is_open() ? os::sys_retrying(number, result_, arguments...) : result_;
-  }
-
- private:
-  long result_;
-};
 
 // Returns a descriptor or an error.
 inline long open_own_file(const os::Text& path, int flags) {

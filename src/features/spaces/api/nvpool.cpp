@@ -6,7 +6,6 @@
 
 #include "features/spaces/api/entry.h"
 #include "features/spaces/attachments.h"
-#include "features/spaces/exposure.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using spaces::ObjectId;

@@ -21,8 +21,9 @@ static_assert(PETAMEM_NAME_MAX == spaces::kLongestObjectName);
 
 // No space has kMaxSegments.
 store::SegmentId segment_of(int space) {
-  return space >= 0 && spaces::segment_of_space(space) < store::kMaxSegments ? spaces::segment_of_space(space)
-                                                                             : store::kMaxSegments;
+  return space >= 0 && spaces::segment_of_space(space) < spaces::kMaxSegments
+             ? spaces::segment_of_space(space)
+             : spaces::kMaxSegments;
 }
 
 int as_space(long segment) { return segment < 0 ? -1 : spaces::space_of_segment(segment); }

@@ -182,7 +182,7 @@ void read_catalogue(Reader& reader, Census& census, std::span<const NamedObject>
 }
 
 void audit_segments(Reader& reader, Census& census) {
-  const auto is_ours = [](const auto& numbered) { return numbered.first < store::kMaxSegments; };
+  const auto is_ours = [](const auto& numbered) { return numbered.first < kMaxSegments; };
   if (const auto orphans = std::ranges::count_if(census.unlisted, is_ours); orphans != 0)
     census.notes.push_back(counted(orphans, "space or pool") +
                            " that a crash left without an entry in the catalogue; the next program to use "

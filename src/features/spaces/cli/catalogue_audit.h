@@ -26,4 +26,8 @@ void read_catalogue(cli::Reader& reader, cli::Census& census, std::span<const cl
                     cli::Extension& owner);
 void audit_segments(cli::Reader& reader, cli::Census& census);
 
+// summary.cpp: what nvthreads inspect says of spaces and pools.
+
+std::unique_ptr<cli::Section> summarise(const cli::Census& census);
+
 }  // namespace nv::spaces

@@ -1,7 +1,6 @@
 // How spaces and pools join the commands.
 #include "cli/report.h"
 #include "features/spaces/cli/catalogue_audit.h"
-#include "features/spaces/cli/summary.h"
 
 namespace nv::spaces {
 namespace {
@@ -62,12 +61,13 @@ class IdTracer final : public cli::Tracer {
 
 class Extension final : public cli::Extension {
   bool take_hidden_names(Reader& reader, Census& census, std::span<const cli::NamedObject> names) override {
+    census.swept_segments_end = kMaxSegments;
     read_catalogue(reader, census, names, *this);
     return true;
   }
 
   std::optional<size_t> largest_size_of(SegmentId segment) override {
-    return segment < store::kMaxSegments ? std::optional(kSpaceRange.size()) : std::nullopt;
+    return segment < kMaxSegments ? std::optional(kSpaceRange.size()) : std::nullopt;
   }
 
   void audit(Reader& reader, Census& census) override { spaces::audit_segments(reader, census); }

@@ -1,7 +1,6 @@
-#include "features/spaces/cli/summary.h"
+#include "features/spaces/cli/catalogue_audit.h"
 
 #include "cli/report.h"
-#include "features/spaces/cli/catalogue_audit.h"
 
 namespace nv::spaces {
 namespace {

@@ -21,8 +21,8 @@ constexpr std::string_view kCommonCalls[] = {"container_create", "domain_create"
 struct DomainsInSpaces final : runtime::Feature, Tenant, views::DomainHost {
   void see_import(std::string_view function, runtime::Program& /*program*/) override {
     calls_common_name |= std::ranges::count(kCommonCalls, function) != 0;
-    calls_petamem |= function.starts_with("petamem_");
-    if (calls_petamem && calls_common_name) views::expect_views();
+    // The feature of the folder above comes first, and so has seen this import.
+    if (use.calls_petamem && calls_common_name) views::expect_views();
   }
 
   void another_started() override {
@@ -46,11 +46,9 @@ struct DomainsInSpaces final : runtime::Feature, Tenant, views::DomainHost {
   void emptying(Address block) override { free_names_in(ByteRange::sized(block, heap::kNestedBlockSize)); }
   void deallocate(Address block) override { free_domain(block); }
 
-  bool calls_petamem = false;
   bool calls_common_name = false;
 };
-NV_SHARED_STATE(DomainsInSpaces, domains_in_spaces, /*fork=*/os::kKept, /*resume=*/os::kKept);
-NV_FEATURE(domains_in_spaces);
+NV_FEATURE(DomainsInSpaces, domains_in_spaces);
 
 class InDomain final : public Source {
  public:

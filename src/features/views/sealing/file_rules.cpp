@@ -5,6 +5,7 @@
 
 #include "features/views/sealing/seal.h"
 #include "os/files/file.h"
+#include "os/files/opened.h"
 #include "os/files/paths.h"
 
 namespace nv::views {
@@ -25,20 +26,17 @@ uint64_t directory_rights() {
                                                                                                  : 0);
 }
 
-void allow(long ruleset, const os::File& directory, const char* name) {
-  const long entry = directory.call(SYS_openat, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+void allow(const os::Opened& ruleset, const os::File& directory, const char* name) {
+  const os::Opened entry(directory.call(SYS_openat, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
   struct stat status {};
-  if (os::failed(entry)) return;
-  if (os::sys(SYS_fstat, entry, &status) == 0 && !S_ISLNK(status.st_mode)) {
-    const landlock_path_beneath_attr rule{S_ISDIR(status.st_mode) ? directory_rights() : kFileRights,
-                                          static_cast<int>(entry)};
-    os::sys(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
-  }
-  os::sys(SYS_close, entry);
+  if (entry.call(SYS_fstat, &status) != 0 || S_ISLNK(status.st_mode)) return;
+  const landlock_path_beneath_attr rule{S_ISDIR(status.st_mode) ? directory_rights() : kFileRights,
+                                        entry.number()};
+  ruleset.call(SYS_landlock_add_rule, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
 // Landlock only allows, so this allows all in a directory that does not lead to one of the paths.
-void allow_siblings(long ruleset, std::string_view parent, Paths denied) {
+void allow_siblings(const os::Opened& ruleset, std::string_view parent, Paths denied) {
   os::File directory;
   if (directory.open(os::Text::of(parent, "/").c_str(), O_RDONLY | O_DIRECTORY) != 0) return;
   directory.for_each_entry([&](const char* name) {
@@ -55,16 +53,14 @@ bool keep_from_files(Paths directories) {
   // Later headers have more fields, which stay zero.
   landlock_ruleset_attr attributes{};
   attributes.handled_access_fs = directory_rights();
-  const long ruleset = os::sys(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
-  if (os::failed(ruleset)) return false;
+  const os::Opened ruleset(os::sys(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0));
+  if (!ruleset.is_open()) return false;
   allow_siblings(ruleset, "", directories);
   for (const std::string_view path : directories) {
     for (size_t end = path.find('/', 1); end != std::string_view::npos; end = path.find('/', end + 1))
       allow_siblings(ruleset, {path.data(), end}, directories);
   }
-  const long result = os::sys(SYS_landlock_restrict_self, ruleset, 0);
-  os::sys(SYS_close, ruleset);
-  return result == 0;
+  return ruleset.call(SYS_landlock_restrict_self, 0) == 0;
 }
 
 }  // namespace nv::views

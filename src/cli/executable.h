@@ -15,4 +15,9 @@ std::optional<std::string> loader_of(const std::string& path);
 // Why preloading would silently do nothing, or could not work. Nothing if there is no such reason.
 std::optional<std::string> obstacle_in(const std::string& path);
 
+// preloading.cpp: having the loader put the library into a program.
+
+// Sets LD_PRELOAD for the program at this path. Returns why the loader would not load the library, if so.
+std::optional<std::string> preload_library(const std::string& program);
+
 }  // namespace nv::cli

@@ -1,4 +1,4 @@
-#include "cli/preloading.h"
+#include "cli/executable.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -10,7 +10,6 @@
 #include <filesystem>
 
 #include "cli/cli.h"
-#include "cli/executable.h"
 
 namespace nv::cli {
 namespace {

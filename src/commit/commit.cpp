@@ -9,7 +9,7 @@
 #include "commit/working_copy.h"
 #include "os/immortal.h"
 #include "os/numa.h"
-#include "process/memory/rings/earlier_rings.h"
+#include "process/memory/rings/rings.h"
 #include "store/log/change.h"
 
 namespace nv::commit {

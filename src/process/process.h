@@ -20,8 +20,6 @@
 
 #include "process/memory/address_space.h"
 #include "process/observer.h"
-#include "process/safepoint.h"
-#include "process/self.h"
 #include "process/zone_owner.h"
 
 namespace nv::process {

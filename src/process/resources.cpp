@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <span>

@@ -12,7 +12,7 @@
 #include "process/life/thread.h"
 #include "process/life/unwinding.h"
 #include "process/memory/conversion/sharing.h"
-#include "process/memory/rings/earlier_rings.h"
+#include "process/memory/rings/rings.h"
 #include "process/process.h"
 #include "process/procfs/watched.h"
 #include "process/resources.h"

@@ -3,13 +3,11 @@
 #include <unistd.h>
 
 #include "commit/regions/regions.h"
-#include "commit/segments/restrictions.h"
 #include "commit/succession/heir.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
 #include "heap/names.h"
 #include "heap/validator.h"
-#include "os/futex.h"
 #include "process/long_lock.h"
 #include "process/memory/calls/overcommit.h"
 #include "process/process.h"

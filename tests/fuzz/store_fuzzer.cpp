@@ -11,7 +11,7 @@
 #include <map>
 #include <sstream>
 
-#include "cli/audit/canaries.h"
+#include "cli/audit/census.h"
 #include "cli/audit/examination.h"
 #include "cli/audit/sweep.h"
 #include "cli/copy.h"

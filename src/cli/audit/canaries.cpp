@@ -1,4 +1,4 @@
-#include "cli/audit/canaries.h"
+#include "cli/audit/census.h"
 
 #include "cli/report.h"
 #include "heap/canary.h"

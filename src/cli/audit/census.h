@@ -118,4 +118,9 @@ bool take_sound_census(const store::Snapshot& snapshot, Census& census, store::E
 // The change to the heap's metadata that gives a block this state.
 Edit edit_state(const Block& block, heap::BlockState state);
 
+// canaries.cpp: finding what programs without checks have overrun, or written after freeing.
+
+// Adds findings and edits to a census of the snapshot. It reads the end of every block.
+void audit_canaries(const store::Snapshot& snapshot, Census& census);
+
 }  // namespace nv::cli

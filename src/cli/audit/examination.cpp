@@ -1,6 +1,5 @@
 #include "cli/audit/examination.h"
 
-#include "cli/audit/canaries.h"
 #include "cli/extension.h"
 #include "cli/report.h"
 

@@ -1,7 +1,6 @@
-#include "cli/audit/extent_tables.h"
+#include "cli/audit/segments.h"
 
 #include "cli/extension.h"
-#include "cli/report.h"
 
 namespace nv::cli {
 namespace {

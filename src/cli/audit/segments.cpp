@@ -1,6 +1,5 @@
 #include "cli/audit/segments.h"
 
-#include "cli/audit/extent_tables.h"
 #include "cli/extension.h"
 #include "cli/report.h"
 #include "heap/names.h"

@@ -1,7 +1,7 @@
 #include "cli/audit/sweep.h"
 
-#include "cli/audit/extent_tables.h"
 #include "cli/audit/metadata.h"
+#include "cli/audit/segments.h"
 #include "cli/extension.h"
 #include "store/checksum.h"
 #include "store/log/change.h"

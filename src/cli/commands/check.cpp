@@ -2,7 +2,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "cli/audit/canaries.h"
+#include "cli/audit/census.h"
 #include "cli/audit/examination.h"
 #include "cli/copy.h"
 #include "cli/replica.h"

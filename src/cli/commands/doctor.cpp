@@ -19,7 +19,6 @@
 #include "cli/commands/subject.h"
 #include "cli/commands/trials.h"
 #include "cli/flags.h"
-#include "cli/report.h"
 #include "cli/scratch.h"
 #include "os/cpu.h"
 #include "os/files/paths.h"

@@ -8,7 +8,6 @@
 #include "cli/executable.h"
 #include "cli/extension.h"
 #include "cli/flags.h"
-#include "cli/preloading.h"
 
 namespace nv::cli {
 

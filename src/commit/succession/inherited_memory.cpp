@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "commit/regions/lock_proxies.h"
-#include "commit/segments/segment_access.h"
 #include "commit/working_copy.h"
 #include "os/touched_pages.h"
 #include "store/checksum.h"

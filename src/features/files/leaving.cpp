@@ -3,9 +3,7 @@
 #include <fcntl.h>
 
 #include "commit/commit.h"
-#include "commit/regions/regions.h"
 #include "features/files/live_memory.h"
-#include "features/files/managed_files.h"
 #include "features/files/sharing/children.h"
 #include "features/files/sharing/sharing.h"
 #include "features/files/unlocked_writes.h"

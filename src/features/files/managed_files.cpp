@@ -1,7 +1,6 @@
 #include "features/files/managed_files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "commit/commit.h"

@@ -1,7 +1,6 @@
 #include "features/files/unlocked_writes.h"
 
 #include "commit/commit.h"
-#include "commit/regions/region_log.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/segment_mappings.h"

@@ -25,7 +25,7 @@ bool for_each_descriptor(Inode inode, Visit visit) {
   const auto look_at = [&](std::string_view name) {
     const auto descriptor = static_cast<int>(os::take_number(name));
     if (name.empty() && os::next_kept_descriptor(descriptor) != descriptor &&
-        Inode::of_open(descriptor) == inode)
+        Inode::of(os::status_of(descriptor)) == inode)
       visit(descriptor);
   };
   os::File directory;

@@ -20,9 +20,8 @@ os::Text portable(std::string_view absolute) {
 }
 
 os::Text located(std::string_view portable_path) {
-  if (!portable_path.starts_with('.')) return os::Text::of(portable_path);
-  portable_path.remove_prefix(1);
-  return os::Text::of(job.root, portable_path);
+  return portable_path.starts_with('.') ? os::Text::of(job.root, os::from(portable_path, 1))
+                                        : os::Text::of(portable_path);
 }
 
 bool follow_move(os::Text& path) {
@@ -47,24 +46,21 @@ os::Text resolved(int directory, const os::Text& path, bool follows) {
   std::string_view name = path.view();
   while (name.size() > 1 && name.ends_with('/')) name.remove_suffix(1);
   os::Text parent = os::path_of(directory, parent_of(name).c_str());
-  name.remove_prefix(name.rfind('/') + 1);
+  name = os::base_name_of(name);
   if (parent.empty() || name.empty()) return {};
   return parent.add(parent.view() == "/" ? "" : "/", name);
 }
 
 os::Text name_of_open(int descriptor) {
   const os::Text path = os::path_of(descriptor);
-  struct stat status {};
-  const bool has_name = path.view().starts_with('/') && !is_synthetic(path.view()) &&
-                        os::sys(SYS_fstat, descriptor, &status) == 0 && is_named(path, status);
+  const bool has_name =
+      path.view().starts_with('/') && !is_synthetic(path.view()) && is_named(path, os::status_of(descriptor));
   return has_name ? path : os::Text();
 }
 
 bool is_named(const os::Text& path, const struct stat& status) {
-  struct stat named {};
   return status.st_nlink != 0 &&
-         (!path.view().ends_with(" (deleted)") ||
-          (os::sys(SYS_stat, path.c_str(), &named) == 0 && named.st_ino == status.st_ino));
+         (!path.view().ends_with(" (deleted)") || os::status_at(path.c_str()).st_ino == status.st_ino);
 }
 
 bool is_synthetic(std::string_view path) { return path.starts_with("/proc/") || path.starts_with("/sys/"); }

@@ -1,10 +1,7 @@
-#include "features/resume/status.h"
+#include "features/resume/job.h"
 
 #include <unistd.h>
 
-#include <memory>
-
-#include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "features/resume/status_record.h"
 #include "os/futex.h"
@@ -28,7 +25,7 @@ NV_SHARED_STATE(PublishedStatus, published, /*fork=*/os::kKept, /*resume=*/&Publ
 
 void set_line(StatusRecord::Line& line, std::string_view text) {
   line = {};
-  std::copy_n(text.begin(), std::min(text.size(), line.size() - 1), line.begin());
+  std::ranges::copy(os::before(text, line.size() - 1), line.begin());
 }
 
 // The lock's holder may have been killed.
@@ -123,9 +120,8 @@ void report_quiet_block() {
 void announce_resuming(const os::Text& command, Duration committed_at) {
   constexpr size_t kLongest = 200;
   std::array<char, kLongest + 1> line{};
-  std::replace_copy_if(
-      command.view().begin(), command.view().begin() + std::min(kLongest, command.view().size()),
-      line.begin(), [](unsigned char each) { return each < ' '; }, ' ');
+  std::ranges::replace_copy_if(
+      os::before(command.view(), kLongest), line.begin(), [](unsigned char each) { return each < ' '; }, ' ');
   const time_t seconds = os::to_timespec(committed_at).tv_sec;
   tm parts{};
   std::array<char, 64> when{};

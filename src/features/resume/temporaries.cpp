@@ -181,9 +181,7 @@ struct CarriedFiles::Walk {
       saved.number = is_file ? next_number++ : 0;
       if (is_file) add_path(files.paths_, path.view());
     }
-    char target[PATH_MAX] = {};
-    if (S_ISLNK(status.st_mode)) os::sys(SYS_readlink, path.c_str(), &target[0], sizeof target - 1);
-    put(saved, path, &target[0]);
+    put(saved, path, S_ISLNK(status.st_mode) ? os::read_link(path).c_str() : "");
     if (!S_ISDIR(status.st_mode) || saved.number == kLeftBehind) return;
     is_own_directory[sum_of(path.view())] = true;
     if (!job.has_unseen_names) return;
@@ -226,8 +224,7 @@ void CarriedFiles::save(Pages& pages) const {
 void spare_absent_temporaries(const os::File& memory, Rollback& rollback) {
   for_each_temporary(memory, [&](const Temporary& saved, std::string_view name, std::string_view /*target*/) {
     const os::Text path = located(name);
-    struct stat status {};
-    const bool is_there = os::sys(SYS_lstat, path.c_str(), &status) == 0;
+    const bool is_there = os::link_status_at(path.c_str()).st_mode != 0;
     const bool is_renamed = rollback.change_of(name) == Rollback::kName;
     if (saved.mode == 0) return;
     if (saved.number == kLeftBehind && saved.is_made && !is_there && !is_renamed) {

@@ -6,7 +6,6 @@
 
 #include "commit/segments/segment_kind.h"
 #include "features/spaces/layout.h"
-#include "os/files/file.h"
 #include "os/futex.h"
 #include "os/state.h"
 #include "store/error.h"

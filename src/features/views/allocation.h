@@ -2,7 +2,6 @@
 #pragma once
 
 #include "features/views/ids.h"
-#include "features/views/views.h"
 #include "heap/malloc_zones.h"
 
 namespace nv::views {

@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 
-#include "features/views/access.h"
 #include "features/views/allocation.h"
 #include "os/loading/loader.h"
 #include "process/process.h"

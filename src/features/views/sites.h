@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "features/views/access.h"
-#include "os/range.h"
 #include "os/text.h"
 
 namespace nv::views {

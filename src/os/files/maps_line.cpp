@@ -19,7 +19,7 @@ MapsLine MapsLine::parse(std::string_view line) {
   parsed.is_shared = access[3] == 's';
   parsed.offset = take_number(line, 16);
   for (int field = 0; field < 2; ++field) take_until(line, ' ');
-  parsed.has_inode = take_number(line) != 0;
+  parsed.inode = take_number(line);
   parsed.path = from(line, line.find_first_not_of(' '));
   return parsed;
 }

@@ -3,7 +3,6 @@
 
 #include <atomic>
 
-#include "os/state.h"
 #include "process/gate/call.h"
 
 namespace nv::process {

@@ -3,7 +3,6 @@
 #include <linux/membarrier.h>
 #include <sys/ioctl.h>
 
-#include "os/memory.h"
 #include "process/calls/calls.h"
 #include "process/memory/address_space.h"
 #include "process/observer.h"

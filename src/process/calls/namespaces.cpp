@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/stat.h>
 
+#include "os/files/status.h"
 #include "process/calls/calls.h"
 #include "process/life/children.h"
 #include "process/life/runtime_threads.h"
@@ -26,11 +27,8 @@ void await_last_workers() {
 }
 
 void note_pid_namespace() {
-  struct stat own {};
-  struct stat childrens {};
-  os::sys(SYS_stat, "/proc/thread-self/ns/pid", &own);
-  os::sys(SYS_stat, "/proc/thread-self/ns/pid_for_children", &childrens);
-  children_elsewhere = own.st_ino != childrens.st_ino;
+  children_elsewhere = os::status_at("/proc/thread-self/ns/pid").st_ino !=
+                       os::status_at("/proc/thread-self/ns/pid_for_children").st_ino;
 }
 
 // `later` are the flags after which the kernel would start no thread, and so not the runtime's either.

@@ -6,8 +6,7 @@
 #include "process/calls/calls.h"
 #include "process/life/supervisor.h"
 #include "process/memory/change.h"
-#include "process/memory/rings/ring_placement.h"
-#include "process/memory/rings/submitters.h"
+#include "process/memory/rings/rings.h"
 #include "process/signals/delivery.h"
 #include "process/user_memory.h"
 

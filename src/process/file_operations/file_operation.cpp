@@ -89,23 +89,23 @@ std::optional<bool> FileOperation::appends(bool has_append_flag) const {
 
 std::optional<FileStatus> FileOperation::status() const {
   if (struct statx found{}; call.number == SYS_statx && read_user(found, buffer))
-    return FileStatus{makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino, found.stx_size};
+    return FileStatus{{makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino}, found.stx_size};
   if (struct stat found{}; call.number != SYS_statx && read_user(found, buffer))
-    return FileStatus{found.st_dev, found.st_ino, static_cast<size_t>(found.st_size)};
+    return FileStatus{os::Inode::of(found), static_cast<size_t>(found.st_size)};
   return std::nullopt;
 }
 
 void FileOperation::replace_status(const FileStatus& shown) const {
   if (struct statx found{}; call.number == SYS_statx && read_user(found, buffer)) {
-    found.stx_dev_major = major(shown.device);
-    found.stx_dev_minor = minor(shown.device);
-    found.stx_ino = shown.inode;
+    found.stx_dev_major = major(shown.inode.device);
+    found.stx_dev_minor = minor(shown.inode.device);
+    found.stx_ino = shown.inode.number;
     found.stx_size = shown.size;
     write_optional(buffer, found);
   }
   if (struct stat found{}; call.number != SYS_statx && read_user(found, buffer)) {
-    found.st_dev = shown.device;
-    found.st_ino = shown.inode;
+    found.st_dev = shown.inode.device;
+    found.st_ino = shown.inode.number;
     found.st_size = static_cast<off_t>(shown.size);
     write_optional(buffer, found);
   }

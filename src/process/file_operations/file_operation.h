@@ -7,6 +7,7 @@
 
 #include <optional>
 
+#include "os/files/status.h"
 #include "os/text.h"
 #include "process/gate/interposer.h"
 
@@ -23,8 +24,7 @@ struct FileArgument {
 
 // The part of a stat or a statx that a handler can change.
 struct FileStatus {
-  dev_t device;
-  ino_t inode;
+  os::Inode inode;
   size_t size;
 };
 

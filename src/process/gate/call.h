@@ -7,7 +7,6 @@
 
 #include "arch/gate.h"
 #include "os/clock.h"
-#include "os/range.h"
 
 namespace nv::process {
 

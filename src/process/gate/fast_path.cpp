@@ -6,7 +6,6 @@
 
 #include "arch/gate.h"
 #include "os/files/descriptors.h"
-#include "os/memory.h"
 #include "process/gate/interposer.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"

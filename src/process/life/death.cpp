@@ -3,7 +3,6 @@
 #include <sys/resource.h>
 
 #include "arch/registers.h"
-#include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/life/backtrace.h"
 #include "process/life/children.h"

@@ -9,7 +9,6 @@
 #include <cstring>
 
 #include "os/futex.h"
-#include "process/gate/call.h"
 #include "process/safepoint.h"
 
 namespace nv::process {

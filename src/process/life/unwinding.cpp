@@ -1,7 +1,6 @@
 #include "process/life/unwinding.h"
 
 #include "os/loading/loaded_object.h"
-#include "os/range.h"
 #include "os/state.h"
 
 namespace nv::process {

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "os/atomic.h"
-#include "os/immortal.h"
 #include "os/text.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
@@ -13,8 +12,7 @@
 #include "process/memory/calls/overcommit.h"
 #include "process/memory/files/file_handles.h"
 #include "process/memory/files/held_files.h"
-#include "process/memory/rings/ring_placement.h"
-#include "process/memory/rings/submitters.h"
+#include "process/memory/rings/rings.h"
 #include "process/memory/stack_clearing.h"
 #include "process/memory/uninherited.h"
 #include "process/safepoint.h"

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <bit>
 #include <cstring>
 
 #include "os/files/directory_entry.h"

@@ -1,7 +1,5 @@
 #include "process/signals/delivery.h"
 
-#include <bit>
-
 #include "arch/registers.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"

@@ -1,4 +1,4 @@
-#include "store/log/pending_records.h"
+#include "store/log/truncation.h"
 
 #include "store/checksum.h"
 

@@ -1,7 +1,6 @@
 #include "store/log/truncation.h"
 
 #include "store/checksum.h"
-#include "store/log/pending_records.h"
 
 namespace nv::store {
 

@@ -163,9 +163,8 @@ long on_bypass(FileOperation& operation) {
 
 // The second file may be a managed one.
 long on_swap_blocks(FileOperation& operation) {
-  struct stat status {};
-  os::sys(SYS_fstat, operation.file.descriptor, &status);
-  return holds_any() && S_ISREG(status.st_mode) ? -EOPNOTSUPP : operation.proceed();
+  return holds_any() && S_ISREG(os::status_of(operation.file.descriptor).st_mode) ? -EOPNOTSUPP
+                                                                                  : operation.proceed();
 }
 
 long on_opaque(FileOperation& operation) {

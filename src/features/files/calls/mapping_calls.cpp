@@ -8,7 +8,6 @@
 #include "features/files/managed_files.h"
 #include "features/files/sharing/direct.h"
 #include "features/files/sharing/sharing.h"
-#include "os/files/line_reader.h"
 #include "os/files/maps_line.h"
 #include "process/memory/address_space.h"
 
@@ -20,8 +19,7 @@ bool is_shared(const Call& call) { return (call[3] & MAP_TYPE) != MAP_PRIVATE; }
 // A program that only reads through its mapping writes by calls, and has a journal of its own if it needs
 // one.
 bool is_chosen_and_shared(const Call& call) {
-  struct stat status {};
-  return is_shared(call) && os::sys(SYS_fstat, call[4], &status) == 0 && S_ISREG(status.st_mode) &&
+  return is_shared(call) && S_ISREG(os::status_of(call[4]).st_mode) &&
          (os::sys(SYS_fcntl, call[4], F_GETFL) & O_ACCMODE) == O_RDWR &&
          is_chosen(path_of(call.integer(4)).view());
 }
@@ -29,9 +27,9 @@ bool is_chosen_and_shared(const Call& call) {
 template <class Condition>
 bool any_shared_mapping(Condition holds) {
   process::catch_up_mappings();
-  os::LineReader maps("/proc/thread-self/maps");
-  while (const std::optional<std::string_view> text = maps.next()) {
-    if (const os::MapsLine line = os::MapsLine::parse(*text); line.is_shared && holds(line)) return true;
+  os::MapsReader maps("/proc/thread-self/maps");
+  while (const std::optional<os::MapsLine> line = maps.next()) {
+    if (line->is_shared && holds(*line)) return true;
   }
   return false;
 }

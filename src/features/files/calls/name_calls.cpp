@@ -97,8 +97,8 @@ void correct_size(const FileOperation& operation) {
   const std::optional<process::FileStatus> status = holds_any() ? operation.status() : std::nullopt;
   if (!status) return;
   const FilesGuard guard;
-  if (const ManagedFile* file = find_managed(Inode{status->device, status->inode}))
-    operation.replace_status({status->device, status->inode, file->record().size});
+  if (const ManagedFile* file = find_managed(status->inode))
+    operation.replace_status({status->inode, file->record().size});
 }
 
 long on_status(FileOperation& operation) {
@@ -153,9 +153,8 @@ class Renaming {
         os::sys(SYS_access, directory.c_str(), W_OK) != 0)
       return true;
     const std::optional<Inode> taken = replaced_.inode(AT_SYMLINK_NOFOLLOW);
-    const bool is_directory = taken && os::sys(SYS_stat, target.c_str(), &status) == 0 &&
-                              S_ISDIR(status.st_mode) && Inode::of(status) == *taken;
-    return is_directory || (taken && kind_ == Kind::kKeeps);
+    status = os::status_at(target.c_str());
+    return taken && (kind_ == Kind::kKeeps || (S_ISDIR(status.st_mode) && Inode::of(status) == *taken));
   }
 
   // Returns 1 if a managed file is concerned, else 0 or an error.

@@ -5,7 +5,6 @@
 #include "commit/regions/region_log.h"
 #include "commit/working_copy.h"
 #include "features/files/sharing/control_block.h"
-#include "features/files/sharing/sharing.h"
 #include "features/files/unlocked_writes.h"
 #include "store/checksum.h"
 

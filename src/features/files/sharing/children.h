@@ -4,8 +4,6 @@
 // changed to the file itself. It never does so after a crash, since the copy may hold half a region.
 #pragma once
 
-#include "features/files/managed_files.h"
-
 namespace nv::files {
 
 // In a child, with no guard. Each returns 0, or an error after a message.

@@ -6,7 +6,7 @@
 
 #include "os/clock.h"
 #include "os/files/file.h"
-#include "os/files/inode.h"
+#include "os/files/status.h"
 
 namespace nv::files {
 

@@ -1,22 +1,16 @@
 // Giving some files other numbers, so that no two have the same.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <compare>
 #include <span>
 
+#include "os/files/status.h"
+
 namespace nv::resume {
 
-struct FileNumbers {
-  dev_t device;
-  ino_t inode;
-
-  static FileNumbers of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
-  auto operator<=>(const FileNumbers&) const = default;
-};
+using os::Inode;
 
 // A file whose real numbers have been given to another gets those that the other has given up.
 template <size_t kCapacity>
@@ -25,7 +19,7 @@ class Aliases {
   void clear() { size_ = 0; }
   bool empty() const { return size_ == 0; }
   // Neither may have been added in that place before. Call sort() after the last.
-  void add(FileNumbers real, FileNumbers shown) {
+  void add(Inode real, Inode shown) {
     if (real == shown || size_ == kCapacity) return;
     by_real_[size_] = {real, shown};
     by_shown_[size_++] = {shown, real};
@@ -35,7 +29,7 @@ class Aliases {
       std::ranges::sort(std::span(*table).first(size_), {}, &Pair::key);
   }
 
-  FileNumbers operator()(FileNumbers real) const {
+  Inode operator()(Inode real) const {
     if (const Pair* alias = find(by_real_, real)) return alias->value;
     while (const Pair* taker = find(by_shown_, real)) real = taker->value;
     return real;
@@ -43,12 +37,12 @@ class Aliases {
 
  private:
   struct Pair {
-    FileNumbers key;
-    FileNumbers value;
+    Inode key;
+    Inode value;
   };
   using Table = std::array<Pair, kCapacity>;
 
-  const Pair* find(const Table& table, FileNumbers key) const {
+  const Pair* find(const Table& table, Inode key) const {
     const Pair* end = table.data() + size_;
     const Pair* found = std::ranges::lower_bound(table.data(), end, key, {}, &Pair::key);
     return found != end && found->key == key ? found : nullptr;

@@ -1,6 +1,7 @@
 // The system calls that a job watches or translates, by the file that does so.
 #pragma once
 
+#include "features/resume/descriptors/marks.h"
 #include "os/range.h"
 #include "process/file_operations/file_operation.h"
 
@@ -22,8 +23,6 @@ long reshape(const FileOperation& operation, const Subject& subject, ByteRange r
 bool is_file_or_directory(int descriptor);
 // descriptor_calls.cpp: those that copy and close descriptors.
 void watch_descriptor_calls();
-// listings.cpp
-void watch_listing_calls();
 // socket_options.cpp
 void watch_socket_options();
 // process_calls.cpp: those that make state which cannot be brought back, or that needs to be.
@@ -38,5 +37,16 @@ pid_t real_pid(pid_t id);
 
 // inheriting_locks.cpp: those futex calls, in the kernel's place.
 long emulate_inheriting_lock(Call& call);
+
+// listings.cpp: reading directories from the job's own memory.
+//
+// A position in a directory means nothing once entries have been made again by a rollback, or on another file
+// system. So the first read takes the whole listing, and positions are offsets in that.
+
+void watch_listing_calls();
+// Before a descriptor is duplicated, so that a directory's two have one position.
+void share_listing(int descriptor);
+// The descriptor that had this mark has been closed.
+void release_listing(const Mark& mark);
 
 }  // namespace nv::resume

@@ -13,6 +13,7 @@
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
 #include "features/resume/undo/writes.h"
+#include "os/files/status.h"
 #include "process/user_memory.h"
 
 namespace nv::resume {
@@ -69,7 +70,7 @@ std::optional<Subject> subject_of(int descriptor) {
   const Mark& mark = classified(descriptor);
   if (mark.use != Mark::kFile && mark.use != Mark::kAppendedFile) return std::nullopt;
   await_first_commit();
-  return Subject{mark.device, mark.inode, mark.is_exclusive, descriptor, nullptr};
+  return Subject{mark.inode, mark.is_exclusive, descriptor, nullptr};
 }
 
 void log_unseen_change(int descriptor, const char* reason) {
@@ -88,11 +89,7 @@ std::optional<Subject> subject_of_writing(int descriptor) {
 
 size_t position_of(int descriptor) { return std::max(os::sys(SYS_lseek, descriptor, 0, SEEK_CUR), 0L); }
 
-size_t size_of(int descriptor) {
-  struct stat status {};
-  os::sys(SYS_fstat, descriptor, &status);
-  return status.st_size;
-}
+size_t size_of(int descriptor) { return os::status_of(descriptor).st_size; }
 
 // A read that finds nothing leaves nothing to be had again.
 long after_reading(int descriptor, long result) {
@@ -177,7 +174,7 @@ long on_resize(FileOperation& operation) {
 long on_allocate(FileOperation& operation) {
   const std::optional<Subject> subject = subject_of(operation.file.descriptor);
   if (!subject) return operation.proceed();
-  const OwnChange own({subject->device, subject->inode});
+  const OwnChange own(subject->inode);
   const ByteRange range = ByteRange::sized(*operation.offset, operation.size);
   switch (operation.flags & ~FALLOC_FL_KEEP_SIZE) {
     case 0: return operation.flags != 0 ? operation.proceed() : reshape(operation, *subject, {}, range.end);
@@ -196,15 +193,9 @@ long on_job_mmap(FileOperation& operation) {
   return operation.proceed();
 }
 
-mode_t mode_of(int descriptor) {
-  struct stat status {};
-  os::sys(SYS_fstat, descriptor, &status);
-  return status.st_mode;
-}
-
 long on_alter(FileOperation& operation) {
   const int descriptor = operation.file.descriptor;
-  const mode_t mode = mode_of(descriptor);
+  const mode_t mode = os::status_of(descriptor).st_mode;
   if (const std::optional<Subject> subject = S_ISREG(mode) ? subject_of_writing(descriptor) : std::nullopt)
     return reshape(operation, *subject, {0, SIZE_MAX}, SIZE_MAX);
   const long result = operation.proceed();
@@ -220,7 +211,7 @@ long on_swap_blocks(FileOperation& operation) {
 }  // namespace
 
 bool is_file_or_directory(int descriptor) {
-  const mode_t mode = mode_of(descriptor);
+  const mode_t mode = os::status_of(descriptor).st_mode;
   return S_ISREG(mode) || S_ISDIR(mode);
 }
 

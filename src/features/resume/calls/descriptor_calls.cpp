@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "features/resume/calls/calls.h"
-#include "features/resume/calls/listings.h"
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/threads/clock_shift.h"
 #include "os/files/proc.h"

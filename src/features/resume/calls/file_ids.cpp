@@ -12,7 +12,7 @@ namespace {
 // Section::kFileIds has these.
 struct OpenFileId {
   int descriptor;  // Or AT_FDCWD.
-  FileNumbers shown;
+  Inode shown;
 };
 
 struct AllAliases {
@@ -23,23 +23,21 @@ struct AllAliases {
 };
 NV_SHARED_STATE(AllAliases, aliases, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
-FileNumbers on_shown_device(FileNumbers real) {
-  return {aliases.devices({real.device, 0}).device, real.inode};
-}
+Inode on_shown_device(Inode real) { return {aliases.devices({real.device, 0}).device, real.number}; }
 
 long examine_open(int descriptor, struct stat& status) {
   return os::sys(SYS_newfstatat, descriptor, "", &status, AT_EMPTY_PATH);
 }
 
 struct KnownFile {
-  FileNumbers real;
-  FileNumbers shown;
+  Inode real;
+  Inode shown;
 };
 
 // Of two that contradict each other, the first counts.
 template <class Table, class Choose>
 void fill_aliases(Table& table, const os::Array<KnownFile>& files, Choose choose) {
-  const auto key = [](const FileNumbers& numbers) { return sum_of(bytes_of(numbers)); };
+  const auto key = [](const Inode& numbers) { return sum_of(bytes_of(numbers)); };
   os::HashMap<bool> has_alias;
   os::HashMap<bool> is_shown;
   table.clear();
@@ -55,7 +53,7 @@ void fill_aliases(Table& table, const os::Array<KnownFile>& files, Choose choose
 
 }  // namespace
 
-FileNumbers shown_id(FileNumbers real) { return aliases.files(on_shown_device(real)); }
+Inode shown_id(Inode real) { return aliases.files(on_shown_device(real)); }
 
 bool has_aliases() { return !aliases.devices.empty() || !aliases.files.empty(); }
 
@@ -70,7 +68,7 @@ void describe_file_ids() {
     const bool is_own =
         number == AT_FDCWD || (os::next_kept_descriptor(number) != number && mark_of(number).given == 0);
     if (is_own && examine_open(number, status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
-      writer.put(OpenFileId{number, shown_id(FileNumbers::of(status))});
+      writer.put(OpenFileId{number, shown_id(Inode::of(status))});
   }
 }
 
@@ -79,13 +77,13 @@ void restore_file_ids() {
   struct stat status {};
   for (Reader reader(*process::memfd, Section::kFileIds); !reader.is_done();) {
     const auto saved = reader.take<OpenFileId>();
-    if (examine_open(saved.descriptor, status) == 0) files.push_back({FileNumbers::of(status), saved.shown});
+    if (examine_open(saved.descriptor, status) == 0) files.push_back({Inode::of(status), saved.shown});
   }
   os::ScopedArray<UsedFile> used;
   list_used_files(used);
   for (const UsedFile& each : used) {
     if (os::sys(SYS_lstat, located(each.path).c_str(), &status) == 0)
-      files.push_back({FileNumbers::of(status), each.shown});
+      files.push_back({Inode::of(status), each.shown});
   }
   fill_aliases(aliases.devices, files, [](const KnownFile& file) {
     return KnownFile{{file.real.device, 0}, {file.shown.device, 0}};

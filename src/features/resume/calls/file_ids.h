@@ -9,7 +9,7 @@
 
 namespace nv::resume {
 
-FileNumbers shown_id(FileNumbers real);
+Inode shown_id(Inode real);
 // Whether any file shows others than its own.
 bool has_aliases();
 

@@ -1,15 +1,15 @@
-#include "features/resume/calls/listings.h"
+#include "features/resume/calls/calls.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "features/resume/calls/calls.h"
 #include "features/resume/calls/file_ids.h"
 #include "features/resume/image/manifest.h"
 #include "features/resume/paths.h"
 #include "features/resume/undo/stash.h"
 #include "os/files/directory_entry.h"
+#include "os/files/status.h"
 #include "process/long_lock.h"
 #include "process/memory/change.h"
 #include "process/user_memory.h"
@@ -42,10 +42,8 @@ std::span<Listing> used_listings() { return {listings.table.data(), listings.use
 Listing* listing_for(int descriptor) {
   Mark& mark = mark_of(descriptor);
   if (mark.listing != 0) return &listings.table[mark.listing - 1];
-  struct stat status {};
   if (std::cmp_greater_equal(descriptor, used_marks().size()) || mark.given != 0 ||
-      os::sys(SYS_fstat, descriptor, &status) != 0 || !S_ISDIR(status.st_mode) ||
-      is_synthetic(os::path_of(descriptor).add("/").view()) ||
+      !S_ISDIR(os::status_of(descriptor).st_mode) || is_synthetic(os::path_of(descriptor).add("/").view()) ||
       os::sys(SYS_lseek, descriptor, 0, SEEK_CUR) != 0)
     return nullptr;
   Listing* free = std::ranges::find(listings.table, false, &Listing::is_taken);
@@ -62,8 +60,7 @@ void forget_entries(Listing& listing) {
 }
 
 long read_entries(int descriptor, Listing& listing) {
-  struct stat status {};
-  os::sys(SYS_fstat, descriptor, &status);
+  const struct stat status = os::status_of(descriptor);
   size_t begin = kListingOffsets.begin;
   for (const Listing& each : used_listings()) begin = std::max(begin, align_up(each.offsets.end, kPageSize));
   listing = {true, true, {begin, begin}, listing.position, status.st_ino, os::to_duration(status.st_ctim)};
@@ -92,8 +89,7 @@ bool refresh_entry(int descriptor, dirent64& entry) {
 // Returns how many bytes of entries it has put into the batch, which may be none although more follow.
 long take_entries(const FileOperation& operation, Listing& listing, char* batch) {
   const int descriptor = operation.file.descriptor;
-  struct stat status {};
-  os::sys(SYS_fstat, descriptor, &status);
+  const struct stat status = os::status_of(descriptor);
   const bool has_changed =
       status.st_ino != listing.inode || os::to_duration(status.st_ctim) != listing.changed;
   const size_t size = std::min(
@@ -111,7 +107,7 @@ long take_entries(const FileOperation& operation, Listing& listing, char* batch)
     if (std::string_view(&entry.d_name[0]).starts_with(kHiddenPrefix) ||
         (has_changed && !refresh_entry(descriptor, entry)))
       continue;
-    entry.d_ino = shown_id({status.st_dev, entry.d_ino}).inode;
+    entry.d_ino = shown_id({status.st_dev, entry.d_ino}).number;
     if (operation.call.number == SYS_getdents) os::convert_for_getdents(entry);
     std::memmove(batch + kept, &entry, length);
     kept += length;

@@ -29,7 +29,7 @@ void note_opened(int descriptor, long flags, const Logged& creation) {
   if (S_ISFIFO(status.st_mode))
     return block(os::Text::of("the pipe ", os::path_of(descriptor), " cannot be resumed"));
   if (!S_ISREG(status.st_mode)) return;
-  note_own_opening(FileNumbers::of(status));
+  note_own_opening(Inode::of(status));
   mark.is_exclusive = is_exclusive(flags);
   const os::Text path = os::path_of(descriptor);
   if (creation.serial != 0) note_created(path, status, creation.serial, mark.is_exclusive);
@@ -131,7 +131,7 @@ long change_attribute(const FileOperation& operation, Attribute attribute) {
   // Setting only its time of modification looks like a write.
   struct stat status {};
   if (attribute == Attribute::kTimes) os::sys(SYS_lstat, path.c_str(), &status);
-  const OwnChange own(FileNumbers::of(status));
+  const OwnChange own(Inode::of(status));
   const Logged logged = before_changing(path, attribute, name);
   return logged.finish(operation.proceed());
 }
@@ -150,10 +150,8 @@ long on_lookup(FileOperation& operation) {
 
 long on_job_status(FileOperation& operation) {
   const long result = on_lookup(operation);
-  if (const std::optional real = result == 0 && has_aliases() ? operation.status() : std::nullopt) {
-    const FileNumbers shown = shown_id({real->device, real->inode});
-    operation.replace_status({shown.device, shown.inode, real->size});
-  }
+  if (const std::optional real = result == 0 && has_aliases() ? operation.status() : std::nullopt)
+    operation.replace_status({shown_id(real->inode), real->size});
   return result;
 }
 

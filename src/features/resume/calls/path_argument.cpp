@@ -3,9 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <climits>
-
 #include "features/resume/paths.h"
+#include "os/files/opened.h"
 #include "process/procfs/entries.h"
 
 namespace nv::resume {
@@ -42,12 +41,9 @@ long PathArgument::examine(struct stat& status, bool follows) const {
 
 os::Text PathArgument::existing_name(bool follows) const {
   if (path_.empty()) return directory_ == AT_FDCWD ? os::current_directory() : name_of_open(directory_);
-  const long found =
-      os::sys(SYS_openat, directory_, path_.c_str(), O_PATH | O_CLOEXEC | (follows ? 0 : O_NOFOLLOW));
-  if (os::failed(found)) return {};
-  const os::Text name = name_of_open(static_cast<int>(found));
-  os::sys(SYS_close, found);
-  return name;
+  const os::Opened found(
+      os::sys(SYS_openat, directory_, path_.c_str(), O_PATH | O_CLOEXEC | (follows ? 0 : O_NOFOLLOW)));
+  return found.is_open() ? name_of_open(found.number()) : os::Text();
 }
 
 os::Text PathArgument::changeable_name() const {
@@ -61,10 +57,10 @@ os::Text PathArgument::new_name(bool follows) const {
   if (examine(status, follows) != -ENOENT) return {};
   os::Text name = resolved(directory_, path_, false);
   for (int links = 0; follows && links < kMostLinks; ++links) {
-    char target[PATH_MAX] = {};
-    if (os::sys(SYS_readlink, name.c_str(), &target[0], sizeof target - 1) <= 0) break;
-    const os::Text from = target[0] == '/' ? os::Text() : parent_of(name.view()).add("/");
-    name = resolved(AT_FDCWD, os::Text::of(from, &target[0]), false);
+    const os::Text target = os::read_link(name);
+    if (target.empty()) break;
+    const os::Text from = target.view().starts_with('/') ? os::Text() : parent_of(name.view()).add("/");
+    name = resolved(AT_FDCWD, os::Text::of(from, target), false);
   }
   return is_changeable(name) ? name : os::Text();
 }

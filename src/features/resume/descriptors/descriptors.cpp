@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "features/resume/descriptors/marks.h"
+#include "os/files/status.h"
 #include "process/memory/change.h"
 #include "process/memory/files/held_files.h"
 
@@ -28,8 +29,7 @@ struct Descriptor {
 
 struct Seen {
   int number;
-  dev_t device;
-  ino_t inode;
+  Inode inode;
   bool may_be_shared;
 };
 
@@ -49,11 +49,11 @@ int find_original(const Found& found, os::Array<Seen>& seen) {
   const bool is_duplicate = mark_of(found.number).is_duplicate;
   for (const Seen& other :
        std::span(seen.begin(), is_held || is_duplicate || S_ISREG(found.status.st_mode) ? seen.size() : 0)) {
-    if (other.inode == found.status.st_ino && other.device == found.status.st_dev &&
-        (is_held || is_duplicate || other.may_be_shared) && share_description(found, other.number))
+    if (other.inode == Inode::of(found.status) && (is_held || is_duplicate || other.may_be_shared) &&
+        share_description(found, other.number))
       return other.number;
   }
-  seen.push_back({found.number, found.status.st_dev, found.status.st_ino, is_held});
+  seen.push_back({found.number, Inode::of(found.status), is_held});
   return -1;
 }
 
@@ -66,8 +66,8 @@ uint8_t kind_of(const Found& found) {
 }
 
 void describe_descriptor(int number, os::Array<Seen>& seen, Description& description) {
-  Found found{number, static_cast<int>(os::sys(SYS_fcntl, number, F_GETFL)), {}, os::path_of(number)};
-  os::sys(SYS_fstat, number, &found.status);
+  const Found found{number, static_cast<int>(os::sys(SYS_fcntl, number, F_GETFL)), os::status_of(number),
+                    os::path_of(number)};
   Descriptor entry{number,
                    found.flags,
                    mark_of(number).given - 1,

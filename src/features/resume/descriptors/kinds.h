@@ -50,4 +50,14 @@ constexpr int kFlagsOfOpening = O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW | (O_TMP
 void save_locks(const Found& found, Description& description);
 void save_owner(const Found& found, Description& description);
 
+// socket_options.cpp: the options of the job's sockets. Many cannot be read back, so the calls that set them
+// are kept.
+
+// One of the level SOL_SOCKET, or 0.
+int option_of(int socket, int name);
+
+// The second takes what the first has put.
+void save_options(int socket, Description& description);
+void restore_options(int socket, Reader& reader);
+
 }  // namespace nv::resume

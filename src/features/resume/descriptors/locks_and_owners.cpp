@@ -22,7 +22,7 @@ struct Owner {
 };
 
 std::string_view take_word(std::string_view& text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  text = os::trimmed(text);
   return os::take_until(text, ' ');
 }
 

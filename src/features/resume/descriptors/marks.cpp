@@ -6,6 +6,7 @@
 #include "features/resume/paths.h"
 #include "os/atomic.h"
 #include "os/files/file.h"
+#include "os/files/status.h"
 
 namespace nv::resume {
 namespace {
@@ -24,8 +25,7 @@ NV_SHARED_STATE(Marks, marks, /*fork=*/os::kKept, /*resume=*/forget_uses);
 NV_THREAD_STATE(Mark, spare_mark, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 Given describe_given(int number) {
-  struct stat status {};
-  os::sys(SYS_fstat, number, &status);
+  const struct stat status = os::status_of(number);
   const long flags = os::sys(SYS_fcntl, number, F_GETFL);
   const os::Text path = os::path_of(number);
   const bool is_file = S_ISREG(status.st_mode) && is_named(path, status);
@@ -36,8 +36,7 @@ Given describe_given(int number) {
           (flags & O_ACCMODE) != O_RDONLY,
           (flags & O_APPEND) != 0,
           number,
-          status.st_dev,
-          status.st_ino,
+          Inode::of(status),
           false,
           portable(path.view())};
 }
@@ -59,8 +58,7 @@ const Mark& classified(int descriptor) {
   if (mark.use != Mark::kUnknown || os::sys(SYS_fstat, descriptor, &status) != 0) return mark;
   const Given* given = find_given(job.inherited, mark.given - 1);
   const long flags = os::sys(SYS_fcntl, descriptor, F_GETFL);
-  mark.device = status.st_dev;
-  mark.inode = status.st_ino;
+  mark.inode = Inode::of(status);
   if (given != nullptr && given->kind == Given::kStream) {
     mark.use = Mark::kStream;
   } else if (S_ISBLK(status.st_mode)) {
@@ -112,9 +110,7 @@ const Given* find_given(const InheritedDescriptors& inherited, int number) {
 bool mark_if_given(int descriptor, const struct stat& status) {
   for (const Given& given : job.inherited) {
     const bool is_terminal = given.path.view().starts_with("/dev/pts/");
-    if ((given.kind != Given::kStream && !is_terminal) || given.device != status.st_dev ||
-        given.inode != status.st_ino)
-      continue;
+    if ((given.kind != Given::kStream && !is_terminal) || given.inode != Inode::of(status)) continue;
     mark_of(descriptor).given = static_cast<uint16_t>(given.number + 1);
     return true;
   }

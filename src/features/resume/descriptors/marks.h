@@ -22,8 +22,7 @@ struct Mark {
   uint16_t given;         // One more than the number that the launcher gave it as, or 0.
   uint32_t socket;        // For a socket with options to be set again: its number in socket_options.cpp.
   uint32_t pair;          // For an end of a socket pair: twice the pair's number, plus the end's.
-  dev_t device;
-  ino_t inode;
+  Inode inode;
 };
 
 // A descriptor with a very high number has a mark that is always empty.

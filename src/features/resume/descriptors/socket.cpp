@@ -7,9 +7,9 @@
 
 #include "features/resume/descriptors/kinds.h"
 #include "features/resume/descriptors/marks.h"
-#include "features/resume/descriptors/socket_options.h"
 #include "features/resume/paths.h"
 #include "features/resume/undo/aside.h"
+#include "os/files/status.h"
 
 namespace nv::resume {
 namespace {
@@ -72,8 +72,7 @@ void bind_again(int socket, SocketAddress& address) {
       std::memcpy(address.local().sun_path, path.c_str(), path.view().size() + 1);
       address.size = sizeof(sockaddr_un);
     }
-    if (struct stat status{}; os::sys(SYS_lstat, path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode))
-      os::sys(SYS_unlink, path.c_str());
+    if (S_ISSOCK(os::link_status_at(path.c_str()).st_mode)) os::sys(SYS_unlink, path.c_str());
   }
   long result = 0;
   os::poll_until(

@@ -1,4 +1,4 @@
-#include "features/resume/descriptors/socket_options.h"
+#include "features/resume/descriptors/kinds.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -4,7 +4,6 @@
 
 #include "features/resume/descriptors/kinds.h"
 #include "features/resume/descriptors/marks.h"
-#include "features/resume/descriptors/socket_options.h"
 
 namespace nv::resume {
 namespace {

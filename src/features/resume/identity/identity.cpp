@@ -4,8 +4,6 @@
 #include <unistd.h>
 
 #include "features/resume/descriptors/marks.h"
-#include "features/resume/identity/variables.h"
-#include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "os/files/file.h"
 #include "os/immortal.h"

@@ -32,7 +32,7 @@ struct Input {
   bool is_read;
   bool is_made;
   Output output;
-  FileNumbers shown;
+  Inode shown;
 
   std::string_view path() const { return {reinterpret_cast<const char*>(this + 1), path_size}; }
   size_t size() const { return align_up(sizeof(Input) + path_size, alignof(Input)); }
@@ -76,7 +76,7 @@ Input* find_input(const os::Text& absolute, bool adds) {
 }
 
 void update(Input& input, const struct stat& status) {
-  input.shown = status.st_ino != 0 ? shown_id(FileNumbers::of(status)) : FileNumbers{};
+  input.shown = status.st_ino != 0 ? shown_id(Inode::of(status)) : Inode{};
   if (std::exchange(input.version, Version::of(status)) != input.version) input.sum = 0;
 }
 
@@ -140,16 +140,14 @@ void check_input(const Input& input, bool only_exists, bool is_rolled_back, bool
 }
 
 bool has_other_names(const Input& input) {
-  struct stat status {};
-  return os::sys(SYS_lstat, located(input.path()).c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-         status.st_nlink > 1;
+  const struct stat status = os::link_status_at(located(input.path()).c_str());
+  return S_ISREG(status.st_mode) && status.st_nlink > 1;
 }
 
 // Returns whether the file has other names, under which it may have been changed.
 bool refresh(Input& input, bool may_have_changed_unseen) {
-  struct stat status {};
-  const bool is_file =
-      os::sys(SYS_lstat, located(input.path()).c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  struct stat status = os::link_status_at(located(input.path()).c_str());
+  const bool is_file = S_ISREG(status.st_mode);
   if (!is_file) status.st_size = -1;
   Output& output = input.output;
   output.has_written |= job.has_spawned && status.st_size != input.version.size;
@@ -282,7 +280,8 @@ void list_made_paths(os::Array<std::string_view>& paths) {
 void list_used_files(os::Array<UsedFile>& files) {
   for (const bool is_own : {true, false}) {
     inputs.table->for_each([&](const Input& input) {
-      if (input.is_disowned == is_own && input.shown.inode != 0) files.push_back({input.path(), input.shown});
+      if (input.is_disowned == is_own && input.shown.number != 0)
+        files.push_back({input.path(), input.shown});
     });
   }
 }

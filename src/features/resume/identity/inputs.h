@@ -61,7 +61,7 @@ void list_made_paths(os::Array<std::string_view>& paths);
 
 struct UsedFile {
   std::string_view path;  // Portable.
-  FileNumbers shown;      // See file_ids.h.
+  Inode shown;            // See file_ids.h.
 };
 // Gives those that were there when the job last looked, its own first.
 void list_used_files(os::Array<UsedFile>& files);

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "features/resume/identity/variables.h"
+#include "features/resume/identity/identity.h"
 #include "features/resume/job.h"
 #include "features/resume/paths.h"
 #include "features/resume/rollback/file_bytes.h"
@@ -126,10 +126,7 @@ os::Text find_own_store(StoreSearch& search, std::span<const os::Text> names, co
   return {};
 }
 
-bool would_empty_output() {
-  struct stat status {};
-  return os::sys(SYS_stat, options.output.c_str(), &status) == 0 && S_ISREG(status.st_mode);
-}
+bool would_empty_output() { return S_ISREG(os::status_at(options.output.c_str()).st_mode); }
 
 }  // namespace
 

@@ -1,10 +1,10 @@
-#include "features/resume/identity/variables.h"
+#include "features/resume/identity/identity.h"
 
 #include <unistd.h>
 
 #include "config/rank.h"
-#include "features/resume/identity/identity.h"
 #include "features/resume/paths.h"
+#include "os/files/status.h"
 #include "os/hash_map.h"
 
 namespace nv::resume {
@@ -99,10 +99,8 @@ bool has_word(std::string_view text, std::string_view word) {
 
 // The first of the names that the file has. Data, unlike scripts and settings, can be too long to search.
 std::string_view find_name_in(const char* path, size_t longest, std::span<const std::string_view> names) {
-  struct stat status {};
-  if (os::sys(SYS_stat, path, &status) != 0 || !S_ISREG(status.st_mode) ||
-      std::cmp_greater(status.st_size, longest))
-    return {};
+  const struct stat status = os::status_at(path);
+  if (!S_ISREG(status.st_mode) || std::cmp_greater(status.st_size, longest)) return {};
   const os::ScopedArray<char> bytes(status.st_size);
   const long count = Opened(os::Text::of(path), O_RDONLY).call(SYS_read, bytes.begin(), bytes.size());
   const std::string_view text(bytes.begin(), std::max(count, 0L));
@@ -137,9 +135,8 @@ os::Text describe_task() {
 
 void describe_variables(os::Array<char>& lines) {
   for_each_variable([&](std::string_view name, std::string_view value) {
-    if (!tells_tasks_apart(name, value)) return;
-    const os::Text line = os::Text::of(sum_of_value(value), " ", name, "\n");
-    for (const char letter : line.view()) lines.push_back(letter);
+    if (tells_tasks_apart(name, value))
+      add_text(lines, os::Text::of(sum_of_value(value), " ", name, "\n").view());
   });
 }
 

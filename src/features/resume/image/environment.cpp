@@ -5,6 +5,7 @@
 
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
+#include "os/files/status.h"
 #include "process/memory/change.h"
 
 namespace nv::resume {
@@ -42,8 +43,8 @@ void Environment::describe(Description& description) {
   for (const Given& given : job.inherited) {
     if (given.kind != Given::kFile) continue;
     const os::Text path = located(given.path.view());
-    struct stat status {};
-    const bool is_there = os::sys(SYS_stat, path.c_str(), &status) == 0 && status.st_ino == given.inode;
+    const struct stat status = os::status_at(path.c_str());
+    const bool is_there = status.st_mode != 0 && status.st_ino == given.inode.number;
     facts.given_files[&given - job.inherited.data()] = {
         is_there, status.st_size, os::to_duration(status.st_mtim), output_at(path, status)};
     if (is_there && !given.writes) require_input(path, status);

@@ -3,7 +3,6 @@
 
 #include <sys/resource.h>
 
-#include "arch/cpu.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/image/manifest.h"
 #include "features/resume/job.h"

@@ -6,7 +6,6 @@
 
 #include "features/resume/paths.h"
 #include "features/resume/undo/aside.h"
-#include "os/files/line_reader.h"
 #include "os/files/maps_line.h"
 #include "process/life/thread.h"
 
@@ -45,8 +44,8 @@ void Switch::move_vdso() {
   Vdso& vdso = handover().vdso;
   const size_t distance = kVdsoPlace - vdso.pages.begin;
   os::ScopedArray<ByteRange> parts;
-  for (os::LineReader maps("/proc/self/maps"); const std::optional<std::string_view> text = maps.next();) {
-    if (const os::MapsLine line = os::MapsLine::parse(*text); line.is_vdso()) parts.push_back(line.range);
+  for (os::MapsReader maps("/proc/self/maps"); const std::optional<os::MapsLine> line = maps.next();) {
+    if (line->is_vdso()) parts.push_back(line->range);
   }
   for (const ByteRange& part : parts) {
     if (os::failed(os::sys(SYS_mremap, part.begin, part.size(), part.size(), MREMAP_MAYMOVE | MREMAP_FIXED,

@@ -31,7 +31,7 @@ Reader::Reader(const os::File& memory, Section section) {
 }
 
 std::string_view Reader::advance(size_t size) {
-  const std::string_view taken(rest_.data(), std::min(size, rest_.size()));
+  const std::string_view taken = os::before(rest_, size);
   rest_.remove_prefix(taken.size());
   return taken;
 }

@@ -9,7 +9,6 @@
 #include "features/resume/threads/pause.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/mapping_watch.h"
-#include "os/files/line_reader.h"
 #include "os/files/maps_line.h"
 #include "process/memory/change.h"
 #include "process/memory/files/held_files.h"
@@ -35,8 +34,7 @@ void add_mapping(const SavedMapping& mapping, std::string_view path, Description
 
 // No call tells of what is written through the mapping, so the whole file is saved.
 void describe_shared_file(int descriptor, Description& description) {
-  struct stat status {};
-  os::sys(SYS_fstat, descriptor, &status);
+  const struct stat status = os::status_of(descriptor);
   const os::Text path = os::path_of(descriptor);
   if ((os::sys(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) != O_RDWR || !S_ISREG(status.st_mode) ||
       !is_named(path, status) || std::ranges::count(description.saved_files, descriptor) != 0)
@@ -46,8 +44,7 @@ void describe_shared_file(int descriptor, Description& description) {
     output->last_write = {};
   }
   description.contents.put(MappedFile{description.saved_files.size(), status.st_size,
-                                      os::to_duration(status.st_mtim),
-                                      shown_id(FileNumbers::of(status)).inode});
+                                      os::to_duration(status.st_mtim), shown_id(Inode::of(status)).number});
   description.contents.put_bytes(portable(path.view()).view());
   description.saved_files.push_back(descriptor);
 }
@@ -61,9 +58,8 @@ void describe_inherited(const os::MapsLine& line, ByteRange part, Description& d
     return add_mapping(mapping, {}, description);
   }
   const os::Text path = os::Text::of(line.path);
-  struct stat status {};
-  if (os::sys(SYS_stat, path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      (line.is_shared && (line.protection & PROT_WRITE) != 0))
+  const struct stat status = os::status_at(path.c_str());
+  if (!S_ISREG(status.st_mode) || (line.is_shared && (line.protection & PROT_WRITE) != 0))
     return description.cannot_resume(
         os::Text::of("the mapping of ", path.empty() ? "unknown memory" : path.view()));
   require_input(path, status);
@@ -93,21 +89,20 @@ void describe_mappings(Description& description) {
                 {}, description);
     if (is_shared && !is_memory) describe_shared_file(descriptor, description);
   }
-  os::LineReader maps(os::Text::of("/proc/", Pause::witness(), "/maps").c_str());
+  os::MapsReader maps(os::Text::of("/proc/", Pause::witness(), "/maps").c_str());
   if (!maps.is_open())
     return description.cannot_resume(os::Text::of("a job whose mappings cannot be listed"));
-  while (const std::optional<std::string_view> text = maps.next()) {
-    const os::MapsLine line = os::MapsLine::parse(*text);
-    if (line.is_vdso() || os::kPrivateZone.contains(line.range.begin) ||
-        !kKeysOfMemory.contains(line.range.begin))
+  while (const std::optional<os::MapsLine> line = maps.next()) {
+    if (line->is_vdso() || os::kPrivateZone.contains(line->range.begin) ||
+        !kKeysOfMemory.contains(line->range.begin))
       continue;
-    Address done = line.range.begin;
-    for (const Mapping& entry : process::mappings.overlapping(line.range)) {
+    Address done = line->range.begin;
+    for (const Mapping& entry : process::mappings.overlapping(line->range)) {
       if (!has_descriptor(entry)) continue;
-      if (done < entry.range.begin) describe_inherited(line, {done, entry.range.begin}, description);
+      if (done < entry.range.begin) describe_inherited(*line, {done, entry.range.begin}, description);
       done = entry.range.end;
     }
-    if (done < line.range.end) describe_inherited(line, {done, line.range.end}, description);
+    if (done < line->range.end) describe_inherited(*line, {done, line->range.end}, description);
   }
 }
 

@@ -168,8 +168,7 @@ void Pages::begin_snapshot(store::RegionId number) {
 }
 
 void Pages::save(int descriptor, ByteRange keys) {
-  struct stat status {};
-  os::sys(SYS_fstat, descriptor, &status);
+  const struct stat status = os::status_of(descriptor);
   const Duration start = os::now();
   const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
   for (ByteRange data = next_extent(descriptor, 0, status.st_size);

@@ -1,7 +1,5 @@
 #include "features/resume/image/image.h"
 
-#include <memory>
-
 #include "features/resume/calls/calls.h"
 #include "features/resume/calls/file_ids.h"
 #include "features/resume/committer.h"
@@ -13,7 +11,6 @@
 #include "features/resume/identity/store_label.h"
 #include "features/resume/image/environment.h"
 #include "features/resume/image/mappings.h"
-#include "features/resume/paths.h"
 #include "features/resume/rollback/rollback.h"
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/signals.h"
@@ -39,11 +36,9 @@ namespace {
 
 // A run in the wrong directory would roll back files that only have the names of the job's.
 void check_directory(const Job& saved) {
-  struct stat former {};
-  struct stat present {};
-  if (saved.store.view() == job.store.view() && os::sys(SYS_stat, saved.root.c_str(), &former) == 0 &&
-      os::sys(SYS_stat, job.root.c_str(), &present) == 0 &&
-      (former.st_ino != present.st_ino || former.st_dev != present.st_dev))
+  const std::optional<Inode> former = Inode::at(saved.root.c_str());
+  const std::optional<Inode> present = Inode::at(job.root.c_str());
+  if (saved.store.view() == job.store.view() && former && present && former != present)
     refuse("it was started in ", saved.root, ", which is still there; run it there, or move that directory");
 }
 

@@ -4,8 +4,8 @@
 
 #include "arch/gate.h"
 #include "features/resume/threads/clock_shift.h"
-#include "os/files/line_reader.h"
 #include "os/files/maps_line.h"
+#include "os/loading/loaded_object.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
 #include "process/self.h"
@@ -16,7 +16,7 @@ namespace {
 using VdsoFunction = long (*)(long, long, long);
 
 struct Forwarded {
-  std::string_view name;
+  const char* name;
   long call;
 };
 
@@ -39,24 +39,14 @@ Address trampolines_of(size_t index) {
   return vdsos.first.image.end - sizeof(arch::Trampolines) * (index + 1);
 }
 
-// The vDSO always has the old kind of hash table, which gives the number of symbols.
-Address find_function(ByteRange image, std::string_view name) {
+Address find_function(ByteRange image, const char* name) {
   if (image.empty()) return 0;
-  const auto* header = at<const Elf64_Ehdr>(image.begin);
-  std::array<Address, DT_NUM> tables{};
-  for (const Elf64_Phdr& segment :
-       std::span(at<const Elf64_Phdr>(image.begin + header->e_phoff), header->e_phnum)) {
-    if (segment.p_type != PT_DYNAMIC) continue;
-    for (const auto* entry = at<const Elf64_Dyn>(image.begin + segment.p_offset); entry->d_tag != DT_NULL;
-         ++entry) {
-      if (entry->d_tag < DT_NUM) tables[entry->d_tag] = image.begin + entry->d_un.d_ptr;
-    }
+  link_map map{};
+  map.l_addr = image.begin;
+  for (const Elf64_Phdr& segment : os::LoadedObject(map).segments()) {
+    if (segment.p_type == PT_DYNAMIC) map.l_ld = at<Elf64_Dyn>(image.begin + segment.p_offset);
   }
-  const size_t count = tables[DT_HASH] != 0 ? at<const Elf64_Word>(tables[DT_HASH])[1] : 0;
-  for (const Elf64_Sym& symbol : std::span(at<const Elf64_Sym>(tables[DT_SYMTAB]), count)) {
-    if (at<const char>(tables[DT_STRTAB] + symbol.st_name) == name) return image.begin + symbol.st_value;
-  }
-  return 0;
+  return os::LoadedObject(map).locate(name);
 }
 
 // No thread pauses in here, since neither the real function nor the shift would be the same afterwards.
@@ -101,12 +91,11 @@ void redirect_copy() {
 
 Vdso Vdso::find() {
   Vdso found{};
-  os::LineReader maps("/proc/self/maps");
-  while (const std::optional<std::string_view> text = maps.next()) {
-    const os::MapsLine line = os::MapsLine::parse(*text);
-    if (!line.is_vdso()) continue;
-    found.pages = {found.pages.empty() ? line.range.begin : found.pages.begin, line.range.end};
-    if (line.path == "[vdso]") found.image = line.range;
+  os::MapsReader maps("/proc/self/maps");
+  while (const std::optional<os::MapsLine> line = maps.next()) {
+    if (!line->is_vdso()) continue;
+    found.pages = {found.pages.empty() ? line->range.begin : found.pages.begin, line->range.end};
+    if (line->path == "[vdso]") found.image = line->range;
   }
   return found;
 }

@@ -89,10 +89,9 @@ void History::list_safe_ranges(int file, const Verdict& verdict, os::Array<ByteR
 Verdict History::judge(const Circumstances& circumstances, Treatment treatment,
                        os::Array<char>& moved) const {
   const bool has_diagnostics = treatment == Treatment::kDiagnostics;
-  struct stat status {};
+  const struct stat status = os::link_status_at(path_.c_str());
   // A launcher with other rights may have opened the log.
-  if (os::sys(SYS_lstat, path_.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      (has_diagnostics && os::sys(SYS_access, path_.c_str(), R_OK | W_OK) != 0))
+  if (!S_ISREG(status.st_mode) || (has_diagnostics && os::sys(SYS_access, path_.c_str(), R_OK | W_OK) != 0))
     return Verdict::leave(true);
   const auto size = static_cast<size_t>(status.st_size);
   const bool may_be_torn = !circumstances.is_same_boot && circumstances.is_within_lease(status);

@@ -14,10 +14,7 @@
 namespace nv::resume {
 namespace {
 
-bool exists(const os::Text& path) {
-  struct stat status {};
-  return os::sys(SYS_lstat, path.c_str(), &status) == 0;
-}
+bool exists(const os::Text& path) { return os::link_status_at(path.c_str()).st_mode != 0; }
 
 long move_back(const os::Text& from, const os::Text& to) {
   if (exists(to)) return 0;
@@ -201,9 +198,9 @@ void Rollback::sort_histories() {
 // Several jobs may publish their results by renaming them to one name.
 void Rollback::check_renamed(const UndoRecord& record) const {
   const os::Text path = located(record);
-  struct stat status {};
-  if (!circumstances_.is_copy && os::sys(SYS_lstat, path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-      status.st_ino != record.number && !exists(located(record.data)) &&
+  const struct stat status = os::link_status_at(path.c_str());
+  if (!circumstances_.is_copy && S_ISREG(status.st_mode) && status.st_ino != record.number &&
+      !exists(located(record.data)) &&
       (circumstances_.is_same_boot || !circumstances_.is_within_lease(status)))
     refuse("another program has replaced ", path, " since the job did. Move it away to go on");
 }

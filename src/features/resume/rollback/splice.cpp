@@ -1,4 +1,4 @@
-#include "features/resume/rollback/splice.h"
+#include "features/resume/rollback/verdict.h"
 
 #include <linux/falloc.h>
 #include <sys/statfs.h>
@@ -15,6 +15,12 @@ namespace {
 // The padding is one line, which ends in a mark that no other has.
 constexpr std::string_view kPaddingStart = "nvthreads: room for a rollback ";
 constexpr size_t kMarkSize = 32;
+
+Verdict::Doomed read_doomed(int file, ByteRange range) {
+  Verdict::Doomed bytes{};
+  os::sys_retrying(SYS_pread64, file, bytes.data(), std::min(range.size(), bytes.size()), range.begin);
+  return bytes;
+}
 
 // A power failure in the midst of the cut may leave the old size, with zeros in place of any of the bytes.
 bool has_doomed(int file, ByteRange range, const Verdict::Doomed& doomed) {
@@ -92,20 +98,12 @@ void drop_padding(os::Array<char>& moved) {
 }
 
 bool is_given(const Opened& file) {
-  struct stat status {};
-  file.call(SYS_fstat, &status);
-  return std::ranges::any_of(job.inherited, [&](const Given& given) {
-    return given.kind == Given::kFile && given.inode == status.st_ino && given.device == status.st_dev;
-  });
+  const Inode inode = Inode::of(os::status_of(file.number()));
+  return std::ranges::any_of(
+      job.inherited, [&](const Given& given) { return given.kind == Given::kFile && given.inode == inode; });
 }
 
 }  // namespace
-
-Verdict::Doomed read_doomed(int file, ByteRange range) {
-  Verdict::Doomed bytes{};
-  os::sys_retrying(SYS_pread64, file, bytes.data(), std::min(range.size(), bytes.size()), range.begin);
-  return bytes;
-}
 
 long prepare_splice(const Opened& file, const os::Text& path, Verdict& verdict, os::Array<char>& moved) {
   drop_padding(moved);

@@ -3,8 +3,8 @@
 #include "features/resume/rollback/exclusion.h"
 #include "features/resume/rollback/file_bytes.h"
 #include "features/resume/rollback/history.h"
-#include "features/resume/rollback/splice.h"
 #include "features/resume/rollback/unclaimed.h"
+#include "features/resume/rollback/verdict.h"
 
 namespace nv::resume {
 namespace {

@@ -131,9 +131,8 @@ bool hand_out_unclaimed() {
     const size_t claimed = claimed_size(record);
     if (claimed == record.data.size() || result != 0) return;
     // Another's line may begin as the job's does.
-    std::string_view rest = record.data;
-    rest.remove_prefix(std::string_view(rest.data(), claimed).rfind('\n') + 1);
-    result = hand_out(record, rest, is_told);
+    const size_t line = os::before(record.data, claimed).rfind('\n') + 1;
+    result = hand_out(record, os::from(record.data, line), is_told);
   });
   if (result != 0) return false;
   unclaimed.count = 0;

@@ -3,7 +3,9 @@
 
 #include <array>
 
+#include "features/resume/undo/aside.h"
 #include "os/clock.h"
+#include "os/memory.h"
 #include "os/range.h"
 
 namespace nv::resume {
@@ -15,7 +17,7 @@ struct Verdict {
     kRestoreAll,   // Every block that was kept.
     kRestoreRuns,  // Only the bytes that the job has written.
     kSplice,       // Others' bytes move down over the job's, and the file is cut.
-    kCollapse,     // Others' bytes move up, and the blocks below them are taken out; see splice.h.
+    kCollapse,     // Others' bytes move up, and the blocks below them are taken out; see below.
   };
 
   using Doomed = std::array<char, 512>;
@@ -33,5 +35,17 @@ struct Verdict {
   static Verdict leave(bool keeps_size) { return {.keeps_size = keeps_size}; }
   bool moves_others() const { return kind == kSplice || kind == kCollapse; }
 };
+
+// splice.cpp: taking the job's appends out of a file to which others may be appending even now.
+//
+// Cutting the file would lose what came since the last look at it, so others are first excluded. One that
+// keeps the file open cannot be. The job's bytes are then padded to whole blocks, which the file system takes
+// out while it holds appends up. ext4 and XFS can.
+
+// Before a verdict for a splice is made durable, with the bytes that it moves. It may become one for a
+// collapse. Returns 0 or an error.
+long prepare_splice(const Opened& file, const os::Text& path, Verdict& verdict, os::Array<char>& moved);
+// For either. Returns 0 or an error. It can be interrupted, and run again.
+long splice(const Opened& file, const Verdict& verdict, std::string_view moved);
 
 }  // namespace nv::resume

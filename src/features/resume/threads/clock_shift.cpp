@@ -6,6 +6,7 @@
 
 #include "os/state.h"
 #include "os/text.h"
+#include "os/time_values.h"
 #include "process/calls/cpu_time.h"
 #include "process/life/supervisor.h"
 #include "process/signals/timers/timers.h"
@@ -77,8 +78,7 @@ Duration shift_of(clockid_t clock) {
 }
 
 timespec to_real_time(clockid_t clock, timespec time) {
-  const bool is_valid = time.tv_sec >= 0 && time.tv_nsec >= 0 && time.tv_nsec < std::nano::den;
-  if (!is_valid || shift_of(clock) == 0ns || os::to_duration(time) == 0ns) return time;
+  if (!os::is_valid(time) || shift_of(clock) == 0ns || os::to_duration(time) == 0ns) return time;
   return os::to_timespec(std::max<Duration>(os::to_duration(time) - shift_of(clock), 1ns));
 }
 

@@ -9,7 +9,6 @@
 #include "os/text.h"
 #include "process/calls/cpu_time.h"
 #include "process/calls/remote_calls.h"
-#include "process/gate/gate.h"
 #include "process/life/stacks.h"
 #include "process/life/thread.h"
 #include "process/memory/change.h"

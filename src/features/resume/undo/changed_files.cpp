@@ -34,13 +34,13 @@ struct ChangedFiles {
 };
 NV_SHARED_STATE(ChangedFiles, epoch_changes, /*fork=*/os::kKept, /*resume=*/&ChangedFiles::forget_files);
 
-size_t index_of(dev_t device, ino_t inode) { return (inode + device * 31) % epoch_changes.files.size(); }
+size_t index_of(Inode inode) { return (inode.number + inode.device * 31) % epoch_changes.files.size(); }
 
-ChangedFile& place_of(dev_t device, ino_t inode) { return epoch_changes.files[index_of(device, inode)]; }
+ChangedFile& place_of(Inode inode) { return epoch_changes.files[index_of(inode)]; }
 
 // A power failure may bring back bytes that the job has cut off, and that no run explains.
 bool may_regrow(const ChangedFile& file) {
-  const uint64_t epoch = epoch_changes.shrunk_in[index_of(file.device, file.inode)];
+  const uint64_t epoch = epoch_changes.shrunk_in[index_of(file.inode)];
   return epoch != 0 && epoch >= job.durable_epoch;
 }
 
@@ -50,9 +50,8 @@ void seal(ChangedFile& file, const Recording& recording) {
 }
 
 ChangedFile& enter_changed(const struct stat& status, uint64_t serial, bool is_exclusive) {
-  ChangedFile& file = place_of(status.st_dev, status.st_ino) = {};
-  file.device = status.st_dev;
-  file.inode = status.st_ino;
+  ChangedFile& file = place_of(Inode::of(status)) = {};
+  file.inode = Inode::of(status);
   file.epoch = job.epoch;
   file.serial = serial;
   file.kept_size = file.run.file_size = status.st_size;
@@ -124,13 +123,13 @@ os::Text path_of(const Subject& subject) {
   return subject.path != nullptr ? *subject.path : os::path_of(subject.descriptor);
 }
 
-ChangedFile* find_changed(dev_t device, ino_t inode) {
-  ChangedFile& file = place_of(device, inode);
-  return file.device == device && file.inode == inode && file.epoch == job.epoch ? &file : nullptr;
+ChangedFile* find_changed(Inode inode) {
+  ChangedFile& file = place_of(inode);
+  return file.inode == inode && file.epoch == job.epoch ? &file : nullptr;
 }
 
 ChangedFile* history_of(const Subject& subject, Recording& recording) {
-  ChangedFile* file = find_changed(subject.device, subject.inode);
+  ChangedFile* file = find_changed(subject.inode);
   if (file == nullptr) file = begin_history(subject, recording);
   if (file == nullptr || !file->is_logged) return nullptr;
   if (!std::exchange(file->is_durable, true)) recording.want_sync();
@@ -165,12 +164,10 @@ void log_blocks(ChangedFile& file, const Subject& subject, ByteRange range, Reco
 
 void unseal(ChangedFile& file) {
   file.is_unrecorded = true;
-  epoch_changes.unsealed_in[index_of(file.device, file.inode)] = job.epoch;
+  epoch_changes.unsealed_in[index_of(file.inode)] = job.epoch;
 }
 
-void note_shrunk(const ChangedFile& file) {
-  epoch_changes.shrunk_in[index_of(file.device, file.inode)] = job.epoch;
-}
+void note_shrunk(const ChangedFile& file) { epoch_changes.shrunk_in[index_of(file.inode)] = job.epoch; }
 
 void note_created(const os::Text& path, const struct stat& status, uint64_t serial, bool is_exclusive) {
   const Recording recording;
@@ -182,17 +179,17 @@ void note_created(const os::Text& path, const struct stat& status, uint64_t seri
 }
 
 bool is_new_file(const struct stat& status) {
-  const ChangedFile* file = find_changed(status.st_dev, status.st_ino);
+  const ChangedFile* file = find_changed(Inode::of(status));
   return file != nullptr && file->is_new;
 }
 
 void end_history(const struct stat& status) {
-  if (ChangedFile* file = find_changed(status.st_dev, status.st_ino)) *file = {};
+  if (ChangedFile* file = find_changed(Inode::of(status))) *file = {};
 }
 
 void cover_output(const os::Text& path, const struct stat& status, bool is_exclusive, bool is_at_rest) {
   Recording recording;
-  if (find_changed(status.st_dev, status.st_ino) != nullptr) return;
+  if (find_changed(Inode::of(status)) != nullptr) return;
   ChangedFile* file = begin_history(Subject::at(path, status, is_exclusive), recording);
   if (file == nullptr || !is_exclusive) return;
   file->is_durable = !is_at_rest;

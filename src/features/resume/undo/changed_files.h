@@ -10,14 +10,13 @@ namespace nv::resume {
 
 // A file that is about to be changed.
 struct Subject {
-  dev_t device;
-  ino_t inode;
+  Inode inode;
   bool is_exclusive;
   int descriptor;        // -1 if it is known by its path,
   const os::Text* path;  // which is absolute, and without symbolic links.
 
   static Subject at(const os::Text& path, const struct stat& status, bool is_exclusive) {
-    return {status.st_dev, status.st_ino, is_exclusive, -1, &path};
+    return {Inode::of(status), is_exclusive, -1, &path};
   }
 };
 
@@ -40,8 +39,7 @@ void seal_resting_files();
 constexpr size_t kNowhere = SIZE_MAX;
 
 struct ChangedFile {
-  dev_t device;
-  ino_t inode;
+  Inode inode;
   uint64_t epoch;
   uint64_t serial;
   size_t kept_size;  // The bytes before this were there when the history began.
@@ -59,13 +57,13 @@ struct ChangedFile {
   Duration changed_at;
 
   // Null once its name leads to another file.
-  Output* output() const { return claimed != nullptr && claimed->inode == inode ? claimed : nullptr; }
+  Output* output() const { return claimed != nullptr && claimed->inode == inode.number ? claimed : nullptr; }
 };
 
 long examine(const Subject& subject, struct stat& status);
 os::Text path_of(const Subject& subject);
 
-ChangedFile* find_changed(dev_t device, ino_t inode);
+ChangedFile* find_changed(Inode inode);
 // Begins one if the file has none. Null if nothing need be recorded.
 ChangedFile* history_of(const Subject& subject, Recording& recording);
 // Logs the old contents of the range, where the history does not have them yet.

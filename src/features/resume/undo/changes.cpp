@@ -73,8 +73,8 @@ void log_removal(const os::Text& path, Recording& recording) {
   const os::Text name = portable(path.view());
   log_owner(name.view(), status, recording);
   for_each_extended(path, [&](const char* each) { log_extended(path, each, recording); });
-  if (char target[PATH_MAX] = {}; os::sys(SYS_readlink, path.c_str(), &target[0], sizeof target - 1) > 0) {
-    recording.log({Undo::kRemovedLink, name.view(), 0, &target[0]});
+  if (const os::Text target = os::read_link(path); !target.empty()) {
+    recording.log({Undo::kRemovedLink, name.view(), 0, target.view()});
   } else {
     recording.log({Undo::kRemovedNode, name.view(), status.st_mode, bytes_of(status.st_rdev)});
   }
@@ -113,11 +113,10 @@ Logged before_removing(const os::Text& path) {
 }
 
 Logged before_renaming(const os::Text& from, const os::Text& to) {
-  struct stat source {};
-  struct stat target {};
-  os::sys(SYS_lstat, from.c_str(), &source);
+  const struct stat source = os::link_status_at(from.c_str());
   // Renaming a file to another of its names does nothing.
-  if (os::sys(SYS_lstat, to.c_str(), &target) == 0 && target.st_ino == source.st_ino) return {};
+  if (struct stat target{}; os::sys(SYS_lstat, to.c_str(), &target) == 0 && target.st_ino == source.st_ino)
+    return {};
   claim_bytes_in(from);
   claim_bytes_in(to);
   note_renamed(from, to);

@@ -6,7 +6,6 @@
 #include "features/resume/job.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/writes.h"
-#include "os/files/line_reader.h"
 #include "os/files/maps_line.h"
 #include "os/immortal.h"
 #include "os/time_budget.h"
@@ -16,7 +15,7 @@ namespace nv::resume {
 namespace {
 
 struct FileWatch {
-  FileNumbers file;
+  Inode file;
   int number;  // inotify's.
   int own_changes;
   // Openings that were not the program's, and have not ended as readers'. The library's own are readers.
@@ -73,26 +72,23 @@ void take_events() {
 }
 
 // Adds the files that the process can write through a mapping, unless it is one of the job's threads.
-void list_files_mapped_by(std::string_view pid, ino_t own_memory, os::Array<FileNumbers>& files) {
+void list_files_mapped_by(std::string_view pid, ino_t own_memory, os::Array<Inode>& files) {
   const size_t count = files.size();
-  os::LineReader maps(os::Text::of("/proc/", pid, "/maps").c_str());
-  while (const std::optional<std::string_view> text = maps.next()) {
-    const os::MapsLine line = os::MapsLine::parse(*text);
-    if (!line.is_shared) continue;
-    std::string_view rest = *text;
-    for (int field = 0; field < 4; ++field) os::take_until(rest, ' ');
-    const ino_t inode = os::take_number(rest);
-    if (inode == own_memory && line.path.starts_with("/memfd:")) return files.resize(count);
+  os::MapsReader maps(os::Text::of("/proc/", pid, "/maps").c_str());
+  while (const std::optional<os::MapsLine> line = maps.next()) {
+    if (!line->is_shared) continue;
+    if (line->inode == own_memory && line->path.starts_with("/memfd:")) return files.resize(count);
     // The device that the line gives is not always that of stat.
     struct stat status {};
-    if ((line.protection & PROT_WRITE) != 0 &&
-        std::ranges::any_of(watches(), [&](const FileWatch& each) { return each.file.inode == inode; }) &&
-        os::sys(SYS_stat, os::Text::of(line.path).c_str(), &status) == 0)
-      files.push_back(FileNumbers::of(status));
+    if ((line->protection & PROT_WRITE) != 0 &&
+        std::ranges::any_of(watches(),
+                            [&](const FileWatch& each) { return each.file.number == line->inode; }) &&
+        os::sys(SYS_stat, os::Text::of(line->path).c_str(), &status) == 0)
+      files.push_back(Inode::of(status));
   }
 }
 
-void list_files_mapped_elsewhere(os::Array<FileNumbers>& files) {
+void list_files_mapped_elsewhere(os::Array<Inode>& files) {
   struct stat memory {};
   process::memfd->call(SYS_fstat, &memory);
   os::File processes;
@@ -108,7 +104,7 @@ void watch_mapped_file(const os::Text& path) {
   struct stat status {};
   if (os::sys(SYS_stat, path.c_str(), &status) != 0) return;
   const os::Locked locked(watching.lock);
-  if (FileWatch* watch = find_watch(FileNumbers::of(status), &FileWatch::file)) {
+  if (FileWatch* watch = find_watch(Inode::of(status), &FileWatch::file)) {
     watch->mapped_in = job.epoch;
     return;
   }
@@ -120,7 +116,7 @@ void watch_mapped_file(const os::Text& path) {
   const long number =
       watching.notifier->call(SYS_inotify_add_watch, path.c_str(), IN_MODIFY | IN_OPEN | IN_CLOSE);
   watching.table[watching.count] = {
-      FileNumbers::of(status), static_cast<int>(number), 0, 0, true, false, job.epoch, 0};
+      Inode::of(status), static_cast<int>(number), 0, 0, true, false, job.epoch, 0};
   ++watching.count;
 }
 
@@ -152,7 +148,7 @@ void look_for_other_mappings() {
   const Duration start = os::now();
   if (std::ranges::none_of(watches(), is_in_doubt) || !watching.searching_budget.allows(start, 20ms)) return;
   const std::span<FileWatch> searched = watches();
-  os::ScopedArray<FileNumbers> files;
+  os::ScopedArray<Inode> files;
   list_files_mapped_elsewhere(files);
   watching.searching_budget.spend(start, os::now() - start);
   const os::Locked locked(watching.lock);
@@ -163,7 +159,7 @@ void look_for_other_mappings() {
   }
 }
 
-void note_own_opening(FileNumbers file) {
+void note_own_opening(Inode file) {
   if (watching.count == 0) return;
   const os::Locked locked(watching.lock);
   FileWatch* watch = find_watch(file, &FileWatch::file);
@@ -172,7 +168,7 @@ void note_own_opening(FileNumbers file) {
   if (watch->other_openings > 0) --watch->other_openings;
 }
 
-OwnChange::OwnChange(FileNumbers file) {
+OwnChange::OwnChange(Inode file) {
   if (watching.count == 0) return;
   const os::Locked locked(watching.lock);
   FileWatch* watch = find_watch(file, &FileWatch::file);

@@ -21,12 +21,12 @@ void look_for_other_writers();
 void look_for_other_mappings();
 
 // The program has opened the file.
-void note_own_opening(FileNumbers file);
+void note_own_opening(Inode file);
 
 // While one exists, changes to the file are the job's. The thread must have no Recording at either end.
 class OwnChange : os::Pinned {
  public:
-  explicit OwnChange(FileNumbers file);
+  explicit OwnChange(Inode file);
   ~OwnChange();
 
  private:

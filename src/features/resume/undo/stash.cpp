@@ -6,7 +6,7 @@
 #include "features/resume/paths.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/syncing.h"
-#include "features/resume/undo/undo_directory.h"
+#include "features/resume/undo/undo_log.h"
 #include "os/files/file.h"
 
 namespace nv::resume {
@@ -18,9 +18,7 @@ os::Text entry_of(const Stash& stash, const os::Text& side, const char* ending =
 
 // It is portable, or empty if there is none.
 os::Text hidden_name_of(const Stash& stash) {
-  char target[PATH_MAX] = {};
-  os::sys(SYS_readlink, entry_of(stash, settings->store, ".link").c_str(), &target[0], sizeof target - 1);
-  return os::Text::of(&target[0]);
+  return os::read_link(entry_of(stash, settings->store, ".link"));
 }
 
 void remove_hidden_name(const Stash& stash) {
@@ -73,10 +71,8 @@ Stash Stash::find(const struct stat& status) {
   directory.open(undo_directory(settings->store).c_str(), O_RDONLY | O_DIRECTORY);
   directory.for_each_entry([&](const char* entry) {
     const Stash stash = named(entry);
-    struct stat each {};
     if (stash.number != 0 && stash.epoch >= found.epoch &&
-        os::sys(SYS_stat, stash.path().c_str(), &each) == 0 && each.st_ino == status.st_ino &&
-        each.st_dev == status.st_dev)
+        Inode::at(stash.path().c_str()) == Inode::of(status))
       found = stash;
   });
   return found;

@@ -1,12 +1,11 @@
-#include "features/resume/undo/undo_directory.h"
-
-#include <climits>
+#include "features/resume/undo/undo_log.h"
 
 #include "features/resume/job.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/stash.h"
 #include "features/resume/undo/syncing.h"
 #include "os/files/file.h"
+#include "os/files/paths.h"
 
 namespace nv::resume {
 namespace {
@@ -37,9 +36,8 @@ void remove_flat(const os::Text& directory) {
 }
 
 long copy_entry(const os::Text& from, const os::Text& to) {
-  char target[PATH_MAX] = {};
-  const bool is_link = os::sys(SYS_readlink, from.c_str(), &target[0], sizeof target - 1) > 0;
-  return is_link ? os::sys(SYS_symlink, &target[0], to.c_str()) : copy_file(from, to);
+  const os::Text target = os::read_link(from);
+  return target.empty() ? copy_file(from, to) : os::sys(SYS_symlink, target.c_str(), to.c_str());
 }
 
 long copy_undo_directory(const os::Text& from_side, const os::Text& to_side) {
@@ -60,11 +58,7 @@ long copy_undo_directory(const os::Text& from_side, const os::Text& to_side) {
 
 os::Text undo_directory(const os::Text& side) { return os::Text::of(side, "/undo"); }
 
-ino_t undo_directory_inode() {
-  struct stat status {};
-  os::sys(SYS_stat, undo_directory(settings->store).c_str(), &status);
-  return status.st_ino;
-}
+ino_t undo_directory_inode() { return os::status_at(undo_directory(settings->store).c_str()).st_ino; }
 
 long sync_undo_directory() {
   long result = 0;

@@ -116,8 +116,7 @@ void FileChange::continue_after_pause() {
   struct stat status {};
   if (change == nullptr || change->intent_.epoch == job.epoch || examine(change->subject_, status) != 0)
     return;
-  change->subject_.device = status.st_dev;
-  change->subject_.inode = status.st_ino;
+  change->subject_.inode = Inode::of(status);
   const Intent intent = change->intent_;
   switch (intent.kind) {
     case kAppend: return change->append(intent.bytes);
@@ -127,7 +126,7 @@ void FileChange::continue_after_pause() {
 }
 
 void FileChange::take_turn() {
-  if (!turn_) turn_.emplace(append_turns[subject_.inode % append_turns.size()]);
+  if (!turn_) turn_.emplace(append_turns[subject_.inode.number % append_turns.size()]);
 }
 
 void FileChange::append(const Sample& bytes) {
@@ -179,7 +178,7 @@ void FileChange::reshape(ByteRange range, size_t size) {
 
 void FileChange::finish(const Sample& bytes, size_t count) {
   Recording recording;
-  ChangedFile* file = find_changed(subject_.device, subject_.inode);
+  ChangedFile* file = find_changed(subject_.inode);
   if (file == nullptr || file->serial != serial_) return;
   Run& run = file->run;
   Output* output = file->output();
@@ -202,7 +201,7 @@ void FileChange::finish(const Sample& bytes, size_t count) {
 
 void FileChange::finish() {
   const Recording recording;
-  ChangedFile* file = find_changed(subject_.device, subject_.inode);
+  ChangedFile* file = find_changed(subject_.inode);
   struct stat status {};
   if (file == nullptr || file->serial != serial_ || examine(subject_, status) != 0) return;
   if (std::cmp_less(status.st_size, file->run.file_size)) note_shrunk(*file);
@@ -228,10 +227,10 @@ void before_mapping(const Subject& subject) {
   log_overwriting(*file, {0, SIZE_MAX}, 0, {}, recording);
 }
 
-void log_shared(FileNumbers real) {
+void log_shared(Inode real) {
   Recording recording;
-  const ChangedFile* file = find_changed(real.device, real.inode);
-  recording.log({Undo::kShared, {}, shown_id(real).inode, {}, {}, file != nullptr ? file->serial : 0});
+  const ChangedFile* file = find_changed(real);
+  recording.log({Undo::kShared, {}, shown_id(real).number, {}, {}, file != nullptr ? file->serial : 0});
 }
 
 }  // namespace nv::resume

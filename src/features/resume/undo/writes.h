@@ -16,7 +16,7 @@ namespace nv::resume {
 // One call that changes a file. Call one of the first three before it, and finish() after it.
 class FileChange : os::Pinned {
  public:
-  explicit FileChange(const Subject& subject) : subject_(subject), own_({subject.device, subject.inode}) {}
+  explicit FileChange(const Subject& subject) : subject_(subject), own_(subject.inode) {}
   ~FileChange();
 
   // Before the descriptor's position is read, which must then be the write's. Appends take turns anyway.
@@ -65,6 +65,6 @@ void before_opening(const Subject& subject);
 // It can be written through a mapping from now on.
 void before_mapping(const Subject& subject);
 // Another program has written to a file that the job has mapped.
-void log_shared(FileNumbers real);
+void log_shared(Inode real);
 
 }  // namespace nv::resume

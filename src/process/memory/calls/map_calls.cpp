@@ -15,7 +15,7 @@
 #include "process/memory/calls/overcommit.h"
 #include "process/memory/files/file_handles.h"
 #include "process/memory/files/held_files.h"
-#include "process/memory/rings/ring_placement.h"
+#include "process/memory/rings/rings.h"
 #include "process/memory/uninherited.h"
 #include "process/observer.h"
 #include "process/self.h"

@@ -1,11 +1,9 @@
 // mremap and remap_file_pages.
 #include <optional>
 
-#include "os/memory.h"
 #include "os/text.h"
 #include "process/calls/calls.h"
 #include "process/calls/remote_calls.h"
-#include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/calls/overcommit.h"

@@ -1,4 +1,4 @@
-#include "process/memory/conversion/main_stack.h"
+#include "process/memory/conversion/sharing.h"
 
 #include <sys/resource.h>
 

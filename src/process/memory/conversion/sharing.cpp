@@ -9,13 +9,11 @@
 #include "os/text.h"
 #include "process/calls/linux_aio.h"
 #include "process/guard.h"
-#include "process/memory/address_space.h"
 #include "process/memory/advice.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/calls/overcommit.h"
 #include "process/memory/conversion/command_line.h"
 #include "process/memory/conversion/fork_copy.h"
-#include "process/memory/conversion/main_stack.h"
 #include "process/memory/files/held_files.h"
 #include "process/memory/uninherited.h"
 #include "process/observer.h"
@@ -36,8 +34,8 @@ struct Found {
 };
 
 Found describe(const os::MapsLine& line) {
-  const bool kernels_own = !line.has_inode && line.path.starts_with("[v");
-  const bool has_file = line.has_inode && !line.path.starts_with("/anon_hugepage");
+  const bool kernels_own = line.inode == 0 && line.path.starts_with("[v");
+  const bool has_file = line.inode != 0 && !line.path.starts_with("/anon_hugepage");
   const bool anonymous = !line.is_shared && !has_file && !kernels_own;
   const bool moves = anonymous || (!line.is_shared && (line.protection & PROT_WRITE) != 0);
   Mapping mapping{line.range, moves ? Backing::kMemfd : Backing::kInherited,

@@ -1,4 +1,4 @@
-#include "process/memory/rings/earlier_rings.h"
+#include "process/memory/rings/rings.h"
 
 #include <linux/io_uring.h>
 #include <sys/uio.h>
@@ -7,8 +7,6 @@
 #include "os/files/process_status.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
-#include "process/memory/rings/ring_placement.h"
-#include "process/memory/rings/submitters.h"
 #include "process/self.h"
 #include "process/zone_owner.h"
 

@@ -1,4 +1,4 @@
-#include "process/memory/rings/ring_placement.h"
+#include "process/memory/rings/rings.h"
 
 #include <linux/magic.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "process/memory/rings/submitters.h"
+#include "process/memory/rings/rings.h"
 
 #include "os/atomic.h"
 #include "process/memory/address_space.h"

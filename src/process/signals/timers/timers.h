@@ -6,7 +6,6 @@
 #include <span>
 
 #include "process/signals/timers/cpu_alarm.h"
-#include "process/threads.h"
 
 namespace nv::process {
 

@@ -97,7 +97,7 @@ TEST(FileAliases, GiveNoTwoFilesTheSameNumbers) {
   for (const auto& [real, shown] : wanted) aliases.add({1, real}, {1, shown});
   aliases.sort();
   std::vector<ino_t> shown;
-  for (ino_t real = 1; real <= 7; ++real) shown.push_back(aliases({1, real}).inode);
+  for (ino_t real = 1; real <= 7; ++real) shown.push_back(aliases({1, real}).number);
   EXPECT_EQ(shown, (std::vector<ino_t>{2, 3, 1, 4, 6, 5, 7}));
 }
 

@@ -3,8 +3,8 @@ FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 600
 FUZZ_TRACE := -fsanitize=fuzzer-no-link
 FUZZ_CXX := clang++-14 -std=c++20 -O1 -g -Isrc -fconstexpr-steps=100000000 -fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(call sources_in,src/arch/$(ARCH)) $(foreach dir,$(call folders_in,src/store src/cli/audit $(filter-out %/files/cli %/resume/cli,$(call in_features,/cli))),$(call sources_in,$(dir))) \
-    $(patsubst %,src/%.cpp,$(addprefix os/,files/descriptors files/file files/paths futex json memory text) heap/arena cli/copy cli/report)
+FUZZ_SOURCES := tests/fuzz/store_fuzzer.cpp $(call sources_in,src/arch/$(ARCH)) $(foreach dir,$(call folders_in,src/os src/store src/cli/audit $(filter-out %/files/cli %/resume/cli,$(call in_features,/cli))),$(call sources_in,$(dir))) \
+    $(patsubst %,src/%.cpp,heap/arena cli/copy cli/report)
 
 $(FUZZ)/%.cpp.o: %.cpp
 	@mkdir -p $(@D)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "commit/commit.h"
+#include "commit/gaps.h"
 #include "os/files/file.h"
 #include "process/process.h"
 #include "runtime/feature.h"
@@ -34,6 +35,7 @@ void add_counters(os::Json& json) {
 }  // namespace
 
 void plan_statistics(const Plan& plan) {
+  commit::start_gap();
   if (!plan.settings.stats.empty())
     statistics = {&plan, process::program_pid(), modified(plan.settings.stats)};
 }
@@ -53,6 +55,7 @@ void write_statistics() {
   }
   json.add("simd", commit::simd_name());
   add_counters(json);
+  json.add("longest_gap_ns", commit::longest_gap().count());
   for (Feature* feature : features()) feature->add_statistics(json);
   const std::string_view text = json.finish();
   os::File file;

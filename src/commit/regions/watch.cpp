@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "commit/gaps.h"
 #include "commit/regions/abandoned.h"
 #include "commit/regions/region_log.h"
 #include "commit/regions/regions.h"
@@ -31,6 +32,7 @@ struct Watch {
   os::Lock lock;
   std::atomic<Duration> caught_up_at{};
   Duration next_look{};
+  store::Lsn seen_tail{};
   store::Status published{};
   // One lock that is always held too long gets one warning.
   std::array<const void*, 16> reported_locks{};
@@ -49,6 +51,14 @@ struct Watch {
 NV_SHARED_STATE(Watch, watch, /*fork=*/&Watch::forget, /*resume=*/os::kKept);
 
 bool has_undurable_commits() { return redo_log().error() != 0 || page_policy->is_behind(); }
+
+// Threads that log for themselves read no clock, so the log's growth stands for their commits.
+void look_for_gap() {
+  const store::Lsn tail = redo_log().tail();
+  const bool has_grown = std::exchange(watch.seen_tail, tail) != tail;
+  const bool is_safe = page_policy->logs_releases ? has_grown : !has_undurable_commits();
+  is_safe ? start_gap() : extend_gap();
+}
 
 // Returns the thread with the oldest region.
 std::optional<ThreadIndex> look(Duration now) {
@@ -136,9 +146,15 @@ void report_abandoned_update(Duration now) {
 
 }  // namespace
 
-void start_watch() { note_caught_up(os::now()); }
+void start_watch() {
+  watch.caught_up_at = os::now();
+  extend_gap();
+}
 
-void note_caught_up(Duration start) { watch.caught_up_at = start; }
+void note_caught_up(Duration start) {
+  watch.caught_up_at = start;
+  if (!page_policy->logs_releases) end_gap(start);
+}
 
 void keep_watch() {
   const Duration now = os::now();
@@ -146,6 +162,7 @@ void keep_watch() {
   const os::Locked locked(watch.lock);
   watch.next_look = now + kPeriod;
   if (!has_undurable_commits()) watch.caught_up_at = now;
+  look_for_gap();
   store::Status status = take_status(now);
   for (ThreadIndex index = 0; index < process::all_threads().size(); ++index) {
     Sighting& sighting = watch.sightings[index];

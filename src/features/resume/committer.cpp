@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "commit/gaps.h"
 #include "features/resume/commit_cost.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
@@ -179,6 +180,7 @@ void commit_in_passing() {
   const Duration cpu_before = cpu_time();
   announce(Progress::kSnapshot);
   if (is_taken && make_durable()) {
+    commit::end_gap(start);
     announce(Progress::kCommit);
     truncate_if_long();
   }

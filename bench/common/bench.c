@@ -22,20 +22,20 @@ static enum size parse_size(const char* text) {
   refuse("SIZE must be small, medium or large", text);
 }
 
-static int parse_threads(const char* text) {
-  _Static_assert(MAX_THREADS == 256, "the message names the limit");
+static int parse_count(const char* text, int most, const char* rule) {
   char* end;
-  long threads = strtol(text, &end, 10);
-  if (*end || threads < 1 || threads > MAX_THREADS) refuse("THREADS must be from 1 to 256", text);
-  return threads;
+  long count = strtol(text, &end, 10);
+  if (*end || count < 1 || count > most) refuse(rule, text);
+  return count;
 }
 
 int bench_main(int argc, char** argv, prepare_function* prepare, run_function* run) {
   bool preparing = argc == 4 && strcmp(argv[1], "prepare") == 0;
-  bool running = argc == 5 && strcmp(argv[1], "run") == 0;
+  bool running = (argc == 5 || argc == 6) && strcmp(argv[1], "run") == 0;
   if (!preparing && !running) {
     fprintf(stderr,
-            "usage: %s {prepare SIZE DIR | run SIZE DIR THREADS}, where SIZE is small, medium or large\n",
+            "usage: %s {prepare SIZE DIR | run SIZE DIR THREADS [PASSES]}, "
+            "where SIZE is small, medium or large\n",
             program_invocation_short_name);
     return 2;
   }
@@ -45,7 +45,12 @@ int bench_main(int argc, char** argv, prepare_function* prepare, run_function* r
   struct stat status;
   if (stat(dir, &status) != 0 || !S_ISDIR(status.st_mode)) refuse("DIR must be an existing directory", dir);
 
-  if (running) run(size, dir, parse_threads(argv[4]));
+  if (running) {
+    _Static_assert(MAX_THREADS == 256, "the message names the limit");
+    int threads = parse_count(argv[4], MAX_THREADS, "THREADS must be from 1 to 256");
+    int passes = argc == 6 ? parse_count(argv[5], 1000000, "PASSES must be from 1 to a million") : 1;
+    for (int pass = 0; pass < passes; pass++) run(size, dir, threads);
+  }
   if (preparing && prepare) prepare(size, dir);
   if (fflush(stdout) != 0) fail("cannot print the result: %s", strerror(errno));
   return 0;

@@ -1,9 +1,10 @@
 /* What every benchmark program needs: libc calls that end the program when they fail, a clock and a digest.
  * The suites' programs also share a command line:
  *
- *   NAME prepare SIZE DIR        writes the seeded input into the directory DIR
- *   NAME run SIZE DIR THREADS    prints a short result, the same in every run with that SIZE and THREADS
+ *   NAME prepare SIZE DIR                 writes the seeded input into the directory DIR
+ *   NAME run SIZE DIR THREADS [PASSES]    prints a short result, the same for any one SIZE and THREADS
  *
+ * Each pass does all of the work again, and prints the result again.
  * SIZE is small, medium or large. Output files go in the current directory. The status is 1 after a failure,
  * and 2 after bad usage.
  */

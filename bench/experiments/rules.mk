@@ -44,7 +44,7 @@ $(call experiment_objects,tables/nv_map.cpp): bench/experiments/tables/std_map.c
 	@mkdir -p $(@D)
 	$(CXX) $(PROJECT_CXXFLAGS) -DNV_MAP -c $< -o $@
 
-EXPERIMENTS := density delay pagerank recovery tokyo peers updates safety scale
+EXPERIMENTS := headline density delay pagerank recovery tokyo peers updates safety scale
 $(call experiment_programs,density pagerank kmeans tokyo apart,native nvthreads)
 $(call experiment_programs,array hash btree,native nvthreads declared pmemobj)
 $(call experiment_programs,ycsb_hash ycsb_btree,native nvthreads declared)
@@ -85,6 +85,7 @@ $(EXPERIMENTS:%=bench-%): bench-%: $(LIBRARY) $(BENCH_FEATURES)
 # Each builds only what it runs, so that it needs no other experiment's libraries.
 experiment_needs = $(eval $(filter bench-$(1),$(EXPERIMENTS:%=bench-%)): \
     $(filter $(addprefix $(EXPERIMENT_DIR)/,$(2)),$(EXPERIMENT_PROGRAMS)) $(3))
+$(call experiment_needs,headline,array-% hash-% btree-% map-% apart-% gups-% grow-%,bench-suite)
 $(call experiment_needs,density,density-%)
 $(call experiment_needs,delay,array-native array-nvthreads density-% pagerank-%)
 $(call experiment_needs,pagerank,pagerank-%)

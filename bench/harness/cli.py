@@ -4,7 +4,7 @@ import argparse
 import math
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,14 +26,17 @@ def count(text: str) -> int:
     return int(text)
 
 
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= 1e6:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0, up to a million")
-    return seconds
+def amount(unit: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not 0 < number <= 1e6:
+            raise argparse.ArgumentTypeError(f"'{text}' is not a number of {unit} above 0, up to a million")
+        return number
+
+    return parse
 
 
 def path(text: str) -> Path:
@@ -44,12 +47,23 @@ def path(text: str) -> Path:
 def _add_flags(parser: _Parser, benchmark: Benchmark) -> None:
     add = parser.add_argument
     add("--size", type=Size, choices=list(Size), default=Size.MEDIUM, help="small only checks results")
-    usual = benchmark.repetitions(Size.MEDIUM)
+    usual = (
+        f"until within {benchmark.precision:g}%%"
+        if benchmark.precision
+        else benchmark.repetitions(Size.MEDIUM)
+    )
     add("--repetitions", "--repeats", type=count, metavar="N", help=f"timed runs of each (default: {usual})")
     add(
-        "--timeout", type=_seconds, default=benchmark.timeout, help="seconds for a run (default: %(default)s)"
+        "--precision", type=amount("percent"), metavar="PERCENT", help="repeat until intervals are this close"
     )
-    add("--only", default="", metavar="TEXT", help="run the rows whose label contains this")
+    add("--minutes", type=amount("minutes"), default=120, help="to seek precision for (default: %(default)s)")
+    add(
+        "--timeout",
+        type=amount("seconds"),
+        default=benchmark.timeout,
+        help="seconds for a run (default: %(default)s)",
+    )
+    add("--only", default="", metavar="TEXT", help="run the rows whose label or group has this")
     add("--list", action="store_true", help="print each cell's command instead of running it")
     add("--baseline", type=path, metavar="DIR", help="another build, to run side by side with this one")
     add("--library", type=path, metavar="PATH", help="to preload (default: BUILD/lib/libnvthreads.so)")
@@ -97,9 +111,12 @@ def _parse(
     is_default = benchmark is benchmarks[0]
     usual_output = flags.build / "bench/results" / ("" if is_default else benchmark.name)
     flags.output = flags.output or (flags.report.parent if flags.report else usual_output)
-    flags.work_dir = flags.work_dir or (flags.build / "bench/work" if is_default else flags.output)
+    has_inputs = "suites" in flags
+    flags.work_dir = flags.work_dir or (flags.build / "bench/work" if has_inputs else flags.output)
     flags.media = {Medium.DISK: flags.disk or flags.work_dir, Medium.TMPFS: flags.tmpfs}
     flags.library = flags.library or flags.build / "lib/libnvthreads.so"
+    if not (flags.precision or flags.repetitions or flags.size is Size.SMALL):
+        flags.precision = benchmark.precision
     flags.repetitions = flags.repetitions or benchmark.repetitions(flags.size)
     flags.invocation = shlex.join(["bench/run", *arguments])
     flags.has_feature = has_feature
@@ -136,5 +153,5 @@ def main(arguments: list[str], benchmarks: Sequence[Benchmark], default_build: P
         print(f"bench/run: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("bench/run: interrupted; --report shows any programs that had finished", file=sys.stderr)
+        print("bench/run: interrupted; --report shows any rounds that had finished", file=sys.stderr)
         return 130

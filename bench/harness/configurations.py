@@ -44,6 +44,9 @@ class Configuration:
         return replace(self, name=name)
 
 
+INTERVAL = "NVTHREADS_INTERVAL"
+EACH_SECOND = {INTERVAL: "1"}
+
 NATIVE = Configuration("native", "nothing persists", store="no store")
 NONE = replace(NATIVE, name="none", preloads=True).having(NVTHREADS_PERSIST="none")
 VIEWS = replace(NONE, name="views", feature="views").having(NVTHREADS_VIEWS="auto")

@@ -108,5 +108,5 @@ class Benchmark:
     repetitions: Callable[[Size], int]
     timeout: float
     feature: str | None = None
-    row_by_row: bool = False
-    """Each row has all its rounds before the next row starts. Otherwise each round covers all rows."""
+    precision: float | None = None
+    """The default for --precision. With one, `repetitions` gives only the least."""

@@ -20,6 +20,9 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._clear()
 
+    def expect(self, more: int) -> None:
+        self._total += more
+
     def step(self, label: str) -> None:
         """Announces the step that is about to start."""
         self._done += 1

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import plots
-from harness.results import OF_BASELINE, Cell, Results, Row, first, mean_ratio
+from harness import figures, plots
+from harness.results import OF_BASELINE, Cell, Results, Row, Work, count_threads, first, mean_ratio
 from harness.stats import Estimate
 
 ABSENT = "–"
 _BREACH = "†"
+_SHORT = "‡"
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ Part = Table | Plot | str
 
 def entry(cell: Cell, estimate: Estimate | None, digits: int | None = None) -> str:
     text = "FAILED" if cell.failed else estimate.format(digits) if estimate else ABSENT
-    return text + (_BREACH if cell.breaks_contract else "")
+    return text + (_BREACH if cell.breaks_contract else "") + (_SHORT if cell.too_short else "")
 
 
 def mean_entry(rows: Sequence[Row], name: str, over: str, digits: int) -> str:
@@ -64,6 +65,40 @@ def mean_entry(rows: Sequence[Row], name: str, over: str, digits: int) -> str:
 
 def mebibytes(count: float | None) -> str:
     return ABSENT if count is None else f"{count / 2**20:,.1f}"
+
+
+def _title(work: Work) -> str:
+    return f"{work.group}, {count_threads(work.threads)}{work.length}" if work.group else work.label
+
+
+def _goal_columns(figure: figures.Figure) -> list[str]:
+    goal, time, worst = figure.cell.goal, figure.time(), figure.worst()
+    if not goal:
+        return [ABSENT, ABSENT]
+    wanted = f"{goal.times:.3g}" + (f", worst {goal.worst:g}" if goal.worst else "")
+    if not (time and worst):
+        return [wanted, "too short" if figure.cell.too_short else "FAILED"]
+    verdict = time.verdict(goal.times)
+    return [wanted, verdict + (f"; worst {worst[0].verdict(goal.worst)}" if goal.worst else "")]
+
+
+def figure_table(heading: str, results: Results, with_goals: bool = False) -> Table:
+    """Each figure has its cost in CPU time and memory, and the loss that it risked."""
+    words = ["Work", "Configuration", "Peer", *["Goal", "Verdict"] * with_goals, "A kill would have lost"]
+    lines = [[*words, "Programs", "Wall time", "Worst", "CPU time", "Memory"]]
+    for rows in figures.groups(results.rows()):
+        for figure in figures.of_group(rows):
+            work, worst = figure.cell.work, figure.worst()
+            cells = [row[figure.name] for row in figure.counted or rows]
+            time, cpu, memory = (
+                ratio.format(None) if ratio else ABSENT
+                for ratio in (figure.time(), figure.cpu_time(), figure.memory())
+            )
+            line = [_title(work), figure.name, figure.peer, *_goal_columns(figure) * with_goals]
+            count = f"{len(figure.counted)} of {len(rows)}" if work.group else ABSENT
+            slowest = f"{worst[0].value:.2f} ({worst[1]})" if worst and work.group else ABSENT
+            lines.append([*line, figures.loss(cells), count, time, slowest, cpu, memory])
+    return Table(heading, lines, len(words))
 
 
 def _change(ratio: Estimate | None) -> str:
@@ -80,7 +115,7 @@ def _against_baseline(results: Results) -> Table:
         rows = [row for row in results.rows() if old in row]
         for row in rows:
             work, ratio = first(row).work, row[name].over(row[old])
-            label = f"{work.suite}/{work.label} ×{work.threads}" if work.suite else work.label
+            label = f"{work.suite}/{work.label} ×{work.threads}{work.length}" if work.suite else work.label
             lines.append([name, label, _change(ratio), entry(row[name], ratio, 3)])
         if len(rows) > 1:
             change = _change(mean_ratio(rows, name, old)[0])
@@ -103,6 +138,16 @@ def _common_parts(results: Results) -> Iterator[Part]:
     yield Table("Conditions", [("What", "Value"), *results.conditions.items(), *placements], 2, 0)
 
 
+def _precision_notes(results: Results, percent: float) -> Iterator[str]:
+    wide = [each for rows in figures.groups(results.rows()) for each in figures.wider_than(percent, rows)]
+    for figure, time in wide:
+        rounds = len(figure.counted[0][figure.name].samples)
+        reached = f"±{time.margin:.1%} after {rounds} rounds" if time.interval else "from one round"
+        title = f"{_title(figure.cell.work)}, {figure.name} over {figure.peer}"
+        yield f"NOT WITHIN {percent:g}%: {title} is {reached}."
+    yield "Allow more --minutes, or use an idle machine." if wide else f"Each figure is within {percent:g}%."
+
+
 def _notes(results: Results) -> Iterator[str]:
     """What the checks found, a sentence to a line."""
     problems = [cell for cell in results.cells if cell.problem]
@@ -115,8 +160,15 @@ def _notes(results: Results) -> Iterator[str]:
             f"{_BREACH} This program uses compare-and-swap on the heap, which breaks the contract of private "
             "pages. What goes wrong there is reported, but is not a failure."
         )
+    if short := [cell.label for cell in results.cells if cell.too_short]:
+        yield (
+            f"{_SHORT} These ran too briefly for periodic commits, and are left out of means and goals; give "
+            f"them larger inputs: {'; '.join(short)}."
+        )
+    if results.precision:
+        yield from _precision_notes(results, results.precision)
     if not results.complete:
-        yield "The measurement was interrupted, so some programs are missing."
+        yield "The measurement was interrupted, so some programs or rounds are missing."
     if results.conditions["Size"] == "small":
         yield "The small size checks results. Its times mean little."
 

@@ -3,11 +3,12 @@
 import dataclasses
 import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import stats
+from harness.configurations import INTERVAL
 from harness.errors import UsageError
 from harness.stats import Estimate
 
@@ -19,10 +20,14 @@ OF_BASELINE = "@baseline"
 @dataclass(frozen=True)
 class Sample:
     seconds: float
-    """Of one operation if the program times itself, and otherwise of the whole run."""
+    """Of one operation if the program times itself, and otherwise of one pass through its work."""
     operations: int = 1
     digest: str = ""
     figures: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def whole_seconds(self) -> float:
+        return self.seconds * self.operations
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Goal:
 
     times: float
     against: str | None = None
+    worst: float | None = None
+    """In a group, `times` is for the geometric mean, and this for each row."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,19 @@ class Work:
     suite: str = ""
     threads: int = 0
     input: str = ""
+    group: str = ""
+    """The rows of a group have one geometric mean, and take their rounds together."""
+    least_seconds: float = 0
+    """A shorter run takes too few periodic commits for its time to count."""
+
+    @property
+    def group_key(self) -> object:
+        return (self.group, self.threads, self.least_seconds) if self.group else self
+
+    @property
+    def length(self) -> str:
+        """Tells a program's two rows apart."""
+        return f", {self.least_seconds:g} s or more" if self.suite and self.least_seconds else ""
 
 
 @dataclass
@@ -80,16 +100,33 @@ class Cell:
         return self.status in ("checked", "excused")
 
     @property
+    def is_periodic(self) -> bool:
+        return INTERVAL in self.settings
+
+    @property
+    def too_short(self) -> bool:
+        return self.is_periodic and any(each.whole_seconds < self.work.least_seconds for each in self.samples)
+
+    @property
+    def counts(self) -> bool:
+        """Towards a mean or a goal."""
+        return self.usable and not self.too_short
+
+    @property
     def label(self) -> str:
         if not self.work.suite:
             return f"{self.work.label}: {self.configuration}"
-        return (
-            f"{self.work.suite}/{self.work.label}, {self.configuration}, {count_threads(self.work.threads)}"
-        )
+        work = self.work
+        return f"{work.suite}/{work.label}, {self.configuration}, {count_threads(work.threads)}{work.length}"
 
     @property
     def times(self) -> list[float]:
         return [sample.seconds for sample in self.samples]
+
+    @property
+    def cpu_times(self) -> list[float]:
+        """Only whole programs have them."""
+        return [each.figures["cpu_seconds"] for each in self.samples if "cpu_seconds" in each.figures]
 
     def time(self, units_in_a_second: float = 1) -> Estimate | None:
         return (
@@ -118,12 +155,15 @@ def count_threads(threads: int) -> str:
     return "1 thread" if threads == 1 else f"{threads} threads"
 
 
-def mean_ratio(rows: Sequence[Row], name: str, over: str) -> tuple[Estimate | None, int]:
+def mean_ratio(
+    rows: Sequence[Row], name: str, over: str, of: Callable[[Cell], list[float]] = lambda cell: cell.times
+) -> tuple[Estimate | None, int]:
     """Also returns how many rows have a ratio. Each round gives one sample of the mean."""
-    rows = [row for row in rows if name in row and row[name].over(row[over])]
+    rows = [row for row in rows if name in row and row[name].counts and row[over].counts]
 
     def means(configuration: str) -> list[float]:
-        rounds = zip(*(row[configuration].times for row in rows), strict=True)
+        # Rows of different groups may have had different numbers of rounds.
+        rounds = zip(*(of(row[configuration]) for row in rows), strict=False)
         return [statistics.geometric_mean(times) for times in rounds]
 
     return stats.ratio(means(name), means(over)) if rows else None, len(rows)
@@ -137,6 +177,8 @@ class Results:
     conditions: dict[str, str]
     cells: list[Cell] = field(default_factory=list)
     complete: bool = False
+    precision: float | None = None
+    """The percentage that the intervals were to be within."""
 
     def rows(self) -> list[Row]:
         rows: dict[Work, Row] = {}

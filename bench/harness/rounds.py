@@ -2,14 +2,15 @@
 
 import shutil
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from harness import machine
+from harness import figures, machine
 from harness.configurations import Medium, preloadable
 from harness.errors import RunError, UsageError
 from harness.plan import Benchmark, Plan, Session, Trial
@@ -51,7 +52,7 @@ def lay_out(plan: Plan, flags: Namespace) -> list[list[Turn]]:
         described = (each.name, each.durability, store, dict(each.environment), trial.command(), placement)
         return Entry(trial, Cell(work, *described, trial.goal, trial.breaks_contract))
 
-    chosen = [work for work in plan.rows if flags.only in work.label]
+    chosen = [work for work in plan.rows if flags.only in work.label or flags.only in work.group]
     if not chosen:
         labels = "; ".join(work.label for work in plan.rows)
         raise UsageError(f"no row's label contains {flags.only!r}; they are: {labels}")
@@ -97,8 +98,7 @@ def _prepare(entry: Entry, session: Session) -> None:
 def _sample(entry: Entry, session: Session) -> None:
     cell = entry.cell
     cell.samples.append(entry.trial.sample(session, cell))
-    if len(cell.samples) == session.flags.repetitions:
-        cell.status = "excused" if cell.problem else "checked"
+    cell.status = "excused" if cell.problem else "checked"
 
 
 def _attempt(step: Callable[[Entry, Session], None], entry: Entry, session: Session, what: str) -> None:
@@ -109,31 +109,74 @@ def _attempt(step: Callable[[Entry, Session], None], entry: Entry, session: Sess
     except RunError as error:
         entry.abandoned = True
         entry.cell.problem = str(error)
-        if not entry.cell.breaks_contract:
-            entry.cell.status = "failed"
+        entry.cell.status = "incomplete" if entry.cell.breaks_contract else "failed"
+        if entry.cell.failed:
             session.progress.note(f"FAILED {entry.cell.label}: {error}")
 
 
-def _interleave(rows: Sequence[Sequence[Turn]], session: Session) -> None:
-    for row in rows:
-        for entry in entries([row]):
-            entry.abandoned = row[0][0].abandoned
-            _attempt(_prepare, entry, session, "preparing")
-    for number in range(session.flags.repetitions):
-        session.round = number
-        for row in rows:
+@dataclass
+class _Group:
+    """Rows that take their rounds together."""
+
+    rows: list[list[Turn]] = field(default_factory=list)
+    rounds: int = 0
+    seconds: float = 0
+
+    def take_round(self, session: Session) -> None:
+        session.round = self.rounds
+        if self.rounds >= session.flags.repetitions:
+            session.progress.expect(len(entries(self.rows)))
+        for row in [] if self.rounds else self.rows:
+            for entry in entries([row]):
+                # If the first cell fails here, there is nothing to compare the others with.
+                entry.abandoned = row[0][0].abandoned
+                _attempt(_prepare, entry, session, "preparing")
+        began = time.monotonic()
+        for row in self.rows:
             # Rotating the order keeps one configuration, or one build, from always going first.
-            start = number % len(row)
+            start = self.rounds % len(row)
             for turn in [*row[start:], *row[:start]]:
-                for entry in reversed(turn) if number % 2 else turn:
-                    _attempt(_sample, entry, session, f"repetition {number + 1}")
+                for entry in reversed(turn) if self.rounds % 2 else turn:
+                    _attempt(_sample, entry, session, f"repetition {self.rounds + 1}")
+        self.seconds += time.monotonic() - began
+        self.rounds += 1
+
+    def wants_round(self, flags: Namespace, seconds_left: float) -> bool:
+        if not (flags.precision and self.rounds):
+            return bool(self.rounds < flags.repetitions)
+        if self.seconds / self.rounds > seconds_left:
+            return False
+        rows = [{entry.cell.configuration: entry.cell for entry in entries([row])} for row in self.rows]
+        return self.rounds < flags.repetitions or any(figures.wider_than(flags.precision, rows))
+
+
+def _rounds(rows: Sequence[list[Turn]], session: Session) -> Iterator[list[Cell]]:
+    """Gives the cells that have been measured, after each round of each group."""
+    flags = session.flags
+    deadline = time.monotonic() + 60 * flags.minutes
+    groups: dict[object, _Group] = {}
+    for row in rows:
+        groups.setdefault(row[0][0].cell.work.group_key, _Group()).rows.append(row)
+
+    def rank(group: _Group) -> tuple[int, float]:
+        """Groups take turns until all have had the least number of rounds, and then share the time evenly."""
+        return (group.rounds, 0) if group.rounds < flags.repetitions else (flags.repetitions, group.seconds)
+
+    waiting = list(groups.values())
+    while waiting:
+        group = min(waiting, key=rank)
+        if group.wants_round(flags, deadline - time.monotonic()):
+            group.take_round(session)
+            yield [entry.cell for entry in entries(rows) if groups[entry.cell.work.group_key].rounds]
+        else:
+            waiting = [other for other in waiting if other is not group]
 
 
 def _conditions(flags: Namespace, used: set[Medium]) -> dict[str, str]:
     conditions = {
         "Date": datetime.now(UTC).isoformat(timespec="seconds"),
         "Size": flags.size,
-        "Repetitions": str(flags.repetitions),
+        "Repetitions": f"until within {flags.precision:g}%" if flags.precision else str(flags.repetitions),
         "File system of inputs and outputs": machine.file_system(flags.work_dir),
     }
     for medium in sorted(used | {Medium.DISK}):
@@ -156,16 +199,15 @@ def measure(benchmark: Benchmark, title: str, rows: list[list[Turn]], flags: Nam
         directory.mkdir(parents=True, exist_ok=True)
     shutil.rmtree(flags.output / "failed-runs", ignore_errors=True)
     conditions = _conditions(flags, {trial.configuration.medium for trial in trials})
-    results = Results(benchmark.name, title, flags.invocation, conditions)
-    batches = [[row] for row in rows] if benchmark.row_by_row else [rows]
+    results = Results(benchmark.name, title, flags.invocation, conditions, precision=flags.precision)
     with (
         Progress(len(trials) * (flags.repetitions + 1)) as progress,
         TemporaryDirectory(prefix="nvthreads-bench-", dir=flags.work_dir) as scratch,
     ):
-        for batch in batches:
-            _interleave(batch, Session(flags, progress, Path(scratch)))
-            results.cells += [entry.cell for entry in entries(batch)]
-            results.complete = batch is batches[-1]
+        for cells in _rounds(rows, Session(flags, progress, Path(scratch))):
+            results.cells = cells
             # An interrupted measurement keeps what it has finished.
             results.save(flags.output / "results.json")
+    results.complete = True
+    results.save(flags.output / "results.json")
     return results

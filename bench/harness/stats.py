@@ -19,6 +19,11 @@ class Estimate:
     value: float
     interval: tuple[float, float] | None = None
 
+    @property
+    def margin(self) -> float:
+        """How far the interval reaches above the value, as a part of it."""
+        return self.interval[1] / self.value - 1 if self.interval else math.inf
+
     def map(self, rising: Callable[[float], float]) -> "Estimate":
         interval = self.interval and (rising(self.interval[0]), rising(self.interval[1]))
         return Estimate(rising(self.value), interval)

@@ -61,6 +61,7 @@ static void* compute_covariance(void* unused) {
 static void run(enum size size, const char* dir, int threads) {
   (void)dir;
   side = sides[size];
+  next_row = 0;
   samples = new_matrix();
   struct random random = seeded(5);
   for (int row = 0; row < side; row++) {

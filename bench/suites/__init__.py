@@ -1,10 +1,18 @@
 """Whole programs, natively and under the library.
 
-A time is the wall time from the start to the exit of the first process. Timed runs gather no statistics, and
-use a temporary store, which is discarded at exit. So they pay for logging and syncing while they run, but not
-for a last sync or group commit.
+A time is the wall time from the start to the exit of the first process, and CPU time is that of all of them.
+Runs use a temporary store. They pay for logging and syncing while they run, for counting, and with shared
+pages for a last group commit. A run that logs nothing fails.
 
-The counts and the memory come from one untimed run, whose last group commit is included. "In logging" is
+`shared` and `resume` commit once a second, in runs of their own that take at least ten. Our programs then do
+their work several times in one process, and the tools are given their file several times; the times are
+for one such pass. A page that holds the same bytes at two commits is not logged again. The real suites need
+larger inputs instead.
+
+What a kill would have lost is the largest `longest_gap_ns` of the timed runs. With a commit at each release,
+that is the longest time in which no thread committed, to within 0.1 s; one thread's writes may wait longer.
+
+The counts and the memory come from one untimed run. "In logging" is
 `log_ns`, over the CPU time of all processes less the flusher's; it includes waiting, so it can pass 100%.
 "Flusher" is `keeper_ns`, the CPU time of the background thread. Memory is the sampled peak of anonymous Pss,
 page tables and memfd pages, over all of the program's processes. "Extra" is that peak less the native one.
@@ -17,14 +25,25 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 from harness import cli, rival
-from harness.configurations import NATIVE, NONE, RESUME, VIEWS, Configuration, Medium, preloadable
+from harness.configurations import (
+    EACH_SECOND,
+    INTERVAL,
+    NATIVE,
+    NONE,
+    RESUME,
+    VIEWS,
+    Configuration,
+    Medium,
+    preloadable,
+)
 from harness.errors import UsageError
-from harness.plan import Benchmark, HasFeature, Plan
+from harness.plan import Benchmark, HasFeature, Plan, Size
 from harness.progress import Progress
 from harness.results import Work
-from suites import own, parsec, phoenix, report, tools
+from suites import goals, own, parsec, phoenix, report, tools
 from suites.program import Program
 from suites.workload import Suite
 
@@ -43,8 +62,8 @@ _PRIVATE = Configuration(
 _TRACKED = replace(_PRIVATE.having(NVTHREADS_PAGES="tracked"), name="tracked", private_pages=False)
 _SHARED = Configuration(
     "shared",
-    "heap logged and synced by background group commits",
-    {"NVTHREADS_PERSIST": "heap", "NVTHREADS_PAGES": "shared"},
+    "heap logged and synced by a group commit each second",
+    {"NVTHREADS_PERSIST": "heap", "NVTHREADS_PAGES": "shared", **EACH_SECOND},
     preloads=True,
 )
 _PAPER = replace(
@@ -63,7 +82,10 @@ _CONFIGURATIONS = (
     _SHARED,
     _PAPER,
     VIEWS,
-    RESUME.having(NVTHREADS_STORE="{store}/job"),
+    replace(
+        RESUME.having(NVTHREADS_STORE="{store}/job", **EACH_SECOND),
+        durability="the whole process committed and synced each second",
+    ),
 )
 
 
@@ -89,6 +111,7 @@ def _add_flags(parser: ArgumentParser, has_feature: HasFeature) -> None:
     add("--configs", type=_names(configs), default=configs, metavar="LIST", help=f"of {', '.join(configs)}")
     add("--rival", type=cli.path, action="append", default=[], metavar="FILE", help="add another library")
     add("--threads", type=_counts, metavar="LIST", help="several counts measure scaling (default: the cores)")
+    add("--seconds", type=cli.amount("seconds"), help="the least for shared and resume (default: 10)")
     add("--phoenix", type=cli.path, metavar="DIR", help="run the real Phoenix from this built tree")
     add("--parsec", type=cli.path, metavar="DIR", help="run the real PARSEC from this built tree")
     add("--parsec-input", metavar="SET", help="(default, by size: simsmall, simlarge or native)")
@@ -130,22 +153,43 @@ def _configurations(flags: Namespace) -> list[Configuration]:
     return chosen
 
 
+def least_seconds(flags: Namespace) -> float:
+    return float(flags.seconds or (0 if flags.size is Size.SMALL else 10))
+
+
+def _by_length(flags: Namespace) -> dict[float, list[Configuration]]:
+    """Only periodic commits need long runs. Each length has native runs of its own."""
+    native, *others = _configurations(flags)
+    lengths: dict[float, list[Configuration]] = {}
+    for each in others:
+        if flags.has_feature(each.feature):
+            lengths.setdefault(least_seconds(flags) if INTERVAL in each.environment else 0, [native]).append(
+                each
+            )
+    return lengths or {0: [native]}
+
+
 def _plan(flags: Namespace) -> Plan:
     """Prepares every input, so that a missing one shows at the start and not after an hour."""
-    programs, configurations = _programs(flags), _configurations(flags)
+    programs, lengths = _programs(flags), _by_length(flags)
     rows = {}
     with Progress(len(programs)) as progress:
         for suite, name in programs:
             progress.step(f"{suite.name}/{name}: input")
             workload = suite.prepare(flags, name)
-            for threads in flags.threads or [flags.topology.cores]:
+            group = goals.group_of(suite)
+            work = Work(name, suite=suite.name, input=workload.input_description, group=group)
+            for threads, (seconds, configurations) in product(
+                flags.threads or [flags.topology.cores], lengths.items()
+            ):
                 command = workload.command(threads)
-                rows[Work(name, suite=suite.name, threads=threads, input=workload.input_description)] = [
+                rows[replace(work, threads=threads, least_seconds=seconds)] = [
                     Program(
                         each,
                         workload,
                         command,
                         threads,
+                        goal=goals.for_the_mean(group, each.name),
                         breaks_contract=workload.needs_shared_heap and each.private_pages,
                     )
                     for each in configurations
@@ -159,7 +203,7 @@ BENCHMARK = Benchmark(
     _plan,
     partial(report.describe, _SUITES),
     _add_flags,
-    repetitions=lambda _: 5,
+    repetitions=lambda _: 3,
     timeout=600,
-    row_by_row=True,
+    precision=3,
 )

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from harness.figures import Figure
 from harness.report import Table
-from harness.results import Results, Row, count_threads, first, mean_ratio
+from harness.results import Goal, Results, Row, count_threads, first, mean_ratio
 from suites.workload import Suite
 
 _MIB = 2**20
@@ -16,7 +17,7 @@ _MIB_PER_THREAD = 16
 @dataclass(frozen=True)
 class _Goal:
     configuration: str
-    mean: float | None = None
+    mean: float
     worst: float | None = None
     over: str = "native"
     source: str = ""
@@ -27,7 +28,7 @@ _FOR_THE_14 = (
     _Goal("none", 1.05, bounds_memory=False),
     _Goal("tracked", 1.20, 2.0),
     _Goal("private", 1.25, 2.5),
-    _Goal("shared", 1.10, 1.4),
+    _Goal("shared", 1.08, 1.4),
     _Goal("views", 1.01, over="none", bounds_memory=False),
     # What the SMV paper reports, on its patched kernel.
     _Goal("views", 1.0207, source=" (SMV's PARSEC)", bounds_memory=False),
@@ -36,8 +37,17 @@ _FOR_THE_14 = (
 _GROUPS = {
     "our 14 look-alikes": (("phoenix-like", "parsec-like"), _FOR_THE_14),
     "Phoenix and PARSEC": (("phoenix", "parsec"), _FOR_THE_14),
-    "the tools": (("tools",), (_Goal("private", worst=1.6), _Goal("shared", worst=1.2))),
+    "the tools": (("tools",), (_Goal("tracked", 1.5), _Goal("private", 1.5), _Goal("shared", 1.10))),
 }
+
+
+def group_of(suite: Suite) -> str:
+    return next(group for group, (names, _) in _GROUPS.items() if suite.name in names)
+
+
+def for_the_mean(group: str, configuration: str) -> Goal | None:
+    goals = (goal for goal in _GROUPS[group][1] if goal.configuration == configuration)
+    return next((Goal(goal.mean, goal.over, goal.worst) for goal in goals), None)
 
 
 def extra_bytes(row: Row, name: str) -> int | None:
@@ -49,12 +59,11 @@ def _findings(rows: Sequence[Row], goal: _Goal) -> Iterator[tuple[str, str, str,
     """The goal, what was measured, the verdict, and the number of programs behind it."""
     name = goal.configuration
     mean, count = mean_ratio(rows, name, goal.over)
-    if goal.mean and mean:
+    if mean:
         text = f"geometric mean ≤ {goal.mean:g}× {goal.over}{goal.source}"
         yield text, f"{mean.value:.3f}×", mean.verdict(goal.mean), count
-    ratios = [(ratio, row[name].work.label) for row in rows if (ratio := row[name].over(row[goal.over]))]
-    if goal.worst and ratios:
-        worst, program = max(ratios, key=lambda each: each[0].value)
+    if goal.worst and (slowest := Figure(rows, name, goal.over).worst()):
+        worst, program = slowest
         yield f"each ≤ {goal.worst:g}×", f"{worst.value:.2f}× ({program})", worst.verdict(goal.worst), count
     margins = []
     for row in rows:
@@ -78,9 +87,11 @@ def table(suites: Mapping[str, Suite], results: Results) -> Table:
     measured = [row for row in results.rows() if first(row).work.threads == threads]
     lines = [["Programs", "Configuration", "Goal", "Measured", "Verdict", "Durability (native has none)"]]
     for group, (names, goals) in _GROUPS.items():
-        rows = [row for row in measured if first(row).work.suite in names]
         expected = sum(len(suites[name].programs) for name in names)
-        for goal in (goal for goal in goals if rows and goal.configuration in rows[0]):
+        for goal in goals:
+            rows = [row for row in measured if first(row).work.suite in names and goal.configuration in row]
+            if not rows:
+                continue
             cell = rows[0][goal.configuration]
             for text, figure, verdict, count in _findings(rows, goal):
                 verdict += f", on {count} of {expected}" if count < expected else ""

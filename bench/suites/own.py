@@ -26,6 +26,7 @@ def _prepare(folder: str, flags: Namespace, name: str) -> Workload:
         lambda threads: [str(program), "run", size, str(inputs), str(threads)],
         f"seeded, {describe(inputs)}",
         needs_shared_heap=name == "canneal",
+        repeated=lambda passes: [str(passes)],
     )
 
 

@@ -1,14 +1,15 @@
 """Runs one program of a suite in one configuration, and checks each run against the first native one."""
 
 import json
+import math
 import os
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import process
+from harness import figures, process
 from harness.errors import RunError
 from harness.memory import PeakMemory
 from harness.plan import Session, Trial
@@ -18,8 +19,30 @@ from suites.workload import Workload
 
 # The dynamic loader only warns, and then runs the program natively.
 _NOT_PRELOADED = "from LD_PRELOAD cannot be preloaded"
-# Each is the folder of a run's output. The first is also the key of its digests in the session's memo.
+# Each is the folder of a run's output.
 _FIRST_RUN, _LATER_RUN = "native", "run"
+# Later runs may be quicker than the one that sets a row's length, and must still be long enough.
+_LENGTH_TO_ACCEPT = 1.25
+_LENGTH_TO_AIM_FOR = 1.1
+
+
+@dataclass
+class _Reference:
+    """A row's first native run."""
+
+    directory: Path
+    passes: int = 1
+    output: outputs.Output | None = None
+
+
+def _reference(session: Session, cell: Cell) -> _Reference:
+    directory = session.scratch / f"{_FIRST_RUN}-{len(session.memo)}"
+    reference: _Reference = session.memo.setdefault(repr(cell.work), _Reference(directory))
+    return reference
+
+
+def _statistics(session: Session) -> Path:
+    return session.scratch / "statistics.json"
 
 
 def _link(source: Path, destination: Path) -> None:
@@ -34,9 +57,11 @@ def _failure(session: Session, cell: Cell, problem: str) -> RunError:
     """Keeps the output of the run, beside the first native run's."""
     if not cell.breaks_contract:
         name = f"{cell.work.suite}-{cell.work.label}-{cell.configuration}-{cell.work.threads}"
-        kept = session.flags.output / "failed-runs" / name
-        for run in (_FIRST_RUN, _LATER_RUN) if _FIRST_RUN in session.memo else (_FIRST_RUN,):
-            shutil.copytree(session.scratch / run, kept / run, symlinks=True)
+        kept = session.flags.output / "failed-runs" / (name + ("-long" if cell.work.length else ""))
+        reference = _reference(session, cell)
+        shutil.copytree(reference.directory, kept / _FIRST_RUN, symlinks=True)
+        if reference.output:
+            shutil.copytree(session.scratch / _LATER_RUN, kept / _LATER_RUN, symlinks=True)
         session.progress.note(f"The output of a failed run is kept in {kept}")
     return RunError(problem)
 
@@ -56,45 +81,59 @@ class Program(Trial):
         return shlex.join([*settings, *self.arguments])
 
     def warm_up(self, session: Session, cell: Cell) -> None:
-        """Gathers statistics and memory, and also warms the caches."""
-        statistics = session.scratch / "statistics.json"
-        statistics.unlink(missing_ok=True)
-        settings = {"NVTHREADS_STATS": str(statistics)} if self.configuration.preloads else {}
-        memory = PeakMemory()
-        outcome = self._run(session, cell, settings, memory)
+        """Gathers statistics and memory, and also warms the caches. The row's first sets its length."""
+        reference = _reference(session, cell)
+        is_first = reference.output is None
+        while True:
+            memory = PeakMemory()
+            sample = self._run(session, cell, memory)
+            wanted = _LENGTH_TO_ACCEPT * cell.work.least_seconds
+            if not (is_first and self.workload.repeated and sample.whole_seconds < wanted):
+                break
+            reference.passes = math.ceil(_LENGTH_TO_AIM_FOR * wanted / sample.seconds)
+            reference.output = None
+        cell.command = shlex.join([*shlex.split(cell.command), *self._more_arguments(reference)])
         cell.peak_bytes = memory.peak
-        if statistics.exists():
-            cell.statistics = json.loads(statistics.read_text())
-            cell.statistics_cpu_seconds = outcome.cpu_seconds
-        elif settings:
-            raise _failure(
-                session, cell, "the library wrote no statistics; is the program linked statically?"
-            )
+        if self.configuration.preloads:
+            cell.statistics = json.loads(_statistics(session).read_text())
+            cell.statistics_cpu_seconds = sample.figures["cpu_seconds"] * reference.passes
 
     def sample(self, session: Session, cell: Cell) -> Sample:
-        outcome = self._run(session, cell, {}, None)
-        return Sample(outcome.seconds, figures={"cpu_seconds": outcome.cpu_seconds})
+        return self._run(session, cell, None)
 
-    def _run(
-        self, session: Session, cell: Cell, more: Mapping[str, str], observer: process.Observer | None
-    ) -> process.Outcome:
-        root = session.scratch / (_LATER_RUN if _FIRST_RUN in session.memo else _FIRST_RUN)
+    def _more_arguments(self, reference: _Reference) -> list[str]:
+        repeated = self.workload.repeated
+        return repeated(reference.passes) if repeated and reference.passes > 1 else []
+
+    def _run(self, session: Session, cell: Cell, observer: process.Observer | None) -> Sample:
+        reference = _reference(session, cell)
+        root = session.scratch / _LATER_RUN if reference.output else reference.directory
         shutil.rmtree(root, ignore_errors=True)
         (files := root / "files").mkdir(parents=True)
         for path in self.workload.inputs:
             _link(path, files / path.name)
+        (statistics := _statistics(session)).unlink(missing_ok=True)
         with session.directory(self.configuration.medium) as store:
             # The locale would change how much work sort does, and how numbers are printed.
-            settings = {"XDG_STATE_HOME": str(store), "LC_ALL": "C", **more}
+            settings = {"XDG_STATE_HOME": str(store), "LC_ALL": "C"}
+            if self.configuration.preloads:
+                settings["NVTHREADS_STATS"] = str(statistics)
             for name, value in self.configuration.environment.items():
                 settings[name] = value.replace("{store}", str(store))
-            launch = replace(self.launch(session, self.arguments, settings, root), directory=files)
+            arguments = [*self.arguments, *self._more_arguments(reference)]
+            launch = replace(self.launch(session, arguments, settings, root), directory=files)
             outcome = process.run(launch, observer)
         problem, did_its_work = self._judge(session, cell, launch, outcome)
         if problem and not (did_its_work and cell.breaks_contract):
             raise _failure(session, cell, problem)
         cell.problem = problem or cell.problem
-        return outcome
+        found = {"cpu_seconds": outcome.cpu_seconds / reference.passes}
+        if self.configuration.preloads:
+            try:
+                found |= figures.logging_figures(statistics, cell, outcome.seconds)
+            except RunError as error:
+                raise _failure(session, cell, str(error)) from None
+        return Sample(outcome.seconds / reference.passes, reference.passes, figures=found)
 
     def _judge(
         self, session: Session, cell: Cell, launch: process.Launch, outcome: process.Outcome
@@ -111,7 +150,7 @@ class Program(Trial):
         if self.workload.writes_a_file and not any(file.stat().st_size for file in outputs.files_of(launch)):
             return "it exited with status 0, but wrote no result", False
         output = outputs.collect(launch, self.workload.check)
-        difference = outputs.difference(
-            output, session.memo.setdefault(_FIRST_RUN, output), self.workload.check
-        )
+        reference = _reference(session, cell)
+        reference.output = reference.output or output
+        difference = outputs.difference(output, reference.output, self.workload.check)
         return difference and f"wrong output: {difference}", True

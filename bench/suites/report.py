@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
-from harness import plots
+from harness import figures, plots
 from harness.configurations import NATIVE, NONE, VIEWS
-from harness.report import ABSENT, Part, Plot, Table, entry, mean_entry, mebibytes
+from harness.report import ABSENT, Part, Plot, Table, entry, figure_table, mean_entry, mebibytes
 from harness.results import OF_BASELINE, Cell, Results, Row, count_threads, first, mean_ratio
 from harness.stats import Estimate
 from suites import goals
@@ -58,22 +59,34 @@ def _logging(cell: Cell) -> list[str]:
     ]
 
 
+def _cpu(cell: Cell) -> str:
+    return f"{geometric_mean(cell.cpu_times):.3f}" if cell.cpu_times else ABSENT
+
+
 def _costs(rows: Sequence[Row]) -> Table:
     logging = ["Regions", "Pages logged", "MiB logged", "In logging", "Flusher, ms"]
-    lines = [["Program", "Configuration", "Time, s", *logging, "Extra MiB"]]
+    lines = [
+        ["Program", "Configuration", "A kill would have lost", "Time, s", "CPU, s", "Extra MiB", *logging]
+    ]
     for row in rows:
         for name, cell in list(row.items())[1:]:
             time = cell.time()
             seconds = entry(cell, time and Estimate(time.value), 3)
+            extra = mebibytes(goals.extra_bytes(row, name))
             lines.append(
-                [cell.work.label, name, seconds, *_logging(cell), mebibytes(goals.extra_bytes(row, name))]
+                [cell.work.label, name, figures.loss([cell]), seconds, _cpu(cell), extra, *_logging(cell)]
             )
-    return Table("Costs", lines, 2, terminal_columns=0)
+    return Table("Costs", lines, 3, terminal_columns=0)
 
 
 def _inputs(rows: Sequence[Row]) -> Table:
-    lines = [[cell.work.label, cell.work.input, mebibytes(cell.peak_bytes)] for cell in map(first, rows)]
-    return Table("Inputs", [["Program", "Input", "Native peak, MiB"], *lines], 2, terminal_columns=0)
+    lines = [
+        [cell.work.label, cell.work.input, _cpu(cell), mebibytes(cell.peak_bytes)]
+        for cell in map(first, rows)
+    ]
+    return Table(
+        "Inputs", [["Program", "Input", "Native CPU, s", "Native peak, MiB"], *lines], 2, terminal_columns=0
+    )
 
 
 def _plot_overhead(title: str, rows: Sequence[Row], path: Path) -> None:
@@ -97,24 +110,32 @@ def _plot_scaling(title: str, rows: Sequence[Row], path: Path) -> None:
     plots.lines(path, title, plots.Axis("threads", logarithmic=True), plots.Axis("seconds"), panels)
 
 
+def _of_one_length(suite: Suite, measured: Sequence[Row]) -> Iterator[Part]:
+    length = first(measured[0]).work.length
+    stem = suite.name + ("-long" if length else "")
+    counts = sorted({first(row).work.threads for row in measured})
+    if len(counts) > 1:
+        yield Plot(
+            f"{stem}-scaling.svg", "Time against threads", partial(_plot_scaling, suite.title, measured)
+        )
+    for threads in counts:
+        rows = [row for row in measured if first(row).work.threads == threads]
+        title = f"{suite.title}, {count_threads(threads)}{length}"
+        yield _times(title, rows)
+        if _compared(rows):
+            yield Plot(f"{stem}-{threads}.svg", "Time over native", partial(_plot_overhead, title, rows))
+        if VIEWS.name in rows[0]:
+            yield _memory_views(rows)
+        yield from (_costs(rows), _inputs(rows))
+
+
 def describe(suites: Mapping[str, Suite], results: Results) -> Iterator[Part]:
     for name in dict.fromkeys(cell.work.suite for cell in results.cells):
         suite = suites[name]
         measured = [row for row in results.rows() if first(row).work.suite == name]
-        counts = sorted({first(row).work.threads for row in measured})
         yield f"# {suite.title}\n\n{suite.provenance}"
-        if len(counts) > 1:
-            yield Plot(
-                f"{name}-scaling.svg", "Time against threads", partial(_plot_scaling, suite.title, measured)
-            )
-        for threads in counts:
-            rows = [row for row in measured if first(row).work.threads == threads]
-            title = f"{suite.title}, {count_threads(threads)}"
-            yield _times(title, rows)
-            if _compared(rows):
-                yield Plot(f"{name}-{threads}.svg", "Time over native", partial(_plot_overhead, title, rows))
-            if VIEWS.name in rows[0]:
-                yield _memory_views(rows)
-            yield from (_costs(rows), _inputs(rows))
+        for length in dict.fromkeys(first(row).work.length for row in measured):
+            yield from _of_one_length(suite, [row for row in measured if first(row).work.length == length])
     yield "# All suites"
+    yield figure_table("Geometric means, over the peer's", results)
     yield goals.table(suites, results)

@@ -51,6 +51,7 @@ def _prepare(flags: Namespace, name: str) -> Workload:
     return Workload(
         lambda threads: [name, *_ARGUMENTS[name].format(threads=threads).split(), str(file)],
         f"{origin}, {describe(file)}",
+        repeated=lambda passes: [str(file)] * (passes - 1),
     )
 
 

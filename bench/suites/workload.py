@@ -18,6 +18,8 @@ class Workload:
     check: Check = field(default_factory=Check)
     needs_shared_heap: bool = False
     """It uses atomics on the heap, so nothing is promised to it under private pages."""
+    repeated: Callable[[int], list[str]] | None = None
+    """The further arguments that make it do its work so many times in one run."""
     writes_a_file: bool = False
     """Some programs give up with status 0, and would then agree with themselves in every configuration."""
 

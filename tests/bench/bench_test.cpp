@@ -85,6 +85,42 @@ class Bench : public testing::Test {
     return bench({"--parsec=parsec", "--configs=native", "--programs", program});
   }
 
+  // A real suite's program, whose only thread starts after 0.3 s.
+  Command late_worker() const {
+    create_parsec_package("blackscholes", R"(exec "$WORKER")");
+    create("worker.c",
+           "#include <pthread.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\n"
+           "static void* work(void* block) { *(int*)block = 7; return 0; }\n"
+           "int main(void) { pthread_t thread; int* block = malloc(sizeof *block); usleep(300000);\n"
+           "  pthread_create(&thread, 0, work, block); pthread_join(thread, 0);\n"
+           "  fprintf(fopen(\"prices.txt\", \"w\"), \"%d\", *block); }\n");
+    EXPECT_TRUE(Command(dir_, {"cc", "-pthread", "worker.c", "-o", "worker"}).run().ok());
+    return parsec("blackscholes").env("WORKER", dir_ / "worker");
+  }
+
+  // The harness, but no program runs. A command's runs take their seconds in turn from the list `times`.
+  Command with_scripted_times(const std::string& times, Arguments flags) const {
+    if (!exists(dir_ / "real")) fs::rename(dir_ / "run", dir_ / "real");
+    create_script("run", R"(exec /usr/bin/python3 - "$@" <<'END'
+import collections, json, os, pathlib, runpy
+from harness import process
+runs = collections.Counter()
+def run(launch, observer):
+    passes, is_preloaded = int([*launch.arguments, 1][5]), "LD_PRELOAD" in launch.environment
+    times = )" + times + R"(
+    runs[is_preloaded] += 1
+    launch.stdout.touch()
+    launch.stderr.touch()
+    counts = {"commits": 1, "log_bytes": 1, "longest_gap_ns": 1e9 * float(os.environ.get("GAP", 1))}
+    pathlib.Path(launch.environment.get("NVTHREADS_STATS", os.devnull)).write_text(json.dumps(counts))
+    return process.Outcome(times[(runs[is_preloaded] - 1) % len(times)], 1, None, True)
+process.run = run
+runpy.run_path("real", run_name="__main__")
+END)");
+    flags.emplace_back("--programs=pca");
+    return bench(flags);
+  }
+
   static void expect_failure(const Command& command, const std::string& text) {
     const Result result = command.run();
     EXPECT_EQ(result.exit_code, 1) << result;
@@ -189,10 +225,83 @@ TEST_F(Bench, TheOutputOfAnAuditIsCheckedToo) {
 }
 
 TEST_F(Bench, TheToolsRunOnAGivenFile) {
-  create("text", "pear\napple\nquince\n");
+  // Enough for each of them to start threads.
+  std::string text;
+  for (int line = 0; line < 50000; line++) text += "pear\napple\nquince\n";
+  create("text", text);
   const Result result = bench({"--suites=tools", "--tools-input=text", "--configs=private"}).run();
   ASSERT_TRUE(result.ok()) << result;
   EXPECT_EQ(json_size(results(), "cells"), 10U);
+}
+
+TEST_F(Bench, ARunThatLogsNothingFails) {
+  create_parsec_package("blackscholes", "exec cat in.txt >prices.txt");
+  expect_failure(parsec("blackscholes").arg("--configs=private"), "private, 2 threads: it logged nothing");
+}
+
+TEST_F(Bench, EachTimedRunSaysWhatAKillWouldHaveLost) {
+  SKIP_WITHOUT_FEATURE("resume");
+  const Result result = late_worker().arg("--configs=private,shared,resume").run();
+  ASSERT_TRUE(result.ok()) << result;
+  for (const std::string cell : {"cells/1/", "cells/2/"}) {
+    EXPECT_GE(json_integer(results(), cell + "statistics/longest_gap_ns"), 300'000'000);
+    EXPECT_GT(json_integer(results(), cell + "samples/0/figures/log_bytes"), 0);
+  }
+  EXPECT_THAT(result.out,
+              AllOf(ContainsRegex("Wall time +Worst +CPU time +Memory"),
+                    ContainsRegex("private +native +unreleased writes; no commit for [0-9.]+ s of"),
+                    ContainsRegex("shared +native +up to [0-9.]+ s of"),
+                    ContainsRegex("resume +native +up to [0-9.]+ s of")));
+}
+
+TEST_F(Bench, ARunTooShortForPeriodicCommitsIsLeftOutOfTheMean) {
+  const Result result = late_worker().arg("--configs=private,shared").arg("--seconds=1000").run();
+  ASSERT_TRUE(result.ok()) << result;
+  ASSERT_EQ(json_size(results(), "cells"), 4U);
+  EXPECT_EQ(json_string(results(), "cells/3/settings/NVTHREADS_INTERVAL"), "1");
+  EXPECT_THAT(report(), AllOf(ContainsRegex("private . native [^\n]* 1 of 1 "),
+                              ContainsRegex("shared . native [^\n]* 0 of 1 "), HasSubstr("ran too briefly"),
+                              HasSubstr("≤ 1.25×"), Not(HasSubstr("≤ 1.08×"))));
+}
+
+TEST_F(Bench, EachOfOurProgramsRepeatsItsWorkExactly) {
+  for (const char* suite : {"phoenix", "parsec"}) {
+    for (const fs::path& program : fs::directory_iterator(build_dir() / "bench" / suite)) {
+      ASSERT_TRUE(Command(dir_, {program, "prepare", "small", "."}).run().ok()) << program;
+      const Result once = Command(dir_, {program, "run", "small", ".", "2"}).run();
+      ASSERT_TRUE(once.ok()) << once;
+      EXPECT_EQ(Command(dir_, {program, "run", "small", ".", "2", "2"}).run().out, once.out + once.out);
+    }
+  }
+}
+
+TEST_F(Bench, ALongRunHasAsManyPassesAsItNeeds) {
+  const Result result = with_scripted_times("[passes / 3]", {"--configs=shared", "--seconds=10"}).run();
+  ASSERT_TRUE(result.ok()) << result;
+  // 10 s and its margins, at a third of a second each.
+  for (const std::string cell : {"cells/0/", "cells/1/"}) {
+    EXPECT_EQ(json_integer(results(), cell + "samples/0/operations"), 42);
+    EXPECT_THAT(json_string(results(), cell + "command"), testing::EndsWith(" 2 42"));
+  }
+  EXPECT_THAT(result.out, Not(HasSubstr("too briefly")));
+}
+
+TEST_F(Bench, ALongRunWithoutACommitFails) {
+  expect_failure(with_scripted_times("[13]", {"--configs=shared", "--seconds=10"}).env("GAP", "12.5"),
+                 "it committed nothing for 12.5 of its 13.0 s");
+}
+
+TEST_F(Bench, RoundsGoOnUntilTheMeanIsPreciseOrTheTimeIsUp) {
+  // The ratios are 1.1 and 1 in turn, whose interval is 3.03% after 13 rounds and 2.89% after 14.
+  const std::string times = "[1, 1.1] if is_preloaded else [1]";
+  const Result precise = with_scripted_times(times, {"--configs=private", "--precision=3"}).run();
+  EXPECT_THAT(precise.out, HasSubstr("Each figure is within 3%")) << precise;
+  EXPECT_EQ(json_size(results(), "cells/1/samples"), 14U);
+
+  const Result hurried =
+      with_scripted_times(times, {"--configs=private", "--precision=3", "--minutes=1e-9"}).run();
+  EXPECT_THAT(hurried.out, ContainsRegex("NOT WITHIN 3%: our 14 [^\n]*private over native")) << hurried;
+  EXPECT_EQ(json_size(results(), "cells/1/samples"), 1U);
 }
 
 TEST_F(Bench, TheReportAndItsPlotsAreMadeAgainFromTheResults) {

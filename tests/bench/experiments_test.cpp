@@ -129,6 +129,20 @@ TEST_F(Experiments, EachUpdateByPlainStoresHasAGoalAndAFigureForBothPolicies) {
   EXPECT_THAT(report, ContainsRegex("one thread's . ≥ 1.8" + figures + "[|] [0-9.]+ "));
 }
 
+TEST_F(Experiments, TheHeadlineHasEachGoalBesideItsPeer) {
+  SKIP_WITHOUT_FEATURE("spaces");
+  const std::string report = report_of(driver("headline").arg("--programs=pca,xz").arg("--work-dir=work"));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+  for (const std::string goal :
+       {"look-alikes[^|]+. tracked . native . 1.2, worst 2",
+        "look-alikes[^|]+. private . native . 1.25, worst 2.5",
+        "look-alikes[^|]+. shared . native . 1.08, worst 1.4", "tools[^|]+. tracked . native . 1.5",
+        "tools[^|]+. shared . native . 1.1", "group commit . shared, pmem . libpmemobj . 0.25",
+        "tracked, disk . LMDB . 0.667", "1 store . tracked, pmem . remap . 1", "default . dd . 3",
+        "default . cat . 1.5", "libpmemobj's . ≤ 0.5"})
+    EXPECT_THAT(report, ContainsRegex(goal + " . (met|missed)"));
+}
+
 TEST_F(Experiments, MemcachedGivesTheSameRepliesUnderAnAuditedPolicy) {
   SKIP_WITHOUT_FEATURE("views");
   EXPECT_THAT(report_of(driver("memcached").arg("--only=64")),

@@ -2,7 +2,8 @@
 
 A program with 64 descriptors makes named objects, syncs, and kills itself. The page cache is emptied, as by a
 power failure, and a second run opens the store and verifies every object. The cache is emptied again, and
-`cat` reads the store's files. The default makes 8 GiB, and takes as much memory.
+`cat` reads the store's files. Beforehand, `dd` writes and syncs as many zeroes as the objects have bytes. The
+default makes 8 GiB, and takes as much memory.
 """
 
 import os
@@ -13,12 +14,14 @@ from pathlib import Path
 from experiments.case import Case, execute, parse
 from experiments.configurations import PRIVATE
 from experiments.experiment import Experiment, cell_table
+from harness.configurations import Configuration
 from harness.plan import Plan, Session, Size
 from harness.report import Table
 from harness.results import Cell, Results, Row, Sample, Work
 
-_DEFAULTS = replace(PRIVATE, name="default", environment={"NVTHREADS_STORE": "store"})
-_PHASES = ("filling", "opening", "reading", "cat")
+DEFAULTS = replace(PRIVATE, name="default", environment={"NVTHREADS_STORE": "store"})
+OBJECTS, OBJECT_BYTES = 2**20, 8192
+_PHASES = ("writing", "filling", "opening", "reading", "cat")
 
 
 def _drop_cache(store: Path) -> None:
@@ -29,7 +32,7 @@ def _drop_cache(store: Path) -> None:
 
 
 @dataclass(frozen=True)
-class _Grow(Case):
+class Grow(Case):
     @property
     def cpu_count(self) -> None:
         return None
@@ -40,21 +43,28 @@ class _Grow(Case):
     def sample(self, session: Session, cell: Cell) -> Sample:
         """The second run checks every word itself, so no native run is needed."""
         with session.directory(self.configuration.medium) as directory:
+            size = self.arguments["objects"] * self.arguments["object_bytes"]
+            dd = f"dd if=/dev/zero of=plain bs=1M count={size} iflag=count_bytes conv=fsync status=none"
+            _, dd_seconds = execute(self.launch(session, dd.split(), {}, directory))
+            (directory / "plain").unlink()
             [filled] = parse(execute(self.start(session, directory), killed=True)[0])
             _drop_cache(store := directory / "store")
             [read] = parse(execute(self.start(session, directory, recover=1))[0])
             _drop_cache(store)
             cat = self.launch(session, ["cat", *map(str, sorted(store.iterdir()))], {}, directory)
             _, cat_seconds = execute(replace(cat, stdout=Path(os.devnull)))
-        return replace(filled, figures={"filling": filled.seconds, **read.figures, "cat": cat_seconds})
+        phases = {"writing": dd_seconds, "filling": filled.seconds, **read.figures, "cat": cat_seconds}
+        return replace(filled, figures=phases)
+
+
+def grow(configuration: Configuration, objects: int, object_bytes: int = OBJECT_BYTES) -> Grow:
+    return Grow(configuration, "grow", {"objects": objects, "object_bytes": object_bytes})
 
 
 def _plan(size: Size, objects: int | None, object_bytes: int | None) -> Plan:
-    objects, object_bytes = objects or size.scaled(2**20), object_bytes or 8192
+    objects, object_bytes = objects or size.scaled(OBJECTS), object_bytes or OBJECT_BYTES
     rows = {
-        Work(f"{count:,} objects"): [
-            _Grow(_DEFAULTS, "grow", {"objects": count, "object_bytes": object_bytes})
-        ]
+        Work(f"{count:,} objects"): [grow(DEFAULTS, count, object_bytes)]
         for count in (max(1, objects // 10), objects)
     }
     return Plan(f"Named objects of {object_bytes:,} bytes", rows)

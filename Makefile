@@ -41,7 +41,8 @@ endif
 objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(foreach dir,$(1),$(call units_in,$(dir)) $(wildcard $(dir)/*.S)))
 objects_under = $(call objects_in,$(call folders_in,$(1)))
 # These have flags of their own, or are linked into the command or the tests too.
-SEPARATE_SOURCES := $(addprefix src/,process/gate/fast_path.cpp store/checksum.cpp heap/arena.cpp cli/report.cpp cli/copy.cpp) $(wildcard src/arch/$(ARCH)/wide.cpp preload/*.cpp src/features/*/options.cpp)
+WITHOUT_VECTORS := $(addprefix src/,process/gate/fast_path.cpp commit/tracked/noting.cpp heap/quick_check.cpp)
+SEPARATE_SOURCES := $(WITHOUT_VECTORS) $(addprefix src/,store/checksum.cpp heap/arena.cpp cli/report.cpp cli/copy.cpp) $(wildcard src/arch/$(ARCH)/wide.cpp preload/*.cpp src/features/*/options.cpp)
 
 # A feature's stored/ reads its part of a store, for the library and the command. Its cli/ is for the command alone, its
 # linked/ for the user's program, and its with_NAME/ is built only if that other feature is.
@@ -68,9 +69,9 @@ RUNTIME_FLAGS := -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
     -fno-threadsafe-statics -fasynchronous-unwind-tables -fno-stack-protector -fcf-protection=none -fno-plt \
     -U_FORTIFY_SOURCE
 $(CORE_OBJECTS) $(RUNTIME_OBJECTS) $(LINKED_OBJECTS): private PROJECT_CXXFLAGS += $(RUNTIME_FLAGS)
-# A system call preserves the vector registers, and the gate's fast path does not save them.
-FAST_PATH := $(BUILD)/obj/src/process/gate/fast_path.cpp.o
-$(FAST_PATH): PROJECT_CXXFLAGS += -mgeneral-regs-only -O2
+# System calls and stores preserve the vector registers, and their fast paths do not save them.
+FAST_PATH := $(patsubst %,$(BUILD)/obj/%.o,$(WITHOUT_VECTORS))
+$(FAST_PATH): PROJECT_CXXFLAGS += -mgeneral-regs-only -O2 -fno-tree-loop-distribute-patterns
 # Unoptimised, xxHash would keep its unused calls of malloc.
 HASHING := $(patsubst %,$(BUILD)/obj/src/%.cpp.o,store/checksum arch/$(ARCH)/wide)
 $(HASHING): private PROJECT_CXXFLAGS += -O2

@@ -14,7 +14,7 @@ namespace {
 
 // Null if savepoints are kept.
 const char* why_nothing_can_be_undone() {
-  if (!commit::planned_policy().can_abort) return "that needs private pages";
+  if (!commit::planned_policy().can_abort) return "that needs tracked or private pages";
   // Volatile memory, the C++ runtime's included, points into such a heap.
   return runtime::state.heap_persists ? "all of the heap persists" : nullptr;
 }

@@ -17,6 +17,7 @@ struct GateState {
   volatile bool in_gate = false;
   bool bypass = false;        // This is a vfork child, borrowing its parent's memory.
   uint8_t vector_format = 0;  // Set by prepare_gate().
+  volatile int busy = 0;      // The depth of the runtime's own calls.
   Address gate_stack = 0;     // Its top. The page above is for the vector registers.
 };
 

@@ -119,6 +119,8 @@ bool attach_memory(bool is_inherited, store::Error& error) {
   const bool may_use_pmem =
       may_load && (options.policy->logs_releases ||
                    (process::all_threads()[process::kMainThread].live() && !the_store->has_replica()));
+  if (os::Text reason; may_load && !options.policy->load_libraries(reason))
+    return error.set(ELIBACC, "cannot open the store ", the_store->directory().path(), ": ", reason);
   if (!create_working_copy(error) || (needs_proxies && !reserve_proxies(error)) ||
       !the_store->start(log_mapping(), may_use_pmem, error)) {
     return false;
@@ -194,7 +196,7 @@ void write(void* to, const void* from, size_t size) {
   // A denied access must be the program's own.
   const bool may_be_denied = is_restricted(range) || is_restricted(ByteRange::sized(address_of(from), size));
   bool is_written = false;
-  if (page_policy->logs_releases && size != 0 && !may_be_denied &&
+  if (page_policy->has_private_views && size != 0 && !may_be_denied &&
       (in_heap || is_in_segment_zone(range.begin))) {
     process::in_runtime([&] {
       if (!in_heap) return void(is_written = write_in_segment(range, bytes));

@@ -31,8 +31,9 @@ namespace nv::commit {
 struct Options {
   const config::Settings* settings = nullptr;
   const PagePolicy* policy = &kNoPolicy;  // The one that is planned, for when a store is attached.
-  bool has_names = false;  // The program uses the API, so a later run may read what this one leaves.
-  bool temporary = false;  // The store goes with the program. open_store() sets this.
+  bool has_names = false;           // The program uses the API, so a later run may read what this one leaves.
+  bool temporary = false;           // The store goes with the program. open_store() sets this.
+  bool has_unseen_workers = false;  // Threads work for each other's regions, and no call shows it.
 };
 
 // A forked child gives up its policy before the fates are applied; see hooks.cpp.
@@ -106,6 +107,9 @@ Key key_of_object(const void* object);
 // depends on the region. Outside, they commit with the thread's next release, or when another acquires the
 // key.
 void publish_early(Key key);
+// Before the writes that give an object its name, up to publish_early(). Outside a region, those commit no
+// sooner than the thread's next release, so that it can fill the object first.
+inline void begin_naming() { page_policy->begin_naming(); }
 // Makes the thread see all that has been published, and depend on what the key carries.
 void acquire(Key key);
 inline void refresh() { page_policy->refresh(); }

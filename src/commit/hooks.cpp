@@ -46,6 +46,7 @@ class Hooks final : public process::Observer {
   }
 
   void follow() override {
+    page_policy->follow();
     if (is_last_commit_near() && self.busy == 0) before_sleep();
   }
 

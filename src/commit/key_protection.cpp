@@ -31,7 +31,10 @@ void set_rights(KeyRights copy, KeyRights log) {
 
 }  // namespace
 
-void key_protect_working_copy(ByteRange range) { key_protect(range, store_keys.copy); }
+void key_protect_working_copy(ByteRange range) {
+  if (!page_policy->writes_through_alias) key_protect(range, store_keys.copy);
+}
+
 void key_protect_log(ByteRange range) { key_protect(range, store_keys.log); }
 
 void open_protection_key() { set_rights(KeyRights::kAll, KeyRights::kAll); }

@@ -2,6 +2,7 @@
 //
 // They lie at random addresses. Where the CPU has protection keys, the working copy is also read-only, and
 // the log out of reach, outside the few instructions that write them. The image is never mapped.
+// Where the program's own stores go to the working copy, only its address keeps strays out.
 #pragma once
 
 #include "os/range.h"

@@ -15,6 +15,7 @@
 
 #include "config/counters.h"
 #include "os/state.h"
+#include "os/text.h"
 #include "process/process.h"
 #include "snapshot/scheduler.h"
 #include "store/extents.h"
@@ -41,6 +42,8 @@ struct PolicyTraits {
   bool logs_releases = false;
   // Views are copy-on-write, so a thread may miss what others write until it acquires.
   bool has_private_views = false;
+  // The program's own stores go to the working copy's writable mapping, so no key can protect that.
+  bool writes_through_alias = false;
   bool can_abort = false;
 };
 
@@ -52,6 +55,8 @@ class PagePolicy : public PolicyTraits {
   using Thread = process::Thread;
 
   // Attaching a store.
+  // From the program's side of the gate: loads what the policy needs, or says what is missing.
+  virtual bool load_libraries(os::Text& /*reason*/) const { return true; }
   // Once the first view is mapped.
   virtual void start() const {}
   // Writes pages that were filled before, as the calling thread's work.
@@ -69,6 +74,8 @@ class PagePolicy : public PolicyTraits {
   virtual void protect_view() const;
   // After each stop of the world.
   virtual void resumed() const {}
+  // At a safepoint, when another thread may have asked something of this one.
+  virtual void follow() const {}
   // Applies what only this thread can see to a copy of the working copy's range.
   virtual void overlay_own_changes(ByteRange /*range*/, std::byte* /*copy*/) const {}
 
@@ -78,6 +85,8 @@ class PagePolicy : public PolicyTraits {
   // Before a system call's buffers, and for each that it may write, in whole and readable pages.
   virtual void begin_buffers() const {}
   virtual void open_buffer(ByteRange /*range*/) const {}
+  // After the call, if opening a buffer has set `holds_buffers`.
+  virtual void end_buffers() const {}
   // The call may follow pointers that the gate cannot see.
   virtual void open_everything() const {}
   // Ends the program if the kernel cannot wait on that word.
@@ -88,7 +97,7 @@ class PagePolicy : public PolicyTraits {
   virtual bool has_raw_ranges() const { return false; }
 
   // Writing without a fault.
-  // nvwrite(), to a place that is readable. Only a policy that logs releases is asked.
+  // nvwrite(), to a place that is readable. Only a policy with private views is asked.
   virtual void write(ByteRange /*place*/, const std::byte* /*bytes*/) const {}
   // A word of the runtime's own, which is recovered whatever becomes of the thread's region.
   virtual void write_word(Address place, uint64_t word) const;
@@ -103,6 +112,8 @@ class PagePolicy : public PolicyTraits {
   // Before a view that was written moves: publishes the thread's changes, and closes that segment's pages.
   // With `may_end`, the thread is between two steps of its own choosing.
   virtual void close_segment(store::SegmentId /*segment*/, bool /*may_end*/) const {}
+  // Before a segment's working copy moves, and its view does not.
+  virtual void moving_working_copy() const {}
   // Whether a fault has interrupted the policy's own work, so that no page may close.
   virtual bool is_using_open_pages() const { return false; }
   // Before the thread's restrictions change: gives up every copy of persistent bytes that it holds. What it
@@ -135,7 +146,8 @@ class PagePolicy : public PolicyTraits {
   // Releasing and acquiring.
   // Publishes the thread's writes, and makes the key carry what the thread depends on.
   virtual void release(Key /*key*/, Then /*then*/) const {}
-  // The same without looking for further writes.
+  virtual void begin_naming() const {}
+  // The same as release() without looking for further writes.
   virtual void pass_dependence(Key /*key*/) const {}
   // Before a system call that can wake another thread.
   virtual void release_for_call(const process::Call& /*call*/) const {}
@@ -167,6 +179,9 @@ class PagePolicy : public PolicyTraits {
   // For work that is finished, but that its release has not logged. The second does not wait.
   virtual long log_finished_work(Duration /*patience*/) const { return 0; }
   virtual void ask_for_commit() const {}
+  // Now and then, while the thread waits. Its work no longer waits for what others have left alone for so
+  // long.
+  virtual void keep_waiting(Duration /*quiet*/) const {}
   // Whether the calling thread's work waits for that thread's open region, or for an abandoned one.
   virtual bool awaits(const Thread& /*thread*/) const { return false; }
   virtual bool awaits_repair() const { return false; }

@@ -32,6 +32,8 @@ inline constexpr size_t& log_limit = opened_store.log_limit;
 
 // How long nvsync() waits for other threads' regions.
 constexpr Duration kSyncPatience = 1s;
+// See PagePolicy::keep_waiting(). The last of nvsync()'s spells must begin later than this.
+constexpr Duration kLongQuiet = 400ms;
 
 inline bool syncs_at_unlock() { return options.settings->sync == config::Sync::kUnlock; }
 inline os::Simd chosen_simd() { return options.settings->simd.value_or(os::widest_simd()); }

@@ -17,6 +17,8 @@ constexpr size_t kPagesOffset = 0;
 constexpr size_t kProxyIndexOffset = 3 * kTiB / 2;
 constexpr size_t kVersionsOffset = 3 * kTiB;
 constexpr size_t kProxyDirectoryOffset = kVersionsOffset + 16 * kGiB;
+constexpr size_t kPolicysOffset = kVersionsOffset + 64 * kGiB;
+constexpr size_t kPolicysSize = 128 * kGiB;
 constexpr size_t kFingerprintsOffset = 4 * kTiB;
 constexpr size_t kSavedPagesOffset = 5 * kTiB;  // Segments follow; see extents.h.
 
@@ -68,7 +70,7 @@ inline Page& working_page(PageIndex page) {
 constexpr bool follows_in_view(PageIndex page) {
   return page != 0 && !(store::is_in_extent(page) && page % store::kExtentPages == 0);
 }
-// Counts the merges into a page.
+// A word for each page, which is the policy's. With private pages it counts the merges.
 inline std::atomic<uint32_t>& version_of(PageIndex page) {
   return at<std::atomic<uint32_t>>(mapped_parts + kVersionsOffset)[page];
 }

@@ -75,11 +75,13 @@ class Zone final : public process::ZoneOwner {
 
   void give_up_protection(ByteRange range, const char* use) override { allow_raw_use(range, use); }
 
-  void futex_used(Address word) override {
+  void futex_used(Address word, Access access) override {
     if (const SegmentKind* kind = kind_at(word); kind != nullptr && kind->holds_proxy(word)) return;
     page_policy->check_futex(word);
-    process::server_of(word).open_buffer({word, word + sizeof(uint32_t)}, Access::kWrite);
+    process::server_of(word).open_buffer({word, word + sizeof(uint32_t)}, access);
   }
+
+  void end_buffers() override { page_policy->end_buffers(); }
 };
 NV_SHARED_STATE(Zone, zone, /*fork=*/os::kKept, /*resume=*/os::kKept);
 

@@ -25,11 +25,14 @@ enum class Counter : uint8_t {
   kMoves,
   kRepairs,
   kResumes,
+  kPatchedStores,
+  kOpenedPages,
 };
 
 constexpr std::string_view kCounterNames[] = {
-    "threads", "regions",       "commits",   "faults", "log_bytes", "races", "truncations", "syncs",
-    "traps",   "patched_sites", "log_pages", "log_ns", "keeper_ns", "moves", "repairs",     "resumes"};
+    "threads",     "regions", "commits", "faults",        "log_bytes",      "races",
+    "truncations", "syncs",   "traps",   "patched_sites", "log_pages",      "log_ns",
+    "keeper_ns",   "moves",   "repairs", "resumes",       "patched_stores", "opened_pages"};
 
 // Has one writer at a time, so that counting needs no locked instruction.
 class Counters {

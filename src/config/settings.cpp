@@ -23,10 +23,16 @@ NV_OPTIONS kOptions[] = {
        return parse_choice(value, {"named", "heap", "none"}, to.persist.emplace());
      },
      kSetsMode},
-    {"pages", "auto, private, shared", "auto",
-     "The page policy. auto is private for the API without OpenMP or smv_seal, and otherwise shared",
+    {"pages", "auto, tracked, private, shared", "auto",
+     "The page policy. auto is tracked for the API without smv_seal, and otherwise shared",
      [](Value value, Settings& to) {
-       return parse_choice(value, {"auto", "private", "shared"}, to.pages);
+       return parse_choice(value, {"auto", "tracked", "private", "shared"}, to.pages);
+     },
+     kPassedOn},
+    {"stores", "auto, bytes, pages", "auto",
+     "With tracked pages, whether a store notes its bytes or opens its page",
+     [](Value value, Settings& to) {
+       return parse_choice(value, {"auto", "bytes", "pages"}, to.stores);
      },
      kPassedOn},
     {"sync", "background, unlock", "background",
@@ -58,7 +64,7 @@ NV_OPTIONS kOptions[] = {
     {"simulation", "a directory", "none",
      "Set by nvthreads crashtest: a store in this directory lies on the simulated medium",
      [](Value value, Settings& to) { return parse_path(value, to.simulation); }, kPassedOn},
-    {"patch", "0, 1", "1", "Patch hot system-call sites, so that they no longer trap",
+    {"patch", "0, 1", "1", "Patch system calls and stores, so that they no longer trap",
      [](Value value, Settings& to) { return parse_switch(value, to.patch); }},
     {"checks", "0, 1", "1", "Guard objects with canaries, and check each commit for stray writes",
      [](Value value, Settings& to) { return parse_switch(value, to.checks); }, kPassedOn},

@@ -23,7 +23,8 @@
 namespace nv::config {
 
 enum class Persist : uint8_t { kNamed, kHeap, kNone };
-enum class Pages : uint8_t { kAuto, kPrivate, kShared };
+enum class Pages : uint8_t { kAuto, kTracked, kPrivate, kShared };
+enum class Stores : uint8_t { kAuto, kBytes, kPages };
 enum class Sync : uint8_t { kBackground, kUnlock };
 
 constexpr size_t kUnlimited = SIZE_MAX / 8;
@@ -34,6 +35,7 @@ struct Settings {
   os::Text replica;
   std::optional<Persist> persist;
   Pages pages = Pages::kAuto;
+  Stores stores = Stores::kAuto;
   Sync sync = Sync::kBackground;
   std::optional<Duration> interval;
   std::optional<size_t> log_size;

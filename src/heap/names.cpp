@@ -30,12 +30,17 @@ Link find(const void* object) {
 // Returns false if there is no room for a long name.
 bool fill(NameRecord& record, std::string_view name, Named named) {
   const bool is_long = name.size() > NameRecord::kInline;
-  void* text = is_long ? allocate({name.size(), 16, false, BlockState::kNameText}) : nullptr;
+  void* text = is_long ? allocate({name.size(), 16, false, BlockState::kAnonymous}) : nullptr;
   if (is_long && text == nullptr) return false;
   record = {address_of(named.object), named.size, named.version, static_cast<uint16_t>(name.size()), {}};
   if (is_long) std::memcpy(record.text, &text, sizeof text);
   std::memcpy(is_long ? text : record.text, name.data(), name.size());
   return true;
+}
+
+// Until then it is an ordinary block, which a crash can leave without a record.
+void claim_text(const NameRecord& record) {
+  if (record.long_text() != 0) set_state(at(record.long_text()), BlockState::kNameText);
 }
 
 void free_text(const NameRecord& record) {
@@ -63,6 +68,8 @@ bool add_name(std::string_view name, Named named) {
     return false;
   }
   journal.note({Step::kTookName, link, 0});
+  commit::begin_naming();
+  claim_text(record);
   set_state(named.object, BlockState::kNamed);
   rewrite(link, record);
   commit::publish_early(name_index.key_at(link));
@@ -161,6 +168,7 @@ int rename(std::string_view from, std::string_view to) {
   NameRecord record{};
   if (!fill(record, to, named_at(link))) return ENOMEM;
   if (replaced != 0) free_with_name(replaced);
+  claim_text(record);
   rewrite(link, record);
   free_text(old);
   for (const commit::Key key : keys) commit::publish_early(key);

@@ -20,7 +20,6 @@ struct MetadataChange {
 };
 
 struct OwnRound {
-  Hints hints;
   // The latest changes to the heap's metadata, to find the one that the account lacks.
   std::array<MetadataChange, 32> changes;
   size_t change_count;
@@ -118,6 +117,13 @@ size_t skip_zeroed(const Spot& spot, const Page& page, const Page& twin, size_t 
   return 8 * word;
 }
 
+// The span may have been put to another use since the object was freed. The word lies in the view.
+bool is_mark_of_freeing(const Placement& placement, const uint64_t& word) {
+  return placement.segment != 0 &&
+         rules_of(placement.segment)
+             .marks_freed(placement.segment, address_of(&word) - placement.range.begin, word);
+}
+
 class FrozenView {
  public:
   explicit FrozenView(commit::Frozen& frozen) : frozen_(frozen) {}
@@ -172,8 +178,7 @@ class Validator final : public commit::Validator {
       report(placement, {Violation::kFreed, start + offset});
     with_metadata_of(placement, OwnView(), [&](const auto& metadata) {
       for (; offset < kPageSize; offset = next_change(lines, masks, offset))
-        offset =
-            inspect_change(placement, locate(metadata, start + offset, own_round.hints), page, twin, offset);
+        offset = inspect_change(placement, locate(metadata, start + offset, own_hints), page, twin, offset);
     });
   }
 
@@ -184,29 +189,33 @@ class Validator final : public commit::Validator {
     const Address address = start + offset;
     if (spot.kind == Spot::kMetadata && placement.segment == 0)
       return count_metadata_change(page, twin, offset);
-    // The span may have been put to another use since the object was freed.
-    if (const size_t word = offset / 8;
-        placement.segment != 0 && accounts.has_used_arena &&
-        rules_of(placement.segment)
-            .marks_freed(placement.segment, address_of(&page[word]) - placement.range.begin, page[word]))
-      return 8 * (word + 1);
+    if (accounts.has_used_arena && is_mark_of_freeing(placement, page[offset / 8]))
+      return align_down(offset, 8) + 8;
     if (spot.kind != Spot::kLive) {
       if ((accounts.zeroed_pages & bit_of_page(start)) != 0 && page[offset / 8] == 0)
         return skip_zeroed(spot, page, twin, offset);
       report(placement, outside_blocks(Violation::kFreed, address, spot));
     }
+    if (const auto violation = inspect_live(placement, spot, address, page, twin))
+      report(placement, pinpoint(*violation, page, twin));
+    return spot.range.end - start;
+  }
+
+  [[gnu::always_inline]] static std::optional<Violation> inspect_live(const Placement& placement,
+                                                                      const Spot& spot, Address address,
+                                                                      const Page& page, const Page& twin) {
+    const Address start = address_of(&page);
     // The end of a large block is far away, and is examined if it changes.
     const bool is_amid = spot.is_large() && address < spot.range.end - kSpanSize &&
                          (placement.segment == 0 || start != spot.range.begin);
-    ByteRange object = spot.range;
-    if (spot.range.begin != accounts.unfinished && (!is_amid || !observers.of_changes.empty())) {
-      if (const auto violation = examine(placement, OwnView(), spot, 0, object))
-        report(placement, pinpoint(*violation, page, twin));
-      const ByteRange part = object & ByteRange::sized(start, kPageSize);
-      show_change({placement.segment, object, part, at(part.begin),
-                   at(address_of(&twin) + part.begin - start), false});
-    }
-    return spot.range.end - start;
+    if (spot.range.begin == accounts.unfinished || (is_amid && observers.of_changes.empty()))
+      return std::nullopt;
+    ByteRange object;
+    if (const auto violation = examine(placement, OwnView(), spot, 0, object)) return violation;
+    const ByteRange part = object & ByteRange::sized(start, kPageSize);
+    show_change(
+        {placement.segment, object, part, at(part.begin), at(address_of(&twin) + part.begin - start), false});
+    return std::nullopt;
   }
 
   void finish() override {
@@ -231,7 +240,12 @@ class Validator final : public commit::Validator {
   void forget() override { accounts.balance = own_round.change_count = 0; }
 
   void inspect_write(const Placement& placement, ByteRange range, const std::byte* bytes) override {
-    if (!has_allocator(placement)) return;
+    if (has_allocator(placement))
+      show_change({placement.segment, inspect_store(placement, range), range, bytes, nullptr, false});
+  }
+
+  ByteRange inspect_store(const Placement& placement, ByteRange range) override {
+    if (!has_allocator(placement)) return placement.range;
     const Spot spot = spot_at(placement, range.begin);
     if (spot.kind != Spot::kLive)
       report(placement, outside_blocks(spot.kind == Spot::kFree ? Violation::kFreed : Violation::kMetadata,
@@ -243,7 +257,46 @@ class Validator final : public commit::Validator {
       report(placement, {is_before ? Violation::kUnderrun : Violation::kOverrun,
                          std::max(range.begin, object.end), spot.range, object.end - spot.range.begin});
     }
-    show_change({placement.segment, object, range, bytes, nullptr, false});
+    return object;
+  }
+
+  void inspect_open(const Placement& placement, const Page& page, const Page& twin, uint64_t lines,
+                    const store::ByteMasks& masks, bool (*is_own)()) override {
+    const Address start = address_of(&page);
+    if (!has_allocator(placement) || !is_among_data(placement, start)) return;
+    with_metadata_of(placement, OwnView(), [&](const auto& metadata) {
+      for (size_t offset = 0; (offset = next_change(lines, masks, offset)) < kPageSize;) {
+        const Spot spot = locate(metadata, start + offset, own_hints);
+        const std::optional<Violation> violation = inspect_open_spot(placement, spot, page, twin, offset);
+        if (violation) return is_own() ? report(placement, *violation) : void();
+      }
+    });
+  }
+
+  // Moves the offset on as far as all is well. No account is kept of the allocator's own writes, since
+  // another thread may have taken a block over by now.
+  static std::optional<Violation> inspect_open_spot(const Placement& placement, const Spot& spot,
+                                                    const Page& page, const Page& twin, size_t& offset) {
+    const Address start = address_of(&page);
+    const Address address = start + offset;
+    const ByteRange part = spot.range & ByteRange::sized(start, kPageSize);
+    if (spot.kind == Spot::kFree) {
+      const uint64_t& word = page[offset / 8];
+      offset = align_down(offset, 8) + 8;
+      const bool is_freeing = word == 0 || is_mark_of_freeing(placement, word);
+      return is_freeing ? std::nullopt : std::optional(outside_blocks(Violation::kFreed, address, spot));
+    }
+    offset = part.end - start;
+    if (spot.kind == Spot::kMetadata) return inspect_marks(placement, spot, part, at(part.begin));
+    const auto violation = inspect_live(placement, spot, address, page, twin);
+    return violation ? std::optional(pinpoint(*violation, page, twin)) : std::nullopt;
+  }
+
+  static std::optional<Violation> inspect_marks(const Placement& placement, const Spot& spot, ByteRange part,
+                                                const std::byte* bytes) {
+    const Address invalid =
+        placement.segment == 0 && spot.is_guarded ? find_invalid_metadata(part, bytes) : 0;
+    return invalid != 0 ? std::optional(Violation{Violation::kMetadata, invalid}) : std::nullopt;
   }
 
   void inspect_frozen(const Placement& placement, Address start, const Page& page,
@@ -283,11 +336,7 @@ class Validator final : public commit::Validator {
 
   static std::optional<Violation> inspect_spot(const Placement& placement, const FrozenView& view,
                                                const Spot& spot, ByteRange part, const std::byte* bytes) {
-    if (spot.kind == Spot::kMetadata) {
-      const Address invalid =
-          placement.segment == 0 && spot.is_guarded ? find_invalid_metadata(part, bytes) : 0;
-      return invalid != 0 ? std::optional(Violation{Violation::kMetadata, invalid}) : std::nullopt;
-    }
+    if (spot.kind == Spot::kMetadata) return inspect_marks(placement, spot, part, bytes);
     if (spot.kind == Spot::kFree) return inspect_freed(placement, view, spot, part, bytes);
     // The snapshot is sure to have only this span of a large block.
     const Address span = align_down(part.begin, kSpanSize);
@@ -317,14 +366,17 @@ Spot spot_at(const Placement& placement, Address address) {
   if (placement.segment != 0) {
     const Arena arena = arena_of(placement);
     if (address < arena.data().begin) return {Spot::kMetadata, arena.metadata(), false};
-    return locate(ArenaMetadata(OwnView(), arena), address, own_round.hints);
+    return locate(ArenaMetadata(OwnView(), arena), address, own_hints);
   }
   if (address < kHeapRange.begin) return {Spot::kMetadata, {store::kBase, kHeapRange.begin}, false};
   if (span_of(address) >= span_count())
     return {Spot::kFree, ByteRange::sized(align_down(address, kSpanSize), kSpanSize), false};
-  return locate(HeapMetadata(OwnView()), address, own_round.hints);
+  return locate(HeapMetadata(OwnView()), address, own_hints);
 }
 
-void start_validator() { commit::validator = &validator; }
+void start_validator() {
+  commit::validator = &validator;
+  commit::validator->find_heap_object = find_sound_object;
+}
 
 }  // namespace nv::heap

@@ -49,6 +49,11 @@ inline size_t header_size_in(store::SegmentId segment) {
 // takes no lock, so a signal handler may ask.
 Spot spot_at(const commit::Placement& placement, Address address);
 
+// The object that holds this address of the heap, unless anything is wrong with it. It uses no vector
+// register.
+ByteRange find_sound_object(Address address);
+NV_EXTERN Hints own_hints;  // For each thread.
+
 // A write that must not be committed.
 struct Violation {
   enum Kind : uint8_t { kOverrun, kUnderrun, kFreed, kMetadata } kind;

@@ -16,7 +16,7 @@ enum Interest : uint8_t { kReleases = 1, kAcquires = 2 };
 
 struct Self : arch::GateState {
   uint8_t interest = 0;
-  volatile int busy = 0;  // The depth of RuntimeScopes.
+  bool holds_buffers = false;  // The current call must end with ZoneOwner::end_buffers().
 
   Thread* thread = &thread_table[kMainThread];
   ThreadIndex index = kMainThread;

@@ -45,8 +45,10 @@ class ZoneOwner : public AccessServer {
   // The kernel or the program will do `what` to the memory at any time from now on. An empty range is all of
   // it.
   virtual void give_up_protection(ByteRange range, const char* what) = 0;
-  // The kernel is about to wait on or wake a word of that memory.
-  virtual void futex_used(Address word) = 0;
+  // The kernel is about to wait on or wake a word of that memory, or even to change it.
+  virtual void futex_used(Address word, Access access) = 0;
+  // The call is over for which `holds_buffers` was set, in either zone.
+  virtual void end_buffers() = 0;
 
  protected:
   ~ZoneOwner() = default;

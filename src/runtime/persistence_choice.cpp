@@ -2,6 +2,7 @@
 
 #include "commit/private/private_policy.h"
 #include "commit/shared/shared_policy.h"
+#include "commit/tracked/tracked_policy.h"
 
 namespace nv::runtime {
 
@@ -10,14 +11,14 @@ using config::Persist;
 const commit::PagePolicy* choose_policy(const Plan& plan) {
   if (plan.persist() == Persist::kNone) return &commit::kNoPolicy;
   switch (plan.settings.pages) {
+    case config::Pages::kTracked: return &commit::kTrackedPolicy;
     case config::Pages::kPrivate: return &commit::kPrivatePolicy;
     case config::Pages::kShared: return &commit::kSharedPolicy;
     case config::Pages::kAuto: break;
   }
-  // Nothing tells whether a program that knows nothing of us synchronises through its heap with atomics.
-  if (plan.persist() != Persist::kNamed || plan.program.uses_openmp || plan.needs_shared_pages)
-    return &commit::kSharedPolicy;
-  return &commit::kPrivatePolicy;
+  // Nobody reads a heap again, so logging each release would only cost time.
+  if (plan.persist() != Persist::kNamed || plan.needs_shared_pages) return &commit::kSharedPolicy;
+  return &commit::kTrackedPolicy;
 }
 
 }  // namespace nv::runtime

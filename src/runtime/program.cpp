@@ -124,6 +124,7 @@ Program examine_program() {
     for (const std::string_view runtime : {"/libgomp", "/libomp", "/libiomp"}) {
       program.uses_openmp |= name.find(runtime) != std::string_view::npos;
     }
+    program.uses_tbb |= name.find("/libtbb.") != std::string_view::npos;
     program.is_linked |= is_linked_with_library(*object);
     if (object->l_ld != nullptr && (object == _r_debug.r_map || is_linked_with_library(*object))) {
       DynamicSection(*object).for_each_import([&](std::string_view function) {

@@ -9,6 +9,7 @@ struct Program {
   bool is_linked;  // And not only preloaded.
   bool uses_api;
   bool uses_openmp;
+  bool uses_tbb;
   bool pins_memory;  // In a way that cannot be repeated once the memory has moved.
   bool has_other_allocator;
 };

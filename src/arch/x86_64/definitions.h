@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace nv::arch {
 
@@ -108,6 +109,73 @@ struct Stub {
   Address jump() const { return form == Form::kMove ? site() - kJumpSize : site(); }
   bool operator==(const Stub&) const = default;
 };
+
+// These are used through stores.h.
+
+template <size_t kRoom>
+struct Code {
+  std::array<uint8_t, kRoom> bytes;
+  uint8_t size;
+
+  std::span<const uint8_t> all() const { return {bytes.data(), size}; }
+};
+constexpr size_t kLongestInstruction = 15;
+constexpr uint8_t kBreakpoint = 0xcc;
+constexpr uint8_t kFaultingByte = 0xf4;  // hlt
+
+struct StoreShape {
+  uint32_t size : 7;          // In bytes, up to 64. Of a string: that of one element.
+  uint32_t element_bits : 2;  // Of a masked store: the size of an element, as a power of two.
+  uint32_t is_masked : 1;
+  uint32_t is_atomic : 1;
+  uint32_t is_string : 1;
+  uint32_t copies_string : 1;
+  uint32_t unused : 3;
+  uint32_t site : 16;  // The number that its stub was made with.
+};
+
+// Other layers use `original` and `shape`.
+struct Store {
+  Code<kLongestInstruction> original;
+  Code<kLongestInstruction> redirected;  // The same, with its address in `scratch`.
+  Code<8> load_address;                  // Into rdi.
+  Code<5> load_extra;                    // Into rdx.
+  uint8_t scratch;                       // The number of a register that the instruction does not use.
+  StoreShape shape;
+};
+
+// Other layers use `site`, `number` and original().
+struct StoreStub {
+  // Offsets in the code, from which on each holds.
+  struct Marks {
+    uint8_t has_frame;
+    uint8_t has_address;
+    uint8_t has_flags;
+    uint8_t untracked_store;
+    uint8_t untracked_end;
+    uint8_t tracked;
+    uint8_t has_arguments;
+    uint8_t has_answer;
+    uint8_t store;
+    uint8_t has_stored;
+    uint8_t has_own_pointer;
+    uint8_t is_done;
+    uint8_t end;
+  };
+
+  std::array<uint8_t, 216> code;
+  Address note;
+  Address review;
+  Address site;
+  uint16_t number;
+  uint8_t scratch;
+  Marks marks;
+
+  std::span<const uint8_t> original() const {
+    return {&code[marks.untracked_store], &code[marks.untracked_end]};
+  }
+};
+static_assert(sizeof(StoreStub) == 256);
 
 }  // namespace nv::arch
 

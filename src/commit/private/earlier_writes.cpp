@@ -2,6 +2,7 @@
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
 #include "commit/regions/regions.h"
+#include "commit/segments/restrictions.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {

@@ -18,10 +18,6 @@ using store::page_of;
 
 constexpr size_t kMostSpareTwins = 16 * kKiB;
 
-ByteRange view_of_run(PageIndex first, PageIndex end) {
-  return ByteRange::sized(view_of(first), (end - first) * kPageSize);
-}
-
 // A write that changes nothing makes the kernel copy the page.
 void force_copy(Page& page) { arch::touch_for_writing(page[0]); }
 
@@ -31,15 +27,6 @@ void OpenPages::cover(PageIndex end) {
   const bool is_extent = store::is_in_extent(end - 1);
   os::Array<uint32_t>& notes = is_extent ? extent_notes_ : notes_;
   notes.resize(std::max<size_t>(notes.size(), is_extent ? end - store::kFirstExtentPage : end));
-  bits_.resize(std::max<size_t>(bits_.size(), end / 64 + 1));
-}
-
-void OpenPages::set_open(PageIndex page, bool open) {
-  if (is_open(page) == open) return;
-  const int neighbours = (follows_in_view(page) && is_open(page - 1) ? 1 : 0) +
-                         (follows_in_view(page + 1) && is_open(page + 1) ? 1 : 0);
-  runs_ += open ? 1 - neighbours : neighbours - 1;
-  bits_[page / 64] ^= uint64_t{1} << (page % 64);
 }
 
 Page& OpenPages::own_twin(OpenPage& open) {
@@ -97,9 +84,9 @@ void OpenPages::open_run(PageIndex first, PageIndex end) {
         note(page) != 0 && static_cast<uint16_t>(stamp() - note(page)) < kPatience / kStampUnit;
     pages_.push_back({page, version_of(page).load(std::memory_order_acquire), 0, 0, false, closed_too_soon});
     note(page) = 0;
-    set_open(page, true);
+    open_.set(page, true);
   }
-  const ByteRange range = view_of_run(first, end);
+  const ByteRange range = PageRun{first, end}.in_view();
   protect(range, PROT_READ | PROT_WRITE);
   // One call instead of a fault for each page, from Linux 5.14.
   if (end - first > 1) os::sys(SYS_madvise, range.begin, range.size(), MADV_POPULATE_WRITE);
@@ -122,21 +109,8 @@ void OpenPages::open(PageIndex first, PageIndex end) {
 }
 
 void OpenPages::open_for_fault(PageIndex page) {
-  const auto leads_here = [&](const Stream& each) { return each.end == page || each.first == page + 1; };
-  Stream* stream = std::ranges::find_if(streams_, leads_here);
-  if (stream == streams_.end()) {
-    streams_[oldest_stream_++ % streams_.size()] = {page, page + 1};
-    return open(page, page + 1);
-  }
-  const size_t size = std::clamp<PageIndex>(2 * (stream->end - stream->first), 1, kLongestRun) * kPageSize;
-  const Address address = address_of_page(page);
-  const Address begin = stream->end == page ? address : address + kPageSize - size;
-  const ByteRange bounds = store::is_in_extent(page) ? store::range_of_extent(store::extent_of(page))
-                                                     : used_part(store::area_of(address));
-  const ByteRange run = ByteRange::sized(begin, size) & bounds;
-  *stream = {std::min(page, page_of(run.begin)), std::max(page + 1, page_of(run.end))};
-  make_readable(run);
-  open(stream->first, stream->end);
+  const PageRun run = streams_.run_for_fault(page);
+  open(run.first, run.end);
 }
 
 bool OpenPages::open_without_splitting(PageIndex page) {
@@ -155,7 +129,7 @@ bool OpenPages::open_without_splitting(PageIndex page) {
 void OpenPages::exempt(ByteRange range) {
   cover(page_of(range.end));
   for (PageIndex page = page_of(range.begin); page < page_of(range.end); ++page) {
-    set_open(page, true);
+    open_.set(page, true);
     note(page) = kExempt;
   }
 }
@@ -182,10 +156,10 @@ void OpenPages::close(std::span<OpenPage> closing) {
       if (stays) closing[kept++] = open;
       if (!stays && open.twin != 0) free_twins_.push_back(open.twin);
       if (!stays) note(open.page) = stamp();
-      set_open(open.page, stays);
+      open_.set(open.page, stays);
     }
     if (stays) continue;
-    drop_private_copies(view_of_run(low, high));
+    drop_private_copies(PageRun{low, high}.in_view());
   }
   pages_.resize(pages_.size() - closing.size() + kept);
   self.writable = {};

@@ -1,8 +1,7 @@
 // The pages that a thread has made writable in its private view, each with its twin.
 #pragma once
 
-#include "commit/state.h"
-#include "store/extents.h"
+#include "commit/regions/page_runs.h"
 
 namespace nv::commit {
 
@@ -21,11 +20,8 @@ class OpenPages {
   static constexpr uint32_t kPatience = 1024;
 
   std::span<OpenPage> all() const { return {pages_.begin(), pages_.size()}; }
-  bool is_open(PageIndex page) const {
-    return page / 64 < bits_.size() && (bits_[page / 64] >> (page % 64) & 1) != 0;
-  }
-  // Whether opening scattered pages is close to exhausting vm.max_map_count.
-  bool is_fragmented(int times = 1) const { return runs_ > times * kMaxRuns; }
+  bool is_open(PageIndex page) const { return open_.contains(page); }
+  bool is_fragmented(int times = 1) const { return open_.is_fragmented(times); }
 
   // Opens the page, and those beyond it if the thread is writing in sequence, up or down.
   void open_for_fault(PageIndex page);
@@ -57,15 +53,8 @@ class OpenPages {
   // Calls visit(the words in the view, their twins) for each part of the range that lies in an open page.
   template <class Visit>
   void for_each_open_part(ByteRange range, Visit visit) const;
-  static constexpr ptrdiff_t kMaxRuns = 8192;
   static constexpr uint32_t kExempt = UINT32_MAX;
   static constexpr uint32_t kStampUnit = 32;
-  static constexpr PageIndex kLongestRun = 128;
-
-  struct Stream {
-    PageIndex first;
-    PageIndex end;
-  };
 
   uint16_t stamp() const { return static_cast<uint16_t>(clock_ / kStampUnit) | 1; }
   uint32_t& note(PageIndex page) const {
@@ -75,20 +64,17 @@ class OpenPages {
   // memory.
   void cover(PageIndex end);
   void open_run(PageIndex first, PageIndex end);
-  void set_open(PageIndex page, bool open);
   void close(std::span<OpenPage> closing);
 
   os::Array<OpenPage> pages_;
   os::Array<Page> twins_;
   os::Array<uint32_t> free_twins_;
-  os::Array<uint64_t> bits_;
+  OpenSet open_;
   // For each page: while it is open, its twin or kExempt; and otherwise a stamp() of its closing, or 0.
   os::Array<uint32_t> notes_;
   os::Array<uint32_t> extent_notes_;
   uint64_t clock_ = 0;
-  ptrdiff_t runs_ = 0;
-  std::array<Stream, 8> streams_{};
-  size_t oldest_stream_ = 0;
+  Streams streams_;
   uint64_t cycles_per_open_ = 0;
 };
 

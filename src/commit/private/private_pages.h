@@ -43,16 +43,7 @@ struct EarlierWrites {
 };
 NV_EXTERN EarlierWrites earlier_writes;
 
-// Publishes all changes without ending anything, and closes every page.
-void spill();
-// Publishes all changes without ending anything or inspecting them.
-void publish_undoing();
-// After persistent bytes have passed through the registers.
-void cover_tracks();
-
 // Makes pages of the view read-only, and show the working copy again.
 void drop_private_copies(ByteRange range);
-// Maps the direct ranges that the calling thread has not, or all of them into a new view.
-void map_direct_ranges(bool new_view);
 
 }  // namespace nv::commit

@@ -29,30 +29,21 @@ class PrivatePolicy final : public ReleasePolicy {
   bool is_using_open_pages() const override;
   void drop_copies(bool loses_right_to_write) const override;
   void write(ByteRange place, const std::byte* bytes) const override;
-  void discard(ByteRange range) const override;
-  void discard_loaded(ByteRange place) const override;
+  void page_discarded(PageIndex page) const override;
+  void map_directly(ByteRange range) const override;
+  void check_futex(Address word) const override;
   void drop_changes(ByteRange range) const override;
   bool zero_changes(ByteRange range) const override;
 
-  // direct_ranges.cpp
-  void resumed() const override;
-  void check_futex(Address word) const override;
-  void allow_raw_use(ByteRange range, const char* use) const override;
-  bool has_raw_ranges() const override;
-
-  // undo.cpp
-  void push_savepoint() const override;
-  void pop_savepoint() const override;
-  void drop_savepoints() const override;
-  const char* roll_back() const override;
-
   // releases.cpp
   void start() const override;
-  void thread_spawning(process::ThreadIndex child) const override;
   void thread_started(bool reused) const override;
   void release(Key key, Then then) const override;
   void pass_dependence(Key key) const override;
   void release_for_call(const process::Call& call) const override;
+  void spill() const override;
+  void give_up_unpublished() const override;
+  void undo(std::span<const store::Change*> old_bytes) const override;
   void close_segment(store::SegmentId segment, bool may_end) const override;
   void refresh() const override;
   void written_outside(store::SegmentId segment) const override;

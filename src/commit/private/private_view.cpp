@@ -1,10 +1,9 @@
 // A thread's copy-on-write view, and the ways in which writes enter and leave it between releases.
 #include <sys/mman.h>
 
-#include "commit/disk_space.h"
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
-#include "commit/private/undo.h"
+#include "commit/regions/undo_log.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/segment_access.h"
 #include "commit/working_copy.h"
@@ -22,14 +21,10 @@ void map_privately(ByteRange range, int placement) {
   os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTFORK);
 }
 
-// Visits the places of a block, unless the thread has no change that a validator could see.
+// Unless the thread has no change that a validator could see.
 template <class Visit>
 void for_each_inspected_place(ByteRange block, Visit visit) {
-  if (validator == nullptr || open_pages.all().empty()) return;
-  if (!is_in_segment_zone(block.begin)) return visit(block);
-  const Reached reached = reach_block(block);
-  for_each_extent(reached.mapping->segment, reached.offsets(),
-                  [&](ExtentIndex extent, ByteRange part) { visit(in_area(extent, part)); });
+  if (validator != nullptr && !open_pages.all().empty()) for_each_place_of_block(block, visit);
 }
 
 // For a page that is readable. Returns false if it was open.
@@ -37,7 +32,7 @@ bool open_for_write(PageIndex page) {
   if (open_pages.is_open(page)) return false;
   if (open_pages.is_fragmented()) {
     if (!store::is_in_extent(page) && open_pages.open_without_splitting(page)) return true;
-    spill();
+    kPrivatePolicy.spill();
   }
   open_pages.open_for_fault(page);
   // The page is now newer than the others.
@@ -100,7 +95,7 @@ void PrivatePolicy::drop_copies(bool loses_right_to_write) const {
   if (has_view) spill();
   open_pages.release_twins();
   publisher.release_buffers();
-  if (loses_right_to_write) undo_log.give_up();
+  if (loses_right_to_write) undo_log.give_up("it has lost a privilege");
 }
 
 void PrivatePolicy::write(ByteRange place, const std::byte* bytes) const {
@@ -115,25 +110,22 @@ void PrivatePolicy::write(ByteRange place, const std::byte* bytes) const {
   self.interest |= process::kReleases;
 }
 
-void PrivatePolicy::discard(ByteRange range) const {
-  ensure_view();
-  drop_from_image(range);
-  discard_loaded(range);
+void PrivatePolicy::page_discarded(PageIndex page) const {
+  ++version_of(page);
+  ++private_pages.merges;
 }
 
-void PrivatePolicy::discard_loaded(ByteRange place) const {
-  const store::Change change{page_of(place.begin), sizeof change, store::ChangeKind::kDiscard,
-                             place.size() / kPageSize};
-  const ByteRange offsets = file_offsets_of(place);
-  unreserve_image(change.page, change.lines);
-  const LogGuard guard;
-  append_alone(change);
-  for_each_working_data(offsets, [&](ByteRange data) {
-    working_file->zero(data);
-    for (size_t offset = data.begin; offset < data.end; offset += kPageSize)
-      ++version_of(change.page + (offset - offsets.begin) / kPageSize);
-  });
-  ++private_pages.merges;
+void PrivatePolicy::map_directly(ByteRange range) const {
+  working_file->map(range.begin, range.size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                    offset_of(range.begin));
+  os::sys(SYS_madvise, range.begin, range.size(), MADV_DONTFORK);
+  open_pages.exempt(range);
+}
+
+void PrivatePolicy::check_futex(Address word) const {
+  if (!is_direct(word))
+    os::fatal("a futex in persistent memory (at ", os::Hex{word},
+              ") needs NVTHREADS_PAGES=tracked or shared");
 }
 
 void PrivatePolicy::drop_changes(ByteRange range) const {

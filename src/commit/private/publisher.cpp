@@ -2,7 +2,7 @@
 
 #include "commit/disk_space.h"
 #include "commit/private/private_pages.h"
-#include "commit/private/undo.h"
+#include "commit/regions/undo_log.h"
 #include "commit/working_copy.h"
 #include "store/log/change.h"
 
@@ -26,7 +26,8 @@ void check_for_races(const store::Change& change, const Page& twin) {
     if (has_reported.load(std::memory_order_relaxed) || has_reported.exchange(true)) return;
     os::warn("data race: two threads wrote the persistent word at ",
              os::Hex{view_of(change.page) + word * sizeof(uint64_t)},
-             " with no lock between them. A program that relies on atomics needs NVTHREADS_PAGES=shared");
+             " with no lock between them. A program that relies on atomics needs NVTHREADS_PAGES=tracked or "
+             "shared");
   });
 }
 

@@ -3,8 +3,8 @@
 
 #include "commit/private/private_pages.h"
 #include "commit/private/publisher.h"
-#include "commit/private/undo.h"
 #include "commit/regions/regions.h"
+#include "commit/regions/undo_log.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
@@ -36,10 +36,6 @@ void prefetch(const OpenPage& open) {
     __builtin_prefetch(&view_page(open.page)[word]);
     __builtin_prefetch(&open_pages.twin(open)[word]);
   }
-}
-
-Placement placement_of_page(PageIndex page) {
-  return store::is_in_extent(page) ? placement_of(*find_mapping(extent_holding(page).segment)) : Placement{};
 }
 
 // Returns whether some page is due to close.
@@ -102,6 +98,17 @@ void refresh_page(OpenPage& open) {
   open.idleness = std::min<uint32_t>(open.idleness + 1, OpenPages::kPatience);
 }
 
+// It goes round the view unless the page is open. Its segment may be hidden by now, and a fault could publish
+// half of the undoing to the validator.
+void write_back(const store::Change& change) {
+  if (open_pages.is_open(change.page)) return store::apply_write(change, view_page(change.page));
+  Page values{};
+  store::ByteMasks masks{};
+  store::apply_write(change, values);
+  store::mark_written(change, masks);
+  publisher.add(change.page, values, change.lines, masks, nullptr);
+}
+
 // Asking costs about as much as comparing a few pages.
 bool is_costly_and_wakes_nobody(const process::Call& call) {
   struct stat status {};
@@ -112,27 +119,13 @@ bool is_costly_and_wakes_nobody(const process::Call& call) {
 
 }  // namespace
 
-// The thread's stack may be open to threads that may not see the pages.
-void cover_tracks() {
-  if (has_secrets()) os::clear_vector_registers();
-}
-
 void PrivatePolicy::start() const { private_pages.diff = arch::differ_for(chosen_simd()); }
 
-void PrivatePolicy::thread_spawning(process::ThreadIndex child) const {
-  if (!has_releases()) return;
-  ReleasePolicy::thread_spawning(child);
-  if (undo_log.is_recording()) undo_log.show_to_new_thread();
-}
-
-// A new process has none of its creator's private memory, the view included.
 void PrivatePolicy::thread_started(bool reused) const {
   if (!reused) {
     open_pages = {};
     publisher = {};
-    undo_log = {};
     private_view.merges_seen = 0;
-    has_view = false;
   }
   earlier_writes.forget();
   if (validator != nullptr) validator->forget();
@@ -150,11 +143,7 @@ void PrivatePolicy::release(Key key, Then then) const {
   if (then == Then::kEnds) earlier_writes.forget();
   if (due) open_pages.close_idle();
   write_observers.notify(&WriteObserver::released);
-  if (region_log.wants_settled && then == Then::kEnds && !region_log.is_entangled() &&
-      !publisher.has_changes()) {
-    region_log.wants_settled = false;
-    observers.notify(&Observer::settled);
-  }
+  if (then == Then::kEnds && !publisher.has_changes()) tell_if_settled();
   update_interest();
   cover_tracks();
 }
@@ -166,14 +155,19 @@ void PrivatePolicy::release_for_call(const process::Call& call) const {
   if (options.has_names || !is_costly_and_wakes_nobody(call)) ReleasePolicy::release_for_call(call);
 }
 
-void spill() {
+void PrivatePolicy::spill() const {
   collect_changes();
   publisher.flush(kNoKey, Then::kStaysOpen);
   open_pages.close_all();
   update_interest();
 }
 
-void publish_undoing() {
+void PrivatePolicy::give_up_unpublished() const {
+  for (const OpenPage& open : open_pages.all()) view_page(open.page) = open_pages.twin(open);
+}
+
+void PrivatePolicy::undo(std::span<const store::Change*> old_bytes) const {
+  for (const store::Change* change : old_bytes) write_back(*change);
   collect_changes(nullptr);
   publisher.flush(kNoKey, Then::kStaysOpen);
   if (validator != nullptr) validator->forget();

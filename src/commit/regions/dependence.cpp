@@ -68,8 +68,10 @@ std::optional<store::Lsn> Dependence::end(Slot slot, Key holder) {
   return waiting_since;
 }
 
-void Dependence::pass(Key from, Key to) {
-  for_each_region(from, [&](Slot region) { add(to, region); });
+void Dependence::pass(Key from, Key to, std::optional<Slot> except) {
+  for_each_region(from, [&](Slot region) {
+    if (region != except) add(to, region);
+  });
 }
 
 void Dependence::forget(Key key) {

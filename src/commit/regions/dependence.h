@@ -25,6 +25,8 @@ class Dependence {
   static constexpr Slot kNextSync = 16384;
   // Nor can anything hasten this one, which stands for the regions of dead threads; see abandoned.h.
   static constexpr Slot kAbandoned = kNextSync + 1;
+  // Nor this one, for what any thread has written outside regions, under a policy that logs that as one.
+  static constexpr Slot kLoose = kAbandoned + 1;
 
   // `holder` is the thread's own key. Its region starts to exist at the log's position `now`.
   void open(Slot slot, Key holder, store::Lsn now);
@@ -37,7 +39,7 @@ class Dependence {
   std::optional<Slot> find_loose(Key key) const;
 
   // Adds all that `from` depends on to `to`.
-  void pass(Key from, Key to);
+  void pass(Key from, Key to, std::optional<Slot> except = std::nullopt);
   void forget(Key key);
 
   // Without the caller's turn, this may say yes for a key that carries nothing.
@@ -68,7 +70,7 @@ class Dependence {
   void reset();
 
  private:
-  static constexpr size_t kSlots = kAbandoned + 1;
+  static constexpr size_t kSlots = kLoose + 1;
   static constexpr int kBucketBits = 16;
 
   // Numbered from 1, so that 0 can end a list.

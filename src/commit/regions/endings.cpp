@@ -66,6 +66,7 @@ void stop_between_regions(std::optional<process::WorldStop>& stop) {
     const process::WorldStop nudge(process::Caller::kProgramThread);
   for (bool is_hopeless = false; !stop;) {
     const Duration start = os::now();
+    page_policy->keep_waiting(kLongQuiet);
     wait_for_regions();
     is_hopeless = os::now() >= deadline || (would_waiting_help() && standstill.after_vain_spell(start));
     if (!is_hopeless && would_waiting_help()) continue;
@@ -82,6 +83,8 @@ LastCommit make_last_commit(std::optional<process::WorldStop>& stop) {
   page_policy->release(kNoKey,
                        then == Then::kStaysOpen && page_policy->is_region_empty() ? Then::kEnds : then);
   stop_between_regions(stop);
+  // Nothing more can happen, so whoever has been quiet for the last spell will stay so.
+  page_policy->keep_waiting(kClosingSpell * 3 / 4);
   LastCommit last;
   last.cuts_region_short = page_policy->awaits(*self.thread);
   page_policy->commit_stopped_world();

@@ -26,24 +26,38 @@ LogGuard::~LogGuard() {
   close_protection_key();
 }
 
-void RegionLog::append_record(process::ThreadIndex thread, bool ends, store::Payload payload) {
-  const Key holder = key_of_thread(thread);
+void RegionLog::append_record(Dependence::Slot slot, bool ends, store::Payload payload) {
+  const Key holder = key_of_thread(slot);
   store::LogWriter& log = redo_log();
   payload.reach = log_reach;
   regions_.clear();
-  if (dependence.open_regions() != 0) dependence.list(holder, thread, regions_);
+  if (dependence.open_regions() != 0) dependence.list(holder, slot, regions_);
   const size_t size = log.append(ends ? store::RecordKind::kRegionEnd : store::RecordKind::kChanges,
                                  {regions_.begin(), regions_.size()}, payload);
-  if (!regions_.empty()) dependence.note_record(holder, thread, size, ends || !dependence.is_open(thread));
+  if (!regions_.empty()) dependence.note_record(holder, slot, size, ends || !dependence.is_open(slot));
   process::count(Counter::kLogBytes, size);
   process::count(Counter::kCommits);
   logged_ = true;
   if (!ends) return;
   // Overlapping regions can hand the oldest record on for ever, and it would then never count.
-  const std::optional<store::Lsn> waiting_since = dependence.end(thread, holder);
+  const std::optional<store::Lsn> waiting_since = dependence.end(slot, holder);
   if (waiting_since && log.tail() - *waiting_since > std::min(log_limit / 8, kMiB)) {
     dependence.hasten(holder);
   }
+}
+
+bool RegionLog::append_with_lock(store::Payload changes, Key key, Then then) {
+  const Key own = own_key();
+  const bool was_open = dependence.is_open(self.index);
+  const bool ends = then == Then::kEnds && was_open;
+  const bool has_changes = !changes.changes.empty();
+  if (has_changes && then != Then::kEnds && !was_open) dependence.open(self.index, own, redo_log().tail());
+  if (has_changes || ends) append_record(self.index, ends, changes);
+  region_open_ = dependence.is_open(self.index);
+  if (region_open_) dependence.set_loose(self.index, then == Then::kEndsIfSeen);
+  may_depend_ = dependence.open_regions() != 0 && dependence.carries(own);
+  if (may_depend_ && key != kNoKey) dependence.pass(own, key);
+  return ends;
 }
 
 void RegionLog::depend_on(Key key) {

@@ -41,6 +41,10 @@ class RegionLog {
   // Appends the changes if there is anything to say, and calls merge() under the same lock.
   template <class Merge>
   void append(std::span<const std::byte> changes, Key key, Then then, Merge merge);
+  // The same without merging, for a caller that has the log's lock. Returns whether a region has ended.
+  bool append_with_lock(store::Payload changes, Key key, Then then);
+  // With the log's lock, for the region in any slot.
+  void append_record(Dependence::Slot slot, bool ends, store::Payload payload);
   // Makes the thread depend on what the key carries, and refreshes nothing.
   void depend_on(Key key);
   void note_dependence() { may_depend_ = true; }
@@ -51,12 +55,12 @@ class RegionLog {
   bool is_entangled() const { return region_open_ || may_depend_; }
   // Whether the thread has logged anything since this was last called.
   bool take_logged() { return std::exchange(logged_, false); }
+  // Another thread has logged this one's writes.
+  void note_logged() { logged_ = true; }
 
   bool wants_settled = false;  // See notify_when_settled().
 
  private:
-  void append_record(process::ThreadIndex thread, bool ends, store::Payload payload);
-
   os::Array<store::RegionId> regions_;
   bool region_open_ = false;  // Unless another thread has ended it.
   bool may_depend_ = false;
@@ -91,16 +95,8 @@ void RegionLog::append(std::span<const std::byte> changes, Key key, Then then, M
   if (!changes.empty() || ends) emulate_latency(sizeof(store::Record) + changes.size());
   {
     const LogGuard guard;
-    const bool was_open = dependence.is_open(self.index);
-    if (!changes.empty() && then != Then::kEnds && !was_open)
-      dependence.open(self.index, own, redo_log().tail());
-    if (!changes.empty() || (ends && was_open))
-      append_record(self.index, ends && was_open, {changes, checksum});
-    region_open_ = dependence.is_open(self.index);
-    if (region_open_) dependence.set_loose(self.index, then == Then::kEndsIfSeen);
+    append_with_lock({changes, checksum}, key, then);
     merge();
-    may_depend_ = dependence.open_regions() != 0 && dependence.carries(own);
-    if (may_depend_ && key != kNoKey) dependence.pass(own, key);
   }
   if (ends) open_regions.ended.notify();
 }

@@ -241,7 +241,7 @@ bool end_region() {
   apply_credits();
   if (!remove_own(&kExplicitRegion)) return false;
   if (in_region()) return true;
-  if ((self.interest & process::kReleases) == 0 || self.busy != 0) return true;
+  if (!must_release(*held) || self.busy != 0) return true;
   process::in_runtime([] { release_object(nullptr); });
   unlocked();
   return true;

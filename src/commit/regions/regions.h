@@ -18,6 +18,7 @@ struct alignas(64) HeldLocks {
   std::atomic<uint32_t> depth;
   std::atomic<uint32_t> credit_count;
   std::atomic<bool> may_have_written;  // The next region may need a look; see region_starts.cpp.
+  std::atomic<bool> is_awaited;        // Another thread has made work depend on the region.
   // Null stands for a lock that was taken while the list was full.
   std::atomic<const void*> locks[kListed];
   const void* credits[kListed];  // Locks that other threads have unlocked for this one.
@@ -63,6 +64,11 @@ inline bool must_acquire() {
           process::acquires_wanted.load(std::memory_order_relaxed)) != 0;
 }
 
+inline bool must_release(const HeldLocks& own) {
+  return ((process::self.interest & process::kReleases) |
+          static_cast<int>(own.is_awaited.load(std::memory_order_relaxed))) != 0;
+}
+
 inline bool has_work_at_lock(const HeldLocks& own) {
   return (process::self.interest | process::acquires_wanted.load(std::memory_order_relaxed) |
           static_cast<uint32_t>(own.may_have_written.load(std::memory_order_relaxed))) != 0;
@@ -100,8 +106,7 @@ inline bool unlocks_plainly(const void* lock) {
   HeldLocks& own = *held;
   const uint32_t top = own.depth.load(std::memory_order_relaxed) - 1;
   if (top >= HeldLocks::kListed || own.locks[top].load(std::memory_order_relaxed) != lock ||
-      own.credit_count.load(std::memory_order_relaxed) != 0 ||
-      (process::self.interest & process::kReleases) != 0) {
+      own.credit_count.load(std::memory_order_relaxed) != 0 || must_release(own)) {
     return false;
   }
   own.depth.store(top, std::memory_order_release);
@@ -162,9 +167,7 @@ void note_join();
 // The rest is for this folder.
 // Whether a release now would have anything to do, and what it would do to the thread's region. The last is
 // for one that the program has not asked for.
-inline bool has_releases() {
-  return page_policy->logs_releases && (process::self.interest & process::kReleases) != 0;
-}
+inline bool has_releases() { return page_policy->logs_releases && must_release(*held); }
 Then what_release_does();
 inline Then what_early_release_does() { return in_region() ? Then::kStaysOpen : Then::kEndsIfSeen; }
 // Takes into account what others have unlocked for this thread.

@@ -5,6 +5,7 @@
 #include "commit/disk_space.h"
 #include "commit/flusher.h"
 #include "commit/regions/regions.h"
+#include "commit/regions/undo_log.h"
 #include "commit/regions/watch.h"
 #include "commit/succession/heir.h"
 #include "commit/working_copy.h"
@@ -48,14 +49,45 @@ void ReleasePolicy::write_word(Address place, uint64_t word) const {
   append_alone(change);
 }
 
-void ReleasePolicy::thread_spawning(process::ThreadIndex child) const {
-  if (has_releases()) release(key_of_thread(child), what_release_does());
+void ReleasePolicy::discard(ByteRange range) const {
+  ensure_view();
+  drop_from_image(range);
+  process::in_runtime([&] { discard_loaded(range); });
 }
 
+void ReleasePolicy::discard_loaded(ByteRange place) const {
+  const store::Change change{store::page_of(place.begin), sizeof change, store::ChangeKind::kDiscard,
+                             place.size() / kPageSize};
+  const ByteRange offsets = file_offsets_of(place);
+  unreserve_image(change.page, change.lines);
+  const LogGuard guard;
+  append_alone(change);
+  for_each_working_data(offsets, [&](ByteRange data) {
+    working_file->zero(data);
+    for (size_t offset = data.begin; offset < data.end; offset += kPageSize)
+      page_discarded(change.page + (offset - offsets.begin) / kPageSize);
+  });
+}
+
+bool ReleasePolicy::tell_if_settled() {
+  if (region_log.is_entangled() || !std::exchange(region_log.wants_settled, false)) return false;
+  observers.notify(&Observer::settled);
+  return true;
+}
+
+void ReleasePolicy::thread_spawning(process::ThreadIndex child) const {
+  if (!has_releases()) return;
+  release(key_of_thread(child), what_release_does());
+  if (undo_log.is_recording()) undo_log.show_to_new_thread();
+}
+
+// A new process has none of its creator's private memory, the view included.
 void ReleasePolicy::thread_started(bool reused) const {
   if (!reused) {
     forget_epoll_sets();
     region_log = {};
+    undo_log = {};
+    has_view = false;
   }
   if (dependence.may_carry(own_key())) region_log.note_dependence();
 }
@@ -133,6 +165,7 @@ long ReleasePolicy::sync() const {
 long ReleasePolicy::try_to_sync(Duration patience, bool hastens) const {
   write_observers.notify(&WriteObserver::syncing);
   const auto is_decided = [] { return redo_log().error() != 0 || !depends_on_open_region(); };
+  if (!is_decided()) keep_waiting(kLongQuiet);
   if (hastens && !is_decided()) {
     process::in_runtime([] {
       const LogGuard guard;

@@ -12,6 +12,19 @@ namespace nv::commit {
 class ReleasePolicy : public PagePolicy {
  public:
   void write_word(Address place, uint64_t word) const override;
+  void discard(ByteRange range) const override;
+  void discard_loaded(ByteRange place) const override;
+
+  // direct_ranges.cpp
+  void resumed() const override;
+  void allow_raw_use(ByteRange range, const char* use) const override;
+  bool has_raw_ranges() const override;
+
+  // undo_log.cpp
+  void push_savepoint() const override;
+  void pop_savepoint() const override;
+  void drop_savepoints() const override;
+  const char* roll_back() const override;
 
   void thread_spawning(process::ThreadIndex child) const override;
   void thread_started(bool reused) const override;
@@ -36,9 +49,30 @@ class ReleasePolicy : public PagePolicy {
   bool make_durable(config::Counters& counters, snapshot::Scheduler& scheduler) const override;
   bool is_behind() const override { return !redo_log().is_durable(); }
 
+  // What a derived policy adds.
+  // Publishes all changes without ending anything, and closes every page.
+  virtual void spill() const = 0;
+  // For a roll-back. The first takes back what the thread has not published, or publishes it. The second
+  // writes those old bytes back in that order, and publishes them.
+  virtual void give_up_unpublished() const = 0;
+  virtual void undo(std::span<const store::Change*> old_bytes) const = 0;
+  // Whether another thread has used an atomic word that the region has changed.
+  virtual bool has_shared_words() const { return false; }
+
  protected:
   using PagePolicy::PagePolicy;
   ~ReleasePolicy() = default;
+
+  // With the log's lock: the page had data, and is zero now.
+  virtual void page_discarded(PageIndex page) const = 0;
+  // Makes a range of the view writable for good; see direct_ranges.cpp.
+  virtual void map_directly(ByteRange range) const = 0;
+  // Those that the calling thread has not mapped, or all of them into a new view.
+  void map_direct_ranges(bool new_view) const;
+  static bool is_direct(Address address);
+  // After a release that ends a region. Returns whether it has told the observers that the thread has
+  // settled.
+  static bool tell_if_settled();
 };
 
 }  // namespace nv::commit

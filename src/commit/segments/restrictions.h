@@ -15,6 +15,7 @@
 #include <atomic>
 #include <span>
 
+#include "os/cpu.h"
 #include "os/range.h"
 #include "os/state.h"
 #include "os/text.h"
@@ -42,6 +43,10 @@ NV_EXTERN RestrictionFlags restriction_flags;
 
 // Whether copies of persistent memory must be wiped after use.
 inline bool has_secrets() { return restriction_flags.has_secrets.load(std::memory_order_relaxed); }
+// After persistent bytes have passed through the registers, which the thread's stack may come to hold.
+inline void cover_tracks() {
+  if (has_secrets()) os::clear_vector_registers();
+}
 inline bool has_confined_threads() { return restriction_flags.has_confined_threads; }
 
 // Replaces them all. They must be in order of segment and address. Call it at a safepoint.

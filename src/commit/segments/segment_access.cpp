@@ -73,9 +73,21 @@ Reached reach_segment(ByteRange range, Access access) {
   return kind != nullptr ? kind->reach(range, access) : Reached{};
 }
 
+Reached reach_for_writing(ByteRange range) {
+  note_opening_for(range.begin, Access::kWrite);
+  limit_splits();
+  const Reached reached = reach_segment(range, Access::kWrite);
+  if (reached.mapping != nullptr) make_part_readable(reached);
+  return reached;
+}
+
 Placement placement_of(const SegmentMapping& mapping) {
   const Segment& segment = segment_entry(mapping.segment);
   return {mapping.segment, ByteRange::sized(mapping.view, segment.size), segment.metadata_size};
+}
+
+Placement placement_of_page(PageIndex page) {
+  return store::is_in_extent(page) ? placement_of(*find_mapping(extent_holding(page).segment)) : Placement{};
 }
 
 Address place_in_area(Address address) {

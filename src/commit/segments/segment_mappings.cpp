@@ -97,7 +97,7 @@ void map_segment(const SegmentMapping& mapping, Address address, int protection,
 }
 
 void map_working_copy(const SegmentMapping& mapping) {
-  if (!page_policy->has_private_views) return;
+  if (!page_policy->logs_releases) return;
   map_segment(mapping, mapping.working_copy(), PROT_READ | PROT_WRITE, MAP_SHARED);
   // One under a key of its own is as open as its view, at an address that is secret.
   if (mapping.key == process::kNoProtectionKey)
@@ -185,7 +185,7 @@ void refuse_segment_mapping(long error) {
             os::Errno{error});
 }
 
-size_t footprint_of(size_t mapped) { return (page_policy->has_private_views ? 2 : 1) * mapped; }
+size_t footprint_of(size_t mapped) { return (page_policy->logs_releases ? 2 : 1) * mapped; }
 
 void map_extent_parts() {
   if (!has_store()) return;
@@ -243,7 +243,8 @@ void hide_mapping(SegmentMapping& mapping) {
 void grow_mapping(SegmentMapping& mapping, size_t size) {
   size = size_to_map(mapping.segment, size);
   const ByteRange added{mapping.view + mapping.size, mapping.view + size};
-  if (page_policy->has_private_views) os::sys(SYS_munmap, mapping.working_copy(), mapping.size);
+  page_policy->moving_working_copy();
+  if (page_policy->logs_releases) os::sys(SYS_munmap, mapping.working_copy(), mapping.size);
   mapping.home = {};
   mapping.home = find_home(mapping.segment, size);
   if (mapping.home.empty()) refuse_segment_mapping(-ENOMEM);

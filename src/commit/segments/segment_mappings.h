@@ -11,13 +11,13 @@ struct SegmentMapping {
   uint32_t generation;
   Address view;
   size_t size;  // What is mapped. Its kind may let it grow with what the thread touches.
-  // Where the view lies while it is hidden. With private pages, the working copy follows.
+  // Where the view lies while it is hidden. Where releases are logged, the working copy follows.
   ByteRange home;
   process::ProtectionKey key;
   int resting;  // The protection of what has not been opened: PROT_NONE until all is loaded.
   bool is_shown;
   bool is_writable;
-  bool was_written;  // With private pages: it may have open pages or unpublished changes.
+  bool was_written;  // It may have open pages or unpublished changes.
   bool is_split;     // Something other than open pages has changed the protection of a part.
   // While it rests at PROT_NONE: how many extents a fault makes readable, as a power of two, and a bit for
   // each such part.

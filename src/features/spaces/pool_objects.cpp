@@ -62,6 +62,7 @@ long find_pool_root(Pool& pool, size_t size, ObjectId& object) {
     }
     if (const long result = writes ? allocate(pool, metadata, size, object) : -EACCES; result != 0)
       return result;
+    commit::begin_naming();
     root = {object.offset() - sizeof(ObjectHeader), size};
     commit::publish_early(key);
     return 0;

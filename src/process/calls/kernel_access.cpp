@@ -15,9 +15,9 @@ namespace nv::process {
 namespace {
 
 // A futex is known by its page, so the page must be the final one before anybody waits on it.
-void open_futex(long word) {
+void open_futex(long word, bool is_written) {
   if (zone_in_use && is_in_zone(word)) {
-    zone_owner->futex_used(word);
+    zone_owner->futex_used(word, is_written ? Access::kWrite : Access::kRead);
   } else {
     allow_deferred_writes(ByteRange::sized(word, sizeof(uint32_t)));
   }
@@ -41,7 +41,8 @@ long on_futex(Call& call) {
     if (!read_user(timeout, call[3])) return -EFAULT;
     call[3] = os::to_word(&timeout);
   }
-  if (among({FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_TRYLOCK_PI, FUTEX_UNLOCK_PI})) {
+  const bool inherits = among({FUTEX_LOCK_PI, FUTEX_LOCK_PI2, FUTEX_TRYLOCK_PI, FUTEX_UNLOCK_PI});
+  if (inherits) {
     if (long result = 0; observers.any(&Observer::serves_inheriting_lock, call, result)) return result;
   }
   const bool has_second =
@@ -49,8 +50,8 @@ long on_futex(Call& call) {
   if (has_second && operation != FUTEX_WAKE_OP) observers.notify(&Observer::joining_channels, call);
   // A world stop can protect the word again while the call is on its way.
   for (int attempt = 0;; ++attempt) {
-    open_futex(call[0]);
-    if (has_second) open_futex(call[4]);
+    open_futex(call[0], inherits);
+    if (has_second) open_futex(call[4], !among({FUTEX_REQUEUE, FUTEX_CMP_REQUEUE}));
     const long result = pass(call);
     if (result != -EFAULT || !zone_in_use || attempt == 8) {
       // glibc takes any interruption of this one for a bug, since the kernel always restarts it.

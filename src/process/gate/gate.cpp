@@ -32,6 +32,12 @@ bool synchronises(const Call& call, Trait how) {
   return wanted && (spec_of(call.number).traits & how) != 0;
 }
 
+void finish_call(const Call& call, long result) {
+  note_return();
+  if (self.holds_buffers) zone_owner->end_buffers();
+  if (synchronises(call, kWaits)) observers.notify(&Observer::acquire, call, result);
+}
+
 long serve(Call call) {
   if (self.busy == 0) {
     catch_up();
@@ -50,8 +56,7 @@ long serve(Call call) {
   const Interposer interposer = self.busy == 0 ? interposer_of(call.number) : nullptr;
   note_call(call.number, call.arguments.data());
   const long result = interposer != nullptr ? interposer(call, next) : next(call);
-  note_return();
-  if (synchronises(original, kWaits)) observers.notify(&Observer::acquire, original, result);
+  finish_call(original, result);
   return result;
 }
 
@@ -124,8 +129,7 @@ extern "C" void nv_gate_slow(arch::Rest rest) {
     const Call original = call;
     note_call(call.number, call.arguments.data());
     frame.result = finish_passing(call, frame.result);
-    note_return();
-    if (synchronises(original, kWaits)) observers.notify(&Observer::acquire, original, frame.result);
+    finish_call(original, frame.result);
   }
   if (frame.result == kRestartIfAsked || frame.result == kRestartAlways) self.attention = true;
 }

@@ -9,6 +9,7 @@
 #include "process/memory/address_space.h"
 #include "process/memory/calls/map_calls.h"
 #include "process/self.h"
+#include "process/stores/stores.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -92,15 +93,6 @@ const Stub* place(Stub stub) {
   return nullptr;
 }
 
-// The code stays executable throughout, for the runtime's threads in the first process.
-bool overwrite(Address address, const arch::Jump& bytes) {
-  const ByteRange pages = ByteRange::sized(address, kJumpSize).whole_pages();
-  if (os::sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
-  std::memcpy(at(address), bytes.data(), kJumpSize);
-  os::sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_EXEC);
-  return true;
-}
-
 const Stub* stub_jumped_to_from(Address jump) {
   arch::Jump code{};
   if (!read_user(code, static_cast<long>(jump))) return nullptr;
@@ -135,12 +127,13 @@ const Stub* patch(Address site, long number) {
     return nullptr;
   }
   const Stub wanted = arch::plan_stub(site, number, is_internal_site(site));
-  if (is_beside_patch(wanted)) return nullptr;
+  if (is_beside_patch(wanted) || is_in_store_patch(ByteRange::sized(wanted.jump(), kJumpSize)))
+    return nullptr;
   // The holder may be waiting for this thread to follow a change of mappings.
   while (!stubs.lock.try_lock_for(200us)) catch_up_mappings();
   const Stub* stub = place(wanted);
   stubs.lock.unlock();
-  if (stub == nullptr || !overwrite(stub->jump(), arch::make_jump(stub->jump(), address_of(stub))))
+  if (stub == nullptr || !overwrite_code(stub->jump(), arch::make_jump(stub->jump(), address_of(stub))))
     return nullptr;
   own_patches.stubs[own_patches.count++] = stub;
   count(config::Counter::kPatchedSites);
@@ -150,6 +143,23 @@ const Stub* patch(Address site, long number) {
 }  // namespace
 
 void enable_patching(bool enabled) { stubs.is_enabled = enabled; }
+
+bool is_patching_enabled() { return stubs.is_enabled; }
+
+// The code stays executable throughout, for the runtime's threads in the first process.
+bool overwrite_code(Address address, std::span<const uint8_t> bytes) {
+  const ByteRange pages = ByteRange::sized(address, bytes.size()).whole_pages();
+  if (os::sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
+  arch::change_code(address, bytes);
+  os::sys(SYS_mprotect, pages.begin, pages.size(), PROT_READ | PROT_EXEC);
+  return true;
+}
+
+bool is_in_call_patch(ByteRange range) {
+  return std::ranges::any_of(std::span(own_patches.stubs, own_patches.count), [&](const Stub* stub) {
+    return ByteRange::sized(stub->jump(), kJumpSize).overlaps(range);
+  });
+}
 
 const Stub* note_trap(Address site, long number) {
   if (!stubs.is_enabled) return nullptr;
@@ -180,7 +190,7 @@ void undo_patches() {
     const Address jump = stub->jump();
     if (stub_jumped_to_from(jump) != stub) continue;
     if (is_private_code(ByteRange::sized(jump, kJumpSize))) {
-      overwrite(jump, stub->replaced);
+      overwrite_code(jump, stub->replaced);
     } else {
       nv_copy(at(jump), stub->replaced.data(), kJumpSize);
     }

@@ -3,13 +3,22 @@
 // Stubs are shared by all threads. Each patches its own copy of the code.
 #pragma once
 
+#include <span>
+
 #include "arch/gate.h"
+#include "os/range.h"
 
 namespace nv::process {
 
 using arch::Stub;
 
 void enable_patching(bool enabled);
+bool is_patching_enabled();
+
+// For code that is_private_code() knows. Returns false if it may not be made writable.
+bool overwrite_code(Address address, std::span<const uint8_t> bytes);
+// Whether the patch of one of the thread's system calls reads any of these bytes.
+bool is_in_call_patch(ByteRange range);
 
 // Counts a trap at the syscall instruction, and patches a site that has had a few. Returns its stub if it has
 // one.

@@ -17,6 +17,7 @@
 #include "process/observer.h"
 #include "process/signals/frames.h"
 #include "process/signals/signalfd.h"
+#include "process/stores/stores.h"
 #include "process/user_memory.h"
 #include "process/zone_owner.h"
 
@@ -70,6 +71,7 @@ void fall_asleep(const Call& call) {
   set_childs_context(*call.context, call, self.thread->mask);
   unlock_copied_table();
   undo_patches();
+  undo_store_patches();
   make_signalfds_real();
   os::close_kept_descriptors();
   observers.notify(&Observer::after_fork, true);

@@ -6,6 +6,7 @@
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/files/file_handles.h"
 #include "process/memory/files/held_files.h"
+#include "process/stores/stores.h"
 #include "process/user_memory.h"
 
 namespace nv::process {
@@ -47,6 +48,7 @@ bool copy_chosen(ByteRange range, bool (*is_chosen)(const Mapping&)) {
     memfd->zero(moved.range);
     os::sys(SYS_mprotect, moved.range.begin, moved.range.size(), moved.real_protection() | PROT_READ);
     long result = copy_into_memfd(moved.range, moved.range.begin, false);
+    unpatch_copy(moved.range);
     if (!os::failed(result)) result = apply_mapping(moved);
     if (os::failed(result)) os::fatal("cannot copy a private file mapping: ", os::Errno{result});
     change.record(moved, Removal::kStrict, true);

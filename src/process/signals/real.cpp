@@ -20,6 +20,8 @@
 #include "process/signals/routing.h"
 #include "process/signals/stops.h"
 #include "process/signals/timers/cpu_timers.h"
+#include "process/stores/stores.h"
+#include "process/stores/stub_pages.h"
 #include "process/zone_owner.h"
 
 namespace nv::process {
@@ -37,13 +39,20 @@ Access access_in(const ucontext_t& context) {
   return arch::is_write_fault(context) ? Access::kWrite : Access::kRead;
 }
 
-bool mend_fault(const siginfo_t& info, ucontext_t& context) {
+bool serve_zone_fault(Address address, ucontext_t& context, InStub in_stub) {
+  ucontext_t* const outer = std::exchange(own_sites.fault, in_stub == InStub::kNo ? &context : nullptr);
+  const bool is_served = server_of(address).fault(address, access_in(context));
+  own_sites.fault = outer;
+  return is_served;
+}
+
+bool mend_fault(const siginfo_t& info, ucontext_t& context, InStub in_stub) {
   if (info.si_code == SEGV_PKUERR && apply_keys(context)) return true;
   const Address address = address_of(info.si_addr);
   const Access access = access_in(context);
   const InGate in_gate;
   const uint64_t seen = own_mappings_seen();
-  if (is_in_zone(address) && server_of(address).fault(address, access)) return true;
+  if (is_in_zone(address) && serve_zone_fault(address, context, in_stub)) return true;
   if (grow_main_stack(address)) return true;
   if (!catch_up_mappings() && access == Access::kWrite) allow_deferred_writes({address, address + 1});
   return own_mappings_seen() != seen;
@@ -68,11 +77,19 @@ Verdict ask_guards(const siginfo_t& info, const ucontext_t& context) {
   if (!line.empty()) report_denial(line, context);
 }
 
-void on_fault(const siginfo_t& info, ucontext_t& context) {
+bool has_jumped_astray(const siginfo_t& info, ucontext_t& context) {
+  const bool may_have = info.si_code == SI_KERNEL ? is_among_stubs(arch::program_counter(context))
+                                                  : arch::is_fetch_fault(context);
+  const InGate in_gate;
+  return info.si_signo == SIGSEGV && may_have && mend_stray_patch(context);
+}
+
+void on_fault(const siginfo_t& info, ucontext_t& context, InStub in_stub) {
+  if (in_stub == InStub::kForAttention || has_jumped_astray(info, context)) return;
   const Verdict verdict = ask_guards(info, context);
   if (verdict == Verdict::kMended) return;
   if (verdict == Verdict::kNoObjection && info.si_signo == SIGSEGV &&
-      (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context))) {
+      (info.si_code == SI_KERNEL ? serve_gate_fault(context) : mend_fault(info, context, in_stub))) {
     return;
   }
   if (!arch::is_copying(context) && !self.bypass) explain_fault(info, context, verdict);
@@ -113,6 +130,7 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
   const bool was_masked = std::exchange(real_mask.is_handlers, true);
   apply_keys();
+  const InStub in_stub = leave_store_stub(context);
   Place place = self.in_gate || self.busy != 0 ? Place::kRuntime : Place::kProgram;
   if (signal == SIGSYS && info->si_code == kUserDispatch) {
     // The calls of the 32-bit interface have other numbers and other registers.
@@ -122,7 +140,7 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
       arch::set_call_result(context, -ENOSYS);
     }
   } else if ((bit(signal) & kFaults) != 0 && info->si_code > 0) {
-    on_fault(*info, context);
+    on_fault(*info, context, in_stub);
   } else if (!self.bypass) {
     self.attention = true;
     if (is_poke(*info)) {
@@ -138,7 +156,11 @@ void on_signal(int signal, siginfo_t* info, void* raw_context) {
     place = was_masked ? Place::kRuntime : locate_interruption(context);
   }
   if (awake && !self.bypass && place == Place::kProgram && !was_masked) {
-    if (self.attention) attend(context);
+    if (self.attention) {
+      // The fault may have sent the thread to a stub.
+      leave_store_stub(context);
+      attend(context);
+    }
     set_saved_mask(context, resting_mask());
   }
   apply_keys(context);

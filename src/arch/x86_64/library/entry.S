@@ -2,24 +2,7 @@
 #include <sys/syscall.h>
 
 #include "arch/x86_64/library/layout.h"
-
-.macro label name
-  .globl \name
-  .hidden \name
-\name:
-.endm
-
-.macro function name
-  .p2align 4
-  .type \name, @function
-  label \name
-  .cfi_startproc
-.endm
-
-.macro end name
-  .cfi_endproc
-  .size \name, . - \name
-.endm
+#include "arch/x86_64/library/macros.inc"
 
 .macro load_arguments at, base
   mov \at(\base), %rdi

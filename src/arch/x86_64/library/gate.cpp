@@ -22,6 +22,7 @@ static_assert(offsetof(GateState, attention) == NV_SELF_ATTENTION &&
               offsetof(GateState, in_gate) == NV_SELF_IN_GATE &&
               offsetof(GateState, bypass) == NV_SELF_BYPASS &&
               offsetof(GateState, vector_format) == NV_SELF_HAS_XSAVE &&
+              offsetof(GateState, busy) == NV_SELF_BUSY &&
               offsetof(GateState, gate_stack) == NV_SELF_GATE_STACK);
 static_assert(offsetof(GateFrame, number) == NV_FRAME_NUMBER &&
               offsetof(GateFrame, arguments) == NV_FRAME_ARGUMENTS &&

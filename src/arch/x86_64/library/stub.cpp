@@ -4,6 +4,7 @@
 #include <span>
 
 #include "arch/gate.h"
+#include "arch/x86_64/library/assembler.h"
 #include "arch/x86_64/library/layout.h"
 #include "arch/x86_64/library/site.h"
 
@@ -12,26 +13,10 @@ extern "C" [[gnu::visibility("hidden")]] const char nv_gate_entry[];
 namespace nv::arch {
 namespace {
 
-constexpr uint8_t kJump = 0xe9;
 // One-byte instructions that fault in user mode: hlt, cli, sti, and port input and output. The second byte of
 // a jump's displacement must be one, since a cmp may have begun there. It has a given value at four places in
 // each 64 KiB.
 constexpr uint8_t kPrivileged[] = {0xf4, 0xfa, 0xfb, 0xec, 0xed, 0xee, 0xef};
-
-class Assembler {
- public:
-  explicit Assembler(uint8_t* output) : cursor_(output) {}
-  void copy(std::span<const uint8_t> values) { cursor_ = std::ranges::copy(values, cursor_).out; }
-  void bytes(std::initializer_list<uint8_t> values) { copy({values.begin(), values.end()}); }
-  void word(long value) {
-    const auto narrow = static_cast<int32_t>(value);
-    std::memcpy(cursor_, &narrow, sizeof narrow);
-    cursor_ += sizeof narrow;
-  }
-
- private:
-  uint8_t* cursor_;
-};
 
 }  // namespace
 
@@ -78,14 +63,14 @@ bool assemble_stub(Stub& stub, Address address) {
   if (stub.form == Form::kMove) {
     out.copy(stub.replaced);
   } else {
-    out.bytes({0x0f, 0x1f, 0x44, 0x00, 0x00});  // nop
+    out.bytes(0x0f, 0x1f, 0x44, 0x00, 0x00);  // nop
   }
-  out.bytes({0x4c, 0x8d, 0x1d});  // lea stub(%rip),%r11
+  out.bytes(0x4c, 0x8d, 0x1d);  // lea stub(%rip),%r11
   out.word(-12);
-  out.bytes({0xff, 0x25});  // jmp *gate(%rip)
+  out.bytes(0xff, 0x25);  // jmp *gate(%rip)
   out.word(offsetof(Stub, gate) - NV_STUB_TAIL);
   // The tail: the original instructions, for calls that must trap and for vfork children.
-  out.bytes({0x0f, 0x05, static_cast<uint8_t>(stub.form == Form::kCompare32 ? 0x90 : 0x48), 0x3d});
+  out.bytes(0x0f, 0x05, stub.form == Form::kCompare32 ? 0x90 : 0x48, 0x3d);
   out.word(stub.operand);
   out.copy(make_jump(address + NV_STUB_TAIL + 8, stub.resume));
   return true;

@@ -1,7 +1,7 @@
-#include "commit/private/undo.h"
+#include "commit/regions/undo_log.h"
 
-#include "commit/private/publisher.h"
 #include "commit/regions/regions.h"
+#include "commit/regions/release_policy.h"
 #include "commit/segments/segment_mappings.h"
 #include "commit/working_copy.h"
 
@@ -11,44 +11,47 @@ NV_THREAD_STATE(UndoLog, undo_log, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 namespace {
 
-// A region that publishes without end must not take memory without end.
-constexpr size_t kLargest = 256 * kMiB;
+// A region that publishes without end must not take memory without end. One may rewrite all that there is.
+size_t largest_undo_log() {
+  return 256 * kMiB + 2 * (used_part(store::kHeapArea).size() + used_part(store::kExtentArea).size());
+}
 
 uint32_t own_sights() {
   const LogGuard guard;
   return dependence.sights(self.index);
 }
 
-// It goes round the view unless the page is open. Its segment may be hidden by now, and a fault could publish
-// half of the undoing to the validator.
-void undo(const store::Change& change) {
-  if (open_pages.is_open(change.page)) return store::apply_write(change, view_page(change.page));
-  Page values{};
-  store::ByteMasks masks{};
-  store::apply_write(change, values);
-  store::mark_written(change, masks);
-  publisher.add(change.page, values, change.lines, masks, nullptr);
-}
-
 }  // namespace
 
-void UndoLog::add(PageIndex index, const Page& twin, uint64_t lines, const store::ByteMasks& masks) {
-  if (changes_.size() >= kLargest) return give_up();
-  if (const SegmentId id = store::is_in_extent(index) ? extent_holding(index).segment.load() : 0;
+bool UndoLog::make_room_for(PageIndex page) {
+  if (changes_.size() >= largest_undo_log()) give_up("it has published too much");
+  if (!recording_) return false;
+  if (const SegmentId id = store::is_in_extent(page) ? extent_holding(page).segment.load() : 0;
       id != 0 && (segments_.size() == savepoints_.back().segments || segments_.back().id != id))
     segments_.push_back({id, segment_entry(id).generation});
   changes_.reserve(changes_.size() + store::kMaxChangeSize);
-  changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, twin, lines, masks).size);
+  return true;
 }
 
-void UndoLog::give_up() {
-  recording_ = false;
+void UndoLog::add(PageIndex index, const Page& twin, uint64_t lines, const store::ByteMasks& masks) {
+  if (make_room_for(index))
+    changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, twin, lines, masks).size);
+}
+
+void UndoLog::add(const store::Change& old_bytes) {
+  if (!make_room_for(old_bytes.page)) return;
+  std::memcpy(changes_.end(), &old_bytes, old_bytes.size);
+  changes_.resize(changes_.size() + old_bytes.size);
+}
+
+void UndoLog::give_up(const char* reason) {
+  if (std::exchange(recording_, false)) obstacle_ = reason;
   changes_.release();
 }
 
 // What the thread wrote before belongs to the same region, but must outlast a roll-back.
 void UndoLog::push() {
-  if (has_releases()) kPrivatePolicy.release(kNoKey, Then::kStaysOpen);
+  if (has_releases()) page_policy->release(kNoKey, Then::kStaysOpen);
   recording_ |= savepoints_.empty();
   savepoints_.push_back({changes_.size(), dependence.sights(self.index), segments_.size()});
 }
@@ -67,14 +70,15 @@ bool UndoLog::was_seen(const Savepoint& savepoint) const {
   return inherited_ > savepoint.size || (exposed_ > savepoint.size && own_sights() != savepoint.sights);
 }
 
-const char* UndoLog::roll_back() {
+const char* UndoLog::roll_back(const ReleasePolicy& policy) {
   constexpr const char* kSeen = "another thread may have seen its writes";
-  if (!recording_) return "it has published too much, or lost a privilege";
+  if (!recording_) return obstacle_;
   if (!has_store()) return nullptr;
   const Savepoint savepoint = savepoints_.back();
-  if (was_seen(savepoint)) return kSeen;
+  if (was_seen(savepoint) || policy.has_shared_words()) return kSeen;
   ensure_view();
-  for (const OpenPage& open : open_pages.all()) view_page(open.page) = open_pages.twin(open);
+  policy.give_up_unpublished();
+  if (!recording_) return obstacle_;
 
   os::ScopedArray<const store::Change*> published;
   store::for_each_change({changes_.begin() + savepoint.size, changes_.end()},
@@ -86,23 +90,23 @@ const char* UndoLog::roll_back() {
     return "a segment that it wrote has been destroyed";
   recording_ = false;
   const Unlocked unlocked;
-  while (!published.empty()) undo(*published.pop_back());
-  publish_undoing();
+  std::ranges::reverse(published);
+  policy.undo(published);
   recording_ = true;
   // A thread that acquired meanwhile may have seen half of the undoing.
-  if (was_seen(savepoint)) return kSeen;
+  if (was_seen(savepoint) || policy.has_shared_words()) return kSeen;
   changes_.resize(savepoint.size);
   segments_.resize(savepoint.segments);
   exposed_ = std::min(exposed_, savepoint.size);
   return nullptr;
 }
 
-void PrivatePolicy::push_savepoint() const { undo_log.push(); }
+void ReleasePolicy::push_savepoint() const { undo_log.push(); }
 
-void PrivatePolicy::pop_savepoint() const { undo_log.pop(); }
+void ReleasePolicy::pop_savepoint() const { undo_log.pop(); }
 
-void PrivatePolicy::drop_savepoints() const { undo_log.clear(); }
+void ReleasePolicy::drop_savepoints() const { undo_log.clear(); }
 
-const char* PrivatePolicy::roll_back() const { return undo_log.roll_back(); }
+const char* ReleasePolicy::roll_back() const { return undo_log.roll_back(*this); }
 
 }  // namespace nv::commit

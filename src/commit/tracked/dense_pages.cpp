@@ -1,0 +1,259 @@
+#include "commit/tracked/dense_pages.h"
+
+#include <sys/mman.h>
+
+#include "commit/disk_space.h"
+#include "commit/regions/undo_log.h"
+#include "commit/segments/restrictions.h"
+#include "commit/segments/segment_access.h"
+#include "commit/tracked/loose_writes.h"
+#include "commit/tracked/ordering.h"
+#include "commit/tracked/records.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+
+NV_THREAD_STATE(DensePages, dense_pages, /*fork=*/os::kReset, /*resume=*/os::kKept);
+NV_SHARED_STATE(arch::Differ, page_differ, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+namespace {
+
+// Their twins take as much again.
+constexpr size_t kMostDensePages = kGiB / kPageSize;
+// Opening a page again costs as much as comparing it some thirty times, or in a run a few times.
+constexpr size_t kFewDensePages = 16;
+constexpr uint32_t kPatienceWithFew = 32;
+constexpr uint32_t kPatienceWithMany = 4;
+// Other threads get the log between two of these.
+constexpr size_t kBatchSize = 24;
+// Sharing a page costs a thread that has a savepoint its roll-back, and any other only some needless
+// dependence.
+constexpr Duration kPatienceForSavepoint = 2s;
+constexpr Duration kPatienceForPage = 5ms;
+
+struct Difference {
+  DensePage* open;
+  uint64_t lines;
+  bool closes;
+  store::ByteMasks masks;
+};
+
+NV_THREAD_STATE(const DensePage*, inspected_page, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+// The ledgers come first, since a thread marks the twin before it empties its own.
+bool is_inspected_page_own() {
+  bool is_own = true;
+  for_each_foreign_line([&](process::ThreadIndex /*thread*/, const NotedBytes& bytes) {
+    is_own &= bytes.page() != inspected_page->page;
+  });
+  return is_own && !twin_entry(inspected_page->twin).is_disturbed;
+}
+
+void compare(Difference& difference) {
+  const DensePage& open = *difference.open;
+  difference.lines = page_differ(view_page(open.page), twin_page(open.twin), difference.masks);
+}
+
+void prepare_page(const Difference& difference) {
+  const DensePage& open = *difference.open;
+  inspected_page = &open;
+  if (validator != nullptr) {
+    validator->inspect_open(placement_of_page(open.page), view_page(open.page), twin_page(open.twin),
+                            difference.lines, difference.masks, is_inspected_page_own);
+  }
+  process::count(Counter::kLogPages);
+  reserve_image(open.page);
+  write_observers.notify(&WriteObserver::logging, open.page);
+}
+
+// The thread may have used another's atomic word unseen, since its own stores to the page take no fault.
+void leave_out_foreign_bytes(std::span<Difference> batch) {
+  for_each_foreign_line([&](process::ThreadIndex thread, const NotedBytes& bytes) {
+    if (!ledger.open_pages.contains(bytes.page())) return;
+    if (bytes.is_atomic()) presume_if_open(thread, own_key());
+    const auto found =
+        std::ranges::find(batch, bytes.page(), [](const Difference& each) { return each.open->page; });
+    const uint64_t line = uint64_t{1} << bytes.line_in_page();
+    if (found == batch.end() || (found->lines & line) == 0 || twin_entry(found->open->twin).is_joint) return;
+    if ((found->masks[bytes.line_in_page()] &= ~bytes.mask) == 0) found->lines &= ~line;
+  });
+}
+
+bool counts_as_loose(const Difference& difference) {
+  return needs_order() && (ledger.noting != Noting::kOwn || twin_entry(difference.open->twin).is_joint);
+}
+
+// A page closes under the same hold of the lock, or its twin would have to be brought up to date.
+void log_part(std::span<Difference> batch, bool is_loose) {
+  records.begin(is_loose);
+  bool has_changes = false;
+  for (Difference& difference : batch) {
+    DensePage& open = *difference.open;
+    if (open.twin == 0 || counts_as_loose(difference) != is_loose) continue;
+    if (twin_entry(open.twin).is_joint) undo_log.give_up("another thread had to open the same page");
+    if (difference.lines != 0) {
+      if (!std::exchange(has_changes, true)) is_loose ? note_loose_writes() : order_unknown_words();
+      if (undo_log.is_recording())
+        undo_log.add(open.page, twin_page(open.twin), difference.lines, difference.masks);
+      records.add_page(open.page, view_page(open.page), difference.lines, difference.masks);
+    }
+    if (!difference.closes) continue;
+    give_twin(open.page);
+    open.twin = 0;
+  }
+  ledger.has_stored |= has_changes;
+  if (has_changes) records.flush(kNoKey, Then::kStaysOpen);
+}
+
+void log_batch(std::span<Difference> batch) {
+  const LogGuard guard;
+  for (Difference& difference : batch) {
+    if (difference.lines != 0 && twin_entry(difference.open->twin).is_disturbed) compare(difference);
+  }
+  if (needs_order() && ledger.noting == Noting::kOwn) leave_out_foreign_bytes(batch);
+  log_part(batch, false);
+  log_part(batch, true);
+}
+
+// Returns whether it is worth waiting for.
+bool ask_for_page(PageIndex page, Duration waited) {
+  const TwinNumber number = ledger.open_pages.contains(page) ? 0 : twin_of(page);
+  if (number == 0 || twin_entry(number).is_joint) return false;
+  const process::ThreadIndex owner = twin_entry(number).first_opener;
+  Writer& writer = tracked_writers.all[owner];
+  const bool has_savepoint = writer.has_savepoint || undo_log.is_recording();
+  if (writer.holds_buffers || waited > (has_savepoint ? kPatienceForSavepoint : kPatienceForPage))
+    return false;
+  writer.must_close = true;
+  nudge(owner);
+  return true;
+}
+
+}  // namespace
+
+bool DensePages::has_room(int times) const {
+  return pages_.size() < times * kMostDensePages && !ledger.open_pages.is_fragmented(times);
+}
+
+// The faults come before the lock. Nothing writes to the view meanwhile.
+void DensePages::open_closed(PageRun run, PageRun needed) {
+  const ByteRange range = run.in_view();
+  protect(range, PROT_READ | PROT_WRITE);
+  if (run.end - run.first > 1) os::sys(SYS_madvise, range.begin, range.size(), MADV_POPULATE_WRITE);
+  process::count(Counter::kOpenedPages, run.end - run.first);
+  const TwinsShown shown;
+  for (PageIndex page = run.first; page < run.end;) {
+    const LogGuard guard;
+    for (const PageIndex end = std::min<PageIndex>(run.end, page + kBatchSize); page < end; ++page) {
+      if (twin_of(page) != 0 && (page < needed.first || page >= needed.end)) {
+        protect(PageRun{page, page + 1}.in_view(), PROT_READ);
+        continue;
+      }
+      pages_.push_back({page, take_twin(page), 0});
+      ledger.open_pages.set(page, true);
+    }
+  }
+}
+
+void DensePages::open(PageRun run, PageRun needed) {
+  const auto is_wanted = [&](PageIndex page) {
+    const bool is_needed = page >= needed.first && page < needed.end;
+    return !ledger.open_pages.contains(page) && may_write(view_of(page)) && (is_needed || twin_of(page) == 0);
+  };
+  for (PageIndex next = run.first; run.first < run.end; run.first = next + 1) {
+    for (next = run.first; next < run.end && is_wanted(next);) ++next;
+    if (next != run.first) open_closed({run.first, next}, needed);
+  }
+  self.interest |= process::kReleases;
+  cover_tracks();
+}
+
+void DensePages::protect_closed() {
+  size_t kept = 0;
+  PageRun run{};
+  for (const DensePage open : pages_) {
+    if (open.twin != 0) {
+      pages_[kept++] = open;
+      continue;
+    }
+    if (open.page != run.end || !follows_in_view(open.page) || run.first == run.end) {
+      if (run.first != run.end) protect(run.in_view(), PROT_READ);
+      run.first = open.page;
+    }
+    run.end = open.page + 1;
+  }
+  if (run.first != run.end) protect(run.in_view(), PROT_READ);
+  if (kept != pages_.size()) self.writable = {};
+  pages_.resize(kept);
+}
+
+void DensePages::publish(bool closes_all) {
+  if (pages_.empty()) return;
+  // Closing in order never splits more mappings than there were.
+  if (closes_all) std::ranges::sort(pages_, {}, &DensePage::page);
+  const uint32_t patience = pages_.size() <= kFewDensePages ? kPatienceWithFew : kPatienceWithMany;
+  const TwinsShown shown;
+  std::array<Difference, kBatchSize> batch;
+  size_t count = 0;
+  is_comparing_ = true;
+  for (DensePage& open : pages_) {
+    Difference& difference = batch[count];
+    difference.open = &open;
+    compare(difference);
+    open.idleness = difference.lines != 0 ? 0 : open.idleness + 1;
+    difference.closes = closes_all || (open.idleness >= patience && !ledger.open_pages.is_fragmented());
+    if (difference.lines != 0) prepare_page(difference);
+    if (difference.lines != 0 || difference.closes) ++count;
+    if (count != batch.size() && (count == 0 || &open != &pages_.back())) continue;
+    const std::span full = std::span(batch).first(std::exchange(count, 0));
+    log_batch(full);
+    for (const Difference& each : full) ledger.open_pages.set(each.open->page, !each.closes);
+    records.wait_for_medium();
+  }
+  is_comparing_ = false;
+  protect_closed();
+  cover_tracks();
+}
+
+// In another thread's page, the block would look like a stray write to free memory.
+void DensePages::give_up_changes(ByteRange place, uint64_t (*replace)(uint64_t)) const {
+  std::optional<TwinsShown> shown;
+  for (PageIndex page = store::page_of(place.begin); store::address_of_page(page) < place.end; ++page) {
+    const TwinNumber number = twin_of(page);
+    if (number == 0) continue;
+    if (!ledger.open_pages.contains(page)) {
+      twin_entry(number).is_disturbed = true;
+      continue;
+    }
+    if (!shown) shown.emplace();
+    const ByteRange part = place & ByteRange::sized(store::address_of_page(page), kPageSize);
+    const Page& twin = twin_page(number);
+    Page& words = view_page(page);
+    for (size_t word = part.begin % kPageSize / 8, end = word + part.size() / 8; word < end; ++word) {
+      if (words[word] != twin[word]) words[word] = replace(twin[word]);
+    }
+  }
+}
+
+bool is_open_elsewhere(PageIndex page) { return options.has_names && twin_of(page) != 0; }
+
+bool may_open_for_speed() {
+  if (options.settings->stores != config::Stores::kAuto)
+    return options.settings->stores == config::Stores::kPages;
+  return !writes_loosely() || os::rough_now() >= dense_pages.rests_until;
+}
+
+void ask_for_pages(PageRun run) {
+  if (!needs_order() || !has_twins()) return;
+  for (const Duration start = os::now();;) {
+    bool is_awaited = false;
+    for (PageIndex page = run.first; page < run.end; ++page)
+      is_awaited |= ask_for_page(page, os::now() - start);
+    if (!is_awaited) return;
+    std::optional<process::Blocked> blocked;
+    if (self.busy == 0) blocked.emplace();
+    os::sleep_for(50us);
+  }
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,216 @@
+// Noting a store, for its stub. This file is compiled without vector registers, and calls no function that is
+// not, so that the stub need not save them.
+#include "arch/stores.h"
+#include "commit/tracked/ledger.h"
+#include "commit/validator.h"
+#include "commit/working_copy.h"
+#include "process/stores/stores.h"
+
+namespace nv::commit {
+namespace {
+
+using process::OwnSite;
+using store::kLineSize;
+
+static_assert(Writer::kAnyones == arch::kStoreDone);
+
+// A longer string opens its pages.
+constexpr size_t kLongestString = 16 * kKiB;
+// A site is dense if so many of its stores have moved to a distant page, or followed a release, no more often
+// than this. Opening a page costs about as much as a thousand stores in a stub, or two that fault.
+constexpr uint16_t kPatchedRound = 4096;
+constexpr uint16_t kFaultingRound = 64;
+constexpr uint16_t kMostScatter = 4;
+
+constexpr uint64_t low_bits(size_t count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
+
+struct Translation {
+  Address to_alias;
+  Address to_place;
+};
+
+bool translate(ByteRange bytes, Translation& found) {
+  if (ledger.heap.contains(bytes.begin)) {
+    found = {mapped_parts + kPagesOffset - store::kBase, 0};
+    return self.readable.contains(bytes.begin) ||
+           own_view.readable_chunks[offset_of(bytes.begin) >> std::countr_zero(working_copy.chunk_size)];
+  }
+  const Grant& grant = ledger.tables->grants[bytes.begin / kGrantSize % ledger.tables->grants.size()];
+  found = {grant.to_alias, grant.to_place};
+  return grant.epoch == ledger.grant_epoch && grant.range.contains(bytes.begin) &&
+         bytes.end <= grant.range.end;
+}
+
+bool is_within(ByteRange range, ByteRange object) {
+  return object.begin <= range.begin && range.end <= object.end;
+}
+
+bool is_in_object(ByteRange range) {
+  if (validator == nullptr || is_within(range, ledger.objects[0]) || is_within(range, ledger.objects[1]))
+    return true;
+  if (!ledger.heap.contains(range.begin)) return false;
+  ledger.objects[1] = ledger.objects[0];
+  ledger.objects[0] = validator->find_heap_object(range.begin);
+  return is_within(range, ledger.objects[0]);
+}
+
+// The locked instruction also orders this against a thread that is about to take the ledger.
+bool take_turn() {
+  uint8_t turn = ledger.writer->turn.load(std::memory_order_relaxed);
+  return turn == Writer::kOwners ||
+         (turn == Writer::kAnyones && ledger.writer->turn.compare_exchange_strong(turn, Writer::kOwners));
+}
+
+bool knows_whose() {
+  if (ledger.noting == Noting::kOwn) [[likely]] {
+    return true;
+  }
+  if (ledger.noting == Noting::kLoose) return take_turn();
+  if (ledger.tables == nullptr || writes_loosely()) return false;
+  begin_own_writes();
+  return true;
+}
+
+// Returns the number of the line, which it adds if need be.
+size_t find_line(Address view, Translation translation, OwnSite& site) {
+  LedgerTables& tables = *ledger.tables;
+  size_t bucket = view * 0x9e3779b97f4a7c15 >> (64 - LedgerTables::kIndexBits);
+  for (; tables.index[bucket] != 0; bucket = (bucket + 1) % tables.index.size()) {
+    if (tables.lines[tables.index[bucket] - 1].view == view) return tables.index[bucket] - 1;
+  }
+  const uint32_t number = ledger.count++;
+  OwnLine& line = tables.lines[number];
+  line.view = view;
+  line.alias = at<Line>(view + translation.to_alias);
+  line.bucket = static_cast<uint16_t>(bucket);
+  tables.index[bucket] = static_cast<uint16_t>(ledger.count);
+  ledger.shared->lines[number].place.store(view + translation.to_place, std::memory_order_relaxed);
+  ledger.shared->lines[number].mask.store(0, std::memory_order_relaxed);
+  ledger.writer->line_count.store(ledger.count, std::memory_order_release);
+  const auto page = static_cast<uint32_t>(view / kPageSize);
+  site.scatter += page - std::exchange(site.last_page, page) + 1 > 2 ? 1 : 0;
+  return number;
+}
+
+// The locked instruction keeps the word from being read before others can know.
+void list_word(Address line, uint64_t mask) {
+  Writer& writer = *ledger.writer;
+  const uint32_t count = writer.word_count.load(std::memory_order_relaxed);
+  bool is_listed = count > kListedWords;
+  for (size_t i = 0; i < count && !is_listed; ++i)
+    is_listed = ledger.shared->words[i].place == line && ledger.shared->words[i].mask == mask;
+  if (!is_listed && count < kListedWords) {
+    ledger.shared->words[count].place.store(line, std::memory_order_relaxed);
+    ledger.shared->words[count].mask.store(mask, std::memory_order_relaxed);
+  }
+  if (!is_listed) writer.word_count = count + 1;
+  if (writer.has_savepoint && !writer.watches_words.exchange(true)) ++tracked_writers.word_watchers;
+}
+
+// Only the bytes that are new to the ledger are copied, since another thread may have changed them meanwhile.
+void note_line(Address view, uint64_t mask, Translation translation, const StoreRequest& request,
+               OwnSite& site) {
+  const size_t number = find_line(view, translation, site);
+  NotedBytes& noted = ledger.shared->lines[number];
+  if (request.is_atomic) noted.place.store(view + translation.to_place + 1, std::memory_order_relaxed);
+  const uint64_t known = noted.mask.load(std::memory_order_relaxed);
+  if ((mask & ~known) == 0) return;
+  OwnLine& line = ledger.tables->lines[number];
+  store::for_each_word(mask & ~known, [&](size_t word, uint64_t fresh) {
+    line.before[word] = (line.before[word] & ~fresh) | ((*line.alias)[word] & fresh);
+  });
+  noted.mask.store(known | mask, std::memory_order_release);
+}
+
+// Doing this again does no harm, and is needed whenever an obstacle has been removed.
+Obstacle try_to_note(StoreRequest& request, OwnSite& site, Address& to_alias) {
+  if (!knows_whose()) return Obstacle::kWhose;
+  const ByteRange range = request.range;
+  if (ledger.count + range.size() / kLineSize + 2 > kLedgerLines) return Obstacle::kNoRoom;
+  bool is_checked = request.is_runtimes;
+  bool has_noted = false;
+  bool has_skipped = false;
+  for (Address line = align_down(range.begin, kLineSize); line < range.end; line += kLineSize) {
+    const ByteRange bytes = range & ByteRange{line, line + kLineSize};
+    request.address = bytes.begin;
+    Translation translation{};
+    if (!translate(bytes, translation)) return Obstacle::kNoGrant;
+    uint64_t mask = low_bits(bytes.size());
+    if (request.mask != 0) mask &= request.mask >> (bytes.begin - range.begin);
+    mask <<= bytes.begin - line;
+    if (request.is_atomic && ledger.noting == Noting::kOwn && needs_order())
+      list_word(line + translation.to_place, mask);
+    if (ledger.open_pages.contains(store::page_of(line + translation.to_place))) {
+      has_skipped = true;
+      continue;
+    }
+    if (!std::exchange(is_checked, true) && !is_in_object(range)) return Obstacle::kUnchecked;
+    if (ledger.pages_to_open != 0 && !request.is_runtimes) return Obstacle::kOpensPage;
+    note_line(line, mask, translation, request, site);
+    to_alias = translation.to_alias;
+    has_noted = true;
+  }
+  ledger.has_stored = true;
+  // The program may have protected the part that is open, so only the view will do for that.
+  return has_skipped ? (has_noted ? Obstacle::kRefused : Obstacle::kIsOpen) : Obstacle::kNone;
+}
+
+void ask_for_help(StoreRequest& request) {
+  const bool has_large_stack = os::kPrivateZone.contains(address_of(&request));
+  arch::nv_call_keeping_vectors(remove_obstacle, &request, has_large_stack ? 0 : self.work_stack);
+}
+
+// Atomic stores stay in their stubs, since nothing else could tell that they are atomic.
+void review(StoreRequest& request, OwnSite& site) {
+  site.scatter += std::exchange(site.last_round, ledger.round) != ledger.round ? 1 : 0;
+  if (++site.uses % (site.patch != nullptr ? kPatchedRound : kFaultingRound) != 0) return;
+  if (std::exchange(site.scatter, 0) > kMostScatter || request.is_atomic) return;
+  request.obstacle = Obstacle::kIsDense;
+  ask_for_help(request);
+}
+
+// Returns false if it writes nothing, or too much.
+bool describe(Address address, arch::StoreShape shape, uint64_t extra, StoreRequest& request) {
+  request.range = {address, address + shape.size};
+  if (shape.is_string != 0) {
+    request.range.end = address + extra * shape.size;
+    return extra != 0 && extra <= kLongestString / shape.size;
+  }
+  if (shape.is_masked == 0) return true;
+  const size_t element = size_t{1} << shape.element_bits;
+  store::for_each_bit(extra & low_bits(shape.size / element),
+                      [&](size_t each) { request.mask |= low_bits(element) << each * element; });
+  if (request.mask == 0) return false;
+  request.range = {address + std::countr_zero(request.mask), address + std::bit_width(request.mask)};
+  request.mask >>= std::countr_zero(request.mask);
+  return true;
+}
+
+}  // namespace
+}  // namespace nv::commit
+
+// A store that is refused goes to the view, where it faults if it must.
+extern "C" [[gnu::flatten]] nv::Address nv::arch::nv_note_store(Address address, StoreShape shape,
+                                                                uint64_t extra, void** done) {
+  using namespace commit;  // NOLINT(google-build-using-namespace): only its name is of another layer
+  StoreRequest request{{},
+                       0,
+                       static_cast<uint16_t>(shape.site),
+                       shape.is_atomic != 0,
+                       self.busy > 1 || self.in_gate,
+                       Obstacle::kNone,
+                       0};
+  if (!has_store() || !describe(address, shape, extra, request)) return address;
+  OwnSite& site = process::own_sites.all[shape.site];
+  review(request, site);
+  Address to_alias = 0;
+  while ((request.obstacle = try_to_note(request, site, to_alias)) > Obstacle::kRefused) {
+    ask_for_help(request);
+    if (request.obstacle == Obstacle::kRefused) break;
+  }
+  // The runtime's own stores belong together, so it keeps its turn until it is done.
+  if (ledger.noting == Noting::kLoose && !request.is_runtimes && ledger.open_pages.empty() &&
+      ledger.writer->turn.load(std::memory_order_relaxed) == Writer::kOwners)
+    *done = &ledger.writer->turn;
+  return address + (request.obstacle == Obstacle::kNone ? to_alias : 0);
+}

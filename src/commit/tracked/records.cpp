@@ -1,0 +1,139 @@
+#include "commit/tracked/records.h"
+
+#include "commit/disk_space.h"
+#include "commit/regions/undo_log.h"
+#include "commit/segments/extents.h"
+#include "commit/segments/restrictions.h"
+#include "commit/tracked/loose_writes.h"
+#include "commit/tracked/ordering.h"
+#include "commit/tracked/twins.h"
+#include "commit/working_copy.h"
+
+namespace nv::commit {
+
+NV_THREAD_STATE(Records, records, /*fork=*/os::kReset, /*resume=*/os::kKept);
+
+namespace {
+
+constexpr size_t kLargestRecord = 96 * kKiB;
+static_assert(kLargestRecord + store::kMaxChangeSize <= store::LogWriter::kMaxChangesSize);
+
+store::Change& start_change(void* output, PageIndex page) {
+  return *std::construct_at(static_cast<store::Change*>(output),
+                            store::Change{page, sizeof(store::Change), store::ChangeKind::kWrite, 0});
+}
+
+// Each word is read whole, since another thread may be storing to it.
+void extend_change(store::Change& change, const NotedBytes& bytes, const Line& words) {
+  auto* output = at<uint64_t>(address_of(&change) + change.size);
+  const uint64_t mask = *output++ = bytes.mask.load(std::memory_order_relaxed);
+  store::for_each_word(mask, [&](size_t word, uint64_t selected) {
+    *output++ = *static_cast<const volatile uint64_t*>(&words[word]) & selected;
+  });
+  change.lines |= uint64_t{1} << bytes.line_in_page();
+  change.size = static_cast<uint16_t>(address_of(output) - address_of(&change));
+}
+
+void keep_old_bytes(const NotedBytes& bytes, const Line& before) {
+  alignas(store::Change) std::byte buffer[sizeof(store::Change) + sizeof(uint64_t) + sizeof before];
+  store::Change& change = start_change(buffer, bytes.page());
+  extend_change(change, bytes, before);
+  undo_log.add(change);
+  if (has_secrets()) explicit_bzero(buffer, sizeof buffer);
+}
+
+}  // namespace
+
+void Records::make_room() {
+  if (changes_.size() >= kLargestRecord) flush(kNoKey, Then::kStaysOpen);
+  changes_.reserve(kLargestRecord + store::kMaxChangeSize);
+}
+
+void Records::add_line(const NotedBytes& bytes, const Line& words) {
+  make_room();
+  if (last_line_ == nullptr || last_line_->page != bytes.page() ||
+      last_line_->lines >> bytes.line_in_page() != 0)
+    last_line_ = &start_change(changes_.end(), bytes.page());
+  extend_change(*last_line_, bytes, words);
+  changes_.resize(address_of(last_line_) + last_line_->size - address_of(changes_.begin()));
+  if (tracked_writers.word_watchers.load(std::memory_order_relaxed) != 0) tell_word_watchers(bytes);
+}
+
+void Records::add_own_ledger() {
+  const OwnLine* own = ledger.tables->lines.data();
+  for (const NotedBytes& bytes : ledger.lines()) add_line(bytes, *own++->alias);
+}
+
+// The thread may not have mapped that memory, or may be kept from it.
+void Records::add_foreign(const NotedBytes& bytes) {
+  reserve_image(bytes.page());
+  if (!store::is_in_extent(bytes.page()) && !has_secrets())
+    return add_line(bytes, *at<Line>(mapped_parts + kPagesOffset + offset_of(bytes.line())));
+  if (store::is_in_extent(bytes.page()) && extent_holding(bytes.page()).segment == 0) return;
+  Line words;
+  check_copying(working_file->read_padded(&words, sizeof words,
+                                          file_offsets_of({bytes.line(), bytes.line() + 1}).begin));
+  add_line(bytes, words);
+  explicit_bzero(&words, sizeof words);
+}
+
+void Records::add_page(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks) {
+  make_room();
+  changes_.resize(changes_.size() + store::encode_write(changes_.end(), index, page, lines, masks).size);
+  last_line_ = nullptr;
+}
+
+void Records::add(const store::Change& change) {
+  make_room();
+  std::memcpy(changes_.end(), &change, change.size);
+  changes_.resize(changes_.size() + change.size);
+  last_line_ = nullptr;
+}
+
+void Records::flush(Key key, Then then) {
+  const std::span<const std::byte> changes(changes_.begin(), changes_.size());
+  update_twins(changes);
+  const store::Payload payload{changes, store::checksum(changes)};
+  const bool ends = then == Then::kEnds;
+  bool has_ended = ends;
+  if (!is_loose_) {
+    if (!changes.empty() || ends) stop_presuming(self.index);
+    has_ended = region_log.append_with_lock(payload, key, then);
+  } else if (!changes.empty() || ends) {
+    region_log.append_record(Dependence::kLoose, ends, payload);
+  }
+  if (has_ended) open_regions.ended.notify();
+  if (has_ended || !changes.empty()) flushed_ += sizeof(store::Record) + changes.size();
+  if (has_secrets()) explicit_bzero(changes_.begin(), changes_.size());
+  changes_.clear();
+  last_line_ = nullptr;
+}
+
+// Another thread may be taking a ledger of loose writes, but changes nothing in it.
+void prepare_ledger() {
+  const OwnLine* own = ledger.tables->lines.data();
+  PageIndex last = UINT32_MAX;
+  for (const NotedBytes& bytes : ledger.lines()) {
+    if (undo_log.is_recording()) keep_old_bytes(bytes, own->before);
+    ++own;
+    if (std::exchange(last, bytes.page()) == bytes.page()) continue;
+    process::count(Counter::kLogPages);
+    reserve_image(last);
+    write_observers.notify(&WriteObserver::logging, last);
+  }
+}
+
+void publish_ledger() {
+  if (ledger.count == 0) return;
+  prepare_ledger();
+  {
+    const LogGuard guard;
+    records.begin(ledger.noting == Noting::kLoose);
+    ledger.noting == Noting::kLoose ? add_own_loose_writes() : add_own_writes();
+    records.flush(kNoKey, Then::kStaysOpen);
+    clear_ledger();
+  }
+  records.wait_for_medium();
+}
+
+}  // namespace nv::commit

@@ -1,0 +1,206 @@
+// A thread's view under tracked pages, and how its faults and the kernel's buffers are served.
+#include <sys/mman.h>
+
+#include "commit/disk_space.h"
+#include "commit/regions/undo_log.h"
+#include "commit/segments/restrictions.h"
+#include "commit/segments/segment_access.h"
+#include "commit/tracked/dense_pages.h"
+#include "commit/tracked/loose_writes.h"
+#include "commit/tracked/records.h"
+#include "commit/tracked/tracked_policy.h"
+#include "commit/working_copy.h"
+#include "process/stores/stores.h"
+
+namespace nv::commit {
+namespace {
+
+alignas(kPageSize) constexpr Page kEmptyPage{};
+
+PageRun run_of(ByteRange place) { return {store::page_of(place.begin), store::page_of(place.end)}; }
+
+// A dense site earns its keep with pages in sequence.
+bool spends_credit(process::OwnSite& site, PageIndex page) {
+  if (site.credit == 0) return false;
+  site.credit = dense_pages.streams.lead_to(page) ? std::min<uint16_t>(site.credit + 1, 2 * kDenseCredit)
+                                                  : site.credit - 1;
+  return true;
+}
+
+bool is_better_noted(process::FaultingStore store, PageIndex page) {
+  process::OwnSite& site = process::own_sites.all[store.number];
+  if (options.settings->stores == config::Stores::kPages) return is_open_elsewhere(page);
+  if (!spends_credit(site, page)) return true;
+  if (may_open_for_speed() && !is_open_elsewhere(page)) return false;
+  site.credit /= 2;
+  return true;
+}
+
+// For a page that is readable. Returns false if the fault has another cause.
+bool serve_write(PageIndex page) {
+  if (ledger.open_pages.contains(page) || !may_write(view_of(page))) return false;
+  const std::optional<process::FaultingStore> store = process::find_faulting_store();
+  if (store && is_better_noted(*store, page) && process::run_in_stub(store->number)) return true;
+  const uint64_t epoch = ledger.grant_epoch;
+  const PageRun needed{page, page + 1};
+  if (!dense_pages.has_room()) kTrackedPolicy.spill();
+  ask_for_pages(needed);
+  begin_writes(self.busy == 0);
+  // While it waited, the thread may have lost the segment or the right to write.
+  if (ledger.grant_epoch == epoch || (!store::is_in_extent(page) && may_write(view_of(page))))
+    dense_pages.open(dense_pages.streams.run_for_fault(page), needed);
+  return true;
+}
+
+// Until the call returns, nobody can have been handed what the kernel has written. So these are not yet
+// loose.
+void open_for_kernel(ByteRange place) {
+  if (needs_order()) {
+    self.holds_buffers = true;
+    ledger.writer->holds_buffers = true;
+  }
+  ask_for_pages(run_of(place));
+  if (!writes_loosely()) begin_writes(false);
+  dense_pages.open(run_of(place), run_of(place));
+}
+
+void stop_holding_buffers() {
+  if (std::exchange(self.holds_buffers, false)) ledger.writer->holds_buffers = false;
+}
+
+void log_adopted(PageIndex index, const Page& page, uint64_t lines, const store::ByteMasks& masks) {
+  process::count(Counter::kLogPages);
+  reserve_image(index);
+  records.add_page(index, page, lines, masks);
+  watch_next_unlock();
+}
+
+void give_up_changes_of(ByteRange block, uint64_t (*replace)(uint64_t)) {
+  ledger.objects = {};
+  if (validator == nullptr || !has_twins()) return;
+  ensure_view();
+  for_each_place_of_block(block, [&](ByteRange place) { dense_pages.give_up_changes(place, replace); });
+}
+
+}  // namespace
+
+bool TrackedPolicy::load_libraries(os::Text& reason) const { return process::load_store_decoder(reason); }
+
+void TrackedPolicy::adopt(PageIndex first, std::span<const Page> pages) const {
+  check_copying(working_file->write_at(pages.data(), pages.size_bytes(), first * kPageSize));
+  store::ByteMasks masks;
+  const LogGuard guard;
+  records.begin(false);
+  for (const Page& page : pages) log_adopted(first++, page, page_differ(page, kEmptyPage, masks), masks);
+  records.flush(kNoKey, Then::kStaysOpen);
+}
+
+void TrackedPolicy::adopt_copy(PageIndex index, const Page& page, uint64_t sum, uint64_t stored_sum) const {
+  if (sum == stored_sum) return;
+  store::ByteMasks every_byte;
+  every_byte.fill(~uint64_t{0});
+  const LogGuard guard;
+  records.begin(false);
+  log_adopted(index, page, ~uint64_t{0}, every_byte);
+  records.flush(kNoKey, Then::kStaysOpen);
+}
+
+// A new thread maps its own, or it would start with this one's pages open.
+void TrackedPolicy::map_view() const {
+  map_part_of_view(space, MAP_SHARED | MAP_FIXED_NOREPLACE);
+  os::sys(SYS_madvise, space.begin, space.size(), MADV_DONTFORK);
+  map_ledger();
+  finish_view();
+  map_direct_ranges(true);
+}
+
+void TrackedPolicy::protect_view() const {
+  drop_grants();
+  if (has_view) rest_view();
+}
+
+void TrackedPolicy::map_directly(ByteRange range) const {
+  make_readable(range);
+  protect(range, PROT_READ | PROT_WRITE);
+  for (PageIndex page = run_of(range).first; page < run_of(range).end; ++page)
+    ledger.open_pages.set(page, true);
+}
+
+bool TrackedPolicy::fault(Address address, Access access) const {
+  const bool was_hidden = make_readable({address, address + 1});
+  return (access == Access::kWrite && serve_write(store::page_of(address))) || was_hidden;
+}
+
+// No page may close between the opening of a call's first buffer and the call.
+void TrackedPolicy::begin_buffers() const {
+  if (!has_view) return;
+  stop_holding_buffers();
+  if (!dense_pages.has_room(2)) spill();
+  follow();
+}
+
+void TrackedPolicy::open_buffer(ByteRange range) const {
+  open_for_kernel(range);
+  if (!writes_loosely()) self.writable = range;
+}
+
+void TrackedPolicy::end_buffers() const {
+  stop_holding_buffers();
+  if (ledger.noting != Noting::kOwn) spill();
+  follow();
+}
+
+bool TrackedPolicy::open_in_segment(const Reached& reached) const {
+  PageIndex page = 0;
+  for_each_place(reached, [&](ByteRange place) { page = store::page_of(place.begin); });
+  return serve_write(page);
+}
+
+void TrackedPolicy::open_buffer_in_segment(const Reached& reached) const {
+  for_each_place(reached, open_for_kernel);
+}
+
+// The ledger knows lines by their addresses in the view, which another segment may come to have.
+void TrackedPolicy::close_segment(store::SegmentId /*segment*/, bool /*may_end*/) const {
+  const Timed timed;
+  spill();
+  drop_grants();
+}
+
+void TrackedPolicy::moving_working_copy() const {
+  publish_ledger();
+  drop_grants();
+}
+
+bool TrackedPolicy::is_using_open_pages() const { return dense_pages.is_comparing(); }
+
+void TrackedPolicy::drop_copies(bool loses_right_to_write) const {
+  if (has_view) {
+    spill();
+    os::sys(SYS_madvise, ledger.tables, sizeof(LedgerTables), MADV_DONTNEED);
+  }
+  drop_grants();
+  records.release_buffer();
+  const TwinsShown hidden_from_now_on;
+  if (loses_right_to_write) undo_log.give_up("it has lost a privilege");
+}
+
+void TrackedPolicy::page_discarded(PageIndex page) const {
+  const TwinNumber number = has_twins() ? twin_of(page) : 0;
+  if (number == 0) return;
+  twin_entry(number).is_zero = true;
+  if (twin_entry(number).first_opener != self.index) twin_entry(number).is_disturbed = true;
+}
+
+// Noted bytes were checked as they were stored, so only open pages must look as if the block had not been
+// written.
+void TrackedPolicy::drop_changes(ByteRange range) const {
+  give_up_changes_of(range, [](uint64_t old) { return old; });
+}
+
+bool TrackedPolicy::zero_changes(ByteRange range) const {
+  give_up_changes_of(range, [](uint64_t /*old*/) { return uint64_t{0}; });
+  return false;
+}
+
+}  // namespace nv::commit

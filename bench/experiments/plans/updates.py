@@ -85,5 +85,5 @@ def _side_by_side(results: Results) -> Iterator[Table]:
 
 
 EXPERIMENT = Experiment(
-    __doc__, _plan, "µs an update", 1e6, more=_side_by_side, repetitions=5, lists_goals=False
+    __doc__, _plan, "µs an update", 1e6, more=_side_by_side, repetitions=4, lists_goals=False
 )

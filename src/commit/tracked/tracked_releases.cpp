@@ -55,7 +55,12 @@ void log_own_ledger(Key key, Then then) {
 bool try_to_end(Key key, bool is_last_try) {
   if (held->is_awaited.load(std::memory_order_relaxed)) held->is_awaited = false;
   const bool has_loose_writes = ledger.noting == Noting::kLoose || dependence.is_open(Dependence::kLoose);
-  if (has_loose_writes && !try_to_cut(std::nullopt) && !is_last_try) return false;
+  if (has_loose_writes && !try_to_cut(std::nullopt)) {
+    if (!is_last_try) return false;
+    // The cut that was awaited may have been made. The region then waits for the next, which nobody wants
+    // yet.
+    ask_for_cut();
+  }
   log_own_ledger(key, Then::kEnds);
   return true;
 }

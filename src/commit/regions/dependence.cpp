@@ -5,15 +5,24 @@
 namespace nv::commit {
 
 template <class Visit>
-void Dependence::for_each_region(Key key, Visit visit) const {
+void Dependence::for_each_edge(Key key, Visit visit) const {
   for (uint32_t edge = buckets_[bucket_of(key)]; edge != 0; edge = edges_[edge].next_in_bucket) {
-    if (edges_[edge].key == key) visit(edges_[edge].region);
+    if (edges_[edge].key == key) visit(edge);
   }
 }
 
-void Dependence::add(Key key, Slot region) {
+template <class Visit>
+void Dependence::for_each_region(Key key, Visit visit) const {
+  for_each_edge(key, [&](uint32_t edge) { visit(edges_[edge].region); });
+}
+
+void Dependence::add(Key key, Slot region, bool shows) {
   bool known = false;
-  for_each_region(key, [&](Slot each) { known |= each == region; });
+  for_each_edge(key, [&](uint32_t edge) {
+    if (edges_[edge].region != region) return;
+    known = true;
+    edges_[edge].shows |= shows;
+  });
   if (known) return;
   if (free_edges_ == 0 && edges_used_ + 1 == edges_.size()) {
     os::fatal("more than ", edges_.size(), " locks and threads depend on regions that stay open");
@@ -21,7 +30,7 @@ void Dependence::add(Key key, Slot region) {
   const uint32_t edge =
       free_edges_ != 0 ? std::exchange(free_edges_, edges_[free_edges_].next_in_region) : ++edges_used_;
   std::atomic<uint32_t>& bucket = buckets_[bucket_of(key)];
-  edges_[edge] = {key, region, bucket, std::exchange(regions_[region].first_edge, edge)};
+  edges_[edge] = {key, region, bucket, std::exchange(regions_[region].first_edge, edge), shows};
   bucket.store(edge, std::memory_order_release);
 }
 
@@ -41,20 +50,21 @@ void Dependence::set_hastened(Region& region, bool hastened) {
 void Dependence::open(Slot slot, Key holder, store::Lsn now) {
   regions_[slot] = {++last_id_, now, 0, false, false};
   ++open_regions_;
-  add(holder, slot);
+  add(holder, slot, true);
 }
 
 std::optional<store::Lsn> Dependence::end(Slot slot, Key holder) {
   Region& ended = regions_[slot];
   std::optional<store::Lsn> waiting_since;
   // The new edges come before the old ones go, so that may_carry() never sees a gap between them.
-  for_each_region(holder, [&](Slot other) {
+  for_each_edge(holder, [&](uint32_t own) {
+    const Slot other = edges_[own].region;
     if (other == slot) return;
     waiting_since = ended.oldest;
     regions_[other].oldest = std::min(regions_[other].oldest, ended.oldest);
     if (ended.hastened) set_hastened(regions_[other], true);
     for (uint32_t edge = ended.first_edge; edge != 0; edge = edges_[edge].next_in_region) {
-      if (edges_[edge].key != 0) add(edges_[edge].key, other);
+      if (edges_[edge].key != 0) add(edges_[edge].key, other, edges_[edge].shows && edges_[own].shows);
     }
   });
   while (const uint32_t edge = ended.first_edge) {
@@ -69,9 +79,13 @@ std::optional<store::Lsn> Dependence::end(Slot slot, Key holder) {
 }
 
 void Dependence::pass(Key from, Key to, std::optional<Slot> except) {
-  for_each_region(from, [&](Slot region) {
-    if (region != except) add(to, region);
+  for_each_edge(from, [&](uint32_t edge) {
+    if (edges_[edge].region != except) add(to, edges_[edge].region, edges_[edge].shows);
   });
+}
+
+void Dependence::pass_unseen(Key from, Key to) {
+  for_each_region(from, [&](Slot region) { add(to, region, false); });
 }
 
 void Dependence::forget(Key key) {
@@ -122,8 +136,10 @@ void Dependence::note_record(Key key, Slot own, size_t size, bool is_finished) {
 }
 
 void Dependence::note_sight(Key key, Slot own) {
-  for_each_region(key, [&](Slot region) {
-    if (region != own) sights_[region].store(sights(region) + 1, std::memory_order_relaxed);
+  for_each_edge(key, [&](uint32_t edge) {
+    const Slot region = edges_[edge].region;
+    if (region != own && edges_[edge].shows)
+      sights_[region].store(sights(region) + 1, std::memory_order_relaxed);
   });
 }
 

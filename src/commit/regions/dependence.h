@@ -40,6 +40,9 @@ class Dependence {
 
   // Adds all that `from` depends on to `to`.
   void pass(Key from, Key to, std::optional<Slot> except = std::nullopt);
+  // The same, for a key that only has to wait: it shows nobody what those regions wrote, and nor do the keys
+  // that it is passed on to. See note_sight().
+  void pass_unseen(Key from, Key to);
   void forget(Key key);
 
   // Without the caller's turn, this may say yes for a key that carries nothing.
@@ -79,6 +82,7 @@ class Dependence {
     Slot region;
     uint32_t next_in_bucket;
     uint32_t next_in_region;
+    bool shows;  // Whoever acquires the key may see what the region published.
   };
   struct Region {
     store::RegionId id;
@@ -90,8 +94,10 @@ class Dependence {
 
   static size_t bucket_of(Key key) { return (key * 0x9e3779b97f4a7c15) >> (64 - kBucketBits); }
   template <class Visit>
+  void for_each_edge(Key key, Visit visit) const;
+  template <class Visit>
   void for_each_region(Key key, Visit visit) const;
-  void add(Key key, Slot region);
+  void add(Key key, Slot region, bool shows);
   void unlink(uint32_t edge);
   void set_hastened(Region& region, bool hastened);
 

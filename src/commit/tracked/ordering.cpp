@@ -54,15 +54,25 @@ bool shares_word_with(ThreadIndex other) {
                              [&](const NotedBytes& word) { return is_among_words(other, word); });
 }
 
+// A thread that has the page open may have changed the word too, unseen. Its change is logged here, and its
+// own comparison will no longer find it. So each region needs the other.
+void tie_to_opener(const NotedBytes& word) {
+  const TwinNumber twin = twin_of(word.page());
+  if (twin == 0) return;
+  const ThreadIndex opener = twin_entry(twin).first_opener;
+  if (opener == self.index) return;
+  presume_if_open(opener, own_key());
+  presume_if_open(self.index, key_of_thread(opener));
+}
+
 // The other threads' words are read after the values, so a change that those have is not missed.
 void acquire_words() {
   for (ThreadIndex other = 0; other < process::all_threads().size(); ++other) {
     if (other != self.index && shares_word_with(other)) presume_if_open(other, own_key());
   }
-  for (const NotedBytes& word : words_of(self.index)) {
-    dependence.pass(key_of_word(word), own_key());
-    const TwinNumber twin = has_twins() ? twin_of(word.page()) : 0;
-    if (twin != 0) presume_if_open(twin_entry(twin).first_opener, own_key());
+  for (const NotedBytes& word : words_of(self.index)) dependence.pass(key_of_word(word), own_key());
+  for (const NotedBytes& bytes : has_twins() ? ledger.lines() : std::span<const NotedBytes>()) {
+    if (bytes.is_atomic()) tie_to_opener(bytes);
   }
   dependence.pass(has_unlisted_words(self.index) ? kAnyWordKey : kUnknownWordsKey, own_key());
 }
@@ -88,7 +98,7 @@ void presume_if_open(ThreadIndex thread, Key key) {
     all_regions.held_locks[thread].is_awaited = true;
   }
   dependence.set_loose(thread, false);
-  dependence.pass(key_of_thread(thread), key);
+  dependence.pass_unseen(key_of_thread(thread), key);
 }
 
 void presume_all(Key key, std::optional<ThreadIndex> except) {
@@ -125,6 +135,8 @@ void order_region_end() {
   if (options.has_unseen_workers && ledger.writer->has_written) {
     presume_all(own_key(), self.index);
     note_work_of(self.index);
+    // Any thread may be handed this work unseen, and then sync without having written.
+    dependence.pass_unseen(own_key(), kLooseKey);
   }
   if (dependence.open_regions() != 0) dependence.pass(kLooseKey, own_key());
 }

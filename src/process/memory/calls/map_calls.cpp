@@ -60,6 +60,24 @@ long check_limits(const Mapping& model, size_t size, int flags) {
   return !is_promised(model) || may_promise(size, model.flags) ? 0 : -ENOMEM;
 }
 
+// The kernel puts a mapping right beside the libraries. A large one would take the addresses to which the
+// patches of their short stores can jump, so it is moved out of their reach.
+long take_addresses(Address address, size_t size, int flags) {
+  constexpr size_t kLarge = 128 * kMiB;
+  constexpr size_t kReach = 4 * kGiB;
+  const long place = os::sys(SYS_mmap, address, size, PROT_NONE, kAnonymous | (flags & kPlacement), -1, 0);
+  if (os::failed(place) || address != 0 || (flags & kPlacement) != 0 || size < kLarge) return place;
+  const Address libraries = address_of(&has_seals);
+  size = align_up(size, kPageSize);
+  if (!ByteRange::sized(place, size).overlaps({libraries - kReach, libraries + kReach})) return place;
+  os::sys(SYS_munmap, place, size);
+  const long wider = os::sys(SYS_mmap, 0, size + kReach, PROT_NONE, kAnonymous, -1, 0);
+  if (os::failed(wider)) return os::sys(SYS_mmap, 0, size, PROT_NONE, kAnonymous, -1, 0);
+  const bool is_below = static_cast<Address>(wider) < libraries;
+  os::sys(SYS_munmap, is_below ? wider + size : wider, kReach);
+  return is_below ? wider : wider + static_cast<long>(kReach);
+}
+
 long map_file(AddressSpaceChange& change, const Call& call, bool is_huge) {
   if ((call[3] & MAP_FIXED) != 0 && is_sealed(ByteRange::sized(call[0], call[1]))) return -EPERM;
   const bool copy_on_write = (call[3] & MAP_TYPE) == MAP_PRIVATE;
@@ -215,7 +233,7 @@ long map_anonymous(AddressSpaceChange& change, Address address, size_t size, int
     if (is_sealed(ByteRange::sized(address, size))) return -EPERM;
     forget_policies(ByteRange::sized(address, size).whole_pages());
   } else {
-    const long place = os::sys(SYS_mmap, address, size, PROT_NONE, kAnonymous | (flags & kPlacement), -1, 0);
+    const long place = take_addresses(address, size, flags);
     if (os::failed(place)) return place;
     address = place;
   }

@@ -51,6 +51,9 @@ std::optional<Store> decode_store(const Decoder& decoder, std::span<const uint8_
 std::optional<StoreStub> assemble_store_stub(const Store& store, Address site, uint16_t number,
                                              const uint16_t* passes, Address address);
 
+// Whether it is on the way between a stub and nv_note_store() or nv_review_store().
+bool is_in_store_entry(Address place);
+
 // Both are for the handler of a signal. The first takes the thread back to its stub, if it is on the way
 // between that and the two functions above. It stops there by itself if `attention` is set, by a fault for
 // which this returns true.

@@ -130,7 +130,8 @@ struct StoreShape {
   uint32_t is_atomic : 1;
   uint32_t is_string : 1;
   uint32_t copies_string : 1;
-  uint32_t unused : 3;
+  uint32_t has_bit_number : 1;  // In a register, which leads to another word than the operand.
+  uint32_t unused : 2;
   uint32_t site : 16;  // The number that its stub was made with.
 };
 

@@ -128,9 +128,10 @@ void on_sent_signal(const siginfo_t& info) {
 
 void on_signal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
+  if (is_step_in_stub(*info, context)) return;
   const bool was_masked = std::exchange(real_mask.is_handlers, true);
   apply_keys();
-  const InStub in_stub = leave_store_stub(context);
+  const InStub in_stub = leave_store_stub(context, info);
   Place place = self.in_gate || self.busy != 0 ? Place::kRuntime : Place::kProgram;
   if (signal == SIGSYS && info->si_code == kUserDispatch) {
     // The calls of the 32-bit interface have other numbers and other registers.

@@ -115,7 +115,8 @@ std::optional<FaultingStore> find_faulting_store() {
     site.store = *store;
     site.stubs = {};
   }
-  own_sites.all[number].patch = nullptr;
+  // Its patch has gone with its code, and what was learnt of it no longer holds.
+  if (own_sites.all[number].patch != nullptr) own_sites.all[number] = {};
   return FaultingStore{number, site.store.shape.is_atomic != 0};
 }
 

@@ -159,11 +159,21 @@ bool run_in_stub(SiteNumber number) {
 
 void unpatch(SiteNumber number) { remove_patch(own_sites.all[number]); }
 
-InStub leave_store_stub(ucontext_t& context) {
+bool is_step_in_stub(const siginfo_t& info, const ucontext_t& context) {
+  const Address place = arch::program_counter(context);
+  return info.si_signo == SIGTRAP && info.si_code == TRAP_TRACE &&
+         (self.busy != 0 || arch::is_in_store_entry(place) || store_stub_containing(place) != nullptr);
+}
+
+InStub leave_store_stub(ucontext_t& context, siginfo_t* info) {
+  const bool names_instruction = info != nullptr && info->si_code > 0 &&
+                                 (info->si_signo == SIGFPE || info->si_signo == SIGILL) &&
+                                 address_of(info->si_addr) == arch::program_counter(context);
   const bool has_stopped = arch::return_to_store_stub(context);
   const StoreStub* stub = store_stub_containing(arch::program_counter(context));
   if (stub == nullptr) return InStub::kNo;
   arch::leave_store_stub(*stub, context);
+  if (names_instruction) info->si_addr = at(arch::program_counter(context));
   return has_stopped ? InStub::kForAttention : InStub::kYes;
 }
 

@@ -69,8 +69,12 @@ enum class InStub : uint8_t {
   kYes,
   kForAttention,  // The signal is the fault by which it has stopped there.
 };
-// For the handler of any signal: takes the thread out of a stub, to the program's own code.
-InStub leave_store_stub(ucontext_t& context);
+// For the handler of any signal: takes the thread out of a stub, to the program's own code. A signal that
+// names the instruction then names that.
+InStub leave_store_stub(ucontext_t& context, siginfo_t* info = nullptr);
+// Whether the signal comes from a program's stepping through itself, and must be ignored. A stub counts as
+// one step, or the thread would never get through it.
+bool is_step_in_stub(const siginfo_t& info, const ucontext_t& context);
 // For a fault: whether a debugger's breakpoint behind a site has led its patch astray. If so, the thread goes
 // back to the site, which is no longer patched.
 bool mend_stray_patch(ucontext_t& context);

@@ -39,6 +39,7 @@
 #define NV_SHAPE_SIZE 0x7f
 #define NV_SHAPE_IS_STRING 0x800
 #define NV_SHAPE_COPIES_STRING 0x1000
+#define NV_SHAPE_HAS_BIT_NUMBER 0x2000
 
 // Addresses, shifted right by 42: all of the runtime's zones, and that of its stacks.
 #define NV_FIRST_ZONE 12

@@ -5,6 +5,7 @@
 
 #include "arch/stores.h"
 #include "arch/x86_64/library/assembler.h"
+#include "arch/x86_64/library/layout.h"
 
 namespace nv::arch {
 namespace {
@@ -29,14 +30,6 @@ bool is_among(const ZydisDecodedInstruction& instruction, std::initializer_list<
 }
 
 bool is_general(ZydisRegister name) { return name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15; }
-
-// These write elsewhere than their operand says.
-bool hides_its_target(const ZydisDecodedInstruction& instruction, Operands operands) {
-  const bool changes_bit =
-      is_among(instruction, {ZYDIS_MNEMONIC_BTS, ZYDIS_MNEMONIC_BTR, ZYDIS_MNEMONIC_BTC});
-  return (changes_bit && operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER) ||
-         instruction.meta.category == ZYDIS_CATEGORY_COMPRESS;
-}
 
 bool uses_rdi(const ZydisDecodedOperand& operand) {
   constexpr ZydisRegister kNames[] = {ZYDIS_REGISTER_DIL, ZYDIS_REGISTER_DI, ZYDIS_REGISTER_EDI,
@@ -116,6 +109,21 @@ void load_mask(Store& store, const ZydisDecodedInstruction& instruction, Operand
   store.shape.element_bits = element != 0 ? std::countr_zero(element) : 0;
 }
 
+// By then the stub has changed rax and rdi, and has them in its frame.
+void load_bit_number(Store& store, const ZydisDecodedInstruction& instruction, Operands operands) {
+  if (!is_among(instruction, {ZYDIS_MNEMONIC_BTS, ZYDIS_MNEMONIC_BTR, ZYDIS_MNEMONIC_BTC}) ||
+      operands[1].type != ZYDIS_OPERAND_TYPE_REGISTER) {
+    return;
+  }
+  store.shape.has_bit_number = 1;
+  const int source = instruction.raw.rex.R << 3 | instruction.raw.modrm.reg;
+  assemble(store.load_extra, [&](Assembler& out) {
+    if (source != kRax && source != kRdi)
+      return out.bytes(0x48 | source >> 3, 0x8b, 0xc0 | kRdx << 3 | (source & 7));
+    out.bytes(0x48, 0x8b, 0x44 | kRdx << 3, 0x24, source == kRax ? NV_STORE_RAX : NV_STORE_RDI);
+  });
+}
+
 // A string instruction runs as it is, with rdi moved for its duration.
 void describe_string(Store& store, const ZydisDecodedInstruction& instruction, Operands operands) {
   constexpr auto kRepeats = ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
@@ -159,7 +167,8 @@ std::optional<Store> decode_store(const Decoder& decoder, std::span<const uint8_
   constexpr auto kHasOwnBase = ZYDIS_ATTRIB_HAS_SEGMENT_FS | ZYDIS_ATTRIB_HAS_SEGMENT_GS;
   if (std::ranges::count_if(operands, is_written_memory) != 1 || target->size == 0 || target->size > 512 ||
       instruction.address_width != 64 || (instruction.attributes & kHasOwnBase) != 0 ||
-      std::ranges::any_of(operands, uses_stack_pointer) || hides_its_target(instruction, operands)) {
+      std::ranges::any_of(operands, uses_stack_pointer) ||
+      instruction.meta.category == ZYDIS_CATEGORY_COMPRESS) {
     return std::nullopt;
   }
   Store store{};
@@ -176,6 +185,7 @@ std::optional<Store> decode_store(const Decoder& decoder, std::span<const uint8_
   assemble(store.load_address, [&](Assembler& out) { load_address(out, target->mem); });
   redirect(store, instruction);
   load_mask(store, instruction, operands);
+  load_bit_number(store, instruction, operands);
   return store;
 }
 

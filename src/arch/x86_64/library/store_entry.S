@@ -62,15 +62,33 @@ function nv_store_entry
 1:
   mov %rax, -ROOM(%rsp)
   enter_runtime nv_store_entered
-  test $NV_SHAPE_IS_STRING, %esi
+  test $NV_SHAPE_IS_STRING | NV_SHAPE_HAS_BIT_NUMBER, %esi
   jz 2f
+  test $NV_SHAPE_IS_STRING, %esi
+  jnz 6f
+  // The number is signed and as wide as the operand. The instruction will itself add it to the answer.
+  imul $-8, %esi, %ecx
+  shl %cl, %rdx
+  sar %cl, %rdx
+  sar $3, %rdx
+  mov %esi, %ecx
+  and $NV_SHAPE_SIZE, %ecx
+  neg %rcx
+  and %rcx, %rdx
+  add %rdx, %rdi
+  mov %rdx, 40(%rsp)
+  lea 16+NV_STORE_DONE(%rbp), %rcx
+  call nv_note_store
+  sub 40(%rsp), %rax
+  jmp 3f
+6:
   // A string that runs downwards is left to fault.
   pushf
   pop %rax
   bt $10, %eax
   mov %rdi, %rax
   jc 3f
-  // So is a copy that reads what it has written, since the CPU cannot tell that from two different addresses.
+  // So is a copy that overlaps its source, since the CPU cannot tell that from two different addresses.
   test $NV_SHAPE_COPIES_STRING, %esi
   jz 2f
   mov %esi, %ecx
@@ -78,6 +96,9 @@ function nv_store_entry
   imul %rdx, %rcx
   mov %rdi, %r8
   sub 16+NV_STORE_RSI(%rbp), %r8
+  cmp %rcx, %r8
+  jb 3f
+  neg %r8
   cmp %rcx, %r8
   jb 3f
 2:

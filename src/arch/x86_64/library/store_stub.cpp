@@ -215,6 +215,10 @@ std::optional<StoreStub> assemble_store_stub(const Store& store, Address site, u
   return stub;
 }
 
+bool is_in_store_entry(Address place) {
+  return place >= address_of(nv_store_entry) && place < address_of(nv_review_end);
+}
+
 bool return_to_store_stub(ucontext_t& context) {
   const Address place = program_counter(context);
   const auto is_between = [&](const char* begin, const char* end) {

@@ -6,7 +6,9 @@
 #include "commit/commit.h"
 #include "commit/gaps.h"
 #include "os/files/file.h"
+#include "os/loading/symbols.h"
 #include "process/process.h"
+#include "process/stores/stores.h"
 #include "runtime/feature.h"
 
 namespace nv::runtime {
@@ -30,6 +32,16 @@ void add_counters(os::Json& json) {
   commit::sum_counters(total);
   for (size_t i = 0; i < std::size(config::kCounterNames); ++i)
     json.add(config::kCounterNames[i], total[static_cast<config::Counter>(i)]);
+}
+
+void add_store_sites(os::Json& json) {
+  std::array<process::CostlySite, 10> room{};
+  json.add_objects("store_sites", process::find_costliest_sites(room), [&](process::CostlySite site) {
+    const os::CodePlace place = os::locate_code(site.address);
+    const auto symbol = place.offset ? std::optional(place.function.view()) : std::nullopt;
+    json.add("faults", site.faults, "symbol", symbol, "offset", place.offset, "object", place.object,
+             "address", os::Text::of(os::Hex{place.address}).view());
+  });
 }
 
 }  // namespace
@@ -56,6 +68,7 @@ void write_statistics() {
   json.add("simd", commit::simd_name());
   add_counters(json);
   json.add("longest_gap_ns", commit::longest_gap().count());
+  add_store_sites(json);
   for (Feature* feature : features()) feature->add_statistics(json);
   const std::string_view text = json.finish();
   os::File file;

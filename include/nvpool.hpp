@@ -91,13 +91,16 @@ namespace detail {
 template <class T>
 pool_ptr<T> sized_root(nvpool* pool) {
   static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 16);
+  if (const char* objection = objection_to<T>())
+    refuse_pool_call((std::string("the pool's root ") + objection).c_str(), ENOTSUP);
   return pool_ptr<T>(checked_id(nvpool_root(pool, sizeof(T)), "nvpool_root"));
 }
 
 }  // namespace detail
 
 // The root starts as zeros, and no constructor runs. Throws EEXIST if it has another size, and EPROTO if it,
-// or anything that its pool_ptrs lead to, has another layout.
+// or anything that its pool_ptrs lead to, has another layout. With private pages, throws ENOTSUP if either
+// holds a std::atomic.
 template <class T>
 pool_ptr<T> pool_root(nvpool* pool) {
   const pool_ptr<T> root = detail::sized_root<T>(pool);

@@ -183,6 +183,7 @@ struct plain_region {
 
 template <class T>
 T* find_sized(const std::string& name) {
+  if (const char* objection = objection_to<T>()) fail(ENOTSUP, name, objection);
   nvobject found;
   if (nvdescribe(name.c_str(), &found) != 0) {
     if (errno == ENOENT) return nullptr;
@@ -227,7 +228,8 @@ void destroy(T* object) {
 }
 
 // Null if there is no such name. Throws std::system_error if it has another size than T (EEXIST), or another
-// layout version or layout (EPROTO), be it only in the elements of a container.
+// layout version or layout (EPROTO), be it only in the elements of a container. With private pages, it also
+// throws (ENOTSUP) if T holds a std::atomic, or may lead to a class that does.
 template <class T>
 T* find(const std::string& name) {
   T* found = detail::find_sized<T>(name);

@@ -137,6 +137,8 @@ class layout_writer {
   void give_up() { begin("rest?", 0); }
 
   const std::string& text() const { return text_; }
+  // The description does not show this: an atomic has the layout of its value.
+  bool has_met_atomic() const { return has_met_atomic_; }
 
  private:
   // The classes that are being described, innermost first.
@@ -234,6 +236,7 @@ class layout_writer {
 
   template <class T>
   void add_standard() {
+    has_met_atomic_ |= is_standard<T>({"atomic", "atomic_flag", "latch", "counting_semaphore"});
     if constexpr (is_container<T>) {
       check_container<T>();
       check_arguments(static_cast<T*>(nullptr));
@@ -295,15 +298,21 @@ class layout_writer {
   void check_arguments(void* /*type*/) {}
 
   std::string text_;
+  bool has_met_atomic_ = false;
   const enclosing* enclosing_ = nullptr;
   std::vector<const void*> targets_;
 };
 
 template <class T>
-std::string layout_of() {
+layout_writer examine() {
   layout_writer writer;
   writer.add<T>();
-  return writer.text();
+  return writer;
+}
+
+template <class T>
+std::string layout_of() {
+  return examine<T>().text();
 }
 
 // Does nothing at run time.

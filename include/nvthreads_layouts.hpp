@@ -21,6 +21,8 @@
 // handle of an open pool stands for its root.
 extern "C" std::size_t nvlayout_read(const void* object, void* note, std::size_t size);
 extern "C" int nvlayout_write(const void* object, const void* note, std::size_t size);
+// Whether threads that use an atomic in persistent memory see the same one.
+extern "C" bool nvlayout_allows_atomics();
 
 namespace nv::detail {
 
@@ -71,7 +73,7 @@ inline bool agree(std::string_view first, std::string_view second) {
 // A class that the program gives to nv::allocator. They are listed before its own initialisers run.
 class __attribute__((visibility("default"))) allocated_class {
  public:
-  allocated_class(std::string_view name, std::string (*describe)()) noexcept
+  allocated_class(std::string_view name, layout_writer (*describe)()) noexcept
       : name_(name), describe_(describe), next_(first.load()) {
     first = this;
   }
@@ -89,15 +91,21 @@ class __attribute__((visibility("default"))) allocated_class {
   static list all() {
     list found;
     for (const allocated_class* each = first; each != nullptr; each = each->next_)
-      found.emplace(each->name_, each->describe_());
+      found.emplace(each->name_, each->describe_().text());
     return found;
+  }
+
+  static bool any_holds_atomic() {
+    const allocated_class* each = first;
+    while (each != nullptr && !each->describe_().has_met_atomic()) each = each->next_;
+    return each != nullptr;
   }
 
  private:
   static inline std::atomic<allocated_class*> first{nullptr};
 
   std::string_view name_;
-  std::string (*describe_)();
+  layout_writer (*describe_)();
   std::atomic<allocated_class*> next_;
 };
 
@@ -116,7 +124,7 @@ struct listing {
   static allocated_class entry;
 };
 template <class T>
-allocated_class listing<T>::entry __attribute__((init_priority(101))) (name_of<T>(), layout_of<T>);
+allocated_class listing<T>::entry __attribute__((init_priority(101))) (name_of<T>(), examine<T>);
 
 // Checks the type, and has it listed. Does nothing at run time.
 template <class Qualified>
@@ -219,6 +227,22 @@ class layout_note {
   std::string root_name_;
   allocated_class::list classes_;
 };
+
+template <class T>
+inline std::atomic<bool> is_free_of_atomics{false};
+
+// Why a root of that type cannot be used with this run's page policy, or null.
+template <class T>
+const char* objection_to() {
+  if (is_free_of_atomics<T> || nvlayout_allows_atomics()) return nullptr;
+  const layout_writer root = examine<T>();
+  const bool may_lead_to_others = root.text().find('?') != std::string::npos;
+  is_free_of_atomics<T> =
+      !root.has_met_atomic() && !(may_lead_to_others && allocated_class::any_holds_atomic());
+  if (is_free_of_atomics<T>) return nullptr;
+  return "holds or may lead to a std::atomic, of which private pages give each thread its own copy. Use "
+         "NVTHREADS_PAGES=tracked";
+}
 
 // The checksum of the last note that agreed with T.
 template <class T>

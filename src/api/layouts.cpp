@@ -1,11 +1,13 @@
 // What nvthreads_layouts.hpp needs of the library.
 #include "api/entry.h"
+#include "commit/commit.h"
 #include "heap/names.h"
 #include "runtime/feature.h"
 
 #pragma GCC visibility push(default)
 extern "C" size_t nvlayout_read(const void* object, void* note, size_t size);
 extern "C" int nvlayout_write(const void* object, const void* note, size_t size);
+extern "C" bool nvlayout_allows_atomics();
 #pragma GCC visibility pop
 
 namespace {
@@ -30,4 +32,9 @@ int nvlayout_write(const void* object, const void* note, size_t size) {
   return nv::api::status_of(nv::api::with_store([&] {
     return nv::heap::write_note(holder_of_note(object), {static_cast<const std::byte*>(note), size});
   }));
+}
+
+bool nvlayout_allows_atomics() {
+  nv::runtime::start();
+  return !nv::commit::planned_policy().has_private_views;
 }

@@ -3,6 +3,7 @@
 #include "commit/private/private_policy.h"
 #include "commit/shared/shared_policy.h"
 #include "commit/tracked/tracked_policy.h"
+#include "os/text.h"
 
 namespace nv::runtime {
 
@@ -12,7 +13,14 @@ const commit::PagePolicy* choose_policy(const Plan& plan) {
   if (plan.persist() == Persist::kNone) return &commit::kNoPolicy;
   switch (plan.settings.pages) {
     case config::Pages::kTracked: return &commit::kTrackedPolicy;
-    case config::Pages::kPrivate: return &commit::kPrivatePolicy;
+    case config::Pages::kPrivate:
+      if (plan.has_names() && plan.program.uses_tbb) {
+        os::fatal(
+            "NVTHREADS_PAGES=private cannot work, because the program uses TBB, whose threads would read "
+            "stale "
+            "persistent data: use NVTHREADS_PAGES=tracked");
+      }
+      return &commit::kPrivatePolicy;
     case config::Pages::kShared: return &commit::kSharedPolicy;
     case config::Pages::kAuto: break;
   }

@@ -48,7 +48,7 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
       own.insert(name);
     }
   }
-  std::set<std::string> api = {"nvlayout_read", "nvlayout_write"};
+  std::set<std::string> api = {"nvlayout_read", "nvlayout_write", "nvlayout_allows_atomics"};
   Arguments headers = {"nvthreads.h", "nvrecovery.h"};
   if (has_feature("checked")) api.insert({"nvchecked_start", "nvchecked_access", "nvchecked_freeing"});
   if (has_feature("views")) headers.emplace_back("smv_lib.h");

@@ -1,6 +1,7 @@
 // pool_layouts STEP...: takes a pool's root for one of several types, and prints the error of each attempt.
 #include <nvpool.h>
 
+#include <atomic>
 #include <string_view>
 
 #include "../support/check.h"
@@ -33,6 +34,7 @@ void take(std::string_view step) {
     if (step == "first") nv::pool_root<Bank<long>>(pool);
     if (step == "renamed") nv::pool_root<Bank<long, 1>>(pool);
     if (step == "changed") nv::pool_root<Bank<double>>(pool);
+    if (step == "atomic") nv::pool_root<Bank<std::atomic<long>>>(pool);
     if (step == "accept") nv::accept_pool_layout<Bank<double>>(pool);
     if (step == "untyped") CHECK(nvpool_root(pool, sizeof(Bank<long>)) != NVPOOL_NULL);
   });

@@ -25,6 +25,12 @@ TEST_F(PoolLayouts, ARootWithoutOneGetsItWhenItIsFirstFound) {
   EXPECT_EQ(errors_of({"first"}), "EPROTO ");
 }
 
+TEST_F(PoolLayouts, OnlyPrivatePagesRefuseAnAtomic) {
+  const Command command = program({"spaces/pool_layouts", "atomic", "first"});
+  EXPECT_EQ(output_of(Command(command).env("NVTHREADS_PAGES", "private")), "EOPNOTSUPP ok ");
+  EXPECT_EQ(output_of(Command(command).env("NVTHREADS_PAGES", "tracked")), "ok ok ");
+}
+
 TEST_F(PoolLayouts, GoWithTheirPools) {
   EXPECT_EQ(errors_of({"first", "destroy", "changed", "first"}), "ok ok ok EPROTO ");
 }

@@ -84,7 +84,11 @@ void give_up_changes_of(ByteRange block, uint64_t (*replace)(uint64_t)) {
 
 }  // namespace
 
-bool TrackedPolicy::load_libraries(os::Text& reason) const { return process::load_store_decoder(reason); }
+bool TrackedPolicy::load_libraries(os::Text& reason) const {
+  if (process::load_store_decoder(reason)) return true;
+  reason.add(", and tracked pages need it: install it, or set NVTHREADS_PAGES to private or shared");
+  return false;
+}
 
 void TrackedPolicy::adopt(PageIndex first, std::span<const Page> pages) const {
   check_copying(working_file->write_at(pages.data(), pages.size_bytes(), first * kPageSize));

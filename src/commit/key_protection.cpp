@@ -3,30 +3,18 @@
 #include <sys/mman.h>
 
 #include "commit/state.h"
-#include "process/keys.h"
 
 namespace nv::commit {
-namespace {
 
-using process::KeyRights;
-
-struct StoreKeys {
-  process::ProtectionKey copy = process::kNoProtectionKey;
-  process::ProtectionKey log = process::kNoProtectionKey;
-};
 NV_THREAD_STATE(StoreKeys, store_keys, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
+namespace {
 
 void key_protect(ByteRange range, process::ProtectionKey& key) {
   if (key == process::kNoProtectionKey && options.settings->keys) key = process::take_key();
   if (key == process::kNoProtectionKey) return;
   close_protection_key();
   os::sys(SYS_pkey_mprotect, range.begin, range.size(), PROT_READ | PROT_WRITE, key);
-}
-
-void set_rights(KeyRights copy, KeyRights log) {
-  process::set_key_rights(store_keys.copy, copy);
-  process::set_key_rights(store_keys.log, log);
-  process::apply_keys();
 }
 
 }  // namespace
@@ -37,7 +25,10 @@ void key_protect_working_copy(ByteRange range) {
 
 void key_protect_log(ByteRange range) { key_protect(range, store_keys.log); }
 
-void open_protection_key() { set_rights(KeyRights::kAll, KeyRights::kAll); }
-void close_protection_key() { set_rights(KeyRights::kRead, KeyRights::kNone); }
+void StoreKeys::set_rights(process::KeyRights to_copy, process::KeyRights to_log) const {
+  process::set_key_rights(copy, to_copy);
+  process::set_key_rights(log, to_log);
+  process::apply_keys();
+}
 
 }  // namespace nv::commit

@@ -6,6 +6,8 @@
 #pragma once
 
 #include "os/range.h"
+#include "os/state.h"
+#include "process/keys.h"
 
 namespace nv::commit {
 
@@ -14,7 +16,20 @@ namespace nv::commit {
 void key_protect_working_copy(ByteRange range);
 void key_protect_log(ByteRange range);
 
-void open_protection_key();
-void close_protection_key();
+struct StoreKeys {
+  process::ProtectionKey copy = process::kNoProtectionKey;
+  process::ProtectionKey log = process::kNoProtectionKey;
+
+  bool any() const { return (copy | log) != process::kNoProtectionKey; }
+  void set_rights(process::KeyRights to_copy, process::KeyRights to_log) const;
+};
+NV_EXTERN StoreKeys store_keys;  // For each thread.
+
+inline void open_protection_key() {
+  if (store_keys.any()) store_keys.set_rights(process::KeyRights::kAll, process::KeyRights::kAll);
+}
+inline void close_protection_key() {
+  if (store_keys.any()) store_keys.set_rights(process::KeyRights::kRead, process::KeyRights::kNone);
+}
 
 }  // namespace nv::commit

@@ -1,5 +1,7 @@
 #include "commit/regions/region_log.h"
 
+#include <sys/mman.h>
+
 #include "commit/regions/regions.h"
 #include "commit/working_copy.h"
 
@@ -38,6 +40,7 @@ void RegionLog::append_record(Dependence::Slot slot, bool ends, store::Payload p
   process::count(Counter::kLogBytes, size);
   process::count(Counter::kCommits);
   logged_ = true;
+  unmapped_bytes_ += size;
   if (!ends) return;
   // Overlapping regions can hand the oldest record on for ever, and it would then never count.
   const std::optional<store::Lsn> waiting_since = dependence.end(slot, holder);
@@ -74,6 +77,18 @@ void RegionLog::depend_on(Key key) {
   dependence.note_sight(key, self.index);
   may_depend_ = true;
   watch_next_unlock();
+}
+
+// Other threads log in between, so this reaches further than the thread itself will write.
+void RegionLog::map_next_pages() {
+  unmapped_bytes_ = 0;
+  ByteRange next = redo_log().next_in_memory(4 * kBytesBeforeMapping).whole_pages();
+  if (mapped_end_ > next.begin && mapped_end_ <= next.end) next.begin = mapped_end_;
+  mapped_end_ = next.end;
+  if (next.empty() || log_reach != store::Reach::kMapping) return;
+  open_protection_key();
+  os::sys(SYS_madvise, next.begin, next.size(), MADV_POPULATE_WRITE);
+  close_protection_key();
 }
 
 void RegionLog::open_region() {

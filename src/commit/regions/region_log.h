@@ -55,13 +55,23 @@ class RegionLog {
   bool is_entangled() const { return region_open_ || may_depend_; }
   // Whether the thread has logged anything since this was last called.
   bool take_logged() { return std::exchange(logged_, false); }
+  // Without the log's lock, if the thread logs much: spares it a fault for each page of the log.
+  void map_log_ahead() {
+    if (unmapped_bytes_ >= kBytesBeforeMapping) map_next_pages();
+  }
   // Another thread has logged this one's writes.
   void note_logged() { logged_ = true; }
 
   bool wants_settled = false;  // See notify_when_settled().
 
  private:
+  static constexpr size_t kBytesBeforeMapping = 32 * kKiB;
+
+  void map_next_pages();
+
   os::Array<store::RegionId> regions_;
+  size_t unmapped_bytes_ = 0;  // Logged since map_next_pages().
+  Address mapped_end_ = 0;
   bool region_open_ = false;  // Unless another thread has ended it.
   bool may_depend_ = false;
   bool logged_ = false;

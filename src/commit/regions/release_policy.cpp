@@ -110,6 +110,7 @@ bool ReleasePolicy::finish_release() const {
   bool is_durable = true;
   if (region_log.take_logged()) {
     is_durable = !syncs_at_unlock() || (!region_log.is_entangled() && sync_log() == 0);
+    region_log.map_log_ahead();
     wait_for_log_space();
   }
   // An heir has synced only its stand-in store.

@@ -102,6 +102,7 @@ Key key_in_segment(SegmentId segment, size_t offset) {
 
 Key key_of_object(const void* object) {
   const Address address = address_of(object);
+  if (!is_in_segment_zone(address)) return address;
   const Reached reached = reach_segment({address, address + 1}, Access::kRead);
   return reached.mapping != nullptr ? key_in_segment(reached.mapping->segment, reached.offsets().begin)
                                     : address;

@@ -1,5 +1,6 @@
 #include "commit/tracked/loose_writes.h"
 
+#include "commit/disk_space.h"
 #include "commit/tracked/ordering.h"
 #include "commit/tracked/records.h"
 
@@ -131,6 +132,7 @@ void note_loose_writes() {
 void add_own_loose_writes() {
   if (ledger.writer->turn == Writer::kNotLoose || ledger.count == 0) return;
   note_loose_writes();
+  for (const NotedBytes& bytes : ledger.lines()) reserve_image(bytes.page());
   records.add_own_ledger();
 }
 

@@ -108,11 +108,10 @@ void list_word(Address line, uint64_t mask) {
 }
 
 // Only the bytes that are new to the ledger are copied, since another thread may have changed them meanwhile.
-void note_line(Address view, uint64_t mask, Translation translation, const StoreRequest& request,
-               OwnSite& site) {
+void note_line(Address view, uint64_t mask, Translation translation, bool is_atomic, OwnSite& site) {
   const size_t number = find_line(view, translation, site);
   NotedBytes& noted = ledger.shared->lines[number];
-  if (request.is_atomic) noted.place.store(view + translation.to_place + 1, std::memory_order_relaxed);
+  if (is_atomic) noted.place.store(view + translation.to_place + 1, std::memory_order_relaxed);
   const uint64_t known = noted.mask.load(std::memory_order_relaxed);
   if ((mask & ~known) == 0) return;
   OwnLine& line = ledger.tables->lines[number];
@@ -146,7 +145,7 @@ Obstacle try_to_note(StoreRequest& request, OwnSite& site, Address& to_alias) {
     }
     if (!std::exchange(is_checked, true) && !is_in_object(range)) return Obstacle::kUnchecked;
     if (ledger.pages_to_open != 0 && !request.is_runtimes) return Obstacle::kOpensPage;
-    note_line(line, mask, translation, request, site);
+    note_line(line, mask, translation, request.is_atomic, site);
     to_alias = translation.to_alias;
     has_noted = true;
   }
@@ -160,10 +159,15 @@ void ask_for_help(StoreRequest& request) {
   arch::nv_call_keeping_vectors(remove_obstacle, &request, has_large_stack ? 0 : self.work_stack);
 }
 
+// Returns whether the site may be due for review().
+bool count_use(OwnSite& site) {
+  site.scatter += std::exchange(site.last_round, ledger.round) != ledger.round ? 1 : 0;
+  return ++site.uses % kFaultingRound == 0;
+}
+
 // Atomic stores stay in their stubs, since nothing else could tell that they are atomic.
 void review(StoreRequest& request, OwnSite& site) {
-  site.scatter += std::exchange(site.last_round, ledger.round) != ledger.round ? 1 : 0;
-  if (++site.uses % (site.patch != nullptr ? kPatchedRound : kFaultingRound) != 0) return;
+  if (site.patch != nullptr && site.uses % kPatchedRound != 0) return;
   if (std::exchange(site.scatter, 0) > kMostScatter || request.is_atomic) return;
   request.obstacle = Obstacle::kIsDense;
   ask_for_help(request);
@@ -186,23 +190,17 @@ bool describe(Address address, arch::StoreShape shape, uint64_t extra, StoreRequ
   return true;
 }
 
-}  // namespace
-}  // namespace nv::commit
+bool is_runtimes_store() { return self.busy > 1 || self.in_gate; }
 
 // A store that is refused goes to the view, where it faults if it must.
-extern "C" [[gnu::flatten]] nv::Address nv::arch::nv_note_store(Address address, StoreShape shape,
-                                                                uint64_t extra, void** done) {
-  using namespace commit;  // NOLINT(google-build-using-namespace): only its name is of another layer
-  StoreRequest request{{},
-                       0,
-                       static_cast<uint16_t>(shape.site),
-                       shape.is_atomic != 0,
-                       self.busy > 1 || self.in_gate,
-                       Obstacle::kNone,
-                       0};
+[[gnu::noinline, gnu::flatten]] Address note_any_store(Address address, arch::StoreShape shape,
+                                                       uint64_t extra, void** done, bool is_due) {
+  StoreRequest request{
+      {}, 0, static_cast<uint16_t>(shape.site), shape.is_atomic != 0, is_runtimes_store(), Obstacle::kNone,
+      0};
   if (!has_store() || !describe(address, shape, extra, request)) return address;
   OwnSite& site = process::own_sites.all[shape.site];
-  review(request, site);
+  if (is_due) review(request, site);
   Address to_alias = 0;
   while ((request.obstacle = try_to_note(request, site, to_alias)) > Obstacle::kRefused) {
     ask_for_help(request);
@@ -213,4 +211,31 @@ extern "C" [[gnu::flatten]] nv::Address nv::arch::nv_note_store(Address address,
       ledger.writer->turn.load(std::memory_order_relaxed) == Writer::kOwners)
     *done = &ledger.writer->turn;
   return address + (request.obstacle == Obstacle::kNone ? to_alias : 0);
+}
+
+// The most common kind: a plain one within a line, by a thread that has no page open.
+bool is_simple(Address address, arch::StoreShape shape) {
+  return (shape.is_masked | shape.is_atomic | shape.is_string) == 0 &&
+         address % kLineSize + shape.size <= kLineSize && ledger.noting != Noting::kLoose &&
+         ledger.count < kLedgerLines && ledger.open_pages.empty() && ledger.pages_to_open == 0;
+}
+
+}  // namespace
+}  // namespace nv::commit
+
+extern "C" [[gnu::flatten]] nv::Address nv::arch::nv_note_store(Address address, StoreShape shape,
+                                                                uint64_t extra, void** done) {
+  using namespace commit;  // NOLINT(google-build-using-namespace): only its name is of another layer
+  OwnSite& site = process::own_sites.all[shape.site];
+  const bool is_due = count_use(site);
+  const ByteRange range{address, address + shape.size};
+  Translation translation{};
+  if (is_due || !is_simple(address, shape) || !knows_whose() || !translate(range, translation) ||
+      !(is_runtimes_store() || is_in_object(range))) [[unlikely]] {
+    return note_any_store(address, shape, extra, done, is_due);
+  }
+  const uint64_t mask = low_bits(shape.size) << address % kLineSize;
+  note_line(align_down(address, kLineSize), mask, translation, false, site);
+  ledger.has_stored = true;
+  return address + translation.to_alias;
 }

@@ -4,6 +4,7 @@
 #include "commit/tracked/records.h"
 #include "commit/tracked/tracked_policy.h"
 #include "commit/tracked/twins.h"
+#include "commit/working_copy.h"
 #include "os/atomic.h"
 
 namespace nv::commit {
@@ -178,6 +179,7 @@ void TrackedPolicy::keep_waiting(Duration quiet) const {
   if (ordering.presumed == 0 && !is_cut_wanted()) return;
   process::in_runtime([&] {
     ensure_view();
+    if (ledger.noting == Noting::kLoose) spill();
     const LogGuard guard;
     if (!try_to_cut(std::nullopt)) return ask_for_cut();
     for (ThreadIndex thread = 0; thread < process::all_threads().size(); ++thread) {

@@ -43,6 +43,7 @@ bool is_still_mapped(const Mirror& mirror) {
 void LogFiles::start(Mirrors& mirrors, ByteRange mapping) {
   mirrors_ = &mirrors;
   may_buffer_ = mirrors.has_replica();
+  is_on_tmpfs_ = mirrors[0].is_in_step() && mirrors[0].directory.is_in_memory();
   mapping_ =
       ByteRange::sized(mapping.begin, align_down(mapping.size() / mirrors.all().size(), kLogSegmentSize));
 }

@@ -19,6 +19,8 @@ class LogFiles {
   void start(Mirrors& mirrors, ByteRange mapping);
   void use_pmem(std::optional<Pmem> pmem) { pmem_ = pmem; }
   bool on_pmem() const { return pmem_.has_value(); }
+  bool is_in_memory() const { return on_pmem() || is_on_tmpfs_; }
+  Address first_mapping() const { return mapping_.begin; }
   size_t largest_size() const { return mapping_.size(); }
   long map() const;
   // For SIGBUS at an address in the mapping. Returns whether the log can go on, through the file's
@@ -58,6 +60,7 @@ class LogFiles {
   Mirrors* mirrors_ = nullptr;
   ByteRange mapping_;  // The first mirror's. The other's follows it.
   std::optional<Pmem> pmem_;
+  bool is_on_tmpfs_ = false;
   std::atomic<bool> may_buffer_{false};
 
   alignas(kLineSize) Mirror* behind_ = nullptr;

@@ -73,6 +73,13 @@ bool LogWriter::check(long result) {
   return !os::failed(result);
 }
 
+ByteRange LogWriter::next_in_memory(size_t most) const {
+  const size_t offset = tail().offset();
+  if (!files_.is_in_memory() || offset == 0) return {};
+  return ByteRange::sized(files_.first_mapping() + slot_ * kLogSegmentSize + offset,
+                          std::min(most, kLogSegmentSize - offset));
+}
+
 void LogWriter::note_slots(size_t slots) { os::raise_to(slot_count_, slots); }
 
 void LogWriter::reserve(size_t size) {

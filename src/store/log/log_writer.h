@@ -55,6 +55,9 @@ class LogWriter {
 
   // Returns 0 once all that has been appended is durable. Callers that overlap share one sync.
   long sync();
+  // The part of the mapping to which the next records will go, if faults there are all that it costs to
+  // write. Without the lock, this may be out of date.
+  ByteRange next_in_memory(size_t most) const;
   // Takes disk blocks ahead of need, so that appending makes no system call.
   void reserve(size_t size);
   // Lets the segments before the anchor's be used again.
@@ -102,7 +105,7 @@ class LogWriter {
   bool sealed_ = false;  // The tail's block has been synced, so the next record starts another.
   std::atomic<Lsn> tail_{};
   std::atomic<Lsn> appended_{};  // The tail, less what the log itself has added.
-  size_t slot_ = 0;              // Holds the tail's segment, unless the tail is at a segment's start.
+  std::atomic<size_t> slot_{0};  // Holds the tail's segment, unless the tail is at a segment's start.
   uint64_t short_syncs_ = 0;     // How many in a row have covered little.
   Lsn last_sealed_;
 

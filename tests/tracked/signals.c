@@ -54,6 +54,7 @@ static void on_timer(int number, siginfo_t* info, void* context) {
   for (size_t i = 0; i < COUNT(copies); i++) CHECK(registers[copies[i]] == registers[REG_RSP]);
   CHECK(registers[REG_RDI] == (greg_t)words && registers[REG_RSI] == (greg_t)&stop);
   CHECK(words[0] == counted_before + registers[REG_RAX] + (pc == counting_ahead));
+  CHECK((pc != counting_between && pc != counting_ahead) || (registers[REG_EFL] & 1) == 0);
   CHECK(unwinds_through(pc));
 
   uint64_t* word = fresh_word();
@@ -105,6 +106,32 @@ static void handler_jumps_out(void) {
   sigsetjmp(landing, 1);
   if (++interruptions < SIGNALS) count_while_interrupted();
   CHECK(sum_of_counted() == words[0] + half_steps);
+}
+
+static void on_timer_in_string(int number, siginfo_t* info, void* context) {
+  CHECK(number == SIGUSR1 && info->si_code == SI_TIMER);
+  if (!is_counting) return arm();
+  const greg_t* registers = ((ucontext_t*)context)->uc_mcontext.gregs;
+  const uint8_t* pc = (const uint8_t*)registers[REG_RIP];
+  CHECK(pc == string_site || (pc == string_copied && registers[REG_RCX] == 0));
+  CHECK(registers[REG_RDI] + registers[REG_RCX] == registers[REG_R8]);
+  CHECK(registers[REG_RSI] + registers[REG_RCX] == registers[REG_R9]);
+  if (++interruptions == SIGNALS) stop = 1;
+  if (!stop) arm();
+}
+
+static void storm_in_strings(void) {
+  static uint8_t source[4 * PAGE], elsewhere[4 * PAGE];
+  fill_pattern(source, sizeof source, 1);
+  prepare_storm();
+  handle(SIGUSR1, on_timer_in_string);
+  arm();
+  for (uint64_t round = 0; !stop; round++) {
+    const size_t size = scramble(round) % (round % 3 == 0 ? 3 * PAGE : 64);
+    uint8_t* target = (round % 2 ? elsewhere : (uint8_t*)words) + round % 997;
+    const uint8_t* from = source + round % 991;
+    CHECK(copy_string(target, from, size) == target + size && memcmp(target, from, size) == 0);
+  }
 }
 
 static struct {
@@ -222,9 +249,13 @@ static void cancellation(void) {
 }
 
 int main(int argc, char** argv) {
-  static const struct test_case cases[] = {
-      CASE(storm),        CASE(storm_in_a_region_that_aborts), CASE(handler_jumps_out),
-      CASE(bad_pointers), CASE(store_raises_x87_exception),    CASE(steps_through_itself),
-      CASE(cancellation)};
+  static const struct test_case cases[] = {CASE(storm),
+                                           CASE(storm_in_a_region_that_aborts),
+                                           CASE(handler_jumps_out),
+                                           CASE(storm_in_strings),
+                                           CASE(bad_pointers),
+                                           CASE(store_raises_x87_exception),
+                                           CASE(steps_through_itself),
+                                           CASE(cancellation)};
   return run_and_crash(argv[argc - 1], cases, COUNT(cases));
 }

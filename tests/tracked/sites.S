@@ -97,6 +97,7 @@
 	label	counting_begins
 	imul	$0x9e3779b1, %eax, %edx
 	shr	$17, %edx
+	clc
 	{disp32} incq 8(%rdi,%rdx,8)
 	label	counting_between
 	lock incq (%rdi)
@@ -111,6 +112,21 @@
 	.cfi_restore %rbx
 	ret
 	end	count_until
+
+	function copy_string
+	mov	%rdx, %rcx
+	lea	(%rdi,%rdx), %r8
+	lea	(%rsi,%rdx), %r9
+	movl	$1, %fs:is_counting@tpoff
+	label	string_site
+	/* The prefixes make room for a jump. */
+	.byte	0x3e, 0x3e, 0x3e
+	rep movsb
+	label	string_copied
+	movl	$0, %fs:is_counting@tpoff
+	mov	%rdi, %rax
+	ret
+	end	copy_string
 
 	.section .tbss, "awT", @nobits
 	.balign	4

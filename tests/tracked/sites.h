@@ -29,10 +29,15 @@ store_function store_through_gs;
 store_function store_around_call;
 
 /* Until *stop, adds 1 to one of the COUNTED words after the first, and then to the first. Returns how often,
- * which it counts in rax. Meanwhile is_counting is 1, and rbx, rcx and r8 to r11 equal rsp. */
+ * which it counts in rax. Meanwhile is_counting is 1, and rbx, rcx and r8 to r11 equal rsp. The additions
+ * keep the carry clear. */
 uint64_t count_until(uint64_t* words, const volatile int* stop);
 extern __thread volatile int is_counting;
 extern uint8_t counting_begins[], counting_between[], counting_ahead[], counting_ends[];
+
+/* As mempcpy(), in one instruction. Meanwhile is_counting is 1, and r8 and r9 hold the two ends. */
+uint8_t* copy_string(uint8_t* target, const uint8_t* source, size_t size);
+extern uint8_t string_site[], string_copied[];
 
 #ifdef __cplusplus
 }

@@ -7,7 +7,8 @@ namespace {
 using StoreSites = OnEachPath;
 
 TEST_P(StoreSites, HandlersSeeOnlyTheProgramsOwnCode) {
-  expect_recoveries("signals", {"storm", "storm_in_a_region_that_aborts", "handler_jumps_out"});
+  expect_recoveries("signals",
+                    {"storm", "storm_in_a_region_that_aborts", "handler_jumps_out", "storm_in_strings"});
 }
 
 TEST_P(StoreSites, FaultAndResumeAsTheyDoNatively) {

@@ -6,21 +6,23 @@
  *   - Whatever a thread wrote or saw before its nvsync() returned 0 survives a power failure.
  *   - A program that exits with 0 has kept every region that it finished. If it could not, it says so and its
  *     status is 1. An exit inside a region loses that region whole, as a crash would.
+ *   - Atomics, futexes and lock-free structures work in persistent memory, unless you ask for private pages.
  *   - Objects come back at the same address, so plain pointers between them survive.
  *
  * What is not
  *   - Pointers from persistent memory to anything else (globals, stacks, code, virtual tables, volatile
  *     malloc blocks) dangle in the next run.
- *   - With private pages, threads hand persistent data to each other through locks, condition variables,
- *     barriers, semaphores, once, create, join or system calls. Bare atomics and flags hand over nothing.
+ *   - A thread may see an open region's writes by a plain load, and its own region is then not lost with that
+ *     one. Locks, system calls and read-modify-writes of a persistent word do tie the two together.
  *   - A lock, semaphore or once that lies in persistent memory comes back as it was initialised.
  *   - A forked child has a copy, and takes the store over if its parent exits without changing it, as in
  *     daemon(). Until then nvsync fails with EPERM. Once that is ruled out, so do allocating and naming.
  *   - None of these functions may be called from a signal handler.
  *
  * A region runs from the lock that a thread takes while it holds none, to the unlock that leaves it holding
- * none. Writes outside any region commit together at the thread's next release: an unlock, wait, post,
- * barrier, create, exit, nvsync(), or a system call that can wake another thread, such as write().
+ * none. Writes outside any region commit by the thread's next release: an unlock, wait, post, barrier,
+ * create, exit, nvsync(), or a system call that can wake another thread, such as write(). Until the program
+ * starts a thread, they commit together. After that, any thread's commit takes along those made so far.
  *
  * The first call that needs the store opens it. If it cannot, the program ends with a message and status 1.
  *
@@ -40,7 +42,7 @@ extern "C" {
 /* The longest name, in bytes, without its terminator. Names that begin "nvthreads:" are the library's. */
 #define NVTHREADS_NAME_MAX 4095
 
-/* Define this, with a string constant, to give the program its own defaults, as in "pages=private
+/* Define this, with a string constant, to give the program its own defaults, as in "store=data
  * sync=unlock". The environment overrides them. Define it in the program or a library that it is linked with,
  * in a file that includes this header, which keeps it visible under -fvisibility=hidden, LTO and
  * --gc-sections. */
@@ -120,19 +122,18 @@ void nvend(void);
  * crashed, so the store never gets them.
  *
  * That is always so with shared pages or a persistent heap. Otherwise it is so once another thread may have
- * seen the writes, or once the region has published 256 MiB at inner releases, freed 4 GiB, allocated and
- * freed 4 million blocks, lost the right to write a persistent domain, or mapped, renamed or removed a
- * managed file. */
+ * seen the writes through a lock or a call, or has used an atomic word that the region changed, or if both
+ * had the kernel write to one page at once. It is also so once the region has logged 256 MiB more than twice
+ * the size of persistent memory, freed 4 GiB, allocated and freed 4 million blocks, lost the right to write a
+ * persistent domain, or mapped, renamed or removed a managed file. */
 void nvabort(void);
 
 /* Whether the calling thread is being unwound by a cancellation or by pthread_exit(). A scope guard that sees
  * this change calls nvabort(), as it would for an exception. */
 bool nvunwinding(void);
 
-/* memcpy() into persistent memory, with the write declared. With private pages it takes no fault and leaves
- * no page to compare, which makes small scattered writes many times faster. It is never needed, and mixes
- * freely with plain stores. With private pages and checks, a write that is not within one object ends the
- * program at once. */
+/* memcpy() into persistent memory. It is never needed. With private pages it takes no fault and leaves no
+ * page to compare, which makes small scattered writes many times faster. */
 void nvwrite(void* dest, const void* source, size_t size);
 
 /* Declares that a lock (a logger's, say) guards no persistent data, so that it makes no region, commit or

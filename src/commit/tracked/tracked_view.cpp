@@ -40,9 +40,12 @@ bool is_better_noted(process::FaultingStore store, PageIndex page) {
 bool serve_write(PageIndex page) {
   if (ledger.open_pages.contains(page) || !may_write(view_of(page))) return false;
   const std::optional<process::FaultingStore> store = process::find_faulting_store();
-  if (store && is_better_noted(*store, page) && process::run_in_stub(store->number)) return true;
+  const bool is_to_be_noted = store && is_better_noted(*store, page);
+  if (is_to_be_noted && process::run_in_stub(store->number)) return true;
   const uint64_t epoch = ledger.grant_epoch;
-  const PageRun needed{page, page + 1};
+  // If another thread opens the page first, a store that has the choice faults again, and is noted.
+  const bool has_choice = store && !is_to_be_noted && options.has_names;
+  const PageRun needed = has_choice ? PageRun{} : PageRun{page, page + 1};
   if (!dense_pages.has_room()) kTrackedPolicy.spill();
   ask_for_pages(needed);
   begin_writes(self.busy == 0);

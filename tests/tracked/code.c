@@ -54,6 +54,25 @@ static void large_mappings_leave_room_for_stubs(void) {
   CHECK(suits_settings(is_patched(code)));
 }
 
+static uint8_t* page_of_stub(void) {
+  patch_sites();
+  const int32_t displacement = *(const volatile int32_t*)(long_site + 1);
+  return (uint8_t*)(((uintptr_t)long_site + 5 + displacement) & ~(PAGE - 1));
+}
+
+static void unmaps_a_hole_with_stubs(void) {
+  uint8_t* stubs = page_of_stub();
+  uint8_t* own = stubs;
+  do own -= PAGE;
+  while (mmap(own, PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != own);
+  CHECK(munmap(own, stubs + PAGE - own) == 0 && munmap(stubs, 1) == 0 && !can_read(own));
+  patch_sites();
+}
+
+static void maps_over_stubs(void) {
+  CHECK(mmap(page_of_stub(), PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED);
+}
+
 /* A store_function that writes `offset` words on, with a store of 4 bytes or of 7. */
 static void generate(uint8_t* code, size_t round) {
   const uint8_t offset = round % 3 * 8;
@@ -289,6 +308,8 @@ int main(int argc, char** argv) {
                                            CASE(writable_code_is_denied_later),
                                            CASE(turns_volatile),
                                            CASE(turns_dense),
+                                           CASE(unmaps_a_hole_with_stubs),
+                                           CASE(maps_over_stubs),
                                            CASE(fault_unevenly),
                                            CASE(neighbour_turns_volatile),
                                            CASE(stores_then_calls_are_patched),

@@ -68,6 +68,11 @@ TEST_F(StorePatches, FindRoomBesideLargeMappings) {
   expect_recovery(tracked(kDefaultPath, {"code", "large_mappings_leave_room_for_stubs"}));
 }
 
+TEST_F(StorePatches, KeepTheirStubsFromTheProgramsMappings) {
+  expect_recovery(tracked(kDefaultPath, {"code", "unmaps_a_hole_with_stubs"}));
+  EXPECT_TRUE(was_refused(tracked(kDefaultPath, {"code", "maps_over_stubs"}).run(), {"mmap over"}));
+}
+
 TEST_F(StorePatches, WorkAtAFixedAddress) {
   for (const char* name : {"storm", "bad_pointers"}) {
     SCOPED_TRACE(name);

@@ -101,6 +101,15 @@ const StoreStub* store_stub_containing(Address address) {
 
 bool is_among_stubs(Address address) { return find_page(address) != nullptr; }
 
+std::optional<Address> first_stub_page_in(ByteRange range) {
+  std::optional<Address> first;
+  for (const StubPage& page : stub_pages.used()) {
+    if (page.is_mapped && range.contains(page.address))
+      first = std::min(page.address, first.value_or(range.end));
+  }
+  return first;
+}
+
 Address find_stub_slot(ByteRange window, bool may_limit_break) {
   constexpr size_t kTries = 16;
   if (window.empty() || window.begin >= kAddressSpaceSize) return 0;

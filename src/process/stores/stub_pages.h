@@ -12,6 +12,9 @@ const arch::StoreStub* store_stub_containing(Address address);
 // Whether it lies in a page of stubs, even between them.
 bool is_among_stubs(Address address);
 
+// The lowest page of stubs in the range. The program has no way to know that it is there.
+std::optional<Address> first_stub_page_in(ByteRange range);
+
 // Callers of the rest take turns.
 // Returns a free slot in the window, or 0. A slot beyond the program's break needs `may_limit_break`.
 Address find_stub_slot(ByteRange window, bool may_limit_break);

@@ -19,6 +19,7 @@
 #include "process/memory/uninherited.h"
 #include "process/observer.h"
 #include "process/self.h"
+#include "process/stores/stub_pages.h"
 #include "process/zone_owner.h"
 
 namespace nv::process {
@@ -284,6 +285,11 @@ long on_mmap(Call& call) {
     if ((flags & MAP_FIXED) != 0) refuse_in_runtime_zones(asked, "mmap");
     call[0] = 0;
   }
+  // The program would jump into its own data, and new stubs would be written there.
+  if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED) {
+    if (const std::optional<Address> page = first_stub_page_in(ByteRange::sized(call[0], call[1])))
+      os::fatal("mmap over the library's code is not supported (at ", os::Hex{*page}, "): map it earlier");
+  }
   if (type == kDroppable) return map_droppable(call);
   if ((flags & MAP_ANONYMOUS) != 0 || maps_zeros(call))
     return type == MAP_PRIVATE && (flags & MAP_HUGETLB) == 0 ? map_private_anonymous(call)
@@ -298,11 +304,17 @@ long on_mmap(Call& call) {
 
 long on_munmap(Call& call) {
   if (!is_valid_range(call[0], call[1])) return -EINVAL;
-  const ByteRange range = ByteRange::sized(call[0], call[1]);
+  ByteRange range = ByteRange::sized(call[0], call[1]).whole_pages();
   refuse_in_runtime_zones(range, "munmap");
   const Removal removal = is_called_by_c_library(call) ? Removal::kLazy : Removal::kStrict;
   AddressSpaceChange change;
-  return unmap(change, range, removal);
+  // To the program, these are holes.
+  while (const std::optional<Address> page = first_stub_page_in(range)) {
+    if (const long error = *page != range.begin ? unmap(change, {range.begin, *page}, removal) : 0)
+      return error;
+    range.begin = *page + kPageSize;
+  }
+  return range.empty() ? 0 : unmap(change, range, removal);
 }
 
 void note_program_break() { program_break.begin = program_break.end = os::sys(SYS_brk, 0); }

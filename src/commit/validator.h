@@ -36,10 +36,9 @@ class Validator {
   virtual void inspect_write(const Placement& placement, ByteRange range, const std::byte* bytes) = 0;
 
   // With tracked pages, where other threads change the same pages meanwhile. Before a store: the object that
-  // it goes to. The second is for the heap, uses no vector register, and gives an empty range instead of
-  // objecting.
+  // it goes to. The second uses no vector register, and gives an empty range instead of objecting.
   virtual ByteRange inspect_store(const Placement& placement, ByteRange range) = 0;
-  ByteRange (*find_heap_object)(Address address) = nullptr;
+  ByteRange (*find_object)(const Placement& placement, Address address) = nullptr;
   // For a page that was open. It objects only if is_own() says that the thread alone has had to do with it.
   virtual void inspect_open(const Placement& placement, const store::Page& page, const store::Page& twin,
                             uint64_t lines, const store::ByteMasks& masks, bool (*is_own)()) = 0;

@@ -31,12 +31,6 @@ void show_change(const ChangedPart& change) {
   if (!change.part.empty()) observers.of_changes.notify(&ChangeObserver::changed, change);
 }
 
-bool has_allocator(const Placement& placement) {
-  return placement.segment == 0 || placement.metadata_size != 0;
-}
-
-Arena arena_of(const Placement& placement) { return {placement.range, placement.metadata_size}; }
-
 template <class Memory, class Work>
 [[gnu::always_inline]] inline void with_metadata_of(const Placement& placement, const Memory& memory,
                                                     Work work) {
@@ -376,7 +370,7 @@ Spot spot_at(const Placement& placement, Address address) {
 
 void start_validator() {
   commit::validator = &validator;
-  commit::validator->find_heap_object = find_sound_object;
+  commit::validator->find_object = find_sound_object;
 }
 
 }  // namespace nv::heap

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "commit/segments/segment_kind.h"
+#include "commit/segments/extents.h"
 #include "heap/survey.h"
 #include "os/text.h"
 
@@ -15,10 +15,11 @@ void start_validator();
 // metadata is of such a kind.
 class SegmentRules : public commit::SegmentKind {
  public:
-  using SegmentKind::SegmentKind;
+  constexpr SegmentRules(ByteRange addresses, const char* name, size_t header = 0)
+      : SegmentKind(addresses, name), header_size(header) {}
 
   // The bytes before each object. The next two are asked about what is written there.
-  virtual size_t header_size() const { return 0; }
+  const size_t header_size;
   // `size` counts the header too.
   virtual bool is_sound(store::SegmentId /*segment*/, size_t /*block_offset*/, size_t /*size*/,
                         std::array<uint64_t, 2> /*header*/) const {
@@ -42,16 +43,22 @@ inline const SegmentRules& rules_of(store::SegmentId segment) {
 }
 // The bytes before each object, in a segment or in the heap.
 inline size_t header_size_in(store::SegmentId segment) {
-  return segment != 0 ? rules_of(segment).header_size() : 0;
+  return segment != 0 ? rules_of(segment).header_size : 0;
+}
+
+inline bool has_allocator(const commit::Placement& placement) {
+  return placement.segment == 0 || placement.metadata_size != 0;
+}
+inline Arena arena_of(const commit::Placement& placement) {
+  return {placement.range, placement.metadata_size};
 }
 
 // What lies at an address of the heap, of its metadata or of a segment, as the calling thread sees it. It
 // takes no lock, so a signal handler may ask.
 Spot spot_at(const commit::Placement& placement, Address address);
 
-// The object that holds this address of the heap, unless anything is wrong with it. It uses no vector
-// register.
-ByteRange find_sound_object(Address address);
+// The object that holds this address, unless anything is wrong with it. It uses no vector register.
+ByteRange find_sound_object(const commit::Placement& placement, Address address);
 NV_EXTERN Hints own_hints;  // For each thread.
 
 // A write that must not be committed.

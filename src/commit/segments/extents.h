@@ -50,6 +50,8 @@ NV_EXTERN ExtentTables extent_tables;
 
 inline Extent& extent_entry(ExtentIndex extent) { return extent_tables.extents[extent]; }
 inline Segment& segment_entry(SegmentId segment) { return extent_tables.segments[segment]; }
+// Of a segment that has been defined.
+inline const SegmentKind& kind_of(SegmentId segment) { return *segment_entry(segment).kind; }
 
 // For a page in the area of extents.
 inline Extent& extent_holding(PageIndex page) { return extent_entry(store::extent_of(page)); }

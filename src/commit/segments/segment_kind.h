@@ -74,7 +74,5 @@ class SegmentKind {
 void add_segment_kind(const SegmentKind& kind);
 // Null if no kind has the address.
 const SegmentKind* kind_at(Address address);
-// Of a segment that has been defined.
-const SegmentKind& kind_of(SegmentId segment);
 
 }  // namespace nv::commit

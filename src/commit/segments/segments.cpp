@@ -51,8 +51,6 @@ const SegmentKind* kind_at(Address address) {
   return nullptr;
 }
 
-const SegmentKind& kind_of(SegmentId segment) { return *segment_entry(segment).kind; }
-
 Placement find_placement(Address address) {
   const SegmentKind* kind = kind_at(address);
   return kind != nullptr && has_segments() ? kind->find(address) : Placement{};

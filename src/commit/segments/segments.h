@@ -3,7 +3,8 @@
 //
 // A segment is a linear range of the working copy's file, so a thread's view of it is one mapping. The view
 // is either shown, where the program uses it, or hidden at its home; mremap moves it between the two with its
-// page tables. In the log and the image its pages go by the numbers of their extents.
+// page tables. Both addresses are multiples of the extent size. In the log and the image its pages go by the
+// numbers of their extents.
 //
 // Invariants:
 //   - A view that is hidden has no open page, no unpublished change and one protection throughout.

@@ -113,6 +113,9 @@ struct Ledger {
   OpenSet open_pages;
 
   std::span<const NotedBytes> lines() const { return std::span(shared->lines).first(count); }
+  Grant& grant_for(Address address) const {
+    return tables->grants[address / kGrantSize % tables->grants.size()];
+  }
 };
 NV_EXTERN Ledger ledger;
 

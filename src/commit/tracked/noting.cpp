@@ -29,13 +29,15 @@ struct Translation {
   Address to_place;
 };
 
+constexpr Placement kHeapPlacement;
+
 bool translate(ByteRange bytes, Translation& found) {
   if (ledger.heap.contains(bytes.begin)) {
     found = {mapped_parts + kPagesOffset - store::kBase, 0};
     return self.readable.contains(bytes.begin) ||
            own_view.readable_chunks[offset_of(bytes.begin) >> std::countr_zero(working_copy.chunk_size)];
   }
-  const Grant& grant = ledger.tables->grants[bytes.begin / kGrantSize % ledger.tables->grants.size()];
+  const Grant& grant = ledger.grant_for(bytes.begin);
   found = {grant.to_alias, grant.to_place};
   return grant.epoch == ledger.grant_epoch && grant.range.contains(bytes.begin) &&
          bytes.end <= grant.range.end;
@@ -45,12 +47,16 @@ bool is_within(ByteRange range, ByteRange object) {
   return object.begin <= range.begin && range.end <= object.end;
 }
 
-bool is_in_object(ByteRange range) {
+// The address is the range's first in a closed page. Looking may fault, and that may cost the grants.
+bool is_in_object(ByteRange range, Address address) {
   if (validator == nullptr || is_within(range, ledger.objects[0]) || is_within(range, ledger.objects[1]))
     return true;
-  if (!ledger.heap.contains(range.begin)) return false;
+  const uint64_t epoch = ledger.grant_epoch;
+  const ByteRange object = validator->find_object(
+      ledger.heap.contains(address) ? kHeapPlacement : ledger.grant_for(address).placement, address);
+  if (ledger.grant_epoch != epoch) return false;
   ledger.objects[1] = ledger.objects[0];
-  ledger.objects[0] = validator->find_heap_object(range.begin);
+  ledger.objects[0] = object;
   return is_within(range, ledger.objects[0]);
 }
 
@@ -143,8 +149,10 @@ Obstacle try_to_note(StoreRequest& request, OwnSite& site, Address& to_alias) {
       has_skipped = true;
       continue;
     }
-    if (!std::exchange(is_checked, true) && !is_in_object(range)) return Obstacle::kUnchecked;
+    if (!std::exchange(is_checked, true) && !is_in_object(range, bytes.begin)) return Obstacle::kUnchecked;
     if (ledger.pages_to_open != 0 && !request.is_runtimes) return Obstacle::kOpensPage;
+    // The working copies of two neighbouring segments lie apart.
+    if (has_noted && translation.to_alias != to_alias) return Obstacle::kRefused;
     note_line(line, mask, translation, request.is_atomic, site);
     to_alias = translation.to_alias;
     has_noted = true;
@@ -231,7 +239,7 @@ extern "C" [[gnu::flatten]] nv::Address nv::arch::nv_note_store(Address address,
   const ByteRange range{address, address + shape.size};
   Translation translation{};
   if (is_due || !is_simple(address, shape) || !knows_whose() || !translate(range, translation) ||
-      !(is_runtimes_store() || is_in_object(range))) [[unlikely]] {
+      !(is_runtimes_store() || is_in_object(range, address))) [[unlikely]] {
     return note_any_store(address, shape, extra, done, is_due);
   }
   const uint64_t mask = low_bits(shape.size) << address % kLineSize;

@@ -15,47 +15,40 @@ namespace {
 constexpr uint32_t kFewOverflows = 4;
 constexpr uint32_t kPagesForOverflow = 32;
 
-Grant& grant_for(Address address) {
-  return ledger.tables->grants[address / kGrantSize % ledger.tables->grants.size()];
-}
-
 bool grant_in_area(Address address) {
   const size_t area = store::area_of(address);
   if (!space.contains(address) || !used_part(area).contains(address) || !may_write(address)) return false;
   const ByteRange range = ByteRange::sized(align_down(address, kGrantSize), kGrantSize);
   make_readable(range);
   if (area == store::kHeapArea && restrictions().empty()) ledger.heap = used_part(area);
-  grant_for(address) = {range, mapped_parts + kPagesOffset - store::kBase, 0, {}, ledger.grant_epoch};
+  ledger.grant_for(address) = {range, mapped_parts + kPagesOffset - store::kBase, 0, {}, ledger.grant_epoch};
   return true;
 }
 
+// Extents, restrictions and loading all go by whole grants, so one byte speaks for the rest.
 bool grant_in_segment(Address address) {
-  const Reached reached = reach_for_writing({address, align_up(address + 1, kGrantSize)});
-  if (reached.mapping == nullptr || !may_write(address)) return false;
+  static_assert(kRestrictionAlignment % kGrantSize == 0);
+  if (!may_write(address)) return false;
+  const Reached reached = reach_for_writing({address, address + 1});
+  if (reached.mapping == nullptr) return false;
   const SegmentMapping& mapping = *reached.mapping;
-  // A kind of segment may allow less on the pages before this one.
-  const Reached below = reach_segment({align_down(address, kGrantSize), address + 1}, Access::kWrite);
-  const bool has_below = below.mapping == &mapping && below.range.contains(address);
-  const ByteRange range{has_below ? below.range.begin : align_down(address, kPageSize), reached.range.end};
   for_each_place(reached, [&](ByteRange place) {
-    grant_for(address) = {range, mapping.working_copy() - mapping.view, place.begin - address,
-                          placement_of(mapping), ledger.grant_epoch};
+    ledger.grant_for(address) = {ByteRange::sized(align_down(address, kGrantSize), kGrantSize),
+                                 mapping.working_copy() - mapping.view, place.begin - address,
+                                 placement_of(mapping), ledger.grant_epoch};
   });
   process::apply_keys();
   return true;
 }
 
-// A store may begin where it is allowed, and end beyond the segment.
-bool grant(const StoreRequest& request) {
-  const Address address = request.address;
-  if (!process::is_in_zone(address)) return false;
-  if (!(is_in_segment_zone(address) ? grant_in_segment(address) : grant_in_area(address))) return false;
-  return std::min(request.range.end, align_up(address + 1, store::kLineSize)) <= grant_for(address).range.end;
+bool grant(Address address) {
+  return process::is_in_zone(address) &&
+         (is_in_segment_zone(address) ? grant_in_segment(address) : grant_in_area(address));
 }
 
 void check(const StoreRequest& request) {
   const bool in_segment = is_in_segment_zone(request.address);
-  const Placement placement = in_segment ? grant_for(request.address).placement : Placement{};
+  const Placement placement = in_segment ? ledger.grant_for(request.address).placement : Placement{};
   const ByteRange object = validator->inspect_store(placement, request.range);
   // Memory without an allocator has no objects, and its limits are those of the grants.
   ledger.objects = {{{std::min(object.begin, request.range.begin), std::max(object.end, request.range.end)},
@@ -70,12 +63,13 @@ void make_room() {
 void open_instead(Address address) {
   --ledger.pages_to_open;
   const PageIndex page =
-      store::page_of(address + (is_in_segment_zone(address) ? grant_for(address).to_place : 0));
+      store::page_of(address + (is_in_segment_zone(address) ? ledger.grant_for(address).to_place : 0));
   if (!may_open_for_speed() || is_open_elsewhere(page) || !dense_pages.has_room()) {
     ledger.pages_to_open = 0;
     return;
   }
-  dense_pages.open({page, page + 1}, {page, page + 1});
+  // Another thread may have opened it by now, and sharing it would cost a region its roll-back.
+  dense_pages.open({page, page + 1}, options.has_names ? PageRun{} : PageRun{page, page + 1});
 }
 
 void turn_dense(process::SiteNumber site) {
@@ -97,7 +91,7 @@ void remove_obstacle(void* argument) {
     case Obstacle::kUnchecked: return check(request);
     case Obstacle::kIsDense: return turn_dense(request.site);
     case Obstacle::kOpensPage: return open_instead(request.address);
-    default: request.obstacle = grant(request) ? Obstacle::kNone : Obstacle::kRefused;
+    default: request.obstacle = grant(request.address) ? Obstacle::kNone : Obstacle::kRefused;
   }
 }
 

@@ -38,7 +38,7 @@ bool lies_at(SegmentId segment, Address address) {
 }
 
 struct PoolKind final : heap::SegmentRules {
-  constexpr PoolKind() : SegmentRules(kAttachZone, "a space or pool") {}
+  constexpr PoolKind() : SegmentRules(kAttachZone, "a space or pool", sizeof(ObjectHeader)) {}
 
   commit::Reached reach(ByteRange range, Access access) const override {
     SegmentMapping* mapping = mapping_for(range.begin, access);
@@ -90,7 +90,6 @@ struct PoolKind final : heap::SegmentRules {
   }
 
   const char* noun_if_moving() const override { return "a pool"; }
-  size_t header_size() const override { return sizeof(ObjectHeader); }
 
   bool is_sound(SegmentId pool, size_t block_offset, size_t size,
                 std::array<uint64_t, 2> header) const override {

@@ -1,7 +1,10 @@
 #include "commit/segments/restrictions.h"
 
+#include <optional>
+
 #include "commit/segments/segment_mappings.h"
 #include "commit/working_copy.h"
+#include "process/signals/real.h"
 
 namespace nv::commit {
 
@@ -15,6 +18,7 @@ struct OwnRestrictions {
   size_t count_in_force;
   SegmentId segment_at_base;
   bool is_confined;
+  std::optional<process::SignalSet> mask_before_secrets;
   std::array<Restriction, kMaxRestrictions> list;
   std::array<Restriction, kMaxRestrictions> in_force;
 
@@ -54,6 +58,12 @@ void unmap_restricted_segments() {
   }
 }
 
+// Building and appending a record takes less than this.
+[[gnu::noinline]] void wipe_stack_below() {
+  std::byte frames[16 * kKiB];
+  explicit_bzero(frames, sizeof frames);
+}
+
 }  // namespace
 
 std::span<const Restriction> restrictions() {
@@ -80,6 +90,20 @@ bool may_write(Address address) {
   const std::span<const Restriction> all = restrictions();
   const auto next = std::ranges::partition_point(all, [&](auto& each) { return each.range.end <= address; });
   return next == all.end() || address < next->range.begin || !next->denies_writes();
+}
+
+// A signal would leave the registers on another stack.
+void begin_handling_secrets() {
+  if (own_restrictions.count != 0 && !own_restrictions.mask_before_secrets)
+    own_restrictions.mask_before_secrets = process::set_real_mask(process::kAsynchronous);
+}
+
+void end_handling_secrets() {
+  cover_tracks();
+  if (!own_restrictions.mask_before_secrets) return;
+  wipe_stack_below();
+  process::set_real_mask(*own_restrictions.mask_before_secrets);
+  own_restrictions.mask_before_secrets.reset();
 }
 
 void hide_restricted() {

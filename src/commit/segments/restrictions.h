@@ -70,6 +70,10 @@ inline bool is_restricted(ByteRange range) {
   return has_secrets() && std::ranges::any_of(restrictions(), overlaps);
 }
 bool may_write(Address address);
+// Around work in which bytes that the thread may be kept from pass through its registers and its stack. The
+// first may be called again before the second. The second may also be called alone.
+void begin_handling_secrets();
+void end_handling_secrets();
 // Once the working copy and the log are mapped.
 void hide_restricted();
 // In a forked child, whose copies lack what the thread could not read.

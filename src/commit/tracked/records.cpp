@@ -67,9 +67,11 @@ void Records::add_own_ledger() {
 // The thread may not have mapped that memory, or may be kept from it.
 void Records::add_foreign(const NotedBytes& bytes) {
   reserve_image(bytes.page());
-  if (!store::is_in_extent(bytes.page()) && !has_secrets())
+  if (!store::is_in_extent(bytes.page()) && may_write(bytes.line()))
     return add_line(bytes, *at<Line>(mapped_parts + kPagesOffset + offset_of(bytes.line())));
   if (store::is_in_extent(bytes.page()) && extent_holding(bytes.page()).segment == 0) return;
+  make_room();
+  begin_handling_secrets();
   Line words;
   check_copying(working_file->read_padded(&words, sizeof words,
                                           file_offsets_of({bytes.line(), bytes.line() + 1}).begin));
@@ -104,7 +106,10 @@ void Records::flush(Key key, Then then) {
   }
   if (has_ended) open_regions.ended.notify();
   if (has_ended || !changes.empty()) flushed_ += sizeof(store::Record) + changes.size();
-  if (has_secrets()) explicit_bzero(changes_.begin(), changes_.size());
+  if (has_secrets()) {
+    explicit_bzero(changes_.begin(), changes_.size());
+    end_handling_secrets();
+  }
   changes_.clear();
   last_line_ = nullptr;
 }

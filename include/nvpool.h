@@ -26,8 +26,8 @@
  *     signal handler.
  *
  * A store has up to 65,535 pools. The limits in petamem.h on data, addresses and uses apply to them too.
- * Attaching and detaching take the same time for any size, but the first writes after an attach take page
- * faults, which nvwrite() avoids with private pages.
+ * Attaching and detaching take the same time for any size, but with private or shared pages the first writes
+ * after an attach take page faults, which nvwrite() avoids with private pages.
  *
  * A call that fails returns -1, NULL or NVPOOL_NULL, with errno: EINVAL for a pool that is not open, and
  * ENOMEM if there is no room.

@@ -98,7 +98,7 @@ int smv_delegate(int smv, bool allow);
 int smv_enter(int smv);
 /* Freezes the view's privileges, and has the kernel deny its threads, running and future, the ways of undoing
  * them. EINVAL for view 0, and for a delegated or automatic view. ENOTSUP without seccomp, or with a store
- * that has private pages, since each thread writes the log there.
+ * that has tracked or private pages, since each thread writes the log there.
  *
  * The threads unmap what they may not use, drop their capabilities, and get a seccomp filter that lets only
  * known calls through. Others fail with EPERM: changing the mappings of domains or persistent memory, using
@@ -117,8 +117,8 @@ int memdom_create(void);
  * are not stored, so it is closed to all but view 0 from the moment that the store opens. EDEADLK inside a
  * region. EBUSY for a new one once a view is sealed.
  *
- * With private pages, an allocation or a free depends on the region that did the last one in that domain. A
- * thread that may not write every such domain pays a system call for each commit, or two on DAX. */
+ * Except with shared pages, an allocation or a free depends on the region that did the last one in that
+ * domain. A thread that may not write every such domain pays a system call for each commit, or two on DAX. */
 int memdom_create_persistent(const char* name);
 /* Frees all that it holds, in the store too. EBUSY while a sealed view depends on it. */
 int memdom_kill(int memdom);

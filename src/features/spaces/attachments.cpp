@@ -1,5 +1,6 @@
 #include "features/spaces/attachments.h"
 
+#include "commit/regions/regions.h"
 #include "commit/segments/segments.h"
 #include "os/atomic.h"
 #include "os/random.h"
@@ -124,6 +125,7 @@ bool reduce(Holding& holding, uint32_t depth) {
 // A guest may still show one pool where the next would lie, so no window opens until all have followed.
 long begin_holding(Pool& pool) {
   await_end_of_overdue_window(pool);
+  commit::acquire(pool.key_of_making());
   for (;; await_guests()) {
     const os::Locked locked(pools.lock);
     if (pool.opens == 0) return -EINVAL;
@@ -230,6 +232,7 @@ void admit_guest(Address address) {
       ++window.pool->guests;
     }
   }
+  commit::acquire(window.pool->key_of_making());
   if (!commit::show_segment(window.pool->segment(), window.range.begin, is_writable))
     os::fatal("there is no room to map the pool \"", &window.pool->name[0], "\" in another thread");
 }

@@ -65,6 +65,8 @@ long create_pool(std::string_view name, size_t size) {
     if (!commit::is_vacant(pools.last_created)) continue;
     if (!add_record({Kind::kPool, 0, name}, record)) break;
     define_pool(record);
+    commit::begin_naming();
+    commit::publish_early(pools.table[pools.last_created].key_of_making());
     own_pools.has_created = true;
     pools.table[pools.last_created].creator = process::self.thread->pid;
     return open(pools.last_created, name);

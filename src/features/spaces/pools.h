@@ -4,7 +4,7 @@
 #include <array>
 #include <atomic>
 
-#include "commit/segments/segment_kind.h"
+#include "commit/segments/segments.h"
 #include "features/spaces/layout.h"
 #include "os/futex.h"
 #include "os/state.h"
@@ -41,6 +41,8 @@ struct Pool {
   char name[kLongestName + 1];
 
   SegmentId segment() const;
+  // Carries its making to the other threads that use it, which need not have looked its name up.
+  commit::Key key_of_making() const { return commit::key_in_segment(segment(), 2); }
   heap::Arena arena() const { return pool_arena(address, size); }
   // With its metadata.
   size_t total_size() const { return pool_arena(0, size).data().end; }

@@ -39,15 +39,18 @@ struct Route {
 };
 NV_THREAD_STATE(Route, route, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
+commit::Key key_of_metadata(const Arena& arena) { return commit::key_of_object(at(arena.metadata().begin)); }
+commit::Key key_of_root(const Arena& arena) { return commit::key_of_object(&arena.root()); }
+
 // Changes to stored metadata are published at once, and whoever uses it next depends on that, as with names.
 template <class Work>
 void with_metadata(DomainId domain, Work work) {
   const auto locked_work = [&] {
     const Arena arena = arena_of(domain);
     const os::Locked locked(tables.domains[domain].metadata_lock);
-    if (domain >= kFirstPersistent) commit::acquire(commit::key_of_object(at(arena.metadata().begin)));
+    if (domain >= kFirstPersistent) commit::acquire(key_of_metadata(arena));
     work(arena);
-    if (domain >= kFirstPersistent) commit::publish_early(commit::key_of_object(at(arena.metadata().begin)));
+    if (domain >= kFirstPersistent) commit::publish_early(key_of_metadata(arena));
   };
   domain < kFirstPersistent ? locked_work() : process::in_runtime(locked_work);
 }
@@ -57,6 +60,15 @@ void clear(DomainId domain, Address block, size_t size) {
   const ByteRange range = ByteRange::sized(block, size);
   if (domain >= kFirstPersistent || size < kLargestCleared || !discard(range))
     heap::clear_block(range, os::clear_pages);
+}
+
+// It is a name, which may wait for what fills the block. The making of the domain may not.
+void set_root(DomainId domain, const Arena& arena, Arena::Root root) {
+  if (domain < kFirstPersistent) return void(arena.root() = root);
+  commit::publish_early(key_of_metadata(arena));
+  commit::begin_naming();
+  arena.root() = root;
+  commit::publish_early(key_of_root(arena));
 }
 
 void forget_locks(DomainId domain, ByteRange block) {
@@ -243,12 +255,13 @@ void* find_root(DomainId domain, size_t size) {
   if ((applied.held[domain] & kAllocate) == 0) return fail_with(EPERM);
   void* found = nullptr;
   with_metadata(domain, [&](const Arena& arena) {
-    Arena::Root& root = arena.root();
+    if (domain >= kFirstPersistent) commit::acquire(key_of_root(arena));
+    const Arena::Root& root = arena.root();
     if (root.offset == 0) {
       const Arena::Block block = arena.allocate(size, 16);
       if (block.address == 0) return void(errno = ENOMEM);
       if (!block.is_fresh) clear(domain, block.address, block.size);
-      root = {block.address - arena.metadata().begin, size};
+      set_root(domain, arena, {block.address - arena.metadata().begin, size});
     }
     root.size == size ? void(found = at(arena.metadata().begin + root.offset)) : void(errno = EEXIST);
   });

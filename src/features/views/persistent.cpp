@@ -53,8 +53,10 @@ long add(const heap::Named& named, std::string_view name) {
   return add({address_of(named.object)});
 }
 
-// Nothing that other threads put into it may outlast its making.
+// Nothing that is put into it may outlast its making: without its name, the block would be open to every
+// view.
 void publish_making(Address block) {
+  commit::begin_naming();
   commit::publish_early(commit::key_of_object(at(heap::nested_arena(block).metadata().begin)));
 }
 

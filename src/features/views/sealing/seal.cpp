@@ -58,9 +58,8 @@ long prepare_to_seal() {
     return -ENOTSUP;
   }
   if (commit::page_policy->logs_releases) {
-    os::warn(
-        "a view cannot be sealed with private pages, where each thread writes the log: set "
-        "NVTHREADS_PAGES=shared");
+    os::warn("a view cannot be sealed with ", commit::page_policy->name,
+             " pages, where each thread writes the log: set NVTHREADS_PAGES=shared");
     return -ENOTSUP;
   }
   process::load_unwinder();

@@ -5,7 +5,9 @@ namespace nvtest {
 namespace {
 
 INSTANTIATE_TEST_SUITE_P(Spaces, Crash,
-                         testing::Values(CrashSetting{"spaces/bank", "private", "background", "file"},
+                         testing::Values(CrashSetting{"spaces/bank", "tracked", "background", "file"},
+                                         CrashSetting{"spaces/bank", "tracked", "unlock", "pmem"},
+                                         CrashSetting{"spaces/bank", "private", "background", "file"},
                                          CrashSetting{"spaces/bank", "private", "unlock", "pmem"},
                                          CrashSetting{"spaces/bank", "shared", "background", "file"}),
                          name_of_setting);
@@ -17,7 +19,7 @@ TEST_F(SpacesAndPools, SurvivePowerCuts) {
   const std::string workload = program_path("spaces/bank");
   const std::string checker =
       workload + " board work 0 0 && " + command_path() + " check \"$NVTHREADS_STORE\"";
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     const Result result = tool({"crashtest", "--check", checker, "--cuts", soaking() ? "1000" : "10",
                                 "--seed", "1", "--pages", pages, "--", workload, "board", "work", "60", "10"})
                               .run(std::chrono::seconds(600));

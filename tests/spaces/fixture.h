@@ -17,7 +17,7 @@ struct SpaceCase {
   std::string program;  // Below this folder.
   std::string name;
   bool crashes_first;
-  Arguments memories = {"private", "shared", "none"};
+  Arguments memories = {"tracked", "private", "shared", "none"};
 };
 
 inline void PrintTo(const SpaceCase& each, std::ostream* out) {

@@ -33,21 +33,16 @@ static inline size_t find_mappings(uintptr_t from, uintptr_t to, struct mapping*
   return count;
 }
 
-static inline bool has_setting(const char* name, const char* value) {
-  return getenv(name) != NULL && strcmp(getenv(name), value) == 0;
-}
 static inline bool is_volatile(void) { return has_setting("NVTHREADS_PERSIST", "none"); }
-static inline bool has_private_pages(void) {
-  return !is_volatile() && !has_setting("NVTHREADS_PAGES", "shared");
-}
+/* Whether a writable mapping of the working copy lies beside each hidden view. */
+static inline bool has_alias(void) { return !is_volatile() && !has_setting("NVTHREADS_PAGES", "shared"); }
 
-/* With private pages, the working copy lies beside each hidden view. */
 static inline size_t count_hidden_views(uintptr_t from, uintptr_t to) {
   struct mapping found[1024];
   const size_t count = find_mappings(from, to, found, COUNT(found));
   CHECK(count <= COUNT(found));
   size_t views = 0;
-  for (size_t i = 0; i < count; i++) views += !has_private_pages() || found[i].protection[3] == 'p';
+  for (size_t i = 0; i < count; i++) views += !has_alias() || found[i].protection[1] != 'w';
   return views;
 }
 

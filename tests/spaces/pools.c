@@ -158,7 +158,7 @@ static void a_key_locks_the_secret_place(void) {
     detach();
     struct mapping found[2];
     const size_t count = find_mappings(SECRET_ZONE, ZONE_END, found, COUNT(found));
-    CHECK(count == (has_private_pages() ? 2 : 1) && exposure().has_key == has_keys);
+    CHECK(count == (has_alias() ? 2 : 1) && exposure().has_key == has_keys);
     for (size_t i = 0; i < count; i++) CHECK(can_read((void*)found[i].begin) == !has_keys);
   }
 }

@@ -109,6 +109,8 @@ static void a_single_mapping_moves(void) {
     if (round == 1) *far = 1;
     for (size_t offset = 0; round == 2 && offset < size; offset += PAGE) CHECK(block[offset] != 0);
     if (round == 3) CHECK(resident_pages(block, size) > size / PAGE * 9 / 10);
+    /* A store that is noted opens no page. */
+    if (has_setting("NVTHREADS_PAGES", "tracked")) CHECK(getcwd(block + 1, PAGE - 1) != NULL);
     CHECK(is_volatile() || find_mappings(WINDOW, HIDDEN_ZONE, NULL, 0) > 1);
     const size_t before = count_hidden_views(HIDDEN_ZONE, ATTACH_ZONE);
     CHECK(petamem_main_finalize() == 0 && find_mappings(WINDOW, HIDDEN_ZONE, NULL, 0) == 0);

@@ -5,7 +5,7 @@ namespace nvtest {
 namespace {
 
 INSTANTIATE_TEST_SUITE_P(Spaces, Wiping,
-                         testing::Combine(testing::Values("private", "shared"),
+                         testing::Combine(testing::Values("tracked", "private", "shared"),
                                           testing::Values("space", "pool"), testing::Values("spaces/wiper")),
                          name_of_wiping);
 

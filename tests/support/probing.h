@@ -34,6 +34,32 @@ static inline void call_byte(void* address) { ((void (*)(void))address)(); }
 static inline bool can_read(const void* address) { return survives(read_byte, (void*)address); }
 static inline bool can_write(void* address) { return survives(write_byte, address); }
 
+static inline bool has_setting(const char* name, const char* value) {
+  return getenv(name) != NULL && strcmp(getenv(name), value) == 0;
+}
+
+/* One site, which is long enough to be patched wherever it lies. */
+enum { MARK = 0x5eed };
+__attribute__((noipa, aligned(32), unused)) static void write_mark(void* word) {
+  *(volatile long*)word = MARK;
+}
+
+/* Where sites are patched, this thread's next write_mark() takes no fault. The word must be persistent. */
+static inline void* mark_and_patch(void* word) {
+  static uint64_t code;
+  if (code == 0) code = *(const volatile uint64_t*)write_mark;
+  const bool patches = has_setting("NVTHREADS_PAGES", "tracked") && !has_setting("NVTHREADS_PATCH", "0") &&
+                       !has_setting("NVTHREADS_STORES", "pages");
+  CHECK(survives(write_mark, word) && *(long*)word == MARK);
+  CHECK(!patches || *(const volatile uint64_t*)write_mark != code);
+  return word;
+}
+
+static inline void* expect_denied_mark(void* word) {
+  CHECK(!survives(write_mark, word) && fault_address == word);
+  return word;
+}
+
 /* A thread that runs what it is asked to. It never ends, so this must be static. */
 struct agent {
   sem_t asked, done;

@@ -240,7 +240,7 @@ static void main_thread_seals_itself(void) {
   CHECK(nvsync() == 0);
 }
 
-static void refused_with_private_pages(void) { CHECK_ERRNO(smv_seal(smv_create()) == -1, ENOTSUP); }
+static void refused(void) { CHECK_ERRNO(smv_seal(smv_create()) == -1, ENOTSUP); }
 
 int main(int argc, char** argv) {
   static const struct test_case cases[] = {CASE(routes),
@@ -249,7 +249,7 @@ int main(int argc, char** argv) {
                                            CASE(sealed_thread_works),
                                            CASE(privileges_are_frozen),
                                            CASE(main_thread_seals_itself),
-                                           CASE(refused_with_private_pages)};
+                                           CASE(refused)};
   CHECK(smv_main_init(1) == 0);
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

@@ -1,4 +1,5 @@
 /* Persistent domains: recovery, and that nothing else in a view's process holds their bytes. */
+#include <fcntl.h>
 #include <malloc.h>
 #include <nvthreads.h>
 #include <stdatomic.h>
@@ -178,7 +179,7 @@ static void* find_secret_anywhere(void* unused) {
         if (!(resident[(at - begin) / PAGE] & 1) || at == page || write(channel[1], at, PAGE) != PAGE)
           continue;
         CHECK(read(channel[0], page, PAGE) == PAGE);
-        if (holds_secret(page, PAGE)) found = at;
+        if (holds_part_of_secret(page, PAGE)) found = at;
         memset(page, 0, PAGE);
       }
     }
@@ -207,12 +208,99 @@ static void no_copy_is_within_reach(void) {
   start_agent(&agent, trusted);
   for (size_t page = 0; page < PAGES; page++)
     CHECK(ask(&agent, try_writing, secret + page * PAGE + SECRET_SIZE));
+  /* The thread keeps what it has overwritten. */
+  ask(&agent, write_secret, secret);
   CHECK(ask(&agent, find_secret_anywhere, NULL) != NULL);
   CHECK(smv_leave_domain(domain, trusted) == 0 && ask(&agent, find_secret_anywhere, NULL) == NULL);
   ask(&agent, commit_something, counter);
   CHECK(ask(&agent, find_secret_anywhere, NULL) == NULL);
   CHECK(run_in(smv_create(), find_secret_anywhere, NULL) == NULL);
   CHECK(*counter == 1 && secret[SECRET_SIZE] == (char)0xc3);
+}
+
+static void a_patched_store_obeys_its_privileges(void) {
+  long* open = nvmalloc(sizeof *open, "open");
+  const int view = smv_create();
+  start_agent(&agent, view);
+  /* The thread may write the whole heap, of which the domain is then made. */
+  CHECK(nvmalloc(4 * GIB, "room") != NULL);
+  ask(&agent, mark_and_patch, open);
+  nvfree(nvlookup("room"));
+  CHECK(nvsync() == 0);
+  domain = memdom_create_persistent("safe");
+  long* words = memdom_alloc(domain, 4 * sizeof *words);
+  ask(&agent, expect_denied_mark, &words[0]);
+  CHECK(memdom_priv_grant(domain, view, MEMDOM_READ) == MEMDOM_READ);
+  ask(&agent, expect_denied_mark, &words[0]);
+  for (int left = 0; left <= MEMDOM_READ; left += MEMDOM_READ) {
+    CHECK(memdom_priv_mod(domain, view, READ_WRITE) == 0);
+    ask(&agent, mark_and_patch, &words[1]);
+    CHECK(memdom_priv_mod(domain, view, left) == 0);
+    ask(&agent, expect_denied_mark, &words[2]);
+  }
+  CHECK(words[0] == 0 && words[1] == MARK && words[2] == 0);
+}
+
+static atomic_bool is_written;
+
+/* The first secret's page is open, so it has a twin. The second is only noted. */
+static void* write_secrets_and_stay(void* secrets) {
+  const int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);
+  CHECK(read(zeros, (char*)secrets + SECRET_SIZE, 8) == 8);
+  write_secret(secrets);
+  for (size_t line = 0; line < 8; line++) {
+    write_secret((char*)secrets + 2 * PAGE + line * SECRET_SIZE);
+    write_mark((char*)secrets + (4 + 2 * line) * PAGE);
+  }
+  for (is_written = true;;) sched_yield();
+  return NULL;
+}
+
+static void* commit_and_look(void* counter) {
+  while (!is_written) sched_yield();
+  nvbegin();
+  ++*(long*)counter;
+  nvend();
+  CHECK(find_secret_anywhere(NULL) == NULL && nvsync() == 0);
+  crash();
+}
+
+/* A thread logs secrets that it may not read, when its commit takes another's writes along. */
+static void no_copy_stays_after_a_cut(void) {
+  long* counter = nvmalloc(sizeof *counter, "counter");
+  domain = memdom_create_persistent("safe");
+  char* secrets = memdom_root(domain, 32 * PAGE);
+  if (nvcrashed())
+    return CHECK(*counter == 1 && holds_secret(secrets, SECRET_SIZE) &&
+                 holds_secret(secrets + 2 * PAGE, SECRET_SIZE));
+  start_in(smv_create(), commit_and_look, counter);
+  run_in(view_with(domain, READ_WRITE), write_secrets_and_stay, secrets);
+}
+
+static void* commit_and_crash(void* counter) {
+  while (!is_written) sched_yield();
+  commit_something(counter);
+  crash();
+}
+
+/* A block that had lost its name would be open to every view. */
+static void a_new_domain_outlasts_its_secrets(void) {
+  long* counter = nvmalloc(sizeof *counter, "counter");
+  char** pointer = nvmalloc(sizeof *pointer, "pointer");
+  if (nvcrashed())
+    return CHECK(holds_secret(*pointer, SECRET_SIZE) && run_in(smv_create(), try_reading, *pointer) == NULL);
+  start_thread(commit_and_crash, (uintptr_t)counter);
+  *pointer = new_secret(memdom_create_persistent("safe"));
+  for (is_written = true;;) sched_yield();
+}
+
+static void a_root_waits_for_what_fills_it(void) {
+  long* counter = nvmalloc(sizeof *counter, "counter");
+  if (!nvcrashed()) start_thread(commit_and_crash, (uintptr_t)counter);
+  long* root = memdom_root(memdom_create_persistent("safe"), 2 * sizeof *root);
+  if (nvcrashed()) return CHECK(*counter == 1 && root[0] == 0);
+  root[0] = 1;
+  for (is_written = true;;) sched_yield();
 }
 
 static void* fork_and_look(void* secret) {
@@ -236,10 +324,19 @@ static void no_way_round(void) {
 }
 
 int main(int argc, char** argv) {
-  static const struct test_case cases[] = {
-      CASE(lists_until_killed),    CASE(open_region_is_lost), CASE(abort_takes_allocations_back),
-      CASE(hidden_from_the_start), CASE(killed_for_good),     CASE(no_copy_is_within_reach),
-      CASE(no_way_round),          CASE(write_keepsake),      CASE(read_keepsake)};
+  static const struct test_case cases[] = {CASE(lists_until_killed),
+                                           CASE(open_region_is_lost),
+                                           CASE(abort_takes_allocations_back),
+                                           CASE(hidden_from_the_start),
+                                           CASE(killed_for_good),
+                                           CASE(no_copy_is_within_reach),
+                                           CASE(no_way_round),
+                                           CASE(write_keepsake),
+                                           CASE(read_keepsake),
+                                           CASE(a_patched_store_obeys_its_privileges),
+                                           CASE(no_copy_stays_after_a_cut),
+                                           CASE(a_new_domain_outlasts_its_secrets),
+                                           CASE(a_root_waits_for_what_fills_it)};
   CHECK(smv_main_init(1) == 0);
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

@@ -103,6 +103,10 @@ class StoredDomains : public Views, public testing::WithParamInterface<std::tupl
   }
 };
 
+std::string name_of_setup(const testing::TestParamInfo<StoredDomains::ParamType>& test) {
+  return std::get<0>(test.param) + (std::get<1>(test.param) ? "_pmem" : "");
+}
+
 TEST_P(StoredDomains, ObeyEveryCombinationOfPrivileges) {
   EXPECT_TRUE(
       passed(with_setup({"views/privileges", "persistent_combinations"}).run(std::chrono::seconds(120))));
@@ -122,6 +126,10 @@ TEST_P(StoredDomains, CannotBeReachedByForkOrDeclaredWrites) {
   EXPECT_TRUE(passed(with_setup({"views/stored", "no_way_round"}).run()));
 }
 
+TEST_P(StoredDomains, DenyAStoreWhoseSiteHasBeenAllowed) {
+  EXPECT_TRUE(passed(with_setup({"views/stored", "a_patched_store_obeys_its_privileges"}).run()));
+}
+
 TEST_P(StoredDomains, KeepTheirMetadataThroughKills) {
   std::mt19937 random(6);  // NOLINT(cert-msc*): reproducible
   long recovered = 0;
@@ -137,10 +145,20 @@ TEST_P(StoredDomains, KeepTheirMetadataThroughKills) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, StoredDomains,
-                         testing::Combine(testing::Values("private", "shared"), testing::Bool()),
-                         [](const auto& test) {
-                           return std::get<0>(test.param) + (std::get<1>(test.param) ? "_pmem" : "");
-                         });
+                         testing::Combine(testing::Values("tracked", "private", "shared"), testing::Bool()),
+                         name_of_setup);
+
+// With tracked pages, a commit takes other threads' writes outside regions along.
+class CutDomains : public StoredDomains {};
+
+TEST_P(CutDomains, LeaveNoCopyWithTheThreadThatCut) { expect_two_runs("no_copy_stays_after_a_cut"); }
+
+TEST_P(CutDomains, OutlastTheirSecrets) { expect_two_runs("a_new_domain_outlasts_its_secrets"); }
+
+TEST_P(CutDomains, HaveNoRootThatIsHalfFilled) { expect_two_runs("a_root_waits_for_what_fills_it"); }
+
+INSTANTIATE_TEST_SUITE_P(, CutDomains, testing::Combine(testing::Values("tracked"), testing::Bool()),
+                         name_of_setup);
 
 class Seals : public Views {
  protected:
@@ -190,11 +208,13 @@ TEST_F(Seals, LeaveOrdinaryWorkAndRecoveryAlone) {
   EXPECT_TRUE(ran_quietly(command.run()));
 }
 
-TEST_F(Seals, AreRefusedWithPrivatePages) {
-  const Result result =
-      program({"views/sealed", "refused_with_private_pages"}).env("NVTHREADS_PAGES", "private").run();
-  EXPECT_TRUE(passed(result));
-  EXPECT_TRUE(is_one_message(result.err, {"NVTHREADS_PAGES=shared"}));
+TEST_F(Seals, AreRefusedWhereThreadsWriteTheLog) {
+  for (const std::string pages : {"tracked", "private"}) {
+    const Result result = program({"views/sealed", "refused"}).env("NVTHREADS_PAGES", pages).run();
+    EXPECT_TRUE(passed(result));
+    EXPECT_TRUE(is_one_message(result.err, {pages + " pages", "NVTHREADS_PAGES=shared"}));
+    remove_tree(store_);
+  }
 }
 
 TEST_F(Seals, KeepTheReplicaOutOfReach) {

@@ -5,8 +5,8 @@ namespace nvtest {
 namespace {
 
 INSTANTIATE_TEST_SUITE_P(Views, Wiping,
-                         testing::Combine(testing::Values("private", "shared"), testing::Values("domain"),
-                                          testing::Values("views/wiper")),
+                         testing::Combine(testing::Values("tracked", "private", "shared"),
+                                          testing::Values("domain"), testing::Values("views/wiper")),
                          name_of_wiping);
 
 }  // namespace

@@ -83,6 +83,21 @@ static void privileges(void) {
   CHECK_ERRNO(petamem_recover_var("secret", first_space, 1, (void**)&secret) == -1, ENOENT);
 }
 
+static void a_patched_store_obeys_a_container(void) {
+  first_space = petamem_main_init();
+  const int domain = domain_create();
+  const int container = container_create();
+  long* words = domain_malloc("words", domain, 2 * sizeof *words);
+  static struct agent agent;
+  CHECK(domain_privs_mod(domain, container, READ_WRITE) == 0);
+  start_agent(&agent, container);
+  ask(&agent, mark_and_patch, &words[0]);
+  CHECK(domain_privs_mod(domain, container, MEMDOM_READ) == 0);
+  ask(&agent, mark_and_patch, petamem_malloc("open", first_space, sizeof *words));
+  ask(&agent, expect_denied_mark, &words[1]);
+  CHECK(words[0] == MARK && words[1] == 0);
+}
+
 static void a_stored_domain_is_closed(void) {
   first_space = petamem_main_init();
   if (!petamem_crashed()) {
@@ -111,7 +126,7 @@ static void they_go_with_their_space(void) {
 }
 
 int main(int argc, char** argv) {
-  static const struct test_case cases[] = {CASE(privileges), CASE(a_stored_domain_is_closed),
-                                           CASE(they_go_with_their_space)};
+  static const struct test_case cases[] = {CASE(privileges), CASE(a_patched_store_obeys_a_container),
+                                           CASE(a_stored_domain_is_closed), CASE(they_go_with_their_space)};
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

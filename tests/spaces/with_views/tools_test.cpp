@@ -247,7 +247,7 @@ TEST_P(SegmentBackup, BesideAWriterIsConsistentAndHasAllThatWasAcknowledged) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, SegmentBackup, testing::Values("private", "shared"));
+INSTANTIATE_TEST_SUITE_P(, SegmentBackup, testing::Values("tracked", "private", "shared"));
 
 TEST_F(SegmentTools, BackupOfACrashedStoreHasAllOfIt) {
   EXPECT_TRUE(ran_quietly(tool({"backup", store_, "copy"}).run()));

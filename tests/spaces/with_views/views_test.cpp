@@ -9,8 +9,9 @@ INSTANTIATE_TEST_SUITE_P(
     WithViews, SpaceCases,
     testing::ValuesIn(std::vector<SpaceCase>{
         {"with_views/containers", "privileges", false},
-        {"with_views/containers", "a_stored_domain_is_closed", true, {"private", "shared"}},
-        {"with_views/containers", "they_go_with_their_space", false, {"private"}},
+        {"with_views/containers", "a_patched_store_obeys_a_container", false, {"tracked", "private"}},
+        {"with_views/containers", "a_stored_domain_is_closed", true, {"tracked", "private", "shared"}},
+        {"with_views/containers", "they_go_with_their_space", false, {"tracked", "private"}},
         {"with_views/sealed", "", true, {"shared"}},
         {"with_views/pools", "counted_across_threads", false}}),
     name_of_space_case);
@@ -21,7 +22,7 @@ TEST_F(Spaces, PoolsWorkInViewsWithoutKeys) {
 }
 
 TEST_F(KeptStore, OfFormat2HasItsSpacesAndPools) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     unpack_store("format-2");
     EXPECT_TRUE(ran_quietly(verify().env("NVTHREADS_PAGES", pages).run()));
     EXPECT_TRUE(

@@ -1,5 +1,6 @@
 // Spaces and pools. The programs check themselves, and some print reports of denied accesses.
 #include "spaces/fixture.h"
+#include "support/mode.h"
 
 namespace nvtest {
 namespace {
@@ -20,37 +21,59 @@ TEST_P(SpaceCases, Hold) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, SpaceCases,
-                         testing::ValuesIn(std::vector<SpaceCase>{
-                             {"spaces", "two_hundred_terabytes", true, {"private", "shared"}},
-                             {"spaces", "threads_in_two_spaces", false},
-                             {"spaces", "a_single_mapping_moves", true},
-                             {"spaces", "many_spaces_in_turn", false},
-                             {"spaces", "abort_reaches_every_space", true, {"private"}},
-                             {"spaces", "abort_unmakes_and_minds_no_bystander", false, {"private"}},
-                             {"spaces", "an_unlock_is_credited_within_its_space", true, {"private"}},
-                             {"spaces", "a_robust_lock_outlives_its_owner", false},
-                             {"spaces", "names_and_blocks", false},
-                             {"spaces", "bad_arguments", false},
-                             {"spaces", "killing", false},
-                             {"spaces", "the_kernel_reaches_it", true},
-                             {"spaces", "locks_belong_to_their_space", true},
-                             {"spaces", "a_forked_child_has_a_copy", true},
-                             {"spaces", "scattered_use", true, {"private", "shared"}},
-                             {"pools", "ids_survive", true},
-                             {"pools", "objects", false},
-                             {"pools", "lifetimes", false},
-                             {"pools", "each_window_is_elsewhere", false},
-                             {"pools", "a_key_locks_the_secret_place", false},
-                             {"pools", "many_pools", false},
-                             {"pools", "read_only_and_never_executable", false},
-                             {"pools", "counted_across_threads", false},
-                             {"pools", "a_detach_reaches_a_spinning_guest", false},
-                             {"pools", "a_bound_moves_the_pool", false},
-                             {"pools", "abort_reaches_a_detached_pool", false, {"private"}},
-                             {"pools", "dependence_follows_a_lock_that_moves", true, {"private", "shared"}},
-                             {"pools", "a_forked_child_has_a_copy", false}}),
-                         name_of_space_case);
+INSTANTIATE_TEST_SUITE_P(
+    , SpaceCases,
+    testing::ValuesIn(std::vector<SpaceCase>{
+        {"spaces", "two_hundred_terabytes", true, {"tracked", "private", "shared"}},
+        {"spaces", "threads_in_two_spaces", false},
+        {"spaces", "a_single_mapping_moves", true},
+        {"spaces", "many_spaces_in_turn", false},
+        {"spaces", "abort_reaches_every_space", true, {"tracked", "private"}},
+        {"spaces", "abort_unmakes_and_minds_no_bystander", false, {"tracked", "private"}},
+        {"spaces", "an_unlock_is_credited_within_its_space", true, {"tracked", "private"}},
+        {"spaces", "a_robust_lock_outlives_its_owner", false},
+        {"spaces", "names_and_blocks", false},
+        {"spaces", "bad_arguments", false},
+        {"spaces", "killing", false},
+        {"spaces", "the_kernel_reaches_it", true},
+        {"spaces", "locks_belong_to_their_space", true},
+        {"spaces", "a_forked_child_has_a_copy", true},
+        {"spaces", "scattered_use", true, {"tracked", "private", "shared"}},
+        {"pools", "ids_survive", true},
+        {"pools", "objects", false},
+        {"pools", "lifetimes", false},
+        {"pools", "each_window_is_elsewhere", false},
+        {"pools", "a_key_locks_the_secret_place", false},
+        {"pools", "many_pools", false},
+        {"pools", "read_only_and_never_executable", false},
+        {"pools", "counted_across_threads", false},
+        {"pools", "a_detach_reaches_a_spinning_guest", false},
+        {"pools", "a_bound_moves_the_pool", false},
+        {"pools", "abort_reaches_a_detached_pool", false, {"tracked", "private"}},
+        {"pools", "dependence_follows_a_lock_that_moves", true, {"tracked", "private", "shared"}},
+        {"pools", "a_forked_child_has_a_copy", false},
+        {"patched", "a_store_follows_a_switch", true, {"tracked", "private"}},
+        {"patched", "a_store_misses_a_space_that_was_left_or_killed", false, {"tracked", "private"}},
+        {"patched", "a_store_misses_a_detached_pool", false, {"tracked", "private"}},
+        {"patched", "a_store_misses_a_read_only_pool", false, {"tracked", "private"}},
+        {"patched", "a_store_misses_a_pool_whose_exposure_has_ended", false, {"tracked", "private"}},
+        {"patched",
+         "a_guests_store_misses_the_pool_once_its_writers_have_left",
+         false,
+         {"tracked", "private"}},
+        {"patched", "a_store_misses_a_destroyed_pool", false, {"tracked", "private"}},
+        {"loose", "a_cut_reaches_segments_that_its_thread_never_mapped", true, {"tracked"}},
+        {"loose", "a_root_waits_for_what_fills_it", true, {"tracked", "private"}},
+        {"loose", "a_holders_commit_keeps_a_new_pool", true, {"tracked", "private"}},
+        {"loose", "a_guests_commit_keeps_a_new_pool", true, {"tracked", "private"}}}),
+    name_of_space_case);
+
+TEST_F(Spaces, ArenasStaySoundWhenCutsFallAmongAllocations) {
+  for (int round = 0; round < (soaking() ? 250 : 10); ++round) {
+    ASSERT_TRUE(was_killed(program_with("tracked", {"spaces/loose", "cuts_among_allocations"}).run()));
+    ASSERT_TRUE(ran_quietly(tool({"check", store_}).run()));
+  }
+}
 
 TEST_F(Spaces, AnAsynchronousBufferIsRefused) {
   EXPECT_TRUE(was_refused(program_with("shared", {"spaces/spaces", "asynchronous_read"}).run(),
@@ -64,10 +87,13 @@ TEST_F(Spaces, TheyMakeDoWithFewerAddresses) {
 }
 
 TEST_F(Spaces, PoolsWorkWithoutKeys) {
-  for (const char* name :
-       {"a_key_locks_the_secret_place", "counted_across_threads", "abort_reaches_a_detached_pool"})
-    EXPECT_TRUE(passed(
-        program({"spaces/pools", name}).env({{"NVTHREADS_KEYS", "0"}, {"NVTHREADS_FRESH", "1"}}).run()));
+  for (const char* pages : {"tracked", "private"}) {
+    for (const char* name :
+         {"a_key_locks_the_secret_place", "counted_across_threads", "abort_reaches_a_detached_pool"})
+      EXPECT_TRUE(passed(program_with(pages, {"spaces/pools", name})
+                             .env({{"NVTHREADS_KEYS", "0"}, {"NVTHREADS_FRESH", "1"}})
+                             .run()));
+  }
 }
 
 TEST_F(Spaces, ASpacePassesAlongAPipelineToTheProgramThatItWasGrantedTo) {
@@ -98,7 +124,7 @@ TEST_F(Spaces, AProgramThatHasMovedKeepsItsSpacesAndACopyGetsItsOwn) {
 }
 
 TEST_F(Spaces, KillingAndFreeingGiveTheDiskBack) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     for (const char* manner : {"free_filling", "kill_filled"}) {
       output_of(program_with(pages, {"spaces/spaces", "fill"}));
       EXPECT_GE(disk_usage(), 8 * kMiB);

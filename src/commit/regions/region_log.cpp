@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "commit/flusher.h"
 #include "commit/regions/regions.h"
 #include "commit/working_copy.h"
 
@@ -40,7 +41,7 @@ void RegionLog::append_record(Dependence::Slot slot, bool ends, store::Payload p
   process::count(Counter::kLogBytes, size);
   process::count(Counter::kCommits);
   logged_ = true;
-  unmapped_bytes_ += size;
+  bytes_since_look_ += size;
   if (!ends) return;
   // Overlapping regions can hand the oldest record on for ever, and it would then never count.
   const std::optional<store::Lsn> waiting_since = dependence.end(slot, holder);
@@ -79,10 +80,12 @@ void RegionLog::depend_on(Key key) {
   watch_next_unlock();
 }
 
-// Other threads log in between, so this reaches further than the thread itself will write.
-void RegionLog::map_next_pages() {
-  unmapped_bytes_ = 0;
-  ByteRange next = redo_log().next_in_memory(4 * kBytesBeforeMapping).whole_pages();
+// Mapping spares a fault for each page. Other threads log in between, so it reaches further than this one
+// will write.
+void RegionLog::take_look() {
+  wait_for_log_space();
+  if (std::exchange(bytes_since_look_, 0) < kBytesBetweenLooks) return;
+  ByteRange next = redo_log().next_in_memory(4 * kBytesBetweenLooks).whole_pages();
   if (mapped_end_ > next.begin && mapped_end_ <= next.end) next.begin = mapped_end_;
   mapped_end_ = next.end;
   if (next.empty() || log_reach != store::Reach::kMapping) return;

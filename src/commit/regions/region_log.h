@@ -55,9 +55,10 @@ class RegionLog {
   bool is_entangled() const { return region_open_ || may_depend_; }
   // Whether the thread has logged anything since this was last called.
   bool take_logged() { return std::exchange(logged_, false); }
-  // Without the log's lock, if the thread logs much: spares it a fault for each page of the log.
-  void map_log_ahead() {
-    if (unmapped_bytes_ >= kBytesBeforeMapping) map_next_pages();
+  // After a release, without the log's lock: waits if the log is far too long, and maps its next pages. Its
+  // tail is a line that all threads write, so a thread looks only when it has logged enough.
+  void look_ahead() {
+    if (bytes_since_look_ >= std::min(kBytesBetweenLooks, log_limit / 64)) take_look();
   }
   // Another thread has logged this one's writes.
   void note_logged() { logged_ = true; }
@@ -65,12 +66,12 @@ class RegionLog {
   bool wants_settled = false;  // See notify_when_settled().
 
  private:
-  static constexpr size_t kBytesBeforeMapping = 32 * kKiB;
+  static constexpr size_t kBytesBetweenLooks = 32 * kKiB;
 
-  void map_next_pages();
+  void take_look();
 
   os::Array<store::RegionId> regions_;
-  size_t unmapped_bytes_ = 0;  // Logged since map_next_pages().
+  size_t bytes_since_look_ = 0;
   Address mapped_end_ = 0;
   bool region_open_ = false;  // Unless another thread has ended it.
   bool may_depend_ = false;

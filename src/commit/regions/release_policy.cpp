@@ -92,12 +92,14 @@ void ReleasePolicy::thread_started(bool reused) const {
   if (dependence.may_carry(own_key())) region_log.note_dependence();
 }
 
+// Many short threads may each log too little to look ahead.
 void ReleasePolicy::thread_ended() const {
   if (dependence.may_carry(own_key())) {
     const LogGuard guard;
     dependence.forget(own_key());
   }
   finish_release();
+  wait_for_log_space();
 }
 
 void ReleasePolicy::release_for_call(const process::Call& call) const {
@@ -110,8 +112,7 @@ bool ReleasePolicy::finish_release() const {
   bool is_durable = true;
   if (region_log.take_logged()) {
     is_durable = !syncs_at_unlock() || (!region_log.is_entangled() && sync_log() == 0);
-    region_log.map_log_ahead();
-    wait_for_log_space();
+    region_log.look_ahead();
   }
   // An heir has synced only its stand-in store.
   return is_durable && (!syncs_at_unlock() || !is_heir());

@@ -100,6 +100,7 @@ class LogWriter {
   bool syncs_often() const;
   void sync_as_leader();
 
+  // All that an append writes lies in one line.
   alignas(kLineSize) os::Lock lock_;
   std::atomic<bool> stopped_{false};
   bool sealed_ = false;  // The tail's block has been synced, so the next record starts another.
@@ -108,14 +109,14 @@ class LogWriter {
   std::atomic<size_t> slot_{0};  // Holds the tail's segment, unless the tail is at a segment's start.
   uint64_t short_syncs_ = 0;     // How many in a row have covered little.
   Lsn last_sealed_;
+  std::atomic<Lsn> durable_{};
 
   alignas(kLineSize) uint64_t generation_ = 0;
   std::atomic<long> error_{0};
   std::atomic<Lsn> head_{};
   std::atomic<uint64_t> oldest_segment_{0};
 
-  alignas(kLineSize) std::atomic<Lsn> durable_{};
-  std::atomic<size_t> durable_size_{0};
+  alignas(kLineSize) std::atomic<size_t> durable_size_{0};
   std::atomic<bool> syncing_{false};
   os::Event synced_;
   std::atomic<uint64_t> syncs_{0};

@@ -46,6 +46,7 @@ void Replay::add(const Record& record) {
       discarded_.add(change.page, change.lines);
     } else if (!discarded_.contains(change.page)) {
       size_t& chain = chains_[change.page];
+      if (chain == 0) pages_.push_back(change.page);
       links_.push_back({&change, chain});
       chain = links_.size();
     }
@@ -59,7 +60,7 @@ void Replay::select(size_t count) {
 }
 
 void Replay::touched_groups(PageGroups& touched, PageGroups& written) const {
-  for (const Link& link : links_) written.add(link.write->page, 1);
+  for (const PageIndex page : pages_) written.add(page, 1);
   touched.add(written);
   touched.add(discarded_);
 }
@@ -80,8 +81,8 @@ bool Replay::redo(PageIndex index, Page& page, uint64_t& checksum) const {
 }
 
 void Replay::extend(AreaSizes& sizes) const {
-  for (const Link& link : links_) {
-    const Address address = address_of_page(link.write->page);
+  for (const PageIndex page : pages_) {
+    const Address address = address_of_page(page);
     const size_t area = area_of(address);
     sizes[area] = std::max(sizes[area], address + kPageSize - kAreas[area].range.begin);
   }

@@ -54,6 +54,7 @@ class Replay {
 
   os::HashMap<size_t> chains_;  // For each page, its writes in log order.
   os::ScopedArray<Link> links_;
+  os::ScopedArray<PageIndex> pages_;  // Those that have a chain.
   PageGroups discarded_;
   os::ScopedArray<const Change*> scratch_;
 };

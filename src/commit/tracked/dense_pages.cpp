@@ -115,18 +115,20 @@ void log_batch(std::span<Difference> batch) {
   log_part(batch, true);
 }
 
-// Returns whether it is worth waiting for.
-bool ask_for_page(PageIndex page, Duration waited) {
+enum class PageAnswer : uint8_t { kIsFree, kStaysOpen, kWillClose };
+
+PageAnswer ask_for_page(PageIndex page, Duration waited) {
   const TwinNumber number = ledger.open_pages.contains(page) ? 0 : twin_of(page);
-  if (number == 0 || twin_entry(number).is_joint) return false;
+  if (number == 0) return PageAnswer::kIsFree;
+  if (twin_entry(number).is_joint) return PageAnswer::kStaysOpen;
   const process::ThreadIndex owner = twin_entry(number).first_opener;
   Writer& writer = tracked_writers.all[owner];
   const bool has_savepoint = writer.has_savepoint || undo_log.is_recording();
   if (writer.holds_buffers || waited > (has_savepoint ? kPatienceForSavepoint : kPatienceForPage))
-    return false;
+    return PageAnswer::kStaysOpen;
   writer.must_close = true;
   nudge(owner);
-  return true;
+  return PageAnswer::kWillClose;
 }
 
 }  // namespace
@@ -243,13 +245,14 @@ bool may_open_for_speed() {
   return !writes_loosely() || os::rough_now() >= dense_pages.rests_until;
 }
 
-void ask_for_pages(PageRun run) {
-  if (!needs_order() || !has_twins()) return;
+bool ask_for_pages(PageRun run) {
+  if (!needs_order()) return !has_twins();
+  if (!has_twins()) return true;
   for (const Duration start = os::now();;) {
-    bool is_awaited = false;
+    PageAnswer worst = PageAnswer::kIsFree;
     for (PageIndex page = run.first; page < run.end; ++page)
-      is_awaited |= ask_for_page(page, os::now() - start);
-    if (!is_awaited) return;
+      worst = std::max(worst, ask_for_page(page, os::now() - start));
+    if (worst != PageAnswer::kWillClose) return worst == PageAnswer::kIsFree;
     std::optional<process::Blocked> blocked;
     if (self.busy == 0) blocked.emplace();
     os::sleep_for(50us);

@@ -52,7 +52,8 @@ NV_EXTERN arch::Differ page_differ;
 bool is_open_elsewhere(PageIndex page);
 // Whether a store that could be noted may open its page instead.
 bool may_open_for_speed();
-// Asks the threads that have these pages open to close them, and waits a little.
-void ask_for_pages(PageRun run);
+// Asks the threads that have these pages open to close them, and waits a little. Returns false if it has
+// given up on some.
+bool ask_for_pages(PageRun run);
 
 }  // namespace nv::commit

@@ -43,11 +43,11 @@ bool serve_write(PageIndex page) {
   const bool is_to_be_noted = store && is_better_noted(*store, page);
   if (is_to_be_noted && process::run_in_stub(store->number)) return true;
   const uint64_t epoch = ledger.grant_epoch;
-  // If another thread opens the page first, a store that has the choice faults again, and is noted.
   const bool has_choice = store && !is_to_be_noted && options.has_names;
-  const PageRun needed = has_choice ? PageRun{} : PageRun{page, page + 1};
+  const PageRun wanted{page, page + 1};
   if (!dense_pages.has_room()) kTrackedPolicy.spill();
-  ask_for_pages(needed);
+  // If another thread opens the page first, the store faults again, to be noted or to ask once more.
+  const PageRun needed = has_choice || ask_for_pages(wanted) ? PageRun{} : wanted;
   begin_writes(self.busy == 0);
   // While it waited, the thread may have lost the segment or the right to write.
   if (ledger.grant_epoch == epoch || (!store::is_in_extent(page) && may_write(view_of(page))))

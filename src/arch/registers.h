@@ -27,6 +27,8 @@ bool is_fetch_fault(const ucontext_t& context);
 bool return_from_bad_call(ucontext_t& context);
 // A context from which to unwind, at the call that made the function whose frame pointer this is.
 ucontext_t context_of_caller(const void* frame);
+// The same from the caller's stack pointer, if the function that it has called keeps a frame pointer.
+ucontext_t context_with_stack(Address caller_stack);
 
 // What a signal's frame holds besides the registers.
 struct SignalSettings {

@@ -11,6 +11,7 @@
 #include "os/range.h"
 #include "os/state.h"
 #include "os/text.h"
+#include "process/stores/stub_pages.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT: the linker's names
 
@@ -29,7 +30,8 @@ bool load(void* library, const char* name, Function*& function) {
 }
 
 bool is_own_code(Address address) {
-  return ByteRange{address_of(__ehdr_start), address_of(__etext)}.contains(address);
+  return ByteRange{address_of(__ehdr_start), address_of(__etext)}.contains(address) ||
+         store_stub_containing(address) != nullptr;
 }
 
 }  // namespace
@@ -58,6 +60,16 @@ void print_backtrace(const ucontext_t& context, bool skips_runtime) {
   for (int frame = was_bad_call ? 1 : 0; frame < kMaxFrames; ++frame) {
     unw_word_t address = 0;
     read_register(&cursor, UNW_REG_IP, &address);
+    // A store's stub has no unwind table, and stands for its site.
+    if (const arch::StoreStub* stub = store_stub_containing(address)) {
+      unw_word_t stack = 0;
+      read_register(&cursor, UNW_REG_SP, &stack);
+      ucontext_t at_site = arch::context_with_stack(stack);
+      arch::leave_store_stub(*stub, at_site);
+      registers.uc_mcontext = at_site.uc_mcontext;
+      address = arch::program_counter(at_site);
+      if (start(&cursor, &registers, UNW_INIT_SIGNAL_FRAME) != 0) return;
+    }
     os::Text line = os::Text::of("  #", frame, " ", os::Hex{address});
     char name[256];
     Dl_info object{};

@@ -70,6 +70,10 @@ bool return_from_bad_call(ucontext_t& context) {
   return true;
 }
 
+ucontext_t context_with_stack(Address caller_stack) {
+  return context_of_caller(reinterpret_cast<const Address*>(caller_stack) - 2);
+}
+
 ucontext_t context_of_caller(const void* frame) {
   const auto* words = static_cast<const Address*>(frame);
   ucontext_t context{};

@@ -9,6 +9,7 @@
 #include "os/files/file.h"
 #include "os/state.h"
 #include "runtime/feature.h"
+#include "runtime/persistence_choice.h"
 
 namespace nv::runtime {
 namespace {
@@ -38,6 +39,10 @@ void check_own_settings(const SettingChecks& checks) {
   checks.unless(persists, "store", of_stores, why);
   checks.unless(persists, "replica", of_stores, why);
   checks.unless(persists || settings.pages == config::Pages::kAuto, "pages", of_stores, why);
+  const bool leaves_stores = settings.stores == config::Stores::kAuto;
+  checks.unless(persists || leaves_stores, "stores", of_stores, why);
+  checks.unless(leaves_stores || choose_policy(checks.plan)->writes_through_alias, "stores", of_stores,
+                "the program does not have tracked pages");
   checks.unless(persists || settings.sync == config::Sync::kBackground, "sync", of_stores, why);
   checks.unless(!is_switched_off, "wait", Scope::kEvery, why);
   checks.unless(persists, "interval", of_stores, why);

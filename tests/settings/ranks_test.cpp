@@ -34,7 +34,7 @@ TEST_F(RankInPath, GoesInEveryPathOfARun) {
                                 {"NVTHREADS_STATS", "%r.json"},
                                 {"PMI_RANK", "12"}})),
             "run 1\n");
-  EXPECT_EQ(json_string(read_file(dir_ / "12.json"), "pages"), "private");
+  EXPECT_EQ(json_string(read_file(dir_ / "12.json"), "pages"), "tracked");
   EXPECT_TRUE(passed(
       tool({"check", "12/store12"}).env({{"NVTHREADS_REPLICA", "replica.%r"}, {"PMI_RANK", "12"}}).run()));
   EXPECT_EQ(counter("replica.12").run().out, "run 2\n");

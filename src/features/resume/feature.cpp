@@ -37,6 +37,8 @@ struct Feature final : runtime::Feature {
     }
     const config::Settings& settings = plan.settings;
     const std::pair<bool, const char*> conflicts[] = {
+        {settings.pages == config::Pages::kTracked,
+         "NVTHREADS_PAGES=tracked: a commit does not wait for locks"},
         {settings.pages == config::Pages::kPrivate,
          "NVTHREADS_PAGES=private: a commit does not wait for locks"},
         {settings.sync == config::Sync::kUnlock, "NVTHREADS_SYNC=unlock: a commit does not wait for locks"},

@@ -1,6 +1,7 @@
 // The nvthreads command: run, inspect, recover and doctor.
 #include <sys/utsname.h>
 
+#include "support/mode.h"
 #include "support/store_fixture.h"
 
 namespace nvtest {
@@ -165,7 +166,8 @@ TEST_F(CommandDoctor, RecoversInTheDirectoryThatIsNamedAndLeavesNothing) {
   create_directory(dir_ / "named");
   const std::string report = output_of(tool({"doctor", "--json", "named"}).env("NVTHREADS_STORE", store_));
   EXPECT_EQ(json_string(report, "directory"), dir_ / "named");
-  for (const char* proof : {"threads", "private_recovery", "shared_recovery", "fast_calls"})
+  for (const char* proof :
+       {"threads", "tracked_recovery", "private_recovery", "shared_recovery", "fast_calls"})
     EXPECT_TRUE(json_bool(report, proof)) << report;
   EXPECT_TRUE(is_empty(dir_ / "named"));
   EXPECT_FALSE(exists(store_));
@@ -178,6 +180,19 @@ TEST_F(CommandDoctor, FailsWhereNothingCanBeCommitted) {
   EXPECT_EQ(json_string(result.out, "filesystem"), "tmpfs");
   EXPECT_FALSE(json_bool(result.out, "private_recovery"));
   EXPECT_FALSE(json_bool(result.out, "usable"));
+}
+
+// The loader gives up at a file of the right name that is no library.
+TEST_F(CommandDoctor, NamesAMissingDecoderAsAProgramDoes) {
+  if (confined()) GTEST_SKIP() << "an ordinary user's programs are given another search path";
+  for (char minor = '0'; minor <= '9'; ++minor)
+    write_file(dir_ / (std::string("libZydis.so.4.") + minor), "");
+  const Result result = tool({"doctor", "--json"}).env("LD_LIBRARY_PATH", dir_.path()).run();
+  EXPECT_THAT(json_string(result.out, "tracked_recovery_note"), HasSubstr("libZydis.so.4"));
+  EXPECT_FALSE(json_bool(result.out, "usable"));
+  Command counter = program({"api/counter"}).env("LD_LIBRARY_PATH", dir_.path());
+  EXPECT_TRUE(was_refused(counter.run(), {"libZydis.so.4", "NVTHREADS_PAGES"}));
+  EXPECT_EQ(output_of(counter.env("NVTHREADS_PAGES", "private")), "run 1\n");
 }
 
 TEST_F(CommandDoctor, NamesTheCallsThatAreSlow) {

@@ -91,6 +91,7 @@ void add_trials(std::vector<Feature>& features, const std::filesystem::path& dir
     features.push_back({key, label, !trouble, required, trouble.value_or("")});
   };
   add("threads", "threads", true, try_threads(directory));
+  add("tracked_recovery", "recovery, tracked pages", true, try_recovery(directory, "tracked"));
   add("private_recovery", "recovery, private pages", true, try_recovery(directory, "private"));
   add("shared_recovery", "recovery, shared pages", true, try_recovery(directory, "shared"));
   add("fast_calls", "fast system calls", false, try_common_calls(directory));

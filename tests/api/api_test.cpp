@@ -91,7 +91,7 @@ TEST_P(Api, PersistentLocksComeBackAsTheyWereInitialised) {
   expect_recovery(with_policy({"api/persistent_locks"}));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Api, testing::Values("private", "shared"),
+INSTANTIATE_TEST_SUITE_P(, Api, testing::Values("tracked", "private", "shared"),
                          [](const auto& info) { return info.param; });
 
 // The parameter is the program: the same text, compiled as C or as C++.

@@ -7,17 +7,26 @@ namespace {
 class Declared : public StoreFixture {};
 
 TEST_F(Declared, WritesToSixHundredPagesTakeNoFault) {
-  EXPECT_LT(json_integer(statistics_of(program({"api/declared", "alone"})), "faults"), 10);
+  for (const char* pages : {"tracked", "private"}) {
+    remove_tree(store_);
+    const Command command = program({"api/declared", "alone"}).env("NVTHREADS_PAGES", pages);
+    EXPECT_LT(json_integer(statistics_of(command), "faults"), 10) << pages;
+  }
 }
 
 TEST_F(Declared, WritesMixWithPlainStoresAndOtherThreads) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     remove_tree(store_);
     expect_recovery(program({"api/declared", "together"}).env("NVTHREADS_PAGES", pages));
   }
 }
 
-TEST_F(Declared, WritesBelongToTheirRegion) { expect_recovery(program({"api/declared", "undone_or_lost"})); }
+TEST_F(Declared, WritesBelongToTheirRegion) {
+  for (const char* pages : {"tracked", "private"}) {
+    remove_tree(store_);
+    expect_recovery(program({"api/declared", "undone_or_lost"}).env("NVTHREADS_PAGES", pages));
+  }
+}
 
 }  // namespace
 }  // namespace nvtest

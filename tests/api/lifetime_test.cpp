@@ -43,9 +43,9 @@ TEST_F(Lifetime, FreshDiscardsTheContentsAndNoOtherFile) {
   EXPECT_EQ(read_file(store_ / "notes"), "mine");
 }
 
-TEST_F(Lifetime, AProgramThatUsesTheApiGetsPrivatePages) {
+TEST_F(Lifetime, AProgramThatUsesTheApiGetsTrackedPages) {
   const std::string statistics = statistics_of(program({"api/counter"}));
-  EXPECT_EQ(json_string(statistics, "pages"), "private");
+  EXPECT_EQ(json_string(statistics, "pages"), "tracked");
   for (const char* counter : {"commits", "log_bytes", "syncs"})
     EXPECT_GT(json_integer(statistics, counter), 0) << counter;
 }
@@ -143,7 +143,7 @@ TEST_P(LifetimeWith, AForkedChildHasAVolatileSnapshot) {
 
 TEST_P(LifetimeWith, NvsyncAcknowledgesNothingOnAFailingDisk) { expect_recovery(lifetime("failing_disk")); }
 
-INSTANTIATE_TEST_SUITE_P(, LifetimeWith, testing::Values("private", "shared"),
+INSTANTIATE_TEST_SUITE_P(, LifetimeWith, testing::Values("tracked", "private", "shared"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -21,7 +21,7 @@ INSTANTIATE_TEST_SUITE_P(, Names,
                                                           "the_list_has_each_name_once", "renaming_replaces",
                                                           "a_replaced_name_is_never_missing",
                                                           "naming_comes_last"),
-                                          testing::Values("private", "shared")));
+                                          testing::Values("tracked", "private", "shared")));
 
 class Migration : public StoreFixture {
  protected:

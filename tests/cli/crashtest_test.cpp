@@ -21,7 +21,7 @@ class Crashtest : public StoreFixture {
 };
 
 TEST_F(Crashtest, PassesARightProgramAndLeavesNothingBehind) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     const Result result =
         crashtest({"--cuts", "30", "--seed", "5", "--pages", pages}, promiser("right")).run();
     EXPECT_TRUE(result.ok()) << result;

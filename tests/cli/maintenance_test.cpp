@@ -143,7 +143,7 @@ TEST_P(BackupInUse, IsConsistentAndHasAllThatWasAcknowledged) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, BackupInUse, testing::Values("private", "shared"));
+INSTANTIATE_TEST_SUITE_P(, BackupInUse, testing::Values("tracked", "private", "shared"));
 
 TEST_F(Backup, ThatNeverEndsOnlyDelaysTheWriter) {
   const Descriptor superblock(or_throw(open((store_ / "superblock").c_str(), O_RDONLY | O_CLOEXEC), "open"));

@@ -15,10 +15,13 @@ struct Configuration {
   std::string name;
   std::map<std::string, std::string> settings;
   bool confined = false;
+  size_t one_in = 1;  // So many of the programs, unless the suite runs at full length.
 
-  bool has_private_pages() const {
+  // Private pages hide stores behind atomics, and only shared ones let the kernel write at any time.
+  bool suits(const std::string& program) const {
     const auto pages = settings.find("NVTHREADS_PAGES");
-    return pages != settings.end() && pages->second == "private";
+    if (pages == settings.end() || pages->second == "shared") return true;
+    return !program.starts_with("ring_") && (pages->second != "private" || !program.starts_with("atomics_"));
   }
 };
 
@@ -26,8 +29,10 @@ std::vector<Configuration> configurations() {
   return {
       {"default", {}},
       {"default_confined", {}, true},
+      {"tracked", {{"NVTHREADS_PAGES", "tracked"}}},
+      {"tracked_unpatched", {{"NVTHREADS_PAGES", "tracked"}, {"NVTHREADS_PATCH", "0"}}, false, 5},
+      {"tracked_by_page", {{"NVTHREADS_PAGES", "tracked"}, {"NVTHREADS_STORES", "pages"}}, false, 7},
       {"private", {{"NVTHREADS_PAGES", "private"}}},
-      {"private_unpatched", {{"NVTHREADS_PAGES", "private"}, {"NVTHREADS_PATCH", "0"}}},
       {"shared_unpatched", {{"NVTHREADS_PAGES", "shared"}, {"NVTHREADS_PATCH", "0"}}},
       {"volatile", {{"NVTHREADS_PERSIST", "none"}}},
   };
@@ -104,9 +109,9 @@ std::ostream& operator<<(std::ostream& stream, const Trial& trial) {
 std::vector<Trial> trials() {
   std::vector<Trial> all;
   for (const Configuration& configuration : configurations()) {
-    for (const std::string& name : case_names()) {
-      const bool needs_shared_pages = name.starts_with("atomics_") || name.starts_with("ring_");
-      if (!(needs_shared_pages && configuration.has_private_pages())) all.push_back({name, configuration});
+    for (size_t count = 0; const std::string& name : case_names()) {
+      const bool is_sampled = count++ % configuration.one_in == 0 || soaking();
+      if (is_sampled && configuration.suits(name)) all.push_back({name, configuration});
     }
   }
   return all;

@@ -117,7 +117,7 @@ TEST_P(Takeover, AReaderLeavesTheStoreFree) {
   let_go(parent);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Takeover, testing::Values("private", "shared"),
+INSTANTIATE_TEST_SUITE_P(, Takeover, testing::Values("tracked", "private", "shared"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

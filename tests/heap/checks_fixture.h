@@ -29,7 +29,7 @@ class Checks : public StoreFixture {
   }
 
   void expect_no_report(const Arguments& places) const {
-    for (const char* pages : {"private", "shared"}) {
+    for (const char* pages : {"tracked", "private", "shared"}) {
       for (const std::string& where : places) {
         EXPECT_TRUE(ran_quietly(stray(pages, {where, "no_bug", "100"}).run())) << pages << " " << where;
         EXPECT_TRUE(ran_quietly(tool({"check", store_}).run()));

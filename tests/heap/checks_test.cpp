@@ -10,13 +10,13 @@ using testing::AllOf;
 using testing::ContainsRegex;
 
 TEST_P(Strays, NeverReachTheStore) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
+    if (std::string_view(pages) == "shared" && !GetParam().with_shared_pages_too) continue;
     SCOPED_TRACE(pages);
     const Result result = stray(pages, GetParam().arguments).run();
     EXPECT_EQ(result.exit_code, 1);
     EXPECT_THAT(result.err, ContainsRegex("^nvthreads: .*" + GetParam().report));
     expect_good_state(stray(pages, GetParam().arguments));
-    if (!GetParam().with_shared_pages_too) break;
   }
 }
 
@@ -50,10 +50,15 @@ TEST_F(Checks, TheBacktraceStartsAtTheUnlock) {
               ContainsRegex("#0 [^\n]*libnvthreads[^\n]*\n[^\n]*#1 [^\n]* main\\+"));
 }
 
+TEST_F(Checks, WithTrackedPagesTheBacktraceStartsAtTheStore) {
+  EXPECT_THAT(stray("tracked", {"heap", "overrun", "8"}).run().err,
+              ContainsRegex("#0 [^\n]* (overrun|poke)\\+.* main\\+"));
+}
+
 TEST_F(Checks, CorrectUseGetsNoReport) { expect_no_report({"heap"}); }
 
 TEST_F(Checks, ProgramsWithAndWithoutThemShareAStore) {
-  for (const char* pages : {"shared", "private"}) {
+  for (const char* pages : {"shared", "private", "tracked"}) {
     for (const char* checks : {"0", "1", "0"})
       EXPECT_TRUE(ran_quietly(stray(pages, {"heap", "no_bug", "100"}).env("NVTHREADS_CHECKS", checks).run()));
   }
@@ -63,15 +68,17 @@ TEST_F(Checks, ProgramsWithAndWithoutThemShareAStore) {
 TEST_F(Checks, TheCommandFindsAndMendsWhatGotPastThem) { expect_the_command_to_mend("heap", "overrun"); }
 
 TEST_F(Checks, TheLogAndTheWorkingCopyLieAtRandomAndUnderAKey) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     for (const auto& [bug, target] :
          {std::pair{"hit_the_log", "log"}, {"hit_the_working_copy", "working copy"}}) {
       const Command command = stray(pages, {"heap", bug, "8"});
+      // With tracked pages the program's own stores go there.
+      const bool has_key = std::string_view(pages) != "tracked" || std::string_view(target) == "log";
       const std::string unkeyed = Command(command).env("NVTHREADS_KEYS", "0").run().out;
       std::filesystem::remove_all(store_);
       const Result result = command.run();
       EXPECT_NE(result.out, unkeyed);
-      if (has_protection_keys()) {
+      if (has_key && has_protection_keys()) {
         EXPECT_EQ(result.signal, SIGSEGV);
         EXPECT_THAT(result.err, AllOf(HasSubstr("denied: a stray write to 0x" + result.out.substr(0, 12)),
                                       HasSubstr(target)));

@@ -1,5 +1,8 @@
 // What the library cannot support gets a message that names it, and what crashes can be debugged. These tests
 // build small programs of their own.
+#include <sys/syscall.h>
+
+#include "support/mode.h"
 #include "support/store_fixture.h"
 
 namespace nvtest {
@@ -107,8 +110,19 @@ TEST_F(Refusals, AFileSizeLimit) {
 
 TEST_F(Refusals, AFutexInAPrivateHeap) {
   const std::string body = "start_threads(); syscall(SYS_futex, calloc(1, 4), FUTEX_WAKE_PRIVATE, 1);";
-  EXPECT_TRUE(was_refused(preloaded(body, "private"), {"futex", "NVTHREADS_PAGES=shared"}));
+  EXPECT_TRUE(was_refused(preloaded(body, "private"), {"futex", "NVTHREADS_PAGES=tracked or shared"}));
+  EXPECT_TRUE(ran_quietly(preloaded(body, "tracked")));
   EXPECT_TRUE(ran_quietly(preloaded(body)));
+}
+
+TEST_F(Refusals, ARingBesideAHeapThatIsLoggedAtEachRelease) {
+  if (confined() || (syscall(SYS_io_uring_setup, 0, nullptr) < 0 && (errno == EPERM || errno == ENOSYS)))
+    GTEST_SKIP() << "io_uring is denied here";
+  for (const char* pages : {"tracked", "private"}) {
+    const Result result =
+        Command(dir_, {program_path("conformance/ring/wait")}).preload().env("NVTHREADS_PAGES", pages).run();
+    EXPECT_TRUE(was_refused(result, {"io_uring", "NVTHREADS_PAGES=shared"})) << pages;
+  }
 }
 
 TEST_F(Refusals, UnmappingTheHeap) {

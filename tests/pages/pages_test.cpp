@@ -4,7 +4,13 @@
 namespace nvtest {
 namespace {
 
-using Pages = StoreFixture;
+class Pages : public StoreFixture {
+ protected:
+  Command play(const char* name, const char* pages) const {
+    remove_tree(store_);
+    return program({"pages/pages", name}).env("NVTHREADS_PAGES", pages);
+  }
+};
 
 class Simd : public StoreFixture, public testing::WithParamInterface<std::string> {
  protected:
@@ -27,7 +33,7 @@ TEST_P(Simd, IsUsedIfTheCpuHasItAndRefusedIfNot) {
 
 TEST_P(Simd, LogsEditsOfEveryShape) {
   if (!cpu_has_it()) GTEST_SKIP() << "this CPU lacks " << GetParam();
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     SCOPED_TRACE(pages);
     remove_tree(store_);
     expect_recovery(with_kernel({"pages/pages", "edits_of_every_shape"}).env("NVTHREADS_PAGES", pages));
@@ -36,25 +42,28 @@ TEST_P(Simd, LogsEditsOfEveryShape) {
 
 TEST_P(Simd, MergesNeighbouringBytesOfDifferentThreadsExactly) {
   if (!cpu_has_it()) GTEST_SKIP() << "this CPU lacks " << GetParam();
-  expect_recovery(with_kernel({"pages/pages", "interleaved_bytes"}));
+  for (const char* pages : {"tracked", "private"}) {
+    remove_tree(store_);
+    expect_recovery(with_kernel({"pages/pages", "interleaved_bytes"}).env("NVTHREADS_PAGES", pages));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Simd, testing::Values("sse2", "avx2", "avx512"),
                          [](const auto& info) { return info.param; });
 
 TEST_F(Pages, SharingAPageIsNotARace) {
-  EXPECT_EQ(json_integer(statistics_of(program({"pages/pages", "interleaved_words"})), "races"), 0);
+  EXPECT_EQ(json_integer(statistics_of(play("interleaved_words", "private")), "races"), 0);
 }
 
 TEST_F(Pages, DataRacesAreAllCountedAndReportedOnce) {
-  const Result result = program({"pages/pages", "data_race"}).env("NVTHREADS_STATS", statistics_).run();
+  const Result result = play("data_race", "private").env("NVTHREADS_STATS", statistics_).run();
   ASSERT_TRUE(result.ok()) << result;
   EXPECT_TRUE(is_one_message(result.err, {"data race"}));
   EXPECT_GT(json_integer(read_file(statistics_), "races"), 1);
 }
 
 TEST_F(Pages, WhatTheKernelWritesSurvivesACrash) {
-  for (const std::string pages : {"private", "shared"}) {
+  for (const std::string pages : {"tracked", "private", "shared"}) {
     for (const std::string thread : {"in_main", "in_a_worker"}) {
       for (const char* patch : {"0", "1"}) {
         SCOPED_TRACE(testing::Message() << pages << " pages, " << thread << ", NVTHREADS_PATCH=" << patch);
@@ -68,17 +77,23 @@ TEST_F(Pages, WhatTheKernelWritesSurvivesACrash) {
 
 TEST_F(Pages, ASequentialFillOpensRunsOfPages) {
   constexpr int kPagesFilled = 8192;
-  const std::string statistics = statistics_of(program({"pages/pages", "sequential_fill"}));
-  EXPECT_GE(json_integer(statistics, "log_bytes"), kPagesFilled * 64);
-  EXPECT_LT(json_integer(statistics, "faults"), kPagesFilled / 8);
+  for (const char* pages : {"tracked", "private"}) {
+    SCOPED_TRACE(pages);
+    const std::string statistics = statistics_of(play("sequential_fill", pages));
+    EXPECT_GE(json_integer(statistics, "log_bytes"), kPagesFilled * 64);
+    EXPECT_LT(json_integer(statistics, "faults"), kPagesFilled / 8);
+  }
 }
 
-TEST_F(Pages, HotPagesStayOpen) {
+TEST_F(Pages, HotOnesStopFaulting) {
   constexpr int kUpdates = 200000;
-  const std::string statistics = statistics_of(program({"pages/pages", "steady_loop"}));
-  EXPECT_GE(json_integer(statistics, "regions"), kUpdates);
-  EXPECT_GE(json_integer(statistics, "commits"), kUpdates);
-  EXPECT_LT(json_integer(statistics, "faults"), 100);
+  for (const char* pages : {"tracked", "private"}) {
+    SCOPED_TRACE(pages);
+    const std::string statistics = statistics_of(play("steady_loop", pages));
+    EXPECT_GE(json_integer(statistics, "regions"), kUpdates);
+    EXPECT_GE(json_integer(statistics, "commits"), kUpdates);
+    EXPECT_LT(json_integer(statistics, "faults"), 100);
+  }
 }
 
 TEST_F(Pages, ScatteredOnesDoNotExhaustTheKernelsMappings) {
@@ -89,7 +104,10 @@ TEST_F(Pages, ScatteredOnesDoNotExhaustTheKernelsMappings) {
   std::error_code error;
   const bool fits = std::filesystem::space("/dev/shm", error).available > (2UL << 30) && !error;
   const TempDir memory(fits ? "/dev/shm" : std::filesystem::temp_directory_path());
-  expect_recovery(program({"pages/pages", "scattered_pages"}).env("NVTHREADS_STORE", memory / "store"));
+  for (const char* pages : {"tracked", "private"}) {
+    expect_recovery(play("scattered_pages", pages).env("NVTHREADS_STORE", memory / "store"));
+    remove_tree(memory / "store");
+  }
 }
 
 }  // namespace

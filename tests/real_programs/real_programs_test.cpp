@@ -77,6 +77,11 @@ TEST_P(RealTool, MatchesNativeWithPrivatePages) {
   check_tool(dir, GetParam(), command_for(dir, GetParam()).env("NVTHREADS_PAGES", "private"), "private");
 }
 
+TEST_P(RealTool, MatchesNativeWithTrackedPages) {
+  const TempDir dir;
+  check_tool(dir, GetParam(), command_for(dir, GetParam()).env("NVTHREADS_PAGES", "tracked"), "tracked");
+}
+
 TEST_P(RealTool, MatchesNativeWithDefaultSettings) {
   const TempDir dir;
   check_tool(dir, GetParam(), command_for(dir, GetParam()), "shared");

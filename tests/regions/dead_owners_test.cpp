@@ -69,7 +69,7 @@ TEST_P(DeadOwners, AreJudgedByTheirLastRegionAfterABurst) {
   EXPECT_TRUE(ran_quietly(play("cancelled_after_a_burst")));
 }
 
-INSTANTIATE_TEST_SUITE_P(, DeadOwners, testing::Values("private", "shared"),
+INSTANTIATE_TEST_SUITE_P(, DeadOwners, testing::Values("tracked", "private", "shared"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -1,4 +1,4 @@
-// With private pages, a crash loses the open regions and whatever depends on them, and nothing else.
+// With tracked or private pages, a crash loses the open regions and what depends on them, and nothing else.
 #include "regions/scenario_fixture.h"
 
 namespace nvtest {
@@ -151,9 +151,16 @@ TEST_F(Dependence, ThroughFindingAName) {
 TEST_F(Dependence, MakesNvsyncFailUntilTheOpenRegionEnds) {
   const std::string script =
       "A lock m1; A lock m2; A set a; A unlock m2; B lock m2; B copy a b; B unlock m2; B nvsync EBUSY; "
-      "C set c; C nvsync 0";
+      "C lock m3; C set c; C unlock m3; C nvsync 0";
   EXPECT_EQ(after_crash(script), "c");
   EXPECT_EQ(after_crash(script + "; A unlock m1; B nvsync 0"), "abc");
+}
+
+TEST_F(Dependence, OfAWriteOutsideLocksIsOnEveryOpenRegionOnlyWithTrackedPages) {
+  const std::string script = "A lock m1; A lock m2; A set a; A unlock m2; C set c; C nvsync ";
+  EXPECT_EQ(after_crash_with("private", script + "0"), "c");
+  EXPECT_EQ(after_crash_with("tracked", script + "EBUSY"), "");
+  EXPECT_EQ(after_crash_with("tracked", script + "EBUSY; A unlock m1; C nvsync 0"), "ac");
 }
 
 // C sends 64 MiB through a log of 1 MiB, and fails if its file ever passes 11 MiB.

@@ -80,7 +80,7 @@ TEST_P(DurableUnlock, EndsTheProgramOnAFullDiskWithAllThatItAcknowledged) {
   EXPECT_THAT(kept, testing::AnyOf(acknowledged, acknowledged + 1));
 }
 
-INSTANTIATE_TEST_SUITE_P(, DurableUnlock, testing::Values("private", "shared"),
+INSTANTIATE_TEST_SUITE_P(, DurableUnlock, testing::Values("tracked", "private", "shared"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -28,8 +28,8 @@ TEST_P(Endings, InsideARegionLoseItWholeAndSaySo) {
 // Shared pages cannot tell the two regions' writes apart.
 TEST_P(Endings, InsideARegionKeepTheEarlierOnesOrFail) {
   const Result result = play("in_region_after_unsynced");
-  EXPECT_EQ(result.exit_code, GetParam() == "private" ? 0 : 1) << result;
-  EXPECT_EQ(recovered(), GetParam() == "private" ? "0 1 crashed\n" : "0 0 crashed\n");
+  EXPECT_EQ(result.exit_code, GetParam() != "shared" ? 0 : 1) << result;
+  EXPECT_EQ(recovered(), GetParam() != "shared" ? "0 1 crashed\n" : "0 0 crashed\n");
 }
 
 TEST_P(Endings, InsideARegionFailIfEarlierWritesAreLostWithIt) {
@@ -130,7 +130,7 @@ TEST_F(EndingsInCxx, AreNotBegunByUnloadingALibrary) {
   EXPECT_TRUE(ran_quietly(program({"regions/unloads"}).run()));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Endings, testing::Values("private", "shared"),
+INSTANTIATE_TEST_SUITE_P(, Endings, testing::Values("tracked", "private", "shared"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

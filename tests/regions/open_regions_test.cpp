@@ -18,7 +18,7 @@ INSTANTIATE_TEST_SUITE_P(, OpenRegions,
                          testing::Combine(testing::Values("main_exits_first", "name_from_a_busy_thread",
                                                           "unlocked_while_the_locker_sleeps",
                                                           "initialised_while_held", "ignored_lock_is_freed"),
-                                          testing::Values("private", "shared")));
+                                          testing::Values("tracked", "private", "shared")));
 
 }  // namespace
 }  // namespace nvtest

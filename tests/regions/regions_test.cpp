@@ -56,8 +56,33 @@ TEST_F(Region, AConditionWaitEndsItIfNoOtherLockIsHeld) {
 }
 
 TEST_F(Region, ExitLosesOtherThreadsOpenOnesWhole) {
-  ASSERT_TRUE(ran_quietly(play("A lock m1; A set a; A lock m2; A unlock m2; B set b; B exit")));
+  for (const char* pages : {"tracked", "private"}) {
+    settings_["NVTHREADS_PAGES"] = pages;
+    ASSERT_TRUE(ran_quietly(
+        play("A lock m1; A set a; A lock m2; A unlock m2; B lock m3; B set b; B unlock m3; B exit")));
+    EXPECT_EQ(survivors(), "b") << pages;
+  }
+}
+
+// With tracked pages, B may have read `a`.
+TEST_F(Region, ExitKeepsWritesOutsideLocksBesideAnOpenOneOnlyWithPrivatePages) {
+  const std::string script = "A lock m1; A set a; A lock m2; A unlock m2; B set b; B exit";
+  settings_["NVTHREADS_PAGES"] = "private";
+  ASSERT_TRUE(ran_quietly(play(script)));
   EXPECT_EQ(survivors(), "b");
+  settings_["NVTHREADS_PAGES"] = "tracked";
+  EXPECT_TRUE(was_refused(play(script), {"had finished", "still open"}));
+  EXPECT_EQ(survivors(), "");
+}
+
+TEST_F(Region, ThatNeverEndsHoldsUpNoSyncOrExitIfItWritesNothing) {
+  EXPECT_EQ(after_crash("A lock m1; B set b; B nvsync 0"), "b");
+  EXPECT_EQ(after_crash("A lock m1; C set c; C sem_post; B sem_wait; B copy c b; B nvsync 0"), "bc");
+  for (const char* pages : {"tracked", "private"}) {
+    settings_["NVTHREADS_PAGES"] = pages;
+    ASSERT_TRUE(ran_quietly(play("A lock m1; C set c; C return; B join C; B set b; B exit")));
+    EXPECT_EQ(survivors(), "bc") << pages;
+  }
 }
 
 TEST_F(Region, AThreadThatExitsEndsItsOwn) {
@@ -89,10 +114,10 @@ TEST_F(Region, MayBeFarLargerThanTheLog) {
 }
 
 TEST_F(Region, WithSharedPagesHoldsOffEveryCommitWhileItIsOpen) {
-  settings_ = {{"NVTHREADS_PAGES", "shared"}, {"NVTHREADS_INTERVAL", "0.005"}};
+  settings_ = {{"NVTHREADS_INTERVAL", "0.005"}};
   const std::string script = "A lock m1; A set a; A nvsync EDEADLK; B copy a b; B nvsync EBUSY";
-  EXPECT_EQ(after_crash(script), "");
-  EXPECT_EQ(after_crash(script + "; A unlock m1; B nvsync 0"), "ab");
+  EXPECT_EQ(after_crash_with("shared", script), "");
+  EXPECT_EQ(after_crash_with("shared", script + "; A unlock m1; B nvsync 0"), "ab");
 }
 
 }  // namespace

@@ -23,9 +23,17 @@ class ScenarioFixture : public StoreFixture {
     return output_of(program({"regions/scenario", spacing_, "show"}).env(settings_));
   }
 
-  std::string after_crash(const std::string& script) {
-    EXPECT_TRUE(was_killed(play(script + "; crash"))) << script;
+  std::string after_crash_with(const std::string& pages, const std::string& script) {
+    settings_["NVTHREADS_PAGES"] = pages;
+    EXPECT_TRUE(was_killed(play(script + "; crash"))) << pages << ": " << script;
     return survivors();
+  }
+
+  // For a script that has the same outcome under both policies that log each release.
+  std::string after_crash(const std::string& script) {
+    std::string tracked = after_crash_with("tracked", script);
+    EXPECT_EQ(after_crash_with("private", script), tracked) << script;
+    return tracked;
   }
 
   std::string spacing_ = "64";

@@ -67,7 +67,7 @@ class ReplicaInjection : public Replicated, public testing::WithParamInterface<C
 TEST_P(ReplicaInjection, LosesNothing) {
   const auto [pages, medium, running] = GetParam();
   settings_.insert({{"NVTHREADS_PAGES", pages}, {"PMEM_IS_PMEM_FORCE", medium == "pmem" ? "1" : "0"}});
-  // Four configurations make 1,000 while stopped, and as many while running.
+  // Six configurations make 1,500 while stopped, and as many while running.
   const int rounds = soaking() ? 25 : 1;
   long repairs = 0;
   ASSERT_TRUE(ran_quietly(ledger({"500"}).run()));
@@ -75,7 +75,7 @@ TEST_P(ReplicaInjection, LosesNothing) {
     story_.clear();
     settings_["NVTHREADS_LOG_SIZE"] = random_() % 4 == 0 ? "64M" : "64K";
     const bool crashes = round % 3 != 1;
-    const bool stalls = pages == "private" && crashes;
+    const bool stalls = pages != "shared" && crashes;
     Process process = ledger({stalls ? "stall" : "", "400", "sync", "-"}).piped_stdin().start();
     ASSERT_TRUE(process.wait_for_output("\n")) << process.err();
     process.write_input(running ? "churn\n" : "300 sync 50 sync\n");
@@ -103,13 +103,16 @@ TEST_P(ReplicaInjection, LosesNothing) {
 }
 
 std::vector<Circumstances> circumstances() {
-  if (!soaking()) return {{"private", "file", false}, {"private", "file", true}, {"shared", "file", true}};
+  if (!soaking())
+    return {{"tracked", "file", false},
+            {"tracked", "file", true},
+            {"private", "file", true},
+            {"shared", "file", true}};
   std::vector<Circumstances> all;
-  all.reserve(8);
-
-  for (int bits = 0; bits < 8; ++bits)
-    all.emplace_back((bits & 4) == 0 ? "private" : "shared", (bits & 2) == 0 ? "file" : "pmem",
-                     (bits & 1) != 0);
+  for (const char* pages : {"tracked", "private", "shared"}) {
+    for (int bits = 0; bits < 4; ++bits)
+      all.emplace_back(pages, (bits & 2) == 0 ? "file" : "pmem", (bits & 1) != 0);
+  }
   return all;
 }
 

@@ -17,7 +17,7 @@ TEST_F(KeptStore, OfFormat1OpensWhole) {
 }
 
 TEST_F(KeptStore, OfFormat2OpensWhole) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     unpack_store("format-2");
     const Result checked = tool({"check", store_}).run();
     EXPECT_TRUE(has_feature("spaces") ? ran_quietly(checked)
@@ -26,8 +26,11 @@ TEST_F(KeptStore, OfFormat2OpensWhole) {
   }
 }
 
-TEST_F(KeptStore, OpensWithSharedPagesToo) {
-  EXPECT_TRUE(ran_quietly(verify().env("NVTHREADS_PAGES", "shared").run()));
+TEST_F(KeptStore, OpensWithTheOtherPoliciesToo) {
+  for (const char* pages : {"private", "shared"}) {
+    unpack_store("format-1");
+    EXPECT_TRUE(ran_quietly(verify().env("NVTHREADS_PAGES", pages).run())) << pages;
+  }
 }
 
 TEST_F(KeptStore, IsWhatThisVersionWrites) {

@@ -117,7 +117,8 @@ TEST_F(StoreErrors, NvopenMayBeTriedAgainButOpensOneStoreOnly) {
 
 TEST_F(StoreErrors, AMistypedValueListsTheValidOnes) {
   const std::map<std::string, Arguments> choices = {
-      {"NVTHREADS_PAGES", {"auto", "private", "shared"}},
+      {"NVTHREADS_PAGES", {"auto", "tracked", "private", "shared"}},
+      {"NVTHREADS_STORES", {"auto", "bytes", "pages"}},
       {"NVTHREADS_PERSIST", {"named", "heap", "none"}},
       {"NVTHREADS_SYNC", {"background", "unlock"}},
       {"NVTHREADS_SIMD", {"auto", "avx512", "avx2", "sse2"}},
@@ -150,7 +151,8 @@ TEST_F(StoreErrors, AMistypedSettingStopsAPreloadedProgramBeforeMain) {
 }
 
 TEST_F(StoreErrors, SoDoesAMistakeInTheProgramsOwnOptions) {
-  EXPECT_TRUE(was_refused(program({"store/mistyped_options"}).run(), {"auto", "private", "shared"}));
+  EXPECT_TRUE(
+      was_refused(program({"store/mistyped_options"}).run(), {"auto", "tracked", "private", "shared"}));
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ TEST_P(EitherPolicy, TheLagGrowsUntilASync) {
                               .run()));
 }
 
-INSTANTIATE_TEST_SUITE_P(, EitherPolicy, testing::Values("private", "shared"));
+INSTANTIATE_TEST_SUITE_P(, EitherPolicy, testing::Values("tracked", "private", "shared"));
 
 TEST_F(Hardship, ALogThatCannotBeWrittenRaisesNoSigbus) {
   Process service = program({"store/hardship", "lose_log"}).start();

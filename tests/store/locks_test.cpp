@@ -65,7 +65,7 @@ TEST_F(StoreLocks, EitherAloneKeepsOutProgramsAndTools) {
 
 TEST_F(StoreLocks, AWriterThatHasLostThemAcknowledgesNothing) {
   ASSERT_EQ(output_of(program({"api/counter"}).env("NVTHREADS_STORE", "other")), "run 1\n");
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     remove_tree(store_);
     Process first = program({"store/syncer"}).env("NVTHREADS_PAGES", pages).piped_stdin().start();
     ASSERT_TRUE(first.wait_for_output("synced\n")) << first.err();

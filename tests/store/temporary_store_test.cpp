@@ -45,7 +45,7 @@ TEST_P(TemporaryStore, IsLoggedAndTruncatedLikeAnyOther) {
   const std::string statistics = read_file(statistics_);
   EXPECT_EQ(json_string(statistics, "medium"), "file");
   EXPECT_GE(json_integer(statistics, "log_bytes"), 1 << 16);
-  if (GetParam() == "private") {
+  if (GetParam() != "shared") {
     EXPECT_GT(json_integer(statistics, "truncations"), 0);
   }
   EXPECT_TRUE(is_empty(state_));
@@ -70,7 +70,7 @@ TEST_P(TemporaryStore, IsKeptInMemoryWhenNoFolderWillDo) {
   EXPECT_EQ(json_string(result.out.substr(result.out.find('{')), "medium"), "file");
 }
 
-INSTANTIATE_TEST_SUITE_P(, TemporaryStore, testing::Values("private", "shared"),
+INSTANTIATE_TEST_SUITE_P(, TemporaryStore, testing::Values("tracked", "private", "shared"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -50,7 +50,7 @@ TEST_F(StoreUsage, RecoverChangesTheModeOnRequest) {
 }
 
 TEST_F(StoreUsage, AnOldHeapStoreIsNotRuinedByTheDefaultMode) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     unpack_store("format-2-heap");
     EXPECT_TRUE(
         was_refused(in_mode("", "malloc").env("NVTHREADS_PAGES", pages).run(), {"NVTHREADS_PERSIST=heap"}));
@@ -66,7 +66,7 @@ TEST_F(StoreUsage, ThatHoldsForAProgramWhoseHeapHasLowAddresses) {
 }
 
 TEST_F(StoreUsage, AProgramThatStartsAfreshClearsOnlyItsOwn) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     remove_tree(store_);
     const auto run = [&](Command command) { return command.env("NVTHREADS_PAGES", pages).run().out; };
     for (int round = 1; round <= 3; ++round) {

@@ -35,7 +35,7 @@ TEST_P(Wiping, LeavesNothingAfterAnExec) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Wiping,
-                         testing::Combine(testing::Values("private", "shared"),
+                         testing::Combine(testing::Values("tracked", "private", "shared"),
                                           testing::Values("named", "heap"), testing::Values("store/wiper")),
                          name_of_wiping);
 

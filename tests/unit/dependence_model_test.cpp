@@ -48,8 +48,11 @@ TEST(DependenceTable, NamesExactlyTheOpenRegionsThatAKeyCanReach) {
     const Dependence::Key object = 1 + kThreads + random() % (kKeys - kThreads);
     if (const unsigned action = random() % 3; action != 0) {
       const auto [from, to] = action == 1 ? std::pair{own, object} : std::pair{object, own};
-      table->pass(from, to);
-      model.seen[to].merge(model.open_behind(from));
+      const auto except = random() % 4 == 0 ? std::optional(thread) : std::nullopt;
+      table->pass(from, to, except);
+      Regions passed = model.open_behind(from);
+      if (except) passed.erase(open[thread]);
+      model.seen[to].merge(passed);
     } else if (open[thread] == 0) {
       table->open(thread, own, {});
       model.seen[own].insert(open[thread] = ++last);

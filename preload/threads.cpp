@@ -12,6 +12,7 @@
 #include "process/calls/remote_calls.h"
 #include "process/memory/address_space.h"
 #include "process/process.h"
+#include "runtime/persistence_choice.h"
 #include "runtime/setting_checks.h"
 #include "runtime/thread_calls.h"
 #include "sync.h"
@@ -105,6 +106,7 @@ int create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function
     refuse_in_segment(stack, "a thread's stack");
     allow_raw_use(stack, size, "a thread's stack");
   }
+  runtime::note_thread_function(address_of(function));
   ObservedCall call;
   if (call.ask(&ThreadCallObserver::creating, attributes, function) != 0) return call.error();
   return start_thread<"pthread_create">(thread, attributes, function, argument);

@@ -7,5 +7,7 @@
 namespace nv::runtime {
 
 const commit::PagePolicy* choose_policy(const Plan& plan);
+// Before a thread starts in that function: notices the workers of OpenMP and TBB.
+void note_thread_function(Address function);
 
 }  // namespace nv::runtime

@@ -109,6 +109,16 @@ bool may_start_programs() {
   return found;
 }
 
+bool is_openmp(std::string_view path) {
+  const auto is_named = [&](std::string_view name) { return path.find(name) != std::string_view::npos; };
+  return is_named("/libgomp") || is_named("/libomp") || is_named("/libiomp");
+}
+
+// Python's wheels add a hash to the name.
+bool is_tbb(std::string_view path) {
+  return path.find("/libtbb.") != std::string_view::npos || path.find("/libtbb-") != std::string_view::npos;
+}
+
 Program examine_program() {
   insist_on_one_copy();
   Program program{};
@@ -121,10 +131,7 @@ Program examine_program() {
           "the library was loaded after the C library, so it sees no locks: link the program itself with "
           "-lnvthreads, or use LD_PRELOAD");
     }
-    for (const std::string_view runtime : {"/libgomp", "/libomp", "/libiomp"}) {
-      program.uses_openmp |= name.find(runtime) != std::string_view::npos;
-    }
-    program.uses_tbb |= name.find("/libtbb.") != std::string_view::npos;
+    program.uses_tbb |= is_tbb(name);
     program.is_linked |= is_linked_with_library(*object);
     if (object->l_ld != nullptr && (object == _r_debug.r_map || is_linked_with_library(*object))) {
       DynamicSection(*object).for_each_import([&](std::string_view function) {

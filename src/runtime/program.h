@@ -3,12 +3,13 @@
 
 #include <link.h>
 
+#include <string_view>
+
 namespace nv::runtime {
 
 struct Program {
   bool is_linked;  // And not only preloaded.
   bool uses_api;
-  bool uses_openmp;
   bool uses_tbb;
   bool pins_memory;  // In a way that cannot be repeated once the memory has moved.
   bool has_other_allocator;
@@ -16,6 +17,10 @@ struct Program {
 
 // Ends the program, with the reason, if the library cannot work in it.
 Program examine_program();
+
+// Whether the library at that path is such a runtime.
+bool is_openmp(std::string_view path);
+bool is_tbb(std::string_view path);
 
 bool is_linked_with_library(const link_map& object);
 // Whether it calls anything by which it could be a wrapper for another program.

@@ -164,8 +164,7 @@ void configure_core() {
   process::note_syscall_function(real_function("syscall"));
   settings.patch &= !plan.needs_traps;
   commit::observers.add(commit_events);
-  commit::configure({&settings, choose_policy(plan), plan.has_names(), false,
-                     plan.program.uses_openmp || plan.program.uses_tbb});
+  commit::configure({&settings, choose_policy(plan), plan.has_names()});
   if (would_store_be_temporary() && commit::has_limited_addresses()) commit::do_without_store();
   heap::start(plan.has_names() ? 16 * kMiB : 256 * kMiB);
   heap::guards.leaves_no_remains = plan.persist() != Persist::kNone && !settings.store.empty();

@@ -46,5 +46,11 @@ TEST_F(Atomics, OnlyPrivatePagesRefuseTbb) {
   EXPECT_EQ(output_of(command.env("NVTHREADS_PAGES", "shared")), "5\n");
 }
 
+TEST_F(Atomics, TbbIsNoticedIfItIsLoadedLater) {
+  Command command = program({"tracked/late_library", "parallel_for.so"});
+  EXPECT_EQ(output_of(command), "5\n");
+  EXPECT_TRUE(was_refused(command.env("NVTHREADS_PAGES", "private").run(), {"TBB", "NVTHREADS_PAGES"}));
+}
+
 }  // namespace
 }  // namespace nvtest

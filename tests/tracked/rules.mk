@@ -25,3 +25,9 @@ $(TRACKED)/code: $(TRACKED_PLUGINS)
 $(TRACKED)/code: private PROGRAM_FLAGS += -Wl,-rpath,'$$ORIGIN'
 $(TRACKED)/exceptions: private PROGRAM_FLAGS += -fnon-call-exceptions
 $(TRACKED)/parallel_for: private PROGRAM_FLAGS += -ltbb
+$(TRACKED)/late_library: $(TRACKED)/parallel_for.so
+$(TRACKED)/late_library: private PROGRAM_FLAGS += -Wl,-rpath,'$$ORIGIN'
+
+$(TRACKED)/parallel_for.so: tests/tracked/parallel_for.cpp | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CXX) $(PROJECT_CXXFLAGS) -MF $@.d -fPIC -shared $< -o $@ $(LINK_LIBRARY) -ltbb

@@ -56,15 +56,22 @@ bool serve_write(PageIndex page) {
 }
 
 // Until the call returns, nobody can have been handed what the kernel has written. So these are not yet
-// loose.
-void open_for_kernel(ByteRange place) {
+// loose. Returns false if the place's segment may no longer be shown.
+bool open_for_kernel(ByteRange place) {
   if (needs_order()) {
     self.holds_buffers = true;
     ledger.writer->holds_buffers = true;
   }
+  const uint64_t epoch = ledger.grant_epoch;
   ask_for_pages(run_of(place));
+  // The call's other buffers have then closed too, so the gate must attempt it again.
+  if (ledger.grant_epoch != epoch) {
+    self.attention = true;
+    if (store::is_in_extent(run_of(place).first)) return false;
+  }
   if (!writes_loosely()) begin_writes(false);
   dense_pages.open(run_of(place), run_of(place));
+  return true;
 }
 
 void stop_holding_buffers() {
@@ -164,7 +171,12 @@ bool TrackedPolicy::open_in_segment(const Reached& reached) const {
 }
 
 void TrackedPolicy::open_buffer_in_segment(const Reached& reached) const {
-  for_each_place(reached, open_for_kernel);
+  bool is_shown = true;
+  for (ByteRange left = reached.range; is_shown && !left.empty();) {
+    const ByteRange part{left.begin, std::min(left.end, align_up(left.begin + 1, kExtentSize))};
+    for_each_place({reached.mapping, part}, [&](ByteRange place) { is_shown = open_for_kernel(place); });
+    left.begin = part.end;
+  }
 }
 
 // The ledger knows lines by their addresses in the view, which another segment may come to have.

@@ -1,4 +1,6 @@
 /* The containers and domains of petamem.h. */
+#include <stdatomic.h>
+
 #include "../../views/views.h"
 #include "../mappings.h"
 
@@ -93,9 +95,53 @@ static void a_patched_store_obeys_a_container(void) {
   start_agent(&agent, container);
   ask(&agent, mark_and_patch, &words[0]);
   CHECK(domain_privs_mod(domain, container, MEMDOM_READ) == 0);
-  ask(&agent, mark_and_patch, petamem_malloc("open", first_space, sizeof *words));
   ask(&agent, expect_denied_mark, &words[1]);
   CHECK(words[0] == MARK && words[1] == 0);
+}
+
+static atomic_int stage;
+
+static void await_stage(int wanted) {
+  while (stage < wanted) sched_yield();
+}
+
+/* During a vfork the thread cannot answer another that wants the page. */
+static void* keep_page_open(void* buffer) {
+  nvbegin();
+  CHECK(getcwd(buffer, 1000) != NULL);
+  const pid_t child = vfork();
+  if (child == 0) {
+    stage = 1;
+    await_stage(3);
+    _exit(0);
+  }
+  expect_success_of(child);
+  nvend();
+  return NULL;
+}
+
+static void* fill_buffer(void* buffer) {
+  await_stage(1);
+  stage = 2;
+  return getcwd(buffer, 1000);
+}
+
+static void a_call_that_waits_for_a_page_outlasts_a_change(void) {
+  first_space = petamem_main_init();
+  const int domain = domain_create();
+  const int container = container_create();
+  char* buffer = petamem_malloc("buffer", first_space, 2000);
+  pthread_t caller;
+  CHECK(PMthread_create(container, &caller, fill_buffer, buffer + 1000) == container);
+  const pthread_t owner = start_thread(keep_page_open, (uintptr_t)buffer);
+  await_stage(2);
+  /* Time for the call to begin waiting. A correct run does not depend on it. */
+  usleep(50000);
+  CHECK(domain_privs_mod(domain, container, MEMDOM_READ) == 0);
+  stage = 3;
+  join_thread(owner);
+  join_thread(caller);
+  CHECK(strcmp(buffer, buffer + 1000) == 0);
 }
 
 static void a_stored_domain_is_closed(void) {
@@ -127,6 +173,7 @@ static void they_go_with_their_space(void) {
 
 int main(int argc, char** argv) {
   static const struct test_case cases[] = {CASE(privileges), CASE(a_patched_store_obeys_a_container),
+                                           CASE(a_call_that_waits_for_a_page_outlasts_a_change),
                                            CASE(a_stored_domain_is_closed), CASE(they_go_with_their_space)};
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

@@ -10,6 +10,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::ValuesIn(std::vector<SpaceCase>{
         {"with_views/containers", "privileges", false},
         {"with_views/containers", "a_patched_store_obeys_a_container", false, {"tracked", "private"}},
+        {"with_views/containers", "a_call_that_waits_for_a_page_outlasts_a_change", false, {"tracked"}},
         {"with_views/containers", "a_stored_domain_is_closed", true, {"tracked", "private", "shared"}},
         {"with_views/containers", "they_go_with_their_space", false, {"tracked", "private"}},
         {"with_views/sealed", "", true, {"shared"}},

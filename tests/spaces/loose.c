@@ -4,7 +4,8 @@
 
 #include "mappings.h"
 
-enum { SIZE = 3 * PAGE, LARGE_SIZE = 600 * KIB };
+/* So few stores open no page, which would make their own thread log them. */
+enum { SIZE = 1000 };
 static nvpool* pool;
 static long* commits;
 static atomic_int stage;
@@ -43,14 +44,13 @@ static void a_cut_reaches_segments_that_its_thread_never_mapped(void) {
   if (!nvcrashed()) start_thread(commit_and_crash, 1);
   open_or_create();
   char* in_pool = attach_root(SIZE);
-  char* in_space = petamem_malloc("block", petamem_main_init(), LARGE_SIZE);
+  char* in_space = petamem_malloc("block", petamem_main_init(), SIZE);
   if (nvcrashed()) {
-    return CHECK(*commits == 1 && has_pattern(in_pool, SIZE, 1) && has_pattern(in_space, LARGE_SIZE, 2));
+    return CHECK(*commits == 1 && has_pattern(in_pool, SIZE, 1) && has_pattern(in_space, SIZE, 2));
   }
   CHECK(nvsync() == 0);
-  /* The first opens pages, and the second is noted. */
-  fill_pattern(in_space, LARGE_SIZE, 2);
-  for (size_t i = 0; i < SIZE; i++) in_pool[i * 67 % SIZE] = (char)pattern_byte(1, i * 67 % SIZE);
+  fill_pattern(in_space, SIZE, 2);
+  fill_pattern(in_pool, SIZE, 1);
   stay_at_next_stage();
 }
 

@@ -1,5 +1,4 @@
 /* Persistent domains: recovery, and that nothing else in a view's process holds their bytes. */
-#include <fcntl.h>
 #include <malloc.h>
 #include <nvthreads.h>
 #include <stdatomic.h>
@@ -194,11 +193,18 @@ static void* commit_something(void* counter) {
   return CHECK(nvsync() == 0), NULL;
 }
 
+/* The secret lies on more pages than the search itself opens, which reuses twins. */
+enum { PAGES = 64 };
+
+/* A thread keeps what it overwrites, and a twin of each page that the kernel may write. */
+static void* make_copies(void* secret) {
+  write_secret(secret);
+  return getcwd((char*)secret + PAGE + SECRET_SIZE, (PAGES - 2) * PAGE);
+}
+
 static void no_copy_is_within_reach(void) {
   long* counter = nvmalloc(sizeof *counter, "counter");
   domain = memdom_create_persistent("safe");
-  /* On more pages than the search itself opens, which reuses twins. */
-  enum { PAGES = 64 };
   char* secret = memdom_alloc(domain, PAGES * PAGE);
   for (size_t i = 0; i < PAGES * (size_t)SECRET_SIZE; i++)
     ((volatile char*)secret)[i / SECRET_SIZE * PAGE + i % SECRET_SIZE] =
@@ -208,8 +214,7 @@ static void no_copy_is_within_reach(void) {
   start_agent(&agent, trusted);
   for (size_t page = 0; page < PAGES; page++)
     CHECK(ask(&agent, try_writing, secret + page * PAGE + SECRET_SIZE));
-  /* The thread keeps what it has overwritten. */
-  ask(&agent, write_secret, secret);
+  ask(&agent, make_copies, secret);
   CHECK(ask(&agent, find_secret_anywhere, NULL) != NULL);
   CHECK(smv_leave_domain(domain, trusted) == 0 && ask(&agent, find_secret_anywhere, NULL) == NULL);
   ask(&agent, commit_something, counter);
@@ -241,17 +246,11 @@ static void a_patched_store_obeys_its_privileges(void) {
   CHECK(words[0] == 0 && words[1] == MARK && words[2] == 0);
 }
 
+enum { LINES = 8 };
 static atomic_bool is_written;
 
-/* The first secret's page is open, so it has a twin. The second is only noted. */
 static void* write_secrets_and_stay(void* secrets) {
-  const int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);
-  CHECK(read(zeros, (char*)secrets + SECRET_SIZE, 8) == 8);
-  write_secret(secrets);
-  for (size_t line = 0; line < 8; line++) {
-    write_secret((char*)secrets + 2 * PAGE + line * SECRET_SIZE);
-    write_mark((char*)secrets + (4 + 2 * line) * PAGE);
-  }
+  for (size_t line = 0; line < LINES; line++) write_secret((char*)secrets + line * SECRET_SIZE);
   for (is_written = true;;) sched_yield();
   return NULL;
 }
@@ -269,10 +268,10 @@ static void* commit_and_look(void* counter) {
 static void no_copy_stays_after_a_cut(void) {
   long* counter = nvmalloc(sizeof *counter, "counter");
   domain = memdom_create_persistent("safe");
-  char* secrets = memdom_root(domain, 32 * PAGE);
+  char* secrets = memdom_root(domain, LINES * SECRET_SIZE);
   if (nvcrashed())
     return CHECK(*counter == 1 && holds_secret(secrets, SECRET_SIZE) &&
-                 holds_secret(secrets + 2 * PAGE, SECRET_SIZE));
+                 holds_secret(secrets + (LINES - 1) * SECRET_SIZE, SECRET_SIZE));
   start_in(smv_create(), commit_and_look, counter);
   run_in(view_with(domain, READ_WRITE), write_secrets_and_stay, secrets);
 }

@@ -22,6 +22,7 @@ test-programs: all $(TEST_BINARY) $(TEST_PROGRAMS)
 test: test-programs
 	@scripts/run-tests $(TEST_BINARY)
 
+# GTEST_FILTER chooses a part, such as '*tracked_bytes*' for one mode, and NVTEST_SOAK_PERCENT shortens it.
 soak: test-programs
 	@NVTEST_SOAK=1 scripts/run-tests $(TEST_BINARY)
 

@@ -2,7 +2,7 @@
  *
  * The board lies in a MAP_SHARED file. Writing there is neither a release nor a system call, so reporting
  * creates no dependence and commits nothing. Each worker numbers its steps from 1 over all runs on a store,
- * and each step is one region.
+ * and each step has one region, if the workload takes locks at all.
  */
 #ifndef TESTS_CRASH_BOARD_H
 #define TESTS_CRASH_BOARD_H
@@ -20,7 +20,15 @@ struct worker_report {
   uint64_t settled;      /* The last step that had ended at an instant when no region at all was open. */
 };
 
+/* What sets a workload apart. All are zero for one that writes only under locks that its workers share. */
+struct traits {
+  uint64_t is_independent; /* No step depends on another worker's. */
+  uint64_t is_lock_free;   /* It has no regions, so a step's end promises nothing. */
+  uint64_t most_leaked;    /* The blocks that its workers can have outside regions, and not yet linked. */
+};
+
 struct board {
+  struct traits traits;
   uint64_t stage;
   uint64_t opening_ns; /* How long nvopen() took. */
   uint64_t crashed;    /* What nvcrashed() said. */

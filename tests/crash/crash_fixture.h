@@ -5,18 +5,22 @@
 #include <sys/mman.h>
 #include <random>
 #include "crash/board.h"
-#include "support/mode.h"
+#include "support/page_modes.h"
 #include "support/process_tree.h"
 #include "support/store_fixture.h"
 
 namespace nvtest {
 
-// The workload's program, the page policy, the SYNC setting and the medium.
+// The workload's program, the mode, the SYNC setting and the medium.
 using CrashSetting = std::tuple<std::string, std::string, std::string, std::string>;
 
-// Each workload has four configurations for each policy, so a soak kills each pair at work 1,000 times, and
-// in recovery besides.
-inline int kills_at_work() { return soaking() ? 250 : 6; }
+// A soak kills at work 1,000 times, and in recovery besides: with private or shared pages, over the four
+// configurations of each workload; with tracked pages, over the two that each of six workloads has in a mode.
+inline int kills_at_work(const std::string& policy) {
+  constexpr size_t kFewest = 3;  // One of each kind.
+  if (!soaking()) return policy == "tracked" ? kFewest : 2 * kFewest;
+  return std::max(kFewest, share_of_soak(policy == "tracked" ? 84 : 250));
+}
 
 class SharedBoard {
  public:
@@ -49,24 +53,27 @@ class SharedBoard {
 
 class Crash : public StoreFixture, public testing::WithParamInterface<CrashSetting> {
  protected:
-  Crash() { std::tie(workload_, pages_, sync_, medium_) = GetParam(); }
+  Crash() {
+    std::tie(workload_, mode_, sync_, medium_) = GetParam();
+    pages_ = policy_of(mode_);
+  }
 
   Command fresh_run(const Arguments& arguments) {
     *board_ = {};
     Command command = program({workload_, dir_ / "board"});
     for (const std::string& argument : arguments) command.arg(argument);
-    return command.env({{"NVTHREADS_PAGES", pages_},
-                        {"NVTHREADS_SYNC", sync_},
-                        {"NVTHREADS_LOG_SIZE", "64K"},
-                        {"NVTHREADS_INTERVAL", "0.005"},
-                        {"PMEM_IS_PMEM_FORCE", medium_ == "pmem" ? "1" : "0"}});
+    return command.env(settings_of(mode_))
+        .env({{"NVTHREADS_SYNC", sync_},
+              {"NVTHREADS_LOG_SIZE", "64K"},
+              {"NVTHREADS_INTERVAL", "0.005"},
+              {"PMEM_IS_PMEM_FORCE", medium_ == "pmem" ? "1" : "0"}});
   }
 
   uint64_t random_below(uint64_t limit) { return random_() % limit; }
 
   void kill_at_work(bool with_nvsync, bool one_worker, bool await_promise) {
     Process process = fresh_run({"work", "1000000000", with_nvsync ? "40" : "0"}).start();
-    const uint64_t steps = 1 + random_below(600);
+    const uint64_t steps = 1 + random_below(pages_ == "tracked" ? 300 : 600);
     const auto promise = with_nvsync ? &worker_report::acknowledged : &worker_report::settled;
     std::vector<pid_t> workers;
     const auto is_ripe = [&] {
@@ -86,7 +93,7 @@ class Crash : public StoreFixture, public testing::WithParamInterface<CrashSetti
     check_what_was_recovered();
     if (board_.progress(promise) > 0) ++(with_nvsync ? kills_after_nvsync_ : kills_after_settling_);
     previous_ = *board_;
-    const std::string report = inspect();
+    const std::string report = inspect();  // Fails unless the allocator's metadata is sound.
     EXPECT_EQ(json_string(report, "state"), "crashed");
     inspected_blocks_ = json_integer(report, "blocks");
   }
@@ -106,15 +113,19 @@ class Crash : public StoreFixture, public testing::WithParamInterface<CrashSetti
   void check_what_was_recovered() {
     EXPECT_EQ(board_->crashed != 0, previous_.has_value());
     if (!previous_) return;
-    EXPECT_EQ(board_->blocks, inspected_blocks_) << "the reachable blocks are not the allocated ones";
+    EXPECT_LE(board_->blocks + leaked_, inspected_blocks_) << "a reachable block is not allocated";
+    EXPECT_GE(board_->blocks + leaked_ + board_->traits.most_leaked, inspected_blocks_)
+        << "blocks have leaked";
+    leaked_ = inspected_blocks_ - board_->blocks;
     for (int w = 0; w < WORKERS; w++) {
       SCOPED_TRACE("worker " + std::to_string(w));
       const worker_report& before = previous_->workers[w];
       const uint64_t recovered = board_->workers[w].recovered;
       EXPECT_LE(recovered, before.begun) << "steps appeared that were never made";
       EXPECT_GE(recovered, before.acknowledged) << "steps are missing that nvsync() acknowledged";
-      if (pages_ != "private") continue;
-      EXPECT_GE(recovered, before.settled) << "steps are missing that depended on no open region";
+      if (pages_ == "shared" || board_->traits.is_lock_free != 0) continue;
+      EXPECT_GE(recovered, board_->traits.is_independent != 0 ? before.ended : before.settled)
+          << "steps are missing that depended on no open region";
     }
   }
 
@@ -131,23 +142,24 @@ class Crash : public StoreFixture, public testing::WithParamInterface<CrashSetti
     const uint64_t blocks = json_integer(inspect(), "blocks");
     ASSERT_TRUE(ran_quietly(fresh_run({"work", "0", "0"}).run()));
     EXPECT_FALSE(board_->crashed);
-    EXPECT_EQ(board_->blocks, blocks);
+    EXPECT_EQ(board_->blocks + leaked_, blocks);
     for (int w = 0; w < WORKERS; w++) EXPECT_EQ(board_->workers[w].recovered, finished.workers[w].ended);
   }
 
-  std::string workload_, pages_, sync_, medium_;
+  std::string workload_, mode_, pages_, sync_, medium_;
   const SharedBoard board_{dir_ / "board"};
   std::mt19937_64 random_;
   std::optional<board> previous_;
   uint64_t inspected_blocks_ = 0;
+  uint64_t leaked_ = 0;  // By all the kills so far.
   int kills_after_nvsync_ = 0;
   int kills_after_settling_ = 0;  // In runs with no nvsync(), which would make the promise a weaker one.
   int kills_in_recovery_ = 0;
 };
 
 inline std::string name_of_setting(const testing::TestParamInfo<CrashSetting>& info) {
-  const auto& [workload, pages, sync, medium] = info.param;
-  return std::filesystem::path(workload).filename().string() + "_" + pages + "_" + sync + "_" + medium;
+  const auto& [workload, mode, sync, medium] = info.param;
+  return std::filesystem::path(workload).filename().string() + "_" + mode + "_" + sync + "_" + medium;
 }
 
 }  // namespace nvtest

@@ -5,7 +5,8 @@
  *   PROGRAM BOARD die NANOSECONDS         opens the store, and is killed that long after it began to
  *
  * What a step does follows from its worker and number alone, and the steps of different workers commute. So
- * the workers' step counts determine the whole state, and the audit can demand exactly that state.
+ * the workers' step counts determine the whole state, and the audit can demand exactly that state. Where
+ * workers race for a word instead, the audit demands a state that some order of those steps gives.
  */
 #ifndef TESTS_CRASH_WORKLOAD_H
 #define TESTS_CRASH_WORKLOAD_H
@@ -29,6 +30,7 @@ static void make_step(int worker, uint64_t step);
 enum { SETTLE_EVERY = 48 };
 
 static struct board* board;
+static struct traits traits; /* The including file may set these first. */
 static uint64_t steps_wanted, sync_every;
 static atomic_int waiting_for_calm;
 
@@ -129,6 +131,7 @@ static void recover_and_report(void) {
 static int run_workload(int argc, char** argv) {
   CHECK(argc >= 4);
   map_board(argv[1]);
+  board->traits = traits;
   if (strcmp(argv[2], "die") == 0) {
     die_in(strtoull(argv[3], NULL, 10));
     open_store();

@@ -1,11 +1,14 @@
 #include "model/campaign.h"
 
 #include <csignal>
+#include <cstring>
 #include <sstream>
 
 #include "cli/audit/examination.h"
+#include "model/cell_model.h"
+#include "model/order_model.h"
 #include "store/store.h"
-#include "support/command.h"
+#include "support/page_modes.h"
 #include "support/paths.h"
 
 namespace nvtest {
@@ -27,8 +30,31 @@ bool recover(const std::filesystem::path& simulation, bool with_replica, store::
                                                 error);
 }
 
-Contents contents_of(const store::Snapshot& snapshot, const cli::Census& census) {
+// A model makes many small reads, and each page costs a replay.
+class PageCache {
+ public:
+  explicit PageCache(const store::Snapshot& snapshot) : reader_(snapshot) {}
+
+  void read(uint64_t address, void* to, size_t size) {
+    for (auto left = nv::ByteRange::sized(address, size); !left.empty();) {
+      const auto page = nv::ByteRange::sized(nv::align_down(left.begin, nv::kPageSize), nv::kPageSize);
+      const auto [cached, is_new] = pages_.try_emplace(page.begin);
+      if (is_new) reader_.read(page.begin, cached->second.data(), page.size());
+      std::memcpy(static_cast<char*>(to) + (left.begin - address), &cached->second[left.begin - page.begin],
+                  (left & page).size());
+      left.begin = std::min(page.end, left.end);
+    }
+  }
+  bool is_sound(store::Error& error) const { return reader_.is_sound(error); }
+
+ private:
+  cli::Reader reader_;
+  std::map<uint64_t, std::array<char, nv::kPageSize>> pages_;
+};
+
+Contents contents_of(const store::Snapshot& snapshot, const cli::Census& census, PageCache& cache) {
   Contents contents;
+  contents.read = [&cache](uint64_t address, void* to, size_t size) { cache.read(address, to, size); };
   for (const cli::Block& block : census.blocks) {
     if (block.state != nv::heap::BlockState::kNameText) contents.blocks[block.address] = block.size;
   }
@@ -37,7 +63,7 @@ Contents contents_of(const store::Snapshot& snapshot, const cli::Census& census)
       contents.names[object.name] = {object.address, object.size};
       continue;
     }
-    contents.data = cli::Reader(snapshot).read<world>(object.address);
+    contents.world = object.address;
     contents.blocks.erase(object.address);
   }
   contents.words_in = [&snapshot](uint64_t address, uint64_t size) {
@@ -73,6 +99,18 @@ std::string complaints_in(const std::string& err, bool with_failure) {
 
 }  // namespace
 
+std::ostream& operator<<(std::ostream& stream, const Coverage& coverage) {
+  return stream << coverage.cuts << " cuts, " << coverage.recovered << " recovered, " << coverage.in_recovery
+                << " in recovery, " << coverage.after_failure << " in runs with a failure; at least "
+                << coverage.in_truncation << " in truncation, " << coverage.in_growth << " in growth, "
+                << coverage.with_held_records << " with held records";
+}
+
+Campaign::Campaign(Setup setup, uint64_t seed, Coverage& coverage)
+    : setup_(std::move(setup)), random_(seed), coverage_(coverage) {
+  if (setup_.scenario.empty()) expected_.model = std::make_shared<CellModel>();
+}
+
 Campaign::Store Campaign::Store::after_power_cut(uint64_t seed) const {
   Store after;
   for (const cli::SimulatedStore& mirror : mirrors) after.mirrors.push_back(mirror.after_power_cut(seed++));
@@ -96,9 +134,12 @@ store::Faults Campaign::choose_faults(uint64_t calls) {
   return faults;
 }
 
-std::vector<size_t> Campaign::choose_cuts(const cli::Trace& trace, size_t count) {
-  std::vector<size_t> cuts(count);
-  for (size_t& cut : cuts) cut = trace.choose_cut(random_());
+std::vector<size_t> Campaign::choose_cuts(const cli::Trace& trace, size_t count, const Model* since) {
+  std::vector<size_t> cuts;
+  while (cuts.size() < count) {
+    const size_t cut = trace.choose_cut(random_());
+    if (since == nullptr || since->has_begun(trace.offset_of(cut))) cuts.push_back(cut);
+  }
   std::ranges::sort(cuts);
   return cuts;
 }
@@ -109,13 +150,18 @@ void Campaign::advance(Store& store, const cli::Trace& trace, size_t& position, 
   }
 }
 
-std::string Campaign::judge(const std::filesystem::path& path, const Expectation& expected, bool counts) {
+std::string Campaign::judge(const std::filesystem::path& path, const Expectation& expected, Check check) {
   store::Error error;
   cli::Examination examination;
   const auto snapshot = std::make_unique<store::Snapshot>();
   if (!snapshot->open(path.c_str(), error, &examination)) return error.message.c_str();
-  examination.examine(*snapshot);
+  if (check != Check::kBriefly) {
+    examination.examine(*snapshot);
+  } else if (!cli::take_sound_census(*snapshot, examination.census, error)) {
+    return error.message.c_str();
+  }
   if (!examination.findings.empty()) return examination.findings[0].damage;
+  const bool counts = check != Check::kAfterRecovery;
   const store::Superblock& superblock = snapshot->directory().superblock();
   coverage_.in_truncation += counts && superblock.phase == store::Phase::kTruncating ? 1 : 0;
   coverage_.in_growth +=
@@ -123,14 +169,16 @@ std::string Campaign::judge(const std::filesystem::path& path, const Expectation
           ? 1
           : 0;
   coverage_.with_held_records += counts && superblock.pending_size != 0 ? 1 : 0;
-  return expected.model.judge(contents_of(*snapshot, examination.census), expected.trace_size,
-                              expected.exited);
+  PageCache cache(*snapshot);
+  const std::string wrong = expected.model->judge(contents_of(*snapshot, examination.census, cache),
+                                                  expected.trace_size, expected.exited);
+  return cache.is_sound(error) ? wrong : error.message.c_str();
 }
 
 // The tools, which apply the log as they read, must see the same before recovery as after it. They read one
 // mirror, so of two that are in step, either alone must keep every promise.
 std::string Campaign::recover_and_judge(const Store& state, const Expectation& expected) {
-  const std::filesystem::path cut = dir_ / "cut";
+  const std::filesystem::path cut = cuts_dir_ / "cut";
   state.save(cut);
   store::Error error;
   store::Pairing pairing;
@@ -143,17 +191,20 @@ std::string Campaign::recover_and_judge(const Store& state, const Expectation& e
         !pairing.in_step && pairing.found[1 - pairing.lead] == store::Found::kWhole ? 1 : 0;
   }
   const std::filesystem::path path = cut / kMirrors[pairing.in_step ? random_() % 2 : pairing.lead];
+  if (exists(path / "superblock") && random_() % setup_.recovery_odds != 0)
+    return judge(path, expected, Check::kBriefly);
+  ++coverage_.recovered;
   if (exists(path / "superblock") && random_() % (setup_.with_replica ? 2 : 4) == 0) {
     coverage_.with_a_mirror_lost += pairing.in_step ? 1 : 0;
-    if (const std::string wrong = judge(path, expected, true); !wrong.empty())
+    if (const std::string wrong = judge(path, expected, Check::kBeforeRecovery); !wrong.empty())
       return "before recovery, in " + path.string() + ", " + wrong;
   }
   if (!recover(cut, setup_.with_replica, error)) return error.message.c_str();
-  return judge(cut / kMirrors[setup_.with_replica ? random_() % 2 : 0], expected, false);
+  return judge(cut / kMirrors[setup_.with_replica ? random_() % 2 : 0], expected, Check::kAfterRecovery);
 }
 
 std::string Campaign::interrupt_recovery(Store store, const Expectation& expected, int depth) {
-  const std::filesystem::path simulation = dir_ / "recovery";
+  const std::filesystem::path simulation = cuts_dir_ / "recovery";
   const store::Faults faults = choose_faults(80 * store.mirrors.size());
   cli::start_trace(simulation, faults);
   store.save(simulation);
@@ -177,9 +228,31 @@ std::string Campaign::cut_power(const Store& store, const Expectation& expected,
   ++coverage_.cuts;
   const Store after = store.after_power_cut(random_());
   std::string wrong = recover_and_judge(after, expected);
-  if (wrong.empty() && depth < 3 && random_() % 6 == 0)
+  if (wrong.empty() && depth < 3 && random_() % (6 * setup_.recovery_odds) == 0)
     wrong = interrupt_recovery(random_() % 2 == 0 ? after : store, expected, depth);
   return wrong;
+}
+
+Command Campaign::command_for(const std::filesystem::path& simulation) {
+  const bool is_random = setup_.scenario.empty();
+  write_file(dir_ / "history", "");
+  resize_file(dir_ / "history", is_random ? sizeof(history) : sizeof(chronicle));
+  const char* program = is_random                     ? "model/random_program"
+                        : setup_.scenario == "openmp" ? "model/openmp_program"
+                                                      : "model/order_program";
+  Command command(
+      dir_, {program_path(program), dir_ / "history", simulation / store::kTraceFile,
+             std::to_string(random_() % 1000000), std::to_string(10 + random_() % (is_random ? 70 : 20)),
+             random_() % 2 == 0 ? "exit" : "crash"});
+  if (!is_random) command.arg(setup_.scenario);
+  return command.env(settings_of(setup_.mode))
+      .env({{"NVTHREADS_SIMULATION", simulation},
+            {"NVTHREADS_STORE", simulation / store::kSimulatedStore},
+            {"NVTHREADS_REPLICA", setup_.with_replica ? simulation / store::kSimulatedReplica : ""},
+            {"NVTHREADS_SYNC", setup_.sync},
+            {"NVTHREADS_LOG_SIZE", random_() % 4 == 0 ? "2M" : "64K"},
+            {"NVTHREADS_INTERVAL", "0.004"},
+            {"PMEM_IS_PMEM_FORCE", setup_.pmem ? "1" : "0"}});
 }
 
 std::string Campaign::run_program(size_t cuts) {
@@ -187,21 +260,7 @@ std::string Campaign::run_program(size_t cuts) {
   const store::Faults faults = choose_faults(random_() % 2 == 0 ? 100 * store_.mirrors.size() : 1500);
   cli::start_trace(simulation, faults);
   store_.save(simulation);
-  write_file(dir_ / "history", "");
-  resize_file(dir_ / "history", sizeof(history));
-  const Result result =
-      Command(dir_, {program_path("model/random_program"), dir_ / "history", simulation / store::kTraceFile,
-                     std::to_string(random_() % 1000000), std::to_string(10 + random_() % 70),
-                     random_() % 2 == 0 ? "exit" : "crash"})
-          .env({{"NVTHREADS_SIMULATION", simulation},
-                {"NVTHREADS_STORE", simulation / store::kSimulatedStore},
-                {"NVTHREADS_REPLICA", setup_.with_replica ? simulation / store::kSimulatedReplica : ""},
-                {"NVTHREADS_PAGES", setup_.pages},
-                {"NVTHREADS_SYNC", setup_.sync},
-                {"NVTHREADS_LOG_SIZE", random_() % 4 == 0 ? "2M" : "64K"},
-                {"NVTHREADS_INTERVAL", "0.004"},
-                {"PMEM_IS_PMEM_FORCE", setup_.pmem ? "1" : "0"}})
-          .run();
+  const Result result = command_for(simulation).run();
   // A failure must be told, with the file. Only one that hits the opening or a read ends the program.
   const bool failed =
       complaints_in(result.err, faults.first_failure != 0).find(simulation) != std::string::npos;
@@ -210,15 +269,19 @@ std::string Campaign::run_program(size_t cuts) {
     return (std::ostringstream() << result).str();
 
   const cli::Trace& trace = traces_.emplace_back(simulation);
-  const Model model(dir_ / "history");
+  std::shared_ptr<const Model> model;
+  if (setup_.scenario.empty())
+    model = std::make_shared<CellModel>(dir_ / "history");
+  else
+    model = std::make_shared<OrderModel>(dir_ / "history");
   const Expectation before = expected_;
   const auto expected_at = [&](size_t position) {
     const uint64_t size = trace.offset_of(position);
-    return model.has_opened(size)
+    return model->has_begun(size)
                ? Expectation{model, size, position == trace.size() && result.ok() && !failed}
                : before;
   };
-  const std::vector<size_t> positions = choose_cuts(trace, cuts);
+  const std::vector<size_t> positions = choose_cuts(trace, cuts, before.model ? nullptr : model.get());
   // The next program follows a kill or a power failure at one of them.
   const size_t last = positions[random_() % positions.size()];
   Store store = store_;

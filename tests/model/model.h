@@ -1,45 +1,35 @@
-// Promises 2 and 3, stated over the history of one run of random_program.c. It knows nothing of logs or
+// A model states the library's promises over the history of one run of a program. It knows nothing of logs or
 // pages.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "model/history.h"
-
 namespace nvtest {
 
-// What a store holds.
+// What a store holds. Each program has one object called "world", which is not among the blocks and names.
 struct Contents {
-  std::optional<world> data;
-  std::map<uint64_t, uint64_t> blocks;                         // Capacities by address, without the world's.
-  std::map<std::string, std::pair<uint64_t, uint64_t>> names;  // Addresses and sizes, without the world's.
+  uint64_t world = 0;                                          // Its address, if it is there.
+  std::map<uint64_t, uint64_t> blocks;                         // Capacities by address.
+  std::map<std::string, std::pair<uint64_t, uint64_t>> names;  // Addresses and sizes.
+  std::function<void(uint64_t address, void* to, size_t size)> read;
   // The words of a range that are not zero, with their indices.
   std::function<std::vector<std::pair<uint64_t, uint64_t>>(uint64_t address, uint64_t size)> words_in;
 };
 
 class Model {
  public:
-  // Of a store that no program has opened.
-  Model() = default;
-  explicit Model(const std::string& history_file);
+  virtual ~Model() = default;
 
-  bool has_opened(uint64_t trace_size) const {
-    return history_->opened_at != 0 && history_->opened_at <= trace_size;
-  }
+  // Whether the run had begun when the trace had that size. Until then, the run before it is the judge.
+  virtual bool has_begun(uint64_t trace_size) const = 0;
 
   // Returns what is wrong with these contents, if the power failed when the trace had that size. After a
   // clean exit, nothing at all may be lost.
-  std::string judge(const Contents& contents, uint64_t trace_size, bool exited) const;
-
- private:
-  std::string judge_cell(int cell, const world& data, const std::vector<promise>& promised) const;
-
-  std::shared_ptr<history> history_ = std::make_shared<history>();
+  virtual std::string judge(const Contents& contents, uint64_t trace_size, bool exited) const = 0;
 };
 
 }  // namespace nvtest

@@ -1,10 +1,9 @@
 // No power cut breaks a promise; and one does as soon as any kind of flush or sync is left out.
-//
-// The seeds are fixed, and NVTEST_SEED chooses others. How the threads interleave is not.
 #include <gtest/gtest.h>
 
 #include "model/campaign.h"
-#include "support/mode.h"
+#include "model/seeds.h"
+#include "support/page_modes.h"
 
 namespace nvtest {
 namespace {
@@ -13,43 +12,41 @@ using nv::store::Event;
 using nv::store::EventKind;
 using nv::store::FileId;
 
-uint64_t first_seed() {
-  const char* chosen = std::getenv("NVTEST_SEED");
-  return chosen != nullptr ? std::stoull(chosen) << 32 : 0;
-}
-
-class PowerCuts : public testing::TestWithParam<std::tuple<std::string, std::string, std::string>> {};
+class PowerCuts : public testing::TestWithParam<CommitSetting> {};
 
 TEST_P(PowerCuts, BreakNoPromise) {
-  const auto [pages, sync, medium] = GetParam();
-  // Eight configurations make 100,000 in a soak.
-  const size_t wanted = soaking() ? 12'500 : 250;
+  const auto [mode, sync, medium] = GetParam();
+  const bool is_tracked = policy_of(mode) == "tracked";
+  nvtest::Setup setup{mode, sync, medium == "pmem"};
+  setup.recovery_odds = is_tracked ? 8 : 1;
+  // In a soak, the eight configurations of private and shared pages make 100,000. Tracked pages have most of
+  // theirs in order_test.cpp.
+  const size_t wanted = soaking() ? share_of_soak(is_tracked ? 2'000 : 12'500) : 250;
   Coverage coverage;
   const auto is_covered = [&] {
     return coverage.cuts >= wanted && std::min({coverage.in_recovery, coverage.in_truncation,
                                                 coverage.in_growth, coverage.after_failure}) > 0;
   };
-  const uint64_t salt = std::hash<std::string>()(pages + sync + medium) % 1'000'000;
-  for (uint64_t seed = first_seed() + salt; !is_covered(); ++seed) {
-    ASSERT_EQ(Campaign({pages, sync, medium == "pmem"}, seed, coverage).run(3, 30), "")
-        << "campaign " << seed;
-    ASSERT_LT(coverage.cuts, 20 * wanted) << "the programs never reach some of the cases";
+  for (uint64_t seed = first_seed(mode + sync + medium); !is_covered(); ++seed) {
+    ASSERT_EQ(Campaign(setup, seed, coverage).run(3, 30), "") << "campaign " << seed;
+    ASSERT_LT(coverage.cuts, 20 * std::max<size_t>(wanted, 250))
+        << "the programs never reach some of the cases";
   }
-  if (!soaking()) return;
-  std::cout << "note: " << pages << ' ' << sync << ' ' << medium << ": " << coverage.cuts << " cuts, "
-            << coverage.in_recovery << " in recovery, " << coverage.after_failure
-            << " in runs with a failure; of a quarter, " << coverage.in_truncation << " in truncation, "
-            << coverage.in_growth << " in growth, " << coverage.with_held_records << " with held records\n";
+  if (soaking()) std::cout << "note: " << mode << ' ' << sync << ' ' << medium << ": " << coverage << '\n';
+}
+
+std::string name_of_configuration(const testing::TestParamInfo<PowerCuts::ParamType>& info) {
+  const auto& [mode, sync, medium] = info.param;
+  return mode + "_" + sync + "_" + medium;
 }
 
 INSTANTIATE_TEST_SUITE_P(, PowerCuts,
                          testing::Combine(testing::Values("private", "shared"),
                                           testing::Values("background", "unlock"),
                                           testing::Values("file", "pmem")),
-                         [](const auto& info) {
-                           return std::get<0>(info.param) + "_" + std::get<1>(info.param) + "_" +
-                                  std::get<2>(info.param);
-                         });
+                         name_of_configuration);
+INSTANTIATE_TEST_SUITE_P(Tracked, PowerCuts, testing::ValuesIn(tracked_configurations(0)),
+                         name_of_configuration);
 
 class ReplicaPowerCuts : public PowerCuts {};
 
@@ -57,8 +54,7 @@ TEST_P(ReplicaPowerCuts, BreakNoPromiseOnEitherMirror) {
   nvtest::Setup setup{std::get<0>(GetParam()), std::get<1>(GetParam()), std::get<2>(GetParam()) == "pmem"};
   setup.with_replica = true;
   Coverage coverage;
-  const uint64_t salt = std::hash<std::string>()(setup.pages + setup.sync) % 1'000'000;
-  for (uint64_t seed = first_seed() + salt; coverage.cuts < (soaking() ? 2'500 : 1); ++seed) {
+  for (uint64_t seed = first_seed(setup.mode + setup.sync); coverage.cuts < (soaking() ? 2'500 : 1); ++seed) {
     ASSERT_EQ(
         soaking() ? Campaign(setup, seed, coverage).run(3, 15) : Campaign(setup, seed, coverage).run(2, 6),
         "")
@@ -70,11 +66,13 @@ TEST_P(ReplicaPowerCuts, BreakNoPromiseOnEitherMirror) {
             << " with a mirror lost, " << coverage.with_a_mirror_out << " with one out\n";
 }
 
-const PowerCuts::ParamType kWithReplica[] = {
-    {"private", "background", "file"}, {"private", "unlock", "pmem"}, {"shared", "background", "file"}};
+const PowerCuts::ParamType kWithReplica[] = {{"private", "background", "file"},
+                                             {"tracked", "unlock", "file"},
+                                             {"private", "unlock", "pmem"},
+                                             {"shared", "background", "file"}};
 
 INSTANTIATE_TEST_SUITE_P(, ReplicaPowerCuts,
-                         testing::ValuesIn(kWithReplica, kWithReplica + (soaking() ? 3 : 1)));
+                         testing::ValuesIn(kWithReplica, kWithReplica + (soaking() ? 4 : 2)));
 
 TEST(ReplicaPowerCutsWithout, SyncingItsLogBreakOne) {
   const auto misses = [](const Event& event) {

@@ -23,7 +23,7 @@ static pthread_mutex_t locks[CELLS];
 static pthread_cond_t changed[CELLS];
 static const char* trace;
 static uint64_t seed, regions;
-static bool is_private, syncs_at_unlock;
+static bool can_abort, syncs_at_unlock;
 
 static uint64_t below(struct thread* self, uint64_t limit) { return scramble(self->random++) % limit; }
 
@@ -132,7 +132,7 @@ static void make_region(struct thread* self) {
   if (writes) world->intents[self->index] = self->step + 1;
   for (int cell = below(self, CELLS), first = cell; cell < CELLS; cell += 1 + below(self, CELLS / 2)) {
     CHECK(pthread_mutex_lock(&locks[held[count++] = cell]) == 0);
-    if (is_private && cell == first && below(self, 6) == 0) change_and_abort(self, cell, 0);
+    if (can_abort && cell == first && below(self, 6) == 0) change_and_abort(self, cell, 0);
     visit(self, cell, writes && below(self, 4) != 0);
     if (below(self, 10) == 0) wait_briefly(self, cell, count == 1), visit(self, cell, writes);
     pthread_cond_signal(&changed[cell]);
@@ -173,7 +173,7 @@ int main(int argc, char** argv) {
   trace = argv[2];
   seed = strtoull(argv[3], NULL, 10);
   regions = strtoull(argv[4], NULL, 10);
-  is_private = strcmp(getenv("NVTHREADS_PAGES"), "private") == 0;
+  can_abort = strcmp(getenv("NVTHREADS_PAGES"), "shared") != 0;
   syncs_at_unlock = strcmp(getenv("NVTHREADS_SYNC"), "unlock") == 0;
 
   const struct world* found = nvlookup("world");

@@ -1,6 +1,7 @@
 // How this run of the suite was asked to behave.
 #pragma once
 
+#include <cstddef>
 #include <cstdlib>
 #include <string_view>
 
@@ -13,6 +14,12 @@ inline bool is_switched_on(const char* variable) {
 
 // NVTEST_SOAK=1: run at full length.
 inline bool soaking() { return is_switched_on("NVTEST_SOAK"); }
+
+// NVTEST_SOAK_PERCENT=N: make only that share of a soak's kills and power cuts of stores.
+inline size_t share_of_soak(size_t count) {
+  const char* percent = std::getenv("NVTEST_SOAK_PERCENT");
+  return percent != nullptr ? (count * std::strtoul(percent, nullptr, 10) + 99) / 100 : count;
+}
 
 // NVTEST_CONFINED=1: start every program as an ordinary user, under the Docker-like filter.
 inline bool confined() { return is_switched_on("NVTEST_CONFINED"); }

@@ -1,4 +1,4 @@
-#include "model/model.h"
+#include "model/cell_model.h"
 
 #include <cstring>
 
@@ -18,11 +18,11 @@ std::vector<std::pair<uint64_t, uint64_t>> words_of(const block& block) {
 }
 
 // Nothing is leaked, freed too early, misnamed or overwritten.
-std::string judge_blocks(const Contents& contents) {
+std::string judge_blocks(const Contents& contents, const world& data) {
   size_t blocks = 0;
   decltype(contents.names) names;
-  for (int cell = 0; contents.data && cell < CELLS; ++cell) {
-    const block& block = contents.data->cells[cell].block;
+  for (int cell = 0; cell < CELLS; ++cell) {
+    const block& block = data.cells[cell].block;
     if (block.address == 0) continue;
     ++blocks;
     const auto found = contents.blocks.find(block.address);
@@ -41,13 +41,13 @@ std::string judge_blocks(const Contents& contents) {
 
 }  // namespace
 
-Model::Model(const std::string& history_file) {
+CellModel::CellModel(const std::string& history_file) {
   read_file(history_file).copy(reinterpret_cast<char*>(history_.get()), sizeof(history));
 }
 
 // The threads' steps say where each one stopped. Nobody may have seen a later step, and the cell must hold
 // exactly what the earlier ones wrote.
-std::string Model::judge_cell(int index, const world& data, const std::vector<promise>& promised) const {
+std::string CellModel::judge_cell(int index, const world& data, const std::vector<promise>& promised) const {
   cell expected = history_->found.cells[index];
   const visit_record* lost = nullptr;
   for (uint64_t i = 0; i < history_->cells[index].count; ++i) {
@@ -70,10 +70,11 @@ std::string Model::judge_cell(int index, const world& data, const std::vector<pr
   return same ? "" : "cell " + to_string(index) + " is not what the surviving steps made it";
 }
 
-std::string Model::judge(const Contents& contents, uint64_t trace_size, bool exited) const {
-  if (!contents.data && history_->created_at != 0 && history_->created_at <= trace_size)
+std::string CellModel::judge(const Contents& contents, uint64_t trace_size, bool exited) const {
+  if (contents.world == 0 && history_->created_at != 0 && history_->created_at <= trace_size)
     return "the world was promised, and is lost";
-  const world data = contents.data.value_or(world{});
+  world data{};
+  if (contents.world != 0) contents.read(contents.world, &data, sizeof data);
   std::vector<promise> promised(THREADS);
   for (int thread = 0; thread < THREADS; ++thread) {
     promised[thread].step = history_->found.steps[thread];
@@ -98,7 +99,7 @@ std::string Model::judge(const Contents& contents, uint64_t trace_size, bool exi
   for (int cell = 0; cell < CELLS; ++cell) {
     if (std::string wrong = judge_cell(cell, data, promised); !wrong.empty()) return wrong;
   }
-  return judge_blocks(contents);
+  return judge_blocks(contents, data);
 }
 
 }  // namespace nvtest

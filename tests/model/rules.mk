@@ -1,0 +1,1 @@
+$(BUILD)/tests/model/openmp_program: private PROGRAM_FLAGS := -fopenmp

@@ -42,6 +42,8 @@ class Validator {
   // For a page that was open. It objects only if is_own() says that the thread alone has had to do with it.
   virtual void inspect_open(const Placement& placement, const store::Page& page, const store::Page& twin,
                             uint64_t lines, const store::ByteMasks& masks, bool (*is_own)()) = 0;
+  // By the thread that wrote, before a line with noted bytes is logged. Null unless changes are watched.
+  void (*show_noted)(const Placement& placement, ByteRange line, const std::byte* before) = nullptr;
 
   // With shared pages, on the flusher.
   virtual void inspect_frozen(const Placement& placement, Address address, const store::Page& page,
@@ -56,6 +58,8 @@ class Validator {
 
 // Null if there is none. Set it before a store is attached.
 NV_EXTERN Validator* validator;
+
+inline bool are_changes_watched() { return validator != nullptr && validator->show_noted != nullptr; }
 
 // These do nothing unless the policy logs releases, and are for a block that is being freed.
 // Takes back what the thread has written to the range since it last published.

@@ -70,6 +70,9 @@ struct Observers {
 };
 NV_EXTERN Observers observers;
 
+// Adds it to `of_changes`, and has the page policy show what it would otherwise log unseen.
+void watch_changes(ChangeObserver& observer);
+
 [[gnu::always_inline]] inline bool is_observed() { return __builtin_expect(!observers.of_blocks.empty(), 0); }
 
 }  // namespace nv::heap

@@ -56,7 +56,7 @@ NV_SHARED_STATE(Watcher, watcher, /*fork=*/os::kKept, /*resume=*/os::kKept);
 void guard_unknown_mode() {
   if (commit::admission().usage.persists != store::Persists::kUnknown) return;
   // One that is there already reports such pointers, as the user has asked.
-  if (heap::observers.of_changes.empty()) heap::observers.of_changes.add(watcher);
+  if (heap::observers.of_changes.empty()) heap::watch_changes(watcher);
 }
 
 }  // namespace nv::runtime

@@ -8,12 +8,12 @@
 namespace nvtest {
 namespace {
 
-enum Column { kPrivate, kShared, kChecked, kSanitized };
+enum Column { kTracked, kPrivate, kShared, kChecked, kSanitized };
 
 struct Bug {
   std::string name;
   std::string when;
-  std::array<std::string, 4> outcomes;
+  std::array<std::string, 5> outcomes;
 };
 
 // The others are left out of a build without spaces and pools.
@@ -22,13 +22,14 @@ bool is_built(const std::string& name) {
 }
 
 std::vector<Bug> documented_bugs() {
-  const std::regex row(R"(\| `(\w+)` \|[^|]+\| ([^|]+) \| ([^|]+) \| ([^|]+) \| ([^|]+) \| ([^|]+) \|)");
+  const std::regex row(
+      R"(\| `(\w+)` \|[^|]+\| ([^|]+) \| ([^|]+) \| ([^|]+) \| ([^|]+) \| ([^|]+) \| ([^|]+) \|)");
   std::vector<Bug> bugs;
   std::istringstream lines(read_file(source_dir() / "tests/checked/bugs.md"));
   std::smatch cells;
   for (std::string line; std::getline(lines, line);) {
     if (std::regex_match(line, cells, row) && is_built(cells[1]))
-      bugs.push_back({cells[1], cells[2], {cells[3], cells[4], cells[5], cells[6]}});
+      bugs.push_back({cells[1], cells[2], {cells[3], cells[4], cells[5], cells[6], cells[7]}});
   }
   return bugs;
 }
@@ -60,7 +61,8 @@ class Bugs : public StoreFixture {
         .env("ASAN_OPTIONS", "detect_leaks=0:symbolize=0");
   }
 
-  void expect_column(Column column, const std::string& build) const {
+  void expect_column(Column column, const std::string& build, const std::string& pages) {
+    pages_ = pages;
     for (const Bug& bug : documented_bugs()) {
       std::filesystem::remove_all(store_);
       if (column != kSanitized && bug.when == "later run") {
@@ -74,7 +76,7 @@ class Bugs : public StoreFixture {
     }
   }
 
-  std::string pages_ = "private";
+  std::string pages_ = "tracked";
 };
 
 TEST_F(Bugs, TheTableHasThemAllAndTheCheckedBuildMissesNoneOfAddressSanitizers) {
@@ -82,19 +84,22 @@ TEST_F(Bugs, TheTableHasThemAllAndTheCheckedBuildMissesNoneOfAddressSanitizers) 
   for (const Bug& bug : documented_bugs()) {
     documented.insert(bug.name);
     EXPECT_THAT(bug.when, testing::AnyOf("same run", "later run", "after a crash"));
+    EXPECT_THAT(bug.outcomes[kPrivate], testing::AnyOf("-", bug.outcomes[kTracked])) << bug.name;
     EXPECT_THAT(bug.outcomes[kSanitized], testing::AnyOf("-", bug.outcomes[kChecked])) << bug.name;
   }
   std::istringstream listed(output_of(bugs("plain", "list")));
   EXPECT_EQ(documented, std::set(std::istream_iterator<std::string>(listed), {}));
 }
 
-TEST_F(Bugs, InProductionWithPrivatePages) { expect_column(kPrivate, "plain"); }
-TEST_F(Bugs, InProductionWithSharedPages) { pages_ = "shared", expect_column(kShared, "plain"); }
-TEST_F(Bugs, InTheCheckedBuild) { expect_column(kChecked, "checked"); }
-TEST_F(Bugs, UnderAddressSanitizer) { expect_column(kSanitized, "sanitized"); }
+TEST_F(Bugs, InProductionWithTrackedPages) { expect_column(kTracked, "plain", "tracked"); }
+TEST_F(Bugs, InProductionWithPrivatePages) { expect_column(kPrivate, "plain", "private"); }
+TEST_F(Bugs, InProductionWithSharedPages) { expect_column(kShared, "plain", "shared"); }
+TEST_F(Bugs, InTheCheckedBuildWithTrackedPages) { expect_column(kChecked, "checked", "tracked"); }
+TEST_F(Bugs, InTheCheckedBuildWithPrivatePages) { expect_column(kChecked, "checked", "private"); }
+TEST_F(Bugs, UnderAddressSanitizer) { expect_column(kSanitized, "sanitized", "auto"); }
 
 TEST_F(Bugs, TheirCorrectTwinsAreNotReportedWhicheverBuildHadTheStoreBefore) {
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     pages_ = pages;
     for (const char* build : {"checked", "plain", "checked"})
       EXPECT_TRUE(ran_quietly(bugs(build, "none").run())) << build << " " << pages;
@@ -132,11 +137,29 @@ TEST_F(Bugs, ReportsNameTheObjectAndTheCode) {
                 {"byte 72 of \"scene\" holds 0x\\w+, which points to code"});
 }
 
+TEST_F(Bugs, ADanglingPointerIsStoppedBeforeAnyThreadCommitsIt) {
+  for (const char* stores : {"bytes", "pages"}) {
+    const auto play = [&](const std::string& name) {
+      return bugs("dangling", name).env({{"NVTHREADS_DANGLING", "stop"}, {"NVTHREADS_STORES", stores}}).run();
+    };
+    for (const char* name : {"in_region", "declared", "by_other_thread", "in_pool"}) {
+      if (!is_built(name)) continue;
+      SCOPED_TRACE(std::string(stores) + " " + name);
+      std::filesystem::remove_all(store_);
+      const Result result = play(name);
+      EXPECT_EQ(result.exit_code, 1) << result;
+      EXPECT_THAT(result.err, testing::HasSubstr("which points to volatile memory"));
+      EXPECT_EQ(play("show").out, "null\n");
+    }
+    EXPECT_TRUE(ran_quietly(play("taken_back"))) << stores;
+  }
+}
+
 class CheckedPrograms : public Bugs, public testing::WithParamInterface<std::string> {};
 
 TEST_P(CheckedPrograms, AreReportedOnlyOnceTheyErr) {
   if (!is_built(GetParam())) GTEST_SKIP() << "this build lacks spaces and pools";
-  for (const char* pages : {"private", "shared"}) {
+  for (const char* pages : {"tracked", "private", "shared"}) {
     pages_ = pages;
     Command command = bugs("correct", GetParam()).env("NVTHREADS_QUARANTINE", "256K");
     if (GetParam() == "whole_heap") command.env("NVTHREADS_PERSIST", "heap");

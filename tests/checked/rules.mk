@@ -1,10 +1,11 @@
 # The same bugs in production, in the checked build and under AddressSanitizer, which can collide with a
 # position-independent program.
 BUGS := $(addprefix $(BUILD)/tests/checked/,plain checked sanitized)
-CHECKED_PROGRAMS := $(addprefix $(BUILD)/tests/checked/,checked correct)
+CHECKED_PROGRAMS := $(addprefix $(BUILD)/tests/checked/,checked correct dangling)
 test-programs: $(BUGS) $(CHECKED_PROGRAMS)
 $(BUGS): tests/checked/bugs.c
 $(BUILD)/tests/checked/correct: tests/checked/correct.c
+$(BUILD)/tests/checked/dangling: tests/checked/dangling.c
 $(CHECKED_PROGRAMS): $(CHECKED_ARCHIVE) $(PKG_CONFIG_FILES)
 $(CHECKED_PROGRAMS): private BUG_FLAGS = $$(pkg-config --cflags --libs $(BUILD)/lib/pkgconfig/nvthreads-checked.pc)
 $(BUILD)/tests/checked/plain: private BUG_FLAGS = $(LINK_LIBRARY)

@@ -214,9 +214,10 @@ bool is_runtimes_store() { return self.busy > 1 || self.in_gate; }
     ask_for_help(request);
     if (request.obstacle == Obstacle::kRefused) break;
   }
-  // The runtime's own stores belong together, so it keeps its turn until it is done.
+  // The runtime's own stores belong together, so it keeps its turn until it is done. And only this thread can
+  // show its stores to the validator.
   if (ledger.noting == Noting::kLoose && !request.is_runtimes && ledger.open_pages.empty() &&
-      ledger.writer->turn.load(std::memory_order_relaxed) == Writer::kOwners)
+      !are_changes_watched() && ledger.writer->turn.load(std::memory_order_relaxed) == Writer::kOwners)
     *done = &ledger.writer->turn;
   return address + (request.obstacle == Obstacle::kNone ? to_alias : 0);
 }

@@ -63,6 +63,6 @@ void DanglingPointers::report(const heap::ChangedPart& change, Address place, Ad
 
 }  // namespace
 
-void watch_for_dangling_pointers() { heap::observers.of_changes.add(dangling_pointers); }
+void watch_for_dangling_pointers() { heap::watch_changes(dangling_pointers); }
 
 }  // namespace nv::checked

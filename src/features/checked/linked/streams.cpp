@@ -1,10 +1,13 @@
-// Input, output and formatting. What a call stores is known, and so checked, only once it has returned.
+// Input, output and formatting. What input stores is known, and so checked, only once it has returned.
 #include <cstdarg>
 #include <string_view>
 
 #include "features/checked/linked/library.h"
 
 using namespace nv::checked;  // NOLINT(google-build-using-namespace): this file's own names are all global
+
+extern "C" [[gnu::visibility("default")]] int __real_vsnprintf(char* to, size_t n, const char* f,
+                                                               va_list list);
 
 namespace {
 
@@ -15,9 +18,6 @@ long received(void* buffer, long size) { return writes(buffer, std::max(size, 0L
 size_t received(void* buffer, size_t size, size_t count) { return writes(buffer, size * count), count; }
 char* received(char* line) {
   return persists(line) ? writes(line, __builtin_strlen(line) + 1) : void(), line;
-}
-int formatted(char* to, size_t room, int length) {
-  return writes(to, length < 0 ? 0 : std::min<size_t>(length + 1UL, room)), length;
 }
 
 bool is_among(char c, std::string_view set) { return std::ranges::count(set, c) != 0; }
@@ -57,6 +57,17 @@ void formats(Text format, va_list all) {
   va_end(arguments);
 }
 
+// The output is measured first, or a page policy that checks each store would object before this could.
+void formats_into(char* to, size_t room, Text format, va_list all) {
+  formats(format, all);
+  if (!persists(to)) return;
+  va_list arguments;
+  va_copy(arguments, all);
+  const int length = __real_vsnprintf(nullptr, 0, format, arguments);
+  va_end(arguments);
+  writes(to, length < 0 ? 0 : std::min<size_t>(length + 1UL, room));
+}
+
 }  // namespace
 
 #define WITH_LIST(call)  \
@@ -83,8 +94,8 @@ NV_WRAP(int, fputs, Text text, Stream s) { return reads_text(text), __real_fputs
 
 NV_WRAP(int, vprintf, Text f, va_list list) { return formats(f, list), __real_vprintf(f, list); }
 NV_WRAP(int, vfprintf, Stream s, Text f, va_list list) { return formats(f, list), __real_vfprintf(s, f, list); }
-NV_WRAP(int, vsprintf, char* to, Text f, va_list list) { return formats(f, list), formatted(to, SIZE_MAX, __real_vsprintf(to, f, list)); }
-NV_WRAP(int, vsnprintf, char* to, size_t n, Text f, va_list list) { return formats(f, list), formatted(to, n, __real_vsnprintf(to, n, f, list)); }
+NV_WRAP(int, vsprintf, char* to, Text f, va_list list) { return formats_into(to, SIZE_MAX, f, list), __real_vsprintf(to, f, list); }
+NV_WRAP(int, vsnprintf, char* to, size_t n, Text f, va_list list) { return formats_into(to, n, f, list), __real_vsnprintf(to, n, f, list); }
 NV_WRAP(int, printf, Text f, ...) { WITH_LIST(__wrap_vprintf(f, list)); }
 NV_WRAP(int, fprintf, Stream s, Text f, ...) { WITH_LIST(__wrap_vfprintf(s, f, list)); }
 NV_WRAP(int, sprintf, char* to, Text f, ...) { WITH_LIST(__wrap_vsprintf(to, f, list)); }
@@ -95,8 +106,8 @@ NV_WRAP(size_t, __fread_chk, void* to, size_t room, size_t size, size_t n, Strea
 NV_WRAP(char*, __fgets_chk, char* to, size_t room, int n, Stream s) { return received(__real___fgets_chk(to, room, n, s)); }
 NV_WRAP(int, __vprintf_chk, int level, Text f, va_list list) { return formats(f, list), __real___vprintf_chk(level, f, list); }
 NV_WRAP(int, __vfprintf_chk, Stream s, int level, Text f, va_list list) { return formats(f, list), __real___vfprintf_chk(s, level, f, list); }
-NV_WRAP(int, __vsprintf_chk, char* to, int level, size_t room, Text f, va_list list) { return formats(f, list), formatted(to, SIZE_MAX, __real___vsprintf_chk(to, level, room, f, list)); }
-NV_WRAP(int, __vsnprintf_chk, char* to, size_t n, int level, size_t room, Text f, va_list list) { return formats(f, list), formatted(to, n, __real___vsnprintf_chk(to, n, level, room, f, list)); }
+NV_WRAP(int, __vsprintf_chk, char* to, int level, size_t room, Text f, va_list list) { return formats_into(to, SIZE_MAX, f, list), __real___vsprintf_chk(to, level, room, f, list); }
+NV_WRAP(int, __vsnprintf_chk, char* to, size_t n, int level, size_t room, Text f, va_list list) { return formats_into(to, n, f, list), __real___vsnprintf_chk(to, n, level, room, f, list); }
 NV_WRAP(int, __printf_chk, int level, Text f, ...) { WITH_LIST(__wrap___vprintf_chk(level, f, list)); }
 NV_WRAP(int, __fprintf_chk, Stream s, int level, Text f, ...) { WITH_LIST(__wrap___vfprintf_chk(s, level, f, list)); }
 NV_WRAP(int, __sprintf_chk, char* to, int level, size_t room, Text f, ...) { WITH_LIST(__wrap___vsprintf_chk(to, level, room, f, list)); }

@@ -19,6 +19,7 @@
 #include "process/process.h"
 #include "snapshot/scheduler.h"
 #include "store/extents.h"
+#include "store/log/change.h"
 
 namespace nv::commit {
 
@@ -44,6 +45,8 @@ struct PolicyTraits {
   bool has_private_views = false;
   // The program's own stores go to the working copy's writable mapping, so no key can protect that.
   bool writes_through_alias = false;
+  // Nothing that a region has opened serves a write after it, so SegmentKind::opening() misses none of those.
+  bool notices_unlocked_writes = false;
   bool can_abort = false;
 };
 
@@ -95,6 +98,8 @@ class PagePolicy : public PolicyTraits {
   // name what it cannot allow.
   virtual void allow_raw_use(ByteRange /*range*/, const char* /*use*/) const {}
   virtual bool has_raw_ranges() const { return false; }
+  // Whether what the thread writes now is loose: any thread may log it, apart from this one's regions.
+  virtual bool is_writing_loosely() const { return false; }
 
   // Writing without a fault.
   // nvwrite(), to a place that is readable. Only a policy with private views is asked.
@@ -125,6 +130,14 @@ class PagePolicy : public PolicyTraits {
   virtual void written_outside(store::SegmentId /*segment*/) const {}
   // Makes the next refresh() look at such pages, though no merge has changed them.
   virtual void expect_outside_writes(bool (* /*is_such*/)(PageIndex)) const {}
+  // These two are for logging what has changed in such a working copy, which may show the threads' own stores
+  // before any record has them. They need the log's lock, and may run on the flusher. The first takes out of
+  // a difference what those threads will log, and returns the lines that are left.
+  virtual uint64_t leave_out_unlogged(PageIndex /*page*/, uint64_t lines, store::ByteMasks& /*masks*/) const {
+    return lines;
+  }
+  // Before the rest goes into a record of the key's region.
+  virtual void logging_outside_writes(std::span<const std::byte> /*changes*/, Key /*key*/) const {}
   // On the flusher: commits now, and returns what sync() would. A policy that takes no snapshot first calls
   // `log`, which logs those writes and returns false if an open region is in their way.
   virtual long commit_on_flusher(config::Counters& /*counters*/, bool (* /*log*/)()) const { return 0; }

@@ -3,6 +3,7 @@
 // These events lie on hot paths, so they have a list of their own, which is empty in most programs.
 #pragma once
 
+#include "commit/page_policy.h"
 #include "os/observers.h"
 #include "os/state.h"
 #include "store/log/change.h"
@@ -29,11 +30,18 @@ class WriteObserver {
   virtual void ending_release() const {}
   virtual void logging(store::PageIndex /*page*/) const {}
   virtual void released() const {}
+  // After the release of a sync, or of the last commit, and again while the sync waits. It may have no scope.
+  virtual void syncing() const {}
   // With the log's lock. Whether it has brought the change into the working copy itself.
   virtual bool merges(const store::Change& /*change*/) const { return false; }
   virtual void refreshing() const {}
-  // After the release of a sync, or of the last commit. It may have no scope.
-  virtual void syncing() const {}
+
+  // Where, besides, stores go straight to the working copy. Whether another process may write the page too.
+  virtual bool is_written_outside(store::PageIndex /*page*/) const { return false; }
+  // These two have the log's lock, and run on whichever thread logs the bytes. Before loose writes to the
+  // page, or another process's, go into a record of the key's region; and for each change in any record.
+  virtual void logging_loosely(store::PageIndex /*page*/, Key /*key*/) const {}
+  virtual void logged(const store::Change& /*change*/) const {}
 
   // Where the flusher logs snapshots. The first may run anywhere, and the others while the world is stopped.
   // How many chunks other processes may have written.

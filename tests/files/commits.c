@@ -1,5 +1,5 @@
-// commits NAME: when the file "data" commits, in a program that has a thread. It starts as "old", and a scene
-// that ends by SIGKILL must have committed "new".
+// commits NAME: when the file "data" commits, in a program that has a thread, unless NAME starts with
+// "alone". It starts as "old", and a scene that ends by SIGKILL must have committed "new".
 #include <semaphore.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -13,7 +13,7 @@ static int file;
 static char* text;
 static atomic_int stage;
 
-static void set_text(const char* word) { memcpy(text, word, 3); }
+__attribute__((noinline)) static void set_text(const char* word) { memcpy(text, word, 3); }
 
 static void set_under(pthread_mutex_t* held, const char* word) {
   CHECK_OK(pthread_mutex_lock(held));
@@ -82,6 +82,58 @@ static void sync_elsewhere(void) {
   linger_and_die();
 }
 
+static void read_unlocked(void) {
+  commit_new();
+  CHECK_EQ(read(open("/dev/zero", O_RDONLY), text, 1), 1);
+  linger_and_die();
+}
+
+static void copy_unlocked(void) {
+  commit_new();
+  CHECK_EQ(pread(file, text, 1, 1), 1);
+  linger_and_die();
+}
+
+// More than any budget for closing pages allows, and all from the instruction that then stores with no lock.
+static void set_in_many_regions(void) {
+  commit_new();
+  for (int i = 0; i < 20000; i++) set_under(&lock, i % 2 ? "new" : "odd");
+}
+
+static void store_after_many_regions(void) {
+  set_in_many_regions();
+  set_text("bad");
+  set_under(&lock, "odd");
+  raise(SIGKILL);
+}
+
+static void* store_and_spin(void* unused) {
+  set_in_many_regions();
+  set_text("bad");
+  stage = 1;
+  while (stage == 1) continue;
+  return unused;
+}
+
+// The thread that has stored never releases.
+static void store_in_spinning_thread(void) {
+  start_thread(store_and_spin, NULL);
+  await_value(&stage, 1);
+  set_under(&lock, "odd");
+  raise(SIGKILL);
+}
+
+static void lock_without_sync(void) {
+  set_under(&lock, "new");
+  raise(SIGKILL);
+}
+
+static void lock_after_sync_elsewhere(void) {
+  set_text("ini");
+  run_in_thread(sync_in_thread, NULL);
+  lock_without_sync();
+}
+
 // The test ends it once the commit shows.
 static void only_locked_after_sync(void) {
   set_text("ini");
@@ -139,12 +191,21 @@ int main(int argc, char** argv) {
                  {"after_taking", store_after_taking},
                  {"after_region", store_after_region},
                  {"elsewhere", sync_elsewhere},
+                 {"read", read_unlocked},
+                 {"copy", copy_unlocked},
+                 {"after_many", store_after_many_regions},
+                 {"alone_after_many", store_after_many_regions},
+                 {"spinning", store_in_spinning_thread},
+                 {"unsynced", lock_without_sync},
+                 {"alone_unsynced", lock_without_sync},
+                 {"synced_elsewhere", lock_after_sync_elsewhere},
+                 {"alone_synced_elsewhere", lock_after_sync_elsewhere},
                  {"locked", only_locked_after_sync},
                  {"long", sync_behind_long_region},
                  {"deadlock", sync_in_deadlock},
                  {"full", sync_on_full_disk}};
   CHECK(argc == 2 && (file = open("data", O_RDWR)) >= 0);
-  start_thread(pause_for_ever, NULL);
+  if (strncmp(argv[1], "alone", 5) != 0) start_thread(pause_for_ever, NULL);
   CHECK((text = mmap(NULL, 3, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) != MAP_FAILED);
   for (size_t i = 0; i < sizeof kScenes / sizeof *kScenes; i++) {
     if (strcmp(argv[1], kScenes[i].name) == 0) kScenes[i].play();

@@ -1,5 +1,6 @@
 // When a mapped file commits in a program that has threads, and what a sync inside a region promises.
 #include "files/fixture.h"
+#include "support/json.h"
 #include "support/wait.h"
 
 namespace nvtest {
@@ -18,7 +19,8 @@ class MappedFileCommits : public MappedPolicyFixture {
 };
 
 TEST_P(MappedFileCommits, OnlyAtSyncsOnceItIsWrittenOutsideLocks) {
-  for (const std::string name : {"store", "write", "after_taking", "after_region", "elsewhere"}) {
+  for (const std::string name :
+       {"store", "write", "after_taking", "after_region", "elsewhere", "read", "copy"}) {
     EXPECT_TRUE(was_killed(scene(name, name == "after_taking" ? "new" : "old").run())) << name;
     EXPECT_EQ(recovered(), "new") << name;
   }
@@ -60,6 +62,33 @@ TEST_P(MappedFileCommits, OrTheProgramEndsWithTheCause) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, MappedFileCommits, kMappedPolicies, name_of_mapped_policy);
+
+class MappedFileExactCommits : public MappedFileCommits {
+ protected:
+  void expect_new_after(std::initializer_list<const char*> names) const {
+    for (const char* name : names) {
+      EXPECT_TRUE(was_killed(scene(name).run())) << name;
+      EXPECT_EQ(recovered(), "new") << name;
+    }
+  }
+};
+
+TEST_P(MappedFileExactCommits, MissNoUnlockedWriteAmongManyRegions) {
+  expect_new_after({"after_many", "alone_after_many", "spinning"});
+}
+
+TEST_P(MappedFileExactCommits, TakeNoOtherWriteForAnUnlockedOne) {
+  expect_new_after({"unsynced", "alone_unsynced", "synced_elsewhere", "alone_synced_elsewhere"});
+}
+
+// The store opens in a system call, where no library can be loaded.
+TEST_P(MappedFileExactCommits, PatchTheirStores) {
+  write_file(dir_ / "data", "old");
+  output_of(kept("scenes", {"commit"}).env("NVTHREADS_STATS", "stats"));
+  EXPECT_GT(json_integer(read_file(dir_ / "stats"), "patched_stores"), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, MappedFileExactCommits, testing::Values("tracked"), name_of_mapped_policy);
 
 }  // namespace
 }  // namespace nvtest

@@ -37,6 +37,14 @@ TEST_P(MappedFile, EveryCallGivesWhatItGivesWithoutTheLibrary) {
   EXPECT_TRUE(exists(dir_ / "store"));
 }
 
+TEST_P(MappedFile, FollowsOneInstructionThroughChangesOfMappingsAndSizes) {
+  EXPECT_TRUE(was_killed(native("sites", {"plain1", "plain2"}).run()));
+  EXPECT_TRUE(was_killed(kept("sites", {"data1", "data2"}).run()));
+  EXPECT_TRUE(ran_quietly(tool({"recover", "store"})));
+  for (const std::string number : {"1", "2"})
+    EXPECT_TRUE(read_file(dir_ / ("data" + number)) == read_file(dir_ / ("plain" + number))) << number;
+}
+
 TEST_P(MappedFile, IsCompleteAfterAnExitAndLeavesTheStoreEmpty) {
   output_of(scene("commit"));
   EXPECT_EQ(data(), "new");

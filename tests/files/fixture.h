@@ -36,7 +36,7 @@ class MappedPolicyFixture : public MappedFixture, public testing::WithParamInter
   MappedPolicyFixture() { settings_["NVTHREADS_PAGES"] = GetParam(); }
 };
 
-inline const auto kMappedPolicies = testing::Values("shared", "private");
+inline const auto kMappedPolicies = testing::Values("shared", "private", "tracked");
 inline std::string name_of_mapped_policy(const testing::TestParamInfo<const char*>& info) {
   return info.param;
 }

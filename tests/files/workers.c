@@ -118,6 +118,77 @@ static void crash_inside_region(void) {
   raise(SIGKILL);
 }
 
+// No system call tells of it, so the parent has published nothing.
+static atomic_int* stage;
+
+static void sync_at_stage(int unused) {
+  (void)unused;
+  await_value(stage, 1);
+  text[0] = 'n';
+  text[1] = 'e';
+  *stage = msync(text, kSize, MS_SYNC) == 0 ? 2 : 3;
+}
+
+// The last byte is the parent's. Prints whether the child's sync has succeeded.
+static void crash_after_childs_sync(int has_lock, void (*write_last)(void)) {
+  stage = mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  CHECK(stage != MAP_FAILED);
+  start(sync_at_stage, 0);
+  if (has_lock) CHECK_OK(pthread_mutex_lock(&lock));
+  write_last();
+  *stage = 1;
+  while (*stage == 1) usleep(1000);
+  dprintf(STDOUT_FILENO, *stage == 2 ? "synced" : "busy");
+  raise(SIGKILL);
+}
+
+static void store_last(void) { text[2] = 'w'; }
+static void add_to_last(void) { __atomic_fetch_add(&text[2], 'w' - 'd', __ATOMIC_SEQ_CST); }
+static void read_last(void) { CHECK_EQ(read(to_parent[0], &text[2], 1), 1); }
+
+static void store_in_region(void) { crash_after_childs_sync(1, store_last); }
+static void add_in_region(void) { crash_after_childs_sync(1, add_to_last); }
+
+static void read_in_region(void) {
+  CHECK_EQ(write(to_parent[1], "w", 1), 1);
+  crash_after_childs_sync(1, read_last);
+}
+
+static void read_unlocked(void) {
+  CHECK_EQ(write(to_parent[1], "w", 1), 1);
+  crash_after_childs_sync(0, read_last);
+}
+
+static void* map_anew_and_fork(void* unused) {
+  CHECK_OK(munmap(text, kSize) | close(file));
+  map_file();
+  crash_after_workers_sync();
+  return unused;
+}
+
+static void crash_after_threads_workers_sync(void) { run_in_thread(map_anew_and_fork, NULL); }
+
+static void write_once_and_stay(int unused) {
+  write_bad(unused);
+  tell(to_parent);
+  CHECK_OK(close(to_child[1]));
+  CHECK_EQ(read(to_child[0], &(char){0}, 1), 0);
+  raise(SIGKILL);
+}
+
+// The regions' own bytes must not pass for the child's, which would wait for a sync.
+static void crash_after_regions_beside_child(void) {
+  start(write_once_and_stay, 0);
+  hear(to_parent);
+  sync_text();
+  for (int i = 0; i < 3; i++) {
+    CHECK_OK(pthread_mutex_lock(&lock));
+    text[i] = "new"[i];
+    CHECK_OK(pthread_mutex_unlock(&lock));
+  }
+  raise(SIGKILL);
+}
+
 static void answer(int unused) {
   (void)unused;
   expect_text("one");
@@ -280,6 +351,12 @@ int main(int argc, char** argv) {
                  {"worker-syncs", crash_after_workers_sync},
                  {"after-region", crash_after_region},
                  {"inside-region", crash_inside_region},
+                 {"store-in-region", store_in_region},
+                 {"add-in-region", add_in_region},
+                 {"read-in-region", read_in_region},
+                 {"read-unlocked", read_unlocked},
+                 {"threads-worker-syncs", crash_after_threads_workers_sync},
+                 {"regions-beside", crash_after_regions_beside_child},
                  {"converse", converse},
                  {"descriptors", use_descriptors},
                  {"locks", share_locks},

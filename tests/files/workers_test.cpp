@@ -90,6 +90,31 @@ TEST_P(MappedFileWorkers, NeverCommitARegionThatTheirParentHasOpen) {
   EXPECT_EQ(recovered(), "old");
 }
 
+TEST_P(MappedFileWorkers, CommitAtTheirOwnSyncAFileThatAThreadHasJustMapped) {
+  EXPECT_EQ(after_crash("threads-worker-syncs"), "new");
+}
+
+TEST_P(MappedFileWorkers, CommitAtTheirOwnSyncInAPageThatTheirParentHasOpen) {
+  EXPECT_EQ(scene("read-unlocked").run().out, "synced");
+  EXPECT_THAT(recovered(), testing::StartsWith("ne"));
+}
+
+// Only with private pages can the child not have seen the region's byte.
+TEST_P(MappedFileWorkers, NeverCommitWhatTheirParentsRegionHasYetToPublish) {
+  const bool is_unseen = GetParam() == std::string("private");
+  for (const char* name : {"store-in-region", "add-in-region", "read-in-region"}) {
+    write_file(dir_ / "data", "old");
+    EXPECT_EQ(scene(name).run().out, is_unseen ? "synced" : "busy") << name;
+    EXPECT_EQ(recovered(), is_unseen ? "ned" : "old") << name;
+  }
+}
+
+// Shared pages commit only at syncs for as long as such a child lives.
+TEST_P(MappedFileWorkers, HoldNoRegionBackOnceTheirWritesAreSynced) {
+  EXPECT_EQ(with_orphan("regions-beside").out.find("nvthreads"), std::string::npos);
+  EXPECT_EQ(recovered(), GetParam() == std::string("shared") ? "bad" : "new");
+}
+
 TEST_P(MappedFileWorkers, KeepItHeldAfterTheirParentHasClosedIt) {
   EXPECT_TRUE(was_killed(scene("close").run()));
   EXPECT_EQ(data(), "new");

@@ -175,6 +175,8 @@ long ReleasePolicy::try_to_sync(Duration patience, bool hastens) const {
     });
   }
   for (const Duration deadline = os::now() + patience;;) {
+    // What the thread waits for may have come to wait for a sync.
+    write_observers.notify(&WriteObserver::syncing);
     // The condition takes the log's lock, which a thread must not hold while it counts as blocked.
     const uint32_t ticket = open_regions.ended.ticket();
     if (is_decided()) break;

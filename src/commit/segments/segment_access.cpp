@@ -27,9 +27,9 @@ bool make_part_readable(const Reached& reached) {
   return changed;
 }
 
-void note_opening_for(Address address, Access access) {
+void note_opening_for(Address address, Access access, bool is_runtimes = self.busy != 0) {
   const SegmentKind* kind = kind_at(address);
-  if (kind != nullptr && access == Access::kWrite) kind->opening(address);
+  if (kind != nullptr && access == Access::kWrite) kind->opening(address, is_runtimes);
 }
 
 struct SegmentServer final : process::AccessServer {
@@ -73,8 +73,8 @@ Reached reach_segment(ByteRange range, Access access) {
   return kind != nullptr ? kind->reach(range, access) : Reached{};
 }
 
-Reached reach_for_writing(ByteRange range) {
-  note_opening_for(range.begin, Access::kWrite);
+Reached reach_for_writing(ByteRange range, bool is_runtimes) {
+  note_opening_for(range.begin, Access::kWrite, is_runtimes);
   limit_splits();
   const Reached reached = reach_segment(range, Access::kWrite);
   if (reached.mapping != nullptr) make_part_readable(reached);

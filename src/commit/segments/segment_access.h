@@ -15,7 +15,7 @@ inline Reached reach_block(ByteRange range) {
 }
 
 // The same for a store that takes no fault, as the fault would have done. The range is then readable.
-Reached reach_for_writing(ByteRange range);
+Reached reach_for_writing(ByteRange range, bool is_runtimes);
 
 Placement placement_of(const SegmentMapping& mapping);
 // Of the heap, or of a segment that the thread has mapped.

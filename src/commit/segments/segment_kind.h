@@ -29,8 +29,8 @@ class SegmentKind {
   virtual Reached reach(ByteRange range, process::Access access) const = 0;
   // The segment that reach() would find, if it has metadata. This shows nothing, and needs no scope.
   virtual Placement find(Address /*address*/) const { return {}; }
-  // The program or the kernel is about to write there, where it could not.
-  virtual void opening(Address /*address*/) const {}
+  // The program, the kernel or the runtime is about to write there, where it could not.
+  virtual void opening(Address /*address*/, bool /*is_runtimes*/) const {}
   // nvwrite() is about to write there with no fault. If this says no, it makes an ordinary copy.
   virtual bool accepts_declared_write() const { return true; }
   // For a kind that keeps its locks' proxies itself; see lock_proxies.h. These work before segments start

@@ -54,8 +54,13 @@ void compare(Difference& difference) {
   difference.lines = page_differ(view_page(open.page), twin_page(open.twin), difference.masks);
 }
 
+bool is_written_outside(PageIndex page) {
+  return write_observers.any(&WriteObserver::is_written_outside, page);
+}
+
 void prepare_page(const Difference& difference) {
   const DensePage& open = *difference.open;
+  if (is_written_outside(open.page)) twin_entry(open.twin).is_joint = true;
   inspected_page = &open;
   if (validator != nullptr) {
     validator->inspect_open(placement_of_page(open.page), view_page(open.page), twin_page(open.twin),
@@ -90,9 +95,12 @@ void log_part(std::span<Difference> batch, bool is_loose) {
   for (Difference& difference : batch) {
     DensePage& open = *difference.open;
     if (open.twin == 0 || counts_as_loose(difference) != is_loose) continue;
-    if (twin_entry(open.twin).is_joint) undo_log.give_up("another thread had to open the same page");
+    if (twin_entry(open.twin).is_joint)
+      undo_log.give_up("another thread or process had to open the same page");
     if (difference.lines != 0) {
       if (!std::exchange(has_changes, true)) is_loose ? note_loose_writes() : order_unknown_words();
+      if ((is_loose && ledger.noting != Noting::kOwn) || is_written_outside(open.page))
+        write_observers.notify(&WriteObserver::logging_loosely, open.page, is_loose ? kLooseKey : own_key());
       if (undo_log.is_recording())
         undo_log.add(open.page, twin_page(open.twin), difference.lines, difference.masks);
       records.add_page(open.page, view_page(open.page), difference.lines, difference.masks);
@@ -108,7 +116,7 @@ void log_part(std::span<Difference> batch, bool is_loose) {
 void log_batch(std::span<Difference> batch) {
   const LogGuard guard;
   for (Difference& difference : batch) {
-    if (difference.lines != 0 && twin_entry(difference.open->twin).is_disturbed) compare(difference);
+    if (twin_entry(difference.open->twin).is_disturbed) compare(difference);
   }
   if (needs_order() && ledger.noting == Noting::kOwn) leave_out_foreign_bytes(batch);
   log_part(batch, false);
@@ -237,7 +245,9 @@ void DensePages::give_up_changes(ByteRange place, uint64_t (*replace)(uint64_t))
   }
 }
 
-bool is_open_elsewhere(PageIndex page) { return options.has_names && twin_of(page) != 0; }
+bool is_open_elsewhere(PageIndex page) {
+  return (options.has_names && twin_of(page) != 0) || is_written_outside(page);
+}
 
 bool may_open_for_speed() {
   if (options.settings->stores != config::Stores::kAuto)

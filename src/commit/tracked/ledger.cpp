@@ -27,11 +27,14 @@ void Writers::forget() {
   used = 0;
 }
 
+size_t file_offset_of_ledger(process::ThreadIndex thread) {
+  return kPolicysOffset + thread * sizeof(SharedLedger);
+}
+
 SharedLedger& ledger_of(process::ThreadIndex thread) {
   if (thread >= mapped_ledgers) {
     const size_t count = std::bit_ceil(size_t{thread} + 1);
-    map_part(kPolicysOffset + mapped_ledgers * sizeof(SharedLedger),
-             (count - mapped_ledgers) * sizeof(SharedLedger));
+    map_part(file_offset_of_ledger(mapped_ledgers), (count - mapped_ledgers) * sizeof(SharedLedger));
     mapped_ledgers = count;
   }
   return at<SharedLedger>(mapped_parts + kPolicysOffset)[thread];
@@ -49,12 +52,6 @@ void clear_ledger() {
     ledger.tables->index[line.bucket] = 0;
   ledger.count = 0;
   ledger.writer->line_count.store(0, std::memory_order_release);
-  ledger.objects = {};
-}
-
-void drop_grants() {
-  ++ledger.grant_epoch;
-  ledger.heap = {};
   ledger.objects = {};
 }
 

@@ -6,6 +6,7 @@
 #include "commit/regions/page_runs.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/segment_kind.h"
+#include "commit/write_observer.h"
 #include "store/log/change.h"
 
 namespace nv::commit {
@@ -39,6 +40,8 @@ struct alignas(64) Writer {
 
   std::atomic<uint8_t> turn;
   std::atomic<bool> has_written;  // In its open region.
+  // While there is a write observer: it has written that with no lock, and has taken none since.
+  std::atomic<bool> is_outside_regions;
   std::atomic<bool> has_savepoint;
   std::atomic<bool> holds_buffers;
   std::atomic<bool> must_close;  // Another thread wants one of its pages.
@@ -125,7 +128,19 @@ inline bool needs_order() {
 }
 inline bool writes_loosely() { return !in_region() && needs_order() && !ledger.is_settling; }
 
+[[gnu::always_inline]] inline void drop_grants() {
+  ++ledger.grant_epoch;
+  ledger.heap = {};
+  ledger.objects = {};
+}
+
+// Grants last from region to region, but a write observer must hear of the first store outside one.
 [[gnu::always_inline]] inline void begin_own_writes() {
+  if (!write_observers.empty()) [[unlikely]] {
+    const bool is_outside = !in_region() && !ledger.is_settling;
+    ledger.writer->is_outside_regions.store(is_outside, std::memory_order_relaxed);
+    if (is_outside) drop_grants();
+  }
   ledger.noting = Noting::kOwn;
   ledger.writer->has_written.store(true, std::memory_order_relaxed);
   self.interest |= process::kReleases;
@@ -133,9 +148,9 @@ inline bool writes_loosely() { return !in_region() && needs_order() && !ledger.i
 
 void map_ledger();
 SharedLedger& ledger_of(process::ThreadIndex thread);
+size_t file_offset_of_ledger(process::ThreadIndex thread);
 // Empties it, once its bytes have been logged.
 void clear_ledger();
-void drop_grants();
 
 // Calls visit(thread, bytes) for each line of the other threads' ledgers. A store that the caller has seen
 // before the call is among them, unless it has been logged.

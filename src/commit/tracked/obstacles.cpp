@@ -29,7 +29,8 @@ bool grant_in_area(Address address) {
 bool grant_in_segment(Address address) {
   static_assert(kRestrictionAlignment % kGrantSize == 0);
   if (!may_write(address)) return false;
-  const Reached reached = reach_for_writing({address, address + 1});
+  // The stub itself counts as the runtime once.
+  const Reached reached = reach_for_writing({address, address + 1}, self.busy > 1);
   if (reached.mapping == nullptr) return false;
   const SegmentMapping& mapping = *reached.mapping;
   for_each_place(reached, [&](ByteRange place) {

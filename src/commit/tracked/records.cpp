@@ -4,6 +4,7 @@
 #include "commit/regions/undo_log.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
+#include "commit/segments/segments.h"
 #include "commit/tracked/loose_writes.h"
 #include "commit/tracked/ordering.h"
 #include "commit/tracked/twins.h"
@@ -42,6 +43,22 @@ void keep_old_bytes(const NotedBytes& bytes, const Line& before) {
   if (has_secrets()) explicit_bzero(buffer, sizeof buffer);
 }
 
+// A fault in the validator may publish the ledger.
+void show_ledger() {
+  for (size_t number = 0; number < ledger.count; ++number) {
+    const OwnLine& own = ledger.tables->lines[number];
+    Line before = *own.alias;
+    store::for_each_word(ledger.shared->lines[number].mask, [&](size_t word, uint64_t noted) {
+      before[word] = (before[word] & ~noted) | (own.before[word] & noted);
+    });
+    const bool in_segment = is_in_segment_zone(own.view);
+    const Placement placement = in_segment ? find_placement(own.view) : Placement{};
+    if (!in_segment || placement.segment != 0)
+      validator->show_noted(placement, ByteRange::sized(own.view, sizeof before),
+                            std::as_bytes(std::span(before)).data());
+  }
+}
+
 }  // namespace
 
 void Records::make_room() {
@@ -54,6 +71,7 @@ void Records::add_line(const NotedBytes& bytes, const Line& words) {
   if (last_line_ == nullptr || last_line_->page != bytes.page() ||
       last_line_->lines >> bytes.line_in_page() != 0)
     last_line_ = &start_change(changes_.end(), bytes.page());
+  if (is_loose_) write_observers.notify(&WriteObserver::logging_loosely, bytes.page(), kLooseKey);
   extend_change(*last_line_, bytes, words);
   changes_.resize(address_of(last_line_) + last_line_->size - address_of(changes_.begin()));
   if (tracked_writers.word_watchers.load(std::memory_order_relaxed) != 0) tell_word_watchers(bytes);
@@ -95,6 +113,8 @@ void Records::add(const store::Change& change) {
 void Records::flush(Key key, Then then) {
   const std::span<const std::byte> changes(changes_.begin(), changes_.size());
   update_twins(changes);
+  for (const WriteObserver* observer : write_observers)
+    store::for_each_change(changes, [&](const store::Change& change) { observer->logged(change); });
   const store::Payload payload{changes, store::checksum(changes)};
   const bool ends = then == Then::kEnds;
   bool has_ended = ends;
@@ -116,6 +136,9 @@ void Records::flush(Key key, Then then) {
 
 // Another thread may be taking a ledger of loose writes, but changes nothing in it.
 void prepare_ledger() {
+  if (are_changes_watched()) [[unlikely]] {
+    show_ledger();
+  }
   const OwnLine* own = ledger.tables->lines.data();
   PageIndex last = UINT32_MAX;
   for (const NotedBytes& bytes : ledger.lines()) {

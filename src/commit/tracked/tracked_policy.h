@@ -19,8 +19,11 @@ namespace nv::commit {
 class TrackedPolicy final : public ReleasePolicy {
  public:
   constexpr TrackedPolicy()
-      : ReleasePolicy(
-            {.name = "tracked", .logs_releases = true, .writes_through_alias = true, .can_abort = true}) {}
+      : ReleasePolicy({.name = "tracked",
+                       .logs_releases = true,
+                       .writes_through_alias = true,
+                       .notices_unlocked_writes = true,
+                       .can_abort = true}) {}
 
   // tracked_view.cpp
   bool load_libraries(os::Text& reason) const override;
@@ -64,6 +67,11 @@ class TrackedPolicy final : public ReleasePolicy {
   bool is_region_empty() const override;
   bool may_hold_earlier_writes() const override;
   void join_abandoned_region(bool is_last_repair) const override;
+
+  // outside_writes.cpp
+  bool is_writing_loosely() const override;
+  uint64_t leave_out_unlogged(PageIndex page, uint64_t lines, store::ByteMasks& masks) const override;
+  void logging_outside_writes(std::span<const std::byte> changes, Key key) const override;
 
   // ordering.cpp
   void keep_waiting(Duration quiet) const override;

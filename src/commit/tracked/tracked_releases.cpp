@@ -79,7 +79,6 @@ void end_own_region(Key key) {
   ledger.pages_to_open = 0;
   own_releases.has_earlier_writes = false;
   ledger.has_stored = false;
-  if (!write_observers.empty()) drop_grants();
 }
 
 void publish_in_region(Key key, Then then) {
@@ -185,7 +184,8 @@ void TrackedPolicy::follow() const {
   const bool is_stale = writer.is_presumed && !writer.has_written && !in_region();
   if (!yields && !is_stale && !writer.must_close) return;
   if (self.busy != 0 || self.holds_buffers || std::exchange(own_releases.is_following, true)) return;
-  if (tracked_writers.all[self.index].must_close.exchange(false) || (yields && !dense_pages.empty())) {
+  const bool must_publish = yields && (!dense_pages.empty() || are_changes_watched());
+  if (tracked_writers.all[self.index].must_close.exchange(false) || must_publish) {
     spill();
     dense_pages.rests_until = os::rough_now() + kRestAfterCut;
   }
@@ -196,6 +196,7 @@ void TrackedPolicy::follow() const {
 
 bool TrackedPolicy::region_started() const {
   if (held->may_have_written.load(std::memory_order_relaxed)) held->may_have_written = false;
+  if (!write_observers.empty()) tracked_writers.all[self.index].is_outside_regions = false;
   if (self.busy != 0 || self.in_gate) return false;
   if (needs_order() && ledger.noting != Noting::kOwn) {
     if (ledger.noting == Noting::kLoose || dependence.is_open(Dependence::kLoose)) {

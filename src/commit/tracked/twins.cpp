@@ -125,4 +125,23 @@ void update_twins(std::span<const std::byte> changes) {
   });
 }
 
+void share_twin_in_file(const store::Change& change) {
+  TwinNumber number = 0;
+  check_copying(
+      working_file->read_padded(&number, sizeof number, kVersionsOffset + change.page * sizeof number));
+  if (number == 0) return;
+  const size_t entry_offset = kEntriesOffset + number * sizeof(Twin);
+  const size_t page_offset = kTwinPagesOffset + number * kPageSize;
+  Twin twin{};
+  alignas(store::kLineSize) Page page{};
+  check_copying(working_file->read_padded(&twin, sizeof twin, entry_offset));
+  if (!twin.is_zero) check_copying(working_file->read_padded(&page, kPageSize, page_offset));
+  store::apply_write(change, page);
+  twin.is_zero = false;
+  twin.is_joint = true;
+  twin.is_disturbed = true;
+  check_copying(working_file->write_at(&page, kPageSize, page_offset));
+  check_copying(working_file->write_at(&twin, sizeof twin, entry_offset));
+}
+
 }  // namespace nv::commit

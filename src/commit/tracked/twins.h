@@ -37,5 +37,8 @@ const Page& twin_page(TwinNumber number);
 TwinNumber take_twin(PageIndex page);
 void give_twin(PageIndex page);
 void update_twins(std::span<const std::byte> changes);
+// The same for another process's change, which makes the twin joint. It maps nothing, so the flusher may call
+// it.
+void share_twin_in_file(const store::Change& change);
 
 }  // namespace nv::commit

@@ -89,6 +89,9 @@ struct Feature final : runtime::Feature {
 
   void run(const Plan& /*plan*/) override {
     if (!is_used()) return;
+    // The store opens in a system call, which is too late for this.
+    if (os::Text reason; !commit::planned_policy().load_libraries(reason))
+      os::fatal("NVTHREADS_FILES: ", reason);
     // The later programs of a script must not discard what its earlier ones have left in their common store.
     if (prepare_store() && std::getenv("NVTHREADS_STORE") != nullptr)
       config::remove_variables({"NVTHREADS_FRESH"});

@@ -20,7 +20,7 @@ namespace nv::files {
 namespace {
 
 // A mapping never moves, so a file has all its room from the start. That takes only addresses, of which all
-// files together have 12 TiB, or half of that with private pages.
+// files together have 12 TiB, or half of that unless pages are shared.
 constexpr size_t kFewFiles = 16;
 constexpr size_t kRoomOfFew = 64 * kGiB;
 constexpr size_t kRoomOfOthers = 4 * kGiB;
@@ -125,7 +125,9 @@ bool copy_out(ByteRange range, Address to) {
 // The checksums stand for what the disk has, so that must have it, under that name, before they commit.
 long fill(const ManagedFile& file, int descriptor, size_t size, const os::Text& path) {
   const long position = os::sys(SYS_lseek, descriptor, 0, SEEK_CUR);
+  begin_filling(file.segment());
   long result = copy_in(descriptor, size, Layout(file.object, file.room));
+  end_filling();
   os::sys(SYS_lseek, descriptor, position, SEEK_SET);
   if (result == 0) mark_with_store(descriptor, real_store_path().view());
   if (result == 0) result = os::sys_retrying(SYS_fsync, descriptor);

@@ -46,7 +46,7 @@ struct FileKind final : SegmentKind {
     return ByteRange::sized(places.all[index_of(segment)].range.begin, footprint_of(mapped));
   }
 
-  void opening(Address address) const override { note_opening(address); }
+  void opening(Address address, bool is_runtimes) const override { note_opening(address, is_runtimes); }
   // Bytes that reach the working copy ahead of their merge would pass for a child's.
   bool accepts_declared_write() const override {
     if (is_lending()) return false;

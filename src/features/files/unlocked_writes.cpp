@@ -20,10 +20,13 @@ constexpr Duration kClosingAdvance = 10ms;
 // The faults that follow cost more than the closing itself.
 constexpr int kClosingCostFactor = 4;
 
+constexpr Key kNextSyncKey = key_of_thread(Dependence::kNextSync);
+
 struct UnlockedWrites {
   std::atomic<bool> is_unsynced{false};  // One has been noticed since the last sync.
   std::atomic<bool> holds_borrowers_writes{false};
   std::atomic<uint64_t> syncs{1};
+  std::atomic<SegmentId> filling{0};
 };
 NV_SHARED_STATE(UnlockedWrites, unlocked_writes, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
@@ -31,6 +34,7 @@ struct Openings {
   bool unwatched = false;  // Some part of a file is open, so an unlocked write there would not be noticed.
   uint64_t unlocked_after = 0;  // The count of syncs at its last unlocked write, while that may be open.
   bool is_held = false;         // The release that is under way waits for the next sync.
+  bool is_ending = false;       // It ends a region.
   os::TimeBudget closing;
 };
 NV_THREAD_STATE(Openings, openings, /*fork=*/os::kReset, /*resume=*/os::kKept);
@@ -39,8 +43,18 @@ bool is_in_file(PageIndex page) {
   return store::is_in_extent(page) && is_file_segment(extent_holding(page).segment);
 }
 
+// The runtime writes what it knows of a file, which lies before the contents, and fills those once.
+bool is_programs_page(PageIndex page) {
+  if (!is_in_file(page)) return false;
+  const Extent& extent = extent_holding(page);
+  const Layout layout(0, Layout::room_in(file_segments()[index_of(extent.segment)].range.size()));
+  return extent.segment != unlocked_writes.filling &&
+         extent.offset() + page % store::kExtentPages * kPageSize >= layout.contents().begin;
+}
+
 void note_unlocked_write() {
   unlocked_writes.is_unsynced = true;
+  if (page_policy->is_writing_loosely()) return;
   openings.unlocked_after = unlocked_writes.syncs;
   openings.is_held = false;
   if (page_policy->logs_releases) self.interest |= process::kReleases;
@@ -50,11 +64,11 @@ void note_unlocked_write() {
 void open_until_next_sync() {
   unlocked_writes.is_unsynced = true;
   if (!dependence.is_open(Dependence::kNextSync))
-    dependence.open(Dependence::kNextSync, key_of_thread(Dependence::kNextSync), redo_log().tail());
+    dependence.open(Dependence::kNextSync, kNextSyncKey, redo_log().tail());
 }
 
 void depend_on_next_sync() {
-  dependence.pass(key_of_thread(Dependence::kNextSync), key_of_thread(self.index));
+  dependence.pass(kNextSyncKey, own_key());
   region_log.note_dependence();
 }
 
@@ -84,6 +98,7 @@ class UnlockedWritesObserver final : public WriteObserver {
 
   // The region may have seen what children have written.
   void ending_release() const override {
+    openings.is_ending = true;
     log_borrowers_writes();
     if (!unlocked_writes.holds_borrowers_writes) return;
     const LogGuard guard;
@@ -98,9 +113,17 @@ class UnlockedWritesObserver final : public WriteObserver {
     depend_on_next_sync();
   }
 
+  void logging_loosely(PageIndex page, Key key) const override {
+    if (!is_programs_page(page)) return;
+    open_until_next_sync();
+    dependence.pass(kNextSyncKey, key);
+  }
+
   // After another thread's sync, this one's pages are still open, and it cannot tell how they were written.
   void released() const override {
     openings.is_held = false;
+    if (std::exchange(openings.is_ending, false) && page_policy->notices_unlocked_writes)
+      openings.unlocked_after = 0;
     if (openings.unlocked_after == 0 || openings.unlocked_after == unlocked_writes.syncs) return;
     if (!in_region()) return close_files();
     openings.unlocked_after = 0;
@@ -158,9 +181,13 @@ bool commits_only_on_request() {
 }
 
 // The runtime's own writes are to what it knows of a file, or announced by note_file_change().
-void note_opening(Address address) {
+void note_opening(Address address, bool is_runtimes) {
   if (!has_store() || file_segment_at(address) == nullptr) return;
-  if (self.busy == 0 && !is_within_region()) return note_unlocked_write();
+  if (!is_runtimes && !is_within_region()) return note_unlocked_write();
+  // The next sync takes the thread's loose writes, and so closes what they have opened.
+  if (page_policy->notices_unlocked_writes &&
+      (in_region() || (unlocked_writes.is_unsynced && page_policy->is_writing_loosely())))
+    return;
   if (!page_policy->logs_releases && in_region() && !can_afford_closing()) return;
   openings.unwatched = true;
   if (in_region()) self.interest |= process::kReleases;
@@ -175,10 +202,19 @@ void finish_file_call() {
     close_files();
 }
 
-void hold_borrowers_writes(os::Array<store::RegionId>& regions) {
+void begin_filling(SegmentId segment) { unlocked_writes.filling = segment; }
+
+void end_filling() {
+  if (page_policy->is_writing_loosely()) close_files();
+  unlocked_writes.filling = 0;
+}
+
+void hold_borrowers_writes(std::span<const std::byte> changes, os::Array<store::RegionId>& regions) {
   open_until_next_sync();
+  page_policy->logging_outside_writes(changes, kNextSyncKey);
+  dependence.pass(kNextSyncKey, key_of_borrowers());
   unlocked_writes.holds_borrowers_writes = true;
-  dependence.list(key_of_thread(Dependence::kNextSync), Dependence::kNextSync, regions);
+  dependence.list(kNextSyncKey, Dependence::kNextSync, regions);
 }
 
 void accept_unlocked_writes(store::Reach reach) {

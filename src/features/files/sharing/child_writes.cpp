@@ -64,20 +64,23 @@ class Region {
     check_file_copy(working_file->read_padded(then_.begin(), kExtentSize, logged));
     for (PageIndex page = 0; page < store::kExtentPages; ++page) {
       store::ByteMasks masks;
-      const uint64_t lines = diff_(now_[page], then_[page], masks);
+      uint64_t lines = diff_(now_[page], then_[page], masks);
+      if (lines != 0) lines = page_policy->leave_out_unlogged(first + page, lines, masks);
       if (lines == 0) continue;
       if (changes_.size() >= kChildRecordSize) flush();
       reserve_image(first + page);
-      const size_t size = store::encode_write(changes_.end(), first + page, now_[page], lines, masks).size;
-      changes_.resize(changes_.size() + size);
-      check_file_copy(working_file->write_at(&now_[page], kPageSize, logged + page * kPageSize));
+      const store::Change& change =
+          store::encode_write(changes_.end(), first + page, now_[page], lines, masks);
+      store::apply_write(change, then_[page]);
+      changes_.resize(changes_.size() + change.size);
+      check_file_copy(working_file->write_at(&then_[page], kPageSize, logged + page * kPageSize));
     }
   }
 
   void flush() {
     if (changes_.empty()) return;
     os::ScopedArray<store::RegionId> regions;
-    hold_borrowers_writes(regions);
+    hold_borrowers_writes({changes_.begin(), changes_.size()}, regions);
     append(store::RecordKind::kChanges, {regions.begin(), regions.size()},
            {changes_.begin(), changes_.size()});
     changes_.clear();
@@ -134,6 +137,10 @@ void merge_into_lent(const store::Change& change) {
     const std::atomic_ref word(working[index]);
     word.fetch_xor((word.load() ^ value) & mask);
   });
+  merge_into_logged(change);
+}
+
+void merge_into_logged(const store::Change& change) {
   const Extent& extent = extent_holding(change.page);
   const size_t offset =
       file_offset_of_logged(extent.segment) + extent.offset() + change.page % store::kExtentPages * kPageSize;

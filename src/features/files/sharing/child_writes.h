@@ -2,7 +2,7 @@
 //
 // Where threads log their releases, the working copy also has what open regions have published, which must
 // not commit with the children's bytes. So a second copy of each lent segment gets every merge too, and what
-// differs from that is theirs.
+// differs from that is theirs, unless the policy says that a thread has yet to log it.
 #pragma once
 
 #include "commit/segments/extents.h"
@@ -20,5 +20,7 @@ void forget_logged(SegmentId segment);
 void log_unlogged(std::span<const SegmentId> segments);
 // Needs the log's lock. Leaves all other bytes alone, since a child may be writing them.
 void merge_into_lent(const store::Change& change);
+// The same for a change that the working copy has already.
+void merge_into_logged(const store::Change& change);
 
 }  // namespace nv::files

@@ -18,6 +18,8 @@ using namespace commit;  // NOLINT(google-build-using-namespace): this file work
 
 namespace {
 
+constexpr Duration kPatienceForRegions = 20ms;
+
 struct Lending {
   // Held to begin and end lending, and to look for what children have written. It comes before the extents'
   // lock.
@@ -102,13 +104,22 @@ long open_for_borrower() {
   return result == 0 ? own.call(SYS_fcntl, F_DUPFD_CLOEXEC, 0) : result;
 }
 
-// It carries the open regions whose writes children may have seen.
-Key key_of_borrowers() { return address_of(&lending.lock); }
+// The flusher cannot end loose writes. Those that are the program's still wait for a sync.
+void publish_to_children() {
+  page_policy->release(key_of_borrowers(),
+                       page_policy->is_writing_loosely() ? Then::kEnds : what_early_release_does());
+}
 
-void publish_to_children() { page_policy->release(key_of_borrowers(), what_early_release_does()); }
+// Ends the regions that children may have seen and that hold no lock. Returns whether none is left.
+bool accept_for_borrowers() {
+  const os::Locked locked(redo_log());
+  accept_unlocked_writes(store::Reach::kDescriptor);
+  while (const std::optional<Dependence::Slot> loose = dependence.find_loose(key_of_borrowers()))
+    end_region_in_log(*loose, store::Reach::kDescriptor);
+  return !dependence.carries(key_of_borrowers());
+}
 
-// On the flusher. Logs what children have written, and ends the regions that they may have seen and that hold
-// no lock. Returns whether none is left.
+// On the flusher. Short regions are awaited here, since the child's next request may meet new ones.
 bool log_for_borrowers() {
   {
     const os::Locked locked(lending.lock);
@@ -118,11 +129,7 @@ bool log_for_borrowers() {
     }
     log_unlogged({written.begin(), written.size()});
   }
-  const os::Locked locked(redo_log());
-  accept_unlocked_writes(store::Reach::kDescriptor);
-  while (const std::optional<Dependence::Slot> loose = dependence.find_loose(key_of_borrowers()))
-    end_region_in_log(*loose, store::Reach::kDescriptor);
-  return !dependence.carries(key_of_borrowers());
+  return open_regions.ended.wait_until(accept_for_borrowers, kPatienceForRegions);
 }
 
 void set_lender(Lender state) {
@@ -146,6 +153,14 @@ class BorrowersWrites final : public WriteObserver {
     if (!is_lent_page(change.page)) return false;
     merge_into_lent(change);
     return true;
+  }
+
+  bool is_written_outside(PageIndex page) const override {
+    return is_lent_page(page) && was_written_by_borrowers(extent_holding(page).segment);
+  }
+
+  void logged(const store::Change& change) const override {
+    if (is_lent_page(change.page)) merge_into_logged(change);
   }
 
   void refreshing() const override {
@@ -203,6 +218,8 @@ void watch_forks() {
 }
 
 bool is_lending() { return lending.count != 0; }
+
+Key key_of_borrowers() { return address_of(&lending.lock); }
 
 bool has_borrowers(SegmentId segment) { return is_lent(segment) && is_locked_by_others(segment); }
 

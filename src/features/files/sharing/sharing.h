@@ -20,6 +20,8 @@ void watch_forks();
 
 // In the store's owner.
 bool is_lending();
+// It carries the open regions whose writes children may have seen.
+commit::Key key_of_borrowers();
 // For a segment that has just been filled: if the process has ever forked, lets those children borrow it too.
 void offer_to_earlier_children(SegmentId segment, Inode file);
 bool has_borrowers(SegmentId segment);

@@ -191,6 +191,7 @@ long ManagedFile::write(size_t offset, Address from, size_t size) {
 long ManagedFile::read(size_t offset, Address to, size_t size) const {
   const ByteRange part = ByteRange::sized(offset, size) & ByteRange{0, record().size};
   if (part.empty()) return 0;
+  if (file_segment_at(to) != nullptr) note_file_change();
   return copy_out(ByteRange::sized(contents().begin + offset, part.size()), to)
              ? static_cast<long>(part.size())
              : -EFAULT;

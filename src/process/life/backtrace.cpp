@@ -8,6 +8,7 @@
 
 #include "arch/registers.h"
 #include "os/loading/loader.h"
+#include "os/loading/symbols.h"
 #include "os/range.h"
 #include "os/state.h"
 #include "os/text.h"
@@ -82,7 +83,11 @@ void print_backtrace(const ucontext_t& context, bool skips_runtime) {
       --frame;
       continue;
     }
-    if (unw_word_t offset = 0; function_name(&cursor, name, sizeof name, &offset) == 0) {
+    // libunwind finds symbols by the process's mappings, which patching splits. A call may end its function.
+    const size_t back = frame != 0 ? 1 : 0;
+    if (const os::CodePlace place = os::locate_code(address - back); place.offset) {
+      line.add(" ", place.function, "+", os::Hex{*place.offset + back});
+    } else if (unw_word_t offset = 0; function_name(&cursor, name, sizeof name, &offset) == 0) {
       line.add(" ", &name[0], "+", os::Hex{offset});
     } else if (is_in_object && object.dli_sname != nullptr) {
       line.add(" ", object.dli_sname, "+", os::Hex{address - address_of(object.dli_saddr)});

@@ -1,15 +1,13 @@
 #!/bin/bash
 smallest='--size small --repetitions 1'
 
-mkdir old
-cp build/lib/libnvthreads.so old
-cp "$(block toml-1)" before.toml
-make bench BENCH_FLAGS="$smallest --rival before.toml --configs native --programs histogram --no-plots"
-grep -q before build/bench/results/report.md
+make bench BENCH_FLAGS="$smallest --rival bench/harness/rival.example.toml --configs native --programs histogram --no-plots"
+grep -q jemalloc build/bench/results/report.md
 
 run sh-1
 printed '^kmeans +[0-9]'
 
+mkdir old
 ln -s ../build old
 sed -i -E "s/REPEATS=[0-9]+/REPEATS=1/; s/BENCH_FLAGS=\"[^\"]*/& --size small --programs histogram/" blocks/sh-3
 run_in_soak sh-3

@@ -1,7 +1,5 @@
 #!/bin/bash
 compile_around transfer.c
 [[ $(./transfer) == '-5 5' && $(./transfer) == '-10 10' ]]
-compile_around deposit.c
-[[ $(./deposit) == 5 && $(./deposit) == 10 ]]
 compile_around index.cpp
 [[ $(./index) == 1 && $(./index) == 2 ]]

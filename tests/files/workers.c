@@ -121,6 +121,11 @@ static void crash_inside_region(void) {
 // No system call tells of it, so the parent has published nothing.
 static atomic_int* stage;
 
+static void share_stage(void) {
+  stage = mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  CHECK(stage != MAP_FAILED);
+}
+
 static void sync_at_stage(int unused) {
   (void)unused;
   await_value(stage, 1);
@@ -131,8 +136,7 @@ static void sync_at_stage(int unused) {
 
 // The last byte is the parent's. Prints whether the child's sync has succeeded.
 static void crash_after_childs_sync(int has_lock, void (*write_last)(void)) {
-  stage = mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  CHECK(stage != MAP_FAILED);
+  share_stage();
   start(sync_at_stage, 0);
   if (has_lock) CHECK_OK(pthread_mutex_lock(&lock));
   write_last();
@@ -159,14 +163,26 @@ static void read_unlocked(void) {
   crash_after_childs_sync(0, read_last);
 }
 
-static void* map_anew_and_fork(void* unused) {
-  CHECK_OK(munmap(text, kSize) | close(file));
+// A parent that sent the signal itself would first release what its mapping has written.
+static void map_sync_and_kill(int parent) {
+  await_value(stage, 1);
   map_file();
-  crash_after_workers_sync();
+  write_and_sync(0);
+  CHECK(parent > 0 && kill(parent, SIGKILL) == 0);
+  raise(SIGKILL);
+}
+
+static void* fork_and_map_anew(void* unused) {
+  CHECK_OK(munmap(text, kSize) | close(file));
+  share_stage();
+  start(map_sync_and_kill, getpid());
+  map_file();
+  *stage = 1;
+  pause();
   return unused;
 }
 
-static void crash_after_threads_workers_sync(void) { run_in_thread(map_anew_and_fork, NULL); }
+static void crash_after_threads_workers_sync(void) { run_in_thread(fork_and_map_anew, NULL); }
 
 static void write_once_and_stay(int unused) {
   write_bad(unused);

@@ -91,7 +91,9 @@ TEST_P(MappedFileWorkers, NeverCommitARegionThatTheirParentHasOpen) {
 }
 
 TEST_P(MappedFileWorkers, CommitAtTheirOwnSyncAFileThatAThreadHasJustMapped) {
-  EXPECT_EQ(after_crash("threads-worker-syncs"), "new");
+  EXPECT_THAT(with_orphan("threads-worker-syncs").out, testing::Not(testing::HasSubstr("nvthreads")));
+  EXPECT_EQ(data(), "old");
+  EXPECT_EQ(recovered(), "new");
 }
 
 TEST_P(MappedFileWorkers, CommitAtTheirOwnSyncInAPageThatTheirParentHasOpen) {
@@ -111,7 +113,7 @@ TEST_P(MappedFileWorkers, NeverCommitWhatTheirParentsRegionHasYetToPublish) {
 
 // Shared pages commit only at syncs for as long as such a child lives.
 TEST_P(MappedFileWorkers, HoldNoRegionBackOnceTheirWritesAreSynced) {
-  EXPECT_EQ(with_orphan("regions-beside").out.find("nvthreads"), std::string::npos);
+  EXPECT_THAT(with_orphan("regions-beside").out, testing::Not(testing::HasSubstr("nvthreads")));
   EXPECT_EQ(recovered(), GetParam() == std::string("shared") ? "bad" : "new");
 }
 

@@ -10,14 +10,20 @@ using testing::AllOf;
 using testing::ContainsRegex;
 
 TEST_P(Strays, NeverReachTheStore) {
-  for (const char* pages : {"tracked", "private", "shared"}) {
-    if (std::string_view(pages) == "shared" && !GetParam().with_shared_pages_too) continue;
-    SCOPED_TRACE(pages);
-    const Result result = stray(pages, GetParam().arguments).run();
+  const auto expect_report = [&](const char* pages, const char* stores) {
+    SCOPED_TRACE(testing::Message() << pages << ' ' << stores);
+    const Command command = stray(pages, GetParam().arguments).env("NVTHREADS_STORES", stores);
+    const Result result = command.run();
     EXPECT_EQ(result.exit_code, 1);
     EXPECT_THAT(result.err, ContainsRegex("^nvthreads: .*" + GetParam().report));
-    expect_good_state(stray(pages, GetParam().arguments));
-  }
+    expect_good_state(command);
+  };
+  expect_report("tracked", "auto");
+  expect_report("private", "auto");
+  if (!GetParam().with_shared_pages_too) return;
+  expect_report("shared", "auto");
+  // What is written to a page that is open is judged by its looks too.
+  expect_report("tracked", "pages");
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -36,11 +36,18 @@ bool is_better_noted(process::FaultingStore store, PageIndex page) {
   return true;
 }
 
-// For a page that is readable. Returns false if the fault has another cause.
-bool serve_write(PageIndex page) {
+// On an open page, a stray write to the allocator's metadata would look like the allocator's own.
+bool needs_check(PageIndex page, Address address) {
+  if (validator == nullptr) return false;
+  if (!store::is_in_extent(page) && store::area_of(address) != store::kHeapArea) return true;
+  return self.busy == 0 && validator->find_object(placement_of_page(page), address).empty();
+}
+
+// For an address of the view, in a page that is readable. Returns false if the fault has another cause.
+bool serve_write(PageIndex page, Address address) {
   if (ledger.open_pages.contains(page) || !may_write(view_of(page))) return false;
   const std::optional<process::FaultingStore> store = process::find_faulting_store();
-  const bool is_to_be_noted = store && is_better_noted(*store, page);
+  const bool is_to_be_noted = store && (is_better_noted(*store, page) || needs_check(page, address));
   if (is_to_be_noted && process::run_in_stub(store->number)) return true;
   const uint64_t epoch = ledger.grant_epoch;
   const bool has_choice = store && !is_to_be_noted && options.has_names;
@@ -142,7 +149,7 @@ void TrackedPolicy::map_directly(ByteRange range) const {
 
 bool TrackedPolicy::fault(Address address, Access access) const {
   const bool was_hidden = make_readable({address, address + 1});
-  return (access == Access::kWrite && serve_write(store::page_of(address))) || was_hidden;
+  return (access == Access::kWrite && serve_write(store::page_of(address), address)) || was_hidden;
 }
 
 // No page may close between the opening of a call's first buffer and the call.
@@ -167,7 +174,7 @@ void TrackedPolicy::end_buffers() const {
 bool TrackedPolicy::open_in_segment(const Reached& reached) const {
   PageIndex page = 0;
   for_each_place(reached, [&](ByteRange place) { page = store::page_of(place.begin); });
-  return serve_write(page);
+  return serve_write(page, reached.range.begin);
 }
 
 void TrackedPolicy::open_buffer_in_segment(const Reached& reached) const {

@@ -16,4 +16,5 @@ apt-get() { dpkg-deb --extract "$2" unpacked; }
 run sh-3
 unpacked/usr/bin/nvthreads run -- grep -q unpacked/usr/lib/libnvthreads /proc/self/maps
 [[ $(dpkg-deb --field build/*.deb Version) == "$(pkg-config --modversion build/lib/pkgconfig/nvthreads.pc)" ]]
+[[ $(dpkg-deb --field build/*.deb Depends) =~ libzydis4\.[0-9]$ ]]
 [[ $(pkg-config --libs unpacked/usr/lib/pkgconfig/nvthreads.pc) != *rpath* ]]

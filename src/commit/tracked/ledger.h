@@ -75,7 +75,7 @@ struct Grant {
 constexpr size_t kGrantSize = store::kExtentSize;
 
 struct OwnLine {
-  Line before;  // Of the noted bytes.
+  Line before;  // Of the noted bytes, if the thread has a savepoint or changes are watched.
   Address view;
   Line* alias;
   uint16_t bucket;

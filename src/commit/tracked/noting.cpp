@@ -88,6 +88,8 @@ size_t find_line(Address view, Translation translation, OwnSite& site) {
   OwnLine& line = tables.lines[number];
   line.view = view;
   line.alias = at<Line>(view + translation.to_alias);
+  // A fault for reading maps the pages around this one too.
+  static_cast<void>(*static_cast<volatile uint64_t*>(line.alias->data()));
   line.bucket = static_cast<uint16_t>(bucket);
   tables.index[bucket] = static_cast<uint16_t>(ledger.count);
   ledger.shared->lines[number].place.store(view + translation.to_place, std::memory_order_relaxed);
@@ -121,7 +123,9 @@ void note_line(Address view, uint64_t mask, Translation translation, bool is_ato
   const uint64_t known = noted.mask.load(std::memory_order_relaxed);
   if ((mask & ~known) == 0) return;
   OwnLine& line = ledger.tables->lines[number];
-  store::for_each_word(mask & ~known, [&](size_t word, uint64_t fresh) {
+  const bool keeps_old_bytes =
+      ledger.writer->has_savepoint.load(std::memory_order_relaxed) || are_changes_watched();
+  store::for_each_word(keeps_old_bytes ? mask & ~known : 0, [&](size_t word, uint64_t fresh) {
     line.before[word] = (line.before[word] & ~fresh) | ((*line.alias)[word] & fresh);
   });
   noted.mask.store(known | mask, std::memory_order_release);
@@ -190,7 +194,8 @@ bool describe(Address address, arch::StoreShape shape, uint64_t extra, StoreRequ
   }
   if (shape.is_masked == 0) return true;
   const size_t element = size_t{1} << shape.element_bits;
-  store::for_each_bit(extra & low_bits(shape.size / element),
+  if (element == 1) request.mask = extra & low_bits(shape.size);
+  store::for_each_bit(element == 1 ? 0 : extra & low_bits(shape.size >> shape.element_bits),
                       [&](size_t each) { request.mask |= low_bits(element) << each * element; });
   if (request.mask == 0) return false;
   request.range = {address + std::countr_zero(request.mask), address + std::bit_width(request.mask)};

@@ -3,7 +3,7 @@
 // The writer makes an allocator only if it is given none.
 #define RAPIDJSON_NEW(expression) nullptr
 #define RAPIDJSON_DELETE(pointer) static_cast<void>(pointer)
-#include <rapidjson/writer.h>
+#include <rapidjson/prettywriter.h>
 
 #include <memory>
 
@@ -12,9 +12,12 @@
 namespace nv::os {
 namespace {
 
+// The writer's lines are joined into one, with a space after each comma.
 struct JsonText {
   using Ch = char;
-  void Put(char letter) { bytes.push_back(letter); }
+  void Put(char letter) {
+    if (letter != '\n' || bytes.back() == ',') bytes.push_back(letter != '\n' ? letter : ' ');
+  }
   void Flush() {}
   friend void PutUnsafe(JsonText& text, char letter) { text.Put(letter); }
 
@@ -50,10 +53,11 @@ struct PageAllocator {
 struct Json::Writer {
   JsonText text;
   PageAllocator allocator;
-  rapidjson::Writer<JsonText, AnyBytes, rapidjson::ASCII<>, PageAllocator> json{text, &allocator};
+  rapidjson::PrettyWriter<JsonText, AnyBytes, rapidjson::ASCII<>, PageAllocator> json{text, &allocator};
 };
 
 Json::Json() : writer_(std::construct_at(static_cast<Writer*>(map_private(sizeof(Writer))))) {
+  writer_->json.SetIndent(' ', 0);
   write(Token::kStartObject);
 }
 
@@ -64,7 +68,7 @@ Json::~Json() {
 
 std::string_view Json::finish() {
   write(Token::kEndObject);
-  writer_->text.Put('\n');
+  writer_->text.bytes.push_back('\n');
   return {writer_->text.bytes.begin(), writer_->text.bytes.size()};
 }
 

@@ -23,6 +23,7 @@ struct Feature {
 std::vector<Feature> features() {
   return {{"Names", "named memory", "", "NAMES"},
           {"Heap", "PERSIST=heap", "", "", {{"NVTHREADS_PERSIST", "heap"}}},
+          {"Tracked", "PAGES=tracked", "", "", {{"NVTHREADS_PAGES", "tracked"}}},
           {"Private", "PAGES=private", "", "", {{"NVTHREADS_PAGES", "private"}}},
           {"Shared", "PAGES=shared", "", "", {{"NVTHREADS_PAGES", "shared"}}},
           {"Unlock", "SYNC=unlock", "", "", {{"NVTHREADS_SYNC", "unlock"}}},
@@ -73,7 +74,8 @@ class PairTrial {
   PairTrial(Feature a, Feature b) : a_(std::move(a)), b_(std::move(b)), macros_{a_.macro, b_.macro} {
     macros_.erase("");
     // Views persist nothing by themselves, so there would be nothing for the other feature to act on.
-    if (has({"Checked"}) || (has({"Views", "Auto"}) && has({"Private", "Shared", "Unlock", "Replica"})))
+    if (has({"Checked"}) ||
+        (has({"Views", "Auto"}) && has({"Tracked", "Private", "Shared", "Unlock", "Replica"})))
       macros_.insert("NAMES");
   }
 
@@ -171,6 +173,7 @@ class PairTrial {
   void expect_statistics(const std::string& statistics) const {
     constexpr int kUnlocks = 41;
     const std::string pages = json_string(statistics, "pages");
+    EXPECT_TRUE(!has({"Tracked"}) || pages == "tracked") << statistics;
     EXPECT_TRUE(!has({"Private"}) || pages == "private") << statistics;
     EXPECT_TRUE(!has({"Shared"}) || pages == "shared") << statistics;
     EXPECT_TRUE(!has({"Unlock"}) || json_integer(statistics, "syncs") >= kUnlocks) << statistics;
@@ -196,7 +199,8 @@ TEST(Pairs, WorkOrAreRefusedAsTheManualSays) {
     const std::vector<std::string> cells = row_of(all[row]);
     ASSERT_EQ(cells.size(), row) << all[row].name;
     for (size_t column = 0; column < row; ++column) {
-      const bool are_one_setting = all[row].name == "Shared" && all[column].name == "Private";
+      const bool are_one_setting =
+          all[row].word.starts_with("PAGES") && all[column].word.starts_with("PAGES");
       if (are_one_setting || !has_feature(all[row].needs) || !has_feature(all[column].needs)) continue;
       SCOPED_TRACE(all[row].name + " with " + all[column].name);
       ASSERT_THAT(cells[column], testing::AnyOf("yes", "**no**"));

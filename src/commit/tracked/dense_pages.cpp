@@ -6,6 +6,7 @@
 #include "commit/regions/undo_log.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
+#include "commit/tracked/dense_changes.h"
 #include "commit/tracked/loose_writes.h"
 #include "commit/tracked/ordering.h"
 #include "commit/tracked/records.h"
@@ -75,7 +76,7 @@ void prepare_page(const Difference& difference) {
 void leave_out_foreign_bytes(std::span<Difference> batch) {
   for_each_foreign_line([&](process::ThreadIndex thread, const NotedBytes& bytes) {
     if (!ledger.open_pages.contains(bytes.page())) return;
-    if (bytes.is_atomic()) presume_if_open(thread, own_key());
+    if (bytes.is_atomic()) tie_to(thread);
     const auto found =
         std::ranges::find(batch, bytes.page(), [](const Difference& each) { return each.open->page; });
     const uint64_t line = uint64_t{1} << bytes.line_in_page();
@@ -98,12 +99,14 @@ void log_part(std::span<Difference> batch, bool is_loose) {
     if (twin_entry(open.twin).is_joint)
       undo_log.give_up("another thread or process had to open the same page");
     if (difference.lines != 0) {
-      if (!std::exchange(has_changes, true)) is_loose ? note_loose_writes() : order_unknown_words();
+      if (!std::exchange(has_changes, true) && is_loose) note_loose_writes();
       if ((is_loose && ledger.noting != Noting::kOwn) || is_written_outside(open.page))
         write_observers.notify(&WriteObserver::logging_loosely, open.page, is_loose ? kLooseKey : own_key());
       if (undo_log.is_recording())
         undo_log.add(open.page, twin_page(open.twin), difference.lines, difference.masks);
       records.add_page(open.page, view_page(open.page), difference.lines, difference.masks);
+      // Only now, since another thread may have changed one of those words until it was read.
+      if (!is_loose) order_dense_changes(open.page, difference.lines, difference.masks);
     }
     if (!difference.closes) continue;
     give_twin(open.page);

@@ -27,10 +27,19 @@ struct NotedBytes {
   bool overlaps(const NotedBytes& other) const { return line() == other.line() && (mask & other.mask) != 0; }
 };
 
+// Bytes that have changed in open pages. Pages that lie a multiple of kFoldedPages apart share an entry.
+constexpr size_t kFoldedPages = 64;
+struct alignas(kPageSize) FoldedChanges {
+  std::array<uint64_t, kFoldedPages> lines;
+  std::array<store::ByteMasks, kFoldedPages> masks;  // Of those lines.
+};
+
 struct SharedLedger {
   std::array<NotedBytes, kLedgerLines> lines;
   // The words that the thread's open region has changed atomically.
   std::array<NotedBytes, kListedWords> words;
+  // Of its regions that do not count yet; see dense_changes.h.
+  FoldedChanges dense_changes;
 };
 
 // What other threads know of a thread.
@@ -99,9 +108,8 @@ enum class Noting : uint8_t {
 
 struct Ledger {
   Noting noting = Noting::kNothing;
-  bool has_stored = false;         // Since the start of its region.
-  bool is_settling = false;        // What it stores belongs with the region that it has just ended.
-  bool has_unknown_words = false;  // Its region has written to open pages.
+  bool has_stored = false;   // Since the start of its region.
+  bool is_settling = false;  // What it stores belongs with the region that it has just ended.
   uint32_t count = 0;
   uint32_t round = 0;  // Counts its releases.
   // How many more stores may open their page, and how often the ledger has filled since the last release.

@@ -1,5 +1,6 @@
 #include "commit/tracked/ordering.h"
 
+#include "commit/tracked/dense_changes.h"
 #include "commit/tracked/loose_writes.h"
 #include "commit/tracked/records.h"
 #include "commit/tracked/tracked_policy.h"
@@ -60,10 +61,8 @@ bool shares_word_with(ThreadIndex other) {
 void tie_to_opener(const NotedBytes& word) {
   const TwinNumber twin = twin_of(word.page());
   if (twin == 0) return;
-  const ThreadIndex opener = twin_entry(twin).first_opener;
-  if (opener == self.index) return;
-  presume_if_open(opener, own_key());
-  presume_if_open(self.index, key_of_thread(opener));
+  tie_to(twin_entry(twin).first_opener);
+  if (twin_entry(twin).is_joint) presume_all(own_key(), self.index);
 }
 
 // The other threads' words are read after the values, so a change that those have is not missed.
@@ -72,8 +71,10 @@ void acquire_words() {
     if (other != self.index && shares_word_with(other)) presume_if_open(other, own_key());
   }
   for (const NotedBytes& word : words_of(self.index)) dependence.pass(key_of_word(word), own_key());
-  for (const NotedBytes& bytes : has_twins() ? ledger.lines() : std::span<const NotedBytes>()) {
-    if (bytes.is_atomic()) tie_to_opener(bytes);
+  for (const NotedBytes& bytes : ledger.lines()) {
+    if (!bytes.is_atomic()) continue;
+    if (has_twins()) tie_to_opener(bytes);
+    follow_dense_changes(bytes);
   }
   dependence.pass(has_unlisted_words(self.index) ? kAnyWordKey : kUnknownWordsKey, own_key());
 }
@@ -126,10 +127,23 @@ void add_own_writes() {
   if (ledger.writer->word_count.load(std::memory_order_relaxed) != 0) acquire_words();
 }
 
-void order_unknown_words() {
-  if (!needs_order()) return;
-  ledger.has_unknown_words = true;
+void follow_atomic_words(PageIndex page, uint64_t lines, const store::ByteMasks& masks) {
+  const auto is_changed = [&](const NotedBytes& word) {
+    return word.page() == page && (lines >> word.line_in_page() & 1) != 0 &&
+           (masks[word.line_in_page()] & word.mask) != 0;
+  };
+  for (ThreadIndex other = 0; other < process::all_threads().size(); ++other) {
+    if (other == self.index || tracked_writers.all[other].word_count == 0) continue;
+    if (has_unlisted_words(other) || std::ranges::any_of(words_of(other), is_changed))
+      presume_if_open(other, own_key());
+  }
   dependence.pass(kAnyWordKey, own_key());
+}
+
+void tie_to(ThreadIndex thread) {
+  if (thread == self.index) return;
+  presume_if_open(thread, own_key());
+  presume_if_open(self.index, key_of_thread(thread));
 }
 
 void order_region_end() {
@@ -145,7 +159,6 @@ void order_region_end() {
 // Whoever uses the words next must wait for all that this region still waits for.
 void forget_words() {
   Writer& writer = *ledger.writer;
-  if (std::exchange(ledger.has_unknown_words, false)) dependence.pass(own_key(), kUnknownWordsKey);
   if (writer.word_count.load(std::memory_order_relaxed) == 0) return;
   for (const NotedBytes& word : words_of(self.index)) dependence.pass(own_key(), key_of_word(word));
   dependence.pass(own_key(), kAnyWordKey);

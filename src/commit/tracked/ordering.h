@@ -26,8 +26,10 @@ void note_cut();
 
 // Adds the ledger of the thread's region to the records, with all that it depends on.
 void add_own_writes();
-// The same dependence for writes to open pages, any of which may have been atomic.
-void order_unknown_words();
+// For the region's changes to an open page, any of which may have been atomic.
+void follow_atomic_words(PageIndex page, uint64_t lines, const store::ByteMasks& masks);
+// Makes the region and the thread's need each other.
+void tie_to(process::ThreadIndex thread);
 // Before the record that ends the thread's region, and after it.
 void order_region_end();
 void forget_words();

@@ -48,6 +48,8 @@ class RegionLog {
   // Makes the thread depend on what the key carries, and refreshes nothing.
   void depend_on(Key key);
   void note_dependence() { may_depend_ = true; }
+  // What the thread depended on may have ended.
+  void review_dependence() { may_depend_ = may_depend_ && dependence.may_carry(own_key()); }
   // With the log's lock: lets others depend on the thread's region, though it may have published nothing.
   void open_region();
 
@@ -99,8 +101,7 @@ void RegionLog::append(std::span<const std::byte> changes, Key key, Then then, M
   const Key own = own_key();
   const bool ends = then == Then::kEnds && region_open_;
   if (changes.empty() && !ends && (key == kNoKey || !dependence.may_carry(own))) {
-    may_depend_ = may_depend_ && dependence.may_carry(own);
-    return;
+    return review_dependence();
   }
   const uint64_t checksum = store::checksum(changes);
   if (!changes.empty() || ends) emulate_latency(sizeof(store::Record) + changes.size());

@@ -51,27 +51,25 @@ void log_own_ledger(Key key, Then then) {
   ledger.noting = dense_pages.empty() ? Noting::kNothing : Noting::kOwn;
 }
 
-// Needs the log's lock. Returns false if the cut must be awaited.
-bool try_to_end(Key key, bool is_last_try) {
+// Returns false if the region has come to depend on a cut that is yet to be made.
+bool try_to_end(Key key) {
+  const LogGuard guard;
   if (held->is_awaited.load(std::memory_order_relaxed)) held->is_awaited = false;
   const bool has_loose_writes = ledger.noting == Noting::kLoose || dependence.is_open(Dependence::kLoose);
-  if (has_loose_writes && !try_to_cut(std::nullopt)) {
-    if (!is_last_try) return false;
-    // The cut that was awaited may have been made. The region then waits for the next, which nobody wants
-    // yet.
-    ask_for_cut();
-  }
+  const bool is_cut = !has_loose_writes || try_to_cut(std::nullopt);
+  if (!is_cut) ask_for_cut();
   log_own_ledger(key, Then::kEnds);
-  return true;
+  return is_cut;
 }
 
 // A page that stayed open could take loose writes that nobody knows of.
 void end_own_region(Key key) {
   if (!dense_pages.empty()) publish_all(options.has_names);
   prepare_ledger();
-  for (bool is_last_try = false;; is_last_try = true) {
-    if (const LogGuard guard; try_to_end(key, is_last_try)) break;
+  // The end comes before the wait, since a busy writer would have begun new loose writes by the end of that.
+  if (!try_to_end(key)) {
     await_cut();
+    region_log.review_dependence();
   }
   records.wait_for_medium();
   ++ledger.round;

@@ -2,6 +2,7 @@
 #include "api/entry.h"
 #include "heap/malloc_zones.h"
 #include "heap/names.h"
+#include "heap/thread_heap.h"
 #include "runtime/feature.h"
 #include "runtime/fresh_start.h"
 
@@ -73,7 +74,11 @@ void* nvrealloc(void* object, size_t size) {
 
 void nvfree(void* object) {
   if (heap::MallocZone* zone = heap::zone_of(object)) return zone->deallocate(object);
-  if (object != nullptr) process::in_runtime([&] { heap::deallocate(object); });
+  if (object == nullptr) return;
+  process::in_runtime([&] {
+    heap::deallocate(object);
+    heap::settle_loose_frees();
+  });
 }
 
 void* nvrecover(void* dest, size_t size, const char* name) {

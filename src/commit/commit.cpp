@@ -2,6 +2,7 @@
 #include "commit/earlier_contents.h"
 #include "commit/flusher.h"
 #include "commit/regions/lock_proxies.h"
+#include "commit/regions/region_log.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
@@ -186,6 +187,11 @@ void settle_if_unobservable() {
 
 void end_unlocked_writes() {
   if (!in_region()) page_policy->release(kNoKey, Then::kEnds);
+}
+
+// A new name waits for the thread's own release.
+void end_loose_writes() {
+  if (page_policy->is_writing_loosely() && !region_log.is_region_open()) end_unlocked_writes();
 }
 
 void write(void* to, const void* from, size_t size) {

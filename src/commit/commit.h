@@ -125,6 +125,8 @@ bool depends_on_open_region();
 void settle_if_unobservable();
 // The same in any program.
 void end_unlocked_writes();
+// The same, only where any other thread's commit could end them too.
+void end_loose_writes();
 
 // If the planned policy can abort. Savepoints nest, and lie inside a region.
 inline void push_savepoint() { planned_policy().push_savepoint(); }

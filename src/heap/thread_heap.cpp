@@ -13,6 +13,8 @@ namespace {
 
 // Beyond this much unsettled memory, a thread releases early where the program cannot tell.
 constexpr size_t kMostUnsettledSpans = 64 * kMiB / kSpanSize;
+// A thread that frees what another allocates may never release, and the other would take new memory for ever.
+constexpr ptrdiff_t kMostLooselyFreed = 16 * kMiB;
 // Clearing a dirty extent from this size costs more than discarding it.
 constexpr uint32_t kLargestCleared = kMiB / kSpanSize;
 
@@ -30,6 +32,7 @@ struct Unsettled {
   std::array<os::Array<Address>, kClassCount> blocks;
   os::Array<Extent> extents;
   size_t spans = 0;
+  ptrdiff_t growth = 0;  // In bytes, since the thread last tried to settle them.
 
   bool empty() const { return extents.empty() && std::ranges::all_of(blocks, &os::Array<Address>::empty); }
 };
@@ -70,6 +73,7 @@ void reuse_large(Extent extent) {
   if (commit::settles_at_once()) return give_spans(extent);
   os::Array<Extent>& extents = own_heap.unsettled.extents;
   own_heap.unsettled.spans += extent.length;
+  own_heap.unsettled.growth += std::ssize(bytes_of(extent));
   if (!extents.empty() && extents.back().end() == extent.first) {
     extents.back().length += extent.length;
   } else {
@@ -90,6 +94,7 @@ Extent take_unsettled(uint32_t length) {
   const Extent taken{best->first, length};
   *best = best->length == length ? extents.pop_back() : Extent{taken.end(), best->length - length};
   own_heap.unsettled.spans -= length;
+  own_heap.unsettled.growth -= std::ssize(bytes_of(taken));
   return taken;
 }
 
@@ -161,6 +166,7 @@ size_t HeapSource::take(size_t size_class, std::span<Address> blocks) {
     commit::refresh();
     if (count != 0 || !make_slab(size_class)) return count;
   }
+  if (!unsettled.empty()) own_heap.unsettled.growth -= kClasses[size_class].size;
   blocks[0] = unsettled.empty() ? take_fresh(size_class) : unsettled.pop_back();
   return 1;
 }
@@ -168,6 +174,7 @@ size_t HeapSource::take(size_t size_class, std::span<Address> blocks) {
 void HeapSource::give(size_t size_class, std::span<const Address> blocks) {
   if (commit::settles_at_once()) return give_blocks(size_class, blocks, retire_slab);
   for (const Address block : blocks) own_heap.unsettled.blocks[size_class].push_back(block);
+  own_heap.unsettled.growth += std::ssize(blocks) * kClasses[size_class].size;
   commit::notify_when_settled();
 }
 
@@ -202,6 +209,7 @@ class CommitEvents final : public commit::Observer {
     Unsettled& unsettled = own_heap.unsettled;
     while (!unsettled.extents.empty()) give_spans(unsettled.extents.pop_back());
     unsettled.spans = 0;
+    unsettled.growth = 0;
     for (size_t size_class = 0; size_class < kClassCount; ++size_class) {
       os::Array<Address>& blocks = unsettled.blocks[size_class];
       if (!blocks.empty()) give_blocks(size_class, blocks, retire_slab);
@@ -250,6 +258,12 @@ void reuse_block(ByteRange block) {
 }
 
 bool wants_early_release() { return own_heap.unsettled.spans > kMostUnsettledSpans; }
+
+void settle_loose_frees() {
+  if (own_heap.unsettled.growth <= kMostLooselyFreed) return;
+  own_heap.unsettled.growth = 0;
+  commit::end_loose_writes();
+}
 
 void write_empty_slab(SpanIndex span, size_t size_class, bool dirty) {
   write_metadata(record_of(span), {SpanKind::kSlab, static_cast<uint8_t>(size_class), {}, 0, 0});

@@ -15,6 +15,8 @@ void give_large(Extent extent);
 void reuse_block(ByteRange block);
 
 bool wants_early_release();
+// Between two steps of the allocator: lets other threads have what this one has freed, if that is much.
+void settle_loose_frees();
 
 // Unless the span is `dirty`, it holds zeros.
 void write_empty_slab(SpanIndex span, size_t size_class, bool dirty);

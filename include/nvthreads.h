@@ -122,10 +122,11 @@ void nvend(void);
  * crashed, so the store never gets them.
  *
  * That is always so with shared pages or a persistent heap. Otherwise it is so once another thread may have
- * seen the writes through a lock or a call, or has used an atomic word that the region changed, or if both
- * had the kernel write to one page at once. It is also so once the region has logged 256 MiB more than twice
- * the size of persistent memory, freed 4 GiB, allocated and freed 4 million blocks, lost the right to write a
- * persistent domain, or mapped, renamed or removed a managed file. */
+ * seen the writes through a lock or a call, or has used an atomic word that the region changed or that lies
+ * among its bulk writes, or if both had the kernel write to one page at once. It is also so once the region
+ * has logged 256 MiB more than twice the size of persistent memory, freed 4 GiB, allocated and freed
+ * 4 million blocks, lost the right to write a persistent domain, or mapped, renamed or removed a managed
+ * file. */
 void nvabort(void);
 
 /* Whether the calling thread is being unwound by a cancellation or by pthread_exit(). A scope guard that sees

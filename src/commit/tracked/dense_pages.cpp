@@ -76,7 +76,10 @@ void prepare_page(const Difference& difference) {
 void leave_out_foreign_bytes(std::span<Difference> batch) {
   for_each_foreign_line([&](process::ThreadIndex thread, const NotedBytes& bytes) {
     if (!ledger.open_pages.contains(bytes.page())) return;
-    if (bytes.is_atomic()) tie_to(thread);
+    if (bytes.is_atomic()) {
+      tie_to(thread);
+      twin_entry(twin_of(bytes.page())).has_shared_words = true;
+    }
     const auto found =
         std::ranges::find(batch, bytes.page(), [](const Difference& each) { return each.open->page; });
     const uint64_t line = uint64_t{1} << bytes.line_in_page();
@@ -98,6 +101,8 @@ void log_part(std::span<Difference> batch, bool is_loose) {
     if (open.twin == 0 || counts_as_loose(difference) != is_loose) continue;
     if (twin_entry(open.twin).is_joint)
       undo_log.give_up("another thread or process had to open the same page");
+    if (twin_entry(open.twin).has_shared_words)
+      undo_log.give_up("another thread has used an atomic word in a page that it wrote densely");
     if (difference.lines != 0) {
       if (!std::exchange(has_changes, true) && is_loose) note_loose_writes();
       if ((is_loose && ledger.noting != Noting::kOwn) || is_written_outside(open.page))

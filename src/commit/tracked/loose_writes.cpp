@@ -3,6 +3,7 @@
 #include "commit/disk_space.h"
 #include "commit/tracked/ordering.h"
 #include "commit/tracked/records.h"
+#include "commit/tracked/twins.h"
 
 namespace nv::commit {
 namespace {
@@ -20,6 +21,7 @@ struct LooseWrites {
   std::atomic<bool> is_wanted;
   std::atomic<uint64_t> cuts;
   bool has_changes;
+  store::Lsn opened_at;
   size_t writer_count;
   std::array<uint16_t, process::kMaxThreads> writers;
 
@@ -35,7 +37,8 @@ NV_SHARED_STATE(LooseWrites, loose_writes, /*fork=*/&LooseWrites::forget, /*resu
 // The threads that are in regions must cut as those end, even if they write nothing themselves.
 void open_loose_region() {
   if (dependence.is_open(Dependence::kLoose)) return;
-  dependence.open(Dependence::kLoose, kLooseKey, redo_log().tail());
+  loose_writes.opened_at = redo_log().tail();
+  dependence.open(Dependence::kLoose, kLooseKey, loose_writes.opened_at);
   for (const process::Thread& thread : process::all_threads()) {
     if (is_in_region(thread)) all_regions.held_locks[thread.index()].is_awaited = true;
   }
@@ -45,6 +48,12 @@ void open_loose_region() {
 void note_writes_of(ThreadIndex thread) {
   loose_writes.has_changes = true;
   dependence.pass(key_of_thread(thread), kLooseKey, thread);
+}
+
+// No record of theirs can leave the log before a cut, and maybe no thread ever commits. A cut closes the open
+// pages, so it waits for as long as those keep up with the log.
+bool is_cut_overdue() {
+  return redo_log().tail() - loose_writes.opened_at > log_limit / 4 + 2 * count_twins() * kPageSize;
 }
 
 bool take_ledger(ThreadIndex thread) {
@@ -79,17 +88,18 @@ void stop_writing_loosely() {
   clear_ledger();
 }
 
-void wait_for_cut(Duration patience) {
+bool wait_for_cut(Duration patience) {
   const uint64_t cuts = loose_writes.cuts;
   for (const Duration deadline = os::now() + patience; loose_writes.cuts == cuts && os::now() < deadline;) {
     {
       const LogGuard guard;
-      if (loose_writes.cuts != cuts || try_to_cut(std::nullopt)) return;
+      if (loose_writes.cuts != cuts || try_to_cut(std::nullopt)) return true;
       ask_for_cut();
     }
     wait_at_safepoint(
         open_regions.ended, [&] { return loose_writes.cuts != cuts; }, kAskingInterval);
   }
+  return loose_writes.cuts != cuts;
 }
 
 }  // namespace
@@ -114,18 +124,29 @@ void begin_writes(bool may_wait) {
 
 bool is_cut_wanted() { return loose_writes.is_wanted.load(std::memory_order_relaxed); }
 
-void await_cut() { wait_for_cut(kPatienceForCut); }
+bool await_cut() { return wait_for_cut(kPatienceForCut); }
+
+bool has_others_loose_bytes(PageRun run) {
+  bool has_any = false;
+  for_each_foreign_line([&](ThreadIndex thread, const NotedBytes& bytes) {
+    has_any |= bytes.page() >= run.first && bytes.page() < run.end &&
+               tracked_writers.all[thread].turn != Writer::kNotLoose;
+  });
+  return has_any;
+}
 
 void yield_loose_writes() {
   uint8_t own = Writer::kOwners;
   ledger.writer->turn.compare_exchange_strong(own, Writer::kAnyones);
   if (is_cut_wanted()) wait_for_cut(kWritersPatience);
+  region_log.look_ahead();
 }
 
 void note_loose_writes() {
   open_loose_region();
   note_writes_of(self.index);
   note_work_of(self.index);
+  if (!is_cut_wanted() && is_cut_overdue()) ask_for_cut();
   watch_next_unlock();
 }
 

@@ -21,8 +21,10 @@ constexpr Key kLooseKey = key_of_thread(Dependence::kLoose);
 void begin_writes(bool may_wait);
 
 bool is_cut_wanted();
-// Without the log's lock: asks for a cut, and waits a bounded time for it.
-void await_cut();
+// Without the log's lock: asks for a cut, and waits a bounded time for it. Returns whether it was made.
+bool await_cut();
+// Whether other threads' ledgers have loose bytes in these pages.
+bool has_others_loose_bytes(PageRun run);
 // At a safepoint, with no page open: gives up the turn, and helps with a cut that is wanted.
 void yield_loose_writes();
 

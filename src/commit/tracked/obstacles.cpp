@@ -1,4 +1,5 @@
 // The slow part of noting a store.
+#include "commit/regions/undo_log.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
 #include "commit/tracked/dense_pages.h"
@@ -65,7 +66,8 @@ void open_instead(Address address) {
   --ledger.pages_to_open;
   const PageIndex page =
       store::page_of(address + (is_in_segment_zone(address) ? ledger.grant_for(address).to_place : 0));
-  if (!may_open_for_speed() || is_open_elsewhere(page) || !dense_pages.has_room()) {
+  if (!may_open_for_speed() || is_open_elsewhere(page) || !dense_pages.has_room() ||
+      (undo_log.is_recording() && has_others_loose_bytes({page, page + 1}))) {
     ledger.pages_to_open = 0;
     return;
   }

@@ -43,6 +43,13 @@ void keep_old_bytes(const NotedBytes& bytes, const Line& before) {
   if (has_secrets()) explicit_bzero(buffer, sizeof buffer);
 }
 
+// A thread that logs loose writes in its region logs other threads'.
+void tell_opener(PageIndex page, bool is_loose) {
+  const TwinNumber number = twin_of(page);
+  if (number != 0 && (is_loose || twin_entry(number).first_opener != self.index))
+    twin_entry(number).has_shared_words = true;
+}
+
 // A fault in the validator may publish the ledger.
 void show_ledger() {
   for (size_t number = 0; number < ledger.count; ++number) {
@@ -75,6 +82,7 @@ void Records::add_line(const NotedBytes& bytes, const Line& words) {
   extend_change(*last_line_, bytes, words);
   changes_.resize(address_of(last_line_) + last_line_->size - address_of(changes_.begin()));
   if (tracked_writers.word_watchers.load(std::memory_order_relaxed) != 0) tell_word_watchers(bytes);
+  if (bytes.is_atomic() && has_twins()) tell_opener(bytes.page(), is_loose_);
 }
 
 void Records::add_own_ledger() {

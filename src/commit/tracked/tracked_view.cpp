@@ -43,6 +43,12 @@ bool needs_check(PageIndex page, Address address) {
   return self.busy == 0 && validator->find_object(placement_of_page(page), address).empty();
 }
 
+// Bytes in another thread's ledger never count as the opener's, so a roll-back would leave them changed.
+void clear_way_for_roll_back(PageRun run) {
+  if (undo_log.is_recording() && self.busy == 0 && has_others_loose_bytes(run) && !await_cut())
+    undo_log.give_up("another thread's writes to the same page could not be logged first");
+}
+
 // For an address of the view, in a page that is readable. Returns false if the fault has another cause.
 bool serve_write(PageIndex page, Address address) {
   if (ledger.open_pages.contains(page) || !may_write(view_of(page))) return false;
@@ -53,12 +59,14 @@ bool serve_write(PageIndex page, Address address) {
   const bool has_choice = store && !is_to_be_noted && options.has_names;
   const PageRun wanted{page, page + 1};
   if (!dense_pages.has_room()) kTrackedPolicy.spill();
+  const PageRun run = dense_pages.streams.run_for_fault(page);
+  clear_way_for_roll_back(run);
   // If another thread opens the page first, the store faults again, to be noted or to ask once more.
   const PageRun needed = has_choice || ask_for_pages(wanted) ? PageRun{} : wanted;
   begin_writes(self.busy == 0);
   // While it waited, the thread may have lost the segment or the right to write.
   if (ledger.grant_epoch == epoch || (!store::is_in_extent(page) && may_write(view_of(page))))
-    dense_pages.open(dense_pages.streams.run_for_fault(page), needed);
+    dense_pages.open(run, needed);
   return true;
 }
 
@@ -70,6 +78,7 @@ bool open_for_kernel(ByteRange place) {
     ledger.writer->holds_buffers = true;
   }
   const uint64_t epoch = ledger.grant_epoch;
+  clear_way_for_roll_back(run_of(place));
   ask_for_pages(run_of(place));
   // The call's other buffers have then closed too, so the gate must attempt it again.
   if (ledger.grant_epoch != epoch) {
@@ -168,6 +177,8 @@ void TrackedPolicy::open_buffer(ByteRange range) const {
 void TrackedPolicy::end_buffers() const {
   stop_holding_buffers();
   if (ledger.noting != Noting::kOwn) spill();
+  // No nudge comes to a thread whose only loose writes are the kernel's.
+  if (ledger.noting == Noting::kNothing && self.busy == 0 && is_cut_wanted()) yield_loose_writes();
   follow();
 }
 

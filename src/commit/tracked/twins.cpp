@@ -57,7 +57,7 @@ TwinsShown::~TwinsShown() {
   if (--mapped_twins.showings == 0 && has_secrets()) protect_twins(PROT_NONE);
 }
 
-bool has_twins() { return twins.in_use.load(std::memory_order_relaxed) != 0; }
+size_t count_twins() { return twins.in_use.load(std::memory_order_relaxed); }
 
 // A thread that logs another's writes may have had nothing to do with segments.
 TwinNumber twin_of(PageIndex page) {

@@ -18,6 +18,8 @@ struct Twin {
   // another thread has written to the page, or freed a block there.
   std::atomic<bool> is_joint;
   std::atomic<bool> is_disturbed;
+  // Another thread's atomic word there has been logged, with whatever the opener did to it unseen.
+  bool has_shared_words;
 };
 
 // A thread that is kept from some memory can reach the twins' pages only while one of these exists.
@@ -27,7 +29,8 @@ class TwinsShown : os::Pinned {
   ~TwinsShown();
 };
 
-bool has_twins();
+size_t count_twins();
+inline bool has_twins() { return count_twins() != 0; }
 // 0 if nobody has the page open.
 TwinNumber twin_of(PageIndex page);
 Twin& twin_entry(TwinNumber number);

@@ -1,0 +1,130 @@
+/* Threads that hand data over by atomics alone, and make no call that would release their writes. */
+#include <fcntl.h>
+#include <nvthreads.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "../support/check.h"
+
+static atomic_int stage;
+
+static void await_stage(int wanted) {
+  while (stage != wanted) sched_yield();
+}
+
+static void* idle(void* unused) {
+  for (;;) pause();
+  return unused;
+}
+
+/* The test sets a limit of 1 MiB, and each case logs more than 20. */
+static void expect_short_log(void) {
+  struct nvstats stats;
+  CHECK(nvstats(&stats) == 0 && stats.log_bytes < 8 * MIB);
+}
+
+static void scatters(void) {
+  enum { WORDS = 1 << 17 };
+  atomic_long* counters = nvmalloc(WORDS * sizeof *counters, "counters");
+  start_thread(idle, 0);
+  for (uint64_t i = 0; i < 1000000; i++) counters[scramble(i) % WORDS]++;
+  expect_short_log();
+}
+
+static void reads(void) {
+  enum { SIZE = 64 << 10 };
+  char* buffer = nvmalloc(SIZE, "buffer");
+  const int file = open("input", O_RDWR | O_CREAT, 0600);
+  static char input[2 * SIZE];
+  fill_pattern(input, sizeof input, 1);
+  CHECK(write(file, input, sizeof input) == sizeof input);
+  start_thread(idle, 0);
+  for (int i = 0; i < 400; i++) CHECK(pread(file, buffer, SIZE, i % 2 * SIZE) == SIZE);
+  expect_short_log();
+}
+
+enum { RING = 512, BLOCK = 8000, BLOCKS = 20000 };
+static void* _Atomic ring[RING];
+
+static void* consume(void* unused) {
+  for (int i = 0; i < BLOCKS; i++) {
+    while (ring[i % RING] == NULL) sched_yield();
+    nvfree(atomic_exchange(&ring[i % RING], NULL));
+  }
+  return unused;
+}
+
+static void frees_for_another(void) {
+  const char* first = nvmalloc(BLOCK, "first");
+  const pthread_t consumer = start_thread(consume, 0);
+  for (int i = 0; i < BLOCKS; i++) {
+    while (ring[i % RING] != NULL) sched_yield();
+    char* block = nvmalloc(BLOCK, NULL);
+    CHECK(block != NULL && block < first + 64 * MIB);
+    ring[i % RING] = block;
+  }
+  join_thread(consumer);
+}
+
+/* It is long enough for memset() to open its pages. */
+static struct sheet {
+  char cells[100000];
+  atomic_long count;
+} * sheet;
+
+static void* write_cell(void* unused) {
+  await_stage(1);
+  sheet->cells[50000] = 7;
+  stage = 2;
+  await_stage(3);
+  return unused;
+}
+
+static void aborts_over_handed_bytes(void) {
+  CHECK((sheet = nvmalloc(sizeof *sheet, "sheet")));
+  const pthread_t writer = start_thread(write_cell, 0);
+  nvbegin();
+  stage = 1;
+  await_stage(2);
+  memset(sheet->cells, 1, sizeof sheet->cells);
+  nvabort();
+  CHECK(sheet->cells[50000] == 7 && is_zero(sheet->cells, 50000));
+  stage = 3;
+  join_thread(writer);
+}
+
+static void* count(void* commits) {
+  await_stage(1);
+  sheet->count++;
+  if (commits != NULL) {
+    nvbegin();
+    nvend();
+  }
+  stage = 2;
+  return idle(NULL);
+}
+
+static void abort_after_counting(bool other_commits) {
+  CHECK((sheet = nvmalloc(sizeof *sheet, "sheet")));
+  start_thread(count, other_commits);
+  nvbegin();
+  memset(sheet->cells, 1, sizeof sheet->cells);
+  sheet->count += 10;
+  stage = 1;
+  await_stage(2);
+  nvabort();
+  CHECK(sheet->count == 1);
+}
+
+static void aborts_beside_a_noted_count(void) { abort_after_counting(false); }
+static void aborts_beside_a_logged_count(void) { abort_after_counting(true); }
+
+int main(int argc, char** argv) {
+  const struct test_case cases[] = {CASE(scatters),
+                                    CASE(reads),
+                                    CASE(frees_for_another),
+                                    CASE(aborts_over_handed_bytes),
+                                    CASE(aborts_beside_a_noted_count),
+                                    CASE(aborts_beside_a_logged_count)};
+  return run_case(argv[argc - 1], cases, COUNT(cases));
+}

@@ -12,7 +12,7 @@
 namespace nv::os {
 namespace {
 
-// The writer's lines are joined into one, with a space after each comma.
+// The writer's lines are joined into one, with a blank after each comma.
 struct JsonText {
   using Ch = char;
   void Put(char letter) {

@@ -1,8 +1,11 @@
 /* Regions that nest across threads: a master holds a lock while OpenMP's workers take their own. See actor.h.
  */
-#include <omp.h>
 
 #include "pool.h"
+
+/* Each compiler has an omp.h of its own, and the linter has none. */
+int omp_get_num_threads(void);
+int omp_get_thread_num(void);
 
 /* libgomp may spin or sleep at its barriers. A sleep is a system call, which carries dependence. */
 static void order_by_openmp(void) {

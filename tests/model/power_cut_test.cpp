@@ -27,7 +27,8 @@ TEST_P(PowerCuts, BreakNoPromise) {
     return coverage.cuts >= wanted && std::min({coverage.in_recovery, coverage.in_truncation,
                                                 coverage.in_growth, coverage.after_failure}) > 0;
   };
-  for (uint64_t seed = first_seed(mode + sync + medium); !is_covered(); ++seed) {
+  const uint64_t first = first_seed(mode + sync + medium);
+  for (uint64_t seed = first; !is_covered(); ++seed) {
     ASSERT_EQ(Campaign(setup, seed, coverage).run(3, 30), "") << "campaign " << seed;
     ASSERT_LT(coverage.cuts, 20 * std::max<size_t>(wanted, 250))
         << "the programs never reach some of the cases";

@@ -40,7 +40,8 @@ static void a_store_follows_a_switch(void) {
   const bool is_stored = petamem_crashed();
   CHECK(petamem_main_init() == 0);
   if (!is_stored) {
-    CHECK(petamem_create() == 1 && petamem_create() == 2);
+    CHECK(petamem_create() == 1);
+    CHECK(petamem_create() == 2);
     long* words = words_in(1);
     CHECK(words_in(2) == words);
     nvbegin();

@@ -78,6 +78,10 @@ static inline bool is_zero(const void* memory, size_t size) {
   return true;
 }
 
+static inline bool has_setting(const char* name, const char* value) {
+  return getenv(name) != NULL && strcmp(getenv(name), value) == 0;
+}
+
 struct test_case {
   const char* name;
   void (*run)(void);

@@ -34,10 +34,6 @@ static inline void call_byte(void* address) { ((void (*)(void))address)(); }
 static inline bool can_read(const void* address) { return survives(read_byte, (void*)address); }
 static inline bool can_write(void* address) { return survives(write_byte, address); }
 
-static inline bool has_setting(const char* name, const char* value) {
-  return getenv(name) != NULL && strcmp(getenv(name), value) == 0;
-}
-
 /* One site, which is long enough to be patched wherever it lies. */
 enum { MARK = 0x5eed };
 __attribute__((noipa, aligned(32), unused)) static void write_mark(void* word) {

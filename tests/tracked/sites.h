@@ -47,10 +47,6 @@ enum { COUNTED = 1 << 15, WORDS = 1 << 17, JUMP = 0xe9 };
 
 static uint64_t* words;
 
-static inline bool has_setting(const char* variable, const char* value) {
-  return getenv(variable) != NULL && strcmp(getenv(variable), value) == 0;
-}
-
 /* Where pages are asked for, a site is still patched if another thread has its page open. */
 static inline bool suits_settings(bool has_patch) {
   return has_setting("NVTHREADS_STORES", "pages") || has_patch != has_setting("NVTHREADS_PATCH", "0");

@@ -178,7 +178,7 @@ void DensePages::open(PageRun run, PageRun needed) {
     const bool is_needed = page >= needed.first && page < needed.end;
     return !ledger.open_pages.contains(page) && may_write(view_of(page)) && (is_needed || twin_of(page) == 0);
   };
-  for (PageIndex next = run.first; run.first < run.end; run.first = next + 1) {
+  for (PageIndex next = 0; run.first < run.end; run.first = next + 1) {
     for (next = run.first; next < run.end && is_wanted(next);) ++next;
     if (next != run.first) open_closed({run.first, next}, needed);
   }

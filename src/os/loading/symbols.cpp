@@ -114,7 +114,7 @@ bool describe_global(Address address, Text& text) {
 
 CodePlace locate_code(Address address) {
   const link_map* nearest = _r_debug.r_map;
-  for (const link_map* object = nearest; object != nullptr; object = object->l_next) {
+  for (const link_map* object = nearest->l_next; object != nullptr; object = object->l_next) {
     if (address - object->l_addr < address - nearest->l_addr) nearest = object;
   }
   CodePlace place{.address = address};

@@ -4,7 +4,10 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
+
+double timed_cpu_seconds;
 
 void* map_volatile(size_t size) {
   void* memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -46,6 +49,12 @@ uint64_t sum_words(const void* words, size_t count) {
   return mix(sum) ^ sum_of_sums;
 }
 
+double cpu_seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+  return now.tv_sec + now.tv_nsec / 1e9;
+}
+
 void report(double seconds, long operations, uint64_t digest) {
   report_with(seconds, operations, digest, &(struct figure){0});
 }
@@ -53,6 +62,8 @@ void report(double seconds, long operations, uint64_t digest) {
 void report_with(double seconds, long operations, uint64_t digest, const struct figure* figures) {
   printf("{\"seconds\": %.9f, \"operations\": %ld, \"digest\": \"%016" PRIx64 "\"", seconds, operations,
          digest);
+  if (timed_cpu_seconds != 0) printf(", \"cpu_seconds\": %.9f", timed_cpu_seconds);
+  timed_cpu_seconds = 0;
   for (; figures->name; figures++) printf(", \"%s\": %.9g", figures->name, figures->value);
   puts("}");
   fflush(stdout);

@@ -30,6 +30,12 @@ void make_durable(void);
  * of its own under NVthreads. Returns the seconds from when the warm-up is durable to when the work is. */
 double time_threads(long threads, void (*warm_up)(long thread), void (*work)(long thread));
 
+/* That of all threads, and of the library's flusher. */
+double cpu_seconds_now(void);
+
+/* The CPU time of the timed work, which time_threads() sets. Unless it is 0, the next report has it. */
+extern double timed_cpu_seconds;
+
 /* A barrier for the threads of time_threads(). */
 void wait_for_team(void);
 

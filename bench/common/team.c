@@ -1,21 +1,26 @@
 /* Apart from experiment.c, so that only a program that has a team needs make_durable(). */
 #include "experiment.h"
 
+struct moment {
+  double seconds, cpu_seconds;
+};
+
 static struct {
   void (*warm_up)(long thread);
   void (*work)(long thread);
   pthread_barrier_t barrier;
-  double start, end;
+  struct moment start, end;
 } team;
 
 void wait_for_team(void) { pthread_barrier_wait(&team.barrier); }
 
 /* One sync serves all threads: through the barrier, the first has seen what the others wrote. */
-static void finish_phase(long thread, double* time) {
+static void finish_phase(long thread, struct moment* moment) {
   wait_for_team();
   if (thread == 0) {
     make_durable();
-    *time = seconds_now();
+    moment->cpu_seconds = cpu_seconds_now();
+    moment->seconds = seconds_now();
   }
   wait_for_team();
 }
@@ -37,5 +42,6 @@ double time_threads(long threads, void (*warm_up)(long thread), void (*work)(lon
   for (long t = 0; t < threads; t++) handles[t] = start_thread(run_phases, (void*)t);
   for (long t = 0; t < threads; t++) join_thread(handles[t]);
   pthread_barrier_destroy(&team.barrier);
-  return team.end - team.start;
+  timed_cpu_seconds = team.end.cpu_seconds - team.start.cpu_seconds;
+  return team.end.seconds - team.start.seconds;
 }

@@ -10,7 +10,6 @@ from pathlib import Path
 from harness import process
 from harness.configurations import NATIVE
 from harness.errors import RunError
-from harness.memory import PeakMemory
 from harness.plan import Session, Trial
 from harness.results import Cell, Sample
 
@@ -28,6 +27,8 @@ def parse(output: str) -> list[Sample]:
         for line in output.splitlines() or [""]:
             figures = dict(json.loads(line))
             seconds, operations, digest = (figures.pop(name) for name in ("seconds", "operations", "digest"))
+            if "cpu_seconds" in figures:
+                figures["cpu_seconds"] /= max(operations, 1)
             samples.append(Sample(seconds / max(operations, 1), operations, digest, figures))
     except (ValueError, LookupError, TypeError):
         raise RunError(f"it printed {output!r} instead of a report") from None
@@ -36,8 +37,8 @@ def parse(output: str) -> list[Sample]:
 
 def execute(
     launch: process.Launch, killed: bool = False, observer: process.Observer | None = None
-) -> tuple[str, float]:
-    """Returns the standard output and the run's whole time."""
+) -> tuple[str, process.Outcome]:
+    """Also returns the standard output."""
     outcome = process.run(launch, observer)
     ending = outcome.problem or "exited"
     # Unless the library says that it resumes, a message means that something is wrong, such as a race.
@@ -45,7 +46,7 @@ def execute(
     was_killed = ending.startswith(f"killed by signal {signal.SIGKILL.value} ")
     if messages.strip() or not (was_killed if killed else outcome.problem is None):
         raise RunError(": ".join(filter(None, [f"{Path(launch.arguments[0]).name} {ending}", messages])))
-    return launch.stdout.read_text(errors="replace"), outcome.seconds
+    return launch.stdout.read_text(errors="replace"), outcome
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,6 @@ class Case(Trial):
     """The work whose native run gives the right digest, if not this one."""
     part: int | None = None
     """Which of its program's reports is this case's. Cases that differ in nothing else share a run."""
-    weighed: bool = False
-    """An untimed run measures the store and the peak memory, since watching a program slows it."""
 
     @property
     def program(self) -> Path:
@@ -87,7 +86,10 @@ class Case(Trial):
 
     def measure(self, session: Session, directory: Path) -> list[Sample]:
         """Returns a sample for each part."""
-        return parse(execute(self.start(session, directory))[0])
+        output, outcome = execute(self.start(session, directory))
+        blocks = sum(file.stat().st_blocks for file in directory.glob("*/**/*"))
+        sizes = {"peak_bytes": outcome.peak_bytes, "store_bytes": 512 * blocks}
+        return [replace(sample, figures=sample.figures | sizes) for sample in parse(output)]
 
     def natively(self) -> "Case":
         """With the program's default threads, since no result may depend on their number."""
@@ -105,17 +107,6 @@ class Case(Trial):
         if len(samples) <= (self.part or 0):
             raise RunError(f"{self.program.name} printed only {len(samples)} reports")
         return samples[self.part or 0]
-
-    def warm_up(self, session: Session, cell: Cell) -> None:
-        if not self.weighed:
-            return
-        if (key := f"weight {self.command()}") not in session.memo:
-            memory = PeakMemory()
-            with session.directory(self.configuration.medium) as directory:
-                execute(self.start(session, directory), observer=memory)
-                blocks = sum(file.stat().st_blocks for file in directory.glob("*/**/*"))
-            session.memo[key] = 512 * blocks, memory.peak
-        cell.store_bytes, cell.peak_bytes = session.memo[key]
 
     def sample(self, session: Session, cell: Cell) -> Sample:
         sample = self.measure_once(session, None if self.part is None else f"round {session.round}")

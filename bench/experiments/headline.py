@@ -23,6 +23,8 @@ from harness.results import Cell, Goal, Results, Sample, Work
 Rows = Mapping[Work, Sequence[Trial]]
 
 _UPDATES = "updates"
+# Each runs only where it has a goal, unless --configs names it.
+_CONFIGURATIONS = ("tracked", "private", "shared", "resume")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class _Periodic(Case):
         path.unlink(missing_ok=True)
         counting = replace(self, configuration=self.configuration.having(NVTHREADS_STATS=str(path)))
         sample = Case.sample(counting, session, cell)
-        return replace(sample, figures=figures.logging_figures(path, cell, sample.whole_seconds))
+        logged = figures.logging_figures(path, cell, sample.whole_seconds)
+        return replace(sample, figures=sample.figures | logged)
 
 
 @dataclass(frozen=True)
@@ -56,14 +59,21 @@ class _Phases(Trial):
     def sample(self, session: Session, cell: Cell) -> Sample:
         if (key := f"round {session.round} {self.command()}") not in session.memo:
             session.memo[key] = self._grow().sample(session, cell)
-        return Sample(sum(session.memo[key].figures[phase] for phase in self.phases))
+        found = session.memo[key].figures
+        costs = {name: found[f"{self.phases[-1]} {name}"] for name in ("cpu_seconds", "peak_bytes")}
+        return Sample(sum(found[phase] for phase in self.phases), figures=costs)
 
 
 def _whole_programs(flags: Namespace) -> Rows:
     if not flags.suites:
         own = [] if flags.phoenix or flags.parsec else ["phoenix-like", "parsec-like"]
         flags.suites = [*own, "tools"]
-    return suites.BENCHMARK.plan(flags).rows
+    rows = suites.BENCHMARK.plan(flags).rows
+    if flags.configs is not _CONFIGURATIONS:
+        return rows
+    return {
+        work: [native, *(each for each in others if each.goal)] for work, (native, *others) in rows.items()
+    }
 
 
 def _beside_other_stores(size: Size, least_seconds: float) -> Rows:
@@ -124,8 +134,7 @@ def _plan(flags: Namespace) -> Plan:
 
 def _describe(results: Results) -> Iterator[report.Part]:
     plain = [cell for cell in results.cells if cell.work.panel == _UPDATES]
-    others = [cell for cell in results.cells if cell.work.panel != _UPDATES]
-    yield report.figure_table("Time over the peer's", replace(results, cells=others), with_goals=True)
+    yield report.figure_table("Time over the peer's", results, with_goals=True)
     yield from updates.EXPERIMENT.more(replace(results, cells=plain))
     if programs := [cell for cell in results.cells if cell.work.suite]:
         for part in suites.BENCHMARK.describe(replace(results, cells=programs)):
@@ -134,7 +143,7 @@ def _describe(results: Results) -> Iterator[report.Part]:
 
 def _add_flags(parser: ArgumentParser, has_feature: HasFeature) -> None:
     suites.BENCHMARK.add_flags(parser, has_feature)
-    parser.set_defaults(configs=["tracked", "private", "shared", "resume"])
+    parser.set_defaults(configs=_CONFIGURATIONS)
 
 
 BENCHMARK = Benchmark(

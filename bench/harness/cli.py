@@ -4,6 +4,7 @@ import argparse
 import math
 import shlex
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -13,6 +14,9 @@ from harness.configurations import Medium, preloadable
 from harness.errors import UsageError
 from harness.placement import Topology
 from harness.plan import Benchmark, HasFeature, Size
+
+# Of --minutes. The rest is for removing the last store and writing the report.
+_SHARE_FOR_MEASURING = 0.99
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,7 +60,7 @@ def _add_flags(parser: _Parser, benchmark: Benchmark) -> None:
     add(
         "--precision", type=amount("percent"), metavar="PERCENT", help="repeat until intervals are this close"
     )
-    add("--minutes", type=amount("minutes"), default=120, help="to seek precision for (default: %(default)s)")
+    add("--minutes", type=amount("minutes"), default=120, help="for the whole command (default: %(default)s)")
     add(
         "--timeout",
         type=amount("seconds"),
@@ -120,6 +124,7 @@ def _parse(
     flags.repetitions = flags.repetitions or benchmark.repetitions(flags.size)
     flags.invocation = shlex.join(["bench/run", *arguments])
     flags.has_feature = has_feature
+    flags.deadline = time.monotonic() + 60 * flags.minutes * _SHARE_FOR_MEASURING
     if flags.baseline:
         preloadable(flags.baseline / "lib/libnvthreads.so")
     return benchmark, flags

@@ -77,10 +77,12 @@ class Figure:
         rows = [row for row in self.rows if row[self.name].cpu_times and row[self.peer].cpu_times]
         return mean_ratio(rows, self.name, self.peer, lambda cell: cell.cpu_times)[0]
 
-    def memory(self) -> Estimate | None:
+    def memory(self) -> str | None:
+        """The mean peaks. A ratio would be ruled by programs that need next to nothing."""
         peaks = [(row[self.name].peak_bytes, row[self.peer].peak_bytes) for row in self.counted]
-        ratios = [ours / theirs for ours, theirs in peaks if ours and theirs]
-        return Estimate(statistics.geometric_mean(ratios)) if ratios else None
+        known = [(ours / 2**20, theirs / 2**20) for ours, theirs in peaks if ours and theirs]
+        means = [f"{statistics.fmean(side):,.0f}" for side in zip(*known, strict=True)]
+        return f"{' over '.join(means)} MiB" if known else None
 
 
 def groups(rows: Sequence[Row]) -> list[list[Row]]:

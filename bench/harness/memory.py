@@ -1,9 +1,9 @@
-"""Samples the memory that a program's processes hold between them.
+"""Samples the memory that a program's processes hold between them, cheaply enough for a timed run.
 
-Resident size would count shared memory once for each thread's process, and Pss would miss the pages of a
-memfd that no process maps at the moment. So this adds up three things that cannot overlap: anonymous Pss,
-page tables, and the allocated pages of each open memfd. Mapped files are left out, because the page cache
-holds them with or without the library.
+Resident size would count shared memory once for each thread's process, and Pss walks every page table. So
+this adds up three counters: resident anonymous memory, page tables, and the allocated pages of each open
+memfd. Only an anonymous page that a fork left shared counts twice. Mapped files are left out, because the
+page cache holds them with or without the library.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _BLOCK_SIZE = 512
-_KILOBYTES = re.compile(rb"^(?:Pss_Anon|SwapPss|VmPTE):\s+(\d+) kB", re.MULTILINE)
+_KILOBYTES = re.compile(rb"^(?:RssAnon|VmSwap|VmPTE):\s+(\d+) kB", re.MULTILINE)
 
 
 def _members(group: int) -> Iterator[Path]:
@@ -24,8 +24,7 @@ def _members(group: int) -> Iterator[Path]:
 
 
 def _private_bytes(process: Path) -> int:
-    text = (process / "smaps_rollup").read_bytes() + (process / "status").read_bytes()
-    return 1024 * sum(map(int, _KILOBYTES.findall(text)))
+    return 1024 * sum(map(int, _KILOBYTES.findall((process / "status").read_bytes())))
 
 
 def _memfd_bytes(process: Path) -> dict[int, int]:
@@ -39,19 +38,13 @@ def _memfd_bytes(process: Path) -> dict[int, int]:
     return sizes
 
 
-class PeakMemory:
-    """An observer for process.run. `peak` stays None if the program ended before the first sample."""
-
-    def __init__(self) -> None:
-        self.peak: int | None = None
-
-    def __call__(self, group: int) -> None:
-        private = 0
-        memfds: dict[int, int] = {}
-        for process in _members(group):
-            # A process may end at any moment.
-            with contextlib.suppress(OSError):
-                private += _private_bytes(process)
-                memfds |= _memfd_bytes(process)
-        if private:
-            self.peak = max(self.peak or 0, private + sum(memfds.values()))
+def held_by(group: int) -> int:
+    """In bytes, for a process group."""
+    private = 0
+    memfds: dict[int, int] = {}
+    for process in _members(group):
+        # A process may end at any moment.
+        with contextlib.suppress(OSError):
+            private += _private_bytes(process)
+            memfds |= _memfd_bytes(process)
+    return private + sum(memfds.values())

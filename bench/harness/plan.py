@@ -70,9 +70,6 @@ class Trial(ABC):
         """The programs that make must have built, unless the plan has looked for them."""
         return ()
 
-    def warm_up(self, session: Session, cell: Cell) -> None:  # noqa: B027
-        """Makes any untimed run. If this fails in a row's first cell, the row is skipped."""
-
     @abstractmethod
     def sample(self, session: Session, cell: Cell) -> Sample:
         """Makes one timed run, and checks its result."""
@@ -88,6 +85,8 @@ class Trial(ABC):
             directory / "stderr",
             session.flags.topology.place(self.cpu_count).cpus,
             session.flags.timeout,
+            weighed=session.round == 0,
+            deadline=session.flags.deadline,
         )
 
 

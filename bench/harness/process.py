@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import resource
 import select
@@ -13,17 +14,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 
+from harness import memory
+from harness.errors import OutOfTimeError
+
 _PR_SET_CHILD_SUBREAPER = 36
 _SHORTEST_PAUSE = 0.002
-# An observer competes with the program for the cores, so it gets a tenth of one at most.
-_PAUSE_PER_OBSERVATION = 9
+# Sampling memory competes with the program for the cores, so it gets a fiftieth of one at most.
+_PAUSE_PER_SAMPLE = 49
 # Readable for good after an interrupt. Python runs handlers only between bytecodes, so a signal that comes
 # just before a wait would otherwise go unheeded until that wait ends.
 _INTERRUPTED, _WAKE_UP = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
 
-Observer = Callable[[int], None]
-"""Is called again and again during a run, with the id of the program's process group."""
+Observer = Callable[[int], float | None]
+"""Is called again and again during a run, with the id of its process group. May ask for a longer pause."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,10 @@ class Launch:
     timeout: float
     continues: bool = False
     """It adds to the standard output of an earlier run."""
+    weighed: bool = False
+    """Its memory is sampled, unless it has another observer."""
+    deadline: float = math.inf
+    """Of the whole measurement, by time.monotonic()."""
 
     def error_lines(self) -> list[str]:
         """What it printed on standard error, less the findings of an audit."""
@@ -51,6 +59,8 @@ class Outcome:
     problem: str | None
     exited: bool
     """By itself, with whatever status."""
+    peak_bytes: int = 0
+    """0 unless it was weighed."""
 
 
 def clean_environment() -> dict[str, str]:
@@ -69,7 +79,7 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
 
 
 def treat_termination_as_interrupt() -> None:
-    """A measured program has a session of its own, so only we can end it and remove its store."""
+    """A measured program has a process group of its own, so only we can end it and remove its store."""
     signal.set_wakeup_fd(_WAKE_UP)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -93,9 +103,7 @@ def _await_exit(pid: int, deadline: float, observer: Observer | None) -> bool:
         while (now := time.perf_counter()) < deadline:
             pause = deadline - now
             if observer is not None:
-                spent = time.process_time()
-                observer(pid)
-                pause = max(_SHORTEST_PAUSE, _PAUSE_PER_OBSERVATION * (time.process_time() - spent))
+                pause = min(pause, max(_SHORTEST_PAUSE, observer(pid) or 0))
             ready = select.select([descriptor, _INTERRUPTED], [], [], pause)[0]
             if _INTERRUPTED in ready:
                 raise KeyboardInterrupt
@@ -141,7 +149,8 @@ def _start(launch: Launch) -> tuple[subprocess.Popen[bytes], float]:
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,
-            start_new_session=True,
+            # A new session would be a new autogroup, which escapes the priority that the harness was given.
+            process_group=0,
         )
     return leader, start
 
@@ -167,12 +176,22 @@ class Server:
 
 
 def run(launch: Launch, observer: Observer | None = None) -> Outcome:
+    sizes = [0]
+
+    def weigh(group: int) -> float:
+        spent = time.process_time()
+        sizes.append(memory.held_by(group))
+        return _PAUSE_PER_SAMPLE * (time.process_time() - spent)
+
+    allowed = min(launch.timeout, launch.deadline - time.monotonic())
     cpu_before = _children_cpu_seconds()
     leader, start = _start(launch)
     try:
-        ended = _await_exit(leader.pid, start + launch.timeout, observer)
+        ended = _await_exit(leader.pid, start + allowed, observer or (weigh if launch.weighed else None))
         seconds = time.perf_counter() - start
     finally:
         _end_group(leader)
+    if not ended and allowed < launch.timeout:
+        raise OutOfTimeError
     problem = _describe(leader.returncode) if ended else f"timed out after {launch.timeout:g} s"
-    return Outcome(seconds, _children_cpu_seconds() - cpu_before, problem, leader.returncode >= 0)
+    return Outcome(seconds, _children_cpu_seconds() - cpu_before, problem, leader.returncode >= 0, max(sizes))

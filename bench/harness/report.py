@@ -77,7 +77,8 @@ def _goal_columns(figure: figures.Figure) -> list[str]:
         return [ABSENT, ABSENT]
     wanted = f"{goal.times:.3g}" + (f", worst {goal.worst:g}" if goal.worst else "")
     if not (time and worst):
-        return [wanted, "too short" if figure.cell.too_short else "FAILED"]
+        failed = any(row[name].failed for row in figure.rows for name in (figure.name, figure.peer))
+        return [wanted, "FAILED" if failed else "too short" if figure.cell.too_short else "not measured"]
     verdict = time.verdict(goal.times)
     return [wanted, verdict + (f"; worst {worst[0].verdict(goal.worst)}" if goal.worst else "")]
 
@@ -90,14 +91,11 @@ def figure_table(heading: str, results: Results, with_goals: bool = False) -> Ta
         for figure in figures.of_group(rows):
             work, worst = figure.cell.work, figure.worst()
             cells = [row[figure.name] for row in figure.counted or rows]
-            time, cpu, memory = (
-                ratio.format(None) if ratio else ABSENT
-                for ratio in (figure.time(), figure.cpu_time(), figure.memory())
-            )
+            time, cpu = (each.format(None) if each else ABSENT for each in (figure.time(), figure.cpu_time()))
             line = [_title(work), figure.name, figure.peer, *_goal_columns(figure) * with_goals]
             count = f"{len(figure.counted)} of {len(rows)}" if work.group else ABSENT
             slowest = f"{worst[0].value:.2f} ({worst[1]})" if worst and work.group else ABSENT
-            lines.append([*line, figures.loss(cells), count, time, slowest, cpu, memory])
+            lines.append([*line, figures.loss(cells), count, time, slowest, cpu, figure.memory() or ABSENT])
     return Table(heading, lines, len(words))
 
 
@@ -141,7 +139,7 @@ def _common_parts(results: Results) -> Iterator[Part]:
 def _precision_notes(results: Results, percent: float) -> Iterator[str]:
     wide = [each for rows in figures.groups(results.rows()) for each in figures.wider_than(percent, rows)]
     for figure, time in wide:
-        rounds = len(figure.counted[0][figure.name].samples)
+        rounds = min(len(row[figure.name].samples) for row in figure.counted)
         reached = f"±{time.margin:.1%} after {rounds} rounds" if time.interval else "from one round"
         title = f"{_title(figure.cell.work)}, {figure.name} over {figure.peer}"
         yield f"NOT WITHIN {percent:g}%: {title} is {reached}."
@@ -168,7 +166,7 @@ def _notes(results: Results) -> Iterator[str]:
     if results.precision:
         yield from _precision_notes(results, results.precision)
     if not results.complete:
-        yield "The measurement was interrupted, so some programs or rounds are missing."
+        yield "The measurement was interrupted or ran out of --minutes, so some rows or rounds are missing."
     if results.conditions["Size"] == "small":
         yield "The small size checks results. Its times mean little."
 

@@ -12,7 +12,7 @@ from harness.configurations import INTERVAL
 from harness.errors import UsageError
 from harness.stats import Estimate
 
-FORMAT = 2
+FORMAT = 3
 OF_BASELINE = "@baseline"
 """Ends the name of a configuration that ran with the other build."""
 
@@ -53,7 +53,7 @@ class Work:
     group: str = ""
     """The rows of a group have one geometric mean, and take their rounds together."""
     least_seconds: float = 0
-    """A shorter run takes too few periodic commits for its time to count."""
+    """Runs that are shorter on average take too few periodic commits for their time to count."""
 
     @property
     def group_key(self) -> object:
@@ -84,10 +84,8 @@ class Cell:
     problem: str | None = None
     samples: list[Sample] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
-    # From the untimed runs.
     shared_sites: list[str] | None = None
-    peak_bytes: int | None = None
-    store_bytes: int | None = None
+    # From the first round.
     statistics: dict[str, int | str] = field(default_factory=dict)
     statistics_cpu_seconds: float | None = None
 
@@ -105,7 +103,8 @@ class Cell:
 
     @property
     def too_short(self) -> bool:
-        return self.is_periodic and any(each.whole_seconds < self.work.least_seconds for each in self.samples)
+        seconds = sum(sample.whole_seconds for sample in self.samples)
+        return self.is_periodic and seconds < len(self.samples) * self.work.least_seconds
 
     @property
     def counts(self) -> bool:
@@ -120,12 +119,17 @@ class Cell:
         return f"{work.suite}/{work.label}, {self.configuration}, {count_threads(work.threads)}{work.length}"
 
     @property
+    def peak_bytes(self) -> int | None:
+        """Only the first round samples memory."""
+        return (int(self.samples[0].figures.get("peak_bytes", 0)) or None) if self.samples else None
+
+    @property
     def times(self) -> list[float]:
         return [sample.seconds for sample in self.samples]
 
     @property
     def cpu_times(self) -> list[float]:
-        """Only whole programs have them."""
+        """For the same amount of work as `times`. Some experiments have none."""
         return [each.figures["cpu_seconds"] for each in self.samples if "cpu_seconds" in each.figures]
 
     def time(self, units_in_a_second: float = 1) -> Estimate | None:
@@ -158,15 +162,10 @@ def count_threads(threads: int) -> str:
 def mean_ratio(
     rows: Sequence[Row], name: str, over: str, of: Callable[[Cell], list[float]] = lambda cell: cell.times
 ) -> tuple[Estimate | None, int]:
-    """Also returns how many rows have a ratio. Each round gives one sample of the mean."""
+    """Also returns how many rows have a ratio."""
     rows = [row for row in rows if name in row and row[name].counts and row[over].counts]
-
-    def means(configuration: str) -> list[float]:
-        # Rows of different groups may have had different numbers of rounds.
-        rounds = zip(*(of(row[configuration]) for row in rows), strict=False)
-        return [statistics.geometric_mean(times) for times in rounds]
-
-    return stats.ratio(means(name), means(over)) if rows else None, len(rows)
+    ratios = [stats.paired(of(row[name]), of(row[over])) for row in rows]
+    return stats.mean_of_rows(ratios) if rows else None, len(rows)
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """Runs the trials of a plan in interleaved rounds."""
 
+import math
 import shutil
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,12 +13,13 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from harness import figures, machine
 from harness.configurations import Medium, preloadable
-from harness.errors import RunError, UsageError
+from harness.errors import OutOfTimeError, RunError, UsageError
 from harness.plan import Benchmark, Plan, Session, Trial
 from harness.progress import Progress
-from harness.results import OF_BASELINE, Cell, Results, Work
+from harness.results import OF_BASELINE, Cell, Results, Row, Work, first
 
 _MOST_AUDITS = 8
+_ROUNDS_FOR_AN_INTERVAL = 2
 
 
 @dataclass
@@ -88,88 +90,94 @@ def _audit(entry: Entry, session: Session) -> None:
     entry.trial = replace(entry.trial, configuration=enforcing)
 
 
-def _prepare(entry: Entry, session: Session) -> None:
-    settings = entry.trial.configuration.environment
-    if settings.get("NVTHREADS_VIEWS") == "auto" and "NVTHREADS_POLICY" not in settings:
-        _audit(entry, session)
-    entry.trial.warm_up(session, entry.cell)
-
-
 def _sample(entry: Entry, session: Session) -> None:
-    cell = entry.cell
-    cell.samples.append(entry.trial.sample(session, cell))
-    cell.status = "excused" if cell.problem else "checked"
-
-
-def _attempt(step: Callable[[Entry, Session], None], entry: Entry, session: Session, what: str) -> None:
-    session.progress.step(f"{entry.cell.label}: {'skipped' if entry.abandoned else what}")
+    cell, settings = entry.cell, entry.trial.configuration.environment
+    session.progress.step(f"{cell.label}: {'skipped' if entry.abandoned else f'round {session.round + 1}'}")
+    if entry.abandoned:
+        return
     try:
-        if not entry.abandoned:
-            step(entry, session)
+        if settings.get("NVTHREADS_VIEWS") == "auto" and "NVTHREADS_POLICY" not in settings:
+            _audit(entry, session)
+        cell.samples.append(entry.trial.sample(session, cell))
+        cell.status = "excused" if cell.problem else "checked"
     except RunError as error:
         entry.abandoned = True
-        entry.cell.problem = str(error)
-        entry.cell.status = "incomplete" if entry.cell.breaks_contract else "failed"
-        if entry.cell.failed:
-            session.progress.note(f"FAILED {entry.cell.label}: {error}")
+        cell.problem = str(error)
+        cell.status = "incomplete" if cell.breaks_contract else "failed"
+        if cell.failed:
+            session.progress.note(f"FAILED {cell.label}: {error}")
 
 
 @dataclass
-class _Group:
-    """Rows that take their rounds together."""
+class _Row:
+    turns: list[Turn]
+    durations: list[float] = field(default_factory=list)
+    """Of each round so far."""
 
-    rows: list[list[Turn]] = field(default_factory=list)
-    rounds: int = 0
-    seconds: float = 0
+    @property
+    def cells(self) -> Row:
+        return {entry.cell.configuration: entry.cell for entry in entries([self.turns])}
+
+    def has_time(self, flags: Namespace) -> bool:
+        # The first round also makes references, so later ones say more.
+        return bool(time.monotonic() + max(self.durations[1:] or self.durations or [0]) < flags.deadline)
 
     def take_round(self, session: Session) -> None:
-        session.round = self.rounds
-        if self.rounds >= session.flags.repetitions:
-            session.progress.expect(len(entries(self.rows)))
-        for row in [] if self.rounds else self.rows:
-            for entry in entries([row]):
-                # If the first cell fails here, there is nothing to compare the others with.
-                entry.abandoned = row[0][0].abandoned
-                _attempt(_prepare, entry, session, "preparing")
+        """A round that the deadline cuts short is dropped, since a ratio needs both of its runs."""
+        session.round = done = len(self.durations)
+        if done >= session.flags.repetitions:
+            session.progress.expect(len(self.cells))
         began = time.monotonic()
-        for row in self.rows:
-            # Rotating the order keeps one configuration, or one build, from always going first.
-            start = self.rounds % len(row)
-            for turn in [*row[start:], *row[:start]]:
-                for entry in reversed(turn) if self.rounds % 2 else turn:
-                    _attempt(_sample, entry, session, f"repetition {self.rounds + 1}")
-        self.seconds += time.monotonic() - began
-        self.rounds += 1
-
-    def wants_round(self, flags: Namespace, seconds_left: float) -> bool:
-        if not (flags.precision and self.rounds):
-            return bool(self.rounds < flags.repetitions)
-        if self.seconds / self.rounds > seconds_left:
-            return False
-        rows = [{entry.cell.configuration: entry.cell for entry in entries([row])} for row in self.rows]
-        return self.rounds < flags.repetitions or any(figures.wider_than(flags.precision, rows))
+        # Rotating the order keeps one configuration, or one build, from always going first.
+        start = done % len(self.turns)
+        try:
+            for turn in [*self.turns[start:], *self.turns[:start]]:
+                for entry in reversed(turn) if done % 2 else turn:
+                    # If the first cell fails, there is nothing to compare the others with.
+                    entry.abandoned |= self.turns[0][0].abandoned
+                    _sample(entry, session)
+        except OutOfTimeError:
+            for cell in self.cells.values():
+                del cell.samples[done:]
+                cell.status = cell.status if done or cell.failed else "incomplete"
+            return
+        self.durations.append(time.monotonic() - began)
 
 
-def _rounds(rows: Sequence[list[Turn]], session: Session) -> Iterator[list[Cell]]:
-    """Gives the cells that have been measured, after each round of each group."""
+def _rank(group: Sequence[_Row], flags: Namespace) -> tuple[float, float] | None:
+    """The lowest takes the next round. None if these rows, which share a mean, need no more."""
+    if not (able := [row for row in group if row.has_time(flags)]):
+        return None
+    rounds = min(len(row.durations) for row in able)
+    seconds_a_row = sum(sum(row.durations) for row in group) / len(group)
+    # In case time runs out, all get a figure and then all get an interval, the quickest first.
+    if rounds < (min(_ROUNDS_FOR_AN_INTERVAL, flags.repetitions) if flags.precision else flags.repetitions):
+        return rounds, seconds_a_row if rounds else first(group[0].cells).work.least_seconds
+    if not flags.precision:
+        return None
+    margins = [ratio.margin for _, ratio in figures.wider_than(flags.precision, [row.cells for row in group])]
+    if not margins and rounds >= flags.repetitions:
+        return None
+    # A margin falls as the root of the time, so their sum is least when time is shared in their proportion.
+    return math.inf, seconds_a_row / max(margins, default=flags.precision / 100)
+
+
+def _rounds(rows: Sequence[_Row], session: Session) -> Iterator[list[Cell]]:
+    """After each round of each row, gives the cells of the groups that have begun."""
     flags = session.flags
-    deadline = time.monotonic() + 60 * flags.minutes
-    groups: dict[object, _Group] = {}
+    groups: dict[object, list[_Row]] = {}
     for row in rows:
-        groups.setdefault(row[0][0].cell.work.group_key, _Group()).rows.append(row)
-
-    def rank(group: _Group) -> tuple[int, float]:
-        """Groups take turns until all have had the least number of rounds, and then share the time evenly."""
-        return (group.rounds, 0) if group.rounds < flags.repetitions else (flags.repetitions, group.seconds)
-
-    waiting = list(groups.values())
-    while waiting:
-        group = min(waiting, key=rank)
-        if group.wants_round(flags, deadline - time.monotonic()):
-            group.take_round(session)
-            yield [entry.cell for entry in entries(rows) if groups[entry.cell.work.group_key].rounds]
-        else:
-            waiting = [other for other in waiting if other is not group]
+        groups.setdefault(first(row.cells).work.group_key, []).append(row)
+    ranks = {key: _rank(group, flags) for key, group in groups.items()}
+    begun = set()
+    while waiting := {key: rank for key, rank in ranks.items() if rank}:
+        key = min(waiting, key=waiting.__getitem__)
+        for row in groups[key]:
+            if row.has_time(flags):
+                begun.add(key)
+                row.take_round(session)
+                yield [cell for each in rows for cell in each.cells.values() if cell.work.group_key in begun]
+        ranks[key] = _rank(groups[key], flags)
 
 
 def _conditions(flags: Namespace, used: set[Medium]) -> dict[str, str]:
@@ -200,14 +208,18 @@ def measure(benchmark: Benchmark, title: str, rows: list[list[Turn]], flags: Nam
     shutil.rmtree(flags.output / "failed-runs", ignore_errors=True)
     conditions = _conditions(flags, {trial.configuration.medium for trial in trials})
     results = Results(benchmark.name, title, flags.invocation, conditions, precision=flags.precision)
+    measured = [_Row(turns) for turns in rows]
     with (
-        Progress(len(trials) * (flags.repetitions + 1)) as progress,
+        Progress(len(trials) * flags.repetitions) as progress,
         TemporaryDirectory(prefix="nvthreads-bench-", dir=flags.work_dir) as scratch,
     ):
-        for cells in _rounds(rows, Session(flags, progress, Path(scratch))):
+        for cells in _rounds(measured, Session(flags, progress, Path(scratch))):
             results.cells = cells
             # An interrupted measurement keeps what it has finished.
             results.save(flags.output / "results.json")
-    results.complete = True
+    if not any(cell.samples or cell.problem for cell in results.cells):
+        raise UsageError(f"--minutes {flags.minutes:g} ended before anything was measured")
+    least = 1 if flags.precision else flags.repetitions
+    results.complete = all(len(row.durations) >= least for row in measured)
     results.save(flags.output / "results.json")
     return results

@@ -45,23 +45,50 @@ class Estimate:
         return f"{text} [{low:.{digits}f}, {high:.{digits}f}]"
 
 
-def _t_quantile(freedom: int) -> float:
-    if freedom <= len(_T):
-        return _T[freedom - 1]
+def _t_quantile(freedom: float) -> float:
+    if freedom < len(_T):
+        whole = int(freedom)
+        # Its logarithm is nearly linear in 1 / freedom.
+        part = (1 - whole / freedom) * (whole + 1)
+        return _T[whole - 1] * math.pow(_T[whole] / _T[whole - 1], part)
     # The expansion about the normal quantile, which is within 0.003 from here on.
     return 1.96 + 2.372 / freedom + 2.823 / freedom**2
 
 
 def geometric_mean(samples: Sequence[float]) -> Estimate:
     """The samples must be positive and independent."""
-    logs = [math.log(sample) for sample in samples]
-    mean = statistics.fmean(logs)
-    if len(logs) < 2:
-        return Estimate(math.exp(mean))
-    margin = _t_quantile(len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
+    return mean_of_rows([samples])
+
+
+def mean_of_rows(rows: Sequence[Sequence[float]]) -> Estimate:
+    """The geometric mean of the rows' own. A row has a sample for each of its rounds.
+
+    Every row's spread adds degrees of freedom, as Satterthwaite counts them, so two rounds give a useful
+    interval. Rows with one sample are charged the spread between the rows, which includes their noise.
+    """
+    logs = [[math.log(sample) for sample in row] for row in rows]
+    means = [statistics.fmean(row) for row in logs]
+    mean = statistics.fmean(means)
+    # Each is a variance, and its degrees of freedom.
+    terms = [(statistics.variance(row) / len(row), len(row) - 1) for row in logs if len(row) > 1]
+    if singles := len(logs) - len(terms):
+        if len(logs) == 1:
+            return Estimate(math.exp(mean))
+        terms.append((singles * statistics.variance(means), len(logs) - 1))
+    total = sum(variance for variance, _ in terms)
+    freedom = total**2 / sum(variance**2 / each for variance, each in terms) if total else 1
+    error = math.sqrt(total) / len(logs)
+    # What disturbs all rows of a round alike shows only between the rounds.
+    if len(rounds := [statistics.fmean(each) for each in zip(*logs, strict=False)]) > 1:
+        error = max(error, statistics.stdev(rounds) / math.sqrt(len(rounds)))
+    margin = _t_quantile(max(1, freedom)) * error
     return Estimate(math.exp(mean), (math.exp(mean - margin), math.exp(mean + margin)))
 
 
-def ratio(samples: Sequence[float], baseline: Sequence[float]) -> Estimate:
+def paired(samples: Sequence[float], baseline: Sequence[float]) -> list[float]:
     """Divides each sample by the baseline's from the same round, which cancels the machine's slow drift."""
-    return geometric_mean([sample / base for sample, base in zip(samples, baseline, strict=True)])
+    return [sample / base for sample, base in zip(samples, baseline, strict=True)]
+
+
+def ratio(samples: Sequence[float], baseline: Sequence[float]) -> Estimate:
+    return geometric_mean(paired(samples, baseline))

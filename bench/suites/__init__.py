@@ -7,15 +7,15 @@ pages for a last group commit. A run that logs nothing fails.
 `shared` and `resume` commit once a second, in runs of their own that take at least ten. Our programs then do
 their work several times in one process, and the tools are given their file several times; the times are
 for one such pass. A page that holds the same bytes at two commits is not logged again. The real suites need
-larger inputs instead.
+`--long-input-set` instead.
 
 What a kill would have lost is the largest `longest_gap_ns` of the timed runs. With a commit at each release,
 that is the longest time in which no thread committed, to within 0.1 s; one thread's writes may wait longer.
 
-The counts and the memory come from one untimed run. "In logging" is
-`log_ns`, over the CPU time of all processes less the flusher's; it includes waiting, so it can pass 100%.
-"Flusher" is `keeper_ns`, the CPU time of the background thread. Memory is the sampled peak of anonymous Pss,
-page tables and memfd pages, over all of the program's processes. "Extra" is that peak less the native one.
+The counts and the memory come from the first round. "In logging" is `log_ns`, over the CPU time of all
+processes less the flusher's; it includes waiting, so it can pass 100%. "Flusher" is `keeper_ns`, the CPU time
+of the background thread. Memory is the sampled peak of anonymous memory, page tables and memfd pages, over
+all of the program's processes. "Extra" is that peak less the native one.
 
 Under `views`, untimed audits of the same program and input first write a policy. "Sites shared" counts the
 allocation sites in it, whose blocks all threads may use.
@@ -25,7 +25,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
-from itertools import product
 
 from harness import cli, rival
 from harness.configurations import (
@@ -114,7 +113,8 @@ def _add_flags(parser: ArgumentParser, has_feature: HasFeature) -> None:
     add("--seconds", type=cli.amount("seconds"), help="the least for shared and resume (default: 10)")
     add("--phoenix", type=cli.path, metavar="DIR", help="run the real Phoenix from this built tree")
     add("--parsec", type=cli.path, metavar="DIR", help="run the real PARSEC from this built tree")
-    add("--parsec-input", metavar="SET", help="(default, by size: simsmall, simlarge or native)")
+    add("--input-set", "--parsec-input", metavar="SET", help="for the real suites (default: by size)")
+    add("--long-input-set", metavar="SET", help="the same, for shared and resume (default: --input-set)")
     add("--parsec-build", metavar="NAME", help="parsecmgmt's -c (default: gcc-pthreads, else gcc)")
     add("--tools-input", type=cli.path, metavar="FILE", help="(default: a tar of the system's files)")
 
@@ -176,24 +176,23 @@ def _plan(flags: Namespace) -> Plan:
     with Progress(len(programs)) as progress:
         for suite, name in programs:
             progress.step(f"{suite.name}/{name}: input")
-            workload = suite.prepare(flags, name)
             group = goals.group_of(suite)
-            work = Work(name, suite=suite.name, input=workload.input_description, group=group)
-            for threads, (seconds, configurations) in product(
-                flags.threads or [flags.topology.cores], lengths.items()
-            ):
-                command = workload.command(threads)
-                rows[replace(work, threads=threads, least_seconds=seconds)] = [
-                    Program(
-                        each,
-                        workload,
-                        command,
-                        threads,
-                        goal=goals.for_the_mean(group, each.name),
-                        breaks_contract=workload.needs_shared_heap and each.private_pages,
-                    )
-                    for each in configurations
-                ]
+            for seconds, configurations in lengths.items():
+                input_set = (seconds and flags.long_input_set) or flags.input_set
+                workload = suite.prepare(Namespace(**vars(flags) | {"input_set": input_set}), name)
+                work = Work(name, suite=suite.name, input=workload.input_description, group=group)
+                for threads in flags.threads or [flags.topology.cores]:
+                    rows[replace(work, threads=threads, least_seconds=seconds)] = [
+                        Program(
+                            each,
+                            workload,
+                            workload.command(threads),
+                            threads,
+                            goal=goals.for_the_mean(group, each.name),
+                            breaks_contract=workload.needs_shared_heap and each.private_pages,
+                        )
+                        for each in configurations
+                    ]
     return Plan("Benchmark report", rows)
 
 

@@ -43,7 +43,7 @@ def _installation(package: Path, build: str | None) -> Path:
 
 
 def _prepare(flags: Namespace, name: str) -> Workload:
-    tree, input_set = flags.parsec, flags.parsec_input or _INPUT_SETS[flags.size]
+    tree, input_set = flags.parsec, flags.input_set or _INPUT_SETS[flags.size]
     package = _package(tree, name)
     installation = _installation(package, flags.parsec_build)
     runconf = package / "parsec" / f"{input_set}.runconf"
@@ -70,7 +70,7 @@ def _prepare(flags: Namespace, name: str) -> Workload:
         )
         description, inputs = f"{archive.name}, {describe(unpacked)}", sorted(unpacked.iterdir())
     elif name not in ("streamcluster", "swaptions"):
-        raise UsageError(f"{archive} does not exist; add it, or choose another set with --parsec-input")
+        raise UsageError(f"{archive} does not exist; add it, or choose another set with --input-set")
     return Workload(
         command,
         description,

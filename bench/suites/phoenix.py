@@ -27,9 +27,9 @@ _ARGUMENTS = {
         "-d 3 -c 100 -p 50000 -s 1000",
         "-d 3 -c 100 -p 200000 -s 1000",
     ),
+    "matrix_multiply": ("300", "1000", "2000"),
     "pca": ("-r 300 -c 300 -s 100", "-r 1500 -c 1500 -s 100", "-r 4000 -c 4000 -s 100"),
 }
-_MATRIX_SIDES = (300, 1000, 2000)
 _TIMED = Check(timing_lines=r"Completed (time = )?\d+$")
 _CHECKS = {
     "matrix_multiply": _TIMED,
@@ -71,22 +71,31 @@ def _write_matrices(directory: Path, side: int) -> None:
         (directory / f"matrix_file_{name}.txt").write_bytes(array("i", values).tobytes())
 
 
+def _arguments(flags: Namespace, program: Path, name: str) -> tuple[list[str], str]:
+    """Also describes them. Phoenix has no input sets, so a program without the chosen one goes by size."""
+    directory, index = program.parent / f"{name}_datafiles", list(Size).index(flags.size)
+    if flags.input_set and (listed := directory / f"{flags.input_set}.args").is_file():
+        words = listed.read_text().split()
+        files = {word: directory / word for word in words if (directory / word).exists()}
+        description = ", ".join([f"`{' '.join(words)}`", *map(describe, files.values())])
+        return [str(files.get(word, word)) for word in words], description
+    if name in _DATA_FILES:
+        data = _data(flags.phoenix, program, name, _DATA_FILES[name][index])
+        return [str(data)], f"{data.name}, {describe(data)}"
+    return _ARGUMENTS[name][index].split(), f"`{_ARGUMENTS[name][index]}`"
+
+
 def _prepare(flags: Namespace, name: str) -> Workload:
-    tree, size = flags.phoenix, flags.size
-    program = _program(tree, name)
-    index = list(Size).index(size)
+    program = _program(flags.phoenix, name)
+    arguments, description = _arguments(flags, program, name)
     inputs = []
-    if name in _ARGUMENTS:
-        arguments, description = _ARGUMENTS[name][index].split(), f"`{_ARGUMENTS[name][index]}`"
-    elif name in _DATA_FILES:
-        data = _data(tree, program, name, _DATA_FILES[name][index])
-        arguments, description = [str(data)], f"{data.name}, {describe(data)}"
-    else:
-        side = _MATRIX_SIDES[index]
+    if name == "matrix_multiply":
+        if len(arguments) != 1 or not (side := arguments[0]).isdecimal():
+            raise UsageError(f"matrix_multiply takes only the side of its matrices, not {description}")
         matrices = cached(
-            flags, f"phoenix-matrices-{size}", str(side), lambda into: _write_matrices(into, side)
+            flags, f"phoenix-matrices-{side}", side, lambda into: _write_matrices(into, int(side))
         )
-        arguments, description, inputs = [str(side)], f"seeded, side {side}", sorted(matrices.iterdir())
+        description, inputs = f"seeded, side {side}", sorted(matrices.iterdir())
     return Workload(lambda _: [str(program), *arguments], description, inputs, _CHECKS.get(name, Check()))
 
 
@@ -96,6 +105,6 @@ SUITE = Suite(
     "These are the pthreads programs in the tree given with `--phoenix`, on the data files found there. They "
     "start a thread for each online CPU, so the number of threads sets only the CPUs that they may use. "
     "reverse_index prints no index, so only its status and its count of files are checked.",
-    sorted([*_DATA_FILES, *_ARGUMENTS, "matrix_multiply"]),
+    sorted([*_DATA_FILES, *_ARGUMENTS]),
     _prepare,
 )

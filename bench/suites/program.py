@@ -5,13 +5,13 @@ import math
 import os
 import shlex
 import shutil
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import figures, process
 from harness.errors import RunError
-from harness.memory import PeakMemory
 from harness.plan import Session, Trial
 from harness.results import Cell, Sample
 from suites import outputs
@@ -22,8 +22,9 @@ _NOT_PRELOADED = "from LD_PRELOAD cannot be preloaded"
 # Each is the folder of a run's output.
 _FIRST_RUN, _LATER_RUN = "native", "run"
 # Later runs may be quicker than the one that sets a row's length, and must still be long enough.
-_LENGTH_TO_ACCEPT = 1.25
-_LENGTH_TO_AIM_FOR = 1.1
+_LENGTH_TO_ACCEPT = 1.05
+_LENGTH_TO_AIM_FOR = 1.15
+_MOST_BYTES_KEPT = 2**24
 
 
 @dataclass
@@ -33,6 +34,7 @@ class _Reference:
     directory: Path
     passes: int = 1
     output: outputs.Output | None = None
+    cached_in_round: int | None = None
 
 
 def _reference(session: Session, cell: Cell) -> _Reference:
@@ -80,32 +82,37 @@ class Program(Trial):
         settings = [f"{name}={value}" for name, value in self.configuration.environment.items()]
         return shlex.join([*settings, *self.arguments])
 
-    def warm_up(self, session: Session, cell: Cell) -> None:
-        """Gathers statistics and memory, and also warms the caches. The row's first sets its length."""
-        reference = _reference(session, cell)
-        is_first = reference.output is None
-        while True:
-            memory = PeakMemory()
-            sample = self._run(session, cell, memory)
-            wanted = _LENGTH_TO_ACCEPT * cell.work.least_seconds
-            if not (is_first and self.workload.repeated and sample.whole_seconds < wanted):
-                break
-            reference.passes = math.ceil(_LENGTH_TO_AIM_FOR * wanted / sample.seconds)
-            reference.output = None
-        cell.command = shlex.join([*shlex.split(cell.command), *self._more_arguments(reference)])
-        cell.peak_bytes = memory.peak
-        if self.configuration.preloads:
-            cell.statistics = json.loads(_statistics(session).read_text())
-            cell.statistics_cpu_seconds = sample.figures["cpu_seconds"] * reference.passes
-
     def sample(self, session: Session, cell: Cell) -> Sample:
-        return self._run(session, cell, None)
+        """The row's first run sets its length."""
+        reference = _reference(session, cell)
+        if reference.cached_in_round != session.round:
+            reference.cached_in_round = session.round
+            self._cache_inputs()
+        sets_length = reference.output is None and self.workload.repeated
+        sample = self._run(session, cell)
+        while sets_length and sample.whole_seconds < _LENGTH_TO_ACCEPT * cell.work.least_seconds:
+            reference.passes = math.ceil(_LENGTH_TO_AIM_FOR * cell.work.least_seconds / sample.seconds)
+            reference.output = None
+            sample = self._run(session, cell)
+        if not cell.samples:
+            cell.command = shlex.join([*shlex.split(self.command()), *self._more_arguments(reference)])
+            if self.configuration.preloads:
+                cell.statistics = json.loads(_statistics(session).read_text())
+                cell.statistics_cpu_seconds = sample.figures["cpu_seconds"] * reference.passes
+        return sample
+
+    def _cache_inputs(self) -> None:
+        """Other rows may have pushed them out, and the run that goes first must not pay for that."""
+        named = [word for word in self.arguments if word.startswith("/") and Path(word).exists()]
+        if paths := [*named, *map(str, self.workload.inputs)]:
+            read_all = ["find", "-H", *paths, "-type", "f", "-exec", "cat", "{}", "+"]
+            subprocess.run(read_all, stdout=subprocess.DEVNULL, check=False)
 
     def _more_arguments(self, reference: _Reference) -> list[str]:
         repeated = self.workload.repeated
         return repeated(reference.passes) if repeated and reference.passes > 1 else []
 
-    def _run(self, session: Session, cell: Cell, observer: process.Observer | None) -> Sample:
+    def _run(self, session: Session, cell: Cell) -> Sample:
         reference = _reference(session, cell)
         root = session.scratch / _LATER_RUN if reference.output else reference.directory
         shutil.rmtree(root, ignore_errors=True)
@@ -122,12 +129,16 @@ class Program(Trial):
                 settings[name] = value.replace("{store}", str(store))
             arguments = [*self.arguments, *self._more_arguments(reference)]
             launch = replace(self.launch(session, arguments, settings, root), directory=files)
-            outcome = process.run(launch, observer)
+            outcome = process.run(launch)
         problem, did_its_work = self._judge(session, cell, launch, outcome)
         if problem and not (did_its_work and cell.breaks_contract):
             raise _failure(session, cell, problem)
         cell.problem = problem or cell.problem
-        found = {"cpu_seconds": outcome.cpu_seconds / reference.passes}
+        # Their writeback would fall into later runs.
+        for path in (launch.stdout, *outputs.files_of(launch)):
+            if path.stat().st_size > _MOST_BYTES_KEPT:
+                path.unlink()
+        found = {"cpu_seconds": outcome.cpu_seconds / reference.passes, "peak_bytes": outcome.peak_bytes}
         if self.configuration.preloads:
             try:
                 found |= figures.logging_figures(statistics, cell, outcome.seconds)

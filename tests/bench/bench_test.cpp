@@ -98,26 +98,32 @@ class Bench : public testing::Test {
     return parsec("blackscholes").env("WORKER", dir_ / "worker");
   }
 
-  // The harness, but no program runs. A command's runs take their seconds in turn from the list `times`.
+  // The harness, but no program runs. A command's runs take their seconds in turn from the list `times`,
+  // and nothing else moves the clock.
   Command with_scripted_times(const std::string& times, Arguments flags) const {
     if (!exists(dir_ / "real")) fs::rename(dir_ / "run", dir_ / "real");
     create_script("run", R"(exec /usr/bin/python3 - "$@" <<'END'
-import collections, json, os, pathlib, runpy
+import collections, json, os, pathlib, runpy, time
 from harness import process
-runs = collections.Counter()
-def run(launch, observer):
+runs, clock = collections.Counter(), [0]
+time.monotonic = lambda: sum(clock)
+def run(launch):
     passes, is_preloaded = int([*launch.arguments, 1][5]), "LD_PRELOAD" in launch.environment
+    name, command = pathlib.Path(launch.arguments[0]).name, (is_preloaded, *launch.arguments)
     times = )" + times + R"(
-    runs[is_preloaded] += 1
+    clock.append(times[runs[command] % len(times)])
+    runs[command] += 1
+    if sum(clock) > launch.deadline:
+        raise process.OutOfTimeError
     launch.stdout.touch()
     launch.stderr.touch()
     counts = {"commits": 1, "log_bytes": 1, "longest_gap_ns": 1e9 * float(os.environ.get("GAP", 1))}
     pathlib.Path(launch.environment.get("NVTHREADS_STATS", os.devnull)).write_text(json.dumps(counts))
-    return process.Outcome(times[(runs[is_preloaded] - 1) % len(times)], 1, None, True)
+    return process.Outcome(clock[-1], 1, None, True)
 process.run = run
 runpy.run_path("real", run_name="__main__")
 END)");
-    flags.emplace_back("--programs=pca");
+    flags.insert(flags.begin(), "--programs=pca");
     return bench(flags);
   }
 
@@ -179,8 +185,8 @@ TEST_F(Bench, ViewsAreAuditedThenEnforcedAndComparedWithNone) {
                             .run();
   ASSERT_TRUE(result.ok()) << result;
 
-  // The second audit finds nothing new. Each configuration has an untimed run and a timed one.
-  EXPECT_EQ(read_file(dir_ / "log"), "off\noff\naudit\naudit\nauto\noff\noff\nauto\n");
+  // The second audit finds nothing new.
+  EXPECT_EQ(read_file(dir_ / "log"), "off\noff\naudit\naudit\nauto\n");
   ASSERT_EQ(json_size(results(), "cells/2/shared_sites"), 1U);
   EXPECT_THAT(json_string(results(), "cells/2/shared_sites/0"), testing::StartsWith("worker@"));
   EXPECT_THAT(result.out, AllOf(ContainsRegex("1.01× none +[0-9.]+× +(met|missed)"),
@@ -199,11 +205,9 @@ TEST_F(Bench, ABaselineRunsBesideThisBuildAndTheyTakeTurns) {
                             .run();
   ASSERT_TRUE(result.ok()) << result;
 
-  // The untimed runs, and then two rounds.
   const std::string ours = (build_dir() / "lib/libnvthreads.so").string() + "\n";
   const std::string old = (dir_ / "old/lib/libnvthreads.so").string() + "\n";
-  EXPECT_EQ(read_file(dir_ / "log"),
-            "native\n" + ours + old + "native\n" + ours + old + old + ours + "native\n");
+  EXPECT_EQ(read_file(dir_ / "log"), "native\n" + ours + old + old + ours + "native\n");
   EXPECT_THAT(result.out, ContainsRegex(R"(none +parsec/blackscholes.* [0-9.]+ \[[0-9.]+, [0-9.]+\])"));
   expect_usage_error(bench({"--baseline=nowhere"}), "nowhere/lib/libnvthreads.so does not exist");
 }
@@ -278,10 +282,10 @@ TEST_F(Bench, EachOfOurProgramsRepeatsItsWorkExactly) {
 TEST_F(Bench, ALongRunHasAsManyPassesAsItNeeds) {
   const Result result = with_scripted_times("[passes / 3]", {"--configs=shared", "--seconds=10"}).run();
   ASSERT_TRUE(result.ok()) << result;
-  // 10 s and its margins, at a third of a second each.
+  // 10 s and its margin, at a third of a second each.
   for (const std::string cell : {"cells/0/", "cells/1/"}) {
-    EXPECT_EQ(json_integer(results(), cell + "samples/0/operations"), 42);
-    EXPECT_THAT(json_string(results(), cell + "command"), testing::EndsWith(" 2 42"));
+    EXPECT_EQ(json_integer(results(), cell + "samples/0/operations"), 35);
+    EXPECT_THAT(json_string(results(), cell + "command"), testing::EndsWith(" 2 35"));
   }
   EXPECT_THAT(result.out, Not(HasSubstr("too briefly")));
 }
@@ -299,9 +303,36 @@ TEST_F(Bench, RoundsGoOnUntilTheMeanIsPreciseOrTheTimeIsUp) {
   EXPECT_EQ(json_size(results(), "cells/1/samples"), 14U);
 
   const Result hurried =
-      with_scripted_times(times, {"--configs=private", "--precision=3", "--minutes=1e-9"}).run();
+      with_scripted_times(times, {"--configs=private", "--precision=3", "--minutes=0.12"}).run();
   EXPECT_THAT(hurried.out, ContainsRegex("NOT WITHIN 3%: our 14 [^\n]*private over native")) << hurried;
-  EXPECT_EQ(json_size(results(), "cells/1/samples"), 1U);
+  EXPECT_EQ(json_size(results(), "cells/1/samples"), 3U);
+}
+
+TEST_F(Bench, ARoundThatTheDeadlineCutsIsDroppedAndIsNoFailure) {
+  const Result cut =
+      with_scripted_times("[1, 99] if name == 'pca' and not is_preloaded else [1]",
+                          {"--configs=private", "--programs=pca,kmeans", "--repetitions=5", "--minutes=1"})
+          .run();
+  ASSERT_TRUE(cut.ok()) << cut;
+  EXPECT_EQ(json_size(results(), "cells/1/samples"), 2U);
+  EXPECT_EQ(json_size(results(), "cells/3/samples"), 1U);
+  EXPECT_THAT(cut.out, AllOf(HasSubstr("2 of 2"), HasSubstr("ran out of --minutes")));
+}
+
+TEST_F(Bench, TheDeadlineEndsARun) {
+  create_parsec_package("blackscholes", "exec sleep 1000");
+  expect_usage_error(parsec("blackscholes").arg("--minutes=0.02"), "ended before anything was measured");
+}
+
+TEST_F(Bench, TheWiderIntervalGetsMoreOfTheTime) {
+  // Both rows' rounds take about two seconds.
+  const Result result =
+      with_scripted_times(
+          "[1] if not is_preloaded else [0.5, 1.5] if launch.arguments[4] == '1' else [0.95, 1.05]",
+          {"--configs=private", "--threads=1,2", "--precision=0.1", "--minutes=2"})
+          .run();
+  ASSERT_TRUE(result.ok()) << result;
+  EXPECT_GT(json_size(results(), "cells/1/samples"), 2 * json_size(results(), "cells/3/samples"));
 }
 
 TEST_F(Bench, TheReportAndItsPlotsAreMadeAgainFromTheResults) {
@@ -329,6 +360,26 @@ TEST_F(Bench, RatiosArePairedAndHaveIntervals) {
   EXPECT_EQ(Command(dir_, {"/usr/bin/python3", "-c", script}).run().out, "2.00 [0.36, 11.19]\n");
 }
 
+TEST_F(Bench, TheIntervalOfAMeanHoldsTheTruthWithFewRounds) {
+  create("cover.py", R"(
+import random
+from harness import stats
+random.seed(1)
+for counts, common in ([1] * 14, 0), ([1, 2] * 7, 0), ([2] * 14, 0), ([2] * 5, 0), ([4] * 14, 0.02):
+    held = widths = 0
+    for _ in range(300):
+        rounds = [random.gauss(0, common) for _ in range(4)]
+        rows = [[random.lognormvariate(each, 0.05 + row / 100) for each in rounds[:count]]
+                for row, count in enumerate(counts)]
+        mean = stats.mean_of_rows(rows)
+        held += mean.interval[0] <= 1 <= mean.interval[1]
+        widths += mean.margin
+    assert held >= 0.92 * 300 and widths < 0.2 * 300, (counts, held, widths)
+)");
+  const Result result = Command(dir_, {"/usr/bin/python3", "cover.py"}).run();
+  EXPECT_TRUE(result.ok()) << result;
+}
+
 TEST_F(Bench, ARivalIsAColumnWithItsOwnSettingsAndMemory) {
   create_rival(R"(if (access(getenv("RIVAL_STORE"), W_OK) != 0) abort();
                   volatile char* waste = malloc(64 << 20);
@@ -338,7 +389,7 @@ TEST_F(Bench, ARivalIsAColumnWithItsOwnSettingsAndMemory) {
   const Result result = against_rival("histogram").run();
   ASSERT_TRUE(result.ok()) << result;
   EXPECT_THAT(result.out, ContainsRegex("other +hearsay"));
-  EXPECT_GE(json_integer(results(), "cells/1/peak_bytes"), 64 << 20);
+  EXPECT_GE(json_integer(results(), "cells/1/samples/0/figures/peak_bytes"), 64 << 20);
 }
 
 TEST_F(Bench, WrongOutputIsCaughtAndKept) {
@@ -404,7 +455,7 @@ TEST_F(Bench, ARunconfIsFollowed) {
 
 TEST_F(Bench, OutputFilesAreChecked) {
   create_parsec_package("blackscholes", "echo $$ >prices.txt");
-  expect_failure(parsec("blackscholes"), "prices.txt differs");
+  expect_failure(parsec("blackscholes").arg("--repetitions=2"), "prices.txt differs");
   create_parsec_package("blackscholes", ": >prices.txt");
   expect_failure(parsec("blackscholes"), "wrote no result");
 }
@@ -424,6 +475,21 @@ TEST_F(Bench, PhoenixIsComparedWithoutItsTimingLines) {
   create("phoenix/tests/word_count/word_count_datafiles/word_10MB.txt", "words\n");
   const Result result = command.run();
   EXPECT_TRUE(result.ok()) << result;
+}
+
+TEST_F(Bench, LongRunsOfTheRealSuitesHaveInputsOfTheirOwn) {
+  create_parsec_package("swaptions", "");
+  create("parsec/pkgs/apps/swaptions/parsec/more.runconf", "run_exec=bin/price\nrun_args=longer\n");
+  create_script("phoenix/tests/pca/pca-pthread", "");
+  create("phoenix/tests/pca/pca_datafiles/more.args", "-x matrix\n");
+  create("phoenix/tests/pca/pca_datafiles/matrix", "");
+  const Result result = bench({"--parsec=parsec", "--phoenix=phoenix", "--programs=pca,swaptions",
+                               "--configs=private,shared", "--seconds=10", "--long-input-set=more", "--list"})
+                            .run();
+  for (const char* command :
+       {"PAGES=private[^\n]*pthread -r 300", "PAGES=private[^\n]*price -t",
+        "PAGES=shared[^\n]*pthread -x /[^\n]*/matrix", "PAGES=shared[^\n]*price longer"})
+    EXPECT_THAT(result.out, ContainsRegex(command)) << result;
 }
 
 TEST_F(Bench, BadFlagsAreExplained) {

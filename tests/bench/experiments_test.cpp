@@ -141,6 +141,9 @@ TEST_F(Experiments, TheHeadlineHasEachGoalBesideItsPeer) {
         "tracked, disk . LMDB . 0.667", "1 store . tracked, pmem . remap . 1", "default . dd . 3",
         "default . cat . 1.5", "libpmemobj's . ≤ 0.5"})
     EXPECT_THAT(report, ContainsRegex(goal + " . (met|missed)"));
+  // The last columns are the CPU time and the memory, which so brief a run may have no sample of.
+  for (const std::string peer : {"libpmemobj", "LMDB", "remap", "dd", "cat"})
+    EXPECT_THAT(report, ContainsRegex("[|] " + peer + " [|][^\n]* – [|] [0-9.]+ [|] [^|]+[|]\n"));
 }
 
 TEST_F(Experiments, MemcachedGivesTheSameRepliesUnderAnAuditedPolicy) {

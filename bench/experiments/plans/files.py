@@ -45,11 +45,11 @@ class _Updates(Trial):
     def sample(self, session: Session, cell: Cell) -> Sample:
         with session.directory(self.configuration.medium) as directory:
             launch = self.launch(session, self._arguments(), {}, directory)
-            _, seconds = execute(replace(launch, stdout=Path(os.devnull)))
+            _, outcome = execute(replace(launch, stdout=Path(os.devnull)))
             made, _ = execute(replace(launch, arguments=[str(self.prerequisites()[0]), "check", "data"]))
         if made.split() != [str(self.steps)] * _THREADS:
             raise RunError(f"wrong result: the threads' steps are {made.split()}, not {self.steps} each")
-        return Sample(seconds)
+        return Sample(outcome.seconds)
 
 
 def _plan(size: Size) -> Plan:

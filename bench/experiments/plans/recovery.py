@@ -30,14 +30,14 @@ class _Finish(Case):
         if done := self.configuration.arguments.get("kill_at", 0):
             execute(self.start(session, directory), killed=True)
         second = replace(self, configuration=replace(self.configuration, arguments={}))
-        output, seconds = execute(second.start(session, directory))
+        output, outcome = execute(second.start(session, directory))
         sample = parse(output)[0]
         # Starting again gives the right digest too, so that alone would not show that anything survived.
         recovered = _ITERATIONS - sample.operations
         may_lose = self.configuration.environment.get("NVTHREADS_PAGES") == "shared"
         if recovered > done or (recovered < done and not may_lose):
             raise RunError(f"recovered {recovered} iterations of the {done} that were finished")
-        return [replace(sample, seconds=seconds)]
+        return [replace(sample, seconds=outcome.seconds)]
 
 
 def _plan(size: Size) -> Plan:

@@ -40,7 +40,7 @@ class _BothRuns(Case):
         lines = output.splitlines()
         if lines[:-1] != [str(done + 1) for done in range(_ITERATIONS)]:
             raise RunError("its output has lost or doubled an iteration")
-        return [replace(parse(lines[-1])[0], seconds=first + second)]
+        return [replace(parse(lines[-1])[0], seconds=first.seconds + second.seconds)]
 
 
 def _plan(size: Size) -> Plan:

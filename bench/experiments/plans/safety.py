@@ -9,7 +9,7 @@ otherwise deletes the key and frees its record, or inserts it if it is absent. O
 Each has a pass that reads the clock after every operation, for the latencies, and then a pass twice as long
 that does not, for throughput. The replica lies on the same tmpfs as the store.
 
-Space comes from an untimed run. The store's size is the blocks of its files after the exit, with the
+Memory is sampled in round one. The store's size is the blocks of its files after the exit, with the
 replica's. Peak memory is sampled as for the suites, and includes the list of requests.
 """
 
@@ -44,8 +44,7 @@ def _plan(size: Size) -> Plan:
         )
         for part, mix in enumerate(("A", "B", "C", "churn")):
             rows[Work(f"{table}, {write}, {mix}")] = [
-                Case(each, work, load, reference="ycsb_hash", part=part, weighed=True, goal=goal)
-                for each, goal in levels
+                Case(each, work, load, reference="ycsb_hash", part=part, goal=goal) for each, goal in levels
             ]
     return Plan("The cost of safety", rows)
 
@@ -56,7 +55,7 @@ def _figures(results: Results) -> Iterator[Table]:
         return [
             f"{cell.rate().value:.0f}",
             *latencies,
-            mebibytes(cell.store_bytes),
+            mebibytes(cell.median("store_bytes")),
             mebibytes(cell.peak_bytes),
         ]
 

@@ -45,15 +45,23 @@ class Grow(Case):
         with session.directory(self.configuration.medium) as directory:
             size = self.arguments["objects"] * self.arguments["object_bytes"]
             dd = f"dd if=/dev/zero of=plain bs=1M count={size} iflag=count_bytes conv=fsync status=none"
-            _, dd_seconds = execute(self.launch(session, dd.split(), {}, directory))
+            _, writing = execute(self.launch(session, dd.split(), {}, directory))
             (directory / "plain").unlink()
-            [filled] = parse(execute(self.start(session, directory), killed=True)[0])
+            first, filling = execute(self.start(session, directory), killed=True)
             _drop_cache(store := directory / "store")
-            [read] = parse(execute(self.start(session, directory, recover=1))[0])
+            second, reading = execute(self.start(session, directory, recover=1))
             _drop_cache(store)
             cat = self.launch(session, ["cat", *map(str, sorted(store.iterdir()))], {}, directory)
-            _, cat_seconds = execute(replace(cat, stdout=Path(os.devnull)))
-        phases = {"writing": dd_seconds, "filling": filled.seconds, **read.figures, "cat": cat_seconds}
+            _, catting = execute(replace(cat, stdout=Path(os.devnull)))
+        [filled], [read] = parse(first), parse(second)
+        phases = {
+            "writing": writing.seconds,
+            "filling": filled.seconds,
+            **read.figures,
+            "cat": catting.seconds,
+        }
+        for name, run in {"writing": writing, "filling": filling, "reading": reading, "cat": catting}.items():
+            phases |= {f"{name} cpu_seconds": run.cpu_seconds, f"{name} peak_bytes": run.peak_bytes}
         return replace(filled, figures=phases)
 
 

@@ -62,17 +62,21 @@ int main(int argc, char** argv) {
 
   const long updates[PARTS] = {0, few, many, few, many};
   long visits[PARTS];
-  double seconds[PARTS];
+  double seconds[PARTS], cpu_seconds[PARTS];
   for (int part = 0; part < PARTS; part++) {
     const long wanted = steps / (part == 0 ? few : updates[part]);
     visits[part] = wanted > spaces ? wanted : spaces;
-    const double start = seconds_now();
+    const double cpu_start = cpu_seconds_now(), start = seconds_now();
     for (long i = 0; i < visits[part]; i++) visit(updates[part], part > 2);
     make_durable();
     seconds[part] = seconds_now() - start;
+    cpu_seconds[part] = cpu_seconds_now() - cpu_start;
   }
 
   for (long space = 0; space < spaces; space++) seen = mix(seen ^ sum_words(enter_next(), words));
-  for (int part = 0; part < PARTS; part++) report(seconds[part], visits[part], seen);
+  for (int part = 0; part < PARTS; part++) {
+    timed_cpu_seconds = cpu_seconds[part];
+    report(seconds[part], visits[part], seen);
+  }
   return 0;
 }

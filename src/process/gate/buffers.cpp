@@ -11,6 +11,7 @@
 #include "process/gate/table.h"
 #include "process/guard.h"
 #include "process/memory/address_space.h"
+#include "process/memory/small_mapping.h"
 #include "process/user_memory.h"
 #include "process/zone_owner.h"
 
@@ -95,6 +96,7 @@ void open_request(long request, size_t size) {
 
 void open_buffers(const Call& call, const Spec& spec) {
   if (!zone_in_use && !has_deferred_writes && !shows_buffers()) return void(catch_up_mappings());
+  if (has_deferred_writes && call.number != SYS_close) move_small_mapping();
   begin_zone_buffers();
   if (is_opaque && zone_in_use) zone_owner->open_everything();
   if (is_opaque && call.number == SYS_ioctl) open_request(call[2], _IOC_SIZE(static_cast<uint32_t>(call[1])));

@@ -16,6 +16,7 @@
 #include "process/memory/files/file_handles.h"
 #include "process/memory/files/held_files.h"
 #include "process/memory/rings/rings.h"
+#include "process/memory/small_mapping.h"
 #include "process/memory/uninherited.h"
 #include "process/observer.h"
 #include "process/self.h"
@@ -33,8 +34,6 @@ constexpr int kPlacement = MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int kAnyProtection = kReadWrite | PROT_EXEC;
 constexpr int kDroppable = 0x08;  // A type of mapping, since Linux 6.11.
-// A larger writable private file mapping is copied when it is written, which it often never is.
-constexpr size_t kLargestEagerCopy = kMiB;
 
 NV_SHARED_STATE(ByteRange, program_break, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
@@ -294,11 +293,14 @@ long on_mmap(Call& call) {
   if ((flags & MAP_ANONYMOUS) != 0 || maps_zeros(call))
     return type == MAP_PRIVATE && (flags & MAP_HUGETLB) == 0 ? map_private_anonymous(call)
                                                              : map_in_own_file(call);
+  const bool is_small_copy = type == MAP_PRIVATE && (call[2] & PROT_WRITE) != 0 &&
+                             static_cast<size_t>(call[1]) <= kLargestSmallMapping;
+  if (is_small_copy) move_small_mapping();
   const long address = map_file_making_room(call);
-  if (!os::failed(address) && type == MAP_PRIVATE && (call[2] & PROT_WRITE) != 0 &&
-      static_cast<size_t>(call[1]) <= kLargestEagerCopy) {
-    move_into_memfd(ByteRange::sized(address, call[1]).whole_pages());
-  }
+  if (os::failed(address) || !is_small_copy) return address;
+  // The loader places a library's data, and writes to it at once.
+  const ByteRange range = ByteRange::sized(address, call[1]).whole_pages();
+  if (is_placed || !put_off_moving(range)) move_into_memfd(range);
   return address;
 }
 

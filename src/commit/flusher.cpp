@@ -84,7 +84,8 @@ void make_durable() {
   if (!page_policy->make_durable(flusher.counters, flusher.scheduler))
     return flusher.scheduler.put_off_until(os::now() + kIdleTick);
   const Duration end = os::now();
-  flusher.scheduler.put_off_until(end + flusher.scheduler.interval_for(end - start));
+  snapshot::Scheduler& scheduler = flusher.scheduler;
+  scheduler.put_off_until(start_of_interval(start, end) + scheduler.interval_for(end - start));
 }
 
 [[noreturn]] void run_flusher() {
@@ -126,6 +127,13 @@ os::Lock& maintenance_lock() { return flusher.maintenance_lock; }
 void start_flusher() {
   start_watch();
   process::start_background_thread(run_flusher);
+}
+
+// The user's interval bounds what a crash loses, so the commit's own time is part of it. One that overruns
+// still leaves the program a pause.
+Duration start_of_interval(Duration start, Duration end) {
+  const std::optional<Duration> interval = options.settings->interval;
+  return interval ? std::max(start, end - *interval * 9 / 10) : end;
 }
 
 void wake_flusher() { flusher.wanted.notify(); }

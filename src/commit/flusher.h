@@ -12,6 +12,8 @@ os::Lock& maintenance_lock();
 
 void start_flusher();
 void wake_flusher();
+// When the interval after a commit or sync begins, given when that started and ended.
+Duration start_of_interval(Duration start, Duration end);
 void add_flushers_counters(config::Counters& total);
 
 // For a thread outside any region: waits while the log is far over its limit and truncating it can help.

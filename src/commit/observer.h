@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/counters.h"
+#include "os/memory.h"
 #include "os/observers.h"
 #include "os/range.h"
 #include "os/state.h"
@@ -35,6 +36,8 @@ class Observer {
 
   // Names the place in persistent memory, if it can. It may run on the flusher, so it must use peek().
   virtual bool describe(Address /*address*/, os::Text& /*text*/) { return false; }
+  // Adds the parts of the heap that a recovery would find free, in order. It runs on the flusher too.
+  virtual void list_free_memory(os::Array<ByteRange>& /*ranges*/) {}
   // If the error is about a damaged page of that store, adds what the page holds. It may run on any thread.
   virtual void explain(const char* /*store*/, store::Error& /*error*/) {}
 

@@ -1,6 +1,7 @@
 #include "heap/thread_heap.h"
 
 #include "commit/observer.h"
+#include "heap/free_spans.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
 #include "heap/journal.h"
@@ -218,6 +219,7 @@ class CommitEvents final : public commit::Observer {
   }
 
   bool describe(Address address, os::Text& text) override { return describe_place(address, text); }
+  void list_free_memory(os::Array<ByteRange>& ranges) override { list_recorded_free_spans(ranges); }
 };
 NV_SHARED_STATE(CommitEvents, commit_events, /*fork=*/os::kKept, /*resume=*/os::kKept);
 

@@ -4,7 +4,9 @@
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
 #include "commit/segments/extents.h"
+#include "commit/shared/saved_chunks.h"
 #include "commit/shared/shared_pages.h"
+#include "commit/shared/tracts.h"
 #include "commit/validator.h"
 #include "commit/working_copy.h"
 #include "os/atomic.h"
@@ -40,6 +42,7 @@ struct GroupCommits {
   store::RegionId last_region = 0;
   uint64_t destructions_at_snapshot = 0;
   os::Array<Address> frozen;
+  os::Array<Address> vacant;
   os::Array<Page> pages;
   snapshot::PageLogger logger;
 };
@@ -91,18 +94,24 @@ class FrozenChunk final : public Frozen {
   Page cache_;
 };
 
-void log_chunk(Address chunk) {
-  const std::span<Page, kChunkPages> pages(group.pages.begin(), kChunkPages);
-  const PageIndex first = store::page_of(chunk);
-  const size_t offset = kFingerprintsOffset + first * sizeof(uint64_t);
-  snapshot::ChangedPages<kChunkPages> changed;
-  working_file->read_padded(&changed.before, sizeof changed.before, offset);
-  // Gigabytes that were reserved and never written may all count as dirty.
-  if (!read_frozen(chunk, pages, changed.were_zero())) return;
-  changed.find(pages);
+using Changes = snapshot::ChangedPages<kChunkPages>;
+
+size_t fingerprints_of(Address chunk) {
+  return kFingerprintsOffset + store::page_of(chunk) * sizeof(uint64_t);
+}
+
+// As if the chunk now held zeros.
+Changes read_fingerprints(Address chunk) {
+  Changes changed;
+  working_file->read_padded(&changed.before, sizeof changed.before, fingerprints_of(chunk));
+  return changed;
+}
+
+void log_changes(Address chunk, const Changes& changed, std::span<const Page, kChunkPages> pages) {
   if (!changed.any()) return;
-  if (const long result = working_file->write_at(&changed.now, sizeof changed.now, offset); result != 0)
-    redo_log().fail(result);
+  const long result = working_file->write_at(&changed.now, sizeof changed.now, fingerprints_of(chunk));
+  if (result != 0) redo_log().fail(result);
+  const PageIndex first = store::page_of(chunk);
   FrozenChunk view(chunk, pages);
   for (PageIndex part = 0; part < kChunkPages; part += store::kDiscardPages) {
     const bool is_empty = changed.are_zero(part, store::kDiscardPages);
@@ -119,11 +128,25 @@ void log_chunk(Address chunk) {
   }
 }
 
-void log_snapshot(config::Counters& counters) {
+void log_chunks() {
   group.pages.resize(kChunkPages);
-  group.logger.begin(redo_log(), group.last_region + 1, emulate_latency);
-  for (const Address chunk : group.frozen) log_chunk(chunk);
+  const std::span<Page, kChunkPages> pages(group.pages.begin(), kChunkPages);
+  TractSurvey survey;
+  for (const Address chunk : group.frozen) {
+    Changes changed = read_fingerprints(chunk);
+    // Gigabytes that were reserved and never written may all count as dirty.
+    if (read_frozen(chunk, pages, changed.were_zero())) changed.find(pages);
+    survey.add(chunk, kChunkPages - std::ranges::count(changed.now, 0), changed.any());
+    log_changes(chunk, changed, pages);
+  }
+  for (const Address chunk : group.vacant) log_changes(chunk, read_fingerprints(chunk), pages);
   group.frozen.clear();
+  group.vacant.clear();
+}
+
+void log_snapshot(config::Counters& counters) {
+  group.logger.begin(redo_log(), group.last_region + 1, emulate_latency);
+  log_chunks();
   if (group.logger.is_empty()) return;
   group.logger.end();
   ++group.last_region;
@@ -136,7 +159,7 @@ bool snapshot_stopped_world(uint64_t request, config::Counters& counters) {
   group.is_logging = true;
   group.destructions_at_snapshot = extent_tables.destructions;
   write_observers.notify(&WriteObserver::taking_snapshot);
-  freeze_chunks(group.frozen);
+  freeze_chunks(group.frozen, group.vacant);
   end_epoch();
   write_observers.notify(&WriteObserver::snapshot_taken);
   group.snapshotted = request;
@@ -185,6 +208,7 @@ bool try_group_commit(config::Counters& counters, Occasion occasion) {
     if (redo_log().sync() == -ECANCELED) os::sleep_for_ever();
     if (redo_log().error() == 0) note_epochs_durable();
   }
+  trim_saved_chunks();
   group.gather = std::max(group.gather / 2, kShortestGather);
   if (redo_log().error() == 0) note_caught_up(start);
   group.is_logging = false;
@@ -210,7 +234,7 @@ bool SharedPolicy::make_durable(config::Counters& counters, snapshot::Scheduler&
   if (occasion == Occasion::kTimer && (are_commits_held() || !is_affordable)) return false;
   if (try_group_commit(counters, occasion)) {
     group.chunk_cost.measure(os::now() - start, dirty);
-    scheduler.restart(os::now());
+    scheduler.restart(start_of_interval(start, os::now()));
   } else {
     // Threads that were held back get as long to run before a waiter's next attempt.
     os::sleep_for(std::min<Duration>(os::now() - start, 10ms));

@@ -1,7 +1,9 @@
 #include "commit/shared/shared_pages.h"
 
+#include "commit/observer.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
+#include "commit/shared/saved_chunks.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -9,7 +11,10 @@ namespace {
 
 constexpr uint8_t kDirty = 1;   // Since the last snapshot.
 constexpr uint8_t kFrozen = 2;  // The commit needs what it held at the snapshot.
-constexpr uint8_t kSaved = 4;   // That is at kSavedPagesOffset.
+constexpr uint8_t kSaved = 4;   // That is a SavedChunk.
+// It held no block at a snapshot, and was logged as zeros. The first snapshot that finds a block there
+// reads it, written or not, so that the store has every block as the program can see it.
+constexpr uint8_t kOwed = 8;
 
 struct Chunks {
   std::array<std::atomic<uint8_t>, store::kSpaceSize / kChunkSize> states{};
@@ -36,25 +41,6 @@ std::atomic<uint8_t>& state_of(Address chunk) {
                           : chunks.states[chunk_number(chunk)];
 }
 os::Lock& lock_of(Address chunk) { return chunks.locks[chunk_number(chunk) % chunks.locks.size()]; }
-
-// Reading holes through a mapping would fill them, and the thread may have none of an extent.
-void save(Address chunk) {
-  const ByteRange offsets = ByteRange::sized(file_offset_of(store::page_of(chunk)), kChunkSize);
-  for_each_working_data(offsets, [&](ByteRange data) {
-    std::array<Page, 8> copy;
-    for (size_t offset = data.begin; offset < data.end; offset += sizeof copy) {
-      const size_t size = std::min(sizeof copy, data.end - offset);
-      check_copying(working_file->read_padded(&copy, size, offset));
-      if (!os::is_zero(&copy, size))
-        check_copying(working_file->write_at(
-            &copy, size, kSavedPagesOffset + offset_of(chunk) + (offset - offsets.begin)));
-    }
-    // The thread may have no right to see them.
-    if (!has_secrets()) return;
-    explicit_bzero(&copy, sizeof copy);
-    os::clear_vector_registers();
-  });
-}
 
 // In a segment, these are offsets.
 std::array<ByteRange, 2> metadata_on(Address chunk) {
@@ -94,9 +80,26 @@ void freeze_metadata(os::Array<Address>& frozen) {
   std::sort(frozen.begin() + count, frozen.end());
 }
 
-size_t frozen_offset_of(Address chunk, uint8_t state) {
-  return (state & kSaved) != 0 ? kSavedPagesOffset + offset_of(chunk) : file_offset_of(store::page_of(chunk));
-}
+// What the allocator's metadata says is free, while the world is stopped. With names, freed memory is zeroed
+// instead, and the validator must see whether it still is.
+class FreeMemory {
+ public:
+  FreeMemory() {
+    if (options.has_names) return;
+    load_range(used_part(store::kSpanArea));
+    observers.notify(&Observer::list_free_memory, ranges_);
+  }
+
+  // Ask in ascending order.
+  bool has(Address chunk) {
+    while (next_ < ranges_.size() && ranges_[next_].end < chunk + kChunkSize) ++next_;
+    return next_ < ranges_.size() && ranges_[next_].begin <= chunk;
+  }
+
+ private:
+  os::ScopedArray<ByteRange> ranges_;
+  size_t next_ = 0;
+};
 
 }  // namespace
 
@@ -112,10 +115,12 @@ void mark_dirty_for_others(ByteRange range) {
     if (state == kDirty || (!is_extent(chunk) && !may_write(chunk))) continue;
     const os::Locked locked(lock_of(chunk));
     const bool must_save = (state & (kFrozen | kSaved)) == kFrozen;
-    if (must_save) save(chunk);
-    state |= kDirty | (must_save ? kSaved : 0);
+    if (must_save) save_chunk(chunk);
+    state = (state & ~kOwed) | kDirty | (must_save ? kSaved : 0);
   }
 }
+
+bool is_dirty(Address address) { return (state_of(address) & kDirty) != 0; }
 
 uint32_t count_snapshots() { return chunks.snapshots; }
 
@@ -140,8 +145,9 @@ size_t count_dirty_chunks(size_t most) {
   return count;
 }
 
-void freeze_chunks(os::Array<Address>& frozen) {
+void freeze_chunks(os::Array<Address>& frozen, os::Array<Address>& vacant) {
   ++chunks.snapshots;
+  FreeMemory free;
   for (size_t area = 0; area < store::kAreaCount; ++area) {
     const ByteRange used = used_part(area);
     ByteRange data;
@@ -153,8 +159,12 @@ void freeze_chunks(os::Array<Address>& frozen) {
       }
       const bool may_be_written = data.overlaps(ByteRange::sized(offset_of(chunk), kChunkSize));
       if (!may_be_written && state_of(chunk) == 0) continue;
-      state_of(chunk) = kFrozen;
-      frozen.push_back(chunk);
+      if (!free.has(chunk)) {
+        state_of(chunk) = kFrozen;
+        frozen.push_back(chunk);
+      } else if (state_of(chunk).exchange(kOwed) != kOwed) {
+        vacant.push_back(chunk);
+      }
     }
   }
   if (validator != nullptr) freeze_metadata(frozen);
@@ -164,19 +174,23 @@ bool peek_frozen(ByteRange range, void* to) {
   const Address chunk = align_down(range.begin, kChunkSize);
   const os::Locked locked(lock_of(chunk));
   const uint8_t state = state_of(chunk);
-  return (state & kFrozen) != 0 &&
-         working_file->read_padded(to, range.size(),
-                                   frozen_offset_of(chunk, state) + (range.begin - chunk)) == 0;
+  if ((state & kFrozen) == 0) return false;
+  if ((state & kSaved) != 0) return SavedChunk(chunk).read({range.begin - chunk, range.end - chunk}, to) == 0;
+  return working_file->read_padded(to, range.size(), file_offsets_of(range).begin) == 0;
 }
 
 bool read_frozen(Address chunk, std::span<Page, kChunkPages> pages, bool may_skip) {
   const os::Locked locked(lock_of(chunk));
-  const uint8_t state = state_of(chunk).fetch_and(kDirty);
-  const size_t offset = frozen_offset_of(chunk, state);
-  const ByteRange offsets = ByteRange::sized(offset, kChunkSize);
+  if ((state_of(chunk).fetch_and(kDirty) & kSaved) != 0) {
+    const SavedChunk saved(chunk);
+    if (may_skip && saved.is_zero()) return false;
+    check_copying(saved.read({0, kChunkSize}, pages.data()));
+    saved.drop();
+    return true;
+  }
+  const ByteRange offsets = file_offsets_of(ByteRange::sized(chunk, kChunkSize));
   if (may_skip && working_file->from_next_data(offsets).empty()) return false;
-  check_copying(working_file->read_padded(pages.data(), kChunkSize, offset));
-  if ((state & kSaved) != 0) working_file->zero(offsets);
+  check_copying(working_file->read_padded(pages.data(), kChunkSize, offsets.begin));
   return true;
 }
 

@@ -21,6 +21,7 @@ constexpr ByteRange whole_chunks(ByteRange range) {
 void mark_dirty(ByteRange range);
 // The same for what no thread of the program writes. The flusher may call it.
 void mark_dirty_for_others(ByteRange range);
+bool is_dirty(Address address);
 uint32_t count_snapshots();
 // From now on views are left writable, and a snapshot is read whole while the world is stopped.
 void note_unprotected();
@@ -43,8 +44,9 @@ size_t count_dirty_chunks(size_t most = SIZE_MAX);
 // Those of them that other processes may have written.
 size_t count_outside_chunks();
 inline bool any_chunk_dirty() { return count_dirty_chunks(1) != 0; }
-// While the world is stopped. For a validator, it adds the metadata on the dirty chunks, which come last.
-void freeze_chunks(os::Array<Address>& frozen);
+// While the world is stopped. For a validator, it adds the metadata on the dirty chunks, which come last. Dirty
+// chunks that hold no block go to `vacant` instead, and are to be logged as zeros.
+void freeze_chunks(os::Array<Address>& frozen, os::Array<Address>& vacant);
 // Within a chunk. Returns false unless that is frozen.
 bool peek_frozen(ByteRange range, void* to);
 // Reads a frozen chunk as it was, which thaws it. With `may_skip`, returns false instead if it was a hole.

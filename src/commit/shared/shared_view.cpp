@@ -1,11 +1,14 @@
 // A thread's view under shared pages: opening chunks for writing, and closing them after a snapshot.
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "commit/flusher.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
 #include "commit/shared/shared_pages.h"
+#include "commit/shared/tracts.h"
 
 namespace nv::commit {
 
@@ -39,7 +42,8 @@ void open_range(ByteRange range) {
 
 void open_chunks(ByteRange range) {
   if (view.unprotected) return;
-  range = whole_chunks(range);
+  range = with_busy_tracts(range);
+  const ByteRange wanted = range;
   const auto recent = [](Address chunk) -> Address& {
     return view.recent[chunk_number(chunk) % view.recent.size()];
   };
@@ -50,6 +54,16 @@ void open_chunks(ByteRange range) {
   }
   open_range(range);
   for (Address chunk = range.begin; chunk < range.end; chunk += kChunkSize) recent(chunk) = chunk;
+  make_busy_tracts_huge(wanted);
+}
+
+// Only a fault can tell that memory is being filled again.
+void close_chunks(ByteRange range) {
+  if (view.openings == 0 || view.openings >= kMostOpenings || view.unprotected) return;
+  protect(range, PROT_READ);
+  ++view.openings;
+  view.recent = {};
+  self.writable = {};
 }
 
 void open_chunks_in_segment(const Reached& reached) {
@@ -78,15 +92,29 @@ void mark_dirty_in_segments(ByteRange range) {
 }
 
 // A thread that has filled memory up to this chunk, from either side, will fill it too. One call then does
-// the work of 64 faults, from Linux 5.14.
+// the work of 64 faults, from Linux 5.14. Faults for reading map many pages at once, and writably too.
 void populate_if_filling(Address address) {
-  const ByteRange chunk = whole_chunks({address, address + 1});
+  const ByteRange chunk = with_busy_tracts({address, address + 1});
   const Address neighbour = address < chunk.begin + kPageSize  ? chunk.begin - kPageSize
                             : address >= chunk.end - kPageSize ? chunk.end
                                                                : 0;
   unsigned char resident = 0;
   if (neighbour != 0 && os::sys(SYS_mincore, neighbour, kPageSize, &resident) == 0 && (resident & 1) != 0)
-    os::sys(SYS_madvise, chunk.begin, chunk.size(), MADV_POPULATE_WRITE);
+    os::sys(SYS_madvise, chunk.begin, chunk.size(), MADV_POPULATE_READ);
+}
+
+// The part of a buffer that the thread's system call is sure to fill, since a file has that much to read.
+ByteRange part_to_be_read(ByteRange buffer) {
+  const process::CurrentCall& call = self.thread->call;
+  const long descriptor = call.arguments[0];
+  struct stat status {};
+  if ((call.number != SYS_read && call.number != SYS_pread64) || !buffer.contains(call.arguments[1]) ||
+      os::sys(SYS_fstat, descriptor, &status) != 0 || !S_ISREG(status.st_mode))
+    return {};
+  const long position =
+      call.number == SYS_read ? os::sys(SYS_lseek, descriptor, 0, SEEK_CUR) : call.arguments[3].load();
+  if (position < 0 || position >= status.st_size) return {};
+  return buffer & ByteRange::sized(buffer.begin, status.st_size - position);
 }
 
 // What the kernel may still be writing while the thread sleeps through a snapshot.
@@ -103,11 +131,14 @@ void remember_buffer(ByteRange range) {
 
 // Every thread must come to take the slow path at its unlocks.
 void SharedPolicy::start() const {
+  look_for_huge_pages();
   if (syncs_at_unlock()) const process::WorldStop stop(process::Caller::kProgramThread);
 }
 
 void SharedPolicy::adopt(PageIndex first, std::span<const Page> pages) const {
-  mark_dirty(ByteRange::sized(store::address_of_page(first), pages.size_bytes()));
+  const ByteRange range = ByteRange::sized(store::address_of_page(first), pages.size_bytes());
+  mark_dirty(range);
+  make_tracts_huge(range);
   check_copying(working_file->write_at(pages.data(), pages.size_bytes(), first * kPageSize));
 }
 
@@ -126,6 +157,7 @@ void SharedPolicy::piece_loaded(PageIndex first) const {
 
 bool SharedPolicy::fault(Address address, Access access) const {
   if (access == Access::kRead || !is_protecting()) return make_readable({address, address + 1});
+  note_fault_in_tract(address);
   open_chunks({address, address + 1});
   populate_if_filling(address);
   return true;
@@ -139,6 +171,7 @@ void SharedPolicy::begin_buffers() const {
 void SharedPolicy::open_buffer(ByteRange range) const {
   if (view.unprotected) return;
   open_chunks(range);
+  if (range.size() >= kHugePageSize) make_tracts_huge(part_to_be_read(range));
   remember_buffer(range);
   self.writable = range;
 }
@@ -170,6 +203,9 @@ void SharedPolicy::discard(ByteRange range) const {
   // Loading is what gives the pages their fingerprints.
   make_readable(range);
   discard_loaded(range);
+  note_tracts_discarded(range);
+  const ByteRange inner{align_up(range.begin, kChunkSize), align_down(range.end, kChunkSize)};
+  if (!inner.empty()) close_chunks(inner);
 }
 
 void SharedPolicy::discard_loaded(ByteRange place) const {

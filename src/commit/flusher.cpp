@@ -112,10 +112,11 @@ void make_durable() {
     if (should_truncate()) truncate();
     flusher.truncated.notify();
     const bool is_rebuilding = tend_replica();
+    const bool is_loading = read_ahead();
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);
     if (is_awaited) tick = kBusyTick;
-    if (is_rebuilding || should_truncate() || page_policy->is_commit_wanted()) continue;
+    if (is_rebuilding || is_loading || should_truncate() || page_policy->is_commit_wanted()) continue;
     flusher.wanted.wait(ticket, std::clamp<Duration>(flusher.scheduler.time_until_due(os::now()), 0ns, tick));
   }
 }

@@ -5,7 +5,6 @@
 
 #include <bit>
 
-#include "commit/flusher.h"
 #include "commit/key_protection.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
@@ -27,34 +26,6 @@ constexpr size_t kGrowthStep = 4 * kMiB;
 
 void check_mapping(long result) {
   if (os::failed(result)) os::fatal("cannot map persistent memory (see ulimit -v): ", os::Errno{result});
-}
-
-ByteRange range_of_chunk(size_t chunk) {
-  return ByteRange::sized(kBase + chunk * working_copy.chunk_size, working_copy.chunk_size);
-}
-
-void load_chunk(size_t chunk) {
-  if (working_copy.loaded[chunk]) return;
-  const os::Locked locked(working_copy.load_lock);
-  if (working_copy.loaded[chunk]) return;
-  const ByteRange range = range_of_chunk(chunk);
-  for (Address next = range.begin; next < range.end; next += kSmallestChunk) {
-    next = align_down(the_store->image().next_data({next, range.end}), kSmallestChunk);
-    if (next < range.end) load_piece(store::page_of(next));
-  }
-  working_copy.loaded[chunk] = true;
-}
-
-template <class Visit>
-void for_each_stored_chunk(ByteRange range, Visit visit) {
-  for (const ByteRange& part : working_copy.stored) {
-    const ByteRange common = part & range;
-    if (common.empty()) continue;
-    for (size_t chunk = offset_of(common.begin) / working_copy.chunk_size;
-         range_of_chunk(chunk).begin < common.end; ++chunk) {
-      visit(chunk);
-    }
-  }
 }
 
 }  // namespace
@@ -90,20 +61,6 @@ bool prime_private_view(ByteRange range, Address page) {
   *at<volatile char>(page) = 0;
   os::sys(SYS_madvise, page, kPageSize, MADV_DONTNEED);
   return true;
-}
-
-void load_piece(PageIndex first) {
-  static_assert(kSmallestChunk == kExtentSize);
-  const os::ScopedArray<Page> pages(kSmallestChunk / kPageSize);
-  if (store::Error error; !the_store->image().read_verified(first, {pages.begin(), pages.size()}, error))
-    os::fatal(explained(error));
-  for (size_t page = 0, end = 0; page < pages.size(); page = end + 1) {
-    for (end = page; end < pages.size() && !os::is_zero(&pages[end], kPageSize);) ++end;
-    if (end != page)
-      check_loading(
-          working_file->write_at(&pages[page], (end - page) * kPageSize, file_offset_of(first + page)));
-  }
-  page_policy->piece_loaded(first);
 }
 
 void size_space() {
@@ -241,27 +198,6 @@ void finish_view() {
   has_view = true;
 }
 
-void load_range(ByteRange range) { for_each_stored_chunk(range, load_chunk); }
-
-bool make_readable(ByteRange range) {
-  bool changed = false;
-  for_each_stored_chunk(range, [&](size_t chunk) {
-    if (own_view.readable_chunks[chunk]) return;
-    load_chunk(chunk);
-    protect(range_of_chunk(chunk), PROT_READ);
-    own_view.readable_chunks[chunk] = changed = true;
-  });
-  return changed;
-}
-
-void drop_from_image(ByteRange range) {
-  for_each_stored_chunk(range, [&](size_t chunk) {
-    if ((range & range_of_chunk(chunk)).size() != working_copy.chunk_size) return load_chunk(chunk);
-    const os::Locked locked(working_copy.load_lock);
-    working_copy.loaded[chunk] = true;
-  });
-}
-
 std::byte* copy_for_fork(ByteRange range, size_t offset) {
   auto* copy = static_cast<std::byte*>(os::map_private(range.size()));
   os::sys(SYS_madvise, copy, range.size(), MADV_DOFORK);
@@ -296,7 +232,6 @@ void finish_forking_working_copy(bool in_child) {
   }
   if (!in_child) return;
   has_view = has_shared_parts = false;
-  for_each_stored_chunk(space, [](size_t chunk) { working_copy.loaded[chunk] = false; });
   working_copy.stored = {};
   working_copy.used_ends[store::kExtentArea] = 0;
 }

@@ -38,8 +38,6 @@ struct WorkingCopy {
   std::array<ByteRange, store::kAddressedAreas> stored{};
   size_t stored_extents_size = 0;
   size_t chunk_size = kSmallestChunk;
-  os::Lock load_lock;
-  std::array<std::atomic<bool>, kMaxChunks> loaded{};
 };
 struct OwnView {
   bool is_mapped = false;
@@ -73,6 +71,21 @@ constexpr bool follows_in_view(PageIndex page) {
 // A word for each page, which is the policy's. With private pages it counts the merges.
 inline std::atomic<uint32_t>& version_of(PageIndex page) {
   return at<std::atomic<uint32_t>>(mapped_parts + kVersionsOffset)[page];
+}
+
+inline size_t chunk_of(Address address) { return offset_of(address) / working_copy.chunk_size; }
+inline ByteRange range_of_chunk(size_t chunk) {
+  return ByteRange::sized(store::kBase + chunk * working_copy.chunk_size, working_copy.chunk_size);
+}
+
+template <class Visit>
+void for_each_stored_chunk(ByteRange range, Visit visit) {
+  for (const ByteRange& part : working_copy.stored) {
+    const ByteRange common = part & range;
+    if (common.empty()) continue;
+    for (size_t chunk = chunk_of(common.begin); range_of_chunk(chunk).begin < common.end; ++chunk)
+      visit(chunk);
+  }
 }
 
 // Visits ranges that cover all but the holes of these offsets in the file.
@@ -119,10 +132,12 @@ void check_copying(long result);
 // Where the file has a range of the store's addresses, which lies in one area or extent.
 ByteRange file_offsets_of(ByteRange place);
 
-// For the 256 KiB from a page.
+// This group is defined in loading.cpp. The first is for the 256 KiB from a page.
 void load_piece(PageIndex first);
 // For the flusher too.
 void load_range(ByteRange range);
+// Loads some of what threads are about to touch. Returns false if there was nothing to do.
+bool read_ahead();
 // Loads the range, and makes it readable to this thread. Returns whether any of it was not.
 bool make_readable(ByteRange range);
 // Loads all but the chunks that lie wholly in the range, whose contents are no longer wanted.

@@ -1,6 +1,7 @@
 #include "store/image.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "store/checksum.h"
 
@@ -13,6 +14,18 @@ long read_or_zero(const os::File& file, std::span<std::byte> bytes, size_t offse
   if (file.is_open()) return file.read_padded(bytes.data(), bytes.size(), offset);
   std::ranges::fill(bytes, std::byte{});
   return 0;
+}
+
+// It asks about the middle, since the kernel may have read ahead into either end.
+bool is_cached(const os::File& file, ByteRange range) {
+  const long page = os::reserve_private(kPageSize);
+  if (os::failed(page)) return true;
+  const size_t middle = align_down(range.begin + range.size() / 2, kPageSize);
+  uint8_t residence = 1;
+  if (!os::failed(file.map(page, kPageSize, PROT_NONE, MAP_SHARED | MAP_FIXED, middle)))
+    os::sys(SYS_mincore, page, kPageSize, &residence);
+  os::unmap_private(at(page), kPageSize);
+  return (residence & 1) != 0;
 }
 
 }  // namespace
@@ -59,6 +72,7 @@ bool Image::check_sizes(Error& error) const {
 void Image::close() {
   for (Part& part : pages_) part.file.close();
   for (Part& part : sums_) part.file.close();
+  uncached_heap_.close();
 }
 
 bool Image::fit(const AreaSizes& sizes, bool extend, Error& error) {
@@ -88,13 +102,31 @@ bool Image::read_sums(PageIndex first, std::span<uint64_t> sums, Error& error) c
 }
 
 bool Image::read_verified(PageIndex first, std::span<Page> pages, Error& error) const {
-  if (!read(first, pages, error)) return false;
+  return read(first, pages, error) && verify(first, pages, error);
+}
+
+bool Image::verify(PageIndex first, std::span<const Page> pages, Error& error) const {
   std::array<uint64_t, 64> sums{};
   for (size_t i = 0; i < pages.size(); ++i) {
     if (i % sums.size() == 0 && !read_sums(first + i, sums, error)) return false;
     if (page_checksum(pages[i]) != sums[i % sums.size()]) return report_damage(first + i, error);
   }
   return true;
+}
+
+void Image::open_uncached() {
+  constexpr size_t kLeastSize = 8 * kMiB;
+  if (directory_->superblock().area_sizes[kHeapArea] < kLeastSize || directory_->is_in_memory()) return;
+  if (Error ignored; !directory_->open_file(FileId::kHeap, true, uncached_heap_, ignored) ||
+                     uncached_heap_.call(SYS_fcntl, F_SETFL, O_DIRECT) != 0)
+    uncached_heap_.close();
+}
+
+bool Image::read_uncached(PageIndex first, std::span<Page> pages) const {
+  const auto [area, page] = place_of(first);
+  const ByteRange range = ByteRange::sized(page * kPageSize, pages.size_bytes());
+  return area == kHeapArea && uncached_heap_.is_open() && !is_cached(pages_[area].file, range) &&
+         uncached_heap_.read_padded(pages.data(), range.size(), range.begin) == 0;
 }
 
 bool Image::report_damage(PageIndex page, Error& error) const {
@@ -127,6 +159,7 @@ long Image::reserve(PageIndex first, size_t count) const {
 
 void Image::fix_descriptors() const {
   for (size_t area = 0; area < kAreaCount; ++area) pages_[area].file.fix(), sums_[area].file.fix();
+  uncached_heap_.fix();
 }
 
 void Image::unreserve() const {

@@ -21,11 +21,19 @@ class Image {
   // lacking.
   bool fit(const AreaSizes& sizes, bool extend, Error& error);
 
+  // Lets the disk begin on pages that will soon be read.
+  void expect(PageIndex first, size_t count) const;
   // Pages past the end read as zeros. Neither verifies.
   bool read(PageIndex first, std::span<Page> pages, Error& error) const;
   bool read_sums(PageIndex first, std::span<uint64_t> sums, Error& error) const;
-  // Fails on the first page that does not match its checksum.
+  // Both fail on the first page that does not match its checksum.
+  bool verify(PageIndex first, std::span<const Page> pages, Error& error) const;
   bool read_verified(PageIndex first, std::span<Page> pages, Error& error) const;
+  // Lets read_uncached() work on the heap, if that is large enough to gain and the file system allows it.
+  void open_uncached();
+  // Reads into memory that is aligned to a page, without a copy in the page cache, and does not verify.
+  // Returns false if it cannot, or if the cache has most of them anyway.
+  bool read_uncached(PageIndex first, std::span<Page> pages) const;
   bool report_damage(PageIndex page, Error& error) const;
   // The first address in the range at which a page or its checksum may be other than zero, or the range's
   // end.
@@ -64,6 +72,7 @@ class Image {
   const Directory* directory_ = nullptr;
   std::array<Part, kAreaCount> pages_;
   std::array<Part, kAreaCount> sums_;
+  os::File uncached_heap_;
 };
 
 }  // namespace nv::store

@@ -276,6 +276,8 @@ bool Store::start(ByteRange log_mapping, bool may_use_pmem, Error& error) {
         return mirror.directory.open_file(FileId::kStatus, false, mirror.status, error);
       }))
     return false;
+  // With a replica, each read compares the mirrors.
+  if (!has_replica()) mirrors_[0].image.open_uncached();
   generation_ = mirrors_.superblock().generation;
   publish({});
   std::optional<Pmem> pmem;

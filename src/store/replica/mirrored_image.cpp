@@ -103,6 +103,12 @@ bool MirroredImage::read_verified(PageIndex first, std::span<Page> pages, Error&
   return true;
 }
 
+bool MirroredImage::read_in_bulk(PageIndex first, std::span<Page> pages, Error& error) const {
+  const Image& own = mirrors_[0].image;
+  return own.read_uncached(first, pages) ? own.verify(first, pages, error)
+                                         : read_verified(first, pages, error);
+}
+
 bool MirroredImage::read_redone(const Replay& replay, PageIndex first, std::span<Page> pages,
                                 std::span<uint64_t> sums, Error& error) const {
   for (size_t done = 0; done < pages.size(); done += kSumsAtOnce) {

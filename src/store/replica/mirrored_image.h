@@ -17,6 +17,8 @@ class MirroredImage {
 
   // Also repairs what it finds damaged. No truncation may be writing these pages.
   bool read_verified(PageIndex first, std::span<Page> pages, Error& error) const;
+  // The same, for many pages that are unlikely to be read again, into memory that is aligned to a page.
+  bool read_in_bulk(PageIndex first, std::span<Page> pages, Error& error) const;
   bool read_sums(PageIndex first, std::span<uint64_t> sums, Error& error) const;
   Address next_data(ByteRange range) const;
   long reserve(PageIndex first, size_t count) const;

@@ -8,6 +8,8 @@
 namespace nv::store {
 namespace {
 
+constexpr size_t kLongRun = 64;
+
 constexpr size_t sums_size(size_t area_size) { return area_size / kPageSize * sizeof(uint64_t); }
 
 long read_or_zero(const os::File& file, std::span<std::byte> bytes, size_t offset) {
@@ -86,6 +88,13 @@ bool Image::fit(const AreaSizes& sizes, bool extend, Error& error) {
     if (!fit_part(pages_[area], sizes[area]) || !fit_part(sums_[area], sums_size(sizes[area]))) return false;
   }
   return true;
+}
+
+// The kernel reads a long run better by itself, in larger pages.
+void Image::expect(PageIndex first, size_t count) const {
+  const auto [area, page] = place_of(first);
+  if (count < kLongRun)
+    pages_[area].file.call(SYS_fadvise64, page * kPageSize, count * kPageSize, POSIX_FADV_WILLNEED);
 }
 
 bool Image::read(PageIndex first, std::span<Page> pages, Error& error) const {
@@ -169,8 +178,12 @@ void Image::unreserve() const {
 bool Image::write(PageIndex first, std::span<const Page> pages, Error& error) {
   const auto [area, page] = place_of(first);
   pages_[area].dirty = true;
-  return directory_->check(pages_[area].file.write_at(pages.data(), pages.size_bytes(), page * kPageSize),
-                           "write", kAreas[area].file, error);
+  const os::File& file = pages_[area].file;
+  const long result = file.write_at(pages.data(), pages.size_bytes(), page * kPageSize);
+  // The disk then works while the next pages are prepared.
+  if (pages.size() >= kLongRun)
+    file.call(SYS_sync_file_range, page * kPageSize, pages.size_bytes(), SYNC_FILE_RANGE_WRITE);
+  return directory_->check(result, "write", kAreas[area].file, error);
 }
 
 bool Image::write_sums(PageIndex first, std::span<const uint64_t> sums, Error& error) {

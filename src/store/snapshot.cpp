@@ -70,7 +70,7 @@ bool Snapshot::open(const char* path, Error& error, Salvager* salvager, bool loc
       std::ranges::find_if(all, [&](const Record* record) { return record->position >= superblock.durable; });
   under_way_.emplace(superblock, all.first(superblock.phase == Phase::kIdle ? 0 : later - all.begin()));
   replay_.emplace(all);
-  replay_->select(all.size());
+  replay_->select_all();
   replay_->touched_groups(touched_, written_);
   area_sizes_ = superblock.area_sizes;
   replay_->extend(area_sizes_);

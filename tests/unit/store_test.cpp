@@ -228,6 +228,29 @@ TEST_F(StoreTest, ADiscardErasesOnlyEarlierWrites) {
   EXPECT_THAT((std::array{in_image(0), in_image(1), in_image(2)}), testing::ElementsAre(0, 0, 1));
 }
 
+// Each write has every word of the page, but lacks one byte of it.
+TEST_F(StoreTest, AWriteIsSkippedOnlyIfLaterOnesCoverEveryByte) {
+  const auto write_all_but = [&](PageIndex page, uint64_t byte, uint64_t left_out) {
+    Page words;
+    words.fill(byte * 0x0101010101010101);
+    ByteMasks masks;
+    masks.fill(~uint64_t{0});
+    masks[0] &= ~(uint64_t{1} << left_out);
+    alignas(Change) std::byte buffer[kMaxChangeSize];
+    append(RecordKind::kChanges, {},
+           {buffer, encode_write(buffer, kFirstPage + page, words, ~uint64_t{0}, masks).size});
+  };
+  for (const PageIndex page : {0, 1}) {
+    write(page, UINT64_MAX);
+    write_all_but(page, 1, 0);
+    write_all_but(page, 2, page);
+    write_all_but(page, 3, 0);
+  }
+  truncate();
+  EXPECT_EQ(in_image(0), 0x03030303030303ffU);
+  EXPECT_EQ(in_image(1), 0x0303030303030302U);
+}
+
 TEST_F(StoreTest, APageThatATruncationToreIsMendedAndADamagedOneIsReported) {
   write(0, 1);
   truncate();

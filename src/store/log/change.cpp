@@ -20,6 +20,7 @@ size_t words_in(uint64_t byte_mask) {
 bool well_formed_write(const Change& write) {
   const auto* input = reinterpret_cast<const uint64_t*>(&write + 1);
   const size_t available = (write.size - sizeof write) / sizeof *input;
+  if (available >= kLinesPerPage * (1 + kWordsPerLine)) return true;
   size_t used = 0;
   for (uint64_t lines = write.lines; lines != 0; lines &= lines - 1) {
     if (used >= available) return false;

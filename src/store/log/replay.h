@@ -20,9 +20,11 @@ class Replay {
   bool counts(size_t record) const { return counts_[record]; }
   bool has_ended(RegionId region) const { return ended_.find(region) != nullptr; }
   size_t first_pending() const { return first_pending_; }  // The number of records if none is.
+  Lsn last_position() const { return last_position_; }
 
-  // Selects the records that count among the first `count`. Call it once.
-  void select(size_t count);
+  // Call one of these, once. They select the records that count: all, or those before the first pending one.
+  void select_all() { select(0); }
+  void select_settled() { select(first_settled_); }
 
   bool discards(PageIndex page) const { return discarded_.contains(page); }
   // Adds the groups that the selection writes to or discards, and those that it writes to.
@@ -37,12 +39,24 @@ class Replay {
   bool apply_to(MirroredImage& image, Error& error) const;
 
  private:
-  struct Link {
-    const Change* write;
-    size_t next;  // One more than the index; 0 ends the chain.
+  // What selecting needs of a change, so that it does not go through the log again.
+  struct Entry {
+    const Change* change;
+    PageIndex page;
+    bool is_discard;
+    bool has_every_word;
+  };
+  // Where a page's part of `writes_` lies.
+  struct Chain {
+    size_t begin;
+    size_t end;
+    size_t whole_writes;
   };
 
   void add(const Record& record);
+  void select(size_t first_entry);
+  size_t first_needed(const Chain& chain) const;
+  void apply_chain(const Chain& chain, Page& page) const;
   bool apply_discards(MirroredImage& image, Error& error) const;
   bool apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, MirroredImage& image,
                    Error& error) const;
@@ -51,12 +65,14 @@ class Replay {
   os::HashMap<bool> ended_;
   os::ScopedArray<bool> counts_;
   size_t first_pending_;
+  Lsn last_position_;
+  os::ScopedArray<Entry> entries_;  // Of the records that count, from the last change to the first.
+  size_t first_settled_ = 0;
 
-  os::HashMap<size_t> chains_;  // For each page, its writes in log order.
-  os::ScopedArray<Link> links_;
-  os::ScopedArray<PageIndex> pages_;  // Those that have a chain.
+  os::HashMap<Chain> chains_;
+  os::ScopedArray<uint64_t> pages_;        // Those that have a chain, in order.
+  os::ScopedArray<const Change*> writes_;  // By page, and then in log order.
   PageGroups discarded_;
-  os::ScopedArray<const Change*> scratch_;
 };
 
 }  // namespace nv::store

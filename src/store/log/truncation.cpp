@@ -7,11 +7,15 @@ namespace nv::store {
 Truncation::Truncation(const Superblock& superblock, RecordSpan records)
     : replay_(records), next_(superblock) {
   if (superblock.phase == Phase::kTruncating) truncate(records);
-  for (const Record* record : records) {
-    if (record->position <= next_.head) next_.anchor = std::max(next_.anchor, record->position);
+  if (replay_.last_position() <= next_.head) {
+    next_.anchor = std::max(next_.anchor, replay_.last_position());
+  } else {
+    for (const Record* record : records) {
+      if (record->position <= next_.head) next_.anchor = std::max(next_.anchor, record->position);
+    }
   }
   if (superblock.phase == Phase::kFinishing) {
-    replay_.select(records.size());
+    replay_.select_all();
     next_.anchor = next_.head = next_.durable = {};
     next_.pending_size = next_.log_size = 0;
     // Records beyond the gap must not come back to life when the new log reaches them.
@@ -31,7 +35,7 @@ void Truncation::truncate(RecordSpan records) {
   if (blocked > (next_.durable - next_.head) / 4) {
     if (const auto pending = condense_pending(replay_, std::min(blocked, kMaxLogSize) / 2, buffer_)) {
       pending_ = *pending;
-      replay_.select(records.size());
+      replay_.select_all();
       next_.head = next_.durable;
       next_.pending_file ^= 1;
       next_.pending_size = pending_.size();
@@ -40,7 +44,7 @@ void Truncation::truncate(RecordSpan records) {
     }
   }
   if (settled < next_.head) return;
-  replay_.select(first_pending);
+  replay_.select_settled();
   next_.pending_size = 0;
   next_.head = settled;
 }

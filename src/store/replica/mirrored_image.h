@@ -20,6 +20,7 @@ class MirroredImage {
   // The same, for many pages that are unlikely to be read again, into memory that is aligned to a page.
   bool read_in_bulk(PageIndex first, std::span<Page> pages, Error& error) const;
   bool read_sums(PageIndex first, std::span<uint64_t> sums, Error& error) const;
+  void expect(PageIndex first, size_t count) const { mirrors_.lead().image.expect(first, count); }
   Address next_data(ByteRange range) const;
   long reserve(PageIndex first, size_t count) const;
 

@@ -25,11 +25,16 @@ namespace {
 
 Mark mark_for(const Request& request) { return Mark::of(request.state, guards.least_slack != 0, owners.own); }
 
+// Zeros that are stored over zeros would be logged like any other bytes.
+bool is_known_clear(ByteRange block) {
+  return block.size() >= 512 && block.size() <= kLargestSmall && os::is_zero(at(block.begin), block.size());
+}
+
 // The metadata comes first: a fault may publish what has been written, and that must not look like a stray
 // write.
 void* prepare(ByteRange block, size_t size, bool must_clear) {
   const Unfinished unfinished(block.begin);
-  if (must_clear) clear_block(block, os::clear_pages);
+  if (must_clear && !is_known_clear(block)) clear_block(block, os::clear_pages);
   if (guards.least_slack != 0) write_canary(block, size);
   if (is_observed()) observers.of_blocks.notify(&BlockObserver::allocated, block, size);
   return at(block.begin);

@@ -100,10 +100,9 @@ bool read_in_place(ByteRange block, store::Error& error) {
   bool is_read = !os::failed(
       working_file->map(address, kBlockSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, offsets.begin));
   os::sys(SYS_madvise, room, 2 * kBlockSize, MADV_DONTFORK);
-  is_read =
-      is_read && working_file->allocate(ByteRange::sized(offsets.begin, kPageSize)) == 0 &&
-      os::sys(SYS_madvise, address, kBlockSize, kCollapse) == 0 &&
-      the_store->image().read_in_bulk(store::page_of(block.begin), {at<Page>(address), kBlockPages}, error);
+  const std::span pages(at<Page>(address), kBlockPages);
+  is_read = is_read && make_huge(block.begin, address) &&
+            the_store->image().read_in_bulk(store::page_of(block.begin), pages, error);
   os::unmap_private(at(room), 2 * kBlockSize);
   if (!is_read) check_loading(working_file->zero(offsets));
   for (size_t page = 0; is_read && page < kBlockPages; page += kPiecePages)
@@ -113,7 +112,8 @@ bool read_in_place(ByteRange block, store::Error& error) {
 
 bool load_block(ByteRange block) {
   store::Error unreported;
-  return (is_dense(block, unreported) && read_in_place(block, unreported)) || copy_pieces(block, unreported);
+  const bool may_be_huge = are_huge_pages_worth_asking() && is_dense(block, unreported);
+  return (may_be_huge && read_in_place(block, unreported)) || copy_pieces(block, unreported);
 }
 
 // Does nothing if any of its chunks has been claimed.

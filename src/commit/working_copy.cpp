@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "commit/huge_pages.h"
 #include "commit/key_protection.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
@@ -117,6 +118,7 @@ bool create_working_copy(store::Error& error) {
 
 void lay_out_working_copy() {
   const store::AreaSizes& sizes = stored_sizes();
+  if (sizes[store::kHeapArea] >= kHugePageSize) look_for_huge_pages();
   working_copy.stored_extents_size = sizes[store::kExtentArea];
   working_copy.chunk_size =
       std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / WorkingCopy::kMaxHeapChunks + 1));

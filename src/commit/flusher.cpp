@@ -52,7 +52,7 @@ void look_for_readers() {
 void truncate() {
   store::LogWriter& log = redo_log();
   if (log.sync() != 0) return;
-  const store::Lsn end = log.durable();
+  const store::Lsn end = log.settled();
   const os::Locked locked(maintenance_lock());
   if (store::Error error; !the_store->truncate(error)) {
     explained(error);

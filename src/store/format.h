@@ -116,6 +116,15 @@ enum class RecordKind : uint8_t {
   // Starts the log, follows a sync, or starts a segment, perhaps after unused bytes. In place of regions, it
   // has the position where those began, and a size that the log's file was known to have durably.
   kResume = 3,
+  // The rest are of format 3, and only on DAX. The next record of the stream comes after a lane, which one
+  // thread fills with kInLane from its start. In place of regions, it has the lane's size, a time that none
+  // of those is before, and where the records ended in the lane that it replaces, or 0.
+  kLane = 4,
+  // It lists no region, and has a time in place of `durable`. Those of a run of lanes count in that order.
+  kInLane = 5,
+  // Ends a run of lanes, which only kResume may interrupt. It has where the records ended in each that was
+  // not replaced.
+  kLanesEnd = 6,
 };
 
 // Followed by the regions, and then by Changes. It is aligned to 8 bytes, and never crosses a segment's end.
@@ -136,6 +145,7 @@ struct Record {
     return {reinterpret_cast<const std::byte*>(regions().data() + region_count), changes_size};
   }
   Lsn next() const { return position + size(); }
+  uint64_t time() const { return durable.bytes; }
 };
 static_assert(sizeof(Record) == 32);
 

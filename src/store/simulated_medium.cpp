@@ -81,7 +81,10 @@ Pmem SimulatedMedium::pmem_at(ByteRange mapping, bool has_replica) {
     pmem_owner->record(EventKind::kFence, kLog);
     if (pmem_owner->has_replica_) pmem_owner->record(EventKind::kFence, kLog | kReplicaBit);
   };
-  return {copy_and_flush, fence};
+  const auto read_clock = [](clockid_t clock, timespec* time) {
+    return static_cast<int>(os::sys(SYS_clock_gettime, clock, time));
+  };
+  return {copy_and_flush, fence, read_clock};
 }
 
 // Returns an error, or else 0 and perhaps a shorter call.

@@ -39,18 +39,25 @@ bool Snapshot::read_log(Error& error) {
   os::File log;
   if (!directory_.open_file(FileId::kLog, true, log, error)) return tolerate(Damage::kLog, error);
   // A copy taken beside a writer can have a gap that the log never had, but not in the same place twice.
-  for (std::optional<Lsn> gap;; gap = reader_->end()) {
+  std::optional<Lsn> gap;
+  for (std::optional<uint64_t> horizon;;) {
     records_.clear();
     reader_.emplace(directory_);
     if (!reader_->open(log, true, error) && !tolerate(Damage::kLog, error)) return false;
+    if (in_use_) reader_->read_beside_writer(log, horizon.value_or(UINT64_MAX));
     if (!reader_->read_pending(records_, error)) return records_.clear(), tolerate(Damage::kPending, error);
     const bool whole = superblock.phase == Phase::kFinishing
                            ? reader_->read_until(superblock.durable, records_, error)
                            : reader_->read_all(records_, error);
     log_size_ = reader_->end() - superblock.head + superblock.pending_size;
+    if (in_use_ && !horizon && reader_->has_open_lanes()) {
+      horizon = reader_->latest_time();
+      continue;
+    }
     if (whole || (in_use_ && gap && reader_->end() > *gap && reader_->end() >= superblock.durable))
       return true;
     if (!in_use_ || gap) return tolerate(Damage::kLog, error);
+    gap = reader_->end();
   }
 }
 

@@ -40,6 +40,7 @@ class Snapshot {
   bool crashed() const { return !in_use_ && directory_.superblock().running != 0; }
   Owner last_owner() const { return directory_.superblock().usage.last_owner(); }
   size_t log_size() const { return log_size_; }
+  bool has_open_lanes() const { return reader_ && reader_->has_open_lanes(); }
   const AreaSizes& area_sizes() const { return area_sizes_; }
   // What the writer last said, if there is one.
   std::optional<Status> status() const;

@@ -198,7 +198,7 @@ bool Store::complete_phase(bool may_hold, Error& error) {
 bool Store::truncate(Error& error) {
   // Writing to a file that has been cut short would hide that.
   if ((has_replica() && !scrubber_.restore_files(error)) ||
-      !enter_phase(Phase::kTruncating, log_.durable(), log_.durable_size(), error) ||
+      !enter_phase(Phase::kTruncating, log_.settled(), log_.durable_size(), error) ||
       !complete_phase(true, error))
     return false;
   log_.release(mirrors_.superblock());
@@ -287,6 +287,7 @@ bool Store::start(ByteRange log_mapping, bool may_use_pmem, Error& error) {
       os::warn("cannot load libpmem.so.1, so ", directory().path(), " is synced as an ordinary file");
   }
   const long started = log_.start(mirrors_, generation_, log_mapping, pmem);
+  if (admission_.usage != Usage{}) log_.allow_lanes(mirrors_);
   return mirrors_.lead().directory.check(started, "write", FileId::kLog, error) &&
          mirrors_.each(Role::kInStep, error,
                        [&](const Mirror& mirror) { return mirror.directory.sync_parent(error); }) &&

@@ -45,6 +45,12 @@ std::vector<CrashSetting> tracked_settings() {
 
 INSTANTIATE_TEST_SUITE_P(Tracked, Crash, testing::ValuesIn(tracked_settings()), name_of_setting);
 
+INSTANTIATE_TEST_SUITE_P(Lanes, Crash,
+                         testing::Combine(testing::Values("crash/tallies"),
+                                          testing::Values("tracked_default"),
+                                          testing::Values("background", "unlock"), testing::Values("pmem")),
+                         name_of_setting);
+
 // Private pages can abort too, and atomics work in shared ones.
 INSTANTIATE_TEST_SUITE_P(Others, Crash,
                          testing::Values(CrashSetting{"crash/neighbours", "private", "background", "file"},

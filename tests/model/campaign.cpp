@@ -103,7 +103,8 @@ std::ostream& operator<<(std::ostream& stream, const Coverage& coverage) {
   return stream << coverage.cuts << " cuts, " << coverage.recovered << " recovered, " << coverage.in_recovery
                 << " in recovery, " << coverage.after_failure << " in runs with a failure; at least "
                 << coverage.in_truncation << " in truncation, " << coverage.in_growth << " in growth, "
-                << coverage.with_held_records << " with held records";
+                << coverage.with_held_records << " with held records, " << coverage.with_lanes
+                << " with open lanes";
 }
 
 Campaign::Campaign(Setup setup, uint64_t seed, Coverage& coverage)
@@ -169,6 +170,7 @@ std::string Campaign::judge(const std::filesystem::path& path, const Expectation
           ? 1
           : 0;
   coverage_.with_held_records += counts && superblock.pending_size != 0 ? 1 : 0;
+  coverage_.with_lanes += counts && snapshot->has_open_lanes() ? 1 : 0;
   PageCache cache(*snapshot);
   const std::string wrong = expected.model->judge(contents_of(*snapshot, examination.census, cache),
                                                   expected.trace_size, expected.exited);

@@ -37,6 +37,7 @@ struct Coverage {
   size_t in_truncation = 0;
   size_t in_growth = 0;
   size_t with_held_records = 0;
+  size_t with_lanes = 0;
   size_t after_failure = 0;
   size_t with_a_mirror_lost = 0;
   size_t with_a_mirror_out = 0;

@@ -111,6 +111,43 @@ static void loose_tickets(struct actor* self) {
   }
 }
 
+static void raise_tally(struct actor* self) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static struct past of_last_holder;
+  CHECK(pthread_mutex_lock(&lock) == 0);
+  const uint64_t outer = self->region;
+  if (outer == 0) self->region = take_number(&chronicle->last_region);
+  learn(self, &of_last_holder);
+  world->tally++;
+  record_raise(self, &world->tally, world->tally);
+  write_note(self, 1);
+  of_last_holder = self->past;
+  CHECK(pthread_mutex_unlock(&lock) == 0);
+  self->region = outer;
+  if (syncs_at_unlock && outer == 0) acknowledge(self);
+}
+
+/* Most regions have one lock, and on persistent memory commit in lanes. Now and then a ticket needs the log's
+ * lock, or an inner lock makes others depend on a region that stays open. */
+static void short_regions(struct actor* self) {
+  for (uint64_t round = 0; round < 4 * rounds; round++) {
+    if (below(self, 60) == 0) take_ticket(self);
+    if (below(self, 2) == 0) {
+      raise_tally(self);
+    } else {
+      begin_region(self);
+      write_note(self, 0);
+      if (below(self, 30) == 0) take_ticket(self);
+      if (below(self, 30) == 0) {
+        raise_tally(self);
+        usleep(below(self, 4000));
+      }
+      end_region(self);
+    }
+    sync_at_times(self);
+  }
+}
+
 static void fill_array(struct actor* self, enum stores stores) {
   if (self->index == BYSTANDER) return stand_by(self, &pool.is_closed);
   if (self->index != MASTER) return serve_pool(self);
@@ -236,8 +273,9 @@ static void lock_free_stack(struct actor* self) {
 static const struct scenario {
   const char* name;
   void (*act)(struct actor*);
-} scenarios[] = {CASE(tickets),        CASE(loose_tickets),    CASE(small_array), CASE(dense_array),
-                 CASE(volatile_queue), CASE(persistent_queue), CASE(names),       CASE(lock_free_stack)};
+} scenarios[] = {CASE(tickets),     CASE(loose_tickets),   CASE(small_array),
+                 CASE(dense_array), CASE(volatile_queue),  CASE(persistent_queue),
+                 CASE(names),       CASE(lock_free_stack), CASE(short_regions)};
 
 static const struct scenario* scenario = scenarios;
 

@@ -46,6 +46,23 @@ INSTANTIATE_TEST_SUITE_P(, Order,
                                           testing::ValuesIn(tracked_modes())),
                          name_of_scenario);
 
+// Commits in lanes share no order but that of the clock.
+TEST(Lanes, SurvivePowerCuts) {
+  const size_t wanted = soaking() ? share_of_soak(20'000) : 300;
+  Coverage coverage;
+  const auto is_covered = [&] {
+    return coverage.with_lanes >= wanted && std::min(coverage.in_recovery, coverage.in_truncation) > 0;
+  };
+  for (uint64_t seed = first_seed("lanes"); !is_covered(); ++seed) {
+    nvtest::Setup setup{"tracked_default", seed % 2 == 0 ? "unlock" : "background", true, false};
+    setup.scenario = "short_regions";
+    setup.recovery_odds = 4;
+    ASSERT_EQ(Campaign(setup, seed, coverage).run(1, 60), "") << "campaign " << seed;
+    ASSERT_LT(coverage.cuts, 20 * wanted) << "the programs never reach some of the cases";
+  }
+  if (soaking()) std::cout << "note: lanes: " << coverage << '\n';
+}
+
 // These stop all threads for each commit, so they too must keep what is handed over by atomics.
 INSTANTIATE_TEST_SUITE_P(Group, Order,
                          testing::Combine(testing::Values("tickets", "lock_free_stack"),

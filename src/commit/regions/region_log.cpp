@@ -64,6 +64,19 @@ bool RegionLog::append_with_lock(store::Payload changes, Key key, Then then) {
   return ends;
 }
 
+// The thread looks ahead once for each lane.
+void RegionLog::note_lane_commit(const store::Lane& lane, size_t size) {
+  region_open_ = false;
+  may_depend_ = false;
+  if (size == 0) return;
+  process::count(Counter::kLogBytes, size);
+  process::count(Counter::kCommits);
+  logged_ = true;
+  if (std::exchange(lane_begin_, lane.begin()) == lane.begin()) return;
+  new_lane_ = lane.memory();
+  bytes_since_look_ = kBytesBetweenLooks;
+}
+
 void RegionLog::depend_on(Key key) {
   if (process::acquires_wanted.load(std::memory_order_acquire) == 0 || !dependence.may_carry(key)) return;
   ensure_view();
@@ -85,7 +98,9 @@ void RegionLog::depend_on(Key key) {
 void RegionLog::take_look() {
   wait_for_log_space();
   if (std::exchange(bytes_since_look_, 0) < kBytesBetweenLooks) return;
-  ByteRange next = redo_log().next_in_memory(4 * kBytesBetweenLooks).whole_pages();
+  const ByteRange lane = std::exchange(new_lane_, {});
+  if (!lane.empty() && lane.size() < kBytesBetweenLooks) return;
+  ByteRange next = (lane.empty() ? redo_log().next_in_memory(4 * kBytesBetweenLooks) : lane).whole_pages();
   if (mapped_end_ > next.begin && mapped_end_ <= next.end) next.begin = mapped_end_;
   mapped_end_ = next.end;
   if (next.empty() || log_reach != store::Reach::kMapping) return;

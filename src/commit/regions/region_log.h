@@ -32,6 +32,9 @@ class LogGuard : os::Pinned {
     open_protection_key();
     redo_log().lock();
   }
+  // For a caller that has opened the keys, and has the lock.
+  struct Adopted {};
+  explicit LogGuard(Adopted /*unused*/) {}
   ~LogGuard();
 };
 
@@ -45,6 +48,8 @@ class RegionLog {
   bool append_with_lock(store::Payload changes, Key key, Then then);
   // With the log's lock, for the region in any slot.
   void append_record(Dependence::Slot slot, bool ends, store::Payload payload);
+  // With a lane's lock, after a record of this size there, or none. No region is open then.
+  void note_lane_commit(const store::Lane& lane, size_t size);
   // Makes the thread depend on what the key carries, and refreshes nothing.
   void depend_on(Key key);
   void note_dependence() { may_depend_ = true; }
@@ -75,6 +80,8 @@ class RegionLog {
   os::Array<store::RegionId> regions_;
   size_t bytes_since_look_ = 0;
   Address mapped_end_ = 0;
+  store::Lsn lane_begin_;
+  ByteRange new_lane_;        // Until the next look.
   bool region_open_ = false;  // Unless another thread has ended it.
   bool may_depend_ = false;
   bool logged_ = false;

@@ -36,7 +36,8 @@ void add_own(const void* lock) {
   held->depth.store(depth + 1, std::memory_order_release);
 }
 
-bool remove_own(const void* lock) {
+// Returns false if it is not listed.
+[[gnu::noinline]] bool drop_from_list(const void* lock) {
   const std::span locks = listed(*held);
   const bool overflowed = held->depth > HeldLocks::kListed;
   const auto find = [&](const void* wanted) { return std::find(locks.rbegin(), locks.rend(), wanted); };
@@ -45,7 +46,14 @@ bool remove_own(const void* lock) {
   if (found == locks.rend() && !overflowed) return false;
   if (found != locks.rend())
     found->store(overflowed ? nullptr : locks.back().load(), std::memory_order_release);
-  held->depth.store(held->depth - 1, std::memory_order_release);
+  return true;
+}
+
+bool remove_own(const void* lock) {
+  const uint32_t top = held->depth.load(std::memory_order_relaxed) - 1;
+  const bool is_last = top < HeldLocks::kListed && held->locks[top].load(std::memory_order_relaxed) == lock;
+  if (!is_last && !drop_from_list(lock)) return false;
+  held->depth.store(top, std::memory_order_release);
   if (!in_region()) process::count(Counter::kRegions);
   return true;
 }

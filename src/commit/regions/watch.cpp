@@ -32,7 +32,7 @@ struct Watch {
   os::Lock lock;
   std::atomic<Duration> caught_up_at{};
   Duration next_look{};
-  store::Lsn seen_tail{};
+  uint64_t seen_progress{};
   store::Status published{};
   // One lock that is always held too long gets one warning.
   std::array<const void*, 16> reported_locks{};
@@ -54,8 +54,8 @@ bool has_undurable_commits() { return redo_log().error() != 0 || page_policy->is
 
 // Threads that log for themselves read no clock, so the log's growth stands for their commits.
 void look_for_gap() {
-  const store::Lsn tail = redo_log().tail();
-  const bool has_grown = std::exchange(watch.seen_tail, tail) != tail;
+  const uint64_t progress = redo_log().progress();
+  const bool has_grown = std::exchange(watch.seen_progress, progress) != progress;
   const bool is_safe = page_policy->logs_releases ? has_grown : !has_undurable_commits();
   is_safe ? start_gap() : extend_gap();
 }

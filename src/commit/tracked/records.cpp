@@ -24,6 +24,10 @@ store::Change& start_change(void* output, PageIndex page) {
                             store::Change{page, sizeof(store::Change), store::ChangeKind::kWrite, 0});
 }
 
+bool can_join(const store::Change* change, const NotedBytes& bytes) {
+  return change != nullptr && change->page == bytes.page() && change->lines >> bytes.line_in_page() == 0;
+}
+
 // Each word is read whole, since another thread may be storing to it.
 void extend_change(store::Change& change, const NotedBytes& bytes, const Line& words) {
   auto* output = at<uint64_t>(address_of(&change) + change.size);
@@ -75,9 +79,7 @@ void Records::make_room() {
 
 void Records::add_line(const NotedBytes& bytes, const Line& words) {
   make_room();
-  if (last_line_ == nullptr || last_line_->page != bytes.page() ||
-      last_line_->lines >> bytes.line_in_page() != 0)
-    last_line_ = &start_change(changes_.end(), bytes.page());
+  if (!can_join(last_line_, bytes)) last_line_ = &start_change(changes_.end(), bytes.page());
   if (is_loose_) write_observers.notify(&WriteObserver::logging_loosely, bytes.page(), kLooseKey);
   extend_change(*last_line_, bytes, words);
   changes_.resize(address_of(last_line_) + last_line_->size - address_of(changes_.begin()));
@@ -140,6 +142,24 @@ void Records::flush(Key key, Then then) {
   }
   changes_.clear();
   last_line_ = nullptr;
+}
+
+[[gnu::flatten]] void Records::log_own_ledger_in(store::Lane& lane) {
+  if (ledger.count == 0) return region_log.note_lane_commit(lane, 0);
+  changes_.reserve(store::Lane::kLargestSize);
+  std::byte* const begin = changes_.begin() + sizeof(store::Record);
+  const uint64_t time = lane.take_time();
+  const OwnLine* own = ledger.tables->lines.data();
+  store::Change* change = nullptr;
+  std::byte* end = begin;
+  for (const NotedBytes& bytes : ledger.lines()) {
+    if (!can_join(change, bytes)) change = &start_change(end, bytes.page());
+    extend_change(*change, bytes, *own++->alias);
+    end = reinterpret_cast<std::byte*>(change) + change->size;
+    if (tracked_writers.word_watchers.load(std::memory_order_relaxed) != 0) tell_word_watchers(bytes);
+  }
+  region_log.note_lane_commit(lane, lane.append(changes_.begin(), end - begin, time));
+  flushed_ += end - changes_.begin();
 }
 
 // Another thread may be taking a ledger of loose writes, but changes nothing in it.

@@ -22,6 +22,12 @@ class Records {
   // Loose writes pass nothing to the key, and their region must be open.
   void flush(Key key, Then then);
 
+  // This needs a lane's lock instead, and the room that room_in_lane() gives.
+  void log_own_ledger_in(store::Lane& lane);
+  static size_t room_in_lane() {
+    return store::Lane::room_for(ledger.count * (sizeof(store::Change) + sizeof(uint64_t) + sizeof(Line)));
+  }
+
   // Without the lock, for all that has been flushed: NVTHREADS_NVM_DELAY_NS.
   void wait_for_medium() {
     if (flushed_ != 0) emulate_latency(std::exchange(flushed_, 0));

@@ -37,6 +37,15 @@ void publish_all(bool closes_pages) {
   dense_pages.publish(closes_pages);
 }
 
+void forget_ended_region() {
+  ledger.writer->has_written.store(false, std::memory_order_relaxed);
+  ledger.noting = dense_pages.empty() ? Noting::kNothing : Noting::kOwn;
+}
+
+void stop_being_awaited() {
+  if (held->is_awaited.load(std::memory_order_relaxed)) held->is_awaited = false;
+}
+
 // Needs the log's lock.
 void log_own_ledger(Key key, Then then) {
   if (key != kNoKey && undo_log.is_recording()) undo_log.expose();
@@ -47,19 +56,52 @@ void log_own_ledger(Key key, Then then) {
   clear_ledger();
   if (then != Then::kEnds) return;
   forget_words();
-  ledger.writer->has_written.store(false, std::memory_order_relaxed);
-  ledger.noting = dense_pages.empty() ? Noting::kNothing : Noting::kOwn;
+  forget_ended_region();
 }
 
-// Returns false if the region has come to depend on a cut that is yet to be made.
-bool try_to_end(Key key) {
-  const LogGuard guard;
-  if (held->is_awaited.load(std::memory_order_relaxed)) held->is_awaited = false;
+// Needs the log's lock. Returns false if the region has come to depend on a cut that is yet to be made.
+bool end_with_lock(Key key) {
+  stop_being_awaited();
   const bool has_loose_writes = ledger.noting == Noting::kLoose || dependence.is_open(Dependence::kLoose);
   const bool is_cut = !has_loose_writes || try_to_cut(std::nullopt);
   if (!is_cut) ask_for_cut();
   log_own_ledger(key, Then::kEnds);
   return is_cut;
+}
+
+// Whether the thread itself gives no cause for the log's lock. In the gate, the clock could not fall back on
+// a system call.
+bool may_use_lane() {
+  return redo_log().supports_lanes() && ledger.noting != Noting::kLoose &&
+         ledger.writer->word_count.load(std::memory_order_relaxed) == 0 && !options.has_unseen_workers &&
+         write_observers.empty() && !has_secrets() && log_reach == store::Reach::kMapping && !self.in_gate;
+}
+
+// Lanes open only while no region and no page is open. It takes the log's lock to open either, and that
+// closes them. So a commit in a lane has nothing to depend on, to pass on, or to bring up to date.
+bool try_to_end(Key key) {
+  if (!may_use_lane()) {
+    const LogGuard guard;
+    return end_with_lock(key);
+  }
+  open_protection_key();
+  store::Lane* lane = redo_log().lock_lane(self.index, Records::room_in_lane());
+  if (lane == nullptr) {
+    const LogGuard guard(LogGuard::Adopted{});
+    const bool is_cut = end_with_lock(key);
+    redo_log().note_commit(dependence.open_regions() == 0 && !has_twins(), log_limit);
+    return is_cut;
+  }
+  stop_being_awaited();
+  if (key != kNoKey && undo_log.is_recording()) undo_log.expose();
+  records.log_own_ledger_in(*lane);
+  // Changing a key would wait for the fence, which the rest of the unlock need not.
+  close_protection_key();
+  lane->make_durable();
+  clear_ledger();
+  forget_ended_region();
+  lane->unlock();
+  return true;
 }
 
 // A page that stayed open could take loose writes that nobody knows of.

@@ -19,6 +19,7 @@ class LogFiles {
   void start(Mirrors& mirrors, ByteRange mapping);
   void use_pmem(std::optional<Pmem> pmem) { pmem_ = pmem; }
   bool on_pmem() const { return pmem_.has_value(); }
+  const Pmem& pmem() const { return *pmem_; }
   bool is_in_memory() const { return on_pmem() || is_on_tmpfs_; }
   Address first_mapping() const { return mapping_.begin; }
   size_t largest_size() const { return mapping_.size(); }

@@ -11,9 +11,20 @@ namespace {
 // Whether a record's parts fit in `room` and can be walked.
 bool fits(const Record& record, size_t room) {
   if (room < sizeof record || record.size() > room) return false;
-  return record.kind == RecordKind::kChanges ||
-         (record.kind == RecordKind::kRegionEnd && record.region_count != 0) ||
-         (record.kind == RecordKind::kResume && record.region_count == 2);
+  switch (record.kind) {
+    case RecordKind::kChanges:
+    case RecordKind::kLanesEnd: return true;
+    case RecordKind::kRegionEnd: return record.region_count != 0;
+    case RecordKind::kResume: return record.region_count == 2;
+    case RecordKind::kLane: return record.region_count == 3;
+    case RecordKind::kInLane: return record.region_count == 0;
+  }
+  return false;
+}
+
+// A lane is filled only once the stream is durable up to it.
+Lsn durable_before(const Record& record) {
+  return record.kind == RecordKind::kInLane ? record.position : record.durable;
 }
 
 }  // namespace
@@ -152,16 +163,21 @@ void LogReader::walk(Lsn limit, Records& records) {
     walked_.push_back(anchor);
   for (end_ = superblock.head; end_ < limit;) {
     const Record* record = record_following(end_);
-    if (record == nullptr || record->next() <= end_) break;
+    if (record == nullptr || record->next() <= end_ || record->kind == RecordKind::kInLane) break;
+    const bool is_lane = record->kind == RecordKind::kLane;
+    if (is_lane && !add_lane(*record)) break;
     if (spare_ != nullptr) walked_.push_back(record);
     if (record->kind == RecordKind::kResume) {
       known_size_ = std::max(known_size_, record->regions()[1]);
-    } else {
-      records.push_back(record);
+    } else if (!is_lane) {
+      if (!lanes_.empty() && !read_ended_lanes(*record, records)) return;
+      if (record->kind != RecordKind::kLanesEnd) records.push_back(record);
     }
-    known_durable_ = std::max(known_durable_, record->durable);
-    end_ = record->next();
+    // The last record of each open lane may not be.
+    if (lanes_.size() <= (is_lane ? 1 : 0)) known_durable_ = std::max(known_durable_, record->durable);
+    end_ = record->next() + (is_lane ? record->regions()[0] : 0);
   }
+  if (!lanes_.empty()) read_open_lanes(end_ < limit && was_durable(end_), records);
 }
 
 bool LogReader::was_durable(Lsn gap) const {
@@ -169,7 +185,7 @@ bool LogReader::was_durable(Lsn gap) const {
   return gap < known_durable_ || std::ranges::any_of(segments_, [&](const LogSegment& segment) {
            return segment.number >= gap.segment() &&
                   find_in_slot(segment.offset + (segment.number == gap.segment() ? gap.offset() : 0),
-                               [&](const Record& record) { return record.durable > gap; }) != nullptr;
+                               [&](const Record& record) { return durable_before(record) > gap; }) != nullptr;
          });
 }
 
@@ -215,7 +231,7 @@ bool LogReader::read_all(Records& records, Error& error) {
   const Superblock& superblock = directory_.superblock();
   const bool is_wiped =
       superblock.log_size != 0 && end_ == superblock.head && record_at(superblock.anchor) == nullptr;
-  return (!is_wiped && !was_durable(end_)) || report_gap(error);
+  return (!is_wiped && !has_damaged_lane_ && !was_durable(end_)) || report_gap(error);
 }
 
 bool LogReader::rewrite_tail(const os::File& log, Error& error) const {

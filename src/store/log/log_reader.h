@@ -20,6 +20,15 @@ class LogReader : os::Pinned {
   // From now on, a record that this log lacks is taken from the other mirror's.
   void lean_on(const LogReader& spare) { spare_ = &spare; }
 
+  // For a copy of a log that is being written. Lanes that are open were copied at different times, so only
+  // their records up to the horizon are taken. That must be the latest_time() of an earlier copy.
+  void read_beside_writer(const os::File& log, uint64_t horizon) {
+    live_log_ = &log;
+    horizon_ = horizon;
+  }
+  bool has_open_lanes() const { return has_open_lanes_; }
+  uint64_t latest_time() const { return latest_time_; }
+
   // These append to `records`, and the pending ones come first.
   bool read_pending(Records& records, Error& error);
   // Those from the head up to `end`, all of which must be there.
@@ -46,6 +55,16 @@ class LogReader : os::Pinned {
     uint64_t number;
     size_t offset;
   };
+  struct FoundLane {
+    const Record* header;
+    Lsn known_end;  // Of its records, if a later record tells.
+    size_t next;    // These two are indices of `timed_`.
+    size_t end;
+  };
+  struct TimedRecord {
+    uint64_t time;
+    const Record* record;
+  };
 
   long load(const os::File& log, ByteRange range);
   long read_slot(const os::File& log, size_t slot);
@@ -61,6 +80,20 @@ class LogReader : os::Pinned {
   bool was_durable(Lsn gap) const;
   bool report_gap(Error& error) const;
 
+  // lane_reader.cpp
+  bool add_lane(const Record& header);
+  void note_lane_end(Lsn end);
+  const Record* record_in_lane(const Record& header, Lsn position) const;
+  Lsn take_from_lane(const Record& header, Lsn position);
+  bool was_written(const FoundLane& lane, Lsn gap) const;
+  // Returns where it is damaged.
+  std::optional<Lsn> read_lane(FoundLane& lane);
+  void merge_lanes(uint64_t horizon, Records& records);
+  // These return false for damage, and take only what came before that.
+  bool read_lanes(uint64_t horizon, Records& records);
+  bool read_ended_lanes(const Record& following, Records& records);
+  void read_open_lanes(bool is_cut_short, Records& records);
+
   const Directory& directory_;
   std::span<std::byte> file_;
   bool mapped_ = false;
@@ -74,6 +107,14 @@ class LogReader : os::Pinned {
   // The most that the records which were read know to have been durable.
   Lsn known_durable_;
   uint64_t known_size_ = 0;
+
+  os::ScopedArray<FoundLane> lanes_;  // Of the run that is being read.
+  os::ScopedArray<TimedRecord> timed_;
+  const os::File* live_log_ = nullptr;
+  uint64_t horizon_ = UINT64_MAX;
+  uint64_t latest_time_ = 0;
+  bool has_open_lanes_ = false;
+  bool has_damaged_lane_ = false;
 };
 
 }  // namespace nv::store

@@ -28,6 +28,7 @@ long LogWriter::start(Mirrors& mirrors, uint64_t generation, ByteRange mapping, 
   durable_ = tail();
   durable_size_ = kLogSegmentSize;
   sealed_ = !pmem;
+  settled_ = tail();
   files_.use_pmem(pmem);
   return 0;
 }
@@ -39,6 +40,11 @@ void LogWriter::stop_buffering() {
 }
 
 void LogWriter::lock() {
+  lock_beside_lanes();
+  close_lanes();
+}
+
+void LogWriter::lock_beside_lanes() {
   lock_.lock();
   if (!stopped_.load(std::memory_order_relaxed)) return;
   lock_.unlock();
@@ -161,6 +167,7 @@ size_t LogWriter::write_record(Lsn position, RecordKind kind, std::span<const Re
     check(files_.write_to_pmem(parts, offset, header.size(), payload.reach == Reach::kHidden));
     if (error() != 0) return 0;
     durable_.store(header.next(), std::memory_order_release);
+    if (!has_lanes_) settled_.store(header.next(), std::memory_order_release);
     if (position.offset() == 0) durable_size_ = std::max(durable_size(), (slot_ + 1) * kLogSegmentSize);
   } else {
     check(files_.write(
@@ -182,6 +189,7 @@ void LogWriter::resume(size_t room, Reach reach, bool always) {
 }
 
 size_t LogWriter::append(RecordKind kind, std::span<const RegionId> regions, Payload payload) {
+  if (has_closed_lanes_) end_lanes(payload.reach);
   resume(sizeof(Record) + regions.size_bytes() + payload.changes.size(), payload.reach, false);
   const size_t size = write_record(tail(), kind, regions, payload);
   appended_.store(tail(), std::memory_order_release);

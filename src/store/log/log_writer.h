@@ -4,6 +4,7 @@
 // append() returns, so it survives a kill; it survives a power failure once sync() has covered it.
 #pragma once
 
+#include "store/log/lane.h"
 #include "store/log/log_files.h"
 
 namespace nv::store {
@@ -45,13 +46,23 @@ class LogWriter {
   bool lose_mapping(Address address) const { return files_.lose_mapping(address); }
   void stop_buffering();
 
-  // Whoever holds the lock has the log's tail. After stop(), lock() never returns.
+  // Whoever holds the lock has the log's tail, and no lane is open. After stop(), lock() never returns.
   void lock();
   void unlock() { lock_.unlock(); }
   void stop();
 
   // Needs the lock. Returns the bytes written, or 0 if the log has failed.
   size_t append(RecordKind kind, std::span<const RegionId> regions, Payload payload);
+
+  // For a commit that depends on nothing, by a thread that can reach the mapping. Returns the thread's lane,
+  // locked, with that much room. If there can be none, it takes the log's lock instead.
+  Lane* lock_lane(size_t thread, size_t room);
+  // After that, with the log's lock. `is_independent` says that commits will need nothing of each other until
+  // somebody calls lock(). Lanes open once that has been so for a while.
+  void note_commit(bool is_independent, size_t log_limit);
+  // For a log that has started, in a store of format 3.
+  void allow_lanes(const Mirrors& mirrors);
+  bool supports_lanes() const { return supports_lanes_; }
 
   // Returns 0 once all that has been appended is durable. Callers that overlap share one sync.
   long sync();
@@ -72,6 +83,10 @@ class LogWriter {
   Lsn head() const { return head_.load(); }
   Lsn tail() const { return tail_.load(std::memory_order_acquire); }
   Lsn durable() const { return durable_.load(); }
+  // The same, short of lanes that may still be filling.
+  Lsn settled() const { return on_pmem() ? settled_.load() : durable(); }
+  // Grows with each record.
+  uint64_t progress() const;
   bool has_commits() const { return appended_.load() != Lsn{}; }
   bool is_durable() const { return appended_.load() <= durable(); }
   // How many bytes the file has for certain.
@@ -90,8 +105,11 @@ class LogWriter {
 
  private:
   static constexpr size_t kMaxSlots = kMaxLogSize / kLogSegmentSize;
+  // Threads share them beyond this.
+  static constexpr size_t kLanes = 256;
 
   bool check(long result);
+  void lock_beside_lanes();
   bool lock_politely();
   void note_slots(size_t slots);
   bool enter_segment(uint64_t segment);
@@ -99,27 +117,44 @@ class LogWriter {
   size_t write_record(Lsn position, RecordKind kind, std::span<const RegionId> regions, Payload payload);
   bool syncs_often() const;
   void sync_as_leader();
+  bool open_lane(Lane& lane, size_t room);
+  bool join_run(Lane& lane);
+  void close_lanes();
+  void end_lanes(Reach reach);
 
   // All that an append writes lies in one line.
   alignas(kLineSize) os::Lock lock_;
   std::atomic<bool> stopped_{false};
-  bool sealed_ = false;  // The tail's block has been synced, so the next record starts another.
+  bool sealed_ = false;     // The tail's block has been synced, so the next record starts another.
+  uint8_t first_lane_ = 0;  // Of the run.
+  uint8_t independent_commits_ = 0;
   std::atomic<Lsn> tail_{};
   std::atomic<Lsn> appended_{};  // The tail, less what the log itself has added.
   std::atomic<size_t> slot_{0};  // Holds the tail's segment, unless the tail is at a segment's start.
   uint64_t short_syncs_ = 0;     // How many in a row have covered little.
-  Lsn last_sealed_;
   std::atomic<Lsn> durable_{};
+  std::atomic<Lsn> settled_{};
 
   alignas(kLineSize) uint64_t generation_ = 0;
   std::atomic<long> error_{0};
   std::atomic<Lsn> head_{};
   std::atomic<uint64_t> oldest_segment_{0};
+  bool supports_lanes_ = false;
+  bool may_open_lanes_ = false;
+  bool has_lanes_ = false;         // Since the last kLanesEnd.
+  bool has_closed_lanes_ = false;  // The next record must be one.
+  std::atomic<size_t> used_lanes_{0};
+  size_t log_limit_ = 0;
 
   alignas(kLineSize) std::atomic<size_t> durable_size_{0};
   std::atomic<bool> syncing_{false};
   os::Event synced_;
   std::atomic<uint64_t> syncs_{0};
+  Lsn last_sealed_;
+
+  std::array<Lane, kLanes> lanes_{};
+  std::array<RegionId, kLanes> lane_ends_{};
+  size_t closed_lanes_ = 0;
 
   LogFiles files_;
   std::atomic<size_t> slot_count_{0};

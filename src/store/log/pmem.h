@@ -1,6 +1,7 @@
 // Persistent memory as a medium for the log, through libpmem.
 #pragma once
 
+#include <ctime>
 #include <optional>
 
 #include "os/files/file.h"
@@ -14,6 +15,8 @@ struct Pmem {
 
   void* (*copy)(void* to, const void* from, size_t size, unsigned flags);
   void (*drain)();
+  // The kernel's clock_gettime, for lanes. Null if it is too slow or too coarse for them.
+  int (*read_clock)(clockid_t clock, timespec* time);
 };
 
 // Whether stores to a mapping of the file become durable by flushing.

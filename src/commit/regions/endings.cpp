@@ -6,6 +6,8 @@
 #include "commit/regions/watch.h"
 #include "commit/segments/segments.h"
 #include "commit/succession/heir.h"
+#include "os/files/background_close.h"
+#include "process/calls/seccomp.h"
 #include "process/life/unwinding.h"
 #include "process/standstill.h"
 
@@ -168,8 +170,18 @@ void leave_store(std::optional<process::WorldStop>& stop) {
   if (at_exit.cuts_region_short) report_cutting_short("an exit");
 }
 
+// The program's parent need not wait while the disk takes the blocks back. A filter might kill for the calls.
+void abandon_large_files() {
+  constexpr long kLarge = 16 * kMiB;
+  if (the_store->directory().is_in_memory() || process::has_filter()) return;
+  const store::Mirror& mirror = the_store->mirrors().lead();
+  for (const os::File* file : {&mirror.log, &mirror.image.file(store::kHeapArea, false)}) {
+    if (file->size() >= kLarge) os::hold_for_background_close(*file);
+  }
+}
+
 void close_store() {
-  if (options.temporary) return;
+  if (options.temporary) return abandon_large_files();
   report_log_failure();
   maintenance_lock().lock();
   if (redo_log().error() != 0) at_exit.note_failure(redo_log().error());

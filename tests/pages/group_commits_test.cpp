@@ -21,13 +21,18 @@ class GroupCommits : public StoreFixture {
   long long count_markers() const { return std::ranges::count(read_file(store_ / "heap"), '\xa7'); }
 };
 
-TEST_F(GroupCommits, KeepWhatThreadsOverwriteMeanwhile) { expect_recovery(play("overwrites_during_commits")); }
+TEST_F(GroupCommits, KeepWhatThreadsOverwriteMeanwhile) {
+  expect_recovery(play("overwrites_during_commits"));
+}
 
-TEST_F(GroupCommits, LeaveSparseMemorySparse) { EXPECT_TRUE(ran_quietly(play("strides_after_a_fill").run())); }
+TEST_F(GroupCommits, LeaveSparseMemorySparse) {
+  EXPECT_TRUE(ran_quietly(play("strides_after_a_fill").run()));
+}
 
 TEST_F(GroupCommits, LetBusyMemoryOpenInLargerParts) {
   constexpr int kChunksWritten = 8 * 64;
-  const std::string statistics = statistics_of(play("fills_again_and_again").env("NVTHREADS_INTERVAL", "1000"));
+  const std::string statistics =
+      statistics_of(play("fills_again_and_again").env("NVTHREADS_INTERVAL", "1000"));
   EXPECT_LT(json_integer(statistics, "faults"), kChunksWritten / 3);
 }
 

@@ -19,6 +19,7 @@ namespace {
 constexpr Duration kShortestGather = 2ms;
 constexpr Duration kLongestGather = 128ms;
 constexpr Duration kShortestCommitInterval = 250ms;
+constexpr int kRunsPerHold = 20;
 
 enum class Occasion : uint8_t { kRequest, kTimer };
 
@@ -38,6 +39,7 @@ struct GroupCommits {
 
   // The rest is the flusher's own.
   Duration gather = kShortestGather;
+  Duration next_attempt{};
   snapshot::UnitCost chunk_cost{400us, 16};  // A commit of fewer chunks is mostly its sync.
   store::RegionId last_region = 0;
   uint64_t destructions_at_snapshot = 0;
@@ -231,15 +233,21 @@ bool SharedPolicy::make_durable(config::Counters& counters, snapshot::Scheduler&
   const Occasion occasion = is_commit_wanted() ? Occasion::kRequest : Occasion::kTimer;
   const size_t dirty = count_dirty_chunks();
   const bool is_affordable = scheduler.time_until_due(os::now(), group.chunk_cost.of(dirty)) <= 0ns;
-  if (occasion == Occasion::kTimer && (are_commits_held() || !is_affordable)) return false;
-  if (try_group_commit(counters, occasion)) {
-    group.chunk_cost.measure(os::now() - start, dirty);
-    scheduler.restart(start_of_interval(start, os::now()));
-  } else {
-    // Threads that were held back get as long to run before a waiter's next attempt.
-    os::sleep_for(std::min<Duration>(os::now() - start, 10ms));
+  if (occasion == Occasion::kTimer && (are_commits_held() || !is_affordable || start < group.next_attempt))
+    return false;
+  const bool is_done = try_group_commit(counters, occasion);
+  const Duration end = os::now();
+  if (is_done) {
+    group.chunk_cost.measure(end - start, dirty);
+    scheduler.restart(start_of_interval(start, end));
+    return true;
   }
-  return true;
+  // The commit is overdue, so it does not wait for another interval.
+  group.next_attempt = end + std::min(kRunsPerHold * (end - start), scheduler.interval_for(end - start));
+  // Threads that were held back get as long to run before a waiter's next attempt.
+  os::sleep_for(std::min<Duration>(end - start, 10ms));
+  // The flusher asks again soon if this is put off, and else after an interval, which may be sooner still.
+  return scheduler.interval_for(end - start) < kShortestCommitInterval;
 }
 
 bool SharedPolicy::is_behind() const { return any_chunk_dirty() || group.is_logging; }

@@ -44,8 +44,8 @@ size_t count_dirty_chunks(size_t most = SIZE_MAX);
 // Those of them that other processes may have written.
 size_t count_outside_chunks();
 inline bool any_chunk_dirty() { return count_dirty_chunks(1) != 0; }
-// While the world is stopped. For a validator, it adds the metadata on the dirty chunks, which come last. Dirty
-// chunks that hold no block go to `vacant` instead, and are to be logged as zeros.
+// While the world is stopped. For a validator, it adds the metadata on the dirty chunks, which come last.
+// Dirty chunks that hold no block go to `vacant` instead, and are to be logged as zeros.
 void freeze_chunks(os::Array<Address>& frozen, os::Array<Address>& vacant);
 // Within a chunk. Returns false unless that is frozen.
 bool peek_frozen(ByteRange range, void* to);

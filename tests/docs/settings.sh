@@ -6,4 +6,4 @@ int main(void) { return nvmalloc(1, "byte") == NULL; }
 END
 compile options options.c
 NVTHREADS_STATS=stats.json ./options
-grep -q '"pages":"shared"' stats.json
+grep -q '"pages": "shared"' stats.json

@@ -210,6 +210,8 @@ Duration ReleasePolicy::start_flushing() const { return kShortestSyncInterval; }
 
 bool ReleasePolicy::make_durable(config::Counters& /*counters*/, snapshot::Scheduler& /*scheduler*/) const {
   const Duration start = os::now();
+  // The exit does not wait for such a store.
+  if (options.temporary) redo_log().write_out();
   if (redo_log().sync() == 0) note_caught_up(start);
   return true;
 }

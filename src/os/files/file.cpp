@@ -125,11 +125,32 @@ long File::file_system_type() const {
 
 bool File::may_grow_unwritten() const { return file_system_type() != NFS_SUPER_MAGIC; }
 
+// A tap is shown one part at a time.
+long File::write_at(std::span<const iovec> parts, size_t offset) const {
+  const long count = tap_ == nullptr ? call(SYS_pwritev, parts.data(), parts.size(), offset, 0) : 0;
+  if (failed(count)) return count;
+  size_t written = count;
+  for (const iovec& part : parts) {
+    const size_t done = std::min(written, part.iov_len);
+    written -= done;
+    const long result = write_at(at(address_of(part.iov_base) + done), part.iov_len - done, offset + done);
+    if (result != 0) return result;
+    offset += part.iov_len;
+  }
+  return 0;
+}
+
+// The page cache takes memory in pieces as large as the writes, and large ones cost far less.
 long File::write_zeros(ByteRange range) const {
   static constexpr char kZeros[4 * kPageSize] = {};
-  for (size_t offset = range.begin; offset < range.end; offset += sizeof kZeros) {
-    const long result = write_at(kZeros, std::min(sizeof kZeros, range.end - offset), offset);
-    if (failed(result)) return result;
+  while (!range.empty()) {
+    std::array<iovec, 16> parts{};
+    const size_t offset = range.begin;
+    for (iovec& part : parts) {
+      part = {const_cast<char*>(kZeros), std::min(sizeof kZeros, range.size())};
+      range.begin += part.iov_len;
+    }
+    if (const long result = write_at(parts, offset); result != 0) return result;
   }
   return 0;
 }

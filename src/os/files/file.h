@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <sys/uio.h>
 
 #include <array>
 #include <cstring>
@@ -112,6 +113,7 @@ class File {
   // Reads the range into zeroed memory, which it leaves untouched where the file has holes. Returns 0.
   long read_sparse(void* buffer, ByteRange range) const;
   long write_at(const void* buffer, size_t size, size_t offset) const;
+  long write_at(std::span<const iovec> parts, size_t offset) const;
   long write_zeros(ByteRange range) const;
   long sync() const { return call(SYS_fdatasync); }
   long size() const;

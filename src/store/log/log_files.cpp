@@ -25,11 +25,11 @@ struct alignas(kLineSize) Staging {
 size_t size_of(const Parts& parts) { return parts[0].size() + parts[1].size() + parts[2].size(); }
 
 long write_parts(const os::File& file, const Parts& parts, size_t offset) {
-  for (const auto& part : parts) {
-    if (const long result = file.write_at(part.data(), part.size(), offset); result != 0) return result;
-    offset += part.size();
-  }
-  return 0;
+  std::array<iovec, std::tuple_size_v<Parts>> vectors{};
+  std::ranges::transform(parts, vectors.begin(), [](std::span<const std::byte> part) {
+    return iovec{const_cast<std::byte*>(part.data()), part.size()};
+  });
+  return file.write_at(vectors, offset);
 }
 
 // A store that raises SIGBUS sets the flag, and then goes on into memory that leads nowhere.
@@ -88,6 +88,13 @@ long LogFiles::allocate(ByteRange range) const {
 
 long LogFiles::write_zeros(ByteRange range) const {
   return on_each([&](const Mirror& mirror) { return mirror.log.write_zeros(range); });
+}
+
+long LogFiles::write_out(ByteRange range) const {
+  constexpr int kAndWait = SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+  return on_each([&](const Mirror& mirror) {
+    return mirror.log.call(SYS_sync_file_range, range.begin, range.size(), kAndWait);
+  });
 }
 
 uint64_t LogFiles::free_space() const {

@@ -30,6 +30,7 @@ class LogFiles {
 
   long allocate(ByteRange range) const;
   long write_zeros(ByteRange range) const;
+  long write_out(ByteRange range) const;
   // None while a mirror is out, which would need as much to catch up.
   uint64_t free_space() const;
   // Unlike allocate(), this never falls back on writing zeros, which would race with an append.

@@ -86,6 +86,15 @@ ByteRange LogWriter::next_in_memory(size_t most) const {
                           std::min(most, kLogSegmentSize - offset));
 }
 
+void LogWriter::write_out() {
+  constexpr size_t kStep = 4 * kLogSegmentSize;
+  for (Lsn written = durable(); tail() - written > kStep && error() == 0;) {
+    written = tail();
+    for (size_t offset = 0, end = std::min(used_size(), file_size()); offset < end; offset += kStep)
+      check(files_.write_out(ByteRange::sized(offset, kStep)));
+  }
+}
+
 void LogWriter::note_slots(size_t slots) { os::raise_to(slot_count_, slots); }
 
 void LogWriter::reserve(size_t size) {
@@ -110,7 +119,9 @@ bool LogWriter::enter_segment(uint64_t segment) {
     note_slots(slot + 1);
   }
   // Syncing a block that was only reserved commits the file system's journal too, which takes as long again.
-  if (tenants_[slot] == 0 && syncs_often() && !check(files_.write_zeros(bytes))) return false;
+  // And where the log fills fast, one write takes the page cache's memory for a third of what records would.
+  const bool fills_fast = !files_.is_in_memory() && tail() - last_sealed_ >= kLogSegmentSize / 2;
+  if (tenants_[slot] == 0 && (syncs_often() || fills_fast) && !check(files_.write_zeros(bytes))) return false;
   tenants_[slot] = static_cast<uint32_t>(segment + 1);
   slot_ = slot;
   if (segment == 0 || bytes.end > used_size_) used_size_ = bytes.end;

@@ -66,6 +66,9 @@ class LogWriter {
 
   // Returns 0 once all that has been appended is durable. Callers that overlap share one sync.
   long sync();
+  // Brings a long backlog to the disk in short steps, and makes nothing durable. A process cannot end while
+  // one of its threads is in a sync, and the next will then be short.
+  void write_out();
   // The part of the mapping to which the next records will go, if faults there are all that it costs to
   // write. Without the lock, this may be out of date.
   ByteRange next_in_memory(size_t most) const;

@@ -17,6 +17,7 @@ using store::address_of_page;
 using store::page_of;
 
 constexpr size_t kMostSpareTwins = 16 * kKiB;
+constexpr size_t kLeastRoomForHugePages = 4 * kMiB;
 
 // A write that changes nothing makes the kernel copy the page.
 void force_copy(Page& page) { arch::touch_for_writing(page[0]); }
@@ -33,7 +34,10 @@ Page& OpenPages::own_twin(OpenPage& open) {
   if (open.twin != 0) return twins_[open.twin];
   if (free_twins_.empty()) {
     open.twin = static_cast<uint32_t>(twins_.size());
+    const size_t room = twins_.capacity_in_bytes();
     twins_.resize(twins_.size() + 1);
+    if (twins_.capacity_in_bytes() != room && room >= kLeastRoomForHugePages)
+      os::sys(SYS_madvise, twins_.begin(), twins_.capacity_in_bytes(), MADV_HUGEPAGE);
   } else {
     open.twin = free_twins_.pop_back();
     twins_[open.twin].fill(0);

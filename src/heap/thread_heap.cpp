@@ -1,6 +1,7 @@
 #include "heap/thread_heap.h"
 
 #include "commit/observer.h"
+#include "commit/state.h"
 #include "heap/free_spans.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
@@ -16,6 +17,7 @@ namespace {
 constexpr size_t kMostUnsettledSpans = 64 * kMiB / kSpanSize;
 // A thread that frees what another allocates may never release, and the other would take new memory for ever.
 constexpr ptrdiff_t kMostLooselyFreed = 16 * kMiB;
+constexpr size_t kMostSpareSpans = kMiB / kSpanSize;
 // Clearing a dirty extent from this size costs more than discarding it.
 constexpr uint32_t kLargestCleared = kMiB / kSpanSize;
 
@@ -43,9 +45,14 @@ struct ThreadHeap {
   // What is left of each slab that this thread has made. Nobody else may use it until that has settled.
   std::array<ByteRange, kClassCount> fresh;
   Unsettled unsettled;
+  // The extents that settled last. Their pages are likely to be open here, and would have to open elsewhere.
+  os::Array<Extent> spare;
 
   // The arrays are not inherited. Their blocks are lost to a forked child, whose memory does not persist.
-  void forget_unsettled() { unsettled = {}; }
+  void forget_unsettled() {
+    unsettled = {};
+    spare = {};
+  }
 };
 NV_THREAD_STATE(ThreadHeap, own_heap, /*fork=*/&ThreadHeap::forget_unsettled, /*resume=*/os::kKept);
 
@@ -84,9 +91,8 @@ void reuse_large(Extent extent) {
 }
 
 // Looking at the latest few keeps this quick however many wait.
-Extent take_unsettled(uint32_t length) {
+Extent take_from(os::Array<Extent>& extents, uint32_t length) {
   constexpr size_t kMostTries = 32;
-  os::Array<Extent>& extents = own_heap.unsettled.extents;
   Extent* best = nullptr;
   for (Extent& each : std::span(extents).last(std::min(extents.size(), kMostTries))) {
     if (each.length >= length && (best == nullptr || each.length < best->length)) best = &each;
@@ -94,9 +100,19 @@ Extent take_unsettled(uint32_t length) {
   if (best == nullptr) return {};
   const Extent taken{best->first, length};
   *best = best->length == length ? extents.pop_back() : Extent{taken.end(), best->length - length};
+  return taken;
+}
+
+Extent take_own(uint32_t length) {
+  const Extent taken = take_from(own_heap.unsettled.extents, length);
+  if (taken.length == 0) return take_from(own_heap.spare, length);
   own_heap.unsettled.spans -= length;
   own_heap.unsettled.growth -= std::ssize(bytes_of(taken));
   return taken;
+}
+
+void give_all(os::Array<Extent>& extents) {
+  while (!extents.empty()) give_spans(extents.pop_back());
 }
 
 void retire_slab(SpanIndex span) {
@@ -195,6 +211,7 @@ class CommitEvents final : public commit::Observer {
   bool thread_exiting() override {
     if (observers.of_blocks.any(&BlockObserver::thread_exiting)) return true;
     journal.clear();
+    give_all(own_heap.spare);
     for (size_t size_class = 0; size_class < kClassCount; ++size_class) {
       while (!own_heap.fresh[size_class].empty()) own_heap.cache.give(size_class, take_fresh(size_class));
     }
@@ -208,7 +225,9 @@ class CommitEvents final : public commit::Observer {
   // The extents go first, because giving blocks back can retire slabs, which must settle in their turn.
   void settled() override {
     Unsettled& unsettled = own_heap.unsettled;
-    while (!unsettled.extents.empty()) give_spans(unsettled.extents.pop_back());
+    if (!commit::options.has_names && unsettled.spans != 0 && unsettled.spans <= kMostSpareSpans)
+      std::swap(unsettled.extents, own_heap.spare);
+    give_all(unsettled.extents);
     unsettled.spans = 0;
     unsettled.growth = 0;
     for (size_t size_class = 0; size_class < kClassCount; ++size_class) {
@@ -234,7 +253,7 @@ Address take_small(size_t size_class) { return own_heap.cache.take(size_class); 
 
 Taken take_large(uint32_t length, uint32_t alignment, bool zeroed) {
   const bool may_reuse = alignment == 1 && !(zeroed && length > kMostUnsettledSpans);
-  if (const Extent reused = may_reuse ? take_unsettled(length) : Extent{}; reused.length != 0)
+  if (const Extent reused = may_reuse ? take_own(length) : Extent{}; reused.length != 0)
     return {reused, true};
   adopt_orphans();
   Taken taken = take_spans(length, alignment);

@@ -23,6 +23,7 @@ $(SITE_USERS): $(SITE_OBJECT)
 $(SITE_USERS): private PROGRAM_FLAGS += $(SITE_OBJECT) -fexceptions -fno-strict-aliasing
 $(TRACKED)/code: $(TRACKED_PLUGINS)
 $(TRACKED)/code: private PROGRAM_FLAGS += -Wl,-rpath,'$$ORIGIN'
+$(TRACKED)/nameless: private PROGRAM_LIBRARY :=
 $(TRACKED)/exceptions: private PROGRAM_FLAGS += -fnon-call-exceptions
 $(TRACKED)/parallel_for: private PROGRAM_FLAGS += -ltbb
 $(TRACKED)/late_library: $(TRACKED)/parallel_for.so

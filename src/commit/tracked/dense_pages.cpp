@@ -23,8 +23,9 @@ namespace {
 constexpr size_t kMostDensePages = kGiB / kPageSize;
 // Opening a page again costs as much as comparing it some thirty times, or in a run a few times.
 constexpr size_t kFewDensePages = 16;
-constexpr uint32_t kPatienceWithFew = 32;
-constexpr uint32_t kPatienceWithMany = 4;
+constexpr uint32_t kLongPatience = 32;
+constexpr uint32_t kShortPatience = 4;
+constexpr size_t kFewestHotLines = 16;
 // Other threads get the log between two of these.
 constexpr size_t kBatchSize = 24;
 // Sharing a page costs a thread that has a savepoint its roll-back, and any other only some needless
@@ -53,6 +54,16 @@ bool is_inspected_page_own() {
 void compare(Difference& difference) {
   const DensePage& open = *difference.open;
   difference.lines = page_differ(view_page(open.page), twin_page(open.twin), difference.masks);
+}
+
+bool take_scratch_mark(TwinNumber number) {
+  std::atomic<bool>& mark = twin_entry(number).was_scratch;
+  return mark.load(std::memory_order_relaxed) && mark.exchange(false, std::memory_order_relaxed);
+}
+
+// On an open page, a stray write to the allocator's records would look like the allocator's own.
+bool is_in_heap(PageIndex page) {
+  return store::kAreas[store::kHeapArea].range.contains(store::address_of_page(page));
 }
 
 bool is_written_outside(PageIndex page) {
@@ -167,7 +178,7 @@ void DensePages::open_closed(PageRun run, PageRun needed) {
         protect(PageRun{page, page + 1}.in_view(), PROT_READ);
         continue;
       }
-      pages_.push_back({page, take_twin(page), 0});
+      pages_.push_back({page, take_twin(page), 0, false, heat.was_closed_too_soon(page)});
       ledger.open_pages.set(page, true);
     }
   }
@@ -186,6 +197,21 @@ void DensePages::open(PageRun run, PageRun needed) {
   cover_tracks();
 }
 
+void DensePages::open_hot() {
+  if (options.has_names || ledger.count < kFewestHotLines || !may_open_for_speed()) return;
+  hot_.clear();
+  for (const NotedBytes& bytes : ledger.lines()) {
+    const PageIndex page = bytes.page();
+    if (is_in_heap(page) && heat.count_line(page)) hot_.push_back(page);
+  }
+  std::ranges::sort(hot_);
+  for (size_t first = 0, end = 0; first < hot_.size() && has_room(); first = end) {
+    for (++end; end < hot_.size() && hot_[end] == hot_[end - 1] + 1;) ++end;
+    const PageRun run{hot_[first], hot_[end - 1] + 1};
+    open(run, run);
+  }
+}
+
 void DensePages::protect_closed() {
   size_t kept = 0;
   PageRun run{};
@@ -194,6 +220,7 @@ void DensePages::protect_closed() {
       pages_[kept++] = open;
       continue;
     }
+    if (!options.has_names && is_in_heap(open.page)) heat.note_closing(open.page);
     if (open.page != run.end || !follows_in_view(open.page) || run.first == run.end) {
       if (run.first != run.end) protect(run.in_view(), PROT_READ);
       run.first = open.page;
@@ -209,7 +236,7 @@ void DensePages::publish(bool closes_all) {
   if (pages_.empty()) return;
   // Closing in order never splits more mappings than there were.
   if (closes_all) std::ranges::sort(pages_, {}, &DensePage::page);
-  const uint32_t patience = pages_.size() <= kFewDensePages ? kPatienceWithFew : kPatienceWithMany;
+  const bool are_few = pages_.size() <= kFewDensePages;
   const TwinsShown shown;
   std::array<Difference, kBatchSize> batch;
   size_t count = 0;
@@ -218,7 +245,11 @@ void DensePages::publish(bool closes_all) {
     Difference& difference = batch[count];
     difference.open = &open;
     compare(difference);
-    open.idleness = difference.lines != 0 ? 0 : open.idleness + 1;
+    const bool is_used = take_scratch_mark(open.twin) || difference.lines != 0;
+    open.is_revisited |= is_used && open.idleness > 1 && open.was_used;
+    open.was_used |= is_used;
+    open.idleness = is_used ? 0 : std::min<uint32_t>(open.idleness + 1, kLongPatience);
+    const uint32_t patience = are_few || open.is_revisited ? kLongPatience : kShortPatience;
     difference.closes = closes_all || (open.idleness >= patience && !ledger.open_pages.is_fragmented());
     if (difference.lines != 0) prepare_page(difference);
     if (difference.lines != 0 || difference.closes) ++count;
@@ -234,7 +265,7 @@ void DensePages::publish(bool closes_all) {
 }
 
 // In another thread's page, the block would look like a stray write to free memory.
-void DensePages::give_up_changes(ByteRange place, uint64_t (*replace)(uint64_t)) const {
+void DensePages::give_up_changes(ByteRange place, uint64_t kept_bits) const {
   std::optional<TwinsShown> shown;
   for (PageIndex page = store::page_of(place.begin); store::address_of_page(page) < place.end; ++page) {
     const TwinNumber number = twin_of(page);
@@ -247,8 +278,15 @@ void DensePages::give_up_changes(ByteRange place, uint64_t (*replace)(uint64_t))
     const ByteRange part = place & ByteRange::sized(store::address_of_page(page), kPageSize);
     const Page& twin = twin_page(number);
     Page& words = view_page(page);
+    twin_entry(number).was_scratch.store(true, std::memory_order_relaxed);
+    if (part.size() == kPageSize && kept_bits == ~uint64_t{0}) {
+      words = twin;
+      continue;
+    }
+    // Without a branch, which would be mispredicted at every other word.
     for (size_t word = part.begin % kPageSize / 8, end = word + part.size() / 8; word < end; ++word) {
-      if (words[word] != twin[word]) words[word] = replace(twin[word]);
+      const uint64_t old = twin[word];
+      words[word] = old & (kept_bits | -static_cast<uint64_t>(words[word] == old));
     }
   }
 }

@@ -8,6 +8,7 @@
 
 #include "arch/pages.h"
 #include "commit/tracked/ledger.h"
+#include "commit/tracked/page_heat.h"
 #include "commit/tracked/twins.h"
 #include "os/time_budget.h"
 
@@ -19,7 +20,9 @@ constexpr uint16_t kDenseCredit = 32;
 struct DensePage {
   PageIndex page;
   TwinNumber twin;  // 0 once it has been closed.
-  uint32_t idleness;
+  uint16_t idleness;
+  bool was_used;
+  bool is_revisited;  // It has been written again after a pause, so it may well be once more.
 };
 
 class DensePages {
@@ -30,12 +33,15 @@ class DensePages {
 
   // Pages that another thread has open are left out, unless they are needed.
   void open(PageRun run, PageRun needed);
+  // Before the ledger is published: opens those of its pages that have grown hot.
+  void open_hot();
   // Logs their changes without ending anything. Those that have long been idle close in any case.
   void publish(bool closes_all);
-  // For a block that is being freed: makes each word that has changed what replace(twin's word) says.
-  void give_up_changes(ByteRange place, uint64_t (*replace)(uint64_t)) const;
+  // For a block that is being freed: gives each word that has changed those bits of its twin's.
+  void give_up_changes(ByteRange place, uint64_t kept_bits) const;
 
   Streams streams;
+  PageHeat heat;
   Duration rests_until{};  // Before which it opens no page for loose writes, unless it must.
 
  private:
@@ -43,6 +49,7 @@ class DensePages {
   void protect_closed();
 
   os::Array<DensePage> pages_;
+  os::Array<PageIndex> hot_;
   bool is_comparing_ = false;
 };
 NV_EXTERN DensePages dense_pages;  // For each thread.

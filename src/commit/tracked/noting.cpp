@@ -117,6 +117,7 @@ void list_word(Address line, uint64_t mask) {
 
 // Only the bytes that are new to the ledger are copied, since another thread may have changed them meanwhile.
 void note_line(Address view, uint64_t mask, Translation translation, bool is_atomic, OwnSite& site) {
+  site.scatter += std::exchange(site.last_round, ledger.round) != ledger.round ? 1 : 0;
   const size_t number = find_line(view, translation, site);
   NotedBytes& noted = ledger.shared->lines[number];
   if (is_atomic) noted.place.store(view + translation.to_place + 1, std::memory_order_relaxed);
@@ -172,15 +173,13 @@ void ask_for_help(StoreRequest& request) {
 }
 
 // Returns whether the site may be due for review().
-bool count_use(OwnSite& site) {
-  site.scatter += std::exchange(site.last_round, ledger.round) != ledger.round ? 1 : 0;
-  return ++site.uses % kFaultingRound == 0;
-}
+bool count_use(OwnSite& site) { return ++site.uses % kFaultingRound == 0; }
 
-// Atomic stores stay in their stubs, since nothing else could tell that they are atomic.
+// Atomic stores stay in their stubs, since nothing else could tell that they are atomic. Only names need
+// that.
 void review(StoreRequest& request, OwnSite& site) {
   if (site.patch != nullptr && site.uses % kPatchedRound != 0) return;
-  if (std::exchange(site.scatter, 0) > kMostScatter || request.is_atomic) return;
+  if (std::exchange(site.scatter, 0) > kMostScatter || (request.is_atomic && options.has_names)) return;
   request.obstacle = Obstacle::kIsDense;
   ask_for_help(request);
 }
@@ -227,11 +226,11 @@ bool is_runtimes_store() { return self.busy > 1 || self.in_gate; }
   return address + (request.obstacle == Obstacle::kNone ? to_alias : 0);
 }
 
-// The most common kind: a plain one within a line, by a thread that has no page open.
+// The most common kind: a plain one within a line.
 bool is_simple(Address address, arch::StoreShape shape) {
   return (shape.is_masked | shape.is_atomic | shape.is_string) == 0 &&
          address % kLineSize + shape.size <= kLineSize && ledger.noting != Noting::kLoose &&
-         ledger.count < kLedgerLines && ledger.open_pages.empty() && ledger.pages_to_open == 0;
+         ledger.count < kLedgerLines && ledger.pages_to_open == 0;
 }
 
 }  // namespace
@@ -244,9 +243,15 @@ extern "C" [[gnu::flatten]] nv::Address nv::arch::nv_note_store(Address address,
   const bool is_due = count_use(site);
   const ByteRange range{address, address + shape.size};
   Translation translation{};
-  if (is_due || !is_simple(address, shape) || !knows_whose() || !translate(range, translation) ||
-      !(is_runtimes_store() || is_in_object(range, address))) [[unlikely]] {
+  if (is_due || !is_simple(address, shape) || !knows_whose() || !translate(range, translation)) [[unlikely]] {
     return note_any_store(address, shape, extra, done, is_due);
+  }
+  if (ledger.open_pages.contains(store::page_of(address + translation.to_place))) {
+    ledger.has_stored = true;
+    return address;
+  }
+  if (!is_runtimes_store() && !is_in_object(range, address)) [[unlikely]] {
+    return note_any_store(address, shape, extra, done, false);
   }
   const uint64_t mask = low_bits(shape.size) << address % kLineSize;
   note_line(align_down(address, kLineSize), mask, translation, false, site);

@@ -58,6 +58,7 @@ void check(const StoreRequest& request) {
 }
 
 void make_room() {
+  dense_pages.open_hot();
   publish_ledger();
   if (++ledger.overflows >= kFewOverflows && may_open_for_speed()) ledger.pages_to_open = kPagesForOverflow;
 }

@@ -185,6 +185,10 @@ void TrackedPolicy::thread_ended() const {
 void TrackedPolicy::release(Key key, Then then) const {
   const Timed timed;
   ensure_view();
+  if (!options.has_names) {
+    dense_pages.open_hot();
+    dense_pages.heat.count_release();
+  }
   if (then == Then::kEnds) {
     write_observers.notify(&WriteObserver::ending_release);
     end_own_region(key);

@@ -101,11 +101,11 @@ void log_adopted(PageIndex index, const Page& page, uint64_t lines, const store:
   watch_next_unlock();
 }
 
-void give_up_changes_of(ByteRange block, uint64_t (*replace)(uint64_t)) {
+void give_up_changes_of(ByteRange block, uint64_t kept_bits) {
   ledger.objects = {};
   if (validator == nullptr || !has_twins()) return;
   ensure_view();
-  for_each_place_of_block(block, [&](ByteRange place) { dense_pages.give_up_changes(place, replace); });
+  for_each_place_of_block(block, [&](ByteRange place) { dense_pages.give_up_changes(place, kept_bits); });
 }
 
 }  // namespace
@@ -231,12 +231,10 @@ void TrackedPolicy::page_discarded(PageIndex page) const {
 
 // Noted bytes were checked as they were stored, so only open pages must look as if the block had not been
 // written.
-void TrackedPolicy::drop_changes(ByteRange range) const {
-  give_up_changes_of(range, [](uint64_t old) { return old; });
-}
+void TrackedPolicy::drop_changes(ByteRange range) const { give_up_changes_of(range, ~uint64_t{0}); }
 
 bool TrackedPolicy::zero_changes(ByteRange range) const {
-  give_up_changes_of(range, [](uint64_t /*old*/) { return uint64_t{0}; });
+  give_up_changes_of(range, 0);
   return false;
 }
 

@@ -20,6 +20,8 @@ struct Twin {
   std::atomic<bool> is_disturbed;
   // Another thread's atomic word there has been logged, with whatever the opener did to it unseen.
   bool has_shared_words;
+  // A block there has been freed since the last comparison, so the page is in use even if it does not differ.
+  std::atomic<bool> was_scratch;
 };
 
 // A thread that is kept from some memory can reach the twins' pages only while one of these exists.

@@ -43,7 +43,8 @@ TEST_P(StoreForms, TakeThePathThatIsAskedFor) {
   }
   if (opens_pages || GetParam().patch == "0") {
     EXPECT_THAT(result.out, testing::Not(HasSubstr("patched: ")));
-    EXPECT_EQ(json_integer(statistics, "patched_stores"), 0);
+    // The allocator's stores to its records are noted on every path, so that they can be checked.
+    EXPECT_LE(json_integer(statistics, "patched_stores"), GetParam().patch == "0" ? 0 : 4);
     EXPECT_GT(json_integer(statistics, "faults"), opens_pages ? kFewestStores / 10 : kFewestStores);
   } else {
     EXPECT_THAT(result.out, testing::Not(HasSubstr("as it was: ")));

@@ -127,6 +127,9 @@ TEST_F(Experiments, EachUpdateByPlainStoresHasAGoalAndAFigureForBothPolicies) {
                                 "tree[^≤]+≤ 0.7", "hot page[^≤]+≤ 0.3", "volatile std::map's . ≤ 2"})
     EXPECT_THAT(report, ContainsRegex(row + figures));
   EXPECT_THAT(report, ContainsRegex("one thread's . ≥ 1.8" + figures + "[|] [0-9.]+ "));
+  // With private pages, each commit takes the log's lock and lets go of it.
+  EXPECT_THAT(report, AllOf(ContainsRegex(R"(private, pmem( \| [0-9]+){2} \| ([2-9]|[1-9][0-9]+)\.)"),
+                            ContainsRegex(R"(native( \| [0-9]+){2} \| 0\.[01])")));
 }
 
 TEST_F(Experiments, TheHeadlineHasEachGoalBesideItsPeer) {

@@ -5,32 +5,86 @@ commit, so on either side a kill loses only the update that is open. The first f
 `peers`, whose help describes them. The map has the hash table's keys and updates, and its volatile side uses
 `malloc`.
 
-In the last row each thread has a lock and 1 MiB of its own, and updates two words at random. The same work is
-done by one thread and by two. The volatile program shows what the machine allows.
+In the last rows each thread has a lock and 1 MiB of its own, and updates two words at random. The same work
+is done by one thread and by several: two, four and so on, up to the physical cores. The volatile program
+shows what the machine allows.
+
+What would keep more cores from helping is counted in a further run of two threads, which take turns under
+`ptrace`, one instruction at a time. A write is shared if the other thread also writes that cache line.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from experiments.case import Case
+from experiments.case import Case, execute, parse
 from experiments.configurations import PRIVATE_ON_PMEM, TRACKED_ON_PMEM
 from experiments.experiment import Experiment
 from experiments.plans.peers import HOT_PAGE, PMEMOBJ, case, growing_table, wide_array
 from harness.configurations import NATIVE
-from harness.plan import Plan, Size
+from harness.placement import Topology
+from harness.plan import Plan, Session, Size
 from harness.report import ABSENT, Table, entry
-from harness.results import Goal, Results, Work, first
+from harness.results import Cell, Goal, Results, Sample, Work, first
 
 _COLUMNS = {"tracked": TRACKED_ON_PMEM, "private": PRIVATE_ON_PMEM, "volatile": NATIVE}
 _ALONE = ", 1 thread"
+_PLACES = (("instructions", 0), ("writes", 0), ("shared_writes", 3))
 
 
-def _two_threads(size: Size) -> list[Case]:
+@dataclass(frozen=True)
+class _Traced(Case):
+    """Its samples also have the figures of one run under `shared_writes`."""
+
+    counted: int = 1
+    """The updates of each thread that are counted. Four times as many come before them."""
+
+    @property
+    def tracer(self) -> Path:
+        return self.program.with_name("shared_writes")
+
+    def prerequisites(self) -> Sequence[Path]:
+        return [self.program, self.tracer]
+
+    def count(self, session: Session) -> dict[str, float]:
+        threads, skipped = self.arguments["threads"], 4 * self.counted
+        work = {**self.arguments, "updates": threads * (skipped + self.counted), "traced": 1}
+        program = replace(self, arguments=work).command_line()
+        arguments = [str(self.tracer), str(threads), str(skipped), str(self.counted), *program]
+        with session.directory(self.configuration.medium) as directory:
+            launch = self.launch(session, arguments, self.configuration.environment, directory)
+            return parse(execute(launch)[0])[-1].figures
+
+    def sample(self, session: Session, cell: Cell) -> Sample:
+        if (key := f"count {self.command()}") not in session.memo:
+            session.memo[key] = self.count(session)
+        sample = super().sample(session, cell)
+        return replace(sample, figures=sample.figures | session.memo[key])
+
+
+def _thread_counts(size: Size) -> list[int]:
+    most = size.pick(2, min(max(Topology().cores, 2), 256))
+    return sorted({most, *(2**power for power in range(1, most.bit_length()))})
+
+
+def _apart(size: Size, threads: int) -> list[Case]:
     cases = []
-    for each, count in ((TRACKED_ON_PMEM, 1_000_000), (PRIVATE_ON_PMEM, 10_000), (NATIVE, 10_000_000)):
-        work = {"keys": size.pick(512, 65536), "warm_ups": size.scaled(count), "updates": size.scaled(count)}
+    for each, count, counted in (
+        (TRACKED_ON_PMEM, 500_000, 512),
+        (PRIVATE_ON_PMEM, 5000, 8),
+        (NATIVE, 5_000_000, 512),
+    ):
+        updates = threads * size.scaled(count)
+        work = {"parts": threads, "keys": size.pick(512, 65536), "warm_ups": updates, "updates": updates}
+        together = {**work, "threads": threads}
         alone = each.named(each.name + _ALONE)
-        goal = Goal(1 / 1.8, alone.name) if each is TRACKED_ON_PMEM else None
-        cases += [Case(alone, "apart", work), Case(each, "apart", {**work, "threads": 2}, goal=goal)]
+        goal = Goal(1 / (0.9 * threads), alone.name) if each is TRACKED_ON_PMEM else None
+        cases += [
+            Case(alone, "apart", work),
+            _Traced(each, "apart", together, goal=goal, counted=size.pick(counted // 32 + 1, counted))
+            if threads == 2
+            else Case(each, "apart", together, goal=goal),
+        ]
     return cases
 
 
@@ -59,7 +113,8 @@ def _plan(size: Size) -> Plan:
         case(TRACKED_ON_PMEM, "array", HOT_PAGE | steady, many, 0.3),
         case(PRIVATE_ON_PMEM, "array", HOT_PAGE | steady, many),
     ]
-    rows[Work("two threads on separate data")] = _two_threads(size)
+    for threads in _thread_counts(size):
+        rows[Work(f"{threads} threads on separate data")] = _apart(size, threads)
     return Plan("Updates by plain stores", rows)
 
 
@@ -82,6 +137,14 @@ def _side_by_side(results: Results) -> Iterator[Table]:
         verdict = ratio.verdict(ours.goal.times) if ratio else "FAILED"
         lines.append([ours.work.label, figure, goal, verdict, *figures])
     yield Table("Flushed at each unlock: a kill loses only the open update, as under libpmemobj", lines, 4)
+    counts = [
+        [cell.configuration, *(f"{cell.samples[0].figures[name]:.{places}f}" for name, places in _PLACES)]
+        for cell in results.cells
+        if cell.samples and "shared_writes" in cell.samples[0].figures
+    ]
+    if counts:
+        heading = ["Configuration", "Instructions", "Writes", "Shared writes"]
+        yield Table("Counted for each update of two threads on separate data", [heading, *counts], 1)
 
 
 EXPERIMENT = Experiment(

@@ -82,13 +82,13 @@ std::optional<Lsn> LogReader::read_lane(FoundLane& lane) {
 // Few lanes are in use at any one time, so each joins the heap only when its first record is due.
 void LogReader::merge_lanes(uint64_t horizon, Records& records) {
   const auto next_time = [&](const FoundLane& lane) { return timed_[lane.next].time; };
-  const auto unused =
-      std::ranges::remove_if(lanes_, [](const FoundLane& lane) { return lane.next == lane.end; });
+  FoundLane* const last = std::remove_if(lanes_.begin(), lanes_.end(),
+                                         [](const FoundLane& lane) { return lane.next == lane.end; });
   FoundLane* const heap = lanes_.begin();
-  std::ranges::sort(heap, unused.begin(), {}, next_time);
+  std::ranges::sort(heap, last, {}, next_time);
   FoundLane* heap_end = heap;
-  for (FoundLane* waiting = heap; heap_end != heap || waiting != unused.begin();) {
-    if (waiting != unused.begin() && (heap_end == heap || next_time(*waiting) < next_time(*heap))) {
+  for (FoundLane* waiting = heap; heap_end != heap || waiting != last;) {
+    if (waiting != last && (heap_end == heap || next_time(*waiting) < next_time(*heap))) {
       *heap_end++ = *waiting++;
       std::ranges::push_heap(heap, heap_end, std::greater{}, next_time);
     }

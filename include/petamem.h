@@ -71,10 +71,10 @@ int petamem_get_id(void);
  * A switch publishes the thread's writes, as an inner unlock does. A lock belongs to the space that it lies
  * in, so switch back to unlock it. If nvabort() unmakes the thread's space, the thread is left in none.
  *
- * The first write after a switch takes a fault for each page, or with shared pages for each 256 KiB. Reading
- * takes one for each 256 KiB until half of a stored space has been loaded. A thread keeps the page tables of
- * up to 256 spaces and pools, within 6 TiB of addresses. It faults the others in again, and also any space in
- * which it lacks a privilege. */
+ * With private pages the first write to each page after a switch faults, and with shared pages the first to
+ * each 256 KiB. Reading takes one for each 256 KiB until half of a stored space has been loaded. A thread
+ * keeps the page tables of up to 256 spaces and pools, within 6 TiB of addresses. It faults the others in
+ * again, and also any space in which it lacks a privilege. */
 int petamem_switch_ams(int from, int to);
 
 /* Returns `size` zeroed bytes of that space, aligned to 16, which the caller need not be in. If the space has

@@ -8,9 +8,8 @@
 //
 // Invariants:
 //   - A byte is noted, or its page is open, before it changes.
-//   - Values are read for the log with the log's lock, or after taking a time in a lane. So the last record
-//   of
-//     a byte has its last value.
+//   - Values are read for the log with the log's lock, or after taking a time in a lane. So the last
+//     record of a byte has its last value.
 //   - An open page's twin has no byte that is older than the log's.
 #pragma once
 

@@ -4,9 +4,13 @@
 
 #include "commit/working_copy.h"
 #include "os/touched_pages.h"
+#include "snapshot/changed_pages.h"
 
 namespace nv::commit {
 namespace {
+
+// Each part is freed once it has been copied, so that the heap is never in memory twice.
+constexpr size_t kPagesAtOnce = 4 * kMiB / kPageSize;
 
 // Before Linux 6.17, mremap moves one mapping at a time, and the program may have split them.
 void move_mappings(ByteRange range, Address to) {
@@ -50,10 +54,16 @@ void EarlierContents::adopt() const {
     const auto holds_data = [&](size_t i) {
       return touched.contains(address_of(&pages[i])) && !os::is_zero(&pages[i], kPageSize);
     };
-    for (size_t first = 0, end = 0; first < pages.size(); first = end + 1) {
-      for (end = first; end < pages.size() && holds_data(end);) ++end;
-      const PageIndex index = store::page_of(ranges_[area].begin) + first;
-      if (end != first) page_policy->adopt(index, pages.subspan(first, end - first));
+    const PageIndex base = store::page_of(ranges_[area].begin);
+    for (size_t start = 0; start < pages.size(); start += kPagesAtOnce) {
+      const std::span part = pages.subspan(start, std::min(kPagesAtOnce, pages.size() - start));
+      snapshot::for_each_run(
+          part.size(), [&](size_t i) { return holds_data(start + i); },
+          [&](size_t first, size_t count) {
+            page_policy->adopt(base + start + first, part.subspan(first, count));
+            return true;
+          });
+      os::sys(SYS_madvise, part.data(), part.size_bytes(), MADV_DONTNEED);
     }
   }
   pass_dependence(kNoKey);

@@ -14,7 +14,7 @@ class EarlierContents : os::Pinned {
   EarlierContents();
   ~EarlierContents();
 
-  // Once the view is mapped: writes it to the working copy, as the calling thread's work.
+  // Once the view is mapped: writes it to the working copy, as the calling thread's work. That empties it.
   void adopt() const;
   ByteRange copy_of(size_t area) const { return ByteRange::sized(copies_[area], ranges_[area].size()); }
 

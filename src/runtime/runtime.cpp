@@ -142,6 +142,11 @@ bool would_store_be_temporary() {
 
 bool first_thread_opens_store() { return state.heap_persists && !plan.has_names() && commit::plans_store(); }
 
+// A program may read its input for long before it starts a thread.
+bool commits_from_start() {
+  return settings.interval && settings.was_given("persist") && first_thread_opens_store();
+}
+
 void make_plan() {
   plan.program = examine_program();
   for (Feature* feature : features()) feature->add_to_plan(plan);
@@ -195,7 +200,7 @@ void start() {
   state.heap_persists = plan.persist() == Persist::kHeap;
   for (Feature* feature : features()) feature->run(plan);
   // Memory moves when the runtime wakes, which must therefore be before any is pinned.
-  if (plan.program.pins_memory && has_means_for_threads()) need_threads();
+  if ((plan.program.pins_memory || commits_from_start()) && has_means_for_threads()) need_threads();
   errno = saved_errno;
 }
 

@@ -37,7 +37,9 @@ static void allocated_again_and_not_written(void) {
   commit();
 }
 
+/* Without a case, it neither starts a thread nor takes a lock. */
 int main(int argc, char** argv) {
+  if (argc == 1) return fill(malloc(SIZE), MARKER, SIZE) == NULL;
   static const struct test_case cases[] = {
       CASE(freed_before_a_commit),
       CASE(wiped_after_a_commit),

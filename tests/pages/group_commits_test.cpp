@@ -51,5 +51,14 @@ TEST_F(GroupCommits, LogFreedMemoryOnceItIsAllocatedAgain) {
   EXPECT_GE(count_markers(), 8 * kMiB);
 }
 
+TEST_F(GroupCommits, BeginBeforeTheFirstThreadIfAnIntervalIsGiven) {
+  const Command alone = program({"pages/freed_heap"})
+                            .env({{"LD_PRELOAD", library_path()},
+                                  {"NVTHREADS_PERSIST", "heap"},
+                                  {"NVTHREADS_INTERVAL", "1000"}});
+  ASSERT_TRUE(ran_quietly(alone.run()));
+  EXPECT_GE(count_markers(), 8 * kMiB);
+}
+
 }  // namespace
 }  // namespace nvtest

@@ -52,14 +52,16 @@ void clear_bytes(ByteRange range) {
 }  // namespace
 
 // A short log makes recovery quick. A long one lets more writes to a page reach the image as one, and nobody
-// waits for the recovery of a heap without names.
+// waits for the recovery of a heap without names. Truncating one that is no longer than the heap would only
+// write it all again.
 size_t choose_log_limit() {
   constexpr size_t kShort = 64 * kMiB;
   const store::Directory& directory = the_store->directory();
   const size_t room = options.has_names || directory.is_in_memory()
                           ? 0
                           : std::min(directory.free_space() / 16, log_mapping().size() / 4);
-  return options.settings->log_size.value_or(std::clamp(room, kShort, kGiB));
+  const size_t longest = std::max(kGiB, 3 * zone_owner().touched_bytes());
+  return options.settings->log_size.value_or(std::clamp(room, kShort, longest));
 }
 
 bool is_simulated() {

@@ -8,8 +8,9 @@ namespace nv::commit {
 namespace {
 
 constexpr int kCollapse = 25;  // MADV_COLLAPSE, which older headers lack.
-// About what the small pages would have cost. Beyond that, the kernel is busy compacting memory.
-constexpr Duration kFairCost = 3ms;
+// About what the small pages would cost at worst, as where a hypervisor has yet to back them. Beyond that,
+// the kernel is busy compacting memory.
+constexpr Duration kFairCost = 8ms;
 constexpr Duration kMostWaste = 100ms;
 
 struct HugePages {

@@ -49,7 +49,7 @@ NV_OPTIONS kOptions[] = {
      },
      kPassedOn},
     {"log-size", "a size from 64K, such as 64M or 1G, or unlimited",
-     "64M; up to 1G for the heap alone, on a disk with room", "The size at which the log is truncated",
+     "64M; 1G or more for the heap alone, given room", "The size at which the log is truncated",
      [](Value value, Settings& to) { return parse_size(value, to.log_size.emplace()); }, kPassedOn},
     {"wait", "seconds, such as 0 or 2.5", "2", "How long to wait for a store that is in use",
      [](Value value, Settings& to) { return parse_seconds(value, to.wait); }},

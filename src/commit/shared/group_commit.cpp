@@ -141,7 +141,11 @@ void log_chunks() {
     survey.add(chunk, kChunkPages - std::ranges::count(changed.now, 0), changed.any());
     log_changes(chunk, changed, pages);
   }
-  for (const Address chunk : group.vacant) log_changes(chunk, read_fingerprints(chunk), pages);
+  // What was wiped and freed must leave a store that lasts. Otherwise the holes would only break up the
+  // image.
+  for (const Address chunk : group.vacant) {
+    if (!options.temporary) log_changes(chunk, read_fingerprints(chunk), pages);
+  }
   group.frozen.clear();
   group.vacant.clear();
 }
@@ -235,6 +239,9 @@ bool SharedPolicy::make_durable(config::Counters& counters, snapshot::Scheduler&
   const bool is_affordable = scheduler.time_until_due(os::now(), group.chunk_cost.of(dirty)) <= 0ns;
   if (occasion == Occasion::kTimer && (are_commits_held() || !is_affordable || start < group.next_attempt))
     return false;
+  // The heap may have grown.
+  if (redo_log().size() + 2 * dirty * kChunkSize >= log_limit && !options.has_names)
+    log_limit = std::max(log_limit, choose_log_limit());
   const bool is_done = try_group_commit(counters, occasion);
   const Duration end = os::now();
   if (is_done) {

@@ -12,7 +12,7 @@ namespace {
 constexpr uint8_t kDirty = 1;   // Since the last snapshot.
 constexpr uint8_t kFrozen = 2;  // The commit needs what it held at the snapshot.
 constexpr uint8_t kSaved = 4;   // That is a SavedChunk.
-// It held no block at a snapshot, and was logged as zeros. The first snapshot that finds a block there
+// It held no block at a snapshot, and was not read. The first snapshot that finds a block there
 // reads it, written or not, so that the store has every block as the program can see it.
 constexpr uint8_t kOwed = 8;
 

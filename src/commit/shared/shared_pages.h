@@ -45,7 +45,7 @@ size_t count_dirty_chunks(size_t most = SIZE_MAX);
 size_t count_outside_chunks();
 inline bool any_chunk_dirty() { return count_dirty_chunks(1) != 0; }
 // While the world is stopped. For a validator, it adds the metadata on the dirty chunks, which come last.
-// Dirty chunks that hold no block go to `vacant` instead, and are to be logged as zeros.
+// Dirty chunks that hold no block go to `vacant` instead, and are not read.
 void freeze_chunks(os::Array<Address>& frozen, os::Array<Address>& vacant);
 // Within a chunk. Returns false unless that is frozen.
 bool peek_frozen(ByteRange range, void* to);

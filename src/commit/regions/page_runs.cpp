@@ -6,9 +6,16 @@ namespace nv::commit {
 namespace {
 
 constexpr PageIndex kLongestStreamRun = 128;
+// A region that writes a few pages closes the rest of its run, and the next one goes on from there.
+constexpr PageIndex kLongestStep = 8;
+
+bool goes_on_inside(PageRun run, PageIndex page) {
+  return run.first < page && page < std::min(run.end, run.first + kLongestStep);
+}
 
 auto leading_to(PageIndex page) {
-  return [page](PageRun run) { return run.end == page || run.first == page + 1; };
+  return
+      [page](PageRun run) { return run.end == page || run.first == page + 1 || goes_on_inside(run, page); };
 }
 
 }  // namespace
@@ -29,6 +36,7 @@ bool Streams::lead_to(PageIndex page) const { return std::ranges::any_of(runs_, 
 PageRun Streams::run_for_fault(PageIndex page) {
   PageRun* stream = std::ranges::find_if(runs_, leading_to(page));
   if (stream == runs_.end()) return runs_[oldest_++ % runs_.size()] = {page, page + 1};
+  if (goes_on_inside(*stream, page)) stream->end = page;
   const size_t size =
       std::clamp<PageIndex>(2 * (stream->end - stream->first), 1, kLongestStreamRun) * kPageSize;
   const Address address = store::address_of_page(page);

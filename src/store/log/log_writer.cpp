@@ -9,6 +9,8 @@ namespace {
 // Above this, one write costs less than the faults that a mapping takes after each sync.
 constexpr size_t kLargestMappedWrite = 8 * kKiB;
 constexpr size_t kLongestShortSync = 32 * kKiB;
+// By then, unwritten blocks have cost about as much as zeroing a segment does.
+constexpr uint64_t kManyShortSyncs = 32;
 
 }  // namespace
 
@@ -129,7 +131,7 @@ bool LogWriter::enter_segment(uint64_t segment) {
 }
 
 bool LogWriter::syncs_often() const {
-  return short_syncs_ >= 64 && tail() - last_sealed_ <= kLongestShortSync;
+  return short_syncs_ >= kManyShortSyncs && tail() - last_sealed_ <= kLongestShortSync;
 }
 
 void LogWriter::release(const Superblock& superblock) {
@@ -214,6 +216,9 @@ void LogWriter::sync_as_leader() {
   const Lsn end = tail();
   short_syncs_ = end - durable() <= kLongestShortSync ? short_syncs_ + 1 : 0;
   last_sealed_ = end;
+  // The first segment was entered before anything was known of the syncs; see enter_segment().
+  if (short_syncs_ == kManyShortSyncs && end.segment() == 0 && !files_.is_in_memory())
+    check(files_.write_zeros({align_up(end.bytes, kLogBlockSize), kLogSegmentSize}));
   const size_t size = slot_count_ * kLogSegmentSize;
   unlock();
   // A failed sync may drop the dirty pages and let the next one succeed, so a failure is final.

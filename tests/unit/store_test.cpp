@@ -1,6 +1,7 @@
 // The store alone: what recovery makes of a log, and of damage to its files.
 #include "store/store.h"
 
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -226,6 +227,17 @@ TEST_F(StoreTest, ADiscardErasesOnlyEarlierWrites) {
   write(2, 1);
   ASSERT_TRUE(open()) << message();
   EXPECT_THAT((std::array{in_image(0), in_image(1), in_image(2)}), testing::ElementsAre(0, 0, 1));
+}
+
+TEST_F(StoreTest, OnlyShortGapsBetweenNewPagesAreWritten) {
+  for (const PageIndex page : {0, 1, 2, 3, 6, 1000}) write(page, 1);
+  truncate();
+  os::File heap;
+  ASSERT_EQ(heap.open(path("heap").c_str(), O_RDONLY), 0);
+  const size_t first_hole = heap.next_data({0, 1000 * kPageSize}).end;
+  EXPECT_GE(first_hole, 7 * kPageSize);
+  EXPECT_LT(first_hole, 1000 * kPageSize);
+  EXPECT_THAT((std::array{in_image(3), in_image(4), in_image(6)}), testing::ElementsAre(1, 0, 1));
 }
 
 // Each write has every word of the page, but lacks one byte of it.

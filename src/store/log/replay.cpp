@@ -145,6 +145,22 @@ bool Replay::redo(PageIndex index, Page& page, uint64_t& checksum) const {
   return discarded || (nonzero_bytes(stored ^ before) & nonzero_bytes(stored ^ checksum)) == 0;
 }
 
+// Each hole costs a request to the disk, and splits the file into extents that are slow to read and to free.
+// A gap this short lies in groups whose disk space has been reserved. The gaps never add more than was
+// written.
+void Replay::bridge_gaps(const AreaSizes& sizes) {
+  os::ScopedArray<uint64_t> bridged;
+  for (size_t i = 0; i < pages_.size(); ++i) {
+    const uint64_t gap = i == 0 ? pages_[i] : pages_[i - 1] + 1;
+    const size_t area = area_of(address_of_page(pages_[i]));
+    const size_t length = pages_[i] - gap;
+    const bool is_new = address_of_page(gap) >= kAreas[area].range.begin + sizes[area];
+    const bool bridges = is_new && length < kDiscardPages && bridged.size() + length <= 2 * i;
+    for (uint64_t page = bridges ? gap : pages_[i]; page <= pages_[i]; ++page) bridged.push_back(page);
+  }
+  std::swap<os::Array<uint64_t>>(bridged, pages_);
+}
+
 void Replay::extend(AreaSizes& sizes) const {
   for (const uint64_t page : pages_) {
     const Address address = address_of_page(page);

@@ -32,6 +32,8 @@ class Replay {
   // Applies the selection to a page that holds what the image holds. Returns false if the page is damaged: if
   // its stored checksum is neither its own, nor one that an interrupted apply_to() can have left.
   bool redo(PageIndex index, Page& page, uint64_t& checksum) const;
+  // Adds short gaps between new pages, which lie beyond the sizes, to what apply_to() writes.
+  void bridge_gaps(const AreaSizes& sizes);
   // Grows the sizes to cover the selection.
   void extend(AreaSizes& sizes) const;
 
@@ -70,7 +72,7 @@ class Replay {
   size_t first_settled_ = 0;
 
   os::HashMap<Chain> chains_;
-  os::ScopedArray<uint64_t> pages_;        // Those that have a chain, in order.
+  os::ScopedArray<uint64_t> pages_;        // Those to be written, in order.
   os::ScopedArray<const Change*> writes_;  // By page, and then in log order.
   PageGroups discarded_;
 };

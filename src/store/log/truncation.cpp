@@ -21,6 +21,7 @@ Truncation::Truncation(const Superblock& superblock, RecordSpan records)
     // Records beyond the gap must not come back to life when the new log reaches them.
     ++next_.generation;
   }
+  replay_.bridge_gaps(next_.area_sizes);
   replay_.extend(next_.area_sizes);
   next_.phase = Phase::kIdle;
 }

@@ -1,7 +1,7 @@
 """Every headline figure beside its peer and its goal, from one measurement.
 
-It has the whole programs and the tools, all of `updates`, and rows of `peers`, `spaces` and `scale`. The help
-of each gives its method. With `--phoenix` or `--parsec`, the real programs replace our own.
+It has the whole programs and the tools, the times of `updates`, and rows of `peers`, `spaces` and `scale`.
+The help of each gives its method. With `--phoenix` or `--parsec`, the real programs replace our own.
 
 The group commit is `peers`' random update under shared pages, at one commit a second for at least ten.
 """
@@ -105,6 +105,18 @@ def _visits(size: Size) -> Rows:
     }
 
 
+def _plain_stores(size: Size) -> Rows:
+    """Without the count of shared writes, which is slow and needs no idle machine."""
+    return {
+        replace(work, panel=_UPDATES): [
+            Case(each.configuration, each.work, each.arguments, each.reference, goal=each.goal)
+            for each in trials
+            if isinstance(each, Case)
+        ]
+        for work, trials in updates.EXPERIMENT.plan(size).rows.items()
+    }
+
+
 def _large_store(size: Size) -> Rows:
     objects = size.scaled(scale.OBJECTS)
     amount = f"{objects * scale.OBJECT_BYTES / 2**30:.2g} GiB of objects"
@@ -121,13 +133,12 @@ def _large_store(size: Size) -> Rows:
 
 
 def _plan(flags: Namespace) -> Plan:
-    plain = updates.EXPERIMENT.plan(flags.size).rows
     rows = {
         **_whole_programs(flags),
         **_beside_other_stores(flags.size, suites.least_seconds(flags)),
         **(_visits(flags.size) if flags.has_feature("spaces") else {}),
+        **_plain_stores(flags.size),
         **_large_store(flags.size),
-        **{replace(work, panel=_UPDATES): trials for work, trials in plain.items()},
     }
     return Plan("Headline figures", rows)
 

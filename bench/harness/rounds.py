@@ -174,8 +174,8 @@ def _rounds(rows: Sequence[_Row], session: Session) -> Iterator[list[Cell]]:
         key = min(waiting, key=waiting.__getitem__)
         for row in groups[key]:
             if row.has_time(flags):
-                begun.add(key)
                 row.take_round(session)
+                begun |= {key} if row.durations else set()
                 yield [cell for each in rows for cell in each.cells.values() if cell.work.group_key in begun]
         ranks[key] = _rank(groups[key], flags)
 

@@ -9,7 +9,7 @@ namespace nv::os {
 // One end of a pair of sockets is sent to itself, along with the file. The kernel's collector of such
 // cycles drops both, on a thread of its own, once the other end is closed.
 long hold_for_background_close(const File& file) {
-  int ends[2];
+  int ends[2] = {};
   if (const long result = sys(SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends); result != 0)
     return result;
   const auto send = [](int through, int first, int second) {

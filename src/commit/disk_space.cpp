@@ -1,5 +1,7 @@
 #include "commit/disk_space.h"
 
+#include <bit>
+
 #include "commit/flusher.h"
 #include "commit/segments/extents.h"
 #include "commit/working_copy.h"
@@ -42,11 +44,33 @@ bool is_reserved(size_t group) {
   for (size_t each = group; each < group + count; ++each) bits_around(each) |= bit_of(each);
 }
 
+uint64_t pages_of(size_t group) {
+  return ((uint64_t{1} << kDiscardPages) - 1) << group * kDiscardPages % store::kExtentPages;
+}
+
+// In memory, reserving costs by the page and not by the call. So there a segment's scattered pages are taken
+// one by one, until a group has a few. Returns whether the page has its room.
+[[gnu::noinline]] bool reserve_alone(PageIndex page) {
+  constexpr int kMostAlone = 4;
+  static_assert(store::kExtentPages == 64);
+  if (!store::is_in_extent(page)) return false;
+  std::atomic<uint64_t>& pages = extent_holding(page).reserved_pages;
+  const uint64_t bit = uint64_t{1} << page % store::kExtentPages;
+  if ((pages & bit) != 0) return true;
+  const size_t group = page / kDiscardPages;
+  if (std::popcount(pages & pages_of(group)) >= kMostAlone || is_reserved(group - 1) ||
+      !the_store->directory().is_in_memory() || the_store->image().reserve(page, 1) != 0)
+    return false;
+  pages |= bit;
+  return true;
+}
+
 }  // namespace
 
 // Nobody opens a temporary store again.
 void reserve_image(PageIndex page) {
-  if (!options.temporary && !is_reserved(page / kDiscardPages) && redo_log().error() == 0)
+  if (!options.temporary && !is_reserved(page / kDiscardPages) && redo_log().error() == 0 &&
+      !reserve_alone(page))
     reserve_from(page / kDiscardPages);
 }
 
@@ -60,6 +84,9 @@ void forget_reservations() {
 void unreserve_image(PageIndex first, size_t count) {
   for (size_t group = first / kDiscardPages; group < (first + count) / kDiscardPages; ++group) {
     if (is_reserved(group)) bits_around(group) &= ~bit_of(group);
+    if (!store::is_in_extent(group * kDiscardPages)) continue;
+    std::atomic<uint64_t>& pages = extent_holding(group * kDiscardPages).reserved_pages;
+    if (pages != 0) pages &= ~pages_of(group);
   }
 }
 

@@ -17,7 +17,8 @@ struct Extent {
   ExtentIndex next;  // In its segment, or among the free ones.
   std::atomic<bool> is_unloaded;
   std::atomic<uint8_t> chunk_state;  // See shared_pages.cpp.
-  std::atomic<uint8_t> reserved;     // See disk_space.cpp.
+  std::atomic<uint8_t> reserved;     // See disk_space.cpp, for the next too.
+  std::atomic<uint64_t> reserved_pages;
 
   size_t offset() const { return chunk.load(std::memory_order_relaxed) * kExtentSize; }
 };

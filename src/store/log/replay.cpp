@@ -146,8 +146,8 @@ bool Replay::redo(PageIndex index, Page& page, uint64_t& checksum) const {
 }
 
 // Each hole costs a request to the disk, and splits the file into extents that are slow to read and to free.
-// A gap this short lies in groups whose disk space has been reserved. The gaps never add more than was
-// written.
+// A gap this short lies in groups whose disk space has been reserved, except perhaps among the extents. The
+// gaps never add more than was written.
 void Replay::bridge_gaps(const AreaSizes& sizes) {
   os::ScopedArray<uint64_t> bridged;
   for (size_t i = 0; i < pages_.size(); ++i) {
@@ -155,7 +155,8 @@ void Replay::bridge_gaps(const AreaSizes& sizes) {
     const size_t area = area_of(address_of_page(pages_[i]));
     const size_t length = pages_[i] - gap;
     const bool is_new = address_of_page(gap) >= kAreas[area].range.begin + sizes[area];
-    const bool bridges = is_new && length < kDiscardPages && bridged.size() + length <= 2 * i;
+    const bool bridges =
+        area != kExtentArea && is_new && length < kDiscardPages && bridged.size() + length <= 2 * i;
     for (uint64_t page = bridges ? gap : pages_[i]; page <= pages_[i]; ++page) bridged.push_back(page);
   }
   std::swap<os::Array<uint64_t>>(bridged, pages_);

@@ -142,9 +142,11 @@ bool would_store_be_temporary() {
 
 bool first_thread_opens_store() { return state.heap_persists && !plan.has_names() && commit::plans_store(); }
 
-// A program may read its input for long before it starts a thread.
+// A program may read its input for long before it starts a thread. But a wrapper must leave the store and
+// the statistics to the program that it starts.
 bool commits_from_start() {
-  return settings.interval && settings.was_given("persist") && first_thread_opens_store();
+  return settings.interval && settings.was_given("persist") && first_thread_opens_store() &&
+         !may_start_programs();
 }
 
 void make_plan() {

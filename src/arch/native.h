@@ -2,8 +2,8 @@
 //
 // The headers in this folder are its interface. A folder beneath implements them for one architecture:
 //   definitions.h  the constants, types and inline functions, which this header selects
-//   *.cpp          cpu.h and pages.h, for the library and the command
-//   library/       registers.h, gate.h and jumps.h, for the library alone
+//   *.cpp          cpu.h, ordering.h and pages.h, for the library and the command
+//   library/       registers.h, gate.h, jumps.h and stores.h, for the library alone
 #pragma once
 
 #include <cstdint>

@@ -55,6 +55,12 @@ Report poll_child(int type, long id, int options) {
 
 std::span<std::atomic<pid_t>> adoptions() { return {children.adopted, children.adopted_used.load()}; }
 
+// Until a dying program has gone, its other threads and the flusher may still commit. They must go on finding
+// a killed thread where it was, or half of its region would count as finished.
+void free_slot(Thread& worker) {
+  if (!worker.live() || !is_program_dying()) worker.life = Life::kFree;
+}
+
 bool reap(Thread& worker) {
   if (!worker.registered) return false;
   const Report report = poll_child(P_PID, worker.pid, WEXITED | __WALL);
@@ -67,7 +73,7 @@ bool reap(Thread& worker) {
   worker.pid = 0;
   worker.registered = false;
   worker.interrupted = false;
-  worker.life = Life::kFree;
+  free_slot(worker);
   return true;
 }
 
@@ -217,7 +223,7 @@ void end_workers() {
       } else {
         send_own_signal(pid, pid, kPokeSignal);
       }
-      thread.life = Life::kFree;
+      free_slot(thread);
       found = true;
     }
   }

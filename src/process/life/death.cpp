@@ -94,6 +94,11 @@ void ask_for_end(Ending wanted) {
   death.ending.compare_exchange_strong(none, wanted);
 }
 
+bool is_program_dying() {
+  const Ending::Kind kind = death.ending.load().kind;
+  return kind == Ending::kAbandon || kind == Ending::kSignal;
+}
+
 void end_program_if_asked() {
   Ending asked = death.ending;
   if (asked.kind == Ending::kNone) return;

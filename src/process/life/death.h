@@ -16,6 +16,8 @@ struct Ending {
 
 // The first request wins.
 void ask_for_end(Ending ending);
+// Whether an ending has been asked for that is not a clean one.
+bool is_program_dying();
 // On the supervisor: if there is a request, ends every thread and then the first process.
 void end_program_if_asked();
 // In the handler of a poke: the main thread cannot be killed apart from the supervisor, so it stops here.

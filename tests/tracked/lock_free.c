@@ -119,12 +119,56 @@ static void abort_after_counting(bool other_commits) {
 static void aborts_beside_a_noted_count(void) { abort_after_counting(false); }
 static void aborts_beside_a_logged_count(void) { abort_after_counting(true); }
 
+static atomic_long* tickets;
+
+/* Its inner unlock logs the word, and it never ends its region. */
+static void* take_first_ticket(void* unused) {
+  static pthread_mutex_t inner = PTHREAD_MUTEX_INITIALIZER;
+  nvbegin();
+  stage++;
+  await_stage(3);
+  tickets[0]++;
+  CHECK(pthread_mutex_lock(&inner) == 0 && pthread_mutex_unlock(&inner) == 0);
+  stage = 4;
+  return idle(unused);
+}
+
+static void* take_second_ticket(void* unused) {
+  nvbegin();
+  stage++;
+  await_stage(5);
+  tickets[1]++;
+  nvend();
+  stage = 6;
+  return idle(unused);
+}
+
+/* Regions log both of the main thread's writes to its open page, so it finds no change of its own there. */
+static void regions_log_loose_writes(void) {
+  CHECK((tickets = nvmalloc(2 * sizeof *tickets, "tickets")) && nvsync() == 0);
+  if (nvcrashed()) {
+    CHECK(tickets[1] == 0 || tickets[0] != 0);
+    return;
+  }
+  start_thread(take_first_ticket, 0);
+  start_thread(take_second_ticket, 0);
+  await_stage(2);
+  tickets[0]++;
+  stage = 3;
+  await_stage(4);
+  tickets[1]++;
+  stage = 5;
+  await_stage(6);
+  crash();
+}
+
 int main(int argc, char** argv) {
   const struct test_case cases[] = {CASE(scatters),
                                     CASE(reads),
                                     CASE(frees_for_another),
                                     CASE(aborts_over_handed_bytes),
                                     CASE(aborts_beside_a_noted_count),
-                                    CASE(aborts_beside_a_logged_count)};
+                                    CASE(aborts_beside_a_logged_count),
+                                    CASE(regions_log_loose_writes)};
   return run_case(argv[argc - 1], cases, COUNT(cases));
 }

@@ -30,5 +30,9 @@ TEST_F(LockFree, AnAbortEndsTheProgramIfAnOpenPageHasASharedWord) {
     EXPECT_TRUE(was_refused(tracked(kPagePath, {"lock_free", name}).run(), {"nvabort()", "atomic"})) << name;
 }
 
+TEST_F(LockFree, WritesKeepTheirOrderThoughRegionsLogThem) {
+  expect_recovery(tracked(kPagePath, {"lock_free", "regions_log_loose_writes"}));
+}
+
 }  // namespace
 }  // namespace nvtest

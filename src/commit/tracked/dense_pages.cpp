@@ -125,6 +125,9 @@ void log_part(std::span<Difference> batch, bool is_loose) {
       if (!is_loose) order_dense_changes(open.page, difference.lines, difference.masks);
     }
     if (!difference.closes) continue;
+    // A region that overwrote a loose write has logged it in its own record, which the cut must wait for.
+    if (is_loose && ledger.noting == Noting::kLoose && twin_entry(open.twin).is_disturbed)
+      note_loose_writes();
     give_twin(open.page);
     open.twin = 0;
   }

@@ -14,17 +14,17 @@
 //   - one with virtual functions, or a pointer to a function;
 //   - a container with std::allocator or a pmr allocator;
 //   - a view, such as string_view, span, reference_wrapper, initializer_list or an iterator;
-//   - another standard type that owns volatile memory, such as shared_ptr, unique_ptr, function, future,
-//     locale or filesystem::path.
+//   - another standard type that owns volatile memory, such as shared_ptr, function, future, locale,
+//     filesystem::path or std::unique_ptr, for which there is nv::unique_ptr.
 // Specialise nv::is_trusted to allow a type, such as an iterator that only points into persistent memory.
 //
 // A root keeps a description of its layout: the kinds, sizes and order of its members and of its containers'
 // elements, at any depth. Names, the compiler and its flags make no difference. A root that has none gets one
 // when it is first found. nv::find() refuses these changes:
-//   - in an aggregate or a container's element, any change, unless two members of one type trade places, or
-//     bit-fields or arrays of over 1,024 elements trade widths;
+//   - in an aggregate, a container's element or what an nv::unique_ptr owns, any change, unless two members
+//     of one type trade places, or bit-fields or arrays of over 1,024 elements trade widths;
 //   - in a class with constructors or private members, a change of size;
-//   - behind such a class or a pointer, a change to a class that has kept its name and is given to
+//   - behind such a class or a plain pointer, a change to a class that has kept its name and is given to
 //     nv::allocator.
 // For other changes, raise the type's `static constexpr unsigned layout_version`, which an element may have
 // too. To migrate, keep the old types under new names, and find the old root with those.
@@ -42,15 +42,18 @@
 #include <cerrno>
 #include <deque>
 #include <exception>
+#include <forward_list>
 #include <functional>
 #include <limits>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <new>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <thread>
 #include <tuple>
@@ -112,14 +115,27 @@ template <class T>
 using deque = std::deque<T, allocator<T>>;
 template <class T>
 using list = std::list<T, allocator<T>>;
+template <class T>
+using forward_list = std::forward_list<T, allocator<T>>;
+
+// If the key is an nv::string, find(), count(), contains() and equal_range() take a string_view, a literal or
+// a std::string, and allocate nothing. The unordered containers need C++20 for that.
 template <class Key, class Less = std::less<>>
 using set = std::set<Key, Less, allocator<Key>>;
+template <class Key, class Less = std::less<>>
+using multiset = std::multiset<Key, Less, allocator<Key>>;
 template <class Key, class T, class Less = std::less<>>
 using map = std::map<Key, T, Less, allocator<std::pair<const Key, T>>>;
+template <class Key, class T, class Less = std::less<>>
+using multimap = std::multimap<Key, T, Less, allocator<std::pair<const Key, T>>>;
 template <class Key, class Hash = std::hash<Key>, class Equal = std::equal_to<Key>>
 using unordered_set = std::unordered_set<Key, Hash, Equal, allocator<Key>>;
+template <class Key, class Hash = std::hash<Key>, class Equal = std::equal_to<Key>>
+using unordered_multiset = std::unordered_multiset<Key, Hash, Equal, allocator<Key>>;
 template <class Key, class T, class Hash = std::hash<Key>, class Equal = std::equal_to<Key>>
 using unordered_map = std::unordered_map<Key, T, Hash, Equal, allocator<std::pair<const Key, T>>>;
+template <class Key, class T, class Hash = std::hash<Key>, class Equal = std::equal_to<Key>>
+using unordered_multimap = std::unordered_multimap<Key, T, Hash, Equal, allocator<std::pair<const Key, T>>>;
 
 // An array in persistent memory whose length is set when it is made, and whose every index is checked.
 template <class T>
@@ -227,6 +243,27 @@ void destroy(T* object) {
   nvfree(object);
 }
 
+// A persistent type has no virtual destructor, so this does not convert from a derived class's.
+template <class T>
+struct deleter {
+  static_assert(!std::is_array_v<T>, "an nv::unique_ptr owns one object: use nv::array or nv::vector");
+  deleter() = default;
+  template <class U, class = std::enable_if_t<std::is_same_v<const U, T>>>
+  constexpr deleter(const deleter<U>& /*other*/) noexcept {}
+
+  void operator()(T* object) const { nv::destroy(const_cast<std::remove_cv_t<T>*>(object)); }
+};
+
+// Owns an object that make_unique() or construct() has made, and may itself be persistent.
+template <class T>
+using unique_ptr = std::unique_ptr<T, deleter<T>>;
+
+// As construct(), call it in the region that stores the pointer.
+template <class T, class... Arguments>
+unique_ptr<T> make_unique(Arguments&&... arguments) {
+  return unique_ptr<T>(nv::construct<std::remove_cv_t<T>>(std::forward<Arguments>(arguments)...));
+}
+
 // Null if there is no such name. Throws std::system_error if it has another size than T (EEXIST), or another
 // layout version or layout (EPROTO), be it only in the elements of a container. With private pages, it also
 // throws (ENOTSUP) if T holds a std::atomic, or may lead to a class that does.
@@ -272,8 +309,16 @@ T& find_or_construct(const std::string& name, Arguments&&... arguments) {
 
 template <>
 struct std::hash<nv::string> {
-  // The same in every run and build, since a table's layout depends on it.
-  std::size_t operator()(const nv::string& text) const { return nv::detail::stable_hash(text); }
+  using is_transparent = void;
+  // Stored tables depend on its values, and on its not being noexcept: that makes each node keep its hash.
+  std::size_t operator()(std::string_view text) const { return nv::detail::stable_hash(text); }
+};
+
+// std::equal_to<> in its place would rename the tables' types, and stores know classes by their names.
+template <>
+struct std::equal_to<nv::string> {
+  using is_transparent = void;
+  bool operator()(std::string_view a, std::string_view b) const noexcept { return a == b; }
 };
 
 #endif

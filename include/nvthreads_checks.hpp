@@ -37,6 +37,8 @@ template <class T>
 class array;
 template <class T>
 class pool_ptr;
+template <class T>
+struct deleter;
 
 namespace detail {
 
@@ -86,6 +88,12 @@ inline constexpr bool leads_into_pool = false;
 template <class T>
 inline constexpr bool
     leads_into_pool<pool_ptr<T>, std::enable_if_t<!std::is_void_v<T>, decltype(void(sizeof(T)))>> = true;
+
+// The same for an nv::unique_ptr.
+template <class T, class = void>
+inline constexpr bool owns_known_type = false;
+template <class T>
+inline constexpr bool owns_known_type<std::unique_ptr<T, deleter<T>>, decltype(void(sizeof(T)))> = true;
 
 template <class Allocator>
 constexpr bool is_volatile_allocator() {
@@ -205,7 +213,7 @@ class layout_writer {
     if constexpr (is_checked_array<T>) {
       add_with_parts<T, typename T::value_type>("vector");
     } else if constexpr (leads_into_pool<T>) {
-      add_pool_pointer<T>();
+      add_pointer<T>("pool_ptr");
     } else if constexpr (std::is_aggregate_v<T> && !std::is_union_v<T>) {
       begin<T>("struct");
       text_ += '(';
@@ -221,14 +229,14 @@ class layout_writer {
   // Describing a type at each pointer to it would take exponential time, so later ones give the first one's
   // number.
   template <class T>
-  void add_pool_pointer() {
+  void add_pointer(std::string_view kind) {
     using Target = std::remove_cv_t<typename T::element_type>;
     const auto known = std::find(targets_.begin(), targets_.end(), &identity<Target>);
     if (known == targets_.end()) {
       targets_.push_back(&identity<Target>);
-      return add_with_parts<T, Target>("pool_ptr");
+      return add_with_parts<T, Target>(kind);
     }
-    begin<T>("pool_ptr");
+    begin<T>(kind);
     text_ += '(';
     begin("target", static_cast<std::size_t>(known - targets_.begin()));
     text_ += ')';
@@ -251,9 +259,11 @@ class layout_writer {
       member<typename T::value_type>(std::tuple_size<T>::value);
     } else if constexpr (is_standard<T>({"atomic"})) {
       add<typename T::value_type>();
+    } else if constexpr (owns_known_type<T>) {
+      add_pointer<T>("unique_ptr");
     } else if constexpr (is_standard<T>({"unique_ptr"})) {
       static_assert(!is_standard<typename T::deleter_type>({"default_delete"}),
-                    "this type cannot persist: it owns volatile memory");
+                    "this type cannot persist: it owns volatile memory. Use nv::unique_ptr");
       check<typename T::deleter_type>();
       begin<T>("class?");
     } else {

@@ -15,6 +15,21 @@ struct Tree {
   nv::vector<Tree> children;
 };
 
+struct Link {
+  nv::string text;
+  nv::unique_ptr<Link> next;
+};
+
+// All have the same few entries, each of them twice where they can.
+struct Digest {
+  nv::multimap<long, nv::string> ordered_pairs;
+  nv::multiset<nv::string> ordered;
+  nv::unordered_multimap<nv::string, long> hashed_pairs;
+  nv::unordered_multiset<nv::string> hashed;
+  nv::forward_list<nv::unique_ptr<const long>> numbers;
+  nv::unique_ptr<Link> chain;
+};
+
 struct Ledger {
   static constexpr unsigned layout_version = 4;
 
@@ -25,12 +40,42 @@ struct Ledger {
   nv::deque<std::pair<long, std::optional<nv::string>>> recent;
   nv::string marks;
   Tree tree;
+  nv::unique_ptr<Digest> digest = nv::make_unique<Digest>();
 };
 
 Ledger& ledger() { return nv::find_or_construct<Ledger>("ledger"); }
 
 nv::string text_of(long number) {
   return nv::string(std::to_string(number)) + nv::string((number + 100) % 50, '.');
+}
+
+constexpr long kDigested = 10;
+
+void add_to(nv::unique_ptr<Digest>& digest, long number) {
+  if (number % kDigested == 0) digest = nv::make_unique<Digest>();
+  for (int twice = 0; twice < 2; ++twice) {
+    digest->ordered_pairs.emplace(number, text_of(number));
+    digest->ordered.insert(text_of(number));
+    digest->hashed_pairs.emplace(text_of(number), number);
+    digest->hashed.insert(text_of(number));
+  }
+  digest->numbers.push_front(nv::make_unique<long>(number));
+  digest->chain = nv::make_unique<Link>(text_of(number), std::move(digest->chain));
+}
+
+void audit(const Digest& digest, long last) {
+  const Link* link = digest.chain.get();
+  long number = last;
+  for (const auto& kept : digest.numbers) {
+    CHECK(*kept == number && link->text == text_of(number));
+    const std::string_view text = link->text;
+    CHECK(digest.ordered_pairs.count(number) == 2 && digest.ordered.count(text) == 2);
+    CHECK(digest.hashed_pairs.count(text) == 2 && digest.hashed.count(text) == 2);
+    link = link->next.get();
+    --number;
+  }
+  CHECK(link == nullptr && last - number == last % kDigested + 1);
+  CHECK(std::ssize(digest.hashed) == 2 * (last - number));
 }
 
 // One entry in seven is thrown out half way.
@@ -40,6 +85,7 @@ void enter(Ledger& ledger, bool throws) {
   ledger.entries.push_back(number);
   ledger.texts[number] = text_of(number);
   ledger.numbers.erase(text_of(number - 100));
+  add_to(ledger.digest, number);
   if (throws) throw std::runtime_error("half way");
   ledger.texts.erase(number - 100);
   ledger.numbers[text_of(number)] = number;
@@ -56,6 +102,7 @@ void audit(const Ledger& ledger) {
   for (size_t i = 0; i < count; ++i) CHECK(ledger.entries[i] == static_cast<long>(i));
   for (const auto& [number, text] : ledger.recent)
     CHECK(ledger.texts.at(number) == *text && ledger.numbers.at(*text) == number);
+  audit(*ledger.digest, static_cast<long>(count) - 1);
 }
 
 void audit_only() { audit(ledger()); }

@@ -84,6 +84,8 @@ template <class T>
 using Keys = nv::map<T, long>;
 template <class T>
 using Either = std::tuple<int, std::variant<long, std::array<nv::array<T>, 2>>>;
+template <class T>
+using Owned = nv::forward_list<nv::unordered_multimap<long, nv::unique_ptr<T>>>;
 
 void changes_are_refused_at_any_depth() {
   check_root<nv::vector>();
@@ -93,6 +95,9 @@ void changes_are_refused_at_any_depth() {
   check_root<Either>();
   check_root<BehindArray>();
   check_root<Derived>();
+  check_root<Owned>();
+  CHECK((error_after_change<nv::multimap<long, Item>, nv::map<long, Item>>() == EPROTO));
+  CHECK((error_after_change<nv::unordered_multiset<long>, nv::unordered_set<long>>() == EPROTO));
   CHECK((error_after_change<nv::vector<Item>, nv::vector<Versioned>>() == EPROTO));
   CHECK((error_after_change<nv::vector<Item>, nv::list<Item>>() == EPROTO));
   CHECK((error_after_change<nv::vector<Texts<16>>, nv::vector<Texts<24>>>() == EPROTO));
@@ -121,6 +126,13 @@ void a_layout_follows_its_object() {
   CHECK(nvlist(&cursor, &listed) == 0);
 }
 
+struct Undefined;
+struct Branch {
+  nv::unique_ptr<Branch> left;
+  nv::unique_ptr<const Branch> right;
+  nv::multiset<int> values;
+};
+
 // Stores keep this text, so every compiler and release must give it.
 void descriptions_are_fixed() {
   CHECK(nv::detail::layout_of<Derived<BehindArray<Texts<16>>>>() ==
@@ -128,6 +140,9 @@ void descriptions_are_fixed() {
         "optional:32(list:24(struct:64(array:16(int:1) array:48(int:1))))))) int:4)");
   CHECK((nv::detail::layout_of<nv::map<nv::string, std::tuple<Versioned*, Versioned, WithConstructor>>>() ==
          "map:48(pair:72(basic_string:32(int:1) tuple:40(pointer?:8 struct:16v2(int:8 int:8) class?:16)))"));
+  CHECK(nv::detail::layout_of<Branch>() ==
+        "struct:64(unique_ptr:8(enclosing:1) unique_ptr:8(target:0) multiset:48(int:4))");
+  CHECK(nv::detail::layout_of<nv::unique_ptr<Undefined>>() == "class?:8");
 }
 
 void write_roots() {

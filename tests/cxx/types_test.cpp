@@ -55,6 +55,9 @@ TEST_F(CxxTypes, WhatCannotSurviveDoesNotCompile) {
        {"std::pair<int, std::shared_ptr<int>> pair;"},
        {"std::optional<std::function<void()>> later;"},
        {"std::unique_ptr<long> owner;"},
+       {"struct Inner { std::vector<short> numbers; }; nv::unique_ptr<Inner> owner;"},
+       {"nv::forward_list<nv::unordered_multimap<int, std::vector<float>>> lists;"},
+       {"std::forward_list<int> list;"},
        {"std::any anything;"},
        {"std::pmr::string text;"},
        {"nv::list<std::pmr::vector<int>> lists;"},
@@ -102,6 +105,8 @@ TEST_F(CxxTypes, WhatSurvivesCompilesWithoutAWarning) {
         "texts;"},
        {"struct Greedy { Greedy() = default; template <class X> Greedy(X&&) {} long n; }; int a; Greedy g; "
         "int b;"},
+       {"struct Node { nv::unique_ptr<Node> next[2]; }; nv::unique_ptr<Node> first = nv::make_unique<Node>();"
+        "nv::multimap<int, nv::forward_list<int>> lists; nv::unordered_multiset<nv::string> words;"},
        {"long& reference;", "nv::find<T>(\"x\")"},
        {"long value; nv::pool_ptr<long> next;", "nv::make_pooled<T>(nullptr, 1, nullptr)"}},
       "-std=c++17")));
@@ -138,6 +143,13 @@ TEST_F(CxxLayouts, AStoreWithoutThemOpensAndIsProtectedFromThenOn) {
   EXPECT_TRUE(ran_quietly(run_case("read_roots").run()));
   EXPECT_TRUE(ran_quietly(run_case("read_changed_roots").run()));
   EXPECT_EQ(output_of(program({"cxx/changed_shop"})), "refused found found\n");
+}
+
+TEST_F(CxxLayouts, HashTablesOfTheFirstReleaseFindTheirKeysAndGrow) {
+  unpack_store("format-2-tables");
+  EXPECT_EQ(output_of(program({"cxx/tables"})), "100\n");
+  EXPECT_EQ(output_of(program({"cxx/tables"})), "200\n");
+  EXPECT_TRUE(ran_quietly(tool({"check", store_}).run()));
 }
 
 }  // namespace

@@ -106,6 +106,24 @@ int nvrename(const char* from, const char* to);
 /* Whether the last run on this store ended without a clean exit, or lost work as it exited. */
 bool nvcrashed(void);
 
+/* Whether this run is a reader, as with NVTHREADS_READ_ONLY=1 or NVTHREADS_SNAPSHOT=NAME. It sees one state
+ * of the store, which holds whole regions only, beside the writer or without one. It may use the locks that
+ * lie there, which are its own and start unlocked. nvmalloc() returns an object that exists.
+ *
+ * Each change is refused with a message: a store raises SIGSEGV, a system call fails with EFAULT, allocating
+ * and naming fail with EROFS, and nvfree() ends the program with status 1. */
+bool nvreadonly(void);
+
+/* Moves a reader to the newest state, at a cost that follows what has changed. Objects keep their addresses,
+ * but the writer may have freed them, so follow pointers anew. The state moves only while no thread is in a
+ * region. It may be newer than the writer's last sync, unless the reader then calls nvsync().
+ *
+ * Returns 1, or 0 if nothing has changed, as always in a snapshot and in the writer. Otherwise -1 and errno,
+ * and the state stays: EDEADLK inside a region; EBUSY if another thread's region has outlasted
+ * NVTHREADS_WAIT; EPERM in a forked child, which has a fixed copy; or what nvopen() could give, with a
+ * message. */
+int nvrefresh(void);
+
 /* Returns 0 once all that this thread wrote or saw is durable. Otherwise -1 and errno: EDEADLK inside a
  * region; EBUSY if, after a second, it still depends on an open one; EIO or ENOSPC, from then on. */
 int nvsync(void);

@@ -9,6 +9,7 @@
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/lock_proxies.h"
 #include "commit/regions/regions.h"
+#include "commit/source.h"
 #include "commit/succession/heir.h"
 #include "next.h"
 #include "plain_mutex.h"
@@ -55,13 +56,14 @@ inline int make_consistent(pthread_mutex_t* mutex) {
   return result;
 }
 
-// The object itself keeps its initial state, from which its proxy is made.
+// The object itself keeps its initial state, from which its proxy is made. A program that may not write it
+// initialises the proxy.
 template <Name kName, Name kVersion = "", class T, class... Arguments>
 int initialise(T* object, Arguments... arguments) {
   if (commit::in_region()) commit::forget_held(identity_of(object));
   note_discarding(object);
   forget_proxy(object);
-  return next<kName, int, kVersion>(object, arguments...);
+  return next<kName, int, kVersion>(commit::only_reads() ? proxy(object) : object, arguments...);
 }
 
 template <Name kName, Name kVersion = "", class T>

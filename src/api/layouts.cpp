@@ -1,6 +1,7 @@
 // What nvthreads_layouts.hpp needs of the library.
 #include "api/entry.h"
 #include "commit/commit.h"
+#include "commit/source.h"
 #include "heap/names.h"
 #include "runtime/feature.h"
 
@@ -28,6 +29,7 @@ size_t nvlayout_read(const void* object, void* note, size_t size) {
 }
 
 int nvlayout_write(const void* object, const void* note, size_t size) {
+  if (nv::commit::only_reads()) return nv::api::fail(EROFS, -1);
   if (nv::runtime::is_detached()) return nv::api::fail(EPERM, -1);
   return nv::api::status_of(nv::api::with_store([&] {
     return nv::heap::write_note(holder_of_note(object), {static_cast<const std::byte*>(note), size});

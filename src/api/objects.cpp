@@ -1,5 +1,6 @@
 // The API's functions that allocate, name and find objects.
 #include "api/entry.h"
+#include "commit/source.h"
 #include "heap/malloc_zones.h"
 #include "heap/names.h"
 #include "heap/thread_heap.h"
@@ -44,6 +45,12 @@ void fill_in(nvobject& description, const heap::Named& named) {
   description.version = named.version;
 }
 
+// Returns 0 or an errno value.
+int check_change(const char* function) {
+  runtime::start();
+  return commit::refuses_change(function) ? EROFS : runtime::may_change_objects() ? 0 : EPERM;
+}
+
 void* resize(void* object, size_t size) {
   const heap::Block old = heap::describe(object);
   void* resized = heap::reallocate(object, old, heap::is_same_fit(old, size), {size, 16, true});
@@ -55,11 +62,14 @@ void* resize(void* object, size_t size) {
 void* nvmalloc_versioned(size_t size, const char* name, unsigned version) {
   if (const int error = name == nullptr && version == 0 ? 0 : check_own_name(name); error != 0)
     return fail(error);
-  if (!runtime::may_change_objects()) return fail(EPERM);
-  const heap::Named named = with_store([&] {
-    if (name == nullptr) return heap::Named{heap::allocate({size, 16, true}), size};
-    return heap::find_or_create(name, size, version, runtime::is_leftover);
-  });
+  heap::Named named = name != nullptr && nvreadonly() ? find(name) : heap::Named{};
+  if (named.object == nullptr) {
+    if (const int error = check_change("allocating persistent memory")) return fail(error);
+    named = with_store([&] {
+      if (name == nullptr) return heap::Named{heap::allocate({size, 16, true}), size};
+      return heap::find_or_create(name, size, version, runtime::is_leftover);
+    });
+  }
   if (named.object == nullptr) return fail(ENOMEM);
   return named.version != version ? fail(EPROTO) : named.size != size ? fail(EEXIST) : named.object;
 }
@@ -69,12 +79,15 @@ void* nvmalloc(size_t size, const char* name) { return nvmalloc_versioned(size, 
 void* nvrealloc(void* object, size_t size) {
   if (object == nullptr) return nvmalloc(size, nullptr);
   if (heap::zone_of(object) != nullptr) return fail(EINVAL);
-  return !runtime::may_change_objects() ? fail(EPERM) : with_store([&] { return resize(object, size); });
+  if (const int error = check_change("nvrealloc()")) return fail(error);
+  return with_store([&] { return resize(object, size); });
 }
 
 void nvfree(void* object) {
   if (heap::MallocZone* zone = heap::zone_of(object)) return zone->deallocate(object);
   if (object == nullptr) return;
+  if (os::Text reason; commit::only_reads())
+    os::fatal("nvfree() is refused: ", commit::explain_read_only(reason));
   process::in_runtime([&] {
     heap::deallocate(object);
     heap::settle_loose_frees();
@@ -114,9 +127,9 @@ int nvlist(size_t* cursor, nvobject* object) {
 }
 
 int nvname(void* object, size_t size, const char* name, unsigned version) {
-  if (const int error = !heap::owns(object) || heap::zone_of(object) != nullptr ? EINVAL
-                        : !runtime::may_change_objects()                        ? EPERM
-                                                                                : check_own_name(name))
+  if (const int error = check_change("nvname()")) return fail(error, -1);
+  if (const int error =
+          !heap::owns(object) || heap::zone_of(object) != nullptr ? EINVAL : check_own_name(name))
     return fail(error, -1);
   return api::status_of(with_store([&] {
     const heap::Block block = heap::describe(object);
@@ -127,8 +140,7 @@ int nvname(void* object, size_t size, const char* name, unsigned version) {
 }
 
 int nvrename(const char* from, const char* to) {
-  if (const int error =
-          !runtime::may_change_objects() ? EPERM : std::max(check_own_name(from), check_own_name(to)))
-    return fail(error, -1);
+  if (const int error = check_change("nvrename()")) return fail(error, -1);
+  if (const int error = std::max(check_own_name(from), check_own_name(to))) return fail(error, -1);
   return api::status_of(with_store([&] { return heap::rename(from, to); }));
 }

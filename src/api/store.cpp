@@ -1,6 +1,7 @@
 // The API's functions that open and watch the store.
 #include "api/entry.h"
 #include "commit/commit.h"
+#include "commit/source.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
 using api::fail;
@@ -26,6 +27,11 @@ const char* nverror() { return last_error.message.c_str(); }
 bool nvcrashed() { return api::with_store(runtime::store_had_crashed); }
 
 extern "C" [[gnu::visibility("default")]] bool isCrashed() { return nvcrashed(); }
+
+bool nvreadonly() {
+  runtime::start();
+  return commit::only_reads();
+}
 
 int nvstats(struct nvstats* stats) {
   if (stats == nullptr) return fail(EINVAL, -1);

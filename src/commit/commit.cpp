@@ -6,6 +6,7 @@
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
+#include "commit/source.h"
 #include "commit/succession/inherited_memory.h"
 #include "commit/working_copy.h"
 #include "os/immortal.h"
@@ -100,7 +101,9 @@ bool visit_store(const char* path, bool (*work)(store::Store&, store::Error&), s
 
 os::Tap* simulated_tap() { return is_simulated() ? &*opened_store.simulated_medium : nullptr; }
 
-const store::AreaSizes& stored_sizes() { return the_store->directory().superblock().area_sizes; }
+const store::AreaSizes& stored_sizes() {
+  return sourcing.source != nullptr ? sourcing.source->sizes : the_store->directory().superblock().area_sizes;
+}
 
 bool store_crashed() { return has_store() && the_store->crashed(); }
 
@@ -150,17 +153,17 @@ bool attach_memory(bool is_inherited, store::Error& error) {
   return true;
 }
 
-bool is_open_store(const char* path) { return the_store->directory().is_at(path); }
+bool is_open_store(const char* path) { return store_directory().is_at(path); }
 
-const os::Text& store_path() { return the_store->directory().path(); }
+const os::Text& store_path() { return store_directory().path(); }
 
-std::string_view medium_name() { return !has_store() ? "none" : redo_log().on_pmem() ? "pmem" : "file"; }
+std::string_view medium_name() { return !has_log() ? "none" : redo_log().on_pmem() ? "pmem" : "file"; }
 
 std::string_view simd_name() { return os::name_of(chosen_simd()); }
 
 void sum_counters(config::Counters& total) {
   process::sum_counters(total);
-  if (has_store()) add_flushers_counters(total);
+  if (has_log()) add_flushers_counters(total);
 }
 
 void discard(ByteRange range) {

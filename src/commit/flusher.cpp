@@ -2,6 +2,7 @@
 
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
+#include "commit/source.h"
 #include "commit/working_copy.h"
 #include "process/keys.h"
 #include "snapshot/scheduler.h"
@@ -164,7 +165,9 @@ void fail_store(const store::Error& error) {
 }
 
 const os::Text& explained(store::Error& error) {
-  observers.notify(&Observer::explain, the_store->mirrors().lead().directory.path().c_str(), error);
+  const os::Text& path =
+      sourcing.source != nullptr ? store_path() : the_store->mirrors().lead().directory.path();
+  observers.notify(&Observer::explain, path.c_str(), error);
   return error.message;
 }
 

@@ -8,6 +8,7 @@
 #include "commit/flusher.h"
 #include "commit/huge_pages.h"
 #include "commit/segments/extents.h"
+#include "commit/source.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -75,6 +76,7 @@ bool copy_piece(PageIndex first, os::Array<Page>& pages, store::Error& error) {
 }
 
 bool copy_pieces(ByteRange range, store::Error& error) {
+  if (sourcing.source != nullptr) return sourcing.source->load(range, file_offsets_of(range).begin, error);
   os::ScopedArray<Page> buffer;
   for (Address next = range.begin; next < range.end; next += kPieceSize) {
     next = align_down(the_store->image().next_data({next, range.end}), kPieceSize);
@@ -112,7 +114,7 @@ bool read_in_place(ByteRange block, store::Error& error) {
 
 bool load_block(ByteRange block) {
   store::Error unreported;
-  const bool may_be_huge = are_huge_pages_worth_asking() && is_dense(block, unreported);
+  const bool may_be_huge = has_log() && are_huge_pages_worth_asking() && is_dense(block, unreported);
   return (may_be_huge && read_in_place(block, unreported)) || copy_pieces(block, unreported);
 }
 
@@ -140,7 +142,7 @@ bool claim_or_await(std::atomic<ChunkState>& state) {
 
 void load_chunk(size_t chunk) {
   if (!claim_or_await(loading.chunks[chunk])) return;
-  if (store::Error error; !copy_pieces(range_of_chunk(chunk), error)) os::fatal(explained(error));
+  load_place(range_of_chunk(chunk));
   settle({&loading.chunks[chunk], 1}, true);
 }
 
@@ -187,8 +189,14 @@ ByteRange load_for_use(size_t chunk) {
 
 }  // namespace
 
+void load_place(ByteRange place) {
+  if (store::Error error; !copy_pieces(place, error)) os::fatal(explained(error));
+}
+
 void load_piece(PageIndex first) {
   static_assert(kPieceSize == kExtentSize);
+  if (sourcing.source != nullptr)
+    return load_place(ByteRange::sized(store::address_of_page(first), kPieceSize));
   os::ScopedArray<Page> buffer;
   if (store::Error error; !copy_piece(first, buffer, error)) os::fatal(explained(error));
 }
@@ -222,6 +230,14 @@ bool make_readable(ByteRange range) {
   });
   return changed;
 }
+
+void reload_chunks(ByteRange range) {
+  for_each_stored_chunk(range, [&](size_t chunk) {
+    if (loading.chunks[chunk] >= ChunkState::kLoaded) load_place(range & range_of_chunk(chunk));
+  });
+}
+
+void forget_loaded_chunks() { std::ranges::fill(loading.chunks, ChunkState::kStored); }
 
 void drop_from_image(ByteRange range) {
   for_each_stored_chunk(range, [&](size_t chunk) {

@@ -9,6 +9,7 @@
 #include "commit/key_protection.h"
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
+#include "commit/source.h"
 #include "os/random.h"
 
 namespace nv::commit {
@@ -107,7 +108,7 @@ bool create_working_copy(store::Error& error) {
       os::random_place({kBase + 23 * kTiB / 4, kClientZone}, store::kMaxLogSize, kPageSize).begin;
   const store::AreaSizes& sizes = stored_sizes();
   if (kAreas[store::kHeapArea].range.begin + sizes[store::kHeapArea] > space.end) {
-    return error.set(ENOMEM, "the store ", the_store->directory().path(), " is too large for ulimit -v");
+    return error.set(ENOMEM, "the store ", store_path(), " is too large for ulimit -v");
   }
   if (const long result = working_file->create_in_memory("nvthreads-working-copy", 8 * kTiB);
       os::failed(result)) {
@@ -117,9 +118,12 @@ bool create_working_copy(store::Error& error) {
 }
 
 void lay_out_working_copy() {
-  const store::AreaSizes& sizes = stored_sizes();
+  store::AreaSizes sizes = stored_sizes();
   if (sizes[store::kHeapArea] >= kHugePageSize) look_for_huge_pages();
   working_copy.stored_extents_size = sizes[store::kExtentArea];
+  // A source may grow, and a new layout costs all that has been loaded. So it gets room to double.
+  for (size_t area = 0; sourcing.source != nullptr && area < store::kAddressedAreas; ++area)
+    sizes[area] = std::min(std::bit_ceil(sizes[area] + 1) - 1, kAreas[area].range.size());
   working_copy.chunk_size =
       std::max(kSmallestChunk, std::bit_ceil(sizes[store::kHeapArea] / WorkingCopy::kMaxHeapChunks + 1));
   working_copy.chunk_size = std::min(working_copy.chunk_size, 128 * kMiB);
@@ -184,7 +188,7 @@ void map_view() {
     map_part(kProxyIndexOffset, space.size());
     map_part(kVersionsOffset, space.size() / kPageSize * sizeof(uint32_t));
     map_part(kProxyDirectoryOffset, space.size() / kPageSize * sizeof(uint32_t));
-    check_mapping(redo_log().map());
+    if (has_log()) check_mapping(redo_log().map());
     key_protect_working_copy(ByteRange::sized(mapped_parts + kPagesOffset, space.size()));
     key_protect_log(log_mapping());
     if (has_secrets()) hide_restricted();

@@ -134,6 +134,8 @@ ByteRange file_offsets_of(ByteRange place);
 
 // This group is defined in loading.cpp. The first is for the 256 KiB from a page.
 void load_piece(PageIndex first);
+// Whole pieces, or any pages of a source. Neither this nor the first notes that they are loaded.
+void load_place(ByteRange place);
 // For the flusher too.
 void load_range(ByteRange range);
 // Loads some of what threads are about to touch. Returns false if there was nothing to do.
@@ -142,6 +144,9 @@ bool read_ahead();
 bool make_readable(ByteRange range);
 // Loads all but the chunks that lie wholly in the range, whose contents are no longer wanted.
 void drop_from_image(ByteRange range);
+// For source.cpp.
+void reload_chunks(ByteRange range);
+void forget_loaded_chunks();
 
 // Within the thread's restrictions. Ends the program if this fails, as it does when the kernel's limit on
 // mappings is reached.

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "commit/segments/segment_kind.h"
+#include "commit/source.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -40,6 +41,8 @@ class Zone final : public process::ZoneOwner {
   }
 
   void explain(Address address, Access access, os::Text& line) override {
+    if (only_reads() && access == Access::kWrite && space.contains(address))
+      return void(explain_read_only(line.add("denied: a write to ", os::Hex{address}, ": ")));
     const bool in_log = log_mapping().contains(address);
     if (has_store() && access == Access::kWrite && (in_log || address - mapped_parts < space.size()))
       line.add("denied: a stray write to ", os::Hex{address}, ", in the store's ",
@@ -48,7 +51,7 @@ class Zone final : public process::ZoneOwner {
 
   // The append goes on into memory that leads nowhere.
   bool bus_error(Address address) override {
-    if (!has_store() || !log_mapping().contains(address)) return false;
+    if (!has_log() || !log_mapping().contains(address)) return false;
     if (!redo_log().lose_mapping(address))
       redo_log().fail(the_store->directory().free_space() < store::kLogSegmentSize ? -ENOSPC : -EIO);
     return !os::failed(os::sys(SYS_mmap, align_down(address, kPageSize), kPageSize, PROT_READ | PROT_WRITE,
@@ -81,7 +84,10 @@ class Zone final : public process::ZoneOwner {
     process::server_of(word).open_buffer({word, word + sizeof(uint32_t)}, access);
   }
 
-  void end_buffers() override { page_policy->end_buffers(); }
+  void end_buffers(long result) override {
+    page_policy->end_buffers();
+    if (result == -EFAULT) refuses_change("a system call's write to persistent memory");
+  }
 };
 NV_SHARED_STATE(Zone, zone, /*fork=*/os::kKept, /*resume=*/os::kKept);
 

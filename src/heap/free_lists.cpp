@@ -68,6 +68,11 @@ uint32_t length_of_stored(SpanIndex span) {
   return record_of(span).spans();
 }
 
+void cover_stored(SpanIndex count) {
+  if (count > span_count() && !grow_spans(count))
+    os::fatal("the store is too large for this address space (see ulimit -v)");
+}
+
 }  // namespace
 
 bool may_take(size_t size) { return !serves_malloc() || process::may_allocate(size); }
@@ -142,8 +147,7 @@ void recover_free_lists(const store::AreaSizes& sizes) {
   for (SpanIndex span = 0; span < recorded; span += length_of_stored(span)) {
     if (record_of(span).kind != SpanKind::kFree) count = std::max(count, span + length_of_stored(span));
   }
-  if (count != 0 && !grow_spans(count))
-    os::fatal("the store is too large for this address space (see ulimit -v)");
+  cover_stored(count);
   free_lists.of_spans.used_spans = count;
   SpanIndex free_from = 0;
   for (SpanIndex span = 0; span < std::min(count, recorded); span += record_of(span).spans()) {
@@ -154,6 +158,16 @@ void recover_free_lists(const store::AreaSizes& sizes) {
     free_from = span + record.spans();
   }
   add_dirty({free_from, count - free_from});
+}
+
+void follow_spans(ByteRange records) {
+  for (auto span = static_cast<SpanIndex>((records.begin - address_of_record(0)) / sizeof(SpanRecord));
+       address_of_record(span) < records.end; ++span) {
+    const SpanRecord record = record_of(span);
+    if (record.kind != SpanKind::kFree) cover_stored(span + length_of_stored(span));
+    if (span < span_count()) free_lists.spans[span] = {};
+    if (record.kind == SpanKind::kSlab) add_slab(span, record.size_class);
+  }
 }
 
 }  // namespace nv::heap

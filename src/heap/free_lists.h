@@ -72,5 +72,7 @@ inline const SizeClass* shape_of_slab(SpanIndex index) {
 
 // Rebuilds the lists from the records of a store that has just been attached.
 void recover_free_lists(const store::AreaSizes& sizes);
+// Instead of that: learns only the shapes of the spans whose records lie in the range, and lists nothing.
+void follow_spans(ByteRange records);
 
 }  // namespace nv::heap

@@ -205,6 +205,11 @@ void refuse_metadata(const char* what, Address address) {
             " is invalid. See nvthreads check");
 }
 
+void follow_records(ByteRange pages) {
+  if (!kNameRange.contains(pages.begin)) return follow_spans(pages);
+  name_index.follow((pages.begin - kNameRange.begin) / sizeof(NameRecord), pages.size() / sizeof(NameRecord));
+}
+
 void recover(const store::AreaSizes& sizes) {
   recover_free_lists(sizes);
   name_index.recover(sizes[store::kNameArea] / sizeof(NameRecord));

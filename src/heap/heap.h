@@ -25,6 +25,9 @@ namespace nv::heap {
 void start(size_t retention);
 // Reads the metadata of a store that has just been attached.
 void recover(const store::AreaSizes& sizes);
+// Instead of that, for a program that only reads: takes in whole pages of the spans' or the names' records,
+// at first and whenever they have changed.
+void follow_records(ByteRange pages);
 [[noreturn]] void refuse_metadata(const char* what, Address address);
 
 struct Request {

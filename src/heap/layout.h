@@ -132,7 +132,9 @@ struct NameRecord {
   uint64_t size;
   uint32_t version;  // Of the object's layout, as its program numbers them.
   uint16_t length;
-  char text[kInline];  // The name, or if that is longer, the address of a block that holds it.
+  // The name, or if that is longer, the address of a block that holds it. A hash of it may follow the
+  // address, only so that the record changes whenever its name does.
+  char text[kInline];
 
   // 0 if the name is inline.
   Address long_text() const {

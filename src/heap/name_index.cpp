@@ -72,11 +72,26 @@ void NameIndex::recover(size_t count) {
   if (count != 0 && !reserve(count)) os::fatal("there is no memory for the store's names");
   links_used_ = static_cast<Link>(count);
   for (Link link = links_used_; link != 0; --link) {
-    const NameRecord& record = record_at(link);
-    if (record.object != 0 && !record.is_plausible())
-      refuse_metadata("the name's record at ", address_of(&record));
-    record.object == 0 ? give_link(link) : add(link);
+    if (!add_stored(link)) give_link(link);
   }
+}
+
+void NameIndex::follow(size_t skipped, size_t count) {
+  const auto last = static_cast<Link>(std::min(skipped + count, kMaxNames));
+  if (!reserve(last)) os::fatal("there is no memory for the store's names");
+  links_used_ = std::max(links_used_, last);
+  for (Link link = last; link > skipped; --link) {
+    remove(link);
+    add_stored(link);
+  }
+}
+
+bool NameIndex::add_stored(Link link) {
+  const NameRecord& record = record_at(link);
+  if (record.object == 0) return false;
+  if (!record.is_plausible()) refuse_metadata("the name's record at ", address_of(&record));
+  add(link);
+  return true;
 }
 
 Link NameIndex::find(std::string_view name, commit::Key key) const {

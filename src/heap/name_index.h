@@ -25,6 +25,8 @@ class NameIndex {
 
   // Indexes the first `count` records.
   void recover(size_t count);
+  // Instead of that: indexes that many records afresh, after the first `skipped`. None is listed as free.
+  void follow(size_t skipped, size_t count);
   Link size() const { return links_used_; }
 
   Link find(std::string_view name, commit::Key key) const;
@@ -53,6 +55,8 @@ class NameIndex {
   Link& object_chain(Address object) const;
   bool reserve(size_t count);
   void chain(Link link);
+  // Returns false if the record is free.
+  bool add_stored(Link link);
 
   os::Lock lock_;
   VolatileTable<Node, 3> nodes_;

@@ -33,7 +33,10 @@ bool fill(NameRecord& record, std::string_view name, Named named) {
   void* text = is_long ? allocate({name.size(), 16, false, BlockState::kAnonymous}) : nullptr;
   if (is_long && text == nullptr) return false;
   record = {address_of(named.object), named.size, named.version, static_cast<uint16_t>(name.size()), {}};
-  if (is_long) std::memcpy(record.text, &text, sizeof text);
+  if (is_long) {
+    const uint64_t words[] = {address_of(text), key_of(name)};
+    std::memcpy(record.text, &words, sizeof words);
+  }
   std::memcpy(is_long ? text : record.text, name.data(), name.size());
   return true;
 }

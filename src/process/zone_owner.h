@@ -48,7 +48,7 @@ class ZoneOwner : public AccessServer {
   // The kernel is about to wait on or wake a word of that memory, or even to change it.
   virtual void futex_used(Address word, Access access) = 0;
   // The call is over for which `holds_buffers` was set, in either zone.
-  virtual void end_buffers() = 0;
+  virtual void end_buffers(long result) = 0;
 
  protected:
   ~ZoneOwner() = default;

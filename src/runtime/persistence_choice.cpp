@@ -21,6 +21,7 @@ namespace {
 
 const commit::PagePolicy* choose_policy(const Plan& plan) {
   if (plan.persist() == Persist::kNone) return &commit::kNoPolicy;
+  if (plan.policy != nullptr) return plan.policy;
   switch (plan.settings.pages) {
     case config::Pages::kTracked: return &commit::kTrackedPolicy;
     case config::Pages::kPrivate:

@@ -7,6 +7,11 @@
 
 #include "config/settings.h"
 #include "runtime/program.h"
+#include "store/error.h"
+
+namespace nv::commit {
+class PagePolicy;
+}
 
 namespace nv::runtime {
 
@@ -22,6 +27,11 @@ struct Plan {
   bool keeps_all_memory = false;  // By its own means, so the core persists nothing.
   // If the heap is not to persist by default: the message that says so.
   const char* why_nothing_persists = nullptr;
+  // If the program may not change named memory: the setting that says so.
+  const char* why_read_only = nullptr;
+  // A feature's own page policy, and its own way to open and attach a store for named memory.
+  const commit::PagePolicy* policy = nullptr;
+  bool (*open_store)(const char* path, store::Error& error) = nullptr;
 
   // The outcome, once the features have had their say. It replaces `settings.persist` when they have checked
   // that.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "commit/regions/regions.h"
+#include "commit/source.h"
 #include "commit/succession/heir.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
@@ -100,6 +101,7 @@ bool open_for_heap(store::Error& error) {
 bool open_for_names(const char* asked, store::Error& error) {
   // A crash test must not touch the store that the program has in mind.
   const os::Text path = asked != nullptr && !commit::is_simulated() ? os::Text::of(asked) : settings.store;
+  if (plan.open_store != nullptr) return plan.open_store(path.c_str(), error);
   for (Feature* feature : features()) {
     if (!feature->before_opening(path.c_str(), error)) return false;
   }
@@ -121,7 +123,7 @@ bool open_once(const char* path, store::Error& error) {
   const bool was_ready = state.store_is_ready;
   const bool opened = was_ready || (plan.has_names() ? open_for_names(path, error) : open_for_heap(error));
   if (!opened) commit::abandon_store();
-  if (opened && !was_ready) mark_as_owner(settings);
+  if (opened && !was_ready && !commit::only_reads()) mark_as_owner(settings);
   state.store_is_ready = opened;
   return opened;
 }
@@ -171,6 +173,7 @@ void configure_core() {
   process::note_syscall_function(real_function("syscall"));
   settings.patch &= !plan.needs_traps;
   commit::observers.add(commit_events);
+  commit::sourcing.why_read_only = plan.why_read_only;
   commit::configure({&settings, choose_policy(plan), plan.has_names()});
   if (would_store_be_temporary() && commit::has_limited_addresses()) commit::do_without_store();
   heap::start(plan.has_names() ? 16 * kMiB : 256 * kMiB);

@@ -5,6 +5,7 @@
 #include "commit/regions/regions.h"
 #include "commit/regions/watch.h"
 #include "commit/segments/segments.h"
+#include "commit/source.h"
 #include "commit/succession/heir.h"
 #include "os/files/background_close.h"
 #include "process/calls/seccomp.h"
@@ -209,7 +210,7 @@ void end_thread() {
 // The exec may fail, so the store is marked as clean, and stays open.
 long leave_by_exec(std::optional<process::WorldStop>& stop) {
   observers.notify(&Observer::leaving, true);
-  if (!has_store() || options.temporary) return 0;
+  if (!has_log() || options.temporary) return 0;
   LastCommit last = make_last_commit(stop);
   if (last.is_clean()) last.sync();
   if (last.error != 0 && options.has_names) {
@@ -224,19 +225,19 @@ long leave_by_exec(std::optional<process::WorldStop>& stop) {
 }
 
 void stay_after_exec() {
-  if (has_store() && !options.temporary) set_running(true);
+  if (has_log() && !options.temporary) set_running(true);
 }
 
 void leave_by_exit(std::optional<process::WorldStop>& stop) {
   if (has_store()) end_empty_region();
   observers.notify(&Observer::leaving, false);
-  if (!has_store()) return;
+  if (!has_log()) return;
   options.temporary ? leave_temporary_store() : leave_store(stop);
   redo_log().stop();
 }
 
 int finish_exit(int status) {
-  if (has_store()) close_store();
+  if (has_log()) close_store();
   const bool has_lost = has_store() && !options.temporary && at_exit.error != 0;
   if (has_lost) os::warn("the store may lack work that the program had finished: ", at_exit.cause);
   observers.notify(&Observer::program_exited);

@@ -3,6 +3,7 @@
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/regions.h"
 #include "commit/segments/segment_access.h"
+#include "commit/source.h"
 #include "commit/succession/heir.h"
 #include "commit/working_copy.h"
 
@@ -111,11 +112,13 @@ const void* identity_in_segment(const void* object) {
   return at(key);
 }
 
-void mark_once(int* once) { *once = kOnceMark; }
+void mark_once(int* once) {
+  if (!only_reads()) *once = kOnceMark;
+}
 
 void reset_once_if_unmarked(const int* once, int* proxy) {
   const std::atomic_ref state(*proxy);
-  if ((state.load() & kOnceDone) == 0 || *once != 0) return;
+  if ((state.load() & kOnceDone) == 0 || *once != 0 || only_reads()) return;
   process::in_runtime([&] {
     const os::Locked locked(proxies.lock);
     const bool done = (state.load() & kOnceDone) != 0;

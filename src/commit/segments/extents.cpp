@@ -6,6 +6,7 @@
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/lock_proxies.h"
 #include "commit/segments/segment_mappings.h"
+#include "commit/source.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -72,6 +73,19 @@ void load(ExtentIndex index, bool with_data) {
   --segment_entry(extent.segment).unloaded;
 }
 
+bool refuse_record(ExtentIndex extent, store::Error& error) {
+  return store_directory().damaged(store::FileId::kExtents, error, "the record of frame ", extent,
+                                   " is invalid. See nvthreads check");
+}
+
+void link_stored(ExtentIndex extent, ExtentRecord record) {
+  link_extent(extent, record);
+  extent_entry(extent).is_unloaded = true;
+  ++segment_entry(record.segment).stored;
+  ++segment_entry(record.segment).unloaded;
+  extent_tables.used = std::max(extent_tables.used, extent + 1);
+}
+
 bool read_table(ExtentIndex table, store::Error& error) {
   extent_entry(table).is_unloaded = true;
   load_extent(table);
@@ -82,15 +96,58 @@ bool read_table(ExtentIndex table, store::Error& error) {
     if (record.segment == 0) continue;
     if (!record.is_plausible() || extent >= most_extents() ||
         search(record.segment, record.chunk * kExtentSize) != 0) {
-      return the_store->directory().damaged(store::FileId::kExtents, error, "the record of frame ", extent,
-                                            " is invalid. See nvthreads check");
+      return refuse_record(extent, error);
     }
-    link_extent(extent, record);
-    extent_entry(extent).is_unloaded = true;
-    segment_entry(record.segment).unloaded = ++segment_entry(record.segment).stored;
-    extent_tables.used = std::max(extent_tables.used, extent + 1);
+    link_stored(extent, record);
   }
   return true;
+}
+
+// Taking it out of its segment's list would be a search, so list_extents_again() mends those.
+void drop_stored(ExtentIndex index) {
+  Extent& extent = extent_entry(index);
+  Segment& segment = segment_entry(extent.segment);
+  if (extent.is_unloaded.exchange(false)) --segment.unloaded;
+  working_file->zero(file_offsets_of(range_of_extent(index)));
+  segment.extents = 0;
+  extent_tables.has_broken_lists = true;
+  unlink_extent(index);
+}
+
+void follow_record(ExtentIndex index, ExtentRecord record) {
+  const Extent& extent = extent_entry(index);
+  if (extent.segment == record.segment && (record.segment == 0 || extent.chunk == record.chunk)) return;
+  if (extent.segment != 0) drop_stored(index);
+  if (record.segment == 0) return;
+  // One that was made up, or whose own record has yet to be followed.
+  if (const ExtentIndex former = search(record.segment, record.chunk * kExtentSize)) drop_stored(former);
+  link_stored(index, record);
+  // A thread that has mapped the segment reads a part without an extent as zeros, with no fault.
+  if (segment_entry(record.segment).size != 0) load_extent(index);
+}
+
+void reload_records(ExtentIndex table, ByteRange place) {
+  const os::ScopedArray<ExtentRecord> records(place.size() / sizeof(ExtentRecord));
+  load_place(place);
+  working_file->read_padded(records.begin(), place.size(), file_offsets_of(place).begin);
+  for (ExtentIndex extent = table + place.begin % kExtentSize / sizeof(ExtentRecord);
+       const ExtentRecord record : records) {
+    const bool fits = extent < most_extents() - extent_tables.made_up;
+    if (store::Error error;
+        record.segment != 0 && !(fits && record.is_plausible()) && !refuse_record(extent, error))
+      os::fatal(error.message);
+    if (fits && extent != table) follow_record(extent, record);
+    ++extent;
+  }
+}
+
+// A lock's proxy needs an extent, and a source may have none there. It holds zeros, and has no record.
+ExtentIndex make_up_extent(ExtentRecord record) {
+  ExtentIndex extent = 0;
+  while (store::is_table(extent)) extent = most_extents() - ++extent_tables.made_up;
+  if (extent < extent_tables.used) os::fatal("the store ", store_path(), " has too much in its segments");
+  link_extent(extent, record);
+  return extent;
 }
 
 }  // namespace
@@ -149,6 +206,8 @@ ExtentIndex take_extent(SegmentId segment, size_t offset, WordLogger log) {
   const os::Locked locked(extent_tables.lock);
   ExtentIndex extent = search(segment, offset);
   if (extent != 0) return extent;
+  const ExtentRecord record{segment, static_cast<uint32_t>(offset / kExtentSize)};
+  if (only_reads()) return make_up_extent(record);
   if (extent_tables.first_free != 0) {
     extent = std::exchange(extent_tables.first_free, extent_entry(extent_tables.first_free).next);
   } else {
@@ -159,7 +218,6 @@ ExtentIndex take_extent(SegmentId segment, size_t offset, WordLogger log) {
     extent_tables.used = extent + 1;
     extend_extents(extent_tables.used);
   }
-  const ExtentRecord record{segment, static_cast<uint32_t>(offset / kExtentSize)};
   write_record(extent, record, log);
   link_extent(extent, record);
   return extent;
@@ -167,12 +225,40 @@ ExtentIndex take_extent(SegmentId segment, size_t offset, WordLogger log) {
 
 void load_extent(ExtentIndex extent) { load(extent, true); }
 
+void reload_extents(ByteRange range) {
+  while (!range.empty()) {
+    const ExtentIndex index = store::extent_of(store::page_of(range.begin));
+    if (index >= most_extents()) return;
+    const ByteRange part = range & range_of_extent(index);
+    if (store::is_table(index)) {
+      reload_records(index, part);
+    } else if (extent_entry(index).segment != 0 && !extent_entry(index).is_unloaded) {
+      load_place(part);
+    }
+    range.begin = part.end;
+  }
+}
+
+void list_extents_again() {
+  extend_extents(extent_tables.used);
+  if (!std::exchange(extent_tables.has_broken_lists, false)) return;
+  const std::span extents(extent_tables.extents, extent_tables.used);
+  for (const Extent& extent : extents) segment_entry(extent.segment).extents = 0;
+  for (ExtentIndex index = 0; index < extents.size(); ++index) {
+    if (const SegmentId segment = extents[index].segment)
+      extents[index].next = segment_entry(segment).extents.exchange(index);
+  }
+}
+
 void discard_in_extent(ByteRange range) {
   load(store::extent_of(store::page_of(range.begin)), range.size() != kExtentSize);
   page_policy->discard_loaded(range);
 }
 
 void define_segment(SegmentId segment, const SegmentKind& kind, size_t size, size_t metadata_size) {
+  // Under a source, its id may pass to one of another size. The threads' mappings are then of no use.
+  if (segment_entry(segment).size != 0 && segment_entry(segment).size != size)
+    ++segment_entry(segment).generation;
   segment_entry(segment).kind = &kind;
   segment_entry(segment).metadata_size = metadata_size;
   segment_entry(segment).size = size;

@@ -43,6 +43,9 @@ struct ExtentTables {
   ExtentIndex used;
   ExtentIndex first_free;
   os::Lock loading_locks[16];
+  // With a source: how many extents are made up, from the last one down, and whether `next` is out of date.
+  ExtentIndex made_up;
+  bool has_broken_lists;
 
   // An heir goes on with the rest.
   void forget_free_extents() { first_free = 0; }
@@ -78,6 +81,10 @@ ExtentIndex take_extent(SegmentId segment, size_t offset, WordLogger log = nullp
 void load_extent(ExtentIndex extent);
 // For multiples of 64 KiB within the extent, given by their addresses in the area.
 void discard_in_extent(ByteRange range);
+
+// For source.cpp. The first takes a range of the area, and the second must follow.
+void reload_extents(ByteRange range);
+void list_extents_again();
 
 // Calls visit(extent, its part of the offsets) for those that the segment has there.
 template <class Visit>

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "commit/source.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -45,6 +46,8 @@ struct SegmentServer final : process::AccessServer {
   }
 
   void explain(Address address, Access access, os::Text& line) override {
+    if (only_reads() && access == Access::kWrite)
+      return void(explain_read_only(line.add("denied: a write to ", os::Hex{address}, ": ")));
     segment_registry.kinds.notify(&SegmentKind::explain, address, access, line);
   }
 

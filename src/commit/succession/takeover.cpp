@@ -6,6 +6,7 @@
 #include "commit/flusher.h"
 #include "commit/key_protection.h"
 #include "commit/segments/restrictions.h"
+#include "commit/source.h"
 #include "commit/succession/inherited_memory.h"
 #include "commit/working_copy.h"
 #include "store/checksum.h"
@@ -58,8 +59,8 @@ void append_all(const store::Records& records) {
 }  // namespace
 
 StoreAddress address_of_open_store() {
-  StoreAddress real{the_store->directory().real_path(), the_store->user()};
-  if (real.path.empty()) real.path = the_store->directory().path();
+  StoreAddress real{store_directory().real_path(), the_store->user()};
+  if (real.path.empty()) real.path = store_path();
   real.user.goes_on = true;
   return real;
 }

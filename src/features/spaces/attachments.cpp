@@ -163,6 +163,7 @@ long raise(Pool& pool, uint32_t depth, uint32_t write_depth) {
 }  // namespace
 
 long attach(Pool& pool, bool writes) {
+  if (is_gone(pool)) return -ESTALE;
   const Holding* holding = find_holding(pool);
   const uint32_t depth = (holding != nullptr ? holding->depth : 0) + 1;
   return depth != 0 ? raise(pool, depth, writes ? depth : 0) : -EMFILE;

@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "commit/source.h"
 #include "heap/heap.h"
 #include "os/files/paths.h"
 #include "os/state.h"
@@ -78,7 +79,7 @@ void set_identity(std::string_view chosen) {
   const ProgramRecord* record = find_record<ProgramRecord>(own);
   if (record == nullptr && chosen.empty()) {
     record = find_former_self();
-    if (record != nullptr) add_record(own, *record);
+    if (record != nullptr && !commit::only_reads()) add_record(own, *record);
   }
   const std::string_view creator = record != nullptr ? creator_of(*record) : std::string_view();
   paths.known_as = creator.empty() ? paths.present : os::Text::of(creator);

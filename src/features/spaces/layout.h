@@ -94,6 +94,8 @@ struct ProgramRecord {
 struct PoolRecord {
   uint64_t segment;
   uint64_t size;
+
+  bool is_plausible() const { return segment != 0 && segment < kMaxPools && size <= kLargestPool; }
 };
 
 struct Entry {

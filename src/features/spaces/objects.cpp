@@ -1,5 +1,6 @@
 #include "features/spaces/objects.h"
 
+#include "commit/source.h"
 #include "features/spaces/catalogue.h"
 #include "features/spaces/current_space.h"
 
@@ -61,6 +62,7 @@ long find_or_allocate(std::string_view name, size_t size, Source& source) {
   const Entry entry{Kind::kObject, current_space(), name};
   if (const auto* found = name.empty() ? nullptr : find_record<ObjectRecord>(entry))
     return found->size == size ? static_cast<long>(found->address) : -EEXIST;
+  if (commit::refuses_change("allocating in a space")) return -EROFS;
   const long block = source.allocate(metadata, size);
   if (block < 0 || name.empty() || add_object(name, {static_cast<Address>(block), size})) return block;
   source.deallocate(metadata, block);
@@ -74,6 +76,7 @@ long find_object(std::string_view name, size_t size) {
 }
 
 long free_object(std::string_view name, Address object, Source& source) {
+  if (commit::refuses_change("freeing in a space")) return -EROFS;
   Metadata metadata(current_space(), kSpaceArena);
   ObjectRecord* named = name.empty() ? find_object_at(object)
                                      : find_record<ObjectRecord>({Kind::kObject, current_space(), name});

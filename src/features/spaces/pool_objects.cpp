@@ -1,5 +1,6 @@
 // Allocating, freeing and identifying the objects of a pool.
 #include "commit/segments/segments.h"
+#include "commit/source.h"
 #include "features/spaces/attachments.h"
 #include "features/spaces/metadata.h"
 #include "os/cpu.h"
@@ -24,6 +25,7 @@ long with_metadata(Pool& pool, Work work) {
 // A block that is reused goes on counting, so a stale id stays stale for as long as it can. Any other starts
 // anywhere.
 long allocate(const Pool& pool, Metadata& metadata, size_t size, ObjectId& object) {
+  if (commit::refuses_change("allocating in a pool")) return -EROFS;
   const auto make_header = [&](Address block) {
     const size_t offset = block + sizeof(ObjectHeader) - pool.address;
     const ObjectId freed{~at<ObjectHeader>(block)->id};
@@ -70,6 +72,7 @@ long find_pool_root(Pool& pool, size_t size, ObjectId& object) {
 }
 
 long free_in_pool(ObjectId object) {
+  if (commit::refuses_change("freeing in a pool")) return -EROFS;
   Pool& pool = pools.table[object.pool()];
   return with_metadata(pool, [&](Metadata& metadata, bool writes) -> long {
     ObjectHeader* header = header_of(metadata, pool.address + object.offset());

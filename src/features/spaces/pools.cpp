@@ -2,6 +2,7 @@
 
 #include "commit/regions/regions.h"
 #include "commit/segments/segments.h"
+#include "commit/source.h"
 #include "features/spaces/attachments.h"
 #include "features/spaces/catalogue.h"
 #include "features/spaces/metadata.h"
@@ -58,6 +59,7 @@ long create_pool(std::string_view name, size_t size) {
   if (size == 0 || size > kLargestPool) return -EINVAL;
   const os::Locked locked(pools.naming_lock);
   if (find_pool(name) != nullptr) return -EEXIST;
+  if (commit::refuses_change("creating a pool")) return -EROFS;
   if (pools.last_created == 0) pools.last_created = pools.highest;
   for (SegmentId tries = 1; tries < kMaxPools; ++tries) {
     pools.last_created = pools.last_created % (kMaxPools - 1) + 1;
@@ -90,7 +92,21 @@ void close_unmade_pools() {
 long open_pool(std::string_view name) {
   const os::Locked locked(pools.naming_lock);
   const PoolRecord* record = find_pool(name);
-  return record != nullptr ? open(static_cast<SegmentId>(record->segment), name) : -ENOENT;
+  if (record == nullptr) return -ENOENT;
+  if (!record->is_plausible()) refuse_entry(find_entry({Kind::kPool, 0, name}));
+  const Pool& pool = pools.table[record->segment];
+  if (commit::only_reads() && (pool.size != record->size || name != &pool.name[0])) {
+    // The writer has destroyed the one that had this id.
+    if (const os::Locked held(pools.lock); pool.opens != 0 || pool.guests != 0) return -EBUSY;
+    define_pool(*record);
+  }
+  return open(pool.segment(), name);
+}
+
+bool is_gone(const Pool& pool) {
+  if (!commit::only_reads()) return false;
+  const PoolRecord* record = find_pool(&pool.name[0]);
+  return record == nullptr || record->segment != pool.segment() || record->size != pool.size;
 }
 
 const void* find_entry_of_pool(const void* handle) {
@@ -114,6 +130,7 @@ long close_pool(Pool& pool) {
 
 // If a crash could still bring the pool back, its extents stay until the next run.
 long destroy_pool(std::string_view name) {
+  if (commit::refuses_change("destroying a pool")) return -EROFS;
   if (commit::in_region()) return -EDEADLK;
   for (;;) {
     await_guests();

@@ -105,5 +105,7 @@ ByteRange zone_for_attaching();
 bool reserve_pools(store::Error& error);
 void define_pool(const PoolRecord& record);
 void close_unmade_pools();
+// In a reader: whether the writer has destroyed the open pool.
+bool is_gone(const Pool& pool);
 
 }  // namespace nv::spaces

@@ -3,6 +3,7 @@
 #include "commit/regions/regions.h"
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segments.h"
+#include "commit/source.h"
 #include "commit/working_copy.h"
 #include "features/spaces/catalogue.h"
 #include "features/spaces/metadata.h"
@@ -27,10 +28,17 @@ void define_listed(const Entry& entry, const heap::Named& contents) {
   if (entry.kind == Kind::kSpace && !is_pool(entry.segment)) define_space(entry.segment);
   if (entry.kind != Kind::kPool) return;
   const PoolRecord& record = *record_in<PoolRecord>(contents);
-  if (record.segment == 0 || record.segment >= kMaxPools || record.size > kLargestPool ||
-      pools.table[record.segment].size != 0)
-    refuse_entry(contents);
+  if (!record.is_plausible() || pools.table[record.segment].size != 0) refuse_entry(contents);
   define_pool(record);
+}
+
+// What the catalogue does not list was being made or destroyed at a crash.
+void recover_segments() {
+  for_each_entry(define_listed);
+  commit::destroy_undefined_segments(1, kMaxSegments);
+  for_each_entry([](const Entry& entry, const heap::Named& contents) {
+    if (!is_pool(entry.segment) && commit::is_vacant(entry.segment)) remove_entry(contents.object);
+  });
 }
 
 bool is_own(const heap::Named& space) {
@@ -53,6 +61,7 @@ long check_entrant(SegmentId space) {
 
 // Ids go round, so that a stale one does not soon mean another space.
 long create() {
+  if (commit::refuses_change("creating a space")) return -EROFS;
   for (SegmentId tries = kMaxPools; tries < kMaxSegments; ++tries) {
     const SegmentId space =
         all_spaces.last_created + 1 < kMaxSegments ? all_spaces.last_created + 1 : kMaxPools;
@@ -69,6 +78,7 @@ ProgramRecord* find_program() { return find_record<ProgramRecord>({Kind::kProgra
 
 long enter(SegmentId space) {
   if (const long result = space < kMaxSegments ? check_entrant(space) : -EINVAL; result != 0) return result;
+  if (commit::only_reads()) define_space(space);
   switch_to(space);
   return space;
 }
@@ -83,18 +93,14 @@ long enter_main() {
 
 }  // namespace
 
-// What the catalogue does not list was being made or destroyed at a crash.
+// A reader's catalogue changes under it, so it defines each segment as it comes to use it.
 bool start(std::string_view identity, store::Error& error) {
   if (commit::has_confined_threads() && !commit::working_file->is_open())
     return error.set(EBUSY, "without a store, spaces and pools must be used before a view is sealed");
   if (!Metadata::reserve(error) || !reserve_pools(error) || !commit::start_segments(error)) return false;
   commit::add_segment_kind(pool_kind());
   commit::add_segment_kind(space_kind());
-  for_each_entry(define_listed);
-  commit::destroy_undefined_segments(1, kMaxSegments);
-  for_each_entry([](const Entry& entry, const heap::Named& contents) {
-    if (!is_pool(entry.segment) && commit::is_vacant(entry.segment)) remove_entry(contents.object);
-  });
+  if (!commit::only_reads()) recover_segments();
   set_identity(identity);
   return true;
 }
@@ -128,7 +134,7 @@ long enter_space(SegmentId space) {
   const long result = enter(space);
   ProgramRecord* record =
       result >= 0 && process::self.index == process::kMainThread ? find_program() : nullptr;
-  if (record != nullptr && record->last != space) record->last = space;
+  if (record != nullptr && record->last != space && !commit::only_reads()) record->last = space;
   return result;
 }
 
@@ -137,7 +143,9 @@ long grant(SegmentId space, std::string_view program) {
   const os::Locked locked(all_spaces.lock);
   if (const long result = check_creator(space); result != 0) return result;
   const Entry entry{Kind::kGrant, space, program};
-  return find_entry(entry).object != nullptr || add_record(entry, char{}) ? 0 : -ENOMEM;
+  if (find_entry(entry).object != nullptr) return 0;
+  if (commit::refuses_change("granting a space")) return -EROFS;
+  return add_record(entry, char{}) ? 0 : -ENOMEM;
 }
 
 void list_spaces(os::Array<int>& spaces) {
@@ -150,6 +158,7 @@ void list_spaces(os::Array<int>& spaces) {
 }
 
 long unlist_space(SegmentId space) {
+  if (commit::refuses_change("killing a space")) return -EROFS;
   if (commit::in_region()) return -EDEADLK;
   const os::Locked locked(all_spaces.lock);
   if (const long result = check_creator(space); result != 0) return result;

@@ -34,7 +34,7 @@ bool synchronises(const Call& call, Trait how) {
 
 void finish_call(const Call& call, long result) {
   note_return();
-  if (self.holds_buffers) zone_owner->end_buffers();
+  if (self.holds_buffers) zone_owner->end_buffers(result);
   if (synchronises(call, kWaits)) observers.notify(&Observer::acquire, call, result);
 }
 

@@ -83,8 +83,9 @@ static void commit(void) {
 
 static void* work(void* unused) {
   volatile char* digit = new_digit_in_the_heap();
+  /* The test waits to see a 1, which must mean that the last unlock has been logged. */
   for (int i = 0; i < kUnlocks; i++) {
-    add_to_all(digit, i % 2 == 0 ? 1 : -1);
+    add_to_all(digit, i == kUnlocks - 1 ? 1 : i % 2 == 0 ? 3 : -3);
     CHECK_OK(pthread_mutex_unlock(&lock));
   }
   commit();

@@ -91,7 +91,7 @@ class PairTrial {
     commit_and_kill();
     if (has({"Replica"})) remove_tree(dir_ / "store");
     if (keeps_the_heap()) {
-      EXPECT_EQ(heap_counter_in(has({"Replica"}) ? "replica" : "store"), "1");
+      EXPECT_EQ(stored_heap_counter(), "1");
     }
     write_file(dir_ / "spared", "");
     expect_recovery();
@@ -128,8 +128,9 @@ class PairTrial {
         .env("NVTHREADS_STATS", "statistics");
   }
 
-  // As recovery would leave it, or nothing.
-  std::string heap_counter_in(const std::string& store) const {
+  // As recovery would leave it, or nothing. A replica gets a commit later than the store does.
+  std::string stored_heap_counter() const {
+    const std::string store = has({"Replica"}) ? "replica" : "store";
     remove_tree(dir_ / "backup");
     if (!Command(dir_, {command_path(), "backup", store, "backup"}).run().ok()) return "";
     const std::string label = "the heap's counter is ";
@@ -147,7 +148,7 @@ class PairTrial {
     const bool awaits_a_commit = keeps_the_heap() && !has({"Unlock"});
     Process process = (awaits_a_commit ? command.piped_stdin() : command).start();
     if (awaits_a_commit) {
-      EXPECT_TRUE(eventually([&] { return !process.running() || heap_counter_in("store") == "1"; }));
+      EXPECT_TRUE(eventually([&] { return !process.running() || stored_heap_counter() == "1"; }));
     }
     process.close_input();
     const Result result = process.wait();

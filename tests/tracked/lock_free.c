@@ -162,6 +162,54 @@ static void regions_log_loose_writes(void) {
   crash();
 }
 
+/* Its pages take long to log, and the last is logged last. */
+static struct scroll {
+  char text[24 << 20];
+  atomic_long count;
+  long is_counted;
+} * scroll;
+
+static void* count_in_region(void* unused) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  CHECK(pthread_mutex_lock(&lock) == 0);
+  stage = 1;
+  await_stage(2);
+  usleep(1000);
+  scroll->count++;
+  scroll->is_counted = 1;
+  stage = 3;
+  await_stage(4);
+  CHECK(pthread_mutex_unlock(&lock) == 0);
+  stage = 5;
+  return idle(unused);
+}
+
+static void* count_loosely(void* unused) {
+  await_stage(3);
+  scroll->count++;
+  stage = 4;
+  return idle(unused);
+}
+
+/* While the main thread's region is still logging the writes before it, another comes to depend on it, and
+ * ends. The loose write that follows that one must wait too. */
+static void region_ends_while_another_starts(void) {
+  CHECK((scroll = nvmalloc(sizeof *scroll, "scroll")) && nvsync() == 0);
+  if (nvcrashed()) {
+    CHECK(scroll->count == 0 || scroll->is_counted);
+    return;
+  }
+  start_thread(count_in_region, 0);
+  start_thread(count_loosely, 0);
+  await_stage(1);
+  for (size_t i = 0; i < sizeof scroll->text; i += 16) scroll->text[i] = 1;
+  scroll->is_counted = 0;
+  stage = 2;
+  nvbegin();
+  await_stage(5);
+  crash();
+}
+
 int main(int argc, char** argv) {
   const struct test_case cases[] = {CASE(scatters),
                                     CASE(reads),
@@ -169,6 +217,7 @@ int main(int argc, char** argv) {
                                     CASE(aborts_over_handed_bytes),
                                     CASE(aborts_beside_a_noted_count),
                                     CASE(aborts_beside_a_logged_count),
-                                    CASE(regions_log_loose_writes)};
+                                    CASE(regions_log_loose_writes),
+                                    CASE(region_ends_while_another_starts)};
   return run_case(argv[argc - 1], cases, COUNT(cases));
 }

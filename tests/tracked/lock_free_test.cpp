@@ -34,5 +34,9 @@ TEST_F(LockFree, WritesKeepTheirOrderThoughRegionsLogThem) {
   expect_recovery(tracked(kPagePath, {"lock_free", "regions_log_loose_writes"}));
 }
 
+TEST_F(LockFree, ALooseWriteWaitsForWhatAnEndedRegionDoes) {
+  expect_recovery(tracked(kPagePath, {"lock_free", "region_ends_while_another_starts"}));
+}
+
 }  // namespace
 }  // namespace nvtest

@@ -16,6 +16,8 @@ using process::ThreadIndex;
 // What regions that used atomic words still wait for: all of them, and those whose words are not all known.
 constexpr Key kAnyWordKey = key_of_thread(Dependence::kLoose + 1);
 constexpr Key kUnknownWordsKey = key_of_thread(Dependence::kLoose + 2);
+// What any region that has ended still waits for. That may be a region which presume_all() passes over.
+constexpr Key kEndedRegionsKey = key_of_thread(Dependence::kLoose + 3);
 
 struct Ordering {
   std::atomic<uint32_t> presumed;
@@ -108,6 +110,7 @@ void presume_all(Key key, std::optional<ThreadIndex> except) {
     if (thread != except) presume_if_open(thread, key);
   }
   dependence.pass(key_of_thread(Dependence::kAbandoned), key);
+  dependence.pass(kEndedRegionsKey, key);
 }
 
 void stop_presuming(ThreadIndex thread) {
@@ -157,7 +160,8 @@ void order_region_end() {
 }
 
 // Whoever uses the words next must wait for all that this region still waits for.
-void forget_words() {
+void pass_on_from_ended_region() {
+  if (dependence.open_regions() != 0 && needs_order()) dependence.pass_unseen(own_key(), kEndedRegionsKey);
   Writer& writer = *ledger.writer;
   if (writer.word_count.load(std::memory_order_relaxed) == 0) return;
   for (const NotedBytes& word : words_of(self.index)) dependence.pass(own_key(), key_of_word(word));

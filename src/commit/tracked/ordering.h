@@ -1,8 +1,8 @@
 // Dependence that no call shows, in a program with names and threads. With the rule in loose_writes.h:
 //
 //   - Regions that have changed the same word atomically depend on each other.
-//   - Loose writes depend on all regions that are open, since they may be done for one, or have read from
-//   one.
+//   - Loose writes depend on all regions that do not count yet, since they may be done for one, or have read
+//     from one.
 //   - Where threads work for each other unseen, so does every region.
 //
 // To depend on a region that has published nothing, a thread presumes it: it opens it in `dependence`. All of
@@ -32,7 +32,7 @@ void follow_atomic_words(PageIndex page, uint64_t lines, const store::ByteMasks&
 void tie_to(process::ThreadIndex thread);
 // Before the record that ends the thread's region, and after it.
 void order_region_end();
-void forget_words();
+void pass_on_from_ended_region();
 
 // These bytes are being logged by the calling thread, whoever wrote them.
 void tell_word_watchers(const NotedBytes& bytes);

@@ -55,7 +55,7 @@ void log_own_ledger(Key key, Then then) {
   records.flush(key, then);
   clear_ledger();
   if (then != Then::kEnds) return;
-  forget_words();
+  pass_on_from_ended_region();
   forget_ended_region();
 }
 

@@ -64,8 +64,8 @@ void truncate() {
 }
 
 // Returns whether there is more to do at once.
-bool tend_replica() {
-  if (!the_store->has_replica()) return false;
+bool tend_store() {
+  if (!the_store->needs_tending()) return false;
   const os::Locked locked(maintenance_lock());
   return the_store->tend();
 }
@@ -112,7 +112,7 @@ void make_durable() {
     look_for_readers();
     if (should_truncate()) truncate();
     flusher.truncated.notify();
-    const bool is_rebuilding = tend_replica();
+    const bool is_rebuilding = tend_store();
     const bool is_loading = read_ahead();
     report_log_failure();
     tick = std::exchange(seen, log.tail()) != log.tail() ? kBusyTick : std::min(2 * tick, kIdleTick);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "store/holds/snapshot_files.h"
 #include "store/unnamed_file.h"
 
 namespace nv::store {
@@ -134,8 +135,20 @@ bool Directory::is_in_memory() const {
   return access_ == Access::kInMemory || type == TMPFS_MAGIC || type == RAMFS_MAGIC;
 }
 
-bool Directory::has_file(FileId file) const {
-  return !is_temporary() && directory_.call(SYS_faccessat, name_of(file), F_OK) == 0;
+bool Directory::has_file(FileId file) const { return has_named(name_of(file)); }
+
+bool Directory::has_named(const char* name) const {
+  return !is_temporary() && directory_.call(SYS_faccessat, name, F_OK) == 0;
+}
+
+long Directory::open_named(const char* name, os::File& file) const {
+  return file.open_in(directory_, name, O_RDONLY | O_NONBLOCK);
+}
+
+long Directory::rename(const char* from, const char* to) const {
+  long result = -EBADF;
+  directory_.with_descriptor([&](int number) { result = directory_.call(SYS_renameat, from, number, to); });
+  return result;
 }
 
 bool Directory::still_has(FileId id, const os::File& file) const {
@@ -151,6 +164,8 @@ void Directory::pin() const {
     os::sleep_for(1ms);
 }
 
+void Directory::unpin() const { superblock_file_.call(SYS_flock, LOCK_UN); }
+
 bool Directory::is_pinned() const { return is_locked_against(superblock_file_, LOCK_EX); }
 
 bool Directory::is_empty() const {
@@ -163,7 +178,7 @@ bool Directory::is_empty() const {
              name == name_of(FileId::kNewSuperblock) || name.starts_with(kDeletedOnNfs) || name == kJobLink ||
              std::ranges::count(kJobFiles, name) != 0;
   };
-  return directory_.call(SYS_lseek, 0, SEEK_SET) == 0 && directory_.for_each_entry(check_entry) == 0 && empty;
+  return for_each_name(check_entry) == 0 && empty;
 }
 
 const os::File* Directory::unnamed_file(FileId id) const {
@@ -185,6 +200,16 @@ bool Directory::open_file(FileId id, bool required, os::File& file, Error& error
   if (result == -ENOENT && required) return missing(id, error);
   if (result == 0 && access_ != Access::kRead && !is_temporary()) tie_to_lease(file);
   return (result == -ENOENT && access_ == Access::kRead) || check(result, "open", id, error);
+}
+
+long Directory::open_with(FileId id, int flags, os::File& file) const {
+  long result = (flags & O_EXCL) != 0 ? -ENOENT : open_tapped(id, flags & ~O_CREAT, file);
+  if (result == -ENOENT && (flags & O_CREAT) != 0) {
+    result = open_tapped(id, flags | O_NOFOLLOW, file);
+    if (result == 0) give_to_owner_of(directory_, file);
+  }
+  if (result == 0 && access_ != Access::kRead) tie_to_lease(file);
+  return result;
 }
 
 bool Directory::sync(Error& error) const {
@@ -212,6 +237,7 @@ void Directory::remove_file(FileId file) const {
 }
 
 void Directory::remove() const {
+  if (Error ignored; !is_temporary()) remove_snapshot_files(*this, ignored);
   // The superblock outlasts the data, so that what an interruption leaves is still known to be ours.
   for (size_t file = kFileCount; file-- > 0;) remove_file(static_cast<FileId>(file));
   os::sys(SYS_rmdir, path_.c_str());

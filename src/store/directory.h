@@ -12,7 +12,7 @@
 namespace nv::store {
 
 enum class Access : uint8_t {
-  kRead,    // Takes no writer's lock and changes nothing.
+  kRead,    // Takes no writer's lock, and opens the files for reading.
   kUpdate,  // Of a store that exists.
   kCreate,  // A missing or empty directory becomes a store.
   // A new store on the directory's file system. Its files have no names, so it needs no lock, and goes when
@@ -39,6 +39,18 @@ class Directory {
   void remove() const;
   void remove_file(FileId file) const;
 
+  // This group is for the files that have no FileId. Those that return a number give 0 or an error.
+  template <class Visit>
+  long for_each_name(Visit visit) const {
+    revalidate(directory_);
+    const long result = directory_.call(SYS_lseek, 0, SEEK_SET);
+    return result != 0 ? result : directory_.for_each_entry(visit);
+  }
+  bool has_named(const char* name) const;
+  long open_named(const char* name, os::File& file) const;
+  long rename(const char* from, const char* to) const;
+  long remove_named(const char* name) const { return directory_.call(SYS_unlinkat, name, 0); }
+
   const os::Text& path() const { return path_; }
   bool is_at(const char* path) const;
   os::Text real_path() const { return directory_.real_path(); }
@@ -55,6 +67,7 @@ class Directory {
 
   // A reader asks the writer to leave the image alone for a while. The writer may decline.
   void pin() const;
+  void unpin() const;
   bool is_pinned() const;
 
   // This group is defined in superblock.cpp.
@@ -75,12 +88,17 @@ class Directory {
   bool check_whole(Error& error) const;
   // Whether both copies are still what was last written.
   bool stores_its_superblock() const;
+  // Whether the file that has been read is deleted. On NFS, asking makes the next reading a fresh one.
+  bool has_lost_superblock() const { return !revalidate(superblock_file_); }
   // For a reader that makes do without one, and a mirror that goes by the other's.
   void assume_superblock(const Superblock& superblock) { superblock_ = superblock; }
 
   // A missing file is damage if it is `required`. Otherwise a writer creates it, and a reader leaves it
   // closed.
   bool open_file(FileId id, bool required, os::File& file, Error& error) const;
+  // With the flags of open(2), whatever the access. Returns 0 or an error. What root creates, the directory's
+  // owner gets.
+  long open_with(FileId id, int flags, os::File& file) const;
   bool sync(Error& error) const;
   // Makes the directory's own name durable.
   bool sync_parent(Error& error) const;
@@ -122,6 +140,11 @@ uint64_t unique_number();
 // That of an empty store, which disowns what the other files hold.
 Superblock empty_superblock();
 uint64_t checksum_of(const Superblock& superblock);
+bool is_plausible(const Superblock& superblock);
+// While it stays the same, the image has changed only by writers that keep pages for holds.
+uint64_t origin_of(const Superblock& superblock);
+// Gives it its first epoch, if it has none. Earlier releases then refuse the store.
+void upgrade(Superblock& superblock);
 
 // Makes the directory and its parents, with mode 0700. All but the last name are then durable. Returns 0 or
 // an error.

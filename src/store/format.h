@@ -27,7 +27,7 @@ using Page = std::array<uint64_t, kPageSize / sizeof(uint64_t)>;
 constexpr PageIndex page_of(Address address) { return static_cast<PageIndex>((address - kBase) / kPageSize); }
 constexpr Address address_of_page(PageIndex page) { return kBase + page * kPageSize; }
 
-// A store is removed from the last of its files to the first.
+// A store is removed from the last of its files to the first, after those of its snapshots.
 enum class FileId : uint8_t {
   kLock,
   kSuperblock,
@@ -36,6 +36,7 @@ enum class FileId : uint8_t {
   kPending0,
   kPending1,
   kStatus,
+  kNewSnapshot,
   kSpans,
   kSpanSums,
   kNames,
@@ -44,13 +45,15 @@ enum class FileId : uint8_t {
   kHeapSums,
   kExtents,
   kExtentSums,
+  kKept,
+  kKeptIndex,
   kDirectory,
   kParent,
 };
 constexpr const char* kFileNames[] = {
-    "writer.lock", "superblock", "superblock.new", "log",   "held.0",     "held.1",
-    "status",      "spans",      "spans.sums",     "names", "names.sums", "heap",
-    "heap.sums",   "frames",     "frames.sums",    ".",     ".."};
+    "writer.lock",  "superblock",  "superblock.new", "log",        "held.0",     "held.1", "status",
+    "snapshot.new", "spans",       "spans.sums",     "names",      "names.sums", "heap",   "heap.sums",
+    "frames",       "frames.sums", "kept",           "kept.index", ".",          ".."};
 // Those before kDirectory.
 constexpr size_t kFileCount = static_cast<size_t>(FileId::kDirectory);
 
@@ -200,7 +203,7 @@ constexpr Owner kNoOwner = 0;
 constexpr Owner first_owner_of(size_t program) { return static_cast<Owner>(2 * (program + 1)); }
 constexpr Owner other_owner(Owner owner) { return owner ^ 1; }
 
-// What format 3 adds. A superblock in which it is all zeros is written as format 2.
+// Format 3 adds this and Keeping. A superblock in which both are all zeros is written as format 2.
 struct Usage {
   Persists persists;
   uint8_t program_count;  // Of those that start afresh.
@@ -214,6 +217,21 @@ struct Usage {
 
   Owner last_owner() const { return program_count == 0 ? kNoOwner : first_owner_of(program_count) - 1; }
   bool operator==(const Usage&) const = default;
+};
+
+// Counts the changes of the image; see holds/format.h.
+using Epoch = uint64_t;
+
+// All zeros until the store is upgraded, after which its writers keep pages for holds.
+struct Keeping {
+  uint64_t origin;  // Tells this store's epochs from another's; see origin_of().
+  Epoch epoch;
+  Epoch kept_until;     // The holds on earlier epochs have all that the image has lost.
+  Epoch oldest_reader;  // The readers of earlier epochs have been given up.
+  uint64_t slots;       // Of `kept`.
+
+  bool is_under_way() const { return kept_until < epoch; }
+  bool operator==(const Keeping&) const = default;
 };
 
 struct Superblock {
@@ -238,12 +256,14 @@ struct Superblock {
   uint32_t running;     // A program has the store open, or died with it open.
   uint16_t disposable;  // Its last program starts afresh after a clean exit.
   uint16_t holds_job;   // The heap's area has a whole process, and no allocator's blocks; see src/resume.
-  uint64_t checksum;    // Of the bytes before. In format 3, its seed is the checksum of the usage.
+  // Of the bytes before. In format 3 its seed is the checksum of the usage, or of any keeping with that seed.
+  uint64_t checksum;
   Usage usage;
+  Keeping keeping;
 
   bool is_empty() const { return area_sizes == AreaSizes{} && log_size == 0; }
 };
-static_assert(sizeof(Superblock) == 296);
+static_assert(sizeof(Superblock) == 336);
 
 constexpr size_t kSuperblockOffsets[] = {0, kPageSize};
 constexpr FileId kPendingFiles[] = {FileId::kPending0, FileId::kPending1};

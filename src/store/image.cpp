@@ -71,6 +71,13 @@ bool Image::check_sizes(Error& error) const {
   return true;
 }
 
+uint64_t Image::disk_usage() const {
+  uint64_t bytes = 0;
+  for (size_t area = 0; area < kAreaCount; ++area)
+    bytes += pages_[area].file.disk_usage() + sums_[area].file.disk_usage();
+  return bytes;
+}
+
 void Image::close() {
   for (Part& part : pages_) part.file.close();
   for (Part& part : sums_) part.file.close();

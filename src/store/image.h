@@ -15,6 +15,7 @@ class Image {
   // Whether one of the files has all the bytes that the superblock counts, and whether all have.
   bool check_size(size_t area, bool sums, Error& error) const;
   bool check_sizes(Error& error) const;
+  uint64_t disk_usage() const;
   void close();
   void fix_descriptors() const;
   // Cuts off what lies beyond the sizes, as a discarded store leaves; with `extend`, also adds what is

@@ -39,6 +39,18 @@ class PageGroups {
     return std::min(page, end);
   }
 
+  // Calls visit(first page, count) for each run of groups. None crosses from one area into the next.
+  template <class Visit>
+  void for_each_run(Visit visit) const {
+    for (const Area& area : kAreas) {
+      const PageIndex last = page_of(area.range.end);
+      for (PageIndex end = page_of(area.range.begin), first = 0; (first = find(true, end, last)) != last;) {
+        end = find(false, first, last);
+        visit(first, size_t{end - first});
+      }
+    }
+  }
+
  private:
   os::ScopedArray<uint64_t> words_;
 };

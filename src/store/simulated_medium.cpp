@@ -52,7 +52,7 @@ void SimulatedMedium::record(EventKind kind, uint8_t tag, ByteRange range, const
               range.size(),
               static_cast<uint64_t>(std::max(output_.size(), 0L))};
   uint64_t padding = 0;
-  const size_t size = kind == EventKind::kWrite ? range.size() : 0;
+  const size_t size = event.has_bytes() ? range.size() : 0;
   const iovec parts[] = {
       {&event, sizeof event}, {const_cast<void*>(bytes), size}, {&padding, align_up(size, 8) - size}};
   const long result = trace_.call(SYS_writev, &parts[0], std::size(parts));
@@ -112,6 +112,15 @@ long SimulatedMedium::call(uint8_t tag, Call call) {
   return fault;
 }
 
+void SimulatedMedium::record_rename(uint8_t mirror, long from, long to) const {
+  constexpr auto kNew = static_cast<uint8_t>(FileId::kNewSnapshot);
+  const bool publishes = file_named(from) == kNew;
+  if (!publishes && file_named(to) != kNew) return record(EventKind::kRename, mirror | file_named(to));
+  const std::string_view name = at<const char>(publishes ? to : from);
+  record(publishes ? EventKind::kPublish : EventKind::kWithdraw, mirror | kNew, {0, name.size()},
+         name.data());
+}
+
 long SimulatedMedium::perform(uint8_t tag, const Call& call) {
   const uint8_t mirror = tag & kReplicaBit;
   const auto [number, descriptor, a, b, c, d, e] = call;
@@ -121,7 +130,7 @@ long SimulatedMedium::perform(uint8_t tag, const Call& call) {
   if (os::failed(result)) return result;
   if (creates) record(EventKind::kCreate, mirror | file_named(a));
   if (number == SYS_unlinkat) record(EventKind::kRemove, mirror | file_named(a));
-  if (number == SYS_renameat) record(EventKind::kRename, mirror | file_named(c));
+  if (number == SYS_renameat) record_rename(mirror, a, c);
   if (number == SYS_pwrite64) record(EventKind::kWrite, tag, ByteRange::sized(c, result), at(a));
   if (number == SYS_ftruncate) record(EventKind::kResize, tag, ByteRange::sized(0, a));
   if (number == SYS_fallocate && a == 0) record(EventKind::kGrow, tag, ByteRange::sized(0, b + c));

@@ -45,6 +45,9 @@ enum class EventKind : uint8_t {
   kCreate,
   kRename,  // Of kNewSuperblock.
   kRemove,
+  // Of kNewSnapshot, which gets or loses a snapshot's name. That follows, as the bytes of a write do.
+  kPublish,
+  kWithdraw,
 };
 
 struct Event {
@@ -58,7 +61,8 @@ struct Event {
   uint64_t size;
   uint64_t output_size;  // What the program had written to the output file by then.
 
-  size_t size_in_trace() const { return sizeof(Event) + (kind == EventKind::kWrite ? align_up(size, 8) : 0); }
+  bool has_bytes() const { return kind == EventKind::kWrite || kind >= EventKind::kPublish; }
+  size_t size_in_trace() const { return sizeof(Event) + (has_bytes() ? align_up(size, 8) : 0); }
 };
 
 // One serves every thread, from memory that they share.
@@ -92,6 +96,7 @@ class SimulatedMedium final : public os::Tap {
   };
 
   long inject_fault(uint8_t tag, Call& call);
+  void record_rename(uint8_t mirror, long from, long to) const;
   long perform(uint8_t tag, const Call& call);
   void record(EventKind kind, uint8_t tag, ByteRange range = {}, const void* bytes = nullptr) const;
 

@@ -1,5 +1,7 @@
 #include "store/snapshot.h"
 
+#include <memory>
+
 #include "store/checksum.h"
 
 namespace nv::store {
@@ -61,26 +63,64 @@ bool Snapshot::read_log(Error& error) {
   }
 }
 
-bool Snapshot::open(const char* path, Error& error, Salvager* salvager, bool locked) {
-  salvager_ = salvager;
-  if (salvager != nullptr) salvager->restart();
-  if (!directory_.open(path, Access::kRead, {}, nullptr, error)) return false;
-  in_use_ = !locked && directory_.has_writer();
-  if (!find_superblock(error) || !image_.open(directory_, error) || !read_log(error)) return false;
+bool Snapshot::check_image(Error& error) {
   for (size_t part = 0; part < 2 * kAreaCount; ++part) {
     if (!image_.check_size(part / 2, part % 2 != 0, error) && !tolerate(Damage::kImageFile, error))
       return false;
   }
+  return true;
+}
+
+void Snapshot::foresee_truncation() {
   const Superblock& superblock = directory_.superblock();
   const RecordSpan all(records_.begin(), records_.size());
   const auto later =
       std::ranges::find_if(all, [&](const Record* record) { return record->position >= superblock.durable; });
   under_way_.emplace(superblock, all.first(superblock.phase == Phase::kIdle ? 0 : later - all.begin()));
-  replay_.emplace(all);
-  replay_->select_all();
-  replay_->touched_groups(touched_, written_);
-  area_sizes_ = superblock.area_sizes;
-  replay_->extend(area_sizes_);
+  under_way_->replay().touched_groups(touched_, written_);
+  area_sizes_ = stored_sizes_ = under_way_->next_superblock().area_sizes;
+}
+
+void Snapshot::lay_over(Overlay& overlay, const Change& change) {
+  overlay.add(change);
+  if (change.kind == ChangeKind::kDiscard) return touched_.add(change.page, change.lines);
+  if (!written_.contains(change.page)) {
+    touched_.add(change.page, 1);
+    written_.add(change.page, 1);
+  }
+  const Address end = address_of_page(change.page + 1);
+  const size_t area = area_of(end - 1);
+  area_sizes_[area] = std::max(area_sizes_[area], end - kAreas[area].range.begin);
+}
+
+// A record that is pending may come to count, and then lies beneath those that follow it.
+void Snapshot::take_in(RecordSpan records, PageRuns* changed) {
+  const Replay replay(records);
+  std::destroy_at(&overlays_[1]);
+  std::construct_at(&overlays_[1]);
+  for (size_t i = 0; i < records.size(); ++i) {
+    const bool is_settled = i < replay.first_pending();
+    if (!is_settled) unsettled_.push_back(records[i]);
+    if (!replay.counts(i)) continue;
+    Overlay& overlay = overlays_[is_settled ? 0 : 1];
+    for_each_change(records[i]->changes(), [&](const Change& change) {
+      lay_over(overlay, change);
+      if (changed == nullptr) return;
+      overlay.shorten(change.page);
+      changed->add(change.page, change.kind == ChangeKind::kDiscard ? change.lines : 1);
+    });
+  }
+}
+
+bool Snapshot::open(const char* path, Error& error, Salvager* salvager, bool locked) {
+  salvager_ = salvager;
+  if (salvager != nullptr) salvager->restart();
+  if (!directory_.open(path, Access::kRead, {}, nullptr, error)) return false;
+  in_use_ = !locked && directory_.has_writer();
+  if (!find_superblock(error) || !image_.open(directory_, error) || !read_log(error) || !check_image(error))
+    return false;
+  foresee_truncation();
+  take_in({records_.begin(), records_.size()}, nullptr);
   return true;
 }
 
@@ -88,6 +128,7 @@ bool Snapshot::open(const char* path, Error& error, Salvager* salvager, bool loc
 // end frees the log and the file of pending records that it applied, so what seemed damaged may only have
 // been read too late.
 bool Snapshot::is_current() const {
+  if (hold_) return true;
   Directory directory;
   Error error;
   const Superblock& then = directory_.superblock();
@@ -118,6 +159,9 @@ Address Snapshot::next_data(ByteRange range) const {
   Address found = range.begin < stored_end ? image_.next_data({range.begin, std::min(range.end, stored_end)})
                                            : stored_end;
   if (found >= stored_end) found = range.end;
+  // Reading will tell what is wrong.
+  if (Error error; !check_hold(error)) return range.begin;
+  if (hold_) found = address_of_page(hold_->kept_groups().find(true, page_of(range.begin), page_of(found)));
   return address_of_page(written_.find(true, page_of(range.begin), page_of(found)));
 }
 
@@ -125,21 +169,35 @@ bool Snapshot::peek_sums(PageIndex first, std::span<uint64_t> sums) const {
   Error error;
   const PageIndex end = first + sums.size();
   const size_t area = area_of(address_of_page(first));
-  return touched_.find(true, first, end) == end &&
-         address_of_page(end) <= kAreas[area].range.begin + directory_.superblock().area_sizes[area] &&
-         image_.read_sums(first, sums, error);
+  if (touched_.find(true, first, end) != end ||
+      address_of_page(end) > kAreas[area].range.begin + directory_.superblock().area_sizes[area] ||
+      !image_.read_sums(first, sums, error) || !check_hold(error))
+    return false;
+  if (hold_) hold_->put_back_sums(first, sums);
+  return true;
+}
+
+// Beside a truncation, the pages must be read before their checksums, which it writes first.
+bool Snapshot::read_stored(PageIndex first, std::span<Page> pages, std::span<uint64_t> sums,
+                           Error& error) const {
+  return pages.empty() || (image_.read(first, pages, error) && image_.read_sums(first, sums, error) &&
+                           check_hold(error) && (!hold_ || hold_->put_back(first, pages, sums, error)));
+}
+
+// The slots of a hold that has just been lost may have other pages.
+bool Snapshot::report_damage(PageIndex page, Error& error) const {
+  if (!check_hold(error)) return false;
+  return hold_ && hold_->has_kept(page) ? hold_->report_damage(page, error)
+                                        : image_.report_damage(page, error);
 }
 
 bool Snapshot::read(PageIndex first, std::span<Page> pages, std::span<uint64_t> sums, std::span<bool> intact,
                     Error& error) const {
   const size_t area = area_of(address_of_page(first));
   // What lies beyond these sizes is left over from a discarded store.
-  const PageIndex stored_end =
-      page_of(kAreas[area].range.begin + under_way_->next_superblock().area_sizes[area]);
+  const PageIndex stored_end = page_of(kAreas[area].range.begin + stored_sizes_[area]);
   const size_t stored = std::min<size_t>(pages.size(), stored_end - std::min(first, stored_end));
-  // Beside a truncation, the pages must be read before their checksums, which it writes first.
-  const bool readable =
-      image_.read(first, pages.first(stored), error) && image_.read_sums(first, sums.first(stored), error);
+  const bool readable = read_stored(first, pages.first(stored), sums.first(stored), error);
   if (!readable && pages.size() > 1) {
     Error later;
     bool all = true;
@@ -153,11 +211,14 @@ bool Snapshot::read(PageIndex first, std::span<Page> pages, std::span<uint64_t> 
     if (i >= stored || !readable) pages[i].fill(0), sums[i] = 0;
     intact[i] = under_way_->replay().redo(first + i, pages[i], sums[i]) && readable;
     if (touched_.contains(first + i)) {
-      // A page that the log discards has nothing left to lose.
-      intact[i] |= replay_->discards(first + i);
-      replay_->redo(first + i, pages[i], sums[i]);
+      for (const Overlay& overlay : overlays_) {
+        // A page that the log discards has nothing left to lose.
+        intact[i] |= overlay.discards(first + i);
+        overlay.apply(first + i, pages[i]);
+      }
+      sums[i] = page_checksum(pages[i]);
     }
-    if (!intact[i] && std::exchange(all, false)) image_.report_damage(first + i, error);
+    if (!intact[i] && std::exchange(all, false)) report_damage(first + i, error);
   }
   return all;
 }

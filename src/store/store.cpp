@@ -1,5 +1,6 @@
 #include "store/store.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "store/checksum.h"
@@ -26,6 +27,15 @@ bool Store::open_directories(const char* path, Pairing& pairing, Error& error) {
          pair_up(own, mirrors_[1].directory, options_.fresh, pairing, error);
 }
 
+// Without its superblock, nothing can tell what its snapshots need.
+bool Store::may_start_afresh(const Directory& directory, Error& error) const {
+  SnapshotFiles snapshots;
+  if (Error unread; !find_snapshots(directory, snapshots, unread) || snapshots.empty()) return true;
+  error.message.add("; a fresh start would lose its snapshots, so first delete their files, ",
+                    kSnapshotPrefix, "*");
+  return false;
+}
+
 bool Store::find_superblock(Directory& directory, bool& discards, Error& error) {
   const bool readable = directory.read_superblock(error);
   if (!readable && error.code == ENOENT) {
@@ -36,7 +46,7 @@ bool Store::find_superblock(Directory& directory, bool& discards, Error& error) 
                      may_create ? ", and is not empty" : "");
   }
   if (!readable || !directory.check_whole(error))
-    return options_.fresh && (readable || error.code == EIO) &&
+    return options_.fresh && (readable || error.code == EIO) && may_start_afresh(directory, error) &&
            directory.write_superblock(empty_superblock(), error);
   const Superblock& found = directory.superblock();
   discards = options_.fresh;
@@ -81,20 +91,38 @@ bool Store::open_files(Mirror& mirror, Error& error) const {
   const bool can_be_replaced = mirrors_.both_in_step() || !mirror.is_in_step();
   return (created_ || directory.sync(error)) && mirror.image.open(directory, error, can_be_replaced) &&
          directory.open_file(FileId::kLog, !can_be_replaced && directory.superblock().log_size != 0,
-                             mirror.log, error);
+                             mirror.log, error) &&
+         (options_.access >= Access::kTemporary || mirror.kept.open(directory, O_RDWR | O_CREAT, error));
 }
 
-// An earlier writer may have been killed before a sync, and a copy of a store has had none.
+// An earlier writer may have been killed before a sync, and a copy of a store has had none. What a discarded
+// store has left in the files is kept for its holds before it is cut off.
 bool Store::ready_files(Error& error) {
   const Superblock& superblock = mirrors_.superblock();
   return mirrors_.each(Role::kOut, error, [&](Mirror& mirror) { return open_files(mirror, error); }) &&
          (!mirrors_.both_in_step() || scrubber_.restore_files(error)) &&
-         mirrors_.lead().image.check_sizes(error) && mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) {
+         mirrors_.lead().image.check_sizes(error) && keeper_.open(error) &&
+         (superblock.phase != Phase::kIdle || keeper_.keep(nullptr, error)) &&
+         mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) {
            if (!created_) mirror.image.mark_unsynced();
            return (superblock.phase != Phase::kIdle ||
                    mirror.image.fit(superblock.area_sizes, false, error)) &&
                   mirror.image.sync(error) && mirror.directory.sync(error);
          });
+}
+
+// Holds may need an interrupted truncation to be completed. Only for snapshots is a failure of that an error.
+bool Store::prepare_to_discard(Error& error) {
+  const Directory& lead = mirrors_.lead().directory;
+  Holders holders;
+  if (KeptFiles files; !files.open(lead, O_RDONLY, error) || !holders.add(files, error)) return false;
+  if (holders.all().empty()) return true;
+  if (ready_files(error) && (mirrors_.superblock().phase == Phase::kIdle || complete_phase(false, error)))
+    return !has_durable(holders.all()) || keeper_.has_room_for_image(error);
+  if (has_durable(holders.all())) return may_start_afresh(lead, error);
+  Superblock next = mirrors_.superblock();
+  next.keeping.oldest_reader = next.keeping.epoch + 1;
+  return mirrors_.write_superblock(next, error);
 }
 
 bool Store::open_and_recover(const char* path, Error& error) {
@@ -105,7 +133,7 @@ bool Store::open_and_recover(const char* path, Error& error) {
       !align_superblocks(pairing, error))
     return false;
   // This step parts the pair from any copy that was made of one mirror while it was closed.
-  if (discards ? !forget_contents(error)
+  if (discards ? !prepare_to_discard(error) || !forget_contents(error)
                : pairing.in_step && !mirrors_.write_superblock(mirrors_.superblock(), error))
     return false;
   crashed_ = mirrors_.superblock().running != 0;
@@ -130,15 +158,40 @@ bool Store::open(const char* path, const OpenOptions& options, Error& error) {
 
 // A mirror that is emptied by itself must not pass for the newer of its pair.
 bool Store::forget_contents(Error& error) {
-  return has_replica() ? mirrors_.write_superblock(empty_superblock(), error)
-                       : mirrors_[0].directory.write_superblock(empty_superblock(), error);
+  Superblock current = mirrors_.superblock();
+  keeper_.begin_epoch(current);
+  Superblock next = empty_superblock();
+  next.keeping = current.keeping;
+  return has_replica() ? mirrors_.write_superblock(next, error)
+                       : mirrors_[0].directory.write_superblock(next, error);
 }
 
 bool Store::discard(Error& error) {
   crashed_ = false;
-  return forget_contents(error) && mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) {
-    return mirror.image.fit({}, false, error) && mirror.image.sync(error);
-  });
+  return (!keeper_.has_snapshots() || keeper_.has_room_for_image(error)) && forget_contents(error) &&
+         keeper_.keep(nullptr, error) && mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) {
+           return mirror.image.fit({}, false, error) && mirror.image.sync(error);
+         });
+}
+
+bool Store::upgrade(Error& error) {
+  Superblock next = mirrors_.superblock();
+  if (next.keeping.epoch != 0) return true;
+  if (next.holds_job != 0)
+    return error.set(ENOTSUP, directory().path(), " belongs to a run of a release without snapshots");
+  store::upgrade(next);
+  return mirrors_.write_superblock(next, error);
+}
+
+Place Store::place() const {
+  return {directory().path().c_str(), has_replica() ? mirrors_[1].directory.path().c_str() : nullptr,
+          options_.medium};
+}
+
+bool Store::tend() {
+  if (log_.error() != 0) return false;
+  keeper_.tend();
+  return has_replica() && scrubber_.tend();
 }
 
 void Store::fix_descriptors() {
@@ -146,6 +199,7 @@ void Store::fix_descriptors() {
   for (const Mirror& mirror : mirrors_.all()) {
     mirror.directory.fix_descriptors();
     mirror.image.fix_descriptors();
+    mirror.kept.fix_descriptors();
     mirror.log.fix();
     mirror.status.fix();
   }
@@ -155,6 +209,7 @@ void Store::close() {
   for (Mirror& mirror : mirrors_.all()) {
     mirror.status.close();
     mirror.log.close();
+    mirror.kept.close();
     mirror.image.close();
     mirror.directory.close();
   }
@@ -165,8 +220,9 @@ bool Store::is_pinned() const {
                              [](const Mirror& mirror) { return mirror.directory.is_pinned(); });
 }
 
-bool Store::enter_phase(Phase phase, Lsn durable, size_t log_size, Error& error) {
-  Superblock next = mirrors_.superblock();
+// A store that holds a job and has not been upgraded goes back to the release that made it.
+bool Store::enter_phase(Superblock next, Phase phase, Lsn durable, size_t log_size, Error& error) {
+  if (next.holds_job == 0 || next.keeping.epoch != 0) keeper_.begin_epoch(next);
   next.phase = phase;
   next.durable = durable;
   next.log_size = log_size;
@@ -192,13 +248,16 @@ bool Store::complete_phase(bool may_hold, Error& error) {
              })) {
     return false;
   }
+  if (!keeper_.keep(&truncation.replay(), error)) return false;
+  next.keeping = mirrors_.superblock().keeping;
+  next.keeping.kept_until = next.keeping.epoch;
   return truncation.replay().apply_to(image_, error) && mirrors_.write_superblock(next, error);
 }
 
 bool Store::truncate(Error& error) {
   // Writing to a file that has been cut short would hide that.
   if ((has_replica() && !scrubber_.restore_files(error)) ||
-      !enter_phase(Phase::kTruncating, log_.settled(), log_.durable_size(), error) ||
+      !enter_phase(mirrors_.superblock(), Phase::kTruncating, log_.settled(), log_.durable_size(), error) ||
       !complete_phase(true, error))
     return false;
   log_.release(mirrors_.superblock());
@@ -219,16 +278,17 @@ bool Store::purge(Error& error) {
         mirror.directory.remove_file(kPendingFiles[pending]);
     }
   }
+  keeper_.tidy();
   return check(log_.wipe_released());
 }
 
 bool Store::find_end_of_log(Error& error) {
   MirroredLog log(mirrors_, log_);
-  return log.settle_end(error) &&
-         enter_phase(Phase::kFinishing, log.end(), mirrors_.superblock().log_size, error);
+  return log.settle_end(error) && enter_phase(mirrors_.superblock(), Phase::kFinishing, log.end(),
+                                              mirrors_.superblock().log_size, error);
 }
 
-// It takes no disk space that was not reserved, so that a store on a full disk opens.
+// Except for snapshots, it takes no disk space that was not reserved, so that a store on a full disk opens.
 bool Store::recover(Error& error) {
   const Superblock& current = mirrors_.superblock();
   if (current.phase != Phase::kIdle || current.log_size != 0) {
@@ -239,6 +299,11 @@ bool Store::recover(Error& error) {
       return false;
     }
   }
+  keeper_.tidy();
+  return clear_log(error);
+}
+
+bool Store::clear_log(Error& error) {
   return mirrors_.each(Role::kInStep, error, [&](const Mirror& mirror) {
     if (mirror.log.size() == 0) return true;
     for (const FileId pending : kPendingFiles) mirror.directory.remove_file(pending);
@@ -258,6 +323,7 @@ bool Store::set_running(bool running, Error& error) {
     next.usage = admission_.usage;
     set_unfinished(next.usage, admission_.owner, running);
   }
+  if (running && (!is_tool || next.holds_job == 0)) store::upgrade(next);
   if (running) next.log_size = std::max(next.log_size, kLogSegmentSize);
   return mirrors_.write_superblock(next, error);
 }
@@ -292,6 +358,40 @@ bool Store::start(ByteRange log_mapping, bool may_use_pmem, Error& error) {
          mirrors_.each(Role::kInStep, error,
                        [&](const Mirror& mirror) { return mirror.directory.sync_parent(error); }) &&
          set_running(true, error);
+}
+
+// Recovery reads no log while the superblock gives it no size.
+bool Store::start_draft(Error& error) {
+  const long started = log_.start(mirrors_, mirrors_.superblock().generation, {0, kMaxLogSize}, std::nullopt);
+  return mirrors_.lead().directory.check(started, "write", FileId::kLog, error);
+}
+
+void Store::drop_draft() {
+  Error ignored;
+  clear_log(ignored);
+}
+
+// The areas grow before that write, and shrink after it. Meanwhile they end in zeros.
+bool Store::commit_draft(const Superblock& users, const AreaSizes& sizes, Error& error) {
+  const auto fit = [&](const AreaSizes& wanted) {
+    return mirrors_.each(Role::kInStep, error, [&](Mirror& mirror) {
+      return mirror.image.fit(wanted, true, error) && mirror.image.sync(error);
+    });
+  };
+  Superblock next = mirrors_.superblock();
+  store::upgrade(next);
+  for (size_t area = 0; area < kAreaCount; ++area)
+    next.area_sizes[area] = std::max(next.area_sizes[area], sizes[area]);
+  next.running = users.running;
+  next.disposable = users.disposable;
+  next.holds_job = users.holds_job;
+  next.usage = users.usage;
+  if (!fit(next.area_sizes) ||
+      !enter_phase(next, Phase::kFinishing, log_.durable(), log_.durable_size(), error) || !recover(error))
+    return false;
+  next = mirrors_.superblock();
+  return std::exchange(next.area_sizes, sizes) == sizes ||
+         (mirrors_.write_superblock(next, error) && fit(sizes));
 }
 
 void Store::publish(Status status) const {

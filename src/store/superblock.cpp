@@ -3,42 +3,63 @@
 
 #include "store/checksum.h"
 #include "store/directory.h"
+#include "store/holds/format.h"
 
 namespace nv::store {
-namespace {
 
-bool plausible(const Superblock& superblock) {
+bool is_plausible(const Superblock& superblock) {
   for (size_t area = 0; area < kAreaCount; ++area) {
     const uint64_t size = superblock.area_sizes[area];
     if (size > kAreas[area].range.size() || size % kPageSize != 0) return false;
   }
   const Usage& usage = superblock.usage;
   if (usage.persists > Persists::kHeap || usage.program_count > usage.programs.size()) return false;
+  const Keeping& keeping = superblock.keeping;
+  if (keeping.epoch >= kEpochLimit || keeping.kept_until > keeping.epoch || keeping.slots > INT32_MAX)
+    return false;
   return superblock.base == kBase && superblock.phase <= Phase::kFinishing && superblock.pending_file <= 1 &&
          superblock.lineage.standing <= Standing::kPartial && superblock.anchor <= superblock.head &&
          superblock.head <= superblock.durable &&
          (superblock.head.bytes | superblock.anchor.bytes) % sizeof(uint64_t) == 0;
 }
 
-// Format 2 lacks the usage. Format 1 also lacks the last area's size, and the lineage.
+namespace {
+
+// Format 2 lacks the usage and the keeping. Format 1 also lacks the last area's size, and the lineage.
 bool is_intact(Superblock& copy) {
   constexpr size_t kSize = sizeof copy.area_sizes[kExtentArea] + sizeof copy.lineage;
   if (copy.magic != kMagic || copy.version == 0 || copy.version > kFormatVersion) return false;
-  if (copy.version < 3) copy.usage = {};
-  if (copy.version != 1) return copy.checksum == checksum_of(copy) && plausible(copy);
+  if (copy.version < 3) {
+    copy.usage = {};
+    copy.keeping = {};
+  }
+  if (copy.version != 1) return copy.checksum == checksum_of(copy) && is_plausible(copy);
   const std::span bytes = std::as_writable_bytes(std::span(&copy, 1)).first(offsetof(Superblock, usage));
   const uint64_t expected = checksum(bytes.first(offsetof(Superblock, checksum) - kSize));
   std::shift_right(bytes.begin() + offsetof(Superblock, running) - kSize, bytes.end(), kSize);
   copy.area_sizes[kExtentArea] = 0;
   copy.lineage = {};
-  return copy.checksum == expected && plausible(copy);
+  return copy.checksum == expected && is_plausible(copy);
 }
 
 }  // namespace
 
 uint64_t checksum_of(const Superblock& superblock) {
-  const uint64_t seed = superblock.version < 3 ? 0 : checksum(std::as_bytes(std::span(&superblock.usage, 1)));
+  uint64_t seed = superblock.version < 3 ? 0 : checksum(std::as_bytes(std::span(&superblock.usage, 1)));
+  if (superblock.keeping != Keeping{})
+    seed = checksum(std::as_bytes(std::span(&superblock.keeping, 1)), seed);
   return checksum(std::as_bytes(std::span(&superblock, 1)).first(offsetof(Superblock, checksum)), seed);
+}
+
+// Before the upgrade, it changes with each truncation and recovery, as soon as that is announced.
+uint64_t origin_of(const Superblock& superblock) {
+  if (superblock.keeping.epoch != 0) return superblock.keeping.origin;
+  if (superblock.phase == Phase::kFinishing) return superblock.generation + 1;
+  return superblock.generation + superblock.durable.bytes * 0x9e3779b97f4a7c15;
+}
+
+void upgrade(Superblock& superblock) {
+  if (superblock.keeping.epoch == 0) superblock.keeping = {origin_of(superblock), 1, 1, 0, 0};
 }
 
 Superblock empty_superblock() {
@@ -61,11 +82,7 @@ bool Directory::create_superblock(const Superblock& superblock, Error& error) {
   }
   if (!write_superblock(superblock, error)) return false;
   if (is_temporary()) return true;
-  long result = -EBADF;
-  directory_.with_descriptor([&](int number) {
-    result =
-        directory_.call(SYS_renameat, name_of(FileId::kNewSuperblock), number, name_of(FileId::kSuperblock));
-  });
+  const long result = rename(name_of(FileId::kNewSuperblock), name_of(FileId::kSuperblock));
   superblock_file_.set_tap(tap_, static_cast<uint8_t>(FileId::kSuperblock));
   return check(result, "create", FileId::kSuperblock, error) && sync(error);
 }
@@ -141,7 +158,7 @@ bool Directory::write_superblock(const Superblock& superblock, Error& error) {
   if (!check_lock(error)) return false;
   Superblock next = superblock;
   // A store that holds a job goes back to the release that made it, which may know only format 2.
-  next.version = next.usage == Usage{} ? 2 : kFormatVersion;
+  next.version = next.usage == Usage{} && next.keeping == Keeping{} ? 2 : kFormatVersion;
   next.sequence = next_sequence_;
   next.checksum = checksum_of(next);
   for (const uint64_t turn : {next.sequence, next.sequence + 1}) {

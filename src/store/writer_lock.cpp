@@ -22,13 +22,6 @@ struct Mark {
 
 bool is_on_nfs(const os::File& file) { return file.file_system_type() == NFS_SUPER_MAGIC; }
 
-// An NFS client trusts the names that it has seen, or missed, for as long as the directory's cached
-// attributes. A lock refreshes only the file that it is on.
-void forget_cached_names(const os::File& directory) {
-  struct statx status {};
-  directory.call(SYS_statx, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
-}
-
 // A descriptor that is in use keeps its number, which a seccomp filter may know.
 long replace(os::File& file, os::File& with) {
   if (file.is_open()) return file.redirect_to(with);
@@ -36,15 +29,21 @@ long replace(os::File& file, os::File& with) {
   return 0;
 }
 
-// Root may be the first to lock a user's store, and must not lock that user out. Nobody else can give a file
-// away.
+}  // namespace
+
+bool revalidate(const os::File& file) {
+  struct statx status {};
+  const long result =
+      file.call(SYS_statx, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
+  return result == 0 ? status.stx_nlink != 0 : result != -ESTALE;
+}
+
+// Nobody but root can give a file away.
 void give_to_owner_of(const os::File& directory, const os::File& file) {
   struct stat status {};
   if (directory.call(SYS_fstat, &status) == 0 && os::sys(SYS_geteuid) == 0)
     file.call(SYS_fchown, status.st_uid, status.st_gid);
 }
-
-}  // namespace
 
 bool is_locked_against(const os::File& file, int kind) {
   const long result = file.call(SYS_flock, kind | LOCK_NB);
@@ -89,7 +88,7 @@ bool WriterLock::is_lost() const {
 
 long WriterLock::lock_file() {
   os::File file;
-  forget_cached_names(directory_);
+  revalidate(directory_);
   long result = file.open_in(directory_, kName, O_RDWR | kOpenFlags);
   const bool makes = result == -ENOENT;
   if (makes) result = file.open_in(directory_, kName, O_RDWR | O_CREAT | O_EXCL | kOpenFlags, 0600);
@@ -97,7 +96,7 @@ long WriterLock::lock_file() {
   if (result == 0) result = file.call(SYS_flock, LOCK_EX | LOCK_NB);
   if (result == -EEXIST || result == -ESTALE) return -ENOENT;
   if (result != 0) return result;
-  forget_cached_names(directory_);
+  revalidate(directory_);
   if (!leads_to(directory_, kName, file)) return -ENOENT;
   made_file_ = makes;
   mark_ = 0;
@@ -144,7 +143,7 @@ bool WriterLock::is_pending(const os::File& directory) {
   os::File file;
   if (own.duplicate(directory) != 0) return false;
   if (is_locked_against(own, LOCK_SH)) return true;
-  forget_cached_names(own);
+  revalidate(own);
   // An NFS client that has a file only for reading may answer for its locks without asking the server.
   const bool is_open = file.open_in(own, kName, O_RDWR | kOpenFlags) == 0 ||
                        file.open_in(own, kName, O_RDONLY | kOpenFlags) == 0;

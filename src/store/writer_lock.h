@@ -51,6 +51,13 @@ class WriterLock : os::Pinned {
 // try LOCK_SH, and for writing to try LOCK_EX.
 bool is_locked_against(const os::File& file, int kind);
 
+// An NFS client trusts a file's pages, and the names that it has seen or missed in a directory, for as long
+// as their cached attributes. This makes it ask the server. Returns false if the file has been deleted.
+bool revalidate(const os::File& file);
+
+// Root may be the first to make one of a user's files, and must not lock that user out.
+void give_to_owner_of(const os::File& directory, const os::File& file);
+
 // Has an NFS client refuse to write the file once it has lost its locks, even from the page cache.
 void tie_to_lease(const os::File& file);
 

@@ -1,16 +1,25 @@
 #include "cli/simulation/power_cut.h"
 
+#include "store/holds/format.h"
+
 namespace nv::cli {
 
 using store::EventKind;
 using store::FileId;
 
 SimulatedStore::SimulatedStore(const std::filesystem::path& store) : exists_durably_(exists(store)) {
+  const auto load = [&](const std::string& name, FileId id) {
+    names_[name] = add_file(id);
+    files_.back().load(store / name);
+  };
   for (size_t number = 0; number < store::kFileCount; ++number) {
-    const auto id = static_cast<FileId>(number);
-    if (!exists(store / name_of(id))) continue;
-    names_[id] = add_file(id);
-    files_.back().load(store / name_of(id));
+    if (exists(store / store::kFileNames[number]))
+      load(store::kFileNames[number], static_cast<FileId>(number));
+  }
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(store, missing)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(store::kSnapshotPrefix) && !names_.contains(name)) load(name, FileId::kNewSnapshot);
   }
   durable_names_ = names_;
 }
@@ -29,12 +38,20 @@ void SimulatedStore::Change::apply_to(Names& names) const {
 
 void SimulatedStore::apply(const store::Event& event) {
   const auto change = [&](const Change& made) { changes_.emplace_back(made).apply_to(names_); };
-  if (event.kind == EventKind::kCreate) return change({{}, event.file, add_file(event.file)});
-  if (event.kind == EventKind::kRemove) return change({event.file, {}, 0});
-  if (event.kind == EventKind::kRename)
-    return change({FileId::kNewSuperblock, event.file, names_.at(FileId::kNewSuperblock)});
-  if (const auto name = names_.find(event.file); name != names_.end())
-    return files_[name->second].apply(event);
+  const auto rename = [&](const std::string& from, const std::string& to) {
+    if (names_.contains(from)) change({from, to, names_.at(from)});
+  };
+  const auto carried_name = [&] {
+    return std::string(reinterpret_cast<const char*>(&event + 1), event.size);
+  };
+  if (event.file > FileId::kParent) return;
+  const std::string own = name_of(event.file);
+  if (event.kind == EventKind::kCreate) return change({{}, own, add_file(event.file)});
+  if (event.kind == EventKind::kRemove) return change({own, {}, 0});
+  if (event.kind == EventKind::kRename) return rename(name_of(FileId::kNewSuperblock), own);
+  if (event.kind == EventKind::kPublish) return rename(own, carried_name());
+  if (event.kind == EventKind::kWithdraw) return rename(carried_name(), own);
+  if (const auto name = names_.find(own); name != names_.end()) return files_[name->second].apply(event);
   if (event.kind != EventKind::kSync) return;
   exists_durably_ |= event.file == FileId::kParent;
   if (event.file != FileId::kDirectory) return;
@@ -51,14 +68,14 @@ SimulatedStore SimulatedStore::after_power_cut(uint64_t seed) const {
   after.exists_durably_ |= random() % 2 == 0;
   if (!after.exists_durably_) after.durable_names_.clear();
   after.names_ = after.durable_names_;
-  for (const auto& [id, file] : after.names_) after.files_[file].cut_power(random);
+  for (const auto& [name, file] : after.names_) after.files_[file].cut_power(random);
   return after;
 }
 
 void SimulatedStore::save(const std::filesystem::path& store) const {
   remove_all(store);
   create_directories(store);
-  for (const auto& [id, file] : names_) files_[file].save(store / name_of(id));
+  for (const auto& [name, file] : names_) files_[file].save(store / name);
 }
 
 }  // namespace nv::cli

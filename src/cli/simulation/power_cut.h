@@ -26,10 +26,10 @@ class SimulatedStore {
 
  private:
   // For each name, an index into `files_`.
-  using Names = std::map<store::FileId, size_t>;
+  using Names = std::map<std::string, size_t>;
   struct Change {
-    std::optional<store::FileId> removed;
-    std::optional<store::FileId> added;
+    std::optional<std::string> removed;
+    std::optional<std::string> added;
     size_t file;
 
     void apply_to(Names& names) const;

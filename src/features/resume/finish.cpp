@@ -11,7 +11,7 @@
 #include "features/resume/undo/syncing.h"
 #include "features/resume/undo/undo_log.h"
 #include "os/files/descriptors.h"
-#include "store/directory.h"
+#include "store/holds/snapshot_files.h"
 
 namespace nv::resume {
 namespace {
@@ -20,6 +20,12 @@ os::Text finished_link() { return os::Text::of(settings->store, "/finished"); }
 
 void remove_in(const os::Text& directory, const char* name) {
   os::sys(SYS_unlink, os::Text::of(directory, "/", name).c_str());
+}
+
+void remove_snapshots(const os::Text& path) {
+  store::Directory directory;
+  if (store::Error error; directory.open(path.c_str(), store::Access::kRead, {}, nullptr, error))
+    store::remove_snapshot_files(directory, error);
 }
 
 // The link "finished" outlasts all else, so that what an interruption leaves is known for what it is. The
@@ -31,6 +37,7 @@ void empty_store() {
   for (const os::Text* path : {&settings->replica, &settings->store}) {
     if (path->empty()) continue;
     for (const char* name : {kLibraryFile, kStatusFile}) remove_in(*path, name);
+    remove_snapshots(*path);
     for (size_t file = store::kFileCount; file-- > 0;) {
       if (store::FileId(file) != store::FileId::kLock) remove_in(*path, store::kFileNames[file]);
     }

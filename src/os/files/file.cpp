@@ -105,6 +105,11 @@ long File::size() const {
   return failed(result) ? result : status.st_size;
 }
 
+uint64_t File::disk_usage() const {
+  struct stat status {};
+  return call(SYS_fstat, &status) == 0 ? status.st_blocks * S_BLKSIZE : 0;
+}
+
 Text File::real_path() const {
   Text path;
   with_descriptor([&](int number) { path = path_of(number); });

@@ -117,6 +117,8 @@ class File {
   long write_zeros(ByteRange range) const;
   long sync() const { return call(SYS_fdatasync); }
   long size() const;
+  // The bytes of its blocks, or 0.
+  uint64_t disk_usage() const;
   // What an ordinary user may still take of the file system.
   uint64_t free_space() const;
   // As statfs gives it, or 0.

@@ -171,15 +171,10 @@ void Replay::extend(AreaSizes& sizes) const {
 }
 
 bool Replay::apply_discards(MirroredImage& image, Error& error) const {
-  for (const Area& area : kAreas) {
-    const PageIndex last = page_of(area.range.end);
-    for (PageIndex end = page_of(area.range.begin), first = 0;
-         (first = discarded_.find(true, end, last)) != last;) {
-      end = discarded_.find(false, first, last);
-      if (!image.discard(first, end - first, error)) return false;
-    }
-  }
-  return true;
+  bool all = true;
+  discarded_.for_each_run(
+      [&](PageIndex first, size_t count) { all = all && image.discard(first, count, error); });
+  return all;
 }
 
 bool Replay::apply_batch(std::span<const uint64_t> indices, std::span<Page> pages, MirroredImage& image,

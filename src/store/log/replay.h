@@ -26,7 +26,9 @@ class Replay {
   void select_all() { select(0); }
   void select_settled() { select(first_settled_); }
 
-  bool discards(PageIndex page) const { return discarded_.contains(page); }
+  // What the selection writes to, in order, and what it discards.
+  std::span<const uint64_t> pages() const { return {pages_.begin(), pages_.size()}; }
+  const PageGroups& discarded() const { return discarded_; }
   // Adds the groups that the selection writes to or discards, and those that it writes to.
   void touched_groups(PageGroups& touched, PageGroups& written) const;
   // Applies the selection to a page that holds what the image holds. Returns false if the page is damaged: if

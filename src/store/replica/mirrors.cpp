@@ -106,7 +106,9 @@ void Mirrors::report_repairs(bool now) {
     os::Text places;
     for (size_t file = 0; file < kFileCount; ++file) {
       if (const uint64_t count = mirror.unreported[file].exchange(0); count != 0)
-        places.add(places.empty() ? "" : ", ", kFileNames[file], " (", count, ")");
+        places.add(places.empty() ? "" : ", ",
+                   static_cast<FileId>(file) == FileId::kNewSnapshot ? "snapshots" : kFileNames[file], " (",
+                   count, ")");
     }
     if (places.empty()) continue;
     os::warn("repaired ", mirror.directory.path(), " from ", other(mirror).directory.path(), ": ", places);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "os/futex.h"
+#include "store/holds/kept_files.h"
 #include "store/image.h"
 
 namespace nv::store {
@@ -21,6 +22,7 @@ enum class Role : uint8_t {
 struct Mirror {
   Directory directory;
   Image image;
+  KeptFiles kept;
   os::File log;
   os::File status;
   std::atomic<Role> role{Role::kOut};

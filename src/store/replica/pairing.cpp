@@ -128,4 +128,23 @@ bool pair_up(Directory& store, Directory& replica, bool fresh, Pairing& pairing,
          adopt_orphan(*mirrors[1 - lead], *mirrors[lead], pairing, error);
 }
 
+// A writer can take two steps between the readings of two superblocks, or of one's two copies.
+bool look_at_pair(const Place& place, std::array<Directory, 2>& mirrors, Pairing& pairing, Error& error) {
+  constexpr int kAttempts = 10;
+  const bool has_replica = place.replica != nullptr;
+  for (size_t mirror = 0; mirror < (has_replica ? 2 : 1); ++mirror) {
+    if (!mirrors[mirror].open(place.path_of(mirror), Access::kRead, {}, place.tap_of(mirror), error) &&
+        (!has_replica || error.code != ENOENT))
+      return false;
+  }
+  if (has_replica && mirrors[0].is_at(place.replica))
+    return error.set(EINVAL, "the replica ", place.replica, " is the store itself");
+  for (int attempt = 1; !pair_up(mirrors[0], mirrors[1], false, pairing, error); ++attempt) {
+    if (attempt == kAttempts || !mirrors[0].has_writer()) return false;
+  }
+  const Found found = pairing.found[pairing.lead];
+  return found == Found::kWhole ||
+         (found == Found::kNothing && error.set(EINVAL, place.path, " is not a store: it has no superblock"));
+}
+
 }  // namespace nv::store

@@ -1,7 +1,7 @@
 #include "store/replica/scrubber.h"
 
-#include <sys/stat.h>
-
+#include "store/holds/holders.h"
+#include "store/replica/mirrored_holds.h"
 #include "store/replica/mirrored_log.h"
 
 namespace nv::store {
@@ -46,15 +46,11 @@ bool for_each_part(Visit visit) {
 }
 
 uint64_t disk_usage(const Mirror& mirror) {
-  uint64_t bytes = 0;
-  const auto add = [&](const os::File& file) {
-    struct stat status {};
-    if (file.call(SYS_fstat, &status) == 0) bytes += status.st_blocks * S_BLKSIZE;
-    return true;
-  };
-  add(mirror.log);
-  for_each_part([&](size_t area, bool sums, FileId /*id*/) { return add(mirror.image.file(area, sums)); });
-  return bytes;
+  return mirror.image.disk_usage() + mirror.log.disk_usage() + mirror.kept.pages().disk_usage();
+}
+
+bool sync_kept(const Mirror& mirror, Error& error) {
+  return mirror.kept.index().size() == 0 || (mirror.kept.sync_pages(error) && mirror.kept.sync_index(error));
 }
 
 }  // namespace
@@ -93,7 +89,8 @@ bool Scrubber::restore_mirror(Mirror& mirror, Error& error) {
     mirrors_.note_repair(mirror, id);
     return mirror.directory.check(copy_tail(theirs, file), "write", id, error);
   };
-  return for_each_part(restore_part) && restore_log(mirror, error);
+  return for_each_part(restore_part) && relink(mirror, FileId::kKept, mirror.kept.pages(), error) &&
+         relink(mirror, FileId::kKeptIndex, mirror.kept.index(), error) && restore_log(mirror, error);
 }
 
 bool Scrubber::restore_files(Error& error) {
@@ -111,6 +108,15 @@ bool Scrubber::mend_logs(Lsn end, Error& error) {
   return log_.file_size() == 0 || MirroredLog(mirrors_, log_).mend_until(end, error);
 }
 
+// The lead may have gone on without keeping their pages.
+bool Scrubber::give_up_readers_of(const Mirror& mirror, Error& error) {
+  Holders readers;
+  if (readers.add_locks(mirror.kept, error) && readers.all().empty()) return true;
+  Superblock next = mirrors_.superblock();
+  next.keeping.oldest_reader = next.keeping.epoch;
+  return mirrors_.write_superblock(next, error);
+}
+
 // Whatever the mirror holds goes, since after a failed sync its files may read as sound and not be. The lead
 // has just been found whole.
 bool Scrubber::start_filling(Mirror& mirror, Error& error) {
@@ -126,6 +132,8 @@ bool Scrubber::start_filling(Mirror& mirror, Error& error) {
     return directory.check(file.resize(0), "write", id, error) && relink(mirror, id, file, error);
   };
   if ((may_open_ && !directory.make_again(error)) || !directory.mark_partial(error) ||
+      !remove_snapshot_files(directory, error) || !empty(FileId::kKept, mirror.kept.pages()) ||
+      !empty(FileId::kKeptIndex, mirror.kept.index()) || !give_up_readers_of(mirror, error) ||
       !empty(FileId::kLog, mirror.log) || !for_each_part([&](size_t area, bool sums, FileId id) {
         return empty(id, mirror.image.file(area, sums));
       }))
@@ -138,7 +146,8 @@ bool Scrubber::start_filling(Mirror& mirror, Error& error) {
 bool Scrubber::join(Mirror& mirror, Error& error) {
   const Directory& directory = mirror.directory;
   mirror.image.mark_unsynced();
-  if (!mirror.image.fit(mirrors_.superblock().area_sizes, true, error) || !mirror.image.sync(error))
+  if (!mirror.image.fit(mirrors_.superblock().area_sizes, true, error) || !mirror.image.sync(error) ||
+      !sync_kept(mirror, error))
     return false;
   Lsn end;
   {
@@ -163,7 +172,9 @@ bool Scrubber::join(Mirror& mirror, Error& error) {
 // it from, and the second copies.
 bool Scrubber::end_pass(Error& error) {
   cursor_ = kBase;
+  slot_cursor_ = 0;
   Mirror& other = mirrors_.other(mirrors_.lead());
+  if (other.role == Role::kFilling || (other.is_in_step() && may_open_)) scrub_snapshot_files(mirrors_);
   const bool is_whole = !std::exchange(found_loss_, false) && mend_logs(log_.durable(), error);
   if (other.is_in_step()) return is_whole;
   if (Error failure = error; other.role == Role::kFilling) {
@@ -193,6 +204,14 @@ bool Scrubber::advance(size_t pages, Error& error) {
       pages -= count;
     }
   }
+  while (slot_cursor_ < mirrors_.superblock().keeping.slots) {
+    if (pages == 0) return true;
+    const size_t count = std::min<size_t>(
+        {pages, KeptFiles::kEntriesAtOnce, mirrors_.superblock().keeping.slots - slot_cursor_});
+    scrub_slots(mirrors_, slot_cursor_, slot_cursor_ + count);
+    slot_cursor_ += count;
+    pages -= count;
+  }
   return end_pass(error);
 }
 
@@ -201,7 +220,10 @@ bool Scrubber::scrub(Error& error) {
                         (mirrors_.other(mirrors_.lead()).role != Role::kFilling || advance(SIZE_MAX, error));
   Error unsynced;
   for (Mirror& mirror : mirrors_.all()) mirror.image.mark_unsynced();
-  return image_.sync(is_whole ? error : unsynced) && is_whole;
+  Error& failure = is_whole ? error : unsynced;
+  return image_.sync(failure) && mirrors_.each(Role::kInStep, failure, [&](const Mirror& mirror) {
+    return sync_kept(mirror, failure);
+  }) && is_whole;
 }
 
 bool Scrubber::tend() {

@@ -3,7 +3,7 @@
 //
 //   1. Scrub the mirror that counts, and stop if anything is lost.
 //   2. Mark the other as partial, so that it cannot be opened, and empty its files.
-//   3. Copy the image. Truncations write to both meanwhile.
+//   3. Copy the image, the kept pages and the snapshots. Truncations write to both meanwhile.
 //   4. Let new records go to both logs, copy the earlier ones and the file of pending records, and sync.
 //   5. Write a superblock with a new stamp and no parent, first to the mirror that counts.
 #pragma once
@@ -36,6 +36,7 @@ class Scrubber {
   bool mend_logs(Lsn end, Error& error);
   bool advance(size_t pages, Error& error);
   bool end_pass(Error& error);
+  bool give_up_readers_of(const Mirror& mirror, Error& error);
   bool start_filling(Mirror& mirror, Error& error);
   bool join(Mirror& mirror, Error& error);
 
@@ -45,6 +46,7 @@ class Scrubber {
   std::atomic<bool> may_open_{true};
 
   Address cursor_ = kBase;      // Of the pass that is under way.
+  SlotIndex slot_cursor_ = 0;   // The same, once it has passed the image.
   bool found_loss_ = false;     // In that pass.
   bool reported_loss_ = false;  // In any.
   Duration pass_cost_{};

@@ -11,7 +11,7 @@
 # make lint       formatting, static analysis and the layer check
 
 # Each feature lies in src/features/NAME, with its tests in tests/NAME. This line is all that registers it.
-FEATURES := resume checked files spaces views
+FEATURES := resume checked files readers spaces views
 
 BUILD := build
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
@@ -57,7 +57,8 @@ LINKED_OBJECTS := $(call objects_under,$(call in_features,/linked))
 RUNTIME_FOLDERS := $(call folders_of,src/arch/$(ARCH) src/process src/snapshot src/commit src/heap src/runtime src/api preload $(call in_features))
 RUNTIME_OBJECTS := $(filter-out $(CORE_OBJECTS) $(COMMAND_OBJECTS) $(LINKED_OBJECTS),$(call objects_in,$(RUNTIME_FOLDERS)))
 EXAMPLES := $(addprefix $(BUILD)/examples/,bank kmeans migrate tree words \
-    $(if $(filter spaces,$(FEATURES)),kv pipeline) $(if $(filter views,$(FEATURES)),signer))
+    $(if $(filter spaces,$(FEATURES)),kv pipeline) $(if $(filter views,$(FEATURES)),signer) \
+    $(if $(filter readers,$(FEATURES)),ledger))
 
 .PHONY: FORCE all demo lint format clean
 .DELETE_ON_ERROR:

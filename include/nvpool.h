@@ -13,6 +13,7 @@
  *   - A pool lies at a new random address each time that it comes to be attached. When the last detach
  *     returns, a pointer into it is reported on stderr and raises SIGSEGV, in every thread.
  *   - A pool is never executable.
+ *   - In a reader (see nvreadonly), attaching fails with ESTALE once a refresh has found the pool destroyed.
  *
  * What is not
  *   - A pointer into a pool must not be stored in persistent memory, or kept across a detach. Nor may a lock

@@ -118,8 +118,8 @@ bool nvreadonly(void);
  * but the writer may have freed them, so follow pointers anew. The state moves only while no thread is in a
  * region. It may be newer than the writer's last sync, unless the reader then calls nvsync().
  *
- * Returns 1, or 0 if nothing has changed, as always in a snapshot and in the writer. Otherwise -1 and errno,
- * and the state stays: EDEADLK inside a region; EBUSY if another thread's region has outlasted
+ * Returns 1, or 0 if the state is the same, as always in a snapshot and in the writer. Otherwise -1 and
+ * errno, and the state stays: EDEADLK inside a region; EBUSY if another thread's region has outlasted
  * NVTHREADS_WAIT; EPERM in a forked child, which has a fixed copy; or what nvopen() could give, with a
  * message. */
 int nvrefresh(void);

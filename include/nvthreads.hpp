@@ -40,6 +40,7 @@
 #include <any>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <deque>
 #include <exception>
 #include <forward_list>
@@ -67,7 +68,17 @@
 
 namespace nv {
 
-// Allocations and frees belong to the caller's region, like its writes.
+namespace detail {
+
+inline void* allocate_block(std::size_t size) {
+  return nvreadonly() ? std::malloc(size) : nvmalloc(size, nullptr);
+}
+inline void free_block(void* block) { nvreadonly() ? std::free(block) : nvfree(block); }
+
+}  // namespace detail
+
+// Allocations and frees belong to the caller's region, like its writes. A reader's are volatile, so that it
+// can make keys and copies. It cannot store a pointer to them in the data.
 template <class T>
 struct allocator {
   using value_type = T;
@@ -81,10 +92,10 @@ struct allocator {
     // The nodes of the standard containers only wrap what construct() is given.
     if constexpr (detail::standard_name<T>().substr(0, 1) != "_") detail::note_allocated<T>();
     if (count > std::numeric_limits<std::size_t>::max() / sizeof(T)) throw std::bad_array_new_length();
-    if (void* block = nvmalloc(count * sizeof(T), nullptr)) return static_cast<T*>(block);
+    if (void* block = detail::allocate_block(count * sizeof(T))) return static_cast<T*>(block);
     throw std::bad_alloc();
   }
-  void deallocate(T* block, std::size_t /*count*/) noexcept { nvfree(block); }
+  void deallocate(T* block, std::size_t /*count*/) noexcept { detail::free_block(block); }
 
   template <class U, class... Arguments>
   void construct(U* place, Arguments&&... arguments) {
@@ -229,7 +240,7 @@ T* construct(Arguments&&... arguments) {
       return ::new (static_cast<void*>(place)) T{std::forward<Arguments>(arguments)...};
     }
   } catch (...) {
-    nvfree(place);
+    detail::free_block(place);
     throw;
   }
 }
@@ -240,7 +251,7 @@ void destroy(T* object) {
   if (object == nullptr) return;
   const detail::plain_region whole;
   object->~T();
-  nvfree(object);
+  detail::free_block(object);
 }
 
 // A persistent type has no virtual destructor, so this does not convert from a derived class's.

@@ -43,8 +43,8 @@ bool finish_reloading() {
 }
 
 os::Text& explain_read_only(os::Text& text) {
-  return text.add("the program only reads the store ", has_store() ? store_path() : options.settings->store,
-                  " (", sourcing.why_read_only, ")");
+  const os::Text& path = sourcing.source != nullptr ? store_path() : options.settings->store;
+  return text.add("the program only reads the store ", path, " (", sourcing.why_read_only, ")");
 }
 
 bool refuses_change(const char* what) {

@@ -194,7 +194,9 @@ void configure_core() {
 }  // namespace
 
 void start() {
-  if (std::exchange(state.has_started, true)) return;
+  // Each allocation comes here, so threads must not write the flag's cache line.
+  if (state.has_started) return;
+  state.has_started = true;
   const int saved_errno = errno;
   read_settings();
   make_plan();

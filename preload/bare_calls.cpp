@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "commit/succession/heir.h"
+#include "leaving.h"
 #include "next.h"
 #include "process/signals/last_words.h"
 #include "runtime/child_handlers.h"
@@ -40,9 +41,7 @@ struct CloneStart {
 int start_cloned(void* start) {
   const CloneStart own = *static_cast<const CloneStart*>(start);
   runtime::run_child_handlers();
-  const int status = own.function(own.argument);
-  commit::prepare_heir_to_leave(false);
-  return status;
+  return preload::prepare_to_exit(own.function(own.argument));
 }
 
 }  // namespace
@@ -72,10 +71,11 @@ NV_INTERPOSE int nv_clone_function(int (*function)(void*), void* stack, int flag
 NV_INTERPOSE long nv_any_system_call(long number, long a, long b, long c, long d, long e, long f) {
   const auto pass_on = [=] { return preload::next<"syscall", long>(number, a, b, c, d, e, f); };
   switch (number) {
-    case SYS_exit:
-    case SYS_exit_group: commit::prepare_heir_to_leave(false); break;
+    case SYS_exit: commit::prepare_heir_to_leave(false); break;
+    case SYS_exit_group:
+      return preload::next<"syscall", long>(number, preload::prepare_to_exit(static_cast<int>(a)));
     case SYS_execve:
-    case SYS_execveat: commit::prepare_heir_to_leave(true); break;
+    case SYS_execveat: return preload::exec_by(pass_on);
     case SYS_fork: return after_fork(pass_on());
     case SYS_clone:
       if (is_plain_fork(a) && b == 0) return after_fork(pass_on());

@@ -10,6 +10,7 @@
 #include <cstdarg>
 
 #include "commit/succession/heir.h"
+#include "leaving.h"
 #include "next.h"
 #include "runtime/feature.h"
 
@@ -19,8 +20,7 @@ namespace {
 
 template <preload::Name kName, class... Arguments>
 int exec(Arguments... arguments) {
-  commit::prepare_heir_to_leave(true);
-  return preload::next<kName>(arguments...);
+  return preload::exec_by([=] { return preload::next<kName>(arguments...); });
 }
 
 template <preload::Name kName>
@@ -49,7 +49,8 @@ int redirect_to_null() {
 
 // The standard descriptors stay until the takeover is over, so that its failure can be seen.
 NV_INTERPOSE int nv_daemon(int keeps_directory, int keeps_descriptors) {
-  if (!commit::may_leave_heir()) return preload::next<"daemon">(keeps_directory, keeps_descriptors);
+  if (!commit::may_leave_heir() && commit::substitute == nullptr)
+    return preload::next<"daemon">(keeps_directory, keeps_descriptors);
   // No handler may touch memory while a feature has it in neither process.
   sigset_t all;
   sigset_t mask;
@@ -74,7 +75,7 @@ NV_INTERPOSE pid_t nv_setsid() {
 }
 
 NV_INTERPOSE [[noreturn]] void nv_exit_at_once(int status) {
-  commit::prepare_heir_to_leave(false);
+  status = preload::prepare_to_exit(status);
   for (;;) preload::next<"syscall", long>(SYS_exit_group, status);
 }
 

@@ -61,7 +61,8 @@ template <preload::Name kName, class... Arguments>
 
 // Freeing a large block can release, which must not happen on a stack that lies in the heap.
 void deallocate(void* block) {
-  if (address_of(block) % heap::kSpanSize == 0) return process::in_runtime([&] { heap::deallocate(block); });
+  if (address_of(block) % heap::kSpanSize == 0 || process::take_turn != nullptr)
+    return process::in_runtime([&] { heap::deallocate(block); });
   const process::RuntimeScope scope;
   heap::deallocate(block);
 }
@@ -87,8 +88,9 @@ void* reallocate(void* block, size_t size) {
 }
 
 size_t usable_size(void* block) {
-  const process::RuntimeScope scope;
-  return heap::describe(block).size;
+  size_t size = 0;
+  process::in_runtime([&] { size = heap::describe(block).size; });
+  return size;
 }
 
 // A stream is shared under the C library's own lock, so with private pages it gets a buffer of its own

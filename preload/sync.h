@@ -10,6 +10,7 @@
 #include "commit/regions/lock_proxies.h"
 #include "commit/regions/regions.h"
 #include "commit/source.h"
+#include "commit/substitute.h"
 #include "commit/succession/heir.h"
 #include "next.h"
 #include "plain_mutex.h"
@@ -60,7 +61,7 @@ inline int make_consistent(pthread_mutex_t* mutex) {
 // initialises the proxy.
 template <Name kName, Name kVersion = "", class T, class... Arguments>
 int initialise(T* object, Arguments... arguments) {
-  if (commit::in_region()) commit::forget_held(identity_of(object));
+  if (commit::in_region() || commit::substitute != nullptr) commit::forget_held(identity_of(object));
   note_discarding(object);
   forget_proxy(object);
   return next<kName, int, kVersion>(commit::only_reads() ? proxy(object) : object, arguments...);

@@ -48,6 +48,8 @@ NV_THREAD_STATE(OnceCall, once_call, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 // The release must come before the C library marks the work as done.
 int run_once(pthread_once_t* once, void (*function)()) {
+  if (commit::substitute != nullptr)
+    return next<"pthread_once">(commit::substitute->find_proxy_of_once(once), function);
   pthread_once_t* state = proxy(once);
   if (state != once) commit::reset_once_if_unmarked(once, state);
   const OnceCall outer = std::exchange(once_call, {once, function});

@@ -21,10 +21,10 @@ Result fail(long error, Result result = {}) {
 inline int status_of(long error) { return error == 0 ? 0 : fail(error, -1); }
 
 template <class Work>
-auto with_store(Work work) {
+auto with_store(Work work, const void* caller = __builtin_return_address(0)) {
   runtime::need_store();
   decltype(work()) result{};
-  process::in_runtime([&] { result = work(); });
+  process::in_runtime([&] { result = work(); }, caller);
   return result;
 }
 

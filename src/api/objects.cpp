@@ -1,6 +1,7 @@
 // The API's functions that allocate, name and find objects.
 #include "api/entry.h"
 #include "commit/source.h"
+#include "commit/substitute.h"
 #include "heap/malloc_zones.h"
 #include "heap/names.h"
 #include "heap/thread_heap.h"
@@ -98,7 +99,8 @@ void* nvrecover(void* dest, size_t size, const char* name) {
   const heap::Named named = find(name, 0);
   if (named.object == nullptr || dest == nullptr) return named.object;
   if (named.size < size) return fail(EINVAL);
-  std::memmove(dest, named.object, size);
+  commit::substitute != nullptr ? commit::substitute->write(dest, named.object, size)
+                                : void(std::memmove(dest, named.object, size));
   return named.object;
 }
 

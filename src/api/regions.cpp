@@ -4,6 +4,7 @@
 #include "api/entry.h"
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/lock_proxies.h"
+#include "commit/substitute.h"
 #include "heap/journal.h"
 #include "process/life/unwinding.h"
 #include "runtime/feature.h"
@@ -14,6 +15,7 @@ namespace {
 
 // Null if savepoints are kept.
 const char* why_nothing_can_be_undone() {
+  if (commit::substitute != nullptr) return commit::substitute->why_nothing_can_be_undone();
   if (!commit::planned_policy().can_abort) return "that needs tracked or private pages";
   // Volatile memory, the C++ runtime's included, points into such a heap.
   return runtime::state.heap_persists ? "all of the heap persists" : nullptr;
@@ -49,7 +51,7 @@ void nvabort() {
   for (runtime::Feature* feature : runtime::features()) {
     if (obstacle == nullptr) feature->region_undone();
   }
-  if (obstacle != nullptr && commit::in_region()) {
+  if (obstacle != nullptr && commit::is_caller_in_region()) {
     os::fatal("nvabort() cannot undo the region in memory, because ", obstacle,
               ". The program ends here, and the store keeps the state from before the region");
   }
@@ -64,11 +66,12 @@ bool nvunwinding() {
 void nvwrite(void* dest, const void* source, size_t size) { commit::write(dest, source, size); }
 
 void nvignore(const void* lock) {
-  const process::RuntimeScope scope;
-  if (!commit::ignore_lock(commit::identity_of(lock))) os::fatal("nvignore() was given too many locks");
+  process::in_runtime([&] {
+    if (!commit::ignore_lock(commit::identity_of(lock))) os::fatal("nvignore() was given too many locks");
+  });
 }
 
 extern "C" [[gnu::visibility("default")]] void nvcheckpoint() {
   commit::apply_credits();
-  commit::in_region() ? commit::sync_at_region_end() : void(nvsync());
+  commit::is_caller_in_region() ? commit::sync_at_region_end() : void(nvsync());
 }

@@ -36,7 +36,7 @@ bool nvreadonly() {
 int nvstats(struct nvstats* stats) {
   if (stats == nullptr) return fail(EINVAL, -1);
   if (runtime::is_detached()) return fail(EPERM, -1);
-  if (!commit::has_store()) return fail(ENOENT, -1);
+  if (!runtime::state.store_is_ready) return fail(ENOENT, -1);
   commit::Health health{};
   process::in_runtime([&] { health = commit::health(); });
   *stats = {in_seconds(health.lag), in_seconds(health.region_age),

@@ -7,6 +7,7 @@
 #include "commit/segments/restrictions.h"
 #include "commit/segments/segment_access.h"
 #include "commit/source.h"
+#include "commit/substitute.h"
 #include "commit/succession/inherited_memory.h"
 #include "commit/working_copy.h"
 #include "os/immortal.h"
@@ -20,6 +21,7 @@ NV_SHARED_STATE(Layer, layer, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(ObserverList, observers, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(WriteObservers, write_observers, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(Validator*, validator, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(Substitute*, substitute, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(OpenStore, opened_store, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_THREAD_STATE(bool, is_timing, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
@@ -79,7 +81,8 @@ bool open_store(const char* path, bool temporary, const store::User& user, store
   if (temporary) wanted.access = store::Access::kTemporary;
   store::use_simd(chosen_simd());
   if (!temporary && !choose_media(wanted, error)) return false;
-  if (check_addresses(path, error) && the_store->open(path, wanted, error)) return true;
+  if ((substitute != nullptr || check_addresses(path, error)) && the_store->open(path, wanted, error))
+    return true;
   observers.notify(&Observer::explain, path, error);
   return false;
 }
@@ -105,7 +108,7 @@ const store::AreaSizes& stored_sizes() {
   return sourcing.source != nullptr ? sourcing.source->sizes : the_store->directory().superblock().area_sizes;
 }
 
-bool store_crashed() { return has_store() && the_store->crashed(); }
+bool store_crashed() { return the_store->crashed(); }
 
 const store::Admission& admission() { return the_store->admission(); }
 
@@ -113,7 +116,9 @@ void abandon_store() { the_store->close(); }
 
 bool discard_store(store::Error& error) { return the_store->discard(error); }
 
-bool attach_store(store::Error& error) { return attach_memory(false, error); }
+bool attach_store(store::Error& error) {
+  return substitute != nullptr ? substitute->attach_store(error) : attach_memory(false, error);
+}
 
 bool attach_memory(bool is_inherited, store::Error& error) {
   // Where threads share one view and there are no names, nobody will ever see the locks again.
@@ -157,7 +162,10 @@ bool is_open_store(const char* path) { return store_directory().is_at(path); }
 
 const os::Text& store_path() { return store_directory().path(); }
 
-std::string_view medium_name() { return !has_log() ? "none" : redo_log().on_pmem() ? "pmem" : "file"; }
+std::string_view medium_name() {
+  if (substitute != nullptr) return opened_store.was_used ? "file" : "none";
+  return !has_log() ? "none" : redo_log().on_pmem() ? "pmem" : "file";
+}
 
 std::string_view simd_name() { return os::name_of(chosen_simd()); }
 
@@ -183,6 +191,7 @@ void publish_zeroed() { page_policy->release(kNoKey, what_early_release_does());
 
 // A thread that starts later gets everything from its creator.
 void publish_early(Key key) {
+  if (substitute != nullptr) return substitute->publish_early(key);
   if (process::all_threads().size() != 1) page_policy->release(key, what_early_release_does());
 }
 
@@ -218,10 +227,12 @@ void write(void* to, const void* from, size_t size) {
       is_written = true;
     });
   }
-  if (!is_written) std::memcpy(to, from, size);
+  if (is_written) return;
+  substitute != nullptr ? substitute->write(to, from, size) : void(std::memcpy(to, from, size));
 }
 
 long sync_thread() {
+  if (substitute != nullptr) return substitute->sync_thread();
   apply_credits();
   return in_region() ? -EDEADLK : page_policy->sync();
 }

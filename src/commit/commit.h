@@ -36,11 +36,15 @@ struct Options {
   bool has_unseen_workers = false;  // Threads work for each other's regions, and no call shows it.
 };
 
+// The heap maps volatile memory of its own from here, for as far as a terabyte.
+constexpr Address kClientZone = store::kBase + 7 * kTiB;
+
 // A forked child gives up its policy before the fates are applied; see hooks.cpp.
 struct Layer {
   Options options;
   const PagePolicy* policy = &kNoPolicy;  // Until a store is attached.
   ByteRange space;                        // All the addresses that the areas can come to use.
+  Address client_zone = kClientZone;      // A substitute may move it, before anything is allocated.
 };
 NV_EXTERN Layer layer;
 inline constexpr const PagePolicy*& page_policy = layer.policy;
@@ -97,8 +101,6 @@ void discard(ByteRange range);
 void clear_in_heap(ByteRange range);
 
 inline void allow_raw_use(ByteRange range, const char* use) { page_policy->allow_raw_use(range, use); }
-// The heap may map volatile memory of its own here, for as far as a terabyte.
-constexpr Address kClientZone = store::kBase + 7 * kTiB;
 
 // The key of a lock or the like, which may lie in a segment.
 Key key_of_object(const void* object);

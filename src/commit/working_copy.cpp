@@ -10,6 +10,7 @@
 #include "commit/segments/extents.h"
 #include "commit/segments/restrictions.h"
 #include "commit/source.h"
+#include "commit/substitute.h"
 #include "os/random.h"
 
 namespace nv::commit {
@@ -99,6 +100,7 @@ bool check_addresses(const char* path, store::Error& error) {
 }
 
 void peek(ByteRange range, void* copy) {
+  if (substitute != nullptr) return void(std::memcpy(copy, at(range.begin), range.size()));
   working_file->read_padded(copy, range.size(), offset_of(range.begin));
 }
 

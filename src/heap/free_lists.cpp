@@ -33,10 +33,10 @@ void report_size() {
 }
 
 bool grow_spans(SpanIndex count) {
-  if (count > kHeapRange.size() / kSpanSize || !commit::extend(address_of_span(count)) ||
-      !commit::extend(address_of_record(count)) || !free_lists.spans.reserve(count) ||
-      !free_lists.bitmaps.reserve(count) ||
-      observers.of_blocks.any(&BlockObserver::forbids_growth, address_of_span(count))) {
+  if (count > kHeapRange.size() / kSpanSize ||
+      observers.of_blocks.any(&BlockObserver::forbids_growth, address_of_span(count)) ||
+      !commit::extend(address_of_span(count)) || !commit::extend(address_of_record(count)) ||
+      !free_lists.spans.reserve(count) || !free_lists.bitmaps.reserve(count)) {
     return false;
   }
   free_lists.span_count = count;

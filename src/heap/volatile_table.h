@@ -11,19 +11,20 @@ namespace nv::heap {
 template <class T, size_t kNumber>
 class VolatileTable {
  public:
-  T& operator[](size_t index) const { return at<T>(kAddress)[index]; }
+  T& operator[](size_t index) const { return items_[index]; }
 
   // Callers take turns. New items are zero.
   bool reserve(size_t count) {
     if (count * sizeof(T) <= size_) return true;
     const size_t size = align_up(std::max(count * sizeof(T), size_ + size_ / 2), 256 * kKiB);
-    if (os::failed(process::map_shared(kAddress + size_, size - size_))) return false;
+    if (size_ == 0) items_ = at<T>(commit::layer.client_zone + kNumber * (kTiB / 8));
+    if (os::failed(process::map_shared(address_of(items_) + size_, size - size_))) return false;
     size_ = size;
     return true;
   }
 
  private:
-  static constexpr Address kAddress = commit::kClientZone + kNumber * (kTiB / 8);
+  T* items_ = nullptr;
   size_t size_ = 0;
 };
 

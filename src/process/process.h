@@ -27,8 +27,8 @@ namespace nv::process {
 // Call once, before anything else.
 void configure(ZoneOwner& owner, bool patch_sites);
 
-// Shares memory, and starts the gate and the supervisor, unless that is done. It refuses by name what it
-// cannot support. Call it from the program's side of the gate.
+// Shares memory, and starts the gate and the supervisor, unless that is done or take_turn is set. It refuses
+// by name what it cannot support. Call it from the program's side of the gate.
 void wake();
 
 // Starts a thread of the runtime's own in the first process. It sees the shared globals and whatever it maps

@@ -70,15 +70,29 @@ class InGate : os::Pinned {
 };
 
 template <class Work>
+void run_work(void* work) {
+  (*static_cast<Work*>(work))();
+}
+
+template <class Work>
 void call_on_stack(Address top, Work work) {
-  arch::nv_call_on_stack([](void* argument) { (*static_cast<Work*>(argument))(); }, &work, top);
+  arch::nv_call_on_stack(run_work<Work>, &work, top);
 }
 
 constexpr size_t kRuntimeStackSize = 256 * kKiB;
 
+// Null unless this layer is never to wake. Threads then share the per-thread state, and this runs the work of
+// one at a time. `caller` is the place in the program that the work is for.
+using TakeTurn = void (*)(void (*run)(void*), void* work, const void* caller);
+NV_EXTERN TakeTurn take_turn;
+
 // Does the work in a RuntimeScope, off the program's stack, which may be small or lie in persistent memory.
 template <class Work>
-void in_runtime(Work work) {
+void in_runtime(Work work, const void* caller = __builtin_return_address(0)) {
+  if (take_turn != nullptr) [[unlikely]] {
+    Work copy = work;  // So that the usual path can keep it in registers.
+    return take_turn(run_work<Work>, &copy, caller);
+  }
   const RuntimeScope scope;
   const Address here = address_of(__builtin_frame_address(0));
   if (self.work_stack == 0 || self.in_gate || self.work_stack - here < kRuntimeStackSize) return work();

@@ -24,6 +24,7 @@ namespace nv::process {
 
 // A forked child clears it before any fate is applied.
 NV_SHARED_STATE(bool, awake, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(TakeTurn, take_turn, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(ZoneOwner*, zone_owner, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(os::Observers<Observer>, observers, /*fork=*/os::kKept, /*resume=*/os::kKept);
 NV_SHARED_STATE(os::Observers<Guard>, guards, /*fork=*/os::kKept, /*resume=*/os::kKept);
@@ -61,7 +62,7 @@ void configure(ZoneOwner& owner, bool patch_sites) {
 pid_t program_pid() { return awake ? family.root.load() : static_cast<pid_t>(os::sys(SYS_getpid)); }
 
 void wake() {
-  if (awake) return;
+  if (awake || take_turn != nullptr) return;
   const SignalSet mask = set_real_mask(~SignalSet{0});
   map_stacks();
   in_runtime([mask] {

@@ -12,6 +12,13 @@
 #include "runtime/feature.h"
 #include "runtime/real_functions.h"
 
+extern "C" {
+[[gnu::weak]] void __asan_init();
+[[gnu::weak]] void __tsan_init();
+[[gnu::weak]] void __msan_init();
+[[gnu::weak]] void __lsan_init();
+}
+
 namespace nv::runtime {
 namespace {
 
@@ -142,6 +149,8 @@ Program examine_program() {
     }
   }
   program.has_other_allocator = is_defined_by_program("malloc") || !is_from_c_library("malloc");
+  program.has_sanitizer = &__asan_init != nullptr || &__tsan_init != nullptr || &__msan_init != nullptr ||
+                          &__lsan_init != nullptr;
   return program;
 }
 

@@ -13,6 +13,7 @@ struct Program {
   bool uses_tbb;
   bool pins_memory;  // In a way that cannot be repeated once the memory has moved.
   bool has_other_allocator;
+  bool has_sanitizer;  // Its runtime replaces threads, malloc and signals, as the process layer does.
 };
 
 // Ends the program, with the reason, if the library cannot work in it.

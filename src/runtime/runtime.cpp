@@ -4,6 +4,7 @@
 
 #include "commit/regions/regions.h"
 #include "commit/source.h"
+#include "commit/substitute.h"
 #include "commit/succession/heir.h"
 #include "heap/guards.h"
 #include "heap/heap.h"
@@ -154,6 +155,8 @@ bool commits_from_start() {
 void make_plan() {
   plan.program = examine_program();
   for (Feature* feature : features()) feature->add_to_plan(plan);
+  if (plan.program.has_sanitizer && commit::substitute == nullptr)
+    os::fatal("this program has a sanitizer runtime, which is not supported: build it without -fsanitize");
   if (plan.program.has_other_allocator)
     plan.why_nothing_persists = "nothing persists in a program that has its own malloc and no names";
   if (plan.persist() == Persist::kHeap && plan.program.has_other_allocator)
@@ -188,7 +191,7 @@ void configure_core() {
 
 [[gnu::destructor]] void destruct() {
   commit::prepare_heir_to_leave(false);
-  if (!process::awake) write_statistics();
+  if (!process::awake && commit::substitute == nullptr) write_statistics();
 }
 
 }  // namespace
@@ -256,6 +259,7 @@ void run_now_and_in_children(void (*work)()) {
 bool has_means_for_threads() {
   if (process::awake) return true;
   start();
+  if (commit::substitute != nullptr) return true;
   // Commits take memory that the kernel may have promised to the program.
   if (would_store_be_temporary() && settings.pages == config::Pages::kAuto && process::is_overcommit_strict())
     commit::do_without_store();

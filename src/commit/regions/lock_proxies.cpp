@@ -4,6 +4,7 @@
 #include "commit/regions/regions.h"
 #include "commit/segments/segment_access.h"
 #include "commit/source.h"
+#include "commit/substitute.h"
 #include "commit/succession/heir.h"
 #include "commit/working_copy.h"
 
@@ -91,6 +92,7 @@ void* find_proxy(const void* object, uint32_t size, int type) {
   const bool in_segment = !space.contains(address);
   LockProxy* proxy = has_view && !in_segment ? current_proxy(address, size, type) : nullptr;
   if (proxy != nullptr) return proxy->state;
+  if (substitute != nullptr) return substitute->find_proxy(object, size, type);
   wake_heir();
   if (const SegmentKind* kind = in_segment ? kind_at(address) : nullptr) {
     if (void* own = kind->find_proxy(object, size, type)) return own;
@@ -112,8 +114,9 @@ const void* identity_in_segment(const void* object) {
   return at(key);
 }
 
-void mark_once(int* once) {
+bool mark_once(int* once) {
   if (!only_reads()) *once = kOnceMark;
+  return !only_reads();
 }
 
 void reset_once_if_unmarked(const int* once, int* proxy) {
@@ -130,6 +133,7 @@ void reset_once_if_unmarked(const int* once, int* proxy) {
 void drop_proxies(ByteRange range) {
   if (range.size() > 1 && is_any_lock_ignored())
     stop_ignoring(ByteRange::sized(key_of_object(at(range.begin)), range.size()));
+  if (substitute != nullptr) return substitute->drop_proxies(range);
   const SegmentKind* kind = os::kSegmentZone.contains(range.begin) ? kind_at(range.begin) : nullptr;
   if (kind != nullptr && kind->drop_proxies(range)) return;
   // What an heir frees while it sleeps keeps its proxies, which are made again for any other object.

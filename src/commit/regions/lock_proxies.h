@@ -44,8 +44,8 @@ const void* identity_in_segment(const void* object);
 
 // A once that has run is marked in its persistent bytes too, in a way that means nothing to the C library or
 // to a later run. So a finished proxy whose object lacks the mark belongs to an object that has been
-// assigned afresh.
-void mark_once(int* once);
+// assigned afresh. Marking returns false if the program may not write.
+bool mark_once(int* once);
 void reset_once_if_unmarked(const int* once, int* proxy);
 
 // The objects in the range were initialised, destroyed or freed.

@@ -4,6 +4,7 @@
 
 #include "commit/flusher.h"
 #include "commit/regions/regions.h"
+#include "commit/substitute.h"
 #include "commit/working_copy.h"
 
 namespace nv::commit {
@@ -127,6 +128,7 @@ void stop_hastening() {
 }
 
 void acquire(Key key) {
+  if (substitute != nullptr) return substitute->acquire(key);
   region_log.depend_on(key);
   refresh();
 }

@@ -3,6 +3,7 @@
 #include "commit/regions/ignored_locks.h"
 #include "commit/regions/region_log.h"
 #include "commit/regions/watch.h"
+#include "commit/substitute.h"
 #include "commit/succession/heir.h"
 
 namespace nv::commit {
@@ -24,10 +25,6 @@ std::span<std::atomic<const void*>> listed(HeldLocks& locks) {
 
 bool is_listed(const void* lock) {
   return std::ranges::any_of(listed(*held), [&](const auto& each) { return each == lock; });
-}
-
-bool is_programs_lock(const void* lock) {
-  return lock != nullptr && lock != &kExplicitRegion && lock != &kCutShort;
 }
 
 void add_own(const void* lock) {
@@ -122,6 +119,18 @@ void move_held_locks_to_main() {
 NV_SHARED_STATE(AllRegions, all_regions, /*fork=*/stop_holding_back, /*resume=*/os::kKept);
 NV_THREAD_STATE(OwnRegion, own_region, /*fork=*/move_held_locks_to_main, /*resume=*/os::kKept);
 
+void use_substitute(Substitute& chosen) {
+  substitute = &chosen;
+  held->is_substituted = true;
+  set_holding_back(Hold::kForSubstitute, true);
+}
+
+bool is_programs_lock(const void* lock) {
+  return lock != nullptr && lock != &kExplicitRegion && lock != &kCutShort;
+}
+
+bool is_caller_in_region() { return substitute != nullptr ? substitute->in_region() : in_region(); }
+
 void apply_credits() {
   if (held->credit_count == 0) return;
   const process::RuntimeScope scope;
@@ -136,6 +145,7 @@ Then what_release_does() {
 }
 
 void slow::wait_to_begin() {
+  if (substitute != nullptr) return substitute->locking();
   if (self.busy == 0) wake_heir();
   if (in_region() || self.busy != 0) return;
   // An open region may need this thread, and the last commit does not let go to find out.
@@ -151,6 +161,7 @@ void slow::wait_to_begin() {
 
 void slow::locked(const void* lock, const void* caller) {
   if (is_ignored(lock)) return;
+  if (substitute != nullptr) return substitute->locked(lock);
   if (held->credit_count != 0) {
     apply_credits();
     if (!in_region()) releasing(nullptr);
@@ -165,6 +176,7 @@ void slow::entered(const void* lock, const void* caller) {
 }
 
 bool slow::unlocking(const void* lock, bool transferable) {
+  if (substitute != nullptr) return substitute->unlocking(lock, transferable);
   // A lock that was held when it came to be ignored must still leave the list.
   if (is_ignored(lock) && !is_listed(lock)) return false;
   bool was_held = false;
@@ -178,6 +190,7 @@ bool slow::unlocking(const void* lock, bool transferable) {
 }
 
 void unlocked() {
+  if (substitute != nullptr) return substitute->unlocked();
   if (in_region() || self.busy != 0) return;
   if (begin_to_settle()) serve_sync_at_unlock();
   serve_owed_sync();
@@ -186,6 +199,7 @@ void unlocked() {
 
 // Other threads' regions cannot be awaited here, since they may need the mutex.
 Wait waiting() {
+  if (substitute != nullptr) return substitute->has_work_at_region_end() ? Wait::kSkip : Wait::kPlain;
   if (in_region() || self.busy != 0) return Wait::kPlain;
   if (own_region.promise != nullptr || own_region.owes_sync_at_end) return Wait::kSkip;
   write_observers.notify(&WriteObserver::left_region);
@@ -225,10 +239,12 @@ void slow::acquire(const void* object) {
 }
 
 void forget_held(const void* lock) {
+  if (substitute != nullptr) return substitute->forget_held(lock);
   while (is_listed(lock)) remove_own(lock);
 }
 
 void sync_at_region_end() {
+  if (substitute != nullptr) return substitute->sync_at_region_end();
   own_region.owes_sync_at_end = true;
   watch_next_unlock();
 }
@@ -241,11 +257,17 @@ void notify_at_region_end(const char* promise) {
 
 void begin_region(const void* caller) {
   locking();
+  if (substitute != nullptr) return substitute->locked(&kExplicitRegion);
   add_own(&kExplicitRegion);
   if (has_work_at_lock(*held) && held->depth == 1) note_region_start(caller);
 }
 
 bool end_region() {
+  if (substitute != nullptr) {
+    const bool was_begun = substitute->unlocking(&kExplicitRegion, false);
+    substitute->unlocked();
+    return was_begun;
+  }
   apply_credits();
   if (!remove_own(&kExplicitRegion)) return false;
   if (in_region()) return true;
@@ -256,6 +278,7 @@ bool end_region() {
 }
 
 void exiting_program() {
+  if (substitute != nullptr && substitute->in_region()) return substitute->locked(&kCutShort);
   apply_credits();
   if (!in_region() || is_listed(&kCutShort) || is_quiescing()) return;
   bool is_empty = false;

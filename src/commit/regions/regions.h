@@ -19,13 +19,14 @@ struct alignas(64) HeldLocks {
   std::atomic<uint32_t> credit_count;
   std::atomic<bool> may_have_written;  // The next region may need a look; see region_starts.cpp.
   std::atomic<bool> is_awaited;        // Another thread has made work depend on the region.
+  bool is_substituted;                 // The list stays empty; see substitute.h.
   // Null stands for a lock that was taken while the list was full.
   std::atomic<const void*> locks[kListed];
   const void* credits[kListed];  // Locks that other threads have unlocked for this one.
 };
 
 // While any of these is set, a thread waits a bounded time before it starts a region.
-enum class Hold : uint8_t { kForCommit = 1, kForLastCommit = 2, kForHeir = 4 };
+enum class Hold : uint8_t { kForCommit = 1, kForLastCommit = 2, kForHeir = 4, kForSubstitute = 8 };
 
 struct AllRegions {
   std::atomic<uint8_t> holds{0};  // It is read at every lock.
@@ -59,6 +60,9 @@ void acquire(const void* object);
 
 inline bool in_region() { return held->depth.load(std::memory_order_relaxed) != 0; }
 
+// The same, for code that may also run with a substitute.
+bool is_caller_in_region();
+
 inline bool must_acquire() {
   return ((process::self.interest & process::kAcquires) |
           process::acquires_wanted.load(std::memory_order_relaxed)) != 0;
@@ -75,8 +79,8 @@ inline bool has_work_at_lock(const HeldLocks& own) {
 }
 
 inline bool is_unusual(const HeldLocks& own) {
-  return (own.credit_count.load(std::memory_order_relaxed) | static_cast<uint32_t>(is_any_lock_ignored())) !=
-         0;
+  return (own.credit_count.load(std::memory_order_relaxed) | static_cast<uint32_t>(is_any_lock_ignored()) |
+          static_cast<uint32_t>(own.is_substituted)) != 0;
 }
 
 inline bool is_last_commit_near() {
@@ -161,6 +165,8 @@ bool end_region();
 // The thread has begun to exit the program. If it is in a region that has written, no handler's unlock can
 // end that any more.
 void exiting_program();
+// False for what stands for nvbegin() and the like among the locks that a thread holds.
+bool is_programs_lock(const void* lock);
 // The thread has joined another.
 void note_join();
 

@@ -7,6 +7,7 @@
 #include "commit/regions/region_log.h"
 #include "commit/regions/regions.h"
 #include "commit/source.h"
+#include "commit/substitute.h"
 #include "os/loading/symbols.h"
 
 namespace nv::commit {
@@ -203,6 +204,7 @@ void describe_region_of(const process::Thread& thread, os::Text& text) {
 }
 
 Health health() {
+  if (substitute != nullptr) return substitute->health();
   if (!has_log()) return {0ns, 0ns, 0, nullptr, 0, store_directory().free_space(), 0};
   const os::Locked locked(watch.lock);
   const Duration now = os::now();

@@ -2,6 +2,7 @@
 
 #include "runtime/feature.h"
 #include "commit/segments/restrictions.h"
+#include "commit/substitute.h"
 #include "features/spaces/api/entry.h"
 #include "features/spaces/attachments.h"
 #include "features/spaces/options.h"
@@ -18,8 +19,13 @@ using runtime::Plan;
 struct Feature final : runtime::Feature {
   void see_import(std::string_view function, runtime::Program& program) override {
     use.calls_petamem |= function.starts_with("petamem_");
-    program.uses_api |= use.calls_petamem || function == "nvpool_create" || function == "nvpool_open" ||
-                        function == "nvpool_destroy";
+    is_called |= use.calls_petamem || function == "nvpool_create" || function == "nvpool_open" ||
+                 function == "nvpool_destroy";
+    program.uses_api |= is_called;
+  }
+
+  void add_to_plan(Plan& plan) override {
+    if (is_called) plan.note_use("spaces");
   }
 
   void check_settings(runtime::SettingChecks& checks) override {
@@ -64,6 +70,8 @@ struct Feature final : runtime::Feature {
   }
 
   void add_statistics(os::Json& json) override { add_exposures(json); }
+
+  bool is_called = false;
 };
 NV_FEATURE(Feature, feature);
 
@@ -74,6 +82,8 @@ NV_SHARED_STATE(Use, use, /*fork=*/os::kKept, /*resume=*/os::kKept);
 long need_spaces() {
   if (!runtime::own_store() || is_forked() || commit::is_confined()) return -EPERM;
   if (use.is_ready) return 0;
+  runtime::start();
+  commit::refuse_with_substitute("spaces and pools");
   runtime::need_store();
   runtime::need_threads();
   process::in_runtime([] {

@@ -1,6 +1,7 @@
 // How memory views join the runtime.
 #include <algorithm>
 
+#include "commit/substitute.h"
 #include "features/views/access.h"
 #include "features/views/allocation.h"
 #include "features/views/sites.h"
@@ -30,6 +31,7 @@ bool is_automatic() { return options.mode != Mode::kOff; }
 
 // Reserves the domains' addresses. It must come before the first thread.
 void start_views() {
+  commit::refuse_with_substitute("memory views");
   if (process::all_threads().size() > 1) {
     os::fatal(
         "this program reaches memory views in a way that cannot be seen at its start: call smv_main_init() "

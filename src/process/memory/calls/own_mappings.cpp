@@ -17,7 +17,9 @@ Mapping runtimes_memory(uint8_t protection) {
 
 long map_shared(Address address, size_t size) {
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address != 0 ? MAP_FIXED_NOREPLACE : 0);
-  if (!awake) return os::sys(SYS_mmap, address, size, kReadWrite, flags, -1, 0);
+  // Valgrind needs MAP_FIXED to honour the address, and the kernel still replaces nothing.
+  if (!awake)
+    return os::sys(SYS_mmap, address, size, kReadWrite, flags | (address != 0 ? MAP_FIXED : 0), -1, 0);
   AddressSpaceChange change;
   return map_anonymous(change, address, size, flags, runtimes_memory(kReadWrite));
 }

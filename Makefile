@@ -11,7 +11,7 @@
 # make lint       formatting, static analysis and the layer check
 
 # Each feature lies in src/features/NAME, with its tests in tests/NAME. This line is all that registers it.
-FEATURES := resume checked files readers spaces views
+FEATURES := resume checked files readers spaces views ordinary
 
 BUILD := build
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))

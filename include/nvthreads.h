@@ -24,6 +24,12 @@
  * create, exit, nvsync(), or a system call that can wake another thread, such as write(). Until the program
  * starts a thread, they commit together. After that, any thread's commit takes along those made so far.
  *
+ * With ordinary threads (NVTHREADS_THREADS=ordinary, or under a sanitizer or valgrind), only nvsync(), exit
+ * and exec commit. Each reads all of persistent memory, at an instant when no thread is in a region. If none
+ * comes within four seconds and anything has changed, nvsync() and exec fail with EBUSY, and an exit loses
+ * all since the last commit, with status 1. So does an exit inside a region. The whole store is loaded and
+ * verified as it opens. Of forked children, only that of daemon() takes it over.
+ *
  * The first call that needs the store opens it. If it cannot, the program ends with a message and status 1.
  *
  * docs/programming.md explains the model, and has the limits.

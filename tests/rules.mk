@@ -5,7 +5,7 @@
 # exceptions. tests/FEATURE, and any folder with_FEATURE, are left out unless the feature is in FEATURES.
 
 TEST_BINARY := $(BUILD)/tests/nvtests
-FEATURE_SUBJECTS := checked files readers resume spaces views
+FEATURE_SUBJECTS := checked files ordinary readers resume spaces views
 TEST_FILES := $(sort $(shell find tests $(foreach feature,$(filter-out $(FEATURES),$(FEATURE_SUBJECTS)), \
     \( -path tests/$(feature) -o -name with_$(feature) \) -prune -o) -type f -print))
 

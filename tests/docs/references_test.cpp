@@ -15,7 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // The manual describes these even in a tree from which one has been removed.
-constexpr const char* kDocumentedFeatures[] = {"resume", "checked", "files", "readers", "spaces", "views"};
+constexpr const char* kDocumentedFeatures[] = {"resume",  "checked", "files", "ordinary",
+                                               "readers", "spaces",  "views"};
 
 class References : public testing::Test {
  protected:

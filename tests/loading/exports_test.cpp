@@ -51,6 +51,7 @@ TEST(Exports, AreTheApiAndEveryVersionOfWhatIsInterposed) {
   std::set<std::string> api = {"nvlayout_read", "nvlayout_write", "nvlayout_allows_atomics"};
   Arguments headers = {"nvthreads.h", "nvrecovery.h"};
   if (has_feature("checked")) api.insert({"nvchecked_start", "nvchecked_access", "nvchecked_freeing"});
+  if (has_feature("ordinary")) api.insert("__asan_default_options");
   if (has_feature("views")) headers.emplace_back("smv_lib.h");
   if (has_feature("spaces")) {
     api.insert("nvpool_places");

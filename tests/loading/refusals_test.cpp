@@ -2,6 +2,7 @@
 // build small programs of their own.
 #include <sys/syscall.h>
 
+#include "support/features.h"
 #include "support/mode.h"
 #include "support/store_fixture.h"
 
@@ -59,13 +60,17 @@ TEST_F(Refusals, ASetuidProgram) {
 }
 
 TEST_F(Refusals, ASanitizerRuntime) {
+  if (has_feature("ordinary")) GTEST_SKIP() << "ordinary threads serve it";
   for (const char* flag : {"-fsanitize=address", "-fsanitize=thread"}) {
-    EXPECT_TRUE(was_refused(tool({"run", "--", build("start_threads();", {flag})}).run(), {"sanitizer"}))
-        << flag;
+    // AddressSanitizer would otherwise object first, to a library that is preloaded.
+    const Command run = tool({"run", "--", build("start_threads();", {flag, "-no-pie"})})
+                            .env("ASAN_OPTIONS", "verify_asan_link_order=0");
+    EXPECT_TRUE(was_refused(run.run(), {"sanitizer"})) << flag;
   }
 }
 
 TEST_F(Refusals, Valgrind) {
+  if (has_feature("ordinary")) GTEST_SKIP() << "ordinary threads serve it";
   EXPECT_TRUE(was_refused(
       Command(dir_, {"valgrind", "--quiet", "--tool=none", build("start_threads();")}).preload().run(),
       {"valgrind"}));

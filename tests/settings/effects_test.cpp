@@ -77,7 +77,8 @@ bool is_in_this_build(const std::string& flag) {
   static const std::map<std::string, std::string> features = {
       {"--files", "files"},        {"--resume", "resume"},      {"--output", "resume"},
       {"--stop-signal", "resume"}, {"--views", "views"},        {"--policy", "views"},
-      {"--identity", "spaces"},    {"--quarantine", "checked"}, {"--dangling", "checked"}};
+      {"--identity", "spaces"},    {"--quarantine", "checked"}, {"--dangling", "checked"},
+      {"--threads", "ordinary"}};
   const auto found = features.find(flag.substr(0, flag.find('=')));
   return found == features.end() || has_feature(found->second);
 }
@@ -126,6 +127,7 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       {{"--checks=1"}, "+-+-+++--+"},
       {{"--quarantine=16M"}, "-----+----"},
       {{"--dangling=stop"}, "-----+----"},
+      {{"--threads=ordinary"}, "+++------+"},
       {{"--keys=0"}, "++++++++++"},
       {{"--simd=sse2"}, "++++++++++", nullptr, "simd", "sse2"},
   };

@@ -1,0 +1,2 @@
+/* Shows whether a sanitizer can run on this system at all. */
+int main(void) { return 0; }

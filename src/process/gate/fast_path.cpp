@@ -9,6 +9,7 @@
 #include "process/gate/interposer.h"
 #include "process/life/supervisor.h"
 #include "process/memory/address_space.h"
+#include "process/memory/withheld.h"
 #include "process/procfs/path_filter.h"
 #include "process/safepoint.h"
 #include "process/signals/signalfd.h"
@@ -122,7 +123,7 @@ extern "C" [[gnu::flatten]] Rest nv_gate_fast() {
   const int synchronises = is_futex && frame.stub->internal ? 0 : spec.traits & (kWakes | kWaits);
   if ((synchronises & self.interest) != 0 || self.busy != 0 || self.was_poked ||
       has_relative_timeout(spec, frame) || !buffers_are_open(spec, frame.arguments) ||
-      world_changes.load() != self.changes_seen ||
+      supplier.load() != nullptr || world_changes.load() != self.changes_seen ||
       (spec.handler != nullptr && !handler_would_pass(frame.number, frame.arguments)) ||
       !((spec.traits & kRetriesWhole) != 0 ? try_enter_blocked_loosely() : try_enter_blocked())) {
     return Rest::kEverything;

@@ -8,6 +8,7 @@
 #include "process/gate/patching.h"
 #include "process/life/parking.h"
 #include "process/memory/address_space.h"
+#include "process/memory/withheld.h"
 #include "process/observer.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"
@@ -39,6 +40,7 @@ void finish_call(const Call& call, long result) {
 }
 
 long serve(Call call) {
+  if (supplier != nullptr && !bring_in_for(call)) return kRestartAlways;
   if (self.busy == 0) {
     catch_up();
   } else {

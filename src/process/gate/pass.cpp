@@ -5,6 +5,7 @@
 #include "process/gate/gate.h"
 #include "process/gate/remainder.h"
 #include "process/gate/table.h"
+#include "process/memory/withheld.h"
 #include "process/observer.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"
@@ -61,6 +62,8 @@ Call with_real_deadline(Call call, timespec& deadline) {
 
 long attempt(const Call& call, const Spec& spec) {
   announce_sleep();
+  // The call may have begun before anything was withheld.
+  if (supplier != nullptr && !bring_in_for(call)) return kRestartAlways;
   open_buffers(call, spec);
   return sleep_in(call);
 }

@@ -50,6 +50,8 @@ void register_rseq() { change_rseq(0); }
 
 void unregister_rseq() { change_rseq(RSEQ_FLAG_UNREGISTER); }
 
+ByteRange rseq_area() { return ByteRange::sized(registered_rseq.area, registered_rseq.size); }
+
 long on_rseq(Call& call) {
   const long result = call_directly(call);
   if (result == 0)

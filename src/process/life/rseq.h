@@ -2,6 +2,7 @@
 #pragma once
 
 #include "os/pinned.h"
+#include "os/range.h"
 
 namespace nv::process {
 
@@ -12,6 +13,7 @@ void forget_rseq();
 // These leave the area known.
 void register_rseq();
 void unregister_rseq();
+ByteRange rseq_area();
 
 // A clone without CLONE_VM would inherit the area, and the kernel would write to it for two processes. So it
 // is unregistered while one of these exists.

@@ -285,6 +285,8 @@ void guard_stack(Address pointer) {
   }
 }
 
+bool holds_table_lock() { return own_history.holds_lock; }
+
 uint64_t own_mappings_seen() { return own_history.seen; }
 
 uint64_t seen_by_everyone() {
@@ -363,6 +365,13 @@ void AddressSpaceChange::record_protection(Mapping& entry, const Mapping& wanted
   gives_access_ |= (entry.real_protection() & ~before) != 0;
   if ((before & ~entry.real_protection()) != 0)
     awaited_ = history.last_removal = history.last_strict_removal = entry.protected_at;
+}
+
+void AddressSpaceChange::record_arrival(Mapping& entry) {
+  const uint64_t awaited = awaited_;
+  entry.is_withheld = false;
+  entry.protected_at = stamp(entry.range);
+  awaited_ = awaited;
 }
 
 void AddressSpaceChange::record_advice(Mapping& entry, const Advice& wanted) {

@@ -33,6 +33,8 @@ class AddressSpaceChange : os::Pinned {
   void record(Mapping mapping, Removal removal = Removal::kStrict, bool keep_contents = false);
   // `wanted` is the entry with other protection.
   void record_protection(Mapping& entry, const Mapping& wanted);
+  // The entry is no longer withheld. This waits for no thread, so the caller may hold any lock.
+  void record_arrival(Mapping& entry);
   // The entry keeps its place in the table, so this may be called in a loop over entries.
   void record_advice(Mapping& entry, const Advice& wanted);
   // Whatever the calling thread maps next may be used at once by threads that still have something else
@@ -50,6 +52,9 @@ class AddressSpaceChange : os::Pinned {
   bool gives_access_ = false;
   bool has_replaced_file_ = false;
 };
+
+// Whether the calling thread is inside one.
+bool holds_table_lock();
 
 // Returns once those threads, asleep or not, have applied the change with that stamp.
 void await_chosen_threads(uint64_t stamp, bool (*is_chosen)(const Thread&), size_t among_first = kMaxThreads);

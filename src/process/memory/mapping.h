@@ -56,6 +56,7 @@ struct Mapping {
   bool is_runtimes = false;  // Sparse memory of the runtime's, which is neither locked nor counted.
   bool is_huge = false;      // Private huge pages, which lie in a file of their own.
   bool is_ring = false;      // Of an io_uring, which the kernel maps only where it chooses.
+  bool is_withheld = false;  // See withheld.h.
   int flags = 0;  // Of mmap's: MAP_NORESERVE, MAP_SYNC, and MAP_GROWSDOWN for the main thread's stack.
   int source = 0;
   size_t offset = 0;
@@ -65,6 +66,7 @@ struct Mapping {
   Advice advice{};
 
   int real_protection() const {
+    if (is_withheld) return PROT_NONE;
     if (is_stack && protection == PROT_NONE) return PROT_READ | PROT_WRITE;
     return copy_on_write ? protection & ~PROT_WRITE : protection;
   }

@@ -11,7 +11,7 @@ bool can_join(const Mapping& low, const Mapping& high, bool even_if_remapped) {
   if (!low.is_mapped()) return true;
   const auto traits = [](const Mapping& each) {
     return std::tie(each.protection, each.copy_on_write, each.has_copies, each.from_file, each.is_stack,
-                    each.is_runtimes, each.is_huge, each.flags, each.source, each.advice);
+                    each.is_runtimes, each.is_huge, each.is_withheld, each.flags, each.source, each.advice);
   };
   const bool may_remap = even_if_remapped && low.backing == Backing::kMemfd && !low.is_stack;
   return traits(low) == traits(high) && low.offset + low.range.size() == high.offset &&
@@ -22,7 +22,7 @@ bool can_join(const Mapping& low, const Mapping& high, bool even_if_remapped) {
 
 bool MappingTable::has_room() {
   constexpr size_t kLargestChange = 8;
-  if (count_ + kLargestChange > kCapacity && std::exchange(may_shrink_, false)) join(all(), true);
+  if (count_ + kLargestChange > kCapacity && std::exchange(may_shrink_, false)) compact();
   return count_ + kLargestChange <= kCapacity;
 }
 

@@ -64,6 +64,8 @@ class Entries {
 
 class MappingTable {
  public:
+  static constexpr size_t kCapacity = 1 << 17;
+
   // Whether the largest single change still fits. It may join entries to make it so.
   bool has_room();
 
@@ -74,6 +76,8 @@ class MappingTable {
   void put(const Mapping& mapping);
   // Joins entries in and beside the range, where that costs no thread a new mmap.
   void tidy(ByteRange range);
+  // Joins all entries that can be, though a thread that is behind must then map more.
+  void compact() { join(all(), true); }
   // As much of the range as is mapped without a gap from its start.
   ByteRange mapped_start_of(ByteRange range);
   bool covers(ByteRange range) { return mapped_start_of(range).end == range.end; }
@@ -83,8 +87,6 @@ class MappingTable {
   void clear() { count_ = used_ = 0; }
 
  private:
-  static constexpr size_t kCapacity = 1 << 17;
-
   void split_at(Address address);
   Mapping& insert(uint32_t* place);
   void erase(uint32_t* place, size_t count);

@@ -8,6 +8,7 @@
 #include "process/calls/calls.h"
 #include "process/calls/remote_calls.h"
 #include "process/memory/conversion/command_line.h"
+#include "process/memory/withheld.h"
 #include "process/procfs/entries.h"
 #include "process/procfs/path_filter.h"
 #include "process/self.h"
@@ -113,6 +114,16 @@ long count_links(const Call& call) {
   }
 }
 
+long open_entry(Call& call) {
+  if (!may_name_proc_entry(call.number, call.arguments.data())) return pass(call);
+  const NamedEntry named(call);
+  if (named.entry() && named.entry()->rest == "cmdline") refresh_command_line();
+  const long descriptor = named.pass_with_real_path(call);
+  if (named.entry() && named.entry()->rest == "comm") watched.has_opened_name = true;
+  if (named.entry() && is_worth_watching(*named.entry())) watch_descriptor(descriptor);
+  return descriptor;
+}
+
 }  // namespace
 
 void watch_descriptor(long descriptor) {
@@ -126,13 +137,8 @@ void watch_inherited_descriptors() {
 }
 
 long on_open(Call& call) {
-  if (!may_name_proc_entry(call.number, call.arguments.data())) return pass(call);
-  const NamedEntry named(call);
-  if (named.entry() && named.entry()->rest == "cmdline") refresh_command_line();
-  const long descriptor = named.pass_with_real_path(call);
-  if (named.entry() && named.entry()->rest == "comm") watched.has_opened_name = true;
-  if (named.entry() && is_worth_watching(*named.entry())) watch_descriptor(descriptor);
-  return descriptor;
+  const long descriptor = open_entry(call);
+  return descriptor >= 0 && supplier != nullptr ? finish_opening(descriptor) : descriptor;
 }
 
 // The kernel lets a thread write only the names in its own process.

@@ -11,6 +11,7 @@
 #include "process/life/death.h"
 #include "process/memory/address_space.h"
 #include "process/memory/change.h"
+#include "process/memory/withheld.h"
 #include "process/safepoint.h"
 #include "process/signals/delivery.h"
 #include "process/signals/frames.h"
@@ -54,6 +55,7 @@ bool mend_fault(const siginfo_t& info, ucontext_t& context, InStub in_stub) {
   const uint64_t seen = own_mappings_seen();
   if (is_in_zone(address) && serve_zone_fault(address, context, in_stub)) return true;
   if (grow_main_stack(address)) return true;
+  if (supplier != nullptr) bring_in({address, address + 1});
   if (!catch_up_mappings() && access == Access::kWrite) allow_deferred_writes({address, address + 1});
   return own_mappings_seen() != seen;
 }

@@ -60,7 +60,7 @@ extern __attribute__((visibility("default"))) const char* nvthreads_options;
  * open). It prints nothing; see nverror(). */
 int nvopen(const char* store);
 
-/* One line on why the last nvopen() failed, with the path and the cause. */
+/* One line on why the last nvopen() or nvsnapshot() failed, with the path and the cause. */
 const char* nverror(void);
 
 /* Returns `size` zeroed bytes of persistent memory, aligned to 16. If `name` exists with that size, returns
@@ -133,6 +133,12 @@ int nvrefresh(void);
 /* Returns 0 once all that this thread wrote or saw is durable. Otherwise -1 and errno: EDEADLK inside a
  * region; EBUSY if, after a second, it still depends on an open one; EIO or ENOSPC, from then on. */
 int nvsync(void);
+
+/* nvsync(), and then `nvthreads snapshot`: durably names the store's state, which has whole regions only,
+ * and all that this thread wrote or saw. Other threads go on meanwhile. Returns 0, or -1 with an errno of
+ * nvsync(), or with EEXIST (the name is taken), EINVAL (a bad name; see docs/maintenance.md), ENOSPC, EROFS
+ * (a reader), EPERM (a sealed thread) or ENOTSUP (no store). A refused snapshot harms nothing. */
+int nvsnapshot(const char* name);
 
 /* A region without a lock. These nest, with each other and with locks. */
 void nvbegin(void);

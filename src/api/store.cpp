@@ -1,6 +1,7 @@
-// The API's functions that open and watch the store.
+// The API's functions that open, watch and take snapshots of the store.
 #include "api/entry.h"
 #include "commit/commit.h"
+#include "commit/named_snapshots.h"
 #include "commit/source.h"
 
 using namespace nv;  // NOLINT(google-build-using-namespace): this file's own names are all global
@@ -12,6 +13,16 @@ NV_SHARED_STATE(store::Error, last_error, /*fork=*/os::kKept, /*resume=*/os::kKe
 
 double in_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
+bool take_snapshot(const char* name, store::Error& error) {
+  if (name == nullptr) return error.set(EINVAL, "a snapshot needs a name");
+  runtime::need_store();
+  if (commit::only_reads()) return error.set(EROFS, "a program that only reads cannot take a snapshot");
+  if (runtime::state.plan.persist() == config::Persist::kNone)
+    return error.set(ENOTSUP, "there is no store to take a snapshot of, with NVTHREADS_PERSIST=none");
+  if (nvsync() != 0) return error.set(errno, "cannot sync for a snapshot: ", os::Errno{errno});
+  return api::with_store([&] { return commit::take_named_snapshot(name, error); });
+}
+
 }  // namespace
 
 int nvopen(const char* store) {
@@ -20,6 +31,13 @@ int nvopen(const char* store) {
     return fail(EINVAL, -1);
   }
   return runtime::open_store(store, last_error) ? 0 : fail(last_error.code, -1);
+}
+
+int nvsnapshot(const char* name) {
+  store::Error error;
+  if (take_snapshot(name, error)) return 0;
+  last_error = error;
+  return fail(error.code, -1);
 }
 
 const char* nverror() { return last_error.message.c_str(); }

@@ -32,9 +32,9 @@ constexpr std::string_view kPinningFunctions[] = {"io_uring_register_buf_ring",
                                                   "xsk_umem__create"};
 
 constexpr std::string_view kStoreFunctions[] = {
-    "nvopen",    "nvmalloc",           "nvrealloc",          "nvlookup",   "nvrecover", "nvcrashed",
-    "isCrashed", "nvmalloc_versioned", "nvlookup_versioned", "nvdescribe", "nvlist",    "nvname",
-    "nvrename"};
+    "nvopen",    "nvmalloc",  "nvrealloc",          "nvlookup",           "nvrecover",
+    "nvcrashed", "isCrashed", "nvmalloc_versioned", "nvlookup_versioned", "nvdescribe",
+    "nvlist",    "nvname",    "nvrename",           "nvsnapshot"};
 
 // Besides the families of exec and posix_spawn. A plug-in may call any of them.
 constexpr std::string_view kStartingFunctions[] = {"system", "popen", "fexecve", "dlopen"};

@@ -1,6 +1,9 @@
 #include "cli/copy.h"
 
+#include <fcntl.h>
+
 #include "store/checksum.h"
+#include "store/holds/snapshot_files.h"
 
 namespace nv::cli {
 
@@ -73,34 +76,49 @@ bool Copy::finish(store::Error& error) {
          directory_.sync_parent(error);
 }
 
-bool copy_files(const store::Directory& from, const store::Directory& to, store::Error& error) {
+namespace {
+
+bool copy_file(const store::Directory& from, const store::Directory& to, const std::string& name,
+               store::Error& error) {
+  const auto check = [&](long result, const char* action, const store::Directory& directory) {
+    return !os::failed(result) ||
+           error.set(result, "cannot ", action, " ", directory.path(), "/", name, ": ", os::Errno{result});
+  };
   std::vector<std::byte> buffer(kMiB);
+  os::File source;
+  os::File target;
+  const os::Text path = os::Text::of(to.path(), "/", name);
+  if (!check(from.open_named(name.c_str(), source), "open", from) || !check(source.size(), "read", from) ||
+      !check(target.open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600), "create", to) ||
+      !check(target.resize(source.size()), "write", to))
+    return false;
+  for (ByteRange data; !(data = source.next_data({data.end, static_cast<size_t>(source.size())})).empty();) {
+    data.end = std::min(data.end, data.begin + buffer.size());
+    long result = source.read_padded(buffer.data(), data.size(), data.begin);
+    if (result != 0) {
+      data.end = std::min(data.end, data.begin + kPageSize);
+      result = source.read_padded(buffer.data(), data.size(), data.begin);
+    }
+    if (result != 0 && result != -EIO) return check(result, "read", from);
+    if (result == 0 && !check(target.write_at(buffer.data(), data.size(), data.begin), "write", to))
+      return false;
+  }
+  return check(target.sync(), "sync", to);
+}
+
+}  // namespace
+
+bool copy_files(const store::Directory& from, const store::Directory& to, store::Error& error) {
   for (size_t number = 0; number < store::kFileCount; ++number) {
     const auto id = static_cast<FileId>(number);
-    os::File source;
-    os::File target;
-    if (id == FileId::kLock || !from.has_file(id)) continue;
-    if (!from.open_file(id, true, source, error) || !from.check(source.size(), "read", id, error) ||
-        !to.open_file(id, false, target, error) ||
-        !to.check(target.resize(source.size()), "write", id, error)) {
-      return false;
-    }
-    for (ByteRange data;
-         !(data = source.next_data({data.end, static_cast<size_t>(source.size())})).empty();) {
-      data.end = std::min(data.end, data.begin + buffer.size());
-      long result = source.read_padded(buffer.data(), data.size(), data.begin);
-      if (result != 0) {
-        data.end = std::min(data.end, data.begin + kPageSize);
-        result = source.read_padded(buffer.data(), data.size(), data.begin);
-      }
-      if (result != 0 && result != -EIO) return from.check(result, "read", id, error);
-      if (result == 0 &&
-          !to.check(target.write_at(buffer.data(), data.size(), data.begin), "write", id, error))
-        return false;
-    }
-    if (!to.check(target.sync(), "sync", id, error)) return false;
+    if (id != FileId::kLock && from.has_file(id) && !copy_file(from, to, name_of(id), error)) return false;
   }
-  return to.sync(error) && to.sync_parent(error);
+  store::SnapshotFiles snapshots;
+  const auto copy = [&](const store::SnapshotFile& file) {
+    return copy_file(from, to, file.file_name().c_str(), error);
+  };
+  return find_snapshots(from, snapshots, error) && std::ranges::all_of(snapshots, copy) && to.sync(error) &&
+         to.sync_parent(error);
 }
 
 bool open_new_directory(const std::string& path, store::Directory& directory, store::Error& error) {

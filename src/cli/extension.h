@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "cli/audit/graft.h"
 #include "cli/audit/reachability.h"
 #include "cli/flags.h"
 #include "os/json.h"
@@ -69,6 +70,11 @@ class Extension {
                                     std::unique_ptr<RecoveryStep>& /*step*/) {
     return nullptr;
   }
+  // For nvthreads restore, with the same result. If the flags name one part of the store, it sets `find`.
+  using FindGraft = std::function<bool(const Census& earlier, const Census& present, Graft&, store::Error&)>;
+  virtual const char* choose_part(const Flags& /*flags*/, FindGraft& /*find*/) { return nullptr; }
+  // Why a whole store can neither leave this state nor return to it, or null.
+  virtual const char* why_no_restore(const store::Snapshot& /*state*/) { return nullptr; }
   // The command is about to become the user's program.
   virtual void before_running() {}
   virtual const char* why_no_crashtest() { return nullptr; }

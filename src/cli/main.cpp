@@ -19,16 +19,25 @@ int print_version(Arguments arguments) {
 
 constexpr Command kCommands[] = {
     {"run", run, "[SETTING...] -- PROGRAM [ARGUMENT...]", "Run a program under the library"},
-    {"inspect", inspect, "[--json] [--list | --dump NAME [--space ID] [--raw] | --root POOL [--raw]] STORE",
-     "Show a store's state, objects, spaces and pools, list all the objects, or dump one"},
+    {"inspect", inspect,
+     "[--json] [--snapshot NAME] [--list | --dump NAME [--space ID] [--raw] | --root POOL [--raw]] STORE",
+     "Show a store's state, objects, spaces, pools, snapshots and readers, list all the objects, or dump "
+     "one"},
     {"recover", recover, "[--json] [--extract DIRECTORY] [--persist MODE] [--replica DIRECTORY] STORE",
      "Apply a crashed store's log now, and write its mapped files back"},
     {"check", check, "[--json] [--repair [--backup DIRECTORY]] [--replica DIRECTORY] STORE",
-     "Verify the log, the image and the allocator. --repair mends them, after copying the store"},
+     "Verify the log, the image, the allocator and the snapshots. --repair mends them, after copying the "
+     "store"},
     {"gc", collect_garbage, "[--json] [--free] [--replica DIRECTORY] STORE",
      "Find blocks that no named object reaches, and pointers that dangle. --free frees those blocks"},
-    {"backup", backup, "[--json] [--replica DIRECTORY] STORE DESTINATION",
-     "Make a consistent copy of a store, even one in use"},
+    {"backup", backup, "[--json] [--snapshot NAME] [--replica DIRECTORY] STORE DESTINATION",
+     "Make a consistent copy of a store and its snapshots, even one in use, or make a store of one snapshot"},
+    {"snapshot", snapshot, "[--json] [--remove] [--replica DIRECTORY] STORE NAME",
+     "Name the present state of a store, even one in use. --remove removes that snapshot"},
+    {"snapshots", list_snapshots, "[--json] STORE",
+     "List the snapshots, their times and the space that they hold"},
+    {"restore", restore, "[--json] [--space ID | --pool NAME] [--replica DIRECTORY] STORE NAME",
+     "Take a store, or one space or pool, back to a snapshot, and keep the state that it leaves as another"},
     {"crashtest", crashtest,
      "--check COMMAND [--cuts N] [--seed N] [--time SECONDS] [--timeout SECONDS] [--json] [SETTING...] -- "
      "PROGRAM [ARGUMENT...]",

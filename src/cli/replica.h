@@ -13,6 +13,7 @@ class Pair {
 
   const std::string& path(size_t mirror) const { return paths_[mirror]; }
   bool has_replica() const { return !paths_[1].empty(); }
+  store::Place place() const { return {paths_[0].c_str(), has_replica() ? paths_[1].c_str() : nullptr}; }
   // The same two, with that mirror as the store.
   Pair led_by(size_t mirror) const {
     Pair pair = *this;

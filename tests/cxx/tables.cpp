@@ -11,6 +11,9 @@ struct Tables {
   nv::unordered_set<nv::string> words;
 };
 
+// Otherwise nodes would lack the hashes that earlier builds read from them.
+static_assert(!std::is_nothrow_invocable_v<std::hash<nv::string>, const nv::string&>);
+
 std::string key_of(long number) { return std::to_string(number) + std::string(number % 40, 'k'); }
 
 void add_keys(Tables& tables) {

@@ -1,7 +1,11 @@
 #!/bin/bash
 ln -s build/examples/bank bank
-sed -i "s/crashtest/& --cuts 5/" blocks/sh-2
+NVTHREADS_STORE=STORE ./bank 0
 run sh-2
+printed 'restored the snapshot "monday"'
+rm -r STORE
+sed -i "s/crashtest/& --cuts 5/" blocks/sh-3
+run sh-3
 printed '^Passed 5 power cuts'
 
 needs spaces

@@ -197,6 +197,18 @@ TEST_F(MappedFileRecovery, CommitsAndAbortsTogetherWithNamedMemory) {
       << "old copies are not freed";
 }
 
+TEST_F(MappedFileRecovery, ARestoreIsRefusedAndASnapshotGivesTheFileAsItWas) {
+  EXPECT_EQ(kept("named", {"3", "crash"}).run().signal, SIGKILL);
+  EXPECT_TRUE(ran_quietly(tool({"snapshot", "store", "three"})));
+  EXPECT_EQ(output_of(kept("named", {"2"})), "3 crashed\n");
+  EXPECT_TRUE(was_refused(tool({"restore", "store", "three"}), {"NVTHREADS_FILES", "backup --snapshot"}));
+  EXPECT_TRUE(ran_quietly(tool({"backup", "--snapshot", "three", "store", "copy"})));
+  create_directory(dir_ / "old");
+  EXPECT_TRUE(ran_quietly(tool({"recover", "--extract", "old", "copy"})));
+  EXPECT_EQ(read_file(dir_ / "old/data"), std::string("\3\0\0\0\0\0\0\0", 8));
+  EXPECT_EQ(output_of(kept("named", {"0"})), "5 clean\n");
+}
+
 TEST_F(MappedFileRecovery, TheToolsShowCheckAndRecoverIt) {
   crash();
   const std::string report = tool({"inspect", "--json", "store"}).out;

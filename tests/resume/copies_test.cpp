@@ -71,6 +71,13 @@ TEST_F(JobCopies, ABackupIsRefused) {
   EXPECT_FALSE(exists(dir_ / "backup"));
 }
 
+TEST_F(JobCopies, SnapshotsAndRestoresAreRefused) {
+  stop(steps("stop"));
+  for (const char* command : {"snapshot", "restore"})
+    EXPECT_THAT(refusal(Command(dir_, {command_path(), command, "job/steps.nvstore", "name"})),
+                HasSubstr("holds a job"));
+}
+
 TEST_F(JobCopies, ARemovedFileKeepsItsOtherNamesIfTheStoreIsOnAnotherFileSystem) {
   const TempDir other("/dev/shm");
   fs::create_hard_link(dir_ / "job/input", dir_ / "elsewhere");

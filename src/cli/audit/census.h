@@ -98,6 +98,7 @@ struct Census : Holdings {
   std::map<store::SegmentId, Memory> unlisted;  // The others that have extents, by their offsets.
   std::map<store::ExtentIndex, store::ExtentRecord> extents;  // Those that a segment has.
   std::vector<Block> catalogue;                               // The blocks of hidden names.
+  std::vector<NamedObject> hidden_names;                      // By name.
   std::vector<Finding> findings;
   std::vector<Edit> edits;
   std::vector<std::string> notes;  // Of what the next program tidies up.

@@ -1,5 +1,7 @@
 #include "cli/audit/examination.h"
 
+#include <memory>
+
 #include "cli/extension.h"
 #include "cli/report.h"
 
@@ -78,6 +80,7 @@ void Examination::found(store::Damage damage, const store::Error& error) {
 }
 
 void Examination::report_pages(const store::Snapshot& snapshot, ByteRange range) {
+  damaged_pages_.push_back(range);
   const store::Area& area = store::kAreas[store::area_of(range.begin)];
   findings.push_back({std::string(snapshot.directory().path().view()) + "/" + name_of(area.file) +
                           " is damaged: it disagrees with " + name_of(area.sums_file) + " on " +
@@ -115,6 +118,35 @@ void Examination::examine(const store::Snapshot& snapshot) {
   notes.insert(notes.end(), census.notes.begin(), census.notes.end());
   Reader reader(snapshot);
   for (Extension* extension : extensions()) extension->add_notes(reader, census, notes);
+}
+
+bool Examination::is_sound(const std::string& path, const char* name, store::Error& error) const {
+  const auto state = std::make_unique<store::Snapshot>();
+  Run run;
+  const auto is_readable = [&](ByteRange pages) {
+    return for_each_data(*state, pages, [&](ByteRange range) { return run.read(*state, range, error); });
+  };
+  return store::verify_snapshot(path.c_str(), name, error) && state->hold(path.c_str(), {name}, error) &&
+         std::ranges::all_of(damaged_pages_, is_readable);
+}
+
+void Examination::examine_snapshots(const std::string& path) {
+  store::Holdings holdings;
+  store::Error error;
+  if (!store::list_holdings(path.c_str(), holdings, error)) {
+    findings.push_back({"the snapshots cannot be listed: " + std::string(error.message.view()), "drop them"});
+    return;
+  }
+  snapshots = holdings.snapshots.size();
+  for (const store::Holding& snapshot : holdings.snapshots) {
+    if (is_sound(path, snapshot.name.data(), error)) {
+      sound_snapshots.push_back(snapshot);
+    } else if (error.code != ENOENT) {
+      findings.push_back({"the snapshot " + cli::quoted(snapshot.name.data()) +
+                              " cannot be restored: " + std::string(error.message.view()),
+                          "remove the snapshot"});
+    }
+  }
 }
 
 }  // namespace nv::cli

@@ -36,6 +36,14 @@ ByteRange used_part(const store::Snapshot& snapshot, size_t area) {
   return ByteRange::sized(store::kAreas[area].range.begin, snapshot.area_sizes()[area]);
 }
 
+bool have_same_pages(const store::Snapshot& a, Address in_a, const store::Snapshot& b, Address in_b,
+                     size_t count) {
+  std::array<uint64_t, Run::kMostPages> of_a{};
+  std::array<uint64_t, Run::kMostPages> of_b{};
+  return a.peek_sums(store::page_of(in_a), std::span(of_a).first(count)) &&
+         b.peek_sums(store::page_of(in_b), std::span(of_b).first(count)) && of_a == of_b;
+}
+
 void Reader::read(Address address, void* to, size_t size) {
   for (ByteRange left = ByteRange::sized(address, size); !left.empty(); left.begin = loaded_.end) {
     if (!loaded_.contains(left.begin)) {

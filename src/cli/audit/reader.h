@@ -33,6 +33,9 @@ struct Run {
 bool for_each_data(const store::Snapshot& snapshot, ByteRange range,
                    const std::function<bool(ByteRange)>& visit);
 ByteRange used_part(const store::Snapshot& snapshot, size_t area);
+// Whether their checksums alone show that two runs of pages, of up to a Run each, are the same.
+bool have_same_pages(const store::Snapshot& a, Address in_a, const store::Snapshot& b, Address in_b,
+                     size_t count);
 
 // Reads bytes of any area. A damaged page is given as it is, and the first is remembered.
 class Reader {

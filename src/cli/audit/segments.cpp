@@ -49,6 +49,8 @@ void audit_segments(Reader& reader, Census& census) {
   read_extent_tables(reader, census);
   for (Extension* extension : extensions()) extension->audit(reader, census);
   hide(reader, census, hidden);
+  census.hidden_names = std::move(hidden);
+  std::ranges::sort(census.hidden_names, {}, &NamedObject::name);
 }
 
 Metadata::Audit audit_arena(Reader& reader, Census& census, Holdings& holder, heap::Arena arena,

@@ -4,10 +4,11 @@
 
 #include "cli/audit/census.h"
 #include "cli/audit/examination.h"
-#include "cli/copy.h"
 #include "cli/replica.h"
 #include "cli/report.h"
+#include "cli/whole_copy.h"
 #include "os/json.h"
+#include "store/holds/snapshot_files.h"
 
 namespace nv::cli {
 namespace {
@@ -16,9 +17,9 @@ constexpr size_t kMostFindings = 100;
 
 void print_json(const Examination& examination, const std::string& backup, uint64_t restored = 0) {
   os::Json json;
-  json.add("pages", examination.pages, "objects", examination.census.objects.size(), "repaired",
-           !backup.empty() || restored != 0, "restored", restored, "backup", backup, "notes",
-           examination.notes);
+  json.add("pages", examination.pages, "objects", examination.census.objects.size(), "snapshots",
+           examination.snapshots, "repaired", !backup.empty() || restored != 0, "restored", restored,
+           "backup", backup, "notes", examination.notes);
   json.add_objects("findings", examination.findings, [&](const Finding& finding) {
     json.add("damage", finding.damage, "remedy", finding.remedy);
   });
@@ -30,7 +31,9 @@ void print_for_people(const std::string& path, const Examination& examination) {
             << (examination.findings.empty() ? "sound" : counted(examination.findings.size(), "finding"))
             << " (checked the log, " << counted(examination.pages, "page") << ", "
             << counted(examination.census.blocks.size(), "block") << " and "
-            << counted(examination.census.objects.size(), "name") << ")\n";
+            << counted(examination.census.objects.size(), "name")
+            << (examination.snapshots != 0 ? ", with " + counted(examination.snapshots, "snapshot") : "")
+            << ")\n";
   for (const std::string& note : examination.notes) std::cout << "  note: " << note << '\n';
   print_some(examination.findings, kMostFindings, [](const Finding& finding) {
     std::cout << printable(finding.damage) << "\n    repair: " << finding.remedy;
@@ -56,22 +59,23 @@ bool empty(const store::Directory& store, store::Error& error) {
     store.remove_file(static_cast<store::FileId>(file));
     if (!store.sync(error)) return false;
   }
-  return true;
+  return remove_snapshot_files(store, error);
 }
 
 // The store is written anew from the backup, which also moves it off any bad sectors.
-bool rebuild(store::Directory& store, const std::string& backup, store::Error& error) {
+bool rebuild(store::Directory& store, const std::string& backup, const std::vector<SnapshotSource>& snapshots,
+             store::Error& error) {
   Examination examination;
   const auto snapshot = std::make_unique<store::Snapshot>();
   if (!snapshot->open(backup.c_str(), error, &examination)) return false;
   Census census;
   take_census(*snapshot, census, error);
   audit_canaries(*snapshot, census);
-  if (!empty(store, error)) return false;
-  Copy copy(store);
-  return copy.update(*snapshot, true, error) &&
-         std::ranges::all_of(census.edits, [&](const Edit& edit) { return copy.apply(edit, error); }) &&
-         copy.finish(error);
+  const auto fill = [&](Copy& copy) {
+    return copy.update(*snapshot, true, error) &&
+           std::ranges::all_of(census.edits, [&](const Edit& edit) { return copy.apply(edit, error); });
+  };
+  return empty(store, error) && write_store(store, fill, snapshots, error);
 }
 
 // The replica has nothing more to give, and must not be taken for a copy of what the repair makes.
@@ -94,6 +98,7 @@ int salvage(const Flags& flags, const Pair& pair, size_t mirror, Duration wait, 
       !snapshot->open(path.c_str(), error, &examination, true))
     return complain(error);
   examination.examine(*snapshot);
+  examination.examine_snapshots(path);
   if (!is_understood(*snapshot, examination.census, error)) return complain(error);
   if (!flags.has("json")) print_for_people(path, examination);
   if (examination.findings.empty()) return kFine;
@@ -115,8 +120,10 @@ int salvage(const Flags& flags, const Pair& pair, size_t mirror, Duration wait, 
   if (!back_up(store, backup, error))
     return complain(kFailed, std::string(error.message.view()) +
                                  "; nothing was changed, and --backup chooses another place");
+  std::vector<SnapshotSource> snapshots;
+  for (const store::Holding& sound : examination.sound_snapshots) snapshots.push_back({backup, sound});
   if ((pair.has_replica() && !set_aside(pair.path(1 - mirror), flags.has("json"), error)) ||
-      !rebuild(store, backup, error))
+      !rebuild(store, backup, snapshots, error))
     return complain(kFailed, std::string(error.message.view()) + "; the store as it was is in " + backup);
   return kFine;
 }
@@ -157,7 +164,9 @@ bool examine(const std::string& path, Examination& examination, store::Error& er
     examination.examine(snapshot);
     return is_understood(snapshot, examination.census, error);
   };
-  return read_consistently(path, error, work, &examination);
+  if (!read_consistently(path, error, work, &examination)) return false;
+  examination.examine_snapshots(path);
+  return true;
 }
 
 // Each mirror is examined by itself, so this cannot tell whether both are damaged in the same place.

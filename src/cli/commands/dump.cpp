@@ -1,5 +1,6 @@
 #include "cli/commands/dump.h"
 
+#include "cli/holdings.h"
 #include "cli/report.h"
 
 namespace nv::cli {
@@ -52,7 +53,7 @@ int dump(const Flags& flags, const Extension::Dump& request) {
     holder->memory.read(reader, object.address, bytes.data(), bytes.size());
     return reader.is_sound(error);
   };
-  if (!read_consistently(path, error, read_object)) return complain(error);
+  if (!read_chosen_state(flags, path, error, read_object)) return complain(error);
   if (flags.has("json")) {
     std::string digits;
     for (const char byte : bytes) append_hex(digits, static_cast<uint8_t>(byte), 2);

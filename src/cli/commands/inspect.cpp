@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cli/commands/dump.h"
+#include "cli/holdings.h"
 #include "cli/report.h"
 
 namespace nv::cli {
@@ -52,7 +53,7 @@ bool summarise(const store::Snapshot& snapshot, Summary& summary, store::Error& 
   return reader.is_sound(error);
 }
 
-void print_json(const Summary& summary) {
+void print_json(const Summary& summary, const store::Holdings& holdings) {
   os::Json json;
   json.add("state", summary.state, "format", summary.format);
   json.add("replica", summary.replica, "log_bytes", summary.log_bytes, "image_bytes", summary.image_bytes,
@@ -63,6 +64,8 @@ void print_json(const Summary& summary) {
              status->error == 0 ? "" : std::strerror(status->error));
   }
   json.add_objects("objects", summary.objects, [&](const NamedObject& object) { describe(object, json); });
+  add_snapshots(holdings, json);
+  add_readers(holdings, json);
   for (const auto& section : summary.sections) section->add_to(json);
   std::cout << json.finish();
 }
@@ -80,7 +83,21 @@ void print_status(const store::Status& status, const std::string& lock_place) {
             << '\n';
 }
 
-void print_for_people(const std::string& path, const Summary& summary) {
+void print_holdings(const store::Holdings& holdings) {
+  if (holdings.snapshots.empty() && holdings.readers.empty()) return;
+  std::cout << "held     " << human_size(holdings.bytes) << ", by "
+            << counted(holdings.snapshots.size(), "snapshot") << " and "
+            << counted(holdings.readers.size(), "reader") << '\n';
+  for (const store::Holding& reader : holdings.readers) {
+    std::cout << "reader   process " << reader.pid << " holds " << human_size(reader.bytes) << ", "
+              << human_size(reader.own_bytes) << " of it alone\n";
+  }
+  if (holdings.snapshots.empty()) return;
+  std::cout << '\n';
+  print_snapshots(holdings);
+}
+
+void print_for_people(const std::string& path, const Summary& summary, const store::Holdings& holdings) {
   std::cout << "store    " << printable(path) << " (format " << summary.format << ")\nstate    "
             << summary.state << (summary.holds_job ? ", with a job to resume\n" : "\n");
   if (summary.replica != "none") std::cout << "replica  " << summary.replica << '\n';
@@ -90,6 +107,7 @@ void print_for_people(const std::string& path, const Summary& summary) {
             << " free\nblocks   " << summary.blocks << ", taking " << human_size(summary.block_bytes)
             << "\nobjects  " << summary.objects.size() << " named\n";
   for (const auto& section : summary.sections) section->print_lines();
+  print_holdings(holdings);
   if (summary.objects.empty()) return;
   std::cout << '\n';
   print_objects(summary.objects, kMostListed);
@@ -100,7 +118,8 @@ void print_for_people(const std::string& path, const Summary& summary) {
 int inspect(Arguments arguments) {
   Flags flags;
   if (const auto status = flags.parse(
-          arguments, with_features_flags("inspect", {{"json", "list", "raw"}, {"dump"}, {"store"}})))
+          arguments,
+          with_features_flags("inspect", {{"json", "list", "raw"}, {"dump", "snapshot"}, {"store"}})))
     return *status;
   Extension::Dump request;
   if (flags.has("dump")) {
@@ -116,15 +135,21 @@ int inspect(Arguments arguments) {
   if (request.object) return dump(flags, request);
   Summary summary;
   store::Error error;
-  if (!read_consistently(flags.operand(0), error,
-                         [&](const auto& snapshot) { return summarise(snapshot, summary, error); }))
+  store::Holdings holdings;
+  const auto read = [&](const store::Snapshot& state) { return summarise(state, summary, error); };
+  if (!read_chosen_state(flags, flags.operand(0), error, read) ||
+      (!flags.has("snapshot") && !store::list_holdings(flags.operand(0).c_str(), holdings, error)))
     return complain(error);
+  if (flags.has("snapshot")) {
+    summary.state = "snapshot";
+    summary.status.reset();
+  }
   std::cout << std::fixed << std::setprecision(3);
   if (flags.has("json")) {
-    print_json(summary);
+    print_json(summary, holdings);
   } else {
     flags.has("list") ? print_objects(summary.objects, SIZE_MAX)
-                      : print_for_people(flags.operand(0), summary);
+                      : print_for_people(flags.operand(0), summary, holdings);
     for (const auto& section : summary.sections)
       section->print_paragraphs(flags.has("list") ? SIZE_MAX : kMostListed);
   }

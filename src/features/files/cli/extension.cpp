@@ -97,6 +97,21 @@ class Extension final : public cli::Extension {
     return nullptr;
   }
 
+  // A file commits with the named memory, and its state would be in no snapshot once it was overwritten.
+  const char* why_no_restore(const store::Snapshot& state) override {
+    cli::Reader reader(state);
+    const auto read = [&](ByteRange range, void* copy) {
+      reader.read(range.begin, copy, range.size());
+      return true;
+    };
+    const auto is_file = [](const heap::NameRecord& record, std::string_view name) {
+      return is_file_object(name, record.version);
+    };
+    return heap::walk_names(state.area_sizes()[store::kNameArea], read, is_file)
+               ? "it has managed mapped files (NVTHREADS_FILES), which would not go back with it"
+               : nullptr;
+  }
+
   const char* why_no_crashtest() override {
     return options.globs.empty()
                ? nullptr

@@ -26,6 +26,19 @@ void read_catalogue(cli::Reader& reader, cli::Census& census, std::span<const cl
                     cli::Extension& owner);
 void audit_segments(cli::Reader& reader, cli::Census& census);
 
+// parts.cpp: the space or pool that a flag names, and what restoring it alone replaces.
+
+struct Choice {
+  bool is_pool;
+  std::string wanted;  // A pool's name, or a space's id.
+
+  std::string title() const;
+  // Null if there is none.
+  const cli::Segment* find(const cli::Census& census) const;
+  bool find_graft(const cli::Census& earlier, const cli::Census& present, cli::Graft& graft,
+                  store::Error& error) const;
+};
+
 // summary.cpp: what nvthreads inspect says of spaces and pools.
 
 std::unique_ptr<cli::Section> summarise(const cli::Census& census);

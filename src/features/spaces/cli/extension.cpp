@@ -109,6 +109,7 @@ class Extension final : public cli::Extension {
 
   void add_flags(std::string_view command, cli::Syntax& syntax) override {
     if (command == "inspect") syntax.valued.insert(syntax.valued.end(), {"space", "root"});
+    if (command == "restore") syntax.valued.insert(syntax.valued.end(), {"space", "pool"});
   }
 
   const char* amend_dump(const cli::Flags& flags, Dump& dump) override {
@@ -117,17 +118,18 @@ class Extension final : public cli::Extension {
     if (of_pool && (flags.has("list") || flags.has("dump")))
       return "--list, --dump and --root exclude each other";
     if (!of_pool && !flags.has("space")) return nullptr;
-    const std::string wanted = flags.value(of_pool ? "root" : "space");
+    const Choice choice{of_pool, flags.value(of_pool ? "root" : "space")};
     if (of_pool) dump.object = dump.missing = "root";
-    dump.missing_holder = of_pool ? "pool called " + cli::quoted(wanted) : "space " + cli::printable(wanted);
-    dump.find_holder = [=](const Census& census) -> const cli::Holdings* {
-      for (const auto& [id, segment] : census.segments) {
-        if (is_pool(id) == of_pool &&
-            wanted == (of_pool ? segment.name : std::to_string(space_of_segment(id))))
-          return &segment;
-      }
-      return nullptr;
-    };
+    dump.missing_holder = choice.title();
+    dump.find_holder = std::bind_front(&Choice::find, choice);
+    return nullptr;
+  }
+
+  const char* choose_part(const cli::Flags& flags, FindGraft& find) override {
+    const bool of_pool = flags.has("pool");
+    if (of_pool && flags.has("space")) return "--space and --pool exclude each other";
+    if (of_pool || flags.has("space"))
+      find = std::bind_front(&Choice::find_graft, Choice{of_pool, flags.value(of_pool ? "pool" : "space")});
     return nullptr;
   }
 

@@ -131,7 +131,11 @@ bool nvreadonly(void);
 int nvrefresh(void);
 
 /* Returns 0 once all that this thread wrote or saw is durable. Otherwise -1 and errno: EDEADLK inside a
- * region; EBUSY if, after a second, it still depends on an open one; EIO or ENOSPC, from then on. */
+ * region; EBUSY if, after a second, it still depends on an open one; EIO or ENOSPC, from then on.
+ *
+ * Under NVTHREADS_RESUME it commits the whole program at this point, even inside a lock, and a run that is
+ * resumed from there returns 0 too. The errors are then EBUSY if a child process or the like has held the
+ * commit back for a second, EIO if commits have stopped for good, and EPERM in a forked child. */
 int nvsync(void);
 
 /* nvsync(), and then `nvthreads snapshot`: durably names the store's state, which has whole regions only,

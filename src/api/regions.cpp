@@ -28,7 +28,11 @@ void end(const char* function) {
 
 }  // namespace
 
-int nvsync() { return api::status_of(runtime::own_store() ? commit::sync_thread() : -EPERM); }
+int nvsync() {
+  runtime::start();
+  if (runtime::state.plan.sync != nullptr) return api::status_of(runtime::state.plan.sync());
+  return api::status_of(runtime::own_store() ? commit::sync_thread() : -EPERM);
+}
 
 void nvbegin() {
   runtime::start();

@@ -5,6 +5,7 @@
 
 #include "cli/audit/graft.h"
 #include "cli/audit/reachability.h"
+#include "cli/commands.h"
 #include "cli/flags.h"
 #include "os/json.h"
 #include "os/state.h"
@@ -54,6 +55,7 @@ class Extension {
                           std::vector<Edit>& /*edits*/) {}
   virtual void identify(const Segment& /*segment*/, os::Json& /*json*/) {}
 
+  virtual void add_commands(std::vector<Command>& /*commands*/) {}
   virtual void add_flags(std::string_view /*command*/, Syntax& /*syntax*/) {}
   // These three are for nvthreads inspect. The first may turn the request to a segment's object.
   struct Dump {

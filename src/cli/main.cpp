@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/extension.h"
 #include "cli/flags.h"
 #include "cli/version.h"
 #include "config/settings.h"
@@ -55,17 +56,28 @@ const Command* running = nullptr;
 int dispatch(std::string name, Arguments arguments) {
   if (name == "--help" || name == "-h") name = "help";
   if (name == "--version") name = "version";
-  running = std::ranges::find(kCommands, name, &Command::name);
-  if (running != std::end(kCommands)) return running->run(arguments);
+  if (const auto found = std::ranges::find(commands(), name, &Command::name); found != commands().end()) {
+    running = &*found;
+    return running->run(arguments);
+  }
   std::string known;
-  for (const Command& command : kCommands) known += (known.empty() ? "" : ", ") + std::string(command.name);
+  for (const Command& command : commands()) known += (known.empty() ? "" : ", ") + std::string(command.name);
   return complain(kWrongUsage, (name.empty() ? "no command was given" : "unknown command " + name) +
                                    "; the commands are " + known);
 }
 
 }  // namespace
 
-std::span<const Command> commands() { return kCommands; }
+// The features' follow "run".
+std::span<const Command> commands() {
+  static const std::vector<Command> all = [] {
+    std::vector<Command> list = {kCommands[0]};
+    for (Extension* extension : extensions()) extension->add_commands(list);
+    list.insert(list.end(), std::begin(kCommands) + 1, std::end(kCommands));
+    return list;
+  }();
+  return all;
+}
 
 int complain(int status, std::string_view message) {
   std::cout.flush();
@@ -80,7 +92,7 @@ int complain_of_usage(const std::string& reason) {
 
 int print_help() {
   std::cout << "Usage:\n";
-  for (const Command& command : kCommands)
+  for (const Command& command : commands())
     std::cout << "  nvthreads " << command.name << ' ' << command.usage << "\n      " << command.help
               << ".\n";
   std::cout << "\nSettings, each of which sets the variable beside it:\n";

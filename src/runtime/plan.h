@@ -25,6 +25,7 @@ struct Plan {
   bool needs_checks = false;
   bool needs_traps = false;       // No system call's site may be patched.
   bool keeps_all_memory = false;  // By its own means, so the core persists nothing.
+  long (*sync)() = nullptr;       // What nvsync() then does. It returns 0 or an error.
   // If the heap is not to persist by default: the message that says so.
   const char* why_nothing_persists = nullptr;
   // If the program may not change named memory: the setting that says so.

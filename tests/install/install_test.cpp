@@ -86,14 +86,13 @@ TEST_F(Installing, GivesManPagesAndCompletion) {
   EXPECT_EQ(output_of(shell("nvthreads --version")),
             "nvthreads " + output_of(shell("pkg-config --modversion nvthreads")));
 
-  EXPECT_EQ(
-      output_of(shell(R"(
+  EXPECT_EQ(output_of(shell(R"(
     . "$P/share/bash-completion/completions/nvthreads"
     offer() { COMP_WORDS=(nvthreads "$@") COMP_CWORD=$#; _nvthreads; echo "${COMPREPLY[*]}"; }
-    offer c; offer check --re; offer run --pa; offer run --pages ''; offer run --sync = u
+    offer ch; offer check --re; offer run --pa; offer run --pages ''; offer run --sync = u
     offer run --store ''; offer run -- pig; offer run -- pigz --pa)")),
-      "check crashtest completion\n--repair --replica\n--pages --patch\nauto tracked private shared\nunlock\n"
-      "\npigz\n\n");
+            "check\n--repair --replica\n--pages --patch\nauto tracked private shared\nunlock\n"
+            "\npigz\n\n");
 }
 
 TEST_F(Installing, UninstallRemovesOnlyWhatInstallMade) {

@@ -10,6 +10,7 @@
 #include "features/resume/identity/store_label.h"
 #include "features/resume/image/image.h"
 #include "features/resume/job.h"
+#include "features/resume/requests.h"
 #include "features/resume/signals.h"
 #include "features/resume/threads/pause.h"
 #include "features/resume/undo/changed_files.h"
@@ -117,7 +118,7 @@ void tend_mirror() {
   if (store.mirrors().both_in_step()) UndoLog::mirror_all();
 }
 
-bool make_durable() {
+bool make_durable(Duration paused) {
   if ((committer.progress != Progress::kCommit && !sync_store_files()) || !sync_changes(job.epoch - 1))
     return false;
   if (const long result = committer.pages->commit(); result != 0) {
@@ -125,7 +126,8 @@ bool make_durable() {
     return false;
   }
   job.durable_epoch = job.epoch;
-  publish_commit(job.committed_at);
+  publish_commit(
+      {paused, committer.pages->tally().logged * kPageSize, committer.pages->tally().scanned * kPageSize});
   tend_mirror();
   retire_changes(job.epoch - 1);
   return true;
@@ -170,6 +172,7 @@ void sum_what_is_affordable(Duration waited) {
 
 void commit_in_passing() {
   const os::Locked locked(committer.commit_lock);
+  Attempt attempt;
   const Duration waited = committer.scheduler.restart(os::now());
   if (job.is_blocked || has_live_children() || may_be_ending()) return;
   const OpenLease lease;
@@ -179,7 +182,8 @@ void commit_in_passing() {
   const Duration paused = os::now() - start;
   const Duration cpu_before = cpu_time();
   announce(Progress::kSnapshot);
-  if (is_taken && make_durable()) {
+  if (is_taken && make_durable(paused)) {
+    attempt.succeed();
     commit::end_gap(start);
     announce(Progress::kCommit);
     truncate_if_long();
@@ -204,8 +208,11 @@ void commit_in_passing() {
        os::sleep_for(10ms)) {
     if (has_live_children()) continue;
     const os::Locked locked(committer.commit_lock);
+    Attempt attempt;
+    const Duration start = os::now();
     const Pause pause(committer.patience, committer.is_unwanted);
-    if (!snapshot_if_possible(pause, true) || !make_durable()) continue;
+    if (!snapshot_if_possible(pause, true) || !make_durable(os::now() - start)) continue;
+    attempt.succeed();
     process::ask_for_end(kStopped);
     end();
   }
@@ -232,7 +239,9 @@ Duration time_until_due() {
     seal_resting_files();
     look_for_other_writers();
     look_for_other_mappings();
-    if (time_until_due() <= 0ns) {
+    if (is_commit_asked()) {
+      commit_in_passing();
+    } else if (time_until_due() <= 0ns) {
       const Duration start = os::now();
       commit_in_passing();
       // However short the interval, the job gets as long to run.
@@ -263,6 +272,8 @@ void await_first_commit() {
   const process::Blocked blocked;
   committer.progress_made.wait_until([] { return committer.progress == Progress::kCommit; });
 }
+
+void wake_committer() { committer.wanted.notify(); }
 
 void ask_to_stop() {
   committer.should_stop = true;

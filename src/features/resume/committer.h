@@ -12,6 +12,9 @@ void start_committer(Pages& pages, bool commits_at_once);
 // Before the job's first change to a file, which nothing could take back without a commit.
 void await_first_commit();
 
+// It looks at once for a request.
+void wake_committer();
+
 // While signals are routed: has the job committed, and ended with status 75.
 void ask_to_stop();
 bool is_stopping();

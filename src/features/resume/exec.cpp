@@ -69,7 +69,10 @@ long on_job_exec(Call& call, Next next) {
   const PreloadedEnvironment preloaded(entries, library.number());
   entries.push_back(0);
   environment = os::to_word(entries.begin());
-  return next(call);
+  publish_exec(true);
+  const long result = next(call);
+  publish_exec(false);
+  return result;
 }
 
 ExecState read_exec_state() {

@@ -2,6 +2,7 @@
 
 #include "runtime/feature.h"
 #include "features/resume/options.h"
+#include "features/resume/requests.h"
 #include "features/resume/resume.h"
 #include "runtime/runtime.h"
 #include "runtime/setting_checks.h"
@@ -16,7 +17,15 @@ using runtime::Scope;
 struct Feature final : runtime::Feature {
   void amend_settings(config::Settings& settings) override { reclaim(settings); }
 
-  void add_to_plan(Plan& plan) override { plan.keeps_all_memory |= options.is_on; }
+  void see_import(std::string_view function, runtime::Program& /*program*/) override {
+    calls_abort |= function == "nvabort";
+  }
+
+  void add_to_plan(Plan& plan) override {
+    if (!options.is_on) return;
+    plan.keeps_all_memory = true;
+    plan.sync = commit_and_wait;
+  }
 
   void check_settings(runtime::SettingChecks& checks) override {
     const config::Settings& settings = checks.plan.settings;
@@ -48,6 +57,7 @@ struct Feature final : runtime::Feature {
         {plan.uses("checked"), "the checked build"},
         {plan.program.uses_api || settings.persist == config::Persist::kNamed,
          "named memory, spaces or pools: a finished job's store is removed"},
+        {calls_abort, "nvabort() or nv::region: only named memory can be taken back"},
     };
     for (const auto& [is_asked, what] : conflicts) {
       if (is_asked) os::fatal("NVTHREADS_RESUME cannot be combined with ", what);
@@ -59,6 +69,8 @@ struct Feature final : runtime::Feature {
     runtime::insert_rank(options.output, "NVTHREADS_OUTPUT");
     resume::start(runtime::state.plan.settings);
   }
+
+  bool calls_abort = false;
 };
 NV_FEATURE(Feature, feature);
 

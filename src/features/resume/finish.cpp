@@ -16,7 +16,7 @@
 namespace nv::resume {
 namespace {
 
-os::Text finished_link() { return os::Text::of(settings->store, "/finished"); }
+os::Text finished_link() { return os::Text::of(settings->store, "/", kFinishedLink); }
 
 void remove_in(const os::Text& directory, const char* name) {
   os::sys(SYS_unlink, os::Text::of(directory, "/", name).c_str());

@@ -3,7 +3,7 @@
 namespace nv::resume {
 
 // A resume brings both up to date from its Handover.
-NV_SHARED_STATE(Job, job, /*fork=*/os::kKept, /*resume=*/os::kKept);
+NV_SHARED_STATE(Job, job, /*fork=*/os::kKept, /*resume=*/&Job::begin_run);
 NV_SHARED_STATE(config::Settings*, settings, /*fork=*/os::kKept, /*resume=*/os::kKept);
 
 void refuse_with(const os::Text& reason) {

@@ -8,6 +8,7 @@
 
 #include "config/settings.h"
 #include "features/resume/options.h"
+#include "features/resume/status_record.h"
 #include "os/clock.h"
 #include "os/files/status.h"
 #include "os/state.h"
@@ -48,12 +49,21 @@ struct Identity {
   uint64_t output_key;  // For its standard output too.
 };
 
+// The numbers of the last attempts to commit; see requests.h.
+struct Attempts {
+  std::atomic<uint64_t> begun;
+  std::atomic<uint64_t> ended;
+  std::atomic<uint64_t> succeeded;
+};
+
 struct Job {
   uint64_t epoch;                       // The number of the last snapshot,
   std::atomic<uint64_t> durable_epoch;  // and of the last that has been committed.
   Duration committed_at;                // The time of day of the last snapshot.
-  uint64_t serials;                     // Of histories and stashes; see undo_log.h.
-  uint64_t boot;                        // These two are explained in recording.h.
+  Attempts attempts;
+  uint64_t run;      // Tells this run from all others, once it has been published.
+  uint64_t serials;  // Of histories and stashes; see undo_log.h.
+  uint64_t boot;     // These two are explained in recording.h.
   Duration lease;
   Identity identity;
   os::Text root;  // The directory in which this run started, and those of earlier runs.
@@ -76,6 +86,12 @@ struct Job {
   std::atomic<bool> maps_files;          // It can write to a file through a mapping.
   std::atomic<bool> forgoes_privileges;  // It has asked for PR_SET_NO_NEW_PRIVS.
   std::atomic<uint32_t> changed_limits;  // A bit for each resource.
+
+  // The attempt that took the snapshot has evidently succeeded.
+  void begin_run() {
+    attempts.ended = attempts.succeeded = attempts.begun.load();
+    run = 0;
+  }
 };
 
 NV_EXTERN Job job;
@@ -88,14 +104,18 @@ template <class... Parts>
   refuse_with(os::Text::of(parts...));
 }
 
-// status.cpp: telling the user, and `nvthreads inspect`, how the job stands.
+// status.cpp: telling the user, and the command, how the job stands.
 
 // Once in each process. A job that is new forgets what the file has.
 void open_status(bool is_new);
 // When a snapshot has been taken.
 void clear_obstacle();
 void publish_obstacle(std::string_view what);
-void publish_commit(Duration time);
+// Of the last snapshot, once it is durable.
+void publish_commit(const CommitFigures& figures);
+void publish_attempts();
+bool is_attempt_requested(uint64_t number);
+void publish_exec(bool is_under_way);
 // Returns whether the run that failed before this one failed in the same way.
 bool publish_failure(int status);
 

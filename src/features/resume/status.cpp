@@ -32,11 +32,21 @@ void set_line(StatusRecord::Line& line, std::string_view text) {
 template <class Change>
 void update_status(Change change) {
   const bool has_lock = published.lock.try_lock_for(100ms);
-  StatusRecord record = StatusRecord::read(*published.file).value_or(StatusRecord{});
+  StatusFile status = StatusFile::read(*published.file).value_or(StatusFile{});
+  auto& [record, activity] = status;
   set_line(record.command, job.identity.command.view());
-  change(record);
-  record.sum = record.checksum();
-  published.file->write_at(&record, sizeof record, 0);
+  activity.run = job.run;
+  // Whoever reads that an attempt has ended must find its success too.
+  activity.ended = job.attempts.ended;
+  activity.succeeded = job.attempts.succeeded;
+  activity.begun = job.attempts.begun;
+  change(status);
+  record.sum = checksum_of(record);
+  activity.sum = checksum_of(activity);
+  published.file->write_at(&status, sizeof status, 0);
+  // NFS sends a file's writes to the server before any unlock, even of nothing.
+  const struct flock nothing = lock_on(kClaimedByte, F_UNLCK);
+  published.file->call(SYS_fcntl, F_OFD_SETLK, &nothing);
   if (has_lock) published.lock.unlock();
 }
 
@@ -55,29 +65,59 @@ os::Text describe_age(Duration age) {
 void open_status(bool is_new) {
   published.file->open(os::Text::of(settings->store, "/", kStatusFile).c_str(),
                        O_RDWR | O_CREAT | (is_new ? O_TRUNC : 0), 0600);
+  const bool is_resumed = !is_new && job.run == 0;
+  if (job.run == 0) job.run = os::read_clock(CLOCK_REALTIME).count();
+  update_status([&](StatusFile& status) {
+    status.activity.is_in_exec = 0;
+    if (!is_resumed) return;
+    // A power failure may have lost the news of that commit.
+    status.record.committed_at = job.committed_at.count();
+    if (std::exchange(status.activity.commit, job.epoch) != job.epoch) status.activity.figures = {};
+  });
   clear_obstacle();
+  const struct flock running = lock_on(kRunningByte, F_WRLCK);
+  published.file->call(SYS_fcntl, F_OFD_SETLK, &running);
 }
 
 void publish_obstacle(std::string_view what) {
-  update_status([&](StatusRecord& record) { set_line(record.obstacle, what); });
+  update_status([&](StatusFile& status) {
+    set_line(status.record.obstacle, what);
+    status.activity.is_blocked = job.is_blocked ? 1 : 0;
+  });
 }
 
 void clear_obstacle() {
   if (!job.is_blocked) publish_obstacle("");
 }
 
-void publish_commit(Duration time) {
-  update_status([&](StatusRecord& record) {
-    record.committed_at = time.count();
-    record.has_used_output = std::ranges::any_of(job.inherited, [](const Given& given) {
+void publish_commit(const CommitFigures& figures) {
+  update_status([&](StatusFile& status) {
+    status.activity.commit = job.epoch;
+    status.activity.figures = figures;
+    status.record.committed_at = job.committed_at.count();
+    status.record.has_used_output = std::ranges::any_of(job.inherited, [](const Given& given) {
       return given.kind == Given::kFile && given.number == STDOUT_FILENO && given.is_used;
     });
   });
 }
 
+void publish_attempts() {
+  update_status([](StatusFile& /*status*/) {});
+}
+
+bool is_attempt_requested(uint64_t number) {
+  struct flock lock = lock_on(static_cast<off_t>(number), F_WRLCK);
+  return published.file->call(SYS_fcntl, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+void publish_exec(bool is_under_way) {
+  update_status([&](StatusFile& status) { status.activity.is_in_exec = is_under_way ? 1 : 0; });
+}
+
 bool publish_failure(int status) {
   bool is_repeated = false;
-  update_status([&](StatusRecord& record) { is_repeated = std::exchange(record.failure, status) == status; });
+  update_status(
+      [&](StatusFile& file) { is_repeated = std::exchange(file.record.failure, status) == status; });
   return is_repeated;
 }
 
@@ -114,7 +154,7 @@ void report_quiet_block() {
   constexpr Duration kTimeToEnd = 10s;
   if (published.quiet_since.load() == 0ns || os::now() < published.quiet_since.load() + kTimeToEnd) return;
   published.quiet_since = 0ns;
-  if (const auto record = StatusRecord::read(*published.file)) warn_of_block(record->obstacle.data());
+  if (const auto status = StatusFile::read(*published.file)) warn_of_block(status->record.obstacle.data());
 }
 
 void announce_resuming(const os::Text& command, Duration committed_at) {

@@ -1,7 +1,9 @@
-// The file "job.status" in a job's store, for `nvthreads inspect` and for the next run. Every release reads
-// it.
+// The file "job.status" in a job's store, for the command and for the next run. Every release reads it.
 //
 // It is never synced, and nothing that is committed depends on it.
+//
+// Locks on its bytes carry the rest, since they reach other nodes at once and end with their holders. A job
+// that has published its run locks byte 0. Whoever locks byte N asks it for attempt N; see requests.h.
 #pragma once
 
 #include <fcntl.h>
@@ -10,12 +12,27 @@
 #include <optional>
 #include <string_view>
 
+#include "os/clock.h"
 #include "os/files/file.h"
 #include "store/checksum.h"
 
 namespace nv::resume {
 
 constexpr const char* kStatusFile = "job.status";
+constexpr const char* kLibraryFile = "job.library";
+constexpr const char* kFinishedLink = "finished";
+
+constexpr off_t kRunningByte = 0;
+// In the store's log. A run has it from before it reads the store.
+constexpr off_t kClaimedByte = INT64_MAX - 2;
+
+constexpr struct flock lock_on(off_t byte, short type) { return {type, SEEK_SET, byte, 1, 0}; }
+
+// Of a record that begins with its own sum.
+template <class Record>
+uint64_t checksum_of(const Record& record) {
+  return store::checksum(std::as_bytes(std::span(&record, 1)).subspan(sizeof record.sum));
+}
 
 struct StatusRecord {
   using Line = std::array<char, 1024>;  // It ends with a zero.
@@ -27,20 +44,52 @@ struct StatusRecord {
   Line command;
   Line obstacle;  // What stops commits, if anything.
 
-  uint64_t checksum() const { return store::checksum(std::as_bytes(std::span(this, 1)).subspan(sizeof sum)); }
+  static std::optional<StatusRecord> of_store(std::string_view store);
+};
 
-  static std::optional<StatusRecord> read(const os::File& file) {
-    StatusRecord record{};
-    if (file.read_padded(&record, sizeof record, 0) != 0 || record.sum != record.checksum())
+struct CommitFigures {
+  Duration pause;
+  uint64_t written_bytes;
+  uint64_t memory_bytes;  // 0 if nothing is known.
+};
+
+// It follows the StatusRecord, and is all zeros if the job's release writes none.
+struct Activity {
+  uint64_t sum;
+  uint64_t run;    // Tells this run from all others.
+  uint64_t begun;  // These three are the numbers of attempts to commit.
+  uint64_t ended;
+  uint64_t succeeded;
+  uint64_t commit;  // The last one's number.
+  CommitFigures figures;
+  uint32_t is_blocked;  // 1 if the obstacle lasts for the rest of the run.
+  uint32_t is_in_exec;
+  std::array<uint64_t, 8> reserved;
+};
+
+struct StatusFile {
+  StatusRecord record;
+  Activity activity;
+
+  static std::optional<StatusFile> read(const os::File& file) {
+    StatusFile status{};
+    if (file.read_padded(&status, sizeof status, 0) != 0 || status.record.sum != checksum_of(status.record) ||
+        (status.activity.sum != 0 && status.activity.sum != checksum_of(status.activity)))
       return std::nullopt;
-    record.command.back() = record.obstacle.back() = '\0';
-    return record;
+    status.record.command.back() = status.record.obstacle.back() = '\0';
+    return status;
   }
-  static std::optional<StatusRecord> of_store(std::string_view store) {
+  // On NFS, it is opening that brings another node's writes.
+  static std::optional<StatusFile> of_store(std::string_view store) {
     os::File file;
     file.open(os::Text::of(store, "/", kStatusFile).c_str(), O_RDONLY | O_NONBLOCK);
     return read(file);
   }
 };
+
+inline std::optional<StatusRecord> StatusRecord::of_store(std::string_view store) {
+  const std::optional<StatusFile> status = StatusFile::of_store(store);
+  return status ? std::optional(status->record) : std::nullopt;
+}
 
 }  // namespace nv::resume

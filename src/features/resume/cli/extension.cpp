@@ -1,8 +1,8 @@
-// What nvthreads inspect says of a job.
+// The commands for jobs, and what nvthreads inspect says of one.
 #include "cli/extension.h"
 
 #include "cli/report.h"
-#include "features/resume/status_record.h"
+#include "features/resume/cli/commands.h"
 
 namespace nv::resume {
 namespace {
@@ -30,6 +30,15 @@ struct Summary final : cli::Section {
 };
 
 class Extension final : public cli::Extension {
+  void add_commands(std::vector<cli::Command>& commands) override {
+    commands.push_back(
+        {"commit", commit_command, "[--json] [--wait SECONDS] STORE",
+         "Commit a running job now, and return once that is durable. --wait is for an obstacle to pass"});
+    commands.push_back(
+        {"status", status_command, "[--json] STORE",
+         "Show a job's last commit, with its age, size and pause, and what holds commits back"});
+  }
+
   void summarise(cli::Reader& reader, const cli::Census& /*census*/, cli::Sections& sections) override {
     const store::Directory& directory = reader.snapshot().directory();
     if (directory.superblock().holds_job == 0) return;

@@ -5,6 +5,7 @@
 
 #include "features/resume/descriptors/marks.h"
 #include "features/resume/paths.h"
+#include "features/resume/status_record.h"
 #include "os/files/file.h"
 #include "os/immortal.h"
 #include "store/checksum.h"
@@ -27,7 +28,7 @@ NV_SHARED_STATE(os::Immortal<os::File>, claimed_log, /*fork=*/os::kKept, /*resum
 // On NFS a flock would cover every byte, and so collide with the store's own lock on the last one: see
 // store::tie_to_lease. A file system that has no locks keeps nobody out.
 bool try_claim() {
-  const struct flock lock { F_WRLCK, SEEK_SET, INT64_MAX - 2, 1, 0 };
+  const struct flock lock = lock_on(kClaimedByte, F_WRLCK);
   const long result = claimed_log->call(SYS_fcntl, F_OFD_SETLK, &lock);
   return result != -EAGAIN && result != -EACCES;
 }

@@ -5,12 +5,11 @@
 // the copy's trailer, and to the variable that puts LD_PRELOAD back.
 #pragma once
 
+#include "features/resume/status_record.h"
 #include "features/resume/undo/aside.h"
 #include "os/memory.h"
 
 namespace nv::resume {
-
-constexpr const char* kLibraryFile = "job.library";
 
 // Where this library is mapped.
 ByteRange library_range();

@@ -1,0 +1,6 @@
+#include <nvthreads.h>
+
+int main(void) {
+  nvbegin();
+  nvabort();
+}

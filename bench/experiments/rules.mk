@@ -72,6 +72,11 @@ $(call experiment_programs,attach kv,declared)
 $(call experiment_programs,kv,nvthreads)
 endif
 
+ifneq ($(filter readers,$(FEATURES)),)
+EXPERIMENTS += snapshots
+$(call experiment_programs,watched,nvthreads)
+endif
+
 ifneq ($(filter checked,$(FEATURES)),)
 $(call checked_programs,ycsb_hash ycsb_btree,nvthreads declared)
 $(filter %-checked,$(EXPERIMENT_PROGRAMS)): | $(CHECKED_ARCHIVE)
@@ -100,4 +105,5 @@ $(call experiment_needs,spaces,gups-% stream-% reload-%)
 $(call experiment_needs,pools,attach-% kv-%)
 $(call experiment_needs,safety,ycsb_%)
 $(call experiment_needs,scale,grow-%)
+$(call experiment_needs,snapshots,grow-% watched-%,$(COMMAND))
 $(call experiment_needs,files,,$(COMMAND) $(BUILD)/tests/files/tokyo)

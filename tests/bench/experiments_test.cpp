@@ -186,6 +186,13 @@ TEST_F(Experiments, ManyObjectsNeedFewDescriptors) {
   EXPECT_THAT(of_each_cell("status"), testing::ElementsAre("checked", "checked"));
 }
 
+TEST_F(Experiments, AWriterAndItsReadersCheckTheirWordsBesideSnapshots) {
+  SKIP_WITHOUT_FEATURE("readers");
+  EXPECT_THAT(report_of(driver("snapshots")),
+              AllOf(ContainsRegex("snapshot . copy . (met|missed)"), HasSubstr("A power cut loses")));
+  EXPECT_THAT(of_each_cell("status"), Each("checked"));
+}
+
 TEST_F(Experiments, AMappedFileHoldsEveryUpdate) {
   SKIP_WITHOUT_FEATURE("files");
   EXPECT_THAT(report_of(driver("files").arg("--only=sync")), HasSubstr("private"));

@@ -1,5 +1,6 @@
 // snapshot, snapshots, restore and nvsnapshot(), and what the other commands do about snapshots.
 #include "cli/snapshot_fixture.h"
+#include "support/features.h"
 
 namespace nvtest {
 namespace {
@@ -195,6 +196,28 @@ TEST_F(Snapshots, DamageToTheImageReachesOnlyThoseThatShareThePage) {
   EXPECT_EQ(version_of(store_), 2);
 }
 
+TEST_F(Snapshots, OutlastTheRepairOfALostLog) {
+  make_history();
+  ASSERT_TRUE(was_killed(versions({"write", "4", "sync", "crash"}).run()));
+  std::filesystem::remove(store_ / "log");
+  succeed({"check", "--repair", store_});
+  expect_history(store_);
+}
+
+TEST_F(Snapshots, InspectShowsAReaderThatLingersWhichCannotTakeOne) {
+  SKIP_WITHOUT_FEATURE("readers");
+  write_version(1);
+  Process reader =
+      versions({"snapshot", "one", "wait", "show"}).env("NVTHREADS_READ_ONLY", "1").piped_stdin().start();
+  ASSERT_TRUE(reader.wait_for_output("waiting")) << reader.err();
+  write_version(2);
+  EXPECT_THAT(output_of(tool({"inspect", store_})),
+              ContainsRegex("reader +process " + std::to_string(reader.pid()) + " holds [0-9.]{5} KiB"));
+  reader.write_input("\n");
+  EXPECT_EQ(reader.wait().out, "EROFS\nwaiting\n1\n");
+  EXPECT_EQ(json_size(inspect(), "readers"), 0U);
+}
+
 TEST_F(Snapshots, AreOnBothMirrorsOfAPair) {
   const auto paired = [&](Command command) { return output_of(command.env("NVTHREADS_REPLICA", "mirror")); };
   EXPECT_EQ(paired(versions({"write", "1", "leave_directory", "snapshot", "one", "write", "2"})), "taken\n");
@@ -268,6 +291,16 @@ TEST_P(SnapshotCalls, HaveAllThatTheThreadHasWritten) {
 
 INSTANTIATE_TEST_SUITE_P(, SnapshotCalls, testing::Values("tracked", "private", "shared"),
                          [](const auto& info) { return info.param; });
+
+TEST_F(Snapshots, AreTakenWithOrdinaryThreads) {
+  SKIP_WITHOUT_FEATURE("ordinary");
+  const Result result =
+      versions({"write", "1", "snapshot", "one", "write", "2", "snapshot_from_thread", "two", "write", "3"})
+          .env("NVTHREADS_THREADS", "ordinary")
+          .run();
+  EXPECT_EQ(result.out, "taken\ntaken\n") << result;
+  expect_history(store_);
+}
 
 TEST_F(Snapshots, ACallThatCannotTakeOneSaysWhy) {
   const Command mistaken = versions({"write", "1", "snapshot", "one", "snapshot", "one", "snapshot", "a/b",

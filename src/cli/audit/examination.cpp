@@ -4,6 +4,7 @@
 
 #include "cli/extension.h"
 #include "cli/report.h"
+#include "store/holds/snapshot_files.h"
 
 namespace nv::cli {
 namespace {
@@ -131,10 +132,15 @@ bool Examination::is_sound(const std::string& path, const char* name, store::Err
 }
 
 void Examination::examine_snapshots(const std::string& path) {
-  store::Holdings holdings;
   store::Error error;
+  store::Directory directory;
+  store::SnapshotFiles files;
+  if (directory.open(path.c_str(), store::Access::kRead, {}, nullptr, error) &&
+      find_snapshots(directory, files, error) && files.empty())
+    return;
+  store::Holdings holdings;
   if (!store::list_holdings(path.c_str(), holdings, error)) {
-    findings.push_back({"the snapshots cannot be listed: " + std::string(error.message.view()), "drop them"});
+    findings.push_back({"no snapshot can be restored: " + std::string(error.message.view()), "remove them"});
     return;
   }
   snapshots = holdings.snapshots.size();

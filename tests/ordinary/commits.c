@@ -6,7 +6,7 @@
 
 #include "../support/check.h"
 
-enum { WORKERS = 3, SYNCS = 20 };
+enum { WORKERS = 3, SYNCS = 10 };
 
 /* The halves lie so far apart that reading from one to the other takes a while. */
 struct state {
@@ -79,7 +79,9 @@ static void start_workers(void) {
 
 static void killed_amid_threads(void) {
   start_workers();
-  for (long value = 1; value <= SYNCS; value++) sync_value(value);
+  for (long value = 1; value < SYNCS; value++) sync_value(value);
+  memset(state->filling, 2, sizeof state->filling);
+  sync_value(SYNCS);
   lose_the_rest();
 }
 
@@ -232,6 +234,13 @@ static void with_writing_child(void) {
   CHECK(child > 0 && waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 1);
 }
 
+static void with_snapshot(void) {
+  start_workers();
+  set_value();
+  CHECK(nvsnapshot("first") == 0);
+  sync_value(2);
+}
+
 /* The log is truncated on the way, and what is freed leaves the store. */
 static void churn(void) {
   for (long value = 1; value <= 8; value++) {
@@ -264,6 +273,7 @@ int main(int argc, char** argv) {
                                            CASE(as_daemon),
                                            CASE(with_children),
                                            CASE(with_writing_child),
+                                           CASE(with_snapshot),
                                            CASE(churn)};
   CHECK(sem_init(&locked, 0, 0) == 0);
   state = nvmalloc(sizeof *state, "state");

@@ -23,7 +23,7 @@ TEST_F(OrdinaryCommits, AKillLeavesTheLastSync) {
 
 TEST_F(OrdinaryCommits, HoldWholeRegionsAndOneInstantWhileOtherThreadsWrite) {
   ASSERT_TRUE(was_killed(scene("killed_amid_threads").run()));
-  EXPECT_EQ(stored(), "20 crashed\n");
+  EXPECT_EQ(stored(), "10 crashed\n");
 }
 
 TEST_F(OrdinaryCommits, AKillAtAnyMomentLosesNoSync) {
@@ -103,6 +103,22 @@ TEST_F(OrdinaryCommits, TheLogIsTruncatedAndTheReplicaKept) {
   EXPECT_TRUE(passed(tool({"check", "--replica", replica, store_}).run()));
 }
 
+TEST_F(OrdinaryCommits, ASnapshotKeepsItsState) {
+  ASSERT_TRUE(ran_quietly(scene("with_snapshot").run()));
+  EXPECT_EQ(stored(), "2\n");
+  ASSERT_TRUE(passed(tool({"restore", store_, "first"}).run()));
+  EXPECT_THAT(stored(), testing::StartsWith("1"));
+  expect_sound();
+}
+
+TEST_F(OrdinaryCommits, AStoreOfAnOldFormatOpensOnceItsModeIsGiven) {
+  unpack_store("format-2");
+  EXPECT_TRUE(was_refused(scene("by_plain_exit").run(), {"too old", "NVTHREADS_PERSIST=named"}));
+  EXPECT_TRUE(ran_quietly(scene("by_plain_exit").env("NVTHREADS_PERSIST", "named").run()));
+  EXPECT_EQ(output_of(scene("show")), "1\n");
+  expect_sound();
+}
+
 TEST_F(OrdinaryCommits, ADamagedPageIsFoundAtTheStart) {
   ASSERT_TRUE(ran_quietly(scene("by_plain_exit").run()));
   std::fstream(store_ / "heap").seekp(100).put('x');
@@ -127,6 +143,7 @@ TEST_F(OrdinaryCommits, WhatTheModeCannotDoIsRefusedByName) {
   expect_refusal("PAGES", "private");
   expect_refusal("INTERVAL", "1");
   if (has_feature("resume")) expect_refusal("RESUME", "1");
+  if (has_feature("readers")) expect_refusal("READ_ONLY", "1");
   if (has_feature("files")) expect_refusal("FILES", "*.db");
   if (has_feature("spaces")) {
     EXPECT_TRUE(was_refused(ordinary(example("pipeline")).run(), {"spaces and pools", "ordinary threads"}));

@@ -50,6 +50,16 @@ bool log_in_place(const Group& group) {
   return true;
 }
 
+// Otherwise the runtime watches such a store for pointers to volatile memory, by a table that it lacks while
+// it sleeps.
+bool check_mode(store::Error& error) {
+  return the_store->directory().superblock().is_empty() ||
+         commit::admission().usage.persists != store::Persists::kUnknown ||
+         error.set(EEXIST, "the store ", commit::store_path(),
+                   " is too old to tell how it was made, which ordinary threads cannot check. ",
+                   "Run it once with NVTHREADS_PERSIST=named, unless it was made with heap");
+}
+
 // There is no flusher to do this. A backup that is reading the store gets some time.
 void maintain_store() {
   const size_t limit = the_store->is_pinned() ? commit::log_limit + kGiB : commit::log_limit;
@@ -57,7 +67,7 @@ void maintain_store() {
     commit::explained(error);
     commit::fail_store(error);
   }
-  while (the_store->tend()) {
+  while (the_store->needs_tending() && the_store->tend()) {
   }
 }
 
@@ -131,9 +141,11 @@ bool OrdinaryThreads::attach_store(store::Error& error) {
     tool->add_stack(commits.stack);
   }
   // The log is written through its descriptor, and never mapped.
-  if (!tool->admits(commit::stored_sizes(), error) || !load_pages(error) ||
-      !the_store->start(commit::log_mapping(), false, error))
+  if (!check_mode(error) || !tool->admits(commit::stored_sizes(), error) || !load_pages(error) ||
+      !the_store->start(commit::log_mapping(), false, error)) {
+    unload_pages();
     return false;
+  }
   commit::log_limit = commit::choose_log_limit();
   commit::proxied = commit::space;
   commits.durable_as_of = os::now();

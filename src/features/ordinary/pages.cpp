@@ -45,23 +45,25 @@ bool load_area(ByteRange area, store::Error& error) {
   return true;
 }
 
-void unload_area(ByteRange area) {
-  process::discard_shared(area);
-  if (stored_sums.reserve(store::page_of(area.end)))
-    std::fill_n(&stored_sums[store::page_of(area.begin)], area.size() / kPageSize, 0);
-}
-
 }  // namespace
 
 bool load_pages(store::Error& error) {
   for (size_t area = 0; area < store::kAddressedAreas; ++area) {
     if (load_area(ByteRange::sized(store::kAreas[area].range.begin, commit::stored_sizes()[area]), error))
       continue;
-    for (size_t loaded = 0; loaded <= area; ++loaded) unload_area(commit::used_part(loaded));
     commit::explained(error);
     return false;
   }
   return true;
+}
+
+void unload_pages() {
+  make_room_for_sums();
+  for (size_t area = 0; area < store::kAddressedAreas; ++area) {
+    const ByteRange used = commit::used_part(area);
+    process::discard_shared(used);
+    std::fill_n(&stored_sums[store::page_of(used.begin)], used.size() / kPageSize, 0);
+  }
 }
 
 bool for_each_change(bool (*visit)(const Group&)) {

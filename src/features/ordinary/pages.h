@@ -17,8 +17,10 @@ struct Group {
   Pages in_memory() const { return Pages(at<const store::Page>(store::address_of_page(first)), kPages); }
 };
 
-// Reads and verifies all of the open store's image. If that fails, memory is left empty.
+// Reads and verifies all of the open store's image.
 bool load_pages(store::Error& error);
+// After a failure, so that another store can be opened.
+void unload_pages();
 
 // These need the turn. Only a program's one thread can be sure that nothing changes meanwhile.
 // Before the next, and before any copy of this process calls that.

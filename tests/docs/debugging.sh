@@ -2,8 +2,8 @@
 needs ordinary
 printf '#include <nvthreads.h>\nint main(void) { return nvmalloc(8, "object") == 0; }\n' >program.c
 compile program program.c
-echo 'int main(void) { return 0; }' | command cc -x c -fsanitize=address -no-pie - -o empty
-if ! { ./empty && valgrind --version && gdb --version; } >/dev/null; then
+echo 'int main(void) { return 0; }' | env cc -x c -fsanitize=address -no-pie - -o empty
+if ! { ./empty && valgrind --version && env gdb --version; } >/dev/null; then
   leave_out sh-1 "AddressSanitizer, valgrind or gdb cannot run here"
   return
 fi

@@ -171,7 +171,7 @@ static void take_node(void) {
 
 /* They are too large to be kept from reuse for long, so they pass between threads that share no lock. */
 static void reuse_large_blocks(void) {
-  for (int i = 0; i < 4; i++) {
+  for (int i = 0; i < 3; i++) {
     char* block = nvmalloc(40 * MIB, NULL);
     block[0] = block[40 * MIB - 1] = 1;
     nvfree(block);

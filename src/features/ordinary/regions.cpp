@@ -30,7 +30,7 @@ struct Regions {
 
   template <class Predicate>
   void remove_if(Predicate is_removed) {
-    count -= std::ranges::remove_if(all(), is_removed).size();
+    count = std::remove_if(&holds[0], &holds[count], is_removed) - &holds[0];
     if (count == 0) all_ended.notify();
   }
 };

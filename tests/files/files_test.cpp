@@ -198,6 +198,7 @@ TEST_F(MappedFileRecovery, CommitsAndAbortsTogetherWithNamedMemory) {
 }
 
 TEST_F(MappedFileRecovery, ARestoreIsRefusedAndASnapshotGivesTheFileAsItWas) {
+  fs::remove(dir_ / "data");
   EXPECT_EQ(kept("named", {"3", "crash"}).run().signal, SIGKILL);
   EXPECT_TRUE(ran_quietly(tool({"snapshot", "store", "three"})));
   EXPECT_EQ(output_of(kept("named", {"2"})), "3 crashed\n");

@@ -79,7 +79,7 @@ TEST_F(Installing, GivesManPagesAndCompletion) {
   ASSERT_TRUE(passed(make("install", prefix_)));
   const std::string page = output_of(shell("man --warnings -M $P/share/man nvthreads"));
   for (const SettingName& setting : setting_names()) EXPECT_THAT(page, HasSubstr(setting.variable));
-  EXPECT_THAT(page, HasSubstr("backup [--json] [--replica DIRECTORY] STORE DESTINATION"));
+  EXPECT_THAT(page, HasSubstr("snapshot [--json] [--remove] [--replica DIRECTORY] STORE NAME"));
   EXPECT_THAT(output_of(shell("man --warnings -M $P/share/man nvmalloc nvpool_attach smv_seal")),
               testing::AllOf(HasSubstr("void* nvmalloc(size_t size, const char* name);"),
                              HasSubstr("int nvpool_attach("), HasSubstr("int smv_seal(")));

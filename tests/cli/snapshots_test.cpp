@@ -140,6 +140,19 @@ TEST_F(Snapshots, AFullDiskRefusesThemAndHarmsNothing) {
   EXPECT_THAT(result.err, ContainsRegex("no room for a snapshot.*no room for a snapshot"));
 }
 
+TEST_F(Snapshots, GarbageThatTheyHoldIsNotFreedWithoutRoomToKeepIt) {
+  if (!on_small_disk("1m", "", "true").run().ok()) GTEST_SKIP() << "mounting is denied here";
+  const Result result = on_small_disk("24m", "cli/versions", R"(
+      "$0" write 1 litter litter litter litter; "$1" snapshot disk/store one >/dev/null
+      head -c 2500000 /dev/zero >disk/spare; cat /dev/zero >disk/rest 2>/dev/null || rm disk/spare
+      "$1" gc --free disk/store || "$0" show
+      "$1" snapshot --remove disk/store one >/dev/null; "$1" gc --free disk/store)")
+                            .env("NVTHREADS_STORE", "disk/store")
+                            .run();
+  EXPECT_THAT(result.out, ContainsRegex("^1\n4 blocks .*freed")) << result;
+  EXPECT_TRUE(is_one_message(result.err, {"no room"}));
+}
+
 TEST_F(Snapshots, OutlastAFreshStartAndTheCollectionOfGarbage) {
   make_history();
   output_of(versions({"litter", "snapshot", "littered"}));

@@ -1,35 +1,13 @@
 #include "cli/audit/sweep.h"
 
+#include <memory>
+
 #include "cli/audit/metadata.h"
 #include "cli/audit/segments.h"
 #include "cli/extension.h"
-#include "store/checksum.h"
-#include "store/log/change.h"
+#include "store/holds/draft.h"
 
 namespace nv::cli {
-namespace {
-
-void append(store::LogWriter& log, store::RecordKind kind, store::RegionId region,
-            const store::Change& change) {
-  const std::span bytes(reinterpret_cast<const std::byte*>(&change), change.size);
-  const os::Locked locked(log);
-  log.append(kind, {&region, 1}, {bytes, store::checksum(bytes), store::Reach::kDescriptor});
-}
-
-const store::Change& encode(const Edit& edit, std::byte* buffer) {
-  store::Page page{};
-  store::ByteMasks masks{};
-  uint64_t lines = 0;
-  const size_t begin = edit.address % kPageSize;
-  std::ranges::copy(edit.bytes, reinterpret_cast<char*>(&page) + begin);
-  for (size_t byte = begin; byte < begin + edit.bytes.size(); ++byte) {
-    lines |= uint64_t{1} << byte / store::kLineSize;
-    masks[byte / store::kLineSize] |= uint64_t{1} << byte % store::kLineSize;
-  }
-  return store::encode_write(buffer, store::page_of(edit.address), page, lines, masks);
-}
-
-}  // namespace
 
 Sweep::Step Sweep::plan_segment(Reader& reader, const Segment& segment, std::span<const Unreachable> blocks) {
   Step step;
@@ -76,23 +54,16 @@ bool Sweep::plan(const store::Snapshot& snapshot, const Census& census,
 
 bool Sweep::commit(store::Store& store, store::Error& error) const {
   if (steps_.empty()) return true;
-  if (!store.start(ByteRange::sized(0, store::kMaxLogSize), false, error)) return false;
-  store::RegionId region = 0;
-  for (const Step& step : steps_) {
-    ++region;
-    for (const ByteRange& range : step.discards)
-      append(store.log(), store::RecordKind::kChanges, region,
-             {store::page_of(range.begin), sizeof(store::Change), store::ChangeKind::kDiscard,
-              range.size() / kPageSize});
-    for (const Edit& edit : step.edits) {
-      alignas(store::Change) std::byte buffer[store::kMaxChangeSize];
-      append(store.log(),
-             &edit == &step.edits.back() ? store::RecordKind::kRegionEnd : store::RecordKind::kChanges,
-             region, encode(edit, buffer));
-    }
-  }
-  return store.directory().check(store.log().sync(), "write", store::FileId::kLog, error) &&
-         store.finish(error);
+  const auto draft = std::make_unique<store::Draft>();
+  const auto discard = [&](ByteRange range) { return draft->discard(range, error); };
+  const auto write = [&](const Edit& edit) {
+    return draft->write(edit.address, std::as_bytes(std::span(edit.bytes)), error);
+  };
+  const auto take = [&](const Step& step) {
+    return std::ranges::all_of(step.discards, discard) && std::ranges::all_of(step.edits, write);
+  };
+  return draft->start(store, error) && std::ranges::all_of(steps_, take) && draft->seal(error) &&
+         store.commit_draft(store.directory().superblock(), draft->sizes(), error);
 }
 
 }  // namespace nv::cli

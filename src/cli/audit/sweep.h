@@ -1,4 +1,4 @@
-// Freeing unreachable blocks, through the log, so that it can be interrupted like any program.
+// Freeing unreachable blocks, all or none.
 #pragma once
 
 #include "cli/audit/reachability.h"
@@ -15,7 +15,7 @@ class Sweep {
   bool commit(store::Store& store, store::Error& error) const;
 
  private:
-  // What must be recovered whole or not at all. The discards come first.
+  // For one block of the heap, or one segment. The discards come first.
   struct Step {
     std::vector<ByteRange> discards;
     std::vector<Edit> edits;

@@ -1,6 +1,7 @@
 #include "store/holds/draft.h"
 
 #include "store/checksum.h"
+#include "store/holds/snapshot_files.h"
 #include "store/log/change.h"
 
 namespace nv::store {
@@ -27,8 +28,8 @@ std::byte* Draft::room() {
   return &changes_[used_];
 }
 
-void Draft::add_discard(PageIndex first) {
-  *reinterpret_cast<Change*>(room()) = {first, sizeof(Change), ChangeKind::kDiscard, kDiscardPages};
+void Draft::add_discard(PageIndex first, size_t count) {
+  *reinterpret_cast<Change*>(room()) = {first, sizeof(Change), ChangeKind::kDiscard, count};
   used_ += sizeof(Change);
 }
 
@@ -67,7 +68,7 @@ bool Draft::copy_group(const Snapshot& source, PageIndex from, PageIndex to, Err
   const bool is_blank = os::is_zero(&theirs_, sizeof theirs_);
   if (is_blank || !is_sound) {
     for (const Page& page : ours_) overwritten_ += os::is_zero(&page, kPageSize) ? 0 : 1;
-    add_discard(to);
+    add_discard(to, kDiscardPages);
     ours_ = {};
   }
   for (size_t i = 0; i < kDiscardPages; ++i) add_differences(to + i, ours_[i], theirs_[i]);
@@ -94,20 +95,24 @@ bool Draft::write(Address address, std::span<const std::byte> bytes, Error& erro
 }
 
 bool Draft::discard(ByteRange range, Error& error) {
-  for (PageIndex first = page_of(range.begin); first < page_of(range.end); first += kDiscardPages) {
+  for (ByteRange left = range; !left.empty(); left.begin += kGroupSize) {
+    left.begin = align_down(store_->image().next_data(left), kGroupSize);
+    if (left.empty()) break;
     std::array<uint64_t, kDiscardPages> sums;
-    if (!store_->image().read_sums(first, sums, error)) return false;
+    if (!store_->image().read_sums(page_of(left.begin), sums, error)) return false;
     overwritten_ += sums.size() - std::ranges::count(sums, 0);
-    add_discard(first);
   }
+  add_discard(page_of(range.begin), range.size() / kPageSize);
   return true;
 }
 
-// Once it is committed, the store cannot be opened without room for the pages that holds may need.
+// Once it is committed, the store cannot be opened without room for the pages that snapshots may need.
 bool Draft::seal(Error& error) {
   const size_t needed = overwritten_ * (kPageSize + sizeof(KeptEntry)) + kLogSegmentSize;
   const auto has_room = [&](const Mirror& mirror) {
+    SnapshotFiles snapshots;
     return !mirror.is_in_step() || mirror.directory.free_space() >= needed ||
+           (find_snapshots(mirror.directory, snapshots, error) && snapshots.empty()) ||
            error.set(ENOSPC, mirror.directory.path(), " has no room for the ", needed,
                      " bytes that keep its present state");
   };

@@ -31,7 +31,7 @@ class Draft : os::Pinned {
  private:
   using Group = std::array<Page, kDiscardPages>;
 
-  void add_discard(PageIndex first);
+  void add_discard(PageIndex first, size_t count);
   void add_differences(PageIndex index, const Page& ours, const Page& theirs);
   void add_write(PageIndex index, const Page& page, uint64_t lines, const ByteMasks& masks);
   bool reserve_group(PageIndex first, Error& error);

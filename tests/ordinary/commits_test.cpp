@@ -143,7 +143,6 @@ TEST_F(OrdinaryCommits, WhatTheModeCannotDoIsRefusedByName) {
   expect_refusal("PAGES", "private");
   expect_refusal("INTERVAL", "1");
   if (has_feature("resume")) expect_refusal("RESUME", "1");
-  if (has_feature("readers")) expect_refusal("READ_ONLY", "1");
   if (has_feature("files")) expect_refusal("FILES", "*.db");
   if (has_feature("spaces")) {
     EXPECT_TRUE(was_refused(ordinary(example("pipeline")).run(), {"spaces and pools", "ordinary threads"}));

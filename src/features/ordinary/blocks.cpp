@@ -108,6 +108,7 @@ void for_each_block(void (*visit)(ByteRange, ByteRange)) {
 
 void show_stored_blocks() {
   blocks.forbid_new_memory();
+  blocks.shown_end = heap::kHeapRange.begin;
   for_each_block([](ByteRange block, ByteRange object) {
     tool->was_freed({std::exchange(blocks.shown_end, block.end), block.begin});
     tool->was_allocated(block, object);

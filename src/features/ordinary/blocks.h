@@ -10,7 +10,7 @@ namespace nv::ordinary {
 void watch_blocks();
 
 // These need the turn.
-// Once the heap has been recovered.
+// Once the heap has been recovered, and whenever a reader has moved to another state.
 void show_stored_blocks();
 // Those that are live, in order.
 void for_each_block(void (*visit)(ByteRange block, ByteRange object));

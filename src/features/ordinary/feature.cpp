@@ -28,8 +28,14 @@ class Policy final : public commit::PagePolicy {
 };
 constinit const Policy kPolicy;
 
-bool is_used() { return commit::substitute == &threads; }
+bool is_used() { return commit::substitute != nullptr; }
 bool has_tool() { return tool->name() != nullptr; }
+
+const char* what_is_given_up(const Plan& plan) {
+  if (!plan.has_names()) return "nothing persists, since the program has no names";
+  if (plan.why_read_only != nullptr) return "the whole store is loaded as it opens";
+  return "only nvsync() and exit commit, so a crash loses all since then, and nvabort() ends the program";
+}
 
 struct Feature final : runtime::Feature {
   void add_to_plan(Plan& plan) override {
@@ -38,7 +44,7 @@ struct Feature final : runtime::Feature {
       os::fatal("NVTHREADS_THREADS=processes cannot work under ", tool->name());
     if (!has_tool() && options.threads != Threads::kOrdinary) return;
     plan.note_use("ordinary");
-    plan.policy = &kPolicy;
+    if (plan.policy == nullptr) plan.policy = &kPolicy;
     plan.why_nothing_persists = "nothing persists in a program that has ordinary threads and no names";
     commit::use_substitute(threads);
     commit::layer.client_zone = kTables.begin;
@@ -55,7 +61,6 @@ struct Feature final : runtime::Feature {
         {plan.settings.sync == config::Sync::kUnlock, "NVTHREADS_SYNC=unlock"},
         {plan.keeps_all_memory, "NVTHREADS_RESUME"},
         {plan.uses("files"), "NVTHREADS_FILES"},
-        {plan.uses("readers"), plan.why_read_only},
         {plan.uses("spaces"), "spaces and pools"},
         {plan.uses("views"), "memory views"},
         {plan.uses("checked"), "the checked build"},
@@ -81,11 +86,7 @@ struct Feature final : runtime::Feature {
     watch_for_endings();
     if (has_tool()) watch_blocks();
     if (options.threads != Threads::kAuto) return;
-    os::warn(
-        "under ", tool->name(), ", threads are ordinary: ",
-        plan.has_names()
-            ? "only nvsync() and exit commit, so a crash loses all since then, and nvabort() ends the program"
-            : "nothing persists, since the program has no names");
+    os::warn("under ", tool->name(), ", threads are ordinary: ", what_is_given_up(plan));
   }
 
   void store_recovered() override {

@@ -22,7 +22,7 @@ constexpr ByteRange kTables = ByteRange::sized(os::kSegmentZone.begin, 2 * kTiB)
 // The numbers of this feature's own; see heap/volatile_table.h.
 enum Table : size_t { kSumTable = 8, kHoldTable, kProxyTable, kQuarantineTable };
 
-class OrdinaryThreads final : public commit::Substitute {
+class OrdinaryThreads : public commit::Substitute {
  public:
   const char* name() const override {
     return "ordinary threads, which NVTHREADS_THREADS=ordinary, a sanitizer or valgrind chooses";

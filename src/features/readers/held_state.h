@@ -30,6 +30,8 @@ class HeldState final : public commit::Source {
   bool advance(store::Error& error);
   // What the last of those has changed.
   const Changes& changes() const { return changes_; }
+  // Only for a caller that keeps all others out, in the first process.
+  store::Follower& follower() { return *follower_; }
   bool crashed() { return follower_->state().crashed(); }
 
   const store::Directory& directory() const override { return directory_.value; }

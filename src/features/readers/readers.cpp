@@ -9,6 +9,9 @@
 #include "runtime/runtime.h"
 
 namespace nv::readers {
+
+NV_SHARED_STATE(decltype(&refresh), refresh_instead, /*fork=*/os::kKept, /*resume=*/os::kKept);
+
 namespace {
 
 // New regions are held back for this long at a time. An open one may be waiting for a thread that is held.
@@ -61,16 +64,25 @@ std::optional<long> try_to_refresh() {
 
 }  // namespace
 
-bool open_store(const char* path, store::Error& error) {
-  start_loader();
+bool hold_state(const char* path, store::Error& error) {
   store::use_simd(commit::chosen_simd());
-  if (!held_state.open(path, error) || !commit::attach_source(held_state, error)) {
+  if (!held_state.open(path, error)) {
     held_state.close();
     return false;
   }
   runtime::state.store_had_crashed = held_state.crashed();
   // The writers to come may have any owner.
   heap::owners.last = store::first_owner_of(store::Usage{}.programs.size()) - 1;
+  return true;
+}
+
+bool open_store(const char* path, store::Error& error) {
+  start_loader();
+  if (!hold_state(path, error)) return false;
+  if (!commit::attach_source(held_state, error)) {
+    held_state.close();
+    return false;
+  }
   follow_changed_records();
   return true;
 }

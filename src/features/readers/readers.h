@@ -22,6 +22,11 @@ bool open_store(const char* path, store::Error& error);
 // For a thread outside any region. Returns 1 if the state has moved, 0, or a negated errno value.
 long refresh();
 
+// For a feature that shows the state by its own means. The first is the part of open_store() that attaches
+// nothing. The second is null, or stands for refresh(), and is called with no scope.
+bool hold_state(const char* path, store::Error& error);
+NV_EXTERN long (*refresh_instead)();
+
 // For this folder. The working copy has a new layout, which each thread takes up as the world goes on.
 void renew_views();
 

@@ -70,7 +70,7 @@ class AddressSanitizer final : public LeakSanitizer {
       poison(ByteRange::sized(span, heap::kSpanSize), kRedZone);
     const Address whole = align_down(object.end, kGranule);
     allow({object.begin, whole});
-    poison({whole, block.end}, kRedZone);
+    poison({align_up(object.end, kGranule), block.end}, kRedZone);
     if (whole != object.end) *at<uint8_t>(shadow_of(whole)) = object.end - whole;
   }
 

@@ -27,7 +27,7 @@ class Tool {
   virtual void forbid(ByteRange /*range*/) {}
   virtual void allocated(ByteRange /*block*/, ByteRange /*object*/) {}
   virtual void freed(ByteRange /*block*/) {}
-  // The same for what earlier runs have left, all of which has been forbidden.
+  // The same for what earlier runs have left. A reader repeats these while other threads read.
   virtual void was_allocated(ByteRange block, ByteRange object) { allocated(block, object); }
   virtual void was_freed(ByteRange /*range*/) {}
   // At the exit: what stays in the store is no leak.

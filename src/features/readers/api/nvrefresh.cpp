@@ -9,9 +9,10 @@ using namespace nv;  // NOLINT(google-build-using-namespace): this file's own na
 int nvrefresh() {
   if (!nvreadonly()) return 0;
   commit::apply_credits();
-  if (commit::in_region()) return api::fail(EDEADLK, -1);
+  if (commit::is_caller_in_region()) return api::fail(EDEADLK, -1);
   if (!readers::options.snapshot.empty()) return 0;
   if (runtime::is_detached()) return api::fail(EPERM, -1);
-  const long result = api::with_store(readers::refresh);
+  const long result =
+      readers::refresh_instead != nullptr ? readers::refresh_instead() : api::with_store(readers::refresh);
   return result < 0 ? api::fail(result, -1) : static_cast<int>(result);
 }

@@ -69,6 +69,9 @@ Pmem SimulatedMedium::pmem_at(ByteRange mapping, bool has_replica) {
   mapping_ = ByteRange::sized(mapping.begin, mapping.size() / (has_replica ? 2 : 1));
   has_replica_ = has_replica;
   pmem_owner = this;
+  // From its first flush on, a file tears by lines. The power may fail before the first store has had one.
+  record(EventKind::kFlush, kLog);
+  if (has_replica) record(EventKind::kFlush, kLog | kReplicaBit);
   const auto copy_and_flush = [](void* to, const void* from, size_t size, unsigned /*flags*/) {
     const ByteRange first = pmem_owner->mapping_;
     const uint8_t tag = first.contains(address_of(to)) ? kLog : kLog | kReplicaBit;

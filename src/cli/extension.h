@@ -24,6 +24,15 @@ class Section {
 };
 using Sections = std::vector<std::unique_ptr<Section>>;
 
+// A line of nvthreads doctor.
+struct Ability {
+  std::string key;
+  std::string label;
+  bool present;
+  bool required;
+  std::string without;  // What its absence means.
+};
+
 // Its part in nvthreads recover: made before the store is opened, and run once it is.
 class RecoveryStep : public Section {
  public:
@@ -43,6 +52,13 @@ class Extension {
   // If the number is one of the feature's: the most that such a segment can hold.
   virtual std::optional<size_t> largest_size_of(store::SegmentId /*segment*/) { return std::nullopt; }
   virtual void audit(Reader& /*reader*/, Census& /*census*/) {}
+  // For nvthreads check, about files that the store does not verify itself. The first returns how many pages
+  // it has read, and the second mends them from the other mirror.
+  virtual uint64_t examine(Reader& /*reader*/, std::vector<Finding>& /*findings*/,
+                           std::vector<std::string>& /*notes*/) {
+    return 0;
+  }
+  virtual bool scrub(store::Store& /*store*/, store::Error& /*error*/) { return true; }
   // For nvthreads check, about what no repair can mend.
   virtual void add_notes(Reader& /*reader*/, const Census& /*census*/, std::vector<std::string>& /*notes*/) {}
 
@@ -77,6 +93,7 @@ class Extension {
   virtual const char* choose_part(const Flags& /*flags*/, FindGraft& /*find*/) { return nullptr; }
   // Why a whole store can neither leave this state nor return to it, or null.
   virtual const char* why_no_restore(const store::Snapshot& /*state*/) { return nullptr; }
+  virtual void add_abilities(std::vector<Ability>& /*abilities*/) {}
   // The command is about to become the user's program.
   virtual void before_running() {}
   virtual const char* why_no_crashtest() { return nullptr; }

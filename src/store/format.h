@@ -47,13 +47,14 @@ enum class FileId : uint8_t {
   kExtentSums,
   kKept,
   kKeptIndex,
+  kBulk,
   kDirectory,
   kParent,
 };
 constexpr const char* kFileNames[] = {
     "writer.lock",  "superblock",  "superblock.new", "log",        "held.0",     "held.1", "status",
     "snapshot.new", "spans",       "spans.sums",     "names",      "names.sums", "heap",   "heap.sums",
-    "frames",       "frames.sums", "kept",           "kept.index", ".",          ".."};
+    "frames",       "frames.sums", "kept",           "kept.index", "job.pages",  ".",      ".."};
 // Those before kDirectory.
 constexpr size_t kFileCount = static_cast<size_t>(FileId::kDirectory);
 

@@ -89,7 +89,12 @@ bool Store::align_superblocks(const Pairing& pairing, Error& error) {
 bool Store::open_files(Mirror& mirror, Error& error) const {
   const Directory& directory = mirror.directory;
   const bool can_be_replaced = mirrors_.both_in_step() || !mirror.is_in_step();
+  const auto has_bulk = [](const Mirror& each) { return each.directory.has_file(FileId::kBulk); };
+  const bool wants_bulk =
+      (options_.is_for_job && mirrors_.superblock().is_empty()) ||
+      (mirrors_.superblock().holds_job != 0 && std::ranges::any_of(mirrors_.all(), has_bulk));
   return (created_ || directory.sync(error)) && mirror.image.open(directory, error, can_be_replaced) &&
+         (!wants_bulk || directory.open_file(FileId::kBulk, false, mirror.bulk, error)) &&
          directory.open_file(FileId::kLog, !can_be_replaced && directory.superblock().log_size != 0,
                              mirror.log, error) &&
          (options_.access >= Access::kTemporary || mirror.kept.open(directory, O_RDWR | O_CREAT, error));
@@ -208,6 +213,7 @@ void Store::fix_descriptors() {
 void Store::close() {
   for (Mirror& mirror : mirrors_.all()) {
     mirror.status.close();
+    mirror.bulk.close();
     mirror.log.close();
     mirror.kept.close();
     mirror.image.close();

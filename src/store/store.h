@@ -88,6 +88,7 @@ class Store {
   // The one that the program names. Its superblock is the store's, even if that mirror has failed.
   const Directory& directory() const { return mirrors_[0].directory; }
   const Mirrors& mirrors() const { return mirrors_; }
+  Mirrors& mirrors() { return mirrors_; }
   Place place() const;
   bool has_replica() const { return mirrors_.has_replica(); }
   // See Directory::pin().

@@ -1,63 +1,84 @@
 // When a resumable job is committed.
-#include "features/resume/commit_cost.h"
-
 #include <gtest/gtest.h>
+
+#include "features/resume/pacer.h"
 
 namespace nv::resume {
 namespace {
 
 struct BudgetOutcome {
   double share;
+  double paused_share;
   Duration last_interval;
+  Duration longest_loss;
 };
 
-snapshot::Scheduler new_scheduler() {
-  snapshot::Scheduler scheduler;
-  scheduler.start(pace_of_commits(std::nullopt), 0ns);
-  return scheduler;
-}
+// What each changed page takes.
+struct Machine {
+  Duration pausing = 200ns;
+  Duration computing = 1us;
+  Duration writing = 10us;
+};
 
-// An hour of a job on a machine that is slower than the budget expects at first.
-BudgetOutcome simulate_job(size_t pages, size_t rewritten) {
-  snapshot::Scheduler scheduler = new_scheduler();
-  CommitCost cost;
+// An hour of a job that fills its memory at once.
+BudgetOutcome simulate_job(size_t pages, size_t rewritten, Machine machine = {}) {
+  CommitPacer pacer;
+  pacer.start(std::nullopt, 0ns);
+  BudgetOutcome outcome{};
   Duration time{};
   Duration spent{};
-  Duration interval{};
+  Duration paused{};
   for (size_t added = pages; time < 1h; added = 0) {
-    time += scheduler.time_until_due(time, cost.expected(pages));
-    interval = scheduler.restart(time);
-    const size_t logged = std::max(added, rewritten);
-    const Duration logging = static_cast<long>(logged) * 20us;
-    const Pages::Tally tally{pages, logged, added, 0, static_cast<long>(pages) * 1us + logging, logging};
-    scheduler.charge(tally.saving + 3ms, interval);
-    cost.measure(tally.saving + 2ms, 1ms, tally);
-    spent += tally.saving + 3ms;
+    const Duration previous = time;
+    for (Duration left; pacer.keep_informed(time, pages, [&] { return added != 0 ? 0 : rewritten; }),
+                        (left = pacer.time_until_due(time, pages)) > 0ns;)
+      time += std::min<Duration>(left, 100ms);
+    const Duration start = time;
+    outcome.last_interval = pacer.begin(start);
+    const long changed = static_cast<long>(std::max(added, rewritten));
+    const Duration pause = 2ms + changed * machine.pausing;
+    const CommitPacer::Times times{pause, pause + changed * machine.computing,
+                                   pause + changed * machine.writing};
+    time += times.whole;
+    pacer.end(time, times);
+    pacer.measure(start, times, {pages, static_cast<size_t>(changed), added, 0}, pages);
+    outcome.longest_loss =
+        std::max(outcome.longest_loss, previous == 0ns ? time : outcome.last_interval + times.whole);
+    spent += times.cost;
+    paused += pause;
   }
-  return {std::chrono::duration<double>(spent) / time, interval};
+  outcome.share = std::chrono::duration<double>(spent) / time;
+  outcome.paused_share = std::chrono::duration<double>(paused) / time;
+  return outcome;
 }
 
 TEST(Budget, CommitsKeepToTwoPerCentAndUseIt) {
-  for (const size_t rewritten : {size_t{10000}, size_t{250000}})
-    EXPECT_NEAR(simulate_job(250000, rewritten).share, 0.02, 0.002) << rewritten;
+  EXPECT_NEAR(simulate_job(500000, 500000).share, 0.02, 0.002);
+  EXPECT_LT(simulate_job(250000, 10000).share, 0.02);
 }
 
-TEST(Budget, MemoryThatOnlyGetsReadIsCommittedMoreOften) {
-  EXPECT_LT(5 * simulate_job(250000, 100).last_interval, simulate_job(250000, 250000).last_interval);
+TEST(Budget, ACrashLosesAMinuteAtMostWhereTheDiskKeepsUp) {
+  for (const size_t rewritten : {size_t{100}, size_t{200000}, size_t{2000000}})
+    EXPECT_LE(simulate_job(2000000, rewritten).longest_loss, kLongestLoss) << rewritten;
+}
+
+TEST(Budget, AJobThatWaitsForASlowDiskStillGetsMostOfTheTime) {
+  EXPECT_LT(simulate_job(2000000, 2000000, {.pausing = 40us, .computing = 0us, .writing = 0us}).paused_share,
+            0.25);
 }
 
 TEST(Budget, ASmallJobIsCommittedOftenWhileItIsYoung) {
-  EXPECT_EQ(new_scheduler().time_until_due(0ns, CommitCost().expected(100)), 100ms);
+  CommitPacer pacer;
+  pacer.start(std::nullopt, 0ns);
+  EXPECT_EQ(pacer.time_until_due(0ns, 100), 100ms);
   EXPECT_EQ(simulate_job(100, 10).last_interval, 30s);
 }
 
-TEST(Budget, TheUsersIntervalOverridesTheCost) {
-  snapshot::Scheduler scheduler;
-  scheduler.start(pace_of_commits(3s), 1s);
-  scheduler.charge(1min, 3s);
-  EXPECT_EQ(scheduler.time_until_due(2s, 1h), 2s);
-  scheduler.put_off_until(9s);
-  EXPECT_EQ(scheduler.time_until_due(2s), 7s);
+TEST(Budget, TheUsersIntervalOverridesTheCostAndTheMinute) {
+  CommitPacer pacer;
+  pacer.start(5min, 1s);
+  pacer.end(2s, {1min, 1min, 1min});
+  EXPECT_EQ(pacer.time_until_due(2s, 1 << 30), 5min - 1s);
 }
 
 }  // namespace

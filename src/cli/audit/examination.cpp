@@ -118,7 +118,10 @@ void Examination::examine(const store::Snapshot& snapshot) {
   findings.insert(findings.end(), census.findings.begin(), census.findings.end());
   notes.insert(notes.end(), census.notes.begin(), census.notes.end());
   Reader reader(snapshot);
-  for (Extension* extension : extensions()) extension->add_notes(reader, census, notes);
+  for (Extension* extension : extensions()) {
+    pages += extension->examine(reader, findings, notes);
+    extension->add_notes(reader, census, notes);
+  }
 }
 
 bool Examination::is_sound(const std::string& path, const char* name, store::Error& error) const {

@@ -4,6 +4,7 @@
 
 #include "cli/audit/census.h"
 #include "cli/audit/examination.h"
+#include "cli/extension.h"
 #include "cli/replica.h"
 #include "cli/report.h"
 #include "cli/whole_copy.h"
@@ -131,7 +132,10 @@ int salvage(const Flags& flags, const Pair& pair, size_t mirror, Duration wait, 
 // Fails with EIO if something is damaged on both mirrors.
 bool scrub(const Pair& pair, uint64_t& restored, store::Error& error) {
   const auto store = std::make_unique<store::Store>();
-  const bool scrubbed = pair.open(*store, error, true);
+  const bool scrubbed =
+      pair.open(*store, error, true) && std::ranges::all_of(extensions(), [&](Extension* extension) {
+        return extension->scrub(*store, error);
+      });
   restored += store->mirrors().repairs();
   return scrubbed;
 }

@@ -18,6 +18,7 @@
 #include "cli/child.h"
 #include "cli/commands/subject.h"
 #include "cli/commands/trials.h"
+#include "cli/extension.h"
 #include "cli/flags.h"
 #include "cli/scratch.h"
 #include "os/cpu.h"
@@ -28,14 +29,6 @@
 
 namespace nv::cli {
 namespace {
-
-struct Feature {
-  std::string key;
-  std::string label;
-  bool present;
-  bool required;
-  std::string without;  // What its absence means.
-};
 
 // With the whole address space exempt, turning it on changes nothing.
 bool has_dispatch() {
@@ -86,9 +79,9 @@ std::string file_system_of(const std::filesystem::path& directory) {
   return type;
 }
 
-void add_trials(std::vector<Feature>& features, const std::filesystem::path& directory) {
+void add_trials(std::vector<Ability>& abilities, const std::filesystem::path& directory) {
   const auto add = [&](const char* key, const char* label, bool required, const Trouble& trouble) {
-    features.push_back({key, label, !trouble, required, trouble.value_or("")});
+    abilities.push_back({key, label, !trouble, required, trouble.value_or("")});
   };
   add("threads", "threads", true, try_threads(directory));
   add("tracked_recovery", "recovery, tracked pages", true, try_recovery(directory, "tracked"));
@@ -97,7 +90,7 @@ void add_trials(std::vector<Feature>& features, const std::filesystem::path& dir
   add("fast_calls", "fast system calls", false, try_common_calls(directory));
 }
 
-std::vector<Feature> examine(const std::filesystem::path& directory) {
+std::vector<Ability> examine(const std::filesystem::path& directory) {
   const auto make_writable_code = [](void* page) {
     return mprotect(page, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC);
   };
@@ -145,15 +138,16 @@ int doctor(Arguments arguments) {
                                                        {"simd", std::string(os::name_of(os::widest_simd()))},
                                                        {"directory", canonical(directory)},
                                                        {"filesystem", file_system_of(directory)}};
-  std::vector<Feature> features = examine(directory);
-  add_trials(features, scratch.path);
+  std::vector<Ability> abilities = examine(directory);
+  for (Extension* extension : extensions()) extension->add_abilities(abilities);
+  add_trials(abilities, scratch.path);
   const bool usable =
-      std::ranges::all_of(features, [](const Feature& each) { return each.present || !each.required; });
+      std::ranges::all_of(abilities, [](const Ability& each) { return each.present || !each.required; });
 
   if (flags.has("json")) {
     os::Json json;
     for (const auto& [key, value] : facts) json.add(key, value);
-    for (const Feature& each : features) {
+    for (const Ability& each : abilities) {
       json.add(each.key, each.present);
       if (!each.present) json.add(each.key + "_note", each.without);
     }
@@ -162,7 +156,7 @@ int doctor(Arguments arguments) {
   } else {
     std::cout << std::left;
     for (const auto& [key, value] : facts) std::cout << std::setw(26) << key << value << '\n';
-    for (const Feature& each : features) {
+    for (const Ability& each : abilities) {
       std::cout << std::setw(26) << each.label
                 << (each.present ? "yes" : (each.required ? "MISSING: " : "no: ") + each.without) << '\n';
     }

@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "commit/gaps.h"
-#include "features/resume/commit_cost.h"
 #include "features/resume/identity/inputs.h"
 #include "features/resume/identity/library_copy.h"
 #include "features/resume/identity/store_label.h"
 #include "features/resume/image/image.h"
 #include "features/resume/job.h"
+#include "features/resume/pacer.h"
 #include "features/resume/requests.h"
 #include "features/resume/signals.h"
 #include "features/resume/threads/pause.h"
@@ -20,7 +20,6 @@
 #include "process/life/children.h"
 #include "process/life/death.h"
 #include "process/life/supervisor.h"
-#include "process/memory/change.h"
 #include "process/process.h"
 
 namespace nv::resume {
@@ -48,8 +47,9 @@ struct Committer {
   Duration counted_cpu_time{};
   Duration patience = kFirstPatience;
   size_t summing_allowance = 0;
-  snapshot::Scheduler scheduler;
-  CommitCost cost;
+  CommitPacer pacer;
+  std::optional<Duration> last_snapshot;  // Unless an attempt has failed since.
+  bool has_warned_of_loss = false;
   os::Event progress_made;
 
   // The main thread waits for `progress_made` during the first snapshot, and so may be waiting when it is
@@ -63,6 +63,7 @@ struct Committer {
     counted_cpu_time = 0ns;
     patience = kFirstPatience;
     summing_allowance = 0;
+    last_snapshot.reset();
   }
 };
 NV_SHARED_STATE(Committer, committer, /*fork=*/os::kKept, /*resume=*/&Committer::begin_run);
@@ -74,27 +75,21 @@ void announce(Progress reached) {
 
 Duration cpu_time() { return os::read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
-size_t resident_pages() {
-  constexpr size_t kBlocksPerPage = kPageSize / 512;
-  struct stat status {};
-  process::memfd->call(SYS_fstat, &status);
-  return status.st_blocks / kBlocksPerPage;
+int processor_count() {
+  std::array<uint64_t, 128> allowed{};
+  os::sys(SYS_sched_getaffinity, 0, sizeof allowed, allowed.data());
+  int count = 0;
+  for (const uint64_t word : allowed) count += std::popcount(word);
+  return std::max(count, 1);
 }
 
 bool has_live_children() { return job.has_spawned && process::has_children(); }
 
-void report_failure(long result) {
-  store::Error error;
-  committer.pages->store().directory().check(result, "write", store::FileId::kLog, error);
-  block(error.message);
-}
-
-// A long log lets more writes to a page reach the image as one, and a short one makes resuming quick.
+// The log has only the map. A short one makes resuming quick.
 void truncate_if_long() {
   store::Store& store = committer.pages->store();
-  const size_t limit = std::min({2 * committer.pages->tally().scanned * kPageSize,
-                                 store.directory().free_space() / 4, store::kMaxLogSize / 8});
-  if (store.log().size() < settings->log_size.value_or(std::max(limit, 16 * kMiB))) return;
+  const size_t limit = std::max(committer.pages->tally().stored * kPageSize / 128, 4 * kMiB);
+  if (store.log().size() < settings->log_size.value_or(limit)) return;
   if (store.has_replica()) committer.files_lock.lock();
   if (store::Error error; !store.truncate(error)) block(error.message);
   if (store.has_replica()) committer.files_lock.unlock();
@@ -118,30 +113,32 @@ void tend_mirror() {
   if (store.mirrors().both_in_step()) UndoLog::mirror_all();
 }
 
-bool make_durable(Duration paused) {
-  if ((committer.progress != Progress::kCommit && !sync_store_files()) || !sync_changes(job.epoch - 1))
-    return false;
-  if (const long result = committer.pages->commit(); result != 0) {
-    report_failure(result);
-    return false;
-  }
-  job.durable_epoch = job.epoch;
-  publish_commit(
-      {paused, committer.pages->tally().logged * kPageSize, committer.pages->tally().scanned * kPageSize});
-  tend_mirror();
-  retire_changes(job.epoch - 1);
-  return true;
-}
-
-// The main thread's counters have no other writer while it is paused.
+// The main thread's counters have no other writer for these.
 void count_commit(Duration paused) {
   config::Counters& counters = process::thread_table[process::kMainThread].counters;
   counters.add(Counter::kCommits);
-  counters.add(Counter::kLogPages, committer.pages->tally().logged);
-  counters.add(Counter::kLogBytes, committer.pages->tally().log_bytes);
   counters.add(Counter::kLogNs, paused.count());
   const Duration before = std::exchange(committer.counted_cpu_time, cpu_time());
   counters.add(Counter::kFlusherNs, (committer.counted_cpu_time - before).count());
+}
+
+void count_pages() {
+  config::Counters& counters = process::thread_table[process::kMainThread].counters;
+  counters.add(Counter::kLogPages, committer.pages->tally().changed);
+  counters.add(Counter::kLogBytes, committer.pages->tally().bytes);
+}
+
+bool make_durable(Duration paused) {
+  if ((committer.progress != Progress::kCommit && !sync_store_files()) || !sync_changes(job.epoch - 1))
+    return false;
+  if (store::Error error; !committer.pages->commit(job.epoch, error)) return block(error.message), false;
+  count_pages();
+  job.durable_epoch = job.epoch;
+  publish_commit(
+      {paused, committer.pages->tally().changed * kPageSize, committer.pages->tally().stored * kPageSize});
+  tend_mirror();
+  retire_changes(job.epoch - 1);
+  return true;
 }
 
 // After the last one, the job does not run again, so whatever then changes its files is somebody else.
@@ -170,27 +167,54 @@ void sum_what_is_affordable(Duration waited) {
       std::min(committer.summing_allowance, sum_inputs(committer.summing_allowance + kLeastAllowance));
 }
 
+void look_ahead() {
+  const auto is_unwanted = [] { return committer.is_unwanted || committer.should_stop || may_be_ending(); };
+  if (Tracker::wants_pause(resident_pages() * kPageSize)) {
+    const Pause for_watchers(kFirstPatience, committer.is_unwanted);
+  }
+  committer.pages->saver().look_ahead(is_unwanted);
+}
+
+// `previous` is the time of the snapshot that a crash would have gone back to until now.
+void warn_if_disk_is_slow(Duration previous, Duration length) {
+  const Duration lost = os::now() - previous;
+  if (settings->interval || lost <= kLongestLoss || length < kLongestLoss / 4 ||
+      std::exchange(committer.has_warned_of_loss, true))
+    return;
+  os::warn("the disk of ", settings->store, " cannot keep up with the job: a commit of ",
+           committer.pages->tally().bytes / kMiB, " MiB took ", length / 1s, " s, so a crash can lose ",
+           lost / 1s, " s of work");
+}
+
 void commit_in_passing() {
   const os::Locked locked(committer.commit_lock);
   Attempt attempt;
-  const Duration waited = committer.scheduler.restart(os::now());
+  const Duration start = os::now();
+  const Duration waited = committer.pacer.begin(start);
+  const std::optional<Duration> previous = std::exchange(committer.last_snapshot, std::nullopt);
   if (job.is_blocked || has_live_children() || may_be_ending()) return;
   const OpenLease lease;
   if (committer.progress == Progress::kCommit) sum_what_is_affordable(waited);
-  const Duration start = os::now();
-  const bool is_taken = snapshot_if_possible(Pause(committer.patience, committer.is_unwanted), false);
-  const Duration paused = os::now() - start;
   const Duration cpu_before = cpu_time();
+  look_ahead();
+  const Duration snapshot_at = os::now();
+  const bool is_taken = snapshot_if_possible(Pause(committer.patience, committer.is_unwanted), false);
+  const Duration paused = os::now() - snapshot_at;
   announce(Progress::kSnapshot);
-  if (is_taken && make_durable(paused)) {
+  committer.pages->saver().write_copies();
+  const bool is_made = is_taken && make_durable(paused);
+  const Duration length = os::now() - start;
+  if (is_made) {
     attempt.succeed();
-    commit::end_gap(start);
+    commit::end_gap(snapshot_at);
     announce(Progress::kCommit);
+    if (previous) warn_if_disk_is_slow(*previous, length);
+    committer.last_snapshot = snapshot_at;
     truncate_if_long();
   }
-  const Duration afterwards = cpu_time() - cpu_before;
-  committer.scheduler.charge(paused + afterwards, waited);
-  if (is_taken) committer.cost.measure(paused, afterwards, committer.pages->tally());
+  const CommitPacer::Times times{paused, paused + (cpu_time() - cpu_before) / processor_count(), length};
+  committer.pacer.end(os::now(), times);
+  if (is_made) committer.pacer.measure(snapshot_at, times, committer.pages->tally(), resident_pages());
 }
 
 // The job stays paused, so that nothing is left to roll back.
@@ -203,7 +227,7 @@ void commit_in_passing() {
   // A script's earlier steps will write their outputs again, and only a checksum can show them to be the
   // same.
   committer.summing_allowance += 512 * kMiB;
-  sum_what_is_affordable(committer.scheduler.restart(os::now()));
+  sum_what_is_affordable(committer.pacer.begin(os::now()));
   for (const Duration deadline = os::now() + kStopPatience; !job.is_blocked && os::now() < deadline;
        os::sleep_for(10ms)) {
     if (has_live_children()) continue;
@@ -211,7 +235,9 @@ void commit_in_passing() {
     Attempt attempt;
     const Duration start = os::now();
     const Pause pause(committer.patience, committer.is_unwanted);
-    if (!snapshot_if_possible(pause, true) || !make_durable(os::now() - start)) continue;
+    if (!snapshot_if_possible(pause, true)) continue;
+    committer.pages->saver().write_copies();
+    if (!make_durable(os::now() - start)) continue;
     attempt.succeed();
     process::ask_for_end(kStopped);
     end();
@@ -222,15 +248,13 @@ void commit_in_passing() {
   __builtin_unreachable();
 }
 
-Duration time_until_due() {
-  return committer.scheduler.time_until_due(os::now(), committer.cost.expected(resident_pages()));
-}
+Duration time_until_due() { return committer.pacer.time_until_due(os::now(), resident_pages()); }
 
 [[noreturn]] void run_committer() {
   if (committer.progress == Progress::kNone) commit_in_passing();
   // If that could not be made, there is nothing to wait for.
   announce(Progress::kCommit);
-  for (store::Store& store = committer.pages->store();;) {
+  for (;;) {
     const uint32_t ticket = committer.wanted.ticket();
     process::follow_credentials();
     if (committer.should_stop) commit_and_stop();
@@ -239,6 +263,8 @@ Duration time_until_due() {
     seal_resting_files();
     look_for_other_writers();
     look_for_other_mappings();
+    committer.pacer.keep_informed(os::now(), resident_pages(),
+                                  [] { return committer.pages->saver().estimate_rewritten(); });
     if (is_commit_asked()) {
       commit_in_passing();
     } else if (time_until_due() <= 0ns) {
@@ -248,7 +274,7 @@ Duration time_until_due() {
       os::sleep_for(std::min<Duration>(os::now() - start, kTick));
     }
     committer.files_lock.lock();
-    const bool is_rebuilding = store.tend();
+    const bool is_rebuilding = committer.pages->tend();
     committer.files_lock.unlock();
     if (!is_rebuilding) committer.wanted.wait(ticket, std::clamp<Duration>(time_until_due(), 0ns, kTick));
   }
@@ -259,7 +285,7 @@ Duration time_until_due() {
 // The thread that waits is in the program's own context, where it can pause.
 void start_committer(Pages& pages, bool commits_at_once) {
   committer.pages = &pages;
-  committer.scheduler.start(pace_of_commits(settings->interval), os::now());
+  committer.pacer.start(settings->interval, os::now());
   if (!commits_at_once) announce(Progress::kCommit);
   if (commits_at_once) committer.patience = kLongestPatience;
   pages.start();

@@ -28,6 +28,11 @@ NV_OPTIONS kOptions[] = {
     {"stop-signal", "TERM, INT, HUP, QUIT, USR1, USR2, XCPU, none", "TERM",
      "With resume: the signal on which the job commits, and exits with status 75",
      [](auto value, auto&) { return parse_signal(value, options.stop_signal); }},
+    {"tracking", "auto, kernel, checksums", "auto",
+     "With resume: how changed pages are found; kernel tracks even a small job, where it can",
+     [](auto value, auto&) {
+       return config::parse_choice(value, {"auto", "kernel", "checksums"}, options.tracking);
+     }},
 };
 
 }  // namespace

@@ -12,8 +12,11 @@ namespace nv::resume {
 constexpr std::string_view kJobVariable = "NVTHREADS_JOB";
 
 struct Options {
+  enum Tracking : uint8_t { kAuto, kKernel, kChecksums };
+
   bool is_on = false;
   os::Text output;
+  Tracking tracking = kAuto;
   int stop_signal = SIGTERM;  // 0 for none.
 };
 NV_EXTERN Options options;

@@ -13,6 +13,7 @@
 #include "features/resume/paths.h"
 #include "features/resume/resume.h"
 #include "features/resume/rollback/unclaimed.h"
+#include "features/resume/saving/tracking.h"
 #include "features/resume/signals.h"
 #include "features/resume/status_record.h"
 #include "features/resume/temporaries.h"
@@ -34,6 +35,7 @@ struct JobObserver final : process::Observer {
   bool snapshots_process() override { return is_job; }
   void waking() override { note_launchers_scheduling(); }
   void thread_spawning(process::ThreadIndex child) override { give_id_to(process::thread_table[child]); }
+  void thread_started(bool reused) override { note_thread_start(reused); }
   void to_kernel_time(clockid_t clock, timespec& time) override { time = to_real_time(clock, time); }
   bool serves_inheriting_lock(process::Call& call, long& result) override {
     if (is_job) result = emulate_inheriting_lock(call);

@@ -209,14 +209,13 @@ void CarriedFiles::describe(const Description& description) {
   }
 }
 
-void CarriedFiles::save(Pages& pages) const {
+void CarriedFiles::save(Saver& saver) const {
   if (paths_.empty()) return;
   aside(Copies::kKept, [&] {
     size_t number = first_number_;
     for (std::string_view rest(paths_.begin(), paths_.size()); !rest.empty(); ++number) {
       const Opened file(os::Text::of(os::take_until(rest, '\0')), O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
-      if (file.is_open()) pages.save(file.number(), keys_of_file(number));
-      if (!file.is_open() && file.number() != -ENOENT) pages.store().log().fail(file.number());
+      if (file.number() != -ENOENT) saver.save(file.number(), keys_of_file(number));
     }
   });
 }

@@ -14,7 +14,7 @@ class CarriedFiles {
  public:
   // While the job is paused. The files get the keys that follow those of the description's.
   void describe(const Description& description);
-  void save(Pages& pages) const;
+  void save(Saver& saver) const;
 
  private:
   struct Walk;

@@ -25,6 +25,7 @@ struct Mirror {
   KeptFiles kept;
   os::File log;
   os::File status;
+  os::File bulk;  // Only if it holds a job. Its user writes it, and keeps its checksums in the image.
   std::atomic<Role> role{Role::kOut};
   // The threads' mappings of its log no longer lead to the file.
   std::atomic<bool> unmapped{false};

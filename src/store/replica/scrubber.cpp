@@ -46,7 +46,8 @@ bool for_each_part(Visit visit) {
 }
 
 uint64_t disk_usage(const Mirror& mirror) {
-  return mirror.image.disk_usage() + mirror.log.disk_usage() + mirror.kept.pages().disk_usage();
+  return mirror.image.disk_usage() + mirror.log.disk_usage() + mirror.kept.pages().disk_usage() +
+         mirror.bulk.disk_usage();
 }
 
 bool sync_kept(const Mirror& mirror, Error& error) {
@@ -90,7 +91,9 @@ bool Scrubber::restore_mirror(Mirror& mirror, Error& error) {
     return mirror.directory.check(copy_tail(theirs, file), "write", id, error);
   };
   return for_each_part(restore_part) && relink(mirror, FileId::kKept, mirror.kept.pages(), error) &&
-         relink(mirror, FileId::kKeptIndex, mirror.kept.index(), error) && restore_log(mirror, error);
+         relink(mirror, FileId::kKeptIndex, mirror.kept.index(), error) &&
+         (!mirror.bulk.is_open() || relink(mirror, FileId::kBulk, mirror.bulk, error)) &&
+         restore_log(mirror, error);
 }
 
 bool Scrubber::restore_files(Error& error) {
@@ -134,9 +137,9 @@ bool Scrubber::start_filling(Mirror& mirror, Error& error) {
   if ((may_open_ && !directory.make_again(error)) || !directory.mark_partial(error) ||
       !remove_snapshot_files(directory, error) || !empty(FileId::kKept, mirror.kept.pages()) ||
       !empty(FileId::kKeptIndex, mirror.kept.index()) || !give_up_readers_of(mirror, error) ||
-      !empty(FileId::kLog, mirror.log) || !for_each_part([&](size_t area, bool sums, FileId id) {
-        return empty(id, mirror.image.file(area, sums));
-      }))
+      (mirror.bulk.is_open() && !empty(FileId::kBulk, mirror.bulk)) || !empty(FileId::kLog, mirror.log) ||
+      !for_each_part(
+          [&](size_t area, bool sums, FileId id) { return empty(id, mirror.image.file(area, sums)); }))
     return false;
   for (const FileId pending : kPendingFiles) directory.remove_file(pending);
   mirror.role = Role::kFilling;
@@ -148,6 +151,10 @@ bool Scrubber::join(Mirror& mirror, Error& error) {
   mirror.image.mark_unsynced();
   if (!mirror.image.fit(mirrors_.superblock().area_sizes, true, error) || !mirror.image.sync(error) ||
       !sync_kept(mirror, error))
+    return false;
+  // The bulk is written between two calls of tend(), and only to mirrors that are in step.
+  if (mirror.bulk.is_open() &&
+      !directory.check(copy_tail(mirrors_.other(mirror).bulk, mirror.bulk), "write", FileId::kBulk, error))
     return false;
   Lsn end;
   {

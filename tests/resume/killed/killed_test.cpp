@@ -111,13 +111,13 @@ TEST_P(KilledJob, EndsAsAnUndisturbedRunDoes) {
     ASSERT_LT(jobs, 100) << "the killed runs start again, and do not resume";
     const TempDir dir = make_directory();
     prepare(dir);
-    const Command command =
+    Command command =
         job(dir, GetParam().arguments, soaking() ? "0.05" : "0.005").env("NVTHREADS_STATS", "stats");
     // A job that is killed as it exits has nothing left to resume.
     for (auto longest = length / 3;
          !exists(dir / "stats") || exists(dir / "store/finished") || exists(dir / "store/superblock");
          longest *= 1.1) {
-      Process process = command.start();
+      Process process = command.env("NVTHREADS_TRACKING", random() % 2 == 0 ? "kernel" : "checksums").start();
       std::this_thread::sleep_for(longest * std::uniform_real_distribution()(random));
       process.signal(SIGKILL);
       const Result result = process.wait();

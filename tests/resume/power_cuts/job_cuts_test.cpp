@@ -102,6 +102,8 @@ constexpr MissedSyncs kMissedSyncs[] = {
     {"syncing_the_outputs_directory", "writing", [](const Origin& file) { return file.path == "output"; }},
     {"syncing_the_stores_log", "writing",
      [](const Origin& file) { return file.path == kJobStore / name_of(FileId::kLog); }},
+    {"syncing_the_jobs_pages", "writing",
+     [](const Origin& file) { return file.path == kJobStore / name_of(FileId::kBulk); }},
     {"syncing_the_stores_directory", "writing", [](const Origin& file) { return file.path == kJobStore; }},
     {"syncing_its_parent", "writing",
      [](const Origin& file) { return file.path == kJobStore.parent_path(); }},

@@ -85,7 +85,8 @@ RecordedRun JobSite::run_with(Arguments options) const {
   options.insert(options.end(), {"--", command_path(), "run", "--resume", "--interval=0.001",
                                  "--store=../" + kJobStore.string()});
   if (!plan_.appends_output) options.push_back("--output=" + kOutput);
-  if (plan_.has_short_log) options.emplace_back("--log-size=512K");
+  if (plan_.has_short_log) options.emplace_back("--log-size=64K");
+  options.emplace_back(plan_.seed % 2 == 0 ? "--tracking=kernel" : "--tracking=checksums");
   options.insert(options.end(),
                  {"--", program_path("resume/power_cuts/" + plan_.program), std::to_string(plan_.seed)});
   for (std::string& argument : options) recorder.arg(std::move(argument));

@@ -7,7 +7,7 @@
 
 namespace nv::resume {
 
-// Begins a new epoch, and logs what has changed. Returns false, having said why, if the job could not be
+// Begins a new epoch, and copies what has changed. Returns false, having said why, if the job could not be
 // resumed from here.
 bool take_snapshot(Pages& pages);
 

@@ -16,11 +16,10 @@ namespace nv::resume {
 namespace {
 
 // One that the program may only write is opened again.
-void save_file(Pages& pages, int descriptor, ByteRange keys) {
+void save_file(Saver& saver, int descriptor, ByteRange keys) {
   if ((os::sys(SYS_fcntl, descriptor, F_GETFL) & (O_WRONLY | O_DIRECT)) == 0)
-    return pages.save(descriptor, keys);
-  const Opened readable(os::Text::of("/proc/self/fd/", descriptor), O_RDONLY);
-  readable.is_open() ? pages.save(readable.number(), keys) : pages.store().log().fail(readable.number());
+    return saver.save(descriptor, keys);
+  saver.save(Opened(os::Text::of("/proc/self/fd/", descriptor), O_RDONLY).number(), keys);
 }
 
 // The sections are in the memfd once this returns.
@@ -67,12 +66,12 @@ bool take_snapshot(Pages& pages) {
   job.has_spawned = job.has_aliased_paths = job.has_written_disk = false;
   job.maps_files = !Reader(*process::memfd, Section::kContents).is_done();
   cover_outputs();
-  pages.begin_snapshot(job.epoch);
-  pages.save(memory, kKeysOfMemory);
+  Saver& saver = pages.saver();
+  saver.begin_snapshot();
   for (size_t number = 0; number < saved_files.size(); ++number)
-    save_file(pages, saved_files[number], keys_of_file(number));
-  carried.save(pages);
-  pages.end_snapshot();
+    save_file(saver, saved_files[number], keys_of_file(number));
+  carried.save(saver);
+  saver.end_snapshot();
   return true;
 }
 

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "features/resume/image/vdso.h"
+#include "features/resume/saving/tracking.h"
 #include "features/resume/threads/clock_shift.h"
 #include "features/resume/threads/saved_thread.h"
 #include "features/resume/undo/writes.h"
@@ -34,7 +35,10 @@ struct Saving final : process::StopTask {
 
   // The vDSO is another in the next run.
   bool may_run_at(Address code) override { return !is_in_vdso(code); }
-  void run() override { save_thread(); }
+  void run() override {
+    open_own_watcher();
+    save_thread();
+  }
   void continue_after() override { FileChange::continue_after_pause(); }
   bool is_unwanted() override { return *unwanted; }
 };

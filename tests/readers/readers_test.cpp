@@ -48,7 +48,7 @@ INSTANTIATE_TEST_SUITE_P(Readers, ReadersOfEachWriter,
                          });
 
 TEST_F(Readers, ACrashedStoreIsReadWithoutItsOpenRegionAndStaysUnchanged) {
-  Puppet writer(writing().env("NVTHREADS_LOG_SIZE", "64M"));
+  Puppet writer(writing().env("NVTHREADS_LOG_SIZE", "1M"));
   ASSERT_TRUE(writer.does({"fill a 1 100", "begin", "fill a 2 100", "fill b 3 100"}));
   EXPECT_TRUE(runs(reading(), {"has a 1", "has b 3 -> missing", "crashed -> no"}));
   kill_and_reap(writer.process);
@@ -82,14 +82,14 @@ TEST_F(Readers, AStoreMayGrowUnderAllThreads) {
                            "peek vast 7999999 0", "thread has large 3"}));
 }
 
-// The second name takes the first one's record, object and text.
+// The second name takes the first one's record, object and text, between two group commits.
 TEST_F(Readers, ALongNameIsFoundInThePlaceOfAnother) {
   const std::string stem(100, 'n');
-  Puppet writer(writing());
-  ASSERT_TRUE(writer.does({"fill " + stem + "1 1 1"}));
+  Puppet writer(writing().env({{"NVTHREADS_PAGES", "shared"}, {"NVTHREADS_INTERVAL", "1000"}}));
+  ASSERT_TRUE(writer.does({"fill " + stem + "1 1 1", "durable"}));
   Puppet reader(reading());
   ASSERT_TRUE(reader.does({"has " + stem + "1 1"}));
-  ASSERT_TRUE(writer.does({"release " + stem + "1", "durable", "fill " + stem + "2 2 1"}));
+  ASSERT_TRUE(writer.does({"release " + stem + "1", "fill " + stem + "2 2 1", "durable"}));
   EXPECT_TRUE(reader.does({"refresh -> moved", "has " + stem + "2 2", "has " + stem + "1 1 -> missing"}));
 }
 
@@ -158,6 +158,41 @@ TEST_F(Readers, AStoppedReaderNeverBlocksTheWriter) {
     ASSERT_TRUE(reader.does({"follow_turns - 1"}));
   }
   EXPECT_TRUE(reader.does({"stop_threads"}));
+}
+
+TEST_F(Readers, OneThatLingersIsShownAndOneThatIsKilledHoldsNothing) {
+  ASSERT_TRUE(runs(writing(), {"fill a 1 4096"}));
+  const long long alone = disk_usage();
+  Puppet reader(reading());
+  ASSERT_TRUE(reader.does({"count_names -> 1", "fork_and_stay"}));
+  ASSERT_TRUE(runs(writing(), {"fill a 2 4096"}));
+  const std::string report = inspect();
+  ASSERT_EQ(json_size(report, "readers"), 1);
+  EXPECT_EQ(json_integer(report, "readers/0/pid"), reader.process.pid());
+  EXPECT_GE(json_integer(report, "readers/0/bytes"), 4 * kMiB);
+  EXPECT_GE(disk_usage(), alone + 4 * kMiB);
+
+  reader.process.signal(SIGKILL);
+  ASSERT_TRUE(was_killed(reader.process.wait()));
+  EXPECT_TRUE(eventually([&] { return json_size(inspect(), "readers") == 0; }));
+  ASSERT_TRUE(runs(writing(), {"fill a 3 4096"}));
+  EXPECT_LT(disk_usage(), alone + kMiB);
+}
+
+TEST_F(Readers, ASnapshotIsReadInTheSameWay) {
+  Puppet writer(writing());
+  ASSERT_TRUE(writer.does({"fill a 1 600", "fill b 2 600", "durable"}));
+  ASSERT_TRUE(passed(tool({"snapshot", store_, "then"}).run()));
+  ASSERT_TRUE(writer.does({"fill a 3 600"}));
+  Puppet reader(program({puppet_}).env("NVTHREADS_SNAPSHOT", "then"));
+  ASSERT_TRUE(reader.does({"has a 1"}));
+  ASSERT_TRUE(passed(tool({"snapshot", "--remove", store_, "then"}).run()));
+  ASSERT_TRUE(writer.does({"fill b 4 600"}));
+  ASSERT_TRUE(ran_quietly(writer.finish()));
+  EXPECT_TRUE(reader.does({"refresh -> same", "thread has b 2", "anonymous -> EROFS"}));
+  EXPECT_TRUE(is_one_message(reader.finish().err, {"NVTHREADS_SNAPSHOT"}));
+  EXPECT_TRUE(was_refused(
+      tool({"run", "--snapshot", "then", "--store", store_, example_path("ledger")}).run(), {"then"}));
 }
 
 TEST_F(Readers, AForkedChildHasAFixedCopyAndAnExecStaysAReader) {

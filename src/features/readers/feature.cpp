@@ -21,7 +21,7 @@ struct CommitEvents final : commit::Observer {
 
   // The hold would end by itself, but only a writer would then give back the disk space.
   void program_exited() override {
-    if (commit::has_store()) held_state.close();
+    if (commit::has_store()) held_state.close_at_exit();
   }
 };
 

@@ -59,10 +59,14 @@ bool HeldState::open_here() {
 }
 
 void HeldState::close() {
-  if (!turn_.try_lock()) return;
+  const os::Locked locked(turn_);
   store::Error unused;
   run<&HeldState::close_here>(unused);
-  turn_.unlock();
+}
+
+// It keeps the turn, since the main thread may not have stopped yet.
+void HeldState::close_at_exit() {
+  if (turn_.try_lock()) close_here();
 }
 
 bool HeldState::close_here() {

@@ -24,8 +24,10 @@ class HeldState final : public commit::Source {
 
   // The newest state, or the snapshot that the settings name. All of it then counts as changed.
   bool open(const char* path, store::Error& error);
-  // Gives up the hold, unless a thread was killed in the middle of its turn.
+  // Both give up the hold. The second is for the supervisor, and does nothing if a thread has died in its
+  // turn.
   void close();
+  void close_at_exit();
   // Moves to the newest state, and the working copy with it. The world must be stopped.
   bool advance(store::Error& error);
   // What the last of those has changed.

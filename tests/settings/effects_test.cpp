@@ -71,6 +71,7 @@ struct SettingCase {
   const char* file = nullptr;  // That then exists.
   const char* key = nullptr;   // Of the statistics, which then has this value.
   const char* value = nullptr;
+  bool is_for_reader = false;  // It needs a store with a snapshot, and shows as a refused write.
 };
 
 bool is_in_this_build(const std::string& flag) {
@@ -78,7 +79,7 @@ bool is_in_this_build(const std::string& flag) {
       {"--files", "files"},        {"--resume", "resume"},      {"--output", "resume"},
       {"--stop-signal", "resume"}, {"--views", "views"},        {"--policy", "views"},
       {"--identity", "spaces"},    {"--quarantine", "checked"}, {"--dangling", "checked"},
-      {"--threads", "ordinary"}};
+      {"--threads", "ordinary"},   {"--read-only", "readers"},  {"--snapshot", "readers"}};
   const auto found = features.find(flag.substr(0, flag.find('=')));
   return found == features.end() || has_feature(found->second);
 }
@@ -128,6 +129,8 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       {{"--quarantine=16M"}, "-----+----"},
       {{"--dangling=stop"}, "-----+----"},
       {{"--threads=ordinary"}, "+++------+"},
+      {.flags = {"--store=kept", "--read-only"}, .cells = "--+-+-----", .is_for_reader = true},
+      {.flags = {"--store=kept", "--snapshot=then"}, .cells = "--+-+-----", .is_for_reader = true},
       {{"--keys=0"}, "++++++++++"},
       {{"--simd=sse2"}, "++++++++++", nullptr, "simd", "sse2"},
   };
@@ -146,6 +149,10 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       if (!has_feature(kind.feature)) continue;
       wanted += each.cells.at(column);
       const TempDir dir("/dev/shm");
+      if (each.is_for_reader && each.cells[column] == '+') {
+        ASSERT_TRUE(passed(run_with(dir, {"--store=kept"}, {program(kind.program)})));
+        ASSERT_TRUE(passed(in(dir, {command_path(), "snapshot", "kept", "then"}).run()));
+      }
       Arguments flags = kind.flags;
       flags.emplace_back("--stats=statistics");
       flags.insert(flags.end(), each.flags.begin(), each.flags.end());
@@ -155,7 +162,10 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       const bool is_shown =
           result.ok() && (each.file == nullptr || is_job || exists(dir / each.file)) &&
           (each.key == nullptr || json_string(read_file(dir / "statistics"), each.key) == each.value);
-      found += is_shown ? '+' : was_refused(result, {"NVTHREADS_"}) ? '-' : '!';
+      const bool only_reads = result.err.find("only reads the store") != std::string::npos;
+      found += (each.is_for_reader ? only_reads : is_shown) ? '+'
+               : was_refused(result, {"NVTHREADS_"})        ? '-'
+                                                            : '!';
     }
     EXPECT_EQ(found, wanted) << each.flags.back();
   }

@@ -43,11 +43,11 @@ void Promises::begin_run() {
   logged_step_ = 0;
 }
 
-// Before a run's first step, it is recovery that writes the log, and what it writes need not be committed.
+// The pages that a run has written are committed by its next sync of the log.
 void Promises::observe(const Operation& operation) {
   if (operation.kind == Operation::kStep) announced_step_ = operation.step;
   if (operation.kind == Operation::kStep) has_begun_ = true;
-  if (operation.kind == Operation::kContents && announced_step_ != 0 && is_about(operation, FileId::kLog))
+  if (operation.kind == Operation::kContents && announced_step_ != 0 && is_about(operation, FileId::kBulk))
     logged_step_ = std::max(logged_step_, latest_step_in(operation.data));
   if (syncs_the_log(operation)) earliest_step_ = std::max(earliest_step_, logged_step_ + 1);
   if (operation.kind == Operation::kRemove && is_about(operation, FileId::kSuperblock) && has_begun_)

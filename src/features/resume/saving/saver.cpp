@@ -27,6 +27,31 @@ bool has(PageMask pages, size_t page) { return (pages >> page & 1) != 0; }
 
 Source memory() { return {*process::memfd, kKeysOfMemory}; }
 
+// A few of the pages that are about to be written ahead, which show whether the job is rewriting them all.
+class Probes {
+ public:
+  void add(Address key) { probes_.push_back({key, sum_at(key)}); }
+  bool have_mostly_changed() {
+    const size_t changed =
+        std::ranges::count_if(probes_, [&](Probe probe) { return sum_at(probe.key) != probe.sum; });
+    return changed > probes_.size() * 3 / 4;
+  }
+
+ private:
+  struct Probe {
+    Address key;
+    uint64_t sum;
+  };
+
+  uint64_t sum_at(Address key) {
+    process::memfd->read_padded(&page_, sizeof page_, key);
+    return store::page_checksum(page_);
+  }
+
+  os::ScopedArray<Probe> probes_;
+  Page page_{};
+};
+
 }  // namespace
 
 size_t resident_pages() { return process::memfd->disk_usage() / kPageSize; }
@@ -120,11 +145,31 @@ Saver::Outlook Saver::estimate() {
   return outlook;
 }
 
-// A page that has changed again since it was written ahead is hot.
+// A page that has changed again since it was written ahead is hot. So are all, if most have changed again
+// before half have been written.
 void Saver::write_ahead(bool (*is_unwanted)()) {
+  constexpr size_t kProbes = 32;
+  constexpr size_t kChunksBetweenLooks = 64;
+  os::ScopedArray<ChunkIndex> cold;
   for (const ChunkIndex index : survey_.chunks()) {
-    if (is_unwanted() || writer_.has_failed()) break;
+    if ((table_.state(index).suspect & ~table_.state(index).hot) != 0) cold.push_back(index);
+  }
+  Probes probes;
+  for (size_t place = 0; place < cold.size(); place += cold.size() / kProbes + 1) {
+    const ChunkState& state = table_.state(cold[place]);
+    const size_t skipped = place * 37 % kChunkPages;
+    const size_t page =
+        (skipped + std::countr_zero(std::rotr(state.suspect & ~state.hot, static_cast<int>(skipped)))) %
+        kChunkPages;
+    probes.add(table_[cold[place]].key() + page * kPageSize);
+  }
+  bool is_vain = false;
+  for (size_t done = 0; done < cold.size() && !is_unwanted() && !writer_.has_failed(); ++done) {
+    const ChunkIndex index = cold[done];
     ChunkState& state = table_.state(index);
+    if (!is_vain && (done + 1) % kChunksBetweenLooks == 0 && done < cold.size() / 2)
+      is_vain = probes.have_mostly_changed();
+    if (is_vain) state.hot |= state.suspect;
     read(memory(), index, state.suspect & ~state.hot, nullptr, [&](size_t page, const Page& contents) {
       if (store::page_checksum(contents) == table_[index].sums[page]) {
         state.mappable |= mask_of(page, 1) & state.stored;

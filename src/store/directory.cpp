@@ -174,6 +174,8 @@ bool Directory::is_empty() const {
   constexpr std::string_view kDeletedOnNfs = ".nfs";
   bool empty = true;
   const auto check_entry = [&](std::string_view name) {
+    // A reader may make these while the store is being removed.
+    if (name == name_of(FileId::kKept) || name == name_of(FileId::kKeptIndex)) return;
     empty &= name == "." || name == ".." || name == "lost+found" || name == name_of(FileId::kLock) ||
              name == name_of(FileId::kNewSuperblock) || name.starts_with(kDeletedOnNfs) || name == kJobLink ||
              std::ranges::count(kJobFiles, name) != 0;

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "store/checksum.h"
+#include "store/log/log_tail.h"
 
 namespace nv::store {
 
@@ -45,7 +46,8 @@ bool Snapshot::read_log(Error& error) {
   for (std::optional<uint64_t> horizon;;) {
     records_.clear();
     reader_.emplace(directory_);
-    if (!reader_->open(log, true, error) && !tolerate(Damage::kLog, error)) return false;
+    const size_t used_size = hold_ && in_use_ ? used_size_of(log) : kMaxLogSize;
+    if (!reader_->open(log, true, error, used_size) && !tolerate(Damage::kLog, error)) return false;
     if (in_use_) reader_->read_beside_writer(log, horizon.value_or(UINT64_MAX));
     if (!reader_->read_pending(records_, error)) return records_.clear(), tolerate(Damage::kPending, error);
     const bool whole = superblock.phase == Phase::kFinishing

@@ -8,6 +8,14 @@
 #include "store/replica/mirrored_log.h"
 
 namespace nv::store {
+namespace {
+
+// A store that holds a job goes back to the release that made it, so it gets no new format and no new files.
+bool is_of_earlier_release(const Superblock& superblock) {
+  return superblock.holds_job != 0 && superblock.keeping.epoch == 0;
+}
+
+}  // namespace
 
 bool Store::open_directories(const char* path, Pairing& pairing, Error& error) {
   Directory& own = mirrors_[0].directory;
@@ -97,7 +105,9 @@ bool Store::open_files(Mirror& mirror, Error& error) const {
          (!wants_bulk || directory.open_file(FileId::kBulk, false, mirror.bulk, error)) &&
          directory.open_file(FileId::kLog, !can_be_replaced && directory.superblock().log_size != 0,
                              mirror.log, error) &&
-         (options_.access >= Access::kTemporary || mirror.kept.open(directory, O_RDWR | O_CREAT, error));
+         (options_.access >= Access::kTemporary ||
+          mirror.kept.open(directory, O_RDWR | (is_of_earlier_release(directory.superblock()) ? 0 : O_CREAT),
+                           error));
 }
 
 // An earlier writer may have been killed before a sync, and a copy of a store has had none. What a discarded
@@ -182,7 +192,7 @@ bool Store::discard(Error& error) {
 bool Store::upgrade(Error& error) {
   Superblock next = mirrors_.superblock();
   if (next.keeping.epoch != 0) return true;
-  if (next.holds_job != 0)
+  if (is_of_earlier_release(next))
     return error.set(ENOTSUP, directory().path(), " belongs to a run of a release without snapshots");
   store::upgrade(next);
   return mirrors_.write_superblock(next, error);
@@ -226,9 +236,8 @@ bool Store::is_pinned() const {
                              [](const Mirror& mirror) { return mirror.directory.is_pinned(); });
 }
 
-// A store that holds a job and has not been upgraded goes back to the release that made it.
 bool Store::enter_phase(Superblock next, Phase phase, Lsn durable, size_t log_size, Error& error) {
-  if (next.holds_job == 0 || next.keeping.epoch != 0) keeper_.begin_epoch(next);
+  if (!is_of_earlier_release(next)) keeper_.begin_epoch(next);
   next.phase = phase;
   next.durable = durable;
   next.log_size = log_size;
@@ -320,6 +329,7 @@ bool Store::clear_log(Error& error) {
 
 bool Store::set_running(bool running, Error& error) {
   Superblock next = mirrors_.superblock();
+  if (running && !is_of_earlier_release(next)) store::upgrade(next);
   // A tool leaves the next program to find what the last one left.
   const bool is_tool = options_.access == Access::kUpdate;
   next.running = running || (is_tool && crashed_) ? 1 : 0;
@@ -329,7 +339,6 @@ bool Store::set_running(bool running, Error& error) {
     next.usage = admission_.usage;
     set_unfinished(next.usage, admission_.owner, running);
   }
-  if (running && (!is_tool || next.holds_job == 0)) store::upgrade(next);
   if (running) next.log_size = std::max(next.log_size, kLogSegmentSize);
   return mirrors_.write_superblock(next, error);
 }

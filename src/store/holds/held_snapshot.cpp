@@ -1,4 +1,5 @@
 // The part of Snapshot that is for one that is held.
+#include "store/log/log_tail.h"
 #include "store/snapshot.h"
 
 namespace nv::store {
@@ -85,25 +86,13 @@ bool Snapshot::advance(PageRuns& changed) {
   os::File log;
   if (reader_->has_open_lanes() || !directory_.open_file(FileId::kLog, true, log, error)) return false;
 
-  Superblock rest = own;
-  rest.anchor = rest.head = end_;
-  directory_.assume_superblock(rest);
-  LogReader reader(directory_);
-  Records records;
-  const bool is_read = reader.open(log, true, error);
-  if (is_read) reader.read_until({UINT64_MAX}, records, error);
-  directory_.assume_superblock(own);
-  if (!is_read || reader.has_open_lanes() || !has_same_log()) return false;
-
-  end_ = reader.end();
-  if (records.empty()) return true;
   Records later;
-  std::swap<os::Array<const Record*>>(later, unsettled_);
-  for (const Record* record : records) {
-    std::byte* copy = copies_.take(record->size()).data();
-    std::memcpy(copy, record, record->size());
-    later.push_back(reinterpret_cast<const Record*>(copy));
-  }
+  for (const Record* record : unsettled_) later.push_back(record);
+  Lsn end = end_;
+  if (!LogTail(log, own.generation).read(end, copies_, later) || !has_same_log()) return false;
+  end_ = end;
+  if (later.size() == unsettled_.size()) return true;
+  unsettled_.clear();
   take_in({later.begin(), later.size()}, &changed);
   return true;
 }

@@ -69,7 +69,7 @@ bool Hold::check(Error& error) {
                             : "the store has been replaced");
   if (keeping.epoch <= epoch_) return true;
   if (is_locked_ && keeping != before) is_locked_ = directory_.still_has(FileId::kKeptIndex, files_.index());
-  if (is_locked_ && (holder_.is_durable || keeping.oldest_reader <= epoch_)) return true;
+  if (is_locked_ && keeping.oldest_reader <= epoch_) return true;
   if (snapshot_.name[0] != '\0' && directory_.has_named(snapshot_.file_name().c_str())) return true;
   return lost(is_locked_ ? "the writer could not keep its pages, for want of disk space or after a failure"
                          : "the store has changed, and kept.index could not be locked to prevent that");

@@ -49,14 +49,17 @@ bool Holders::add_locks(const KeptFiles& files, Error& error) {
 }
 
 // A lock that becomes a file is seen as one or the other. So is a file that is removed while a reader locks
-// its epoch.
+// its epoch. Another program's lock hides all others, and gives EBUSY once the snapshots have been added.
 bool Holders::add(const KeptFiles& files, Error& error) {
   const Directory& directory = files.directory();
   SnapshotFiles snapshots;
-  if (!add_locks(files, error) || !find_snapshots(directory, snapshots, error)) return false;
+  const bool has_locks = add_locks(files, error);
+  if (!find_snapshots(directory, snapshots, error)) return false;
   for (const SnapshotFile& snapshot : snapshots) holders_.push_back({snapshot.epoch, 0, true});
+  sort();
   // A snapshot that was not seen must not come back after a power failure.
-  return add_locks(files, error) && (!directory.has_file(FileId::kNewSnapshot) || directory.sync(error));
+  return (!directory.has_file(FileId::kNewSnapshot) || directory.sync(error)) && has_locks &&
+         add_locks(files, error);
 }
 
 void Holders::keep_only(Epoch oldest_reader, Epoch end) {

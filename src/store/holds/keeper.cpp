@@ -10,17 +10,31 @@ namespace {
 constexpr Duration kQuietTime = 3s;
 constexpr Duration kTidyPeriod = 1s;
 
+Superblock without_readers(Superblock superblock) {
+  superblock.keeping.oldest_reader = superblock.keeping.epoch;
+  return superblock;
+}
+
 }  // namespace
 
-// A mirror that is out may still have the lock of one who began a snapshot before it went.
+// A mirror that is out may still have the lock of one who began a snapshot before it went. Those whose locks
+// cannot be seen are given up, and a snapshot that was published before they could know is found afterwards.
 bool find_holders(Mirrors& mirrors, Holders& holders, Error& error) {
+  bool is_blind = false;
+  const auto add = [&](const Mirror& mirror) {
+    if (holders.add(mirror.kept, error)) return true;
+    is_blind |= error.code == EBUSY;
+    return error.code == EBUSY;
+  };
   for (const Mirror& mirror : mirrors.all()) {
     if (!mirror.is_in_step()) holders.add_locks(mirror.kept, error);
   }
-  if (!mirrors.each(Role::kInStep, error,
-                    [&](const Mirror& mirror) { return holders.add(mirror.kept, error); }))
-    return false;
+  if (!mirrors.each(Role::kInStep, error, add)) return false;
   const Keeping& keeping = mirrors.superblock().keeping;
+  if (is_blind && keeping.oldest_reader < keeping.epoch &&
+      (!mirrors.write_superblock(without_readers(mirrors.superblock()), error) ||
+       !mirrors.each(Role::kInStep, error, add)))
+    return false;
   holders.keep_only(keeping.oldest_reader, keeping.epoch);
   return true;
 }
@@ -102,9 +116,7 @@ bool Keeper::keep(const Replay* replay, Error& error) {
     if (KeepingRound(mirrors_, image_, holders).run(replay, may_be_torn, error)) return true;
     if (std::ranges::all_of(holders.all(), &Holder::is_durable)) break;
     // They must know before their slots are used again.
-    Superblock next = mirrors_.superblock();
-    next.keeping.oldest_reader = next.keeping.epoch;
-    if (!mirrors_.write_superblock(next, error)) return false;
+    if (!mirrors_.write_superblock(without_readers(mirrors_.superblock()), error)) return false;
   }
   was_interrupted_ = true;
   if (error.code == ENOSPC || error.code == EDQUOT)
@@ -126,6 +138,7 @@ void Keeper::tidy() {
   Holders holders;
   if (next.keeping.slots != 0) {
     if (!lock_mirrors(mirrors_, lock) || !find_holders(mirrors_, holders, error)) return;
+    next = mirrors_.superblock();
     uint64_t found = 1;
     for (const Holder& holder : holders.all())
       found = checksum(std::as_bytes(std::span(&holder.epoch, 1)), found);

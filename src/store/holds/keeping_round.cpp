@@ -2,26 +2,7 @@
 
 #include <linux/magic.h>
 
-#include "store/checksum.h"
-
 namespace nv::store {
-namespace {
-
-constexpr size_t kCopiedPages = 128;
-// No page has this checksum.
-constexpr uint64_t kWrongSum = 2;
-
-// Calls visit(offset, length) for each run of items that `follows` joins, until it returns false.
-template <class Follows, class Visit>
-bool for_each_joined(size_t count, Follows follows, Visit visit) {
-  for (size_t begin = 0, end = 0; begin < count; begin = end) {
-    for (++end; end < count && follows(end);) ++end;
-    if (!visit(begin, end - begin)) return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 // What is zeros already does not change when it is discarded.
 void KeepingRound::want_data(PageIndex first, size_t count) {
@@ -117,52 +98,10 @@ bool KeepingRound::has_room_for_readers(Error& error) const {
          });
 }
 
-// A damaged page is kept as it is, and stays damaged. So only a replica makes verifying worth its time.
-bool KeepingRound::read_pages(PageIndex first, std::span<Page> pages, std::span<uint64_t> sums,
-                              Error& error) const {
-  if (mirrors_.has_replica() && image_.read_verified(first, pages, error)) {
-    std::ranges::transform(pages, sums.begin(), page_checksum);
-    return true;
-  }
-  const Image& image = mirrors_.lead().image;
-  if (!image.read(first, pages, error) || !image.read_sums(first, sums, error)) return false;
-  for (size_t i = 0; i < pages.size(); ++i) {
-    if (sums[i] == 0 && !os::is_zero(&pages[i], kPageSize)) sums[i] = kWrongSum;
-  }
-  return true;
-}
-
-bool KeepingRound::copy_batch(std::span<Update> copies, std::span<Page> pages, Error& error) {
-  std::array<uint64_t, kCopiedPages> sums;
-  const auto is_next_page = [&](size_t i) {
-    const PageIndex page = copies[i].entry.page;
-    return page == copies[i - 1].entry.page + 1 &&
-           area_of(address_of_page(page)) == area_of(address_of_page(page - 1));
-  };
-  const auto read = [&](size_t first, size_t count) {
-    return read_pages(copies[first].entry.page, pages.subspan(first, count),
-                      std::span(sums).subspan(first, count), error);
-  };
-  if (!for_each_joined(copies.size(), is_next_page, read)) return false;
-  for (size_t i = 0; i < copies.size(); ++i) copies[i].entry.sum = sums[i];
-
-  const auto is_next_slot = [&](size_t i) {
-    return copies[i].slot == copies[i - 1].slot + 1 && (sums[i] == 0) == (sums[i - 1] == 0);
-  };
-  return for_each_joined(copies.size(), is_next_slot, [&](size_t first, size_t count) {
-    return sums[first] == 0 || mirrors_.each(Role::kFilling, error, [&](const Mirror& mirror) {
-      return mirror.kept.write_pages(copies[first].slot, pages.subspan(first, count), error);
-    });
-  });
-}
-
 // On NFS, a reader on another machine sees only what has been synced.
 bool KeepingRound::copy_pages(Error& error) {
-  const os::ScopedArray<Page> pages(std::min(kCopiedPages, copies_.size()));
-  for (size_t first = 0; first < copies_.size(); first += kCopiedPages) {
-    const size_t count = std::min(kCopiedPages, copies_.size() - first);
-    if (!copy_batch({&copies_[first], count}, {pages.begin(), count}, error)) return false;
-  }
+  if (!PageCopier(mirrors_, image_, is_for_snapshot_).copy({copies_.begin(), copies_.size()}, error))
+    return false;
   return copies_.empty() || mirrors_.each(Role::kInStep, error, [&](const Mirror& mirror) {
     return (!is_for_snapshot_ && mirror.kept.pages().file_system_type() != NFS_SUPER_MAGIC) ||
            mirror.kept.sync_pages(error);
@@ -173,9 +112,9 @@ bool KeepingRound::copy_pages(Error& error) {
 bool KeepingRound::write_entries(Error& error) {
   os::ScopedArray<KeptEntry> entries;
   bool has_written = false;
-  for (const os::Array<Update>* updates : {&others_, &copies_}) {
+  for (const os::Array<SlotEntry>* updates : {&others_, &copies_}) {
     entries.clear();
-    for (const Update& update : *updates) entries.push_back(sealed(update.entry, update.slot));
+    for (const SlotEntry& update : *updates) entries.push_back(sealed(update.entry, update.slot));
     const auto is_next_slot = [&](size_t i) { return (*updates)[i].slot == (*updates)[i - 1].slot + 1; };
     const auto write = [&](size_t first, size_t count) {
       has_written = true;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "store/holds/keeper.h"
+#include "store/holds/page_copier.h"
 
 namespace nv::store {
 
@@ -19,10 +20,6 @@ class KeepingRound {
   bool run(const Replay* replay, bool may_be_torn, Error& error);
 
  private:
-  struct Update {
-    SlotIndex slot;
-    KeptEntry entry;
-  };
   struct FreeSlot {
     SlotIndex slot;
     bool is_filled;  // It may still take disk space.
@@ -34,8 +31,6 @@ class KeepingRound {
   bool read_index(bool may_be_torn, Error& error);
   void assign_slots();
   bool has_room_for_readers(Error& error) const;
-  bool read_pages(PageIndex first, std::span<Page> pages, std::span<uint64_t> sums, Error& error) const;
-  bool copy_batch(std::span<Update> copies, std::span<Page> pages, Error& error);
   bool copy_pages(Error& error);
   bool write_entries(Error& error);
   void give_back() const;
@@ -53,8 +48,8 @@ class KeepingRound {
   bool gives_back_ = false;
   SlotIndex slots_ = 0;  // One more than the last that is needed.
 
-  os::ScopedArray<Update> copies_;  // In the order of their pages, and of their slots.
-  os::ScopedArray<Update> others_;
+  os::ScopedArray<SlotEntry> copies_;  // In the order of their pages, and of their slots.
+  os::ScopedArray<SlotEntry> others_;
   bool is_for_snapshot_ = false;
   size_t growth_ = 0;  // These two count pages.
   size_t for_readers_ = 0;

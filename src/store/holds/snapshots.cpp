@@ -154,7 +154,10 @@ bool take_snapshot(const Place& place, const char* name, Error& error, Duration 
   const auto prepare = [&](const Directory& directory) {
     return has_room(directory, changes, error) && prepare_snapshot(directory, header, changes, error);
   };
-  const auto publish = [&](const Directory& directory) { return publish_snapshot(directory, file, error); };
+  // Only a run makes the name of the store durable, and it may have had none.
+  const auto publish = [&](const Directory& directory) {
+    return directory.sync_parent(error) && publish_snapshot(directory, file, error);
+  };
   if (sides.each(prepare) && sides.each(publish) && state->check_hold(error)) return true;
   Error later;
   sides.each([&](const Directory& directory) {

@@ -4,6 +4,7 @@
 
 #include "store/checksum.h"
 #include "store/log/change.h"
+#include "store/log/log_tail.h"
 
 namespace nv::store {
 namespace {
@@ -28,6 +29,17 @@ Lsn durable_before(const Record& record) {
 }
 
 }  // namespace
+
+const Record* whole_record(std::span<const std::byte> bytes, uint64_t generation) {
+  const auto* record = reinterpret_cast<const Record*>(bytes.data());
+  // A writer may be filling this slot, so the sizes that were checked are the ones to use.
+  const Record header = *record;
+  if (!fits(header, bytes.size())) return nullptr;
+  const std::span regions(reinterpret_cast<const RegionId*>(record + 1), header.region_count);
+  const auto changes = bytes.subspan(sizeof header + regions.size_bytes(), header.changes_size);
+  const uint64_t expected = record_checksum(header, regions, checksum(changes), generation);
+  return header.checksum == expected && well_formed(changes) ? record : nullptr;
+}
 
 LogReader::~LogReader() {
   if (!file_.empty()) os::unmap_private(file_.data(), file_.size());
@@ -96,14 +108,7 @@ const Record* LogReader::valid_record(size_t offset) const {
   const size_t room = std::min(file_.size() - offset, kLogSegmentSize - offset % kLogSegmentSize);
   const auto* record = reinterpret_cast<const Record*>(&file_[offset]);
   if (room < sizeof(Record) || record->position.offset() != offset % kLogSegmentSize) return nullptr;
-  // A writer may be filling this slot, so the sizes that were checked are the ones to use.
-  const Record header = *record;
-  if (!fits(header, room)) return nullptr;
-  const std::span regions(reinterpret_cast<const RegionId*>(record + 1), header.region_count);
-  const auto changes = file_.subspan(offset + sizeof header + regions.size_bytes(), header.changes_size);
-  const uint64_t expected =
-      record_checksum(header, regions, checksum(changes), directory_.superblock().generation);
-  return header.checksum == expected && well_formed(changes) ? record : nullptr;
+  return whole_record(file_.subspan(offset, room), directory_.superblock().generation);
 }
 
 // The first valid record from the offset to the end of its slot.

@@ -1,5 +1,9 @@
 #include "store/log/overlay.h"
 
+#include <sys/mman.h>
+
+#include "os/syscall.h"
+
 namespace nv::store {
 
 Arena::~Arena() {
@@ -10,6 +14,8 @@ std::span<std::byte> Arena::take(size_t size) {
   if (size > free_.size()) {
     const size_t block_size = align_up(size, 4 * kMiB);
     free_ = {static_cast<std::byte*>(os::map_private(block_size)), block_size};
+    // Faults on small pages would cost more than filling a large arena does.
+    if (!blocks_.empty()) os::sys(SYS_madvise, free_.data(), block_size, MADV_HUGEPAGE);
     blocks_.push_back(free_);
   }
   return std::exchange(free_, free_.subspan(size)).first(size);
@@ -20,24 +26,31 @@ void Overlay::add(const Change& change) {
     discarded_.add(change.page, change.lines);
     const PageIndex end = change.page + change.lines;
     for (PageIndex page = change.page; (page = written_.find(true, page, end)) != end; ++page) {
-      if (Chain* chain = chains_.find(page)) chain->size = 0;
+      if (Chain* chain = chains_.find(page)) chain->size = chain->count = 0;
     }
     return;
   }
   Chain& chain = chains_[change.page];
-  if (chain.size == 0) written_.add(change.page, 1);
-  (chain.size == 0 ? chain.first : links_[chain.last].next) = links_.size();
-  chain.last = links_.size();
+  if (chain.count == 0) written_.add(change.page, 1);
+  if (chain.count == chain.capacity) {
+    chain.capacity = std::max(4U, 4 * chain.capacity);
+    auto* writes = reinterpret_cast<const Change**>(arena_.take(chain.capacity * sizeof(Address)).data());
+    std::copy_n(std::exchange(chain.writes, writes), chain.count, writes);
+  }
+  chain.writes[chain.count++] = &change;
   chain.size += change.size;
-  links_.push_back({&change, 0});
 }
 
+// They lie all over a log that is larger than the caches.
 template <class Visit>
 void Overlay::for_each_write(const Chain& chain, Visit visit) const {
-  if (chain.size == 0) return;
-  for (size_t link = chain.first;; link = links_[link].next) {
-    visit(*links_[link].write);
-    if (link == chain.last) return;
+  constexpr size_t kAhead = 16;
+  for (size_t i = 0; i < chain.count + kAhead; ++i) {
+    if (i < chain.count) {
+      __builtin_prefetch(chain.writes[i]);
+      __builtin_prefetch(chain.writes[i] + 2);
+    }
+    if (i >= kAhead) visit(*chain.writes[i - kAhead]);
   }
 }
 
@@ -58,8 +71,8 @@ void Overlay::shorten(PageIndex index) {
   if (chain == nullptr || chain->size < 2 * kMaxChangeSize) return;
   if (chain->merged == nullptr) chain->merged = arena_.take(kMaxChangeSize).data();
   const Change& merged = merge(index, *chain, chain->merged);
-  links_[chain->first].write = &merged;
-  chain->last = chain->first;
+  chain->writes[0] = &merged;
+  chain->count = 1;
   chain->size = merged.size;
 }
 

@@ -45,15 +45,12 @@ class Overlay {
   void append_to(os::Array<std::byte>& changes) const;
 
  private:
-  struct Link {
-    const Change* write;
-    size_t next;
-  };
   // A page's writes since it was last discarded.
   struct Chain {
-    size_t first;  // These two are indices of `links_`.
-    size_t last;
-    size_t size;        // In bytes. 0 if there are none.
+    const Change** writes;
+    uint32_t count;
+    uint32_t capacity;
+    size_t size;        // Of them all, in bytes.
     std::byte* merged;  // Room for shorten(), once it has been needed.
   };
 
@@ -62,7 +59,6 @@ class Overlay {
   const Change& merge(PageIndex index, const Chain& chain, std::byte* output) const;
 
   os::HashMap<Chain> chains_;
-  os::ScopedArray<Link> links_;
   PageGroups written_;
   PageGroups discarded_;
   Arena arena_;

@@ -45,13 +45,21 @@ bool for_each_part(Visit visit) {
   return true;
 }
 
+// A store that has not been upgraded may have none.
+template <class Visit>
+bool for_each_kept_file(const Mirror& mirror, Visit visit) {
+  const bool is_upgraded = mirror.directory.superblock().keeping.epoch != 0;
+  return (!is_upgraded && !mirror.kept.index().is_open()) ||
+         (visit(FileId::kKept, mirror.kept.pages()) && visit(FileId::kKeptIndex, mirror.kept.index()));
+}
+
 uint64_t disk_usage(const Mirror& mirror) {
   return mirror.image.disk_usage() + mirror.log.disk_usage() + mirror.kept.pages().disk_usage() +
          mirror.bulk.disk_usage();
 }
 
 bool sync_kept(const Mirror& mirror, Error& error) {
-  return mirror.kept.index().size() == 0 || (mirror.kept.sync_pages(error) && mirror.kept.sync_index(error));
+  return mirror.kept.index().size() <= 0 || (mirror.kept.sync_pages(error) && mirror.kept.sync_index(error));
 }
 
 }  // namespace
@@ -90,8 +98,8 @@ bool Scrubber::restore_mirror(Mirror& mirror, Error& error) {
     mirrors_.note_repair(mirror, id);
     return mirror.directory.check(copy_tail(theirs, file), "write", id, error);
   };
-  return for_each_part(restore_part) && relink(mirror, FileId::kKept, mirror.kept.pages(), error) &&
-         relink(mirror, FileId::kKeptIndex, mirror.kept.index(), error) &&
+  const auto restore_kept = [&](FileId id, const os::File& file) { return relink(mirror, id, file, error); };
+  return for_each_part(restore_part) && for_each_kept_file(mirror, restore_kept) &&
          (!mirror.bulk.is_open() || relink(mirror, FileId::kBulk, mirror.bulk, error)) &&
          restore_log(mirror, error);
 }
@@ -135,11 +143,11 @@ bool Scrubber::start_filling(Mirror& mirror, Error& error) {
     return directory.check(file.resize(0), "write", id, error) && relink(mirror, id, file, error);
   };
   if ((may_open_ && !directory.make_again(error)) || !directory.mark_partial(error) ||
-      !remove_snapshot_files(directory, error) || !empty(FileId::kKept, mirror.kept.pages()) ||
-      !empty(FileId::kKeptIndex, mirror.kept.index()) || !give_up_readers_of(mirror, error) ||
-      (mirror.bulk.is_open() && !empty(FileId::kBulk, mirror.bulk)) || !empty(FileId::kLog, mirror.log) ||
-      !for_each_part(
-          [&](size_t area, bool sums, FileId id) { return empty(id, mirror.image.file(area, sums)); }))
+      !remove_snapshot_files(directory, error) || !for_each_kept_file(mirror, empty) ||
+      !give_up_readers_of(mirror, error) || (mirror.bulk.is_open() && !empty(FileId::kBulk, mirror.bulk)) ||
+      !empty(FileId::kLog, mirror.log) || !for_each_part([&](size_t area, bool sums, FileId id) {
+        return empty(id, mirror.image.file(area, sums));
+      }))
     return false;
   for (const FileId pending : kPendingFiles) directory.remove_file(pending);
   mirror.role = Role::kFilling;

@@ -18,12 +18,16 @@ $(FUZZ)/store_fuzzer: $(FUZZ_SOURCES:%=$(FUZZ)/%.o)
 	$(FUZZ_CXX) -fsanitize=fuzzer $^ -o $@
 
 .PHONY: fuzz
-# Half of the time goes on a crashed store of named memory, and half on a store of spaces and pools.
-fuzz: $(FUZZ)/store_fuzzer $(COMMAND) $(BUILD)/tests/spaces/with_views/garbage
-	rm -rf $(FUZZ)/named $(FUZZ)/segments && mkdir -p $(FUZZ)/named $(FUZZ)/named.corpus $(FUZZ)/segments.corpus
+# The time goes in equal parts on a crashed store of named memory, the same recovered beneath a snapshot, and a store of
+# spaces and pools.
+fuzz: $(FUZZ)/store_fuzzer $(COMMAND) $(BUILD)/tests/spaces/with_views/garbage $(BUILD)/tests/store/keepsake
+	rm -rf $(FUZZ)/named $(FUZZ)/held $(FUZZ)/segments
+	mkdir -p $(FUZZ)/named $(patsubst %,$(FUZZ)/%.corpus,named held segments)
 	tar -xf tests/fixtures/format-1.tar.gz -C $(FUZZ)/named
+	NVTHREADS_STORE=$(FUZZ)/held NVTHREADS_LOG_SIZE=64K $(BUILD)/tests/store/keepsake write; \
+	    $(COMMAND) snapshot $(FUZZ)/held seed && $(COMMAND) recover $(FUZZ)/held
 	NVTHREADS_STORE=$(FUZZ)/segments $(BUILD)/tests/spaces/with_views/garbage litter; $(COMMAND) recover $(FUZZ)/segments
-	cd $(FUZZ) && for store in named segments; do \
+	cd $(FUZZ) && for store in named held segments; do \
 	    TMPDIR=/dev/shm NVFUZZ_STORE=$$store NVFUZZ_SEED=$$store.corpus/seed ./store_fuzzer $$store.corpus \
-	    -max_total_time=$$((($(FUZZ_SECONDS) + 1) / 2)) -timeout=20 -rss_limit_mb=2048 -len_control=0 -print_final_stats=1 || exit; \
+	    -max_total_time=$$((($(FUZZ_SECONDS) + 2) / 3)) -timeout=20 -rss_limit_mb=2048 -len_control=0 -print_final_stats=1 || exit; \
 	done

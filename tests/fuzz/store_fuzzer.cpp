@@ -1,4 +1,4 @@
-// A libFuzzer target for all that parses a store: recovery, snapshots, and the audits of check and gc.
+// A libFuzzer target for all that parses a store: recovery, reading, holds, and the audits of check and gc.
 //
 // Besides not crashing, a repair must leave nothing to find, and freeing the garbage must leave no more.
 //
@@ -16,7 +16,8 @@
 #include "cli/audit/sweep.h"
 #include "cli/copy.h"
 #include "store/checksum.h"
-#include "store/store.h"
+#include "store/holds/restore.h"
+#include "store/holds/snapshots.h"
 
 namespace nv::store {
 namespace {
@@ -25,7 +26,7 @@ namespace fs = std::filesystem;
 using Files = std::map<FileId, std::string>;
 
 struct Header {
-  uint8_t unsealed;  // A bit for each of: the superblock, the held file, the log and the image.
+  uint8_t unsealed;  // A bit for each of: the superblock, the held file, the log, the image and the holds.
   uint8_t cut_file;  // None if it is no file's number.
   uint16_t cut_size;
 };
@@ -38,6 +39,9 @@ struct Piece {
 Files original;
 std::vector<Piece> pieces;
 fs::path scratch;
+// The store may have one snapshot, whose bytes are filed under kNewSnapshot.
+constexpr const char* kSnapshot = "seed";
+std::string snapshot_file;
 
 template <class T>
 T& view(std::string& bytes, size_t offset = 0) {
@@ -86,12 +90,25 @@ void seal_log(std::string& log, uint64_t generation) {
   }
 }
 
+void seal_holds(Files& files) {
+  std::string& index = files[FileId::kKeptIndex];
+  for (SlotIndex slot = 0; slot < index.size() / sizeof(KeptEntry); ++slot) {
+    auto& entry = view<KeptEntry>(index, slot * sizeof(KeptEntry));
+    entry = sealed(entry, slot);
+  }
+  const std::span bytes = std::as_bytes(std::span(files[FileId::kNewSnapshot]));
+  auto& header = view<SnapshotHeader>(files[FileId::kNewSnapshot]);
+  header.changes_checksum = checksum(bytes.subspan(sizeof header));
+  header.checksum = checksum(bytes.first(sizeof header).subspan(sizeof header.checksum));
+}
+
 void seal(Files& files, uint8_t unsealed) {
   auto& superblock = view<Superblock>(files[FileId::kSuperblock]);
   const std::span held = std::as_bytes(std::span(files[FileId::kPending1]));
   if ((unsealed & 2) == 0)
     superblock.pending_checksum = checksum(held.first(std::min(held.size(), superblock.pending_size)));
   if ((unsealed & 4) == 0) seal_log(files[FileId::kLog], superblock.generation);
+  if ((unsealed & 16) == 0 && !snapshot_file.empty()) seal_holds(files);
   for (const Area& area : kAreas) {
     for (const Piece& piece : pieces) {
       const size_t page = piece.range.begin / kPageSize;
@@ -120,14 +137,15 @@ void write_store(const Files& files) {
   remove_all(scratch);
   create_directory(scratch);
   for (const auto& [id, bytes] : files) {
-    std::ofstream file(scratch / name_of(id), std::ios::binary);
+    const fs::path path = scratch / (id == FileId::kNewSnapshot ? snapshot_file : name_of(id));
+    std::ofstream file(path, std::ios::binary);
     for (size_t offset = 0; offset < bytes.size(); offset += kPageSize) {
       const std::string_view page = std::string_view(bytes).substr(offset, kPageSize);
       if (page.size() < kPageSize || !os::is_zero(page.data(), kPageSize))
         file.seekp(static_cast<std::streamoff>(offset)) << page;
     }
     file.close();
-    resize_file(scratch / name_of(id), bytes.size());
+    resize_file(path, bytes.size());
   }
 }
 
@@ -216,6 +234,38 @@ void try_store() {
   require(!before || examine() == before, "recovery did not give what check saw", error);
 }
 
+// A sum over a snapshot's pages, unless one cannot be read.
+std::optional<uint64_t> digest_of(const char* name) {
+  Error error;
+  const auto snapshot = std::make_unique<Snapshot>();
+  if (!snapshot->hold(scratch.c_str(), {name}, error)) return std::nullopt;
+  cli::Run run;
+  uint64_t digest = 0;
+  const auto add = [&](ByteRange range) {
+    if (!run.read(*snapshot, range, error)) return false;
+    for (size_t i = 0; i < run.pages.size(); ++i) digest += run.sums[i] * (page_of(range.begin) + i);
+    return true;
+  };
+  for (size_t area = 0; area < kAreaCount; ++area) {
+    if (!cli::for_each_data(*snapshot, cli::used_part(*snapshot, area), add)) return std::nullopt;
+  }
+  return digest;
+}
+
+// Entries that are sealed and wrong make a wrong snapshot, but can still be listed, restored and removed.
+void try_holds() {
+  if (snapshot_file.empty()) return;
+  Error error;
+  Holdings holdings;
+  list_holdings(scratch.c_str(), holdings, error);
+  verify_snapshot(scratch.c_str(), kSnapshot, error);
+  digest_of(kSnapshot);
+  if (const auto store = std::make_unique<Store>(); store->open(scratch.c_str(), {Access::kUpdate}, error))
+    restore_snapshot(*store, kSnapshot, "left", error);
+  digest_of(nullptr);
+  remove_snapshot({scratch.c_str()}, kSnapshot, error);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
@@ -223,8 +273,18 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
     std::ifstream file(fs::path(std::getenv("NVFUZZ_STORE")) / kFileNames[number], std::ios::binary);
     if (file) original[static_cast<FileId>(number)].assign(std::istreambuf_iterator<char>(file), {});
   }
+  for (const auto& entry : fs::directory_iterator(std::getenv("NVFUZZ_STORE"))) {
+    if (entry.path().extension() != std::string(".") + kSnapshot) continue;
+    snapshot_file = entry.path().filename();
+    std::ifstream file(entry.path(), std::ios::binary);
+    original[FileId::kNewSnapshot].assign(std::istreambuf_iterator<char>(file), {});
+  }
   update_superblock();
-  find_pieces(FileId::kSuperblock, 0, 192);
+  find_pieces(FileId::kSuperblock, 0, 384, kPageSize);
+  if (!snapshot_file.empty()) {
+    for (const FileId file : {FileId::kNewSnapshot, FileId::kKeptIndex, FileId::kKept})
+      find_pieces(file, 0, kKiB);
+  }
   find_pieces(FileId::kLog,
               align_down(view<Superblock>(original[FileId::kSuperblock]).anchor.bytes, kLineSize), 4 * kKiB);
   for (const FileId file : {FileId::kPending1, FileId::kSpans, FileId::kNames, FileId::kHeap})
@@ -254,6 +314,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   write_store(files);
   try_maintenance();
   try_store();
+  try_holds();
   return 0;
 }
 

@@ -195,6 +195,29 @@ TEST_F(Readers, ASnapshotIsReadInTheSameWay) {
       tool({"run", "--snapshot", "then", "--store", store_, example_path("ledger")}).run(), {"then"}));
 }
 
+TEST_F(Readers, OnAFullDiskTheWriterGivesThemUp) {
+  if (!on_small_disk("1m", "", "true").run().ok()) GTEST_SKIP() << "mounting is denied here";
+  const Result result = on_small_disk("32m", "cli/versions", R"(
+      "$0" write 1
+      mkfifo to_reader to_writer
+      NVTHREADS_READ_ONLY=1 "$0" show wait <to_reader >reader &
+      exec 3>to_reader
+      until grep -qs waiting reader; do sleep 0.01; done
+      "$0" write 2 sync wait <to_writer >writer &
+      exec 4>to_writer
+      until grep -qs waiting writer; do sleep 0.01; done
+      "$1" inspect --json disk/store >before
+      cat /dev/zero >disk/rest 2>/dev/null || echo >&4
+      wait $!; "$0" show
+      "$1" inspect --json disk/store >after
+      echo >&3; wait)")
+                            .env("NVTHREADS_STORE", "disk/store")
+                            .run();
+  EXPECT_EQ(result.out, "2\n") << result;
+  EXPECT_THAT(read_file(dir_ / "before"), HasSubstr("own_bytes"));
+  EXPECT_THAT(read_file(dir_ / "after"), testing::Not(HasSubstr("own_bytes")));
+}
+
 TEST_F(Readers, AForkedChildHasAFixedCopyAndAnExecStaysAReader) {
   ASSERT_TRUE(runs(writing(), {"fill a 1 600"}));
   Puppet reader(reading());

@@ -40,6 +40,20 @@ TEST_P(EitherPolicy, AFullDiskLosesNothingAcknowledgedAndTheStoreStillOpens) {
   }
 }
 
+TEST_F(Hardship, RecoveryOnAFullDiskWaitsForRoomRatherThanLoseASnapshot) {
+  if (!on_small_disk("1m", "", "true").run().ok()) GTEST_SKIP() << "mounting is denied here";
+  const Result result = on_small_disk("32m", "cli/versions", R"(
+      "$0" write 1; "$0" snapshot one
+      "$0" write 2 sync crash || true
+      cat /dev/zero >disk/rest 2>/dev/null || "$1" recover disk/store || echo refused
+      "$1" backup --snapshot one disk/store copy >/dev/null; NVTHREADS_STORE=copy "$0" show
+      "$1" snapshot --remove disk/store one >/dev/null; "$0" show)")
+                            .env("NVTHREADS_STORE", "disk/store")
+                            .run();
+  EXPECT_EQ(result.out, "taken\nrefused\n1\n2\n") << result;
+  EXPECT_THAT(result.err, testing::ContainsRegex("No space left.*remove a snapshot"));
+}
+
 TEST_P(EitherPolicy, ARegionMayBeLargerThanTheLog) {
   const Command command = with_small_log("larger_than_log").env("NVTHREADS_PAGES", GetParam());
   ASSERT_TRUE(was_killed(command.run()));

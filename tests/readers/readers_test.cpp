@@ -105,6 +105,21 @@ TEST_F(Readers, OnlyWhatIsTouchedIsLoadedAndItIsVerified) {
   EXPECT_TRUE(is_one_message(result.err, {"damaged", "\"damaged\""}));
 }
 
+TEST_F(Readers, ARefreshReadsOnlyWhatHasChanged) {
+  ASSERT_TRUE(runs(writing(), {"fill a 1 8192"}));
+  Puppet writer(writing().env("NVTHREADS_LOG_SIZE", "64M"));
+  ASSERT_TRUE(writer.does({"fill a 2 8192"}));
+  Puppet reader(reading());
+  const auto bytes_read = [&] {
+    return std::stol(read_file("/proc/" + std::to_string(reader.process.pid()) + "/io").substr(7));
+  };
+  ASSERT_TRUE(reader.does({"has a 2"}));
+  ASSERT_TRUE(writer.does({"poke a 5000 0"}));
+  const long before = bytes_read();
+  EXPECT_TRUE(reader.does({"refresh -> moved", "peek a 5000 0"}));
+  EXPECT_LT(bytes_read() - before, 2 * kMiB);
+}
+
 TEST_F(Readers, LocksThatTheWriterHoldsAreFree) {
   Puppet writer(writing());
   ASSERT_TRUE(writer.does({"make_locks", "hold_locks"}));

@@ -123,9 +123,9 @@ TEST_F(Snapshots, MistakesAreRefusedAndChangeNothing) {
 TEST_F(Snapshots, AFullDiskRefusesThemAndHarmsNothing) {
   if (!on_small_disk("1m", "", "true").run().ok()) GTEST_SKIP() << "mounting is denied here";
   const Result result = on_small_disk("32m", "cli/versions", R"(
-      "$0" write 1 snapshot one write 2
+      "$0" write 1 snapshot one write 3
       mkfifo input
-      "$0" write 3 sync wait snapshot two <input >output &
+      "$0" show wait snapshot two <input >output &
       exec 3>input
       until grep -q waiting output; do sleep 0.01; done
       cat /dev/zero >disk/rest 2>/dev/null || "$1" snapshot disk/store two || echo >&3
@@ -228,6 +228,7 @@ TEST_F(Snapshots, InspectShowsAReaderThatLingersWhichCannotTakeOne) {
               ContainsRegex("reader +process " + std::to_string(reader.pid()) + " holds [0-9.]{5} KiB"));
   reader.write_input("\n");
   EXPECT_EQ(reader.wait().out, "EROFS\nwaiting\n1\n");
+  EXPECT_THAT(reader.left_behind(), IsEmpty());
   EXPECT_EQ(json_size(inspect(), "readers"), 0U);
 }
 

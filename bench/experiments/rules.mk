@@ -58,6 +58,11 @@ $(eval $(call map_program,nvthreads,nv_map))
 
 EXPERIMENTS += $(filter resume files,$(FEATURES))
 
+ifneq ($(filter resume,$(FEATURES)),)
+EXPERIMENTS += jobs
+$(call experiment_programs,churn,native)
+endif
+
 ifneq ($(filter views,$(FEATURES)),)
 EXPERIMENTS += memcached
 $(call experiment_programs,client,native)
@@ -97,6 +102,7 @@ $(call experiment_needs,delay,array-native array-nvthreads density-% pagerank-%)
 $(call experiment_needs,pagerank,pagerank-%)
 $(call experiment_needs,recovery,kmeans-%)
 $(call experiment_needs,resume,kmeans-native)
+$(call experiment_needs,jobs,churn-native)
 $(call experiment_needs,tokyo,tokyo-%)
 $(call experiment_needs,peers,array-% hash-% btree-%)
 $(call experiment_needs,updates,array-% hash-% btree-pmemobj btree-nvthreads map-% apart-% shared_writes)

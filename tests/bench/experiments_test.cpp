@@ -102,6 +102,16 @@ TEST_F(Experiments, KmeansIsResumedWithEachIterationPrintedOnce) {
   EXPECT_THAT(of_each_cell("status"), Each("checked"));
 }
 
+// Whether the peers are installed must not matter here.
+TEST_F(Experiments, AJobIsRestartedAndEachGoalIsListed) {
+  SKIP_WITHOUT_FEATURE("resume");
+  const std::string report = report_of(driver("jobs").arg("--only=5%").env("PATH", "/nowhere"));
+  EXPECT_THAT(of_each_cell("status"), testing::ElementsAre("checked", "checked", "checked"));
+  EXPECT_THAT(report, AllOf(HasSubstr("DMTCP is missing (no dmtcp_launch on PATH); CRIU is missing"),
+                            ContainsRegex("checksums . longest stall . – . no peer . – . 0.1 . [0-9.]+ s"),
+                            ContainsRegex("resume . run time . native . (met|missed)")));
+}
+
 TEST_F(Experiments, TokyoCabinetsRecordsSurviveAKillOnEverySide) {
   EXPECT_THAT(report_of(driver("tokyo")),
               AllOf(HasSubstr("tcbdbsync, disk"), HasSubstr("transaction, tmpfs"), HasSubstr("4096 bytes")));

@@ -18,15 +18,11 @@ class TouchedPages {
 
   // Says yes when it cannot tell.
   bool contains(Address page) {
-    if (!loaded_.contains(page)) {
-      open_once();
-      loaded_ = ByteRange::sized(page, std::size(entries_) * kPageSize);
-      std::ranges::fill(entries_, kPresentOrSwapped);
-      pagemap_.read_at(entries_, sizeof entries_, page / kPageSize * sizeof entries_[0]);
-    }
-    return (entries_[(page - loaded_.begin) / kPageSize] & kPresentOrSwapped) != 0 ||
-           (may_be_shared_ && is_resident(page));
+    return (entry_of(page) & kPresentOrSwapped) != 0 || (may_be_shared_ && is_resident(page));
   }
+
+  // The same for a private mapping of a file: whether the page has been written.
+  bool is_copy(Address page) { return (entry_of(page) & kPresentOrSwapped) != 0 && (entry_of(page) & kOfFile) == 0; }
 
   // Skips pages of private memory that are known to be untouched. Returns `range.end` if all of them are.
   Address skip_untouched(ByteRange range) {
@@ -62,6 +58,17 @@ class TouchedPages {
   };
   static constexpr unsigned long kScan = _IOWR('f', 16, Scan);
   static constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+  static constexpr uint64_t kOfFile = uint64_t{1} << 61;
+
+  uint64_t entry_of(Address page) {
+    if (!loaded_.contains(page)) {
+      open_once();
+      loaded_ = ByteRange::sized(page, std::size(entries_) * kPageSize);
+      std::ranges::fill(entries_, kPresentOrSwapped);
+      pagemap_.read_at(entries_, sizeof entries_, page / kPageSize * sizeof entries_[0]);
+    }
+    return entries_[(page - loaded_.begin) / kPageSize];
+  }
 
   static bool is_resident(Address page) {
     unsigned char resident = 0;

@@ -1,4 +1,6 @@
 // Moving private memory into the memfd.
+#include <bit>
+
 #include "os/memory.h"
 #include "os/text.h"
 #include "os/touched_pages.h"
@@ -6,6 +8,7 @@
 #include "process/memory/calls/map_calls.h"
 #include "process/memory/files/file_handles.h"
 #include "process/memory/files/held_files.h"
+#include "process/observer.h"
 #include "process/stores/stores.h"
 #include "process/user_memory.h"
 
@@ -17,6 +20,26 @@ namespace {
 
 // Large enough that a program that writes all of a file mapping stops the other threads rarely.
 constexpr size_t kDeferredChunk = 2 * kMiB;
+
+// A snapshot stores all that has moved, so for one, little moves that was not asked for. A run of writes takes
+// ever more ahead of it. Each move adds mappings, so all moves grow once there are many.
+ByteRange chunks_to_move(ByteRange asked) {
+  constexpr size_t kManyEntries = 4096;
+  constexpr size_t kEntriesForDoubling = 512;
+  const auto rounded = [&](size_t chunk) {
+    return ByteRange{align_down(asked.begin, chunk), align_up(asked.end, chunk)};
+  };
+  if (!observers.any(&Observer::snapshots_process)) return rounded(kDeferredChunk);
+  const size_t doublings = (std::max(mappings.all().size(), kManyEntries) - kManyEntries) / kEntriesForDoubling;
+  const ByteRange least = rounded(kPageSize << std::min<size_t>(doublings, std::countr_zero(kDeferredChunk / kPageSize)));
+  const auto after_run_at = [](Address address) -> size_t {
+    const Entries found = mappings.overlapping({address, address + 1});
+    if (found.empty() || !found.front().from_file) return 0;
+    return std::min(align_up(found.front().range.size() / 4 * 5, kPageSize), kDeferredChunk);
+  };
+  return {std::min(least.begin, least.end - std::min(least.end, after_run_at(least.end))),
+          std::max(least.end, least.begin + after_run_at(least.begin - 1))};
+}
 
 // Pages of a file mapping that lie past the file's end cannot be read.
 bool holds_data(Address page) {
@@ -112,8 +135,7 @@ bool allow_deferred_writes(ByteRange range) {
     const AddressSpaceChange change;
     for (const Mapping& entry : mappings.overlapping(range)) {
       if (!entry.defers_writes()) continue;
-      const ByteRange chunks = entry.range & ByteRange{align_down(range.begin, kDeferredChunk),
-                                                       align_up(range.end, kDeferredChunk)};
+      const ByteRange chunks = entry.range & chunks_to_move(range & entry.range);
       wanted = {wanted.empty() ? chunks.begin : wanted.begin, chunks.end};
     }
   }

@@ -1,6 +1,7 @@
 #include "process/memory/small_mapping.h"
 
 #include "process/memory/change.h"
+#include "process/observer.h"
 
 namespace nv::process {
 namespace {
@@ -9,8 +10,13 @@ namespace {
 // now does no harm.
 NV_SHARED_STATE(std::atomic<Address>, waiting_mapping, /*fork=*/os::kReset, /*resume=*/os::kKept);
 static_assert(kLargestSmallMapping / kPageSize < kPageSize);
+NV_SHARED_STATE(std::atomic<size_t>, small_bytes, /*fork=*/os::kReset, /*resume=*/os::kKept);
 
 }  // namespace
+
+bool take_as_small(size_t size) {
+  return size <= kLargestSmallMapping && (!observers.any(&Observer::snapshots_process) || (small_bytes += size) <= kLargestSmallMapping);
+}
 
 bool put_off_moving(ByteRange range) {
   Address none = 0;

@@ -11,6 +11,9 @@ namespace nv::process {
 
 constexpr size_t kLargestSmallMapping = kMiB;
 
+// Whether a new mapping of this size counts as small. Since a snapshot stores all that has moved, a program
+// that has snapshots gets only so many.
+bool take_as_small(size_t size);
 // Returns false if another is waiting.
 bool put_off_moving(ByteRange range);
 // The one that is waiting, if any.

@@ -21,6 +21,8 @@ void watch_data_calls();
 long reshape(const FileOperation& operation, const Subject& subject, ByteRange range, size_t size);
 // An ioctl on anything else changes no file.
 bool is_file_or_directory(int descriptor);
+// mapping_calls.cpp: those that let a file be written through memory.
+void watch_mapping_calls();
 // descriptor_calls.cpp: those that copy and close descriptors.
 void watch_descriptor_calls();
 // socket_options.cpp

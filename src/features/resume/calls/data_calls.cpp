@@ -1,7 +1,6 @@
 // The operations that change a file's contents, or use a stream.
 #include <fcntl.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -184,15 +183,6 @@ long on_allocate(FileOperation& operation) {
   }
 }
 
-// The mapping can be made writable, and be moved along the file, without another word.
-long on_job_mmap(FileOperation& operation) {
-  if ((operation.flags & MAP_TYPE) != MAP_PRIVATE) {
-    if (const std::optional<Subject> subject = subject_of(operation.file.descriptor))
-      before_mapping(*subject);
-  }
-  return operation.proceed();
-}
-
 long on_alter(FileOperation& operation) {
   const int descriptor = operation.file.descriptor;
   const mode_t mode = os::status_of(descriptor).st_mode;
@@ -229,7 +219,7 @@ void watch_data_calls() {
   handle_file_operations({kTransfer}, on_transfer);
   handle_file_operations({kResize}, on_resize);
   handle_file_operations({kAllocate}, on_allocate);
-  handle_file_operations({kMap}, on_job_mmap);
+  watch_mapping_calls();
   handle_file_operations({kAlter}, on_alter);
   handle_file_operations({kSwapBlocks}, on_swap_blocks);
   if (std::ranges::count(job.inherited, Given::kStream, &Given::kind) == 0) return;

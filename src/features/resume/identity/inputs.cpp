@@ -160,6 +160,12 @@ bool refresh(Input& input, bool may_have_changed_unseen) {
   return is_file && status.st_nlink > 1;
 }
 
+// Another file has its name now.
+void forget_contents(Output& output) {
+  output.last_write = {};
+  output.is_kept_whole = false;
+}
+
 // Its name is about to lead to other contents.
 Input* disown(const os::Text& path) {
   Input* input = find_input(path, true);
@@ -220,7 +226,7 @@ Output* claim_output(const os::Text& path, const struct stat& status, bool is_ex
   input->is_disowned = true;
   input->sum = 0;
   Output& output = input->output;
-  if (std::exchange(output.inode, status.st_ino) != status.st_ino) output.last_write = {};
+  if (std::exchange(output.inode, status.st_ino) != status.st_ino) forget_contents(output);
   output.is_exclusive |= is_exclusive;
   return &output;
 }
@@ -230,7 +236,7 @@ Output output_at(const os::Text& path, const struct stat& status) {
   const Input* input = find_input(path, false);
   if (input == nullptr) return {};
   Output output = input->output;
-  if (output.inode != status.st_ino) output.last_write = {};
+  if (output.inode != status.st_ino) forget_contents(output);
   return output;
 }
 

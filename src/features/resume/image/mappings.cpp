@@ -33,14 +33,15 @@ void add_mapping(const SavedMapping& mapping, std::string_view path, Description
 }
 
 // No call tells of what is written through the mapping, so the whole file is saved.
-void describe_shared_file(int descriptor, Description& description) {
+void describe_shared_file(int descriptor, bool is_writable, Description& description) {
   const struct stat status = os::status_of(descriptor);
   const os::Text path = os::path_of(descriptor);
   if ((os::sys(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) != O_RDWR || !S_ISREG(status.st_mode) ||
       !is_named(path, status) || std::ranges::count(description.saved_files, descriptor) != 0)
     return;
+  if (!is_writable && !output_at(path, status).is_kept_whole) return;
   if (Output* output = claim_output(path, status, false)) {
-    output->is_mapped = output->is_overwritten = true;
+    output->is_kept_whole = output->is_mapped = output->is_overwritten = true;
     output->last_write = {};
   }
   description.contents.put(MappedFile{description.saved_files.size(), status.st_size,
@@ -87,7 +88,7 @@ void describe_mappings(Description& description) {
                                                : MAP_PRIVATE,
                  descriptor},
                 {}, description);
-    if (is_shared && !is_memory) describe_shared_file(descriptor, description);
+    if (is_shared && !is_memory) describe_shared_file(descriptor, (entry.protection & PROT_WRITE) != 0, description);
   }
   os::MapsReader maps(os::Text::of("/proc/", Pause::witness(), "/maps").c_str());
   if (!maps.is_open())

@@ -217,7 +217,8 @@ void before_opening(const Subject& subject) {
 }
 
 void before_mapping(const Subject& subject) {
-  if (const os::Text name = name_of_open(subject.descriptor); !name.empty()) watch_mapped_file(name);
+  const os::Text name = subject.path != nullptr ? *subject.path : name_of_open(subject.descriptor);
+  if (!name.empty()) watch_mapped_file(name);
   Recording recording;
   ChangedFile* file = history_of(subject, recording);
   if (file == nullptr) return;

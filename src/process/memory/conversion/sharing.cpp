@@ -7,6 +7,7 @@
 #include "os/files/maps_line.h"
 #include "os/memory.h"
 #include "os/text.h"
+#include "os/touched_pages.h"
 #include "process/calls/linux_aio.h"
 #include "process/guard.h"
 #include "process/memory/advice.h"
@@ -153,6 +154,29 @@ void share(const Found& found, ByteRange range, Address begin) {
   if (os::failed(result)) os::fatal("cannot share memory with threads (see ulimit -v): ", os::Errno{result});
 }
 
+// A snapshot stores all that moves. So for one, long runs that have not been written stay the file's.
+bool has_runs_to_spare(const Found& found) {
+  return !found.anonymous && found.touched && found.mapping.range.size() > kMiB &&
+         (found.mapping.from_file || found.mapping.copy_on_write) &&
+         !found.mapping.range.overlaps(own_library()) && observers.any(&Observer::snapshots_process);
+}
+
+void share_written_runs(const Found& found) {
+  const ByteRange range = found.mapping.range;
+  Found unwritten = found;
+  unwritten.touched = false;
+  os::TouchedPages pages;
+  Address done = range.begin;
+  for (ByteRange run{range.begin, range.begin}; run.begin < range.end; run.begin = run.end += kPageSize) {
+    while (run.end < range.end && !pages.is_copy(run.end)) run.end += kPageSize;
+    if (run.size() <= kMiB) continue;
+    share(found, {done, run.begin}, done);
+    share(unwritten, run, run.begin);
+    done = run.end;
+  }
+  share(found, {done, range.end}, done);
+}
+
 // The layer above will map it anew, and then have the protection and the advice repeated.
 void note_foreign(Mapping mapping) {
   const bool is_protected = mapping.protection != kReadWrite;
@@ -202,6 +226,8 @@ void share_memory() {
       // The kernel may have merged the library's zeroed data with the program's memory.
       share(found, {range.begin, own_library().end}, range.begin);
       share(found, {own_library().end, range.end}, own_library().end);
+    } else if (has_runs_to_spare(found)) {
+      share_written_runs(found);
     } else {
       share(
           found, range,

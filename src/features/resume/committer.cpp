@@ -11,6 +11,7 @@
 #include "features/resume/job.h"
 #include "features/resume/pacer.h"
 #include "features/resume/requests.h"
+#include "features/resume/saving/huge_pages.h"
 #include "features/resume/signals.h"
 #include "features/resume/threads/pause.h"
 #include "features/resume/undo/changed_files.h"
@@ -276,7 +277,7 @@ Duration time_until_due() { return committer.pacer.time_until_due(os::now(), res
     committer.files_lock.lock();
     const bool is_rebuilding = committer.pages->tend();
     committer.files_lock.unlock();
-    if (!is_rebuilding) committer.wanted.wait(ticket, std::clamp<Duration>(time_until_due(), 0ns, kTick));
+    if (!make_huge_pages() && !is_rebuilding) committer.wanted.wait(ticket, std::clamp<Duration>(time_until_due(), 0ns, kTick));
   }
 }
 

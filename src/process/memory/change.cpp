@@ -14,6 +14,7 @@
 #include "process/memory/files/held_files.h"
 #include "process/memory/rings/rings.h"
 #include "process/memory/stack_clearing.h"
+#include "process/memory/table_copy.h"
 #include "process/memory/uninherited.h"
 #include "process/safepoint.h"
 
@@ -378,6 +379,15 @@ void AddressSpaceChange::record_advice(Mapping& entry, const Advice& wanted) {
   first_process_ |= entry.advice.lock != Advice::kUnlocked || wanted.lock != Advice::kUnlocked;
   entry.advice = wanted;
   entry.advised_at = stamp(entry.range);
+}
+
+bool try_to_copy_entries(bool (*is_chosen)(const Mapping&), os::Array<Mapping>& copies) {
+  if (!history.table_lock.try_lock_for(1ms)) return false;
+  for (const Mapping& entry : mappings.all()) {
+    if (is_chosen(entry)) copies.push_back(entry);
+  }
+  history.table_lock.unlock();
+  return true;
 }
 
 void unlock_copied_table() { history.table_lock.reset(); }

@@ -3,13 +3,13 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "features/resume/saving/huge_pages.h"
 #include "features/resume/saving/memory_left.h"
 #include "os/syscall.h"
 
 namespace nv::resume {
 namespace {
 
-constexpr size_t kHugePageSize = 2 * kMiB;
 // For the page cache and page tables, and for a job that grows meanwhile.
 constexpr size_t kSpared = 32 * kMiB;
 

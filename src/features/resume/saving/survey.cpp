@@ -6,6 +6,7 @@
 #include "features/resume/identity/library_copy.h"
 #include "features/resume/image/keys.h"
 #include "features/resume/options.h"
+#include "features/resume/saving/huge_pages.h"
 #include "process/memory/change.h"
 
 namespace nv::resume {
@@ -48,8 +49,11 @@ void Survey::choose_ranges() {
     if (run.size() < shortest || watched_.size() == kMostRuns) continue;
     watched_.push_back(run);
     for (Address key = run.begin; key < run.end; key += kChunkSize) {
-      if (std::popcount(table_.state(*table_.find(key)).hot) <= kMostHotPages)
-        extend_or_add(scanned_, ByteRange::sized(key, kChunkSize));
+      // Protecting a part of a huge page would split it.
+      const bool is_huge = is_in_huge_page(key);
+      if (!is_huge && std::popcount(table_.state(*table_.find(key)).hot) > kMostHotPages) continue;
+      if (!scanned_.empty() && is_in_huge_page(scanned_.back().begin) != is_huge) scanned_.push_back({key, key});
+      extend_or_add(scanned_, ByteRange::sized(key, kChunkSize));
     }
   }
 }
@@ -82,6 +86,7 @@ void Survey::take() {
       if (state.is_tracked) state.likely |= pages;
     });
   }
+  for_each_part(tracker_.touched(), [](ChunkState& state, PageMask pages) { state.suspect |= pages; });
   const ByteRange* part = scanned.data();
   for (const ChunkIndex index : chunks_) {
     const Address key = table_[index].key();

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "features/resume/options.h"
+#include "features/resume/saving/huge_pages.h"
 #include "features/resume/saving/memory_left.h"
 #include "features/resume/stored/page_scan.h"
 #include "features/resume/undo/aside.h"
@@ -62,6 +63,7 @@ struct Tracking final : os::Tap {
                                                        : ByteRange{};
     note(range);
     const long result = os::sys(call[0], call[1], call[2], call[3], call[4], call[5], call[6]);
+    if (call[0] == SYS_fallocate) forget_huge_pages(range);
     note(range);
     return result;
   }
@@ -115,6 +117,21 @@ bool watch(const os::File& watcher, ByteRange range, os::Array<ByteRange>& unwat
 
 }  // namespace
 
+Unwatched::Unwatched(ByteRange range) : range_(range) {
+  static_assert(kMostWatchers <= 64);
+  for (ThreadIndex thread = 0; thread < kMostWatchers; ++thread) {
+    if (has_watcher(thread) && unwatch_range(*tracking.watchers[thread].file, range))
+      watchers_ |= uint64_t{1} << thread;
+  }
+}
+
+// That joins the mappings again.
+Unwatched::~Unwatched() {
+  for (ThreadIndex thread = 0; thread < kMostWatchers; ++thread) {
+    if ((watchers_ >> thread & 1) != 0) watch_range(*tracking.watchers[thread].file, range_);
+  }
+}
+
 void note_unmapped_writes() { process::memfd->set_tap(&tracking, 0); }
 
 void UnmappedWrites::collect() {
@@ -156,7 +173,7 @@ bool Tracker::wants_pause(size_t size) {
 
 // Watching whole runs keeps the kernel from splitting the mappings at each part that is left out.
 bool Tracker::scan_process(ThreadIndex thread, std::span<const ByteRange> watched,
-                           std::span<const ByteRange> scanned) {
+                           std::span<const ByteRange> scanned, os::Array<ByteRange>& absent) {
   const os::File& watcher = *tracking.watchers[thread].file;
   const Opened pagemap(os::Text::of("/proc/", process::thread_table[thread].pid.load(), "/pagemap"),
                        O_RDONLY);
@@ -164,7 +181,9 @@ bool Tracker::scan_process(ThreadIndex thread, std::span<const ByteRange> watche
   for (const ByteRange& range : watched) {
     const bool is_doubtful = !watch(watcher, range, unwatched_);
     for (; part != scanned.data() + scanned.size() && part->begin < range.end; ++part) {
-      const long result = scan_written(pagemap, *part, is_doubtful, written_);
+      const long result = is_in_huge_page(part->begin)
+                              ? scan_huge_pages(pagemap, *part, is_doubtful, touched_, absent)
+                              : scan_written(pagemap, *part, is_doubtful, written_);
       if (result == -EPERM && pagemap.is_open()) {
         unwatched_.push_back(*part);
       } else if (result != 0) {
@@ -177,6 +196,7 @@ bool Tracker::scan_process(ThreadIndex thread, std::span<const ByteRange> watche
 
 bool Tracker::scan(std::span<const ByteRange> watched, std::span<const ByteRange> scanned) {
   written_.clear();
+  touched_.clear();
   unwatched_.clear();
   bool is_complete = !tracking.has_missed_writes.exchange(false) && is_working_;
   const std::span<Thread> threads = process::all_threads();
@@ -184,14 +204,24 @@ bool Tracker::scan(std::span<const ByteRange> watched, std::span<const ByteRange
     return !can_write(thread) || has_watcher(thread.index());
   });
   if (!is_working_) return false;
+  os::ScopedArray<ByteRange> absent;
+  os::ScopedArray<ThreadIndex> lacking;  // For each of those.
   aside(Copies::kKept, [&] {
     for (const Thread& thread : threads) {
-      if (!has_watcher(thread.index()) || scan_process(thread.index(), watched, scanned)) continue;
+      const bool is_scanned =
+          !has_watcher(thread.index()) || scan_process(thread.index(), watched, scanned, absent);
+      while (lacking.size() < absent.size()) lacking.push_back(thread.index());
+      if (is_scanned) continue;
       is_complete = false;
       if (can_write(thread)) is_working_ = false;
       if (!can_write(thread)) tracking.watchers[thread.index()].is_open = false;
     }
   });
+  for (size_t i = 0; i < absent.size(); ++i) {
+    touched_.push_back(absent[i]);
+    // Otherwise those that only other threads use would be absent at every scan.
+    map_huge_pages_in(process::thread_table[lacking[i]], absent[i]);
+  }
   for (const Thread& thread : threads) {
     if (thread.live()) note_call_under_way(thread);
   }

@@ -32,6 +32,18 @@ void open_own_watcher();
 // First thing in a new thread.
 void note_thread_start(bool reuses_process);
 
+// For the committer. The kernel makes no huge mapping of memory that is being watched, so while one of these
+// exists, the range is not. Afterwards it counts as written.
+class Unwatched : os::Pinned {
+ public:
+  explicit Unwatched(ByteRange range);
+  ~Unwatched();
+
+ private:
+  ByteRange range_;
+  uint64_t watchers_ = 0;  // A bit for each that had it.
+};
+
 // For the committer.
 class Tracker {
  public:
@@ -44,15 +56,18 @@ class Tracker {
   // written too.
   bool scan(std::span<const ByteRange> watched, std::span<const ByteRange> scanned);
   std::span<const ByteRange> written() const { return {written_.begin(), written_.size()}; }
+  // Huge pages of which any part may have been written. Each range in `scanned` is all huge or all small.
+  std::span<const ByteRange> touched() const { return {touched_.begin(), touched_.size()}; }
   std::span<const ByteRange> unwatched() const { return {unwatched_.begin(), unwatched_.size()}; }
   // Whether the last scan has reached every thread, so that the next can succeed.
   bool is_working() const { return is_working_; }
 
  private:
   bool scan_process(process::ThreadIndex thread, std::span<const ByteRange> watched,
-                    std::span<const ByteRange> scanned);
+                    std::span<const ByteRange> scanned, os::Array<ByteRange>& absent);
 
   os::ScopedArray<ByteRange> written_;
+  os::ScopedArray<ByteRange> touched_;
   os::ScopedArray<ByteRange> unwatched_;
   bool is_working_ = false;
 };

@@ -28,13 +28,13 @@ struct ScanRequest {
 };
 constexpr unsigned kPagemapScan = _IOWR('f', 16, ScanRequest);
 
-// Protects and appends the pages that have all of the required categories, once some have been inverted.
-long scan(const os::Opened& pagemap, ByteRange range, uint64_t flags, uint64_t inverted, uint64_t required,
+// Appends the pages that have all of the required categories, once some have been inverted, and any of those.
+long scan(const os::Opened& pagemap, ByteRange range, uint64_t flags, uint64_t inverted, uint64_t required, uint64_t any_of,
           os::Array<ByteRange>& pages) {
   std::array<FoundRegion, 512> found{};
   while (!range.empty()) {
     ScanRequest request{sizeof request, flags,    range, 0,       found.data(), found.size(), 0,
-                        inverted,       required, 0,     required};
+                        inverted,       required, any_of,     required};
     const long count = pagemap.call(SYS_ioctl, kPagemapScan, &request);
     if (os::failed(count)) return count;
     for (const FoundRegion& region : std::span(found).first(count)) pages.push_back(region.range);
@@ -62,8 +62,21 @@ long watch_range(const os::File& watcher, ByteRange range) {
 // missing.
 long scan_written(const os::Opened& pagemap, ByteRange range, bool insists, os::Array<ByteRange>& written) {
   const uint64_t flags = kProtects | (insists ? kInsists : 0);
-  const long result = scan(pagemap, range, flags, 0, kIsWritten, written);
-  return result != 0 ? result : scan(pagemap, range, flags, kHasEntry, kHasEntry, written);
+  const long result = scan(pagemap, range, flags, 0, kIsWritten, 0, written);
+  return result != 0 ? result : scan(pagemap, range, flags, kHasEntry, kHasEntry, 0, written);
+}
+
+// In this order, an entry that the kernel drops meanwhile is found by one of the two.
+long scan_huge_pages(const os::Opened& pagemap, ByteRange range, bool insists, os::Array<ByteRange>& written, os::Array<ByteRange>& absent) {
+  const long result = scan(pagemap, range, kProtects | (insists ? kInsists : 0), 0, kIsWritten, kHasEntry, written);
+  return result != 0 ? result : scan(pagemap, range, 0, kHasEntry, kHasEntry, 0, absent);
+}
+
+bool unwatch_range(const os::File& watcher, ByteRange range) {
+  uffdio_writeprotect request{{range.begin, range.size()}, 0};
+  const bool was_watched = watcher.call(SYS_ioctl, UFFDIO_WRITEPROTECT, &request) == 0;
+  watcher.call(SYS_ioctl, UFFDIO_UNREGISTER, &request.range);
+  return was_watched;
 }
 
 }  // namespace nv::resume

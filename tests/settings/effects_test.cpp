@@ -79,7 +79,8 @@ bool is_in_this_build(const std::string& flag) {
       {"--files", "files"},        {"--resume", "resume"},      {"--output", "resume"},
       {"--stop-signal", "resume"}, {"--views", "views"},        {"--policy", "views"},
       {"--identity", "spaces"},    {"--quarantine", "checked"}, {"--dangling", "checked"},
-      {"--threads", "ordinary"},   {"--read-only", "readers"},  {"--snapshot", "readers"}};
+      {"--threads", "ordinary"},   {"--read-only", "readers"},  {"--snapshot", "readers"},
+      {"--load", "resume"}};
   const auto found = features.find(flag.substr(0, flag.find('=')));
   return found == features.end() || has_feature(found->second);
 }
@@ -115,6 +116,7 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       {{"--files=data"}, "+++-+-+---"},
       {{"--output=/dev/null", "--resume"}, "++-----+--"},
       {{"--output=out"}, "-------+--", "out"},
+      {{"--load=first"}, "-------+--"},
       {{"--stop-signal=TERM"}, "-------+--"},
       {{"--views=audit"}, "+-++++--++"},
       {{"--policy=sites"}, "--------+-", "sites"},

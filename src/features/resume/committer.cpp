@@ -9,6 +9,7 @@
 #include "features/resume/identity/store_label.h"
 #include "features/resume/image/image.h"
 #include "features/resume/job.h"
+#include "features/resume/loading/loader.h"
 #include "features/resume/pacer.h"
 #include "features/resume/requests.h"
 #include "features/resume/saving/huge_pages.h"
@@ -251,19 +252,27 @@ void commit_in_passing() {
 
 Duration time_until_due() { return committer.pacer.time_until_due(os::now(), resident_pages()); }
 
+void do_chores() {
+  process::follow_credentials();
+  report_quiet_block();
+  tend_lease();
+  seal_resting_files();
+  look_for_other_writers();
+  look_for_other_mappings();
+}
+
 [[noreturn]] void run_committer() {
+  load_backlog(*committer.pages, [] {
+    do_chores();
+    return committer.should_stop || is_commit_asked() || time_until_due() <= 0ns;
+  });
   if (committer.progress == Progress::kNone) commit_in_passing();
   // If that could not be made, there is nothing to wait for.
   announce(Progress::kCommit);
   for (;;) {
     const uint32_t ticket = committer.wanted.ticket();
-    process::follow_credentials();
+    do_chores();
     if (committer.should_stop) commit_and_stop();
-    report_quiet_block();
-    tend_lease();
-    seal_resting_files();
-    look_for_other_writers();
-    look_for_other_mappings();
     committer.pacer.keep_informed(os::now(), resident_pages(),
                                   [] { return committer.pages->saver().estimate_rewritten(); });
     if (is_commit_asked()) {

@@ -111,6 +111,8 @@ void open_status(bool is_new);
 // When a snapshot has been taken.
 void clear_obstacle();
 void publish_obstacle(std::string_view what);
+// Leaves any other that has been published since.
+void withdraw_obstacle(std::string_view what);
 // Of the last snapshot, once it is durable.
 void publish_commit(const CommitFigures& figures);
 void publish_attempts();

@@ -25,6 +25,11 @@ NV_OPTIONS kOptions[] = {
      kJobVariable},
     {"output", "a file", "none", "With resume: the job's standard output, which only its first run empties",
      [](auto value, auto&) { return config::parse_path(value, options.output); }},
+    {"load", "background, demand, first", "background",
+     "With resume: whether memory is loaded while the job runs, only once it is needed, or before it runs",
+     [](auto value, auto&) {
+       return config::parse_choice(value, {"background", "demand", "first"}, options.load);
+     }},
     {"stop-signal", "TERM, INT, HUP, QUIT, USR1, USR2, XCPU, none", "TERM",
      "With resume: the signal on which the job commits, and exits with status 75",
      [](auto value, auto&) { return parse_signal(value, options.stop_signal); }},

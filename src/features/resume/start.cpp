@@ -148,7 +148,8 @@ void start(config::Settings& given) {
   job.undo_inode = undo_directory_inode();
   // The programs that the job starts are no jobs, and must not find its store.
   config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
-                            "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL", kJobVariable});
+                            "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL", "NVTHREADS_LOAD",
+                            kJobVariable});
   first_cpu = arch::cpu_features();
   create_inputs();
   if (follows_exec) inherit_inputs();

@@ -90,6 +90,12 @@ void clear_obstacle() {
   if (!job.is_blocked) publish_obstacle("");
 }
 
+void withdraw_obstacle(std::string_view what) {
+  update_status([&](StatusFile& status) {
+    if (status.record.obstacle.data() == what) status.record.obstacle = {};
+  });
+}
+
 void publish_commit(const CommitFigures& figures) {
   update_status([&](StatusFile& status) {
     status.activity.commit = job.epoch;

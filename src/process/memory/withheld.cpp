@@ -92,7 +92,6 @@ bool may_reach_anything(const Call& call) {
     case SYS_process_vm_readv:
     case SYS_process_vm_writev:
     case SYS_process_madvise:
-    case SYS_io_submit:
     case SYS_io_uring_setup:
     case SYS_seccomp:
     case SYS_add_key:

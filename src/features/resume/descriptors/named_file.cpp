@@ -5,6 +5,7 @@
 #include "features/resume/paths.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/undo_log.h"
+#include "process/memory/withheld.h"
 #include "process/threads.h"
 
 namespace nv::resume {
@@ -42,6 +43,7 @@ void save_named_file(const Found& found, Description& description) {
       os::sys(SYS_lseek, found.number, 0, SEEK_CUR) > 0)
     return description.cannot_resume(
         os::Text::of("a position in the directory ", found.path, " from before an exec"));
+  description.watches_own_memory |= process::shows_memory(found.path.view());
   description.descriptors.put_bytes(portable(without_own_pid(found.path).view()).view());
   if (!S_ISREG(mode) || is_synthetic(found.path.view()) || (found.flags & O_PATH) != 0) return;
   require_input(found.path, found.status);

@@ -199,6 +199,8 @@ void create_inputs() {
   inputs.table->used = sizeof(InputTable);
 }
 
+ByteRange room_of_inputs() { return ByteRange::sized(used_inputs().begin, kInputsRoom); }
+
 ByteRange used_inputs() { return ByteRange::sized(address_of(inputs.table), inputs.table->used); }
 
 // What describes the machine may well differ on the next.

@@ -39,6 +39,7 @@ struct Output {
 // The table lies in shared memory, and holds no pointers. Paths are absolute.
 void create_inputs();
 ByteRange used_inputs();
+ByteRange room_of_inputs();
 
 // For a file that has been opened for reading.
 void note_input(const os::Text& path, const struct stat& status);

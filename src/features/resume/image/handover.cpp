@@ -20,6 +20,7 @@ constexpr Address kHandoverPlace = kKept.begin + 2 * kMiB;
 constexpr Address kVdsoPlace = kKept.begin + 8 * kMiB;
 constexpr Address kStepsPlace = kKept.begin + 16 * kMiB;
 constexpr Address kPathsPlace = kKept.begin + 256 * kMiB;
+static_assert(kPiecesPlace == kKept.begin + 512 * kMiB);
 // Stands for the descriptor that the last step to open a file has got.
 constexpr long kOpenedFile = -2;
 constexpr Address kAddressesEnd = kKeysOfMemory.end - kPageSize;

@@ -6,6 +6,7 @@
 #include "features/resume/image/mappings.h"
 #include "features/resume/image/vdso.h"
 #include "features/resume/job.h"
+#include "features/resume/loading/loader.h"
 #include "features/resume/options.h"
 
 namespace nv::resume {
@@ -33,7 +34,11 @@ struct Handover {
   Vdso vdso;
   Renumbering renumbering;
   int claim;
+  Backlog backlog;
 };
+
+// Addresses that outlast the switch, for Backlog::pieces.
+constexpr Address kPiecesPlace = os::kPrivateZone.end - 512 * kMiB;
 
 // A list of system calls, and the code that makes them, at addresses that no job uses.
 class Switch {

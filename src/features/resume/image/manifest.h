@@ -22,6 +22,7 @@ enum class Section : uint8_t {
   kAttachments,
   kTemporaries,
   kFileIds,
+  kDeferrable,
 };
 
 // Every release reads this much.
@@ -102,6 +103,7 @@ struct Description {
   // The pipes and the nameless files whose contents have been described.
   os::HashMap<bool> described;
   bool is_possible = true;
+  bool watches_own_memory = false;  // It has a file such as /proc/self/mem open.
 
   void cannot_resume(const os::Text& what);
   // Has attach(descriptor, item) called once all descriptors are in place, and the program's clocks run

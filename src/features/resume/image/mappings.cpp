@@ -72,23 +72,38 @@ bool has_descriptor(const Mapping& entry) {
          (entry.backing == Backing::kFile && process::held_file(entry.source).is_open());
 }
 
+// A heap has an entry for each time that it has grown, and needs just one mmap.
+void describe_memory(Description& description) {
+  SavedMapping run{{}, 0, PROT_NONE, MAP_SHARED, process::memfd->number()};
+  for (const Mapping& entry : process::mappings.all()) {
+    if (entry.backing != Backing::kMemfd) continue;
+    if (entry.range.begin != run.range.end || entry.real_protection() != run.protection) {
+      if (!run.range.empty()) add_mapping(run, {}, description);
+      run.offset = run.range.begin = entry.range.begin;
+      run.protection = entry.real_protection();
+    }
+    run.range.end = entry.range.end;
+  }
+  add_mapping(run, {}, description);
+}
+
 }  // namespace
 
 void describe_mappings(Description& description) {
+  describe_memory(description);
   for (const Mapping& entry : process::mappings.all()) {
     if (entry.backing == Backing::kSysV)
       return description.cannot_resume(os::Text::of("System V shared memory"));
-    if (!has_descriptor(entry)) continue;
-    const bool is_memory = entry.backing == Backing::kMemfd;
-    const int descriptor = (is_memory ? *process::memfd : process::held_file(entry.source)).number();
-    const bool is_shared = is_memory || !entry.copy_on_write;
-    add_mapping({entry.range, is_memory ? entry.range.begin : entry.offset, entry.real_protection(),
+    if (entry.backing == Backing::kMemfd || !has_descriptor(entry)) continue;
+    const int descriptor = process::held_file(entry.source).number();
+    const bool is_shared = !entry.copy_on_write;
+    add_mapping({entry.range, entry.offset, entry.real_protection(),
                  (entry.flags & MAP_SYNC) != 0 ? MAP_SHARED_VALIDATE | MAP_SYNC
                  : is_shared                   ? MAP_SHARED
                                                : MAP_PRIVATE,
                  descriptor},
                 {}, description);
-    if (is_shared && !is_memory) describe_shared_file(descriptor, (entry.protection & PROT_WRITE) != 0, description);
+    if (is_shared) describe_shared_file(descriptor, (entry.protection & PROT_WRITE) != 0, description);
   }
   os::MapsReader maps(os::Text::of("/proc/", Pause::witness(), "/maps").c_str());
   if (!maps.is_open())

@@ -118,9 +118,10 @@ void restore(Pages& pages, LibraryFile& stored) {
   os::Immortal<os::File> memory;
   if (const long result = memory->create_in_memory("nvthreads", kKeysOfMemory.size()); os::failed(result))
     refuse("there is no room for its memory (see ulimit -f): ", os::Errno{result});
-  pages.load(kKeysOfMemory, memory->number());
+  load_manifest(pages, *memory);
   const auto head = Reader(*memory, Section::kHead).take<Head>();
   if (head.library_sum != sum_of_library()) refuse_other_library(pages);
+  const Backlog backlog = load_first_part(pages, *memory, kPiecesPlace);
   Job& saved = *static_cast<Job*>(os::map_private(sizeof(Job)));
   memory->read_padded(&saved, sizeof saved, head.job);
   check_identity(saved.identity);
@@ -146,6 +147,7 @@ void restore(Pages& pages, LibraryFile& stored) {
   handover.root = job.root;
   handover.inherited = job.inherited;
   handover.boot = job.boot;
+  handover.backlog = backlog;
   environment.restore_process();
   {
     const MoreDescriptors more;
@@ -187,6 +189,7 @@ void arrive(Handover& handover) {
   Environment::restore_controls();
   if (const long result = process::restore_advice(); result != 0)
     refuse("its memory cannot be locked again (see ulimit -l): ", os::Errno{result});
+  withhold_backlog(handover.backlog);
   revive();
   process::count(config::Counter::kResumes);
   adopt_claim(handover.claim);
@@ -196,6 +199,7 @@ void arrive(Handover& handover) {
   watch_calls();
   translate_ids();
   Pages& pages = Pages::open(false);
+  begin_backlog(pages);
   begin_undo_log();
   start_committer(pages, false);
   continue_revived();

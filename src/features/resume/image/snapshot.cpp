@@ -6,6 +6,7 @@
 #include "features/resume/image/environment.h"
 #include "features/resume/image/image.h"
 #include "features/resume/image/mappings.h"
+#include "features/resume/loading/deferrable.h"
 #include "features/resume/paths.h"
 #include "features/resume/temporaries.h"
 #include "features/resume/undo/aside.h"
@@ -32,6 +33,7 @@ bool describe_job(int memory, os::Array<int>& saved_files, CarriedFiles& carried
   describe_descriptors(description);
   describe_file_ids();
   describe_mappings(description);
+  describe_deferrable(description);
   carried.describe(description);
   std::swap<os::Array<int>>(saved_files, description.saved_files);
   return description.is_possible && !job.is_blocked;

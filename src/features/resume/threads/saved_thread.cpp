@@ -6,6 +6,7 @@
 
 #include "arch/jumps.h"
 #include "arch/registers.h"
+#include "features/resume/loading/deferrable.h"
 #include "os/text.h"
 #include "process/calls/cpu_time.h"
 #include "process/calls/remote_calls.h"
@@ -86,6 +87,7 @@ void save_thread() {
   arch::save_hidden_registers(state.registers);
   os::sys(SYS_get_robust_list, 0, &state.robust_list[0], &state.robust_list[1]);
   os::sys(SYS_prctl, PR_GET_NAME, &state.name[0]);
+  note_kernel_area();
   state.scheduling = Scheduling::current();
   state.former_launchers = launchers;
   state.cpu_time =

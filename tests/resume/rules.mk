@@ -1,7 +1,8 @@
-# The programs that are run as jobs know nothing of the library, but for two.
+# The programs that are run as jobs know nothing of the library, but for those that call nvsync and the like.
 
 $(BUILD)/tests/resume/%: private PROGRAM_LIBRARY :=
 $(BUILD)/tests/resume/%: private PROGRAM_FLAGS := -lm
-$(BUILD)/tests/resume/control/syncing: private PROGRAM_LIBRARY = $(LINK_LIBRARY)
-$(BUILD)/tests/resume/control/aborting: private PROGRAM_LIBRARY = $(LINK_LIBRARY)
+$(addprefix $(BUILD)/tests/resume/control/,aborting epochs syncing): private PROGRAM_LIBRARY = $(LINK_LIBRARY)
 $(BUILD)/tests/resume/killed/openmp: private PROGRAM_FLAGS += -fopenmp
+
+$(TEST_BINARY): $(BUILD)/obj/src/features/resume/progress_line.cpp.o

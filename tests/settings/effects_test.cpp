@@ -76,11 +76,11 @@ struct SettingCase {
 
 bool is_in_this_build(const std::string& flag) {
   static const std::map<std::string, std::string> features = {
-      {"--files", "files"},        {"--resume", "resume"},      {"--output", "resume"},
-      {"--stop-signal", "resume"}, {"--views", "views"},        {"--policy", "views"},
-      {"--identity", "spaces"},    {"--quarantine", "checked"}, {"--dangling", "checked"},
-      {"--threads", "ordinary"},   {"--read-only", "readers"},  {"--snapshot", "readers"},
-      {"--load", "resume"}};
+      {"--files", "files"},        {"--resume", "resume"},    {"--output", "resume"},
+      {"--stop-signal", "resume"}, {"--keep", "resume"},      {"--from", "resume"},
+      {"--views", "views"},        {"--policy", "views"},     {"--identity", "spaces"},
+      {"--quarantine", "checked"}, {"--dangling", "checked"}, {"--threads", "ordinary"},
+      {"--read-only", "readers"},  {"--snapshot", "readers"}, {"--load", "resume"}};
   const auto found = features.find(flag.substr(0, flag.find('=')));
   return found == features.end() || has_feature(found->second);
 }
@@ -118,6 +118,8 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       {{"--output=out"}, "-------+--", "out"},
       {{"--load=first"}, "-------+--"},
       {{"--stop-signal=TERM"}, "-------+--"},
+      {{"--keep=2"}, "-------+--"},
+      {{"--from=1"}, "----------"},
       {{"--views=audit"}, "+-++++--++"},
       {{"--policy=sites"}, "--------+-", "sites"},
       {{"--identity=/other"}, "----+-----"},

@@ -9,6 +9,7 @@
 #include "features/resume/identity/store_label.h"
 #include "features/resume/image/image.h"
 #include "features/resume/job.h"
+#include "features/resume/kept/keeping.h"
 #include "features/resume/loading/loader.h"
 #include "features/resume/pacer.h"
 #include "features/resume/requests.h"
@@ -45,7 +46,7 @@ struct Committer {
   std::atomic<bool> is_unwanted{false};
   std::atomic<bool> should_stop{false};
   os::Lock commit_lock;
-  os::Lock files_lock;  // Held while a replica's lost files may be made again.
+  os::Lock files_lock;  // Held while files may be made in the store or the replica.
   Duration counted_cpu_time{};
   Duration patience = kFirstPatience;
   size_t summing_allowance = 0;
@@ -130,9 +131,16 @@ void count_pages() {
   counters.add(Counter::kLogBytes, committer.pages->tally().bytes);
 }
 
+template <class Work>
+void with_files(Work work) {
+  const os::Locked locked(committer.files_lock);
+  work();
+}
+
 bool make_durable(Duration paused) {
   if ((committer.progress != Progress::kCommit && !sync_store_files()) || !sync_changes(job.epoch - 1))
     return false;
+  with_files(keep_undo_log);
   if (store::Error error; !committer.pages->commit(job.epoch, error)) return block(error.message), false;
   count_pages();
   job.durable_epoch = job.epoch;
@@ -140,6 +148,7 @@ bool make_durable(Duration paused) {
       {paused, committer.pages->tally().changed * kPageSize, committer.pages->tally().stored * kPageSize});
   tend_mirror();
   retire_changes(job.epoch - 1);
+  with_files([] { keep_commit(*committer.pages); });
   return true;
 }
 
@@ -266,6 +275,7 @@ void do_chores() {
     do_chores();
     return committer.should_stop || is_commit_asked() || time_until_due() <= 0ns;
   });
+  with_files([] { adopt_kept_commits(*committer.pages); });
   if (committer.progress == Progress::kNone) commit_in_passing();
   // If that could not be made, there is nothing to wait for.
   announce(Progress::kCommit);
@@ -286,7 +296,8 @@ void do_chores() {
     committer.files_lock.lock();
     const bool is_rebuilding = committer.pages->tend();
     committer.files_lock.unlock();
-    if (!make_huge_pages() && !is_rebuilding) committer.wanted.wait(ticket, std::clamp<Duration>(time_until_due(), 0ns, kTick));
+    if (!make_huge_pages() && !is_rebuilding)
+      committer.wanted.wait(ticket, std::clamp<Duration>(time_until_due(), 0ns, kTick));
   }
 }
 

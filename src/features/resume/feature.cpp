@@ -31,6 +31,8 @@ struct Feature final : runtime::Feature {
     const config::Settings& settings = checks.plan.settings;
     checks.unless(options.is_on, "load", Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
     checks.unless(options.is_on, "stop-signal", Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
+    checks.unless(options.is_on, "keep", Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
+    checks.unless(options.is_on, "from", Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
     if (!options.is_on) return;
     checks.unless(settings.persist != config::Persist::kNone, "persist", Scope::kEvery,
                   "NVTHREADS_RESUME keeps all memory");
@@ -54,6 +56,7 @@ struct Feature final : runtime::Feature {
         {settings.sync == config::Sync::kUnlock, "NVTHREADS_SYNC=unlock: a commit does not wait for locks"},
         {plan.uses("files"), "NVTHREADS_FILES: a job's files are rolled back to its last commit already"},
         {!settings.simulation.empty(), "nvthreads crashtest: a job's files are not on the simulated medium"},
+        {settings.fresh && options.from != 0, "both NVTHREADS_FRESH and NVTHREADS_FROM"},
         {plan.uses("views"), "memory views"},
         {plan.uses("checked"), "the checked build"},
         {plan.program.uses_api || settings.persist == config::Persist::kNamed,

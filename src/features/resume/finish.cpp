@@ -5,6 +5,7 @@
 #include "features/resume/identity/library_copy.h"
 #include "features/resume/identity/store_label.h"
 #include "features/resume/job.h"
+#include "features/resume/rollback/rehearsal.h"
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/signals.h"
 #include "features/resume/status_record.h"
@@ -33,6 +34,7 @@ void remove_snapshots(const os::Text& path) {
 void empty_store() {
   sync_path(settings->store, SYS_fsync);
   UndoLog::close_all();
+  Rehearsal::remove_copies();
   remove_undo_directories();
   for (const os::Text* path : {&settings->replica, &settings->store}) {
     if (path->empty()) continue;
@@ -87,6 +89,7 @@ void finish_job(int status) {
     report_failure(os::Text::of("failed to make its files durable"), 1);
     os::exit_process(1);
   }
+  publish_finish();
   os::sys(SYS_symlink, os::Text::of(job.identity.output_key).c_str(), finished_link().c_str());
   hand_out_after_finishing();
   job.is_over = true;

@@ -60,6 +60,7 @@ struct Job {
   uint64_t epoch;                       // The number of the last snapshot,
   std::atomic<uint64_t> durable_epoch;  // and of the last that has been committed.
   Duration committed_at;                // The time of day of the last snapshot.
+  uint64_t keep;                        // How many commits.
   Attempts attempts;
   uint64_t run;      // Tells this run from all others, once it has been published.
   uint64_t serials;  // Of histories and stashes; see undo_log.h.
@@ -117,6 +118,7 @@ void withdraw_obstacle(std::string_view what);
 void publish_commit(const CommitFigures& figures);
 void publish_attempts();
 bool is_attempt_requested(uint64_t number);
+void publish_finish();
 void publish_exec(bool is_under_way);
 // Returns whether the run that failed before this one failed in the same way.
 bool publish_failure(int status);

@@ -38,6 +38,14 @@ NV_OPTIONS kOptions[] = {
      [](auto value, auto&) {
        return config::parse_choice(value, {"auto", "kernel", "checksums"}, options.tracking);
      }},
+    {"keep", "1 to 10000", "as in the last run, at first 1",
+     "With resume: how many of the last commits to keep",
+     [](auto value, auto&) { return config::parse_count(value, 10'000, options.keep) && options.keep != 0; }},
+    {"from", "a commit's number", "the last",
+     "With resume: go back to this kept commit, and give the later ones up",
+     [](auto value, auto&) {
+       return config::parse_count(value, INT64_MAX, options.from) && options.from != 0;
+     }},
 };
 
 }  // namespace

@@ -22,6 +22,8 @@ struct Options {
   Tracking tracking = kAuto;
   Load load = Load::kBackground;
   int stop_signal = SIGTERM;  // 0 for none.
+  uint64_t keep = 0;          // These two are 0 unless they are given.
+  uint64_t from = 0;
 };
 NV_EXTERN Options options;
 

@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "features/resume/descriptors/marks.h"
+#include "features/resume/job.h"
 #include "os/files/file.h"
 
 namespace nv::resume {
@@ -11,12 +11,12 @@ namespace {
 
 // The job may redirect its standard error at any moment, so a copy is both examined and written.
 bool redraw_line(std::string_view text) {
-  const Given* given = find_given(job.inherited, STDERR_FILENO);
+  const Given* given = std::ranges::find(job.inherited, STDERR_FILENO, &Given::number);
   os::File terminal;
   struct stat status {};
   winsize window{};
   // Closing a copy of a file's descriptor would drop the program's record locks.
-  if (given == nullptr || given->kind != Given::kDevice ||
+  if (given == job.inherited.end() || given->kind != Given::kDevice ||
       Inode::of(os::status_of(STDERR_FILENO)) != given->inode || terminal.duplicate(STDERR_FILENO) != 0 ||
       terminal.call(SYS_fstat, &status) != 0 || Inode::of(status) != given->inode ||
       terminal.call(SYS_ioctl, TIOCGWINSZ, &window) != 0)

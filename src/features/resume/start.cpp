@@ -10,6 +10,8 @@
 #include "features/resume/identity/store_label.h"
 #include "features/resume/image/environment.h"
 #include "features/resume/image/image.h"
+#include "features/resume/kept/going_back.h"
+#include "features/resume/kept/keeping.h"
 #include "features/resume/paths.h"
 #include "features/resume/resume.h"
 #include "features/resume/rollback/unclaimed.h"
@@ -99,6 +101,7 @@ void find_job(LibraryFile& stored) {
   if (settings->store.empty()) settings->store = choose_store();
   job.store = settings->store;
   end_if_finished();
+  insist_on_chosen_commit();
   if (settings->fresh) return;
   hand_over_to_library_in(settings->store, stored);
   if (const auto status = StatusRecord::of_store(settings->store.view()); status && status->committed_at != 0)
@@ -118,7 +121,10 @@ Pages& open_job() {
 
 // The store is empty.
 void begin_job() {
+  if (options.from != 0) os::fatal(settings->store, " has no commit for NVTHREADS_FROM");
   stop_by_default();
+  forget_going_back();
+  begin_keeping();
   label_store();
   store_library();
   find_temporary_folders();
@@ -149,7 +155,7 @@ void start(config::Settings& given) {
   // The programs that the job starts are no jobs, and must not find its store.
   config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
                             "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL", "NVTHREADS_LOAD",
-                            kJobVariable});
+                            "NVTHREADS_KEEP", "NVTHREADS_FROM", kJobVariable});
   first_cpu = arch::cpu_features();
   create_inputs();
   if (follows_exec) inherit_inputs();

@@ -68,7 +68,7 @@ void open_status(bool is_new) {
   const bool is_resumed = !is_new && job.run == 0;
   if (job.run == 0) job.run = os::read_clock(CLOCK_REALTIME).count();
   update_status([&](StatusFile& status) {
-    status.activity.is_in_exec = 0;
+    status.activity.has_finished = status.activity.is_in_exec = 0;
     if (!is_resumed) return;
     // A power failure may have lost the news of that commit.
     status.record.committed_at = job.committed_at.count();
@@ -118,6 +118,10 @@ bool is_attempt_requested(uint64_t number) {
 
 void publish_exec(bool is_under_way) {
   update_status([&](StatusFile& status) { status.activity.is_in_exec = is_under_way ? 1 : 0; });
+}
+
+void publish_finish() {
+  update_status([](StatusFile& status) { status.activity.has_finished = 1; });
 }
 
 bool publish_failure(int status) {

@@ -64,7 +64,8 @@ struct Activity {
   CommitFigures figures;
   uint32_t is_blocked;  // 1 if the obstacle lasts for the rest of the run.
   uint32_t is_in_exec;
-  std::array<uint64_t, 8> reserved;
+  uint64_t has_finished;
+  std::array<uint64_t, 7> reserved;
 };
 
 struct StatusFile {

@@ -18,14 +18,15 @@ bool may_scramble(const SimulatedTree::Origin& file) {
 }
 
 // Any four seeds in a row have each kind of output.
-JobPlan plan_for(const std::string& program, uint64_t seed, nv::cli::Random& random) {
+JobPlan plan_for(const std::string& program, uint64_t seed, bool keeps_commits, nv::cli::Random& random) {
   return {.program = program,
           .seed = random() % 1'000'000,
           .appends_output = seed % 2 == 1,
           .has_earlier_output = seed % 4 >= 2,
           .has_store_apart = random() % 3 == 0,
           .has_short_log = random() % 2 == 0,
-          .has_slow_syncs = random() % 2 == 0};
+          .has_slow_syncs = random() % 2 == 0,
+          .keeps_commits = keeps_commits};
 }
 
 bool is_step(const Operation& operation) { return operation.kind == Operation::kStep; }
@@ -67,9 +68,9 @@ std::string tell(const RecordedRun& run) {
 }  // namespace
 
 JobCampaign::JobCampaign(const std::string& program, uint64_t seed, JobCoverage& coverage,
-                         SimulatedTree::Choice misses_syncs)
+                         SimulatedTree::Choice misses_syncs, bool keeps_commits)
     : random_(seed),
-      plan_(plan_for(program, seed, random_)),
+      plan_(plan_for(program, seed, keeps_commits, random_)),
       site_(plan_),
       coverage_(coverage),
       misses_syncs_(std::move(misses_syncs)) {}
@@ -85,11 +86,24 @@ std::string JobCampaign::run(size_t cuts_in_each_run) {
 
 // A kill may come in the rollback too.
 Interruption JobCampaign::choose_interruption(Cause cause) {
-  const uint64_t dice = random_() % (cause == Cause::kStart ? 4 : 10);
+  const uint64_t dice =
+      random_() % (cause == Cause::kStart ? (plan_.keeps_commits ? 2 : 4) : (plan_.keeps_commits ? 5 : 10));
   if (dice == 0) return {SIGTERM, 1 + random_() % 25, random_() % 20};
   if (dice == 1) return {SIGKILL, 1 + random_() % 25, random_() % 20};
-  if (dice == 2) return {SIGKILL, cause == Cause::kStart ? 1 + random_() % 25 : 0, random_() % 60};
+  if (dice == 2)
+    return {SIGKILL, cause == Cause::kStart ? 1 + random_() % 25 : 0,
+            random_() % (plan_.keeps_commits ? 200 : 60)};
   return {};
+}
+
+uint64_t JobCampaign::choose_commit(State& state) {
+  const std::vector<uint64_t> earlier = site_.earlier_commits();
+  state.goes_back = !earlier.empty() && random_() % 4 != 0;
+  if (!state.goes_back) return 0;
+  const uint64_t chosen = earlier[random_() % earlier.size()];
+  state.promises.give_up_steps();
+  state.story += "--from " + std::to_string(chosen) + "\n";
+  return chosen;
 }
 
 // A cut at N falls before the operation N. Most is in doubt just before a sync, and most is promised after.
@@ -158,7 +172,7 @@ JobCampaign::State JobCampaign::replayed(State state, const RecordedRun& run) co
 std::string JobCampaign::explore(State state, size_t cuts) {
   const Listing before = Listing(site_.root()).without(kJobStore);
   const Interruption interruption = choose_interruption(state.cause);
-  const RecordedRun run = site_.record(interruption);
+  const RecordedRun run = site_.record(interruption, choose_commit(state));
   State next = replayed(state, run);
   const bool is_killed = interruption.signal == SIGKILL && run.result.exit_code == 128 + SIGKILL;
   const bool is_stopped = interruption.signal == SIGTERM && run.result.exit_code == kStopped;
@@ -279,6 +293,7 @@ void JobCampaign::count(const State& state, const RecordedRun& run, size_t cut) 
   const auto count_if = [](size_t& counter, bool condition) { counter += condition ? 1 : 0; };
   ++coverage_.cuts;
   count_if(coverage_.in_recovery, state.cause != Cause::kStart && cut <= first_step_at(run.operations));
+  count_if(coverage_.going_back, state.goes_back && cut <= first_step_at(run.operations));
   count_if(coverage_.after_cut, state.cause == Cause::kCut);
   count_if(coverage_.after_kill, state.cause == Cause::kKill);
   count_if(coverage_.after_stop, state.cause == Cause::kStop);

@@ -14,9 +14,10 @@ struct JobCoverage {
   size_t after_cut = 0;    // In a run that followed a cut, a kill or a stop.
   size_t after_kill = 0;
   size_t after_stop = 0;
-  size_t at_stop = 0;  // Once a run had exited with 75.
-  size_t at_end = 0;   // After the job's last step.
-  size_t resumed = 0;  // The next run was not allowed to start from the first step.
+  size_t at_stop = 0;     // Once a run had exited with 75.
+  size_t at_end = 0;      // After the job's last step.
+  size_t going_back = 0;  // In a run with --from, before its first step.
+  size_t resumed = 0;     // The next run was not allowed to start from the first step.
 };
 
 class JobCampaign {
@@ -24,7 +25,8 @@ class JobCampaign {
   // The medium misses the syncs of the chosen files, as if the library had left them out.
   JobCampaign(
       const std::string& program, uint64_t seed, JobCoverage& coverage,
-      SimulatedTree::Choice misses_syncs = [](const SimulatedTree::Origin&) { return false; });
+      SimulatedTree::Choice misses_syncs = [](const SimulatedTree::Origin&) { return false; },
+      bool keeps_commits = false);
 
   // Returns what went wrong, if anything did. Throws if a run could not be recorded faithfully.
   std::string run(size_t cuts_in_each_run);
@@ -37,9 +39,11 @@ class JobCampaign {
     Cause cause;   // Of the next run.
     size_t depth;  // The cuts that led here.
     std::string story;
+    bool goes_back = false;  // The next run does.
   };
 
   Interruption choose_interruption(Cause cause);
+  uint64_t choose_commit(State& state);
   std::vector<size_t> choose_cuts(const Operations& operations, Cause cause, size_t count);
   State replayed(State state, const RecordedRun& run) const;
   std::string explore(State state, size_t cuts);

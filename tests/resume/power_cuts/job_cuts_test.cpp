@@ -61,6 +61,24 @@ TEST_P(JobPowerCuts, ChangeNoResult) {
 INSTANTIATE_TEST_SUITE_P(, JobPowerCuts, testing::Values("writing", "naming", "writing_threads"),
                          [](const auto& info) { return info.param; });
 
+using KeepingJobPowerCuts = RecordedJobs<std::string>;
+
+TEST_F(KeepingJobPowerCuts, ChangeNoResultEvenInGoingBack) {
+  constexpr const char* kPrograms[] = {"naming", "writing", "writing_threads"};
+  const size_t wanted = soaking() ? 600 : 6;
+  JobCoverage coverage;
+  const auto misses_none = [](const Origin&) { return false; };
+  for (uint64_t seed = first_job_seed(); coverage.going_back < wanted; ++seed) {
+    const std::string fault =
+        JobCampaign(kPrograms[seed % 3], seed, coverage, misses_none, true).run(soaking() ? 10 : 3);
+    ASSERT_TRUE(fault.empty()) << "campaign " << seed << ": " << fault;
+    ASSERT_LT(coverage.cuts, 20 * wanted + 2'000) << "few cuts fall in going back";
+  }
+  if (soaking())
+    std::cout << "note: jobs that keep commits: " << coverage.cuts << " cuts, " << coverage.going_back
+              << " in going back\n";
+}
+
 bool is_in_store(const Origin& file) {
   return (file.path.string() + "/").starts_with(kJobStore.string() + "/");
 }

@@ -69,14 +69,28 @@ void JobSite::reboot() {
   write_file(dir_ / "boot", number + "-0000-4000-8000-0000" + number + "\n");
 }
 
-RecordedRun JobSite::record(const Interruption& interruption) const {
-  return run_with({option("signal", interruption.signal), option("steps", interruption.steps),
-                   option("operations", interruption.operations)});
+// A rollback that has been interrupted must end first.
+std::vector<uint64_t> JobSite::earlier_commits() const {
+  const fs::path undo = root() / kJobStore / "undo";
+  std::vector<uint64_t> numbers;
+  if (!exists(undo / "2") || file_size(undo / "2") != 0 || is_symlink(undo / "back")) return numbers;
+  for (const auto& entry : fs::directory_iterator(undo)) {
+    if (entry.path().extension() == ".map") numbers.push_back(std::stoull(entry.path().stem()));
+  }
+  std::ranges::sort(numbers);
+  if (!numbers.empty()) numbers.pop_back();
+  return numbers;
 }
 
-RecordedRun JobSite::run() const { return run_with({"only=steps"}); }
+RecordedRun JobSite::record(const Interruption& interruption, uint64_t from) const {
+  return run_with({option("signal", interruption.signal), option("steps", interruption.steps),
+                   option("operations", interruption.operations)},
+                  from);
+}
 
-RecordedRun JobSite::run_with(Arguments options) const {
+RecordedRun JobSite::run() const { return run_with({"only=steps"}, 0); }
+
+RecordedRun JobSite::run_with(Arguments options, uint64_t from) const {
   Command recorder = command({recorder_path(), "root=" + root().string(),
                               "trace=" + (dir_ / "trace").string(), "boot=" + (dir_ / "boot").string()});
   if (plan_.has_store_apart) options.push_back("mount=" + (root() / kJobStore.parent_path()).string());
@@ -87,6 +101,8 @@ RecordedRun JobSite::run_with(Arguments options) const {
   if (!plan_.appends_output) options.push_back("--output=" + kOutput);
   if (plan_.has_short_log) options.emplace_back("--log-size=64K");
   options.emplace_back(plan_.seed % 2 == 0 ? "--tracking=kernel" : "--tracking=checksums");
+  if (plan_.keeps_commits) options.emplace_back("--keep=6");
+  if (from != 0) options.push_back(option("--from", from));
   options.insert(options.end(),
                  {"--", program_path("resume/power_cuts/" + plan_.program), std::to_string(plan_.seed)});
   for (std::string& argument : options) recorder.arg(std::move(argument));

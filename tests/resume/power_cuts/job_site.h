@@ -20,6 +20,7 @@ struct JobPlan {
   bool has_store_apart;  // On a mount of its own.
   bool has_short_log;
   bool has_slow_syncs;
+  bool keeps_commits;
 };
 
 // A signal that is sent after so many steps of a run, and so many operations more.
@@ -49,7 +50,10 @@ class JobSite {
   void replace_medium() const;
   // Later runs see another boot id.
   void reboot();
-  RecordedRun record(const Interruption& interruption = {}) const;
+  // Those that --from may name now, without the latest.
+  std::vector<uint64_t> earlier_commits() const;
+  // `from` is 0 for the latest.
+  RecordedRun record(const Interruption& interruption = {}, uint64_t from = 0) const;
   // Records only the steps.
   RecordedRun run() const;
 
@@ -57,7 +61,7 @@ class JobSite {
   Command command(Arguments arguments) const;
   void lay_out() const;
   Listing run_natively() const;
-  RecordedRun run_with(Arguments options) const;
+  RecordedRun run_with(Arguments options, uint64_t from) const;
 
   JobPlan plan_;
   TempDir dir_{"/dev/shm"};

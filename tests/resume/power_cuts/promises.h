@@ -17,6 +17,8 @@ class Promises {
   void begin_run();
   void observe(const Operation& operation);
   void end_run(const Result& result);
+  // The next run is told to go back to an earlier commit.
+  void give_up_steps() { earliest_step_ = 1; }
 
   // A run that goes on with the job must not begin before this step.
   uint64_t earliest_step() const { return earliest_step_; }

@@ -59,10 +59,19 @@ class Request {
     return cli::kFine;
   }
 
+  long ask_for(uint64_t attempt) const {
+    const struct flock lock = lock_on(static_cast<off_t>(attempt), F_RDLCK);
+    return file_.call(SYS_fcntl, F_OFD_SETLK, &lock);
+  }
+
   // Returns the exit status, once there is one.
   std::optional<int> follow(const Sighting& seen) {
     if (seen.state == Sighting::kGone) {
-      // On NFS, the open file has kept the job from removing the directory.
+      // On NFS, a lock brings what another node has written. A file that it has removed cannot be read.
+      ask_for(wanted_ + 1);
+      const std::optional<StatusFile> last = StatusFile::read(file_);
+      if (last && last->activity.has_finished == 0) return fail("has lost its store");
+      // There, the open file may have kept the job from removing the directory.
       file_.close();
       rmdir(store_.c_str());
       return succeed(std::nullopt);
@@ -80,8 +89,7 @@ class Request {
     if (wanted_ != 0 && os::now() - start_ >= patience_)
       return fail("cannot be committed while it has " + obstacle);
     wanted_ = activity.begun + 1;
-    const struct flock lock = lock_on(static_cast<off_t>(wanted_), F_RDLCK);
-    const long result = file_.call(SYS_fcntl, F_OFD_SETLK, &lock);
+    const long result = ask_for(wanted_);
     return result == 0 ? std::nullopt
                        : std::optional(fail(os::Text::of("cannot be asked: ", os::Errno{result}).c_str()));
   }

@@ -34,9 +34,9 @@ class Extension final : public cli::Extension {
     commands.push_back(
         {"commit", commit_command, "[--json] [--wait SECONDS] STORE",
          "Commit a running job now, and return once that is durable. --wait is for an obstacle to pass"});
-    commands.push_back(
-        {"status", status_command, "[--json] STORE",
-         "Show a job's last commit, with its age, size and pause, and what holds commits back"});
+    commands.push_back({"status", status_command, "[--json] STORE",
+                        "Show a job's last commit, with its age, size and pause, the kept ones, and what "
+                        "holds commits back"});
   }
 
   void summarise(cli::Reader& reader, const cli::Census& /*census*/, cli::Sections& sections) override {

@@ -4,6 +4,7 @@
 #include "cli/flags.h"
 #include "cli/report.h"
 #include "features/resume/cli/commands.h"
+#include "features/resume/kept/kept_record.h"
 #include "os/files/opened.h"
 #include "store/format.h"
 
@@ -28,7 +29,18 @@ const char* name_of(Sighting::State state) {
   return state == Sighting::kRunning ? "running" : state == Sighting::kStarting ? "starting" : "not running";
 }
 
-void print_as_json(Sighting::State state, const StatusFile& status) {
+std::vector<KeptHead> kept_in(const std::string& store) {
+  os::ScopedArray<uint64_t> numbers;
+  list_kept(store, numbers);
+  std::vector<KeptHead> kept;
+  for (const uint64_t number : numbers) {
+    if (const auto head = KeptHead::read(os::Opened(kept_path(store, number, kMapEnding), O_RDONLY)))
+      kept.push_back(*head);
+  }
+  return kept;
+}
+
+void print_as_json(Sighting::State state, const StatusFile& status, const std::vector<KeptHead>& kept) {
   const auto& [record, activity] = status;
   os::Json json;
   json.add("state", name_of(state), "command", record.command.data(), "obstacle", record.obstacle.data(),
@@ -39,12 +51,17 @@ void print_as_json(Sighting::State state, const StatusFile& status) {
     json.add("commit_bytes", figures.written_bytes, "memory_bytes", figures.memory_bytes, "commit_pause",
              in_seconds(figures.pause.count()));
   }
+  json.add_objects("kept", kept, [&](const KeptHead& each) {
+    json.add("commit", each.number, "age", cli::seconds_since(each.committed_at));
+  });
   std::cout << json.finish();
 }
 
-void print_for_people(Sighting::State state, const StatusFile& status) {
+void print_for_people(Sighting::State state, const StatusFile& status, const std::vector<KeptHead>& kept) {
   const auto& [record, activity] = status;
   std::cout << "state    " << name_of(state) << '\n';
+  for (const KeptHead& each : kept)
+    std::cout << "kept     " << each.number << ", " << cli::seconds_since(each.committed_at) << " s ago\n";
   if (record.command[0] == '\0') return;
   std::cout << "command  " << cli::printable(record.command.data()) << "\ncommit   ";
   if (activity.commit != 0) std::cout << activity.commit << ", ";
@@ -91,7 +108,7 @@ int status_command(cli::Arguments arguments) {
   const Sighting seen(flags.operand(0));
   if (seen.state == Sighting::kGone) return complain_of_no_job(flags.operand(0));
   const StatusFile status = seen.status.value_or(StatusFile{});
-  (flags.has("json") ? print_as_json : print_for_people)(seen.state, status);
+  (flags.has("json") ? print_as_json : print_for_people)(seen.state, status, kept_in(flags.operand(0)));
   return seen.state == Sighting::kRunning && status.activity.is_blocked != 0 ? cli::kFailed : cli::kFine;
 }
 

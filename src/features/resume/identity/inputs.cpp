@@ -109,34 +109,42 @@ bool is_summable(const Input& input) {
 // No file has this sum, so one that could not be read is not read again.
 constexpr uint64_t kUnreadable = 2;
 
-void check_output(const Input& input, const os::Text& path, const struct stat& status, bool has_spawned) {
+void check_output(const Input& input, const os::Text& file, const struct stat& status, bool has_spawned) {
+  const os::Text path = located(input.path());
   // The undo log may know it by another name.
   if (status.st_nlink > 1) return;
   const bool grew = status.st_size > input.version.size;
   if (has_spawned && status.st_size >= input.version.size) return;
-  if (!input.output.is_kept_in(path, input.version.size)) refuse(path, " has lost what the job had written");
+  if (!input.output.is_kept_in(file, input.version.size)) refuse(path, " has lost what the job had written");
   if (input.output.is_only_appended()) return;
   const bool is_summed = is_summable(input) && input.sum != 0 && input.sum != kUnreadable;
-  if (grew || (is_summed && sum_of_file(path, Version::of(status)) != input.sum))
+  if (grew || (is_summed && sum_of_file(file, Version::of(status)) != input.sum))
     refuse(path, " has changed");
 }
 
-// A rollback puts the time back, so then that says nothing of an output.
-void check_input(const Input& input, bool only_exists, bool is_rolled_back, bool has_spawned) {
+// A rollback puts the time back, so then that says nothing of an output. `file` has the input's bytes.
+void check_input(const Input& input, const os::Text& file, bool only_exists, bool is_rolled_back,
+                 bool has_spawned) {
   const os::Text path = located(input.path());
   struct stat status {};
-  if (const long result = os::sys(SYS_stat, path.c_str(), &status); result != 0) {
+  if (const long result = os::sys(SYS_stat, file.c_str(), &status); result != 0) {
     const bool is_needed = input.is_disowned ? input.output.has_written || !input.output.is_only_appended()
                                              : input.required_in == job.epoch;
     if (is_needed) refuse("it needs ", path, ": ", os::Errno{result});
     return;
   }
   if (only_exists || (Version::of(status) == input.version && !(is_rolled_back && input.is_disowned))) return;
-  if (input.is_disowned) return check_output(input, path, status, has_spawned);
+  if (input.is_disowned) return check_output(input, file, status, has_spawned);
   if (status.st_size == input.version.size && input.sum == 0)
     refuse(path, " has another modification time, and may have changed (cp -p keeps the time)");
-  if (status.st_size != input.version.size || sum_of_file(path, Version::of(status)) != input.sum)
+  if (status.st_size != input.version.size || sum_of_file(file, Version::of(status)) != input.sum)
     refuse(path, " has changed");
+}
+
+// The checks read nothing before this.
+size_t first_byte_checked(const Input& input) {
+  if (input.sum != 0) return 0;
+  return input.output.last_write.range.empty() ? SIZE_MAX : input.output.last_write.range.begin;
 }
 
 bool has_other_names(const Input& input) {
@@ -330,13 +338,16 @@ void check_inputs(const os::File& memory, Address table, Rollback& rollback, boo
     const Rollback::Change change = rollback.change_of(input.path());
     if (input.output.is_blank && input.version.size >= 0 && change != Rollback::kName &&
         rollback.treatment_of(input.path()) == Treatment::kUsual) {
-      check_input(input, true, false, false);
+      check_input(input, located(input.path()), true, false, false);
       rollback.treat(input.path(), Treatment::kBlank);
     }
     if (input.version.size < 0 || change == (is_rolled_back ? Rollback::kNone : Rollback::kName) ||
         rollback.treatment_of(input.path()) != Treatment::kUsual)
       return;
-    check_input(input, !is_rolled_back && change == Rollback::kContents, is_rolled_back,
+    // It gets its bytes from the commit, which is not rehearsed.
+    if (rollback.is_rehearsing() && input.output.is_mapped) return;
+    check_input(input, rollback.file_at(located(input.path()), first_byte_checked(input)),
+                !is_rolled_back && change == Rollback::kContents, is_rolled_back,
                 rollback.circumstances().has_spawned);
   });
 }

@@ -139,6 +139,8 @@ os::Text choose_store() {
                             named(start, "-", digits_of(sum_of(Label().text())))};
   StoreSearch search;
   if (const os::Text own = find_own_store(search, names, start); !own.empty()) return own;
+  if (options.from != 0)
+    os::fatal("this job has no store in ", job.root, ", and so no commit for NVTHREADS_FROM");
   if (!search.sibling().empty() && would_empty_output()) {
     if (settings->fresh) return search.sibling();
     os::fatal(search.sibling(), " has a job with this command and output, but another ", search.variable(),

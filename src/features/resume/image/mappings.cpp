@@ -167,8 +167,8 @@ void restore_mapped_files(Pages& pages, const os::File& memory) {
     if (pages.matches(keys_of_file(saved.number), opened.number(), saved.size)) continue;
     // A run that is killed here must not take this for another program's writing.
     if (std::exchange(job.lease, os::kForever) != os::kForever) {
-      UndoLog& log = UndoLog::of(job.epoch + 1);
-      log.append({Undo::kLease, {}, 0, {}, job.lease}, job.epoch + 1);
+      UndoLog& log = UndoLog::of(job.durable_epoch + 1);
+      log.append({Undo::kLease, {}, 0, {}, job.lease}, job.durable_epoch + 1);
       log.sync();
     }
     os::File file;

@@ -5,11 +5,25 @@
 #include <memory>
 
 #include "features/resume/job.h"
+#include "features/resume/progress_line.h"
 #include "features/resume/undo/aside.h"
 #include "snapshot/changed_pages.h"
 #include "store/log/change.h"
 
 namespace nv::resume {
+namespace {
+
+// The rest of `size` bytes is empty.
+void fill_map(JobMap& map, std::span<const store::Page> source, size_t size) {
+  store::AreaSizes sizes{};
+  sizes[store::kHeapArea] = std::max(size, source.size_bytes());
+  map.read(sizes, [&](store::PageIndex /*first*/, std::span<store::Page> pages) {
+    std::ranges::copy(source, pages.begin());
+    return true;
+  });
+}
+
+}  // namespace
 
 Pages& Pages::open(bool fresh) {
   Pages& pages = *std::construct_at(static_cast<Pages*>(os::map_private(sizeof(Pages))));
@@ -34,11 +48,7 @@ void Pages::read_map() {
     return true;
   };
   if (!table_.map().read(store_.directory().superblock().area_sizes, read)) refuse(error.message);
-  if (!table_.adopt_map()) refuse(settings->store, " is damaged: two of the job's pages have one slot");
-  for (ChunkIndex index = 0; index < table_.map().chunks().size(); ++index) {
-    if (table_.state(index).stored != 0) by_key_.push_back(index);
-  }
-  std::ranges::sort(by_key_, {}, [&](ChunkIndex index) { return table_[index].key(); });
+  index_map();
   const auto is_short = [&](const store::Mirror& mirror) {
     return mirror.bulk.size() < static_cast<long>(table_.slots().end() * kPageSize);
   };
@@ -47,6 +57,51 @@ void Pages::read_map() {
       !scrub_chunks(mirrors, table_.map(), error))
     refuse(error.message);
   mirrors.report_repairs(true);
+}
+
+void Pages::index_map() {
+  if (!table_.adopt_map()) refuse(settings->store, " is damaged: two of the job's pages have one slot");
+  for (ChunkIndex index = 0; index < table_.map().chunks().size(); ++index) {
+    if (table_.state(index).stored != 0) by_key_.push_back(index);
+  }
+  std::ranges::sort(by_key_, {}, [&](ChunkIndex index) { return table_[index].key(); });
+}
+
+void Pages::hold_slots_of(std::span<const store::Page> map) {
+  JobMap kept;
+  fill_map(kept, map, 0);
+  for (const StoredChunk& chunk : kept.chunks()) {
+    for (size_t page = 0; page < kChunkPages; ++page) {
+      if (chunk.sums[page] != 0) table_.slots().hold_for(chunk.slots[page], kept.epoch());
+    }
+  }
+}
+
+void Pages::release_before(uint64_t epoch) {
+  table_.slots().release_before(epoch);
+  saver_.writer().trim(table_.slots(), table_.stored_pages());
+}
+
+// The store's map never gets shorter.
+void Pages::replace_map(std::span<const store::Page> map) {
+  std::destroy_at(&table_);
+  fill_map(std::construct_at(&table_)->map(), map, map_sums_.size() * kPageSize);
+  by_key_.clear();
+  index_map();
+  ProgressLine progress("verifying the commit");
+  for (size_t done = 0; const ChunkIndex index : by_key_) {
+    if (store::Error error; !read_chunk(store_.mirrors(), table_[index], buffer(), error))
+      refuse(error.message);
+    progress.show(done += std::popcount(table_[index].stored()) * kPageSize,
+                  table_.stored_pages() * kPageSize);
+  }
+}
+
+void Pages::commit_replaced_map() {
+  start_log();
+  log_map(epoch());
+  if (store::Error error; !store_.directory().check(store_.log().sync(), "write", store::FileId::kLog, error))
+    refuse(error.message);
 }
 
 std::span<const ChunkIndex> Pages::stored_in(ByteRange keys) const {
@@ -117,13 +172,18 @@ bool Pages::matches(ByteRange keys, int descriptor, size_t size) {
 }
 
 // The log is written through its descriptor, so nothing is ever mapped at these addresses.
-void Pages::start() {
+void Pages::start_log() {
   if (store::Error error; !store_.start(ByteRange::sized(store::kBase, store::kMaxLogSize), false, error))
     os::fatal(error.message);
+}
+
+void Pages::start() {
+  start_log();
   note_unmapped_writes();
 }
 
 void Pages::log_map(uint64_t epoch) {
+  table_.map().epoch() = epoch;
   const std::span<const store::Page> pages = table_.map().pages();
   map_sums_.resize(std::max(map_sums_.size(), pages.size()));
   logger_.begin(store_.log(), epoch);
@@ -140,8 +200,6 @@ bool Pages::commit(uint64_t epoch, store::Error& error) {
   log_map(epoch);
   if (!store_.directory().check(store_.log().sync(), "write", store::FileId::kLog, error)) return false;
   table_.end_epoch(epoch);
-  table_.slots().release_before(epoch);
-  writer.trim(table_.slots(), table_.stored_pages());
   const Saver::Tally saved = saver_.take_tally();
   const uint64_t written = writer.bytes_written() - std::exchange(bytes_before_, writer.bytes_written());
   tally_ = {table_.stored_pages(), saved.changed, saved.added, written + logger_.tally().bytes};

@@ -38,6 +38,18 @@ class Pages {
   // Whether the file has that size, and just those pages.
   bool matches(ByteRange keys, int descriptor, size_t size);
 
+  // This group is for kept commits. The first two tell of the last commit, until the saver is used again.
+  uint64_t epoch() const { return table_.map().epoch(); }
+  std::span<const store::Page> map() const { return table_.map().pages(); }
+  // Before the saver is used.
+  void hold_slots_of(std::span<const store::Page> map);
+  // Frees the slots that only earlier commits have.
+  void release_before(uint64_t epoch);
+  // The first takes an earlier map in memory, and the second makes it the store's. Both refuse the resume if
+  // they cannot, as the first does if any page is damaged.
+  void replace_map(std::span<const store::Page> map);
+  void commit_replaced_map();
+
   // Once, before the first snapshot.
   void start();
   Saver& saver() { return saver_; }
@@ -49,6 +61,8 @@ class Pages {
 
  private:
   void read_map();
+  void index_map();
+  void start_log();
   std::span<const ChunkIndex> stored_in(ByteRange keys) const;
   void advise(ByteRange keys, int advice) const;
   ChunkPages buffer() const { return ChunkPages(buffer_.begin(), kChunkPages); }

@@ -11,6 +11,8 @@
 #include "features/resume/identity/store_label.h"
 #include "features/resume/image/environment.h"
 #include "features/resume/image/mappings.h"
+#include "features/resume/kept/going_back.h"
+#include "features/resume/kept/keeping.h"
 #include "features/resume/rollback/rollback.h"
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/signals.h"
@@ -58,12 +60,16 @@ Continued restore_files(Pages& pages, const os::File& memory, const Head& head, 
   check_inputs(memory, head.inputs, rollback, false);
   check_mapped_files(pages, memory, rollback);
   rollback.check();
+  if (rollback.begin_rehearsal()) check_inputs(memory, head.inputs, rollback, true);
+  rollback.end_rehearsal();
 
+  begin_going_back();
   rollback.run();
   restore_temporaries(pages, memory, rollback);
   restore_mapped_files(pages, memory);
   check_inputs(memory, head.inputs, rollback, true);
-  rollback.finish();
+  Rollback::finish();
+  finish_going_back(pages);
   note_replaced_temporaries(memory);
   UndoLog::close_all();
   if (circumstances.has_spawned) {
@@ -86,6 +92,7 @@ void begin_undo_log() {
     if (given.kind == Given::kFile && given.writes) Recording().note({Undo::kGiven, given.path.view()});
   }
   cover_outputs();
+  begin_keeping();
   tend_lease();
 }
 
@@ -115,6 +122,7 @@ class MoreDescriptors : os::Pinned {
 
 void restore(Pages& pages, LibraryFile& stored) {
   stop_at_once_if_asked();
+  choose_commit(pages);
   os::Immortal<os::File> memory;
   if (const long result = memory->create_in_memory("nvthreads", kKeysOfMemory.size()); os::failed(result))
     refuse("there is no room for its memory (see ulimit -f): ", os::Errno{result});
@@ -127,6 +135,7 @@ void restore(Pages& pages, LibraryFile& stored) {
   check_identity(saved.identity);
   check_directory(saved);
   job.epoch = saved.epoch;
+  job.durable_epoch = std::max(job.durable_epoch.load(), saved.epoch);
   job.committed_at = saved.committed_at;
   job.former_roots = saved.former_roots;
   job.moves = saved.moves;

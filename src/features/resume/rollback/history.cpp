@@ -27,10 +27,10 @@ bool Circumstances::is_within_lease(const struct stat& status) const {
   return lease != 0ns && os::to_duration(status.st_mtim) <= lease + kClockError;
 }
 
-History::History(const UndoLog& log, std::span<const size_t> offsets)
+History::History(const UndoLog& log, std::span<const size_t> offsets, const std::optional<os::Text>& stand_in)
     : log_(log),
       first_(log.read(offsets[0], first_bytes_)),
-      path_(located(first_)),
+      path_(stand_in.value_or(located(first_))),
       is_unrecorded_(first_.is_exclusive) {
   if (!first_.is_exclusive) turn_.emplace(path_);
   os::ScopedArray<char> buffer;
@@ -54,6 +54,16 @@ History::History(const UndoLog& log, std::span<const size_t> offsets)
   }
   join(written_);
   std::ranges::sort(samples_, {}, [](const Sample& each) { return each.range.end; });
+}
+
+size_t History::lowest_offset() const {
+  size_t lowest = first_.number;
+  const auto add = [&](ByteRange range) { lowest = range.empty() ? lowest : std::min(lowest, range.begin); };
+  add(first_.data_as<Sample>().range);
+  for_each_kept([&](ByteRange kept, std::string_view /*bytes*/) { add(kept); });
+  std::ranges::for_each(written_, add);
+  std::ranges::for_each(samples_, add, &Sample::range);
+  return lowest;
 }
 
 size_t History::own_size() const {
@@ -112,21 +122,23 @@ Verdict History::judge(const Circumstances& circumstances, Treatment treatment,
                           .may_lack_records = may_lack_records,
                           .has_diagnostics = has_diagnostics,
                           .is_same_boot = circumstances.is_same_boot,
-                          .has_later_time = !circumstances.is_copy && !circumstances.is_within_lease(status)};
+                          .has_later_time = !circumstances.is_copy && !circumstances.is_within_lease(status),
+                          .has_shared_mapping = is_shared_ || circumstances.has_shared_mapping};
   const bool only_appends = !first_.is_exclusive && std::ranges::all_of(runs_, &Run::is_appended);
   if (const auto verdict = only_appends ? judge_appends(evidence, moved) : judge_overwrites(evidence))
     return *verdict;
   if (has_diagnostics) return Verdict::leave(true);
+  const os::Text path = located(first_);
   const char* writer =
       circumstances.has_spawned ? "a child of the job or another program" : "another program";
   if (first_.kind == Undo::kCreatedFile)
-    refuse(writer, " has written to ", path_, ", which the job had only just made. Move it away to go on");
+    refuse(writer, " has written to ", path, ", which the job had only just made. Move it away to go on");
   if (size > first_.number) {
-    refuse(writer, " has written to ", path_,
+    refuse(writer, " has written to ", path,
            ", and the job's own bytes cannot be told from those. To go on, save what you need and cut it to ",
            first_.number, " bytes");
   }
-  refuse(writer, " has written to ", path_, ", and the job's own bytes cannot be told from those");
+  refuse(writer, " has written to ", path, ", and the job's own bytes cannot be told from those");
 }
 
 }  // namespace nv::resume

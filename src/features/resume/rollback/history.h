@@ -15,6 +15,7 @@ struct Circumstances {
   bool has_spawned;
   bool is_copy;  // The files may have other inodes and other times.
   Duration lease;
+  bool has_shared_mapping = false;  // In a later epoch, another program wrote to some mapped file.
 
   // Whether the job itself may have modified the file last; see recording.h.
   bool is_within_lease(const struct stat& status) const;
@@ -32,7 +33,11 @@ enum class Treatment : uint8_t {
 class History {
  public:
   // `offsets` are those of its records in the log, in order.
-  History(const UndoLog& log, std::span<const size_t> offsets);
+  // `stand_in` is a file to look at in place of the one that they name.
+  History(const UndoLog& log, std::span<const size_t> offsets, const std::optional<os::Text>& stand_in = {});
+
+  // It has nothing to do with the bytes before this.
+  size_t lowest_offset() const;
 
   // Ends the program if it cannot tell, unless the file has only diagnostics. Changes nothing. `moved` gets
   // the bytes that a splice moves.
@@ -41,6 +46,8 @@ class History {
   // interrupted, and run again.
   long prepare(Verdict& verdict, os::Array<char>& moved) const;
   long take_back(const Verdict& verdict, std::string_view moved) const;
+  // For a rehearsal, in which nobody else writes and nothing need last.
+  long take_back_in_copy(const Opened& copy, const Verdict& verdict, std::string_view moved) const;
 
  private:
   struct Evidence {
@@ -53,6 +60,7 @@ class History {
     bool has_diagnostics;
     bool is_same_boot;
     bool has_later_time;  // Than the job can have given it.
+    bool has_shared_mapping;
   };
 
   // Visits the old contents of each range that was kept, the latest first. Those of a hole are empty.
@@ -82,6 +90,7 @@ class History {
   long keep_unclaimed_in(int file, ByteRange range, std::string_view old) const;
   long keep_latecomers(const Opened& file, Verdict verdict) const;
   long restore(const Opened& file, const Verdict& verdict, std::string_view moved) const;
+  long restore_size_and_time(const Opened& file, const Verdict& verdict) const;
   long restore_kept(const Opened& file, bool only_runs) const;
 
   const UndoLog& log_;

@@ -56,7 +56,7 @@ std::optional<Verdict> History::judge_overwrites(const Evidence& evidence) const
   // Nothing says which bytes the job has written through a mapping. One who is refused may empty the file.
   const bool is_mapped = !written_.empty() && written_.back().end == SIZE_MAX;
   if (is_mapped && evidence.size == 0) return restore(true, false);
-  if (is_mapped && (is_shared_ || (evidence.has_later_time && !evidence.has_spawned)) &&
+  if (is_mapped && (evidence.has_shared_mapping || (evidence.has_later_time && !evidence.has_spawned)) &&
       !is_as_before(evidence))
     return std::nullopt;
   if (evidence.may_be_torn && is_unrecorded_) return restore(true, false);

@@ -5,6 +5,8 @@
 #include <linux/fs.h>
 
 #include "features/resume/job.h"
+#include "features/resume/kept/going_back.h"
+#include "features/resume/kept/kept_record.h"
 #include "features/resume/paths.h"
 #include "features/resume/rollback/unclaimed.h"
 #include "features/resume/undo/changes.h"
@@ -13,6 +15,15 @@
 
 namespace nv::resume {
 namespace {
+
+// The epoch has ended in a commit, so its files were synced, and its log is complete.
+bool is_closed(uint64_t epoch) { return epoch < job.durable_epoch; }
+
+const UndoLog& log_of(uint64_t epoch) {
+  const UndoLog* log = is_closed(epoch) ? UndoLog::of_kept(epoch) : &UndoLog::of(epoch);
+  if (log == nullptr) refuse("it cannot read ", kept_path(settings->store.view(), epoch, kLogEnding));
+  return *log;
+}
 
 bool exists(const os::Text& path) { return os::link_status_at(path.c_str()).st_mode != 0; }
 
@@ -85,8 +96,8 @@ bool is_harmless(long result, const UndoRecord& record) {
 
 // The step that has begun last.
 struct Rollback::Progress {
-  explicit Progress(uint64_t commit) {
-    UndoLog::Cursor cursor(UndoLog::of_rollback(), commit, true);
+  Progress() {
+    UndoLog::Cursor cursor(UndoLog::of_rollback(), job.durable_epoch, true);
     bool has_any = false;
     while (cursor.next()) has_any = true;
     if (has_any) step = UndoLog::of_rollback().read(cursor.offset(), buffer);
@@ -94,61 +105,88 @@ struct Rollback::Progress {
   }
 
   bool has_begun() const { return step.kind == Undo::kStep; }
-  std::strong_ordering compare(uint64_t epoch, size_t offset) const {
-    return has_begun() ? std::pair(epoch, offset) <=> std::pair(step.serial, step.number)
-                       : std::strong_ordering::less;
+  std::strong_ordering compare(Place place) const {
+    return has_begun() ? place <=> Place{step.serial, step.number} : std::strong_ordering::less;
   }
 
   os::ScopedArray<char> buffer;
   UndoRecord step{Undo::kFiller};  // Its `serial` is an epoch, and its `number` an offset.
 };
 
-std::span<const size_t> Rollback::Epoch::history(uint64_t serial) const {
-  const Part* first = std::ranges::lower_bound(parts, serial, {}, &Part::serial);
-  const Part* end = std::ranges::upper_bound(parts, serial, {}, &Part::serial);
-  return {&history_offsets[first - parts.begin()], static_cast<size_t>(end - first)};
-}
-
 Rollback::Rollback(const Job& saved)
-    : epochs_{Epoch{saved.epoch + 1, {}, {}, {}}, Epoch{saved.epoch, {}, {}, {}}},
-      circumstances_{saved.boot == job.boot, false,
+    : circumstances_{saved.boot == job.boot, false,
                      undo_directory_inode() != saved.undo_inode || saved.root.view() != job.root.view(),
-                     saved.lease} {
+                     goes_back() ? saved.committed_at : 0ns},
+      latest_lease_(saved.lease) {
+  Rehearsal::remove_copies();
   UndoLog::open_all(false);
   find_unclaimed();
-  read(epochs_[1]);
-  read(epochs_[0]);
+  for (uint64_t epoch = job.epoch; is_closed(epoch); ++epoch) read_kept(epoch);
+  const size_t closed_steps = steps_.size();
+  for (const uint64_t epoch : {job.durable_epoch.load(), job.durable_epoch + 1})
+    UndoLog::of(epoch).cut(read(UndoLog::of(epoch), epoch));
+  circumstances_.lease = std::max(circumstances_.lease, latest_lease_);
+  os::ScopedArray<char> buffer;
+  for (const Place step : steps_) note_change(log_of(step.epoch).read(step.offset, buffer), step.epoch);
   // It is left from a rollback that has ended.
-  if (epochs_[0].steps.empty() && epochs_[1].steps.empty()) UndoLog::of_rollback().cut(0);
+  if (steps_.size() == closed_steps && !has_begun_going_back()) UndoLog::of_rollback().cut(0);
 }
 
-void Rollback::read(Epoch& epoch) {
-  UndoLog::Cursor cursor(epoch.log(), epoch.number, true);
+// A run that was interrupted after its last step may have removed the log.
+void Rollback::read_kept(uint64_t epoch) {
+  if (UndoLog::of_kept(epoch) == nullptr && has_begun_going_back()) return;
+  if (read(log_of(epoch), epoch) != log_of(epoch).size())
+    refuse(kept_path(settings->store.view(), epoch, kLogEnding), " is damaged");
+}
+
+// Returns where the sound records end.
+size_t Rollback::read(const UndoLog& log, uint64_t epoch) {
+  UndoLog::Cursor cursor(log, epoch, true);
   while (const std::optional<UndoRecord> record = cursor.next()) {
-    circumstances_.has_spawned |= record->kind == Undo::kSpawned;
-    if (record->kind == Undo::kLease) {
-      circumstances_.lease = record->time;
-      circumstances_.is_same_boot = record->number == job.boot;
-    }
-    if (record->kind == Undo::kShared) is_shared_[record->number] = true;
+    note_circumstances(*record, epoch);
     if (record->kind == Undo::kGiven) treat(record->path, Treatment::kLeftAlone);
     if (record->kind == Undo::kCancelled) {
-      size_t* first = std::ranges::lower_bound(epoch.steps, record->number);
-      const size_t* end =
-          std::copy(std::ranges::lower_bound(epoch.steps, record->serial), epoch.steps.end(), first);
-      epoch.steps.resize(end - epoch.steps.begin());
+      Place* first = std::ranges::lower_bound(steps_, Place{epoch, record->number});
+      const Place* end =
+          std::copy(std::ranges::lower_bound(steps_, Place{epoch, record->serial}), steps_.end(), first);
+      steps_.resize(end - steps_.begin());
     }
     if (record->begins_history() || (record->kind >= Undo::kBytes && record->kind <= Undo::kRecorded))
-      epoch.parts.push_back({record->serial, cursor.offset()});
-    if (record->kind >= Undo::kUnseen) epoch.steps.push_back(cursor.offset());
+      parts_.push_back({epoch, record->serial, cursor.offset()});
+    if (record->kind >= Undo::kUnseen) steps_.push_back({epoch, cursor.offset()});
   }
-  epoch.log().cut(cursor.next_offset());
-  os::ScopedArray<char> buffer;
-  for (const size_t offset : epoch.steps) note_change(epoch.log().read(offset, buffer), epoch.number);
+  return cursor.next_offset();
+}
+
+// An earlier epoch finds a file with the time that any later one, or a resume, has left it.
+void Rollback::note_circumstances(const UndoRecord& record, uint64_t epoch) {
+  if (record.kind == Undo::kSpawned) {
+    circumstances_.has_spawned = true;
+    last_spawning_epoch_ = epoch;
+  }
+  if (record.kind == Undo::kShared) {
+    is_shared_[record.number] = true;
+    last_sharing_epoch_ = epoch;
+  }
+  if (record.kind != Undo::kLease) return;
+  latest_lease_ = record.time;
+  circumstances_.is_same_boot = record.number == job.boot;
+  if (goes_back()) {
+    circumstances_.lease = std::max(
+        {circumstances_.lease, Duration(record.serial), record.time == os::kForever ? 0ns : record.time});
+  }
+}
+
+Circumstances Rollback::circumstances_of(uint64_t epoch) const {
+  if (is_closed(epoch))
+    return {true, last_spawning_epoch_ >= epoch, circumstances_.is_copy, circumstances_.lease,
+            last_sharing_epoch_ > epoch};
+  return {circumstances_.is_same_boot, !is_closed(last_spawning_epoch_), circumstances_.is_copy,
+          latest_lease_};
 }
 
 void Rollback::note_change(const UndoRecord& record, uint64_t epoch) {
-  if (epoch == epochs_[1].number && !record.changes_attributes()) is_covered_[sum_of(record.path)] = true;
+  if (epoch == job.epoch && !record.changes_attributes()) is_covered_[sum_of(record.path)] = true;
   if (record.changes_attributes() && record.kind != Undo::kTimes) return;
   Change& known = changes_[sum_of(record.path)];
   known = std::max(known, record.changes_names() ? kName : kContents);
@@ -172,93 +210,131 @@ Treatment Rollback::treatment_of(std::string_view path) const {
   return found != nullptr ? *found : Treatment::kUsual;
 }
 
-// The record is among the first of its epoch, so if it is lost, all that is known of the file is too.
+// The record is among the first of its epoch, so if it is lost, all that is known of the file is too. The
+// logs of kept commits have lost none.
 void Rollback::add_output(std::string_view path, size_t size, Duration modified, bool is_exclusive,
                           bool is_at_rest) {
-  if (std::exchange(is_covered_[sum_of(path)], true)) return;
-  Epoch& epoch = epochs_[1];
-  const uint64_t serial = UINT64_MAX - epoch.log().size();
+  if (goes_back() || std::exchange(is_covered_[sum_of(path)], true)) return;
+  UndoLog& log = UndoLog::of(job.epoch);
+  const uint64_t serial = UINT64_MAX - log.size();
   const UndoRecord record{Undo::kContents, path, size, {}, modified, serial, is_exclusive};
-  epoch.steps.push_back(epoch.log().append(record, epoch.number));
-  epoch.parts.push_back({record.serial, epoch.steps.back()});
+  steps_.push_back({job.epoch, log.append(record, job.epoch)});
+  parts_.push_back({job.epoch, serial, steps_.back().offset});
   if (is_at_rest)
-    epoch.parts.push_back(
-        {serial, epoch.log().append({Undo::kRecorded, {}, 0, {}, {}, serial}, epoch.number)});
-  note_change(record, epoch.number);
+    parts_.push_back({job.epoch, serial, log.append({Undo::kRecorded, {}, 0, {}, {}, serial}, job.epoch)});
+  note_change(record, job.epoch);
 }
 
 void Rollback::sort_histories() {
-  for (Epoch& epoch : epochs_) {
-    std::ranges::sort(epoch.parts, {}, [](const Part& part) { return std::pair(part.serial, part.offset); });
-    epoch.history_offsets.clear();
-    for (const Part& part : epoch.parts) epoch.history_offsets.push_back(part.offset);
-  }
+  std::ranges::sort(steps_);
+  std::ranges::sort(parts_);
+  history_offsets_.clear();
+  for (const Part& part : parts_) history_offsets_.push_back(part.offset);
 }
 
-// Several jobs may publish their results by renaming them to one name.
-void Rollback::check_renamed(const UndoRecord& record) const {
+std::span<const size_t> Rollback::history(uint64_t epoch, uint64_t serial) const {
+  const Part* first = std::ranges::lower_bound(parts_, Part{epoch, serial, 0});
+  const Part* end = std::ranges::upper_bound(parts_, Part{epoch, serial, SIZE_MAX});
+  return {&history_offsets_[first - parts_.begin()], static_cast<size_t>(end - first)};
+}
+
+std::optional<UndoRecord> Rollback::read_step(Place step, os::Array<char>& buffer) const {
+  UndoRecord record = log_of(step.epoch).read(step.offset, buffer);
+  if (record.kind == Undo::kUnseen) return std::nullopt;
+  if (!record.begins_history() || treatment_of(record.path) != Treatment::kLeftAlone) return record;
+  // A temporary file that has been carried to another node since, and that the commit did not have yet.
+  if (record.kind != Undo::kCreatedFile || !record.is_exclusive || !is_closed(step.epoch))
+    return std::nullopt;
+  record.kind = Undo::kCreated;
+  return record;
+}
+
+// Several jobs may publish their results by renaming them to one name. An earlier resume may have put a copy
+// in the place of a file from a closed epoch.
+void Rollback::check_renamed(const UndoRecord& record, uint64_t epoch) const {
   const os::Text path = located(record);
   const struct stat status = os::link_status_at(path.c_str());
-  if (!circumstances_.is_copy && S_ISREG(status.st_mode) && status.st_ino != record.number &&
+  const Circumstances circumstances = circumstances_of(epoch);
+  if (!circumstances.is_copy && S_ISREG(status.st_mode) && status.st_ino != record.number &&
       !exists(located(record.data)) &&
-      (circumstances_.is_same_boot || !circumstances_.is_within_lease(status)))
+      ((circumstances.is_same_boot && !is_closed(epoch)) || !circumstances.is_within_lease(status)))
     refuse("another program has replaced ", path, " since the job did. Move it away to go on");
 }
 
 // Only the last step for a file, or a name, finds it as it was left.
 void Rollback::check() {
   sort_histories();
-  if (Progress(job.epoch).has_begun()) return;
+  if (Progress().has_begun()) {
+    if (goes_back() && !has_begun_going_back())
+      os::fatal("the job in ", settings->store,
+                " was interrupted as it resumed; resume it once without --from");
+    return;
+  }
   os::HashMap<bool> has_later_step;
   os::ScopedArray<char> buffer;
   os::ScopedArray<char> moved;
-  for (const Epoch& epoch : epochs_) {
-    for (size_t index = epoch.steps.size(); index-- > 0; moved.clear()) {
-      const UndoRecord record = epoch.log().read(epoch.steps[index], buffer);
-      if (treatment_of(record.path) == Treatment::kLeftAlone && !record.changes_names()) continue;
-      if (record.kind == Undo::kUnseen)
-        refuse("its later change to ", located(record), " cannot be taken back: ", record.data);
-      bool is_last = true;
-      for_itself_and_parents(record.path, [&](std::string_view name) {
-        is_last &= has_later_step.find(sum_of(name)) == nullptr;
-      });
-      is_last &= treatment_of(record.path) != Treatment::kUnchecked;
-      if (record.kind == Undo::kRenamed && is_last) check_renamed(record);
-      if (record.changes_names() || record.kind == Undo::kTimes) has_later_step[sum_of(record.path)] = true;
-      if (record.kind == Undo::kRenamed) has_later_step[sum_of(record.data)] = true;
-      struct stat status {};
-      if (!record.begins_history() || os::sys(SYS_lstat, located(record).c_str(), &status) != 0) continue;
-      if (!std::exchange(has_later_step[status.st_ino << 1], true) && is_last && status.st_nlink == 1) {
-        History(epoch.log(), epoch.history(record.serial))
-            .judge(circumstances_, treatment_of(record.path), moved);
-      }
+  for (size_t index = steps_.size(); index-- > 0; moved.clear()) {
+    const auto [epoch, offset] = steps_[index];
+    const UndoRecord record = log_of(epoch).read(offset, buffer);
+    if (treatment_of(record.path) == Treatment::kLeftAlone && !record.changes_names()) continue;
+    if (record.kind == Undo::kUnseen)
+      refuse("its later change to ", located(record), " cannot be taken back: ", record.data);
+    bool is_last = true;
+    for_itself_and_parents(
+        record.path, [&](std::string_view name) { is_last &= has_later_step.find(sum_of(name)) == nullptr; });
+    is_last &= treatment_of(record.path) != Treatment::kUnchecked;
+    if (record.kind == Undo::kRenamed && is_last) check_renamed(record, epoch);
+    if (record.changes_names() || record.kind == Undo::kTimes) has_later_step[sum_of(record.path)] = true;
+    if (record.kind == Undo::kRenamed) has_later_step[sum_of(record.data)] = true;
+    struct stat status {};
+    if (!record.begins_history() || os::sys(SYS_lstat, located(record).c_str(), &status) != 0) continue;
+    if (!std::exchange(has_later_step[status.st_ino << 1], true) && is_last && status.st_nlink == 1) {
+      History(log_of(epoch), history(epoch, record.serial))
+          .judge(circumstances_of(epoch), treatment_of(record.path), moved);
     }
   }
 }
 
-void Rollback::take_back(const Epoch& epoch, size_t offset, const Progress& progress) const {
+bool Rollback::begin_rehearsal() {
+  if (!goes_back() || has_begun_going_back()) return false;
+  rehearsal_.emplace();
   os::ScopedArray<char> buffer;
-  const UndoRecord record = epoch.log().read(offset, buffer);
-  if (record.kind == Undo::kUnseen ||
-      (record.begins_history() && treatment_of(record.path) == Treatment::kLeftAlone))
-    return;
-  const bool has_begun = std::is_eq(progress.compare(epoch.number, offset));
+  for (size_t index = steps_.size(); index-- > 0;) {
+    const uint64_t epoch = steps_[index].epoch;
+    const std::optional<UndoRecord> record = read_step(steps_[index], buffer);
+    if (!record) continue;
+    if (record->begins_history()) {
+      rehearsal_->take_back(*record, log_of(epoch), history(epoch, record->serial), circumstances_of(epoch),
+                            treatment_of(record->path));
+    } else {
+      rehearsal_->take_back(*record, epoch);
+    }
+  }
+  return true;
+}
+
+void Rollback::take_back(Place place, const Progress& progress) const {
+  os::ScopedArray<char> buffer;
+  const std::optional<UndoRecord> found = read_step(place, buffer);
+  if (!found) return;
+  const UndoRecord& record = *found;
+  const bool has_begun = std::is_eq(progress.compare(place));
   const auto begin = [&](std::string_view data) {
     if (has_begun) return;
-    UndoLog::of_rollback().append({Undo::kStep, {}, offset, data, {}, epoch.number}, job.epoch);
+    UndoLog::of_rollback().append({Undo::kStep, {}, place.offset, data, {}, place.epoch}, job.durable_epoch);
     UndoLog::of_rollback().sync();
   };
   const os::Text path = located(record);
   long result = 0;
   if (record.begins_history()) {
-    const History history(epoch.log(), epoch.history(record.serial));
+    const History history(log_of(place.epoch), this->history(place.epoch, record.serial));
     os::ScopedArray<char> plan(sizeof(Verdict));
     UndoRecord step = progress.step;
     if (!has_begun) {
       // A power failure must not change what the verdict has gone by.
       sync_path(path, SYS_fsync);
       os::ScopedArray<char> moved;
-      Verdict verdict = history.judge(circumstances_, treatment_of(record.path), moved);
+      Verdict verdict = history.judge(circumstances_of(place.epoch), treatment_of(record.path), moved);
       if (verdict.kind == Verdict::kLeave) return;
       if (const long prepared = history.prepare(verdict, moved); prepared != 0)
         refuse("its later changes to ", path, " cannot be taken back: ", os::Errno{prepared});
@@ -273,7 +349,7 @@ void Rollback::take_back(const Epoch& epoch, size_t offset, const Progress& prog
   } else {
     begin({});
     result =
-        record.changes_names() ? restore_name(path, record, epoch.number) : restore_attribute(path, record);
+        record.changes_names() ? restore_name(path, record, place.epoch) : restore_attribute(path, record);
     sync_path(path, SYS_fsync);
     if (record.changes_names()) sync_path(parent_of(path.view()), SYS_fsync);
     if (record.kind == Undo::kRenamed) sync_path(parent_of(located(record.data).view()), SYS_fsync);
@@ -286,22 +362,24 @@ void Rollback::run() {
   // It would not follow, and the job makes a new one.
   drop_mirror();
   // What a killed run has left may be in the page cache only.
-  for (const Epoch& epoch : epochs_) epoch.log().sync();
-  const Progress progress(job.epoch);
+  for (const uint64_t epoch : {job.durable_epoch + 1, job.durable_epoch.load()}) UndoLog::of(epoch).sync();
+  const Progress progress;
   UndoLog::of_rollback().sync();
-  for (const Epoch& epoch : epochs_) {
-    for (size_t index = epoch.steps.size(); index-- > 0;) {
-      if (std::is_lteq(progress.compare(epoch.number, epoch.steps[index])))
-        take_back(epoch, epoch.steps[index], progress);
-    }
+  for (size_t index = steps_.size(); index-- > 0;) {
+    if (std::is_lteq(progress.compare(steps_[index]))) take_back(steps_[index], progress);
   }
   // No step is left to do again once one of the logs has gone.
-  UndoLog::of_rollback().append({Undo::kStep}, job.epoch);
+  UndoLog::of_rollback().append({Undo::kStep}, job.durable_epoch);
   UndoLog::of_rollback().sync();
 }
 
-void Rollback::finish() const {
-  for (UndoLog* log : {&epochs_[0].log(), &epochs_[1].log(), &UndoLog::of_rollback()}) {
+void Rollback::finish() {
+  if (goes_back()) {
+    discard_epochs({job.epoch, SIZE_MAX});
+    sync_undo_directory();
+  }
+  for (UndoLog* log :
+       {&UndoLog::of(job.durable_epoch + 1), &UndoLog::of(job.durable_epoch), &UndoLog::of_rollback()}) {
     log->cut(0);
     log->sync();
   }

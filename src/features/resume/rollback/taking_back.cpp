@@ -116,16 +116,28 @@ long History::take_back(const Verdict& verdict, std::string_view moved) const {
   return result != 0 ? result : Opened(parent_of(path_.view()), O_RDONLY).call(SYS_fsync);
 }
 
-// A file that is too short stays so: filling it with zeros would hide that.
+long History::take_back_in_copy(const Opened& copy, const Verdict& verdict, std::string_view moved) const {
+  long result = verdict.moves_others() ? write_whole(copy.number(), moved, verdict.offset)
+                                       : restore_kept(copy, verdict.kind == Verdict::kRestoreRuns);
+  if (result == 0 && verdict.moves_others()) result = copy.call(SYS_ftruncate, verdict.offset + moved.size());
+  return result != 0 ? result : restore_size_and_time(copy, verdict);
+}
+
 long History::restore(const Opened& file, const Verdict& verdict, std::string_view moved) const {
   if (!file.is_open()) return file.number();
   long result = verdict.moves_others() ? splice(file, verdict, moved)
                                        : restore_kept(file, verdict.kind == Verdict::kRestoreRuns);
-  if (result == 0 && !verdict.moves_others() && !verdict.keeps_size && size_of(file) > first_.number)
-    result = file.call(SYS_ftruncate, first_.number);
+  if (result == 0) result = restore_size_and_time(file, verdict);
+  return result != 0 ? result : file.call(SYS_fsync);
+}
+
+// A file that is too short stays so: filling it with zeros would hide that.
+long History::restore_size_and_time(const Opened& file, const Verdict& verdict) const {
+  const bool cuts = !verdict.moves_others() && !verdict.keeps_size && size_of(file) > first_.number;
+  const long result = cuts ? file.call(SYS_ftruncate, first_.number) : 0;
   const timespec times[] = {{0, UTIME_OMIT}, os::to_timespec(verdict.modified)};
   if (verdict.modified != 0ns) file.call(SYS_utimensat, nullptr, &times[0], 0);
-  return result != 0 ? result : file.call(SYS_fsync);
+  return result;
 }
 
 }  // namespace nv::resume

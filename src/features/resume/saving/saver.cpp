@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "features/resume/committer.h"
 #include "features/resume/image/keys.h"
+#include "features/resume/progress_line.h"
 #include "features/resume/saving/memory_left.h"
 #include "os/files/status.h"
 #include "process/memory/change.h"
@@ -235,7 +237,10 @@ void Saver::copy_suspects(const Source& source, ChunkIndex index, const Page* wi
 void Saver::begin_snapshot() {
   is_in_snapshot_ = true;
   survey_.take();
-  for (const ChunkIndex index : survey_.chunks()) {
+  ProgressLine progress("stopping");
+  for (size_t done = 0; const ChunkIndex index : survey_.chunks()) {
+    done += kChunkSize;
+    if (is_stopping()) progress.show(done, survey_.chunks().size() * kChunkSize);
     const ChunkState& state = table_.state(index);
     copy_suspects(memory(), index,
                   (state.suspect & state.mappable) != 0 ? survey_.window_on(index) : nullptr);
@@ -274,6 +279,7 @@ void Saver::write_copies() {
   constexpr size_t kStep = 2 * PageCopies::kFewest;
   constexpr size_t kLeastLeft = 128 * kMiB;
   std::optional<process::WorldStop> stop;
+  ProgressLine progress("committing before the stop");
   for (size_t first = 0; first < copies_.size(); first += kStep) {
     const size_t end = std::min(first + kStep, copies_.size());
     if (first == 0) copies_.release(copies_.size(), copies_.size() + copies_.room());
@@ -281,6 +287,7 @@ void Saver::write_copies() {
       stop.emplace(process::Caller::kBackgroundThread, 100ms);
     write(first, end);
     copies_.release(first, end);
+    if (is_stopping()) progress.show(end * kPageSize, copies_.size() * kPageSize);
   }
   copies_.release_all();
   is_in_snapshot_ = false;

@@ -18,6 +18,10 @@ class Slots {
   void retire(Slot slot) { retired_.push_back({slot, kNextEpoch}); }
   // That commit has been made, with this number.
   void end_epoch(uint64_t epoch);
+  // For the slots of the commits that earlier runs have kept, the latest commit's first.
+  void hold_for(Slot slot, uint64_t epoch) {
+    if (claim(slot)) retired_.push_back({slot, epoch + 1});
+  }
   // No commit before this one is needed any more.
   void release_before(uint64_t epoch);
 

@@ -67,6 +67,9 @@ class JobMap {
   // It was written by a release that kept the pages themselves there, and counts as empty.
   bool is_foreign() const { return is_foreign_; }
 
+  // The number of the commit.
+  uint64_t& epoch() const { return entries_[0].sums[0]; }
+
   std::span<StoredChunk> chunks() const { return {entries_.begin() + 1, entries_.end()}; }
   void grow() { entries_.resize(entries_.size() + 1); }
   std::span<store::Page> pages() const {
@@ -75,7 +78,7 @@ class JobMap {
   }
 
  private:
-  // The first entry has only this.
+  // The first entry has only this, and the epoch.
   static constexpr uint64_t kMark = 0x70616d20626f6a;
 
   os::ScopedArray<StoredChunk> entries_;

@@ -1,4 +1,4 @@
-// Regular files that the job has removed, which are kept until the next commit.
+// Regular files that the job has removed, which are kept for as long as a commit from before that is.
 //
 // A stash is another name of the file in the directory "undo", or a copy there. A copy would come back
 // without the file's other names, so such a file also gets a hidden name on its own file system. The symbolic

@@ -130,7 +130,7 @@ void retire_changes(uint64_t epoch) {
   const os::Locked locked(syncing.lock);
   os::ScopedArray<Stash> stashes;
   for_each_record(epoch, [&](const UndoRecord& record) {
-    if (record.kind == Undo::kRemoved) stashes.push_back({epoch, record.number});
+    if (record.kind == Undo::kRemoved && job.keep == 1) stashes.push_back({epoch, record.number});
   });
   if (!stashes.empty()) aside(Copies::kDropped, [&] { std::ranges::for_each(stashes, &Stash::discard); });
   UndoLog::of(epoch).cut(0);

@@ -8,7 +8,7 @@ namespace nv::resume {
 // Before the snapshot that ended the epoch is committed. Returns false, having said why, if it cannot. A
 // later sync would prove nothing, so all of those fail too.
 bool sync_changes(uint64_t epoch);
-// Once it has been.
+// Once it has been. If earlier commits are kept, so are the stashes.
 void retire_changes(uint64_t epoch);
 
 // Like sync_path(), while the job runs. A failure counts as one of sync_changes().

@@ -1,6 +1,7 @@
 #include "features/resume/undo/undo_log.h"
 
 #include "features/resume/job.h"
+#include "features/resume/kept/kept_record.h"
 #include "features/resume/undo/aside.h"
 #include "features/resume/undo/stash.h"
 #include "features/resume/undo/syncing.h"
@@ -27,12 +28,6 @@ long for_each_name_in(const os::Text& directory, Visit visit) {
   return os::for_each_entry(file, [&](const char* name) {
     if (name[0] != '.') visit(name);
   });
-}
-
-void remove_flat(const os::Text& directory) {
-  for_each_name_in(
-      directory, [&](const char* name) { os::sys(SYS_unlink, os::Text::of(directory, "/", name).c_str()); });
-  os::sys(SYS_rmdir, directory.c_str());
 }
 
 long copy_entry(const os::Text& from, const os::Text& to) {
@@ -69,15 +64,29 @@ long sync_undo_directory() {
   return result;
 }
 
-void discard_stashes() {
-  for_each_name_in(undo_directory(settings->store), [](const char* name) {
-    if (const Stash stash = Stash::named(name); stash.number != 0) stash.discard();
+void remove_flat(const os::Text& directory) {
+  for_each_name_in(
+      directory, [&](const char* name) { os::sys(SYS_unlink, os::Text::of(directory, "/", name).c_str()); });
+  os::sys(SYS_rmdir, directory.c_str());
+}
+
+void discard_epochs(ByteRange epochs) {
+  for_each_name_in(undo_directory(settings->store), [&](const char* name) {
+    const Stash stash = Stash::named(name);
+    const std::string_view text = name;
+    const bool is_map = text.ends_with(kMapEnding);
+    if (text.find('.') == std::string_view::npos || !epochs.contains(stash.epoch) ||
+        (is_map && stash.epoch == epochs.begin))
+      return;
+    if (stash.number != 0) return stash.discard();
+    os::sys(SYS_unlink, undo_directory(settings->store).add("/", name).c_str());
+    if (has_mirror()) os::sys(SYS_unlink, undo_directory(settings->replica).add("/", name).c_str());
   });
 }
 
 void remove_undo_directories() {
   drop_mirror();
-  discard_stashes();
+  discard_epochs({0, SIZE_MAX});
   remove_flat(undo_directory(settings->store));
   remove_flat(unfinished_in(settings->store));
 }

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "features/resume/job.h"
+#include "features/resume/kept/kept_record.h"
 #include "features/resume/paths.h"
 #include "os/futex.h"
 #include "os/immortal.h"
@@ -47,6 +48,12 @@ constexpr const char* kLogNames[] = {"0", "1", "2", "unclaimed"};
 using UndoLogs = os::Immortal<std::array<UndoLog, std::size(kLogNames)>>;
 NV_SHARED_STATE(UndoLogs, undo_logs, /*fork=*/os::kKept, /*resume=*/os::kReset);
 
+struct OpenKeptLog {
+  os::Immortal<UndoLog> log;
+  uint64_t epoch = 0;
+};
+NV_SHARED_STATE(OpenKeptLog, open_kept_log, /*fork=*/os::kKept, /*resume=*/os::kReset);
+
 void check_undo(long result) {
   if (os::failed(result) && job.is_over) os::sleep_for_ever();
   if (os::failed(result)) {
@@ -59,6 +66,20 @@ void check_undo(long result) {
 
 UndoLog& UndoLog::of(uint64_t epoch) { return (*undo_logs)[epoch % 2]; }
 
+os::Text UndoLog::path_of(uint64_t epoch) {
+  return undo_directory(settings->store).add("/", kLogNames[epoch % 2]);
+}
+
+const UndoLog* UndoLog::of_kept(uint64_t epoch) {
+  UndoLog& log = *open_kept_log.log;
+  if (std::exchange(open_kept_log.epoch, epoch) != epoch) {
+    log.file_.close();
+    log.file_.open(kept_path(settings->store.view(), epoch, kLogEnding).c_str(), O_RDONLY);
+    log.size_ = log.file_.size();
+  }
+  return log.file_.is_open() ? &log : nullptr;
+}
+
 UndoLog& UndoLog::of_rollback() { return (*undo_logs)[kRollbackLog]; }
 
 UndoLog& UndoLog::of_unclaimed() { return (*undo_logs)[kUnclaimedLog]; }
@@ -70,7 +91,7 @@ void UndoLog::open_all(bool empties) {
   check_undo(made != 0 && made != -EEXIST ? made : directory.open(path.c_str(), O_RDONLY | O_DIRECTORY));
   if (empties) {
     drop_mirror();
-    discard_stashes();
+    discard_epochs({job.epoch, SIZE_MAX});
   }
   for (size_t number = 0; number < undo_logs->size(); ++number) {
     if (empties && number != kUnclaimedLog) directory.call(SYS_unlinkat, kLogNames[number], 0);
@@ -81,6 +102,8 @@ void UndoLog::open_all(bool empties) {
 }
 
 void UndoLog::close_all() {
+  open_kept_log.log->file_.close();
+  open_kept_log.epoch = 0;
   for (UndoLog& log : *undo_logs) {
     log.file_.close();
     log.mirror_.close();

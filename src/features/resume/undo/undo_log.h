@@ -21,7 +21,8 @@ enum class Undo : uint8_t {
   // These have no path.
   kFiller,
   kSpawned,
-  kLease,      // Until `time`, the job may change files on the boot `number`; see recording.h.
+  kLease,  // Until `time`, the job may change files on the boot `number`; see recording.h. `serial` may be
+           // the time of the epoch's snapshot.
   kCancelled,  // The call failed that the records from the offset `number` up to `serial` went before.
   kStep,       // In the third log; see rollback.cpp.
 
@@ -95,11 +96,15 @@ std::string_view bytes_of(const T& item) {
 class UndoLog {
  public:
   static UndoLog& of(uint64_t epoch);
+  static os::Text path_of(uint64_t epoch);
+  // The copy that is kept of an earlier one, for reading; see kept_record.h. It lasts until another is asked
+  // for, and is null if there is none.
+  static const UndoLog* of_kept(uint64_t epoch);
   static UndoLog& of_rollback();
   static UndoLog& of_unclaimed();
 
   // All that write end the program if they fail, which leaves the job as it was last committed.
-  // With `empties`, only the fourth keeps its records.
+  // With `empties`, only the fourth keeps its records, and nothing stays of the present epoch or later ones.
   static void open_all(bool empties);
   static void close_all();
   // From now on, the replica gets all that the store does. Nothing may be logged meanwhile.
@@ -172,7 +177,10 @@ os::Text undo_directory(const os::Text& side);
 ino_t undo_directory_inode();
 // Makes the names of the store's logs durable. Returns 0 or an error.
 long sync_undo_directory();
-void discard_stashes();
+// Their stashes, and all else that is kept of them, but for the map of the commit that the first began at.
+void discard_epochs(ByteRange epochs);
+// A directory that has only files.
+void remove_flat(const os::Text& directory);
 // Once the logs are closed.
 void remove_undo_directories();
 

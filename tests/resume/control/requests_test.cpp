@@ -66,6 +66,7 @@ TEST_F(JobControl, SeveralMayAskAtOnceAfterAResumeAndAnExec) {
   stop(command);
   const Result result = meanwhile(command, [&] {
     std::vector<Process> askers;
+    askers.reserve(4);
     for (int i = 0; i < 4; ++i) askers.push_back(control({"commit"}).start());
     for (Process& asker : askers) EXPECT_THAT(asker.wait().out, HasSubstr("is durable"));
   });

@@ -22,7 +22,9 @@ class TouchedPages {
   }
 
   // The same for a private mapping of a file: whether the page has been written.
-  bool is_copy(Address page) { return (entry_of(page) & kPresentOrSwapped) != 0 && (entry_of(page) & kOfFile) == 0; }
+  bool is_copy(Address page) {
+    return (entry_of(page) & kPresentOrSwapped) != 0 && (entry_of(page) & kOfFile) == 0;
+  }
 
   // Skips pages of private memory that are known to be untouched. Returns `range.end` if all of them are.
   Address skip_untouched(ByteRange range) {

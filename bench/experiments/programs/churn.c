@@ -19,7 +19,9 @@ static uint64_t* memory;
 static size_t pages, changing, rewrites;
 static int64_t last_time, longest_stall, filled_at;
 
-static int64_t nanoseconds_of(struct timespec time) { return time.tv_sec * INT64_C(1000000000) + time.tv_nsec; }
+static int64_t nanoseconds_of(struct timespec time) {
+  return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
 
 /* The other clocks of a resumed job go on from its commit. */
 static int64_t time_of_day(void) {
@@ -87,7 +89,8 @@ int main(int argc, char** argv) {
   memory = map_volatile(pages * PAGE_BYTES);
   last_time = time_of_day();
   for (size_t page = 0; page < pages; page++) {
-    for (size_t i = 0; i < PAGE_WORDS; i++) memory[page * PAGE_WORDS + i] = first_value(page * PAGE_WORDS + i);
+    for (size_t i = 0; i < PAGE_WORDS; i++)
+      memory[page * PAGE_WORDS + i] = first_value(page * PAGE_WORDS + i);
     note_progress();
   }
   filled_at = last_time;

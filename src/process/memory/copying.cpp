@@ -21,8 +21,8 @@ namespace {
 // Large enough that a program that writes all of a file mapping stops the other threads rarely.
 constexpr size_t kDeferredChunk = 2 * kMiB;
 
-// A snapshot stores all that has moved, so for one, little moves that was not asked for. A run of writes takes
-// ever more ahead of it. Each move adds mappings, so all moves grow once there are many.
+// A snapshot stores all that has moved, so a program that has them moves single pages, and more only ahead of
+// a run of writes. Each move adds mappings, so the moves grow once there are many.
 ByteRange chunks_to_move(ByteRange asked) {
   constexpr size_t kManyEntries = 4096;
   constexpr size_t kEntriesForDoubling = 512;
@@ -30,8 +30,10 @@ ByteRange chunks_to_move(ByteRange asked) {
     return ByteRange{align_down(asked.begin, chunk), align_up(asked.end, chunk)};
   };
   if (!observers.any(&Observer::snapshots_process)) return rounded(kDeferredChunk);
-  const size_t doublings = (std::max(mappings.all().size(), kManyEntries) - kManyEntries) / kEntriesForDoubling;
-  const ByteRange least = rounded(kPageSize << std::min<size_t>(doublings, std::countr_zero(kDeferredChunk / kPageSize)));
+  const size_t doublings =
+      (std::max(mappings.all().size(), kManyEntries) - kManyEntries) / kEntriesForDoubling;
+  const ByteRange least =
+      rounded(kPageSize << std::min<size_t>(doublings, std::countr_zero(kDeferredChunk / kPageSize)));
   const auto after_run_at = [](Address address) -> size_t {
     const Entries found = mappings.overlapping({address, address + 1});
     if (found.empty() || !found.front().from_file) return 0;

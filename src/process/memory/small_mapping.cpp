@@ -15,7 +15,8 @@ NV_SHARED_STATE(std::atomic<size_t>, small_bytes, /*fork=*/os::kReset, /*resume=
 }  // namespace
 
 bool take_as_small(size_t size) {
-  return size <= kLargestSmallMapping && (!observers.any(&Observer::snapshots_process) || (small_bytes += size) <= kLargestSmallMapping);
+  return size <= kLargestSmallMapping &&
+         (!observers.any(&Observer::snapshots_process) || (small_bytes += size) <= kLargestSmallMapping);
 }
 
 bool put_off_moving(ByteRange range) {

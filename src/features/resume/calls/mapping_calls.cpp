@@ -37,7 +37,8 @@ long on_job_mmap(FileOperation& operation) {
   if (mark.use != Mark::kFile && mark.use != Mark::kAppendedFile) return operation.proceed();
   const os::Text path = os::path_of(descriptor);
   const struct stat status = os::status_of(descriptor);
-  if ((operation.call[2] & PROT_WRITE) != 0 || !is_named(path, status) || output_at(path, status).is_kept_whole)
+  if ((operation.call[2] & PROT_WRITE) != 0 || !is_named(path, status) ||
+      output_at(path, status).is_kept_whole)
     keep_whole({mark.inode, mark.is_exclusive, descriptor, nullptr});
   return operation.proceed();
 }

@@ -23,7 +23,8 @@ struct Output {
   bool is_exclusive;
   bool is_overwritten;
   bool is_mapped;
-  // A shared mapping of it has been writable, so all that could become so count as such; see mapping_calls.cpp.
+  // A shared mapping of it has been writable, so all that could become so count as such; see
+  // mapping_calls.cpp.
   bool is_kept_whole;
   bool is_blank;  // It has made or emptied the file, and put nothing into it.
   Duration changed_at;

@@ -8,6 +8,7 @@
 #include "features/resume/image/keys.h"
 #include "features/resume/saving/tracking.h"
 #include "os/files/line_reader.h"
+#include "os/pinned.h"
 #include "os/time_budget.h"
 #include "process/memory/change.h"
 #include "process/memory/table_copy.h"

@@ -52,7 +52,8 @@ void Survey::choose_ranges() {
       // Protecting a part of a huge page would split it.
       const bool is_huge = is_in_huge_page(key);
       if (!is_huge && std::popcount(table_.state(*table_.find(key)).hot) > kMostHotPages) continue;
-      if (!scanned_.empty() && is_in_huge_page(scanned_.back().begin) != is_huge) scanned_.push_back({key, key});
+      if (!scanned_.empty() && is_in_huge_page(scanned_.back().begin) != is_huge)
+        scanned_.push_back({key, key});
       extend_or_add(scanned_, ByteRange::sized(key, kChunkSize));
     }
   }

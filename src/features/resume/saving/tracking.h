@@ -5,6 +5,7 @@
 #pragma once
 
 #include "os/memory.h"
+#include "os/pinned.h"
 #include "process/threads.h"
 
 namespace nv::resume {

@@ -29,12 +29,12 @@ struct ScanRequest {
 constexpr unsigned kPagemapScan = _IOWR('f', 16, ScanRequest);
 
 // Appends the pages that have all of the required categories, once some have been inverted, and any of those.
-long scan(const os::Opened& pagemap, ByteRange range, uint64_t flags, uint64_t inverted, uint64_t required, uint64_t any_of,
-          os::Array<ByteRange>& pages) {
+long scan(const os::Opened& pagemap, ByteRange range, uint64_t flags, uint64_t inverted, uint64_t required,
+          uint64_t any_of, os::Array<ByteRange>& pages) {
   std::array<FoundRegion, 512> found{};
   while (!range.empty()) {
-    ScanRequest request{sizeof request, flags,    range, 0,       found.data(), found.size(), 0,
-                        inverted,       required, any_of,     required};
+    ScanRequest request{sizeof request, flags,    range,  0,       found.data(), found.size(), 0,
+                        inverted,       required, any_of, required};
     const long count = pagemap.call(SYS_ioctl, kPagemapScan, &request);
     if (os::failed(count)) return count;
     for (const FoundRegion& region : std::span(found).first(count)) pages.push_back(region.range);
@@ -67,8 +67,10 @@ long scan_written(const os::Opened& pagemap, ByteRange range, bool insists, os::
 }
 
 // In this order, an entry that the kernel drops meanwhile is found by one of the two.
-long scan_huge_pages(const os::Opened& pagemap, ByteRange range, bool insists, os::Array<ByteRange>& written, os::Array<ByteRange>& absent) {
-  const long result = scan(pagemap, range, kProtects | (insists ? kInsists : 0), 0, kIsWritten, kHasEntry, written);
+long scan_huge_pages(const os::Opened& pagemap, ByteRange range, bool insists, os::Array<ByteRange>& written,
+                     os::Array<ByteRange>& absent) {
+  const long result =
+      scan(pagemap, range, kProtects | (insists ? kInsists : 0), 0, kIsWritten, kHasEntry, written);
   return result != 0 ? result : scan(pagemap, range, 0, kHasEntry, kHasEntry, 0, absent);
 }
 

@@ -22,9 +22,10 @@ long watch_range(const os::File& watcher, ByteRange range);
 // anything in the range may have been written.
 long scan_written(const os::Opened& pagemap, ByteRange range, bool insists, os::Array<ByteRange>& written);
 
-// The same for huge pages, of which a write anywhere counts for all. It leaves a page that the process has not
-// mapped `absent`: protecting that takes a table of small pages, which the process would then keep for good.
-long scan_huge_pages(const os::Opened& pagemap, ByteRange range, bool insists, os::Array<ByteRange>& written, os::Array<ByteRange>& absent);
+// The same for huge pages, in which any write counts for the whole. One that the process has not mapped is
+// only listed as `absent`: protecting it takes a table of small pages, which the process would keep for good.
+long scan_huge_pages(const os::Opened& pagemap, ByteRange range, bool insists, os::Array<ByteRange>& written,
+                     os::Array<ByteRange>& absent);
 
 // Returns whether all of the range was being watched.
 bool unwatch_range(const os::File& watcher, ByteRange range);

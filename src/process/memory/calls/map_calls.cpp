@@ -293,8 +293,9 @@ long on_mmap(Call& call) {
   if ((flags & MAP_ANONYMOUS) != 0 || maps_zeros(call))
     return type == MAP_PRIVATE && (flags & MAP_HUGETLB) == 0 ? map_private_anonymous(call)
                                                              : map_in_own_file(call);
-  const bool is_small_copy = type == MAP_PRIVATE && (call[2] & PROT_WRITE) != 0 &&
-                             (is_placed ? static_cast<size_t>(call[1]) <= kLargestSmallMapping : take_as_small(call[1]));
+  const bool is_small_copy =
+      type == MAP_PRIVATE && (call[2] & PROT_WRITE) != 0 &&
+      (is_placed ? static_cast<size_t>(call[1]) <= kLargestSmallMapping : take_as_small(call[1]));
   if (is_small_copy) move_small_mapping();
   const long address = map_file_making_room(call);
   if (os::failed(address) || !is_small_copy) return address;

@@ -201,6 +201,9 @@ class Script {
     const std::optional<std::string> name = choose_snapshot();
     if (!name) return;
     if (writer_.is_running()) writer_.sync();
+    // Recovery may find more in the two mirrors' logs than the lead has alone.
+    writer_.open({store::Access::kUpdate});
+    note_durable();
     passing_.insert(outlook_.possible.at(*name));
     writer_.restore(*name, expect_new_snapshot());
     if (digest_of(writer_.pages()) != outlook_.possible.at(*name))

@@ -132,7 +132,13 @@ long SimulatedMedium::perform(uint8_t tag, const Call& call) {
   const long result = os::sys(number, descriptor, a, b, c, d, e);
   if (os::failed(result)) return result;
   if (creates) record(EventKind::kCreate, mirror | file_named(a));
-  if (number == SYS_unlinkat) record(EventKind::kRemove, mirror | file_named(a));
+  if (number == SYS_unlinkat) {
+    // A snapshot's file has no id, so it goes by way of the name that has one.
+    const bool is_snapshot = file_named(a) == kFileCount;
+    const long name = is_snapshot ? os::to_word(name_of(FileId::kNewSnapshot)) : a;
+    if (is_snapshot) record_rename(mirror, a, name);
+    record(EventKind::kRemove, mirror | file_named(name));
+  }
   if (number == SYS_renameat) record_rename(mirror, a, c);
   if (number == SYS_pwrite64) record(EventKind::kWrite, tag, ByteRange::sized(c, result), at(a));
   if (number == SYS_ftruncate) record(EventKind::kResize, tag, ByteRange::sized(0, a));

@@ -11,6 +11,7 @@
 #include "commit/tracked/ordering.h"
 #include "commit/tracked/records.h"
 #include "commit/working_copy.h"
+#include "os/runs.h"
 
 namespace nv::commit {
 
@@ -208,11 +209,12 @@ void DensePages::open_hot() {
     if (is_in_heap(page) && heat.count_line(page)) hot_.push_back(page);
   }
   std::ranges::sort(hot_);
-  for (size_t first = 0, end = 0; first < hot_.size() && has_room(); first = end) {
-    for (++end; end < hot_.size() && hot_[end] == hot_[end - 1] + 1;) ++end;
-    const PageRun run{hot_[first], hot_[end - 1] + 1};
-    open(run, run);
-  }
+  const auto follows = [&](size_t i) { return hot_[i] == hot_[i - 1] + 1; };
+  os::for_each_joined(hot_.size(), follows, [&](size_t first, size_t count) {
+    const PageRun run{hot_[first], hot_[first + count - 1] + 1};
+    if (has_room()) open(run, run);
+    return true;
+  });
 }
 
 void DensePages::protect_closed() {

@@ -2,6 +2,8 @@
 
 #include <linux/magic.h>
 
+#include "os/runs.h"
+
 namespace nv::store {
 
 // What is zeros already does not change when it is discarded.
@@ -122,7 +124,7 @@ bool KeepingRound::write_entries(Error& error) {
         return mirror.kept.write_entries((*updates)[first].slot, {&entries[first], count}, error);
       });
     };
-    if (!for_each_joined(entries.size(), is_next_slot, write)) return false;
+    if (!os::for_each_joined(entries.size(), is_next_slot, write)) return false;
   }
   return !has_written || mirrors_.each(Role::kInStep, error,
                                        [&](const Mirror& mirror) { return mirror.kept.sync_index(error); });
@@ -134,7 +136,7 @@ void KeepingRound::give_back() const {
   for (const Mirror& mirror : mirrors_.all()) {
     if (mirror.role == Role::kOut) continue;
     mirror.kept.cut(slots_);
-    for_each_joined(rest.size(), is_next_slot, [&](size_t first, size_t count) {
+    os::for_each_joined(rest.size(), is_next_slot, [&](size_t first, size_t count) {
       return std::ranges::none_of(rest.subspan(first, count), &FreeSlot::is_filled) ||
              mirror.kept.punch(rest[first].slot, rest[first].slot + count);
     });

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "os/runs.h"
 #include "store/checksum.h"
 
 namespace nv::store {
@@ -26,7 +27,7 @@ bool for_each_filled_run(std::span<const SlotEntry> copies, Visit visit) {
     return copies[i].slot == copies[i - 1].slot + 1 &&
            (copies[i].entry.sum == 0) == (copies[i - 1].entry.sum == 0);
   };
-  return for_each_joined(copies.size(), is_next, [&](size_t first, size_t count) {
+  return os::for_each_joined(copies.size(), is_next, [&](size_t first, size_t count) {
     return copies[first].entry.sum == 0 || visit(first, count);
   });
 }
@@ -109,7 +110,7 @@ bool PageCopier::copy_through_buffer(std::span<SlotEntry> copies, Error& error) 
   const auto read = [&](size_t first, size_t count) {
     return read_run(copies[first].entry.page, {&buffer_[first], count}, {&sums_[first], count}, error);
   };
-  if (!for_each_joined(copies.size(), is_next, read)) return false;
+  if (!os::for_each_joined(copies.size(), is_next, read)) return false;
   for (size_t i = 0; i < copies.size(); ++i) {
     copies[i].entry.sum = sums_[i];
     sources_[i] = &buffer_[i];

@@ -34,14 +34,4 @@ class PageCopier {
   os::ScopedArray<iovec> parts_;
 };
 
-// Calls visit(offset, length) for each run of items that `follows` joins, until it returns false.
-template <class Follows, class Visit>
-bool for_each_joined(size_t count, Follows follows, Visit visit) {
-  for (size_t begin = 0, end = 0; begin < count; begin = end) {
-    for (++end; end < count && follows(end);) ++end;
-    if (!visit(begin, end - begin)) return false;
-  }
-  return true;
-}
-
 }  // namespace nv::store

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "os/runs.h"
 #include "store/checksum.h"
 
 namespace nv::store {
@@ -29,11 +30,8 @@ void prefetch(const void* memory, size_t size) {
 template <class Visit>
 bool for_each_run(std::span<const uint64_t> pages, Visit visit) {
   const auto area = [&](size_t i) { return area_of(address_of_page(pages[i])); };
-  for (size_t begin = 0, end = 0; begin < pages.size(); begin = end) {
-    for (++end; end < pages.size() && pages[end] == pages[end - 1] + 1 && area(end) == area(begin);) ++end;
-    if (!visit(begin, end - begin)) return false;
-  }
-  return true;
+  return os::for_each_joined(
+      pages.size(), [&](size_t i) { return pages[i] == pages[i - 1] + 1 && area(i) == area(i - 1); }, visit);
 }
 
 }  // namespace

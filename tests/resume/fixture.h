@@ -20,13 +20,19 @@ inline std::string without_resuming(std::string text) {
   return text;
 }
 
+// For NVTHREADS_TRACKING, in the tests that do not choose.
+inline std::string chosen_tracking() {
+  const char* chosen = std::getenv("NVTEST_TRACKING");
+  return chosen != nullptr ? chosen : "auto";
+}
+
 // Its store is "store", and its standard output "out".
 inline Command job(const TempDir& dir, const std::vector<std::string>& arguments,
                    const std::string& interval = "1000") {
   Command command(dir, {command_path(), "run", "--resume", "--store=store", "--output=out", "--interval",
                         interval, "--"});
   for (const std::string& argument : arguments) command.arg(argument);
-  return command;
+  return command.env("NVTHREADS_TRACKING", chosen_tracking());
 }
 
 // Runs it until it ends by itself. Each run adds a letter: "s" if it was stopped, "k" if killed, and "." if

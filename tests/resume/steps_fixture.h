@@ -18,6 +18,7 @@ class Resume : public testing::Test {
   // `line` follows "nvthreads run --resume" in a shell.
   Command shell(const std::string& line, const std::string& directory = "job") const {
     return Command(dir_, {"sh", "-c", "exec " + command_path() + " run --resume --interval 1000 " + line})
+        .env("NVTHREADS_TRACKING", chosen_tracking())
         .working_directory(directory);
   }
   Command steps(const std::string& list) const { return shell("--output out -- ./steps " + list); }

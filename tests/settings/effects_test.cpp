@@ -80,7 +80,8 @@ bool is_in_this_build(const std::string& flag) {
       {"--stop-signal", "resume"}, {"--keep", "resume"},      {"--from", "resume"},
       {"--views", "views"},        {"--policy", "views"},     {"--identity", "spaces"},
       {"--quarantine", "checked"}, {"--dangling", "checked"}, {"--threads", "ordinary"},
-      {"--read-only", "readers"},  {"--snapshot", "readers"}, {"--load", "resume"}};
+      {"--read-only", "readers"},  {"--snapshot", "readers"}, {"--load", "resume"},
+      {"--tracking", "resume"}};
   const auto found = features.find(flag.substr(0, flag.find('=')));
   return found == features.end() || has_feature(found->second);
 }
@@ -118,6 +119,7 @@ TEST_F(SettingEffects, EachTakesEffectOrIsRefusedInEachKindOfProgram) {
       {{"--output=out"}, "-------+--", "out"},
       {{"--load=first"}, "-------+--"},
       {{"--stop-signal=TERM"}, "-------+--"},
+      {{"--tracking=kernel"}, "-------+--"},
       {{"--keep=2"}, "-------+--"},
       {{"--from=1"}, "----------"},
       {{"--views=audit"}, "+-++++--++"},

@@ -22,7 +22,6 @@ std::map<std::string, std::string> inherited_environment() {
     if (name.starts_with("NVTHREADS_") || name == "LD_PRELOAD" || is_from_make) continue;
     variables[name] = text.substr(equals + 1);
   }
-  if (const char* tracking = std::getenv("NVTEST_TRACKING")) variables["NVTHREADS_TRACKING"] = tracking;
   return variables;
 }
 

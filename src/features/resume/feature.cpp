@@ -29,10 +29,8 @@ struct Feature final : runtime::Feature {
 
   void check_settings(runtime::SettingChecks& checks) override {
     const config::Settings& settings = checks.plan.settings;
-    checks.unless(options.is_on, "load", Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
-    checks.unless(options.is_on, "stop-signal", Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
-    checks.unless(options.is_on, "keep", Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
-    checks.unless(options.is_on, "from", Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
+    for (const char* name : {"load", "stop-signal", "keep", "from", "tracking"})
+      checks.unless(options.is_on, name, Scope::kFirstWithThreads, "it needs NVTHREADS_RESUME=1");
     if (!options.is_on) return;
     checks.unless(settings.persist != config::Persist::kNone, "persist", Scope::kEvery,
                   "NVTHREADS_RESUME keeps all memory");

@@ -155,7 +155,7 @@ void start(config::Settings& given) {
   // The programs that the job starts are no jobs, and must not find its store.
   config::remove_variables({"NVTHREADS_RESUME", "NVTHREADS_STORE", "NVTHREADS_REPLICA", "NVTHREADS_OUTPUT",
                             "NVTHREADS_FRESH", "NVTHREADS_STATS", "NVTHREADS_STOP_SIGNAL", "NVTHREADS_LOAD",
-                            "NVTHREADS_KEEP", "NVTHREADS_FROM", kJobVariable});
+                            "NVTHREADS_KEEP", "NVTHREADS_FROM", "NVTHREADS_TRACKING", kJobVariable});
   first_cpu = arch::cpu_features();
   create_inputs();
   if (follows_exec) inherit_inputs();

@@ -190,7 +190,12 @@ std::string JobCampaign::explore(State state, size_t cuts) {
 std::string JobCampaign::cut_run(State state, const RecordedRun& run, size_t cuts) {
   const Operations& operations = run.operations;
   std::vector<size_t> places = choose_cuts(operations, state.cause, cuts);
+  // A stop that keeps commits has by then written to the next undo log, which must not count yet.
+  if (const auto last = std::find_if(operations.rbegin(), operations.rend(), syncs_the_log);
+      run.result.exit_code == kStopped && plan_.keeps_commits && last != operations.rend())
+    places.push_back(operations.rend() - last - 1);
   if (run.result.exit_code == kStopped) places.push_back(operations.size());
+  std::ranges::sort(places);
   state.promises.begin_run();
   size_t position = 0;
   for (const size_t place : places) {

@@ -168,7 +168,9 @@ void Rollback::note_circumstances(const UndoRecord& record, uint64_t epoch) {
     is_shared_[record.number] = true;
     last_sharing_epoch_ = epoch;
   }
-  if (record.kind != Undo::kLease) return;
+  // A stop's snapshot ends the lease only if it has been committed.
+  const bool is_of_lost_snapshot = record.serial != 0 && epoch > job.durable_epoch;
+  if (record.kind != Undo::kLease || is_of_lost_snapshot) return;
   latest_lease_ = record.time;
   circumstances_.is_same_boot = record.number == job.boot;
   if (goes_back()) {

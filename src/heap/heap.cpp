@@ -141,6 +141,17 @@ void* allocate(const Request& request) {
   return prepare(ByteRange::sized(block, shape.size), request.size, request.zeroed);
 }
 
+void stock(size_t size, size_t other_size) {
+  const auto take = [](size_t wanted) {
+    const size_t size_class = class_for(wanted + guards.least_slack, 16);
+    const Address block = size_class != kNoClass ? take_small(size_class) : 0;
+    return ByteRange::sized(block, block != 0 ? kClasses[size_class].size : 0);
+  };
+  for (const ByteRange block : {take(size), take(other_size)}) {
+    if (!block.empty()) reuse_block(block);
+  }
+}
+
 Block describe(const void* block) { return describe(block, shape_of(block)); }
 
 bool is_same_fit(const Block& block, size_t size) {

@@ -40,6 +40,8 @@ struct Request {
 
 // Returns null if there is no room.
 void* allocate(const Request& request);
+// Makes any slab that the thread's next two blocks need, if they have these sizes.
+void stock(size_t size, size_t other_size);
 
 struct Block {
   size_t size;  // All of which may be used.

@@ -122,6 +122,21 @@ Named find_or_name(std::string_view name, Named wanted) {
   return add_name(name, wanted) ? wanted : Named{};
 }
 
+// Slabs come first, since later blocks in them must not wait for this name.
+bool add_named_copy(std::string_view name, std::span<const std::byte> contents) {
+  const os::Locked locked(name_index);
+  if (find(name) != 0) return false;
+  stock(contents.size(), name.size() > NameRecord::kInline ? name.size() : contents.size());
+  commit::begin_naming();
+  if (void* object = allocate({contents.size(), 16, true})) {
+    std::memcpy(object, contents.data(), contents.size());
+    if (add_name(name, {object, contents.size()})) return true;
+    deallocate(object);
+  }
+  commit::publish_early(key_of(name));
+  return false;
+}
+
 void replace_named(void* object, void* replacement, size_t size) {
   const os::Locked locked(name_index);
   const Link link = find(object);

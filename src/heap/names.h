@@ -27,6 +27,9 @@ Named find_named(std::string_view name);
 Named find_or_create(std::string_view name, size_t size, uint32_t version,
                      bool (*is_unwanted)(const Named&) = nullptr);
 Named find_or_name(std::string_view name, Named wanted);
+// For the runtime's own records, to which nothing points: a crash that loses the name loses the block too.
+// Returns false if the name is taken, or there is no room.
+bool add_named_copy(std::string_view name, std::span<const std::byte> contents);
 // Gives the name of `object` to `replacement`, which may be the same block, with a new size. Frees the old
 // one.
 void replace_named(void* object, void* replacement, size_t size);

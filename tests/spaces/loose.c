@@ -62,6 +62,17 @@ static void a_root_waits_for_what_fills_it(void) {
   stay_at_next_stage();
 }
 
+static void a_cut_falls_after_naming(void) {
+  petamem_main_init();
+  CHECK(nvsync() == 0);
+  start_thread(commit_and_crash, 1);
+  CHECK(petamem_create() >= 0);
+  CHECK(petamem_malloc("a name that is too long to lie in its record, and so has a block", petamem_get_id(),
+                       SIZE));
+  open_or_create();
+  stay_at_next_stage();
+}
+
 static long* _Atomic handed_word;
 
 static void* write_as_holder_or_guest(void* attaches) {
@@ -139,10 +150,12 @@ static void cuts_among_allocations(void) {
 }
 
 int main(int argc, char** argv) {
-  static const struct test_case cases[] = {
-      CASE(a_cut_reaches_segments_that_its_thread_never_mapped), CASE(a_root_waits_for_what_fills_it),
-      CASE(a_holders_commit_keeps_a_new_pool), CASE(a_guests_commit_keeps_a_new_pool),
-      CASE(cuts_among_allocations)};
+  static const struct test_case cases[] = {CASE(a_cut_reaches_segments_that_its_thread_never_mapped),
+                                           CASE(a_root_waits_for_what_fills_it),
+                                           CASE(a_holders_commit_keeps_a_new_pool),
+                                           CASE(a_guests_commit_keeps_a_new_pool),
+                                           CASE(cuts_among_allocations),
+                                           CASE(a_cut_falls_after_naming)};
   commits = nvmalloc(sizeof *commits, "commits");
   return run_case(argc > 1 ? argv[1] : NULL, cases, COUNT(cases));
 }

@@ -75,6 +75,12 @@ TEST_F(Spaces, ArenasStaySoundWhenCutsFallAmongAllocations) {
   }
 }
 
+TEST_F(Spaces, TheCatalogueLeaksNoBlockOfAnEntryThatACrashHasLost) {
+  ASSERT_TRUE(was_killed(program_with("tracked", {"spaces/loose", "a_cut_falls_after_naming"}).run()));
+  EXPECT_EQ(json_integer(inspect(), "blocks"), 1);
+  EXPECT_TRUE(ran_quietly(tool({"check", store_}).run()));
+}
+
 TEST_F(Spaces, AnAsynchronousBufferIsRefused) {
   EXPECT_TRUE(was_refused(program_with("shared", {"spaces/spaces", "asynchronous_read"}).run(),
                           {"asynchronous", "space or pool"}));

@@ -55,14 +55,8 @@ const ProgramRecord* find_former_self() {
 
 }  // namespace
 
-// It is filled before it is named, since naming publishes it.
 bool add_entry(const Entry& entry, std::span<const std::byte> contents) {
-  void* object = heap::allocate({contents.size(), 16, true});
-  if (object == nullptr) return false;
-  std::memcpy(object, contents.data(), contents.size());
-  if (heap::find_or_name(entry.name().view(), {object, contents.size()}).object == object) return true;
-  heap::deallocate(object);
-  return false;
+  return heap::add_named_copy(entry.name().view(), contents);
 }
 
 void remove_entry(void* contents) { heap::deallocate(contents); }

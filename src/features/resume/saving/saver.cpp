@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "features/resume/committer.h"
+#include "arch/copy.h"
 #include "features/resume/image/keys.h"
 #include "features/resume/progress_line.h"
 #include "features/resume/saving/memory_left.h"
@@ -19,6 +20,7 @@ using store::Page;
 // The copies of a smaller job take about as long as the rest of a pause.
 constexpr size_t kLeastPagesForLooking = 4 * kMiB / kPageSize;
 constexpr int kMostRounds = 3;
+constexpr size_t kMostCachedCopies = 64 * kMiB / kPageSize;
 // A pause that need not sum all of memory is worth keeping this much shorter.
 constexpr size_t kWeightOfTracked = 16;
 // One chunk in so many gets another chance each time. Otherwise a page would stay hot that was once written
@@ -88,7 +90,8 @@ void Saver::copy(ChunkIndex index, size_t page, const Page& contents) {
     write(kept, copies_.size());
     copies_.keep(kept);
   }
-  copies_.add(index, page) = contents;
+  Page& place = copies_.add(index, page);
+  copies_.size() > kMostCachedCopies ? arch::stream_page(place, contents) : void(place = contents);
 }
 
 // The sum is the copy's, since the committer itself changes some of the memory during a pause.

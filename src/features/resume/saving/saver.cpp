@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "features/resume/committer.h"
 #include "arch/copy.h"
+#include "features/resume/committer.h"
 #include "features/resume/image/keys.h"
 #include "features/resume/progress_line.h"
 #include "features/resume/saving/memory_left.h"

@@ -28,6 +28,7 @@ struct Flusher {
   std::atomic<size_t> stuck_size{0};
   std::atomic<bool> pinned{false};
   std::atomic<size_t> grace{0};
+  os::Lock report_lock;
   std::atomic<bool> failure_reported{false};
   std::atomic<pid_t> id{0};
   snapshot::Scheduler scheduler;
@@ -158,10 +159,14 @@ void wait_for_log_space() {
   wait_at_safepoint(flusher.truncated, has_space, os::kForever);
 }
 
+// Whoever sees the failure may end the program, and must first wait for its cause to be printed. The lock's
+// holder may have been killed.
 void fail_store(const store::Error& error) {
-  const bool is_news = !flusher.failure_reported.exchange(true);
+  const bool has_lock = flusher.report_lock.try_lock_for(5s);
   redo_log().fail(-error.code);
-  if (is_news) os::warn(error.message, "; nothing more will be committed");
+  if (!flusher.failure_reported) os::warn(error.message, "; nothing more will be committed");
+  flusher.failure_reported = true;
+  if (has_lock) flusher.report_lock.unlock();
 }
 
 const os::Text& explained(store::Error& error) {
